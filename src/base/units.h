@@ -1,0 +1,21 @@
+/* Sizes and times, as people type and read them. */
+#pragma once
+
+#include <stdint.h>
+
+/* A short formatted quantity, returned by value so that it can go straight into printf. */
+struct quantity {
+    char text[32];
+};
+
+/* Reads "4096", "500G", "1.5 TB" or "200GiB". Returns 0, -EINVAL or -ERANGE. */
+int parse_size(const char *text, uint64_t *bytes);
+
+/* Reads "0", "2.5", "250ms", "90s", "10m" or "1:30:00". Returns 0, -EINVAL or -ERANGE. */
+int parse_duration(const char *text, uint64_t *microseconds);
+
+/* "812 B", "3.4 MB", "629 MB": decimal units, at most three digits. */
+struct quantity format_size(uint64_t bytes);
+
+/* "4 ms", "0.35 s", "12 s", "3 min 20 s", "2 h 5 min". */
+struct quantity format_duration(uint64_t microseconds);

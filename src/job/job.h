@@ -1,0 +1,23 @@
+/* Runs the user's command as a child, and stands in for it towards whoever started us. */
+#pragma once
+
+#include <sys/types.h>
+
+enum { EXIT_HITHER_FAILED = 125, EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
+
+struct job;
+
+/* Starts `argv`, looked up as execvp does, with this process's environment, descriptors, signal mask
+ * and ignored signals. `in_child` (may be NULL) runs in the child just before the exec. Returns 0, or
+ * the negative errno of the fork or the exec. */
+int job_start(char *const argv[], void (*in_child)(void *), void *context, struct job **out);
+
+pid_t job_pid(const struct job *job);
+
+/* Passes signals on until the job ends, frees `job`, and returns its wait status. Other children of
+ * this process are left alone, and can be waited for afterwards. */
+int job_wait(struct job *job);
+
+/* The exit code for a wait status: the job's own, or 128+N for signal N. If the job died of SIGINT,
+ * this process now does too, which is how a calling shell knows to stop its loop. */
+int job_exit_code(int status);

@@ -1,0 +1,33 @@
+/* The mounts that this process sees, and which of them are remote. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <sys/types.h>
+
+enum mount_kind {
+    MOUNT_DISK,    /* a local disk */
+    MOUNT_MEMORY,  /* tmpfs and ramfs */
+    MOUNT_VIRTUAL, /* proc, sysfs, autofs and the like */
+    MOUNT_REMOTE,  /* anything not known to be one of the above */
+};
+
+struct mount {
+    const char *point, *root, *type, *source; /* unescaped */
+    dev_t device;
+    enum mount_kind kind;
+    bool stable_inodes; /* inode numbers are known to survive a remount */
+};
+
+struct mounts;
+
+/* Reads a table in the format of /proc/self/mountinfo, or that very file if `path` is NULL. It never
+ * touches the mounts themselves, which may hang. Returns 0 or a negative errno. */
+int mounts_read(const char *path, struct mounts **out);
+void mounts_free(struct mounts *mounts);
+
+size_t mounts_count(const struct mounts *mounts);
+const struct mount *mounts_at(const struct mounts *mounts, size_t index);
+
+/* The topmost mount that holds `path`, which is absolute and free of links; NULL if none does. */
+const struct mount *mounts_find(const struct mounts *mounts, const char *path);
