@@ -1,0 +1,53 @@
+# The front door; CMake does the work.
+#
+#   make           build $(BUILD)/bin/hither and $(BUILD)/lib/libhither.so
+#   make demo      run one job on slow storage, without and with hither
+#   make test      run all tests, or some: make test CTEST_FLAGS='-L unit'
+#   make lint      check format and run the linters
+#   make format    reformat the C and C++ sources
+#   make clean     remove $(BUILD)
+
+BUILD ?= build
+CMAKE_FLAGS ?=
+CTEST_FLAGS ?=
+JOBS ?= $(shell nproc)
+# Tests mostly wait for slow storage, so more of them than cores can run at once.
+TEST_JOBS ?= 6
+
+MAKEFLAGS += --no-print-directory
+configure = cmake -S . -B '$(BUILD)' --log-level=WARNING $(CMAKE_FLAGS)
+compile = cmake --build '$(BUILD)' --parallel $(JOBS)
+
+.PHONY: all demo test lint format clean
+.NOTPARALLEL:
+
+all:
+	@scripts/deps build
+	@$(configure) >/dev/null
+	@$(compile) --target hither
+
+demo:
+	@scripts/deps build demo
+	@scripts/deps fuse || true
+	@$(configure) >/dev/null
+	@$(compile) --target hither >/dev/null
+	@if pkg-config --exists fuse3 2>/dev/null; then $(compile) --target slowfs >/dev/null; fi
+	@demo/run '$(BUILD)'
+
+test:
+	@scripts/deps build fuse test
+	@$(configure) -DHITHER_TESTS=ON >/dev/null
+	@$(compile)
+	@cd '$(BUILD)' && ctest --output-on-failure --parallel $(TEST_JOBS) $(CTEST_FLAGS)
+
+lint:
+	@scripts/deps build fuse test lint
+	@$(configure) -DHITHER_TESTS=ON >/dev/null
+	@scripts/lint '$(BUILD)'
+
+format:
+	@scripts/deps lint
+	@scripts/sources c | xargs clang-format -i
+
+clean:
+	rm -rf '$(BUILD)'

@@ -1,0 +1,9 @@
+# Instruments `target` with the sanitizers in HITHER_SANITIZE, if there are any.
+function(hither_sanitize target)
+  if(HITHER_SANITIZE)
+    target_compile_options(${target} PRIVATE
+      -fsanitize=${HITHER_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer
+      -U_FORTIFY_SOURCE)
+    target_link_options(${target} PRIVATE -fsanitize=${HITHER_SANITIZE})
+  endif()
+endfunction()

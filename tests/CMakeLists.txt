@@ -1,0 +1,59 @@
+# Tests are found by name, and labelled with their folder: `ctest -L unit`, `ctest -L run`.
+
+find_path(CMOCKA_INCLUDE_DIR cmocka.h)
+find_library(CMOCKA_LIBRARY cmocka)
+find_program(BATS bats)
+if(NOT (CMOCKA_INCLUDE_DIR AND CMOCKA_LIBRARY AND BATS))
+  message(FATAL_ERROR "The tests need cmocka and bats; `scripts/deps test` installs or names them.")
+endif()
+
+# unit/NAME_test.c: a cmocka program, linked to the core.
+file(GLOB unit_sources CONFIGURE_DEPENDS unit/*_test.c)
+foreach(source IN LISTS unit_sources)
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY unit)
+  target_compile_definitions(${name} PRIVATE FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
+  target_include_directories(${name} SYSTEM PRIVATE ${CMOCKA_INCLUDE_DIR})
+  target_link_libraries(${name} PRIVATE core ${CMOCKA_LIBRARY})
+  hither_sanitize(${name})
+  add_test(NAME unit/${name} COMMAND ${name})
+  set_tests_properties(unit/${name} PROPERTIES LABELS unit TIMEOUT 60)
+endforeach()
+
+# programs/NAME.c or .cc: a job for the bats tests to run. NAME_static is linked statically.
+include(CheckCSourceCompiles)
+set(CMAKE_REQUIRED_LINK_OPTIONS -static)
+if(NOT HAVE_STATIC_LIBC)
+  unset(HAVE_STATIC_LIBC CACHE) # it may have been installed since
+endif()
+check_c_source_compiles("int main(void) { return 0; }" HAVE_STATIC_LIBC)
+unset(CMAKE_REQUIRED_LINK_OPTIONS)
+
+file(GLOB program_sources CONFIGURE_DEPENDS programs/*.c programs/*.cc)
+if(NOT HAVE_STATIC_LIBC)
+  list(FILTER program_sources EXCLUDE REGEX "_static\\.cc?$")
+endif()
+foreach(source IN LISTS program_sources)
+  get_filename_component(name ${source} NAME_WE)
+  set(target program_${name})
+  add_executable(${target} ${source})
+  set_target_properties(${target} PROPERTIES
+    OUTPUT_NAME ${name} RUNTIME_OUTPUT_DIRECTORY programs CXX_STANDARD 14)
+  target_link_libraries(${target} PRIVATE Threads::Threads)
+  if(name MATCHES "_static$")
+    target_link_options(${target} PRIVATE -static)
+  else()
+    hither_sanitize(${target})
+  endif()
+endforeach()
+
+# SUITE/NAME.bats: black-box tests of the built command.
+file(GLOB bats_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*.bats)
+foreach(file IN LISTS bats_files)
+  get_filename_component(suite ${file} DIRECTORY)
+  string(REGEX REPLACE "\\.bats$" "" name ${file})
+  add_test(NAME ${name} COMMAND ${BATS} --tap ${CMAKE_CURRENT_SOURCE_DIR}/${file})
+  set_tests_properties(${name} PROPERTIES
+    LABELS ${suite} TIMEOUT 240 ENVIRONMENT BUILD_DIR=${PROJECT_BINARY_DIR})
+endforeach()
