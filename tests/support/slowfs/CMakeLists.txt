@@ -9,9 +9,6 @@ if(NOT FUSE3_FOUND)
 endif()
 
 file(GLOB sources CONFIGURE_DEPENDS *.c)
-if(NOT sources) # UNTIL-LINKED
-  return() # UNTIL-LINKED
-endif() # UNTIL-LINKED
 add_executable(slowfs ${sources})
 set_target_properties(slowfs PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 target_compile_definitions(slowfs PRIVATE FUSE_USE_VERSION=31 _FILE_OFFSET_BITS=64)

@@ -1,0 +1,84 @@
+# shellcheck shell=bash
+# Running `hither run`. Its stdout goes to the file $OUT and its stderr to $ERR.
+
+# job [OPTIONS] -- COMMAND...: which must succeed.
+job() {
+    job_exits 0 "$@"
+}
+
+# job_exits STATUS [OPTIONS] -- COMMAND...
+job_exits() {
+    local status=0
+    timeout --foreground -k 5 60 "$(hither_for "${@:2}")" run "${@:2}" >"$OUT" 2>"$ERR" 3>&- ||
+        status=$?
+    ((status == $1)) || fail "hither run ${*:2}: exit status $status, not $1"
+}
+
+# job_script [OPTIONS] SCRIPT: the job is a bash script that stops at its first failure.
+# It can use the exported helpers, such as `await`, `assert_counter` and `is_cached`.
+job_script() {
+    job "${@:1:$#-1}" -- bash -eo pipefail -c "${*: -1}"
+}
+
+# start_script [OPTIONS] SCRIPT: the same in the background. $JOB is hither's process id.
+start_script() {
+    "$HITHER" run "${@:1:$#-1}" -- bash -eo pipefail -c "${*: -1}" >"$OUT" 2>"$ERR" 3>&- 4>&- &
+    JOB=$!
+}
+
+# finish_job STATUS
+finish_job() {
+    local status=0
+    await has_ended "$JOB"
+    wait "$JOB" || status=$?
+    JOB=
+    ((status == $1)) || fail "exit status $status, not $1"
+}
+
+# In a background script, `pause` waits until the test, after `await_pause`, says `resume`.
+pause() {
+    touch "$WORK/paused"
+    await test ! -e "$WORK/paused"
+}
+
+await_pause() {
+    await test -e "$WORK/paused"
+}
+
+resume() {
+    rm "$WORK/paused"
+}
+
+export -f pause
+
+has_ended() {
+    [[ $(ps -o state= -p "$1") != [^Z] ]]
+}
+
+# Ends a background job that a failed test left behind.
+stop_job() {
+    [[ ${JOB-} ]] || return 0
+    kill "$JOB" 2>/dev/null || return 0
+    await has_ended "$JOB" || kill -KILL "$JOB"
+}
+
+# A sanitizer build has a second, fully instrumented library, which only programs that are
+# instrumented themselves can load: the dynamic ones in $PROGRAMS.
+hither_for() {
+    local instrumented=$BUILD_DIR/instrumented/bin/hither
+    while (($#)) && [[ $1 != -- ]]; do shift; done
+    if [[ -x $instrumented && ${2-} == "$PROGRAMS"/* && $2 != *_static ]]; then
+        echo "$instrumented"
+    else
+        echo "$HITHER"
+    fi
+}
+
+# assert_refused REGEX [OPTIONS]: one line that matches, status 125, and the job never starts.
+assert_refused() {
+    job_exits 125 "${@:2}" -- touch "$WORK/started"
+    assert ! -e "$WORK/started"
+    assert ! -s "$OUT"
+    assert "$(wc -l <"$ERR")" -eq 1
+    assert_has "$ERR" "^hither: .*$1"
+}
