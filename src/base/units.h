@@ -8,10 +8,11 @@ struct quantity {
     char text[32];
 };
 
-/* Reads "4096", "500G", "1.5 TB" or "200GiB". Returns 0, -EINVAL or -ERANGE. */
+/* Reads "4096", "500G", "1.5 TB" or "200GiB", in any letter case. G and GiB are binary, as in Slurm
+ * and du, and GB is decimal. Returns 0, -EINVAL or -ERANGE. */
 int parse_size(const char *text, uint64_t *bytes);
 
-/* Reads "0", "2.5", "250ms", "90s", "10m" or "1:30:00". Returns 0, -EINVAL or -ERANGE. */
+/* Reads "0", "2.5", "250ms", "90s", "10m", "1h30m" or "1:30:00". Returns 0, -EINVAL or -ERANGE. */
 int parse_duration(const char *text, uint64_t *microseconds);
 
 /* "812 B", "3.4 MB", "629 MB": decimal units, at most three digits. */
