@@ -21,8 +21,8 @@ struct mount {
 
 struct mounts;
 
-/* Reads a table in the format of /proc/self/mountinfo, or that very file if `path` is NULL. It never
- * touches the mounts themselves, which may hang. Returns 0 or a negative errno. */
+/* Reads a table in the format of /proc/self/mountinfo, or that very file if `path` is NULL. It
+ * never touches the mounts themselves, which may hang. Returns 0 or a negative errno. */
 int mounts_read(const char *path, struct mounts **out);
 void mounts_free(struct mounts *mounts);
 

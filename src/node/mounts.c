@@ -1,0 +1,195 @@
+#include "node/mounts.h"
+
+#include "node/fstypes.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/sysmacros.h>
+
+struct entry {
+    struct mount mount;
+    unsigned long id, parent;
+};
+
+struct mounts {
+    char *text;            /* the table as read, which every string points into */
+    struct entry *entries; /* in the table's order */
+    size_t *by_point;      /* indices into `entries`, sorted by mount point */
+    size_t count;
+};
+
+static int read_text(const char *path, char **text)
+{
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return -errno;
+    size_t capacity = 0;
+    int error = 0;
+    if (getdelim(text, &capacity, '\0', file) < 0)
+        error = feof(file) ? -ENODATA : -errno;
+    (void)fclose(file);
+    return error;
+}
+
+/* Undoes the kernel's "\040" for a space and its like, in place. */
+static const char *unescape(char *field)
+{
+    char *to = strchr(field, '\\');
+    if (!to)
+        return field;
+    for (const char *from = to; *from; to++) {
+        if (from[0] == '\\' && strspn(from + 1, "01234567") >= 3) {
+            *to = (char)((from[1] - '0') * 64 + (from[2] - '0') * 8 + (from[3] - '0'));
+            from += 4;
+        } else {
+            *to = *from++;
+        }
+    }
+    *to = '\0';
+    return field;
+}
+
+/* "ID PARENT MAJOR:MINOR ROOT POINT OPTIONS [TAG...] - TYPE SOURCE OPTIONS". SOURCE may be empty.
+ */
+static bool parse_line(char *line, struct entry *entry)
+{
+    char *tail = strstr(line, " - ");
+    if (!tail)
+        return false;
+    *tail = '\0';
+    tail += strlen(" - ");
+    char *id = strsep(&line, " ");
+    char *parent = strsep(&line, " ");
+    char *major_number = strsep(&line, ":");
+    char *minor_number = strsep(&line, " ");
+    char *root = strsep(&line, " ");
+    char *point = strsep(&line, " ");
+    char *type = strsep(&tail, " ");
+    char *source = strsep(&tail, " ");
+    if (!id || !parent || !major_number || !minor_number || !root || !point || !type || !source)
+        return false;
+
+    entry->id = strtoul(id, NULL, 10);
+    entry->parent = strtoul(parent, NULL, 10);
+    entry->mount = (struct mount){
+        .point = unescape(point),
+        .root = unescape(root),
+        .type = unescape(type),
+        .source = unescape(source),
+        .device = makedev((unsigned)strtoul(major_number, NULL, 10),
+                          (unsigned)strtoul(minor_number, NULL, 10)),
+    };
+    fstype_classify(&entry->mount);
+    return true;
+}
+
+static int compare_points(const void *left, const void *right, void *context)
+{
+    const struct entry *entries = context;
+    size_t a = *(const size_t *)left;
+    size_t b = *(const size_t *)right;
+    int order = strcmp(entries[a].mount.point, entries[b].mount.point);
+    return order ? order : (a > b) - (a < b);
+}
+
+static int parse_table(struct mounts *mounts)
+{
+    size_t lines = 1;
+    for (const char *end = strchr(mounts->text, '\n'); end; end = strchr(end + 1, '\n'))
+        lines++;
+    mounts->entries = calloc(lines, sizeof *mounts->entries);
+    mounts->by_point = calloc(lines, sizeof *mounts->by_point);
+    if (!mounts->entries || !mounts->by_point)
+        return -ENOMEM;
+    for (char *rest = mounts->text; rest;) {
+        if (parse_line(strsep(&rest, "\n"), &mounts->entries[mounts->count])) {
+            mounts->by_point[mounts->count] = mounts->count;
+            mounts->count++;
+        }
+    }
+    qsort_r(mounts->by_point, mounts->count, sizeof *mounts->by_point, compare_points,
+            mounts->entries);
+    return mounts->count ? 0 : -ENODATA;
+}
+
+int mounts_read(const char *path, struct mounts **out)
+{
+    struct mounts *mounts = calloc(1, sizeof *mounts);
+    if (!mounts)
+        return -ENOMEM;
+    int error = read_text(path ? path : "/proc/self/mountinfo", &mounts->text);
+    if (!error)
+        error = mounts->text ? parse_table(mounts) : -ENODATA;
+    if (error) {
+        mounts_free(mounts);
+        return error;
+    }
+    *out = mounts;
+    return 0;
+}
+
+void mounts_free(struct mounts *mounts)
+{
+    if (!mounts)
+        return;
+    free(mounts->text);
+    free(mounts->entries);
+    free(mounts->by_point);
+    free(mounts);
+}
+
+size_t mounts_count(const struct mounts *mounts)
+{
+    return mounts->count;
+}
+
+const struct mount *mounts_at(const struct mounts *mounts, size_t index)
+{
+    return &mounts->entries[index].mount;
+}
+
+/* Compares the `rank`th mount point with the first `length` bytes of `path`. */
+static int compare_prefix(const struct mounts *mounts, size_t rank, const char *path, size_t length)
+{
+    const char *point = mounts->entries[mounts->by_point[rank]].mount.point;
+    int order = strncmp(point, path, length);
+    return order ? order : point[length] != '\0';
+}
+
+/* The mount that sits directly on `under` (on anything, if that is NULL) at a prefix of `path`. */
+static const struct entry *mounted_on(const struct mounts *mounts, const struct entry *under,
+                                      const char *path, size_t length)
+{
+    size_t low = 0;
+    for (size_t high = mounts->count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (compare_prefix(mounts, middle, path, length) < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    for (; low < mounts->count && compare_prefix(mounts, low, path, length) == 0; low++) {
+        const struct entry *entry = &mounts->entries[mounts->by_point[low]];
+        if (!under || (entry != under && entry->parent == under->id))
+            return entry;
+    }
+    return NULL;
+}
+
+/* Walks the path as the kernel would. The longest matching point is not enough, because a mount
+ * hides all those that were made below its point before it. */
+const struct mount *mounts_find(const struct mounts *mounts, const char *path)
+{
+    const struct entry *top = NULL;
+    size_t steps = 0; /* bounded, in case the table changed while it was read and has a cycle */
+    for (size_t length = 1; path[length - 1]; length++) {
+        if (length > 1 && path[length] != '/' && path[length] != '\0')
+            continue;
+        const struct entry *next = NULL;
+        while ((next = mounted_on(mounts, top, path, length)) && steps++ < mounts->count)
+            top = next;
+    }
+    return top ? &top->mount : NULL;
+}
