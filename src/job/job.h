@@ -7,15 +7,18 @@ enum { EXIT_HITHER_FAILED = 125, EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
 
 struct job;
 
-/* Starts `argv`, looked up as execvp does, with this process's environment, descriptors, signal mask
- * and ignored signals. `in_child` (may be NULL) runs in the child just before the exec. Returns 0, or
- * the negative errno of the fork or the exec. */
+/* Starts `argv`, looked up as execvp does, with this process's environment, descriptors, signal
+ * mask and ignored signals. `in_child` (may be NULL) runs in the child just before the exec.
+ * Returns 0, or the negative errno of the fork or the exec. Any other thread must have all signals
+ * blocked. */
 int job_start(char *const argv[], void (*in_child)(void *), void *context, struct job **out);
 
 pid_t job_pid(const struct job *job);
 
 /* Passes signals on until the job ends, frees `job`, and returns its wait status. Other children of
- * this process are left alone, and can be waited for afterwards. */
+ * this process are left alone, and can be waited for afterwards. From then on, only the signals
+ * that ask a process to end or to pause (HUP, INT, QUIT, TERM, TSTP) get through to this one, so
+ * that a late USR1 or a closed stderr cannot replace the job's status. */
 int job_wait(struct job *job);
 
 /* The exit code for a wait status: the job's own, or 128+N for signal N. If the job died of SIGINT,

@@ -1,0 +1,54 @@
+#include "job/disguise.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+/* The number of bytes from argv[0] to the end of the last argument, or 0 if that is unknown. */
+static size_t command_line_size(void)
+{
+    enum { ARG_START_FIELD = 48 }; /* see proc(5); arg_end follows it */
+    char text[2048] = "";
+    int file = open("/proc/self/stat", O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return 0;
+    ssize_t length = read(file, text, sizeof text - 1);
+    close(file);
+
+    char *field = length > 0 ? strrchr(text, ')') : NULL; /* the end of the second field */
+    for (int number = 2; field && number < ARG_START_FIELD; number++)
+        field = strchr(field + 1, ' ');
+    if (!field)
+        return 0;
+    uintptr_t start = strtoul(field, &field, 10);
+    uintptr_t end = strtoul(field, NULL, 10);
+    uintptr_t first = (uintptr_t)program_invocation_name;
+    return start <= first && first < end ? end - first : 0;
+}
+
+void disguise_as(const char *name)
+{
+    prctl(PR_SET_NAME, name);
+    size_t size = command_line_size();
+    memset(program_invocation_name, 0, size);
+    (void)snprintf(program_invocation_name, size, "%s", name);
+}
+
+void close_all_but(int kept)
+{
+    DIR *folder = opendir("/proc/self/fd");
+    if (!folder)
+        return;
+    for (const struct dirent *entry = readdir(folder); entry; entry = readdir(folder)) {
+        int descriptor = (int)strtol(entry->d_name, NULL, 10);
+        if (entry->d_name[0] != '.' && descriptor != kept && descriptor != dirfd(folder))
+            close(descriptor);
+    }
+    closedir(folder);
+}
