@@ -1,0 +1,134 @@
+/* hither makes a job on shared storage run as if its data were local.
+ *
+ * The modules, each of which uses only those below it:
+ *
+ *   cli/      one file a command, and the settings: options in, calls out
+ *   view/     messages and the summary; apart from cli/, the only code that prints
+ *   fetch/    the helper: what to fetch, the threads that fetch it, rechecks
+ *   job/      starting the user's command, its signals and its exit status
+ *   cache/    the copies on this node: entries, quota, eviction
+ *   node/     facts about this machine: mounts, scratch folders, memory
+ *   preload/  libhither.so, which runs inside the job and uses board/ alone
+ *   board/    the shared memory between the library and the helper
+ *   base/     sizes, times, text and other small tools
+ */
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/suggest.h"
+#include "view/message.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { EXIT_USAGE = 2 };
+
+static const struct command {
+    const char *name;
+    int (*run)(int argc, char **argv);
+    const char *purpose;
+} commands[] = {
+    {"run", command_run, "run a program, serving its reads of shared storage from this node"},
+};
+
+#define COMMAND_COUNT (sizeof commands / sizeof *commands)
+
+/* If stdin, stdout or stderr is closed, the next file that we open takes its number, and a message
+ * could land in it. These stand-ins refuse reads and writes, and the job finds them closed again.
+ */
+static void reserve_standard_descriptors(void)
+{
+    int descriptor = 0;
+    do
+        descriptor = open("/", O_PATH | O_CLOEXEC);
+    while (descriptor >= 0 && descriptor <= STDERR_FILENO);
+    if (descriptor >= 0)
+        close(descriptor);
+}
+
+static void print_help(FILE *out)
+{
+    (void)fputs("Examples:\n"
+                "  hither run -- python train.py\n"
+                "  hither run --help\n"
+                "\n"
+                "Usage: hither COMMAND [OPTION...]\n"
+                "       hither --help | --version\n"
+                "\n"
+                "Makes a job on shared storage run as if its data were local.\n"
+                "\n"
+                "Commands:\n",
+                out);
+    for (size_t i = 0; i < COMMAND_COUNT; i++)
+        (void)fprintf(out, "  %-8s%s\n", commands[i].name, commands[i].purpose);
+}
+
+static const struct command *command_named(const char *name)
+{
+    for (size_t i = 0; i < COMMAND_COUNT; i++)
+        if (strcmp(name, commands[i].name) == 0)
+            return &commands[i];
+    return NULL;
+}
+
+static int refuse(const char *word)
+{
+    struct suggestion suggestion = {.typed = word};
+    for (size_t i = 0; i < COMMAND_COUNT; i++)
+        suggestion_offer(&suggestion, commands[i].name);
+    suggestion_offer(&suggestion, "--help");
+    suggestion_offer(&suggestion, "--version");
+
+    struct shown shown = show(word);
+    if (suggestion.best)
+        say("unknown command '%s'; did you mean '%s'?", shown.text, suggestion.best);
+    else if (word[0] == '-')
+        say("a command must come first, as in 'hither run %s ...'", shown.text);
+    else
+        say("unknown command '%s'; to run a program, write 'hither run -- %s'", shown.text,
+            shown.text);
+    return EXIT_USAGE;
+}
+
+/* "hither help", or "hither help COMMAND" if `topic` is not NULL. */
+static int help(char *topic)
+{
+    if (!topic) {
+        print_help(stdout);
+        return EXIT_SUCCESS;
+    }
+    const struct command *command = command_named(topic);
+    char flag[] = "--help";
+    return command ? command->run(2, (char *[]){topic, flag, NULL}) : refuse(topic);
+}
+
+static int dispatch(int argc, char **argv)
+{
+    const char *word = argv[0];
+    if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 || strcmp(word, "help") == 0)
+        return help(argv[1]);
+    if (strcmp(word, "--version") == 0 || strcmp(word, "-V") == 0) {
+        puts("hither " HITHER_VERSION);
+        return EXIT_SUCCESS;
+    }
+    const struct command *command = command_named(word);
+    return command ? command->run(argc, argv) : refuse(word);
+}
+
+int main(int argc, char **argv)
+{
+    reserve_standard_descriptors();
+    if (argc < 2) {
+        print_help(stderr);
+        return EXIT_USAGE;
+    }
+    int code = dispatch(argc - 1, argv + 1);
+    if (fflush(stdout) != 0) {
+        say("cannot write to standard output: %s", strerror(errno));
+        return EXIT_FAILURE;
+    }
+    return code;
+}

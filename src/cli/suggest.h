@@ -1,0 +1,13 @@
+/* "Did you mean...?" for mistyped commands, options and keys. */
+#pragma once
+
+#include <stddef.h>
+
+/* Set `typed`, leave the rest zero, and offer each known name in turn. */
+struct suggestion {
+    const char *typed;
+    const char *best; /* NULL while nothing is close enough */
+    size_t distance;
+};
+
+void suggestion_offer(struct suggestion *suggestion, const char *name);

@@ -1,0 +1,142 @@
+#include "cli/values.h"
+
+#include "base/text.h"
+#include "base/units.h"
+#include "cli/expand.h"
+#include "view/message.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/stat.h>
+
+/* Each reader returns NULL, or what is wrong with the text. */
+
+static const char *read_switch(const char *text, bool *on)
+{
+    static const char *const words[] = {"no", "yes", "false", "true", "off", "on", "0", "1"};
+    for (size_t i = 0; i < sizeof words / sizeof *words; i++) {
+        if (strcasecmp(text, words[i]) == 0) {
+            *on = i % 2 == 1;
+            return NULL;
+        }
+    }
+    return "write yes or no";
+}
+
+static const char *read_size(const char *text, uint64_t *bytes)
+{
+    int error = parse_size(text, bytes);
+    if (error == -ERANGE)
+        return "too large";
+    return error ? "not a size; write it like 500G, 1.5TB or 200GiB" : NULL;
+}
+
+static const char *read_interval(const char *text, uint64_t *microseconds)
+{
+    if (strcasecmp(text, "never") == 0) {
+        *microseconds = RECHECK_NEVER;
+        return NULL;
+    }
+    int error = parse_duration(text, microseconds);
+    if (error == -ERANGE)
+        return "too long; write never";
+    return error ? "not a time; write it like 90s, 10m or 1:30:00, or write 0 or never" : NULL;
+}
+
+/* Takes over `item`, which is NULL if making it failed. */
+static const char *append(struct string_list *list, char *item)
+{
+    char **items = item ? realloc(list->items, (list->count + 1) * sizeof *items) : NULL;
+    if (!items) {
+        free(item);
+        return strerror(ENOMEM);
+    }
+    items[list->count++] = item;
+    list->items = items;
+    return NULL;
+}
+
+void string_list_clear(struct string_list *list)
+{
+    for (size_t i = 0; i < list->count; i++)
+        free(list->items[i]);
+    free(list->items);
+    *list = (struct string_list){0};
+}
+
+static const char *read_place(const char *path, char **place)
+{
+    free(*place);
+    *place = absolute_path(path);
+    return *place ? NULL : strerror(errno);
+}
+
+/* A config file serves many nodes, and not every node has every folder. */
+static const char *read_folder(const char *path, bool may_be_missing, struct string_list *list)
+{
+    struct stat status;
+    if (stat(path, &status) != 0)
+        return may_be_missing ? NULL : strerror(errno);
+    if (!S_ISDIR(status.st_mode))
+        return "not a folder";
+    char *resolved = realpath(path, NULL);
+    return resolved ? append(list, resolved) : strerror(errno);
+}
+
+static const char *read_expanded(enum value_kind kind, const char *path, bool in_file, void *field)
+{
+    if (kind == VALUE_GLOBS)
+        return append(field, strdup(path));
+    if (in_file && path[0] != '/')
+        return "a folder in a config file must start with / or ~";
+    return kind == VALUE_PLACE ? read_place(path, field) : read_folder(path, in_file, field);
+}
+
+static const char *read_path(enum value_kind kind, const char *text, bool in_file, void *field)
+{
+    bool is_glob = kind == VALUE_GLOBS;
+    char *filled = in_file && !is_glob ? expand_variables(text) : strdup(text);
+    if (!filled && errno == ENOENT)
+        return kind == VALUE_FOLDERS ? NULL : "names a variable that is not set";
+    if (!filled)
+        return strerror(ENOMEM);
+    /* "~*" is a pattern for lock and backup files, not somebody's home. */
+    char *path = is_glob && strncmp(text, "~/", 2) != 0 ? strdup(filled) : expand_tilde(filled);
+    const char *problem = path ? read_expanded(kind, path, in_file, field) : "no such home folder";
+    free(path);
+    free(filled);
+    return problem;
+}
+
+static const char *read_value(enum value_kind kind, const char *text, bool in_file, void *field)
+{
+    switch (kind) {
+    case VALUE_SWITCH:
+        return read_switch(text, field);
+    case VALUE_SIZE:
+        return read_size(text, field);
+    case VALUE_INTERVAL:
+        return read_interval(text, field);
+    default:
+        return read_path(kind, text, in_file, field);
+    }
+}
+
+bool draft_set(struct draft *draft, const struct setting *option, const char *text,
+               const struct source *source)
+{
+    int *strength = &draft->strength[option - run_options];
+    void *field = (char *)draft->settings + option->offset;
+    if (source->strength < *strength)
+        return true;
+    if (source->strength > *strength && option_is_list(option))
+        string_list_clear(field);
+    *strength = source->strength;
+
+    const char *problem = read_value(option->kind, text, source->is_file, field);
+    if (problem)
+        say("%s '%s': %s", source->label, show(text).text, problem);
+    return !problem;
+}
