@@ -31,5 +31,6 @@ enum settings_outcome {
 
 /* Reads the settings of `hither run`, whose name is argv[0]. `*command` gets the job's arguments,
  * of which there is at least one. */
-enum settings_outcome settings_for_run(int argc, char **argv, struct settings *out, char ***command);
+enum settings_outcome settings_for_run(int argc, char **argv, struct settings *out,
+                                       char ***command);
 void settings_free(struct settings *settings);
