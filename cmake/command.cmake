@@ -32,9 +32,6 @@ function(hither_add_command target tree library)
   hither_sanitize(${target})
 endfunction()
 
-if(NOT EXISTS ${main_source} OR NOT TARGET preload) # UNTIL-LINKED
-  return() # UNTIL-LINKED
-endif() # UNTIL-LINKED
 hither_add_command(hither ${PROJECT_BINARY_DIR} preload)
 if(HITHER_SANITIZE)
   hither_add_command(hither_instrumented ${PROJECT_BINARY_DIR}/instrumented preload_instrumented)

@@ -17,9 +17,6 @@ function(hither_add_library target tree)
   target_link_libraries(${target} PRIVATE -Wl,--no-as-needed -l:libdl.so.2)
 endfunction()
 
-if(NOT library_sources OR NOT EXISTS ${library_exports}) # UNTIL-LINKED
-  return() # UNTIL-LINKED
-endif() # UNTIL-LINKED
 hither_add_library(preload ${PROJECT_BINARY_DIR})
 target_link_options(preload PRIVATE LINKER:-z,defs)
 
