@@ -1,5 +1,6 @@
 /* Messages to the user. */
 #pragma once
 
-/* Writes "hither: ", the text and a newline to stderr, in one write. Pass users' text through show(). */
+/* Writes "hither: ", the text and a newline to stderr, in one write. Pass users' text through
+ * show(). */
 void say(const char *format, ...) __attribute__((format(printf, 1, 2)));

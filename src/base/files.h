@@ -1,0 +1,18 @@
+/* Small things about files and folders. Each returns 0 or a negative errno. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* As mkdir -p, with each new folder private. */
+int make_folders(const char *path);
+
+int write_all_at(int fd, const void *data, size_t size, uint64_t offset);
+
+/* Room for the result of fd_path. */
+struct fd_path {
+    char text[32];
+};
+
+/* A path that opens the very file that `fd` is on. */
+struct fd_path fd_path(int fd);

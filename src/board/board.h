@@ -1,0 +1,180 @@
+/* The board: the memory that one user's runs on a node share with the libraries in their jobs.
+ *
+ * Any process that holds it may be killed at any instruction. So nothing here is locked, and table
+ * entries are never reused: an id stays good for as long as the board lasts, and a full table only
+ * means that more files are left alone. Id 0 is "none". Times are microseconds on board_now(). */
+#pragma once
+
+#include "board/attrs.h"
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define BOARD_VARIABLE "HITHER_BOARD"            /* "SEGMENT.TOKEN.TICKET", each in hexadecimal */
+#define BOARD_MAGIC UINT64_C(0x6869746865720001) /* the low bits count changes of layout */
+
+enum {
+    MILLISECOND = 1000,
+    SECOND = 1000 * MILLISECOND,
+    KIB = 1024,
+    MIB = 1024 * KIB,
+
+    BOARD_PATH_MAX = 1024, /* longer paths are left alone; wrappers have little stack */
+    BOARD_MAX_RUNS = 254,  /* a block's claim is one byte */
+    BOARD_MAX_FILES = 1 << 19,
+
+    RUN_EVENTS = 2048,
+    RUN_DEVICES = 512,
+    RUN_FOLDERS_TEXT = 4096,
+    RUN_SOURCES = 128,
+    RUN_TALLIES = 16,
+    BOARD_BELLS = 64,
+    BOARD_MOVES = 256,
+    BOARD_PROCESSES = 8192,
+    PROGRAM_NAME_MAX = 28,
+};
+
+struct event_cell {
+    _Atomic uint32_t sequence, name, length, streak, kind, flags;
+    _Atomic uint64_t offset;
+};
+
+/* What the library counts. There are several, so that processes do not fight over a cache line. */
+struct tally {
+    _Alignas(64) _Atomic uint64_t cached_bytes;
+    _Atomic uint64_t remote_bytes, cached_map_bytes, remote_map_bytes, opens, waited;
+};
+
+/* What the helper leaves for the summary. */
+struct outcome {
+    _Atomic uint64_t fetched_bytes, files, wanted_bytes;
+    _Atomic int cache_error; /* an errno */
+    _Atomic bool cache_full, cache_slow, complete;
+};
+
+/* One `hither run`. Plain fields are written before its job starts. */
+struct run {
+    _Atomic uint32_t ticket; /* 0 while the slot is free */
+    uint64_t started;
+    uint64_t view; /* names are shared by runs that see the same files in the same way */
+    struct inode_id mount_namespace, root;
+    bool frozen;         /* --recheck never */
+    bool recheck_by_age; /* never over a tenth of the time that a file has been at rest */
+    _Atomic uint64_t recheck;
+    _Atomic uint32_t devices[RUN_DEVICES];
+    char folders[RUN_FOLDERS_TEXT]; /* --path, each ended by a NUL */
+
+    _Atomic bool serving;       /* some name of this view may lead to a file */
+    _Atomic bool finishing;     /* the job has ended */
+    _Atomic uint64_t heartbeat; /* of the helper; 0 once it is gone */
+    _Atomic uint64_t in_flight; /* bytes */
+    _Atomic uint64_t map_waited;
+    _Atomic uint64_t refused_copy; /* two devices that copy_file_range does not work between */
+    _Atomic uint64_t sources[RUN_SOURCES]; /* hashes of the inodes that the helper has open */
+
+    _Atomic uint32_t unseen; /* processes that ran without the library */
+    char unseen_name[PROGRAM_NAME_MAX];
+    struct outcome outcome;
+    struct tally tallies[RUN_TALLIES];
+
+    _Alignas(64) _Atomic uint32_t event_head;
+    _Alignas(64) _Atomic uint32_t event_tail;
+    _Atomic uint32_t helper_asleep;
+    struct event_cell events[RUN_EVENTS];
+};
+
+struct move {
+    char from[BOARD_PATH_MAX], to[BOARD_PATH_MAX];
+};
+
+struct process {
+    _Atomic uint32_t state;
+    char name[PROGRAM_NAME_MAX];
+};
+
+/* A growing part of the board: where it starts, and how many of its units are taken. */
+struct region {
+    uint64_t offset, capacity;
+    _Atomic uint64_t used;
+};
+
+struct board {
+    uint64_t magic, token, size, born;
+    char copies[BOARD_PATH_MAX]; /* the folder that holds the copies */
+    uint32_t buckets;            /* of each index; a power of two */
+    uint64_t name_index, inode_index, key_index, marks;
+    struct region names, files, text, blocks;
+
+    _Atomic uint32_t last_ticket, slots_used;
+    _Atomic uint64_t epoch;      /* checks from before this time no longer count */
+    _Atomic bool climbing_names; /* some name holds "..", so removing a folder can break it */
+    _Atomic uint64_t cache_used;
+    _Atomic uint32_t cache_census; /* see cache/quota.c */
+    _Atomic uint32_t bells[BOARD_BELLS];
+    _Atomic uint32_t moves_made;
+
+    struct move moves[BOARD_MOVES];
+    struct process processes[BOARD_PROCESSES];
+    struct run runs[BOARD_MAX_RUNS];
+};
+
+/* Makes an empty board for `capacity` files, a power of two. It goes away with its last user.
+ * Returns the id of its segment, or a negative errno. */
+int board_create(uint32_t capacity, uint64_t token, struct board **out);
+
+/* The address space that a board of this capacity takes. Only what is used takes memory. */
+uint64_t board_size(uint32_t capacity);
+
+/* Maps a board, if the segment is one, is this user's, has `token` and is at most `max_size`. */
+struct board *board_attach(int segment, uint64_t token, uint64_t max_size);
+void board_detach(struct board *board);
+
+uint64_t board_now(const struct board *board);
+
+/* Makes every name and file wait for a new check. */
+void board_move_epoch(struct board *board);
+
+static inline void *board_part(struct board *board, uint64_t offset)
+{
+    return (char *)board + offset;
+}
+
+/* The first of `count` fresh, zeroed units, or 0 if the region is full. */
+uint64_t region_take(struct region *region, uint64_t count);
+
+/* Stores a string, and returns its id or 0. */
+uint32_t board_add_text(struct board *board, const char *text, size_t length);
+const char *board_text(struct board *board, uint32_t id);
+
+/* Waiting for the helper: note the bell's count, look at the board, then wait for the count to
+ * move. `topic` is the id of the name or file concerned. bell_wait is false if a signal cut it
+ * short. */
+uint32_t bell_count(struct board *board, uint32_t topic);
+bool bell_wait(struct board *board, uint32_t topic, uint32_t count, uint64_t timeout);
+void bell_ring(struct board *board, uint32_t topic);
+
+bool futex_wait(_Atomic uint32_t *word, uint32_t value, uint64_t timeout);
+void futex_wake(_Atomic uint32_t *word);
+
+uint64_t hash_mix(uint64_t seed, uint64_t value);
+uint64_t hash_text(const char *text, size_t length);
+
+static inline uint64_t hash_inode(struct inode_id id)
+{
+    return hash_mix(hash_mix(0, id.dev), id.ino);
+}
+
+static inline uint64_t min_u64(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
+
+static inline uint64_t max_u64(uint64_t a, uint64_t b)
+{
+    return a > b ? a : b;
+}
+
+/* Raises `*word` to `value`, unless it is higher already. */
+void atomic_raise(_Atomic uint64_t *word, uint64_t value);

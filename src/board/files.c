@@ -1,0 +1,147 @@
+#include "board/files.h"
+
+#include "board/runs.h"
+
+#include <string.h>
+
+struct file *file_at(struct board *board, uint32_t id)
+{
+    return id ? (struct file *)board_part(board, board->files.offset) + id : NULL;
+}
+
+uint32_t file_id(struct board *board, const struct file *file)
+{
+    return file ? (uint32_t)(file - (struct file *)board_part(board, board->files.offset)) : 0;
+}
+
+static _Atomic uint32_t *bucket_of(struct board *board, uint64_t index, uint64_t hash)
+{
+    return (_Atomic uint32_t *)board_part(board, index) + (hash & (board->buckets - 1));
+}
+
+static bool same_key(struct key a, struct key b)
+{
+    return a.high == b.high && a.low == b.low;
+}
+
+struct file *file_next_of_inode(struct board *board, struct inode_id id, const struct file *after)
+{
+    struct file *file =
+        file_at(board, after ? after->next_by_inode
+                             : *bucket_of(board, board->inode_index, hash_inode(id)));
+    while (file && !same_inode(file->attrs.id, id))
+        file = file_at(board, file->next_by_inode);
+    return file;
+}
+
+struct file *file_next_of_key(struct board *board, struct key key, const struct file *after)
+{
+    struct file *file =
+        file_at(board, after ? after->next_by_key : *bucket_of(board, board->key_index, key.low));
+    while (file && !same_key(file->key, key))
+        file = file_at(board, file->next_by_key);
+    return file;
+}
+
+static struct file *find_living(struct board *board, uint32_t first, const struct attrs *attrs,
+                                struct key key)
+{
+    for (struct file *file = file_at(board, first); file; file = file_at(board, file->next_by_key))
+        if (!file->dead && same_key(file->key, key) && attrs_same_version(&file->attrs, attrs))
+            return file;
+    return NULL;
+}
+
+struct file *file_add(struct board *board, const struct attrs *attrs, struct key key,
+                      const char *path)
+{
+    _Atomic uint32_t *by_key = bucket_of(board, board->key_index, key.low);
+    uint32_t head = *by_key;
+    struct file *found = find_living(board, head, attrs, key);
+    if (found)
+        return found;
+
+    uint32_t id = (uint32_t)region_take(&board->files, 1);
+    uint32_t text = id ? board_add_text(board, path, strlen(path)) : 0;
+    if (!text)
+        return NULL;
+    struct file *file = file_at(board, id);
+    file->attrs = *attrs;
+    file->key = key;
+    file->path = text;
+    file->changed = (int64_t)board_now(board) - attrs_age(attrs);
+
+    /* Writers must be able to find it by inode before anyone else can find it by key. */
+    _Atomic uint32_t *by_inode = bucket_of(board, board->inode_index, hash_inode(attrs->id));
+    uint32_t next = *by_inode;
+    do
+        file->next_by_inode = next;
+    while (!atomic_compare_exchange_weak(by_inode, &next, id));
+
+    file->next_by_key = head;
+    while (!atomic_compare_exchange_weak(by_key, &head, id)) {
+        found = find_living(board, head, attrs, key);
+        if (found) {
+            file->dead = true;
+            return found;
+        }
+        file->next_by_key = head;
+    }
+    return file;
+}
+
+void file_kill(struct board *board, struct file *file)
+{
+    if (!atomic_exchange(&file->dead, true))
+        bell_ring(board, file_id(board, file));
+}
+
+void files_kill_inode(struct board *board, struct inode_id id)
+{
+    for (struct file *file = NULL; (file = file_next_of_inode(board, id, file));)
+        file_kill(board, file);
+}
+
+bool file_confirm(struct board *board, struct file *file, const struct attrs *seen, uint64_t when)
+{
+    if (attrs_same_version(&file->attrs, seen))
+        atomic_raise(&file->checked, when);
+    else
+        file_kill(board, file);
+    return !file->dead;
+}
+
+uint64_t file_lease(const struct run *run, const struct file *file, uint64_t checked)
+{
+    int64_t at_rest = (int64_t)checked - file->changed;
+    if (!run->recheck_by_age)
+        return run->recheck;
+    return at_rest > 0 ? min_u64(run->recheck, (uint64_t)at_rest / 10) : 0;
+}
+
+bool check_counts(struct board *board, const struct run *run, uint64_t checked, uint64_t lease)
+{
+    uint64_t now = board_now(board);
+    return checked > run->started && checked > board->epoch && checked <= now &&
+           now - checked < lease;
+}
+
+_Atomic uint8_t *file_blocks(struct board *board, const struct file *file)
+{
+    return board_part(board, board->blocks.offset + file->blocks);
+}
+
+bool block_on_its_way(struct board *board, uint8_t block, uint64_t now)
+{
+    return block != BLOCK_ABSENT && block != BLOCK_PRESENT &&
+           run_has_helper(&board->runs[block - 1], now);
+}
+
+void key_format(struct key key, char text[static KEY_TEXT + 1])
+{
+    for (int digit = 0; digit < KEY_TEXT; digit++) {
+        uint64_t half = digit < KEY_TEXT / 2 ? key.high : key.low;
+        text[digit] = "0123456789abcdef"[half >> (60 - 4 * (digit % (KEY_TEXT / 2))) & 0xf];
+    }
+    text[KEY_TEXT] = '\0';
+}

@@ -1,0 +1,99 @@
+/* Files: one record for each version of a remote file, and the state of its copy in the cache.
+ *
+ * A record never comes to mean another version. When the file changes, or its copy is removed, the
+ * record dies for good. So whoever has read from a copy and then finds its record alive has read
+ * the right bytes. */
+#pragma once
+
+#include "board/board.h"
+
+enum {
+    BLOCK_SIZE = 128 * KIB,
+    SMALL_FILE = 2 * BLOCK_SIZE, /* as quick to fetch whole as in part */
+    KEY_TEXT = 32,
+
+    /* The bytes that SQLite locks: one pending, one reserved, and then the shared ones. */
+    SQLITE_PENDING = 0x40000000,
+    SQLITE_SHARED = SQLITE_PENDING + 2,
+    SQLITE_SHARED_LENGTH = 510,
+};
+
+/* What names a copy on disk: a hash of the file system, the path and the version. */
+struct key {
+    uint64_t high, low;
+};
+
+#define SQLITE_MAGIC "SQLite format 3"
+
+enum copy_state {
+    COPY_UNKNOWN, /* nobody has looked in the cache folder yet */
+    COPY_ABSENT,
+    COPY_PARTIAL,
+    COPY_WHOLE,
+    COPY_BUSY, /* and above: the helper of slot `state - COPY_BUSY` is finding or making it */
+};
+
+enum file_flag {
+    FILE_DATABASE = 1,  /* SQLite's */
+    FILE_COMMITTED = 2, /* a database whose copy is known to hold no unfinished transaction */
+    FILE_GUARDED = 4,   /* in use through shared memory, so served only if inputs are frozen */
+    FILE_NO_ROOM = 8,   /* no more of it will come: do not wait */
+};
+
+/* A block's byte is one of these, or 1 + the slot of the run that is fetching it. */
+enum { BLOCK_ABSENT = 0, BLOCK_PRESENT = 255 };
+
+struct file {
+    struct attrs attrs; /* of the original */
+    struct key key;
+    uint32_t path; /* free of links */
+    uint32_t next_by_inode, next_by_key;
+    int64_t changed; /* when the original last did */
+
+    _Atomic uint64_t checked;
+    _Atomic uint32_t state, flags;
+    _Atomic uint32_t keeper; /* the ticket of a run that uses it */
+    _Atomic bool dead;
+
+    /* Set before the state becomes COPY_PARTIAL or COPY_WHOLE. */
+    struct inode_id copy;
+    uint32_t blocks; /* where the blocks' bytes are; 0 for a copy that was found whole */
+    bool made_here;  /* under this board, which set room aside for its trailer */
+    _Atomic uint32_t blocks_present;
+};
+
+struct file *file_at(struct board *board, uint32_t id);
+uint32_t file_id(struct board *board, const struct file *file);
+
+/* The living record of this version, made if need be. NULL if the board is full. */
+struct file *file_add(struct board *board, const struct attrs *attrs, struct key key,
+                      const char *path);
+
+/* The records of an inode, dead ones included, or of a key: start with `after` NULL. */
+struct file *file_next_of_inode(struct board *board, struct inode_id id, const struct file *after);
+struct file *file_next_of_key(struct board *board, struct key key, const struct file *after);
+
+void file_kill(struct board *board, struct file *file);
+void files_kill_inode(struct board *board, struct inode_id id);
+
+/* Takes in the result of a check that began at `when`, and says whether the record still lives. */
+bool file_confirm(struct board *board, struct file *file, const struct attrs *seen, uint64_t when);
+
+/* For how long `run` trusts a check of `file`. */
+uint64_t file_lease(const struct run *run, const struct file *file, uint64_t checked);
+
+/* Whether a check at time `checked`, good for `lease`, still counts for `run`. */
+bool check_counts(struct board *board, const struct run *run, uint64_t checked, uint64_t lease);
+
+static inline uint64_t blocks_in(uint64_t bytes)
+{
+    return (bytes + BLOCK_SIZE - 1) / BLOCK_SIZE;
+}
+
+_Atomic uint8_t *file_blocks(struct board *board, const struct file *file);
+
+/* Whether a block's byte is a claim by a helper that is still at work. */
+bool block_on_its_way(struct board *board, uint8_t block, uint64_t now);
+
+/* The name of the copy, in the folder of copies. */
+void key_format(struct key key, char text[static KEY_TEXT + 1]);

@@ -1,0 +1,13 @@
+/* The latest renames and links that jobs made, by which a process that holds a copy can still find
+ * the original. Entries may be torn or overwritten, so whoever follows one checks what it leads to.
+ */
+#pragma once
+
+#include "board/board.h"
+
+/* Both paths are free of links, and shorter than BOARD_PATH_MAX. */
+void move_record(struct board *board, const char *from, const char *to);
+
+/* Whether move `number` took `path` elsewhere; if so, `moved` is where. */
+bool move_apply(struct board *board, uint32_t number, const char *path,
+                char moved[static BOARD_PATH_MAX]);

@@ -1,0 +1,103 @@
+#include "board/names.h"
+
+#include "board/files.h"
+
+#include <string.h>
+
+/* From the low end: flags, file, and the time in steps of 128 microseconds, which lasts four years.
+ */
+enum { FLAG_BITS = 4, FILE_BITS = 20, TIME_STEP = 128 };
+
+_Static_assert(BOARD_MAX_FILES <= 1 << FILE_BITS, "a binding holds a file's id");
+
+struct name *name_at(struct board *board, uint32_t id)
+{
+    return (struct name *)board_part(board, board->names.offset) + id;
+}
+
+const char *name_path(struct board *board, uint32_t id)
+{
+    return board_text(board, name_at(board, id)->text);
+}
+
+static _Atomic uint32_t *bucket_of(struct board *board, uint64_t hash)
+{
+    return (_Atomic uint32_t *)board_part(board, board->name_index) + (hash & (board->buckets - 1));
+}
+
+static uint32_t search(struct board *board, uint32_t id, uint64_t hash, const char *path)
+{
+    while (id && (name_at(board, id)->hash != hash || strcmp(name_path(board, id), path) != 0))
+        id = name_at(board, id)->next;
+    return id;
+}
+
+uint32_t name_find(struct board *board, const struct run *run, const char *path)
+{
+    uint64_t hash = hash_text(path, strlen(path)) ^ run->view;
+    return search(board, *bucket_of(board, hash), hash, path);
+}
+
+uint32_t name_add(struct board *board, const struct run *run, const char *path)
+{
+    size_t length = strlen(path);
+    uint64_t hash = hash_text(path, length) ^ run->view;
+    _Atomic uint32_t *bucket = bucket_of(board, hash);
+    uint32_t head = *bucket;
+    uint32_t found = search(board, head, hash, path);
+    if (found || length >= BOARD_PATH_MAX)
+        return found;
+
+    uint32_t id = (uint32_t)region_take(&board->names, 1);
+    uint32_t text = id ? board_add_text(board, path, length) : 0;
+    if (!text)
+        return 0;
+    struct name *name = name_at(board, id);
+    name->text = text;
+    name->hash = hash;
+    name->next = head;
+    while (!atomic_compare_exchange_weak(bucket, &head, id)) {
+        found = search(board, head, hash, path);
+        if (found)
+            return found;
+        name->next = head;
+    }
+    return id;
+}
+
+static struct binding unpack(uint64_t word)
+{
+    return (struct binding){
+        .checked = (word >> (FLAG_BITS + FILE_BITS)) * TIME_STEP,
+        .file = (uint32_t)(word >> FLAG_BITS) & ((1U << FILE_BITS) - 1),
+        .flags = (uint32_t)word & ((1U << FLAG_BITS) - 1),
+    };
+}
+
+struct binding name_binding(struct board *board, uint32_t id)
+{
+    return unpack(name_at(board, id)->binding);
+}
+
+void name_bind(struct board *board, uint32_t id, struct binding binding)
+{
+    uint64_t word = (binding.checked / TIME_STEP) << (FLAG_BITS + FILE_BITS) |
+                    (uint64_t)binding.file << FLAG_BITS | binding.flags;
+    _Atomic uint64_t *cell = &name_at(board, id)->binding;
+    uint64_t old = *cell;
+    while (unpack(old).checked <= binding.checked &&
+           !atomic_compare_exchange_weak(cell, &old, word))
+        continue;
+}
+
+bool name_renew(struct board *board, uint32_t id, struct binding binding, bool may_open)
+{
+    struct attrs seen;
+    struct file *file = file_at(board, binding.file);
+    binding.checked = board_now(board);
+    bool holds =
+        attrs_fresh(name_path(board, id), binding.flags & NAME_IS_LINK, may_open, &seen) == 0 &&
+        same_inode(seen.id, file->attrs.id) && file_confirm(board, file, &seen, binding.checked);
+    name_bind(board, id, holds ? binding : (struct binding){.checked = binding.checked});
+    return holds;
+}

@@ -1,0 +1,79 @@
+#include "board/processes.h"
+
+#include "board/runs.h"
+
+#include <string.h>
+
+/* A state is the process id, above the run's slot, above this flag. Processes whose ids share a
+ * cell push each other out, and are then taken to have changed files, but are not counted. */
+enum { WITHOUT_LIBRARY = 1, SLOT_SHIFT = 1, PID_SHIFT = 9 };
+
+static struct process *cell_of(struct board *board, pid_t pid)
+{
+    return &board->processes[(uint32_t)pid % BOARD_PROCESSES];
+}
+
+static uint32_t state_of(uint32_t ticket, pid_t pid)
+{
+    return (uint32_t)pid << PID_SHIFT | ticket_slot(ticket) << SLOT_SHIFT;
+}
+
+static void set_name(char name[static PROGRAM_NAME_MAX], const char *program)
+{
+    const char *slash = strrchr(program, '/');
+    const char *base = slash ? slash + 1 : program;
+    size_t length = strnlen(base, PROGRAM_NAME_MAX - 1);
+    memcpy(name, base, length);
+    name[length] = '\0';
+}
+
+void process_execs(struct board *board, uint32_t ticket, pid_t pid, const char *program)
+{
+    set_name(cell_of(board, pid)->name, program);
+    cell_of(board, pid)->state = state_of(ticket, pid) | WITHOUT_LIBRARY;
+}
+
+void process_spawned(struct board *board, uint32_t ticket, pid_t pid, const char *program)
+{
+    struct process *cell = cell_of(board, pid);
+    uint32_t state = cell->state;
+    if (state >> PID_SHIFT == (uint32_t)pid)
+        return;
+    set_name(cell->name, program);
+    (void)atomic_compare_exchange_strong(&cell->state, &state,
+                                         state_of(ticket, pid) | WITHOUT_LIBRARY);
+}
+
+void process_has_library(struct board *board, uint32_t ticket, pid_t pid)
+{
+    cell_of(board, pid)->state = state_of(ticket, pid);
+}
+
+static void count_unseen(struct run *run, const struct process *cell)
+{
+    if (run->unseen++ == 0)
+        memcpy(run->unseen_name, cell->name, PROGRAM_NAME_MAX - 1);
+}
+
+void process_ended(struct board *board, struct run *run, pid_t pid, bool killed)
+{
+    struct process *cell = cell_of(board, pid);
+    uint32_t state = cell->state;
+    bool known = state >> PID_SHIFT == (uint32_t)pid &&
+                 atomic_compare_exchange_strong(&cell->state, &state, 0);
+    if (!known || killed || state & WITHOUT_LIBRARY)
+        board_move_epoch(board);
+    if (known && !killed && state & WITHOUT_LIBRARY)
+        count_unseen(run, cell);
+}
+
+void processes_settle(struct board *board, struct run *run)
+{
+    for (size_t i = 0; i < BOARD_PROCESSES; i++) {
+        struct process *cell = &board->processes[i];
+        uint32_t state = cell->state;
+        if (state && ticket_slot(state >> SLOT_SHIFT) == ticket_slot(run->ticket) &&
+            atomic_compare_exchange_strong(&cell->state, &state, 0) && state & WITHOUT_LIBRARY)
+            count_unseen(run, cell);
+    }
+}

@@ -1,0 +1,21 @@
+/* Which processes loaded the library. One that did not may have changed files unseen. */
+#pragma once
+
+#include "board/board.h"
+
+#include <sys/types.h>
+
+/* The process is about to become `program`. */
+void process_execs(struct board *board, uint32_t ticket, pid_t pid, const char *program);
+
+/* The same, said by its parent afterwards, when the library may have reported in already. */
+void process_spawned(struct board *board, uint32_t ticket, pid_t pid, const char *program);
+
+void process_has_library(struct board *board, uint32_t ticket, pid_t pid);
+
+/* Counts the process if it never loaded the library, and forces rechecks unless it is known to have
+ * reported all its changes. One that was `killed` may not have had the time for either. */
+void process_ended(struct board *board, struct run *run, pid_t pid, bool killed);
+
+/* Counts the run's processes that never loaded the library, and whose end nobody saw. */
+void processes_settle(struct board *board, struct run *run);

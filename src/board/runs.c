@@ -1,0 +1,103 @@
+#include "board/runs.h"
+
+#include <fcntl.h>
+#include <string.h>
+
+enum { HEARTBEAT_LAPSE = SECOND, DEVICE_PROBES = 8, DEVICE_BITS = 30 };
+
+struct run *run_by_ticket(struct board *board, uint32_t ticket)
+{
+    uint32_t slot = ticket_slot(ticket);
+    if (!ticket || slot >= BOARD_MAX_RUNS || board->runs[slot].ticket != ticket)
+        return NULL;
+    return &board->runs[slot];
+}
+
+bool run_has_helper(const struct run *run, uint64_t now)
+{
+    uint64_t heartbeat = run->heartbeat;
+    return heartbeat && heartbeat + HEARTBEAT_LAPSE > now;
+}
+
+bool run_identify_place(struct inode_id *mount_namespace, struct inode_id *root)
+{
+    struct attrs attrs;
+    if (attrs_get(AT_FDCWD, "/proc/self/ns/mnt", 0, &attrs) < 0)
+        return false;
+    *mount_namespace = attrs.id;
+    if (attrs_get(AT_FDCWD, "/", STATX_CACHED, &attrs) < 0)
+        return false;
+    *root = attrs.id;
+    return true;
+}
+
+/* An entry is the kind above the device number. Numbers too large for that stay unknown. */
+static uint32_t device_cell(uint64_t device, uint32_t probe)
+{
+    return (uint32_t)(hash_mix(0, device) + probe) % RUN_DEVICES;
+}
+
+enum device_kind run_device_kind(const struct run *run, uint64_t device)
+{
+    for (uint32_t probe = 0; probe < DEVICE_PROBES; probe++) {
+        uint32_t entry = run->devices[device_cell(device, probe)];
+        if (!entry)
+            break;
+        if ((entry & ((1U << DEVICE_BITS) - 1)) == device)
+            return (enum device_kind)(entry >> DEVICE_BITS);
+    }
+    return DEVICE_UNKNOWN;
+}
+
+void run_set_device_kind(struct run *run, uint64_t device, enum device_kind kind)
+{
+    if (device >> DEVICE_BITS || run_device_kind(run, device) != DEVICE_UNKNOWN)
+        return;
+    for (uint32_t probe = 0; probe < DEVICE_PROBES; probe++) {
+        uint32_t empty = 0;
+        if (atomic_compare_exchange_strong(&run->devices[device_cell(device, probe)], &empty,
+                                           (uint32_t)kind << DEVICE_BITS | (uint32_t)device))
+            return;
+    }
+}
+
+const char *path_below(const char *path, const char *folder)
+{
+    size_t length = folder[0] == '/' && !folder[1] ? 0 : strlen(folder);
+    if (strncmp(path, folder, length) != 0 || (path[length] && path[length] != '/'))
+        return NULL;
+    return path + length;
+}
+
+bool run_forces(const struct run *run, const char *path)
+{
+    for (const char *folder = run->folders; *folder; folder += strlen(folder) + 1)
+        if (path_below(path, folder))
+            return true;
+    return false;
+}
+
+bool runs_hold_open(struct board *board, struct inode_id id)
+{
+    uint64_t hash = hash_inode(id);
+    uint64_t now = board_now(board);
+    for (uint32_t slot = 0; slot < board->slots_used; slot++) {
+        const struct run *run = &board->runs[slot];
+        if (!run->ticket || !run_has_helper(run, now))
+            continue;
+        for (size_t i = 0; i < RUN_SOURCES; i++)
+            if (run->sources[i] == hash)
+                return true;
+    }
+    return false;
+}
+
+uint64_t runs_in_flight(struct board *board)
+{
+    uint64_t now = board_now(board);
+    uint64_t bytes = 0;
+    for (uint32_t slot = 0; slot < board->slots_used; slot++)
+        if (run_has_helper(&board->runs[slot], now))
+            bytes += board->runs[slot].in_flight;
+    return bytes;
+}

@@ -1,0 +1,46 @@
+/* The runs on a board: which are alive, and what each takes for remote. */
+#pragma once
+
+#include "board/board.h"
+
+/* A ticket names one run, now or past. Its low byte is the run's slot. */
+enum { TICKET_BITS = 24 };
+
+static inline uint32_t ticket_slot(uint32_t ticket)
+{
+    return ticket & 0xff;
+}
+
+/* The run with this ticket, or NULL once it has ended. */
+struct run *run_by_ticket(struct board *board, uint32_t ticket);
+
+/* Whether the run's helper has shown life lately, so that it is worth waiting for. */
+bool run_has_helper(const struct run *run, uint64_t now);
+
+/* Finds what tells this process's files from a container's. False if /proc is missing. */
+bool run_identify_place(struct inode_id *mount_namespace, struct inode_id *root);
+
+enum device_kind {
+    DEVICE_UNKNOWN, /* mounted later, or not in the mount table: ask the helper */
+    DEVICE_REMOTE,
+    DEVICE_LOCAL,
+    DEVICE_MIXED, /* local, but for the folders given with --path */
+};
+
+enum device_kind run_device_kind(const struct run *run, uint64_t device);
+
+/* The first word on a device stands. A full table leaves it unknown. */
+void run_set_device_kind(struct run *run, uint64_t device, enum device_kind kind);
+
+/* Whether `path` lies in a folder given with --path. */
+bool run_forces(const struct run *run, const char *path);
+
+/* The rest of `path` below `folder`, from its slash on; NULL if it is neither that nor inside it.
+ */
+const char *path_below(const char *path, const char *folder);
+
+/* The bytes that the helpers of all runs are fetching. */
+uint64_t runs_in_flight(struct board *board);
+
+/* Whether the helper of any run has this file open. */
+bool runs_hold_open(struct board *board, struct inode_id id);

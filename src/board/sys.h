@@ -1,0 +1,79 @@
+/* System calls without libc. They return a negative errno and leave `errno` alone, are never
+ * cancelled, pass no wrapper, and work before the process has finished starting. */
+#pragma once
+
+#include <fcntl.h>
+#include <stddef.h>
+#include <sys/syscall.h>
+
+#if defined(__x86_64__)
+
+#define NR_STATX 332
+#define NR_RENAMEAT2 316
+#define NR_EXECVEAT 322
+#define NR_COPY_FILE_RANGE 326
+#define NR_PREADV2 327
+#define NR_PWRITEV2 328
+
+static inline long sys6(long number, long a, long b, long c, long d, long e, long f)
+{
+    register long r10 __asm__("r10") = d;
+    register long r8 __asm__("r8") = e;
+    register long r9 __asm__("r9") = f;
+    long result;
+    __asm__ volatile("syscall"
+                     : "=a"(result)
+                     : "a"(number), "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
+                     : "rcx", "r11", "memory");
+    return result;
+}
+
+#elif defined(__aarch64__)
+
+#define NR_STATX 291
+#define NR_RENAMEAT2 276
+#define NR_EXECVEAT 281
+#define NR_COPY_FILE_RANGE 285
+#define NR_PREADV2 286
+#define NR_PWRITEV2 287
+
+static inline long sys6(long number, long a, long b, long c, long d, long e, long f)
+{
+    register long x8 __asm__("x8") = number;
+    register long x0 __asm__("x0") = a;
+    register long x1 __asm__("x1") = b;
+    register long x2 __asm__("x2") = c;
+    register long x3 __asm__("x3") = d;
+    register long x4 __asm__("x4") = e;
+    register long x5 __asm__("x5") = f;
+    __asm__ volatile("svc 0"
+                     : "+r"(x0)
+                     : "r"(x8), "r"(x1), "r"(x2), "r"(x3), "r"(x4), "r"(x5)
+                     : "memory");
+    return x0;
+}
+
+#else
+#error "hither supports x86-64 and aarch64"
+#endif
+
+/* Newer than the headers of the oldest glibc that we support, and the same on every machine. */
+#define NR_CLOSE_RANGE 436
+#define NR_OPENAT2 437
+#define NR_FACCESSAT2 439
+#define NR_FCHMODAT2 452
+
+/* SYS(number, up to six arguments) */
+#define SYS(...) SYS_PADDED(__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
+#define SYS_PADDED(number, a, b, c, d, e, f, ...)                                                  \
+    sys6(number, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
+
+static inline int sys_open(const char *path, int flags)
+{
+    return (int)SYS(SYS_openat, AT_FDCWD, path, flags);
+}
+
+static inline void sys_close(int fd)
+{
+    (void)SYS(SYS_close, fd);
+}
