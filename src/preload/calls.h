@@ -1,0 +1,20 @@
+/* The bodies of the wrappers that more than one family needs. They return as libc does. */
+#pragma once
+
+#include <sys/types.h>
+
+int call_openat(int dirfd, const char *path, int flags, mode_t mode);
+
+/* Notes a descriptor that was opened some other way, and returns it. */
+int call_opened(int dirfd, const char *path, int flags, int fd);
+
+/* fcntl's commands that take, release or test a lock. `pass` makes the real call. */
+int call_lock(int fd, int command, void *lock, int (*pass)(int, int, void *));
+
+/* Gives up the copies, and stops serving this process: it may no longer see what the helper sees.
+ */
+void call_estrange(void);
+
+/* Stops making system calls of our own at all: a filter is about to forbid those it does not
+ * expect. */
+void call_withdraw(void);

@@ -1,0 +1,17 @@
+/* Opening a file's copy in the cache, and making sure that it is the right one. */
+#pragma once
+
+#include "board/files.h"
+
+void copy_path(const struct file *file, char out[static BOARD_PATH_MAX]);
+
+/* Whether `attrs`, or `fd`, is that of the copy. */
+bool copy_matches(const struct file *file, const struct attrs *attrs);
+bool copy_is_at(const struct file *file, int fd);
+
+/* Judges the result of opening the copy's path: a descriptor, or a negative errno. A copy that is
+ * gone or damaged kills the record. The caller still owns the descriptor. */
+bool copy_accept(struct file *file, int opened);
+
+/* Returns a descriptor on the copy, or -1. */
+int copy_open(struct file *file, int flags);

@@ -1,0 +1,227 @@
+#include "preload/goback.h"
+
+#include "board/moves.h"
+#include "board/sys.h"
+#include "preload/copies.h"
+#include "preload/trust.h"
+
+#include <errno.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+enum { MOVE_DEPTH = 4, TURN_PATIENCE = 10 * SECOND, STREAM_PATIENCE = SECOND, RETRY = SECOND };
+
+/* The thread that is going back. They take turns, because the close that ends one thread's attempt
+ * would drop a lock that another has taken since. */
+static _Atomic pthread_t turn;
+
+static int open_if_same(const struct file *file, const char *path, int flags)
+{
+    struct attrs attrs;
+    /* Look first: opening and closing some other file could block, or drop its locks. */
+    int status = attrs_get(AT_FDCWD, path, STATX_CACHED, &attrs);
+    int fd = -1;
+    for (int look = 0; status == 0; look++) {
+        /* sshfs gives a file a new inode number once the kernel has forgotten it. */
+        if (!same_inode(attrs.id, file->attrs.id) && !attrs_same_content(&attrs, &file->attrs))
+            status = -ENOENT;
+        else if (look > 0)
+            return fd;
+        else
+            status = (fd = sys_open(path, flags)) < 0 ? fd : attrs_of_fd(fd, &attrs);
+    }
+    if (fd >= 0)
+        sys_close(fd);
+    return status == -ENOTDIR || status == -EACCES || status == -ELOOP ? -ENOENT : status;
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): to MOVE_DEPTH at most
+static int open_moved(const struct file *file, const char *path, uint32_t move, int flags,
+                      int depth)
+{
+    char moved[BOARD_PATH_MAX];
+    int fd = -ENOENT;
+    for (; fd == -ENOENT && depth < MOVE_DEPTH && move != session.board->moves_made; move++) {
+        if (!move_apply(session.board, move, path, moved))
+            continue;
+        fd = open_if_same(file, moved, flags);
+        if (fd == -ENOENT)
+            fd = open_moved(file, moved, move + 1, flags, depth + 1);
+    }
+    return fd;
+}
+
+int original_open(const struct file *file, uint32_t name, uint32_t first_move, int flags)
+{
+    const char *path = board_text(session.board, file->path);
+    uint64_t began = now();
+    int fd = name ? open_if_same(file, name_path(session.board, name), flags) : -ENOENT;
+    if (fd == -ENOENT)
+        fd = open_if_same(file, path, flags);
+    uint32_t last = session.board->moves_made;
+    if (fd == -ENOENT)
+        fd = open_moved(file, path, last - (uint32_t)min_u64(last - first_move, BOARD_MOVES), flags,
+                        0);
+    TALLY(waited, now() - began);
+    return fd;
+}
+
+/* A process that has used up its descriptors is lent one more, where its hard limit allows. */
+static int open_despite_limit(const struct slot *slot, const struct file *file, int flags)
+{
+    int fd = original_open(file, slot->name, slot->first_move, flags);
+    struct rlimit limit = {0};
+    if (fd != -EMFILE || SYS(SYS_prlimit64, 0, RLIMIT_NOFILE, NULL, &limit) < 0)
+        return fd;
+    struct rlimit raised = {limit.rlim_max, limit.rlim_max};
+    (void)SYS(SYS_prlimit64, 0, RLIMIT_NOFILE, &raised, NULL);
+    fd = original_open(file, slot->name, slot->first_move, flags);
+    (void)SYS(SYS_prlimit64, 0, RLIMIT_NOFILE, &limit, NULL);
+    return fd;
+}
+
+static bool in_group(int fd, uint32_t group)
+{
+    return table[fd].kind == SLOT_COPY && table[fd].group == group;
+}
+
+static void unlock_streams(uint32_t group, int end)
+{
+    for (int fd = 0; fd < end; fd++)
+        if (table[fd].kind != SLOT_EMPTY && table[fd].group == group && table[fd].stream)
+            funlockfile(table[fd].stream);
+}
+
+/* stdio reads unseen, but under the stream's lock. */
+static bool lock_streams(uint32_t group, int end)
+{
+    for (int fd = 0; fd < end; fd++) {
+        if (table[fd].kind != SLOT_EMPTY && table[fd].group == group && table[fd].stream &&
+            ftrylockfile(table[fd].stream) != 0) {
+            unlock_streams(group, fd);
+            return false;
+        }
+    }
+    return true;
+}
+
+static void swap_one(int fd, int original, const struct file *file, bool guest)
+{
+    if (copy_is_at(file, fd)) {
+        bool cloexec = SYS(SYS_fcntl, fd, F_GETFD) & FD_CLOEXEC;
+        if (SYS(SYS_dup3, original, fd, cloexec ? O_CLOEXEC : 0) < 0)
+            return;
+    }
+    if (guest)
+        return;
+    table[fd].kind = SLOT_ORIGINAL;
+    if (table[fd].stream)
+        (void)tell(&(struct event){EVENT_STREAM, 0, table[fd].name, (uint64_t)session.pid,
+                                   (uint32_t)fd, 0},
+                   false);
+}
+
+static bool try_swap(int fd, uint32_t group, int original, const struct file *file)
+{
+    bool guest = is_guest();
+    uint64_t signals = table_lock();
+    int end = table_end;
+    bool ready = lock_streams(group, end);
+    if (ready) {
+        if (in_group(fd, group)) {
+            (void)SYS(SYS_lseek, original, SYS(SYS_lseek, fd, 0, SEEK_CUR), SEEK_SET);
+            for (int member = 0; member < end; member++)
+                if (in_group(member, group))
+                    swap_one(member, original, file, guest);
+        }
+        unlock_streams(group, end);
+    }
+    table_unlock(signals);
+    return ready;
+}
+
+static int go_back_in_turn(struct slot *slot, int fd)
+{
+    const struct file *file = file_at(session.board, slot->file);
+    uint32_t group = slot->group;
+    if (slot->kind != SLOT_COPY)
+        return 0;
+    if (!copy_is_at(file, fd)) {
+        if (slot->group == group)
+            table_remove(slot);
+        return 0;
+    }
+    int flags = (int)SYS(SYS_fcntl, fd, F_GETFL);
+    int original = flags < 0 ? flags : open_despite_limit(slot, file, flags | O_CLOEXEC);
+    if (original < 0)
+        return original;
+    int status = 0;
+    for (uint64_t deadline = now() + STREAM_PATIENCE; !try_swap(fd, group, original, file); nap()) {
+        if (now() > deadline) {
+            status = -EBUSY;
+            break;
+        }
+    }
+    sys_close(original);
+    return status;
+}
+
+int go_back(int fd)
+{
+    struct slot *slot = slot_of(fd);
+    if (!slot || slot->kind != SLOT_COPY)
+        return 0;
+    pthread_t self = pthread_self();
+    if (turn == self) /* in a signal handler */
+        return go_back_in_turn(slot, fd);
+    uint64_t deadline = now() + TURN_PATIENCE;
+    for (pthread_t none = 0;
+         !atomic_compare_exchange_strong(&turn, &none, self) && now() < deadline; none = 0)
+        nap();
+    int status = go_back_in_turn(slot, fd);
+    turn = 0;
+    return status;
+}
+
+void go_back_inode(struct inode_id id)
+{
+    for (int fd = 0; fd < table_end; fd++)
+        if (table[fd].kind == SLOT_COPY && same_inode(slot_inode(&table[fd]), id))
+            (void)go_back(fd);
+}
+
+static bool must_leave(int fd, enum leaving which)
+{
+    if (which == LEAVING_INHERITABLE)
+        return SYS(SYS_fcntl, fd, F_GETFD) == 0;
+    return which == LEAVING_ALL || !table[fd].stream || table[fd].stream_thread == pthread_self();
+}
+
+void go_back_all(enum leaving which)
+{
+    for (int fd = 0; fd < table_end; fd++)
+        if (table[fd].kind == SLOT_COPY && must_leave(fd, which))
+            (void)go_back(fd);
+}
+
+void go_back_if_named(const char *path)
+{
+    if (table_end > 0 && path_names_descriptor(path))
+        go_back_all(LEAVING_ALL);
+}
+
+int keep_current(struct slot *slot, int fd)
+{
+    if (slot->kind != SLOT_COPY || now() < slot->impatient_until || trust_slot(slot, fd))
+        return 0;
+    int status = go_back(fd);
+    if (status != -ENOENT && status != -EBUSY)
+        return status;
+    slot->impatient_until = now() + RETRY;
+    return 0;
+}
+
+void goback_forked(void)
+{
+    turn = 0;
+}

@@ -1,0 +1,33 @@
+/* Going back: replacing a descriptor on a copy by one on the original, at the same offset. */
+#pragma once
+
+#include "preload/table.h"
+
+/* Opens the original of `file` wherever it is now: under `name` (may be 0), under its own path, or
+ * where the moves from `first_move` on took it. Returns a descriptor or a negative errno, which is
+ * -ENOENT if it cannot be found. */
+int original_open(const struct file *file, uint32_t name, uint32_t first_move, int flags);
+
+/* Takes `fd` and its duplicates back, if it is on a copy. Returns 0 or a negative errno. */
+int go_back(int fd);
+
+void go_back_inode(struct inode_id id);
+
+enum leaving {
+    LEAVING_ALL,
+    /* Before a fork, which shares offsets that a later swap in one process would split. Streams
+     * that other threads may be reading are spared, as the child has no business with them. */
+    LEAVING_SHAREABLE,
+    LEAVING_INHERITABLE, /* what an exec keeps */
+};
+
+void go_back_all(enum leaving which);
+
+/* To be called with any path that a real call is about to get. */
+void go_back_if_named(const char *path);
+
+/* Makes a descriptor on a copy fit to be read: it goes back if the copy no longer stands in for the
+ * original. An original that has vanished leaves it as it is. Returns 0 or a negative errno. */
+int keep_current(struct slot *slot, int fd);
+
+void goback_forked(void);

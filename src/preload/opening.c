@@ -1,0 +1,229 @@
+#include "preload/opening.h"
+
+#include "board/runs.h"
+#include "board/sys.h"
+#include "preload/blocks.h"
+#include "preload/changes.h"
+#include "preload/copies.h"
+#include "preload/goback.h"
+#include "preload/snapshot.h"
+#include "preload/trust.h"
+
+#include <unistd.h>
+
+/* What the kernel adds to every descriptor's flags; glibc's O_LARGEFILE is 0 on 64 bits. */
+#if defined(__aarch64__)
+enum { KERNEL_LARGEFILE = 0400000 };
+#else
+enum { KERNEL_LARGEFILE = 0100000 };
+#endif
+
+enum {
+    COPY_FLAGS = O_CLOEXEC | O_NOCTTY | O_NONBLOCK | O_NOFOLLOW | KERNEL_LARGEFILE,
+    LOWEST_COPY = STDERR_FILENO + 1, /* libc and /dev/stdin reach the standard three unseen */
+};
+
+static bool writes(int flags)
+{
+    return (flags & O_ACCMODE) != O_RDONLY || flags & O_TRUNC;
+}
+
+struct file *opening_begin(struct opening *opening, int dirfd, const char *path, int flags)
+{
+    *opening = (struct opening){.dirfd = dirfd, .path = path, .flags = flags};
+    go_back_if_named(path);
+    struct file *file = NULL;
+    if (!(flags & ~COPY_FLAGS)) {
+        unsigned needs = NEED_READABLE | NEED_COPY | (flags & O_NOFOLLOW ? NEED_NO_LINK : 0);
+        file = trust_path(dirfd, path, needs, &opening->name);
+    }
+    opening->began = now();
+    return file;
+}
+
+static bool may_be_copy(int fd)
+{
+    return fd >= LOWEST_COPY && fd < TABLE_SIZE && !is_guest();
+}
+
+static void register_copy(int fd, uint32_t name, struct file *file)
+{
+    (void)table_add(fd, &(struct description){SLOT_COPY, WRITING_NEVER, name,
+                                              file_id(session.board, file), file->attrs.id});
+    /* Another thread may have written or locked it, and looked through the table just too soon. */
+    if (file->dead || !may_hand_out(file))
+        (void)go_back(fd);
+}
+
+bool opening_take_copy(const struct opening *opening, struct file *file, int fd)
+{
+    if (!may_be_copy(fd))
+        return false;
+    register_copy(fd, opening->name, file);
+    TALLY(opens, 1);
+    (void)tell(
+        &(struct event){.kind = EVENT_OPEN, .name = opening->name, .offset = file->attrs.size},
+        false);
+    return true;
+}
+
+static uint32_t name_of(const struct opening *opening)
+{
+    struct path full;
+    if (opening->name)
+        return opening->name;
+    if (!path_absolute(opening->dirfd, opening->path, &full))
+        return 0;
+    return name_add(session.board, session.run, full.text);
+}
+
+/* Has the helper look at the name. For a file of some size it is worth waiting to hear whether the
+ * cache holds it already. */
+static void introduce(uint32_t name, const struct attrs *attrs, uint32_t flags, bool must_hear)
+{
+    struct binding before = name_binding(session.board, name);
+    const struct file *file = file_at(session.board, before.file);
+    struct event event = {EVENT_OPEN, EVENT_MISS | flags, name, attrs->size, 0, 0};
+    if (before.flags & NAME_IGNORED && !must_hear)
+        return;
+    session.run->serving = true;
+    bool news_likely = !before.checked || (file && file->dead);
+    if (tell(&event, true) && news_likely &&
+        (must_hear || (attrs->size > SMALL_FILE && !(flags & EVENT_UNSEEN))))
+        await_binding(name, before);
+}
+
+static bool on_remote_storage(const struct opening *opening, int fd, const struct attrs *attrs)
+{
+    char path[BOARD_PATH_MAX];
+    if (run_device_kind(session.run, attrs->id.dev) == DEVICE_UNKNOWN) {
+        uint32_t name = name_of(opening);
+        if (name)
+            introduce(name, attrs, EVENT_UNSEEN, true);
+    }
+    switch (run_device_kind(session.run, attrs->id.dev)) {
+    case DEVICE_LOCAL:
+        return false;
+    case DEVICE_MIXED:
+        return path_of_fd(fd, path) && run_forces(session.run, path);
+    default:
+        return true;
+    }
+}
+
+/* SQLite opens its files for writing even to read them, and writes only through calls that we see.
+ */
+static enum writing writing_of(int flags, int fd, const struct attrs *attrs)
+{
+    if (!writes(flags))
+        return WRITING_NEVER;
+    bool like_sqlite =
+        (flags & (O_ACCMODE | O_TRUNC | O_APPEND | O_CLOEXEC)) == (O_RDWR | O_CLOEXEC);
+    return like_sqlite && fd < TABLE_SIZE && attrs_at_rest(attrs) && is_database(fd, attrs)
+               ? WRITING_NOT_YET
+               : WRITING_MAYBE;
+}
+
+static void trade_for_copy(struct slot *slot, int fd, int flags)
+{
+    struct file *file = trust_slot_anew(slot, fd);
+    if (!file || flags & ~COPY_FLAGS || !may_hand_out(file) || !may_be_copy(fd))
+        return;
+    int copy = copy_open(file, flags | O_CLOEXEC);
+    if (copy < 0)
+        return;
+    if (SYS(SYS_dup3, copy, fd, flags & O_CLOEXEC) >= 0)
+        register_copy(fd, slot->name, file);
+    sys_close(copy);
+}
+
+static struct slot *track(const struct opening *opening, int fd, const struct attrs *attrs)
+{
+    if ((opening->flags & O_ACCMODE) == O_WRONLY || opening->flags & O_DIRECT || !served() ||
+        is_guest() || !on_remote_storage(opening, fd, attrs))
+        return NULL;
+    TALLY(opens, 1);
+    TALLY(waited, now() - opening->began);
+    notice(attrs);
+    struct description description = {
+        .kind = SLOT_ORIGINAL,
+        .writing = writing_of(opening->flags, fd, attrs),
+        .name = attrs_at_rest(attrs) ? name_of(opening) : 0,
+        .id = attrs->id,
+    };
+    return table_add(fd, &description);
+}
+
+static struct slot *take_original(const struct opening *opening, int fd)
+{
+    struct attrs attrs;
+    if (opening->flags & O_PATH || (opening->flags & O_DIRECTORY && !writes(opening->flags)) ||
+        attrs_of_fd(fd, &attrs) < 0 || !S_ISREG(attrs.mode) ||
+        run_device_kind(session.run, attrs.id.dev) == DEVICE_LOCAL)
+        return NULL;
+    struct slot *slot = track(opening, fd, &attrs);
+    if (writes(opening->flags) && !(slot && slot->writing == WRITING_NOT_YET)) {
+        will_write(attrs.id);
+        mind_companion(opening->dirfd, opening->path);
+    }
+    if (slot && slot->name)
+        introduce(slot->name, &attrs, slot->writing == WRITING_MAYBE ? EVENT_UNSEEN : 0, false);
+    return slot;
+}
+
+void opening_end(const struct opening *opening, int fd)
+{
+    closing(fd);
+    struct slot *slot = take_original(opening, fd);
+    if (slot && slot->name)
+        trade_for_copy(slot, fd, opening->flags);
+}
+
+void opening_inherit(int fd, FILE *stream)
+{
+    char path[BOARD_PATH_MAX];
+    struct attrs attrs;
+    if (attrs_of_fd(fd, &attrs) < 0 || !attrs_at_rest(&attrs) ||
+        run_device_kind(session.run, attrs.id.dev) == DEVICE_LOCAL || !path_of_fd(fd, path))
+        return;
+    struct opening opening = {AT_FDCWD, path, (int)SYS(SYS_fcntl, fd, F_GETFL), 0, now()};
+    if (take_original(&opening, fd))
+        opening_attach_stream(fd, stream);
+}
+
+void opening_attach_stream(int fd, FILE *stream)
+{
+    struct slot *slot = slot_of(fd);
+    if (!slot)
+        return;
+    if (slot->writing == WRITING_NOT_YET)
+        will_write_slot(slot);
+    table_enter();
+    slot->stream_start = (uint64_t)SYS(SYS_lseek, fd, 0, SEEK_CUR);
+    slot->stream_thread = pthread_self();
+    slot->stream = stream;
+    table_leave();
+    if (slot->kind == SLOT_ORIGINAL)
+        (void)tell(
+            &(struct event){EVENT_STREAM, 0, slot->name, (uint64_t)session.pid, (uint32_t)fd, 0},
+            false);
+}
+
+void closing(int fd)
+{
+    struct slot *slot = slot_of(fd);
+    if (!slot || is_guest())
+        return;
+    table_enter();
+    if (slot->stream && !slot->bytes_read) { /* read by lines or characters, if at all */
+        long end = SYS(SYS_lseek, fd, 0, SEEK_CUR);
+        if (end > (long)slot->stream_start)
+            blocks_count(slot, (uint64_t)end - slot->stream_start, slot->kind == SLOT_COPY);
+    }
+    struct event event = {.kind = EVENT_CLOSE, .name = slot->name, .offset = slot->bytes_read};
+    struct inode_id id = slot_inode(slot);
+    bool missed = atomic_exchange(&slot->kind, SLOT_EMPTY) == SLOT_ORIGINAL;
+    table_leave();
+    snapshot_closed(id);
+    (void)tell(&event, missed);
+}

@@ -1,0 +1,94 @@
+#include "preload/session.h"
+
+#include "board/runs.h"
+#include "board/sys.h"
+
+#include <string.h>
+#include <sys/resource.h>
+#include <time.h>
+#include <unistd.h>
+
+struct session session;
+
+/* Not getenv, which shells replace with one that does not work yet. */
+static const char *board_variable(void)
+{
+    static const char prefix[] = BOARD_VARIABLE "=";
+    for (char **entry = environ; *entry; entry++)
+        if (strncmp(*entry, prefix, sizeof prefix - 1) == 0)
+            return *entry + sizeof prefix - 1;
+    return NULL;
+}
+
+uint64_t take_hex(const char **text)
+{
+    static const char digits[] = "0123456789abcdef";
+    uint64_t value = 0;
+    for (const char *digit; **text && (digit = strchr(digits, *(*text)++));)
+        value = value << 4 | (uint64_t)(digit - digits);
+    return value;
+}
+
+/* Under `ulimit -v` the board counts against the job. */
+static uint64_t address_space_to_spare(void)
+{
+    struct rlimit limit = {0};
+    return SYS(SYS_prlimit64, 0, RLIMIT_AS, NULL, &limit) < 0 ? UINT64_MAX : limit.rlim_cur / 10;
+}
+
+static bool in_place_of(const struct run *run)
+{
+    struct inode_id mount_namespace, root;
+    return run_identify_place(&mount_namespace, &root) &&
+           same_inode(mount_namespace, run->mount_namespace) && same_inode(root, run->root);
+}
+
+static bool join(const char *address)
+{
+    int segment = (int)take_hex(&address);
+    uint64_t token = take_hex(&address);
+    session.ticket = (uint32_t)take_hex(&address);
+    session.board = board_attach(segment, token, address_space_to_spare());
+    if (!session.board)
+        return false;
+    session.run = run_by_ticket(session.board, session.ticket);
+    if (!session.run || !in_place_of(session.run)) {
+        board_detach(session.board);
+        return false;
+    }
+    session.uid = (uid_t)SYS(SYS_geteuid);
+    session_forked();
+    return true;
+}
+
+void session_join(void)
+{
+    enum session_state untried = SESSION_UNTRIED;
+    if (!environ || !atomic_compare_exchange_strong(&session.state, &untried, SESSION_JOINING))
+        return;
+    const char *address = board_variable();
+    session.state = address && join(address) ? SESSION_ON : SESSION_OFF;
+}
+
+void session_forked(void)
+{
+    session.pid = (pid_t)SYS(SYS_getpid);
+    session.tally = &session.run->tallies[session.pid % RUN_TALLIES];
+}
+
+bool is_guest(void)
+{
+    return SYS(SYS_getpid) != session.pid;
+}
+
+bool tell(const struct event *event, bool urgent)
+{
+    return event->name && served() && event_post(session.run, event, urgent) &&
+           run_has_helper(session.run, now());
+}
+
+void nap(void)
+{
+    struct timespec moment = {.tv_nsec = 100000};
+    (void)SYS(SYS_nanosleep, &moment, NULL);
+}

@@ -1,0 +1,70 @@
+/* This process's tie to its run. Where there is none, every wrapper passes straight through. */
+#pragma once
+
+#include "board/board.h"
+#include "board/events.h"
+
+#include <sys/types.h>
+
+enum session_state {
+    SESSION_UNTRIED,
+    SESSION_JOINING,
+    SESSION_OFF,
+    SESSION_ESTRANGED, /* its rights or its view of files changed: it reports, but is not served */
+    SESSION_ON,
+};
+
+struct session {
+    _Atomic enum session_state state;
+    struct board *board;
+    struct run *run;
+    struct tally *tally;
+    uint32_t ticket;
+    pid_t pid;
+    uid_t uid;
+};
+
+extern struct session session;
+
+/* Joins the run named in the environment, if that has not been tried and can be. */
+void session_join(void);
+
+/* Takes on the identity of a new child. */
+void session_forked(void);
+
+/* Whether this process must report the changes that it makes. */
+static inline bool attached(void)
+{
+    if (session.state == SESSION_UNTRIED)
+        session_join();
+    return session.state >= SESSION_ESTRANGED;
+}
+
+/* Whether it may also be served from the cache. */
+static inline bool served(void)
+{
+    return session.state == SESSION_ON && session.run->ticket == session.ticket;
+}
+
+/* Whether this is a child of vfork or clone, whose descriptors are its own, but whose memory may be
+ * its parent's. It must leave the table of descriptors as it is. */
+bool is_guest(void);
+
+static inline uint64_t now(void)
+{
+    return board_now(session.board);
+}
+
+/* Tells the helper, and says whether there is one that will hear. */
+bool tell(const struct event *event, bool urgent);
+
+#define TALLY(field, amount)                                                                       \
+    (served()                                                                                      \
+         ? (void)atomic_fetch_add_explicit(&session.tally->field, amount, memory_order_relaxed)    \
+         : (void)0)
+
+/* Reads a hexadecimal number, and steps over it and the character that ends it. */
+uint64_t take_hex(const char **text);
+
+/* Lets other threads run. */
+void nap(void);

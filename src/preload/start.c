@@ -1,0 +1,77 @@
+/* The library's start in a new program, and in the child of a fork. */
+#include "board/processes.h"
+#include "preload/calls.h"
+#include "preload/goback.h"
+#include "preload/opening.h"
+#include "preload/snapshot.h"
+#include "preload/wrap.h"
+
+#include <elf.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <unistd.h>
+
+static bool sees_all; /* the program makes its system calls through libc */
+
+/* Go programs may load libc and us, but make their own system calls. Their linker leaves a note. */
+static bool is_go_program(void)
+{
+    const Elf64_Phdr *headers = (const Elf64_Phdr *)getauxval(AT_PHDR);
+    uintptr_t bias = 0;
+    for (size_t i = 0, count = getauxval(AT_PHNUM); i < count; i++) {
+        if (headers[i].p_type == PT_PHDR)
+            bias = (uintptr_t)headers - headers[i].p_vaddr;
+        if (headers[i].p_type != PT_NOTE || headers[0].p_type != PT_PHDR)
+            continue;
+        static const char owner[] = {4, 0, 0, 0, 'G', 'o', 0, 0}; /* the note's type and name */
+        if (memmem((const void *)(bias + headers[i].p_vaddr), headers[i].p_filesz, owner,
+                   sizeof owner))
+            return true;
+    }
+    return false;
+}
+
+static void before_fork(void)
+{
+    go_back_all(LEAVING_SHAREABLE);
+}
+
+static void in_child(void)
+{
+    if (!attached())
+        return;
+    session_forked();
+    table_forked();
+    goback_forked();
+    snapshot_forked();
+    if (sees_all)
+        process_has_library(session.board, session.ticket, session.pid);
+}
+
+__attribute__((constructor)) static void start(void)
+{
+    int saved = errno;
+    next_find_all();
+    if (attached()) {
+        (void)pthread_atfork(before_fork, NULL, in_child);
+        sees_all = !is_go_program();
+        if (sees_all)
+            process_has_library(session.board, session.ticket, session.pid);
+        opening_inherit(STDIN_FILENO, stdin);
+    }
+    errno = saved;
+}
+
+/* For a `hither` that runs inside a job: it must see the storage as it is. */
+STAND_IN(void, hither_detach, void)
+{
+    go_back_all(LEAVING_ALL);
+    session.state = SESSION_OFF;
+    table_end = 0;
+}
+
+/* Programs built with gcc's AddressSanitizer refuse to start behind any preloaded library. */
+STAND_IN(const char *, __asan_default_options, void)
+{
+    return "verify_asan_link_order=0";
+}

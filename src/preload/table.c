@@ -1,0 +1,105 @@
+#include "preload/table.h"
+
+#include "board/sys.h"
+
+#include <signal.h>
+
+enum { PATIENCE = SECOND };
+
+struct slot table[TABLE_SIZE];
+_Atomic int table_end;
+atomic_bool table_overflowed;
+
+static _Atomic uint32_t last_group;
+static _Atomic int inside;
+static atomic_bool locked;
+
+static struct slot *fill(int fd, const struct description *description, uint32_t group,
+                         uint32_t first_move)
+{
+    if (fd >= TABLE_SIZE) {
+        table_overflowed = true;
+        return NULL;
+    }
+    for (int end = table_end; end <= fd && !atomic_compare_exchange_weak(&table_end, &end, fd + 1);)
+        continue;
+    struct slot *slot = &table[fd];
+    slot->writing = description->writing;
+    slot->name = description->name;
+    slot->file = description->file;
+    slot->dev = description->id.dev;
+    slot->ino = description->id.ino;
+    slot->group = group;
+    slot->first_move = first_move;
+    slot->stream = NULL;
+    slot->next_offset = UINT64_MAX;
+    slot->streak = 0;
+    slot->bytes_read = 0;
+    slot->impatient_until = 0;
+    slot->kind = description->kind;
+    return slot;
+}
+
+struct slot *table_add(int fd, const struct description *description)
+{
+    return fill(fd, description, ++last_group, session.board->moves_made);
+}
+
+void table_duplicate(const struct slot *from, int to)
+{
+    struct description same = {from->kind, from->writing, from->name, from->file, slot_inode(from)};
+    (void)fill(to, &same, from->group, from->first_move);
+}
+
+void table_remove(struct slot *slot)
+{
+    if (!is_guest())
+        slot->kind = SLOT_EMPTY;
+}
+
+bool slot_holds_original(struct slot *slot, int fd)
+{
+    struct attrs attrs;
+    if (attrs_of_fd(fd, &attrs) == 0 && same_inode(attrs.id, slot_inode(slot)))
+        return true;
+    table_remove(slot);
+    return false;
+}
+
+void table_enter(void)
+{
+    for (inside++; locked; inside++) {
+        inside--;
+        while (locked)
+            nap();
+    }
+}
+
+void table_leave(void)
+{
+    inside--;
+}
+
+uint64_t table_lock(void)
+{
+    uint64_t all = UINT64_MAX;
+    uint64_t signals = 0;
+    (void)SYS(SYS_rt_sigprocmask, SIG_SETMASK, &all, &signals, sizeof all);
+    while (atomic_exchange(&locked, true))
+        nap();
+    for (uint64_t deadline = now() + PATIENCE; inside > 0 && now() < deadline;)
+        nap();
+    return signals;
+}
+
+void table_unlock(uint64_t signals)
+{
+    locked = false;
+    (void)SYS(SYS_rt_sigprocmask, SIG_SETMASK, &signals, NULL, sizeof signals);
+}
+
+void table_forked(void)
+{
+    inside = 0;
+    locked = false;
+}

@@ -1,0 +1,83 @@
+/* What this process knows about its descriptors on remote files.
+ *
+ * Programs can close and reopen descriptors unseen, so a slot is only a claim. Whatever would go
+ * wrong if it were out of date first checks the descriptor's inode. */
+#pragma once
+
+#include "board/files.h"
+#include "preload/session.h"
+
+#include <pthread.h>
+#include <stdio.h>
+
+enum { TABLE_SIZE = 1 << 15 }; /* higher descriptors are left alone */
+
+enum slot_kind { SLOT_EMPTY, SLOT_ORIGINAL, SLOT_COPY };
+
+enum writing {
+    WRITING_NEVER,
+    WRITING_NOT_YET, /* a database that is open for writing, and has only been read */
+    WRITING_MAYBE,
+};
+
+struct slot {
+    _Atomic enum slot_kind kind;
+    _Atomic enum writing writing;
+    _Atomic uint32_t name; /* 0 if the file was changing when it was opened */
+    _Atomic uint32_t file;
+    _Atomic uint32_t group; /* the same for duplicates of one descriptor */
+    _Atomic uint32_t first_move;
+    _Atomic uint64_t dev, ino; /* of the original */
+    FILE *_Atomic stream;
+    _Atomic pthread_t stream_thread;
+    _Atomic uint64_t stream_start;
+    _Atomic uint64_t next_offset, streak, bytes_read;
+    _Atomic uint64_t impatient_until; /* a wait for the helper, or a way back, failed lately */
+};
+
+extern struct slot table[TABLE_SIZE];
+
+/* One more than the highest descriptor that has had a slot. */
+extern _Atomic int table_end;
+
+/* Some descriptor on a remote file has no slot. */
+extern atomic_bool table_overflowed;
+
+static inline struct slot *slot_of(int fd)
+{
+    return fd >= 0 && fd < table_end && table[fd].kind != SLOT_EMPTY ? &table[fd] : NULL;
+}
+
+static inline struct inode_id slot_inode(const struct slot *slot)
+{
+    return (struct inode_id){slot->dev, slot->ino};
+}
+
+struct description {
+    enum slot_kind kind;
+    enum writing writing;
+    uint32_t name, file;
+    struct inode_id id;
+};
+
+struct slot *table_add(int fd, const struct description *description);
+void table_duplicate(const struct slot *from, int to);
+void table_remove(struct slot *slot);
+
+/* Whether the descriptor is still on the original that its slot names. If not, the slot is emptied.
+ */
+bool slot_holds_original(struct slot *slot, int fd);
+
+/* A copy is swapped for its original while no thread is between these two, which go around the
+ * short calls that use or duplicate a descriptor's offset. Waits on either side are bounded, so a
+ * thread that never leaves (cancelled, or in a signal handler) delays the others, but cannot stop
+ * them. */
+void table_enter(void);
+void table_leave(void);
+
+/* Keeps other threads out, with signals blocked. Pass the result to table_unlock. */
+uint64_t table_lock(void);
+void table_unlock(uint64_t signals);
+
+/* Forgets the threads that did not come along. */
+void table_forked(void);

@@ -1,0 +1,35 @@
+/* Deciding whether a file on the board may stand in for the original right now. A check that has
+ * run out is renewed here, with one request, so that none of this depends on a living helper. */
+#pragma once
+
+#include "board/names.h"
+#include "preload/paths.h"
+#include "preload/table.h"
+
+enum need {
+    NEED_ATTRS = 0,
+    NEED_NO_LINK = 1,  /* the last part of the path must not be a symbolic link */
+    NEED_READABLE = 2, /* it must be known that the file can be opened for reading */
+    NEED_COPY = 4,     /* and it must be possible to give out a descriptor on a whole copy */
+};
+
+/* The file that `path` leads to, or NULL if only the storage can say. `*name` is set either way. */
+struct file *trust_path(int dirfd, const char *path, unsigned needs, uint32_t *name);
+
+/* The file that a descriptor is on, or NULL if it is not to be served. */
+struct file *trust_slot(struct slot *slot, int fd);
+
+/* The same when something begins (an open, a transaction), which is when `--recheck 0` checks. */
+struct file *trust_slot_anew(struct slot *slot, int fd);
+
+/* Whether descriptors and maps may be given on the file's copy. */
+bool may_hand_out(const struct file *file);
+
+/* Waits a little for the helper to say what `name` leads to, unless it has since `before`. */
+void await_binding(uint32_t name, struct binding before);
+
+/* Holds what a real call has just seen against the records of that inode. */
+void notice(const struct attrs *seen);
+
+/* Asks the server now, as after taking a lock. */
+void recheck_fd(int fd, struct inode_id id);

@@ -1,0 +1,76 @@
+/* Calls that would show the copy for what it is, and so go back first. */
+#include "preload/goback.h"
+#include "preload/wrap.h"
+
+#include <unistd.h>
+
+WRAPPER(int, fstatfs, int fd, void *out)
+{
+    (void)go_back(fd);
+    return NEXT(fstatfs)(fd, out);
+}
+ALIAS(fstatfs64, fstatfs);
+
+WRAPPER(int, fstatvfs, int fd, void *out)
+{
+    (void)go_back(fd);
+    return NEXT(fstatvfs)(fd, out);
+}
+ALIAS(fstatvfs64, fstatvfs);
+
+WRAPPER(long, fpathconf, int fd, int name)
+{
+    (void)go_back(fd);
+    return NEXT(fpathconf)(fd, name);
+}
+
+WRAPPER(ssize_t, fgetxattr, int fd, const char *name, void *value, size_t size)
+{
+    (void)go_back(fd);
+    return NEXT(fgetxattr)(fd, name, value, size);
+}
+
+WRAPPER(ssize_t, flistxattr, int fd, char *names, size_t size)
+{
+    (void)go_back(fd);
+    return NEXT(flistxattr)(fd, names, size);
+}
+
+WRAPPER(ssize_t, readlinkat, int dirfd, const char *path, char *target, size_t size)
+{
+    go_back_if_named(path);
+    return PASS(readlinkat, (dirfd, path, target, size),
+                SYS(SYS_readlinkat, dirfd, path, target, size));
+}
+
+WRAPPER(ssize_t, readlink, const char *path, char *target, size_t size)
+{
+    go_back_if_named(path);
+    return PASS(readlink, (path, target, size), SYS(SYS_readlinkat, AT_FDCWD, path, target, size));
+}
+
+STAND_IN(ssize_t, __readlink_chk, const char *path, char *target, size_t size, size_t room)
+{
+    if (size > room)
+        __chk_fail();
+    return wrap_readlink(path, target, size);
+}
+
+VERSIONED_WRAPPER("GLIBC_2.3", char *, realpath, const char *path, char *resolved)
+{
+    go_back_if_named(path);
+    return NEXT(realpath)(path, resolved);
+}
+
+WRAPPER(char *, __realpath_chk, const char *path, char *resolved, size_t room)
+{
+    go_back_if_named(path);
+    return NEXT(__realpath_chk)(path, resolved, room);
+}
+
+/* Listing /proc/self/fd comes before reading its links relative to it. */
+WRAPPER(void *, opendir, const char *path)
+{
+    go_back_if_named(path);
+    return NEXT(opendir)(path);
+}

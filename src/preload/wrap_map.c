@@ -1,0 +1,204 @@
+/* mmap. Page faults cannot be helped afterwards, so it may wait, within a bound, for a whole copy.
+ */
+#include "board/marks.h"
+#include "board/runs.h"
+#include "preload/blocks.h"
+#include "preload/changes.h"
+#include "preload/copies.h"
+#include "preload/goback.h"
+#include "preload/remap.h"
+#include "preload/snapshot.h"
+#include "preload/trust.h"
+#include "preload/wrap.h"
+
+#include <stdarg.h>
+#include <sys/mman.h>
+
+enum {
+    /* All of a run's maps together wait for this long, plus a tenth of its time so far. */
+    WAIT_ALLOWANCE = 30 * SECOND,
+    RATE_KNOWN_AFTER = 500 * MILLISECOND,
+    STALL = 3 * SECOND,
+    WAIT_SLICE = 20 * MILLISECOND,
+};
+
+struct map_call {
+    void *address;
+    size_t length;
+    int protection, flags;
+    off_t offset;
+};
+
+DECLARE(void *, mmap, void *, size_t, int, int, int, off_t);
+
+static void *map(const struct map_call *call, int fd)
+{
+    return PASS(mmap,
+                (call->address, call->length, call->protection, call->flags, fd, call->offset),
+                SYS(SYS_mmap, call->address, call->length, call->protection, call->flags, fd,
+                    call->offset));
+}
+
+static uint64_t allowance(uint64_t time)
+{
+    uint64_t earned = WAIT_ALLOWANCE + (time - session.run->started) / 10;
+    return earned - min_u64(earned, session.run->map_waited);
+}
+
+/* Whether the rest, at the rate since `began`, would come within the allowance. */
+static bool worth_waiting(const struct file *file, uint64_t began, uint32_t had, uint64_t time)
+{
+    uint64_t spent = time - began;
+    uint64_t got = file->blocks_present - had;
+    uint64_t missing = blocks_in(file->attrs.size) - file->blocks_present;
+    if (spent < RATE_KNOWN_AFTER || !got)
+        return spent < min_u64(STALL, allowance(time));
+    return spent + missing * (spent / got) < allowance(time);
+}
+
+static void await_whole(const struct file *file)
+{
+    uint32_t topic = file_id(session.board, file);
+    uint32_t had = file->blocks_present;
+    uint64_t began = now();
+    uint64_t progress = began;
+    for (uint32_t present = had;;) {
+        uint32_t count = bell_count(session.board, topic);
+        uint64_t time = now();
+        if (present != file->blocks_present) {
+            present = file->blocks_present;
+            progress = time;
+        }
+        /* A signal ends the wait, so that the job can act on Ctrl-C. */
+        if (file->state == COPY_WHOLE || file->dead || file->flags & FILE_NO_ROOM ||
+            time > progress + STALL || !run_has_helper(session.run, time) ||
+            !worth_waiting(file, began, had, time) ||
+            !bell_wait(session.board, topic, count, WAIT_SLICE))
+            break;
+    }
+    session.run->map_waited += now() - began;
+    TALLY(waited, now() - began);
+}
+
+/* A window on a large file is like a read of that part, and no reason to fetch it all. */
+static bool is_window(const struct map_call *call, uint64_t size)
+{
+    return size > SMALL_FILE && call->length < size / 8;
+}
+
+static struct file *whole_file(struct slot *slot, int fd, const struct map_call *call)
+{
+    if (!slot->name || slot->writing != WRITING_NEVER ||
+        mark_is_set(session.board, slot_inode(slot), MARK_LOCKED))
+        return NULL;
+    struct binding before = name_binding(session.board, slot->name);
+    if (!before.checked)
+        await_binding(slot->name, before);
+    struct file *file = trust_slot(slot, fd);
+    if (file && file->state != COPY_WHOLE && !is_window(call, file->attrs.size) &&
+        tell(&(struct event){.kind = EVENT_MAP, .flags = EVENT_MISS, .name = slot->name}, true)) {
+        await_whole(file);
+        file = trust_slot(slot, fd);
+    }
+    return file && may_hand_out(file) && slot_holds_original(slot, fd) ? file : NULL;
+}
+
+static uint64_t bytes_mapped(const struct map_call *call, uint64_t size)
+{
+    return min_u64(call->length, size - min_u64(size, (uint64_t)call->offset));
+}
+
+static void *map_copy(struct slot *slot, struct file *file, int copy, const struct map_call *call)
+{
+    int saved = errno;
+    remap_note(file);
+    void *address = map(call, copy);
+    errno = saved;
+    if (address == MAP_FAILED) /* a cache on a noexec mount, say: the original decides */
+        return address;
+    if (file->dead || !may_hand_out(file)) { /* another thread wrote it or locked it meanwhile */
+        remap_note(file);
+        remap_inode(file->attrs.id);
+    }
+    slot->bytes_read += bytes_mapped(call, file->attrs.size);
+    TALLY(cached_map_bytes, bytes_mapped(call, file->attrs.size));
+    return address;
+}
+
+static void *map_original(struct slot *slot, int fd, const struct map_call *call)
+{
+    struct attrs attrs;
+    bool database = mark_is_set(session.board, slot_inode(slot), MARK_DATABASE);
+    if (database && snapshot_give_up(slot, fd) < 0)
+        return (void *)with_errno(-EAGAIN); /* SQLite then reads instead */
+    if (slot->writing == WRITING_NOT_YET && (!database || call->protection & PROT_WRITE))
+        will_write_slot(slot);
+    void *address = map(call, fd);
+    if (address == MAP_FAILED || attrs_of_fd(fd, &attrs) < 0)
+        return address;
+    TALLY(remote_map_bytes, bytes_mapped(call, attrs.size));
+    if (is_window(call, attrs.size))
+        blocks_announce_unseen(slot, (uint64_t)call->offset, call->length);
+    else
+        (void)tell(&(struct event){.kind = EVENT_MAP, .flags = EVENT_UNSEEN, .name = slot->name},
+                   true);
+    return address;
+}
+
+static void *map_remote(struct slot *slot, int fd, const struct map_call *call)
+{
+    void *address = MAP_FAILED;
+    int status = keep_current(slot, fd);
+    if (status < 0)
+        return (void *)with_errno(status);
+    if (slot->kind == SLOT_COPY) {
+        address = map_copy(slot, file_at(session.board, slot->file), fd, call);
+        if (address == MAP_FAILED)
+            (void)go_back(fd);
+    } else if (slot->kind == SLOT_ORIGINAL) {
+        struct file *file = whole_file(slot, fd, call);
+        int copy = file ? copy_open(file, O_RDONLY | O_CLOEXEC) : -1;
+        if (copy >= 0) {
+            address = map_copy(slot, file, copy, call);
+            sys_close(copy);
+        }
+    }
+    return address != MAP_FAILED ? address : map_original(slot, fd, call);
+}
+
+STAND_IN(void *, mmap, void *address, size_t length, int protection, int flags, int fd,
+         off_t offset)
+{
+    struct map_call call = {address, length, protection, flags, offset};
+    struct slot *slot = flags & MAP_ANONYMOUS || !length ? NULL : slot_of(fd);
+    return slot ? map_remote(slot, fd, &call) : map(&call, fd);
+}
+ALIAS(mmap64, mmap);
+
+/* These two wait while maps are being replaced, which would otherwise bring one back. */
+WRAPPER(int, munmap, void *address, size_t length)
+{
+    bool guarded = remap_possible();
+    if (guarded)
+        table_enter();
+    int status = PASS(munmap, (address, length), SYS(SYS_munmap, address, length));
+    if (guarded)
+        table_leave();
+    return status;
+}
+
+WRAPPER(void *, mremap, void *address, size_t length, size_t new_length, int flags, ...)
+{
+    va_list rest;
+    va_start(rest, flags);
+    void *to = flags & ~MREMAP_MAYMOVE ? va_arg(rest, void *) : NULL;
+    va_end(rest);
+    bool guarded = remap_possible();
+    if (guarded)
+        table_enter();
+    void *moved = PASS(mremap, (address, length, new_length, flags, to),
+                       SYS(SYS_mremap, address, length, new_length, flags, to));
+    if (guarded)
+        table_leave();
+    return moved;
+}

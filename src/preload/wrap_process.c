@@ -1,0 +1,270 @@
+/* Starting and reaping processes. No descriptor on a copy is shared with a child or outlives an
+ * exec, and the board learns which processes ran without the library. fork itself is in start.c. */
+#include "board/processes.h"
+#include "preload/changes.h"
+#include "preload/goback.h"
+#include "preload/wrap.h"
+
+#include <signal.h>
+#include <spawn.h>
+#include <stdarg.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+typedef char *const *strings;
+
+static void before_exec(const char *program)
+{
+    if (!attached())
+        return;
+    go_back_if_named(program);
+    go_back_all(LEAVING_INHERITABLE);
+    process_execs(session.board, session.ticket, (pid_t)SYS(SYS_getpid), program ? program : "");
+}
+
+static int exec_failed(int status)
+{
+    if (attached())
+        process_has_library(session.board, session.ticket, (pid_t)SYS(SYS_getpid));
+    return status;
+}
+
+WRAPPER(int, execve, const char *path, strings arguments, strings environment)
+{
+    before_exec(path);
+    return exec_failed(NEXT(execve)(path, arguments, environment));
+}
+
+WRAPPER(int, execvpe, const char *file, strings arguments, strings environment)
+{
+    before_exec(file);
+    return exec_failed(NEXT(execvpe)(file, arguments, environment));
+}
+
+WRAPPER(int, fexecve, int fd, strings arguments, strings environment)
+{
+    (void)go_back(fd);
+    before_exec(arguments ? arguments[0] : NULL);
+    return exec_failed(NEXT(fexecve)(fd, arguments, environment));
+}
+
+WRAPPER(int, execveat, int dirfd, const char *path, strings arguments, strings environment,
+        int flags)
+{
+    (void)go_back(dirfd);
+    before_exec(path);
+    return exec_failed(PASS(execveat, (dirfd, path, arguments, environment, flags),
+                            SYS(NR_EXECVEAT, dirfd, path, arguments, environment, flags)));
+}
+
+STAND_IN(int, execv, const char *path, strings arguments)
+{
+    return wrap_execve(path, arguments, environ);
+}
+
+STAND_IN(int, execvp, const char *file, strings arguments)
+{
+    return wrap_execvpe(file, arguments, environ);
+}
+
+/* The forms that list their arguments, and if `own_environment` have that after the closing NULL.
+ */
+static int exec_list(int (*exec)(const char *, strings, strings), const char *path, char *first,
+                     va_list rest, bool own_environment)
+{
+    size_t count = 1;
+    va_list counting;
+    va_copy(counting, rest);
+    for (const char *argument = first; argument; argument = va_arg(counting, char *))
+        count++;
+    va_end(counting);
+
+    char **arguments = __builtin_alloca(count * sizeof *arguments);
+    arguments[0] = first;
+    for (size_t i = 1; i < count; i++)
+        arguments[i] = va_arg(rest, char *);
+    return exec(path, arguments, own_environment ? va_arg(rest, strings) : environ);
+}
+
+STAND_IN(int, execl, const char *path, char *first, ...)
+{
+    va_list rest;
+    va_start(rest, first);
+    int status = exec_list(wrap_execve, path, first, rest, false);
+    va_end(rest);
+    return status;
+}
+
+STAND_IN(int, execle, const char *path, char *first, ...)
+{
+    va_list rest;
+    va_start(rest, first);
+    int status = exec_list(wrap_execve, path, first, rest, true);
+    va_end(rest);
+    return status;
+}
+
+STAND_IN(int, execlp, const char *file, char *first, ...)
+{
+    va_list rest;
+    va_start(rest, first);
+    int status = exec_list(wrap_execvpe, file, first, rest, false);
+    va_end(rest);
+    return status;
+}
+
+typedef int spawner(pid_t *, const char *, const void *, const void *, strings, strings);
+
+static int spawn(spawner *next, pid_t *out, const char *program, const void *actions,
+                 const void *attributes, strings arguments, strings environment)
+{
+    pid_t pid = 0;
+    go_back_all(LEAVING_SHAREABLE);
+    int error = next(&pid, program, actions, attributes, arguments, environment);
+    if (!error && out)
+        *out = pid;
+    if (!error && attached())
+        process_spawned(session.board, session.ticket, pid, program);
+    return error;
+}
+
+VERSIONED_WRAPPER("GLIBC_2.15", int, posix_spawn, pid_t *pid, const char *path, const void *actions,
+                  const void *attributes, strings arguments, strings environment)
+{
+    return spawn(NEXT(posix_spawn), pid, path, actions, attributes, arguments, environment);
+}
+
+VERSIONED_WRAPPER("GLIBC_2.15", int, posix_spawnp, pid_t *pid, const char *file,
+                  const void *actions, const void *attributes, strings arguments,
+                  strings environment)
+{
+    return spawn(NEXT(posix_spawnp), pid, file, actions, attributes, arguments, environment);
+}
+
+/* libc carries out these actions unseen. */
+WRAPPER(int, posix_spawn_file_actions_addopen, void *actions, int fd, const char *path, int flags,
+        mode_t mode)
+{
+    if (((flags & O_ACCMODE) != O_RDONLY || flags & O_TRUNC) && attached())
+        will_write_path(AT_FDCWD, path);
+    return NEXT(posix_spawn_file_actions_addopen)(actions, fd, path, flags, mode);
+}
+
+WRAPPER(int, posix_spawn_file_actions_adddup2, void *actions, int fd, int target)
+{
+    will_write_fd(fd);
+    (void)go_back(fd);
+    return NEXT(posix_spawn_file_actions_adddup2)(actions, fd, target);
+}
+
+/* libc reaps these children itself, so what they were is not known. */
+static int shell_ended(int status)
+{
+    if (attached())
+        board_move_epoch(session.board);
+    return status;
+}
+
+WRAPPER(int, system, const char *command)
+{
+    go_back_all(LEAVING_INHERITABLE);
+    return shell_ended(NEXT(system)(command));
+}
+
+WRAPPER(FILE *, popen, const char *command, const char *mode)
+{
+    go_back_all(LEAVING_INHERITABLE);
+    return NEXT(popen)(command, mode);
+}
+
+WRAPPER(int, pclose, FILE *stream)
+{
+    return shell_ended(NEXT(pclose)(stream));
+}
+
+static void reaped(pid_t pid, bool killed)
+{
+    if (attached())
+        process_ended(session.board, session.run, pid, killed);
+}
+
+WRAPPER(pid_t, wait4, pid_t which, int *out, int options, void *usage)
+{
+    int own = 0;
+    int *status = out ? out : &own;
+    pid_t pid = NEXT(wait4)(which, status, options, usage);
+    if (pid > 0 && (WIFEXITED(*status) || WIFSIGNALED(*status)))
+        reaped(pid, WIFSIGNALED(*status));
+    return pid;
+}
+
+/* Not through wait4, which is no cancellation point in older glibc. */
+WRAPPER(pid_t, waitpid, pid_t which, int *out, int options)
+{
+    int own = 0;
+    int *status = out ? out : &own;
+    pid_t pid = NEXT(waitpid)(which, status, options);
+    if (pid > 0 && (WIFEXITED(*status) || WIFSIGNALED(*status)))
+        reaped(pid, WIFSIGNALED(*status));
+    return pid;
+}
+
+STAND_IN(pid_t, wait3, int *status, int options, void *usage)
+{
+    return wrap_wait4(-1, status, options, usage);
+}
+
+STAND_IN(pid_t, wait, int *status)
+{
+    return wrap_waitpid(-1, status, 0);
+}
+
+WRAPPER(int, waitid, idtype_t type, id_t which, siginfo_t *out, int options)
+{
+    siginfo_t own = {0};
+    siginfo_t *info = out ? out : &own;
+    int status = NEXT(waitid)(type, which, info, options);
+    if (status == 0 && info->si_pid > 0 && info->si_code >= CLD_EXITED &&
+        info->si_code <= CLD_DUMPED)
+        reaped(info->si_pid, info->si_code != CLD_EXITED);
+    return status;
+}
+
+WRAPPER(pid_t, _Fork, void)
+{
+    go_back_all(LEAVING_SHAREABLE);
+    return NEXT(_Fork) ? NEXT(_Fork)() : (pid_t)with_errno(-ENOSYS);
+}
+
+/* vfork returns twice on one stack, so its wrapper can have no frame. It calls this, and jumps to
+ * the result. */
+NEXT_SLOT(vfork, NULL);
+
+__attribute__((used)) any_function *before_vfork(void);
+any_function *before_vfork(void)
+{
+    go_back_all(LEAVING_SHAREABLE);
+    return next_function(&next_vfork);
+}
+
+__asm__(".pushsection .text\n"
+        ".globl vfork\n"
+        ".type vfork, %function\n"
+        ".balign 16\n"
+        "vfork:\n"
+#if defined(__x86_64__)
+        "    .byte 0xf3, 0x0f, 0x1e, 0xfa\n" /* endbr64 */
+        "    sub $8, %rsp\n"
+        "    call before_vfork\n"
+        "    add $8, %rsp\n"
+        "    jmp *%rax\n"
+#else
+        "    hint 34\n" /* bti c */
+        "    stp x29, x30, [sp, #-16]!\n"
+        "    bl before_vfork\n"
+        "    mov x16, x0\n"
+        "    ldp x29, x30, [sp], #16\n"
+        "    br x16\n"
+#endif
+        ".size vfork, . - vfork\n"
+        ".popsection");

@@ -1,0 +1,109 @@
+/* Calls after which a process may no longer see, or be allowed, what the helper is. */
+#include "board/processes.h"
+#include "preload/calls.h"
+#include "preload/changes.h"
+#include "preload/goback.h"
+#include "preload/wrap.h"
+
+#include <sched.h>
+#include <stdarg.h>
+#include <sys/prctl.h>
+
+void call_estrange(void)
+{
+    if (!attached())
+        return;
+    go_back_all(LEAVING_ALL);
+    if (!is_guest())
+        session.state = SESSION_ESTRANGED;
+}
+
+void call_withdraw(void)
+{
+    if (!attached() || is_guest())
+        return;
+    go_back_all(LEAVING_ALL);
+    for (int fd = 0; fd < table_end; fd++)
+        will_write_fd(fd);
+    process_execs(session.board, session.ticket, session.pid, program_invocation_short_name);
+    session.state = SESSION_OFF;
+    table_end = 0;
+}
+
+/* Shells and make set their ids to what they are already. */
+static void setting_id(unsigned id, long current_call)
+{
+    if (id != (unsigned)-1 && attached() && id != (unsigned)SYS(current_call))
+        call_estrange();
+}
+
+#define ID_SETTERS(id, ID_CALL)                                                                    \
+    WRAPPER(int, set##id, unsigned value)                                                          \
+    {                                                                                              \
+        setting_id(value, ID_CALL);                                                                \
+        return NEXT(set##id)(value);                                                               \
+    }                                                                                              \
+    WRAPPER(int, sete##id, unsigned value)                                                         \
+    {                                                                                              \
+        setting_id(value, ID_CALL);                                                                \
+        return NEXT(sete##id)(value);                                                              \
+    }                                                                                              \
+    WRAPPER(int, setfs##id, unsigned value)                                                        \
+    {                                                                                              \
+        setting_id(value, ID_CALL);                                                                \
+        return NEXT(setfs##id)(value);                                                             \
+    }                                                                                              \
+    WRAPPER(int, setre##id, unsigned real, unsigned effective)                                     \
+    {                                                                                              \
+        setting_id(real, ID_CALL);                                                                 \
+        setting_id(effective, ID_CALL);                                                            \
+        return NEXT(setre##id)(real, effective);                                                   \
+    }                                                                                              \
+    WRAPPER(int, setres##id, unsigned real, unsigned effective, unsigned saved)                    \
+    {                                                                                              \
+        setting_id(real, ID_CALL);                                                                 \
+        setting_id(effective, ID_CALL);                                                            \
+        return NEXT(setres##id)(real, effective, saved);                                           \
+    }
+
+ID_SETTERS(uid, SYS_geteuid)
+ID_SETTERS(gid, SYS_getegid)
+
+WRAPPER(int, setgroups, size_t count, const gid_t *groups)
+{
+    call_estrange();
+    return NEXT(setgroups)(count, groups);
+}
+
+WRAPPER(int, chroot, const char *path)
+{
+    call_estrange();
+    return NEXT(chroot)(path);
+}
+
+WRAPPER(int, setns, int fd, int type)
+{
+    call_estrange();
+    return NEXT(setns)(fd, type);
+}
+
+WRAPPER(int, unshare, int flags)
+{
+    if (flags & (CLONE_NEWNS | CLONE_NEWUSER | CLONE_FILES))
+        call_estrange();
+    return NEXT(unshare)(flags);
+}
+
+WRAPPER(int, prctl, int option, ...)
+{
+    unsigned long a[4];
+    va_list rest;
+    va_start(rest, option);
+    for (size_t i = 0; i < 4; i++)
+        a[i] = va_arg(rest, unsigned long);
+    va_end(rest);
+    if (option == PR_SET_SECCOMP)
+        call_withdraw();
+    return PASS(prctl, (option, a[0], a[1], a[2], a[3]),
+                SYS(SYS_prctl, option, a[0], a[1], a[2], a[3]));
+}

@@ -1,0 +1,237 @@
+/* stat, access and their kin. Only regular files at rest are answered from the board: a folder, or
+ * a name that is not there, always goes to the storage, so that new entries show at once. */
+#include "board/runs.h"
+#include "preload/copies.h"
+#include "preload/goback.h"
+#include "preload/snapshot.h"
+#include "preload/trust.h"
+#include "preload/wrap.h"
+
+#include <unistd.h>
+
+enum { KNOWN_FLAGS = AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT | AT_EMPTY_PATH };
+
+/* One call of the family. */
+struct query {
+    int dirfd;
+    const char *path;
+    int flags;
+    bool answerable; /* it asks for nothing that the board does not hold */
+    uint32_t name;
+    uint64_t began;
+    const struct attrs *answer; /* set once it is known what to return, if not the call's own */
+};
+
+static bool is_about_fd(const struct query *query)
+{
+    return (!query->path || !*query->path) && query->flags & AT_EMPTY_PATH;
+}
+
+static int ask_about_fd(struct query *query, struct slot *slot)
+{
+    if (slot->kind == SLOT_COPY) {
+        if (!query->answerable)
+            (void)go_back(query->dirfd);
+        return keep_current(slot, query->dirfd);
+    }
+    const struct file *snapshot = snapshot_of(slot);
+    if (snapshot && query->answerable && slot_holds_original(slot, query->dirfd))
+        query->answer = &snapshot->attrs;
+    return 0;
+}
+
+/* Before the real call, which is not needed if this fails or sets the answer. */
+static int ask(struct query *query)
+{
+    if (!attached())
+        return 0;
+    query->began = now();
+    if (is_about_fd(query)) {
+        struct slot *slot = slot_of(query->dirfd);
+        return slot ? ask_about_fd(query, slot) : 0;
+    }
+    if (snapshot_lacks(query->path))
+        return -ENOENT;
+    go_back_if_named(query->path);
+    if (query->answerable) {
+        unsigned needs = query->flags & AT_SYMLINK_NOFOLLOW ? NEED_NO_LINK : NEED_ATTRS;
+        const struct file *file = trust_path(query->dirfd, query->path, needs, &query->name);
+        query->answer = file ? &file->attrs : NULL;
+        query->began = now();
+    }
+    return 0;
+}
+
+static void report_miss(const struct query *query, const struct attrs *seen)
+{
+    struct path full;
+    enum device_kind kind = run_device_kind(session.run, seen->id.dev);
+    if (kind == DEVICE_REMOTE)
+        TALLY(waited, now() - query->began);
+    if (!served() || !attrs_at_rest(seen) || !path_absolute(query->dirfd, query->path, &full) ||
+        (kind == DEVICE_MIXED && !run_forces(session.run, full.text)))
+        return;
+    uint32_t name = query->name ? query->name : name_add(session.board, session.run, full.text);
+    if (name && !(name_binding(session.board, name).flags & NAME_IGNORED)) {
+        session.run->serving = true;
+        (void)tell(&(struct event){EVENT_STAT, EVENT_MISS, name, seen->size, 0, 0}, true);
+    }
+}
+
+/* After a real call that succeeded. It sets the answer if the call was made on a copy. */
+static void learn(struct query *query, const struct attrs *seen)
+{
+    if (session.state < SESSION_ESTRANGED)
+        return;
+    const struct slot *slot = is_about_fd(query) ? slot_of(query->dirfd) : NULL;
+    /* Whatever the slot's kind: another thread may have gone back since the call. */
+    const struct file *file = slot ? file_at(session.board, slot->file) : NULL;
+    if (file && file->state == COPY_WHOLE && copy_matches(file, seen)) {
+        query->answer = &file->attrs;
+    } else if (run_device_kind(session.run, seen->id.dev) != DEVICE_LOCAL) {
+        if (S_ISREG(seen->mode))
+            notice(seen);
+        if (!is_about_fd(query))
+            report_miss(query, seen);
+    }
+}
+
+DECLARE(int, fstatat, int, const char *, struct stat *, int);
+DECLARE(int, fstat, int, struct stat *);
+
+static int stat_any(int dirfd, const char *path, struct stat *st, int flags)
+{
+    struct query query = {dirfd, path, flags, st && !(flags & ~KNOWN_FLAGS), 0, 0, NULL};
+    int status = ask(&query);
+    if (status < 0)
+        return (int)with_errno(status);
+    if (!query.answer) {
+        struct attrs seen;
+        if (!path && flags == AT_EMPTY_PATH)
+            status = PASS(fstat, (dirfd, st), SYS(SYS_fstat, dirfd, st));
+        else
+            status = PASS(fstatat, (dirfd, path, st, flags),
+                          SYS(SYS_newfstatat, dirfd, path, st, flags));
+        if (status < 0)
+            return status;
+        attrs_from_stat(st, &seen);
+        learn(&query, &seen);
+    }
+    if (query.answer)
+        attrs_to_stat(query.answer, st);
+    return 0;
+}
+
+STAND_IN(int, fstatat, int dirfd, const char *path, struct stat *st, int flags)
+{
+    return stat_any(dirfd, path, st, flags);
+}
+ALIAS(fstatat64, fstatat);
+
+STAND_IN(int, stat, const char *path, struct stat *st)
+{
+    return stat_any(AT_FDCWD, path, st, 0);
+}
+ALIAS(stat64, stat);
+
+STAND_IN(int, lstat, const char *path, struct stat *st)
+{
+    return stat_any(AT_FDCWD, path, st, AT_SYMLINK_NOFOLLOW);
+}
+ALIAS(lstat64, lstat);
+
+STAND_IN(int, fstat, int fd, struct stat *st)
+{
+    return stat_any(fd, NULL, st, AT_EMPTY_PATH);
+}
+ALIAS(fstat64, fstat);
+
+/* What programs built before glibc 2.33 call. On 64 bits there is only one layout. */
+STAND_IN(int, __fxstatat, int layout, int dirfd, const char *path, struct stat *st, int flags)
+{
+    return layout == 0 || layout == 1 ? stat_any(dirfd, path, st, flags) : (int)with_errno(-EINVAL);
+}
+ALIAS(__fxstatat64, __fxstatat);
+
+STAND_IN(int, __xstat, int layout, const char *path, struct stat *st)
+{
+    return wrap___fxstatat(layout, AT_FDCWD, path, st, 0);
+}
+ALIAS(__xstat64, __xstat);
+
+STAND_IN(int, __lxstat, int layout, const char *path, struct stat *st)
+{
+    return wrap___fxstatat(layout, AT_FDCWD, path, st, AT_SYMLINK_NOFOLLOW);
+}
+ALIAS(__lxstat64, __lxstat);
+
+STAND_IN(int, __fxstat, int layout, int fd, struct stat *st)
+{
+    return wrap___fxstatat(layout, fd, NULL, st, AT_EMPTY_PATH);
+}
+ALIAS(__fxstat64, __fxstat);
+
+WRAPPER(int, statx, int dirfd, const char *path, int flags, unsigned mask, struct kernel_statx *stx)
+{
+    bool answerable =
+        stx && !(flags & ~(KNOWN_FLAGS | STATX_CACHED)) && !(mask & ~(unsigned)STATX_HELD_FIELDS);
+    struct query query = {dirfd, path, flags, answerable, 0, 0, NULL};
+    int status = ask(&query);
+    if (status < 0)
+        return (int)with_errno(status);
+    if (!query.answer || !query.answer->mask) { /* no mask: this kernel has no statx */
+        struct attrs seen;
+        status = PASS(statx, (dirfd, path, flags, mask, stx),
+                      SYS(NR_STATX, dirfd, path, flags, mask, stx));
+        if (status < 0)
+            return status;
+        attrs_from_statx(stx, &seen);
+        learn(&query, &seen);
+    }
+    if (query.answer) {
+        attrs_to_statx(query.answer, stx);
+        stx->mask |= query.answer->mask ? 0 : STATX_BASIC_FIELDS;
+    }
+    return 0;
+}
+
+/* 0 or a negative errno if the board knows, and 1 if it does not. */
+static int known_access(int dirfd, const char *path, int mode, int flags)
+{
+    uint32_t name;
+    if (!attached())
+        return 1;
+    if (snapshot_lacks(path))
+        return -ENOENT;
+    go_back_if_named(path);
+    if (path && !*path && flags & AT_EMPTY_PATH)
+        (void)go_back(dirfd);
+    if (mode & ~R_OK || flags & ~(AT_EACCESS | AT_SYMLINK_NOFOLLOW))
+        return 1;
+    unsigned needs =
+        (mode ? NEED_READABLE : 0U) | (flags & AT_SYMLINK_NOFOLLOW ? NEED_NO_LINK : 0U);
+    if (trust_path(dirfd, path, needs, &name))
+        return 0;
+    (void)tell(&(struct event){.kind = EVENT_STAT, .flags = EVENT_MISS, .name = name}, false);
+    return 1;
+}
+
+WRAPPER(int, faccessat, int dirfd, const char *path, int mode, int flags)
+{
+    int known = known_access(dirfd, path, mode, flags);
+    return known <= 0 ? (int)with_errno(known) : NEXT(faccessat)(dirfd, path, mode, flags);
+}
+
+WRAPPER(int, access, const char *path, int mode)
+{
+    int known = known_access(AT_FDCWD, path, mode, 0);
+    return known <= 0 ? (int)with_errno(known)
+                      : PASS(access, (path, mode), SYS(SYS_faccessat, AT_FDCWD, path, mode));
+}
+
+WRAPPER(int, euidaccess, const char *path, int mode)
+{
+    int known = known_access(AT_FDCWD, path, mode, 0);
+    return known <= 0 ? (int)with_errno(known) : NEXT(euidaccess)(path, mode);
+}
+ALIAS(eaccess, euidaccess);

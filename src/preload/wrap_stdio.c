@@ -1,0 +1,189 @@
+/* stdio, which opens, reads and closes inside libc, out of the other wrappers' sight. */
+#include "preload/blocks.h"
+#include "preload/copies.h"
+#include "preload/goback.h"
+#include "preload/opening.h"
+#include "preload/wrap.h"
+
+#include <string.h>
+#include <unistd.h>
+
+DECLARE(FILE *, fopen, const char *, const char *);
+DECLARE(int, fclose, FILE *);
+
+/* The flags that glibc opens with. */
+static int flags_of(const char *mode)
+{
+    int flags =
+        mode[0] == 'r' ? O_RDONLY : O_WRONLY | O_CREAT | (mode[0] == 'w' ? O_TRUNC : O_APPEND);
+    for (; *mode && *mode != ','; mode++) {
+        if (*mode == '+')
+            flags = (flags & ~O_ACCMODE) | O_RDWR;
+        else if (*mode == 'e')
+            flags |= O_CLOEXEC;
+        else if (*mode == 'x' || *mode == 'm') /* fails, or maps unseen: not for a copy */
+            flags |= O_EXCL;
+    }
+    return flags;
+}
+
+static FILE *fopen_copy(const struct opening *opening, struct file *file, const char *mode)
+{
+    char path[BOARD_PATH_MAX];
+    int saved = errno;
+    copy_path(file, path);
+    FILE *stream = NEXT(fopen)(path, mode);
+    bool taken = copy_accept(file, stream ? stream->_fileno : -errno) && stream &&
+                 opening_take_copy(opening, file, stream->_fileno);
+    if (stream && !taken)
+        (void)NEXT(fclose)(stream);
+    errno = saved;
+    return taken ? stream : NULL;
+}
+
+STAND_IN(FILE *, fopen, const char *path, const char *mode)
+{
+    if (!attached())
+        return NEXT(fopen)(path, mode);
+    struct opening opening;
+    struct file *file = opening_begin(&opening, AT_FDCWD, path, flags_of(mode));
+    FILE *stream = file ? fopen_copy(&opening, file, mode) : NULL;
+    if (!stream && (stream = NEXT(fopen)(path, mode)))
+        opening_end(&opening, stream->_fileno);
+    if (stream)
+        opening_attach_stream(stream->_fileno, stream);
+    return stream;
+}
+ALIAS(fopen64, fopen);
+
+/* The stream's own descriptor. Streams on memory have none, and their field may hold anything. */
+static int fd_of(FILE *stream)
+{
+    int saved = errno;
+    int fd = table_end > 0 && stream ? fileno(stream) : -1;
+    errno = saved;
+    return fd;
+}
+
+WRAPPER(FILE *, freopen, const char *path, const char *mode, FILE *stream)
+{
+    if (!attached())
+        return NEXT(freopen)(path, mode, stream);
+    int fd = fd_of(stream);
+    if (!path && go_back(fd) < 0) { /* glibc reopens through /proc/self/fd */
+        errno = ESTALE;
+        return NULL;
+    }
+    go_back_if_named(path);
+    closing(fd);
+    struct opening opening = {AT_FDCWD, path ? path : "", flags_of(mode), 0, now()};
+    stream = NEXT(freopen)(path, mode, stream);
+    if (stream) {
+        opening_end(&opening, stream->_fileno);
+        opening_attach_stream(stream->_fileno, stream);
+    }
+    return stream;
+}
+ALIAS(freopen64, freopen);
+
+WRAPPER(FILE *, fdopen, int fd, const char *mode)
+{
+    struct slot *slot = slot_of(fd);
+    if (slot)
+        (void)keep_current(slot, fd);
+    FILE *stream = NEXT(fdopen)(fd, mode);
+    if (stream && slot && !is_guest())
+        opening_attach_stream(fd, stream);
+    return stream;
+}
+
+STAND_IN(int, fclose, FILE *stream)
+{
+    closing(fd_of(stream));
+    return NEXT(fclose)(stream);
+}
+
+typedef size_t reader(void *, size_t, size_t, FILE *);
+
+/* A peek at the buffer without the stream's lock. It decides only whether to give a hint. */
+__attribute__((no_sanitize_thread)) static size_t buffered(const FILE *stream)
+{
+    return (size_t)(stream->_IO_read_end - stream->_IO_read_ptr);
+}
+
+/* A failing cache disk must not fail the job: the rest comes from the original. */
+static size_t read_copy(reader *next, void *buffer, size_t wanted, FILE *stream, int fd)
+{
+    bool failed_before = ferror(stream);
+    int saved = errno;
+    size_t got = next(buffer, 1, wanted, stream);
+    if (got == wanted || failed_before || !ferror(stream) || errno != EIO || go_back(fd) < 0)
+        return got;
+    clearerr(stream);
+    errno = saved;
+    return got + next((char *)buffer + got, 1, wanted - got, stream);
+}
+
+static size_t read_original(reader *next, void *buffer, size_t wanted, FILE *stream, int fd)
+{
+    long offset = SYS(SYS_lseek, fd, 0, SEEK_CUR);
+    size_t block = (size_t)(stream->_IO_buf_end - stream->_IO_buf_base);
+    size_t missing = wanted - min_u64(wanted, buffered(stream));
+    if (!block)
+        block = BUFSIZ / 2;
+    if (offset >= 0) /* stdio reads whole buffers */
+        blocks_announce_unseen(&table[fd], (uint64_t)offset, (missing + block - 1) / block * block);
+    uint64_t began = now();
+    size_t got = next(buffer, 1, wanted, stream);
+    TALLY(waited, now() - began);
+    return got;
+}
+
+static size_t read_stream(reader *next, void *buffer, size_t size, size_t count, FILE *stream)
+{
+    int fd = table_end > 0 ? stream->_fileno : -1;
+    struct slot *slot = slot_of(fd);
+    size_t wanted;
+    if (!slot || slot->stream != stream || __builtin_mul_overflow(size, count, &wanted) || !wanted)
+        return next(buffer, size, count, stream);
+    size_t got;
+    if (wanted <= buffered(stream)) {
+        got = next(buffer, 1, wanted, stream);
+    } else {
+        (void)keep_current(slot, fd);
+        got =
+            (slot->kind == SLOT_COPY ? read_copy : read_original)(next, buffer, wanted, stream, fd);
+    }
+    blocks_count(slot, got, slot->kind == SLOT_COPY);
+    return got == wanted ? count : got / size;
+}
+
+WRAPPER(size_t, fread, void *buffer, size_t size, size_t count, FILE *stream)
+{
+    return read_stream(NEXT(fread), buffer, size, count, stream);
+}
+
+WRAPPER(size_t, fread_unlocked, void *buffer, size_t size, size_t count, FILE *stream)
+{
+    return read_stream(NEXT(fread_unlocked), buffer, size, count, stream);
+}
+
+static void check_room(size_t room, size_t size, size_t count)
+{
+    size_t wanted;
+    if (__builtin_mul_overflow(size, count, &wanted) || wanted > room)
+        __chk_fail();
+}
+
+STAND_IN(size_t, __fread_chk, void *buffer, size_t room, size_t size, size_t count, FILE *stream)
+{
+    check_room(room, size, count);
+    return read_stream(NEXT(fread), buffer, size, count, stream);
+}
+
+STAND_IN(size_t, __fread_unlocked_chk, void *buffer, size_t room, size_t size, size_t count,
+         FILE *stream)
+{
+    check_room(room, size, count);
+    return read_stream(NEXT(fread_unlocked), buffer, size, count, stream);
+}

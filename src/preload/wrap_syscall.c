@@ -1,0 +1,109 @@
+/* syscall(), by which libuv, Rust and others reach calls that glibc was late to offer. Those that
+ * have a wrapper are sent to it; the rest are made as they are. */
+#include "preload/calls.h"
+#include "preload/goback.h"
+#include "preload/wrap.h"
+
+#include <stdarg.h>
+#include <stdint.h>
+
+#if defined(__x86_64__)
+enum { NR_SECCOMP = 317 };
+#else
+enum { NR_SECCOMP = 277 };
+#endif
+enum { NR_LANDLOCK_RESTRICT_SELF = 446, SECCOMP_SET_FILTER = 1 };
+
+/* The wrappers, as the kernel sees their arguments: each in a register of its own. */
+#define ROUTES(X)                                                                                  \
+    X(SYS_read, read, long)                                                                        \
+    X(SYS_pread64, pread, long)                                                                    \
+    X(SYS_readv, readv, long)                                                                      \
+    X(SYS_lseek, lseek, long)                                                                      \
+    X(SYS_write, write, long)                                                                      \
+    X(SYS_pwrite64, pwrite, long)                                                                  \
+    X(SYS_ftruncate, ftruncate, int)                                                               \
+    X(SYS_truncate, truncate, int)                                                                 \
+    X(SYS_close, close, int)                                                                       \
+    X(NR_CLOSE_RANGE, close_range, int)                                                            \
+    X(SYS_dup, dup, int)                                                                           \
+    X(SYS_dup3, dup3, int)                                                                         \
+    X(SYS_fcntl, fcntl, int)                                                                       \
+    X(SYS_flock, flock, int)                                                                       \
+    X(SYS_fstat, fstat, int)                                                                       \
+    X(SYS_newfstatat, fstatat, int)                                                                \
+    X(NR_STATX, statx, int)                                                                        \
+    X(SYS_sendfile, sendfile, long)                                                                \
+    X(NR_COPY_FILE_RANGE, copy_file_range, long)                                                   \
+    X(SYS_unlinkat, unlinkat, int)                                                                 \
+    X(SYS_linkat, linkat, int)                                                                     \
+    X(SYS_renameat, renameat, int)                                                                 \
+    X(NR_RENAMEAT2, renameat2, int)                                                                \
+    X(SYS_fchmod, fchmod, int)                                                                     \
+    X(SYS_fchownat, fchownat, int)                                                                 \
+    LEGACY_ROUTES(X)
+
+#if defined(__x86_64__)
+#define LEGACY_ROUTES(X)                                                                           \
+    X(SYS_dup2, dup2, int)                                                                         \
+    X(SYS_unlink, unlink, int)                                                                     \
+    X(SYS_rename, rename, int)                                                                     \
+    X(SYS_chmod, chmod, int)
+#else
+#define LEGACY_ROUTES(X)
+#endif
+
+#define DECLARE_ROUTE(number, name, type)                                                          \
+    type route_##name(long, long, long, long, long, long) __asm__(#name);
+ROUTES(DECLARE_ROUTE)
+
+/* A program that opens this way will read and close this way, so it only gets originals. */
+static long open_raw(long number, const long a[static 6], int dirfd, long path, long flags)
+{
+    go_back_if_named((const char *)path);
+    long fd = with_errno(SYS(number, a[0], a[1], a[2], a[3]));
+    if (fd >= 0 && number == NR_OPENAT2)
+        flags = (long)*(const uint64_t *)a[2];
+    return call_opened(dirfd, (const char *)path, (int)flags, (int)fd);
+}
+
+static long dispatch(long number, const long a[static 6])
+{
+    switch (number) {
+#define ROUTE(number, name, type)                                                                  \
+    case number:                                                                                   \
+        return route_##name(a[0], a[1], a[2], a[3], a[4], a[5]);
+        ROUTES(ROUTE)
+#if defined(__x86_64__)
+    case SYS_open:
+        return open_raw(number, a, AT_FDCWD, a[0], a[1]);
+#endif
+    case SYS_openat:
+    case NR_OPENAT2:
+        return open_raw(number, a, (int)a[0], a[1], a[2]);
+    case NR_SECCOMP:
+        if (a[0] == 0 || (a[0] == SECCOMP_SET_FILTER && a[2]))
+            call_withdraw();
+        break;
+    case NR_LANDLOCK_RESTRICT_SELF:
+        call_estrange();
+        break;
+    default:
+        break;
+    }
+    return with_errno(sys6(number, a[0], a[1], a[2], a[3], a[4], a[5]));
+}
+
+/* Like glibc's, this reads six arguments however many there are. */
+__attribute__((no_sanitize_address)) STAND_IN(long, syscall, long number, ...)
+{
+    long a[6];
+    va_list rest;
+    va_start(rest, number);
+    for (size_t i = 0; i < 6; i++)
+        a[i] = va_arg(rest, long);
+    va_end(rest);
+    if (session.state < SESSION_ESTRANGED)
+        return with_errno(sys6(number, a[0], a[1], a[2], a[3], a[4], a[5]));
+    return dispatch(number, a);
+}

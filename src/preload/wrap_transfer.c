@@ -1,0 +1,136 @@
+/* sendfile, splice and copy_file_range, which move bytes inside the kernel. */
+#include "board/runs.h"
+#include "preload/blocks.h"
+#include "preload/changes.h"
+#include "preload/goback.h"
+#include "preload/trust.h"
+#include "preload/wrap.h"
+
+#include <unistd.h>
+
+struct target {
+    int fd;
+    unsigned flags;
+};
+
+static long by_sendfile(int from, uint64_t offset, size_t size, size_t done, void *context)
+{
+    (void)done;
+    return SYS(SYS_sendfile, ((const struct target *)context)->fd, from, &offset, size);
+}
+
+static long by_splice(int from, uint64_t offset, size_t size, size_t done, void *context)
+{
+    const struct target *target = context;
+    (void)done;
+    return SYS(SYS_splice, from, &offset, target->fd, NULL, size, target->flags);
+}
+
+static long seek(int fd, long offset, int whence)
+{
+    table_enter();
+    long result = SYS(SYS_lseek, fd, offset, whence);
+    table_leave();
+    return result;
+}
+
+/* The slot of a source that can be served, made current. */
+static struct slot *source_slot(int fd, const off_t *offset, size_t size)
+{
+    struct slot *slot = slot_of(fd);
+    if (!slot || !size || (offset ? *offset : seek(fd, 0, SEEK_CUR)) < 0)
+        return NULL;
+    (void)keep_current(slot, fd);
+    return slot_of(fd);
+}
+
+/* Like the kernel, this reads the descriptor's offset first and sets it afterwards. */
+static long transfer(struct slot *slot, int fd, off_t *offset, size_t size, mover *move,
+                     struct target target)
+{
+    uint64_t start = (uint64_t)(offset ? *offset : seek(fd, 0, SEEK_CUR));
+    long moved;
+    if (slot->kind == SLOT_COPY) {
+        moved = move(fd, start, size, 0, &target);
+        if (moved > 0)
+            blocks_count(slot, (uint64_t)moved, true);
+        if (moved == -EIO && go_back(fd) == 0)
+            moved = move(fd, start, size, 0, &target);
+    } else {
+        moved = blocks_move(slot, fd, start, size, move, &target);
+    }
+    if (moved > 0 && offset)
+        *offset += moved;
+    else if (moved > 0)
+        (void)seek(fd, (long)start + moved, SEEK_SET);
+    return with_errno(moved);
+}
+
+WRAPPER(ssize_t, sendfile, int to, int from, off_t *offset, size_t size)
+{
+    will_write_fd(to);
+    struct slot *slot = source_slot(from, offset, size);
+    return slot ? transfer(slot, from, offset, size, by_sendfile, (struct target){to, 0})
+                : NEXT(sendfile)(to, from, offset, size);
+}
+ALIAS(sendfile64, sendfile);
+
+WRAPPER(ssize_t, splice, int from, off_t *offset, int to, off_t *to_offset, size_t size,
+        unsigned flags)
+{
+    will_write_fd(to);
+    struct slot *slot = to_offset ? NULL : source_slot(from, offset, size);
+    return slot ? transfer(slot, from, offset, size, by_splice, (struct target){to, flags})
+                : NEXT(splice)(from, offset, to, to_offset, size, flags);
+}
+
+/* Whether copy_file_range would get as far as comparing the two file systems. */
+static bool plain_target(int fd, struct attrs *attrs)
+{
+    long flags = SYS(SYS_fcntl, fd, F_GETFL);
+    return flags >= 0 && (flags & O_ACCMODE) != O_RDONLY && !(flags & O_APPEND) &&
+           attrs_of_fd(fd, attrs) == 0 && S_ISREG(attrs->mode);
+}
+
+/* Which pairs of file systems this works between depends on the kernel, and the copy is on another
+ * than the original. So the original is asked, with a length of 0, and a refusal is remembered: cp
+ * and cat try this first on every file. Returns 1 to serve the call, 0 to pass it, or an error. */
+static int judge_range_copy(struct slot *slot, int from, int to)
+{
+    struct attrs target;
+    if (!plain_target(to, &target))
+        return 0;
+    uint64_t pair = hash_mix(hash_mix(0, slot->dev), target.id.dev);
+    if (slot->kind == SLOT_COPY && session.run->refused_copy == pair)
+        return -EXDEV;
+    if (go_back(from) < 0)
+        return 1;
+    long status = SYS(NR_COPY_FILE_RANGE, from, NULL, to, NULL, 0, 0);
+    if (status == -EXDEV)
+        session.run->refused_copy = pair;
+    if (status < 0)
+        return 0;
+    if (target.id.dev != slot->dev)
+        return run_device_kind(session.run, target.id.dev) == DEVICE_LOCAL;
+    /* Within one file system the server may do the work, which beats fetching. */
+    const struct file *file = trust_slot(slot, from);
+    return file && file->state == COPY_WHOLE;
+}
+
+WRAPPER(ssize_t, copy_file_range, int from, off_t *offset, int to, off_t *to_offset, size_t size,
+        unsigned flags)
+{
+    will_write_fd(to);
+    struct slot *slot = source_slot(from, offset, size);
+    int verdict = slot && !flags ? judge_range_copy(slot, from, to) : 0;
+    if (verdict < 0)
+        return with_errno(verdict);
+    if (verdict > 0 && !to_offset)
+        return transfer(slot, from, offset, size, by_sendfile, (struct target){to, 0});
+    (void)go_back(from);
+    ssize_t moved = PASS(copy_file_range, (from, offset, to, to_offset, size, flags),
+                         SYS(NR_COPY_FILE_RANGE, from, offset, to, to_offset, size, flags));
+    if (slot && moved > 0)
+        blocks_count(slot, (uint64_t)moved, false);
+    return moved;
+}
