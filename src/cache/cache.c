@@ -1,0 +1,262 @@
+#include "cache/cache.h"
+
+#include "base/files.h"
+#include "board/files.h"
+#include "board/runs.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum {
+    JOINING_BYTE = 0,   /* of the index: locked while a run joins */
+    FIRST_RUN_BYTE = 1, /* and one for each run, locked while it lives */
+    JOIN_TRIES = 5000,
+    BOOT_ID_SIZE = 40,
+};
+
+/* The index holds this and nothing else. What cannot be read as such costs the copies, and no more.
+ */
+struct index {
+    char boot[BOOT_ID_SIZE];
+    uint64_t nonce, token;
+    int64_t segment;
+};
+
+const char *cache_error_text(int error)
+{
+    switch (error) {
+    case CACHE_IS_LINK:
+        return "it is, or holds, a symbolic link where a folder of its own should be";
+    case CACHE_NOT_OURS:
+        return "it belongs to another user";
+    case CACHE_NOT_PRIVATE:
+        return "other users may write to it";
+    case CACHE_ELSEWHERE:
+        return "a run in another container, on another node or of another version is using it";
+    case CACHE_CROWDED:
+        return "too many runs are using it";
+    case CACHE_NO_BOARD:
+        return "this system gives no shared memory to manage it with";
+    default:
+        return strerror(-error);
+    }
+}
+
+static int refuse_unless_private(int fd)
+{
+    struct stat st;
+    int error = fstat(fd, &st) < 0                 ? -errno
+                : st.st_uid != geteuid()           ? CACHE_NOT_OURS
+                : st.st_mode & (S_IWGRP | S_IWOTH) ? CACHE_NOT_PRIVATE
+                                                   : 0;
+    if (error)
+        close(fd);
+    return error ? error : fd;
+}
+
+static int open_private_folder(int parent, const char *name)
+{
+    struct stat st;
+    if (mkdirat(parent, name, 0700) < 0 && errno != EEXIST)
+        return -errno;
+    int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (fd >= 0)
+        return refuse_unless_private(fd);
+    int error = -errno;
+    if (fstatat(parent, name, &st, AT_SYMLINK_NOFOLLOW) < 0)
+        return error;
+    return S_ISLNK(st.st_mode) ? CACHE_IS_LINK : st.st_uid != geteuid() ? CACHE_NOT_OURS : error;
+}
+
+static int open_root(const char *folder, struct cache *cache)
+{
+    char path[PATH_MAX];
+    size_t length = strlen(folder);
+    while (length > 1 && folder[length - 1] == '/') /* which would make a link be followed */
+        length--;
+    if (snprintf(path, sizeof path, "%.*s", (int)length, folder) >= (int)sizeof path)
+        return -ENAMETOOLONG;
+    int status = make_folders(path);
+    int top = status < 0 ? status : open_private_folder(AT_FDCWD, path);
+    if (top < 0)
+        return top;
+    cache->root = realpath(path, cache->folder) ? open_private_folder(top, CACHE_FORMAT) : -errno;
+    close(top);
+    if (cache->root < 0)
+        return cache->root;
+    int index = openat(cache->root, "index", O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    cache->index = index < 0 ? -errno : refuse_unless_private(index);
+    return cache->index < 0 ? cache->index : 0;
+}
+
+static int set_lock(int fd, short type, off_t byte)
+{
+    struct flock lock = {.l_type = type, .l_start = byte, .l_len = 1};
+    return fcntl(fd, F_SETLK, &lock) < 0 ? -errno : 0;
+}
+
+static bool any_locked(int fd, off_t first, off_t count)
+{
+    struct flock lock = {.l_type = F_WRLCK, .l_start = first, .l_len = count};
+    return fcntl(fd, F_GETLK, &lock) < 0 || lock.l_type != F_UNLCK;
+}
+
+/* Not a blocking lock: its holder may have been stopped. */
+static int lock_for_joining(int index)
+{
+    for (int tries = 0; tries < JOIN_TRIES; tries++) {
+        int status = set_lock(index, F_WRLCK, JOINING_BYTE);
+        if (status != -EAGAIN && status != -EACCES)
+            return status;
+        usleep(MILLISECOND);
+    }
+    return CACHE_CROWDED;
+}
+
+static int read_small_file(const char *path, void *out, size_t size)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return -errno;
+    ssize_t got = read(fd, out, size);
+    close(fd);
+    return got > 0 ? 0 : -EIO;
+}
+
+static int open_copies(struct cache *cache, uint64_t nonce, char path[static BOARD_PATH_MAX])
+{
+    int length = snprintf(path, BOARD_PATH_MAX, "%s/" CACHE_FORMAT "/copies-%016" PRIx64,
+                          cache->folder, nonce);
+    if (length + 1 + KEY_TEXT >= BOARD_PATH_MAX)
+        return -ENAMETOOLONG;
+    cache->copies = open_private_folder(cache->root, strrchr(path, '/') + 1);
+    return cache->copies < 0 ? cache->copies : 0;
+}
+
+static int start_board(struct cache *cache, struct index *index, bool keep_copies,
+                       uint32_t capacity)
+{
+    uint64_t random[2] = {0};
+    char path[BOARD_PATH_MAX] = "";
+    int status = read_small_file("/dev/urandom", random, sizeof random);
+    if (status < 0)
+        return status;
+    index->token = random[0];
+    if (!keep_copies)
+        index->nonce = random[1];
+    if ((status = open_copies(cache, index->nonce, path)) < 0)
+        return status;
+    index->segment = board_create(capacity, index->token, &cache->board);
+    if (index->segment < 0)
+        return CACHE_NO_BOARD;
+    memcpy(cache->board->copies, path, sizeof path);
+    return write_all_at(cache->index, index, sizeof *index, 0);
+}
+
+/* A board that only a killed run's job still holds is taken over, so that this job stops using it.
+ */
+static int find_board(struct cache *cache, uint32_t capacity)
+{
+    struct index index = {0};
+    char boot[BOOT_ID_SIZE] = "";
+    char path[BOARD_PATH_MAX];
+    bool same_boot = read_small_file("/proc/sys/kernel/random/boot_id", boot, sizeof boot) == 0 &&
+                     pread(cache->index, &index, sizeof index, 0) == (ssize_t)sizeof index &&
+                     memcmp(index.boot, boot, sizeof boot) == 0;
+    memcpy(index.boot, boot, sizeof boot);
+    cache->board = same_boot ? board_attach((int)index.segment, index.token, UINT64_MAX) : NULL;
+
+    int status;
+    if (cache->board) {
+        status = open_copies(cache, index.nonce, path);
+        if (status == 0 && strcmp(path, cache->board->copies) != 0)
+            status = CACHE_ELSEWHERE;
+    } else if (any_locked(cache->index, FIRST_RUN_BYTE, BOARD_MAX_RUNS)) {
+        status = CACHE_ELSEWHERE;
+    } else {
+        status = start_board(cache, &index, same_boot, capacity);
+    }
+    cache->segment = (int)index.segment;
+    return status;
+}
+
+/* Gives up what the helper of a run left unfinished, and frees the run's slot. */
+static void retire(struct board *board, uint32_t slot)
+{
+    struct run *run = &board->runs[slot];
+    run->heartbeat = 0;
+    for (uint32_t id = 1; !run->outcome.complete && id < board->files.used; id++) {
+        struct file *file = file_at(board, id);
+        if (file->state == COPY_BUSY + slot)
+            file_kill(board, file);
+        uint64_t count = file->state == COPY_PARTIAL ? blocks_in(file->attrs.size) : 0;
+        for (uint64_t block = 0; block < count; block++) {
+            uint8_t claim = (uint8_t)(slot + 1);
+            if (file_blocks(board, file)[block] == claim)
+                atomic_compare_exchange_strong(&file_blocks(board, file)[block], &claim,
+                                               BLOCK_ABSENT);
+        }
+    }
+    run->ticket = 0;
+}
+
+static int take_slot(struct cache *cache)
+{
+    struct board *board = cache->board;
+    for (uint32_t slot = 0; slot < board->slots_used; slot++)
+        if (board->runs[slot].ticket && !any_locked(cache->index, FIRST_RUN_BYTE + slot, 1))
+            retire(board, slot);
+
+    for (uint32_t slot = 0; slot < BOARD_MAX_RUNS; slot++) {
+        struct run *run = &board->runs[slot];
+        if (run->ticket || set_lock(cache->index, F_WRLCK, FIRST_RUN_BYTE + slot) < 0)
+            continue;
+        if (slot < board->slots_used)
+            memset(run, 0, sizeof *run);
+        else
+            board->slots_used = slot + 1;
+        uint32_t serial = board->last_ticket++ % ((1U << (TICKET_BITS - 8)) - 1) + 1;
+        run->started = board_now(board);
+        run->ticket = cache->ticket = serial << 8 | slot;
+        cache->run = run;
+        return 0;
+    }
+    return CACHE_CROWDED;
+}
+
+int cache_open(const char *folder, uint32_t capacity, struct cache *out)
+{
+    *out = (struct cache){.root = -1, .index = -1, .copies = -1};
+    mode_t mask = umask(0077);
+    int status = open_root(folder, out);
+    if (status == 0)
+        status = lock_for_joining(out->index);
+    if (status == 0)
+        status = find_board(out, capacity);
+    if (status == 0)
+        status = take_slot(out);
+    if (status == 0)
+        status = set_lock(out->index, F_UNLCK, JOINING_BYTE);
+    umask(mask);
+    if (status < 0)
+        cache_close(out);
+    return status;
+}
+
+void cache_close(struct cache *cache)
+{
+    if (cache->run)
+        retire(cache->board, ticket_slot(cache->ticket));
+    if (cache->board)
+        board_detach(cache->board);
+    const int fds[] = {cache->copies, cache->index, cache->root};
+    for (size_t i = 0; i < sizeof fds / sizeof *fds; i++)
+        if (fds[i] >= 0)
+            close(fds[i]);
+    *cache = (struct cache){.root = -1, .index = -1, .copies = -1};
+}

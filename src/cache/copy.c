@@ -1,0 +1,291 @@
+/* A partial copy may end in a trailer, past the original's size: a bit for each block, and a
+ * checksum of those. It is part of the file, so that it can never describe another. */
+#include "cache/copy.h"
+
+#include "base/files.h"
+#include "board/runs.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <unistd.h>
+#include <xxhash.h>
+
+enum { MODE_WHOLE = 0400, MODE_PARTIAL = 0600, DISK_BLOCK = 4096 };
+
+struct copy_name {
+    char text[KEY_TEXT + 1];
+};
+
+static struct copy_name name_of(const struct file *file)
+{
+    struct copy_name name;
+    key_format(file->key, name.text);
+    return name;
+}
+
+uint64_t copy_charge(uint64_t size)
+{
+    return (size + DISK_BLOCK - 1) / DISK_BLOCK * DISK_BLOCK;
+}
+
+static size_t bitmap_size(const struct file *file)
+{
+    return (blocks_in(file->attrs.size) + 7) / 8;
+}
+
+static uint64_t trailer_charge(const struct file *file)
+{
+    return file->attrs.size > SMALL_FILE
+               ? copy_charge(bitmap_size(file) + sizeof(uint64_t)) + DISK_BLOCK
+               : 0;
+}
+
+static void ring(struct cache *cache, const struct file *file)
+{
+    bell_ring(cache->board, file_id(cache->board, file));
+}
+
+/* True if the state was `from` and is now ours. Otherwise waits until nobody is busy with it. */
+static bool take_state(struct cache *cache, struct file *file, uint32_t from)
+{
+    for (;;) {
+        uint32_t count = bell_count(cache->board, file_id(cache->board, file));
+        uint32_t state = from;
+        if (file->dead)
+            return false;
+        if (atomic_compare_exchange_strong(&file->state, &state,
+                                           COPY_BUSY + ticket_slot(cache->ticket)))
+            return true;
+        if (state < COPY_BUSY)
+            return false;
+        if (!run_has_helper(&cache->board->runs[state - COPY_BUSY], board_now(cache->board)))
+            file_kill(cache->board, file);
+        (void)bell_wait(cache->board, file_id(cache->board, file), count, 10 * MILLISECOND);
+    }
+}
+
+static bool give_blocks(struct cache *cache, struct file *file)
+{
+    if (!file->blocks)
+        file->blocks = (uint32_t)region_take(&cache->board->blocks, blocks_in(file->attrs.size));
+    return file->blocks;
+}
+
+static bool load_progress(struct cache *cache, struct file *file, int fd, const struct attrs *found)
+{
+    size_t size = bitmap_size(file);
+    uint64_t checksum = 0;
+    uint8_t *bits = found->size == file->attrs.size + size + sizeof checksum ? malloc(size) : NULL;
+    bool sound = bits && pread(fd, bits, size, (off_t)file->attrs.size) == (ssize_t)size &&
+                 pread(fd, &checksum, sizeof checksum, (off_t)(file->attrs.size + size)) ==
+                     (ssize_t)sizeof checksum &&
+                 checksum == XXH3_64bits_withSeed(bits, size, file->key.low) &&
+                 give_blocks(cache, file);
+    for (uint64_t block = 0; sound && block < blocks_in(file->attrs.size); block++) {
+        if (bits[block / 8] >> block % 8 & 1) {
+            file_blocks(cache->board, file)[block] = BLOCK_PRESENT;
+            file->blocks_present++;
+        }
+    }
+    free(bits);
+    return sound;
+}
+
+static enum copy_state identify(struct cache *cache, struct file *file, int fd)
+{
+    struct attrs found;
+    if (attrs_of_fd(fd, &found) < 0 || found.uid != geteuid())
+        return COPY_ABSENT;
+    file->copy = found.id;
+    if (found.mode == (S_IFREG | MODE_PARTIAL))
+        return load_progress(cache, file, fd, &found) ? COPY_PARTIAL : COPY_ABSENT;
+    if (found.mode != (S_IFREG | MODE_WHOLE) || found.size != file->attrs.size ||
+        found.mtime.sec != file->attrs.mtime.sec)
+        return COPY_ABSENT;
+    file->flags |= FILE_GUARDED;
+    return COPY_WHOLE;
+}
+
+void copy_find(struct cache *cache, struct file *file)
+{
+    if (!take_state(cache, file, COPY_UNKNOWN))
+        return;
+    int fd =
+        openat(cache->copies, name_of(file).text, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    enum copy_state state = fd < 0 ? COPY_ABSENT : identify(cache, file, fd);
+    if (state != COPY_ABSENT) /* eviction goes by the access time */
+        (void)futimens(fd, (struct timespec[]){{.tv_nsec = UTIME_NOW}, {.tv_nsec = UTIME_OMIT}});
+    if (fd >= 0)
+        close(fd);
+    file->state = state;
+    ring(cache, file);
+}
+
+static int make_empty(struct cache *cache, struct quota *quota, struct file *file)
+{
+    struct attrs made;
+    int status = quota_remove(quota, file->key, file);
+    if (status < 0)
+        return status;
+    int fd = openat(cache->copies, name_of(file).text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                    MODE_PARTIAL);
+    if (fd < 0)
+        return errno == EEXIST ? -EAGAIN : -errno;
+    status = attrs_of_fd(fd, &made);
+    file->copy = made.id;
+    file->made_here = true;
+    close(fd);
+    return status;
+}
+
+int copy_create(struct cache *cache, struct quota *quota, struct file *file)
+{
+    if (!take_state(cache, file, COPY_ABSENT))
+        return file->dead || file->state == COPY_UNKNOWN ? -EAGAIN : 0;
+    uint64_t charge = COPY_OVERHEAD + trailer_charge(file);
+    /* No empty copy is left behind in a cache that has no room for its first block. */
+    uint64_t first = copy_charge(min_u64(file->attrs.size, BLOCK_SIZE));
+    int status = give_blocks(cache, file) ? quota_reserve(quota, charge + first) : -ENOSPC;
+    if (status == 0) {
+        status = make_empty(cache, quota, file);
+        quota_release(quota, status < 0 ? charge + first : first);
+    }
+    file->state = status < 0 ? COPY_ABSENT : COPY_PARTIAL;
+    ring(cache, file);
+    return status;
+}
+
+static uint8_t our_claim(const struct cache *cache)
+{
+    return (uint8_t)(ticket_slot(cache->ticket) + 1);
+}
+
+bool copy_claim(struct cache *cache, struct file *file, uint64_t block)
+{
+    _Atomic uint8_t *cell = &file_blocks(cache->board, file)[block];
+    uint8_t seen = *cell;
+    return seen != BLOCK_PRESENT && seen != our_claim(cache) &&
+           !block_on_its_way(cache->board, seen, board_now(cache->board)) &&
+           atomic_compare_exchange_strong(cell, &seen, our_claim(cache));
+}
+
+void copy_unclaim(struct cache *cache, struct file *file, uint64_t first, uint64_t count)
+{
+    for (uint64_t block = first; block < first + count; block++) {
+        uint8_t claim = our_claim(cache);
+        atomic_compare_exchange_strong(&file_blocks(cache->board, file)[block], &claim,
+                                       BLOCK_ABSENT);
+    }
+    ring(cache, file);
+}
+
+/* Opens the very file that the record describes, or kills the record. -EAGAIN if it is dead. */
+static int open_copy(struct cache *cache, struct file *file, int flags)
+{
+    struct attrs found;
+    int fd = openat(cache->copies, name_of(file).text, flags | O_NOFOLLOW | O_CLOEXEC);
+    int error = fd < 0 ? -errno : -EAGAIN;
+    if (error == -EACCES || error == -EMFILE) /* published meanwhile, or no fault of the copy's */
+        return -EAGAIN;
+    if (fd < 0 || attrs_of_fd(fd, &found) < 0 || !same_inode(found.id, file->copy))
+        file_kill(cache->board, file);
+    if (!file->dead)
+        return fd;
+    if (fd >= 0)
+        close(fd);
+    return error == -ENOENT ? -EAGAIN : error;
+}
+
+int copy_store(struct cache *cache, struct file *file, uint64_t offset, const void *data,
+               size_t size)
+{
+    int fd = open_copy(cache, file, O_WRONLY);
+    if (fd < 0)
+        return fd;
+    int status = file->state == COPY_PARTIAL ? write_all_at(fd, data, size, offset) : -EAGAIN;
+    if (close(fd) < 0 && status == 0)
+        status = -errno;
+    if (status < 0)
+        return status;
+    for (uint64_t block = offset / BLOCK_SIZE; block < blocks_in(offset + size); block++)
+        if (atomic_exchange(&file_blocks(cache->board, file)[block], BLOCK_PRESENT) !=
+            BLOCK_PRESENT)
+            file->blocks_present++;
+    ring(cache, file);
+    return 0;
+}
+
+bool copy_is_filled(const struct file *file)
+{
+    return file->state == COPY_PARTIAL && file->blocks_present == blocks_in(file->attrs.size);
+}
+
+int copy_read_head(struct cache *cache, struct file *file, void *out, size_t size)
+{
+    int fd = open_copy(cache, file, O_RDONLY);
+    if (fd < 0)
+        return fd;
+    ssize_t got = pread(fd, out, size, 0);
+    close(fd);
+    return got == (ssize_t)size && !file->dead ? 0 : -EIO;
+}
+
+/* Opens a copy that is still partial, locked against others who would change its trailer. */
+static int open_to_finish(struct cache *cache, struct file *file)
+{
+    struct stat st;
+    int fd = open_copy(cache, file, O_WRONLY);
+    if (fd < 0)
+        return fd;
+    if (flock(fd, LOCK_EX | LOCK_NB) == 0 && fstat(fd, &st) == 0 && st.st_mode & S_IWUSR)
+        return fd;
+    close(fd);
+    return -EAGAIN;
+}
+
+/* The copy gets the original's mtime: a later write to it shows, and so does a file in its place.
+ */
+int copy_publish(struct cache *cache, struct quota *quota, struct file *file)
+{
+    int fd = open_to_finish(cache, file);
+    if (fd < 0)
+        return fd;
+    struct stat st;
+    struct timespec times[] = {{.tv_nsec = UTIME_NOW},
+                               {file->attrs.mtime.sec, file->attrs.mtime.nsec}};
+    off_t size = (off_t)file->attrs.size;
+    int status = fstat(fd, &st) < 0 || (st.st_size > size && ftruncate(fd, size) < 0) ||
+                         futimens(fd, times) < 0 || fchmod(fd, MODE_WHOLE) < 0
+                     ? -errno
+                     : 0;
+    close(fd);
+    if (status < 0) {
+        file_kill(cache->board, file);
+        return status;
+    }
+    quota_release(quota, file->made_here ? trailer_charge(file) : 0);
+    file->state = COPY_WHOLE;
+    ring(cache, file);
+    return 0;
+}
+
+void copy_save_progress(struct cache *cache, struct file *file)
+{
+    if (file->dead || file->state != COPY_PARTIAL || !trailer_charge(file))
+        return;
+    size_t size = bitmap_size(file);
+    uint8_t *bits = calloc(size, 1);
+    int fd = bits ? open_to_finish(cache, file) : -1;
+    if (fd >= 0) {
+        for (uint64_t block = 0; block < blocks_in(file->attrs.size); block++)
+            if (file_blocks(cache->board, file)[block] == BLOCK_PRESENT)
+                bits[block / 8] |= (uint8_t)(1U << block % 8);
+        uint64_t checksum = XXH3_64bits_withSeed(bits, size, file->key.low);
+        if (write_all_at(fd, bits, size, file->attrs.size) == 0)
+            (void)write_all_at(fd, &checksum, sizeof checksum, file->attrs.size + size);
+        close(fd);
+    }
+    free(bits);
+}

@@ -1,0 +1,35 @@
+/* The life of one copy: found or made, filled block by block, and published when whole. Functions
+ * that can fail return 0 or a negative errno. */
+#pragma once
+
+#include "cache/quota.h"
+
+/* Looks in the folder for a file that nobody has looked for yet, or waits for whoever is looking. A
+ * copy that is found whole is FILE_GUARDED until the caller has inspected it. */
+void copy_find(struct cache *cache, struct file *file);
+
+/* Makes an empty copy, unless there is one. */
+int copy_create(struct cache *cache, struct quota *quota, struct file *file);
+
+/* Takes on the fetching of a block that is absent, or whose fetcher has died. */
+bool copy_claim(struct cache *cache, struct file *file, uint64_t block);
+void copy_unclaim(struct cache *cache, struct file *file, uint64_t first, uint64_t count);
+
+/* The room that `size` bytes of data take. */
+uint64_t copy_charge(uint64_t size);
+
+/* Stores claimed blocks, whose room is reserved. */
+int copy_store(struct cache *cache, struct file *file, uint64_t offset, const void *data,
+               size_t size);
+
+bool copy_is_filled(const struct file *file);
+
+/* Reads the first `size` bytes of a copy that has them. */
+int copy_read_head(struct cache *cache, struct file *file, void *out, size_t size);
+
+/* Makes a filled copy a whole one. The caller has checked that the original is still that version.
+ */
+int copy_publish(struct cache *cache, struct quota *quota, struct file *file);
+
+/* Writes down which blocks a partial copy has, so that a later board can go on from there. */
+void copy_save_progress(struct cache *cache, struct file *file);

@@ -1,0 +1,18 @@
+/* Choosing where the cache is, and how large it may grow. */
+#pragma once
+
+#include "cache/quota.h"
+#include "node/mounts.h"
+
+/* The most files that a board should be made for, in a job that may use `memory` bytes. */
+uint32_t place_board_capacity(uint64_t memory);
+
+/* Opens a cache in the best of this node's scratch folders that can hold one. Returns 0, or why the
+ * best of them could not, as cache_open does; -ENOENT if there is none. */
+int place_open_default(const struct mounts *mounts, uint32_t capacity, struct cache *out);
+
+bool place_in_memory(const struct cache *cache, const struct mounts *mounts);
+
+/* A cache in RAM counts against the job, and cannot be given back in time, so it stays small. */
+struct cache_limits place_default_limits(const struct cache *cache, bool in_memory,
+                                         uint64_t memory);

@@ -1,0 +1,285 @@
+#include "cache/quota.h"
+
+#include "base/array.h"
+#include "board/runs.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+/* board->cache_census is 0 until someone counts the folder, then that run's ticket, and then this.
+ */
+#define CENSUS_DONE UINT32_MAX
+
+enum {
+    MAX_VICTIMS = 1 << 16,
+    FOLDERS_OVERHEAD = 16 * KIB,
+    SLACK = 512, /* one part in this many is left for the file system's own blocks */
+    RESCAN_PAUSE = 2 * SECOND,
+};
+
+struct victim {
+    struct key key;
+    int64_t used; /* the copy's access time, in nanoseconds */
+};
+
+struct quota {
+    struct cache *cache;
+    struct cache_limits limits;
+    pthread_mutex_t lock;   /* over the rest */
+    struct victim *victims; /* oldest last */
+    size_t count, capacity;
+    uint64_t next_scan;
+};
+
+struct quota *quota_new(struct cache *cache, struct cache_limits limits)
+{
+    struct quota *quota = malloc(sizeof *quota);
+    if (quota)
+        *quota =
+            (struct quota){.cache = cache, .limits = limits, .lock = PTHREAD_MUTEX_INITIALIZER};
+    return quota;
+}
+
+static uint64_t charge_of(const struct stat *st)
+{
+    return (uint64_t)st->st_blocks * 512 + COPY_OVERHEAD;
+}
+
+static bool parse_key(const char *name, struct key *key)
+{
+    if (strlen(name) != KEY_TEXT || strspn(name, "0123456789abcdef") != KEY_TEXT)
+        return false;
+    char high[KEY_TEXT / 2 + 1] = "";
+    memcpy(high, name, KEY_TEXT / 2);
+    *key = (struct key){strtoull(high, NULL, 16), strtoull(name + KEY_TEXT / 2, NULL, 16)};
+    return true;
+}
+
+static bool in_use(struct board *board, struct key key)
+{
+    for (struct file *file = NULL; (file = file_next_of_key(board, key, file));)
+        if (!file->dead && run_by_ticket(board, file->keeper))
+            return true;
+    return false;
+}
+
+static int newest_first(const void *a, const void *b)
+{
+    int64_t left = ((const struct victim *)a)->used;
+    int64_t right = ((const struct victim *)b)->used;
+    return (left < right) - (left > right);
+}
+
+static void keep_oldest(struct quota *quota)
+{
+    if (!quota->count)
+        return;
+    qsort(quota->victims, quota->count, sizeof *quota->victims, newest_first);
+    if (quota->count > MAX_VICTIMS) {
+        memmove(quota->victims, quota->victims + quota->count - MAX_VICTIMS,
+                MAX_VICTIMS * sizeof *quota->victims);
+        quota->count = MAX_VICTIMS;
+    }
+}
+
+static DIR *list(int parent, const char *name)
+{
+    int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    DIR *folder = fd < 0 ? NULL : fdopendir(fd);
+    if (!folder && fd >= 0)
+        close(fd);
+    return folder;
+}
+
+/* Finds the oldest copies, and adds up all. Returns 0 or a negative errno. */
+static int scan(struct quota *quota, bool even_in_use, uint64_t *total)
+{
+    struct stat st;
+    DIR *folder = list(quota->cache->copies, ".");
+    if (!folder)
+        return -errno;
+    *total = FOLDERS_OVERHEAD + (fstat(dirfd(folder), &st) == 0 ? charge_of(&st) : 0);
+    quota->count = 0;
+    int status = 0;
+    for (const struct dirent *entry; status == 0 && (errno = 0, entry = readdir(folder));) {
+        struct key key;
+        if (!parse_key(entry->d_name, &key))
+            continue;
+        if (fstatat(dirfd(folder), entry->d_name, &st, AT_SYMLINK_NOFOLLOW) < 0) {
+            status = errno == ENOENT ? 0 : -errno;
+            continue;
+        }
+        *total += charge_of(&st);
+        if (quota->count == 2 * MAX_VICTIMS)
+            keep_oldest(quota);
+        if ((even_in_use || !in_use(quota->cache->board, key)) &&
+            ARRAY_RESERVE(quota->victims, quota->capacity, quota->count + 1))
+            quota->victims[quota->count++] =
+                (struct victim){key, st.st_atim.tv_sec * 1000000000 + st.st_atim.tv_nsec};
+    }
+    status = status ? status : -errno;
+    closedir(folder);
+    keep_oldest(quota);
+    return status;
+}
+
+/* Copies from before a reboot may have been cut short by it. */
+static void remove_old_copies(const struct cache *cache)
+{
+    const char *current = strrchr(cache->board->copies, '/') + 1;
+    DIR *root = list(cache->root, ".");
+    for (const struct dirent *entry; root && (entry = readdir(root));) {
+        if (strncmp(entry->d_name, "copies-", strlen("copies-")) != 0 ||
+            strcmp(entry->d_name, current) == 0)
+            continue;
+        DIR *old = list(cache->root, entry->d_name);
+        for (const struct dirent *copy; old && (copy = readdir(old));)
+            (void)unlinkat(dirfd(old), copy->d_name, 0);
+        if (old)
+            closedir(old);
+        (void)unlinkat(cache->root, entry->d_name, AT_REMOVEDIR);
+    }
+    if (root)
+        closedir(root);
+}
+
+/* Each new board counts the folder once, before anything is added to it or removed. */
+static int census(struct quota *quota)
+{
+    struct board *board = quota->cache->board;
+    for (uint32_t taker; (taker = board->cache_census) != CENSUS_DONE;) {
+        const struct run *run = run_by_ticket(board, taker);
+        if (run && run_has_helper(run, board_now(board))) {
+            usleep(MILLISECOND);
+            continue;
+        }
+        if (!atomic_compare_exchange_strong(&board->cache_census, &taker, quota->cache->ticket))
+            continue;
+        uint64_t total = 0;
+        remove_old_copies(quota->cache);
+        pthread_mutex_lock(&quota->lock);
+        int status = scan(quota, false, &total);
+        pthread_mutex_unlock(&quota->lock);
+        if (board->cache_census == quota->cache->ticket) {
+            board->cache_used = total;
+            board->cache_census = status < 0 ? 0 : CENSUS_DONE;
+        }
+        if (status < 0)
+            return status;
+    }
+    return 0;
+}
+
+void quota_release(struct quota *quota, uint64_t bytes)
+{
+    _Atomic uint64_t *used = &quota->cache->board->cache_used;
+    uint64_t old = *used;
+    while (!atomic_compare_exchange_weak(used, &old, old - min_u64(old, bytes)))
+        continue;
+}
+
+/* The records die after the unlink, and before a new file can take the name. */
+int quota_remove(struct quota *quota, struct key key, const struct file *spared)
+{
+    struct board *board = quota->cache->board;
+    char name[KEY_TEXT + 1];
+    struct stat st;
+    key_format(key, name);
+    int status = 0;
+    if (fstatat(quota->cache->copies, name, &st, AT_SYMLINK_NOFOLLOW) == 0 &&
+        unlinkat(quota->cache->copies, name, 0) == 0)
+        quota_release(quota, charge_of(&st));
+    else if (errno != ENOENT)
+        status = -errno;
+    for (struct file *file = NULL; (file = file_next_of_key(board, key, file));)
+        if (file != spared)
+            file_kill(board, file);
+    return status;
+}
+
+static bool evict_one(struct quota *quota, bool even_in_use)
+{
+    struct board *board = quota->cache->board;
+    bool evicted = false;
+    pthread_mutex_lock(&quota->lock);
+    while (!evicted) {
+        if (!quota->count && board_now(board) >= quota->next_scan) {
+            uint64_t total;
+            uint64_t began = board_now(board);
+            (void)scan(quota, even_in_use, &total);
+            uint64_t ended = board_now(board);
+            quota->next_scan = ended + max_u64(RESCAN_PAUSE, 20 * (ended - began));
+        }
+        if (!quota->count)
+            break;
+        struct key key = quota->victims[--quota->count].key;
+        evicted = (even_in_use || !in_use(board, key)) && quota_remove(quota, key, NULL) == 0;
+    }
+    if (evicted)
+        quota->next_scan = 0;
+    pthread_mutex_unlock(&quota->lock);
+    return evicted;
+}
+
+static uint64_t free_space(const struct quota *quota)
+{
+    struct statvfs disk;
+    if (fstatvfs(quota->cache->copies, &disk) < 0)
+        return 0;
+    return disk.f_blocks ? (uint64_t)disk.f_bavail * disk.f_frsize : UINT64_MAX / 4;
+}
+
+static uint64_t size_limit(const struct quota *quota, uint64_t free_bytes)
+{
+    uint64_t size = quota->limits.size;
+    if (size == QUOTA_HALF_OF_ROOM)
+        size = (free_bytes + quota->cache->board->cache_used) / 2;
+    return size - size / SLACK;
+}
+
+int quota_reserve(struct quota *quota, uint64_t bytes)
+{
+    struct board *board = quota->cache->board;
+    int status = census(quota);
+    while (status == 0) {
+        /* What is in flight has its room set aside, but is not on the disk yet. */
+        uint64_t free_bytes = free_space(quota);
+        uint64_t spare = free_bytes - min_u64(free_bytes, max_u64(bytes, runs_in_flight(board)));
+        uint64_t limit = size_limit(quota, free_bytes);
+        uint64_t used = board->cache_used;
+        if (used + bytes > limit || spare <= quota->limits.reserve)
+            status = bytes <= limit && evict_one(quota, false) ? 0 : -ENOSPC;
+        else if (atomic_compare_exchange_strong(&board->cache_used, &used, used + bytes))
+            return 0;
+    }
+    return status;
+}
+
+bool quota_disk_is_short(struct quota *quota)
+{
+    return free_space(quota) < quota->limits.reserve;
+}
+
+void quota_enforce(struct quota *quota)
+{
+    if (census(quota) < 0)
+        return;
+    const struct board *board = quota->cache->board;
+    while (
+        (quota_disk_is_short(quota) || board->cache_used > size_limit(quota, free_space(quota))) &&
+        evict_one(quota, false))
+        continue;
+    if (free_space(quota) >= quota->limits.reserve / 2)
+        return;
+    pthread_mutex_lock(&quota->lock);
+    quota->next_scan = 0;
+    pthread_mutex_unlock(&quota->lock);
+    while (free_space(quota) < quota->limits.reserve / 2 && evict_one(quota, true))
+        continue;
+}

@@ -1,0 +1,36 @@
+/* Keeping the cache within its limits. The count of bytes is on the board, so runs share one quota.
+ */
+#pragma once
+
+#include "board/files.h"
+#include "cache/cache.h"
+
+struct cache_limits {
+    uint64_t size;    /* what the cache may hold */
+    uint64_t reserve; /* free space that it leaves on its disk */
+};
+
+/* As a size: half of what is free on the disk or held by the cache. */
+#define QUOTA_HALF_OF_ROOM UINT64_MAX
+
+/* What a copy is charged on top of its data: its entry in the folder. */
+enum { COPY_OVERHEAD = 256 };
+
+struct quota;
+
+struct quota *quota_new(struct cache *cache, struct cache_limits limits);
+
+/* Sets room aside for `bytes`, evicting what no living run uses, oldest first. A run never evicts
+ * its own data to admit more: on shuffled passes over more than fits, that hits far more often than
+ * least-recently-used does. Returns 0, -ENOSPC or another negative errno. */
+int quota_reserve(struct quota *quota, uint64_t bytes);
+void quota_release(struct quota *quota, uint64_t bytes);
+
+/* Removes the copy of this key, if there is one, and kills its records but for `spared`. */
+int quota_remove(struct quota *quota, struct key key, const struct file *spared);
+
+/* Whether others have filled the disk past the reserve. Quick enough to ask every second. */
+bool quota_disk_is_short(struct quota *quota);
+
+/* Evicts until the limits hold. When the disk is short, data that is in use goes too. */
+void quota_enforce(struct quota *quota);
