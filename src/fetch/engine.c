@@ -1,0 +1,340 @@
+#include "fetch/engine.h"
+
+#include "board/names.h"
+#include "board/runs.h"
+#include "cache/copy.h"
+#include "cache/latency.h"
+#include "fetch/crew.h"
+#include "fetch/history.h"
+#include "fetch/recheck.h"
+#include "fetch/tasks.h"
+#include "fetch/throttle.h"
+#include "fetch/watch.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+enum {
+    MAX_THREADS = 64,
+    SPARE_THREADS = 8, /* for what the job is waiting for, and for chores */
+    MEMORY_SHARE = 32, /* buffers take at most one part in this many of the job's memory */
+    NODE_IN_FLIGHT = 96 * MIB,
+    CHECK_WEIGHT = BLOCK_SIZE, /* what a task that is all round trips counts as */
+    MAX_WINDOW = 64 * MIB,
+    SMALL_CHUNK = 64, /* events handled in one go, so that tasks start meanwhile */
+
+    BUSY_TICK = 5 * MILLISECOND,
+    IDLE_TICK = 200 * MILLISECOND,
+    BUSY_FOR = SECOND,
+    WATCH_PAUSE = 10 * MILLISECOND,
+    RETRY_PAUSE = 5 * SECOND,
+    VERDICT_LASTS = SECOND, /* that a name is not to be cached */
+    /* When the job has ended: for finishing what it used, and then for what is under way. */
+    FINISH_GRACE = 100 * MILLISECOND,
+    FINISH_PATIENCE = 500 * MILLISECOND,
+
+    DISK_DOUBTED_ABOVE = MILLISECOND,
+    READS_BEFORE_DOUBT = 16,
+};
+
+/* Work that is not the policy's. Each is done by one thread at a time. */
+enum chore { CHORE_RECALL = 1, CHORE_TIDY = 2, CHORE_ENFORCE = 4, CHORE_DOUBT = 8 };
+
+struct engine {
+    const struct engine_plan *plan;
+    struct board *board;
+    struct run *run;
+    struct tools tools;
+    struct history history;
+    struct watch watch; /* the main thread's */
+    uint32_t stalls;
+
+    struct crew crew; /* its lock is over the rest */
+    struct policy *policy;
+    struct throttle throttle;
+    struct recheck recheck;
+    unsigned chores_due, chores_running, threads;
+    bool stopped;
+    uint64_t reads, quickest_read;
+};
+
+static uint32_t name_for(void *context, const char *path)
+{
+    struct engine *engine = context;
+    engine->run->serving = true;
+    return name_add(engine->board, engine->run, path);
+}
+
+static const char *path_of(void *context, uint32_t name)
+{
+    return name_path(((struct engine *)context)->board, name);
+}
+
+static struct facts facts_of(void *context, uint32_t name)
+{
+    struct engine *engine = context;
+    struct binding binding = name_binding(engine->board, name);
+    struct file *file = file_at(engine->board, binding.file);
+    if (binding.checked <= engine->run->started || (file && file->dead))
+        return (struct facts){STANDING_UNCHECKED, 0};
+    if (binding.flags & NAME_IGNORED)
+        return (struct facts){STANDING_IGNORED, 0};
+    if (!file) {
+        bool recent = board_now(engine->board) < binding.checked + VERDICT_LASTS;
+        return (struct facts){recent ? STANDING_UNCACHED : STANDING_UNCHECKED, 0};
+    }
+    if (!run_by_ticket(engine->board, file->keeper))
+        file->keeper = engine->run->ticket;
+    enum standing standing = !(binding.flags & NAME_READABLE) ? STANDING_SEEN
+                             : file->state == COPY_WHOLE      ? STANDING_WHOLE
+                                                              : STANDING_WANTING;
+    return (struct facts){standing, file->attrs.size};
+}
+
+static void do_chore(struct engine *engine, enum chore chore)
+{
+    uint64_t quickest_read = engine->quickest_read;
+    char *text = NULL;
+    size_t size = 0;
+    engine->chores_due &= ~(unsigned)chore;
+    engine->chores_running |= chore;
+    crew_set_out(&engine->crew);
+    if (chore == CHORE_RECALL)
+        text = history_load(&engine->history, &size);
+    else if (chore == CHORE_TIDY)
+        sources_tidy(engine->tools.sources);
+    else if (chore == CHORE_ENFORCE)
+        quota_enforce(engine->tools.quota);
+    else if (cache_latency(engine->tools.cache) > max_u64(quickest_read, DISK_DOUBTED_ABOVE))
+        engine->run->outcome.cache_slow = true;
+    crew_return(&engine->crew);
+    engine->chores_running &= ~(unsigned)chore;
+    if (text)
+        policy_recall(engine->policy, text, size);
+}
+
+static void note_read(struct engine *engine, uint64_t time)
+{
+    engine->quickest_read = min_u64(engine->quickest_read, time);
+    if (++engine->reads == READS_BEFORE_DOUBT && engine->plan->doubt_disk)
+        engine->chores_due |= CHORE_DOUBT;
+}
+
+static void do_task(struct engine *engine, const struct task *task, void *buffer)
+{
+    uint64_t weight = task->kind == TASK_RANGE ? task->length : CHECK_WEIGHT;
+    struct report report = {0};
+    struct listing listing = {0};
+    engine->run->in_flight += weight;
+    crew_set_out(&engine->crew);
+    uint64_t began = board_now(engine->board);
+    if (task->kind == TASK_LIST)
+        listing = task_list(task);
+    else
+        report = (task->kind == TASK_CHECK ? task_check : task_range)(&engine->tools, task, buffer);
+    crew_return(&engine->crew);
+    engine->run->in_flight -= weight;
+
+    if (report.asked_server)
+        throttle_done(&engine->throttle, weight, began, board_now(engine->board));
+    if (report.read_time)
+        note_read(engine, report.read_time);
+    if (task->kind == TASK_LIST)
+        policy_listed(engine->policy, task, listing);
+    else
+        policy_done(engine->policy, task, report.result);
+}
+
+static bool next_task(struct engine *engine, struct task *task)
+{
+    uint64_t own = engine->run->in_flight;
+    uint32_t size = throttle_request_size(&engine->throttle);
+    bool room = throttle_admits(&engine->throttle, own) && engine->crew.working < engine->threads &&
+                (!own || runs_in_flight(engine->board) < NODE_IN_FLIGHT);
+    if (room)
+        return policy_next(engine->policy, engine->run->finishing ? NO_GUESSES : ANYTHING, size,
+                           task);
+    /* What the job waits for may pass a queue of guesses, but not make the queue much longer. */
+    return own < engine->throttle.limit + engine->throttle.limit / 4 + BLOCK_SIZE &&
+           policy_next(engine->policy, ONLY_AWAITED, size, task);
+}
+
+static bool work(void *context, void *buffer)
+{
+    struct engine *engine = context;
+    unsigned chores = engine->chores_due & ~engine->chores_running;
+    struct task task;
+    uint32_t name;
+    if (engine->stopped)
+        return false;
+    if (chores) {
+        do_chore(engine, (enum chore)(chores & -chores));
+    } else if ((name = recheck_take(&engine->recheck))) {
+        crew_set_out(&engine->crew);
+        recheck_renew(engine->board, name);
+        crew_return(&engine->crew);
+    } else if (next_task(engine, &task)) {
+        do_task(engine, &task, buffer);
+    } else {
+        return false;
+    }
+    if (engine->run->finishing)
+        futex_wake(&engine->run->helper_asleep);
+    return true;
+}
+
+/* A map that could never be whole in the cache is not worth the wait. */
+static bool refuse_map(struct engine *engine, const struct event *event)
+{
+    struct file *file = file_at(engine->board, name_binding(engine->board, event->name).file);
+    if (event->kind != EVENT_MAP || event->flags & EVENT_UNSEEN || !file ||
+        file->attrs.size <= engine->plan->limits.size)
+        return false;
+    engine->run->outcome.cache_full = true;
+    file->flags |= FILE_NO_ROOM;
+    bell_ring(engine->board, file_id(engine->board, file));
+    return true;
+}
+
+static bool take_events(struct engine *engine)
+{
+    struct event event;
+    size_t count = 0;
+    pthread_mutex_lock(&engine->crew.lock);
+    for (; count < SMALL_CHUNK && event_take(engine->run, &event, &engine->stalls); count++) {
+        if (event.name >= engine->board->names.used || !*name_path(engine->board, event.name) ||
+            refuse_map(engine, &event))
+            continue;
+        if (event.kind == EVENT_OPEN)
+            name_at(engine->board, event.name)->used =
+                (uint32_t)(board_now(engine->board) / SECOND);
+        watch_event(&engine->watch, &event);
+        policy_event(engine->policy, &event);
+    }
+    if (count)
+        crew_call(&engine->crew);
+    pthread_mutex_unlock(&engine->crew.lock);
+    return count > 0;
+}
+
+/* Whether `pause` has passed since `*last`, which then becomes now. */
+static bool is_time(uint64_t *last, uint64_t pause, uint64_t now)
+{
+    if (now < *last + pause)
+        return false;
+    *last = now;
+    return true;
+}
+
+struct timers {
+    uint64_t tidied, watched, enforced, retried;
+};
+
+static void keep_house(struct engine *engine, struct timers *timers, uint64_t now)
+{
+    struct event reads[MAX_WATCHED];
+    size_t count =
+        is_time(&timers->watched, WATCH_PAUSE, now) ? watch_poll(&engine->watch, reads) : 0;
+    unsigned chores = 0;
+    if (is_time(&timers->tidied, MILLISECOND, now) && sources_need_tidying(engine->tools.sources))
+        chores |= CHORE_TIDY;
+    if (is_time(&timers->enforced, SECOND, now) && engine->board->cache_used &&
+        quota_disk_is_short(engine->tools.quota))
+        chores |= CHORE_ENFORCE;
+
+    pthread_mutex_lock(&engine->crew.lock);
+    engine->chores_due |= chores;
+    for (size_t i = 0; i < count; i++)
+        policy_event(engine->policy, &reads[i]);
+    if (is_time(&timers->retried, RETRY_PAUSE, now))
+        policy_try_storing(engine->policy);
+    recheck_sweep(&engine->recheck, engine->policy, engine->board, engine->run);
+    if (count || engine->chores_due || engine->recheck.due_count)
+        crew_call(&engine->crew);
+    pthread_mutex_unlock(&engine->crew.lock);
+}
+
+static void serve(struct engine *engine)
+{
+    uint64_t last_event = board_now(engine->board);
+    struct timers timers = {last_event, last_event, last_event, last_event};
+    while (!engine->run->finishing) {
+        uint64_t now = board_now(engine->board);
+        engine->run->heartbeat = now;
+        bool busy = take_events(engine);
+        if (busy)
+            last_event = now;
+        keep_house(engine, &timers, now);
+        if (engine->watch.count || now < last_event + BUSY_FOR ||
+            sources_any_open(engine->tools.sources))
+            event_wait(engine->run, BUSY_TICK);
+        else
+            event_wait(engine->run, IDLE_TICK);
+    }
+}
+
+/* Returns with the lock held, and whether all threads have come back. */
+static bool wind_down(struct engine *engine)
+{
+    for (size_t taken = 0; taken < RUN_EVENTS && take_events(engine); taken += SMALL_CHUNK)
+        continue;
+    uint64_t began = board_now(engine->board);
+    for (;;) {
+        uint64_t now = board_now(engine->board);
+        engine->run->heartbeat = now;
+        pthread_mutex_lock(&engine->crew.lock);
+        engine->stopped = now > began + FINISH_GRACE;
+        bool idle = !engine->crew.working && (!engine->crew.called || engine->stopped);
+        if (idle || now > began + FINISH_PATIENCE)
+            return idle;
+        pthread_mutex_unlock(&engine->crew.lock);
+        (void)futex_wait(&engine->run->helper_asleep, 0, MILLISECOND / 4);
+    }
+}
+
+static void finish(struct engine *engine)
+{
+    struct outcome *outcome = &engine->run->outcome;
+    bool idle = wind_down(engine);
+    for (size_t i = 0; i < policy_use_count(engine->policy); i++) {
+        struct use use = policy_use(engine->policy, i);
+        if (name_binding(engine->board, use.name).flags & NAME_IGNORED)
+            continue;
+        outcome->files += use.opened;
+        outcome->wanted_bytes += use.opened ? copy_charge(use.bytes) + COPY_OVERHEAD : 0;
+    }
+    for (uint32_t id = 1; outcome->fetched_bytes && id < engine->board->files.used; id++)
+        copy_save_progress(engine->tools.cache, file_at(engine->board, id));
+    outcome->complete = idle;
+
+    size_t size = 0;
+    char *text = engine->chores_running & CHORE_RECALL
+                     ? NULL
+                     : history_compose(engine->policy, engine->board, &size);
+    history_save(&engine->history, text, size);
+    free(text);
+}
+
+void engine_run(const struct engine_plan *plan)
+{
+    static struct engine engine; /* its threads outlive this call */
+    struct cache *cache = plan->cache;
+    engine = (struct engine){
+        .plan = plan, .board = cache->board, .run = cache->run, .quickest_read = UINT64_MAX};
+    struct scope *scope = scope_new(cache->board, cache->run, plan->mounts, plan->rules);
+    engine.tools = (struct tools){cache, quota_new(cache, plan->limits), sources_new(cache, scope)};
+    struct policy_limits limits = {min_u64(MAX_WINDOW, plan->memory / MEMORY_SHARE),
+                                   plan->memory / 4, plan->limits.size};
+    engine.policy = policy_new((struct world){&engine, name_for, path_of, facts_of}, limits);
+    if (!scope || !engine.tools.quota || !engine.tools.sources || !engine.policy)
+        return;
+
+    engine.threads =
+        (unsigned)max_u64(4, min_u64(MAX_THREADS, plan->memory / MEMORY_SHARE / MAX_REQUEST));
+    throttle_init(&engine.throttle, (uint64_t)engine.threads * MAX_REQUEST);
+    crew_init(&engine.crew, engine.threads + SPARE_THREADS, MAX_REQUEST, work, &engine);
+    history_locate(&engine.history, plan->state, plan->command);
+    engine.chores_due = CHORE_RECALL | (plan->limits_given ? CHORE_ENFORCE : 0U);
+    serve(&engine);
+    finish(&engine);
+}

@@ -1,0 +1,24 @@
+/* Renewing the checks of files in use before they run out, so that the job does not have to, and
+ * setting the default --recheck by how many those are. */
+#pragma once
+
+#include "fetch/policy.h"
+
+enum { RECHECK_BASE = 5 * SECOND, RECHECK_QUEUE = 64 };
+
+struct recheck {
+    size_t cursor;
+    uint64_t in_use, last_sweep;
+    uint32_t due[RECHECK_QUEUE];
+    uint32_t due_count;
+};
+
+/* Looks at the next stretch of the files that the job has used. To be called often. */
+void recheck_sweep(struct recheck *recheck, const struct policy *policy, struct board *board,
+                   struct run *run);
+
+/* A name to renew, or 0. */
+uint32_t recheck_take(struct recheck *recheck);
+
+/* Does so. This asks the server. */
+void recheck_renew(struct board *board, uint32_t name);

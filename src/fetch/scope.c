@@ -1,0 +1,204 @@
+#include "fetch/scope.h"
+
+#include "board/runs.h"
+
+#include <errno.h>
+#include <fnmatch.h>
+#include <limits.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+#include <xxhash.h>
+
+enum { MOUNTS_TOLD = RUN_DEVICES / 2, MAX_LINKS = 40, MAX_GROUPS = 1024 };
+
+struct scope {
+    struct board *board;
+    struct run *run;
+    struct scope_rules rules;
+    pthread_mutex_t lock; /* over `mounts` */
+    struct mounts *mounts;
+};
+
+static enum device_kind kind_of(const struct run *run, const struct mount *mount)
+{
+    if (mount->kind == MOUNT_REMOTE)
+        return DEVICE_REMOTE;
+    for (const char *folder = run->folders; *folder; folder += strlen(folder) + 1)
+        if (mount->kind != MOUNT_VIRTUAL &&
+            (path_below(folder, mount->point) || path_below(mount->point, folder)))
+            return DEVICE_MIXED;
+    return DEVICE_LOCAL;
+}
+
+static uint64_t hash_strings(uint64_t hash, char *const *strings, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        hash = hash_mix(hash, hash_text(strings[i], strlen(strings[i])));
+    return hash_mix(hash, count);
+}
+
+static uint64_t view_of(const struct run *run, struct scope_rules rules)
+{
+    gid_t groups[MAX_GROUPS];
+    int count = getgroups(MAX_GROUPS, groups);
+    uint64_t view = hash_mix(hash_inode(run->mount_namespace), hash_inode(run->root));
+    view = hash_mix(view, getegid());
+    view = hash_mix(view,
+                    count < 0 ? run->ticket : XXH3_64bits(groups, (size_t)count * sizeof *groups));
+    view = hash_strings(view, rules.folders, rules.folder_count);
+    return hash_strings(view, rules.skips, rules.skip_count);
+}
+
+int scope_publish(struct run *run, const struct mounts *mounts, struct scope_rules rules)
+{
+    size_t used = 0;
+    for (size_t i = 0; i < rules.folder_count; i++) {
+        size_t size = strlen(rules.folders[i]) + 1;
+        if (used + size >= sizeof run->folders)
+            return -E2BIG;
+        memcpy(run->folders + used, rules.folders[i], size);
+        used += size;
+    }
+    if (!run_identify_place(&run->mount_namespace, &run->root))
+        return -ENOENT;
+    run->view = view_of(run, rules);
+
+    /* A device may be mounted in several places, and the first word on it stands. On a host with
+     * thousands of mounts, the helper is asked about those that the job meets. */
+    size_t count = mounts_count(mounts);
+    for (size_t i = 0; i < count; i++)
+        if (kind_of(run, mounts_at(mounts, i)) == DEVICE_MIXED)
+            run_set_device_kind(run, mounts_at(mounts, i)->device, DEVICE_MIXED);
+    for (size_t i = 0; i < count && i < MOUNTS_TOLD; i++)
+        run_set_device_kind(run, mounts_at(mounts, i)->device, kind_of(run, mounts_at(mounts, i)));
+    return 0;
+}
+
+struct scope *scope_new(struct board *board, struct run *run, struct mounts *mounts,
+                        struct scope_rules rules)
+{
+    struct scope *scope = malloc(sizeof *scope);
+    if (scope)
+        *scope = (struct scope){board, run, rules, PTHREAD_MUTEX_INITIALIZER, mounts};
+    return scope;
+}
+
+/* Against the whole path and each trailing part of it, and the folders above those. */
+static bool matches(const char *glob, const char *path)
+{
+    char bare[PATH_MAX];
+    size_t length = strlen(glob);
+    if (strncmp(glob, "./", 2) == 0 && length > 2) {
+        glob += 2;
+        length -= 2;
+    }
+    while (length > 1 && glob[length - 1] == '/')
+        length--;
+    snprintf(bare, sizeof bare, "%.*s", (int)length, glob);
+    for (const char *part = path;; part++) {
+        if (fnmatch(bare, part, FNM_LEADING_DIR) == 0)
+            return true;
+        if (!(part = strchr(part, '/')))
+            return false;
+    }
+}
+
+static bool is_skipped(const struct scope *scope, const char *name, const char *path)
+{
+    for (size_t i = 0; i < scope->rules.skip_count; i++)
+        if (matches(scope->rules.skips[i], name) || matches(scope->rules.skips[i], path))
+            return true;
+    return false;
+}
+
+/* Follows `name` link by link. Whatever passes through /proc may mean another file in each process.
+ */
+static bool same_for_all(struct board *board, const char *name)
+{
+    char done[PATH_MAX] = "";
+    char todo[PATH_MAX];
+    char target[PATH_MAX];
+    size_t length = 0;
+    int links = 0;
+    snprintf(todo, sizeof todo, "%s", name);
+    for (const char *part = todo; *(part += strspn(part, "/"));) {
+        size_t size = strcspn(part, "/");
+        const char *rest = part + size;
+        if (size == 2 && strncmp(part, "..", 2) == 0) {
+            board->climbing_names = true;
+            length = length ? (size_t)((char *)memrchr(done, '/', length) - done) : 0;
+        } else if (size != 1 || *part != '.') {
+            if (length + size + 2 > sizeof done)
+                return false;
+            sprintf(done + length, "/%.*s", (int)size, part);
+            if (path_below(done, "/proc"))
+                return false;
+            ssize_t got = readlink(done, target, sizeof target);
+            if (got < 0 && errno != EINVAL)
+                return false;
+            if (got < 0) {
+                length += size + 1;
+            } else {
+                if (++links > MAX_LINKS || (size_t)got + strlen(rest) >= sizeof target)
+                    return false;
+                memcpy(target + got, rest, strlen(rest) + 1);
+                rest = memcpy(todo, target, sizeof todo);
+                length = *todo == '/' ? 0 : length;
+            }
+        }
+        part = rest;
+    }
+    return true;
+}
+
+static struct key key_of(const struct mount *mount, const char *path, const struct attrs *attrs)
+{
+    const char *texts[] = {mount->type, mount->source, mount->root, path};
+    uint64_t words[] = {
+        attrs->size,       (uint64_t)attrs->mtime.sec,
+        attrs->mtime.nsec, (uint64_t)attrs->ctime.sec,
+        attrs->ctime.nsec, mount->stable_inodes ? attrs->id.ino : 0,
+    };
+    struct {
+        XXH128_hash_t texts[4], words;
+    } parts = {.words = XXH3_128bits(words, sizeof words)};
+    for (size_t i = 0; i < sizeof texts / sizeof *texts; i++)
+        parts.texts[i] = XXH3_128bits(texts[i], strlen(texts[i]));
+    XXH128_hash_t hash = XXH3_128bits(&parts, sizeof parts);
+    return (struct key){hash.high64, hash.low64};
+}
+
+/* Finds the file's mount, which may be newer than our table, and tells the libraries of its device.
+ */
+static const struct mount *mount_of(struct scope *scope, const char *path, uint64_t device)
+{
+    const struct mount *mount = mounts_find(scope->mounts, path);
+    if (run_device_kind(scope->run, device) != DEVICE_UNKNOWN)
+        return mount;
+    struct mounts *newer;
+    if ((!mount || mount->device != device) && mounts_read(NULL, &newer) == 0) {
+        mounts_free(scope->mounts);
+        scope->mounts = newer;
+        mount = mounts_find(newer, path);
+    }
+    if (mount)
+        run_set_device_kind(scope->run, device, kind_of(scope->run, mount));
+    return mount;
+}
+
+bool scope_admits(struct scope *scope, const char *name, const char *path,
+                  const struct attrs *attrs, struct key *key)
+{
+    pthread_mutex_lock(&scope->lock);
+    const struct mount *mount = mount_of(scope, path, attrs->id.dev);
+    bool remote = mount && (mount->kind == MOUNT_REMOTE || run_forces(scope->run, path)) &&
+                  run_device_kind(scope->run, attrs->id.dev) != DEVICE_LOCAL;
+    if (remote)
+        *key = key_of(mount, path, attrs);
+    pthread_mutex_unlock(&scope->lock);
+    return remote && !path_below(path, scope->board->copies) && !is_skipped(scope, name, path) &&
+           (strcmp(name, path) == 0 || same_for_all(scope->board, name));
+}

@@ -1,0 +1,27 @@
+/* Which files a run takes for remote, and what names their copies. */
+#pragma once
+
+#include "board/files.h"
+#include "node/mounts.h"
+
+struct scope_rules {
+    char *const *folders; /* --path, free of links */
+    size_t folder_count;
+    char *const *skips;
+    size_t skip_count;
+};
+
+/* Tells the run's libraries, before the job starts. `run->frozen` must be set. Returns 0, -E2BIG if
+ * the folders do not fit, or -ENOENT without /proc. */
+int scope_publish(struct run *run, const struct mounts *mounts, struct scope_rules rules);
+
+struct scope;
+
+/* Takes over `mounts`. */
+struct scope *scope_new(struct board *board, struct run *run, struct mounts *mounts,
+                        struct scope_rules rules);
+
+/* Whether the file that `name` leads to, whose real path is `path`, is for this run to cache. If
+ * so, `key` names this version's copy. Safe in any thread. */
+bool scope_admits(struct scope *scope, const char *name, const char *path,
+                  const struct attrs *attrs, struct key *key);

@@ -1,0 +1,300 @@
+#include "fetch/sources.h"
+
+#include "base/files.h"
+#include "board/marks.h"
+#include "board/names.h"
+#include "board/runs.h"
+#include "cache/copy.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { IDLE = 500 * MILLISECOND, NOT_OPENED = -1 - 4095 };
+
+struct sources {
+    struct cache *cache;
+    struct scope *scope;
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    struct source items[RUN_SOURCES];
+};
+
+struct sources *sources_new(struct cache *cache, struct scope *scope)
+{
+    struct sources *sources = calloc(1, sizeof *sources);
+    if (!sources)
+        return NULL;
+    sources->cache = cache;
+    sources->scope = scope;
+    pthread_mutex_init(&sources->lock, NULL);
+    pthread_cond_init(&sources->changed, NULL);
+    for (size_t i = 0; i < RUN_SOURCES; i++)
+        pthread_mutex_init(&sources->items[i].lock, NULL);
+    return sources;
+}
+
+static _Atomic uint64_t *hold_of(struct sources *sources, const struct source *source)
+{
+    return &sources->cache->run->sources[source - sources->items];
+}
+
+/* Finds the file without opening it for reading, which could block or have effects. */
+static bool anchor(struct source *source, const char *name)
+{
+    source->anchor = open(name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    if (source->anchor < 0 || attrs_of_fd(source->anchor, &source->attrs) < 0)
+        return false;
+    if (!S_ISLNK(source->attrs.mode))
+        return true;
+    source->flags |= NAME_IS_LINK;
+    close(source->anchor);
+    source->anchor = open(name, O_PATH | O_CLOEXEC);
+    return source->anchor >= 0 && attrs_of_fd(source->anchor, &source->attrs) == 0;
+}
+
+static bool is_given_up(struct board *board, struct inode_id id)
+{
+    return mark_is_set(board, id, MARK_WRITTEN) || mark_is_set(board, id, MARK_REMOVED);
+}
+
+/* The record goes first. A job sets its mark and then looks for records, so one sees the other. */
+static struct file *record(struct cache *cache, const struct attrs *attrs, struct key key,
+                           const char *path)
+{
+    if (is_given_up(cache->board, attrs->id))
+        return NULL;
+    struct file *file = file_add(cache->board, attrs, key, path);
+    if (!file)
+        return NULL;
+    if (is_given_up(cache->board, attrs->id))
+        file_kill(cache->board, file);
+    if (!run_by_ticket(cache->board, file->keeper))
+        file->keeper = cache->ticket;
+    copy_find(cache, file);
+    return file->dead ? NULL : file;
+}
+
+/* The attributes may be the client's old ones. Nothing is served on their word until
+ * source_confirm. */
+static void open_source(struct sources *sources, struct source *source)
+{
+    struct board *board = sources->cache->board;
+    const char *name = name_path(board, source->name);
+    char path[BOARD_PATH_MAX];
+    struct key key;
+    if (!anchor(source, name))
+        return;
+    *hold_of(sources, source) = hash_inode(source->attrs.id);
+    ssize_t length = readlink(fd_path(source->anchor).text, path, sizeof path);
+    if (length <= 0 || length == (ssize_t)sizeof path ||
+        mark_is_set(board, source->attrs.id, MARK_REMOVED))
+        return;
+    path[length] = '\0';
+    if (!scope_admits(sources->scope, name, path, &source->attrs, &key)) {
+        source->flags |= NAME_IGNORED;
+        return;
+    }
+    source->usable = attrs_at_rest(&source->attrs);
+    if (source->usable)
+        source->file = record(sources->cache, &source->attrs, key, path);
+}
+
+/* Called with the lock, which it lets go of meanwhile: a close may be a request to the server. */
+static void close_source(struct sources *sources, struct source *source)
+{
+    source->state = SOURCE_RETIRED;
+    source->users = 1;
+    pthread_mutex_unlock(&sources->lock);
+    const int fds[] = {source->direct, source->buffered, source->anchor};
+    for (size_t i = 0; i < sizeof fds / sizeof *fds; i++)
+        if (fds[i] >= 0)
+            close(fds[i]);
+    *hold_of(sources, source) = 0;
+    pthread_mutex_lock(&sources->lock);
+    source->users = 0;
+    source->state = SOURCE_FREE;
+    pthread_cond_broadcast(&sources->changed);
+}
+
+static bool is_outdated(struct sources *sources, const struct source *source)
+{
+    return !source->usable || (source->file && source->file->dead) ||
+           mark_is_set(sources->cache->board, source->attrs.id, MARK_REMOVED);
+}
+
+/* The source to share, else a free one, else the longest idle, else NULL. */
+static struct source *choose(struct sources *sources, uint32_t name)
+{
+    struct source *spare = NULL;
+    for (struct source *source = sources->items; source < sources->items + RUN_SOURCES; source++) {
+        bool living = source->state == SOURCE_OPENING || source->state == SOURCE_OPEN;
+        if (living && source->name == name)
+            return source;
+        if (!source->users &&
+            (!spare || (spare->state != SOURCE_FREE &&
+                        (source->state == SOURCE_FREE || source->last_used < spare->last_used))))
+            spare = source;
+    }
+    return spare;
+}
+
+static struct source *start_opening(struct sources *sources, struct source *source, uint32_t name)
+{
+    source->state = SOURCE_OPENING;
+    source->users = 1;
+    source->name = name;
+    source->opened = board_now(sources->cache->board);
+    source->flags = 0;
+    source->usable = source->pages_dropped = source->direct_fails = false;
+    source->file = NULL;
+    source->direct = source->buffered = NOT_OPENED;
+    pthread_mutex_unlock(&sources->lock);
+    open_source(sources, source);
+    pthread_mutex_lock(&sources->lock);
+    source->state = SOURCE_OPEN;
+    pthread_cond_broadcast(&sources->changed);
+    return source;
+}
+
+struct source *source_get(struct sources *sources, uint32_t name, bool anew)
+{
+    struct source *found = NULL;
+    pthread_mutex_lock(&sources->lock);
+    while (!found) {
+        struct source *source = choose(sources, name);
+        if (!source || source->state == SOURCE_OPENING) {
+            anew = anew && !source;
+            pthread_cond_wait(&sources->changed, &sources->lock);
+        } else if (source->state == SOURCE_FREE) {
+            found = start_opening(sources, source, name);
+        } else if (source->name == name && source->state == SOURCE_OPEN && !anew &&
+                   !is_outdated(sources, source)) {
+            source->users++;
+            found = source;
+        } else if (source->users) {
+            source->state = SOURCE_RETIRED;
+        } else {
+            close_source(sources, source);
+        }
+    }
+    pthread_mutex_unlock(&sources->lock);
+    return found;
+}
+
+void source_release(struct sources *sources, struct source *source, bool done)
+{
+    pthread_mutex_lock(&sources->lock);
+    source->last_used = board_now(sources->cache->board);
+    if (done || is_outdated(sources, source))
+        source->state = SOURCE_RETIRED;
+    if (--source->users == 0 && source->state == SOURCE_RETIRED)
+        close_source(sources, source);
+    pthread_mutex_unlock(&sources->lock);
+}
+
+static int reopen(const struct source *source, int flags)
+{
+    /* Only the owner may ask that the access time be left alone. */
+    flags |= O_RDONLY | O_CLOEXEC | (source->attrs.uid == geteuid() ? O_NOATIME : 0);
+    int fd = open(fd_path(source->anchor).text, flags);
+    return fd < 0 ? -errno : fd;
+}
+
+int source_reader(struct source *source, bool warm)
+{
+    pthread_mutex_lock(&source->lock);
+    if (!warm && source->direct == NOT_OPENED)
+        source->direct = reopen(source, O_DIRECT);
+    int fd = source->direct;
+    if (warm || fd == -EINVAL || source->direct_fails) {
+        if (source->buffered == NOT_OPENED)
+            source->buffered = reopen(source, 0);
+        fd = source->buffered;
+        /* The client may hold old pages under new attributes, and those must not get into a copy.
+         */
+        if (fd >= 0 && source->file && source->file->state != COPY_WHOLE &&
+            !source->pages_dropped) {
+            source->pages_dropped = true;
+            (void)posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED);
+        }
+    }
+    pthread_mutex_unlock(&source->lock);
+    return fd;
+}
+
+static void give_up_direct(struct source *source)
+{
+    pthread_mutex_lock(&source->lock);
+    source->direct_fails = true;
+    pthread_mutex_unlock(&source->lock);
+}
+
+ssize_t source_read(struct source *source, bool warm, void *buffer, size_t size, uint64_t offset)
+{
+    size_t wanted = min_u64(size, source->attrs.size - min_u64(offset, source->attrs.size));
+    size_t done = 0;
+    for (bool retried = false; done < wanted;) {
+        int fd = source_reader(source, warm);
+        if (fd < 0)
+            return fd;
+        ssize_t got = pread(fd, (char *)buffer + done, size - done, (off_t)(offset + done));
+        if (got == 0)
+            break;
+        if (got > 0) {
+            done += (size_t)got;
+        } else if (errno == EINVAL && !retried) {
+            give_up_direct(source);
+            retried = true;
+        } else if (errno != EINTR) {
+            return -errno;
+        }
+    }
+    return (ssize_t)done;
+}
+
+bool source_confirm(struct sources *sources, struct source *source)
+{
+    struct board *board = sources->cache->board;
+    struct attrs seen;
+    uint64_t began = board_now(board);
+    if (attrs_fresh(fd_path(source->anchor).text, true, true, &seen) == 0)
+        return file_confirm(board, source->file, &seen, began);
+    file_kill(board, source->file);
+    return false;
+}
+
+static struct source *next_to_close(struct sources *sources)
+{
+    uint64_t now = board_now(sources->cache->board);
+    for (struct source *source = sources->items; source < sources->items + RUN_SOURCES; source++)
+        if (source->state == SOURCE_OPEN && !source->users &&
+            (now > source->last_used + IDLE || is_outdated(sources, source)))
+            return source;
+    return NULL;
+}
+
+bool sources_any_open(struct sources *sources)
+{
+    for (size_t i = 0; i < RUN_SOURCES; i++)
+        if (sources->cache->run->sources[i])
+            return true;
+    return false;
+}
+
+bool sources_need_tidying(struct sources *sources)
+{
+    pthread_mutex_lock(&sources->lock);
+    bool needed = next_to_close(sources);
+    pthread_mutex_unlock(&sources->lock);
+    return needed;
+}
+
+void sources_tidy(struct sources *sources)
+{
+    pthread_mutex_lock(&sources->lock);
+    for (struct source *source; (source = next_to_close(sources));)
+        close_source(sources, source);
+    pthread_mutex_unlock(&sources->lock);
+}

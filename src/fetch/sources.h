@@ -1,0 +1,52 @@
+/* The originals that the helper has open. Threads that work on one name share its source. */
+#pragma once
+
+#include "cache/cache.h"
+#include "fetch/scope.h"
+
+#include <pthread.h>
+#include <sys/types.h>
+
+struct source {
+    /* Fixed once it is open. */
+    uint32_t name;
+    uint64_t opened; /* when the lookup began */
+    uint32_t flags;  /* for the name's binding */
+    bool usable;
+    struct attrs attrs;
+    struct file *file; /* NULL if it may be read, but not kept */
+
+    /* The rest is private. */
+    int anchor, direct, buffered;
+    bool pages_dropped, direct_fails;
+    pthread_mutex_t lock; /* over the descriptors */
+    enum { SOURCE_FREE, SOURCE_OPENING, SOURCE_OPEN, SOURCE_RETIRED } state;
+    uint32_t users;
+    uint64_t last_used;
+};
+
+struct sources;
+
+struct sources *sources_new(struct cache *cache, struct scope *scope);
+
+/* The source of a name, opened unless it is already. With `anew`, one that was opened earlier is
+ * not good enough. It may be unusable, but is never NULL, and must be released. */
+struct source *source_get(struct sources *sources, uint32_t name, bool anew);
+
+/* With `done`, it is closed as soon as nobody uses it. */
+void source_release(struct sources *sources, struct source *source, bool done);
+
+/* A descriptor to read it with, or a negative errno. It bypasses the page cache, unless it is to
+ * `warm` that or the file system does not allow it. Either way it gives the server's bytes. */
+int source_reader(struct source *source, bool warm);
+
+/* Reads until `size` bytes or the end of the file. The buffer, offset and size are whole pages. */
+ssize_t source_read(struct source *source, bool warm, void *buffer, size_t size, uint64_t offset);
+
+/* Asks the server whether it is still the version of its record, which dies if not. */
+bool source_confirm(struct sources *sources, struct source *source);
+
+/* Whether any is open, and whether any should be closed: it is idle, or the job is removing it. */
+bool sources_any_open(struct sources *sources);
+bool sources_need_tidying(struct sources *sources);
+void sources_tidy(struct sources *sources);
