@@ -1,0 +1,88 @@
+#include "job/library.h"
+
+#include "board/board.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define LIBRARY "libhither.so"
+#define SEPARATORS " :"
+
+/* LD_PRELOAD has no quoting, so a path with a space or a colon gets a link in a private folder. */
+static int link_plainly(char path[static PATH_MAX])
+{
+    char target[PATH_MAX];
+    char found[PATH_MAX] = "";
+    struct stat st;
+    memcpy(target, path, sizeof target);
+    int length = snprintf(path, PATH_MAX, "/tmp/hither-lib-%u-%016" PRIx64, (unsigned)geteuid(),
+                          hash_text(target, strlen(target)));
+    if ((mkdir(path, 0700) < 0 && errno != EEXIST) || lstat(path, &st) < 0)
+        return -errno;
+    if (!S_ISDIR(st.st_mode) || st.st_uid != geteuid() || st.st_mode & (S_IWGRP | S_IWOTH))
+        return -EPERM;
+    snprintf(path + length, PATH_MAX - (size_t)length, "/" LIBRARY);
+    if ((symlink(target, path) < 0 && errno != EEXIST) ||
+        readlink(path, found, sizeof found - 1) < 0)
+        return -errno;
+    return strcmp(found, target) == 0 ? 0 : -EEXIST;
+}
+
+int library_find(char path[static PATH_MAX])
+{
+    static const char self[] = "/proc/self/exe";
+    ssize_t length = readlink(self, path, PATH_MAX - sizeof "/lib/" LIBRARY);
+    if (length < 0) {
+        memcpy(path, self, sizeof self);
+        return -errno;
+    }
+    for (int up = 0; up < 2; up++) { /* from PREFIX/bin/hither */
+        const char *slash = memrchr(path, '/', (size_t)length);
+        length = slash ? slash - path : 0;
+    }
+    snprintf(path + length, PATH_MAX - (size_t)length, "/lib/" LIBRARY);
+    if (access(path, R_OK) < 0)
+        return -errno;
+    return strpbrk(path, SEPARATORS "$") ? link_plainly(path) : 0;
+}
+
+static bool is_ours(const char *entry, size_t length)
+{
+    size_t tail = strlen("/" LIBRARY);
+    return length >= tail && memcmp(entry + length - tail, "/" LIBRARY, tail) == 0;
+}
+
+/* Ours goes last, so that it sees the paths as libc would after another library has rewritten them.
+ * An outer run's goes, since two would each take the other's copies for originals. */
+int library_preload(const char *path)
+{
+    const char *old = getenv("LD_PRELOAD");
+    char *list = malloc((old ? strlen(old) : 0) + strlen(path) + 2);
+    if (!list)
+        return -ENOMEM;
+    char *end = list;
+    for (size_t length; old && *(old += strspn(old, SEPARATORS)); old += length) {
+        length = strcspn(old, SEPARATORS);
+        if (!is_ours(old, length))
+            end += sprintf(end, "%.*s:", (int)length, old);
+    }
+    memcpy(end, path, strlen(path) + 1);
+    int status = setenv("LD_PRELOAD", list, 1) < 0 ? -errno : 0;
+    free(list);
+    return status;
+}
+
+void library_leave_outer_run(void)
+{
+    union {
+        void *object;
+        void (*function)(void);
+    } detach = {getenv(BOARD_VARIABLE) ? dlsym(RTLD_DEFAULT, "hither_detach") : NULL};
+    if (detach.object)
+        detach.function();
+}

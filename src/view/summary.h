@@ -1,0 +1,21 @@
+/* The few lines that end a run. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct summary {
+    uint64_t opens, files; /* of remote files; `files` is 0 if they were not counted */
+    uint64_t cached_bytes, remote_bytes, cached_map_bytes, remote_map_bytes;
+    uint64_t fetched_bytes, wanted_bytes;
+    uint64_t waited, elapsed; /* microseconds; waits are added up over all threads */
+    uint32_t unseen;
+    const char *unseen_name;
+
+    const char *cache;
+    uint64_t cache_size; /* UINT64_MAX if only the disk limits it */
+    bool cache_in_memory, cache_full, cache_slow, helper_died;
+    int cache_error;
+};
+
+void summary_print(const struct summary *summary);
