@@ -111,6 +111,7 @@ struct board {
     _Atomic uint64_t epoch;      /* checks from before this time no longer count */
     _Atomic bool climbing_names; /* some name holds "..", so removing a folder can break it */
     _Atomic uint64_t cache_used;
+    _Atomic uint32_t evictions;
     _Atomic uint32_t cache_census; /* see cache/quota.c */
     _Atomic uint32_t bells[BOARD_BELLS];
     _Atomic uint32_t moves_made;

@@ -203,11 +203,12 @@ int quota_remove(struct quota *quota, struct key key, const struct file *spared)
     return status;
 }
 
-static bool evict_one(struct quota *quota, bool even_in_use)
+/* Makes some room, unless another thread has since the caller saw `evictions`. */
+static bool evict_one(struct quota *quota, uint32_t evictions, bool even_in_use)
 {
     struct board *board = quota->cache->board;
-    bool evicted = false;
     pthread_mutex_lock(&quota->lock);
+    bool evicted = board->evictions != evictions;
     while (!evicted) {
         if (!quota->count && board_now(board) >= quota->next_scan) {
             uint64_t total;
@@ -220,6 +221,7 @@ static bool evict_one(struct quota *quota, bool even_in_use)
             break;
         struct key key = quota->victims[--quota->count].key;
         evicted = (even_in_use || !in_use(board, key)) && quota_remove(quota, key, NULL) == 0;
+        board->evictions += evicted;
     }
     if (evicted)
         quota->next_scan = 0;
@@ -248,13 +250,14 @@ int quota_reserve(struct quota *quota, uint64_t bytes)
     struct board *board = quota->cache->board;
     int status = census(quota);
     while (status == 0) {
+        uint32_t evictions = board->evictions;
         /* What is in flight has its room set aside, but is not on the disk yet. */
         uint64_t free_bytes = free_space(quota);
         uint64_t spare = free_bytes - min_u64(free_bytes, max_u64(bytes, runs_in_flight(board)));
         uint64_t limit = size_limit(quota, free_bytes);
         uint64_t used = board->cache_used;
         if (used + bytes > limit || spare <= quota->limits.reserve)
-            status = bytes <= limit && evict_one(quota, false) ? 0 : -ENOSPC;
+            status = bytes <= limit && evict_one(quota, evictions, false) ? 0 : -ENOSPC;
         else if (atomic_compare_exchange_strong(&board->cache_used, &used, used + bytes))
             return 0;
     }
@@ -273,13 +276,13 @@ void quota_enforce(struct quota *quota)
     const struct board *board = quota->cache->board;
     while (
         (quota_disk_is_short(quota) || board->cache_used > size_limit(quota, free_space(quota))) &&
-        evict_one(quota, false))
+        evict_one(quota, board->evictions, false))
         continue;
     if (free_space(quota) >= quota->limits.reserve / 2)
         return;
     pthread_mutex_lock(&quota->lock);
     quota->next_scan = 0;
     pthread_mutex_unlock(&quota->lock);
-    while (free_space(quota) < quota->limits.reserve / 2 && evict_one(quota, true))
+    while (free_space(quota) < quota->limits.reserve / 2 && evict_one(quota, board->evictions, true))
         continue;
 }

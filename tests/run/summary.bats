@@ -87,7 +87,7 @@ share_from_cache() {
     job_script --cache-size 6MB 'cat "$MNT"/{a,b,c,a,b,c}/data; sleep 0.3'
     assert_summary_shape
     local size
-    size=$(sed -En 's/.*too small; --cache-size ([^ ]+) would have held it all.*/\1/p' "$ERR")
+    size=$(sed -En 's/.*too small; about --cache-size ([^ ]+) would have held it all.*/\1/p' "$ERR")
     assert -n "$size"
 
     job_script --cache-size "$size" 'cat "$MNT"/{a,b,c,a,b,c}/data; await has_copies 3'
