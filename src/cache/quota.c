@@ -283,6 +283,7 @@ void quota_enforce(struct quota *quota)
     pthread_mutex_lock(&quota->lock);
     quota->next_scan = 0;
     pthread_mutex_unlock(&quota->lock);
-    while (free_space(quota) < quota->limits.reserve / 2 && evict_one(quota, board->evictions, true))
+    while (free_space(quota) < quota->limits.reserve / 2 &&
+           evict_one(quota, board->evictions, true))
         continue;
 }

@@ -1,0 +1,261 @@
+/* The policy, on the patterns of calls that real jobs make. */
+#include "replay.h"
+
+#include <setjmp.h>
+#include <stdarg.h>
+
+#include <cmocka.h>
+
+#define GIB (UINT64_C(1) << 30)
+
+enum { CHUNK = 16 * KIB };
+
+static uint32_t pick(uint64_t step, uint32_t below)
+{
+    return (uint32_t)(hash_mix(7, step) % below);
+}
+
+static void read_through(struct replay *replay, uint32_t name, uint64_t end, uint32_t flags)
+{
+    replay_open(replay, name);
+    for (uint64_t offset = 0; offset < end; offset += CHUNK)
+        replay_read(replay, name, offset, CHUNK, flags);
+    replay_close(replay, name);
+}
+
+static void a_stream_is_read_ahead_after_its_first_reads(void **state)
+{
+    (void)state;
+    struct replay *replay = replay_new(1, 256 * MIB, GIB);
+    read_through(replay, 1, replay->size, 0);
+    assert_in_range(replay->missed_reads, 1, 6);
+    assert_int_equal(replay->fetched, replay->size);
+    assert_int_equal(replay->warmed, 0);
+    replay_free(replay);
+}
+
+static void the_window_grows_with_what_was_read_up_to_its_limit(void **state)
+{
+    (void)state;
+    struct replay *replay = replay_new(1, 1024 * MIB, 2 * GIB);
+    read_through(replay, 1, MIB, 0);
+    assert_in_range(replay->fetched, 4 * MIB, 10 * MIB);
+    read_through(replay, 1, 100 * MIB, 0);
+    assert_in_range(replay->fetched, 160 * MIB, 165 * MIB);
+    replay_free(replay);
+}
+
+static void a_stream_larger_than_the_cache_goes_through_the_page_cache(void **state)
+{
+    (void)state;
+    struct replay *replay = replay_new(1, 200 * MIB, 20 * MIB);
+    read_through(replay, 1, replay->size, 0);
+    assert_int_equal(replay->fetched, 20 * MIB);
+    assert_true(replay->warmed >= 180 * MIB);
+    replay_free(replay);
+}
+
+static void an_unseen_reader_has_each_byte_warmed_about_once(void **state)
+{
+    (void)state;
+    struct replay *replay = replay_new(1, 100 * MIB, GIB);
+    read_through(replay, 1, replay->size, EVENT_UNSEEN);
+    assert_in_range(replay->warmed, 100 * MIB - BLOCK_SIZE, 101 * MIB);
+    replay_free(replay);
+}
+
+static void a_file_that_is_hit_at_random_is_fetched_whole(void **state)
+{
+    (void)state;
+    struct replay *replay = replay_new(1, 256 * MIB, GIB);
+    replay_open(replay, 1);
+    for (uint64_t i = 0; i < 1000; i++)
+        replay_read(replay, 1, pick(i, 65536) * UINT64_C(4096), 4096, 0);
+    assert_true(replay_whole(replay, 1));
+    assert_in_range(replay->missed_reads, 3, 20);
+    replay_free(replay);
+}
+
+static void a_few_probes_do_not_fetch_a_huge_file(void **state)
+{
+    (void)state;
+    struct replay *replay = replay_new(1, 100 * GIB, 1000 * GIB);
+    replay_open(replay, 1);
+    for (uint64_t i = 0; i < 200; i++)
+        replay_read(replay, 1, pick(i, 100 * 1024) * (uint64_t)MIB, 4096, 0);
+    assert_int_equal(replay->fetched, 0);
+    replay_free(replay);
+}
+
+/* RELION: for each particle open its stack, read the header, seek, read and close. */
+static void shuffled_particles_bring_in_every_stack(void **state)
+{
+    (void)state;
+    struct replay *replay = replay_new(500, 8 * MIB, 100 * GIB);
+    for (uint64_t i = 0; i < 5000; i++) {
+        uint32_t stack = 1 + pick(i, 500);
+        replay_open(replay, stack);
+        replay_read(replay, stack, 0, 4096, 0);
+        replay_read(replay, stack, 1024 + pick(~i, 120) * UINT64_C(65536), 65536, 0);
+        replay_close(replay, stack);
+    }
+    assert_int_equal(replay->fetched, 500 * replay->size);
+    assert_in_range(replay->missed_opens, 1, 250);
+    replay_free(replay);
+}
+
+static void headers_alone_fetch_no_more_than_heads(void **state)
+{
+    (void)state;
+    struct replay *replay = replay_new(500, 64 * MIB, 100 * GIB);
+    for (uint32_t name = 1; name <= 500; name++) {
+        replay_open(replay, name);
+        replay_read(replay, name, 0, 1024, 0);
+        replay_close(replay, name);
+    }
+    assert_in_range(replay->fetched, 1, 500 * BLOCK_SIZE);
+    assert_in_range(replay->missed_reads, 1, 5);
+    replay_free(replay);
+}
+
+static void expect_order_followed(uint32_t (*file_at_step)(const struct replay *, uint32_t),
+                                  uint32_t steps)
+{
+    struct replay *replay = replay_new(REPLAY_FILES, BLOCK_SIZE, GIB);
+    for (uint32_t step = 0; step < steps; step++)
+        read_through(replay, file_at_step(replay, step), CHUNK, 0);
+    assert_in_range(replay->missed_opens, 1, 6);
+    assert_in_range(replay->checks, steps, steps + 280);
+    assert_int_equal(replay->listings, 1);
+    replay_free(replay);
+}
+
+static uint32_t upwards(const struct replay *replay, uint32_t step)
+{
+    return replay->count / 2 + step;
+}
+
+static uint32_t downwards(const struct replay *replay, uint32_t step)
+{
+    return replay->count - step;
+}
+
+static uint32_t every_fifth(const struct replay *replay, uint32_t step)
+{
+    (void)replay;
+    return 1 + 5 * step;
+}
+
+static void siblings_come_in_the_order_seen_so_far(void **state)
+{
+    (void)state;
+    expect_order_followed(upwards, 300);
+    expect_order_followed(downwards, 300);
+    expect_order_followed(every_fifth, 300);
+    expect_order_followed(replay_listed, 300);
+}
+
+static void guesses_that_go_unused_stay_few(void **state)
+{
+    (void)state;
+    struct replay *replay = replay_new(REPLAY_FILES, BLOCK_SIZE, GIB);
+    for (uint64_t i = 0; i < 20; i++)
+        read_through(replay, 1 + pick(i, REPLAY_FILES), CHUNK, 0);
+    assert_in_range(replay->checks, 20, 110);
+    replay_free(replay);
+}
+
+static void one_file_is_no_reason_to_look_at_its_folder(void **state)
+{
+    (void)state;
+    struct replay *replay = replay_new(100, BLOCK_SIZE, GIB);
+    for (int pass = 0; pass < 10; pass++)
+        read_through(replay, 50, CHUNK, 0);
+    assert_int_equal(replay->listings, 0);
+    assert_int_equal(replay->checks, 1);
+    replay_free(replay);
+}
+
+static void recall_all(struct replay *replay)
+{
+    char *text = calloc(replay->count, 40);
+    size_t size = 0;
+    for (uint32_t name = 1; name <= replay->count; name++)
+        size += (size_t)sprintf(text + size, "%d%s", EXTENT_WHOLE, replay->files[name].path) + 1;
+    policy_recall(replay->policy, text, size);
+    replay_post(replay, (struct event){0});
+}
+
+static void history_is_fetched_first_but_only_goes_on_if_it_is_used(void **state)
+{
+    (void)state;
+    struct replay *replay = replay_new(1000, MIB, 100 * GIB);
+    recall_all(replay);
+    assert_true(replay_whole(replay, 1));
+    assert_in_range(replay->checks, 1, 128);
+    for (uint32_t name = 1; name <= 1000; name++)
+        read_through(replay, name, CHUNK, 0);
+    assert_int_equal(replay->missed_opens, 0);
+    replay_free(replay);
+}
+
+static void what_the_job_waits_for_goes_ahead_of_any_guess(void **state)
+{
+    (void)state;
+    struct replay *replay = replay_new(100, 64 * MIB, 100 * GIB);
+    struct task task;
+    replay_open(replay, 100);
+    policy_recall(replay->policy, strdup("2/data/f1.bin"), sizeof "2/data/f1.bin");
+    assert_true(policy_next(replay->policy, ANYTHING, MIB, &task));
+    replay_do(replay, &task);
+    assert_true(policy_next(replay->policy, ANYTHING, MIB, &task));
+    assert_true(task.guess);
+    assert_false(policy_next(replay->policy, NO_GUESSES, MIB, &task));
+
+    policy_event(replay->policy, &(struct event){EVENT_READ, EVENT_MISS, 100, 8 * MIB, MIB, 0});
+    assert_true(policy_next(replay->policy, ANYTHING, MIB, &task));
+    assert_int_equal(task.name, 100);
+    assert_int_equal(task.offset, 8 * MIB);
+    assert_false(task.guess);
+    replay_free(replay);
+}
+
+static void a_mapped_or_queried_file_is_fetched_whole(void **state)
+{
+    (void)state;
+    struct replay *replay = replay_new(2, 100 * MIB, GIB);
+    replay_open(replay, 1);
+    replay_post(replay, (struct event){.kind = EVENT_MAP, .flags = EVENT_MISS, .name = 1});
+    assert_true(replay_whole(replay, 1));
+    replay_free(replay);
+
+    replay = replay_new(1, 100 * MIB, GIB);
+    replay_open(replay, 1);
+    for (int query = 0; query < 5; query++) {
+        replay_post(replay, (struct event){.kind = EVENT_QUERY, .flags = EVENT_MISS, .name = 1});
+        assert_true(query > 0 || replay->fetched == 0);
+    }
+    assert_true(replay_whole(replay, 1));
+    replay_free(replay);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_stream_is_read_ahead_after_its_first_reads),
+        cmocka_unit_test(the_window_grows_with_what_was_read_up_to_its_limit),
+        cmocka_unit_test(a_stream_larger_than_the_cache_goes_through_the_page_cache),
+        cmocka_unit_test(an_unseen_reader_has_each_byte_warmed_about_once),
+        cmocka_unit_test(a_file_that_is_hit_at_random_is_fetched_whole),
+        cmocka_unit_test(a_few_probes_do_not_fetch_a_huge_file),
+        cmocka_unit_test(shuffled_particles_bring_in_every_stack),
+        cmocka_unit_test(headers_alone_fetch_no_more_than_heads),
+        cmocka_unit_test(siblings_come_in_the_order_seen_so_far),
+        cmocka_unit_test(guesses_that_go_unused_stay_few),
+        cmocka_unit_test(one_file_is_no_reason_to_look_at_its_folder),
+        cmocka_unit_test(history_is_fetched_first_but_only_goes_on_if_it_is_used),
+        cmocka_unit_test(what_the_job_waits_for_goes_ahead_of_any_guess),
+        cmocka_unit_test(a_mapped_or_queried_file_is_fetched_whole),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
