@@ -93,7 +93,7 @@ void attrs_to_statx(const struct attrs *attrs, struct kernel_statx *out)
 {
     uint64_t dev = attrs->id.dev;
     *out = (struct kernel_statx){
-        .mask = attrs->mask,
+        .mask = attrs->mask ? attrs->mask : STATX_BASIC_FIELDS,
         .blksize = attrs->blksize,
         .attributes = attrs->attributes,
         .nlink = attrs->nlink,

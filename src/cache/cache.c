@@ -152,7 +152,7 @@ static int start_board(struct cache *cache, struct index *index, bool keep_copie
     if ((status = open_copies(cache, index->nonce, path)) < 0)
         return status;
     index->segment = board_create(capacity, index->token, &cache->board);
-    if (index->segment < 0)
+    if (!cache->board)
         return CACHE_NO_BOARD;
     memcpy(cache->board->copies, path, sizeof path);
     return write_all_at(cache->index, index, sizeof *index, 0);

@@ -114,42 +114,53 @@ static bool is_skipped(const struct scope *scope, const char *name, const char *
     return false;
 }
 
-/* Follows `name` link by link. Whatever passes through /proc may mean another file in each process.
- */
+/* A path being followed: the part behind, free of links, and the part ahead. */
+struct walk {
+    char behind[PATH_MAX], ahead[PATH_MAX];
+    size_t length; /* of `behind` */
+    const char *next;
+    int links;
+};
+
+/* Steps onto the entry whose name is the `size` bytes at `part`, or into its target if it is a
+ * link. */
+static bool step(struct walk *walk, const char *part, size_t size)
+{
+    char target[PATH_MAX];
+    if (walk->length + size + 2 > sizeof walk->behind)
+        return false;
+    sprintf(walk->behind + walk->length, "/%.*s", (int)size, part);
+    if (path_below(walk->behind, "/proc"))
+        return false;
+    ssize_t got = readlink(walk->behind, target, sizeof target);
+    if (got < 0) {
+        walk->length += size + 1;
+        return errno == EINVAL;
+    }
+    size_t rest = strlen(walk->next) + 1;
+    if (++walk->links > MAX_LINKS || (size_t)got + rest > sizeof target)
+        return false;
+    memcpy(target + got, walk->next, rest);
+    walk->next = memcpy(walk->ahead, target, (size_t)got + rest);
+    if (*target == '/')
+        walk->length = 0;
+    return true;
+}
+
+/* Whatever passes through /proc may mean another file in each process. */
 static bool same_for_all(struct board *board, const char *name)
 {
-    char done[PATH_MAX] = "";
-    char todo[PATH_MAX];
-    char target[PATH_MAX];
-    size_t length = 0;
-    int links = 0;
-    snprintf(todo, sizeof todo, "%s", name);
-    for (const char *part = todo; *(part += strspn(part, "/"));) {
+    struct walk walk = {.next = name};
+    for (const char *part; *(part = walk.next + strspn(walk.next, "/"));) {
         size_t size = strcspn(part, "/");
-        const char *rest = part + size;
+        walk.next = part + size;
         if (size == 2 && strncmp(part, "..", 2) == 0) {
             board->climbing_names = true;
-            length = length ? (size_t)((char *)memrchr(done, '/', length) - done) : 0;
-        } else if (size != 1 || *part != '.') {
-            if (length + size + 2 > sizeof done)
-                return false;
-            sprintf(done + length, "/%.*s", (int)size, part);
-            if (path_below(done, "/proc"))
-                return false;
-            ssize_t got = readlink(done, target, sizeof target);
-            if (got < 0 && errno != EINVAL)
-                return false;
-            if (got < 0) {
-                length += size + 1;
-            } else {
-                if (++links > MAX_LINKS || (size_t)got + strlen(rest) >= sizeof target)
-                    return false;
-                memcpy(target + got, rest, strlen(rest) + 1);
-                rest = memcpy(todo, target, sizeof todo);
-                length = *todo == '/' ? 0 : length;
-            }
+            while (walk.length && walk.behind[--walk.length] != '/')
+                continue;
+        } else if ((size != 1 || *part != '.') && !step(&walk, part, size)) {
+            return false;
         }
-        part = rest;
     }
     return true;
 }

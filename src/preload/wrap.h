@@ -48,9 +48,11 @@ struct next {
 #define NEXT(name) ((__typeof__(&wrap_##name))next_function(&next_##name))
 
 /* Calls the next definition if it has been found, and otherwise makes the system call `raw`. */
+// NOLINTBEGIN(bugprone-macro-parentheses): `arguments` brings its own
 #define PASS(name, arguments, raw)                                                                 \
     (next_##name.function ? ((__typeof__(&wrap_##name))next_##name.function)arguments              \
                           : (__typeof__(wrap_##name arguments))with_errno(raw))
+// NOLINTEND(bugprone-macro-parentheses)
 
 any_function *next_function(struct next *next);
 

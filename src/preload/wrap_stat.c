@@ -190,7 +190,6 @@ WRAPPER(int, statx, int dirfd, const char *path, int flags, unsigned mask, struc
     }
     if (query.answer) {
         attrs_to_statx(query.answer, stx);
-        stx->mask |= query.answer->mask ? 0 : STATX_BASIC_FIELDS;
     }
     return 0;
 }

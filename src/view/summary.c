@@ -40,7 +40,8 @@ static void say_waited(const struct summary *summary)
     if (summary->fetched_bytes)
         snprintf(fetched, sizeof fetched, "%s was fetched to %s",
                  format_size(summary->fetched_bytes).text, show(summary->cache).text);
-    say("the job still waited %s for storage%s in %s; %s.", format_duration(summary->waited).text,
+    say("the job still waited at least %s for storage%s in %s; %s.",
+        format_duration(summary->waited).text,
         summary->waited > summary->elapsed ? " (all threads together)" : "",
         format_duration(summary->elapsed).text, fetched);
 }

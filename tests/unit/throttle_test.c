@@ -25,7 +25,7 @@ struct result {
 static struct result saturate(struct link link, uint64_t duration)
 {
     struct throttle throttle;
-    struct request requests[SLOTS];
+    struct request requests[SLOTS] = {{0}};
     uint64_t count = 0, in_flight = 0, now = 1, free_at = 0;
     uint64_t bytes = 0, waited = 0, done = 0;
     throttle_init(&throttle, 64 * MIB);
