@@ -51,7 +51,7 @@ struct tally {
 struct outcome {
     _Atomic uint64_t fetched_bytes, files, wanted_bytes;
     _Atomic int cache_error; /* an errno */
-    _Atomic bool cache_full, cache_slow, complete;
+    _Atomic bool read_ahead, cache_full, cache_slow, complete;
 };
 
 /* One `hither run`. Plain fields are written before its job starts. */

@@ -15,7 +15,8 @@
 #define NR_PREADV2 327
 #define NR_PWRITEV2 328
 
-static inline long sys6(long number, long a, long b, long c, long d, long e, long f)
+__attribute__((always_inline)) static inline long sys6(long number, long a, long b, long c, long d,
+                                                       long e, long f)
 {
     register long r10 __asm__("r10") = d;
     register long r8 __asm__("r8") = e;
@@ -37,7 +38,8 @@ static inline long sys6(long number, long a, long b, long c, long d, long e, lon
 #define NR_PREADV2 286
 #define NR_PWRITEV2 287
 
-static inline long sys6(long number, long a, long b, long c, long d, long e, long f)
+__attribute__((always_inline)) static inline long sys6(long number, long a, long b, long c, long d,
+                                                       long e, long f)
 {
     register long x8 __asm__("x8") = number;
     register long x0 __asm__("x0") = a;

@@ -250,7 +250,7 @@ int cache_open(const char *folder, uint32_t capacity, struct cache *out)
 
 void cache_close(struct cache *cache)
 {
-    if (cache->run)
+    if (cache->board && cache->run)
         retire(cache->board, ticket_slot(cache->ticket));
     if (cache->board)
         board_detach(cache->board);

@@ -132,7 +132,7 @@ static int make_empty(struct cache *cache, struct quota *quota, struct file *fil
     int fd = openat(cache->copies, name_of(file).text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
                     MODE_PARTIAL);
     if (fd < 0)
-        return errno == EEXIST ? -EAGAIN : -errno;
+        return errno == EEXIST || errno == EMFILE ? -EAGAIN : -errno;
     status = attrs_of_fd(fd, &made);
     file->copy = made.id;
     file->made_here = true;

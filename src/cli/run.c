@@ -86,7 +86,8 @@ static int prepare(struct launch *launch)
     if (settings->cache_reserve != SETTING_UNSET)
         plan->limits.reserve = settings->cache_reserve;
     plan->limits_given = settings->cache_size != SETTING_UNSET;
-    plan->doubt_disk = !settings->cache && !launch->in_memory;
+    const struct mount *mount = mounts_find(plan->mounts, cache->folder);
+    plan->doubt_disk = settings->cache ? mount && mount->kind == MOUNT_REMOTE : !launch->in_memory;
 
     set_recheck(cache->run, settings->recheck);
     cache->run->serving = cache->board->files.used > 1;
@@ -113,6 +114,7 @@ static void report(const struct launch *launch, uint64_t elapsed, bool helper_di
         .cache = launch->cache.folder,
         .cache_size = launch->plan.limits.size,
         .cache_in_memory = launch->in_memory,
+        .read_ahead = run->outcome.read_ahead,
         .cache_full = run->outcome.cache_full,
         .cache_slow = run->outcome.cache_slow,
         .cache_error = run->outcome.cache_error,

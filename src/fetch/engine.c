@@ -105,7 +105,8 @@ static void do_chore(struct engine *engine, enum chore chore)
         sources_tidy(engine->tools.sources);
     else if (chore == CHORE_ENFORCE)
         quota_enforce(engine->tools.quota);
-    else if (cache_latency(engine->tools.cache) > max_u64(quickest_read, DISK_DOUBTED_ABOVE))
+    else if (cache_latency(engine->tools.cache) >
+             max_u64(quickest_read - quickest_read / 4, DISK_DOUBTED_ABOVE))
         engine->run->outcome.cache_slow = true;
     crew_return(&engine->crew);
     engine->chores_running &= ~(unsigned)chore;

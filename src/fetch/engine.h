@@ -9,7 +9,7 @@ struct engine_plan {
     struct cache *cache;
     struct cache_limits limits;
     bool limits_given; /* by the user, so the cache may be over them already */
-    bool doubt_disk;   /* the cache was not the user's choice: use it only if it proves faster */
+    bool doubt_disk;   /* use the cache only if it proves faster than the storage */
     uint64_t memory;   /* the job's limit */
     struct mounts *mounts;
     struct scope_rules rules;

@@ -59,8 +59,8 @@ static bool read_blocks(struct work *work, uint64_t first, uint64_t count, bool 
     uint64_t began = source_reader(work->source, warm) < 0 ? 0 : board_now(cache->board);
     ssize_t got =
         source_read(work->source, warm, work->buffer, copy_charge(size), first * BLOCK_SIZE);
-    if (got > 0)
-        cache->run->outcome.fetched_bytes += (uint64_t)got;
+    if (warm)
+        cache->run->outcome.read_ahead = true;
     if (got == (ssize_t)size) {
         if (size >= BLOCK_SIZE && !warm)
             work->report.read_time = board_now(cache->board) - began;
@@ -95,6 +95,7 @@ static void fetch_claimed(struct work *work, uint64_t first, uint64_t count)
         copy_unclaim(tools->cache, file, first, count);
     } else {
         file->flags &= ~(uint32_t)FILE_NO_ROOM;
+        tools->cache->run->outcome.fetched_bytes += size;
     }
 }
 

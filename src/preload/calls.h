@@ -5,6 +5,8 @@
 
 int call_openat(int dirfd, const char *path, int flags, mode_t mode);
 
+ssize_t call_read(int fd, void *buffer, size_t size);
+
 /* Notes a descriptor that was opened some other way, and returns it. */
 int call_opened(int dirfd, const char *path, int flags, int fd);
 

@@ -1,11 +1,14 @@
 #include "preload/goback.h"
 
+#include "board/marks.h"
 #include "board/moves.h"
 #include "board/sys.h"
 #include "preload/copies.h"
 #include "preload/trust.h"
 
+#include <dirent.h>
 #include <errno.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -51,6 +54,33 @@ static int open_moved(const struct file *file, const char *path, uint32_t move, 
     return fd;
 }
 
+/* Looks for the inode under another name in its folder, where a rotated log is. */
+static int open_renamed(const struct file *file, const char *old, int flags)
+{
+    char path[BOARD_PATH_MAX];
+    _Alignas(struct dirent64) char entries[1024] = {0};
+    size_t length = (size_t)(strrchr(old, '/') + 1 - old);
+    memcpy(path, old, length);
+    path[length] = '\0';
+    int folder = sys_open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int fd = -ENOENT;
+    for (long got;
+         fd == -ENOENT && (got = SYS(SYS_getdents64, folder, entries, sizeof entries)) > 0;) {
+        for (long at = 0; fd == -ENOENT && at < got;) {
+            const struct dirent64 *entry = (const void *)(entries + at);
+            const char *name = entries + at + offsetof(struct dirent64, d_name);
+            at += entry->d_reclen;
+            if (entry->d_ino == file->attrs.id.ino && length + strlen(name) < sizeof path) {
+                memcpy(path + length, name, strlen(name) + 1);
+                fd = open_if_same(file, path, flags);
+            }
+        }
+    }
+    if (folder >= 0)
+        sys_close(folder);
+    return fd;
+}
+
 int original_open(const struct file *file, uint32_t name, uint32_t first_move, int flags)
 {
     const char *path = board_text(session.board, file->path);
@@ -62,6 +92,8 @@ int original_open(const struct file *file, uint32_t name, uint32_t first_move, i
     if (fd == -ENOENT)
         fd = open_moved(file, path, last - (uint32_t)min_u64(last - first_move, BOARD_MOVES), flags,
                         0);
+    if (fd == -ENOENT)
+        fd = open_renamed(file, path, flags);
     TALLY(waited, now() - began);
     return fd;
 }
@@ -212,13 +244,15 @@ void go_back_if_named(const char *path)
 
 int keep_current(struct slot *slot, int fd)
 {
-    if (slot->kind != SLOT_COPY || now() < slot->impatient_until || trust_slot(slot, fd))
+    if (slot->kind != SLOT_COPY || (now() >= slot->impatient_until && trust_slot(slot, fd)))
         return 0;
-    int status = go_back(fd);
-    if (status != -ENOENT && status != -EBUSY)
-        return status;
-    slot->impatient_until = now() + RETRY;
-    return 0;
+    int status = now() < slot->impatient_until ? -ENOENT : go_back(fd);
+    if (status != -ENOENT)
+        return status == -EBUSY ? 0 : status;
+    if (now() >= slot->impatient_until)
+        slot->impatient_until = now() + RETRY;
+    /* As NFS says of a file that another client has removed. */
+    return mark_is_set(session.board, slot_inode(slot), MARK_WRITTEN) ? -ESTALE : 0;
 }
 
 void goback_forked(void)

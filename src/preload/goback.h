@@ -3,9 +3,9 @@
 
 #include "preload/table.h"
 
-/* Opens the original of `file` wherever it is now: under `name` (may be 0), under its own path, or
- * where the moves from `first_move` on took it. Returns a descriptor or a negative errno, which is
- * -ENOENT if it cannot be found. */
+/* Opens the original of `file` wherever it is now: under `name` (may be 0), under its own path,
+ * where the moves from `first_move` on took it, or elsewhere in its folder. Returns a descriptor or
+ * a negative errno, which is -ENOENT if it cannot be found. */
 int original_open(const struct file *file, uint32_t name, uint32_t first_move, int flags);
 
 /* Takes `fd` and its duplicates back, if it is on a copy. Returns 0 or a negative errno. */
@@ -27,7 +27,8 @@ void go_back_all(enum leaving which);
 void go_back_if_named(const char *path);
 
 /* Makes a descriptor on a copy fit to be read: it goes back if the copy no longer stands in for the
- * original. An original that has vanished leaves it as it is. Returns 0 or a negative errno. */
+ * original. If that has vanished it stays, unless a job is known to have written the original
+ * first. Returns 0 or a negative errno. */
 int keep_current(struct slot *slot, int fd);
 
 void goback_forked(void);

@@ -139,10 +139,12 @@ static void trade_for_copy(struct slot *slot, int fd, int flags)
 
 static struct slot *track(const struct opening *opening, int fd, const struct attrs *attrs)
 {
-    if ((opening->flags & O_ACCMODE) == O_WRONLY || opening->flags & O_DIRECT || !served() ||
-        is_guest() || !on_remote_storage(opening, fd, attrs))
+    if ((opening->flags & O_ACCMODE) == O_WRONLY || !served() || is_guest() ||
+        !on_remote_storage(opening, fd, attrs))
         return NULL;
     TALLY(opens, 1);
+    if (opening->flags & O_DIRECT)
+        return NULL;
     TALLY(waited, now() - opening->began);
     notice(attrs);
     struct description description = {
@@ -187,7 +189,7 @@ void opening_inherit(int fd, FILE *stream)
         run_device_kind(session.run, attrs.id.dev) == DEVICE_LOCAL || !path_of_fd(fd, path))
         return;
     struct opening opening = {AT_FDCWD, path, (int)SYS(SYS_fcntl, fd, F_GETFL), 0, now()};
-    if (take_original(&opening, fd))
+    if (take_original(&opening, fd) && stream)
         opening_attach_stream(fd, stream);
 }
 

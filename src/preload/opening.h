@@ -21,7 +21,7 @@ bool opening_take_copy(const struct opening *opening, struct file *file, int fd)
 /* Takes in the descriptor of a real open. It may be on a copy afterwards. */
 void opening_end(const struct opening *opening, int fd);
 
-/* Takes in a descriptor that the process was started with. */
+/* Takes in a descriptor that the process was started with. `stream` may be NULL. */
 void opening_inherit(int fd, FILE *stream);
 
 /* The descriptor now belongs to a stdio stream, whose reads are unseen. */

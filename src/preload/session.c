@@ -33,7 +33,7 @@ uint64_t take_hex(const char **text)
 static uint64_t address_space_to_spare(void)
 {
     struct rlimit limit = {0};
-    return SYS(SYS_prlimit64, 0, RLIMIT_AS, NULL, &limit) < 0 ? UINT64_MAX : limit.rlim_cur / 10;
+    return SYS(SYS_prlimit64, 0, RLIMIT_AS, NULL, &limit) < 0 ? UINT64_MAX : limit.rlim_cur / 5;
 }
 
 static bool in_place_of(const struct run *run)

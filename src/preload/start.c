@@ -11,6 +11,8 @@
 #include <sys/auxv.h>
 #include <unistd.h>
 
+enum { INHERITED_END = 16 }; /* where shells and launchers put what they pass on */
+
 static bool sees_all; /* the program makes its system calls through libc */
 
 /* Go programs may load libc and us, but make their own system calls. Their linker leaves a note. */
@@ -58,6 +60,9 @@ __attribute__((constructor)) static void start(void)
         if (sees_all)
             process_has_library(session.board, session.ticket, session.pid);
         opening_inherit(STDIN_FILENO, stdin);
+        for (int fd = STDERR_FILENO + 1; fd < INHERITED_END; fd++)
+            if (SYS(SYS_fcntl, fd, F_GETFD) == 0 && !slot_of(fd))
+                opening_inherit(fd, NULL);
     }
     errno = saved;
 }

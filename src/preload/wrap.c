@@ -9,11 +9,9 @@
 #else
 #define FIRST_GLIBC "GLIBC_2.17"
 #endif
-#ifndef HITHER_SANITIZED
 __asm__(".symver dlsym, dlsym@" FIRST_GLIBC);
 __asm__(".symver dlvsym, dlvsym@" FIRST_GLIBC);
 __asm__(".symver dlerror, dlerror@" FIRST_GLIBC);
-#endif
 
 extern struct next __start_hither_next[] __attribute__((visibility("hidden")));
 extern struct next __stop_hither_next[] __attribute__((visibility("hidden")));

@@ -63,18 +63,12 @@ void next_find_all(void);
 void cancellation_point(void);
 
 /* Turns a negative errno into -1 and `errno`. */
-static inline long with_errno(long result)
+__attribute__((always_inline)) static inline long with_errno(long result)
 {
     if (result >= 0 || result < -4095)
         return result;
     errno = (int)-result;
     return -1;
-}
-
-/* The reverse, for the result of a libc call. */
-static inline long or_errno(long result)
-{
-    return result < 0 ? -errno : result;
 }
 
 /* How glibc ends a fortified program whose buffer is too small. */

@@ -12,14 +12,19 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-/* Finds the remote file that `fd` is on, which goes back if it is on a copy. */
-static bool locks_remote(int fd, struct inode_id *id)
+enum place { LOCAL, REMOTE, LOST };
+
+/* Finds the file that `fd` is on, which goes back if it is on a copy. One that cannot is lost: a
+ * lock on the copy would keep nobody out. */
+static enum place locate(int fd, struct inode_id *id)
 {
     struct attrs attrs;
-    if (!attached() || go_back(fd) < 0 || attrs_of_fd(fd, &attrs) < 0 || !S_ISREG(attrs.mode))
-        return false;
+    if (go_back(fd) < 0)
+        return LOST;
+    if (!attached() || attrs_of_fd(fd, &attrs) < 0 || !S_ISREG(attrs.mode))
+        return LOCAL;
     *id = attrs.id;
-    return run_device_kind(session.run, id->dev) != DEVICE_LOCAL;
+    return run_device_kind(session.run, id->dev) == DEVICE_LOCAL ? LOCAL : REMOTE;
 }
 
 /* From here on, closing a descriptor of our own on the original would drop the program's lock. */
@@ -52,8 +57,9 @@ int call_lock(int fd, int command, void *argument, int (*pass)(int, int, void *)
 {
     const struct flock *lock = argument;
     struct inode_id id;
-    if (!locks_remote(fd, &id) || !lock)
-        return pass(fd, command, argument);
+    enum place place = lock ? locate(fd, &id) : LOCAL;
+    if (place != REMOTE)
+        return place == LOST ? (int)with_errno(-ESTALE) : pass(fd, command, argument);
     bool takes = lock->l_type != F_UNLCK && command != F_GETLK;
     bool database = takes && is_database_lock(lock);
     if (database)
@@ -73,8 +79,9 @@ int call_lock(int fd, int command, void *argument, int (*pass)(int, int, void *)
 WRAPPER(int, lockf, int fd, int command, off_t length)
 {
     struct inode_id id;
-    if (!locks_remote(fd, &id))
-        return NEXT(lockf)(fd, command, length);
+    enum place place = locate(fd, &id);
+    if (place != REMOTE)
+        return place == LOST ? (int)with_errno(-ESTALE) : NEXT(lockf)(fd, command, length);
     bool takes = command == F_LOCK || command == F_TLOCK;
     if (takes) {
         before_posix_lock(id);
@@ -88,8 +95,9 @@ ALIAS(lockf64, lockf);
 WRAPPER(int, flock, int fd, int operation)
 {
     struct inode_id id;
-    if (!locks_remote(fd, &id))
-        return NEXT(flock)(fd, operation);
+    enum place place = locate(fd, &id);
+    if (place != REMOTE)
+        return place == LOST ? (int)with_errno(-ESTALE) : NEXT(flock)(fd, operation);
     uint64_t began = now();
     return after_lock(NEXT(flock)(fd, operation), fd, id, began, !(operation & LOCK_UN));
 }

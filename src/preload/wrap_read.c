@@ -1,5 +1,6 @@
 /* read and its kin. */
 #include "preload/blocks.h"
+#include "preload/calls.h"
 #include "preload/goback.h"
 #include "preload/snapshot.h"
 #include "preload/wrap.h"
@@ -116,12 +117,19 @@ static ssize_t noted(int fd, ssize_t got)
     return got;
 }
 
-WRAPPER(ssize_t, read, int fd, void *buffer, size_t size)
+DECLARE(ssize_t, read, int, void *, size_t);
+
+ssize_t call_read(int fd, void *buffer, size_t size)
 {
     long got = read_parts(fd, &(struct iovec){buffer, size}, 1, -1);
     if (got != UNSERVED)
         return with_errno(got);
     return noted(fd, PASS(read, (fd, buffer, size), SYS(SYS_read, fd, buffer, size)));
+}
+
+STAND_IN(ssize_t, read, int fd, void *buffer, size_t size)
+{
+    return call_read(fd, buffer, size);
 }
 ALIAS(__read, read);
 

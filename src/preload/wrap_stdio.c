@@ -1,12 +1,16 @@
 /* stdio, which opens, reads and closes inside libc, out of the other wrappers' sight. */
 #include "preload/blocks.h"
+#include "preload/calls.h"
 #include "preload/copies.h"
 #include "preload/goback.h"
 #include "preload/opening.h"
+#include "preload/trust.h"
 #include "preload/wrap.h"
 
 #include <string.h>
 #include <unistd.h>
+
+enum { BYPASS_MIN = 4 * KIB };
 
 DECLARE(FILE *, fopen, const char *, const char *);
 DECLARE(int, fclose, FILE *);
@@ -139,6 +143,57 @@ static size_t read_original(reader *next, void *buffer, size_t wanted, FILE *str
     return got;
 }
 
+/* Whether a read is large enough to be worth taking from the cache, past a stream that is on the
+ * original, as an inherited one is. Bytes that were pushed back would get out of order. */
+static bool may_bypass(struct slot *slot, int fd, FILE *stream, size_t wanted)
+{
+    if (slot->writing != WRITING_NEVER || wanted - min_u64(wanted, buffered(stream)) < BYPASS_MIN ||
+        stream->_IO_save_base || stream->_mode > 0 || feof(stream) || ferror(stream))
+        return false;
+    const struct file *file = trust_slot(slot, fd);
+    return file && file->state == COPY_WHOLE;
+}
+
+/* POSIX lets a program take over a stream's descriptor after fflush. The end of the file and errors
+ * are left for stdio to meet. */
+static size_t read_past(reader *next, char *buffer, size_t wanted, FILE *stream, int fd)
+{
+    int saved = errno;
+    size_t got = next(buffer, 1, buffered(stream), stream);
+    blocks_count(&table[fd], got, false);
+    if (fflush(stream) == 0) {
+        ssize_t more = call_read(fd, buffer + got, wanted - got);
+        got += more > 0 ? (size_t)more : 0;
+    }
+    errno = saved;
+    size_t rest = next(buffer + got, 1, wanted - got, stream);
+    blocks_count(&table[fd], rest, false);
+    return got + rest;
+}
+
+static size_t refill(reader *next, void *buffer, size_t wanted, FILE *stream, int fd)
+{
+    struct slot *slot = &table[fd];
+    size_t got = 0;
+    bool bypassed = false;
+    (void)keep_current(slot, fd);
+    if (slot->kind == SLOT_ORIGINAL && wanted >= BYPASS_MIN) {
+        int cancel_state;
+        pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+        flockfile(stream);
+        bypassed = may_bypass(slot, fd, stream, wanted);
+        if (bypassed)
+            got = read_past(next, buffer, wanted, stream, fd);
+        funlockfile(stream);
+        pthread_setcancelstate(cancel_state, NULL);
+    }
+    if (bypassed)
+        return got;
+    got = (slot->kind == SLOT_COPY ? read_copy : read_original)(next, buffer, wanted, stream, fd);
+    blocks_count(slot, got, slot->kind == SLOT_COPY);
+    return got;
+}
+
 static size_t read_stream(reader *next, void *buffer, size_t size, size_t count, FILE *stream)
 {
     int fd = table_end > 0 ? stream->_fileno : -1;
@@ -149,12 +204,10 @@ static size_t read_stream(reader *next, void *buffer, size_t size, size_t count,
     size_t got;
     if (wanted <= buffered(stream)) {
         got = next(buffer, 1, wanted, stream);
+        blocks_count(slot, got, slot->kind == SLOT_COPY);
     } else {
-        (void)keep_current(slot, fd);
-        got =
-            (slot->kind == SLOT_COPY ? read_copy : read_original)(next, buffer, wanted, stream, fd);
+        got = refill(next, buffer, wanted, stream, fd);
     }
-    blocks_count(slot, got, slot->kind == SLOT_COPY);
     return got == wanted ? count : got / size;
 }
 

@@ -34,14 +34,11 @@ static long seek(int fd, long offset, int whence)
     return result;
 }
 
-/* The slot of a source that can be served, made current. */
+/* The slot of a source that can be served. */
 static struct slot *source_slot(int fd, const off_t *offset, size_t size)
 {
     struct slot *slot = slot_of(fd);
-    if (!slot || !size || (offset ? *offset : seek(fd, 0, SEEK_CUR)) < 0)
-        return NULL;
-    (void)keep_current(slot, fd);
-    return slot_of(fd);
+    return slot && size && (offset ? *offset : seek(fd, 0, SEEK_CUR)) >= 0 ? slot : NULL;
 }
 
 /* Like the kernel, this reads the descriptor's offset first and sets it afterwards. */
@@ -49,8 +46,12 @@ static long transfer(struct slot *slot, int fd, off_t *offset, size_t size, move
                      struct target target)
 {
     uint64_t start = (uint64_t)(offset ? *offset : seek(fd, 0, SEEK_CUR));
-    long moved;
-    if (slot->kind == SLOT_COPY) {
+    long moved = keep_current(slot, fd);
+    if (moved < 0)
+        return with_errno(moved);
+    if (slot->kind == SLOT_EMPTY) {
+        moved = move(fd, start, size, 0, &target);
+    } else if (slot->kind == SLOT_COPY) {
         moved = move(fd, start, size, 0, &target);
         if (moved > 0)
             blocks_count(slot, (uint64_t)moved, true);

@@ -30,13 +30,14 @@ static void say_read(const struct summary *summary)
     /* Rounded down: 100% means all of it. */
     double share =
         (double)(summary->cached_bytes + summary->cached_map_bytes) / (double)(read + mapped);
-    say("%s from %s on shared storage, %d%% of it from the cache.", what, files,
-        (int)(100 * share));
+    say("%s from %s on shared storage, %d%% of it from the cache%s.", what, files,
+        (int)(100 * share),
+        summary->read_ahead && share < 1 ? "; hither read ahead in the rest" : "");
 }
 
 static void say_waited(const struct summary *summary)
 {
-    char fetched[sizeof(struct shown) + 64] = "nothing had to be fetched";
+    char fetched[sizeof(struct shown) + 64] = "nothing was added to the cache";
     if (summary->fetched_bytes)
         snprintf(fetched, sizeof fetched, "%s was fetched to %s",
                  format_size(summary->fetched_bytes).text, show(summary->cache).text);
@@ -94,7 +95,9 @@ void summary_print(const struct summary *summary)
         say("nothing that hither saw the job read was on remote storage.");
     } else {
         say("nothing that the job read was on remote storage, so there was nothing to speed up.");
-        say("if its data is on a slow disk that only looks local, name the folder with --path.");
+        say(summary->waited ? "it only looked at names there, and those go to the storage."
+                            : "if its data is on a slow disk that only looks local, name the "
+                              "folder with --path.");
     }
     if (summary->unseen)
         say_unseen(summary);

@@ -18,7 +18,9 @@ make_data() {
     assert_counter read_bytes -lt $((9 * MIB))
 
     remount_storage
-    job_script 'dd if="$MNT/movie" bs=16K count=512 status=none
+    # dd stays at 8 MiB with the file open, since closing it would rightly end the read-ahead.
+    job_script 'exec 5< <(dd if="$MNT/movie" bs=16K status=none)
+                head -c 8M <&5
                 await counter_is read_bytes -gt $((10 * MIB))'
     assert_same_bytes "$OUT" expected
 }

@@ -84,7 +84,9 @@ PYTHON
     trap '' HUP
     grep -E '^Sig(Ign|Blk)' /proc/self/status >expected
     "$HITHER" run -q -- grep -E '^Sig(Ign|Blk)' /proc/self/status >"$OUT"
-    diff expected "$OUT"
+    # Signals 32 and 33 are glibc's own, and it takes them over in any process that starts a thread.
+    masks() { while read -r name mask; do echo "$name $((0x$mask & ~(3 << 31)))"; done <"$1"; }
+    diff <(masks expected) <(masks "$OUT")
 }
 
 @test "stdin, stdout and stderr are the job's" {

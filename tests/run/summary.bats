@@ -23,7 +23,7 @@ share_from_cache() {
     assert_same_bytes "$OUT" "$BACKING"/{a,b,c}/data
     assert_summary_shape
     assert_has "$ERR" 'read 12(\.0)? MB from 3 files'
-    assert_has "$ERR" 'waited [0-9.]+ m?s for storage'
+    assert_has "$ERR" 'waited at least [0-9.]+ m?s for storage'
     assert_lacks "$ERR" "without hither's library|too small"
 }
 

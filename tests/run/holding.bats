@@ -1,0 +1,69 @@
+#!/usr/bin/env bats
+# A descriptor on a copy, whose original is renamed or removed by another process.
+
+load ../support/helpers
+
+make_data() {
+    noise $((2 * MIB)) {rotated,moved,replaced,rewritten,locked,inherited}/data
+}
+
+# hold NAME OPTIONS SCRIPT ACTION...: the job holds NAME/data while its other process runs SCRIPT.
+hold() {
+    export NAME=$1 OTHER=$3 ACTIONS=${*:4}
+    mount_storage
+    warm "$1/data"
+    start_script "$2" '"$PYTHON" "$SCRIPTS/holder.py" "$MNT/$NAME/data" $ACTIONS &
+                       await test -e "$WORK/paused"
+                       cd "$MNT/$NAME"
+                       eval "$OTHER"
+                       touch "$WORK/changed"
+                       wait $!'
+    await test -e "$WORK/changed"
+}
+
+expect() {
+    resume
+    finish_job 0
+    assert "$(xargs <"$OUT")" = "$*"
+}
+
+@test "it follows a log that another node rotates" {
+    hold rotated --recheck=1s true size
+    mv "$BACKING/rotated/data" "$BACKING/rotated/data.1"
+    printf more >>"$BACKING/rotated/data.1"
+    sleep 1.2
+    expect $((2 * MIB + 4))
+}
+
+@test "it follows the run's own renames to another folder" {
+    hold moved -q 'mkdir away; mv data away/old; mv away far; printf NEW 1<>far/old' head locked
+    expect 4e4557 locked
+}
+
+@test "it keeps the old bytes of a file that is replaced" {
+    local old
+    old=$(od -An -tx1 -N3 "$BACKING/replaced/data" | tr -d ' ')
+    hold replaced -q 'echo new >draft; mv draft data' head size
+    expect "$old" $((2 * MIB))
+}
+
+@test "it fails rather than give old bytes of a file that was written and then removed" {
+    hold rewritten -q 'printf NEW 1<>data; rm data' head size
+    expect ESTALE ESTALE
+}
+
+@test "no lock is granted on the copy of a file that is gone" {
+    hold locked -q 'rm data' locked
+    expect ESTALE
+}
+
+@test "inherited descriptors are served, through stdio too" {
+    mount_storage
+    warm inherited/data
+    remount_storage
+    job_script 'md5sum <"$MNT/inherited/data"
+                exec 7<"$MNT/inherited/data"
+                "$PYTHON" -c "import hashlib; print(hashlib.md5(open(7, \"rb\").read()).hexdigest(), \" -\")"'
+    assert "$(uniq "$OUT")" = "$(md5sum <"$BACKING/inherited/data")"
+    assert_served_from_cache
+}
