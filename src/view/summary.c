@@ -8,6 +8,8 @@
 #include <stdio.h>
 #include <string.h>
 
+enum { NOTICEABLE_WAIT = 1000 }; /* microseconds */
+
 static void say_read(const struct summary *summary)
 {
     uint64_t read = summary->cached_bytes + summary->remote_bytes;
@@ -41,10 +43,14 @@ static void say_waited(const struct summary *summary)
     if (summary->fetched_bytes)
         snprintf(fetched, sizeof fetched, "%s was fetched to %s",
                  format_size(summary->fetched_bytes).text, show(summary->cache).text);
-    say("the job still waited at least %s for storage%s in %s; %s.",
-        format_duration(summary->waited).text,
-        summary->waited > summary->elapsed ? " (all threads together)" : "",
-        format_duration(summary->elapsed).text, fetched);
+    if (summary->waited < NOTICEABLE_WAIT)
+        say("the job was not seen to wait for storage in %s; %s.",
+            format_duration(summary->elapsed).text, fetched);
+    else
+        say("the job still waited at least %s for storage%s in %s; %s.",
+            format_duration(summary->waited).text,
+            summary->waited > summary->elapsed ? " (all threads together)" : "",
+            format_duration(summary->elapsed).text, fetched);
 }
 
 static void say_unseen(const struct summary *summary)
