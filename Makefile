@@ -3,6 +3,7 @@
 #   make           build $(BUILD)/bin/hither and $(BUILD)/lib/libhither.so
 #   make demo      run one job on slow storage, without and with hither
 #   make test      run all tests, or some: make test CTEST_FLAGS='-L unit'
+#   make test-long those, and the long ones: real network file systems, other projects' tests (as root)
 #   make lint      check format and run the linters
 #   make format    reformat the C and C++ sources
 #   make clean     remove $(BUILD)
@@ -18,7 +19,7 @@ MAKEFLAGS += --no-print-directory
 configure = cmake -S . -B '$(BUILD)' --log-level=WARNING $(CMAKE_FLAGS)
 compile = cmake --build '$(BUILD)' --parallel $(JOBS)
 
-.PHONY: all demo test lint format clean
+.PHONY: all demo test test-long lint format clean
 .NOTPARALLEL:
 
 all:
@@ -38,7 +39,13 @@ test:
 	@scripts/deps build fuse test
 	@$(configure) -DHITHER_TESTS=ON >/dev/null
 	@$(compile)
-	@cd '$(BUILD)' && ctest --output-on-failure --parallel $(TEST_JOBS) $(CTEST_FLAGS)
+	@cd '$(BUILD)' && ctest --output-on-failure --parallel $(TEST_JOBS) -LE long $(CTEST_FLAGS)
+
+test-long:
+	@scripts/deps build fuse test long
+	@$(configure) -DHITHER_TESTS=ON >/dev/null
+	@$(compile)
+	@cd '$(BUILD)' && CI=true ctest --output-on-failure --parallel $(JOBS) $(CTEST_FLAGS)
 
 lint:
 	@scripts/deps build fuse test lint

@@ -56,4 +56,14 @@ foreach(file IN LISTS bats_files)
   add_test(NAME ${name} COMMAND ${BATS} --tap ${CMAKE_CURRENT_SOURCE_DIR}/${file})
   set_tests_properties(${name} PROPERTIES
     LABELS ${suite} TIMEOUT 240 ENVIRONMENT BUILD_DIR=${PROJECT_BINARY_DIR})
+  if(suite STREQUAL "long") # `make test` leaves these to `make test-long`
+    set_tests_properties(${name} PROPERTIES TIMEOUT 3600)
+  endif()
+endforeach()
+
+# SUITE/CMakeLists.txt: what a suite builds for itself.
+file(GLOB suite_builds CONFIGURE_DEPENDS */CMakeLists.txt)
+foreach(file IN LISTS suite_builds)
+  get_filename_component(folder ${file} DIRECTORY)
+  add_subdirectory(${folder})
 endforeach()
