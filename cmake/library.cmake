@@ -3,18 +3,29 @@
 file(GLOB library_sources CONFIGURE_DEPENDS src/preload/*.c src/board/*.c)
 set(library_exports ${PROJECT_SOURCE_DIR}/src/preload/exports.map)
 
+# See src/preload/link/libdl.c.
+set(first_glibc GLIBC_2.17)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  set(first_glibc GLIBC_2.2.5)
+endif()
+set(libdl_versions ${PROJECT_BINARY_DIR}/link/libdl.map)
+file(GENERATE OUTPUT ${libdl_versions} CONTENT "${first_glibc} { global: dl*; local: *; };")
+add_library(old_libdl SHARED src/preload/link/libdl.c)
+set_target_properties(old_libdl PROPERTIES OUTPUT_NAME dl SOVERSION 2 LIBRARY_OUTPUT_DIRECTORY link)
+target_link_options(old_libdl PRIVATE LINKER:--version-script=${libdl_versions})
+
 # Adds `target`, which builds `tree`/lib/libhither.so.
 function(hither_add_library target tree)
   add_library(${target} MODULE ${library_sources})
   set_target_properties(${target} PROPERTIES
-    OUTPUT_NAME hither LIBRARY_OUTPUT_DIRECTORY ${tree}/lib LINK_DEPENDS ${library_exports})
-  # Fortified headers would define, inline, the very functions that the library wraps.
+    OUTPUT_NAME hither LIBRARY_OUTPUT_DIRECTORY ${tree}/lib LINK_DEPENDS ${library_exports}
+    SKIP_BUILD_RPATH ON)
+  # Fortified or optimised headers would define, inline, the very functions that the library wraps.
   target_compile_options(${target} PRIVATE
-    -fvisibility=hidden -U_FORTIFY_SOURCE -ftls-model=initial-exec -fno-exceptions)
+    -fvisibility=hidden -U_FORTIFY_SOURCE -D__NO_INLINE__ -ftls-model=initial-exec -fno-exceptions)
   target_link_options(${target} PRIVATE
     LINKER:-z,now LINKER:-z,nodelete LINKER:--version-script=${library_exports})
-  # Before glibc 2.34 dlsym lives in libdl, so name it even where the linker sees no need.
-  target_link_libraries(${target} PRIVATE -Wl,--no-as-needed -l:libdl.so.2)
+  target_link_libraries(${target} PRIVATE old_libdl)
 endfunction()
 
 hither_add_library(preload ${PROJECT_BINARY_DIR})

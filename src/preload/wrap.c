@@ -2,17 +2,6 @@
 
 #include <dlfcn.h>
 
-/* Ask for the versions that glibc 2.17 has, so that the library loads there wherever it was built.
- */
-#if defined(__x86_64__)
-#define FIRST_GLIBC "GLIBC_2.2.5"
-#else
-#define FIRST_GLIBC "GLIBC_2.17"
-#endif
-__asm__(".symver dlsym, dlsym@" FIRST_GLIBC);
-__asm__(".symver dlvsym, dlvsym@" FIRST_GLIBC);
-__asm__(".symver dlerror, dlerror@" FIRST_GLIBC);
-
 extern struct next __start_hither_next[] __attribute__((visibility("hidden")));
 extern struct next __stop_hither_next[] __attribute__((visibility("hidden")));
 

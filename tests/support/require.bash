@@ -14,6 +14,7 @@ require() {
 is_available() {
     case $1 in
     fuse) [[ -r /dev/fuse && -w /dev/fuse && -x $SLOWFS ]] && command -v fusermount3 ;;
+    root) ((EUID == 0)) ;;
     local-disk) [[ $(stat -f -c %T "$WORK") =~ ^(ext|xfs|btrfs|zfs|f2fs|overlay) ]] ;;
     private-mounts) with_private_mounts mount -t tmpfs none "$WORK" ;;
     *) command -v "$1" ;;
@@ -28,3 +29,5 @@ with_private_mounts() {
         unshare --mount --map-root-user "$@"
     fi
 }
+
+export -f with_private_mounts

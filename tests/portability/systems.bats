@@ -1,0 +1,78 @@
+#!/usr/bin/env bats
+# The library on old glibc and on aarch64.
+
+load ../support/helpers
+
+LIBRARY=$BUILD_DIR/lib/libhither.so
+SOURCE=$BATS_TEST_DIRNAME/../..
+
+make_data() {
+    noise $((2 * MIB)) data
+}
+
+# assert_serves COMMAND...: given the file, it prints what reader.c should, and reads from the cache.
+assert_serves() {
+    mount_storage
+    "$BUILD_DIR/tests/portability/reader" "$MNT/data" >expected 2>/dev/null
+    warm data
+    remount_storage
+    job -- "$@" "$MNT/data"
+    diff expected "$OUT"
+    assert_served_from_cache
+}
+
+# Builds the reader against conda-forge's sysroot for a glibc, and runs it under that one's loader.
+assert_serves_on_glibc() {
+    require micromamba x86_64-linux-gnu-gcc
+    local prefix=$BUILD_DIR/sysroots/$1
+    local root=$prefix/x86_64-conda-linux-gnu/sysroot
+    [[ -d $root ]] || HOME=$BUILD_DIR/sysroots micromamba create -qy -p "$prefix" \
+        -c conda-forge --override-channels "sysroot_linux-64=$1"
+    x86_64-linux-gnu-gcc -O2 -D_FORTIFY_SOURCE=2 --sysroot="$root" -B"$root/usr/lib64" \
+        -L"$root/usr/lib64" -L"$root/lib64" -nostdinc -isystem "$root/usr/include" \
+        -isystem "$(x86_64-linux-gnu-gcc -print-file-name=include)" \
+        -fno-pie -no-pie -pthread -o reader "$BATS_TEST_DIRNAME/reader.c"
+    assert_serves "$root/lib64/ld-linux-x86-64.so.2" --library-path "$root/lib64:$root/usr/lib64" \
+        ./reader
+    assert_has "$ERR" "^glibc $1\$"
+}
+
+@test "the library, built the ordinary way, serves a program on glibc 2.17" {
+    assert_serves_on_glibc 2.17
+}
+
+@test "and on glibc 2.28" {
+    assert_serves_on_glibc 2.28
+}
+
+@test "it needs libc alone, and no symbol newer than 2.17" {
+    objdump -p "$LIBRARY" >headers
+    assert -z "$(awk '$1 == "NEEDED" && $2 !~ /^(libc\.so|libdl\.so|ld-linux)/' headers)"
+    assert_lacks headers 'RPATH|RUNPATH'
+    assert "$({ grep -o 'GLIBC_[0-9.]*' headers; echo GLIBC_2.17; } | sort -V | tail -n 1)" = \
+        GLIBC_2.17
+}
+
+@test "it exports the listed set and nothing else" {
+    diff <(sed -n 's/^ *\([A-Za-z0-9_]*\);$/\1/p' "$SOURCE/src/preload/exports.map" | sort) \
+        <(nm -D --defined-only --format=posix "$LIBRARY" | cut -d' ' -f1 | sort)
+}
+
+@test "no wrapper is left out of that list" {
+    local wrappers
+    wrappers=$(find "$BUILD_DIR/CMakeFiles/preload.dir" -name '*.o' -exec readelf -sW {} + |
+        awk '$5 == "GLOBAL" && $6 == "DEFAULT" && $7 != "UND" { print $8 }' | sort)
+    diff <(echo "$wrappers") <(nm -D --defined-only --format=posix "$LIBRARY" | cut -d' ' -f1 | sort)
+}
+
+@test "it cross-compiles for aarch64, and serves a program there" {
+    require aarch64-linux-gnu-gcc qemu-aarch64
+    local build=$BUILD_DIR/aarch64
+    cmake -S "$SOURCE" -B "$build" -DHITHER_LIBRARY_ONLY=ON -DHITHER_WERROR=ON \
+        -DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc -DCMAKE_SYSTEM_NAME=Linux \
+        -DCMAKE_SYSTEM_PROCESSOR=aarch64
+    MAKEFLAGS='' cmake --build "$build" --parallel 2
+    aarch64-linux-gnu-gcc -O2 -pthread -o reader "$BATS_TEST_DIRNAME/reader.c"
+    assert_serves env -u LD_PRELOAD qemu-aarch64 -L /usr/aarch64-linux-gnu \
+        -E LD_PRELOAD="$build/lib/libhither.so" ./reader
+}
