@@ -59,12 +59,11 @@ static int refuse_unless_private(int fd)
     return error ? error : fd;
 }
 
-static int open_private_folder(int parent, const char *name)
+/* Returns the descriptor, or why it is refused. */
+static int open_private(int parent, const char *name, int flags)
 {
     struct stat st;
-    if (mkdirat(parent, name, 0700) < 0 && errno != EEXIST)
-        return -errno;
-    int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    int fd = openat(parent, name, flags | O_NOFOLLOW | O_CLOEXEC, 0600);
     if (fd >= 0)
         return refuse_unless_private(fd);
     int error = -errno;
@@ -73,11 +72,19 @@ static int open_private_folder(int parent, const char *name)
     return S_ISLNK(st.st_mode) ? CACHE_IS_LINK : st.st_uid != geteuid() ? CACHE_NOT_OURS : error;
 }
 
+static int open_private_folder(int parent, const char *name)
+{
+    if (mkdirat(parent, name, 0700) < 0 && errno != EEXIST)
+        return -errno;
+    return open_private(parent, name, O_RDONLY | O_DIRECTORY);
+}
+
 static int open_root(const char *folder, struct cache *cache)
 {
     char path[PATH_MAX];
     size_t length = strlen(folder);
-    while (length > 1 && folder[length - 1] == '/') /* which would make a link be followed */
+    /* A "/" or "/." at the end would make a link be followed. */
+    while (length > 1 && (folder[length - 1] == '/' || memcmp(folder + length - 2, "/.", 2) == 0))
         length--;
     if (snprintf(path, sizeof path, "%.*s", (int)length, folder) >= (int)sizeof path)
         return -ENAMETOOLONG;
@@ -89,8 +96,7 @@ static int open_root(const char *folder, struct cache *cache)
     close(top);
     if (cache->root < 0)
         return cache->root;
-    int index = openat(cache->root, "index", O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
-    cache->index = index < 0 ? -errno : refuse_unless_private(index);
+    cache->index = open_private(cache->root, "index", O_RDWR | O_CREAT);
     return cache->index < 0 ? cache->index : 0;
 }
 

@@ -1,7 +1,7 @@
 /* The node's cache: copies of remote files, shared by all of one user's runs.
  *
- *   DIR/hither-v1/index             which boot and board the copies belong to; runs lock bytes of
- * it DIR/hither-v1/copies-NONCE/KEY  a copy: mode 0400 if whole, 0600 if it has holes
+ *   DIR/hither-v1/index             which boot and board the copies belong to; runs lock its bytes
+ *   DIR/hither-v1/copies-NONCE/KEY  a copy: mode 0400 if whole, 0600 if it has holes
  *
  * Copies are never synced. Instead each boot starts a new folder of them, and the old one is
  * removed. */

@@ -1,0 +1,2 @@
+# shellcheck shell=bash
+need util-linux util-linux have setpriv
