@@ -53,6 +53,12 @@ static inline struct inode_id slot_inode(const struct slot *slot)
     return (struct inode_id){slot->dev, slot->ino};
 }
 
+/* A peek at a stream's buffer without its lock. It decides only whether to look further. */
+__attribute__((no_sanitize_thread)) static inline size_t stream_buffered(const FILE *stream)
+{
+    return (size_t)(stream->_IO_read_end - stream->_IO_read_ptr);
+}
+
 struct description {
     enum slot_kind kind;
     enum writing writing;

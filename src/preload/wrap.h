@@ -45,7 +45,9 @@ struct next {
 
 /* The next definition of a function that every glibc has, and no allocator calls while it starts.
  */
-#define NEXT(name) ((__typeof__(&wrap_##name))next_function(&next_##name))
+#define NEXT(name)                                                                                 \
+    ((__typeof__(&wrap_##name))(next_##name.function ? next_##name.function                        \
+                                                     : next_function(&next_##name)))
 
 /* Calls the next definition if it has been found, and otherwise makes the system call `raw`. */
 // NOLINTBEGIN(bugprone-macro-parentheses): `arguments` brings its own

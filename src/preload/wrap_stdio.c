@@ -109,12 +109,6 @@ STAND_IN(int, fclose, FILE *stream)
 
 typedef size_t reader(void *, size_t, size_t, FILE *);
 
-/* A peek at the buffer without the stream's lock. It decides only whether to give a hint. */
-__attribute__((no_sanitize_thread)) static size_t buffered(const FILE *stream)
-{
-    return (size_t)(stream->_IO_read_end - stream->_IO_read_ptr);
-}
-
 /* A failing cache disk must not fail the job: the rest comes from the original. */
 static size_t read_copy(reader *next, void *buffer, size_t wanted, FILE *stream, int fd)
 {
@@ -132,7 +126,7 @@ static size_t read_original(reader *next, void *buffer, size_t wanted, FILE *str
 {
     long offset = SYS(SYS_lseek, fd, 0, SEEK_CUR);
     size_t block = (size_t)(stream->_IO_buf_end - stream->_IO_buf_base);
-    size_t missing = wanted - min_u64(wanted, buffered(stream));
+    size_t missing = wanted - min_u64(wanted, stream_buffered(stream));
     if (!block)
         block = BUFSIZ / 2;
     if (offset >= 0) /* stdio reads whole buffers */
@@ -147,8 +141,9 @@ static size_t read_original(reader *next, void *buffer, size_t wanted, FILE *str
  * original, as an inherited one is. Bytes that were pushed back would get out of order. */
 static bool may_bypass(struct slot *slot, int fd, FILE *stream, size_t wanted)
 {
-    if (slot->writing != WRITING_NEVER || wanted - min_u64(wanted, buffered(stream)) < BYPASS_MIN ||
-        stream->_IO_save_base || stream->_mode > 0 || feof(stream) || ferror(stream))
+    if (slot->writing != WRITING_NEVER ||
+        wanted - min_u64(wanted, stream_buffered(stream)) < BYPASS_MIN || stream->_IO_save_base ||
+        stream->_mode > 0 || feof(stream) || ferror(stream))
         return false;
     const struct file *file = trust_slot(slot, fd);
     return file && file->state == COPY_WHOLE;
@@ -159,7 +154,7 @@ static bool may_bypass(struct slot *slot, int fd, FILE *stream, size_t wanted)
 static size_t read_past(reader *next, char *buffer, size_t wanted, FILE *stream, int fd)
 {
     int saved = errno;
-    size_t got = next(buffer, 1, buffered(stream), stream);
+    size_t got = next(buffer, 1, stream_buffered(stream), stream);
     blocks_count(&table[fd], got, false);
     if (fflush(stream) == 0) {
         ssize_t more = call_read(fd, buffer + got, wanted - got);
@@ -202,7 +197,7 @@ static size_t read_stream(reader *next, void *buffer, size_t size, size_t count,
     if (!slot || slot->stream != stream || __builtin_mul_overflow(size, count, &wanted) || !wanted)
         return next(buffer, size, count, stream);
     size_t got;
-    if (wanted <= buffered(stream)) {
+    if (wanted <= stream_buffered(stream)) {
         got = next(buffer, 1, wanted, stream);
         blocks_count(slot, got, slot->kind == SLOT_COPY);
     } else {

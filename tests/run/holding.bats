@@ -1,10 +1,14 @@
 #!/usr/bin/env bats
-# A descriptor on a copy, whose original is renamed or removed by another process.
+# A descriptor on a copy, whose original is renamed, removed or changed by another process.
 
 load ../support/helpers
 
+STDIO_WAYS=(fgets getline getc getc_unlocked fseek fscanf)
+
 make_data() {
     noise $((2 * MIB)) {rotated,moved,replaced,rewritten,locked,inherited}/data
+    local way
+    for way in "${STDIO_WAYS[@]}"; do yes | head -c "$MIB" >"$way" || true; done
 }
 
 # hold NAME OPTIONS SCRIPT ACTION...: the job holds NAME/data while its other process runs SCRIPT.
@@ -66,4 +70,20 @@ expect() {
                 "$PYTHON" -c "import hashlib; print(hashlib.md5(open(7, \"rb\").read()).hexdigest(), \" -\")"'
     assert "$(uniq "$OUT")" = "$(md5sum <"$BACKING/inherited/data")"
     assert_served_from_cache
+}
+
+@test "a stream on a copy sees what another process appends, however stdio reads it" {
+    mount_storage
+    warm "${STDIO_WAYS[@]}"
+    local way
+    for way in "${STDIO_WAYS[@]}"; do
+        remount_storage
+        WAY=$way job_script --recheck never '"$PROGRAMS/follow" "$WAY" "$MNT/$WAY" &
+                                             await test -e paused
+                                             assert_counter read_bytes -eq 0
+                                             echo more >>"$MNT/$WAY"
+                                             rm paused
+                                             wait $!'
+        assert "$way $(xargs <"$OUT")" = "$way $MIB 5"
+    done
 }
