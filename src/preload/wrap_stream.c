@@ -1,21 +1,67 @@
 /* The other stdio calls that may reach a stream's descriptor. One on a copy is first made current,
- * so that a program that waits for more lines, or rewinds and reads again, sees a change. */
+ * so that a program that waits for more lines, or rewinds and reads again, sees a change. A read
+ * that the cache's disk fails is made again on the original. */
 #include "preload/goback.h"
 #include "preload/wrap.h"
 
-static void refresh(FILE *stream)
+#include <string.h>
+
+enum { ANY_BYTE = 256 };
+
+static struct slot *copy_under(FILE *stream)
 {
-    int fd = table_end > 0 && stream ? stream->_fileno : -1;
-    struct slot *slot = slot_of(fd);
-    if (slot && slot->stream == stream)
-        (void)keep_current(slot, fd);
+    struct slot *slot = table_end > 0 && stream ? slot_of(stream->_fileno) : NULL;
+    return slot && slot->kind == SLOT_COPY && slot->stream == stream ? slot : NULL;
 }
 
-static void refresh_if_drained(FILE *stream)
+static void refresh(FILE *stream)
 {
-    if (table_end > 0 && !stream_buffered(stream))
-        refresh(stream);
+    struct slot *slot = copy_under(stream);
+    if (slot)
+        (void)keep_current(slot, stream->_fileno);
 }
+
+static bool buffer_holds(FILE *stream, int delimiter)
+{
+    if (delimiter == ANY_BYTE)
+        return stream_buffered(stream);
+    flockfile(stream);
+    size_t size = stream_buffered(stream);
+    bool holds = size && memchr(stream->_IO_read_ptr, delimiter, size);
+    funlockfile(stream);
+    return holds;
+}
+
+/* Before a read up to `delimiter`. Returns where it starts if it may reach a copy, or else -1. */
+static off_t begin_read(FILE *stream, int delimiter)
+{
+    if (!copy_under(stream) || buffer_holds(stream, delimiter) || ferror(stream))
+        return -1;
+    int saved = errno;
+    refresh(stream);
+    off_t start = ftello(stream);
+    errno = saved;
+    return start;
+}
+
+static bool must_repeat(FILE *stream, off_t start, int old_errno)
+{
+    if (start < 0 || !ferror(stream) || errno != EIO || go_back(stream->_fileno) < 0)
+        return false;
+    clearerr(stream);
+    bool back = fseeko(stream, start, SEEK_SET) == 0;
+    errno = old_errno;
+    return back;
+}
+
+/* The value of `call`, which reads `stream` up to `delimiter`. */
+#define READING(stream, delimiter, call)                                                           \
+    (table_end == 0 ? (call) : __extension__({                                                     \
+        off_t start = begin_read(stream, delimiter);                                               \
+        int old_errno = start < 0 ? 0 : errno;                                                     \
+        __typeof__(call) result = (call);                                                          \
+        must_repeat(stream, start, old_errno) ? (call) : result;                                   \
+    }))
 
 WRAPPER(int, fseek, FILE *stream, long offset, int whence)
 {
@@ -46,59 +92,50 @@ WRAPPER(void, clearerr, FILE *stream)
 
 WRAPPER(char *, fgets, char *line, int size, FILE *stream)
 {
-    refresh(stream);
-    return NEXT(fgets)(line, size, stream);
+    return READING(stream, '\n', NEXT(fgets)(line, size, stream));
 }
 
 WRAPPER(char *, fgets_unlocked, char *line, int size, FILE *stream)
 {
-    refresh(stream);
-    return NEXT(fgets_unlocked)(line, size, stream);
+    return READING(stream, '\n', NEXT(fgets_unlocked)(line, size, stream));
 }
 
 WRAPPER(char *, __fgets_chk, char *line, size_t room, int size, FILE *stream)
 {
-    refresh(stream);
-    return NEXT(__fgets_chk)(line, room, size, stream);
+    return READING(stream, '\n', NEXT(__fgets_chk)(line, room, size, stream));
 }
 
 WRAPPER(char *, __fgets_unlocked_chk, char *line, size_t room, int size, FILE *stream)
 {
-    refresh(stream);
-    return NEXT(__fgets_unlocked_chk)(line, room, size, stream);
+    return READING(stream, '\n', NEXT(__fgets_unlocked_chk)(line, room, size, stream));
 }
 
 WRAPPER(ssize_t, getdelim, char **line, size_t *size, int delimiter, FILE *stream)
 {
-    refresh(stream);
-    return NEXT(getdelim)(line, size, delimiter, stream);
+    return READING(stream, (unsigned char)delimiter, NEXT(getdelim)(line, size, delimiter, stream));
 }
 ALIAS(__getdelim, getdelim);
 
 WRAPPER(ssize_t, getline, char **line, size_t *size, FILE *stream)
 {
-    refresh(stream);
-    return NEXT(getline)(line, size, stream);
+    return READING(stream, '\n', NEXT(getline)(line, size, stream));
 }
 
 WRAPPER(int, getc, FILE *stream)
 {
-    refresh_if_drained(stream);
-    return NEXT(getc)(stream);
+    return READING(stream, ANY_BYTE, NEXT(getc)(stream));
 }
 ALIAS(fgetc, getc);
 ALIAS(_IO_getc, getc);
 
 WRAPPER(int, getc_unlocked, FILE *stream)
 {
-    refresh_if_drained(stream);
-    return NEXT(getc_unlocked)(stream);
+    return READING(stream, ANY_BYTE, NEXT(getc_unlocked)(stream));
 }
 ALIAS(fgetc_unlocked, getc_unlocked);
 
 /* What getc_unlocked calls when it has been inlined. */
 WRAPPER(int, __uflow, FILE *stream)
 {
-    refresh(stream);
-    return NEXT(__uflow)(stream);
+    return READING(stream, ANY_BYTE, NEXT(__uflow)(stream));
 }
