@@ -60,6 +60,7 @@ struct run {
     uint64_t started;
     uint64_t view; /* names are shared by runs that see the same files in the same way */
     struct inode_id mount_namespace, root;
+    uint64_t rights;     /* see run_identify_rights */
     bool frozen;         /* --recheck never */
     bool recheck_by_age; /* never over a tenth of the time that a file has been at rest */
     _Atomic uint64_t recheck;
@@ -70,6 +71,7 @@ struct run {
     _Atomic bool finishing;     /* the job has ended */
     _Atomic uint64_t heartbeat; /* of the helper; 0 once it is gone */
     _Atomic uint64_t in_flight; /* bytes */
+    _Atomic uint32_t removing;  /* threads that are taking something off the cache's count */
     _Atomic uint64_t map_waited;
     _Atomic uint64_t refused_copy; /* two devices that copy_file_range does not work between */
     _Atomic uint64_t sources[RUN_SOURCES]; /* hashes of the inodes that the helper has open */
@@ -111,7 +113,7 @@ struct board {
     _Atomic uint64_t epoch;      /* checks from before this time no longer count */
     _Atomic bool climbing_names; /* some name holds "..", so removing a folder can break it */
     _Atomic uint64_t cache_used;
-    _Atomic uint32_t evictions;
+    _Atomic uint32_t evictions, removals;
     _Atomic uint32_t cache_census; /* see cache/quota.c */
     _Atomic uint32_t bells[BOARD_BELLS];
     _Atomic uint32_t moves_made;

@@ -11,6 +11,8 @@ enum {
     BLOCK_SIZE = 128 * KIB,
     SMALL_FILE = 2 * BLOCK_SIZE, /* as quick to fetch whole as in part */
     KEY_TEXT = 32,
+    COPY_MODE_WHOLE = 0400,
+    COPY_MODE_PARTIAL = 0600,
 
     /* The bytes that SQLite locks: one pending, one reserved, and then the shared ones. */
     SQLITE_PENDING = 0x40000000,
@@ -97,3 +99,6 @@ bool block_on_its_way(struct board *board, uint8_t block, uint64_t now);
 
 /* The name of the copy, in the folder of copies. */
 void key_format(struct key key, char text[static KEY_TEXT + 1]);
+
+/* Reads the key that `text` starts with. */
+bool key_parse(const char *text, struct key *key);

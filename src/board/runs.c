@@ -1,9 +1,12 @@
 #include "board/runs.h"
 
+#include "board/sys.h"
+
 #include <fcntl.h>
+#include <linux/capability.h>
 #include <string.h>
 
-enum { HEARTBEAT_LAPSE = SECOND, DEVICE_PROBES = 8, DEVICE_BITS = 30 };
+enum { HEARTBEAT_LAPSE = SECOND, DEVICE_PROBES = 8, DEVICE_BITS = 30, MAX_GROUPS = 512 };
 
 struct run *run_by_ticket(struct board *board, uint32_t ticket)
 {
@@ -29,6 +32,23 @@ bool run_identify_place(struct inode_id *mount_namespace, struct inode_id *root)
         return false;
     *root = attrs.id;
     return true;
+}
+
+uint64_t run_identify_rights(void)
+{
+    struct {
+        uint32_t users[3], groups[3], others[MAX_GROUPS];
+        struct __user_cap_data_struct capabilities[_LINUX_CAPABILITY_U32S_3];
+    } held = {0};
+    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
+    struct attrs namespace = {0};
+    (void)attrs_get(AT_FDCWD, "/proc/self/ns/user", 0, &namespace);
+    (void)SYS(SYS_getresuid, &held.users[0], &held.users[1], &held.users[2]);
+    (void)SYS(SYS_getresgid, &held.groups[0], &held.groups[1], &held.groups[2]);
+    if (SYS(SYS_getgroups, MAX_GROUPS, held.others) < 0)
+        held.others[0] = (uint32_t)SYS(SYS_getgroups, 0, NULL);
+    (void)SYS(SYS_capget, &header, held.capabilities);
+    return hash_mix(hash_inode(namespace.id), hash_text((const char *)&held, sizeof held));
 }
 
 /* An entry is the kind above the device number. Numbers too large for that stay unknown. */

@@ -20,6 +20,9 @@ bool run_has_helper(const struct run *run, uint64_t now);
 /* Finds what tells this process's files from a container's. False if /proc is missing. */
 bool run_identify_place(struct inode_id *mount_namespace, struct inode_id *root);
 
+/* A hash of all that decides which files this process may read, and whose they seem to be. */
+uint64_t run_identify_rights(void);
+
 enum device_kind {
     DEVICE_UNKNOWN, /* mounted later, or not in the mount table: ask the helper */
     DEVICE_REMOTE,

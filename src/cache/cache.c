@@ -47,6 +47,13 @@ const char *cache_error_text(int error)
     }
 }
 
+bool cache_is_misnamed(int error)
+{
+    return error == CACHE_IS_LINK || error == CACHE_NOT_OURS || error == CACHE_NOT_PRIVATE ||
+           error == -EACCES || error == -EPERM || error == -ENOENT || error == -ENOTDIR ||
+           error == -ELOOP || error == -ENAMETOOLONG;
+}
+
 static int refuse_unless_private(int fd)
 {
     struct stat st;

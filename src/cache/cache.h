@@ -38,5 +38,8 @@ int cache_open(const char *folder, uint32_t capacity, struct cache *out);
 
 const char *cache_error_text(int error);
 
+/* Whether the folder was the wrong one to name, rather than full, broken or busy. */
+bool cache_is_misnamed(int error);
+
 /* Ends the run, whose helper must be gone or past running. */
 void cache_close(struct cache *cache);

@@ -12,8 +12,6 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-enum { MODE_WHOLE = 0400, MODE_PARTIAL = 0600, DISK_BLOCK = 4096 };
-
 struct copy_name {
     char text[KEY_TEXT + 1];
 };
@@ -23,23 +21,6 @@ static struct copy_name name_of(const struct file *file)
     struct copy_name name;
     key_format(file->key, name.text);
     return name;
-}
-
-uint64_t copy_charge(uint64_t size)
-{
-    return (size + DISK_BLOCK - 1) / DISK_BLOCK * DISK_BLOCK;
-}
-
-static size_t bitmap_size(const struct file *file)
-{
-    return (blocks_in(file->attrs.size) + 7) / 8;
-}
-
-static uint64_t trailer_charge(const struct file *file)
-{
-    return file->attrs.size > SMALL_FILE
-               ? copy_charge(bitmap_size(file) + sizeof(uint64_t)) + DISK_BLOCK
-               : 0;
 }
 
 static void ring(struct cache *cache, const struct file *file)
@@ -75,7 +56,7 @@ static bool give_blocks(struct cache *cache, struct file *file)
 
 static bool load_progress(struct cache *cache, struct file *file, int fd, const struct attrs *found)
 {
-    size_t size = bitmap_size(file);
+    size_t size = copy_bitmap_size(file);
     uint64_t checksum = 0;
     uint8_t *bits = found->size == file->attrs.size + size + sizeof checksum ? malloc(size) : NULL;
     bool sound = bits && pread(fd, bits, size, (off_t)file->attrs.size) == (ssize_t)size &&
@@ -99,9 +80,9 @@ static enum copy_state identify(struct cache *cache, struct file *file, int fd)
     if (attrs_of_fd(fd, &found) < 0 || found.uid != geteuid())
         return COPY_ABSENT;
     file->copy = found.id;
-    if (found.mode == (S_IFREG | MODE_PARTIAL))
+    if (found.mode == (S_IFREG | COPY_MODE_PARTIAL))
         return load_progress(cache, file, fd, &found) ? COPY_PARTIAL : COPY_ABSENT;
-    if (found.mode != (S_IFREG | MODE_WHOLE) || found.size != file->attrs.size ||
+    if (found.mode != (S_IFREG | COPY_MODE_WHOLE) || found.size != file->attrs.size ||
         found.mtime.sec != file->attrs.mtime.sec)
         return COPY_ABSENT;
     file->flags |= FILE_GUARDED;
@@ -130,7 +111,7 @@ static int make_empty(struct cache *cache, struct quota *quota, struct file *fil
     if (status < 0)
         return status;
     int fd = openat(cache->copies, name_of(file).text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
-                    MODE_PARTIAL);
+                    COPY_MODE_PARTIAL);
     if (fd < 0)
         return errno == EEXIST || errno == EMFILE ? -EAGAIN : -errno;
     status = attrs_of_fd(fd, &made);
@@ -144,7 +125,7 @@ int copy_create(struct cache *cache, struct quota *quota, struct file *file)
 {
     if (!take_state(cache, file, COPY_ABSENT))
         return file->dead || file->state == COPY_UNKNOWN ? -EAGAIN : 0;
-    uint64_t charge = COPY_OVERHEAD + trailer_charge(file);
+    uint64_t charge = COPY_OVERHEAD + copy_trailer_charge(file);
     /* No empty copy is left behind in a cache that has no room for its first block. */
     uint64_t first = copy_charge(min_u64(file->attrs.size, BLOCK_SIZE));
     int status = give_blocks(cache, file) ? quota_reserve(quota, charge + first) : -ENOSPC;
@@ -257,7 +238,7 @@ int copy_publish(struct cache *cache, struct quota *quota, struct file *file)
                                {file->attrs.mtime.sec, file->attrs.mtime.nsec}};
     off_t size = (off_t)file->attrs.size;
     int status = fstat(fd, &st) < 0 || (st.st_size > size && ftruncate(fd, size) < 0) ||
-                         futimens(fd, times) < 0 || fchmod(fd, MODE_WHOLE) < 0
+                         futimens(fd, times) < 0 || fchmod(fd, COPY_MODE_WHOLE) < 0
                      ? -errno
                      : 0;
     close(fd);
@@ -265,7 +246,7 @@ int copy_publish(struct cache *cache, struct quota *quota, struct file *file)
         file_kill(cache->board, file);
         return status;
     }
-    quota_release(quota, file->made_here ? trailer_charge(file) : 0);
+    quota_release(quota, file->made_here ? copy_trailer_charge(file) : 0);
     file->state = COPY_WHOLE;
     ring(cache, file);
     return 0;
@@ -273,9 +254,9 @@ int copy_publish(struct cache *cache, struct quota *quota, struct file *file)
 
 void copy_save_progress(struct cache *cache, struct file *file)
 {
-    if (file->dead || file->state != COPY_PARTIAL || !trailer_charge(file))
+    if (file->dead || file->state != COPY_PARTIAL || !copy_trailer_charge(file))
         return;
-    size_t size = bitmap_size(file);
+    size_t size = copy_bitmap_size(file);
     uint8_t *bits = calloc(size, 1);
     int fd = bits ? open_to_finish(cache, file) : -1;
     if (fd >= 0) {

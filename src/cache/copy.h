@@ -15,9 +15,6 @@ int copy_create(struct cache *cache, struct quota *quota, struct file *file);
 bool copy_claim(struct cache *cache, struct file *file, uint64_t block);
 void copy_unclaim(struct cache *cache, struct file *file, uint64_t first, uint64_t count);
 
-/* The room that `size` bytes of data take. */
-uint64_t copy_charge(uint64_t size);
-
 /* Stores claimed blocks, whose room is reserved. */
 int copy_store(struct cache *cache, struct file *file, uint64_t offset, const void *data,
                size_t size);

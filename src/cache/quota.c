@@ -51,22 +51,27 @@ static uint64_t charge_of(const struct stat *st)
     return (uint64_t)st->st_blocks * 512 + COPY_OVERHEAD;
 }
 
-static bool parse_key(const char *name, struct key *key)
-{
-    if (strlen(name) != KEY_TEXT || strspn(name, "0123456789abcdef") != KEY_TEXT)
-        return false;
-    char high[KEY_TEXT / 2 + 1] = "";
-    memcpy(high, name, KEY_TEXT / 2);
-    *key = (struct key){strtoull(high, NULL, 16), strtoull(name + KEY_TEXT / 2, NULL, 16)};
-    return true;
-}
-
 static bool in_use(struct board *board, struct key key)
 {
     for (struct file *file = NULL; (file = file_next_of_key(board, key, file));)
         if (!file->dead && run_by_ticket(board, file->keeper))
             return true;
     return false;
+}
+
+/* The disk's own figure may lag, and lacks the room that is kept for a trailer. */
+static uint64_t charge_held(struct board *board, struct key key, const struct stat *st)
+{
+    uint64_t charge = charge_of(st);
+    for (struct file *file = NULL; (file = file_next_of_key(board, key, file));) {
+        if (file->dead || file->state >= COPY_BUSY || file->state < COPY_PARTIAL ||
+            !file->made_here)
+            continue;
+        uint64_t data = min_u64((uint64_t)file->blocks_present * BLOCK_SIZE, file->attrs.size);
+        uint64_t trailer = file->state == COPY_PARTIAL ? copy_trailer_charge(file) : 0;
+        charge = max_u64(charge, COPY_OVERHEAD + copy_charge(data) + trailer);
+    }
+    return charge;
 }
 
 static int newest_first(const void *a, const void *b)
@@ -109,13 +114,13 @@ static int scan(struct quota *quota, bool even_in_use, uint64_t *total)
     int status = 0;
     for (const struct dirent *entry; status == 0 && (errno = 0, entry = readdir(folder));) {
         struct key key;
-        if (!parse_key(entry->d_name, &key))
+        if (!key_parse(entry->d_name, &key) || entry->d_name[KEY_TEXT])
             continue;
         if (fstatat(dirfd(folder), entry->d_name, &st, AT_SYMLINK_NOFOLLOW) < 0) {
             status = errno == ENOENT ? 0 : -errno;
             continue;
         }
-        *total += charge_of(&st);
+        *total += charge_held(quota->cache->board, key, &st);
         if (quota->count == 2 * MAX_VICTIMS)
             keep_oldest(quota);
         if ((even_in_use || !in_use(quota->cache->board, key)) &&
@@ -192,15 +197,44 @@ int quota_remove(struct quota *quota, struct key key, const struct file *spared)
     struct stat st;
     key_format(key, name);
     int status = 0;
+    quota->cache->run->removing++;
+    board->removals++;
     if (fstatat(quota->cache->copies, name, &st, AT_SYMLINK_NOFOLLOW) == 0 &&
         unlinkat(quota->cache->copies, name, 0) == 0)
         quota_release(quota, charge_of(&st));
     else if (errno != ENOENT)
         status = -errno;
+    quota->cache->run->removing--;
     for (struct file *file = NULL; (file = file_next_of_key(board, key, file));)
         if (file != spared)
             file_kill(board, file);
     return status;
+}
+
+/* Finds victims, and takes off the count what is neither in the folder nor on its way there: copies
+ * that others deleted, and room that a killed helper had set aside. That is safe only if nothing
+ * else was taken off meanwhile. Says whether the count fell. */
+static bool audit(struct quota *quota, bool even_in_use)
+{
+    struct board *board = quota->cache->board;
+    uint32_t removals = board->removals;
+    bool quiet = true;
+    for (uint32_t slot = 0; slot < board->slots_used; slot++)
+        quiet &= !board->runs[slot].ticket || !board->runs[slot].removing;
+    uint64_t counted = board->cache_used;
+    uint64_t explained = SMALL_FILE;
+    for (uint32_t slot = 0; slot < board->slots_used; slot++) /* a check may bring a small file */
+        explained += board->runs[slot].ticket ? 3 * board->runs[slot].in_flight : 0;
+
+    uint64_t total = 0;
+    if (scan(quota, even_in_use, &total) < 0 || !quiet || counted <= total + explained)
+        return false;
+    quota->cache->run->removing++;
+    bool alone = atomic_compare_exchange_strong(&board->removals, &removals, removals + 1);
+    if (alone)
+        quota_release(quota, counted - total - explained);
+    quota->cache->run->removing--;
+    return alone;
 }
 
 /* Makes some room, unless another thread has since the caller saw `evictions`. */
@@ -211,13 +245,13 @@ static bool evict_one(struct quota *quota, uint32_t evictions, bool even_in_use)
     bool evicted = board->evictions != evictions;
     while (!evicted) {
         if (!quota->count && board_now(board) >= quota->next_scan) {
-            uint64_t total;
             uint64_t began = board_now(board);
-            (void)scan(quota, even_in_use, &total);
+            evicted = audit(quota, even_in_use);
+            board->evictions += evicted;
             uint64_t ended = board_now(board);
             quota->next_scan = ended + max_u64(RESCAN_PAUSE, 20 * (ended - began));
         }
-        if (!quota->count)
+        if (evicted || !quota->count)
             break;
         struct key key = quota->victims[--quota->count].key;
         evicted = (even_in_use || !in_use(board, key)) && quota_remove(quota, key, NULL) == 0;

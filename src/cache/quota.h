@@ -2,8 +2,8 @@
  */
 #pragma once
 
-#include "board/files.h"
 #include "cache/cache.h"
+#include "cache/charge.h"
 
 struct cache_limits {
     uint64_t size;    /* what the cache may hold */
@@ -12,9 +12,6 @@ struct cache_limits {
 
 /* As a size: half of what is free on the disk or held by the cache. */
 #define QUOTA_HALF_OF_ROOM UINT64_MAX
-
-/* What a copy is charged on top of its data: its entry in the folder. */
-enum { COPY_OVERHEAD = 256 };
 
 struct quota;
 

@@ -44,12 +44,15 @@ static int cannot_start(const char *program, int error)
 /* With no cache to be had, the job runs all the same. */
 static int run_plainly(const struct launch *launch, int error)
 {
-    if (!launch->settings->quiet && error == CACHE_NO_BOARD)
-        say("running without a cache: %s.", cache_error_text(error));
+    const char *folder = launch->settings->cache;
+    if (folder)
+        say("running without a cache, as %s cannot be used: %s.", show(folder).text,
+            cache_error_text(error));
     else if (!launch->settings->quiet)
-        say("running without a cache: %s; choose a folder with --cache.",
+        say("running without a cache: %s%s; choose a folder with --cache.",
             error == -ENOENT ? "this node has no local folder to write to"
-                             : "no local folder could be used");
+                             : "no local folder could be used: ",
+            error == -ENOENT ? "" : cache_error_text(error));
     execvp(launch->command[0], launch->command);
     return cannot_start(launch->command[0], -errno);
 }
@@ -168,7 +171,7 @@ static int launch_job(struct launch *launch)
     uint32_t capacity = place_board_capacity(launch->plan.memory);
     int status = folder ? cache_open(folder, capacity, &launch->cache)
                         : place_open_default(launch->plan.mounts, capacity, &launch->cache);
-    if (status < 0 && (!folder || status == CACHE_NO_BOARD))
+    if (status < 0 && (!folder || !cache_is_misnamed(status)))
         return run_plainly(launch, status);
     if (status < 0) {
         say("cannot use %s as the cache: %s; give --cache a folder of your own.", show(folder).text,

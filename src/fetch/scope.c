@@ -12,7 +12,7 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-enum { MOUNTS_TOLD = RUN_DEVICES / 2, MAX_LINKS = 40, MAX_GROUPS = 1024 };
+enum { MOUNTS_TOLD = RUN_DEVICES / 2, MAX_LINKS = 40 };
 
 struct scope {
     struct board *board;
@@ -42,12 +42,8 @@ static uint64_t hash_strings(uint64_t hash, char *const *strings, size_t count)
 
 static uint64_t view_of(const struct run *run, struct scope_rules rules)
 {
-    gid_t groups[MAX_GROUPS];
-    int count = getgroups(MAX_GROUPS, groups);
     uint64_t view = hash_mix(hash_inode(run->mount_namespace), hash_inode(run->root));
-    view = hash_mix(view, getegid());
-    view = hash_mix(view,
-                    count < 0 ? run->ticket : XXH3_64bits(groups, (size_t)count * sizeof *groups));
+    view = hash_mix(view, run->rights);
     view = hash_strings(view, rules.folders, rules.folder_count);
     return hash_strings(view, rules.skips, rules.skip_count);
 }
@@ -64,6 +60,7 @@ int scope_publish(struct run *run, const struct mounts *mounts, struct scope_rul
     }
     if (!run_identify_place(&run->mount_namespace, &run->root))
         return -ENOENT;
+    run->rights = run_identify_rights();
     run->view = view_of(run, rules);
 
     /* A device may be mounted in several places, and the first word on it stands. On a host with

@@ -133,7 +133,7 @@ int change_begin(struct change *change, enum change_kind kind, int dirfd, const 
 
     if (S_ISDIR(attrs.mode) || S_ISLNK(attrs.mode)) {
         change->type = attrs.mode & S_IFMT;
-        if (change->remote && S_ISDIR(attrs.mode) && kind == CHANGE_MOVE)
+        if (change->remote && S_ISDIR(attrs.mode) && (kind == CHANGE_MOVE || kind == CHANGE_RIGHTS))
             go_back_all(LEAVING_ALL);
     } else if (S_ISREG(attrs.mode) && change->remote) {
         change->type = S_IFREG;

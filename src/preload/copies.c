@@ -1,6 +1,8 @@
 #include "preload/copies.h"
 
+#include "board/runs.h"
 #include "board/sys.h"
+#include "preload/paths.h"
 #include "preload/session.h"
 
 #include <errno.h>
@@ -27,6 +29,41 @@ bool copy_is_at(const struct file *file, int fd)
 {
     struct attrs attrs;
     return attrs_of_fd(fd, &attrs) == 0 && copy_matches(file, &attrs);
+}
+
+bool copy_has_left(const struct file *file, int fd)
+{
+    struct attrs attrs;
+    int status = attrs_of_fd(fd, &attrs);
+    char path[BOARD_PATH_MAX];
+    if (status < 0 || copy_matches(file, &attrs))
+        return status == -EBADF;
+    /* Either the copy has been damaged, or its inode has gone to another file. */
+    return !same_inode(attrs.id, file->copy) || !path_of_fd(fd, path) ||
+           !path_below(path, session.board->copies);
+}
+
+/* EPIPE and EFBIG come with a signal, which must not be raised twice. */
+bool copy_failed(long result)
+{
+    return result < 0 && result != -EFAULT && result != -EINVAL && result != -EBADF &&
+           result != -EINTR && result != -EAGAIN && result != -EPIPE && result != -EFBIG;
+}
+
+struct file *copy_identify(int fd, const struct attrs *attrs)
+{
+    char path[BOARD_PATH_MAX];
+    struct key key;
+    const char *name = attrs->mode == (S_IFREG | COPY_MODE_WHOLE) && path_of_fd(fd, path)
+                           ? path_below(path, session.board->copies)
+                           : NULL;
+    if (!name || !*name || !key_parse(name + 1, &key))
+        return NULL;
+    struct file *file = NULL;
+    while ((file = file_next_of_key(session.board, key, file)) &&
+           !(file->state == COPY_WHOLE && copy_matches(file, attrs)))
+        continue;
+    return file;
 }
 
 bool copy_accept(struct file *file, int opened)

@@ -4,6 +4,7 @@
 #include "board/moves.h"
 #include "board/sys.h"
 #include "preload/copies.h"
+#include "preload/remap.h"
 #include "preload/trust.h"
 
 #include <dirent.h>
@@ -139,7 +140,7 @@ static bool lock_streams(uint32_t group, int end)
 
 static void swap_one(int fd, int original, const struct file *file, bool guest)
 {
-    if (copy_is_at(file, fd)) {
+    if (!copy_has_left(file, fd)) {
         bool cloexec = SYS(SYS_fcntl, fd, F_GETFD) & FD_CLOEXEC;
         if (SYS(SYS_dup3, original, fd, cloexec ? O_CLOEXEC : 0) < 0)
             return;
@@ -178,7 +179,7 @@ static int go_back_in_turn(struct slot *slot, int fd)
     uint32_t group = slot->group;
     if (slot->kind != SLOT_COPY)
         return 0;
-    if (!copy_is_at(file, fd)) {
+    if (copy_has_left(file, fd)) {
         if (slot->group == group)
             table_remove(slot);
         return 0;
@@ -244,6 +245,8 @@ void go_back_if_named(const char *path)
 
 int keep_current(struct slot *slot, int fd)
 {
+    if (slot->kind == SLOT_ORIGINAL && remap_possible())
+        (void)trust_slot(slot, fd); /* which brings the maps up to date */
     if (slot->kind != SLOT_COPY || (now() >= slot->impatient_until && trust_slot(slot, fd)))
         return 0;
     int status = now() < slot->impatient_until ? -ENOENT : go_back(fd);
@@ -253,6 +256,16 @@ int keep_current(struct slot *slot, int fd)
         slot->impatient_until = now() + RETRY;
     /* As NFS says of a file that another client has removed. */
     return mark_is_set(session.board, slot_inode(slot), MARK_WRITTEN) ? -ESTALE : 0;
+}
+
+bool keep_stream_current(struct slot *slot, FILE *stream)
+{
+    int status = keep_current(slot, stream->_fileno);
+    if (status < 0) {
+        stream->_flags |= _IO_ERR_SEEN;
+        errno = -status;
+    }
+    return status == 0;
 }
 
 void goback_forked(void)

@@ -31,4 +31,7 @@ void go_back_if_named(const char *path);
  * first. Returns 0 or a negative errno. */
 int keep_current(struct slot *slot, int fd);
 
+/* The same before a read through stdio. If false, the stream and `errno` hold the error. */
+bool keep_stream_current(struct slot *slot, FILE *stream);
+
 void goback_forked(void);

@@ -20,6 +20,7 @@ enum { KERNEL_LARGEFILE = 0100000 };
 
 enum {
     COPY_FLAGS = O_CLOEXEC | O_NOCTTY | O_NONBLOCK | O_NOFOLLOW | KERNEL_LARGEFILE,
+    STREAM_MAY_MAP = 1,              /* _IO_FLAGS2_MMAP, which outlasts a freopen */
     LOWEST_COPY = STDERR_FILENO + 1, /* libc and /dev/stdin reach the standard three unseen */
 };
 
@@ -185,21 +186,34 @@ void opening_inherit(int fd, FILE *stream)
 {
     char path[BOARD_PATH_MAX];
     struct attrs attrs;
-    if (attrs_of_fd(fd, &attrs) < 0 || !attrs_at_rest(&attrs) ||
-        run_device_kind(session.run, attrs.id.dev) == DEVICE_LOCAL || !path_of_fd(fd, path))
+    if (attrs_of_fd(fd, &attrs) < 0 || !S_ISREG(attrs.mode))
         return;
-    struct opening opening = {AT_FDCWD, path, (int)SYS(SYS_fcntl, fd, F_GETFL), 0, now()};
-    if (take_original(&opening, fd) && stream)
-        opening_attach_stream(fd, stream);
+    struct file *stranded = copy_identify(fd, &attrs); /* its last holder found no way back */
+    if (stranded) {
+        register_copy(fd, 0, stranded);
+    } else if (run_device_kind(session.run, attrs.id.dev) != DEVICE_LOCAL) {
+        struct opening opening = {AT_FDCWD, path, (int)SYS(SYS_fcntl, fd, F_GETFL), 0, now()};
+        if (attrs_at_rest(&attrs) && (opening.flags & O_ACCMODE) != O_WRONLY &&
+            path_of_fd(fd, path))
+            (void)take_original(&opening, fd);
+        else if (writes(opening.flags))
+            will_write(attrs.id);
+    }
+    if (stream)
+        opening_attach_stream(fd, stream, false);
 }
 
-void opening_attach_stream(int fd, FILE *stream)
+void opening_attach_stream(int fd, FILE *stream, bool maps)
 {
     struct slot *slot = slot_of(fd);
     if (!slot)
         return;
     if (slot->writing == WRITING_NOT_YET)
         will_write_slot(slot);
+    if (maps || stream->_flags2 & STREAM_MAY_MAP) {
+        (void)go_back(fd);
+        return;
+    }
     table_enter();
     slot->stream_start = (uint64_t)SYS(SYS_lseek, fd, 0, SEEK_CUR);
     slot->stream_thread = pthread_self();

@@ -24,8 +24,9 @@ void opening_end(const struct opening *opening, int fd);
 /* Takes in a descriptor that the process was started with. `stream` may be NULL. */
 void opening_inherit(int fd, FILE *stream);
 
-/* The descriptor now belongs to a stdio stream, whose reads are unseen. */
-void opening_attach_stream(int fd, FILE *stream);
+/* The descriptor now belongs to a stdio stream, whose reads are unseen. One that `maps`
+ * its file, as mode "m" does, is left to itself on the original. */
+void opening_attach_stream(int fd, FILE *stream, bool maps);
 
 /* The descriptor is about to be closed, or has been. */
 void closing(int fd);

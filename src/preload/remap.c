@@ -125,14 +125,24 @@ static void remap_file(const struct file *file)
     sys_close(original);
 }
 
-void remap_inode(struct inode_id id)
+static void remap_records(struct inode_id id, bool living_too)
 {
     if (!any_mapped)
         return;
     for (struct file *file = NULL; (file = file_next_of_inode(session.board, id, file));) {
         uint32_t number = file_id(session.board, file);
         uint64_t bit = UINT64_C(1) << number % 64;
-        if (atomic_fetch_and(&mapped[number / 64], ~bit) & bit)
+        if ((living_too || file->dead) && atomic_fetch_and(&mapped[number / 64], ~bit) & bit)
             remap_file(file);
     }
+}
+
+void remap_inode(struct inode_id id)
+{
+    remap_records(id, true);
+}
+
+void remap_outdated(struct inode_id id)
+{
+    remap_records(id, false);
 }

@@ -1,4 +1,5 @@
-/* Maps of copies, which must become maps of the original when this process writes the file. */
+/* Maps of copies, which must become maps of the original when this process writes the file, or
+ * learns that it has changed. */
 #pragma once
 
 #include "board/files.h"
@@ -10,3 +11,7 @@ void remap_note(const struct file *file);
 bool remap_possible(void);
 
 void remap_inode(struct inode_id id);
+
+/* The same for versions that are over. A program that has learnt of a new size may go on to touch
+ * pages that the copy lacks. */
+void remap_outdated(struct inode_id id);

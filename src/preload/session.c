@@ -67,7 +67,11 @@ void session_join(void)
     if (!environ || !atomic_compare_exchange_strong(&session.state, &untried, SESSION_JOINING))
         return;
     const char *address = board_variable();
-    session.state = address && join(address) ? SESSION_ON : SESSION_OFF;
+    if (!address || !join(address))
+        session.state = SESSION_OFF;
+    else
+        session.state =
+            run_identify_rights() == session.run->rights ? SESSION_ON : SESSION_ESTRANGED;
 }
 
 void session_forked(void)

@@ -59,10 +59,9 @@ __attribute__((constructor)) static void start(void)
         sees_all = !is_go_program();
         if (sees_all)
             process_has_library(session.board, session.ticket, session.pid);
-        opening_inherit(STDIN_FILENO, stdin);
-        for (int fd = STDERR_FILENO + 1; fd < INHERITED_END; fd++)
+        for (int fd = 0; fd < INHERITED_END; fd++)
             if (SYS(SYS_fcntl, fd, F_GETFD) == 0 && !slot_of(fd))
-                opening_inherit(fd, NULL);
+                opening_inherit(fd, fd == STDIN_FILENO ? stdin : NULL);
     }
     errno = saved;
 }

@@ -2,6 +2,7 @@
 
 #include "board/marks.h"
 #include "board/runs.h"
+#include "preload/remap.h"
 
 #include <fcntl.h>
 
@@ -115,7 +116,10 @@ struct file *trust_path(int dirfd, const char *path, unsigned needs, uint32_t *n
     if (!meets(binding, file, needs) ||
         !path_base_holds(dirfd, &full, file_lease(session.run, file, binding.checked)))
         return NULL;
-    return still_good(file, binding.checked, 0) || renew_name(*name, binding, file) ? file : NULL;
+    if (!still_good(file, binding.checked, 0) && !renew_name(*name, binding, file))
+        return NULL;
+    remap_outdated(file->attrs.id);
+    return file;
 }
 
 /* A descriptor on an original takes up whichever record of its inode its name leads to by now. */
@@ -132,7 +136,7 @@ static struct file *file_of(struct slot *slot)
     return file;
 }
 
-static struct file *trust(struct slot *slot, int fd, uint64_t least_lease)
+static struct file *judge(struct slot *slot, int fd, uint64_t least_lease)
 {
     struct file *file = served() && slot->writing != WRITING_MAYBE ? file_of(slot) : NULL;
     if (!servable(file))
@@ -141,6 +145,13 @@ static struct file *trust(struct slot *slot, int fd, uint64_t least_lease)
         return file;
     const char *path = slot->kind == SLOT_COPY ? board_text(session.board, file->path) : NULL;
     return check(file, fd, path) ? file : NULL;
+}
+
+static struct file *trust(struct slot *slot, int fd, uint64_t least_lease)
+{
+    struct file *file = judge(slot, fd, least_lease);
+    remap_outdated(slot_inode(slot));
+    return file;
 }
 
 struct file *trust_slot(struct slot *slot, int fd)
@@ -158,6 +169,7 @@ void notice(const struct attrs *seen)
     for (struct file *file = NULL; (file = file_next_of_inode(session.board, seen->id, file));)
         if (!file->dead && !attrs_same_version(&file->attrs, seen))
             file_kill(session.board, file);
+    remap_outdated(seen->id);
 }
 
 void recheck_fd(int fd, struct inode_id id)
@@ -165,4 +177,5 @@ void recheck_fd(int fd, struct inode_id id)
     for (struct file *file = NULL; (file = file_next_of_inode(session.board, id, file));)
         if (!file->dead && !check(file, fd, NULL))
             file_kill(session.board, file);
+    remap_outdated(id);
 }

@@ -68,6 +68,50 @@ WRAPPER(char *, __realpath_chk, const char *path, char *resolved, size_t room)
     return NEXT(__realpath_chk)(path, resolved, room);
 }
 
+WRAPPER(char *, canonicalize_file_name, const char *path)
+{
+    go_back_if_named(path);
+    return NEXT(canonicalize_file_name)(path);
+}
+
+WRAPPER(ssize_t, getxattr, const char *path, const char *name, void *value, size_t size)
+{
+    go_back_if_named(path);
+    return NEXT(getxattr)(path, name, value, size);
+}
+
+WRAPPER(ssize_t, listxattr, const char *path, char *names, size_t size)
+{
+    go_back_if_named(path);
+    return NEXT(listxattr)(path, names, size);
+}
+
+WRAPPER(int, statfs, const char *path, void *out)
+{
+    go_back_if_named(path);
+    return PASS(statfs, (path, out), SYS(SYS_statfs, path, out));
+}
+ALIAS(statfs64, statfs);
+
+WRAPPER(int, statvfs, const char *path, void *out)
+{
+    go_back_if_named(path);
+    return NEXT(statvfs)(path, out);
+}
+ALIAS(statvfs64, statvfs);
+
+WRAPPER(long, pathconf, const char *path, int name)
+{
+    go_back_if_named(path);
+    return NEXT(pathconf)(path, name);
+}
+
+WRAPPER(int, inotify_add_watch, int watcher, const char *path, uint32_t mask)
+{
+    go_back_if_named(path);
+    return NEXT(inotify_add_watch)(watcher, path, mask);
+}
+
 /* Listing /proc/self/fd comes before reading its links relative to it. */
 WRAPPER(void *, opendir, const char *path)
 {

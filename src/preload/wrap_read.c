@@ -1,8 +1,10 @@
 /* read and its kin. */
 #include "preload/blocks.h"
 #include "preload/calls.h"
+#include "preload/copies.h"
 #include "preload/goback.h"
 #include "preload/snapshot.h"
+#include "preload/trust.h"
 #include "preload/wrap.h"
 
 #include <limits.h>
@@ -27,7 +29,7 @@ static long read_at(struct slot *slot, int fd, void *buffer, size_t size, uint64
         const struct file *file = file_at(session.board, slot->file);
         bool cut = got >= 0 && (size_t)got < min_u64(size, MOVE_MAX) &&
                    offset + (uint64_t)got < file->attrs.size;
-        if ((got != -EIO && !cut) || go_back(fd) < 0)
+        if ((!copy_failed(got) && !cut) || go_back(fd) < 0)
             return got;
         return SYS(SYS_pread64, fd, buffer, size, offset);
     }
@@ -193,12 +195,17 @@ WRAPPER(off_t, lseek, int fd, off_t offset, int whence)
     } else if (slot && whence != SEEK_SET && whence != SEEK_CUR) {
         (void)go_back(fd); /* only the original knows its holes */
     }
-    if (!slot || slot->kind != SLOT_COPY)
-        return PASS(lseek, (fd, offset, whence), SYS(SYS_lseek, fd, offset, whence));
+    if (!slot || slot->kind != SLOT_COPY) {
+        off_t result = PASS(lseek, (fd, offset, whence), SYS(SYS_lseek, fd, offset, whence));
+        struct attrs seen;
+        if (slot && whence == SEEK_END && attrs_of_fd(fd, &seen) == 0)
+            notice(&seen);
+        return result;
+    }
     table_enter();
     long result = SYS(SYS_lseek, fd, offset, whence);
     table_leave();
-    if (result == -EINVAL && go_back(fd) == 0) /* the cache's disk may allow only smaller files */
+    if (result < 0 && go_back(fd) == 0) /* the cache's disk may fail, or allow only smaller files */
         result = SYS(SYS_lseek, fd, offset, whence);
     return with_errno(result);
 }

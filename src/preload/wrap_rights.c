@@ -75,6 +75,12 @@ WRAPPER(int, setgroups, size_t count, const gid_t *groups)
     return NEXT(setgroups)(count, groups);
 }
 
+STAND_IN(int, capset, void *header, const void *capabilities)
+{
+    call_estrange();
+    return (int)with_errno(SYS(SYS_capset, header, capabilities));
+}
+
 WRAPPER(int, chroot, const char *path)
 {
     call_estrange();

@@ -96,6 +96,14 @@ static void learn(struct query *query, const struct attrs *seen)
     }
 }
 
+/* After a real call that failed: whether it was made on a copy, and can be made on the original. */
+static bool may_repeat(const struct query *query)
+{
+    const struct slot *slot = is_about_fd(query) ? slot_of(query->dirfd) : NULL;
+    return slot && slot->kind == SLOT_COPY && copy_failed(-errno) && !is_guest() &&
+           go_back(query->dirfd) == 0 && slot->kind == SLOT_ORIGINAL;
+}
+
 DECLARE(int, fstatat, int, const char *, struct stat *, int);
 DECLARE(int, fstat, int, struct stat *);
 
@@ -107,11 +115,13 @@ static int stat_any(int dirfd, const char *path, struct stat *st, int flags)
         return (int)with_errno(status);
     if (!query.answer) {
         struct attrs seen;
-        if (!path && flags == AT_EMPTY_PATH)
-            status = PASS(fstat, (dirfd, st), SYS(SYS_fstat, dirfd, st));
-        else
-            status = PASS(fstatat, (dirfd, path, st, flags),
-                          SYS(SYS_newfstatat, dirfd, path, st, flags));
+        do {
+            if (!path && flags == AT_EMPTY_PATH)
+                status = PASS(fstat, (dirfd, st), SYS(SYS_fstat, dirfd, st));
+            else
+                status = PASS(fstatat, (dirfd, path, st, flags),
+                              SYS(SYS_newfstatat, dirfd, path, st, flags));
+        } while (status < 0 && may_repeat(&query));
         if (status < 0)
             return status;
         attrs_from_stat(st, &seen);
@@ -181,8 +191,10 @@ WRAPPER(int, statx, int dirfd, const char *path, int flags, unsigned mask, struc
         return (int)with_errno(status);
     if (!query.answer || !query.answer->mask) { /* no mask: this kernel has no statx */
         struct attrs seen;
-        status = PASS(statx, (dirfd, path, flags, mask, stx),
-                      SYS(NR_STATX, dirfd, path, flags, mask, stx));
+        do {
+            status = PASS(statx, (dirfd, path, flags, mask, stx),
+                          SYS(NR_STATX, dirfd, path, flags, mask, stx));
+        } while (status < 0 && errno != ENOSYS && may_repeat(&query));
         if (status < 0)
             return status;
         attrs_from_statx(stx, &seen);

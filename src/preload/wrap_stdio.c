@@ -31,6 +31,11 @@ static int flags_of(const char *mode)
     return flags;
 }
 
+static bool maps(const char *mode)
+{
+    return memchr(mode, 'm', strcspn(mode, ","));
+}
+
 static FILE *fopen_copy(const struct opening *opening, struct file *file, const char *mode)
 {
     char path[BOARD_PATH_MAX];
@@ -55,7 +60,7 @@ STAND_IN(FILE *, fopen, const char *path, const char *mode)
     if (!stream && (stream = NEXT(fopen)(path, mode)))
         opening_end(&opening, stream->_fileno);
     if (stream)
-        opening_attach_stream(stream->_fileno, stream);
+        opening_attach_stream(stream->_fileno, stream, maps(mode));
     return stream;
 }
 ALIAS(fopen64, fopen);
@@ -84,7 +89,7 @@ WRAPPER(FILE *, freopen, const char *path, const char *mode, FILE *stream)
     stream = NEXT(freopen)(path, mode, stream);
     if (stream) {
         opening_end(&opening, stream->_fileno);
-        opening_attach_stream(stream->_fileno, stream);
+        opening_attach_stream(stream->_fileno, stream, maps(mode));
     }
     return stream;
 }
@@ -97,7 +102,7 @@ WRAPPER(FILE *, fdopen, int fd, const char *mode)
         (void)keep_current(slot, fd);
     FILE *stream = NEXT(fdopen)(fd, mode);
     if (stream && slot && !is_guest())
-        opening_attach_stream(fd, stream);
+        opening_attach_stream(fd, stream, maps(mode));
     return stream;
 }
 
@@ -115,7 +120,8 @@ static size_t read_copy(reader *next, void *buffer, size_t wanted, FILE *stream,
     bool failed_before = ferror(stream);
     int saved = errno;
     size_t got = next(buffer, 1, wanted, stream);
-    if (got == wanted || failed_before || !ferror(stream) || errno != EIO || go_back(fd) < 0)
+    if (got == wanted || failed_before || !ferror(stream) || !copy_failed(-errno) ||
+        go_back(fd) < 0)
         return got;
     clearerr(stream);
     errno = saved;
@@ -154,6 +160,8 @@ static bool may_bypass(struct slot *slot, int fd, FILE *stream, size_t wanted)
 static size_t read_past(reader *next, char *buffer, size_t wanted, FILE *stream, int fd)
 {
     int saved = errno;
+    if (!table[fd].bytes_read) /* so that the helper does not read ahead in the original */
+        (void)tell(&(struct event){.kind = EVENT_READ, .name = table[fd].name}, true);
     size_t got = next(buffer, 1, stream_buffered(stream), stream);
     blocks_count(&table[fd], got, false);
     if (fflush(stream) == 0) {
@@ -171,7 +179,8 @@ static size_t refill(reader *next, void *buffer, size_t wanted, FILE *stream, in
     struct slot *slot = &table[fd];
     size_t got = 0;
     bool bypassed = false;
-    (void)keep_current(slot, fd);
+    if (!keep_stream_current(slot, stream))
+        return 0;
     if (slot->kind == SLOT_ORIGINAL && wanted >= BYPASS_MIN) {
         int cancel_state;
         pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);

@@ -1,12 +1,13 @@
 /* The other stdio calls that may reach a stream's descriptor. One on a copy is first made current,
  * so that a program that waits for more lines, or rewinds and reads again, sees a change. A read
  * that the cache's disk fails is made again on the original. */
+#include "preload/copies.h"
 #include "preload/goback.h"
 #include "preload/wrap.h"
 
 #include <string.h>
 
-enum { ANY_BYTE = 256 };
+enum { ANY_BYTE = 256, UNGUARDED = -1, REFUSED = -2 };
 
 static struct slot *copy_under(FILE *stream)
 {
@@ -32,13 +33,15 @@ static bool buffer_holds(FILE *stream, int delimiter)
     return holds;
 }
 
-/* Before a read up to `delimiter`. Returns where it starts if it may reach a copy, or else -1. */
+/* Before a read up to `delimiter`. Returns where it starts, if it may reach a copy. */
 static off_t begin_read(FILE *stream, int delimiter)
 {
-    if (!copy_under(stream) || buffer_holds(stream, delimiter) || ferror(stream))
-        return -1;
+    struct slot *slot = copy_under(stream);
+    if (!slot || buffer_holds(stream, delimiter) || ferror(stream))
+        return UNGUARDED;
+    if (!keep_stream_current(slot, stream))
+        return REFUSED;
     int saved = errno;
-    refresh(stream);
     off_t start = ftello(stream);
     errno = saved;
     return start;
@@ -46,7 +49,7 @@ static off_t begin_read(FILE *stream, int delimiter)
 
 static bool must_repeat(FILE *stream, off_t start, int old_errno)
 {
-    if (start < 0 || !ferror(stream) || errno != EIO || go_back(stream->_fileno) < 0)
+    if (start < 0 || !ferror(stream) || !copy_failed(-errno) || go_back(stream->_fileno) < 0)
         return false;
     clearerr(stream);
     bool back = fseeko(stream, start, SEEK_SET) == 0;
@@ -54,12 +57,12 @@ static bool must_repeat(FILE *stream, off_t start, int old_errno)
     return back;
 }
 
-/* The value of `call`, which reads `stream` up to `delimiter`. */
-#define READING(stream, delimiter, call)                                                           \
+/* The value of `call`, which reads `stream` up to `delimiter` and fails with `failure`. */
+#define READING(stream, delimiter, failure, call)                                                  \
     (table_end == 0 ? (call) : __extension__({                                                     \
         off_t start = begin_read(stream, delimiter);                                               \
         int old_errno = start < 0 ? 0 : errno;                                                     \
-        __typeof__(call) result = (call);                                                          \
+        __typeof__(call) result = start == REFUSED ? (failure) : (call);                           \
         must_repeat(stream, start, old_errno) ? (call) : result;                                   \
     }))
 
@@ -92,50 +95,51 @@ WRAPPER(void, clearerr, FILE *stream)
 
 WRAPPER(char *, fgets, char *line, int size, FILE *stream)
 {
-    return READING(stream, '\n', NEXT(fgets)(line, size, stream));
+    return READING(stream, '\n', NULL, NEXT(fgets)(line, size, stream));
 }
 
 WRAPPER(char *, fgets_unlocked, char *line, int size, FILE *stream)
 {
-    return READING(stream, '\n', NEXT(fgets_unlocked)(line, size, stream));
+    return READING(stream, '\n', NULL, NEXT(fgets_unlocked)(line, size, stream));
 }
 
 WRAPPER(char *, __fgets_chk, char *line, size_t room, int size, FILE *stream)
 {
-    return READING(stream, '\n', NEXT(__fgets_chk)(line, room, size, stream));
+    return READING(stream, '\n', NULL, NEXT(__fgets_chk)(line, room, size, stream));
 }
 
 WRAPPER(char *, __fgets_unlocked_chk, char *line, size_t room, int size, FILE *stream)
 {
-    return READING(stream, '\n', NEXT(__fgets_unlocked_chk)(line, room, size, stream));
+    return READING(stream, '\n', NULL, NEXT(__fgets_unlocked_chk)(line, room, size, stream));
 }
 
 WRAPPER(ssize_t, getdelim, char **line, size_t *size, int delimiter, FILE *stream)
 {
-    return READING(stream, (unsigned char)delimiter, NEXT(getdelim)(line, size, delimiter, stream));
+    return READING(stream, (unsigned char)delimiter, -1,
+                   NEXT(getdelim)(line, size, delimiter, stream));
 }
 ALIAS(__getdelim, getdelim);
 
 WRAPPER(ssize_t, getline, char **line, size_t *size, FILE *stream)
 {
-    return READING(stream, '\n', NEXT(getline)(line, size, stream));
+    return READING(stream, '\n', -1, NEXT(getline)(line, size, stream));
 }
 
 WRAPPER(int, getc, FILE *stream)
 {
-    return READING(stream, ANY_BYTE, NEXT(getc)(stream));
+    return READING(stream, ANY_BYTE, EOF, NEXT(getc)(stream));
 }
 ALIAS(fgetc, getc);
 ALIAS(_IO_getc, getc);
 
 WRAPPER(int, getc_unlocked, FILE *stream)
 {
-    return READING(stream, ANY_BYTE, NEXT(getc_unlocked)(stream));
+    return READING(stream, ANY_BYTE, EOF, NEXT(getc_unlocked)(stream));
 }
 ALIAS(fgetc_unlocked, getc_unlocked);
 
 /* What getc_unlocked calls when it has been inlined. */
 WRAPPER(int, __uflow, FILE *stream)
 {
-    return READING(stream, ANY_BYTE, NEXT(__uflow)(stream));
+    return READING(stream, ANY_BYTE, EOF, NEXT(__uflow)(stream));
 }

@@ -85,6 +85,7 @@ static long dispatch(long number, const long a[static 6])
         if (a[0] == 0 || (a[0] == SECCOMP_SET_FILTER && a[2]))
             call_withdraw();
         break;
+    case SYS_capset:
     case NR_LANDLOCK_RESTRICT_SELF:
         call_estrange();
         break;

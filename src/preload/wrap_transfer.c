@@ -2,6 +2,7 @@
 #include "board/runs.h"
 #include "preload/blocks.h"
 #include "preload/changes.h"
+#include "preload/copies.h"
 #include "preload/goback.h"
 #include "preload/trust.h"
 #include "preload/wrap.h"
@@ -55,7 +56,7 @@ static long transfer(struct slot *slot, int fd, off_t *offset, size_t size, move
         moved = move(fd, start, size, 0, &target);
         if (moved > 0)
             blocks_count(slot, (uint64_t)moved, true);
-        if (moved == -EIO && go_back(fd) == 0)
+        if (copy_failed(moved) && go_back(fd) == 0)
             moved = move(fd, start, size, 0, &target);
     } else {
         moved = blocks_move(slot, fd, start, size, move, &target);

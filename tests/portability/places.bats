@@ -85,5 +85,5 @@ assert_passed_through() {
         echo 0 >/proc/sys/kernel/shmmni
         "$HITHER" run -- cat "$MNT/data" >"$OUT" 2>"$ERR"'
     assert_same_bytes "$OUT" "$BACKING/data"
-    assert_has "$ERR" 'running without a cache: .*shared memory'
+    assert_has "$ERR" 'running without a cache.*shared memory'
 }
