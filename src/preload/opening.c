@@ -120,7 +120,7 @@ static enum writing writing_of(int flags, int fd, const struct attrs *attrs)
         return WRITING_NEVER;
     bool like_sqlite =
         (flags & (O_ACCMODE | O_TRUNC | O_APPEND | O_CLOEXEC)) == (O_RDWR | O_CLOEXEC);
-    return like_sqlite && fd < TABLE_SIZE && attrs_at_rest(attrs) && is_database(fd, attrs)
+    return like_sqlite && fd < TABLE_SIZE && attrs->size > 0 && is_database(fd, attrs)
                ? WRITING_NOT_YET
                : WRITING_MAYBE;
 }
@@ -133,7 +133,7 @@ static void trade_for_copy(struct slot *slot, int fd, int flags)
     int copy = copy_open(file, flags | O_CLOEXEC);
     if (copy < 0)
         return;
-    if (SYS(SYS_dup3, copy, fd, flags & O_CLOEXEC) >= 0)
+    if (SYS(SYS_dup3, copy, fd, SYS(SYS_fcntl, fd, F_GETFD) ? O_CLOEXEC : 0) >= 0)
         register_copy(fd, slot->name, file);
     sys_close(copy);
 }
@@ -148,10 +148,12 @@ static struct slot *track(const struct opening *opening, int fd, const struct at
         return NULL;
     TALLY(waited, now() - opening->began);
     notice(attrs);
+    enum writing writing = writing_of(opening->flags, fd, attrs);
     struct description description = {
         .kind = SLOT_ORIGINAL,
-        .writing = writing_of(opening->flags, fd, attrs),
-        .name = attrs_at_rest(attrs) ? name_of(opening) : 0,
+        .writing = writing,
+        /* A database stays open for long, and may come to rest meanwhile. */
+        .name = attrs_at_rest(attrs) || writing == WRITING_NOT_YET ? name_of(opening) : 0,
         .id = attrs->id,
     };
     return table_add(fd, &description);

@@ -82,7 +82,7 @@ static bool may_grow(const struct slot *slot)
 {
     if (slot->kind == SLOT_COPY || snapshot_of(slot))
         return false;
-    return slot->writing == WRITING_MAYBE || !slot->name;
+    return slot->writing != WRITING_NEVER || !slot->name;
 }
 
 /* Returns the count, a negative errno, or UNSERVED. An `offset` of -1 is the descriptor's own. */

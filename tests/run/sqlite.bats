@@ -67,3 +67,16 @@ warm_database() {
     assert "$(sqlite3 "$BACKING/written.db" 'select body from samples where id = 7')" = changed
     assert "$(sqlite3 "$BACKING/written.db" 'pragma integrity_check')" = ok
 }
+
+@test "a database that another node has only just written is cached once it has come to rest" {
+    require sqlite3
+    mount_storage
+    cp "$BACKING/samples.db" "$BACKING/young.db"
+    sqlite3 "$BACKING/young.db" 'insert into samples values (3001, randomblob(10))'
+    job_script 'ask() { echo "select count(*) from samples;" >&7; is_cached young.db; }
+                exec 7> >(sqlite3 "$MNT/young.db")
+                await ask
+                exec 7>&-
+                wait $!'
+    assert "$(uniq "$OUT")" = 3001
+}
