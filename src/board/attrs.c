@@ -165,12 +165,16 @@ static bool same_stamp(struct stamp a, struct stamp b)
     return a.sec == b.sec && a.nsec == b.nsec;
 }
 
+bool attrs_same_bytes(const struct attrs *a, const struct attrs *b)
+{
+    return a->size == b->size && same_stamp(a->mtime, b->mtime);
+}
+
 /* Owner, mode and link count are compared too, because sshfs has no ctime of its own. */
 bool attrs_same_content(const struct attrs *a, const struct attrs *b)
 {
-    return a->id.dev == b->id.dev && a->size == b->size && same_stamp(a->mtime, b->mtime) &&
-           same_stamp(a->ctime, b->ctime) && a->mode == b->mode && a->nlink == b->nlink &&
-           a->uid == b->uid && a->gid == b->gid;
+    return a->id.dev == b->id.dev && attrs_same_bytes(a, b) && same_stamp(a->ctime, b->ctime) &&
+           a->mode == b->mode && a->nlink == b->nlink && a->uid == b->uid && a->gid == b->gid;
 }
 
 bool attrs_same_version(const struct attrs *a, const struct attrs *b)

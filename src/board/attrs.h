@@ -26,9 +26,10 @@ struct kernel_statx {
 
 enum {
     STATX_BASIC_FIELDS = 0x7ff,
-    STATX_HELD_FIELDS = 0x1fff, /* the basic ones, the birth time and the mount id */
-    STATX_FORCE = 0x2000,       /* AT_STATX_FORCE_SYNC */
-    STATX_CACHED = 0x4000,      /* AT_STATX_DONT_SYNC */
+    STATX_VERSION_FIELDS = 0x3df, /* those but for the access time and the blocks */
+    STATX_HELD_FIELDS = 0x1fff,   /* the basic ones, the birth time and the mount id */
+    STATX_FORCE = 0x2000,         /* AT_STATX_FORCE_SYNC */
+    STATX_CACHED = 0x4000,        /* AT_STATX_DONT_SYNC */
 };
 
 struct inode_id {
@@ -58,6 +59,9 @@ int attrs_of_fd(int fd, struct attrs *out);
 /* Asks the server. Without statx that takes an open and a close, which would drop the caller's
  * POSIX locks on the file, so it then fails with -ENOSYS unless `may_open`. */
 int attrs_fresh(const char *path, bool follow, bool may_open, struct attrs *out);
+
+/* Whether size and mtime agree. */
+bool attrs_same_bytes(const struct attrs *a, const struct attrs *b);
 
 /* Whether nothing but the inode number and the access time may differ. */
 bool attrs_same_content(const struct attrs *a, const struct attrs *b);

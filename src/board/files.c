@@ -1,6 +1,7 @@
 #include "board/files.h"
 
 #include "board/runs.h"
+#include "board/sys.h"
 
 #include <string.h>
 
@@ -109,6 +110,13 @@ bool file_confirm(struct board *board, struct file *file, const struct attrs *se
     else
         file_kill(board, file);
     return !file->dead;
+}
+
+bool file_has_all_commits(const struct file *file, int fd)
+{
+    uint32_t commits = 0;
+    return SYS(SYS_pread64, fd, &commits, sizeof commits, SQLITE_COUNTER_AT) == sizeof commits &&
+           commits == file->commits;
 }
 
 uint64_t file_lease(const struct run *run, const struct file *file, uint64_t checked)

@@ -18,6 +18,7 @@ enum {
     SQLITE_PENDING = 0x40000000,
     SQLITE_SHARED = SQLITE_PENDING + 2,
     SQLITE_SHARED_LENGTH = 510,
+    SQLITE_COUNTER_AT = 24, /* of four bytes in the header, which every commit changes */
 };
 
 /* What names a copy on disk: a hash of the file system, the path and the version. */
@@ -40,6 +41,7 @@ enum file_flag {
     FILE_COMMITTED = 2, /* a database whose copy is known to hold no unfinished transaction */
     FILE_GUARDED = 4,   /* in use through shared memory, so served only if inputs are frozen */
     FILE_NO_ROOM = 8,   /* no more of it will come: do not wait */
+    FILE_UNSYNCED = 16, /* its copy has been written to since the disk last vouched for it */
 };
 
 /* A block's byte is one of these, or 1 + the slot of the run that is fetching it. */
@@ -54,7 +56,8 @@ struct file {
 
     _Atomic uint64_t checked;
     _Atomic uint32_t state, flags;
-    _Atomic uint32_t keeper; /* the ticket of a run that uses it */
+    _Atomic uint32_t keeper;  /* the ticket of a run that uses it */
+    _Atomic uint32_t commits; /* the counter in a FILE_COMMITTED copy */
     _Atomic bool dead;
 
     /* Set before the state becomes COPY_PARTIAL or COPY_WHOLE. */
@@ -80,6 +83,10 @@ void files_kill_inode(struct board *board, struct inode_id id);
 
 /* Takes in the result of a check that began at `when`, and says whether the record still lives. */
 bool file_confirm(struct board *board, struct file *file, const struct attrs *seen, uint64_t when);
+
+/* Whether the database that `fd` is on has had no commit since its copy was made. Attributes alone
+ * may lag: on MooseFS, by a second. */
+bool file_has_all_commits(const struct file *file, int fd);
 
 /* For how long `run` trusts a check of `file`. */
 uint64_t file_lease(const struct run *run, const struct file *file, uint64_t checked);

@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 enum {
@@ -23,6 +24,7 @@ enum {
  */
 struct index {
     char boot[BOOT_ID_SIZE];
+    uint64_t mount; /* see identify_mount */
     uint64_t nonce, token;
     int64_t segment;
 };
@@ -141,6 +143,26 @@ static int read_small_file(const char *path, void *out, size_t size)
     return got > 0 ? 0 : -EIO;
 }
 
+/* A number that changes when the disk is mounted again, as after it dropped out; 0 if unknown. The
+ * kernel makes a new folder in /sys/fs each time. */
+static uint64_t identify_mount(int fd)
+{
+    static const char *const types[] = {"ext4", "xfs", "f2fs"};
+    char path[PATH_MAX], device[PATH_MAX] = "";
+    struct stat st;
+    if (fstat(fd, &st) < 0)
+        return 0;
+    snprintf(path, sizeof path, "/sys/dev/block/%u:%u", major(st.st_dev), minor(st.st_dev));
+    if (readlink(path, device, sizeof device - 1) < 0)
+        return 0;
+    for (size_t i = 0; i < sizeof types / sizeof *types; i++) {
+        snprintf(path, sizeof path, "/sys/fs/%s/%.255s", types[i], basename(device));
+        if (stat(path, &st) == 0)
+            return st.st_ino;
+    }
+    return 0;
+}
+
 static int open_copies(struct cache *cache, uint64_t nonce, char path[static BOARD_PATH_MAX])
 {
     int length = snprintf(path, BOARD_PATH_MAX, "%s/" CACHE_FORMAT "/copies-%016" PRIx64,
@@ -181,7 +203,10 @@ static int find_board(struct cache *cache, uint32_t capacity)
     bool same_boot = read_small_file("/proc/sys/kernel/random/boot_id", boot, sizeof boot) == 0 &&
                      pread(cache->index, &index, sizeof index, 0) == (ssize_t)sizeof index &&
                      memcmp(index.boot, boot, sizeof boot) == 0;
+    uint64_t mount = identify_mount(cache->index);
+    same_boot = same_boot && (mount == index.mount || !mount || !index.mount);
     memcpy(index.boot, boot, sizeof boot);
+    index.mount = mount;
     cache->board = same_boot ? board_attach((int)index.segment, index.token, UINT64_MAX) : NULL;
 
     int status;

@@ -3,8 +3,8 @@
  *   DIR/hither-v1/index             which boot and board the copies belong to; runs lock its bytes
  *   DIR/hither-v1/copies-NONCE/KEY  a copy: mode 0400 if whole, 0600 if it has holes
  *
- * Copies are never synced. Instead each boot starts a new folder of them, and the old one is
- * removed. */
+ * Nothing waits for a copy to reach the disk. Instead each boot, and each mount of the disk, starts
+ * a new folder of them, and the old one is removed. */
 #pragma once
 
 #include "board/board.h"

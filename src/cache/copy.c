@@ -74,6 +74,13 @@ static bool load_progress(struct cache *cache, struct file *file, int fd, const 
     return sound;
 }
 
+/* Asks for the outcome of the writes that are over, and waits for none: the range holds no page. */
+static bool write_has_failed(int fd)
+{
+    return sync_file_range(fd, INT64_C(1) << 62, 1, SYNC_FILE_RANGE_WAIT_BEFORE) < 0 &&
+           errno != ENOSYS && errno != EPERM;
+}
+
 static enum copy_state identify(struct cache *cache, struct file *file, int fd)
 {
     struct attrs found;
@@ -95,7 +102,12 @@ void copy_find(struct cache *cache, struct file *file)
         return;
     int fd =
         openat(cache->copies, name_of(file).text, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-    enum copy_state state = fd < 0 ? COPY_ABSENT : identify(cache, file, fd);
+    bool sound = fd >= 0 && !write_has_failed(fd);
+    if (fd >= 0 && !sound) /* the disk says so only once */
+        (void)unlinkat(cache->copies, name_of(file).text, 0);
+    enum copy_state state = sound ? identify(cache, file, fd) : COPY_ABSENT;
+    if (state != COPY_ABSENT) /* its maker may have ended before it was written out */
+        file->flags |= FILE_UNSYNCED;
     if (state != COPY_ABSENT) /* eviction goes by the access time */
         (void)futimens(fd, (struct timespec[]){{.tv_nsec = UTIME_NOW}, {.tv_nsec = UTIME_OMIT}});
     if (fd >= 0)
@@ -190,6 +202,7 @@ int copy_store(struct cache *cache, struct file *file, uint64_t offset, const vo
         status = -errno;
     if (status < 0)
         return status;
+    file->flags |= FILE_UNSYNCED;
     for (uint64_t block = offset / BLOCK_SIZE; block < blocks_in(offset + size); block++)
         if (atomic_exchange(&file_blocks(cache->board, file)[block], BLOCK_PRESENT) !=
             BLOCK_PRESENT)
@@ -250,6 +263,21 @@ int copy_publish(struct cache *cache, struct quota *quota, struct file *file)
     file->state = COPY_WHOLE;
     ring(cache, file);
     return 0;
+}
+
+int copy_sync(struct cache *cache, struct quota *quota, struct file *file)
+{
+    if (!(file->flags & FILE_UNSYNCED) || file->dead ||
+        !(atomic_fetch_and(&file->flags, ~(uint32_t)FILE_UNSYNCED) & FILE_UNSYNCED))
+        return 0;
+    int fd = open_copy(cache, file, O_RDONLY);
+    if (fd < 0)
+        return fd == -EAGAIN ? 0 : fd;
+    int status = fdatasync(fd) < 0 && errno != EINVAL ? -errno : 0;
+    close(fd);
+    if (status < 0)
+        (void)quota_remove(quota, file->key, NULL);
+    return status;
 }
 
 void copy_save_progress(struct cache *cache, struct file *file)

@@ -28,5 +28,9 @@ int copy_read_head(struct cache *cache, struct file *file, void *out, size_t siz
  */
 int copy_publish(struct cache *cache, struct quota *quota, struct file *file);
 
+/* Writes the copy out, if that is due. A disk reports a failed write no sooner, and then gives
+ * wrong bytes once the pages have left memory. So a copy that fails here is removed. */
+int copy_sync(struct cache *cache, struct quota *quota, struct file *file);
+
 /* Writes down which blocks a partial copy has, so that a later board can go on from there. */
 void copy_save_progress(struct cache *cache, struct file *file);

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 enum {
-    HEAD_SIZE = 20,
+    HEAD_SIZE = SQLITE_COUNTER_AT + sizeof(uint32_t),
     SQLITE_READ_VERSION = 19, /* this byte is 1 with a rollback journal, and 2 in WAL mode */
     LMDB_MAGIC_AT = 16,
 };
@@ -37,6 +37,9 @@ static uint32_t sqlite_flags(struct source *source, const char *path, const unsi
 {
     if (head[SQLITE_READ_VERSION] != 1)
         return FILE_DATABASE | (exists(path, "-shm") ? FILE_GUARDED : 0U);
+    uint32_t commits;
+    memcpy(&commits, head + SQLITE_COUNTER_AT, sizeof commits);
+    source->file->commits = commits;
     int fd = source_reader(source, false);
     bool committed = fd >= 0 &&
                      !is_locked_against(fd, F_RDLCK, SQLITE_SHARED, SQLITE_SHARED_LENGTH) &&

@@ -28,6 +28,7 @@ enum {
     BUSY_FOR = SECOND,
     WATCH_PAUSE = 10 * MILLISECOND,
     RETRY_PAUSE = 5 * SECOND,
+    SYNC_PAUSE = 5 * SECOND,
     VERDICT_LASTS = SECOND, /* that a name is not to be cached */
     /* When the job has ended: for finishing what it used, and then for what is under way. */
     FINISH_GRACE = 100 * MILLISECOND,
@@ -38,7 +39,13 @@ enum {
 };
 
 /* Work that is not the policy's. Each is done by one thread at a time. */
-enum chore { CHORE_RECALL = 1, CHORE_TIDY = 2, CHORE_ENFORCE = 4, CHORE_DOUBT = 8 };
+enum chore {
+    CHORE_RECALL = 1,
+    CHORE_TIDY = 2,
+    CHORE_ENFORCE = 4,
+    CHORE_DOUBT = 8,
+    CHORE_SYNC = 16
+};
 
 struct engine {
     const struct engine_plan *plan;
@@ -91,6 +98,16 @@ static struct facts facts_of(void *context, uint32_t name)
     return (struct facts){standing, file->attrs.size};
 }
 
+static void sync_copies(struct engine *engine)
+{
+    for (uint32_t id = 1; id < engine->board->files.used && !engine->run->finishing; id++) {
+        int status =
+            copy_sync(engine->tools.cache, engine->tools.quota, file_at(engine->board, id));
+        if (status < 0)
+            engine->run->outcome.cache_error = -status;
+    }
+}
+
 static void do_chore(struct engine *engine, enum chore chore)
 {
     uint64_t quickest_read = engine->quickest_read;
@@ -105,6 +122,8 @@ static void do_chore(struct engine *engine, enum chore chore)
         sources_tidy(engine->tools.sources);
     else if (chore == CHORE_ENFORCE)
         quota_enforce(engine->tools.quota);
+    else if (chore == CHORE_SYNC)
+        sync_copies(engine);
     else if (cache_latency(engine->tools.cache) >
              max_u64(quickest_read - quickest_read / 4, DISK_DOUBTED_ABOVE))
         engine->run->outcome.cache_slow = true;
@@ -228,7 +247,7 @@ static bool is_time(uint64_t *last, uint64_t pause, uint64_t now)
 }
 
 struct timers {
-    uint64_t tidied, watched, enforced, retried;
+    uint64_t tidied, watched, enforced, retried, synced;
 };
 
 static void keep_house(struct engine *engine, struct timers *timers, uint64_t now)
@@ -242,6 +261,8 @@ static void keep_house(struct engine *engine, struct timers *timers, uint64_t no
     if (is_time(&timers->enforced, SECOND, now) && engine->board->cache_used &&
         quota_disk_is_short(engine->tools.quota))
         chores |= CHORE_ENFORCE;
+    if (is_time(&timers->synced, SYNC_PAUSE, now) && engine->board->files.used > 1)
+        chores |= CHORE_SYNC;
 
     pthread_mutex_lock(&engine->crew.lock);
     engine->chores_due |= chores;
@@ -258,7 +279,7 @@ static void keep_house(struct engine *engine, struct timers *timers, uint64_t no
 static void serve(struct engine *engine)
 {
     uint64_t last_event = board_now(engine->board);
-    struct timers timers = {last_event, last_event, last_event, last_event};
+    struct timers timers = {last_event, last_event, last_event, last_event, last_event};
     while (!engine->run->finishing) {
         uint64_t now = board_now(engine->board);
         engine->run->heartbeat = now;

@@ -243,6 +243,24 @@ void go_back_if_named(const char *path)
         go_back_all(LEAVING_ALL);
 }
 
+bool stranded_attrs(const struct slot *slot, struct attrs *out)
+{
+    const char *path = board_text(session.board, file_at(session.board, slot->file)->path);
+    int status = attrs_fresh(path, false, false, out);
+    if (status == -ENOSYS)
+        status = attrs_get(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW, out);
+    return status == 0 && same_inode(out->id, slot_inode(slot));
+}
+
+static void strand(struct slot *slot)
+{
+    const struct attrs *was = &file_at(session.board, slot->file)->attrs;
+    struct attrs is;
+    if (stranded_attrs(slot, &is) && !attrs_same_bytes(&is, was))
+        mark_set(session.board, session.ticket, is.id, MARK_WRITTEN);
+    slot->impatient_until = now() + RETRY;
+}
+
 int keep_current(struct slot *slot, int fd)
 {
     if (slot->kind == SLOT_ORIGINAL && remap_possible())
@@ -253,7 +271,7 @@ int keep_current(struct slot *slot, int fd)
     if (status != -ENOENT)
         return status == -EBUSY ? 0 : status;
     if (now() >= slot->impatient_until)
-        slot->impatient_until = now() + RETRY;
+        strand(slot);
     /* As NFS says of a file that another client has removed. */
     return mark_is_set(session.board, slot_inode(slot), MARK_WRITTEN) ? -ESTALE : 0;
 }

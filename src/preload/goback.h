@@ -26,9 +26,12 @@ void go_back_all(enum leaving which);
 /* To be called with any path that a real call is about to get. */
 void go_back_if_named(const char *path);
 
+/* For a descriptor with no way back: the original's attributes, if it can still be looked at. */
+bool stranded_attrs(const struct slot *slot, struct attrs *out);
+
 /* Makes a descriptor on a copy fit to be read: it goes back if the copy no longer stands in for the
- * original. If that has vanished it stays, unless a job is known to have written the original
- * first. Returns 0 or a negative errno. */
+ * original. If that cannot be opened any more it stays, unless the original is known to have been
+ * written. Returns 0 or a negative errno. */
 int keep_current(struct slot *slot, int fd);
 
 /* The same before a read through stdio. If false, the stream and `errno` hold the error. */

@@ -82,6 +82,10 @@ static bool begin_locally(struct hold *hold, struct slot *slot, int fd)
     struct file *file = given_up || table_overflowed ? NULL : trust_slot_anew(slot, fd);
     if (!file || file->state != COPY_WHOLE || !(file->flags & FILE_COMMITTED))
         return false;
+    if (!session.run->recheck && !file_has_all_commits(file, fd)) {
+        file_kill(session.board, file);
+        return false;
+    }
     hold->file = file_id(session.board, file);
     hold->copy = copy_open(file, O_RDONLY | O_CLOEXEC);
     return hold->copy >= 0;
@@ -96,7 +100,7 @@ static int make_real(struct hold *hold, int fd)
         set_lock(fd, F_RDLCK, SQLITE_SHARED, SQLITE_SHARED_LENGTH) &&
         set_lock(fd, F_UNLCK, SQLITE_PENDING, 1) &&
         attrs_get(fd, "", AT_EMPTY_PATH | STATX_FORCE, &seen) == 0) {
-        if (attrs_same_version(&seen, &file->attrs)) {
+        if (attrs_same_version(&seen, &file->attrs) && file_has_all_commits(file, fd)) {
             hold->state = HOLD_REAL;
             return 0;
         }

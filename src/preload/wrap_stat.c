@@ -20,6 +20,7 @@ struct query {
     uint32_t name;
     uint64_t began;
     const struct attrs *answer; /* set once it is known what to return, if not the call's own */
+    struct attrs found;         /* room for an answer that is not on the board */
 };
 
 static bool is_about_fd(const struct query *query)
@@ -32,7 +33,12 @@ static int ask_about_fd(struct query *query, struct slot *slot)
     if (slot->kind == SLOT_COPY) {
         if (!query->answerable)
             (void)go_back(query->dirfd);
-        return keep_current(slot, query->dirfd);
+        int status = keep_current(slot, query->dirfd);
+        if (slot->kind != SLOT_COPY || now() >= slot->impatient_until ||
+            !stranded_attrs(slot, &query->found))
+            return status;
+        query->answer = &query->found;
+        return 0;
     }
     const struct file *snapshot = snapshot_of(slot);
     if (snapshot && query->answerable && slot_holds_original(slot, query->dirfd))
@@ -109,7 +115,8 @@ DECLARE(int, fstat, int, struct stat *);
 
 static int stat_any(int dirfd, const char *path, struct stat *st, int flags)
 {
-    struct query query = {dirfd, path, flags, st && !(flags & ~KNOWN_FLAGS), 0, 0, NULL};
+    struct query query = {
+        .dirfd = dirfd, .path = path, .flags = flags, .answerable = st && !(flags & ~KNOWN_FLAGS)};
     int status = ask(&query);
     if (status < 0)
         return (int)with_errno(status);
@@ -185,12 +192,14 @@ WRAPPER(int, statx, int dirfd, const char *path, int flags, unsigned mask, struc
 {
     bool answerable =
         stx && !(flags & ~(KNOWN_FLAGS | STATX_CACHED)) && !(mask & ~(unsigned)STATX_HELD_FIELDS);
-    struct query query = {dirfd, path, flags, answerable, 0, 0, NULL};
+    struct query query = {.dirfd = dirfd, .path = path, .flags = flags, .answerable = answerable};
     int status = ask(&query);
     if (status < 0)
         return (int)with_errno(status);
     if (!query.answer || !query.answer->mask) { /* no mask: this kernel has no statx */
         struct attrs seen;
+        if (is_about_fd(&query) && slot_of(dirfd)) /* enough to know a copy by */
+            mask |= STATX_VERSION_FIELDS;
         do {
             status = PASS(statx, (dirfd, path, flags, mask, stx),
                           SYS(NR_STATX, dirfd, path, flags, mask, stx));
@@ -198,7 +207,8 @@ WRAPPER(int, statx, int dirfd, const char *path, int flags, unsigned mask, struc
         if (status < 0)
             return status;
         attrs_from_statx(stx, &seen);
-        learn(&query, &seen);
+        if ((seen.mask & STATX_VERSION_FIELDS) == STATX_VERSION_FIELDS)
+            learn(&query, &seen);
     }
     if (query.answer) {
         attrs_to_statx(query.answer, stx);
