@@ -34,12 +34,13 @@ static const char usage[] =
     "  rtt_us=2000 stream_mbs=100 link_mbs=1000 slots=64    the network and the server\n"
     "  block_size=N      what st_blksize reports: a power of two\n"
     "  faults=FILE       an absolute path to rules for requests that fail or hang\n"
+    "  log=FILE          gets a line for each read: direct or paged, offset, bytes, path\n"
     "  owner=PID         unmount when that process is gone\n";
 
 struct options {
     struct network_model network;
     unsigned block_size;
-    char *faults;
+    char *faults, *log;
     pid_t owner;
 };
 
@@ -119,6 +120,7 @@ static bool parse_options(struct fuse_args *args, struct options *options)
         {"slots=%u", offsetof(struct options, network.slots), 0},
         {"block_size=%u", offsetof(struct options, block_size), 0},
         {"faults=%s", offsetof(struct options, faults), 0},
+        {"log=%s", offsetof(struct options, log), 0},
         {"owner=%d", offsetof(struct options, owner), 0},
         FUSE_OPT_END,
     };
@@ -157,6 +159,10 @@ int main(int argc, char **argv)
     if (!parse_options(&args, &options)) {
         fputs(usage, stderr);
         return 2;
+    }
+    if (options.log && log_reads_to(options.log) < 0) {
+        perror(options.log);
+        return 1;
     }
     add_mount_options(&args);
 

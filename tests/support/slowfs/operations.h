@@ -11,3 +11,6 @@ void add_reading(struct fuse_operations *operations, unsigned block_size);
 void add_changing(struct fuse_operations *operations);
 void add_locking(struct fuse_operations *operations);
 void add_xattrs(struct fuse_operations *operations);
+
+/* From now on each read that succeeds adds a line to this file. Returns 0, or -1 with errno set. */
+int log_reads_to(const char *path);

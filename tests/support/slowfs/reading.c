@@ -6,12 +6,20 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
 enum { NAMES_PER_REPLY = 256 };
 
 static unsigned reported_block_size;
+static int read_log = -1;
+
+int log_reads_to(const char *path)
+{
+    read_log = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+    return read_log < 0 ? -1 : 0;
+}
 
 /* Fills `st` for `name` in `fd`, or for `fd` itself if the name is empty. */
 static int attributes(int fd, const char *name, struct stat *st)
@@ -56,6 +64,9 @@ static int fs_read(UNUSED const char *path, char *data, size_t size, off_t offse
     int got = faults_apply(READ, backing_path(file));
     if (got == 0)
         got = result(pread(backing_fd(file), data, size, offset));
+    if (got > 0 && read_log >= 0)
+        dprintf(read_log, "%s %lld %d %s\n", file->flags & O_DIRECT ? "direct" : "paged",
+                (long long)offset, got, backing_path(file));
     network_round_trip(READ, got > 0 ? (size_t)got : 0);
     return got;
 }
