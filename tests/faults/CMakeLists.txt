@@ -1,0 +1,5 @@
+foreach(name sabotage verify)
+  add_executable(faults_${name} ${name}.c)
+  set_target_properties(faults_${name} PROPERTIES OUTPUT_NAME ${name})
+  target_link_libraries(faults_${name} PRIVATE Threads::Threads)
+endforeach()
