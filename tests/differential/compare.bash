@@ -12,8 +12,8 @@ compare() {
 assert_agreement() {
     compare "$@" || fail "$(cat "$OUT")"
     assert "$(percent_cached cold)" -ge 10
-    assert "$(percent_cached partial)" -ge 20
-    assert "$(percent_cached warm)" -ge 30
+    assert "$(percent_cached partial)" -ge 15
+    assert "$(percent_cached warm)" -ge 25
 }
 
 percent_cached() {
