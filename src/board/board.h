@@ -72,6 +72,7 @@ struct run {
     _Atomic uint64_t heartbeat; /* of the helper; 0 once it is gone */
     _Atomic uint64_t in_flight; /* bytes */
     _Atomic uint32_t removing;  /* threads that are taking something off the cache's count */
+    _Atomic uint64_t reserved;  /* bytes of that count that are not on the disk yet */
     _Atomic uint64_t map_waited;
     _Atomic uint64_t refused_copy; /* two devices that copy_file_range does not work between */
     _Atomic uint64_t sources[RUN_SOURCES]; /* hashes of the inodes that the helper has open */

@@ -143,7 +143,7 @@ int copy_create(struct cache *cache, struct quota *quota, struct file *file)
     int status = give_blocks(cache, file) ? quota_reserve(quota, charge + first) : -ENOSPC;
     if (status == 0) {
         status = make_empty(cache, quota, file);
-        quota_release(quota, status < 0 ? charge + first : first);
+        quota_settle(quota, charge + first, status < 0 ? 0 : charge);
     }
     file->state = status < 0 ? COPY_ABSENT : COPY_PARTIAL;
     ring(cache, file);

@@ -184,9 +184,20 @@ static int census(struct quota *quota)
 void quota_release(struct quota *quota, uint64_t bytes)
 {
     _Atomic uint64_t *used = &quota->cache->board->cache_used;
+    if (!bytes)
+        return;
+    quota->cache->run->removing++;
+    quota->cache->board->removals++;
     uint64_t old = *used;
     while (!atomic_compare_exchange_weak(used, &old, old - min_u64(old, bytes)))
         continue;
+    quota->cache->run->removing--;
+}
+
+void quota_settle(struct quota *quota, uint64_t bytes, uint64_t kept)
+{
+    quota_release(quota, bytes - kept);
+    quota->cache->run->reserved -= bytes;
 }
 
 /* The records die after the unlink, and before a new file can take the name. */
@@ -222,9 +233,9 @@ static bool audit(struct quota *quota, bool even_in_use)
     for (uint32_t slot = 0; slot < board->slots_used; slot++)
         quiet &= !board->runs[slot].ticket || !board->runs[slot].removing;
     uint64_t counted = board->cache_used;
-    uint64_t explained = SMALL_FILE;
-    for (uint32_t slot = 0; slot < board->slots_used; slot++) /* a check may bring a small file */
-        explained += board->runs[slot].ticket ? 3 * board->runs[slot].in_flight : 0;
+    uint64_t explained = 0;
+    for (uint32_t slot = 0; slot < board->slots_used; slot++)
+        explained += board->runs[slot].ticket ? board->runs[slot].reserved : 0;
 
     uint64_t total = 0;
     if (scan(quota, even_in_use, &total) < 0 || !quiet || counted <= total + explained)
@@ -290,10 +301,14 @@ int quota_reserve(struct quota *quota, uint64_t bytes)
         uint64_t spare = free_bytes - min_u64(free_bytes, max_u64(bytes, runs_in_flight(board)));
         uint64_t limit = size_limit(quota, free_bytes);
         uint64_t used = board->cache_used;
-        if (used + bytes > limit || spare <= quota->limits.reserve)
+        if (used + bytes > limit || spare <= quota->limits.reserve) {
             status = bytes <= limit && evict_one(quota, evictions, false) ? 0 : -ENOSPC;
-        else if (atomic_compare_exchange_strong(&board->cache_used, &used, used + bytes))
+            continue;
+        }
+        quota->cache->run->reserved += bytes;
+        if (atomic_compare_exchange_strong(&board->cache_used, &used, used + bytes))
             return 0;
+        quota->cache->run->reserved -= bytes;
     }
     return status;
 }

@@ -21,6 +21,10 @@ struct quota *quota_new(struct cache *cache, struct cache_limits limits);
  * its own data to admit more: on shuffled passes over more than fits, that hits far more often than
  * least-recently-used does. Returns 0, -ENOSPC or another negative errno. */
 int quota_reserve(struct quota *quota, uint64_t bytes);
+
+/* Ends a reservation of `bytes`, of which `kept` are in the folder now. */
+void quota_settle(struct quota *quota, uint64_t bytes, uint64_t kept);
+
 void quota_release(struct quota *quota, uint64_t bytes);
 
 /* Removes the copy of this key, if there is one, and kills its records but for `spared`. */

@@ -91,9 +91,10 @@ static void fetch_claimed(struct work *work, uint64_t first, uint64_t count)
     } else if (!read_blocks(work, first, count, work->task->warmth == WARM_ALWAYS) ||
                !stored(work,
                        copy_store(tools->cache, file, first * BLOCK_SIZE, work->buffer, size))) {
-        quota_release(tools->quota, copy_charge(size));
+        quota_settle(tools->quota, copy_charge(size), 0);
         copy_unclaim(tools->cache, file, first, count);
     } else {
+        quota_settle(tools->quota, copy_charge(size), copy_charge(size));
         file->flags &= ~(uint32_t)FILE_NO_ROOM;
         tools->cache->run->outcome.fetched_bytes += size;
     }
