@@ -17,6 +17,10 @@ make_data() {
     head -c $((6000 * 100)) /dev/urandom | split -b 100 -a 4 -d - many/
 }
 
+@test "the helper is killed 100 times" {
+    FAULT_SEED=${FAULT_SEED-2} kill_rounds helper 100
+}
+
 @test "hither run is killed 40 times" {
     FAULT_SEED=${FAULT_SEED-3} kill_rounds hither 40
 }
