@@ -148,6 +148,11 @@ static void swap_one(int fd, int original, const struct file *file, bool guest)
     if (guest)
         return;
     table[fd].kind = SLOT_ORIGINAL;
+    if (table[fd].stream && !table[fd].bytes_read) { /* read by lines or characters so far */
+        uint64_t offset = (uint64_t)SYS(SYS_lseek, fd, 0, SEEK_CUR);
+        TALLY(cached_bytes, offset - min_u64(offset, table[fd].stream_start));
+        table[fd].stream_start = offset;
+    }
     if (table[fd].stream)
         (void)tell(&(struct event){EVENT_STREAM, 0, table[fd].name, (uint64_t)session.pid,
                                    (uint32_t)fd, 0},
@@ -284,6 +289,21 @@ bool keep_stream_current(struct slot *slot, FILE *stream)
         errno = -status;
     }
     return status == 0;
+}
+
+bool stream_recover(FILE *stream)
+{
+    int fd = stream->_fileno;
+    const struct slot *slot = slot_of(fd);
+    if (!slot || slot->kind != SLOT_COPY)
+        return false;
+    bool failed = ferror(stream)
+                      ? copy_failed(-errno)
+                      : feof(stream) && !copy_is_at(file_at(session.board, slot->file), fd);
+    if (!failed || go_back(fd) < 0)
+        return false;
+    clearerr(stream);
+    return true;
 }
 
 void goback_forked(void)

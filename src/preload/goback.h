@@ -37,4 +37,8 @@ int keep_current(struct slot *slot, int fd);
 /* The same before a read through stdio. If false, the stream and `errno` hold the error. */
 bool keep_stream_current(struct slot *slot, FILE *stream);
 
+/* After a read through stdio that began with no error: if the copy failed it, or ended too soon,
+ * goes back and clears the stream's state, so that the read can be made again. */
+bool stream_recover(FILE *stream);
+
 void goback_forked(void);

@@ -115,15 +115,13 @@ STAND_IN(int, fclose, FILE *stream)
 typedef size_t reader(void *, size_t, size_t, FILE *);
 
 /* A failing cache disk must not fail the job: the rest comes from the original. */
-static size_t read_copy(reader *next, void *buffer, size_t wanted, FILE *stream, int fd)
+static size_t read_copy(reader *next, void *buffer, size_t wanted, FILE *stream)
 {
     bool failed_before = ferror(stream);
     int saved = errno;
     size_t got = next(buffer, 1, wanted, stream);
-    if (got == wanted || failed_before || !ferror(stream) || !copy_failed(-errno) ||
-        go_back(fd) < 0)
+    if (got == wanted || failed_before || !stream_recover(stream))
         return got;
-    clearerr(stream);
     errno = saved;
     return got + next((char *)buffer + got, 1, wanted - got, stream);
 }
@@ -193,7 +191,8 @@ static size_t refill(reader *next, void *buffer, size_t wanted, FILE *stream, in
     }
     if (bypassed)
         return got;
-    got = (slot->kind == SLOT_COPY ? read_copy : read_original)(next, buffer, wanted, stream, fd);
+    got = slot->kind == SLOT_COPY ? read_copy(next, buffer, wanted, stream)
+                                  : read_original(next, buffer, wanted, stream, fd);
     blocks_count(slot, got, slot->kind == SLOT_COPY);
     return got;
 }

@@ -1,7 +1,6 @@
 /* The other stdio calls that may reach a stream's descriptor. One on a copy is first made current,
  * so that a program that waits for more lines, or rewinds and reads again, sees a change. A read
  * that the cache's disk fails is made again on the original. */
-#include "preload/copies.h"
 #include "preload/goback.h"
 #include "preload/wrap.h"
 
@@ -49,9 +48,8 @@ static off_t begin_read(FILE *stream, int delimiter)
 
 static bool must_repeat(FILE *stream, off_t start, int old_errno)
 {
-    if (start < 0 || !ferror(stream) || !copy_failed(-errno) || go_back(stream->_fileno) < 0)
+    if (start < 0 || !stream_recover(stream))
         return false;
-    clearerr(stream);
     bool back = fseeko(stream, start, SEEK_SET) == 0;
     errno = old_errno;
     return back;

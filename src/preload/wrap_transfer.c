@@ -56,7 +56,8 @@ static long transfer(struct slot *slot, int fd, off_t *offset, size_t size, move
         moved = move(fd, start, size, 0, &target);
         if (moved > 0)
             blocks_count(slot, (uint64_t)moved, true);
-        if (copy_failed(moved) && go_back(fd) == 0)
+        bool cut = moved == 0 && start < file_at(session.board, slot->file)->attrs.size;
+        if ((cut || copy_failed(moved)) && go_back(fd) == 0)
             moved = move(fd, start, size, 0, &target);
     } else {
         moved = blocks_move(slot, fd, start, size, move, &target);

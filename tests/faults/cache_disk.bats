@@ -118,11 +118,14 @@ cut_copies_short() {
 
 @test "a copy is cut short while it is half read" {
     mount_storage
-    fill cached/data
-    start_halfway "$SEEN_WAYS" cached/data
-    cut_copies_short
-    finish_reading 0
-    assert_cache_was_used
+    local way
+    for way in ${SEEN_WAYS//,/ }; do # each alone, or the first to notice would warn the others
+        fill cached/data
+        start_halfway "$way" cached/data
+        cut_copies_short
+        finish_reading 0
+        assert_cache_was_used
+    done
     fill cached/data
 }
 
