@@ -103,6 +103,14 @@ void files_kill_inode(struct board *board, struct inode_id id)
         file_kill(board, file);
 }
 
+void files_kill_written(struct board *board, struct inode_id id)
+{
+    for (struct file *file = NULL; (file = file_next_of_inode(board, id, file));) {
+        file->flags |= FILE_WRITTEN;
+        file_kill(board, file);
+    }
+}
+
 bool file_confirm(struct board *board, struct file *file, const struct attrs *seen, uint64_t when)
 {
     if (attrs_same_version(&file->attrs, seen))

@@ -42,6 +42,7 @@ enum file_flag {
     FILE_GUARDED = 4,   /* in use through shared memory, so served only if inputs are frozen */
     FILE_NO_ROOM = 8,   /* no more of it will come: do not wait */
     FILE_UNSYNCED = 16, /* its copy has been written to since the disk last vouched for it */
+    FILE_WRITTEN = 32,  /* the original may have other bytes by now */
 };
 
 /* A block's byte is one of these, or 1 + the slot of the run that is fetching it. */
@@ -80,6 +81,7 @@ struct file *file_next_of_key(struct board *board, struct key key, const struct 
 
 void file_kill(struct board *board, struct file *file);
 void files_kill_inode(struct board *board, struct inode_id id);
+void files_kill_written(struct board *board, struct inode_id id);
 
 /* Takes in the result of a check that began at `when`, and says whether the record still lives. */
 bool file_confirm(struct board *board, struct file *file, const struct attrs *seen, uint64_t when);

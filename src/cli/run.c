@@ -74,7 +74,7 @@ static void mark_inherited_writers(const struct cache *cache)
         if (fcntl(fd, F_GETFD) == 0 && (fcntl(fd, F_GETFL) & O_ACCMODE) != O_RDONLY &&
             attrs_of_fd(fd, &attrs) == 0 && S_ISREG(attrs.mode)) {
             mark_set(cache->board, cache->ticket, attrs.id, MARK_WRITTEN);
-            files_kill_inode(cache->board, attrs.id);
+            files_kill_written(cache->board, attrs.id);
         }
     }
     if (fds)

@@ -18,7 +18,7 @@ enum { RELEASE_PATIENCE = 5 * SECOND };
 void will_write(struct inode_id id)
 {
     mark_set(session.board, session.ticket, id, MARK_WRITTEN);
-    files_kill_inode(session.board, id);
+    files_kill_written(session.board, id);
     go_back_inode(id);
     remap_inode(id);
 }

@@ -1,6 +1,5 @@
 #include "preload/goback.h"
 
-#include "board/marks.h"
 #include "board/moves.h"
 #include "board/sys.h"
 #include "preload/copies.h"
@@ -262,23 +261,28 @@ static void strand(struct slot *slot)
     const struct attrs *was = &file_at(session.board, slot->file)->attrs;
     struct attrs is;
     if (stranded_attrs(slot, &is) && !attrs_same_bytes(&is, was))
-        mark_set(session.board, session.ticket, is.id, MARK_WRITTEN);
+        files_kill_written(session.board, is.id);
     slot->impatient_until = now() + RETRY;
+}
+
+static int keep_copy_current(struct slot *slot, int fd)
+{
+    if (now() >= slot->impatient_until) {
+        int status = trust_slot(slot, fd) ? 0 : go_back(fd);
+        if (status != -ENOENT)
+            return status == -EBUSY ? 0 : status;
+        strand(slot);
+    }
+    /* As NFS says of a file that another client has removed. */
+    return file_at(session.board, slot->file)->flags & FILE_WRITTEN ? -ESTALE : 0;
 }
 
 int keep_current(struct slot *slot, int fd)
 {
-    if (slot->kind == SLOT_ORIGINAL && remap_possible())
-        (void)trust_slot(slot, fd); /* which brings the maps up to date */
-    if (slot->kind != SLOT_COPY || (now() >= slot->impatient_until && trust_slot(slot, fd)))
-        return 0;
-    int status = now() < slot->impatient_until ? -ENOENT : go_back(fd);
-    if (status != -ENOENT)
-        return status == -EBUSY ? 0 : status;
-    if (now() >= slot->impatient_until)
-        strand(slot);
-    /* As NFS says of a file that another client has removed. */
-    return mark_is_set(session.board, slot_inode(slot), MARK_WRITTEN) ? -ESTALE : 0;
+    int status = slot->kind == SLOT_COPY ? keep_copy_current(slot, fd) : 0;
+    if (slot->kind == SLOT_ORIGINAL && remap_possible() && !trust_slot(slot, fd))
+        maps_catch_up(fd, slot_inode(slot));
+    return status;
 }
 
 bool keep_stream_current(struct slot *slot, FILE *stream)

@@ -84,7 +84,25 @@ static void replace_untouched_pages(const struct map *map, int original)
     sys_close(pagemap);
 }
 
-static void replace_maps(int maps, const char *key, int original)
+static bool is_only_thread(void)
+{
+    struct attrs tasks;
+    return attrs_get(AT_FDCWD, "/proc/self/task", 0, &tasks) == 0 && tasks.nlink == 3;
+}
+
+/* Another thread's store to a page that is about to be replaced would be lost. So then only the
+ * pages past the end of the copy, which can hold none, are replaced. */
+static void replace_private(const struct map *map, uint64_t size, int original)
+{
+    uint64_t page = getauxval(AT_PAGESZ);
+    uint64_t end = (size + page - 1) / page * page;
+    if (!(map->protection & PROT_WRITE) || is_only_thread())
+        replace_untouched_pages(map, original);
+    else
+        replace(map, map->start + end - min_u64(end, map->offset), map->end, original);
+}
+
+static void replace_maps(int maps, const char *key, uint64_t size, int original)
 {
     char text[LINE_SIZE] = {0};
     size_t held = 0;
@@ -99,7 +117,7 @@ static void replace_maps(int maps, const char *key, int original)
             if (map.sharing == MAP_SHARED)
                 replace(&map, map.start, map.end, original);
             else
-                replace_untouched_pages(&map, original);
+                replace_private(&map, size, original);
         }
         held = strlen(line);
         if (held == sizeof text - 1) /* too long to be a copy's */
@@ -118,31 +136,49 @@ static void remap_file(const struct file *file)
     int maps = sys_open("/proc/self/maps", O_RDONLY | O_CLOEXEC);
     if (maps >= 0) {
         uint64_t signals = table_lock(); /* keeps munmap out */
-        replace_maps(maps, key, original);
+        replace_maps(maps, key, file->attrs.size, original);
         table_unlock(signals);
         sys_close(maps);
     }
     sys_close(original);
 }
 
-static void remap_records(struct inode_id id, bool living_too)
+static _Atomic uint64_t *word_of(const struct file *file, uint64_t *bit)
 {
-    if (!any_mapped)
-        return;
-    for (struct file *file = NULL; (file = file_next_of_inode(session.board, id, file));) {
-        uint32_t number = file_id(session.board, file);
-        uint64_t bit = UINT64_C(1) << number % 64;
-        if ((living_too || file->dead) && atomic_fetch_and(&mapped[number / 64], ~bit) & bit)
+    uint32_t number = file_id(session.board, file);
+    *bit = UINT64_C(1) << number % 64;
+    return &mapped[number / 64];
+}
+
+static void remap_shorter(struct inode_id id, uint64_t size)
+{
+    uint64_t bit;
+    for (struct file *file = NULL;
+         any_mapped && (file = file_next_of_inode(session.board, id, file));) {
+        _Atomic uint64_t *word = word_of(file, &bit);
+        if (file->attrs.size < size && atomic_fetch_and(word, ~bit) & bit)
             remap_file(file);
     }
 }
 
 void remap_inode(struct inode_id id)
 {
-    remap_records(id, true);
+    remap_shorter(id, UINT64_MAX);
 }
 
-void remap_outdated(struct inode_id id)
+void remap_grown(const struct attrs *seen)
 {
-    remap_records(id, false);
+    remap_shorter(seen->id, seen->size);
+}
+
+bool remap_is_behind(struct inode_id id)
+{
+    uint64_t bit;
+    for (struct file *file = NULL;
+         any_mapped && (file = file_next_of_inode(session.board, id, file));) {
+        const _Atomic uint64_t *word = word_of(file, &bit);
+        if (file->dead && *word & bit)
+            return true;
+    }
+    return false;
 }

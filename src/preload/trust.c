@@ -118,7 +118,7 @@ struct file *trust_path(int dirfd, const char *path, unsigned needs, uint32_t *n
         return NULL;
     if (!still_good(file, binding.checked, 0) && !renew_name(*name, binding, file))
         return NULL;
-    remap_outdated(file->attrs.id);
+    remap_grown(&file->attrs);
     return file;
 }
 
@@ -136,7 +136,7 @@ static struct file *file_of(struct slot *slot)
     return file;
 }
 
-static struct file *judge(struct slot *slot, int fd, uint64_t least_lease)
+static struct file *trust(struct slot *slot, int fd, uint64_t least_lease)
 {
     struct file *file = served() && slot->writing != WRITING_MAYBE ? file_of(slot) : NULL;
     if (!servable(file))
@@ -145,13 +145,6 @@ static struct file *judge(struct slot *slot, int fd, uint64_t least_lease)
         return file;
     const char *path = slot->kind == SLOT_COPY ? board_text(session.board, file->path) : NULL;
     return check(file, fd, path) ? file : NULL;
-}
-
-static struct file *trust(struct slot *slot, int fd, uint64_t least_lease)
-{
-    struct file *file = judge(slot, fd, least_lease);
-    remap_outdated(slot_inode(slot));
-    return file;
 }
 
 struct file *trust_slot(struct slot *slot, int fd)
@@ -169,7 +162,14 @@ void notice(const struct attrs *seen)
     for (struct file *file = NULL; (file = file_next_of_inode(session.board, seen->id, file));)
         if (!file->dead && !attrs_same_version(&file->attrs, seen))
             file_kill(session.board, file);
-    remap_outdated(seen->id);
+    remap_grown(seen);
+}
+
+void maps_catch_up(int fd, struct inode_id id)
+{
+    struct attrs seen;
+    if (remap_is_behind(id) && attrs_get(fd, "", AT_EMPTY_PATH, &seen) == 0)
+        remap_grown(&seen);
 }
 
 void recheck_fd(int fd, struct inode_id id)
@@ -177,5 +177,5 @@ void recheck_fd(int fd, struct inode_id id)
     for (struct file *file = NULL; (file = file_next_of_inode(session.board, id, file));)
         if (!file->dead && !check(file, fd, NULL))
             file_kill(session.board, file);
-    remap_outdated(id);
+    maps_catch_up(fd, id);
 }

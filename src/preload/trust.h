@@ -31,5 +31,8 @@ void await_binding(uint32_t name, struct binding before);
 /* Holds what a real call has just seen against the records of that inode. */
 void notice(const struct attrs *seen);
 
+/* For a descriptor on an original that may have grown past this process's maps of its copy. */
+void maps_catch_up(int fd, struct inode_id id);
+
 /* Asks the server now, as after taking a lock. */
 void recheck_fd(int fd, struct inode_id id);

@@ -14,11 +14,11 @@ static struct slot *copy_under(FILE *stream)
     return slot && slot->kind == SLOT_COPY && slot->stream == stream ? slot : NULL;
 }
 
-static void refresh(FILE *stream)
+/* Returns 0 or a negative errno. */
+static int refresh(FILE *stream)
 {
     struct slot *slot = copy_under(stream);
-    if (slot)
-        (void)keep_current(slot, stream->_fileno);
+    return slot ? keep_current(slot, stream->_fileno) : 0;
 }
 
 static bool buffer_holds(FILE *stream, int delimiter)
@@ -36,10 +36,12 @@ static bool buffer_holds(FILE *stream, int delimiter)
 static off_t begin_read(FILE *stream, int delimiter)
 {
     struct slot *slot = copy_under(stream);
-    if (!slot || buffer_holds(stream, delimiter) || ferror(stream))
+    if (!slot || buffer_holds(stream, delimiter))
         return UNGUARDED;
     if (!keep_stream_current(slot, stream))
         return REFUSED;
+    if (ferror(stream))
+        return UNGUARDED;
     int saved = errno;
     off_t start = ftello(stream);
     errno = saved;
@@ -66,28 +68,29 @@ static bool must_repeat(FILE *stream, off_t start, int old_errno)
 
 WRAPPER(int, fseek, FILE *stream, long offset, int whence)
 {
-    refresh(stream);
-    return NEXT(fseek)(stream, offset, whence);
+    int status = refresh(stream);
+    return status < 0 && whence == SEEK_END ? (int)with_errno(status)
+                                            : NEXT(fseek)(stream, offset, whence);
 }
 ALIAS(fseeko, fseek);
 ALIAS(fseeko64, fseek);
 
 WRAPPER(int, fsetpos, FILE *stream, const void *position)
 {
-    refresh(stream);
+    (void)refresh(stream);
     return NEXT(fsetpos)(stream, position);
 }
 ALIAS(fsetpos64, fsetpos);
 
 WRAPPER(void, rewind, FILE *stream)
 {
-    refresh(stream);
+    (void)refresh(stream);
     NEXT(rewind)(stream);
 }
 
 WRAPPER(void, clearerr, FILE *stream)
 {
-    refresh(stream);
+    (void)refresh(stream);
     NEXT(clearerr)(stream);
 }
 

@@ -6,7 +6,8 @@ load ../support/helpers
 STDIO_WAYS=(fgets getline getc getc_unlocked fseek fscanf)
 
 make_data() {
-    noise $((2 * MIB)) {rotated,moved,replaced,rewritten,locked,inherited}/data
+    noise $((2 * MIB)) {rotated,moved,replaced,rewritten,locked,inherited}/data stranded
+    head -c $((48 * MIB)) /dev/zero >scribbled
     local way
     for way in "${STDIO_WAYS[@]}"; do yes | head -c "$MIB" >"$way" || true; done
 }
@@ -86,4 +87,31 @@ expect() {
                                              wait $!'
         assert "$way $(xargs <"$OUT")" = "$way $MIB 5"
     done
+}
+
+@test "no store to a private map is lost when its file is written meanwhile" {
+    mount_storage
+    warm scribbled
+    job -- "$PYTHON" "$SCRIPTS/scribbler.py" "$MNT/scribbled"
+    assert "$(<"$OUT")" = 0
+    assert_has "$ERR" '100% of it from the cache'
+}
+
+@test "a stream whose original another run wrote and removed fails, and goes on failing" {
+    mount_storage
+    warm stranded
+    start_script '"$PYTHON" -c "if True:
+        import ctypes, os, pathlib, sys, time
+        libc = ctypes.CDLL(None)
+        libc.fopen.restype = libc.fgets.restype = ctypes.c_void_p
+        stream = ctypes.c_void_p(libc.fopen(os.fsencode(sys.argv[1]), b\"re\"))
+        pathlib.Path(\"paused\").touch()
+        while os.path.exists(\"paused\"):
+            time.sleep(0.01)
+        line = ctypes.create_string_buffer(99)
+        print(*(libc.fgets(line, 99, stream) for _ in range(3)), libc.fseek(stream, 0, 2))
+        " "$MNT/stranded"'
+    await_pause
+    OUT=other.out ERR=other.err job_script 'echo new >"$MNT/stranded"; rm "$MNT/stranded"'
+    expect None None None -1
 }
