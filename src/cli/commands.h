@@ -1,4 +1,6 @@
-/* The commands. Each takes its own name as argv[0], and returns the exit code. */
+/* The commands. */
 #pragma once
 
-int command_run(int argc, char **argv);
+#include "cli/usage.h"
+
+extern const struct usage usage_run, usage_why;

@@ -24,15 +24,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { EXIT_USAGE = 2 };
-
-static const struct command {
-    const char *name;
-    int (*run)(int argc, char **argv);
-    const char *purpose;
-} commands[] = {
-    {"run", command_run, "run a program, serving its reads of shared storage from this node"},
-};
+static const struct usage *const commands[] = {&usage_run};
 
 #define COMMAND_COUNT (sizeof commands / sizeof *commands)
 
@@ -63,14 +55,14 @@ static void print_help(FILE *out)
                 "Commands:\n",
                 out);
     for (size_t i = 0; i < COMMAND_COUNT; i++)
-        (void)fprintf(out, "  %-8s%s\n", commands[i].name, commands[i].purpose);
+        (void)fprintf(out, "  %-8s%s\n", commands[i]->name, commands[i]->purpose);
 }
 
-static const struct command *command_named(const char *name)
+static const struct usage *command_named(const char *name)
 {
     for (size_t i = 0; i < COMMAND_COUNT; i++)
-        if (strcmp(name, commands[i].name) == 0)
-            return &commands[i];
+        if (strcmp(name, commands[i]->name) == 0)
+            return commands[i];
     return NULL;
 }
 
@@ -78,7 +70,7 @@ static int refuse(const char *word)
 {
     struct suggestion suggestion = {.typed = word};
     for (size_t i = 0; i < COMMAND_COUNT; i++)
-        suggestion_offer(&suggestion, commands[i].name);
+        suggestion_offer(&suggestion, commands[i]->name);
     suggestion_offer(&suggestion, "--help");
     suggestion_offer(&suggestion, "--version");
 
@@ -100,9 +92,9 @@ static int help(char *topic)
         print_help(stdout);
         return EXIT_SUCCESS;
     }
-    const struct command *command = command_named(topic);
+    const struct usage *command = command_named(topic);
     char flag[] = "--help";
-    return command ? command->run(2, (char *[]){topic, flag, NULL}) : refuse(topic);
+    return command ? command->main(2, (char *[]){topic, flag, NULL}) : refuse(topic);
 }
 
 static int dispatch(int argc, char **argv)
@@ -114,8 +106,8 @@ static int dispatch(int argc, char **argv)
         puts("hither " HITHER_VERSION);
         return EXIT_SUCCESS;
     }
-    const struct command *command = command_named(word);
-    return command ? command->run(argc, argv) : refuse(word);
+    const struct usage *command = command_named(word);
+    return command ? command->main(argc, argv) : refuse(word);
 }
 
 int main(int argc, char **argv)

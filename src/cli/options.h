@@ -1,5 +1,4 @@
-/* The one table of `hither run`'s options, from which flags, variables, config keys and help come.
- */
+/* The tables of options, from which flags, variables, config keys and help come. */
 #pragma once
 
 #include <stdbool.h>
@@ -7,9 +6,13 @@
 
 enum value_kind {
     VALUE_SWITCH,   /* bool */
+    VALUE_COUNT,    /* uint64_t, above 0 */
     VALUE_SIZE,     /* uint64_t */
-    VALUE_INTERVAL, /* uint64_t: a time, or "never" */
-    VALUE_PLACE,    /* char *: a folder that need not exist yet */
+    VALUE_TIME,     /* uint64_t: microseconds */
+    VALUE_INTERVAL, /* the same, or "never" */
+    VALUE_TEXT,     /* char * */
+    VALUE_PLACE,    /* char *: a path that need not exist yet, made absolute */
+    VALUE_TEXTS,    /* struct string_list */
     VALUE_FOLDERS,  /* struct string_list: folders that exist */
     VALUE_GLOBS,    /* struct string_list */
 };
@@ -18,20 +21,34 @@ struct setting {
     const char *name; /* of the flag and the key; the variable is HITHER_ and this in capitals */
     char letter;      /* of the short flag, or 0 */
     enum value_kind kind;
-    size_t offset;    /* of its field in struct settings */
-    const char *help; /* lines after the first are indented when printed */
+    const char *placeholder; /* for its value in the help: "DIR" */
+    size_t offset;           /* of its field */
+    const char *help;        /* lines after the first are indented when printed */
 };
 
-enum { OPTION_COUNT = 8 };
+/* Those that can also come from a variable or a config file. Their fields are in struct settings.
+ */
+enum shared_option {
+    OPTION_CACHE,
+    OPTION_CACHE_SIZE,
+    OPTION_CACHE_RESERVE,
+    OPTION_RECHECK,
+    OPTION_PATH,
+    OPTION_SKIP,
+    OPTION_STATE,
+    OPTION_RECORD,
+    OPTION_QUIET,
+    OPTION_COUNT,
+};
 
-extern const struct setting run_options[OPTION_COUNT];
+#define WITH(option) (1U << OPTION_##option)
 
-/* The option called `name`, in any letter case and with "_" for "-"; or NULL. */
+extern const struct setting shared_options[OPTION_COUNT];
+
+/* The shared option called `name`, in any letter case and with "_" for "-"; or NULL. */
 const struct setting *option_named(const char *name);
 
-/* The name of the option that `typed` may be a slip for, or NULL. */
+/* The name of the shared option that `typed` may be a slip for, or NULL. */
 const char *option_resembling(const char *typed);
 
 bool option_is_list(const struct setting *option);
-
-void print_run_help(void);

@@ -215,15 +215,34 @@ static int run(const struct settings *settings, char *const *command)
     return code;
 }
 
-int command_run(int argc, char **argv)
+static int command_run(int argc, char **argv)
 {
     struct settings settings;
-    char **command;
     library_leave_outer_run();
-    enum settings_outcome outcome = settings_for_run(argc, argv, &settings, &command);
+    enum settings_outcome outcome = settings_read(&usage_run, argc, argv, NULL, &settings);
     if (outcome != SETTINGS_READY)
         return outcome == SETTINGS_HELPED ? EXIT_SUCCESS : EXIT_HITHER_FAILED;
-    int code = run(&settings, command);
+    int code = run(&settings, settings.command);
     settings_free(&settings);
     return code;
 }
+
+const struct usage usage_run = {
+    .name = "run",
+    .purpose = "run a program, serving its reads of shared storage from this node",
+    .main = command_run,
+    .words = TAKES_COMMAND,
+    .shared = WITH(CACHE) | WITH(CACHE_SIZE) | WITH(CACHE_RESERVE) | WITH(RECHECK) | WITH(PATH) |
+              WITH(SKIP) | WITH(STATE) | WITH(RECORD) | WITH(QUIET),
+    .examples = "hither run -- python train.py\n"
+                "hither run --cache /nvme/me --cache-size 500G -- ./refine particles.star\n"
+                "hither run --recheck never --skip '*.log' -- ./pipeline.sh",
+    .synopsis = "hither run [OPTION...] [--] COMMAND [ARGUMENT...]",
+    .description = "Runs COMMAND, and serves what it reads on shared storage from this node.",
+    .notes = "A SIZE is like 500G, 1.5TB or 200GiB, and a TIME like 90s, 10m or 1:30:00.\n"
+             "An option that is not given comes from a variable such as HITHER_CACHE_SIZE,\n"
+             "else from ~/.config/hither/config.ini, else from /etc/hither/config.ini.\n"
+             "\n"
+             "The exit status is COMMAND's, or 128+N if signal N ended it. It is 125 if hither\n"
+             "failed, 126 if COMMAND cannot be run, and 127 if it was not found.",
+};

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "cli/config.h"
 #include "cli/expand.h"
+#include "cli/suggest.h"
 #include "view/message.h"
 
 #include <ctype.h>
@@ -18,46 +19,53 @@ enum { FLAG_STRENGTH = INT_MAX, VARIABLE_STRENGTH = INT_MAX - 1 };
 enum { FIRST_LONG_CODE = 256 };
 
 struct flags {
-    struct option words[OPTION_COUNT + 2];
-    char letters[OPTION_COUNT + 4];
+    const struct usage *usage;
+    const struct setting *options[USAGE_MAX_OPTIONS];
+    size_t count;
+    struct option words[USAGE_MAX_OPTIONS + 2];
+    char letters[2 * USAGE_MAX_OPTIONS + 4];
 };
 
-static int code_of(size_t index)
+static const struct setting *option_with_code(const struct flags *flags, int code)
 {
-    return run_options[index].letter ? run_options[index].letter : FIRST_LONG_CODE + (int)index;
-}
-
-static const struct setting *option_with_code(int code)
-{
-    for (size_t i = 0; i < OPTION_COUNT; i++)
-        if (code_of(i) == code)
-            return &run_options[i];
+    for (size_t i = 0; i < flags->count; i++)
+        if (flags->words[i].val == code)
+            return flags->options[i];
     return NULL;
 }
 
-static struct flags describe_flags(void)
+static struct flags describe_flags(const struct usage *usage)
 {
-    struct flags flags = {.letters = "+:h"}; /* stop at the command, and print nothing */
-    for (size_t i = 0; i < OPTION_COUNT; i++) {
-        const struct setting *option = &run_options[i];
-        int argument = option->kind == VALUE_SWITCH ? optional_argument : required_argument;
-        flags.words[i] = (struct option){option->name, argument, NULL, code_of(i)};
-        flags.letters[strlen(flags.letters)] = option->letter;
+    struct flags flags = {usage, .letters = "+:h"}; /* stop at other words, and print nothing */
+    flags.count = usage_options(usage, flags.options);
+    for (size_t i = 0; i < flags.count; i++) {
+        const struct setting *option = flags.options[i];
+        bool valued = option->kind != VALUE_SWITCH;
+        flags.words[i] =
+            (struct option){option->name, valued ? required_argument : optional_argument, NULL,
+                            option->letter ? option->letter : FIRST_LONG_CODE + (int)i};
+        if (option->letter)
+            sprintf(flags.letters + strlen(flags.letters), "%c%s", option->letter,
+                    valued ? ":" : "");
     }
-    flags.words[OPTION_COUNT] = (struct option){"help", optional_argument, NULL, 'h'};
+    flags.words[flags.count] = (struct option){"help", optional_argument, NULL, 'h'};
     return flags;
 }
 
-static void refuse_flag(const char *argument)
+static void refuse_flag(const struct flags *flags, const char *argument, bool after_operand)
 {
     const char *start = argument + strspn(argument, "-");
     char name[64];
     (void)snprintf(name, sizeof name, "%.*s", (int)strcspn(start, "="), start);
-    const char *meant = option_resembling(name);
-    if (meant)
-        say("unknown option '%s'; did you mean '--%s'?", show(argument).text, meant);
+    struct suggestion meant = {.typed = name};
+    for (size_t i = 0; i < flags->count; i++)
+        suggestion_offer(&meant, flags->options[i]->name);
+    if (meant.best)
+        say("unknown option '%s'; did you mean '--%s'?", show(argument).text, meant.best);
+    else if (after_operand && flags->usage->words == TAKES_BOTH)
+        say("unknown option '%s'; a command to run goes after '--'", show(argument).text);
     else
-        say("unknown option '%s'; see 'hither run --help'", show(argument).text);
+        usage_refuse(flags->usage, "unknown option '%s'", show(argument).text);
 }
 
 /* `value` is NULL if there was none. */
@@ -69,29 +77,58 @@ static bool set_flag(struct draft *draft, const struct setting *option, const ch
         value = "yes";
     /* In `--cache $UNSET -- job`, getopt takes the "--" for the value. */
     if (!value || !*value || strncmp(value, "--", 2) == 0) {
-        say("%s needs a value; see 'hither run --help'", label);
+        usage_refuse(draft->settings->usage, "%s needs a value", label);
         return false;
     }
     return draft_set(draft, option, value, &(struct source){label, FLAG_STRENGTH, false});
 }
 
-/* Leaves `optind` at the command. */
+static bool add_operand(struct settings *settings, const char *word)
+{
+    bool added = string_list_add(&settings->operands, word);
+    if (!added)
+        say("out of memory");
+    return added;
+}
+
+/* Takes the words from `optind` on, where the options have ended. */
+static bool read_rest(struct settings *settings, int argc, char **argv, bool after_dashes)
+{
+    const struct usage *usage = settings->usage;
+    while (usage->words == TAKES_OPERANDS && optind < argc)
+        if (!add_operand(settings, argv[optind++]))
+            return false;
+    if (optind < argc) {
+        settings->command = argv + optind;
+    } else if (usage->words == TAKES_COMMAND || (usage->words == TAKES_BOTH && after_dashes)) {
+        say("no command to run; give one, as in 'hither %s -- python train.py'", usage->name);
+        return false;
+    }
+    return true;
+}
+
 static enum settings_outcome read_flags(struct draft *draft, int argc, char **argv)
 {
-    const struct flags flags = describe_flags();
+    struct settings *settings = draft->settings;
+    const struct flags flags = describe_flags(settings->usage);
     optind = 0; /* makes getopt start afresh */
     for (int at = 1;; at = optind) {
         int code = getopt_long(argc, argv, flags.letters, flags.words, NULL);
-        if (code == -1)
-            return SETTINGS_READY;
         if (code == 'h') {
-            print_run_help();
+            usage_print_help(flags.usage);
             return SETTINGS_HELPED;
         }
+        if (code == -1 && (optind > at || at >= argc || flags.usage->words == TAKES_COMMAND))
+            return read_rest(settings, argc, argv, optind > at) ? SETTINGS_READY : SETTINGS_BAD;
+        if (code == -1) {
+            if (!add_operand(settings, argv[optind++]))
+                return SETTINGS_BAD;
+            continue;
+        }
         bool lacks_value = code == ':';
-        const struct setting *option = option_with_code(lacks_value ? optopt : code);
+        const struct setting *option = option_with_code(&flags, lacks_value ? optopt : code);
         if (!option)
-            refuse_flag(argv[at]);
+            refuse_flag(&flags, argv[at], settings->operands.count > 0);
         if (!option || !set_flag(draft, option, lacks_value ? NULL : optarg))
             return SETTINGS_BAD;
     }
@@ -124,39 +161,37 @@ static enum settings_outcome read_sources(struct draft *draft, int argc, char **
     enum settings_outcome outcome = read_flags(draft, argc, argv);
     if (outcome != SETTINGS_READY)
         return outcome;
-    if (optind >= argc) {
-        say("no command to run; give one, as in 'hither run -- python train.py'");
-        return SETTINGS_BAD;
-    }
     for (size_t i = 0; i < OPTION_COUNT; i++)
-        if (!read_variable(draft, &run_options[i]))
+        if (!read_variable(draft, &shared_options[i]))
             return SETTINGS_BAD;
     return config_read_all(draft, VARIABLE_STRENGTH) ? SETTINGS_READY : SETTINGS_BAD;
 }
 
-enum settings_outcome settings_for_run(int argc, char **argv, struct settings *out, char ***command)
+enum settings_outcome settings_read(const struct usage *usage, int argc, char **argv, void *flags,
+                                    struct settings *out)
 {
     *out = (struct settings){
         .cache_size = SETTING_UNSET,
         .cache_reserve = SETTING_UNSET,
         .recheck = SETTING_UNSET,
+        .usage = usage,
+        .flags = flags,
     };
-    enum settings_outcome outcome = read_sources(&(struct draft){.settings = out}, argc, argv);
-    if (outcome != SETTINGS_READY) {
+    enum settings_outcome outcome =
+        read_sources(&(struct draft){.settings = out, .ignored = ~usage->shared}, argc, argv);
+    if (outcome != SETTINGS_READY)
         settings_free(out);
-        return outcome;
-    }
-    if (!out->state)
+    else if (!out->state)
         out->state = xdg_path("XDG_STATE_HOME", ".local/state", "hither");
-    *command = argv + optind;
-    return SETTINGS_READY;
+    return outcome;
 }
 
 void settings_free(struct settings *settings)
 {
-    free(settings->cache);
-    free(settings->state);
-    settings->cache = settings->state = NULL;
-    string_list_clear(&settings->paths);
-    string_list_clear(&settings->skips);
+    for (size_t i = 0; i < OPTION_COUNT; i++)
+        value_clear(&shared_options[i], settings);
+    const struct setting *flag = settings->flags ? settings->usage->flags : NULL;
+    for (; flag && flag->name; flag++)
+        value_clear(flag, settings);
+    string_list_clear(&settings->operands);
 }

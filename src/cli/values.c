@@ -33,6 +33,23 @@ static const char *read_size(const char *text, uint64_t *bytes)
     return error ? "not a size; write it like 500G, 1.5TB or 200GiB" : NULL;
 }
 
+static const char *read_count(const char *text, uint64_t *count)
+{
+    size_t digits = strspn(text, "0123456789");
+    *count = strtoull(text, NULL, 10);
+    if (text[digits] || !*count)
+        return "not a whole number above 0";
+    return *count > INT32_MAX ? "too large" : NULL;
+}
+
+static const char *read_time(const char *text, uint64_t *microseconds)
+{
+    int error = parse_duration(text, microseconds);
+    if (error == -ERANGE)
+        return "too long";
+    return error ? "not a time; write it like 90s, 10m or 1:30:00" : NULL;
+}
+
 static const char *read_interval(const char *text, uint64_t *microseconds)
 {
     if (strcasecmp(text, "never") == 0) {
@@ -48,22 +65,14 @@ static const char *read_interval(const char *text, uint64_t *microseconds)
 /* Takes over `item`, which is NULL if making it failed. */
 static const char *append(struct string_list *list, char *item)
 {
-    char **items = item ? realloc(list->items, (list->count + 1) * sizeof *items) : NULL;
-    if (!items) {
-        free(item);
-        return strerror(ENOMEM);
-    }
-    items[list->count++] = item;
-    list->items = items;
-    return NULL;
+    return string_list_take(list, item) ? NULL : strerror(ENOMEM);
 }
 
-void string_list_clear(struct string_list *list)
+static const char *read_text(const char *text, char **field)
 {
-    for (size_t i = 0; i < list->count; i++)
-        free(list->items[i]);
-    free(list->items);
-    *list = (struct string_list){0};
+    free(*field);
+    *field = strdup(text);
+    return *field ? NULL : strerror(ENOMEM);
 }
 
 static const char *read_place(const char *path, char **place)
@@ -115,6 +124,14 @@ static const char *read_value(enum value_kind kind, const char *text, bool in_fi
     switch (kind) {
     case VALUE_SWITCH:
         return read_switch(text, field);
+    case VALUE_COUNT:
+        return read_count(text, field);
+    case VALUE_TIME:
+        return read_time(text, field);
+    case VALUE_TEXT:
+        return read_text(text, field);
+    case VALUE_TEXTS:
+        return append(field, strdup(text));
     case VALUE_SIZE:
         return read_size(text, field);
     case VALUE_INTERVAL:
@@ -124,17 +141,39 @@ static const char *read_value(enum value_kind kind, const char *text, bool in_fi
     }
 }
 
+static bool is_shared(const struct setting *option)
+{
+    return option_named(option->name) == option;
+}
+
+static void *field_of(const struct setting *option, struct settings *settings)
+{
+    return (char *)(is_shared(option) ? settings : settings->flags) + option->offset;
+}
+
+void value_clear(const struct setting *option, struct settings *settings)
+{
+    void *field = field_of(option, settings);
+    if (option_is_list(option)) {
+        string_list_clear(field);
+    } else if (option->kind == VALUE_TEXT || option->kind == VALUE_PLACE) {
+        free(*(char **)field);
+        *(char **)field = NULL;
+    }
+}
+
 bool draft_set(struct draft *draft, const struct setting *option, const char *text,
                const struct source *source)
 {
-    int *strength = &draft->strength[option - run_options];
-    void *field = (char *)draft->settings + option->offset;
-    if (source->strength < *strength)
-        return true;
-    if (source->strength > *strength && option_is_list(option))
-        string_list_clear(field);
-    *strength = source->strength;
-
+    if (is_shared(option)) {
+        ptrdiff_t index = option - shared_options;
+        if (draft->ignored & 1U << index || source->strength < draft->strength[index])
+            return true;
+        if (source->strength > draft->strength[index])
+            value_clear(option, draft->settings);
+        draft->strength[index] = source->strength;
+    }
+    void *field = field_of(option, draft->settings);
     const char *problem = read_value(option->kind, text, source->is_file, field);
     if (problem)
         say("%s '%s': %s", source->label, show(text).text, problem);

@@ -7,6 +7,7 @@
 /* The settings so far. */
 struct draft {
     struct settings *settings;
+    unsigned ignored;           /* the shared options that the command does not take */
     int strength[OPTION_COUNT]; /* of the source of each; 0 for none */
 };
 
@@ -20,4 +21,5 @@ struct source {
 bool draft_set(struct draft *draft, const struct setting *option, const char *text,
                const struct source *source);
 
-void string_list_clear(struct string_list *list);
+/* Frees what the option's field holds. */
+void value_clear(const struct setting *option, struct settings *settings);

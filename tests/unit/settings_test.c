@@ -1,6 +1,6 @@
 #include "cli/settings.h"
 
-#include "cli/options.h"
+#include "cli/commands.h"
 #include "sandbox.h"
 
 #define RUN(...) run((const char *[]){"run", __VA_ARGS__, NULL}, STDERR_FILENO)
@@ -19,7 +19,8 @@ static enum settings_outcome run(const char **argv, int descriptor)
         argc++;
     settings_free(&settings);
     int original = begin_capture(descriptor);
-    enum settings_outcome outcome = settings_for_run(argc, (char **)argv, &settings, &command);
+    enum settings_outcome outcome = settings_read(&usage_run, argc, (char **)argv, NULL, &settings);
+    command = settings.command;
     end_capture(descriptor, original, printed, sizeof printed);
     return outcome;
 }
@@ -142,8 +143,9 @@ static void help_has_examples_and_every_option(void **state)
     write_file(".config/hither/config.ini", "broken\n");
     assert_int_equal(run((const char *[]){"run", "-h", NULL}, STDOUT_FILENO), SETTINGS_HELPED);
     assert_memory_equal(printed, "Examples:\n", 10);
-    for (size_t i = 0; i < OPTION_COUNT; i++)
-        assert_contains(printed, run_options[i].name);
+    const struct setting *options[USAGE_MAX_OPTIONS];
+    for (size_t i = 0, count = usage_options(&usage_run, options); i < count; i++)
+        assert_contains(printed, options[i]->name);
 }
 
 int main(void)
