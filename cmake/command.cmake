@@ -2,24 +2,29 @@
 
 set(THREADS_PREFER_PTHREAD_FLAG ON)
 find_package(Threads REQUIRED)
-find_path(INIH_INCLUDE_DIR ini.h)
-find_library(INIH_LIBRARY inih)
-find_path(XXHASH_INCLUDE_DIR xxhash.h)
-find_library(XXHASH_LIBRARY xxhash)
-if(NOT (INIH_INCLUDE_DIR AND INIH_LIBRARY AND XXHASH_INCLUDE_DIR AND XXHASH_LIBRARY))
-  message(FATAL_ERROR "hither needs inih and xxHash; `scripts/deps build` installs or names them.")
-endif()
 
-set(core_patterns base board node cache job fetch view cli)
+# Links the core to a library that `scripts/deps build` provides.
+function(hither_use name header)
+  find_path(${name}_INCLUDE_DIR ${header})
+  find_library(${name}_LIBRARY ${name})
+  if(NOT (${name}_INCLUDE_DIR AND ${name}_LIBRARY))
+    message(FATAL_ERROR "hither needs lib${name}; `scripts/deps build` installs or names it.")
+  endif()
+  target_include_directories(core SYSTEM PUBLIC ${${name}_INCLUDE_DIR})
+  target_link_libraries(core PUBLIC ${${name}_LIBRARY})
+endfunction()
+
+set(core_patterns base board node cache job fetch explain view cli)
 list(TRANSFORM core_patterns REPLACE ".+" "src/\\0/*.c")
 file(GLOB core_sources CONFIGURE_DEPENDS ${core_patterns})
 set(main_source ${PROJECT_SOURCE_DIR}/src/cli/main.c)
 list(REMOVE_ITEM core_sources ${main_source})
 
 add_library(core STATIC ${core_sources})
-target_include_directories(core SYSTEM PUBLIC ${INIH_INCLUDE_DIR} ${XXHASH_INCLUDE_DIR})
-target_link_libraries(core PUBLIC
-  ${INIH_LIBRARY} ${XXHASH_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS} m)
+hither_use(inih ini.h)
+hither_use(xxhash xxhash.h)
+hither_use(jansson jansson.h)
+target_link_libraries(core PUBLIC Threads::Threads ${CMAKE_DL_LIBS} m)
 hither_sanitize(core)
 
 # Adds `target`, which builds `tree`/bin/hither. That finds its library in `tree`/lib.
@@ -28,7 +33,7 @@ function(hither_add_command target tree library)
   set_target_properties(${target} PROPERTIES
     OUTPUT_NAME hither RUNTIME_OUTPUT_DIRECTORY ${tree}/bin)
   target_link_libraries(${target} PRIVATE core)
-  add_dependencies(${target} ${library})
+  add_dependencies(${target} ${library} meter)
   hither_sanitize(${target})
 endfunction()
 

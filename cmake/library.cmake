@@ -1,7 +1,9 @@
-# libhither.so, which is loaded into other people's programs and so depends on libc alone.
+# libhither.so and libhither-meter.so, which are loaded into other people's programs and so depend on
+# libc alone.
 
-file(GLOB library_sources CONFIGURE_DEPENDS src/preload/*.c src/board/*.c)
-set(library_exports ${PROJECT_SOURCE_DIR}/src/preload/exports.map)
+file(GLOB preload_sources CONFIGURE_DEPENDS src/preload/*.c src/board/*.c)
+file(GLOB meter_sources CONFIGURE_DEPENDS src/meter/*.c)
+list(APPEND meter_sources src/preload/wrap.c src/board/attrs.c src/board/segment.c)
 
 # See src/preload/link/libdl.c.
 set(first_glibc GLIBC_2.17)
@@ -14,11 +16,12 @@ add_library(old_libdl SHARED src/preload/link/libdl.c)
 set_target_properties(old_libdl PROPERTIES OUTPUT_NAME dl SOVERSION 2 LIBRARY_OUTPUT_DIRECTORY link)
 target_link_options(old_libdl PRIVATE LINKER:--version-script=${libdl_versions})
 
-# Adds `target`, which builds `tree`/lib/libhither.so.
-function(hither_add_library target tree)
-  add_library(${target} MODULE ${library_sources})
+# Adds `target`, which builds `tree`/lib/lib`name`.so from src/`folder`.
+function(hither_add_library target tree name folder)
+  set(library_exports ${PROJECT_SOURCE_DIR}/src/${folder}/exports.map)
+  add_library(${target} MODULE ${${folder}_sources})
   set_target_properties(${target} PROPERTIES
-    OUTPUT_NAME hither LIBRARY_OUTPUT_DIRECTORY ${tree}/lib LINK_DEPENDS ${library_exports}
+    OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY ${tree}/lib LINK_DEPENDS ${library_exports}
     SKIP_BUILD_RPATH ON)
   # Fortified or optimised headers would define, inline, the very functions that the library wraps.
   target_compile_options(${target} PRIVATE
@@ -28,14 +31,18 @@ function(hither_add_library target tree)
   target_link_libraries(${target} PRIVATE old_libdl)
 endfunction()
 
-hither_add_library(preload ${PROJECT_BINARY_DIR})
+hither_add_library(preload ${PROJECT_BINARY_DIR} hither preload)
+hither_add_library(meter ${PROJECT_BINARY_DIR} hither-meter meter)
 target_link_options(preload PRIVATE LINKER:-z,defs)
+target_link_options(meter PRIVATE LINKER:-z,defs)
 
 if(HITHER_SANITIZE)
   # An ordinary program has no sanitizer runtime. Trapping UBSan needs none.
-  target_compile_options(preload PRIVATE -fsanitize=undefined -fsanitize-undefined-trap-on-error)
+  foreach(target preload meter)
+    target_compile_options(${target} PRIVATE -fsanitize=undefined -fsanitize-undefined-trap-on-error)
+  endforeach()
 
   # The programs of tests/programs do have one, and run under this fully instrumented twin.
-  hither_add_library(preload_instrumented ${PROJECT_BINARY_DIR}/instrumented)
+  hither_add_library(preload_instrumented ${PROJECT_BINARY_DIR}/instrumented hither preload)
   hither_sanitize(preload_instrumented)
 endif()

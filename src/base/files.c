@@ -35,10 +35,3 @@ int write_all_at(int fd, const void *data, size_t size, uint64_t offset)
     }
     return 0;
 }
-
-struct fd_path fd_path(int fd)
-{
-    struct fd_path path;
-    snprintf(path.text, sizeof path.text, "/proc/self/fd/%d", fd);
-    return path;
-}

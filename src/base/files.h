@@ -8,11 +8,3 @@
 int make_folders(const char *path);
 
 int write_all_at(int fd, const void *data, size_t size, uint64_t offset);
-
-/* Room for the result of fd_path. */
-struct fd_path {
-    char text[32];
-};
-
-/* A path that opens the very file that `fd` is on. */
-struct fd_path fd_path(int fd);

@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
+#include <math.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -185,4 +186,35 @@ struct quantity format_duration(uint64_t microseconds)
     else
         (void)snprintf(out.text, sizeof out.text, "%.*f s", seconds < 9.95 ? 1 : 0, seconds);
     return out;
+}
+
+struct quantity format_seconds(double seconds)
+{
+    return format_duration(seconds > 0 ? (uint64_t)(fmin(seconds, 1e12) * 1e6 + 0.5) : 0);
+}
+
+struct quantity format_latency(double seconds)
+{
+    struct quantity quantity;
+    if (!(seconds < 0.0995))
+        return format_seconds(seconds);
+    if (seconds < 0.0000995)
+        snprintf(quantity.text, sizeof quantity.text, "%.0f us", seconds * 1e6);
+    else
+        snprintf(quantity.text, sizeof quantity.text, "%.2g ms", seconds * 1e3);
+    return quantity;
+}
+
+struct quantity format_count(uint64_t count)
+{
+    struct quantity quantity = {""};
+    char plain[24];
+    char *end = quantity.text;
+    int length = snprintf(plain, sizeof plain, "%" PRIu64, count);
+    for (int i = 0; i < length; i++) {
+        if (i && (length - i) % 3 == 0)
+            *end++ = ',';
+        *end++ = plain[i];
+    }
+    return quantity;
 }

@@ -20,3 +20,12 @@ struct quantity format_size(uint64_t bytes);
 
 /* "4 ms", "0.35 s", "12 s", "3 min 20 s", "2 h 5 min". */
 struct quantity format_duration(uint64_t microseconds);
+
+/* The same for a number of seconds. */
+struct quantity format_seconds(double seconds);
+
+/* With a finer grain, for one request: "80 us", "2.1 ms", "0.35 s". */
+struct quantity format_latency(double seconds);
+
+/* "812", "12,345". */
+struct quantity format_count(uint64_t count);

@@ -1,18 +1,15 @@
-/* The board is a System V segment. Unlike a mapped file, it cannot raise SIGBUS in the job when a
- * disk fails or /dev/shm fills, and the kernel removes it when the last process lets go. */
 #include "board/board.h"
 
 #include "board/files.h"
 #include "board/marks.h"
 #include "board/names.h"
+#include "board/segment.h"
 #include "board/sys.h"
 
 #include <errno.h>
 #include <limits.h>
 #include <linux/futex.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/shm.h>
 #include <time.h>
 
 enum { TEXT_PER_FILE = 128, BLOCKS_PER_FILE = 64, PAGE = 4096 };
@@ -56,15 +53,6 @@ static uint64_t boot_time(void)
     return (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec / 1000;
 }
 
-static struct board *map_segment(int segment, uint64_t size)
-{
-    long address = SYS(SYS_shmat, segment, NULL, 0);
-    if (address < 0)
-        return NULL;
-    (void)SYS(SYS_madvise, address, size, MADV_DONTDUMP);
-    return (struct board *)address; // NOLINT(performance-no-int-to-ptr)
-}
-
 static void region_init(struct region *region, uint64_t offset, uint64_t capacity)
 {
     region->offset = offset;
@@ -75,14 +63,12 @@ static void region_init(struct region *region, uint64_t offset, uint64_t capacit
 int board_create(uint32_t capacity, uint64_t token, struct board **out)
 {
     struct layout at = layout_for(capacity);
-    int segment = (int)SYS(SYS_shmget, IPC_PRIVATE, at.size, IPC_CREAT | SHM_NORESERVE | 0600);
+    void *memory = NULL;
+    int segment = segment_create(at.size, &memory);
     if (segment < 0)
         return segment;
-    struct board *board = map_segment(segment, at.size);
-    (void)SYS(SYS_shmctl, segment, IPC_RMID, NULL); /* Linux still lets others attach */
-    if (!board)
-        return -ENOMEM;
 
+    struct board *board = memory;
     board->token = token;
     board->size = at.size;
     board->born = boot_time() - SECOND; /* so that no time is 0 */
@@ -102,23 +88,12 @@ int board_create(uint32_t capacity, uint64_t token, struct board **out)
 
 struct board *board_attach(int segment, uint64_t token, uint64_t max_size)
 {
-    struct shmid_ds facts = {0};
-    if (SYS(SYS_shmctl, segment, IPC_STAT, &facts) < 0 || facts.shm_perm.cuid != SYS(SYS_geteuid) ||
-        (facts.shm_perm.mode & 0777) != 0600 || facts.shm_segsz < sizeof(struct board) ||
-        facts.shm_segsz > max_size)
-        return NULL;
-    struct board *board = map_segment(segment, facts.shm_segsz);
-    if (board &&
-        (board->magic != BOARD_MAGIC || board->token != token || board->size != facts.shm_segsz)) {
-        board_detach(board);
-        return NULL;
-    }
-    return board;
+    return segment_attach(segment, BOARD_MAGIC, token, max_size);
 }
 
 void board_detach(struct board *board)
 {
-    (void)SYS(SYS_shmdt, board);
+    segment_detach(board);
 }
 
 uint64_t board_now(const struct board *board)

@@ -79,3 +79,20 @@ static inline void sys_close(int fd)
 {
     (void)SYS(SYS_close, fd);
 }
+
+struct fd_link {
+    char text[32];
+};
+
+/* The link in /proc that leads to the very file that `fd` is on. */
+static inline struct fd_link fd_link(int fd)
+{
+    struct fd_link link = {"/proc/self/fd/"};
+    char *end = link.text + sizeof "/proc/self/fd";
+    for (unsigned rest = (unsigned)fd; rest; rest /= 10)
+        end++;
+    end += fd == 0;
+    for (unsigned rest = (unsigned)fd; end > link.text + sizeof "/proc/self/fd"; rest /= 10)
+        *--end = (char)('0' + rest % 10);
+    return link;
+}

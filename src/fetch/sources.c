@@ -1,9 +1,9 @@
 #include "fetch/sources.h"
 
-#include "base/files.h"
 #include "board/marks.h"
 #include "board/names.h"
 #include "board/runs.h"
+#include "board/sys.h"
 #include "cache/copy.h"
 
 #include <errno.h>
@@ -87,7 +87,7 @@ static void open_source(struct sources *sources, struct source *source)
     if (!anchor(source, name))
         return;
     *hold_of(sources, source) = hash_inode(source->attrs.id);
-    ssize_t length = readlink(fd_path(source->anchor).text, path, sizeof path);
+    ssize_t length = readlink(fd_link(source->anchor).text, path, sizeof path);
     if (length <= 0 || length == (ssize_t)sizeof path ||
         mark_is_set(board, source->attrs.id, MARK_REMOVED))
         return;
@@ -198,7 +198,7 @@ static int reopen(const struct source *source, int flags)
 {
     /* Only the owner may ask that the access time be left alone. */
     flags |= O_RDONLY | O_CLOEXEC | (source->attrs.uid == geteuid() ? O_NOATIME : 0);
-    int fd = open(fd_path(source->anchor).text, flags);
+    int fd = open(fd_link(source->anchor).text, flags);
     return fd < 0 ? -errno : fd;
 }
 
@@ -259,7 +259,7 @@ bool source_confirm(struct sources *sources, struct source *source)
     struct board *board = sources->cache->board;
     struct attrs seen;
     uint64_t began = board_now(board);
-    if (attrs_fresh(fd_path(source->anchor).text, true, true, &seen) == 0)
+    if (attrs_fresh(fd_link(source->anchor).text, true, true, &seen) == 0)
         return file_confirm(board, source->file, &seen, began);
     file_kill(board, source->file);
     return false;

@@ -73,11 +73,11 @@ int resolve_locally(const struct mounts *mounts, const char *path, char resolved
     if (path[0] != '/')
         return -EINVAL;
     struct walk walk = {.next = path};
-    while (*walk.next) {
-        int error = step(mounts, &walk);
-        if (error)
-            return error;
-    }
-    (void)snprintf(resolved, PATH_MAX, "%s", walk.done[0] ? walk.done : "/");
-    return 0;
+    int error = 0;
+    while (*walk.next && !error)
+        error = step(mounts, &walk);
+    const char *done = walk.done[0] || *walk.next ? walk.done : "/";
+    if (snprintf(resolved, PATH_MAX, "%s%s", done, walk.next) >= PATH_MAX)
+        return -ENAMETOOLONG;
+    return error;
 }

@@ -6,6 +6,7 @@
 #include <limits.h>
 
 /* Resolves the links, "." and ".." in the absolute `path`. Returns -EREMOTE rather than step onto a
- * remote mount or an automount point, either of which may hang; else 0 or a negative errno. The
- * root mount is crossed whatever it is, since nothing runs without it. */
+ * remote mount or an automount point, either of which may hang; else 0 or a negative errno. What
+ * could not be resolved is left as it was. The root mount is crossed whatever it is, since nothing
+ * runs without it. */
 int resolve_locally(const struct mounts *mounts, const char *path, char resolved[static PATH_MAX]);

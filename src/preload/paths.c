@@ -15,20 +15,8 @@ static struct {
 
 bool path_of_fd(int fd, char out[static BOARD_PATH_MAX])
 {
-    static const char folder[] = "/proc/self/fd/";
-    char link[sizeof folder + 10];
-    if (fd < 0)
-        return false;
-    char *start = link + sizeof link;
-    *--start = '\0';
-    do
-        *--start = (char)('0' + fd % 10);
-    while (fd /= 10);
-    start -= sizeof folder - 1;
-    memcpy(start, folder, sizeof folder - 1);
-
     out[0] = '\0';
-    long length = SYS(SYS_readlinkat, AT_FDCWD, start, out, BOARD_PATH_MAX);
+    long length = SYS(SYS_readlinkat, AT_FDCWD, fd_link(fd).text, out, BOARD_PATH_MAX);
     if (length <= 0 || length >= BOARD_PATH_MAX)
         return false;
     out[length] = '\0';

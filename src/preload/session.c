@@ -10,25 +10,6 @@
 
 struct session session;
 
-/* Not getenv, which shells replace with one that does not work yet. */
-static const char *board_variable(void)
-{
-    static const char prefix[] = BOARD_VARIABLE "=";
-    for (char **entry = environ; *entry; entry++)
-        if (strncmp(*entry, prefix, sizeof prefix - 1) == 0)
-            return *entry + sizeof prefix - 1;
-    return NULL;
-}
-
-uint64_t take_hex(const char **text)
-{
-    static const char digits[] = "0123456789abcdef";
-    uint64_t value = 0;
-    for (const char *digit; **text && (digit = strchr(digits, *(*text)++));)
-        value = value << 4 | (uint64_t)(digit - digits);
-    return value;
-}
-
 /* Under `ulimit -v` the board counts against the job. */
 static uint64_t address_space_to_spare(void)
 {
@@ -66,7 +47,7 @@ void session_join(void)
     enum session_state untried = SESSION_UNTRIED;
     if (!environ || !atomic_compare_exchange_strong(&session.state, &untried, SESSION_JOINING))
         return;
-    const char *address = board_variable();
+    const char *address = variable_value(BOARD_VARIABLE "=");
     if (!address || !join(address))
         session.state = SESSION_OFF;
     else

@@ -3,6 +3,7 @@
 
 #include "board/board.h"
 #include "board/events.h"
+#include "board/segment.h"
 
 #include <sys/types.h>
 
@@ -62,9 +63,6 @@ bool tell(const struct event *event, bool urgent);
     (served()                                                                                      \
          ? (void)atomic_fetch_add_explicit(&session.tally->field, amount, memory_order_relaxed)    \
          : (void)0)
-
-/* Reads a hexadecimal number, and steps over it and the character that ends it. */
-uint64_t take_hex(const char **text);
 
 /* Lets other threads run. */
 void nap(void);

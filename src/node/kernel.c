@@ -1,0 +1,88 @@
+#include "node/kernel.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+ssize_t kernel_read(char *text, size_t size, const char *format, ...)
+{
+    char path[PATH_MAX];
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(path, sizeof path, format, arguments);
+    va_end(arguments);
+    text[0] = '\0';
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return -errno;
+    size_t length = 0;
+    ssize_t got;
+    do /* a list comes a page at a time, less a part of a line */
+        got = read(fd, text + length, size - 1 - length);
+    while (got > 0 && (length += (size_t)got) < size - 1 && got >= 2048);
+    int error = errno;
+    close(fd);
+    if (got < 0 && !length)
+        return -error;
+    length -= length && text[length - 1] == '\n';
+    text[length] = '\0';
+    return (ssize_t)length;
+}
+
+ssize_t kernel_link(char *text, size_t size, const char *format, ...)
+{
+    char path[PATH_MAX];
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(path, sizeof path, format, arguments);
+    va_end(arguments);
+    ssize_t length = readlink(path, text, size - 1);
+    text[length > 0 ? length : 0] = '\0';
+    return length < 0 ? -errno : length;
+}
+
+const char *kernel_value(const char *text, const char *key)
+{
+    size_t length = strlen(key);
+    for (const char *at = text; (at = strstr(at, key)); at += length) {
+        size_t gap = strspn(at + length, ": \t");
+        if (gap && (at == text || at[-1] == '\n'))
+            return at + length + gap;
+    }
+    return NULL;
+}
+
+uint64_t kernel_number(const char *text, const char *key)
+{
+    const char *value = kernel_value(text, key);
+    return value ? strtoull(value, NULL, 10) : 0;
+}
+
+int kernel_task_stat(pid_t pid, pid_t tid, struct task_stat *out)
+{
+    enum { PARENT = 4, FAULTS = 12, USER = 14, SYSTEM = 15, LAST = 17 }; /* as proc(5) counts */
+    char text[512];
+    ssize_t length = tid ? kernel_read(text, sizeof text, "/proc/%d/task/%d/stat", pid, tid)
+                         : kernel_read(text, sizeof text, "/proc/%d/stat", pid);
+    char *name = strchr(text, '(');
+    char *at = strrchr(text, ')'); /* the name may hold anything */
+    if (!name || !at || strlen(at) < 4)
+        return length < 0 ? (int)length : -ESRCH;
+    *out = (struct task_stat){.state = at[2]};
+    snprintf(out->name, sizeof out->name, "%.*s", (int)(at - name - 1), name + 1);
+    uint64_t field[LAST + 1] = {0};
+    at += 3;
+    for (int i = PARENT; i <= LAST; i++)
+        field[i] = strtoull(at, &at, 10);
+    double tick = (double)sysconf(_SC_CLK_TCK);
+    out->parent = (pid_t)field[PARENT];
+    out->major_faults = field[FAULTS] + field[FAULTS + 1];
+    out->user = (double)(field[USER] + field[USER + 2]) / tick;
+    out->system = (double)(field[SYSTEM] + field[SYSTEM + 2]) / tick;
+    return 0;
+}
