@@ -1,0 +1,232 @@
+"""Small copies of the jobs that users run, written with the libraries that they use.
+
+    jobs.py make JOB DIR    write the job's input under DIR
+    jobs.py run JOB DIR     run it on DIR and print a digest of all that it read or computed
+
+The digest depends on the input alone, so it is the same on any storage and under any wrapper.
+A job imports its libraries itself, so that it pays for no others, and by name, so that the type
+checker does not need them.
+"""
+import os
+import random
+import shutil
+import subprocess
+import sys
+import zlib
+from abc import ABC, abstractmethod
+from importlib import import_module
+from pathlib import Path
+
+
+def noise(seed: "int | str", size: int) -> bytes:
+    return random.Random(seed).randbytes(size)
+
+
+class Job(ABC):
+    @abstractmethod
+    def make(self, root: Path) -> None:
+        """Writes the input."""
+
+    @abstractmethod
+    def run(self, root: Path) -> int:
+        """Returns the digest."""
+
+
+class Particles(Job):
+    """Cryo-EM refinement: two shuffled passes, one open, seek, read and close per particle."""
+
+    stacks, per_stack, box = 120, 40, 128
+
+    def make(self, root: Path) -> None:
+        mrcfile = import_module("mrcfile")
+        np = import_module("numpy")
+
+        rng = np.random.default_rng(1)
+        for stack in range(self.stacks):
+            data = rng.standard_normal((self.per_stack, self.box, self.box), dtype="f4")
+            mrcfile.write(root / f"stack_{stack:04}.mrcs", data)
+
+    def run(self, root: Path) -> int:
+        np = import_module("numpy")
+
+        order = [(s, p) for s in range(self.stacks) for p in range(self.per_stack)]
+        digest = 0
+        for epoch in range(2):
+            random.Random(epoch).shuffle(order)
+            for stack, particle in order:
+                with open(root / f"stack_{stack:04}.mrcs", "rb") as file:
+                    nx, ny = np.frombuffer(file.read(1024), "i4", 2)
+                    file.seek(1024 + particle * nx * ny * 4)
+                    digest = zlib.crc32(np.fromfile(file, "f4", nx * ny), digest)
+        return digest
+
+
+class Stream(Job):
+    """One large file read front to back, 16 KiB at a time, by one thread."""
+
+    def make(self, root: Path) -> None:
+        with open(root / "movie.bin", "wb") as file:
+            for block in range(48):
+                file.write(noise(block, 16 << 20))
+
+    def run(self, root: Path) -> int:
+        digest = 0
+        with open(root / "movie.bin", "rb", buffering=0) as file:
+            while block := file.read(16 << 10):
+                digest = zlib.crc32(block[:64], digest)
+        return digest
+
+
+class Tiles(Job):
+    """Microscopy: list a flat folder of PNGs, then project one well's planes, site by site."""
+
+    wells, sites, planes = 2, 50, 19
+
+    def make(self, root: Path) -> None:
+        Image = import_module("PIL.Image")
+
+        for well in range(self.wells):
+            for site in range(self.sites):
+                for plane in range(self.planes):
+                    name = f"W{well:02}_F{site:03}_Z{plane:02}.png"
+                    image = Image.frombytes("I;16", (192, 192), noise(name, 192 * 192 * 2))
+                    image.save(root / name)
+
+    def run(self, root: Path) -> int:
+        np = import_module("numpy")
+        Image = import_module("PIL.Image")
+
+        names = sorted(root.glob("W01_*.png"))
+        digest = 0
+        for first in range(0, len(names), self.planes):
+            planes = [np.asarray(Image.open(name)) for name in names[first:first + self.planes]]
+            digest = zlib.crc32(np.max(planes, axis=0), digest)
+        return digest
+
+
+class Database(Job):
+    """A data loader on SQLite: random rows by key, from a database opened the default way."""
+
+    rows = 60_000
+
+    def make(self, root: Path) -> None:
+        import sqlite3
+
+        with sqlite3.connect(root / "samples.db") as db:
+            db.execute("create table samples (id integer primary key, body blob)")
+            rows = ((key, noise(key, 3000)) for key in range(self.rows))
+            db.executemany("insert into samples values (?, ?)", rows)
+
+    def run(self, root: Path) -> int:
+        import sqlite3
+
+        db = sqlite3.connect(root / "samples.db")
+        digest = 0
+        for key in random.Random(1).sample(range(self.rows), 10_000):
+            row = db.execute("select body from samples where id = ?", (key,)).fetchone()
+            digest = zlib.crc32(row[0], digest)
+        return digest
+
+
+class Mapped(Job):
+    """A data loader on LMDB: random records through a memory map, no read calls at all."""
+
+    rows = 60_000
+
+    def make(self, root: Path) -> None:
+        lmdb = import_module("lmdb")
+
+        with lmdb.open(str(root), map_size=1 << 29) as env, env.begin(write=True) as txn:
+            for key in range(self.rows):
+                txn.put(b"%08d" % key, noise(key, 3000))
+
+    def run(self, root: Path) -> int:
+        lmdb = import_module("lmdb")
+
+        digest = 0
+        with lmdb.open(str(root), readonly=True, lock=False, readahead=False) as env:
+            with env.begin() as txn:
+                for key in random.Random(1).sample(range(self.rows), 10_000):
+                    digest = zlib.crc32(txn.get(b"%08d" % key), digest)
+        return digest
+
+
+class Frames(Job):
+    """X-ray correlation: one detector region over time, from four chunked HDF5 files."""
+
+    modules, frames = 4, 600
+
+    def make(self, root: Path) -> None:
+        h5py = import_module("h5py")
+        np = import_module("numpy")
+
+        rng = np.random.default_rng(1)
+        for module in range(self.modules):
+            with h5py.File(root / f"module{module}.h5", "w") as file:
+                data = rng.integers(0, 4096, (self.frames, 512, 128), dtype="u2")
+                file.create_dataset("image/data", data=data, chunks=(1, 128, 128))
+
+    def run(self, root: Path) -> int:
+        h5py = import_module("h5py")
+
+        digest = 0
+        for module in range(self.modules):
+            with h5py.File(root / f"module{module}.h5", "r") as file:
+                data = file["image/data"]
+                for frame in range(self.frames):
+                    digest = zlib.crc32(data[frame, 128:256], digest)
+        return digest
+
+
+class Imports(Job):
+    """Three short tasks that start from a Python environment on the shared storage."""
+
+    packages = ("numpy", "h5py", "zarr", "numcodecs", "PIL")
+
+    def make(self, root: Path) -> None:
+        import compileall
+
+        for package in self.packages:
+            shutil.copytree(import_module(package).__path__[0], root / package,
+                            ignore_dangling_symlinks=True)
+        compileall.compile_dir(root, quiet=2)
+
+    def run(self, root: Path) -> int:
+        code = "import numpy, h5py, zarr, PIL.Image; print(numpy.__version__, zarr.__version__)"
+        env = {**os.environ, "PYTHONPATH": str(root), "PYTHONDONTWRITEBYTECODE": "1"}
+        task = [sys.executable, "-c", code]
+        return zlib.crc32(b"".join(subprocess.check_output(task, env=env) for _ in range(3)))
+
+
+class Chunks(Job):
+    """Writing an OME-Zarr style array: 600 small files in nested folders, then a read back."""
+
+    def make(self, root: Path) -> None:
+        pass
+
+    def run(self, root: Path) -> int:
+        np = import_module("numpy")
+        zarr = import_module("zarr")
+
+        array = zarr.open(str(root / "out.zarr"), "w", shape=(24, 640, 640), chunks=(1, 128, 128),
+                          dtype="u2", dimension_separator="/")
+        rng = np.random.default_rng(1)
+        for plane in range(24):
+            array[plane] = rng.integers(0, 4096, (640, 640), dtype="u2")
+        return zlib.crc32(array[:].max(axis=0))
+
+
+JOBS = {
+    type(job).__name__.lower(): job
+    for job in (Particles(), Stream(), Tiles(), Database(), Mapped(), Frames(), Imports(), Chunks())
+}
+
+if __name__ == "__main__":
+    if len(sys.argv) != 4 or sys.argv[1] not in ("make", "run") or sys.argv[2] not in JOBS:
+        sys.exit(f"{__doc__}\nJOB is one of: {' '.join(JOBS)}")
+    action, job, folder = sys.argv[1], JOBS[sys.argv[2]], Path(sys.argv[3])
+    if action == "make":
+        folder.mkdir(parents=True, exist_ok=True)
+        job.make(folder)
+    else:
+        print(f"{job.run(folder):08x}")
