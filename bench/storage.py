@@ -1,0 +1,115 @@
+"""Where a job's files are: on local disk, on slowfs, or on a real network file system."""
+import contextlib
+import os
+import shutil
+import tempfile
+from pathlib import Path
+from typing import ContextManager, Iterator
+
+from commands import BUILD, HERE, Failure, call, uninterrupted
+from workspace import DATA, WORK, inputs, settle
+
+KINDS = ("slowfs", "moosefs", "cephfs")
+NETFS = HERE.parent / "tests" / "netfs" / "netfs"
+
+
+class Storage:
+    """Local disk, unless a subclass says otherwise. A job's folder is `root / job`."""
+
+    root = DATA
+    other_node = DATA  # the same files, as a second client sees them
+
+    def load(self, job: str) -> None:
+        """Puts the job's input there."""
+        inputs(job)
+
+    def cold(self) -> None:
+        """Empties the client's caches. Local disk stays warm, as after a copy to it."""
+
+    def served(self) -> dict[str, int]:
+        """The requests and bytes served since `cold`, where they are counted."""
+        return {}
+
+
+class Model(Storage):
+    """slowfs over the local inputs."""
+
+    def __init__(self, root: Path, rtt_ms: float) -> None:
+        self.root = root
+        # With an owner, the mount goes even if this process is killed outright.
+        self.options = f"rtt_us={round(rtt_ms * 1000)},owner={os.getpid()}"
+
+    def cold(self) -> None:
+        with uninterrupted():
+            unmount(self.root)
+            call(BUILD / "tests" / "slowfs", self.other_node, self.root, "-o", self.options)
+
+    def served(self) -> dict[str, int]:
+        pairs = os.getxattr(self.root, "user.slowfs.stats").decode().split()
+        return {name: int(count) for name, count in (pair.split("=") for pair in pairs)}
+
+
+class Real(Storage):
+    """MooseFS or CephFS, with servers and clients all on this machine."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.root, self.other_node = folder, folder / "mnt", folder / "mnt2"
+
+    def load(self, job: str) -> None:
+        (self.root / job).mkdir(exist_ok=True)
+        call("rclone", "copy", "-q", "--config=", "--transfers=16", inputs(job), self.root / job)
+        settle()
+
+    def cold(self) -> None:
+        with uninterrupted():
+            call(NETFS, "cold", self.folder)
+
+
+def mounted(path: Path) -> bool:
+    """Also true of a FUSE mount whose server has died, which `os.path.ismount` is not."""
+    try:
+        return path.stat().st_dev != path.parent.stat().st_dev
+    except OSError as error:
+        return not isinstance(error, FileNotFoundError)
+
+
+def unmount(path: Path) -> None:
+    with uninterrupted():
+        if mounted(path):
+            call("fusermount3", "-uz", path)
+
+
+@contextlib.contextmanager
+def model(rtt_ms: float) -> Iterator[Storage]:
+    share = Model(Path(tempfile.mkdtemp(prefix="slowfs.", dir=WORK)), rtt_ms)
+    try:
+        share.cold()
+        yield share
+    finally:
+        with uninterrupted():
+            unmount(share.root)
+            share.root.rmdir()
+
+
+@contextlib.contextmanager
+def real(kind: str, rtt_ms: float) -> Iterator[Storage]:
+    if os.geteuid() != 0:
+        raise Failure(f"{kind} needs root")
+    folder = Path(tempfile.mkdtemp(prefix=f"{kind}.", dir=WORK))
+    failed = False
+    try:
+        with uninterrupted():
+            call(NETFS, "up", kind, folder, f"{rtt_ms:f}")
+        yield Real(folder)
+    except Failure:
+        failed = True
+        raise
+    finally:
+        with uninterrupted():
+            call(NETFS, "down", folder)
+            if not (failed and (folder / "log").exists()):  # the servers' logs may say why
+                shutil.rmtree(folder)
+
+
+def slow_storage(kind: str, rtt_ms: float) -> ContextManager[Storage]:
+    return model(rtt_ms) if kind == "slowfs" else real(kind, rtt_ms)

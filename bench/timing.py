@@ -1,0 +1,61 @@
+"""One timed run of a job: from a cold client, and only if its result is right."""
+import functools
+import os
+import shutil
+import statistics
+import time
+from pathlib import Path
+from typing import Callable, Iterable, NamedTuple
+
+from commands import Failure, Word, call, script
+from storage import Storage
+from workspace import inputs, scratch
+
+# The one job that writes, and what it must leave on the storage.
+WRITER, OUTPUT, OUTPUT_FILES = "chunks", "out.zarr", 601
+
+
+class Timing(NamedTuple):
+    seconds: float
+    served: dict[str, int]
+
+
+def run_job(job: str, folder: Path, *wrapper: Word) -> str:
+    """Returns the job's digest."""
+    return call(*wrapper, *script("jobs.py"), "run", job, folder)
+
+
+@functools.cache
+def right_digest(job: str) -> str:
+    with scratch() as empty:
+        return run_job(job, empty if job == WRITER else inputs(job))
+
+
+def timed(share: Storage, job: str, action: Callable[[], str]) -> Timing:
+    """Times `action`, which runs the job in some way and returns its digest."""
+    expected = right_digest(job)
+    output = share.other_node / job / OUTPUT
+    shutil.rmtree(output, ignore_errors=True)  # of an interrupted run
+    share.cold()
+
+    start = time.monotonic()
+    digest = action()
+    timing = Timing(time.monotonic() - start, share.served())
+
+    if digest != expected:
+        raise Failure(f"{job}: the digest {digest!r} is not the local run's {expected!r}")
+    if job == WRITER:
+        written = sum(len(files) for _, _, files in os.walk(output))
+        if written != OUTPUT_FILES:
+            raise Failure(f"{job}: {written} of {OUTPUT_FILES} files reached the storage")
+        shutil.rmtree(output)
+    return timing
+
+
+def timed_job(share: Storage, job: str, *wrapper: Word) -> Timing:
+    """Times the job straight on the storage, with `wrapper` in front of its command."""
+    return timed(share, job, lambda: run_job(job, share.root / job, *wrapper))
+
+
+def median_seconds(timings: Iterable[Timing]) -> float:
+    return statistics.median(timing.seconds for timing in timings)

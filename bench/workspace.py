@@ -1,0 +1,47 @@
+"""BENCH_DIR, on local disk: the jobs' inputs, which are kept, and scratch folders."""
+import contextlib
+import os
+import tempfile
+import time
+from pathlib import Path
+from typing import Iterator
+
+from commands import Failure, call, script, uninterrupted
+
+WORK = Path(os.environ.get("BENCH_DIR", "/var/tmp/hither-bench")).resolve()
+DATA = WORK / "data"
+
+
+def prepare() -> None:
+    WORK.mkdir(parents=True, exist_ok=True)
+    # The default is a name that anyone can take first, and `imports` runs the code that it holds.
+    if WORK.stat().st_uid != os.geteuid():
+        raise Failure(f"{WORK} is another user's; set BENCH_DIR to a folder of your own")
+    DATA.mkdir(exist_ok=True)
+
+
+@contextlib.contextmanager
+def scratch() -> Iterator[Path]:
+    folder = Path(tempfile.mkdtemp(prefix="scratch.", dir=WORK))
+    try:
+        yield folder
+    finally:
+        with uninterrupted():
+            call("rm", "-rf", "--one-file-system", folder)
+
+
+def settle() -> None:
+    """hither leaves alone what was written a moment ago."""
+    time.sleep(5)
+
+
+def inputs(job: str) -> Path:
+    """The job's input, made on first use."""
+    folder = DATA / job
+    if not folder.exists():
+        with scratch() as draft:
+            call(*script("jobs.py"), "make", job, draft / job)
+            call("sync", "--file-system", draft)  # or the first timing would share the disk
+            (draft / job).rename(folder)
+        settle()
+    return folder
