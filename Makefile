@@ -4,6 +4,7 @@
 #   make demo      run one job on slow storage, without and with hither
 #   make test      run all tests, or some: make test CTEST_FLAGS='-L unit'
 #   make test-long those, and the long ones: real network file systems, other projects' tests (as root)
+#   make bench     time hither beside the other ways, or: make bench BENCH_FLAGS='why --help'
 #   make lint      check format and run the linters
 #   make format    reformat the C and C++ sources
 #   make clean     remove $(BUILD)
@@ -11,6 +12,7 @@
 BUILD ?= build
 CMAKE_FLAGS ?=
 CTEST_FLAGS ?=
+BENCH_FLAGS ?= compare
 JOBS ?= $(shell nproc)
 # Tests mostly wait for slow storage, so more of them than cores can run at once.
 TEST_JOBS ?= 6
@@ -19,7 +21,7 @@ MAKEFLAGS += --no-print-directory
 configure = cmake -S . -B '$(BUILD)' --log-level=WARNING $(CMAKE_FLAGS)
 compile = cmake --build '$(BUILD)' --parallel $(JOBS)
 
-.PHONY: all demo test test-long lint format clean
+.PHONY: all demo test test-long bench lint format clean
 .NOTPARALLEL:
 
 all:
@@ -46,6 +48,18 @@ test-long:
 	@$(configure) -DHITHER_TESTS=ON >/dev/null
 	@$(compile)
 	@cd '$(BUILD)' && CI=true ctest --output-on-failure --parallel $(JOBS) $(CTEST_FLAGS)
+
+bench:
+	@scripts/deps build fuse bench
+	@$(configure) >/dev/null
+	@$(compile) --target hither slowfs >/dev/null
+# The real file systems, and the wire to them, come with the long tests.
+ifneq ($(filter moosefs cephfs,$(subst =, ,$(BENCH_FLAGS))),)
+	@scripts/deps test long
+	@$(configure) -DHITHER_TESTS=ON >/dev/null
+	@$(compile) --target delayline >/dev/null
+endif
+	@BUILD_DIR='$(BUILD)' bench/run $(BENCH_FLAGS)
 
 lint:
 	@scripts/deps build fuse test lint

@@ -1,0 +1,134 @@
+"""hither's benchmarks.
+
+BUILD_DIR  the build to measure (build/); HITHER names another command
+BENCH_DIR  a folder on local disk, where 2 GB of inputs are kept (/var/tmp/hither-bench)
+"""
+import argparse
+import math
+import sys
+from pathlib import Path
+from typing import Callable, Collection, Optional
+
+import ways
+import why
+import workspace
+from commands import Failure, exit_on_signals
+from jobs import JOBS
+from storage import KINDS, Storage, slow_storage
+
+Command = Callable[[argparse.Namespace], None]
+
+
+def run_inputs(args: argparse.Namespace) -> None:
+    for job in args.jobs:
+        print(workspace.inputs(job), flush=True)
+
+
+def run_compare(args: argparse.Namespace) -> None:
+    with slow_storage(args.fs, args.rtt) as share:
+        for job in args.jobs:
+            ways.compare(share, job, args.ways, args.repeats).show(args.json)
+
+
+def why_on_slow_storage(args: argparse.Namespace, cost: bool, accuracy: bool) -> None:
+    needed = (why.COST_WAYS if cost else ()) + (why.ACCURACY_WAYS if accuracy else ())
+    once_each = list(dict.fromkeys(needed))
+    with slow_storage(args.fs, args.rtt) as share:
+        for job in args.jobs:
+            samples = why.sample(share, "slow", job, once_each, args.repeats, args.records)
+            if cost:
+                why.cost(job, "slow", samples).show(args.json)
+            if accuracy:
+                why.accuracy(job, samples).show(args.json)
+
+
+def run_why(args: argparse.Namespace) -> None:
+    cost_on = args.on if "cost" in args.measure else []
+    if "local" in cost_on:
+        for job in args.jobs:
+            samples = why.sample(Storage(), "local", job, why.COST_WAYS, args.local_repeats,
+                                 args.records)
+            why.cost(job, "local", samples).show(args.json)
+    if "slow" in cost_on or "accuracy" in args.measure:
+        why_on_slow_storage(args, "slow" in cost_on, "accuracy" in args.measure)
+    if "size" in args.measure:
+        why.size(args.files, args.records).show(args.json)
+
+
+def one_of(known: Collection[str]) -> Callable[[str], str]:
+    def parse(name: str) -> str:
+        if name not in known:
+            raise argparse.ArgumentTypeError(f"'{name}' is not one of {', '.join(known)}")
+        return name
+    return parse
+
+
+def some_of(known: Collection[str]) -> Callable[[str], list[str]]:
+    return lambda text: [one_of(known)(name) for name in text.split(",")]
+
+
+def count(text: str) -> int:
+    if int(text) < 1:
+        raise ValueError
+    return int(text)
+
+
+def milliseconds(text: str) -> float:
+    if not 0 <= float(text) < math.inf:
+        raise ValueError
+    return float(text)
+
+
+def parse_arguments() -> argparse.Namespace:
+    verbatim = argparse.RawDescriptionHelpFormatter
+    parser = argparse.ArgumentParser("bench/run", description=__doc__, formatter_class=verbatim)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(name: str, run: Command, summary: str,
+                description: Optional[str]) -> argparse.ArgumentParser:
+        sub = commands.add_parser(name, help=summary, description=description,
+                                  formatter_class=verbatim)
+        sub.set_defaults(run=run)
+        sub.add_argument("jobs", nargs="*", type=one_of(JOBS), default=list(JOBS), metavar="JOB",
+                         help=f"of {', '.join(JOBS)} (all)")
+        return sub
+
+    compare = command("compare", run_compare, "hither run beside the other ways", ways.__doc__)
+    explain = command("why", run_why, "the cost and accuracy of hither why", why.__doc__)
+    command("inputs", run_inputs, "make the jobs' inputs now, and not on first use", None)
+
+    for sub in (compare, explain):
+        sub.add_argument("--fs", choices=KINDS, default="slowfs", help="the slow storage (slowfs)")
+        sub.add_argument("--rtt", type=milliseconds, default=2, metavar="MS",
+                         help="its round trip (2)")
+        sub.add_argument("--repeats", type=count, default=1, metavar="N",
+                         help="print the median of this many runs (1)")
+        sub.add_argument("--json", action="store_true", help="print each line as JSON")
+
+    compare.add_argument("--ways", type=some_of(ways.WAYS), default="local,pcopy,hither",
+                         help=f"of {','.join(ways.WAYS)} (%(default)s)")
+
+    explain.add_argument("--local-repeats", type=count, default=9, metavar="N",
+                         help="what --repeats is for slow storage, for local disk (9)")
+    explain.add_argument("--measure", type=some_of(("cost", "accuracy", "size")),
+                         default="cost,accuracy", help="of cost,accuracy,size (%(default)s)")
+    explain.add_argument("--on", type=some_of(("local", "slow")), default="local,slow",
+                         help="where cost is measured (%(default)s)")
+    explain.add_argument("--files", type=count, default=1_000_000, metavar="N",
+                         help="how many files size is measured with (a million)")
+    explain.add_argument("--records", type=Path, metavar="DIR", help="keep the records here")
+    return parser.parse_args()
+
+
+def main() -> None:
+    args = parse_arguments()
+    exit_on_signals()
+    try:
+        workspace.prepare()
+        args.run(args)
+    except (Failure, OSError) as error:
+        sys.exit(f"bench: {error}")
+
+
+if __name__ == "__main__":
+    main()
