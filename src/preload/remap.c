@@ -90,8 +90,9 @@ static bool is_only_thread(void)
     return attrs_get(AT_FDCWD, "/proc/self/task", 0, &tasks) == 0 && tasks.nlink == 3;
 }
 
-/* Another thread's store to a page that is about to be replaced would be lost. So then only the
- * pages past the end of the copy, which can hold none, are replaced. */
+/* The map may have been made writable since. Another thread's store to a page that is about to be
+ * replaced would be lost, so then only the pages past the end of the copy, which can hold none, are
+ * replaced. */
 static void replace_private(const struct map *map, uint64_t size, int original)
 {
     uint64_t page = getauxval(AT_PAGESZ);

@@ -145,17 +145,26 @@ static void *map_original(struct slot *slot, int fd, const struct map_call *call
     return address;
 }
 
+/* Such a map could not follow the file later: replacing its pages might lose another thread's
+ * store, and would keep stores that a truncation discards. */
+static bool takes_private_stores(const struct map_call *call)
+{
+    return call->protection & PROT_WRITE && !(call->flags & MAP_SHARED);
+}
+
 static void *map_remote(struct slot *slot, int fd, const struct map_call *call)
 {
     void *address = MAP_FAILED;
     int status = keep_current(slot, fd);
     if (status < 0)
         return (void *)with_errno(status);
+    if (slot->kind == SLOT_COPY && takes_private_stores(call))
+        (void)go_back(fd);
     if (slot->kind == SLOT_COPY) {
         address = map_copy(slot, file_at(session.board, slot->file), fd, call);
         if (address == MAP_FAILED)
             (void)go_back(fd);
-    } else if (slot->kind == SLOT_ORIGINAL) {
+    } else if (slot->kind == SLOT_ORIGINAL && !takes_private_stores(call)) {
         struct file *file = whole_file(slot, fd, call);
         int copy = file ? copy_open(file, O_RDONLY | O_CLOEXEC) : -1;
         if (copy >= 0) {

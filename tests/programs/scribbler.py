@@ -8,13 +8,17 @@ import os
 import sys
 import threading
 
+libc = ctypes.CDLL(None)
+libc.mmap.restype = ctypes.c_void_p
+size = os.path.getsize(sys.argv[1])
 with open(sys.argv[1], "rb") as file:
-    view = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
-address = ctypes.addressof(ctypes.c_char.from_buffer(view))
-filler = threading.Thread(target=ctypes.memset, args=(address, 1, len(view)))
+    address = libc.mmap(None, size, mmap.PROT_READ, mmap.MAP_PRIVATE, file.fileno(), 0)
+# Only now, since a private map that starts out writable is not served from the cache.
+assert libc.mprotect(ctypes.c_void_p(address), size, mmap.PROT_READ | mmap.PROT_WRITE) == 0
+filler = threading.Thread(target=ctypes.memset, args=(address, 1, size))
 filler.start()
 with open(sys.argv[1], "ab", buffering=0) as file:
     file.write(b"more")
 os.stat(sys.argv[1])
 filler.join()
-print(len(view) - view[:].count(1))
+print(size - ctypes.string_at(address, size).count(1))

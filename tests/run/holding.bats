@@ -6,7 +6,7 @@ load ../support/helpers
 STDIO_WAYS=(fgets getline getc getc_unlocked fseek fscanf)
 
 make_data() {
-    noise $((2 * MIB)) {rotated,moved,replaced,rewritten,locked,inherited}/data stranded
+    noise $((2 * MIB)) {rotated,moved,replaced,rewritten,locked,inherited}/data stranded followed
     head -c $((48 * MIB)) /dev/zero >scribbled
     local way
     for way in "${STDIO_WAYS[@]}"; do yes | head -c "$MIB" >"$way" || true; done
@@ -95,6 +95,19 @@ expect() {
     job -- "$PYTHON" "$SCRIPTS/scribbler.py" "$MNT/scribbled"
     assert "$(<"$OUT")" = 0
     assert_has "$ERR" '100% of it from the cache'
+}
+
+@test "a writable private map shows what another thread writes to the file" {
+    mount_storage
+    warm followed
+    job -- "$PYTHON" -c 'if True:
+        import mmap, os, sys, threading
+        view = mmap.mmap(os.open(sys.argv[1], os.O_RDONLY), 0, access=mmap.ACCESS_COPY)
+        writer = threading.Thread(target=lambda: os.write(os.open(sys.argv[1], os.O_WRONLY), b"new"))
+        writer.start()
+        writer.join()
+        print(view[:3])' "$MNT/followed"
+    assert "$(<"$OUT")" = "b'new'"
 }
 
 @test "a stream whose original another run wrote and removed fails, and goes on failing" {

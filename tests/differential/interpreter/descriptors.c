@@ -1,5 +1,4 @@
 /* Opening, duplicating, positioning and closing. */
-#include "maps.h"
 #include "programs/program.h"
 #include "registers.h"
 #include "step.h"
@@ -30,8 +29,6 @@ static int flags_of(const struct step *step)
 static long do_open(struct step *step)
 {
     const struct path *path = step->path;
-    if (step_has(step, 't'))
-        maps_drop_altered();
     int fd = path->dirfd == AT_FDCWD ? open(path->text, flags_of(step), 0644)
                                      : openat(path->dirfd, path->text, flags_of(step), 0644);
     return register_set(step->reg[0], fd, NULL);

@@ -14,7 +14,7 @@ enum { PAGE = 4096, NO_MAP = -2 };
 static struct map {
     char *bytes;
     size_t length;
-    bool writable, shared, altered;
+    bool writable;
 } maps[REGISTERS];
 
 static sigjmp_buf past_the_end;
@@ -53,21 +53,12 @@ void maps_drop(void)
         drop(map);
 }
 
-void maps_drop_altered(void)
-{
-    for (struct map *map = maps; map < maps + REGISTERS; map++)
-        if (map->altered)
-            drop(map);
-}
-
 /* The word has "s" for a shared map and "w" for a writable one. */
 static long do_mmap(struct step *step)
 {
-    struct map map = {.length = (size_t)step->number[0],
-                      .writable = step_has(step, 'w'),
-                      .shared = step_has(step, 's')};
+    struct map map = {.length = (size_t)step->number[0], .writable = step_has(step, 'w')};
     map.bytes = mmap(NULL, map.length, PROT_READ | (map.writable ? PROT_WRITE : 0),
-                     map.shared ? MAP_SHARED : MAP_PRIVATE, step->fd[1], step->number[1]);
+                     step_has(step, 's') ? MAP_SHARED : MAP_PRIVATE, step->fd[1], step->number[1]);
     if (map.bytes == MAP_FAILED)
         return -1;
     drop(&maps[step->reg[0]]);
@@ -88,8 +79,7 @@ static long do_mremap(struct step *step)
     char *moved = mremap(map->bytes, map->length, (size_t)step->number[0], MREMAP_MAYMOVE);
     if (moved == MAP_FAILED)
         return -1;
-    map->bytes = moved;
-    map->length = (size_t)step->number[0];
+    *map = (struct map){moved, (size_t)step->number[0], map->writable};
     return 0;
 }
 
@@ -107,10 +97,9 @@ static long do_load(struct step *step)
 /* One byte, at the start of a page: what is stored past the end of a file may or may not stay. */
 static long do_store(struct step *step)
 {
-    struct map *map = &maps[step->reg[0]];
+    const struct map *map = &maps[step->reg[0]];
     if (!map->writable)
         return NO_MAP;
-    map->altered = !map->shared;
     long stored =
         copy_pages(map->bytes + (size_t)step->number[0] % map->length / PAGE * PAGE, "!", 1);
     return msync(map->bytes, map->length, MS_SYNC) < 0 ? -1 : stored;

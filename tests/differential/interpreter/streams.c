@@ -1,5 +1,4 @@
 /* stdio. A step on a register that has no stream gives NO_STREAM. */
-#include "maps.h"
 #include "registers.h"
 #include "step.h"
 
@@ -31,8 +30,6 @@ static long with_state(struct step *step, FILE *stream, long result)
 
 static long do_fopen(struct step *step)
 {
-    if (step_has(step, 'w'))
-        maps_drop_altered();
     return keep(step, fopen(step->path->text, step->word));
 }
 

@@ -1,6 +1,5 @@
 /* Reading and writing through descriptors. A length comes first; an offset of -1 is the
  * descriptor's own. */
-#include "maps.h"
 #include "programs/program.h"
 #include "step.h"
 
@@ -114,7 +113,6 @@ static long do_writev(struct step *step)
 
 static long do_ftruncate(struct step *step)
 {
-    maps_drop_altered();
     return ftruncate(step->fd[0], step->number[0]);
 }
 
@@ -125,7 +123,6 @@ static long do_fallocate(struct step *step)
 
 static long do_truncate(struct step *step)
 {
-    maps_drop_altered();
     return truncate(step->path->text, step->number[0]);
 }
 
