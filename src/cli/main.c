@@ -3,11 +3,13 @@
  * The modules, each of which uses only those below it:
  *
  *   cli/      one file a command, and the settings: options in, calls out
- *   view/     messages and the summary; apart from cli/, the only code that prints
+ *   view/     messages, the summary and reports; apart from cli/, the only code that prints
+ *   explain/  sampling a job, its record, and the findings that a record holds
  *   fetch/    the helper: what to fetch, the threads that fetch it, rechecks
  *   job/      starting the user's command, its signals and its exit status
  *   cache/    the copies on this node: entries, quota, eviction
- *   node/     facts about this machine: mounts, scratch folders, memory
+ *   node/     facts about this machine: mounts, scratch folders, cgroups, CPUs
+ *   meter/    libhither-meter.so, which times the calls of a job under `why`
  *   preload/  libhither.so, which runs inside the job and uses board/ alone
  *   board/    the shared memory between the library and the helper
  *   base/     sizes, times, text and other small tools
@@ -24,7 +26,7 @@
 #include <string.h>
 #include <unistd.h>
 
-static const struct usage *const commands[] = {&usage_run};
+static const struct usage *const commands[] = {&usage_run, &usage_why};
 
 #define COMMAND_COUNT (sizeof commands / sizeof *commands)
 
@@ -45,12 +47,14 @@ static void print_help(FILE *out)
 {
     (void)fputs("Examples:\n"
                 "  hither run -- python train.py\n"
+                "  hither why -- python train.py\n"
                 "  hither run --help\n"
                 "\n"
                 "Usage: hither COMMAND [OPTION...]\n"
                 "       hither --help | --version\n"
                 "\n"
-                "Makes a job on shared storage run as if its data were local.\n"
+                "Makes a job on shared storage run as if its data were local, and says why a job\n"
+                "is slow.\n"
                 "\n"
                 "Commands:\n",
                 out);

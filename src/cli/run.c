@@ -4,6 +4,7 @@
 #include "board/processes.h"
 #include "cache/place.h"
 #include "cli/commands.h"
+#include "cli/launch.h"
 #include "cli/settings.h"
 #include "fetch/helper.h"
 #include "fetch/recheck.h"
@@ -30,19 +31,18 @@ struct launch {
     struct engine_plan plan;
     bool in_memory;
     char library[PATH_MAX];
+    struct recording recording;
 };
 
-static int cannot_start(const char *program, int error)
+static int record_plainly(struct launch *launch)
 {
-    say("cannot run %s: %s", show(program).text,
-        error == -ENOENT && !strchr(program, '/') ? "command not found" : strerror(-error));
-    if (error == -EAGAIN || error == -ENOMEM)
-        return EXIT_HITHER_FAILED;
-    return error == -ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
+    struct ending ending =
+        launch_and_wait(launch->command, &(struct escort){0}, &launch->recording);
+    return launch_finish(&ending, launch->command, &launch->recording);
 }
 
 /* With no cache to be had, the job runs all the same. */
-static int run_plainly(const struct launch *launch, int error)
+static int run_plainly(struct launch *launch, int error)
 {
     const char *folder = launch->settings->cache;
     if (folder)
@@ -53,6 +53,8 @@ static int run_plainly(const struct launch *launch, int error)
             error == -ENOENT ? "this node has no local folder to write to"
                              : "no local folder could be used: ",
             error == -ENOENT ? "" : cache_error_text(error));
+    if (launch->recording.recorder)
+        return record_plainly(launch);
     execvp(launch->command[0], launch->command);
     return cannot_start(launch->command[0], -errno);
 }
@@ -144,25 +146,25 @@ static void announce_exec(void *context)
     process_execs(launch->cache.board, launch->cache.ticket, getpid(), launch->command[0]);
 }
 
+static void announce_end(void *context, pid_t job, int status)
+{
+    const struct launch *launch = context;
+    process_ended(launch->cache.board, launch->cache.run, job, WIFSIGNALED(status));
+}
+
 static int supervise(struct launch *launch)
 {
     struct cache *cache = &launch->cache;
-    struct job *job;
     pid_t helper = helper_start(&launch->plan);
-    int error = job_start(launch->command, announce_exec, launch, &job);
-    int status = 0;
-    if (error == 0) {
-        pid_t pid = job_pid(job);
-        status = job_wait(job);
-        process_ended(cache->board, cache->run, pid, WIFSIGNALED(status));
-    }
+    struct escort escort = {helper, announce_exec, announce_end, launch};
+    struct ending ending = launch_and_wait(launch->command, &escort, &launch->recording);
     uint64_t elapsed = board_now(cache->board) - cache->run->started;
     bool helper_lived = helper > 0 && helper_stop(cache, helper);
     processes_settle(cache->board, cache->run);
-    if (error == 0 && !launch->settings->quiet)
+    if (!ending.error && !launch->settings->quiet)
         report(launch, elapsed, !helper_lived);
     cache_close(cache);
-    return error < 0 ? cannot_start(launch->command[0], error) : job_exit_code(status);
+    return launch_finish(&ending, launch->command, &launch->recording);
 }
 
 static int launch_job(struct launch *launch)
@@ -199,7 +201,7 @@ static int run(const struct settings *settings, char *const *command)
         .state = settings->state,
         .command = command,
     };
-    int status = library_find(launch.library);
+    int status = library_find(RUN_LIBRARY, launch.library);
     if (status < 0) {
         say("cannot use hither's library, %s: %s; keep bin/ and lib/ side by side.",
             show(launch.library).text, strerror(-status));
@@ -210,7 +212,10 @@ static int run(const struct settings *settings, char *const *command)
         say("cannot read /proc/self/mountinfo: %s", strerror(-status));
         return EXIT_HITHER_FAILED;
     }
-    int code = launch_job(&launch);
+    bool ready = !settings->record ||
+                 recording_begin(MODE_SPED_UP, command, settings->record, &launch.recording);
+    int code = ready ? launch_job(&launch) : EXIT_HITHER_FAILED;
+    recording_end(&launch.recording);
     mounts_free(launch.plan.mounts);
     return code;
 }

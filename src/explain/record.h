@@ -70,7 +70,8 @@ struct moment {
 
 struct record_cpu {
     char model[RECORD_NAME];
-    uint64_t allowed;    /* the CPUs that the job's threads may use */
+    uint64_t present;    /* the node's CPUs */
+    uint64_t allowed;    /* those that the job's runnable threads could use, on average */
     double quota;        /* in CPUs; 0 for none */
     double speed;        /* steps of a fixed loop in a microsecond of CPU time; 0 if not measured */
     double user, system; /* of all processes */

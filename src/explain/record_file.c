@@ -2,6 +2,7 @@
 
 #include "base/replace.h"
 #include "explain/fields.h"
+#include "node/kernel.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -109,6 +110,7 @@ static const struct field moment_fields[] = {
 
 static const struct field cpu_fields[] = {
     FIELD(struct record_cpu, model),
+    FIELD(struct record_cpu, present),
     FIELD(struct record_cpu, allowed),
     FIELD(struct record_cpu, quota),
     FIELD(struct record_cpu, speed),
@@ -275,6 +277,13 @@ int record_load(const char *path, struct record *out)
     int error = load_from(fd, out);
     close(fd);
     return error;
+}
+
+bool record_is_at(const char *path)
+{
+    char start[64];
+    (void)kernel_read(start, sizeof start, "%s", path);
+    return strstr(start, "\"" FORMAT "\"");
 }
 
 const char *record_error_text(int error)

@@ -22,4 +22,7 @@ int record_save(const struct record *record, const char *path);
 int record_load(const char *path, struct record *out);
 int record_parse(const char *text, size_t size, struct record *out);
 
+/* Whether the file starts as records do, of any version and in any state. */
+bool record_is_at(const char *path);
+
 const char *record_error_text(int error);

@@ -42,4 +42,6 @@ struct report {
 };
 
 void report_on_run(const struct record *record, struct report *out);
+
+/* The slower of the two is taken for the bad one, whichever comes first. */
 void report_on_pair(const struct record *good, const struct record *bad, struct report *out);

@@ -110,6 +110,11 @@ pid_t job_pid(const struct job *job)
     return job->relay.job;
 }
 
+pid_t job_witness(const struct job *job)
+{
+    return job->relay.witness.pid;
+}
+
 /* Drops what was meant for the job, and lets the user interrupt whatever we still have to do. */
 static void become_interruptible(const struct job *job)
 {
@@ -135,13 +140,16 @@ int job_wait(struct job *job)
     return status;
 }
 
+int job_shell_status(int status)
+{
+    return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+}
+
 int job_exit_code(int status)
 {
-    if (!WIFSIGNALED(status))
-        return WEXITSTATUS(status);
-    if (WTERMSIG(status) == SIGINT) {
+    if (WIFSIGNALED(status) && WTERMSIG(status) == SIGINT) {
         (void)fflush(NULL);
         suffer_signal(SIGINT);
     }
-    return 128 + WTERMSIG(status);
+    return job_shell_status(status);
 }

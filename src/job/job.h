@@ -15,12 +15,18 @@ int job_start(char *const argv[], void (*in_child)(void *), void *context, struc
 
 pid_t job_pid(const struct job *job);
 
+/* The other child that job_start makes, or 0. */
+pid_t job_witness(const struct job *job);
+
 /* Passes signals on until the job ends, frees `job`, and returns its wait status. Other children of
  * this process are left alone, and can be waited for afterwards. From then on, only the signals
  * that ask a process to end or to pause (HUP, INT, QUIT, TERM, TSTP) get through to this one, so
  * that a late USR1 or a closed stderr cannot replace the job's status. */
 int job_wait(struct job *job);
 
-/* The exit code for a wait status: the job's own, or 128+N for signal N. If the job died of SIGINT,
- * this process now does too, which is how a calling shell knows to stop its loop. */
+/* A wait status as a shell gives it: the job's own, or 128+N for signal N. */
+int job_shell_status(int status);
+
+/* The same, to exit with. If the job died of SIGINT, this process now does too, which is how a
+ * calling shell knows to stop its loop. */
 int job_exit_code(int status);

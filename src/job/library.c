@@ -10,11 +10,10 @@
 #include <string.h>
 #include <unistd.h>
 
-#define LIBRARY "libhither.so"
 #define SEPARATORS " :"
 
 /* LD_PRELOAD has no quoting, so a path with a space or a colon gets a link in a private folder. */
-static int link_plainly(char path[static PATH_MAX])
+static int link_plainly(const char *name, char path[static PATH_MAX])
 {
     char target[PATH_MAX];
     char found[PATH_MAX] = "";
@@ -26,17 +25,17 @@ static int link_plainly(char path[static PATH_MAX])
         return -errno;
     if (!S_ISDIR(st.st_mode) || st.st_uid != geteuid() || st.st_mode & (S_IWGRP | S_IWOTH))
         return -EPERM;
-    snprintf(path + length, PATH_MAX - (size_t)length, "/" LIBRARY);
+    snprintf(path + length, PATH_MAX - (size_t)length, "/%s", name);
     if ((symlink(target, path) < 0 && errno != EEXIST) ||
         readlink(path, found, sizeof found - 1) < 0)
         return -errno;
     return strcmp(found, target) == 0 ? 0 : -EEXIST;
 }
 
-int library_find(char path[static PATH_MAX])
+int library_find(const char *name, char path[static PATH_MAX])
 {
     static const char self[] = "/proc/self/exe";
-    ssize_t length = readlink(self, path, PATH_MAX - sizeof "/lib/" LIBRARY);
+    ssize_t length = readlink(self, path, PATH_MAX - sizeof "/lib/" - strlen(name));
     if (length < 0) {
         memcpy(path, self, sizeof self);
         return -errno;
@@ -45,20 +44,22 @@ int library_find(char path[static PATH_MAX])
         const char *slash = memrchr(path, '/', (size_t)length);
         length = slash ? slash - path : 0;
     }
-    snprintf(path + length, PATH_MAX - (size_t)length, "/lib/" LIBRARY);
+    snprintf(path + length, PATH_MAX - (size_t)length, "/lib/%s", name);
     if (access(path, R_OK) < 0)
         return -errno;
-    return strpbrk(path, SEPARATORS "$") ? link_plainly(path) : 0;
+    return strpbrk(path, SEPARATORS "$") ? link_plainly(name, path) : 0;
 }
 
-static bool is_ours(const char *entry, size_t length)
+static bool is_called(const char *entry, size_t length, const char *name)
 {
-    size_t tail = strlen("/" LIBRARY);
-    return length >= tail && memcmp(entry + length - tail, "/" LIBRARY, tail) == 0;
+    size_t tail = strlen(name);
+    return length > tail && entry[length - tail - 1] == '/' &&
+           memcmp(entry + length - tail, name, tail) == 0;
 }
 
 /* Ours goes last, so that it sees the paths as libc would after another library has rewritten them.
- * An outer run's goes, since two would each take the other's copies for originals. */
+ * An outer run's goes, since two would each take the other's copies for originals. So does an outer
+ * meter, behind which libhither.so could not tell who calls it. */
 int library_preload(const char *path)
 {
     const char *old = getenv("LD_PRELOAD");
@@ -68,7 +69,8 @@ int library_preload(const char *path)
     char *end = list;
     for (size_t length; old && *(old += strspn(old, SEPARATORS)); old += length) {
         length = strcspn(old, SEPARATORS);
-        if (!is_ours(old, length))
+        if (!is_called(old, length, strrchr(path, '/') + 1) &&
+            !is_called(old, length, METER_LIBRARY))
             end += sprintf(end, "%.*s:", (int)length, old);
     }
     memcpy(end, path, strlen(path) + 1);

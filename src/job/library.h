@@ -1,11 +1,14 @@
-/* Getting libhither.so into the job. */
+/* Getting one of our libraries into the job. */
 #pragma once
 
 #include <limits.h>
 
-/* Finds the library relative to this program, and gives a path to it that LD_PRELOAD can hold.
+#define RUN_LIBRARY "libhither.so"
+#define METER_LIBRARY "libhither-meter.so"
+
+/* Finds a library relative to this program, and gives a path to it that LD_PRELOAD can hold.
  * Returns 0 or a negative errno, with `path` then naming what failed. */
-int library_find(char path[static PATH_MAX]);
+int library_find(const char *name, char path[static PATH_MAX]);
 
 /* Adds it to this process's LD_PRELOAD, after what is there. Returns 0 or a negative errno. */
 int library_preload(const char *path);

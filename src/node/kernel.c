@@ -65,7 +65,15 @@ uint64_t kernel_number(const char *text, const char *key)
 
 int kernel_task_stat(pid_t pid, pid_t tid, struct task_stat *out)
 {
-    enum { PARENT = 4, FAULTS = 12, USER = 14, SYSTEM = 15, LAST = 17 }; /* as proc(5) counts */
+    enum {
+        PARENT = 4,
+        FLAGS = 9,
+        FAULTS = 12,
+        USER = 14,
+        SYSTEM = 15,
+        LAST = SYSTEM
+    }; /* as proc(5) counts */
+    enum { FLAG_EXITING = 4 };
     char text[512];
     ssize_t length = tid ? kernel_read(text, sizeof text, "/proc/%d/task/%d/stat", pid, tid)
                          : kernel_read(text, sizeof text, "/proc/%d/stat", pid);
@@ -81,8 +89,9 @@ int kernel_task_stat(pid_t pid, pid_t tid, struct task_stat *out)
         field[i] = strtoull(at, &at, 10);
     double tick = (double)sysconf(_SC_CLK_TCK);
     out->parent = (pid_t)field[PARENT];
-    out->major_faults = field[FAULTS] + field[FAULTS + 1];
-    out->user = (double)(field[USER] + field[USER + 2]) / tick;
-    out->system = (double)(field[SYSTEM] + field[SYSTEM + 2]) / tick;
+    out->exiting = field[FLAGS] & FLAG_EXITING;
+    out->major_faults = field[FAULTS];
+    out->user = (double)field[USER] / tick;
+    out->system = (double)field[SYSTEM] / tick;
     return 0;
 }

@@ -1,6 +1,7 @@
 /* Reading the small text files of /proc and /sys. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/types.h>
@@ -20,9 +21,10 @@ const char *kernel_value(const char *text, const char *key);
 /* The number there, or 0. */
 uint64_t kernel_number(const char *text, const char *key);
 
-/* A process's or thread's "stat", in seconds and counts. Those of reaped children are included. */
+/* A process's or thread's "stat", in seconds and counts. Those of its children are left out. */
 struct task_stat {
     char name[16], state;
+    bool exiting;
     pid_t parent;
     double user, system;
     uint64_t major_faults;

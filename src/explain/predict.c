@@ -1,0 +1,68 @@
+/* How long a job would take under `hither run`. */
+#include "explain/folders.h"
+#include "explain/rules.h"
+
+#include <math.h>
+
+/* What parallel readers commonly get from shared storage, in bytes a second, and how many of the
+ * requests for a file (lookup, open, read) the helper overlaps. */
+static const double fetch_rate = 500e6, requests_per_file = 3, overlap = 16;
+
+/* The helper fetches whole files, unless the job wants less than this part of them. */
+static const double least_wanted = 1.0 / 8;
+
+static const double page = 4096, usual_latency = 0.002, worthwhile = 0.8;
+
+/* The share of a kind's waiting that was in calls which the cache answers. It answers none that
+ * fails or concerns a folder, and none that the library does not see, such as the loader's. */
+static double answered(const struct record *record, enum activity kind)
+{
+    const struct calls *calls = &record->calls[kind];
+    if (!record->metered)
+        return record->mode == MODE_ATTACHED; /* or else the library would not load either */
+    double timed = calls->slow_seconds;
+    double seen = fmin(1, 1.1 * ratio(timed, record->thread_seconds[kind])); /* looks are inexact */
+    /* The library does not time all the ways to read that `run` serves. */
+    return part_of(kind) == PART_READS || kind == ACT_CLOSE
+               ? 1
+               : seen * (1 - fmin(1, ratio(calls->futile_seconds, timed)));
+}
+
+static double saved_seconds(const struct record *record)
+{
+    double weights[ACT_COUNT] = {0};
+    for (enum activity kind = 0; kind < ACT_CALLS; kind++)
+        if (part_of(kind) == PART_OPENS || part_of(kind) == PART_READS)
+            weights[kind] = answered(record, kind);
+    weights[ACT_LOCK] = locks_were_held(record) ? 0 : answered(record, ACT_LOCK);
+    weights[ACT_FAULT] = answered(record, ACT_READ_SMALL) *
+                         (1 - fmin(1, ratio(record->work.code_faults, record->seconds[ACT_FAULT])));
+    double saved = 0;
+    for (enum activity kind = 0; kind <= ACT_FAULT; kind++)
+        saved += record->seconds[kind] * weights[kind];
+    /* What a job reads where it also writes is likely its own output, which is never cached. */
+    double written = part_seconds(record->seconds, PART_WRITES) + record->seconds[ACT_SYNC];
+    return fmax(0, saved * folders_remote_share(record, weights) - written / 2);
+}
+
+static double fetch_seconds(const struct record *record)
+{
+    const struct calls *opens = &record->calls[ACT_OPEN];
+    double wanted = (double)record->work.read_bytes + (double)record->work.major_faults * page;
+    double bytes = fmin((double)record->work.footprint, wanted / least_wanted);
+    double latency = opens->slow_count ? calls_quantile(opens, 0.5) : usual_latency;
+    return bytes / fetch_rate + (double)record->work.files * requests_per_file * latency / overlap;
+}
+
+double predict_sped_up(const struct record *record)
+{
+    double saved = saved_seconds(record);
+    if (record->mode == MODE_SPED_UP || saved <= 0)
+        return 0;
+    /* The kernel's work for those requests goes with them, as does the wait to be woken. */
+    double in_kernel = ratio(record->cpu.system, record->cpu.user + record->cpu.system);
+    double overhead = record->seconds[ACT_COMPUTE] * in_kernel + contention_seconds(record);
+    overhead = fmin(overhead * ratio(saved, storage_seconds(record->seconds)), saved / 10);
+    double predicted = fmax(0, record->elapsed - saved - overhead) + fetch_seconds(record);
+    return predicted < record->elapsed * worthwhile ? predicted : 0;
+}

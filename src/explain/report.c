@@ -1,0 +1,88 @@
+/* The report on one run. */
+#include "base/units.h"
+#include "explain/rules.h"
+
+#include <math.h>
+#include <string.h>
+
+/* A job is healthy unless one cause takes this share of it, or all waits for storage twice that.
+ * Lesser causes are then listed too. */
+static const double least_share = 0.1, listed_share = 0.05, least_seconds = 0.1;
+
+static void tell_healthy(const struct record *record, struct report *report)
+{
+    const double *seconds = record->seconds;
+    struct quantity elapsed = format_seconds(record->elapsed);
+    if (seconds[ACT_HIDDEN] > record->elapsed * least_share)
+        tell(report->verdict,
+             "No cause was found, but the kernel hid what this job waited for in %d%% of %s.",
+             percent(seconds[ACT_HIDDEN], record->elapsed), elapsed.text);
+    else if (record->elapsed < 2 * least_seconds)
+        tell(report->verdict, "This job took only %s, which is too short to have a cause.",
+             elapsed.text);
+    else if (seconds[ACT_COMPUTE] >= seconds[ACT_OTHER])
+        tell(report->verdict, "This job is healthy: it spent %d%% of %s computing.",
+             percent(seconds[ACT_COMPUTE], record->elapsed), elapsed.text);
+    else
+        tell(report->verdict,
+             "This job is healthy as far as storage, CPUs and memory go: %d%% of %s went to waits "
+             "of its own (sleep, pipes, the network, a GPU).",
+             percent(seconds[ACT_OTHER], record->elapsed), elapsed.text);
+}
+
+static void tell_verdict(const struct record *record, struct report *report)
+{
+    const struct finding *first = report->findings;
+    if (!report->finding_count) {
+        tell_healthy(record, report);
+        return;
+    }
+    tell(report->verdict, "This job lost %d%% of %s to %s",
+         percent(first->seconds, record->elapsed), format_seconds(record->elapsed).text,
+         first->summary);
+    if (report->finding_count > 1 && first[1].seconds > record->elapsed * 2 * least_share)
+        tell(report->verdict, ", and %d%% to %s", percent(first[1].seconds, record->elapsed),
+             first[1].summary);
+    tell(report->verdict, ".");
+}
+
+void report_add_limits(const struct record *record, struct report *report)
+{
+    if (!record->finished)
+        tell(report_note(report),
+             "The record ends after %s: the job was still running, or hither "
+             "was killed with it.",
+             format_seconds(record->elapsed).text);
+    else if (record->exit_status > 0)
+        tell(report_note(report), "The job failed, with status %d.", record->exit_status);
+    if (record->blind)
+        tell(report_note(report),
+             "The kernel would not show the job's system calls (another user's process, or "
+             "kernel.yama.ptrace_scope), so the kinds of waiting are %s.%s",
+             record->metered ? "from the library's timings alone" : "guesses",
+             record->mode == MODE_ATTACHED ? " 'hither why -- COMMAND' sees more." : "");
+    else if (!record->metered && report->finding_count && record->mode == MODE_ATTACHED)
+        tell(report_note(report),
+             "Calls are not counted or timed in a job that is already running.");
+    else if (!record->metered && report->finding_count && record->mode == MODE_WATCHED)
+        tell(report_note(report),
+             "No call was timed: the program is static, or drops LD_PRELOAD. So hither run cannot "
+             "speed it up either.");
+}
+
+void report_on_run(const struct record *record, struct report *out)
+{
+    memset(out, 0, sizeof *out);
+    out->record = record;
+    out->predicted = predict_sped_up(record);
+    rules_of_storage(record, out);
+    rules_of_cpu(record, out);
+    findings_rank(out, fmax(least_seconds, record->elapsed * listed_share));
+    if (out->findings[0].seconds < record->elapsed * least_share &&
+        storage_seconds(record->seconds) < record->elapsed * 2 * least_share)
+        out->finding_count = 0;
+    if (!out->finding_count)
+        out->predicted = 0;
+    tell_verdict(record, out);
+    report_add_limits(record, out);
+}

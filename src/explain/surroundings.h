@@ -1,0 +1,26 @@
+/* The node and the control groups that a job runs in, and what they do to it meanwhile. */
+#pragma once
+
+#include "explain/record.h"
+#include "node/cgroup.h"
+#include "node/cpu.h"
+
+/* Starts as all zeros. */
+struct surroundings {
+    uint64_t groups; /* a hash of the job's membership */
+    struct cgroup_limit cpu, memory;
+    double throttled, throttled_before; /* seconds, added up over CPUs */
+    struct memory_churn churn_before;
+
+    cpu_set_t cpus; /* that the job's threads have been allowed */
+    struct cpu_times times_before;
+    double stolen_share; /* of the time that a thread seems to be on a CPU */
+    double speed_sum, speed_count;
+};
+
+/* Fills in the host, the kernel and the CPUs. */
+void surroundings_describe(struct record *record);
+
+/* Takes in what has happened since the last call. `pid` is a process of the job, or 0 to stay with
+ * the groups of the last one. */
+void surroundings_update(struct surroundings *around, pid_t pid, struct record *record);

@@ -1,0 +1,45 @@
+/* What is remembered about one thread of the job from one look to the next. */
+#pragma once
+
+#include "explain/places.h"
+
+/* The kernel's running totals. */
+struct thread_totals {
+    double user, system;
+    uint64_t major_faults, read_bytes, written_bytes, reads, writes;
+};
+
+/* Where the thread was last seen reading. */
+struct reading {
+    uint64_t file, offset, run_start, read_bytes;
+};
+
+/* The mapped file that a process's page faults are taken to be for. */
+struct mapping {
+    char *path; /* NULL if there is none */
+    bool is_code;
+    uint64_t size;
+    double read_at;
+};
+
+struct thread {
+    pid_t pid, tid;
+    bool is_new, is_gone;
+    double found_at;
+
+    uint64_t ran, queued, slices; /* nanoseconds on a CPU and waiting for one, and turns */
+    double lately_ran, lately_queued;
+    uint64_t ran_at_round;
+    struct thread_totals totals;
+
+    enum activity activity; /* ACT_COMPUTE also while it waits for a CPU */
+    bool placed;            /* `place` is that of `activity`, or of the last wait for storage */
+    bool wrote_last, faults_on_code;
+    struct place place;
+    uint64_t file; /* a hash of the last path that it waited for */
+    struct reading reading;
+
+    /* For a process's first thread. */
+    struct mapping mapping;
+    double visit_at;
+};

@@ -1,0 +1,17 @@
+/* What a thread is doing at this instant, and for which file it waits. */
+#pragma once
+
+#include "explain/footprint.h"
+#include "explain/tree.h"
+
+struct lookout {
+    struct tree *tree;
+    struct places *places;
+    struct footprint *footprint;
+    struct meter *meter; /* may be NULL */
+    bool sped_up;        /* the job runs under `hither run` */
+    bool blind;          /* set once the kernel has hidden a system call */
+};
+
+/* Sets the thread's activity and place, or marks it as gone. */
+void wait_identify(struct lookout *lookout, struct thread *thread);
