@@ -3,11 +3,29 @@
 #include "base/text.h"
 
 #include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* As show() has it, but whole. */
+static json_t *escaped_text(const char *text)
+{
+    char *escaped = calloc(strlen(text) + 1, strlen("\\xNN"));
+    if (!escaped)
+        return NULL;
+    for (char *end = escaped; *text;) {
+        struct glyph glyph = glyph_at(text);
+        end = stpcpy(end, glyph.text);
+        text += glyph.taken;
+    }
+    json_t *string = json_string(escaped);
+    free(escaped);
+    return string;
+}
 
 json_t *json_text(const char *text)
 {
     json_t *string = json_string(text);
-    return string ? string : json_string(show(text).text);
+    return string ? string : escaped_text(text);
 }
 
 json_t *json_number(double value)

@@ -12,5 +12,6 @@ void quote_word(const char *word, FILE *out);
  * if memory runs out. */
 char *quote_words(char *const *words);
 
-/* One quoted word that is also safe to show. */
+/* One quoted word that is also safe to show. If that takes escapes, it is in the $'...' of bash,
+ * ksh and zsh. */
 struct shown show_word(const char *word);

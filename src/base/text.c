@@ -5,13 +5,6 @@
 #include <stdio.h>
 #include <string.h>
 
-/* How one character, or one stray byte, is shown. */
-struct glyph {
-    char text[5];
-    size_t length; /* of `text` */
-    size_t taken;  /* bytes of the input */
-};
-
 /* The length of the well-formed UTF-8 character at `bytes`, or 0. mbrtowc would need a UTF-8
  * locale, which batch jobs often lack. */
 static size_t decode(const unsigned char *bytes, uint32_t *code)
@@ -41,7 +34,7 @@ static bool disturbs(uint32_t code)
            (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
 }
 
-static struct glyph glyph_at(const char *text)
+struct glyph glyph_at(const char *text)
 {
     static const char named[] = "\n\r\t";
     struct glyph glyph = {.taken = 1};

@@ -1,6 +1,8 @@
 /* Users' text, made safe to show. */
 #pragma once
 
+#include <stddef.h>
+
 struct shown {
     char text[1024];
 };
@@ -8,3 +10,13 @@ struct shown {
 /* `text` on one line, with control characters and bytes that are not UTF-8 as escapes, so that it
  * cannot disturb a terminal. Text that is too long loses its middle. */
 struct shown show(const char *text);
+
+/* How one character, or one stray byte, is shown. */
+struct glyph {
+    char text[5];
+    size_t length; /* of `text` */
+    size_t taken;  /* bytes of the input */
+};
+
+/* The first step of show(), for text that must stay whole. `text` must not be empty. */
+struct glyph glyph_at(const char *text);
