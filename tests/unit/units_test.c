@@ -3,6 +3,7 @@
 #include "sandbox.h"
 
 #include <errno.h>
+#include <math.h>
 
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 #define SECOND UINT64_C(1000000)
@@ -114,6 +115,41 @@ static void times_are_shown_in_fitting_units(void **state)
         assert_string_equal(format_duration(examples[i].value).text, examples[i].text);
 }
 
+static void any_number_of_seconds_can_be_shown(void **state)
+{
+    (void)state;
+    assert_string_equal(format_seconds(0.35).text, "0.35 s");
+    assert_string_equal(format_seconds(200).text, "3 min 20 s");
+    assert_string_equal(format_seconds(-1).text, "0 ms");
+    assert_string_equal(format_seconds(NAN).text, "0 ms");
+    assert_string_equal(format_seconds(INFINITY).text, format_seconds(1e12).text);
+}
+
+static void latencies_have_a_finer_grain(void **state)
+{
+    (void)state;
+    static const struct example examples[] = {
+        {"0 us", 0},      {"80 us", 80},     {"0.1 ms", 100},       {"2.1 ms", 2140},
+        {"99 ms", 99499}, {"0.10 s", 99600}, {"12 s", 12 * SECOND},
+    };
+    for (size_t i = 0; i < COUNT(examples); i++)
+        assert_string_equal(format_latency((double)examples[i].value / 1e6).text, examples[i].text);
+}
+
+static void counts_are_grouped_in_threes(void **state)
+{
+    (void)state;
+    static const struct example examples[] = {
+        {"0", 0},
+        {"999", 999},
+        {"1,000", 1000},
+        {"123,456", 123456},
+        {"18,446,744,073,709,551,615", UINT64_MAX},
+    };
+    for (size_t i = 0; i < COUNT(examples); i++)
+        assert_string_equal(format_count(examples[i].value).text, examples[i].text);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -123,6 +159,9 @@ int main(void)
         cmocka_unit_test(other_times_are_refused),
         cmocka_unit_test(sizes_are_shown_in_three_digits),
         cmocka_unit_test(times_are_shown_in_fitting_units),
+        cmocka_unit_test(any_number_of_seconds_can_be_shown),
+        cmocka_unit_test(latencies_have_a_finer_grain),
+        cmocka_unit_test(counts_are_grouped_in_threes),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
