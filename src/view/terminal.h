@@ -1,0 +1,49 @@
+/* Text for a terminal or a batch log: width, colour and wrapping. All text is escaped as by show(),
+ * so a line ends only where a function here ends it. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdio.h>
+
+enum style {
+    STYLE_PLAIN,
+    STYLE_BOLD,
+    STYLE_FAINT,
+    STYLE_RED,
+    STYLE_GREEN,
+    STYLE_YELLOW,
+    STYLE_BLUE,
+    STYLE_MAGENTA,
+    STYLE_CYAN,
+};
+
+struct terminal {
+    FILE *out; /* NULL only counts rows, to see whether something would fit */
+    size_t width, height;
+    bool colour, utf8;
+    size_t column, rows; /* written so far */
+};
+
+/* 80 by 24 and without colour, unless `out` is a terminal. The width is from 40 to 100. */
+struct terminal terminal_of(FILE *out);
+
+size_t terminal_columns(const char *text);
+
+/* Adds `text` to the line, however long that gets. */
+void terminal_put(struct terminal *terminal, enum style style, const char *text);
+
+void terminal_repeat(struct terminal *terminal, enum style style, const char *text, size_t times);
+
+/* Adds spaces up to `column`. */
+void terminal_pad(struct terminal *terminal, size_t column);
+
+void terminal_end_line(struct terminal *terminal);
+
+/* Makes way for `columns` more: after `gap` spaces if they fit, or at `indent` on a new line. */
+void terminal_make_way(struct terminal *terminal, size_t columns, size_t gap, size_t indent);
+
+/* Adds words to the line, wraps them to `indent`, and ends the last line. A word is never split,
+ * nor a number parted from its unit. */
+void terminal_wrap(struct terminal *terminal, enum style style, size_t indent, const char *format,
+                   ...) __attribute__((format(printf, 4, 5)));
