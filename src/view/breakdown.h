@@ -1,0 +1,36 @@
+/* The figures that the text, the JSON and the page of a report have in common. */
+#pragma once
+
+#include "explain/report.h"
+
+#define THREADS_NOTE                                                                               \
+    "Threads share each instant; other waits count only while all threads are idle."
+
+enum { COSTLIEST_FOLDERS = 10 };
+
+/* One bar. */
+struct breakdown {
+    const char *name; /* such as "median"; empty if it is the only one */
+    const struct record *record;
+    double seconds[PART_COUNT];
+    double total; /* the elapsed time, or the sum of the parts if that is more */
+};
+
+/* The baseline, if there is one, and then the run. */
+struct bars {
+    size_t count;
+    struct breakdown each[2];
+    double scale; /* the greater total */
+};
+
+struct bars bars_of(const struct report *report);
+
+/* Whether a part is large enough in some bar to be in the legend. */
+bool part_matters(const struct bars *bars, enum part part);
+
+/* From 0 to 1, whatever the numbers. */
+double share_of(double part, double whole);
+
+/* Those in which the job waited for storage, costliest first. Returns how many. */
+size_t costliest_folders(const struct record *record,
+                         const struct folder *out[static COSTLIEST_FOLDERS]);

@@ -1,0 +1,370 @@
+#include "view/report.h"
+
+#include "base/units.h"
+#include "view/breakdown.h"
+#include "view/charts.h"
+#include "view/html.h"
+
+#include <ctype.h>
+#include <time.h>
+
+static void begin_section(FILE *out, const char *heading)
+{
+    html_put(out, "<section>\n<h2>%s</h2>\n", heading);
+}
+
+/* With two runs on the page, a section about one of them says which. */
+static void begin_run_section(FILE *out, const struct report *report, const char *heading)
+{
+    struct bars bars = bars_of(report);
+    if (bars.count > 1)
+        html_put(out, "<section>\n<h2>%s, in the %s run</h2>\n", heading, bars.each[1].name);
+    else
+        begin_section(out, heading);
+}
+
+static void put_key(FILE *out, enum part part)
+{
+    fprintf(out, "<span class=\"key c%u\"></span>%s", part, part_label(part));
+}
+
+static void put_bar(FILE *out, const double seconds[static ACT_COUNT], double scale)
+{
+    fputs("<div class=\"bar\">", out);
+    for (enum part part = 0; part < PART_COUNT; part++) {
+        double amount = part_seconds(seconds, part);
+        if (amount > 0)
+            fprintf(out, "<span class=\"c%u\" style=\"width:%.2f%%\" title=\"%s, %s\"></span>",
+                    part, 100 * share_of(amount, scale), part_label(part),
+                    format_seconds(amount).text);
+    }
+    fputs("</div>\n", out);
+}
+
+static void put_run_bar(FILE *out, const struct breakdown *bar, double scale)
+{
+    const struct record *record = bar->record;
+    html_put(out, "<h3><span class=\"number\">%s</span>The %s%srun",
+             format_seconds(record->elapsed).text, bar->name, *bar->name ? " " : "");
+    if (*record->host)
+        html_put(out, " <span class=\"faint\">on %s</span>", record->host);
+    fputs("</h3>\n", out);
+    put_bar(out, record->seconds, scale);
+}
+
+static void put_legend_row(FILE *out, const struct bars *bars, enum part part)
+{
+    fputs("<tr><td>", out);
+    put_key(out, part);
+    fputs("</td>", out);
+    for (const struct breakdown *bar = bars->each; bar < bars->each + bars->count; bar++)
+        fprintf(out, "<td class=\"number\">%s</td><td class=\"number faint\">%.0f%%</td>",
+                format_seconds(bar->seconds[part]).text,
+                100 * share_of(bar->seconds[part], bar->total));
+    fputs("</tr>\n", out);
+}
+
+static void put_bars(FILE *out, const struct report *report)
+{
+    struct bars bars = bars_of(report);
+    if (bars.scale <= 0)
+        return;
+    begin_section(out, "Where the time went");
+    fputs("<div class=\"card\">\n", out);
+    for (size_t i = 0; i < bars.count; i++)
+        put_run_bar(out, &bars.each[i], bars.scale);
+    fputs("<table>\n<tr><th>part</th>", out);
+    for (size_t i = 0; i < bars.count; i++)
+        html_put(out, "<th class=\"number\">%s</th><th class=\"number\">share</th>",
+                 bars.count > 1 ? bars.each[i].name : "time");
+    fputs("</tr>\n", out);
+    for (enum part part = 0; part < PART_COUNT; part++)
+        if (part_matters(&bars, part))
+            put_legend_row(out, &bars, part);
+    fputs("</table>\n<p class=\"faint\">" THREADS_NOTE "</p>\n</div>\n</section>\n", out);
+}
+
+static void put_paragraph(FILE *out, const char *text)
+{
+    if (*text)
+        html_put(out, "<p>%s</p>\n", text);
+}
+
+static void put_place(FILE *out, const struct finding *finding)
+{
+    if (!*finding->folder && !*finding->mount)
+        return;
+    fputs("<p class=\"faint\">", out);
+    if (*finding->folder)
+        html_put(out, "In <span class=\"path\">%s</span>", finding->folder);
+    if (*finding->mount)
+        html_put(out, "%s <span class=\"path\">%s</span>", *finding->folder ? ", on" : "On",
+                 finding->mount);
+    if (*finding->type)
+        html_put(out, " (%s)", finding->type);
+    fputs("</p>\n", out);
+}
+
+static void put_finding(FILE *out, const struct finding *finding, size_t rank)
+{
+    html_put(out,
+             "<article class=\"card\">\n<h3><span class=\"number\">%s</span>%s. %s "
+             "<span class=\"faint\">%s</span></h3>\n",
+             format_seconds(finding->seconds).text, format_count(rank).text, finding->cause,
+             finding->summary ? finding->summary : "");
+    put_paragraph(out, finding->evidence);
+    put_place(out, finding);
+    put_paragraph(out, finding->advice);
+    if (*finding->command)
+        html_put(out, "<pre>%s</pre>\n", finding->command);
+    fputs("</article>\n", out);
+}
+
+static void put_findings(FILE *out, const struct report *report)
+{
+    if (!report->finding_count && !(report->predicted > 0))
+        return;
+    begin_section(out, "Findings");
+    for (size_t i = 0; i < report->finding_count; i++)
+        put_finding(out, &report->findings[i], i + 1);
+    if (report->predicted > 0)
+        html_put(out,
+                 "<p class=\"note\">Estimate: about <b>%s</b> under "
+                 "<span class=\"path\">hither run</span>, instead of %s.</p>\n",
+                 format_seconds(report->predicted).text,
+                 format_seconds(report->record->elapsed).text);
+    fputs("</section>\n", out);
+}
+
+static void put_stragglers(FILE *out, const struct report *report)
+{
+    fputs("<table>\n<tr><th>straggler</th><th>host</th><th>cause</th>"
+          "<th class=\"number\">time</th></tr>\n",
+          out);
+    for (size_t i = 0; i < report->straggler_count; i++) {
+        const struct run_name *run = &report->stragglers[i];
+        html_put(out,
+                 "<tr><td class=\"path\">%s</td><td>%s</td><td>%s</td>"
+                 "<td class=\"number\">%s</td></tr>\n",
+                 run->file, run->host, run->cause ? run->cause : "",
+                 format_seconds(run->elapsed).text);
+    }
+    fputs("</table>\n", out);
+}
+
+static void put_runs(FILE *out, const struct report *report)
+{
+    if (!report->run_count)
+        return;
+    begin_section(out, "All runs");
+    html_put(out,
+             "<div class=\"card\">\n"
+             "<p>%s run%s: fastest <b>%s</b>, median <b>%s</b>, slowest <b>%s</b>.</p>\n",
+             format_count(report->run_count).text, report->run_count > 1 ? "s" : "",
+             format_seconds(report->fastest).text, format_seconds(report->median).text,
+             format_seconds(report->slowest).text);
+    put_paragraph(out, report->interference);
+    if (report->straggler_count)
+        put_stragglers(out, report);
+    fputs("</div>\n</section>\n", out);
+}
+
+/* For the parts that have any time in `seconds`. */
+static void put_keys(FILE *out, const double seconds[static PART_COUNT])
+{
+    fputs("<p class=\"faint\">", out);
+    for (enum part part = 0; part < PART_COUNT; part++) {
+        if (seconds[part] > 0) {
+            fputs("<span class=\"number\">", out);
+            put_key(out, part);
+            fputs("</span>&emsp;\n", out);
+        }
+    }
+    fputs("</p>\n", out);
+}
+
+static void put_timeline(FILE *out, const struct report *report)
+{
+    const struct record *record = report->record;
+    if (!has_timeline(record))
+        return;
+    double seconds[PART_COUNT] = {0};
+    for (size_t i = 0; i < record->moment_count; i++)
+        for (enum part part = 0; part < PART_COUNT; part++)
+            seconds[part] += record->moments[i].seconds[part];
+
+    begin_run_section(out, report, "Timeline");
+    fputs("<figure class=\"card\">\n<h3>CPUs in use</h3>\n", out);
+    chart_cpus(out, record);
+    fputs("<h3>Share of the time</h3>\n", out);
+    chart_parts(out, record);
+    put_keys(out, seconds);
+    fputs("</figure>\n</section>\n", out);
+}
+
+/* Reads are sorted into kinds only when they are slow, so the fast ones are those of all kinds. */
+static uint64_t fast_calls(const struct record *record, enum activity activity)
+{
+    bool read = part_of(activity) == PART_READS;
+    uint64_t fast = record->calls[read ? ACT_READ_SMALL : activity].count;
+    for (enum activity other = 0; other < ACT_CALLS; other++) {
+        uint64_t slow = record->calls[other].slow_count;
+        if (read ? part_of(other) == PART_READS : other == activity)
+            fast -= slow < fast ? slow : fast;
+    }
+    return fast;
+}
+
+static void put_histogram(FILE *out, const struct record *record, enum activity activity)
+{
+    const struct calls *calls = &record->calls[activity];
+    const char *label = activity_label(activity);
+    fprintf(out, "<figure class=\"card\">\n<h3><span class=\"number\">%s</span>%c%s</h3>\n",
+            format_seconds(calls->slow_seconds).text, toupper((unsigned char)*label), label + 1);
+    chart_latency(out, record, activity);
+    fprintf(out, "<p class=\"faint\">%s slow: half under %s, 99%% under %s.<br>%s fast%s.",
+            format_count(calls->slow_count).text, format_latency(calls_quantile(calls, 0.5)).text,
+            format_latency(calls_quantile(calls, 0.99)).text,
+            format_count(fast_calls(record, activity)).text,
+            part_of(activity) == PART_READS ? ", among reads of all kinds" : "");
+    fputs("</p>\n</figure>\n", out);
+}
+
+static void put_histograms(FILE *out, const struct report *report)
+{
+    const struct record *record = report->record;
+    bool any = false;
+    for (enum activity activity = 0; activity < ACT_CALLS; activity++)
+        any |= record->calls[activity].slow_count > 0;
+    if (!any)
+        return;
+    begin_run_section(out, report, "Latency of slow calls");
+    fprintf(out,
+            "<p class=\"faint\">A call is slow if it takes %s longer than copying its bytes would. "
+            "Only those are drawn, on a log axis. Their time is added up over all threads."
+            "</p>\n<div class=\"tiles\">\n",
+            format_latency(SLOW_CALL / 1e6).text);
+    for (enum activity activity = 0; activity < ACT_CALLS; activity++)
+        if (record->calls[activity].slow_count)
+            put_histogram(out, record, activity);
+    fputs("</div>\n</section>\n", out);
+}
+
+static void put_folder(FILE *out, const struct folder *folder, double scale)
+{
+    html_put(out, "<tr><td class=\"path\">%s</td><td class=\"path\">%s</td><td>%s</td><td>",
+             folder->path, folder->mount, folder->type);
+    put_bar(out, folder->seconds, scale);
+    html_put(out, "</td><td class=\"number\">%s</td></tr>\n",
+             format_seconds(storage_seconds(folder->seconds)).text);
+}
+
+static void put_folders(FILE *out, const struct report *report)
+{
+    const struct folder *folders[COSTLIEST_FOLDERS];
+    size_t count = costliest_folders(report->record, folders);
+    if (!count)
+        return;
+    begin_run_section(out, report, "Costliest folders");
+    fputs("<div class=\"card\">\n<table>\n<tr><th>folder</th><th>mount</th><th>type</th><th></th>"
+          "<th class=\"number\">waited</th></tr>\n",
+          out);
+    double seconds[PART_COUNT] = {0};
+    for (size_t i = 0; i < count; i++) {
+        put_folder(out, folders[i], storage_seconds(folders[0]->seconds));
+        for (enum part part = 0; part < PART_COUNT; part++)
+            seconds[part] += part_seconds(folders[i]->seconds, part);
+    }
+    fputs("</table>\n", out);
+    put_keys(out, seconds);
+    fputs("</div>\n</section>\n", out);
+}
+
+static void put_notes(FILE *out, const struct report *report)
+{
+    if (!report->note_count)
+        return;
+    begin_section(out, "Notes");
+    for (size_t i = 0; i < report->note_count; i++)
+        html_put(out, "<p class=\"note\">%s</p>\n", report->notes[i]);
+    fputs("</section>\n", out);
+}
+
+static void put_fact(FILE *out, const char *name, const char *value)
+{
+    if (*value)
+        html_put(out, "<dt>%s</dt><dd>%s</dd>\n", name, value);
+}
+
+/* In UTC, since the reader will hold it against a server's logs. */
+static void put_start(FILE *out, const struct record *record)
+{
+    time_t started = (time_t)record->started;
+    struct tm date;
+    char text[64];
+    if (started > 0 && gmtime_r(&started, &date) && strftime(text, sizeof text, "%F %T UTC", &date))
+        put_fact(out, record->mode == MODE_ATTACHED ? "Watched from" : "Started", text);
+}
+
+static void put_outcome(FILE *out, const struct record *record)
+{
+    static const char *const modes[] = {
+        [MODE_WATCHED] = "not sped up",
+        [MODE_SPED_UP] = "sped up by hither run",
+        [MODE_ATTACHED] = "of a job that was already running",
+    };
+    fprintf(out, "<dt>Time</dt><dd>%s, %s", format_seconds(record->elapsed).text,
+            modes[record->mode]);
+    if (!record->finished)
+        fputs("; the job had not ended", out);
+    else if (record->exit_status >= 0)
+        fprintf(out, "; exit status %d", record->exit_status);
+    fputs("</dd>\n", out);
+}
+
+static void put_limits(FILE *out, const struct record *record)
+{
+    fputs("<dt>Limits</dt><dd>", out);
+    if (record->cpu.allowed)
+        fprintf(out, "%s CPU%s, ", format_count(record->cpu.allowed).text,
+                record->cpu.allowed > 1 ? "s" : "");
+    if (record->cpu.quota > 0)
+        fprintf(out, "a CPU quota of %.4g, ", record->cpu.quota);
+    else
+        fputs("no CPU quota, ", out);
+    if (record->memory.limit && record->memory.limit < INT64_MAX)
+        fprintf(out, "%s of memory</dd>\n", format_size(record->memory.limit).text);
+    else
+        fputs("no memory limit</dd>\n", out);
+}
+
+static void put_facts(FILE *out, const struct report *report)
+{
+    const struct record *record = report->record;
+    begin_run_section(out, report, "The job");
+    fputs("<div class=\"card\">\n<dl>\n", out);
+    if (*record->command)
+        html_put(out, "<dt>Command</dt><dd class=\"path wide\">%s</dd>\n", record->command);
+    put_fact(out, "Host", record->host);
+    put_start(out, record);
+    put_fact(out, "Kernel", record->kernel);
+    put_outcome(out, record);
+    put_fact(out, "CPU", record->cpu.model);
+    put_limits(out, record);
+    put_fact(out, "Job ID", record->job_id);
+    fputs("</dl>\n</div>\n</section>\n", out);
+}
+
+void report_print_html(const struct report *report, FILE *out)
+{
+    html_begin(out, "hither why", report->verdict);
+    put_facts(out, report);
+    put_bars(out, report);
+    put_findings(out, report);
+    put_runs(out, report);
+    put_timeline(out, report);
+    put_histograms(out, report);
+    put_folders(out, report);
+    put_notes(out, report);
+    html_end(out);
+}
