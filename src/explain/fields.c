@@ -94,7 +94,9 @@ static bool load_text(const struct field *field, const json_t *json, void *place
     for (unsigned char *byte = place; *digits; digits += 2) {
         if (!isxdigit((unsigned char)digits[0]) || !isxdigit((unsigned char)digits[1]))
             return false;
-        *byte++ = (unsigned char)strtoul((char[]){digits[0], digits[1], '\0'}, NULL, 16);
+        *byte = (unsigned char)strtoul((char[]){digits[0], digits[1], '\0'}, NULL, 16);
+        if (!*byte++)
+            return false;
     }
     return true;
 }

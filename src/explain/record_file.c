@@ -3,6 +3,7 @@
 #include "base/replace.h"
 #include "explain/fields.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -14,6 +15,8 @@
 
 /* Several times what the fullest record has. Parsed, a value can take a hundred times its text. */
 enum { MAX_VALUES = 100 * 1000 };
+
+enum { MAX_STATUS = 255 };
 
 static const char *const modes[] = {
     [MODE_WATCHED] = "watched",
@@ -43,7 +46,7 @@ static json_t *save_status(const struct field *field, const void *place)
 {
     (void)field;
     int status = *(const int *)place;
-    return status < 0 ? json_null() : json_integer(status);
+    return status < 0 || status > MAX_STATUS ? json_null() : json_integer(status);
 }
 
 static bool load_status(const struct field *field, const json_t *json, void *place)
@@ -51,7 +54,7 @@ static bool load_status(const struct field *field, const json_t *json, void *pla
     (void)field;
     json_int_t status = json_integer_value(json);
     *(int *)place = json_is_null(json) ? -1 : (int)status;
-    return json_is_null(json) || (json_is_integer(json) && status >= 0 && status <= 255);
+    return json_is_null(json) || (json_is_integer(json) && status >= 0 && status <= MAX_STATUS);
 }
 
 static const struct codec codec_mode = {save_mode, load_mode};
@@ -186,11 +189,19 @@ int record_save(const struct record *record, const char *path)
     return error;
 }
 
+static bool starts_an_object(const char *text, size_t size)
+{
+    size_t blanks = 0;
+    while (blanks < size && isspace((unsigned char)text[blanks]))
+        blanks++;
+    return blanks < size && text[blanks] == '{';
+}
+
 /* What can be told of a text without the memory to parse it. Returns 0 if it is worth parsing. */
 static int skim(const char *text, size_t size)
 {
     static const char opening[] = "{\"format\":\"" FORMAT "\"", mark[] = "\"" FORMAT "\"";
-    if (size == 0)
+    if (!starts_an_object(text, size))
         return RECORD_FOREIGN;
     if (size < strlen(opening) && memcmp(text, opening, size) == 0)
         return RECORD_CUT_OFF;
@@ -231,10 +242,11 @@ int record_parse(const char *text, size_t size, struct record *out)
     int error = size > RECORD_MAX_SIZE ? RECORD_TOO_LARGE : skim(text, size);
     if (error)
         return error;
-    json_t *root = json_loadb(text, size, 0, NULL);
+    json_t *root = json_loadb(text, size, JSON_REJECT_DUPLICATES, NULL);
     if (!root)
-        return *text == '{' ? RECORD_DAMAGED : RECORD_FOREIGN;
+        return RECORD_DAMAGED;
     memset(out, 0, sizeof *out);
+    out->exit_status = -1; /* 0 would claim success */
     error = check_format(root);
     if (!error && !fields_load(record_fields, root, out))
         error = RECORD_DAMAGED;
