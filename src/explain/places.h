@@ -5,6 +5,8 @@
 #include "explain/record.h"
 #include "node/mounts.h"
 
+#include <limits.h>
+
 struct place {
     char path[RECORD_PATH], mount[RECORD_PATH], type[RECORD_NAME];
     bool remote;
