@@ -28,9 +28,9 @@ const struct setting shared_options[OPTION_COUNT] = {
     [OPTION_STATE] = {"state", 0, VALUE_PLACE, "DIR", FIELD(state),
         "keep notes on earlier runs in DIR\n"
         "(default: ~/.local/state/hither)"},
-    [OPTION_RECORD] = {"record", 0, VALUE_PLACE, "FILE", FIELD(record),
+    [OPTION_RECORD] = {"record", 0, VALUE_TARGET, "FILE", FIELD(record),
         "save where the time went, for 'hither why FILE';\n"
-        "in a folder, each run gets a name of its own"},
+        "in a FOLDER/, each run gets a name of its own"},
     [OPTION_QUIET] = {"quiet", 'q', VALUE_SWITCH, NULL, FIELD(quiet),
         "print no summary and no progress"},
 };

@@ -12,6 +12,7 @@ enum value_kind {
     VALUE_INTERVAL, /* the same, or "never" */
     VALUE_TEXT,     /* char * */
     VALUE_PLACE,    /* char *: a path that need not exist yet, made absolute */
+    VALUE_TARGET,   /* the same, but a last slash stays, and says that it is a folder */
     VALUE_TEXTS,    /* struct string_list */
     VALUE_FOLDERS,  /* struct string_list: folders that exist */
     VALUE_GLOBS,    /* struct string_list */

@@ -75,10 +75,15 @@ static const char *read_text(const char *text, char **field)
     return *field ? NULL : strerror(ENOMEM);
 }
 
-static const char *read_place(const char *path, char **place)
+static const char *read_place(const char *path, bool keeps_slash, char **place)
 {
+    char *absolute = absolute_path(path);
     free(*place);
-    *place = absolute_path(path);
+    *place = absolute;
+    if (absolute && keeps_slash && path[strlen(path) - 1] == '/') {
+        *place = join_path(absolute, "");
+        free(absolute);
+    }
     return *place ? NULL : strerror(errno);
 }
 
@@ -100,7 +105,7 @@ static const char *read_expanded(enum value_kind kind, const char *path, bool in
         return append(field, strdup(path));
     if (in_file && path[0] != '/')
         return "a folder in a config file must start with / or ~";
-    return kind == VALUE_PLACE ? read_place(path, field) : read_folder(path, in_file, field);
+    return kind == VALUE_FOLDERS ? read_folder(path, in_file, field) : read_place(path, kind == VALUE_TARGET, field);
 }
 
 static const char *read_path(enum value_kind kind, const char *text, bool in_file, void *field)
@@ -156,7 +161,7 @@ void value_clear(const struct setting *option, struct settings *settings)
     void *field = field_of(option, settings);
     if (option_is_list(option)) {
         string_list_clear(field);
-    } else if (option->kind == VALUE_TEXT || option->kind == VALUE_PLACE) {
+    } else if (option->kind == VALUE_TEXT || option->kind == VALUE_PLACE || option->kind == VALUE_TARGET) {
         free(*(char **)field);
         *(char **)field = NULL;
     }

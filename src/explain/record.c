@@ -8,7 +8,7 @@ static const struct {
     [ACT_LOOKUP] = {"lookup", "lookups and listings", PART_OPENS},
     [ACT_CLOSE] = {"close", "closes", PART_OPENS},
     [ACT_CHANGE] = {"change", "creates, renames and removes", PART_WRITES},
-    [ACT_READ_SMALL] = {"read_small", "reads at the start of a file", PART_READS},
+    [ACT_READ_SMALL] = {"read_small", "reads near a file's start", PART_READS},
     [ACT_READ_RANDOM] = {"read_random", "reads after a jump", PART_READS},
     [ACT_READ_STREAM] = {"read_stream", "reads in a row", PART_READS},
     [ACT_WRITE] = {"write", "writes", PART_WRITES},

@@ -124,9 +124,13 @@ static void storage_saturated(struct blame *blame)
         return;
     struct finding *finding =
         take(blame, "storage-saturated", "queueing for a storage that is overloaded", taken);
-    tell(finding->evidence, "The storage answered some %s in %s, but took %s on average.",
-         activity_label(queueing.kind), format_latency(queueing.unloaded).text,
-         format_latency(queueing.mean).text);
+    if (queueing.unloaded > 0)
+        tell(finding->evidence, "Its fastest %s took %s, but the average one %s.",
+             activity_label(queueing.kind), format_latency(queueing.unloaded).text,
+             format_latency(queueing.mean).text);
+    else
+        tell(finding->evidence, "Even its %s took %s each, which is overload unless the server is far away.",
+             activity_label(queueing.kind), format_latency(queueing.mean).text);
     if (record->work.other_waiters >= 0.5)
         tell(finding->evidence, " %.0f other processes on this node were waiting too.",
              fmax(1, record->work.other_waiters));
@@ -202,7 +206,7 @@ static void slow_opens(struct blame *blame)
                                             [ACT_FAULT] = opens_matter * code});
     tell_calls(finding, record, ACT_OPEN, "opens");
     tell_calls(finding, record, ACT_LOOKUP, "lookups");
-    tell_calls(finding, record, ACT_READ_SMALL, "first reads");
+    tell_calls(finding, record, ACT_READ_SMALL, "reads");
     tell_calls(finding, record, ACT_CLOSE, "closes");
     tell_looks(finding, record, "opening or looking up a file");
     if (opens_matter && record->work.code_faults > finding->seconds / 10)

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <time.h>
 
 enum {
@@ -28,6 +29,18 @@ static struct reader {
     _Atomic uint64_t since, last_end, run_start;
 } readers[TRACKED];
 
+/* Whether this thread has slept since it was last asked. A call that is slow only because it
+ * computed, or lost its CPU, was no wait for storage. */
+static bool has_slept(void)
+{
+    static _Thread_local long sleeps;
+    struct rusage usage = {0};
+    (void)SYS(SYS_getrusage, RUSAGE_THREAD, &usage);
+    bool slept = usage.ru_nvcsw != sleeps || !(usage.ru_nvcsw | usage.ru_minflt); /* not counted */
+    sleeps = usage.ru_nvcsw;
+    return slept;
+}
+
 __attribute__((constructor)) static void start(void)
 {
     int saved = errno;
@@ -37,6 +50,7 @@ __attribute__((constructor)) static void start(void)
         int segment = (int)take_hex(&address);
         meter = segment_attach(segment, METER_MAGIC, take_hex(&address), sizeof *meter);
         shard = (unsigned)SYS(SYS_getpid) % METER_SHARDS;
+        (void)has_slept();
     }
     errno = saved;
 }
@@ -62,7 +76,7 @@ static uint64_t count(enum activity kind, uint64_t began, uint64_t bytes)
     ADD(meter->shards[shard].count[kind], 1);
     if (bytes)
         ADD(meter->shards[shard].bytes[kind], bytes);
-    return time >= SLOW_CALL + bytes / BYTES_PER_MICROSECOND ? time : 0;
+    return time >= SLOW_CALL + bytes / BYTES_PER_MICROSECOND && has_slept() ? time : 0;
 }
 
 static void add_wait(enum activity kind, uint64_t time, uint64_t bytes, bool futile)
