@@ -61,6 +61,9 @@ foreach(file IN LISTS bats_files)
   endif()
 endforeach()
 
+# Another test's load would be a true finding.
+set_tests_properties(why/storage why/node why/compare PROPERTIES RUN_SERIAL ON)
+
 # SUITE/CMakeLists.txt: what a suite builds for itself.
 file(GLOB suite_builds CONFIGURE_DEPENDS */CMakeLists.txt)
 foreach(file IN LISTS suite_builds)

@@ -105,7 +105,8 @@ static const char *read_expanded(enum value_kind kind, const char *path, bool in
         return append(field, strdup(path));
     if (in_file && path[0] != '/')
         return "a folder in a config file must start with / or ~";
-    return kind == VALUE_FOLDERS ? read_folder(path, in_file, field) : read_place(path, kind == VALUE_TARGET, field);
+    return kind == VALUE_FOLDERS ? read_folder(path, in_file, field)
+                                 : read_place(path, kind == VALUE_TARGET, field);
 }
 
 static const char *read_path(enum value_kind kind, const char *text, bool in_file, void *field)
@@ -161,7 +162,8 @@ void value_clear(const struct setting *option, struct settings *settings)
     void *field = field_of(option, settings);
     if (option_is_list(option)) {
         string_list_clear(field);
-    } else if (option->kind == VALUE_TEXT || option->kind == VALUE_PLACE || option->kind == VALUE_TARGET) {
+    } else if (option->kind == VALUE_TEXT || option->kind == VALUE_PLACE ||
+               option->kind == VALUE_TARGET) {
         free(*(char **)field);
         *(char **)field = NULL;
     }

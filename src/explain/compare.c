@@ -97,31 +97,46 @@ static void blame_cpu(struct comparison *found)
     found->seconds[cause_of_narrowing(found)] += now - at_same_width;
 }
 
-static double calls_in(const struct record *record, enum part part)
+struct tally {
+    double calls, slow_calls, seconds;
+};
+
+static struct tally tally_of(const struct record *record, enum part part)
 {
-    double count = 0;
-    for (enum activity kind = 0; kind < ACT_CALLS; kind++)
-        count += part_of(kind) == part ? (double)record->calls[kind].count : 0;
-    return count;
+    struct tally tally = {.seconds = part_seconds(record->seconds, part)};
+    for (enum activity kind = 0; kind < ACT_CALLS; kind++) {
+        if (record->metered && part_of(kind) == part) {
+            tally.calls += (double)record->calls[kind].count;
+            tally.slow_calls += (double)record->calls[kind].slow_count;
+        }
+    }
+    return tally;
+}
+
+/* What the bad run's extra calls would have cost the good one. Most calls of both are fast ones,
+ * so only as many count as there were more slow ones too. */
+static double cost_of_more_calls(struct tally was, struct tally now)
+{
+    double extra = fmin(now.calls - was.calls, now.slow_calls - was.slow_calls);
+    double each =
+        was.slow_calls >= 10 ? was.seconds / was.slow_calls : ratio(now.seconds, now.slow_calls);
+    return was.calls > 0 ? fmax(0, extra) * each : 0;
 }
 
 static void blame_storage(struct comparison *found)
 {
     const struct record *good = found->pair.good;
     const struct record *bad = found->pair.bad;
-    double thrashing = found->limits ? fmax(0, thrashing_share(bad) - thrashing_share(good)) : 0;
+    bool thrashes = found->limits && thrashing_share(bad) > thrashing_share(good);
     for (enum part part = PART_OPENS; part <= PART_FAULTS; part++) {
-        double was = part_seconds(good->seconds, part);
-        double now = part_seconds(bad->seconds, part);
-        double more = bytes_growth(found->pair);
-        if (good->metered && bad->metered && part != PART_FAULTS)
-            more = fmax(more, growth(calls_in(good, part), calls_in(bad, part), 10));
-        if (now <= was)
-            continue;
-        double for_more = fmin(now, was * more);
-        bool for_memory = thrashing > 0 && (part == PART_READS || part == PART_FAULTS);
-        found->seconds[WORK] += for_more - was;
-        found->seconds[for_memory ? SETTING : STORAGE] += now - for_more;
+        struct tally was = tally_of(good, part);
+        struct tally now = tally_of(bad, part);
+        double lost = fmax(0, now.seconds - was.seconds);
+        double for_more = fmin(lost, fmax(was.seconds * (bytes_growth(found->pair) - 1),
+                                          cost_of_more_calls(was, now)));
+        bool for_memory = thrashes && (part == PART_READS || part == PART_FAULTS);
+        found->seconds[WORK] += for_more;
+        found->seconds[for_memory ? SETTING : STORAGE] += lost - for_more;
     }
 }
 
@@ -211,10 +226,13 @@ static void more_work(const struct comparison *found, struct finding *finding)
          format_seconds(cpu_seconds(good)).text);
     if (bytes_growth(found->pair) > 1)
         tell(finding->evidence, ", and moved %.1f times the bytes", bytes_growth(found->pair));
-    if (good->metered && growth(calls_in(good, PART_OPENS), calls_in(bad, PART_OPENS), 10) > 1)
-        tell(finding->evidence, ", with %s opens and lookups against %s",
-             format_count(whole(calls_in(bad, PART_OPENS))).text,
-             format_count(whole(calls_in(good, PART_OPENS))).text);
+    for (enum part part = PART_OPENS; part <= PART_LOCKS && good->metered; part++) {
+        struct tally was = tally_of(good, part);
+        struct tally now = tally_of(bad, part);
+        if (cost_of_more_calls(was, now) > finding->seconds / 4)
+            tell(finding->evidence, ", with %s more %s",
+                 format_count(whole(now.calls - was.calls)).text, part_label(part));
+    }
     tell(finding->evidence, ".%s", found->commands ? " The commands differ." : "");
     tell(finding->advice, "Compare the inputs, the arguments and the program's own version.");
 }

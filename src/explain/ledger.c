@@ -73,15 +73,13 @@ static double count_threads(struct ledger *ledger, const struct tree *tree,
     double waited = 0;
     for (size_t i = 0; i < tree->count; i++) {
         const struct thread *thread = tree->threads[i];
-        cpu_set_t own;
         threads[thread->activity]++;
         ran += thread->lately_ran;
         waited += thread->lately_queued;
         if (thread->activity != ACT_COMPUTE)
             continue;
         *queued += queued_share(ledger, thread);
-        if (sched_getaffinity(thread->tid, sizeof own, &own) == 0)
-            CPU_OR(&all, &all, &own);
+        thread_add_cpus(thread, &all);
     }
     ledger->all_ran = ran;
     ledger->all_queued = waited;

@@ -77,6 +77,7 @@ struct record_cpu {
     double user, system; /* of all processes */
     /* How much of seconds[ACT_CPU_WAIT] the quota, the job's own threads and steal account for. */
     double throttled, crowded, stolen;
+    double used;     /* by anyone, of the CPUs that the job may use; 0 if not known */
     double runnable; /* threads, on average while any was */
 };
 

@@ -122,6 +122,7 @@ static const struct field cpu_fields[] = {
     FIELD(struct record_cpu, throttled),
     FIELD(struct record_cpu, crowded),
     FIELD(struct record_cpu, stolen),
+    FIELD(struct record_cpu, used),
     FIELD(struct record_cpu, runnable),
     {0},
 };

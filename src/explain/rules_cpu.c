@@ -10,9 +10,14 @@
 /* Threads always wait a little, as when one wakes another. */
 static const double least_share = 0.2;
 
+/* A new process also waits for its turn on an idle node. Others cannot have cost the job more than
+ * they ran. */
 double contention_seconds(const struct record *record)
 {
-    return fmax(0, record->seconds[ACT_CPU_WAIT] - record->cpu.throttled - record->cpu.crowded);
+    const struct record_cpu *cpu = &record->cpu;
+    double left = record->seconds[ACT_CPU_WAIT] - cpu->throttled - cpu->crowded;
+    double others = fmax(0, cpu->used - cpu->user - cpu->system) + cpu->stolen;
+    return fmax(0, cpu->used > 0 ? fmin(left, others) : left);
 }
 
 static void rerun_with_threads(struct finding *finding, const struct record *record, double threads)

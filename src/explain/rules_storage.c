@@ -129,7 +129,8 @@ static void storage_saturated(struct blame *blame)
              activity_label(queueing.kind), format_latency(queueing.unloaded).text,
              format_latency(queueing.mean).text);
     else
-        tell(finding->evidence, "Even its %s took %s each, which is overload unless the server is far away.",
+        tell(finding->evidence,
+             "Even its %s took %s each, which is overload unless the server is far away.",
              activity_label(queueing.kind), format_latency(queueing.mean).text);
     if (record->work.other_waiters >= 0.5)
         tell(finding->evidence, " %.0f other processes on this node were waiting too.",

@@ -172,15 +172,19 @@ static void search_node(struct sampler *sampler, double now)
 static void make_round(struct sampler *sampler, double now)
 {
     const struct thread *busiest = NULL;
+    cpu_set_t cpus;
+    CPU_ZERO(&cpus);
     for (size_t i = 0; i < sampler->tree.count; i++) {
         struct thread *thread = sampler->tree.threads[i];
-        if (thread->ran != thread->ran_at_round || !thread->ran)
+        if (thread->ran != thread->ran_at_round || !thread->ran) {
             read_totals(sampler, thread);
+            thread_add_cpus(thread, &cpus);
+        }
         thread->ran_at_round = thread->ran;
         if (!busiest || thread->lately_ran > busiest->lately_ran)
             busiest = thread;
     }
-    surroundings_update(&sampler->around, busiest ? busiest->pid : 0, &sampler->record);
+    surroundings_update(&sampler->around, busiest ? busiest->pid : 0, &cpus, &sampler->record);
     sampler->round_at = now + fmin(long_round, first_round + (now - sampler->began) * ageing);
 }
 
@@ -237,7 +241,7 @@ void sampler_close(struct sampler *sampler, double ended)
     account(sampler, ended, 0);
     for (size_t i = 0; i < sampler->tree.count; i++)
         read_totals(sampler, sampler->tree.threads[i]);
-    surroundings_update(&sampler->around, 0, &sampler->record);
+    surroundings_update(&sampler->around, 0, NULL, &sampler->record);
 }
 
 void sampler_report(const struct sampler *sampler, struct record *out)

@@ -70,31 +70,32 @@ static void update_groups(struct surroundings *around, struct record *record)
     advance(&record->memory.refaulted, &around->churn_before.refaulted, churn.refaulted);
 }
 
-static void update_steal(struct surroundings *around, pid_t pid)
+static void update_cpus(struct surroundings *around, const cpu_set_t *cpus, struct record *record)
 {
-    cpu_set_t cpus;
-    if (pid && sched_getaffinity(pid, sizeof cpus, &cpus) == 0 &&
-        !CPU_EQUAL(&cpus, &around->cpus)) {
-        around->cpus = cpus;
-        around->times_before = cpu_times(&cpus);
-        return;
-    }
     struct cpu_times times = cpu_times(&around->cpus);
-    double stolen = times.stolen - around->times_before.stolen;
-    double wanted = stolen + times.busy - around->times_before.busy;
-    if (wanted >= least_busy) {
-        around->stolen_share = fmax(0, fmin(1, stolen / wanted));
-        around->times_before = times;
+    double used = fmax(0, times.busy - around->times_before.busy);
+    record->cpu.used += used;
+    around->used += used;
+    around->stolen += fmax(0, times.stolen - around->times_before.stolen);
+    if (around->used + around->stolen >= least_busy) {
+        around->stolen_share = around->stolen / (around->used + around->stolen);
+        around->used = around->stolen = 0;
+    }
+    around->times_before = times;
+    if (cpus && CPU_COUNT(cpus) && !CPU_EQUAL(cpus, &around->cpus)) {
+        around->cpus = *cpus;
+        around->times_before = cpu_times(cpus);
     }
 }
 
-void surroundings_update(struct surroundings *around, pid_t pid, struct record *record)
+void surroundings_update(struct surroundings *around, pid_t pid, const cpu_set_t *cpus,
+                         struct record *record)
 {
     if (around->groups)
         update_groups(around, record);
     if (pid)
         follow_groups(around, pid, record);
-    update_steal(around, pid);
+    update_cpus(around, cpus, record);
     around->speed_sum += cpu_speed();
     record->cpu.speed = around->speed_sum / ++around->speed_count;
 }

@@ -12,8 +12,9 @@ struct surroundings {
     double throttled, throttled_before; /* seconds, added up over CPUs */
     struct memory_churn churn_before;
 
-    cpu_set_t cpus; /* that the job's threads have been allowed */
+    cpu_set_t cpus; /* that the job's threads may use */
     struct cpu_times times_before;
+    double used, stolen; /* seconds, since the share was last worked out */
     double stolen_share; /* of the time that a thread seems to be on a CPU */
     double speed_sum, speed_count;
 };
@@ -21,6 +22,7 @@ struct surroundings {
 /* Fills in the host, the kernel and the CPUs. */
 void surroundings_describe(struct record *record);
 
-/* Takes in what has happened since the last call. `pid` is a process of the job, or 0 to stay with
- * the groups of the last one. */
-void surroundings_update(struct surroundings *around, pid_t pid, struct record *record);
+/* Takes in what has happened since the last call. `pid` is a process of the job, and `cpus` are
+ * those that its threads may use. With 0 and NULL they stay as they were. */
+void surroundings_update(struct surroundings *around, pid_t pid, const cpu_set_t *cpus,
+                         struct record *record);

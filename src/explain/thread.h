@@ -3,6 +3,8 @@
 
 #include "explain/places.h"
 
+#include <sched.h>
+
 /* The kernel's running totals. */
 struct thread_totals {
     double user, system;
@@ -43,3 +45,11 @@ struct thread {
     struct mapping mapping;
     double visit_at;
 };
+
+/* Adds the CPUs that the thread may use. */
+static inline void thread_add_cpus(const struct thread *thread, cpu_set_t *cpus)
+{
+    cpu_set_t own;
+    if (sched_getaffinity(thread->tid, sizeof own, &own) == 0)
+        CPU_OR(cpus, cpus, &own);
+}

@@ -3,7 +3,7 @@
 
 load ../support/helpers
 load ../faults/faults
-load ../faults/cgroup
+load ../support/cgroup
 load ../faults/ext4
 load ../faults/kills
 load ../faults/sweep

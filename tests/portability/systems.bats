@@ -1,9 +1,9 @@
 #!/usr/bin/env bats
-# The library on old glibc and on aarch64.
+# The libraries on old glibc and on aarch64.
 
 load ../support/helpers
 
-LIBRARY=$BUILD_DIR/lib/libhither.so
+declare -gA LIBRARIES=([preload]=$BUILD_DIR/lib/libhither.so [meter]=$BUILD_DIR/lib/libhither-meter.so)
 SOURCE=$BATS_TEST_DIRNAME/../..
 
 make_data() {
@@ -32,9 +32,13 @@ assert_serves_on_glibc() {
         -L"$root/usr/lib64" -L"$root/lib64" -nostdinc -isystem "$root/usr/include" \
         -isystem "$(x86_64-linux-gnu-gcc -print-file-name=include)" \
         -fno-pie -no-pie -pthread -o reader "$BATS_TEST_DIRNAME/reader.c"
-    assert_serves "$root/lib64/ld-linux-x86-64.so.2" --library-path "$root/lib64:$root/usr/lib64" \
-        ./reader
+    local command=("$root/lib64/ld-linux-x86-64.so.2" --library-path "$root/lib64:$root/usr/lib64"
+        ./reader)
+    assert_serves "${command[@]}"
     assert_has "$ERR" "^glibc $1\$"
+    "$HITHER" why --record record.json -- "${command[@]}" "$MNT/data" >timed
+    diff expected timed
+    assert_has record.json '"metered":true'
 }
 
 @test "the library, built the ordinary way, serves a program on glibc 2.17" {
@@ -45,24 +49,33 @@ assert_serves_on_glibc() {
     assert_serves_on_glibc 2.28
 }
 
-@test "it needs libc alone, and no symbol newer than 2.17" {
-    objdump -p "$LIBRARY" >headers
-    assert -z "$(awk '$1 == "NEEDED" && $2 !~ /^(libc\.so|libdl\.so|ld-linux)/' headers)"
-    assert_lacks headers 'RPATH|RUNPATH'
-    assert "$({ grep -o 'GLIBC_[0-9.]*' headers; echo GLIBC_2.17; } | sort -V | tail -n 1)" = \
-        GLIBC_2.17
+exports_of() {
+    nm -D --defined-only --format=posix "${LIBRARIES[$1]}" | cut -d' ' -f1 | sort
 }
 
-@test "it exports the listed set and nothing else" {
-    diff <(sed -n 's/^ *\([A-Za-z0-9_]*\);$/\1/p' "$SOURCE/src/preload/exports.map" | sort) \
-        <(nm -D --defined-only --format=posix "$LIBRARY" | cut -d' ' -f1 | sort)
+@test "each library needs libc alone, and no symbol newer than 2.17" {
+    for library in "${LIBRARIES[@]}"; do
+        objdump -p "$library" >headers
+        assert -z "$(awk '$1 == "NEEDED" && $2 !~ /^(libc\.so|libdl\.so|ld-linux)/' headers)"
+        assert_lacks headers 'RPATH|RUNPATH'
+        assert "$({ grep -o 'GLIBC_[0-9.]*' headers; echo GLIBC_2.17; } | sort -V | tail -n 1)" = \
+            GLIBC_2.17
+    done
+}
+
+@test "each exports the listed set and nothing else" {
+    for name in preload meter; do
+        diff <(sed -n 's/^ *\([A-Za-z0-9_]*\);$/\1/p' "$SOURCE/src/$name/exports.map" | sort) \
+            <(exports_of "$name")
+    done
 }
 
 @test "no wrapper is left out of that list" {
-    local wrappers
-    wrappers=$(find "$BUILD_DIR/CMakeFiles/preload.dir" -name '*.o' -exec readelf -sW {} + |
-        awk '$5 == "GLOBAL" && $6 == "DEFAULT" && $7 != "UND" { print $8 }' | sort)
-    diff <(echo "$wrappers") <(nm -D --defined-only --format=posix "$LIBRARY" | cut -d' ' -f1 | sort)
+    for name in preload meter; do
+        find "$BUILD_DIR/CMakeFiles/$name.dir" -name '*.o' -exec readelf -sW {} + |
+            awk '$5 == "GLOBAL" && $6 == "DEFAULT" && $7 != "UND" { print $8 }' | sort >wrappers
+        diff wrappers <(exports_of "$name")
+    done
 }
 
 @test "it cross-compiles for aarch64, and serves a program there" {

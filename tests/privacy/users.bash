@@ -15,7 +15,7 @@ become_user() {
     chmod 755 "$FILE_DIR" "$WORK"
     mkdir "$WORK"/{bin,lib}
     cp "$BUILD_DIR/bin/hither" "$WORK/bin"
-    cp "$BUILD_DIR/lib/libhither.so" "$WORK/lib"
+    cp "$BUILD_DIR"/lib/*.so "$WORK/lib"
     cp -r "$SUPPORT" "$WORK/support"
     printf '#!/bin/bash\nexec setpriv --reuid %d --regid %d --clear-groups %q "$@"\n' \
         "$USER_ID" "$USER_ID" "$WORK/bin/hither" >"$WORK/as-user"

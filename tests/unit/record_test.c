@@ -109,7 +109,8 @@ static void fill_record(int byte)
     record.moment_length = next_amount();
     record.exit_status = 137;
     record.finished = record.blind = record.metered = true;
-    record.cpu = (struct record_cpu){.allowed = 1,
+    record.cpu = (struct record_cpu){.present = 10,
+                                     .allowed = 1,
                                      .quota = 2,
                                      .speed = 3,
                                      .user = 4,
@@ -117,6 +118,7 @@ static void fill_record(int byte)
                                      .throttled = 6,
                                      .crowded = 7,
                                      .stolen = 8,
+                                     .used = 11,
                                      .runnable = 9};
     record.memory = (struct record_memory){.limit = 1, .evicted = 2, .refaulted = 3};
     record.work = (struct record_work){.processes = 1,

@@ -1,0 +1,163 @@
+#!/usr/bin/env bats
+# What `hither why` does to the job, to its record and to the user's files.
+
+load ../support/helpers
+load ../privacy/users
+load why
+
+make_data() {
+    noise 2000 small/{00..59} $'<script>\e[31m\n'/{00..39}
+}
+
+has_drafted() {
+    jq -e '.elapsed > 0' "$1" >/dev/null 2>&1
+}
+
+@test "the job keeps its input, its output and its status, and the report fits a screen" {
+    mount_storage rtt_us=8000
+    why_exits 7 -- sh -c 'cat; "$@"; exit 7' sh "${PLANT[@]}" opens "$MNT/small" <<<hello
+    assert "$(<"$OUT")" = hello
+    assert_has "$ERR" '^This job lost'
+    assert_has "$ERR" 'failed, with status 7'
+    assert "$(wc -l <"$ERR")" -le 24
+}
+
+@test "with --json too, the report is on stderr" {
+    why_exits 0 --json -- echo hello
+    assert "$(<"$OUT")" = hello
+    cp "$ERR" report.json
+    assert_report '.exit_status == 0 and .command == "echo hello"'
+}
+
+@test "a program that is not found leaves no record" {
+    why_exits 127 --record record.json -- no-such-program
+    why_exits 126 --record records/ -- /
+    assert ! -e record.json
+    assert -z "$(ls records)"
+}
+
+@test "what a worker did is counted though it leaves by _exit, or crashes" {
+    mount_storage
+    local ending status
+    for ending in 'os._exit(0):0' 'os.abort():134'; do
+        status=${ending##*:}
+        (ulimit -c 0 && why_exits "$status" --record record.json -- "$PYTHON" -Sc "import os, sys
+for name in sys.argv[1:]: os.open(name, os.O_RDONLY)
+${ending%:*}" "$MNT"/small/*)
+        assert "$(jq .calls.open.slow_count record.json)" -ge 60
+        assert "$(jq -c '[.finished, .exit_status]' record.json)" = "[true,$status]"
+    done
+}
+
+@test "the record survives a time limit: TERM, and then KILL for all" {
+    start "$HITHER" why --record termed -- sleep 60
+    await has_drafted termed
+    kill "$JOB"
+    finish_job 143
+    assert "$(jq -c '[.finished, .exit_status]' termed)" = '[true,143]'
+
+    start setsid "$HITHER" why --record killed -- sleep 60
+    await has_drafted killed
+    kill -KILL -- "-$JOB"
+    finish_job 137
+    show killed
+    assert_report '.finished == false and .elapsed_seconds > 0.9 and (.notes[0] | test("killed"))'
+}
+
+@test "an orphan is still watched, and is reaped" {
+    mount_storage rtt_us=8000
+    watch bash -c '("$@" & echo $! >orphan); await test ! -e "/proc/$(<orphan)"' \
+        bash "${PLANT[@]}" opens "$MNT/small"
+    assert_report '.parts.opens > 0.2'
+}
+
+@test "a record is private, and holds only allowed variables" {
+    API_TOKEN=swordfish OMP_NUM_THREADS=3 record record.json sleep 0.3
+    assert "$(stat -c %a record.json)" = 600
+    assert_lacks record.json 'swordfish|API_TOKEN'
+    assert "$(jq -r '.settings[] | select(.name == "OMP_NUM_THREADS").value' record.json)" = 3
+}
+
+@test "hither run writes a record too, and takes HITHER_RECORD" {
+    job --record one.json -- sleep 0.1
+    HITHER_RECORD=records/ job_exits 3 -- sh -c 'exit 3'
+    show one.json
+    assert_report '.command == "sleep 0.1"'
+    show records
+    assert_report '.exit_status == 3'
+}
+
+@test "--record and --html replace only their own kind, and say so before the job starts" {
+    echo precious >data
+    record record.json true
+    record record.json true
+    why_exits 125 --record data -- touch started
+    assert_has "$ERR" 'data is not a record'
+    why_exits 125 --record missing/record -- touch started
+    why_exits 125 --html missing/page.html -- touch started
+    why_exits 1 --html record.json record.json
+    assert_refused 'not a record' --record data
+    assert ! -e started
+    assert "$(<data)" = precious
+    show record.json
+}
+
+@test "a cut-off, foreign, newer or huge record gets one line" {
+    record record.json true
+    head -c 200 record.json >cut
+    sed 's/"version":1/"version":2/' record.json >newer
+    truncate -s 1T huge
+    local pair
+    for pair in 'cut:cut off' "$HITHER:not a hither record|too large" 'newer:newer hither' \
+        'huge:too large' 'gone.json:No such file' "python3:goes after '--'"; do
+        why_exits 1 "${pair%%:*}"
+        assert_has "$ERR" "^hither: cannot read .*(${pair#*:})"
+        assert "$(wc -l <"$ERR")" -eq 1
+    done
+}
+
+@test "a record of format 1 opens whole" {
+    show "$BATS_TEST_DIRNAME/../fixtures/records/v1.json"
+    assert_cause slow-opens
+    assert_report '.host == "node17" and .findings[0].folder == "/shared/tiles"'
+    assert_report '.predicted_seconds > 0 and (.findings[0].evidence | test("950 opens"))'
+}
+
+@test "a wrong command line says what is wrong" {
+    why_exits 2
+    why_exits 2 --for 1s record.json
+    why_exits 2 --pid 1 record.json
+    why_exits 2 --pid none
+    why_exits 2 --pid 1 --for 0
+    why_exits 125 --jsno -- true
+    assert_has "$ERR" "did you mean '--json'"
+    why_exits 1 --pid 4194305
+    assert_has "$ERR" 'no process 4194305'
+    mkdir empty
+    why_exits 1 empty
+    assert_has "$ERR" 'holds no records'
+}
+
+@test "paths and arguments stay text, in the page and on the terminal" {
+    mount_storage rtt_us=8000
+    why_exits 0 --html page.html -- "${PLANT[@]}" opens "$MNT"/*script* 0 99
+    assert_has page.html '&lt;script&gt;'
+    assert_lacks page.html $'<script|\e|src=|href=|url\\('
+    assert_has page.html '<svg'
+    assert_lacks "$ERR" $'\e'
+}
+
+@test "an ordinary user is told what the kernel hides of another's process" {
+    become_user
+    start sleep 60
+    show --pid "$JOB" --for 0.3s
+    assert_report '.findings == [] and (.verdict | test("hid")) and (.notes[0] | test("would not show"))'
+}
+
+@test "and gets the library's timings where it hides their own" {
+    become_user
+    cp "$BATS_TEST_DIRNAME/plants.py" .
+    watch "$PYTHON" -S plants.py hidden opens "$MNT/small"
+    assert_report '.parts.opens > 0.1 and any(.findings[]; .folder == env.MNT + "/small")'
+    assert_report 'any(.notes[]; test("timings alone"))'
+}
