@@ -362,6 +362,11 @@ static void check_accepted(unsigned long round)
     SET(report.findings[0].command, loaded.command);
     report.findings[0].seconds = report.predicted = loaded.seconds[ACT_OPEN];
     assert_prints_soundly(&report);
+    if (round % 3 == 0)
+        report_on_run(&loaded, &report);
+    else
+        report_on_pair(round % 3 == 1 ? &record : &loaded, round % 3 == 1 ? &loaded : &record, &report);
+    assert_prints_soundly(&report);
 }
 
 static void a_mutated_record_is_refused_or_prints_soundly(void **state)
