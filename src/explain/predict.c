@@ -11,7 +11,7 @@ static const double fetch_rate = 500e6, requests_per_file = 3, overlap = 16;
 /* The helper fetches whole files, unless the job wants less than this part of them. */
 static const double least_wanted = 1.0 / 8;
 
-static const double page = 4096, usual_latency = 0.002, worthwhile = 0.8;
+static const double page = 4096, usual_latency = 0.002, wakeup_cost = 0.0002, worthwhile = 0.8;
 
 /* The share of a kind's waiting that was in calls which the cache answers. It answers none that
  * fails or concerns a folder, and none that the library does not see, such as the loader's. */
@@ -35,6 +35,9 @@ static double saved_seconds(const struct record *record)
         if (part_of(kind) == PART_OPENS || part_of(kind) == PART_READS)
             weights[kind] = answered(record, kind);
     weights[ACT_LOCK] = locks_were_held(record) ? 0 : answered(record, ACT_LOCK);
+    /* SQLite's looks for its journal go with its locks, and are answered with them. */
+    if (record->seconds[ACT_LOCK] > record->seconds[ACT_LOOKUP])
+        weights[ACT_LOOKUP] = fmax(weights[ACT_LOOKUP], weights[ACT_LOCK]);
     weights[ACT_FAULT] = answered(record, ACT_READ_SMALL) *
                          (1 - fmin(1, ratio(record->work.code_faults, record->seconds[ACT_FAULT])));
     double saved = 0;
@@ -54,15 +57,22 @@ static double fetch_seconds(const struct record *record)
     return bytes / fetch_rate + (double)record->work.files * requests_per_file * latency / overlap;
 }
 
+/* The CPU time that goes with the waits: the kernel's work for the requests, and running with cold
+ * caches after each sleep. */
+static double overhead_seconds(const struct record *record, double saved)
+{
+    double with_waits = fmax(record->cpu.system, (double)record->work.wakeups * wakeup_cost);
+    double share = fmin(0.9, ratio(with_waits, record->cpu.user + record->cpu.system));
+    double seconds = record->seconds[ACT_COMPUTE] * share + contention_seconds(record);
+    return fmin(seconds * ratio(saved, storage_seconds(record->seconds)), saved / 8);
+}
+
 double predict_sped_up(const struct record *record)
 {
     double saved = saved_seconds(record);
     if (record->mode == MODE_SPED_UP || saved <= 0)
         return 0;
-    /* The kernel's work for those requests goes with them, as does the wait to be woken. */
-    double in_kernel = ratio(record->cpu.system, record->cpu.user + record->cpu.system);
-    double overhead = record->seconds[ACT_COMPUTE] * in_kernel + contention_seconds(record);
-    overhead = fmin(overhead * ratio(saved, storage_seconds(record->seconds)), saved / 10);
-    double predicted = fmax(0, record->elapsed - saved - overhead) + fetch_seconds(record);
+    double left = fmax(0, record->elapsed - saved - overhead_seconds(record, saved));
+    double predicted = left + fetch_seconds(record);
     return predicted < record->elapsed * worthwhile ? predicted : 0;
 }

@@ -1,5 +1,7 @@
 #include "explain/record.h"
 
+#include <string.h>
+
 static const struct {
     const char *key, *label;
     enum part part;
@@ -34,6 +36,15 @@ static const struct {
     [PART_FAULTS] = {"page_faults", "page faults"},
     [PART_OTHER] = {"other_waits", "other waits"},
 };
+
+void record_copy(struct record *to, const struct record *from)
+{
+    memcpy(to, from, offsetof(struct record, folders));
+    memcpy(to->folders, from->folders, from->folder_count * sizeof *to->folders);
+    memcpy(to->libraries, from->libraries, from->library_count * sizeof *to->libraries);
+    memcpy(to->settings, from->settings, from->setting_count * sizeof *to->settings);
+    memcpy(to->moments, from->moments, from->moment_count * sizeof *to->moments);
+}
 
 const char *activity_key(enum activity activity)
 {

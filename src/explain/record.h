@@ -89,6 +89,7 @@ struct record_memory {
 struct record_work {
     uint64_t processes, threads; /* that were seen, and the most at one time */
     uint64_t read_bytes, written_bytes, major_faults;
+    uint64_t wakeups;          /* times that a thread got a CPU */
     uint64_t files, footprint; /* the remote files that it was seen to wait for, and their size */
     double code_faults;        /* the part of seconds[ACT_FAULT] that was for program code */
     double other_waiters; /* processes on the node that waited for network storage, on average */
@@ -121,6 +122,10 @@ struct record {
     struct named_value settings[RECORD_SETTINGS]; /* variables from an allow-list */
     struct moment moments[RECORD_MOMENTS];
 };
+
+/* Leaves alone the unused ends of the lists, which are most of a record and cost milliseconds to
+ * touch. */
+void record_copy(struct record *to, const struct record *from);
 
 /* Names for JSON, such as "read_random" and "cpu_wait". */
 const char *activity_key(enum activity activity);

@@ -140,6 +140,7 @@ static const struct field work_fields[] = {
     FIELD(struct record_work, read_bytes),
     FIELD(struct record_work, written_bytes),
     FIELD(struct record_work, major_faults),
+    FIELD(struct record_work, wakeups),
     FIELD(struct record_work, files),
     FIELD(struct record_work, footprint),
     FIELD(struct record_work, code_faults),

@@ -134,7 +134,7 @@ static void publish(struct recorder *recorder, bool is_last)
 {
     sampler_report(recorder->sampler, &recorder->scratch);
     pthread_mutex_lock(&recorder->lock);
-    recorder->draft = recorder->scratch;
+    record_copy(&recorder->draft, &recorder->scratch);
     recorder->draft_is_new = true;
     recorder->watched_to_the_end = is_last;
     pthread_cond_broadcast(&recorder->changed);
@@ -174,7 +174,7 @@ static void *save_drafts(void *argument)
             continue;
         }
         recorder->draft_is_new = false;
-        recorder->outgoing = recorder->draft;
+        record_copy(&recorder->outgoing, &recorder->draft);
         pthread_mutex_unlock(&recorder->lock);
         (void)record_save(&recorder->outgoing, recorder->file); /* the last save will tell */
         pthread_mutex_lock(&recorder->lock);
@@ -236,7 +236,7 @@ const struct record *recorder_stop(struct recorder *recorder, int exit_status)
     while (recorder->watching && !recorder->watched_to_the_end &&
            wait_until(recorder, ended + patience))
         continue;
-    *record = recorder->draft;
+    record_copy(record, &recorder->draft);
     bool joinable = recorder->watched_to_the_end;
     pthread_mutex_unlock(&recorder->lock);
     if (joinable) {

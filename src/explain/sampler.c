@@ -46,12 +46,11 @@ struct sampler *sampler_create(const struct sampler_plan *plan)
         free(sampler);
         return NULL;
     }
-    sampler->record = *plan->record;
+    record_copy(&sampler->record, plan->record);
     sampler->tree = plan->tree;
     sampler->began = sampler->looked_at = plan->began;
     sampler->lookout = (struct lookout){&sampler->tree, places, &sampler->footprint, plan->meter,
                                         .sped_up = plan->record->mode == MODE_SPED_UP};
-    surroundings_describe(&sampler->record);
     return sampler;
 }
 
@@ -121,13 +120,14 @@ static bool read_schedule(struct sampler *sampler, struct thread *thread, double
     }
     double ran = (double)growth(&thread->ran, strtoull(at, &at, 10)) / 1e9;
     double queued = (double)growth(&thread->queued, strtoull(at, &at, 10)) / 1e9;
-    bool turned = growth(&thread->slices, strtoull(at, &at, 10)) || !thread->slices;
+    uint64_t turns = growth(&thread->slices, strtoull(at, &at, 10));
     if (has_a_past(sampler, thread))
         return true;
     thread->lately_ran = thread->lately_ran * fading + ran;
     thread->lately_queued = thread->lately_queued * fading + queued;
     sampler->ledger.cpu_seconds += ran;
-    return turned || ran > 0;
+    sampler->record.work.wakeups += turns;
+    return turns || ran > 0 || !thread->slices;
 }
 
 static void look_at(struct sampler *sampler, struct thread *thread, double fading)
@@ -247,7 +247,7 @@ void sampler_close(struct sampler *sampler, double ended)
 void sampler_report(const struct sampler *sampler, struct record *out)
 {
     const struct meter *meter = sampler->lookout.meter;
-    *out = sampler->record;
+    record_copy(out, &sampler->record);
     out->blind = sampler->lookout.blind;
     out->work.processes = sampler->tree.processes;
     out->work.other_waiters = sampler->waiter_sum / fmax(1, sampler->waiter_counts);

@@ -106,6 +106,20 @@ LOOKUP(__lxstat, (int layout, const char *path, struct stat *st), (layout, path,
 LOOKUP(__fxstatat, (int layout, int dirfd, const char *path, struct stat *st, int flags),
        (layout, dirfd, path, st, flags), dirfd, flags);
 
+WRAPPER(int, fstat, int fd, struct stat *st)
+{
+    uint64_t began = timing_begin();
+    return looked_up(began, fd, NULL, st, PASS(fstat, (fd, st), SYS(SYS_fstat, fd, st)));
+}
+ALIAS(fstat64, fstat);
+
+WRAPPER(int, __fxstat, int layout, int fd, struct stat *st)
+{
+    uint64_t began = timing_begin();
+    return looked_up(began, fd, NULL, st, PASS(__fxstat, (layout, fd, st), SYS(SYS_fstat, fd, st)));
+}
+ALIAS(__fxstat64, __fxstat);
+
 WRAPPER(int, statx, int dirfd, const char *path, int flags, unsigned mask, void *out)
 {
     uint64_t began = timing_begin();

@@ -126,6 +126,7 @@ static void fill_record(int byte)
                                        .read_bytes = 3,
                                        .written_bytes = 4,
                                        .major_faults = 5,
+                                       .wakeups = 10,
                                        .files = 6,
                                        .footprint = 7,
                                        .code_faults = 8,
@@ -365,7 +366,8 @@ static void check_accepted(unsigned long round)
     if (round % 3 == 0)
         report_on_run(&loaded, &report);
     else
-        report_on_pair(round % 3 == 1 ? &record : &loaded, round % 3 == 1 ? &loaded : &record, &report);
+        report_on_pair(round % 3 == 1 ? &record : &loaded, round % 3 == 1 ? &loaded : &record,
+                       &report);
     assert_prints_soundly(&report);
 }
 
