@@ -14,7 +14,7 @@ function(hither_use name header)
   target_link_libraries(core PUBLIC ${${name}_LIBRARY})
 endfunction()
 
-set(core_patterns base board node cache job fetch explain view cli)
+set(core_patterns base board node cache job fetch measure explain cluster view cli)
 list(TRANSFORM core_patterns REPLACE ".+" "src/\\0/*.c")
 file(GLOB core_sources CONFIGURE_DEPENDS ${core_patterns})
 set(main_source ${PROJECT_SOURCE_DIR}/src/cli/main.c)
@@ -41,3 +41,7 @@ hither_add_command(hither ${PROJECT_BINARY_DIR} preload)
 if(HITHER_SANITIZE)
   hither_add_command(hither_instrumented ${PROJECT_BINARY_DIR}/instrumented preload_instrumented)
 endif()
+
+# The probe's kernel must be as fast in any build, and ISO C mode turns fused multiply-add off.
+set_source_files_properties(src/measure/matrix.c PROPERTIES
+  COMPILE_OPTIONS "-O2;-ffp-contract=fast;-fno-sanitize=all")

@@ -8,6 +8,24 @@
 /* A string of any bytes. JSON has no place for those that are not UTF-8, so they become "\xNN". */
 json_t *json_text(const char *text);
 
+/* Text that comes back with the same bytes: a string, or else as {"hex": "636166e9"}. */
+json_t *json_bytes(const char *text, size_t length);
+
+/* That text, which the caller frees; NULL if `json` is neither. */
+char *json_bytes_value(const json_t *json);
+
+/* Copies as much as fits of the string at `key`, or "" if there is none. */
+void json_get_text(const json_t *object, const char *key, char *out, size_t size);
+
+/* As json_text, but null for an empty text or none. */
+json_t *json_text_or_null(const char *text);
+
+/* Takes over `value`. */
+static inline void json_put(json_t *object, const char *key, json_t *value)
+{
+    (void)json_object_set_new(object, key, value);
+}
+
 /* A number that is always valid JSON: null if it is not finite. */
 json_t *json_number(double value);
 

@@ -166,7 +166,7 @@ static char *feed(char *buffer, int size, void *context)
 static void refuse_key(struct reader *reader, const char *key)
 {
     const char *meant = option_resembling(key);
-    char problem[96] = "unknown key; the keys are the options in 'hither run --help'";
+    char problem[96] = "unknown key; the keys are hosts and the options in 'hither run --help'";
     if (meant)
         (void)snprintf(problem, sizeof problem, "unknown key; did you mean '%s'?", meant);
     fail(reader, key, problem);

@@ -4,6 +4,7 @@
 #include "base/quote.h"
 #include "explain/record_file.h"
 #include "job/job.h"
+#include "job/library.h"
 #include "view/message.h"
 
 #include <errno.h>
@@ -69,6 +70,18 @@ bool recording_begin(enum record_mode mode, char *const *command, const char *pl
         error = recorder_create(mode, text, place ? out->file : NULL, &out->recorder);
     free(text);
     return !error || cannot_save(place ? place : "memory", error);
+}
+
+/* The samples alone still give a verdict, and the report says what it lacks. */
+void recording_add_meter(struct recording *recording)
+{
+    char library[PATH_MAX];
+    int error = library_find(METER_LIBRARY, library);
+    if (error)
+        say("calls will not be timed, as %s cannot be used: %s; keep bin/ and lib/ side by side.",
+            show(library).text, strerror(-error));
+    else if (recorder_add_meter(recording->recorder) == 0)
+        (void)library_preload(library);
 }
 
 bool recording_save(struct recording *recording)

@@ -17,6 +17,9 @@ struct recording {
 bool recording_begin(enum record_mode mode, char *const *command, const char *place,
                      struct recording *out);
 
+/* Gets the meter into the job that is started next. */
+void recording_add_meter(struct recording *recording);
+
 /* False once it has said what is wrong. */
 bool recording_save(struct recording *recording);
 

@@ -4,7 +4,9 @@
  *
  *   cli/      one file a command, and the settings: options in, calls out
  *   view/     messages, the summary and reports; apart from cli/, the only code that prints
+ *   cluster/  Slurm and ssh behind one interface; comparing nodes
  *   explain/  sampling a job, its record, and the findings that a record holds
+ *   measure/  the probes of a path and of the node
  *   fetch/    the helper: what to fetch, the threads that fetch it, rechecks
  *   job/      starting the user's command, its signals and its exit status
  *   cache/    the copies on this node: entries, quota, eviction
@@ -26,7 +28,7 @@
 #include <string.h>
 #include <unistd.h>
 
-static const struct usage *const commands[] = {&usage_run, &usage_why};
+static const struct usage *const commands[] = {&usage_run, &usage_why, &usage_probe, &usage_nodes};
 
 #define COMMAND_COUNT (sizeof commands / sizeof *commands)
 
@@ -110,7 +112,8 @@ static int dispatch(int argc, char **argv)
         puts("hither " HITHER_VERSION);
         return EXIT_SUCCESS;
     }
-    const struct usage *command = command_named(word);
+    const struct usage *command =
+        strcmp(word, usage_agent.name) == 0 ? &usage_agent : command_named(word);
     return command ? command->main(argc, argv) : refuse(word);
 }
 

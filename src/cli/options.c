@@ -31,6 +31,8 @@ const struct setting shared_options[OPTION_COUNT] = {
     [OPTION_RECORD] = {"record", 0, VALUE_TARGET, "FILE", FIELD(record),
         "save where the time went, for 'hither why FILE';\n"
         "in a FOLDER/, each run gets a name of its own"},
+    [OPTION_HOSTS] = {"hosts", 0, VALUE_HOST_LISTS, "LIST", FIELD(hosts),
+        "reach these over ssh, such as a,b or ws[1-4]"},
     [OPTION_QUIET] = {"quiet", 'q', VALUE_SWITCH, NULL, FIELD(quiet),
         "print no summary and no progress"},
 };

@@ -5,17 +5,19 @@
 #include <stddef.h>
 
 enum value_kind {
-    VALUE_SWITCH,   /* bool */
-    VALUE_COUNT,    /* uint64_t, above 0 */
-    VALUE_SIZE,     /* uint64_t */
-    VALUE_TIME,     /* uint64_t: microseconds */
-    VALUE_INTERVAL, /* the same, or "never" */
-    VALUE_TEXT,     /* char * */
-    VALUE_PLACE,    /* char *: a path that need not exist yet, made absolute */
-    VALUE_TARGET,   /* the same, but a last slash stays, and says that it is a folder */
-    VALUE_TEXTS,    /* struct string_list */
-    VALUE_FOLDERS,  /* struct string_list: folders that exist */
-    VALUE_GLOBS,    /* struct string_list */
+    VALUE_SWITCH,     /* bool */
+    VALUE_COUNT,      /* uint64_t, above 0 */
+    VALUE_SIZE,       /* uint64_t */
+    VALUE_TIME,       /* uint64_t: microseconds */
+    VALUE_INTERVAL,   /* the same, or "never" */
+    VALUE_TEXT,       /* char * */
+    VALUE_PLACE,      /* char *: a path that need not exist yet, made absolute */
+    VALUE_TARGET,     /* the same, but a last slash stays, and says that it is a folder */
+    VALUE_TEXTS,      /* struct string_list */
+    VALUE_HOST_LIST,  /* char *: names and ranges */
+    VALUE_HOST_LISTS, /* struct string_list of those */
+    VALUE_FOLDERS,    /* struct string_list: folders that exist */
+    VALUE_GLOBS,      /* struct string_list */
 };
 
 struct setting {
@@ -38,6 +40,7 @@ enum shared_option {
     OPTION_SKIP,
     OPTION_STATE,
     OPTION_RECORD,
+    OPTION_HOSTS,
     OPTION_QUIET,
     OPTION_COUNT,
 };

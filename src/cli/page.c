@@ -20,20 +20,17 @@ static bool cannot_write(const char *path, int error)
     return false;
 }
 
-/* In `--html GOOD BAD`, the page's name was forgotten. */
-static bool may_replace(const char *path, const struct stat *st)
+static bool is_page(const char *path)
 {
     static const char opening[] = "<!doctype html";
     char start[sizeof opening];
     const char *ending = strrchr(path, '.');
-    if (!S_ISREG(st->st_mode) || !st->st_size || strncmp(path, "/dev/", 5) == 0 ||
-        (ending && strncasecmp(ending, ".htm", 4) == 0))
-        return true;
     (void)kernel_read(start, sizeof start, "%s", path);
-    return strcasecmp(start, opening) == 0;
+    return (ending && strncasecmp(ending, ".htm", 4) == 0) || strcasecmp(start, opening) == 0;
 }
 
-bool page_check(const char *path)
+/* In `--html GOOD BAD`, the page's name was forgotten. */
+bool output_check(const char *path, const char *flag, bool (*is_its_kind)(const char *path))
 {
     struct stat st;
     char folder[PATH_MAX];
@@ -42,12 +39,17 @@ bool page_check(const char *path)
         return (errno == ENOENT && access(dirname(folder), W_OK) == 0) || cannot_write(path, errno);
     if (S_ISDIR(st.st_mode))
         return cannot_write(path, EISDIR);
-    if (!may_replace(path, &st)) {
-        say("%s is not a page, so --html will not replace it; choose another name.",
-            show(path).text);
-        return false;
-    }
-    return true;
+    bool is_open_file = strncmp(path, "/dev/", 5) == 0 && strncmp(path, "/dev/shm/", 9) != 0;
+    if (!S_ISREG(st.st_mode) || !st.st_size || is_open_file || is_its_kind(path))
+        return true;
+    say("%s holds something else, so %s will not replace it; choose another name.", show(path).text,
+        flag);
+    return false;
+}
+
+bool page_check(const char *path)
+{
+    return output_check(path, "--html", is_page);
 }
 
 bool page_save(const char *path, void (*print)(const void *subject, FILE *out), const void *subject)

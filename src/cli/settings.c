@@ -162,6 +162,8 @@ static enum settings_outcome read_sources(struct draft *draft, int argc, char **
     if (outcome != SETTINGS_READY)
         return outcome;
     for (size_t i = 0; i < OPTION_COUNT; i++)
+        draft->settings->flagged |= (unsigned)(draft->strength[i] > 0) << i;
+    for (size_t i = 0; i < OPTION_COUNT; i++)
         if (!read_variable(draft, &shared_options[i]))
             return SETTINGS_BAD;
     return config_read_all(draft, VARIABLE_STRENGTH) ? SETTINGS_READY : SETTINGS_BAD;

@@ -16,8 +16,9 @@ struct settings {
     uint64_t cache_size;    /* bytes, or SETTING_UNSET */
     uint64_t cache_reserve; /* bytes, or SETTING_UNSET */
     uint64_t recheck;       /* microseconds, RECHECK_NEVER or SETTING_UNSET */
-    struct string_list paths, skips;
+    struct string_list paths, skips, hosts;
     bool quiet;
+    unsigned flagged; /* the shared options that were on the command line, as WITH gives them */
 
     struct string_list operands;
     char **command; /* in argv, with at least one word; or NULL */

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/expand.h"
+#include "cluster/hostlist.h"
 #include "view/message.h"
 
 #include <errno.h>
@@ -125,6 +126,15 @@ static const char *read_path(enum value_kind kind, const char *text, bool in_fil
     return problem;
 }
 
+static const char *check_hosts(const char *text)
+{
+    struct string_list names = {0};
+    const char *problem = hostlist_expand(text, &names);
+    bool any = names.count;
+    string_list_clear(&names);
+    return problem || any ? problem : "names no host";
+}
+
 static const char *read_value(enum value_kind kind, const char *text, bool in_file, void *field)
 {
     switch (kind) {
@@ -138,6 +148,10 @@ static const char *read_value(enum value_kind kind, const char *text, bool in_fi
         return read_text(text, field);
     case VALUE_TEXTS:
         return append(field, strdup(text));
+    case VALUE_HOST_LIST:
+        return check_hosts(text) ? check_hosts(text) : read_text(text, field);
+    case VALUE_HOST_LISTS:
+        return check_hosts(text) ? check_hosts(text) : append(field, strdup(text));
     case VALUE_SIZE:
         return read_size(text, field);
     case VALUE_INTERVAL:
@@ -162,8 +176,8 @@ void value_clear(const struct setting *option, struct settings *settings)
     void *field = field_of(option, settings);
     if (option_is_list(option)) {
         string_list_clear(field);
-    } else if (option->kind == VALUE_TEXT || option->kind == VALUE_PLACE ||
-               option->kind == VALUE_TARGET) {
+    } else if (option->kind == VALUE_TEXT || option->kind == VALUE_HOST_LIST ||
+               option->kind == VALUE_PLACE || option->kind == VALUE_TARGET) {
         free(*(char **)field);
         *(char **)field = NULL;
     }

@@ -9,7 +9,6 @@
 #include "explain/crowd.h"
 #include "explain/record_file.h"
 #include "job/job.h"
-#include "job/library.h"
 #include "node/kernel.h"
 #include "view/message.h"
 #include "view/report.h"
@@ -46,25 +45,13 @@ static bool present(const struct flags *flags, FILE *out)
     return !flags->html || page_save(flags->html, print_page, &report);
 }
 
-/* The samples alone still give a verdict, and the report says what it lacks. */
-static void add_meter(struct recorder *recorder)
-{
-    char library[PATH_MAX];
-    int error = library_find(METER_LIBRARY, library);
-    if (error)
-        say("calls will not be timed, as %s cannot be used: %s; keep bin/ and lib/ side by side.",
-            show(library).text, strerror(-error));
-    else if (recorder_add_meter(recorder) == 0)
-        (void)library_preload(library);
-}
-
 /* The job keeps stdout to itself. The record is saved first, since a time limit may be running. */
 static int watch_command(const struct settings *settings, const struct flags *flags)
 {
     struct recording recording;
     if (!recording_begin(MODE_WATCHED, settings->command, settings->record, &recording))
         return EXIT_HITHER_FAILED;
-    add_meter(recording.recorder);
+    recording_add_meter(&recording);
     struct ending ending = launch_and_wait(settings->command, &(struct escort){0}, &recording);
     if (!ending.error) {
         (void)recording_save(&recording);

@@ -2,7 +2,6 @@
 
 #include "base/json.h"
 
-#include <ctype.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -68,37 +67,17 @@ static bool load_amount(const struct field *field, const json_t *json, void *pla
     return json_is_number(json) && amount >= 0 && amount <= greatest_amount;
 }
 
-/* Text that is not UTF-8 keeps its bytes, as {"hex": "636166e9"}. */
 static json_t *save_text(const struct field *field, const void *place)
 {
-    const unsigned char *bytes = place;
-    size_t length = strnlen(place, field->size - 1);
-    json_t *json = json_stringn(place, length);
-    char *digits = json ? NULL : calloc(length + 1, 2);
-    if (!digits)
-        return json;
-    for (size_t i = 0; i < length; i++)
-        snprintf(digits + 2 * i, 3, "%02x", bytes[i]);
-    json = json_pack("{ss}", "hex", digits);
-    free(digits);
-    return json;
+    return json_bytes(place, strnlen(place, field->size - 1));
 }
 
 static bool load_text(const struct field *field, const json_t *json, void *place)
 {
-    if (json_is_string(json))
-        return (size_t)snprintf(place, field->size, "%s", json_string_value(json)) < field->size;
-    const char *digits = json_string_value(json_object_get(json, "hex"));
-    if (!digits || strlen(digits) / 2 >= field->size)
-        return false;
-    for (unsigned char *byte = place; *digits; digits += 2) {
-        if (!isxdigit((unsigned char)digits[0]) || !isxdigit((unsigned char)digits[1]))
-            return false;
-        *byte = (unsigned char)strtoul((char[]){digits[0], digits[1], '\0'}, NULL, 16);
-        if (!*byte++)
-            return false;
-    }
-    return true;
+    char *text = json_bytes_value(json);
+    bool fits = text && (size_t)snprintf(place, field->size, "%s", text) < field->size;
+    free(text);
+    return fits;
 }
 
 static json_t *save_struct(const struct field *field, const void *place)

@@ -1,5 +1,6 @@
 #include "node/fstypes.h"
 
+#include <stdio.h>
 #include <string.h>
 
 /* Each list has a space on both sides of every name. */
@@ -59,4 +60,68 @@ void fstype_classify(struct mount *mount)
             return;
         }
     }
+}
+
+static const struct network_type {
+    const char *types, *name;
+    const char *before; /* what the source has before the server; NULL if it names none */
+    const char *option; /* that names it otherwise */
+} network_types[] = {
+    {" nfs nfs4 ", "NFS", "", NULL},
+    {" ceph ", "CephFS", "", "mon_addr"},
+    {" fuse.ceph-fuse ", "CephFS", NULL, NULL},
+    {" lustre ", "Lustre", "", NULL},
+    {" gpfs ", "GPFS", NULL, NULL},
+    {" beegfs ", "BeeGFS", NULL, "sysMgmtdHost"},
+    {" fuse.mfs fuse.moosefs ", "MooseFS", "mfs#", NULL},
+    {" cifs smb3 ", "SMB", "//", NULL},
+    {" fuse.sshfs ", "sshfs", "", NULL},
+    {" fuse.glusterfs ", "GlusterFS", "", NULL},
+    {" wekafs ", "WekaFS", NULL, NULL},
+    {" panfs ", "PanFS", "panfs://", NULL},
+};
+
+static const struct network_type *network_type_of(const struct mount *mount)
+{
+    for (size_t i = 0; i < sizeof network_types / sizeof *network_types; i++)
+        if (is_listed(network_types[i].types, full_type(mount)))
+            return &network_types[i];
+    return NULL;
+}
+
+const char *fstype_name(const struct mount *mount)
+{
+    const struct network_type *known = network_type_of(mount);
+    const char *type = full_type(mount);
+    return known ? known->name : strncmp(type, "fuse.", 5) == 0 ? type + 5 : type;
+}
+
+bool fstype_is_opaque(const struct mount *mount)
+{
+    return is_listed(" 9p virtiofs vboxsf ecryptfs fuse.mergerfs fuse.bindfs fuse.encfs "
+                     "fuse.gocryptfs fuse.unionfs fuse.vmhgfs-fuse ",
+                     mount->type);
+}
+
+/* Sources are like "host:/path", "[::1]:/path", "user@host:", "10.0.0.1@o2ib:/fs", "a:6789,b:/" and
+ * "//host/share". The first of several servers stands for all. */
+bool fstype_server(const struct mount *mount, char *out, size_t size)
+{
+    char option[256];
+    const struct network_type *known = network_type_of(mount);
+    const char *text = known && known->before ? mount->source : NULL;
+    if (text && strncmp(text, known->before, strlen(known->before)) == 0)
+        text += strlen(known->before);
+    if (known && known->option && mount_option(mount, known->option, option, sizeof option))
+        text = option;
+    else if (text && text == mount->source && !strchr(text, ':'))
+        text = NULL;
+    if (!text)
+        return false;
+    size_t user = strcspn(text, "@:/");
+    if (text[user] == '@' && strcmp(mount->type, "lustre") != 0)
+        text += user + 1;
+    size_t length = *text == '[' ? strcspn(++text, "]") : strcspn(text, ":/,@");
+    snprintf(out, size, "%.*s", (int)length, text);
+    return length > 0;
 }

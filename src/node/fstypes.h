@@ -5,3 +5,12 @@
 
 /* Sets `kind` and `stable_inodes` from `type` and `source`. */
 void fstype_classify(struct mount *mount);
+
+/* What people call the file system, such as "NFS"; or else its type. */
+const char *fstype_name(const struct mount *mount);
+
+/* Whether the type counts as remote only because it may lie on anything. */
+bool fstype_is_opaque(const struct mount *mount);
+
+/* Copies the name or address of the server. False if the mount does not give it. */
+bool fstype_server(const struct mount *mount, char *out, size_t size);

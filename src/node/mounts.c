@@ -51,6 +51,20 @@ static const char *unescape(char *field)
     return field;
 }
 
+bool mount_option(const struct mount *mount, const char *name, char *out, size_t size)
+{
+    size_t length = strlen(name);
+    for (const char *at = mount->options; *at; at += strspn(at, ",")) {
+        size_t whole = strcspn(at, ",");
+        if (whole > length && strncmp(at, name, length) == 0 && at[length] == '=') {
+            snprintf(out, size, "%.*s", (int)(whole - length - 1), at + length + 1);
+            return *unescape(out);
+        }
+        at += whole;
+    }
+    return false;
+}
+
 /* "ID PARENT MAJOR:MINOR ROOT POINT OPTIONS [TAG...] - TYPE SOURCE OPTIONS". SOURCE may be empty.
  */
 static bool parse_line(char *line, struct entry *entry)
@@ -78,6 +92,7 @@ static bool parse_line(char *line, struct entry *entry)
         .root = unescape(root),
         .type = unescape(type),
         .source = unescape(source),
+        .options = tail ? tail : "",
         .device = makedev((unsigned)strtoul(major_number, NULL, 10),
                           (unsigned)strtoul(minor_number, NULL, 10)),
     };

@@ -14,10 +14,14 @@ enum mount_kind {
 
 struct mount {
     const char *point, *root, *type, *source; /* unescaped */
+    const char *options;                      /* of the file system, as the kernel writes them */
     dev_t device;
     enum mount_kind kind;
     bool stable_inodes; /* inode numbers are known to survive a remount */
 };
+
+/* Copies the value of an option such as "upperdir". False if there is none. */
+bool mount_option(const struct mount *mount, const char *name, char *out, size_t size);
 
 struct mounts;
 

@@ -26,6 +26,11 @@ assert_lacks() {
     ! grep -Eq -- "$2" "$1" || fail "something matches '$2' in: $(cat "$1")"
 }
 
+# assert_report FILTER: which jq must find true of report.json.
+assert_report() {
+    jq -e "$1" report.json >/dev/null || fail "not true: $1, of $(jq -c . report.json | head -c 6000)"
+}
+
 # await COMMAND...: tries until it succeeds. The deadline only turns a hang into a failure.
 await() {
     local deadline=$((SECONDS + 20))

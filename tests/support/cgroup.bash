@@ -46,3 +46,7 @@ with_cpu_quota() {
     await rmdir "$GROUP"
     return "$status"
 }
+
+first_cpu() {
+    sed -n 's/^Cpus_allowed_list:\s*\([0-9]*\).*/\1/p' /proc/self/status
+}

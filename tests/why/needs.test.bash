@@ -3,7 +3,6 @@
 
 has_library_in() { compgen -G "/usr/lib*/$1" || compgen -G "/usr/lib/*/$1"; }
 
-need jq jq have jq
 need python3-numpy python3-numpy python numpy
 if [[ -e /etc/debian_version ]]; then # elsewhere, numpy does not choose its BLAS by the loader's path
     need libblas3 blas has_library_in blas/libblas.so.3

@@ -27,11 +27,6 @@ watch() {
     show record.json
 }
 
-# assert_report FILTER: which jq must find true.
-assert_report() {
-    jq -e "$1" report.json >/dev/null || fail "not true: $1, of $(jq -c "del(.folders)" report.json)"
-}
-
 # assert_cause CAUSE [FOLDER]: the first finding's, which has all that a user needs.
 assert_cause() {
     assert_report ".findings[0].cause == \"$1\""
@@ -52,10 +47,6 @@ start() {
     "$@" >/dev/null 3>&- 4>&- &
     # shellcheck disable=SC2034 # the teardown stops it
     JOB=$!
-}
-
-first_cpu() {
-    sed -n 's/^Cpus_allowed_list:\s*\([0-9]*\).*/\1/p' /proc/self/status
 }
 
 # ten_at_once FOLDER: ten jobs, each on files of its own in $MNT/small.

@@ -1,0 +1,11 @@
+/* Ctrl-C, TERM and HUP as a request to stop, for commands that have to clean up first. */
+#pragma once
+
+#include <stdbool.h>
+
+void interrupt_catch(void);
+
+bool interrupt_came(void);
+
+/* Dies of the signal that came, if one did, so that a calling shell knows. */
+void interrupt_obey(void);

@@ -1,0 +1,210 @@
+/* hither nodes: probes many nodes, and flags the odd ones. */
+#include "base/json.h"
+#include "base/quote.h"
+#include "cli/commands.h"
+#include "cli/expand.h"
+#include "cli/interrupt.h"
+#include "cli/page.h"
+#include "cli/settings.h"
+#include "cluster/canvass.h"
+#include "cluster/census_file.h"
+#include "measure/path_probe.h"
+#include "view/census.h"
+#include "view/message.h"
+#include "view/progress.h"
+
+#include <errno.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* Seconds. Paths are probed on one node at a time, so each gets less the more there are. */
+static const double least_time = 0.5, most_time = 2, all_paths_time = 120;
+
+struct flags {
+    char *partition, *reservation, *nodelist, *html, *save, *against;
+    uint64_t time, timeout;
+    bool json, read_only, together;
+};
+
+static bool show_progress(void *context, const char *doing, size_t done, size_t all)
+{
+    progress_show(context, "%s: %zu of %zu", doing, done, all);
+    return !interrupt_came();
+}
+
+static void print_page(const void *census, FILE *out)
+{
+    census_print_html(census, out);
+}
+
+static void print_json(const void *census, FILE *out)
+{
+    json_print(census_json(census), out);
+}
+
+static int present(const struct flags *flags, const struct census *census)
+{
+    bool any = false;
+    for (size_t i = 0; i < census->count; i++)
+        any |= census->entries[i].state == NODE_READY;
+    /* Results with no node must not replace an earlier day's. */
+    bool saved = !flags->save || !any || page_save(flags->save, print_json, census);
+    saved = (!flags->html || page_save(flags->html, print_page, census)) && saved;
+    if (flags->json)
+        print_json(census, stdout);
+    else
+        census_print(census, stdout);
+    return any && saved ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+/* With neither paths nor a command, they are those of the earlier day, or else the working folder
+ * and each node's scratch. */
+static bool choose_paths(const struct settings *settings, const struct census *earlier,
+                         struct census *census)
+{
+    const struct string_list *named = &settings->operands;
+    bool fine = true;
+    for (size_t i = 0; fine && i < named->count; i++)
+        fine = string_list_take(&census->paths, absolute_path(named->items[i]));
+    for (size_t i = 0; fine && !named->count && earlier && i < earlier->paths.count; i++)
+        fine = string_list_add(&census->paths, earlier->paths.items[i]);
+    if (settings->command)
+        return fine && (census->command = quote_words(settings->command));
+    return fine && (census->paths.count || (string_list_take(&census->paths, getcwd(NULL, 0)) &&
+                                            string_list_add(&census->paths, "")));
+}
+
+static int survey(const struct settings *settings, const struct flags *flags, struct fleet *fleet,
+                  const struct census *earlier)
+{
+    struct census census = {0};
+    struct progress progress = {.quiet = settings->quiet};
+    char *folder = getcwd(NULL, 0);
+    int error = choose_paths(settings, earlier, &census) ? 0 : -errno;
+    double share = all_paths_time / (double)(fleet->count * census.paths.count + 1);
+    struct canvass canvass = {
+        .fleet = fleet,
+        .census = &census,
+        .earlier = earlier,
+        .seconds = flags->time == SETTING_UNSET ? fmax(least_time, fmin(most_time, share))
+                                                : (double)flags->time / 1e6,
+        .read_only = flags->read_only,
+        .together = flags->together,
+        .command = settings->command,
+        .folder = folder ? folder : "/",
+        .timeout = (double)flags->timeout / 1e6,
+        .progress = show_progress,
+        .context = &progress,
+    };
+    interrupt_catch();
+    if (!error)
+        error = canvass_run(&canvass);
+    progress_clear(&progress);
+    interrupt_obey();
+    if (error)
+        say("cannot probe the nodes: %s", strerror(-error));
+    int code = error ? EXIT_FAILURE : present(flags, &census);
+    census_free(&census);
+    free(folder);
+    return code;
+}
+
+static int find_nodes(const struct settings *settings, const struct flags *flags,
+                      const struct census *earlier)
+{
+    struct fleet fleet;
+    char problem[LINK_COMPLAINT];
+    struct fleet_choice choice = {&settings->hosts, flags->partition, flags->reservation,
+                                  flags->nodelist};
+    if (!fleet_open(&choice, &fleet, problem)) {
+        say("cannot list the nodes: %s%s", show(problem).text,
+            strstr(problem, "not found") ? "; without Slurm, name them with --hosts a,b" : "");
+        return EXIT_FAILURE;
+    }
+    int code = survey(settings, flags, &fleet, earlier);
+    fleet_close(&fleet);
+    return code;
+}
+
+static int nodes(const struct settings *settings, const struct flags *flags)
+{
+    struct census earlier = {0};
+    const char *problem = flags->against ? census_load(flags->against, &earlier) : NULL;
+    if (problem)
+        say("cannot read %s: %s", show(flags->against).text, problem);
+    int code = problem || (flags->html && !page_check(flags->html)) ||
+                       (flags->save && !output_check(flags->save, "--save", census_is_at))
+                   ? EXIT_FAILURE
+                   : find_nodes(settings, flags, flags->against ? &earlier : NULL);
+    census_free(&earlier);
+    return code;
+}
+
+static const char *misuse(const struct settings *settings, const struct flags *flags)
+{
+    if (settings->flagged & WITH(HOSTS) &&
+        (flags->partition || flags->reservation || flags->nodelist))
+        return "--hosts is for ssh, and does not go with Slurm's options";
+    if (settings->operands.count > CENSUS_PATHS)
+        return "at most 8 paths can be compared";
+    if (flags->time != SETTING_UNSET && !probe_time_is_sane(flags->time))
+        return PROBE_TIME_RULE;
+    return flags->timeout ? NULL : "--timeout needs a time above 0";
+}
+
+static int command_nodes(int argc, char **argv)
+{
+    struct settings settings;
+    struct flags flags = {.time = SETTING_UNSET, .timeout = 600 * 1000 * 1000};
+    enum settings_outcome outcome = settings_read(&usage_nodes, argc, argv, &flags, &settings);
+    if (outcome != SETTINGS_READY)
+        return outcome == SETTINGS_HELPED ? EXIT_SUCCESS : EXIT_USAGE;
+    const char *problem = misuse(&settings, &flags);
+    int code = problem ? usage_refuse(&usage_nodes, "%s", problem) : nodes(&settings, &flags);
+    settings_free(&settings);
+    return code;
+}
+
+#define FIELD(name) offsetof(struct flags, name)
+
+const struct usage usage_nodes = {
+    .name = "nodes",
+    .purpose = "probe many nodes, through Slurm or ssh, and flag the odd ones",
+    .main = command_nodes,
+    .words = TAKES_BOTH,
+    .shared = WITH(HOSTS) | WITH(QUIET),
+    .flags =
+        (const struct setting[]){
+            {"partition", 'p', VALUE_TEXT, "NAME", FIELD(partition),
+             "the nodes of this Slurm partition"},
+            {"reservation", 0, VALUE_TEXT, "NAME", FIELD(reservation), "or of this reservation"},
+            {"nodelist", 'w', VALUE_HOST_LIST, "LIST", FIELD(nodelist),
+             "or these, such as n[01-12]"},
+            {"time", 0, VALUE_TIME, "TIME", FIELD(time),
+             "measure each path this long\n(default: 2s, and down to 0.5s for many nodes)"},
+            {"read-only", 0, VALUE_SWITCH, NULL, FIELD(read_only), "write nothing"},
+            {"together", 0, VALUE_SWITCH, NULL, FIELD(together),
+             "use the storage from all nodes at once, and show\nhow the total grows with them"},
+            {"timeout", 0, VALUE_TIME, "TIME", FIELD(timeout),
+             "end COMMAND after this long (default: 10m)"},
+            {"save", 0, VALUE_PLACE, "FILE", FIELD(save), "keep the results"},
+            {"against", 0, VALUE_PLACE, "FILE", FIELD(against),
+             "compare with results that were kept"},
+            {"json", 0, VALUE_SWITCH, NULL, FIELD(json), "print the results as JSON"},
+            {"html", 0, VALUE_PLACE, "FILE", FIELD(html), "also write one page with a heat map"},
+            {0},
+        },
+    .examples = "hither nodes --partition gpu /shared/data\n"
+                "hither nodes --hosts 'ws[1-4]' --save june.json\n"
+                "hither nodes --reservation beamtime --against june.json -- python bench.py",
+    .synopsis = "hither nodes [OPTION...] [PATH...] [-- COMMAND [ARGUMENT...]]",
+    .description =
+        "Runs 'hither probe' on each node, and flags those that are much slower than their\n"
+        "like. With a COMMAND, it also times that on each, and explains the slow ones. With\n"
+        "neither, the paths are the working folder and each node's scratch.",
+    .notes = "With no option that names nodes, it takes the hosts of the config file, else the\n"
+             "current allocation, else all of Slurm's nodes. The exit status is 0 whether or\n"
+             "not a node is odd, 1 if none could be measured, and 2 for a wrong command line.",
+};

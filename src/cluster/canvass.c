@@ -1,0 +1,239 @@
+#include "cluster/canvass.h"
+
+#include "base/clock.h"
+#include "base/json.h"
+#include "cluster/odd.h"
+#include "cluster/talks.h"
+#include "explain/record_file.h"
+#include "explain/report.h"
+#include "measure/path_probe.h"
+
+#include <errno.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { REPEATS = 2, MOST_REQUESTS = 2 + CENSUS_PATHS * (1 + CENSUS_ROUNDS), MOST_EXPLAINED = 100 };
+
+/* Seconds for a node's own probe, and that a load is held. */
+static const double node_patience = 60, least_load = 1.5;
+
+enum errand { ASK_NODE, ASK_PATH, ASK_LOAD, ASK_JOB };
+
+struct pass {
+    const struct canvass *canvass;
+    bool is_repeat;
+    size_t count;
+    struct request requests[MOST_REQUESTS];
+    struct {
+        enum errand errand;
+        size_t path, round;
+    } about[MOST_REQUESTS];
+};
+
+static json_t *bytes_of(const char *text)
+{
+    return json_bytes(text, strlen(text));
+}
+
+static void add(struct pass *pass, enum errand errand, size_t path, struct request request)
+{
+    pass->about[pass->count].errand = errand;
+    pass->about[pass->count].path = path;
+    pass->about[pass->count].round = pass->canvass->census->round_count;
+    pass->requests[pass->count++] = request;
+}
+
+static void add_paths(struct pass *pass, enum errand errand, enum pace pace, size_t limit)
+{
+    const struct canvass *canvass = pass->canvass;
+    double seconds = errand == ASK_LOAD ? fmax(least_load, canvass->seconds) : canvass->seconds;
+    for (size_t i = 0; i < canvass->census->paths.count; i++) {
+        json_t *json = json_pack("{ss so sf sb sb}", "do", "path", "path",
+                                 bytes_of(canvass->census->paths.items[i]), "seconds", seconds,
+                                 "read_only", canvass->read_only, "load", errand == ASK_LOAD);
+        add(pass, errand, i, (struct request){json, pace, limit, probe_deadline(seconds) + 10});
+    }
+}
+
+static void add_job(struct pass *pass, enum pace pace)
+{
+    const struct canvass *canvass = pass->canvass;
+    json_t *words = json_array();
+    for (char *const *word = canvass->command; *word; word++)
+        json_array_append_new(words, bytes_of(*word));
+    json_t *json = json_pack("{ss so so sf}", "do", "job", "words", words, "folder",
+                             bytes_of(canvass->folder), "seconds", canvass->timeout);
+    add(pass, ASK_JOB, 0, (struct request){json, pace, 0, canvass->timeout + 30});
+}
+
+/* Rounds of 1, 2, 4 and so on, and of all. */
+static void add_rounds(struct pass *pass, size_t ready)
+{
+    struct census *census = pass->canvass->census;
+    for (size_t nodes = 1; census->paths.count && nodes < 2 * ready; nodes *= 2) {
+        add_paths(pass, ASK_LOAD, PACE_TOGETHER, nodes);
+        census->round_count++;
+    }
+}
+
+/* A node is accused only of what it does every time, so the better figure stays. */
+static void keep_better(const double *old, double *new, enum figure first, enum figure end)
+{
+    static const enum figure rates[] = {FIG_STREAM, FIG_ONE_CORE, FIG_SLOWEST_CORE};
+    for (enum figure figure = first; figure < end; figure++)
+        if (figure_is_time(figure))
+            new[figure] = fmin(old[figure], new[figure]);
+    for (size_t i = 0; i < sizeof rates / sizeof *rates; i++)
+        if (rates[i] >= first && rates[i] < end)
+            new[rates[i]] = fmax(old[rates[i]], new[rates[i]]);
+    if (first == FIG_PATH_END && !(fabs(old[FIG_CPUS] - new[FIG_CPUS]) > 0)) {
+        new[FIG_ALL_CORES] = fmax(old[FIG_ALL_CORES], new[FIG_ALL_CORES]);
+        new[FIG_MEMORY_RATE] = fmax(old[FIG_MEMORY_RATE], new[FIG_MEMORY_RATE]);
+    }
+}
+
+static void take_job(struct entry *entry, const json_t *answer)
+{
+    double seconds = figure_parse(answer, FIG_JOB);
+    int status = (int)(json_integer_value(json_object_get(answer, "status")) & 0xff);
+    if (entry->job_status == 0 && (status || seconds >= entry->node.figures[FIG_JOB]))
+        return;
+    entry->job_status = status;
+    entry->node.figures[FIG_JOB] = status ? (double)NAN : seconds;
+    json_get_text(answer, "error", entry->explanation, sizeof entry->explanation);
+    free(entry->record);
+    entry->record = json_bytes_value(json_object_get(answer, "record"));
+}
+
+static void answered(void *context, size_t node, size_t request, const json_t *answer)
+{
+    const struct pass *pass = context;
+    struct census *census = pass->canvass->census;
+    struct entry *entry = &census->entries[node];
+    size_t path = pass->about[request].path;
+    if (pass->about[request].errand == ASK_NODE) {
+        struct node_result old = entry->node;
+        node_result_parse(answer, &entry->node);
+        keep_better(old.figures, entry->node.figures, FIG_PATH_END, FIG_COUNT);
+        entry->repeats += pass->is_repeat;
+    } else if (pass->about[request].errand == ASK_PATH) {
+        double old[FIG_COUNT];
+        memcpy(old, entry->paths[path].figures, sizeof old);
+        path_result_parse(answer, &entry->paths[path]);
+        keep_better(old, entry->paths[path].figures, 0, FIG_PATH_END);
+    } else if (pass->about[request].errand == ASK_LOAD) {
+        struct round *round = &census->rounds[pass->about[request].round];
+        round->nodes += path == 0;
+        round->stream[path] += fmax(0, figure_parse(answer, FIG_STREAM_PEAK));
+        round->random[path] += fmax(0, figure_parse(answer, FIG_RANDOM_PEAK));
+    } else {
+        take_job(entry, answer);
+    }
+}
+
+static bool progress(void *context, size_t done, size_t all)
+{
+    const struct pass *pass = context;
+    return pass->canvass->progress(pass->canvass->context,
+                                   pass->is_repeat ? "repeating on suspects" : "probing nodes",
+                                   done, all);
+}
+
+/* `wanted` is NULL for the first pass. Suspects are repeated alone in any case. */
+static int make_pass(const struct canvass *canvass, const bool *wanted)
+{
+    struct pass pass = {canvass, .is_repeat = wanted != NULL};
+    bool together = canvass->together && !wanted;
+    size_t ready = 0;
+    for (size_t i = 0; i < canvass->fleet->count; i++)
+        ready += canvass->fleet->nodes[i].state == NODE_READY;
+    add(&pass, ASK_NODE, 0,
+        (struct request){json_pack("{ss}", "do", "node"), PACE_FREE, 0, node_patience});
+    add_paths(&pass, ASK_PATH, together ? PACE_TOGETHER : PACE_ALONE, 0);
+    if (together)
+        add_rounds(&pass, ready);
+    if (canvass->command)
+        add_job(&pass, together ? PACE_TOGETHER : PACE_ALONE);
+
+    /* A node also waits for the few before it. A command's time is not known. */
+    double seconds = 120 + 10 * (double)pass.count * fmax(least_load, canvass->seconds);
+    struct fleet_needs needs = {canvass->command ? 0 : seconds, !canvass->command, false};
+    int error = talks_hold(&(struct talks){canvass->fleet, wanted, pass.requests, pass.count, needs,
+                                           answered, progress, &pass});
+    for (size_t i = 0; i < pass.count; i++)
+        json_decref(pass.requests[i].json);
+    return error;
+}
+
+static int judge_and_repeat(const struct canvass *canvass)
+{
+    struct census *census = canvass->census;
+    bool *suspects = calloc(census->count, sizeof *suspects);
+    int error = suspects ? 0 : -ENOMEM;
+    for (int repeat = 0; !error; repeat++) {
+        bool any = false;
+        if (!census_judge(census, canvass->earlier))
+            error = -ENOMEM;
+        for (size_t i = 0; i < census->count; i++)
+            any |= suspects[i] = entry_is_odd(&census->entries[i]);
+        if (error || !any || repeat == REPEATS)
+            break;
+        error = make_pass(canvass, suspects);
+    }
+    free(suspects);
+    return error;
+}
+
+/* The node of the same CPU model whose command took the time nearest to the median. */
+static const struct entry *typical_for(const struct census *census, const struct entry *entry)
+{
+    const struct entry *best = NULL;
+    size_t job = census->column_count - 1;
+    for (const struct entry *at = census->entries; at < census->entries + census->count; at++)
+        if (at != entry && at->record && !isnan(at->slowness[job]) &&
+            strcmp(at->node.model, entry->node.model) == 0 &&
+            (!best || fabs(log(at->slowness[job])) < fabs(log(best->slowness[job]))))
+            best = at;
+    return best;
+}
+
+static void explain_job(const struct census *census, struct entry *entry)
+{
+    static struct record good;
+    static struct record bad;
+    static struct report report;
+    const struct entry *typical = typical_for(census, entry);
+    if (!typical || record_parse(typical->record, strlen(typical->record), &good) ||
+        record_parse(entry->record, strlen(entry->record), &bad) || bad.elapsed < good.elapsed)
+        return;
+    report_on_pair(&good, &bad, &report);
+    if (!report.finding_count)
+        return;
+    snprintf(entry->cause, sizeof entry->cause, "%s", report.findings[0].cause);
+    snprintf(entry->explanation, sizeof entry->explanation, "%.399s", report.findings[0].evidence);
+}
+
+int canvass_run(const struct canvass *canvass)
+{
+    struct census *census = canvass->census;
+    census->time = clock_seconds(CLOCK_REALTIME);
+    int error = census_allocate(census, canvass->fleet->count) ? make_pass(canvass, NULL) : -ENOMEM;
+    for (size_t i = 0; !error && i < census->count; i++) {
+        const struct fleet_node *node = &canvass->fleet->nodes[i];
+        snprintf(census->entries[i].name, HOST_NAME, "%s", node->name);
+        census->entries[i].state = node->state;
+        memcpy(census->entries[i].reason, node->reason, sizeof node->reason);
+    }
+    if (!error)
+        error = judge_and_repeat(canvass);
+    for (size_t i = 0, explained = 0; !error && i < census->count && explained < MOST_EXPLAINED;
+         i++) {
+        struct entry *entry = &census->entries[i];
+        if (entry_is_odd(entry) && entry->record && entry->job_status == 0) {
+            explain_job(census, entry);
+            explained++;
+        }
+    }
+    return error;
+}

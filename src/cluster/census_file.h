@@ -1,0 +1,15 @@
+/* A census as JSON: what `nodes --json` prints, and `--save` keeps. */
+#pragma once
+
+#include "cluster/census.h"
+
+enum { CENSUS_VERSION = 1, CENSUS_MAX_SIZE = 128 * 1024 * 1024 };
+
+json_t *census_json(const struct census *census);
+
+/* Reads the figures, not the judgement. Returns NULL, or what is wrong. */
+const char *census_load(const char *path, struct census *out);
+const char *census_parse(const json_t *root, struct census *out);
+
+/* Whether the file starts as saved results do. */
+bool census_is_at(const char *path);

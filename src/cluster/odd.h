@@ -1,0 +1,15 @@
+/* Finding the nodes that are much worse than their like, or than they were. */
+#pragma once
+
+#include "cluster/census.h"
+
+/* Sets the columns, and each entry's slowness and oddities. `earlier` may be NULL. False if memory
+ * runs out. */
+bool census_judge(struct census *census, const struct census *earlier);
+
+/* One oddity in words, such as "/data: 4 KiB read 20 ms, against 2.1 ms". Users' text is raw. */
+void oddity_describe(const struct census *census, const struct entry *entry,
+                     const struct oddity *oddity, char *out, size_t size);
+
+/* The label of a column, without its path. */
+const char *column_label(const struct column *column);

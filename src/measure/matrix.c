@@ -1,0 +1,69 @@
+#include "measure/matrix.h"
+
+#include "base/clock.h"
+
+enum { LANES = 8, SIDE = 48, VECTORS = SIDE / LANES, ROWS = 4, COLUMNS = 2, BATCH = 16 };
+
+typedef float vector __attribute__((vector_size(LANES * sizeof(float))));
+
+struct matrices {
+    float a[SIDE][SIDE];
+    vector b[SIDE][VECTORS], c[SIDE][VECTORS];
+};
+
+/* A tile of the result stays in registers. */
+__attribute__((always_inline)) static inline void multiply_tile(struct matrices *m, int row,
+                                                                int column)
+{
+    vector sums[ROWS][COLUMNS] = {0};
+    for (int k = 0; k < SIDE; k++) {
+#pragma GCC unroll 8
+        for (int i = 0; i < ROWS * COLUMNS; i++)
+            sums[i / COLUMNS][i % COLUMNS] +=
+                m->a[row + i / COLUMNS][k] * m->b[k][column + i % COLUMNS];
+    }
+#pragma GCC unroll 8
+    for (int i = 0; i < ROWS * COLUMNS; i++)
+        m->c[row + i / COLUMNS][column + i % COLUMNS] = sums[i / COLUMNS][i % COLUMNS];
+}
+
+__attribute__((always_inline)) static inline void multiply(struct matrices *m)
+{
+    for (int row = 0; row < SIDE; row += ROWS)
+        for (int column = 0; column < VECTORS; column += COLUMNS)
+            multiply_tile(m, row, column);
+    __asm__ volatile("" : : "r"(m) : "memory"); /* the result counts as used */
+}
+
+static void multiply_anywhere(struct matrices *m)
+{
+    multiply(m);
+}
+
+#ifdef __x86_64__
+__attribute__((target("avx2,fma"))) static void multiply_avx2(struct matrices *m)
+{
+    multiply(m);
+}
+#endif
+
+double matrix_work(double deadline)
+{
+    struct matrices m;
+    for (int i = 0; i < SIDE * SIDE; i++) {
+        m.a[i / SIDE][i % SIDE] = (float)(i % 7) / 8;
+        m.b[i / SIDE][i % SIDE / LANES][i % LANES] = (float)(i % 5) / 4;
+    }
+    void (*kernel)(struct matrices *) = multiply_anywhere;
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
+        kernel = multiply_avx2;
+#endif
+    double products = 0;
+    do {
+        for (int i = 0; i < BATCH; i++)
+            kernel(&m);
+        products += BATCH;
+    } while (clock_now() < deadline);
+    return products * 2 * SIDE * SIDE * SIDE;
+}

@@ -1,0 +1,242 @@
+#include "measure/readers.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <math.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { CHUNK_BLOCKS = CHUNK / BLOCK, LEAST_STREAM = 2 * CHUNK, FOLIO = 2 * CHUNK, RUNGS = 8 };
+enum { SMALL_STACK = 256 * 1024 };
+
+/* More readers help if they bring this many times as much. */
+static const double helps = 1.15;
+
+#define ENOUGH_BLOCKS ((UINT64_C(2) << 30) / BLOCK)
+
+int open_to_read(const char *path, bool *direct)
+{
+    static const int base = O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW;
+    for (int extra = O_NOATIME | (*direct ? O_DIRECT : 0);;) {
+        int fd = open(path, base | extra);
+        int refused = errno == EPERM ? O_NOATIME : errno == EINVAL ? O_DIRECT : 0;
+        *direct = extra & O_DIRECT;
+        if (fd >= 0 || !(extra & refused))
+            return fd;
+        extra &= ~refused;
+    }
+}
+
+static uint64_t common_divisor(uint64_t a, uint64_t b)
+{
+    while (b) {
+        uint64_t rest = a % b;
+        a = b;
+        b = rest;
+    }
+    return a;
+}
+
+bool corpus_open(struct trial *trial, const struct survey *survey, const char *backing,
+                 struct corpus *out)
+{
+    *out = (struct corpus){trial, .backing = *backing ? open(backing, O_RDONLY | O_CLOEXEC) : -1};
+    for (size_t i = 0; i < survey->large_count && out->blocks < ENOUGH_BLOCKS; i++) {
+        uint64_t size = survey->large[i].size;
+        bool direct = true;
+        if (out->count && size < LEAST_STREAM && corpus_can_stream(out))
+            break;
+        int fd = open_to_read(survey->large[i].path, &direct);
+        if (fd < 0)
+            continue;
+        (void)posix_fadvise(fd, 0, 0, POSIX_FADV_RANDOM);
+        uint64_t blocks = size < LEAST_STREAM ? size / BLOCK : size / CHUNK * CHUNK_BLOCKS;
+        out->files[out->count++] = (__typeof__(*out->files)){fd, direct, blocks};
+        out->blocks += blocks;
+        trial->beats++;
+    }
+    /* Steps of this size jump far, and come to no block twice until they have come to all. */
+    out->stride = (uint64_t)((double)out->blocks * 0.618) | 1;
+    while (common_divisor(out->stride, out->blocks) > 1 && out->blocks)
+        out->stride += 2;
+    out->turn = out->blocks ? trial_seed() % out->blocks : 0;
+    return out->blocks;
+}
+
+void corpus_close(struct corpus *corpus)
+{
+    for (size_t i = 0; i < corpus->count; i++)
+        close(corpus->files[i].fd);
+    if (corpus->backing >= 0)
+        close(corpus->backing);
+}
+
+bool corpus_can_stream(const struct corpus *corpus)
+{
+    return corpus->files[0].blocks >= LEAST_STREAM / BLOCK;
+}
+
+/* Returns the seconds that the read took, or a negative number. */
+static double read_at(struct corpus *corpus, uint64_t block, void *buffer, size_t size)
+{
+    __typeof__(*corpus->files) *file = corpus->files;
+    for (block %= corpus->blocks; block >= file->blocks; file++)
+        block -= file->blocks;
+    off_t offset = (off_t)(block * BLOCK);
+    if (!file->direct) /* only whole folios are dropped */
+        (void)posix_fadvise(file->fd, offset / FOLIO * FOLIO, FOLIO, POSIX_FADV_DONTNEED);
+    double began = clock_now();
+    ssize_t got = TEMP_FAILURE_RETRY(pread(file->fd, buffer, size, offset));
+    if (got < 0)
+        corpus->error = errno;
+    return got == (ssize_t)size ? clock_now() - began : -1;
+}
+
+static uint64_t next_block(struct corpus *corpus)
+{
+    return atomic_fetch_add(&corpus->turn, corpus->stride);
+}
+
+static void drop_backing(const struct corpus *corpus)
+{
+    if (corpus->backing >= 0)
+        (void)posix_fadvise(corpus->backing, 0, 0, POSIX_FADV_DONTNEED);
+}
+
+static double read_at_random(void *context)
+{
+    _Alignas(BLOCK) char buffer[BLOCK];
+    drop_backing(context);
+    return read_at(context, next_block(context), buffer, BLOCK);
+}
+
+void measure_random_reads(struct corpus *corpus, double seconds)
+{
+    corpus->trial->result.figures[FIG_RANDOM_RATE] =
+        trial_time(corpus->trial, FIG_RANDOM_READ, seconds, read_at_random, corpus);
+}
+
+struct reader {
+    struct corpus *corpus;
+    pthread_t thread;
+    pthread_rwlock_t *gate;
+    const double *deadline;
+    bool streams;
+    char *buffer;
+    uint64_t block, reads;
+    double ended;
+};
+
+static void *read_on(void *argument)
+{
+    struct reader *reader = argument;
+    struct corpus *corpus = reader->corpus;
+    pthread_rwlock_rdlock(reader->gate);
+    pthread_rwlock_unlock(reader->gate);
+    do {
+        reader->block = reader->streams ? reader->block + CHUNK_BLOCKS : next_block(corpus);
+        if (reader->streams && reader->reads % 8 == 0 && corpus->blocks < ENOUGH_BLOCKS / 8)
+            drop_backing(corpus);
+        if (read_at(corpus, reader->block, reader->buffer, reader->streams ? CHUNK : BLOCK) < 0)
+            break;
+        reader->reads++;
+    } while (trial_goes_on(corpus->trial, *reader->deadline));
+    reader->ended = clock_now();
+    return NULL;
+}
+
+/* Memory that is touched for the first time costs more than a fast disk does, so it is kept. */
+static char *warm_buffers(size_t size)
+{
+    static char *buffers;
+    static size_t warm;
+    if (!buffers)
+        buffers = aligned_alloc(CHUNK, (size_t)MOST_STREAMS * CHUNK);
+    for (; buffers && warm < size; warm += BLOCK)
+        buffers[warm] = 0;
+    return buffers;
+}
+
+double measure_readers(struct corpus *corpus, bool streams, unsigned readers, double seconds)
+{
+    struct reader crew[MOST_RANDOM_READERS];
+    size_t size = streams ? CHUNK : BLOCK;
+    char *buffers = warm_buffers(readers * size);
+    uint64_t chunks = corpus->blocks / CHUNK_BLOCKS;
+    uint64_t first = next_block(corpus) / CHUNK_BLOCKS;
+    double deadline = 0;
+    pthread_rwlock_t gate = PTHREAD_RWLOCK_INITIALIZER;
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, SMALL_STACK);
+    pthread_rwlock_wrlock(&gate);
+    unsigned started = 0;
+    for (struct reader *at = crew; buffers && started < readers; at++, started++) {
+        *at = (struct reader){corpus,
+                              .gate = &gate,
+                              &deadline,
+                              streams,
+                              buffers + started * size,
+                              (first + chunks * started / readers) * CHUNK_BLOCKS};
+        if (pthread_create(&at->thread, &attributes, read_on, at) != 0)
+            break;
+    }
+    drop_backing(corpus);
+    double began = clock_now();
+    deadline = began + seconds;
+    pthread_rwlock_unlock(&gate);
+    double reads = 0;
+    double ended = began;
+    for (unsigned i = 0; i < started; i++) {
+        pthread_join(crew[i].thread, NULL);
+        reads += (double)crew[i].reads;
+        ended = fmax(ended, crew[i].ended);
+    }
+    pthread_attr_destroy(&attributes);
+    return started == readers && reads > 0 ? reads / (ended - began) : (double)NAN;
+}
+
+void measure_scaling(struct corpus *corpus, bool streams, double seconds)
+{
+    double *figures = corpus->trial->result.figures;
+    double scale = streams ? CHUNK : 1;
+    unsigned most = streams ? MOST_STREAMS : MOST_RANDOM_READERS;
+    double rates[RUNGS] = {figures[streams ? FIG_STREAM : FIG_RANDOM_RATE] / scale};
+    double peak = rates[0];
+    unsigned rung = 1;
+    for (unsigned idle = 0; 1U << rung <= most && idle < 2 && !corpus->trial->stop; rung++) {
+        rates[rung] = measure_readers(corpus, streams, 1U << rung, seconds / log2(most));
+        idle = rates[rung] > peak * helps ? 0 : idle + 1;
+        peak = fmax(peak, rates[rung]);
+    }
+    for (rung = 0; rates[rung] * helps < peak;)
+        rung++;
+    if (isnan(rates[0]) || isnan(rates[1]))
+        return;
+    figures[streams ? FIG_STREAM_PEAK : FIG_RANDOM_PEAK] = peak * scale;
+    figures[streams ? FIG_STREAM_READERS : FIG_RANDOM_READERS] = 1U << rung;
+}
+
+void measure_small_files(struct trial *trial, const struct string_list *files, double seconds)
+{
+    char *buffer = warm_buffers(CHUNK);
+    double began = clock_now();
+    double count = 0;
+    uint64_t first = trial_seed();
+    for (size_t i = 0; buffer && i < files->count; i++) {
+        bool direct = true;
+        int fd = open_to_read(files->items[(first + i) % files->count], &direct);
+        if (fd >= 0 && !direct)
+            (void)posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED);
+        off_t size = fd < 0 ? 0 : lseek(fd, 0, SEEK_END);
+        if (size > 0 && size <= CHUNK)
+            count += pread(fd, buffer, (size_t)(size + BLOCK - 1) / BLOCK * BLOCK, 0) > 0;
+        if (fd >= 0)
+            close(fd);
+        if (!trial_goes_on(trial, began + seconds))
+            break;
+    }
+    if (count > 0)
+        trial->result.figures[FIG_SMALL_FILES] = count / (clock_now() - began);
+}

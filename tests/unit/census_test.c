@@ -1,0 +1,195 @@
+/* Comparing nodes, on simulated results. With CENSUS_OUTPUT=DIR, the table and the page of 2000
+ * nodes are left there to look at. */
+#include "cluster/census_file.h"
+#include "cluster/odd.h"
+#include "measure/trial.h"
+#include "reports.h"
+#include "view/census.h"
+
+#include <math.h>
+
+static struct census census, earlier;
+static uint64_t seed;
+static const char *output;
+
+/* Healthy nodes differ by a tenth or so. */
+static double about(double value)
+{
+    return value * (0.9 + (double)(trial_random(&seed) % 1000) / 5000);
+}
+
+/* Every fourth node is of an older model, which is three times as slow. */
+static void simulate(struct census *out, size_t count)
+{
+    census_free(out);
+    string_list_add(&out->paths, "/shared/<data>");
+    out->time = 1700000000;
+    assert_true(census_allocate(out, count));
+    for (size_t i = 0; i < count; i++) {
+        struct entry *entry = &out->entries[i];
+        double *figures = entry->node.figures;
+        double speed = i % 4 == 3 ? 20 : 60;
+        snprintf(entry->name, sizeof entry->name, "n%04zu", i);
+        SET(entry->node.model, i % 4 == 3 ? "Old" : "New");
+        entry->repeats = 2;
+        figures[FIG_CPUS] = i % 5 ? 64 : 8;
+        figures[FIG_ONE_CORE] = about(speed);
+        figures[FIG_SLOWEST_CORE] = about(speed * 0.8);
+        figures[FIG_ALL_CORES] = about(speed * 0.9) * figures[FIG_CPUS];
+        figures[FIG_MEMORY_RATE] = about(3e9) * figures[FIG_CPUS];
+        entry->paths[0].chain.kind = STORAGE_NETWORK;
+        figures = entry->paths[0].figures;
+        figures[FIG_RANDOM_READ] = about(0.8);
+        figures[FIG_OPEN] = about(0.5);
+        figures[FIG_LOOKUP] = about(0.3);
+        figures[FIG_STREAM] = about(900e6);
+    }
+}
+
+static void assert_odd(const struct census *against, const char *expected)
+{
+    assert_true(census_judge(&census, against));
+    char *list = census_odd_nodes(&census);
+    assert_string_equal(list, expected);
+    free(list);
+}
+
+static const char *shown_by(void (*print)(const struct census *, FILE *), const char *name)
+{
+    static char *text;
+    size_t size = 0;
+    free(text);
+    FILE *out = open_memstream(&text, &size);
+    print(&census, out);
+    assert_int_equal(fclose(out), 0);
+    assert_harmless(text);
+    assert_numbers_are_sound(text);
+    if (output && name) {
+        char path[PATH_MAX];
+        snprintf(path, sizeof path, "%s/%s", output, name);
+        write_file(path, "%s", text);
+    }
+    return text;
+}
+
+static void of_2000_nodes_the_sick_are_found_and_fit_two_screens(void **state)
+{
+    (void)state;
+    simulate(&census, 2000);
+    assert_odd(NULL, "");
+    census.entries[7].node.figures[FIG_ONE_CORE] /= 100;
+    census.entries[1500].node.figures[FIG_SLOWEST_CORE] /= 3;
+    census.entries[1999].paths[0].status = PATH_HUNG;
+    for (size_t i = 400; i < 440; i++)
+        census.entries[i].paths[0].figures[FIG_RANDOM_READ] *= 10;
+    for (size_t i = 1000; i < 1300; i++) {
+        census.entries[i].state = i % 100 ? NODE_BUSY : NODE_DRAINED;
+        SET(census.entries[i].reason, i % 100 ? "all its CPUs are allocated" : "new disk");
+    }
+    assert_odd(NULL, "n[0007,0400-0439,1500,1999]");
+    const char *text = shown_by(census_print, "nodes.txt");
+    assert_in_range(occurrences(text, "\n"), 20, 48);
+    assert_contains(text, "43 of 1,700 nodes are odd; 300 more could not be measured.\n");
+    assert_contains(text, "n[1000,1100,1200]: drained (new disk).\n");
+    assert_contains(text, "\n--exclude='n[0007,0400-0439,1500,1999]'\n");
+    text = shown_by(census_print_html, "nodes.html");
+    assert_int_equal(occurrences(text, "<i class"), 2000);
+    assert_lacks(text, "<data>");
+}
+
+static void one_of_two_can_be_odd_but_not_for_a_trifle(void **state)
+{
+    (void)state;
+    simulate(&census, 2);
+    census.entries[0].paths[0].figures[FIG_LOOKUP] = 0.002;
+    census.entries[1].paths[0].figures[FIG_LOOKUP] = 0.02;
+    assert_odd(NULL, "");
+    census.entries[1].paths[0].figures[FIG_STREAM] /= 10;
+    assert_odd(NULL, "n0001");
+}
+
+static void a_path_that_fails_everywhere_accuses_nobody(void **state)
+{
+    (void)state;
+    simulate(&census, 3);
+    census.entries[0].paths[0].status = census.entries[1].paths[0].status = PATH_FAILED;
+    assert_odd(NULL, "n[0000-0001]");
+    census.entries[2].paths[0].status = PATH_FAILED;
+    assert_odd(NULL, "");
+    assert_contains(shown_by(census_print, NULL), "failed on every node");
+}
+
+static void a_node_with_no_like_is_held_against_its_own_past(void **state)
+{
+    (void)state;
+    simulate(&census, 4);
+    assert_odd(NULL, "");
+    json_t *saved = census_json(&census);
+    census_free(&earlier);
+    assert_null(census_parse(saved, &earlier));
+    json_decref(saved);
+    census.entries[3].node.figures[FIG_ONE_CORE] /= 3;
+    for (size_t i = 0; i < 4; i++)
+        census.entries[i].paths[0].figures[FIG_RANDOM_READ] *= 10;
+    assert_odd(NULL, "");
+    assert_odd(&earlier, "n0003");
+    assert_contains(shown_by(census_print, NULL), "Worse on the whole");
+}
+
+static void results_of_format_1_open_whole(void **state)
+{
+    (void)state;
+    census_free(&census);
+    assert_null(census_load(FIXTURES "/nodes/v1.json", &census));
+    assert_int_equal(census.count, 3);
+    assert_string_equal(census.paths.items[0], "/shared/data");
+    assert_odd(NULL, "n3");
+    assert_in_range(census.entries[2].paths[0].figures[FIG_RANDOM_READ], 20, 21);
+    assert_int_equal(census.entries[0].paths[0].chain.kind, STORAGE_NETWORK);
+}
+
+static void mutated_results_are_refused_or_compare_soundly(void **state)
+{
+    static const char *const values[] = {"0",    "-1", "1e300", "1e-300",
+                                         "null", "[]", "{}",    "\"\\u001b\""};
+    size_t accepted = 0;
+    (void)state;
+    simulate(&census, 4);
+    assert_odd(NULL, "");
+    json_t *saved = census_json(&census);
+    char *text = json_dumps(saved, JSON_COMPACT);
+    for (int round = 0; round < 1500; round++) {
+        const char *colon = strchr(text + trial_random(&seed) % strlen(text), ':');
+        if (!colon)
+            continue;
+        write_file("saved", "%.*s%s%s", (int)(colon + 1 - text), text,
+                   values[trial_random(&seed) % 8], colon + strcspn(colon, ",}"));
+        census_free(&earlier);
+        if (census_load("saved", &earlier))
+            continue;
+        accepted++;
+        assert_true(census_judge(&census, &earlier));
+        (void)shown_by(census_print, NULL);
+    }
+    assert_in_range(accepted, 500, 1500);
+    write_file("saved", "%.200s", text);
+    assert_contains(census_load("saved", &earlier), "cut off");
+    write_file("saved", "{\"format\":\"hither-nodes\",\"version\":2}");
+    assert_contains(census_load("saved", &earlier), "newer");
+    free(text);
+    json_decref(saved);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(of_2000_nodes_the_sick_are_found_and_fit_two_screens),
+        cmocka_unit_test(one_of_two_can_be_odd_but_not_for_a_trifle),
+        cmocka_unit_test(a_path_that_fails_everywhere_accuses_nobody),
+        cmocka_unit_test(a_node_with_no_like_is_held_against_its_own_past),
+        cmocka_unit_test(results_of_format_1_open_whole),
+        sandboxed_test(mutated_results_are_refused_or_compare_soundly),
+    };
+    output = getenv("CENSUS_OUTPUT");
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
