@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 from typing import Callable, Collection, Optional
 
+import probes
 import ways
 import why
 import workspace
@@ -55,6 +56,16 @@ def run_why(args: argparse.Namespace) -> None:
         why.size(args.files, args.records).show(args.json)
 
 
+def run_probe(args: argparse.Namespace) -> None:
+    if args.local:
+        rows = probes.compare(Storage(), "local", args.repeats)
+    else:
+        with slow_storage(args.fs, args.rtt) as share:
+            rows = probes.compare(share, f"{args.fs} {args.rtt:g}", args.repeats)
+    for row in rows:
+        row.show(args.json)
+
+
 def one_of(known: Collection[str]) -> Callable[[str], str]:
     def parse(name: str) -> str:
         if name not in known:
@@ -97,7 +108,11 @@ def parse_arguments() -> argparse.Namespace:
     explain = command("why", run_why, "the cost and accuracy of hither why", why.__doc__)
     command("inputs", run_inputs, "make the jobs' inputs now, and not on first use", None)
 
-    for sub in (compare, explain):
+    probe = commands.add_parser("probe", help="hither probe beside fio", description=probes.__doc__)
+    probe.set_defaults(run=run_probe)
+    probe.add_argument("--local", action="store_true", help="on local disk, not on slow storage")
+
+    for sub in (compare, explain, probe):
         sub.add_argument("--fs", choices=KINDS, default="slowfs", help="the slow storage (slowfs)")
         sub.add_argument("--rtt", type=milliseconds, default=2, metavar="MS",
                          help="its round trip (2)")

@@ -89,6 +89,13 @@ static int write_and_rename(const char *path, const void *data, size_t size)
     return error;
 }
 
+bool is_open_file(const char *path)
+{
+    char target[PATH_MAX];
+    snprintf(target, sizeof target, "%s", path);
+    return follow_links(target) == 1;
+}
+
 int replace_file(const char *path, const void *data, size_t size)
 {
     /* This also lets the kernel refuse a stranger's link in a sticky folder. */

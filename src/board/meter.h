@@ -39,6 +39,7 @@ enum {
     LATENCY_BUCKETS = 20 * LATENCY_STEPS,
 
     METER_SHARDS = 16,
+    METER_REFUSALS = 64,
     METER_PATH = 512,
 };
 
@@ -46,6 +47,12 @@ struct meter_waits {
     _Atomic uint64_t count, bytes, microseconds;
     _Atomic uint64_t futile; /* microseconds of those that failed, or concerned a folder */
     _Atomic uint64_t buckets[LATENCY_BUCKETS];
+};
+
+/* A thread's last lock that another held. SQLite and many others then sleep, and try again. */
+struct meter_refusal {
+    _Atomic int tid, fd;
+    _Atomic uint64_t time; /* nanoseconds of CLOCK_MONOTONIC */
 };
 
 struct meter {
@@ -56,6 +63,8 @@ struct meter {
         _Atomic uint64_t bytes[ACT_CALLS];
     } shards[METER_SHARDS];
     struct meter_waits waits[ACT_CALLS];
+    _Atomic uint64_t refused_locks;
+    struct meter_refusal refusals[METER_REFUSALS];
 
     /* For where the kernel hides the job's calls: the file of some recent slow one. */
     _Atomic enum { SAMPLE_UNWANTED, SAMPLE_WANTED, SAMPLE_WRITING, SAMPLE_READY } sample;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <fcntl.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <sys/syscall.h>
 
@@ -78,6 +79,14 @@ static inline int sys_open(const char *path, int flags)
 static inline void sys_close(int fd)
 {
     (void)SYS(SYS_close, fd);
+}
+
+/* Whether a command of fcntl is about a record lock. Old headers lack the F_OFD_ ones. */
+static inline bool is_lock_command(int command)
+{
+    enum { OFD_GETLK = 36, OFD_SETLKW = 38 };
+    return command == F_GETLK || command == F_SETLK || command == F_SETLKW ||
+           (command >= OFD_GETLK && command <= OFD_SETLKW);
 }
 
 struct fd_link {

@@ -2,6 +2,7 @@
 
 #include "base/files.h"
 #include "base/quote.h"
+#include "base/replace.h"
 #include "explain/record_file.h"
 #include "job/job.h"
 #include "job/library.h"
@@ -44,8 +45,7 @@ static int choose_file(const char *place, struct recording *recording)
         return error ? error : name_in_folder(place, recording->file);
     if (snprintf(recording->file, PATH_MAX, "%s", place) >= PATH_MAX)
         return -ENAMETOOLONG;
-    bool is_open_file = strncmp(place, "/dev/", 5) == 0 && strncmp(place, "/dev/shm/", 9) != 0;
-    if (!exists || !S_ISREG(st.st_mode) || !st.st_size || is_open_file)
+    if (!exists || !S_ISREG(st.st_mode) || !st.st_size || is_open_file(place))
         return 0;
     return record_is_at(place) ? 0 : RECORD_FOREIGN;
 }

@@ -189,11 +189,11 @@ const struct usage usage_nodes = {
              "use the storage from all nodes at once, and show\nhow the total grows with them"},
             {"timeout", 0, VALUE_TIME, "TIME", FIELD(timeout),
              "end COMMAND after this long (default: 10m)"},
-            {"save", 0, VALUE_PLACE, "FILE", FIELD(save), "keep the results"},
+            {"save", 0, VALUE_TARGET, "FILE", FIELD(save), "keep the results"},
             {"against", 0, VALUE_PLACE, "FILE", FIELD(against),
              "compare with results that were kept"},
             {"json", 0, VALUE_SWITCH, NULL, FIELD(json), "print the results as JSON"},
-            {"html", 0, VALUE_PLACE, "FILE", FIELD(html), "also write one page with a heat map"},
+            {"html", 0, VALUE_TARGET, "FILE", FIELD(html), "also write one page with a heat map"},
             {0},
         },
     .examples = "hither nodes --partition gpu /shared/data\n"

@@ -35,12 +35,13 @@ bool output_check(const char *path, const char *flag, bool (*is_its_kind)(const 
     struct stat st;
     char folder[PATH_MAX];
     snprintf(folder, sizeof folder, "%s", path);
+    if (path[strlen(path) - 1] == '/')
+        return cannot_write(path, EISDIR);
     if (stat(path, &st) < 0)
         return (errno == ENOENT && access(dirname(folder), W_OK) == 0) || cannot_write(path, errno);
     if (S_ISDIR(st.st_mode))
         return cannot_write(path, EISDIR);
-    bool is_open_file = strncmp(path, "/dev/", 5) == 0 && strncmp(path, "/dev/shm/", 9) != 0;
-    if (!S_ISREG(st.st_mode) || !st.st_size || is_open_file || is_its_kind(path))
+    if (!S_ISREG(st.st_mode) || !st.st_size || is_open_file(path) || is_its_kind(path))
         return true;
     say("%s holds something else, so %s will not replace it; choose another name.", show(path).text,
         flag);

@@ -45,7 +45,7 @@ static bool present(const struct flags *flags, FILE *out)
     return !flags->html || page_save(flags->html, print_page, &report);
 }
 
-/* The job keeps stdout to itself. The record is saved first, since a time limit may be running. */
+/* The job keeps stdout to itself. The report comes first, since the record's storage may hang. */
 static int watch_command(const struct settings *settings, const struct flags *flags)
 {
     struct recording recording;
@@ -54,9 +54,9 @@ static int watch_command(const struct settings *settings, const struct flags *fl
     recording_add_meter(&recording);
     struct ending ending = launch_and_wait(settings->command, &(struct escort){0}, &recording);
     if (!ending.error) {
-        (void)recording_save(&recording);
         report_on_run(recording.record, &report);
         (void)present(flags, stderr);
+        (void)recording_save(&recording);
     }
     recording_end(&recording);
     return ending.error ? cannot_start(settings->command[0], ending.error)
@@ -131,9 +131,15 @@ static int watch_process(const struct settings *settings, const struct flags *fl
 
 static bool cannot_read(const char *path, int error)
 {
-    bool may_be_program = error == -ENOENT ? !strpbrk(path, "/.") : access(path, X_OK) == 0;
-    say("cannot read %s: %s%s", show(path).text, record_error_text(error),
-        may_be_program ? "; a command to run goes after '--'" : "");
+    struct stat st;
+    bool is_file = stat(path, &st) == 0 && S_ISREG(st.st_mode);
+    bool may_be_program =
+        error == -ENOENT ? !strpbrk(path, "/.") : is_file && access(path, X_OK) == 0;
+    say("cannot read %s: %s%s", show(path).text,
+        error == RECORD_FOREIGN && !is_file ? "it is not a regular file" : record_error_text(error),
+        may_be_program                       ? "; a command to run goes after '--'"
+        : error == RECORD_FOREIGN && is_file ? "; --record makes one"
+                                             : "");
     return false;
 }
 
@@ -191,6 +197,10 @@ static const char *misuse(const struct settings *settings, const struct flags *f
         return "nothing to explain; give '-- COMMAND', '--pid PID' or a record";
     if (forms > 1)
         return "give only one of '-- COMMAND', '--pid PID' and records";
+    if (settings->operands.count && settings->flagged & WITH(RECORD))
+        return "--record goes with a command or --pid";
+    if (settings->record && flags->html && strcmp(settings->record, flags->html) == 0)
+        return "--record and --html need a file each";
     if (flags->duration != SETTING_UNSET && !flags->pid)
         return "--for goes with --pid";
     return flags->duration ? NULL : "--for needs a time above 0";
@@ -240,7 +250,8 @@ const struct usage usage_why = {
             {"pid", 'p', VALUE_COUNT, "PID", FIELD(pid), "watch a job that is already running"},
             {"for", 0, VALUE_TIME, "TIME", FIELD(duration), "for this long (default: 10s)"},
             {"json", 0, VALUE_SWITCH, NULL, FIELD(json), "print the report as JSON"},
-            {"html", 0, VALUE_PLACE, "FILE", FIELD(html), "also write it as one page, with charts"},
+            {"html", 0, VALUE_TARGET, "FILE", FIELD(html),
+             "also write it as one page, with charts"},
             {0},
         },
     .examples = "hither why -- python train.py\n"

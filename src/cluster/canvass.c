@@ -22,7 +22,7 @@ enum errand { ASK_NODE, ASK_PATH, ASK_LOAD, ASK_JOB };
 
 struct pass {
     const struct canvass *canvass;
-    bool is_repeat;
+    unsigned repeat; /* 0 for the first pass */
     size_t count;
     struct request requests[MOST_REQUESTS];
     struct {
@@ -106,17 +106,38 @@ static void take_job(struct entry *entry, const json_t *answer)
     entry->record = json_bytes_value(json_object_get(answer, "record"));
 }
 
+static bool is_about(const struct pass *pass, size_t request, const struct oddity *oddity)
+{
+    const struct census *census = pass->canvass->census;
+    if (oddity->path != NO_PATH)
+        return pass->about[request].errand == ASK_PATH &&
+               pass->about[request].path == (size_t)oddity->path;
+    bool of_job = oddity->column == SIZE_MAX || census->columns[oddity->column].figure == FIG_JOB;
+    return pass->about[request].errand == (of_job ? ASK_JOB : ASK_NODE);
+}
+
+/* Only what was odd is repeated. */
+static bool concerns(void *context, size_t node, size_t request)
+{
+    const struct pass *pass = context;
+    const struct entry *entry = &pass->canvass->census->entries[node];
+    bool found = !pass->repeat || entry->oddity_count == CENSUS_ODDITIES;
+    for (size_t i = 0; i < entry->oddity_count; i++)
+        found |= is_about(pass, request, &entry->oddities[i]);
+    return found;
+}
+
 static void answered(void *context, size_t node, size_t request, const json_t *answer)
 {
     const struct pass *pass = context;
     struct census *census = pass->canvass->census;
     struct entry *entry = &census->entries[node];
     size_t path = pass->about[request].path;
+    entry->repeats = pass->repeat;
     if (pass->about[request].errand == ASK_NODE) {
         struct node_result old = entry->node;
         node_result_parse(answer, &entry->node);
         keep_better(old.figures, entry->node.figures, FIG_PATH_END, FIG_COUNT);
-        entry->repeats += pass->is_repeat;
     } else if (pass->about[request].errand == ASK_PATH) {
         double old[FIG_COUNT];
         memcpy(old, entry->paths[path].figures, sizeof old);
@@ -136,14 +157,14 @@ static bool progress(void *context, size_t done, size_t all)
 {
     const struct pass *pass = context;
     return pass->canvass->progress(pass->canvass->context,
-                                   pass->is_repeat ? "repeating on suspects" : "probing nodes",
-                                   done, all);
+                                   pass->repeat ? "repeating on suspects" : "probing nodes", done,
+                                   all);
 }
 
 /* `wanted` is NULL for the first pass. Suspects are repeated alone in any case. */
-static int make_pass(const struct canvass *canvass, const bool *wanted)
+static int make_pass(const struct canvass *canvass, unsigned repeat, const bool *wanted)
 {
-    struct pass pass = {canvass, .is_repeat = wanted != NULL};
+    struct pass pass = {canvass, .repeat = repeat};
     bool together = canvass->together && !wanted;
     size_t ready = 0;
     for (size_t i = 0; i < canvass->fleet->count; i++)
@@ -160,7 +181,7 @@ static int make_pass(const struct canvass *canvass, const bool *wanted)
     double seconds = 120 + 10 * (double)pass.count * fmax(least_load, canvass->seconds);
     struct fleet_needs needs = {canvass->command ? 0 : seconds, !canvass->command, false};
     int error = talks_hold(&(struct talks){canvass->fleet, wanted, pass.requests, pass.count, needs,
-                                           answered, progress, &pass});
+                                           concerns, answered, progress, &pass});
     for (size_t i = 0; i < pass.count; i++)
         json_decref(pass.requests[i].json);
     return error;
@@ -171,7 +192,7 @@ static int judge_and_repeat(const struct canvass *canvass)
     struct census *census = canvass->census;
     bool *suspects = calloc(census->count, sizeof *suspects);
     int error = suspects ? 0 : -ENOMEM;
-    for (int repeat = 0; !error; repeat++) {
+    for (unsigned repeat = 0; !error; repeat++) {
         bool any = false;
         if (!census_judge(census, canvass->earlier))
             error = -ENOMEM;
@@ -179,7 +200,7 @@ static int judge_and_repeat(const struct canvass *canvass)
             any |= suspects[i] = entry_is_odd(&census->entries[i]);
         if (error || !any || repeat == REPEATS)
             break;
-        error = make_pass(canvass, suspects);
+        error = make_pass(canvass, repeat + 1, suspects);
     }
     free(suspects);
     return error;
@@ -218,7 +239,8 @@ int canvass_run(const struct canvass *canvass)
 {
     struct census *census = canvass->census;
     census->time = clock_seconds(CLOCK_REALTIME);
-    int error = census_allocate(census, canvass->fleet->count) ? make_pass(canvass, NULL) : -ENOMEM;
+    int error =
+        census_allocate(census, canvass->fleet->count) ? make_pass(canvass, 0, NULL) : -ENOMEM;
     for (size_t i = 0; !error && i < census->count; i++) {
         const struct fleet_node *node = &canvass->fleet->nodes[i];
         snprintf(census->entries[i].name, HOST_NAME, "%s", node->name);

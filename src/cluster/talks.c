@@ -113,10 +113,14 @@ static void part(struct room *room, struct talk *talk)
 
 static void attend(struct room *room, struct talk *talk)
 {
+    const struct talks *talks = room->talks;
     link_listen(&talk->link);
     bool over = link_is_over(&talk->link);
     for (const char *line; (line = link_line(&talk->link));)
         hear(room, talk, line);
+    while (talk->stage == WAITING && talk->next < talks->request_count &&
+           !talks->concerns(talks->context, (size_t)(talk->node - talks->fleet->nodes), talk->next))
+        talk->next++;
     bool late = talk->stage != WAITING && clock_now() > talk->deadline;
     if (talk->stage == WAITING && talk->next == room->talks->request_count)
         end(talk);

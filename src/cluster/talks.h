@@ -29,6 +29,7 @@ struct talks {
     size_t request_count;
     struct fleet_needs needs;
 
+    bool (*concerns)(void *context, size_t node, size_t request); /* or else it is skipped */
     void (*answered)(void *context, size_t node, size_t request, const json_t *answer);
     bool (*progress)(void *context, size_t done, size_t all); /* false stops the talks */
     void *context;

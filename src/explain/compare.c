@@ -48,11 +48,14 @@ static enum cause cause_of_effort(const struct comparison *found)
 {
     if (found->known_libraries)
         return LIBRARY;
-    if (found->settings)
-        return SETTING;
     if (found->commands)
         return WORK;
-    return found->other_libraries ? LIBRARY : found->nodes ? NODE : WORK;
+    if (found->settings)
+        return SETTING;
+    /* The tasks of a job array have one command, on inputs that differ. */
+    double was = (double)found->pair.good->work.read_bytes;
+    bool same_input = fabs((double)found->pair.bad->work.read_bytes - was) <= was / 1000;
+    return found->other_libraries ? LIBRARY : found->nodes && same_input ? NODE : WORK;
 }
 
 /* For the same CPU time on fewer threads. */
@@ -151,7 +154,7 @@ static void library_changed(const struct comparison *found, struct finding *find
     const char *slash = strrchr(path, '/');
     snprintf(folder, sizeof folder, "%.*s", slash ? (int)(slash - path) : 0, path);
     tell(prefix, "LD_LIBRARY_PATH=%s", show_word(folder).text);
-    finding_rerun(finding, found->commands ? found->pair.good : found->pair.bad, prefix);
+    finding_rerun_proper(finding, found->pair.bad, prefix);
 }
 
 static void setting_changed(const struct comparison *found, struct finding *finding)
@@ -160,7 +163,7 @@ static void setting_changed(const struct comparison *found, struct finding *find
     tell(finding->advice, "Give it the good run's %s.", found->settings ? "settings" : "limits");
     tell(prefix, "%s", found->undo);
     if (found->settings)
-        finding_rerun(finding, found->commands ? found->pair.good : found->pair.bad, prefix);
+        finding_rerun_proper(finding, found->pair.bad, prefix);
     else
         tell(finding->command, "scontrol show job JOB");
 }
@@ -179,8 +182,9 @@ static void slow_node(const struct comparison *found, struct finding *finding)
              percent(bad->cpu.speed, good->cpu.speed));
     else
         tell(finding->evidence,
-             "%sThe same command, data and libraries took %s of CPU time, not %s.", gap,
-             format_seconds(cpu_seconds(bad)).text, format_seconds(cpu_seconds(good)).text);
+             "%sThe same command read as much, but took %s of CPU time, not %s. Unless its input "
+             "was harder, the node is at fault.",
+             gap, format_seconds(cpu_seconds(bad)).text, format_seconds(cpu_seconds(good)).text);
     tell(finding->advice, "Run it on another node, and tell the administrator of this one.");
     tell(finding->command, "sbatch --exclude=%s SCRIPT", show_word(bad->host).text);
 }
@@ -209,13 +213,18 @@ static void slow_storage(const struct comparison *found, struct finding *finding
              format_count(now->slow_count).text, format_count(was->slow_count).text);
     tell(finding->evidence, ".");
     finding_place(finding, bad, weights);
+    if (good->sped_up && !bad->sped_up) {
+        finding->summary = "it ran without hither run";
+        tell(finding->advice, "Keep running it under hither.");
+        finding_rerun(finding, bad, "hither run --");
+        return;
+    }
     tell(finding->advice, "Send both records to the storage's administrator.");
     if (predict_sped_up(bad) > 0) {
         tell(finding->advice, " Meanwhile, let hither keep the data on the node.");
         finding_rerun(finding, bad, "hither run --");
-    } else if (*finding->folder) {
-        tell(finding->command, "findmnt -T %s", show_word(finding->folder).text);
     }
+    finding_show_mount(finding);
 }
 
 static void more_work(const struct comparison *found, struct finding *finding)
@@ -267,7 +276,7 @@ static void find_differences(struct comparison *found)
     found->settings = settings_differ(pair, found->evidence[SETTING], found->undo);
     found->limits = limits_differ(pair, found->evidence[SETTING]);
     found->nodes = nodes_differ(pair, found->evidence[NODE]);
-    found->commands = strcmp(pair.good->command, pair.bad->command) != 0;
+    found->commands = strcmp(command_proper(pair.good), command_proper(pair.bad)) != 0;
 }
 
 /* What differs and costs nothing is still worth knowing. */
@@ -279,6 +288,8 @@ static void note_the_rest(const struct comparison *found, struct report *report)
     for (enum cause cause = LIBRARY; cause <= NODE; cause++)
         if (*found->evidence[cause] && !finding_named(report, causes[cause]))
             tell(text, " %s", found->evidence[cause]);
+    if (found->commands && !finding_named(report, "more-work"))
+        tell(report_note(report), "The commands differ too, so they may not be the same work.");
     if (*text)
         tell(report_note(report), "Also different, at no cost that was seen:%s", text);
 }
@@ -327,7 +338,7 @@ void report_on_pair(const struct record *good, const struct record *bad, struct 
     double lost = found.pair.bad->elapsed - found.pair.good->elapsed;
     findings_rank(out, fmax(least_seconds / 2, lost * listed_share));
     tell_verdict(found.pair, swapped, out);
-    if (finding_named(out, "slow-storage"))
+    if (finding_named(out, "slow-storage") && !found.pair.good->sped_up)
         out->predicted = predict_sped_up(found.pair.bad);
     if (swapped && out->finding_count)
         tell(report_note(out), "The first run is the slower, so \"now\" means the first.");

@@ -17,6 +17,8 @@
 /* A straggler takes this many times the median, and at least this many seconds more. */
 static const double lagging = 1.5, least_lag = 0.2;
 
+enum { NAMED_FAILURES = 3 };
+
 struct crowd {
     struct digest *runs;
     size_t count, capacity;
@@ -125,11 +127,39 @@ static void tell_verdict(size_t stragglers, bool interfering, struct report *rep
         tell(verdict, stragglers ? "." : ", and the slowest is healthy.");
 }
 
+/* A run that failed says nothing about how long the work takes. */
+static void drop_failed(struct crowd *crowd, char note[static REPORT_TEXT])
+{
+    size_t failed = 0;
+    size_t kept = 0;
+    for (size_t i = 0; i < crowd->count; i++)
+        failed += crowd->runs[i].failed;
+    if (failed == crowd->count && failed > 1)
+        tell(note, "All the jobs failed.");
+    if (failed == crowd->count || !failed)
+        return;
+    tell(note, "%s of the jobs failed, and %s left out:", format_count(failed).text,
+         failed == 1 ? "is" : "are");
+    for (size_t i = 0; i < crowd->count; i++) {
+        struct digest run = crowd->runs[i];
+        if (run.failed && i - kept < NAMED_FAILURES)
+            tell(note, " %s", show(run.file).text);
+        if (run.failed)
+            free(run.file);
+        else
+            crowd->runs[kept++] = run;
+    }
+    tell(note, failed > NAMED_FAILURES ? " and others." : ".");
+    crowd->count = kept;
+}
+
 bool crowd_report(struct crowd *crowd, struct report *out)
 {
     if (!crowd->count)
         return false;
     qsort(crowd->runs, crowd->count, sizeof *crowd->runs, by_elapsed);
+    char failures[REPORT_TEXT] = "";
+    drop_failed(crowd, failures);
     const struct digest *median = &crowd->runs[(crowd->count - 1) / 2];
     const struct digest *slowest = &crowd->runs[crowd->count - 1];
     if (record_load(median->file, &crowd->median) || record_load(slowest->file, &crowd->slowest))
@@ -150,6 +180,8 @@ bool crowd_report(struct crowd *crowd, struct report *out)
         findings_rank(out, least_lag / 4);
         tell_verdict(stragglers, interfering, out);
     }
+    if (*failures)
+        tell(report_note(out), "%s", failures);
     if (crowd->unfinished && crowd->count > 1)
         tell(report_note(out), "%s of the records are of jobs that had not ended.",
              format_count(crowd->unfinished).text);

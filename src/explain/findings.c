@@ -1,6 +1,6 @@
 #include "explain/findings.h"
 
-#include "base/text.h"
+#include "base/quote.h"
 #include "explain/folders.h"
 
 #include <math.h>
@@ -60,14 +60,44 @@ bool finding_place(struct finding *finding, const struct record *record,
     return place.remote;
 }
 
-void finding_rerun(struct finding *finding, const struct record *record, const char *prefix)
+/* A word with "=" is quoted. */
+const char *command_proper(const struct record *record)
+{
+    const char *rest = record->command;
+    if (strncmp(rest, "env ", 4) != 0)
+        return rest;
+    for (const char *end;; rest = end + 1) {
+        rest += rest == record->command ? 4 : 0;
+        end = *rest == '\'' ? strstr(rest, "' ") : NULL;
+        if (!end++ || !memchr(rest, '=', (size_t)(end - rest)))
+            return *rest == '-' ? record->command : rest;
+    }
+}
+
+static void rerun(struct finding *finding, const char *command, const char *prefix)
 {
     enum { LONGEST = 300 };
     /* What has been cut, or escaped to be shown, would not run as it did. */
-    struct shown shown = show(record->command);
-    bool is_whole = strlen(record->command) <= LONGEST && strcmp(shown.text, record->command) == 0;
+    struct shown shown = show(command);
+    bool is_whole = strlen(command) <= LONGEST && strcmp(shown.text, command) == 0;
     *finding->command = '\0';
     tell(finding->command, "%s %s", prefix, is_whole && *shown.text ? shown.text : "COMMAND");
+}
+
+void finding_rerun(struct finding *finding, const struct record *record, const char *prefix)
+{
+    rerun(finding, record->command, prefix);
+}
+
+void finding_rerun_proper(struct finding *finding, const struct record *record, const char *prefix)
+{
+    rerun(finding, command_proper(record), prefix);
+}
+
+void finding_show_mount(struct finding *finding)
+{
+    if (*finding->folder && !*finding->command)
+        tell(finding->command, "hither probe %s", show_word(finding->folder).text);
 }
 
 static int by_seconds(const void *left, const void *right)

@@ -19,6 +19,13 @@ bool finding_place(struct finding *finding, const struct record *record,
 /* Sets the command to try: the job's own, after `prefix`. */
 void finding_rerun(struct finding *finding, const struct record *record, const char *prefix);
 
+/* A job's command without a first "env NAME=VALUE...", and the same as above with that. */
+const char *command_proper(const struct record *record);
+void finding_rerun_proper(struct finding *finding, const struct record *record, const char *prefix);
+
+/* Unless there is a command to try: one that measures the folder. */
+void finding_show_mount(struct finding *finding);
+
 /* Drops the findings under `least` seconds, and puts the costliest first. */
 void findings_rank(struct report *report, double least);
 

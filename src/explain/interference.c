@@ -36,6 +36,7 @@ void digest_record(const struct record *record, struct digest *out)
         .stored = storage_seconds(record->seconds),
         .latency = ratio(storage_seconds(record->thread_seconds), waits),
         .contended = contention_seconds(record),
+        .failed = record->exit_status > 0,
         .queued = queueing_in(record).share > 0,
     };
 }

@@ -10,8 +10,9 @@ struct digest {
     double started, elapsed;
     double stored, latency; /* seconds of waiting for storage: in all, and for one request */
     double contended;       /* seconds of waiting for CPUs that others had */
-    bool queued;            /* its own latencies show a queue */
-    double company;         /* scratch: how many ran meanwhile, itself included */
+    bool failed;
+    bool queued;    /* its own latencies show a queue */
+    double company; /* scratch: how many ran meanwhile, itself included */
 };
 
 /* Fills in all but `file`. */

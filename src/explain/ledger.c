@@ -6,7 +6,7 @@
 #include <sched.h>
 #include <string.h>
 
-static const double first_moment = 0.02;
+static const double first_moment = 0.02, least_stall = 0.7;
 
 /* The seconds of a thread's own past that weigh as much as what the other threads have met. */
 static const double prior = 0.001;
@@ -86,8 +86,19 @@ static double count_threads(struct ledger *ledger, const struct tree *tree,
     return CPU_COUNT(&all);
 }
 
-static void charge_folders(struct record *record, const struct tree *tree, double each,
-                           bool hidden_too)
+/* A call's first moments count too, once it has turned out to be stalled. */
+static void charge_stall(struct record *record, const struct thread *thread, double seconds,
+                         double each)
+{
+    if (thread->unanswered < least_stall)
+        return;
+    bool is_news = thread->unanswered - seconds < least_stall;
+    record->work.stalled += is_news ? each / seconds * thread->unanswered : each;
+    record->work.longest_stall = fmax(record->work.longest_stall, thread->unanswered);
+}
+
+static void charge_threads(struct record *record, const struct tree *tree, double seconds,
+                           double each, bool hidden_too)
 {
     for (size_t i = 0; i < tree->count; i++) {
         const struct thread *thread = tree->threads[i];
@@ -97,6 +108,9 @@ static void charge_folders(struct record *record, const struct tree *tree, doubl
             folders_add(record, &thread->place, thread->activity, each);
         if (thread->activity == ACT_FAULT && thread->faults_on_code)
             record->work.code_faults += each;
+        if (thread->activity <= ACT_FAULT && thread->is_unreachable)
+            record->work.unreachable += each;
+        charge_stall(record, thread, seconds, each);
     }
 }
 
@@ -132,8 +146,8 @@ void ledger_enter(struct ledger *ledger, struct record *record, const struct tre
     } else {
         shares[threads[ACT_HIDDEN] > 0 ? ACT_HIDDEN : ACT_OTHER] = 1;
     }
-    charge_folders(record, tree, seconds / fmax(1, active > 0 ? active : threads[ACT_HIDDEN]),
-                   active <= 0);
+    charge_threads(record, tree, seconds,
+                   seconds / fmax(1, active > 0 ? active : threads[ACT_HIDDEN]), active <= 0);
     post(ledger, record, seconds, shares);
 }
 
@@ -224,6 +238,7 @@ void ledger_join_meter(const struct meter *meter, struct record *record)
         record->work.read_bytes = record->calls[ACT_READ_SMALL].bytes;
     if (record->calls[ACT_WRITE].bytes > record->work.written_bytes)
         record->work.written_bytes = record->calls[ACT_WRITE].bytes;
+    record->work.refused_locks = meter->refused_locks;
     bool mostly_hidden = record->seconds[ACT_HIDDEN] > storage_seconds(record->seconds);
     if (record->blind)
         resplit(record, mostly_hidden ? 1U << ACT_HIDDEN : CALLS, CALLS);

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "explain/known.h"
+#include "job/library.h"
 #include "node/kernel.h"
 
 #include <stdio.h>
@@ -25,6 +26,7 @@ struct survey {
     struct record *record; /* may be NULL */
     struct region best;
     int best_rank;
+    bool has_loader, has_meter, has_cache;
 };
 
 static void note_library(struct record *record, const struct region *region)
@@ -53,6 +55,10 @@ static void weigh(struct survey *survey, const struct region *region)
         *region->path ? places_mount(survey->places, survey->first->pid, region->path) : NULL;
     if (!mount || strstr(region->path, " (deleted)") || strncmp(region->path, "/dev/", 5) == 0)
         return;
+    const char *name = strrchr(region->path, '/') + 1;
+    survey->has_loader |= strncmp(name, "ld-", 3) == 0;
+    survey->has_meter |= strcmp(name, METER_LIBRARY) == 0;
+    survey->has_cache |= strcmp(name, RUN_LIBRARY) == 0;
     if (survey->record && region->code_end)
         note_library(survey->record, region);
     int rank = 1 + 2 * (mount->kind == MOUNT_REMOTE) + !region->code_end;
@@ -98,7 +104,13 @@ static void read_maps(struct survey *survey)
     weigh(survey, &region);
     free(mapping->path);
     *mapping = (struct mapping){survey->best_rank ? strdup(survey->best.path) : NULL,
-                                survey->best.code_end != 0, survey->best.size, clock_now()};
+                                survey->best.code_end != 0,
+                                survey->best.size,
+                                clock_now(),
+                                *region.path,
+                                survey->has_loader,
+                                survey->has_meter,
+                                survey->has_cache};
 }
 
 static void note_setting(char *entry, uint64_t weight, struct setting_weights *weights,
@@ -122,6 +134,7 @@ void loaded_note(struct places *places, struct thread *first, struct setting_wei
                  struct record *record)
 {
     read_maps(&(struct survey){places, first, record, .best_rank = 0});
+    record->sped_up |= first->mapping.has_cache;
     char text[MAX_ENVIRONMENT];
     ssize_t length = kernel_read(text, sizeof text, "/proc/%d/environ", first->pid);
     for (ssize_t at = 0, size; at < length; at += size) {

@@ -35,6 +35,10 @@ static double saved_seconds(const struct record *record)
         if (part_of(kind) == PART_OPENS || part_of(kind) == PART_READS)
             weights[kind] = answered(record, kind);
     weights[ACT_LOCK] = locks_were_held(record) ? 0 : answered(record, ACT_LOCK);
+    /* Only the files that a job goes on to use are fetched, with their attributes. */
+    double used =
+        record->seconds[ACT_OPEN] * weights[ACT_OPEN] + part_seconds(record->seconds, PART_READS);
+    weights[ACT_LOOKUP] *= fmin(1, ratio(2 * used, record->seconds[ACT_LOOKUP]));
     /* SQLite's looks for its journal go with its locks, and are answered with them. */
     if (record->seconds[ACT_LOCK] > record->seconds[ACT_LOOKUP])
         weights[ACT_LOOKUP] = fmax(weights[ACT_LOOKUP], weights[ACT_LOCK]);
@@ -45,7 +49,8 @@ static double saved_seconds(const struct record *record)
         saved += record->seconds[kind] * weights[kind];
     /* What a job reads where it also writes is likely its own output, which is never cached. */
     double written = part_seconds(record->seconds, PART_WRITES) + record->seconds[ACT_SYNC];
-    return fmax(0, saved * folders_remote_share(record, weights) - written / 2);
+    double hopeless = fmax(record->work.unreachable, record->work.stalled);
+    return fmax(0, saved * folders_remote_share(record, weights) - written / 2 - hopeless);
 }
 
 static double fetch_seconds(const struct record *record)
@@ -67,12 +72,20 @@ static double overhead_seconds(const struct record *record, double saved)
     return fmin(seconds * ratio(saved, storage_seconds(record->seconds)), saved / 8);
 }
 
+bool is_mostly_unreachable(const struct record *record)
+{
+    return record->work.unreachable > storage_seconds(record->seconds) / 2;
+}
+
 double predict_sped_up(const struct record *record)
 {
     double saved = saved_seconds(record);
-    if (record->mode == MODE_SPED_UP || saved <= 0)
+    if (record->sped_up || saved <= 0)
         return 0;
     double left = fmax(0, record->elapsed - saved - overhead_seconds(record, saved));
     double predicted = left + fetch_seconds(record);
-    return predicted < record->elapsed * worthwhile ? predicted : 0;
+    return predicted < record->elapsed * worthwhile && !is_mostly_unreachable(record) &&
+                   record->work.stalled < record->elapsed / 2
+               ? predicted
+               : 0;
 }

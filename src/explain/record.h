@@ -18,6 +18,9 @@ enum {
     RECORD_MOMENTS = 240,
 };
 
+/* A program that is refused a lock this often is waiting for it. */
+enum { LEAST_REFUSALS = 3 };
+
 /* The parts of the bar, each one or more activities. */
 enum part {
     PART_COMPUTING,
@@ -91,7 +94,11 @@ struct record_work {
     uint64_t read_bytes, written_bytes, major_faults;
     uint64_t wakeups;          /* times that a thread got a CPU */
     uint64_t files, footprint; /* the remote files that it was seen to wait for, and their size */
-    double code_faults;        /* the part of seconds[ACT_FAULT] that was for program code */
+    uint64_t refused_locks;
+    double unreachable; /* seconds of waiting in processes that no library can be loaded into */
+    double stalled;     /* and in calls that got no answer for a second or so */
+    double longest_stall;
+    double code_faults;   /* the part of seconds[ACT_FAULT] that was for program code */
     double other_waiters; /* processes on the node that waited for network storage, on average */
 };
 
@@ -103,6 +110,8 @@ struct record {
     double elapsed;
     bool finished;   /* false if it was saved while the job ran */
     int exit_status; /* as a shell gives it; -1 if not known */
+    bool sped_up;    /* by `hither run`, whatever made the record */
+    bool stopped;    /* by a signal, when the record ends */
     bool blind;      /* the kernel hid some threads' system calls */
     bool metered;    /* the library's timings were joined in */
 

@@ -1,5 +1,6 @@
 #include "explain/record_file.h"
 
+#include "base/files.h"
 #include "base/replace.h"
 #include "explain/fields.h"
 #include "node/kernel.h"
@@ -143,6 +144,10 @@ static const struct field work_fields[] = {
     FIELD(struct record_work, wakeups),
     FIELD(struct record_work, files),
     FIELD(struct record_work, footprint),
+    FIELD(struct record_work, refused_locks),
+    FIELD(struct record_work, unreachable),
+    FIELD(struct record_work, stalled),
+    FIELD(struct record_work, longest_stall),
     FIELD(struct record_work, code_faults),
     FIELD(struct record_work, other_waiters),
     {0},
@@ -158,6 +163,8 @@ static const struct field record_fields[] = {
     FIELD(struct record, elapsed),
     FIELD(struct record, finished),
     {PLACE_OF(struct record, exit_status), .codec = &codec_status},
+    FIELD(struct record, sped_up),
+    FIELD(struct record, stopped),
     FIELD(struct record, blind),
     FIELD(struct record, metered),
     FIELD_KEYED(struct record, seconds, by_activity, ELEMENT(codec_amount)),
@@ -175,7 +182,8 @@ static const struct field record_fields[] = {
 };
 /* clang-format on */
 
-int record_save(const struct record *record, const char *path)
+static int save_with(int (*write)(const char *, const void *, size_t), const struct record *record,
+                     const char *path)
 {
     json_t *root = json_pack("{ss si}", "format", FORMAT, "version", RECORD_VERSION);
     json_t *fields = fields_save(record_fields, record);
@@ -188,9 +196,37 @@ int record_save(const struct record *record, const char *path)
         return -ENOMEM;
     size_t length = strlen(text);
     text[length] = '\n';
-    int error = replace_file(path, text, length + 1);
+    int error = write(path, text, length + 1);
     free(text);
     return error;
+}
+
+int record_save(const struct record *record, const char *path)
+{
+    return save_with(replace_file, record, path);
+}
+
+/* One write covers all that was there, with blanks if need be, so a kill leaves no mixture. */
+static int overwrite(const char *path, const void *text, size_t length)
+{
+    struct stat st;
+    int fd = open(path, O_WRONLY | O_NONBLOCK | O_CLOEXEC);
+    if (fd < 0)
+        return -errno;
+    bool longer =
+        fstat(fd, &st) == 0 && st.st_size > (off_t)length && st.st_size <= RECORD_MAX_SIZE;
+    size_t size = longer ? (size_t)st.st_size : length;
+    char *padded = malloc(size);
+    (void)fchmod(fd, 0600);
+    int error = padded ? write_all_at(fd, memcpy(memset(padded, ' ', size), text, length), size, 0)
+                       : -ENOMEM;
+    free(padded);
+    return close(fd) < 0 && !error ? -errno : error;
+}
+
+int record_save_draft(const struct record *record, const char *path)
+{
+    return save_with(overwrite, record, path);
 }
 
 static bool starts_an_object(const char *text, size_t size)

@@ -17,6 +17,10 @@ enum {
 /* Replaces `path` with a private file, whole or not at all. Returns 0 or a negative errno. */
 int record_save(const struct record *record, const char *path);
 
+/* The same in place, in a file that exists. That leaves its folder as it was, which the job may be
+ * archiving. */
+int record_save_draft(const struct record *record, const char *path);
+
 /* These return 0, a negative errno or one of the above. In a record that they accept, every number
  * is finite and not negative, and every count fits its array. */
 int record_load(const char *path, struct record *out);

@@ -1,28 +1,34 @@
 #include "explain/recorder.h"
 
 #include "base/clock.h"
+#include "base/replace.h"
 #include "board/segment.h"
 #include "explain/record_file.h"
 #include "explain/sampler.h"
 #include "explain/surroundings.h"
+#include "node/kernel.h"
 
 #include <errno.h>
 #include <inttypes.h>
+#include <libgen.h>
 #include <math.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 /* Seconds between drafts: a tenth of the run so far, within these bounds. */
 static const double least_draft = 1, most_draft = 20;
 
-/* A sleep that lasts this many seconds too long means that the job was suspended with us. */
-static const double oversleep = 2;
+/* A sleep that lasts this many seconds too long, and not for want of a CPU, means that the job was
+ * suspended with us. */
+static const double oversleep = 0.1;
 
 /* Reading /proc can hang with a process that hangs in the storage. */
 static const double patience = 2;
@@ -32,8 +38,9 @@ struct recorder {
     bool saves_drafts;
     struct meter *meter;
     struct sampler *sampler;
+    pid_t strangers[TREE_STRANGERS];
     struct rusage children; /* before the job */
-    double began;
+    double began, started;  /* before the job's exec, and after */
     pthread_t watcher, saver;
     bool watching, saving;
     _Atomic bool has_job;
@@ -51,6 +58,7 @@ static void describe(struct record *record, enum record_mode mode, const char *c
 {
     static const char *const names[] = {"SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID"};
     record->mode = mode;
+    record->sped_up = mode == MODE_SPED_UP;
     record->exit_status = -1;
     record->started = clock_seconds(CLOCK_REALTIME);
     if (snprintf(record->command, RECORD_COMMAND, "%s", command) >= RECORD_COMMAND)
@@ -64,10 +72,19 @@ static void describe(struct record *record, enum record_mode mode, const char *c
 }
 
 /* What is written to, rather than replaced, must get only one record. */
-static bool is_replaced(const char *file)
+static bool takes_drafts(const char *file)
 {
     struct stat st;
-    return lstat(file, &st) < 0 || S_ISREG(st.st_mode);
+    return !is_open_file(file) && (stat(file, &st) < 0 || S_ISREG(st.st_mode));
+}
+
+/* An old record stays until the job has started. */
+static int try_file(const struct recorder *recorder)
+{
+    char folder[PATH_MAX];
+    if (!realpath(recorder->file, folder))
+        return record_save(&recorder->draft, recorder->file);
+    return access(dirname(folder), W_OK) < 0 ? -errno : 0;
 }
 
 int recorder_create(enum record_mode mode, const char *command, const char *file,
@@ -77,9 +94,9 @@ int recorder_create(enum record_mode mode, const char *command, const char *file
     if (!recorder)
         return -ENOMEM;
     recorder->file = file;
-    recorder->saves_drafts = file && is_replaced(file);
+    recorder->saves_drafts = file && takes_drafts(file);
     describe(&recorder->draft, mode, command);
-    int error = recorder->saves_drafts ? record_save(&recorder->draft, file) : 0;
+    int error = recorder->saves_drafts ? try_file(recorder) : 0;
     if (error) {
         free(recorder);
         return error;
@@ -141,22 +158,34 @@ static void publish(struct recorder *recorder, bool is_last)
     pthread_mutex_unlock(&recorder->lock);
 }
 
+/* The time, less what this thread has spent on a CPU or waiting for one. */
+static double idle_clock(void)
+{
+    char text[96];
+    (void)kernel_read(text, sizeof text, "/proc/self/task/%ld/schedstat", syscall(SYS_gettid));
+    return clock_now() - clock_seconds(CLOCK_THREAD_CPUTIME_ID) -
+           strtod(text + strcspn(text, " "), NULL) / 1e9;
+}
+
 static void *watch(void *argument)
 {
     struct recorder *recorder = argument;
     double draft_at = recorder->began + least_draft;
     double ended = 0;
-    for (double late = 0; ended <= 0;) {
-        double pause = sampler_look(recorder->sampler, late > oversleep ? late : 0);
-        double now = clock_now();
+    double idle_at = recorder->started;
+    for (double pause = 0; ended <= 0;) {
+        double idle = idle_clock();
+        double late = idle - idle_at - pause;
+        idle_at = idle;
+        pause = sampler_look(recorder->sampler, late > oversleep ? late : 0);
         recorder->has_job = pause >= 0;
+        pause = pause < 0 ? least_draft : pause;
+        double now = clock_now();
         if (now >= draft_at) {
             publish(recorder, false);
             draft_at = now + fmax(least_draft, fmin(most_draft, (now - recorder->began) / 10));
         }
-        double deadline = now + (pause < 0 ? least_draft : pause);
-        ended = pause_until(recorder, deadline);
-        late = clock_now() - deadline;
+        ended = pause_until(recorder, now + pause);
     }
     sampler_close(recorder->sampler, ended);
     publish(recorder, true);
@@ -176,7 +205,7 @@ static void *save_drafts(void *argument)
         recorder->draft_is_new = false;
         record_copy(&recorder->outgoing, &recorder->draft);
         pthread_mutex_unlock(&recorder->lock);
-        (void)record_save(&recorder->outgoing, recorder->file); /* the last save will tell */
+        (void)record_save_draft(&recorder->outgoing, recorder->file); /* the last save will tell */
         pthread_mutex_lock(&recorder->lock);
     }
     pthread_mutex_unlock(&recorder->lock);
@@ -189,7 +218,8 @@ void recorder_start(struct recorder *recorder, pid_t job, const pid_t strangers[
     if (recorder->draft.mode != MODE_ATTACHED)
         plan.tree.reaper = getpid();
     for (size_t i = 0; strangers && i < TREE_STRANGERS; i++)
-        plan.tree.strangers[i] = strangers[i];
+        recorder->strangers[i] = plan.tree.strangers[i] = strangers[i];
+    recorder->started = clock_now();
     recorder->sampler = sampler_create(&plan);
 
     sigset_t all;
@@ -226,6 +256,18 @@ static void add_usage(const struct rusage *before, struct record *record)
         record->work.major_faults = (uint64_t)(after.ru_majflt - before->ru_majflt);
 }
 
+/* What hither and its helper used of the CPUs was not other people's load. */
+static void discount_own_use(const struct recorder *recorder, struct record *record)
+{
+    double own = clock_seconds(CLOCK_PROCESS_CPUTIME_ID);
+    struct task_stat stat;
+    for (size_t i = 0; i < TREE_STRANGERS; i++)
+        if (recorder->strangers[i] > 0 && kernel_task_stat(recorder->strangers[i], 0, &stat) == 0)
+            own += stat.user + stat.system;
+    if (record->cpu.used > 0)
+        record->cpu.used = fmax(1e-6, record->cpu.used - own);
+}
+
 const struct record *recorder_stop(struct recorder *recorder, int exit_status)
 {
     struct record *record = &recorder->result;
@@ -249,6 +291,7 @@ const struct record *recorder_stop(struct recorder *recorder, int exit_status)
     record->finished = true;
     record->exit_status = exit_status;
     add_usage(&recorder->children, record);
+    discount_own_use(recorder, record);
     return record;
 }
 

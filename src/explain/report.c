@@ -13,13 +13,22 @@ static void tell_healthy(const struct record *record, struct report *report)
 {
     const double *seconds = record->seconds;
     struct quantity elapsed = format_seconds(record->elapsed);
-    if (seconds[ACT_HIDDEN] > record->elapsed * least_share)
+    if (record->stopped)
+        tell(report->verdict,
+             "This job is stopped by a signal, and stays so until it gets SIGCONT.");
+    else if (seconds[ACT_HIDDEN] > record->elapsed * least_share)
         tell(report->verdict,
              "No cause was found, but the kernel hid what this job waited for in %d%% of %s.",
              percent(seconds[ACT_HIDDEN], record->elapsed), elapsed.text);
     else if (record->elapsed < 2 * least_seconds)
         tell(report->verdict, "This job took only %s, which is too short to have a cause.",
              elapsed.text);
+    else if (seconds[ACT_CPU_WAIT] > record->elapsed * 2 * least_share)
+        tell(report->verdict,
+             "This job is healthy: it spent %d%% of %s computing, and %d%% in short waits "
+             "for a CPU that have no one cause.",
+             percent(seconds[ACT_COMPUTE], record->elapsed), elapsed.text,
+             percent(seconds[ACT_CPU_WAIT], record->elapsed));
     else if (seconds[ACT_COMPUTE] >= seconds[ACT_OTHER])
         tell(report->verdict, "This job is healthy: it spent %d%% of %s computing.",
              percent(seconds[ACT_COMPUTE], record->elapsed), elapsed.text);
@@ -46,7 +55,7 @@ static void tell_verdict(const struct record *record, struct report *report)
     tell(report->verdict, ".");
 }
 
-void report_add_limits(const struct record *record, struct report *report)
+static void note_limits(const struct record *record, struct report *report)
 {
     if (!record->finished)
         tell(report_note(report),
@@ -64,10 +73,32 @@ void report_add_limits(const struct record *record, struct report *report)
     else if (!record->metered && report->finding_count && record->mode == MODE_ATTACHED)
         tell(report_note(report),
              "Calls are not counted or timed in a job that is already running.");
-    else if (!record->metered && report->finding_count && record->mode == MODE_WATCHED)
+    if (report->finding_count && is_mostly_unreachable(record))
         tell(report_note(report),
-             "No call was timed: the program is static, or drops LD_PRELOAD. So hither run cannot "
-             "speed it up either.");
+             "The program that waits is static, or drops LD_PRELOAD. So its calls "
+             "are not timed, and hither run cannot speed it up.");
+}
+
+/* Computing can be wasteful too. */
+static void note_waste(const struct record *record, struct report *report)
+{
+    enum { SMALL_CALL = 256, MANY_CALLS = 100000, MANY_CPUS = 4 };
+    const struct record_cpu *cpu = &record->cpu;
+    double calls =
+        (double)record->calls[ACT_READ_SMALL].count + (double)record->calls[ACT_WRITE].count;
+    double size =
+        ratio((double)record->work.read_bytes + (double)record->work.written_bytes, calls);
+    if (record->seconds[ACT_COMPUTE] < record->elapsed / 2 || record->elapsed < 5 * least_seconds)
+        return;
+    if (calls > MANY_CALLS && size < SMALL_CALL && cpu->system > cpu->user / 2)
+        tell(report_note(report),
+             "%d%% of the computing is the kernel's, for %s reads and writes of %s each. "
+             "A buffer would save most of that.",
+             percent(cpu->system, cpu->user + cpu->system), format_count(whole(calls)).text,
+             format_size(whole(size)).text);
+    if (cpu->allowed >= MANY_CPUS && cpu->quota <= 0 && cpu->runnable < 1.5)
+        tell(report_note(report), "It computes on one thread at a time, though it may use %s CPUs.",
+             format_count(cpu->allowed).text);
 }
 
 void report_on_run(const struct record *record, struct report *out)
@@ -84,5 +115,6 @@ void report_on_run(const struct record *record, struct report *out)
     if (!out->finding_count)
         out->predicted = 0;
     tell_verdict(record, out);
-    report_add_limits(record, out);
+    note_limits(record, out);
+    note_waste(record, out);
 }

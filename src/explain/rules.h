@@ -15,8 +15,8 @@ double thrashing_share(const struct record *record);
 /* Whether the waits for locks were for another holder, rather than for the server's answer. */
 bool locks_were_held(const struct record *record);
 
+/* Whether most of the waiting was in programs that no library can be loaded into. */
+bool is_mostly_unreachable(const struct record *record);
+
 /* An estimate of the time under `hither run`, with an empty cache; 0 if that would not help. */
 double predict_sped_up(const struct record *record);
-
-/* Notes what the record could not see. */
-void report_add_limits(const struct record *record, struct report *report);

@@ -1,11 +1,13 @@
 /* Why threads that could run were not running. */
 #include "base/text.h"
 #include "base/units.h"
+#include "explain/known.h"
 #include "explain/rules.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
+#include <string.h>
 
 /* Threads always wait a little, as when one wakes another. */
 static const double least_share = 0.2;
@@ -20,11 +22,18 @@ double contention_seconds(const struct record *record)
     return fmax(0, cpu->used > 0 ? fmin(left, others) : left);
 }
 
+/* OMP_NUM_THREADS means something only to these libraries. */
 static void rerun_with_threads(struct finding *finding, const struct record *record, double threads)
 {
     char prefix[64];
     snprintf(prefix, sizeof prefix, "OMP_NUM_THREADS=%" PRIu64, whole(fmax(1, floor(threads))));
-    finding_rerun(finding, record, prefix);
+    tell(finding->command, "hither probe");
+    for (size_t i = 0; i < record->library_count && record->work.threads > record->work.processes;
+         i++) {
+        const char *family = library_family(record->libraries[i].path);
+        if (family && (strcmp(family, "OpenMP") == 0 || strcmp(family, "BLAS") == 0))
+            finding_rerun(finding, record, prefix);
+    }
 }
 
 static void cpu_quota(const struct record *record, struct report *report)
@@ -41,7 +50,7 @@ static void cpu_quota(const struct record *record, struct report *report)
     if (cpu->runnable > fmax(1, cpu->quota) + 0.5)
         rerun_with_threads(finding, record, cpu->quota);
     else
-        tell(finding->command, "cat /proc/self/cgroup");
+        tell(finding->command, "hither probe");
 }
 
 static void oversubscribed(const struct record *record, struct report *report)
@@ -56,8 +65,8 @@ static void oversubscribed(const struct record *record, struct report *report)
         tell(finding->advice, "Ask for more CPUs, check the pinning (taskset, --cpu-bind, "
                               "OMP_PLACES), or start fewer threads or workers.");
     else
-        tell(finding->advice, "Start fewer threads or workers, or use a larger node. Each worker "
-                              "may be starting a thread for every CPU.");
+        tell(finding->advice, "More CPUs would make it faster. Fewer threads help only if they "
+                              "spin or share locks, as when each worker starts one for every CPU.");
     rerun_with_threads(finding, record,
                        ratio((double)cpu->allowed, fmax(1, (double)record->work.processes - 1)));
 }

@@ -8,7 +8,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { LEAST_CHURN = 16 * 1024 * 1024, MANY_STREAMS = 8, LARGE_WRITE = 1000 * 1000 };
+enum { LEAST_CHURN = 16 * 1024 * 1024, MANY_STREAMS = 8, LARGE_WRITE = 64 * 1024 };
 
 /* No round trip to a server takes this many seconds. */
 static const double held_lock = 0.1;
@@ -45,7 +45,7 @@ static void tell_calls(struct finding *finding, const struct record *record, enu
                        const char *name)
 {
     const struct calls *calls = &record->calls[kind];
-    if (!calls->slow_count || record->seconds[kind] < finding->seconds / 10)
+    if (calls->slow_count < 2 || record->seconds[kind] < finding->seconds / 25)
         return;
     size_t length = strlen(finding->evidence);
     if (length)
@@ -76,10 +76,29 @@ static void advise_cache(const struct blame *blame, struct finding *finding, con
         return;
     }
     tell(finding->advice, "%c%s.", *otherwise - 'a' + 'A', otherwise + 1);
-    if (blame->record->mode == MODE_SPED_UP)
+    if (blame->record->sped_up)
         tell(finding->advice, " A second run on this node finds the cache filled.");
-    if (*finding->folder)
-        tell(finding->command, "findmnt -T %s", show_word(finding->folder).text);
+    finding_show_mount(finding);
+}
+
+static void no_answer(struct blame *blame)
+{
+    const struct record *record = blame->record;
+    double taken[ACT_COUNT] = {0};
+    double waited =
+        storage_seconds(record->seconds) - record->seconds[ACT_LOCK] - record->seconds[ACT_SYNC];
+    if (record->work.stalled < record->elapsed / 10)
+        return;
+    for (enum activity kind = 0; kind <= ACT_FAULT; kind++)
+        taken[kind] =
+            kind == ACT_LOCK || kind == ACT_SYNC ? 0 : fmin(1, ratio(record->work.stalled, waited));
+    struct finding *finding =
+        take(blame, "storage-saturated", "a storage that did not answer", taken);
+    tell(finding->evidence, "A single call got no answer for %s.",
+         format_seconds(record->work.longest_stall).text);
+    tell(finding->advice,
+         "The server is down, overloaded or fetching from tape. Tell its administrator.");
+    finding_show_mount(finding);
 }
 
 double thrashing_share(const struct record *record)
@@ -135,6 +154,8 @@ static void storage_saturated(struct blame *blame)
     if (record->work.other_waiters >= 0.5)
         tell(finding->evidence, " %.0f other processes on this node were waiting too.",
              fmax(1, record->work.other_waiters));
+    if (*finding->advice)
+        return;
     tell(finding->advice, "Run fewer such jobs at once, and tell the storage's administrator. ");
     if (blame->remote && blame->report->predicted > 0) {
         tell(finding->advice, "Under hither each node reads its data once.");
@@ -159,13 +180,33 @@ static double share_for_writing(const struct record *record)
     return ratio(writing, all);
 }
 
+static void advise_on_writing(const struct blame *blame, struct finding *finding, bool in_bulk)
+{
+    bool only_names = blame->record->seconds[ACT_WRITE] < finding->seconds / 50;
+    if (in_bulk) {
+        tell(finding->advice, "Write several files at once, or compress the output.");
+    } else if (only_names) {
+        finding->summary = "creating, renaming and removing files";
+        tell(finding->advice, "Work on several files at once, as xargs -P does, or keep fewer.");
+    } else if (blame->remote) {
+        tell(finding->advice, "Write to a local folder and copy it over in parallel, or write "
+                              "fewer and larger files.");
+        tell(finding->command, "rclone copy --transfers 32 \"$TMPDIR/out\" %s",
+             show_word(finding->folder).text);
+    } else {
+        tell(finding->advice, "Write fewer and larger files, through a larger buffer.");
+    }
+    finding_show_mount(finding);
+}
+
 static void small_writes(struct blame *blame)
 {
     const struct record *record = blame->record;
-    const struct calls *writes = &record->calls[ACT_WRITE];
     double looks = share_for_writing(record);
-    bool in_bulk = ratio((double)writes->slow_bytes, (double)writes->slow_count) >= LARGE_WRITE &&
-                   record->seconds[ACT_WRITE] > 2 * record->seconds[ACT_CHANGE];
+    double piece =
+        (double)record->work.written_bytes / fmax(1, (double)record->calls[ACT_WRITE].count);
+    bool in_bulk =
+        piece >= LARGE_WRITE && record->seconds[ACT_WRITE] > 4 * record->seconds[ACT_CHANGE];
     struct finding *finding =
         take(blame, in_bulk ? "single-stream" : "small-writes",
              in_bulk ? "writing in one stream" : "creating files and writing in small pieces",
@@ -179,18 +220,7 @@ static void small_writes(struct blame *blame)
     if (looks > 0.5)
         tell_calls(finding, record, ACT_LOOKUP, "lookups");
     tell_looks(finding, record, "writing");
-    if (in_bulk)
-        tell(finding->advice, "Write several files at once, or compress the output.");
-    else if (blame->remote)
-        tell(finding->advice, "Write to a local folder and copy it over in parallel, or write "
-                              "fewer and larger files.");
-    else
-        tell(finding->advice, "Write fewer and larger files, through a larger buffer.");
-    if (*finding->folder && blame->remote && !in_bulk)
-        tell(finding->command, "rclone copy --transfers 32 \"$TMPDIR/out\" %s",
-             show_word(finding->folder).text);
-    else if (*finding->folder)
-        tell(finding->command, "findmnt -T %s", show_word(finding->folder).text);
+    advise_on_writing(blame, finding, in_bulk);
 }
 
 /* The first read of a file, and the loading of a library, come with its open. */
@@ -213,8 +243,17 @@ static void slow_opens(struct blame *blame)
     if (opens_matter && record->work.code_faults > finding->seconds / 10)
         tell(finding->evidence, " Loading code took %s.",
              format_seconds(record->work.code_faults).text);
-    advise_cache(blame, finding, "keep the files on this node",
-                 "keep files open, or put many small ones into one");
+    double futile =
+        record->calls[ACT_OPEN].futile_seconds + record->calls[ACT_LOOKUP].futile_seconds;
+    bool in_vain = futile > part_seconds(record->thread_seconds, PART_OPENS) / 2;
+    bool only_looks = record->seconds[ACT_LOOKUP] > finding->seconds * 0.8;
+    if (in_vain)
+        tell(finding->evidence, " Most were for folders, or for files that do not exist.");
+    advise_cache(
+        blame, finding, "keep the files on this node",
+        in_vain ? "walk fewer folders, and take this storage out of search paths such as PYTHONPATH"
+        : only_looks ? "list the files once and keep the list, or look at several at once"
+                     : "keep files open, or put many small ones into one");
 }
 
 static void random_reads(struct blame *blame)
@@ -233,15 +272,14 @@ static void single_stream(struct blame *blame)
     double seconds = part_seconds(record->seconds, PART_READS);
     double streams = ratio(part_seconds(record->thread_seconds, PART_READS), seconds);
     double rate = ratio((double)record->work.read_bytes, seconds + record->seconds[ACT_COMPUTE]);
-    bool many = streams >= MANY_STREAMS && record->mode != MODE_SPED_UP;
+    bool many = streams >= MANY_STREAMS && !record->sped_up;
     if (blame->left[ACT_READ_STREAM] < record->elapsed / 100)
         return;
-    struct finding *finding =
-        take(blame, many ? "storage-saturated" : "single-stream",
-             record->mode == MODE_SPED_UP ? "waiting for its data to be fetched"
-             : many                       ? "reading as fast as the storage delivers"
-                                          : "reading in a row, one request at a time",
-             (shares){[ACT_READ_STREAM] = 1});
+    struct finding *finding = take(blame, many ? "storage-saturated" : "single-stream",
+                                   record->sped_up ? "waiting for its data to be fetched"
+                                   : many          ? "reading as fast as the storage delivers"
+                                                   : "reading in a row, one request at a time",
+                                   (shares){[ACT_READ_STREAM] = 1});
     tell(finding->evidence, "%s came at %s/s, to %.0f reader%s at a time.",
          format_size(record->work.read_bytes).text, format_size(whole(rate)).text, fmax(1, streams),
          streams < 1.5 ? "" : "s");
@@ -270,21 +308,36 @@ static void page_faults(struct blame *blame)
                  "read the file once in order before using it, or turn its read-ahead on");
 }
 
+/* Where a job syncs every few writes, as a database does, those writes and its locks are part of
+ * what each commit costs. */
 static void slow_syncs(struct blame *blame)
 {
-    struct finding *finding =
-        take(blame, "sync", "waiting for data to be made durable", (shares){[ACT_SYNC] = 1});
-    tell_calls(finding, blame->record, ACT_SYNC, "syncs");
-    tell_looks(finding, blame->record, "syncing");
+    const struct record *record = blame->record;
+    double commits = record->seconds[ACT_SYNC] > part_seconds(record->seconds, PART_WRITES) / 8 &&
+                     record->calls[ACT_SYNC].slow_count >= 10;
+    double looks = commits * share_for_writing(record);
+    struct finding *finding = take(blame, "sync", "making each change durable",
+                                   (shares){[ACT_SYNC] = 1,
+                                            [ACT_WRITE] = commits,
+                                            [ACT_CHANGE] = commits,
+                                            [ACT_OPEN] = looks,
+                                            [ACT_LOOKUP] = looks,
+                                            [ACT_LOCK] = locks_were_held(record) ? 0 : commits});
+    tell_calls(finding, record, ACT_SYNC, "syncs");
+    if (commits > 0)
+        tell_calls(finding, record, ACT_WRITE, "writes between them");
+    tell_looks(finding, record, "syncing");
     tell(finding->advice, "Sync less often: commit many rows in one transaction, or flush once at "
                           "the end. Or keep the file on a local disk while it is written.");
-    if (*finding->folder)
-        tell(finding->command, "findmnt -T %s", show_word(finding->folder).text);
+    finding_show_mount(finding);
 }
 
 bool locks_were_held(const struct record *record)
 {
     const struct calls *locks = &record->calls[ACT_LOCK];
+    if (record->work.refused_locks >= LEAST_REFUSALS &&
+        record->thread_seconds[ACT_LOCK] > 2 * locks->slow_seconds)
+        return true;
     if (locks->slow_count)
         return locks->slow_seconds / (double)locks->slow_count > held_lock;
     /* Untimed: a job that only passes through locks also gets to read in between. */
@@ -312,8 +365,8 @@ void rules_of_storage(const struct record *record, struct report *report)
 {
     /* What slows all calls goes before the kinds of call. */
     static void (*const rules[])(struct blame *) = {
-        memory_thrash, storage_saturated, small_writes, slow_opens, random_reads,
-        single_stream, page_faults,       slow_syncs,   lock_wait,
+        no_answer,  memory_thrash, storage_saturated, slow_syncs,  small_writes,
+        slow_opens, random_reads,  single_stream,     page_faults, lock_wait,
     };
     struct blame blame = {.record = record, .report = report};
     memcpy(blame.left, record->seconds, sizeof blame.left);

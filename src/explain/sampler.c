@@ -49,8 +49,8 @@ struct sampler *sampler_create(const struct sampler_plan *plan)
     record_copy(&sampler->record, plan->record);
     sampler->tree = plan->tree;
     sampler->began = sampler->looked_at = plan->began;
-    sampler->lookout = (struct lookout){&sampler->tree, places, &sampler->footprint, plan->meter,
-                                        .sped_up = plan->record->mode == MODE_SPED_UP};
+    sampler->lookout =
+        (struct lookout){&sampler->tree, places, &sampler->footprint, plan->meter, false};
     return sampler;
 }
 
@@ -91,6 +91,7 @@ static void read_totals(struct sampler *sampler, struct thread *thread)
         growth(&totals->reads, kernel_number(text, "syscr")),
         growth(&totals->writes, kernel_number(text, "syscw")),
     };
+    thread->is_stopped = stat.state == 'T';
     totals->user = stat.user;
     totals->system = stat.system;
     if (has_a_past(sampler, thread))
@@ -130,15 +131,19 @@ static bool read_schedule(struct sampler *sampler, struct thread *thread, double
     return turns || ran > 0 || !thread->slices;
 }
 
-static void look_at(struct sampler *sampler, struct thread *thread, double fading)
+static void look_at(struct sampler *sampler, struct thread *thread, double seconds)
 {
-    bool stirred = read_schedule(sampler, thread, fading);
+    bool stirred = read_schedule(sampler, thread, exp(-seconds / memory));
     if (thread->is_gone)
         return;
     if (has_a_past(sampler, thread))
         read_totals(sampler, thread);
     if (stirred || thread->activity != ACT_OTHER)
         wait_identify(&sampler->lookout, thread);
+    /* A lock's holder and a large sync may take any time. */
+    bool stuck = !stirred && thread->activity <= ACT_FAULT && thread->activity != ACT_LOCK &&
+                 thread->activity != ACT_SYNC;
+    thread->unanswered = stuck ? thread->unanswered + seconds : 0;
     thread->is_new = false;
 }
 
@@ -216,9 +221,8 @@ double sampler_look(struct sampler *sampler, double suspended)
             count = tree->count; /* once ids have wrapped, a child comes before its parent */
 
     double cpu = clock_seconds(CLOCK_THREAD_CPUTIME_ID);
-    double fading = exp((sampler->looked_at - now) / memory);
     for (size_t i = 0; i < tree->count; i++)
-        look_at(sampler, tree->threads[i], fading);
+        look_at(sampler, tree->threads[i], fmax(0, now - sampler->looked_at - suspended));
     tree_prune(tree);
     account(sampler, now, suspended);
     sampler->looks++;
@@ -248,6 +252,8 @@ void sampler_report(const struct sampler *sampler, struct record *out)
 {
     const struct meter *meter = sampler->lookout.meter;
     record_copy(out, &sampler->record);
+    const struct thread *root = tree_find(&sampler->tree, sampler->tree.root);
+    out->stopped = out->mode == MODE_ATTACHED && root && root->is_stopped;
     out->blind = sampler->lookout.blind;
     out->work.processes = sampler->tree.processes;
     out->work.other_waiters = sampler->waiter_sum / fmax(1, sampler->waiter_counts);

@@ -5,7 +5,7 @@
 #include <linux/futex.h>
 #include <stdlib.h>
 
-enum { NONE = NO_ARGUMENT, OFD_GETLK = 36, OFD_SETLKW = 38 };
+enum { NONE = NO_ARGUMENT };
 
 /* clang-format off */
 #define ON_FD(call, activity)   {call, {activity, 0, NONE, NONE, NONE, NONE}}
@@ -79,12 +79,6 @@ bool system_call_parse(const char *text, struct system_call *out)
     return strtoull(at, NULL, 16) > UINT32_MAX; /* the stack of a 32-bit program lies lower */
 }
 
-static bool is_lock(uint64_t command)
-{
-    return command == F_GETLK || command == F_SETLK || command == F_SETLKW ||
-           (command >= OFD_GETLK && command <= OFD_SETLKW);
-}
-
 /* As the meter has it. */
 static bool creates(const struct system_call *call, const struct call_meaning *meaning)
 {
@@ -100,7 +94,7 @@ struct call_meaning system_call_meaning(const struct system_call *call)
     for (size_t i = 0; i < sizeof table / sizeof *table; i++)
         if (table[i].number == call->number)
             meaning = table[i].meaning;
-    if (call->number == SYS_fcntl && !is_lock((uint32_t)call->arguments[1]))
+    if (call->number == SYS_fcntl && !is_lock_command((int)call->arguments[1]))
         meaning.activity = ACT_OTHER;
     if (meaning.activity == ACT_OPEN && creates(call, &meaning))
         meaning.activity = ACT_CHANGE;
@@ -112,4 +106,14 @@ bool system_call_awaits_helper(const struct system_call *call)
 {
     return call->number == SYS_futex && (uint32_t)call->arguments[1] == FUTEX_WAIT &&
            call->arguments[3];
+}
+
+bool system_call_sleeps(const struct system_call *call)
+{
+#ifdef SYS_select
+    if (call->number == SYS_select)
+        return !call->arguments[0];
+#endif
+    return call->number == SYS_nanosleep || call->number == SYS_clock_nanosleep ||
+           (call->number == SYS_pselect6 && !call->arguments[0]);
 }

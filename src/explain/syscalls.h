@@ -29,3 +29,5 @@ struct call_meaning system_call_meaning(const struct system_call *call);
 
 /* Whether this is how libhither.so waits for its helper. */
 bool system_call_awaits_helper(const struct system_call *call);
+
+bool system_call_sleeps(const struct system_call *call);

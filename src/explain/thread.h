@@ -22,6 +22,7 @@ struct mapping {
     bool is_code;
     uint64_t size;
     double read_at;
+    bool is_read, has_loader, has_meter, has_cache; /* the last two are our libraries */
 };
 
 struct thread {
@@ -36,7 +37,8 @@ struct thread {
 
     enum activity activity; /* ACT_COMPUTE also while it waits for a CPU */
     bool placed;            /* `place` is that of `activity`, or of the last wait for storage */
-    bool wrote_last, faults_on_code;
+    bool wrote_last, faults_on_code, is_unreachable, is_stopped;
+    double unanswered; /* seconds for which it has not left its wait for storage */
     struct place place;
     uint64_t file; /* a hash of the last path that it waited for */
     struct reading reading;

@@ -1,5 +1,6 @@
 #include "explain/waits.h"
 
+#include "base/clock.h"
 #include "board/attrs.h"
 #include "board/board.h"
 #include "board/sys.h"
@@ -15,6 +16,9 @@
 #include <sys/uio.h>
 
 enum { CALL_TEXT = 256, PAGE = 4096, LIKELY_DESCRIPTORS = 32 };
+
+/* Seconds. SQLite sleeps for at most a tenth of one between tries. */
+static const double retry_pause = 0.25;
 
 struct file {
     char path[PATH_MAX];
@@ -158,12 +162,38 @@ static bool has_moved_on(const struct thread *thread, const char *text)
     return read_call(thread, again) < 0 || strcmp(again, text) != 0;
 }
 
+static const struct mapping *mapping_of(const struct lookout *lookout, const struct thread *thread)
+{
+    static const struct mapping unknown;
+    const struct thread *first = tree_find(lookout->tree, thread->pid);
+    return first ? &first->mapping : &unknown;
+}
+
+/* A sleep that follows a refused lock closely is a wait for that lock. */
+static enum activity in_other_call(struct lookout *lookout, struct thread *thread,
+                                   const struct system_call *call)
+{
+    struct file file = {0};
+    const struct meter_refusal *refusal =
+        lookout->meter ? &lookout->meter->refusals[thread->tid % METER_REFUSALS] : NULL;
+    if (refusal && refusal->tid == thread->tid && system_call_sleeps(call) &&
+        lookout->meter->refused_locks >= LEAST_REFUSALS &&
+        clock_now() < (double)refusal->time / 1e9 + retry_pause) {
+        if (find_descriptor(thread, refusal->fd, &file) == SEEN_STORAGE)
+            (void)settle(lookout, thread, &file);
+        return ACT_LOCK;
+    }
+    return mapping_of(lookout, thread)->has_cache && system_call_awaits_helper(call)
+               ? ACT_READ_STREAM
+               : ACT_OTHER;
+}
+
 static enum activity in_call(struct lookout *lookout, struct thread *thread,
                              const struct system_call *call, const char *text)
 {
     struct call_meaning meaning = system_call_meaning(call);
     if (meaning.activity == ACT_OTHER)
-        return lookout->sped_up && system_call_awaits_helper(call) ? ACT_READ_STREAM : ACT_OTHER;
+        return in_other_call(lookout, thread, call);
     int fd = meaning.fd == NO_ARGUMENT ? AT_FDCWD : (int)call->arguments[meaning.fd];
     if (meaning.target != NO_ARGUMENT)
         return in_copy(lookout, thread, fd, (int)call->arguments[meaning.target]);
@@ -270,7 +300,10 @@ static enum activity identify(struct lookout *lookout, struct thread *thread)
 
 void wait_identify(struct lookout *lookout, struct thread *thread)
 {
+    const struct mapping *mapping = mapping_of(lookout, thread);
     thread->activity = identify(lookout, thread);
+    thread->is_unreachable = mapping->is_read && !mapping->has_cache &&
+                             !(lookout->meter ? mapping->has_meter : mapping->has_loader);
     if (thread->activity < ACT_CALLS && thread->activity != ACT_CLOSE)
         thread->wrote_last = part_of(thread->activity) == PART_WRITES;
 }

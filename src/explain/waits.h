@@ -9,7 +9,6 @@ struct lookout {
     struct places *places;
     struct footprint *footprint;
     struct meter *meter; /* may be NULL */
-    bool sped_up;        /* the job runs under `hither run` */
     bool blind;          /* set once the kernel has hidden a system call */
 };
 

@@ -4,6 +4,7 @@
 #include "measure/readers.h"
 
 #include <math.h>
+#include <unistd.h>
 
 /* Milliseconds for a random read. Flash in the node takes less than the first, and cloud disks
  * more. A disk that spins takes up to the second. */
@@ -64,14 +65,15 @@ const struct path_result *best_cache(const struct path_result *results, size_t c
 static void explain_cache(const struct path_result *results, size_t count, struct string_list *out)
 {
     const struct path_result *best = best_cache(results, count);
-    char folder[PATH_MAX + 16];
+    char folder[PATH_MAX + 32];
     if (!best) {
         string_list_add(
             out, count > 1 ? "None of these is a local folder that could hold a cache."
                            : "This is no place for a cache. 'hither probe' alone looks for one.");
         return;
     }
-    snprintf(folder, sizeof folder, "%s/hither", best->path[1] ? best->path : "");
+    snprintf(folder, sizeof folder, "%s/hither-%u", best->path[1] ? best->path : "",
+             (unsigned)geteuid());
     string_list_addf(out, "For a cache, use %s, with %s free%s: hither run --cache %s", best->path,
                      format_figure(FIG_FREE, best->figures[FIG_FREE]).text,
                      best->chain.kind == STORAGE_MEMORY ? " (it is RAM, and counts against the job)"
@@ -87,14 +89,15 @@ static void explain_loader(const struct path_result *result, struct string_list 
     double jobs = fmax(1, round(figures[FIG_RANDOM_PEAK] / figures[FIG_RANDOM_RATE]));
     char streams[64] = "";
     if (figures[FIG_STREAM] > 0 && figures[FIG_STREAM_PEAK] > 0)
-        snprintf(streams, sizeof streams, ", or %.0f that stream",
+        snprintf(streams, sizeof streams, ", or %.0f with a stream each",
                  fmax(1, round(figures[FIG_STREAM_PEAK] / figures[FIG_STREAM])));
     string_list_addf(
         out,
-        "On %s, a loader that reads at random gets %s from each worker. Through this node, the "
-        "storage can feed %s %.0f such workers or jobs at once%s.",
+        "On %s, a loader that reads at random gets %s with one worker. Through this node, the "
+        "storage can feed %s %.0f such job%s at once%s.",
         result->path, format_figure(FIG_RANDOM_RATE, figures[FIG_RANDOM_RATE]).text,
-        figures[FIG_RANDOM_READERS] >= MOST_RANDOM_READERS ? "at least" : "about", jobs, streams);
+        figures[FIG_RANDOM_READERS] >= MOST_RANDOM_READERS ? "at least" : "about", jobs,
+        jobs < 2 ? "" : "s", streams);
 }
 
 static void explain_node(const double *figures, struct string_list *out)

@@ -10,8 +10,9 @@
 enum { CHUNK_BLOCKS = CHUNK / BLOCK, LEAST_STREAM = 2 * CHUNK, FOLIO = 2 * CHUNK, RUNGS = 8 };
 enum { SMALL_STACK = 256 * 1024 };
 
-/* More readers help if they bring this many times as much. */
-static const double helps = 1.15;
+/* More readers help if they bring this many times as much. Half the readers that fill a storage get
+ * half of its peak, so this share of it is enough. */
+static const double helps = 1.15, enough = 0.78;
 
 #define ENOUGH_BLOCKS ((UINT64_C(2) << 30) / BLOCK)
 
@@ -210,7 +211,7 @@ void measure_scaling(struct corpus *corpus, bool streams, double seconds)
         idle = rates[rung] > peak * helps ? 0 : idle + 1;
         peak = fmax(peak, rates[rung]);
     }
-    for (rung = 0; rates[rung] * helps < peak;)
+    for (rung = 0; rates[rung] < peak * enough;)
         rung++;
     if (isnan(rates[0]) || isnan(rates[1]))
         return;

@@ -5,8 +5,6 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-enum { OFD_GETLK = 36, OFD_SETLKW = 38 };
-
 static ssize_t was_read(uint64_t began, int fd, off_t offset, ssize_t got)
 {
     timed_read(began, fd, offset, got);
@@ -95,34 +93,42 @@ WRAPPER(ssize_t, writev, int fd, const void *parts, int count)
                        PASS(writev, (fd, parts, count), SYS(SYS_writev, fd, parts, count)));
 }
 
-static int was_done(enum activity kind, uint64_t began, int fd, int status)
+static int was_synced(uint64_t began, int fd, int status)
 {
-    timed_fd(kind, began, fd, 0);
+    timed_fd(ACT_SYNC, began, fd, 0);
+    return status;
+}
+
+static int was_locked(uint64_t began, int fd, int status)
+{
+    timed_fd(ACT_LOCK, began, fd, 0);
+    if (began && status < 0 && (errno == EAGAIN || errno == EACCES))
+        timing_refused(fd);
     return status;
 }
 
 WRAPPER(int, fsync, int fd)
 {
     uint64_t began = timing_begin();
-    return was_done(ACT_SYNC, began, fd, NEXT(fsync)(fd));
+    return was_synced(began, fd, NEXT(fsync)(fd));
 }
 
 WRAPPER(int, fdatasync, int fd)
 {
     uint64_t began = timing_begin();
-    return was_done(ACT_SYNC, began, fd, NEXT(fdatasync)(fd));
+    return was_synced(began, fd, NEXT(fdatasync)(fd));
 }
 
 WRAPPER(int, flock, int fd, int operation)
 {
     uint64_t began = timing_begin();
-    return was_done(ACT_LOCK, began, fd, NEXT(flock)(fd, operation));
+    return was_locked(began, fd, NEXT(flock)(fd, operation));
 }
 
 WRAPPER(int, lockf, int fd, int command, off_t length)
 {
     uint64_t began = timing_begin();
-    return was_done(ACT_LOCK, began, fd, NEXT(lockf)(fd, command, length));
+    return was_locked(began, fd, NEXT(lockf)(fd, command, length));
 }
 ALIAS(lockf64, lockf);
 
@@ -132,11 +138,9 @@ WRAPPER(int, fcntl, int fd, int command, ...)
     va_start(rest, command);
     void *argument = va_arg(rest, void *);
     va_end(rest);
-    bool locks = command == F_GETLK || command == F_SETLK || command == F_SETLKW ||
-                 (command >= OFD_GETLK && command <= OFD_SETLKW);
-    uint64_t began = locks ? timing_begin() : 0;
-    return was_done(ACT_LOCK, began, fd,
-                    PASS(fcntl, (fd, command, argument), SYS(SYS_fcntl, fd, command, argument)));
+    uint64_t began = is_lock_command(command) ? timing_begin() : 0;
+    return was_locked(began, fd,
+                      PASS(fcntl, (fd, command, argument), SYS(SYS_fcntl, fd, command, argument)));
 }
 ALIAS(fcntl64, fcntl);
 

@@ -165,6 +165,16 @@ void timed_read(uint64_t began, int fd, off_t offset, ssize_t bytes)
     offer_path(fd, NULL);
 }
 
+void timing_refused(int fd)
+{
+    int tid = (int)SYS(SYS_gettid);
+    struct meter_refusal *refusal = &meter->refusals[tid % METER_REFUSALS];
+    PUT(refusal->tid, tid);
+    PUT(refusal->fd, fd);
+    PUT(refusal->time, timing_begin());
+    ADD(meter->refused_locks, 1);
+}
+
 void timing_forget(int fd)
 {
     if (fd < 0)

@@ -21,5 +21,8 @@ void timed_fd(enum activity kind, uint64_t began, int fd, ssize_t bytes);
 /* An `offset` of -1 is the descriptor's own. */
 void timed_read(uint64_t began, int fd, off_t offset, ssize_t bytes);
 
+/* Another process holds a lock that this thread asked for. */
+void timing_refused(int fd);
+
 /* The descriptor is on another file from now on. */
 void timing_forget(int fd);

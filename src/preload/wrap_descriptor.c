@@ -13,7 +13,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-enum { RANGE_CLOEXEC = 4, OFD_GETLK = 36, OFD_SETLKW = 38 };
+enum { RANGE_CLOEXEC = 4 };
 
 #define IOCTL_CLONE _IOW(0x94, 9, int)
 #define IOCTL_CLONE_RANGE _IOW(0x94, 13, uint64_t[4])
@@ -110,12 +110,6 @@ DECLARE(int, fcntl, int, int, ...);
 static int pass_fcntl(int fd, int command, void *argument)
 {
     return PASS(fcntl, (fd, command, argument), SYS(SYS_fcntl, fd, command, argument));
-}
-
-static bool is_lock_command(int command)
-{
-    return command == F_GETLK || command == F_SETLK || command == F_SETLKW ||
-           (command >= OFD_GETLK && command <= OFD_SETLKW);
 }
 
 STAND_IN(int, fcntl, int fd, int command, ...)

@@ -180,7 +180,7 @@ static void print_remark(void *context, const char *remark)
     if (!remarks->any)
         terminal_end_line(remarks->terminal);
     remarks->any = true;
-    terminal_wrap(remarks->terminal, STYLE_PLAIN, 2, "%s", remark);
+    terminal_wrap(remarks->terminal, STYLE_PLAIN, 0, "%s", remark);
 }
 
 /* A shell would take the brackets of a range for a pattern. */

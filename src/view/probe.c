@@ -96,7 +96,7 @@ static void print_heading(struct terminal *terminal, const struct path_result *p
     static const enum style styles[] = {STYLE_GREEN, STYLE_GREEN, STYLE_PLAIN, STYLE_YELLOW};
     enum storage_kind measured = measured_kind(path);
     terminal_put(terminal, STYLE_BOLD, path->path);
-    terminal_put(terminal, STYLE_PLAIN, ": ");
+    terminal_put(terminal, STYLE_PLAIN, path->status == PATH_OK ? ": " : ":");
     if (path->status != PATH_OK) {
         terminal_wrap(terminal, STYLE_RED, INDENT, "%s. %s.",
                       path->status == PATH_HUNG ? "hung" : "failed", path->problem);

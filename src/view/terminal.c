@@ -165,7 +165,8 @@ void terminal_wrap(struct terminal *terminal, enum style style, size_t indent, c
     switch_style(terminal, STYLE_PLAIN, style);
     for (const char *word = text; *word;) {
         const char *end = word_end(word);
-        terminal_make_way(terminal, span_columns(word, end), 1, indent);
+        if (word > text || !strchr(":;,", *word))
+            terminal_make_way(terminal, span_columns(word, end), 1, indent);
         put_span(terminal, word, end);
         word = *end ? end + 1 : end;
     }

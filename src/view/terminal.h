@@ -44,6 +44,6 @@ void terminal_end_line(struct terminal *terminal);
 void terminal_make_way(struct terminal *terminal, size_t columns, size_t gap, size_t indent);
 
 /* Adds words to the line, wraps them to `indent`, and ends the last line. A word is never split,
- * nor a number parted from its unit. */
+ * nor a number parted from its unit, nor a first ":", ";" or "," from what is there. */
 void terminal_wrap(struct terminal *terminal, enum style style, size_t indent, const char *format,
                    ...) __attribute__((format(printf, 4, 5)));

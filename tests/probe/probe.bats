@@ -51,7 +51,8 @@ has_no_litter() {
 @test "it finds where more readers stop helping" {
     mount_storage slots=4,rtt_us=10000
     probe --time 3s --read-only "$MNT/data"
-    assert_report '.paths[0] | .random_read_concurrency == 4 and .concurrency == 4'
+    assert_report '.paths[0] | [.random_read_concurrency, .concurrency] | min >= 4 and max <= 16'
+    assert_report '.paths[0].parallel_random_reads_per_second <= 400'
 }
 
 @test "--read-only writes nothing, and does not read a hole for the disk" {

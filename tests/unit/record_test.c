@@ -108,7 +108,7 @@ static void fill_record(int byte)
     record.elapsed = next_amount();
     record.moment_length = next_amount();
     record.exit_status = 137;
-    record.finished = record.blind = record.metered = true;
+    record.finished = record.sped_up = record.stopped = record.blind = record.metered = true;
     record.cpu = (struct record_cpu){.present = 10,
                                      .allowed = 1,
                                      .quota = 2,
@@ -127,6 +127,10 @@ static void fill_record(int byte)
                                        .written_bytes = 4,
                                        .major_faults = 5,
                                        .wakeups = 10,
+                                       .refused_locks = 11,
+                                       .unreachable = 12,
+                                       .stalled = 13,
+                                       .longest_stall = 14,
                                        .files = 6,
                                        .footprint = 7,
                                        .code_faults = 8,

@@ -34,6 +34,16 @@ has_drafted() {
     why_exits 126 --record records/ -- /
     assert ! -e record.json
     assert -z "$(ls records)"
+    record record.json true
+    cp record.json before
+    why_exits 127 --record record.json -- no-such-program
+    cmp before record.json
+}
+
+@test "drafts leave the record's folder as it was, for a job that archives it" {
+    mkdir folder
+    record folder/record.json bash -c 'before=$(stat -c %y folder)
+        await jq -e ".elapsed > 0" folder/record.json; assert "$(stat -c %y folder)" = "$before"'
 }
 
 @test "what a worker did is counted though it leaves by _exit, or crashes" {
@@ -128,6 +138,9 @@ ${ending%:*}" "$MNT"/small/*)
     why_exits 2 --for 1s record.json
     why_exits 2 --pid 1 record.json
     why_exits 2 --pid none
+    why_exits 2 --record new.json record.json
+    why_exits 125 --record same --html same -- true
+    why_exits 125 --html folder/ -- true
     why_exits 2 --pid 1 --for 0
     why_exits 125 --jsno -- true
     assert_has "$ERR" "did you mean '--json'"

@@ -65,11 +65,21 @@ library_folder() {
     assert_cause more-work
 }
 
-@test "more computing: more-work" {
+@test "more computing: more-work, though a variable differs too" {
     record good "${PLANT[@]}" compute 0.3
-    record bad "${PLANT[@]}" compute 1
+    OMP_NUM_THREADS=4 record bad "${PLANT[@]}" compute 1
     show good bad
     assert_cause more-work
+}
+
+@test "a run under hither run against a plain one does not blame the storage's administrator" {
+    mount_storage rtt_us=6000
+    job -- "${PLANT[@]}" opens "$MNT/small" 0 80
+    job --record good -- "${PLANT[@]}" opens "$MNT/small" 0 80
+    remount_storage
+    record bad "${PLANT[@]}" opens "$MNT/small" 0 80
+    show good bad
+    assert_report '.verdict | test("without hither run")'
 }
 
 @test "a run does not differ from itself" {
@@ -83,11 +93,13 @@ library_folder() {
     for first in 0 20 40; do record records/ "${PLANT[@]}" opens "$MNT/small" "$first" 20; done
     record records/long "${PLANT[@]}" opens "$MNT/small" 100 120
     echo log >records/slurm-1.out
+    for _ in 1 2 3 4 5; do why_exits 1 --record records/ -- false; done
     head -c 300 records/long >records/cut
     show records
     assert_cause more-work
     assert_report '.runs.count == 4 and [.stragglers[].file] == ["records/long"]'
     assert_report '.interference | test("did not slow")'
+    assert_report 'any(.notes[]; test("^5 of the jobs failed"))'
     assert_report 'any(.notes[]; test("^1 of the files .*records/cut: .*cut off"))'
 }
 

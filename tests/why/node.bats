@@ -70,7 +70,27 @@ make_data() {
     assert_healthy
 }
 
-@test "or runs many short programs" {
+@test "or is suspended along with hither, which is no computing" {
+    start setsid "$HITHER" why --record record.json -- sh -c 'touch started; exec "$@"' \
+        sh "${PLANT[@]}" compute 0.6
+    await test -e started
+    kill -STOP -- "-$JOB"
+    sleep 1
+    kill -CONT -- "-$JOB"
+    finish_job 0
+    show record.json
+    assert_report '.parts.other_waits > 0.8 or .elapsed_seconds < 1'
+}
+
+@test "one that is still stopped is told so" {
+    start sleep 60
+    kill -STOP "$JOB"
+    show --pid "$JOB" --for 0.3s
+    kill -CONT "$JOB"
+    assert_report '.verdict | test("is stopped")'
+}
+
+@test "a job that runs many short programs is healthy" {
     watch sh -c 'for i in $(seq 600); do /bin/true; done'
     assert_healthy
     assert_report '.parts.computing > .elapsed_seconds / 3'

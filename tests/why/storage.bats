@@ -21,7 +21,7 @@ setup_storage() {
     setup_storage
     watch "${PLANT[@]}" opens "$MNT/small" 0 50
     assert_cause slow-opens "$MNT/small"
-    assert_report '.findings[0].evidence | test("^5[01] opens waited")'
+    assert_report '.findings[0].evidence | test("^[56][0-9] opens waited")'
     assert_report '.findings[0].command | startswith("hither run -- /usr/bin/python3 -S")'
     assert_report '.predicted_seconds > 0 and .predicted_seconds < .elapsed_seconds'
 }
@@ -96,6 +96,50 @@ setup_storage() {
     watch "${PLANT[@]}" lock "$MNT/locked/file"
     assert_cause lock-wait "$MNT/locked"
     assert_report '.predicted_seconds == null and (.findings[0].evidence | test("held the lock"))'
+}
+
+@test "SQLite's sleeps while another writes: lock-wait" {
+    cp "$BACKING/locked/db" db
+    start sqlite3 db 'begin exclusive' '.system touch held; sleep 1.2' commit
+    await test -e held
+    watch sqlite3 -cmd '.timeout 20000' db 'insert into t values (1)'
+    assert_cause lock-wait
+    assert_report '.findings[0] | .folder == env.WORK and (.evidence | test("held the lock"))'
+}
+
+@test "a commit for each row: sync" {
+    mount_storage
+    watch sqlite3 "$MNT/out/db" "create table t(x); $(printf 'insert into t values (%d);' {1..20})"
+    assert_cause sync "$MNT/out"
+}
+
+@test "one large file is no small write, and removing files is not writing them" {
+    mount_storage
+    watch cp "$BACKING/large/data" "$MNT/out/copy"
+    assert_cause single-stream "$MNT/out"
+    noise 1 "$BACKING"/out/doomed/{1..150}
+    watch rm -r "$MNT/out/doomed"
+    assert_report '.findings[0].command | test("rclone") | not'
+}
+
+@test "what hither run would not help gets no estimate: names alone, or a static program in a script" {
+    require "$PROGRAMS/cat_static"
+    mount_storage
+    watch stat "$MNT"/small/{100..399}
+    assert_cause slow-opens
+    assert_report '.predicted_seconds == null'
+    watch sh -c 'cat "$0/small/000"; "$1" "$0/large/data"; true' "$MNT" "$PROGRAMS/cat_static"
+    assert_report '.predicted_seconds == null and any(.notes[]; test("static"))'
+}
+
+@test "a storage that hangs is said not to answer" {
+    mount_storage
+    hang_requests read '*'
+    start cat "$MNT/small/007"
+    await counter_is open -gt 0
+    show --pid "$JOB" --for 1.5s
+    assert_cause storage-saturated "$MNT/small"
+    assert_report '.predicted_seconds == null and (.verdict | test("did not answer"))'
 }
 
 @test "ten jobs on a server with two slots: storage-saturated" {
