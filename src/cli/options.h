@@ -5,16 +5,17 @@
 #include <stddef.h>
 
 enum value_kind {
-    VALUE_SWITCH,     /* bool */
-    VALUE_COUNT,      /* uint64_t, above 0 */
-    VALUE_SIZE,       /* uint64_t */
-    VALUE_TIME,       /* uint64_t: microseconds */
-    VALUE_INTERVAL,   /* the same, or "never" */
-    VALUE_TEXT,       /* char * */
-    VALUE_PLACE,      /* char *: a path that need not exist yet, made absolute */
-    VALUE_TARGET,     /* the same, but a last slash stays, and says that it is a folder */
+    VALUE_SWITCH,    /* bool */
+    VALUE_COUNT,     /* uint64_t, above 0 */
+    VALUE_SIZE,      /* uint64_t */
+    VALUE_TIME,      /* uint64_t: microseconds */
+    VALUE_INTERVAL,  /* the same, or "never" */
+    VALUE_TEXT,      /* char * */
+    VALUE_PLACE,     /* char *: a path that need not exist yet, made absolute */
+    VALUE_TARGET,    /* the same, but a last slash stays, and says that it is a folder */
+    VALUE_HOST_LIST, /* char *: names and ranges */
+    /* The lists come last. */
     VALUE_TEXTS,      /* struct string_list */
-    VALUE_HOST_LIST,  /* char *: names and ranges */
     VALUE_HOST_LISTS, /* struct string_list of those */
     VALUE_FOLDERS,    /* struct string_list: folders that exist */
     VALUE_GLOBS,      /* struct string_list */

@@ -61,7 +61,10 @@ void census_complaint(const struct census *census, const struct entry *entry, ch
     for (size_t i = 0; i < entry->oddity_count && i < MOST_SAID; i++) {
         char text[REMARK];
         oddity_describe(census, entry, &entry->oddities[i], text, sizeof text);
-        append(out, size, "%s%s", i ? "; " : "", text);
+        int path = entry->oddities[i].path;
+        bool is_named = i && path != NO_PATH && path == entry->oddities[i - 1].path;
+        size_t skip = is_named ? strlen(census_path_name(census, path)) + strlen(": ") : 0;
+        append(out, size, "%s%s", i ? "; " : "", skip < strlen(text) ? text + skip : text);
     }
     append(out, size, ".");
     if (figures[FIG_CPU_QUOTA] < figures[FIG_CPUS])

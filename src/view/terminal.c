@@ -133,7 +133,8 @@ void terminal_make_way(struct terminal *terminal, size_t columns, size_t gap, si
 
 static bool starts_with_unit(const char *text)
 {
-    static const char *const units[] = {"us", "ms", "s", "min", "h", "B", "kB", "MB", "GB", "TB"};
+    static const char *const units[] = {"us",  "ms", "s",  "min", "h", "B",
+                                        "KiB", "kB", "MB", "GB",  "TB"};
     size_t length = strcspn(text, " .,;:)/");
     for (size_t i = 0; i < sizeof units / sizeof *units; i++)
         if (strlen(units[i]) == length && memcmp(text, units[i], length) == 0)

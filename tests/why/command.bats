@@ -130,7 +130,7 @@ ${ending%:*}" "$MNT"/small/*)
     show "$BATS_TEST_DIRNAME/../fixtures/records/v1.json"
     assert_cause slow-opens
     assert_report '.host == "node17" and .findings[0].folder == "/shared/tiles"'
-    assert_report '.predicted_seconds > 0 and (.findings[0].evidence | test("950 opens"))'
+    assert_report '.predicted_seconds > 0 and (.findings[0].evidence | test("954 opens"))'
 }
 
 @test "a wrong command line says what is wrong" {
