@@ -207,7 +207,7 @@ void measure_scaling(struct corpus *corpus, bool streams, double seconds)
     double peak = rates[0];
     unsigned rung = 1;
     for (unsigned idle = 0; 1U << rung <= most && idle < 2 && !corpus->trial->stop; rung++) {
-        rates[rung] = measure_readers(corpus, streams, 1U << rung, seconds / log2(most));
+        rates[rung] = measure_readers(corpus, streams, 1U << rung, seconds * 0.75 / log2(most));
         idle = rates[rung] > peak * helps ? 0 : idle + 1;
         peak = fmax(peak, rates[rung]);
     }
@@ -215,7 +215,10 @@ void measure_scaling(struct corpus *corpus, bool streams, double seconds)
         rung++;
     if (isnan(rates[0]) || isnan(rates[1]))
         return;
-    figures[streams ? FIG_STREAM_PEAK : FIG_RANDOM_PEAK] = peak * scale;
+    /* The best of several short tries is too good to be true. */
+    if (rung && !corpus->trial->stop)
+        rates[rung] = measure_readers(corpus, streams, 1U << rung, seconds / 3);
+    figures[streams ? FIG_STREAM_PEAK : FIG_RANDOM_PEAK] = rates[rung] * scale;
     figures[streams ? FIG_STREAM_READERS : FIG_RANDOM_READERS] = 1U << rung;
 }
 
