@@ -1,5 +1,7 @@
 #include "measure/readers.h"
 
+#include "board/sys.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <math.h>
@@ -53,7 +55,7 @@ bool corpus_open(struct trial *trial, const struct survey *survey, const char *b
             continue;
         (void)posix_fadvise(fd, 0, 0, POSIX_FADV_RANDOM);
         uint64_t blocks = size < LEAST_STREAM ? size / BLOCK : size / CHUNK * CHUNK_BLOCKS;
-        out->files[out->count++] = (__typeof__(*out->files)){fd, direct, blocks};
+        out->files[out->count++] = (struct corpus_file){fd, direct, blocks};
         out->blocks += blocks;
         trial->beats++;
     }
@@ -78,17 +80,32 @@ bool corpus_can_stream(const struct corpus *corpus)
     return corpus->files[0].blocks >= LEAST_STREAM / BLOCK;
 }
 
-/* Returns the seconds that the read took, or a negative number. */
-static double read_at(struct corpus *corpus, uint64_t block, void *buffer, size_t size)
+struct own_file {
+    const struct corpus_file *file; /* NULL if there is none */
+    int fd;
+};
+
+/* The file that has `*block`, which becomes the block's number in it. */
+static const struct corpus_file *file_with(const struct corpus *corpus, uint64_t *block)
 {
-    __typeof__(*corpus->files) *file = corpus->files;
-    for (block %= corpus->blocks; block >= file->blocks; file++)
-        block -= file->blocks;
+    const struct corpus_file *file = corpus->files;
+    for (*block %= corpus->blocks; *block >= file->blocks; file++)
+        *block -= file->blocks;
+    return file;
+}
+
+/* Returns the seconds that the read took, or a negative number. `own` may be a reader's own
+ * descriptor for one of the files. */
+static double read_at(struct corpus *corpus, const struct own_file *own, uint64_t block,
+                      void *buffer, size_t size)
+{
+    const struct corpus_file *file = file_with(corpus, &block);
     off_t offset = (off_t)(block * BLOCK);
     if (!file->direct) /* only whole folios are dropped */
         (void)posix_fadvise(file->fd, offset / FOLIO * FOLIO, FOLIO, POSIX_FADV_DONTNEED);
     double began = clock_now();
-    ssize_t got = TEMP_FAILURE_RETRY(pread(file->fd, buffer, size, offset));
+    ssize_t got = TEMP_FAILURE_RETRY(
+        pread(own && own->file == file ? own->fd : file->fd, buffer, size, offset));
     if (got < 0)
         corpus->error = errno;
     return got == (ssize_t)size ? clock_now() - began : -1;
@@ -109,7 +126,7 @@ static double read_at_random(void *context)
 {
     _Alignas(BLOCK) char buffer[BLOCK];
     drop_backing(context);
-    return read_at(context, next_block(context), buffer, BLOCK);
+    return read_at(context, NULL, next_block(context), buffer, BLOCK);
 }
 
 void measure_random_reads(struct corpus *corpus, double seconds)
@@ -127,23 +144,40 @@ struct reader {
     char *buffer;
     uint64_t block, reads;
     double ended;
+    _Atomic bool is_ready;
 };
+
+/* Some clients read ahead for each descriptor, so streams that shared one would not be like jobs.
+ */
+static struct own_file open_own(const struct reader *reader)
+{
+    const struct corpus_file *file = file_with(reader->corpus, &(uint64_t){reader->block});
+    int fd = reader->streams && file->direct
+                 ? open(fd_link(file->fd).text, fcntl(file->fd, F_GETFL) & ~O_NOFOLLOW)
+                 : -1;
+    return (struct own_file){fd < 0 ? NULL : file, fd};
+}
 
 static void *read_on(void *argument)
 {
     struct reader *reader = argument;
     struct corpus *corpus = reader->corpus;
+    struct own_file own = open_own(reader);
+    reader->is_ready = true;
     pthread_rwlock_rdlock(reader->gate);
     pthread_rwlock_unlock(reader->gate);
     do {
         reader->block = reader->streams ? reader->block + CHUNK_BLOCKS : next_block(corpus);
         if (reader->streams && reader->reads % 8 == 0 && corpus->blocks < ENOUGH_BLOCKS / 8)
             drop_backing(corpus);
-        if (read_at(corpus, reader->block, reader->buffer, reader->streams ? CHUNK : BLOCK) < 0)
+        if (read_at(corpus, &own, reader->block, reader->buffer, reader->streams ? CHUNK : BLOCK) <
+            0)
             break;
         reader->reads++;
     } while (trial_goes_on(corpus->trial, *reader->deadline));
     reader->ended = clock_now();
+    if (own.file)
+        close(own.fd);
     return NULL;
 }
 
@@ -183,6 +217,9 @@ double measure_readers(struct corpus *corpus, bool streams, unsigned readers, do
         if (pthread_create(&at->thread, &attributes, read_on, at) != 0)
             break;
     }
+    for (unsigned i = 0; i < started; i++)
+        while (!crew[i].is_ready)
+            usleep(200);
     drop_backing(corpus);
     double began = clock_now();
     deadline = began + seconds;

@@ -8,7 +8,7 @@ enum { MOST_STREAMS = 32, MOST_RANDOM_READERS = 128 };
 /* Some open files, as one run of blocks. */
 struct corpus {
     struct trial *trial;
-    struct {
+    struct corpus_file {
         int fd;
         bool direct;
         uint64_t blocks;

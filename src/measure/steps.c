@@ -218,7 +218,7 @@ struct step {
 /* The large file is written once, at one of its two places. What matters most comes first. */
 static const struct step probe_steps[] = {
     {"looking for files", find_files, 0.05},
-    {"choosing a file to read", choose_files, 0.10},
+    {"choosing a file to read", choose_files, 0.15},
     {"reading at random", read_at_random, 0.12},
     {"looking up, opening and locking", time_names, 0.09},
     {"reading one stream", read_one_stream, 0.12},
@@ -226,7 +226,7 @@ static const struct step probe_steps[] = {
     {"reading at random in parallel", scale_random_reads, 0.15},
     {"creating files", create_small, 0.05},
     {"reading small files", read_small, 0.06},
-    {"writing", write_large, 0.10},
+    {"writing", write_large, 0.15},
     {0},
 };
 
