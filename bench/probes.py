@@ -30,15 +30,18 @@ def by_fio(share: Storage, figure: Figure, readers: int) -> float:
     folder = share.root / JOB
     file = folder / "written" if figure.pattern == "write" else next(folder.iterdir())
     options = {
-        "read": ["--readonly", "--time_based", f"--offset_increment={100 // readers}%"],
-        "randread": ["--readonly", "--time_based", "--norandommap", "--randrepeat=0"],
+        "read": ["--readonly", "--time_based", "--ramp_time=300ms",
+                 f"--offset_increment={100 // readers}%"],
+        "randread": ["--readonly", "--time_based", "--ramp_time=300ms", "--norandommap",
+                     "--randrepeat=0"],
         "write": ["--size=256M", "--end_fsync=1", "--unlink=1", "--fallocate=none",
                   "--create_on_open=1"],
     }[figure.pattern]
     share.cold()
     text = call("fio", "--name=figure", f"--filename={file}", f"--rw={figure.pattern}",
                 f"--bs={figure.size}", f"--numjobs={readers}", "--thread", "--direct=1",
-                "--invalidate=0", "--runtime=1", "--group_reporting", "--output-format=json", *options)
+                "--invalidate=0", "--runtime=1", "--group_reporting", "--output-format=json",
+                *options)
     side = "write" if figure.pattern == "write" else "read"
     result: dict[str, Any] = json.loads(text[text.index("{"):])["jobs"][0][side]
     if figure.key.endswith("_ms"):

@@ -83,7 +83,10 @@ double predict_sped_up(const struct record *record)
     if (record->sped_up || saved <= 0)
         return 0;
     double left = fmax(0, record->elapsed - saved - overhead_seconds(record, saved));
-    double predicted = left + fetch_seconds(record);
+    double fetch = fetch_seconds(record);
+    /* A stream is fetched while the job works on what has come. */
+    double overlap_share = fmin(1, record->seconds[ACT_READ_STREAM] / saved);
+    double predicted = left + fetch - fmin(left, fetch) * overlap_share;
     return predicted < record->elapsed * worthwhile && !is_mostly_unreachable(record) &&
                    record->work.stalled < record->elapsed / 2
                ? predicted

@@ -139,11 +139,12 @@ struct reader {
     struct corpus *corpus;
     pthread_t thread;
     pthread_rwlock_t *gate;
-    const double *deadline;
+    const double *began;
+    double seconds;
     bool streams;
     char *buffer;
-    uint64_t block, reads;
-    double ended;
+    uint64_t block;
+    double rate;
     _Atomic bool is_ready;
 };
 
@@ -166,16 +167,25 @@ static void *read_on(void *argument)
     reader->is_ready = true;
     pthread_rwlock_rdlock(reader->gate);
     pthread_rwlock_unlock(reader->gate);
+    double from = *reader->began;
+    double until = from;
+    double counted = 0;
+    uint64_t reads = 0;
     do {
+        /* Read-ahead and queues take a while to fill, so the count starts again after that. */
+        if (from <= *reader->began && until > from + reader->seconds / 3) {
+            from = until;
+            counted = 0;
+        }
         reader->block = reader->streams ? reader->block + CHUNK_BLOCKS : next_block(corpus);
-        if (reader->streams && reader->reads % 8 == 0 && corpus->blocks < ENOUGH_BLOCKS / 8)
+        if (reader->streams && reads++ % 8 == 0 && corpus->blocks < ENOUGH_BLOCKS / 8)
             drop_backing(corpus);
         if (read_at(corpus, &own, reader->block, reader->buffer, reader->streams ? CHUNK : BLOCK) <
             0)
             break;
-        reader->reads++;
-    } while (trial_goes_on(corpus->trial, *reader->deadline));
-    reader->ended = clock_now();
+        until = clock_now();
+        reader->rate = ++counted / (until - from);
+    } while (trial_goes_on(corpus->trial, *reader->began + reader->seconds));
     if (own.file)
         close(own.fd);
     return NULL;
@@ -200,7 +210,7 @@ double measure_readers(struct corpus *corpus, bool streams, unsigned readers, do
     char *buffers = warm_buffers(readers * size);
     uint64_t chunks = corpus->blocks / CHUNK_BLOCKS;
     uint64_t first = next_block(corpus) / CHUNK_BLOCKS;
-    double deadline = 0;
+    double began = 0;
     pthread_rwlock_t gate = PTHREAD_RWLOCK_INITIALIZER;
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
@@ -210,7 +220,8 @@ double measure_readers(struct corpus *corpus, bool streams, unsigned readers, do
     for (struct reader *at = crew; buffers && started < readers; at++, started++) {
         *at = (struct reader){corpus,
                               .gate = &gate,
-                              &deadline,
+                              &began,
+                              seconds,
                               streams,
                               buffers + started * size,
                               (first + chunks * started / readers) * CHUNK_BLOCKS};
@@ -221,18 +232,15 @@ double measure_readers(struct corpus *corpus, bool streams, unsigned readers, do
         while (!crew[i].is_ready)
             usleep(200);
     drop_backing(corpus);
-    double began = clock_now();
-    deadline = began + seconds;
+    began = clock_now();
     pthread_rwlock_unlock(&gate);
-    double reads = 0;
-    double ended = began;
+    double rate = 0;
     for (unsigned i = 0; i < started; i++) {
         pthread_join(crew[i].thread, NULL);
-        reads += (double)crew[i].reads;
-        ended = fmax(ended, crew[i].ended);
+        rate += crew[i].rate;
     }
     pthread_attr_destroy(&attributes);
-    return started == readers && reads > 0 ? reads / (ended - began) : (double)NAN;
+    return started == readers && rate > 0 ? rate : (double)NAN;
 }
 
 void measure_scaling(struct corpus *corpus, bool streams, double seconds)

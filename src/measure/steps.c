@@ -221,7 +221,7 @@ static const struct step probe_steps[] = {
     {"choosing a file to read", choose_files, 0.15},
     {"reading at random", read_at_random, 0.12},
     {"looking up, opening and locking", time_names, 0.09},
-    {"reading one stream", read_one_stream, 0.12},
+    {"reading one stream", read_one_stream, 0.18},
     {"reading many streams", scale_streams, 0.22},
     {"reading at random in parallel", scale_random_reads, 0.15},
     {"creating files", create_small, 0.05},
