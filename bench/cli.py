@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 from typing import Callable, Collection, Optional
 
+import placing
 import probes
 import ways
 import why
@@ -66,6 +67,16 @@ def run_probe(args: argparse.Namespace) -> None:
         row.show(args.json)
 
 
+def run_stage(args: argparse.Namespace) -> None:
+    with slow_storage(args.fs, args.rtt) as share:
+        for job in args.jobs:
+            placing.stage(share, job, args.repeats).show(args.json)
+
+
+def run_submit(args: argparse.Namespace) -> None:
+    placing.submit(args.rtt, args.repeats).show(args.json)
+
+
 def one_of(known: Collection[str]) -> Callable[[str], str]:
     def parse(name: str) -> str:
         if name not in known:
@@ -112,7 +123,13 @@ def parse_arguments() -> argparse.Namespace:
     probe.set_defaults(run=run_probe)
     probe.add_argument("--local", action="store_true", help="on local disk, not on slow storage")
 
-    for sub in (compare, explain, probe):
+    stage = command("stage", run_stage, "hither stage beside a parallel copy", placing.__doc__)
+    stage.set_defaults(jobs=["stream", "particles", "tiles"])
+    submit = commands.add_parser("submit", help="hither submit beside sbatch, on slowfs",
+                                 description=placing.__doc__, formatter_class=verbatim)
+    submit.set_defaults(run=run_submit)
+
+    for sub in (compare, explain, probe, stage, submit):
         sub.add_argument("--fs", choices=KINDS, default="slowfs", help="the slow storage (slowfs)")
         sub.add_argument("--rtt", type=milliseconds, default=2, metavar="MS",
                          help="its round trip (2)")

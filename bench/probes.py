@@ -30,7 +30,7 @@ def by_fio(share: Storage, figure: Figure, readers: int) -> float:
     folder = share.root / JOB
     file = folder / "written" if figure.pattern == "write" else next(folder.iterdir())
     options = {
-        "read": ["--readonly", "--time_based", "--ramp_time=300ms",
+        "read": ["--readonly", "--time_based", "--ramp_time=1",
                  f"--offset_increment={100 // readers}%"],
         "randread": ["--readonly", "--time_based", "--ramp_time=300ms", "--norandommap",
                      "--randrepeat=0"],

@@ -13,7 +13,7 @@
 #include <stdint.h>
 
 #define BOARD_VARIABLE "HITHER_BOARD"            /* "SEGMENT.TOKEN.TICKET", each in hexadecimal */
-#define BOARD_MAGIC UINT64_C(0x6869746865720001) /* the low bits count changes of layout */
+#define BOARD_MAGIC UINT64_C(0x6869746865720002) /* the low bits count changes of layout */
 
 enum {
     MILLISECOND = 1000,
@@ -60,9 +60,11 @@ struct run {
     uint64_t started;
     uint64_t view; /* names are shared by runs that see the same files in the same way */
     struct inode_id mount_namespace, root;
-    uint64_t rights;     /* see run_identify_rights */
-    bool frozen;         /* --recheck never */
-    bool recheck_by_age; /* never over a tenth of the time that a file has been at rest */
+    uint64_t rights;        /* see run_identify_rights */
+    bool frozen;            /* --recheck never */
+    bool of_a_shell;        /* `hither env`: what the shell itself writes is not seen */
+    _Atomic uint64_t epoch; /* as the board's, for this run alone */
+    bool recheck_by_age;    /* never over a tenth of the time that a file has been at rest */
     _Atomic uint64_t recheck;
     _Atomic uint32_t devices[RUN_DEVICES];
     char folders[RUN_FOLDERS_TEXT]; /* --path, each ended by a NUL */

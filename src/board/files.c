@@ -138,8 +138,8 @@ uint64_t file_lease(const struct run *run, const struct file *file, uint64_t che
 bool check_counts(struct board *board, const struct run *run, uint64_t checked, uint64_t lease)
 {
     uint64_t now = board_now(board);
-    return checked > run->started && checked > board->epoch && checked <= now &&
-           now - checked < lease;
+    return checked > run->started && checked > run->epoch && checked > board->epoch &&
+           checked <= now && now - checked < lease;
 }
 
 _Atomic uint8_t *file_blocks(struct board *board, const struct file *file)

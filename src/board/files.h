@@ -43,6 +43,7 @@ enum file_flag {
     FILE_NO_ROOM = 8,   /* no more of it will come: do not wait */
     FILE_UNSYNCED = 16, /* its copy has been written to since the disk last vouched for it */
     FILE_WRITTEN = 32,  /* the original may have other bytes by now */
+    FILE_LISTED = 64,   /* in the cache's catalog */
 };
 
 /* A block's byte is one of these, or 1 + the slot of the run that is fetching it. */

@@ -49,6 +49,13 @@ void process_has_library(struct board *board, uint32_t ticket, pid_t pid)
     cell_of(board, pid)->state = state_of(ticket, pid);
 }
 
+void process_started(struct board *board, struct run *run, pid_t pid)
+{
+    if (run->of_a_shell &&
+        cell_of(board, pid)->state != (state_of(run->ticket, pid) | WITHOUT_LIBRARY))
+        atomic_raise(&run->epoch, board_now(board));
+}
+
 static void count_unseen(struct run *run, const struct process *cell)
 {
     if (run->unseen++ == 0)

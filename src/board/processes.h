@@ -13,6 +13,10 @@ void process_spawned(struct board *board, uint32_t ticket, pid_t pid, const char
 
 void process_has_library(struct board *board, uint32_t ticket, pid_t pid);
 
+/* For a program that has just started. If no process of the run said that it would, a shell that
+ * lacks the library did, and may have changed files since the last. */
+void process_started(struct board *board, struct run *run, pid_t pid);
+
 /* Counts the process if it never loaded the library, and forces rechecks unless it is known to have
  * reported all its changes. One that was `killed` may not have had the time for either. */
 void process_ended(struct board *board, struct run *run, pid_t pid, bool killed);

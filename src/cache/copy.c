@@ -96,6 +96,18 @@ static enum copy_state identify(struct cache *cache, struct file *file, int fd)
     return COPY_WHOLE;
 }
 
+int copy_pin(const struct cache *cache, struct key key, time_t until, bool shorten)
+{
+    char name[KEY_TEXT + 1];
+    struct stat st;
+    const struct timespec times[] = {{.tv_sec = until}, {.tv_nsec = UTIME_OMIT}};
+    key_format(key, name);
+    if (fstatat(cache->copies, name, &st, AT_SYMLINK_NOFOLLOW) < 0)
+        return -errno;
+    bool stays = st.st_atime >= until && (!shorten || st.st_nlink > 1); /* a tree has it */
+    return stays || utimensat(cache->copies, name, times, AT_SYMLINK_NOFOLLOW) == 0 ? 0 : -errno;
+}
+
 void copy_find(struct cache *cache, struct file *file)
 {
     if (!take_state(cache, file, COPY_UNKNOWN))
@@ -108,7 +120,8 @@ void copy_find(struct cache *cache, struct file *file)
     enum copy_state state = sound ? identify(cache, file, fd) : COPY_ABSENT;
     if (state != COPY_ABSENT) /* its maker may have ended before it was written out */
         file->flags |= FILE_UNSYNCED;
-    if (state != COPY_ABSENT) /* eviction goes by the access time */
+    if (state != COPY_ABSENT &&
+        !copy_is_pinned(cache, file->key)) /* eviction goes by the access time */
         (void)futimens(fd, (struct timespec[]){{.tv_nsec = UTIME_NOW}, {.tv_nsec = UTIME_OMIT}});
     if (fd >= 0)
         close(fd);

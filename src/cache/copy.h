@@ -8,6 +8,10 @@
  * copy that is found whole is FILE_GUARDED until the caller has inspected it. */
 void copy_find(struct cache *cache, struct file *file);
 
+/* Keeps a copy from being evicted until then, or longer if it was pinned so and `shorten` is false.
+ * A pin is an access time in the future. */
+int copy_pin(const struct cache *cache, struct key key, time_t until, bool shorten);
+
 /* Makes an empty copy, unless there is one. */
 int copy_create(struct cache *cache, struct quota *quota, struct file *file);
 

@@ -2,6 +2,7 @@
 
 #include "base/array.h"
 #include "board/runs.h"
+#include "cache/trees.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -49,6 +50,19 @@ struct quota *quota_new(struct cache *cache, struct cache_limits limits)
 static uint64_t charge_of(const struct stat *st)
 {
     return (uint64_t)st->st_blocks * 512 + COPY_OVERHEAD;
+}
+
+static bool is_pinned(const struct stat *st)
+{
+    return st->st_atime > time(NULL) + 1;
+}
+
+bool copy_is_pinned(const struct cache *cache, struct key key)
+{
+    char name[KEY_TEXT + 1];
+    struct stat st;
+    key_format(key, name);
+    return fstatat(cache->copies, name, &st, AT_SYMLINK_NOFOLLOW) == 0 && is_pinned(&st);
 }
 
 static bool in_use(struct board *board, struct key key)
@@ -123,7 +137,7 @@ static int scan(struct quota *quota, bool even_in_use, uint64_t *total)
         *total += charge_held(quota->cache->board, key, &st);
         if (quota->count == 2 * MAX_VICTIMS)
             keep_oldest(quota);
-        if ((even_in_use || !in_use(quota->cache->board, key)) &&
+        if ((even_in_use || (!is_pinned(&st) && !in_use(quota->cache->board, key))) &&
             ARRAY_RESERVE(quota->victims, quota->capacity, quota->count + 1))
             quota->victims[quota->count++] =
                 (struct victim){key, st.st_atim.tv_sec * 1000000000 + st.st_atim.tv_nsec};
@@ -168,6 +182,7 @@ static int census(struct quota *quota)
             continue;
         uint64_t total = 0;
         remove_old_copies(quota->cache);
+        (void)trees_expire(quota->cache, false);
         pthread_mutex_lock(&quota->lock);
         int status = scan(quota, false, &total);
         pthread_mutex_unlock(&quota->lock);
@@ -238,6 +253,7 @@ static bool audit(struct quota *quota, bool even_in_use)
         explained += board->runs[slot].ticket ? board->runs[slot].reserved : 0;
 
     uint64_t total = 0;
+    (void)trees_expire(quota->cache, false);
     if (scan(quota, even_in_use, &total) < 0 || !quiet || counted <= total + explained)
         return false;
     quota->cache->run->removing++;
@@ -265,7 +281,8 @@ static bool evict_one(struct quota *quota, uint32_t evictions, bool even_in_use)
         if (evicted || !quota->count)
             break;
         struct key key = quota->victims[--quota->count].key;
-        evicted = (even_in_use || !in_use(board, key)) && quota_remove(quota, key, NULL) == 0;
+        evicted = (even_in_use || (!in_use(board, key) && !copy_is_pinned(quota->cache, key))) &&
+                  quota_remove(quota, key, NULL) == 0;
         board->evictions += evicted;
     }
     if (evicted)
@@ -311,6 +328,16 @@ int quota_reserve(struct quota *quota, uint64_t bytes)
         quota->cache->run->reserved -= bytes;
     }
     return status;
+}
+
+uint64_t quota_capacity(struct quota *quota)
+{
+    (void)census(quota);
+    uint64_t free_bytes = free_space(quota);
+    uint64_t room = free_bytes + quota->cache->board->cache_used;
+    uint64_t most =
+        min_u64(size_limit(quota, free_bytes), room - min_u64(room, quota->limits.reserve));
+    return most - min_u64(most, 2 * FOLDERS_OVERHEAD);
 }
 
 bool quota_disk_is_short(struct quota *quota)

@@ -30,6 +30,11 @@ void quota_release(struct quota *quota, uint64_t bytes);
 /* Removes the copy of this key, if there is one, and kills its records but for `spared`. */
 int quota_remove(struct quota *quota, struct key key, const struct file *spared);
 
+/* What the cache could hold if all else in it went. */
+uint64_t quota_capacity(struct quota *quota);
+
+bool copy_is_pinned(const struct cache *cache, struct key key);
+
 /* Whether others have filled the disk past the reserve. Quick enough to ask every second. */
 bool quota_disk_is_short(struct quota *quota);
 

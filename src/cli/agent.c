@@ -1,9 +1,11 @@
 /* hither agent: the far end of cluster/talks.h. It answers each line of its input, and ends with
  * it. It is not for users, and its requests may change in any release. */
 #include "base/json.h"
+#include "cli/abroad.h"
 #include "cli/agent_job.h"
 #include "cli/commands.h"
 #include "cli/interrupt.h"
+#include "cli/submit.h"
 #include "cluster/talks.h"
 #include "job/library.h"
 #include "measure/node_probe.h"
@@ -67,12 +69,17 @@ static json_t *do_job(const json_t *request)
     return agent_job(request, is_still_wanted);
 }
 
+static json_t *do_hither(const json_t *request)
+{
+    return abroad_answer(request, is_still_wanted);
+}
+
 static json_t *answer(const json_t *request)
 {
     static const struct {
         const char *name;
         json_t *(*run)(const json_t *request);
-    } errands[] = {{"node", do_node}, {"path", do_path}, {"job", do_job}};
+    } errands[] = {{"node", do_node}, {"path", do_path}, {"job", do_job}, {"hither", do_hither}};
     const char *name = json_string_value(json_object_get(request, "do"));
     for (size_t i = 0; name && i < sizeof errands / sizeof *errands; i++)
         if (strcmp(name, errands[i].name) == 0)
@@ -95,8 +102,8 @@ static int command_agent(int argc, char **argv)
     char machine[FLEET_WORD];
     char *line = NULL;
     size_t capacity = 0;
-    (void)argc;
-    (void)argv;
+    if (argc > 1)
+        return strcmp(argv[1], "tether") == 0 ? tether(argv + 2) : EXIT_USAGE;
     library_leave_outer_run();
     interrupt_catch();
     (void)kernel_read(machine, sizeof machine, "/proc/sys/kernel/random/boot_id");

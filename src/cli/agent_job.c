@@ -20,7 +20,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { EXIT_TIMED_OUT = 124, TICK_MICROSECONDS = 20000, GRACE_TICKS = 100 };
+enum { EXIT_TIMED_OUT = 124, OVERDUE = -1, TICK_MICROSECONDS = 20000, GRACE_TICKS = 100 };
 
 struct errand {
     struct string_list words;
@@ -63,7 +63,7 @@ static int see_through(pid_t watcher, double seconds, bool (*is_wanted)(void))
         if ((overdue || clock_now() > deadline || !is_wanted()) && !overdue++)
             kill(-watcher, SIGTERM);
     kill(-watcher, SIGKILL); /* what it left in the background would disturb the next node */
-    return overdue ? EXIT_TIMED_OUT : job_shell_status(status);
+    return overdue ? OVERDUE : job_shell_status(status);
 }
 
 /* The last `most` bytes, which the caller frees; or NULL. */
@@ -86,12 +86,12 @@ static json_t *outcome_of(const struct errand *errand, int status)
     char *text = tail_of(errand->record, RECORD_MAX_SIZE);
     char *errors = tail_of(errand->errors, RESULT_TEXT / 2);
     const char *newline = errors ? strrchr(errors, '\n') : NULL;
-    json_t *answer = json_pack("{si}", "status", status);
+    json_t *answer = json_pack("{si}", "status", status == OVERDUE ? EXIT_TIMED_OUT : status);
     if (text && record_parse(text, strlen(text), &record) == 0) {
         json_put(answer, figure_facts[FIG_JOB].key, json_number(record.elapsed));
         json_put(answer, "record", json_text(text));
     }
-    if (status == EXIT_TIMED_OUT)
+    if (status == OVERDUE)
         json_put(answer, "error", json_string("It was ended at the --timeout."));
     else if (status)
         json_put(answer, "error", json_text_or_null(newline ? newline + 1 : errors));

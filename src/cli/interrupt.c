@@ -12,14 +12,24 @@ static void note(int number)
     caught = number;
 }
 
-void interrupt_catch(void)
+static void handle_with(void (*handler)(int))
 {
     static const int numbers[] = {SIGINT, SIGTERM, SIGHUP};
     for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++) {
         struct sigaction old;
         if (sigaction(numbers[i], NULL, &old) == 0 && old.sa_handler != SIG_IGN)
-            sigaction(numbers[i], &(struct sigaction){.sa_handler = note}, NULL);
+            sigaction(numbers[i], &(struct sigaction){.sa_handler = handler}, NULL);
     }
+}
+
+void interrupt_catch(void)
+{
+    handle_with(note);
+}
+
+void interrupt_release(void)
+{
+    handle_with(SIG_DFL);
 }
 
 bool interrupt_came(void)

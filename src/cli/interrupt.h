@@ -4,6 +4,7 @@
 #include <stdbool.h>
 
 void interrupt_catch(void);
+void interrupt_release(void);
 
 bool interrupt_came(void);
 

@@ -7,6 +7,7 @@
  *   cluster/  Slurm and ssh behind one interface; comparing nodes
  *   explain/  sampling a job, its record, and the findings that a record holds
  *   measure/  the probes of a path and of the node
+ *   stage/    filling the cache ahead of a job: lists, walks and trees
  *   fetch/    the helper: what to fetch, the threads that fetch it, rechecks
  *   job/      starting the user's command, its signals and its exit status
  *   cache/    the copies on this node: entries, quota, eviction
@@ -28,9 +29,11 @@
 #include <string.h>
 #include <unistd.h>
 
-static const struct usage *const commands[] = {&usage_run, &usage_why, &usage_probe, &usage_nodes};
+static const struct usage *const commands[] = {&usage_run,   &usage_why,    &usage_probe,
+                                               &usage_nodes, &usage_stage,  &usage_cache,
+                                               &usage_where, &usage_submit, &usage_env};
 
-#define COMMAND_COUNT (sizeof commands / sizeof *commands)
+#define COMMAND_COUNT (sizeof commands / sizeof(const struct usage *))
 
 /* If stdin, stdout or stderr is closed, the next file that we open takes its number, and a message
  * could land in it. These stand-ins refuse reads and writes, and the job finds them closed again.

@@ -44,12 +44,25 @@ static void print_json(const void *census, FILE *out)
     json_print(census_json(census), out);
 }
 
+/* Whether each path and the command worked on some node. */
+static bool has_results(const struct census *census)
+{
+    for (size_t path = 0; path <= census->paths.count; path++) {
+        bool worked = false;
+        for (const struct entry *at = census->entries; at < census->entries + census->count; at++)
+            worked |= at->state == NODE_READY &&
+                      (path < census->paths.count ? at->paths[path].status == PATH_OK
+                                                  : at->job_status <= 0);
+        if (!worked)
+            return false;
+    }
+    return true;
+}
+
 static int present(const struct flags *flags, const struct census *census)
 {
-    bool any = false;
-    for (size_t i = 0; i < census->count; i++)
-        any |= census->entries[i].state == NODE_READY;
-    /* Results with no node must not replace an earlier day's. */
+    bool any = has_results(census);
+    /* What lacks figures must not replace an earlier day's. */
     bool saved = !flags->save || !any || page_save(flags->save, print_json, census);
     saved = (!flags->html || page_save(flags->html, print_page, census)) && saved;
     if (flags->json)
@@ -117,7 +130,7 @@ static int find_nodes(const struct settings *settings, const struct flags *flags
     struct fleet fleet;
     char problem[LINK_COMPLAINT];
     struct fleet_choice choice = {&settings->hosts, flags->partition, flags->reservation,
-                                  flags->nodelist};
+                                  flags->nodelist, false};
     if (!fleet_open(&choice, &fleet, problem)) {
         say("cannot list the nodes: %s%s", show(problem).text,
             strstr(problem, "not found") ? "; without Slurm, name them with --hosts a,b" : "");
@@ -206,5 +219,6 @@ const struct usage usage_nodes = {
         "neither, the paths are the working folder and each node's scratch.",
     .notes = "With no option that names nodes, it takes the hosts of the config file, else the\n"
              "current allocation, else all of Slurm's nodes. The exit status is 0 whether or\n"
-             "not a node is odd, 1 if none could be measured, and 2 for a wrong command line.",
+             "not a node is odd, 1 if a path or COMMAND worked on none, and 2 for a wrong\n"
+             "command line.",
 };

@@ -47,6 +47,8 @@ enum shared_option {
 };
 
 #define WITH(option) (1U << OPTION_##option)
+#define WITH_CACHE                                                                                 \
+    (WITH(CACHE) | WITH(CACHE_SIZE) | WITH(CACHE_RESERVE) | WITH(STATE) | WITH(QUIET))
 
 extern const struct setting shared_options[OPTION_COUNT];
 

@@ -2,22 +2,19 @@
 #include "base/text.h"
 #include "board/marks.h"
 #include "board/processes.h"
-#include "cache/place.h"
 #include "cli/commands.h"
 #include "cli/launch.h"
 #include "cli/settings.h"
+#include "cli/venue.h"
 #include "fetch/helper.h"
-#include "fetch/recheck.h"
 #include "job/job.h"
 #include "job/library.h"
-#include "node/memory.h"
 #include "view/message.h"
 #include "view/summary.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -27,9 +24,7 @@
 struct launch {
     const struct settings *settings;
     char *const *command;
-    struct cache cache;
-    struct engine_plan plan;
-    bool in_memory;
+    struct venue venue;
     char library[PATH_MAX];
     struct recording recording;
 };
@@ -44,26 +39,11 @@ static int record_plainly(struct launch *launch)
 /* With no cache to be had, the job runs all the same. */
 static int run_plainly(struct launch *launch, int error)
 {
-    const char *folder = launch->settings->cache;
-    if (folder)
-        say("running without a cache, as %s cannot be used: %s.", show(folder).text,
-            cache_error_text(error));
-    else if (!launch->settings->quiet)
-        say("running without a cache: %s%s; choose a folder with --cache.",
-            error == -ENOENT ? "this node has no local folder to write to"
-                             : "no local folder could be used: ",
-            error == -ENOENT ? "" : cache_error_text(error));
+    venue_say_none(launch->settings, error);
     if (launch->recording.recorder)
         return record_plainly(launch);
     execvp(launch->command[0], launch->command);
     return cannot_start(launch->command[0], -errno);
-}
-
-static void set_recheck(struct run *run, uint64_t recheck)
-{
-    run->frozen = recheck == RECHECK_NEVER;
-    run->recheck_by_age = recheck == SETTING_UNSET;
-    run->recheck = run->recheck_by_age ? RECHECK_BASE : recheck;
 }
 
 /* The job writes through the descriptors that it inherits, though it never opens those files. */
@@ -83,36 +63,9 @@ static void mark_inherited_writers(const struct cache *cache)
         closedir(fds);
 }
 
-static int prepare(struct launch *launch)
-{
-    const struct settings *settings = launch->settings;
-    struct cache *cache = &launch->cache;
-    struct engine_plan *plan = &launch->plan;
-    launch->in_memory = place_in_memory(cache, plan->mounts);
-    plan->limits = place_default_limits(cache, launch->in_memory, plan->memory);
-    if (settings->cache_size != SETTING_UNSET)
-        plan->limits.size = settings->cache_size;
-    if (settings->cache_reserve != SETTING_UNSET)
-        plan->limits.reserve = settings->cache_reserve;
-    plan->limits_given = settings->cache_size != SETTING_UNSET;
-    const struct mount *mount = mounts_find(plan->mounts, cache->folder);
-    plan->doubt_disk = settings->cache ? mount && mount->kind == MOUNT_REMOTE : !launch->in_memory;
-
-    set_recheck(cache->run, settings->recheck);
-    cache->run->serving = cache->board->files.used > 1;
-    mark_inherited_writers(cache);
-    int status = scope_publish(cache->run, plan->mounts, plan->rules);
-    if (status < 0)
-        return status;
-    char address[64];
-    snprintf(address, sizeof address, "%x.%" PRIx64 ".%" PRIx32, (unsigned)cache->segment,
-             cache->board->token, cache->ticket);
-    return setenv(BOARD_VARIABLE, address, 1) < 0 ? -errno : library_preload(launch->library);
-}
-
 static void report(const struct launch *launch, uint64_t elapsed, bool helper_died)
 {
-    const struct run *run = launch->cache.run;
+    const struct run *run = launch->venue.cache.run;
     struct summary summary = {
         .files = run->outcome.files,
         .fetched_bytes = run->outcome.fetched_bytes,
@@ -120,9 +73,9 @@ static void report(const struct launch *launch, uint64_t elapsed, bool helper_di
         .elapsed = elapsed,
         .unseen = run->unseen,
         .unseen_name = run->unseen_name,
-        .cache = launch->cache.folder,
-        .cache_size = launch->plan.limits.size,
-        .cache_in_memory = launch->in_memory,
+        .cache = launch->venue.cache.folder,
+        .cache_size = launch->venue.plan.limits.size,
+        .cache_in_memory = launch->venue.in_memory,
         .read_ahead = run->outcome.read_ahead,
         .cache_full = run->outcome.cache_full,
         .cache_slow = run->outcome.cache_slow,
@@ -143,19 +96,20 @@ static void report(const struct launch *launch, uint64_t elapsed, bool helper_di
 static void announce_exec(void *context)
 {
     const struct launch *launch = context;
-    process_execs(launch->cache.board, launch->cache.ticket, getpid(), launch->command[0]);
+    process_execs(launch->venue.cache.board, launch->venue.cache.ticket, getpid(),
+                  launch->command[0]);
 }
 
 static void announce_end(void *context, pid_t job, int status)
 {
     const struct launch *launch = context;
-    process_ended(launch->cache.board, launch->cache.run, job, WIFSIGNALED(status));
+    process_ended(launch->venue.cache.board, launch->venue.cache.run, job, WIFSIGNALED(status));
 }
 
 static int supervise(struct launch *launch)
 {
-    struct cache *cache = &launch->cache;
-    pid_t helper = helper_start(&launch->plan);
+    struct cache *cache = &launch->venue.cache;
+    pid_t helper = helper_start(&launch->venue.plan);
     struct escort escort = {helper, announce_exec, announce_end, launch};
     struct ending ending = launch_and_wait(launch->command, &escort, &launch->recording);
     uint64_t elapsed = board_now(cache->board) - cache->run->started;
@@ -167,56 +121,49 @@ static int supervise(struct launch *launch)
     return launch_finish(&ending, launch->command, &launch->recording);
 }
 
+/* Those start their work on other nodes, where this cache is not. */
+static void advise_on_launcher(const char *program)
+{
+    static const char *const launchers[] = {"srun", "mpirun", "mpiexec", "ssh"};
+    const char *slash = strrchr(program, '/');
+    const char *name = slash ? slash + 1 : program;
+    for (size_t i = 0; i < sizeof launchers / sizeof *launchers; i++)
+        if (strcmp(name, launchers[i]) == 0)
+            say("this speeds up nothing on other nodes; put hither inside: '%s ... hither run -- "
+                "PROGRAM'.",
+                name);
+    if (strcmp(name, "sbatch") == 0)
+        say("this does not reach the batch job; use 'hither submit', or 'hither run' in the "
+            "script.");
+}
+
 static int launch_job(struct launch *launch)
 {
     const char *folder = launch->settings->cache;
-    uint32_t capacity = place_board_capacity(launch->plan.memory);
-    int status = folder ? cache_open(folder, capacity, &launch->cache)
-                        : place_open_default(launch->plan.mounts, capacity, &launch->cache);
-    if (status < 0 && (!folder || !cache_is_misnamed(status)))
+    int status = venue_open(launch->settings, &launch->venue);
+    if (status < 0 && status != -E2BIG && (!folder || !cache_is_misnamed(status)))
         return run_plainly(launch, status);
-    if (status < 0) {
-        say("cannot use %s as the cache: %s; give --cache a folder of your own.", show(folder).text,
-            cache_error_text(status));
-        return EXIT_HITHER_FAILED;
-    }
-    status = prepare(launch);
-    if (status == 0)
+    if (status == 0 && (status = venue_admit_jobs(&launch->venue, launch->library)) == 0) {
+        launch->venue.plan.command = launch->command;
+        mark_inherited_writers(&launch->venue.cache);
         return supervise(launch);
-    say("cannot start: %s", status == -E2BIG
-                                ? "the --path folders are too many; name one above them"
-                                : strerror(-status));
-    cache_close(&launch->cache);
+    }
+    venue_refuse(launch->settings, status);
     return EXIT_HITHER_FAILED;
 }
 
 static int run(const struct settings *settings, char *const *command)
 {
     struct launch launch = {.settings = settings, .command = command};
-    launch.plan = (struct engine_plan){
-        .cache = &launch.cache,
-        .memory = memory_limit(),
-        .rules = {settings->paths.items, settings->paths.count, settings->skips.items,
-                  settings->skips.count},
-        .state = settings->state,
-        .command = command,
-    };
-    int status = library_find(RUN_LIBRARY, launch.library);
-    if (status < 0) {
-        say("cannot use hither's library, %s: %s; keep bin/ and lib/ side by side.",
-            show(launch.library).text, strerror(-status));
+    if (!venue_find_library(launch.library) ||
+        (settings->record &&
+         !recording_begin(MODE_SPED_UP, command, settings->record, &launch.recording)))
         return EXIT_HITHER_FAILED;
-    }
-    status = mounts_read(NULL, &launch.plan.mounts);
-    if (status < 0) {
-        say("cannot read /proc/self/mountinfo: %s", strerror(-status));
-        return EXIT_HITHER_FAILED;
-    }
-    bool ready = !settings->record ||
-                 recording_begin(MODE_SPED_UP, command, settings->record, &launch.recording);
-    int code = ready ? launch_job(&launch) : EXIT_HITHER_FAILED;
+    if (!settings->quiet)
+        advise_on_launcher(command[0]);
+    int code = launch_job(&launch);
+    venue_close(&launch.venue);
     recording_end(&launch.recording);
-    mounts_free(launch.plan.mounts);
     return code;
 }
 
@@ -237,8 +184,7 @@ const struct usage usage_run = {
     .purpose = "run a program, serving its reads of shared storage from this node",
     .main = command_run,
     .words = TAKES_COMMAND,
-    .shared = WITH(CACHE) | WITH(CACHE_SIZE) | WITH(CACHE_RESERVE) | WITH(RECHECK) | WITH(PATH) |
-              WITH(SKIP) | WITH(STATE) | WITH(RECORD) | WITH(QUIET),
+    .shared = WITH_CACHE | WITH(RECHECK) | WITH(PATH) | WITH(SKIP) | WITH(RECORD),
     .examples = "hither run -- python train.py\n"
                 "hither run --cache /nvme/me --cache-size 500G -- ./refine particles.star\n"
                 "hither run --recheck never --skip '*.log' -- ./pipeline.sh",

@@ -4,6 +4,7 @@
 #include "cli/config.h"
 #include "cli/expand.h"
 #include "cli/suggest.h"
+#include "node/kernel.h"
 #include "view/message.h"
 
 #include <ctype.h>
@@ -12,6 +13,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 enum { FLAG_STRENGTH = INT_MAX, VARIABLE_STRENGTH = INT_MAX - 1 };
 
@@ -58,8 +60,8 @@ static void refuse_flag(const struct flags *flags, const char *argument, bool af
     char name[64];
     (void)snprintf(name, sizeof name, "%.*s", (int)strcspn(start, "="), start);
     struct suggestion meant = {.typed = name};
-    for (size_t i = 0; i < flags->count; i++)
-        suggestion_offer(&meant, flags->options[i]->name);
+    for (const struct option *word = flags->words; word->name; word++)
+        suggestion_offer(&meant, word->name);
     if (meant.best)
         say("unknown option '%s'; did you mean '--%s'?", show(argument).text, meant.best);
     else if (after_operand && flags->usage->words == TAKES_BOTH)
@@ -76,11 +78,13 @@ static bool set_flag(struct draft *draft, const struct setting *option, const ch
     if (!value && option->kind == VALUE_SWITCH)
         value = "yes";
     /* In `--cache $UNSET -- job`, getopt takes the "--" for the value. */
-    if (!value || !*value || strncmp(value, "--", 2) == 0) {
+    if (!value || !*value ||
+        (option->kind == VALUE_TEXTS ? strcmp(value, "--") : strncmp(value, "--", 2)) == 0) {
         usage_refuse(draft->settings->usage, "%s needs a value", label);
         return false;
     }
-    return draft_set(draft, option, value, &(struct source){label, FLAG_STRENGTH, false});
+    return draft_set(draft, option, value, &(struct source){label, FLAG_STRENGTH, false}) &&
+           string_list_addf(&draft->settings->given, "%s=%s", label, value);
 }
 
 static bool add_operand(struct settings *settings, const char *word)
@@ -107,6 +111,20 @@ static bool read_rest(struct settings *settings, int argc, char **argv, bool aft
     return true;
 }
 
+static bool starts_command(const struct usage *usage, char *const *words)
+{
+    char start[3];
+    struct stat st;
+    if (usage->words != TAKES_SCRIPT)
+        return usage->words == TAKES_COMMAND;
+    if (stat(*words, &st) == 0 && S_ISREG(st.st_mode) &&
+        kernel_read(start, sizeof start, "%s", *words) > 0 && strcmp(start, "#!") == 0)
+        return true;
+    while (*words && strcmp(*words, "--") != 0)
+        words++;
+    return !*words;
+}
+
 static enum settings_outcome read_flags(struct draft *draft, int argc, char **argv)
 {
     struct settings *settings = draft->settings;
@@ -118,7 +136,7 @@ static enum settings_outcome read_flags(struct draft *draft, int argc, char **ar
             usage_print_help(flags.usage);
             return SETTINGS_HELPED;
         }
-        if (code == -1 && (optind > at || at >= argc || flags.usage->words == TAKES_COMMAND))
+        if (code == -1 && (optind > at || at >= argc || starts_command(flags.usage, argv + optind)))
             return read_rest(settings, argc, argv, optind > at) ? SETTINGS_READY : SETTINGS_BAD;
         if (code == -1) {
             if (!add_operand(settings, argv[optind++]))
@@ -166,6 +184,8 @@ static enum settings_outcome read_sources(struct draft *draft, int argc, char **
     for (size_t i = 0; i < OPTION_COUNT; i++)
         if (!read_variable(draft, &shared_options[i]))
             return SETTINGS_BAD;
+    if (draft->settings->usage->shared == WITH(QUIET)) /* `probe` must work with a dead home */
+        return SETTINGS_READY;
     return config_read_all(draft, VARIABLE_STRENGTH) ? SETTINGS_READY : SETTINGS_BAD;
 }
 
@@ -196,4 +216,23 @@ void settings_free(struct settings *settings)
     for (; flag && flag->name; flag++)
         value_clear(flag, settings);
     string_list_clear(&settings->operands);
+    string_list_clear(&settings->given);
+}
+
+bool settings_pass_on(const struct settings *settings, const struct usage *usage,
+                      const char *except, struct string_list *words)
+{
+    const struct setting *options[USAGE_MAX_OPTIONS];
+    size_t count = usage_options(usage, options);
+    for (size_t i = 0; i < settings->given.count; i++) {
+        const char *name = settings->given.items[i] + strlen("--");
+        for (size_t j = 0; j < count; j++) {
+            char spaced[64];
+            size_t length = (size_t)snprintf(spaced, sizeof spaced, " %s ", options[j]->name) - 2;
+            if (strncmp(name, options[j]->name, length) == 0 && name[length] == '=' &&
+                !strstr(except, spaced) && !string_list_add(words, settings->given.items[i]))
+                return false;
+        }
+    }
+    return true;
 }

@@ -18,6 +18,7 @@ struct settings {
     uint64_t recheck;       /* microseconds, RECHECK_NEVER or SETTING_UNSET */
     struct string_list paths, skips, hosts;
     bool quiet;
+    struct string_list given; /* the flags of the command line, each as "--name=value" */
     unsigned flagged; /* the shared options that were on the command line, as WITH gives them */
 
     struct string_list operands;
@@ -38,3 +39,8 @@ enum settings_outcome {
 enum settings_outcome settings_read(const struct usage *usage, int argc, char **argv, void *flags,
                                     struct settings *out);
 void settings_free(struct settings *settings);
+
+/* Adds the flags that were given and that `usage` takes too, but for those named in `except`, which
+ * has a space on both sides of each. */
+bool settings_pass_on(const struct settings *settings, const struct usage *usage,
+                      const char *except, struct string_list *words);

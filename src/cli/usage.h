@@ -8,6 +8,7 @@ enum { EXIT_USAGE = 2, USAGE_MAX_OPTIONS = 32 };
 enum usage_words {
     TAKES_COMMAND,  /* options end at the first other word, which starts a command */
     TAKES_OPERANDS, /* in any order with the options; all after "--" are operands */
+    TAKES_SCRIPT,   /* as the next, but so does a script, or any word if no "--" follows */
     TAKES_BOTH,     /* the same, but "--" starts a command */
 };
 

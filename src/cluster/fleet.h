@@ -19,6 +19,7 @@ struct fleet_node {
 struct fleet_choice {
     const struct string_list *hosts; /* lists, as hostlist_expand takes them */
     const char *partition, *reservation, *nodelist;
+    bool is_for_new_job; /* not the allocation that we are in; and only the default partition */
 };
 
 /* What a command on a node needs, where that has to be asked for. */

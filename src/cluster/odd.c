@@ -223,11 +223,35 @@ static void set_columns(struct census *census)
     }
 }
 
+/* Where a mount is missing, its bare mount point would pass for the fastest storage of all. */
+static void find_missing_mounts(struct census *census, size_t path)
+{
+    long balance = 0;
+    for (int pass = 0; pass < 2; pass++) {
+        for (struct entry *at = census->entries; at < census->entries + census->count; at++) {
+            struct path_result *result = &at->paths[path];
+            bool is_shared = result->chain.kind == STORAGE_NETWORK;
+            if (at->state != NODE_READY || result->status != PATH_OK)
+                continue;
+            if (!pass) {
+                balance += is_shared ? 1 : -1;
+            } else if (balance >= 0 && !is_shared && result->is_empty) {
+                result->status = PATH_FAILED;
+                snprintf(result->problem, RESULT_TEXT, "it is not mounted as on the others");
+                figures_clear(result->figures);
+            }
+        }
+    }
+}
+
 bool census_judge(struct census *census, const struct census *earlier)
 {
     struct sample *samples = calloc(census->count + 1, sizeof *samples);
     if (!samples)
         return false;
+    for (size_t path = 0; path < census->paths.count; path++)
+        if (*census->paths.items[path])
+            find_missing_mounts(census, path);
     set_columns(census);
     census->earlier_time = earlier ? earlier->time : 0;
     for (size_t i = 0; i < census->count; i++)

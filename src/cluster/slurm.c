@@ -149,7 +149,8 @@ static bool choose_names(struct fleet *fleet, struct string_list *names,
                          char problem[static LINK_COMPLAINT])
 {
     const struct fleet_choice *choice = &fleet->choice;
-    const char *own = getenv("SLURM_JOB_ID") ? getenv("SLURM_JOB_NODELIST") : NULL;
+    const char *own =
+        getenv("SLURM_JOB_ID") && !choice->is_for_new_job ? getenv("SLURM_JOB_NODELIST") : NULL;
     fleet->in_allocation = own && !choice->partition && !choice->reservation;
     if (choice->nodelist) {
         bool fine = expand("--nodelist", choice->nodelist, names, problem);
@@ -161,6 +162,15 @@ static bool choose_names(struct fleet *fleet, struct string_list *names,
     return !own || !fleet->in_allocation || expand("SLURM_JOB_NODELIST", own, names, problem);
 }
 
+/* A job that names no partition goes to the default one. */
+static bool is_in_reach(const struct fleet *fleet, const char *line)
+{
+    for (int field = 0; field < 3 && strchr(line, '|'); field++)
+        line = strchr(line, '|') + 1;
+    return !fleet->choice.is_for_new_job || fleet->choice.partition ||
+           memchr(line, '*', strcspn(line, "|"));
+}
+
 static bool list(struct fleet *fleet, char problem[static LINK_COMPLAINT])
 {
     const char *partition = fleet->choice.partition;
@@ -169,7 +179,8 @@ static bool list(struct fleet *fleet, char problem[static LINK_COMPLAINT])
     bool fine = choose_names(fleet, &names, problem) &&
                 ask_sinfo("--partition", partition, &lines, problem);
     for (size_t i = 0, named = names.count; fine && !named && i < lines.count; i++)
-        fine = string_list_addf(&names, "%.*s", (int)strcspn(lines.items[i], "|"), lines.items[i]);
+        fine = !is_in_reach(fleet, lines.items[i]) ||
+               string_list_addf(&names, "%.*s", (int)strcspn(lines.items[i], "|"), lines.items[i]);
     fine = fine && fleet_set_nodes(fleet, &names);
     for (size_t i = 0; i < fleet->count && !fleet->in_allocation; i++) {
         fleet->nodes[i].state = NODE_UNREACHABLE;

@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "base/json.h"
-#include "node/kernel.h"
+#include "cluster/ssh.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -36,7 +36,7 @@ struct room {
     struct pollfd *events;
     size_t count, open_count, started, over;
     bool together;
-    char program[PATH_MAX];
+    struct string_list agent;
 };
 
 static size_t count_at(const struct room *room, enum stage stage)
@@ -53,19 +53,12 @@ static void give_up(struct talk *talk, const char *reason)
     snprintf(talk->node->reason, sizeof talk->node->reason, "%s", reason);
 }
 
-/* The node most likely has this very program on a shared path, or else one on its PATH. */
 static void begin(struct room *room, struct talk *talk)
 {
-    char shell[] = "/bin/sh";
-    char option[] = "-c";
-    char script[] = "test -x \"$0\" && exec \"$0\" agent; command -v hither >/dev/null && "
-                    "exec hither agent; echo \"hither is neither at $0 nor on its PATH\" >&2";
     const struct fleet *fleet = room->talks->fleet;
     struct fleet_needs needs = room->talks->needs;
-    needs.modest = talk->modest;
-    int error = fleet->scheduler->start(fleet, talk->node, &needs,
-                                        (char *[]){shell, option, script, room->program, NULL},
-                                        &talk->link);
+    needs.modest |= talk->modest;
+    int error = fleet->scheduler->start(fleet, talk->node, &needs, room->agent.items, &talk->link);
     talk->stage = error ? OVER : STARTING;
     talk->deadline = clock_now() + start_patience;
     if (error)
@@ -258,13 +251,14 @@ int talks_hold(const struct talks *talks)
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0 && files.rlim_cur < 2 * fleet->count + 64)
         (void)setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
-    (void)kernel_link(room.program, sizeof room.program, "/proc/self/exe");
     for (size_t i = 0; i < talks->request_count; i++)
         room.together |= talks->requests[i].pace == PACE_TOGETHER;
     for (size_t i = 0; room.all && i < fleet->count; i++)
         if (fleet->nodes[i].state == NODE_READY && (!talks->wanted || talks->wanted[i]))
             room.all[room.count++].node = &fleet->nodes[i];
-    int error = room.all && room.open && room.events ? converse(&room) : -ENOMEM;
+    int error = room.all && room.open && room.events && agent_words(&room.agent) ? converse(&room)
+                                                                                 : -ENOMEM;
+    string_list_clear(&room.agent);
     free(room.all);
     free((void *)room.open);
     free(room.events);

@@ -36,7 +36,7 @@ static ssize_t read_call(const struct thread *thread, char text[static CALL_TEXT
 static enum sight find_descriptor(const struct thread *thread, int fd, struct file *file)
 {
     char link[64];
-    struct kernel_statx stx;
+    struct kernel_statx stx = {0};
     snprintf(link, sizeof link, "/proc/%d/task/%d/fd/%d", thread->pid, thread->tid, fd);
     if (kernel_link(file->path, sizeof file->path, "%s", link) < 0)
         return SEEN_NOTHING;
@@ -188,6 +188,14 @@ static enum activity in_other_call(struct lookout *lookout, struct thread *threa
                : ACT_OTHER;
 }
 
+/* The descriptor is gone by now. Network file systems write their data out here. */
+static enum activity in_close(const struct thread *thread)
+{
+    if (channel_of(thread->pid, thread->tid) == CHANNEL_IDLE)
+        return ACT_OTHER;
+    return thread->wrote_last ? ACT_WRITE : ACT_CLOSE;
+}
+
 static enum activity in_call(struct lookout *lookout, struct thread *thread,
                              const struct system_call *call, const char *text)
 {
@@ -199,11 +207,8 @@ static enum activity in_call(struct lookout *lookout, struct thread *thread,
         return in_copy(lookout, thread, fd, (int)call->arguments[meaning.target]);
     if (meaning.activity == ACT_FAULT && fd < 0)
         return ACT_OTHER;
-    /* The descriptor is gone by now. Network file systems write their data out here. */
     if (meaning.activity == ACT_CLOSE)
-        return channel_of(thread->pid, thread->tid) == CHANNEL_IDLE ? ACT_OTHER
-               : thread->wrote_last                                 ? ACT_WRITE
-                                                                    : ACT_CLOSE;
+        return in_close(thread);
 
     struct file file = {0};
     enum sight sight = meaning.path == NO_ARGUMENT

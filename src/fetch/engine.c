@@ -4,6 +4,7 @@
 #include "board/runs.h"
 #include "cache/copy.h"
 #include "cache/latency.h"
+#include "cache/note.h"
 #include "fetch/crew.h"
 #include "fetch/history.h"
 #include "fetch/recheck.h"
@@ -33,6 +34,8 @@ enum {
     /* When the job has ended: for finishing what it used, and then for what is under way. */
     FINISH_GRACE = 100 * MILLISECOND,
     FINISH_PATIENCE = 500 * MILLISECOND,
+
+    NOTE_MOST_LISTED = 8 * MIB, /* a longer catalog would hold up the end of the run */
 
     DISK_DOUBTED_ABOVE = MILLISECOND,
     READS_BEFORE_DOUBT = 16,
@@ -106,6 +109,7 @@ static void sync_copies(struct engine *engine)
         if (status < 0)
             engine->run->outcome.cache_error = -status;
     }
+    catalog_update(engine->tools.cache, false);
 }
 
 static void do_chore(struct engine *engine, enum chore chore)
@@ -335,6 +339,9 @@ static void finish(struct engine *engine)
                      : history_compose(engine->policy, engine->board, &size);
     history_save(&engine->history, text, size);
     free(text);
+    catalog_update(engine->tools.cache, false);
+    if (outcome->fetched_bytes)
+        note_renew(engine->tools.cache, engine->plan->state, NOTE_MOST_LISTED);
 }
 
 void engine_run(const struct engine_plan *plan)

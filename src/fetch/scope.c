@@ -1,9 +1,9 @@
 #include "fetch/scope.h"
 
+#include "base/paths.h"
 #include "board/runs.h"
 
 #include <errno.h>
-#include <fnmatch.h>
 #include <limits.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -83,30 +83,10 @@ struct scope *scope_new(struct board *board, struct run *run, struct mounts *mou
     return scope;
 }
 
-/* Against the whole path and each trailing part of it, and the folders above those. */
-static bool matches(const char *glob, const char *path)
-{
-    char bare[PATH_MAX];
-    size_t length = strlen(glob);
-    if (strncmp(glob, "./", 2) == 0 && length > 2) {
-        glob += 2;
-        length -= 2;
-    }
-    while (length > 1 && glob[length - 1] == '/')
-        length--;
-    snprintf(bare, sizeof bare, "%.*s", (int)length, glob);
-    for (const char *part = path;; part++) {
-        if (fnmatch(bare, part, FNM_LEADING_DIR) == 0)
-            return true;
-        if (!(part = strchr(part, '/')))
-            return false;
-    }
-}
-
 static bool is_skipped(const struct scope *scope, const char *name, const char *path)
 {
     for (size_t i = 0; i < scope->rules.skip_count; i++)
-        if (matches(scope->rules.skips[i], name) || matches(scope->rules.skips[i], path))
+        if (path_matches(scope->rules.skips[i], name) || path_matches(scope->rules.skips[i], path))
             return true;
     return false;
 }

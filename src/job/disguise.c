@@ -40,15 +40,26 @@ void disguise_as(const char *name)
     (void)snprintf(program_invocation_name, size, "%s", name);
 }
 
-void close_all_but(int kept)
+static void close_from(int first, int kept)
 {
     DIR *folder = opendir("/proc/self/fd");
     if (!folder)
         return;
     for (const struct dirent *entry = readdir(folder); entry; entry = readdir(folder)) {
         int descriptor = (int)strtol(entry->d_name, NULL, 10);
-        if (entry->d_name[0] != '.' && descriptor != kept && descriptor != dirfd(folder))
+        if (entry->d_name[0] != '.' && descriptor >= first && descriptor != kept &&
+            descriptor != dirfd(folder))
             close(descriptor);
     }
     closedir(folder);
+}
+
+void close_all_but(int kept)
+{
+    close_from(0, kept);
+}
+
+void close_others_but(int kept)
+{
+    close_from(STDERR_FILENO + 1, kept);
 }

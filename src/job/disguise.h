@@ -6,3 +6,6 @@ void disguise_as(const char *name);
 
 /* Closes every descriptor except `kept`. */
 void close_all_but(int kept);
+
+/* The same, but stdin, stdout and stderr stay too. */
+void close_others_but(int kept);

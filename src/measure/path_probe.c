@@ -46,6 +46,7 @@ static _Noreturn void be_child(struct trial *trial, const struct probe_plan *pla
     (void)signal(SIGXFSZ, SIG_IGN);
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
+    (void)setpgid(0, 0);
     prctl(PR_SET_PDEATHSIG, SIGTERM);
     close_all_but(-1);
     if (getppid() == parent)
@@ -95,7 +96,8 @@ static void label_from_table(struct path_result *result)
     if ((size_t)snprintf(path + length, PATH_MAX - length, "/%s", result->path) <
             PATH_MAX - length &&
         resolve_locally(mounts, path, resolved) == -EREMOTE)
-        chain_of(&(struct machine){mounts, "/sys", no_totals}, resolved, &result->chain, path);
+        chain_of(&(struct machine){mounts, "/sys", no_totals}, resolved, &result->chain,
+                 (char[PATH_MAX]){""});
     mounts_free(mounts);
 }
 

@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 enum { CHUNK_BLOCKS = CHUNK / BLOCK, LEAST_STREAM = 2 * CHUNK, FOLIO = 2 * CHUNK, RUNGS = 8 };
-enum { SMALL_STACK = 256 * 1024 };
+enum { SMALL_STACK = 256 * 1024, SETTLING_CHUNKS = 96 };
 
 /* More readers help if they bring this many times as much. Half the readers that fill a storage get
  * half of its peak, so this share of it is enough. */
@@ -141,7 +141,7 @@ struct reader {
     pthread_rwlock_t *gate;
     const double *began;
     double seconds;
-    bool streams;
+    bool is_lone_stream, streams;
     char *buffer;
     uint64_t block;
     double rate;
@@ -170,10 +170,16 @@ static void *read_on(void *argument)
     double from = *reader->began;
     double until = from;
     double counted = 0;
+    double settled = from + reader->seconds * (reader->is_lone_stream ? 0.7 : 0.33);
+    double deadline = from + reader->seconds;
     uint64_t reads = 0;
     do {
-        /* Read-ahead and queues take a while to fill, so the count starts again after that. */
-        if (from <= *reader->began && until > from + reader->seconds / 3) {
+        /* Queues take a while to fill, and read-ahead some tens of megabytes to grow. So the count
+         * starts again after that. */
+        if (until > settled ||
+            (reader->is_lone_stream && reads == SETTLING_CHUNKS && settled < deadline)) {
+            deadline = fmin(deadline, until + (deadline - settled));
+            settled = HUGE_VAL;
             from = until;
             counted = 0;
         }
@@ -185,7 +191,7 @@ static void *read_on(void *argument)
             break;
         until = clock_now();
         reader->rate = ++counted / (until - from);
-    } while (trial_goes_on(corpus->trial, *reader->began + reader->seconds));
+    } while (trial_goes_on(corpus->trial, deadline));
     if (own.file)
         close(own.fd);
     return NULL;
@@ -222,6 +228,7 @@ double measure_readers(struct corpus *corpus, bool streams, unsigned readers, do
                               .gate = &gate,
                               &began,
                               seconds,
+                              streams && readers == 1,
                               streams,
                               buffers + started * size,
                               (first + chunks * started / readers) * CHUNK_BLOCKS};

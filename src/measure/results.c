@@ -70,6 +70,7 @@ json_t *path_result_json(const struct path_result *result)
     json_put(object, "chain", layers);
     json_put(object, "spins", json_boolean(chain->spins));
     json_put(object, "writable", json_boolean(result->writable));
+    json_put(object, "empty", json_boolean(result->is_empty));
     put_figures(object, result->figures, 0, FIG_PATH_END);
     json_put(object, "seconds", json_number(result->seconds));
     json_put(object, "notes", notes);
@@ -107,6 +108,7 @@ void path_result_parse(const json_t *json, struct path_result *out)
     json_get_text(json, "error", out->problem, sizeof out->problem);
     parse_chain(json, &out->chain);
     out->writable = json_is_true(json_object_get(json, "writable"));
+    out->is_empty = json_is_true(json_object_get(json, "empty"));
     out->seconds = json_number_value(json_object_get(json, "seconds"));
     for (enum figure figure = 0; figure < FIG_PATH_END; figure++)
         out->figures[figure] = figure_parse(json, figure);

@@ -15,7 +15,7 @@ struct path_result {
     enum path_status status;
     char problem[RESULT_TEXT]; /* unless it is PATH_OK */
     struct chain chain;
-    bool writable;
+    bool writable, is_empty; /* no file was found under it */
     dev_t device;
     size_t same_as; /* 1 plus the place of an earlier path whose figures these are, or 0 */
     double seconds;

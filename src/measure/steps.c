@@ -116,6 +116,7 @@ static void write_large(struct run *run, double seconds)
 static void find_files(struct run *run, double seconds)
 {
     survey_search(run->trial, run->real, seconds, &run->found);
+    run->result->is_empty = !run->found.large_count && !run->found.small.count;
 }
 
 static void choose_files(struct run *run, double seconds)
@@ -219,10 +220,10 @@ struct step {
 static const struct step probe_steps[] = {
     {"looking for files", find_files, 0.05},
     {"choosing a file to read", choose_files, 0.15},
-    {"reading at random", read_at_random, 0.12},
-    {"looking up, opening and locking", time_names, 0.09},
-    {"reading one stream", read_one_stream, 0.18},
-    {"reading many streams", scale_streams, 0.22},
+    {"reading at random", read_at_random, 0.10},
+    {"looking up, opening and locking", time_names, 0.06},
+    {"reading one stream", read_one_stream, 0.33},
+    {"reading many streams", scale_streams, 0.20},
     {"reading at random in parallel", scale_random_reads, 0.15},
     {"creating files", create_small, 0.05},
     {"reading small files", read_small, 0.06},

@@ -92,7 +92,7 @@ static void add_wait(enum activity kind, uint64_t time, uint64_t bytes, bool fut
 static void offer_path(int fd, const char *path)
 {
     __typeof__((void)0, meter->sample) wanted = SAMPLE_WANTED;
-    if (GET(meter->sample) != SAMPLE_WANTED ||
+    if (!meter || GET(meter->sample) != SAMPLE_WANTED ||
         !atomic_compare_exchange_strong(&meter->sample, &wanted, SAMPLE_WRITING))
         return;
     char *out = meter->sample_path;

@@ -56,6 +56,7 @@ __attribute__((constructor)) static void start(void)
     next_find_all();
     if (attached()) {
         (void)pthread_atfork(before_fork, NULL, in_child);
+        process_started(session.board, session.run, session.pid);
         sees_all = !is_go_program();
         if (sees_all)
             process_has_library(session.board, session.ticket, session.pid);

@@ -67,7 +67,7 @@ is_running() {
 
 @test "a host name cannot be an option, a file or shell text" {
     local name
-    for name in -oProxyCommand=x 'n1;x' '$(x)' /etc/hosts 'n[3-1]' 'n[1-999999999]' ,; do
+    for name in -oProxyCommand=x 'n1;x' '$(x)' /etc/hosts 'n[3-1]' 'n[1-999999999]' ','; do
         login_exits 2 hither nodes --hosts="$name"
         login_exits 2 hither nodes --nodelist="$name"
     done
@@ -85,10 +85,17 @@ is_running() {
     assert_nothing_left
 }
 
+@test "a node that has lost the mount is the odd one, however fast its own disk" {
+    mount_storage
+    cluster root n2 umount "$MNT"
+    nodes --hosts n1,n2 --read-only "$MNT"
+    assert_report '.nodes[1].findings[0].text | test("not mounted")'
+}
+
 @test "a command that fails or takes too long is reported" {
     nodes --hosts n1,n2 --timeout 0.5s -- sh -c '[ "$(hostname)" = n1 ] || exec sleep 77'
     assert_report '.exclude == "n2" and [.nodes[].exit_status] == [0, 124]'
-    login_exits 0 hither nodes --hosts n1 -- no-such-program
+    login_exits 1 hither nodes --hosts n1 -- no-such-program
     assert_has "$OUT" 'failed on every node, with status 127'
     await is_gone_from n2 '^sleep 77'
 }

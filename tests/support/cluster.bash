@@ -25,7 +25,12 @@ teardown_file() {
     plain_teardown_file
 }
 
+all_nodes_are_idle() {
+    [[ $(cd / && cluster root ctl sinfo -h -o %T) == idle ]]
+}
+
 setup() {
+    await all_nodes_are_idle
     plain_setup
     chown -R nobody "$WORK"
     chmod 755 "$WORK"

@@ -114,11 +114,11 @@ ${ending%:*}" "$MNT"/small/*)
 
 @test "a cut-off, foreign, newer or huge record gets one line" {
     record record.json true
-    head -c 200 record.json >cut
+    head -c 200 record.json >short
     sed 's/"version":1/"version":2/' record.json >newer
     truncate -s 1T huge
     local pair
-    for pair in 'cut:cut off' "$HITHER:not a hither record|too large" 'newer:newer hither' \
+    for pair in 'short:cut off' "$HITHER:not a hither record|too large" 'newer:newer hither' \
         'huge:too large' 'gone.json:No such file' "python3:goes after '--'"; do
         why_exits 1 "${pair%%:*}"
         assert_has "$ERR" "^hither: cannot read .*(${pair#*:})"

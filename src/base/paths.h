@@ -1,0 +1,10 @@
+/* Paths as text. */
+#pragma once
+
+#include <stdbool.h>
+
+/* Whether `glob` matches the whole path, a trailing part of it, or a folder above either. */
+bool path_matches(const char *glob, const char *path);
+
+/* Whether `path` is `folder` or lies in it. */
+bool path_within(const char *path, const char *folder);

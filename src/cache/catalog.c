@@ -1,0 +1,202 @@
+/* An entry is "KEY SIZE MTIME NANOSECONDS CTIME NANOSECONDS PATH" between two NULs, so that one
+ * that is cut off cannot spoil the next. The list lies beside the copies, and goes with them. */
+#include "cache/catalog.h"
+
+#include "base/array.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#define LIST "catalog"
+#define DRAFT "catalog.new"
+
+enum { BATCH = 64 * KIB, ENTRY = BOARD_PATH_MAX + 160, WORTH_TIDYING = MIB, LOCK_TRIES = 200 };
+
+struct batch {
+    int fd;
+    size_t length;
+    bool failed;
+    char text[BATCH + ENTRY];
+};
+
+static void flush(struct batch *batch)
+{
+    if (batch->length && write(batch->fd, batch->text, batch->length) != (ssize_t)batch->length)
+        batch->failed = true;
+    batch->length = 0;
+}
+
+static void add(struct batch *batch, const struct listed *item)
+{
+    char key[KEY_TEXT + 1];
+    key_format(item->key, key);
+    int length = snprintf(batch->text + batch->length, ENTRY,
+                          "%c%s %" PRIu64 " %" PRId64 " %" PRIu32 " %" PRId64 " %" PRIu32 " %s", 0,
+                          key, item->size, item->mtime.sec, item->mtime.nsec, item->ctime.sec,
+                          item->ctime.nsec, item->path);
+    batch->length += length < ENTRY ? (size_t)length + 1 : 0;
+    if (batch->length >= BATCH)
+        flush(batch);
+}
+
+/* Whoever tidies the list replaces it. The wait is bounded, since that one may have been stopped.
+ */
+static int open_locked(const struct cache *cache, int lock)
+{
+    for (int tries = 0; tries < LOCK_TRIES; tries++) {
+        struct stat st;
+        int fd =
+            openat(cache->copies, LIST, O_RDWR | O_APPEND | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+        if (fd < 0 || (flock(fd, lock | LOCK_NB) == 0 && fstat(fd, &st) == 0 && st.st_nlink))
+            return fd;
+        close(fd);
+        usleep(MILLISECOND);
+    }
+    return -1;
+}
+
+static bool parse(char *text, struct listed *out)
+{
+    *out = (struct listed){0};
+    if (strlen(text) <= KEY_TEXT || !key_parse(text, &out->key))
+        return false;
+    char *at = text + KEY_TEXT;
+    out->size = strtoull(at, &at, 10);
+    struct stamp *stamps[] = {&out->mtime, &out->ctime};
+    for (size_t i = 0; i < 2; i++) {
+        stamps[i]->sec = strtoll(at, &at, 10);
+        stamps[i]->nsec = (uint32_t)strtoul(at, &at, 10);
+    }
+    out->path = at + 1;
+    return at[0] == ' ' && at[1] == '/';
+}
+
+static bool look_at_copy(const struct cache *cache, struct listed *item)
+{
+    char name[KEY_TEXT + 1];
+    struct stat st;
+    key_format(item->key, name);
+    if (fstatat(cache->copies, name, &st, AT_SYMLINK_NOFOLLOW) < 0)
+        return false;
+    item->is_whole = (st.st_mode & 0777) == COPY_MODE_WHOLE;
+    item->held = item->is_whole ? item->size : min_u64(item->size, (uint64_t)st.st_blocks * 512);
+    item->used = st.st_atim.tv_sec;
+    return true;
+}
+
+/* Of the versions of one file, the newest comes first. */
+static int by_path(const void *left, const void *right)
+{
+    const struct listed *a = left;
+    const struct listed *b = right;
+    int order = strcmp(a->path, b->path);
+    if (!order)
+        order = (a->ctime.sec < b->ctime.sec) - (a->ctime.sec > b->ctime.sec);
+    return order ? order : memcmp(&a->key, &b->key, sizeof a->key);
+}
+
+static int read_from(const struct cache *cache, int fd, uint64_t most, struct catalog *out)
+{
+    struct stat st;
+    size_t capacity = 0;
+    size_t count = 0;
+    if (fstat(fd, &st) < 0)
+        return -errno;
+    if ((uint64_t)st.st_size > most)
+        return -EFBIG;
+    out->text = malloc((size_t)st.st_size + 1);
+    ssize_t length = out->text ? pread(fd, out->text, (size_t)st.st_size, 0) : -1;
+    if (length < 0)
+        return -errno;
+    for (char *at = out->text, *end; (end = memchr(at, '\0', (size_t)(out->text + length - at)));
+         at = end + 1) {
+        if (!ARRAY_RESERVE(out->items, capacity, count + 1))
+            return -ENOMEM;
+        count += parse(at, &out->items[count]);
+    }
+    if (count)
+        qsort(out->items, count, sizeof *out->items, by_path);
+    for (size_t i = 0; i < count; i++)
+        if ((i + 1 == count || by_path(&out->items[i], &out->items[i + 1]) != 0) &&
+            look_at_copy(cache, &out->items[i]))
+            out->items[out->count++] = out->items[i];
+    return 0;
+}
+
+int catalog_read(struct cache *cache, uint64_t most, struct catalog *out)
+{
+    *out = (struct catalog){0};
+    int fd = openat(cache->copies, LIST, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+    if (fd < 0)
+        return errno == ENOENT ? 0 : -errno;
+    int error = read_from(cache, fd, most, out);
+    close(fd);
+    if (error)
+        catalog_free(out);
+    return error;
+}
+
+void catalog_free(struct catalog *catalog)
+{
+    free(catalog->items);
+    free(catalog->text);
+    *catalog = (struct catalog){0};
+}
+
+/* Drops the repeats, and the entries of copies that are gone. */
+static void tidy(struct cache *cache, struct batch *batch)
+{
+    struct catalog catalog = {0};
+    int list = open_locked(cache, LOCK_EX);
+    batch->fd = list < 0 || read_from(cache, list, UINT64_MAX, &catalog) < 0
+                    ? -1
+                    : openat(cache->copies, DRAFT,
+                             O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);
+    for (size_t i = 0; batch->fd >= 0 && i < catalog.count; i++)
+        add(batch, &catalog.items[i]);
+    flush(batch);
+    if (batch->fd >= 0 && (close(batch->fd) < 0 || batch->failed ||
+                           renameat(cache->copies, DRAFT, cache->copies, LIST) < 0))
+        (void)unlinkat(cache->copies, DRAFT, 0);
+    if (list >= 0)
+        close(list);
+    catalog_free(&catalog);
+}
+
+static bool wants_listing(struct file *file, bool all)
+{
+    return !file->dead && (file->state == COPY_PARTIAL || file->state == COPY_WHOLE) &&
+           (all || file->made_here) && !(file->flags & FILE_LISTED);
+}
+
+void catalog_update(struct cache *cache, bool all)
+{
+    struct board *board = cache->board;
+    uint32_t id = 1;
+    while (id < board->files.used && !wants_listing(file_at(board, id), all))
+        id++;
+    struct batch *batch = id < board->files.used ? calloc(1, sizeof *batch) : NULL;
+    if (!batch || (batch->fd = open_locked(cache, LOCK_SH)) < 0) {
+        free(batch);
+        return;
+    }
+    uint64_t before = (uint64_t)lseek(batch->fd, 0, SEEK_END);
+    for (; id < board->files.used; id++) {
+        struct file *file = file_at(board, id);
+        if (wants_listing(file, all) && !(atomic_fetch_or(&file->flags, FILE_LISTED) & FILE_LISTED))
+            add(batch, &(struct listed){file->key, file->attrs.size, file->attrs.mtime,
+                                        file->attrs.ctime, .path = board_text(board, file->path)});
+    }
+    flush(batch);
+    uint64_t after = (uint64_t)lseek(batch->fd, 0, SEEK_END);
+    close(batch->fd);
+    if (after > WORTH_TIDYING && (before ^ after) > before) /* it has passed a power of two */
+        tidy(cache, batch);
+    free(batch);
+}

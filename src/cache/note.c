@@ -1,0 +1,122 @@
+#include "cache/note.h"
+
+#include "base/files.h"
+#include "base/json.h"
+#include "base/replace.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#define FOLDER "nodes-v1"
+
+enum { MOST_ENTRIES = 500, MOST_LEVELS = 64, MOST_BYTES = 4 * MIB };
+
+void note_own_name(char out[static NOTE_NAME])
+{
+    const char *name = getenv("SLURMD_NODENAME");
+    memset(out, 0, NOTE_NAME);
+    if (name && *name)
+        snprintf(out, NOTE_NAME, "%s", name);
+    else if (gethostname(out, NOTE_NAME - 1) == 0)
+        out[strcspn(out, ".")] = '\0';
+}
+
+/* The length of the part of a path that is kept: `levels` folders at most, and the name if `whole`.
+ */
+static size_t kept_of(const char *path, int levels, bool whole)
+{
+    const char *end = path;
+    for (const char *next; levels-- > 0 && (next = strchr(end + 1, '/'));)
+        end = next;
+    return whole ? strlen(path) : (size_t)(end + 1 - path);
+}
+
+/* NULL if that gives too many entries. */
+static json_t *add_up(const struct catalog *catalog, int levels, bool whole)
+{
+    json_t *held = json_array();
+    json_t *places = json_object();
+    for (size_t i = 0; i < catalog->count && json_array_size(held) <= MOST_ENTRIES; i++) {
+        const struct listed *item = &catalog->items[i];
+        if (i && strcmp(item->path, item[-1].path) == 0) /* an older version */
+            continue;
+        char key[BOARD_PATH_MAX];
+        snprintf(key, sizeof key, "%.*s", (int)kept_of(item->path, levels, whole), item->path);
+        json_t *bytes = json_object_get(places, key);
+        if (!bytes) {
+            json_object_set_new_nocheck(places, key, bytes = json_integer(0));
+            json_array_append_new(held, json_pack("[oO]", json_bytes(key, strlen(key)), bytes));
+        }
+        json_integer_set(bytes, json_integer_value(bytes) + (json_int_t)item->held);
+    }
+    json_decref(places);
+    if (json_array_size(held) <= MOST_ENTRIES)
+        return held;
+    json_decref(held);
+    return NULL;
+}
+
+json_t *note_compose(const struct catalog *catalog)
+{
+    char name[NOTE_NAME];
+    json_t *held = add_up(catalog, 0, true);
+    for (int levels = MOST_LEVELS; !held; levels = levels > 16 ? 16 : levels - 1)
+        held = add_up(catalog, levels, false);
+    note_own_name(name);
+    return json_pack("{so sI so}", "node", json_text(name), "time", (json_int_t)time(NULL), "held",
+                     held);
+}
+
+int note_save(const char *state, const json_t *note)
+{
+    char path[PATH_MAX];
+    const char *name = json_string_value(json_object_get(note, "node"));
+    if (!state || !name || !*name || *name == '.' || strchr(name, '/'))
+        return -EINVAL;
+    int length = snprintf(path, sizeof path, "%s/" FOLDER, state);
+    if ((size_t)length + strlen(name) + 2 > sizeof path)
+        return -ENAMETOOLONG;
+    int error = make_folders(path);
+    snprintf(path + length, sizeof path - (size_t)length, "/%s", name);
+    char *text = error ? NULL : json_dumps(note, JSON_COMPACT);
+    if (!error)
+        error = text ? replace_file(path, text, strlen(text)) : -ENOMEM;
+    free(text);
+    return error;
+}
+
+void note_renew(struct cache *cache, const char *state, uint64_t most)
+{
+    struct catalog catalog;
+    if (!state || catalog_read(cache, most, &catalog) < 0)
+        return;
+    json_t *note = note_compose(&catalog);
+    (void)note_save(state, note);
+    json_decref(note);
+    catalog_free(&catalog);
+}
+
+json_t *notes_load(const char *state)
+{
+    char path[PATH_MAX + NAME_MAX];
+    json_t *notes = json_array();
+    int length = snprintf(path, PATH_MAX, "%s/" FOLDER "/", state ? state : "");
+    DIR *folder = state && length < PATH_MAX ? opendir(path) : NULL;
+    for (const struct dirent *entry; folder && (entry = readdir(folder));) {
+        struct stat st;
+        snprintf(path + length, sizeof path - (size_t)length, "%s", entry->d_name);
+        bool fits = *entry->d_name != '.' && stat(path, &st) == 0 && S_ISREG(st.st_mode) &&
+                    st.st_size < MOST_BYTES;
+        json_t *note = fits ? json_load_file(path, 0, NULL) : NULL;
+        if (json_is_string(json_object_get(note, "node")))
+            json_array_append(notes, note);
+        json_decref(note);
+    }
+    if (folder)
+        closedir(folder);
+    return notes;
+}

@@ -1,0 +1,96 @@
+#include "cache/trees.h"
+
+#include "base/files.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#define FOLDER "trees"
+
+static const char *nonce_of(const struct cache *cache)
+{
+    return strrchr(cache->board->copies, '-') + 1;
+}
+
+int trees_path(const struct cache *cache, uint64_t fingerprint, char out[static PATH_MAX])
+{
+    if (mkdirat(cache->root, FOLDER, 0700) < 0 && errno != EEXIST)
+        return -errno;
+    return snprintf(out, PATH_MAX, "%s/" CACHE_FORMAT "/" FOLDER "/%s-%016" PRIx64, cache->folder,
+                    nonce_of(cache), fingerprint) < PATH_MAX
+               ? 0
+               : -ENAMETOOLONG;
+}
+
+int tree_keep(const char *path, time_t until)
+{
+    struct stat st;
+    const struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, {.tv_sec = until}};
+    return stat(path, &st) < 0 || (st.st_mtime < until && utimensat(AT_FDCWD, path, times, 0) < 0)
+               ? -errno
+               : 0;
+}
+
+static DIR *open_folder(int parent, const char *name)
+{
+    int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    DIR *folder = fd < 0 ? NULL : fdopendir(fd);
+    if (!folder && fd >= 0)
+        close(fd);
+    return folder;
+}
+
+static bool is_dot_or_dots(const char *name)
+{
+    return strcmp(name, ".") == 0 || strcmp(name, "..") == 0;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): as deep as a path is long */
+void remove_tree(int parent, const char *name)
+{
+    if (unlinkat(parent, name, 0) == 0)
+        return;
+    DIR *folder = open_folder(parent, name);
+    if (!folder)
+        return;
+    (void)fchmod(dirfd(folder), 0700);
+    for (const struct dirent *entry; (entry = readdir(folder));)
+        if (!is_dot_or_dots(entry->d_name))
+            remove_tree(dirfd(folder), entry->d_name);
+    closedir(folder);
+    (void)unlinkat(parent, name, AT_REMOVEDIR);
+}
+
+/* It is renamed first, so that nobody takes half a tree for a whole one. One that is being built
+ * has a new mtime, which the margin covers. */
+size_t trees_expire(const struct cache *cache, bool all)
+{
+    enum { MARGIN = 600 };
+    size_t left = 0;
+    DIR *folder = open_folder(cache->root, FOLDER);
+    for (const struct dirent *entry; folder && (entry = readdir(folder));) {
+        char doomed[NAME_MAX + 8];
+        struct stat st;
+        if (is_dot_or_dots(entry->d_name) ||
+            fstatat(dirfd(folder), entry->d_name, &st, AT_SYMLINK_NOFOLLOW) < 0)
+            continue;
+        if (!all && st.st_mtime + MARGIN > time(NULL) &&
+            strncmp(entry->d_name, nonce_of(cache), strlen(nonce_of(cache))) == 0) {
+            left++;
+            continue;
+        }
+        snprintf(doomed, sizeof doomed, "old-%ju", (uintmax_t)st.st_ino);
+        remove_tree(dirfd(folder),
+                    renameat(dirfd(folder), entry->d_name, dirfd(folder), doomed) == 0
+                        ? doomed
+                        : entry->d_name);
+    }
+    if (folder)
+        closedir(folder);
+    return left;
+}

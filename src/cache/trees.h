@@ -1,0 +1,19 @@
+/* Where plain trees of copies are kept, and when they go: DIR/hither-v1/trees/NAME. A tree's files
+ * are hard links to pinned copies, and its own mtime says when the pins end. */
+#pragma once
+
+#include "cache/cache.h"
+
+#include <time.h>
+
+/* The folder of a tree with this fingerprint. One from before a reboot has another name. */
+int trees_path(const struct cache *cache, uint64_t fingerprint, char out[static PATH_MAX]);
+
+/* Makes it last until `until` at least. */
+int tree_keep(const char *path, time_t until);
+
+/* Removes those whose time is over, or `all`. Returns how many are left. */
+size_t trees_expire(const struct cache *cache, bool all);
+
+/* As rm -rf, also where folders are read-only. */
+void remove_tree(int parent, const char *name);

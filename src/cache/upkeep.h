@@ -1,0 +1,22 @@
+/* Checking and clearing the cache, which is safe while jobs run. */
+#pragma once
+
+#include "cache/catalog.h"
+#include "cache/quota.h"
+
+enum verdict {
+    VERDICT_SOUND,
+    VERDICT_PARTIAL,    /* not compared */
+    VERDICT_OUTDATED,   /* the original has changed or is gone, so the copy would not be served */
+    VERDICT_UNREADABLE, /* the original is */
+    VERDICT_DAMAGED,
+    VERDICT_COUNT,
+};
+
+/* Compares a copy with its original, and removes it if it is outdated or damaged. Safe in any
+ * thread. */
+enum verdict upkeep_verify(struct cache *cache, struct quota *quota, const struct listed *item);
+
+/* Removes every copy, listed or not. Adds to `*files` and `*bytes`. Returns 0 or a negative errno.
+ */
+int upkeep_clear_all(struct cache *cache, struct quota *quota, uint64_t *files, uint64_t *bytes);

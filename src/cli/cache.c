@@ -1,0 +1,230 @@
+/* hither cache: shows, checks and clears what this node holds. */
+#include "base/json.h"
+#include "base/paths.h"
+#include "base/pool.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "cache/note.h"
+#include "cache/trees.h"
+#include "cache/upkeep.h"
+#include "cli/commands.h"
+#include "cli/expand.h"
+#include "cli/suggest.h"
+#include "cli/venue.h"
+#include "job/library.h"
+#include "view/holdings.h"
+#include "view/message.h"
+#include "view/progress.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { VERIFY_THREADS = 16 };
+
+struct flags {
+    bool json, trees;
+};
+
+struct visit {
+    const struct settings *settings;
+    const struct flags *flags;
+    struct venue venue;
+    struct quota *quota;
+    struct catalog catalog; /* under the paths that were named */
+    bool has_paths;
+
+    pthread_t caller;
+    struct progress progress;
+    enum verdict *verdicts;
+};
+
+static int list(struct visit *visit)
+{
+    struct holdings holdings = {visit->venue.cache.folder, visit->venue.in_memory,
+                                quota_capacity(visit->quota), visit->venue.plan.limits.reserve,
+                                .catalog = &visit->catalog};
+    holdings.used = visit->venue.cache.board->cache_used;
+    holdings.trees = trees_expire(&visit->venue.cache, false);
+    (visit->flags->json ? holdings_print_json : holdings_print)(&holdings, stdout);
+    return EXIT_SUCCESS;
+}
+
+static void verify_one(void *context, size_t index)
+{
+    struct visit *visit = context;
+    if (pthread_equal(pthread_self(), visit->caller))
+        progress_show(&visit->progress, "comparing: %zu of %zu files", index, visit->catalog.count);
+    visit->verdicts[index] =
+        upkeep_verify(&visit->venue.cache, visit->quota, &visit->catalog.items[index]);
+}
+
+static int verify(struct visit *visit)
+{
+    json_int_t counts[VERDICT_COUNT] = {0};
+    visit->caller = pthread_self();
+    visit->verdicts = calloc(visit->catalog.count + 1, sizeof *visit->verdicts);
+    if (!visit->verdicts) {
+        say("out of memory");
+        return EXIT_FAILURE;
+    }
+    pool_run(visit->catalog.count, VERIFY_THREADS, verify_one, visit);
+    progress_clear(&visit->progress);
+    for (size_t i = 0; i < visit->catalog.count; i++) {
+        counts[visit->verdicts[i]]++;
+        if (visit->verdicts[i] >= VERDICT_UNREADABLE)
+            say(visit->verdicts[i] == VERDICT_DAMAGED
+                    ? "the copy of %s was damaged, and is removed."
+                    : "%s cannot be read, so its copy was not compared.",
+                show(visit->catalog.items[i].path).text);
+    }
+    free(visit->verdicts);
+    if (visit->flags->json)
+        json_print(json_pack("{sI sI sI sI sI}", "sound", counts[0], "partial", counts[1],
+                             "outdated", counts[2], "unreadable", counts[3], "damaged", counts[4]),
+                   stdout);
+    else
+        printf("Copies that match: %lld; damaged: %lld; outdated, and removed: %lld; not compared: "
+               "%lld.\n",
+               counts[VERDICT_SOUND], counts[VERDICT_DAMAGED], counts[VERDICT_OUTDATED],
+               counts[VERDICT_PARTIAL] + counts[VERDICT_UNREADABLE]);
+    return counts[VERDICT_DAMAGED] || counts[VERDICT_UNREADABLE] ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+/* A job may be reading a tree, and has no original to go back to. */
+static int clear(struct visit *visit)
+{
+    uint64_t files = 0;
+    uint64_t bytes = 0;
+    int error =
+        visit->has_paths ? 0 : upkeep_clear_all(&visit->venue.cache, visit->quota, &files, &bytes);
+    for (size_t i = 0; visit->has_paths && !error && i < visit->catalog.count; i++) {
+        error = quota_remove(visit->quota, visit->catalog.items[i].key, NULL);
+        files += !error;
+        bytes += error ? 0 : visit->catalog.items[i].held;
+    }
+    size_t trees = trees_expire(&visit->venue.cache, visit->flags->trees);
+    if (visit->flags->json)
+        json_print(json_pack("{so so so}", "files", json_count(files), "bytes", json_count(bytes),
+                             "trees_kept", json_count(trees)),
+                   stdout);
+    else if (!visit->settings->quiet)
+        printf("Removed %s in %s file%s.%s\n", format_size(bytes).text, format_count(files).text,
+               files == 1 ? "" : "s",
+               trees ? " Trees stay until their time is over, or --trees." : "");
+    if (error)
+        say("cannot clear %s: %s", show(visit->venue.cache.folder).text, strerror(-error));
+    return error ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+/* For `where --refresh`. */
+static int print_note(struct visit *visit)
+{
+    json_print(note_compose(&visit->catalog), stdout);
+    return EXIT_SUCCESS;
+}
+
+/* An original may be gone, and its copies still be meant. */
+static void keep_under(struct catalog *catalog, char *const *names)
+{
+    struct string_list paths = {0};
+    size_t kept = 0;
+    for (; *names; names++) {
+        char *real = realpath(*names, NULL);
+        (void)string_list_take(&paths, real ? real : absolute_path(*names));
+    }
+    for (size_t i = 0; i < catalog->count; i++) {
+        bool is_meant = false;
+        for (size_t j = 0; j < paths.count; j++)
+            is_meant |= path_within(catalog->items[i].path, paths.items[j]);
+        if (is_meant)
+            catalog->items[kept++] = catalog->items[i];
+    }
+    catalog->count = kept;
+    string_list_clear(&paths);
+}
+
+static int visit_cache(const struct settings *settings, const struct flags *flags,
+                       int (*action)(struct visit *visit))
+{
+    static struct visit visit;
+    visit = (struct visit){settings, flags, .has_paths = settings->operands.count > 1,
+                           .progress.quiet = settings->quiet};
+    int error = venue_open(settings, &visit.venue);
+    if (!error) {
+        visit.venue.cache.run->heartbeat = board_now(visit.venue.cache.board);
+        visit.quota = quota_new(&visit.venue.cache, visit.venue.plan.limits);
+        error =
+            visit.quota ? catalog_read(&visit.venue.cache, UINT64_MAX, &visit.catalog) : -ENOMEM;
+    }
+    if (error)
+        venue_refuse(settings, error);
+    else if (visit.has_paths)
+        keep_under(&visit.catalog, settings->operands.items + 1);
+    int code = error ? EXIT_FAILURE : action(&visit);
+    if (!error && action != list)
+        note_renew(&visit.venue.cache, settings->state, UINT64_MAX);
+    catalog_free(&visit.catalog);
+    venue_close(&visit.venue);
+    return code;
+}
+
+static int dispatch(const struct settings *settings, const struct flags *flags)
+{
+    static const struct {
+        const char *name;
+        int (*run)(struct visit *visit);
+    } actions[] = {{"list", list}, {"verify", verify}, {"clear", clear}, {"note", print_note}};
+    struct suggestion meant = {.typed =
+                                   settings->operands.count ? settings->operands.items[0] : "list"};
+    if (flags->trees && (strcmp(meant.typed, "clear") != 0 || settings->operands.count > 1))
+        return usage_refuse(&usage_cache, "--trees goes with 'clear' and no path");
+    if (string_list_has(&settings->operands, "")) /* as from a variable that is not set */
+        return usage_refuse(&usage_cache, "a path is empty");
+    for (size_t i = 0; i < sizeof actions / sizeof *actions; i++) {
+        if (strcmp(meant.typed, actions[i].name) == 0)
+            return visit_cache(settings, flags, actions[i].run);
+        suggestion_offer(&meant, actions[i].name);
+    }
+    return meant.best ? usage_refuse(&usage_cache, "did you mean 'hither cache %s'?", meant.best)
+                      : usage_refuse(&usage_cache, "'%s' is not list, verify or clear",
+                                     show(meant.typed).text);
+}
+
+static int command_cache(int argc, char **argv)
+{
+    struct settings settings;
+    struct flags flags = {0};
+    library_leave_outer_run();
+    enum settings_outcome outcome = settings_read(&usage_cache, argc, argv, &flags, &settings);
+    if (outcome != SETTINGS_READY)
+        return outcome == SETTINGS_HELPED ? EXIT_SUCCESS : EXIT_USAGE;
+    int code = dispatch(&settings, &flags);
+    settings_free(&settings);
+    return code;
+}
+
+const struct usage usage_cache = {
+    .name = "cache",
+    .purpose = "show, check or clear what this node holds",
+    .main = command_cache,
+    .words = TAKES_OPERANDS,
+    .shared = WITH_CACHE,
+    .flags =
+        (const struct setting[]){
+            {"json", 0, VALUE_SWITCH, NULL, offsetof(struct flags, json),
+             "print the result as JSON"},
+            {"trees", 0, VALUE_SWITCH, NULL, offsetof(struct flags, trees),
+             "clear the trees of 'stage --tree' too"},
+            {0},
+        },
+    .examples = "hither cache\n"
+                "hither cache verify\n"
+                "hither cache clear /shared/last-year",
+    .synopsis = "hither cache [OPTION...] [list | verify | clear] [PATH...]",
+    .description =
+        "'list' shows the cache, its limits, and what it holds by folder. 'verify' compares\n"
+        "the copies with their originals, and removes those that differ. 'clear' removes\n"
+        "copies, pinned or not, and is safe while jobs run.",
+};

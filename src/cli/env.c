@@ -1,0 +1,161 @@
+/* hither env: what `run` gives, for the rest of the calling shell. A keeper stays behind in the
+ * place of `hither run`, and ends with that shell. */
+#include "base/quote.h"
+#include "cli/commands.h"
+#include "cli/venue.h"
+#include "fetch/helper.h"
+#include "job/disguise.h"
+#include "job/library.h"
+#include "node/kernel.h"
+#include "view/message.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { MOST_SUBSHELLS = 8, WATCH_PAUSE = 100 * MILLISECOND };
+
+/* The shell that reads our output. Subshells in between write to the same pipe as we do. */
+static pid_t find_shell(void)
+{
+    char ours[64];
+    char theirs[64];
+    struct task_stat stat;
+    pid_t shell = getppid();
+    (void)kernel_link(ours, sizeof ours, "/proc/self/fd/1");
+    for (int i = 0; i < MOST_SUBSHELLS && strncmp(ours, "pipe:", 5) == 0; i++) {
+        (void)kernel_link(theirs, sizeof theirs, "/proc/%d/fd/1", shell);
+        if (strcmp(ours, theirs) != 0 || kernel_task_stat(shell, 0, &stat) < 0 || stat.parent <= 1)
+            break;
+        shell = stat.parent;
+    }
+    return shell;
+}
+
+/* An open file in /proc fails once its process is gone, even if the id is used again. */
+static void outlive(int status_file)
+{
+    char text[512];
+    for (ssize_t length; (length = pread(status_file, text, sizeof text - 1, 0)) > 0;
+         usleep(WATCH_PAUSE)) {
+        text[length] = '\0';
+        const char *name_end = strrchr(text, ')');
+        if (name_end && strncmp(name_end, ") Z", 3) == 0)
+            return;
+    }
+}
+
+static bool print_exports(void)
+{
+    static const char *const names[] = {BOARD_VARIABLE, "LD_PRELOAD"};
+    for (size_t i = 0; i < 2; i++) {
+        const char *value = getenv(names[i]);
+        printf("export %s=", names[i]);
+        quote_word(value ? value : "", stdout);
+        puts(";");
+    }
+    return fflush(stdout) == 0;
+}
+
+/* It holds nothing of the shell's open, nor its folder, and signals for the job pass it by. */
+static void stand_apart(void)
+{
+    sigset_t all;
+    sigfillset(&all);
+    sigprocmask(SIG_BLOCK, &all, NULL);
+    (void)setsid();
+    int nothing = open("/dev/null", O_RDWR);
+    for (int fd = 0; fd <= STDERR_FILENO; fd++)
+        dup2(nothing, fd);
+    close(nothing);
+    (void)!chdir("/");
+}
+
+/* The keeper's life. It sends its exit code for the command through `verdict`. */
+static void keep(const struct settings *settings, const char *library, pid_t shell, int verdict)
+{
+    char path[64];
+    char line[PATH_MAX];
+    struct venue venue;
+    snprintf(path, sizeof path, "/proc/%d/stat", shell);
+    int status_file = open(path, O_RDONLY | O_CLOEXEC);
+    ssize_t length = kernel_read(line, sizeof line, "/proc/%d/cmdline", shell);
+    for (ssize_t i = 0; i < length; i++)
+        line[i] = (char)(line[i] ? line[i] : ' ');
+    int error = status_file < 0 ? -ENOSYS : venue_open(settings, &venue);
+    pid_t helper = 0;
+    if (!error && !(error = venue_admit_jobs(&venue, library))) {
+        venue.plan.command = (char *[]){line, NULL};
+        venue.cache.run->of_a_shell = true;
+        helper = helper_start(&venue.plan);
+    }
+    bool is_mistake = error == -E2BIG || (settings->cache && cache_is_misnamed(error));
+    if (error)
+        (is_mistake ? venue_refuse : venue_say_none)(settings, error);
+    char code = (char)(error ? is_mistake : !print_exports());
+    stand_apart();
+    (void)!write(verdict, &code, 1);
+    close(verdict);
+    if (error)
+        return;
+    outlive(code ? -1 : status_file);
+    if (helper > 0)
+        (void)helper_stop(&venue.cache, helper);
+    venue_close(&venue);
+}
+
+static int env(const struct settings *settings)
+{
+    char library[PATH_MAX];
+    int ends[2];
+    pid_t shell = find_shell();
+    if (isatty(STDOUT_FILENO))
+        return usage_refuse(&usage_env, "this is for a shell to read: eval \"$(hither env)\"");
+    if (!venue_find_library(library))
+        return EXIT_FAILURE;
+    pid_t keeper = pipe2(ends, O_CLOEXEC) < 0 ? -1 : fork();
+    if (keeper < 0) {
+        say("cannot start: %s", strerror(errno));
+        return EXIT_FAILURE;
+    }
+    if (keeper == 0) {
+        close_others_but(ends[1]);
+        keep(settings, library, shell, ends[1]);
+        _exit(0);
+    }
+    char code = EXIT_FAILURE;
+    close(ends[1]);
+    (void)!read(ends[0], &code, 1);
+    close(ends[0]);
+    return code;
+}
+
+static int command_env(int argc, char **argv)
+{
+    struct settings settings;
+    library_leave_outer_run();
+    enum settings_outcome outcome = settings_read(&usage_env, argc, argv, NULL, &settings);
+    if (outcome != SETTINGS_READY)
+        return outcome == SETTINGS_HELPED ? EXIT_SUCCESS : EXIT_USAGE;
+    int code = settings.operands.count ? usage_refuse(&usage_env, "it takes options only")
+                                       : env(&settings);
+    settings_free(&settings);
+    return code;
+}
+
+const struct usage usage_env = {
+    .name = "env",
+    .purpose = "give the rest of a shell script what 'run' gives",
+    .main = command_env,
+    .words = TAKES_OPERANDS,
+    .shared = WITH_CACHE | WITH(RECHECK) | WITH(PATH) | WITH(SKIP),
+    .examples = "eval \"$(hither env)\"\n"
+                "eval \"$(hither env --cache /nvme/me --recheck never)\"",
+    .synopsis = "eval \"$(hither env [OPTION...])\"",
+    .description = "Serves what the programs that this shell starts from now on read on shared\n"
+                   "storage from this node, until the shell ends. It is for sh, bash, ksh and zsh.",
+};

@@ -1,0 +1,14 @@
+/* What `where` and `submit` share: finding out who holds some data. */
+#pragma once
+
+#include "cli/settings.h"
+#include "cluster/fleet.h"
+#include "cluster/holders.h"
+
+/* Asks the nodes of `choice` for their notes, and saves those. Returns what abroad_run does. */
+json_t *locate_refresh(const struct settings *settings, const struct fleet_choice *choice);
+
+/* From the saved notes, and from `answers` of locate_refresh, which may be NULL. False once it has
+ * said what is wrong. */
+bool locate(const struct settings *settings, const struct string_list *paths, const json_t *answers,
+            struct holders *out);

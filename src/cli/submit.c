@@ -1,0 +1,128 @@
+/* hither submit: runs a job where it will finish first. */
+#include "cli/submit.h"
+
+#include "cli/commands.h"
+#include "job/library.h"
+#include "node/kernel.h"
+#include "view/message.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+struct flags {
+    struct string_list data, sbatch;
+    char *log;
+    uint64_t wait;
+    bool dry_run, detach;
+};
+
+static bool has_sbatch(void)
+{
+    const char *folders = getenv("PATH");
+    for (size_t length; folders && *folders; folders += length + (folders[length] == ':')) {
+        char path[PATH_MAX];
+        length = strcspn(folders, ":");
+        snprintf(path, sizeof path, "%.*s/sbatch", (int)length, folders);
+        if (access(path, X_OK) == 0)
+            return true;
+    }
+    return false;
+}
+
+static const char *misuse(const struct settings *settings, const struct flags *flags, bool by_ssh)
+{
+    if (!settings->command)
+        return "nothing to run; give '-- COMMAND' or a batch script";
+    if (!flags->data.count)
+        return "say what the job reads, with --data PATH";
+    if (by_ssh && !settings->hosts.count)
+        return "sbatch is not installed here; name workstations with --hosts a,b";
+    if (by_ssh && (flags->sbatch.count || **settings->command == '-'))
+        return "sbatch's options do not go with ssh";
+    if (!by_ssh && (flags->detach || flags->log))
+        return "--detach and --log are for ssh; a batch job is detached anyway";
+    return flags->log && !flags->detach ? "--log goes with --detach" : NULL;
+}
+
+/* Before a "--", the other words are more data, as from --data *.h5. */
+static int submit(const struct settings *settings, struct flags *flags, bool by_ssh)
+{
+    char self[PATH_MAX];
+    struct submission submission = {
+        settings,
+        &flags->data,
+        &flags->sbatch,
+        settings->command,
+        .wait = flags->wait == SETTING_UNSET ? -1 : (double)flags->wait / 1e6,
+        flags->log,
+        flags->dry_run,
+        flags->detach};
+    (void)kernel_link(self, sizeof self, "/proc/self/exe");
+    bool fine = string_list_add(&submission.run, self) && string_list_add(&submission.run, "run") &&
+                settings_pass_on(settings, &usage_run, "", &submission.run) &&
+                string_list_add(&submission.run, "--");
+    for (size_t i = 0; fine && i < settings->operands.count; i++)
+        fine = string_list_add(&flags->data, settings->operands.items[i]);
+    if (!fine)
+        say("out of memory");
+    int code = !fine    ? EXIT_FAILURE
+               : by_ssh ? submit_over_ssh(&submission)
+                        : submit_to_slurm(&submission);
+    string_list_clear(&submission.run);
+    return code;
+}
+
+static int command_submit(int argc, char **argv)
+{
+    struct settings settings;
+    struct flags flags = {.wait = SETTING_UNSET};
+    library_leave_outer_run();
+    enum settings_outcome outcome = settings_read(&usage_submit, argc, argv, &flags, &settings);
+    if (outcome != SETTINGS_READY)
+        return outcome == SETTINGS_HELPED ? EXIT_SUCCESS : EXIT_USAGE;
+    bool by_ssh = settings.flagged & WITH(HOSTS) || !has_sbatch();
+    const char *problem = misuse(&settings, &flags, by_ssh);
+    int code =
+        problem ? usage_refuse(&usage_submit, "%s", problem) : submit(&settings, &flags, by_ssh);
+    settings_free(&settings);
+    return code;
+}
+
+#define FIELD(name) offsetof(struct flags, name)
+
+const struct usage usage_submit = {
+    .name = "submit",
+    .purpose = "run a job where its data is, through Slurm or ssh",
+    .main = command_submit,
+    .words = TAKES_SCRIPT,
+    .shared = WITH_CACHE | WITH(RECHECK) | WITH(PATH) | WITH(SKIP) | WITH(RECORD) | WITH(HOSTS),
+    .flags =
+        (const struct setting[]){
+            {"data", 'd', VALUE_TEXTS, "PATH", FIELD(data), "what the job reads (repeatable)"},
+            {"wait", 0, VALUE_TIME, "TIME", FIELD(wait),
+             "how long a node with the data is worth waiting for\n(default: about what fetching it "
+             "would take)"},
+            {"sbatch", 0, VALUE_TEXTS, "OPTION", FIELD(sbatch),
+             "pass this word to sbatch (repeatable)"},
+            {"detach", 0, VALUE_SWITCH, NULL, FIELD(detach),
+             "over ssh: leave the job running, and return"},
+            {"log", 0, VALUE_PLACE, "FILE", FIELD(log),
+             "for its output (default: hither-HOST-TIME.log)"},
+            {"dry-run", 'n', VALUE_SWITCH, NULL, FIELD(dry_run),
+             "show the choice, the reason and the command"},
+            {0},
+        },
+    .examples = "hither submit --data /shared/particles -- python refine.py\n"
+                "hither submit --data /shared/particles -- --time=2:00:00 --mem 8G job.sh\n"
+                "hither submit --hosts 'ws[1-4]' --data movies --detach -- ./align movies",
+    .synopsis = "hither submit --data PATH... [OPTION...] -- [SBATCH OPTION...] COMMAND...\n"
+                "hither submit --data PATH [OPTION...] SCRIPT [ARGUMENT...]",
+    .description =
+        "Runs COMMAND or a batch SCRIPT under 'hither run' where it will finish first: on\n"
+        "Slurm if sbatch is here and --hosts is not given, and otherwise over ssh.",
+    .notes = "On Slurm it prints the job's id as sbatch does. Over ssh the exit status is the\n"
+             "job's, or 125 if no host could take it.",
+};

@@ -1,0 +1,108 @@
+#include "cli/venue.h"
+
+#include "base/text.h"
+#include "cache/place.h"
+#include "fetch/recheck.h"
+#include "job/library.h"
+#include "node/memory.h"
+#include "view/message.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static int prepare(const struct settings *settings, struct venue *venue)
+{
+    struct cache *cache = &venue->cache;
+    struct engine_plan *plan = &venue->plan;
+    venue->in_memory = place_in_memory(cache, plan->mounts);
+    plan->limits = place_default_limits(cache, venue->in_memory, plan->memory);
+    if (settings->cache_size != SETTING_UNSET)
+        plan->limits.size = settings->cache_size;
+    if (settings->cache_reserve != SETTING_UNSET)
+        plan->limits.reserve = settings->cache_reserve;
+    plan->limits_given = settings->cache_size != SETTING_UNSET;
+    const struct mount *mount = mounts_find(plan->mounts, cache->folder);
+    plan->doubt_disk = settings->cache ? mount && mount->kind == MOUNT_REMOTE : !venue->in_memory;
+
+    struct run *run = cache->run;
+    run->frozen = settings->recheck == RECHECK_NEVER;
+    run->recheck_by_age = settings->recheck == SETTING_UNSET;
+    run->recheck = run->recheck_by_age ? RECHECK_BASE : settings->recheck;
+    run->serving = cache->board->files.used > 1;
+    return scope_publish(run, plan->mounts, plan->rules);
+}
+
+int venue_open(const struct settings *settings, struct venue *out)
+{
+    *out = (struct venue){.cache = {.root = -1, .index = -1, .copies = -1}};
+    out->plan = (struct engine_plan){
+        .cache = &out->cache,
+        .memory = memory_limit(),
+        .rules = {settings->paths.items, settings->paths.count, settings->skips.items,
+                  settings->skips.count},
+        .state = settings->state,
+    };
+    uint32_t capacity = place_board_capacity(out->plan.memory);
+    int error = mounts_read(NULL, &out->plan.mounts) < 0 ? -ENOSYS : 0;
+    if (!error)
+        error = settings->cache ? cache_open(settings->cache, capacity, &out->cache)
+                                : place_open_default(out->plan.mounts, capacity, &out->cache);
+    return error ? error : prepare(settings, out);
+}
+
+void venue_close(struct venue *venue)
+{
+    cache_close(&venue->cache);
+    mounts_free(venue->plan.mounts);
+    venue->plan.mounts = NULL;
+}
+
+static const char *cause_of(int error)
+{
+    return error == -ENOSYS ? "/proc is not mounted" : cache_error_text(error);
+}
+
+void venue_refuse(const struct settings *settings, int error)
+{
+    if (error == -E2BIG)
+        say("cannot start: the --path folders are too many; name one above them");
+    else if (settings->cache)
+        say("cannot use %s as the cache: %s; give --cache a folder of your own.",
+            show(settings->cache).text, cause_of(error));
+    else
+        say("cannot use a cache: %s; choose a folder with --cache.",
+            error == -ENOENT ? "this node has no local folder to write to" : cause_of(error));
+}
+
+void venue_say_none(const struct settings *settings, int error)
+{
+    if (settings->cache)
+        say("running without a cache, as %s cannot be used: %s.", show(settings->cache).text,
+            cause_of(error));
+    else if (!settings->quiet)
+        say("running without a cache: %s%s; choose a folder with --cache.",
+            error == -ENOENT ? "this node has no local folder to write to"
+                             : "no local folder could be used: ",
+            error == -ENOENT ? "" : cause_of(error));
+}
+
+bool venue_find_library(char library[static PATH_MAX])
+{
+    int error = library_find(RUN_LIBRARY, library);
+    if (error)
+        say("cannot use hither's library, %s: %s; keep bin/ and lib/ side by side.",
+            show(library).text, strerror(-error));
+    return !error;
+}
+
+int venue_admit_jobs(const struct venue *venue, const char *library)
+{
+    const struct cache *cache = &venue->cache;
+    char address[64];
+    snprintf(address, sizeof address, "%x.%" PRIx64 ".%" PRIx32, (unsigned)cache->segment,
+             cache->board->token, cache->ticket);
+    return setenv(BOARD_VARIABLE, address, 1) < 0 ? -errno : library_preload(library);
+}

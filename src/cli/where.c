@@ -1,0 +1,105 @@
+/* hither where: which nodes hold some data. */
+#include "base/json.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/locate.h"
+#include "job/library.h"
+#include "view/holdings.h"
+#include "view/message.h"
+
+#include <stdlib.h>
+
+struct flags {
+    char *partition, *nodelist;
+    bool refresh, json, best;
+};
+
+static void say_who_was_silent(const json_t *answers)
+{
+    enum { MOST_NAMED = 5 };
+    for (size_t i = 0, named = 0; i < json_array_size(answers) && named < MOST_NAMED; i++) {
+        const json_t *answer = json_array_get(answers, i);
+        const char *error = json_string_value(json_object_get(answer, "error"));
+        if (error)
+            say("%s could not be asked%s: %s",
+                show(json_string_value(json_object_get(answer, "name"))).text,
+                ++named == MOST_NAMED ? ", and maybe others" : "", show(error).text);
+    }
+}
+
+static int where(const struct settings *settings, const struct flags *flags)
+{
+    struct fleet_choice choice = {&settings->hosts, flags->partition, .nodelist = flags->nodelist};
+    struct holders holders;
+    json_t *answers = flags->refresh ? locate_refresh(settings, &choice) : NULL;
+    if (!settings->quiet)
+        say_who_was_silent(answers);
+    bool fine =
+        (answers || !flags->refresh) && locate(settings, &settings->operands, answers, &holders);
+    json_decref(answers);
+    if (!fine)
+        return EXIT_FAILURE;
+    if (flags->best && holders.count)
+        puts(show(holders.items[0].name).text);
+    else if (flags->best)
+        say("no node is known to hold any of it.");
+    else
+        (flags->json ? holders_print_json : holders_print)(&holders, stdout);
+    int code = flags->best && !holders.count ? EXIT_FAILURE : EXIT_SUCCESS;
+    holders_free(&holders);
+    return code;
+}
+
+static const char *misuse(const struct settings *settings, const struct flags *flags)
+{
+    if (!settings->operands.count)
+        return "give the path of some data";
+    if (flags->best && flags->json)
+        return "--best does not go with --json";
+    return !flags->refresh &&
+                   (flags->partition || flags->nodelist || settings->flagged & WITH(HOSTS))
+               ? "options that name nodes go with --refresh"
+               : NULL;
+}
+
+static int command_where(int argc, char **argv)
+{
+    struct settings settings;
+    struct flags flags = {0};
+    library_leave_outer_run();
+    enum settings_outcome outcome = settings_read(&usage_where, argc, argv, &flags, &settings);
+    if (outcome != SETTINGS_READY)
+        return outcome == SETTINGS_HELPED ? EXIT_SUCCESS : EXIT_USAGE;
+    const char *problem = misuse(&settings, &flags);
+    int code = problem ? usage_refuse(&usage_where, "%s", problem) : where(&settings, &flags);
+    settings_free(&settings);
+    return code;
+}
+
+#define FIELD(name) offsetof(struct flags, name)
+
+const struct usage usage_where = {
+    .name = "where",
+    .purpose = "say which nodes hold some data",
+    .main = command_where,
+    .words = TAKES_OPERANDS,
+    .shared = WITH(CACHE) | WITH(STATE) | WITH(HOSTS) | WITH(QUIET),
+    .flags =
+        (const struct setting[]){
+            {"best", 0, VALUE_SWITCH, NULL, FIELD(best),
+             "print only the best node's name; exit with 1 if none"},
+            {"json", 0, VALUE_SWITCH, NULL, FIELD(json), "print the result as JSON"},
+            {"refresh", 0, VALUE_SWITCH, NULL, FIELD(refresh),
+             "ask the nodes, chosen as for 'hither nodes'"},
+            {"partition", 'p', VALUE_TEXT, "NAME", FIELD(partition),
+             "those of this Slurm partition"},
+            {"nodelist", 'w', VALUE_HOST_LIST, "LIST", FIELD(nodelist), "or these"},
+            {0},
+        },
+    .examples = "hither where /shared/particles\n"
+                "ssh \"$(hither where --best /shared/movies)\"",
+    .synopsis = "hither where [OPTION...] PATH...",
+    .description =
+        "Lists nodes by how much of the data each holds, in its cache or on its own disk.\n"
+        "It goes by the notes that runs leave in the state folder.",
+};

@@ -1,0 +1,176 @@
+#include "stage/gather.h"
+
+#include "base/array.h"
+#include "base/clock.h"
+#include "base/paths.h"
+#include "base/pool.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { THREADS = 32 };
+
+/* The items from `first` on, which are looked at or listed together. */
+struct level {
+    struct gathering *gathering;
+    size_t first;
+    struct string_list *names; /* of each folder */
+    pthread_t caller;
+    _Atomic bool failed, late;
+};
+
+static bool matches_any(const struct string_list *globs, const char *path)
+{
+    for (size_t i = 0; globs && i < globs->count; i++)
+        if (path_matches(globs->items[i], path))
+            return true;
+    return false;
+}
+
+static bool goes_on(struct level *level, size_t index)
+{
+    const struct gathering *gathering = level->gathering;
+    if (gathering->progress && pthread_equal(pthread_self(), level->caller))
+        gathering->progress(gathering->context, level->first + index);
+    if (gathering->deadline > 0 && level->first && clock_now() > gathering->deadline)
+        level->late = true;
+    return !level->late;
+}
+
+static bool is_own_ancestor(const struct gathering *gathering, const struct found *item)
+{
+    for (size_t at = item->parent; at != SIZE_MAX; at = gathering->items[at].parent)
+        if (same_inode(gathering->items[at].id, item->id))
+            return true;
+    return false;
+}
+
+static int resolve(const struct gathering *gathering, struct found *item, struct attrs *attrs)
+{
+    const struct found *parent = item->parent == SIZE_MAX ? NULL : &gathering->items[item->parent];
+    int error = attrs_get(AT_FDCWD, item->path, AT_SYMLINK_NOFOLLOW, attrs);
+    if (error || (parent && !parent->real && !S_ISLNK(attrs->mode)))
+        return error;
+    char *real = realpath(item->path, NULL);
+    if (!real)
+        return -errno;
+    if (parent) {
+        item->real = real;
+    } else {
+        free(item->path);
+        item->path = real;
+    }
+    return S_ISLNK(attrs->mode) ? attrs_get(AT_FDCWD, real, 0, attrs) : 0;
+}
+
+/* A link that leads nowhere, and a file that has just gone, are nobody's fault. */
+static void look_at(void *context, size_t index)
+{
+    struct level *level = context;
+    const struct gathering *gathering = level->gathering;
+    struct found *item = &gathering->items[level->first + index];
+    struct attrs attrs;
+    if (!goes_on(level, index) || matches_any(gathering->excludes, item->path))
+        return;
+    bool is_chosen = !gathering->includes || !gathering->includes->count ||
+                     matches_any(gathering->includes, item->path);
+    item->error = resolve(gathering, item, &attrs);
+    if (item->error) {
+        if (item->parent != SIZE_MAX && (item->error == -ENOENT || item->error == -ELOOP))
+            item->error = 0;
+        return;
+    }
+    item->id = attrs.id;
+    item->size = attrs.size;
+    item->mtime = attrs.mtime;
+    item->ctime = attrs.ctime;
+    if (S_ISDIR(attrs.mode) ? !is_own_ancestor(gathering, item) : S_ISREG(attrs.mode) && is_chosen)
+        item->mode = attrs.mode;
+}
+
+static int by_name(const void *a, const void *b)
+{
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+static void list(void *context, size_t index)
+{
+    struct level *level = context;
+    struct found *item = &level->gathering->items[level->first + index];
+    struct string_list *names = &level->names[index];
+    if (!S_ISDIR(item->mode) || !goes_on(level, index))
+        return;
+    DIR *folder = opendir(item->path);
+    for (const struct dirent *entry; folder && (errno = 0, entry = readdir(folder));)
+        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0 &&
+            !string_list_addf(names, "%s/%s", item->path[1] ? item->path : "", entry->d_name))
+            level->failed = true;
+    item->error = -errno;
+    if (folder)
+        closedir(folder);
+    if (names->count)
+        qsort((void *)names->items, names->count, sizeof *names->items, by_name);
+}
+
+/* Takes over `path`. */
+static bool add(struct gathering *gathering, char *path, size_t parent)
+{
+    if (!path || !ARRAY_RESERVE(gathering->items, gathering->capacity, gathering->count + 1)) {
+        free(path);
+        return false;
+    }
+    gathering->items[gathering->count++] = (struct found){.path = path, .parent = parent};
+    return true;
+}
+
+static bool descend(struct gathering *gathering, size_t first)
+{
+    size_t count = gathering->count - first;
+    struct level level = {gathering,      first, calloc(count, sizeof *level.names),
+                          pthread_self(), false, false};
+    if (!level.names)
+        return false;
+    pool_run(count, THREADS, look_at, &level);
+    pool_run(count, THREADS, list, &level);
+    for (size_t i = 0; i < count; i++) {
+        const struct found *item = &gathering->items[first + i];
+        gathering->files += found_is_file(item);
+        gathering->bytes += found_is_file(item) ? item->size : 0;
+        for (size_t j = 0; j < level.names[i].count; j++) {
+            level.failed = !add(gathering, level.names[i].items[j], first + i) || level.failed;
+            level.names[i].items[j] = NULL;
+        }
+        string_list_clear(&level.names[i]);
+    }
+    free(level.names);
+    gathering->is_cut_short |= level.late;
+    return !level.failed;
+}
+
+bool gather(struct gathering *gathering, const struct string_list *roots)
+{
+    bool fine = true;
+    for (size_t i = 0; fine && i < roots->count; i++)
+        fine = add(gathering, strdup(roots->items[i]), SIZE_MAX);
+    for (size_t first = 0, end; fine && first < gathering->count; first = end) {
+        end = gathering->count;
+        fine = descend(gathering, first);
+    }
+    return fine;
+}
+
+void gathering_free(struct gathering *gathering)
+{
+    for (size_t i = 0; i < gathering->count; i++) {
+        free(gathering->items[i].path);
+        free(gathering->items[i].real);
+    }
+    free(gathering->items);
+    gathering->items = NULL;
+    gathering->count = gathering->capacity = 0;
+}

@@ -1,0 +1,43 @@
+/* The files under some paths, found with many requests in flight. Symbolic links are followed. */
+#pragma once
+
+#include "base/strings.h"
+#include "board/attrs.h"
+
+struct found {
+    char *path;    /* its root's real path, and the names from there */
+    char *real;    /* free of links; NULL if that is `path` */
+    size_t parent; /* SIZE_MAX for a root */
+    struct inode_id id;
+    uint64_t size;
+    struct stamp mtime, ctime;
+    uint32_t mode; /* 0 if it is left out */
+    int error;     /* a negative errno */
+};
+
+/* Set the first fields, and leave the rest zero. */
+struct gathering {
+    const struct string_list *includes, *excludes; /* globs; may be NULL */
+    double deadline;                               /* by clock_now, or 0 */
+    void (*progress)(void *context, size_t count); /* called in the caller's thread; may be NULL */
+    void *context;
+
+    struct found *items; /* the roots as given, and then each level by folder and name */
+    size_t count, capacity;
+    uint64_t files, bytes;
+    bool is_cut_short; /* by the deadline */
+};
+
+/* False if memory runs out. */
+bool gather(struct gathering *gathering, const struct string_list *roots);
+void gathering_free(struct gathering *gathering);
+
+static inline const char *found_real(const struct found *found)
+{
+    return found->real ? found->real : found->path;
+}
+
+static inline bool found_is_file(const struct found *found)
+{
+    return S_ISREG(found->mode);
+}

@@ -1,0 +1,221 @@
+#include "stage/lists.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <limits.h>
+#include <search.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <unistd.h>
+
+#define BLANKS " \t\r"
+
+enum { HEAD = 64 * 1024, LONGEST_LINE = 16 * 1024, MOST_PATHS = 16 * 1024 * 1024 };
+
+/* The columns that name files, the most wanted first. */
+static const char *const columns[] = {"_rlnImageName", "_rlnMicrographMovieName",
+                                      "_rlnMicrographName"};
+enum { COLUMNS = sizeof columns / sizeof *columns };
+
+struct reader {
+    FILE *file;
+    const char *folder;
+    struct string_list *out;
+    void *seen; /* a tree of the texts in `out` */
+    char head[HEAD + 1], line[LONGEST_LINE], base[PATH_MAX];
+    size_t head_length, at, number;
+    bool has_base;
+    const char *problem;
+
+    /* Of the STAR table at hand. */
+    int labels, column;
+    size_t rank;
+};
+
+static int next_byte(struct reader *reader)
+{
+    return reader->at < reader->head_length ? (unsigned char)reader->head[reader->at++]
+                                            : getc_unlocked(reader->file);
+}
+
+static char *next_line(struct reader *reader, char separator)
+{
+    size_t length = 0;
+    int byte;
+    reader->number++;
+    while ((byte = next_byte(reader)) != EOF && byte != separator && length < LONGEST_LINE - 1)
+        reader->line[length++] = (char)byte;
+    reader->line[length] = '\0';
+    if (length == LONGEST_LINE - 1 || strlen(reader->line) < length)
+        reader->problem = "it is too long, or not text";
+    return reader->problem || (byte == EOF && !length) ? NULL : reader->line;
+}
+
+static void find_base(struct reader *reader, const char *path)
+{
+    char whole[PATH_MAX + LONGEST_LINE];
+    snprintf(reader->base, sizeof reader->base, "%s/", reader->folder);
+    reader->has_base = true;
+    for (char *slash; access(path, F_OK) < 0 && (slash = strrchr(reader->base, '/'));
+         *slash = '\0') {
+        slash[1] = '\0';
+        snprintf(whole, sizeof whole, "%s%s", reader->base, path);
+        if (access(whole, F_OK) == 0)
+            return;
+    }
+    *reader->base = '\0';
+    reader->has_base = access(path, F_OK) == 0;
+}
+
+static int by_text(const void *a, const void *b)
+{
+    return strcmp(a, b);
+}
+
+static void add(struct reader *reader, const char *path)
+{
+    enum { MOST_SEARCHES = 100 };
+    char whole[PATH_MAX + LONGEST_LINE];
+    struct string_list *out = reader->out;
+    if (*path != '/' && !reader->has_base && out->count < MOST_SEARCHES)
+        find_base(reader, path);
+    snprintf(whole, sizeof whole, "%s%s", *path == '/' ? "" : reader->base, path);
+    if (!*path || tfind(whole, &reader->seen, by_text))
+        return;
+    if (out->count >= MOST_PATHS)
+        reader->problem = "the list has over 16 million paths";
+    else if (!string_list_add(out, whole) ||
+             !tsearch(out->items[out->count - 1], &reader->seen, by_text))
+        reader->problem = strerror(ENOMEM);
+}
+
+/* Blanks, quotes and a "#" are taken as part of a name only if there is such a file. */
+static void take_plain(struct reader *reader, char *line)
+{
+    size_t length = strlen(line);
+    line[length -= length && line[length - 1] == '\r'] = '\0';
+    if (length && (strchr(BLANKS "#\"'", *line) || strchr(BLANKS, line[length - 1])) &&
+        access(line, F_OK) < 0) {
+        line += strspn(line, BLANKS);
+        for (length = strlen(line); length && strchr(BLANKS, line[length - 1]);)
+            line[--length] = '\0';
+        if (*line == '#')
+            return;
+        if (length > 1 && strchr("\"'", *line) && line[length - 1] == *line)
+            line++ [length - 1] = '\0';
+    }
+    add(reader, line);
+}
+
+static char *next_word(char **rest)
+{
+    char *word = *rest + strspn(*rest, BLANKS);
+    const char quote[] = {*word, '\0'};
+    bool quoted = *word == '"' || *word == '\'';
+    word += quoted;
+    char *end = word + strcspn(word, quoted ? quote : BLANKS);
+    *rest = end + (*end != '\0');
+    *end = '\0';
+    return word;
+}
+
+/* An image is "000012@Extract/stack.mrcs", and a path may end in a format, as in "a.mrc:mrcs". */
+static void take_image(struct reader *reader, char *value)
+{
+    size_t digits = strspn(value, "0123456789");
+    char *colon = strrchr(value, ':');
+    if (colon && strncmp(colon, ":mrc", 4) == 0 && strlen(colon) <= 5)
+        *colon = '\0';
+    add(reader, value[digits] == '@' ? value + digits + 1 : value);
+}
+
+static void take_star(struct reader *reader, char *line)
+{
+    char *word = next_word(&line);
+    if (!*word || *word == '#')
+        return;
+    if (strncasecmp(word, "data_", 5) == 0 || strcasecmp(word, "loop_") == 0) {
+        reader->labels = tolower((unsigned char)*word) == 'l' ? 0 : -1;
+        reader->rank = COLUMNS;
+    } else if (*word == '_' && reader->labels >= 0) {
+        for (size_t rank = 0; rank < reader->rank; rank++) {
+            if (strcasecmp(word, columns[rank]) == 0) {
+                reader->rank = rank;
+                reader->column = reader->labels;
+            }
+        }
+        reader->labels++;
+    } else if (reader->rank < COLUMNS) {
+        for (int column = 0; column < reader->column; column++)
+            word = next_word(&line);
+        if (*word)
+            take_image(reader, word);
+        else
+            reader->problem = "the row is cut off";
+    }
+}
+
+/* The first line that is no comment opens a block of data, and a table follows. */
+static bool is_star(const char *text)
+{
+    while (*(text += strspn(text, BLANKS "\n")) == '#')
+        text += strcspn(text, "\n");
+    return strncasecmp(text, "data_", 5) == 0 &&
+           (strstr(text, "\nloop_") || strstr(text, "\n_rln"));
+}
+
+static void keep(void *text)
+{
+    (void)text;
+}
+
+static void read_all(struct reader *reader)
+{
+    reader->head_length = fread(reader->head, 1, HEAD, reader->file);
+    if (strncmp(reader->head, "\xff\xfe", 2) == 0 || strncmp(reader->head, "\xfe\xff", 2) == 0)
+        reader->problem = "it is in UTF-16; save it as UTF-8";
+    if (strncmp(reader->head, "\x1f\x8b", 2) == 0)
+        reader->problem = "it is compressed; give it through zcat and --from -";
+    reader->at = strncmp(reader->head, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+    bool star = is_star(reader->head + reader->at);
+    char separator = '\n';
+    if (strlen(reader->head) < reader->head_length)
+        separator = '\0';
+    else if (!strchr(reader->head, '\n') && strchr(reader->head, '\r'))
+        separator = '\r';
+    size_t before = reader->out->count;
+    reader->rank = COLUMNS;
+    for (char *line; !reader->problem && (line = next_line(reader, separator));)
+        if (!separator)
+            add(reader, line);
+        else
+            (star ? take_star : take_plain)(reader, line);
+    if (ferror(reader->file))
+        reader->problem = strerror(errno);
+    if (!reader->problem && star && reader->out->count == before) {
+        reader->problem = "this STAR file names no images, movies or micrographs";
+        reader->number = 0;
+    }
+}
+
+bool list_read(FILE *file, const char *folder, struct string_list *out,
+               char problem[static LIST_PROBLEM])
+{
+    struct reader *reader = calloc(1, sizeof *reader);
+    snprintf(problem, LIST_PROBLEM, "%s", strerror(ENOMEM));
+    if (!reader)
+        return false;
+    reader->file = file;
+    reader->folder = folder;
+    reader->out = out;
+    read_all(reader);
+    bool fine = !reader->problem;
+    if (!fine && reader->number && !ferror(file))
+        snprintf(problem, LIST_PROBLEM, "line %zu: %s", reader->number, reader->problem);
+    else if (!fine)
+        snprintf(problem, LIST_PROBLEM, "%s", reader->problem);
+    tdestroy(reader->seen, keep);
+    free(reader);
+    return fine;
+}

@@ -1,0 +1,177 @@
+#include "view/holdings.h"
+
+#include "base/json.h"
+#include "base/text.h"
+#include "base/units.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+enum { MOST_ROWS = 20 };
+
+struct row {
+    const char *path; /* of one of its files */
+    int length;       /* of the folder's part of that */
+    uint64_t files, bytes, pinned_bytes;
+    int64_t used, pinned_until;
+};
+
+static int by_folder(const void *left, const void *right)
+{
+    const struct row *a = left;
+    const struct row *b = right;
+    int order = memcmp(a->path, b->path, (size_t)(a->length < b->length ? a->length : b->length));
+    return order ? order : a->length - b->length;
+}
+
+static int by_size(const void *left, const void *right)
+{
+    const struct row *a = left;
+    const struct row *b = right;
+    return a->bytes == b->bytes ? by_folder(a, b) : a->bytes < b->bytes ? 1 : -1;
+}
+
+/* The folders, largest first, which the caller frees. */
+static struct row *rows_of(const struct catalog *catalog, size_t *count)
+{
+    struct row *rows = calloc(catalog->count + 1, sizeof *rows);
+    *count = 0;
+    if (!rows)
+        return NULL;
+    for (size_t i = 0; i < catalog->count; i++) {
+        const struct listed *item = &catalog->items[i];
+        bool pinned = item->used > time(NULL) + 1;
+        int length = (int)(strrchr(item->path, '/') - item->path);
+        rows[i] = (struct row){item->path,
+                               length ? length : 1,
+                               1,
+                               item->held,
+                               pinned ? item->held : 0,
+                               pinned ? 0 : item->used,
+                               pinned ? item->used : 0};
+    }
+    qsort(rows, catalog->count, sizeof *rows, by_folder);
+    for (size_t i = 0; i < catalog->count; i++) {
+        struct row *last = *count ? &rows[*count - 1] : NULL;
+        if (!last || by_folder(last, &rows[i]) != 0) {
+            rows[(*count)++] = rows[i];
+            continue;
+        }
+        last->files++;
+        last->bytes += rows[i].bytes;
+        last->pinned_bytes += rows[i].pinned_bytes;
+        last->used = rows[i].used > last->used ? rows[i].used : last->used;
+        last->pinned_until =
+            rows[i].pinned_until > last->pinned_until ? rows[i].pinned_until : last->pinned_until;
+    }
+    qsort(rows, *count, sizeof *rows, by_size);
+    return rows;
+}
+
+/* To the largest unit that fits, or "-" for no time. */
+static struct quantity span_from_now(double moment)
+{
+    static const struct {
+        double seconds;
+        const char *unit;
+    } units[] = {{86400, "d"}, {3600, "h"}, {60, "min"}, {1, "s"}};
+    struct quantity text = {"-"};
+    double seconds = fmin(1e10, fabs(moment - (double)time(NULL)));
+    size_t i = 0;
+    while (i < 3 && seconds < 2 * units[i].seconds)
+        i++;
+    if (moment > 0)
+        snprintf(text.text, sizeof text.text, "%.0f %s", seconds / units[i].seconds, units[i].unit);
+    return text;
+}
+
+void holdings_print(const struct holdings *holdings, FILE *out)
+{
+    size_t count;
+    struct row *rows = rows_of(holdings->catalog, &count);
+    fprintf(out, "%s%s holds %s of at most %s, and leaves %s of its disk free.\n",
+            show(holdings->folder).text, holdings->in_memory ? ", in RAM," : "",
+            format_size(holdings->used).text, format_size(holdings->capacity).text,
+            format_size(holdings->reserve).text);
+    if (count)
+        fprintf(out, "\n%8s %10s %9s %11s  %s\n", "size", "files", "last use", "pinned for",
+                "folder");
+    for (size_t i = 0; i < count && i < MOST_ROWS; i++) {
+        char folder[BOARD_PATH_MAX];
+        snprintf(folder, sizeof folder, "%.*s", rows[i].length, rows[i].path);
+        fprintf(out, "%8s %10s %9s %11s  %s\n", format_size(rows[i].bytes).text,
+                format_count(rows[i].files).text, span_from_now((double)rows[i].used).text,
+                span_from_now((double)rows[i].pinned_until).text, show(folder).text);
+    }
+    if (count > MOST_ROWS)
+        fprintf(out, "And %s smaller folders; --json has all.\n",
+                format_count(count - MOST_ROWS).text);
+    if (holdings->trees)
+        fprintf(out, "\nTrees of 'stage --tree': %zu.\n", holdings->trees);
+    free(rows);
+}
+
+void holdings_print_json(const struct holdings *holdings, FILE *out)
+{
+    size_t count;
+    struct row *rows = rows_of(holdings->catalog, &count);
+    json_t *folders = json_array();
+    for (size_t i = 0; i < count; i++) {
+        char folder[BOARD_PATH_MAX];
+        snprintf(folder, sizeof folder, "%.*s", rows[i].length, rows[i].path);
+        json_array_append_new(
+            folders,
+            json_pack("{so so so so so so}", "path", json_text(folder), "files",
+                      json_count(rows[i].files), "bytes", json_count(rows[i].bytes), "pinned_bytes",
+                      json_count(rows[i].pinned_bytes), "used",
+                      rows[i].used ? json_integer(rows[i].used) : json_null(), "pinned_until",
+                      rows[i].pinned_until ? json_integer(rows[i].pinned_until) : json_null()));
+    }
+    json_print(json_pack("{so sb so so so so so}", "cache", json_text(holdings->folder),
+                         "in_memory", holdings->in_memory, "bytes", json_count(holdings->used),
+                         "limit_bytes", json_count(holdings->capacity), "reserve_bytes",
+                         json_count(holdings->reserve), "trees", json_count(holdings->trees),
+                         "folders", folders),
+               out);
+    free(rows);
+}
+
+void holders_print(const struct holders *holders, FILE *out)
+{
+    fprintf(out, "%s%s in %s file%s%s\n", holders->is_partial ? "At least " : "",
+            format_size(holders->bytes).text, format_count(holders->files).text,
+            holders->files == 1 ? "" : "s",
+            holders->count ? ":" : ", of which no node is known to hold any.");
+    for (size_t i = 0; i < holders->count && i < MOST_ROWS; i++) {
+        const struct holder *at = &holders->items[i];
+        fprintf(out, "%4.0f%%  %-12s  ", floor(at->fraction * 100), show(at->name).text);
+        if (at->owned)
+            fprintf(out, "%s on its own disk%s", format_size(at->owned).text,
+                    at->cached ? ", " : "");
+        if (at->cached)
+            fprintf(out, "%s in its cache, as of %s ago", format_size(at->cached).text,
+                    span_from_now(at->noted).text);
+        fputc('\n', out);
+    }
+    if (holders->count > MOST_ROWS)
+        fprintf(out, "And %s more nodes; --json has all.\n",
+                format_count(holders->count - MOST_ROWS).text);
+}
+
+void holders_print_json(const struct holders *holders, FILE *out)
+{
+    json_t *nodes = json_array();
+    for (size_t i = 0; i < holders->count; i++) {
+        const struct holder *at = &holders->items[i];
+        json_array_append_new(
+            nodes, json_pack("{so so so so so}", "name", json_text(at->name), "fraction",
+                             json_number(at->fraction), "cached_bytes", json_count(at->cached),
+                             "own_bytes", json_count(at->owned), "noted",
+                             at->noted > 0 ? json_number(at->noted) : json_null()));
+    }
+    json_print(json_pack("{so so so}", "bytes", json_count(holders->bytes), "files",
+                         json_count(holders->files), "nodes", nodes),
+               out);
+}
