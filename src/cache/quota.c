@@ -1,6 +1,7 @@
 #include "cache/quota.h"
 
 #include "base/array.h"
+#include "base/files.h"
 #include "board/runs.h"
 #include "cache/trees.h"
 
@@ -107,20 +108,11 @@ static void keep_oldest(struct quota *quota)
     }
 }
 
-static DIR *list(int parent, const char *name)
-{
-    int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    DIR *folder = fd < 0 ? NULL : fdopendir(fd);
-    if (!folder && fd >= 0)
-        close(fd);
-    return folder;
-}
-
 /* Finds the oldest copies, and adds up all. Returns 0 or a negative errno. */
 static int scan(struct quota *quota, bool even_in_use, uint64_t *total)
 {
     struct stat st;
-    DIR *folder = list(quota->cache->copies, ".");
+    DIR *folder = open_folder(quota->cache->copies, ".");
     if (!folder)
         return -errno;
     *total = FOLDERS_OVERHEAD + (fstat(dirfd(folder), &st) == 0 ? charge_of(&st) : 0);
@@ -152,12 +144,12 @@ static int scan(struct quota *quota, bool even_in_use, uint64_t *total)
 static void remove_old_copies(const struct cache *cache)
 {
     const char *current = strrchr(cache->board->copies, '/') + 1;
-    DIR *root = list(cache->root, ".");
+    DIR *root = open_folder(cache->root, ".");
     for (const struct dirent *entry; root && (entry = readdir(root));) {
         if (strncmp(entry->d_name, "copies-", strlen("copies-")) != 0 ||
             strcmp(entry->d_name, current) == 0)
             continue;
-        DIR *old = list(cache->root, entry->d_name);
+        DIR *old = open_folder(cache->root, entry->d_name);
         for (const struct dirent *copy; old && (copy = readdir(old));)
             (void)unlinkat(dirfd(old), copy->d_name, 0);
         if (old)

@@ -144,7 +144,8 @@ struct reader {
     bool is_lone_stream, streams;
     char *buffer;
     uint64_t block;
-    double rate;
+    double reads, ended;  /* in all */
+    double counted, span; /* once it had settled: reads, and their seconds */
     _Atomic bool is_ready;
 };
 
@@ -190,7 +191,10 @@ static void *read_on(void *argument)
             0)
             break;
         until = clock_now();
-        reader->rate = ++counted / (until - from);
+        reader->reads++;
+        reader->ended = until;
+        reader->counted = ++counted;
+        reader->span = until - from;
     } while (trial_goes_on(corpus->trial, deadline));
     if (own.file)
         close(own.fd);
@@ -207,6 +211,25 @@ static char *warm_buffers(size_t size)
     for (; buffers && warm < size; warm += BLOCK)
         buffers[warm] = 0;
     return buffers;
+}
+
+/* Readers that got only a few turns were draining a queue, and their own rates would add up to more
+ * than the storage gave. */
+static double rate_of(const struct reader *crew, unsigned count, double began)
+{
+    enum { LEAST_TURNS = 5 };
+    struct reader sum = {.ended = began};
+    bool is_steady = true;
+    for (const struct reader *at = crew; at < crew + count; at++) {
+        sum.reads += at->reads;
+        sum.counted += at->counted;
+        sum.span += at->span / count;
+        sum.ended = fmax(sum.ended, at->ended);
+        is_steady &= at->counted >= LEAST_TURNS;
+    }
+    if (sum.reads <= 0)
+        return NAN;
+    return is_steady ? sum.counted / sum.span : sum.reads / (sum.ended - began);
 }
 
 double measure_readers(struct corpus *corpus, bool streams, unsigned readers, double seconds)
@@ -241,13 +264,10 @@ double measure_readers(struct corpus *corpus, bool streams, unsigned readers, do
     drop_backing(corpus);
     began = clock_now();
     pthread_rwlock_unlock(&gate);
-    double rate = 0;
-    for (unsigned i = 0; i < started; i++) {
+    for (unsigned i = 0; i < started; i++)
         pthread_join(crew[i].thread, NULL);
-        rate += crew[i].rate;
-    }
     pthread_attr_destroy(&attributes);
-    return started == readers && rate > 0 ? rate : (double)NAN;
+    return started == readers ? rate_of(crew, started, began) : (double)NAN;
 }
 
 void measure_scaling(struct corpus *corpus, bool streams, double seconds)

@@ -53,6 +53,7 @@ has_no_litter() {
     probe --time 3s --read-only "$MNT/data"
     assert_report '.paths[0] | [.random_read_concurrency, .concurrency] | min >= 4 and max <= 16'
     assert_report '.paths[0].parallel_random_reads_per_second <= 400'
+    assert_report '.paths[0].parallel_bytes_per_second <= 210e6'
 }
 
 @test "--read-only writes nothing, and does not read a hole for the disk" {
