@@ -13,7 +13,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { THREADS = 32 };
+enum { THREADS = 64 };
 
 /* The items from `first` on, which are looked at or listed together. */
 struct level {
