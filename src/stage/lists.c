@@ -139,7 +139,7 @@ static void take_star(struct reader *reader, char *line)
         reader->labels = tolower((unsigned char)*word) == 'l' ? 0 : -1;
         reader->rank = COLUMNS;
     } else if (*word == '_' && reader->labels >= 0) {
-        for (size_t rank = 0; rank < reader->rank; rank++) {
+        for (size_t rank = 0; rank < reader->rank && rank < COLUMNS; rank++) {
             if (strcasecmp(word, columns[rank]) == 0) {
                 reader->rank = rank;
                 reader->column = reader->labels;

@@ -172,6 +172,7 @@ static void mutated_results_are_refused_or_compare_soundly(void **state)
         (void)shown_by(census_print, NULL);
     }
     assert_in_range(accepted, 500, 1500);
+    census_free(&earlier);
     write_file("saved", "%.200s", text);
     assert_contains(census_load("saved", &earlier), "cut off");
     write_file("saved", "{\"format\":\"hither-nodes\",\"version\":2}");
