@@ -62,7 +62,8 @@ foreach(file IN LISTS bats_files)
 endforeach()
 
 # Another test's load would be a true finding.
-set_tests_properties(why/storage why/node why/compare nodes/odd PROPERTIES RUN_SERIAL ON)
+set_tests_properties(why/storage why/node why/compare nodes/odd probe/probe
+  PROPERTIES RUN_SERIAL ON)
 
 # SUITE/CMakeLists.txt: what a suite builds for itself.
 file(GLOB suite_builds CONFIGURE_DEPENDS */CMakeLists.txt)
