@@ -14,7 +14,7 @@ function(hither_use name header)
   target_link_libraries(core PUBLIC ${${name}_LIBRARY})
 endfunction()
 
-set(core_patterns base board node cache job fetch stage measure explain cluster view cli)
+set(core_patterns base board node cache job fetch ship stage measure explain cluster view cli)
 list(TRANSFORM core_patterns REPLACE ".+" "src/\\0/*.c")
 file(GLOB core_sources CONFIGURE_DEPENDS ${core_patterns})
 set(main_source ${PROJECT_SOURCE_DIR}/src/cli/main.c)
