@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 from typing import Callable, Collection, Optional
 
+import crowd
 import placing
 import probes
 import ways
@@ -16,7 +17,7 @@ import why
 import workspace
 from commands import Failure, exit_on_signals
 from jobs import JOBS
-from storage import KINDS, Storage, slow_storage
+from storage import KINDS, Storage, model, slow_storage
 
 Command = Callable[[argparse.Namespace], None]
 
@@ -77,6 +78,12 @@ def run_submit(args: argparse.Namespace) -> None:
     placing.submit(args.rtt, args.repeats).show(args.json)
 
 
+def run_crowd(args: argparse.Namespace) -> None:
+    with model(args.rtt, crowd.SLOTS) as share:
+        for job in args.jobs:
+            crowd.compare(share, job, args.repeats).show(args.json)
+
+
 def one_of(known: Collection[str]) -> Callable[[str], str]:
     def parse(name: str) -> str:
         if name not in known:
@@ -129,7 +136,10 @@ def parse_arguments() -> argparse.Namespace:
                                  description=placing.__doc__, formatter_class=verbatim)
     submit.set_defaults(run=run_submit)
 
-    for sub in (compare, explain, probe, stage, submit):
+    together = command("crowd", run_crowd, "ten jobs at once on a saturated slowfs", crowd.__doc__)
+    together.set_defaults(jobs=["chunks", "frames"])
+
+    for sub in (compare, explain, probe, stage, submit, together):
         sub.add_argument("--fs", choices=KINDS, default="slowfs", help="the slow storage (slowfs)")
         sub.add_argument("--rtt", type=milliseconds, default=2, metavar="MS",
                          help="its round trip (2)")

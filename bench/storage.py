@@ -34,10 +34,10 @@ class Storage:
 class Model(Storage):
     """slowfs over the local inputs."""
 
-    def __init__(self, root: Path, rtt_ms: float) -> None:
+    def __init__(self, root: Path, rtt_ms: float, slots: int) -> None:
         self.root = root
         # With an owner, the mount goes even if this process is killed outright.
-        self.options = f"rtt_us={round(rtt_ms * 1000)},owner={os.getpid()}"
+        self.options = f"rtt_us={round(rtt_ms * 1000)},slots={slots},owner={os.getpid()}"
 
     def cold(self) -> None:
         with uninterrupted():
@@ -80,8 +80,8 @@ def unmount(path: Path) -> None:
 
 
 @contextlib.contextmanager
-def model(rtt_ms: float) -> Iterator[Storage]:
-    share = Model(Path(tempfile.mkdtemp(prefix="slowfs.", dir=WORK)), rtt_ms)
+def model(rtt_ms: float, slots: int = 64) -> Iterator[Storage]:
+    share = Model(Path(tempfile.mkdtemp(prefix="slowfs.", dir=WORK)), rtt_ms, slots)
     try:
         share.cold()
         yield share

@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 from typing import Callable, Iterable, NamedTuple
 
-from commands import Failure, Word, call, script
+from commands import HITHER, Failure, Word, call, script
 from storage import Storage
 from workspace import inputs, scratch
 
@@ -55,6 +55,14 @@ def timed(share: Storage, job: str, action: Callable[[], str]) -> Timing:
 def timed_job(share: Storage, job: str, *wrapper: Word) -> Timing:
     """Times the job straight on the storage, with `wrapper` in front of its command."""
     return timed(share, job, lambda: run_job(job, share.root / job, *wrapper))
+
+
+def timed_under_hither(share: Storage, job: str) -> Timing:
+    """The job that writes is given a local folder."""
+    if job != WRITER:
+        return timed_job(share, job, HITHER, "run", "--")
+    wrapper: list[Word] = [HITHER, "run", "--output", share.root / job, "--"]
+    return timed(share, job, lambda: run_job(job, Path("{output}"), *wrapper))
 
 
 def median_seconds(timings: Iterable[Timing]) -> float:

@@ -6,16 +6,17 @@ Every timed run starts on a freshly mounted client and must print the digest of 
   cp      cp -r to local disk, then run there (output is copied back)
   pcopy   the same with a tuned parallel copy (rclone, or 32 cp at once if faster)
   rclone  through an rclone mount with its full cache; rclone2 is the second run
-  hither  hither run, with an empty cache; hither2 is the second run
+  hither  hither run, with an empty cache, and --output for the job that writes;
+          hither2 is the second run
 """
 import time
 from pathlib import Path
 from typing import Callable, Sequence
 
-from commands import HITHER, Failure, call, finish, private_hither, started
+from commands import Failure, call, finish, private_hither, started
 from rows import Row
 from storage import Storage, mounted, unmount
-from timing import WRITER, Timing, median_seconds, run_job, timed, timed_job
+from timing import WRITER, Timing, median_seconds, run_job, timed, timed_job, timed_under_hither
 from workspace import scratch
 
 Copy = Callable[[Path, Path], None]
@@ -101,7 +102,7 @@ def rclone(share: Storage, job: str) -> Timings:
 
 def hither(share: Storage, job: str) -> Timings:
     with scratch() as near, private_hither(near):
-        return {name: timed_job(share, job, HITHER, "run", "--") for name in ("hither", "hither2")}
+        return {name: timed_under_hither(share, job) for name in ("hither", "hither2")}
 
 
 WAYS = {way.__name__: way for way in (local, plain, cp, pcopy, rclone, hither)}

@@ -16,7 +16,7 @@ from typing import NamedTuple, Optional, Sequence
 from commands import HITHER, Failure, Word, call, private_hither, script
 from rows import Row
 from storage import Storage
-from timing import Timing, median_seconds, timed_job
+from timing import Timing, median_seconds, timed_job, timed_under_hither
 from workspace import scratch
 
 CAUSES = {
@@ -51,7 +51,6 @@ def wrapper(way: str, record: Path) -> Sequence[Word]:
         "plain": [],
         "why": [HITHER, "why", "--json", "--record", record, "--"],
         "strace": ["strace", "-f", "-c", "-w", "-o", "/dev/null"],
-        "run": [HITHER, "run", "--"],
     }
     return wrappers[way]
 
@@ -86,7 +85,8 @@ def sample(share: Storage, place: str, job: str, ways: Sequence[str], repeats: i
         for way in (*ways[first:], *ways[:first]):
             with scratch() as near, private_hither(near):
                 record = near / f"{job}.{place}.{repeat + 1}.record"
-                samples.timings[way].append(timed_job(share, job, *wrapper(way, record)))
+                samples.timings[way].append(timed_under_hither(share, job) if way == "run" else
+                                            timed_job(share, job, *wrapper(way, record)))
                 if way == "why":
                     keep(record, records)
                     samples.reports.append(read_report(record))

@@ -5,12 +5,14 @@
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
-int make_folders(const char *path)
+static int make_each(const char *path, mode_t mode)
 {
-    if (mkdir(path, 0700) == 0 || errno == EEXIST)
+    if (mkdir(path, mode) == 0 || errno == EEXIST)
         return 0;
     char part[PATH_MAX];
     if (errno != ENOENT || !*path)
@@ -19,10 +21,20 @@ int make_folders(const char *path)
         return -ENAMETOOLONG;
     for (char *slash = part; (slash = strchr(slash + 1, '/')); *slash = '/') {
         *slash = '\0';
-        if (mkdir(part, 0700) < 0 && errno != EEXIST)
+        if (mkdir(part, mode) < 0 && errno != EEXIST)
             return -errno;
     }
     return 0;
+}
+
+int make_folders(const char *path)
+{
+    return make_each(path, 0700);
+}
+
+int make_shared_folders(const char *path)
+{
+    return make_each(path, 0777);
 }
 
 int write_all_at(int fd, const void *data, size_t size, uint64_t offset)
@@ -44,4 +56,60 @@ DIR *open_folder(int parent, const char *name)
     if (!folder && fd >= 0)
         close(fd);
     return folder;
+}
+
+bool is_dot_or_dots(const char *name)
+{
+    return strcmp(name, ".") == 0 || strcmp(name, "..") == 0;
+}
+
+ssize_t read_fully(int fd, void *data, size_t size)
+{
+    size_t done = 0;
+    for (ssize_t got; done < size && (got = read(fd, (char *)data + done, size - done));) {
+        if (got < 0 && errno != EINTR)
+            return -1;
+        done += got > 0 ? (size_t)got : 0;
+    }
+    return (ssize_t)done;
+}
+
+int copy_bytes(int from, int to)
+{
+    for (ssize_t sent; (sent = sendfile(to, from, NULL, (size_t)64 << 20));)
+        if (sent < 0 && errno != EINTR)
+            return -errno;
+    return 0;
+}
+
+void close_open(int *fd)
+{
+    if (*fd >= 0)
+        close(*fd);
+    *fd = -1;
+}
+
+int rename_new(int parent, const char *from, const char *to)
+{
+#ifdef SYS_renameat2
+    enum { NO_REPLACE = 1 };
+    if (syscall(SYS_renameat2, parent, from, parent, to, NO_REPLACE) == 0)
+        return 0;
+    if (errno != EINVAL && errno != ENOSYS && errno != EPERM && errno != ENOTSUP)
+        return -errno;
+#endif
+    return renameat(parent, from, parent, to) < 0 ? -errno : 0;
+}
+
+int sync_open_folder(int fd)
+{
+    return fsync(fd) < 0 && errno != EINVAL && errno != ENOTSUP && errno != ENOSYS ? -errno : 0;
+}
+
+int sync_folder(int parent, const char *name)
+{
+    int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int error = fd >= 0 ? sync_open_folder(fd) : errno == EACCES ? 0 : -errno;
+    close_open(&fd);
+    return error;
 }

@@ -2,13 +2,37 @@
 #pragma once
 
 #include <dirent.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/types.h>
 
 /* As mkdir -p, with each new folder private. */
 int make_folders(const char *path);
+
+/* The same, with the modes that the umask gives. */
+int make_shared_folders(const char *path);
 
 int write_all_at(int fd, const void *data, size_t size, uint64_t offset);
 
 /* As opendir, but never through a link at the end, and NULL on failure. */
 DIR *open_folder(int parent, const char *name);
+
+bool is_dot_or_dots(const char *name);
+
+/* As read, but it stops short only at the end of the file. */
+ssize_t read_fully(int fd, void *data, size_t size);
+
+/* From one descriptor's offset to the end. */
+int copy_bytes(int from, int to);
+
+/* Closes `*fd` unless it is negative, and makes it so. */
+void close_open(int *fd);
+
+/* Renames within `parent`, and fails with -EEXIST where it would replace something. Where the file
+ * system cannot promise that, as NFS, it is a plain rename. */
+int rename_new(int parent, const char *from, const char *to);
+
+/* Waits until a folder's entries are safe, where that can be asked for. */
+int sync_open_folder(int fd);
+int sync_folder(int parent, const char *name);

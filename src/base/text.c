@@ -27,6 +27,15 @@ static size_t decode(const unsigned char *bytes, uint32_t *code)
     return *code < least[length] || *code > 0x10ffff || surrogate ? 0 : length;
 }
 
+bool is_utf8(const char *text)
+{
+    uint32_t code;
+    for (size_t length; *text; text += length)
+        if (!(length = decode((const unsigned char *)text, &code)))
+            return false;
+    return true;
+}
+
 /* Controls, and the characters that are invisible, break a line or reverse its direction. */
 static bool disturbs(uint32_t code)
 {

@@ -1,7 +1,14 @@
 /* Users' text, made safe to show. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
+#include <string.h>
+
+static inline bool starts_with(const char *text, const char *start)
+{
+    return strncmp(text, start, strlen(start)) == 0;
+}
 
 struct shown {
     char text[1024];
@@ -10,6 +17,8 @@ struct shown {
 /* `text` on one line, with control characters and bytes that are not UTF-8 as escapes, so that it
  * cannot disturb a terminal. Text that is too long loses its middle. */
 struct shown show(const char *text);
+
+bool is_utf8(const char *text);
 
 /* How one character, or one stray byte, is shown. */
 struct glyph {

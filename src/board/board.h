@@ -13,7 +13,7 @@
 #include <stdint.h>
 
 #define BOARD_VARIABLE "HITHER_BOARD"            /* "SEGMENT.TOKEN.TICKET", each in hexadecimal */
-#define BOARD_MAGIC UINT64_C(0x6869746865720002) /* the low bits count changes of layout */
+#define BOARD_MAGIC UINT64_C(0x6869746865720003) /* the low bits count changes of layout */
 
 enum {
     MILLISECOND = 1000,
@@ -60,9 +60,11 @@ struct run {
     uint64_t started;
     uint64_t view; /* names are shared by runs that see the same files in the same way */
     struct inode_id mount_namespace, root;
-    uint64_t rights;        /* see run_identify_rights */
-    bool frozen;            /* --recheck never */
-    bool of_a_shell;        /* `hither env`: what the shell itself writes is not seen */
+    uint64_t rights; /* see run_identify_rights */
+    bool frozen;     /* --recheck never */
+    bool of_a_shell; /* `hither env`: what the shell itself writes is not seen */
+    uint64_t
+        young_until; /* till then a file that is not at rest may have a copy; see ship/keep.c */
     _Atomic uint64_t epoch; /* as the board's, for this run alone */
     bool recheck_by_age;    /* never over a tenth of the time that a file has been at rest */
     _Atomic uint64_t recheck;

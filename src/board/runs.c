@@ -89,6 +89,12 @@ const char *path_below(const char *path, const char *folder)
     return path + length;
 }
 
+bool run_may_cache(struct board *board, const struct run *run, const struct attrs *attrs)
+{
+    return attrs_at_rest(attrs) ||
+           (S_ISREG(attrs->mode) && attrs->size && board_now(board) < run->young_until);
+}
+
 bool run_forces(const struct run *run, const char *path)
 {
     for (const char *folder = run->folders; *folder; folder += strlen(folder) + 1)

@@ -35,6 +35,9 @@ enum device_kind run_device_kind(const struct run *run, uint64_t device);
 /* The first word on a device stands. A full table leaves it unknown. */
 void run_set_device_kind(struct run *run, uint64_t device, enum device_kind kind);
 
+/* Whether the cache could hold this version of a file. */
+bool run_may_cache(struct board *board, const struct run *run, const struct attrs *attrs);
+
 /* Whether `path` lies in a folder given with --path. */
 bool run_forces(const struct run *run, const char *path);
 

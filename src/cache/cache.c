@@ -88,7 +88,7 @@ static int open_private_folder(int parent, const char *name)
     return open_private(parent, name, O_RDONLY | O_DIRECTORY);
 }
 
-static int open_root(const char *folder, struct cache *cache)
+int cache_open_part(const char *folder, const char *name, char real[static PATH_MAX])
 {
     char path[PATH_MAX];
     size_t length = strlen(folder);
@@ -101,8 +101,14 @@ static int open_root(const char *folder, struct cache *cache)
     int top = status < 0 ? status : open_private_folder(AT_FDCWD, path);
     if (top < 0)
         return top;
-    cache->root = realpath(path, cache->folder) ? open_private_folder(top, CACHE_FORMAT) : -errno;
+    int part = realpath(path, real) ? open_private_folder(top, name) : -errno;
     close(top);
+    return part;
+}
+
+static int open_root(const char *folder, struct cache *cache)
+{
+    cache->root = cache_open_part(folder, CACHE_FORMAT, cache->folder);
     if (cache->root < 0)
         return cache->root;
     cache->index = open_private(cache->root, "index", O_RDWR | O_CREAT);

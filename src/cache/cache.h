@@ -36,6 +36,10 @@ enum {
  * board is made for `capacity` files. Returns 0, a negative errno or one of the above. */
 int cache_open(const char *folder, uint32_t capacity, struct cache *out);
 
+/* Opens the private folder `name` in a cache's `folder`, making either if need be, and puts the
+ * latter's real path in `real`. Returns the descriptor, or an error as above. */
+int cache_open_part(const char *folder, const char *name, char real[static PATH_MAX]);
+
 const char *cache_error_text(int error);
 
 /* Whether the folder was the wrong one to name, rather than full, broken or busy. */

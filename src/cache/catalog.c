@@ -20,6 +20,7 @@ enum { BATCH = 64 * KIB, ENTRY = BOARD_PATH_MAX + 160, WORTH_TIDYING = MIB, LOCK
 
 struct batch {
     int fd;
+    uint64_t before; /* the length of the list */
     size_t length;
     bool failed;
     char text[BATCH + ENTRY];
@@ -175,28 +176,56 @@ static bool wants_listing(struct file *file, bool all)
            (all || file->made_here) && !(file->flags & FILE_LISTED);
 }
 
+static struct batch *begin_adding(const struct cache *cache)
+{
+    struct batch *batch = calloc(1, sizeof *batch);
+    if (!batch || (batch->fd = open_locked(cache, LOCK_SH)) < 0) {
+        free(batch);
+        return NULL;
+    }
+    batch->before = (uint64_t)lseek(batch->fd, 0, SEEK_END);
+    return batch;
+}
+
+static void end_adding(struct cache *cache, struct batch *batch)
+{
+    flush(batch);
+    uint64_t after = (uint64_t)lseek(batch->fd, 0, SEEK_END);
+    close(batch->fd);
+    if (after > WORTH_TIDYING && (batch->before ^ after) > batch->before) /* past a power of two */
+        tidy(cache, batch);
+    free(batch);
+}
+
 void catalog_update(struct cache *cache, bool all)
 {
     struct board *board = cache->board;
     uint32_t id = 1;
     while (id < board->files.used && !wants_listing(file_at(board, id), all))
         id++;
-    struct batch *batch = id < board->files.used ? calloc(1, sizeof *batch) : NULL;
-    if (!batch || (batch->fd = open_locked(cache, LOCK_SH)) < 0) {
-        free(batch);
+    struct batch *batch = id < board->files.used ? begin_adding(cache) : NULL;
+    if (!batch)
         return;
-    }
-    uint64_t before = (uint64_t)lseek(batch->fd, 0, SEEK_END);
     for (; id < board->files.used; id++) {
         struct file *file = file_at(board, id);
         if (wants_listing(file, all) && !(atomic_fetch_or(&file->flags, FILE_LISTED) & FILE_LISTED))
             add(batch, &(struct listed){file->key, file->attrs.size, file->attrs.mtime,
                                         file->attrs.ctime, .path = board_text(board, file->path)});
     }
-    flush(batch);
-    uint64_t after = (uint64_t)lseek(batch->fd, 0, SEEK_END);
-    close(batch->fd);
-    if (after > WORTH_TIDYING && (before ^ after) > before) /* it has passed a power of two */
-        tidy(cache, batch);
-    free(batch);
+    end_adding(cache, batch);
+}
+
+bool catalog_add(struct cache *cache, const struct listed *items, size_t count)
+{
+    struct batch *batch = NULL;
+    for (const struct listed *item = items; item < items + count; item++) {
+        if (item->path && !batch && !(batch = begin_adding(cache)))
+            return false;
+        if (item->path)
+            add(batch, item);
+    }
+    if (!batch)
+        return false;
+    end_adding(cache, batch);
+    return true;
 }

@@ -29,6 +29,9 @@ struct catalog {
  * it found. */
 void catalog_update(struct cache *cache, bool all);
 
+/* Lists those of `items` that have a path. Returns whether there were any. */
+bool catalog_add(struct cache *cache, const struct listed *items, size_t count);
+
 /* Reads the entries whose copies exist. -EFBIG if the list is longer than `most` bytes. */
 int catalog_read(struct cache *cache, uint64_t most, struct catalog *out);
 void catalog_free(struct catalog *catalog);

@@ -278,6 +278,33 @@ int copy_publish(struct cache *cache, struct quota *quota, struct file *file)
     return 0;
 }
 
+int copy_adopt(struct cache *cache, struct quota *quota, struct key key,
+               const struct attrs *original, int folder, const char *path)
+{
+    char name[KEY_TEXT + 1];
+    const struct timespec times[] = {{.tv_nsec = UTIME_NOW},
+                                     {original->mtime.sec, original->mtime.nsec}};
+    uint64_t charge = COPY_OVERHEAD + copy_charge(original->size);
+    int status = quota_reserve(quota, charge);
+    if (status < 0)
+        return status;
+    key_format(key, name);
+    if (fchmodat(folder, path, COPY_MODE_WHOLE, 0) < 0 || utimensat(folder, path, times, 0) < 0 ||
+        linkat(folder, path, cache->copies, name, 0) < 0)
+        status = -errno;
+    quota_settle(quota, charge, status < 0 ? 0 : charge);
+    for (struct file *file = NULL; !status && (file = file_next_of_key(cache->board, key, file));)
+        file_kill(cache->board, file); /* it knows of no copy */
+    return status;
+}
+
+bool copy_exists(const struct cache *cache, struct key key)
+{
+    char name[KEY_TEXT + 1];
+    key_format(key, name);
+    return faccessat(cache->copies, name, F_OK, 0) == 0;
+}
+
 int copy_sync(struct cache *cache, struct quota *quota, struct file *file)
 {
     if (!(file->flags & FILE_UNSYNCED) || file->dead ||

@@ -32,6 +32,13 @@ int copy_read_head(struct cache *cache, struct file *file, void *out, size_t siz
  */
 int copy_publish(struct cache *cache, struct quota *quota, struct file *file);
 
+/* Makes the file at `path` the whole copy of a version that has its bytes. It must lie on the
+ * cache's disk, and nobody may write to it again. */
+int copy_adopt(struct cache *cache, struct quota *quota, struct key key,
+               const struct attrs *original, int folder, const char *path);
+
+bool copy_exists(const struct cache *cache, struct key key);
+
 /* Writes the copy out, if that is due. A disk reports a failed write no sooner, and then gives
  * wrong bytes once the pages have left memory. So a copy that fails here is removed. */
 int copy_sync(struct cache *cache, struct quota *quota, struct file *file);

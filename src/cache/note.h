@@ -6,7 +6,10 @@
 
 #include <jansson.h>
 
-enum { NOTE_NAME = 256 };
+enum {
+    NOTE_NAME = 256,
+    NOTE_MOST_LISTED = 8 * MIB, /* a longer catalog would hold up the end of a run */
+};
 
 /* Slurm's name for this node, or else its host name up to the first dot. */
 void note_own_name(char out[static NOTE_NAME]);

@@ -23,21 +23,53 @@ uint32_t place_board_capacity(uint64_t memory)
     return capacity;
 }
 
-int place_open_default(const struct mounts *mounts, uint32_t capacity, struct cache *out)
+static void list_folders(const struct mounts *mounts, struct string_list *folders)
 {
     static struct scratch found[SCRATCH_MAX];
-    int first_error = -ENOENT;
-    for (size_t i = 0, count = scratch_find(mounts, found); i < count; i++) {
-        char folder[PATH_MAX + 32];
-        snprintf(folder, sizeof folder, "%.*s/hither-%u", PATH_MAX, found[i].path,
-                 (unsigned)geteuid());
-        int status = cache_open(folder, capacity, out);
-        if (status == 0)
-            return 0;
-        if (i == 0)
-            first_error = status;
+    for (size_t i = 0, count = scratch_find(mounts, found); i < count; i++)
+        (void)string_list_addf(folders, "%s/hither-%u", found[i].path, (unsigned)geteuid());
+}
+
+void place_list_defaults(struct string_list *folders)
+{
+    struct mounts *mounts;
+    if (mounts_read(NULL, &mounts) < 0)
+        return;
+    list_folders(mounts, folders);
+    mounts_free(mounts);
+}
+
+int place_open_default(const struct mounts *mounts, uint32_t capacity, struct cache *out)
+{
+    struct string_list folders = {0};
+    int error = -ENOENT;
+    list_folders(mounts, &folders);
+    for (size_t i = 0; i < folders.count && error; i++) {
+        int status = cache_open(folders.items[i], capacity, out);
+        if (status == 0 || i == 0)
+            error = status;
     }
-    return first_error;
+    string_list_clear(&folders);
+    return error;
+}
+
+int place_beside_cache(const char *folder, const char *name, char out[static PATH_MAX])
+{
+    struct string_list folders = {0};
+    char real[PATH_MAX];
+    int fd = -ENOENT;
+    *out = '\0';
+    if (folder)
+        (void)string_list_add(&folders, folder);
+    else
+        place_list_defaults(&folders);
+    for (size_t i = 0; i < folders.count && fd < 0; i++)
+        fd = cache_open_part(folders.items[i], name, real);
+    string_list_clear(&folders);
+    if (fd < 0)
+        return fd;
+    close(fd);
+    return snprintf(out, PATH_MAX, "%s/%s", real, name) < PATH_MAX ? 0 : -ENAMETOOLONG;
 }
 
 bool place_in_memory(const struct cache *cache, const struct mounts *mounts)

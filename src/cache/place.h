@@ -1,6 +1,7 @@
 /* Choosing where the cache is, and how large it may grow. */
 #pragma once
 
+#include "base/strings.h"
 #include "cache/quota.h"
 #include "node/mounts.h"
 
@@ -10,6 +11,14 @@ uint32_t place_board_capacity(uint64_t memory);
 /* Opens a cache in the best of this node's scratch folders that can hold one. Returns 0, or why the
  * best of them could not, as cache_open does; -ENOENT if there is none. */
 int place_open_default(const struct mounts *mounts, uint32_t capacity, struct cache *out);
+
+/* Adds the folders that place_open_default would try. */
+void place_list_defaults(struct string_list *folders);
+
+/* Makes the private folder `name` in a cache's `folder`, or if that is NULL in the first default
+ * that takes it, whether or not a cache can be used there. Returns 0, or an error as cache_open
+ * does. */
+int place_beside_cache(const char *folder, const char *name, char out[static PATH_MAX]);
 
 bool place_in_memory(const struct cache *cache, const struct mounts *mounts);
 

@@ -48,6 +48,13 @@ struct quota *quota_new(struct cache *cache, struct cache_limits limits)
     return quota;
 }
 
+void quota_free(struct quota *quota)
+{
+    if (quota)
+        free(quota->victims);
+    free(quota);
+}
+
 static uint64_t charge_of(const struct stat *st)
 {
     return (uint64_t)st->st_blocks * 512 + COPY_OVERHEAD;
@@ -320,6 +327,12 @@ int quota_reserve(struct quota *quota, uint64_t bytes)
         quota->cache->run->reserved -= bytes;
     }
     return status;
+}
+
+uint64_t quota_used(struct quota *quota)
+{
+    (void)census(quota);
+    return quota->cache->board->cache_used;
 }
 
 uint64_t quota_capacity(struct quota *quota)

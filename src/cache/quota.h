@@ -16,6 +16,7 @@ struct cache_limits {
 struct quota;
 
 struct quota *quota_new(struct cache *cache, struct cache_limits limits);
+void quota_free(struct quota *quota);
 
 /* Sets room aside for `bytes`, evicting what no living run uses, oldest first. A run never evicts
  * its own data to admit more: on shuffled passes over more than fits, that hits far more often than
@@ -29,6 +30,8 @@ void quota_release(struct quota *quota, uint64_t bytes);
 
 /* Removes the copy of this key, if there is one, and kills its records but for `spared`. */
 int quota_remove(struct quota *quota, struct key key, const struct file *spared);
+
+uint64_t quota_used(struct quota *quota);
 
 /* What the cache could hold if all else in it went. */
 uint64_t quota_capacity(struct quota *quota);

@@ -36,11 +36,6 @@ int tree_keep(const char *path, time_t until)
                : 0;
 }
 
-static bool is_dot_or_dots(const char *name)
-{
-    return strcmp(name, ".") == 0 || strcmp(name, "..") == 0;
-}
-
 /* NOLINTNEXTLINE(misc-no-recursion): as deep as a path is long */
 void remove_tree(int parent, const char *name)
 {

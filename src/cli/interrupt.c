@@ -5,11 +5,12 @@
 #include <signal.h>
 #include <stddef.h>
 
-static volatile sig_atomic_t caught;
+static volatile sig_atomic_t caught, count;
 
 static void note(int number)
 {
     caught = number;
+    count++;
 }
 
 static void handle_with(void (*handler)(int))
@@ -35,6 +36,16 @@ void interrupt_release(void)
 bool interrupt_came(void)
 {
     return caught;
+}
+
+int interrupt_signal(void)
+{
+    return caught;
+}
+
+unsigned interrupt_count(void)
+{
+    return (unsigned)count;
 }
 
 void interrupt_obey(void)

@@ -108,8 +108,11 @@ struct ending launch_and_wait(char *const *command, const struct escort *escort,
         return ending;
     pid_t pid = job_pid(job);
     if (recording->recorder)
-        recorder_start(recording->recorder, pid, (pid_t[]){job_witness(job), escort->helper});
-    ending.status = job_wait(job);
+        recorder_start(recording->recorder, pid,
+                       (pid_t[]){job_witness(job), escort->helper, escort->courier});
+    if (escort->after_start)
+        escort->after_start(escort->context);
+    ending.status = job_wait(job, &ending.terminated_at);
     if (escort->after_end)
         escort->after_end(escort->context, pid, ending.status);
     if (recording->recorder)

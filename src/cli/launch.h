@@ -27,15 +27,17 @@ void recording_end(struct recording *recording);
 
 /* What goes along with a job. Any of it may be zero. */
 struct escort {
-    pid_t helper;
+    pid_t helper, courier;
     void (*before_exec)(void *context); /* in the child */
+    void (*after_start)(void *context); /* while all signals are blocked */
     void (*after_end)(void *context, pid_t job, int status);
     void *context;
 };
 
 struct ending {
-    int error;  /* a negative errno if the job could not be started */
-    int status; /* its wait status otherwise */
+    int error;            /* a negative errno if the job could not be started */
+    int status;           /* its wait status otherwise */
+    double terminated_at; /* as job_wait gives it */
 };
 
 struct ending launch_and_wait(char *const *command, const struct escort *escort,

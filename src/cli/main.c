@@ -7,6 +7,7 @@
  *   cluster/  Slurm and ssh behind one interface; comparing nodes
  *   explain/  sampling a job, its record, and the findings that a record holds
  *   measure/  the probes of a path and of the node
+ *   ship/     output: the local folder, its courier, recovery; archives
  *   stage/    filling the cache ahead of a job: lists, walks and trees
  *   fetch/    the helper: what to fetch, the threads that fetch it, rechecks
  *   job/      starting the user's command, its signals and its exit status
@@ -29,9 +30,9 @@
 #include <string.h>
 #include <unistd.h>
 
-static const struct usage *const commands[] = {&usage_run,   &usage_why,    &usage_probe,
-                                               &usage_nodes, &usage_stage,  &usage_cache,
-                                               &usage_where, &usage_submit, &usage_env};
+static const struct usage *const commands[] = {
+    &usage_run,   &usage_why,    &usage_probe, &usage_nodes,   &usage_stage, &usage_cache,
+    &usage_where, &usage_submit, &usage_pack,  &usage_recover, &usage_env};
 
 #define COMMAND_COUNT (sizeof commands / sizeof(const struct usage *))
 
@@ -64,7 +65,7 @@ static void print_help(FILE *out)
                 "Commands:\n",
                 out);
     for (size_t i = 0; i < COMMAND_COUNT; i++)
-        (void)fprintf(out, "  %-8s%s\n", commands[i]->name, commands[i]->purpose);
+        (void)fprintf(out, "  %-9s%s\n", commands[i]->name, commands[i]->purpose);
 }
 
 static const struct usage *command_named(const char *name)

@@ -3,7 +3,9 @@
 #include "board/marks.h"
 #include "board/processes.h"
 #include "cli/commands.h"
+#include "cli/interrupt.h"
 #include "cli/launch.h"
+#include "cli/output.h"
 #include "cli/settings.h"
 #include "cli/venue.h"
 #include "fetch/helper.h"
@@ -23,28 +25,13 @@
 
 struct launch {
     const struct settings *settings;
+    const struct output_flags *flags;
     char *const *command;
     struct venue venue;
+    struct output *output; /* or NULL */
     char library[PATH_MAX];
     struct recording recording;
 };
-
-static int record_plainly(struct launch *launch)
-{
-    struct ending ending =
-        launch_and_wait(launch->command, &(struct escort){0}, &launch->recording);
-    return launch_finish(&ending, launch->command, &launch->recording);
-}
-
-/* With no cache to be had, the job runs all the same. */
-static int run_plainly(struct launch *launch, int error)
-{
-    venue_say_none(launch->settings, error);
-    if (launch->recording.recorder)
-        return record_plainly(launch);
-    execvp(launch->command[0], launch->command);
-    return cannot_start(launch->command[0], -errno);
-}
 
 /* The job writes through the descriptors that it inherits, though it never opens those files. */
 static void mark_inherited_writers(const struct cache *cache)
@@ -81,6 +68,7 @@ static void report(const struct launch *launch, uint64_t elapsed, bool helper_di
         .cache_slow = run->outcome.cache_slow,
         .cache_error = run->outcome.cache_error,
         .helper_died = helper_died,
+        .ships_output = launch->output,
     };
     for (const struct tally *tally = run->tallies; tally < run->tallies + RUN_TALLIES; tally++) {
         summary.opens += tally->opens;
@@ -96,29 +84,74 @@ static void report(const struct launch *launch, uint64_t elapsed, bool helper_di
 static void announce_exec(void *context)
 {
     const struct launch *launch = context;
-    process_execs(launch->venue.cache.board, launch->venue.cache.ticket, getpid(),
-                  launch->command[0]);
+    const struct cache *cache = &launch->venue.cache;
+    if (launch->output)
+        outbox_note_job(&launch->output->outbox);
+    if (cache->run)
+        process_execs(cache->board, cache->ticket, getpid(), launch->command[0]);
+}
+
+/* A signal that comes after the job has ended must not end us before the output has gone. */
+static void guard_output(void *context)
+{
+    if (((const struct launch *)context)->output)
+        interrupt_catch();
 }
 
 static void announce_end(void *context, pid_t job, int status)
 {
     const struct launch *launch = context;
-    process_ended(launch->venue.cache.board, launch->venue.cache.run, job, WIFSIGNALED(status));
+    const struct cache *cache = &launch->venue.cache;
+    if (launch->output)
+        courier_job_ended(&launch->output->courier);
+    if (cache->run)
+        process_ended(cache->board, cache->run, job, WIFSIGNALED(status));
 }
 
-static int supervise(struct launch *launch)
+static void stop_helping(struct launch *launch, pid_t helper, bool has_run)
 {
     struct cache *cache = &launch->venue.cache;
-    pid_t helper = helper_start(&launch->venue.plan);
-    struct escort escort = {helper, announce_exec, announce_end, launch};
-    struct ending ending = launch_and_wait(launch->command, &escort, &launch->recording);
     uint64_t elapsed = board_now(cache->board) - cache->run->started;
     bool helper_lived = helper > 0 && helper_stop(cache, helper);
     processes_settle(cache->board, cache->run);
-    if (!ending.error && !launch->settings->quiet)
+    if (has_run && !launch->settings->quiet)
         report(launch, elapsed, !helper_lived);
-    cache_close(cache);
-    return launch_finish(&ending, launch->command, &launch->recording);
+}
+
+/* The job's own failure counts for more than that of its output. */
+static int supervise(struct launch *launch)
+{
+    bool has_cache = launch->venue.cache.run;
+    struct escort escort = {has_cache ? helper_start(&launch->venue.plan) : 0,
+                            launch->output ? launch->output->courier.pid : 0,
+                            announce_exec,
+                            guard_output,
+                            announce_end,
+                            launch};
+    struct ending ending = launch_and_wait(launch->command, &escort, &launch->recording);
+    if (has_cache)
+        stop_helping(launch, escort.helper, !ending.error);
+    bool has_arrived = !launch->output || output_finish(launch->output, &ending);
+    cache_close(&launch->venue.cache);
+    int code = launch_finish(&ending, launch->command, &launch->recording);
+    if (!has_arrived && interrupt_signal() == SIGINT)
+        interrupt_obey();
+    return code || has_arrived ? code : EXIT_HITHER_FAILED;
+}
+
+static int supervise_with_output(struct launch *launch)
+{
+    struct output output;
+    struct venue *venue = launch->venue.cache.run ? &launch->venue : NULL;
+    int code = EXIT_HITHER_FAILED;
+    if (output_begin(launch->settings, launch->flags, venue, &output)) {
+        launch->output = &output;
+        launch->command = output.command.items;
+        code = supervise(launch);
+        launch->output = NULL;
+    }
+    output_end(&output);
+    return code;
 }
 
 /* Those start their work on other nodes, where this cache is not. */
@@ -137,24 +170,40 @@ static void advise_on_launcher(const char *program)
             "script.");
 }
 
+/* With no cache to be had, the job runs all the same. */
 static int launch_job(struct launch *launch)
 {
-    const char *folder = launch->settings->cache;
-    int status = venue_open(launch->settings, &launch->venue);
-    if (status < 0 && status != -E2BIG && (!folder || !cache_is_misnamed(status)))
-        return run_plainly(launch, status);
-    if (status == 0 && (status = venue_admit_jobs(&launch->venue, launch->library)) == 0) {
-        launch->venue.plan.command = launch->command;
-        mark_inherited_writers(&launch->venue.cache);
-        return supervise(launch);
+    const struct settings *settings = launch->settings;
+    struct venue *venue = &launch->venue;
+    int status = venue_open(settings, venue);
+    if (status < 0 && status != -E2BIG && (!settings->cache || !cache_is_misnamed(status))) {
+        venue_say_none(settings, status);
+        venue_close(venue);
+    } else if (status == 0 && (status = venue_admit_jobs(venue, launch->library)) == 0) {
+        venue->plan.command = launch->command;
+        mark_inherited_writers(&venue->cache);
+    } else {
+        venue_refuse(settings, status);
+        return EXIT_HITHER_FAILED;
     }
-    venue_refuse(launch->settings, status);
-    return EXIT_HITHER_FAILED;
+    output_mention_waiting(settings, status ? settings->cache : venue->cache.folder);
+    if (launch->flags->place)
+        return supervise_with_output(launch);
+    if (!status || launch->recording.recorder)
+        return supervise(launch);
+    execvp(launch->command[0], launch->command);
+    return cannot_start(launch->command[0], -errno);
 }
 
-static int run(const struct settings *settings, char *const *command)
+static int run(const struct settings *settings, const struct output_flags *flags)
 {
-    struct launch launch = {.settings = settings, .command = command};
+    char *const *command = settings->command;
+    struct launch launch = {.settings = settings, .flags = flags, .command = command};
+    const char *problem = output_misuse(flags);
+    if (problem) {
+        (void)usage_refuse(&usage_run, "%s", problem);
+        return EXIT_HITHER_FAILED;
+    }
     if (!venue_find_library(launch.library) ||
         (settings->record &&
          !recording_begin(MODE_SPED_UP, command, settings->record, &launch.recording)))
@@ -170,11 +219,12 @@ static int run(const struct settings *settings, char *const *command)
 static int command_run(int argc, char **argv)
 {
     struct settings settings;
+    struct output_flags flags = {0};
     library_leave_outer_run();
-    enum settings_outcome outcome = settings_read(&usage_run, argc, argv, NULL, &settings);
+    enum settings_outcome outcome = settings_read(&usage_run, argc, argv, &flags, &settings);
     if (outcome != SETTINGS_READY)
         return outcome == SETTINGS_HELPED ? EXIT_SUCCESS : EXIT_HITHER_FAILED;
-    int code = run(&settings, settings.command);
+    int code = run(&settings, &flags);
     settings_free(&settings);
     return code;
 }
@@ -185,7 +235,9 @@ const struct usage usage_run = {
     .main = command_run,
     .words = TAKES_COMMAND,
     .shared = WITH_CACHE | WITH(RECHECK) | WITH(PATH) | WITH(SKIP) | WITH(RECORD),
+    .flags = (const struct setting[]){OUTPUT_OPTIONS(0), {0}},
     .examples = "hither run -- python train.py\n"
+                "hither run --output /shared/out.zarr -- python convert.py {output}\n"
                 "hither run --cache /nvme/me --cache-size 500G -- ./refine particles.star\n"
                 "hither run --recheck never --skip '*.log' -- ./pipeline.sh",
     .synopsis = "hither run [OPTION...] [--] COMMAND [ARGUMENT...]",
@@ -195,5 +247,6 @@ const struct usage usage_run = {
              "else from ~/.config/hither/config.ini, else from /etc/hither/config.ini.\n"
              "\n"
              "The exit status is COMMAND's, or 128+N if signal N ended it. It is 125 if hither\n"
-             "failed, 126 if COMMAND cannot be run, and 127 if it was not found.",
+             "failed or output has not arrived, 126 if COMMAND cannot be run, and 127 if it\n"
+             "was not found.",
 };

@@ -9,6 +9,7 @@
 #include "cli/commands.h"
 #include "cli/expand.h"
 #include "cli/interrupt.h"
+#include "cli/stage_archive.h"
 #include "cli/venue.h"
 #include "job/library.h"
 #include "stage/lists.h"
@@ -142,13 +143,18 @@ static void add_up(struct job *job, time_t pinned_until)
     summary->dry_run = job->flags->dry_run;
 }
 
+static time_t end_of_pins(const struct flags *flags)
+{
+    if (flags->pin != SETTING_UNSET)
+        return time(NULL) + (time_t)(flags->pin / SECOND);
+    return flags->tree ? time(NULL) + TREE_LIFE : 0;
+}
+
 static int conclude(struct job *job)
 {
     const struct flags *flags = job->flags;
     char tree[PATH_MAX] = "";
-    time_t until = flags->pin != SETTING_UNSET ? time(NULL) + (time_t)(flags->pin / SECOND)
-                   : flags->tree               ? time(NULL) + TREE_LIFE
-                                               : 0;
+    time_t until = end_of_pins(flags);
     add_up(job, until);
     if (flags->tree && !flags->dry_run && !job->complaints) {
         int error = tree_make(&job->venue.cache, &job->found, job->staging.errands, until, tree);
@@ -211,7 +217,15 @@ static int stage_here(struct settings *settings, const struct flags *flags)
     int error = venue_open(settings, &job.venue);
     if (error)
         venue_refuse(settings, error);
-    int code = error ? EXIT_FAILURE : stage(&job, &settings->operands);
+    struct archive_request archive = {flags->tree ? settings->operands.items[0] : "",
+                                      flags->rate,
+                                      end_of_pins(flags),
+                                      flags->dry_run,
+                                      flags->json,
+                                      settings->quiet};
+    int code = error                      ? EXIT_FAILURE
+               : is_archive(archive.path) ? stage_archive(&job.venue, &archive)
+                                          : stage(&job, &settings->operands);
     venue_close(&job.venue);
     umask(mask);
     return code;
@@ -247,6 +261,9 @@ static const char *misuse(const struct settings *settings, const struct flags *f
         return "--tree takes one path";
     if (flags->tree && flags->pin < (uint64_t)60 * SECOND)
         return "a tree lasts as long as its --pin, which must be a minute at least";
+    if (flags->tree && flags->includes.count + flags->excludes.count &&
+        is_archive(settings->operands.items[0]))
+        return "an archive is unpacked whole, so --include and --exclude do not go with it";
     if (flags->nodelist && settings->flagged & WITH(HOSTS))
         return "--hosts is for ssh, and does not go with --nodelist";
     return abroad && string_list_has(&flags->lists, "-") ? "other nodes cannot read --from -"
@@ -292,8 +309,8 @@ const struct usage usage_stage = {
             {"pin", 0, VALUE_TIME, "TIME", FIELD(pin),
              "keep the files from eviction this long; 0 unpins"},
             {"tree", 0, VALUE_SWITCH, NULL, FIELD(tree),
-             "print the path of a plain, read-only local copy,\nwhich lasts for --pin (default: "
-             "24h)"},
+             "print the path of a plain, read-only local copy, or of\n"
+             "a zip or tar unpacked; it lasts for --pin (default: 24h)"},
             {"dry-run", 'n', VALUE_SWITCH, NULL, FIELD(dry_run), "say what would be fetched"},
             {"json", 0, VALUE_SWITCH, NULL, FIELD(json), "print the result as JSON"},
             {"nodelist", 'w', VALUE_HOST_LIST, "LIST", FIELD(nodelist),

@@ -2,6 +2,7 @@
 #include "cli/submit.h"
 
 #include "cli/commands.h"
+#include "cli/output.h"
 #include "job/library.h"
 #include "node/kernel.h"
 #include "view/message.h"
@@ -17,6 +18,7 @@ struct flags {
     char *log;
     uint64_t wait;
     bool dry_run, detach;
+    struct output_flags output;
 };
 
 static bool has_sbatch(void)
@@ -44,7 +46,8 @@ static const char *misuse(const struct settings *settings, const struct flags *f
         return "sbatch's options do not go with ssh";
     if (!by_ssh && (flags->detach || flags->log))
         return "--detach and --log are for ssh; a batch job is detached anyway";
-    return flags->log && !flags->detach ? "--log goes with --detach" : NULL;
+    return flags->log && !flags->detach ? "--log goes with --detach"
+                                        : output_misuse(&flags->output);
 }
 
 /* Before a "--", the other words are more data, as from --data *.h5. */
@@ -113,6 +116,7 @@ const struct usage usage_submit = {
              "for its output (default: hither-HOST-TIME.log)"},
             {"dry-run", 'n', VALUE_SWITCH, NULL, FIELD(dry_run),
              "show the choice, the reason and the command"},
+            OUTPUT_OPTIONS(FIELD(output)),
             {0},
         },
     .examples = "hither submit --data /shared/particles -- python refine.py\n"

@@ -5,6 +5,7 @@
 #include "fetch/recheck.h"
 #include "job/library.h"
 #include "node/memory.h"
+#include "ship/outbox.h"
 #include "view/message.h"
 
 #include <errno.h>
@@ -12,6 +13,16 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+/* Longer than a file takes to come to rest. */
+enum { YOUNG_FOR = 4 * SECOND };
+
+static bool has_shipped_lately(const struct cache *cache)
+{
+    struct stat st;
+    return fstatat(cache->root, "../" OUTBOX_FORMAT, &st, 0) == 0 &&
+           st.st_mtime + YOUNG_FOR / SECOND >= time(NULL);
+}
 
 static int prepare(const struct settings *settings, struct venue *venue)
 {
@@ -31,6 +42,7 @@ static int prepare(const struct settings *settings, struct venue *venue)
     run->frozen = settings->recheck == RECHECK_NEVER;
     run->recheck_by_age = settings->recheck == SETTING_UNSET;
     run->recheck = run->recheck_by_age ? RECHECK_BASE : settings->recheck;
+    run->young_until = has_shipped_lately(cache) ? run->started + YOUNG_FOR : 0;
     run->serving = cache->board->files.used > 1;
     return scope_publish(run, plan->mounts, plan->rules);
 }

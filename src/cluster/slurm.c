@@ -1,4 +1,5 @@
 /* Slurm, through the forms of its commands that are the same from 20.11 on. */
+#include "base/text.h"
 #include "cluster/fleet.h"
 #include "cluster/hostlist.h"
 
@@ -32,11 +33,6 @@ static const char *const step_variables[] = {"SLURM_LABELIO",
 /* And those that would tie a new job to the allocation that we are in. */
 static const char *const job_variables[] = {
     "!SLURM_CONF", "!SLURM_ACCOUNT=", "!SLURM_QOS=", "!SLURM_CLUSTERS=", "SLURM_", "SRUN_", NULL};
-
-static bool starts_with(const char *text, const char *start)
-{
-    return strncmp(text, start, strlen(start)) == 0;
-}
 
 /* A state is a word and flags, as in "idle~" and "down*". */
 static void judge(const struct fleet *fleet, struct fleet_node *node, const char *state,

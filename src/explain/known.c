@@ -1,5 +1,7 @@
 #include "explain/known.h"
 
+#include "base/text.h"
+
 #include <stddef.h>
 #include <string.h>
 
@@ -33,11 +35,6 @@ static const char *const *const tuning = LIST(
     "PYTHONTRACEMALLOC", "CUDA_LAUNCH_BLOCKING");
 
 static const char *const *const locating = LIST("LD_LIBRARY_PATH", "CONDA_DEFAULT_ENV");
-
-static bool starts_with(const char *text, const char *start)
-{
-    return strncmp(text, start, strlen(start)) == 0;
-}
 
 const char *library_family(const char *path)
 {

@@ -189,9 +189,10 @@ static void advise_on_writing(const struct blame *blame, struct finding *finding
         finding->summary = "creating, renaming and removing files";
         tell(finding->advice, "Work on several files at once, as xargs -P does, or keep fewer.");
     } else if (blame->remote) {
-        tell(finding->advice, "Write to a local folder and copy it over in parallel, or write "
-                              "fewer and larger files.");
-        tell(finding->command, "rclone copy --transfers 32 \"$TMPDIR/out\" %s",
+        tell(finding->advice,
+             "Have it write to {output}, a local folder that hither ships in parallel, "
+             "or as one file if you name a .zip.");
+        tell(finding->command, "hither run --output %s -- COMMAND {output}",
              show_word(finding->folder).text);
     } else {
         tell(finding->advice, "Write fewer and larger files, through a larger buffer.");
@@ -253,7 +254,7 @@ static void slow_opens(struct blame *blame)
         blame, finding, "keep the files on this node",
         in_vain ? "walk fewer folders, and take this storage out of search paths such as PYTHONPATH"
         : only_looks ? "list the files once and keep the list, or look at several at once"
-                     : "keep files open, or put many small ones into one");
+                     : "keep files open, or put many small ones into one with `hither pack`");
 }
 
 static void random_reads(struct blame *blame)

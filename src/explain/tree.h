@@ -3,7 +3,7 @@
 
 #include "explain/thread.h"
 
-enum { TREE_STRANGERS = 2 };
+enum { TREE_STRANGERS = 3 };
 
 struct tree {
     pid_t root;

@@ -35,8 +35,6 @@ enum {
     FINISH_GRACE = 100 * MILLISECOND,
     FINISH_PATIENCE = 500 * MILLISECOND,
 
-    NOTE_MOST_LISTED = 8 * MIB, /* a longer catalog would hold up the end of the run */
-
     DISK_DOUBTED_ABOVE = MILLISECOND,
     READS_BEFORE_DOUBT = 16,
 };
@@ -262,8 +260,9 @@ static void keep_house(struct engine *engine, struct timers *timers, uint64_t no
     unsigned chores = 0;
     if (is_time(&timers->tidied, MILLISECOND, now) && sources_need_tidying(engine->tools.sources))
         chores |= CHORE_TIDY;
-    if (is_time(&timers->enforced, SECOND, now) && engine->board->cache_used &&
-        quota_disk_is_short(engine->tools.quota))
+    bool makes_way = engine->plan->makes_way;
+    if (is_time(&timers->enforced, makes_way ? IDLE_TICK / 2 : SECOND, now) &&
+        (engine->board->cache_used || makes_way) && quota_disk_is_short(engine->tools.quota))
         chores |= CHORE_ENFORCE;
     if (is_time(&timers->synced, SYNC_PAUSE, now) && engine->board->files.used > 1)
         chores |= CHORE_SYNC;

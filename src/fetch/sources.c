@@ -96,7 +96,8 @@ static void open_source(struct sources *sources, struct source *source)
         source->flags |= NAME_IGNORED;
         return;
     }
-    source->usable = attrs_at_rest(&source->attrs);
+    source->usable = attrs_at_rest(&source->attrs) ||
+                     (S_ISREG(source->attrs.mode) && copy_exists(sources->cache, key));
     if (source->usable)
         source->file = record(sources->cache, &source->attrs, key, path);
 }

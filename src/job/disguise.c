@@ -3,11 +3,14 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 /* The number of bytes from argv[0] to the end of the last argument, or 0 if that is unknown. */
@@ -40,14 +43,22 @@ void disguise_as(const char *name)
     (void)snprintf(program_invocation_name, size, "%s", name);
 }
 
-static void close_from(int first, int kept)
+static bool is_among(int descriptor, const int *kept, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (kept[i] == descriptor)
+            return true;
+    return false;
+}
+
+static void close_from(int first, const int *kept, size_t count)
 {
     DIR *folder = opendir("/proc/self/fd");
     if (!folder)
         return;
     for (const struct dirent *entry = readdir(folder); entry; entry = readdir(folder)) {
         int descriptor = (int)strtol(entry->d_name, NULL, 10);
-        if (entry->d_name[0] != '.' && descriptor >= first && descriptor != kept &&
+        if (entry->d_name[0] != '.' && descriptor >= first && !is_among(descriptor, kept, count) &&
             descriptor != dirfd(folder))
             close(descriptor);
     }
@@ -56,10 +67,32 @@ static void close_from(int first, int kept)
 
 void close_all_but(int kept)
 {
-    close_from(0, kept);
+    close_from(0, &kept, 1);
 }
 
 void close_others_but(int kept)
 {
-    close_from(STDERR_FILENO + 1, kept);
+    close_from(STDERR_FILENO + 1, &kept, 1);
+}
+
+void set_apart(const char *name, pid_t parent, const int *kept, size_t count)
+{
+    sigset_t all;
+    sigfillset(&all);
+    sigprocmask(SIG_BLOCK, &all, NULL);
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (getppid() != parent)
+        _exit(0);
+    prctl(PR_SET_NAME, name);
+    (void)setpgid(0, 0);
+    close_from(0, kept, count);
+
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+        (void)setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+    int fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
+    if (fd >= 0) {
+        (void)!write(fd, "1000", 4);
+        close(fd);
+    }
 }

@@ -1,5 +1,6 @@
 #include "job/job.h"
 
+#include "base/clock.h"
 #include "job/relay.h"
 
 #include <errno.h>
@@ -116,7 +117,7 @@ pid_t job_witness(const struct job *job)
 }
 
 /* Drops what was meant for the job, and lets the user interrupt whatever we still have to do. */
-static void become_interruptible(const struct job *job)
+static void become_interruptible(struct job *job)
 {
     static const int numbers[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP};
     sigset_t wanted;
@@ -124,18 +125,21 @@ static void become_interruptible(const struct job *job)
     for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++)
         if (!sigismember(&job->mask, numbers[i]))
             sigaddset(&wanted, numbers[i]);
-    while (sigtimedwait(&wanted, NULL, &(struct timespec){0}) > 0)
-        continue;
+    for (int number; (number = sigtimedwait(&wanted, NULL, &(struct timespec){0})) > 0;)
+        if (number == SIGTERM)
+            job->relay.terminated_at = clock_now();
     sigprocmask(SIG_UNBLOCK, &wanted, NULL);
 }
 
-int job_wait(struct job *job)
+int job_wait(struct job *job, double *terminated_at)
 {
     relay_until(&job->relay, -1);
     witness_stop(&job->relay.witness);
     close(job->relay.signals);
     become_interruptible(job);
     int status = job->relay.status;
+    if (terminated_at)
+        *terminated_at = job->relay.terminated_at;
     free(job);
     return status;
 }

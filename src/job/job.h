@@ -21,8 +21,9 @@ pid_t job_witness(const struct job *job);
 /* Passes signals on until the job ends, frees `job`, and returns its wait status. Other children of
  * this process are left alone, and can be waited for afterwards. From then on, only the signals
  * that ask a process to end or to pause (HUP, INT, QUIT, TERM, TSTP) get through to this one, so
- * that a late USR1 or a closed stderr cannot replace the job's status. */
-int job_wait(struct job *job);
+ * that a late USR1 or a closed stderr cannot replace the job's status. `*terminated_at`, unless
+ * that is NULL, is when a TERM last came, by clock_now, or 0. */
+int job_wait(struct job *job, double *terminated_at);
 
 /* A wait status as a shell gives it: the job's own, or 128+N for signal N. */
 int job_shell_status(int status);

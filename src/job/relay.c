@@ -1,5 +1,6 @@
 #include "job/relay.h"
 
+#include "base/clock.h"
 #include "job/job.h"
 
 #include <poll.h>
@@ -51,6 +52,8 @@ static void relay_signal(struct relay *relay, const struct signalfd_siginfo *inf
         relay->stop_request = number;
     else if (number == SIGCONT)
         relay->stop_request = 0;
+    else if (number == SIGTERM)
+        relay->terminated_at = clock_now();
     bool job_has_it =
         getpgid(relay->job) == getpgrp() && witness_saw(&relay->witness, number, deadline);
     if (!job_has_it && !is_overtaken(number))

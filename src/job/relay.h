@@ -9,7 +9,8 @@ struct relay {
     struct witness witness;
     int stop_request; /* the TSTP, TTIN or TTOU that we have yet to obey, or 0 */
     bool stopped, ended;
-    int status; /* the job's wait status, once it has ended */
+    double terminated_at; /* when the latest TERM came, by clock_now; or 0 */
+    int status;           /* the job's wait status, once it has ended */
 };
 
 /* Relays until the job has ended, or until `descriptor` (-1 for none) is readable. */

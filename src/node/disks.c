@@ -1,5 +1,6 @@
 #include "node/disks.h"
 
+#include "base/text.h"
 #include "node/kernel.h"
 
 #include <glob.h>
@@ -48,11 +49,6 @@ static const struct known models[] = {
     {"Volume", "virtual disk", STORAGE_UNKNOWN},
     {"", NULL, STORAGE_UNKNOWN},
 };
-
-static bool starts_with(const char *text, const char *start)
-{
-    return strncmp(text, start, strlen(start)) == 0;
-}
 
 static const struct known *look_up(const struct known *table, const char *text)
 {

@@ -71,7 +71,8 @@ int kernel_task_stat(pid_t pid, pid_t tid, struct task_stat *out)
         FAULTS = 12,
         USER = 14,
         SYSTEM = 15,
-        LAST = SYSTEM
+        BIRTH = 22,
+        LAST = BIRTH
     }; /* as proc(5) counts */
     enum { FLAG_EXITING = 4 };
     char text[512];
@@ -91,6 +92,7 @@ int kernel_task_stat(pid_t pid, pid_t tid, struct task_stat *out)
     out->parent = (pid_t)field[PARENT];
     out->exiting = field[FLAGS] & FLAG_EXITING;
     out->major_faults = field[FAULTS];
+    out->birth = field[BIRTH];
     out->user = (double)field[USER] / tick;
     out->system = (double)field[SYSTEM] / tick;
     return 0;

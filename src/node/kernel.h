@@ -28,6 +28,7 @@ struct task_stat {
     pid_t parent;
     double user, system;
     uint64_t major_faults;
+    uint64_t birth; /* in ticks since the boot */
 };
 
 /* `tid` is 0 for the whole process. Returns 0 or a negative errno. */

@@ -153,7 +153,9 @@ static struct slot *track(const struct opening *opening, int fd, const struct at
         .kind = SLOT_ORIGINAL,
         .writing = writing,
         /* A database stays open for long, and may come to rest meanwhile. */
-        .name = attrs_at_rest(attrs) || writing == WRITING_NOT_YET ? name_of(opening) : 0,
+        .name = run_may_cache(session.board, session.run, attrs) || writing == WRITING_NOT_YET
+                    ? name_of(opening)
+                    : 0,
         .id = attrs->id,
     };
     return table_add(fd, &description);
@@ -195,8 +197,8 @@ void opening_inherit(int fd, FILE *stream)
         register_copy(fd, 0, stranded);
     } else if (run_device_kind(session.run, attrs.id.dev) != DEVICE_LOCAL) {
         struct opening opening = {AT_FDCWD, path, (int)SYS(SYS_fcntl, fd, F_GETFL), 0, now()};
-        if (attrs_at_rest(&attrs) && (opening.flags & O_ACCMODE) != O_WRONLY &&
-            path_of_fd(fd, path))
+        if (run_may_cache(session.board, session.run, &attrs) &&
+            (opening.flags & O_ACCMODE) != O_WRONLY && path_of_fd(fd, path))
             (void)take_original(&opening, fd);
         else if (writes(opening.flags))
             will_write(attrs.id);

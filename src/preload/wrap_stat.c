@@ -74,7 +74,8 @@ static void report_miss(const struct query *query, const struct attrs *seen)
     enum device_kind kind = run_device_kind(session.run, seen->id.dev);
     if (kind == DEVICE_REMOTE)
         TALLY(waited, now() - query->began);
-    if (!served() || !attrs_at_rest(seen) || !path_absolute(query->dirfd, query->path, &full) ||
+    if (!served() || !run_may_cache(session.board, session.run, seen) ||
+        !path_absolute(query->dirfd, query->path, &full) ||
         (kind == DEVICE_MIXED && !run_forces(session.run, full.text)))
         return;
     uint32_t name = query->name ? query->name : name_add(session.board, session.run, full.text);

@@ -2,6 +2,7 @@
 
 #include "base/array.h"
 #include "base/clock.h"
+#include "base/files.h"
 #include "base/paths.h"
 #include "base/pool.h"
 
@@ -37,7 +38,8 @@ static bool goes_on(struct level *level, size_t index)
     const struct gathering *gathering = level->gathering;
     if (gathering->progress && pthread_equal(pthread_self(), level->caller))
         gathering->progress(gathering->context, level->first + index);
-    if (gathering->deadline > 0 && level->first && clock_now() > gathering->deadline)
+    if (gathering->is_stopped ||
+        (gathering->deadline > 0 && level->first && clock_now() > gathering->deadline))
         level->late = true;
     return !level->late;
 }
@@ -54,7 +56,7 @@ static int resolve(const struct gathering *gathering, struct found *item, struct
 {
     const struct found *parent = item->parent == SIZE_MAX ? NULL : &gathering->items[item->parent];
     int error = attrs_get(AT_FDCWD, item->path, AT_SYMLINK_NOFOLLOW, attrs);
-    if (error || (parent && !parent->real && !S_ISLNK(attrs->mode)))
+    if (error || (parent && !parent->real && (gathering->keeps_links || !S_ISLNK(attrs->mode))))
         return error;
     char *real = realpath(item->path, NULL);
     if (!real)
@@ -89,7 +91,8 @@ static void look_at(void *context, size_t index)
     item->size = attrs.size;
     item->mtime = attrs.mtime;
     item->ctime = attrs.ctime;
-    if (S_ISDIR(attrs.mode) ? !is_own_ancestor(gathering, item) : S_ISREG(attrs.mode) && is_chosen)
+    if (S_ISDIR(attrs.mode) ? !is_own_ancestor(gathering, item)
+                            : (S_ISREG(attrs.mode) || gathering->keeps_links) && is_chosen)
         item->mode = attrs.mode;
 }
 
@@ -107,7 +110,7 @@ static void list(void *context, size_t index)
         return;
     DIR *folder = opendir(item->path);
     for (const struct dirent *entry; folder && (errno = 0, entry = readdir(folder));)
-        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0 &&
+        if (!is_dot_or_dots(entry->d_name) &&
             !string_list_addf(names, "%s/%s", item->path[1] ? item->path : "", entry->d_name))
             level->failed = true;
     item->error = -errno;
@@ -162,6 +165,20 @@ bool gather(struct gathering *gathering, const struct string_list *roots)
         fine = descend(gathering, first);
     }
     return fine;
+}
+
+bool gather_one(struct gathering *gathering, const char *root)
+{
+    struct string_list roots = {0};
+    bool fine = string_list_add(&roots, root) && gather(gathering, &roots);
+    string_list_clear(&roots);
+    return fine;
+}
+
+const char *found_below_root(const struct gathering *gathering, const struct found *found)
+{
+    const char *root = gathering->items->path;
+    return found->path + (root[1] ? strlen(root) : 0) + 1;
 }
 
 void gathering_free(struct gathering *gathering)

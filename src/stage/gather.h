@@ -1,4 +1,4 @@
-/* The files under some paths, found with many requests in flight. Symbolic links are followed. */
+/* The files under some paths, found with many requests in flight. */
 #pragma once
 
 #include "base/strings.h"
@@ -21,6 +21,8 @@ struct gathering {
     double deadline;                               /* by clock_now, or 0 */
     void (*progress)(void *context, size_t count); /* called in the caller's thread; may be NULL */
     void *context;
+    bool keeps_links;        /* below a root they are not followed, and special files count too */
+    _Atomic bool is_stopped; /* as by the deadline; for `progress` to set */
 
     struct found *items; /* the roots as given, and then each level by folder and name */
     size_t count, capacity;
@@ -30,12 +32,16 @@ struct gathering {
 
 /* False if memory runs out. */
 bool gather(struct gathering *gathering, const struct string_list *roots);
+bool gather_one(struct gathering *gathering, const char *root);
 void gathering_free(struct gathering *gathering);
 
 static inline const char *found_real(const struct found *found)
 {
     return found->real ? found->real : found->path;
 }
+
+/* The path of an item that is not the root, from the only root. */
+const char *found_below_root(const struct gathering *gathering, const struct found *found);
 
 static inline bool found_is_file(const struct found *found)
 {

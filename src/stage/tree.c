@@ -8,7 +8,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/sendfile.h>
 #include <unistd.h>
 
 /* The same files in the same versions make the same tree. */
@@ -32,10 +31,7 @@ static int copy_over(int from, int tree, const char *name, const struct found *f
     int to = from < 0 ? -1
                       : openat(tree, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
                                found->mode & S_IXUSR ? 0500 : 0400);
-    int error = to < 0 ? -errno : 0;
-    for (ssize_t sent = 1; !error && sent;)
-        if ((sent = sendfile(to, from, NULL, (size_t)64 * MIB)) < 0)
-            error = -errno;
+    int error = to < 0 ? -errno : copy_bytes(from, to);
     const struct timespec times[] = {{.tv_nsec = UTIME_OMIT},
                                      {found->mtime.sec, found->mtime.nsec}};
     if (!error)

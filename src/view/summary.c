@@ -99,7 +99,7 @@ void summary_print(const struct summary *summary)
         say_waited(summary);
     } else if (summary->unseen) {
         say("nothing that hither saw the job read was on remote storage.");
-    } else {
+    } else if (!summary->ships_output) {
         say("nothing that the job read was on remote storage, so there was nothing to speed up.");
         say(summary->waited ? "it only looked at names there, and those go to the storage."
                             : "if its data is on a slow disk that only looks local, name the "

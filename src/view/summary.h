@@ -14,7 +14,7 @@ struct summary {
 
     const char *cache;
     uint64_t cache_size; /* UINT64_MAX if only the disk limits it */
-    bool read_ahead, cache_in_memory, cache_full, cache_slow, helper_died;
+    bool read_ahead, cache_in_memory, cache_full, cache_slow, helper_died, ships_output;
     int cache_error;
 };
 

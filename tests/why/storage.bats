@@ -73,6 +73,7 @@ setup_storage() {
     setup_storage
     watch "${PLANT[@]}" writes "$MNT/out"
     assert_cause small-writes "$MNT/out"
+    assert_report '.findings[0].command == "hither run --output \(env.MNT)/out -- COMMAND {output}"'
     assert_report '.predicted_seconds == null'
 }
 
@@ -119,7 +120,7 @@ setup_storage() {
     assert_cause single-stream "$MNT/out"
     noise 1 "$BACKING"/out/doomed/{1..150}
     watch rm -r "$MNT/out/doomed"
-    assert_report '.findings[0].command | test("rclone") | not'
+    assert_report '.findings[0].command | test("--output") | not'
 }
 
 @test "what hither run would not help gets no estimate: names alone, or a static program in a script" {

@@ -34,6 +34,12 @@ static int fs_fsync(const char *path, UNUSED int data_only, struct fuse_file_inf
     return begin_change(path, file);
 }
 
+/* A close costs nothing, but may fail. */
+static int fs_flush(UNUSED const char *path, struct fuse_file_info *file)
+{
+    return faults_apply(CLOSE, backing_path(file));
+}
+
 static int fs_truncate(const char *path, off_t size, struct fuse_file_info *file)
 {
     int fault = begin_change(path, file);
@@ -123,6 +129,7 @@ void add_changing(struct fuse_operations *operations)
     operations->create = fs_create;
     operations->write = fs_write;
     operations->fsync = fs_fsync;
+    operations->flush = fs_flush;
     operations->truncate = fs_truncate;
     operations->mkdir = fs_mkdir;
     operations->rmdir = fs_rmdir;

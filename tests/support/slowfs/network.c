@@ -89,7 +89,7 @@ const char *network_request_name(enum request kind)
 {
     static const char *const names[REQUEST_KINDS] = {
         [LOOKUP] = "lookup", [OPEN] = "open",     [READ] = "read", [LIST] = "list",
-        [WRITE] = "write",   [CHANGE] = "change", [LOCK] = "lock",
+        [WRITE] = "write",   [CHANGE] = "change", [LOCK] = "lock", [CLOSE] = "close",
     };
     return names[kind];
 }

@@ -3,7 +3,7 @@
 
 #include <stddef.h>
 
-enum request { LOOKUP, OPEN, READ, LIST, WRITE, CHANGE, LOCK, REQUEST_KINDS };
+enum request { LOOKUP, OPEN, READ, LIST, WRITE, CHANGE, LOCK, CLOSE, REQUEST_KINDS };
 
 struct network_model {
     unsigned rtt_us;     /* what every request costs */

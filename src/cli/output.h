@@ -1,0 +1,56 @@
+/* The write side of `hither run`, and what `recover` shares of it. */
+#pragma once
+
+#include "cli/launch.h"
+#include "cli/venue.h"
+#include "ship/courier.h"
+
+struct output_flags {
+    char *place; /* NULL without --output */
+    struct string_list last;
+    uint64_t rate;
+    bool copy_in;
+};
+
+/* Rows for a table of options, whose flags have a struct output_flags at `base`. */
+/* clang-format off */
+#define OUTPUT_OPTIONS(base)                                                                       \
+    {"output", 0, VALUE_TARGET, "DIR", (base) + offsetof(struct output_flags, place),              \
+     "give the job a local folder, as {output} and as\n"                                           \
+     "$HITHER_OUTPUT, and ship it to DIR, or as NAME.zip"},                                        \
+    {"output-last", 0, VALUE_GLOBS, "GLOB", (base) + offsetof(struct output_flags, last),          \
+     "ship matching files after all else (repeatable)"},                                           \
+    {"output-copy-in", 0, VALUE_SWITCH, NULL, (base) + offsetof(struct output_flags, copy_in),     \
+     "start the local folder from what DIR holds"},                                                \
+    {"bwlimit", 0, VALUE_SIZE, "SIZE", (base) + offsetof(struct output_flags, rate),               \
+     "ship at most this much output a second"}
+/* clang-format on */
+
+/* What is wrong with them, or NULL. */
+const char *output_misuse(const struct output_flags *flags);
+
+struct output {
+    const struct settings *settings;
+    struct outbox outbox;
+    struct courier courier;
+    struct string_list command; /* with {output} replaced */
+};
+
+/* Makes the job's folder, and starts the courier. `venue` is NULL if there is no cache. False once
+ * it has said what is wrong. */
+bool output_begin(const struct settings *settings, const struct output_flags *flags,
+                  struct venue *venue, struct output *out);
+
+/* Called once the job has ended, or has failed to start. Returns whether all has arrived, and says
+ * so. */
+bool output_finish(struct output *output, const struct ending *ending);
+
+void output_end(struct output *output);
+
+/* Waits for a courier, with progress, and has it stop at a signal. interrupt_catch must be in
+ * force.
+ */
+void output_await(struct courier *courier, bool quiet);
+
+/* Says so if killed runs have left output on this node. `cache` is a cache's folder, or NULL. */
+void output_mention_waiting(const struct settings *settings, const char *cache);

@@ -1,0 +1,178 @@
+/* hither pack: many small files as one. */
+#include "ship/pack.h"
+
+#include "base/clock.h"
+#include "base/files.h"
+#include "base/json.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "cli/commands.h"
+#include "cli/interrupt.h"
+#include "cli/settings.h"
+#include "job/library.h"
+#include "ship/members.h"
+#include "ship/shipment.h"
+#include "view/message.h"
+#include "view/staging.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+struct flags {
+    uint64_t rate;
+    bool force, json;
+};
+
+struct job {
+    char folder[PATH_MAX], place[PATH_MAX], archive[PATH_MAX], draft[PATH_MAX];
+    struct progress progress;
+    double began;
+};
+
+static bool show_progress(void *context, uint64_t done, uint64_t all)
+{
+    struct job *job = context;
+    if (!all)
+        progress_show(&job->progress, "looking at files");
+    else if (done > all)
+        progress_show(&job->progress, "verifying: %s of %s", format_size(done - all).text,
+                      format_size(all).text);
+    else
+        staging_show_progress(&job->progress, done, all, (double)done / (clock_now() - job->began));
+    return !interrupt_came();
+}
+
+/* `given` may be NULL, or a folder to put the archive in. */
+static int name_archive(struct job *job, const char *given)
+{
+    char path[2 * PATH_MAX], id[OUTBOX_ID + 1];
+    struct stat st;
+    if (given && (stat(given, &st) < 0 || !S_ISDIR(st.st_mode)))
+        snprintf(path, sizeof path, "%s", given);
+    else
+        snprintf(path, sizeof path, "%s%s.zip", given ? given : "",
+                 given ? strrchr(job->folder, '/') : job->folder);
+    char *slash = strrchr(path, '/');
+    const char *name = slash ? slash + 1 : path;
+    if (slash)
+        *slash = '\0';
+    if (!realpath(!slash ? "." : slash == path ? "/" : path, job->place))
+        return -errno;
+    const char *above = job->place[1] ? job->place : "";
+    outbox_choose_id(id);
+    return snprintf(job->archive, PATH_MAX, "%s/%s", above, name) < PATH_MAX &&
+                   snprintf(job->draft, PATH_MAX, "%s/" DRAFT_PREFIX "%s", above, id) < PATH_MAX
+               ? 0
+               : -ENAMETOOLONG;
+}
+
+static int publish(const struct job *job, bool force)
+{
+    struct stat st;
+    int error = force ? (rename(job->draft, job->archive) < 0 ? -errno : 0)
+                : lstat(job->archive, &st) == 0 ? -EEXIST
+                                                : rename_new(AT_FDCWD, job->draft, job->archive);
+    return error ? error : sync_folder(AT_FDCWD, job->place);
+}
+
+static void print_result(const struct job *job, const struct packing *packing, bool json,
+                         bool quiet)
+{
+    double seconds = clock_now() - job->began;
+    if (json)
+        json_print(json_pack("{so so so so}", "archive", json_text(job->archive), "files",
+                             json_count(packing->files), "bytes", json_count(packing->bytes),
+                             "seconds", json_number(seconds)),
+                   stdout);
+    else if (!quiet)
+        say("packed %s file%s (%s) into %s, and verified it, in %s.",
+            format_count(packing->files).text, packing->files == 1 ? "" : "s",
+            format_size(packing->bytes).text, show(job->archive).text,
+            format_seconds(seconds).text);
+}
+
+static int pack(const struct settings *settings, const struct flags *flags)
+{
+    static struct job job;
+    char *const *words = settings->operands.items;
+    struct stat st;
+    job = (struct job){.progress.quiet = settings->quiet, .began = clock_now()};
+    struct packing packing = {
+        job.folder,     job.draft, job.archive, flags->rate, .progress = show_progress,
+        .context = &job};
+    if (!realpath(words[0], job.folder)) {
+        say("cannot pack %s: %s", show(words[0]).text, strerror(errno));
+        return EXIT_FAILURE;
+    }
+    int error = name_archive(&job, words[1]);
+    if (!error && !flags->force && lstat(job.archive, &st) == 0)
+        error = -EEXIST;
+    interrupt_catch();
+    if (!error && ((error = pack_folder(&packing)) || (error = publish(&job, flags->force))))
+        (void)unlink(job.draft);
+    progress_clear(&job.progress);
+    interrupt_obey();
+    if (error == -EEXIST)
+        say("%s exists; give --force to replace it.", show(job.archive).text);
+    else if (*packing.culprit)
+        say("cannot pack %s: %s", show(packing.culprit).text, archives_error_text(error));
+    else if (error)
+        say("cannot write %s: %s", show(*job.archive || !words[1] ? job.archive : words[1]).text,
+            archives_error_text(error));
+    else
+        print_result(&job, &packing, flags->json, settings->quiet);
+    return error ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+static const char *misuse(const struct string_list *words)
+{
+    if (words->count < 1 || words->count > 2)
+        return "give a folder, and perhaps the archive to make";
+    if (string_list_has(words, ""))
+        return "a path is empty";
+    const char *archive = words->items[1];
+    return archive && archive_ending(archive) && strcasecmp(strrchr(archive, '.'), ".zip") != 0
+               ? "pack writes a zip, so the archive's name should end in .zip"
+               : NULL;
+}
+
+static int command_pack(int argc, char **argv)
+{
+    struct settings settings;
+    struct flags flags = {0};
+    library_leave_outer_run();
+    enum settings_outcome outcome = settings_read(&usage_pack, argc, argv, &flags, &settings);
+    if (outcome != SETTINGS_READY)
+        return outcome == SETTINGS_HELPED ? EXIT_SUCCESS : EXIT_USAGE;
+    const char *problem = misuse(&settings.operands);
+    int code = problem ? usage_refuse(&usage_pack, "%s", problem) : pack(&settings, &flags);
+    settings_free(&settings);
+    return code;
+}
+
+#define FIELD(name) offsetof(struct flags, name)
+
+const struct usage usage_pack = {
+    .name = "pack",
+    .purpose = "put many small files into one zip",
+    .main = command_pack,
+    .words = TAKES_OPERANDS,
+    .shared = WITH(QUIET),
+    .flags =
+        (const struct setting[]){
+            {"force", 0, VALUE_SWITCH, NULL, FIELD(force), "replace ARCHIVE if it exists"},
+            {"bwlimit", 0, VALUE_SIZE, "SIZE", FIELD(rate), "write at most this much a second"},
+            {"json", 0, VALUE_SWITCH, NULL, FIELD(json), "print the result as JSON"},
+            {0},
+        },
+    .examples = "hither pack /shared/plate.zarr\n"
+                "hither pack tiles /shared/tiles.zip\n"
+                "prog --data \"$(hither stage --tree /shared/tiles.zip)\"",
+    .synopsis = "hither pack [OPTION...] DIR [ARCHIVE]",
+    .description =
+        "Writes what DIR holds as one uncompressed zip, by default DIR.zip, and verifies it.\n"
+        "DIR stays as it is.",
+};

@@ -1,0 +1,252 @@
+/* hither recover: finishes the output that killed runs left on this node. */
+#include "base/json.h"
+#include "base/quote.h"
+#include "base/units.h"
+#include "cache/place.h"
+#include "cli/commands.h"
+#include "cli/interrupt.h"
+#include "cli/output.h"
+#include "job/library.h"
+#include "ship/signposts.h"
+#include "view/message.h"
+#include "view/shipping.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { NAMED_NODES = 8 };
+
+struct flags {
+    uint64_t rate;
+    bool list, force, discard, json;
+};
+
+struct recovery {
+    const struct settings *settings;
+    const struct flags *flags;
+    json_t *results;
+    bool has_failed;
+};
+
+static void report(struct recovery *recovery, const struct outbox *outbox,
+                   const struct tracking *tracking, const char *state)
+{
+    json_array_append_new(recovery->results, shipping_json(outbox, tracking, state));
+    if (recovery->flags->list && !recovery->flags->json && outbox->order.command &&
+        outbox->order.destination)
+        shipping_print_outbox(outbox, tracking, state);
+}
+
+static void list(struct recovery *recovery, struct outbox *outbox, const char *state)
+{
+    static struct tracking tracking;
+    tracking = (struct tracking){0};
+    shipper_count(outbox, &tracking);
+    report(recovery, outbox, &tracking, state);
+}
+
+static void discard(struct recovery *recovery, struct outbox *outbox)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s", outbox->path);
+    struct courier courier = {outbox, .state = recovery->settings->state};
+    int error = courier_start(&courier, RESUME_TO_DISCARD);
+    if (!error)
+        output_await(&courier, true);
+    if (error || !courier.tracking->has_arrived) {
+        say("cannot discard %s: %s", show(path).text,
+            shipping_error_text(error ? error : courier.tracking->error));
+        recovery->has_failed = true;
+    } else {
+        report(recovery, outbox, courier.tracking, "discarded");
+        if (!recovery->settings->quiet)
+            say("discarded %s, with %s that had not arrived.", show(path).text,
+                format_size(courier.tracking->left_bytes).text);
+    }
+    courier_free(&courier);
+}
+
+static void finish(struct recovery *recovery, struct outbox *outbox)
+{
+    const struct flags *flags = recovery->flags;
+    struct courier courier = {outbox, .state = recovery->settings->state};
+    if (flags->rate != SETTING_UNSET)
+        outbox->order.rate = flags->rate;
+    if (outbox->has_rebooted)
+        say("this node has restarted since the run for %s; check the files that its job wrote "
+            "last, "
+            "which a crash may have cut short.",
+            show(outbox->order.destination).text);
+    int error = courier_start(&courier, flags->force ? RESUME_FORCEFUL : RESUME_MINDFUL);
+    if (error) {
+        say("cannot finish %s: %s", show(outbox->path).text, strerror(-error));
+        recovery->has_failed = true;
+        courier_free(&courier);
+        return;
+    }
+    output_await(&courier, recovery->settings->quiet);
+    const struct tracking *tracking = courier.tracking;
+    shipping_say_clashes(outbox, tracking, flags->force);
+    if (!tracking->has_arrived)
+        shipping_say_undelivered(outbox, tracking);
+    else if (!recovery->settings->quiet)
+        shipping_say_arrived(outbox, tracking, 0);
+    recovery->has_failed |= !tracking->has_arrived;
+    report(recovery, outbox, tracking, tracking->has_arrived ? "arrived" : "waiting");
+    courier_free(&courier);
+}
+
+/* What was named and is not there has been finished, for all we know. */
+static void note_absence(struct recovery *recovery, const char *path, bool has_signpost)
+{
+    if (has_signpost)
+        say("%s is gone, as with a scratch folder that was purged, or cannot be seen from here; "
+            "what "
+            "had not arrived of it cannot be recovered.",
+            show(path).text);
+    else if (!recovery->settings->quiet)
+        say("nothing waits in %s on this node.", show(path).text);
+    if (has_signpost && !recovery->flags->list)
+        signpost_remove(recovery->settings->state, path);
+    recovery->has_failed |= has_signpost && !recovery->flags->list && !recovery->flags->discard;
+}
+
+static void recover(struct recovery *recovery, const char *path, bool has_signpost)
+{
+    static struct tracking trouble;
+    const struct flags *flags = recovery->flags;
+    struct outbox outbox;
+    int error = outbox_open(path, !flags->list, &outbox);
+    if (error == -ENOENT) {
+        note_absence(recovery, path, has_signpost);
+    } else if (error == OUTBOX_IN_USE && outbox.order.destination) {
+        list(recovery, &outbox, "running");
+        if (!flags->list && (!recovery->settings->quiet || recovery->settings->operands.count))
+            say("leaving %s alone: %s.", show(path).text, shipping_error_text(error));
+        recovery->has_failed |= !flags->list && recovery->settings->operands.count;
+    } else if (error) {
+        say("cannot use %s: %s.", show(path).text, shipping_error_text(error));
+        trouble.error = error;
+        report(recovery, &outbox, &trouble, "damaged");
+        recovery->has_failed = true;
+    } else if (flags->list) {
+        list(recovery, &outbox, "waiting");
+    } else {
+        (flags->discard ? discard : finish)(recovery, &outbox);
+    }
+    outbox_close(&outbox);
+}
+
+static void find_all(const struct settings *settings, struct string_list *paths)
+{
+    struct string_list caches = {0};
+    char real[PATH_MAX];
+    if (settings->cache && realpath(settings->cache, real))
+        (void)string_list_add(&caches, real);
+    else if (!settings->cache)
+        place_list_defaults(&caches);
+    for (size_t i = 0; i < caches.count; i++)
+        outboxes_list(caches.items[i], paths);
+    string_list_clear(&caches);
+    signposts_list(settings->state, paths);
+}
+
+static json_t *mention_other_nodes(const struct settings *settings)
+{
+    struct string_list nodes = {0};
+    json_t *names = json_array();
+    char text[NAMED_NODES * 64] = "";
+    signposts_other_nodes(settings->state, &nodes);
+    for (size_t i = 0; i < nodes.count; i++) {
+        json_array_append_new(names, json_text(nodes.items[i]));
+        if (i < NAMED_NODES)
+            snprintf(text + strlen(text), sizeof text - strlen(text), "%s%.60s", i ? ", " : "",
+                     nodes.items[i]);
+    }
+    if (nodes.count && !settings->quiet)
+        say("runs on other nodes are under way or did not finish; try 'hither recover' on %s%s.",
+            show(text).text, nodes.count > NAMED_NODES ? " and more" : "");
+    string_list_clear(&nodes);
+    return names;
+}
+
+static int recover_all(const struct settings *settings, const struct flags *flags)
+{
+    struct recovery recovery = {settings, flags, json_array(), false};
+    struct string_list found = {0}, posted = {0};
+    const struct string_list *paths = settings->operands.count ? &settings->operands : &found;
+    if (paths == &found)
+        find_all(settings, &found);
+    signposts_list(settings->state, &posted);
+    if (!paths->count && !settings->quiet)
+        say("no output waits on this node.");
+    interrupt_catch();
+    for (size_t i = 0; i < paths->count && !interrupt_came(); i++)
+        recover(&recovery, paths->items[i], string_list_has(&posted, paths->items[i]));
+    json_t *root = json_pack("{so so}", "outputs", recovery.results, "other_nodes",
+                             paths == &found ? mention_other_nodes(settings) : json_array());
+    if (flags->json)
+        json_print(root, stdout);
+    else
+        json_decref(root);
+    string_list_clear(&found);
+    string_list_clear(&posted);
+    (void)fflush(stdout);
+    interrupt_obey();
+    return recovery.has_failed ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+static const char *misuse(const struct settings *settings, const struct flags *flags)
+{
+    if (flags->list + flags->force + flags->discard > 1)
+        return "give only one of --list, --force and --discard";
+    return flags->discard && !settings->operands.count
+               ? "name what to discard; 'hither recover --list' shows the paths"
+               : NULL;
+}
+
+static int command_recover(int argc, char **argv)
+{
+    struct settings settings;
+    struct flags flags = {.rate = SETTING_UNSET};
+    library_leave_outer_run();
+    enum settings_outcome outcome = settings_read(&usage_recover, argc, argv, &flags, &settings);
+    if (outcome != SETTINGS_READY)
+        return outcome == SETTINGS_HELPED ? EXIT_SUCCESS : EXIT_USAGE;
+    const char *problem = misuse(&settings, &flags);
+    int code =
+        problem ? usage_refuse(&usage_recover, "%s", problem) : recover_all(&settings, &flags);
+    settings_free(&settings);
+    return code;
+}
+
+#define FIELD(name) offsetof(struct flags, name)
+
+const struct usage usage_recover = {
+    .name = "recover",
+    .purpose = "finish output that a killed run left on this node",
+    .main = command_recover,
+    .words = TAKES_OPERANDS,
+    .shared = WITH(CACHE) | WITH(STATE) | WITH(QUIET),
+    .flags =
+        (const struct setting[]){
+            {"list", 'l', VALUE_SWITCH, NULL, FIELD(list), "show what waits, and change nothing"},
+            {"force", 0, VALUE_SWITCH, NULL, FIELD(force),
+             "replace files that are newer than the job's, and name them"},
+            {"discard", 0, VALUE_SWITCH, NULL, FIELD(discard),
+             "throw away what has not arrived of each PATH"},
+            {"bwlimit", 0, VALUE_SIZE, "SIZE", FIELD(rate),
+             "ship at most this much a second (default: as the run did)"},
+            {"json", 0, VALUE_SWITCH, NULL, FIELD(json), "print the result as JSON"},
+            {0},
+        },
+    .examples = "hither recover --list\n"
+                "hither recover\n"
+                "srun --nodelist gpu03 hither recover",
+    .synopsis = "hither recover [OPTION...] [PATH...]",
+    .description =
+        "Ships what 'hither run --output' could not: of the runs whose PATH is given, or\n"
+        "of all on this node. Runs that are still going are left alone.",
+    .notes = "The exit status is 1 if something has not arrived. It is safe to run again.",
+};

@@ -1,0 +1,19 @@
+/* `hither stage --tree ARCHIVE`. */
+#pragma once
+
+#include "cli/venue.h"
+
+#include <time.h>
+
+struct archive_request {
+    const char *path;
+    uint64_t rate; /* bytes a second, or 0 */
+    time_t until;
+    bool dry_run, json, quiet;
+};
+
+/* Whether `path` is a file with an archive's name. */
+bool is_archive(const char *path);
+
+/* Returns the exit code. */
+int stage_archive(struct venue *venue, const struct archive_request *request);

@@ -1,0 +1,65 @@
+#include "ship/destination.h"
+
+#include "base/files.h"
+#include "ship/libarchive.h"
+#include "ship/shipment.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+bool destination_is_zip(const char *place)
+{
+    struct stat st;
+    const char *ending = strrchr(place, '.');
+    return ending && strcasecmp(ending, ".zip") == 0 &&
+           (stat(place, &st) < 0 || !S_ISDIR(st.st_mode));
+}
+
+/* `access` knows neither quotas nor a server's own rules. */
+static int try_writing(const char *folder)
+{
+    char path[PATH_MAX];
+    if (snprintf(path, sizeof path, "%s/" DRAFT_PREFIX "XXXXXX", folder) >= PATH_MAX)
+        return -ENAMETOOLONG;
+    int fd = mkostemp(path, O_CLOEXEC);
+    if (fd < 0)
+        return -errno;
+    close(fd);
+    return unlink(path) < 0 ? -errno : 0;
+}
+
+int destination_prepare(const char *place, struct order *order)
+{
+    char copy[PATH_MAX], real[PATH_MAX];
+    struct statfs storage;
+    struct attrs archive;
+    order->is_zip = destination_is_zip(place);
+    /* A link to an archive is followed, as by any program that writes there. */
+    if (order->is_zip && realpath(place, real) && destination_is_zip(real))
+        place = real;
+    if (snprintf(copy, sizeof copy, "%s", place) >= PATH_MAX)
+        return -ENAMETOOLONG;
+    const char *name = order->is_zip ? strrchr(copy, '/') + 1 : "";
+    char folder[PATH_MAX];
+    snprintf(folder, sizeof folder, "%.*s", (int)(strlen(copy) - strlen(name)), copy);
+    int error = order->is_zip ? libarchive_load() : 0;
+    if (!error)
+        error = make_shared_folders(folder);
+    if (error || !realpath(folder, real) || statfs(real, &storage) < 0)
+        return error ? error : -errno;
+    if ((error = try_writing(real)) < 0)
+        return error;
+    order->storage_type = (uint64_t)storage.f_type;
+    if (asprintf(&order->destination, "%s%s%s", real, *name && real[1] ? "/" : "", name) < 0) {
+        order->destination = NULL;
+        return -ENOMEM;
+    }
+    if (order->is_zip && attrs_get(AT_FDCWD, order->destination, 0, &archive) == 0)
+        order->archive_before = trace_of(&archive);
+    return 0;
+}

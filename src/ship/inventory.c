@@ -1,0 +1,271 @@
+#include "ship/inventory.h"
+
+#include "base/array.h"
+#include "base/clock.h"
+#include "base/files.h"
+#include "base/paths.h"
+#include "base/strings.h"
+#include "board/runs.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <search.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+#include <xxhash.h>
+
+/* Seconds. A temporary name is gone by then, and the next change is sure to move the ctime. */
+static const double settling = 1, coarse_settling = 2;
+
+struct scan {
+    struct inventory *inventory;
+    char path[PATH_MAX + NAME_MAX + 1];
+    int error;
+    char *culprit;
+};
+
+static int by_path(const void *left, const void *right)
+{
+    return strcmp(((const struct parcel *)left)->path, ((const struct parcel *)right)->path);
+}
+
+static struct parcel *find(const struct inventory *inventory, const char *path)
+{
+    void *const *node = tfind(&(struct parcel){.path = path}, &inventory->by_path, by_path);
+    return node ? *node : NULL;
+}
+
+static struct parcel *add(struct inventory *inventory, struct parcel *parent, const char *path)
+{
+    size_t size = strlen(path) + 1;
+    struct parcel *parcel = calloc(1, sizeof *parcel + size);
+    if (parcel)
+        parcel->path = memcpy(parcel + 1, path, size);
+    if (!parcel || !ARRAY_RESERVE(inventory->parcels, inventory->capacity, inventory->count + 1) ||
+        !tsearch(parcel, &inventory->by_path, by_path)) {
+        free(parcel);
+        return NULL;
+    }
+    if ((parcel->parent = parent)) {
+        parent->children++;
+        parcel->depth = (uint16_t)(parent->depth + 1);
+    }
+    for (size_t i = 0; parent && i < inventory->last->count; i++)
+        parcel->is_last |= path_matches(inventory->last->items[i], path);
+    return inventory->parcels[inventory->count++] = parcel;
+}
+
+bool inventory_init(struct inventory *inventory, const struct string_list *last)
+{
+    *inventory = (struct inventory){.last = last};
+    struct parcel *root = add(inventory, NULL, "");
+    if (root)
+        root->local.mode = root->sent.mode = S_IFDIR;
+    return root;
+}
+
+void inventory_free(struct inventory *inventory)
+{
+    tdestroy(inventory->by_path, free);
+    free(inventory->parcels);
+    *inventory = (struct inventory){0};
+}
+
+struct parcel *inventory_get(struct inventory *inventory, const char *path)
+{
+    char part[PATH_MAX];
+    struct parcel *parcel = find(inventory, path);
+    if (parcel)
+        return parcel;
+    parcel = inventory->parcels[0];
+    for (const char *end = path; parcel && *end;) {
+        end = strchrnul(end + 1, '/');
+        snprintf(part, sizeof part, "%.*s", (int)(end - path), path);
+        struct parcel *child = find(inventory, part);
+        parcel = child ? child : add(inventory, parcel, part);
+    }
+    return parcel;
+}
+
+static uint64_t hash_stamp(uint64_t hash, int64_t sec, uint64_t nsec)
+{
+    return hash_mix(hash_mix(hash, (uint64_t)sec), nsec);
+}
+
+struct version version_of(const struct stat *st)
+{
+    uint64_t hash = hash_mix(hash_mix(st->st_mode, st->st_ino), (uint64_t)st->st_size);
+    hash = hash_stamp(hash, st->st_mtim.tv_sec, (uint64_t)st->st_mtim.tv_nsec);
+    hash = hash_stamp(hash, st->st_ctim.tv_sec, (uint64_t)st->st_ctim.tv_nsec);
+    return (struct version){hash | 1, st->st_mode};
+}
+
+uint64_t trace_of(const struct attrs *attrs)
+{
+    uint64_t hash = hash_mix(attrs->mode & S_IFMT, attrs->size);
+    return S_ISDIR(attrs->mode) ? FOLDER_TRACE
+                                : hash_stamp(hash, attrs->mtime.sec, attrs->mtime.nsec) | 1;
+}
+
+bool parcel_is_traced(const struct parcel *parcel, const struct attrs *there)
+{
+    return trace_of(there) == parcel->trace || trace_of(there) == parcel->tried;
+}
+
+bool parcel_has_changed_kind(const struct parcel *parcel)
+{
+    return parcel->local.mode && parcel->sent.mode &&
+           S_ISDIR(parcel->local.mode) != S_ISDIR(parcel->sent.mode);
+}
+
+bool parcel_is_pending(const struct parcel *parcel)
+{
+    if (S_ISDIR(parcel->local.mode))
+        return !S_ISDIR(parcel->sent.mode);
+    return parcel->local.mode && parcel->local.fingerprint != parcel->sent.fingerprint;
+}
+
+void parcel_forget(struct parcel *parcel)
+{
+    parcel->sent = (struct version){0};
+    parcel->landing.ino = parcel->trace = parcel->tried = 0;
+    parcel->is_ours = false;
+}
+
+/* The kernel gives no read lease on a file that is open for writing. The signal that comes if one
+ * is opened in the moment that we hold it must be blocked. */
+int file_has_writer(int folder, const char *path)
+{
+    int fd = openat(folder, path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    if (fd < 0)
+        return -1;
+    int answer = fcntl(fd, F_SETLEASE, F_RDLCK) == 0 ? 0 : errno == EAGAIN ? 1 : -1;
+    close(fd);
+    return answer;
+}
+
+uint64_t file_digest(int folder, const char *path)
+{
+    char piece[64 * KIB];
+    uint64_t digest = 1;
+    ssize_t got = -1;
+    int fd = openat(folder, path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    while (fd >= 0 && (got = read_fully(fd, piece, sizeof piece)) > 0)
+        digest = XXH3_64bits_withSeed(piece, (size_t)got, digest);
+    if (fd >= 0)
+        close(fd);
+    return got < 0 ? 0 : digest;
+}
+
+int link_moved(int folder, const char *path, const char *from, const char *to,
+               char out[static PATH_MAX])
+{
+    char target[PATH_MAX] = "";
+    if (readlinkat(folder, path, target, sizeof target - 1) < 0)
+        return -errno;
+    const char *rest = path_below(target, from);
+    return snprintf(out, PATH_MAX, "%s%s", rest ? to : "", rest ? rest : target) < PATH_MAX
+               ? 0
+               : -ENAMETOOLONG;
+}
+
+/* What the job removes or replaces while we look is simply not there. */
+static void note_failure(struct scan *scan, int error)
+{
+    if (scan->error || error == ENOENT || error == ENOTDIR || error == ELOOP)
+        return;
+    scan->error = -error;
+    snprintf(scan->culprit, PATH_MAX, "%.*s", PATH_MAX - 1, scan->path);
+}
+
+static struct parcel *observe(struct scan *scan, struct parcel *parent, const struct stat *st)
+{
+    struct inventory *inventory = scan->inventory;
+    if (!S_ISREG(st->st_mode) && !S_ISDIR(st->st_mode) && !S_ISLNK(st->st_mode)) {
+        inventory->specials++;
+        return NULL;
+    }
+    struct parcel *parcel = find(inventory, scan->path);
+    if (!parcel && !(parcel = add(inventory, parent, scan->path))) {
+        note_failure(scan, ENOMEM);
+        return NULL;
+    }
+    struct version version = version_of(st);
+    if (version.fingerprint != parcel->local.fingerprint) {
+        double settled = clock_now() + (st->st_ctim.tv_nsec ? settling : coarse_settling);
+        if (settled > parcel->not_before)
+            parcel->not_before = settled;
+    }
+    parcel->local = version;
+    parcel->size = S_ISREG(st->st_mode) ? (uint64_t)st->st_size : 0;
+    parcel->seen = inventory->scans;
+    return parcel;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): as deep as a path is long */
+static void scan_folder(struct scan *scan, struct parcel *parent, int above, const char *name)
+{
+    size_t length = strlen(scan->path);
+    DIR *folder = open_folder(above, name);
+    for (const struct dirent *entry; folder && (errno = 0, entry = readdir(folder));
+         scan->path[length] = '\0') {
+        struct stat st;
+        struct parcel *parcel;
+        if (is_dot_or_dots(entry->d_name))
+            continue;
+        int added = sprintf(scan->path + length, "%s%s", length ? "/" : "", entry->d_name);
+        if (length + (size_t)added >= PATH_MAX)
+            note_failure(scan, ENAMETOOLONG);
+        else if (fstatat(dirfd(folder), entry->d_name, &st, AT_SYMLINK_NOFOLLOW) < 0)
+            note_failure(scan, errno);
+        else if ((parcel = observe(scan, parent, &st)) && S_ISDIR(st.st_mode))
+            scan_folder(scan, parcel, dirfd(folder), entry->d_name);
+    }
+    if (errno)
+        note_failure(scan, errno);
+    if (folder)
+        closedir(folder);
+}
+
+static bool is_void(const struct parcel *parcel)
+{
+    return !parcel->local.mode && !parcel->sent.mode && !parcel->tried && !parcel->children &&
+           !parcel->upload;
+}
+
+/* Children first, so that a folder can go with them. */
+static void drop_unseen(struct inventory *inventory)
+{
+    size_t kept = 1;
+    for (size_t i = inventory->count - 1; i > 0; i--) {
+        struct parcel *parcel = inventory->parcels[i];
+        if (parcel->seen != inventory->scans && parcel->local.mode) {
+            parcel->local = (struct version){0};
+            if (parcel->sent.mode)
+                inventory->vanished_at = clock_now();
+        }
+        if (is_void(parcel)) {
+            parcel->parent->children--;
+            (void)tdelete(parcel, &inventory->by_path, by_path);
+            free(parcel);
+            inventory->parcels[i] = NULL;
+        }
+    }
+    for (size_t i = 1; i < inventory->count; i++)
+        if (inventory->parcels[i])
+            inventory->parcels[kept++] = inventory->parcels[i];
+    inventory->count = kept;
+}
+
+int inventory_scan(struct inventory *inventory, const char *folder, char culprit[static PATH_MAX])
+{
+    struct scan scan = {inventory, .culprit = culprit};
+    inventory->scans++;
+    inventory->specials = 0;
+    scan_folder(&scan, inventory->parcels[0], AT_FDCWD, folder);
+    if (!scan.error)
+        drop_unseen(inventory);
+    return scan.error;
+}

@@ -1,0 +1,93 @@
+/* What a job's local folder holds, and what the destination has of it.
+ *
+ * It is kept by scanning. inotify would need a watch for each folder, of which a user has few, and
+ * a scan all the same whenever its queue overflows. */
+#pragma once
+
+#include "board/attrs.h"
+
+#include <limits.h>
+#include <stddef.h>
+
+/* A file, link or folder at one time. Its mode is 0 if there is none. */
+struct version {
+    uint64_t fingerprint; /* moves with any change; see version_of */
+    uint32_t mode;
+};
+
+/* A file's attributes at the destination, just after it arrived. */
+struct landing {
+    uint64_t ino; /* 0 if they are not known */
+    struct stamp mtime, ctime;
+    double when;     /* by clock_now, no earlier than the ctime */
+    double appeared; /* no later than when it got its name */
+};
+
+struct parcel {
+    const char *path; /* below the folder; "" for the folder itself */
+    struct parcel *parent;
+    struct version local, sent;
+    uint64_t size;         /* of the local version */
+    uint64_t digest;       /* of the bytes that were sent, if the folder is in RAM */
+    uint64_t trace, tried; /* by which to know what we put there, and may have; see trace_of */
+    struct landing landing;
+    double not_before; /* by clock_now: it may still be changing, or has just failed */
+    uint32_t seen, children;
+    uint16_t depth;
+    uint8_t failures;
+    bool is_ours; /* this run put it there, and so may remove it */
+    bool is_last, is_held, is_unsynced;
+    struct upload *upload; /* of a large file, between batches */
+    struct item *item;     /* in the current batch */
+};
+
+struct inventory {
+    struct parcel **parcels; /* the root first, and each after its parent */
+    size_t count, capacity;
+    const struct string_list *last;
+    void *by_path;
+    uint32_t scans;
+    double vanished_at; /* when a scan last missed something that it had seen */
+    uint64_t specials;  /* FIFOs, sockets and devices, which are not shipped */
+};
+
+/* False if memory runs out. */
+bool inventory_init(struct inventory *inventory, const struct string_list *last);
+void inventory_free(struct inventory *inventory);
+
+/* The parcel of `path`, made with its parents if need be. NULL if memory runs out. */
+struct parcel *inventory_get(struct inventory *inventory, const char *path);
+
+/* Brings the local versions up to date with `folder`. What has changed is not due for a second.
+ * Returns 0, or a negative errno with the path in `culprit`; nothing is then taken for gone. */
+int inventory_scan(struct inventory *inventory, const char *folder, char culprit[static PATH_MAX]);
+
+struct version version_of(const struct stat *st);
+
+/* Size and mtime as the destination reports them, at whatever grain it keeps. Never 0. */
+enum { FOLDER_TRACE = 2 };
+uint64_t trace_of(const struct attrs *attrs);
+
+/* Whether what the destination has under the parcel's name is what this run knows of. */
+bool parcel_is_traced(const struct parcel *parcel, const struct attrs *there);
+
+/* Whether a file has become a folder since it was sent, or the other way round. */
+bool parcel_has_changed_kind(const struct parcel *parcel);
+
+/* Whether the destination lacks the local version. */
+bool parcel_is_pending(const struct parcel *parcel);
+
+/* Notes that the destination has nothing of it. */
+void parcel_forget(struct parcel *parcel);
+
+/* Whether some process has the file open for writing, or mapped so. -1 if that cannot be told. */
+int file_has_writer(int folder, const char *path);
+
+/* A hash of a file's bytes; 0 if they cannot be read. In RAM a store through a map may move no
+ * timestamp, so only this tells that such a file has changed. */
+uint64_t file_digest(int folder, const char *path);
+
+/* Reads a link's target, with `to` in the place of `from` if it leads into that folder. Returns 0
+ * or a negative errno. */
+int link_moved(int folder, const char *path, const char *from, const char *to,
+               char out[static PATH_MAX]);

@@ -1,0 +1,128 @@
+#include "ship/members.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+enum { TAR_BLOCK = 512 };
+
+size_t archive_ending(const char *path)
+{
+    static const char *const endings[] = {".zip", ".tar", ".tar.gz", ".tgz", ".tar.zst", ".tzst"};
+    for (size_t i = 0, length = strlen(path); i < sizeof endings / sizeof *endings; i++) {
+        size_t tail = strlen(endings[i]);
+        if (length > tail && strcasecmp(path + length - tail, endings[i]) == 0)
+            return tail;
+    }
+    return 0;
+}
+
+static la_ssize_t read_piece(struct archive *archive, void *context, const void **data)
+{
+    struct members *members = context;
+    (void)archive;
+    if (!members->reel)
+        members->reel = reel_start(members->file, 1, members->offset);
+    ssize_t got = members->reel ? reel_next(members->reel, data) : -ENOMEM;
+    if (got >= 0) {
+        members->offset += (uint64_t)got;
+        members->read += (uint64_t)got;
+        got = members->progress(members->context, members->read) ? got : -EINTR;
+    }
+    if (got < 0)
+        members->error = (int)got;
+    return got < 0 ? ARCHIVE_FATAL : got;
+}
+
+static la_int64_t seek(struct archive *archive, void *context, la_int64_t offset, int whence)
+{
+    struct members *members = context;
+    (void)archive;
+    offset += (la_int64_t)(whence == SEEK_END   ? members->file->size
+                           : whence == SEEK_CUR ? members->offset
+                                                : 0);
+    if (offset < 0)
+        return ARCHIVE_FATAL;
+    if ((uint64_t)offset != members->offset) {
+        reel_stop(members->reel);
+        members->reel = NULL;
+        members->offset = (uint64_t)offset;
+    }
+    return offset;
+}
+
+static int failure_of(const struct members *members)
+{
+    return members->error ? members->error : ARCHIVES_DAMAGED;
+}
+
+int members_open(struct members *members)
+{
+    int error = libarchive_load();
+    if (error)
+        return error;
+    struct archive *archive = members->archive = la.read_new();
+    if (!archive)
+        return -ENOMEM;
+    libarchive_use_utf8(true);
+    if (strcasecmp(strrchr(members->file->path, '.'), ".zip") == 0) {
+        (void)la.read_support_format_zip_seekable(archive);
+        (void)la.read_set_seek_callback(archive, seek);
+    } else {
+        (void)la.read_support_format_tar(archive);
+        (void)la.read_support_filter_gzip(archive);
+        (void)la.read_support_filter_zstd(archive);
+    }
+    return la.read_open(archive, members, NULL, read_piece, NULL) == ARCHIVE_OK
+               ? 0
+               : failure_of(members);
+}
+
+/* libarchive takes a tar that is cut off between two members for a whole one. */
+static bool lacks_end(const struct members *members)
+{
+    struct archive *archive = members->archive;
+    return (la.format(archive) & ARCHIVE_FORMAT_BASE_MASK) == ARCHIVE_FORMAT_TAR &&
+           la.filter_bytes(archive, 0) < la.read_header_position(archive) + TAR_BLOCK;
+}
+
+int members_next(struct members *members, struct archive_entry **entry)
+{
+    int status = la.read_next_header(members->archive, entry);
+    if (status == ARCHIVE_EOF && !members->error && !lacks_end(members)) {
+        *entry = NULL;
+        return 0;
+    }
+    /* A warning is about a name's encoding. */
+    return (status == ARCHIVE_OK || status == ARCHIVE_WARN) && la.entry_pathname(*entry)
+               ? 0
+               : failure_of(members);
+}
+
+int members_read(struct members *members, const void **data, size_t *size, uint64_t *offset)
+{
+    la_int64_t at = 0;
+    int status;
+    do
+        status = la.read_data_block(members->archive, data, size, &at);
+    while (status == ARCHIVE_OK && !*size);
+    *offset = (uint64_t)at;
+    if (status == ARCHIVE_EOF)
+        *data = NULL;
+    return (status == ARCHIVE_OK || status == ARCHIVE_EOF) && at >= 0 ? 0 : failure_of(members);
+}
+
+const char *members_complaint(const struct members *members)
+{
+    return members->archive ? la.error_string(members->archive) : NULL;
+}
+
+void members_close(struct members *members)
+{
+    if (members->archive)
+        (void)la.read_free(members->archive);
+    reel_stop(members->reel);
+    libarchive_use_utf8(false);
+    members->archive = NULL;
+    members->reel = NULL;
+}

@@ -1,0 +1,301 @@
+#include "ship/outbox.h"
+
+#include "base/files.h"
+#include "base/json.h"
+#include "board/board.h"
+#include "cache/trees.h"
+#include "node/kernel.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <linux/magic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+enum {
+    FORMAT = 1,
+    NEW_FOR = 60,      /* seconds: one that is being made is not locked at once */
+    LOCK_TRIES = 1000, /* a killed courier holds the lock until its last request is answered */
+    LOCK_PAUSE = 5 * MILLISECOND,
+};
+
+static void read_boot(char out[static OUTBOX_BOOT])
+{
+    (void)kernel_read(out, OUTBOX_BOOT, "/proc/sys/kernel/random/boot_id");
+}
+
+/* The job's folder has the destination's name, since programs go by endings such as .zarr. */
+static int name_local(struct outbox *outbox)
+{
+    const char *name = strrchr(outbox->order.destination, '/') + 1;
+    int length = (int)strlen(name) - (outbox->order.is_zip ? (int)strlen(".zip") : 0);
+    if (length <= 0 || strspn(name, ".") >= (size_t)length)
+        length = (int)strlen(name = "output");
+    int above = (int)(strrchr(outbox->path, '/') - outbox->path);
+    return snprintf(outbox->local, PATH_MAX, "%s/files/%.*s", outbox->path, length, name) <
+                       PATH_MAX &&
+                   snprintf(outbox->home, PATH_MAX, "%.*s/%s/files/%.*s", above, outbox->path,
+                            outbox->id, length, name) < PATH_MAX
+               ? 0
+               : -ENAMETOOLONG;
+}
+
+static json_t *json_string_bytes(const char *text)
+{
+    return json_bytes(text, strlen(text));
+}
+
+static int write_order(const struct outbox *outbox)
+{
+    const struct order *order = &outbox->order;
+    char boot[OUTBOX_BOOT];
+    read_boot(boot);
+    json_t *last = json_array();
+    for (size_t i = 0; i < order->last.count; i++)
+        json_array_append_new(last, json_string_bytes(order->last.items[i]));
+    json_t *root = json_pack(
+        "{si so sb so so sI sI sI sI ss}", "format", FORMAT, "destination",
+        json_string_bytes(order->destination), "zip", order->is_zip, "command",
+        json_string_bytes(order->command), "last", last, "rate", (json_int_t)order->rate,
+        "storage_type", (json_int_t)order->storage_type, "started", (json_int_t)outbox->started,
+        "archive_before", (json_int_t)order->archive_before, "boot", boot);
+    char *text = json_dumps(root, JSON_INDENT(1));
+    json_decref(root);
+    int fd = text ? openat(outbox->fd, "order", O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600) : -1;
+    int error = fd < 0 ? -errno : write_all_at(fd, text, strlen(text), 0);
+    if (!error && fdatasync(fd) < 0)
+        error = -errno;
+    if (fd >= 0)
+        close(fd);
+    free(text);
+    return error;
+}
+
+static int read_order(struct outbox *outbox)
+{
+    struct order *order = &outbox->order;
+    int fd = openat(outbox->fd, "order", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    json_t *root = fd < 0 ? NULL : json_loadfd(fd, 0, NULL);
+    if (fd >= 0)
+        close(fd);
+    const json_t *last = json_object_get(root, "last");
+    order->destination = json_bytes_value(json_object_get(root, "destination"));
+    order->command = json_bytes_value(json_object_get(root, "command"));
+    order->is_zip = json_is_true(json_object_get(root, "zip"));
+    order->rate = (uint64_t)json_integer_value(json_object_get(root, "rate"));
+    order->storage_type = (uint64_t)json_integer_value(json_object_get(root, "storage_type"));
+    order->archive_before = (uint64_t)json_integer_value(json_object_get(root, "archive_before"));
+    outbox->started = (time_t)json_integer_value(json_object_get(root, "started"));
+    bool fine = json_integer_value(json_object_get(root, "format")) == FORMAT && order->command &&
+                order->destination && *order->destination == '/';
+    for (size_t i = 0; fine && i < json_array_size(last); i++)
+        fine = string_list_take(&order->last, json_bytes_value(json_array_get(last, i)));
+
+    char then[OUTBOX_BOOT], now[OUTBOX_BOOT];
+    json_get_text(root, "boot", then, sizeof then);
+    read_boot(now);
+    outbox->has_rebooted = strcmp(then, now) != 0;
+    json_decref(root);
+    return fine ? name_local(outbox) : OUTBOX_DAMAGED;
+}
+
+void outbox_choose_id(char id[static OUTBOX_ID + 1])
+{
+    char seed[64] = "";
+    struct timespec now = {0};
+    (void)kernel_read(seed, sizeof seed, "/proc/sys/kernel/random/uuid");
+    (void)clock_gettime(CLOCK_REALTIME, &now);
+    uint64_t hash = hash_mix(hash_text(seed, strlen(seed)), (uint64_t)getpid());
+    hash = hash_mix(hash_mix(hash, (uint64_t)now.tv_sec), (uint64_t)now.tv_nsec);
+    snprintf(id, OUTBOX_ID + 1, "%012" PRIx64, hash >> 16);
+}
+
+int outbox_create(const char *home, struct order *order, struct outbox *out)
+{
+    *out = (struct outbox){.fd = -1, .order = *order, .started = time(NULL)};
+    *order = (struct order){0};
+    outbox_choose_id(out->id);
+    if (snprintf(out->path, PATH_MAX, "%s/%s.new", home, out->id) >= PATH_MAX - 1 ||
+        name_local(out) < 0)
+        return -ENAMETOOLONG;
+    if (mkdir(out->path, 0700) < 0 ||
+        (out->fd = open(out->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0 ||
+        flock(out->fd, LOCK_EX) < 0 || mkdirat(out->fd, "files", 0700) < 0 ||
+        mkdir(out->local, 0777) < 0)
+        return -errno;
+    return write_order(out);
+}
+
+static int set_ending(struct outbox *outbox, const char *ending)
+{
+    char path[PATH_MAX];
+    int kept = (int)(strrchr(outbox->path, '/') - outbox->path);
+    if (snprintf(path, sizeof path, "%.*s/%s%s", kept, outbox->path, outbox->id, ending) >=
+        PATH_MAX)
+        return -ENAMETOOLONG;
+    if (rename(outbox->path, path) < 0)
+        return -errno;
+    memcpy(outbox->path, path, sizeof path);
+    return name_local(outbox);
+}
+
+int outbox_commit(struct outbox *outbox)
+{
+    return set_ending(outbox, "");
+}
+
+int outbox_retire(struct outbox *outbox)
+{
+    return set_ending(outbox, ".done");
+}
+
+void outbox_remove(const struct outbox *outbox)
+{
+    remove_tree(AT_FDCWD, outbox->path);
+}
+
+/* When it started, which tells it from a later process with its id; 0 if it has ended. */
+static uint64_t birth_of(pid_t pid)
+{
+    struct task_stat stat;
+    return pid > 0 && kernel_task_stat(pid, 0, &stat) == 0 && stat.state != 'Z' && !stat.exiting
+               ? stat.birth + 1
+               : 0;
+}
+
+void outbox_note_job(const struct outbox *outbox)
+{
+    int fd = openat(outbox->fd, "job", O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return;
+    dprintf(fd, "%d %" PRIu64 " %d %" PRIu64 "\n", getppid(), birth_of(getppid()), getpid(),
+            birth_of(getpid()));
+    close(fd);
+}
+
+void outbox_note_life(const struct outbox *outbox)
+{
+    (void)utimensat(outbox->fd, "job", NULL, 0);
+}
+
+/* A job runs on if hither alone is killed. */
+static bool has_living_process(const struct outbox *outbox)
+{
+    char text[128];
+    char *at = text;
+    (void)kernel_read(text, sizeof text, "%s/job", outbox->path);
+    for (pid_t pid; !outbox->has_rebooted && (pid = (pid_t)strtol(at, &at, 10));) {
+        uint64_t birth = strtoull(at, &at, 10);
+        if (birth && birth == birth_of(pid))
+            return true;
+    }
+    return false;
+}
+
+static bool is_free(int fd)
+{
+    return flock(fd, LOCK_SH | LOCK_NB) == 0 && flock(fd, LOCK_UN) == 0;
+}
+
+static int lock(const struct outbox *outbox)
+{
+    for (int tries = 0; tries < LOCK_TRIES; tries++) {
+        if (flock(outbox->fd, LOCK_EX | LOCK_NB) == 0)
+            return outbox_exists(outbox) ? 0 : -ENOENT;
+        usleep(LOCK_PAUSE);
+    }
+    return OUTBOX_IN_USE;
+}
+
+static bool starts_with_id(const char *name)
+{
+    return strspn(name, "0123456789abcdef") == OUTBOX_ID;
+}
+
+int outbox_open(const char *path, bool to_work, struct outbox *out)
+{
+    struct stat st;
+    *out = (struct outbox){.fd = -1};
+    if (!realpath(path, out->path) ||
+        (out->fd = open(out->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0 ||
+        fstat(out->fd, &st) < 0)
+        return -errno;
+    const char *name = strrchr(out->path, '/') + 1;
+    if (!starts_with_id(name) || name[OUTBOX_ID])
+        return OUTBOX_DAMAGED;
+    if (st.st_uid != geteuid()) /* another user must not say where we write */
+        return -EPERM;
+    memcpy(out->id, name, OUTBOX_ID);
+    int damage = read_order(out);
+    out->last_alive = fstatat(out->fd, "job", &st, 0) == 0 ? st.st_mtime : out->started;
+    if (has_living_process(out))
+        return OUTBOX_IN_USE;
+    int error = to_work ? lock(out) : is_free(out->fd) ? 0 : OUTBOX_IN_USE;
+    return error ? error : damage;
+}
+
+void order_clear(struct order *order)
+{
+    free(order->destination);
+    free(order->command);
+    string_list_clear(&order->last);
+    *order = (struct order){0};
+}
+
+void outbox_close(struct outbox *outbox)
+{
+    close_open(&outbox->fd);
+    order_clear(&outbox->order);
+}
+
+bool outbox_is_in_memory(const struct outbox *outbox)
+{
+    struct statfs disk;
+    return fstatfs(outbox->fd, &disk) == 0 &&
+           (disk.f_type == TMPFS_MAGIC || disk.f_type == RAMFS_MAGIC);
+}
+
+bool outbox_exists(const struct outbox *outbox)
+{
+    return access(outbox->path, F_OK) == 0 && faccessat(outbox->fd, "order", F_OK, 0) == 0;
+}
+
+static void clear_if_litter(int home, const char *name)
+{
+    struct stat st;
+    int fd = openat(home, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (fd < 0)
+        return;
+    bool is_litter = strcmp(name + OUTBOX_ID, ".done") == 0 ||
+                     (strcmp(name + OUTBOX_ID, ".new") == 0 && fstat(fd, &st) == 0 &&
+                      st.st_mtime + NEW_FOR < time(NULL));
+    if (is_litter && flock(fd, LOCK_EX | LOCK_NB) == 0)
+        remove_tree(home, name);
+    close(fd);
+}
+
+void outboxes_list(const char *cache, struct string_list *found)
+{
+    char home[PATH_MAX];
+    struct stat st;
+    snprintf(home, sizeof home, "%.4000s/" OUTBOX_FORMAT, cache);
+    DIR *folder = open_folder(AT_FDCWD, home);
+    if (!folder)
+        return;
+    bool is_ours = fstat(dirfd(folder), &st) == 0 && st.st_uid == geteuid();
+    for (const struct dirent *entry; is_ours && (entry = readdir(folder));) {
+        char path[PATH_MAX + NAME_MAX + 2];
+        if (!starts_with_id(entry->d_name))
+            continue;
+        snprintf(path, sizeof path, "%s/%s", home, entry->d_name);
+        if (entry->d_name[OUTBOX_ID])
+            clear_if_litter(dirfd(folder), entry->d_name);
+        else if (!string_list_has(found, path))
+            (void)string_list_add(found, path);
+    }
+    closedir(folder);
+}

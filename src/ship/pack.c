@@ -1,0 +1,203 @@
+#include "ship/pack.h"
+
+#include "base/clock.h"
+#include "base/files.h"
+#include "base/text.h"
+#include "ship/pace.h"
+#include "ship/reel.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+#include <xxhash.h>
+
+enum { NAP = 20000 }; /* microseconds */
+
+struct packer {
+    struct packing *packing;
+    struct gathering found;
+    struct pace pace;
+    struct archive *zip;
+    struct reel *reel;
+    XXH3_state_t *hash;
+    int fd, error; /* of the draft */
+    uint64_t written, done;
+};
+
+static bool goes_on(const struct packer *packer)
+{
+    const struct packing *packing = packer->packing;
+    return packing->progress(packing->context, packer->done, packing->bytes);
+}
+
+static void note_search(void *context, size_t count)
+{
+    struct packer *packer = context;
+    (void)count;
+    if (!goes_on(packer))
+        packer->found.is_stopped = true;
+}
+
+static int blame(struct packer *packer, const char *path, int error)
+{
+    snprintf(packer->packing->culprit, PATH_MAX, "%s", path);
+    return error;
+}
+
+static int find_inputs(struct packer *packer)
+{
+    struct packing *packing = packer->packing;
+    struct gathering *found = &packer->found;
+    *found = (struct gathering){.progress = note_search, packer, .keeps_links = true};
+    if (!gather_one(found, packing->folder))
+        return -ENOMEM;
+    if (found->is_cut_short)
+        return -EINTR;
+    for (struct found *at = found->items; at < found->items + found->count; at++) {
+        bool is_special =
+            at->mode && !S_ISREG(at->mode) && !S_ISDIR(at->mode) && !S_ISLNK(at->mode);
+        if (at->error || (at == found->items && !S_ISDIR(at->mode)))
+            return blame(packer, at->path, at->error ? at->error : -ENOTDIR);
+        if (is_special && !packing->skips_specials)
+            return blame(packer, at->path, ARCHIVES_SPECIAL);
+        if (is_special || (packing->spared && strcmp(at->path, packing->spared) == 0))
+            at->mode = 0;
+        packing->files += at->mode && !S_ISDIR(at->mode);
+        packing->bytes += found_is_file(at) ? at->size : 0;
+    }
+    return 0;
+}
+
+static la_ssize_t write_block(struct archive *zip, void *context, const void *data, size_t size)
+{
+    struct packer *packer = context;
+    (void)zip;
+    for (double due = pace_book(&packer->pace, size); !packer->error && clock_now() < due;
+         usleep(NAP))
+        packer->error = goes_on(packer) ? 0 : -EINTR;
+    if (!packer->error)
+        packer->error = write_all_at(packer->fd, data, size, packer->written);
+    XXH3_64bits_update(packer->hash, data, size);
+    packer->written += size;
+    return packer->error ? -1 : (la_ssize_t)size;
+}
+
+static int add_header(struct packer *packer, const struct found *found)
+{
+    char target[PATH_MAX] = "";
+    const char *name = found_below_root(&packer->found, found);
+    if (S_ISLNK(found->mode) && readlink(found->path, target, sizeof target - 1) < 0)
+        return blame(packer, found->path, -errno);
+    struct archive_entry *entry = la.entry_new();
+    if (!entry)
+        return -ENOMEM;
+    libarchive_use_utf8(is_utf8(name)); /* which sets the member's flag, and changes no byte */
+    la.entry_copy_pathname(entry, name);
+    la.entry_set_mode(entry, found->mode);
+    la.entry_set_size(entry, found_is_file(found) ? (la_int64_t)found->size : 0);
+    la.entry_set_mtime(entry, found->mtime.sec, found->mtime.nsec);
+    if (*target)
+        la.entry_copy_symlink(entry, target);
+    int status = la.write_header(packer->zip, entry);
+    la.entry_free(entry);
+    libarchive_use_utf8(false);
+    return packer->error          ? packer->error
+           : status == ARCHIVE_OK ? 0
+                                  : blame(packer, found->path, -EILSEQ);
+}
+
+static int add_member(struct packer *packer, const struct found *found)
+{
+    int error = goes_on(packer) ? add_header(packer, found) : -EINTR;
+    for (uint64_t left = found_is_file(found) ? found->size : 0; !error && left;) {
+        const void *data;
+        ssize_t got = reel_next(packer->reel, &data);
+        if (got <= 0)
+            return blame(packer, found->path, got ? (int)got : ARCHIVES_CHANGED);
+        if (la.write_data(packer->zip, data, (size_t)got) != got)
+            return packer->error ? packer->error : -ENOMEM;
+        left -= (uint64_t)got;
+        packer->done += (uint64_t)got;
+        error = goes_on(packer) ? 0 : -EINTR;
+    }
+    return error;
+}
+
+static int write_archive(struct packer *packer)
+{
+    const struct gathering *found = &packer->found;
+    struct archive *zip = packer->zip = la.write_new();
+    packer->reel = reel_start(found->items, found->count, 0);
+    int error =
+        zip && packer->reel && la.write_set_format_zip(zip) == ARCHIVE_OK &&
+                la.write_set_options(zip, "zip:compression=store,zip:zip64") == ARCHIVE_OK &&
+                la.write_set_bytes_per_block(zip, (int)pace_piece(&packer->pace)) == ARCHIVE_OK &&
+                la.write_set_bytes_in_last_block(zip, 1) == ARCHIVE_OK &&
+                la.write_open(zip, packer, NULL, write_block, NULL) == ARCHIVE_OK
+            ? 0
+            : -ENOMEM;
+    for (size_t i = 1; !error && i < found->count; i++)
+        error = found->items[i].mode ? add_member(packer, &found->items[i]) : 0;
+    if (error) /* so that closing it writes no more */
+        packer->error = error;
+    if (zip && la.write_close(zip) != ARCHIVE_OK && !packer->error)
+        packer->error = -ENOMEM;
+    if (zip)
+        (void)la.write_free(zip);
+    reel_stop(packer->reel);
+    return packer->error;
+}
+
+static int finish_draft(struct packer *packer)
+{
+    int error = fsync(packer->fd) < 0 && errno != EINVAL ? -errno : 0;
+    (void)posix_fadvise(packer->fd, 0, 0, POSIX_FADV_DONTNEED); /* so that the server is read */
+    if (close(packer->fd) < 0 && !error)
+        error = -errno;
+    packer->fd = -1;
+    return error;
+}
+
+static int verify(struct packer *packer)
+{
+    struct attrs attrs;
+    char path[PATH_MAX];
+    uint64_t expected = XXH3_64bits_digest(packer->hash);
+    snprintf(path, sizeof path, "%s", packer->packing->draft);
+    int error = attrs_fresh(path, true, true, &attrs);
+    if (error)
+        return error;
+    struct found draft = {path, .size = attrs.size, attrs.mtime, attrs.ctime, attrs.mode};
+    struct reel *reel = reel_start(&draft, 1, 0);
+    const void *data;
+    ssize_t got = -ENOMEM;
+    XXH3_64bits_reset(packer->hash);
+    while (reel && (got = goes_on(packer) ? reel_next(reel, &data) : -EINTR) > 0) {
+        XXH3_64bits_update(packer->hash, data, (size_t)got);
+        packer->done += (uint64_t)got;
+    }
+    reel_stop(reel);
+    return got < 0                                        ? (int)got
+           : XXH3_64bits_digest(packer->hash) == expected ? 0
+                                                          : ARCHIVES_MISMATCH;
+}
+
+int pack_folder(struct packing *packing)
+{
+    struct packer packer = {packing, .hash = XXH3_createState(), .fd = -1};
+    pace_init(&packer.pace, packing->rate);
+    int error = packer.hash ? libarchive_load() : -ENOMEM;
+    if (!error && (error = find_inputs(&packer)) == 0) {
+        XXH3_64bits_reset(packer.hash);
+        packer.fd = open(packing->draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+        error = packer.fd < 0 ? -errno : write_archive(&packer);
+    }
+    if (!error && (error = finish_draft(&packer)) == 0)
+        error = verify(&packer);
+    close_open(&packer.fd);
+    gathering_free(&packer.found);
+    XXH3_freeState(packer.hash);
+    return error;
+}

@@ -1,0 +1,360 @@
+#include "ship/transfer.h"
+
+#include "base/clock.h"
+#include "base/files.h"
+#include "base/pool.h"
+#include "board/board.h"
+#include "ship/journal.h"
+#include "ship/upload.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* After this many failures in a row the share is taken to be down, and the rest are spared it. */
+enum { MOST_FAILURES = 128 };
+
+/* New folders are held open. Each path through them would otherwise cost lookups, since a client
+ * trusts a name for only a second or so. */
+enum { MOST_HELD = 512 };
+
+/* Seconds. After that a large file makes way for the next batch, once the small ones are done. */
+static const double slice = 1;
+
+struct transfer {
+    struct shipment *shipment;
+    struct item **queue; /* of the current stage */
+    _Atomic size_t small_left;
+    _Atomic unsigned failures, held;
+    _Atomic int last_error;
+    double began;
+};
+
+/* Where an item lies until its root is renamed. */
+static int place_of(const struct shipment *shipment, const struct item *item,
+                    char out[static PATH_MAX])
+{
+    const char *above = item->root->parcel->path;
+    return draft_path(shipment, above, item->root->number, item->parcel->path + strlen(above), out);
+}
+
+static struct item *parent_of(const struct item *item)
+{
+    return item->parcel->parent->item;
+}
+
+static int held_parent(const struct item *item)
+{
+    return parent_of(item) ? parent_of(item)->fd : -1;
+}
+
+/* A name that is refused says nothing about the others. */
+static void count_result(struct transfer *transfer, int error)
+{
+    if (!error) {
+        transfer->failures = 0;
+    } else if (error < 0 && !error_concerns_name(error)) {
+        transfer->last_error = error;
+        transfer->failures++;
+    }
+}
+
+/* Finds the item its root, unless it is not to be started. */
+static bool may_start(struct transfer *transfer, struct item *item)
+{
+    struct item *parent = parent_of(item);
+    if (transfer->failures >= MOST_FAILURES && !item->parcel->upload)
+        item->error = transfer->last_error;
+    if (item->error || shipment_is_stopped(transfer->shipment) ||
+        (parent && parent->state == ITEM_WAITING))
+        return false;
+    item->root = parent && parent->state == ITEM_DRAFTED ? parent->root : item;
+    if (item->root == item)
+        item->number =
+            item->parcel->upload ? item->parcel->upload->number : ++transfer->shipment->drafts;
+    return true;
+}
+
+/* A link to a folder will do, as it would for the job itself. */
+static int find_folder(const struct shipment *shipment, struct item *item)
+{
+    struct attrs attrs;
+    int error = attrs_get(shipment->to, item->parcel->path, 0, &attrs);
+    if (error || !S_ISDIR(attrs.mode))
+        return error ? error : -ENOTDIR;
+    item->was_there = !item->parcel->is_ours;
+    item->state = ITEM_ARRIVED;
+    return 0;
+}
+
+static int make_folder(struct transfer *transfer, struct item *item)
+{
+    struct shipment *shipment = transfer->shipment;
+    char draft[PATH_MAX];
+    struct parcel *parcel = item->parcel;
+    mode_t mode = folder_first_mode(parcel->local.mode);
+    int error = item->root == item ? find_folder(shipment, item) : -ENOENT;
+    if (error != -ENOENT)
+        return error;
+    parcel->tried = FOLDER_TRACE;
+    journal_try(shipment->journal, parcel);
+    if (item->root == item && item->files < 2) {
+        if (mkdirat(shipment->to, parcel->path, mode) < 0)
+            return errno == EEXIST ? find_folder(shipment, item) : -errno;
+        item->state = ITEM_ARRIVED;
+        return 0;
+    }
+    if ((error = place_of(shipment, item, draft)) < 0)
+        return error;
+    int above = held_parent(item) < 0 ? shipment->to : held_parent(item);
+    const char *name = held_parent(item) < 0 ? draft : basename(draft);
+    if (mkdirat(above, name, mode) < 0) {
+        shipment->is_littered = true;
+        return -errno;
+    }
+    if (transfer->held++ < MOST_HELD)
+        item->fd = openat(above, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    item->state = ITEM_DRAFTED;
+    return 0;
+}
+
+static void work_on_folder(void *context, size_t index)
+{
+    struct transfer *transfer = context;
+    struct item *item = transfer->queue[index];
+    if (!may_start(transfer, item))
+        return;
+    struct turn turn = pace_enter(&transfer->shipment->pace, 0);
+    item->error = make_folder(transfer, item);
+    pace_leave(&transfer->shipment->pace, turn);
+    count_result(transfer, item->error);
+}
+
+static struct landing landing_of(const struct attrs *attrs)
+{
+    return (struct landing){attrs->id.ino, attrs->mtime, attrs->ctime, clock_now(), 0};
+}
+
+/* A rename moves the ctime, by which the cache knows a version. */
+static void look_again(const struct shipment *shipment, struct item *item)
+{
+    struct attrs attrs;
+    bool is_same = shipment->keeps && S_ISREG(item->parcel->local.mode) && item->parcel->size &&
+                   attrs_get(shipment->to, item->parcel->path, AT_SYMLINK_NOFOLLOW, &attrs) == 0 &&
+                   attrs.id.ino == item->landing.ino && trace_of(&attrs) == item->parcel->tried;
+    item->landing = is_same ? landing_of(&attrs) : (struct landing){0};
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): as deep as a path is long */
+static void conclude(struct item *item, int error, double appeared)
+{
+    if (item->state != ITEM_DRAFTED)
+        return;
+    item->state = error ? ITEM_WAITING : ITEM_ARRIVED;
+    item->error = error;
+    item->landing.appeared = appeared;
+    for (struct item *child = item->first_child; child; child = child->next_sibling)
+        conclude(child, error, appeared);
+}
+
+/* Gives a draft its name. If another job has made a folder of that name meanwhile, the draft's
+ * content moves into it. Returns whether nothing is left of the draft.
+ * NOLINTNEXTLINE(misc-no-recursion): as deep as a path is long */
+static bool publish(struct shipment *shipment, struct item *item)
+{
+    char draft[PATH_MAX];
+    const char *path = item->parcel->path;
+    bool is_folder = S_ISDIR(item->parcel->local.mode);
+    (void)place_of(shipment, item, draft);
+    struct turn turn = pace_enter(&shipment->pace, 0);
+    double began = clock_now();
+    int error = is_folder ? rename_new(shipment->to, draft, path)
+                : renameat(shipment->to, draft, shipment->to, path) < 0 ? -errno
+                                                                        : 0;
+    if (!error && !is_folder)
+        look_again(shipment, item);
+    bool merges = is_folder && (error == -EEXIST || error == -ENOTEMPTY || error == -ENOTDIR) &&
+                  (error = find_folder(shipment, item)) == 0;
+    pace_leave(&shipment->pace, turn);
+    if (merges)
+        close_open(&item->fd);
+    for (struct item *child = item->first_child; merges && child; child = child->next_sibling)
+        if (child->state == ITEM_DRAFTED)
+            (void)publish(shipment, child);
+    conclude(item, error, began);
+    return !error && !merges;
+}
+
+static void publish_root(struct shipment *shipment, struct item *item)
+{
+    char draft[PATH_MAX];
+    if (item->is_spoiled)
+        conclude(item, -EIO, 0);
+    if ((item->is_spoiled || !publish(shipment, item)) && place_of(shipment, item, draft) == 0)
+        (void)draft_discard(shipment, draft);
+}
+
+static void work_on_root(void *context, size_t index)
+{
+    const struct transfer *transfer = context;
+    publish_root(transfer->shipment, transfer->queue[index]);
+}
+
+static bool must_pause(const struct transfer *transfer, bool is_large)
+{
+    return shipment_is_stopped(transfer->shipment) ||
+           (is_large && !transfer->small_left && clock_now() > transfer->began + slice);
+}
+
+static void send_file(struct transfer *transfer, struct item *item, bool is_large)
+{
+    char draft[PATH_MAX];
+    struct shipment *shipment = transfer->shipment;
+    struct parcel *parcel = item->parcel;
+    if (!parcel->upload && (item->error = place_of(shipment, item, draft)) == 0 &&
+        !(parcel->upload = upload_new(parcel, draft, item->number)))
+        item->error = -ENOMEM;
+    struct upload *upload = parcel->upload;
+    if (!upload)
+        return;
+    upload->folder = held_parent(item);
+    int status = UPLOAD_GOES_ON;
+    while (status == UPLOAD_GOES_ON && !must_pause(transfer, is_large))
+        status = upload_step(shipment, upload);
+    if (status == UPLOAD_GOES_ON && is_large)
+        return;
+    if (status == UPLOAD_DONE) {
+        parcel->tried = trace_of(&upload->result);
+        journal_try(shipment->journal, parcel);
+        item->state = ITEM_DRAFTED;
+        item->digest = upload->digest;
+        item->landing = landing_of(&upload->result);
+        item->took = clock_now() - upload->began;
+    }
+    item->error = status == UPLOAD_GOES_ON ? 0 : status;
+    item->fault_is_local = upload->fault_is_local;
+    parcel->upload = NULL;
+    if (!upload_end(shipment, upload, status != UPLOAD_DONE))
+        item->root->is_spoiled = true;
+}
+
+static void work_on_file(void *context, size_t index)
+{
+    struct transfer *transfer = context;
+    struct item *item = transfer->queue[index];
+    bool is_large = item->parcel->size > LARGE_FILE;
+    if (may_start(transfer, item)) {
+        send_file(transfer, item, is_large);
+        if (item->root == item && item->state == ITEM_DRAFTED)
+            publish_root(transfer->shipment, item);
+        count_result(transfer, item->fault_is_local ? 0 : item->error);
+    }
+    transfer->small_left -= !is_large;
+}
+
+/* The item stands for its folder. */
+static void work_on_sync(void *context, size_t index)
+{
+    const struct transfer *transfer = context;
+    struct shipment *shipment = transfer->shipment;
+    struct parcel *folder = transfer->queue[index]->parcel->parent;
+    struct turn turn = pace_enter(&shipment->pace, 0);
+    int held = held_parent(transfer->queue[index]);
+    transfer->queue[index]->error =
+        held < 0 ? sync_folder(shipment->to, *folder->path ? folder->path : ".")
+                 : sync_open_folder(held);
+    folder->is_unsynced = transfer->queue[index]->error;
+    pace_leave(&shipment->pace, turn);
+}
+
+/* Folders level by level, then large files, then small ones. A client makes one name at a time in
+ * a folder, so within a stage neighbours are kept apart. */
+static unsigned stage_of(const struct item *item)
+{
+    const struct parcel *parcel = item->parcel;
+    return S_ISDIR(parcel->local.mode) ? parcel->depth : UINT_MAX - (parcel->size > LARGE_FILE);
+}
+
+static int by_stage(const void *left, const void *right)
+{
+    const struct item *a = *(struct item *const *)left;
+    const struct item *b = *(struct item *const *)right;
+    if (stage_of(a) != stage_of(b))
+        return stage_of(a) < stage_of(b) ? -1 : 1;
+    uint64_t x = a->parcel->local.fingerprint;
+    uint64_t y = b->parcel->local.fingerprint;
+    return (x > y) - (x < y);
+}
+
+static void make_and_fill(struct transfer *transfer, size_t count)
+{
+    struct item **all = transfer->queue;
+    size_t done = 0;
+    while (done < count && S_ISDIR(all[done]->parcel->local.mode)) {
+        size_t end = done;
+        while (end < count && stage_of(all[end]) == stage_of(all[done]))
+            end++;
+        transfer->queue = all + done;
+        pool_run(end - done, SHIP_THREADS, work_on_folder, transfer);
+        done = end;
+    }
+    for (size_t i = done; i < count; i++)
+        transfer->small_left += all[i]->parcel->size <= LARGE_FILE;
+    transfer->queue = all + done;
+    pool_run(count - done, SHIP_THREADS, work_on_file, transfer);
+    transfer->queue = all;
+}
+
+static void sync_names(struct transfer *transfer, struct batch *batch)
+{
+    size_t count = 0;
+    struct item *end = batch->items + batch->count;
+    for (struct item *item = batch->items; item < end; item++) {
+        if (item->state == ITEM_ARRIVED && !item->was_there && !item->parcel->parent->is_unsynced) {
+            item->parcel->parent->is_unsynced = true;
+            transfer->queue[count++] = item;
+        }
+    }
+    pool_run(count, SHIP_THREADS, work_on_sync, transfer);
+    for (struct item *item = batch->items; item < end; item++)
+        if (item->state == ITEM_ARRIVED && !item->error && item->parcel->parent->is_unsynced)
+            item->error = -EIO;
+    for (size_t i = 0; i < count; i++)
+        transfer->queue[i]->parcel->parent->is_unsynced = false;
+}
+
+void transfer(struct batch *batch)
+{
+    struct transfer transfer = {batch->shipment, calloc(batch->count, sizeof(struct item *)),
+                                .began = clock_now()};
+    for (size_t i = 0; i < batch->count; i++) {
+        struct item *item = &batch->items[i];
+        struct item *parent = parent_of(item);
+        if (!transfer.queue) {
+            item->error = -ENOMEM;
+            continue;
+        }
+        transfer.queue[i] = item;
+        if (parent) {
+            item->next_sibling = parent->first_child;
+            parent->first_child = item;
+        }
+    }
+    if (!transfer.queue)
+        return;
+    qsort(transfer.queue, batch->count, sizeof(struct item *), by_stage);
+    make_and_fill(&transfer, batch->count);
+
+    size_t roots = 0;
+    for (struct item *item = batch->items; item < batch->items + batch->count; item++)
+        if (item->root == item && item->state == ITEM_DRAFTED)
+            transfer.queue[roots++] = item;
+    pool_run(roots, SHIP_THREADS, work_on_root, &transfer);
+    sync_names(&transfer, batch);
+    for (size_t i = 0; i < batch->count; i++)
+        close_open(&batch->items[i].fd);
+    free(transfer.queue);
+}

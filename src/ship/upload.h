@@ -1,0 +1,34 @@
+/* One file or link, written under a name at the destination that nobody reads yet. */
+#pragma once
+
+#include "ship/shipment.h"
+
+/* How a step went, if not with a negative errno. */
+enum {
+    UPLOAD_DONE,
+    UPLOAD_GOES_ON,
+    UPLOAD_OUTDATED, /* the job has changed or removed it */
+};
+
+struct upload {
+    const struct parcel *parcel;
+    struct version version;
+    char *draft;     /* below the destination */
+    uint32_t number; /* the caller's */
+    int folder;      /* that is to hold the draft, if the caller has it open; or -1 */
+    int from, to;
+    bool is_made;        /* the draft may exist */
+    bool fault_is_local; /* after a failure */
+    uint64_t offset, unsynced, digest;
+    double began;
+    struct attrs result; /* of the draft, once it is done */
+};
+
+/* NULL if memory runs out. */
+struct upload *upload_new(const struct parcel *parcel, const char *draft, uint32_t number);
+
+/* Sends one piece. The last is followed by the times, a sync and the close. */
+int upload_step(struct shipment *shipment, struct upload *upload);
+
+/* Frees it, and with `discard` removes the draft. False if that is left. */
+bool upload_end(struct shipment *shipment, struct upload *upload, bool discard);

@@ -1,0 +1,95 @@
+"""Seeded random trees, and comparing two trees.
+
+    random_tree.py make SEED DIR [--huge]    fill DIR; with --huge, one file is over 4 GiB
+    random_tree.py same A B [exact|seconds|unpacked]
+
+`same` compares names, kinds, bytes, link targets, modes and files' mtimes. `seconds` allows for
+whole seconds, and `unpacked` also for the modes of a read-only tree.
+"""
+import hashlib
+import os
+import random
+import stat
+import sys
+from typing import Dict, Tuple
+
+ODD_NAMES = [b"with space", b"new\nline", b"tab\there", b"caf\xc3\xa9", b"\xe6\x97\xa5\xe6\x9c\xac",
+             b"latin\xe9", b"\xff\xfe", b"back\\slash", b"-rf", b".hidden", b"...", b"*", b"a'b\"c",
+             b"$(x)", b"\x1b[2J", b"%s%n", b"{output}", b"trailing.", b" ", b"n" * 250]
+SIZES = [0, 0, 1, 100, 4096, 70_000, (1 << 20) - 1, 1 << 20, (2 << 20) + 1]
+MODES = [0o644, 0o600, 0o755, 0o444, 0o664, 0o400]
+
+
+def make_file(rng: random.Random, path: bytes) -> None:
+    with open(path, "wb") as file:
+        if rng.random() < 0.1:
+            file.seek(rng.choice([5000, 3 << 20]))
+        file.write(rng.randbytes(rng.choice(SIZES)))
+        if rng.random() < 0.1:
+            file.truncate(file.tell() + (1 << 20))
+    os.chmod(path, rng.choice(MODES))
+    if rng.random() < 0.5:
+        time = rng.randrange(10**18, 17 * 10**17)
+        os.utime(path, ns=(time, time))
+
+
+def make_huge(rng: random.Random, path: bytes) -> None:
+    block = rng.randbytes(1 << 20)
+    with open(path, "wb") as file:
+        for number in range(4100):
+            file.write(b"%8d" % number + block[8:])
+
+
+def make(rng: random.Random, top: bytes) -> None:
+    os.makedirs(top, exist_ok=True)
+    folders = [top]
+    for number in range(rng.randrange(20, 60)):
+        name = rng.choice(ODD_NAMES) if rng.random() < 0.5 else b"name%d" % number
+        path, kind = os.path.join(rng.choice(folders), name), rng.random()
+        if os.path.lexists(path):
+            continue
+        if kind < 0.25:
+            os.mkdir(path, rng.choice([0o755, 0o700, 0o750]))
+            folders.append(path)
+        elif kind < 0.4:
+            os.symlink(rng.choice([b"..", b"/nowhere", b"../name1", b"caf\xc3\xa9", b"a b"]), path)
+        else:
+            make_file(rng, path)
+
+
+def digest(path: bytes) -> bytes:
+    total = hashlib.md5()
+    with open(path, "rb") as file:
+        while block := file.read(1 << 20):
+            total.update(block)
+    return total.digest()
+
+
+def describe(top: bytes, grain: str = "exact") -> Dict[bytes, Tuple[object, ...]]:
+    found: Dict[bytes, Tuple[object, ...]] = {}
+    for folder, folders, files in os.walk(top):
+        for path in (os.path.join(folder, name) for name in folders + files):
+            st = os.lstat(path)
+            mode = st.st_mode & (0o170100 if grain == "unpacked" else 0o177777)
+            mtime = st.st_mtime_ns // (1 if grain == "exact" else 10**9)
+            found[path[len(top) + 1:]] = (
+                ("link", os.readlink(path)) if stat.S_ISLNK(mode) else
+                (oct(mode),) if stat.S_ISDIR(mode) else (oct(mode), mtime, digest(path)))
+    return found
+
+
+def main(action: str, first: str, second: str, option: str = "exact") -> None:
+    if action == "make":
+        make(random.Random(int(first)), os.fsencode(second))
+        if option == "--huge":
+            make_huge(random.Random(int(first)), os.fsencode(second) + b"/huge")
+        return
+    a, b = describe(os.fsencode(first), option), describe(os.fsencode(second), option)
+    differences = [f"{name!r}: {a.get(name)} against {b.get(name)}"
+                   for name in sorted({*a, *b}) if a.get(name) != b.get(name)]
+    if differences or not a:
+        sys.exit("\n".join(differences) or f"{first} is empty")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
