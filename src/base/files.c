@@ -89,8 +89,10 @@ void close_open(int *fd)
     *fd = -1;
 }
 
-int rename_new(int parent, const char *from, const char *to)
+int rename_to(int parent, const char *from, const char *to, bool may_replace)
 {
+    if (may_replace)
+        return renameat(parent, from, parent, to) < 0 ? -errno : 0;
 #ifdef SYS_renameat2
     enum { NO_REPLACE = 1 };
     if (syscall(SYS_renameat2, parent, from, parent, to, NO_REPLACE) == 0)
@@ -98,6 +100,10 @@ int rename_new(int parent, const char *from, const char *to)
     if (errno != EINVAL && errno != ENOSYS && errno != EPERM && errno != ENOTSUP)
         return -errno;
 #endif
+    if (linkat(parent, from, parent, to, 0) == 0)
+        return unlinkat(parent, from, 0) < 0 ? -errno : 0;
+    if (errno == EEXIST)
+        return -EEXIST;
     return renameat(parent, from, parent, to) < 0 ? -errno : 0;
 }
 

@@ -29,9 +29,9 @@ int copy_bytes(int from, int to);
 /* Closes `*fd` unless it is negative, and makes it so. */
 void close_open(int *fd);
 
-/* Renames within `parent`, and fails with -EEXIST where it would replace something. Where the file
- * system cannot promise that, as NFS, it is a plain rename. */
-int rename_new(int parent, const char *from, const char *to);
+/* Renames within `parent`. Unless it `may_replace`, it fails with -EEXIST where it would; but on
+ * NFS a folder may still replace an empty one. */
+int rename_to(int parent, const char *from, const char *to, bool may_replace);
 
 /* Waits until a folder's entries are safe, where that can be asked for. */
 int sync_open_folder(int fd);

@@ -71,10 +71,7 @@ static int name_archive(struct job *job, const char *given)
 
 static int publish(const struct job *job, bool force)
 {
-    struct stat st;
-    int error = force ? (rename(job->draft, job->archive) < 0 ? -errno : 0)
-                : lstat(job->archive, &st) == 0 ? -EEXIST
-                                                : rename_new(AT_FDCWD, job->draft, job->archive);
+    int error = rename_to(AT_FDCWD, job->draft, job->archive, force);
     return error ? error : sync_folder(AT_FDCWD, job->place);
 }
 

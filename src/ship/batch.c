@@ -135,6 +135,7 @@ static void take_arrival(struct batch *batch, const struct item *item)
     parcel->tried = 0;
     parcel->landing = item->landing;
     parcel->is_ours = !item->was_there;
+    parcel->must_be_new = false;
     parcel->failures = 0;
     parcel->not_before = clock_now() + REST_FACTOR * item->took;
     journal_note(batch->shipment->journal, parcel);

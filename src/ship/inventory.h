@@ -36,9 +36,11 @@ struct parcel {
     uint16_t depth;
     uint8_t failures;
     bool is_ours; /* this run put it there, and so may remove it */
-    bool is_last, is_held, is_unsynced;
-    struct upload *upload; /* of a large file, between batches */
-    struct item *item;     /* in the current batch */
+    bool is_last, is_unsynced;
+    bool is_held, was_named; /* since a newer file is in its way */
+    bool must_be_new;        /* nothing was in its way, unless the client remembered wrongly */
+    struct upload *upload;   /* of a large file, between batches */
+    struct item *item;       /* in the current batch */
 };
 
 struct inventory {

@@ -205,7 +205,9 @@ static int lock(const struct outbox *outbox)
 {
     for (int tries = 0; tries < LOCK_TRIES; tries++) {
         if (flock(outbox->fd, LOCK_EX | LOCK_NB) == 0)
-            return outbox_exists(outbox) ? 0 : -ENOENT;
+            return access(outbox->path, F_OK) == 0
+                       ? 0
+                       : -errno; /* its last holder may have finished it */
         usleep(LOCK_PAUSE);
     }
     return OUTBOX_IN_USE;

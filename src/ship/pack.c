@@ -87,7 +87,10 @@ static la_ssize_t write_block(struct archive *zip, void *context, const void *da
 static int add_header(struct packer *packer, const struct found *found)
 {
     char target[PATH_MAX] = "";
-    const char *name = found_below_root(&packer->found, found);
+    char name[PATH_MAX + 2];
+    const char *path = found_below_root(&packer->found, found);
+    /* libarchive reads backslashes as slashes in a name that has none of those. */
+    snprintf(name, sizeof name, "%s%s", strchr(path, '\\') && !strchr(path, '/') ? "./" : "", path);
     if (S_ISLNK(found->mode) && readlink(found->path, target, sizeof target - 1) < 0)
         return blame(packer, found->path, -errno);
     struct archive_entry *entry = la.entry_new();

@@ -58,6 +58,7 @@ static int reckon(struct shipment *shipment, struct parcel *parcel)
     int error = attrs_get(shipment->to, parcel->path, AT_SYMLINK_NOFOLLOW | STATX_FORCE, &there);
     if (error == -ENOENT || error == -ENOTDIR)
         parcel_forget(parcel);
+    parcel->must_be_new = error == -ENOENT;
     if (error)
         return error == -ENOENT || error_concerns_name(error) ? 0 : error;
     if (!parcel_is_pending(parcel) || S_ISDIR(there.mode) ||
@@ -80,6 +81,7 @@ static int reckon_archive(struct shipment *shipment)
     struct parcel *root = shipment->inventory.parcels[0];
     const char *archive = shipment->outbox->order.destination;
     int error = attrs_get(AT_FDCWD, archive, STATX_FORCE, &there);
+    root->must_be_new = error == -ENOENT;
     root->is_held = !error && !parcel_is_traced(root, &there) &&
                     trace_of(&there) != shipment->outbox->order.archive_before;
     return error && error != -ENOENT ? shipment_fail(shipment, error, archive, "") : 0;
@@ -90,11 +92,12 @@ int reckon_destination(struct shipment *shipment, bool minds_newer, bool force)
     struct tracking *tracking = shipment->tracking;
     int error = shipment->outbox->order.is_zip ? reckon_archive(shipment)
                                                : for_parcels(shipment, is_here, reckon);
-    tracking->clashes = 0;
     for (size_t i = 0; i < shipment->inventory.count; i++) {
         struct parcel *parcel = shipment->inventory.parcels[i];
-        if (parcel->is_held && minds_newer && tracking->clashes++ < NAMED_CLASHES)
+        if (parcel->is_held && minds_newer && !parcel->was_named &&
+            tracking->clashes++ < NAMED_CLASHES)
             snprintf(tracking->clash_names[tracking->clashes - 1], PATH_MAX, "%s", parcel->path);
+        parcel->was_named |= parcel->is_held;
         parcel->is_held &= minds_newer && !force && !error;
     }
     return error;

@@ -236,7 +236,7 @@ static int deliver_archive(struct shipment *shipment, bool is_patient, int scan_
     return error ? error : find_writer(shipment);
 }
 
-static int attempt(struct shipment *shipment, enum resumption *resumption, bool is_patient)
+static int attempt(struct shipment *shipment, enum resumption resumption, bool is_patient)
 {
     shipment->tracking->error = 0;
     shipment_leave(shipment);
@@ -245,15 +245,14 @@ static int attempt(struct shipment *shipment, enum resumption *resumption, bool 
         return scan_error;
     compare_digests(shipment);
     (void)add_up(shipment, true);
-    if (*resumption >= RESUME_MINDFUL && !scan_error)
+    if (resumption >= RESUME_MINDFUL && !scan_error)
         forget_late_removals(shipment);
-    int error = *resumption ? reckon_destination(shipment, *resumption >= RESUME_MINDFUL,
-                                                 *resumption == RESUME_FORCEFUL)
-                            : 0;
+    int error = resumption ? reckon_destination(shipment, resumption >= RESUME_MINDFUL,
+                                                resumption == RESUME_FORCEFUL)
+                           : 0;
     if (error)
         return error;
     (void)add_up(shipment, true);
-    *resumption = scan_error ? *resumption : RESUME_NOT;
     if (shipment->is_littered) /* a sweep would take their drafts too */
         batch_abandon(shipment);
     if ((error = sweep_litter(shipment)))
@@ -285,7 +284,7 @@ int shipper_finish(struct shipment *shipment, enum resumption resumption)
     for (unsigned attempts = 1;; attempts++) {
         uint64_t arrived = shipment->tracking->files;
         bool is_patient = clock_now() < began + writer_patience;
-        int error = attempt(shipment, &resumption, is_patient);
+        int error = attempt(shipment, resumption, is_patient);
         if (!error)
             return shipment->tracking->error = 0;
         failures = shipment->tracking->files > arrived ? 1 : failures + 1;

@@ -171,9 +171,7 @@ static bool publish(struct shipment *shipment, struct item *item)
     (void)place_of(shipment, item, draft);
     struct turn turn = pace_enter(&shipment->pace, 0);
     double began = clock_now();
-    int error = is_folder ? rename_new(shipment->to, draft, path)
-                : renameat(shipment->to, draft, shipment->to, path) < 0 ? -errno
-                                                                        : 0;
+    int error = rename_to(shipment->to, draft, path, !is_folder && !item->parcel->must_be_new);
     if (!error && !is_folder)
         look_again(shipment, item);
     bool merges = is_folder && (error == -EEXIST || error == -ENOTEMPTY || error == -ENOTDIR) &&

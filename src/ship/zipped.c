@@ -26,8 +26,8 @@ static int publish(struct shipment *shipment, const char *draft)
         return error;
     root->tried = trace_of(&attrs);
     journal_try(shipment->journal, root);
-    return rename(draft, shipment->outbox->order.destination) < 0 ? -errno
-                                                                  : sync_folder(shipment->to, ".");
+    error = rename_to(AT_FDCWD, draft, shipment->outbox->order.destination, !root->must_be_new);
+    return error ? error : sync_folder(shipment->to, ".");
 }
 
 int ship_as_zip(struct shipment *shipment)

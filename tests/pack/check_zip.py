@@ -11,7 +11,7 @@ def name_of(member: zipfile.ZipInfo) -> bytes:
     name = member.filename.encode("utf-8" if member.flag_bits & UTF8_FLAG else "cp437")
     is_text = name.decode(errors="replace").encode() == name
     assert name.isascii() or is_text == bool(member.flag_bits & UTF8_FLAG), name
-    return name.rstrip(b"/")
+    return os.path.normpath(name)
 
 
 def checksum(path: bytes) -> int:

@@ -72,7 +72,7 @@ assert_not_unpacked() {
     assert_report ".tree == \"$(cat path1)\" and .fetched_bytes == 0 and .files == 7"
     assert_counter read_bytes -eq 0
     hither cache --json
-    assert_report '.trees == 1 and .used_bytes > 6000000 and .used_bytes < 7000000'
+    assert_report '.trees == 1 and .bytes > 6000000 and .bytes < 7000000'
     chmod u+w "$(cat path1)" && rm -f "$(cat path1)/tool"
     hither stage --tree "$MNT/data.tar"
     tree same "$BACKING/data" "$(cat "$OUT")" unpacked
