@@ -31,7 +31,7 @@ static struct item *enlist(struct batch *batch, struct parcel *parcel)
 {
     if (!parcel->item) {
         parcel->item = &batch->items[batch->count++];
-        *parcel->item = (struct item){parcel, .fd = -1};
+        *parcel->item = (struct item){parcel, .fd = -1, .rank = parcel->parent->enlisted++};
     }
     return parcel->item;
 }
@@ -176,8 +176,10 @@ bool batch_run(struct batch *batch)
         else if (item->state == ITEM_ARRIVED)
             take_arrival(batch, item);
     }
-    for (struct item *item = batch->items; item < batch->items + batch->count; item++)
+    for (struct item *item = batch->items; item < batch->items + batch->count; item++) {
         item->parcel->item = NULL;
+        item->parcel->parent->enlisted = 0;
+    }
     free(batch->items);
     batch->items = NULL;
     if (error && !batch->error)

@@ -13,6 +13,7 @@ struct item {
     struct item *first_child, *next_sibling;
     int fd;          /* of a folder that the batch has made, or -1 */
     uint32_t number; /* in a root's name */
+    uint32_t rank;   /* among its folder's items */
     uint32_t files;  /* of the batch, below a folder */
     enum { ITEM_WAITING, ITEM_DRAFTED, ITEM_ARRIVED } state;
     int error;

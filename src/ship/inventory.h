@@ -33,6 +33,7 @@ struct parcel {
     struct landing landing;
     double not_before; /* by clock_now: it may still be changing, or has just failed */
     uint32_t seen, children;
+    uint32_t enlisted; /* children in the current batch */
     uint16_t depth;
     uint8_t failures;
     bool is_ours; /* this run put it there, and so may remove it */

@@ -9,6 +9,9 @@ enum {
     PIECES_A_SECOND = 8,
 };
 
+static _Thread_local bool holds_place;
+static _Thread_local uint64_t place; /* what it still has of the bytes in flight */
+
 static uint64_t microseconds(void)
 {
     return (uint64_t)(clock_now() * SECOND);
@@ -43,6 +46,8 @@ struct turn pace_enter(struct pace *pace, uint64_t bytes)
 {
     uint64_t weight = max_u64(bytes, LEAST_WEIGHT);
     pthread_mutex_lock(&pace->lock);
+    pace->in_flight -= place;
+    place = 0;
     while (!throttle_admits(&pace->throttle, pace->in_flight))
         pthread_cond_wait(&pace->room, &pace->lock);
     pace->in_flight += weight;
@@ -55,8 +60,25 @@ struct turn pace_enter(struct pace *pace, uint64_t bytes)
 void pace_leave(struct pace *pace, struct turn turn)
 {
     pthread_mutex_lock(&pace->lock);
-    pace->in_flight -= turn.weight;
+    place = holds_place ? turn.weight : 0;
+    pace->in_flight -= turn.weight - place;
     throttle_done(&pace->throttle, turn.weight, turn.began, microseconds());
+    if (pace->in_flight < pace->throttle.limit)
+        pthread_cond_signal(&pace->room);
+    pthread_mutex_unlock(&pace->lock);
+}
+
+void pace_hold_place(void)
+{
+    holds_place = true;
+}
+
+void pace_yield_place(struct pace *pace)
+{
+    pthread_mutex_lock(&pace->lock);
+    pace->in_flight -= place;
+    place = 0;
+    holds_place = false;
     pthread_cond_signal(&pace->room);
     pthread_mutex_unlock(&pace->lock);
 }

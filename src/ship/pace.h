@@ -30,3 +30,7 @@ double pace_book(struct pace *pace, uint64_t bytes);
 /* Waits until the server has room for a request. */
 struct turn pace_enter(struct pace *pace, uint64_t bytes);
 void pace_leave(struct pace *pace, struct turn turn);
+
+/* Between these two, the calling thread's requests follow one another without queueing anew. */
+void pace_hold_place(void);
+void pace_yield_place(struct pace *pace);

@@ -19,7 +19,7 @@ enum { MOST_FAILURES = 128 };
 
 /* New folders are held open. Each path through them would otherwise cost lookups, since a client
  * trusts a name for only a second or so. */
-enum { MOST_HELD = 512 };
+enum { MOST_HELD = 512, LONGEST_RUN = 8 };
 
 /* Seconds. After that a large file makes way for the next batch, once the small ones are done. */
 static const double slice = 1;
@@ -27,6 +27,7 @@ static const double slice = 1;
 struct transfer {
     struct shipment *shipment;
     struct item **queue; /* of the current stage */
+    size_t files, run_length;
     _Atomic size_t small_left;
     _Atomic unsigned failures, held;
     _Atomic int last_error;
@@ -239,10 +240,8 @@ static void send_file(struct transfer *transfer, struct item *item, bool is_larg
         item->root->is_spoiled = true;
 }
 
-static void work_on_file(void *context, size_t index)
+static void work_on_file(struct transfer *transfer, struct item *item)
 {
-    struct transfer *transfer = context;
-    struct item *item = transfer->queue[index];
     bool is_large = item->parcel->size > LARGE_FILE;
     if (may_start(transfer, item)) {
         send_file(transfer, item, is_large);
@@ -251,6 +250,30 @@ static void work_on_file(void *context, size_t index)
         count_result(transfer, item->fault_is_local ? 0 : item->error);
     }
     transfer->small_left -= !is_large;
+}
+
+static bool follows_on(const struct transfer *transfer, size_t index)
+{
+    const struct item *item = transfer->queue[index];
+    if (!index || item->rank % transfer->run_length == 0)
+        return false;
+    const struct parcel *before = transfer->queue[index - 1]->parcel;
+    return before->parent == item->parcel->parent && before->size <= MAX_REQUEST &&
+           item->parcel->size <= MAX_REQUEST;
+}
+
+/* Small neighbours go one after the other, while the client still knows their folder. */
+static void work_on_run(void *context, size_t index)
+{
+    struct transfer *transfer = context;
+    if (follows_on(transfer, index))
+        return;
+    if (transfer->queue[index]->parcel->size <= MAX_REQUEST)
+        pace_hold_place();
+    do
+        work_on_file(transfer, transfer->queue[index]);
+    while (++index < transfer->files && follows_on(transfer, index));
+    pace_yield_place(&transfer->shipment->pace);
 }
 
 /* The item stands for its folder. */
@@ -268,23 +291,23 @@ static void work_on_sync(void *context, size_t index)
     pace_leave(&shipment->pace, turn);
 }
 
-/* Folders level by level, then large files, then small ones. A client makes one name at a time in
- * a folder, so within a stage neighbours are kept apart. */
+/* Folders level by level, then large files, then small ones. */
 static unsigned stage_of(const struct item *item)
 {
     const struct parcel *parcel = item->parcel;
     return S_ISDIR(parcel->local.mode) ? parcel->depth : UINT_MAX - (parcel->size > LARGE_FILE);
 }
 
+/* A client makes one name at a time in a folder, so folders take turns. */
 static int by_stage(const void *left, const void *right)
 {
     const struct item *a = *(struct item *const *)left;
     const struct item *b = *(struct item *const *)right;
     if (stage_of(a) != stage_of(b))
         return stage_of(a) < stage_of(b) ? -1 : 1;
-    uint64_t x = a->parcel->local.fingerprint;
-    uint64_t y = b->parcel->local.fingerprint;
-    return (x > y) - (x < y);
+    if (a->rank / LONGEST_RUN != b->rank / LONGEST_RUN)
+        return a->rank < b->rank ? -1 : 1;
+    return (a > b) - (a < b);
 }
 
 static void make_and_fill(struct transfer *transfer, size_t count)
@@ -302,7 +325,9 @@ static void make_and_fill(struct transfer *transfer, size_t count)
     for (size_t i = done; i < count; i++)
         transfer->small_left += all[i]->parcel->size <= LARGE_FILE;
     transfer->queue = all + done;
-    pool_run(count - done, SHIP_THREADS, work_on_file, transfer);
+    transfer->files = count - done;
+    transfer->run_length = min_u64(LONGEST_RUN, transfer->files / SHIP_THREADS + 1);
+    pool_run(transfer->files, SHIP_THREADS, work_on_run, transfer);
     transfer->queue = all;
 }
 
