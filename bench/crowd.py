@@ -29,7 +29,8 @@ def command(way: str, job: str, folder: Path, near: Path) -> list[Word]:
     hither: list[Word] = [HITHER, "run", "--cache", near / "cache", "--state", near / "state"]
     if job != WRITER:
         return [*hither, "--", *run, folder]
-    return [*hither, "--output", f"{folder}.zip" if way == "zip" else folder, "--", *run, "{output}"]
+    place = f"{folder}.zip" if way == "zip" else folder
+    return [*hither, "--output", place, "--", *run, "{output}"]
 
 
 def files_in(output: Path) -> int:

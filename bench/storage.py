@@ -10,6 +10,7 @@ from commands import BUILD, HERE, Failure, call, uninterrupted
 from workspace import DATA, WORK, inputs, settle
 
 KINDS = ("slowfs", "moosefs", "cephfs")
+SLOTS = 64  # requests that slowfs serves at once
 NETFS = HERE.parent / "tests" / "netfs" / "netfs"
 
 
@@ -34,7 +35,7 @@ class Storage:
 class Model(Storage):
     """slowfs over the local inputs."""
 
-    def __init__(self, root: Path, rtt_ms: float, slots: int) -> None:
+    def __init__(self, root: Path, rtt_ms: float, slots: int = SLOTS) -> None:
         self.root = root
         # With an owner, the mount goes even if this process is killed outright.
         self.options = f"rtt_us={round(rtt_ms * 1000)},slots={slots},owner={os.getpid()}"
@@ -80,7 +81,7 @@ def unmount(path: Path) -> None:
 
 
 @contextlib.contextmanager
-def model(rtt_ms: float, slots: int = 64) -> Iterator[Storage]:
+def model(rtt_ms: float, slots: int = SLOTS) -> Iterator[Storage]:
     share = Model(Path(tempfile.mkdtemp(prefix="slowfs.", dir=WORK)), rtt_ms, slots)
     try:
         share.cold()

@@ -85,7 +85,8 @@ def trial(seed: int) -> bool:
         subprocess.run(recover, check=True)
     shipped = files_of(arrived)
     assert not local or shipped == local[0], f"seed {seed}: the share is not what the job left"
-    assert set((work / "closed").read_text().split()) <= set(shipped), f"seed {seed}: a file is lost"
+    closed = (work / "closed").read_text().split()
+    assert set(closed) <= set(shipped), f"seed {seed}: a file is lost"
     assert not list(arrived.rglob(".hither-*")), f"seed {seed}: a temporary name is left"
     assert not list(work.glob("cache/output-v1/*")), f"seed {seed}: the local folder is left"
     subprocess.run(["rm", "-rf", work, arrived], check=True)
