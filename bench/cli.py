@@ -10,13 +10,15 @@ from pathlib import Path
 from typing import Callable, Collection, Optional
 
 import crowd
+import limits
 import placing
 import probes
+import scale
 import ways
 import why
 import workspace
 from commands import Failure, exit_on_signals
-from jobs import JOBS
+from jobs import JOBS, USUAL_JOBS
 from storage import KINDS, Storage, model, slow_storage
 
 Command = Callable[[argparse.Namespace], None]
@@ -29,8 +31,24 @@ def run_inputs(args: argparse.Namespace) -> None:
 
 def run_compare(args: argparse.Namespace) -> None:
     with slow_storage(args.fs, args.rtt) as share:
+        rows = []
         for job in args.jobs:
-            ways.compare(share, job, args.ways, args.repeats).show(args.json)
+            rows.append(ways.compare(share, job, args.ways, args.repeats))
+            rows[-1].show(args.json)
+    if len(args.jobs) > 1:
+        ways.mean_of(rows).show(args.json)
+
+
+def run_limits(args: argparse.Namespace) -> None:
+    with slow_storage(args.fs, args.rtt) as share:
+        for case in args.cases:
+            limits.CASES[case](share, args.repeats).show(args.json)
+
+
+def run_scale(args: argparse.Namespace) -> None:
+    with slow_storage(args.fs, args.rtt) as share:
+        for job in args.jobs:
+            scale.measure(share, job).show(args.json)
 
 
 def why_on_slow_storage(args: argparse.Namespace, cost: bool, accuracy: bool) -> None:
@@ -118,8 +136,8 @@ def parse_arguments() -> argparse.Namespace:
         sub = commands.add_parser(name, help=summary, description=description,
                                   formatter_class=verbatim)
         sub.set_defaults(run=run)
-        sub.add_argument("jobs", nargs="*", type=one_of(JOBS), default=list(JOBS), metavar="JOB",
-                         help=f"of {', '.join(JOBS)} (all)")
+        sub.add_argument("jobs", nargs="*", type=one_of(JOBS), default=USUAL_JOBS, metavar="JOB",
+                         help=f"of those in jobs.py ({', '.join(USUAL_JOBS)})")
         return sub
 
     compare = command("compare", run_compare, "hither run beside the other ways", ways.__doc__)
@@ -139,7 +157,15 @@ def parse_arguments() -> argparse.Namespace:
     together = command("crowd", run_crowd, "ten jobs at once on a saturated slowfs", crowd.__doc__)
     together.set_defaults(jobs=["chunks", "frames"])
 
-    for sub in (compare, explain, probe, stage, submit, together):
+    hard = commands.add_parser("limits", help="where a cache is short, or cannot help",
+                               description=limits.__doc__, formatter_class=verbatim)
+    hard.set_defaults(run=run_limits)
+    hard.add_argument("cases", nargs="*", type=one_of(limits.CASES), default=list(limits.CASES),
+                      metavar="CASE", help="of those above (all)")
+    large = command("scale", run_scale, "time and memory on large inputs", scale.__doc__)
+    large.set_defaults(jobs=scale.JOBS)
+
+    for sub in (compare, explain, probe, stage, submit, together, hard, large):
         sub.add_argument("--fs", choices=KINDS, default="slowfs", help="the slow storage (slowfs)")
         sub.add_argument("--rtt", type=milliseconds, default=2, metavar="MS",
                          help="its round trip (2)")

@@ -16,7 +16,7 @@ from pathlib import Path
 from commands import HITHER, Failure, Word, finish, script, started
 from rows import Row
 from storage import Storage
-from timing import OUTPUT_FILES, WRITER, Timing, median_seconds, right_digest
+from timing import OUTPUT_FILES, WRITER, Timing, median_seconds, requests, right_digest
 from workspace import scratch
 
 JOBS, SLOTS = 10, 4
@@ -61,11 +61,6 @@ def together(share: Storage, job: str, way: str) -> Timing:
             raise Failure(f"{job}: not all files reached the storage")
         shutil.rmtree(outputs)
     return timing
-
-
-def requests(timing: Timing) -> int:
-    return sum(timing.served[kind]
-               for kind in ("lookup", "open", "read", "list", "write", "change", "lock"))
 
 
 def compare(share: Storage, job: str, repeats: int) -> Row:

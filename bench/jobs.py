@@ -3,6 +3,7 @@
     jobs.py make JOB DIR    write the job's input under DIR
     jobs.py run JOB DIR     run it on DIR and print a digest of all that it read or computed
 
+JOB_x10 is JOB at ten times the size.
 The digest depends on the input alone, so it is the same on any storage and under any wrapper.
 A job imports its libraries itself, so that it pays for no others, and by name, so that the type
 checker does not need them.
@@ -16,6 +17,7 @@ import zlib
 from abc import ABC, abstractmethod
 from importlib import import_module
 from pathlib import Path
+from typing import Callable
 
 
 def noise(seed: "int | str", size: int) -> bytes:
@@ -23,6 +25,10 @@ def noise(seed: "int | str", size: int) -> bytes:
 
 
 class Job(ABC):
+    def __init__(self, scale: int = 1) -> None:
+        """`scale` multiplies the input and the work."""
+        self.scale = scale
+
     @abstractmethod
     def make(self, root: Path) -> None:
         """Writes the input."""
@@ -42,18 +48,18 @@ class Particles(Job):
         np = import_module("numpy")
 
         rng = np.random.default_rng(1)
-        for stack in range(self.stacks):
+        for stack in range(self.stacks * self.scale):
             data = rng.standard_normal((self.per_stack, self.box, self.box), dtype="f4")
             mrcfile.write(root / f"stack_{stack:04}.mrcs", data)
 
-    def run(self, root: Path) -> int:
+    def run(self, root: Path, part: int = 0, parts: int = 1) -> int:
         np = import_module("numpy")
 
-        order = [(s, p) for s in range(self.stacks) for p in range(self.per_stack)]
+        order = [(s, p) for s in range(self.stacks * self.scale) for p in range(self.per_stack)]
         digest = 0
         for epoch in range(2):
             random.Random(epoch).shuffle(order)
-            for stack, particle in order:
+            for stack, particle in order[part::parts]:
                 with open(root / f"stack_{stack:04}.mrcs", "rb") as file:
                     nx, ny = np.frombuffer(file.read(1024), "i4", 2)
                     file.seek(1024 + particle * nx * ny * 4)
@@ -66,7 +72,7 @@ class Stream(Job):
 
     def make(self, root: Path) -> None:
         with open(root / "movie.bin", "wb") as file:
-            for block in range(48):
+            for block in range(48 * self.scale):
                 file.write(noise(block, 16 << 20))
 
     def run(self, root: Path) -> int:
@@ -86,7 +92,7 @@ class Tiles(Job):
         Image = import_module("PIL.Image")
 
         for well in range(self.wells):
-            for site in range(self.sites):
+            for site in range(self.sites * self.scale):
                 for plane in range(self.planes):
                     name = f"W{well:02}_F{site:03}_Z{plane:02}.png"
                     image = Image.frombytes("I;16", (192, 192), noise(name, 192 * 192 * 2))
@@ -104,10 +110,19 @@ class Tiles(Job):
         return digest
 
 
-class Database(Job):
-    """A data loader on SQLite: random rows by key, from a database opened the default way."""
+class Records(Job):
+    """A sixth of some records, at random."""
 
-    rows = 60_000
+    @property
+    def rows(self) -> int:
+        return 60_000 * self.scale
+
+    def keys(self) -> list[int]:
+        return random.Random(1).sample(range(self.rows), self.rows // 6)
+
+
+class Database(Records):
+    """A data loader on SQLite: random rows by key, from a database opened the default way."""
 
     def make(self, root: Path) -> None:
         import sqlite3
@@ -122,21 +137,19 @@ class Database(Job):
 
         db = sqlite3.connect(root / "samples.db")
         digest = 0
-        for key in random.Random(1).sample(range(self.rows), 10_000):
+        for key in self.keys():
             row = db.execute("select body from samples where id = ?", (key,)).fetchone()
             digest = zlib.crc32(row[0], digest)
         return digest
 
 
-class Mapped(Job):
+class Mapped(Records):
     """A data loader on LMDB: random records through a memory map, no read calls at all."""
-
-    rows = 60_000
 
     def make(self, root: Path) -> None:
         lmdb = import_module("lmdb")
 
-        with lmdb.open(str(root), map_size=1 << 29) as env, env.begin(write=True) as txn:
+        with lmdb.open(str(root), map_size=self.scale << 29) as env, env.begin(write=True) as txn:
             for key in range(self.rows):
                 txn.put(b"%08d" % key, noise(key, 3000))
 
@@ -146,7 +159,7 @@ class Mapped(Job):
         digest = 0
         with lmdb.open(str(root), readonly=True, lock=False, readahead=False) as env:
             with env.begin() as txn:
-                for key in random.Random(1).sample(range(self.rows), 10_000):
+                for key in self.keys():
                     digest = zlib.crc32(txn.get(b"%08d" % key), digest)
         return digest
 
@@ -161,7 +174,7 @@ class Frames(Job):
         np = import_module("numpy")
 
         rng = np.random.default_rng(1)
-        for module in range(self.modules):
+        for module in range(self.modules * self.scale):
             with h5py.File(root / f"module{module}.h5", "w") as file:
                 data = rng.integers(0, 4096, (self.frames, 512, 128), dtype="u2")
                 file.create_dataset("image/data", data=data, chunks=(1, 128, 128))
@@ -170,7 +183,7 @@ class Frames(Job):
         h5py = import_module("h5py")
 
         digest = 0
-        for module in range(self.modules):
+        for module in range(self.modules * self.scale):
             with h5py.File(root / f"module{module}.h5", "r") as file:
                 data = file["image/data"]
                 for frame in range(self.frames):
@@ -216,10 +229,117 @@ class Chunks(Job):
         return zlib.crc32(array[:].max(axis=0))
 
 
-JOBS = {
-    type(job).__name__.lower(): job
-    for job in (Particles(), Stream(), Tiles(), Database(), Mapped(), Frames(), Imports(), Chunks())
-}
+class Workers(Particles):
+    """The same work, shared out among 64 processes."""
+
+    def run(self, root: Path, part: int = 0, parts: int = 64) -> int:
+        import multiprocessing
+
+        import_module("numpy")
+        with multiprocessing.get_context("fork").Pool(parts) as pool:
+            shares = [(Particles(self.scale), root, n, parts) for n in range(parts)]
+            return zlib.crc32(repr(pool.starmap(Particles.run, shares, 1)).encode())
+
+
+class Headers(Job):
+    """Making a catalogue: the first KiB of each of 2000 files of 64 MiB, whose rest is a hole."""
+
+    def make(self, root: Path) -> None:
+        for number in range(2000 * self.scale):
+            with open(root / f"movie_{number:05}.mrc", "wb") as file:
+                file.write(noise(number, 1 << 18))
+                file.truncate(64 << 20)
+
+    def run(self, root: Path) -> int:
+        digest = 0
+        for name in sorted(os.listdir(root)):
+            with open(root / name, "rb") as file:
+                digest = zlib.crc32(file.read(1024), digest)
+        return digest
+
+
+class Small(Job):
+    """An image set: 100,000 files of 1 KiB in folders of a thousand, read once in order."""
+
+    def make(self, root: Path) -> None:
+        for folder in range(100 * self.scale):
+            (root / f"{folder:04}").mkdir()
+            for number in range(1000):
+                (root / f"{folder:04}/{number:03}.jpg").write_bytes(b"%512d%512d" % (folder, number))
+
+    def run(self, root: Path) -> int:
+        digest = 0
+        for folder in range(100 * self.scale):
+            for number in range(1000):
+                with open(f"{root}/{folder:04}/{number:03}.jpg", "rb", buffering=0) as file:
+                    digest = zlib.crc32(file.read(), digest)
+        return digest
+
+
+class Epochs(Job):
+    """Long training: 200 shuffled passes over 10,000 small files, so that all need rechecks."""
+
+    def make(self, root: Path) -> None:
+        for number in range(10_000 * self.scale):
+            (root / f"{number:06}.jpg").write_bytes(noise(number, 4000))
+
+    def run(self, root: Path) -> int:
+        names, digest = [f"{root}/{name}" for name in sorted(os.listdir(root))], 0
+        for epoch in range(200):
+            random.Random(epoch).shuffle(names)
+            for name in names:
+                with open(name, "rb") as file:
+                    digest = zlib.crc32(zlib.compress(file.read(1000), 1), digest)
+        return digest
+
+
+class Terabyte(Job):
+    """One sparse file of a terabyte: 2000 reads of 64 KiB all over it, then 256 MiB in a row."""
+
+    @property
+    def places(self) -> list[int]:
+        return [place << 16 for place in random.Random(1).sample(range(1 << 24), 2000)]
+
+    def make(self, root: Path) -> None:
+        with open(root / "volume.raw", "wb") as file:
+            file.truncate(1 << 40)
+            for place in self.places:
+                os.pwrite(file.fileno(), noise(place, 4096), place)
+
+    def run(self, root: Path) -> int:
+        digest = 0
+        with open(root / "volume.raw", "rb", buffering=0) as file:
+            for place in [*self.places, *range(1 << 39, (1 << 39) + (256 << 20), 1 << 16)]:
+                digest = zlib.crc32(os.pread(file.fileno(), 1 << 16, place), digest)
+        return digest
+
+
+class Spin(Job):
+    """Computing, with no input."""
+
+    def make(self, root: Path) -> None:
+        pass
+
+    def run(self, root: Path) -> int:
+        block, digest = noise(1, 1 << 16), 0
+        for _ in range(1000):
+            digest = zlib.crc32(zlib.compress(block), digest)
+        return digest
+
+
+class Shell(Spin):
+    """A shell script of 2000 short processes."""
+
+    def run(self, root: Path) -> int:
+        loop = 'for n in $(seq 1000); do basename "/a/$n"; cat /dev/null; done'
+        return zlib.crc32(subprocess.check_output(["bash", "-c", loop]))
+
+
+USUAL = [Particles, Stream, Tiles, Database, Mapped, Frames, Imports, Chunks]
+KINDS: list[Callable[[int], Job]] = [*USUAL, Workers, Headers, Small, Epochs, Terabyte, Spin, Shell]
+JOBS = {kind.__name__.lower() + ending: kind(scale)
+        for kind in KINDS for ending, scale in (("", 1), ("_x10", 10))}
+USUAL_JOBS = [kind.__name__.lower() for kind in USUAL]
 
 if __name__ == "__main__":
     if len(sys.argv) != 4 or sys.argv[1] not in ("make", "run") or sys.argv[2] not in JOBS:

@@ -11,5 +11,5 @@ class Row(NamedTuple):
     def show(self, as_json: bool) -> None:
         figures = {name: round(value, 4) if isinstance(value, float) else value
                    for name, value in self.figures.items()}
-        line = json.dumps({"job": self.job, **figures}) if as_json else f"{self.job:11}{self.text}"
+        line = json.dumps({"job": self.job, **figures}) if as_json else f"{self.job:14}{self.text}"
         print(line, flush=True)

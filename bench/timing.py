@@ -57,13 +57,18 @@ def timed_job(share: Storage, job: str, *wrapper: Word) -> Timing:
     return timed(share, job, lambda: run_job(job, share.root / job, *wrapper))
 
 
-def timed_under_hither(share: Storage, job: str) -> Timing:
+def timed_under_hither(share: Storage, job: str, *options: Word) -> Timing:
     """The job that writes is given a local folder."""
     if job != WRITER:
-        return timed_job(share, job, HITHER, "run", "--")
-    wrapper: list[Word] = [HITHER, "run", "--output", share.root / job, "--"]
+        return timed_job(share, job, HITHER, "run", *options, "--")
+    wrapper: list[Word] = [HITHER, "run", *options, "--output", share.root / job, "--"]
     return timed(share, job, lambda: run_job(job, Path("{output}"), *wrapper))
 
 
 def median_seconds(timings: Iterable[Timing]) -> float:
     return statistics.median(timing.seconds for timing in timings)
+
+
+def requests(timing: Timing) -> int:
+    return sum(timing.served.get(kind, 0)
+               for kind in ("lookup", "open", "read", "list", "write", "change", "lock"))

@@ -9,6 +9,7 @@ Every timed run starts on a freshly mounted client and must print the digest of 
   hither  hither run, with an empty cache, and --output for the job that writes;
           hither2 is the second run
 """
+import statistics
 import time
 from pathlib import Path
 from typing import Callable, Sequence
@@ -120,3 +121,11 @@ def compare(share: Storage, job: str, ways: Sequence[str], repeats: int) -> Row:
     served = {name: timings[-1].served for name, timings in samples.items() if timings[-1].served}
     text = "  ".join(f"{name} {median:6.2f}" for name, median in seconds.items())
     return Row(job, text, {**seconds, "served": served})
+
+
+def mean_of(rows: Sequence[Row]) -> Row:
+    """The geometric mean over the jobs that read."""
+    times = [{name: value for name, value in row.figures.items() if isinstance(value, float)}
+             for row in rows if row.job != WRITER]
+    means = {name: statistics.geometric_mean(each[name] for each in times) for name in times[0]}
+    return Row("mean", "  ".join(f"{name} {mean:6.2f}" for name, mean in means.items()), means)

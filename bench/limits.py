@@ -1,0 +1,156 @@
+"""hither run where the cache is short, or where it cannot help, beside a plain run.
+
+  half      particles, with a cache of half the data
+  memory    particles, with no local disk and a memory limit of twice the data (needs root)
+  overflow  a stream ten times the cache, beside 32 readers that share it out
+  headers   the first KiB of 2000 large files: time and bytes
+  local     particles on local disk
+  spin      a job that only computes
+  shell     a shell script of 2000 short processes
+  start     hither run -- true, with an empty cache and with 100,000 files in it
+"""
+import contextlib
+import functools
+import os
+import re
+import statistics
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Callable, Iterator, Mapping
+
+from commands import HITHER, Failure, Word, call, private_hither
+from rows import Row
+from storage import Storage
+from timing import Timing, median_seconds, timed_job, timed_under_hither
+from workspace import inputs, scratch
+
+Way = Callable[[], Timing]
+
+LOCAL_REPEATS = 11  # times those that were asked for, since the differences are small
+STARTS, READERS, PIECE = 100, 32, 4 << 20
+
+
+def size_of(job: str) -> int:
+    return sum(path.stat().st_size for path in inputs(job).iterdir())
+
+
+def cold(share: Storage, job: str, *options: Word) -> Timing:
+    with scratch() as near, private_hither(near):
+        return timed_under_hither(share, job, *options)
+
+
+def side_by_side(case: str, ways: Mapping[str, Way], repeats: int) -> Row:
+    """The first way is what the others are held against."""
+    samples: dict[str, list[Timing]] = {name: [] for name in ways}
+    for name in list(ways) * repeats:
+        samples[name].append(ways[name]())
+    seconds = {name: median_seconds(timings) for name, timings in samples.items()}
+    read = {name: timings[-1].served.get("read_bytes", 0) for name, timings in samples.items()}
+    text = "  ".join(f"{name} {seconds[name]:.3f} s" + f", {read[name] / 1e6:.0f} MB" * bool(read[name])
+                     for name in ways)
+    first, *_, last = seconds.values()
+    return Row(case, f"{text}  ratio {last / first:.3f}", {**seconds, "read_bytes": read})
+
+
+def against_plain(case: str, share: Storage, job: str, repeats: int, *options: Word) -> Row:
+    share.load(job)
+    return side_by_side(case, {"plain": lambda: timed_job(share, job),
+                               "hither": lambda: cold(share, job, *options)}, repeats)
+
+
+def half(share: Storage, repeats: int) -> Row:
+    return against_plain("half", share, "particles", repeats,
+                         f"--cache-size={size_of('particles') // 2}")
+
+
+@contextlib.contextmanager
+def memory_limit(limit: int) -> Iterator[list[Word]]:
+    """Gives the words that put a command under it."""
+    own = Path("/proc/self/cgroup").read_text()
+    first = re.search(r"^\d+:memory:(.*)", own, re.M)
+    above = f"memory{first[1]}" if first else own.strip().rpartition("::")[2]
+    group = Path(f"/sys/fs/cgroup/{above}/hither-bench.{os.getpid()}")
+    group.mkdir()
+    try:
+        (group / ("memory.limit_in_bytes" if first else "memory.max")).write_text(str(limit))
+        yield ["sh", "-c", 'echo $$ >"$0/cgroup.procs" && exec "$@"', group]
+        events = (group / ("memory.oom_control" if first else "memory.events")).read_text()
+        if "oom_kill 0" not in events:
+            raise Failure("a process was killed for memory")
+    finally:
+        while (group / "cgroup.procs").read_text():
+            time.sleep(0.05)
+        group.rmdir()
+
+
+def memory(share: Storage, repeats: int) -> Row:
+    def limited(with_hither: bool) -> Timing:
+        with tempfile.TemporaryDirectory(dir="/dev/shm") as near, private_hither(Path(near)), \
+                memory_limit(2 * size_of("particles")) as limit:
+            return timed_job(share, "particles", *limit, *[HITHER, "run", "--"] * with_hither)
+
+    share.load("particles")
+    return side_by_side("memory", {"plain": lambda: limited(False),
+                                   "hither": lambda: limited(True)}, repeats)
+
+
+def read_in_parallel(share: Storage) -> Timing:
+    def read(offset: int) -> None:
+        os.pread(file.fileno(), PIECE, offset)
+
+    share.cold()
+    start = time.monotonic()
+    with open(share.root / "stream/movie.bin", "rb") as file, ThreadPoolExecutor(READERS) as pool:
+        list(pool.map(read, range(0, size_of("stream"), PIECE)))
+    return Timing(time.monotonic() - start, share.served())
+
+
+def overflow(share: Storage, repeats: int) -> Row:
+    share.load("stream")
+    size = f"--cache-size={size_of('stream') // 10}"
+    return side_by_side("overflow", {"readers": lambda: read_in_parallel(share),
+                                     "hither": lambda: cold(share, "stream", size)}, repeats)
+
+
+def headers(share: Storage, repeats: int) -> Row:
+    return against_plain("headers", share, "headers", repeats)
+
+
+def on_local_disk(case: str, job: str, _: Storage, repeats: int) -> Row:
+    return against_plain(case, Storage(), job, repeats * LOCAL_REPEATS)
+
+
+def start_time() -> float:
+    times = []
+    for _ in range(STARTS):
+        began = time.monotonic()
+        os.waitpid(os.posix_spawn(HITHER, [HITHER, "run", "-q", "--", "true"], os.environ), 0)
+        times.append(time.monotonic() - began)
+    return statistics.median(times)
+
+
+def start(share: Storage, _: int) -> Row:
+    share.load("small")
+    with scratch() as near, private_hither(near):
+        empty = start_time()
+        call(HITHER, "stage", "--path", inputs("small"), inputs("small"))
+        call("sync", "--file-system", near)
+        full = start_time()
+        os.environ["HITHER_CACHE_SIZE"] = "10G"
+        limited = start_time()
+    text = f"empty {empty * 1e3:.1f} ms  full {full * 1e3:.1f} ms  with a size {limited * 1e3:.1f} ms"
+    return Row("start", text, {"empty": empty, "full": full, "with_size": limited})
+
+
+CASES: dict[str, Callable[[Storage, int], Row]] = {
+    "half": half,
+    "memory": memory,
+    "overflow": overflow,
+    "headers": headers,
+    "local": functools.partial(on_local_disk, "local", "particles"),
+    "spin": functools.partial(on_local_disk, "spin", "spin"),
+    "shell": functools.partial(on_local_disk, "shell", "shell"),
+    "start": start,
+}

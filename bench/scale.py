@@ -1,0 +1,55 @@
+"""hither run on large inputs, from an empty cache and again: seconds beside the local run's, the
+requests of the second run, and the most memory that the helper had, the board's included.
+
+The inputs take 27 GB. Compare JOB_x10 with JOB to see how time grows.
+"""
+import contextlib
+import re
+import threading
+from pathlib import Path
+from typing import Iterator
+
+from commands import private_hither
+from rows import Row
+from storage import Storage
+from timing import requests, timed_job, timed_under_hither
+from workspace import scratch
+
+JOBS = [job + ending for job in ("particles", "stream", "tiles", "database", "mapped", "frames",
+                                 "small") for ending in ("", "_x10")]
+JOBS += ["workers", "terabyte", "epochs"]
+
+
+def children(pid: str) -> list[str]:
+    return " ".join(path.read_text() for path in Path("/proc", pid).glob("task/*/children")).split()
+
+
+@contextlib.contextmanager
+def helper_peaks() -> Iterator[list[int]]:
+    def watch() -> None:
+        while not over.wait(0.1):
+            with contextlib.suppress(OSError):
+                for pid in (inner for outer in children("self") for inner in children(outer)):
+                    status = Path("/proc", pid, "status").read_text()
+                    peak = re.search(r"^Name:\thither-helper$.*^VmHWM:\s*(\d+)", status, re.M | re.S)
+                    peaks.extend([int(peak[1]) * 1024] if peak else [])
+
+    peaks, over = [0], threading.Event()
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    try:
+        yield peaks
+    finally:
+        over.set()
+        watcher.join()
+
+
+def measure(share: Storage, job: str) -> Row:
+    share.load(job)
+    local = timed_job(Storage(), job).seconds
+    with scratch() as near, private_hither(near), helper_peaks() as peaks:
+        first, second = (timed_under_hither(share, job) for _ in range(2))
+    text = (f"local {local:6.2f}  hither {first.seconds:6.2f}  hither2 {second.seconds:6.2f}, "
+            f"{requests(second):,} requests  helper {max(peaks) / 1e6:.0f} MB")
+    return Row(job, text, {"local": local, "hither": first.seconds, "hither2": second.seconds,
+                           "requests2": requests(second), "helper_bytes": max(peaks)})
