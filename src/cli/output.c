@@ -35,6 +35,8 @@ struct preparation {
 
 const char *output_misuse(const struct output_flags *flags)
 {
+    if (flags->prunes && !flags->copy_in)
+        return "--output-prune goes with --output-copy-in";
     if (flags->place)
         return flags->copy_in && destination_is_zip(flags->place)
                    ? "--output-copy-in takes a folder, not an archive"
@@ -114,7 +116,8 @@ static bool make_outbox(struct output *output, const struct output_flags *flags,
                         const struct venue *venue)
 {
     const struct settings *settings = output->settings;
-    struct order order = {.command = quote_words(settings->command), .rate = flags->rate};
+    struct order order = {
+        .command = quote_words(settings->command), .rate = flags->rate, .prunes = flags->prunes};
     char home[PATH_MAX];
     int error = order.command ? destination_prepare(flags->place, &order) : -ENOMEM;
     for (size_t i = 0; !error && i < flags->last.count; i++)
@@ -203,6 +206,7 @@ bool output_finish(struct output *output, const struct ending *ending)
         shipping_say_undelivered(&output->outbox, courier->tracking);
     else if (!output->settings->quiet && !ending->error)
         shipping_say_arrived(&output->outbox, courier->tracking, clock_now() - ended);
+    shipping_say_spared(&output->outbox, courier->tracking);
     return has_arrived;
 }
 

@@ -9,7 +9,7 @@ struct output_flags {
     char *place; /* NULL without --output */
     struct string_list last;
     uint64_t rate;
-    bool copy_in;
+    bool copy_in, prunes;
 };
 
 /* Rows for a table of options, whose flags have a struct output_flags at `base`. */
@@ -22,6 +22,8 @@ struct output_flags {
      "ship matching files after all else (repeatable)"},                                           \
     {"output-copy-in", 0, VALUE_SWITCH, NULL, (base) + offsetof(struct output_flags, copy_in),     \
      "start the local folder from what DIR holds"},                                                \
+    {"output-prune", 0, VALUE_SWITCH, NULL, (base) + offsetof(struct output_flags, prunes),        \
+     "with that, remove from DIR what the job removes"},                                           \
     {"bwlimit", 0, VALUE_SIZE, "SIZE", (base) + offsetof(struct output_flags, rate),               \
      "ship at most this much output a second"}
 /* clang-format on */

@@ -61,8 +61,10 @@ static void discard(struct recovery *recovery, struct outbox *outbox)
     } else {
         report(recovery, outbox, courier.tracking, "discarded");
         if (!recovery->settings->quiet)
-            say("discarded %s, with %s that had not arrived.", show(path).text,
-                format_size(courier.tracking->left_bytes).text);
+            say("discarded %s, with %s that had not arrived%s.", show(path).text,
+                format_size(courier.tracking->left_bytes).text,
+                courier.tracking->error == SHIP_STRAY ? ", and what lay beside the output folder"
+                                                      : "");
     }
     courier_free(&courier);
 }
@@ -92,6 +94,7 @@ static void finish(struct recovery *recovery, struct outbox *outbox)
         shipping_say_undelivered(outbox, tracking);
     else if (!recovery->settings->quiet)
         shipping_say_arrived(outbox, tracking, 0);
+    shipping_say_spared(outbox, tracking);
     recovery->has_failed |= !tracking->has_arrived;
     report(recovery, outbox, tracking, tracking->has_arrived ? "arrived" : "waiting");
     courier_free(&courier);
@@ -118,7 +121,8 @@ static void recover(struct recovery *recovery, const char *path, bool has_signpo
     const struct flags *flags = recovery->flags;
     struct outbox outbox;
     int error = outbox_open(path, !flags->list, &outbox);
-    if (error == -ENOENT) {
+    if (error == -ENOENT &&
+        (has_signpost || (!flags->discard && strstr(path, "/" OUTBOX_FORMAT "/")))) {
         note_absence(recovery, path, has_signpost);
     } else if (error == OUTBOX_IN_USE && outbox.order.destination) {
         list(recovery, &outbox, "running");

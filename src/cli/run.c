@@ -102,6 +102,8 @@ static void announce_end(void *context, pid_t job, int status)
 {
     const struct launch *launch = context;
     const struct cache *cache = &launch->venue.cache;
+    if (launch->output && status == 0)
+        outbox_note_success(&launch->output->outbox);
     if (launch->output)
         courier_job_ended(&launch->output->courier);
     if (cache->run)

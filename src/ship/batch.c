@@ -64,7 +64,9 @@ static bool is_closed(const struct batch *batch, const struct parcel *parcel)
 static bool is_due(const struct choice *choice, const struct parcel *parcel)
 {
     const struct batch *batch = choice->batch;
-    return !parcel->is_held && (!parcel->is_last || batch->takes_last) &&
+    bool rests = !batch->is_final && choice->now < parcel->sent_at + parcel->rest &&
+                 batch->shipment->inventory.vanished_at < parcel->sent_at;
+    return !rests && !parcel->is_held && (!parcel->is_last || batch->takes_last) &&
            (parcel->not_before <= choice->now || (batch->is_final && !isinf(parcel->not_before))) &&
            !parcel_has_changed_kind(parcel) && has_way(parcel);
 }
@@ -137,7 +139,8 @@ static void take_arrival(struct batch *batch, const struct item *item)
     parcel->is_ours = !item->was_there;
     parcel->must_be_new = false;
     parcel->failures = 0;
-    parcel->not_before = clock_now() + REST_FACTOR * item->took;
+    parcel->sent_at = clock_now();
+    parcel->rest = REST_FACTOR * item->took;
     journal_note(batch->shipment->journal, parcel);
     batch->arrivals++;
 }

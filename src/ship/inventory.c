@@ -31,7 +31,7 @@ static int by_path(const void *left, const void *right)
     return strcmp(((const struct parcel *)left)->path, ((const struct parcel *)right)->path);
 }
 
-static struct parcel *find(const struct inventory *inventory, const char *path)
+struct parcel *inventory_find(const struct inventory *inventory, const char *path)
 {
     void *const *node = tfind(&(struct parcel){.path = path}, &inventory->by_path, by_path);
     return node ? *node : NULL;
@@ -76,14 +76,14 @@ void inventory_free(struct inventory *inventory)
 struct parcel *inventory_get(struct inventory *inventory, const char *path)
 {
     char part[PATH_MAX];
-    struct parcel *parcel = find(inventory, path);
+    struct parcel *parcel = inventory_find(inventory, path);
     if (parcel)
         return parcel;
     parcel = inventory->parcels[0];
     for (const char *end = path; parcel && *end;) {
         end = strchrnul(end + 1, '/');
         snprintf(part, sizeof part, "%.*s", (int)(end - path), path);
-        struct parcel *child = find(inventory, part);
+        struct parcel *child = inventory_find(inventory, part);
         parcel = child ? child : add(inventory, parcel, part);
     }
     return parcel;
@@ -187,7 +187,7 @@ static struct parcel *observe(struct scan *scan, struct parcel *parent, const st
         inventory->specials++;
         return NULL;
     }
-    struct parcel *parcel = find(inventory, scan->path);
+    struct parcel *parcel = inventory_find(inventory, scan->path);
     if (!parcel && !(parcel = add(inventory, parent, scan->path))) {
         note_failure(scan, ENOMEM);
         return NULL;

@@ -31,7 +31,8 @@ struct parcel {
     uint64_t digest;       /* of the bytes that were sent, if the folder is in RAM */
     uint64_t trace, tried; /* by which to know what we put there, and may have; see trace_of */
     struct landing landing;
-    double not_before; /* by clock_now: it may still be changing, or has just failed */
+    double not_before;    /* by clock_now: it may still be changing, or has just failed */
+    double sent_at, rest; /* it is not sent again that soon, unless a removal waits */
     uint32_t seen, children;
     uint32_t enlisted; /* children in the current batch */
     uint16_t depth;
@@ -57,6 +58,8 @@ struct inventory {
 /* False if memory runs out. */
 bool inventory_init(struct inventory *inventory, const struct string_list *last);
 void inventory_free(struct inventory *inventory);
+
+struct parcel *inventory_find(const struct inventory *inventory, const char *path);
 
 /* The parcel of `path`, made with its parents if need be. NULL if memory runs out. */
 struct parcel *inventory_get(struct inventory *inventory, const char *path);

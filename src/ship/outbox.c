@@ -58,9 +58,9 @@ static int write_order(const struct outbox *outbox)
     for (size_t i = 0; i < order->last.count; i++)
         json_array_append_new(last, json_string_bytes(order->last.items[i]));
     json_t *root = json_pack(
-        "{si so sb so so sI sI sI sI ss}", "format", FORMAT, "destination",
-        json_string_bytes(order->destination), "zip", order->is_zip, "command",
-        json_string_bytes(order->command), "last", last, "rate", (json_int_t)order->rate,
+        "{si so sb sb so so sI sI sI sI ss}", "format", FORMAT, "destination",
+        json_string_bytes(order->destination), "zip", order->is_zip, "prunes", order->prunes,
+        "command", json_string_bytes(order->command), "last", last, "rate", (json_int_t)order->rate,
         "storage_type", (json_int_t)order->storage_type, "started", (json_int_t)outbox->started,
         "archive_before", (json_int_t)order->archive_before, "boot", boot);
     char *text = json_dumps(root, JSON_INDENT(1));
@@ -86,6 +86,7 @@ static int read_order(struct outbox *outbox)
     order->destination = json_bytes_value(json_object_get(root, "destination"));
     order->command = json_bytes_value(json_object_get(root, "command"));
     order->is_zip = json_is_true(json_object_get(root, "zip"));
+    order->prunes = json_is_true(json_object_get(root, "prunes"));
     order->rate = (uint64_t)json_integer_value(json_object_get(root, "rate"));
     order->storage_type = (uint64_t)json_integer_value(json_object_get(root, "storage_type"));
     order->archive_before = (uint64_t)json_integer_value(json_object_get(root, "archive_before"));
@@ -175,6 +176,17 @@ void outbox_note_job(const struct outbox *outbox)
     dprintf(fd, "%d %" PRIu64 " %d %" PRIu64 "\n", getppid(), birth_of(getppid()), getpid(),
             birth_of(getpid()));
     close(fd);
+}
+
+/* A link takes no block, which a full disk would lack. */
+void outbox_note_success(const struct outbox *outbox)
+{
+    (void)!symlinkat("order", outbox->fd, "succeeded");
+}
+
+bool outbox_job_succeeded(const struct outbox *outbox)
+{
+    return faccessat(outbox->fd, "succeeded", F_OK, 0) == 0;
 }
 
 void outbox_note_life(const struct outbox *outbox)

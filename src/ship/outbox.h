@@ -1,8 +1,9 @@
 /* A job's output on local disk, with all that it takes to deliver it after a kill.
  *
  *   CACHE/output-v1/ID/order       JSON: where it goes, and how
- *   CACHE/output-v1/ID/job         the processes that may still be at work on it; touched while
- * they are CACHE/output-v1/ID/journal     what has arrived; see journal.h
+ *   CACHE/output-v1/ID/job         the processes of its run; touched while that lives
+ *   CACHE/output-v1/ID/succeeded   there once the job has exited with 0
+ *   CACHE/output-v1/ID/journal     what has arrived; see journal.h
  *   CACHE/output-v1/ID/files/NAME  the folder that the job writes to
  *
  * ID is ID.new while it is being made and ID.done once nothing in it is needed. Whoever works on it
@@ -26,6 +27,7 @@ struct order {
     struct string_list last; /* globs of what goes after all else */
     uint64_t rate;           /* the most bytes a second, or 0 */
     uint64_t storage_type;   /* statfs's, by which a share that is not mounted shows */
+    bool prunes;             /* what was copied in may be removed too */
     bool is_zip;
     uint64_t archive_before; /* the trace of the one that was there at the start, or 0 */
 };
@@ -58,6 +60,9 @@ int outbox_commit(struct outbox *outbox);
 
 /* Called by the job's process just before its exec. */
 void outbox_note_job(const struct outbox *outbox);
+
+void outbox_note_success(const struct outbox *outbox);
+bool outbox_job_succeeded(const struct outbox *outbox);
 
 /* Notes that the run is alive at this time. */
 void outbox_note_life(const struct outbox *outbox);

@@ -87,6 +87,21 @@ static int reckon_archive(struct shipment *shipment)
     return error && error != -ENOENT ? shipment_fail(shipment, error, archive, "") : 0;
 }
 
+/* db-wal beside another run's db would spoil that. */
+static bool belongs_with_held(const struct inventory *inventory, const struct parcel *parcel)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s", parcel->path);
+    for (char *end = path + strlen(path); end > path && *--end != '/';) {
+        bool ends_word = strchr("-._", *end) && end > path && end[-1] != '/';
+        *end = '\0';
+        const struct parcel *first = ends_word ? inventory_find(inventory, path) : NULL;
+        if (first && first->is_held)
+            return true;
+    }
+    return false;
+}
+
 int reckon_destination(struct shipment *shipment, bool minds_newer, bool force)
 {
     struct tracking *tracking = shipment->tracking;
@@ -99,6 +114,11 @@ int reckon_destination(struct shipment *shipment, bool minds_newer, bool force)
             snprintf(tracking->clash_names[tracking->clashes - 1], PATH_MAX, "%s", parcel->path);
         parcel->was_named |= parcel->is_held;
         parcel->is_held &= minds_newer && !force && !error;
+    }
+    for (size_t i = 1; tracking->clashes && i < shipment->inventory.count; i++) {
+        struct parcel *parcel = shipment->inventory.parcels[i];
+        if (parcel_is_pending(parcel) && belongs_with_held(&shipment->inventory, parcel))
+            parcel->is_held = parcel->was_named = true;
     }
     return error;
 }

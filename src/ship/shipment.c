@@ -43,6 +43,7 @@ int shipment_scan(struct shipment *shipment)
     close_open(&shipment->from);
     shipment->from = open(local, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     int error = inventory_scan(&shipment->inventory, local, culprit);
+    shipment->tracking->lacks_folder = shipment->from < 0;
     shipment->tracking->specials = shipment->inventory.specials;
     if (!outbox_exists(shipment->outbox))
         return shipment_fail(shipment, SHIP_OUTBOX_GONE, shipment->outbox->path, "");
@@ -65,7 +66,7 @@ int shipment_reach(struct shipment *shipment)
     if (!error)
         return 0;
     close_open(&shipment->to);
-    return shipment_fail(shipment, error, folder, "");
+    return shipment_fail(shipment, error == -ENOENT ? SHIP_NO_DESTINATION : error, folder, "");
 }
 
 void shipment_leave(struct shipment *shipment)

@@ -47,11 +47,6 @@ static size_t add_up(struct shipment *shipment, bool with_last)
     return pending;
 }
 
-static bool is_full(int error)
-{
-    return error == -ENOSPC || error == -EDQUOT;
-}
-
 /* Removals wait until what was written before them has arrived, since a new checkpoint must be
  * there before the old one goes. They also wait until nothing more is vanishing, which it might be
  * because the whole scratch folder is being purged. */
@@ -69,7 +64,7 @@ static int ship_for_a_while(struct shipment *shipment, double *next_scan)
         has_more = batch_run(&batch);
         (void)add_up(shipment, true);
     }
-    if (!error && (batch.error ? is_full(batch.error) : !has_more && !batch.waiting) &&
+    if (!error && !batch.error && !has_more && !batch.waiting &&
         began > shipment->inventory.vanished_at + removal_delay)
         error = withdraw_removed(shipment);
     if (!has_more)
@@ -134,8 +129,7 @@ static void forget_late_removals(struct shipment *shipment)
                                     fstatat(shipment->from, above->path, &folder,
                                             AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW) < 0 ||
                                     folder.st_ctime > shipment->outbox->last_alive + JUST_AFTER)) {
-            parcel->is_ours = false;
-            parcel->tried = 0;
+            parcel_forget(parcel);
         }
     }
 }
@@ -202,15 +196,13 @@ static int check_complete(struct shipment *shipment, bool with_last)
     return error ? error : add_up(shipment, with_last) ? explain_rest(shipment) : 0;
 }
 
-static int deliver_folder(struct shipment *shipment, bool is_patient, int scan_error)
+static int deliver_folder(struct shipment *shipment, bool is_patient)
 {
     for (size_t i = 1; i < shipment->inventory.count; i++)
         shipment->inventory.parcels[i]->not_before = 0;
     struct batch batch = {shipment, .is_final = true, .takes_open_files = !is_patient,
                           .error = withdraw_obstacles(shipment)};
     int error = ship_all(shipment, &batch);
-    if (is_full(error) && !scan_error)
-        (void)withdraw_removed(shipment);
     if (error || (error = check_complete(shipment, false)) || (error = find_writer(shipment)) ||
         (error = withdraw_removed(shipment)))
         return error;
@@ -221,13 +213,16 @@ static int deliver_folder(struct shipment *shipment, bool is_patient, int scan_e
     return (error = sweep_litter(shipment)) ? error : stamp_folders(shipment);
 }
 
-static int deliver_archive(struct shipment *shipment, bool is_patient, int scan_error)
+static int deliver_archive(struct shipment *shipment, bool is_patient, bool force)
 {
     const struct parcel *root = shipment->inventory.parcels[0];
-    if (scan_error || shipment->inventory.count == 1)
-        return scan_error;
+    const struct order *order = &shipment->outbox->order;
+    if (shipment->inventory.count == 1)
+        return 0;
     if (root->is_held)
-        return shipment_fail(shipment, SHIP_CLASHES, shipment->outbox->order.destination, "");
+        return shipment_fail(shipment, SHIP_CLASHES, order->destination, "");
+    if (!force && order->archive_before && !outbox_job_succeeded(shipment->outbox))
+        return shipment_fail(shipment, SHIP_INCOMPLETE, order->destination, "");
     int writer = find_writer(shipment);
     if (writer && is_patient)
         return writer;
@@ -257,8 +252,11 @@ static int attempt(struct shipment *shipment, enum resumption resumption, bool i
         batch_abandon(shipment);
     if ((error = sweep_litter(shipment)))
         return error;
-    error = (shipment->outbox->order.is_zip ? deliver_archive
-                                            : deliver_folder)(shipment, is_patient, scan_error);
+    if (shipment->outbox->order.is_zip)
+        error = scan_error ? scan_error
+                           : deliver_archive(shipment, is_patient, resumption == RESUME_FORCEFUL);
+    else
+        error = deliver_folder(shipment, is_patient);
     return error ? error : find_strays(shipment);
 }
 
@@ -279,7 +277,9 @@ int shipper_finish(struct shipment *shipment, enum resumption resumption)
         (void)shipment_scan(shipment);
         (void)add_up(shipment, true);
         (void)sweep_litter(shipment);
-        return shipment->tracking->error = 0;
+        shipment->tracking->error = 0;
+        (void)find_strays(shipment);
+        return 0;
     }
     for (unsigned attempts = 1;; attempts++) {
         uint64_t arrived = shipment->tracking->files;
@@ -304,6 +304,7 @@ void shipper_count(struct outbox *outbox, struct tracking *tracking)
     if (shipment_begin(&shipment, outbox, tracking) == 0) {
         (void)shipment_scan(&shipment);
         (void)add_up(&shipment, true);
+        (void)find_strays(&shipment);
     }
     shipment_end(&shipment);
 }

@@ -29,17 +29,24 @@ static int remove_if_ours(const struct shipment *shipment, const struct parcel *
 {
     struct attrs attrs;
     int error = attrs_get(shipment->to, parcel->path, AT_SYMLINK_NOFOLLOW | STATX_FORCE, &attrs);
-    if (!error && parcel_is_traced(parcel, &attrs) &&
-        unlinkat(shipment->to, parcel->path, S_ISDIR(attrs.mode) ? AT_REMOVEDIR : 0) < 0)
-        error = -errno;
+    if (!error && parcel_is_traced(parcel, &attrs)) {
+        error = unlinkat(shipment->to, parcel->path, S_ISDIR(attrs.mode) ? AT_REMOVEDIR : 0) < 0
+                    ? -errno
+                    : 0;
+        shipment->tracking->removed += !error && !S_ISDIR(attrs.mode);
+    }
     return error == -ENOENT || error == -ENOTDIR || error == -ENOTEMPTY || error == -EEXIST ? 0
                                                                                             : error;
 }
 
-/* What was copied in goes only if the job has given its name to something else. */
+/* What was copied in goes only if that was asked for, or the job has given its name to something
+ * else. */
 static int withdraw(struct shipment *shipment, struct parcel *parcel)
 {
-    bool may_remove = parcel->is_ours || parcel->tried || parcel->local.mode;
+    bool may_remove =
+        parcel->is_ours || parcel->tried || parcel->local.mode || shipment->outbox->order.prunes;
+    if (!may_remove && !S_ISDIR(parcel->sent.mode) && !shipment->tracking->spared++)
+        snprintf(shipment->tracking->first_spared, PATH_MAX, "%s", parcel->path);
     int error = may_remove ? remove_if_ours(shipment, parcel) : 0;
     if (error)
         return error;
@@ -48,9 +55,11 @@ static int withdraw(struct shipment *shipment, struct parcel *parcel)
     return 0;
 }
 
+/* A job that removes its whole folder for good is cleaning up, and does not mean the destination.
+ */
 int withdraw_removed(struct shipment *shipment)
 {
-    return for_parcels(shipment, is_removed, withdraw);
+    return shipment->from < 0 ? 0 : for_parcels(shipment, is_removed, withdraw);
 }
 
 int withdraw_obstacles(struct shipment *shipment)

@@ -17,6 +17,8 @@ enum {
     SHIP_OUTBOX_GONE = -1205,
     SHIP_NOT_MOUNTED = -1206,
     SHIP_COURIER_DIED = -1207,
+    SHIP_NO_DESTINATION = -1208,
+    SHIP_INCOMPLETE = -1209, /* the job failed, and an earlier archive is in the way */
 };
 
 struct tracking {
@@ -26,12 +28,15 @@ struct tracking {
 
     _Atomic uint64_t files, bytes;           /* that the destination has of the job's */
     _Atomic uint64_t left_files, left_bytes; /* that it lacks */
-    _Atomic uint64_t sent_bytes;             /* second tries included */
+    _Atomic uint64_t removed;                /* files, from the destination */
+    _Atomic uint64_t spared; /* files that were copied in, and stay though the job removed them */
+    _Atomic uint64_t sent_bytes; /* second tries included */
 
     /* The rest may be read once the courier has ended. */
     _Atomic bool has_arrived, has_ended;
     int error;
-    char culprit[PATH_MAX];
+    char culprit[PATH_MAX], first_spared[PATH_MAX];
+    bool lacks_folder; /* the job has removed its own */
     uint64_t specials, clashes;
     char clash_names[NAMED_CLASHES][PATH_MAX];
 };

@@ -37,6 +37,10 @@ const char *shipping_error_text(int error)
         return "it is on another kind of file system than it was; is the share mounted?";
     case SHIP_COURIER_DIED:
         return "the process that ships it was killed";
+    case SHIP_NO_DESTINATION:
+        return "it is not there; mount its share, or make it again";
+    case SHIP_INCOMPLETE:
+        return "the job did not succeed, so its output has not replaced it";
     case OUTBOX_IN_USE:
         return "its job, or another 'hither recover', is still running";
     case OUTBOX_DAMAGED:
@@ -48,7 +52,7 @@ const char *shipping_error_text(int error)
 
 void shipping_say_room(const struct outbox *outbox, uint64_t room)
 {
-    say("output goes to %s by way of %s, which has room for %s%s.",
+    say("output goes to %s by way of the folder %s, which has room for %s%s.",
         show(outbox->order.destination).text, show(outbox->local).text, format_size(room).text,
         outbox_is_in_memory(outbox) ? "; that is RAM, and counts against the job's memory" : "");
 }
@@ -70,10 +74,16 @@ void shipping_say_arrived(const struct outbox *outbox, const struct tracking *tr
                           double waited)
 {
     struct shown destination = show(outbox->order.destination);
-    char after[64] = "";
+    char after[160] = "";
     if (waited > 0)
         snprintf(after, sizeof after, ", %s after the job ended", format_seconds(waited).text);
-    if (tracking->files)
+    if (tracking->removed)
+        snprintf(after + strlen(after), sizeof after - strlen(after),
+                 "; %s that the job removed went from there", format_count(tracking->removed).text);
+    if (tracking->lacks_folder)
+        say("the job removed its output folder; what had arrived in %s by then stays.",
+            destination.text);
+    else if (tracking->files || tracking->removed)
         say("%s arrived in %s%s.", amount_of(tracking->files, tracking->bytes).text,
             destination.text, after);
     else
@@ -84,11 +94,23 @@ void shipping_say_arrived(const struct outbox *outbox, const struct tracking *tr
             tracking->specials == 1 ? "was" : "were", format_count(tracking->specials).text);
 }
 
+void shipping_say_spared(const struct outbox *outbox, const struct tracking *tracking)
+{
+    if (tracking->spared)
+        say("the job removed %s file%s that it had started with, such as %s, but %s keeps them; "
+            "--output-prune would not.",
+            format_count(tracking->spared).text, tracking->spared == 1 ? "" : "s",
+            show(tracking->first_spared).text, show(outbox->order.destination).text);
+}
+
 void shipping_say_undelivered(const struct outbox *outbox, const struct tracking *tracking)
 {
     struct shown path = show_word(outbox->path);
-    if (tracking->error == SHIP_CLASHES) {
-        say("to replace what is newer, run 'hither recover --force %s'; to keep it, and drop what "
+    if (tracking->error == SHIP_INCOMPLETE)
+        say("left alone %s: %s.", show(tracking->culprit).text,
+            shipping_error_text(tracking->error));
+    if (tracking->error == SHIP_CLASHES || tracking->error == SHIP_INCOMPLETE) {
+        say("to replace what is there, run 'hither recover --force %s'; to keep it, and drop what "
             "has not arrived, 'hither recover --discard %s'.",
             path.text, path.text);
         return;
@@ -127,6 +149,9 @@ void shipping_print_outbox(const struct outbox *outbox, const struct tracking *t
     printf("  for      %s\n", show(outbox->order.destination).text);
     printf("  job      %s, started %s\n", show(outbox->order.command).text, started);
     printf("  %-7s  %s\n", state, amount_of(tracking->left_files, tracking->left_bytes).text);
+    if (tracking->error)
+        printf("  also     %s: %s\n", show(tracking->culprit).text,
+               shipping_error_text(tracking->error));
 }
 
 json_t *shipping_json(const struct outbox *outbox, const struct tracking *tracking,

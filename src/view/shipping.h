@@ -20,6 +20,9 @@ void shipping_show_progress(struct progress *progress, const struct tracking *tr
 void shipping_say_arrived(const struct outbox *outbox, const struct tracking *tracking,
                           double waited);
 
+/* A stale journal or chunk can spoil a result, so this is said even with --quiet. */
+void shipping_say_spared(const struct outbox *outbox, const struct tracking *tracking);
+
 /* Says why not all has, where the rest is, and how to finish the work. */
 void shipping_say_undelivered(const struct outbox *outbox, const struct tracking *tracking);
 

@@ -121,7 +121,7 @@ survives() {
     use_share
     mkdir "$ARRIVED" && echo older >"$ARRIVED/older"
     fail_requests write EIO '*'
-    abandon --output-last mark 'echo mine | tee newer same older mark'
+    abandon --output-last mark 'echo mine | tee newer newer-wal same older mark'
     clear_faults
     sleep 0.02
     echo theirs >"$ARRIVED/newer" && echo mine >"$ARRIVED/same"
@@ -141,6 +141,8 @@ survives() {
     fail_requests write EIO '*'
     abandon "$WRITE"
     hither_exits 2 recover --discard
+    hither_exits 1 recover --discard "$(outbox)x"
+    hither_exits 1 recover mistyped
     hither recover --discard "$(outbox)"
     assert_all_done
 }

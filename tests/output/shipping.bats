@@ -12,7 +12,7 @@ load output
     holds name "a=$folder:$folder/b"
     [[ $folder == "$HITHER_CACHE"/*/out ]]
     assert_lacks "$OUT" fuse
-    assert_has "$ERR" "output goes to $TO by way of $folder, which has room for [0-9]"
+    assert_has "$ERR" "output goes to $TO by way of the folder $folder, which has room for [0-9]"
     assert_has "$ERR" "1 file .* arrived in $TO"
     assert_all_done
     job -- echo '{output}'
@@ -119,6 +119,29 @@ for n in range(40):
     ship 'echo 1 >first; await holds first 1; cd /; rm -r "$HITHER_OUTPUT"; mkdir "$HITHER_OUTPUT"
           echo 2 >"$HITHER_OUTPUT/second"'
     assert_arrived second
+    assert_has "$ERR" '1 that the job removed went'
+    ship 'echo 3 >third; await holds third 3; rm -r "$HITHER_OUTPUT"'
+    assert_arrived second third
+    assert_has "$ERR" 'removed its output folder'
+}
+
+@test "an old checkpoint goes only once the new one has arrived" {
+    use_share
+    ship 'echo 1 >ck1; await holds ck1 1; fail_requests write ENOSPC "*"; echo 2 >ck2; rm ck1
+          await counter_is faults -ge 3; holds ck1 1; clear_faults
+          await test ! -e "$ARRIVED/ck1"; holds ck2 2'
+}
+
+@test "a failed job's archive does not replace an earlier one" {
+    use_share
+    job_exits 1 --output "$TO.zip" -- sh -c 'echo first >"$0/a"; exit 1' '{output}'
+    job --output "$TO.zip" -- sh -c 'echo good >"$0/a"' '{output}'
+    job_exits 1 --output "$TO.zip" -- sh -c 'echo part >"$0/a"; exit 1' '{output}'
+    assert_has "$ERR" "left alone $TO.zip: the job did not succeed"
+    hither_exits 1 recover
+    assert "$(unzip -p "$ARRIVED.zip" a)" = good
+    hither recover --force
+    assert "$(unzip -p "$ARRIVED.zip" a)" = part
 }
 
 @test "--output-last holds marks back until all else has arrived" {
@@ -169,6 +192,9 @@ for n in range(40):
     holds step $'1\n2' && holds dropped 1
     assert_counter write_bytes -eq 4
     assert "$(readlink "$ARRIVED/latest")" = "$TO/step"
+    assert_has "$ERR" 'removed 1 file that it had started with, such as dropped'
+    ship --output-copy-in --output-prune 'rm -rf dropped state step; echo theirs >"$ARRIVED/step"'
+    assert_arrived latest step
 }
 
 @test "a failed job's output is shipped, and its status stands" {
