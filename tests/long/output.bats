@@ -19,7 +19,7 @@ load ../netfs/nodes
     "$HITHER" pack "$TO" 3>&-
     unzip -tq "$ARRIVED.zip"
     "$PYTHON" -IS "$SUPPORT/../pack/check_zip.py" "$ARRIVED.zip" "$ARRIVED"
-    tree same "$ARRIVED" "$("$HITHER" stage --tree "$TO.zip" 3>&-)" unpacked
+    tree same "$ARRIVED" "$("$HITHER" stage --tree "$TO.zip" 3>&-)" --times=seconds --read-only
     hither cache clear --trees
     rm -rf "$ARRIVED" "$ARRIVED.zip"
 }
@@ -36,7 +36,7 @@ merges() {
     done
     for n in "${jobs[@]}"; do wait "$n"; done
     for n in 1 2; do
-        await tree same "made$n/both/$n" "$BACKING/out/both/$n" seconds
+        await tree same "made$n/both/$n" "$BACKING/out/both/$n" --times=seconds
         hither cache verify --json --cache "$FILE_DIR/cache-$1$n"
         assert_report '.damaged == 0 and .sound > 0'
     done

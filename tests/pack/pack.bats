@@ -14,7 +14,7 @@ load ../output/output
         unzip -tq "$ARRIVED/$seed.zip"
         "$PYTHON" -IS "$BATS_TEST_DIRNAME/check_zip.py" "$ARRIVED/$seed.zip" "$ARRIVED/$seed"
         hither stage --tree "$TO/$seed.zip"
-        tree same "$ARRIVED/$seed" "$(cat "$OUT")" unpacked
+        tree same "$ARRIVED/$seed" "$(cat "$OUT")" --times=seconds --read-only
     done
     assert_no_litter
     hither cache clear --trees
@@ -25,7 +25,7 @@ load ../output/output
     chmod 750 data/tool && touch -d @1234567891 data/tool
     hither pack data/
     LC_ALL=C.UTF-8 unzip -q data.zip -d back
-    tree same data back seconds
+    tree same data back --times=seconds
 }
 
 @test "it reads in parallel, writes in large pieces, and reads back from the server" {

@@ -44,7 +44,7 @@ assert_not_unpacked() {
     local name
     for name in data.tar data.tgz DATA.TAR.ZST; do
         hither stage --tree "$MNT/$name"
-        tree same "$BACKING/data" "$(cat "$OUT")" unpacked
+        tree same "$BACKING/data" "$(cat "$OUT")" --times=seconds --read-only
         assert -z "$(find "$(cat "$OUT")" ! -type l -perm /222)"
     done
     assert_counter peak_reads -ge 2
@@ -75,7 +75,7 @@ assert_not_unpacked() {
     assert_report '.trees == 1 and .bytes > 6000000 and .bytes < 7000000'
     chmod u+w "$(cat path1)" && rm -f "$(cat path1)/tool"
     hither stage --tree "$MNT/data.tar"
-    tree same "$BACKING/data" "$(cat "$OUT")" unpacked
+    tree same "$BACKING/data" "$(cat "$OUT")" --times=seconds --read-only
     hither cache clear --trees
     assert "$(cache_bytes)" -lt "$MIB"
 }

@@ -1,11 +1,12 @@
 """Seeded random trees, and comparing two trees.
 
     random_tree.py make SEED DIR [--huge]    fill DIR; with --huge, one file is over 4 GiB
-    random_tree.py same A B [exact|seconds|unpacked]
+    random_tree.py same A B [--times=exact|seconds] [--read-only]
 
-`same` compares names, kinds, bytes, link targets, modes and files' mtimes. `seconds` allows for
-whole seconds, and `unpacked` also for the modes of a read-only tree.
+`same` compares names, kinds, bytes, link targets, modes and files' mtimes. With `--read-only`,
+B has the modes of a tree in the cache, which keep only whether the owner may run a file.
 """
+import argparse
 import hashlib
 import os
 import random
@@ -15,7 +16,8 @@ from typing import Dict, Tuple
 
 ODD_NAMES = [b"with space", b"new\nline", b"tab\there", b"caf\xc3\xa9", b"\xe6\x97\xa5\xe6\x9c\xac",
              b"latin\xe9", b"\xff\xfe", b"back\\slash", b"-rf", b".hidden", b"...", b"*", b"a'b\"c",
-             b"$(x)", b"\x1b[2J", b"%s%n", b"{output}", b"trailing.", b" ", b"n" * 250]
+             b"$(x)", b"\x1b[2J", b"%s%n", b"{output}", b"trailing.", b" ", b"n" * 250,
+             b"cafe\xcc\x81"]
 SIZES = [0, 0, 1, 100, 4096, 70_000, (1 << 20) - 1, 1 << 20, (2 << 20) + 1]
 MODES = [0o644, 0o600, 0o755, 0o444, 0o664, 0o400]
 
@@ -65,31 +67,48 @@ def digest(path: bytes) -> bytes:
     return total.digest()
 
 
-def describe(top: bytes, grain: str = "exact") -> Dict[bytes, Tuple[object, ...]]:
+def describe(top: bytes, times: str = "exact",
+             read_only: bool = False) -> Dict[bytes, Tuple[object, ...]]:
     found: Dict[bytes, Tuple[object, ...]] = {}
     for folder, folders, files in os.walk(top):
         for path in (os.path.join(folder, name) for name in folders + files):
             st = os.lstat(path)
-            mode = st.st_mode & (0o170100 if grain == "unpacked" else 0o177777)
-            mtime = st.st_mtime_ns // (1 if grain == "exact" else 10**9)
+            mode = st.st_mode & (0o170100 if read_only else 0o177777)
+            mtime = st.st_mtime_ns // (1 if times == "exact" else 10**9)
             found[path[len(top) + 1:]] = (
                 ("link", os.readlink(path)) if stat.S_ISLNK(mode) else
                 (oct(mode),) if stat.S_ISDIR(mode) else (oct(mode), mtime, digest(path)))
     return found
 
 
-def main(action: str, first: str, second: str, option: str = "exact") -> None:
-    if action == "make":
-        make(random.Random(int(first)), os.fsencode(second))
-        if option == "--huge":
-            make_huge(random.Random(int(first)), os.fsencode(second) + b"/huge")
-        return
-    a, b = describe(os.fsencode(first), option), describe(os.fsencode(second), option)
+def compare(first: bytes, second: bytes, times: str, read_only: bool) -> None:
+    a, b = describe(first, times, read_only), describe(second, times, read_only)
     differences = [f"{name!r}: {a.get(name)} against {b.get(name)}"
                    for name in sorted({*a, *b}) if a.get(name) != b.get(name)]
     if differences or not a:
-        sys.exit("\n".join(differences) or f"{first} is empty")
+        sys.exit("\n".join(differences) or f"{first!r} is empty")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser()
+    actions = parser.add_subparsers(dest="action", required=True)
+    maker = actions.add_parser("make")
+    maker.add_argument("seed", type=int)
+    maker.add_argument("folder", type=os.fsencode)
+    maker.add_argument("--huge", action="store_true")
+    comparer = actions.add_parser("same")
+    comparer.add_argument("first", type=os.fsencode)
+    comparer.add_argument("second", type=os.fsencode)
+    comparer.add_argument("--times", choices=["exact", "seconds"], default="exact")
+    comparer.add_argument("--read-only", action="store_true")
+    given = parser.parse_args()
+    if given.action == "same":
+        compare(given.first, given.second, given.times, given.read_only)
+        return
+    make(random.Random(given.seed), given.folder)
+    if given.huge:
+        make_huge(random.Random(given.seed), given.folder + b"/huge")
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()
