@@ -24,6 +24,7 @@ add_library(core STATIC ${core_sources})
 hither_use(inih ini.h)
 hither_use(xxhash xxhash.h)
 hither_use(jansson jansson.h)
+hither_use(z zlib.h)
 find_path(archive_INCLUDE_DIR archive.h) # the library is loaded when it is needed
 if(NOT archive_INCLUDE_DIR)
   message(FATAL_ERROR "hither needs libarchive; `scripts/deps build` installs or names it.")

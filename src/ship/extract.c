@@ -115,12 +115,23 @@ static int put_file(struct extraction *extraction, struct archive_entry *entry,
     return error;
 }
 
+static bool is_same_file(const struct spot *a, const struct spot *b)
+{
+    struct stat left, right;
+    return fstatat(a->folder, a->name, &left, AT_SYMLINK_NOFOLLOW) == 0 &&
+           fstatat(b->folder, b->name, &right, AT_SYMLINK_NOFOLLOW) == 0 &&
+           left.st_ino == right.st_ino;
+}
+
+/* tar stores a file that it was given twice as a link to itself. */
 static int put_hard_link(struct extraction *extraction, const char *target, const struct spot *spot)
 {
     struct spot first;
     int error = find_spot(extraction, target, &first);
-    if (!error && linkat(first.folder, first.name, spot->folder, spot->name, 0) < 0)
-        error = -errno;
+    if (!error && !is_same_file(&first, spot)) {
+        (void)unlinkat(spot->folder, spot->name, 0);
+        error = linkat(first.folder, first.name, spot->folder, spot->name, 0) < 0 ? -errno : 0;
+    }
     close_open(&first.folder);
     return error;
 }
@@ -133,7 +144,8 @@ static int put(struct extraction *extraction, struct archive_entry *entry, struc
         return *spot->name ? enter(extraction, spot) : 0;
     if (!*spot->name)
         return ARCHIVES_OUTSIDE;
-    (void)unlinkat(spot->folder, spot->name, 0);
+    if (!la.entry_hardlink(entry))
+        (void)unlinkat(spot->folder, spot->name, 0);
     if (S_ISREG(mode) && !la.entry_hardlink(entry))
         return put_file(extraction, entry, spot);
     extraction->charged += COPY_OVERHEAD;

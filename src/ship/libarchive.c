@@ -41,6 +41,8 @@ const char *archives_error_text(int error)
     switch (error) {
     case ARCHIVES_NO_LIBRARY:
         return "archives need libarchive.so.13, which is not installed";
+    case ARCHIVES_NO_ZSTD:
+        return "this system's libarchive was built without zstd; use gzip, a plain tar or a zip";
     case ARCHIVES_CHANGED:
         return "it changed while it was being read";
     case ARCHIVES_SPECIAL:

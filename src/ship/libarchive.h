@@ -16,7 +16,7 @@
     X(write_set_bytes_per_block) X(write_set_bytes_in_last_block) X(write_open) X(write_header)    \
     X(write_data) X(write_close)                                                                   \
     X(read_new) X(read_free) X(read_support_format_zip_seekable) X(read_support_format_tar)        \
-    X(read_support_filter_gzip) X(read_support_filter_zstd) X(read_set_seek_callback)              \
+    X(read_support_format_raw) X(read_support_filter_zstd) X(read_set_seek_callback)               \
     X(read_open) X(read_next_header) X(read_data_block) X(read_header_position)
 /* clang-format on */
 
@@ -35,6 +35,7 @@ enum {
     ARCHIVES_DAMAGED = -1305,
     ARCHIVES_OUTSIDE = -1306,
     ARCHIVES_TOO_LARGE = -1307,
+    ARCHIVES_NO_ZSTD = -1308,
 };
 
 /* Fills in `la`. Returns 0 or ARCHIVES_NO_LIBRARY. */

@@ -1,6 +1,10 @@
 #include "ship/members.h"
 
+#include "base/files.h"
+#include "ship/zip_name.h"
+
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -17,10 +21,9 @@ size_t archive_ending(const char *path)
     return 0;
 }
 
-static la_ssize_t read_piece(struct archive *archive, void *context, const void **data)
+static ssize_t read_file(void *context, const void **data)
 {
     struct members *members = context;
-    (void)archive;
     if (!members->reel)
         members->reel = reel_start(members->file, 1, members->offset);
     ssize_t got = members->reel ? reel_next(members->reel, data) : -ENOMEM;
@@ -29,6 +32,15 @@ static la_ssize_t read_piece(struct archive *archive, void *context, const void 
         members->read += (uint64_t)got;
         got = members->progress(members->context, members->read) ? got : -EINTR;
     }
+    return got;
+}
+
+static la_ssize_t read_piece(struct archive *archive, void *context, const void **data)
+{
+    struct members *members = context;
+    (void)archive;
+    ssize_t got = members->decompressor ? decompressor_next(members->decompressor, data)
+                                        : read_file(members, data);
     if (got < 0)
         members->error = (int)got;
     return got < 0 ? ARCHIVE_FATAL : got;
@@ -58,20 +70,24 @@ static int failure_of(const struct members *members)
 
 int members_open(struct members *members)
 {
+    members->zip = -1;
     int error = libarchive_load();
     if (error)
         return error;
     struct archive *archive = members->archive = la.read_new();
     if (!archive)
         return -ENOMEM;
-    libarchive_use_utf8(true);
     if (strcasecmp(strrchr(members->file->path, '.'), ".zip") == 0) {
+        if ((members->zip = open(found_real(members->file), O_RDONLY | O_CLOEXEC)) < 0)
+            return -errno;
+        libarchive_use_utf8(true);
         (void)la.read_support_format_zip_seekable(archive);
         (void)la.read_set_seek_callback(archive, seek);
     } else {
+        /* In the C locale, libarchive warns of a tar's UTF-8 names and leaves them as they are. */
+        if (!(members->decompressor = decompressor_new(read_file, members)))
+            return -ENOMEM;
         (void)la.read_support_format_tar(archive);
-        (void)la.read_support_filter_gzip(archive);
-        (void)la.read_support_filter_zstd(archive);
     }
     return la.read_open(archive, members, NULL, read_piece, NULL) == ARCHIVE_OK
                ? 0
@@ -86,17 +102,41 @@ static bool lacks_end(const struct members *members)
            la.filter_bytes(archive, 0) < la.read_header_position(archive) + TAR_BLOCK;
 }
 
+static bool is_ascii(const char *text)
+{
+    while (*text && (unsigned char)*text < 0x80)
+        text++;
+    return !*text;
+}
+
+static int restore_zip_names(const struct members *members, struct archive_entry *entry)
+{
+    struct zip_names stored;
+    const char *path = la.entry_pathname(entry);
+    bool is_link = S_ISLNK(la.entry_mode(entry));
+    if (members->zip < 0 || (path && is_ascii(path) && !is_link))
+        return 0;
+    int error = zip_names_before(members->zip, (uint64_t)la.filter_bytes(members->archive, 0),
+                                 is_link, &stored);
+    if (*stored.path)
+        la.entry_copy_pathname(entry, stored.path);
+    if (*stored.target)
+        la.entry_copy_symlink(entry, stored.target);
+    return error;
+}
+
 int members_next(struct members *members, struct archive_entry **entry)
 {
     int status = la.read_next_header(members->archive, entry);
     if (status == ARCHIVE_EOF && !members->error && !lacks_end(members)) {
         *entry = NULL;
-        return 0;
+        return members->decompressor ? decompressor_finish(members->decompressor) : 0;
     }
     /* A warning is about a name's encoding. */
-    return (status == ARCHIVE_OK || status == ARCHIVE_WARN) && la.entry_pathname(*entry)
-               ? 0
-               : failure_of(members);
+    if (status != ARCHIVE_OK && status != ARCHIVE_WARN)
+        return failure_of(members);
+    int error = restore_zip_names(members, *entry);
+    return error || la.entry_pathname(*entry) ? error : failure_of(members);
 }
 
 int members_read(struct members *members, const void **data, size_t *size, uint64_t *offset)
@@ -114,15 +154,20 @@ int members_read(struct members *members, const void **data, size_t *size, uint6
 
 const char *members_complaint(const struct members *members)
 {
-    return members->archive ? la.error_string(members->archive) : NULL;
+    const char *complaint = decompressor_complaint(members->decompressor);
+    return complaint || !members->archive ? complaint : la.error_string(members->archive);
 }
 
 void members_close(struct members *members)
 {
-    if (members->archive)
+    if (members->archive) {
         (void)la.read_free(members->archive);
+        close_open(&members->zip);
+    }
+    decompressor_free(members->decompressor);
     reel_stop(members->reel);
     libarchive_use_utf8(false);
     members->archive = NULL;
     members->reel = NULL;
+    members->decompressor = NULL;
 }

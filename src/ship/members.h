@@ -1,6 +1,7 @@
 /* Reads a zip or a tar, member by member, with threads reading ahead in the file. */
 #pragma once
 
+#include "ship/decompress.h"
 #include "ship/libarchive.h"
 #include "ship/reel.h"
 
@@ -12,6 +13,8 @@ struct members {
 
     struct archive *archive;
     struct reel *reel;
+    struct decompressor *decompressor; /* of a tar */
+    int zip;                           /* a zip's descriptor, or -1 */
     uint64_t offset, read;
     int error;
 };
@@ -30,7 +33,7 @@ int members_next(struct members *members, struct archive_entry **entry);
 /* A piece of the current member, and where in it that belongs. `*data` is NULL after the last. */
 int members_read(struct members *members, const void **data, size_t *size, uint64_t *offset);
 
-/* What libarchive says about ARCHIVES_DAMAGED, or NULL. */
+/* What is known about ARCHIVES_DAMAGED, or NULL. */
 const char *members_complaint(const struct members *members);
 
 void members_close(struct members *members);
