@@ -27,6 +27,19 @@ int trees_path(const struct cache *cache, uint64_t fingerprint, char out[static 
                : -ENAMETOOLONG;
 }
 
+bool trees_hold(const struct cache *cache, struct key key)
+{
+    static const char *const endings[] = {TREE_DRAFT, ""}; /* in the order of their lives */
+    for (size_t i = 0; i < sizeof endings / sizeof *endings; i++) {
+        char name[NAME_MAX];
+        snprintf(name, sizeof name, FOLDER "/%s-%016" PRIx64 "%s", nonce_of(cache), key.high,
+                 endings[i]);
+        if (faccessat(cache->root, name, F_OK, 0) == 0)
+            return true;
+    }
+    return false;
+}
+
 int tree_keep(const char *path, time_t until)
 {
     struct stat st;

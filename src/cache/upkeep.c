@@ -1,5 +1,7 @@
 #include "cache/upkeep.h"
 
+#include "cache/trees.h"
+
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -85,7 +87,7 @@ int upkeep_clear_all(struct cache *cache, struct quota *quota, uint64_t *files, 
     for (const struct dirent *entry; !error && (entry = readdir(folder));) {
         struct key key;
         struct stat st;
-        if (!key_parse(entry->d_name, &key) || entry->d_name[KEY_TEXT] ||
+        if (!key_parse(entry->d_name, &key) || entry->d_name[KEY_TEXT] || trees_hold(cache, key) ||
             fstatat(cache->copies, entry->d_name, &st, AT_SYMLINK_NOFOLLOW) < 0)
             continue;
         error = quota_remove(quota, key, NULL);

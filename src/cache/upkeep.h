@@ -17,6 +17,6 @@ enum verdict {
  * thread. */
 enum verdict upkeep_verify(struct cache *cache, struct quota *quota, const struct listed *item);
 
-/* Removes every copy, listed or not. Adds to `*files` and `*bytes`. Returns 0 or a negative errno.
- */
+/* Removes every copy, listed or not, but for those that a tree holds. Adds to `*files` and
+ * `*bytes`. Returns 0 or a negative errno. */
 int upkeep_clear_all(struct cache *cache, struct quota *quota, uint64_t *files, uint64_t *bytes);

@@ -97,6 +97,7 @@ static int clear(struct visit *visit)
 {
     uint64_t files = 0;
     uint64_t bytes = 0;
+    size_t trees = trees_expire(&visit->venue.cache, visit->flags->trees);
     int error =
         visit->has_paths ? 0 : upkeep_clear_all(&visit->venue.cache, visit->quota, &files, &bytes);
     for (size_t i = 0; visit->has_paths && !error && i < visit->catalog.count; i++) {
@@ -104,7 +105,6 @@ static int clear(struct visit *visit)
         files += !error;
         bytes += error ? 0 : visit->catalog.items[i].held;
     }
-    size_t trees = trees_expire(&visit->venue.cache, visit->flags->trees);
     if (visit->flags->json)
         json_print(json_pack("{so so so}", "files", json_count(files), "bytes", json_count(bytes),
                              "trees_kept", json_count(trees)),

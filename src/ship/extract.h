@@ -13,7 +13,7 @@ struct extraction {
     struct cache *cache;
     struct quota *quota;
     int folder;
-    uint64_t seed; /* of those names */
+    uint64_t seed; /* the tree's fingerprint, with which those names start */
     time_t until;  /* of their pins */
 
     uint64_t files, charged, capacity;

@@ -150,7 +150,7 @@ int unpack_tree(struct unpacking *unpacking)
         return ARCHIVES_TOO_LARGE;
     if (unpacking->only_look)
         return 0;
-    snprintf(draft, sizeof draft, "%s-draft", path);
+    snprintf(draft, sizeof draft, "%s" TREE_DRAFT, path);
     int fd = lock_draft(&unpacking->members, draft);
     if (fd < 0)
         return fd;
