@@ -2,7 +2,9 @@
 
 #include "base/clock.h"
 #include "base/files.h"
+#include "base/pool.h"
 #include "base/text.h"
+#include "board/board.h"
 #include "ship/pace.h"
 #include "ship/reel.h"
 
@@ -13,7 +15,7 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-enum { NAP = 20000 }; /* microseconds */
+enum { NAP = 20 * MILLISECOND, RECHECK_THREADS = 64 };
 
 struct packer {
     struct packing *packing;
@@ -24,6 +26,8 @@ struct packer {
     XXH3_state_t *hash;
     int fd, error; /* of the draft */
     uint64_t written, done;
+    pthread_t caller;
+    _Atomic bool is_stopped;
 };
 
 static bool goes_on(const struct packer *packer)
@@ -132,11 +136,12 @@ static int write_archive(struct packer *packer)
 {
     const struct gathering *found = &packer->found;
     struct archive *zip = packer->zip = la.write_new();
+    int block = (int)max_u64(MIB, pace_piece(&packer->pace));
     packer->reel = reel_start(found->items, found->count, 0);
     int error =
         zip && packer->reel && la.write_set_format_zip(zip) == ARCHIVE_OK &&
                 la.write_set_options(zip, "zip:compression=store,zip:zip64") == ARCHIVE_OK &&
-                la.write_set_bytes_per_block(zip, (int)pace_piece(&packer->pace)) == ARCHIVE_OK &&
+                la.write_set_bytes_per_block(zip, block) == ARCHIVE_OK &&
                 la.write_set_bytes_in_last_block(zip, 1) == ARCHIVE_OK &&
                 la.write_open(zip, packer, NULL, write_block, NULL) == ARCHIVE_OK
             ? 0
@@ -187,6 +192,32 @@ static int verify(struct packer *packer)
                                                           : ARCHIVES_MISMATCH;
 }
 
+static void recheck_one(void *context, size_t index)
+{
+    struct packer *packer = context;
+    struct found *found = &packer->found.items[index];
+    struct attrs attrs;
+    if (pthread_equal(pthread_self(), packer->caller) && !goes_on(packer))
+        packer->is_stopped = true;
+    if (!found_is_file(found) || packer->is_stopped)
+        return;
+    found->error = attrs_fresh(found->path, false, true, &attrs);
+    if (found->error == -ENOENT || (!found->error && !found_is_version(found, &attrs)))
+        found->error = ARCHIVES_CHANGED;
+}
+
+/* A file may have changed after it was read, and an empty one is not read at all. */
+static int recheck_inputs(struct packer *packer)
+{
+    const struct gathering *found = &packer->found;
+    packer->caller = pthread_self();
+    pool_run(found->count, RECHECK_THREADS, recheck_one, packer);
+    for (const struct found *at = found->items; at < found->items + found->count; at++)
+        if (at->error)
+            return blame(packer, at->path, at->error);
+    return packer->is_stopped ? -EINTR : 0;
+}
+
 int pack_folder(struct packing *packing)
 {
     struct packer packer = {packing, .hash = XXH3_createState(), .fd = -1};
@@ -197,8 +228,8 @@ int pack_folder(struct packing *packing)
         packer.fd = open(packing->draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
         error = packer.fd < 0 ? -errno : write_archive(&packer);
     }
-    if (!error && (error = finish_draft(&packer)) == 0)
-        error = verify(&packer);
+    if (!error && (error = finish_draft(&packer)) == 0 && (error = verify(&packer)) == 0)
+        error = recheck_inputs(&packer);
     close_open(&packer.fd);
     gathering_free(&packer.found);
     XXH3_freeState(packer.hash);

@@ -33,7 +33,7 @@ struct reel {
     bool is_stopped;
 };
 
-static bool is_version(const struct found *found, const struct attrs *attrs)
+bool found_is_version(const struct found *found, const struct attrs *attrs)
 {
     return attrs->size == found->size && attrs->mtime.sec == found->mtime.sec &&
            attrs->mtime.nsec == found->mtime.nsec && attrs->ctime.sec == found->ctime.sec &&
@@ -56,9 +56,9 @@ static int read_piece(const struct found *found, uint64_t offset, struct slot *s
         got < 0 ? -errno
                 : attrs_get(fd, "", AT_EMPTY_PATH | (is_last ? STATX_FORCE : STATX_CACHED), &attrs);
     close(fd);
-    return error                                                    ? error
-           : (size_t)got == slot->size && is_version(found, &attrs) ? 0
-                                                                    : ARCHIVES_CHANGED;
+    return error                                                          ? error
+           : (size_t)got == slot->size && found_is_version(found, &attrs) ? 0
+                                                                          : ARCHIVES_CHANGED;
 }
 
 static bool has_work(struct reel *reel)
