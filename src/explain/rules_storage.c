@@ -180,6 +180,12 @@ static double share_for_writing(const struct record *record)
     return ratio(writing, all);
 }
 
+static void try_output(struct finding *finding)
+{
+    tell(finding->command, "hither run --output %s -- COMMAND {output}",
+         show_word(finding->folder).text);
+}
+
 static void advise_on_writing(const struct blame *blame, struct finding *finding, bool in_bulk)
 {
     bool only_names = blame->record->seconds[ACT_WRITE] < finding->seconds / 50;
@@ -192,8 +198,7 @@ static void advise_on_writing(const struct blame *blame, struct finding *finding
         tell(finding->advice,
              "Have it write to {output}, a local folder that hither ships in parallel, "
              "or as one file if you name a .zip.");
-        tell(finding->command, "hither run --output %s -- COMMAND {output}",
-             show_word(finding->folder).text);
+        try_output(finding);
     } else {
         tell(finding->advice, "Write fewer and larger files, through a larger buffer.");
     }
@@ -253,8 +258,10 @@ static void slow_opens(struct blame *blame)
     advise_cache(
         blame, finding, "keep the files on this node",
         in_vain ? "walk fewer folders, and take this storage out of search paths such as PYTHONPATH"
-        : only_looks ? "list the files once and keep the list, or look at several at once"
-                     : "keep files open, or put many small ones into one with `hither pack`");
+        : only_looks     ? "list the files once and keep the list, or look at several at once"
+        : !blame->remote ? "keep files open, or put many small ones into one"
+                         : "keep files open, or put many small ones into one with `hither pack` "
+                           "and read them from `hither stage --tree`");
 }
 
 static void random_reads(struct blame *blame)
@@ -329,7 +336,15 @@ static void slow_syncs(struct blame *blame)
         tell_calls(finding, record, ACT_WRITE, "writes between them");
     tell_looks(finding, record, "syncing");
     tell(finding->advice, "Sync less often: commit many rows in one transaction, or flush once at "
-                          "the end. Or keep the file on a local disk while it is written.");
+                          "the end.");
+    if (blame->remote) {
+        tell(finding->advice,
+             " Or, if no other node needs the file meanwhile, have it write to "
+             "{output}, a local folder. That is durable once hither has shipped it.");
+        try_output(finding);
+    } else {
+        tell(finding->advice, " Or keep the file on a local disk while it is written.");
+    }
     finding_show_mount(finding);
 }
 

@@ -23,6 +23,7 @@ setup_storage() {
     assert_cause slow-opens "$MNT/small"
     assert_report '.findings[0].evidence | test("^[56][0-9] opens waited")'
     assert_report '.findings[0].command | startswith("hither run -- /usr/bin/python3 -S")'
+    assert_report '.findings[0].advice | test("hither pack.*hither stage --tree")'
     assert_report '.predicted_seconds > 0 and .predicted_seconds < .elapsed_seconds'
 }
 
@@ -81,6 +82,7 @@ setup_storage() {
     setup_storage
     watch "${PLANT[@]}" syncs "$MNT/out/log"
     assert_cause sync "$MNT/out"
+    assert_report '.findings[0].command == "hither run --output \(env.MNT)/out -- COMMAND {output}"'
 }
 
 @test "SQLite's round trips: lock-wait, which hither run helps" {
