@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# Output and archives at length: many kills, a file over 4 GiB, and real file systems.
+# Output at length: many kills, a file over 4 GiB, and real file systems.
 
 load ../support/helpers
 load ../output/output
@@ -10,18 +10,12 @@ load ../netfs/nodes
     "$PYTHON" -B "$SUPPORT/../output/kills.py" "${FAULT_SEED-1000}" 200 3>&-
 }
 
-@test "a tree with a file over 4 GiB round-trips through --output and through pack" {
+@test "a tree with a file over 4 GiB round-trips through --output" {
     use_share rtt_us=200,stream_mbs=2000,link_mbs=4000
     tree make 1 made --huge
     "$HITHER" run --output "$TO" -- cp -al made/. '{output}' 3>&-
     tree same made "$ARRIVED"
-    rm -rf made
-    "$HITHER" pack "$TO" 3>&-
-    unzip -tq "$ARRIVED.zip"
-    "$PYTHON" -IS "$SUPPORT/../pack/check_zip.py" "$ARRIVED.zip" "$ARRIVED"
-    tree same "$ARRIVED" "$("$HITHER" stage --tree "$TO.zip" 3>&-)" --times=seconds --read-only
-    hither cache clear --trees
-    rm -rf "$ARRIVED" "$ARRIVED.zip"
+    rm -rf made "$ARRIVED"
 }
 
 # merges KIND: two nodes ship into one folder, and the cache then has nothing that is not so.

@@ -28,6 +28,45 @@ load ../output/output
     tree same data back --times=seconds
 }
 
+@test "Zarr reads a packed store" {
+    "$PYTHON" -Ic 'import zarr
+zarr.open("plate.zarr", "w", shape=(40, 40), chunks=(4, 4), dtype="i4", dimension_separator="/")[:] = 7'
+    hither pack --quiet plate.zarr
+    assert ! -s "$ERR"
+    "$PYTHON" -Ic 'import zarr
+assert zarr.open(zarr.ZipStore("plate.zarr.zip", mode="r"), "r")[:].sum() == 40 * 40 * 7'
+}
+
+@test "names that differ only in their Unicode form stay apart" {
+    local name
+    for name in $'caf\xc3\xa9' $'cafe\xcc\x81'; do
+        noise 100 "data/$name/$name" "data/$name.txt" "data/back\\$name"
+        ln -s "$name" "data/$name.link"
+    done
+    hither pack data
+    tar -C data --format=pax -cf c.tar .
+    LC_ALL=C.UTF-8 tar -C data --format=pax -cf utf8.tar .
+    for name in data.zip c.tar utf8.tar; do
+        LC_ALL=C.UTF-8 hither stage --tree "$name"
+        tree same data "$(cat "$OUT")" --times=seconds --read-only
+    done
+    hither cache clear --trees
+}
+
+@test "libarchive is not loaded by a command that needs none" {
+    LD_DEBUG=files hither run -- true
+    assert_has "$ERR" 'libjansson'
+    assert_lacks "$ERR" 'libarchive|libxml2'
+}
+
+@test "--bwlimit does not make the writes small" {
+    use_share
+    noise $((2 * MIB)) "$ARRIVED/a"
+    hither pack --bwlimit 2M "$TO"
+    assert_counter write -le 6
+    unzip -tq "$ARRIVED.zip"
+}
+
 @test "it reads in parallel, writes in large pieces, and reads back from the server" {
     use_share rtt_us=20000
     noise 10000 "$ARRIVED"/{1..200}
@@ -77,7 +116,8 @@ start_packing() {
     use_share
     noise $((5 * MIB)) "$ARRIVED/a"
     hang_requests "$@"
-    "$HITHER" pack "$TO" 2>"$ERR" 3>&- &
+    # A shell has its background jobs ignore Ctrl-C.
+    env --default-signal=INT "$HITHER" pack "$TO" 2>"$ERR" 3>&- &
     JOB=$!
     await counter_is faults -ge 1
 }
@@ -91,12 +131,38 @@ start_packing() {
     assert "$(ls -A "${ARRIVED%/*}")" = out
 }
 
+@test "so does one that changes after its turn, or that was empty" {
+    use_share
+    local name
+    for name in read empty; do
+        noise 100 "$ARRIVED/read" && : >"$ARRIVED/empty"
+        remount_storage
+        hang_requests close '*/.hither-*'
+        "$HITHER" pack "$TO" 2>"$ERR" 3>&- &
+        JOB=$!
+        await counter_is faults -ge 1
+        echo more >>"$ARRIVED/$name"
+        clear_faults
+        finish_job 1
+        assert_has "$ERR" "$name: it changed while"
+        assert "$(ls -A "${ARRIVED%/*}")" = out
+    done
+}
+
 @test "a storage that gives back other bytes fails it" {
     start_packing close '*/.hither-*'
     printf X | dd of="$(echo "${ARRIVED%/*}"/.hither-*)" bs=1 seek=1 conv=notrunc
     clear_faults
     finish_job 1
     assert_has "$ERR" 'other bytes than were written|changed while'
+    assert "$(ls -A "${ARRIVED%/*}")" = out
+}
+
+@test "Ctrl-C leaves nothing" {
+    start_packing read '*/a'
+    kill -INT "$JOB"
+    clear_faults
+    finish_job 130
     assert "$(ls -A "${ARRIVED%/*}")" = out
 }
 

@@ -80,6 +80,51 @@ assert_not_unpacked() {
     assert "$(cache_bytes)" -lt "$MIB"
 }
 
+@test "it counts for as long as it is there, leaves others no room, and goes when its time is over" {
+    mount_storage
+    export HITHER_CACHE_SIZE=8M
+    hither stage --tree "$MNT/data.tar"
+    local tree
+    tree=$(cat "$OUT")
+    hither cache clear
+    hither cache --json
+    assert_report '.trees == 1 and .bytes > 6000000'
+    hither stage --json "$MNT/data/a"
+    assert_report '.no_room_bytes == 3145728'
+    tree same "$BACKING/data" "$tree" --times=seconds --read-only
+    find "$tree" -type f -exec touch -a -d yesterday {} +
+    touch -d yesterday "${tree%/*}"
+    hither stage --json "$MNT/data/a"
+    assert_report '.no_room_bytes == 0'
+    assert ! -e "$tree"
+    assert "$(cache_bytes)" -le $((8 * MIB))
+}
+
+@test "several compressed streams, padding, and a file that tar was given twice" {
+    local whole=$BACKING/data.tar name
+    { head -c 5000 "$whole" | gzip && tail -c +5001 "$whole" | gzip && head -c 99 /dev/zero; } >two.tgz
+    { head -c 5000 "$whole" | zstd && tail -c +5001 "$whole" | zstd; } >two.tzst
+    tar -C "$BACKING/data" -cf twice.tar . ./a ./tool
+    for name in two.tgz two.tzst twice.tar; do
+        hither stage --tree "$name"
+        tree same "$BACKING/data" "$(cat "$OUT")" --times=seconds --read-only
+    done
+    hither cache clear --trees
+}
+
+@test "a compressed tar's checksum counts, however far behind the last member it is" {
+    local name
+    tar -C "$BACKING/data" -b 8192 -cf padded.tar in
+    gzip <padded.tar >padded.tgz
+    zstd <padded.tar >padded.tzst
+    for name in padded.tgz padded.tzst; do
+        head -c -2 "$name" >"cut-$name"
+        assert_not_unpacked 'damaged' "cut-$name"
+        printf XXXXXXXX | dd of="$name" bs=1 seek=100000 conv=notrunc
+        assert_not_unpacked 'damaged' "$name"
+    done
+}
+
 @test "a member that would land outside is refused" {
     mkdir outside && echo mine >outside/file
     local member
