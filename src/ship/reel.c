@@ -43,7 +43,7 @@ bool found_is_version(const struct found *found, const struct attrs *attrs)
 /* Only after the last piece is the server asked; the open has asked it for a file of one. */
 static int read_piece(const struct found *found, uint64_t offset, struct slot *slot)
 {
-    struct attrs attrs;
+    struct attrs attrs = {0};
     int fd = open(found_real(found), O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     if (fd < 0)
         return -errno;
