@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/files.h"
+#include "base/paths.h"
 #include "base/pool.h"
 #include "base/text.h"
 #include "board/board.h"
@@ -64,7 +65,7 @@ static int find_inputs(struct packer *packer)
             at->mode && !S_ISREG(at->mode) && !S_ISDIR(at->mode) && !S_ISLNK(at->mode);
         if (at->error || (at == found->items && !S_ISDIR(at->mode)))
             return blame(packer, at->path, at->error ? at->error : -ENOTDIR);
-        if (is_special && !packing->skips_specials)
+        if (is_special && !packing->is_output)
             return blame(packer, at->path, ARCHIVES_SPECIAL);
         if (is_special || (packing->spared && strcmp(at->path, packing->spared) == 0))
             at->mode = 0;
@@ -88,6 +89,18 @@ static la_ssize_t write_block(struct archive *zip, void *context, const void *da
     return packer->error ? -1 : (la_ssize_t)size;
 }
 
+/* `path` is the link's own, below `folder`. */
+static void make_relative(const char *folder, const char *path, char target[static PATH_MAX])
+{
+    char up[PATH_MAX] = ".", rest[PATH_MAX];
+    if (!path_within(target, folder))
+        return;
+    snprintf(rest, sizeof rest, "%s", target + strlen(folder));
+    for (size_t length = 1; (path = strchr(path, '/')) && length + 4 < sizeof up; path++)
+        length += (size_t)sprintf(up + length, "/..");
+    snprintf(target, PATH_MAX, "%.2000s%.2000s", up, rest);
+}
+
 static int add_header(struct packer *packer, const struct found *found)
 {
     char target[PATH_MAX] = "";
@@ -97,6 +110,8 @@ static int add_header(struct packer *packer, const struct found *found)
     snprintf(name, sizeof name, "%s%s", strchr(path, '\\') && !strchr(path, '/') ? "./" : "", path);
     if (S_ISLNK(found->mode) && readlink(found->path, target, sizeof target - 1) < 0)
         return blame(packer, found->path, -errno);
+    if (*target && packer->packing->is_output)
+        make_relative(packer->found.items->path, path, target);
     struct archive_entry *entry = la.entry_new();
     if (!entry)
         return -ENOMEM;

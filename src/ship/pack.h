@@ -12,7 +12,7 @@ struct packing {
     const char *draft;  /* the file to make, which the caller renames or removes */
     const char *spared; /* a real path to leave out, or NULL */
     uint64_t rate;      /* the most bytes to write a second, or 0 */
-    bool skips_specials;
+    bool is_output; /* special files are passed over, and links to `folder` by name made relative */
 
     /* Called often in the caller's thread. `all` is 0 while files are being found, and `done` goes
      * on to twice that while the archive is read back. False stops it, with -EINTR. */

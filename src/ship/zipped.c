@@ -42,7 +42,7 @@ int ship_as_zip(struct shipment *shipment)
     struct packing packing = {.folder = outbox->local,
                               .draft = draft,
                               .rate = outbox->order.rate,
-                              .skips_specials = true,
+                              .is_output = true,
                               .progress = note_progress,
                               .context = shipment};
     error = pack_folder(&packing);

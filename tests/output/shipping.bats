@@ -135,7 +135,9 @@ for n in range(40):
 @test "a failed job's archive does not replace an earlier one" {
     use_share
     job_exits 1 --output "$TO.zip" -- sh -c 'echo first >"$0/a"; exit 1' '{output}'
-    job --output "$TO.zip" -- sh -c 'echo good >"$0/a"' '{output}'
+    job --output "$TO.zip" -- sh -c 'echo good >"$0/a"; mkdir "$0/d"; ln -s "$0/a" "$0/d/l"' '{output}'
+    unzip -q "$ARRIVED.zip" -d back
+    assert "$(cat back/d/l)" = good
     job_exits 1 --output "$TO.zip" -- sh -c 'echo part >"$0/a"; exit 1' '{output}'
     assert_has "$ERR" "left alone $TO.zip: the job did not succeed"
     hither_exits 1 recover

@@ -98,7 +98,9 @@ has_no_keeper() {
 @test "what that shell itself writes is seen at once" {
     mount_storage
     hither stage "$MNT/shell"
-    bash -c 'eval "$("$HITHER" env --recheck 1h)"; cat "$MNT/shell/a" >/dev/null; sleep 0.3
+    bash -c 'eval "$("$HITHER" env --state "$WORK" --recheck 1h)"
+        cat "$MNT/shell/a" >/dev/null; sleep 0.3
         echo new >"$MNT/shell/a"; cat "$MNT/shell/a"' >"$OUT" 3>&-
     assert "$(<"$OUT")" = new
+    await has_no_keeper
 }
