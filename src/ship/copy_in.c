@@ -101,7 +101,8 @@ static void make_folders_of(struct copier *copier)
         if (S_ISDIR(at->mode) && mkdirat(copier->to, path, folder_first_mode(at->mode)) < 0)
             fail(copier, at, -errno);
         if (S_ISDIR(at->mode))
-            journal_note(copier->journal, &(struct parcel){path, .sent.mode = at->mode});
+            journal_note(copier->journal,
+                         &(struct parcel){path, .sent.mode = at->mode, .trace = FOLDER_TRACE});
     }
     if (!copier->error && !copier->copying->make_room(copier->copying->context, files, bytes))
         copier->error = -ENOSPC;
