@@ -2,7 +2,7 @@
 
   half      particles, with a cache of half the data
   memory    particles, with no local disk and a memory limit of twice the data (needs root)
-  overflow  a stream ten times the cache, beside 32 readers that share it out
+  overflow  a stream ten times the cache, beside 32 readers with O_DIRECT that share it out
   headers   the first KiB of 2000 large files: time and bytes
   local     particles on local disk
   spin      a job that only computes
@@ -11,6 +11,7 @@
 """
 import contextlib
 import functools
+import mmap
 import os
 import re
 import statistics
@@ -98,11 +99,16 @@ def memory(share: Storage, repeats: int) -> Row:
 
 def read_in_parallel(share: Storage) -> Timing:
     def read(offset: int) -> None:
-        os.pread(file.fileno(), PIECE, offset)
+        with mmap.mmap(-1, PIECE) as aligned:
+            os.preadv(file.fileno(), [aligned], offset)
+
+    def direct(path: str, flags: int) -> int:
+        return os.open(path, flags | os.O_DIRECT)
 
     share.cold()
     start = time.monotonic()
-    with open(share.root / "stream/movie.bin", "rb") as file, ThreadPoolExecutor(READERS) as pool:
+    with open(share.root / "stream/movie.bin", "rb", opener=direct) as file, \
+            ThreadPoolExecutor(READERS) as pool:
         list(pool.map(read, range(0, size_of("stream"), PIECE)))
     return Timing(time.monotonic() - start, share.served())
 

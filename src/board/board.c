@@ -12,7 +12,7 @@
 #include <string.h>
 #include <time.h>
 
-enum { TEXT_PER_FILE = 128, BLOCKS_PER_FILE = 64, PAGE = 4096 };
+enum { TEXT_PER_FILE = 128, BLOCKS_PER_FILE = 64, PAGE = 4096, MOST_BUCKETS = 1 << 19 };
 
 /* Where each part lies, from the start of the board. */
 struct layout {
@@ -26,13 +26,19 @@ static uint64_t place(uint64_t *end, uint64_t bytes)
     return start;
 }
 
+/* A small job touches a page of each index for each file, so they stay small. */
+static uint32_t buckets_for(uint64_t capacity)
+{
+    return (uint32_t)min_u64(capacity, MOST_BUCKETS);
+}
+
 static struct layout layout_for(uint64_t capacity)
 {
     struct layout at = {.size = sizeof(struct board)};
-    at.name_index = place(&at.size, capacity * sizeof(uint32_t));
-    at.inode_index = place(&at.size, capacity * sizeof(uint32_t));
-    at.key_index = place(&at.size, capacity * sizeof(uint32_t));
-    at.marks = place(&at.size, capacity * MARK_BYTES_PER_FILE);
+    at.name_index = place(&at.size, buckets_for(capacity) * sizeof(uint32_t));
+    at.inode_index = place(&at.size, buckets_for(capacity) * sizeof(uint32_t));
+    at.key_index = place(&at.size, buckets_for(capacity) * sizeof(uint32_t));
+    at.marks = place(&at.size, (uint64_t)buckets_for(capacity) * MARK_BYTES_PER_FILE);
     at.names = place(&at.size, capacity * sizeof(struct name));
     at.files = place(&at.size, capacity * sizeof(struct file));
     at.text = place(&at.size, capacity * TEXT_PER_FILE);
@@ -72,7 +78,7 @@ int board_create(uint32_t capacity, uint64_t token, struct board **out)
     board->token = token;
     board->size = at.size;
     board->born = boot_time() - SECOND; /* so that no time is 0 */
-    board->buckets = capacity;
+    board->buckets = buckets_for(capacity);
     board->name_index = at.name_index;
     board->inode_index = at.inode_index;
     board->key_index = at.key_index;

@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <sys/file.h>
 #include <unistd.h>
@@ -204,13 +205,27 @@ static int open_copy(struct cache *cache, struct file *file, int flags)
     return error == -ENOENT ? -EAGAIN : error;
 }
 
+/* The kernel lets one thread at a time write to a file, and has the others spin. Here they sleep,
+ * which leaves the CPUs to the job. */
+static int write_in_turn(uint32_t file, int fd, const void *data, size_t size, uint64_t offset)
+{
+    enum { TURNS = 64 };
+    static pthread_mutex_t turns[TURNS] = {[0 ... TURNS - 1] = PTHREAD_MUTEX_INITIALIZER};
+    pthread_mutex_lock(&turns[file % TURNS]);
+    int status = write_all_at(fd, data, size, offset);
+    pthread_mutex_unlock(&turns[file % TURNS]);
+    return status;
+}
+
 int copy_store(struct cache *cache, struct file *file, uint64_t offset, const void *data,
                size_t size)
 {
     int fd = open_copy(cache, file, O_WRONLY);
     if (fd < 0)
         return fd;
-    int status = file->state == COPY_PARTIAL ? write_all_at(fd, data, size, offset) : -EAGAIN;
+    int status = file->state == COPY_PARTIAL
+                     ? write_in_turn(file_id(cache->board, file), fd, data, size, offset)
+                     : -EAGAIN;
     if (close(fd) < 0 && status == 0)
         status = -errno;
     if (status < 0)

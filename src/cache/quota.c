@@ -17,6 +17,7 @@
 /* board->cache_census is 0 until someone counts the folder, then that run's ticket, and then this.
  */
 #define CENSUS_DONE UINT32_MAX
+#define LAST_COUNT "count"
 
 enum {
     MAX_VICTIMS = 1 << 16,
@@ -343,6 +344,31 @@ uint64_t quota_capacity(struct quota *quota)
     uint64_t most =
         min_u64(size_limit(quota, free_bytes), room - min_u64(room, quota->limits.reserve));
     return most - min_u64(most, 2 * FOLDERS_OVERHEAD);
+}
+
+void quota_remember(const struct cache *cache)
+{
+    uint64_t used = cache->board->cache_used;
+    int fd =
+        cache->board->cache_census == CENSUS_DONE
+            ? openat(cache->copies, LAST_COUNT, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600)
+            : -1;
+    if (fd >= 0)
+        (void)write_all_at(fd, &used, sizeof used, 0);
+    close_open(&fd);
+}
+
+bool quota_may_be_exceeded(struct quota *quota)
+{
+    uint64_t used = quota->cache->board->cache_used;
+    if (quota->cache->board->cache_census != CENSUS_DONE) {
+        int fd = openat(quota->cache->copies, LAST_COUNT,
+                        O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+        if (fd < 0 || read(fd, &used, sizeof used) != sizeof used)
+            used = UINT64_MAX;
+        close_open(&fd);
+    }
+    return used > size_limit(quota, free_space(quota));
 }
 
 bool quota_disk_is_short(struct quota *quota)

@@ -38,6 +38,11 @@ uint64_t quota_capacity(struct quota *quota);
 
 bool copy_is_pinned(const struct cache *cache, struct key key);
 
+/* Counting a large cache takes seconds. So a run leaves its count behind, by which the next can
+ * tell whether a count is worth it before it has anything to add. */
+void quota_remember(const struct cache *cache);
+bool quota_may_be_exceeded(struct quota *quota);
+
 /* Whether others have filled the disk past the reserve. Quick enough to ask every second. */
 bool quota_disk_is_short(struct quota *quota);
 

@@ -134,7 +134,7 @@ static int supervise(struct launch *launch)
     if (has_cache)
         stop_helping(launch, escort.helper, !ending.error);
     bool has_arrived = !launch->output || output_finish(launch->output, &ending);
-    cache_close(&launch->venue.cache);
+    venue_close(&launch->venue);
     int code = launch_finish(&ending, launch->command, &launch->recording);
     if (!has_arrived && interrupt_signal() == SIGINT)
         interrupt_obey();

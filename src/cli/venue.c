@@ -67,6 +67,8 @@ int venue_open(const struct settings *settings, struct venue *out)
 
 void venue_close(struct venue *venue)
 {
+    if (venue->cache.run)
+        quota_remember(&venue->cache);
     cache_close(&venue->cache);
     mounts_free(venue->plan.mounts);
     venue->plan.mounts = NULL;

@@ -40,7 +40,7 @@ static uint32_t sqlite_flags(struct source *source, const char *path, const unsi
     uint32_t commits;
     memcpy(&commits, head + SQLITE_COUNTER_AT, sizeof commits);
     source->file->commits = commits;
-    int fd = source_reader(source, false);
+    int fd = source_reader(source, READ_TO_KEEP);
     bool committed = fd >= 0 &&
                      !is_locked_against(fd, F_RDLCK, SQLITE_SHARED, SQLITE_SHARED_LENGTH) &&
                      !exists(path, "-journal") && !exists(path, "-wal");

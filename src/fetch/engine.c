@@ -362,7 +362,9 @@ void engine_run(const struct engine_plan *plan)
     throttle_init(&engine.throttle, (uint64_t)engine.threads * MAX_REQUEST);
     crew_init(&engine.crew, engine.threads + SPARE_THREADS, MAX_REQUEST, work, &engine);
     history_locate(&engine.history, plan->state, plan->command);
-    engine.chores_due = CHORE_RECALL | (plan->limits_given ? CHORE_ENFORCE : 0U);
+    engine.chores_due =
+        CHORE_RECALL |
+        (plan->limits_given && quota_may_be_exceeded(engine.tools.quota) ? CHORE_ENFORCE : 0U);
     serve(&engine);
     finish(&engine);
 }

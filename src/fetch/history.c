@@ -51,7 +51,7 @@ static uint64_t digest_of(const char *text, size_t size)
         return 0;
     for (const char *entry = text; entry < text + size; entry += strlen(entry) + 1) {
         size_t length = strlen(entry);
-        if (entry[0] < '0' || entry[0] > '0' + EXTENT_WHOLE || entry[1] != '/' ||
+        if (entry[0] < '0' || entry[0] > '0' + EXTENT_LAST || entry[1] != '/' ||
             length > BOARD_PATH_MAX)
             return 0;
         digest += hash_text(entry, length);

@@ -25,7 +25,7 @@ struct item {
     uint16_t opens, misses, opens_at_miss;
     uint8_t extent; /* of a guess that is being checked */
     bool used : 1, looked_again : 1, checking : 1, guessed : 1, recalled : 1, soon : 1;
-    bool wanted_whole : 1, fetching_whole : 1, warming_whole : 1, fetched_head : 1;
+    bool wanted_whole : 1, fetching_whole : 1, warming_whole : 1, fetched_head : 1, deep : 1;
 };
 
 struct recall {
@@ -46,6 +46,7 @@ struct policy {
     struct streams streams;
     struct siblings *siblings;
     struct recall recall;
+    uint64_t spilled; /* bytes that went to the page cache for want of room */
     uint32_t guesses_checking;
     bool full;
 };
@@ -161,6 +162,17 @@ static void on_open(struct policy *policy, const struct event *event, enum stand
         check(policy, event->name);
 }
 
+/* With no room in the cache, the page cache is the next best, for as much as it is likely to keep.
+ */
+static bool may_spill(struct policy *policy, const struct item *item)
+{
+    if (!policy->full || item->warming_whole || (uint64_t)item->misses * MISS_WORTH < item->size ||
+        item->size > policy->limits.warm || policy->spilled + item->size > 2 * policy->limits.warm)
+        return false;
+    policy->spilled += item->size;
+    return true;
+}
+
 /* A miss that continues nothing. Each is a little more reason to fetch the rest of the file. */
 static void on_jump(struct policy *policy, const struct event *read)
 {
@@ -185,7 +197,15 @@ static void on_jump(struct policy *policy, const struct event *read)
     if ((item->misses >= SCATTERED || revisit) &&
         (uint64_t)item->misses * MISS_WORTH >= min_u64(item->size, policy->limits.cache))
         fetch_whole(policy, &policy->wholes, read->name, read->offset,
-                    read->flags & EVENT_UNSEEN && !revisit);
+                    (read->flags & EVENT_UNSEEN && !revisit) || may_spill(policy, item));
+}
+
+static void note_depth(struct policy *policy, uint32_t name, uint64_t end)
+{
+    if (end > PEEK_SIZE && !policy->items[name].deep) {
+        policy->items[name].deep = true;
+        saw(policy, name, SAW_DEPTH);
+    }
 }
 
 static void on_read(struct policy *policy, const struct event *read)
@@ -195,6 +215,7 @@ static void on_read(struct policy *policy, const struct event *read)
     uint64_t end = min_u64(read->offset + read->length, item->size);
     bool covered = streams_read(&policy->streams, read, item->size, policy->limits.window);
     bool streaming = read->streak >= LONG_STREAK;
+    note_depth(policy, read->name, end);
     if (streaming && read->streak >= item->size / 4)
         note_wanted_whole(policy, read->name);
     if (!(read->flags & EVENT_MISS))
@@ -214,6 +235,7 @@ static void on_close(struct policy *policy, const struct event *event)
 {
     struct item *item = &policy->items[event->name];
     item->bytes_read += event->offset;
+    note_depth(policy, event->name, event->offset);
     if (item->bytes_read >= item->size / 2)
         fetch_whole(policy, &policy->wholes, event->name, 0, false);
     else if (item->bytes_read >= item->size / 4)
@@ -270,7 +292,7 @@ static void fetch_guess(struct policy *policy, uint32_t name)
     struct item *item = &policy->items[name];
     struct facts facts = facts_of(policy, name);
     if (facts.standing != STANDING_WANTING || item->extent == EXTENT_ATTRS ||
-        facts.size <= SMALL_FILE || item->fetching_whole)
+        item->extent == EXTENT_PEEK || facts.size <= SMALL_FILE || item->fetching_whole)
         return;
     item->size = facts.size;
     item->fetching_whole = item->extent == EXTENT_WHOLE && facts.size <= item->max_size;
@@ -328,6 +350,7 @@ static bool take_guess(struct policy *policy, const struct guess *guess, bool re
                           .name = name,
                           .guess = true,
                           .attrs_only = attrs_only,
+                          .peeks = guess->extent == EXTENT_PEEK,
                           .warmth = guess->soon ? WARM_IF_FULL : WARM_NEVER};
     return true;
 }
@@ -420,7 +443,7 @@ struct use policy_use(const struct policy *policy, size_t index)
         return use;
     bool whole = item->wanted_whole || item->size <= SMALL_FILE ||
                  facts_of(policy, name).standing == STANDING_WHOLE;
-    use.extent = whole ? EXTENT_WHOLE : EXTENT_HEAD;
+    use.extent = whole ? EXTENT_WHOLE : item->deep || use.reused ? EXTENT_HEAD : EXTENT_PEEK;
     use.bytes = whole ? item->size : min_u64(item->size, item->bytes_read + BLOCK_SIZE);
     return use;
 }

@@ -38,8 +38,17 @@ struct policy_limits {
     uint64_t cache;
 };
 
-/* How much of a file. */
-enum extent { EXTENT_ATTRS, EXTENT_HEAD, EXTENT_WHOLE };
+/* How much of a file. The history holds these numbers. */
+enum extent {
+    EXTENT_ATTRS,
+    EXTENT_HEAD, /* the first block */
+    EXTENT_WHOLE,
+    EXTENT_PEEK, /* far less than a block, and so into the page cache */
+    EXTENT_LAST = EXTENT_PEEK,
+};
+
+/* What a kernel reads ahead for the first small read of a file anyway. */
+enum { PEEK_SIZE = 16 * KIB };
 
 enum task_kind {
     TASK_CHECK, /* bind the name, and fetch the file at once if it is small */
@@ -56,7 +65,7 @@ enum warmth {
 struct task {
     enum task_kind kind;
     uint32_t name; /* for TASK_LIST, the policy's number for the folder */
-    bool guess, attrs_only;
+    bool guess, attrs_only, peeks;
     enum warmth warmth;
     uint64_t offset;     /* a multiple of BLOCK_SIZE */
     uint32_t length;     /* for TASK_LIST, the most entries to take */

@@ -15,6 +15,7 @@ enum {
     ENTRIES_PER_USE = 256,
     MAX_ENTRIES = 1 << 21, /* of all listings together */
     WINDOW_FILES = 256,
+    NEAR_FILES = 32, /* that the job will open itself, which is cheap while the client knows them */
     WINDOW_BYTES = 512 * MIB,
     /* In a shuffled folder, guesses cover all of it once about a fifteenth has been used. */
     SHUFFLE_BOLDNESS = 200,
@@ -24,7 +25,7 @@ struct folder {
     const char *path; /* of some file in it */
     size_t length;    /* of the folder's part of that */
     uint32_t next_in_bucket, next_active;
-    bool active, listing, complete, thorough;
+    bool active, listing, complete, thorough, deep;
     const char *recent[RECENT]; /* entries, for when the listing arrives */
     struct order *order;
     uint32_t listed_up_to;
@@ -125,6 +126,9 @@ void siblings_saw(struct siblings *siblings, uint32_t id, enum sighting what, co
         folder->misses++;
         folder->credit += MISS_WORTH;
         break;
+    case SAW_DEPTH:
+        folder->deep = true;
+        break;
     case SAW_REVISIT:
         folder->revisits++;
         break;
@@ -182,13 +186,18 @@ void siblings_listed(struct siblings *siblings, uint32_t id, struct listing list
 
 static enum extent extent_for(const struct folder *folder)
 {
-    return !folder->opens ? EXTENT_ATTRS : folder->thorough ? EXTENT_WHOLE : EXTENT_HEAD;
+    if (!folder->opens)
+        return EXTENT_ATTRS;
+    if (folder->thorough)
+        return EXTENT_WHOLE;
+    return folder->deep || typical_size(folder) <= SMALL_FILE ? EXTENT_HEAD : EXTENT_PEEK;
 }
 
 static const char *offer(struct folder *folder, uint64_t cost, bool only_soon)
 {
-    uint64_t window =
-        min_u64(min_u64(WINDOW_FILES, 4 * folder->uses), 1 + WINDOW_BYTES / (cost + 1));
+    bool is_opened_anew = extent_for(folder) != EXTENT_WHOLE && typical_size(folder) > SMALL_FILE;
+    uint64_t window = min_u64(min_u64(is_opened_anew ? NEAR_FILES : WINDOW_FILES, 4 * folder->uses),
+                              1 + WINDOW_BYTES / (cost + 1));
     uint64_t unused = folder->guesses - min_u64(folder->guesses, folder->hits);
     if (!folder->order || (cost > SMALL_FILE && folder->credit <= 0))
         return NULL;

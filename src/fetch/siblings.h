@@ -20,6 +20,7 @@ enum sighting {
     SAW_OPEN,    /* opened for the first time */
     SAW_HIT,     /* a guess is used */
     SAW_MISS,    /* a read had to go to the storage */
+    SAW_DEPTH,   /* more of a file is read than a peek holds */
     SAW_REVISIT, /* a file is opened again, to read another part of it */
     SAW_WHOLE,   /* a file has turned out to be wanted whole */
 };

@@ -203,8 +203,9 @@ static int reopen(const struct source *source, int flags)
     return fd < 0 ? -errno : fd;
 }
 
-int source_reader(struct source *source, bool warm)
+int source_reader(struct source *source, enum reading reading)
 {
+    bool warm = reading != READ_TO_KEEP;
     pthread_mutex_lock(&source->lock);
     if (!warm && source->direct == NOT_OPENED)
         source->direct = reopen(source, O_DIRECT);
@@ -215,8 +216,8 @@ int source_reader(struct source *source, bool warm)
         fd = source->buffered;
         /* The client may hold old pages under new attributes, and those must not get into a copy.
          */
-        if (fd >= 0 && source->file && source->file->state != COPY_WHOLE &&
-            !source->pages_dropped) {
+        if (fd >= 0 && reading != READ_TO_WARM && source->file &&
+            source->file->state != COPY_WHOLE && !source->pages_dropped) {
             source->pages_dropped = true;
             (void)posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED);
         }
@@ -232,12 +233,13 @@ static void give_up_direct(struct source *source)
     pthread_mutex_unlock(&source->lock);
 }
 
-ssize_t source_read(struct source *source, bool warm, void *buffer, size_t size, uint64_t offset)
+ssize_t source_read(struct source *source, enum reading reading, void *buffer, size_t size,
+                    uint64_t offset)
 {
     size_t wanted = min_u64(size, source->attrs.size - min_u64(offset, source->attrs.size));
     size_t done = 0;
     for (bool retried = false; done < wanted;) {
-        int fd = source_reader(source, warm);
+        int fd = source_reader(source, reading);
         if (fd < 0)
             return fd;
         ssize_t got = pread(fd, (char *)buffer + done, size - done, (off_t)(offset + done));

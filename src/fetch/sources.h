@@ -36,12 +36,18 @@ struct source *source_get(struct sources *sources, uint32_t name, bool anew);
 /* With `done`, it is closed as soon as nobody uses it. */
 void source_release(struct sources *sources, struct source *source, bool done);
 
-/* A descriptor to read it with, or a negative errno. It bypasses the page cache, unless it is to
- * `warm` that or the file system does not allow it. Either way it gives the server's bytes. */
-int source_reader(struct source *source, bool warm);
+enum reading {
+    READ_TO_KEEP, /* past the page cache, if the file system allows it */
+    READ_TO_KEEP_AND_WARM,
+    READ_TO_WARM, /* alone; only this may give the client's old bytes and not the server's */
+};
+
+/* A descriptor to read it with, or a negative errno. */
+int source_reader(struct source *source, enum reading reading);
 
 /* Reads until `size` bytes or the end of the file. The buffer, offset and size are whole pages. */
-ssize_t source_read(struct source *source, bool warm, void *buffer, size_t size, uint64_t offset);
+ssize_t source_read(struct source *source, enum reading reading, void *buffer, size_t size,
+                    uint64_t offset);
 
 /* Asks the server whether it is still the version of its record, which dies if not. */
 bool source_confirm(struct sources *sources, struct source *source);

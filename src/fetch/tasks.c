@@ -7,8 +7,10 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { DATABASE_FLAGS = FILE_DATABASE | FILE_COMMITTED | FILE_GUARDED };
 
@@ -51,14 +53,15 @@ static size_t bytes_of(const struct work *work, uint64_t first, uint64_t count)
     return min_u64(count * BLOCK_SIZE, work->source->attrs.size - first * BLOCK_SIZE);
 }
 
-static bool read_blocks(struct work *work, uint64_t first, uint64_t count, bool warm)
+static bool read_blocks(struct work *work, uint64_t first, uint64_t count, enum reading reading)
 {
+    bool warm = reading != READ_TO_KEEP;
     struct cache *cache = work->tools->cache;
     size_t size = bytes_of(work, first, count);
     work->report.asked_server = true;
-    uint64_t began = source_reader(work->source, warm) < 0 ? 0 : board_now(cache->board);
+    uint64_t began = source_reader(work->source, reading) < 0 ? 0 : board_now(cache->board);
     ssize_t got =
-        source_read(work->source, warm, work->buffer, copy_charge(size), first * BLOCK_SIZE);
+        source_read(work->source, reading, work->buffer, copy_charge(size), first * BLOCK_SIZE);
     if (warm)
         cache->run->outcome.read_ahead = true;
     if (got == (ssize_t)size) {
@@ -77,7 +80,7 @@ static void warm_blocks(struct work *work, uint64_t first, uint64_t count)
 {
     if (work->task->warmth == WARM_ALWAYS ||
         (work->task->warmth == WARM_IF_FULL && work->report.result == TASK_NO_ROOM))
-        (void)read_blocks(work, first, count, true);
+        (void)read_blocks(work, first, count, READ_TO_WARM);
 }
 
 static void fetch_claimed(struct work *work, uint64_t first, uint64_t count)
@@ -88,7 +91,9 @@ static void fetch_claimed(struct work *work, uint64_t first, uint64_t count)
     if (!stored(work, quota_reserve(tools->quota, copy_charge(size)))) {
         copy_unclaim(tools->cache, file, first, count);
         warm_blocks(work, first, count);
-    } else if (!read_blocks(work, first, count, work->task->warmth == WARM_ALWAYS) ||
+    } else if (!read_blocks(work, first, count,
+                            work->task->warmth == WARM_ALWAYS ? READ_TO_KEEP_AND_WARM
+                                                              : READ_TO_KEEP) ||
                !stored(work,
                        copy_store(tools->cache, file, first * BLOCK_SIZE, work->buffer, size))) {
         quota_settle(tools->quota, copy_charge(size), 0);
@@ -180,13 +185,30 @@ static bool is_finished(const struct work *work)
     return work->task->warmth != WARM_ALWAYS && file && file->state == COPY_WHOLE;
 }
 
+/* A file that takes no room may be on tape. */
+static void peek(struct work *work, int fd)
+{
+    if (!work->source->attrs.blocks)
+        return;
+    (void)posix_fadvise(fd, 0, 0, POSIX_FADV_RANDOM);
+    (void)!pread(fd, work->buffer, PEEK_SIZE, 0);
+    (void)posix_fadvise(fd, 0, 0, POSIX_FADV_NORMAL);
+    work->tools->cache->run->outcome.read_ahead = true;
+}
+
 static struct binding bind_source(struct work *work)
 {
     struct source *source = work->source;
     struct binding binding = {.checked = source->opened, .flags = source->flags};
     if (!source->file)
         return binding;
-    bool readable = !work->task->attrs_only && source_reader(source, false) >= 0;
+    bool peeks =
+        work->task->peeks && source->attrs.size > SMALL_FILE && source->file->state == COPY_ABSENT;
+    int fd =
+        work->task->attrs_only ? -1 : source_reader(source, peeks ? READ_TO_WARM : READ_TO_KEEP);
+    bool readable = fd >= 0;
+    if (readable && peeks)
+        peek(work, fd);
     if (readable && source->attrs.size <= SMALL_FILE && source->file->state != COPY_WHOLE)
         fetch_blocks(work, 0, blocks_in(source->attrs.size));
     if (!confirm(work))
@@ -219,7 +241,7 @@ struct report task_check(const struct tools *tools, const struct task *task, voi
             bell_ring(board, task->name);
         }
         source_release(tools->sources, work.source,
-                       task->attrs_only || is_finished(&work) ||
+                       task->attrs_only || task->peeks || is_finished(&work) ||
                            work.source->attrs.size <= SMALL_FILE);
         if (!changed)
             break;
