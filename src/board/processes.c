@@ -84,3 +84,11 @@ void processes_settle(struct board *board, struct run *run)
             count_unseen(run, cell);
     }
 }
+
+pid_t process_in_cell(struct board *board, const struct run *run, uint32_t cell)
+{
+    uint32_t state = board->processes[cell % BOARD_PROCESSES].state;
+    return ticket_slot(state >> SLOT_SHIFT) == ticket_slot(run->ticket)
+               ? (pid_t)(state >> PID_SHIFT)
+               : 0;
+}

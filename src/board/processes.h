@@ -23,3 +23,6 @@ void process_ended(struct board *board, struct run *run, pid_t pid, bool killed)
 
 /* Counts the run's processes that never loaded the library, and whose end nobody saw. */
 void processes_settle(struct board *board, struct run *run);
+
+/* The process of this run that a cell of the table holds, or 0. Any number names a cell. */
+pid_t process_in_cell(struct board *board, const struct run *run, uint32_t cell);

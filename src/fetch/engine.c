@@ -5,6 +5,7 @@
 #include "cache/copy.h"
 #include "cache/latency.h"
 #include "cache/note.h"
+#include "fetch/code.h"
 #include "fetch/crew.h"
 #include "fetch/history.h"
 #include "fetch/recheck.h"
@@ -30,7 +31,8 @@ enum {
     WATCH_PAUSE = 10 * MILLISECOND,
     RETRY_PAUSE = 5 * SECOND,
     SYNC_PAUSE = 5 * SECOND,
-    VERDICT_LASTS = SECOND, /* that a name is not to be cached */
+    CODE_PAUSE = 50 * MILLISECOND, /* which grows while no more is found */
+    VERDICT_LASTS = SECOND,        /* that a name is not to be cached */
     /* When the job has ended: for finishing what it used, and then for what is under way. */
     FINISH_GRACE = 100 * MILLISECOND,
     FINISH_PATIENCE = 500 * MILLISECOND,
@@ -45,7 +47,8 @@ enum chore {
     CHORE_TIDY = 2,
     CHORE_ENFORCE = 4,
     CHORE_DOUBT = 8,
-    CHORE_SYNC = 16
+    CHORE_SYNC = 16,
+    CHORE_CODE = 32,
 };
 
 struct engine {
@@ -64,6 +67,9 @@ struct engine {
     unsigned chores_due, chores_running, threads;
     bool stopped;
     uint64_t reads, quickest_read;
+    bool has_looked; /* the job, since its code was last looked for */
+    uint64_t code_pause;
+    uint32_t code_cursor;
 };
 
 static uint32_t name_for(void *context, const char *path)
@@ -110,6 +116,19 @@ static void sync_copies(struct engine *engine)
     catalog_update(engine->tools.cache, false);
 }
 
+static void find_code(struct engine *engine)
+{
+    uint32_t names[CODE_AT_ONCE];
+    bool is_news = false;
+    size_t count = code_find(engine->board, engine->run, &engine->code_cursor, names);
+    pthread_mutex_lock(&engine->crew.lock);
+    for (size_t i = 0; i < count; i++)
+        is_news |= policy_saw_code(engine->policy, names[i]);
+    engine->code_pause =
+        is_news ? CODE_PAUSE : min_u64(engine->code_pause + engine->code_pause / 4, SYNC_PAUSE);
+    pthread_mutex_unlock(&engine->crew.lock);
+}
+
 static void do_chore(struct engine *engine, enum chore chore)
 {
     uint64_t quickest_read = engine->quickest_read;
@@ -126,6 +145,8 @@ static void do_chore(struct engine *engine, enum chore chore)
         quota_enforce(engine->tools.quota);
     else if (chore == CHORE_SYNC)
         sync_copies(engine);
+    else if (chore == CHORE_CODE)
+        find_code(engine);
     else if (cache_latency(engine->tools.cache) >
              max_u64(quickest_read - quickest_read / 4, DISK_DOUBTED_ABOVE))
         engine->run->outcome.cache_slow = true;
@@ -152,6 +173,8 @@ static void do_task(struct engine *engine, const struct task *task, void *buffer
     uint64_t began = board_now(engine->board);
     if (task->kind == TASK_LIST)
         listing = task_list(task);
+    else if (task->kind == TASK_TOUCH)
+        task_touch(&engine->tools, task, buffer);
     else
         report = (task->kind == TASK_CHECK ? task_check : task_range)(&engine->tools, task, buffer);
     crew_return(&engine->crew);
@@ -230,6 +253,7 @@ static bool take_events(struct engine *engine)
         if (event.kind == EVENT_OPEN)
             name_at(engine->board, event.name)->used =
                 (uint32_t)(board_now(engine->board) / SECOND);
+        engine->has_looked |= event.kind == EVENT_LOOK || event.kind == EVENT_STAT;
         watch_event(&engine->watch, &event);
         policy_event(engine->policy, &event);
     }
@@ -249,7 +273,7 @@ static bool is_time(uint64_t *last, uint64_t pause, uint64_t now)
 }
 
 struct timers {
-    uint64_t tidied, watched, enforced, retried, synced;
+    uint64_t tidied, watched, enforced, retried, synced, coded;
 };
 
 static void keep_house(struct engine *engine, struct timers *timers, uint64_t now)
@@ -268,6 +292,10 @@ static void keep_house(struct engine *engine, struct timers *timers, uint64_t no
         chores |= CHORE_SYNC;
 
     pthread_mutex_lock(&engine->crew.lock);
+    if (engine->has_looked && is_time(&timers->coded, engine->code_pause, now)) {
+        engine->has_looked = false;
+        chores |= CHORE_CODE;
+    }
     engine->chores_due |= chores;
     for (size_t i = 0; i < count; i++)
         policy_event(engine->policy, &reads[i]);
@@ -282,7 +310,7 @@ static void keep_house(struct engine *engine, struct timers *timers, uint64_t no
 static void serve(struct engine *engine)
 {
     uint64_t last_event = board_now(engine->board);
-    struct timers timers = {last_event, last_event, last_event, last_event, last_event};
+    struct timers timers = {last_event, last_event, last_event, last_event, last_event, last_event};
     while (!engine->run->finishing) {
         uint64_t now = board_now(engine->board);
         engine->run->heartbeat = now;
@@ -347,8 +375,11 @@ void engine_run(const struct engine_plan *plan)
 {
     static struct engine engine; /* its threads outlive this call */
     struct cache *cache = plan->cache;
-    engine = (struct engine){
-        .plan = plan, .board = cache->board, .run = cache->run, .quickest_read = UINT64_MAX};
+    engine = (struct engine){.plan = plan,
+                             .board = cache->board,
+                             .run = cache->run,
+                             .quickest_read = UINT64_MAX,
+                             .code_pause = CODE_PAUSE};
     struct scope *scope = scope_new(cache->board, cache->run, plan->mounts, plan->rules);
     engine.tools = (struct tools){cache, quota_new(cache, plan->limits), sources_new(cache, scope)};
     struct policy_limits limits = {min_u64(MAX_WINDOW, plan->memory / MEMORY_SHARE),

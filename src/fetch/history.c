@@ -3,6 +3,7 @@
 #include "base/array.h"
 #include "base/files.h"
 #include "board/names.h"
+#include "fetch/trail.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -84,13 +85,19 @@ char *history_load(struct history *history, size_t *size)
     return NULL;
 }
 
+/* The trail comes first. */
 char *history_compose(const struct policy *policy, struct board *board, size_t *size)
 {
+    const struct trail *trail = policy_trail(policy);
     char *text = NULL;
     size_t capacity = 0;
     *size = 0;
-    for (size_t i = 0; i < policy_use_count(policy); i++) {
-        struct use use = policy_use(policy, i);
+    for (size_t i = 0; i < trail->count + policy_use_count(policy); i++) {
+        struct use use =
+            i >= trail->count
+                ? policy_use(policy, i - trail->count)
+                : (struct use){trail->steps[i].name,
+                               .extent = trail->steps[i].is_code ? EXTENT_CODE : EXTENT_LOOK};
         const char *path = name_path(board, use.name);
         size_t length = strlen(path) + 2;
         if (name_binding(board, use.name).flags & NAME_IGNORED)

@@ -4,6 +4,7 @@
 #include "board/files.h"
 #include "fetch/siblings.h"
 #include "fetch/streams.h"
+#include "fetch/trail.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -23,6 +24,7 @@ struct item {
     uint32_t last_block; /* of the last miss beyond the head */
     uint32_t folder;
     uint16_t opens, misses, opens_at_miss;
+    uint16_t place; /* on the trail */
     uint8_t extent; /* of a guess that is being checked */
     bool used : 1, looked_again : 1, checking : 1, guessed : 1, recalled : 1, soon : 1;
     bool wanted_whole : 1, fetching_whole : 1, warming_whole : 1, fetched_head : 1, deep : 1;
@@ -46,6 +48,7 @@ struct policy {
     struct streams streams;
     struct siblings *siblings;
     struct recall recall;
+    struct trail trail;
     uint64_t spilled; /* bytes that went to the page cache for want of room */
     uint32_t guesses_checking;
     bool full;
@@ -253,11 +256,33 @@ static void on_query(struct policy *policy, uint32_t name, enum standing standin
         fetch_whole(policy, &policy->wholes, name, 0, false);
 }
 
+/* Returns whether it is new to the trail. */
+static bool tread(struct policy *policy, struct trail_step step)
+{
+    struct item *item = item_of(policy, step.name);
+    return item && !item->place && (item->place = trail_add(&policy->trail, step));
+}
+
+bool policy_saw_code(struct policy *policy, uint32_t name)
+{
+    return tread(policy, (struct trail_step){name, .is_code = true});
+}
+
+const struct trail *policy_trail(const struct policy *policy)
+{
+    return &policy->trail;
+}
+
 void policy_event(struct policy *policy, const struct event *event)
 {
     struct item *item = item_of(policy, event->name);
     if (!item)
         return;
+    if (event->kind == EVENT_LOOK) {
+        if (!tread(policy, (struct trail_step){.name = event->name}) && item->place)
+            trail_waited(&policy->trail, item->place);
+        return;
+    }
     struct facts facts = facts_of(policy, event->name);
     bool looks = event->kind == EVENT_OPEN || event->kind == EVENT_STAT;
     if (facts.standing == STANDING_IGNORED)
@@ -357,7 +382,7 @@ static bool take_guess(struct policy *policy, const struct guess *guess, bool re
 
 static bool next_guess(struct policy *policy, uint32_t max_length, struct task *task)
 {
-    if (siblings_next_listing(policy->siblings, task))
+    if (trail_take(&policy->trail, task) || siblings_next_listing(policy->siblings, task))
         return true;
     struct guess guess;
     while (policy->guesses_checking < GUESSES_AHEAD && policy->guesses.count < GUESSES_AHEAD / 4) {
@@ -426,6 +451,12 @@ void policy_recall(struct policy *policy, char *text, size_t size)
 {
     free(policy->recall.text);
     policy->recall = (struct recall){text, size, 0, RECALL_FILES, RECALL_BYTES};
+    for (size_t *at = &policy->recall.at; *at < size && text[*at] >= '0' + EXTENT_LOOK;
+         *at += strlen(text + *at) + 1) {
+        bool is_code = text[*at] == '0' + EXTENT_CODE;
+        uint32_t name = policy->world.name_for(policy->world.context, text + *at + 1);
+        (void)tread(policy, (struct trail_step){name, is_code, .is_cold = is_code});
+    }
 }
 
 size_t policy_use_count(const struct policy *policy)

@@ -4,7 +4,7 @@
  *   1. what the job is waiting for;
  *   2. a growing window ahead of each sequential reader;
  *   3. the whole of files that are mapped, or missed again and again;
- *   4. guesses: what the same job used last time, and the siblings of what it uses now.
+ *   4. guesses: its trail, what the same job used last time, and the siblings of what it uses now.
  */
 #pragma once
 
@@ -44,7 +44,9 @@ enum extent {
     EXTENT_HEAD, /* the first block */
     EXTENT_WHOLE,
     EXTENT_PEEK, /* far less than a block, and so into the page cache */
-    EXTENT_LAST = EXTENT_PEEK,
+    EXTENT_LOOK, /* these two are steps of the trail; see trail.h */
+    EXTENT_CODE,
+    EXTENT_LAST = EXTENT_CODE,
 };
 
 /* What a kernel reads ahead for the first small read of a file anyway. */
@@ -54,6 +56,7 @@ enum task_kind {
     TASK_CHECK, /* bind the name, and fetch the file at once if it is small */
     TASK_RANGE,
     TASK_LIST,
+    TASK_TOUCH, /* look the name up, and read `length` bytes of it into the page cache */
 };
 
 enum warmth {
@@ -98,6 +101,9 @@ void policy_free(struct policy *policy);
 
 void policy_event(struct policy *policy, const struct event *event);
 
+/* The job has this file mapped as code. Returns whether that is news. */
+bool policy_saw_code(struct policy *policy, uint32_t name);
+
 /* A range is at most `max_length` long, a multiple of BLOCK_SIZE. */
 bool policy_next(struct policy *policy, enum urgency urgency, uint32_t max_length,
                  struct task *task);
@@ -124,3 +130,5 @@ struct use {
 /* The files that the job has used, in the order of first use. */
 size_t policy_use_count(const struct policy *policy);
 struct use policy_use(const struct policy *policy, size_t index);
+
+const struct trail *policy_trail(const struct policy *policy);

@@ -4,6 +4,7 @@
 #include "board/names.h"
 #include "cache/copy.h"
 #include "fetch/databases.h"
+#include "fetch/throttle.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -290,4 +291,18 @@ struct listing task_list(const struct task *task)
     if (folder)
         closedir(folder);
     return listing;
+}
+
+void task_touch(const struct tools *tools, const struct task *task, void *buffer)
+{
+    struct stat st;
+    const char *path = name_path(tools->cache->board, task->name);
+    if (stat(path, &st) < 0 || !task->length || !S_ISREG(st.st_mode) || !st.st_blocks)
+        return;
+    struct source *source = source_get(tools->sources, task->name, false);
+    for (uint64_t at = 0; source->usable && at < task->length && !tools->cache->run->finishing;
+         at += MAX_REQUEST)
+        if (source_read(source, READ_TO_WARM, buffer, MAX_REQUEST, at) < MAX_REQUEST)
+            break;
+    source_release(tools->sources, source, true);
 }

@@ -36,3 +36,6 @@ void maps_catch_up(int fd, struct inode_id id);
 
 /* Asks the server now, as after taking a lock. */
 void recheck_fd(int fd, struct inode_id id);
+
+/* Tells the helper of a call that began then and found a folder or nothing, if that was slow. */
+void report_look(int dirfd, const char *path, uint64_t began);

@@ -74,7 +74,9 @@ static void report_miss(const struct query *query, const struct attrs *seen)
     enum device_kind kind = run_device_kind(session.run, seen->id.dev);
     if (kind == DEVICE_REMOTE)
         TALLY(waited, now() - query->began);
-    if (!served() || !run_may_cache(session.board, session.run, seen) ||
+    if (S_ISDIR(seen->mode) && kind == DEVICE_REMOTE)
+        report_look(query->dirfd, query->path, query->began);
+    if (!run_may_cache(session.board, session.run, seen) || !served() ||
         !path_absolute(query->dirfd, query->path, &full) ||
         (kind == DEVICE_MIXED && !run_forces(session.run, full.text)))
         return;
@@ -111,6 +113,14 @@ static bool may_repeat(const struct query *query)
            go_back(query->dirfd) == 0 && slot->kind == SLOT_ORIGINAL;
 }
 
+static int failed(const struct query *query)
+{
+    if (errno == ENOENT && session.state >= SESSION_UNCHECKED && query->began &&
+        !is_about_fd(query))
+        report_look(query->dirfd, query->path, query->began);
+    return -1;
+}
+
 DECLARE(int, fstatat, int, const char *, struct stat *, int);
 DECLARE(int, fstat, int, struct stat *);
 
@@ -131,7 +141,7 @@ static int stat_any(int dirfd, const char *path, struct stat *st, int flags)
                               SYS(SYS_newfstatat, dirfd, path, st, flags));
         } while (status < 0 && may_repeat(&query));
         if (status < 0)
-            return status;
+            return failed(&query);
         attrs_from_stat(st, &seen);
         learn(&query, &seen);
     }
@@ -206,7 +216,7 @@ WRAPPER(int, statx, int dirfd, const char *path, int flags, unsigned mask, struc
                           SYS(NR_STATX, dirfd, path, flags, mask, stx));
         } while (status < 0 && errno != ENOSYS && may_repeat(&query));
         if (status < 0)
-            return status;
+            return failed(&query);
         attrs_from_statx(stx, &seen);
         if ((seen.mask & STATX_VERSION_FIELDS) == STATX_VERSION_FIELDS)
             learn(&query, &seen);
