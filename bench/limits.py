@@ -29,7 +29,7 @@ from workspace import inputs, scratch
 
 Way = Callable[[], Timing]
 
-LOCAL_REPEATS = 11  # times those that were asked for, since the differences are small
+LOCAL_REPEATS = 8  # more than were asked for, since the differences are small
 STARTS, READERS, PIECE = 100, 32, 4 << 20
 
 
@@ -43,7 +43,7 @@ def cold(share: Storage, job: str, *options: Word) -> Timing:
 
 
 def side_by_side(case: str, ways: Mapping[str, Way], repeats: int) -> Row:
-    """The first way is what the others are held against."""
+    """Two ways take turns. The ratio is the median over those pairs, of the second to the first."""
     samples: dict[str, list[Timing]] = {name: [] for name in ways}
     for name in list(ways) * repeats:
         samples[name].append(ways[name]())
@@ -51,8 +51,8 @@ def side_by_side(case: str, ways: Mapping[str, Way], repeats: int) -> Row:
     read = {name: timings[-1].served.get("read_bytes", 0) for name, timings in samples.items()}
     text = "  ".join(f"{name} {seconds[name]:.3f} s" + f", {read[name] / 1e6:.0f} MB" * bool(read[name])
                      for name in ways)
-    first, *_, last = seconds.values()
-    return Row(case, f"{text}  ratio {last / first:.3f}", {**seconds, "read_bytes": read})
+    ratio = statistics.median(b.seconds / a.seconds for a, b in zip(*samples.values()))
+    return Row(case, f"{text}  ratio {ratio:.3f}", {**seconds, "ratio": ratio, "read_bytes": read})
 
 
 def against_plain(case: str, share: Storage, job: str, repeats: int, *options: Word) -> Row:
@@ -125,7 +125,7 @@ def headers(share: Storage, repeats: int) -> Row:
 
 
 def on_local_disk(case: str, job: str, _: Storage, repeats: int) -> Row:
-    return against_plain(case, Storage(), job, repeats * LOCAL_REPEATS)
+    return against_plain(case, Storage(), job, repeats + LOCAL_REPEATS)
 
 
 def start_time() -> float:

@@ -223,7 +223,7 @@ static void on_read(struct policy *policy, const struct event *read)
         note_wanted_whole(policy, read->name);
     if (!(read->flags & EVENT_MISS))
         return;
-    if ((read->length >= LARGE_READ || streaming) && !(unseen && covered))
+    if ((read->length >= LARGE_READ || streaming) && !((unseen || policy->full) && covered))
         spans_add(&policy->awaited, (struct span){read->name, unseen ? WARM_ALWAYS : WARM_IF_FULL,
                                                   read->offset, end});
     if (streaming && read->offset <= SMALL_FILE && !item->fetched_head) {
@@ -457,6 +457,7 @@ void policy_recall(struct policy *policy, char *text, size_t size)
         uint32_t name = policy->world.name_for(policy->world.context, text + *at + 1);
         (void)tread(policy, (struct trail_step){name, is_code, .is_cold = is_code});
     }
+    trail_waited(&policy->trail, 0);
 }
 
 size_t policy_use_count(const struct policy *policy)

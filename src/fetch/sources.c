@@ -1,5 +1,6 @@
 #include "fetch/sources.h"
 
+#include "base/files.h"
 #include "board/marks.h"
 #include "board/names.h"
 #include "board/runs.h"
@@ -9,6 +10,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
+#include <sys/sendfile.h>
 #include <unistd.h>
 
 enum { IDLE = 500 * MILLISECOND, NOT_OPENED = -1 - 4095 };
@@ -233,11 +235,24 @@ static void give_up_direct(struct source *source)
     pthread_mutex_unlock(&source->lock);
 }
 
+/* Advice gets the requests under way together, and sendfile waits for them and copies nothing. */
+static size_t skim(int fd, size_t size, uint64_t offset)
+{
+    off_t at = (off_t)offset;
+    int nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
+    (void)posix_fadvise(fd, at, (off_t)size, POSIX_FADV_WILLNEED);
+    ssize_t sent = nowhere < 0 ? 0 : sendfile(nowhere, fd, &at, size);
+    close_open(&nowhere);
+    return sent > 0 ? (size_t)sent : 0;
+}
+
 ssize_t source_read(struct source *source, enum reading reading, void *buffer, size_t size,
                     uint64_t offset)
 {
     size_t wanted = min_u64(size, source->attrs.size - min_u64(offset, source->attrs.size));
-    size_t done = 0;
+    size_t done = reading == READ_TO_WARM && wanted
+                      ? skim(source_reader(source, reading), wanted, offset)
+                      : 0;
     for (bool retried = false; done < wanted;) {
         int fd = source_reader(source, reading);
         if (fd < 0)

@@ -45,7 +45,8 @@ enum reading {
 /* A descriptor to read it with, or a negative errno. */
 int source_reader(struct source *source, enum reading reading);
 
-/* Reads until `size` bytes or the end of the file. The buffer, offset and size are whole pages. */
+/* Reads until `size` bytes or the end of the file. The buffer, offset and size are whole pages.
+ * READ_TO_WARM need not fill the buffer. */
 ssize_t source_read(struct source *source, enum reading reading, void *buffer, size_t size,
                     uint64_t offset);
 

@@ -305,4 +305,5 @@ void task_touch(const struct tools *tools, const struct task *task, void *buffer
         if (source_read(source, READ_TO_WARM, buffer, MAX_REQUEST, at) < MAX_REQUEST)
             break;
     source_release(tools->sources, source, true);
+    (void)stat(path, &st); /* reading has made the client forget the access time */
 }

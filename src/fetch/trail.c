@@ -14,16 +14,16 @@ uint16_t trail_add(struct trail *trail, struct trail_step step)
     return (uint16_t)trail->count;
 }
 
-/* A job that jumps about is not following the trail. */
+/* The window grows while each wait lies in it or just beyond. A job that jumps about earns none. */
 void trail_waited(struct trail *trail, uint16_t place)
 {
-    bool goes_on = place > trail->position && place <= trail->position + AHEAD + SLACK;
-    if (goes_on || place <= SLACK) {
-        trail->next = goes_on && trail->next > place ? trail->next : place;
-        trail->end = (uint32_t)min_u64(trail->count, place + (uint32_t)AHEAD);
-    } else {
-        trail->next = trail->end = 0;
-    }
+    bool goes_on = place > trail->position && place <= trail->position + trail->window + SLACK;
+    if (goes_on)
+        trail->window = (uint32_t)min_u64(AHEAD, 2 * (trail->window + SLACK));
+    else
+        trail->window = place <= SLACK ? AHEAD : 0;
+    trail->next = goes_on && trail->next > place ? trail->next : place;
+    trail->end = (uint32_t)min_u64(trail->count, place + trail->window);
     trail->position = place;
 }
 

@@ -16,8 +16,8 @@ struct trail_step {
 struct trail {
     struct trail_step steps[TRAIL_LENGTH];
     uint32_t count;
-    uint32_t position;  /* just after the step that the job last waited for */
-    uint32_t next, end; /* the steps to take ahead of it */
+    uint32_t position;          /* just after the step that the job last waited for */
+    uint32_t window, next, end; /* the steps to take ahead of it */
 };
 
 /* Returns 1 + the step's place, or 0 if the trail is full. */

@@ -117,6 +117,9 @@ static bool announce(const struct file *file, struct event *read)
             (void)tell(read, true);
         return false;
     }
+    if (file && file->flags & FILE_NO_ROOM && read->streak >= REPORT_STEP &&
+        !passes_step(read, REPORT_STEP))
+        return false; /* the helper knows of this stream, and reads ahead in the original */
     read->flags = EVENT_MISS;
     return tell(read, true) && (read->length >= LARGE_READ || read->streak >= LONG_STREAK);
 }

@@ -10,6 +10,7 @@ make_data() {
     noise $((256 * KIB)) scattered/{a,b,c,d}/input
     noise $((4 * KIB)) stacks/{10..49}.mrcs
     truncate -s $((8 * MIB)) stacks/*
+    cp /bin/sleep nap
 }
 
 @test "a stream is read ahead, further than the kernel would" {
@@ -113,4 +114,36 @@ make_data() {
     remount_storage
     job -- sleep 0.5
     assert_counter read_bytes -eq 0
+}
+
+@test "headers cost no more bytes than they do plainly" {
+    mount_storage
+    head -qc 1024 "$MNT"/stacks/* >expected
+    local plain
+    plain=$(counter read_bytes)
+    remount_storage
+    job -- head -qc 1024 "$MNT"/stacks/*
+    assert_same_bytes "$OUT" expected
+    assert_counter read_bytes -le $((2 * plain))
+}
+
+@test "the code that a job loaded last time is read ahead of the loader" {
+    mount_storage
+    local script='[[ -e again ]] && await counter_is read_bytes -ge "$(stat -c %s "$BACKING/nap")" && exit
+                  "$MNT/nap" 600 & cat "$MNT/tiles/100.png" >/dev/null
+                  for name in {1..150}; do [[ -e $MNT/missing$name ]] || sleep 0.01; done; kill $!'
+    job_script "$script"
+    touch again
+    remount_storage
+    job_script "$script"
+}
+
+@test "a name that was missing shows as soon as the job makes it, though it is on the trail" {
+    mount_storage
+    local script='cat "$MNT/tiles/100.png" >/dev/null
+                  for name in "$MNT"/new{1..20}; do [[ ! -e $name ]]; touch "$name"; [[ -e $name ]]; done
+                  rm "$MNT"/new*'
+    job_script "$script"
+    remount_storage
+    job_script "$script"
 }

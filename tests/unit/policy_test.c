@@ -104,17 +104,71 @@ static void shuffled_particles_bring_in_every_stack(void **state)
     replay_free(replay);
 }
 
-static void headers_alone_fetch_no_more_than_heads(void **state)
+static struct replay *read_headers(uint32_t length)
 {
-    (void)state;
     struct replay *replay = replay_new(500, 64 * MIB, 100 * GIB);
     for (uint32_t name = 1; name <= 500; name++) {
         replay_open(replay, name);
-        replay_read(replay, name, 0, 1024, 0);
+        replay_read(replay, name, 0, length, 0);
         replay_close(replay, name);
     }
-    assert_in_range(replay->fetched, 1, 500 * BLOCK_SIZE);
     assert_in_range(replay->missed_reads, 1, 5);
+    return replay;
+}
+
+static void headers_alone_fetch_no_more_than_heads(void **state)
+{
+    (void)state;
+    struct replay *replay = read_headers(1024);
+    assert_in_range(replay->fetched + replay->warmed, 1, 500 * PEEK_SIZE);
+    replay_free(replay);
+    replay = read_headers(3 * PEEK_SIZE);
+    assert_in_range(replay->fetched + replay->warmed, 1, 500 * BLOCK_SIZE);
+    replay_free(replay);
+}
+
+static void shuffled_files_that_find_no_room_go_to_the_page_cache_while_it_lasts(void **state)
+{
+    (void)state;
+    for (uint32_t stacks = 100; stacks <= 1000; stacks *= 10) {
+        struct replay *replay = replay_new(stacks, 8 * MIB, 400 * MIB);
+        for (uint64_t i = 0; i < 10 * stacks; i++) {
+            uint32_t stack = 1 + pick(i, stacks);
+            replay_open(replay, stack);
+            replay_read(replay, stack, MIB + pick(~i, 100) * UINT64_C(65536), 65536, 0);
+            replay_close(replay, stack);
+        }
+        assert_in_range(replay->warmed, 350 * MIB, min_u64(stacks * replay->size, 2 * GIB));
+        replay_free(replay);
+    }
+}
+
+static uint32_t slow_looks(struct replay *replay, bool shuffled)
+{
+    uint32_t slow = 0;
+    for (uint32_t step = 0; step < replay->count; step++)
+        slow += replay_look(replay, 1 + (shuffled ? pick(step, replay->count) : step));
+    return slow;
+}
+
+static void a_trail_is_asked_for_ahead_of_a_job_that_follows_it(void **state)
+{
+    (void)state;
+    struct replay *replay = replay_new(1000, 0, GIB);
+    assert_int_equal(slow_looks(replay, false), 1000);
+    assert_int_equal(replay->touches, 0);
+    assert_in_range(slow_looks(replay, false), 1, 20);
+    assert_in_range(replay->touches, 900, 1000);
+    replay_free(replay);
+}
+
+static void a_job_that_jumps_about_its_trail_causes_no_flood(void **state)
+{
+    (void)state;
+    struct replay *replay = replay_new(REPLAY_FILES, 0, GIB);
+    (void)slow_looks(replay, false);
+    (void)slow_looks(replay, true);
+    assert_in_range(replay->touches, 0, REPLAY_FILES / 2);
     replay_free(replay);
 }
 
@@ -250,6 +304,9 @@ int main(void)
         cmocka_unit_test(a_few_probes_do_not_fetch_a_huge_file),
         cmocka_unit_test(shuffled_particles_bring_in_every_stack),
         cmocka_unit_test(headers_alone_fetch_no_more_than_heads),
+        cmocka_unit_test(shuffled_files_that_find_no_room_go_to_the_page_cache_while_it_lasts),
+        cmocka_unit_test(a_trail_is_asked_for_ahead_of_a_job_that_follows_it),
+        cmocka_unit_test(a_job_that_jumps_about_its_trail_causes_no_flood),
         cmocka_unit_test(siblings_come_in_the_order_seen_so_far),
         cmocka_unit_test(guesses_that_go_unused_stay_few),
         cmocka_unit_test(one_file_is_no_reason_to_look_at_its_folder),

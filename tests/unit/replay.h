@@ -13,7 +13,7 @@ enum { REPLAY_FILES = 2000, REPLAY_REQUEST = MIB };
 
 struct replay_file {
     char path[32];
-    bool checked;
+    bool checked, peeked, touched;
     uint8_t *blocks;
     uint64_t present;
     uint64_t next, streak, bytes_read; /* of the job's descriptor */
@@ -24,7 +24,7 @@ struct replay {
     struct replay_file files[REPLAY_FILES + 1];
     uint32_t count;
     uint64_t size, room;
-    uint64_t fetched, warmed, checks, listings, missed_opens, missed_reads;
+    uint64_t fetched, warmed, checks, listings, missed_opens, missed_reads, touches;
 };
 
 static inline uint32_t replay_name_for(void *context, const char *path)
@@ -120,7 +120,14 @@ static inline void replay_do(struct replay *replay, const struct task *task)
         policy_listed(replay->policy, task, replay_list(replay));
     } else if (task->kind == TASK_RANGE) {
         policy_done(replay->policy, task, replay_fetch(replay, task, task->offset + task->length));
+    } else if (task->kind == TASK_TOUCH) {
+        replay->touches++;
+        replay->files[task->name].touched = true;
+        replay->warmed += min_u64(task->length, replay->size);
+        policy_done(replay->policy, task, TASK_DONE);
     } else {
+        replay->files[task->name].peeked |= task->peeks;
+        replay->warmed += task->peeks ? PEEK_SIZE : 0;
         replay->checks++;
         replay->files[task->name].checked = true;
         bool takes = replay->size <= SMALL_FILE && !task->attrs_only;
@@ -154,7 +161,7 @@ static inline void replay_read(struct replay *replay, uint32_t name, uint64_t of
     file->bytes_read += length;
     for (uint64_t block = offset / BLOCK_SIZE; block < blocks_in(offset + length); block++)
         flags |= file->blocks[block] && !(flags & EVENT_UNSEEN) ? 0 : EVENT_MISS;
-    replay->missed_reads += flags & EVENT_MISS;
+    replay->missed_reads += flags & EVENT_MISS && !(file->peeked && offset + length <= PEEK_SIZE);
     if (flags || !replay_whole(replay, name))
         replay_post(replay, (struct event){EVENT_READ, flags, name, offset, length,
                                            (uint32_t)file->streak});
@@ -163,4 +170,15 @@ static inline void replay_read(struct replay *replay, uint32_t name, uint64_t of
 static inline void replay_close(struct replay *replay, uint32_t name)
 {
     replay_post(replay, (struct event){EVENT_CLOSE, 0, name, replay->files[name].bytes_read, 0, 0});
+}
+
+/* A folder or a missing name, which is slow unless the helper has just asked for it. Returns that.
+ */
+static inline bool replay_look(struct replay *replay, uint32_t name)
+{
+    bool is_slow = !replay->files[name].touched;
+    replay->files[name].touched = false;
+    if (is_slow)
+        replay_post(replay, (struct event){.kind = EVENT_LOOK, .name = name});
+    return is_slow;
 }
