@@ -78,7 +78,9 @@ struct run {
     _Atomic uint32_t removing;  /* threads that are taking something off the cache's count */
     _Atomic uint64_t reserved;  /* bytes of that count that are not on the disk yet */
     _Atomic uint64_t map_waited;
-    _Atomic uint32_t looks;        /* names that were added for an EVENT_LOOK */
+    _Atomic uint32_t
+        absences;           /* large files in a row of which the cache turned out to have nothing */
+    _Atomic uint32_t looks; /* names that were added for an EVENT_LOOK */
     _Atomic uint64_t refused_copy; /* two devices that copy_file_range does not work between */
     _Atomic uint64_t sources[RUN_SOURCES]; /* hashes of the inodes that the helper has open */
 

@@ -173,6 +173,8 @@ static void do_task(struct engine *engine, const struct task *task, void *buffer
     uint64_t began = board_now(engine->board);
     if (task->kind == TASK_LIST)
         listing = task_list(task);
+    else if (task->kind == TASK_RENEW)
+        recheck_ahead(engine->board, engine->run, task->name);
     else if (task->kind == TASK_TOUCH)
         task_touch(&engine->tools, task, buffer);
     else

@@ -23,6 +23,7 @@ struct item {
     uint64_t max_size;   /* of a guess that is being checked */
     uint32_t last_block; /* of the last miss beyond the head */
     uint32_t folder;
+    uint32_t order; /* its place among those used */
     uint16_t opens, misses, opens_at_miss;
     uint16_t place; /* on the trail */
     uint8_t extent; /* of a guess that is being checked */
@@ -49,7 +50,8 @@ struct policy {
     struct siblings *siblings;
     struct recall recall;
     struct trail trail;
-    uint64_t spilled; /* bytes that went to the page cache for want of room */
+    struct follower renewal; /* of checks that have run out, in the order of first use */
+    uint64_t spilled;        /* bytes that went to the page cache for want of room */
     uint32_t guesses_checking;
     bool full;
 };
@@ -119,6 +121,7 @@ static void first_use(struct policy *policy, uint32_t name)
         return;
     item->used = true;
     policy->used[policy->used_count++] = name;
+    item->order = (uint32_t)policy->used_count;
     saw(policy, name, SAW_USE);
     if (item->guessed)
         saw(policy, name, SAW_HIT);
@@ -278,9 +281,14 @@ void policy_event(struct policy *policy, const struct event *event)
     struct item *item = item_of(policy, event->name);
     if (!item)
         return;
+    if (event->kind == EVENT_STALE) {
+        if (item->order)
+            follower_waited(&policy->renewal, item->order);
+        return;
+    }
     if (event->kind == EVENT_LOOK) {
         if (!tread(policy, (struct trail_step){.name = event->name}) && item->place)
-            trail_waited(&policy->trail, item->place);
+            follower_waited(&policy->trail.follower, item->place);
         return;
     }
     struct facts facts = facts_of(policy, event->name);
@@ -382,6 +390,11 @@ static bool take_guess(struct policy *policy, const struct guess *guess, bool re
 
 static bool next_guess(struct policy *policy, uint32_t max_length, struct task *task)
 {
+    uint32_t place = follower_take(&policy->renewal, (uint32_t)policy->used_count);
+    if (place) {
+        *task = (struct task){.kind = TASK_RENEW, .name = policy->used[place - 1], .guess = true};
+        return true;
+    }
     if (trail_take(&policy->trail, task) || siblings_next_listing(policy->siblings, task))
         return true;
     struct guess guess;
@@ -457,7 +470,7 @@ void policy_recall(struct policy *policy, char *text, size_t size)
         uint32_t name = policy->world.name_for(policy->world.context, text + *at + 1);
         (void)tread(policy, (struct trail_step){name, is_code, .is_cold = is_code});
     }
-    trail_waited(&policy->trail, 0);
+    follower_waited(&policy->trail.follower, 0);
 }
 
 size_t policy_use_count(const struct policy *policy)

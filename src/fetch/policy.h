@@ -56,6 +56,7 @@ enum task_kind {
     TASK_CHECK, /* bind the name, and fetch the file at once if it is small */
     TASK_RANGE,
     TASK_LIST,
+    TASK_RENEW, /* check the name again, if that is due */
     TASK_TOUCH, /* look the name up, and read `length` bytes of it into the page cache */
 };
 

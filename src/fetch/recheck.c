@@ -17,16 +17,22 @@ static bool used_within(struct board *board, uint32_t name, uint64_t now, uint64
     return ((uint64_t)name_at(board, name)->used + 1) * SECOND + time > now;
 }
 
-static bool is_due(struct board *board, const struct run *run, uint32_t name, uint64_t now)
+static bool runs_out(struct board *board, const struct run *run, uint32_t name, uint64_t *lease)
 {
     struct binding binding = name_binding(board, name);
     const struct file *file = file_at(board, binding.file);
     if (!file || file->dead || run_by_ticket(board, name_at(board, name)->checker))
         return false;
-    uint64_t lease = file_lease(run, file, binding.checked);
-    return lease > 2 * SWEEP_PAUSE &&
-           used_within(board, name, now, min_u64(lease, UINT32_MAX) * 2) &&
-           !check_counts(board, run, binding.checked, lease - lease / 3);
+    *lease = file_lease(run, file, binding.checked);
+    return *lease > 2 * SWEEP_PAUSE &&
+           !check_counts(board, run, binding.checked, *lease - *lease / 3);
+}
+
+static bool is_due(struct board *board, const struct run *run, uint32_t name, uint64_t now)
+{
+    uint64_t lease;
+    return runs_out(board, run, name, &lease) &&
+           used_within(board, name, now, min_u64(lease, UINT32_MAX) * 2);
 }
 
 void recheck_sweep(struct recheck *recheck, const struct policy *policy, struct board *board,
@@ -69,4 +75,13 @@ void recheck_renew(struct board *board, uint32_t name)
     if (binding.file)
         (void)name_renew(board, name, binding, true);
     name_at(board, name)->checker = 0;
+}
+
+void recheck_ahead(struct board *board, const struct run *run, uint32_t name)
+{
+    uint64_t lease;
+    if (runs_out(board, run, name, &lease)) {
+        name_at(board, name)->checker = run->ticket;
+        recheck_renew(board, name);
+    }
 }

@@ -22,3 +22,6 @@ uint32_t recheck_take(struct recheck *recheck);
 
 /* Does so. This asks the server. */
 void recheck_renew(struct board *board, uint32_t name);
+
+/* Renews the check of a name that the job is about to use again, if it is running out. */
+void recheck_ahead(struct board *board, const struct run *run, uint32_t name);

@@ -94,8 +94,8 @@ static uint64_t typical_size(const struct folder *folder)
 static void judge_thoroughness(struct folder *folder)
 {
     bool was = folder->thorough;
-    folder->thorough =
-        folder->revisits >= 2 || (folder->wholes && 4 * folder->wholes >= folder->opens);
+    folder->thorough = folder->revisits >= (folder->opens > RECENT ? 1 : 2) ||
+                       (folder->wholes && 4 * folder->wholes >= folder->opens);
     if (folder->thorough && !was && folder->order && typical_size(folder) > SMALL_FILE) {
         order_start_over(folder->order);
         folder->guesses = folder->hits = 0;

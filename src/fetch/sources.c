@@ -74,7 +74,10 @@ static struct file *record(struct cache *cache, const struct attrs *attrs, struc
         file_kill(cache->board, file);
     if (!run_by_ticket(cache->board, file->keeper))
         file->keeper = cache->ticket;
+    bool is_new = file->state == COPY_UNKNOWN;
     copy_find(cache, file);
+    if (is_new && attrs->size > SMALL_FILE)
+        cache->run->absences = file->state == COPY_ABSENT ? cache->run->absences + 1 : 0;
     return file->dead ? NULL : file;
 }
 

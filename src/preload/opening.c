@@ -20,6 +20,7 @@ enum { KERNEL_LARGEFILE = 0100000 };
 
 enum {
     COPY_FLAGS = O_CLOEXEC | O_NOCTTY | O_NONBLOCK | O_NOFOLLOW | KERNEL_LARGEFILE,
+    MOST_ABSENCES = 2,
     STREAM_MAY_MAP = 1,              /* _IO_FLAGS2_MMAP, which outlasts a freopen */
     LOWEST_COPY = STDERR_FILENO + 1, /* libc and /dev/stdin reach the standard three unseen */
 };
@@ -79,7 +80,7 @@ static uint32_t name_of(const struct opening *opening)
 }
 
 /* Has the helper look at the name. For a file of some size it is worth waiting to hear whether the
- * cache holds it already. */
+ * cache holds it already, unless it has held none of the last few. */
 static void introduce(uint32_t name, const struct attrs *attrs, uint32_t flags, bool must_hear)
 {
     struct binding before = name_binding(session.board, name);
@@ -90,7 +91,8 @@ static void introduce(uint32_t name, const struct attrs *attrs, uint32_t flags, 
     session.run->serving = true;
     bool news_likely = !before.checked || (file && file->dead);
     if (tell(&event, true) && news_likely &&
-        (must_hear || (attrs->size > SMALL_FILE && !(flags & EVENT_UNSEEN))))
+        (must_hear || (attrs->size > SMALL_FILE && session.run->absences < MOST_ABSENCES &&
+                       !(flags & EVENT_UNSEEN))))
         await_binding(name, before);
 }
 

@@ -51,6 +51,7 @@ static bool check(struct file *file, int fd, const char *path)
 static bool renew_name(uint32_t name, struct binding binding, const struct file *file)
 {
     uint64_t began = now();
+    (void)tell(&(struct event){.kind = EVENT_STALE, .name = name}, true);
     bool holds = name_renew(session.board, name, binding, may_close(file));
     TALLY(waited, now() - began);
     return holds;
@@ -86,6 +87,12 @@ void await_binding(uint32_t name, struct binding before)
     await_name(name, rebound, before);
 }
 
+void await_first_binding(uint32_t name)
+{
+    if (name && !name_binding(session.board, name).checked)
+        await_binding(name, (struct binding){0});
+}
+
 static bool meets(struct binding binding, const struct file *file, unsigned needs)
 {
     return servable(file) && !(needs & NEED_NO_LINK && binding.flags & NAME_IS_LINK) &&
@@ -107,6 +114,7 @@ struct file *trust_path(int dirfd, const char *path, unsigned needs, uint32_t *n
 
     struct name *entry = name_at(session.board, *name);
     uint32_t second = (uint32_t)(now() / SECOND);
+    bool is_first_use = !entry->used;
     if (entry->used != second)
         entry->used = second;
     struct binding binding = name_binding(session.board, *name);
@@ -122,6 +130,8 @@ struct file *trust_path(int dirfd, const char *path, unsigned needs, uint32_t *n
         return NULL;
     if (!still_good(file, binding.checked, 0) && !renew_name(*name, binding, file))
         return NULL;
+    if (is_first_use && !(needs & NEED_COPY)) /* an open tells for itself */
+        (void)tell(&(struct event){.kind = EVENT_STAT, .name = *name}, false);
     remap_grown(&file->attrs);
     return file;
 }

@@ -28,6 +28,9 @@ bool may_hand_out(const struct file *file);
 /* Waits a little for the helper to say what `name` leads to, unless it has since `before`. */
 void await_binding(uint32_t name, struct binding before);
 
+/* The same, unless the name has been checked before, or is 0. */
+void await_first_binding(uint32_t name);
+
 /* Holds what a real call has just seen against the records of that inode. */
 void notice(const struct attrs *seen);
 

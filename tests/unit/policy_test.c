@@ -147,7 +147,7 @@ static uint32_t slow_looks(struct replay *replay, bool shuffled)
 {
     uint32_t slow = 0;
     for (uint32_t step = 0; step < replay->count; step++)
-        slow += replay_look(replay, 1 + (shuffled ? pick(step, replay->count) : step));
+        slow += replay_waits(replay, EVENT_LOOK, 1 + (shuffled ? pick(step, replay->count) : step));
     return slow;
 }
 
@@ -159,6 +159,19 @@ static void a_trail_is_asked_for_ahead_of_a_job_that_follows_it(void **state)
     assert_int_equal(replay->touches, 0);
     assert_in_range(slow_looks(replay, false), 1, 20);
     assert_in_range(replay->touches, 900, 1000);
+    replay_free(replay);
+}
+
+static void checks_that_have_run_out_are_renewed_in_the_order_of_the_first_pass(void **state)
+{
+    (void)state;
+    struct replay *replay = replay_new(1000, BLOCK_SIZE, GIB);
+    uint32_t waits = 0;
+    for (uint32_t step = 0; step < replay->count; step++)
+        read_through(replay, replay_listed(replay, step), CHUNK, 0);
+    for (uint32_t step = 0; step < replay->count; step++)
+        waits += replay_waits(replay, EVENT_STALE, replay_listed(replay, step));
+    assert_in_range(waits, 1, 20);
     replay_free(replay);
 }
 
@@ -306,6 +319,7 @@ int main(void)
         cmocka_unit_test(headers_alone_fetch_no_more_than_heads),
         cmocka_unit_test(shuffled_files_that_find_no_room_go_to_the_page_cache_while_it_lasts),
         cmocka_unit_test(a_trail_is_asked_for_ahead_of_a_job_that_follows_it),
+        cmocka_unit_test(checks_that_have_run_out_are_renewed_in_the_order_of_the_first_pass),
         cmocka_unit_test(a_job_that_jumps_about_its_trail_causes_no_flood),
         cmocka_unit_test(siblings_come_in_the_order_seen_so_far),
         cmocka_unit_test(guesses_that_go_unused_stay_few),

@@ -120,7 +120,7 @@ static inline void replay_do(struct replay *replay, const struct task *task)
         policy_listed(replay->policy, task, replay_list(replay));
     } else if (task->kind == TASK_RANGE) {
         policy_done(replay->policy, task, replay_fetch(replay, task, task->offset + task->length));
-    } else if (task->kind == TASK_TOUCH) {
+    } else if (task->kind == TASK_TOUCH || task->kind == TASK_RENEW) {
         replay->touches++;
         replay->files[task->name].touched = true;
         replay->warmed += min_u64(task->length, replay->size);
@@ -172,13 +172,12 @@ static inline void replay_close(struct replay *replay, uint32_t name)
     replay_post(replay, (struct event){EVENT_CLOSE, 0, name, replay->files[name].bytes_read, 0, 0});
 }
 
-/* A folder or a missing name, which is slow unless the helper has just asked for it. Returns that.
- */
-static inline bool replay_look(struct replay *replay, uint32_t name)
+/* An EVENT_LOOK or an EVENT_STALE, unless the helper has just seen to the name. Returns which. */
+static inline bool replay_waits(struct replay *replay, enum event_kind kind, uint32_t name)
 {
-    bool is_slow = !replay->files[name].touched;
+    bool waits = !replay->files[name].touched;
     replay->files[name].touched = false;
-    if (is_slow)
-        replay_post(replay, (struct event){.kind = EVENT_LOOK, .name = name});
-    return is_slow;
+    if (waits)
+        replay_post(replay, (struct event){.kind = kind, .name = name});
+    return waits;
 }
