@@ -26,7 +26,8 @@ function(hither_add_library target tree name folder)
   # Fortified or optimised headers would define, inline, the very functions that the library wraps.
   target_compile_options(${target} PRIVATE
     -fvisibility=hidden -U_FORTIFY_SOURCE -D__NO_INLINE__ -ftls-model=initial-exec -fno-exceptions)
-  target_link_options(${target} PRIVATE
+  # Each further segment is a further map for every process to make and undo.
+  target_link_options(${target} PRIVATE LINKER:-z,noseparate-code
     LINKER:-z,now LINKER:-z,nodelete LINKER:--version-script=${library_exports})
   target_link_libraries(${target} PRIVATE old_libdl)
 endfunction()
