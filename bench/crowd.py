@@ -29,7 +29,7 @@ def command(way: str, job: str, folder: Path, near: Path) -> list[Word]:
     hither: list[Word] = [HITHER, "run", "--cache", near / "cache", "--state", near / "state"]
     if job != WRITER:
         return [*hither, "--", *run, folder]
-    place = f"{folder}.zip" if way == "zip" else folder
+    place: Word = f"{folder}.zip" if way == "zip" else folder
     return [*hither, "--output", place, "--", *run, "{output}"]
 
 

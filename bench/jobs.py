@@ -265,7 +265,8 @@ class Small(Job):
         for folder in range(100 * self.scale):
             (root / f"{folder:04}").mkdir()
             for number in range(1000):
-                (root / f"{folder:04}/{number:03}.jpg").write_bytes(b"%512d%512d" % (folder, number))
+                data = b"%512d%512d" % (folder, number)
+                (root / f"{folder:04}/{number:03}.jpg").write_bytes(data)
 
     def run(self, root: Path) -> int:
         digest = 0

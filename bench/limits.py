@@ -49,8 +49,8 @@ def side_by_side(case: str, ways: Mapping[str, Way], repeats: int) -> Row:
         samples[name].append(ways[name]())
     seconds = {name: median_seconds(timings) for name, timings in samples.items()}
     read = {name: timings[-1].served.get("read_bytes", 0) for name, timings in samples.items()}
-    text = "  ".join(f"{name} {seconds[name]:.3f} s" + f", {read[name] / 1e6:.0f} MB" * bool(read[name])
-                     for name in ways)
+    sizes = {name: f", {count / 1e6:.0f} MB" if count else "" for name, count in read.items()}
+    text = "  ".join(f"{name} {seconds[name]:.3f} s{sizes[name]}" for name in ways)
     ratio = statistics.median(b.seconds / a.seconds for a, b in zip(*samples.values()))
     return Row(case, f"{text}  ratio {ratio:.3f}", {**seconds, "ratio": ratio, "read_bytes": read})
 
@@ -146,8 +146,9 @@ def start(share: Storage, _: int) -> Row:
         full = start_time()
         os.environ["HITHER_CACHE_SIZE"] = "10G"
         limited = start_time()
-    text = f"empty {empty * 1e3:.1f} ms  full {full * 1e3:.1f} ms  with a size {limited * 1e3:.1f} ms"
-    return Row("start", text, {"empty": empty, "full": full, "with_size": limited})
+    times = {"empty": empty, "full": full, "with_size": limited}
+    text = "  ".join(f"{way} {seconds * 1e3:.1f} ms" for way, seconds in times.items())
+    return Row("start", text, times)
 
 
 CASES: dict[str, Callable[[Storage, int], Row]] = {

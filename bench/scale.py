@@ -1,5 +1,5 @@
 """hither run on large inputs, from an empty cache and again: seconds beside the local run's, the
-requests of the second run, and the most memory that the helper had, the board's included.
+requests of the second run, and the most memory that the helper had of its own and of the board.
 
 The inputs take 27 GB. Compare JOB_x10 with JOB to see how time grows.
 """
@@ -24,17 +24,22 @@ def children(pid: str) -> list[str]:
     return " ".join(path.read_text() for path in Path("/proc", pid).glob("task/*/children")).split()
 
 
+def note_memory(pid: str, peaks: dict[str, int]) -> None:
+    status = Path("/proc", pid, "status").read_text()
+    if status.startswith("Name:\thither-helper"):
+        for name, size in re.findall(r"^(RssAnon|RssShmem):\s*(\d+)", status, re.M):
+            peaks[name] = max(peaks[name], int(size) * 1024)
+
+
 @contextlib.contextmanager
-def helper_peaks() -> Iterator[list[int]]:
+def helper_peaks() -> Iterator[dict[str, int]]:
     def watch() -> None:
         while not over.wait(0.1):
             with contextlib.suppress(OSError):
                 for pid in (inner for outer in children("self") for inner in children(outer)):
-                    status = Path("/proc", pid, "status").read_text()
-                    peak = re.search(r"^Name:\thither-helper$.*^VmHWM:\s*(\d+)", status, re.M | re.S)
-                    peaks.extend([int(peak[1]) * 1024] if peak else [])
+                    note_memory(pid, peaks)
 
-    peaks, over = [0], threading.Event()
+    peaks, over = {"RssAnon": 0, "RssShmem": 0}, threading.Event()
     watcher = threading.Thread(target=watch)
     watcher.start()
     try:
@@ -50,6 +55,8 @@ def measure(share: Storage, job: str) -> Row:
     with scratch() as near, private_hither(near), helper_peaks() as peaks:
         first, second = (timed_under_hither(share, job) for _ in range(2))
     text = (f"local {local:6.2f}  hither {first.seconds:6.2f}  hither2 {second.seconds:6.2f}, "
-            f"{requests(second):,} requests  helper {max(peaks) / 1e6:.0f} MB")
+            f"{requests(second):,} requests  helper {peaks['RssAnon'] / 1e6:.0f} MB  "
+            f"board {peaks['RssShmem'] / 1e6:.0f} MB")
     return Row(job, text, {"local": local, "hither": first.seconds, "hither2": second.seconds,
-                           "requests2": requests(second), "helper_bytes": max(peaks)})
+                           "requests2": requests(second), "helper_bytes": peaks["RssAnon"],
+                           "board_bytes": peaks["RssShmem"]})

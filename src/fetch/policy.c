@@ -276,21 +276,9 @@ const struct trail *policy_trail(const struct policy *policy)
     return &policy->trail;
 }
 
-void policy_event(struct policy *policy, const struct event *event)
+static void on_file(struct policy *policy, const struct event *event)
 {
-    struct item *item = item_of(policy, event->name);
-    if (!item)
-        return;
-    if (event->kind == EVENT_STALE) {
-        if (item->order)
-            follower_waited(&policy->renewal, item->order);
-        return;
-    }
-    if (event->kind == EVENT_LOOK) {
-        if (!tread(policy, (struct trail_step){.name = event->name}) && item->place)
-            follower_waited(&policy->trail.follower, item->place);
-        return;
-    }
+    struct item *item = &policy->items[event->name];
     struct facts facts = facts_of(policy, event->name);
     bool looks = event->kind == EVENT_OPEN || event->kind == EVENT_STAT;
     if (facts.standing == STANDING_IGNORED)
@@ -317,6 +305,22 @@ void policy_event(struct policy *policy, const struct event *event)
         fetch_whole(policy, &policy->wholes, event->name, 0, true);
     else if (event->kind == EVENT_MAP)
         fetch_whole(policy, &policy->awaited, event->name, 0, false);
+}
+
+void policy_event(struct policy *policy, const struct event *event)
+{
+    const struct item *item = item_of(policy, event->name);
+    if (!item)
+        return;
+    if (event->kind == EVENT_STALE) {
+        if (item->order)
+            follower_waited(&policy->renewal, item->order);
+    } else if (event->kind == EVENT_LOOK) {
+        if (!tread(policy, (struct trail_step){.name = event->name}) && item->place)
+            follower_waited(&policy->trail.follower, item->place);
+    } else {
+        on_file(policy, event);
+    }
 }
 
 /* Queues the bytes of a guess whose file has been checked. */

@@ -96,7 +96,7 @@ for n in range(40):
     use_share
     mkdir -p made/{a,b}/{1..5}
     for folder in made/*/*; do noise 100 "$folder"/{1..20}; done
-    job --output "$TO" -- cp -r made '{output}'
+    job --output "$TO" -- mv made '{output}'
     assert "$(find "$ARRIVED" -type f | wc -l)" -eq 200
     assert_counter change -le $((200 * 3 + 50)) # create, sync and times
 }

@@ -10,7 +10,7 @@ make_data() {
     noise $((256 * KIB)) scattered/{a,b,c,d}/input
     noise $((4 * KIB)) stacks/{10..49}.mrcs
     truncate -s $((8 * MIB)) stacks/*
-    cp /bin/sleep nap
+    cp /bin/sleep nap && head -c "$MIB" /dev/zero >>nap
 }
 
 @test "a stream is read ahead, further than the kernel would" {
@@ -129,7 +129,7 @@ make_data() {
 
 @test "the code that a job loaded last time is read ahead of the loader" {
     mount_storage
-    local script='[[ -e again ]] && await counter_is read_bytes -ge "$(stat -c %s "$BACKING/nap")" && exit
+    local script='if [[ -e again ]]; then await counter_is read_bytes -ge "$MIB"; exit; fi
                   "$MNT/nap" 600 & cat "$MNT/tiles/100.png" >/dev/null
                   for name in {1..150}; do [[ -e $MNT/missing$name ]] || sleep 0.01; done; kill $!'
     job_script "$script"
