@@ -23,7 +23,7 @@ enum {
 
     BOARD_PATH_MAX = 1024, /* longer paths are left alone; wrappers have little stack */
     BOARD_MAX_RUNS = 254,  /* a block's claim is one byte */
-    BOARD_MAX_FILES = 1 << 21,
+    BOARD_MAX_FILES = 1 << 20,
 
     RUN_EVENTS = 2048,
     RUN_DEVICES = 512,

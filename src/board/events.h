@@ -12,7 +12,7 @@ enum event_kind {
     EVENT_STREAM, /* stdio reads it through descriptor `length` of process `offset` */
     EVENT_QUERY,  /* a database transaction had to take real locks */
     EVENT_STALE,  /* it has to renew a check that has run out */
-    EVENT_LOOK,   /* it waited to hear of a folder, or that a name does not exist */
+    EVENT_LOOK,   /* it waited for a folder's attributes */
 };
 
 enum event_flag {

@@ -181,6 +181,7 @@ static int census(struct quota *quota)
         if (!atomic_compare_exchange_strong(&board->cache_census, &taker, quota->cache->ticket))
             continue;
         uint64_t total = 0;
+        (void)unlinkat(quota->cache->copies, LAST_COUNT, 0); /* in case this run is killed */
         remove_old_copies(quota->cache);
         (void)trees_expire(quota->cache, false);
         pthread_mutex_lock(&quota->lock);
@@ -368,7 +369,7 @@ bool quota_may_be_exceeded(struct quota *quota)
             used = UINT64_MAX;
         close_open(&fd);
     }
-    return used > size_limit(quota, free_space(quota));
+    return used > size_limit(quota, free_space(quota)) || quota_disk_is_short(quota);
 }
 
 bool quota_disk_is_short(struct quota *quota)

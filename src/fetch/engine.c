@@ -116,6 +116,11 @@ static void sync_copies(struct engine *engine)
     catalog_update(engine->tools.cache, false);
 }
 
+static bool is_skipped(const struct engine *engine, uint32_t name)
+{
+    return scope_rules_skip(&engine->plan->rules, name_path(engine->board, name));
+}
+
 static void find_code(struct engine *engine)
 {
     uint32_t names[CODE_AT_ONCE];
@@ -123,7 +128,7 @@ static void find_code(struct engine *engine)
     size_t count = code_find(engine->board, engine->run, &engine->code_cursor, names);
     pthread_mutex_lock(&engine->crew.lock);
     for (size_t i = 0; i < count; i++)
-        is_news |= policy_saw_code(engine->policy, names[i]);
+        is_news |= !is_skipped(engine, names[i]) && policy_saw_code(engine->policy, names[i]);
     engine->code_pause =
         is_news ? CODE_PAUSE : min_u64(engine->code_pause + engine->code_pause / 4, SYNC_PAUSE);
     pthread_mutex_unlock(&engine->crew.lock);
@@ -176,7 +181,7 @@ static void do_task(struct engine *engine, const struct task *task, void *buffer
     else if (task->kind == TASK_RENEW)
         recheck_ahead(engine->board, engine->run, task->name);
     else if (task->kind == TASK_TOUCH)
-        task_touch(&engine->tools, task, buffer);
+        report = task_touch(&engine->tools, task, buffer);
     else
         report = (task->kind == TASK_CHECK ? task_check : task_range)(&engine->tools, task, buffer);
     crew_return(&engine->crew);
@@ -250,7 +255,8 @@ static bool take_events(struct engine *engine)
     pthread_mutex_lock(&engine->crew.lock);
     for (; count < SMALL_CHUNK && event_take(engine->run, &event, &engine->stalls); count++) {
         if (event.name >= engine->board->names.used || !*name_path(engine->board, event.name) ||
-            refuse_map(engine, &event))
+            refuse_map(engine, &event) ||
+            (event.kind == EVENT_LOOK && is_skipped(engine, event.name)))
             continue;
         if (event.kind == EVENT_OPEN)
             name_at(engine->board, event.name)->used =

@@ -8,16 +8,18 @@ enum { AHEAD = 96, SLACK = 8 }; /* what is done ahead lasts for only a second or
  * and one that looks back a little loses none. */
 void follower_waited(struct follower *follower, uint32_t place)
 {
-    if (place > follower->position && place <= follower->position + follower->window + SLACK)
+    uint32_t from = follower->position;
+    if (place > from && place <= from + follower->window + SLACK) {
         follower->window = (uint32_t)min_u64(AHEAD, 2 * (follower->window + SLACK));
-    else if (place <= SLACK)
-        follower->window = AHEAD;
-    else if (place <= follower->position && place + follower->window > follower->position)
+        follower->taken -= (uint32_t)min_u64(follower->taken, place - from);
+    } else if (place <= SLACK && (from > SLACK || !follower->window)) {
+        *follower = (struct follower){.window = AHEAD};
+    } else if (place <= from && place + follower->window > from) {
         return;
-    else
-        follower->window = 0;
+    } else {
+        *follower = (struct follower){0};
+    }
     follower->position = place;
-    follower->taken = 0;
 }
 
 uint32_t follower_take(struct follower *follower, uint32_t count)

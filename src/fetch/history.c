@@ -85,7 +85,7 @@ char *history_load(struct history *history, size_t *size)
     return NULL;
 }
 
-/* The trail comes first. */
+/* The trail comes first. One that is full starts over. */
 char *history_compose(const struct policy *policy, struct board *board, size_t *size)
 {
     const struct trail *trail = policy_trail(policy);
@@ -100,7 +100,8 @@ char *history_compose(const struct policy *policy, struct board *board, size_t *
                                .extent = trail->steps[i].is_code ? EXTENT_CODE : EXTENT_LOOK};
         const char *path = name_path(board, use.name);
         size_t length = strlen(path) + 2;
-        if (name_binding(board, use.name).flags & NAME_IGNORED)
+        if (name_binding(board, use.name).flags & NAME_IGNORED ||
+            (i < trail->count && (trail->steps[i].is_gone || trail->count == TRAIL_LENGTH)))
             continue;
         if (*size + length > MAX_SIZE || !ARRAY_RESERVE(text, capacity, *size + length))
             break;

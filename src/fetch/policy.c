@@ -437,7 +437,9 @@ void policy_done(struct policy *policy, const struct task *task, enum task_resul
 {
     struct item *item = &policy->items[task->name];
     policy->full |= result == TASK_NO_ROOM;
-    if (task->kind == TASK_CHECK) {
+    if (task->kind == TASK_TOUCH) {
+        policy->trail.steps[item->place - 1].is_gone = result == TASK_FUTILE;
+    } else if (task->kind == TASK_CHECK) {
         item->checking = false;
         policy->guesses_checking -= task->guess;
         if (task->attrs_only && item->opens) /* it was opened meanwhile */
@@ -472,7 +474,7 @@ void policy_recall(struct policy *policy, char *text, size_t size)
          *at += strlen(text + *at) + 1) {
         bool is_code = text[*at] == '0' + EXTENT_CODE;
         uint32_t name = policy->world.name_for(policy->world.context, text + *at + 1);
-        (void)tread(policy, (struct trail_step){name, is_code, .is_cold = is_code});
+        (void)tread(policy, (struct trail_step){name, .is_code = is_code, .is_cold = is_code});
     }
     follower_waited(&policy->trail.follower, 0);
 }

@@ -83,10 +83,10 @@ struct scope *scope_new(struct board *board, struct run *run, struct mounts *mou
     return scope;
 }
 
-static bool is_skipped(const struct scope *scope, const char *name, const char *path)
+bool scope_rules_skip(const struct scope_rules *rules, const char *path)
 {
-    for (size_t i = 0; i < scope->rules.skip_count; i++)
-        if (path_matches(scope->rules.skips[i], name) || path_matches(scope->rules.skips[i], path))
+    for (size_t i = 0; i < rules->skip_count; i++)
+        if (path_matches(rules->skips[i], path))
             return true;
     return false;
 }
@@ -187,6 +187,7 @@ bool scope_admits(struct scope *scope, const char *name, const char *path,
     if (remote)
         *key = key_of(mount, path, attrs);
     pthread_mutex_unlock(&scope->lock);
-    return remote && !path_below(path, scope->board->copies) && !is_skipped(scope, name, path) &&
+    return remote && !path_below(path, scope->board->copies) &&
+           !scope_rules_skip(&scope->rules, name) && !scope_rules_skip(&scope->rules, path) &&
            (strcmp(name, path) == 0 || same_for_all(scope->board, name));
 }

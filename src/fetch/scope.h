@@ -15,6 +15,8 @@ struct scope_rules {
  * the folders do not fit, or -ENOENT without /proc. */
 int scope_publish(struct run *run, const struct mounts *mounts, struct scope_rules rules);
 
+bool scope_rules_skip(const struct scope_rules *rules, const char *path);
+
 struct scope;
 
 /* Takes over `mounts`. */

@@ -32,8 +32,10 @@ struct sources *sources_new(struct cache *cache, struct scope *scope)
     sources->scope = scope;
     pthread_mutex_init(&sources->lock, NULL);
     pthread_cond_init(&sources->changed, NULL);
-    for (size_t i = 0; i < RUN_SOURCES; i++)
+    for (size_t i = 0; i < RUN_SOURCES; i++) {
         pthread_mutex_init(&sources->items[i].lock, NULL);
+        pthread_rwlock_init(&sources->items[i].pages, NULL);
+    }
     return sources;
 }
 
@@ -74,10 +76,7 @@ static struct file *record(struct cache *cache, const struct attrs *attrs, struc
         file_kill(cache->board, file);
     if (!run_by_ticket(cache->board, file->keeper))
         file->keeper = cache->ticket;
-    bool is_new = file->state == COPY_UNKNOWN;
     copy_find(cache, file);
-    if (is_new && attrs->size > SMALL_FILE)
-        cache->run->absences = file->state == COPY_ABSENT ? cache->run->absences + 1 : 0;
     return file->dead ? NULL : file;
 }
 
@@ -224,7 +223,9 @@ int source_reader(struct source *source, enum reading reading)
         if (fd >= 0 && reading != READ_TO_WARM && source->file &&
             source->file->state != COPY_WHOLE && !source->pages_dropped) {
             source->pages_dropped = true;
+            pthread_rwlock_wrlock(&source->pages);
             (void)posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED);
+            pthread_rwlock_unlock(&source->pages);
         }
     }
     pthread_mutex_unlock(&source->lock);
@@ -239,23 +240,30 @@ static void give_up_direct(struct source *source)
 }
 
 /* Advice gets the requests under way together, and sendfile waits for them and copies nothing. */
-static size_t skim(int fd, size_t size, uint64_t offset)
+static ssize_t skim(struct source *source, void *buffer, size_t size, uint64_t offset)
 {
     off_t at = (off_t)offset;
+    int fd = source_reader(source, READ_TO_WARM);
+    if (fd < 0)
+        return fd;
     int nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
+    pthread_rwlock_rdlock(&source->pages);
     (void)posix_fadvise(fd, at, (off_t)size, POSIX_FADV_WILLNEED);
-    ssize_t sent = nowhere < 0 ? 0 : sendfile(nowhere, fd, &at, size);
+    ssize_t got = sendfile(nowhere, fd, &at, size);
+    if (got != (ssize_t)size && (got = pread(fd, buffer, size, (off_t)offset)) < 0)
+        got = -errno;
+    pthread_rwlock_unlock(&source->pages);
     close_open(&nowhere);
-    return sent > 0 ? (size_t)sent : 0;
+    return got;
 }
 
 ssize_t source_read(struct source *source, enum reading reading, void *buffer, size_t size,
                     uint64_t offset)
 {
     size_t wanted = min_u64(size, source->attrs.size - min_u64(offset, source->attrs.size));
-    size_t done = reading == READ_TO_WARM && wanted
-                      ? skim(source_reader(source, reading), wanted, offset)
-                      : 0;
+    if (reading == READ_TO_WARM)
+        return skim(source, buffer, wanted, offset);
+    size_t done = 0;
     for (bool retried = false; done < wanted;) {
         int fd = source_reader(source, reading);
         if (fd < 0)

@@ -19,7 +19,8 @@ struct source {
     /* The rest is private. */
     int anchor, direct, buffered;
     bool pages_dropped, direct_fails;
-    pthread_mutex_t lock; /* over the descriptors */
+    pthread_mutex_t lock;   /* over the descriptors */
+    pthread_rwlock_t pages; /* one that is being read would not be dropped */
     enum { SOURCE_FREE, SOURCE_OPENING, SOURCE_OPEN, SOURCE_RETIRED } state;
     uint32_t users;
     uint64_t last_used;

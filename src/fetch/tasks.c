@@ -192,7 +192,7 @@ static void peek(struct work *work, int fd)
     if (!work->source->attrs.blocks)
         return;
     (void)posix_fadvise(fd, 0, 0, POSIX_FADV_RANDOM);
-    (void)!pread(fd, work->buffer, PEEK_SIZE, 0);
+    (void)source_read(work->source, READ_TO_WARM, work->buffer, PEEK_SIZE, 0);
     (void)posix_fadvise(fd, 0, 0, POSIX_FADV_NORMAL);
     work->tools->cache->run->outcome.read_ahead = true;
 }
@@ -208,6 +208,12 @@ static struct binding bind_source(struct work *work)
     int fd =
         work->task->attrs_only ? -1 : source_reader(source, peeks ? READ_TO_WARM : READ_TO_KEEP);
     bool readable = fd >= 0;
+    _Atomic uint32_t *absences = &work->tools->cache->run->absences;
+    if (source->attrs.size > SMALL_FILE && source->file->state != COPY_ABSENT &&
+        !source->file->made_here)
+        *absences = 0;
+    else if (source->attrs.size > SMALL_FILE && readable && !work->task->guess)
+        (*absences)++;
     if (readable && peeks)
         peek(work, fd);
     if (readable && source->attrs.size <= SMALL_FILE && source->file->state != COPY_WHOLE)
@@ -293,12 +299,14 @@ struct listing task_list(const struct task *task)
     return listing;
 }
 
-void task_touch(const struct tools *tools, const struct task *task, void *buffer)
+struct report task_touch(const struct tools *tools, const struct task *task, void *buffer)
 {
     struct stat st;
     const char *path = name_path(tools->cache->board, task->name);
-    if (stat(path, &st) < 0 || !task->length || !S_ISREG(st.st_mode) || !st.st_blocks)
-        return;
+    if (stat(path, &st) < 0)
+        return (struct report){.result = TASK_FUTILE};
+    if (!task->length || !S_ISREG(st.st_mode) || !st.st_blocks)
+        return (struct report){0};
     struct source *source = source_get(tools->sources, task->name, false);
     for (uint64_t at = 0; source->usable && at < task->length && !tools->cache->run->finishing;
          at += MAX_REQUEST)
@@ -306,4 +314,5 @@ void task_touch(const struct tools *tools, const struct task *task, void *buffer
             break;
     source_release(tools->sources, source, true);
     (void)stat(path, &st); /* reading has made the client forget the access time */
+    return (struct report){0};
 }

@@ -23,4 +23,4 @@ struct report task_check(const struct tools *tools, const struct task *task, voi
 struct report task_range(const struct tools *tools, const struct task *task, void *buffer);
 
 struct listing task_list(const struct task *task);
-void task_touch(const struct tools *tools, const struct task *task, void *buffer);
+struct report task_touch(const struct tools *tools, const struct task *task, void *buffer);

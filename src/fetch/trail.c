@@ -12,7 +12,10 @@ uint16_t trail_add(struct trail *trail, struct trail_step step)
 
 bool trail_take(struct trail *trail, struct task *task)
 {
-    uint32_t place = follower_take(&trail->follower, trail->count);
+    uint32_t place;
+    while ((place = follower_take(&trail->follower, trail->count)) &&
+           trail->steps[place - 1].is_gone)
+        continue;
     if (!place)
         return false;
     struct trail_step *step = &trail->steps[place - 1];

@@ -1,6 +1,9 @@
-/* What a job asks of the storage that no copy can answer: folders, names that do not exist, and
- * code that the loader opens. A program that starts again asks the same in the same order. Asking
- * first, in parallel, puts the answers in the client's own caches, which is all that this does. */
+/* What a job asks of the storage that no copy can answer: folders, and code that the loader opens.
+ * A program that starts again asks the same in the same order. Asking first, in parallel, puts the
+ * answers in the client's own caches, which is all that this does.
+ *
+ * Names that do not exist are left out. A client that had been told so early would go on saying so
+ * after another node has made them. */
 #pragma once
 
 #include "fetch/follower.h"
@@ -10,6 +13,7 @@ enum { TRAIL_LENGTH = 4096 };
 
 struct trail_step {
     uint32_t name;
+    bool is_gone;
     bool is_code, is_cold; /* the latter if its pages have not been read in this run */
 };
 

@@ -179,7 +179,7 @@ long blocks_move(struct slot *slot, int fd, uint64_t offset, size_t size, mover 
     size = min_u64(size, MOVE_MAX);
     struct event read = read_event(slot, offset, size);
     if (size >= LARGE_READ && slot->writing == WRITING_NEVER)
-        await_first_binding(slot->name);
+        await_first_binding(slot);
     struct source source = {.file = file_to_serve(slot, fd), .copy = -1};
     if (slot->writing == WRITING_MAYBE)
         announce_unseen(&read);

@@ -1,10 +1,8 @@
 #include "preload/session.h"
 
-#include "board/processes.h"
 #include "board/runs.h"
 #include "board/sys.h"
 
-#include <errno.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <time.h>
@@ -35,7 +33,7 @@ static bool join(const char *address)
     if (!session.board)
         return false;
     session.run = run_by_ticket(session.board, session.ticket);
-    if (!session.run) {
+    if (!session.run || !in_place_of(session.run)) {
         board_detach(session.board);
         return false;
     }
@@ -50,21 +48,11 @@ void session_join(void)
     if (!environ || !atomic_compare_exchange_strong(&session.state, &untried, SESSION_JOINING))
         return;
     const char *address = variable_value(BOARD_VARIABLE "=");
-    session.state = address && join(address) ? SESSION_UNCHECKED : SESSION_OFF;
-}
-
-/* One in a container counts as a process that hither cannot see into. */
-void session_check(void)
-{
-    enum session_state unchecked = SESSION_UNCHECKED;
-    if (is_guest())
-        return;
-    bool is_in_place = in_place_of(session.run);
-    if (!is_in_place)
-        process_execs(session.board, session.ticket, session.pid, program_invocation_short_name);
-    bool is_alike = is_in_place && run_identify_rights() == session.run->rights;
-    (void)atomic_compare_exchange_strong(&session.state, &unchecked,
-                                         is_alike ? SESSION_ON : SESSION_ESTRANGED);
+    if (!address || !join(address))
+        session.state = SESSION_OFF;
+    else
+        session.state =
+            run_identify_rights() == session.run->rights ? SESSION_ON : SESSION_ESTRANGED;
 }
 
 void session_forked(void)

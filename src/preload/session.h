@@ -12,7 +12,6 @@ enum session_state {
     SESSION_JOINING,
     SESSION_OFF,
     SESSION_ESTRANGED, /* its rights or its view of files changed: it reports, but is not served */
-    SESSION_UNCHECKED, /* whether it is, which takes too long to ask in every short process */
     SESSION_ON,
 };
 
@@ -42,13 +41,9 @@ static inline bool attached(void)
     return session.state >= SESSION_ESTRANGED;
 }
 
-void session_check(void);
-
 /* Whether it may also be served from the cache. */
 static inline bool served(void)
 {
-    if (session.state == SESSION_UNCHECKED)
-        session_check();
     return session.state == SESSION_ON && session.run->ticket == session.ticket;
 }
 

@@ -9,9 +9,8 @@
 enum {
     HELD_LEASE_MIN = 100 * MILLISECOND, /* a check at every read would be slower than no cache */
     BINDING_PATIENCE = SECOND,
+    BINDING_SULK = 10 * SECOND,
     WAIT_SLICE = 20 * MILLISECOND,
-    SLOW_LOOK = MILLISECOND / 4,
-    MOST_LOOKS = 4096, /* a sparse Zarr array has millions of missing names */
 };
 
 static bool servable(const struct file *file)
@@ -87,10 +86,14 @@ void await_binding(uint32_t name, struct binding before)
     await_name(name, rebound, before);
 }
 
-void await_first_binding(uint32_t name)
+void await_first_binding(struct slot *slot)
 {
-    if (name && !name_binding(session.board, name).checked)
-        await_binding(name, (struct binding){0});
+    if (!slot->name || name_binding(session.board, slot->name).checked || !served() ||
+        now() < slot->impatient_until)
+        return;
+    await_binding(slot->name, (struct binding){0});
+    if (!name_binding(session.board, slot->name).checked)
+        slot->impatient_until = now() + BINDING_SULK;
 }
 
 static bool meets(struct binding binding, const struct file *file, unsigned needs)
@@ -104,13 +107,11 @@ struct file *trust_path(int dirfd, const char *path, unsigned needs, uint32_t *n
 {
     struct path full;
     *name = 0;
-    if (session.state < SESSION_UNCHECKED || !session.run->serving ||
-        !path_absolute(dirfd, path, &full))
+    if (!served() || !session.run->serving || !path_absolute(dirfd, path, &full))
         return NULL;
-    uint32_t found = name_find(session.board, session.run, full.text);
-    if (!found || !served())
+    *name = name_find(session.board, session.run, full.text);
+    if (!*name)
         return NULL;
-    *name = found;
 
     struct name *entry = name_at(session.board, *name);
     uint32_t second = (uint32_t)(now() / SECOND);
@@ -192,18 +193,4 @@ void recheck_fd(int fd, struct inode_id id)
         if (!file->dead && !check(file, fd, NULL))
             file_kill(session.board, file);
     maps_catch_up(fd, id);
-}
-
-void report_look(int dirfd, const char *path, uint64_t began)
-{
-    struct path full;
-    if (now() < began + SLOW_LOOK || !session.run->serving || !served() ||
-        !path_absolute(dirfd, path, &full))
-        return;
-    uint32_t name = name_find(session.board, session.run, full.text);
-    if (!name && session.run->looks < MOST_LOOKS) {
-        session.run->looks++;
-        name = name_add(session.board, session.run, full.text);
-    }
-    (void)tell(&(struct event){.kind = EVENT_LOOK, .name = name}, true);
 }

@@ -28,8 +28,8 @@ bool may_hand_out(const struct file *file);
 /* Waits a little for the helper to say what `name` leads to, unless it has since `before`. */
 void await_binding(uint32_t name, struct binding before);
 
-/* The same, unless the name has been checked before, or is 0. */
-void await_first_binding(uint32_t name);
+/* The same for a descriptor's name, unless that has been checked before. */
+void await_first_binding(struct slot *slot);
 
 /* Holds what a real call has just seen against the records of that inode. */
 void notice(const struct attrs *seen);
@@ -39,6 +39,3 @@ void maps_catch_up(int fd, struct inode_id id);
 
 /* Asks the server now, as after taking a lock. */
 void recheck_fd(int fd, struct inode_id id);
-
-/* Tells the helper of a call that began then and found a folder or nothing, if that was slow. */
-void report_look(int dirfd, const char *path, uint64_t began);

@@ -91,7 +91,7 @@ static struct file *whole_file(struct slot *slot, int fd, const struct map_call 
     if (!slot->name || slot->writing != WRITING_NEVER ||
         mark_is_set(session.board, slot_inode(slot), MARK_LOCKED))
         return NULL;
-    await_first_binding(slot->name);
+    await_first_binding(slot);
     struct file *file = trust_slot(slot, fd);
     if (file && file->state != COPY_WHOLE && !is_window(call, file->attrs.size) &&
         tell(&(struct event){.kind = EVENT_MAP, .flags = EVENT_MISS, .name = slot->name}, true)) {

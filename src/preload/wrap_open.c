@@ -2,7 +2,6 @@
 #include "preload/calls.h"
 #include "preload/copies.h"
 #include "preload/opening.h"
-#include "preload/trust.h"
 #include "preload/wrap.h"
 
 #include <stdarg.h>
@@ -34,8 +33,6 @@ int call_openat(int dirfd, const char *path, int flags, mode_t mode)
     int fd = open_original(dirfd, path, flags, mode);
     if (fd >= 0)
         opening_end(&opening, fd);
-    else if (errno == ENOENT && !(flags & O_CREAT))
-        report_look(dirfd, path, opening.began);
     return fd;
 }
 

@@ -9,7 +9,11 @@
 
 #include <unistd.h>
 
-enum { KNOWN_FLAGS = AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT | AT_EMPTY_PATH };
+enum {
+    KNOWN_FLAGS = AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT | AT_EMPTY_PATH,
+    SLOW_LOOK = MILLISECOND / 4,
+    MOST_LOOKS = 4096,
+};
 
 /* One call of the family. */
 struct query {
@@ -68,6 +72,20 @@ static int ask(struct query *query)
     return 0;
 }
 
+static void report_folder(const struct query *query)
+{
+    struct path full;
+    if (now() < query->began + SLOW_LOOK || !served() || !session.run->serving ||
+        !path_absolute(query->dirfd, query->path, &full))
+        return;
+    uint32_t name = name_find(session.board, session.run, full.text);
+    if (!name && session.run->looks < MOST_LOOKS) {
+        session.run->looks++;
+        name = name_add(session.board, session.run, full.text);
+    }
+    (void)tell(&(struct event){.kind = EVENT_LOOK, .name = name}, true);
+}
+
 static void report_miss(const struct query *query, const struct attrs *seen)
 {
     struct path full;
@@ -75,7 +93,7 @@ static void report_miss(const struct query *query, const struct attrs *seen)
     if (kind == DEVICE_REMOTE)
         TALLY(waited, now() - query->began);
     if (S_ISDIR(seen->mode) && kind == DEVICE_REMOTE)
-        report_look(query->dirfd, query->path, query->began);
+        report_folder(query);
     if (!run_may_cache(session.board, session.run, seen) || !served() ||
         !path_absolute(query->dirfd, query->path, &full) ||
         (kind == DEVICE_MIXED && !run_forces(session.run, full.text)))
@@ -113,14 +131,6 @@ static bool may_repeat(const struct query *query)
            go_back(query->dirfd) == 0 && slot->kind == SLOT_ORIGINAL;
 }
 
-static int failed(const struct query *query)
-{
-    if (errno == ENOENT && session.state >= SESSION_UNCHECKED && query->began &&
-        !is_about_fd(query))
-        report_look(query->dirfd, query->path, query->began);
-    return -1;
-}
-
 DECLARE(int, fstatat, int, const char *, struct stat *, int);
 DECLARE(int, fstat, int, struct stat *);
 
@@ -141,7 +151,7 @@ static int stat_any(int dirfd, const char *path, struct stat *st, int flags)
                               SYS(SYS_newfstatat, dirfd, path, st, flags));
         } while (status < 0 && may_repeat(&query));
         if (status < 0)
-            return failed(&query);
+            return status;
         attrs_from_stat(st, &seen);
         learn(&query, &seen);
     }
@@ -216,7 +226,7 @@ WRAPPER(int, statx, int dirfd, const char *path, int flags, unsigned mask, struc
                           SYS(NR_STATX, dirfd, path, flags, mask, stx));
         } while (status < 0 && errno != ENOSYS && may_repeat(&query));
         if (status < 0)
-            return failed(&query);
+            return status;
         attrs_from_statx(stx, &seen);
         if ((seen.mask & STATX_VERSION_FIELDS) == STATX_VERSION_FIELDS)
             learn(&query, &seen);

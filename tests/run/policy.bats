@@ -131,19 +131,21 @@ make_data() {
     mount_storage
     local script='if [[ -e again ]]; then await counter_is read_bytes -ge "$MIB"; exit; fi
                   "$MNT/nap" 600 & cat "$MNT/tiles/100.png" >/dev/null
-                  for name in {1..150}; do [[ -e $MNT/missing$name ]] || sleep 0.01; done; kill $!'
+                  for _ in {1..40}; do [[ -f $MNT/table ]]; sleep 0.05; done; kill $!'
     job_script "$script"
     touch again
     remount_storage
     job_script "$script"
 }
 
-@test "a name that was missing shows as soon as the job makes it, though it is on the trail" {
-    mount_storage
+@test "a name that was missing last time is not asked for early, which the client would remember" {
     local script='cat "$MNT/tiles/100.png" >/dev/null
-                  for name in "$MNT"/new{1..20}; do [[ ! -e $name ]]; touch "$name"; [[ -e $name ]]; done
-                  rm "$MNT"/new*'
+                  if [[ -e again ]]; then sleep 0.5; else ! ls "$MNT"/absent{1..20} 2>/dev/null; fi'
+    mount_storage
     job_script "$script"
+    touch again
     remount_storage
+    fail_requests lookup EIO '*absent*'
     job_script "$script"
+    assert_counter faults -eq 0
 }

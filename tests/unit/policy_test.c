@@ -175,6 +175,18 @@ static void checks_that_have_run_out_are_renewed_in_the_order_of_the_first_pass(
     replay_free(replay);
 }
 
+static void a_client_that_keeps_no_answers_is_asked_at_most_twice(void **state)
+{
+    (void)state;
+    struct replay *replay = replay_new(1000, 0, GIB);
+    for (uint32_t step = 0; step < 2 * replay->count; step++)
+        replay_post(replay, (struct event){.kind = EVENT_LOOK, .name = 1 + step % replay->count});
+    for (int poll = 0; poll < 1000; poll++)
+        replay_post(replay, (struct event){.kind = EVENT_LOOK, .name = 2});
+    assert_in_range(replay->touches, 1, 1100);
+    replay_free(replay);
+}
+
 static void a_job_that_jumps_about_its_trail_causes_no_flood(void **state)
 {
     (void)state;
@@ -320,6 +332,7 @@ int main(void)
         cmocka_unit_test(shuffled_files_that_find_no_room_go_to_the_page_cache_while_it_lasts),
         cmocka_unit_test(a_trail_is_asked_for_ahead_of_a_job_that_follows_it),
         cmocka_unit_test(checks_that_have_run_out_are_renewed_in_the_order_of_the_first_pass),
+        cmocka_unit_test(a_client_that_keeps_no_answers_is_asked_at_most_twice),
         cmocka_unit_test(a_job_that_jumps_about_its_trail_causes_no_flood),
         cmocka_unit_test(siblings_come_in_the_order_seen_so_far),
         cmocka_unit_test(guesses_that_go_unused_stay_few),
