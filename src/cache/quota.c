@@ -168,6 +168,14 @@ static void remove_old_copies(const struct cache *cache)
         closedir(root);
 }
 
+/* In case this run is killed before it can leave its own. */
+static void forget_count(const struct cache *cache)
+{
+    int fd =
+        openat(cache->copies, LAST_COUNT, O_WRONLY | O_TRUNC | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    close_open(&fd);
+}
+
 /* Each new board counts the folder once, before anything is added to it or removed. */
 static int census(struct quota *quota)
 {
@@ -181,7 +189,7 @@ static int census(struct quota *quota)
         if (!atomic_compare_exchange_strong(&board->cache_census, &taker, quota->cache->ticket))
             continue;
         uint64_t total = 0;
-        (void)unlinkat(quota->cache->copies, LAST_COUNT, 0); /* in case this run is killed */
+        forget_count(quota->cache);
         remove_old_copies(quota->cache);
         (void)trees_expire(quota->cache, false);
         pthread_mutex_lock(&quota->lock);

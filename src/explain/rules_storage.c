@@ -321,8 +321,9 @@ static void page_faults(struct blame *blame)
 static void slow_syncs(struct blame *blame)
 {
     const struct record *record = blame->record;
-    double commits = record->seconds[ACT_SYNC] > part_seconds(record->seconds, PART_WRITES) / 8 &&
-                     record->calls[ACT_SYNC].slow_count >= 10;
+    const struct calls *calls = record->calls; /* exact, where the looks of a short job are few */
+    double writes = calls[ACT_WRITE].slow_seconds + calls[ACT_CHANGE].slow_seconds;
+    double commits = calls[ACT_SYNC].slow_seconds > writes / 12 && calls[ACT_SYNC].slow_count >= 10;
     double looks = commits * share_for_writing(record);
     struct finding *finding = take(blame, "sync", "making each change durable",
                                    (shares){[ACT_SYNC] = 1,

@@ -36,7 +36,7 @@ assert_not_unpacked() {
     hither_exits 1 stage --tree "${@:2}"
     assert_has "$ERR" "^hither: cannot unpack .*$1"
     assert ! -s "$OUT"
-    assert -z "$(find "$HITHER_CACHE" -path '*/trees/*' -o -path '*/copies-*/*' ! -name catalog)"
+    assert -z "$(find "$HITHER_CACHE" -path '*/trees/*' -o -path '*/copies-*/*' ! -name catalog ! -name count)"
 }
 
 @test "tars, plain or compressed, and zips become read-only folders" {
