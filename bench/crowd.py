@@ -1,8 +1,8 @@
 """Ten copies of a job at once, on a slowfs that serves four requests at a time.
 
   plain   straight on the storage
-  hither  under hither run, each with an empty cache of its own as if on ten nodes, and with
-          --output for the job that writes
+  hither  under hither run, with --output for the job that writes. The runs share an empty cache,
+          as the plain ones share the client's.
   zip     that job with --output NAME.zip
 """
 import contextlib
@@ -50,8 +50,8 @@ def together(share: Storage, job: str, way: str) -> Timing:
     with scratch() as near, contextlib.ExitStack() as stack:
         start = time.monotonic()
         folders = [share.root / job / (f"crowd/{n}" if job == WRITER else "") for n in range(JOBS)]
-        processes = [stack.enter_context(started(*command(way, job, folder, near / str(n))))
-                     for n, folder in enumerate(folders)]
+        processes = [stack.enter_context(started(*command(way, job, folder, near)))
+                     for folder in folders]
         digests = {finish(process) for process in processes}
         timing = Timing(time.monotonic() - start, share.served())
     if digests != {expected}:
