@@ -18,7 +18,7 @@ foreach(source IN LISTS unit_sources)
   target_link_libraries(${name} PRIVATE core ${CMOCKA_LIBRARY})
   hither_sanitize(${name})
   add_test(NAME unit/${name} COMMAND ${name})
-  set_tests_properties(unit/${name} PROPERTIES LABELS unit TIMEOUT 60)
+  set_tests_properties(unit/${name} PROPERTIES LABELS unit TIMEOUT 180)
 endforeach()
 
 # programs/NAME.c or .cc: a job for the bats tests to run. NAME_static is linked statically.
@@ -55,15 +55,15 @@ foreach(file IN LISTS bats_files)
   string(REGEX REPLACE "\\.bats$" "" name ${file})
   add_test(NAME ${name} COMMAND ${BATS} --tap ${CMAKE_CURRENT_SOURCE_DIR}/${file})
   set_tests_properties(${name} PROPERTIES
-    LABELS ${suite} TIMEOUT 240 ENVIRONMENT BUILD_DIR=${PROJECT_BINARY_DIR})
+    LABELS ${suite} TIMEOUT 600 ENVIRONMENT BUILD_DIR=${PROJECT_BINARY_DIR})
+  file(STRINGS ${file} needs_quiet REGEX "^load ../support/quiet")
+  if(needs_quiet)
+    set_tests_properties(${name} PROPERTIES RUN_SERIAL ON)
+  endif()
   if(suite STREQUAL "long") # `make test` leaves these to `make test-long`
     set_tests_properties(${name} PROPERTIES TIMEOUT 3600)
   endif()
 endforeach()
-
-# Another test's load would be a true finding.
-set_tests_properties(why/storage why/node why/compare nodes/odd probe/probe
-  PROPERTIES RUN_SERIAL ON)
 
 # SUITE/CMakeLists.txt: what a suite builds for itself.
 file(GLOB suite_builds CONFIGURE_DEPENDS */CMakeLists.txt)

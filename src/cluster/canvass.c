@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/json.h"
 #include "cluster/odd.h"
+#include "cluster/retrial.h"
 #include "cluster/talks.h"
 #include "explain/record_file.h"
 #include "explain/report.h"
@@ -13,7 +14,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { REPEATS = 2, MOST_REQUESTS = 2 + CENSUS_PATHS * (1 + CENSUS_ROUNDS), MOST_EXPLAINED = 100 };
+enum { MOST_REQUESTS = 2 + CENSUS_PATHS * (1 + CENSUS_ROUNDS), MOST_EXPLAINED = 100 };
 
 /* Seconds for a node's own probe, and that a load is held. */
 static const double node_patience = 60, least_load = 1.5;
@@ -22,7 +23,8 @@ enum errand { ASK_NODE, ASK_PATH, ASK_LOAD, ASK_JOB };
 
 struct pass {
     const struct canvass *canvass;
-    unsigned repeat; /* 0 for the first pass */
+    struct retrial *retrial;
+    const bool *wanted; /* NULL in the first pass, which is for all */
     size_t count;
     struct request requests[MOST_REQUESTS];
     struct {
@@ -77,22 +79,6 @@ static void add_rounds(struct pass *pass, size_t ready)
     }
 }
 
-/* A node is accused only of what it does every time, so the better figure stays. */
-static void keep_better(const double *old, double *new, enum figure first, enum figure end)
-{
-    static const enum figure rates[] = {FIG_STREAM, FIG_ONE_CORE, FIG_SLOWEST_CORE};
-    for (enum figure figure = first; figure < end; figure++)
-        if (figure_is_time(figure))
-            new[figure] = fmin(old[figure], new[figure]);
-    for (size_t i = 0; i < sizeof rates / sizeof *rates; i++)
-        if (rates[i] >= first && rates[i] < end)
-            new[rates[i]] = fmax(old[rates[i]], new[rates[i]]);
-    if (first == FIG_PATH_END && !(fabs(old[FIG_CPUS] - new[FIG_CPUS]) > 0)) {
-        new[FIG_ALL_CORES] = fmax(old[FIG_ALL_CORES], new[FIG_ALL_CORES]);
-        new[FIG_MEMORY_RATE] = fmax(old[FIG_MEMORY_RATE], new[FIG_MEMORY_RATE]);
-    }
-}
-
 static void take_job(struct entry *entry, const json_t *answer)
 {
     double seconds = figure_parse(answer, FIG_JOB);
@@ -106,25 +92,14 @@ static void take_job(struct entry *entry, const json_t *answer)
     entry->record = json_bytes_value(json_object_get(answer, "record"));
 }
 
-static bool is_about(const struct pass *pass, size_t request, const struct oddity *oddity)
-{
-    const struct census *census = pass->canvass->census;
-    if (oddity->path != NO_PATH)
-        return pass->about[request].errand == ASK_PATH &&
-               pass->about[request].path == (size_t)oddity->path;
-    bool of_job = oddity->column == SIZE_MAX || census->columns[oddity->column].figure == FIG_JOB;
-    return pass->about[request].errand == (of_job ? ASK_JOB : ASK_NODE);
-}
-
-/* Only what was odd is repeated. */
 static bool concerns(void *context, size_t node, size_t request)
 {
     const struct pass *pass = context;
-    const struct entry *entry = &pass->canvass->census->entries[node];
-    bool found = !pass->repeat || entry->oddity_count == CENSUS_ODDITIES;
-    for (size_t i = 0; i < entry->oddity_count; i++)
-        found |= is_about(pass, request, &entry->oddities[i]);
-    return found;
+    enum errand errand = pass->about[request].errand;
+    int subject = errand == ASK_NODE  ? SUBJECT_NODE
+                  : errand == ASK_JOB ? SUBJECT_JOB
+                                      : (int)pass->about[request].path;
+    return !pass->wanted || retrial_asks(pass->retrial, node, subject);
 }
 
 static void answered(void *context, size_t node, size_t request, const json_t *answer)
@@ -133,16 +108,15 @@ static void answered(void *context, size_t node, size_t request, const json_t *a
     struct census *census = pass->canvass->census;
     struct entry *entry = &census->entries[node];
     size_t path = pass->about[request].path;
-    entry->repeats = pass->repeat;
     if (pass->about[request].errand == ASK_NODE) {
         struct node_result old = entry->node;
         node_result_parse(answer, &entry->node);
-        keep_better(old.figures, entry->node.figures, FIG_PATH_END, FIG_COUNT);
+        retrial_measured(pass->retrial, node, SUBJECT_NODE, old.figures);
     } else if (pass->about[request].errand == ASK_PATH) {
         double old[FIG_COUNT];
         memcpy(old, entry->paths[path].figures, sizeof old);
         path_result_parse(answer, &entry->paths[path]);
-        keep_better(old, entry->paths[path].figures, 0, FIG_PATH_END);
+        retrial_measured(pass->retrial, node, (int)path, old);
     } else if (pass->about[request].errand == ASK_LOAD) {
         struct round *round = &census->rounds[pass->about[request].round];
         round->nodes += path == 0;
@@ -150,6 +124,7 @@ static void answered(void *context, size_t node, size_t request, const json_t *a
         round->random[path] += fmax(0, figure_parse(answer, FIG_RANDOM_PEAK));
     } else {
         take_job(entry, answer);
+        retrial_measured(pass->retrial, node, SUBJECT_JOB, NULL);
     }
 }
 
@@ -157,20 +132,21 @@ static bool progress(void *context, size_t done, size_t all)
 {
     const struct pass *pass = context;
     return pass->canvass->progress(pass->canvass->context,
-                                   pass->repeat ? "repeating on suspects" : "probing nodes", done,
+                                   pass->wanted ? "repeating on suspects" : "probing nodes", done,
                                    all);
 }
 
 /* `wanted` is NULL for the first pass. Suspects are repeated alone in any case. */
-static int make_pass(const struct canvass *canvass, unsigned repeat, const bool *wanted)
+static int make_pass(const struct canvass *canvass, struct retrial *retrial, const bool *wanted)
 {
-    struct pass pass = {canvass, .repeat = repeat};
+    struct pass pass = {canvass, retrial, .wanted = wanted};
     bool together = canvass->together && !wanted;
     size_t ready = 0;
     for (size_t i = 0; i < canvass->fleet->count; i++)
         ready += canvass->fleet->nodes[i].state == NODE_READY;
     add(&pass, ASK_NODE, 0,
-        (struct request){json_pack("{ss}", "do", "node"), PACE_FREE, 0, node_patience});
+        (struct request){json_pack("{ss}", "do", "node"), wanted ? PACE_ALONE : PACE_FREE, 0,
+                         node_patience});
     add_paths(&pass, ASK_PATH, together ? PACE_TOGETHER : PACE_ALONE, 0);
     if (together)
         add_rounds(&pass, ready);
@@ -187,23 +163,16 @@ static int make_pass(const struct canvass *canvass, unsigned repeat, const bool 
     return error;
 }
 
-static int judge_and_repeat(const struct canvass *canvass)
+static int judge_and_repeat(const struct canvass *canvass, struct retrial *retrial)
 {
-    struct census *census = canvass->census;
-    bool *suspects = calloc(census->count, sizeof *suspects);
-    int error = suspects ? 0 : -ENOMEM;
-    for (unsigned repeat = 0; !error; repeat++) {
-        bool any = false;
-        if (!census_judge(census, canvass->earlier))
-            error = -ENOMEM;
-        for (size_t i = 0; i < census->count; i++)
-            any |= suspects[i] = entry_is_odd(&census->entries[i]);
-        if (error || !any || repeat == REPEATS)
-            break;
-        error = make_pass(canvass, repeat + 1, suspects);
+    while (census_judge(canvass->census, canvass->earlier)) {
+        const bool *wanted = retrial_plan(retrial);
+        int error = wanted ? make_pass(canvass, retrial, wanted) : 0;
+        if (error || !wanted)
+            return error;
+        retrial_conclude(retrial);
     }
-    free(suspects);
-    return error;
+    return -ENOMEM;
 }
 
 /* The node of the same CPU model whose command took the time nearest to the median. */
@@ -239,8 +208,9 @@ int canvass_run(const struct canvass *canvass)
 {
     struct census *census = canvass->census;
     census->time = clock_seconds(CLOCK_REALTIME);
-    int error =
-        census_allocate(census, canvass->fleet->count) ? make_pass(canvass, 0, NULL) : -ENOMEM;
+    struct retrial *retrial =
+        census_allocate(census, canvass->fleet->count) ? retrial_new(census) : NULL;
+    int error = retrial ? make_pass(canvass, retrial, NULL) : -ENOMEM;
     for (size_t i = 0; !error && i < census->count; i++) {
         const struct fleet_node *node = &canvass->fleet->nodes[i];
         snprintf(census->entries[i].name, HOST_NAME, "%s", node->name);
@@ -248,7 +218,8 @@ int canvass_run(const struct canvass *canvass)
         memcpy(census->entries[i].reason, node->reason, sizeof node->reason);
     }
     if (!error)
-        error = judge_and_repeat(canvass);
+        error = judge_and_repeat(canvass, retrial);
+    retrial_free(retrial);
     for (size_t i = 0, explained = 0; !error && i < census->count && explained < MOST_EXPLAINED;
          i++) {
         struct entry *entry = &census->entries[i];

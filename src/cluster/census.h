@@ -37,6 +37,7 @@ struct entry {
     char cause[32], explanation[RESULT_TEXT];
 
     double slowness[CENSUS_COLUMNS]; /* times worse than the median of its like; NAN if not known */
+    bool is_excused[CENSUS_COLUMNS]; /* a healthy node was as slow at the same moment */
     size_t oddity_count;
     struct oddity oddities[CENSUS_ODDITIES]; /* the worst first */
 };

@@ -6,6 +6,7 @@ load ../support/helpers
 load ../support/cluster
 load ../support/cgroup
 load nodes
+load ../support/quiet
 
 # throttle NODE PERCENT, until `release NODE`
 throttle() {

@@ -4,6 +4,7 @@
 
 load ../support/helpers
 load ../support/cgroup
+load ../support/quiet
 
 make_data() {
     noise $((40 * MIB)) data/large

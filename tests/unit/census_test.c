@@ -2,6 +2,7 @@
  * nodes are left there to look at. */
 #include "cluster/census_file.h"
 #include "cluster/odd.h"
+#include "cluster/retrial.h"
 #include "measure/trial.h"
 #include "reports.h"
 #include "view/census.h"
@@ -136,6 +137,62 @@ static void a_node_with_no_like_is_held_against_its_own_past(void **state)
     assert_contains(shown_by(census_print, NULL), "Worse on the whole");
 }
 
+/* Retries three nodes whose first figures for one core are `first`. Each later measurement of a
+ * node gives its `later` one. Returns how many there were. */
+static size_t retry(const double first[3], const double later[3])
+{
+    size_t measured = 0;
+    simulate(&census, 3);
+    for (size_t i = 0; i < 3; i++) {
+        census.entries[i].node.figures[FIG_ONE_CORE] = first[i];
+        census.entries[i].repeats = 0;
+    }
+    struct retrial *retrial = retrial_new(&census);
+    while (census_judge(&census, NULL) && retrial_plan(retrial)) {
+        for (size_t i = 0; i < 3; i++) {
+            struct node_result old = census.entries[i].node;
+            assert_false(retrial_asks(retrial, i, 0));
+            if (!retrial_asks(retrial, i, SUBJECT_NODE))
+                continue;
+            census.entries[i].node.figures[FIG_ONE_CORE] = later[i];
+            retrial_measured(retrial, i, SUBJECT_NODE, old.figures);
+            measured++;
+        }
+        retrial_conclude(retrial);
+    }
+    retrial_free(retrial);
+    return measured;
+}
+
+static void a_suspect_is_tried_twice_more_beside_a_healthy_node(void **state)
+{
+    (void)state;
+    assert_int_equal(retry((double[]){60, 60, 60}, (double[]){1, 1, 1}), 0);
+    assert_int_equal(retry((double[]){60, 60, 30}, (double[]){60, 60, 30}), 4);
+    assert_odd(NULL, "n0002");
+    assert_int_equal(census.entries[0].repeats, 0);
+    assert_int_equal(census.entries[2].repeats, 2);
+}
+
+static void a_slow_spell_for_all_excuses_only_as_much(void **state)
+{
+    (void)state;
+    retry((double[]){60, 60, 30}, (double[]){30, 30, 30});
+    assert_odd(NULL, "");
+    retry((double[]){60, 60, 10}, (double[]){30, 30, 5});
+    assert_odd(NULL, "n0002");
+}
+
+static void a_node_that_others_retrials_make_look_slow_gets_its_own(void **state)
+{
+    (void)state;
+    retry((double[]){30, 30, 10}, (double[]){60, 60, 60});
+    assert_odd(NULL, "");
+    retry((double[]){30, 30, 10}, (double[]){60, 30, 60});
+    assert_odd(NULL, "n0001");
+    assert_int_equal(census.entries[1].repeats, 2);
+}
+
 static void results_of_format_1_open_whole(void **state)
 {
     (void)state;
@@ -188,6 +245,9 @@ int main(void)
         cmocka_unit_test(one_of_two_can_be_odd_but_not_for_a_trifle),
         cmocka_unit_test(a_path_that_fails_everywhere_accuses_nobody),
         cmocka_unit_test(a_node_with_no_like_is_held_against_its_own_past),
+        cmocka_unit_test(a_suspect_is_tried_twice_more_beside_a_healthy_node),
+        cmocka_unit_test(a_slow_spell_for_all_excuses_only_as_much),
+        cmocka_unit_test(a_node_that_others_retrials_make_look_slow_gets_its_own),
         cmocka_unit_test(results_of_format_1_open_whole),
         sandboxed_test(mutated_results_are_refused_or_compare_soundly),
     };

@@ -4,6 +4,7 @@
 load ../support/helpers
 load ../support/cgroup
 load why
+load ../support/quiet
 
 make_data() {
     noise $((8 * MIB)) data

@@ -4,6 +4,7 @@
 load ../support/helpers
 load ../support/cgroup
 load why
+load ../support/quiet
 
 make_data() {
     noise 2000 small/{000..399} "odd [*] name"/{0..59}

@@ -1,0 +1,185 @@
+#include "cluster/retrial.h"
+
+#include "cluster/odd.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { REPEATS = 2, SUBJECTS = CENSUS_PATHS - SUBJECT_JOB };
+
+struct hearing {
+    unsigned repeats;
+    bool is_asked;
+    const struct entry *witness; /* the healthy node that is measured beside a suspect, or NULL */
+};
+
+struct docket {
+    struct hearing hearings[SUBJECTS];
+    double latest[CENSUS_COLUMNS]; /* of this round; NAN if not measured */
+};
+
+struct retrial {
+    struct census *census;
+    struct docket *dockets;
+    bool *wanted;
+};
+
+struct retrial *retrial_new(struct census *census)
+{
+    struct retrial *retrial = malloc(sizeof *retrial);
+    if (!retrial)
+        return NULL;
+    *retrial = (struct retrial){census, calloc(census->count + 1, sizeof *retrial->dockets),
+                                calloc(census->count + 1, sizeof *retrial->wanted)};
+    if (retrial->dockets && retrial->wanted)
+        return retrial;
+    retrial_free(retrial);
+    return NULL;
+}
+
+void retrial_free(struct retrial *retrial)
+{
+    if (!retrial)
+        return;
+    free(retrial->dockets);
+    free(retrial->wanted);
+    free(retrial);
+}
+
+static struct docket *docket_of(const struct retrial *retrial, const struct entry *entry)
+{
+    return &retrial->dockets[entry - retrial->census->entries];
+}
+
+static struct hearing *hearing_of(const struct retrial *retrial, const struct entry *entry,
+                                  int subject)
+{
+    return &docket_of(retrial, entry)->hearings[subject - SUBJECT_JOB];
+}
+
+static int subject_of_column(const struct column *column)
+{
+    return column->figure == FIG_JOB ? SUBJECT_JOB : column->path;
+}
+
+static int subject_of(const struct census *census, const struct oddity *oddity)
+{
+    if (oddity->column != SIZE_MAX)
+        return subject_of_column(&census->columns[oddity->column]);
+    return oddity->path == NO_PATH ? SUBJECT_JOB : oddity->path;
+}
+
+static void ask(struct retrial *retrial, const struct entry *entry, int subject)
+{
+    hearing_of(retrial, entry, subject)->is_asked = true;
+    retrial->wanted[entry - retrial->census->entries] = true;
+}
+
+/* The first that fits, so that all suspects of one model share a witness. */
+static const struct entry *find_witness(const struct census *census, const struct entry *suspect,
+                                        int subject)
+{
+    for (const struct entry *at = census->entries; at < census->entries + census->count; at++) {
+        bool fits = at->state == NODE_READY &&
+                    (subject != SUBJECT_NODE || strcmp(at->node.model, suspect->node.model) == 0);
+        for (size_t i = 0; fits && i < at->oddity_count; i++)
+            fits = subject_of(census, &at->oddities[i]) != subject;
+        if (fits)
+            return at;
+    }
+    return NULL;
+}
+
+static bool try_again(struct retrial *retrial, struct entry *entry, const struct oddity *oddity)
+{
+    int subject = subject_of(retrial->census, oddity);
+    struct hearing *hearing = hearing_of(retrial, entry, subject);
+    if (hearing->is_asked || hearing->repeats == REPEATS)
+        return false;
+    hearing->repeats++;
+    ask(retrial, entry, subject);
+    /* A failure needs no witness, and the user's command may be long. */
+    if (oddity->column != SIZE_MAX && subject != SUBJECT_JOB)
+        hearing->witness = find_witness(retrial->census, entry, subject);
+    if (hearing->witness)
+        ask(retrial, hearing->witness, subject);
+    return true;
+}
+
+const bool *retrial_plan(struct retrial *retrial)
+{
+    struct census *census = retrial->census;
+    for (size_t node = 0; node < census->count; node++) {
+        struct docket *docket = &retrial->dockets[node];
+        retrial->wanted[node] = false;
+        for (struct hearing *at = docket->hearings; at < docket->hearings + SUBJECTS; at++)
+            *at = (struct hearing){.repeats = at->repeats};
+        for (size_t column = 0; column < CENSUS_COLUMNS; column++)
+            docket->latest[column] = NAN;
+    }
+    bool any = false;
+    for (struct entry *entry = census->entries; entry < census->entries + census->count; entry++)
+        for (size_t i = 0; entry_is_odd(entry) && i < entry->oddity_count; i++)
+            any |= try_again(retrial, entry, &entry->oddities[i]);
+    return any ? retrial->wanted : NULL;
+}
+
+bool retrial_asks(const struct retrial *retrial, size_t node, int subject)
+{
+    return hearing_of(retrial, &retrial->census->entries[node], subject)->is_asked;
+}
+
+static void keep_better(const double *old, double *new, enum figure first, enum figure end)
+{
+    static const enum figure rates[] = {FIG_STREAM, FIG_ONE_CORE, FIG_SLOWEST_CORE};
+    for (enum figure figure = first; figure < end; figure++)
+        if (figure_is_time(figure))
+            new[figure] = fmin(old[figure], new[figure]);
+    for (size_t i = 0; i < sizeof rates / sizeof *rates; i++)
+        if (rates[i] >= first && rates[i] < end)
+            new[rates[i]] = fmax(old[rates[i]], new[rates[i]]);
+    if (first == FIG_PATH_END && !(fabs(old[FIG_CPUS] - new[FIG_CPUS]) > 0)) {
+        new[FIG_ALL_CORES] = fmax(old[FIG_ALL_CORES], new[FIG_ALL_CORES]);
+        new[FIG_MEMORY_RATE] = fmax(old[FIG_MEMORY_RATE], new[FIG_MEMORY_RATE]);
+    }
+}
+
+void retrial_measured(struct retrial *retrial, size_t node, int subject, const double *old)
+{
+    const struct census *census = retrial->census;
+    struct entry *entry = &census->entries[node];
+    unsigned repeats = hearing_of(retrial, entry, subject)->repeats;
+    if (repeats > entry->repeats)
+        entry->repeats = repeats;
+    for (size_t i = 0; i < census->column_count; i++)
+        if (subject_of_column(&census->columns[i]) == subject)
+            retrial->dockets[node].latest[i] = census_value(entry, &census->columns[i]);
+    if (subject == SUBJECT_NODE)
+        keep_better(old, entry->node.figures, FIG_PATH_END, FIG_COUNT);
+    else if (subject != SUBJECT_JOB)
+        keep_better(old, entry->paths[subject].figures, 0, FIG_PATH_END);
+}
+
+/* The suspect's figure is corrected by as much as the witness fell short of its own best. */
+static bool is_excused(const struct retrial *retrial, const struct entry *entry,
+                       const struct oddity *oddity)
+{
+    const struct column *column = &retrial->census->columns[oddity->column];
+    const struct entry *witness = hearing_of(retrial, entry, subject_of_column(column))->witness;
+    if (!witness)
+        return false;
+    double corrected = docket_of(retrial, entry)->latest[oddity->column] *
+                       census_value(witness, column) /
+                       docket_of(retrial, witness)->latest[oddity->column];
+    return !isnan(corrected) && !column_is_clearly_worse(column, corrected, oddity->usual);
+}
+
+void retrial_conclude(struct retrial *retrial)
+{
+    struct census *census = retrial->census;
+    for (struct entry *entry = census->entries; entry < census->entries + census->count; entry++)
+        for (struct oddity *at = entry->oddities; at < entry->oddities + entry->oddity_count; at++)
+            if (at->column != SIZE_MAX && is_excused(retrial, entry, at))
+                entry->is_excused[at->column] = true;
+}
