@@ -3,18 +3,8 @@
 
 file(GLOB preload_sources CONFIGURE_DEPENDS src/preload/*.c src/board/*.c)
 file(GLOB meter_sources CONFIGURE_DEPENDS src/meter/*.c)
-list(APPEND meter_sources src/preload/wrap.c src/board/attrs.c src/board/segment.c)
-
-# See src/preload/link/libdl.c.
-set(first_glibc GLIBC_2.17)
-if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
-  set(first_glibc GLIBC_2.2.5)
-endif()
-set(libdl_versions ${PROJECT_BINARY_DIR}/link/libdl.map)
-file(GENERATE OUTPUT ${libdl_versions} CONTENT "${first_glibc} { global: dl*; local: *; };")
-add_library(old_libdl SHARED src/preload/link/libdl.c)
-set_target_properties(old_libdl PROPERTIES OUTPUT_NAME dl SOVERSION 2 LIBRARY_OUTPUT_DIRECTORY link)
-target_link_options(old_libdl PRIVATE LINKER:--version-script=${libdl_versions})
+list(APPEND meter_sources src/preload/wrap.c src/preload/symbols.c
+  src/board/attrs.c src/board/segment.c)
 
 # Adds `target`, which builds `tree`/lib/lib`name`.so from src/`folder`.
 function(hither_add_library target tree name folder)
@@ -27,9 +17,9 @@ function(hither_add_library target tree name folder)
   target_compile_options(${target} PRIVATE
     -fvisibility=hidden -U_FORTIFY_SOURCE -D__NO_INLINE__ -ftls-model=initial-exec -fno-exceptions)
   # Each further segment is a further map for every process to make and undo.
-  target_link_options(${target} PRIVATE LINKER:-z,noseparate-code
+  # A wrapper that calls another must not go through what other libraries put in front of it.
+  target_link_options(${target} PRIVATE LINKER:-z,noseparate-code LINKER:-Bsymbolic-functions
     LINKER:-z,now LINKER:-z,nodelete LINKER:--version-script=${library_exports})
-  target_link_libraries(${target} PRIVATE old_libdl)
 endfunction()
 
 hither_add_library(preload ${PROJECT_BINARY_DIR} hither preload)

@@ -13,7 +13,7 @@
 #include <stdint.h>
 
 #define BOARD_VARIABLE "HITHER_BOARD"            /* "SEGMENT.TOKEN.TICKET", each in hexadecimal */
-#define BOARD_MAGIC UINT64_C(0x6869746865720003) /* the low bits count changes of layout */
+#define BOARD_MAGIC UINT64_C(0x6869746865720004) /* the low bits count changes of layout */
 
 enum {
     MILLISECOND = 1000,
@@ -54,12 +54,18 @@ struct outcome {
     _Atomic bool read_ahead, cache_full, cache_slow, complete;
 };
 
+/* What decides which files a process's paths lead to. */
+struct standpoint {
+    struct inode_id mount_namespace, root;
+    uint64_t root_mount; /* 0 if the kernel does not say */
+};
+
 /* One `hither run`. Plain fields are written before its job starts. */
 struct run {
     _Atomic uint32_t ticket; /* 0 while the slot is free */
     uint64_t started;
     uint64_t view; /* names are shared by runs that see the same files in the same way */
-    struct inode_id mount_namespace, root;
+    struct standpoint standpoint;
     uint64_t rights; /* see run_identify_rights */
     bool frozen;     /* --recheck never */
     bool of_a_shell; /* `hither env`: what the shell itself writes is not seen */

@@ -54,7 +54,7 @@ static struct file *find_living(struct board *board, uint32_t first, const struc
 }
 
 struct file *file_add(struct board *board, const struct attrs *attrs, struct key key,
-                      const char *path)
+                      const char *path, uint32_t likely_text)
 {
     _Atomic uint32_t *by_key = bucket_of(board, board->key_index, key.low);
     uint32_t head = *by_key;
@@ -63,7 +63,11 @@ struct file *file_add(struct board *board, const struct attrs *attrs, struct key
         return found;
 
     uint32_t id = (uint32_t)region_take(&board->files, 1);
-    uint32_t text = id ? board_add_text(board, path, strlen(path)) : 0;
+    if (!id)
+        return NULL;
+    uint32_t text = likely_text && strcmp(board_text(board, likely_text), path) == 0
+                        ? likely_text
+                        : board_add_text(board, path, strlen(path));
     if (!text)
         return NULL;
     struct file *file = file_at(board, id);

@@ -72,9 +72,10 @@ struct file {
 struct file *file_at(struct board *board, uint32_t id);
 uint32_t file_id(struct board *board, const struct file *file);
 
-/* The living record of this version, made if need be. NULL if the board is full. */
+/* The living record of this version, made if need be. NULL if the board is full. `likely_text` is
+ * 0, or a text on the board that saves storing `path` if it is the same. */
 struct file *file_add(struct board *board, const struct attrs *attrs, struct key key,
-                      const char *path);
+                      const char *path, uint32_t likely_text);
 
 /* The records of an inode, dead ones included, or of a key: start with `after` NULL. */
 struct file *file_next_of_inode(struct board *board, struct inode_id id, const struct file *after);

@@ -22,16 +22,41 @@ bool run_has_helper(const struct run *run, uint64_t now)
     return heartbeat && heartbeat + HEARTBEAT_LAPSE > now;
 }
 
-bool run_identify_place(struct inode_id *mount_namespace, struct inode_id *root)
+static bool identify_root(struct standpoint *out)
+{
+    struct attrs attrs;
+    if (attrs_get(AT_FDCWD, "/", STATX_CACHED, &attrs) < 0)
+        return false;
+    out->root = attrs.id;
+    out->root_mount = attrs.mask & STATX_MOUNT_FIELD ? attrs.mnt_id : 0; /* qemu gives 0 */
+    return true;
+}
+
+static bool identify_namespace(struct standpoint *out)
 {
     struct attrs attrs;
     if (attrs_get(AT_FDCWD, "/proc/self/ns/mnt", 0, &attrs) < 0)
         return false;
-    *mount_namespace = attrs.id;
-    if (attrs_get(AT_FDCWD, "/", STATX_CACHED, &attrs) < 0)
-        return false;
-    *root = attrs.id;
+    out->mount_namespace = attrs.id;
     return true;
+}
+
+bool run_identify_standpoint(struct standpoint *out)
+{
+    return identify_root(out) && identify_namespace(out);
+}
+
+/* A new namespace gets mounts of its own, so where the kernel numbers them, /proc need not be
+ * asked. That takes a thirtieth of a short process's time. */
+bool run_is_here(const struct run *run)
+{
+    struct standpoint here;
+    if (!identify_root(&here) || !same_inode(here.root, run->standpoint.root))
+        return false;
+    if (here.root_mount && run->standpoint.root_mount)
+        return here.root_mount == run->standpoint.root_mount;
+    return identify_namespace(&here) &&
+           same_inode(here.mount_namespace, run->standpoint.mount_namespace);
 }
 
 uint64_t run_identify_rights(void)

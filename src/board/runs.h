@@ -18,7 +18,8 @@ struct run *run_by_ticket(struct board *board, uint32_t ticket);
 bool run_has_helper(const struct run *run, uint64_t now);
 
 /* Finds what tells this process's files from a container's. False if /proc is missing. */
-bool run_identify_place(struct inode_id *mount_namespace, struct inode_id *root);
+bool run_identify_standpoint(struct standpoint *out);
+bool run_is_here(const struct run *run);
 
 /* A hash of all that decides which files this process may read, and whose they seem to be. */
 uint64_t run_identify_rights(void);

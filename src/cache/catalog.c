@@ -3,6 +3,7 @@
 #include "cache/catalog.h"
 
 #include "base/array.h"
+#include "base/files.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -150,24 +151,54 @@ void catalog_free(struct catalog *catalog)
     *catalog = (struct catalog){0};
 }
 
+/* Whether `key` is new to a set with `room` cells, which must have a free one. */
+static bool is_first_sight(uint64_t *seen, size_t room, struct key key)
+{
+    size_t cell = key.high % room;
+    while (seen[cell] && seen[cell] != (key.low | 1))
+        cell = (cell + 1) % room;
+    bool is_new = !seen[cell];
+    seen[cell] = key.low | 1;
+    return is_new;
+}
+
+/* An entry at a time, since the helper must stay small however many files the cache holds. */
+static void copy_living(const struct cache *cache, FILE *list, struct batch *batch)
+{
+    struct stat st = {0};
+    char *text = NULL;
+    size_t capacity = 0;
+    size_t room = fstat(fileno(list), &st) == 0 ? (size_t)st.st_size / KEY_TEXT + 1 : 0;
+    uint64_t *seen = room ? calloc(room, sizeof *seen) : NULL;
+    struct listed item;
+    for (ssize_t length; seen && (length = getdelim(&text, &capacity, '\0', list)) > 0;)
+        if (!text[length - 1] && parse(text, &item) && is_first_sight(seen, room, item.key) &&
+            look_at_copy(cache, &item))
+            add(batch, &item);
+    flush(batch);
+    batch->failed |= !seen || !feof(list);
+    free(seen);
+    free(text);
+}
+
 /* Drops the repeats, and the entries of copies that are gone. */
 static void tidy(struct cache *cache, struct batch *batch)
 {
-    struct catalog catalog = {0};
-    int list = open_locked(cache, LOCK_EX);
-    batch->fd = list < 0 || read_from(cache, list, UINT64_MAX, &catalog) < 0
-                    ? -1
-                    : openat(cache->copies, DRAFT,
-                             O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);
-    for (size_t i = 0; batch->fd >= 0 && i < catalog.count; i++)
-        add(batch, &catalog.items[i]);
-    flush(batch);
-    if (batch->fd >= 0 && (close(batch->fd) < 0 || batch->failed ||
-                           renameat(cache->copies, DRAFT, cache->copies, LIST) < 0))
-        (void)unlinkat(cache->copies, DRAFT, 0);
-    if (list >= 0)
-        close(list);
-    catalog_free(&catalog);
+    int fd = open_locked(cache, LOCK_EX);
+    FILE *list = fd < 0 ? NULL : fdopen(fd, "r");
+    if (!list) {
+        close_open(&fd);
+        return;
+    }
+    batch->fd =
+        openat(cache->copies, DRAFT, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);
+    if (batch->fd >= 0) {
+        copy_living(cache, list, batch);
+        if (close(batch->fd) < 0 || batch->failed ||
+            renameat(cache->copies, DRAFT, cache->copies, LIST) < 0)
+            (void)unlinkat(cache->copies, DRAFT, 0);
+    }
+    (void)fclose(list);
 }
 
 static bool wants_listing(struct file *file, bool all)

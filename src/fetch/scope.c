@@ -42,7 +42,8 @@ static uint64_t hash_strings(uint64_t hash, char *const *strings, size_t count)
 
 static uint64_t view_of(const struct run *run, struct scope_rules rules)
 {
-    uint64_t view = hash_mix(hash_inode(run->mount_namespace), hash_inode(run->root));
+    uint64_t view =
+        hash_mix(hash_inode(run->standpoint.mount_namespace), hash_inode(run->standpoint.root));
     view = hash_mix(view, run->rights);
     view = hash_strings(view, rules.folders, rules.folder_count);
     return hash_strings(view, rules.skips, rules.skip_count);
@@ -58,7 +59,7 @@ int scope_publish(struct run *run, const struct mounts *mounts, struct scope_rul
         memcpy(run->folders + used, rules.folders[i], size);
         used += size;
     }
-    if (!run_identify_place(&run->mount_namespace, &run->root))
+    if (!run_identify_standpoint(&run->standpoint))
         return -ENOENT;
     run->rights = run_identify_rights();
     run->view = view_of(run, rules);

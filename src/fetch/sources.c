@@ -64,12 +64,14 @@ static bool is_given_up(struct board *board, struct inode_id id)
 }
 
 /* The record goes first. A job sets its mark and then looks for records, so one sees the other. */
-static struct file *record(struct cache *cache, const struct attrs *attrs, struct key key,
+static struct file *record(struct cache *cache, const struct source *source, struct key key,
                            const char *path)
 {
+    const struct attrs *attrs = &source->attrs;
     if (is_given_up(cache->board, attrs->id))
         return NULL;
-    struct file *file = file_add(cache->board, attrs, key, path);
+    struct file *file =
+        file_add(cache->board, attrs, key, path, name_at(cache->board, source->name)->text);
     if (!file)
         return NULL;
     if (is_given_up(cache->board, attrs->id))
@@ -103,7 +105,7 @@ static void open_source(struct sources *sources, struct source *source)
     source->usable = attrs_at_rest(&source->attrs) ||
                      (S_ISREG(source->attrs.mode) && copy_exists(sources->cache, key));
     if (source->usable)
-        source->file = record(sources->cache, &source->attrs, key, path);
+        source->file = record(sources->cache, source, key, path);
 }
 
 /* Called with the lock, which it lets go of meanwhile: a close may be a request to the server. */

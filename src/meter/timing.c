@@ -44,7 +44,7 @@ static bool has_slept(void)
 __attribute__((constructor)) static void start(void)
 {
     int saved = errno;
-    next_find_all();
+    wrappers_start();
     const char *address = variable_value(METER_VARIABLE "=");
     if (address) {
         int segment = (int)take_hex(&address);

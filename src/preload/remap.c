@@ -11,7 +11,7 @@
 
 enum { LINE_SIZE = 2 * BOARD_PATH_MAX, PAGEMAP_BATCH = 64 };
 
-static _Atomic uint64_t mapped[BOARD_MAX_FILES / 64];
+__attribute__((common)) _Atomic uint64_t mapped_files[BOARD_MAX_FILES / 64];
 static atomic_bool any_mapped;
 
 struct map {
@@ -22,7 +22,7 @@ struct map {
 void remap_note(const struct file *file)
 {
     uint32_t id = file_id(session.board, file);
-    mapped[id / 64] |= UINT64_C(1) << id % 64;
+    mapped_files[id / 64] |= UINT64_C(1) << id % 64;
     any_mapped = true;
 }
 
@@ -148,7 +148,7 @@ static _Atomic uint64_t *word_of(const struct file *file, uint64_t *bit)
 {
     uint32_t number = file_id(session.board, file);
     *bit = UINT64_C(1) << number % 64;
-    return &mapped[number / 64];
+    return &mapped_files[number / 64];
 }
 
 static void remap_shorter(struct inode_id id, uint64_t size)

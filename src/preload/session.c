@@ -17,13 +17,6 @@ static uint64_t address_space_to_spare(void)
     return SYS(SYS_prlimit64, 0, RLIMIT_AS, NULL, &limit) < 0 ? UINT64_MAX : limit.rlim_cur / 5;
 }
 
-static bool in_place_of(const struct run *run)
-{
-    struct inode_id mount_namespace, root;
-    return run_identify_place(&mount_namespace, &root) &&
-           same_inode(mount_namespace, run->mount_namespace) && same_inode(root, run->root);
-}
-
 static bool join(const char *address)
 {
     int segment = (int)take_hex(&address);
@@ -33,7 +26,7 @@ static bool join(const char *address)
     if (!session.board)
         return false;
     session.run = run_by_ticket(session.board, session.ticket);
-    if (!session.run || !in_place_of(session.run)) {
+    if (!session.run || !run_is_here(session.run)) {
         board_detach(session.board);
         return false;
     }
@@ -48,11 +41,16 @@ void session_join(void)
     if (!environ || !atomic_compare_exchange_strong(&session.state, &untried, SESSION_JOINING))
         return;
     const char *address = variable_value(BOARD_VARIABLE "=");
-    if (!address || !join(address))
-        session.state = SESSION_OFF;
-    else
-        session.state =
-            run_identify_rights() == session.run->rights ? SESSION_ON : SESSION_ESTRANGED;
+    session.state = address && join(address) ? SESSION_UNCHECKED : SESSION_OFF;
+}
+
+void session_check_rights(void)
+{
+    enum session_state unchecked = SESSION_UNCHECKED;
+    if (!is_guest())
+        (void)atomic_compare_exchange_strong(
+            &session.state, &unchecked,
+            run_identify_rights() == session.run->rights ? SESSION_ON : SESSION_ESTRANGED);
 }
 
 void session_forked(void)

@@ -12,6 +12,7 @@ enum session_state {
     SESSION_JOINING,
     SESSION_OFF,
     SESSION_ESTRANGED, /* its rights or its view of files changed: it reports, but is not served */
+    SESSION_UNCHECKED, /* whether they did is asked only of one that uses remote files */
     SESSION_ON,
 };
 
@@ -41,9 +42,13 @@ static inline bool attached(void)
     return session.state >= SESSION_ESTRANGED;
 }
 
+void session_check_rights(void);
+
 /* Whether it may also be served from the cache. */
 static inline bool served(void)
 {
+    if (session.state == SESSION_UNCHECKED)
+        session_check_rights();
     return session.state == SESSION_ON && session.run->ticket == session.ticket;
 }
 

@@ -53,7 +53,7 @@ static void in_child(void)
 __attribute__((constructor)) static void start(void)
 {
     int saved = errno;
-    next_find_all();
+    wrappers_start();
     if (attached()) {
         (void)pthread_atfork(before_fork, NULL, in_child);
         process_started(session.board, session.run, session.pid);

@@ -6,7 +6,8 @@
 
 enum { PATIENCE = SECOND };
 
-struct slot table[TABLE_SIZE];
+/* "common" puts it after the small variables, which then share a page that each process touches. */
+__attribute__((common)) struct slot table[TABLE_SIZE];
 _Atomic int table_end;
 atomic_bool table_overflowed;
 
@@ -36,6 +37,7 @@ static struct slot *fill(int fd, const struct description *description, uint32_t
     slot->streak = 0;
     slot->bytes_read = 0;
     slot->impatient_until = 0;
+    slot->was_left_unbound = false;
     slot->kind = description->kind;
     return slot;
 }

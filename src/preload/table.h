@@ -33,6 +33,7 @@ struct slot {
     _Atomic uint64_t stream_start;
     _Atomic uint64_t next_offset, streak, bytes_read;
     _Atomic uint64_t impatient_until; /* a wait for the helper, or a way back, failed lately */
+    atomic_bool was_left_unbound;     /* the helper did not answer about its name in time */
 };
 
 extern struct slot table[TABLE_SIZE];

@@ -9,7 +9,6 @@
 enum {
     HELD_LEASE_MIN = 100 * MILLISECOND, /* a check at every read would be slower than no cache */
     BINDING_PATIENCE = SECOND,
-    BINDING_SULK = 10 * SECOND,
     WAIT_SLICE = 20 * MILLISECOND,
 };
 
@@ -89,11 +88,10 @@ void await_binding(uint32_t name, struct binding before)
 void await_first_binding(struct slot *slot)
 {
     if (!slot->name || name_binding(session.board, slot->name).checked || !served() ||
-        now() < slot->impatient_until)
+        slot->was_left_unbound)
         return;
     await_binding(slot->name, (struct binding){0});
-    if (!name_binding(session.board, slot->name).checked)
-        slot->impatient_until = now() + BINDING_SULK;
+    slot->was_left_unbound = !name_binding(session.board, slot->name).checked;
 }
 
 static bool meets(struct binding binding, const struct file *file, unsigned needs)
@@ -107,11 +105,13 @@ struct file *trust_path(int dirfd, const char *path, unsigned needs, uint32_t *n
 {
     struct path full;
     *name = 0;
-    if (!served() || !session.run->serving || !path_absolute(dirfd, path, &full))
+    if (session.state < SESSION_UNCHECKED || !session.run->serving ||
+        !path_absolute(dirfd, path, &full))
         return NULL;
-    *name = name_find(session.board, session.run, full.text);
-    if (!*name)
+    uint32_t found = name_find(session.board, session.run, full.text);
+    if (!found || !served())
         return NULL;
+    *name = found;
 
     struct name *entry = name_at(session.board, *name);
     uint32_t second = (uint32_t)(now() / SECOND);

@@ -1,41 +1,28 @@
 #include "preload/wrap.h"
 
-#include <dlfcn.h>
+atomic_bool wrappers_have_started;
 
-extern struct next __start_hither_next[] __attribute__((visibility("hidden")));
-extern struct next __stop_hither_next[] __attribute__((visibility("hidden")));
+static any_function *_Atomic test_cancel;
 
-NEXT_SLOT(pthread_testcancel, NULL);
-
-any_function *next_function(struct next *next)
+any_function *next_search(struct next *next, const char *name)
 {
-    if (!next->function) {
-        int saved = errno;
-        union {
-            void *object;
-            any_function *function;
-        } found = {next->version ? dlvsym(RTLD_NEXT, next->name, next->version) : NULL};
-        if (!found.object)
-            found.object = dlsym(RTLD_NEXT, next->name);
-        next->function = found.function;
-        errno = saved;
+    if (!next->is_missing) {
+        any_function *found = symbol_after_us(name, false);
+        next->function = found;
+        next->is_missing = !found;
     }
     return next->function;
 }
 
-void next_find_all(void)
+void wrappers_start(void)
 {
-    for (struct next *next = __start_hither_next; next != __stop_hither_next; next++)
-        (void)next_function(next);
-    /* Old and new glibc each lack some. The first call reports that, and the second frees the text.
-     */
-    (void)dlerror();
-    (void)dlerror();
+    test_cancel = symbol_after_us("pthread_testcancel", true); /* once in libpthread */
+    wrappers_have_started = true;
 }
 
 void cancellation_point(void)
 {
-    any_function *test = next_pthread_testcancel.function;
+    any_function *test = test_cancel;
     if (test)
         test();
 }

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "board/sys.h"
+#include "preload/symbols.h"
 
 #include <errno.h>
 #include <stdatomic.h>
@@ -12,54 +13,51 @@
 
 #define EXPORTED __attribute__((visibility("default")))
 
-typedef void any_function(void);
-
 struct next {
-    _Alignas(32) const char *name; /* aligned to its size, so that the linker makes an array */
-    const char *version;           /* where dlsym alone might give an obsolete one */
     any_function *_Atomic function;
+    atomic_bool is_missing;
 };
 
-#define NEXT_SLOT(symbol, wanted)                                                                  \
-    static struct next next_##symbol                                                               \
-        __attribute__((section("hither_next"), used)) = {.name = #symbol, .version = (wanted)}
+#define NEXT_SLOT(name) static struct next next_##name __attribute__((unused))
 
 /* A wrapper that never calls the function of its own name. */
 #define STAND_IN(type, name, ...)                                                                  \
     EXPORTED type wrap_##name(__VA_ARGS__) __asm__(#name);                                         \
     type wrap_##name(__VA_ARGS__)
 
-#define WRAPPER(type, name, ...) VERSIONED_WRAPPER(NULL, type, name, __VA_ARGS__)
-#define VERSIONED_WRAPPER(version, type, name, ...)                                                \
-    NEXT_SLOT(name, version);                                                                      \
+#define WRAPPER(type, name, ...)                                                                   \
+    NEXT_SLOT(name);                                                                               \
     STAND_IN(type, name, __VA_ARGS__)
 
 /* For calling NEXT or PASS above the wrapper itself. */
 #define DECLARE(type, name, ...)                                                                   \
-    NEXT_SLOT(name, NULL);                                                                         \
+    NEXT_SLOT(name);                                                                               \
     EXPORTED type wrap_##name(__VA_ARGS__) __asm__(#name)
 
 #define ALIAS(name, target)                                                                        \
     EXPORTED extern __typeof__(wrap_##target) wrap_##name __asm__(#name)                           \
         __attribute__((alias(#target)))
 
-/* The next definition of a function that every glibc has, and no allocator calls while it starts.
- */
+/* The next definition, or NULL if this glibc has none. */
 #define NEXT(name)                                                                                 \
     ((__typeof__(&wrap_##name))(next_##name.function ? next_##name.function                        \
-                                                     : next_function(&next_##name)))
+                                                     : next_search(&next_##name, #name)))
 
-/* Calls the next definition if it has been found, and otherwise makes the system call `raw`. */
+/* Calls the next definition. Where there is none, and for an allocator or a sanitizer that is still
+ * starting, it makes the system call `raw`. */
 // NOLINTBEGIN(bugprone-macro-parentheses): `arguments` brings its own
 #define PASS(name, arguments, raw)                                                                 \
-    (next_##name.function ? ((__typeof__(&wrap_##name))next_##name.function)arguments              \
-                          : (__typeof__(wrap_##name arguments))with_errno(raw))
+    (wrappers_have_started && NEXT(name)                                                           \
+         ? ((__typeof__(&wrap_##name))next_##name.function)arguments                               \
+         : (__typeof__(wrap_##name arguments))with_errno(raw))
 // NOLINTEND(bugprone-macro-parentheses)
 
-any_function *next_function(struct next *next);
+extern atomic_bool wrappers_have_started;
 
-/* Finds all of them, so that none has to be looked up in a signal handler or after a vfork. */
-void next_find_all(void);
+/* For the library's constructor. */
+void wrappers_start(void);
+
+any_function *next_search(struct next *next, const char *name);
 
 /* For a call that is served without libc, but where a thread must be open to being cancelled. */
 void cancellation_point(void);

@@ -56,7 +56,7 @@ STAND_IN(ssize_t, __readlink_chk, const char *path, char *target, size_t size, s
     return wrap_readlink(path, target, size);
 }
 
-VERSIONED_WRAPPER("GLIBC_2.3", char *, realpath, const char *path, char *resolved)
+WRAPPER(char *, realpath, const char *path, char *resolved)
 {
     go_back_if_named(path);
     return NEXT(realpath)(path, resolved);

@@ -177,7 +177,7 @@ static void *map_remote(struct slot *slot, int fd, const struct map_call *call)
 __attribute__((no_sanitize_thread)) STAND_IN(void *, mmap, void *address, size_t length,
                                              int protection, int flags, int fd, off_t offset)
 {
-    if (!next_mmap.function && !table_end)
+    if (!wrappers_have_started && !table_end)
         return (void *)with_errno(SYS(SYS_mmap, address, length, protection, flags, fd, offset));
     struct map_call call = {address, length, protection, flags, offset};
     struct slot *slot = flags & MAP_ANONYMOUS || !length ? NULL : slot_of(fd);

@@ -128,15 +128,14 @@ static int spawn(spawner *next, pid_t *out, const char *program, const void *act
     return error;
 }
 
-VERSIONED_WRAPPER("GLIBC_2.15", int, posix_spawn, pid_t *pid, const char *path, const void *actions,
-                  const void *attributes, strings arguments, strings environment)
+WRAPPER(int, posix_spawn, pid_t *pid, const char *path, const void *actions, const void *attributes,
+        strings arguments, strings environment)
 {
     return spawn(NEXT(posix_spawn), pid, path, actions, attributes, arguments, environment);
 }
 
-VERSIONED_WRAPPER("GLIBC_2.15", int, posix_spawnp, pid_t *pid, const char *file,
-                  const void *actions, const void *attributes, strings arguments,
-                  strings environment)
+WRAPPER(int, posix_spawnp, pid_t *pid, const char *file, const void *actions,
+        const void *attributes, strings arguments, strings environment)
 {
     return spawn(NEXT(posix_spawnp), pid, file, actions, attributes, arguments, environment);
 }
@@ -238,13 +237,13 @@ WRAPPER(pid_t, _Fork, void)
 
 /* vfork returns twice on one stack, so its wrapper can have no frame. It calls this, and jumps to
  * the result. */
-NEXT_SLOT(vfork, NULL);
+NEXT_SLOT(vfork);
 
 __attribute__((used)) any_function *before_vfork(void);
 any_function *before_vfork(void)
 {
     go_back_all(LEAVING_SHAREABLE);
-    return next_function(&next_vfork);
+    return next_vfork.function ? next_vfork.function : next_search(&next_vfork, "vfork");
 }
 
 __asm__(".pushsection .text\n"

@@ -49,6 +49,16 @@ assert_serves_on_glibc() {
     assert_serves_on_glibc 2.28
 }
 
+@test "a library of the program's own that stands in front of libc is still called" {
+    local style
+    for style in gnu sysv; do
+        cc -shared -fPIC "-Wl,--hash-style=$style" -o libown.so "$BATS_TEST_DIRNAME/interposer.c"
+        cc -o remover "$BATS_TEST_DIRNAME/remover.c" -L. -lown "-Wl,-rpath,$PWD"
+        job -- ./remover nothing
+        assert "$(<"$OUT")" = 'interposed on nothing'
+    done
+}
+
 exports_of() {
     nm -D --defined-only --format=posix "${LIBRARIES[$1]}" | cut -d' ' -f1 | sort
 }
@@ -56,7 +66,7 @@ exports_of() {
 @test "each library needs libc alone, and no symbol newer than 2.17" {
     for library in "${LIBRARIES[@]}"; do
         objdump -p "$library" >headers
-        assert -z "$(awk '$1 == "NEEDED" && $2 !~ /^(libc\.so|libdl\.so|ld-linux)/' headers)"
+        assert -z "$(awk '$1 == "NEEDED" && $2 !~ /^(libc\.so|ld-linux)/' headers)"
         assert_lacks headers 'RPATH|RUNPATH'
         assert "$({ grep -o 'GLIBC_[0-9.]*' headers; echo GLIBC_2.17; } | sort -V | tail -n 1)" = \
             GLIBC_2.17

@@ -1,0 +1,108 @@
+#include "preload/symbols.h"
+
+#include <link.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum { OLD_VERSION = 0x8000 }; /* in a symbol's version: it is kept for old programs only */
+
+struct tables {
+    const Elf64_Sym *symbols;
+    const char *names;
+    const Elf64_Half *versions;
+    const uint32_t *gnu_hash, *old_hash;
+};
+
+/* The loader turns these offsets into addresses, unless the section is read-only. */
+static const void *address_in(const struct link_map *library, const Elf64_Dyn *entry)
+{
+    uintptr_t value = entry->d_un.d_ptr;
+    return (const void *)(value < library->l_addr ? library->l_addr + value : value);
+}
+
+static struct tables tables_of(const struct link_map *library)
+{
+    struct tables tables = {0};
+    for (const Elf64_Dyn *entry = library->l_ld; entry && entry->d_tag != DT_NULL; entry++) {
+        if (entry->d_tag == DT_SYMTAB)
+            tables.symbols = address_in(library, entry);
+        else if (entry->d_tag == DT_STRTAB)
+            tables.names = address_in(library, entry);
+        else if (entry->d_tag == DT_VERSYM)
+            tables.versions = address_in(library, entry);
+        else if (entry->d_tag == DT_GNU_HASH)
+            tables.gnu_hash = address_in(library, entry);
+        else if (entry->d_tag == DT_HASH)
+            tables.old_hash = address_in(library, entry);
+    }
+    return tables;
+}
+
+/* Without strcmp, in front of which may stand a sanitizer that has not started yet. */
+static bool defines(const struct tables *tables, uint32_t index, const char *name)
+{
+    const Elf64_Sym *symbol = &tables->symbols[index];
+    if (symbol->st_shndx == SHN_UNDEF || ELF64_ST_BIND(symbol->st_info) == STB_LOCAL ||
+        (tables->versions && tables->versions[index] & OLD_VERSION))
+        return false;
+    const char *own = tables->names + symbol->st_name;
+    for (; *own && *own == *name; own++)
+        name++;
+    return *own == *name;
+}
+
+/* The table is four counts, a filter, the first symbol of each bucket, and the symbols' hashes,
+ * whose lowest bit ends a bucket. */
+static const Elf64_Sym *find_by_hash(const struct tables *tables, const char *name)
+{
+    uint32_t hash = 5381;
+    for (const char *at = name; *at; at++)
+        hash = hash * 33 + (uint8_t)*at;
+    uint32_t bucket_count = tables->gnu_hash[0];
+    uint32_t first_hashed = tables->gnu_hash[1];
+    const uint32_t *buckets = tables->gnu_hash + 4 + 2 * (size_t)tables->gnu_hash[2];
+    for (uint32_t index = bucket_count ? buckets[hash % bucket_count] : 0; index; index++) {
+        uint32_t other = buckets[bucket_count + index - first_hashed];
+        if ((other | 1) == (hash | 1) && defines(tables, index, name))
+            return &tables->symbols[index];
+        if (other & 1)
+            break;
+    }
+    return NULL;
+}
+
+static const Elf64_Sym *find(const struct tables *tables, const char *name)
+{
+    if (!tables->symbols || !tables->names)
+        return NULL;
+    if (tables->gnu_hash)
+        return find_by_hash(tables, name);
+    for (uint32_t index = 1; tables->old_hash && index < tables->old_hash[1]; index++)
+        if (defines(tables, index, name))
+            return &tables->symbols[index];
+    return NULL;
+}
+
+static any_function *function_at(const struct link_map *library, const Elf64_Sym *symbol)
+{
+    uintptr_t address = library->l_addr + symbol->st_value;
+    if (ELF64_ST_TYPE(symbol->st_info) == STT_GNU_IFUNC) /* a function that chooses one */
+        address = ((uintptr_t(*)(uint64_t, const void *))address)(0, NULL);
+    return (any_function *)address;
+}
+
+any_function *symbol_after_us(const char *name, bool at_start)
+{
+    const struct link_map *library = _r_debug.r_map;
+    while (library && library->l_ld != _DYNAMIC)
+        library = library->l_next;
+    while (library && (library = library->l_next)) {
+        struct tables tables = tables_of(library);
+        const Elf64_Sym *symbol = find(&tables, name);
+        if (symbol)
+            return function_at(library, symbol);
+        if (!at_start && find(&tables, "gnu_get_libc_version"))
+            break;
+    }
+    return NULL;
+}

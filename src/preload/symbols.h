@@ -1,0 +1,16 @@
+/* Finding the function that a wrapper stands in front of, as dlsym(RTLD_NEXT) would.
+ *
+ * dlsym locks and allocates, so all wrappers' functions would have to be looked up at each
+ * program's start, and older glibc keeps it in a further library. This only reads the loader's
+ * tables. It is safe in a signal handler and after a vfork, and a program pays for the calls that
+ * it makes. */
+#pragma once
+
+#include <stdbool.h>
+
+typedef void any_function(void);
+
+/* The default version of `name` in the first library after this one that has it, or NULL. The
+ * search ends with libc, since later libraries may be unloaded meanwhile, unless it is `at_start`.
+ */
+any_function *symbol_after_us(const char *name, bool at_start);
