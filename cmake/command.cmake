@@ -3,15 +3,22 @@
 set(THREADS_PREFER_PTHREAD_FLAG ON)
 find_package(Threads REQUIRED)
 
-# Links the core to a library that `scripts/deps build` provides.
+# Links the core to a library that `scripts/deps build` provides. The active conda environment is
+# the last resort, for those who have no root.
 function(hither_use name header)
-  find_path(${name}_INCLUDE_DIR ${header})
-  find_library(${name}_LIBRARY ${name})
+  find_path(${name}_INCLUDE_DIR ${header} PATHS $ENV{CONDA_PREFIX}/include)
+  find_library(${name}_LIBRARY ${name} PATHS $ENV{CONDA_PREFIX}/lib)
   if(NOT (${name}_INCLUDE_DIR AND ${name}_LIBRARY))
     message(FATAL_ERROR "hither needs lib${name}; `scripts/deps build` installs or names it.")
   endif()
   target_include_directories(core SYSTEM PUBLIC ${${name}_INCLUDE_DIR})
-  target_link_libraries(core PUBLIC ${${name}_LIBRARY})
+  get_filename_component(folder ${${name}_LIBRARY} DIRECTORY)
+  if(NOT folder IN_LIST CMAKE_C_IMPLICIT_LINK_DIRECTORIES)
+    set_property(GLOBAL APPEND PROPERTY library_folders ${folder})
+  endif()
+  if(NOT "LOADED" IN_LIST ARGN) # and not linked: see src/ship/libarchive.h
+    target_link_libraries(core PUBLIC ${${name}_LIBRARY})
+  endif()
 endfunction()
 
 set(core_patterns base board node cache job fetch stage ship measure explain cluster view cli)
@@ -21,15 +28,10 @@ set(main_source ${PROJECT_SOURCE_DIR}/src/cli/main.c)
 list(REMOVE_ITEM core_sources ${main_source})
 
 add_library(core STATIC ${core_sources})
-hither_use(inih ini.h)
 hither_use(xxhash xxhash.h)
 hither_use(jansson jansson.h)
 hither_use(z zlib.h)
-find_path(archive_INCLUDE_DIR archive.h) # the library is loaded when it is needed
-if(NOT archive_INCLUDE_DIR)
-  message(FATAL_ERROR "hither needs libarchive; `scripts/deps build` installs or names it.")
-endif()
-target_include_directories(core SYSTEM PUBLIC ${archive_INCLUDE_DIR})
+hither_use(archive archive.h LOADED)
 target_link_libraries(core PUBLIC Threads::Threads ${CMAKE_DL_LIBS} m)
 hither_sanitize(core)
 
@@ -44,6 +46,13 @@ function(hither_add_command target tree library)
 endfunction()
 
 hither_add_command(hither ${PROJECT_BINARY_DIR} preload)
+get_property(library_folders GLOBAL PROPERTY library_folders)
+set_target_properties(hither PROPERTIES
+  BUILD_RPATH "${library_folders}" INSTALL_RPATH "${library_folders}")
+if(HITHER_BUNDLE) # as an RPATH, which unlike a RUNPATH goes before the user's LD_LIBRARY_PATH
+  set_target_properties(hither PROPERTIES INSTALL_RPATH "$ORIGIN/../lib/hither")
+  target_link_options(hither PRIVATE LINKER:--disable-new-dtags)
+endif()
 if(HITHER_SANITIZE)
   hither_add_command(hither_instrumented ${PROJECT_BINARY_DIR}/instrumented preload_instrumented)
 endif()

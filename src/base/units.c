@@ -73,15 +73,29 @@ static uint64_t size_unit(const char *unit)
     return bytes;
 }
 
-int parse_size(const char *text, uint64_t *bytes)
+/* A size, which `ending` may follow. */
+static int parse_bytes(const char *text, const char *ending, uint64_t *bytes)
 {
     long double number = 0;
     char unit[8] = "";
     text = skip_blanks(text);
-    if (!take_number(&text, &number) || !take_word(&text, unit, sizeof unit) || *text)
+    if (!take_number(&text, &number) || !take_word(&text, unit, sizeof unit))
         return -EINVAL;
-    uint64_t scale = size_unit(unit);
+    if (strncasecmp(text, ending, strlen(ending)) == 0)
+        text = skip_blanks(text + strlen(ending));
+    uint64_t scale = *text ? 0 : size_unit(unit);
     return scale ? round_into(number * (long double)scale, bytes) : -EINVAL;
+}
+
+int parse_size(const char *text, uint64_t *bytes)
+{
+    return parse_bytes(text, "", bytes);
+}
+
+int parse_rate(const char *text, uint64_t *bytes)
+{
+    return strstr(text, "b/") && strpbrk(text, "kKMG") ? -EINVAL /* "100Mb/s" means bits */
+                                                       : parse_bytes(text, "/s", bytes);
 }
 
 /* The microseconds in one `unit`, or 0 if there is no such unit. */
@@ -97,6 +111,7 @@ static long double time_unit(const char *unit)
         {{"m", "min", "mins", "minute", "minutes"}, 60 * SECOND},
         {{"h", "hr", "hrs", "hour", "hours"}, 3600 * SECOND},
         {{"d", "day", "days"}, 86400 * SECOND},
+        {{"w", "week", "weeks"}, 7 * 86400 * SECOND},
     };
     for (size_t i = 0; i < sizeof units / sizeof *units; i++)
         for (size_t j = 0; j < 5 && units[i].names[j]; j++)
@@ -122,9 +137,30 @@ static int parse_clock(const char *text, uint64_t *microseconds)
     return -EINVAL;
 }
 
+/* Slurm's "D-H", "D-H:MM" or "D-H:MM:SS". */
+static int parse_days(const char *text, uint64_t *microseconds)
+{
+    static const long double seconds_in[] = {86400, 3600, 60, 1};
+    long double seconds = 0;
+    for (size_t field = 0; field < 4; field++) {
+        long double number = 0;
+        if (!take_number(&text, &number) ||
+            (field > 0 && number * seconds_in[field] >= seconds_in[field - 1]))
+            return -EINVAL;
+        seconds += number * seconds_in[field];
+        if (!*text)
+            return round_into(seconds * SECOND, microseconds);
+        if (*text++ != (field ? ':' : '-'))
+            return -EINVAL;
+    }
+    return -EINVAL;
+}
+
 int parse_duration(const char *text, uint64_t *microseconds)
 {
     text = skip_blanks(text);
+    if (strchr(text, '-'))
+        return parse_days(text, microseconds);
     if (strchr(text, ':'))
         return parse_clock(text, microseconds);
     long double total = 0;

@@ -12,7 +12,11 @@ struct quantity {
  * and du, and GB is decimal. Returns 0, -EINVAL or -ERANGE. */
 int parse_size(const char *text, uint64_t *bytes);
 
-/* Reads "0", "2.5", "250ms", "90s", "10m", "1h30m" or "1:30:00". Returns 0, -EINVAL or -ERANGE. */
+/* The same, and "/s" may follow. */
+int parse_rate(const char *text, uint64_t *bytes);
+
+/* Reads "0", "2.5", "250ms", "90s", "10m", "1h30m", "1:30:00" or, with days, "2-12:00:00". Returns
+ * 0, -EINVAL or -ERANGE. */
 int parse_duration(const char *text, uint64_t *microseconds);
 
 /* "812 B", "3.4 MB", "629 MB": decimal units, at most three digits. */

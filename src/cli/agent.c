@@ -97,7 +97,7 @@ static bool reply(json_t *json)
     return sent;
 }
 
-static int command_agent(int argc, char **argv)
+int agent_main(int argc, char **argv)
 {
     char machine[FLEET_WORD];
     char *line = NULL;
@@ -116,5 +116,3 @@ static int command_agent(int argc, char **argv)
     free(line);
     return fine ? EXIT_SUCCESS : EXIT_FAILURE;
 }
-
-const struct usage usage_agent = {.name = "agent", .main = command_agent};

@@ -1,4 +1,5 @@
 /* hither cache: shows, checks and clears what this node holds. */
+#include "base/expand.h"
 #include "base/json.h"
 #include "base/paths.h"
 #include "base/pool.h"
@@ -8,10 +9,8 @@
 #include "cache/trees.h"
 #include "cache/upkeep.h"
 #include "cli/commands.h"
-#include "cli/expand.h"
 #include "cli/suggest.h"
 #include "cli/venue.h"
-#include "job/library.h"
 #include "view/holdings.h"
 #include "view/message.h"
 #include "view/progress.h"
@@ -170,8 +169,9 @@ static int visit_cache(const struct settings *settings, const struct flags *flag
     return code;
 }
 
-static int dispatch(const struct settings *settings, const struct flags *flags)
+static int command_cache(struct settings *settings)
 {
+    const struct flags *flags = settings->flags;
     static const struct {
         const char *name;
         int (*run)(struct visit *visit);
@@ -192,39 +192,30 @@ static int dispatch(const struct settings *settings, const struct flags *flags)
                                      show(meant.typed).text);
 }
 
-static int command_cache(int argc, char **argv)
-{
-    struct settings settings;
-    struct flags flags = {0};
-    library_leave_outer_run();
-    enum settings_outcome outcome = settings_read(&usage_cache, argc, argv, &flags, &settings);
-    if (outcome != SETTINGS_READY)
-        return outcome == SETTINGS_HELPED ? EXIT_SUCCESS : EXIT_USAGE;
-    int code = dispatch(&settings, &flags);
-    settings_free(&settings);
-    return code;
-}
-
 const struct usage usage_cache = {
     .name = "cache",
     .purpose = "show, check or clear what this node holds",
+    .question = "What does this node hold?",
+    .answer = "cache",
+    .page = "data.md",
     .main = command_cache,
+    .verbs = "list verify clear",
+    DEFAULTS(struct flags, 0),
     .words = TAKES_OPERANDS,
     .shared = WITH_CACHE,
     .flags =
         (const struct setting[]){
-            {"json", 0, VALUE_SWITCH, NULL, offsetof(struct flags, json),
-             "print the result as JSON"},
+            JSON_OPTION(offsetof(struct flags, json)),
             {"trees", 0, VALUE_SWITCH, NULL, offsetof(struct flags, trees),
              "clear the trees of 'stage --tree' too"},
             {0},
         },
     .examples = "hither cache\n"
                 "hither cache verify\n"
-                "hither cache clear /shared/last-year",
+                "hither cache clear /shared/tiles",
     .synopsis = "hither cache [OPTION...] [list | verify | clear] [PATH...]",
     .description =
-        "'list' shows the cache, its limits, and what it holds by folder. 'verify' compares\n"
-        "the copies with their originals, and removes those that differ. 'clear' removes\n"
-        "copies, pinned or not, and is safe while jobs run.",
+        "'list' shows the cache, its limits, and what it holds by folder. 'verify'\n"
+        "compares the copies with their originals, and removes those that differ. 'clear'\n"
+        "removes copies, pinned or not, and is safe while jobs run.",
 };

@@ -1,13 +1,13 @@
 #include "cli/config.h"
 
+#include "base/expand.h"
+#include "base/lines.h"
 #include "base/text.h"
-#include "cli/expand.h"
 #include "view/message.h"
 
 #include <ctype.h>
 #include <errno.h>
 #include <fnmatch.h>
-#include <ini.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -19,18 +19,16 @@
 #define NO_BREAK_SPACE "\xc2\xa0" /* comes with text pasted from a web page */
 #define CONFIG_NAME "hither/config.ini"
 
+enum { CONFIG_MEBIBYTES = 1 };
+
 enum section { FOR_ALL_HOSTS, FOR_THIS_HOST, FOR_OTHER_HOSTS };
 
 struct reader {
     struct draft *draft;
     const char *path, *host;
     int strength;
-    FILE *file;
-    char *line;
-    size_t capacity;
-    int number; /* of the line */
+    struct lines lines;
     enum section section;
-    bool awaits_key; /* inih has been given a line, and has not called back */
     bool failed;
 };
 
@@ -38,30 +36,11 @@ struct reader {
 static void fail(struct reader *reader, const char *subject, const char *problem)
 {
     if (subject)
-        say("%s:%d: '%s': %s", show(reader->path).text, reader->number, show(subject).text,
+        say("%s:%zu: '%s': %s", show(reader->path).text, reader->lines.number, show(subject).text,
             problem);
     else
-        say("%s:%d: %s", show(reader->path).text, reader->number, problem);
+        say("%s:%zu: %s", show(reader->path).text, reader->lines.number, problem);
     reader->failed = true;
-}
-
-static char *trim(char *text)
-{
-    size_t length = strlen(text);
-    while (length > 0 && isspace((unsigned char)text[length - 1]))
-        text[--length] = '\0';
-    return text + strspn(text, BLANKS);
-}
-
-/* Drops a comment, which starts at a "#" or ";" that begins a word. */
-static char *uncomment(char *text)
-{
-    char *mark = strpbrk(text, "#;");
-    while (mark && mark > text && !isblank((unsigned char)mark[-1]))
-        mark = strpbrk(mark + 1, "#;");
-    if (mark)
-        *mark = '\0';
-    return trim(text);
 }
 
 /* The value without its quotes and its comment, or NULL if the quotes are amiss. */
@@ -103,7 +82,6 @@ static void enter_host_section(struct reader *reader, char *patterns)
     }
 }
 
-/* Headings are read here, because inih cuts them at 49 bytes and at the "]" of a glob. */
 static void enter_section(struct reader *reader, char *heading)
 {
     char *last = heading + strlen(heading) - 1;
@@ -122,47 +100,6 @@ static void enter_section(struct reader *reader, char *heading)
         fail(reader, name, "unknown section; write [hither], [run] or [host NAME]");
 }
 
-/* The next line without its margins, which inih would take for a continuation. NULL at the end. */
-static char *next_line(struct reader *reader)
-{
-    static const char byte_order_mark[] = "\xef\xbb\xbf";
-    reader->number++;
-    ssize_t length = getline(&reader->line, &reader->capacity, reader->file);
-    if (length < 0) {
-        if (!feof(reader->file))
-            fail(reader, NULL, strerror(errno));
-        return NULL;
-    }
-    char *line = reader->line;
-    bool has_nul = strlen(line) != (size_t)length;
-    if (strncmp(line, byte_order_mark, strlen(byte_order_mark)) == 0)
-        line += strlen(byte_order_mark);
-    line = trim(line);
-    if (has_nul || strchr(line, '\r'))
-        fail(reader, NULL, "not plain text; save the file as UTF-8 with LF or CRLF line ends");
-    return reader->failed ? NULL : line;
-}
-
-/* Feeds inih the next line that should be KEY = VALUE. */
-static char *feed(char *buffer, int size, void *context)
-{
-    struct reader *reader = context;
-    if (reader->awaits_key)
-        fail(reader, trim(reader->line), "expected KEY = VALUE");
-    char *line = NULL;
-    while (!reader->failed && (line = next_line(reader))) {
-        if (*line == '[') {
-            enter_section(reader, uncomment(line));
-        } else if (*line && *line != '#' && *line != ';') {
-            /* This cuts a long line short. The value is taken from our own copy. */
-            (void)snprintf(buffer, (size_t)size - 1, "%s", line);
-            reader->awaits_key = true;
-            return buffer;
-        }
-    }
-    return NULL;
-}
-
 static void refuse_key(struct reader *reader, const char *key)
 {
     const char *meant = option_resembling(key);
@@ -175,7 +112,7 @@ static void refuse_key(struct reader *reader, const char *key)
 static void set_key(struct reader *reader, const struct setting *option, const char *value)
 {
     char label[sizeof(struct shown) + 64];
-    (void)snprintf(label, sizeof label, "%s:%d: %s", show(reader->path).text, reader->number,
+    (void)snprintf(label, sizeof label, "%s:%zu: %s", show(reader->path).text, reader->lines.number,
                    option->name);
     struct source source = {
         .label = label,
@@ -185,16 +122,22 @@ static void set_key(struct reader *reader, const struct setting *option, const c
     reader->failed = !draft_set(reader->draft, option, value, &source);
 }
 
-/* inih's own value ends at its line limit, or at a ";" within quotes. */
-static int on_key(void *context, const char *section, const char *key, const char *cut_value)
+/* As a word processor or a web page has them. */
+static bool starts_with_curly_quote(const char *text)
 {
-    (void)section;
-    (void)cut_value;
-    struct reader *reader = context;
-    char *separator = strpbrk(reader->line, "=:");
-    if (!separator)
-        return 0;
-    reader->awaits_key = false;
+    return starts_with(text, "\xe2\x80") && (unsigned char)text[2] >= 0x98 &&
+           (unsigned char)text[2] <= 0x9f;
+}
+
+static void take_key(struct reader *reader, char *line)
+{
+    char *separator = strpbrk(line, "=:");
+    if (!separator) {
+        fail(reader, line, "expected KEY = VALUE");
+        return;
+    }
+    *separator = '\0';
+    const char *key = trim(line);
     const struct setting *option = option_named(key);
     char *written = trim(separator + 1);
     const char *value = unquote(written);
@@ -204,28 +147,32 @@ static int on_key(void *context, const char *section, const char *key, const cha
         fail(reader, key, "a value in quotes must end with the same quote");
     else if (value == written && strstr(value, NO_BREAK_SPACE))
         fail(reader, value, "holds a no-break space; retype it, or put the value in quotes");
+    else if (value == written && starts_with_curly_quote(value))
+        fail(reader, value, "starts with a curly quote; type straight ones");
     else if (*value && reader->section != FOR_OTHER_HOSTS)
         set_key(reader, option, value);
-    return !reader->failed;
 }
 
 bool config_read(struct draft *draft, const char *path, const char *host, int strength)
 {
-    struct reader reader = {.draft = draft, .path = path, .host = host, .strength = strength};
-    reader.file = fopen(path, "re");
-    if (!reader.file) {
-        int error = errno;
-        /* Under sudo or in a container, even the folder may be somebody else's. */
-        if (error == ENOENT || access(path, F_OK) != 0)
-            return true;
-        say("cannot read %s: %s", show(path).text, strerror(error));
-        return false;
+    struct reader reader = {draft, path, host, strength,
+                            .lines = lines_open(path, CONFIG_MEBIBYTES)};
+    struct lines *lines = &reader.lines;
+    for (char *line; !reader.failed && (line = lines_next(lines));) {
+        if (*line == '[')
+            enter_section(&reader, uncomment(line));
+        else if (*line && *line != '#' && *line != ';')
+            take_key(&reader, line);
     }
-    if (ini_parse_stream(feed, &reader, on_key, &reader) != 0 && !reader.failed)
-        fail(&reader, NULL, "cannot be read as an INI file");
-    free(reader.line);
-    (void)fclose(reader.file);
-    return !reader.failed;
+    /* Under sudo or in a container, even the folder may be somebody else's. */
+    bool is_absent = lines->error == ENOENT || (lines->error && access(path, F_OK) != 0);
+    if (lines->problem && lines->number)
+        fail(&reader, NULL, lines->problem);
+    else if (lines->problem && !is_absent)
+        say("cannot read %s: %s", show(path).text, lines->problem);
+    bool fine = is_absent || !(reader.failed || lines->problem);
+    lines_close(lines);
+    return fine;
 }
 
 /* Reads and frees `path`, which may be NULL, as weaker than all that came before. */

@@ -2,10 +2,10 @@
  * place of `hither run`, and ends with that shell. */
 #include "base/quote.h"
 #include "cli/commands.h"
+#include "cli/output.h"
 #include "cli/venue.h"
 #include "fetch/helper.h"
 #include "job/disguise.h"
-#include "job/library.h"
 #include "node/kernel.h"
 #include "view/message.h"
 
@@ -96,6 +96,8 @@ static void keep(const struct settings *settings, const char *library, pid_t she
     bool is_mistake = error == -E2BIG || (settings->cache && cache_is_misnamed(error));
     if (error)
         (is_mistake ? venue_refuse : venue_say_none)(settings, error);
+    else
+        output_mention_waiting(settings, venue.cache.folder);
     char code = (char)(error ? is_mistake : !print_exports());
     stand_apart();
     (void)!write(verdict, &code, 1);
@@ -108,13 +110,11 @@ static void keep(const struct settings *settings, const char *library, pid_t she
     venue_close(&venue);
 }
 
-static int env(const struct settings *settings)
+static int command_env(struct settings *settings)
 {
     char library[PATH_MAX];
     int ends[2];
     pid_t shell = find_shell();
-    if (isatty(STDOUT_FILENO))
-        return usage_refuse(&usage_env, "this is for a shell to read: eval \"$(hither env)\"");
     if (!venue_find_library(library))
         return EXIT_FAILURE;
     pid_t keeper = pipe2(ends, O_CLOEXEC) < 0 ? -1 : fork();
@@ -134,27 +134,25 @@ static int env(const struct settings *settings)
     return code;
 }
 
-static int command_env(int argc, char **argv)
+static const char *misuse(const struct settings *settings)
 {
-    struct settings settings;
-    library_leave_outer_run();
-    enum settings_outcome outcome = settings_read(&usage_env, argc, argv, NULL, &settings);
-    if (outcome != SETTINGS_READY)
-        return outcome == SETTINGS_HELPED ? EXIT_SUCCESS : EXIT_USAGE;
-    int code = settings.operands.count ? usage_refuse(&usage_env, "it takes options only")
-                                       : env(&settings);
-    settings_free(&settings);
-    return code;
+    if (settings->operands.count)
+        return "it takes options only";
+    return isatty(STDOUT_FILENO) ? "this is for a shell to read: eval \"$(hither env)\"" : NULL;
 }
 
 const struct usage usage_env = {
     .name = "env",
     .purpose = "give the rest of a shell script what 'run' gives",
+    .question = "What if I cannot change the command?",
+    .answer = "env",
+    .page = "data.md",
     .main = command_env,
+    .misuse = misuse,
     .words = TAKES_OPERANDS,
     .shared = WITH_CACHE | WITH(RECHECK) | WITH(PATH) | WITH(SKIP),
     .examples = "eval \"$(hither env)\"\n"
-                "eval \"$(hither env --cache /nvme/me --recheck never)\"",
+                "eval \"$(hither env --cache /scratch/$USER/hither --recheck never)\"",
     .synopsis = "eval \"$(hither env [OPTION...])\"",
     .description = "Serves what the programs that this shell starts from now on read on shared\n"
                    "storage from this node, until the shell ends. It is for sh, bash, ksh and zsh.",

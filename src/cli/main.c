@@ -1,7 +1,8 @@
 /* hither makes a job on shared storage run as if its data were local.
  *
- * The modules, each of which uses only those below it:
+ * The modules, each of which uses only those below it (scripts/layers holds them to this map):
  *
+ *   manual/   writes the manual pages and the completions, while hither is built
  *   cli/      one file a command, and the settings: options in, calls out
  *   view/     messages, the summary and reports; apart from cli/, the only code that prints
  *   cluster/  Slurm and ssh behind one interface; comparing nodes
@@ -30,12 +31,6 @@
 #include <string.h>
 #include <unistd.h>
 
-static const struct usage *const commands[] = {
-    &usage_run,   &usage_why,    &usage_probe, &usage_nodes,   &usage_stage, &usage_cache,
-    &usage_where, &usage_submit, &usage_pack,  &usage_recover, &usage_env};
-
-#define COMMAND_COUNT (sizeof commands / sizeof(const struct usage *))
-
 /* If stdin, stdout or stderr is closed, the next file that we open takes its number, and a message
  * could land in it. These stand-ins refuse reads and writes, and the job finds them closed again.
  */
@@ -54,32 +49,23 @@ static void print_help(FILE *out)
     (void)fputs("Examples:\n"
                 "  hither run -- python train.py\n"
                 "  hither why -- python train.py\n"
-                "  hither run --help\n"
                 "\n"
                 "Usage: hither COMMAND [OPTION...]\n"
                 "       hither --help | --version\n"
                 "\n"
                 "Makes a job on shared storage run as if its data were local, and says why a job\n"
                 "is slow.\n"
-                "\n"
-                "Commands:\n",
+                "\n",
                 out);
-    for (size_t i = 0; i < COMMAND_COUNT; i++)
-        (void)fprintf(out, "  %-9s%s\n", commands[i]->name, commands[i]->purpose);
-}
-
-static const struct usage *command_named(const char *name)
-{
-    for (size_t i = 0; i < COMMAND_COUNT; i++)
-        if (strcmp(name, commands[i]->name) == 0)
-            return commands[i];
-    return NULL;
+    for (const struct usage *const *command = commands; *command; command++)
+        (void)fprintf(out, "  %-41shither %s\n", (*command)->question, (*command)->answer);
+    (void)fputs("\nEach has its own help, such as 'hither run --help'.\n", out);
 }
 
 static int refuse(const char *word)
 {
     struct suggestion suggestion = {.typed = word};
-    for (size_t i = 0; i < COMMAND_COUNT; i++)
+    for (size_t i = 0; commands[i]; i++)
         suggestion_offer(&suggestion, commands[i]->name);
     suggestion_offer(&suggestion, "--help");
     suggestion_offer(&suggestion, "--version");
@@ -103,8 +89,10 @@ static int help(char *topic)
         return EXIT_SUCCESS;
     }
     const struct usage *command = command_named(topic);
-    char flag[] = "--help";
-    return command ? command->main(2, (char *[]){topic, flag, NULL}) : refuse(topic);
+    if (!command)
+        return refuse(topic);
+    usage_print_help(command);
+    return EXIT_SUCCESS;
 }
 
 static int dispatch(int argc, char **argv)
@@ -116,9 +104,10 @@ static int dispatch(int argc, char **argv)
         puts("hither " HITHER_VERSION);
         return EXIT_SUCCESS;
     }
-    const struct usage *command =
-        strcmp(word, usage_agent.name) == 0 ? &usage_agent : command_named(word);
-    return command ? command->main(argc, argv) : refuse(word);
+    if (strcmp(word, "agent") == 0)
+        return agent_main(argc, argv);
+    const struct usage *command = command_named(word);
+    return command ? command_start(command, argc, argv) : refuse(word);
 }
 
 int main(int argc, char **argv)

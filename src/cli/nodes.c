@@ -1,8 +1,8 @@
 /* hither nodes: probes many nodes, and flags the odd ones. */
+#include "base/expand.h"
 #include "base/json.h"
 #include "base/quote.h"
 #include "cli/commands.h"
-#include "cli/expand.h"
 #include "cli/interrupt.h"
 #include "cli/page.h"
 #include "cli/settings.h"
@@ -141,8 +141,9 @@ static int find_nodes(const struct settings *settings, const struct flags *flags
     return code;
 }
 
-static int nodes(const struct settings *settings, const struct flags *flags)
+static int command_nodes(struct settings *settings)
 {
+    const struct flags *flags = settings->flags;
     struct census earlier = {0};
     const char *problem = flags->against ? census_load(flags->against, &earlier) : NULL;
     if (problem)
@@ -155,8 +156,9 @@ static int nodes(const struct settings *settings, const struct flags *flags)
     return code;
 }
 
-static const char *misuse(const struct settings *settings, const struct flags *flags)
+static const char *misuse(const struct settings *settings)
 {
+    const struct flags *flags = settings->flags;
     if (settings->flagged & WITH(HOSTS) &&
         (flags->partition || flags->reservation || flags->nodelist))
         return "--hosts is for ssh, and does not go with Slurm's options";
@@ -167,34 +169,28 @@ static const char *misuse(const struct settings *settings, const struct flags *f
     return flags->timeout ? NULL : "--timeout needs a time above 0";
 }
 
-static int command_nodes(int argc, char **argv)
-{
-    struct settings settings;
-    struct flags flags = {.time = SETTING_UNSET, .timeout = 600 * 1000 * 1000};
-    enum settings_outcome outcome = settings_read(&usage_nodes, argc, argv, &flags, &settings);
-    if (outcome != SETTINGS_READY)
-        return outcome == SETTINGS_HELPED ? EXIT_SUCCESS : EXIT_USAGE;
-    const char *problem = misuse(&settings, &flags);
-    int code = problem ? usage_refuse(&usage_nodes, "%s", problem) : nodes(&settings, &flags);
-    settings_free(&settings);
-    return code;
-}
-
 #define FIELD(name) offsetof(struct flags, name)
 
 const struct usage usage_nodes = {
     .name = "nodes",
     .purpose = "probe many nodes, through Slurm or ssh, and flag the odd ones",
+    .question = "Which node is the sick one?",
+    .answer = "nodes",
+    .page = "probe.md",
     .main = command_nodes,
+    .misuse = misuse,
+    .stays_in_outer_run = true,
+    DEFAULTS(struct flags, .time = SETTING_UNSET, .timeout = 600 * 1000 * 1000),
     .words = TAKES_BOTH,
     .shared = WITH(HOSTS) | WITH(QUIET),
     .flags =
         (const struct setting[]){
             {"partition", 'p', VALUE_TEXT, "NAME", FIELD(partition),
-             "the nodes of this Slurm partition"},
-            {"reservation", 0, VALUE_TEXT, "NAME", FIELD(reservation), "or of this reservation"},
-            {"nodelist", 'w', VALUE_HOST_LIST, "LIST", FIELD(nodelist),
-             "or these, such as n[01-12]"},
+             "use the nodes of this Slurm partition"},
+            {"reservation", 0, VALUE_TEXT, "NAME", FIELD(reservation),
+             "use those of this Slurm reservation"},
+            {"nodelist", 'w', VALUE_HOST_LIST, "HOSTS", FIELD(nodelist),
+             "use these nodes, through Slurm"},
             {"time", 0, VALUE_TIME, "TIME", FIELD(time),
              "measure each path this long\n(default: 2s, and down to 0.5s for many nodes)"},
             {"read-only", 0, VALUE_SWITCH, NULL, FIELD(read_only), "write nothing"},
@@ -202,23 +198,22 @@ const struct usage usage_nodes = {
              "use the storage from all nodes at once, and show\nhow the total grows with them"},
             {"timeout", 0, VALUE_TIME, "TIME", FIELD(timeout),
              "end COMMAND after this long (default: 10m)"},
-            {"save", 0, VALUE_TARGET, "FILE", FIELD(save), "keep the results"},
+            {"save", 0, VALUE_TARGET, "FILE", FIELD(save), "keep the result"},
             {"against", 0, VALUE_PLACE, "FILE", FIELD(against),
-             "compare with results that were kept"},
-            {"json", 0, VALUE_SWITCH, NULL, FIELD(json), "print the results as JSON"},
+             "compare with a result that was kept"},
+            JSON_OPTION(FIELD(json)),
             {"html", 0, VALUE_TARGET, "FILE", FIELD(html), "also write one page with a heat map"},
             {0},
         },
-    .examples = "hither nodes --partition gpu /shared/data\n"
-                "hither nodes --hosts 'ws[1-4]' --save june.json\n"
-                "hither nodes --reservation beamtime --against june.json -- python bench.py",
+    .examples = "hither nodes --partition main /shared/particles\n"
+                "hither nodes --hosts 'n[1-3]' --save june.json\n"
+                "hither nodes --nodelist 'n[1-3]' --against june.json -- python train.py",
     .synopsis = "hither nodes [OPTION...] [PATH...] [-- COMMAND [ARGUMENT...]]",
-    .description =
-        "Runs 'hither probe' on each node, and flags those that are much slower than their\n"
-        "like. With a COMMAND, it also times that on each, and explains the slow ones. With\n"
-        "neither, the paths are the working folder and each node's scratch.",
+    .description = "Runs 'hither probe' on each node, and flags those that are much slower than\n"
+                   "their like. With a COMMAND, it also times that on each, and explains the slow\n"
+                   "ones. With neither, the paths are the working folder and each node's scratch.",
     .notes = "With no option that names nodes, it takes the hosts of the config file, else the\n"
-             "current allocation, else all of Slurm's nodes. The exit status is 0 whether or\n"
-             "not a node is odd, 1 if a path or COMMAND worked on none, and 2 for a wrong\n"
-             "command line.",
+             "current allocation, else all of Slurm's nodes.",
+    .status = "The exit status is 0 whether or not a node is odd, 1 if a path or COMMAND worked\n"
+              "on none, or 2 for a wrong command line.",
 };

@@ -4,6 +4,7 @@
 #include "cli/suggest.h"
 
 #include <ctype.h>
+#include <stdio.h>
 
 #define FIELD(name) offsetof(struct settings, name)
 
@@ -31,8 +32,8 @@ const struct setting shared_options[OPTION_COUNT] = {
     [OPTION_RECORD] = {"record", 0, VALUE_TARGET, "FILE", FIELD(record),
         "save where the time went, for 'hither why FILE';\n"
         "in a FOLDER/, each run gets a name of its own"},
-    [OPTION_HOSTS] = {"hosts", 0, VALUE_HOST_LISTS, "LIST", FIELD(hosts),
-        "reach these over ssh, such as a,b or ws[1-4]"},
+    [OPTION_HOSTS] = {"hosts", 0, VALUE_HOST_LISTS, "HOSTS", FIELD(hosts),
+        "use these nodes, through ssh"},
     [OPTION_QUIET] = {"quiet", 'q', VALUE_SWITCH, NULL, FIELD(quiet),
         "print no summary and no progress"},
 };
@@ -60,6 +61,15 @@ const char *option_resembling(const char *typed)
     for (size_t i = 0; i < OPTION_COUNT; i++)
         suggestion_offer(&suggestion, shared_options[i].name);
     return suggestion.best;
+}
+
+struct variable_name option_variable(const struct setting *option)
+{
+    struct variable_name name;
+    (void)snprintf(name.text, sizeof name.text, "HITHER_%s", option->name);
+    for (char *letter = name.text; *letter; letter++)
+        *letter = (char)(*letter == '-' ? '_' : toupper((unsigned char)*letter));
+    return name;
 }
 
 bool option_is_list(const struct setting *option)

@@ -8,12 +8,13 @@ enum value_kind {
     VALUE_SWITCH,    /* bool */
     VALUE_COUNT,     /* uint64_t, above 0 */
     VALUE_SIZE,      /* uint64_t */
+    VALUE_RATE,      /* uint64_t: bytes a second */
     VALUE_TIME,      /* uint64_t: microseconds */
     VALUE_INTERVAL,  /* the same, or "never" */
     VALUE_TEXT,      /* char * */
     VALUE_PLACE,     /* char *: a path that need not exist yet, made absolute */
     VALUE_TARGET,    /* the same, but a last slash stays, and says that it is a folder */
-    VALUE_HOST_LIST, /* char *: names and ranges */
+    VALUE_HOST_LIST, /* char *: names and ranges, or those of "@FILE" */
     /* The lists come last. */
     VALUE_TEXTS,      /* struct string_list */
     VALUE_HOST_LISTS, /* struct string_list of those */
@@ -57,5 +58,11 @@ const struct setting *option_named(const char *name);
 
 /* The name of the shared option that `typed` may be a slip for, or NULL. */
 const char *option_resembling(const char *typed);
+
+/* The variable of a shared option. */
+struct variable_name {
+    char text[64];
+};
+struct variable_name option_variable(const struct setting *option);
 
 bool option_is_list(const struct setting *option);

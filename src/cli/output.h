@@ -24,8 +24,8 @@ struct output_flags {
      "start the local folder from what DIR holds"},                                                \
     {"output-prune", 0, VALUE_SWITCH, NULL, (base) + offsetof(struct output_flags, prunes),        \
      "with that, remove from DIR what the job removes"},                                           \
-    {"bwlimit", 0, VALUE_SIZE, "SIZE", (base) + offsetof(struct output_flags, rate),               \
-     "ship at most this much output a second"}
+    {"bwlimit", 0, VALUE_RATE, "RATE", (base) + offsetof(struct output_flags, rate),               \
+     "ship output no faster than this"}
 /* clang-format on */
 
 /* What is wrong with them, or NULL. */
@@ -49,9 +49,7 @@ bool output_finish(struct output *output, const struct ending *ending);
 
 void output_end(struct output *output);
 
-/* Waits for a courier, with progress, and has it stop at a signal. interrupt_catch must be in
- * force.
- */
+/* Waits for a courier, with progress, and has it stop at a signal. Call interrupt_catch first. */
 void output_await(struct courier *courier, bool quiet);
 
 /* Says so if killed runs have left output on this node. `cache` is a cache's folder, or NULL. */

@@ -9,7 +9,6 @@
 #include "cli/commands.h"
 #include "cli/interrupt.h"
 #include "cli/settings.h"
-#include "job/library.h"
 #include "ship/members.h"
 #include "ship/shipment.h"
 #include "view/message.h"
@@ -91,8 +90,9 @@ static void print_result(const struct job *job, const struct packing *packing, b
             format_seconds(seconds).text);
 }
 
-static int pack(const struct settings *settings, const struct flags *flags)
+static int command_pack(struct settings *settings)
 {
+    const struct flags *flags = settings->flags;
     static struct job job;
     char *const *words = settings->operands.items;
     struct stat st;
@@ -124,8 +124,9 @@ static int pack(const struct settings *settings, const struct flags *flags)
     return error ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
-static const char *misuse(const struct string_list *words)
+static const char *misuse(const struct settings *settings)
 {
+    const struct string_list *words = &settings->operands;
     if (words->count < 1 || words->count > 2)
         return "give a folder, and perhaps the archive to make";
     if (string_list_has(words, ""))
@@ -136,40 +137,31 @@ static const char *misuse(const struct string_list *words)
                : NULL;
 }
 
-static int command_pack(int argc, char **argv)
-{
-    struct settings settings;
-    struct flags flags = {0};
-    library_leave_outer_run();
-    enum settings_outcome outcome = settings_read(&usage_pack, argc, argv, &flags, &settings);
-    if (outcome != SETTINGS_READY)
-        return outcome == SETTINGS_HELPED ? EXIT_SUCCESS : EXIT_USAGE;
-    const char *problem = misuse(&settings.operands);
-    int code = problem ? usage_refuse(&usage_pack, "%s", problem) : pack(&settings, &flags);
-    settings_free(&settings);
-    return code;
-}
-
 #define FIELD(name) offsetof(struct flags, name)
 
 const struct usage usage_pack = {
     .name = "pack",
     .purpose = "put many small files into one zip",
+    .question = "Can these small files be one?",
+    .answer = "pack DIR",
+    .page = "archives.md",
     .main = command_pack,
+    .misuse = misuse,
+    DEFAULTS(struct flags, 0),
     .words = TAKES_OPERANDS,
     .shared = WITH(QUIET),
     .flags =
         (const struct setting[]){
             {"force", 0, VALUE_SWITCH, NULL, FIELD(force), "replace ARCHIVE if it exists"},
-            {"bwlimit", 0, VALUE_SIZE, "SIZE", FIELD(rate), "write at most this much a second"},
-            {"json", 0, VALUE_SWITCH, NULL, FIELD(json), "print the result as JSON"},
+            {"bwlimit", 0, VALUE_RATE, "RATE", FIELD(rate), "write no faster than this"},
+            JSON_OPTION(FIELD(json)),
             {0},
         },
-    .examples = "hither pack /shared/plate.zarr\n"
-                "hither pack tiles /shared/tiles.zip\n"
-                "prog --data \"$(hither stage --tree /shared/tiles.zip)\"",
+    .examples = "hither pack /shared/tiles\n"
+                "hither pack --force /shared/tiles tiles.zip\n"
+                "python train.py --data \"$(hither stage --tree /shared/tiles.zip)\"",
     .synopsis = "hither pack [OPTION...] DIR [ARCHIVE]",
     .description =
-        "Writes what DIR holds as one uncompressed zip, by default DIR.zip, and verifies it.\n"
-        "DIR stays as it is.",
+        "Writes what DIR holds as one uncompressed zip, by default DIR.zip, and verifies\n"
+        "it. DIR stays as it is.",
 };

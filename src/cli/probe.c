@@ -5,7 +5,6 @@
 #include "cli/interrupt.h"
 #include "cli/settings.h"
 #include "cli/suggest.h"
-#include "job/library.h"
 #include "measure/demand.h"
 #include "measure/meaning.h"
 #include "measure/node_probe.h"
@@ -168,29 +167,32 @@ static int probe(struct settings *settings, const struct flags *flags)
     return code;
 }
 
-static int command_probe(int argc, char **argv)
+static const char *misuse(const struct settings *settings)
 {
-    struct settings settings;
-    struct flags flags = {.time = DEFAULT_TIME};
-    library_leave_outer_run();
-    enum settings_outcome outcome = settings_read(&usage_probe, argc, argv, &flags, &settings);
-    if (outcome != SETTINGS_READY)
-        return outcome == SETTINGS_HELPED ? EXIT_SUCCESS : EXIT_USAGE;
-    int code = probe_time_is_sane(flags.time) ? 0 : usage_refuse(&usage_probe, PROBE_TIME_RULE);
-    for (size_t i = 0; !code && i < flags.demands.count; i++)
-        code = check_demand(flags.demands.items[i]) ? 0 : EXIT_USAGE;
-    if (!code)
-        code = probe(&settings, &flags);
-    settings_free(&settings);
-    return code;
+    const struct flags *flags = settings->flags;
+    return probe_time_is_sane(flags->time) ? NULL : PROBE_TIME_RULE;
+}
+
+static int command_probe(struct settings *settings)
+{
+    const struct flags *flags = settings->flags;
+    for (size_t i = 0; i < flags->demands.count; i++)
+        if (!check_demand(flags->demands.items[i]))
+            return EXIT_USAGE;
+    return probe(settings, flags);
 }
 
 #define FIELD(name) offsetof(struct flags, name)
 
 const struct usage usage_probe = {
     .name = "probe",
-    .purpose = "say what lies under a path and what it delivers, and how this node does",
+    .purpose = "say what lies under a path, what it delivers, and how this node does",
+    .question = "Is this disk local, and how fast is it?",
+    .answer = "probe PATH",
+    .page = "probe.md",
     .main = command_probe,
+    .misuse = misuse,
+    DEFAULTS(struct flags, .time = DEFAULT_TIME),
     .words = TAKES_OPERANDS,
     .shared = WITH(QUIET),
     .flags =
@@ -201,18 +203,19 @@ const struct usage usage_probe = {
             {"require", 0, VALUE_TEXTS, "WHAT", FIELD(demands),
              "exit with 1 unless each path is 'local', or a figure\n"
              "of the JSON is within a bound (repeatable)"},
-            {"json", 0, VALUE_SWITCH, NULL, FIELD(json), "print the results as JSON"},
+            JSON_OPTION(FIELD(json)),
             {0},
         },
     .examples = "hither probe\n"
-                "hither probe --read-only /shared/data\n"
-                "hither probe --require local --require 'random_read_ms<0.5' /workspace",
+                "hither probe --read-only /shared/particles\n"
+                "hither probe --require 'random_read_ms<0.5' --require 'free_bytes>1G' /scratch",
     .synopsis = "hither probe [OPTION...] [PATH...]",
     .description =
         "Says whether each PATH is really local, measures it, and measures this node's\n"
         "CPUs and memory. With no PATH, it takes the working folder, the home, / and the\n"
         "scratch folders; with --require, the working folder alone.",
     .notes = "It reads files that are there, and writes at most 257 MiB to a folder that it\n"
-             "removes. The exit status is 1 if a path hangs or fails or a requirement is not\n"
-             "met, and 2 for a wrong command line.",
+             "removes.",
+    .status = "The exit status is 0, 1 if a path hangs or fails or a requirement is not met, or\n"
+              "2 for a wrong command line.",
 };

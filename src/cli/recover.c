@@ -6,7 +6,6 @@
 #include "cli/commands.h"
 #include "cli/interrupt.h"
 #include "cli/output.h"
-#include "job/library.h"
 #include "ship/signposts.h"
 #include "view/message.h"
 #include "view/shipping.h"
@@ -77,8 +76,7 @@ static void finish(struct recovery *recovery, struct outbox *outbox)
         outbox->order.rate = flags->rate;
     if (outbox->has_rebooted)
         say("this node has restarted since the run for %s; check the files that its job wrote "
-            "last, "
-            "which a crash may have cut short.",
+            "last, which a crash may have cut short.",
             show(outbox->order.destination).text);
     int error = courier_start(&courier, flags->force ? RESUME_FORCEFUL : RESUME_MINDFUL);
     if (error) {
@@ -105,8 +103,7 @@ static void note_absence(struct recovery *recovery, const char *path, bool has_s
 {
     if (has_signpost)
         say("%s is gone, as with a scratch folder that was purged, or cannot be seen from here; "
-            "what "
-            "had not arrived of it cannot be recovered.",
+            "what had not arrived of it cannot be recovered.",
             show(path).text);
     else if (!recovery->settings->quiet)
         say("nothing waits in %s on this node.", show(path).text);
@@ -175,8 +172,9 @@ static json_t *mention_other_nodes(const struct settings *settings)
     return names;
 }
 
-static int recover_all(const struct settings *settings, const struct flags *flags)
+static int command_recover(struct settings *settings)
 {
+    const struct flags *flags = settings->flags;
     struct recovery recovery = {settings, flags, json_array(), false};
     struct string_list found = {0}, posted = {0};
     const struct string_list *paths = settings->operands.count ? &settings->operands : &found;
@@ -201,8 +199,9 @@ static int recover_all(const struct settings *settings, const struct flags *flag
     return recovery.has_failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
-static const char *misuse(const struct settings *settings, const struct flags *flags)
+static const char *misuse(const struct settings *settings)
 {
+    const struct flags *flags = settings->flags;
     if (flags->list + flags->force + flags->discard > 1)
         return "give only one of --list, --force and --discard";
     return flags->discard && !settings->operands.count
@@ -210,47 +209,39 @@ static const char *misuse(const struct settings *settings, const struct flags *f
                : NULL;
 }
 
-static int command_recover(int argc, char **argv)
-{
-    struct settings settings;
-    struct flags flags = {.rate = SETTING_UNSET};
-    library_leave_outer_run();
-    enum settings_outcome outcome = settings_read(&usage_recover, argc, argv, &flags, &settings);
-    if (outcome != SETTINGS_READY)
-        return outcome == SETTINGS_HELPED ? EXIT_SUCCESS : EXIT_USAGE;
-    const char *problem = misuse(&settings, &flags);
-    int code =
-        problem ? usage_refuse(&usage_recover, "%s", problem) : recover_all(&settings, &flags);
-    settings_free(&settings);
-    return code;
-}
-
 #define FIELD(name) offsetof(struct flags, name)
 
 const struct usage usage_recover = {
     .name = "recover",
     .purpose = "finish output that a killed run left on this node",
+    .question = "Where is a killed run's output?",
+    .answer = "recover",
+    .page = "output.md",
     .main = command_recover,
+    .misuse = misuse,
+    DEFAULTS(struct flags, .rate = SETTING_UNSET),
     .words = TAKES_OPERANDS,
     .shared = WITH(CACHE) | WITH(STATE) | WITH(QUIET),
     .flags =
         (const struct setting[]){
             {"list", 'l', VALUE_SWITCH, NULL, FIELD(list), "show what waits, and change nothing"},
             {"force", 0, VALUE_SWITCH, NULL, FIELD(force),
-             "replace files that are newer than the job's, and name them"},
+             "replace files that are newer than the job's"},
             {"discard", 0, VALUE_SWITCH, NULL, FIELD(discard),
              "throw away what has not arrived of each PATH"},
-            {"bwlimit", 0, VALUE_SIZE, "SIZE", FIELD(rate),
-             "ship at most this much a second (default: as the run did)"},
-            {"json", 0, VALUE_SWITCH, NULL, FIELD(json), "print the result as JSON"},
+            {"bwlimit", 0, VALUE_RATE, "RATE", FIELD(rate),
+             "ship no faster than this (default: as the run did)"},
+            JSON_OPTION(FIELD(json)),
             {0},
         },
     .examples = "hither recover --list\n"
                 "hither recover\n"
-                "srun --nodelist gpu03 hither recover",
+                "srun --nodelist n2 hither recover",
     .synopsis = "hither recover [OPTION...] [PATH...]",
     .description =
         "Ships what 'hither run --output' could not: of the runs whose PATH is given, or\n"
         "of all on this node. Runs that are still going are left alone.",
-    .notes = "The exit status is 1 if something has not arrived. It is safe to run again.",
+    .notes = "It is safe to run again.",
+    .status = "The exit status is 0, 1 if something has not arrived, or 2 for a wrong command\n"
+              "line.",
 };

@@ -10,7 +10,6 @@
 #include "cli/venue.h"
 #include "fetch/helper.h"
 #include "job/job.h"
-#include "job/library.h"
 #include "view/message.h"
 #include "view/summary.h"
 
@@ -197,15 +196,10 @@ static int launch_job(struct launch *launch)
     return cannot_start(launch->command[0], -errno);
 }
 
-static int run(const struct settings *settings, const struct output_flags *flags)
+static int command_run(struct settings *settings)
 {
     char *const *command = settings->command;
-    struct launch launch = {.settings = settings, .flags = flags, .command = command};
-    const char *problem = output_misuse(flags);
-    if (problem) {
-        (void)usage_refuse(&usage_run, "%s", problem);
-        return EXIT_HITHER_FAILED;
-    }
+    struct launch launch = {.settings = settings, .flags = settings->flags, .command = command};
     if (!venue_find_library(launch.library) ||
         (settings->record &&
          !recording_begin(MODE_SPED_UP, command, settings->record, &launch.recording)))
@@ -218,37 +212,40 @@ static int run(const struct settings *settings, const struct output_flags *flags
     return code;
 }
 
-static int command_run(int argc, char **argv)
+static const char *misuse(const struct settings *settings)
 {
-    struct settings settings;
-    struct output_flags flags = {0};
-    library_leave_outer_run();
-    enum settings_outcome outcome = settings_read(&usage_run, argc, argv, &flags, &settings);
-    if (outcome != SETTINGS_READY)
-        return outcome == SETTINGS_HELPED ? EXIT_SUCCESS : EXIT_HITHER_FAILED;
-    int code = run(&settings, &flags);
-    settings_free(&settings);
-    return code;
+    return output_misuse(settings->flags);
+}
+
+/* The small exit codes are the job's. */
+static int refusal(char *const *argv)
+{
+    (void)argv;
+    return EXIT_HITHER_FAILED;
 }
 
 const struct usage usage_run = {
     .name = "run",
     .purpose = "run a program, serving its reads of shared storage from this node",
+    .question = "Can this job read and write faster?",
+    .answer = "run -- COMMAND",
+    .page = "run.md",
     .main = command_run,
+    .misuse = misuse,
+    .refusal = refusal,
+    DEFAULTS(struct output_flags, 0),
     .words = TAKES_COMMAND,
     .shared = WITH_CACHE | WITH(RECHECK) | WITH(PATH) | WITH(SKIP) | WITH(RECORD),
     .flags = (const struct setting[]){OUTPUT_OPTIONS(0), {0}},
     .examples = "hither run -- python train.py\n"
                 "hither run --output /shared/out.zarr -- python convert.py {output}\n"
-                "hither run --cache /nvme/me --cache-size 500G -- ./refine particles.star\n"
-                "hither run --recheck never --skip '*.log' -- ./pipeline.sh",
+                "hither run --cache /scratch/$USER/hither --cache-size 500G -- python train.py\n"
+                "hither run --recheck never --skip '*.log' -- ./job.sh",
     .synopsis = "hither run [OPTION...] [--] COMMAND [ARGUMENT...]",
     .description = "Runs COMMAND, and serves what it reads on shared storage from this node.",
-    .notes = "A SIZE is like 500G, 1.5TB or 200GiB, and a TIME like 90s, 10m or 1:30:00.\n"
-             "An option that is not given comes from a variable such as HITHER_CACHE_SIZE,\n"
-             "else from ~/.config/hither/config.ini, else from /etc/hither/config.ini.\n"
-             "\n"
-             "The exit status is COMMAND's, or 128+N if signal N ended it. It is 125 if hither\n"
-             "failed or output has not arrived, 126 if COMMAND cannot be run, and 127 if it\n"
-             "was not found.",
+    .notes = "An option from --cache on may also come from a variable such as\n"
+             "HITHER_CACHE_SIZE, or from ~/.config/hither/config.ini.",
+    .status = "The exit status is COMMAND's, or 128+N if signal N ended it. It is 125 if hither\n"
+              "failed or output has not arrived, 126 if COMMAND cannot be run, and 127 if it\n"
+              "was not found.",
 };

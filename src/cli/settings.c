@@ -1,13 +1,12 @@
 #include "cli/settings.h"
 
+#include "base/expand.h"
 #include "base/text.h"
 #include "cli/config.h"
-#include "cli/expand.h"
 #include "cli/suggest.h"
 #include "node/kernel.h"
 #include "view/message.h"
 
-#include <ctype.h>
 #include <getopt.h>
 #include <limits.h>
 #include <stdio.h>
@@ -154,10 +153,8 @@ static enum settings_outcome read_flags(struct draft *draft, int argc, char **ar
 
 static bool read_variable(struct draft *draft, const struct setting *option)
 {
-    char name[64];
-    (void)snprintf(name, sizeof name, "HITHER_%s", option->name);
-    for (char *letter = name; *letter; letter++)
-        *letter = (char)(*letter == '-' ? '_' : toupper((unsigned char)*letter));
+    const struct variable_name variable = option_variable(option);
+    const char *name = variable.text;
     const char *value = getenv(name);
     if (!value)
         return true;

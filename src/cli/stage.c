@@ -1,5 +1,6 @@
 /* hither stage: fills this node's cache ahead of a job. */
 #include "base/clock.h"
+#include "base/expand.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -7,11 +8,9 @@
 #include "cache/note.h"
 #include "cli/abroad.h"
 #include "cli/commands.h"
-#include "cli/expand.h"
 #include "cli/interrupt.h"
 #include "cli/stage_archive.h"
 #include "cli/venue.h"
-#include "job/library.h"
 #include "stage/lists.h"
 #include "stage/tree.h"
 #include "view/message.h"
@@ -253,10 +252,17 @@ static int stage_abroad(const struct settings *settings, const struct flags *fla
     return code;
 }
 
-static const char *misuse(const struct settings *settings, const struct flags *flags, bool abroad)
+/* The hosts of a config file are no reason to leave this node. */
+static bool goes_abroad(const struct settings *settings)
 {
+    return ((const struct flags *)settings->flags)->nodelist || settings->flagged & WITH(HOSTS);
+}
+
+static const char *misuse(const struct settings *settings)
+{
+    const struct flags *flags = settings->flags;
     if (!settings->operands.count && !flags->lists.count)
-        return "nothing to stage; give a path, or --from LIST";
+        return "nothing to stage; give a path, or --from FILE";
     if (flags->tree && (settings->operands.count != 1 || flags->lists.count))
         return "--tree takes one path";
     if (flags->tree && flags->pin < (uint64_t)60 * SECOND)
@@ -266,26 +272,15 @@ static const char *misuse(const struct settings *settings, const struct flags *f
         return "an archive is unpacked whole, so --include and --exclude do not go with it";
     if (flags->nodelist && settings->flagged & WITH(HOSTS))
         return "--hosts is for ssh, and does not go with --nodelist";
-    return abroad && string_list_has(&flags->lists, "-") ? "other nodes cannot read --from -"
-                                                         : NULL;
+    return goes_abroad(settings) && string_list_has(&flags->lists, "-")
+               ? "other nodes cannot read --from -"
+               : NULL;
 }
 
-static int command_stage(int argc, char **argv)
+static int command_stage(struct settings *settings)
 {
-    struct settings settings;
-    struct flags flags = {.pin = SETTING_UNSET};
-    library_leave_outer_run();
-    enum settings_outcome outcome = settings_read(&usage_stage, argc, argv, &flags, &settings);
-    if (outcome != SETTINGS_READY)
-        return outcome == SETTINGS_HELPED ? EXIT_SUCCESS : EXIT_USAGE;
-    /* The hosts of a config file are no reason to leave this node. */
-    bool abroad = flags.nodelist || settings.flagged & WITH(HOSTS);
-    const char *problem = misuse(&settings, &flags, abroad);
-    int code = problem  ? usage_refuse(&usage_stage, "%s", problem)
-               : abroad ? stage_abroad(&settings, &flags)
-                        : stage_here(&settings, &flags);
-    settings_free(&settings);
-    return code;
+    return goes_abroad(settings) ? stage_abroad(settings, settings->flags)
+                                 : stage_here(settings, settings->flags);
 }
 
 #define FIELD(name) offsetof(struct flags, name)
@@ -293,37 +288,43 @@ static int command_stage(int argc, char **argv)
 const struct usage usage_stage = {
     .name = "stage",
     .purpose = "fill a node's cache ahead of a job",
+    .question = "Can the data be here before the job?",
+    .answer = "stage PATH",
+    .page = "data.md",
     .main = command_stage,
+    .misuse = misuse,
+    DEFAULTS(struct flags, .pin = SETTING_UNSET),
     .words = TAKES_OPERANDS,
     .shared = WITH_CACHE | WITH(PATH) | WITH(SKIP) | WITH(HOSTS),
     .flags =
         (const struct setting[]){
-            {"from", 0, VALUE_TEXTS, "LIST", FIELD(lists),
+            {"from", 0, VALUE_TEXTS, "FILE", FIELD(lists),
              "stage the paths in this file, or - for stdin, or the\nimages of a RELION STAR file "
              "(repeatable)"},
             {"include", 0, VALUE_GLOBS, "GLOB", FIELD(includes),
              "only matching files (repeatable)"},
             {"exclude", 0, VALUE_GLOBS, "GLOB", FIELD(excludes),
              "no matching files or folders (repeatable)"},
-            {"bwlimit", 0, VALUE_SIZE, "SIZE", FIELD(rate), "fetch at most this much a second"},
+            {"bwlimit", 0, VALUE_RATE, "RATE", FIELD(rate), "fetch no faster than this"},
             {"pin", 0, VALUE_TIME, "TIME", FIELD(pin),
              "keep the files from eviction this long; 0 unpins"},
             {"tree", 0, VALUE_SWITCH, NULL, FIELD(tree),
              "print the path of a plain, read-only local copy, or of\n"
              "a zip or tar unpacked; it lasts for --pin (default: 24h)"},
             {"dry-run", 'n', VALUE_SWITCH, NULL, FIELD(dry_run), "say what would be fetched"},
-            {"json", 0, VALUE_SWITCH, NULL, FIELD(json), "print the result as JSON"},
-            {"nodelist", 'w', VALUE_HOST_LIST, "LIST", FIELD(nodelist),
-             "stage on these nodes, through Slurm"},
+            JSON_OPTION(FIELD(json)),
+            {"nodelist", 'w', VALUE_HOST_LIST, "HOSTS", FIELD(nodelist),
+             "use these nodes, through Slurm"},
             {0},
         },
     .examples = "hither stage /shared/particles\n"
-                "hither stage --from Extract/job012/particles.star --pin 12h\n"
-                "hither stage --nodelist 'gpu[01-04]' --include '*.h5' /shared/run42\n"
-                "prog --data \"$(hither stage --tree /shared/data)\"",
+                "hither stage --from particles.star --pin 12h\n"
+                "hither stage --nodelist 'n[1-3]' --include '*.mrcs' /shared/particles\n"
+                "python train.py --data \"$(hither stage --tree /shared/tiles)\"",
     .synopsis = "hither stage [OPTION...] [PATH...]",
     .description =
         "Fetches files into the cache that 'hither run' uses. It skips what is current,\n"
         "and goes on from where it was stopped.",
-    .notes = "The exit status is 1 if a file could not be read, but 0 if it only found no room.",
+    .status = "The exit status is 0, also if some files found no room, 1 if one could not be\n"
+              "read, or 2 for a wrong command line.",
 };

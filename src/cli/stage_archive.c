@@ -1,9 +1,9 @@
 #include "cli/stage_archive.h"
 
 #include "base/clock.h"
+#include "base/expand.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "cli/expand.h"
 #include "cli/interrupt.h"
 #include "ship/unpack.h"
 #include "view/message.h"

@@ -3,7 +3,6 @@
 
 #include "cli/commands.h"
 #include "cli/output.h"
-#include "job/library.h"
 #include "node/kernel.h"
 #include "view/message.h"
 
@@ -34,8 +33,15 @@ static bool has_sbatch(void)
     return false;
 }
 
-static const char *misuse(const struct settings *settings, const struct flags *flags, bool by_ssh)
+static bool goes_by_ssh(const struct settings *settings)
 {
+    return settings->flagged & WITH(HOSTS) || !has_sbatch();
+}
+
+static const char *misuse(const struct settings *settings)
+{
+    const struct flags *flags = settings->flags;
+    bool by_ssh = goes_by_ssh(settings);
     if (!settings->command)
         return "nothing to run; give '-- COMMAND' or a batch script";
     if (!flags->data.count)
@@ -51,8 +57,9 @@ static const char *misuse(const struct settings *settings, const struct flags *f
 }
 
 /* Before a "--", the other words are more data, as from --data *.h5. */
-static int submit(const struct settings *settings, struct flags *flags, bool by_ssh)
+static int command_submit(struct settings *settings)
 {
+    struct flags *flags = settings->flags;
     char self[PATH_MAX];
     struct submission submission = {
         settings,
@@ -71,26 +78,10 @@ static int submit(const struct settings *settings, struct flags *flags, bool by_
         fine = string_list_add(&flags->data, settings->operands.items[i]);
     if (!fine)
         say("out of memory");
-    int code = !fine    ? EXIT_FAILURE
-               : by_ssh ? submit_over_ssh(&submission)
-                        : submit_to_slurm(&submission);
+    int code = !fine                   ? EXIT_FAILURE
+               : goes_by_ssh(settings) ? submit_over_ssh(&submission)
+                                       : submit_to_slurm(&submission);
     string_list_clear(&submission.run);
-    return code;
-}
-
-static int command_submit(int argc, char **argv)
-{
-    struct settings settings;
-    struct flags flags = {.wait = SETTING_UNSET};
-    library_leave_outer_run();
-    enum settings_outcome outcome = settings_read(&usage_submit, argc, argv, &flags, &settings);
-    if (outcome != SETTINGS_READY)
-        return outcome == SETTINGS_HELPED ? EXIT_SUCCESS : EXIT_USAGE;
-    bool by_ssh = settings.flagged & WITH(HOSTS) || !has_sbatch();
-    const char *problem = misuse(&settings, &flags, by_ssh);
-    int code =
-        problem ? usage_refuse(&usage_submit, "%s", problem) : submit(&settings, &flags, by_ssh);
-    settings_free(&settings);
     return code;
 }
 
@@ -99,7 +90,12 @@ static int command_submit(int argc, char **argv)
 const struct usage usage_submit = {
     .name = "submit",
     .purpose = "run a job where its data is, through Slurm or ssh",
+    .question = "Can the job go to its data?",
+    .answer = "submit -d PATH -- COMMAND",
+    .page = "data.md",
     .main = command_submit,
+    .misuse = misuse,
+    DEFAULTS(struct flags, .wait = SETTING_UNSET),
     .words = TAKES_SCRIPT,
     .shared = WITH_CACHE | WITH(RECHECK) | WITH(PATH) | WITH(SKIP) | WITH(RECORD) | WITH(HOSTS),
     .flags =
@@ -113,20 +109,21 @@ const struct usage usage_submit = {
             {"detach", 0, VALUE_SWITCH, NULL, FIELD(detach),
              "over ssh: leave the job running, and return"},
             {"log", 0, VALUE_PLACE, "FILE", FIELD(log),
-             "for its output (default: hither-HOST-TIME.log)"},
+             "for its output (default: hither-HOST-TIME-ID.log)"},
             {"dry-run", 'n', VALUE_SWITCH, NULL, FIELD(dry_run),
              "show the choice, the reason and the command"},
             OUTPUT_OPTIONS(FIELD(output)),
             {0},
         },
-    .examples = "hither submit --data /shared/particles -- python refine.py\n"
-                "hither submit --data /shared/particles -- --time=2:00:00 --mem 8G job.sh\n"
-                "hither submit --hosts 'ws[1-4]' --data movies --detach -- ./align movies",
+    .examples = "hither submit --data /shared/particles -- python train.py\n"
+                "hither submit --data /shared/particles -- --time=2:00:00 --mem 500M job.sh\n"
+                "hither submit --hosts 'n[1-3]' --data /shared/tiles --detach -- ./job.sh",
     .synopsis = "hither submit --data PATH... [OPTION...] -- [SBATCH OPTION...] COMMAND...\n"
                 "hither submit --data PATH [OPTION...] SCRIPT [ARGUMENT...]",
     .description =
         "Runs COMMAND or a batch SCRIPT under 'hither run' where it will finish first: on\n"
         "Slurm if sbatch is here and --hosts is not given, and otherwise over ssh.",
-    .notes = "On Slurm it prints the job's id as sbatch does. Over ssh the exit status is the\n"
-             "job's, or 125 if no host could take it.",
+    .notes = "The job's id is printed as sbatch prints it.",
+    .status = "On Slurm the exit status is sbatch's. Over ssh it is the job's, or 125 if no\n"
+              "host could take it. It is 2 for a wrong command line.",
 };

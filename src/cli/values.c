@@ -1,8 +1,9 @@
 #include "cli/values.h"
 
+#include "base/expand.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "cli/expand.h"
+#include "cluster/hostfile.h"
 #include "cluster/hostlist.h"
 #include "view/message.h"
 
@@ -32,6 +33,14 @@ static const char *read_size(const char *text, uint64_t *bytes)
     if (error == -ERANGE)
         return "too large";
     return error ? "not a size; write it like 500G, 1.5TB or 200GiB" : NULL;
+}
+
+static const char *read_rate(const char *text, uint64_t *bytes)
+{
+    int error = parse_rate(text, bytes);
+    if (error == -ERANGE)
+        return "too large";
+    return error ? "not a rate; write it like 200M or 50MB/s" : NULL;
 }
 
 static const char *read_count(const char *text, uint64_t *count)
@@ -105,7 +114,7 @@ static const char *read_expanded(enum value_kind kind, const char *path, bool in
     if (kind == VALUE_GLOBS)
         return append(field, strdup(path));
     if (in_file && path[0] != '/')
-        return "a folder in a config file must start with / or ~";
+        return "a path in a config file must start with / or ~";
     return kind == VALUE_FOLDERS ? read_folder(path, in_file, field)
                                  : read_place(path, kind == VALUE_TARGET, field);
 }
@@ -126,13 +135,39 @@ static const char *read_path(enum value_kind kind, const char *text, bool in_fil
     return problem;
 }
 
-static const char *check_hosts(const char *text)
+static const char *read_host_file(const char *name, bool in_file, struct string_list *names)
+{
+    static char problem[HOSTFILE_PROBLEM];
+    char *path = NULL;
+    const char *trouble = *name ? read_path(VALUE_PLACE, name, in_file, &path) : "names no file";
+    if (!trouble && !hostfile_read(path, names, problem))
+        trouble = problem;
+    free(path);
+    return trouble;
+}
+
+/* `*list` becomes the names and ranges, for the caller to free. */
+static const char *read_hosts(const char *text, bool in_file, char **list)
 {
     struct string_list names = {0};
-    const char *problem = hostlist_expand(text, &names);
-    bool any = names.count;
+    const char *problem =
+        *text == '@' ? read_host_file(text + 1, in_file, &names) : hostlist_expand(text, &names);
+    if (!problem && !names.count)
+        problem = "names no host";
+    if (!problem) {
+        free(*list);
+        *list = *text == '@' ? hostlist_compress(&names) : strdup(text);
+        problem = *list ? NULL : strerror(ENOMEM);
+    }
     string_list_clear(&names);
-    return problem || any ? problem : "names no host";
+    return problem;
+}
+
+static const char *add_hosts(const char *text, bool in_file, struct string_list *lists)
+{
+    char *list = NULL;
+    const char *problem = read_hosts(text, in_file, &list);
+    return problem ? problem : append(lists, list);
 }
 
 static const char *read_value(enum value_kind kind, const char *text, bool in_file, void *field)
@@ -149,11 +184,13 @@ static const char *read_value(enum value_kind kind, const char *text, bool in_fi
     case VALUE_TEXTS:
         return append(field, strdup(text));
     case VALUE_HOST_LIST:
-        return check_hosts(text) ? check_hosts(text) : read_text(text, field);
+        return read_hosts(text, in_file, field);
     case VALUE_HOST_LISTS:
-        return check_hosts(text) ? check_hosts(text) : append(field, strdup(text));
+        return add_hosts(text, in_file, field);
     case VALUE_SIZE:
         return read_size(text, field);
+    case VALUE_RATE:
+        return read_rate(text, field);
     case VALUE_INTERVAL:
         return read_interval(text, field);
     default:

@@ -3,7 +3,6 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/locate.h"
-#include "job/library.h"
 #include "view/holdings.h"
 #include "view/message.h"
 
@@ -27,8 +26,9 @@ static void say_who_was_silent(const json_t *answers)
     }
 }
 
-static int where(const struct settings *settings, const struct flags *flags)
+static int command_where(struct settings *settings)
 {
+    const struct flags *flags = settings->flags;
     struct fleet_choice choice = {&settings->hosts, flags->partition, .nodelist = flags->nodelist};
     struct holders holders;
     json_t *answers = flags->refresh ? locate_refresh(settings, &choice) : NULL;
@@ -50,8 +50,9 @@ static int where(const struct settings *settings, const struct flags *flags)
     return code;
 }
 
-static const char *misuse(const struct settings *settings, const struct flags *flags)
+static const char *misuse(const struct settings *settings)
 {
+    const struct flags *flags = settings->flags;
     if (!settings->operands.count)
         return "give the path of some data";
     if (flags->best && flags->json)
@@ -62,42 +63,34 @@ static const char *misuse(const struct settings *settings, const struct flags *f
                : NULL;
 }
 
-static int command_where(int argc, char **argv)
-{
-    struct settings settings;
-    struct flags flags = {0};
-    library_leave_outer_run();
-    enum settings_outcome outcome = settings_read(&usage_where, argc, argv, &flags, &settings);
-    if (outcome != SETTINGS_READY)
-        return outcome == SETTINGS_HELPED ? EXIT_SUCCESS : EXIT_USAGE;
-    const char *problem = misuse(&settings, &flags);
-    int code = problem ? usage_refuse(&usage_where, "%s", problem) : where(&settings, &flags);
-    settings_free(&settings);
-    return code;
-}
-
 #define FIELD(name) offsetof(struct flags, name)
 
 const struct usage usage_where = {
     .name = "where",
     .purpose = "say which nodes hold some data",
+    .question = "Which nodes hold this data?",
+    .answer = "where PATH",
+    .page = "data.md",
     .main = command_where,
+    .misuse = misuse,
+    DEFAULTS(struct flags, 0),
     .words = TAKES_OPERANDS,
     .shared = WITH(CACHE) | WITH(STATE) | WITH(HOSTS) | WITH(QUIET),
     .flags =
         (const struct setting[]){
             {"best", 0, VALUE_SWITCH, NULL, FIELD(best),
              "print only the best node's name; exit with 1 if none"},
-            {"json", 0, VALUE_SWITCH, NULL, FIELD(json), "print the result as JSON"},
+            JSON_OPTION(FIELD(json)),
             {"refresh", 0, VALUE_SWITCH, NULL, FIELD(refresh),
              "ask the nodes, chosen as for 'hither nodes'"},
             {"partition", 'p', VALUE_TEXT, "NAME", FIELD(partition),
-             "those of this Slurm partition"},
-            {"nodelist", 'w', VALUE_HOST_LIST, "LIST", FIELD(nodelist), "or these"},
+             "use the nodes of this Slurm partition"},
+            {"nodelist", 'w', VALUE_HOST_LIST, "HOSTS", FIELD(nodelist),
+             "use these nodes, through Slurm"},
             {0},
         },
     .examples = "hither where /shared/particles\n"
-                "ssh \"$(hither where --best /shared/movies)\"",
+                "ssh \"$(hither where --best /shared/particles)\" hostname",
     .synopsis = "hither where [OPTION...] PATH...",
     .description =
         "Lists nodes by how much of the data each holds, in its cache or on its own disk.\n"

@@ -190,8 +190,9 @@ static int show_records(const struct string_list *paths, const struct flags *fla
 }
 
 /* What is wrong with the choice among the three forms, or NULL. */
-static const char *misuse(const struct settings *settings, const struct flags *flags)
+static const char *misuse(const struct settings *settings)
 {
+    const struct flags *flags = settings->flags;
     int forms = (settings->command != NULL) + (flags->pid != 0) + (settings->operands.count > 0);
     if (forms == 0)
         return "nothing to explain; give '-- COMMAND', '--pid PID' or a record";
@@ -207,34 +208,22 @@ static const char *misuse(const struct settings *settings, const struct flags *f
 }
 
 /* With a command, the small exit codes are the job's. */
-static bool has_command(int argc, char **argv)
+static int refusal(char *const *argv)
 {
-    for (int i = 1; i < argc - 1; i++)
-        if (strcmp(argv[i], "--") == 0)
-            return true;
-    return false;
+    for (; *argv; argv++)
+        if (strcmp(*argv, "--") == 0 && argv[1])
+            return EXIT_HITHER_FAILED;
+    return EXIT_USAGE;
 }
 
-static int command_why(int argc, char **argv)
+static int command_why(struct settings *settings)
 {
-    struct settings settings;
-    struct flags flags = {.duration = SETTING_UNSET};
-    int code = has_command(argc, argv) ? EXIT_HITHER_FAILED : EXIT_USAGE;
-    enum settings_outcome outcome = settings_read(&usage_why, argc, argv, &flags, &settings);
-    if (outcome != SETTINGS_READY)
-        return outcome == SETTINGS_HELPED ? EXIT_SUCCESS : code;
-    const char *problem = misuse(&settings, &flags);
-    if (problem)
-        usage_refuse(&usage_why, "%s", problem);
-    else if (flags.html && !page_check(flags.html))
-        code = settings.command ? EXIT_HITHER_FAILED : EXIT_FAILURE;
-    else if (settings.command)
-        code = watch_command(&settings, &flags);
-    else
-        code =
-            flags.pid ? watch_process(&settings, &flags) : show_records(&settings.operands, &flags);
-    settings_free(&settings);
-    return code;
+    const struct flags *flags = settings->flags;
+    if (flags->html && !page_check(flags->html))
+        return settings->command ? EXIT_HITHER_FAILED : EXIT_FAILURE;
+    if (settings->command)
+        return watch_command(settings, flags);
+    return flags->pid ? watch_process(settings, flags) : show_records(&settings->operands, flags);
 }
 
 #define FIELD(name) offsetof(struct flags, name)
@@ -242,21 +231,28 @@ static int command_why(int argc, char **argv)
 const struct usage usage_why = {
     .name = "why",
     .purpose = "say where a job's time goes, and what to do about it",
+    .question = "Why is this job slow?",
+    .answer = "why -- COMMAND",
+    .page = "why.md",
     .main = command_why,
+    .misuse = misuse,
+    .refusal = refusal,
+    .stays_in_outer_run = true,
+    DEFAULTS(struct flags, .duration = SETTING_UNSET),
     .words = TAKES_BOTH,
     .shared = WITH(RECORD) | WITH(QUIET),
     .flags =
         (const struct setting[]){
             {"pid", 'p', VALUE_COUNT, "PID", FIELD(pid), "watch a job that is already running"},
             {"for", 0, VALUE_TIME, "TIME", FIELD(duration), "for this long (default: 10s)"},
-            {"json", 0, VALUE_SWITCH, NULL, FIELD(json), "print the report as JSON"},
+            JSON_OPTION(FIELD(json)),
             {"html", 0, VALUE_TARGET, "FILE", FIELD(html),
              "also write it as one page, with charts"},
             {0},
         },
     .examples = "hither why -- python train.py\n"
-                "hither why --pid 4711 --for 30s\n"
-                "hither why --record today.json -- ./refine particles.star\n"
+                "hither why --pid \"$(pgrep -n python)\" --for 5s\n"
+                "hither why --record today.json -- python train.py\n"
                 "hither why last-month.json today.json\n"
                 "hither why --html report.html records/",
     .synopsis = "hither why [OPTION...] -- COMMAND [ARGUMENT...]\n"
@@ -266,7 +262,7 @@ const struct usage usage_why = {
         "Says where the time of a job goes, and what to do about it. Given two records,\n"
         "it says what differs; given a folder of them, which runs lag and whether they\n"
         "slow each other down.",
-    .notes = "With a COMMAND, the report goes to stderr and the exit status is as for 'hither\n"
-             "run'. Otherwise it goes to stdout, and the status is 0, 1 for a failure or 2 for\n"
-             "a wrong command line.",
+    .notes = "With a COMMAND the report goes to stderr, and otherwise to stdout.",
+    .status = "With a COMMAND, the exit status is as for 'hither run'. Otherwise it is 0, 1 for\n"
+              "a failure, or 2 for a wrong command line.",
 };

@@ -1,17 +1,26 @@
 #include "stage/lists.h"
 
+#include "base/expand.h"
+#include "base/text.h"
+
 #include <ctype.h>
 #include <errno.h>
 #include <limits.h>
 #include <search.h>
+#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define BLANKS " \t\r"
 
 enum { HEAD = 64 * 1024, LONGEST_LINE = 16 * 1024, MOST_PATHS = 16 * 1024 * 1024 };
+enum { MOST_BLANKS = 1000 * 1000 }; /* entries in a row, as /dev/zero has without end */
+
+static const uint64_t most_bytes = UINT64_C(16) << 30;
+static const char too_large[] = "the list is larger than 16 GiB";
 
 /* The columns that name files, the most wanted first. */
 static const char *const columns[] = {"_rlnImageName", "_rlnMicrographMovieName",
@@ -24,7 +33,8 @@ struct reader {
     struct string_list *out;
     void *seen; /* a tree of the texts in `out` */
     char head[HEAD + 1], line[LONGEST_LINE], base[PATH_MAX];
-    size_t head_length, at, number;
+    size_t head_length, at, number, blanks;
+    uint64_t bytes;
     bool has_base;
     const char *problem;
 
@@ -47,8 +57,14 @@ static char *next_line(struct reader *reader, char separator)
     while ((byte = next_byte(reader)) != EOF && byte != separator && length < LONGEST_LINE - 1)
         reader->line[length++] = (char)byte;
     reader->line[length] = '\0';
-    if (length == LONGEST_LINE - 1 || strlen(reader->line) < length)
-        reader->problem = "it is too long, or not text";
+    reader->blanks = length ? 0 : reader->blanks + 1;
+    reader->bytes += length + 1;
+    if (length == LONGEST_LINE - 1)
+        reader->problem = "it is longer than 16 KiB";
+    else if (strlen(reader->line) < length || reader->blanks > MOST_BLANKS)
+        reader->problem = "it is not text";
+    else if (reader->bytes > most_bytes)
+        reader->problem = too_large;
     return reader->problem || (byte == EOF && !length) ? NULL : reader->line;
 }
 
@@ -78,10 +94,12 @@ static void add(struct reader *reader, const char *path)
     enum { MOST_SEARCHES = 100 };
     char whole[PATH_MAX + LONGEST_LINE];
     struct string_list *out = reader->out;
+    if (!*path)
+        return;
     if (*path != '/' && !reader->has_base && out->count < MOST_SEARCHES)
         find_base(reader, path);
     snprintf(whole, sizeof whole, "%s%s", *path == '/' ? "" : reader->base, path);
-    if (!*path || tfind(whole, &reader->seen, by_text))
+    if (tfind(whole, &reader->seen, by_text))
         return;
     if (out->count >= MOST_PATHS)
         reader->problem = "the list has over 16 million paths";
@@ -90,22 +108,35 @@ static void add(struct reader *reader, const char *path)
         reader->problem = strerror(ENOMEM);
 }
 
-/* Blanks, quotes and a "#" are taken as part of a name only if there is such a file. */
+/* The path on a line as it was typed: without margins, quotes and a comment. */
+static char *bare_path(char *line)
+{
+    line += strspn(line, BLANKS);
+    char *end = *line == '"' || *line == '\'' ? strrchr(line + 1, *line) : NULL;
+    if (end && (!end[1] || strchr(BLANKS, end[1]))) {
+        *end = '\0';
+        return line + 1;
+    }
+    for (end = line; *end && (*end != '#' || (end > line && !(isblank((unsigned char)end[-1]) &&
+                                                              isblank((unsigned char)end[1]))));)
+        end++;
+    while (end > line && strchr(BLANKS, end[-1]))
+        end--;
+    *end = '\0';
+    return line;
+}
+
+/* Blanks, quotes, "#" and "~" are taken as part of a name only if there is such a file. */
 static void take_plain(struct reader *reader, char *line)
 {
+    char typed[LONGEST_LINE];
     size_t length = strlen(line);
     line[length -= length && line[length - 1] == '\r'] = '\0';
-    if (length && (strchr(BLANKS "#\"'", *line) || strchr(BLANKS, line[length - 1])) &&
-        access(line, F_OK) < 0) {
-        line += strspn(line, BLANKS);
-        for (length = strlen(line); length && strchr(BLANKS, line[length - 1]);)
-            line[--length] = '\0';
-        if (*line == '#')
-            return;
-        if (length > 1 && strchr("\"'", *line) && line[length - 1] == *line)
-            line++ [length - 1] = '\0';
-    }
-    add(reader, line);
+    char *path = bare_path(memcpy(typed, line, length + 1));
+    char *at_home = *path == '~' && strchr(path, '/') ? expand_tilde(path) : NULL;
+    path = at_home ? at_home : path;
+    add(reader, strcmp(path, line) == 0 || access(line, F_OK) == 0 ? line : path);
+    free(at_home);
 }
 
 static char *next_word(char **rest)
@@ -160,9 +191,17 @@ static void take_star(struct reader *reader, char *line)
 static bool is_star(const char *text)
 {
     while (*(text += strspn(text, BLANKS "\n")) == '#')
-        text += strcspn(text, "\n");
-    return strncasecmp(text, "data_", 5) == 0 &&
-           (strstr(text, "\nloop_") || strstr(text, "\n_rln"));
+        text += strcspn(text, "\r\n");
+    if (strncasecmp(text, "data_", 5) != 0)
+        return false;
+    while (*(text += strcspn(text, "\r\n"))) {
+        text += strspn(text, BLANKS "\n");
+        if (strncasecmp(text, "loop_", 5) == 0 && isspace((unsigned char)text[5]))
+            return true;
+        if (strncasecmp(text, "_rln", 4) == 0)
+            return true;
+    }
+    return false;
 }
 
 static void keep(void *text)
@@ -172,12 +211,15 @@ static void keep(void *text)
 
 static void read_all(struct reader *reader)
 {
+    struct stat st;
+    if (fstat(fileno(reader->file), &st) == 0 && (uint64_t)st.st_size > most_bytes)
+        reader->problem = too_large;
     reader->head_length = fread(reader->head, 1, HEAD, reader->file);
     if (strncmp(reader->head, "\xff\xfe", 2) == 0 || strncmp(reader->head, "\xfe\xff", 2) == 0)
         reader->problem = "it is in UTF-16; save it as UTF-8";
     if (strncmp(reader->head, "\x1f\x8b", 2) == 0)
         reader->problem = "it is compressed; give it through zcat and --from -";
-    reader->at = strncmp(reader->head, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+    reader->at = starts_with(reader->head, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0;
     bool star = is_star(reader->head + reader->at);
     char separator = '\n';
     if (strlen(reader->head) < reader->head_length)

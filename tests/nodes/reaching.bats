@@ -53,6 +53,19 @@ is_running() {
     assert_report '.paths == [env.WORK, "scratch"] and .nodes[0].reason != ""'
 }
 
+@test "hosts come from a file, for ssh and for Slurm" {
+    printf '# ours\r\nn1 slots=2\r\nn3:2\r\nn1\r\n' >hosts
+    local way
+    for way in --hosts --nodelist; do
+        login_exits 0 hither stage --json "$way" @hosts "$WORK/hosts"
+        cp "$OUT" report.json
+        assert_report '[.nodes[] | .name, .ok] == ["n1", true, "n3", true]'
+    done
+    echo 'n1;x' >>hosts
+    login_exits 2 hither nodes --hosts @hosts
+    assert_has "$ERR" "line 5, 'n1;x'"
+}
+
 @test "paths and arguments arrive as they are" {
     local odd=$'-o a\'b "$(touch hit)";`touch hit`\n\xff*' way
     cluster login mkdir "./$odd"

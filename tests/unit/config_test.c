@@ -119,13 +119,14 @@ static void mistakes_are_named_with_their_line(void **state)
     assert_refused("recheck = 0\nquiet", "config.ini:2: 'quiet': expected KEY = VALUE");
     assert_refused("cache = \"/a\n", "config.ini:1: 'cache': a value in quotes");
     assert_refused("skip =\xc2\xa0*.log\n", "no-break space");
+    assert_refused("skip = \xe2\x80\x9c*.log\xe2\x80\x9d\n", "curly quote");
     assert_refused("[run\n", "config.ini:1: '[run': a section heading");
     assert_refused("[node7]\n", "config.ini:1: 'node7': unknown section");
     assert_refused("[host node[01-16]]\n", "ranges of numbers");
     assert_refused("cache = /a\rquiet = yes\r", "config.ini:1: not plain text");
 }
 
-static void utf16_and_folders_are_refused(void **state)
+static void what_is_no_config_file_is_refused(void **state)
 {
     (void)state;
     write_file("config.ini", "\xff\xfe#%c\n%c", 0, 0);
@@ -133,6 +134,8 @@ static void utf16_and_folders_are_refused(void **state)
     assert_contains(said, "save the file as UTF-8");
     assert_false(read_as(".", "node"));
     assert_contains(said, "Is a directory");
+    assert_false(read_as("/dev/zero", "node"));
+    assert_contains(said, "larger than 1 MiB");
     assert_true(read_as("missing.ini", "node"));
 }
 
@@ -146,7 +149,7 @@ int main(void)
         sandboxed_test(folders_may_use_home_and_variables),
         sandboxed_test(a_path_that_this_node_lacks_is_passed_over),
         sandboxed_test(mistakes_are_named_with_their_line),
-        sandboxed_test(utf16_and_folders_are_refused),
+        sandboxed_test(what_is_no_config_file_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

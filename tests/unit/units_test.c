@@ -52,6 +52,19 @@ static void other_sizes_are_refused(void **state)
     assert_int_equal(bytes, 7);
 }
 
+static void a_rate_is_a_size_and_perhaps_a_second(void **state)
+{
+    (void)state;
+    uint64_t bytes = 0;
+    assert_int_equal(parse_rate("50 MB/s", &bytes), 0);
+    assert_int_equal(bytes, 50000000);
+    assert_int_equal(parse_rate("2M", &bytes), 0);
+    assert_int_equal(bytes, 2097152);
+    assert_int_equal(parse_rate("100Mb/s", &bytes), -EINVAL);
+    assert_int_equal(parse_rate("1G/h", &bytes), -EINVAL);
+    assert_int_equal(parse_size("1G/s", &bytes), -EINVAL);
+}
+
 static void times_are_read_as_people_type_them(void **state)
 {
     (void)state;
@@ -66,6 +79,10 @@ static void times_are_read_as_people_type_them(void **state)
         {"2 days", 172800 * SECOND},
         {"90:00", 5400 * SECOND},
         {"1:30:00", 5400 * SECOND},
+        {"1 week", 604800 * SECOND},
+        {"2-12", 216000 * SECOND},
+        {"2-12:30", 217800 * SECOND},
+        {"2-00:00:05", 172805 * SECOND},
     };
     for (size_t i = 0; i < COUNT(examples); i++) {
         uint64_t microseconds = 1;
@@ -77,8 +94,8 @@ static void times_are_read_as_people_type_them(void **state)
 static void other_times_are_refused(void **state)
 {
     (void)state;
-    static const char *const texts[] = {"",   "soon", "-5",   "5x",      "1h30",
-                                        "1:", ":30",  "1:75", "1:2:3:4", "1 2"};
+    static const char *const texts[] = {"",     "soon",    "-5",  "5x", "1h30", "1:",    ":30",
+                                        "1:75", "1:2:3:4", "1 2", "1-", "1-24", "1-2-3", "1-2:60"};
     uint64_t microseconds = 0;
     for (size_t i = 0; i < COUNT(texts); i++)
         assert_int_equal(parse_duration(texts[i], &microseconds), -EINVAL);
@@ -156,6 +173,7 @@ int main(void)
         cmocka_unit_test(sizes_are_read_as_people_type_them),
         cmocka_unit_test(other_sizes_are_refused),
         cmocka_unit_test(times_are_read_as_people_type_them),
+        cmocka_unit_test(a_rate_is_a_size_and_perhaps_a_second),
         cmocka_unit_test(other_times_are_refused),
         cmocka_unit_test(sizes_are_shown_in_three_digits),
         cmocka_unit_test(times_are_shown_in_fitting_units),

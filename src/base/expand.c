@@ -1,4 +1,4 @@
-#include "cli/expand.h"
+#include "base/expand.h"
 
 #include <errno.h>
 #include <pwd.h>

@@ -1,0 +1,67 @@
+#include "cluster/hostfile.h"
+
+#include "base/lines.h"
+#include "base/text.h"
+#include "cluster/hostlist.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#define DIGITS "0123456789"
+
+enum { MOST_NAMES = 1000 * 1000 }; /* with the repeats: PBS names a host once for each CPU */
+
+/* An IPv6 address has several colons, and keeps them. */
+static void drop_count(char *word)
+{
+    char *colon = strchr(word, ':');
+    if (colon && colon[1] && !colon[1 + strspn(colon + 1, DIGITS)])
+        *colon = '\0';
+}
+
+struct tally {
+    size_t names, next_sort;
+};
+
+static const char *take_word(char *word, struct string_list *out, struct tally *tally)
+{
+    size_t first = out->count;
+    const char *problem = strchr(word, '=') ? NULL : hostlist_expand(word, out);
+    for (size_t i = first; !problem && i < out->count; i++) {
+        drop_count(out->items[i]);
+        if (!out->items[i][strspn(out->items[i], DIGITS)])
+            problem = "a number is no host; write a count of slots as in 'a slots=4' or 'a:4'";
+        else if (++tally->names > MOST_NAMES)
+            problem = "there are over a million names";
+    }
+    if (tally->names >= tally->next_sort) {
+        hostlist_sort(out);
+        tally->next_sort = tally->names + HOSTLIST_MOST / 16;
+    }
+    return problem;
+}
+
+bool hostfile_read(const char *path, struct string_list *out, char problem[static HOSTFILE_PROBLEM])
+{
+    struct lines lines = lines_open(path, HOSTFILE_MEBIBYTES);
+    const char *culprit = NULL;
+    struct tally tally = {0};
+    for (char *line; (line = lines_next(&lines));) {
+        for (line = uncomment(line); line && !lines.problem;) {
+            char *word = strsep(&line, " \t\"'");
+            lines.problem = take_word(word, out, &tally);
+            culprit = lines.problem ? word : NULL;
+        }
+    }
+    hostlist_sort(out);
+    if (culprit)
+        snprintf(problem, HOSTFILE_PROBLEM, "line %zu, '%.60s': %s", lines.number,
+                 show(culprit).text, lines.problem);
+    else if (lines.problem && lines.number)
+        snprintf(problem, HOSTFILE_PROBLEM, "line %zu: %s", lines.number, lines.problem);
+    else
+        snprintf(problem, HOSTFILE_PROBLEM, "%s", lines.problem ? lines.problem : "names no host");
+    bool fine = !lines.problem && out->count;
+    lines_close(&lines);
+    return fine;
+}
