@@ -2,14 +2,20 @@
 #
 #   make           build $(BUILD)/bin/hither and $(BUILD)/lib/libhither.so
 #   make demo      run one job on slow storage, without and with hither
+#   make install   install in PREFIX, by default ~/.local, and for root /usr/local
+#   make dist      build a tarball that runs on any glibc from 2.17 on (needs micromamba)
+#   make deb       build a Debian package
 #   make test      run all tests, or some: make test CTEST_FLAGS='-L unit'
 #   make test-long those, and the long ones: real network file systems, other projects' tests (as root)
+#   make test-install  try each way to install, on what is committed (as root)
 #   make bench     time hither beside the other ways, or: make bench BENCH_FLAGS='why --help'
 #   make lint      check format and run the linters
 #   make format    reformat the C and C++ sources
 #   make clean     remove $(BUILD)
 
 BUILD ?= build
+# Not from the environment, where conda and others set it for ends of their own.
+PREFIX = $(if $(filter 0,$(shell id -u)),/usr/local,~/.local)
 CMAKE_FLAGS ?=
 CTEST_FLAGS ?=
 BENCH_FLAGS ?= compare
@@ -21,13 +27,27 @@ MAKEFLAGS += --no-print-directory
 configure = cmake -S . -B '$(BUILD)' --log-level=WARNING $(CMAKE_FLAGS)
 compile = cmake --build '$(BUILD)' --parallel $(JOBS)
 
-.PHONY: all demo test test-long bench lint format clean
+.PHONY: all install dist deb demo test test-install test-long bench lint format clean
 .NOTPARALLEL:
 
 all:
 	@scripts/deps build
 	@$(configure) >/dev/null
 	@$(compile) --target hither
+
+install: export INSTALL_PREFIX = $(PREFIX)
+install: all
+	@$(compile) --target manual >/dev/null
+	@scripts/install '$(BUILD)' "$$INSTALL_PREFIX"
+
+dist:
+	@scripts/deps dist
+	@scripts/dist '$(BUILD)'
+
+deb: all
+	@scripts/deps deb
+	@$(compile) --target manual >/dev/null
+	@cd '$(BUILD)' && cpack
 
 demo:
 	@scripts/deps build demo
@@ -41,13 +61,20 @@ test:
 	@scripts/deps build fuse test
 	@$(configure) -DHITHER_TESTS=ON >/dev/null
 	@$(compile)
-	@cd '$(BUILD)' && ctest --output-on-failure --parallel $(TEST_JOBS) -LE long $(CTEST_FLAGS)
+	@cd '$(BUILD)' && ctest --output-on-failure --parallel $(TEST_JOBS) -LE 'long|install' \
+		$(CTEST_FLAGS)
+
+test-install:
+	@scripts/deps build fuse test dist deb install
+	@$(configure) -DHITHER_TESTS=ON >/dev/null
+	@$(compile) --target slowfs >/dev/null
+	@cd '$(BUILD)' && CI=true ctest --output-on-failure -L install $(CTEST_FLAGS)
 
 test-long:
 	@scripts/deps build fuse test long
 	@$(configure) -DHITHER_TESTS=ON >/dev/null
 	@$(compile)
-	@cd '$(BUILD)' && CI=true ctest --output-on-failure --parallel $(JOBS) $(CTEST_FLAGS)
+	@cd '$(BUILD)' && CI=true ctest --output-on-failure --parallel $(JOBS) -LE install $(CTEST_FLAGS)
 
 bench:
 	@scripts/deps build fuse bench

@@ -60,7 +60,7 @@ foreach(file IN LISTS bats_files)
   if(needs_quiet)
     set_tests_properties(${name} PROPERTIES RUN_SERIAL ON)
   endif()
-  if(suite STREQUAL "long") # `make test` leaves these to `make test-long`
+  if(suite MATCHES "^(long|install)$") # each has a make target of its own
     set_tests_properties(${name} PROPERTIES TIMEOUT 3600)
   endif()
 endforeach()

@@ -13,6 +13,9 @@
 
 enum { INHERITED_END = 16 }; /* where shells and launchers put what they pass on */
 
+/* What pthread_atfork calls, which older glibc has only in libpthread. */
+int __register_atfork(void (*before)(void), void (*parent)(void), void (*child)(void), void *owner);
+
 static bool sees_all; /* the program makes its system calls through libc */
 
 /* Go programs may load libc and us, but make their own system calls. Their linker leaves a note. */
@@ -55,7 +58,7 @@ __attribute__((constructor)) static void start(void)
     int saved = errno;
     wrappers_start();
     if (attached()) {
-        (void)pthread_atfork(before_fork, NULL, in_child);
+        (void)__register_atfork(before_fork, NULL, in_child, NULL);
         process_started(session.board, session.run, session.pid);
         sees_all = !is_go_program();
         if (sees_all)

@@ -1,0 +1,59 @@
+"""inputs.py DIR: writes the data that the docs' examples find in /shared."""
+import sqlite3
+import sys
+from importlib import import_module
+from pathlib import Path
+
+np = import_module("numpy")
+random = np.random.default_rng(1)
+
+STAR_HEAD = """data_optics
+loop_
+_rlnOpticsGroup
+_rlnOpticsGroupName
+_rlnImagePixelSize
+_rlnImageSize
+_rlnImageDimensionality
+_rlnVoltage
+_rlnSphericalAberration
+_rlnAmplitudeContrast
+1 one 8 32 2 300 2.7 0.1
+
+data_particles
+loop_
+_rlnImageName
+_rlnOpticsGroup
+"""
+
+
+def particles(folder: Path) -> None:
+    rows = ""
+    for stack in range(10):
+        images = random.standard_normal((80, 32, 32), dtype="f4")
+        import_module("mrcfile").write(folder / f"{stack}.mrcs", images)
+        rows += "".join(f"{number}@particles/{stack}.mrcs 1\n" for number in range(1, 81))
+    (folder.parent / "particles.star").write_text(STAR_HEAD + rows)
+
+
+def tiles(folder: Path) -> None:
+    for tile in range(100):
+        pixels = random.integers(0, 256, (64, 64), dtype="u1")
+        import_module("PIL.Image").fromarray(pixels).save(folder / f"{tile:03}.png")
+
+
+def run42(folder: Path) -> None:
+    for module in range(2):
+        with import_module("h5py").File(folder / f"{module}.h5", "w") as file:
+            frames = random.integers(0, 4096, (100, 128, 128), dtype="u2")
+            file.create_dataset("image/data", data=frames, chunks=(1, 32, 128))
+
+
+if __name__ == "__main__":
+    root = Path(sys.argv[1])
+    for make in (particles, tiles, run42):
+        (root / make.__name__).mkdir()
+        make(root / make.__name__)
+    with sqlite3.connect(root / "samples.db") as db:
+        db.execute("create table samples (id integer primary key, body blob)")
+        db.executemany("insert into samples values (?, ?)",
+                       ((key, random.bytes(3000)) for key in range(2000)))
