@@ -2,7 +2,6 @@
 #include "base/quote.h"
 #include "base/units.h"
 #include "explain/differences.h"
-#include "explain/folders.h"
 #include "explain/rules.h"
 
 #include <math.h>
@@ -193,13 +192,10 @@ static void slow_storage(const struct comparison *found, struct finding *finding
 {
     const struct record *good = found->pair.good;
     const struct record *bad = found->pair.bad;
-    double weights[ACT_COUNT] = {0};
     enum activity worst = 0;
-    for (enum activity kind = 0; kind <= ACT_FAULT; kind++) {
-        weights[kind] = 1;
+    for (enum activity kind = 0; kind <= ACT_FAULT; kind++)
         if (bad->seconds[kind] - good->seconds[kind] > bad->seconds[worst] - good->seconds[worst])
             worst = kind;
-    }
     const struct calls *was = &good->calls[worst % ACT_CALLS];
     const struct calls *now = &bad->calls[worst % ACT_CALLS];
     tell(finding->evidence, "Its %s took %s, not %s", activity_label(worst),
@@ -212,7 +208,7 @@ static void slow_storage(const struct comparison *found, struct finding *finding
         tell(finding->evidence, ": %s had to wait, against %s, as when data is not cached or local",
              format_count(now->slow_count).text, format_count(was->slow_count).text);
     tell(finding->evidence, ".");
-    finding_place(finding, bad, weights);
+    finding_place_storage(finding, bad);
     if (good->sped_up && !bad->sped_up) {
         finding->summary = "it ran without hither run";
         tell(finding->advice, "Keep running it under hither.");
@@ -246,21 +242,22 @@ static void more_work(const struct comparison *found, struct finding *finding)
     tell(finding->advice, "Compare the inputs, the arguments and the program's own version.");
 }
 
+static const struct {
+    const char *name, *summary;
+    void (*explain)(const struct comparison *, struct finding *);
+} causes[CAUSES] = {
+    [LIBRARY] = {"library-changed", "a library changed", library_changed},
+    [SETTING] = {"setting-changed", "a setting or a limit changed", setting_changed},
+    [NODE] = {"slow-node", "the node was slower", slow_node},
+    [STORAGE] = {"slow-storage", "the storage was slower", slow_storage},
+    [WORK] = {"more-work", "it did more work", more_work},
+};
+
 static void add_findings(const struct comparison *found, struct report *report)
 {
-    static const struct {
-        const char *cause, *summary;
-        void (*explain)(const struct comparison *, struct finding *);
-    } causes[CAUSES] = {
-        [LIBRARY] = {"library-changed", "a library changed", library_changed},
-        [SETTING] = {"setting-changed", "a setting or a limit changed", setting_changed},
-        [NODE] = {"slow-node", "the node was slower", slow_node},
-        [STORAGE] = {"slow-storage", "the storage was slower", slow_storage},
-        [WORK] = {"more-work", "it did more work", more_work},
-    };
     for (enum cause cause = 0; cause < CAUSES; cause++) {
         struct finding *finding =
-            finding_add(report, causes[cause].cause, found->seconds[cause], causes[cause].summary);
+            finding_add(report, causes[cause].name, found->seconds[cause], causes[cause].summary);
         tell(finding->evidence, "%s", found->evidence[cause]);
         causes[cause].explain(found, finding);
     }
@@ -282,13 +279,11 @@ static void find_differences(struct comparison *found)
 /* What differs and costs nothing is still worth knowing. */
 static void note_the_rest(const struct comparison *found, struct report *report)
 {
-    static const char *const causes[] = {
-        [LIBRARY] = "library-changed", [SETTING] = "setting-changed", [NODE] = "slow-node"};
     char text[REPORT_TEXT] = "";
     for (enum cause cause = LIBRARY; cause <= NODE; cause++)
-        if (*found->evidence[cause] && !finding_named(report, causes[cause]))
+        if (*found->evidence[cause] && !finding_named(report, causes[cause].name))
             tell(text, " %s", found->evidence[cause]);
-    if (found->commands && !finding_named(report, "more-work"))
+    if (found->commands && !finding_named(report, causes[WORK].name))
         tell(report_note(report), "The commands differ too, so they may not be the same work.");
     if (*text)
         tell(report_note(report), "Also different, at no cost that was seen:%s", text);
@@ -338,7 +333,7 @@ void report_on_pair(const struct record *good, const struct record *bad, struct 
     double lost = found.pair.bad->elapsed - found.pair.good->elapsed;
     findings_rank(out, fmax(least_seconds / 2, lost * listed_share));
     tell_verdict(found.pair, swapped, out);
-    if (finding_named(out, "slow-storage") && !found.pair.good->sped_up)
+    if (finding_named(out, causes[STORAGE].name) && !found.pair.good->sped_up)
         out->predicted = predict_sped_up(found.pair.bad);
     if (swapped && out->finding_count)
         tell(report_note(out), "The first run is the slower, so \"now\" means the first.");

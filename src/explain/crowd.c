@@ -85,13 +85,17 @@ static int by_elapsed(const void *left, const void *right)
     return order ? order : strcmp(a->file, b->file);
 }
 
+static bool lags(double elapsed, double median)
+{
+    return elapsed > median * lagging && elapsed > median + least_lag;
+}
+
 /* Returns how many there are, of which the slowest are listed. */
 static size_t find_stragglers(struct crowd *crowd, struct report *report)
 {
     size_t count = 0;
     for (const struct digest *run = crowd->runs + crowd->count - 1;
-         run->elapsed > report->median * lagging && run->elapsed > report->median + least_lag;
-         run--) {
+         lags(run->elapsed, report->median); run--) {
         count++;
         if (report->straggler_count == REPORT_STRAGGLERS || record_load(run->file, &crowd->other))
             continue;
@@ -164,8 +168,7 @@ bool crowd_report(struct crowd *crowd, struct report *out)
     const struct digest *slowest = &crowd->runs[crowd->count - 1];
     if (record_load(median->file, &crowd->median) || record_load(slowest->file, &crowd->slowest))
         return false;
-    if (slowest->elapsed > median->elapsed * lagging &&
-        slowest->elapsed > median->elapsed + least_lag)
+    if (lags(slowest->elapsed, median->elapsed))
         report_on_pair(&crowd->median, &crowd->slowest, out);
     else
         report_on_run(&crowd->slowest, out);

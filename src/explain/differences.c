@@ -15,8 +15,7 @@ static const double long_enough = 1;
 
 static const char *name_of(const struct library *library)
 {
-    const char *slash = strrchr(library->path, '/');
-    return slash ? slash + 1 : library->path;
+    return library_name(library->path);
 }
 
 /* Its family, or else its name up to the version. */

@@ -60,11 +60,19 @@ bool finding_place(struct finding *finding, const struct record *record,
     return place.remote;
 }
 
-/* A word with "=" is quoted. */
+void finding_place_storage(struct finding *finding, const struct record *record)
+{
+    double weights[ACT_COUNT] = {0};
+    for (enum activity kind = 0; kind <= ACT_FAULT; kind++)
+        weights[kind] = 1;
+    (void)finding_place(finding, record, weights);
+}
+
+/* Each NAME=VALUE is in quotes, as quote_word leaves it. */
 const char *command_proper(const struct record *record)
 {
     const char *rest = record->command;
-    if (strncmp(rest, "env ", 4) != 0)
+    if (!starts_with(rest, "env "))
         return rest;
     for (const char *end;; rest = end + 1) {
         rest += rest == record->command ? 4 : 0;

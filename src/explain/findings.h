@@ -11,10 +11,12 @@ void tell(char text[static REPORT_TEXT], const char *format, ...)
 struct finding *finding_add(struct report *report, const char *cause, double seconds,
                             const char *summary);
 
-/* Names the folder that has most of the seconds in some activities. Returns whether it is remote.
- */
+/* Names the folder with most of the seconds in some activities. Returns whether it is remote. */
 bool finding_place(struct finding *finding, const struct record *record,
                    const double weights[static ACT_COUNT]);
+
+/* The same for all the waiting for storage. */
+void finding_place_storage(struct finding *finding, const struct record *record);
 
 /* Sets the command to try: the job's own, after `prefix`. */
 void finding_rerun(struct finding *finding, const struct record *record, const char *prefix);

@@ -131,13 +131,10 @@ static bool on_cpus(struct digest *runs, size_t count, struct report *report)
 
 static void blame_storage(struct report *report, double share)
 {
-    double weights[ACT_COUNT] = {0};
-    for (enum activity kind = 0; kind <= ACT_FAULT; kind++)
-        weights[kind] = 1;
     struct finding *finding = finding_add(report, "storage-saturated", 0, "queueing for storage");
     finding->seconds = fmax(finding->seconds, storage_seconds(report->record->seconds) * share);
     *finding->evidence = *finding->advice = *finding->command = '\0';
-    finding_place(finding, report->record, weights);
+    finding_place_storage(finding, report->record);
     tell(finding->evidence, "%s", report->interference);
     tell(finding->advice, "Run fewer at once, or let them make fewer requests.");
     if (predict_sped_up(report->record) > 0)

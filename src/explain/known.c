@@ -36,12 +36,18 @@ static const char *const *const tuning = LIST(
 
 static const char *const *const locating = LIST("LD_LIBRARY_PATH", "CONDA_DEFAULT_ENV");
 
-const char *library_family(const char *path)
+const char *library_name(const char *path)
 {
     const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+const char *library_family(const char *path)
+{
+    const char *own = library_name(path);
     for (size_t i = 0; i < sizeof families / sizeof *families; i++)
         for (const char *const *name = families[i].names; *name; name++)
-            if (starts_with(slash ? slash + 1 : path, *name))
+            if (starts_with(own, *name))
                 return families[i].family;
     return NULL;
 }

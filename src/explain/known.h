@@ -3,6 +3,9 @@
 
 #include <stdbool.h>
 
+/* The last part of its path. */
+const char *library_name(const char *path);
+
 /* "BLAS", "HDF5", "OpenMP" and so on, for a library's name or path; or NULL. */
 const char *library_family(const char *path);
 

@@ -215,8 +215,7 @@ static void resplit(struct record *record, unsigned from, unsigned to)
     }
     if (timed_sum <= 0 || sampled <= 0)
         return;
-    /* Hidden waits count only while no thread is active, so one waiter is enough to explain them.
-     */
+    /* Hidden waits count only while no thread is active, so one waiter can explain them. */
     if (from == 1U << ACT_HIDDEN)
         sampled = fmax(record->seconds[ACT_HIDDEN], timed_sum);
     double share = fmin(1, timed_sum / sampled);

@@ -1,6 +1,7 @@
 #include "explain/loaded.h"
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "explain/known.h"
 #include "job/library.h"
 #include "node/kernel.h"
@@ -31,7 +32,7 @@ struct survey {
 
 static void note_library(struct record *record, const struct region *region)
 {
-    const char *name = strrchr(region->path, '/') + 1;
+    const char *name = library_name(region->path);
     if (strlen(region->path) >= RECORD_PATH || !library_is_worth_noting(name))
         return;
     size_t spare = RECORD_LIBRARIES;
@@ -53,10 +54,10 @@ static void weigh(struct survey *survey, const struct region *region)
 {
     const struct mount *mount =
         *region->path ? places_mount(survey->places, survey->first->pid, region->path) : NULL;
-    if (!mount || strstr(region->path, " (deleted)") || strncmp(region->path, "/dev/", 5) == 0)
+    if (!mount || strstr(region->path, " (deleted)") || starts_with(region->path, "/dev/"))
         return;
-    const char *name = strrchr(region->path, '/') + 1;
-    survey->has_loader |= strncmp(name, "ld-", 3) == 0;
+    const char *name = library_name(region->path);
+    survey->has_loader |= starts_with(name, "ld-");
     survey->has_meter |= strcmp(name, METER_LIBRARY) == 0;
     survey->has_cache |= strcmp(name, RUN_LIBRARY) == 0;
     if (survey->record && region->code_end)

@@ -1,6 +1,7 @@
 #include "explain/places.h"
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "node/kernel.h"
 #include "node/resolve.h"
 
@@ -126,7 +127,7 @@ bool places_find(struct places *places, pid_t pid, const char *path, bool is_fol
     tidy(resolved);
     const struct mount *mount = mount_in(places, table, pid, resolved);
     if (!mount || (mount->kind == MOUNT_VIRTUAL && strcmp(mount->type, "autofs") != 0) ||
-        (strncmp(resolved, "/dev/", 5) == 0 && strncmp(resolved, "/dev/shm/", 9) != 0))
+        (starts_with(resolved, "/dev/") && !starts_with(resolved, "/dev/shm/")))
         return false;
     to_folder(resolved, is_folder || strcmp(resolved, mount->point) == 0);
     *out = (struct place){.remote = mount->kind == MOUNT_REMOTE || mount->kind == MOUNT_VIRTUAL};

@@ -1,6 +1,5 @@
 /* A run record: all that is known about how one job spent its time. Its size is fixed, however long
- * the job ran and however many files it touched. Times are seconds, and texts are the user's bytes.
- */
+ * the job ran and however many files it touched. Times are seconds, and texts are raw bytes. */
 #pragma once
 
 #include "board/meter.h"

@@ -301,14 +301,12 @@ static int load_from(int fd, struct record *out)
         return -errno;
     if (status.st_size > RECORD_MAX_SIZE)
         return RECORD_TOO_LARGE;
-    size_t size = (size_t)status.st_size, done = 0;
+    size_t size = (size_t)status.st_size;
     char *text = malloc(size + 1);
     if (!text)
         return -ENOMEM;
-    ssize_t got = 0;
-    while (done < size && (got = TEMP_FAILURE_RETRY(read(fd, text + done, size - done))) > 0)
-        done += (size_t)got;
-    int error = got < 0 ? -errno : record_parse(text, done, out);
+    ssize_t got = read_fully(fd, text, size);
+    int error = got < 0 ? -errno : record_parse(text, (size_t)got, out);
     free(text);
     return error;
 }

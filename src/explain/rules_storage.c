@@ -39,8 +39,7 @@ static struct finding *take(struct blame *blame, const char *cause, const char *
     return finding;
 }
 
-/* Such as "1,200 opens waited 2.1 ms each". Kinds that hardly matter to the finding are left out.
- */
+/* Such as "1,200 opens waited 2.1 ms each". A kind that hardly matters is left out. */
 static void tell_calls(struct finding *finding, const struct record *record, enum activity kind,
                        const char *name)
 {

@@ -19,7 +19,7 @@ struct surroundings {
     double speed_sum, speed_count;
 };
 
-/* Fills in the host, the kernel and the CPUs. */
+/* Fills in the host, the kernel, the CPUs and the memory. */
 void surroundings_describe(struct record *record);
 
 /* Takes in what has happened since the last call. `pid` is a process of the job, and `cpus` are

@@ -2,6 +2,7 @@
 
 #include "base/array.h"
 #include "base/clock.h"
+#include "base/text.h"
 #include "explain/channels.h"
 #include "node/kernel.h"
 
@@ -55,7 +56,7 @@ static bool is_stranger(const struct tree *tree, pid_t pid, const char *name)
     for (size_t i = 0; i < TREE_STRANGERS; i++)
         if (tree->strangers[i] == pid)
             return true;
-    return pid == getpid() || strncmp(name, "hither-helper", strlen("hither-helper")) == 0;
+    return pid == getpid() || starts_with(name, "hither-helper");
 }
 
 static bool is_parent(const struct tree *tree, pid_t parent)

@@ -9,9 +9,7 @@
 #include "explain/syscalls.h"
 #include "node/kernel.h"
 
-#include <errno.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/uio.h>
 

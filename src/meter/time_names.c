@@ -4,7 +4,6 @@
 
 #include <stdarg.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/stat.h>
 
 enum { TMPFILE_BIT = 020000000 };
@@ -85,7 +84,7 @@ static int looked_up(uint64_t began, int dirfd, const char *path, const struct s
 }
 
 /* Each glibc has either a function or its twin with a layout number, and the kernel serves the
- * other. `raw` is the arguments of newfstatat. */
+ * other. `dirfd` and `flags` are those of the same call as newfstatat. */
 #define LOOKUP(name, parameters, arguments, dirfd, flags)                                          \
     WRAPPER(int, name, EXPAND parameters)                                                          \
     {                                                                                              \

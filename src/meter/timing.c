@@ -5,7 +5,6 @@
 #include "preload/wrap.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <time.h>

@@ -18,7 +18,8 @@ void census_verdict(const struct census *census, char *out, size_t size);
 void census_complaint(const struct census *census, const struct entry *entry, char *out,
                       size_t size);
 
+typedef void remark_printer(void *context, const char *remark);
+
 /* Calls `print` for each group of nodes that was not measured for one reason, or on which a path or
  * the command failed for a reason that all share, and for each figure that has worsened on all. */
-void census_remarks(const struct census *census, void (*print)(void *context, const char *remark),
-                    void *context);
+void census_remarks(const struct census *census, remark_printer *print, void *context);

@@ -1,6 +1,6 @@
 #include "view/census.h"
 
-#include "base/quote.h"
+#include "base/units.h"
 #include "view/terminal.h"
 
 #include <math.h>

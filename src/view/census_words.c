@@ -12,8 +12,6 @@ enum { REMARK = 2048, MOST_REASONS = 12, LONGEST_LIST = 300, MOST_SAID = 3 };
 
 static const double noticeable_share = 0.2;
 
-typedef void remark_printer(void *context, const char *remark);
-
 static __attribute__((format(printf, 3, 4))) void append(char *out, size_t size, const char *format,
                                                          ...)
 {

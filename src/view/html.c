@@ -80,7 +80,7 @@ void html_end(FILE *out)
     fputs("<footer>Made by hither " HITHER_VERSION ".</footer>\n</main>\n</body>\n</html>\n", out);
 }
 
-void html_text(FILE *out, const char *text)
+static void put_text(FILE *out, const char *text)
 {
     static const char special[] = "&<>\"'";
     static const char *const entities[] = {"&amp;", "&lt;", "&gt;", "&quot;", "&#39;"};
@@ -98,7 +98,7 @@ void html_put(FILE *out, const char *markup, ...)
     va_start(arguments, markup);
     for (const char *slot; (slot = strstr(markup, "%s")); markup = slot + 2) {
         fwrite(markup, 1, (size_t)(slot - markup), out);
-        html_text(out, va_arg(arguments, const char *));
+        put_text(out, va_arg(arguments, const char *));
     }
     va_end(arguments);
     fputs(markup, out);

@@ -17,8 +17,6 @@ void html_begin(FILE *out, const char *title, const char *heading);
 
 void html_end(FILE *out);
 
-/* Writes any bytes as text, in an element or a quoted attribute, with the escapes of show(). */
-void html_text(FILE *out, const char *text);
-
-/* Writes `markup` with each %s replaced as by html_text. It knows no other conversion. */
+/* Writes `markup`, in which each %s takes any bytes as the text of an element or of a quoted
+ * attribute, with the escapes of show(). It knows no other conversion. */
 void html_put(FILE *out, const char *markup, ...) __attribute__((format(printf, 2, 3)));

@@ -1,5 +1,4 @@
-/* A line on stderr that says what is going on: redrawn on a terminal, and once a minute in a log.
- */
+/* A line of progress on stderr: redrawn on a terminal, and once a minute in a log. */
 #pragma once
 
 #include <stdbool.h>

@@ -5,7 +5,7 @@
 #include "base/units.h"
 #include "view/message.h"
 
-#include <string.h>
+#include <stdio.h>
 
 void staging_show_progress(struct progress *progress, uint64_t done, uint64_t all, double rate)
 {
