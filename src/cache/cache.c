@@ -20,8 +20,7 @@ enum {
     BOOT_ID_SIZE = 40,
 };
 
-/* The index holds this and nothing else. What cannot be read as such costs the copies, and no more.
- */
+/* All that the index holds. One that cannot be read as such costs the copies, and no more. */
 struct index {
     char boot[BOOT_ID_SIZE];
     uint64_t mount; /* see identify_mount */
@@ -199,8 +198,7 @@ static int start_board(struct cache *cache, struct index *index, bool keep_copie
     return write_all_at(cache->index, index, sizeof *index, 0);
 }
 
-/* A board that only a killed run's job still holds is taken over, so that this job stops using it.
- */
+/* A board that only a killed run's job holds is taken over, so that this job stops using it. */
 static int find_board(struct cache *cache, uint32_t capacity)
 {
     struct index index = {0};

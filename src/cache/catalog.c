@@ -47,8 +47,7 @@ static void add(struct batch *batch, const struct listed *item)
         flush(batch);
 }
 
-/* Whoever tidies the list replaces it. The wait is bounded, since that one may have been stopped.
- */
+/* Whoever tidies the list replaces it. The wait is bounded, since that one may be stopped. */
 static int open_locked(const struct cache *cache, int lock)
 {
     for (int tries = 0; tries < LOCK_TRIES; tries++) {

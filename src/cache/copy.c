@@ -121,8 +121,8 @@ void copy_find(struct cache *cache, struct file *file)
     enum copy_state state = sound ? identify(cache, file, fd) : COPY_ABSENT;
     if (state != COPY_ABSENT) /* its maker may have ended before it was written out */
         file->flags |= FILE_UNSYNCED;
-    if (state != COPY_ABSENT &&
-        !copy_is_pinned(cache, file->key)) /* eviction goes by the access time */
+    /* Eviction goes by the access time. */
+    if (state != COPY_ABSENT && !copy_is_pinned(cache, file->key))
         (void)futimens(fd, (struct timespec[]){{.tv_nsec = UTIME_NOW}, {.tv_nsec = UTIME_OMIT}});
     if (fd >= 0)
         close(fd);
@@ -267,8 +267,7 @@ static int open_to_finish(struct cache *cache, struct file *file)
     return -EAGAIN;
 }
 
-/* The copy gets the original's mtime: a later write to it shows, and so does a file in its place.
- */
+/* The copy gets the original's mtime, so that a later write or a file in its place shows. */
 int copy_publish(struct cache *cache, struct quota *quota, struct file *file)
 {
     int fd = open_to_finish(cache, file);

@@ -28,8 +28,7 @@ bool copy_is_filled(const struct file *file);
 /* Reads the first `size` bytes of a copy that has them. */
 int copy_read_head(struct cache *cache, struct file *file, void *out, size_t size);
 
-/* Makes a filled copy a whole one. The caller has checked that the original is still that version.
- */
+/* Makes a filled copy whole. The caller has checked that the original is still that version. */
 int copy_publish(struct cache *cache, struct quota *quota, struct file *file);
 
 /* Makes the file at `path` the whole copy of a version that has its bytes. It must lie on the

@@ -1,5 +1,4 @@
-/* How quickly the cache's disk answers. A disk that looks local may be at the far end of a network.
- */
+/* How quickly the cache's disk answers. One that looks local may be across a network. */
 #pragma once
 
 #include "cache/cache.h"

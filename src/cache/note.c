@@ -25,8 +25,7 @@ void note_own_name(char out[static NOTE_NAME])
         out[strcspn(out, ".")] = '\0';
 }
 
-/* The length of the part of a path that is kept: `levels` folders at most, and the name if `whole`.
- */
+/* The length of what is kept of a path: `levels` folders at most, or all of it if `whole`. */
 static size_t kept_of(const char *path, int levels, bool whole)
 {
     const char *end = path;

@@ -14,8 +14,7 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-/* board->cache_census is 0 until someone counts the folder, then that run's ticket, and then this.
- */
+/* board->cache_census is 0 until a run counts the folder, then its ticket, and then this. */
 #define CENSUS_DONE UINT32_MAX
 #define LAST_COUNT "count"
 

@@ -1,5 +1,4 @@
-/* Keeping the cache within its limits. The count of bytes is on the board, so runs share one quota.
- */
+/* Keeping the cache within its limits. Runs share one quota, whose count is on the board. */
 #pragma once
 
 #include "cache/cache.h"
@@ -46,5 +45,5 @@ bool quota_may_be_exceeded(struct quota *quota);
 /* Whether others have filled the disk past the reserve. Quick enough to ask every second. */
 bool quota_disk_is_short(struct quota *quota);
 
-/* Evicts until the limits hold. When the disk is short, data that is in use goes too. */
+/* Evicts until the limits hold. Below half of the reserve, data that is in use goes too. */
 void quota_enforce(struct quota *quota);

@@ -4,8 +4,8 @@
 
 #include <sys/types.h>
 
-/* Gives the length of the next piece, which lasts until the next call; 0 at the end, or an error.
- */
+/* Returns the length of the next piece, which lasts until the next call; 0 at the end, or an
+ * error. */
 typedef ssize_t piece_source(void *context, const void **data);
 
 struct decompressor;

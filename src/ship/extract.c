@@ -32,8 +32,7 @@ static int enter(struct extraction *extraction, struct spot *spot)
                                  : -ENOTDIR;
 }
 
-/* Makes the folders on the way, and follows no link. The spot's folder is to be closed in any case.
- */
+/* Makes the folders on the way, and follows no link. Closing the spot's folder is always due. */
 static int find_spot(struct extraction *extraction, const char *path, struct spot *spot)
 {
     *spot = (struct spot){fcntl(extraction->folder, F_DUPFD_CLOEXEC, 0), ""};

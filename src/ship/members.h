@@ -23,8 +23,7 @@ struct members {
  * zips too. Returns the length of the ending, or 0. */
 size_t archive_ending(const char *path);
 
-/* These return 0, a negative errno or an error of libarchive.h. members_close is due in any case.
- */
+/* These return 0, a negative errno or an error of libarchive.h. members_close is always due. */
 int members_open(struct members *members);
 
 /* `*entry` is NULL after the last. */

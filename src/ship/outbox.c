@@ -213,13 +213,12 @@ static bool is_free(int fd)
     return flock(fd, LOCK_SH | LOCK_NB) == 0 && flock(fd, LOCK_UN) == 0;
 }
 
+/* Its last holder may have finished and removed it. */
 static int lock(const struct outbox *outbox)
 {
     for (int tries = 0; tries < LOCK_TRIES; tries++) {
         if (flock(outbox->fd, LOCK_EX | LOCK_NB) == 0)
-            return access(outbox->path, F_OK) == 0
-                       ? 0
-                       : -errno; /* its last holder may have finished it */
+            return access(outbox->path, F_OK) == 0 ? 0 : -errno;
         usleep(LOCK_PAUSE);
     }
     return OUTBOX_IN_USE;

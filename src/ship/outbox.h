@@ -53,8 +53,7 @@ enum {
 void outbox_choose_id(char id[static OUTBOX_ID + 1]);
 
 /* Makes one in `home`, a folder that is named OUTBOX_FORMAT, and takes over `order`. It counts as
- * litter until outbox_commit. These return 0 or a negative errno; outbox_close is due in any case.
- */
+ * litter until outbox_commit. These return 0 or a negative errno; outbox_close is always due. */
 int outbox_create(const char *home, struct order *order, struct outbox *out);
 int outbox_commit(struct outbox *outbox);
 

@@ -47,8 +47,7 @@ static int reckon_folder(const struct shipment *shipment, struct parcel *parcel)
     return error == -ENOENT || error_concerns_name(error) ? 0 : error;
 }
 
-/* A crash of the node may have cost a local file its content, so what has arrived counts as newer.
- */
+/* A node's crash may have cost a local file its content, so what has arrived counts as newer. */
 static int reckon(struct shipment *shipment, struct parcel *parcel)
 {
     struct attrs there;

@@ -55,8 +55,7 @@ static int withdraw(struct shipment *shipment, struct parcel *parcel)
     return 0;
 }
 
-/* A job that removes its whole folder for good is cleaning up, and does not mean the destination.
- */
+/* A job that removes its whole folder is cleaning up, and does not mean the destination. */
 int withdraw_removed(struct shipment *shipment)
 {
     return shipment->from < 0 ? 0 : for_parcels(shipment, is_removed, withdraw);

@@ -71,8 +71,7 @@ static bool is_there(struct unpacking *unpacking, const char *path)
     return unpacking->was_there = strcmp(noted, found) == 0;
 }
 
-/* Returns the draft, locked, or a negative errno. Its last holder may have renamed or removed it.
- */
+/* Returns the draft, locked, or a negative errno. Its last holder may rename or remove it. */
 static int lock_draft(const struct members *members, const char *draft)
 {
     for (;; usleep(LOCK_PAUSE)) {

@@ -27,7 +27,7 @@ struct gathering {
     struct found *items; /* the roots as given, and then each level by folder and name */
     size_t count, capacity;
     uint64_t files, bytes;
-    bool is_cut_short; /* by the deadline */
+    bool is_cut_short; /* by the deadline, or `is_stopped` */
 };
 
 /* False if memory runs out. */
