@@ -296,9 +296,8 @@ void cache_close(struct cache *cache)
         retire(cache->board, ticket_slot(cache->ticket));
     if (cache->board)
         board_detach(cache->board);
-    const int fds[] = {cache->copies, cache->index, cache->root};
-    for (size_t i = 0; i < sizeof fds / sizeof *fds; i++)
-        if (fds[i] >= 0)
-            close(fds[i]);
+    close_open(&cache->copies);
+    close_open(&cache->index);
+    close_open(&cache->root);
     *cache = (struct cache){.root = -1, .index = -1, .copies = -1};
 }

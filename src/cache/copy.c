@@ -124,8 +124,7 @@ void copy_find(struct cache *cache, struct file *file)
     /* Eviction goes by the access time. */
     if (state != COPY_ABSENT && !copy_is_pinned(cache, file->key))
         (void)futimens(fd, (struct timespec[]){{.tv_nsec = UTIME_NOW}, {.tv_nsec = UTIME_OMIT}});
-    if (fd >= 0)
-        close(fd);
+    close_open(&fd);
     file->state = state;
     ring(cache, file);
 }
@@ -200,8 +199,7 @@ static int open_copy(struct cache *cache, struct file *file, int flags)
         file_kill(cache->board, file);
     if (!file->dead)
         return fd;
-    if (fd >= 0)
-        close(fd);
+    close_open(&fd);
     return error == -ENOENT ? -EAGAIN : error;
 }
 

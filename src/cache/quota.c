@@ -2,6 +2,7 @@
 
 #include "base/array.h"
 #include "base/files.h"
+#include "base/text.h"
 #include "board/runs.h"
 #include "cache/trees.h"
 
@@ -153,8 +154,7 @@ static void remove_old_copies(const struct cache *cache)
     const char *current = strrchr(cache->board->copies, '/') + 1;
     DIR *root = open_folder(cache->root, ".");
     for (const struct dirent *entry; root && (entry = readdir(root));) {
-        if (strncmp(entry->d_name, "copies-", strlen("copies-")) != 0 ||
-            strcmp(entry->d_name, current) == 0)
+        if (!starts_with(entry->d_name, "copies-") || strcmp(entry->d_name, current) == 0)
             continue;
         DIR *old = open_folder(cache->root, entry->d_name);
         for (const struct dirent *copy; old && (copy = readdir(old));)

@@ -1,6 +1,7 @@
 #include "cache/trees.h"
 
 #include "base/files.h"
+#include "base/text.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -79,7 +80,7 @@ size_t trees_expire(const struct cache *cache, bool all)
             fstatat(dirfd(folder), entry->d_name, &st, AT_SYMLINK_NOFOLLOW) < 0)
             continue;
         if (!all && st.st_mtime + MARGIN > time(NULL) &&
-            strncmp(entry->d_name, nonce_of(cache), strlen(nonce_of(cache))) == 0) {
+            starts_with(entry->d_name, nonce_of(cache))) {
             left++;
             continue;
         }

@@ -1,5 +1,6 @@
 #include "cache/upkeep.h"
 
+#include "base/files.h"
 #include "cache/trees.h"
 
 #include <dirent.h>
@@ -26,15 +27,6 @@ static enum verdict check_version(const struct listed *item)
                : VERDICT_OUTDATED;
 }
 
-static size_t read_fully(int fd, char *buffer, size_t size, uint64_t offset)
-{
-    size_t done = 0;
-    for (ssize_t got;
-         done < size && (got = pread(fd, buffer + done, size - done, (off_t)(offset + done))) > 0;)
-        done += (size_t)got;
-    return done;
-}
-
 /* Both are read anew, since it is the disk and the server that are in doubt. */
 static enum verdict compare(int copy, int original, uint64_t size)
 {
@@ -44,9 +36,9 @@ static enum verdict compare(int copy, int original, uint64_t size)
     (void)posix_fadvise(original, 0, 0, POSIX_FADV_DONTNEED);
     for (uint64_t offset = 0; verdict == VERDICT_SOUND && offset < size; offset += MIB) {
         size_t piece = min_u64(MIB, size - offset);
-        if (read_fully(original, buffers, piece, offset) != piece)
+        if (read_fully(original, buffers, piece) != (ssize_t)piece)
             verdict = VERDICT_UNREADABLE;
-        else if (read_fully(copy, buffers + MIB, piece, offset) != piece ||
+        else if (read_fully(copy, buffers + MIB, piece) != (ssize_t)piece ||
                  memcmp(buffers, buffers + MIB, piece) != 0)
             verdict = VERDICT_DAMAGED;
     }
@@ -69,10 +61,8 @@ enum verdict upkeep_verify(struct cache *cache, struct quota *quota, const struc
                                  : compare(copy, original, item->size);
     if (original >= 0 && verdict != VERDICT_SOUND && check_version(item) == VERDICT_OUTDATED)
         verdict = VERDICT_OUTDATED; /* it changed meanwhile */
-    if (copy >= 0)
-        close(copy);
-    if (original >= 0)
-        close(original);
+    close_open(&copy);
+    close_open(&original);
     if (verdict == VERDICT_OUTDATED || verdict == VERDICT_DAMAGED)
         (void)quota_remove(quota, item->key, NULL);
     return verdict;

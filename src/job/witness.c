@@ -1,5 +1,6 @@
 #include "job/witness.h"
 
+#include "base/files.h"
 #include "job/disguise.h"
 
 #include <errno.h>
@@ -67,16 +68,9 @@ void witness_start(struct witness *witness)
     witness->socket = ends[0];
 }
 
-static void hang_up(struct witness *witness)
-{
-    if (witness->socket >= 0)
-        close(witness->socket);
-    witness->socket = -1;
-}
-
 void witness_stop(struct witness *witness)
 {
-    hang_up(witness);
+    close_open(&witness->socket);
     if (witness->pid > 0) {
         kill(witness->pid, SIGKILL); /* it may have been stopped, and so not notice the socket */
         (void)TEMP_FAILURE_RETRY(waitpid(witness->pid, NULL, 0));
@@ -89,7 +83,7 @@ void witness_listen(struct witness *witness)
     uint8_t numbers[256];
     ssize_t count = recv(witness->socket, numbers, sizeof numbers, MSG_DONTWAIT);
     if (count == 0 || (count < 0 && errno != EAGAIN))
-        hang_up(witness);
+        close_open(&witness->socket);
     for (ssize_t i = 0; i < count; i++)
         if (numbers[i] < NSIG)
             witness->reported[numbers[i]]++;

@@ -154,8 +154,7 @@ uint64_t file_digest(int folder, const char *path)
     int fd = openat(folder, path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     while (fd >= 0 && (got = read_fully(fd, piece, sizeof piece)) > 0)
         digest = XXH3_64bits_withSeed(piece, (size_t)got, digest);
-    if (fd >= 0)
-        close(fd);
+    close_open(&fd);
     return got < 0 ? 0 : digest;
 }
 

@@ -12,7 +12,7 @@
     X(entry_new) X(entry_free) X(entry_set_mode) X(entry_set_size) X(entry_set_mtime)              \
     X(entry_copy_pathname) X(entry_copy_symlink) X(entry_pathname) X(entry_symlink)                \
     X(entry_hardlink) X(entry_mode) X(entry_size) X(entry_mtime) X(entry_mtime_nsec)               \
-    X(write_new) X(write_free) X(write_fail) X(write_set_format_zip) X(write_set_options)          \
+    X(write_new) X(write_free) X(write_set_format_zip) X(write_set_options)                        \
     X(write_set_bytes_per_block) X(write_set_bytes_in_last_block) X(write_open) X(write_header)    \
     X(write_data) X(write_close)                                                                   \
     X(read_new) X(read_free) X(read_support_format_zip_seekable) X(read_support_format_tar)        \

@@ -18,14 +18,15 @@
 
 enum {
     FORMAT = 1,
+    BOOT_ID_SIZE = 40,
     NEW_FOR = 60,      /* seconds: one that is being made is not locked at once */
     LOCK_TRIES = 1000, /* a killed courier holds the lock until its last request is answered */
     LOCK_PAUSE = 5 * MILLISECOND,
 };
 
-static void read_boot(char out[static OUTBOX_BOOT])
+static void read_boot(char out[static BOOT_ID_SIZE])
 {
-    (void)kernel_read(out, OUTBOX_BOOT, "/proc/sys/kernel/random/boot_id");
+    (void)kernel_read(out, BOOT_ID_SIZE, "/proc/sys/kernel/random/boot_id");
 }
 
 /* The job's folder has the destination's name, since programs go by endings such as .zarr. */
@@ -52,7 +53,7 @@ static json_t *json_string_bytes(const char *text)
 static int write_order(const struct outbox *outbox)
 {
     const struct order *order = &outbox->order;
-    char boot[OUTBOX_BOOT];
+    char boot[BOOT_ID_SIZE];
     read_boot(boot);
     json_t *last = json_array();
     for (size_t i = 0; i < order->last.count; i++)
@@ -69,8 +70,7 @@ static int write_order(const struct outbox *outbox)
     int error = fd < 0 ? -errno : write_all_at(fd, text, strlen(text), 0);
     if (!error && fdatasync(fd) < 0)
         error = -errno;
-    if (fd >= 0)
-        close(fd);
+    close_open(&fd);
     free(text);
     return error;
 }
@@ -80,8 +80,7 @@ static int read_order(struct outbox *outbox)
     struct order *order = &outbox->order;
     int fd = openat(outbox->fd, "order", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     json_t *root = fd < 0 ? NULL : json_loadfd(fd, 0, NULL);
-    if (fd >= 0)
-        close(fd);
+    close_open(&fd);
     const json_t *last = json_object_get(root, "last");
     order->destination = json_bytes_value(json_object_get(root, "destination"));
     order->command = json_bytes_value(json_object_get(root, "command"));
@@ -96,7 +95,7 @@ static int read_order(struct outbox *outbox)
     for (size_t i = 0; fine && i < json_array_size(last); i++)
         fine = string_list_take(&order->last, json_bytes_value(json_array_get(last, i)));
 
-    char then[OUTBOX_BOOT], now[OUTBOX_BOOT];
+    char then[BOOT_ID_SIZE], now[BOOT_ID_SIZE];
     json_get_text(root, "boot", then, sizeof then);
     read_boot(now);
     outbox->has_rebooted = strcmp(then, now) != 0;

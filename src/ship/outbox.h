@@ -18,7 +18,7 @@
 
 #define OUTBOX_FORMAT "output-v1"
 
-enum { OUTBOX_ID = 12, OUTBOX_BOOT = 40 };
+enum { OUTBOX_ID = 12 };
 
 /* What was asked for. */
 struct order {

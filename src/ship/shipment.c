@@ -12,7 +12,6 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/vfs.h>
-#include <unistd.h>
 
 static const double sleep_slice = 0.05;
 

@@ -8,7 +8,6 @@
 #include "ship/tidy.h"
 #include "ship/zipped.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>

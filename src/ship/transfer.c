@@ -9,10 +9,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 /* After this many failures in a row the share is taken to be down, and the rest are spared it. */
 enum { MOST_FAILURES = 128 };
@@ -353,21 +351,20 @@ void transfer(struct batch *batch)
 {
     struct transfer transfer = {batch->shipment, calloc(batch->count, sizeof(struct item *)),
                                 .began = clock_now()};
+    if (!transfer.queue) {
+        for (size_t i = 0; i < batch->count; i++)
+            batch->items[i].error = -ENOMEM;
+        return;
+    }
     for (size_t i = 0; i < batch->count; i++) {
         struct item *item = &batch->items[i];
         struct item *parent = parent_of(item);
-        if (!transfer.queue) {
-            item->error = -ENOMEM;
-            continue;
-        }
         transfer.queue[i] = item;
         if (parent) {
             item->next_sibling = parent->first_child;
             parent->first_child = item;
         }
     }
-    if (!transfer.queue)
-        return;
     qsort(transfer.queue, batch->count, sizeof(struct item *), by_stage);
     make_and_fill(&transfer, batch->count);
 

@@ -6,7 +6,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -158,10 +157,8 @@ int upload_step(struct shipment *shipment, struct upload *upload)
 
 bool upload_end(struct shipment *shipment, struct upload *upload, bool discard)
 {
-    if (upload->from >= 0)
-        close(upload->from);
-    if (upload->to >= 0)
-        close(upload->to);
+    close_open(&upload->from);
+    close_open(&upload->to);
     bool is_clean = !discard || !upload->is_made || draft_discard(shipment, upload->draft);
     free(upload);
     return is_clean;

@@ -6,8 +6,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
-#include <string.h>
 
 static bool note_progress(void *context, uint64_t done, uint64_t all)
 {

@@ -4,8 +4,6 @@
 #include "fetch/engine.h"
 #include "stage/gather.h"
 
-#include <time.h>
-
 enum staged {
     STAGED_NOT_YET,
     STAGED_WHOLE,

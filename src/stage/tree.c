@@ -38,8 +38,7 @@ static int copy_over(int from, int tree, const char *name, const struct found *f
         (void)futimens(to, times);
     if (to >= 0 && close(to) < 0 && !error)
         error = -errno;
-    if (from >= 0)
-        close(from);
+    close_open(&from);
     return error;
 }
 
@@ -62,10 +61,17 @@ static int place_file(const struct cache *cache, const struct errand *errand, in
                      found);
 }
 
+/* How much of each path comes before the root's name. */
+static size_t length_above(const struct gathering *gathering)
+{
+    const char *root = gathering->items->path;
+    return (size_t)(strrchr(root, '/') + 1 - root);
+}
+
 static int fill(const struct cache *cache, const struct gathering *gathering,
                 const struct errand *errand, int tree, char culprit[static PATH_MAX])
 {
-    size_t above = (size_t)(strrchr(gathering->items->path, '/') + 1 - gathering->items->path);
+    size_t above = length_above(gathering);
     int error = 0;
     for (size_t i = 0; !error && i < gathering->count; i++) {
         const struct found *found = &gathering->items[i];
@@ -104,7 +110,7 @@ static int build(const struct cache *cache, const struct gathering *gathering,
 /* Somebody may have written to it after all. */
 static bool is_intact(const struct gathering *gathering, const char *path)
 {
-    size_t above = (size_t)(strrchr(gathering->items->path, '/') + 1 - gathering->items->path);
+    size_t above = length_above(gathering);
     int tree = open(path, O_PATH | O_CLOEXEC);
     bool intact = tree >= 0;
     for (const struct found *at = gathering->items;
@@ -114,8 +120,7 @@ static bool is_intact(const struct gathering *gathering, const char *path)
                  (fstatat(tree, at->path + above, &st, 0) == 0 &&
                   (uint64_t)st.st_size == at->size && st.st_mtime == at->mtime.sec);
     }
-    if (tree >= 0)
-        close(tree);
+    close_open(&tree);
     return intact;
 }
 

@@ -3,6 +3,8 @@
 
 #include "stage/stager.h"
 
+#include <time.h>
+
 /* `errands` are those of the gathering's files, in order. `out` gets the path of the tree, which
  * has the root's name and lasts until `until`. Returns 0, or a negative errno with the file
  * concerned in `out`. */
