@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "board/board.h"
+#include "ship/inspect.h"
 #include "ship/journal.h"
 #include "ship/transfer.h"
 #include "ship/upload.h"

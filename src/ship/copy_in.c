@@ -3,6 +3,7 @@
 #include "base/files.h"
 #include "base/pool.h"
 #include "base/text.h"
+#include "ship/inspect.h"
 #include "ship/journal.h"
 #include "ship/shipment.h"
 #include "stage/gather.h"

@@ -85,15 +85,3 @@ bool parcel_is_pending(const struct parcel *parcel);
 
 /* Notes that the destination has nothing of it. */
 void parcel_forget(struct parcel *parcel);
-
-/* Whether some process has the file open for writing, or mapped so. -1 if that cannot be told. */
-int file_has_writer(int folder, const char *path);
-
-/* A hash of a file's bytes; 0 if they cannot be read. In RAM a store through a map may move no
- * timestamp, so only this tells that such a file has changed. */
-uint64_t file_digest(int folder, const char *path);
-
-/* Reads a link's target, with `to` in the place of `from` if it leads into that folder. Returns 0
- * or a negative errno. */
-int link_moved(int folder, const char *path, const char *from, const char *to,
-               char out[static PATH_MAX]);

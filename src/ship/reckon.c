@@ -1,5 +1,6 @@
 #include "ship/reckon.h"
 
+#include "ship/inspect.h"
 #include "ship/stages.h"
 
 #include <errno.h>

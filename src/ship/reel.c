@@ -33,13 +33,6 @@ struct reel {
     bool is_stopped;
 };
 
-bool found_is_version(const struct found *found, const struct attrs *attrs)
-{
-    return attrs->size == found->size && attrs->mtime.sec == found->mtime.sec &&
-           attrs->mtime.nsec == found->mtime.nsec && attrs->ctime.sec == found->ctime.sec &&
-           attrs->ctime.nsec == found->ctime.nsec;
-}
-
 /* Only after the last piece is the server asked; the open has asked it for a file of one. */
 static int read_piece(const struct found *found, uint64_t offset, struct slot *slot)
 {

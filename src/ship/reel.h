@@ -15,6 +15,3 @@ struct reel *reel_start(const struct found *items, size_t count, uint64_t offset
 ssize_t reel_next(struct reel *reel, const void **data);
 
 void reel_stop(struct reel *reel);
-
-/* Whether a file that has `attrs` now is still as it was found. */
-bool found_is_version(const struct found *found, const struct attrs *attrs);

@@ -4,6 +4,7 @@
 #include "base/files.h"
 #include "board/board.h"
 #include "ship/batch.h"
+#include "ship/inspect.h"
 #include "ship/reckon.h"
 #include "ship/tidy.h"
 #include "ship/zipped.h"

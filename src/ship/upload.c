@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/files.h"
 #include "board/board.h"
+#include "ship/inspect.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -180,6 +180,13 @@ const char *found_below_root(const struct gathering *gathering, const struct fou
     return found->path + (root[1] ? strlen(root) : 0) + 1;
 }
 
+bool found_is_version(const struct found *found, const struct attrs *attrs)
+{
+    return attrs->size == found->size && attrs->mtime.sec == found->mtime.sec &&
+           attrs->mtime.nsec == found->mtime.nsec && attrs->ctime.sec == found->ctime.sec &&
+           attrs->ctime.nsec == found->ctime.nsec;
+}
+
 void gathering_free(struct gathering *gathering)
 {
     for (size_t i = 0; i < gathering->count; i++) {

@@ -43,6 +43,9 @@ static inline const char *found_real(const struct found *found)
 /* The path of an item that is not the root, from the only root. */
 const char *found_below_root(const struct gathering *gathering, const struct found *found);
 
+/* Whether a file that has `attrs` now is still as it was found. */
+bool found_is_version(const struct found *found, const struct attrs *attrs);
+
 static inline bool found_is_file(const struct found *found)
 {
     return S_ISREG(found->mode);
