@@ -1,6 +1,7 @@
 #include "cluster/batch.h"
 
 #include "base/quote.h"
+#include "base/text.h"
 #include "node/kernel.h"
 
 #include <errno.h>
@@ -9,6 +10,8 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+enum { LONGEST_WORD = 4096, LONGEST_SCRIPT = 4 * 1024 * 1024 };
 
 #define BLANKS " \t\r"
 
@@ -21,9 +24,8 @@ static const char plain_names[] =
 
 static bool takes_next_word(const char *word)
 {
-    char spaced[64];
-    snprintf(spaced, sizeof spaced, " %s",
-             word + (word[1] == '-' ? 2 : 1)); /* it may be cut short */
+    char spaced[64]; /* with no blank after it, since a name may be cut short */
+    snprintf(spaced, sizeof spaced, " %s", word + (word[1] == '-' ? 2 : 1));
     if (word[1] == '-')
         return !strchr(word, '=') && !strstr(plain_names, spaced);
     return word[1] && !word[2] && !strchr(plain_letters, word[1]);
@@ -34,7 +36,7 @@ static bool take_directive(const char *line, size_t length, struct string_list *
 {
     const char *end = line + length;
     while ((line += strspn(line, BLANKS)) < end && *line != '#') {
-        char word[BATCH_VALUE];
+        char word[LONGEST_WORD];
         size_t used = 0;
         for (char quote = 0; line < end && (quote || !strchr(BLANKS, *line)); line++) {
             if (*line == quote || (!quote && (*line == '"' || *line == '\'')))
@@ -81,12 +83,12 @@ static const char *load_script(const char *name, struct batch *batch)
     const char *path = batch->path = find_file(name);
     if (!path || stat(path, &st) < 0 || !S_ISREG(st.st_mode))
         return NULL;
-    char *text = malloc(BATCH_LONGEST);
+    char *text = malloc(LONGEST_SCRIPT);
     if (!text)
         return strerror(ENOMEM);
-    (void)kernel_read(text, BATCH_LONGEST, "%s", path);
-    bool is_whole = strncmp(text, "#!", 2) == 0 && (off_t)strlen(text) + 1 >= st.st_size;
-    bool has_lines = strncmp(text, "#SBATCH", 7) == 0 || strstr(text, "\n#SBATCH");
+    (void)kernel_read(text, LONGEST_SCRIPT, "%s", path);
+    bool is_whole = starts_with(text, "#!") && (off_t)strlen(text) + 1 >= st.st_size;
+    bool has_lines = starts_with(text, "#SBATCH") || strstr(text, "\n#SBATCH");
     bool is_command = access(path, X_OK) == 0 && (strchr(name, '/') || access(name, F_OK) < 0);
     if (is_whole && (has_lines || !is_command) && asprintf(&batch->script, "%s\n", text) < 0)
         batch->script = NULL;
@@ -116,7 +118,7 @@ static const char *read_script(const char *name, struct batch *batch)
     const char *line = batch->script;
     for (const char *end = line ? line + header_length(line) : NULL; line && line < end;) {
         size_t length = strcspn(line, "\n");
-        if (strncmp(line, "#SBATCH", 7) == 0 &&
+        if (starts_with(line, "#SBATCH") &&
             !take_directive(line + 7, length - 7, &batch->directives))
             return strerror(ENOMEM);
         line += length + 1;
@@ -164,7 +166,7 @@ static const char *option_among(const struct string_list *words, const char *nam
                                : NULL;
         size_t length = strcspn(word, "=");
         bool is_cut = length >= 4;
-        if (strncmp(word, "--", 2) == 0 && strncmp(word + 2, name, length - 2) == 0 &&
+        if (starts_with(word, "--") && strncmp(word + 2, name, length - 2) == 0 &&
             (is_cut || !name[length - 2]))
             value = next ? next : word + length + (word[length] == '=');
         else if (letter && *word == '-' && word[1] == letter)

@@ -5,8 +5,6 @@
 
 #include <stdio.h>
 
-enum { BATCH_VALUE = 4096, BATCH_LONGEST = 4 * 1024 * 1024 };
-
 #define RELEASE_NAME "hither-release-"
 
 /* Starts as all zeros. */

@@ -12,6 +12,8 @@
 
 #define FORMAT "hither-nodes"
 
+enum { CENSUS_VERSION = 1, CENSUS_MAX_SIZE = 128 * 1024 * 1024 };
+
 static const char foreign[] = "it holds no results of 'hither nodes'";
 static const char damaged[] = "the results are cut off or damaged";
 

@@ -3,8 +3,6 @@
 
 #include "cluster/census.h"
 
-enum { CENSUS_VERSION = 1, CENSUS_MAX_SIZE = 128 * 1024 * 1024 };
-
 json_t *census_json(const struct census *census);
 
 /* Reads the figures, not the judgement. Returns NULL, or what is wrong. */

@@ -2,9 +2,10 @@
 
 #include "base/array.h"
 #include "base/clock.h"
+#include "base/files.h"
+#include "base/text.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
@@ -20,7 +21,7 @@ static bool is_hidden(const char *variable, const char *const *hidden)
 {
     for (; hidden && *hidden; hidden++) {
         const char *start = *hidden + (**hidden == '!');
-        if (strncmp(variable, start, strlen(start)) == 0)
+        if (starts_with(variable, start))
             return **hidden != '!';
     }
     return false;
@@ -56,13 +57,6 @@ static int spawn(char *const *argv, const char *const *hidden, int channel, int 
     return -error;
 }
 
-static void let_go(int *fd)
-{
-    if (*fd >= 0)
-        close(*fd);
-    *fd = -1;
-}
-
 int link_start(char *const *argv, const char *const *hidden, struct link *out)
 {
     int channel[2] = {-1, -1};
@@ -73,8 +67,8 @@ int link_start(char *const *argv, const char *const *hidden, struct link *out)
                         socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, errors) < 0
                     ? -errno
                     : spawn(argv, hidden, channel[1], errors[1], &pid);
-    let_go(&channel[1]);
-    let_go(&errors[1]);
+    close_open(&channel[1]);
+    close_open(&errors[1]);
     *out = (struct link){.pid = error ? 0 : pid, .channel = channel[0], .errors = errors[0]};
     if (error)
         link_close(out);
@@ -91,7 +85,7 @@ static size_t receive(int *fd, char *buffer, size_t size)
 {
     ssize_t got = *fd < 0 ? 0 : recv(*fd, buffer, size, MSG_DONTWAIT);
     if (got == 0 || (got < 0 && errno != EAGAIN && errno != EINTR))
-        let_go(fd);
+        close_open(fd);
     return got > 0 ? (size_t)got : 0;
 }
 
@@ -112,7 +106,7 @@ void link_listen(struct link *link)
     do {
         if (link->length > LONGEST_LINE ||
             !ARRAY_RESERVE(link->text, link->capacity, link->length + PIECE))
-            let_go(&link->channel);
+            close_open(&link->channel);
         else
             link->length += got = receive(&link->channel, link->text + link->length, PIECE);
     } while (got == PIECE && link->channel >= 0);
@@ -165,8 +159,8 @@ const char *link_last_words(struct link *link)
 
 void link_close(struct link *link)
 {
-    let_go(&link->channel);
-    let_go(&link->errors);
+    close_open(&link->channel);
+    close_open(&link->errors);
     if (link->pid)
         kill(-link->pid, SIGKILL);
     for (int tries = 0; link->pid && tries < 100 && waitpid(link->pid, NULL, WNOHANG) == 0; tries++)

@@ -5,8 +5,7 @@
 #include <string.h>
 
 /* A value is odd if it is `ratio` times worse than the median, and for a time also `margin` longer.
- * Among many that vary, it must also be `deviations` off, unless it is `widest_noise` times worse.
- */
+ * Among many that vary, it must also be `deviations` off, or else `widest_noise` times worse. */
 static const struct rule {
     enum figure figure;
     double ratio, margin;

@@ -23,7 +23,8 @@ static const double as_good = 0.1;
 
 enum { CLAIM_LIFE = 600 };
 
-double fetch_cost(const struct holders *holders, double share)
+/* About how many seconds it takes to fetch a share of the data. */
+static double fetch_cost(const struct holders *holders, double share)
 {
     return share * ((double)holders->bytes / usual_rate + (double)holders->files * file_cost);
 }

@@ -14,9 +14,6 @@ struct preference {
     char reason[PLACEMENT_REASON];    /* users' text is raw */
 };
 
-/* About how many seconds it takes to fetch a share of the data. */
-double fetch_cost(const struct holders *holders, double share);
-
 /* `barred` are the user's own exclusions. `wait` is negative for the default. */
 bool preference_find(const struct fleet *fleet, const struct holders *holders,
                      const struct string_list *barred, const char *state, double wait,

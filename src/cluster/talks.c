@@ -5,7 +5,6 @@
 #include "cluster/ssh.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>

@@ -17,7 +17,8 @@ enum { TICK_MICROSECONDS = 20000 };
 
 static struct trial *own_trial; /* in the child */
 
-double probe_patience(double seconds)
+/* The seconds without an answer after which a path counts as hung. */
+static double probe_patience(double seconds)
 {
     return fmax(4, fmin(30, 2 * seconds));
 }

@@ -24,9 +24,6 @@ static inline bool probe_time_is_sane(uint64_t microseconds)
     return microseconds >= 100000 && microseconds <= UINT64_C(3600000000);
 }
 
-/* The seconds without an answer after which a path counts as hung. */
-double probe_patience(double seconds);
-
 /* The most that a probe can take. */
 double probe_deadline(double seconds);
 

@@ -149,8 +149,7 @@ struct reader {
     _Atomic bool is_ready;
 };
 
-/* Some clients read ahead for each descriptor, so streams that shared one would not be like jobs.
- */
+/* Some clients read ahead for each descriptor, so each stream has its own, as jobs do. */
 static struct own_file open_own(const struct reader *reader)
 {
     const struct corpus_file *file = file_with(reader->corpus, &(uint64_t){reader->block});

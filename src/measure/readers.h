@@ -34,8 +34,7 @@ void measure_random_reads(struct corpus *corpus, double seconds);
 /* The reads a second of so many readers, of blocks at random or of chunks in a row; or NAN. */
 double measure_readers(struct corpus *corpus, bool streams, unsigned readers, double seconds);
 
-/* Doubles the readers until that stops helping, and sets the peak and the number that reaches it.
- */
+/* Doubles the readers until that stops helping, and sets the peak and how many reach it. */
 void measure_scaling(struct corpus *corpus, bool streams, double seconds);
 
 /* Sets how many small files one thread opens, reads and closes in a second. */

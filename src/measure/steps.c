@@ -18,8 +18,7 @@ enum { ENOUGH_SMALL = 20, LOAD_READERS = 16 };
 /* Milliseconds. No disk answers faster. */
 static const double memory_latency = 0.005;
 
-/* On very slow storage, the steps that are left after this many times the plan's time are skipped.
- */
+/* On very slow storage, the steps left after this many times the plan's time are skipped. */
 static const double overtime = 3;
 
 struct run {

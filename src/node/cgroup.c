@@ -1,5 +1,6 @@
 #include "node/cgroup.h"
 
+#include "base/paths.h"
 #include "node/kernel.h"
 
 #include <stdio.h>
@@ -49,7 +50,7 @@ static void search_mount(const struct mount *mount, const char *group, limit_rea
     /* A container's mount starts at its own group. */
     size_t hidden = strcmp(mount->root, "/") == 0 ? 0 : strlen(mount->root);
     char folder[PATH_MAX];
-    if (strncmp(group, mount->root, hidden) != 0 || (group[hidden] && group[hidden] != '/') ||
+    if (!path_within(group, mount->root) ||
         snprintf(folder, sizeof folder, "%s%s", mount->point, group + hidden) >= (int)sizeof folder)
         return;
     for (char *below = folder + strlen(mount->point);;) {

@@ -1,5 +1,6 @@
 #include "node/chain.h"
 
+#include "base/text.h"
 #include "node/disks.h"
 #include "node/fstypes.h"
 
@@ -50,7 +51,7 @@ static const struct mount *remote_lower_layer(const struct machine *machine,
     for (int i = 0; rest && i < LOWER_LAYERS; i++) {
         const struct mount *mount = visible_mount(machine, strsep(&rest, ":"));
         if (mount && mount != overlay &&
-            (mount->kind == MOUNT_REMOTE || strncmp(mount->source, "/dev/loop", 9) == 0))
+            (mount->kind == MOUNT_REMOTE || starts_with(mount->source, "/dev/loop")))
             return mount;
     }
     return NULL;
@@ -82,7 +83,7 @@ static const struct mount *top_layer(const struct machine *machine, const struct
 static const struct mount *descend(const struct machine *machine, const struct mount *mount,
                                    struct chain *chain, char backing[static PATH_MAX])
 {
-    bool is_fuse = strncmp(mount->type, "fuse", 4) == 0;
+    bool is_fuse = starts_with(mount->type, "fuse");
     chain->kind = STORAGE_UNKNOWN;
     /* For btrfs, such a root is a subvolume. */
     if (strcmp(mount->root, "/") != 0 && strcmp(mount->type, "btrfs") != 0)

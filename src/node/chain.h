@@ -28,8 +28,7 @@ struct chain {
 struct machine {
     const struct mounts *mounts;
     const char *sys; /* "/sys" */
-    /* A fingerprint of the size of the file system that holds `path`; 0 if there is no such path.
-     */
+    /* A fingerprint of the size of the file system that holds `path`; 0 if it is missing. */
     uint64_t (*totals)(const char *path);
 };
 

@@ -1,5 +1,7 @@
 #include "node/fstypes.h"
 
+#include "base/text.h"
+
 #include <stdio.h>
 #include <string.h>
 
@@ -39,11 +41,11 @@ static const char *full_type(const struct mount *mount)
 {
     if (strcmp(mount->type, "fuse") != 0)
         return mount->type;
-    if (strncmp(mount->source, "mfs#", strlen("mfs#")) == 0)
+    if (starts_with(mount->source, "mfs#"))
         return "fuse.mfs";
     if (strcmp(mount->source, "ceph-fuse") == 0)
         return "fuse.ceph-fuse";
-    if (strncmp(mount->source, "squashfuse", strlen("squashfuse")) == 0)
+    if (starts_with(mount->source, "squashfuse"))
         return "fuse.squashfuse";
     return mount->type;
 }
@@ -93,7 +95,7 @@ const char *fstype_name(const struct mount *mount)
 {
     const struct network_type *known = network_type_of(mount);
     const char *type = full_type(mount);
-    return known ? known->name : strncmp(type, "fuse.", 5) == 0 ? type + 5 : type;
+    return known ? known->name : starts_with(type, "fuse.") ? type + 5 : type;
 }
 
 bool fstype_is_opaque(const struct mount *mount)
@@ -110,7 +112,7 @@ bool fstype_server(const struct mount *mount, char *out, size_t size)
     char option[256];
     const struct network_type *known = network_type_of(mount);
     const char *text = known && known->before ? mount->source : NULL;
-    if (text && strncmp(text, known->before, strlen(known->before)) == 0)
+    if (text && starts_with(text, known->before))
         text += strlen(known->before);
     if (known && known->option && mount_option(mount, known->option, option, sizeof option))
         text = option;

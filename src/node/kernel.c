@@ -65,15 +65,8 @@ uint64_t kernel_number(const char *text, const char *key)
 
 int kernel_task_stat(pid_t pid, pid_t tid, struct task_stat *out)
 {
-    enum {
-        PARENT = 4,
-        FLAGS = 9,
-        FAULTS = 12,
-        USER = 14,
-        SYSTEM = 15,
-        BIRTH = 22,
-        LAST = BIRTH
-    }; /* as proc(5) counts */
+    /* The fields, as proc(5) counts them. */
+    enum { PARENT = 4, FLAGS = 9, FAULTS = 12, USER = 14, SYSTEM = 15, BIRTH = 22, LAST = BIRTH };
     enum { FLAG_EXITING = 4 };
     char text[512];
     ssize_t length = tid ? kernel_read(text, sizeof text, "/proc/%d/task/%d/stat", pid, tid)

@@ -65,8 +65,7 @@ bool mount_option(const struct mount *mount, const char *name, char *out, size_t
     return false;
 }
 
-/* "ID PARENT MAJOR:MINOR ROOT POINT OPTIONS [TAG...] - TYPE SOURCE OPTIONS". SOURCE may be empty.
- */
+/* "ID PARENT MAJOR:MINOR ROOT POINT OPTIONS [TAG...] - TYPE SOURCE OPTIONS". SOURCE may be "". */
 static bool parse_line(char *line, struct entry *entry)
 {
     char *tail = strstr(line, " - ");

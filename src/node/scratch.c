@@ -1,5 +1,6 @@
 #include "node/scratch.h"
 
+#include "base/paths.h"
 #include "node/resolve.h"
 
 #include <stdint.h>
@@ -38,9 +39,7 @@ struct search {
 
 static bool is_in_home(const struct search *search, const char *path)
 {
-    size_t length = strlen(search->home);
-    return length > 1 && strncmp(path, search->home, length) == 0 &&
-           (path[length] == '\0' || path[length] == '/');
+    return strlen(search->home) > 1 && path_within(path, search->home);
 }
 
 static bool is_found(const struct search *search, const char *path)

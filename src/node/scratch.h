@@ -13,8 +13,7 @@ struct scratch {
     bool nearly_full;
 };
 
-/* Fills `found` with the node-local candidates, best first: disks, then RAM. Returns their number.
- */
+/* Fills `found` with the candidates, best first: disks, then RAM. Returns their number. */
 size_t scratch_find(const struct mounts *mounts, struct scratch found[static SCRATCH_MAX]);
 
 /* Puts disks before RAM, and among each the nearly full last. It keeps the order otherwise, so that
