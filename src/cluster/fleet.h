@@ -32,7 +32,6 @@ struct fleet_needs {
 struct fleet;
 
 struct scheduler {
-    const char *name;
     /* Fills in the nodes. False with the cause in `problem`. */
     bool (*list)(struct fleet *fleet, char problem[static LINK_COMPLAINT]);
     /* Starts `argv` on a node now or not at all. Its words arrive unchanged. */

@@ -266,4 +266,4 @@ static void sweep(const struct fleet *fleet)
     string_list_clear(&words);
 }
 
-const struct scheduler scheduler_slurm = {"slurm", list, start, explain, sweep};
+const struct scheduler scheduler_slurm = {list, start, explain, sweep};

@@ -83,4 +83,4 @@ static void sweep(const struct fleet *fleet)
     (void)fleet;
 }
 
-const struct scheduler scheduler_ssh = {"ssh", list, start, explain, sweep};
+const struct scheduler scheduler_ssh = {list, start, explain, sweep};
