@@ -36,8 +36,8 @@ struct entry {
     char *record;   /* of the command, as JSON; may be NULL */
     char cause[32], explanation[RESULT_TEXT];
 
-    double slowness[CENSUS_COLUMNS]; /* times worse than the median of its like; NAN if not known */
-    bool is_excused[CENSUS_COLUMNS]; /* a healthy node was as slow at the same moment */
+    double slowness[CENSUS_COLUMNS];  /* times worse than its like's median; NAN if not known */
+    double corrected[CENSUS_COLUMNS]; /* for what befell a healthy node beside it; 0 if not known */
     size_t oddity_count;
     struct oddity oddities[CENSUS_ODDITIES]; /* the worst first */
 };

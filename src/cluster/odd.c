@@ -41,7 +41,7 @@ static double value_of(const struct column *column, double badness)
     return exp(figure_is_time(column->figure) ? badness : -badness);
 }
 
-bool column_is_clearly_worse(const struct column *column, double value, double usual)
+static bool is_clearly_worse(const struct column *column, double value, double usual)
 {
     const struct rule *rule = rule_for(column->figure);
     return badness_of(column, value) - badness_of(column, usual) > log(rule->ratio) &&
@@ -79,8 +79,6 @@ static int by_like(const void *a, const void *b)
 
 static void add_oddity(struct entry *entry, struct oddity oddity)
 {
-    if (oddity.column != SIZE_MAX && entry->is_excused[oddity.column])
-        return;
     size_t at = entry->oddity_count;
     if (at == CENSUS_ODDITIES &&
         oddity_severity(&entry->oddities[--at]) >= oddity_severity(&oddity))
@@ -89,6 +87,14 @@ static void add_oddity(struct entry *entry, struct oddity oddity)
     for (; at > 0 && oddity_severity(&entry->oddities[at - 1]) < oddity_severity(&oddity); at--)
         entry->oddities[at] = entry->oddities[at - 1];
     entry->oddities[at] = oddity;
+}
+
+/* Unless a busy spell accounts for it. */
+static void accuse(const struct column *column, struct entry *entry, struct oddity oddity)
+{
+    double corrected = entry->corrected[oddity.column];
+    if (corrected <= 0 || is_clearly_worse(column, corrected, oddity.usual))
+        add_oddity(entry, oddity);
 }
 
 /* Of two middle values the better is the median, so that one of two nodes can be odd. The spread is
@@ -103,9 +109,9 @@ static void judge_likes(const struct census *census, const struct sample *likes,
     for (const struct sample *at = likes; at < likes + count; at++) {
         double value = value_of(column, at->badness);
         at->entry->slowness[index] = count > 1 ? exp(at->badness - median) : (double)NAN;
-        if (column_is_clearly_worse(column, value, usual) &&
+        if (is_clearly_worse(column, value, usual) &&
             at->badness - median > fmin(deviations * spread, log(widest_noise)))
-            add_oddity(at->entry, (struct oddity){index, column->path, value, usual, false});
+            accuse(column, at->entry, (struct oddity){index, column->path, value, usual, false});
     }
 }
 
@@ -171,13 +177,13 @@ static void compare_column(struct census *census, const struct census *earlier,
     qsort(samples, count, sizeof *samples, by_badness);
     double drift = samples[(count - 1) / 2].badness;
     column->earlier = value_of(column, badness_of(column, column->median) - drift);
-    column->has_worsened = column_is_clearly_worse(column, column->median, column->earlier);
+    column->has_worsened = is_clearly_worse(column, column->median, column->earlier);
     for (const struct sample *at = samples; at < samples + count; at++) {
         double now = census_value(at->entry, column);
         double was = earlier_value(census, earlier, at->entry, column);
         double expected = value_of(column, badness_of(column, was) + fmax(0, drift));
-        if (column_is_clearly_worse(column, now, expected) && !entry_is_odd_in(at->entry, index))
-            add_oddity(at->entry, (struct oddity){index, column->path, now, was, true});
+        if (is_clearly_worse(column, now, expected) && !entry_is_odd_in(at->entry, index))
+            accuse(column, at->entry, (struct oddity){index, column->path, now, was, true});
     }
 }
 

@@ -1,7 +1,5 @@
 #include "cluster/retrial.h"
 
-#include "cluster/odd.h"
-
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -162,24 +160,24 @@ void retrial_measured(struct retrial *retrial, size_t node, int subject, const d
 }
 
 /* The suspect's figure is corrected by as much as the witness fell short of its own best. */
-static bool is_excused(const struct retrial *retrial, const struct entry *entry,
-                       const struct oddity *oddity)
+static void correct(const struct retrial *retrial, struct entry *entry, size_t index)
 {
-    const struct column *column = &retrial->census->columns[oddity->column];
+    const struct column *column = &retrial->census->columns[index];
     const struct entry *witness = hearing_of(retrial, entry, subject_of_column(column))->witness;
     if (!witness)
-        return false;
-    double corrected = docket_of(retrial, entry)->latest[oddity->column] *
-                       census_value(witness, column) /
-                       docket_of(retrial, witness)->latest[oddity->column];
-    return !isnan(corrected) && !column_is_clearly_worse(column, corrected, oddity->usual);
+        return;
+    double value = docket_of(retrial, entry)->latest[index] * census_value(witness, column) /
+                   docket_of(retrial, witness)->latest[index];
+    double *best = &entry->corrected[index];
+    if (!isnan(value) &&
+        (*best <= 0 || (figure_is_time(column->figure) ? value < *best : value > *best)))
+        *best = value;
 }
 
 void retrial_conclude(struct retrial *retrial)
 {
     struct census *census = retrial->census;
     for (struct entry *entry = census->entries; entry < census->entries + census->count; entry++)
-        for (struct oddity *at = entry->oddities; at < entry->oddities + entry->oddity_count; at++)
-            if (at->column != SIZE_MAX && is_excused(retrial, entry, at))
-                entry->is_excused[at->column] = true;
+        for (size_t i = 0; i < census->column_count; i++)
+            correct(retrial, entry, i);
 }

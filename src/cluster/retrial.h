@@ -24,5 +24,5 @@ bool retrial_asks(const struct retrial *retrial, size_t node, int subject);
  * a command the caller sees to that, and `old` is not read. */
 void retrial_measured(struct retrial *retrial, size_t node, int subject, const double *old);
 
-/* Excuses the suspects that were no worse off than the healthy node beside them. */
+/* Sets each suspect's corrected figures, which census_judge takes as its excuse. */
 void retrial_conclude(struct retrial *retrial);

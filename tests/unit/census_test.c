@@ -193,6 +193,53 @@ static void a_node_that_others_retrials_make_look_slow_gets_its_own(void **state
     assert_int_equal(census.entries[1].repeats, 2);
 }
 
+static void an_excuse_must_hold_against_the_final_median(void **state)
+{
+    (void)state;
+    /* The second node has no figure, so the other two are compared. */
+    retry((double[]){30, NAN, 10}, (double[]){60, NAN, 30});
+    assert_odd(NULL, "n0002");
+}
+
+static void set_latencies(struct entry *entry, size_t path, double milliseconds)
+{
+    double *figures = entry->paths[path].figures;
+    figures[FIG_RANDOM_READ] = milliseconds;
+    figures[FIG_OPEN] = 2 * milliseconds;
+    figures[FIG_LOOKUP] = 3 * milliseconds;
+}
+
+static void a_slow_spell_excuses_more_figures_than_a_node_has_findings(void **state)
+{
+    (void)state;
+    census_free(&census);
+    for (int path = 0; path < CENSUS_PATHS; path++)
+        string_list_addf(&census.paths, "/shared/%d", path);
+    assert_true(census_allocate(&census, 2));
+    for (size_t path = 0; path < CENSUS_PATHS; path++) {
+        set_latencies(&census.entries[0], path, 1);
+        set_latencies(&census.entries[1], path, 10);
+        /* So that the worst findings are one of each path. */
+        census.entries[1].paths[path].figures[FIG_RANDOM_READ] = 30;
+        census.entries[1].paths[path].figures[FIG_OPEN] = 40;
+    }
+    struct retrial *retrial = retrial_new(&census);
+    while (census_judge(&census, NULL) && retrial_plan(retrial)) {
+        for (size_t i = 0; i < 2 * (size_t)CENSUS_PATHS; i++) {
+            size_t node = i % 2;
+            size_t path = i / 2;
+            struct path_result old = census.entries[node].paths[path];
+            if (!retrial_asks(retrial, node, (int)path))
+                continue;
+            set_latencies(&census.entries[node], path, 50);
+            retrial_measured(retrial, node, (int)path, old.figures);
+        }
+        retrial_conclude(retrial);
+    }
+    retrial_free(retrial);
+    assert_false(entry_is_odd(&census.entries[1]));
+}
+
 static void results_of_format_1_open_whole(void **state)
 {
     (void)state;
@@ -248,6 +295,8 @@ int main(void)
         cmocka_unit_test(a_suspect_is_tried_twice_more_beside_a_healthy_node),
         cmocka_unit_test(a_slow_spell_for_all_excuses_only_as_much),
         cmocka_unit_test(a_node_that_others_retrials_make_look_slow_gets_its_own),
+        cmocka_unit_test(an_excuse_must_hold_against_the_final_median),
+        cmocka_unit_test(a_slow_spell_excuses_more_figures_than_a_node_has_findings),
         cmocka_unit_test(results_of_format_1_open_whole),
         sandboxed_test(mutated_results_are_refused_or_compare_soundly),
     };
