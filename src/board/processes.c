@@ -8,6 +8,10 @@
  * cell push each other out, and are then taken to have changed files, but are not counted. */
 enum { WITHOUT_LIBRARY = 1, SLOT_SHIFT = 1, PID_SHIFT = 9 };
 
+enum { NO_SLOT = 0xff }; /* the process has left its run */
+
+_Static_assert((int)BOARD_MAX_RUNS <= NO_SLOT, "no run has that slot");
+
 static struct process *cell_of(struct board *board, pid_t pid)
 {
     return &board->processes[(uint32_t)pid % BOARD_PROCESSES];
@@ -49,6 +53,11 @@ void process_has_library(struct board *board, uint32_t ticket, pid_t pid)
     cell_of(board, pid)->state = state_of(ticket, pid);
 }
 
+void process_leaves(struct board *board, pid_t pid)
+{
+    cell_of(board, pid)->state = state_of(NO_SLOT, pid);
+}
+
 void process_started(struct board *board, struct run *run, pid_t pid)
 {
     if (run->of_a_shell &&
@@ -68,7 +77,7 @@ void process_ended(struct board *board, struct run *run, pid_t pid, bool killed)
     uint32_t state = cell->state;
     bool known = state >> PID_SHIFT == (uint32_t)pid &&
                  atomic_compare_exchange_strong(&cell->state, &state, 0);
-    if (!known || killed || state & WITHOUT_LIBRARY)
+    if (!known || killed || state & WITHOUT_LIBRARY || state == state_of(NO_SLOT, pid))
         board_move_epoch(board);
     if (known && !killed && state & WITHOUT_LIBRARY)
         count_unseen(run, cell);

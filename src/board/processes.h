@@ -13,6 +13,9 @@ void process_spawned(struct board *board, uint32_t ticket, pid_t pid, const char
 
 void process_has_library(struct board *board, uint32_t ticket, pid_t pid);
 
+/* It has the library, and so is not counted, but will report no more of its changes. */
+void process_leaves(struct board *board, pid_t pid);
+
 /* For a program that has just started. If no process of the run said that it would, a shell that
  * lacks the library did, and may have changed files since the last. */
 void process_started(struct board *board, struct run *run, pid_t pid);

@@ -73,7 +73,10 @@ __attribute__((constructor)) static void start(void)
 /* For a `hither` that runs inside a job: it must see the storage as it is. */
 STAND_IN(void, hither_detach, void)
 {
+    if (!attached())
+        return;
     go_back_all(LEAVING_ALL);
+    process_leaves(session.board, session.pid);
     session.state = SESSION_OFF;
     table_end = 0;
 }

@@ -4,6 +4,7 @@
 #include "board/marks.h"
 #include "board/moves.h"
 #include "board/names.h"
+#include "board/processes.h"
 #include "board/runs.h"
 
 #include <setjmp.h>
@@ -143,6 +144,22 @@ static void a_move_applies_to_what_lies_below_it(void **state)
     assert_false(move_apply(*state, 0, "/data/abc", moved));
 }
 
+static void the_end_of_a_process_that_left_its_run_forces_rechecks(void **state)
+{
+    enum { STAYS = 100, LEAVES };
+    struct board *board = *state;
+    process_has_library(board, TICKET, STAYS);
+    process_ended(board, board->runs, STAYS, false);
+    assert_int_equal(board->epoch, 0);
+
+    process_has_library(board, TICKET, LEAVES);
+    process_leaves(board, LEAVES);
+    process_spawned(board, TICKET, LEAVES, "hither"); /* its parent may be this late */
+    process_ended(board, board->runs, LEAVES, false);
+    assert_int_not_equal(board->epoch, 0);
+    assert_int_equal(board->runs[0].unseen, 0);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, make_board, drop_board)
 
 int main(void)
@@ -157,6 +174,7 @@ int main(void)
         TEST(no_mark_is_lost_to_crowding_and_all_end_with_their_run),
         TEST(events_get_past_a_process_that_died_while_posting),
         TEST(a_move_applies_to_what_lies_below_it),
+        TEST(the_end_of_a_process_that_left_its_run_forces_rechecks),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
