@@ -3,9 +3,8 @@
 #include "board/names.h"
 #include "board/runs.h"
 #include "cache/copy.h"
-#include "cache/latency.h"
 #include "cache/note.h"
-#include "fetch/code.h"
+#include "fetch/chores.h"
 #include "fetch/crew.h"
 #include "fetch/history.h"
 #include "fetch/recheck.h"
@@ -30,25 +29,10 @@ enum {
     BUSY_FOR = SECOND,
     WATCH_PAUSE = 10 * MILLISECOND,
     RETRY_PAUSE = 5 * SECOND,
-    SYNC_PAUSE = 5 * SECOND,
-    CODE_PAUSE = 50 * MILLISECOND, /* which grows while no more is found */
-    VERDICT_LASTS = SECOND,        /* that a name is not to be cached */
+    VERDICT_LASTS = SECOND, /* that a name is not to be cached */
     /* When the job has ended: for finishing what it used, and then for what is under way. */
     FINISH_GRACE = 100 * MILLISECOND,
     FINISH_PATIENCE = 500 * MILLISECOND,
-
-    DISK_DOUBTED_ABOVE = MILLISECOND,
-    READS_BEFORE_DOUBT = 16,
-};
-
-/* Work that is not the policy's. Each is done by one thread at a time. */
-enum chore {
-    CHORE_RECALL = 1,
-    CHORE_TIDY = 2,
-    CHORE_ENFORCE = 4,
-    CHORE_DOUBT = 8,
-    CHORE_SYNC = 16,
-    CHORE_CODE = 32,
 };
 
 struct engine {
@@ -64,12 +48,9 @@ struct engine {
     struct policy *policy;
     struct throttle throttle;
     struct recheck recheck;
-    unsigned chores_due, chores_running, threads;
+    struct chores chores;
+    unsigned threads;
     bool stopped;
-    uint64_t reads, quickest_read;
-    bool has_looked; /* the job, since its code was last looked for */
-    uint64_t code_pause;
-    uint32_t code_cursor;
 };
 
 static uint32_t name_for(void *context, const char *path)
@@ -105,69 +86,6 @@ static struct facts facts_of(void *context, uint32_t name)
     return (struct facts){standing, file->attrs.size};
 }
 
-static void sync_copies(struct engine *engine)
-{
-    for (uint32_t id = 1; id < engine->board->files.used && !engine->run->finishing; id++) {
-        int status =
-            copy_sync(engine->tools.cache, engine->tools.quota, file_at(engine->board, id));
-        if (status < 0)
-            engine->run->outcome.cache_error = -status;
-    }
-    catalog_update(engine->tools.cache, false);
-}
-
-static bool is_skipped(const struct engine *engine, uint32_t name)
-{
-    return scope_rules_skip(&engine->plan->rules, name_path(engine->board, name));
-}
-
-static void find_code(struct engine *engine)
-{
-    uint32_t names[CODE_AT_ONCE];
-    bool is_news = false;
-    size_t count = code_find(engine->board, engine->run, &engine->code_cursor, names);
-    pthread_mutex_lock(&engine->crew.lock);
-    for (size_t i = 0; i < count; i++)
-        is_news |= !is_skipped(engine, names[i]) && policy_saw_code(engine->policy, names[i]);
-    engine->code_pause =
-        is_news ? CODE_PAUSE : min_u64(engine->code_pause + engine->code_pause / 4, SYNC_PAUSE);
-    pthread_mutex_unlock(&engine->crew.lock);
-}
-
-static void do_chore(struct engine *engine, enum chore chore)
-{
-    uint64_t quickest_read = engine->quickest_read;
-    char *text = NULL;
-    size_t size = 0;
-    engine->chores_due &= ~(unsigned)chore;
-    engine->chores_running |= chore;
-    crew_set_out(&engine->crew);
-    if (chore == CHORE_RECALL)
-        text = history_load(&engine->history, &size);
-    else if (chore == CHORE_TIDY)
-        sources_tidy(engine->tools.sources);
-    else if (chore == CHORE_ENFORCE)
-        quota_enforce(engine->tools.quota);
-    else if (chore == CHORE_SYNC)
-        sync_copies(engine);
-    else if (chore == CHORE_CODE)
-        find_code(engine);
-    else if (cache_latency(engine->tools.cache) >
-             max_u64(quickest_read - quickest_read / 4, DISK_DOUBTED_ABOVE))
-        engine->run->outcome.cache_slow = true;
-    crew_return(&engine->crew);
-    engine->chores_running &= ~(unsigned)chore;
-    if (text)
-        policy_recall(engine->policy, text, size);
-}
-
-static void note_read(struct engine *engine, uint64_t time)
-{
-    engine->quickest_read = min_u64(engine->quickest_read, time);
-    if (++engine->reads == READS_BEFORE_DOUBT && engine->plan->doubt_disk)
-        engine->chores_due |= CHORE_DOUBT;
-}
-
 static void do_task(struct engine *engine, const struct task *task, void *buffer)
 {
     uint64_t weight = task->kind == TASK_RANGE ? task->length : CHECK_WEIGHT;
@@ -190,7 +108,7 @@ static void do_task(struct engine *engine, const struct task *task, void *buffer
     if (report.asked_server)
         throttle_done(&engine->throttle, weight, began, board_now(engine->board));
     if (report.read_time)
-        note_read(engine, report.read_time);
+        chores_saw_read(&engine->chores, report.read_time);
     if (task->kind == TASK_LIST)
         policy_listed(engine->policy, task, listing);
     else
@@ -214,13 +132,12 @@ static bool next_task(struct engine *engine, struct task *task)
 static bool work(void *context, void *buffer)
 {
     struct engine *engine = context;
-    unsigned chores = engine->chores_due & ~engine->chores_running;
     struct task task;
     uint32_t name;
     if (engine->stopped)
         return false;
-    if (chores) {
-        do_chore(engine, (enum chore)(chores & -chores));
+    if (chores_waiting(&engine->chores)) {
+        chores_do_next(&engine->chores);
     } else if ((name = recheck_take(&engine->recheck))) {
         crew_set_out(&engine->crew);
         recheck_renew(engine->board, name);
@@ -256,12 +173,13 @@ static bool take_events(struct engine *engine)
     for (; count < SMALL_CHUNK && event_take(engine->run, &event, &engine->stalls); count++) {
         if (event.name >= engine->board->names.used || !*name_path(engine->board, event.name) ||
             refuse_map(engine, &event) ||
-            (event.kind == EVENT_LOOK && is_skipped(engine, event.name)))
+            (event.kind == EVENT_LOOK &&
+             scope_rules_skip(&engine->plan->rules, name_path(engine->board, event.name))))
             continue;
         if (event.kind == EVENT_OPEN)
             name_at(engine->board, event.name)->used =
                 (uint32_t)(board_now(engine->board) / SECOND);
-        engine->has_looked |= event.kind == EVENT_LOOK || event.kind == EVENT_STAT;
+        engine->chores.has_looked |= event.kind == EVENT_LOOK || event.kind == EVENT_STAT;
         watch_event(&engine->watch, &event);
         policy_event(engine->policy, &event);
     }
@@ -271,17 +189,8 @@ static bool take_events(struct engine *engine)
     return count > 0;
 }
 
-/* Whether `pause` has passed since `*last`, which then becomes now. */
-static bool is_time(uint64_t *last, uint64_t pause, uint64_t now)
-{
-    if (now < *last + pause)
-        return false;
-    *last = now;
-    return true;
-}
-
 struct timers {
-    uint64_t tidied, watched, enforced, retried, synced, coded;
+    uint64_t watched, retried;
 };
 
 static void keep_house(struct engine *engine, struct timers *timers, uint64_t now)
@@ -289,28 +198,16 @@ static void keep_house(struct engine *engine, struct timers *timers, uint64_t no
     struct event reads[MAX_WATCHED];
     size_t count =
         is_time(&timers->watched, WATCH_PAUSE, now) ? watch_poll(&engine->watch, reads) : 0;
-    unsigned chores = 0;
-    if (is_time(&timers->tidied, MILLISECOND, now) && sources_need_tidying(engine->tools.sources))
-        chores |= CHORE_TIDY;
-    bool makes_way = engine->plan->makes_way;
-    if (is_time(&timers->enforced, makes_way ? IDLE_TICK / 2 : SECOND, now) &&
-        (engine->board->cache_used || makes_way) && quota_disk_is_short(engine->tools.quota))
-        chores |= CHORE_ENFORCE;
-    if (is_time(&timers->synced, SYNC_PAUSE, now) && engine->board->files.used > 1)
-        chores |= CHORE_SYNC;
+    unsigned chores = chores_poll(&engine->chores, now);
 
     pthread_mutex_lock(&engine->crew.lock);
-    if (engine->has_looked && is_time(&timers->coded, engine->code_pause, now)) {
-        engine->has_looked = false;
-        chores |= CHORE_CODE;
-    }
-    engine->chores_due |= chores;
+    chores_schedule(&engine->chores, chores, now);
     for (size_t i = 0; i < count; i++)
         policy_event(engine->policy, &reads[i]);
     if (is_time(&timers->retried, RETRY_PAUSE, now))
         policy_try_storing(engine->policy);
     recheck_sweep(&engine->recheck, engine->policy, engine->board, engine->run);
-    if (count || engine->chores_due || engine->recheck.due_count)
+    if (count || engine->chores.due || engine->recheck.due_count)
         crew_call(&engine->crew);
     pthread_mutex_unlock(&engine->crew.lock);
 }
@@ -318,7 +215,7 @@ static void keep_house(struct engine *engine, struct timers *timers, uint64_t no
 static void serve(struct engine *engine)
 {
     uint64_t last_event = board_now(engine->board);
-    struct timers timers = {last_event, last_event, last_event, last_event, last_event, last_event};
+    struct timers timers = {last_event, last_event};
     while (!engine->run->finishing) {
         uint64_t now = board_now(engine->board);
         engine->run->heartbeat = now;
@@ -369,7 +266,7 @@ static void finish(struct engine *engine)
     outcome->complete = idle;
 
     size_t size = 0;
-    char *text = engine->chores_running & CHORE_RECALL
+    char *text = engine->chores.running & CHORE_RECALL
                      ? NULL
                      : history_compose(engine->policy, engine->board, &size);
     history_save(&engine->history, text, size);
@@ -383,11 +280,7 @@ void engine_run(const struct engine_plan *plan)
 {
     static struct engine engine; /* its threads outlive this call */
     struct cache *cache = plan->cache;
-    engine = (struct engine){.plan = plan,
-                             .board = cache->board,
-                             .run = cache->run,
-                             .quickest_read = UINT64_MAX,
-                             .code_pause = CODE_PAUSE};
+    engine = (struct engine){.plan = plan, .board = cache->board, .run = cache->run};
     struct scope *scope = scope_new(cache->board, cache->run, plan->mounts, plan->rules);
     engine.tools = (struct tools){cache, quota_new(cache, plan->limits), sources_new(cache, scope)};
     struct policy_limits limits = {min_u64(MAX_WINDOW, plan->memory / MEMORY_SHARE),
@@ -401,9 +294,7 @@ void engine_run(const struct engine_plan *plan)
     throttle_init(&engine.throttle, (uint64_t)engine.threads * MAX_REQUEST);
     crew_init(&engine.crew, engine.threads + SPARE_THREADS, MAX_REQUEST, work, &engine);
     history_locate(&engine.history, plan->state, plan->command);
-    engine.chores_due =
-        CHORE_RECALL |
-        (plan->limits_given && quota_may_be_exceeded(engine.tools.quota) ? CHORE_ENFORCE : 0U);
+    chores_init(&engine.chores, plan, &engine.tools, &engine.crew, engine.policy, &engine.history);
     serve(&engine);
     finish(&engine);
 }
