@@ -69,8 +69,8 @@ struct run {
     uint64_t rights; /* see run_identify_rights */
     bool frozen;     /* --recheck never */
     bool of_a_shell; /* `hither env`: what the shell itself writes is not seen */
-    uint64_t
-        young_until; /* till then a file that is not at rest may have a copy; see ship/keep.c */
+    /* Till then a file that is not at rest may have a copy; see ship/keep.c. */
+    uint64_t young_until;
     _Atomic uint64_t epoch; /* as the board's, for this run alone */
     bool recheck_by_age;    /* never over a tenth of the time that a file has been at rest */
     _Atomic uint64_t recheck;
@@ -84,9 +84,8 @@ struct run {
     _Atomic uint32_t removing;  /* threads that are taking something off the cache's count */
     _Atomic uint64_t reserved;  /* bytes of that count that are not on the disk yet */
     _Atomic uint64_t map_waited;
-    _Atomic uint32_t
-        absences;           /* large files in a row of which the cache turned out to have nothing */
-    _Atomic uint32_t looks; /* names that were added for an EVENT_LOOK */
+    _Atomic uint32_t absences;     /* large files in a row of which the cache had nothing */
+    _Atomic uint32_t looks;        /* names that were added for an EVENT_LOOK */
     _Atomic uint64_t refused_copy; /* two devices that copy_file_range does not work between */
     _Atomic uint64_t sources[RUN_SOURCES]; /* hashes of the inodes that the helper has open */
 

@@ -1,6 +1,5 @@
 /* The latest renames and links that jobs made, by which a process that holds a copy can still find
- * the original. Entries may be torn or overwritten, so whoever follows one checks what it leads to.
- */
+ * the original. Entries may be torn or overwritten, so where one leads must be checked. */
 #pragma once
 
 #include "board/board.h"

@@ -4,8 +4,7 @@
 
 #include <string.h>
 
-/* From the low end: flags, file, and the time in steps of 128 microseconds, which lasts four years.
- */
+/* From the low end: flags, file, and the time in steps of 128 microseconds, for four years. */
 enum { FLAG_BITS = 4, FILE_BITS = 20, TIME_STEP = 128 };
 
 _Static_assert(BOARD_MAX_FILES <= 1 << FILE_BITS, "a binding holds a file's id");

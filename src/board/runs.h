@@ -19,6 +19,8 @@ bool run_has_helper(const struct run *run, uint64_t now);
 
 /* Finds what tells this process's files from a container's. False if /proc is missing. */
 bool run_identify_standpoint(struct standpoint *out);
+
+/* Whether this process sees the same files as the run. */
 bool run_is_here(const struct run *run);
 
 /* A hash of all that decides which files this process may read, and whose they seem to be. */
@@ -42,8 +44,7 @@ bool run_may_cache(struct board *board, const struct run *run, const struct attr
 /* Whether `path` lies in a folder given with --path. */
 bool run_forces(const struct run *run, const char *path);
 
-/* The rest of `path` below `folder`, from its slash on; NULL if it is neither that nor inside it.
- */
+/* The rest of `path` below `folder`, from its slash on; NULL if it is neither that nor in it. */
 const char *path_below(const char *path, const char *folder);
 
 /* The bytes that the helpers of all runs are fetching. */

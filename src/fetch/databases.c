@@ -31,8 +31,7 @@ static bool is_locked_against(int fd, short type, off_t start, off_t length)
 }
 
 /* A writer that has put unfinished work into the file holds the exclusive lock, or has died and
- * left its journal. The lock is tested and not taken, which could make some writer fail as "busy".
- */
+ * left its journal. The lock is only tested: taking it could make some writer fail as "busy". */
 static uint32_t sqlite_flags(struct source *source, const char *path, const unsigned char *head)
 {
     if (head[SQLITE_READ_VERSION] != 1)

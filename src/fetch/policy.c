@@ -168,8 +168,7 @@ static void on_open(struct policy *policy, const struct event *event, enum stand
         check(policy, event->name);
 }
 
-/* With no room in the cache, the page cache is the next best, for as much as it is likely to keep.
- */
+/* With no room in the cache, the page cache is the next best, for as much as it may keep. */
 static bool may_spill(struct policy *policy, const struct item *item)
 {
     if (!policy->full || item->warming_whole || (uint64_t)item->misses * MISS_WORTH < item->size ||

@@ -4,8 +4,8 @@
  *   1. what the job is waiting for;
  *   2. a growing window ahead of each sequential reader;
  *   3. the whole of files that are mapped, or missed again and again;
- *   4. guesses: its trail, what the same job used last time, and the siblings of what it uses now.
- */
+ *   4. guesses: checks that have run out, its trail, what the same job used last time, and the
+ *      siblings of what it uses now. */
 #pragma once
 
 #include "board/events.h"

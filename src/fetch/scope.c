@@ -160,8 +160,7 @@ static struct key key_of(const struct mount *mount, const char *path, const stru
     return (struct key){hash.high64, hash.low64};
 }
 
-/* Finds the file's mount, which may be newer than our table, and tells the libraries of its device.
- */
+/* Finds the file's mount, which may be newer than our table, and publishes its device's kind. */
 static const struct mount *mount_of(struct scope *scope, const char *path, uint64_t device)
 {
     const struct mount *mount = mounts_find(scope->mounts, path);

@@ -11,8 +11,8 @@ struct scope_rules {
     size_t skip_count;
 };
 
-/* Tells the run's libraries, before the job starts. `run->frozen` must be set. Returns 0, -E2BIG if
- * the folders do not fit, or -ENOENT without /proc. */
+/* Tells the run's libraries, before the job starts. Returns 0, -E2BIG if the folders do not fit, or
+ * -ENOENT without /proc. */
 int scope_publish(struct run *run, const struct mounts *mounts, struct scope_rules rules);
 
 bool scope_rules_skip(const struct scope_rules *rules, const char *path);

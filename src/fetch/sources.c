@@ -220,8 +220,7 @@ int source_reader(struct source *source, enum reading reading)
         if (source->buffered == NOT_OPENED)
             source->buffered = reopen(source, 0);
         fd = source->buffered;
-        /* The client may hold old pages under new attributes, and those must not get into a copy.
-         */
+        /* The client may hold old pages under new attributes. They must not get into a copy. */
         if (fd >= 0 && reading != READ_TO_WARM && source->file &&
             source->file->state != COPY_WHOLE && !source->pages_dropped) {
             source->pages_dropped = true;

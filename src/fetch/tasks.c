@@ -235,8 +235,7 @@ struct report task_check(const struct tools *tools, const struct task *task, voi
     struct work work = {tools, task, NULL, buffer, {0}};
     struct binding binding;
     name_at(board, task->name)->checker = tools->cache->ticket;
-    /* The first look may have gone by the client's old attributes, which the second then has anew.
-     */
+    /* The first look may go by the client's old attributes, which the second then has anew. */
     for (int look = 0; look < 2; look++) {
         work.source = source_get(tools->sources, task->name, true);
         binding = bind_source(&work);

@@ -15,7 +15,7 @@ struct tools {
 struct report {
     enum task_result result;
     bool asked_server;
-    uint64_t read_time; /* of the quickest read of a full block or more; 0 if there was none */
+    uint64_t read_time; /* of the last read of a full block or more; 0 if there was none */
 };
 
 /* `buffer` is aligned to a page, and holds MAX_REQUEST bytes. */

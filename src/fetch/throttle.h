@@ -1,6 +1,5 @@
 /* How many bytes to keep in flight. That rises while throughput does, and falls when only latency
- * does, since whatever waits in the server's queue delays the job's own reads and everyone else's.
- */
+ * does, since whatever waits in the server's queue delays the job's reads and everyone else's. */
 #pragma once
 
 #include <stdbool.h>

@@ -6,8 +6,7 @@
 enum { MAX_WATCHED = 64 };
 
 struct watched {
-    uint32_t name; /* 0 if unused */
-    uint32_t pid, fd, advances;
+    uint32_t name, pid, fd, advances;
     uint64_t offset, streak;
 };
 

@@ -76,8 +76,7 @@ static bool on_its_way(const struct file *file, uint64_t block, uint64_t time)
            block_on_its_way(session.board, file_blocks(session.board, file)[block], time);
 }
 
-/* Waits while blocks keep arriving. If the helper was `asked` for them, it gets a moment to start.
- */
+/* Waits while blocks keep arriving. A helper that was `asked` for them gets a moment to start. */
 static bool await_blocks(struct slot *slot, struct file *file, uint64_t offset, uint64_t end,
                          bool asked)
 {

@@ -13,8 +13,7 @@ int call_opened(int dirfd, const char *path, int flags, int fd);
 /* fcntl's commands that take, release or test a lock. `pass` makes the real call. */
 int call_lock(int fd, int command, void *lock, int (*pass)(int, int, void *));
 
-/* Gives up the copies, and stops serving this process: it may no longer see what the helper sees.
- */
+/* Gives up the copies, and stops serving this process: it may no longer see as the helper does. */
 void call_estrange(void);
 
 /* Stops making system calls of our own at all: a filter is about to forbid those it does not

@@ -19,8 +19,7 @@ static inline void will_write_fd(int fd)
         will_write_slot(slot);
 }
 
-/* `path` was opened for writing. If it is the shared memory of a database, that database is live.
- */
+/* `path` was opened for writing. If it is a database's shared memory, that database is live. */
 void mind_companion(int dirfd, const char *path);
 
 enum change_kind {

@@ -114,8 +114,7 @@ static bool on_remote_storage(const struct opening *opening, int fd, const struc
     }
 }
 
-/* SQLite opens its files for writing even to read them, and writes only through calls that we see.
- */
+/* SQLite opens its files for writing even to read them, and writes only by calls that we see. */
 static enum writing writing_of(int flags, int fd, const struct attrs *attrs)
 {
     if (!writes(flags))

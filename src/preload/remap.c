@@ -1,5 +1,4 @@
-/* The kernel is asked where the maps are, so none has to be followed through munmap and mprotect.
- */
+/* The kernel is asked where the maps are, so none is followed through munmap and mprotect. */
 #include "preload/remap.h"
 
 #include "board/sys.h"
@@ -11,6 +10,7 @@
 
 enum { LINE_SIZE = 2 * BOARD_PATH_MAX, PAGEMAP_BATCH = 64 };
 
+/* A bit for each file whose copy has been mapped. It is "common" for the same reason as `table`. */
 __attribute__((common)) _Atomic uint64_t mapped_files[BOARD_MAX_FILES / 64];
 static atomic_bool any_mapped;
 
@@ -19,10 +19,18 @@ struct map {
     int protection, sharing;
 };
 
+static _Atomic uint64_t *word_of(const struct file *file, uint64_t *bit)
+{
+    uint32_t number = file_id(session.board, file);
+    *bit = UINT64_C(1) << number % 64;
+    return &mapped_files[number / 64];
+}
+
 void remap_note(const struct file *file)
 {
-    uint32_t id = file_id(session.board, file);
-    mapped_files[id / 64] |= UINT64_C(1) << id % 64;
+    uint64_t bit;
+    _Atomic uint64_t *word = word_of(file, &bit);
+    *word |= bit;
     any_mapped = true;
 }
 
@@ -52,8 +60,7 @@ static void replace(const struct map *map, uint64_t start, uint64_t end, int ori
                   map->offset + (start - map->start));
 }
 
-/* Whether a page of a private map has been stored to: it is swapped out, or there but not a file's.
- */
+/* Whether a private map's page has been stored to: it is swapped out, or there but no file's. */
 static bool is_private_copy(uint64_t entry)
 {
     return entry >> 62 & 1 || (entry >> 63 && !(entry >> 61 & 1));
@@ -142,13 +149,6 @@ static void remap_file(const struct file *file)
         sys_close(maps);
     }
     sys_close(original);
-}
-
-static _Atomic uint64_t *word_of(const struct file *file, uint64_t *bit)
-{
-    uint32_t number = file_id(session.board, file);
-    *bit = UINT64_C(1) << number % 64;
-    return &mapped_files[number / 64];
 }
 
 static void remap_shorter(struct inode_id id, uint64_t size)

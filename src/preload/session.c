@@ -3,7 +3,6 @@
 #include "board/runs.h"
 #include "board/sys.h"
 
-#include <string.h>
 #include <sys/resource.h>
 #include <time.h>
 #include <unistd.h>

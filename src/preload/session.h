@@ -42,6 +42,7 @@ static inline bool attached(void)
     return session.state >= SESSION_ESTRANGED;
 }
 
+/* Turns SESSION_UNCHECKED into SESSION_ON or SESSION_ESTRANGED, except in a guest. */
 void session_check_rights(void);
 
 /* Whether it may also be served from the cache. */

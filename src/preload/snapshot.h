@@ -30,8 +30,7 @@ struct file *snapshot_of(const struct slot *slot);
 /* Reads in that transaction. Returns the count or a negative errno. */
 long snapshot_read(struct slot *slot, int fd, void *buffer, size_t size, uint64_t offset);
 
-/* Whether `path` is the journal or the log of a database in a local transaction, which has neither.
- */
+/* Whether `path` is the journal or log of a database in a local transaction, which has neither. */
 bool snapshot_lacks(const char *path);
 
 /* Ends local transactions for good, since a map of the original would be read without a lock.

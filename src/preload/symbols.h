@@ -11,6 +11,5 @@
 typedef void any_function(void);
 
 /* The default version of `name` in the first library after this one that has it, or NULL. The
- * search ends with libc, since later libraries may be unloaded meanwhile, unless it is `at_start`.
- */
+ * search ends with libc, since later ones may be unloaded meanwhile, unless it is `at_start`. */
 any_function *symbol_after_us(const char *name, bool at_start);

@@ -82,6 +82,14 @@ void table_leave(void)
     inside--;
 }
 
+long table_seek(int fd, long offset, int whence)
+{
+    table_enter();
+    long result = SYS(SYS_lseek, fd, offset, whence);
+    table_leave();
+    return result;
+}
+
 uint64_t table_lock(void)
 {
     uint64_t all = UINT64_MAX;

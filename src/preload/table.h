@@ -71,8 +71,7 @@ struct slot *table_add(int fd, const struct description *description);
 void table_duplicate(const struct slot *from, int to);
 void table_remove(struct slot *slot);
 
-/* Whether the descriptor is still on the original that its slot names. If not, the slot is emptied.
- */
+/* Whether `fd` is still on the original that its slot names. If not, the slot is emptied. */
 bool slot_holds_original(struct slot *slot, int fd);
 
 /* A copy is swapped for its original while no thread is between these two, which go around the
@@ -81,6 +80,9 @@ bool slot_holds_original(struct slot *slot, int fd);
  * them. */
 void table_enter(void);
 void table_leave(void);
+
+/* lseek between those two. Returns the offset or a negative errno. */
+long table_seek(int fd, long offset, int whence);
 
 /* Keeps other threads out, with signals blocked. Pass the result to table_unlock. */
 uint64_t table_lock(void);

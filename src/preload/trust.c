@@ -119,8 +119,7 @@ struct file *trust_path(int dirfd, const char *path, unsigned needs, uint32_t *n
     if (entry->used != second)
         entry->used = second;
     struct binding binding = name_binding(session.board, *name);
-    if (!binding.checked &&
-        entry->checker) { /* the helper got there first, and will be done first */
+    if (!binding.checked && entry->checker) { /* the helper began first, and will be done first */
         await_name(*name, check_over, binding);
         binding = name_binding(session.board, *name);
     }

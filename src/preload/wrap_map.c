@@ -1,5 +1,4 @@
-/* mmap. Page faults cannot be helped afterwards, so it may wait, within a bound, for a whole copy.
- */
+/* mmap. Page faults cannot be helped later, so it may wait, within a bound, for a whole copy. */
 #include "board/marks.h"
 #include "board/runs.h"
 #include "preload/blocks.h"

@@ -67,8 +67,7 @@ STAND_IN(int, execvp, const char *file, strings arguments)
     return wrap_execvpe(file, arguments, environ);
 }
 
-/* The forms that list their arguments, and if `own_environment` have that after the closing NULL.
- */
+/* The forms that list their arguments. With `own_environment`, that follows the closing NULL. */
 static int exec_list(int (*exec)(const char *, strings, strings), const char *path, char *first,
                      va_list rest, bool own_environment)
 {
@@ -187,14 +186,18 @@ static void reaped(pid_t pid, bool killed)
         process_ended(session.board, session.run, pid, killed);
 }
 
+static pid_t waited_for(pid_t pid, const int *status)
+{
+    if (pid > 0 && (WIFEXITED(*status) || WIFSIGNALED(*status)))
+        reaped(pid, WIFSIGNALED(*status));
+    return pid;
+}
+
 WRAPPER(pid_t, wait4, pid_t which, int *out, int options, void *usage)
 {
     int own = 0;
     int *status = out ? out : &own;
-    pid_t pid = NEXT(wait4)(which, status, options, usage);
-    if (pid > 0 && (WIFEXITED(*status) || WIFSIGNALED(*status)))
-        reaped(pid, WIFSIGNALED(*status));
-    return pid;
+    return waited_for(NEXT(wait4)(which, status, options, usage), status);
 }
 
 /* Not through wait4, which is no cancellation point in older glibc. */
@@ -202,10 +205,7 @@ WRAPPER(pid_t, waitpid, pid_t which, int *out, int options)
 {
     int own = 0;
     int *status = out ? out : &own;
-    pid_t pid = NEXT(waitpid)(which, status, options);
-    if (pid > 0 && (WIFEXITED(*status) || WIFSIGNALED(*status)))
-        reaped(pid, WIFSIGNALED(*status));
-    return pid;
+    return waited_for(NEXT(waitpid)(which, status, options), status);
 }
 
 STAND_IN(pid_t, wait3, int *status, int options, void *usage)

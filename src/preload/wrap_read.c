@@ -55,25 +55,17 @@ static long read_parts_at(struct slot *slot, int fd, const struct iovec *parts, 
     return done;
 }
 
-static long move_offset(int fd, long distance)
-{
-    table_enter();
-    long offset = SYS(SYS_lseek, fd, distance, SEEK_CUR);
-    table_leave();
-    return offset;
-}
-
 /* The offset is shared with other threads and processes, so it stays in the kernel. Moving it first
  * claims the range in one step, and what was not there to read is given back. */
 static long read_parts_here(struct slot *slot, int fd, const struct iovec *parts, int count,
                             long size)
 {
-    long end = move_offset(fd, size);
+    long end = table_seek(fd, size, SEEK_CUR);
     if (end < size)
         return UNSERVED;
     long got = read_parts_at(slot, fd, parts, count, (uint64_t)(end - size));
     if (got < size)
-        (void)move_offset(fd, (got > 0 ? got : 0) - size);
+        (void)table_seek(fd, (got > 0 ? got : 0) - size, SEEK_CUR);
     return got;
 }
 
@@ -202,9 +194,7 @@ WRAPPER(off_t, lseek, int fd, off_t offset, int whence)
             notice(&seen);
         return result;
     }
-    table_enter();
-    long result = SYS(SYS_lseek, fd, offset, whence);
-    table_leave();
+    long result = table_seek(fd, offset, whence);
     if (result < 0 && go_back(fd) == 0) /* the cache's disk may fail, or allow only smaller files */
         result = SYS(SYS_lseek, fd, offset, whence);
     return with_errno(result);

@@ -72,18 +72,22 @@ static int ask(struct query *query)
     return 0;
 }
 
-static void report_folder(const struct query *query)
+static void report_folder(const char *path)
 {
-    struct path full;
-    if (now() < query->began + SLOW_LOOK || !served() || !session.run->serving ||
-        !path_absolute(query->dirfd, query->path, &full))
-        return;
-    uint32_t name = name_find(session.board, session.run, full.text);
+    uint32_t name = name_find(session.board, session.run, path);
     if (!name && session.run->looks < MOST_LOOKS) {
         session.run->looks++;
-        name = name_add(session.board, session.run, full.text);
+        name = name_add(session.board, session.run, path);
     }
     (void)tell(&(struct event){.kind = EVENT_LOOK, .name = name}, true);
+}
+
+static void report_file(uint32_t name, uint64_t size)
+{
+    if (name && !(name_binding(session.board, name).flags & NAME_IGNORED)) {
+        session.run->serving = true;
+        (void)tell(&(struct event){EVENT_STAT, EVENT_MISS, name, size, 0, 0}, true);
+    }
 }
 
 static void report_miss(const struct query *query, const struct attrs *seen)
@@ -92,17 +96,16 @@ static void report_miss(const struct query *query, const struct attrs *seen)
     enum device_kind kind = run_device_kind(session.run, seen->id.dev);
     if (kind == DEVICE_REMOTE)
         TALLY(waited, now() - query->began);
-    if (S_ISDIR(seen->mode) && kind == DEVICE_REMOTE)
-        report_folder(query);
-    if (!run_may_cache(session.board, session.run, seen) || !served() ||
-        !path_absolute(query->dirfd, query->path, &full) ||
-        (kind == DEVICE_MIXED && !run_forces(session.run, full.text)))
+    bool is_slow_folder = S_ISDIR(seen->mode) && kind == DEVICE_REMOTE && session.run->serving &&
+                          now() >= query->began + SLOW_LOOK;
+    if (!(is_slow_folder || run_may_cache(session.board, session.run, seen)) || !served() ||
+        !path_absolute(query->dirfd, query->path, &full))
         return;
-    uint32_t name = query->name ? query->name : name_add(session.board, session.run, full.text);
-    if (name && !(name_binding(session.board, name).flags & NAME_IGNORED)) {
-        session.run->serving = true;
-        (void)tell(&(struct event){EVENT_STAT, EVENT_MISS, name, seen->size, 0, 0}, true);
-    }
+    if (is_slow_folder)
+        report_folder(full.text);
+    else if (kind != DEVICE_MIXED || run_forces(session.run, full.text))
+        report_file(query->name ? query->name : name_add(session.board, session.run, full.text),
+                    seen->size);
 }
 
 /* After a real call that succeeded. It sets the answer if the call was made on a copy. */
@@ -231,9 +234,8 @@ WRAPPER(int, statx, int dirfd, const char *path, int flags, unsigned mask, struc
         if ((seen.mask & STATX_VERSION_FIELDS) == STATX_VERSION_FIELDS)
             learn(&query, &seen);
     }
-    if (query.answer) {
+    if (query.answer)
         attrs_to_statx(query.answer, stx);
-    }
     return 0;
 }
 

@@ -27,26 +27,18 @@ static long by_splice(int from, uint64_t offset, size_t size, size_t done, void 
     return SYS(SYS_splice, from, &offset, target->fd, NULL, size, target->flags);
 }
 
-static long seek(int fd, long offset, int whence)
-{
-    table_enter();
-    long result = SYS(SYS_lseek, fd, offset, whence);
-    table_leave();
-    return result;
-}
-
 /* The slot of a source that can be served. */
 static struct slot *source_slot(int fd, const off_t *offset, size_t size)
 {
     struct slot *slot = slot_of(fd);
-    return slot && size && (offset ? *offset : seek(fd, 0, SEEK_CUR)) >= 0 ? slot : NULL;
+    return slot && size && (offset ? *offset : table_seek(fd, 0, SEEK_CUR)) >= 0 ? slot : NULL;
 }
 
 /* Like the kernel, this reads the descriptor's offset first and sets it afterwards. */
 static long transfer(struct slot *slot, int fd, off_t *offset, size_t size, mover *move,
                      struct target target)
 {
-    uint64_t start = (uint64_t)(offset ? *offset : seek(fd, 0, SEEK_CUR));
+    uint64_t start = (uint64_t)(offset ? *offset : table_seek(fd, 0, SEEK_CUR));
     long moved = keep_current(slot, fd);
     if (moved < 0)
         return with_errno(moved);
@@ -65,7 +57,7 @@ static long transfer(struct slot *slot, int fd, off_t *offset, size_t size, move
     if (moved > 0 && offset)
         *offset += moved;
     else if (moved > 0)
-        (void)seek(fd, (long)start + moved, SEEK_SET);
+        (void)table_seek(fd, (long)start + moved, SEEK_SET);
     return with_errno(moved);
 }
 
