@@ -3,6 +3,7 @@
 #include <link.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/auxv.h>
 
 enum { OLD_VERSION = 0x8000 }; /* in a symbol's version: it is kept for old programs only */
 
@@ -13,11 +14,13 @@ struct tables {
     const uint32_t *gnu_hash, *old_hash;
 };
 
-/* The loader turns these offsets into addresses, unless the section is read-only. */
+/* The loader turns these offsets into addresses, unless the section is read-only. A prelinked
+ * library that lies lower than it asked to has a negative `l_addr`. */
 static const void *address_in(const struct link_map *library, const Elf64_Dyn *entry)
 {
     uintptr_t value = entry->d_un.d_ptr;
-    return (const void *)(value < library->l_addr ? library->l_addr + value : value);
+    bool is_offset = (intptr_t)value < (intptr_t)library->l_addr;
+    return (const void *)(is_offset ? library->l_addr + value : value);
 }
 
 static struct tables tables_of(const struct link_map *library)
@@ -91,9 +94,33 @@ static any_function *function_at(const struct link_map *library, const Elf64_Sym
     return (any_function *)address;
 }
 
+static const Elf64_Dyn *program_entries(void)
+{
+    const Elf64_Phdr *headers = (const Elf64_Phdr *)getauxval(AT_PHDR);
+    uintptr_t bias = 0;
+    for (size_t i = 0, count = getauxval(AT_PHNUM); i < count; i++) {
+        if (headers[i].p_type == PT_PHDR)
+            bias = (uintptr_t)headers - headers[i].p_vaddr;
+        else if (headers[i].p_type == PT_DYNAMIC)
+            return (const Elf64_Dyn *)(bias + headers[i].p_vaddr);
+    }
+    return NULL;
+}
+
+/* A program may hide the loader's _r_debug by one of its own. It is then found as debuggers do. */
+static const struct link_map *first_library(void)
+{
+    if (_r_debug.r_map)
+        return _r_debug.r_map;
+    for (const Elf64_Dyn *entry = program_entries(); entry && entry->d_tag != DT_NULL; entry++)
+        if (entry->d_tag == DT_DEBUG && entry->d_un.d_ptr)
+            return ((const struct r_debug *)entry->d_un.d_ptr)->r_map;
+    return NULL;
+}
+
 any_function *symbol_after_us(const char *name, bool at_start)
 {
-    const struct link_map *library = _r_debug.r_map;
+    const struct link_map *library = first_library();
     while (library && library->l_ld != _DYNAMIC)
         library = library->l_next;
     while (library && (library = library->l_next)) {
