@@ -160,11 +160,6 @@ int attrs_fresh(const char *path, bool follow, bool may_open, struct attrs *out)
     return status;
 }
 
-static bool same_stamp(struct stamp a, struct stamp b)
-{
-    return a.sec == b.sec && a.nsec == b.nsec;
-}
-
 bool attrs_same_bytes(const struct attrs *a, const struct attrs *b)
 {
     return a->size == b->size && same_stamp(a->mtime, b->mtime);

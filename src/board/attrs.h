@@ -45,6 +45,11 @@ struct attrs {
     struct stamp atime, btime, ctime, mtime;
 };
 
+static inline bool same_stamp(struct stamp a, struct stamp b)
+{
+    return a.sec == b.sec && a.nsec == b.nsec;
+}
+
 static inline bool same_inode(struct inode_id a, struct inode_id b)
 {
     return a.dev == b.dev && a.ino == b.ino;

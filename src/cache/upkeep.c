@@ -10,11 +10,6 @@
 #include <string.h>
 #include <unistd.h>
 
-static bool same_stamp(struct stamp a, struct stamp b)
-{
-    return a.sec == b.sec && a.nsec == b.nsec;
-}
-
 static enum verdict check_version(const struct listed *item)
 {
     struct attrs now;

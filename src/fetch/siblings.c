@@ -172,7 +172,8 @@ bool siblings_next_listing(struct siblings *siblings, struct task *task)
 void siblings_listed(struct siblings *siblings, uint32_t id, struct listing listing)
 {
     struct folder *folder = &siblings->folders[id];
-    siblings->entries += listing.count - (folder->order ? order_count(folder->order) : 0);
+    siblings->entries += listing.count;
+    siblings->entries -= folder->order ? order_count(folder->order) : 0;
     order_free(folder->order);
     folder->order = order_new(listing);
     folder->listing = false;

@@ -119,6 +119,8 @@ bool probe_path(const char *path, const struct probe_plan *plan, struct path_res
     if (child < 0) {
         out->status = PATH_FAILED;
         snprintf(out->problem, RESULT_TEXT, "The probe cannot start: %s", strerror(errno));
+        if (trial != MAP_FAILED)
+            munmap(trial, sizeof *trial);
         return true;
     }
     bool ended = watch(trial, plan, child);

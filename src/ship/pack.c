@@ -89,16 +89,16 @@ static la_ssize_t write_block(struct archive *zip, void *context, const void *da
     return packer->error ? -1 : (la_ssize_t)size;
 }
 
-/* `path` is the link's own, below `folder`. */
-static void make_relative(const char *folder, const char *path, char target[static PATH_MAX])
+/* `path` is the link's own, below `folder`. False if the target gets too long. */
+static bool make_relative(const char *folder, const char *path, char target[static PATH_MAX])
 {
     char up[PATH_MAX] = ".", rest[PATH_MAX];
     if (!path_within(target, folder))
-        return;
+        return true;
     snprintf(rest, sizeof rest, "%s", target + strlen(folder));
     for (size_t length = 1; (path = strchr(path, '/')) && length + 4 < sizeof up; path++)
         length += (size_t)sprintf(up + length, "/..");
-    snprintf(target, PATH_MAX, "%.2000s%.2000s", up, rest);
+    return !path && snprintf(target, PATH_MAX, "%s%s", up, rest) < PATH_MAX;
 }
 
 static int add_header(struct packer *packer, const struct found *found)
@@ -110,8 +110,9 @@ static int add_header(struct packer *packer, const struct found *found)
     snprintf(name, sizeof name, "%s%s", strchr(path, '\\') && !strchr(path, '/') ? "./" : "", path);
     if (S_ISLNK(found->mode) && readlink(found->path, target, sizeof target - 1) < 0)
         return blame(packer, found->path, -errno);
-    if (*target && packer->packing->is_output)
-        make_relative(packer->found.items->path, path, target);
+    if (*target && packer->packing->is_output &&
+        !make_relative(packer->found.items->path, path, target))
+        return blame(packer, found->path, -ENAMETOOLONG);
     struct archive_entry *entry = la.entry_new();
     if (!entry)
         return -ENOMEM;

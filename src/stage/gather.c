@@ -182,9 +182,8 @@ const char *found_below_root(const struct gathering *gathering, const struct fou
 
 bool found_is_version(const struct found *found, const struct attrs *attrs)
 {
-    return attrs->size == found->size && attrs->mtime.sec == found->mtime.sec &&
-           attrs->mtime.nsec == found->mtime.nsec && attrs->ctime.sec == found->ctime.sec &&
-           attrs->ctime.nsec == found->ctime.nsec;
+    return attrs->size == found->size && same_stamp(attrs->mtime, found->mtime) &&
+           same_stamp(attrs->ctime, found->ctime);
 }
 
 void gathering_free(struct gathering *gathering)

@@ -29,9 +29,9 @@ _rlnOpticsGroup
 def particles(folder: Path) -> None:
     rows = ""
     for stack in range(10):
-        images = random.standard_normal((80, 32, 32), dtype="f4")
+        images = random.standard_normal((20, 32, 32), dtype="f4")
         import_module("mrcfile").write(folder / f"{stack}.mrcs", images)
-        rows += "".join(f"{number}@particles/{stack}.mrcs 1\n" for number in range(1, 81))
+        rows += "".join(f"{number}@particles/{stack}.mrcs 1\n" for number in range(1, 21))
     (folder.parent / "particles.star").write_text(STAR_HEAD + rows)
 
 

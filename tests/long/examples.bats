@@ -9,12 +9,11 @@ EXAMPLES=$BATS_TEST_DIRNAME/../examples
 
 make_data() {
     "$PYTHON" "$EXAMPLES/inputs.py" .
-    chown -R nobody .
 }
 
 # The programs that the examples name. Only the recipes' are real work.
 prepare() {
-    mount_storage allow_other
+    mount_storage "allow_other,uid=$(id -u nobody)"
     printf '#!/bin/sh\nexec %s "$@"\n' "$PYTHON" >"$CLUSTER/bin/python"
     printf '%s\n' 'import glob, sys' "folder = sys.argv[2] if sys.argv[1:] else '$MNT/particles'" \
         'assert [open(path, "rb").read() for path in glob.glob(folder + "/*")]' >train.py
@@ -67,7 +66,8 @@ assert_served() {
 @test "RELION" {
     prepare
     cluster login mkdir Class2D
-    follow "$DOCS/recipes/relion.md"
+    # The cluster's network is only a loopback device.
+    OMPI_MCA_oob_tcp_if_include=lo OMPI_MCA_btl=self,vader follow "$DOCS/recipes/relion.md"
     assert_served 1
     assert -s Class2D/run_it002_classes.mrcs -a -s Class2D/mpi_it002_classes.mrcs
 }

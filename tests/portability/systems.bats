@@ -50,13 +50,21 @@ assert_serves_on_glibc() {
 }
 
 @test "a library of the program's own that stands in front of libc is still called" {
-    local style
-    for style in gnu sysv; do
-        cc -shared -fPIC "-Wl,--hash-style=$style" -o libown.so "$BATS_TEST_DIRNAME/interposer.c"
+    local how
+    # The last is prelinked for an address that it cannot have.
+    for how in --hash-style=gnu --hash-style=sysv -Ttext-segment=0x900000000000; do
+        cc -shared -fPIC "-Wl,$how" -o libown.so "$BATS_TEST_DIRNAME/interposer.c"
         cc -o remover "$BATS_TEST_DIRNAME/remover.c" -L. -lown "-Wl,-rpath,$PWD"
         job -- ./remover nothing
         assert "$(<"$OUT")" = 'interposed on nothing'
     done
+}
+
+@test "libc is found in a program that has an _r_debug of its own" {
+    cc -rdynamic -o remover "$BATS_TEST_DIRNAME"/{remover,own_debug}.c
+    touch doomed
+    job -- ./remover doomed
+    assert ! -e doomed
 }
 
 exports_of() {
