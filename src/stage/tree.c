@@ -51,8 +51,7 @@ static int place_file(const struct cache *cache, const struct errand *errand, in
     if (errand->result == STAGED_NEEDLESS)
         return copy_over(open(found_real(found), O_RDONLY | O_CLOEXEC), tree, name, found);
     const struct file *file = stager_file(cache, errand);
-    if (!file || file->attrs.size != found->size || file->attrs.ctime.sec != found->ctime.sec ||
-        file->attrs.ctime.nsec != found->ctime.nsec)
+    if (!file || file->attrs.size != found->size || !same_stamp(file->attrs.ctime, found->ctime))
         return -ESTALE;
     key_format(file->key, key);
     if (!(found->mode & S_IXUSR) && linkat(cache->copies, key, tree, name, 0) == 0)

@@ -36,7 +36,7 @@ assert_works() {
     remount_storage
     assert "$(as_user "$1" run -- "${job[@]}" "$MNT" 2>"$ERR")" = "$expected"
     assert_counter read_bytes -lt $((8 * MIB))
-    as_user "$1" why --record record.json -- true 2>"$ERR"
+    as_user "$1" why --record record.json -- cat "$MNT/stack_0000.mrcs" >/dev/null 2>"$ERR"
     assert_has record.json '"metered":true'
     as_user "$1" pack "$FILE_DIR/clone/demo" demo.zip 2>"$ERR"
     cmp "$(as_user "$1" stage --tree demo.zip 2>"$ERR")/run" "$SOURCE/demo/run"

@@ -273,6 +273,14 @@ for n in range(40):
     assert "$(stat -c %s "$ARRIVED/big")" -eq $((50 * MIB))
 }
 
+@test "a long link into the job's folder stays whole in an archive" {
+    use_share
+    local long
+    long=$(printf '/%0200d' {1..12})
+    job --output "$TO.zip" -- sh -c 'ln -s "$0$1" "$0/link"' '{output}' "$long"
+    assert "$(unzip -p "$ARRIVED.zip" link)" = ".$long"
+}
+
 @test "NAME.zip is one archive, made with a few requests, that Zarr opens" {
     use_share
     job --output "$TO.zip" -- "$PYTHON" -c '
