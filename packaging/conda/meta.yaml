@@ -16,9 +16,6 @@ build:
     - cmake -S . -B build ${CMAKE_ARGS} -DCMAKE_INSTALL_PREFIX="${PREFIX}"
     - cmake --build build --parallel "${CPU_COUNT}" --target hither manual
     - cmake --install build
-  # The two libraries are loaded into other programs, and must take those programs' own libc alone.
-  binary_relocation:
-    - bin/hither
 
 requirements:
   build:
