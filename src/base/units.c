@@ -94,8 +94,9 @@ int parse_size(const char *text, uint64_t *bytes)
 
 int parse_rate(const char *text, uint64_t *bytes)
 {
-    return strstr(text, "b/") && strpbrk(text, "kKMG") ? -EINVAL /* "100Mb/s" means bits */
-                                                       : parse_bytes(text, "/s", bytes);
+    const char *prefix = strpbrk(text, "KMGTP");
+    return prefix && prefix[1] == 'b' ? -EINVAL /* as in "100Mb/s", which means bits */
+                                      : parse_bytes(text, "/s", bytes);
 }
 
 /* The microseconds in one `unit`, or 0 if there is no such unit. */

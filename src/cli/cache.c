@@ -19,6 +19,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { VERIFY_THREADS = 16 };
 
@@ -144,6 +145,23 @@ static void keep_under(struct catalog *catalog, char *const *names)
     string_list_clear(&paths);
 }
 
+/* False once it has named a path that neither exists nor has copies, as after a slip. */
+static bool are_known(const struct catalog *catalog, char *const *names)
+{
+    bool fine = true;
+    for (; fine && *names; names++) {
+        char *path = absolute_path(*names);
+        fine = !path || access(path, F_OK) == 0;
+        for (size_t i = 0; !fine && i < catalog->count; i++)
+            fine = path_within(catalog->items[i].path, path);
+        if (!fine)
+            say("cannot find %s, nor a copy of it; 'hither cache' lists what there is",
+                show(*names).text);
+        free(path);
+    }
+    return fine;
+}
+
 static int visit_cache(const struct settings *settings, const struct flags *flags,
                        int (*action)(struct visit *visit))
 {
@@ -161,8 +179,10 @@ static int visit_cache(const struct settings *settings, const struct flags *flag
         venue_refuse(settings, error);
     else if (visit.has_paths)
         keep_under(&visit.catalog, settings->operands.items + 1);
-    int code = error ? EXIT_FAILURE : action(&visit);
-    if (!error && action != list)
+    bool fine =
+        !error && (!visit.has_paths || are_known(&visit.catalog, settings->operands.items + 1));
+    int code = fine ? action(&visit) : EXIT_FAILURE;
+    if (fine && action != list)
         note_renew(&visit.venue.cache, settings->state, UINT64_MAX);
     catalog_free(&visit.catalog);
     venue_close(&visit.venue);
@@ -187,9 +207,11 @@ static int command_cache(struct settings *settings)
             return visit_cache(settings, flags, actions[i].run);
         suggestion_offer(&meant, actions[i].name);
     }
-    return meant.best ? usage_refuse(&usage_cache, "did you mean 'hither cache %s'?", meant.best)
-                      : usage_refuse(&usage_cache, "'%s' is not list, verify or clear",
-                                     show(meant.typed).text);
+    if (!meant.best)
+        return usage_refuse(&usage_cache, "'%s' is not list, verify or clear",
+                            show(meant.typed).text);
+    say("unknown action '%s'; did you mean '%s'?", show(meant.typed).text, meant.best);
+    return EXIT_USAGE;
 }
 
 const struct usage usage_cache = {

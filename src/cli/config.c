@@ -103,7 +103,8 @@ static void enter_section(struct reader *reader, char *heading)
 static void refuse_key(struct reader *reader, const char *key)
 {
     const char *meant = option_resembling(key);
-    char problem[96] = "unknown key; the keys are hosts and the options in 'hither run --help'";
+    char problem[96] =
+        "unknown key; 'man hither' lists the keys, and the other options are flags only";
     if (meant)
         (void)snprintf(problem, sizeof problem, "unknown key; did you mean '%s'?", meant);
     fail(reader, key, problem);
@@ -129,6 +130,13 @@ static bool starts_with_curly_quote(const char *text)
            (unsigned char)text[2] <= 0x9f;
 }
 
+static bool looks_like_several(const struct setting *option, const char *value)
+{
+    if (option->kind == VALUE_GLOBS)
+        return strpbrk(value, BLANKS ",:\"'");
+    return option->kind == VALUE_FOLDERS && (strpbrk(value, ",:") || strstr(value, " /"));
+}
+
 static void take_key(struct reader *reader, char *line)
 {
     char *separator = strpbrk(line, "=:");
@@ -149,6 +157,9 @@ static void take_key(struct reader *reader, char *line)
         fail(reader, value, "holds a no-break space; retype it, or put the value in quotes");
     else if (value == written && starts_with_curly_quote(value))
         fail(reader, value, "starts with a curly quote; type straight ones");
+    else if (value == written && looks_like_several(option, value))
+        fail(reader, value,
+             "looks like several values; repeat the key for each, or put one in quotes");
     else if (*value && reader->section != FOR_OTHER_HOSTS)
         set_key(reader, option, value);
 }

@@ -137,7 +137,7 @@ static int command_env(struct settings *settings)
 static const char *misuse(const struct settings *settings)
 {
     if (settings->operands.count)
-        return "it takes options only";
+        return "'hither env' takes options only";
     return isatty(STDOUT_FILENO) ? "this is for a shell to read: eval \"$(hither env)\"" : NULL;
 }
 

@@ -127,7 +127,7 @@ static int present(const struct flags *flags, struct probe_report report, bool w
     for (size_t i = 0; i < report.count; i++) {
         const struct path_result *path = &report.paths[i];
         if (path->status == PATH_HUNG || (path->status == PATH_FAILED && were_named)) {
-            say("cannot measure %s: %s.", show(path->path).text, path->problem);
+            say("cannot measure %s: %s", show(path->path).text, path->problem);
             failed = true;
         }
     }

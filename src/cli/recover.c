@@ -127,7 +127,7 @@ static void recover(struct recovery *recovery, const char *path, bool has_signpo
             say("leaving %s alone: %s.", show(path).text, shipping_error_text(error));
         recovery->has_failed |= !flags->list && recovery->settings->operands.count;
     } else if (error) {
-        say("cannot use %s: %s.", show(path).text, shipping_error_text(error));
+        say("cannot use %s: %s", show(path).text, shipping_error_text(error));
         trouble.error = error;
         report(recovery, &outbox, &trouble, "damaged");
         recovery->has_failed = true;

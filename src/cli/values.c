@@ -40,7 +40,7 @@ static const char *read_rate(const char *text, uint64_t *bytes)
     int error = parse_rate(text, bytes);
     if (error == -ERANGE)
         return "too large";
-    return error ? "not a rate; write it like 200M or 50MB/s" : NULL;
+    return error ? "not a rate in bytes; write it like 200M or 50MB/s" : NULL;
 }
 
 static const char *read_count(const char *text, uint64_t *count)

@@ -26,11 +26,11 @@ struct tally {
 static const char *take_word(char *word, struct string_list *out, struct tally *tally)
 {
     size_t first = out->count;
-    const char *problem = strchr(word, '=') ? NULL : hostlist_expand(word, out);
+    const char *problem = hostlist_expand(word, out);
     for (size_t i = first; !problem && i < out->count; i++) {
         drop_count(out->items[i]);
         if (!out->items[i][strspn(out->items[i], DIGITS)])
-            problem = "a number is no host; write a count of slots as in 'a slots=4' or 'a:4'";
+            problem = "a number is no host";
         else if (++tally->names > MOST_NAMES)
             problem = "there are over a million names";
     }
@@ -41,17 +41,46 @@ static const char *take_word(char *word, struct string_list *out, struct tally *
     return problem;
 }
 
+/* Cuts off the next host with what is said of it, which ends at a comma outside brackets. */
+static char *next_entry(char **rest)
+{
+    char *entry = *rest;
+    char *end = entry;
+    for (bool inside = false; *end && (inside || *end != ','); end++)
+        inside = *end == '[' || (inside && *end != ']');
+    *rest = *end ? end + 1 : NULL;
+    *end = '\0';
+    return entry;
+}
+
+/* A second name is more likely a state, as from sinfo, or an alias, as in /etc/hosts. */
+static const char *take_entry(char *entry, struct string_list *out, struct tally *tally,
+                              const char **culprit)
+{
+    for (bool has_host = false; entry;) {
+        char *word = strsep(&entry, " \t\"'");
+        if (!*word || (has_host && strchr(word, '=')))
+            continue;
+        const char *problem =
+            has_host ? "write one host a line, or commas between them, and slots as slots=4"
+                     : take_word(word, out, tally);
+        has_host = true;
+        if (problem) {
+            *culprit = word;
+            return problem;
+        }
+    }
+    return NULL;
+}
+
 bool hostfile_read(const char *path, struct string_list *out, char problem[static HOSTFILE_PROBLEM])
 {
     struct lines lines = lines_open(path, HOSTFILE_MEBIBYTES);
     const char *culprit = NULL;
     struct tally tally = {0};
     for (char *line; (line = lines_next(&lines));) {
-        for (line = uncomment(line); line && !lines.problem;) {
-            char *word = strsep(&line, " \t\"'");
-            lines.problem = take_word(word, out, &tally);
-            culprit = lines.problem ? word : NULL;
-        }
+        for (line = uncomment(line); line && !lines.problem;)
+            lines.problem = take_entry(next_entry(&line), out, &tally, &culprit);
     }
     hostlist_sort(out);
     if (culprit)

@@ -259,8 +259,8 @@ static void slow_opens(struct blame *blame)
         in_vain ? "walk fewer folders, and take this storage out of search paths such as PYTHONPATH"
         : only_looks     ? "list the files once and keep the list, or look at several at once"
         : !blame->remote ? "keep files open, or put many small ones into one"
-                         : "keep files open, or put many small ones into one with `hither pack` "
-                           "and read them from `hither stage --tree`");
+                         : "keep files open, or put many small ones into one with 'hither pack' "
+                           "and read them from 'hither stage --tree'");
 }
 
 static void random_reads(struct blame *blame)

@@ -203,9 +203,13 @@ void source_release(struct sources *sources, struct source *source, bool done)
 
 static int reopen(const struct source *source, int flags)
 {
-    /* Only the owner may ask that the access time be left alone. */
-    flags |= O_RDONLY | O_CLOEXEC | (source->attrs.uid == geteuid() ? O_NOATIME : 0);
-    int fd = open(fd_link(source->anchor).text, flags);
+    /* Only the owner may ask that the access time be left alone. In a user namespace, others' files
+     * may look like ours. */
+    flags |= O_RDONLY | O_CLOEXEC;
+    bool looks_ours = source->attrs.uid == geteuid();
+    int fd = open(fd_link(source->anchor).text, flags | (looks_ours ? O_NOATIME : 0));
+    if (fd < 0 && errno == EPERM && looks_ours)
+        fd = open(fd_link(source->anchor).text, flags);
     return fd < 0 ? -errno : fd;
 }
 

@@ -66,6 +66,8 @@ static void explain_cache(const struct path_result *results, size_t count, struc
 {
     const struct path_result *best = best_cache(results, count);
     char folder[PATH_MAX + 32];
+    if (!best && count == 1 && results->status != PATH_OK)
+        return;
     if (!best) {
         string_list_add(
             out, count > 1 ? "None of these is a local folder that could hold a cache."

@@ -65,7 +65,10 @@ static char *next_line(struct reader *reader, char separator)
         reader->problem = "it is not text";
     else if (reader->bytes > most_bytes)
         reader->problem = too_large;
-    return reader->problem || (byte == EOF && !length) ? NULL : reader->line;
+    if (reader->problem || (byte == EOF && !length))
+        return NULL;
+    return reader->line + /* where two files were joined, there is a further mark */
+           (starts_with(reader->line, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0);
 }
 
 static void find_base(struct reader *reader, const char *path)
@@ -82,6 +85,15 @@ static void find_base(struct reader *reader, const char *path)
     }
     *reader->base = '\0';
     reader->has_base = access(path, F_OK) == 0;
+}
+
+static bool exists(struct reader *reader, const char *path)
+{
+    char whole[PATH_MAX + LONGEST_LINE];
+    if (*path != '/' && !reader->has_base)
+        find_base(reader, path);
+    snprintf(whole, sizeof whole, "%s%s", *path == '/' ? "" : reader->base, path);
+    return access(whole, F_OK) == 0;
 }
 
 static int by_text(const void *a, const void *b)
@@ -112,10 +124,12 @@ static void add(struct reader *reader, const char *path)
 static char *bare_path(char *line)
 {
     line += strspn(line, BLANKS);
-    char *end = *line == '"' || *line == '\'' ? strrchr(line + 1, *line) : NULL;
-    if (end && (!end[1] || strchr(BLANKS, end[1]))) {
-        *end = '\0';
-        return line + 1;
+    char *end = *line == '"' || *line == '\'' ? line : NULL;
+    while (end && (end = strchr(end + 1, *line))) {
+        if (!end[1] || strchr(BLANKS, end[1])) {
+            *end = '\0';
+            return line + 1;
+        }
     }
     for (end = line; *end && (*end != '#' || (end > line && !(isblank((unsigned char)end[-1]) &&
                                                               isblank((unsigned char)end[1]))));)
@@ -135,7 +149,9 @@ static void take_plain(struct reader *reader, char *line)
     char *path = bare_path(memcpy(typed, line, length + 1));
     char *at_home = *path == '~' && strchr(path, '/') ? expand_tilde(path) : NULL;
     path = at_home ? at_home : path;
-    add(reader, strcmp(path, line) == 0 || access(line, F_OK) == 0 ? line : path);
+    add(reader, strcmp(path, line) == 0 || (line[strspn(line, BLANKS)] && exists(reader, line))
+                    ? line
+                    : path);
     free(at_home);
 }
 
@@ -161,12 +177,19 @@ static void take_image(struct reader *reader, char *value)
     add(reader, value[digits] == '@' ? value + digits + 1 : value);
 }
 
+/* A row may start with a path such as data_2024/a.mrc. */
+static bool opens_block(const char *word, const char *rest)
+{
+    rest += strspn(rest, BLANKS);
+    return strncasecmp(word, "data_", 5) == 0 && !strpbrk(word, "/.") && (!*rest || *rest == '#');
+}
+
 static void take_star(struct reader *reader, char *line)
 {
     char *word = next_word(&line);
     if (!*word || *word == '#')
         return;
-    if (strncasecmp(word, "data_", 5) == 0 || strcasecmp(word, "loop_") == 0) {
+    if (opens_block(word, line) || strcasecmp(word, "loop_") == 0) {
         reader->labels = tolower((unsigned char)*word) == 'l' ? 0 : -1;
         reader->rank = COLUMNS;
     } else if (*word == '_' && reader->labels >= 0) {

@@ -208,7 +208,7 @@ static void print_report(struct terminal *terminal, const struct report *report,
         terminal_end_line(terminal);
     if (report->predicted > 0)
         terminal_wrap(
-            terminal, STYLE_PLAIN, 0, "Estimate: about %s under `hither run`, instead of %s.",
+            terminal, STYLE_PLAIN, 0, "Estimate: about %s under 'hither run', instead of %s.",
             format_seconds(report->predicted).text, format_seconds(report->record->elapsed).text);
     if (report->run_count)
         print_runs(terminal, report);

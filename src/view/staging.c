@@ -37,7 +37,7 @@ static void describe(const struct staging_summary *summary, char *out, size_t si
         fprintf(text, "nothing to stage: %s.",
                 summary->bytes[STAGED_NEEDLESS]
                     ? "it is local, or skipped; --path says that a folder is not local"
-                    : "no file has any data");
+                    : "no file with data was found");
     else if (summary->dry_run)
         fprintf(text, "would fetch %s of %s in %s file%s.",
                 format_size(bytes - min_u64(bytes, summary->held_bytes)).text,

@@ -87,3 +87,14 @@ assert_passed_through() {
     assert_same_bytes "$OUT" "$BACKING/data"
     assert_has "$ERR" 'running without a cache.*shared memory'
 }
+
+@test "in a user namespace where another's file looks like the user's own" {
+    require root
+    noise "$MIB" "$BACKING/theirs"
+    chmod 644 "$BACKING/theirs"
+    chown 61002 "$BACKING/theirs"
+    wait_until_at_rest
+    mount_storage
+    unshare --map-user=65534 --map-group=65534 "$HITHER" stage "$MNT/theirs" 2>"$ERR"
+    assert_cached theirs
+}

@@ -44,6 +44,7 @@ make_data() {
     mount_storage
     hither stage "$MNT/one" "$MNT/one-more"
     hither_exits 2 cache clear ''
+    hither_exits 1 cache verify "$MNT/slip"
     hither cache clear "$MNT/one"
     assert_staged one-more/a
     OUT=job.out ERR=job.err start_script \

@@ -120,6 +120,9 @@ static void mistakes_are_named_with_their_line(void **state)
     assert_refused("cache = \"/a\n", "config.ini:1: 'cache': a value in quotes");
     assert_refused("skip =\xc2\xa0*.log\n", "no-break space");
     assert_refused("skip = \xe2\x80\x9c*.log\xe2\x80\x9d\n", "curly quote");
+    assert_refused("skip = *.a, *.b\n", "looks like several values");
+    assert_refused("path = /a:/b\n", "looks like several values");
+    assert_true(read_text("skip = 'a, b'\n"));
     assert_refused("[run\n", "config.ini:1: '[run': a section heading");
     assert_refused("[node7]\n", "config.ini:1: 'node7': unknown section");
     assert_refused("[host node[01-16]]\n", "ranges of numbers");

@@ -53,6 +53,7 @@ static void hosts_are_the_same_however_they_are_written(void **state)
         "# ours\n  n1  # the old one\n\tn[2-3]\n",
         "\"n1\", 'n2',n3\n",
         "n1 slots=4 max_slots=8\nn2:4,n3:16\n",
+        "n1 slots=4,n[2,3] slots=4\n",
         "n3\nn3\nn1\nn1\nn2\n",
     };
     (void)state;
@@ -65,7 +66,9 @@ static void a_bad_host_is_named_with_its_line(void **state)
 {
     (void)state;
     assert_contains(hosts_in("n1\n\n-oProxyCommand\n"), "line 3, '-oProxyCommand': a host name");
-    assert_contains(hosts_in("n1 4\n"), "line 1, '4': a number is no host");
+    assert_contains(hosts_in("n1 4\n"), "line 1, '4': write one host a line");
+    assert_contains(hosts_in("n1 idle\n"), "line 1, 'idle': write one host a line");
+    assert_contains(hosts_in("n1,4\n"), "line 1, '4': a number is no host");
     assert_contains(hosts_in("n1\rn2\r"), "line 1: not plain text");
     assert_string_equal(hosts_in("# none\n"), "names no host");
     assert_string_equal(hosts_at("missing"), "No such file or directory");
@@ -74,8 +77,11 @@ static void a_bad_host_is_named_with_its_line(void **state)
 static void paths_are_the_same_however_they_are_written(void **state)
 {
     static const char *const texts[] = {
-        "/home/ada/a b\n/c\n",         BOM "/home/ada/a b\r\n\r\n/c",
-        "/home/ada/a b\r/c\r",         "# the first\n  \"/home/ada/a b\"  \n'/c' # the last\n",
+        "/home/ada/a b\n/c\n",
+        BOM "/home/ada/a b\r\n\r\n/c",
+        "/home/ada/a b\r/c\r",
+        "# the first\n  \"/home/ada/a b\"  \n'/c' # the last\n",
+        "\"/home/ada/a b\" # it is \"good\"\n" BOM "/c\n",
         "~/a b # the first\n/c\n/c\n",
     };
     (void)state;
@@ -85,6 +91,8 @@ static void paths_are_the_same_however_they_are_written(void **state)
     assert_string_equal(paths_in("/scan #2.tif\n"), "/scan #2.tif|");
     write_file("~/odd # name", "x");
     assert_string_equal(paths_in("~/odd # name\n"), "~/odd # name|");
+    write_file("lists/c # d", "x");
+    assert_string_equal(paths_in("c # d\n"), "lists/c # d|");
 }
 
 static void a_blank_line_does_not_decide_where_relative_paths_start(void **state)
@@ -104,6 +112,8 @@ static void so_are_those_of_a_star_file(void **state)
     (void)state;
     for (size_t i = 0; i < sizeof texts / sizeof *texts; i++)
         assert_string_equal(paths_in(texts[i]), "/a.mrcs|");
+    assert_string_equal(paths_in("data_\nloop_\n_rlnMicrographName\n/a\ndata_2024/b\n/c\n"),
+                        "/a|data_2024/b|/c|");
 }
 
 static void what_is_too_large_is_refused(void **state)

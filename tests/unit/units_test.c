@@ -61,6 +61,7 @@ static void a_rate_is_a_size_and_perhaps_a_second(void **state)
     assert_int_equal(parse_rate("2M", &bytes), 0);
     assert_int_equal(bytes, 2097152);
     assert_int_equal(parse_rate("100Mb/s", &bytes), -EINVAL);
+    assert_int_equal(parse_rate("1 Gb", &bytes), -EINVAL);
     assert_int_equal(parse_rate("1G/h", &bytes), -EINVAL);
     assert_int_equal(parse_size("1G/s", &bytes), -EINVAL);
 }
