@@ -22,4 +22,5 @@ def commands(page: str) -> str:
 if __name__ == "__main__":
     places = {"/shared": sys.argv[2], "/scratch": sys.argv[3]}
     written = Path(sys.argv[1]).read_text()
-    print(commands(re.sub(r"/(shared|scratch)\b", lambda found: places[found[0]], written)), end="")
+    placed = re.sub(r"/(shared|scratch)\b", lambda found: places[found[0]], written)
+    print(commands(placed), end="")

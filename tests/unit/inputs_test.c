@@ -49,7 +49,7 @@ static void hosts_are_the_same_however_they_are_written(void **state)
 {
     static const char *const texts[] = {
         "n1\nn2\nn3\n",
-        BOM "n1\r\nn2\r\n\r\nn3",
+        (BOM "n1\r\nn2\r\n\r\nn3"),
         "# ours\n  n1  # the old one\n\tn[2-3]\n",
         "\"n1\", 'n2',n3\n",
         "n1 slots=4 max_slots=8\nn2:4,n3:16\n",
