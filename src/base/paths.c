@@ -23,9 +23,3 @@ bool path_matches(const char *glob, const char *path)
             return false;
     }
 }
-
-bool path_within(const char *path, const char *folder)
-{
-    size_t length = strcmp(folder, "/") == 0 ? 0 : strlen(folder);
-    return strncmp(path, folder, length) == 0 && (!path[length] || path[length] == '/');
-}

@@ -1,10 +1,7 @@
-/* Paths as text. */
+/* Matching paths against globs. */
 #pragma once
 
 #include <stdbool.h>
 
 /* Whether `glob` matches the whole path, a trailing part of it, or a folder above either. */
 bool path_matches(const char *glob, const char *path);
-
-/* Whether `path` is `folder` or lies in it. */
-bool path_within(const char *path, const char *folder);

@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 #define SECOND 1e6L
 
@@ -240,6 +241,22 @@ struct quantity format_latency(double seconds)
     else
         snprintf(quantity.text, sizeof quantity.text, "%.2g ms", seconds * 1e3);
     return quantity;
+}
+
+struct quantity format_from_now(double moment)
+{
+    static const struct {
+        double seconds;
+        const char *name;
+    } units[] = {{86400, "d"}, {3600, "h"}, {60, "min"}, {1, "s"}};
+    struct quantity out = {"-"};
+    double seconds = fmin(1e10, fabs(moment - (double)time(NULL)));
+    size_t i = 0;
+    while (i < 3 && seconds < 2 * units[i].seconds)
+        i++;
+    if (moment > 0)
+        snprintf(out.text, sizeof out.text, "%.0f %s", seconds / units[i].seconds, units[i].name);
+    return out;
 }
 
 struct quantity format_count(uint64_t count)

@@ -31,5 +31,8 @@ struct quantity format_seconds(double seconds);
 /* With a finer grain, for one request: "80 us", "2.1 ms", "0.35 s". */
 struct quantity format_latency(double seconds);
 
+/* How far a time of the calendar's clock is from now, in one unit: "90 s", "3 d". "-" for 0. */
+struct quantity format_from_now(double moment);
+
 /* "812", "12,345". */
 struct quantity format_count(uint64_t count);

@@ -1,6 +1,6 @@
 #include "board/moves.h"
 
-#include "board/runs.h"
+#include "board/below.h"
 
 #include <string.h>
 

@@ -1,5 +1,6 @@
 #include "board/runs.h"
 
+#include "board/below.h"
 #include "board/sys.h"
 
 #include <fcntl.h>
@@ -104,14 +105,6 @@ void run_set_device_kind(struct run *run, uint64_t device, enum device_kind kind
                                            (uint32_t)kind << DEVICE_BITS | (uint32_t)device))
             return;
     }
-}
-
-const char *path_below(const char *path, const char *folder)
-{
-    size_t length = folder[0] == '/' && !folder[1] ? 0 : strlen(folder);
-    if (strncmp(path, folder, length) != 0 || (path[length] && path[length] != '/'))
-        return NULL;
-    return path + length;
 }
 
 bool run_may_cache(struct board *board, const struct run *run, const struct attrs *attrs)

@@ -44,9 +44,6 @@ bool run_may_cache(struct board *board, const struct run *run, const struct attr
 /* Whether `path` lies in a folder given with --path. */
 bool run_forces(const struct run *run, const char *path);
 
-/* The rest of `path` below `folder`, from its slash on; NULL if it is neither that nor in it. */
-const char *path_below(const char *path, const char *folder);
-
 /* The bytes that the helpers of all runs are fetching. */
 uint64_t runs_in_flight(struct board *board);
 

@@ -1,10 +1,10 @@
 /* hither cache: shows, checks and clears what this node holds. */
 #include "base/expand.h"
 #include "base/json.h"
-#include "base/paths.h"
 #include "base/pool.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "board/below.h"
 #include "cache/note.h"
 #include "cache/trees.h"
 #include "cache/upkeep.h"
@@ -137,7 +137,7 @@ static void keep_under(struct catalog *catalog, char *const *names)
     for (size_t i = 0; i < catalog->count; i++) {
         bool is_meant = false;
         for (size_t j = 0; j < paths.count; j++)
-            is_meant |= path_within(catalog->items[i].path, paths.items[j]);
+            is_meant |= path_below(catalog->items[i].path, paths.items[j]) != NULL;
         if (is_meant)
             catalog->items[kept++] = catalog->items[i];
     }
@@ -153,7 +153,7 @@ static bool are_known(const struct catalog *catalog, char *const *names)
         char *path = absolute_path(*names);
         fine = !path || access(path, F_OK) == 0;
         for (size_t i = 0; !fine && i < catalog->count; i++)
-            fine = path_within(catalog->items[i].path, path);
+            fine = path_below(catalog->items[i].path, path);
         if (!fine)
             say("cannot find %s, nor a copy of it; 'hither cache' lists what there is",
                 show(*names).text);

@@ -1,6 +1,7 @@
 #include "fetch/scope.h"
 
 #include "base/paths.h"
+#include "board/below.h"
 #include "board/runs.h"
 
 #include <errno.h>

@@ -1,6 +1,6 @@
 #include "node/cgroup.h"
 
-#include "base/paths.h"
+#include "board/below.h"
 #include "node/kernel.h"
 
 #include <stdio.h>
@@ -48,10 +48,9 @@ static void search_mount(const struct mount *mount, const char *group, limit_rea
                          struct cgroup_limit *tightest)
 {
     /* A container's mount starts at its own group. */
-    size_t hidden = strcmp(mount->root, "/") == 0 ? 0 : strlen(mount->root);
+    const char *rest = path_below(group, mount->root);
     char folder[PATH_MAX];
-    if (!path_within(group, mount->root) ||
-        snprintf(folder, sizeof folder, "%s%s", mount->point, group + hidden) >= (int)sizeof folder)
+    if (!rest || snprintf(folder, sizeof folder, "%s%s", mount->point, rest) >= (int)sizeof folder)
         return;
     for (char *below = folder + strlen(mount->point);;) {
         double value = read(folder, strcmp(mount->type, "cgroup2") == 0);

@@ -1,6 +1,6 @@
 #include "node/scratch.h"
 
-#include "base/paths.h"
+#include "board/below.h"
 #include "node/resolve.h"
 
 #include <stdint.h>
@@ -39,7 +39,7 @@ struct search {
 
 static bool is_in_home(const struct search *search, const char *path)
 {
-    return strlen(search->home) > 1 && path_within(path, search->home);
+    return strlen(search->home) > 1 && path_below(path, search->home);
 }
 
 static bool is_found(const struct search *search, const char *path)

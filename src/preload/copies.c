@@ -1,5 +1,6 @@
 #include "preload/copies.h"
 
+#include "board/below.h"
 #include "board/runs.h"
 #include "board/sys.h"
 #include "preload/paths.h"

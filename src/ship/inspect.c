@@ -1,7 +1,8 @@
 #include "ship/inspect.h"
 
 #include "base/files.h"
-#include "board/runs.h"
+#include "board/below.h"
+#include "board/board.h"
 
 #include <errno.h>
 #include <fcntl.h>

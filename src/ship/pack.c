@@ -2,9 +2,9 @@
 
 #include "base/clock.h"
 #include "base/files.h"
-#include "base/paths.h"
 #include "base/pool.h"
 #include "base/text.h"
+#include "board/below.h"
 #include "board/board.h"
 #include "ship/pace.h"
 #include "ship/reel.h"
@@ -93,7 +93,7 @@ static la_ssize_t write_block(struct archive *zip, void *context, const void *da
 static bool make_relative(const char *folder, const char *path, char target[static PATH_MAX])
 {
     char up[PATH_MAX] = ".", rest[PATH_MAX];
-    if (!path_within(target, folder))
+    if (!path_below(target, folder))
         return true;
     snprintf(rest, sizeof rest, "%s", target + strlen(folder));
     for (size_t length = 1; (path = strchr(path, '/')) && length + 4 < sizeof up; path++)

@@ -4,7 +4,6 @@
 #include "base/text.h"
 #include "base/units.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -70,23 +69,6 @@ static struct row *rows_of(const struct catalog *catalog, size_t *count)
     return rows;
 }
 
-/* To the largest unit that fits, or "-" for no time. */
-static struct quantity span_from_now(double moment)
-{
-    static const struct {
-        double seconds;
-        const char *unit;
-    } units[] = {{86400, "d"}, {3600, "h"}, {60, "min"}, {1, "s"}};
-    struct quantity text = {"-"};
-    double seconds = fmin(1e10, fabs(moment - (double)time(NULL)));
-    size_t i = 0;
-    while (i < 3 && seconds < 2 * units[i].seconds)
-        i++;
-    if (moment > 0)
-        snprintf(text.text, sizeof text.text, "%.0f %s", seconds / units[i].seconds, units[i].unit);
-    return text;
-}
-
 void holdings_print(const struct holdings *holdings, FILE *out)
 {
     size_t count;
@@ -102,8 +84,8 @@ void holdings_print(const struct holdings *holdings, FILE *out)
         char folder[BOARD_PATH_MAX];
         snprintf(folder, sizeof folder, "%.*s", rows[i].length, rows[i].path);
         fprintf(out, "%8s %10s %9s %11s  %s\n", format_size(rows[i].bytes).text,
-                format_count(rows[i].files).text, span_from_now((double)rows[i].used).text,
-                span_from_now((double)rows[i].pinned_until).text, show(folder).text);
+                format_count(rows[i].files).text, format_from_now((double)rows[i].used).text,
+                format_from_now((double)rows[i].pinned_until).text, show(folder).text);
     }
     if (count > MOST_ROWS)
         fprintf(out, "And %s smaller folders; --json has all.\n",
@@ -136,42 +118,4 @@ void holdings_print_json(const struct holdings *holdings, FILE *out)
                          "folders", folders),
                out);
     free(rows);
-}
-
-void holders_print(const struct holders *holders, FILE *out)
-{
-    fprintf(out, "%s%s in %s file%s%s\n", holders->is_partial ? "At least " : "",
-            format_size(holders->bytes).text, format_count(holders->files).text,
-            holders->files == 1 ? "" : "s",
-            holders->count ? ":" : ", of which no node is known to hold any.");
-    for (size_t i = 0; i < holders->count && i < MOST_ROWS; i++) {
-        const struct holder *at = &holders->items[i];
-        fprintf(out, "%4.0f%%  %-12s  ", floor(at->fraction * 100), show(at->name).text);
-        if (at->owned)
-            fprintf(out, "%s on its own disk%s", format_size(at->owned).text,
-                    at->cached ? ", " : "");
-        if (at->cached)
-            fprintf(out, "%s in its cache, as of %s ago", format_size(at->cached).text,
-                    span_from_now(at->noted).text);
-        fputc('\n', out);
-    }
-    if (holders->count > MOST_ROWS)
-        fprintf(out, "And %s more nodes; --json has all.\n",
-                format_count(holders->count - MOST_ROWS).text);
-}
-
-void holders_print_json(const struct holders *holders, FILE *out)
-{
-    json_t *nodes = json_array();
-    for (size_t i = 0; i < holders->count; i++) {
-        const struct holder *at = &holders->items[i];
-        json_array_append_new(
-            nodes, json_pack("{so so so so so}", "name", json_text(at->name), "fraction",
-                             json_number(at->fraction), "cached_bytes", json_count(at->cached),
-                             "own_bytes", json_count(at->owned), "noted",
-                             at->noted > 0 ? json_number(at->noted) : json_null()));
-    }
-    json_print(json_pack("{so so so}", "bytes", json_count(holders->bytes), "files",
-                         json_count(holders->files), "nodes", nodes),
-               out);
 }

@@ -1,8 +1,7 @@
-/* What one node's cache holds, and which nodes hold some data. */
+/* What one node's cache holds. */
 #pragma once
 
 #include "cache/catalog.h"
-#include "cluster/holders.h"
 
 #include <stdio.h>
 
@@ -16,6 +15,3 @@ struct holdings {
 
 void holdings_print(const struct holdings *holdings, FILE *out);
 void holdings_print_json(const struct holdings *holdings, FILE *out);
-
-void holders_print(const struct holders *holders, FILE *out);
-void holders_print_json(const struct holders *holders, FILE *out);

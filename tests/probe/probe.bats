@@ -98,6 +98,16 @@ has_no_litter() {
     assert_report '.paths[1].random_read_ms > 0'
 }
 
+@test "a home that hangs, with the config in it, is reported like any other path" {
+    mount_storage
+    hang_requests lookup '*'
+    HOME=$MNT/data XDG_CONFIG_HOME='' XDG_STATE_HOME='' HITHER_STATE='' \
+        timeout -s KILL 120 "$HITHER" probe --json --time 0.3s "$MNT/data" "$WORK" 2>"$ERR" 3>&- |
+        cat >report.json
+    assert "${PIPESTATUS[0]}" = 1
+    assert_report '[.paths[].status] == ["hung", "ok"]'
+}
+
 @test "a failing read and a missing path are errors" {
     mount_storage
     fail_requests read EIO '*'

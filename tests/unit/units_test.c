@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <math.h>
+#include <time.h>
 
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 #define SECOND UINT64_C(1000000)
@@ -168,6 +169,16 @@ static void counts_are_grouped_in_threes(void **state)
         assert_string_equal(format_count(examples[i].value).text, examples[i].text);
 }
 
+static void a_moment_is_shown_by_its_distance(void **state)
+{
+    (void)state;
+    double now = (double)time(NULL);
+    assert_string_equal(format_from_now(0).text, "-");
+    assert_string_equal(format_from_now(now - 90.0 * 60).text, "90 min");
+    assert_string_equal(format_from_now(now + 5.0 * 3600).text, "5 h");
+    assert_string_equal(format_from_now(now - 3.0 * 86400).text, "3 d");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -181,6 +192,7 @@ int main(void)
         cmocka_unit_test(any_number_of_seconds_can_be_shown),
         cmocka_unit_test(latencies_have_a_finer_grain),
         cmocka_unit_test(counts_are_grouped_in_threes),
+        cmocka_unit_test(a_moment_is_shown_by_its_distance),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
