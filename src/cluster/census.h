@@ -5,8 +5,8 @@
 #include "cluster/hostlist.h"
 #include "measure/results.h"
 
-enum { CENSUS_PATHS = 8, CENSUS_ODDITIES = 6, CENSUS_ROUNDS = 18 };
-enum { CENSUS_COLUMNS = 5 + 4 * CENSUS_PATHS, NO_PATH = -1 };
+enum { CENSUS_PATHS = 8, CENSUS_ODDITIES = 8, CENSUS_ROUNDS = 18 };
+enum { CENSUS_COLUMNS = 7 + 4 * CENSUS_PATHS, NO_PATH = -1 };
 
 /* One figure that is compared: of the node, of its command, or of one path. */
 struct column {

@@ -5,14 +5,17 @@
 #include <string.h>
 
 /* A value is odd if it is `ratio` times worse than the median, and for a time also `margin` longer.
- * Among many that vary, it must also be `deviations` off, or else `widest_noise` times worse. */
+ * Among many that vary, it must also be `deviations` off, or else `widest_noise` times worse.
+ * Another's work on the same physical cores can take two thirds of the matrix code's speed for
+ * many seconds, so a smaller loss must show in the clock. */
 static const struct rule {
     enum figure figure;
     double ratio, margin;
 } rules[] = {
-    {FIG_ONE_CORE, 1.5, 0},  {FIG_ALL_CORES, 1.6, 0},     {FIG_SLOWEST_CORE, 2, 0},
-    {FIG_MEMORY_RATE, 2, 0}, {FIG_RANDOM_READ, 2.5, 0.3}, {FIG_OPEN, 2.5, 0.3},
-    {FIG_LOOKUP, 2.5, 0.3},  {FIG_STREAM, 2.5, 0},        {FIG_JOB, 1.4, 0.2},
+    {FIG_ONE_CORE, 3, 0},        {FIG_ALL_CORES, 3, 0},     {FIG_SLOWEST_CORE, 3, 0},
+    {FIG_CLOCK, 1.5, 0},         {FIG_SLOWEST_CLOCK, 2, 0}, {FIG_MEMORY_RATE, 2, 0},
+    {FIG_RANDOM_READ, 2.5, 0.3}, {FIG_OPEN, 2.5, 0.3},      {FIG_LOOKUP, 2.5, 0.3},
+    {FIG_STREAM, 2.5, 0},        {FIG_JOB, 1.4, 0.2},
 };
 static const double deviations = 4, widest_noise = 6;
 enum { MANY = 10 };
@@ -41,7 +44,7 @@ static double value_of(const struct column *column, double badness)
     return exp(figure_is_time(column->figure) ? badness : -badness);
 }
 
-static bool is_clearly_worse(const struct column *column, double value, double usual)
+bool column_is_worse(const struct column *column, double value, double usual)
 {
     const struct rule *rule = rule_for(column->figure);
     return badness_of(column, value) - badness_of(column, usual) > log(rule->ratio) &&
@@ -93,7 +96,7 @@ static void add_oddity(struct entry *entry, struct oddity oddity)
 static void accuse(const struct column *column, struct entry *entry, struct oddity oddity)
 {
     double corrected = entry->corrected[oddity.column];
-    if (corrected <= 0 || is_clearly_worse(column, corrected, oddity.usual))
+    if (corrected <= 0 || column_is_worse(column, corrected, oddity.usual))
         add_oddity(entry, oddity);
 }
 
@@ -109,7 +112,7 @@ static void judge_likes(const struct census *census, const struct sample *likes,
     for (const struct sample *at = likes; at < likes + count; at++) {
         double value = value_of(column, at->badness);
         at->entry->slowness[index] = count > 1 ? exp(at->badness - median) : (double)NAN;
-        if (is_clearly_worse(column, value, usual) &&
+        if (column_is_worse(column, value, usual) &&
             at->badness - median > fmin(deviations * spread, log(widest_noise)))
             accuse(column, at->entry, (struct oddity){index, column->path, value, usual, false});
     }
@@ -177,12 +180,12 @@ static void compare_column(struct census *census, const struct census *earlier,
     qsort(samples, count, sizeof *samples, by_badness);
     double drift = samples[(count - 1) / 2].badness;
     column->earlier = value_of(column, badness_of(column, column->median) - drift);
-    column->has_worsened = is_clearly_worse(column, column->median, column->earlier);
+    column->has_worsened = column_is_worse(column, column->median, column->earlier);
     for (const struct sample *at = samples; at < samples + count; at++) {
         double now = census_value(at->entry, column);
         double was = earlier_value(census, earlier, at->entry, column);
         double expected = value_of(column, badness_of(column, was) + fmax(0, drift));
-        if (is_clearly_worse(column, now, expected) && !entry_is_odd_in(at->entry, index))
+        if (column_is_worse(column, now, expected) && !entry_is_odd_in(at->entry, index))
             accuse(column, at->entry, (struct oddity){index, column->path, now, was, true});
     }
 }

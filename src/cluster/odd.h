@@ -7,6 +7,9 @@
  * runs out. */
 bool census_judge(struct census *census, const struct census *earlier);
 
+/* Whether `value` is so much worse than `usual` that it counts, for the column's figure. */
+bool column_is_worse(const struct column *column, double value, double usual);
+
 /* One oddity in words, such as "/data: 4 KiB read 20 ms, against 2.1 ms". Users' text is raw. */
 void oddity_describe(const struct census *census, const struct entry *entry,
                      const struct oddity *oddity, char *out, size_t size);

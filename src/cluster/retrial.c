@@ -1,5 +1,7 @@
 #include "cluster/retrial.h"
 
+#include "cluster/odd.h"
+
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -130,7 +132,8 @@ bool retrial_asks(const struct retrial *retrial, size_t node, int subject)
 
 static void keep_better(const double *old, double *new, enum figure first, enum figure end)
 {
-    static const enum figure rates[] = {FIG_STREAM, FIG_ONE_CORE, FIG_SLOWEST_CORE};
+    static const enum figure rates[] = {FIG_STREAM, FIG_ONE_CORE, FIG_SLOWEST_CORE, FIG_CLOCK,
+                                        FIG_SLOWEST_CLOCK};
     for (enum figure figure = first; figure < end; figure++)
         if (figure_is_time(figure))
             new[figure] = fmin(old[figure], new[figure]);
@@ -159,17 +162,20 @@ void retrial_measured(struct retrial *retrial, size_t node, int subject, const d
         keep_better(old, entry->paths[subject].figures, 0, FIG_PATH_END);
 }
 
-/* The suspect's figure is corrected by as much as the witness fell short of its own best. */
+/* The suspect's figure is corrected by as much as the witness fell short of its own best. That
+ * best may be far above a median that was itself taken in a busy spell, so a round in which the
+ * suspect was clearly the worse of the two excuses nothing. */
 static void correct(const struct retrial *retrial, struct entry *entry, size_t index)
 {
     const struct column *column = &retrial->census->columns[index];
     const struct entry *witness = hearing_of(retrial, entry, subject_of_column(column))->witness;
     if (!witness)
         return;
-    double value = docket_of(retrial, entry)->latest[index] * census_value(witness, column) /
-                   docket_of(retrial, witness)->latest[index];
+    double own = docket_of(retrial, entry)->latest[index];
+    double beside = docket_of(retrial, witness)->latest[index];
+    double value = own * census_value(witness, column) / beside;
     double *best = &entry->corrected[index];
-    if (!isnan(value) &&
+    if (!isnan(value) && !column_is_worse(column, own, beside) &&
         (*best <= 0 || (figure_is_time(column->figure) ? value < *best : value > *best)))
         *best = value;
 }

@@ -31,6 +31,8 @@ const struct figure_facts figure_facts[FIG_COUNT] = {
     [FIG_ALL_CORES] = {"all_cores_gflops", "all cores", UNIT_GFLOPS},
     [FIG_SLOWEST_CORE] = {"slowest_core_gflops", "slowest core", UNIT_GFLOPS},
     [FIG_SLOWEST_CPU] = {"slowest_core", "slowest core's number", UNIT_COUNT},
+    [FIG_CLOCK] = {"effective_ghz", "effective clock", UNIT_GHZ},
+    [FIG_SLOWEST_CLOCK] = {"slowest_effective_ghz", "slowest clock", UNIT_GHZ},
     [FIG_MEMORY_RATE] = {"memory_bytes_per_second", "memory", UNIT_BYTE_RATE},
     [FIG_STEAL] = {"steal_fraction", "steal", UNIT_SHARE},
     [FIG_THROTTLED] = {"throttled_fraction", "throttled", UNIT_SHARE},
@@ -62,6 +64,8 @@ struct quantity format_figure(enum figure figure, double value)
         snprintf(out.text, sizeof out.text, "%.28s/s", format_count(rounded(value)).text);
     else if (unit == UNIT_SHARE)
         snprintf(out.text, sizeof out.text, "%.0f%%", fmin(value, 1) * 100);
+    else if (unit == UNIT_GHZ)
+        snprintf(out.text, sizeof out.text, "%.*f GHz", value < 1 ? 2 : 1, value);
     else if (unit == UNIT_COUNT)
         snprintf(out.text, sizeof out.text, "%.6g", value);
     else

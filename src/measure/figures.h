@@ -37,6 +37,8 @@ enum figure {
     FIG_ALL_CORES,
     FIG_SLOWEST_CORE,
     FIG_SLOWEST_CPU,
+    FIG_CLOCK,
+    FIG_SLOWEST_CLOCK,
     FIG_MEMORY_RATE,
     FIG_STEAL,
     FIG_THROTTLED,
@@ -56,6 +58,7 @@ enum unit {
     UNIT_BYTE_RATE,
     UNIT_RATE,
     UNIT_GFLOPS,
+    UNIT_GHZ,
     UNIT_SHARE
 };
 

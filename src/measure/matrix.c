@@ -2,7 +2,15 @@
 
 #include "base/clock.h"
 
-enum { LANES = 8, SIDE = 48, VECTORS = SIDE / LANES, ROWS = 4, COLUMNS = 2, BATCH = 16 };
+#include <math.h>
+#include <stdint.h>
+
+enum { LANES = 8, SIDE = 48, VECTORS = SIDE / LANES, ROWS = 4, COLUMNS = 2, BATCH = 64 };
+enum { CHAIN = 8192 };
+
+/* A batch that takes this many times the quickest was interrupted. The kernel's own count of the
+ * thread's time may include what a hypervisor took. */
+static const double interrupted = 4;
 
 typedef float vector __attribute__((vector_size(LANES * sizeof(float))));
 
@@ -47,7 +55,26 @@ __attribute__((target("avx2,fma"))) static void multiply_avx2(struct matrices *m
 }
 #endif
 
-double matrix_work(double deadline)
+/* Each step takes one cycle and waits for the one before. That leaves most of the core idle, so a
+ * busy second hardware thread, which can halve the matrix code's speed, hardly shows here. */
+static double cycles_per_second(void)
+{
+    uint64_t value = 1;
+    uint64_t step = 1;
+    __asm__ volatile("" : "+r"(step));
+    double began = clock_now();
+#pragma GCC unroll 16
+    for (int i = 0; i < CHAIN / 2; i++) {
+        value += step;
+        __asm__ volatile("" : "+r"(value));
+        value ^= step;
+        __asm__ volatile("" : "+r"(value));
+    }
+    double took = clock_now() - began;
+    return took > 0 ? CHAIN / took : 0;
+}
+
+struct matrix_work matrix_work(double deadline)
 {
     struct matrices m;
     for (int i = 0; i < SIDE * SIDE; i++) {
@@ -59,11 +86,20 @@ double matrix_work(double deadline)
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
         kernel = multiply_avx2;
 #endif
-    double products = 0;
+    struct matrix_work done = {0};
+    double quickest = HUGE_VAL;
+    double now = clock_now();
     do {
+        double began = now;
         for (int i = 0; i < BATCH; i++)
             kernel(&m);
-        products += BATCH;
-    } while (clock_now() < deadline);
-    return products * 2 * SIDE * SIDE * SIDE;
+        double rate = cycles_per_second(); /* at once, as a hot CPU slows only under load */
+        now = clock_now();
+        double took = now - began;
+        if (quickest < HUGE_VAL)
+            done.cycles += rate * (took < interrupted * quickest ? took : quickest);
+        quickest = fmin(quickest, took);
+        done.operations += 2.0 * BATCH * SIDE * SIDE * SIDE;
+    } while (now < deadline);
+    return done;
 }

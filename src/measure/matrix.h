@@ -2,5 +2,10 @@
  * that the CPU has. */
 #pragma once
 
-/* Multiplies until `deadline`, by clock_now. Returns the floating-point operations that it made. */
-double matrix_work(double deadline);
+struct matrix_work {
+    double operations; /* floating-point */
+    double cycles;     /* of the core's clock, while the thread had the core */
+};
+
+/* Multiplies until `deadline`, by clock_now. */
+struct matrix_work matrix_work(double deadline);

@@ -26,7 +26,13 @@ struct worker {
     _Atomic unsigned *ready;
     const double *began;
     size_t bytes; /* to copy; 0 to multiply */
-    double rate;
+    double rate, hertz;
+};
+
+/* What the workers on all CPUs did in a second. NAN if one could not start. */
+struct team {
+    double rate, least_rate, hertz, least_hertz;
+    size_t slowest_cpu;
 };
 
 static double copy_on(char *buffer, size_t bytes, double deadline)
@@ -54,16 +60,20 @@ static void *work(void *argument)
     pthread_rwlock_rdlock(worker->gate);
     pthread_rwlock_unlock(worker->gate);
     double deadline = *worker->began + phase;
-    double done = buffer          ? copy_on(buffer, worker->bytes, deadline)
-                  : worker->bytes ? (double)NAN
-                                  : matrix_work(deadline);
-    worker->rate = done / (clock_now() - *worker->began);
+    struct matrix_work done = {NAN, NAN};
+    if (buffer)
+        done.operations = copy_on(buffer, worker->bytes, deadline);
+    else if (!worker->bytes)
+        done = matrix_work(deadline);
+    double took = clock_now() - *worker->began;
+    worker->rate = done.operations / took;
+    worker->hertz = done.cycles / took;
     free(buffer);
     return NULL;
 }
 
-/* Runs one worker on each CPU. Returns their sum, and puts the slowest in `*slowest`. */
-static double on_all(const cpu_set_t *cpus, size_t bytes, struct worker *slowest)
+/* Runs one worker on each CPU. */
+static struct team on_all(const cpu_set_t *cpus, size_t bytes)
 {
     struct worker *workers = calloc((size_t)CPU_COUNT(cpus), sizeof *workers);
     pthread_rwlock_t gate = PTHREAD_RWLOCK_INITIALIZER;
@@ -74,23 +84,27 @@ static double on_all(const cpu_set_t *cpus, size_t bytes, struct worker *slowest
     for (size_t cpu = 0; workers && cpu < CPU_SETSIZE; cpu++) {
         if (!CPU_ISSET(cpu, cpus))
             continue;
-        workers[count] = (struct worker){.cpu = cpu, &gate, &ready, &began, bytes, 0};
+        workers[count] = (struct worker){.cpu = cpu, &gate, &ready, &began, bytes, 0, 0};
         count += pthread_create(&workers[count].thread, NULL, work, &workers[count]) == 0;
     }
     while (ready < count)
         usleep(1000);
     began = clock_now();
     pthread_rwlock_unlock(&gate);
-    double sum = count == (unsigned)CPU_COUNT(cpus) ? 0 : (double)NAN;
-    *slowest = (struct worker){.rate = NAN};
+    double none = count == (unsigned)CPU_COUNT(cpus) ? 0 : (double)NAN;
+    struct team team = {none, NAN, none, NAN, 0};
     for (unsigned i = 0; i < count; i++) {
         pthread_join(workers[i].thread, NULL);
-        sum += workers[i].rate;
-        if (!(workers[i].rate >= slowest->rate))
-            *slowest = workers[i];
+        team.rate += workers[i].rate;
+        team.hertz += workers[i].hertz;
+        team.least_hertz = fmin(team.least_hertz, workers[i].hertz);
+        if (!(workers[i].rate >= team.least_rate)) {
+            team.least_rate = workers[i].rate;
+            team.slowest_cpu = workers[i].cpu;
+        }
     }
     free(workers);
-    return sum;
+    return team;
 }
 
 /* Well over what the CPU's caches hold, but a small part of the job's memory. */
@@ -129,17 +143,19 @@ static void measure(const cpu_set_t *cpus, const struct cgroup_limit *quota, dou
 
     double events = thermal_events(cpus);
     double began = clock_now();
-    figures[FIG_ONE_CORE] = matrix_work(began + phase) / (clock_now() - began) / 1e9;
+    figures[FIG_ONE_CORE] = matrix_work(began + phase).operations / (clock_now() - began) / 1e9;
 
-    struct worker slowest;
     double throttled = cgroup_throttled_seconds(quota);
     began = clock_now();
-    figures[FIG_ALL_CORES] = on_all(cpus, 0, &slowest) / 1e9;
-    figures[FIG_SLOWEST_CORE] = slowest.rate / 1e9;
-    figures[FIG_SLOWEST_CPU] = (double)slowest.cpu;
+    struct team team = on_all(cpus, 0);
+    figures[FIG_ALL_CORES] = team.rate / 1e9;
+    figures[FIG_SLOWEST_CORE] = team.least_rate / 1e9;
+    figures[FIG_SLOWEST_CPU] = (double)team.slowest_cpu;
+    figures[FIG_CLOCK] = team.hertz / figures[FIG_CPUS] / 1e9;
+    figures[FIG_SLOWEST_CLOCK] = team.least_hertz / 1e9;
     figures[FIG_THROTTLED] = share_of(cgroup_throttled_seconds(quota) - throttled,
                                       (clock_now() - began) * figures[FIG_CPUS]);
-    figures[FIG_MEMORY_RATE] = on_all(cpus, bytes_to_copy(figures), &slowest);
+    figures[FIG_MEMORY_RATE] = on_all(cpus, bytes_to_copy(figures)).rate;
 
     struct cpu_times end = cpu_times(cpus);
     double stolen = end.stolen - rested.stolen;

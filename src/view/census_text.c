@@ -19,8 +19,9 @@ struct table {
 static const char *heading_of(const struct column *column)
 {
     static const char *const headings[FIG_COUNT] = {
-        [FIG_ONE_CORE] = "alone",      [FIG_ALL_CORES] = "with all", [FIG_MEMORY_RATE] = "memory",
-        [FIG_RANDOM_READ] = "4K read", [FIG_STREAM] = "stream",      [FIG_JOB] = "command",
+        [FIG_ONE_CORE] = "alone",     [FIG_ALL_CORES] = "with all",  [FIG_CLOCK] = "GHz",
+        [FIG_MEMORY_RATE] = "memory", [FIG_RANDOM_READ] = "4K read", [FIG_STREAM] = "stream",
+        [FIG_JOB] = "command",
     };
     return headings[column->figure];
 }
@@ -29,6 +30,7 @@ static size_t width_of(const struct column *column)
 {
     return figure_facts[column->figure].unit == UNIT_BYTE_RATE ? 11
            : column->figure == FIG_ONE_CORE                    ? 7
+           : column->figure == FIG_CLOCK                       ? 6
                                                                : 9;
 }
 
@@ -48,7 +50,8 @@ static void put_cell(struct table *table, const struct column *column, enum styl
 static struct quantity cell_text(const struct column *column, double value)
 {
     struct quantity text = format_figure(column->figure, value);
-    if (figure_facts[column->figure].unit == UNIT_GFLOPS)
+    enum unit unit = figure_facts[column->figure].unit;
+    if (unit == UNIT_GFLOPS || unit == UNIT_GHZ)
         text.text[strcspn(text.text, " ")] = '\0';
     return text;
 }

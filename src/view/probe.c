@@ -161,6 +161,11 @@ static void print_node(struct terminal *terminal, const struct node_result *node
                   format_figure(FIG_ONE_CORE, figures[FIG_ONE_CORE]).text,
                   format_figure(FIG_ALL_CORES, figures[FIG_ALL_CORES]).text,
                   format_figure(FIG_SLOWEST_CORE, figures[FIG_SLOWEST_CORE]).text);
+    put_label(terminal, "clock");
+    terminal_wrap(terminal, STYLE_PLAIN, VALUES,
+                  "%s in effect, with all cores at work; the slowest %s",
+                  format_figure(FIG_CLOCK, figures[FIG_CLOCK]).text,
+                  format_figure(FIG_SLOWEST_CLOCK, figures[FIG_SLOWEST_CLOCK]).text);
     put_label(terminal, "memory");
     terminal_wrap(terminal, STYLE_PLAIN, VALUES, "%s",
                   format_figure(FIG_MEMORY_RATE, figures[FIG_MEMORY_RATE]).text);

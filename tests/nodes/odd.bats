@@ -47,7 +47,7 @@ speed_up() {
     for way in 0 1; do
         cp "$way.json" report.json
         assert_report '.exclude == "n[2-3]" and [.nodes[].repeats] == [0, 2, 2]'
-        assert_report 'any(.nodes[1].findings[]; .figure == "one_core_gflops")'
+        assert_report 'any(.nodes[1].findings[]; .figure == "effective_ghz")'
         assert_report '.nodes[1].node.cpu_quota == 0.25'
         assert_report 'all(.nodes[2].findings[]; .path == env.MNT + "/data")'
     done

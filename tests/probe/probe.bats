@@ -45,6 +45,7 @@ has_no_litter() {
     assert_report '.paths[0] | .write_bytes_per_second > 0 and .concurrency > 1'
     assert_report '.paths[0].chain | map(.type) == ["FUSE", "slowfs"]'
     assert_report '.node | .cpus > 0 and .one_core_gflops > 0 and .memory_bytes_per_second > 0'
+    assert_report '.node | 0 < .slowest_effective_ghz and .slowest_effective_ghz <= .effective_ghz'
     assert_report 'any(.advice[]; test("a loader that reads at random gets"))'
     has_no_litter
 }

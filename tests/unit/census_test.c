@@ -37,6 +37,8 @@ static void simulate(struct census *out, size_t count)
         figures[FIG_ONE_CORE] = about(speed);
         figures[FIG_SLOWEST_CORE] = about(speed * 0.8);
         figures[FIG_ALL_CORES] = about(speed * 0.9) * figures[FIG_CPUS];
+        figures[FIG_CLOCK] = about(speed / 20);
+        figures[FIG_SLOWEST_CLOCK] = about(speed / 25);
         figures[FIG_MEMORY_RATE] = about(3e9) * figures[FIG_CPUS];
         entry->paths[0].chain.kind = STORAGE_NETWORK;
         figures = entry->paths[0].figures;
@@ -79,7 +81,7 @@ static void of_2000_nodes_the_sick_are_found_and_fit_two_screens(void **state)
     simulate(&census, 2000);
     assert_odd(NULL, "");
     census.entries[7].node.figures[FIG_ONE_CORE] /= 100;
-    census.entries[1500].node.figures[FIG_SLOWEST_CORE] /= 3;
+    census.entries[1500].node.figures[FIG_SLOWEST_CLOCK] /= 3;
     census.entries[1999].paths[0].status = PATH_HUNG;
     for (size_t i = 400; i < 440; i++)
         census.entries[i].paths[0].figures[FIG_RANDOM_READ] *= 10;
@@ -109,6 +111,23 @@ static void one_of_two_can_be_odd_but_not_for_a_trifle(void **state)
     assert_odd(NULL, "n0001");
 }
 
+static void a_neighbour_on_the_same_cores_is_no_fault_but_a_slow_clock_is(void **state)
+{
+    (void)state;
+    simulate(&census, 3);
+    double *figures = census.entries[1].node.figures;
+    figures[FIG_ONE_CORE] /= 2.3;
+    figures[FIG_ALL_CORES] /= 2.3;
+    figures[FIG_SLOWEST_CORE] /= 2.3;
+    assert_odd(NULL, "");
+    figures[FIG_CLOCK] /= 2;
+    assert_odd(NULL, "n0001");
+    assert_contains(shown_by(census_print, NULL), "n0001: effective clock 1.");
+    figures[FIG_CLOCK] *= 2;
+    figures[FIG_ONE_CORE] /= 2;
+    assert_odd(NULL, "n0001");
+}
+
 static void a_path_that_fails_everywhere_accuses_nobody(void **state)
 {
     (void)state;
@@ -129,7 +148,7 @@ static void a_node_with_no_like_is_held_against_its_own_past(void **state)
     census_free(&earlier);
     assert_null(census_parse(saved, &earlier));
     json_decref(saved);
-    census.entries[3].node.figures[FIG_ONE_CORE] /= 3;
+    census.entries[3].node.figures[FIG_CLOCK] /= 3;
     for (size_t i = 0; i < 4; i++)
         census.entries[i].paths[0].figures[FIG_RANDOM_READ] *= 10;
     assert_odd(NULL, "");
@@ -137,14 +156,14 @@ static void a_node_with_no_like_is_held_against_its_own_past(void **state)
     assert_contains(shown_by(census_print, NULL), "Worse on the whole");
 }
 
-/* Retries three nodes whose first figures for one core are `first`. Each later measurement of a
+/* Retries three nodes whose first figures for the clock are `first`. Each later measurement of a
  * node gives its `later` one. Returns how many there were. */
 static size_t retry(const double first[3], const double later[3])
 {
     size_t measured = 0;
     simulate(&census, 3);
     for (size_t i = 0; i < 3; i++) {
-        census.entries[i].node.figures[FIG_ONE_CORE] = first[i];
+        census.entries[i].node.figures[FIG_CLOCK] = first[i];
         census.entries[i].repeats = 0;
     }
     struct retrial *retrial = retrial_new(&census);
@@ -154,7 +173,7 @@ static size_t retry(const double first[3], const double later[3])
             assert_false(retrial_asks(retrial, i, 0));
             if (!retrial_asks(retrial, i, SUBJECT_NODE))
                 continue;
-            census.entries[i].node.figures[FIG_ONE_CORE] = later[i];
+            census.entries[i].node.figures[FIG_CLOCK] = later[i];
             retrial_measured(retrial, i, SUBJECT_NODE, old.figures);
             measured++;
         }
@@ -180,6 +199,13 @@ static void a_slow_spell_for_all_excuses_only_as_much(void **state)
     retry((double[]){60, 60, 30}, (double[]){30, 30, 30});
     assert_odd(NULL, "");
     retry((double[]){60, 60, 10}, (double[]){30, 30, 5});
+    assert_odd(NULL, "n0002");
+}
+
+static void a_spell_that_also_lowered_the_median_is_no_excuse(void **state)
+{
+    (void)state;
+    retry((double[]){92, 49, 25}, (double[]){47, 49, 25});
     assert_odd(NULL, "n0002");
 }
 
@@ -290,10 +316,12 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(of_2000_nodes_the_sick_are_found_and_fit_two_screens),
         cmocka_unit_test(one_of_two_can_be_odd_but_not_for_a_trifle),
+        cmocka_unit_test(a_neighbour_on_the_same_cores_is_no_fault_but_a_slow_clock_is),
         cmocka_unit_test(a_path_that_fails_everywhere_accuses_nobody),
         cmocka_unit_test(a_node_with_no_like_is_held_against_its_own_past),
         cmocka_unit_test(a_suspect_is_tried_twice_more_beside_a_healthy_node),
         cmocka_unit_test(a_slow_spell_for_all_excuses_only_as_much),
+        cmocka_unit_test(a_spell_that_also_lowered_the_median_is_no_excuse),
         cmocka_unit_test(a_node_that_others_retrials_make_look_slow_gets_its_own),
         cmocka_unit_test(an_excuse_must_hold_against_the_final_median),
         cmocka_unit_test(a_slow_spell_excuses_more_figures_than_a_node_has_findings),
