@@ -222,7 +222,7 @@ void output_mention_waiting(const struct settings *settings, const char *cache)
     struct string_list paths = {0};
     size_t waiting = 0;
     if (cache)
-        outboxes_list(cache, &paths);
+        outboxes_list(cache, false, &paths);
     signposts_list(settings->state, &paths);
     for (size_t i = 0; i < paths.count; i++) {
         struct outbox outbox;

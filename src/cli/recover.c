@@ -141,6 +141,7 @@ static void recover(struct recovery *recovery, const char *path, bool has_signpo
 
 static void find_all(const struct settings *settings, struct string_list *paths)
 {
+    const struct flags *flags = settings->flags;
     struct string_list caches = {0};
     char real[PATH_MAX];
     if (settings->cache && realpath(settings->cache, real))
@@ -148,7 +149,7 @@ static void find_all(const struct settings *settings, struct string_list *paths)
     else if (!settings->cache)
         place_list_defaults(&caches);
     for (size_t i = 0; i < caches.count; i++)
-        outboxes_list(caches.items[i], paths);
+        outboxes_list(caches.items[i], !flags->list, paths);
     string_list_clear(&caches);
     signposts_list(settings->state, paths);
 }

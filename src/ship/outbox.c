@@ -212,15 +212,22 @@ static bool is_free(int fd)
     return flock(fd, LOCK_SH | LOCK_NB) == 0 && flock(fd, LOCK_UN) == 0;
 }
 
+static bool take_lock(int fd, bool waits)
+{
+    for (int tries = 1; flock(fd, LOCK_EX | LOCK_NB) < 0; tries++) {
+        if (!waits || tries == LOCK_TRIES)
+            return false;
+        usleep(LOCK_PAUSE);
+    }
+    return true;
+}
+
 /* Its last holder may have finished and removed it. */
 static int lock(const struct outbox *outbox)
 {
-    for (int tries = 0; tries < LOCK_TRIES; tries++) {
-        if (flock(outbox->fd, LOCK_EX | LOCK_NB) == 0)
-            return access(outbox->path, F_OK) == 0 ? 0 : -errno;
-        usleep(LOCK_PAUSE);
-    }
-    return OUTBOX_IN_USE;
+    if (!take_lock(outbox->fd, true))
+        return OUTBOX_IN_USE;
+    return access(outbox->path, F_OK) == 0 ? 0 : -errno;
 }
 
 static bool starts_with_id(const char *name)
@@ -276,21 +283,21 @@ bool outbox_exists(const struct outbox *outbox)
     return access(outbox->path, F_OK) == 0 && faccessat(outbox->fd, "order", F_OK, 0) == 0;
 }
 
-static void clear_if_litter(int home, const char *name)
+static void clear_if_litter(int home, const char *name, bool waits)
 {
     struct stat st;
     int fd = openat(home, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (fd < 0)
         return;
-    bool is_litter = strcmp(name + OUTBOX_ID, ".done") == 0 ||
-                     (strcmp(name + OUTBOX_ID, ".new") == 0 && fstat(fd, &st) == 0 &&
-                      st.st_mtime + NEW_FOR < time(NULL));
-    if (is_litter && flock(fd, LOCK_EX | LOCK_NB) == 0)
+    bool is_done = strcmp(name + OUTBOX_ID, ".done") == 0;
+    bool is_litter = is_done || (strcmp(name + OUTBOX_ID, ".new") == 0 && fstat(fd, &st) == 0 &&
+                                 st.st_mtime + NEW_FOR < time(NULL));
+    if (is_litter && take_lock(fd, waits && is_done))
         remove_tree(home, name);
     close(fd);
 }
 
-void outboxes_list(const char *cache, struct string_list *found)
+void outboxes_list(const char *cache, bool waits, struct string_list *found)
 {
     char home[PATH_MAX];
     struct stat st;
@@ -305,7 +312,7 @@ void outboxes_list(const char *cache, struct string_list *found)
             continue;
         snprintf(path, sizeof path, "%s/%s", home, entry->d_name);
         if (entry->d_name[OUTBOX_ID])
-            clear_if_litter(dirfd(folder), entry->d_name);
+            clear_if_litter(dirfd(folder), entry->d_name, waits);
         else if (!string_list_has(found, path))
             (void)string_list_add(found, path);
     }

@@ -82,5 +82,6 @@ int outbox_retire(struct outbox *outbox);
 /* Removes one that is retired, or was never committed. */
 void outbox_remove(const struct outbox *outbox);
 
-/* Adds the paths of the outboxes in a cache's folder that `found` lacks, and clears away litter. */
-void outboxes_list(const char *cache, struct string_list *found);
+/* Adds the paths of the outboxes in a cache's folder that `found` lacks, and clears away litter.
+ * With `waits`, whoever still holds a retired one gets some seconds to let go. */
+void outboxes_list(const char *cache, bool waits, struct string_list *found);

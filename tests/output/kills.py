@@ -88,7 +88,8 @@ def trial(seed: int) -> bool:
     closed = (work / "closed").read_text().split()
     assert set(closed) <= set(shipped), f"seed {seed}: a file is lost"
     assert not list(arrived.rglob(".hither-*")), f"seed {seed}: a temporary name is left"
-    assert not list(work.glob("cache/output-v1/*")), f"seed {seed}: the local folder is left"
+    left = [path.name for path in work.glob("cache/output-v1/*")]
+    assert not left, f"seed {seed}: {left} is left"
     subprocess.run(["rm", "-rf", work, arrived], check=True)
     return was_killed
 

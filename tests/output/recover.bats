@@ -201,6 +201,17 @@ survives() {
     holds log $'early\nlate'
 }
 
+@test "what has arrived is cleared away, though its killed courier is slow to let go" {
+    use_share
+    local box=$HITHER_CACHE/output-v1/0123456789ab.done
+    mkdir -p "$box/files/out"
+    flock "$box" sh -c 'touch locked; sleep 1' 3>&- &
+    await test -e locked
+    hither recover
+    assert -z "$(outbox)"
+    wait $!
+}
+
 @test "an archive is recovered, but not over another run's" {
     use_share
     TO=$TO.zip abandon "$WRITE"
