@@ -69,7 +69,7 @@ assert_passed_through() {
     mount_storage
     mkdir dev
     with_private_mounts bash -ec '
-        mount -t tmpfs none dev
+        mount -t tmpfs -o mode=755 none dev
         for device in null urandom; do touch dev/$device; mount --bind {/,}dev/$device; done
         mkdir dev/shm
         mount -t tmpfs -o size=4k,ro none dev/shm

@@ -8,6 +8,7 @@ make_data() {
     noise "$MIB" {mode,folder,owner,during,during-folder,own,own-folder,secret,root}/data
     chmod -R a+rX .
     chmod 600 {secret,root}/data
+    is_available root || return 0 # each test then skips, in become_user
     chown -R "$USER_ID" own own-folder
     chown "$USER_ID" owner/data
     chmod 600 owner/data

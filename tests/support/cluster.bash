@@ -6,9 +6,14 @@ eval "plain_$(declare -f setup_file)"
 eval "plain_$(declare -f teardown_file)"
 eval "plain_$(declare -f setup)"
 
+CLUSTER_NEEDS=(root fuse slurmctld slurmd srun munged sshd ssh ip nsenter)
+
+# bats 1.8 takes a skip here for a failure, so it is `setup` that says what the machine lacks.
 setup_file() {
-    require root fuse slurmctld slurmd srun munged sshd ssh ip nsenter
+    unset CLUSTER # some sites set it
     plain_setup_file
+    local need
+    for need in "${CLUSTER_NEEDS[@]}"; do is_available "$need" &>/dev/null || return 0; done
     chmod 755 "$FILE_DIR"
     export CLUSTER=$FILE_DIR/c
     (cd / && cluster up)
@@ -19,9 +24,10 @@ setup_file() {
 }
 
 teardown_file() {
-    [[ ${CLUSTER-} ]] || return 0
-    cluster down
-    FILE_DIR=${CLUSTER%/*}
+    if [[ ${CLUSTER-} ]]; then
+        cluster down
+        FILE_DIR=${CLUSTER%/*}
+    fi
     plain_teardown_file
 }
 
@@ -30,8 +36,9 @@ all_nodes_are_idle() {
 }
 
 setup() {
-    await all_nodes_are_idle
     plain_setup
+    require "${CLUSTER_NEEDS[@]}"
+    await all_nodes_are_idle
     chown -R nobody "$WORK"
     chmod 755 "$WORK"
 }
