@@ -119,7 +119,10 @@ def set_up(build: Path, hither: Path, slow: bool, stock: int) -> Iterator[Bench]
         bench.backing.mkdir()
         if slow:
             bench.storage.mkdir()
-            subprocess.run([build / "tests/slowfs", bench.backing, bench.storage, "-o",
-                            f"owner={os.getpid()},rtt_us=200,stream_mbs=1000"], check=True)
+            # Attributes outlast a program. Were they to expire in it, whether fstat works on a
+            # removed file would hang on the clock, also without hither.
+            options = f"owner={os.getpid()},rtt_us=200,stream_mbs=1000,cache_s={PATIENCE}"
+            subprocess.run([build / "tests/slowfs", bench.backing, bench.storage, "-o", options],
+                           check=True)
             stack.callback(lambda: subprocess.run(["fusermount3", "-uz", bench.storage]))
         yield bench

@@ -32,6 +32,7 @@
 static const char usage[] =
     "usage: slowfs BACKING MOUNTPOINT [-f] [-o OPTION,...]\n"
     "  rtt_us=2000 stream_mbs=100 link_mbs=1000 slots=64    the network and the server\n"
+    "  cache_s=1         how long the client keeps names and attributes\n"
     "  block_size=N      what st_blksize reports: a power of two\n"
     "  faults=FILE       an absolute path to rules for requests that fail or hang\n"
     "  log=FILE          gets a line for each read: direct or paged, offset, bytes, path\n"
@@ -39,7 +40,7 @@ static const char usage[] =
 
 struct options {
     struct network_model network;
-    unsigned block_size;
+    unsigned block_size, cache_s;
     char *faults, *log;
     pid_t owner;
 };
@@ -67,6 +68,7 @@ static void *end_with_owner(void *argument)
 
 static void *fs_init(struct fuse_conn_info *connection, struct fuse_config *config)
 {
+    struct options *options = fuse_get_context()->private_data;
     connection->max_background = 256;
     connection->congestion_threshold = 256;
     connection->want &= ~(unsigned)(FUSE_CAP_READDIRPLUS_AUTO | FUSE_CAP_AUTO_INVAL_DATA);
@@ -76,10 +78,9 @@ static void *fs_init(struct fuse_conn_info *connection, struct fuse_config *conf
     config->ac_attr_timeout = 0;
     config->hard_remove = 1;
     config->nullpath_ok = 1;
-    config->entry_timeout = config->attr_timeout = config->negative_timeout = 1;
+    config->entry_timeout = config->attr_timeout = config->negative_timeout = options->cache_s;
 
     /* Only now, since threads do not survive becoming a daemon. */
-    struct options *options = fuse_get_context()->private_data;
     pthread_t watcher;
     if (options->owner && pthread_create(&watcher, NULL, end_with_owner, options) == 0)
         pthread_detach(watcher);
@@ -119,6 +120,7 @@ static bool parse_options(struct fuse_args *args, struct options *options)
         {"link_mbs=%u", offsetof(struct options, network.link_mbs), 0},
         {"slots=%u", offsetof(struct options, network.slots), 0},
         {"block_size=%u", offsetof(struct options, block_size), 0},
+        {"cache_s=%u", offsetof(struct options, cache_s), 0},
         {"faults=%s", offsetof(struct options, faults), 0},
         {"log=%s", offsetof(struct options, log), 0},
         {"owner=%d", offsetof(struct options, owner), 0},
@@ -126,6 +128,7 @@ static bool parse_options(struct fuse_args *args, struct options *options)
     };
     *options = (struct options){
         .network = {.rtt_us = 2000, .stream_mbs = 100, .link_mbs = 1000, .slots = 64},
+        .cache_s = 1,
     };
     return fuse_opt_parse(args, options, known, NULL) == 0 && options->network.stream_mbs &&
            options->network.link_mbs && options->network.slots;
