@@ -112,11 +112,20 @@ export -f describe_tree
                         make -q -f "$DATA/Makefile" VPATH="$DATA"'
 }
 
+# Whether the run has taken up the file's copy, which on a busy machine takes a moment.
+opens_locally() {
+    local before
+    before=$(counter open)
+    head -c 1 "$1" >/dev/null
+    counter_is open -eq "$before"
+}
+export -f opens_locally
+
 @test "make -j in place, and again after an edit of a cached header" {
     require make cc
     mount_storage rtt_us=300
     warm_folder edited
-    job_script --recheck never 'cd "$MNT/edited"; make -s -j4; ./main
+    job_script --recheck never 'cd "$MNT/edited"; await opens_locally factor.h; make -s -j4; ./main
                                 printf "#define FACTOR 3" 1<>factor.h; make -s -j4; ./main'
     assert "$(xargs <"$OUT")" = '12 18'
     assert_share_cached 10
