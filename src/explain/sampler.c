@@ -162,16 +162,34 @@ static void visit_one_process(struct sampler *sampler, double now)
     due->visit_at = now + fmin(long_visit, (now - due->found_at) * ageing);
 }
 
+static double since_search(const struct sampler *sampler, double now)
+{
+    return now - fmax(sampler->searched_at, sampler->began);
+}
+
+static bool waited_since_search(const struct sampler *sampler, double now)
+{
+    return storage_seconds(sampler->record.seconds) - sampler->stored_before >
+           since_search(sampler, now) / 4;
+}
+
+/* Among thousands of processes searches are seconds apart, but a short job needs one count too. */
+static bool is_search_due(const struct sampler *sampler, double now)
+{
+    bool uncounted = sampler->waiter_counts <= 0 && waited_since_search(sampler, now);
+    double rest = uncounted ? 0 : sampler->search_cost * 2 * restraint;
+    return since_search(sampler, now) > fmax(long_round, rest);
+}
+
 static void search_node(struct sampler *sampler, double now)
 {
-    double stored = storage_seconds(sampler->record.seconds);
-    bool waits = stored - sampler->stored_before > (now - sampler->searched_at) / 4;
+    bool waits = waited_since_search(sampler, now);
     double cpu = clock_seconds(CLOCK_THREAD_CPUTIME_ID);
     sampler->waiter_sum += tree_search(&sampler->tree, waits);
     sampler->waiter_counts += waits;
     sampler->search_cost = clock_seconds(CLOCK_THREAD_CPUTIME_ID) - cpu;
     sampler->searched_at = now;
-    sampler->stored_before = stored;
+    sampler->stored_before = storage_seconds(sampler->record.seconds);
 }
 
 static void make_round(struct sampler *sampler, double now)
@@ -234,8 +252,7 @@ double sampler_look(struct sampler *sampler, double suspended)
     cpu = clock_seconds(CLOCK_THREAD_CPUTIME_ID) - cpu;
     sampler->look_cost += (cpu - sampler->look_cost) / 32;
 
-    if (now > fmax(sampler->searched_at, sampler->began) +
-                  fmax(long_round, sampler->search_cost * 2 * restraint))
+    if (is_search_due(sampler, now))
         search_node(sampler, now);
     return tree->count ? next_pause(sampler, now) : -1;
 }

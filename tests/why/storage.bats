@@ -146,7 +146,7 @@ setup_storage() {
     assert_report '.predicted_seconds == null and (.verdict | test("did not answer"))'
 }
 
-@test "ten jobs on a server with two slots: storage-saturated" {
+assert_ten_saturate() {
     mount_storage slots=2,rtt_us=4000
     ten_at_once records
     local file
@@ -154,6 +154,20 @@ setup_storage() {
         show "$file"
         assert_cause storage-saturated "$MNT/small"
     done
+}
+
+@test "ten jobs on a server with two slots: storage-saturated" {
+    assert_ten_saturate
+}
+
+@test "the same among 1500 idle processes, which are slow to look through" {
+    require fuse
+    # They end with the test, which holds their input open.
+    local idle
+    exec {idle}> >(for _ in {1..1500}; do cat <&0 & done >/dev/null 2>&1 3>&- 4>&-; : >crowded)
+    await test -e crowded
+    assert_ten_saturate
+    exec {idle}>&-
 }
 
 @test "the same jobs on a server with room do not saturate it" {
@@ -196,7 +210,8 @@ setup_storage() {
 }
 
 @test "where the kernel hides system calls, as Yama does, it says so and still finds the cause" {
-    require private-mounts
+    # An ordinary user would mount in a user namespace, which hides more than Yama: wchan too.
+    require private-mounts root
     setup_storage
     start "${PLANT[@]}" opens "$MNT/small"
     await counter_is open -gt 1
