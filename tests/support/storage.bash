@@ -70,3 +70,9 @@ clear_faults() {
 }
 
 export -f counter counter_is assert_counter fail_requests hang_requests clear_faults
+
+# In kernelnfs's guest, the storage is the kernel's NFS client instead.
+if [[ ${NFS_EXPORT-} ]]; then
+    # shellcheck source=../nfs/storage.bash
+    source "$SUPPORT/../nfs/storage.bash"
+fi
