@@ -56,10 +56,6 @@ foreach(file IN LISTS bats_files)
   add_test(NAME ${name} COMMAND ${BATS} --tap ${CMAKE_CURRENT_SOURCE_DIR}/${file})
   set_tests_properties(${name} PROPERTIES
     LABELS ${suite} TIMEOUT 600 ENVIRONMENT BUILD_DIR=${PROJECT_BINARY_DIR})
-  file(STRINGS ${file} needs_quiet REGEX "^load ../support/quiet")
-  if(needs_quiet)
-    set_tests_properties(${name} PROPERTIES RUN_SERIAL ON)
-  endif()
   if(suite MATCHES "^(long|install)$") # each has a make target of its own
     set_tests_properties(${name} PROPERTIES TIMEOUT 3600)
   endif()

@@ -1,6 +1,7 @@
 #include "measure/readers.h"
 
 #include "board/sys.h"
+#include "measure/scaling.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -9,12 +10,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { CHUNK_BLOCKS = CHUNK / BLOCK, LEAST_STREAM = 2 * CHUNK, FOLIO = 2 * CHUNK, RUNGS = 8 };
+enum { CHUNK_BLOCKS = CHUNK / BLOCK, LEAST_STREAM = 2 * CHUNK, FOLIO = 2 * CHUNK };
 enum { SMALL_STACK = 256 * 1024, SETTLING_CHUNKS = 96 };
-
-/* More readers help if they bring this many times as much. Half the readers that fill a storage get
- * half of its peak, so this share of it is enough. */
-static const double helps = 1.15, enough = 0.78;
 
 #define ENOUGH_BLOCKS ((UINT64_C(2) << 30) / BLOCK)
 
@@ -269,28 +266,30 @@ double measure_readers(struct corpus *corpus, bool streams, unsigned readers, do
     return started == readers ? rate_of(crew, started, began) : (double)NAN;
 }
 
+struct workload {
+    struct corpus *corpus;
+    bool streams;
+};
+
+static double try_readers(void *context, unsigned readers, double seconds)
+{
+    const struct workload *workload = context;
+    return workload->corpus->trial->stop
+               ? (double)NAN
+               : measure_readers(workload->corpus, workload->streams, readers, seconds);
+}
+
 void measure_scaling(struct corpus *corpus, bool streams, double seconds)
 {
     double *figures = corpus->trial->result.figures;
     double scale = streams ? CHUNK : 1;
-    unsigned most = streams ? MOST_STREAMS : MOST_RANDOM_READERS;
-    double rates[RUNGS] = {figures[streams ? FIG_STREAM : FIG_RANDOM_RATE] / scale};
-    double peak = rates[0];
-    unsigned rung = 1;
-    for (unsigned idle = 0; 1U << rung <= most && idle < 2 && !corpus->trial->stop; rung++) {
-        rates[rung] = measure_readers(corpus, streams, 1U << rung, seconds * 0.75 / log2(most));
-        idle = rates[rung] > peak * helps ? 0 : idle + 1;
-        peak = fmax(peak, rates[rung]);
-    }
-    for (rung = 0; rates[rung] < peak * enough;)
-        rung++;
-    if (isnan(rates[0]) || isnan(rates[1]))
+    struct scaling found = scaling_find(figures[streams ? FIG_STREAM : FIG_RANDOM_RATE] / scale,
+                                        streams ? MOST_STREAMS : MOST_RANDOM_READERS, seconds,
+                                        try_readers, &(struct workload){corpus, streams});
+    if (!found.readers)
         return;
-    /* The best of several short tries is too good to be true. */
-    if (rung && !corpus->trial->stop)
-        rates[rung] = measure_readers(corpus, streams, 1U << rung, seconds / 3);
-    figures[streams ? FIG_STREAM_PEAK : FIG_RANDOM_PEAK] = rates[rung] * scale;
-    figures[streams ? FIG_STREAM_READERS : FIG_RANDOM_READERS] = 1U << rung;
+    figures[streams ? FIG_STREAM_PEAK : FIG_RANDOM_PEAK] = found.rate * scale;
+    figures[streams ? FIG_STREAM_READERS : FIG_RANDOM_READERS] = found.readers;
 }
 
 void measure_small_files(struct trial *trial, const struct string_list *files, double seconds)

@@ -11,7 +11,7 @@ is_running() {
 
 @test "busy, drained and unknown nodes are listed with the reason" {
     local job
-    job=$(cluster login sbatch --parsable -w n1 -c 2 -o /dev/null --wrap 'sleep 100')
+    job=$(cluster login sbatch --parsable -w n1 -c 2 -o /dev/null --wrap 'sleep 600')
     await is_running "$job"
     cluster root ctl scontrol update nodename=n2 state=drain reason='bad <fan> | noise'
     SQUEUE_STATES=PD SINFO_PARTITION=none nodes --nodelist 'n[1-4]' "$WORK"
@@ -93,12 +93,12 @@ is_running() {
         for signal in INT KILL; do
             rm -f started
             cluster login env --default-signal=INT hither nodes "$way" -- \
-                sh -c 'touch started; exec sleep 88' >/dev/null 2>&1 3>&- &
+                sh -c 'touch started; exec sleep 888' >/dev/null 2>&1 3>&- &
             await test -e started
             cluster root ctl pkill "-$signal" -xf 'hither nodes .*'
             wait $! || true
             assert_nothing_left
-            for node in n1 n2 n3; do await is_gone_from "$node" '^sleep 88'; done
+            for node in n1 n2 n3; do await is_gone_from "$node" '^sleep 888'; done
         done
     done
 }

@@ -35,7 +35,7 @@ assert_ran_on() {
 }
 
 occupy_n2() {
-    BLOCKER=$(cluster login sbatch --parsable -w n2 -c 2 -o /dev/null --wrap 'touch busy; sleep 200')
+    BLOCKER=$(cluster login sbatch --parsable -w n2 -c 2 -o /dev/null --wrap 'touch busy; sleep 600')
     await test -e busy
 }
 

@@ -26,14 +26,18 @@ assert_lacks() {
     ! grep -Eq -- "$2" "$1" || fail "something matches '$2' in: $(cat "$1")"
 }
 
-# assert_report FILTER: which jq must find true of report.json.
+# assert_json FILE FILTER: which jq must find true of the file.
+assert_json() {
+    jq -e "$2" "$1" >/dev/null || fail "not true: $2, of $(jq -c . "$1" | head -c 6000)"
+}
+
 assert_report() {
-    jq -e "$1" report.json >/dev/null || fail "not true: $1, of $(jq -c . report.json | head -c 6000)"
+    assert_json report.json "$1"
 }
 
 # await COMMAND...: tries until it succeeds. The deadline only turns a hang into a failure.
 await() {
-    local deadline=$((SECONDS + 20))
+    local deadline=$((SECONDS + 60))
     until "$@"; do
         ((SECONDS < deadline)) || fail "gave up waiting for: $*" || return
         sleep 0.03

@@ -51,7 +51,7 @@ cluster() {
 # login_exits STATUS COMMAND...: with its stdout in $OUT and its stderr in $ERR.
 login_exits() {
     local status=0
-    cluster login timeout -k 5 150 "${@:2}" </dev/null >"$OUT" 2>"$ERR" 3>&- || status=$?
+    cluster login timeout -k 5 300 "${@:2}" </dev/null >"$OUT" 2>"$ERR" 3>&- || status=$?
     ((status == $1)) || fail "${*:2}: exit status $status, not $1"
 }
 

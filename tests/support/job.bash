@@ -9,7 +9,7 @@ job() {
 # job_exits STATUS [OPTIONS] -- COMMAND...
 job_exits() {
     local status=0
-    timeout --foreground -k 5 60 "$(hither_for "${@:2}")" run "${@:2}" >"$OUT" 2>"$ERR" 3>&- ||
+    timeout --foreground -k 5 180 "$(hither_for "${@:2}")" run "${@:2}" >"$OUT" 2>"$ERR" 3>&- ||
         status=$?
     ((status == $1)) || fail "hither run ${*:2}: exit status $status, not $1"
 }

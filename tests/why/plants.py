@@ -108,10 +108,16 @@ def hidden(name: str, *arguments: str) -> None:
     PLANTS[name](*arguments)
 
 
+def forever(name: str, *arguments: str) -> None:
+    while True:
+        PLANTS[name](*arguments)
+
+
 PLANTS: dict[str, Callable[..., None]] = {
     "opens": opens, "misses": misses, "jumps": jumps, "stream": stream, "faults": faults,
     "writes": writes, "syncs": syncs, "lock": lock, "queries": queries, "compute": compute,
     "workers": workers, "allocate": allocate, "multiply": multiply, "hidden": hidden,
+    "forever": forever,
 }
 
 PLANTS[sys.argv[1]](*sys.argv[2:])

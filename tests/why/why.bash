@@ -1,12 +1,15 @@
 # shellcheck shell=bash
-# Running `hither why`, and looking at the report that it leaves in report.json.
+# Running `hither why`, and looking at what it leaves in record.json and report.json.
+#
+# The record of a live job may be held to counts, names and lower bounds, since load changes all else.
+# Verdicts are for samples: see support/samples.bash.
 
 PLANT=("$PYTHON" -S "$BATS_TEST_DIRNAME/plants.py")
 
 # why_exits STATUS ARGUMENT...: with its stdout in $OUT and its stderr in $ERR.
 why_exits() {
     local status=0
-    timeout --foreground -k 5 60 "$HITHER" why "${@:2}" >"$OUT" 2>"$ERR" 3>&- || status=$?
+    timeout --foreground -k 5 180 "$HITHER" why "${@:2}" >"$OUT" 2>"$ERR" 3>&- || status=$?
     ((status == $1)) || fail "hither why ${*:2}: exit status $status, not $1"
 }
 
@@ -15,10 +18,12 @@ record() {
     why_exits 0 --record "$1" -- "${@:2}"
 }
 
-# show ARGUMENT...: of a form that has no command.
+# show ARGUMENT...: of a form that has no command. Whatever the verdict, the report must add up.
 show() {
     why_exits 0 --json "$@"
     cp "$OUT" report.json
+    assert_report '([.findings[].seconds] | . == (sort | reverse)) and
+        ((.parts | add) / .elapsed_seconds | . > 0.999 and . < 1.001)'
 }
 
 # watch COMMAND...
@@ -27,19 +32,43 @@ watch() {
     show record.json
 }
 
+# attach TIME: watches $JOB, which is already running.
+attach() {
+    show --record record.json --pid "$JOB" --for "$1"
+}
+
+# show_sample NAME: the report on the sample of what was just watched.
+show_sample() {
+    use_sample "$1" record.json
+    show record.json
+}
+
+assert_record() {
+    assert_json record.json "$1"
+}
+
+# assert_seen ACTIVITY FOLDER [RECORD]: the sampler found the job at that, in that folder of $MNT.
+assert_seen() {
+    FOLDER=$MNT/$2 assert_json "${3:-record.json}" "any(.folders[];
+        .path == env.FOLDER and .mount == env.MNT and .remote and .seconds.$1 > 0)"
+}
+
+# assert_timed KIND COUNT [RECORD]: the library counted at least so many calls, and saw some wait. A
+# thread that loses its CPU during a call may find the answer there, and so never wait for it.
+assert_timed() {
+    assert_json "${3:-record.json}" ".calls.$1 | .count >= $2 and .slow_seconds > 0"
+}
+
 # assert_cause CAUSE [FOLDER]: the first finding's, which has all that a user needs.
 assert_cause() {
-    assert_report ".findings[0].cause == \"$1\""
-    assert_report '.findings[0] | .seconds > 0 and .evidence != "" and .advice != ""'
-    assert_report '[.findings[].seconds] | . == (sort | reverse)'
-    assert_report '(.parts | add) / .elapsed_seconds | . > 0.999 and . < 1.001'
+    assert_report ".findings[0] | .cause == \"$1\" and .seconds > 0 and .evidence != \"\" and
+        .advice != \"\""
     [[ ! ${2-} ]] ||
-        assert_report ".findings[0] | .folder == \"$2\" and .mount == \"$MNT\" and .command"
+        assert_report ".findings[0] | .folder == \"$2\" and .mount == \"/shared\" and .command"
 }
 
 assert_healthy() {
-    assert_report '.findings == [] and .predicted_seconds == null'
-    assert_report '.verdict | test("is healthy")'
+    assert_report '.findings == [] and .predicted_seconds == null and (.verdict | test("is healthy"))'
 }
 
 # start COMMAND...: in the background, as $JOB.
@@ -49,13 +78,32 @@ start() {
     JOB=$!
 }
 
+# draft_shows FILTER [RECORD]: for `await`, while a job is being recorded.
+draft_shows() {
+    jq -e "$1" "${2:-record.json}" >/dev/null 2>&1
+}
+
+export -f draft_shows
+
+# waits_in REGEX: whether $JOB sleeps in a function of the kernel that matches.
+waits_in() {
+    grep -Eq "$1" "/proc/$JOB/wchan"
+}
+
+# Whether all threads of $JOB are.
+is_stopped() {
+    [[ $(ps -L -o state= -p "$JOB" | sort -u) == T ]]
+}
+
 # ten_at_once FOLDER: ten jobs, each on files of its own in $MNT/small.
 ten_at_once() {
     local number jobs=()
+    mkdir -p "$1"
     for number in {0..9}; do
-        "$HITHER" why --record "$1/" -- "${PLANT[@]}" opens "$MNT/small" $((number * 40)) 40 \
-            2>/dev/null 3>&- &
+        "$HITHER" why --record "$1/$number.json" -- \
+            "${PLANT[@]}" opens "$MNT/small" $((number * 40)) 40 2>/dev/null 3>&- &
         jobs+=($!)
     done
     wait "${jobs[@]}"
+    for number in {0..9}; do assert_timed open 40 "$1/$number.json"; done
 }
