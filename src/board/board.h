@@ -13,7 +13,7 @@
 #include <stdint.h>
 
 #define BOARD_VARIABLE "HITHER_BOARD"            /* "SEGMENT.TOKEN.TICKET", each in hexadecimal */
-#define BOARD_MAGIC UINT64_C(0x6869746865720004) /* the low bits count changes of layout */
+#define BOARD_MAGIC UINT64_C(0x6869746865720005) /* the low bits count changes of layout */
 
 enum {
     MILLISECOND = 1000,
@@ -74,7 +74,7 @@ struct run {
     _Atomic uint64_t epoch; /* as the board's, for this run alone */
     bool recheck_by_age;    /* never over a tenth of the time that a file has been at rest */
     _Atomic uint64_t recheck;
-    _Atomic uint32_t devices[RUN_DEVICES];
+    _Atomic uint64_t devices[RUN_DEVICES];
     char folders[RUN_FOLDERS_TEXT]; /* --path, each ended by a NUL */
 
     _Atomic bool serving;       /* some name of this view may lead to a file */

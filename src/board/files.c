@@ -54,7 +54,7 @@ static struct file *find_living(struct board *board, uint32_t first, const struc
 }
 
 struct file *file_add(struct board *board, const struct attrs *attrs, struct key key,
-                      const char *path, uint32_t likely_text)
+                      const char *path, uint32_t likely_text, uint64_t only_since)
 {
     _Atomic uint32_t *by_key = bucket_of(board, board->key_index, key.low);
     uint32_t head = *by_key;
@@ -74,6 +74,7 @@ struct file *file_add(struct board *board, const struct attrs *attrs, struct key
     file->attrs = *attrs;
     file->key = key;
     file->path = text;
+    file->only_since = only_since;
     file->changed = (int64_t)board_now(board) - attrs_age(attrs);
 
     /* Writers must be able to find it by inode before anyone else can find it by key. */
@@ -99,6 +100,13 @@ void file_kill(struct board *board, struct file *file)
 {
     if (!atomic_exchange(&file->dead, true))
         bell_ring(board, file_id(board, file));
+}
+
+bool file_admits(struct board *board, struct file *file, const struct run *run)
+{
+    if (file->only_since && file->only_since < run->started)
+        file_kill(board, file);
+    return !file->dead;
 }
 
 void files_kill_inode(struct board *board, struct inode_id id)

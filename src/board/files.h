@@ -55,6 +55,9 @@ struct file {
     uint32_t path; /* free of links */
     uint32_t next_by_inode, next_by_key;
     int64_t changed; /* when the original last did */
+    /* 0 if the attributes tell this version from every other. Otherwise a twin may take its place
+     * unseen, and this is when the original was opened: see file_admits. */
+    uint64_t only_since;
 
     _Atomic uint64_t checked;
     _Atomic uint32_t state, flags;
@@ -75,7 +78,12 @@ uint32_t file_id(struct board *board, const struct file *file);
 /* The living record of this version, made if need be. NULL if the board is full. `likely_text` is
  * 0, or a text on the board that saves storing `path` if it is the same. */
 struct file *file_add(struct board *board, const struct attrs *attrs, struct key key,
-                      const char *path, uint32_t likely_text);
+                      const char *path, uint32_t likely_text, uint64_t only_since);
+
+/* Whether the record lives and `run` may use it. One whose version cannot be checked is only for
+ * the runs that had started when it was made. It dies when a later one comes upon it, and all then
+ * share its successor. */
+bool file_admits(struct board *board, struct file *file, const struct run *run);
 
 /* The records of an inode, dead ones included, or of a key: start with `after` NULL. */
 struct file *file_next_of_inode(struct board *board, struct inode_id id, const struct file *after);

@@ -7,7 +7,8 @@
 #include <linux/capability.h>
 #include <string.h>
 
-enum { HEARTBEAT_LAPSE = SECOND, DEVICE_PROBES = 8, DEVICE_BITS = 30, MAX_GROUPS = 512 };
+enum { HEARTBEAT_LAPSE = SECOND, MAX_GROUPS = 512 };
+enum { DEVICE_PROBES = 8, DEVICE_BITS = 30, TRAITS_SHIFT = 32 };
 
 struct run *run_by_ticket(struct board *board, uint32_t ticket)
 {
@@ -77,32 +78,43 @@ uint64_t run_identify_rights(void)
     return hash_mix(hash_inode(namespace.id), hash_text((const char *)&held, sizeof held));
 }
 
-/* An entry is the kind above the device number. Numbers too large for that stay unknown. */
+/* An entry is the traits, above the kind, above the device number. Numbers too large for that stay
+ * unknown. */
 static uint32_t device_cell(uint64_t device, uint32_t probe)
 {
     return (uint32_t)(hash_mix(0, device) + probe) % RUN_DEVICES;
 }
 
-enum device_kind run_device_kind(const struct run *run, uint64_t device)
+/* 0 if there is none. */
+static uint64_t device_entry(const struct run *run, uint64_t device)
 {
     for (uint32_t probe = 0; probe < DEVICE_PROBES; probe++) {
-        uint32_t entry = run->devices[device_cell(device, probe)];
-        if (!entry)
-            break;
-        if ((entry & ((1U << DEVICE_BITS) - 1)) == device)
-            return (enum device_kind)(entry >> DEVICE_BITS);
+        uint64_t entry = run->devices[device_cell(device, probe)];
+        if (!entry || (entry & ((1U << DEVICE_BITS) - 1)) == device)
+            return entry;
     }
-    return DEVICE_UNKNOWN;
+    return 0;
 }
 
-void run_set_device_kind(struct run *run, uint64_t device, enum device_kind kind)
+enum device_kind run_device_kind(const struct run *run, uint64_t device)
 {
-    if (device >> DEVICE_BITS || run_device_kind(run, device) != DEVICE_UNKNOWN)
+    return (enum device_kind)((uint32_t)device_entry(run, device) >> DEVICE_BITS);
+}
+
+fs_traits run_device_traits(const struct run *run, uint64_t device)
+{
+    return (fs_traits)(device_entry(run, device) >> TRAITS_SHIFT);
+}
+
+void run_set_device(struct run *run, uint64_t device, enum device_kind kind, fs_traits traits)
+{
+    if (device >> DEVICE_BITS || device_entry(run, device))
         return;
+    uint64_t entry = (uint64_t)traits << TRAITS_SHIFT | (uint64_t)kind << DEVICE_BITS | device;
     for (uint32_t probe = 0; probe < DEVICE_PROBES; probe++) {
-        uint32_t empty = 0;
+        uint64_t empty = 0;
         if (atomic_compare_exchange_strong(&run->devices[device_cell(device, probe)], &empty,
-                                           (uint32_t)kind << DEVICE_BITS | (uint32_t)device))
+                                           entry))
             return;
     }
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "board/board.h"
+#include "board/traits.h"
 
 /* A ticket names one run, now or past. Its low byte is the run's slot. */
 enum { TICKET_BITS = 24 };
@@ -35,8 +36,11 @@ enum device_kind {
 
 enum device_kind run_device_kind(const struct run *run, uint64_t device);
 
+/* Those of the device's file system; none while its kind is unknown. */
+fs_traits run_device_traits(const struct run *run, uint64_t device);
+
 /* The first word on a device stands. A full table leaves it unknown. */
-void run_set_device_kind(struct run *run, uint64_t device, enum device_kind kind);
+void run_set_device(struct run *run, uint64_t device, enum device_kind kind, fs_traits traits);
 
 /* Whether the cache could hold this version of a file. */
 bool run_may_cache(struct board *board, const struct run *run, const struct attrs *attrs);

@@ -127,6 +127,7 @@ static void add_up(struct job *job, time_t pinned_until)
         summary->files[at->result]++;
         summary->bytes[at->result] += at->found->size;
         summary->held_bytes += at->held;
+        summary->needs_frozen |= file && file->only_since && !job->flags->tree;
         if (file && pinned_until && !job->flags->dry_run)
             (void)copy_pin(cache, file->key, pinned_until, job->flags->pin != SETTING_UNSET);
         if (at->result == STAGED_UNREADABLE || at->result == STAGED_CHANGING)

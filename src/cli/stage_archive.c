@@ -5,11 +5,13 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "cli/interrupt.h"
+#include "fetch/stamps.h"
 #include "ship/unpack.h"
 #include "view/message.h"
 #include "view/staging.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -54,6 +56,19 @@ static int look_at(const char *path, struct found *file)
     return file->path ? 0 : -ENOMEM;
 }
 
+/* Where a twin could have taken the archive's place unseen, no earlier tree will do. */
+static uint64_t salt_for(struct venue *venue, const char *path)
+{
+    struct attrs attrs;
+    struct stamps stamps;
+    stamps_init(&stamps, &venue->cache);
+    struct volume volume = volume_of(mounts_find(venue->plan.mounts, path));
+    if (attrs_get(AT_FDCWD, path, 0, &attrs) == 0 &&
+        stamps_show_changes(&stamps, volume, path, &attrs))
+        return 0;
+    return hash_mix(venue->cache.board->token, venue->cache.run->started);
+}
+
 static void print_result(const struct job *job, const struct unpacking *unpacking, int error)
 {
     const struct archive_request *request = job->request;
@@ -92,8 +107,10 @@ int stage_archive(struct venue *venue, const struct archive_request *request)
     venue->cache.run->heartbeat = board_now(venue->cache.board);
     int error = unpacking.quota ? look_at(request->path, &job.file) : -ENOMEM;
     interrupt_catch();
-    if (!error)
+    if (!error) {
+        unpacking.salt = salt_for(venue, job.file.real);
         error = unpack_tree(&unpacking);
+    }
     progress_clear(&job.progress);
     interrupt_obey();
     if (error)

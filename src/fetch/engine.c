@@ -70,7 +70,8 @@ static struct facts facts_of(void *context, uint32_t name)
     struct engine *engine = context;
     struct binding binding = name_binding(engine->board, name);
     struct file *file = file_at(engine->board, binding.file);
-    if (binding.checked <= engine->run->started || (file && file->dead))
+    if (binding.checked <= engine->run->started ||
+        (file && !file_admits(engine->board, file, engine->run)))
         return (struct facts){STANDING_UNCHECKED, 0};
     if (binding.flags & NAME_IGNORED)
         return (struct facts){STANDING_IGNORED, 0};

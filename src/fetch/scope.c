@@ -3,6 +3,7 @@
 #include "base/paths.h"
 #include "board/below.h"
 #include "board/runs.h"
+#include "node/fstypes.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -32,6 +33,11 @@ static enum device_kind kind_of(const struct run *run, const struct mount *mount
             (path_below(folder, mount->point) || path_below(mount->point, folder)))
             return DEVICE_MIXED;
     return DEVICE_LOCAL;
+}
+
+static void publish_device(struct run *run, uint64_t device, const struct mount *mount)
+{
+    run_set_device(run, device, kind_of(run, mount), mount->traits);
 }
 
 static uint64_t hash_strings(uint64_t hash, char *const *strings, size_t count)
@@ -70,9 +76,9 @@ int scope_publish(struct run *run, const struct mounts *mounts, struct scope_rul
     size_t count = mounts_count(mounts);
     for (size_t i = 0; i < count; i++)
         if (kind_of(run, mounts_at(mounts, i)) == DEVICE_MIXED)
-            run_set_device_kind(run, mounts_at(mounts, i)->device, DEVICE_MIXED);
+            publish_device(run, mounts_at(mounts, i)->device, mounts_at(mounts, i));
     for (size_t i = 0; i < count && i < MOUNTS_TOLD; i++)
-        run_set_device_kind(run, mounts_at(mounts, i)->device, kind_of(run, mounts_at(mounts, i)));
+        publish_device(run, mounts_at(mounts, i)->device, mounts_at(mounts, i));
     return 0;
 }
 
@@ -144,16 +150,26 @@ static bool same_for_all(struct board *board, const char *name)
     return true;
 }
 
+/* Two file systems may have one source name and take turns at one path. A true ctime with a
+ * fraction tells their files apart. Without one, the numbers that this mount gives must do. */
 static struct key key_of(const struct mount *mount, const char *path, const struct attrs *attrs)
 {
-    const char *texts[] = {mount->type, mount->source, mount->root, path};
+    char server[256] = "";
+    (void)fstype_server(mount, server, sizeof server);
+    bool has_stable_inodes = mount->traits & FS_STABLE_INODES;
+    bool by_numbers = !(mount->traits & (FS_TRUE_CTIME | FS_FALSE_CTIME)) && !attrs->ctime.nsec;
+    const char *texts[] = {mount->type, mount->source, server, mount->root, path};
     uint64_t words[] = {
-        attrs->size,       (uint64_t)attrs->mtime.sec,
-        attrs->mtime.nsec, (uint64_t)attrs->ctime.sec,
-        attrs->ctime.nsec, mount->stable_inodes ? attrs->id.ino : 0,
+        attrs->size,
+        (uint64_t)attrs->mtime.sec,
+        attrs->mtime.nsec,
+        (uint64_t)attrs->ctime.sec,
+        attrs->ctime.nsec,
+        has_stable_inodes || by_numbers ? attrs->id.ino : 0,
+        by_numbers ? attrs->id.dev : 0,
     };
     struct {
-        XXH128_hash_t texts[4], words;
+        XXH128_hash_t texts[sizeof texts / sizeof *texts], words;
     } parts = {.words = XXH3_128bits(words, sizeof words)};
     for (size_t i = 0; i < sizeof texts / sizeof *texts; i++)
         parts.texts[i] = XXH3_128bits(texts[i], strlen(texts[i]));
@@ -174,8 +190,22 @@ static const struct mount *mount_of(struct scope *scope, const char *path, uint6
         mount = mounts_find(newer, path);
     }
     if (mount)
-        run_set_device_kind(scope->run, device, kind_of(scope->run, mount));
+        publish_device(scope->run, device, mount);
     return mount;
+}
+
+struct volume volume_of(const struct mount *mount)
+{
+    return mount ? (struct volume){mount->traits, hash_text(mount->point, strlen(mount->point))}
+                 : (struct volume){0};
+}
+
+struct volume scope_volume(struct scope *scope, const char *path, uint64_t device)
+{
+    pthread_mutex_lock(&scope->lock);
+    struct volume volume = volume_of(mount_of(scope, path, device));
+    pthread_mutex_unlock(&scope->lock);
+    return volume;
 }
 
 bool scope_admits(struct scope *scope, const char *name, const char *path,

@@ -23,6 +23,18 @@ struct scope;
 struct scope *scope_new(struct board *board, struct run *run, struct mounts *mounts,
                         struct scope_rules rules);
 
+/* The mount that holds a file. */
+struct volume {
+    fs_traits traits;
+    uint64_t place; /* a hash of its mount point */
+};
+
+/* `mount` may be NULL. */
+struct volume volume_of(const struct mount *mount);
+
+/* For the file at `path`, which is free of links. Safe in any thread. */
+struct volume scope_volume(struct scope *scope, const char *path, uint64_t device);
+
 /* Whether the file that `name` leads to, whose real path is `path`, is for this run to cache. If
  * so, `key` names this version's copy. Safe in any thread. */
 bool scope_admits(struct scope *scope, const char *name, const char *path,

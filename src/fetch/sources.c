@@ -6,6 +6,7 @@
 #include "board/runs.h"
 #include "board/sys.h"
 #include "cache/copy.h"
+#include "fetch/stamps.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -18,6 +19,7 @@ enum { IDLE = 500 * MILLISECOND, NOT_OPENED = -1 - 4095 };
 struct sources {
     struct cache *cache;
     struct scope *scope;
+    struct stamps stamps;
     pthread_mutex_t lock;
     pthread_cond_t changed;
     struct source items[RUN_SOURCES];
@@ -30,6 +32,7 @@ struct sources *sources_new(struct cache *cache, struct scope *scope)
         return NULL;
     sources->cache = cache;
     sources->scope = scope;
+    stamps_init(&sources->stamps, cache);
     pthread_mutex_init(&sources->lock, NULL);
     pthread_cond_init(&sources->changed, NULL);
     for (size_t i = 0; i < RUN_SOURCES; i++) {
@@ -65,13 +68,16 @@ static bool is_given_up(struct board *board, struct inode_id id)
 
 /* The record goes first. A job sets its mark and then looks for records, so one sees the other. */
 static struct file *record(struct cache *cache, const struct source *source, struct key key,
-                           const char *path)
+                           const char *path, bool is_checkable)
 {
     const struct attrs *attrs = &source->attrs;
     if (is_given_up(cache->board, attrs->id))
         return NULL;
-    struct file *file =
-        file_add(cache->board, attrs, key, path, name_at(cache->board, source->name)->text);
+    struct file *file;
+    do
+        file = file_add(cache->board, attrs, key, path, name_at(cache->board, source->name)->text,
+                        is_checkable ? 0 : source->opened);
+    while (file && !file_admits(cache->board, file, cache->run));
     if (!file)
         return NULL;
     if (is_given_up(cache->board, attrs->id))
@@ -98,14 +104,24 @@ static void open_source(struct sources *sources, struct source *source)
         mark_is_set(board, source->attrs.id, MARK_REMOVED))
         return;
     path[length] = '\0';
+    struct volume volume = scope_volume(sources->scope, path, source->attrs.id.dev);
+    source->traits = volume.traits;
+    if (volume.traits & FS_LAZY_SIZE &&
+        attrs_get(source->anchor, "", AT_EMPTY_PATH, &source->attrs) < 0)
+        return;
     if (!scope_admits(sources->scope, name, path, &source->attrs, &key)) {
         source->flags |= NAME_IGNORED;
         return;
     }
-    source->usable = attrs_at_rest(&source->attrs) ||
-                     (S_ISREG(source->attrs.mode) && copy_exists(sources->cache, key));
+    bool at_rest = attrs_at_rest(&source->attrs);
+    if (!at_rest && !(S_ISREG(source->attrs.mode) && copy_exists(sources->cache, key)))
+        return;
+    bool is_checkable = stamps_show_changes(&sources->stamps, volume, path, &source->attrs);
+    source->usable = at_rest || is_checkable;
     if (source->usable)
-        source->file = record(sources->cache, source, key, path);
+        source->file = record(sources->cache, source, key, path, is_checkable);
+    if (source->file && source->file->state != COPY_WHOLE)
+        source->settled = stamps_settled(&sources->stamps, path, &source->attrs);
 }
 
 /* Called with the lock, which it lets go of meanwhile: a close may be a request to the server. */
@@ -153,7 +169,8 @@ static struct source *start_opening(struct sources *sources, struct source *sour
     source->users = 1;
     source->name = name;
     source->opened = board_now(sources->cache->board);
-    source->flags = 0;
+    source->flags = source->traits = 0;
+    source->settled = 0;
     source->usable = source->pages_dropped = source->direct_fails = false;
     source->file = NULL;
     source->direct = source->buffered = NOT_OPENED;
@@ -213,28 +230,62 @@ static int reopen(const struct source *source, int flags)
     return fd < 0 ? -errno : fd;
 }
 
-int source_reader(struct source *source, enum reading reading)
+/* Such a file takes no room, or on Lustre one block. So does one that is all holes, or small enough
+ * to lie in its inode, and on some file systems every file. */
+bool source_may_be_offline(const struct source *source)
+{
+    const struct attrs *attrs = &source->attrs;
+    if (source->traits & FS_TAPE)
+        return attrs->blocks == 1 || (!attrs->blocks && attrs->size > DISK_BLOCK);
+    return attrs->blocks <= 1 && attrs->size > SMALL_FILE;
+}
+
+/* Where O_DIRECT would hold up the job's own reads, the next best is to read just what is asked
+ * for, and to drop the pages afterwards. */
+static int open_for_keeping(const struct source *source)
+{
+    if (!(source->traits & FS_DIRECT_EXCLUDES))
+        return reopen(source, O_DIRECT);
+    int fd = reopen(source, 0);
+    if (fd >= 0)
+        (void)posix_fadvise(fd, 0, 0, POSIX_FADV_RANDOM);
+    return fd;
+}
+
+/* The client may hold old pages under new attributes. They must not get into a copy. */
+static void drop_old_pages(struct source *source, int fd)
+{
+    if (source->pages_dropped || !source->file || source->file->state == COPY_WHOLE)
+        return;
+    source->pages_dropped = true;
+    pthread_rwlock_wrlock(&source->pages);
+    (void)posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED);
+    pthread_rwlock_unlock(&source->pages);
+}
+
+/* `keeps` says that the bytes will go into the copy. */
+static int shared_reader(struct source *source, enum reading reading, bool keeps)
 {
     bool warm = reading != READ_TO_KEEP;
     pthread_mutex_lock(&source->lock);
     if (!warm && source->direct == NOT_OPENED)
-        source->direct = reopen(source, O_DIRECT);
+        source->direct = open_for_keeping(source);
     int fd = source->direct;
-    if (warm || fd == -EINVAL || source->direct_fails) {
+    bool buffered = warm || fd == -EINVAL || source->direct_fails;
+    if (buffered) {
         if (source->buffered == NOT_OPENED)
             source->buffered = reopen(source, 0);
         fd = source->buffered;
-        /* The client may hold old pages under new attributes. They must not get into a copy. */
-        if (fd >= 0 && reading != READ_TO_WARM && source->file &&
-            source->file->state != COPY_WHOLE && !source->pages_dropped) {
-            source->pages_dropped = true;
-            pthread_rwlock_wrlock(&source->pages);
-            (void)posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED);
-            pthread_rwlock_unlock(&source->pages);
-        }
     }
+    if (fd >= 0 && keeps && (buffered || source->traits & FS_DIRECT_EXCLUDES))
+        drop_old_pages(source, fd);
     pthread_mutex_unlock(&source->lock);
     return fd;
+}
+
+int source_reader(struct source *source, enum reading reading)
+{
+    return shared_reader(source, reading, false);
 }
 
 static void give_up_direct(struct source *source)
@@ -262,6 +313,24 @@ static ssize_t skim(struct source *source, void *buffer, size_t size, uint64_t o
     return got;
 }
 
+/* Where reads on one descriptor are served in turn, all but the first at a time get their own. */
+static ssize_t read_beside_others(struct source *source, int fd, void *buffer, size_t size,
+                                  uint64_t offset)
+{
+    bool is_taken = source->readers++ > 0 && source->traits & FS_SERIAL_HANDLE;
+    int own = is_taken ? reopen(source, fcntl(fd, F_GETFL) & O_DIRECT) : -1;
+    if (own >= 0)
+        source->readers--;
+    ssize_t got = pread(own < 0 ? fd : own, buffer, size, (off_t)offset);
+    if (got < 0)
+        got = -errno;
+    if (own >= 0)
+        close(own);
+    else
+        source->readers--;
+    return got;
+}
+
 ssize_t source_read(struct source *source, enum reading reading, void *buffer, size_t size,
                     uint64_t offset)
 {
@@ -270,19 +339,22 @@ ssize_t source_read(struct source *source, enum reading reading, void *buffer, s
         return skim(source, buffer, wanted, offset);
     size_t done = 0;
     for (bool retried = false; done < wanted;) {
-        int fd = source_reader(source, reading);
+        int fd = shared_reader(source, reading, true);
         if (fd < 0)
             return fd;
-        ssize_t got = pread(fd, (char *)buffer + done, size - done, (off_t)(offset + done));
+        ssize_t got =
+            read_beside_others(source, fd, (char *)buffer + done, size - done, offset + done);
         if (got == 0)
             break;
         if (got > 0) {
+            if (reading == READ_TO_KEEP && source->traits & FS_DIRECT_EXCLUDES)
+                (void)posix_fadvise(fd, (off_t)(offset + done), got, POSIX_FADV_DONTNEED);
             done += (size_t)got;
-        } else if (errno == EINVAL && !retried) {
+        } else if (got == -EINVAL && !retried) {
             give_up_direct(source);
             retried = true;
-        } else if (errno != EINTR) {
-            return -errno;
+        } else if (got != -EINTR) {
+            return got;
         }
     }
     return (ssize_t)done;
@@ -293,7 +365,10 @@ bool source_confirm(struct sources *sources, struct source *source)
     struct board *board = sources->cache->board;
     struct attrs seen;
     uint64_t began = board_now(board);
-    if (attrs_fresh(fd_link(source->anchor).text, true, true, &seen) == 0)
+    int error = source->traits & FS_COHERENT
+                    ? attrs_get(source->anchor, "", AT_EMPTY_PATH, &seen)
+                    : attrs_fresh(fd_link(source->anchor).text, true, true, &seen);
+    if (!error)
         return file_confirm(board, source->file, &seen, began);
     file_kill(board, source->file);
     return false;

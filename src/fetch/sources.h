@@ -13,12 +13,15 @@ struct source {
     uint64_t opened; /* when the lookup began */
     uint32_t flags;  /* for the name's binding */
     bool usable;
+    fs_traits traits;
+    uint64_t settled; /* bytes that are read before this time must not be kept; see stamps.h */
     struct attrs attrs;
     struct file *file; /* NULL if it may be read, but not kept */
 
     /* The rest is private. */
     int anchor, direct, buffered;
     bool pages_dropped, direct_fails;
+    _Atomic uint32_t readers;
     pthread_mutex_t lock;   /* over the descriptors */
     pthread_rwlock_t pages; /* one that is being read would not be dropped */
     enum { SOURCE_FREE, SOURCE_OPENING, SOURCE_OPEN, SOURCE_RETIRED } state;
@@ -42,6 +45,9 @@ enum reading {
     READ_TO_KEEP_AND_WARM,
     READ_TO_WARM, /* alone; only this may give the client's old bytes and not the server's */
 };
+
+/* Whether it may be on tape, from where a guess must not bring it back. */
+bool source_may_be_offline(const struct source *source);
 
 /* A descriptor to read it with, or a negative errno. */
 int source_reader(struct source *source, enum reading reading);

@@ -4,6 +4,7 @@
 #include "board/names.h"
 #include "cache/copy.h"
 #include "fetch/databases.h"
+#include "fetch/stamps.h"
 #include "fetch/throttle.h"
 
 #include <dirent.h>
@@ -124,11 +125,25 @@ static bool can_store(struct work *work)
            file->state == COPY_PARTIAL;
 }
 
+/* Waits until what is read can be kept. The job is not made to wait with us for a coarse tick. */
+static bool await_settling(struct work *work)
+{
+    const struct cache *cache = work->tools->cache;
+    for (uint64_t now; (now = board_now(cache->board)) < work->source->settled;) {
+        uint64_t left = work->source->settled - now;
+        if (left > FINE_TICK && cache->run->finishing)
+            return false;
+        if (left > FINE_TICK)
+            stop_waiters(work);
+        usleep((useconds_t)min_u64(left, FINE_TICK));
+    }
+    return true;
+}
+
 /* Each block is fetched by whoever claims it, in this run or another. */
 static void fetch_blocks(struct work *work, uint64_t first, uint64_t end)
 {
-    /* A file that takes no room may be on tape, and a guess must not bring it back. */
-    if (work->task->guess && !work->source->attrs.blocks && work->source->attrs.size > SMALL_FILE) {
+    if ((work->task->guess && source_may_be_offline(work->source)) || !await_settling(work)) {
         work->report.result = TASK_FUTILE;
         return;
     }
@@ -186,10 +201,9 @@ static bool is_finished(const struct work *work)
     return work->task->warmth != WARM_ALWAYS && file && file->state == COPY_WHOLE;
 }
 
-/* A file that takes no room may be on tape. */
 static void peek(struct work *work, int fd)
 {
-    if (!work->source->attrs.blocks)
+    if (source_may_be_offline(work->source))
         return;
     (void)posix_fadvise(fd, 0, 0, POSIX_FADV_RANDOM);
     (void)source_read(work->source, READ_TO_WARM, work->buffer, PEEK_SIZE, 0);
@@ -307,7 +321,8 @@ struct report task_touch(const struct tools *tools, const struct task *task, voi
     if (!task->length || !S_ISREG(st.st_mode) || !st.st_blocks)
         return (struct report){0};
     struct source *source = source_get(tools->sources, task->name, false);
-    for (uint64_t at = 0; source->usable && at < task->length && !tools->cache->run->finishing;
+    bool wanted = source->usable && !source_may_be_offline(source);
+    for (uint64_t at = 0; wanted && at < task->length && !tools->cache->run->finishing;
          at += MAX_REQUEST)
         if (source_read(source, READ_TO_WARM, buffer, MAX_REQUEST, at) < MAX_REQUEST)
             break;

@@ -5,24 +5,47 @@
 #include <stdio.h>
 #include <string.h>
 
-/* Each list has a space on both sides of every name. */
+enum {
+    POSIX_TIMES = FS_TRUE_CTIME | FS_FOLDER_TIMES,
+    POSIX = POSIX_TIMES | FS_STABLE_INODES,
+    OBJECT_STORE = FS_FALSE_CTIME | FS_SERIAL_HANDLE,
+};
+
+/* A type that is not here is remote, and trusted for nothing. Each list has a space on both sides
+ * of every name. */
 static const struct {
     enum mount_kind kind;
-    bool stable_inodes;
+    fs_traits traits;
     const char *types;
 } families[] = {
-    {MOUNT_DISK, true,
-     " ext4 xfs btrfs zfs ext3 ext2 f2fs bcachefs jfs reiserfs nilfs2 ntfs ntfs3 hfsplus "
-     "squashfs erofs iso9660 udf "},
-    {MOUNT_DISK, false,
-     " overlay overlayfs aufs fuseblk vfat msdos exfat cramfs fuse.squashfuse fuse.squashfuse_ll "
-     "fuse.snapfuse fuse.erofsfuse fuse.fuse2fs fuse.ext4 fuse.fuse-overlayfs "},
-    {MOUNT_MEMORY, false, " tmpfs ramfs rootfs "},
-    {MOUNT_VIRTUAL, false,
+    {MOUNT_DISK, POSIX, " ext4 xfs btrfs zfs ext3 ext2 f2fs bcachefs jfs reiserfs nilfs2 "},
+    {MOUNT_DISK, FS_STABLE_INODES, " ntfs ntfs3 hfsplus udf "},
+    {MOUNT_DISK, 0, " fuseblk fuse.fuse2fs fuse.ext4 "},
+    {MOUNT_DISK, FS_UNION, " overlay overlayfs aufs fuse.fuse-overlayfs "},
+    /* Two images may have one source name, such as /dev/loop0, and the same times. */
+    {MOUNT_DISK, FS_FALSE_CTIME | FS_STABLE_INODES, " squashfs erofs iso9660 "},
+    {MOUNT_DISK, FS_FALSE_CTIME,
+     " vfat msdos exfat cramfs fuse.squashfuse fuse.squashfuse_ll fuse.snapfuse fuse.erofsfuse "},
+    {MOUNT_MEMORY, POSIX_TIMES, " tmpfs ramfs rootfs "},
+    {MOUNT_VIRTUAL, 0,
      " proc sysfs devtmpfs devpts cgroup cgroup2 cpuset autofs nsfs mqueue hugetlbfs bpf debugfs "
      "tracefs securityfs selinuxfs configfs pstore efivarfs binfmt_misc binder fusectl resctrl "
      "rpc_pipefs nfsd fuse.lxcfs fuse.portal "},
-    {MOUNT_REMOTE, true, " nfs nfs4 ceph lustre gpfs beegfs fuse.ceph-fuse fuse.mfs fuse.moosefs "},
+
+    {MOUNT_REMOTE, POSIX | FS_DIRECT_EXCLUDES | FS_SILLY_RENAME | FS_SERVER_COPY, " nfs nfs4 "},
+    {MOUNT_REMOTE, POSIX | FS_COHERENT | FS_DIRECT_EXCLUDES | FS_SERVER_COPY, " ceph "},
+    {MOUNT_REMOTE, POSIX | FS_COHERENT | FS_LAZY_SIZE | FS_TAPE, " lustre "},
+    {MOUNT_REMOTE, POSIX | FS_COHERENT | FS_TAPE, " gpfs "},
+    {MOUNT_REMOTE, POSIX | FS_STAT_ASKS, " beegfs "},
+    {MOUNT_REMOTE, POSIX, " fuse.ceph-fuse fuse.mfs fuse.moosefs "},
+    {MOUNT_REMOTE, FS_FALSE_CTIME | FS_SERVER_COPY, " cifs smb3 "},
+    {MOUNT_REMOTE, FS_FALSE_CTIME | FS_SILLY_RENAME, " fuse.sshfs "},
+    {MOUNT_REMOTE, OBJECT_STORE, " fuse.gcsfuse fuse.mountpoint-s3 fuse.rclone "},
+    {MOUNT_REMOTE, FS_FALSE_CTIME, " fuse.s3fs fuse.goofys fuse.geesefs fuse.blobfuse2 "},
+    {MOUNT_REMOTE, FS_UNION, " fuse.mergerfs fuse.unionfs "},
+    /* The model of a network file system that hither is measured on. It passes a disk's times on,
+     * which files that were written in one go cannot show. */
+    {MOUNT_REMOTE, POSIX_TIMES, " fuse.slowfs "},
 };
 
 static bool is_listed(const char *list, const char *type)
@@ -39,14 +62,19 @@ static bool is_listed(const char *list, const char *type)
 /* Some FUSE clients give the plain type "fuse", and name themselves only in the source. */
 static const char *full_type(const struct mount *mount)
 {
-    if (strcmp(mount->type, "fuse") != 0)
-        return mount->type;
-    if (starts_with(mount->source, "mfs#"))
-        return "fuse.mfs";
-    if (strcmp(mount->source, "ceph-fuse") == 0)
-        return "fuse.ceph-fuse";
-    if (starts_with(mount->source, "squashfuse"))
-        return "fuse.squashfuse";
+    static const struct {
+        const char *source, *type;
+    } names[] = {
+        {"mfs#", "fuse.mfs"},
+        {"ceph-fuse", "fuse.ceph-fuse"},
+        {"squashfuse", "fuse.squashfuse"},
+        {"mountpoint-s3", "fuse.mountpoint-s3"},
+        {"sshfs#", "fuse.sshfs"},
+        {"blobfuse", "fuse.blobfuse2"},
+    };
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++)
+        if (strcmp(mount->type, "fuse") == 0 && starts_with(mount->source, names[i].source))
+            return names[i].type;
     return mount->type;
 }
 
@@ -54,11 +82,11 @@ void fstype_classify(struct mount *mount)
 {
     const char *type = full_type(mount);
     mount->kind = MOUNT_REMOTE;
-    mount->stable_inodes = false;
+    mount->traits = 0;
     for (size_t i = 0; i < sizeof families / sizeof *families; i++) {
         if (is_listed(families[i].types, type)) {
             mount->kind = families[i].kind;
-            mount->stable_inodes = families[i].stable_inodes;
+            mount->traits = families[i].traits;
             return;
         }
     }

@@ -3,7 +3,7 @@
 
 #include "node/mounts.h"
 
-/* Sets `kind` and `stable_inodes` from `type` and `source`. */
+/* Sets `kind` and `traits` from `type` and `source`. */
 void fstype_classify(struct mount *mount);
 
 /* What people call the file system, such as "NFS"; or else its type. */

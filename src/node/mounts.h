@@ -1,6 +1,8 @@
 /* The mounts that this process sees, and which of them are remote. */
 #pragma once
 
+#include "board/traits.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <sys/types.h>
@@ -17,7 +19,7 @@ struct mount {
     const char *options;                      /* of the file system, as the kernel writes them */
     dev_t device;
     enum mount_kind kind;
-    bool stable_inodes; /* inode numbers are known to survive a remount */
+    fs_traits traits;
 };
 
 /* Copies the value of an option such as "upperdir". False if there is none. */

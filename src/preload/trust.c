@@ -12,9 +12,10 @@ enum {
     WAIT_SLICE = 20 * MILLISECOND,
 };
 
-static bool servable(const struct file *file)
+static bool servable(struct file *file)
 {
-    return file && !file->dead && (session.run->frozen || !(file->flags & FILE_GUARDED));
+    return file && file_admits(session.board, file, session.run) &&
+           (session.run->frozen || !(file->flags & FILE_GUARDED));
 }
 
 /* Whether we may open and close the original behind the program's back. */
@@ -94,7 +95,7 @@ void await_first_binding(struct slot *slot)
     slot->was_left_unbound = !name_binding(session.board, slot->name).checked;
 }
 
-static bool meets(struct binding binding, const struct file *file, unsigned needs)
+static bool meets(struct binding binding, struct file *file, unsigned needs)
 {
     return servable(file) && !(needs & NEED_NO_LINK && binding.flags & NAME_IS_LINK) &&
            !(needs & NEED_READABLE && !(binding.flags & NAME_READABLE)) &&

@@ -89,7 +89,8 @@ void keep_shipped(struct shipment *shipment, const struct engine_plan *plan, dou
     struct cache *cache = plan->cache;
     size_t count = shipment->inventory.count;
     const struct mount *mount = mounts_find(plan->mounts, shipment->outbox->order.destination);
-    struct keeper keeper = {shipment, cache, .has_stable_inodes = mount && mount->stable_inodes,
+    struct keeper keeper = {shipment, cache,
+                            .has_stable_inodes = mount && mount->traits & FS_STABLE_INODES,
                             .deadline = clock_now() + seconds};
     if (count == 1 || shipment_reach(shipment) < 0 ||
         attrs_of_fd(shipment->to, &keeper.storage) < 0)

@@ -19,11 +19,12 @@
 
 enum { LOCK_PAUSE = 50 * MILLISECOND, COUNT_TEXT = 64, LONGEST_UNPACKING = 24 * 3600 };
 
-static uint64_t fingerprint_of(const struct found *file)
+static uint64_t fingerprint_of(const struct unpacking *unpacking)
 {
+    const struct found *file = unpacking->members.file;
     const uint64_t words[] = {file->size,   (uint64_t)file->mtime.sec, file->mtime.nsec,
                               file->id.ino, (uint64_t)file->ctime.sec, file->ctime.nsec};
-    uint64_t hash = hash_text(file->path, strlen(file->path));
+    uint64_t hash = hash_text(file->path, strlen(file->path)) ^ unpacking->salt;
     for (size_t i = 0; i < sizeof words / sizeof *words; i++)
         hash = hash_mix(hash, words[i]);
     return hash;
@@ -104,12 +105,9 @@ static int publish(struct unpacking *unpacking, int fd, const char *draft, const
 static int build(struct unpacking *unpacking, int fd, const char *draft, const char *path)
 {
     const char *name = basename(unpacking->tree);
-    struct extraction extraction = {&unpacking->members,
-                                    unpacking->cache,
-                                    unpacking->quota,
-                                    -1,
-                                    fingerprint_of(unpacking->members.file),
-                                    .until = unpacking->until};
+    struct extraction extraction = {&unpacking->members,       unpacking->cache,
+                                    unpacking->quota,          -1,
+                                    fingerprint_of(unpacking), .until = unpacking->until};
     remove_tree(AT_FDCWD, path);
     remove_tree(fd, name);
     int error = mkdirat(fd, name, 0700) < 0 ||
@@ -140,7 +138,7 @@ int unpack_tree(struct unpacking *unpacking)
     int length = (int)(strlen(name) - archive_ending(name));
     if (*name == '.')
         length = (int)strlen(name = "archive");
-    int error = trees_path(unpacking->cache, fingerprint_of(file), path);
+    int error = trees_path(unpacking->cache, fingerprint_of(unpacking), path);
     if (error || snprintf(unpacking->tree, PATH_MAX, "%s/%.*s", path, length, name) >= PATH_MAX)
         return error ? error : -ENAMETOOLONG;
     if (is_there(unpacking, path))

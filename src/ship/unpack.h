@@ -13,6 +13,7 @@ struct unpacking {
     time_t until;
     bool only_look; /* say whether it is there, and unpack nothing */
     struct members members;
+    uint64_t salt; /* a tree that was made with another is not taken */
 
     char tree[PATH_MAX];
     bool was_there;

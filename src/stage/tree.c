@@ -10,8 +10,9 @@
 #include <string.h>
 #include <unistd.h>
 
-/* The same files in the same versions make the same tree. */
-static uint64_t fingerprint_of(const struct gathering *gathering)
+/* The same files in the same versions make the same tree, as far as versions can be told apart. */
+static uint64_t fingerprint_of(const struct cache *cache, const struct gathering *gathering,
+                               const struct errand *errand)
 {
     uint64_t hash = 0;
     for (const struct found *at = gathering->items; at < gathering->items + gathering->count;
@@ -22,6 +23,9 @@ static uint64_t fingerprint_of(const struct gathering *gathering)
             hash = hash_mix(hash, hash_text(at->path, strlen(at->path)));
         for (size_t i = 0; found_is_file(at) && i < sizeof words / sizeof *words; i++)
             hash = hash_mix(hash, words[i]);
+        const struct file *file = found_is_file(at) ? stager_file(cache, errand++) : NULL;
+        if (file && file->only_since)
+            hash = hash_mix(hash, cache->board->token + file->only_since);
     }
     return hash;
 }
@@ -130,7 +134,7 @@ int tree_make(const struct cache *cache, const struct gathering *gathering,
         snprintf(out, PATH_MAX, "%s", gathering->items->path);
         return -ENODATA;
     }
-    int error = trees_path(cache, fingerprint_of(gathering), out);
+    int error = trees_path(cache, fingerprint_of(cache, gathering, errands), out);
     if (!error && access(out, F_OK) == 0 && !is_intact(gathering, out))
         remove_tree(AT_FDCWD, out);
     if (!error && tree_keep(out, until) < 0)

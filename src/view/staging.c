@@ -49,6 +49,10 @@ static void describe(const struct staging_summary *summary, char *out, size_t si
     if (files[STAGED_NO_ROOM])
         fprintf(text, " There is no room for %s more.",
                 format_size(summary->bytes[STAGED_NO_ROOM]).text);
+    if (summary->needs_frozen)
+        fputs(" This storage cannot show that a file is still the same, so only jobs with --frozen "
+              "will use the copies.",
+              text);
     (void)fclose(text);
 }
 

@@ -14,6 +14,7 @@ struct staging_summary {
     time_t pinned_until; /* or 0 */
     const char *cache, *tree;
     bool dry_run;
+    bool needs_frozen; /* some copies cannot be checked against their originals */
 };
 
 void staging_show_progress(struct progress *progress, uint64_t done, uint64_t all, double rate);

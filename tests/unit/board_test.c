@@ -75,11 +75,11 @@ static void a_dead_record_is_never_revived(void **state)
     struct board *board = *state;
     struct attrs attrs = {.id = {1, 2}, .size = 3};
     struct key key = {4, 5};
-    struct file *first = file_add(board, &attrs, key, "/data/a", 0);
-    assert_ptr_equal(file_add(board, &attrs, key, "/data/a", 0), first);
+    struct file *first = file_add(board, &attrs, key, "/data/a", 0, 0);
+    assert_ptr_equal(file_add(board, &attrs, key, "/data/a", 0, 0), first);
     files_kill_inode(board, attrs.id);
     assert_false(file_confirm(board, first, &attrs, board_now(board)));
-    assert_ptr_not_equal(file_add(board, &attrs, key, "/data/a", 0), first);
+    assert_ptr_not_equal(file_add(board, &attrs, key, "/data/a", 0, 0), first);
 }
 
 static void the_default_lease_is_at_most_a_tenth_of_the_time_at_rest(void **state)

@@ -53,7 +53,7 @@ static void only_known_types_are_local(void **state)
     for (size_t i = 0; i < sizeof expected / sizeof *expected; i++) {
         const struct mount *mount = mounts_find(mounts, expected[i].path);
         assert_int_equal(mount->kind, expected[i].kind);
-        assert_int_equal(mount->stable_inodes, expected[i].stable_inodes);
+        assert_int_equal(!!(mount->traits & FS_STABLE_INODES), expected[i].stable_inodes);
     }
     mounts_free(mounts);
 }

@@ -34,13 +34,15 @@ static const char usage[] =
     "  rtt_us=2000 stream_mbs=100 link_mbs=1000 slots=64    the network and the server\n"
     "  cache_s=1         how long the client keeps names and attributes\n"
     "  block_size=N      what st_blksize reports: a power of two\n"
+    "  subtype=NAME      pass for the type fuse.NAME\n"
+    "  no_ctime          report the mtime as the ctime, as object stores do\n"
     "  faults=FILE       an absolute path to rules for requests that fail or hang\n"
     "  log=FILE          gets a line for each read: direct or paged, offset, bytes, path\n"
     "  owner=PID         unmount when that process is gone\n";
 
 struct options {
     struct network_model network;
-    unsigned block_size, cache_s;
+    unsigned block_size, cache_s, no_ctime;
     char *faults, *log;
     pid_t owner;
 };
@@ -105,7 +107,7 @@ static bool may_allow_others(void)
 
 static void add_mount_options(struct fuse_args *args)
 {
-    fuse_opt_add_arg(args, "-osubtype=slowfs,default_permissions");
+    fuse_opt_insert_arg(args, 1, "-osubtype=slowfs,default_permissions");
     /* Threads have had a limit, of 10 by default, since libfuse 3.12. */
     fuse_opt_add_arg(args, fuse_version() >= 312 ? "-omax_threads=256" : "-omax_idle_threads=256");
     if (may_allow_others())
@@ -121,6 +123,7 @@ static bool parse_options(struct fuse_args *args, struct options *options)
         {"slots=%u", offsetof(struct options, network.slots), 0},
         {"block_size=%u", offsetof(struct options, block_size), 0},
         {"cache_s=%u", offsetof(struct options, cache_s), 0},
+        {"no_ctime", offsetof(struct options, no_ctime), 1},
         {"faults=%s", offsetof(struct options, faults), 0},
         {"log=%s", offsetof(struct options, log), 0},
         {"owner=%d", offsetof(struct options, owner), 0},
@@ -170,7 +173,7 @@ int main(int argc, char **argv)
     add_mount_options(&args);
 
     struct fuse_operations operations = {.init = fs_init};
-    add_reading(&operations, options.block_size);
+    add_reading(&operations, options.block_size, options.no_ctime);
     add_changing(&operations);
     add_locking(&operations);
     add_xattrs(&operations);

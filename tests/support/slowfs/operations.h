@@ -2,12 +2,13 @@
 #pragma once
 
 #include <fuse.h>
+#include <stdbool.h>
 
 /* Many operations have no use for some of what libfuse hands them. */
 #define UNUSED __attribute__((unused))
 
 /* `block_size` is what st_blksize reports; 0 leaves that to the backing folder. */
-void add_reading(struct fuse_operations *operations, unsigned block_size);
+void add_reading(struct fuse_operations *operations, unsigned block_size, bool no_ctime);
 void add_changing(struct fuse_operations *operations);
 void add_locking(struct fuse_operations *operations);
 void add_xattrs(struct fuse_operations *operations);

@@ -13,6 +13,7 @@
 enum { NAMES_PER_REPLY = 256 };
 
 static unsigned reported_block_size;
+static bool hides_ctime;
 static int read_log = -1;
 
 int log_reads_to(const char *path)
@@ -26,6 +27,8 @@ static int attributes(int fd, const char *name, struct stat *st)
 {
     if (fstatat(fd, name, st, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH) < 0)
         return -errno;
+    if (hides_ctime)
+        st->st_ctim = st->st_mtim;
     if (reported_block_size)
         st->st_blksize = (blksize_t)reported_block_size;
     return 0;
@@ -108,9 +111,10 @@ static int fs_statfs(UNUSED const char *path, struct statvfs *st)
     return result(fstatvfs(backing_root, st));
 }
 
-void add_reading(struct fuse_operations *operations, unsigned block_size)
+void add_reading(struct fuse_operations *operations, unsigned block_size, bool no_ctime)
 {
     reported_block_size = block_size;
+    hides_ctime = no_ctime;
     operations->getattr = fs_getattr;
     operations->readlink = fs_readlink;
     operations->open = fs_open;
