@@ -126,8 +126,13 @@ struct board {
     _Atomic uint64_t epoch;      /* checks from before this time no longer count */
     _Atomic bool climbing_names; /* some name holds "..", so removing a folder can break it */
     _Atomic uint64_t cache_used;
+    _Atomic uint64_t cache_added; /* all the bytes that were ever stored */
     _Atomic uint32_t evictions, removals;
-    _Atomic uint32_t cache_census; /* see cache/quota.c */
+    _Atomic uint32_t evictions_in_use; /* moves when copies go that a job may hold */
+    _Atomic uint64_t counting;         /* when a count of the cache last made progress */
+    _Atomic bool counted;
+    _Atomic bool count_is_high;                /* a library has removed copies */
+    _Atomic uint64_t headroom, headroom_until; /* see room.h */
     _Atomic uint32_t bells[BOARD_BELLS];
     _Atomic uint32_t moves_made;
 

@@ -157,3 +157,11 @@ uint64_t runs_in_flight(struct board *board)
             bytes += board->runs[slot].in_flight;
     return bytes;
 }
+
+uint64_t runs_reserved(struct board *board)
+{
+    uint64_t bytes = 0;
+    for (uint32_t slot = 0; slot < board->slots_used; slot++)
+        bytes += board->runs[slot].ticket ? board->runs[slot].reserved : 0;
+    return bytes;
+}

@@ -51,5 +51,8 @@ bool run_forces(const struct run *run, const char *path);
 /* The bytes that the helpers of all runs are fetching. */
 uint64_t runs_in_flight(struct board *board);
 
+/* The bytes of the cache's count that are set aside, and may not be on its disk yet. */
+uint64_t runs_reserved(struct board *board);
+
 /* Whether the helper of any run has this file open. */
 bool runs_hold_open(struct board *board, struct inode_id id);

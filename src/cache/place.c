@@ -5,7 +5,6 @@
 #include <errno.h>
 #include <stdio.h>
 #include <sys/resource.h>
-#include <sys/statvfs.h>
 #include <unistd.h>
 
 enum { MIN_CAPACITY = 1 << 12, BOARD_SHARE = 12, CACHE_SHARE = 10 };
@@ -72,19 +71,11 @@ int place_beside_cache(const char *folder, const char *name, char out[static PAT
     return snprintf(out, PATH_MAX, "%s/%s", real, name) < PATH_MAX ? 0 : -ENAMETOOLONG;
 }
 
-bool place_in_memory(const struct cache *cache, const struct mounts *mounts)
+struct cache_limits place_default_limits(const struct space *space, uint64_t memory)
 {
-    const struct mount *mount = mounts_find(mounts, cache->folder);
-    return mount && mount->kind == MOUNT_MEMORY;
-}
-
-struct cache_limits place_default_limits(const struct cache *cache, bool in_memory, uint64_t memory)
-{
-    struct statvfs disk;
-    uint64_t total =
-        fstatvfs(cache->copies, &disk) == 0 ? (uint64_t)disk.f_blocks * disk.f_frsize : 0;
     return (struct cache_limits){
-        .size = in_memory ? memory / CACHE_SHARE : QUOTA_HALF_OF_ROOM,
-        .reserve = min_u64(total / 10, max_reserve),
+        .size = space->in_memory ? memory / CACHE_SHARE : QUOTA_HALF_OF_ROOM,
+        .reserve = min_u64(space->total / 10, max_reserve),
+        .space = space,
     };
 }

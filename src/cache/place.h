@@ -20,8 +20,6 @@ void place_list_defaults(struct string_list *folders);
  * does. */
 int place_beside_cache(const char *folder, const char *name, char out[static PATH_MAX]);
 
-bool place_in_memory(const struct cache *cache, const struct mounts *mounts);
-
-/* A cache in RAM counts against the job, and cannot be given back in time, so it stays small. */
-struct cache_limits place_default_limits(const struct cache *cache, bool in_memory,
-                                         uint64_t memory);
+/* A cache in RAM counts against the job, which may take memory faster than the cache can give it
+ * back. So it stays small. `space` must outlast the result. */
+struct cache_limits place_default_limits(const struct space *space, uint64_t memory);

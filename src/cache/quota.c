@@ -3,6 +3,7 @@
 #include "base/array.h"
 #include "base/files.h"
 #include "base/text.h"
+#include "board/room.h"
 #include "board/runs.h"
 #include "cache/trees.h"
 
@@ -12,11 +13,8 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/statvfs.h>
 #include <unistd.h>
 
-/* board->cache_census is 0 until a run counts the folder, then its ticket, and then this. */
-#define CENSUS_DONE UINT32_MAX
 #define LAST_COUNT "count"
 
 enum {
@@ -24,6 +22,9 @@ enum {
     FOLDERS_OVERHEAD = 16 * KIB,
     SLACK = 512, /* one part in this many is left for the file system's own blocks */
     RESCAN_PAUSE = 2 * SECOND,
+    COUNT_LAPSE = 2 * SECOND, /* without progress, after which another run counts too */
+    MEASURE_PAUSE = 2 * MILLISECOND,
+    REST = 20, /* after a look at many files, this many times as long passes before the next */
 };
 
 struct victim {
@@ -34,18 +35,25 @@ struct victim {
 struct quota {
     struct cache *cache;
     struct cache_limits limits;
+
+    pthread_mutex_t measuring;
+    _Atomic uint64_t hidden, next_measure; /* the last result of space_hidden */
+
     pthread_mutex_t lock;   /* over the rest */
     struct victim *victims; /* oldest last */
     size_t count, capacity;
     uint64_t next_scan;
+    uint64_t emptied_at; /* 1 + board->cache_added when nothing at all was left to evict */
 };
 
 struct quota *quota_new(struct cache *cache, struct cache_limits limits)
 {
     struct quota *quota = malloc(sizeof *quota);
     if (quota)
-        *quota =
-            (struct quota){.cache = cache, .limits = limits, .lock = PTHREAD_MUTEX_INITIALIZER};
+        *quota = (struct quota){.cache = cache,
+                                .limits = limits,
+                                .measuring = PTHREAD_MUTEX_INITIALIZER,
+                                .lock = PTHREAD_MUTEX_INITIALIZER};
     return quota;
 }
 
@@ -116,6 +124,12 @@ static void keep_oldest(struct quota *quota)
     }
 }
 
+static void note_progress(struct board *board)
+{
+    if (!board->counted)
+        board->counting = board_now(board);
+}
+
 /* Finds the oldest copies, and adds up all. Returns 0 or a negative errno. */
 static int scan(struct quota *quota, bool even_in_use, uint64_t *total)
 {
@@ -128,6 +142,7 @@ static int scan(struct quota *quota, bool even_in_use, uint64_t *total)
     int status = 0;
     for (const struct dirent *entry; status == 0 && (errno = 0, entry = readdir(folder));) {
         struct key key;
+        note_progress(quota->cache->board);
         if (!key_parse(entry->d_name, &key) || entry->d_name[KEY_TEXT])
             continue;
         if (fstatat(dirfd(folder), entry->d_name, &st, AT_SYMLINK_NOFOLLOW) < 0) {
@@ -157,7 +172,7 @@ static void remove_old_copies(const struct cache *cache)
         if (!starts_with(entry->d_name, "copies-") || strcmp(entry->d_name, current) == 0)
             continue;
         DIR *old = open_folder(cache->root, entry->d_name);
-        for (const struct dirent *copy; old && (copy = readdir(old));)
+        for (const struct dirent *copy; old && (copy = readdir(old)); note_progress(cache->board))
             (void)unlinkat(dirfd(old), copy->d_name, 0);
         if (old)
             closedir(old);
@@ -175,18 +190,20 @@ static void forget_count(const struct cache *cache)
     close_open(&fd);
 }
 
-/* Each new board counts the folder once, before anything is added to it or removed. */
+/* Each new board counts the folder once, before anything is added to it or removed. Others wait for
+ * as long as that count makes progress. If it stalls, another begins beside it, and the first to
+ * end stands, so no work is ever thrown away. */
 static int census(struct quota *quota)
 {
     struct board *board = quota->cache->board;
-    for (uint32_t taker; (taker = board->cache_census) != CENSUS_DONE;) {
-        const struct run *run = run_by_ticket(board, taker);
-        if (run && run_has_helper(run, board_now(board))) {
+    while (!board->counted) {
+        uint64_t progress = board->counting;
+        uint64_t now = board_now(board);
+        if ((progress && now < progress + COUNT_LAPSE) ||
+            !atomic_compare_exchange_strong(&board->counting, &progress, now)) {
             usleep(MILLISECOND);
             continue;
         }
-        if (!atomic_compare_exchange_strong(&board->cache_census, &taker, quota->cache->ticket))
-            continue;
         uint64_t total = 0;
         forget_count(quota->cache);
         remove_old_copies(quota->cache);
@@ -194,12 +211,14 @@ static int census(struct quota *quota)
         pthread_mutex_lock(&quota->lock);
         int status = scan(quota, false, &total);
         pthread_mutex_unlock(&quota->lock);
-        if (board->cache_census == quota->cache->ticket) {
-            board->cache_used = total;
-            board->cache_census = status < 0 ? 0 : CENSUS_DONE;
-        }
-        if (status < 0)
+        if (status < 0) {
+            board->counting = 0;
             return status;
+        }
+        uint64_t none = 0;
+        if (!board->counted)
+            (void)atomic_compare_exchange_strong(&board->cache_used, &none, total);
+        board->counted = true;
     }
     return 0;
 }
@@ -219,12 +238,14 @@ void quota_release(struct quota *quota, uint64_t bytes)
 
 void quota_settle(struct quota *quota, uint64_t bytes, uint64_t kept)
 {
+    quota->cache->board->cache_added += kept;
     quota_release(quota, bytes - kept);
     quota->cache->run->reserved -= bytes;
 }
 
-/* The records die after the unlink, and before a new file can take the name. */
-int quota_remove(struct quota *quota, struct key key, const struct file *spared)
+/* The records die after the unlink, and before a new file can take the name. Adds to `*freed`. */
+static int remove_copy(struct quota *quota, struct key key, const struct file *spared,
+                       uint64_t *freed)
 {
     struct board *board = quota->cache->board;
     char name[KEY_TEXT + 1];
@@ -234,15 +255,22 @@ int quota_remove(struct quota *quota, struct key key, const struct file *spared)
     quota->cache->run->removing++;
     board->removals++;
     if (fstatat(quota->cache->copies, name, &st, AT_SYMLINK_NOFOLLOW) == 0 &&
-        unlinkat(quota->cache->copies, name, 0) == 0)
+        unlinkat(quota->cache->copies, name, 0) == 0) {
         quota_release(quota, charge_of(&st));
-    else if (errno != ENOENT)
+        *freed += charge_of(&st);
+    } else if (errno != ENOENT) {
         status = -errno;
+    }
     quota->cache->run->removing--;
     for (struct file *file = NULL; (file = file_next_of_key(board, key, file));)
         if (file != spared)
             file_kill(board, file);
     return status;
+}
+
+int quota_remove(struct quota *quota, struct key key, const struct file *spared)
+{
+    return remove_copy(quota, key, spared, &(uint64_t){0});
 }
 
 /* Finds victims, and takes off the count what is neither in the folder nor on its way there: copies
@@ -256,9 +284,7 @@ static bool audit(struct quota *quota, bool even_in_use)
     for (uint32_t slot = 0; slot < board->slots_used; slot++)
         quiet &= !board->runs[slot].ticket || !board->runs[slot].removing;
     uint64_t counted = board->cache_used;
-    uint64_t explained = 0;
-    for (uint32_t slot = 0; slot < board->slots_used; slot++)
-        explained += board->runs[slot].ticket ? board->runs[slot].reserved : 0;
+    uint64_t explained = runs_reserved(board);
 
     uint64_t total = 0;
     (void)trees_expire(quota->cache, false);
@@ -272,26 +298,29 @@ static bool audit(struct quota *quota, bool even_in_use)
     return alone;
 }
 
-/* Makes some room, unless another thread has since the caller saw `evictions`. */
-static bool evict_one(struct quota *quota, uint32_t evictions, bool even_in_use)
+/* Makes some room, unless another thread has since the caller saw `evictions`. Adds to `*freed`. */
+static bool evict_one(struct quota *quota, uint32_t evictions, bool even_in_use, uint64_t *freed)
 {
     struct board *board = quota->cache->board;
     pthread_mutex_lock(&quota->lock);
     bool evicted = board->evictions != evictions;
+    if (!evicted && atomic_exchange(&board->count_is_high, false))
+        quota->count = quota->next_scan = 0;
     while (!evicted) {
         if (!quota->count && board_now(board) >= quota->next_scan) {
             uint64_t began = board_now(board);
             evicted = audit(quota, even_in_use);
             board->evictions += evicted;
             uint64_t ended = board_now(board);
-            quota->next_scan = ended + max_u64(RESCAN_PAUSE, 20 * (ended - began));
+            quota->next_scan = ended + max_u64(RESCAN_PAUSE, REST * (ended - began));
         }
         if (evicted || !quota->count)
             break;
         struct key key = quota->victims[--quota->count].key;
         evicted = (even_in_use || (!in_use(board, key) && !copy_is_pinned(quota->cache, key))) &&
-                  quota_remove(quota, key, NULL) == 0;
+                  remove_copy(quota, key, NULL, freed) == 0;
         board->evictions += evicted;
+        board->evictions_in_use += evicted && even_in_use;
     }
     if (evicted)
         quota->next_scan = 0;
@@ -299,19 +328,51 @@ static bool evict_one(struct quota *quota, uint32_t evictions, bool even_in_use)
     return evicted;
 }
 
-static uint64_t free_space(const struct quota *quota)
+static uint64_t stored_bytes(struct board *board)
 {
-    struct statvfs disk;
-    if (fstatvfs(quota->cache->copies, &disk) < 0)
-        return 0;
-    return disk.f_blocks ? (uint64_t)disk.f_bavail * disk.f_frsize : UINT64_MAX / 4;
+    uint64_t used = board->cache_used;
+    return used - min_u64(used, runs_reserved(board));
+}
+
+/* What the hidden limits leave. One thread measures now and then, and the cache's own growth since
+ * is taken off. */
+static uint64_t hidden_space(struct quota *quota)
+{
+    struct board *board = quota->cache->board;
+    const struct space *space = quota->limits.space;
+    if (!space || !space_has_hidden_limit(space) || census(quota) < 0)
+        return SPACE_UNLIMITED;
+    if (board_now(board) >= quota->next_measure &&
+        (quota->next_measure ? pthread_mutex_trylock : pthread_mutex_lock)(&quota->measuring) ==
+            0) {
+        struct timespec began, ended;
+        (void)clock_gettime(CLOCK_THREAD_CPUTIME_ID, &began);
+        quota->hidden = space_hidden(space, quota->cache->root, stored_bytes(board));
+        (void)clock_gettime(CLOCK_THREAD_CPUTIME_ID, &ended);
+        int64_t took =
+            (ended.tv_sec - began.tv_sec) * SECOND + (ended.tv_nsec - began.tv_nsec) / 1000;
+        quota->next_measure = board_now(board) + max_u64(MEASURE_PAUSE, REST * (uint64_t)took);
+        pthread_mutex_unlock(&quota->measuring);
+    }
+    uint64_t hidden = quota->hidden;
+    return hidden - min_u64(hidden, stored_bytes(board));
+}
+
+uint64_t quota_free_space(struct quota *quota)
+{
+    return min_u64(space_shown(quota->cache->copies), hidden_space(quota));
+}
+
+uint64_t quota_floor(const struct quota *quota)
+{
+    return min_u64(quota->limits.reserve, SPACE_UNLIMITED) + room_asked(quota->cache->board);
 }
 
 static uint64_t size_limit(const struct quota *quota, uint64_t free_bytes)
 {
     uint64_t size = quota->limits.size;
     if (size == QUOTA_HALF_OF_ROOM)
-        size = (free_bytes + quota->cache->board->cache_used) / 2;
+        size = (free_bytes + stored_bytes(quota->cache->board)) / 2;
     return size - size / SLACK;
 }
 
@@ -322,12 +383,13 @@ int quota_reserve(struct quota *quota, uint64_t bytes)
     while (status == 0) {
         uint32_t evictions = board->evictions;
         /* What is in flight has its room set aside, but is not on the disk yet. */
-        uint64_t free_bytes = free_space(quota);
+        uint64_t free_bytes = quota_free_space(quota);
         uint64_t spare = free_bytes - min_u64(free_bytes, max_u64(bytes, runs_in_flight(board)));
         uint64_t limit = size_limit(quota, free_bytes);
         uint64_t used = board->cache_used;
-        if (used + bytes > limit || spare <= quota->limits.reserve) {
-            status = bytes <= limit && evict_one(quota, evictions, false) ? 0 : -ENOSPC;
+        if (used + bytes > limit || spare <= quota_floor(quota)) {
+            status =
+                bytes <= limit && evict_one(quota, evictions, false, &(uint64_t){0}) ? 0 : -ENOSPC;
             continue;
         }
         quota->cache->run->reserved += bytes;
@@ -347,7 +409,7 @@ uint64_t quota_used(struct quota *quota)
 uint64_t quota_capacity(struct quota *quota)
 {
     (void)census(quota);
-    uint64_t free_bytes = free_space(quota);
+    uint64_t free_bytes = quota_free_space(quota);
     uint64_t room = free_bytes + quota->cache->board->cache_used;
     uint64_t most =
         min_u64(size_limit(quota, free_bytes), room - min_u64(room, quota->limits.reserve));
@@ -357,10 +419,9 @@ uint64_t quota_capacity(struct quota *quota)
 void quota_remember(const struct cache *cache)
 {
     uint64_t used = cache->board->cache_used;
-    int fd =
-        cache->board->cache_census == CENSUS_DONE
-            ? openat(cache->copies, LAST_COUNT, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600)
-            : -1;
+    int fd = cache->board->counted ? openat(cache->copies, LAST_COUNT,
+                                            O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600)
+                                   : -1;
     if (fd >= 0)
         (void)write_all_at(fd, &used, sizeof used, 0);
     close_open(&fd);
@@ -369,36 +430,65 @@ void quota_remember(const struct cache *cache)
 bool quota_may_be_exceeded(struct quota *quota)
 {
     uint64_t used = quota->cache->board->cache_used;
-    if (quota->cache->board->cache_census != CENSUS_DONE) {
+    if (!quota->cache->board->counted) {
         int fd = openat(quota->cache->copies, LAST_COUNT,
                         O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
         if (fd < 0 || read(fd, &used, sizeof used) != sizeof used)
             used = UINT64_MAX;
         close_open(&fd);
     }
-    return used > size_limit(quota, free_space(quota)) || quota_disk_is_short(quota);
+    return used > size_limit(quota, quota_free_space(quota)) || quota_disk_is_short(quota);
 }
 
 bool quota_disk_is_short(struct quota *quota)
 {
-    return free_space(quota) < quota->limits.reserve;
+    return quota_free_space(quota) < quota_floor(quota);
+}
+
+/* Some disks are slow to show freed space, so it also stops once it has freed what was lacking. */
+static uint64_t evict_up_to(struct quota *quota, uint64_t floor, bool even_in_use)
+{
+    uint64_t lacking = floor - min_u64(floor, quota_free_space(quota));
+    uint64_t freed = 0;
+    while (freed < lacking && quota_free_space(quota) < floor &&
+           evict_one(quota, quota->cache->board->evictions, even_in_use, &freed))
+        continue;
+    return freed;
+}
+
+bool quota_give_way(struct quota *quota)
+{
+    if (census(quota) < 0)
+        return false;
+    uint64_t added = quota->cache->board->cache_added;
+    uint64_t floor = quota_floor(quota);
+    if (evict_up_to(quota, floor, false))
+        return true;
+    floor -= min_u64(floor, quota->limits.reserve / 2);
+    if (quota_free_space(quota) >= floor)
+        return false;
+    pthread_mutex_lock(&quota->lock);
+    bool is_empty = quota->emptied_at == added + 1;
+    if (!is_empty)
+        quota->next_scan = 0;
+    pthread_mutex_unlock(&quota->lock);
+    if (is_empty)
+        return false;
+    if (evict_up_to(quota, floor, true))
+        return true;
+    pthread_mutex_lock(&quota->lock);
+    if (quota->next_scan && !quota->count) /* it has looked, and found nothing */
+        quota->emptied_at = added + 1;
+    pthread_mutex_unlock(&quota->lock);
+    return false;
 }
 
 void quota_enforce(struct quota *quota)
 {
-    if (census(quota) < 0)
-        return;
     const struct board *board = quota->cache->board;
-    while (
-        (quota_disk_is_short(quota) || board->cache_used > size_limit(quota, free_space(quota))) &&
-        evict_one(quota, board->evictions, false))
+    while (census(quota) == 0 && board->cache_used > size_limit(quota, quota_free_space(quota)) &&
+           evict_one(quota, board->evictions, false, &(uint64_t){0}))
         continue;
-    if (free_space(quota) >= quota->limits.reserve / 2)
-        return;
-    pthread_mutex_lock(&quota->lock);
-    quota->next_scan = 0;
-    pthread_mutex_unlock(&quota->lock);
-    while (free_space(quota) < quota->limits.reserve / 2 &&
-           evict_one(quota, board->evictions, true))
+    while (quota_disk_is_short(quota) && quota_give_way(quota))
         continue;
 }

@@ -3,10 +3,12 @@
 
 #include "cache/cache.h"
 #include "cache/charge.h"
+#include "node/space.h"
 
 struct cache_limits {
-    uint64_t size;    /* what the cache may hold */
-    uint64_t reserve; /* free space that it leaves on its disk */
+    uint64_t size;             /* what the cache may hold */
+    uint64_t reserve;          /* free space that it leaves on its disk */
+    const struct space *space; /* the limits that statfs does not show, or NULL */
 };
 
 /* As a size: half of what is free on the disk or held by the cache. */
@@ -42,8 +44,17 @@ bool copy_is_pinned(const struct cache *cache, struct key key);
 void quota_remember(const struct cache *cache);
 bool quota_may_be_exceeded(struct quota *quota);
 
-/* Whether others have filled the disk past the reserve. Quick enough to ask every second. */
+/* What a job could still write to the cache's disk, by all limits. Quick enough to ask often. */
+uint64_t quota_free_space(struct quota *quota);
+
+/* The free space that the cache leaves: the reserve, and what a writer is about to need. */
+uint64_t quota_floor(const struct quota *quota);
+
 bool quota_disk_is_short(struct quota *quota);
 
-/* Evicts until the limits hold. Below half of the reserve, data that is in use goes too. */
+/* Evicts to get back to that floor. Data that is in use or pinned goes too, but leaves only half of
+ * the reserve. Says whether anything went. */
+bool quota_give_way(struct quota *quota);
+
+/* Evicts until all the limits hold. */
 void quota_enforce(struct quota *quota);

@@ -154,7 +154,6 @@ bool output_begin(const struct settings *settings, const struct output_flags *fl
             shipping_say_room(outbox, preparation.room);
         if (venue) { /* from here on, for the helper and not for the courier */
             venue->plan.limits.reserve += min_u64(headroom, preparation.room / 2);
-            venue->plan.makes_way = true;
             make_way(venue, 0);
         }
         return true;

@@ -61,6 +61,7 @@ static void report(const struct launch *launch, uint64_t elapsed, bool helper_di
         .unseen_name = run->unseen_name,
         .cache = launch->venue.cache.folder,
         .cache_size = launch->venue.plan.limits.size,
+        .hidden_limiter = launch->venue.hidden_limiter,
         .cache_in_memory = launch->venue.in_memory,
         .read_ahead = run->outcome.read_ahead,
         .cache_full = run->outcome.cache_full,

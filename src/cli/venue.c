@@ -28,10 +28,15 @@ static int prepare(const struct settings *settings, struct venue *venue)
 {
     struct cache *cache = &venue->cache;
     struct engine_plan *plan = &venue->plan;
-    venue->in_memory = place_in_memory(cache, plan->mounts);
-    plan->limits = place_default_limits(cache, venue->in_memory, plan->memory);
-    if (settings->cache_size != SETTING_UNSET)
+    space_find(plan->mounts, cache->folder, cache->copies, &venue->space);
+    venue->in_memory = venue->space.in_memory;
+    plan->limits = place_default_limits(&venue->space, plan->memory);
+    if (settings->cache_size != SETTING_UNSET) {
         plan->limits.size = settings->cache_size;
+    } else if (!settings->cache && allowance_is_unknown(&venue->space.allowance)) {
+        plan->limits.size = 0;
+        venue->hidden_limiter = venue->space.allowance.scheduler;
+    }
     if (settings->cache_reserve != SETTING_UNSET)
         plan->limits.reserve = settings->cache_reserve;
     plan->limits_given = settings->cache_size != SETTING_UNSET;

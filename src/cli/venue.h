@@ -7,7 +7,9 @@
 struct venue {
     struct cache cache;
     struct engine_plan plan;
+    struct space space;
     bool in_memory;
+    const char *hidden_limiter; /* a scheduler whose unknown limit keeps the cache empty, or NULL */
 };
 
 /* Returns 0, -E2BIG if there are too many --path folders, or an error of cache_open. venue_close is

@@ -4,12 +4,12 @@
 #include "cache/catalog.h"
 #include "cache/copy.h"
 #include "cache/latency.h"
+#include "cache/pressure.h"
 #include "fetch/code.h"
 
 enum {
     SYNC_PAUSE = 5 * SECOND,
     CODE_PAUSE = 50 * MILLISECOND, /* which grows while no more is found */
-    MAKE_WAY_PAUSE = 100 * MILLISECOND,
 
     DISK_DOUBTED_ABOVE = MILLISECOND,
     READS_BEFORE_DOUBT = 16,
@@ -29,20 +29,17 @@ void chores_init(struct chores *chores, const struct engine_plan *plan, const st
     if (plan->limits_given && quota_may_be_exceeded(tools->quota))
         chores->due |= CHORE_ENFORCE;
     uint64_t now = board_now(tools->cache->board);
-    chores->tidied = chores->enforced = chores->synced = chores->coded = now;
+    chores->tidied = chores->synced = chores->coded = now;
+    pressure_watch(tools->cache, tools->quota);
 }
 
 unsigned chores_poll(struct chores *chores, uint64_t now)
 {
     const struct tools *tools = chores->tools;
     const struct board *board = tools->cache->board;
-    bool makes_way = chores->plan->makes_way;
     unsigned due = 0;
     if (is_time(&chores->tidied, MILLISECOND, now) && sources_need_tidying(tools->sources))
         due |= CHORE_TIDY;
-    if (is_time(&chores->enforced, makes_way ? MAKE_WAY_PAUSE : SECOND, now) &&
-        (board->cache_used || makes_way) && quota_disk_is_short(tools->quota))
-        due |= CHORE_ENFORCE;
     if (is_time(&chores->synced, SYNC_PAUSE, now) && board->files.used > 1)
         due |= CHORE_SYNC;
     return due;

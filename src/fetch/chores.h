@@ -20,7 +20,7 @@ struct chores {
     const struct engine_plan *plan;
     const struct tools *tools;
     struct history *history;
-    uint64_t tidied, enforced, synced; /* the main thread's */
+    uint64_t tidied, synced; /* the main thread's */
 
     struct crew *crew; /* its lock is over the rest */
     struct policy *policy;
@@ -34,7 +34,7 @@ struct chores {
 void chores_init(struct chores *chores, const struct engine_plan *plan, const struct tools *tools,
                  struct crew *crew, struct policy *policy, struct history *history);
 
-/* Without the lock, since it may wait for the cache's disk. Returns what to schedule. */
+/* Without the lock. Returns what to schedule. */
 unsigned chores_poll(struct chores *chores, uint64_t now);
 
 /* The rest are called with the lock. */

@@ -9,7 +9,6 @@ struct engine_plan {
     struct cache *cache;
     struct cache_limits limits;
     bool limits_given; /* by the user, so the cache may be over them already */
-    bool makes_way;    /* for output, which may fill the disk quickly */
     bool doubt_disk;   /* use the cache only if it proves faster than the storage */
     uint64_t memory;   /* the job's limit */
     struct mounts *mounts;

@@ -108,6 +108,18 @@ struct cgroup_limit cgroup_cpu_limit(const struct mounts *mounts, const char *me
     return search(mounts, membership, "cpu", cpus_of);
 }
 
+uint64_t cgroup_memory_left(const struct cgroup_limit *memory)
+{
+    char text[16384];
+    (void)kernel_read(text, sizeof text, "%s/memory.stat", memory->folder);
+    bool v1 = kernel_value(text, "total_active_file");
+    double files = (double)(kernel_number(text, v1 ? "total_active_file" : "active_file") +
+                            kernel_number(text, v1 ? "total_inactive_file" : "inactive_file"));
+    double left = memory->value + files -
+                  read_limit(memory->folder, v1 ? "memory.usage_in_bytes" : "memory.current");
+    return left > 0 ? (uint64_t)left : 0;
+}
+
 double cgroup_throttled_seconds(const struct cgroup_limit *cpu)
 {
     char text[1024];

@@ -16,6 +16,9 @@ struct cgroup_limit {
 struct cgroup_limit cgroup_memory_limit(const struct mounts *mounts, const char *membership);
 struct cgroup_limit cgroup_cpu_limit(const struct mounts *mounts, const char *membership);
 
+/* What the group could still take before it is out of memory: file pages make way. */
+uint64_t cgroup_memory_left(const struct cgroup_limit *memory);
+
 /* For how long the group has been held back so far, added up over its CPUs. */
 double cgroup_throttled_seconds(const struct cgroup_limit *cpu);
 

@@ -1,6 +1,7 @@
 #include "node/scratch.h"
 
 #include "board/below.h"
+#include "node/allowance.h"
 #include "node/resolve.h"
 
 #include <stdint.h>
@@ -78,6 +79,10 @@ static void consider(struct search *search, const char *path)
         return;
     place->in_memory = mount->kind == MOUNT_MEMORY;
     place->nearly_full = is_nearly_full(place->path);
+    struct allowance allowance;
+    allowance_find(search->mounts, place->path, &allowance);
+    place->has_unknown_limit = allowance_is_unknown(&allowance);
+    place->nearly_full |= allowance.bytes && allowance.bytes < LEAST_ROOM;
     search->count++;
 }
 
@@ -92,7 +97,7 @@ static void consider_site_place(struct search *search, const char *path)
 
 static int rank(const struct scratch *place)
 {
-    return (place->in_memory ? 2 : 0) + (place->nearly_full ? 1 : 0);
+    return (place->in_memory ? 2 : 0) + (place->nearly_full || place->has_unknown_limit ? 1 : 0);
 }
 
 void scratch_rank(struct scratch *found, size_t count)

@@ -1,41 +1,79 @@
 /* write and its kin. Other files are given up when they are opened for writing, but a database only
- * when it is first written. */
+ * when it is first written. A write that finds the cache in its way is made again. */
 #include "preload/changes.h"
+#include "preload/room.h"
 #include "preload/wrap.h"
 
 #include <sys/uio.h>
 
-WRAPPER(ssize_t, write, int fd, const void *data, size_t size)
+/* Makes `call`, which writes `bytes` to `fd` and fails with -1, for as long as room can be made. */
+#define WITH_ROOM(fd, bytes, call)                                                                 \
+    __extension__({                                                                                \
+        __typeof__(call) result;                                                                   \
+        unsigned tries = 0;                                                                        \
+        int before = errno;                                                                        \
+        will_write_fd(fd);                                                                         \
+        room_heed();                                                                               \
+        while ((result = (call)) < 0 && room_make(fd, errno, (uint64_t)(bytes), &tries))           \
+            errno = before;                                                                        \
+        result;                                                                                    \
+    })
+
+DECLARE(ssize_t, write, int fd, const void *data, size_t size);
+DECLARE(ssize_t, pwrite, int fd, const void *data, size_t size, off_t offset);
+
+/* `offset` is NULL for the descriptor's own. */
+static ssize_t write_once(int fd, const char *data, size_t size, const off_t *offset)
 {
-    will_write_fd(fd);
-    return PASS(write, (fd, data, size), SYS(SYS_write, fd, data, size));
+    return WITH_ROOM(fd, size,
+                     offset ? NEXT(pwrite)(fd, data, size, *offset)
+                            : PASS(write, (fd, data, size), SYS(SYS_write, fd, data, size)));
 }
 
-WRAPPER(ssize_t, pwrite, int fd, const void *data, size_t size, off_t offset)
+/* A write that fills the disk stops short, which many programs take for a failure. */
+static ssize_t write_whole(int fd, const char *data, size_t size, off_t *offset)
 {
-    will_write_fd(fd);
-    return NEXT(pwrite)(fd, data, size, offset);
+    ssize_t last = write_once(fd, data, size, offset);
+    if (last <= 0 || (size_t)last == size)
+        return last;
+    int before = errno;
+    size_t done = 0;
+    while (last > 0 && (done += (size_t)last) < size && room_may_have_run_out(fd)) {
+        if (offset)
+            *offset += last;
+        last = write_once(fd, data + done, size - done, offset);
+    }
+    errno = before;
+    return (ssize_t)done;
+}
+
+STAND_IN(ssize_t, write, int fd, const void *data, size_t size)
+{
+    return write_whole(fd, data, size, NULL);
+}
+
+STAND_IN(ssize_t, pwrite, int fd, const void *data, size_t size, off_t offset)
+{
+    return write_whole(fd, data, size, &offset);
 }
 ALIAS(pwrite64, pwrite);
 
 WRAPPER(ssize_t, writev, int fd, const struct iovec *parts, int count)
 {
-    will_write_fd(fd);
-    return PASS(writev, (fd, parts, count), SYS(SYS_writev, fd, parts, count));
+    return WITH_ROOM(fd, 0, PASS(writev, (fd, parts, count), SYS(SYS_writev, fd, parts, count)));
 }
 
 WRAPPER(ssize_t, pwritev, int fd, const struct iovec *parts, int count, off_t offset)
 {
-    will_write_fd(fd);
-    return NEXT(pwritev)(fd, parts, count, offset);
+    return WITH_ROOM(fd, 0, NEXT(pwritev)(fd, parts, count, offset));
 }
 ALIAS(pwritev64, pwritev);
 
 WRAPPER(ssize_t, pwritev2, int fd, const struct iovec *parts, int count, off_t offset, int flags)
 {
-    will_write_fd(fd);
-    return PASS(pwritev2, (fd, parts, count, offset, flags),
-                SYS(NR_PWRITEV2, fd, parts, count, offset, 0, flags));
+    return WITH_ROOM(fd, 0,
+                     PASS(pwritev2, (fd, parts, count, offset, flags),
+                          SYS(NR_PWRITEV2, fd, parts, count, offset, 0, flags)));
 }
 ALIAS(pwritev64v2, pwritev2);
 
@@ -48,15 +86,19 @@ ALIAS(ftruncate64, ftruncate);
 
 WRAPPER(int, fallocate, int fd, int mode, off_t offset, off_t size)
 {
-    will_write_fd(fd);
-    return NEXT(fallocate)(fd, mode, offset, size);
+    return WITH_ROOM(fd, size, NEXT(fallocate)(fd, mode, offset, size));
 }
 ALIAS(fallocate64, fallocate);
 
 WRAPPER(int, posix_fallocate, int fd, off_t offset, off_t size)
 {
+    int error;
+    unsigned tries = 0;
     will_write_fd(fd);
-    return NEXT(posix_fallocate)(fd, offset, size);
+    while ((error = NEXT(posix_fallocate)(fd, offset, size)) &&
+           room_make(fd, error, (uint64_t)size, &tries))
+        continue;
+    return error;
 }
 ALIAS(posix_fallocate64, posix_fallocate);
 

@@ -68,9 +68,24 @@ static void say_size_needed(const struct summary *summary)
     const uint64_t mega = 1000000;
     uint64_t needed = (summary->wanted_bytes + summary->wanted_bytes / 20) / mega + 1;
     bool giga = needed >= 10000;
-    say("the cache%s was too small; about --cache-size %" PRIu64 "%s would have held it all.",
-        summary->cache_in_memory ? ", which is in RAM here," : "",
-        giga ? needed / 1000 + 1 : needed, giga ? "GB" : "MB");
+    needed = giga ? needed / 1000 + 1 : needed;
+    const char *unit = giga ? "GB" : "MB";
+    if (summary->hidden_limiter)
+        say("nothing was cached, as %s may end a job that fills %s, and does not say at what size; "
+            "if the job may use %" PRIu64 " %s more there, say so with --cache-size.",
+            summary->hidden_limiter, show(summary->cache).text, needed, unit);
+    else
+        say("the cache was too small; about --cache-size %" PRIu64 "%s would have held it all.",
+            needed, unit);
+}
+
+/* No size is advised, since the job may have no memory to spare for it. */
+static void say_memory_is_short(const struct summary *summary)
+{
+    say("the cache ran out of room for the %s read. It is in RAM, where it counts against the "
+        "job's "
+        "memory; name a folder on a local disk with --cache.",
+        format_size(summary->wanted_bytes).text);
 }
 
 static void say_next_step(const struct summary *summary)
@@ -83,6 +98,8 @@ static void say_next_step(const struct summary *summary)
     else if (summary->cache_slow)
         say("%s answers no faster than the shared storage; try --cache /dev/shm/hither.",
             show(summary->cache).text);
+    else if (summary->cache_full && summary->cache_in_memory)
+        say_memory_is_short(summary);
     else if (summary->cache_full &&
              summary->wanted_bytes > summary->cache_size - summary->cache_size / 20)
         say_size_needed(summary);

@@ -13,7 +13,8 @@ struct summary {
     const char *unseen_name;
 
     const char *cache;
-    uint64_t cache_size; /* UINT64_MAX if only the disk limits it */
+    const char *hidden_limiter; /* a scheduler whose unknown limit kept the cache empty, or NULL */
+    uint64_t cache_size;        /* UINT64_MAX if only the disk limits it */
     bool read_ahead, cache_in_memory, cache_full, cache_slow, helper_died, ships_output;
     int cache_error;
 };

@@ -50,10 +50,10 @@ on_own_disk() {
                  assert_cache_was_used'
 }
 
-@test "the disk has no more inodes" {
+@test "the disk has no more inodes, so the cache gives up its own" {
     on_own_disk 'touch "$DISK"/{1..64} 2>/dev/null || true
-                 job -- "$VERIFY" "$ALL_WAYS" {cached,fresh}/data
-                 assert_cache_was_used
+                 job_script "\"\$VERIFY\" \$ALL_WAYS {cached,fresh}/data
+                             await eval \"! is_cached cached/data\""
                  assert_not_cached fresh/data'
 }
 

@@ -135,7 +135,7 @@ END
         job -- "$PYTHON" -IS hungry.py
         assert "$(cache_bytes)" -le $((20 * MIB))'
     assert_cache_was_used
-    assert_has "$ERR" 'in RAM here, was too small'
+    assert_has "$ERR" 'It is in RAM'
 }
 
 # So small a grant of memory gets the smallest board, which has room for 4096 files.

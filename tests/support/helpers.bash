@@ -67,6 +67,7 @@ teardown() {
 isolate() {
     unset LD_PRELOAD "${!HITHER_@}" "${!SLURM_@}" "${!PBS_@}"
     unset __LSF_JOB_TMPDIR__ _CONDOR_SCRATCH_DIR LOCAL_SCRATCH LSCRATCH L_SCRATCH
+    unset KUBERNETES_SERVICE_HOST
     export HITHER_CACHE=$WORK/cache HITHER_STATE=$WORK/state HOME=$WORK/home TMPDIR=$WORK/tmp
     export XDG_CONFIG_HOME=$HOME/config XDG_STATE_HOME=$HOME/state XDG_CACHE_HOME=$HOME/cache
     export XDG_DATA_HOME=$HOME/data XDG_CONFIG_DIRS=$WORK/site XDG_RUNTIME_DIR=$WORK/run

@@ -37,6 +37,7 @@ static void the_scheduler_comes_first_and_ram_last(void **state)
     struct mounts *mounts = make_node();
     point("SLURM_TMPDIR", "ram");
     point("PBS_JOBFS", "disk/b");
+    setenv("PBS_NCI_JOBFS", "1gb", 1);
     point("LSCRATCH", "disk/a/../b/");
     point("TMPDIR", "disk/a");
     assert_int_equal(scratch_find(mounts, found), 3);

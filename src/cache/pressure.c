@@ -1,0 +1,78 @@
+/* Many writes cannot be seen or repeated: those of stdio, of static programs, and through maps. So
+ * the cache stays well ahead of a writer, and looks the more often the less room is left. */
+#include "cache/pressure.h"
+
+#include "board/room.h"
+#include "board/runs.h"
+
+#include <pthread.h>
+#include <unistd.h>
+
+enum {
+    FASTEST_WRITER = 16 * KIB, /* bytes a microsecond */
+    SHORTEST_PAUSE = 2 * MILLISECOND,
+    EMPTY_PAUSE = 50 * MILLISECOND, /* while the cache has nothing to give */
+    LONGEST_PAUSE = SECOND,
+    WINDOW = SECOND / 2,
+    LEAD = 4, /* this many times what was taken in the last one or two windows is kept free */
+    STACK_SIZE = 512 * KIB,
+};
+
+struct watcher {
+    struct cache *cache;
+    struct quota *quota;
+    uint64_t peaks[2]; /* of the level, in this window and the last */
+    uint64_t window_ends;
+};
+
+/* What others have lately taken of the disk. The level is the free space, but for what the cache
+ * has added. Evictions raise it, so a disk that is slow to show them cannot lead to more. What the
+ * cache is adding right now is given the benefit of the doubt. */
+static uint64_t lately_taken(struct watcher *watcher, uint64_t *free_bytes)
+{
+    struct board *board = watcher->cache->board;
+    uint64_t added = board->cache_added;
+    *free_bytes = quota_free_space(watcher->quota);
+    uint64_t level = *free_bytes + added;
+    uint64_t highest = *free_bytes + runs_reserved(board);
+    highest += board->cache_added;
+    uint64_t now = board_now(board);
+    if (now >= watcher->window_ends) {
+        watcher->peaks[1] = watcher->peaks[0];
+        watcher->peaks[0] = 0;
+        watcher->window_ends = now + WINDOW;
+    }
+    watcher->peaks[0] = max_u64(watcher->peaks[0], level);
+    uint64_t peak = max_u64(watcher->peaks[0], watcher->peaks[1]);
+    return peak - min_u64(peak, highest);
+}
+
+static void *watch(void *context)
+{
+    struct watcher *watcher = context;
+    struct board *board = watcher->cache->board;
+    while (!watcher->cache->run->finishing) {
+        uint64_t free_bytes;
+        uint64_t taken = lately_taken(watcher, &free_bytes);
+        room_ask(board, LEAD * min_u64(taken, SPACE_UNLIMITED / LEAD));
+        uint64_t floor = quota_floor(watcher->quota);
+        uint64_t pause = (free_bytes - min_u64(free_bytes, floor)) / FASTEST_WRITER;
+        if (free_bytes < floor && !quota_give_way(watcher->quota))
+            pause = min_u64(max_u64(free_bytes / FASTEST_WRITER, EMPTY_PAUSE), LONGEST_PAUSE);
+        usleep((useconds_t)min_u64(max_u64(pause, SHORTEST_PAUSE), LONGEST_PAUSE));
+    }
+    return NULL;
+}
+
+void pressure_watch(struct cache *cache, struct quota *quota)
+{
+    static struct watcher watcher;
+    watcher = (struct watcher){.cache = cache, .quota = quota};
+    pthread_attr_t attributes;
+    pthread_t thread;
+    pthread_attr_init(&attributes);
+    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+    pthread_attr_setstacksize(&attributes, STACK_SIZE);
+    (void)pthread_create(&thread, &attributes, watch, &watcher);
+    pthread_attr_destroy(&attributes);
+}
