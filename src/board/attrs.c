@@ -8,7 +8,8 @@
 
 enum {
     MICROSECONDS = 1000000,
-    CLOCK_SKEW = 2 * MICROSECONDS, /* how far a server's clock may lag, a fine tick included */
+    CLOCK_SKEW = 2 * MICROSECONDS,  /* how far a server's clock may lag, a fine tick included */
+    FINE_TICK = MICROSECONDS / 100, /* the kernel stamps files with the time of its last tick */
     COARSE_TICK = MICROSECONDS,
 };
 
@@ -115,12 +116,12 @@ void attrs_to_statx(const struct attrs *attrs, struct kernel_statx *out)
 }
 
 /* -ENOSYS if the kernel, or a container's filter, does not know the call. */
-static int try_statx(int dirfd, const char *path, int flags, struct attrs *out)
+static int try_statx(int dirfd, const char *path, int flags, unsigned fields, struct attrs *out)
 {
     if (atomic_load_explicit(&statx_missing, memory_order_relaxed))
         return -ENOSYS;
     struct kernel_statx stx = {0};
-    int status = (int)SYS(NR_STATX, dirfd, path, flags, STATX_HELD_FIELDS, &stx);
+    int status = (int)SYS(NR_STATX, dirfd, path, flags, fields, &stx);
     if (status == 0) {
         attrs_from_statx(&stx, out);
     } else if ((status == -ENOSYS || status == -EPERM) && SYS(NR_STATX, 0, NULL) != -EFAULT) {
@@ -130,15 +131,25 @@ static int try_statx(int dirfd, const char *path, int flags, struct attrs *out)
     return status;
 }
 
-int attrs_get(int dirfd, const char *path, int flags, struct attrs *out)
+static int get_fields(int dirfd, const char *path, int flags, unsigned fields, struct attrs *out)
 {
-    int status = try_statx(dirfd, path, flags, out);
+    int status = try_statx(dirfd, path, flags, fields, out);
     if (status != -ENOSYS)
         return status;
     struct stat st = {0};
     status = (int)SYS(SYS_newfstatat, dirfd, path, &st, flags & ~(STATX_FORCE | STATX_CACHED));
     attrs_from_stat(&st, out);
     return status;
+}
+
+int attrs_get(int dirfd, const char *path, int flags, struct attrs *out)
+{
+    return get_fields(dirfd, path, flags, STATX_HELD_FIELDS, out);
+}
+
+int attrs_glance(int dirfd, const char *path, int flags, struct attrs *out)
+{
+    return get_fields(dirfd, path, flags, STATX_VERSION_FIELDS, out);
 }
 
 int attrs_of_fd(int fd, struct attrs *out)
@@ -148,7 +159,8 @@ int attrs_of_fd(int fd, struct attrs *out)
 
 int attrs_fresh(const char *path, bool follow, bool may_open, struct attrs *out)
 {
-    int status = try_statx(AT_FDCWD, path, STATX_FORCE | (follow ? 0 : AT_SYMLINK_NOFOLLOW), out);
+    int status = try_statx(AT_FDCWD, path, STATX_FORCE | (follow ? 0 : AT_SYMLINK_NOFOLLOW),
+                           STATX_HELD_FIELDS, out);
     if (status != -ENOSYS || !may_open)
         return status;
     int fd =
@@ -158,6 +170,18 @@ int attrs_fresh(const char *path, bool follow, bool may_open, struct attrs *out)
     status = attrs_of_fd(fd, out);
     sys_close(fd);
     return status;
+}
+
+int attrs_check(fs_traits traits, const char *path, bool follow, bool may_open, struct attrs *out)
+{
+    if (traits & FS_COHERENT)
+        return attrs_get(AT_FDCWD, path, follow ? 0 : AT_SYMLINK_NOFOLLOW, out);
+    return attrs_fresh(path, follow, may_open, out);
+}
+
+bool attrs_fresh_opens(void)
+{
+    return atomic_load_explicit(&statx_missing, memory_order_relaxed);
 }
 
 bool attrs_same_bytes(const struct attrs *a, const struct attrs *b)
@@ -177,8 +201,10 @@ bool attrs_same_version(const struct attrs *a, const struct attrs *b)
     return a->id.ino == b->id.ino && attrs_same_content(a, b);
 }
 
-static int64_t age_of(struct stamp stamp, struct timespec now)
+int64_t stamp_age(struct stamp stamp)
 {
+    struct timespec now = {0};
+    (void)clock_gettime(CLOCK_REALTIME, &now);
     const int64_t limit = INT64_C(1) << 40; /* seconds; a timestamp can hold anything */
     int64_t sec = stamp.sec > limit ? limit : stamp.sec < -limit ? -limit : stamp.sec;
     return (now.tv_sec - sec) * MICROSECONDS + (now.tv_nsec - stamp.nsec) / 1000;
@@ -186,15 +212,18 @@ static int64_t age_of(struct stamp stamp, struct timespec now)
 
 int64_t attrs_age(const struct attrs *attrs)
 {
-    struct timespec now = {0};
-    (void)clock_gettime(CLOCK_REALTIME, &now);
-    int64_t modified = age_of(attrs->mtime, now);
-    int64_t changed = age_of(attrs->ctime, now);
+    int64_t modified = stamp_age(attrs->mtime);
+    int64_t changed = stamp_age(attrs->ctime);
     return modified < changed ? modified : changed;
+}
+
+int64_t attrs_clock_error(const struct attrs *attrs, bool remote)
+{
+    return (remote ? CLOCK_SKEW : FINE_TICK) + (attrs->ctime.nsec ? 0 : COARSE_TICK);
 }
 
 bool attrs_at_rest(const struct attrs *attrs)
 {
-    int64_t tick = attrs->ctime.nsec ? 0 : COARSE_TICK;
-    return S_ISREG(attrs->mode) && attrs->size > 0 && attrs_age(attrs) > CLOCK_SKEW + tick;
+    return S_ISREG(attrs->mode) && attrs->size > 0 &&
+           attrs_age(attrs) > attrs_clock_error(attrs, true);
 }

@@ -1,6 +1,8 @@
 /* A file's attributes, how to get them, and when two sets of them are the same version. */
 #pragma once
 
+#include "board/traits.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/stat.h>
@@ -59,12 +61,23 @@ static inline bool same_inode(struct inode_id a, struct inode_id b)
  * those two. Returns 0 or a negative errno. */
 int attrs_get(int dirfd, const char *path, int flags, struct attrs *out);
 
+/* What tells one version from another, as fresh as a plain read would be: the client asks the
+ * server only if its own attributes have run out, or if a process of this node has written the
+ * file. */
+int attrs_glance(int dirfd, const char *path, int flags, struct attrs *out);
+
 /* What the client already knows about an open file: no request goes to the server. */
 int attrs_of_fd(int fd, struct attrs *out);
 
 /* Asks the server. Without statx that takes an open and a close, which would drop the caller's
  * POSIX locks on the file, so it then fails with -ENOSYS unless `may_open`. */
 int attrs_fresh(const char *path, bool follow, bool may_open, struct attrs *out);
+
+/* The same in the cheapest way that a file system with these traits allows. */
+int attrs_check(fs_traits traits, const char *path, bool follow, bool may_open, struct attrs *out);
+
+/* Whether this kernel is known to have no statx, so that attrs_fresh needs to open. */
+bool attrs_fresh_opens(void);
 
 /* Whether size and mtime agree. */
 bool attrs_same_bytes(const struct attrs *a, const struct attrs *b);
@@ -75,6 +88,10 @@ bool attrs_same_version(const struct attrs *a, const struct attrs *b);
 
 /* Microseconds since the last change, by this node's clock. */
 int64_t attrs_age(const struct attrs *attrs);
+int64_t stamp_age(struct stamp stamp);
+
+/* By how many microseconds the last change may be later than its timestamp says. */
+int64_t attrs_clock_error(const struct attrs *attrs, bool remote);
 
 /* Whether this is a regular file with content, whose next change is sure to move its timestamps. */
 bool attrs_at_rest(const struct attrs *attrs);

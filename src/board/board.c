@@ -114,6 +114,13 @@ void atomic_raise(_Atomic uint64_t *word, uint64_t value)
         continue;
 }
 
+uint64_t board_begin_check(struct board *board)
+{
+    uint64_t now = board_now(board);
+    atomic_raise(&board->last_check, now);
+    return now;
+}
+
 void board_move_epoch(struct board *board)
 {
     atomic_raise(&board->epoch, board_now(board));

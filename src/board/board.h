@@ -13,7 +13,7 @@
 #include <stdint.h>
 
 #define BOARD_VARIABLE "HITHER_BOARD"            /* "SEGMENT.TOKEN.TICKET", each in hexadecimal */
-#define BOARD_MAGIC UINT64_C(0x6869746865720005) /* the low bits count changes of layout */
+#define BOARD_MAGIC UINT64_C(0x6869746865720006) /* the low bits count changes of layout */
 
 enum {
     MILLISECOND = 1000,
@@ -30,6 +30,11 @@ enum {
     RUN_FOLDERS_TEXT = 4096,
     RUN_SOURCES = 128,
     RUN_TALLIES = 16,
+    RUN_MAPPERS = 256,
+    RUN_DOUBTS = 4,
+    RUN_DEAF_PROCESSES = 256,
+    RUN_SIGHTINGS = 8192,
+    RUN_CHANNELS = 2048,
     BOARD_BELLS = 64,
     BOARD_MOVES = 256,
     BOARD_PROCESSES = 8192,
@@ -45,6 +50,26 @@ struct event_cell {
 struct tally {
     _Alignas(64) _Atomic uint64_t cached_bytes;
     _Atomic uint64_t remote_bytes, cached_map_bytes, remote_map_bytes, opens, waited;
+    _Atomic uint64_t checked; /* the part of `waited` that went to checks of cached files */
+};
+
+/* What a run has heard from outside; see hearing.h. Any process of the run writes any field, and
+ * all accesses are sequentially consistent. */
+struct hearing {
+    _Alignas(64) _Atomic uint64_t heard; /* the latest time that the run has news from */
+    _Atomic uint64_t doubts[RUN_DOUBTS];
+    _Atomic uint32_t deaf_end; /* one more than the last cell of `deaf` that was ever used */
+    _Atomic uint32_t deaf[RUN_DEAF_PROCESSES];
+    _Atomic uint64_t sightings[RUN_SIGHTINGS]; /* see preload/sightings.c */
+    _Atomic uint64_t channels[RUN_CHANNELS];   /* see preload/channels.c */
+};
+
+/* A process that has copies mapped; see mappers.h. It alone writes its entry, once it has taken it.
+ */
+struct mapper {
+    _Atomic int pid;
+    _Atomic uint32_t writes_seen; /* the board's count, as of its last refresh */
+    _Atomic uint64_t files;       /* bit N is set if it has mapped a file whose id is N modulo 64 */
 };
 
 /* What the helper leaves for the summary. */
@@ -66,14 +91,14 @@ struct run {
     uint64_t started;
     uint64_t view; /* names are shared by runs that see the same files in the same way */
     struct standpoint standpoint;
-    uint64_t rights; /* see run_identify_rights */
-    bool frozen;     /* --recheck never */
-    bool of_a_shell; /* `hither env`: what the shell itself writes is not seen */
+    uint64_t rights;     /* see run_identify_rights */
+    bool never_rechecks; /* --recheck never */
+    bool listens;        /* no --recheck was given, so news from outside ends all checks */
+    bool of_a_shell;     /* `hither env`: what the shell itself writes is not seen */
     /* Till then a file that is not at rest may have a copy; see ship/keep.c. */
     uint64_t young_until;
     _Atomic uint64_t epoch; /* as the board's, for this run alone */
-    bool recheck_by_age;    /* never over a tenth of the time that a file has been at rest */
-    _Atomic uint64_t recheck;
+    uint64_t recheck;       /* how long a check counts at most */
     _Atomic uint64_t devices[RUN_DEVICES];
     char folders[RUN_FOLDERS_TEXT]; /* --path, each ended by a NUL */
 
@@ -93,6 +118,9 @@ struct run {
     char unseen_name[PROGRAM_NAME_MAX];
     struct outcome outcome;
     struct tally tallies[RUN_TALLIES];
+    atomic_bool has_mappers;
+    struct mapper mappers[RUN_MAPPERS];
+    struct hearing hearing;
 
     _Alignas(64) _Atomic uint32_t event_head;
     _Alignas(64) _Atomic uint32_t event_tail;
@@ -124,6 +152,8 @@ struct board {
 
     _Atomic uint32_t last_ticket, slots_used;
     _Atomic uint64_t epoch;      /* checks from before this time no longer count */
+    _Atomic uint64_t last_check; /* when the latest check began, in any run */
+    _Atomic uint32_t writes;     /* counts the times that a file with a record was written */
     _Atomic bool climbing_names; /* some name holds "..", so removing a folder can break it */
     _Atomic uint64_t cache_used;
     _Atomic uint64_t cache_added; /* all the bytes that were ever stored */
@@ -153,6 +183,9 @@ struct board *board_attach(int segment, uint64_t token, uint64_t max_size);
 void board_detach(struct board *board);
 
 uint64_t board_now(const struct board *board);
+
+/* The time to record for a check that is about to ask the storage. */
+uint64_t board_begin_check(struct board *board);
 
 /* Makes every name and file wait for a new check. */
 void board_move_epoch(struct board *board);

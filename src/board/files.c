@@ -75,7 +75,6 @@ struct file *file_add(struct board *board, const struct attrs *attrs, struct key
     file->key = key;
     file->path = text;
     file->only_since = only_since;
-    file->changed = (int64_t)board_now(board) - attrs_age(attrs);
 
     /* Writers must be able to find it by inode before anyone else can find it by key. */
     _Atomic uint32_t *by_inode = bucket_of(board, board->inode_index, hash_inode(attrs->id));
@@ -117,19 +116,32 @@ void files_kill_inode(struct board *board, struct inode_id id)
 
 void files_kill_written(struct board *board, struct inode_id id)
 {
+    bool is_news = false;
     for (struct file *file = NULL; (file = file_next_of_inode(board, id, file));) {
-        file->flags |= FILE_WRITTEN;
+        is_news |= !(atomic_fetch_or(&file->flags, FILE_WRITTEN) & FILE_WRITTEN);
         file_kill(board, file);
     }
+    if (is_news)
+        board->writes++;
+}
+
+bool file_agrees(struct board *board, struct file *file, const struct attrs *seen)
+{
+    if (attrs_same_version(&file->attrs, seen))
+        return !file->dead;
+    if (same_inode(seen->id, file->attrs.id) && !attrs_same_bytes(&file->attrs, seen) &&
+        !(atomic_fetch_or(&file->flags, FILE_WRITTEN) & FILE_WRITTEN))
+        board->writes++;
+    file_kill(board, file);
+    return false;
 }
 
 bool file_confirm(struct board *board, struct file *file, const struct attrs *seen, uint64_t when)
 {
-    if (attrs_same_version(&file->attrs, seen))
+    bool agrees = file_agrees(board, file, seen);
+    if (agrees)
         atomic_raise(&file->checked, when);
-    else
-        file_kill(board, file);
-    return !file->dead;
+    return agrees;
 }
 
 bool file_has_all_commits(const struct file *file, int fd)
@@ -137,14 +149,6 @@ bool file_has_all_commits(const struct file *file, int fd)
     uint32_t commits = 0;
     return SYS(SYS_pread64, fd, &commits, sizeof commits, SQLITE_COUNTER_AT) == sizeof commits &&
            commits == file->commits;
-}
-
-uint64_t file_lease(const struct run *run, const struct file *file, uint64_t checked)
-{
-    int64_t at_rest = (int64_t)checked - file->changed;
-    if (!run->recheck_by_age)
-        return run->recheck;
-    return at_rest > 0 ? min_u64(run->recheck, (uint64_t)at_rest / 10) : 0;
 }
 
 bool check_counts(struct board *board, const struct run *run, uint64_t checked, uint64_t lease)

@@ -44,6 +44,7 @@ enum file_flag {
     FILE_UNSYNCED = 16, /* its copy has been written to since the disk last vouched for it */
     FILE_WRITTEN = 32,  /* the original may have other bytes by now */
     FILE_LISTED = 64,   /* in the cache's catalog */
+    FILE_MAPPED = 1024, /* some process may have a map of its copy */
 };
 
 /* A block's byte is one of these, or 1 + the slot of the run that is fetching it. */
@@ -54,7 +55,6 @@ struct file {
     struct key key;
     uint32_t path; /* free of links */
     uint32_t next_by_inode, next_by_key;
-    int64_t changed; /* when the original last did */
     /* 0 if the attributes tell this version from every other. Otherwise a twin may take its place
      * unseen, and this is when the original was opened: see file_admits. */
     uint64_t only_since;
@@ -93,6 +93,10 @@ void file_kill(struct board *board, struct file *file);
 void files_kill_inode(struct board *board, struct inode_id id);
 void files_kill_written(struct board *board, struct inode_id id);
 
+/* Holds attributes that were seen against the record, which dies if they are another version's.
+ * Returns whether it still lives. */
+bool file_agrees(struct board *board, struct file *file, const struct attrs *seen);
+
 /* Takes in the result of a check that began at `when`, and says whether the record still lives. */
 bool file_confirm(struct board *board, struct file *file, const struct attrs *seen, uint64_t when);
 
@@ -100,10 +104,8 @@ bool file_confirm(struct board *board, struct file *file, const struct attrs *se
  * may lag: on MooseFS, by a second. */
 bool file_has_all_commits(const struct file *file, int fd);
 
-/* For how long `run` trusts a check of `file`. */
-uint64_t file_lease(const struct run *run, const struct file *file, uint64_t checked);
-
-/* Whether a check at time `checked`, good for `lease`, still counts for `run`. */
+/* Whether a check at time `checked`, good for `lease`, still counts for `run`, unless that has
+ * heard from outside since. */
 bool check_counts(struct board *board, const struct run *run, uint64_t checked, uint64_t lease);
 
 static inline uint64_t blocks_in(uint64_t bytes)

@@ -16,6 +16,9 @@ enum mark {
     /* Under POSIX locks, which any close of the original drops. No descriptor or map is given on
      * its copy, since going back from one takes such a close. */
     MARK_LOCKED,
+    /* Under flock or an OFD lock, which a map keeps after its descriptor is closed. No map is given
+     * on its copy. */
+    MARK_FLOCKED,
     /* Locked as SQLite does it. Only a snapshot is served: in WAL mode the file changes under a
      * lock that is held all the while. */
     MARK_DATABASE,

@@ -1,6 +1,7 @@
 #include "board/names.h"
 
 #include "board/files.h"
+#include "board/runs.h"
 
 #include <string.h>
 
@@ -89,14 +90,16 @@ void name_bind(struct board *board, uint32_t id, struct binding binding)
         continue;
 }
 
-bool name_renew(struct board *board, uint32_t id, struct binding binding, bool may_open)
+bool name_renew(struct board *board, const struct run *run, uint32_t id, struct binding binding,
+                bool may_open)
 {
     struct attrs seen;
     struct file *file = file_at(board, binding.file);
-    binding.checked = board_now(board);
-    bool holds =
-        attrs_fresh(name_path(board, id), binding.flags & NAME_IS_LINK, may_open, &seen) == 0 &&
-        same_inode(seen.id, file->attrs.id) && file_confirm(board, file, &seen, binding.checked);
+    binding.checked = board_begin_check(board);
+    bool holds = attrs_check(run_device_traits(run, file->attrs.id.dev), name_path(board, id),
+                             binding.flags & NAME_IS_LINK, may_open, &seen) == 0 &&
+                 same_inode(seen.id, file->attrs.id) &&
+                 file_confirm(board, file, &seen, binding.checked);
     name_bind(board, id, holds ? binding : (struct binding){.checked = binding.checked});
     return holds;
 }

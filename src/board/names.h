@@ -38,4 +38,5 @@ void name_bind(struct board *board, uint32_t id, struct binding binding);
 
 /* Asks the server whether the name still leads to the file that it is bound to, and records the
  * answer. `may_open` is as for attrs_fresh. */
-bool name_renew(struct board *board, uint32_t id, struct binding binding, bool may_open);
+bool name_renew(struct board *board, const struct run *run, uint32_t id, struct binding binding,
+                bool may_open);

@@ -1,5 +1,6 @@
 #include "board/processes.h"
 
+#include "board/hearing.h"
 #include "board/runs.h"
 
 #include <string.h>
@@ -31,31 +32,46 @@ static void set_name(char name[static PROGRAM_NAME_MAX], const char *program)
     name[length] = '\0';
 }
 
-void process_execs(struct board *board, uint32_t ticket, pid_t pid, const char *program)
+void process_execs(struct board *board, struct run *run, pid_t pid, const char *program)
 {
+    deaf_add(run, pid, DEAF_WITHOUT_LIBRARY);
     set_name(cell_of(board, pid)->name, program);
-    cell_of(board, pid)->state = state_of(ticket, pid) | WITHOUT_LIBRARY;
+    cell_of(board, pid)->state = state_of(run->ticket, pid) | WITHOUT_LIBRARY;
 }
 
-void process_spawned(struct board *board, uint32_t ticket, pid_t pid, const char *program)
+/* The parent makes the child deaf and then looks at its cell. The library in the child writes the
+ * cell and then undoes the deafness. So one of the two sees what the other did. */
+void process_spawned(struct board *board, struct run *run, pid_t pid, const char *program)
 {
     struct process *cell = cell_of(board, pid);
+    deaf_add(run, pid, DEAF_SPAWNED);
     uint32_t state = cell->state;
+    if (state >> PID_SHIFT != (uint32_t)pid) {
+        set_name(cell->name, program);
+        if (atomic_compare_exchange_strong(&cell->state, &state,
+                                           state_of(run->ticket, pid) | WITHOUT_LIBRARY))
+            return;
+    }
     if (state >> PID_SHIFT == (uint32_t)pid)
-        return;
-    set_name(cell->name, program);
-    (void)atomic_compare_exchange_strong(&cell->state, &state,
-                                         state_of(ticket, pid) | WITHOUT_LIBRARY);
+        (void)deaf_remove(run, pid, DEAF_SPAWNED);
 }
 
-void process_has_library(struct board *board, uint32_t ticket, pid_t pid)
+void process_has_library(struct board *board, struct run *run, pid_t pid)
 {
-    cell_of(board, pid)->state = state_of(ticket, pid);
+    cell_of(board, pid)->state = state_of(run->ticket, pid);
+    (void)deaf_remove(run, pid, DEAF_WITHOUT_LIBRARY);
+    (void)deaf_remove(run, pid, DEAF_SPAWNED);
 }
 
-void process_leaves(struct board *board, pid_t pid)
+void process_leaves(struct board *board, struct run *run, pid_t pid)
 {
+    deaf_add(run, pid, DEAF_FOR_LIFE);
     cell_of(board, pid)->state = state_of(NO_SLOT, pid);
+}
+
+bool process_is_in_run(struct board *board, const struct run *run, pid_t pid)
+{
+    return pid > 0 && cell_of(board, pid)->state == state_of(run->ticket, pid);
 }
 
 void process_started(struct board *board, struct run *run, pid_t pid)
@@ -79,6 +95,8 @@ void process_ended(struct board *board, struct run *run, pid_t pid, bool killed)
                  atomic_compare_exchange_strong(&cell->state, &state, 0);
     if (!known || killed || state & WITHOUT_LIBRARY || state == state_of(NO_SLOT, pid))
         board_move_epoch(board);
+    if (deaf_remove_all(run, pid))
+        run_hear(board, run);
     if (known && !killed && state & WITHOUT_LIBRARY)
         count_unseen(run, cell);
 }

@@ -1,4 +1,5 @@
-/* Which processes loaded the library. One that did not may have changed files unseen. */
+/* Which processes loaded the library. One that did not may have changed files unseen, and
+ * is deaf while it lives; see hearing.h. */
 #pragma once
 
 #include "board/board.h"
@@ -6,15 +7,18 @@
 #include <sys/types.h>
 
 /* The process is about to become `program`. */
-void process_execs(struct board *board, uint32_t ticket, pid_t pid, const char *program);
+void process_execs(struct board *board, struct run *run, pid_t pid, const char *program);
 
 /* The same, said by its parent afterwards, when the library may have reported in already. */
-void process_spawned(struct board *board, uint32_t ticket, pid_t pid, const char *program);
+void process_spawned(struct board *board, struct run *run, pid_t pid, const char *program);
 
-void process_has_library(struct board *board, uint32_t ticket, pid_t pid);
+void process_has_library(struct board *board, struct run *run, pid_t pid);
 
 /* It has the library, and so is not counted, but will report no more of its changes. */
-void process_leaves(struct board *board, pid_t pid);
+void process_leaves(struct board *board, struct run *run, pid_t pid);
+
+/* Whether the process is known to be one of the run's, with the library. */
+bool process_is_in_run(struct board *board, const struct run *run, pid_t pid);
 
 /* For a program that has just started. If no process of the run said that it would, a shell that
  * lacks the library did, and may have changed files since the last. */

@@ -61,9 +61,11 @@ __attribute__((always_inline)) static inline long sys6(long number, long a, long
 #endif
 
 /* Newer than the headers of the oldest glibc that we support, and the same on every machine. */
+#define NR_IO_URING_SETUP 425
 #define NR_CLOSE_RANGE 436
 #define NR_OPENAT2 437
 #define NR_FACCESSAT2 439
+#define NR_EPOLL_PWAIT2 441
 #define NR_FCHMODAT2 452
 
 /* SYS(number, up to six arguments) */
@@ -89,6 +91,17 @@ static inline bool is_lock_command(int command)
            (command >= OFD_GETLK && command <= OFD_SETLKW);
 }
 
+/* Writes a number without a NUL, and returns where it ends. */
+static inline char *put_decimal(char *start, unsigned number)
+{
+    char *end = start + 1;
+    for (unsigned rest = number / 10; rest; rest /= 10)
+        end++;
+    for (char *at = end; at > start; number /= 10)
+        *--at = (char)('0' + number % 10);
+    return end;
+}
+
 struct fd_link {
     char text[32];
 };
@@ -97,11 +110,6 @@ struct fd_link {
 static inline struct fd_link fd_link(int fd)
 {
     struct fd_link link = {"/proc/self/fd/"};
-    char *end = link.text + sizeof "/proc/self/fd";
-    for (unsigned rest = (unsigned)fd; rest; rest /= 10)
-        end++;
-    end += fd == 0;
-    for (unsigned rest = (unsigned)fd; end > link.text + sizeof "/proc/self/fd"; rest /= 10)
-        *--end = (char)('0' + rest % 10);
+    (void)put_decimal(link.text + sizeof "/proc/self/fd", (unsigned)fd);
     return link;
 }

@@ -21,7 +21,8 @@ const struct setting shared_options[OPTION_COUNT] = {
         "(default: a tenth of the disk, at most 20 GB)"},
     [OPTION_RECHECK] = {"recheck", 0, VALUE_INTERVAL, "TIME", FIELD(recheck),
         "how soon a change made outside the run must show;\n"
-        "0: at every open; never: the inputs are frozen"},
+        "0: at every open; never: in the next run\n"
+        "(default: as soon as the job can know of it)"},
     [OPTION_PATH] = {"path", 0, VALUE_FOLDERS, "DIR", FIELD(paths),
         "treat DIR as remote whatever its mount says (repeatable)"},
     [OPTION_SKIP] = {"skip", 0, VALUE_GLOBS, "GLOB", FIELD(skips),

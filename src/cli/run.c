@@ -12,6 +12,7 @@
 #include "job/job.h"
 #include "view/message.h"
 #include "view/summary.h"
+#include "board/mappers.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -43,6 +44,7 @@ static void mark_inherited_writers(const struct cache *cache)
             attrs_of_fd(fd, &attrs) == 0 && S_ISREG(attrs.mode)) {
             mark_set(cache->board, cache->ticket, attrs.id, MARK_WRITTEN);
             files_kill_written(cache->board, attrs.id);
+            mappers_alert(cache->board, attrs.id);
         }
     }
     if (fds)
@@ -88,7 +90,7 @@ static void announce_exec(void *context)
     if (launch->output)
         outbox_note_job(&launch->output->outbox);
     if (cache->run)
-        process_execs(cache->board, cache->ticket, getpid(), launch->command[0]);
+        process_execs(cache->board, cache->run, getpid(), launch->command[0]);
 }
 
 /* A signal that comes after the job has ended must not end us before the output has gone. */

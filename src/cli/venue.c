@@ -1,8 +1,8 @@
 #include "cli/venue.h"
 
 #include "base/text.h"
+#include "board/hearing.h"
 #include "cache/place.h"
-#include "fetch/recheck.h"
 #include "job/library.h"
 #include "node/memory.h"
 #include "ship/outbox.h"
@@ -44,9 +44,9 @@ static int prepare(const struct settings *settings, struct venue *venue)
     plan->doubt_disk = settings->cache ? mount && mount->kind == MOUNT_REMOTE : !venue->in_memory;
 
     struct run *run = cache->run;
-    run->frozen = settings->recheck == RECHECK_NEVER;
-    run->recheck_by_age = settings->recheck == SETTING_UNSET;
-    run->recheck = run->recheck_by_age ? RECHECK_BASE : settings->recheck;
+    run->never_rechecks = settings->recheck == RECHECK_NEVER;
+    run->listens = settings->recheck == SETTING_UNSET;
+    run->recheck = run->listens ? QUIET_RECHECK : settings->recheck;
     run->young_until = has_shipped_lately(cache) ? run->started + YOUNG_FOR : 0;
     run->serving = cache->board->files.used > 1;
     return scope_publish(run, plan->mounts, plan->rules);

@@ -141,7 +141,7 @@ static bool work(void *context, void *buffer)
         chores_do_next(&engine->chores);
     } else if ((name = recheck_take(&engine->recheck))) {
         crew_set_out(&engine->crew);
-        recheck_renew(engine->board, name);
+        recheck_renew(engine->board, engine->run, name);
         crew_return(&engine->crew);
     } else if (next_task(engine, &task)) {
         do_task(engine, &task, buffer);

@@ -1,67 +1,61 @@
 #include "fetch/recheck.h"
 
 #include "board/files.h"
+#include "board/hearing.h"
 #include "board/names.h"
 #include "board/runs.h"
 
 enum {
     SWEEP_PAUSE = 50 * MILLISECOND,
     SWEEP_LENGTH = 4096,
-    SWEEP_RENEWALS = 20, /* so 400 a second at most; the default --recheck needs about half */
-    FILES_PER_STEP = 1000,
-    IN_USE_FOR = 60 * SECOND,
+    /* A run that has heard something this lately is likely to again, before it uses a renewal. */
+    LATELY = 100 * MILLISECOND,
 };
 
-static bool used_within(struct board *board, uint32_t name, uint64_t now, uint64_t time)
+static bool is_quiet(struct board *board, struct run *run)
 {
-    return ((uint64_t)name_at(board, name)->used + 1) * SECOND + time > now;
+    return !run->listens ||
+           (run->hearing.heard + LATELY < board_now(board) && !run_is_deaf(board, run));
 }
 
-static bool runs_out(struct board *board, const struct run *run, uint32_t name, uint64_t *lease)
+static bool runs_out(struct board *board, const struct run *run, uint32_t name)
 {
     struct binding binding = name_binding(board, name);
     const struct file *file = file_at(board, binding.file);
     if (!file || file->dead || run_by_ticket(board, name_at(board, name)->checker))
         return false;
-    *lease = file_lease(run, file, binding.checked);
-    return *lease > 2 * SWEEP_PAUSE &&
-           !check_counts(board, run, binding.checked, *lease - *lease / 3);
+    return run->recheck > 2 * SWEEP_PAUSE &&
+           (binding.checked <= run->hearing.heard ||
+            !check_counts(board, run, binding.checked, run->recheck - run->recheck / 3));
 }
 
-static bool is_due(struct board *board, const struct run *run, uint32_t name, uint64_t now)
+/* Only a check that the job has gained from is renewed, so there are never more than it has opens.
+ * One that news has ended is left for the job, which may hear more before it needs it. */
+static bool is_due(struct board *board, const struct run *run, uint32_t name)
 {
-    uint64_t lease;
-    return runs_out(board, run, name, &lease) &&
-           used_within(board, name, now, min_u64(lease, UINT32_MAX) * 2);
+    uint64_t checked = name_binding(board, name).checked;
+    return (uint64_t)name_at(board, name)->used * SECOND > checked &&
+           checked > run->hearing.heard && runs_out(board, run, name);
 }
 
 void recheck_sweep(struct recheck *recheck, const struct policy *policy, struct board *board,
                    struct run *run)
 {
     uint64_t now = board_now(board);
-    if (now < recheck->last_sweep + SWEEP_PAUSE)
+    if (now < recheck->last_sweep + SWEEP_PAUSE || !is_quiet(board, run))
         return;
     recheck->last_sweep = now;
     size_t count = policy_use_count(policy);
     size_t end = min_u64(count, recheck->cursor + SWEEP_LENGTH);
-    for (uint32_t found = 0; recheck->cursor < end; recheck->cursor++) {
+    for (; recheck->cursor < end && recheck->due_count < RECHECK_QUEUE; recheck->cursor++) {
         struct use use = policy_use(policy, recheck->cursor);
-        if (use.reused && is_due(board, run, use.name, now)) {
-            if (found++ == SWEEP_RENEWALS || recheck->due_count == RECHECK_QUEUE)
-                return;
+        if (use.reused && is_due(board, run, use.name)) {
             name_at(board, use.name)->checker = run->ticket;
             recheck->due[recheck->due_count++] = use.name;
         }
-        if (run->recheck_by_age)
-            recheck->in_use +=
-                used_within(board, use.name, now, max_u64(IN_USE_FOR, 2 * run->recheck));
     }
-    if (recheck->cursor < count)
-        return;
-    if (run->recheck_by_age)
-        run->recheck = RECHECK_BASE * (1 + recheck->in_use / FILES_PER_STEP);
-    recheck->cursor = 0;
-    recheck->in_use = 0;
+    if (recheck->cursor == count)
+        recheck->cursor = 0;
 }
 
 uint32_t recheck_take(struct recheck *recheck)
@@ -69,19 +63,19 @@ uint32_t recheck_take(struct recheck *recheck)
     return recheck->due_count ? recheck->due[--recheck->due_count] : 0;
 }
 
-void recheck_renew(struct board *board, uint32_t name)
+void recheck_renew(struct board *board, struct run *run, uint32_t name)
 {
     struct binding binding = name_binding(board, name);
-    if (binding.file)
-        (void)name_renew(board, name, binding, true);
+    /* The job is about to find what has changed, and it may not look new by its timestamps. */
+    if (binding.file && !name_renew(board, run, name, binding, true) && run->listens)
+        run_hear(board, run);
     name_at(board, name)->checker = 0;
 }
 
-void recheck_ahead(struct board *board, const struct run *run, uint32_t name)
+void recheck_ahead(struct board *board, struct run *run, uint32_t name)
 {
-    uint64_t lease;
-    if (runs_out(board, run, name, &lease)) {
+    if (is_quiet(board, run) && runs_out(board, run, name)) {
         name_at(board, name)->checker = run->ticket;
-        recheck_renew(board, name);
+        recheck_renew(board, run, name);
     }
 }

@@ -1,14 +1,13 @@
-/* Renewing the checks of files in use before they run out, so that the job does not have to, and
- * setting the default --recheck by how many those are. */
+/* Renewing the checks of files in use before they run out, so that the job does not have to. */
 #pragma once
 
 #include "fetch/policy.h"
 
-enum { RECHECK_BASE = 5 * SECOND, RECHECK_QUEUE = 64 };
+enum { RECHECK_QUEUE = 128 };
 
 struct recheck {
     size_t cursor;
-    uint64_t in_use, last_sweep;
+    uint64_t last_sweep;
     uint32_t due[RECHECK_QUEUE];
     uint32_t due_count;
 };
@@ -21,7 +20,7 @@ void recheck_sweep(struct recheck *recheck, const struct policy *policy, struct 
 uint32_t recheck_take(struct recheck *recheck);
 
 /* Does so. This asks the server. */
-void recheck_renew(struct board *board, uint32_t name);
+void recheck_renew(struct board *board, struct run *run, uint32_t name);
 
 /* Renews the check of a name that the job is about to use again, if it is running out. */
-void recheck_ahead(struct board *board, const struct run *run, uint32_t name);
+void recheck_ahead(struct board *board, struct run *run, uint32_t name);

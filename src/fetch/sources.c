@@ -168,7 +168,7 @@ static struct source *start_opening(struct sources *sources, struct source *sour
     source->state = SOURCE_OPENING;
     source->users = 1;
     source->name = name;
-    source->opened = board_now(sources->cache->board);
+    source->opened = board_begin_check(sources->cache->board);
     source->flags = source->traits = 0;
     source->settled = 0;
     source->usable = source->pages_dropped = source->direct_fails = false;
@@ -364,11 +364,8 @@ bool source_confirm(struct sources *sources, struct source *source)
 {
     struct board *board = sources->cache->board;
     struct attrs seen;
-    uint64_t began = board_now(board);
-    int error = source->traits & FS_COHERENT
-                    ? attrs_get(source->anchor, "", AT_EMPTY_PATH, &seen)
-                    : attrs_fresh(fd_link(source->anchor).text, true, true, &seen);
-    if (!error)
+    uint64_t began = board_begin_check(board);
+    if (attrs_check(source->traits, fd_link(source->anchor).text, true, true, &seen) == 0)
         return file_confirm(board, source->file, &seen, began);
     file_kill(board, source->file);
     return false;

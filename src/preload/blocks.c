@@ -4,6 +4,7 @@
 #include "board/runs.h"
 #include "board/sys.h"
 #include "preload/copies.h"
+#include "preload/sightings.h"
 #include "preload/trust.h"
 
 #include <errno.h>
@@ -155,6 +156,7 @@ static long move_original(struct slot *slot, int fd, uint64_t offset, size_t siz
     uint64_t began = now();
     long moved = move(fd, offset, size, done, context);
     TALLY(waited, now() - began);
+    saw_original(slot->name);
     if (moved > 0)
         blocks_count(slot, (uint64_t)moved, false);
     return moved;
@@ -164,7 +166,7 @@ static struct file *file_to_serve(struct slot *slot, int fd)
 {
     struct file *file = trust_slot(slot, fd);
     if (!file ||
-        (!session.run->frozen && mark_is_set(session.board, file->attrs.id, MARK_DATABASE)))
+        (!session.run->never_rechecks && mark_is_set(session.board, file->attrs.id, MARK_DATABASE)))
         return NULL;
     /* Once its helper is gone, a run with another board may come to own the cache folder. */
     if (file->state != COPY_WHOLE && !run_has_helper(session.run, now()))

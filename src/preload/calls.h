@@ -1,6 +1,8 @@
 /* The bodies of the wrappers that more than one family needs. They return as libc does. */
 #pragma once
 
+#include "preload/goback.h"
+
 #include <sys/types.h>
 
 int call_openat(int dirfd, const char *path, int flags, mode_t mode);
@@ -12,6 +14,11 @@ int call_opened(int dirfd, const char *path, int flags, int fd);
 
 /* fcntl's commands that take, release or test a lock. `pass` makes the real call. */
 int call_lock(int fd, int command, void *lock, int (*pass)(int, int, void *));
+
+/* Before a child is started, which will have the descriptors that `which` names; and in the child
+ * of a fork. */
+void call_before_child(enum leaving which);
+void call_in_child(void);
 
 /* Gives up the copies, and stops serving this process: it may no longer see as the helper does. */
 void call_estrange(void);

@@ -1,10 +1,11 @@
 #include "preload/changes.h"
 
+#include "board/mappers.h"
 #include "board/marks.h"
 #include "board/runs.h"
 #include "board/sys.h"
 #include "preload/goback.h"
-#include "preload/remap.h"
+#include "preload/maps.h"
 #include "preload/trust.h"
 
 #include <errno.h>
@@ -20,7 +21,8 @@ void will_write(struct inode_id id)
     mark_set(session.board, session.ticket, id, MARK_WRITTEN);
     files_kill_written(session.board, id);
     go_back_inode(id);
-    remap_inode(id);
+    maps_revert(id);
+    mappers_alert(session.board, id);
 }
 
 static bool is_remote(const struct attrs *attrs)
@@ -65,7 +67,7 @@ void mind_companion(int dirfd, const char *path)
     } pairs[] = {{"-shm", ""}, {"-lock", ""}, {"lock.mdb", "data.mdb"}};
 
     kill_by_name(dirfd, path);
-    for (size_t i = 0; i < sizeof pairs / sizeof *pairs && !session.run->frozen; i++) {
+    for (size_t i = 0; i < sizeof pairs / sizeof *pairs && !session.run->never_rechecks; i++) {
         char database[BOARD_PATH_MAX];
         const char *suffix = path_suffix(path, pairs[i].companion);
         if (!suffix || strlen(path) >= sizeof database)
@@ -140,7 +142,7 @@ int change_begin(struct change *change, enum change_kind kind, int dirfd, const 
         kill_by_name(dirfd, path);
         go_back_inode(attrs.id);
         if (kind != CHANGE_TIMES) /* later there may be no way back */
-            remap_inode(attrs.id);
+            maps_revert(attrs.id);
         if (kind == CHANGE_REMOVE)
             await_release(attrs.id);
     }

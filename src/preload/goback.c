@@ -2,8 +2,9 @@
 
 #include "board/moves.h"
 #include "board/sys.h"
+#include "preload/apart.h"
 #include "preload/copies.h"
-#include "preload/remap.h"
+#include "preload/maps.h"
 #include "preload/trust.h"
 
 #include <dirent.h>
@@ -12,11 +13,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-enum { MOVE_DEPTH = 4, TURN_PATIENCE = 10 * SECOND, STREAM_PATIENCE = SECOND, RETRY = SECOND };
-
-/* The thread that is going back. They take turns, because the close that ends one thread's attempt
- * would drop a lock that another has taken since. */
-static _Atomic pthread_t turn;
+enum { MOVE_DEPTH = 4, MOST_HELD = 32, STREAM_PATIENCE = SECOND, RETRY = SECOND };
 
 static int open_if_same(const struct file *file, const char *path, int flags)
 {
@@ -190,6 +187,8 @@ static int go_back_in_turn(struct slot *slot, int fd)
     }
     int flags = (int)SYS(SYS_fcntl, fd, F_GETFL);
     int original = flags < 0 ? flags : open_despite_limit(slot, file, flags | O_CLOEXEC);
+    if (original == -EMFILE)
+        return go_back_in_place(slot, fd, flags);
     if (original < 0)
         return original;
     int status = 0;
@@ -208,15 +207,9 @@ int go_back(int fd)
     struct slot *slot = slot_of(fd);
     if (!slot || slot->kind != SLOT_COPY)
         return 0;
-    pthread_t self = pthread_self();
-    if (turn == self) /* in a signal handler */
-        return go_back_in_turn(slot, fd);
-    uint64_t deadline = now() + TURN_PATIENCE;
-    for (pthread_t none = 0;
-         !atomic_compare_exchange_strong(&turn, &none, self) && now() < deadline; none = 0)
-        nap();
+    bool turn = turn_take();
     int status = go_back_in_turn(slot, fd);
-    turn = 0;
+    turn_end(turn);
     return status;
 }
 
@@ -225,6 +218,27 @@ void go_back_inode(struct inode_id id)
     for (int fd = 0; fd < table_end; fd++)
         if (table[fd].kind == SLOT_COPY && same_inode(slot_inode(&table[fd]), id))
             (void)go_back(fd);
+}
+
+/* With the other threads kept out, since one might move a descriptor behind the search. */
+static int find_copy_of(struct inode_id id)
+{
+    uint64_t signals = table_lock();
+    int fd = table_end - 1;
+    while (fd >= 0 && (table[fd].kind != SLOT_COPY || !same_inode(slot_inode(&table[fd]), id)))
+        fd--;
+    table_unlock(signals);
+    return fd;
+}
+
+void go_back_for_good(struct inode_id id)
+{
+    bool turn = turn_take();
+    go_back_inode(id);
+    for (int fd; (fd = find_copy_of(id)) >= 0 && go_back(fd) == 0 && !is_guest();)
+        continue;
+    maps_revert(id);
+    turn_end(turn);
 }
 
 static bool must_leave(int fd, enum leaving which)
@@ -239,6 +253,26 @@ void go_back_all(enum leaving which)
     for (int fd = 0; fd < table_end; fd++)
         if (table[fd].kind == SLOT_COPY && must_leave(fd, which))
             (void)go_back(fd);
+}
+
+/* Streams do not count, since most of their reads can be served only on a copy. */
+void limit_copies_held(int fd)
+{
+    static _Thread_local struct {
+        int fd;
+        uint32_t group;
+    } held[MOST_HELD];
+    static _Thread_local unsigned oldest;
+    unsigned place = 0;
+    while (place < MOST_HELD && held[place].fd != fd &&
+           in_group(held[place].fd, held[place].group) && !table[held[place].fd].stream)
+        place++;
+    if (place == MOST_HELD) {
+        place = oldest++ % MOST_HELD;
+        (void)go_back(held[place].fd);
+    }
+    held[place].fd = fd;
+    held[place].group = table[fd].group;
 }
 
 void go_back_if_named(const char *path)
@@ -269,6 +303,7 @@ static int keep_copy_current(struct slot *slot, int fd)
 {
     if (now() >= slot->impatient_until) {
         int status = trust_slot(slot, fd) ? 0 : go_back(fd);
+        slot->lacks_room = status == -EMFILE;
         if (status != -ENOENT)
             return status == -EBUSY ? 0 : status;
         strand(slot);
@@ -280,7 +315,7 @@ static int keep_copy_current(struct slot *slot, int fd)
 int keep_current(struct slot *slot, int fd)
 {
     int status = slot->kind == SLOT_COPY ? keep_copy_current(slot, fd) : 0;
-    if (slot->kind == SLOT_ORIGINAL && remap_possible() && !trust_slot(slot, fd))
+    if (slot->kind == SLOT_ORIGINAL && maps_exist() && !trust_slot(slot, fd))
         maps_catch_up(fd, slot_inode(slot));
     return status;
 }
@@ -308,9 +343,4 @@ bool stream_recover(FILE *stream)
         return false;
     clearerr(stream);
     return true;
-}
-
-void goback_forked(void)
-{
-    turn = 0;
 }

@@ -13,6 +13,15 @@ int go_back(int fd);
 
 void go_back_inode(struct inode_id id);
 
+/* For an inode that has been marked so that no more of its copy is handed out. Once this returns,
+ * the library has no descriptor or map on that copy, and will close none on the original. */
+void go_back_for_good(struct inode_id id);
+
+/* The thread has been given `fd` on a copy. Each such descriptor must go back before a fork, at the
+ * price of an open. So that a fork stays cheap, a thread that holds many sends the oldest back now.
+ */
+void limit_copies_held(int fd);
+
 enum leaving {
     LEAVING_ALL,
     /* Before a fork, which shares offsets that a later swap in one process would split. Streams
@@ -40,5 +49,3 @@ bool keep_stream_current(struct slot *slot, FILE *stream);
 /* After a read through stdio that began with no error: if the copy failed it, or ended too soon,
  * goes back and clears the stream's state, so that the read can be made again. */
 bool stream_recover(FILE *stream);
-
-void goback_forked(void);

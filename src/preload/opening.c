@@ -3,12 +3,17 @@
 #include "board/runs.h"
 #include "board/sys.h"
 #include "preload/blocks.h"
+#include "preload/bypass.h"
 #include "preload/changes.h"
 #include "preload/copies.h"
 #include "preload/goback.h"
+#include "preload/listening.h"
+#include "preload/maps.h"
+#include "preload/sightings.h"
 #include "preload/snapshot.h"
 #include "preload/trust.h"
 
+#include <errno.h>
 #include <unistd.h>
 
 /* What the kernel adds to every descriptor's flags; glibc's O_LARGEFILE is 0 on 64 bits. */
@@ -39,6 +44,8 @@ struct file *opening_begin(struct opening *opening, int dirfd, const char *path,
         unsigned needs = NEED_READABLE | NEED_COPY | (flags & O_NOFOLLOW ? NEED_NO_LINK : 0);
         file = trust_path(dirfd, path, needs, &opening->name);
     }
+    if (flags & O_CREAT)
+        entry_change_begin(dirfd, path, false);
     opening->began = now();
     return file;
 }
@@ -48,20 +55,39 @@ static bool may_be_copy(int fd)
     return fd >= LOWEST_COPY && fd < TABLE_SIZE && !is_guest();
 }
 
-static void register_copy(int fd, uint32_t name, struct file *file)
+static void describe_copy(int fd, uint32_t name, struct file *file)
 {
     (void)table_add(fd, &(struct description){SLOT_COPY, WRITING_NEVER, name,
                                               file_id(session.board, file), file->attrs.id});
-    /* Another thread may have written or locked it, and looked through the table just too soon. */
-    if (file->dead || !may_hand_out(file))
+}
+
+/* Makes `fd` the program's descriptor on the copy, from `copy`, which may be `fd` itself. A thread
+ * that takes a POSIX lock marks the inode and then locks the table. So it finds the slot, or else
+ * the mark is seen here, before anything has been done that would take a close of the original to
+ * undo. */
+static bool hand_out(int fd, int copy, uint32_t name, struct file *file)
+{
+    if (session.maps_unseen)
+        maps_note(file);
+    table_enter();
+    bool is_given =
+        may_hand_out(file) &&
+        (copy == fd || SYS(SYS_dup3, copy, fd, SYS(SYS_fcntl, fd, F_GETFD) ? O_CLOEXEC : 0) >= 0);
+    if (is_given)
+        describe_copy(fd, name, file);
+    table_leave();
+    /* Another thread may have written it, and looked through the table just too soon. */
+    if (is_given && file->dead)
         (void)go_back(fd);
+    else if (is_given)
+        limit_copies_held(fd);
+    return is_given;
 }
 
 bool opening_take_copy(const struct opening *opening, struct file *file, int fd)
 {
-    if (!may_be_copy(fd))
+    if (!may_be_copy(fd) || !hand_out(fd, fd, opening->name, file))
         return false;
-    register_copy(fd, opening->name, file);
     TALLY(opens, 1);
     (void)tell(
         &(struct event){.kind = EVENT_OPEN, .name = opening->name, .offset = file->attrs.size},
@@ -128,14 +154,14 @@ static enum writing writing_of(int flags, int fd, const struct attrs *attrs)
 
 static void trade_for_copy(struct slot *slot, int fd, int flags)
 {
-    struct file *file = trust_slot_anew(slot, fd);
+    bool has_asked;
+    struct file *file = trust_slot_anew(slot, fd, &has_asked);
     if (!file || flags & ~COPY_FLAGS || !may_hand_out(file) || !may_be_copy(fd))
         return;
     int copy = copy_open(file, flags | O_CLOEXEC);
     if (copy < 0)
         return;
-    if (SYS(SYS_dup3, copy, fd, SYS(SYS_fcntl, fd, F_GETFD) ? O_CLOEXEC : 0) >= 0)
-        register_copy(fd, slot->name, file);
+    (void)hand_out(fd, copy, slot->name, file);
     sys_close(copy);
 }
 
@@ -162,27 +188,51 @@ static struct slot *track(const struct opening *opening, int fd, const struct at
     return table_add(fd, &description);
 }
 
-static struct slot *take_original(const struct opening *opening, int fd)
+static struct slot *take_original(const struct opening *opening, int fd, const struct attrs *attrs)
 {
-    struct attrs attrs;
-    if (opening->flags & O_PATH || (opening->flags & O_DIRECTORY && !writes(opening->flags)) ||
-        attrs_of_fd(fd, &attrs) < 0 || !S_ISREG(attrs.mode) ||
-        run_device_kind(session.run, attrs.id.dev) == DEVICE_LOCAL)
+    if (opening->flags & O_PATH || !S_ISREG(attrs->mode) ||
+        run_device_kind(session.run, attrs->id.dev) == DEVICE_LOCAL)
         return NULL;
-    struct slot *slot = track(opening, fd, &attrs);
+    struct slot *slot = track(opening, fd, attrs);
     if (writes(opening->flags) && !(slot && slot->writing == WRITING_NOT_YET)) {
-        will_write(attrs.id);
+        will_write(attrs->id);
         mind_companion(opening->dirfd, opening->path);
     }
     if (slot && slot->name)
-        introduce(slot->name, &attrs, slot->writing == WRITING_MAYBE ? EVENT_UNSEEN : 0, false);
+        introduce(slot->name, attrs, slot->writing == WRITING_MAYBE ? EVENT_UNSEEN : 0, false);
     return slot;
+}
+
+/* An open of a FIFO returns once another process has opened it too. A file that the job overwrites
+ * tells it nothing. */
+static void note_what_was_found(const struct opening *opening, int fd, const struct attrs *attrs)
+{
+    int flags = opening->flags;
+    bool is_made = flags & O_CREAT && S_ISREG(attrs->mode) && !attrs->size;
+    if (is_made)
+        entry_change_end(opening->dirfd, opening->path, flags & O_EXCL, 0);
+    if (is_made || (S_ISREG(attrs->mode) && (flags & O_TRUNC || !attrs->nlink) && writes(flags)))
+        note_own_file(fd, attrs);
+    else if (S_ISFIFO(attrs->mode))
+        hear();
+    else if ((flags & O_ACCMODE) != O_WRONLY || !(flags & O_CREAT))
+        saw_name(opening->dirfd, opening->path, attrs);
+    bypass_note_open(opening->path, flags);
+}
+
+void opening_failed(const struct opening *opening)
+{
+    saw_result(opening->dirfd, opening->path, errno);
 }
 
 void opening_end(const struct opening *opening, int fd)
 {
+    struct attrs attrs;
     closing(fd);
-    struct slot *slot = take_original(opening, fd);
+    if (attrs_of_fd(fd, &attrs) < 0)
+        return;
+    note_what_was_found(opening, fd, &attrs);
+    struct slot *slot = take_original(opening, fd, &attrs);
     if (slot && slot->name)
         trade_for_copy(slot, fd, opening->flags);
 }
@@ -195,12 +245,12 @@ void opening_inherit(int fd, FILE *stream)
         return;
     struct file *stranded = copy_identify(fd, &attrs); /* its last holder found no way back */
     if (stranded) {
-        register_copy(fd, 0, stranded);
+        describe_copy(fd, 0, stranded);
     } else if (run_device_kind(session.run, attrs.id.dev) != DEVICE_LOCAL) {
         struct opening opening = {AT_FDCWD, path, (int)SYS(SYS_fcntl, fd, F_GETFL), 0, now()};
         if (run_may_cache(session.board, session.run, &attrs) &&
             (opening.flags & O_ACCMODE) != O_WRONLY && path_of_fd(fd, path))
-            (void)take_original(&opening, fd);
+            (void)take_original(&opening, fd, &attrs);
         else if (writes(opening.flags))
             will_write(attrs.id);
     }
@@ -233,6 +283,7 @@ void opening_attach_stream(int fd, FILE *stream, bool maps)
 void closing(int fd)
 {
     struct slot *slot = slot_of(fd);
+    note_closing(fd);
     if (!slot || is_guest())
         return;
     table_enter();

@@ -21,6 +21,9 @@ bool opening_take_copy(const struct opening *opening, struct file *file, int fd)
 /* Takes in the descriptor of a real open. It may be on a copy afterwards. */
 void opening_end(const struct opening *opening, int fd);
 
+/* The real open has failed, and set `errno`. */
+void opening_failed(const struct opening *opening);
+
 /* Takes in a descriptor that the process was started with. `stream` may be NULL. */
 void opening_inherit(int fd, FILE *stream);
 

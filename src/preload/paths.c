@@ -2,7 +2,7 @@
 
 #include "board/files.h"
 #include "board/sys.h"
-#include "preload/session.h"
+#include "preload/listening.h"
 
 #include <string.h>
 
@@ -41,7 +41,8 @@ static bool path_of_folder(int dirfd, char out[static BOARD_PATH_MAX])
     return SYS(SYS_getcwd, out, BOARD_PATH_MAX) > 0 && out[0] == '/';
 }
 
-bool path_absolute(int dirfd, const char *path, struct path *out)
+/* `*ends_in_name` says whether the path's last part is neither empty nor ".". */
+static bool join(int dirfd, const char *path, struct path *out, bool *ends_in_name)
 {
     out->base = 0;
     if (!path || strnlen(path, BOARD_PATH_MAX) == BOARD_PATH_MAX)
@@ -63,14 +64,28 @@ bool path_absolute(int dirfd, const char *path, struct path *out)
             end += length;
         }
         if (!path[length]) {
-            out->text[end] = '\0';
-            return !void_part;
+            out->text[end ? end : 1] = '\0';
+            out->text[0] = '/';
+            *ends_in_name = !void_part;
+            return true;
         }
         path += length + 1;
     }
 }
 
-bool path_base_holds(int dirfd, struct path *path, uint64_t lease)
+bool path_absolute(int dirfd, const char *path, struct path *out)
+{
+    bool ends_in_name;
+    return join(dirfd, path, out, &ends_in_name) && ends_in_name;
+}
+
+bool path_of_any(int dirfd, const char *path, struct path *out)
+{
+    bool ends_in_name;
+    return join(dirfd, path, out, &ends_in_name);
+}
+
+bool path_base_holds(int dirfd, struct path *path)
 {
     struct attrs held, named;
     if (!path->base)
@@ -81,10 +96,11 @@ bool path_base_holds(int dirfd, struct path *path, uint64_t lease)
     __typeof__(&known_bases[0]) known = &known_bases[hash % KNOWN_BASES];
     uint64_t checked = known->checked;
     if (known->seal == hash_mix(hash, checked) &&
-        check_counts(session.board, session.run, checked, lease))
+        check_counts(session.board, session.run, checked, session.run->recheck) &&
+        checked > last_news())
         return true;
 
-    checked = now();
+    checked = board_begin_check(session.board);
     char cut = path->text[path->base];
     path->text[path->base] = '\0';
     int status = attrs_get(AT_FDCWD, path->text, STATX_CACHED, &named);

@@ -12,9 +12,12 @@ struct path {
  * or is too long. */
 bool path_absolute(int dirfd, const char *path, struct path *out);
 
+/* The same for a path that may name a folder. */
+bool path_of_any(int dirfd, const char *path, struct path *out);
+
 /* Whether the folder that `path` was relative to is still the one of that name. Another node may
  * have moved it, and put another in its place. */
-bool path_base_holds(int dirfd, struct path *path, uint64_t lease);
+bool path_base_holds(int dirfd, struct path *path);
 
 /* The kernel's name for an open file. */
 bool path_of_fd(int fd, char out[static BOARD_PATH_MAX]);

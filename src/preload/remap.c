@@ -10,33 +10,16 @@
 
 enum { LINE_SIZE = 2 * BOARD_PATH_MAX, PAGEMAP_BATCH = 64 };
 
-/* A bit for each file whose copy has been mapped. It is "common" for the same reason as `table`. */
-__attribute__((common)) _Atomic uint64_t mapped_files[BOARD_MAX_FILES / 64];
-static atomic_bool any_mapped;
-
 struct map {
     uint64_t start, end, offset;
     int protection, sharing;
 };
 
-static _Atomic uint64_t *word_of(const struct file *file, uint64_t *bit)
-{
-    uint32_t number = file_id(session.board, file);
-    *bit = UINT64_C(1) << number % 64;
-    return &mapped_files[number / 64];
-}
+static atomic_bool any_advised;
 
-void remap_note(const struct file *file)
+void remap_note_advice(void)
 {
-    uint64_t bit;
-    _Atomic uint64_t *word = word_of(file, &bit);
-    *word |= bit;
-    any_mapped = true;
-}
-
-bool remap_possible(void)
-{
-    return any_mapped;
+    any_advised = true;
 }
 
 /* "START-END rwxp OFFSET DEVICE INODE PATH" */
@@ -91,12 +74,6 @@ static void replace_untouched_pages(const struct map *map, int original)
     sys_close(pagemap);
 }
 
-static bool is_only_thread(void)
-{
-    struct attrs tasks;
-    return attrs_get(AT_FDCWD, "/proc/self/task", 0, &tasks) == 0 && tasks.nlink == 3;
-}
-
 /* The map may have been made writable since. Another thread's store to a page that is about to be
  * replaced would be lost, so then only the pages past the end of the copy, which can hold none, are
  * replaced. */
@@ -110,22 +87,64 @@ static void replace_private(const struct map *map, uint64_t size, int original)
         replace(map, map->start + end - min_u64(end, map->offset), map->end, original);
 }
 
-static void replace_maps(int maps, const char *key, uint64_t size, int original)
+/* A map holds on to the descriptor that it was made through, and so to its flock. */
+static int descriptor_behind(const struct map *map, const struct file *file, int otherwise)
 {
+    for (int fd = 0; fd < table_end; fd++) {
+        struct slot *slot = &table[fd];
+        if (slot->kind == SLOT_ORIGINAL && same_inode(slot_inode(slot), file->attrs.id) &&
+            map->start >= slot->maps_start && map->start < slot->maps_end &&
+            slot_holds_original(slot, fd))
+            return fd;
+    }
+    return otherwise;
+}
+
+static void replace_map(const struct map *map, const struct file *file, int original)
+{
+    int fd = descriptor_behind(map, file, original);
+    if (map->sharing == MAP_SHARED)
+        replace(map, map->start, map->end, fd);
+    else
+        replace_private(map, file->attrs.size, fd);
+}
+
+/* `flags` is the kernel's list of what madvise and mlock had set for the old map. */
+static void advise_again(const struct map *map, const char *flags)
+{
+    static const struct {
+        char flag[4];
+        int advice;
+    } table_of_advice[] = {{" rr", MADV_RANDOM},   {" sr", MADV_SEQUENTIAL},
+                           {" dc", MADV_DONTFORK}, {" dd", MADV_DONTDUMP},
+                           {" hg", MADV_HUGEPAGE}, {" nh", MADV_NOHUGEPAGE}};
+    for (size_t i = 0; i < sizeof table_of_advice / sizeof *table_of_advice; i++)
+        if (strstr(flags, table_of_advice[i].flag))
+            (void)SYS(SYS_madvise, map->start, map->end - map->start, table_of_advice[i].advice);
+    if (strstr(flags, " lo"))
+        (void)SYS(SYS_mlock, map->start, map->end - map->start);
+}
+
+/* `list` is /proc/self/maps, or smaps, where a line of flags ends what is said about each map. */
+static void replace_maps(int list, const struct file *file, int original)
+{
+    char key[KEY_TEXT + 1];
     char text[LINE_SIZE] = {0};
     size_t held = 0;
-    for (long got; (got = SYS(SYS_read, maps, text + held, sizeof text - 1 - held)) > 0;) {
+    struct map map = {0};
+    key_format(file->key, key);
+    for (long got; (got = SYS(SYS_read, list, text + held, sizeof text - 1 - held)) > 0;) {
         text[held + (size_t)got] = '\0';
         char *line = text;
         for (char *end; (end = strchr(line, '\n')); line = end + 1) {
             *end = '\0';
-            if (!strstr(line, key))
-                continue;
-            struct map map = parse_map(line);
-            if (map.sharing == MAP_SHARED)
-                replace(&map, map.start, map.end, original);
-            else
-                replace_private(&map, size, original);
+            if (strstr(line, key)) {
+                map = parse_map(line);
+                replace_map(&map, file, original);
+            } else if (map.end && strncmp(line, "VmFlags:", strlen("VmFlags:")) == 0) {
+                advise_again(&map, line);
+                map.end = 0;
+            }
         }
         held = strlen(line);
         if (held == sizeof text - 1) /* too long to be a copy's */
@@ -134,52 +153,18 @@ static void replace_maps(int maps, const char *key, uint64_t size, int original)
     }
 }
 
-static void remap_file(const struct file *file)
+/* smaps takes the kernel a walk over all of the process's pages, so it is read only if need be. */
+void remap_file(const struct file *file)
 {
-    char key[KEY_TEXT + 1];
-    key_format(file->key, key);
     int original = original_open(file, 0, 0, O_RDONLY | O_CLOEXEC);
     if (original < 0)
         return;
-    int maps = sys_open("/proc/self/maps", O_RDONLY | O_CLOEXEC);
-    if (maps >= 0) {
+    int list = sys_open(any_advised ? "/proc/self/smaps" : "/proc/self/maps", O_RDONLY | O_CLOEXEC);
+    if (list >= 0) {
         uint64_t signals = table_lock(); /* keeps munmap out */
-        replace_maps(maps, key, file->attrs.size, original);
+        replace_maps(list, file, original);
         table_unlock(signals);
-        sys_close(maps);
+        sys_close(list);
     }
     sys_close(original);
-}
-
-static void remap_shorter(struct inode_id id, uint64_t size)
-{
-    uint64_t bit;
-    for (struct file *file = NULL;
-         any_mapped && (file = file_next_of_inode(session.board, id, file));) {
-        _Atomic uint64_t *word = word_of(file, &bit);
-        if (file->attrs.size < size && atomic_fetch_and(word, ~bit) & bit)
-            remap_file(file);
-    }
-}
-
-void remap_inode(struct inode_id id)
-{
-    remap_shorter(id, UINT64_MAX);
-}
-
-void remap_grown(const struct attrs *seen)
-{
-    remap_shorter(seen->id, seen->size);
-}
-
-bool remap_is_behind(struct inode_id id)
-{
-    uint64_t bit;
-    for (struct file *file = NULL;
-         any_mapped && (file = file_next_of_inode(session.board, id, file));) {
-        const _Atomic uint64_t *word = word_of(file, &bit);
-        if (file->dead && *word & bit)
-            return true;
-    }
-    return false;
 }

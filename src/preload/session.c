@@ -69,6 +69,12 @@ bool tell(const struct event *event, bool urgent)
            run_has_helper(session.run, now());
 }
 
+bool is_only_thread(void)
+{
+    struct attrs tasks;
+    return attrs_get(AT_FDCWD, "/proc/self/task", 0, &tasks) == 0 && tasks.nlink == 3;
+}
+
 void nap(void)
 {
     struct timespec moment = {.tv_nsec = 100000};

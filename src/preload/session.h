@@ -24,6 +24,8 @@ struct session {
     uint32_t ticket;
     pid_t pid;
     uid_t uid;
+    /* Some of the process's code uses descriptors behind the wrappers' backs; see bypass.h. */
+    atomic_bool is_bypassed, maps_unseen;
 };
 
 extern struct session session;
@@ -69,6 +71,17 @@ bool tell(const struct event *event, bool urgent);
     (served()                                                                                      \
          ? (void)atomic_fetch_add_explicit(&session.tally->field, amount, memory_order_relaxed)    \
          : (void)0)
+
+/* The job has waited for a check since `began`. */
+static inline void tally_check(uint64_t began)
+{
+    uint64_t time = now() - began;
+    TALLY(waited, time);
+    TALLY(checked, time);
+}
+
+/* Whether this process has one thread. */
+bool is_only_thread(void);
 
 /* Lets other threads run. */
 void nap(void);

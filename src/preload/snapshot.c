@@ -16,6 +16,7 @@ struct hold {
     _Atomic enum hold_state state;
     _Atomic uint64_t dev, ino;
     _Atomic uint32_t file, name;
+    _Atomic pthread_t thread; /* that began it */
     _Atomic int copy; /* open to the end, so that the snapshot outlives an eviction; or -1 */
 };
 
@@ -47,6 +48,7 @@ static struct hold *hold_take(const struct slot *slot)
             hold->dev = slot->dev;
             hold->ino = slot->ino;
             hold->name = slot->name;
+            hold->thread = pthread_self();
             hold->copy = -1;
             holds_in_use++;
             return hold;
@@ -79,10 +81,11 @@ static bool set_lock(int fd, short type, off_t start, off_t length)
 
 static bool begin_locally(struct hold *hold, struct slot *slot, int fd)
 {
-    struct file *file = given_up || table_overflowed ? NULL : trust_slot_anew(slot, fd);
+    bool has_asked = false;
+    struct file *file = given_up || table_overflowed ? NULL : trust_slot_anew(slot, fd, &has_asked);
     if (!file || file->state != COPY_WHOLE || !(file->flags & FILE_COMMITTED))
         return false;
-    if (!session.run->recheck && !file_has_all_commits(file, fd)) {
+    if (has_asked && !file_has_all_commits(file, fd)) {
         file_kill(session.board, file);
         return false;
     }
@@ -188,6 +191,17 @@ int snapshot_give_up(struct slot *slot, int fd)
     given_up = true;
     struct hold *hold = hold_on(slot_inode(slot));
     return hold && hold->state == HOLD_LOCAL ? make_real(hold, fd) : 0;
+}
+
+void snapshot_lock_all(void)
+{
+    for (int fd = 0; holds_in_use && fd < table_end; fd++) {
+        struct slot *slot = slot_of(fd);
+        struct hold *hold = slot && slot->kind == SLOT_ORIGINAL ? hold_on(slot_inode(slot)) : NULL;
+        if (hold && hold->state == HOLD_LOCAL && hold->thread == pthread_self() &&
+            slot_holds_original(slot, fd))
+            (void)make_real(hold, fd);
+    }
 }
 
 void snapshot_closed(struct inode_id id)

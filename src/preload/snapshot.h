@@ -37,6 +37,10 @@ bool snapshot_lacks(const char *path);
  * Returns 0, or a negative errno if the one on this inode can no longer be made real. */
 int snapshot_give_up(struct slot *slot, int fd);
 
+/* Takes the real locks for this thread's local transactions, as far as that can still be done. A
+ * child, such as a cp that makes a backup, may count on them. */
+void snapshot_lock_all(void);
+
 /* A descriptor on the inode is being closed, which drops all its locks. */
 void snapshot_closed(struct inode_id id);
 

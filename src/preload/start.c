@@ -1,7 +1,11 @@
 /* The library's start in a new program, and in the child of a fork. */
+#include "board/mappers.h"
 #include "board/processes.h"
+#include "preload/bypass.h"
 #include "preload/calls.h"
 #include "preload/goback.h"
+#include "preload/listening.h"
+#include "preload/maps.h"
 #include "preload/opening.h"
 #include "preload/snapshot.h"
 #include "preload/wrap.h"
@@ -36,21 +40,28 @@ static bool is_go_program(void)
     return false;
 }
 
-static void before_fork(void)
+void call_before_child(enum leaving which)
 {
-    go_back_all(LEAVING_SHAREABLE);
+    go_back_all(which);
+    snapshot_lock_all();
 }
 
-static void in_child(void)
+static void before_fork(void)
+{
+    call_before_child(LEAVING_SHAREABLE);
+}
+
+void call_in_child(void)
 {
     if (!attached())
         return;
     session_forked();
     table_forked();
-    goback_forked();
     snapshot_forked();
+    maps_forked();
+    listening_start();
     if (sees_all)
-        process_has_library(session.board, session.ticket, session.pid);
+        process_has_library(session.board, session.run, session.pid);
 }
 
 __attribute__((constructor)) static void start(void)
@@ -58,11 +69,17 @@ __attribute__((constructor)) static void start(void)
     int saved = errno;
     wrappers_start();
     if (attached()) {
-        (void)__register_atfork(before_fork, NULL, in_child, NULL);
+        (void)__register_atfork(before_fork, NULL, call_in_child, NULL);
         process_started(session.board, session.run, session.pid);
+        if (!maps_exist()) /* the program that this one replaced may have had some */
+            mapper_remove(session.run, session.pid);
+        bypass_find();
+        listening_start();
         sees_all = !is_go_program();
         if (sees_all)
-            process_has_library(session.board, session.ticket, session.pid);
+            process_has_library(session.board, session.run, session.pid);
+        else
+            bypass_begin();
         for (int fd = 0; fd < INHERITED_END; fd++)
             if (SYS(SYS_fcntl, fd, F_GETFD) == 0 && !slot_of(fd))
                 opening_inherit(fd, fd == STDIN_FILENO ? stdin : NULL);
@@ -76,7 +93,7 @@ STAND_IN(void, hither_detach, void)
     if (!attached())
         return;
     go_back_all(LEAVING_ALL);
-    process_leaves(session.board, session.pid);
+    process_leaves(session.board, session.run, session.pid);
     session.state = SESSION_OFF;
     table_end = 0;
 }

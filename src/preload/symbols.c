@@ -3,6 +3,7 @@
 #include <link.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 #include <sys/auxv.h>
 
 enum { OLD_VERSION = 0x8000 }; /* in a symbol's version: it is kept for old programs only */
@@ -12,6 +13,8 @@ struct tables {
     const char *names;
     const Elf64_Half *versions;
     const uint32_t *gnu_hash, *old_hash;
+    size_t names_size;
+    bool wants_old; /* a search is for the version that is kept for old programs */
 };
 
 /* The loader turns these offsets into addresses, unless the section is read-only. A prelinked
@@ -31,6 +34,8 @@ static struct tables tables_of(const struct link_map *library)
             tables.symbols = address_in(library, entry);
         else if (entry->d_tag == DT_STRTAB)
             tables.names = address_in(library, entry);
+        else if (entry->d_tag == DT_STRSZ)
+            tables.names_size = entry->d_un.d_val;
         else if (entry->d_tag == DT_VERSYM)
             tables.versions = address_in(library, entry);
         else if (entry->d_tag == DT_GNU_HASH)
@@ -46,7 +51,7 @@ static bool defines(const struct tables *tables, uint32_t index, const char *nam
 {
     const Elf64_Sym *symbol = &tables->symbols[index];
     if (symbol->st_shndx == SHN_UNDEF || ELF64_ST_BIND(symbol->st_info) == STB_LOCAL ||
-        (tables->versions && tables->versions[index] & OLD_VERSION))
+        (tables->versions && tables->versions[index] & OLD_VERSION) != tables->wants_old)
         return false;
     const char *own = tables->names + symbol->st_name;
     for (; *own && *own == *name; own++)
@@ -118,18 +123,71 @@ static const struct link_map *first_library(void)
     return NULL;
 }
 
-any_function *symbol_after_us(const char *name, bool at_start)
+static any_function *search_after_us(const char *name, bool beyond_libc, bool prefers_old)
 {
     const struct link_map *library = first_library();
     while (library && library->l_ld != _DYNAMIC)
         library = library->l_next;
     while (library && (library = library->l_next)) {
         struct tables tables = tables_of(library);
-        const Elf64_Sym *symbol = find(&tables, name);
-        if (symbol)
+        struct tables old = tables;
+        old.wants_old = true;
+        const Elf64_Sym *symbol = prefers_old ? find(&old, name) : NULL;
+        if (symbol || (symbol = find(&tables, name)))
             return function_at(library, symbol);
-        if (!at_start && find(&tables, "gnu_get_libc_version"))
+        if (!beyond_libc && find(&tables, "gnu_get_libc_version"))
             break;
     }
     return NULL;
+}
+
+any_function *symbol_after_us(const char *name, bool beyond_libc)
+{
+    return search_after_us(name, beyond_libc, false);
+}
+
+bool any_symbol_before_us(const char *const *names, size_t count)
+{
+    for (const struct link_map *library = first_library(); library && library->l_ld != _DYNAMIC;
+         library = library->l_next) {
+        struct tables tables = tables_of(library);
+        for (size_t i = 0; i < count; i++)
+            if (find(&tables, names[i]))
+                return true;
+    }
+    return false;
+}
+
+struct caller {
+    uintptr_t address;
+    const char *version;
+    bool is_older;
+};
+
+static int judge_caller(struct dl_phdr_info *info, size_t size, void *context)
+{
+    struct caller *caller = context;
+    struct link_map library = {.l_addr = info->dlpi_addr};
+    bool holds_caller = false;
+    (void)size;
+    for (const Elf64_Phdr *part = info->dlpi_phdr; part < info->dlpi_phdr + info->dlpi_phnum;
+         part++) {
+        uintptr_t start = info->dlpi_addr + part->p_vaddr;
+        holds_caller |= part->p_type == PT_LOAD && caller->address - start < part->p_memsz;
+        if (part->p_type == PT_DYNAMIC)
+            library.l_ld = (Elf64_Dyn *)start;
+    }
+    if (holds_caller) {
+        struct tables tables = tables_of(&library);
+        caller->is_older = tables.names && !memmem(tables.names, tables.names_size, caller->version,
+                                                   strlen(caller->version) + 1);
+    }
+    return holds_caller;
+}
+
+any_function *symbol_for_caller(const char *name, const char *version, const void *address)
+{
+    struct caller caller = {(uintptr_t)address, version, false};
+    (void)dl_iterate_phdr(judge_caller, &caller);
+    return search_after_us(name, false, caller.is_older);
 }

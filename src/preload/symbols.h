@@ -7,9 +7,18 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 
 typedef void any_function(void);
 
 /* The default version of `name` in the first library after this one that has it, or NULL. The
- * search ends with libc, since later ones may be unloaded meanwhile, unless it is `at_start`. */
-any_function *symbol_after_us(const char *name, bool at_start);
+ * search ends with libc, since later ones may be unloaded meanwhile, unless it is to go
+ * `beyond_libc`. */
+any_function *symbol_after_us(const char *name, bool beyond_libc);
+
+/* The same for a function that changed in `version` of glibc: the old one, if the library that
+ * holds `address` does not name that version. This takes the loader's lock. */
+any_function *symbol_for_caller(const char *name, const char *version, const void *address);
+
+/* Whether the program, or a library that was preloaded ahead of this one, defines one of these. */
+bool any_symbol_before_us(const char *const *names, size_t count);

@@ -4,7 +4,7 @@
 
 #include <signal.h>
 
-enum { PATIENCE = SECOND };
+enum { PATIENCE = SECOND, TURN_PATIENCE = 10 * SECOND };
 
 /* "common" puts it after the small variables, which then share a page that each process touches. */
 __attribute__((common)) struct slot table[TABLE_SIZE];
@@ -14,6 +14,7 @@ atomic_bool table_overflowed;
 static _Atomic uint32_t last_group;
 static _Atomic int inside;
 static atomic_bool locked;
+static _Atomic pthread_t turn;
 
 static struct slot *fill(int fd, const struct description *description, uint32_t group,
                          uint32_t first_move)
@@ -37,6 +38,9 @@ static struct slot *fill(int fd, const struct description *description, uint32_t
     slot->streak = 0;
     slot->bytes_read = 0;
     slot->impatient_until = 0;
+    slot->glanced = 0;
+    slot->maps_start = slot->maps_end = 0;
+    slot->lacks_room = false;
     slot->was_left_unbound = false;
     slot->kind = description->kind;
     return slot;
@@ -50,7 +54,22 @@ struct slot *table_add(int fd, const struct description *description)
 void table_duplicate(const struct slot *from, int to)
 {
     struct description same = {from->kind, from->writing, from->name, from->file, slot_inode(from)};
-    (void)fill(to, &same, from->group, from->first_move);
+    struct slot *twin = fill(to, &same, from->group, from->first_move);
+    if (twin) {
+        twin->maps_start = from->maps_start;
+        twin->maps_end = from->maps_end;
+    }
+}
+
+void table_note_map(const struct slot *through, const void *address, size_t length)
+{
+    uint64_t start = (uintptr_t)address;
+    for (struct slot *slot = table; slot < table + table_end; slot++) {
+        if (slot->kind != SLOT_EMPTY && slot->group == through->group) {
+            slot->maps_start = slot->maps_end ? min_u64(slot->maps_start, start) : start;
+            atomic_raise(&slot->maps_end, start + length);
+        }
+    }
 }
 
 void table_remove(struct slot *slot)
@@ -108,8 +127,34 @@ void table_unlock(uint64_t signals)
     (void)SYS(SYS_rt_sigprocmask, SIG_SETMASK, &signals, NULL, sizeof signals);
 }
 
+bool turn_take(void)
+{
+    pthread_t self = pthread_self();
+    pthread_t holder = turn;
+    if (holder == self)
+        return false;
+    /* A holder that keeps it for too long may have been cancelled, and loses it. */
+    for (uint64_t deadline = now() + TURN_PATIENCE;;) {
+        pthread_t found = now() < deadline ? 0 : holder;
+        if (atomic_compare_exchange_strong(&turn, &found, self))
+            return true;
+        if (found != holder)
+            deadline = now() + TURN_PATIENCE;
+        holder = found;
+        nap();
+    }
+}
+
+void turn_end(bool taken)
+{
+    pthread_t self = pthread_self();
+    if (taken)
+        (void)atomic_compare_exchange_strong(&turn, &self, 0);
+}
+
 void table_forked(void)
 {
+    turn = 0;
     inside = 0;
     locked = false;
 }

@@ -32,8 +32,11 @@ struct slot {
     _Atomic pthread_t stream_thread;
     _Atomic uint64_t stream_start;
     _Atomic uint64_t next_offset, streak, bytes_read;
-    _Atomic uint64_t impatient_until; /* a wait for the helper, or a way back, failed lately */
-    atomic_bool was_left_unbound;     /* the helper did not answer about its name in time */
+    _Atomic uint64_t impatient_until;      /* a wait for the helper, or a way back, failed lately */
+    _Atomic uint64_t glanced;              /* when the client last agreed with the file's record */
+    _Atomic uint64_t maps_start, maps_end; /* all maps of the copy through it lie in between */
+    atomic_bool lacks_room;       /* it must go back, but there is no descriptor to spare */
+    atomic_bool was_left_unbound; /* the helper did not answer about its name in time */
 };
 
 extern struct slot table[TABLE_SIZE];
@@ -71,6 +74,9 @@ struct slot *table_add(int fd, const struct description *description);
 void table_duplicate(const struct slot *from, int to);
 void table_remove(struct slot *slot);
 
+/* A copy has been mapped through this descriptor, and so through its duplicates. */
+void table_note_map(const struct slot *through, const void *address, size_t length);
+
 /* Whether `fd` is still on the original that its slot names. If not, the slot is emptied. */
 bool slot_holds_original(struct slot *slot, int fd);
 
@@ -87,6 +93,13 @@ long table_seek(int fd, long offset, int whence);
 /* Keeps other threads out, with signals blocked. Pass the result to table_unlock. */
 uint64_t table_lock(void);
 void table_unlock(uint64_t signals);
+
+/* Closing any descriptor on a file drops all of the process's POSIX locks on it. So a thread opens
+ * and closes an original behind the program's back only in its turn, and one that is about to take
+ * such a lock first takes a turn. turn_take is false if the thread has it already, as in a signal
+ * handler; pass that to turn_end. */
+bool turn_take(void);
+void turn_end(bool taken);
 
 /* Forgets the threads that did not come along. */
 void table_forked(void);

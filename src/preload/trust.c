@@ -2,7 +2,9 @@
 
 #include "board/marks.h"
 #include "board/runs.h"
-#include "preload/remap.h"
+#include "preload/listening.h"
+#include "preload/maps.h"
+#include "preload/sightings.h"
 
 #include <fcntl.h>
 
@@ -15,7 +17,7 @@ enum {
 static bool servable(struct file *file)
 {
     return file && file_admits(session.board, file, session.run) &&
-           (session.run->frozen || !(file->flags & FILE_GUARDED));
+           (session.run->never_rechecks || !(file->flags & FILE_GUARDED));
 }
 
 /* Whether we may open and close the original behind the program's back. */
@@ -26,33 +28,60 @@ static bool may_close(const struct file *file)
 
 bool may_hand_out(const struct file *file)
 {
-    return file->state == COPY_WHOLE && may_close(file);
+    return file->state == COPY_WHOLE && may_close(file) && !session.is_bypassed;
 }
 
-static bool still_good(const struct file *file, uint64_t checked, uint64_t least_lease)
+/* Whether a check from that time is recent enough, if the run has heard nothing since. */
+static bool is_current(const struct file *file, uint64_t checked, uint64_t least_lease)
 {
+    (void)file;
     return check_counts(session.board, session.run, checked,
-                        max_u64(file_lease(session.run, file, checked), least_lease));
+                        max_u64(session.run->recheck, least_lease));
 }
 
 /* Checks `file` through `path`, or through `fd` if that is NULL. */
 static bool check(struct file *file, int fd, const char *path)
 {
     struct attrs seen;
-    uint64_t began = now();
-    int status = path ? attrs_fresh(path, false, may_close(file), &seen)
-                      : attrs_get(fd, "", AT_EMPTY_PATH | STATX_FORCE, &seen);
-    TALLY(waited, now() - began);
+    uint64_t began = board_begin_check(session.board);
+    fs_traits traits = run_device_traits(session.run, file->attrs.id.dev);
+    bool opens = path && attrs_fresh_opens();
+    bool turn = opens && turn_take();
+    int status =
+        path ? attrs_check(traits, path, false, opens && may_close(file), &seen)
+             : attrs_get(fd, "", AT_EMPTY_PATH | (traits & FS_COHERENT ? 0 : STATX_FORCE), &seen);
+    turn_end(turn);
+    tally_check(began);
     return status == 0 && same_inode(seen.id, file->attrs.id) &&
            file_confirm(session.board, file, &seen, began);
+}
+
+/* Close-to-open says nothing about a descriptor that stays open, so that need be no fresher than
+ * the client's own attributes. They show at once what a process of this node has written. */
+static bool glance(struct slot *slot, struct file *file, int fd, const char *path)
+{
+    struct attrs seen;
+    uint64_t began = board_begin_check(session.board);
+    int status = path ? attrs_glance(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW, &seen)
+                      : attrs_glance(fd, "", AT_EMPTY_PATH, &seen);
+    tally_check(began);
+    if (status < 0 || !same_inode(seen.id, file->attrs.id) ||
+        !file_agrees(session.board, file, &seen))
+        return false;
+    slot->glanced = began;
+    return true;
 }
 
 static bool renew_name(uint32_t name, struct binding binding, const struct file *file)
 {
     uint64_t began = now();
-    (void)tell(&(struct event){.kind = EVENT_STALE, .name = name}, true);
-    bool holds = name_renew(session.board, name, binding, may_close(file));
-    TALLY(waited, now() - began);
+    bool opens = attrs_fresh_opens();
+    bool turn = opens && turn_take();
+    bool holds = name_renew(session.board, session.run, name, binding, opens && may_close(file));
+    turn_end(turn);
+    tally_check(began);
+    if (!holds) /* the job is about to find a change, which may not look new by its timestamps */
+        hear();
     return holds;
 }
 
@@ -126,14 +155,18 @@ struct file *trust_path(int dirfd, const char *path, unsigned needs, uint32_t *n
     }
 
     struct file *file = file_at(session.board, binding.file);
-    if (!meets(binding, file, needs) ||
-        !path_base_holds(dirfd, &full, file_lease(session.run, file, binding.checked)))
+    if (!meets(binding, file, needs) || !path_base_holds(dirfd, &full))
         return NULL;
-    if (!still_good(file, binding.checked, 0) && !renew_name(*name, binding, file))
-        return NULL;
+    if (!is_current(file, binding.checked, 0) || has_heard_since(binding.checked)) {
+        (void)tell(&(struct event){.kind = EVENT_STALE, .name = *name}, true);
+        /* A plain stat may be answered from the client's own attributes, which are often free. */
+        if ((session.run->listens && !(needs & NEED_COPY)) || !renew_name(*name, binding, file))
+            return NULL;
+    }
+    saw_cached(&file->attrs);
     if (is_first_use && !(needs & NEED_COPY)) /* an open tells for itself */
         (void)tell(&(struct event){.kind = EVENT_STAT, .name = *name}, false);
-    remap_grown(&file->attrs);
+    maps_revert_shorter(&file->attrs);
     return file;
 }
 
@@ -151,40 +184,52 @@ static struct file *file_of(struct slot *slot)
     return file;
 }
 
-static struct file *trust(struct slot *slot, int fd, uint64_t least_lease)
+static struct file *servable_file(struct slot *slot)
 {
     struct file *file = served() && slot->writing != WRITING_MAYBE ? file_of(slot) : NULL;
-    if (!servable(file))
-        return NULL;
-    if (still_good(file, file->checked, least_lease))
-        return file;
-    const char *path = slot->kind == SLOT_COPY ? board_text(session.board, file->path) : NULL;
-    return check(file, fd, path) ? file : NULL;
+    return servable(file) ? file : NULL;
+}
+
+/* What to check a descriptor's original through; NULL if that is the descriptor itself. */
+static const char *path_behind(const struct slot *slot, const struct file *file)
+{
+    return slot->kind == SLOT_COPY ? board_text(session.board, file->path) : NULL;
 }
 
 struct file *trust_slot(struct slot *slot, int fd)
 {
-    return trust(slot, fd, HELD_LEASE_MIN);
+    struct file *file = servable_file(slot);
+    if (!file)
+        return NULL;
+    uint64_t checked = file->checked;
+    if (!is_current(file, checked, HELD_LEASE_MIN))
+        return check(file, fd, path_behind(slot, file)) ? file : NULL;
+    if (max_u64(checked, slot->glanced) > last_news())
+        return file;
+    return glance(slot, file, fd, path_behind(slot, file)) ? file : NULL;
 }
 
-struct file *trust_slot_anew(struct slot *slot, int fd)
+struct file *trust_slot_anew(struct slot *slot, int fd, bool *has_asked)
 {
-    return trust(slot, fd, 0);
+    struct file *file = servable_file(slot);
+    uint64_t checked = file ? file->checked : 0;
+    *has_asked = file && (!is_current(file, checked, 0) || has_heard_since(checked));
+    return !*has_asked || check(file, fd, path_behind(slot, file)) ? file : NULL;
 }
 
 void notice(const struct attrs *seen)
 {
     for (struct file *file = NULL; (file = file_next_of_inode(session.board, seen->id, file));)
-        if (!file->dead && !attrs_same_version(&file->attrs, seen))
-            file_kill(session.board, file);
-    remap_grown(seen);
+        if (!file->dead)
+            (void)file_agrees(session.board, file, seen);
+    maps_revert_shorter(seen);
 }
 
 void maps_catch_up(int fd, struct inode_id id)
 {
     struct attrs seen;
-    if (remap_is_behind(id) && attrs_get(fd, "", AT_EMPTY_PATH, &seen) == 0)
-        remap_grown(&seen);
+    if (maps_are_behind(id) && attrs_get(fd, "", AT_EMPTY_PATH, &seen) == 0)
+        maps_revert_shorter(&seen);
 }
 
 void recheck_fd(int fd, struct inode_id id)
@@ -193,4 +238,5 @@ void recheck_fd(int fd, struct inode_id id)
         if (!file->dead && !check(file, fd, NULL))
             file_kill(session.board, file);
     maps_catch_up(fd, id);
+    sync_point();
 }

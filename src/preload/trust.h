@@ -1,5 +1,6 @@
 /* Deciding whether a file on the board may stand in for the original right now. A check that has
- * run out is renewed here, with one request, so that none of this depends on a living helper. */
+ * run out, or that news has ended, is renewed here with one request. So none of this depends on a
+ * living helper. */
 #pragma once
 
 #include "board/names.h"
@@ -19,8 +20,9 @@ struct file *trust_path(int dirfd, const char *path, unsigned needs, uint32_t *n
 /* The file that a descriptor is on, or NULL if it is not to be served. */
 struct file *trust_slot(struct slot *slot, int fd);
 
-/* The same when something begins (an open, a transaction), which is when `--recheck 0` checks. */
-struct file *trust_slot_anew(struct slot *slot, int fd);
+/* The same when an open or a transaction begins, which close-to-open applies to. `*has_asked` says
+ * whether that took a check. */
+struct file *trust_slot_anew(struct slot *slot, int fd, bool *has_asked);
 
 /* Whether descriptors and maps may be given on the file's copy. */
 bool may_hand_out(const struct file *file);

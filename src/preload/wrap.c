@@ -14,6 +14,13 @@ any_function *next_search(struct next *next, const char *name)
     return next->function;
 }
 
+any_function *next_anywhere(struct next *next, const char *name)
+{
+    if (!next->function)
+        next->function = symbol_after_us(name, true);
+    return next->function;
+}
+
 void wrappers_start(void)
 {
     test_cancel = symbol_after_us("pthread_testcancel", true); /* once in libpthread */

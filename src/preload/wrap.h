@@ -43,6 +43,36 @@ struct next {
     ((__typeof__(&wrap_##name))(next_##name.function ? next_##name.function                        \
                                                      : next_search(&next_##name, #name)))
 
+/* The same for a function that older glibc keeps in another library than libc, which may have been
+ * loaded late. Once this has found it, NEXT does too. */
+#define NEXT_ANYWHERE(name) next_anywhere(&next_##name, #name)
+
+/* A wrapper that leaves no frame on the stack. It calls the body that follows, with up to three
+ * arguments of the call's, and then jumps to the function that this returns. */
+#define BEFORE(name, ...)                                                                          \
+    __asm__(".pushsection .text\n.globl " #name "\n.type " #name ", %function\n.balign 16\n" #name \
+            ":\n" CALL_AND_JUMP("before_" #name) ".size " #name ", . - " #name "\n.popsection");   \
+    __attribute__((used)) any_function *before_##name(__VA_ARGS__);                                \
+    any_function *before_##name(__VA_ARGS__)
+
+/* Each starts with the mark that an indirect jump must land on: endbr64, or bti c. */
+#if defined(__x86_64__)
+#define CALL_AND_JUMP(function)                                                                    \
+    ".byte 0xf3, 0x0f, 0x1e, 0xfa\n"                                                               \
+    "push %rdi\npush %rsi\npush %rdx\n"                                                            \
+    "call " function "\n"                                                                          \
+    "pop %rdx\npop %rsi\npop %rdi\n"                                                               \
+    "jmp *%rax\n"
+#else
+#define CALL_AND_JUMP(function)                                                                    \
+    "hint 34\n"                                                                                    \
+    "stp x29, x30, [sp, #-48]!\nstp x0, x1, [sp, #16]\nstr x2, [sp, #32]\n"                        \
+    "bl " function "\n"                                                                            \
+    "mov x16, x0\n"                                                                                \
+    "ldr x2, [sp, #32]\nldp x0, x1, [sp, #16]\nldp x29, x30, [sp], #48\n"                          \
+    "br x16\n"
+#endif
+
 /* Calls the next definition. Where there is none, and for an allocator or a sanitizer that is still
  * starting, it makes the system call `raw`. */
 // NOLINTBEGIN(bugprone-macro-parentheses): `arguments` brings its own
@@ -58,6 +88,7 @@ extern atomic_bool wrappers_have_started;
 void wrappers_start(void);
 
 any_function *next_search(struct next *next, const char *name);
+any_function *next_anywhere(struct next *next, const char *name);
 
 /* For a call that is served without libc, but where a thread must be open to being cancelled. */
 void cancellation_point(void);

@@ -1,6 +1,7 @@
-/* Closing, duplicating and passing on descriptors. */
+/* Closing, duplicating and controlling descriptors. */
 #include "preload/calls.h"
 #include "preload/changes.h"
+#include "preload/channels.h"
 #include "preload/goback.h"
 #include "preload/opening.h"
 #include "preload/wrap.h"
@@ -8,9 +9,7 @@
 #include <limits.h>
 #include <linux/ioctl.h>
 #include <stdarg.h>
-#include <string.h>
 #include <sys/ioctl.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 enum { RANGE_CLOEXEC = 4 };
@@ -67,6 +66,8 @@ static int duplicate(struct slot *slot, int fd, long number, long second, long t
         (void)go_back(fd);
         if (twin >= TABLE_SIZE)
             (void)SYS(SYS_dup3, fd, twin, SYS(SYS_fcntl, twin, F_GETFD) ? O_CLOEXEC : 0);
+    } else if (twin >= 0 && slot->kind == SLOT_COPY) {
+        limit_copies_held((int)twin);
     }
     return (int)with_errno(twin);
 }
@@ -167,28 +168,6 @@ WRAPPER(int, ioctl, int fd, unsigned long request, ...)
         will_write_fd(fd);
     if (request != FIOCLEX && request != FIONCLEX && request != TCGETS)
         (void)go_back(fd);
-    return PASS(ioctl, (fd, request, argument), SYS(SYS_ioctl, fd, request, argument));
-}
-
-static void passing_on(struct msghdr message)
-{
-    for (struct cmsghdr *part = CMSG_FIRSTHDR(&message); part; part = CMSG_NXTHDR(&message, part)) {
-        if (part->cmsg_level != SOL_SOCKET || part->cmsg_type != SCM_RIGHTS)
-            continue;
-        size_t room = message.msg_controllen - (size_t)((char *)part - (char *)message.msg_control);
-        for (size_t at = CMSG_LEN(0); at + sizeof(int) <= min_u64(part->cmsg_len, room);
-             at += sizeof(int)) {
-            int fd;
-            memcpy(&fd, (const char *)part + at, sizeof fd);
-            will_write_fd(fd);
-            (void)go_back(fd);
-        }
-    }
-}
-
-WRAPPER(ssize_t, sendmsg, int socket, const struct msghdr *message, int flags)
-{
-    if (table_end > 0 && message && message->msg_control)
-        passing_on(*message);
-    return NEXT(sendmsg)(socket, message, flags);
+    int status = PASS(ioctl, (fd, request, argument), SYS(SYS_ioctl, fd, request, argument));
+    return request == FIONREAD ? (int)received(fd, status) : status;
 }

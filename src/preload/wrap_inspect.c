@@ -1,8 +1,22 @@
-/* Calls that would show the copy for what it is, and so go back first. */
+/* Calls that would show the copy for what it is, and so go back first. Those that take a path also
+ * tell the job whether that is there. */
 #include "preload/goback.h"
+#include "preload/sightings.h"
 #include "preload/wrap.h"
 
 #include <unistd.h>
+
+static long looked_up(int dirfd, const char *path, long result)
+{
+    saw_result(dirfd, path, result < 0 ? errno : 0);
+    return result;
+}
+
+static char *resolved_from(const char *path, char *resolved)
+{
+    saw_result(AT_FDCWD, path, resolved ? 0 : errno);
+    return resolved;
+}
 
 WRAPPER(int, fstatfs, int fd, void *out)
 {
@@ -39,14 +53,17 @@ WRAPPER(ssize_t, flistxattr, int fd, char *names, size_t size)
 WRAPPER(ssize_t, readlinkat, int dirfd, const char *path, char *target, size_t size)
 {
     go_back_if_named(path);
-    return PASS(readlinkat, (dirfd, path, target, size),
-                SYS(SYS_readlinkat, dirfd, path, target, size));
+    return looked_up(dirfd, path,
+                     PASS(readlinkat, (dirfd, path, target, size),
+                          SYS(SYS_readlinkat, dirfd, path, target, size)));
 }
 
 WRAPPER(ssize_t, readlink, const char *path, char *target, size_t size)
 {
     go_back_if_named(path);
-    return PASS(readlink, (path, target, size), SYS(SYS_readlinkat, AT_FDCWD, path, target, size));
+    return looked_up(
+        AT_FDCWD, path,
+        PASS(readlink, (path, target, size), SYS(SYS_readlinkat, AT_FDCWD, path, target, size)));
 }
 
 STAND_IN(ssize_t, __readlink_chk, const char *path, char *target, size_t size, size_t room)
@@ -59,31 +76,31 @@ STAND_IN(ssize_t, __readlink_chk, const char *path, char *target, size_t size, s
 WRAPPER(char *, realpath, const char *path, char *resolved)
 {
     go_back_if_named(path);
-    return NEXT(realpath)(path, resolved);
+    return resolved_from(path, NEXT(realpath)(path, resolved));
 }
 
 WRAPPER(char *, __realpath_chk, const char *path, char *resolved, size_t room)
 {
     go_back_if_named(path);
-    return NEXT(__realpath_chk)(path, resolved, room);
+    return resolved_from(path, NEXT(__realpath_chk)(path, resolved, room));
 }
 
 WRAPPER(char *, canonicalize_file_name, const char *path)
 {
     go_back_if_named(path);
-    return NEXT(canonicalize_file_name)(path);
+    return resolved_from(path, NEXT(canonicalize_file_name)(path));
 }
 
 WRAPPER(ssize_t, getxattr, const char *path, const char *name, void *value, size_t size)
 {
     go_back_if_named(path);
-    return NEXT(getxattr)(path, name, value, size);
+    return looked_up(AT_FDCWD, path, NEXT(getxattr)(path, name, value, size));
 }
 
 WRAPPER(ssize_t, listxattr, const char *path, char *names, size_t size)
 {
     go_back_if_named(path);
-    return NEXT(listxattr)(path, names, size);
+    return looked_up(AT_FDCWD, path, NEXT(listxattr)(path, names, size));
 }
 
 WRAPPER(int, statfs, const char *path, void *out)
@@ -112,9 +129,9 @@ WRAPPER(int, inotify_add_watch, int watcher, const char *path, uint32_t mask)
     return NEXT(inotify_add_watch)(watcher, path, mask);
 }
 
-/* Listing /proc/self/fd comes before reading its links relative to it. */
-WRAPPER(void *, opendir, const char *path)
+WRAPPER(int, chdir, const char *path)
 {
-    go_back_if_named(path);
-    return NEXT(opendir)(path);
+    int status = NEXT(chdir)(path);
+    saw_result(AT_FDCWD, status == 0 ? "." : path, status == 0 ? 0 : errno);
+    return status;
 }

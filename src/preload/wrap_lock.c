@@ -1,10 +1,12 @@
-/* Locks go to the original, and taking one forces a recheck. */
+/* Locks go to the original, and taking or testing one is news: it tells the job what the last
+ * holder has done. */
 #include "board/marks.h"
 #include "board/runs.h"
 #include "preload/calls.h"
 #include "preload/changes.h"
 #include "preload/goback.h"
-#include "preload/remap.h"
+#include "preload/listening.h"
+#include "preload/maps.h"
 #include "preload/snapshot.h"
 #include "preload/trust.h"
 #include "preload/wrap.h"
@@ -30,9 +32,27 @@ static enum place locate(int fd, struct inode_id *id)
 /* From here on, closing a descriptor of our own on the original would drop the program's lock. */
 static void before_posix_lock(struct inode_id id)
 {
+    static _Atomic uint64_t last_prepared;
     mark_set(session.board, session.ticket, id, MARK_LOCKED);
-    go_back_inode(id);
-    remap_inode(id);
+    if (last_prepared == hash_inode(id))
+        return;
+    go_back_for_good(id);
+    if (!is_guest())
+        last_prepared = hash_inode(id);
+}
+
+/* A flock or an OFD lock lasts while any map that was made through the descriptor does. */
+static void before_descriptor_lock(struct inode_id id)
+{
+    mark_set(session.board, session.ticket, id, MARK_FLOCKED);
+    maps_revert(id);
+}
+
+static int after_any_lock(int status, bool unlocks)
+{
+    if (!unlocks)
+        hear();
+    return status;
 }
 
 static int after_lock(int status, int fd, struct inode_id id, uint64_t began, bool recheck)
@@ -58,9 +78,12 @@ int call_lock(int fd, int command, void *argument, int (*pass)(int, int, void *)
     const struct flock *lock = argument;
     struct inode_id id;
     enum place place = lock ? locate(fd, &id) : LOCAL;
-    if (place != REMOTE)
-        return place == LOST ? (int)with_errno(-ESTALE) : pass(fd, command, argument);
-    bool takes = lock->l_type != F_UNLCK && command != F_GETLK;
+    if (place == LOST)
+        return (int)with_errno(-ESTALE);
+    bool unlocks = !lock || lock->l_type == F_UNLCK;
+    if (place == LOCAL)
+        return after_any_lock(pass(fd, command, argument), unlocks);
+    bool takes = !unlocks && command != F_GETLK;
     bool database = takes && is_database_lock(lock);
     if (database)
         mark_set(session.board, session.ticket, id, MARK_DATABASE);
@@ -70,25 +93,29 @@ int call_lock(int fd, int command, void *argument, int (*pass)(int, int, void *)
         int status = offer_to_snapshot(fd, id, lock);
         if (status != SNAPSHOT_PASS)
             return (int)with_errno(status);
+    } else if (takes) {
+        before_descriptor_lock(id);
     }
     uint64_t began = now();
     /* A database is not read from the cache under real locks, so it needs no check. */
-    return after_lock(pass(fd, command, argument), fd, id, began, takes && !database);
+    return after_lock(after_any_lock(pass(fd, command, argument), unlocks), fd, id, began,
+                      takes && !database);
 }
 
 WRAPPER(int, lockf, int fd, int command, off_t length)
 {
     struct inode_id id;
     enum place place = locate(fd, &id);
-    if (place != REMOTE)
-        return place == LOST ? (int)with_errno(-ESTALE) : NEXT(lockf)(fd, command, length);
-    bool takes = command == F_LOCK || command == F_TLOCK;
+    if (place == LOST)
+        return (int)with_errno(-ESTALE);
+    bool takes = place == REMOTE && (command == F_LOCK || command == F_TLOCK);
     if (takes) {
         before_posix_lock(id);
         will_write_fd(fd);
     }
-    uint64_t began = now();
-    return after_lock(NEXT(lockf)(fd, command, length), fd, id, began, takes);
+    uint64_t began = place == REMOTE ? now() : 0;
+    int status = after_any_lock(NEXT(lockf)(fd, command, length), command == F_ULOCK);
+    return place == REMOTE ? after_lock(status, fd, id, began, takes) : status;
 }
 ALIAS(lockf64, lockf);
 
@@ -96,8 +123,12 @@ WRAPPER(int, flock, int fd, int operation)
 {
     struct inode_id id;
     enum place place = locate(fd, &id);
-    if (place != REMOTE)
-        return place == LOST ? (int)with_errno(-ESTALE) : NEXT(flock)(fd, operation);
-    uint64_t began = now();
-    return after_lock(NEXT(flock)(fd, operation), fd, id, began, !(operation & LOCK_UN));
+    if (place == LOST)
+        return (int)with_errno(-ESTALE);
+    bool takes = place == REMOTE && !(operation & LOCK_UN);
+    if (takes)
+        before_descriptor_lock(id);
+    uint64_t began = place == REMOTE ? now() : 0;
+    int status = after_any_lock(NEXT(flock)(fd, operation), operation & LOCK_UN);
+    return place == REMOTE ? after_lock(status, fd, id, began, takes) : status;
 }

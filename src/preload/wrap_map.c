@@ -3,9 +3,12 @@
 #include "board/runs.h"
 #include "preload/blocks.h"
 #include "preload/changes.h"
+#include "preload/channels.h"
 #include "preload/copies.h"
 #include "preload/goback.h"
+#include "preload/maps.h"
 #include "preload/remap.h"
+#include "preload/sharing.h"
 #include "preload/snapshot.h"
 #include "preload/trust.h"
 #include "preload/wrap.h"
@@ -36,6 +39,20 @@ static void *map(const struct map_call *call, int fd)
                 (call->address, call->length, call->protection, call->flags, fd, call->offset),
                 SYS(SYS_mmap, call->address, call->length, call->protection, call->flags, fd,
                     call->offset));
+}
+
+static void *map_as_it_is(const struct map_call *call, int fd)
+{
+    void *address = map(call, fd);
+    if (address == MAP_FAILED || call->flags & MAP_ANONYMOUS || session.state < SESSION_ESTRANGED)
+        return address;
+    struct attrs attrs;
+    if (attrs_of_fd(fd, &attrs) < 0 || !S_ISREG(attrs.mode) || !attrs.nlink)
+        return address;
+    received_from(fd);
+    if (call->flags & MAP_SHARED)
+        sharing_mapped(address, fd, &attrs, call->protection & PROT_WRITE);
+    return address;
 }
 
 static uint64_t allowance(uint64_t time)
@@ -85,10 +102,15 @@ static bool is_window(const struct map_call *call, uint64_t size)
     return size > SMALL_FILE && call->length < size / 8;
 }
 
+static bool may_map_copy(struct inode_id id)
+{
+    return !session.is_bypassed && !mark_is_set(session.board, id, MARK_LOCKED) &&
+           !mark_is_set(session.board, id, MARK_FLOCKED);
+}
+
 static struct file *whole_file(struct slot *slot, int fd, const struct map_call *call)
 {
-    if (!slot->name || slot->writing != WRITING_NEVER ||
-        mark_is_set(session.board, slot_inode(slot), MARK_LOCKED))
+    if (!slot->name || slot->writing != WRITING_NEVER || !may_map_copy(slot_inode(slot)))
         return NULL;
     await_first_binding(slot);
     struct file *file = trust_slot(slot, fd);
@@ -105,18 +127,27 @@ static uint64_t bytes_mapped(const struct map_call *call, uint64_t size)
     return min_u64(call->length, size - min_u64(size, (uint64_t)call->offset));
 }
 
+/* In a turn, so that a thread that takes a lock finds the map either made or refused. */
 static void *map_copy(struct slot *slot, struct file *file, int copy, const struct map_call *call)
 {
     int saved = errno;
-    remap_note(file);
-    void *address = map(call, copy);
+    void *address = MAP_FAILED;
+    bool turn = turn_take();
+    if (may_map_copy(file->attrs.id)) {
+        maps_note(file);
+        address = map(call, copy);
+    }
+    if (address != MAP_FAILED) {
+        table_note_map(slot, address, call->length);
+        if (file->flags & FILE_WRITTEN) { /* meanwhile */
+            maps_note(file);
+            maps_revert(file->attrs.id);
+        }
+    }
+    turn_end(turn);
     errno = saved;
     if (address == MAP_FAILED) /* a cache on a noexec mount, say: the original decides */
         return address;
-    if (file->dead || !may_hand_out(file)) { /* another thread wrote it or locked it meanwhile */
-        remap_note(file);
-        remap_inode(file->attrs.id);
-    }
     slot->bytes_read += bytes_mapped(call, file->attrs.size);
     TALLY(cached_map_bytes, bytes_mapped(call, file->attrs.size));
     return address;
@@ -130,7 +161,7 @@ static void *map_original(struct slot *slot, int fd, const struct map_call *call
         return (void *)with_errno(-EAGAIN); /* SQLite then reads instead */
     if (slot->writing == WRITING_NOT_YET && (!database || call->protection & PROT_WRITE))
         will_write_slot(slot);
-    void *address = map(call, fd);
+    void *address = map_as_it_is(call, fd);
     if (address == MAP_FAILED || attrs_of_fd(fd, &attrs) < 0)
         return address;
     TALLY(remote_map_bytes, bytes_mapped(call, attrs.size));
@@ -180,14 +211,15 @@ __attribute__((no_sanitize_thread)) STAND_IN(void *, mmap, void *address, size_t
         return (void *)with_errno(SYS(SYS_mmap, address, length, protection, flags, fd, offset));
     struct map_call call = {address, length, protection, flags, offset};
     struct slot *slot = flags & MAP_ANONYMOUS || !length ? NULL : slot_of(fd);
-    return slot ? map_remote(slot, fd, &call) : map(&call, fd);
+    return slot ? map_remote(slot, fd, &call) : map_as_it_is(&call, fd);
 }
 ALIAS(mmap64, mmap);
 
 /* These two wait while maps are being replaced, which would otherwise bring one back. */
 WRAPPER(int, munmap, void *address, size_t length)
 {
-    bool guarded = remap_possible();
+    bool guarded = maps_exist();
+    sharing_unmapped(address);
     if (guarded)
         table_enter();
     int status = PASS(munmap, (address, length), SYS(SYS_munmap, address, length));
@@ -202,7 +234,7 @@ WRAPPER(void *, mremap, void *address, size_t length, size_t new_length, int fla
     va_start(rest, flags);
     void *to = flags & ~MREMAP_MAYMOVE ? va_arg(rest, void *) : NULL;
     va_end(rest);
-    bool guarded = remap_possible();
+    bool guarded = maps_exist();
     if (guarded)
         table_enter();
     void *moved = PASS(mremap, (address, length, new_length, flags, to),
@@ -210,4 +242,32 @@ WRAPPER(void *, mremap, void *address, size_t length, size_t new_length, int fla
     if (guarded)
         table_leave();
     return moved;
+}
+
+/* Allocators call this all the time, with advice that does not last. */
+WRAPPER(int, madvise, void *address, size_t length, int advice)
+{
+    enum { ADVICE_FREE = 8 }; /* MADV_FREE, which old headers lack */
+    if (advice != MADV_DONTNEED && advice != ADVICE_FREE && advice != MADV_WILLNEED && maps_exist())
+        remap_note_advice();
+    return PASS(madvise, (address, length, advice), SYS(SYS_madvise, address, length, advice));
+}
+
+WRAPPER(int, posix_madvise, void *address, size_t length, int advice)
+{
+    if (maps_exist())
+        remap_note_advice();
+    return NEXT(posix_madvise)(address, length, advice);
+}
+
+WRAPPER(int, mlock, const void *address, size_t length)
+{
+    remap_note_advice();
+    return PASS(mlock, (address, length), SYS(SYS_mlock, address, length));
+}
+
+WRAPPER(int, mlockall, int flags)
+{
+    remap_note_advice();
+    return PASS(mlockall, (flags), SYS(SYS_mlockall, flags));
 }

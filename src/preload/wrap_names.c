@@ -1,17 +1,20 @@
-/* Renaming, linking and removing. */
+/* Making, renaming, linking and removing names. */
 #include "board/moves.h"
 #include "preload/changes.h"
 #include "preload/paths.h"
+#include "preload/sharing.h"
+#include "preload/sightings.h"
 #include "preload/wrap.h"
 
 #include <unistd.h>
 
-enum { EXCHANGE = 2 }; /* RENAME_EXCHANGE */
+enum { NOREPLACE = 1, EXCHANGE = 2 }; /* the flags of renameat2 */
 
 /* A change that gives something a new name, which holders of its copies may have to follow. */
 struct naming {
     struct change source, target;
     bool followed;
+    bool is_exclusive; /* it fails if the new name is taken */
     char from[BOARD_PATH_MAX];
 };
 
@@ -21,6 +24,7 @@ static int naming_begin(struct naming *naming, enum change_kind kind, int dirfd,
     const struct change *source = &naming->source;
     int status = change_begin(&naming->source, kind, dirfd, path, flags);
     naming->target = (struct change){0};
+    naming->is_exclusive = true;
     naming->followed =
         source->remote && session.board->files.used > 1 &&
         (source->type == S_IFDIR || file_next_of_inode(session.board, source->id, NULL)) &&
@@ -34,6 +38,9 @@ static void rename_begin(struct naming *naming, int from_dir, const char *from, 
     (void)naming_begin(naming, CHANGE_MOVE, from_dir, from ? from : "", AT_SYMLINK_NOFOLLOW);
     (void)change_begin(&naming->target, flags & EXCHANGE ? CHANGE_MOVE : CHANGE_REMOVE, to_dir,
                        to ? to : "", AT_SYMLINK_NOFOLLOW);
+    naming->is_exclusive = flags & NOREPLACE;
+    entry_change_begin(from_dir, from, true);
+    entry_change_begin(to_dir, to, false);
 }
 
 static int naming_end(const struct naming *naming, int to_dir, const char *to, int status)
@@ -46,6 +53,12 @@ static int naming_end(const struct naming *naming, int to_dir, const char *to, i
     }
     change_end(&naming->source);
     change_end(&naming->target);
+    int error = status < 0 ? errno : 0;
+    if (error || naming->source.kind == CHANGE_MOVE)
+        entry_change_end(naming->source.dirfd, naming->source.path, false,
+                         error && error != ENOENT ? EEXIST : error);
+    if (!error || error == EEXIST || error == ENOTEMPTY)
+        entry_change_end(to_dir, to, naming->is_exclusive, error);
     return status;
 }
 
@@ -79,6 +92,7 @@ WRAPPER(int, linkat, int from_dir, const char *from, int to_dir, const char *to,
     int status = naming_begin(&naming, CHANGE_TIMES, from_dir, from ? from : "", how);
     if (status < 0)
         return (int)with_errno(-ENOENT);
+    entry_change_begin(to_dir, to, false);
     return naming_end(&naming, to_dir, to, NEXT(linkat)(from_dir, from, to_dir, to, flags));
 }
 
@@ -86,6 +100,7 @@ WRAPPER(int, link, const char *from, const char *to)
 {
     struct naming naming;
     (void)naming_begin(&naming, CHANGE_TIMES, AT_FDCWD, from ? from : "", AT_SYMLINK_NOFOLLOW);
+    entry_change_begin(AT_FDCWD, to, false);
     return naming_end(&naming, AT_FDCWD, to, NEXT(link)(from, to));
 }
 
@@ -93,12 +108,15 @@ static struct change removing(int dirfd, const char *path)
 {
     struct change change;
     (void)change_begin(&change, CHANGE_REMOVE, dirfd, path ? path : "", AT_SYMLINK_NOFOLLOW);
+    entry_change_begin(dirfd, path, true);
     return change;
 }
 
 static int removed(const struct change *change, int status)
 {
     change_end(change);
+    sharing_unlinked();
+    entry_change_end(change->dirfd, change->path, false, status < 0 ? errno : 0);
     return status;
 }
 
@@ -124,4 +142,35 @@ WRAPPER(int, remove, const char *path)
 {
     struct change change = removing(AT_FDCWD, path);
     return removed(&change, NEXT(remove)(path));
+}
+
+/* These fail if the name is taken, which makes them serve as locks. */
+static int made(int dirfd, const char *path, int status)
+{
+    entry_change_end(dirfd, path, true, status < 0 ? errno : 0);
+    return status;
+}
+
+WRAPPER(int, mkdirat, int dirfd, const char *path, mode_t mode)
+{
+    entry_change_begin(dirfd, path, false);
+    return made(dirfd, path, NEXT(mkdirat)(dirfd, path, mode));
+}
+
+WRAPPER(int, mkdir, const char *path, mode_t mode)
+{
+    entry_change_begin(AT_FDCWD, path, false);
+    return made(AT_FDCWD, path, PASS(mkdir, (path, mode), SYS(SYS_mkdirat, AT_FDCWD, path, mode)));
+}
+
+WRAPPER(int, symlinkat, const char *target, int dirfd, const char *path)
+{
+    entry_change_begin(dirfd, path, false);
+    return made(dirfd, path, NEXT(symlinkat)(target, dirfd, path));
+}
+
+WRAPPER(int, symlink, const char *target, const char *path)
+{
+    entry_change_begin(AT_FDCWD, path, false);
+    return made(AT_FDCWD, path, NEXT(symlink)(target, path));
 }

@@ -2,6 +2,7 @@
 #include "preload/calls.h"
 #include "preload/copies.h"
 #include "preload/opening.h"
+#include "preload/sightings.h"
 #include "preload/wrap.h"
 
 #include <stdarg.h>
@@ -33,6 +34,8 @@ int call_openat(int dirfd, const char *path, int flags, mode_t mode)
     int fd = open_original(dirfd, path, flags, mode);
     if (fd >= 0)
         opening_end(&opening, fd);
+    else
+        opening_failed(&opening);
     return fd;
 }
 
@@ -86,15 +89,22 @@ ALIAS(creat64, creat);
 int call_opened(int dirfd, const char *path, int flags, int fd)
 {
     /* O_DIRECT stands for "leave this descriptor alone", so only its writing is noted. */
-    if (fd >= 0 && attached())
-        opening_end(&(struct opening){dirfd, path, flags | O_DIRECT, 0, now()}, fd);
+    if (!attached())
+        return fd;
+    struct opening opening = {dirfd, path, flags | O_DIRECT, 0, now()};
+    if (fd >= 0)
+        opening_end(&opening, fd);
+    else
+        opening_failed(&opening);
     return fd;
 }
 
 /* A temporary file may stay open, and be written again, long after it has come to rest. */
 WRAPPER(int, mkostemps, char *pattern, int suffix, int flags)
 {
-    return call_opened(AT_FDCWD, pattern, O_RDWR, NEXT(mkostemps)(pattern, suffix, flags));
+    entry_change_begin(AT_FDCWD, pattern, false);
+    return call_opened(AT_FDCWD, pattern, O_RDWR | O_CREAT,
+                       NEXT(mkostemps)(pattern, suffix, flags));
 }
 ALIAS(mkostemps64, mkostemps);
 

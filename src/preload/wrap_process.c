@@ -1,8 +1,10 @@
 /* Starting and reaping processes. No descriptor on a copy is shared with a child or outlives an
  * exec, and the board learns which processes ran without the library. fork itself is in start.c. */
 #include "board/processes.h"
+#include "preload/calls.h"
 #include "preload/changes.h"
 #include "preload/goback.h"
+#include "preload/listening.h"
 #include "preload/wrap.h"
 
 #include <signal.h>
@@ -19,13 +21,13 @@ static void before_exec(const char *program)
         return;
     go_back_if_named(program);
     go_back_all(LEAVING_INHERITABLE);
-    process_execs(session.board, session.ticket, (pid_t)SYS(SYS_getpid), program ? program : "");
+    process_execs(session.board, session.run, (pid_t)SYS(SYS_getpid), program ? program : "");
 }
 
 static int exec_failed(int status)
 {
     if (attached())
-        process_has_library(session.board, session.ticket, (pid_t)SYS(SYS_getpid));
+        process_has_library(session.board, session.run, (pid_t)SYS(SYS_getpid));
     return status;
 }
 
@@ -118,12 +120,14 @@ static int spawn(spawner *next, pid_t *out, const char *program, const void *act
                  const void *attributes, strings arguments, strings environment)
 {
     pid_t pid = 0;
-    go_back_all(LEAVING_SHAREABLE);
+    call_before_child(LEAVING_SHAREABLE);
+    deaf_call_begin(); /* the child runs before its id is known here */
     int error = next(&pid, program, actions, attributes, arguments, environment);
     if (!error && out)
         *out = pid;
     if (!error && attached())
-        process_spawned(session.board, session.ticket, pid, program);
+        process_spawned(session.board, session.run, pid, program);
+    deaf_call_end();
     return error;
 }
 
@@ -160,18 +164,19 @@ static int shell_ended(int status)
 {
     if (attached())
         board_move_epoch(session.board);
+    hear();
     return status;
 }
 
 WRAPPER(int, system, const char *command)
 {
-    go_back_all(LEAVING_INHERITABLE);
+    call_before_child(LEAVING_INHERITABLE);
     return shell_ended(NEXT(system)(command));
 }
 
 WRAPPER(FILE *, popen, const char *command, const char *mode)
 {
-    go_back_all(LEAVING_INHERITABLE);
+    call_before_child(LEAVING_INHERITABLE);
     return NEXT(popen)(command, mode);
 }
 
@@ -184,6 +189,7 @@ static void reaped(pid_t pid, bool killed)
 {
     if (attached())
         process_ended(session.board, session.run, pid, killed);
+    sync_point();
 }
 
 static pid_t waited_for(pid_t pid, const int *status)
@@ -229,41 +235,21 @@ WRAPPER(int, waitid, idtype_t type, id_t which, siginfo_t *out, int options)
     return status;
 }
 
+/* It runs no fork handlers. */
 WRAPPER(pid_t, _Fork, void)
 {
-    go_back_all(LEAVING_SHAREABLE);
-    return NEXT(_Fork) ? NEXT(_Fork)() : (pid_t)with_errno(-ENOSYS);
+    call_before_child(LEAVING_SHAREABLE);
+    pid_t pid = NEXT(_Fork) ? NEXT(_Fork)() : (pid_t)with_errno(-ENOSYS);
+    if (pid == 0)
+        call_in_child();
+    return pid;
 }
 
-/* vfork returns twice on one stack, so its wrapper can have no frame. It calls this, and jumps to
- * the result. */
+/* vfork returns twice on one stack, so its wrapper can have no frame. */
 NEXT_SLOT(vfork);
 
-__attribute__((used)) any_function *before_vfork(void);
-any_function *before_vfork(void)
+BEFORE(vfork, void)
 {
-    go_back_all(LEAVING_SHAREABLE);
+    call_before_child(LEAVING_SHAREABLE);
     return next_vfork.function ? next_vfork.function : next_search(&next_vfork, "vfork");
 }
-
-__asm__(".pushsection .text\n"
-        ".globl vfork\n"
-        ".type vfork, %function\n"
-        ".balign 16\n"
-        "vfork:\n"
-#if defined(__x86_64__)
-        "    .byte 0xf3, 0x0f, 0x1e, 0xfa\n" /* endbr64 */
-        "    sub $8, %rsp\n"
-        "    call before_vfork\n"
-        "    add $8, %rsp\n"
-        "    jmp *%rax\n"
-#else
-        "    hint 34\n" /* bti c */
-        "    stp x29, x30, [sp, #-16]!\n"
-        "    bl before_vfork\n"
-        "    mov x16, x0\n"
-        "    ldp x29, x30, [sp], #16\n"
-        "    br x16\n"
-#endif
-        ".size vfork, . - vfork\n"
-        ".popsection");

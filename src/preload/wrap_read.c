@@ -1,8 +1,11 @@
 /* read and its kin. */
+#include "preload/apart.h"
 #include "preload/blocks.h"
 #include "preload/calls.h"
+#include "preload/channels.h"
 #include "preload/copies.h"
 #include "preload/goback.h"
+#include "preload/sightings.h"
 #include "preload/snapshot.h"
 #include "preload/trust.h"
 #include "preload/wrap.h"
@@ -21,6 +24,8 @@ static long into_memory(int from, uint64_t offset, size_t size, size_t done, voi
 
 static long read_at(struct slot *slot, int fd, void *buffer, size_t size, uint64_t offset)
 {
+    if (slot->kind == SLOT_COPY && slot->lacks_room)
+        return original_read_apart(slot, fd, buffer, size, offset);
     if (slot->kind == SLOT_COPY) {
         long got = SYS(SYS_pread64, fd, buffer, size, offset);
         if (got > 0)
@@ -87,7 +92,7 @@ static long read_parts(int fd, const struct iovec *parts, int count, off_t offse
     for (int i = 0; i < count; i++)
         size += min_u64(parts[i].iov_len, (uint64_t)MOVE_MAX + 1);
     int status = keep_current(slot, fd);
-    if (status < 0)
+    if (status < 0 && !slot->lacks_room)
         return status;
     if (!size || slot->kind == SLOT_EMPTY || (size > MOVE_MAX && count > 1) ||
         (offset == -1 && may_grow(slot)))
@@ -101,7 +106,7 @@ static long read_parts(int fd, const struct iovec *parts, int count, off_t offse
 /* Notes a read at the descriptor's offset that was made as it is. */
 static ssize_t noted(int fd, ssize_t got)
 {
-    struct slot *slot = got > 0 ? slot_of(fd) : NULL;
+    struct slot *slot = received(fd, got) > 0 ? slot_of(fd) : NULL;
     if (!slot)
         return got;
     blocks_count(slot, (uint64_t)got, slot->kind == SLOT_COPY);
@@ -132,7 +137,8 @@ WRAPPER(ssize_t, pread, int fd, void *buffer, size_t size, off_t offset)
     long got = offset < 0 ? UNSERVED : read_parts(fd, &(struct iovec){buffer, size}, 1, offset);
     if (got != UNSERVED)
         return with_errno(got);
-    return PASS(pread, (fd, buffer, size, offset), SYS(SYS_pread64, fd, buffer, size, offset));
+    return received(
+        fd, PASS(pread, (fd, buffer, size, offset), SYS(SYS_pread64, fd, buffer, size, offset)));
 }
 ALIAS(pread64, pread);
 ALIAS(__pread64, pread);
@@ -161,7 +167,7 @@ WRAPPER(ssize_t, readv, int fd, const struct iovec *parts, int count)
 WRAPPER(ssize_t, preadv, int fd, const struct iovec *parts, int count, off_t offset)
 {
     long got = offset < 0 ? UNSERVED : read_parts(fd, parts, count, offset);
-    return got != UNSERVED ? with_errno(got) : NEXT(preadv)(fd, parts, count, offset);
+    return got != UNSERVED ? with_errno(got) : received(fd, NEXT(preadv)(fd, parts, count, offset));
 }
 ALIAS(preadv64, preadv);
 
@@ -172,8 +178,8 @@ WRAPPER(ssize_t, preadv2, int fd, const struct iovec *parts, int count, off_t of
     long got = flags ? UNSERVED : read_parts(fd, parts, count, offset);
     if (got != UNSERVED)
         return with_errno(got);
-    return PASS(preadv2, (fd, parts, count, offset, flags),
-                SYS(NR_PREADV2, fd, parts, count, offset, 0, flags));
+    return received(fd, PASS(preadv2, (fd, parts, count, offset, flags),
+                             SYS(NR_PREADV2, fd, parts, count, offset, 0, flags)));
 }
 ALIAS(preadv64v2, preadv2);
 
@@ -190,8 +196,11 @@ WRAPPER(off_t, lseek, int fd, off_t offset, int whence)
     if (!slot || slot->kind != SLOT_COPY) {
         off_t result = PASS(lseek, (fd, offset, whence), SYS(SYS_lseek, fd, offset, whence));
         struct attrs seen;
-        if (slot && whence == SEEK_END && attrs_of_fd(fd, &seen) == 0)
-            notice(&seen);
+        if (whence == SEEK_END && attached() && attrs_of_fd(fd, &seen) == 0) {
+            if (slot)
+                notice(&seen);
+            saw_open_file(fd, &seen);
+        }
         return result;
     }
     long result = table_seek(fd, offset, whence);

@@ -3,6 +3,7 @@
 #include "preload/calls.h"
 #include "preload/changes.h"
 #include "preload/goback.h"
+#include "preload/maps.h"
 #include "preload/wrap.h"
 
 #include <sched.h>
@@ -23,9 +24,10 @@ void call_withdraw(void)
     if (!attached() || is_guest())
         return;
     go_back_all(LEAVING_ALL);
+    maps_revert_all();
     for (int fd = 0; fd < table_end; fd++)
         will_write_fd(fd);
-    process_execs(session.board, session.ticket, session.pid, program_invocation_short_name);
+    process_execs(session.board, session.run, session.pid, program_invocation_short_name);
     session.state = SESSION_OFF;
     table_end = 0;
 }

@@ -3,6 +3,7 @@
 #include "board/runs.h"
 #include "preload/copies.h"
 #include "preload/goback.h"
+#include "preload/sightings.h"
 #include "preload/snapshot.h"
 #include "preload/trust.h"
 #include "preload/wrap.h"
@@ -38,7 +39,7 @@ static int ask_about_fd(struct query *query, struct slot *slot)
         if (!query->answerable)
             (void)go_back(query->dirfd);
         int status = keep_current(slot, query->dirfd);
-        if (slot->kind != SLOT_COPY || now() >= slot->impatient_until ||
+        if (slot->kind != SLOT_COPY || (now() >= slot->impatient_until && !slot->lacks_room) ||
             !stranded_attrs(slot, &query->found))
             return status;
         query->answer = &query->found;
@@ -118,12 +119,25 @@ static void learn(struct query *query, const struct attrs *seen)
     const struct file *file = slot ? file_at(session.board, slot->file) : NULL;
     if (file && file->state == COPY_WHOLE && copy_matches(file, seen)) {
         query->answer = &file->attrs;
-    } else if (run_device_kind(session.run, seen->id.dev) != DEVICE_LOCAL) {
-        if (S_ISREG(seen->mode))
-            notice(seen);
-        if (!is_about_fd(query))
-            report_miss(query, seen);
+        return;
     }
+    bool is_local = run_device_kind(session.run, seen->id.dev) == DEVICE_LOCAL;
+    if (!is_local && S_ISREG(seen->mode))
+        notice(seen);
+    if (is_about_fd(query)) {
+        saw_open_file(query->dirfd, seen);
+        return;
+    }
+    saw_name(query->dirfd, query->path, seen);
+    if (!is_local)
+        report_miss(query, seen);
+}
+
+/* After a real call whose attributes are missing or incomplete. Returns `status`. */
+static int learn_little(int dirfd, const char *path, int status)
+{
+    saw_result(dirfd, path, status < 0 ? errno : 0);
+    return status;
 }
 
 /* After a real call that failed: whether it was made on a copy, and can be made on the original. */
@@ -154,7 +168,7 @@ static int stat_any(int dirfd, const char *path, struct stat *st, int flags)
                               SYS(SYS_newfstatat, dirfd, path, st, flags));
         } while (status < 0 && may_repeat(&query));
         if (status < 0)
-            return status;
+            return learn_little(dirfd, path, status);
         attrs_from_stat(st, &seen);
         learn(&query, &seen);
     }
@@ -229,10 +243,12 @@ WRAPPER(int, statx, int dirfd, const char *path, int flags, unsigned mask, struc
                           SYS(NR_STATX, dirfd, path, flags, mask, stx));
         } while (status < 0 && errno != ENOSYS && may_repeat(&query));
         if (status < 0)
-            return status;
+            return learn_little(dirfd, path, status);
         attrs_from_statx(stx, &seen);
         if ((seen.mask & STATX_VERSION_FIELDS) == STATX_VERSION_FIELDS)
             learn(&query, &seen);
+        else
+            (void)learn_little(dirfd, path, 0);
     }
     if (query.answer)
         attrs_to_statx(query.answer, stx);
@@ -263,19 +279,23 @@ static int known_access(int dirfd, const char *path, int mode, int flags)
 WRAPPER(int, faccessat, int dirfd, const char *path, int mode, int flags)
 {
     int known = known_access(dirfd, path, mode, flags);
-    return known <= 0 ? (int)with_errno(known) : NEXT(faccessat)(dirfd, path, mode, flags);
+    return known <= 0 ? (int)with_errno(known)
+                      : learn_little(dirfd, path, NEXT(faccessat)(dirfd, path, mode, flags));
 }
 
 WRAPPER(int, access, const char *path, int mode)
 {
     int known = known_access(AT_FDCWD, path, mode, 0);
-    return known <= 0 ? (int)with_errno(known)
-                      : PASS(access, (path, mode), SYS(SYS_faccessat, AT_FDCWD, path, mode));
+    return known <= 0
+               ? (int)with_errno(known)
+               : learn_little(AT_FDCWD, path,
+                              PASS(access, (path, mode), SYS(SYS_faccessat, AT_FDCWD, path, mode)));
 }
 
 WRAPPER(int, euidaccess, const char *path, int mode)
 {
     int known = known_access(AT_FDCWD, path, mode, 0);
-    return known <= 0 ? (int)with_errno(known) : NEXT(euidaccess)(path, mode);
+    return known <= 0 ? (int)with_errno(known)
+                      : learn_little(AT_FDCWD, path, NEXT(euidaccess)(path, mode));
 }
 ALIAS(eaccess, euidaccess);

@@ -1,6 +1,7 @@
 /* stdio, which opens, reads and closes inside libc, out of the other wrappers' sight. */
 #include "preload/blocks.h"
 #include "preload/calls.h"
+#include "preload/channels.h"
 #include "preload/copies.h"
 #include "preload/goback.h"
 #include "preload/opening.h"
@@ -61,6 +62,8 @@ STAND_IN(FILE *, fopen, const char *path, const char *mode)
         opening_end(&opening, stream->_fileno);
     if (stream)
         opening_attach_stream(stream->_fileno, stream, maps(mode));
+    else
+        opening_failed(&opening);
     return stream;
 }
 ALIAS(fopen64, fopen);
@@ -69,7 +72,7 @@ ALIAS(fopen64, fopen);
 static int fd_of(FILE *stream)
 {
     int saved = errno;
-    int fd = table_end > 0 && stream ? fileno(stream) : -1;
+    int fd = stream ? fileno(stream) : -1;
     errno = saved;
     return fd;
 }
@@ -90,6 +93,8 @@ WRAPPER(FILE *, freopen, const char *path, const char *mode, FILE *stream)
     if (stream) {
         opening_end(&opening, stream->_fileno);
         opening_attach_stream(stream->_fileno, stream, maps(mode));
+    } else {
+        opening_failed(&opening);
     }
     return stream;
 }
@@ -138,6 +143,7 @@ static size_t read_original(reader *next, void *buffer, size_t wanted, FILE *str
     uint64_t began = now();
     size_t got = next(buffer, 1, wanted, stream);
     TALLY(waited, now() - began);
+    received_from(fd);
     return got;
 }
 
@@ -202,9 +208,16 @@ static size_t read_stream(reader *next, void *buffer, size_t size, size_t count,
     int fd = table_end > 0 ? stream->_fileno : -1;
     struct slot *slot = slot_of(fd);
     size_t wanted;
-    if (!slot || slot->stream != stream || __builtin_mul_overflow(size, count, &wanted) || !wanted)
-        return next(buffer, size, count, stream);
     size_t got;
+    if (__builtin_mul_overflow(size, count, &wanted) || !wanted)
+        return next(buffer, size, count, stream);
+    if (!slot || slot->stream != stream) {
+        bool refills = wanted > stream_buffered(stream);
+        got = next(buffer, size, count, stream);
+        if (refills)
+            stream_received(stream);
+        return got;
+    }
     if (wanted <= stream_buffered(stream)) {
         got = next(buffer, 1, wanted, stream);
         blocks_count(slot, got, slot->kind == SLOT_COPY);

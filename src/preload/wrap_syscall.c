@@ -1,7 +1,9 @@
 /* syscall(), by which libuv, Rust and others reach calls that glibc was late to offer. Those that
  * have a wrapper are sent to it; the rest are made as they are. */
+#include "preload/bypass.h"
 #include "preload/calls.h"
 #include "preload/goback.h"
+#include "preload/listening.h"
 #include "preload/wrap.h"
 
 #include <stdarg.h>
@@ -41,6 +43,14 @@ enum { NR_LANDLOCK_RESTRICT_SELF = 446, SECCOMP_SET_FILTER = 1 };
     X(NR_RENAMEAT2, renameat2, int)                                                                \
     X(SYS_fchmod, fchmod, int)                                                                     \
     X(SYS_fchownat, fchownat, int)                                                                 \
+    X(SYS_getdents64, getdents64, long)                                                            \
+    X(SYS_mkdirat, mkdirat, int)                                                                   \
+    X(SYS_pipe2, pipe2, int)                                                                       \
+    X(SYS_accept4, accept4, int)                                                                   \
+    X(SYS_recvfrom, recvfrom, long)                                                                \
+    X(SYS_recvmsg, recvmsg, long)                                                                  \
+    X(SYS_recvmmsg, recvmmsg, int)                                                                 \
+    X(SYS_nanosleep, nanosleep, int)                                                               \
     LEGACY_ROUTES(X)
 
 #if defined(__x86_64__)
@@ -67,6 +77,37 @@ static long open_raw(long number, const long a[static 6], int dirfd, long path, 
     return call_opened(dirfd, (const char *)path, (int)flags, (int)fd);
 }
 
+/* Waits, and looks at files, that have no route to a wrapper. */
+static bool may_bring_news(long number)
+{
+    switch (number) {
+#if defined(__x86_64__)
+    case SYS_poll:
+    case SYS_select:
+    case SYS_epoll_wait:
+    case SYS_getdents:
+    case SYS_stat:
+    case SYS_lstat:
+    case SYS_access:
+#endif
+    case SYS_ppoll:
+    case SYS_pselect6:
+    case SYS_epoll_pwait:
+    case NR_EPOLL_PWAIT2:
+    case SYS_clock_nanosleep:
+    case SYS_rt_sigtimedwait:
+    case SYS_faccessat:
+    case NR_FACCESSAT2:
+    case SYS_preadv:
+    case NR_PREADV2:
+    case SYS_splice:
+    case SYS_io_getevents:
+        return true;
+    default:
+        return false;
+    }
+}
+
 static long dispatch(long number, const long a[static 6])
 {
     switch (number) {
@@ -77,6 +118,8 @@ static long dispatch(long number, const long a[static 6])
 #if defined(__x86_64__)
     case SYS_open:
         return open_raw(number, a, AT_FDCWD, a[0], a[1]);
+    case SYS_creat:
+        return open_raw(number, a, AT_FDCWD, a[0], O_WRONLY | O_CREAT | O_TRUNC);
 #endif
     case SYS_openat:
     case NR_OPENAT2:
@@ -89,10 +132,16 @@ static long dispatch(long number, const long a[static 6])
     case NR_LANDLOCK_RESTRICT_SELF:
         call_estrange();
         break;
+    case NR_IO_URING_SETUP:
+        bypass_begin();
+        break;
     default:
         break;
     }
-    return with_errno(sys6(number, a[0], a[1], a[2], a[3], a[4], a[5]));
+    long result = sys6(number, a[0], a[1], a[2], a[3], a[4], a[5]);
+    if (may_bring_news(number))
+        hear();
+    return with_errno(result);
 }
 
 /* Like glibc's, this reads six arguments however many there are. */
@@ -107,4 +156,10 @@ __attribute__((no_sanitize_address)) STAND_IN(long, syscall, long number, ...)
     if (session.state < SESSION_ESTRANGED)
         return with_errno(sys6(number, a[0], a[1], a[2], a[3], a[4], a[5]));
     return dispatch(number, a);
+}
+
+/* glibc has this from 2.43 on. */
+STAND_IN(int, openat2, int dirfd, const char *path, const void *how, size_t size)
+{
+    return (int)wrap_syscall(NR_OPENAT2, dirfd, path, how, size, 0, 0);
 }

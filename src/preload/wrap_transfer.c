@@ -2,6 +2,7 @@
 #include "board/runs.h"
 #include "preload/blocks.h"
 #include "preload/changes.h"
+#include "preload/channels.h"
 #include "preload/copies.h"
 #include "preload/goback.h"
 #include "preload/trust.h"
@@ -66,7 +67,7 @@ WRAPPER(ssize_t, sendfile, int to, int from, off_t *offset, size_t size)
     will_write_fd(to);
     struct slot *slot = source_slot(from, offset, size);
     return slot ? transfer(slot, from, offset, size, by_sendfile, (struct target){to, 0})
-                : NEXT(sendfile)(to, from, offset, size);
+                : received(from, NEXT(sendfile)(to, from, offset, size));
 }
 ALIAS(sendfile64, sendfile);
 
@@ -76,7 +77,7 @@ WRAPPER(ssize_t, splice, int from, off_t *offset, int to, off_t *to_offset, size
     will_write_fd(to);
     struct slot *slot = to_offset ? NULL : source_slot(from, offset, size);
     return slot ? transfer(slot, from, offset, size, by_splice, (struct target){to, flags})
-                : NEXT(splice)(from, offset, to, to_offset, size, flags);
+                : received(from, NEXT(splice)(from, offset, to, to_offset, size, flags));
 }
 
 /* Whether copy_file_range would get as far as comparing the two file systems. */
@@ -107,7 +108,9 @@ static int judge_range_copy(struct slot *slot, int from, int to)
         return 0;
     if (target.id.dev != slot->dev)
         return run_device_kind(session.run, target.id.dev) == DEVICE_LOCAL;
-    /* Within one file system the server may do the work, which beats fetching. */
+    /* Within one file system the server may do the work, which beats sending it the copy. */
+    if (run_device_traits(session.run, slot->dev) & FS_SERVER_COPY)
+        return 0;
     const struct file *file = trust_slot(slot, from);
     return file && file->state == COPY_WHOLE;
 }
@@ -127,5 +130,5 @@ WRAPPER(ssize_t, copy_file_range, int from, off_t *offset, int to, off_t *to_off
                          SYS(NR_COPY_FILE_RANGE, from, offset, to, to_offset, size, flags));
     if (slot && moved > 0)
         blocks_count(slot, (uint64_t)moved, false);
-    return moved;
+    return received(from, moved);
 }

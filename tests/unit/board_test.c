@@ -1,6 +1,7 @@
 /* The board's tables, above all when they are full or their users die. */
 #include "board/events.h"
 #include "board/files.h"
+#include "board/hearing.h"
 #include "board/marks.h"
 #include "board/moves.h"
 #include "board/names.h"
@@ -10,6 +11,8 @@
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <cmocka.h>
 
@@ -82,16 +85,63 @@ static void a_dead_record_is_never_revived(void **state)
     assert_ptr_not_equal(file_add(board, &attrs, key, "/data/a", 0, 0), first);
 }
 
-static void the_default_lease_is_at_most_a_tenth_of_the_time_at_rest(void **state)
+static void a_doubt_that_finds_no_room_counts_as_news(void **state)
 {
-    struct run *run = ((struct board *)*state)->runs;
-    struct file file = {.changed = -10 * SECOND};
-    run->recheck = 5 * SECOND;
-    run->recheck_by_age = true;
-    assert_int_equal(file_lease(run, &file, 10 * SECOND), 2 * SECOND);
-    assert_int_equal(file_lease(run, &file, 100 * SECOND), 5 * SECOND);
-    run->recheck_by_age = false;
-    assert_int_equal(file_lease(run, &file, 10 * SECOND), 5 * SECOND);
+    struct board *board = *state;
+    struct run *run = board->runs;
+    run->recheck = UINT64_MAX;
+    uint64_t before = board_now(board);
+    for (uint32_t name = 1; name <= 2 * RUN_DOUBTS; name++)
+        doubt_raise(board, run, (name - 1) % RUN_DOUBTS + 1);
+    assert_int_equal(run->hearing.heard, 0);
+    assert_true(run_last_news(board, run) >= before);
+    doubt_raise(board, run, RUN_DOUBTS + 1);
+    assert_true(run->hearing.heard >= before);
+}
+
+static void a_doubt_that_was_raised_again_is_not_cleared(void **state)
+{
+    struct board *board = *state;
+    doubt_raise(board, board->runs, 7);
+    struct doubt first = doubt_at(board->runs, 0);
+    while (board_now(board) <= first.time)
+        continue;
+    doubt_raise(board, board->runs, 7);
+    doubt_clear(board->runs, 0, first);
+    assert_int_equal(doubt_at(board->runs, 0).name, 7);
+    doubt_clear(board->runs, 0, doubt_at(board->runs, 0));
+    assert_int_equal(doubt_at(board->runs, 0).name, 0);
+}
+
+static void a_run_is_deaf_until_its_child_has_the_library_or_has_ended(void **state)
+{
+    struct board *board = *state;
+    struct run *run = board->runs;
+    process_execs(board, run, getpid(), "dynamic");
+    assert_true(run_is_deaf(board, run));
+    process_has_library(board, run, getpid());
+    process_spawned(board, run, getpid(), "dynamic"); /* its parent may be this late */
+    assert_false(run_is_deaf(board, run));
+    assert_int_equal(run->hearing.heard, 0);
+
+    pid_t child = fork();
+    if (child == 0)
+        _exit(0);
+    process_spawned(board, run, child, "static");
+    assert_true(run_is_deaf(board, run));
+    assert_int_equal(waitpid(child, NULL, 0), child); /* which the board is not told */
+    assert_false(run_is_deaf(board, run));
+    assert_int_not_equal(run->hearing.heard, 0);
+}
+
+static void a_run_with_more_deaf_processes_than_fit_stays_deaf(void **state)
+{
+    struct board *board = *state;
+    for (pid_t pid = 1; pid <= RUN_DEAF_PROCESSES; pid++)
+        deaf_add(board->runs, pid, DEAF_FOR_LIFE);
+    for (pid_t pid = 1; pid < RUN_DEAF_PROCESSES; pid++)
+        assert_true(deaf_remove_all(board->runs, pid));
+    assert_true(run_is_deaf(board, board->runs));
 }
 
 static void checks_from_before_the_run_or_the_epoch_do_not_count(void **state)
@@ -148,13 +198,13 @@ static void the_end_of_a_process_that_left_its_run_forces_rechecks(void **state)
 {
     enum { STAYS = 100, LEAVES };
     struct board *board = *state;
-    process_has_library(board, TICKET, STAYS);
+    process_has_library(board, board->runs, STAYS);
     process_ended(board, board->runs, STAYS, false);
     assert_int_equal(board->epoch, 0);
 
-    process_has_library(board, TICKET, LEAVES);
-    process_leaves(board, LEAVES);
-    process_spawned(board, TICKET, LEAVES, "hither"); /* its parent may be this late */
+    process_has_library(board, board->runs, LEAVES);
+    process_leaves(board, board->runs, LEAVES);
+    process_spawned(board, board->runs, LEAVES, "hither"); /* its parent may be this late */
     process_ended(board, board->runs, LEAVES, false);
     assert_int_not_equal(board->epoch, 0);
     assert_int_equal(board->runs[0].unseen, 0);
@@ -169,7 +219,10 @@ int main(void)
         TEST(a_full_table_refuses_new_names_and_keeps_the_old),
         TEST(an_earlier_check_does_not_undo_a_later_one),
         TEST(a_dead_record_is_never_revived),
-        TEST(the_default_lease_is_at_most_a_tenth_of_the_time_at_rest),
+        TEST(a_doubt_that_finds_no_room_counts_as_news),
+        TEST(a_doubt_that_was_raised_again_is_not_cleared),
+        TEST(a_run_is_deaf_until_its_child_has_the_library_or_has_ended),
+        TEST(a_run_with_more_deaf_processes_than_fit_stays_deaf),
         TEST(checks_from_before_the_run_or_the_epoch_do_not_count),
         TEST(no_mark_is_lost_to_crowding_and_all_end_with_their_run),
         TEST(events_get_past_a_process_that_died_while_posting),

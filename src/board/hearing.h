@@ -1,0 +1,60 @@
+/* What a run has heard from outside.
+ *
+ * Network file systems promise close-to-open: what one node has closed, the next open on any node
+ * sees. A job can rely on that only if it is told of the close. One that has heard nothing since a
+ * file was checked cannot tell whether a change came before its open or after, so that check still
+ * holds. This module keeps, for all processes of a run together, what ends checks:
+ *
+ *   - News: the latest time that the run has heard anything from.
+ *   - Doubts: remote files and folders that the job has looked at, and that may have told it
+ *     something. Finding out takes a request, so that is put off until an older check is needed.
+ *   - Deaf processes, which may hear things that the library cannot see. While one lives, no check
+ *     outlasts the open that made it. */
+#pragma once
+
+#include "board/board.h"
+
+#include <sys/types.h>
+
+/* How long a check counts in a run that hears nothing, so that a job that only polls the file
+ * itself sees a change within 3 s. */
+enum { QUIET_RECHECK = 2500 * MILLISECOND };
+
+/* The run has heard something just now. */
+void run_hear(struct board *board, struct run *run);
+
+/* The latest time that the run has, or may have, news from. It asks no server. */
+uint64_t run_last_news(struct board *board, struct run *run);
+
+struct doubt {
+    uint32_t name; /* 0 if there is none */
+    uint64_t time; /* when the job last looked */
+};
+
+/* The job has just looked at what `name` leads to. A doubt that finds no room counts as news. */
+void doubt_raise(struct board *board, struct run *run, uint32_t name);
+
+/* `cell` is below RUN_DOUBTS. */
+struct doubt doubt_at(const struct run *run, size_t cell);
+
+/* Drops a doubt that has been looked into, unless it has been raised again meanwhile. */
+void doubt_clear(struct run *run, size_t cell, struct doubt doubt);
+
+/* Why a process is deaf. It can be so for several reasons at once. */
+enum deafness {
+    DEAF_WITHOUT_LIBRARY,
+    DEAF_SPAWNED,  /* the same, as its parent says, which may do so late */
+    DEAF_FOR_LIFE, /* it has the library, and ways around it */
+    DEAF_SHARING,  /* it shares memory that a process outside the run can map */
+    DEAF_IN_CALL,  /* for the length of one call; the id is the thread's */
+    DEAFNESS_COUNT,
+};
+
+void deaf_add(struct run *run, pid_t pid, enum deafness why);
+
+/* Each returns whether the process was deaf so. Neither counts as news. */
+bool deaf_remove(struct run *run, pid_t pid, enum deafness why);
+bool deaf_remove_all(struct run *run, pid_t pid);
+
+/* Whether a deaf process of the run is alive. One that has ended is removed, and counts as news. */
+bool run_is_deaf(struct board *board, struct run *run);

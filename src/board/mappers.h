@@ -1,0 +1,22 @@
+/* The processes that have copies mapped. Whoever is about to write such a file first has them map
+ * the original instead, so that they see the write as they would without hither.
+ *
+ * A process that is waiting in a call that the library wraps does so by itself, when that call
+ * returns. One that is computing, or waiting for a lock in shared memory, gets a signal. */
+#pragma once
+
+#include "board/files.h"
+
+#include <signal.h>
+#include <sys/types.h>
+
+/* Few programs use it, and it is ignored by default, so one that goes astray does no harm. */
+enum { MAPPERS_SIGNAL = SIGURG };
+
+/* Enters a process that handles the signal. NULL if the table is full. */
+struct mapper *mapper_add(struct run *run, pid_t pid, uint64_t files, uint32_t writes_seen);
+void mapper_remove(struct run *run, pid_t pid);
+
+/* To be called after files_kill_written. It waits, for a bounded time, until no other process has a
+ * map of the inode's copy that it could use without passing through the library. */
+void mappers_alert(struct board *board, struct inode_id id);

@@ -1,0 +1,150 @@
+/* Sleeping, and waiting for descriptors. */
+#include "preload/channels.h"
+#include "preload/listening.h"
+#include "preload/wrap.h"
+
+#include <poll.h>
+#include <sys/select.h>
+#include <time.h>
+
+#define FOREVER UINT64_MAX
+
+static uint64_t length_of(const struct timespec *time)
+{
+    return time ? (uint64_t)time->tv_sec * SECOND + (uint64_t)time->tv_nsec / 1000 : FOREVER;
+}
+
+static void slept(uint64_t length)
+{
+    if (length >= LONG_SLEEP)
+        hear();
+    else
+        sync_point();
+}
+
+/* How long a sleep had lasted when a signal cut it short is not known. */
+WRAPPER(int, nanosleep, const struct timespec *time, struct timespec *left)
+{
+    int status = PASS(nanosleep, (time, left), SYS(SYS_nanosleep, time, left));
+    slept(status == 0 ? length_of(time) : errno == EINTR ? FOREVER : 0);
+    return status;
+}
+
+WRAPPER(int, clock_nanosleep, clockid_t clock, int flags, const struct timespec *time,
+        struct timespec *left)
+{
+    struct timespec start = {0};
+    if (flags & TIMER_ABSTIME)
+        (void)SYS(SYS_clock_gettime, clock, &start);
+    int error = NEXT(clock_nanosleep)(clock, flags, time, left);
+    uint64_t end = error == 0 ? length_of(time) : error == EINTR ? FOREVER : 0;
+    slept(end - min_u64(end, length_of(&start)));
+    return error;
+}
+
+WRAPPER(int, usleep, unsigned microseconds)
+{
+    int status = NEXT(usleep)(microseconds);
+    slept(microseconds);
+    return status;
+}
+
+WRAPPER(unsigned, sleep, unsigned seconds)
+{
+    unsigned left = NEXT(sleep)(seconds);
+    slept((uint64_t)seconds * SECOND);
+    return left;
+}
+
+static int polled(int ready, const struct pollfd *fds, nfds_t count, uint64_t timeout)
+{
+    for (nfds_t i = 0; ready > 0 && i < count && listening(); i++)
+        if (fds[i].revents)
+            received_from(fds[i].fd);
+    slept(ready == 0 ? timeout : 0);
+    return ready;
+}
+
+WRAPPER(int, poll, struct pollfd *fds, nfds_t count, int timeout)
+{
+    return polled(NEXT(poll)(fds, count, timeout), fds, count, (uint64_t)timeout * MILLISECOND);
+}
+
+WRAPPER(int, ppoll, struct pollfd *fds, nfds_t count, const struct timespec *timeout,
+        const void *mask)
+{
+    int ready = NEXT(ppoll)(fds, count, timeout, mask);
+    return polled(ready, fds, count, ready == 0 ? length_of(timeout) : 0);
+}
+
+STAND_IN(int, __poll_chk, struct pollfd *fds, nfds_t count, int timeout, size_t room)
+{
+    if (room / sizeof *fds < count)
+        __chk_fail();
+    return wrap_poll(fds, count, timeout);
+}
+
+STAND_IN(int, __ppoll_chk, struct pollfd *fds, nfds_t count, const struct timespec *timeout,
+         const void *mask, size_t room)
+{
+    if (room / sizeof *fds < count)
+        __chk_fail();
+    return wrap_ppoll(fds, count, timeout, mask);
+}
+
+/* A set may be larger or smaller than an fd_set. */
+static int selected(int ready, int end, const unsigned long *const sets[static 3], uint64_t timeout)
+{
+    enum { BITS = 8 * sizeof(unsigned long) };
+    for (int fd = 0, left = ready; left > 0 && fd < end && listening(); fd++) {
+        for (size_t i = 0; i < 3; i++) {
+            if (sets[i] && sets[i][fd / BITS] >> fd % BITS & 1) {
+                received_from(fd);
+                left--;
+            }
+        }
+    }
+    slept(ready == 0 ? timeout : 0);
+    return ready;
+}
+
+WRAPPER(int, select, int end, void *reads, void *writes, void *errors, struct timeval *timeout)
+{
+    uint64_t length = timeout ? (uint64_t)timeout->tv_sec * SECOND + (uint64_t)timeout->tv_usec : 0;
+    return selected(NEXT(select)(end, reads, writes, errors, timeout), end,
+                    (const unsigned long *[]){reads, writes, errors}, length);
+}
+
+WRAPPER(int, pselect, int end, void *reads, void *writes, void *errors,
+        const struct timespec *timeout, const void *mask)
+{
+    int ready = NEXT(pselect)(end, reads, writes, errors, timeout, mask);
+    return selected(ready, end, (const unsigned long *[]){reads, writes, errors},
+                    ready == 0 ? length_of(timeout) : 0);
+}
+
+/* epoll's events do not say which descriptor they are about, so any of them counts as news. */
+static int epolled(int ready, uint64_t timeout)
+{
+    slept(ready > 0 ? FOREVER : ready == 0 ? timeout : 0);
+    return ready;
+}
+
+WRAPPER(int, epoll_wait, int fd, void *events, int most, int timeout)
+{
+    return epolled(NEXT(epoll_wait)(fd, events, most, timeout), (uint64_t)timeout * MILLISECOND);
+}
+
+WRAPPER(int, epoll_pwait, int fd, void *events, int most, int timeout, const void *mask)
+{
+    return epolled(NEXT(epoll_pwait)(fd, events, most, timeout, mask),
+                   (uint64_t)timeout * MILLISECOND);
+}
+
+WRAPPER(int, epoll_pwait2, int fd, void *events, int most, const struct timespec *timeout,
+        const void *mask)
+{
+    int ready = PASS(epoll_pwait2, (fd, events, most, timeout, mask),
+                     SYS(NR_EPOLL_PWAIT2, fd, events, most, timeout, mask, sizeof(uint64_t)));
+    return epolled(ready, ready == 0 ? length_of(timeout) : 0);
+}
