@@ -13,8 +13,10 @@ from pathlib import Path
 from typing import Iterator
 
 from generator import names_of
+from party import Party
 from trees import FILES, Nursery, fell
 
+STORAGES = ["local", "slowfs", "nfs"]
 CACHES = ["cold", "partial", "warm"]
 PATIENCE = 60  # seconds; only turns a hang into a failure
 UNITS = {"B": 1, "kB": 1e3, "KB": 1e3, "MB": 1e6, "GB": 1e9}
@@ -47,14 +49,20 @@ def warming(setting: Setting) -> tuple[list[str], list[str]]:
 
 
 class Bench:
-    def __init__(self, build: Path, hither: Path, work: Path, slow: bool, stock: int) -> None:
+    def __init__(self, build: Path, hither: Path, work: Path, kind: str, stock: int) -> None:
         self.interpreter = build / "tests/differential/interpreter"
         self.hither, self.work = hither, work
         self.backing = work / "backing"
-        self.storage = work / "mnt" if slow else self.backing
-        self.forced = [] if slow else ["--path", str(self.backing)]
+        self.storage = view = self.backing
+        if kind == "slowfs":
+            self.storage = work / "mnt"
+        elif kind == "nfs":
+            exported = self.backing.relative_to(os.environ["NFS_EXPORT"])
+            self.storage, view = os.environ["NFS_A"] / exported, os.environ["NFS_B"] / exported
+        self.forced = ["--path", str(self.backing)] if kind == "local" else []
+        self.party = Party(Path(tempfile.mkdtemp(prefix="party.", dir=work)), self.storage, view)
         # To the kernel, each name of a file on slowfs is a file with caches of its own.
-        self.nursery = Nursery(self.backing, not slow, stock)
+        self.nursery = Nursery(self.backing, kind != "slowfs", stock)
         self.environment = {"LC_ALL": "C", "HOME": str(work), "XDG_CONFIG_DIRS": str(work)} | {
             name: value for name, value in os.environ.items() if name.endswith("SAN_OPTIONS")}
         self.launcher = self.without_privilege()
@@ -70,8 +78,9 @@ class Bench:
 
     def interpret(self, runner: list[str], plot: str, steps: list[str]) -> tuple[list[str], str]:
         root = self.storage / plot / "tree"
+        interpreter = [str(self.interpreter), str(root), str(self.party.folder), "-"]
         done = subprocess.run(
-            self.launcher + runner + [str(self.interpreter), str(root), "-"] + steps,
+            self.launcher + runner + interpreter + steps,
             cwd=root, env=self.environment, stdin=subprocess.DEVNULL, capture_output=True,
             text=True, timeout=PATIENCE)
         ending = f"exit status {done.returncode}: {done.stderr}" if done.returncode else "done"
@@ -111,13 +120,14 @@ class Bench:
 
 
 @contextlib.contextmanager
-def set_up(build: Path, hither: Path, slow: bool, stock: int) -> Iterator[Bench]:
+def set_up(build: Path, hither: Path, kind: str, stock: int) -> Iterator[Bench]:
     with contextlib.ExitStack() as stack:
-        work = Path(stack.enter_context(tempfile.TemporaryDirectory(
-            prefix="hither-differential.", dir=os.environ.get("TEST_TMPDIR", "/var/tmp"))))
-        bench = Bench(build, hither, work.resolve(), slow, stock)
+        top = os.environ.get("TEST_TMPDIR") or os.environ.get("NFS_EXPORT", "/var/tmp")
+        work = Path(stack.enter_context(
+            tempfile.TemporaryDirectory(prefix="hither-differential.", dir=top)))
+        bench = Bench(build, hither, work.resolve(), kind, stock)
         bench.backing.mkdir()
-        if slow:
+        if kind == "slowfs":
             bench.storage.mkdir()
             # Attributes outlast a program. Were they to expire in it, whether fstat works on a
             # removed file would hang on the clock, also without hither.

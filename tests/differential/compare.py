@@ -5,6 +5,7 @@ A program that shows a difference is shrunk, and printed with the command that r
 
   generator.py   makes the programs
   interpreter/   runs them, and prints each step's result and errno
+  party.py       changes their files from outside, and tells them
   trees.py       makes the files that they work on, and describes what they leave
   bench.py       puts these together, with or without hither
 """
@@ -17,12 +18,16 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import Callable, Optional
 
-from bench import CACHES, Bench, Setting, set_up
+from bench import CACHES, STORAGES, Bench, Setting, set_up
 from generator import generate
 
 RECHECKS = ["default", "never", "1m", "never", "0"]
-# slowfs keeps a file's names apart, and lets go of a closed descriptor's locks in its own time.
-SHUNNED_ON_SLOWFS = "link|ofd_setlk|flock"
+SHUNNED = {
+    "local": "$^",
+    # slowfs keeps a file's names apart, and lets go of a closed descriptor's locks in its own time.
+    "slowfs": "link|ofd_setlk|flock",
+    "nfs": "$^",
+}
 ATTEMPTS = 2  # to show a difference again, which may hang on a race with the helper
 
 
@@ -65,8 +70,7 @@ def report(bench: Bench, options: argparse.Namespace, program: list[str], settin
         print(f"which give:\n{found}")
     command = [os.path.abspath(__file__), "--build", str(options.build)]
     command += ["--hither", str(options.hither)] if options.hither else []
-    command += ["--slowfs"] if options.slowfs else []
-    command += ["--seed", str(setting.seed), "--cache", setting.cache]
+    command += ["--storage", options.storage, "--seed", str(setting.seed), "--cache", setting.cache]
     command += ["--recheck", setting.recheck]
     print("replay:", shlex.join(command + ["--program", "; ".join(program)]), flush=True)
 
@@ -75,10 +79,11 @@ def agrees(bench: Bench, options: argparse.Namespace, seed: int) -> bool:
     if options.program:
         program = [step.strip() for step in options.program.split(";")]
     else:
-        program = generate(seed, SHUNNED_ON_SLOWFS) if options.slowfs else generate(seed)
+        program = generate(seed, SHUNNED[options.storage], options.told)
     plain = bench.plainly(program)
+    recheck = options.recheck or ("default" if options.told else RECHECKS[seed % len(RECHECKS)])
     for cache in options.cache or CACHES:
-        setting = Setting(cache, options.recheck or RECHECKS[seed % len(RECHECKS)], seed)
+        setting = Setting(cache, recheck, seed)
         found = difference(plain, bench.under_hither(program, setting))
         if found:
             report(bench, options, program, setting, found)
@@ -94,7 +99,10 @@ def parse_options() -> argparse.Namespace:
                         help="where the tests are built")
     parser.add_argument("--hither", type=lambda text: Path(text).resolve(),
                         help="another command than the build's own")
-    parser.add_argument("--slowfs", action="store_true", help="not a local folder with --path")
+    parser.add_argument("--storage", choices=STORAGES, default="local",
+                        help="local is a folder given to --path; nfs is for kernelnfs's guest")
+    parser.add_argument("--told", action="store_true",
+                        help="a second party changes the files, and tells the programs")
     parser.add_argument("--seed", type=int, default=1, help="the first seed")
     parser.add_argument("--count", type=int, default=1, help="how many seeds")
     parser.add_argument("--cache", choices=CACHES, action="append", help="by default, all")
@@ -107,9 +115,9 @@ def parse_options() -> argparse.Namespace:
 def main() -> int:
     options = parse_options()
     hither = options.hither or options.build / "bin/hither"
-    stock = 4 if options.program else 80
+    stock = 4 if options.program else min(80, 4 * options.count)
     failures = 0
-    with set_up(options.build, hither, options.slowfs, stock) as bench:
+    with set_up(options.build, hither, options.storage, stock) as bench:
         for seed in range(options.seed, options.seed + options.count):
             failures += not agrees(bench, options, seed)
             if failures and not options.keep_going:

@@ -10,6 +10,7 @@ import random
 import re
 from typing import Sequence
 
+from party import CHANGES, WAYS
 from trees import FILES, FOLDERS, HARD_LINKS, SYMLINKS
 
 # A weight and a template. {a|b} is a choice, and {name} is filled in by the method of that name.
@@ -91,6 +92,10 @@ OTHERS = [
     (1, "crowd {fd} {at} {1000|50000} {-|flock|fchmod|fork}"),
     (1, "nap {1|5}"),
 ]
+NEWS = [
+    (6, "told_by_{way} {name} {change}"),
+    (1, "told_by_{way} {fresh} create"),
+]
 PREFIXES = ["thread: ", "fork: ", "vfork: ", "spawn: ", "bare: "]
 
 REGISTERS = range(6)
@@ -114,9 +119,10 @@ def names_of(file: str) -> list[str]:
 class Generator:
     """Keeps a rough idea of the program's state, so that most steps succeed."""
 
-    def __init__(self, seed: int, shunned: str) -> None:
+    def __init__(self, seed: int, shunned: str, told: bool) -> None:
         self.random = random.Random(seed)
-        files = self.random.sample(list(FILES), self.random.randint(1, 3))
+        # A file that has been changed is not cached for a while, so news uses up files.
+        files = self.random.sample(list(FILES), self.random.randint(1, 3) + 3 * told)
         self.names = [name for file in files for name in [file] + names_of(file)]
         self.folders = FOLDERS + ["way"]
         self.cwd = "."
@@ -127,12 +133,12 @@ class Generator:
         self.templates = OPENING + READING + [
             (weight / share**0.5, text) for weight, text in OTHERS
             if not re.match(shunned, text) and self.random.random() < share * weight**0.5
-        ]
+        ] + NEWS * told
 
     def program(self, length: int) -> list[str]:
         steps = [self.step(OPENING), self.step(OPENING)]
         while len(steps) < length:
-            luck = self.random.random()
+            luck, made = self.random.random(), len(steps)
             if luck < 0.1:
                 prefix, held, cwd = self.random.choice(PREFIXES), dict(self.held), self.cwd
                 steps += [prefix + self.step(self.templates)
@@ -141,6 +147,9 @@ class Generator:
                     self.held, self.cwd = held, cwd
             else:
                 steps.append("exec" if luck < 0.11 else self.step(self.templates))
+            if any("told_by" in step for step in steps[made:]):  # which closes all files
+                self.held = {fd: kind for fd, kind in self.held.items() if kind[0] == "/"}
+                steps.append(self.step(OPENING))
             if self.random.random() < 0.3:
                 steps.append(self.step(READING))
         return steps + self.last_look()
@@ -243,6 +252,9 @@ class Generator:
             return spelled + self.random.choice(["/", "/.", "/one"])
         return spelled.replace("/", "/.//") if luck < 0.1 else spelled
 
+    def name(self) -> str:
+        return "/" + self.random.choice(self.names)
+
     def at(self) -> str:
         bases = [f"{fd}:{kind[1:]}" for fd, kind in self.held.items() if kind[0] == "/"]
         if bases and self.random.random() < 0.5:
@@ -282,6 +294,14 @@ class Generator:
         self.cwd = self.random.choice(FOLDERS + ["."])
         return "/" + self.cwd
 
+    # News
+
+    def way(self) -> str:
+        return self.random.choice(WAYS)
+
+    def change(self) -> str:
+        return self.random.choice(CHANGES)
+
     # Numbers
 
     def length(self) -> int:
@@ -297,7 +317,8 @@ class Generator:
         return self.random.choice(["0", "0200", "0400", "0644", "0755"])
 
 
-def generate(seed: int, shunned: str = "$^") -> list[str]:
-    """The program of a seed, without the templates that match `shunned`."""
-    generator = Generator(seed, shunned)
+def generate(seed: int, shunned: str, told: bool) -> list[str]:
+    """The program of a seed, without the templates that match `shunned`. If it is `told`, a second
+    party changes its files."""
+    generator = Generator(seed, shunned, told)
     return generator.program(generator.random.choice([15, 40, 80]))

@@ -10,7 +10,17 @@ load compare
 
 @test "programs agree on slow storage" {
     require_slowfs
-    assert_agreement --slowfs --seed 1001 --count 15
+    assert_agreement --storage slowfs --seed 1001 --count 15
+}
+
+@test "programs agree when another node changes their files and tells them" {
+    assert_agreement --told --recheck 0 --seed 2001 --count 20
+}
+
+@test "a run that goes on with what it has checked is caught by such a program" {
+    ! compare --cache warm --recheck never --program 'told_by_pipe /two rewrite' ||
+        fail "the program showed no difference"
+    assert_has "$OUT" '^  under hither: told_by_pipe .* bytes ([0-9a-f]+) and then bytes \1$'
 }
 
 @test "a library that overlooks moved folders is caught, by a short program that can be replayed" {

@@ -48,6 +48,14 @@ def plant(root: Path, hard_links: bool) -> None:
             shutil.copy2(root / target, root / name)
 
 
+def await_removals(plot: Path) -> None:
+    """NFS removes a file that was open only some time after its last close."""
+    deadline = time.monotonic() + 10
+    while time.monotonic() < deadline and any(
+            name.startswith(".nfs") for _, _, names in os.walk(plot) for name in names):
+        time.sleep(0.05)
+
+
 def fell(plot: Path) -> list[str]:
     """Removes a folder, and returns a line for all that was in it."""
     lines = []
@@ -70,6 +78,7 @@ def fell(plot: Path) -> list[str]:
             line += f" mtime {status.st_mtime_ns}" if status.st_mtime < LONG_AGO else ""
         lines.append(line)
 
+    await_removals(plot)
     visit(plot)
     shutil.rmtree(plot)
     return lines

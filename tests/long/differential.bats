@@ -14,7 +14,7 @@ COUNT=${DIFFERENTIAL_COUNT:-600}
 
 @test "many programs agree on slow storage" {
     require_slowfs
-    assert_agreement --slowfs --seed $((SEED + COUNT)) --count $(((COUNT + 2) / 3))
+    assert_agreement --storage slowfs --seed $((SEED + COUNT)) --count $(((COUNT + 2) / 3))
 }
 
 @test "a library that overlooks the job's writes is caught" {

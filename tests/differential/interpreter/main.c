@@ -1,12 +1,12 @@
 /* Runs a program of file operations, and prints a line for each that depends on nothing but the
  * tree and the program:
  *
- *     interpreter ROOT DESCRIPTORS STEP...
+ *     interpreter ROOT PARTY DESCRIPTORS STEP...
  *
- * DESCRIPTORS is "-", or what the registers hold after an exec. Neighbouring steps with the same
- * prefix ("thread: ", "fork: ", "vfork: ", "spawn: " or "bare: ") run together in a thread or a
- * child, which is waited for. A bare child has no environment, and so no hither. The step "exec"
- * replaces the process. Any subset of a program is a program.
+ * PARTY is the folder of party.py. DESCRIPTORS is "-", or what the registers hold after an exec.
+ * Neighbouring steps with the same prefix ("thread: ", "fork: ", "vfork: ", "spawn: " or "bare: ")
+ * run together in a thread or a child, which is waited for. A bare child has no environment, and so
+ * no hither. The step "exec" replaces the process. Any subset of a program is a program.
  *
  *   step         parsing and printing
  *   registers    the program's descriptors and streams
@@ -24,7 +24,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { MAX_STEPS = 1000, FIRST_STEP = 3 };
+enum { MAX_STEPS = 1000, FIRST_STEP = 4 };
 
 /* A command line for this interpreter, which ends with the steps to run. */
 struct command {
@@ -43,7 +43,8 @@ static size_t prefix_length(const char *step)
 /* Takes the steps that start with `prefix` bytes of the first, less those. Returns their number. */
 static size_t compose(struct command *command, char *const *steps, size_t prefix)
 {
-    *command = (struct command){.words = {arguments[0], arguments[1], command->descriptors}};
+    *command =
+        (struct command){.words = {arguments[0], arguments[1], arguments[2], command->descriptors}};
     char *end = command->descriptors;
     for (int reg = 0; reg < REGISTERS; reg++)
         end += sprintf(end, "%d,", register_fd(reg));
@@ -133,13 +134,14 @@ static void replace_process(char *const *steps)
 int main(int argc, char **argv)
 {
     if (argc < FIRST_STEP || argc > FIRST_STEP + MAX_STEPS) {
-        fputs("usage: interpreter ROOT DESCRIPTORS STEP...\n", stderr);
+        fputs("usage: interpreter ROOT PARTY DESCRIPTORS STEP...\n", stderr);
         return 2;
     }
     arguments = argv;
     tree_root = argv[1];
+    party_dir = argv[2];
     umask(022);
-    inherit(argv[2]);
+    inherit(argv[3]);
     for (char **step = argv + FIRST_STEP; *step;) {
         if (prefix_length(*step))
             step += run_group(step);

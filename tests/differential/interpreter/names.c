@@ -77,7 +77,8 @@ static long do_readlink(struct step *step)
     return 0;
 }
 
-/* The digest does not depend on the order of the entries. */
+/* The digest does not depend on the order of the entries. NFS keeps a removed file that is open
+ * under a name of its own, until some time after the close, and those are left out. */
 static long do_list(struct step *step)
 {
     DIR *folder = opendir(step->path->text);
@@ -85,8 +86,12 @@ static long do_list(struct step *step)
         return -1;
     long count = 0;
     uint64_t sum = 0;
-    for (const struct dirent *entry; (entry = readdir(folder)); count++)
+    for (const struct dirent *entry; (entry = readdir(folder));) {
+        if (strncmp(entry->d_name, ".nfs", 4) == 0)
+            continue;
         sum += digest(entry->d_name, strlen(entry->d_name));
+        count++;
+    }
     closedir(folder);
     step_note_bytes(step, &sum, sizeof sum);
     return count;

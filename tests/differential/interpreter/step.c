@@ -8,11 +8,12 @@
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum { UNTOUCHED = EDOM }; /* no file operation sets this errno */
 
-const char *tree_root;
+const char *tree_root, *party_dir;
 
 static _Noreturn void malformed(const char *text)
 {
@@ -23,11 +24,17 @@ static _Noreturn void malformed(const char *text)
 static const struct operation *operation_of(const char *text)
 {
     static const struct operation *const families[] = {
-        descriptor_operations, transfer_operations,
-        stream_operations,     map_operations,
-        name_operations,       attribute_operations,
-        lock_operations,       thread_operations,
-        command_operations,    NULL,
+        descriptor_operations,
+        transfer_operations,
+        stream_operations,
+        map_operations,
+        name_operations,
+        attribute_operations,
+        lock_operations,
+        thread_operations,
+        command_operations,
+        news_operations,
+        NULL,
     };
     size_t length = strcspn(text, " ");
     for (size_t i = 0; families[i]; i++)
@@ -99,14 +106,23 @@ void step_run(const char *text)
     if (error != UNTOUCHED)
         step_note(&step, "(%s)", strerror(error));
     dprintf(STDOUT_FILENO, "%s = %ld%s\n", text, result, step.detail);
-    if (operation->traits & IN_A_CHILD)
+    if (operation->traits & (IN_A_CHILD | FROM_OUTSIDE))
         avoid_exceptions(operation->traits, false);
+}
+
+static bool is_folder(int fd)
+{
+    struct stat st;
+    return fstat(fd, &st) == 0 && S_ISDIR(st.st_mode);
 }
 
 void avoid_exceptions(unsigned traits, bool forked)
 {
-    if (traits & (WRITES | LOCKS))
+    if (traits & (WRITES | LOCKS | FROM_OUTSIDE))
         maps_drop();
+    for (int reg = 0; reg < REGISTERS && traits & FROM_OUTSIDE; reg++)
+        if (!is_folder(register_fd(reg)))
+            register_set(reg, -1, NULL);
     for (int reg = 0; reg < REGISTERS && !forked; reg++)
         if (fcntl(register_fd(reg), F_GETFD) == FD_CLOEXEC &&
             (traits & REMOVES || (traits & WRITES && register_stream(reg))))

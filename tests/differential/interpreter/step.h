@@ -25,11 +25,12 @@ struct step {
 };
 
 enum trait {
-    WRITES = 1,     /* may change a file's bytes, or open it to that end */
-    REMOVES = 2,    /* may take a file's name away */
-    BUFFERED = 4,   /* goes through stdio */
-    IN_A_CHILD = 8, /* starts one by itself */
-    LOCKS = 16,     /* the open file description, which a map would keep alive */
+    WRITES = 1,        /* may change a file's bytes, or open it to that end */
+    REMOVES = 2,       /* may take a file's name away */
+    BUFFERED = 4,      /* goes through stdio */
+    IN_A_CHILD = 8,    /* starts one by itself */
+    LOCKS = 16,        /* the open file description, which a map would keep alive */
+    FROM_OUTSIDE = 32, /* has another node change a file */
 };
 
 struct operation {
@@ -42,9 +43,9 @@ struct operation {
 /* Each ends with an entry that has no name. */
 extern const struct operation descriptor_operations[], transfer_operations[], stream_operations[],
     map_operations[], name_operations[], attribute_operations[], lock_operations[],
-    thread_operations[], command_operations[];
+    thread_operations[], command_operations[], news_operations[];
 
-extern const char *tree_root;
+extern const char *tree_root, *party_dir;
 
 /* Performs a step and prints what came of it. A malformed step ends the process. */
 void step_run(const char *text);
@@ -52,7 +53,8 @@ unsigned step_traits(const char *text);
 
 /* Lets go of what docs/promises.md allows to keep its version once another process has done steps
  * with these traits: maps, streams, and descriptors whose file is removed. What that process
- * inherited, as a forked one does everything, is on the original and so has no such excuse. */
+ * inherited, as a forked one does everything, is on the original and so has no such excuse.
+ * Another node's change is due only at the next open, so after one no file stays open at all. */
 void avoid_exceptions(unsigned traits, bool forked);
 
 /* Whether the step's word is this one, and whether it has this letter. */

@@ -1,0 +1,94 @@
+"""The second party: outside the run, it changes a file when a program asks, and then tells it.
+
+interpreter/news.c is the program's side. The two meet in a local folder.
+"""
+
+import contextlib
+import fcntl
+import os
+import signal
+import socket
+import threading
+from pathlib import Path
+from typing import IO
+
+WAYS = ["pipe", "socket", "lock", "marker", "listing", "signal"]
+CHANGES = ["rewrite", "backdate", "append", "shorten", "replace", "remove", "create"]
+
+
+def other_bytes(file: Path) -> bytes:
+    return file.read_bytes().translate(bytes(range(1, 256)) + b"\0")
+
+
+def change(file: Path, how: str) -> None:
+    """`backdate` and `replace` keep the size and the mtime."""
+    if how == "remove":
+        file.unlink()
+    elif how in ("append", "create"):
+        with file.open("ab" if how == "append" else "xb") as stream:
+            stream.write(b"from another node\n")
+    elif how == "shorten":
+        os.truncate(file, file.stat().st_size // 2)
+    else:
+        was, content = file.stat(), other_bytes(file)
+        written = file.with_name("draft") if how == "replace" else file
+        with written.open("wb" if how == "replace" else "r+b") as stream:
+            stream.write(content)
+        if how != "rewrite":
+            os.utime(written, ns=(was.st_atime_ns, was.st_mtime_ns))
+        written.replace(file)
+
+
+def toggle(marker: Path) -> None:
+    if marker.exists():
+        marker.unlink()
+    else:
+        os.mknod(marker)  # in one call, as the program may end as soon as it is there
+
+
+def open_fifo(path: Path) -> IO[bytes]:
+    """For reading and writing, so that nobody's open waits and no read meets an end."""
+    os.mkfifo(path)
+    return path.open("r+b", buffering=0)
+
+
+class Party:
+    """What the programs have below `storage`, the party has below `view`."""
+
+    def __init__(self, folder: Path, storage: Path, view: Path) -> None:
+        self.folder, self.storage, self.view = folder, storage, view
+        self.requests, self.pipe = open_fifo(folder / "requests"), open_fifo(folder / "pipe")
+        self.listener = socket.socket(socket.AF_UNIX)
+        self.listener.bind("\0" + folder.name)
+        self.listener.listen()
+        self.lock = self.new_lock()
+        threading.Thread(target=self.serve, daemon=True).start()
+
+    def new_lock(self) -> IO[bytes]:
+        """The next program to open the lock file finds it locked."""
+        lock = (self.folder / "next").open("wb")
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        (self.folder / "next").replace(self.folder / "lock")
+        return lock
+
+    def serve(self) -> None:
+        for line in self.requests:
+            way, how, pid, path = os.fsdecode(line).rstrip("\n").split(" ", 3)
+            name = Path(path).relative_to(self.storage)
+            with contextlib.suppress(OSError):  # the program may have moved the file away
+                change(self.view / name, how)
+            self.tell(way, int(pid), self.view / name.parts[0])
+
+    def tell(self, way: str, pid: int, plot: Path) -> None:
+        if way == "pipe":
+            self.pipe.write(b"!")
+        elif way == "socket":
+            with self.listener.accept()[0] as peer:
+                peer.send(b"!")
+        elif way == "lock":
+            with self.lock:
+                self.lock = self.new_lock()
+        elif way == "signal":
+            os.kill(pid, signal.SIGUSR1)
+        else:
+            toggle((self.folder if way == "marker" else plot) / "marker")
