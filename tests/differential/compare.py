@@ -26,7 +26,9 @@ SHUNNED = {
     "local": "$^",
     # slowfs keeps a file's names apart, and lets go of a closed descriptor's locks in its own time.
     "slowfs": "link|ofd_setlk|flock",
-    "nfs": "$^",
+    # On NFS, what the client happens to hold decides how renameat2 fails, and whether O_TRUNC works
+    # without write access.
+    "nfs": r"renameat2|edit .*\brt\b",
 }
 ATTEMPTS = 2  # to show a difference again, which may hang on a race with the helper
 

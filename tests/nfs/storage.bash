@@ -15,6 +15,7 @@ mount_storage() {
     nfs-cold a
     mount --bind "$NFS_A$folder" "$MNT"
     mount --bind "$NFS_B$folder" "$BACKING"
+    export HITHER_SKIP=$BACKING # a job that looks there wants the truth
 }
 
 unmount_storage() {

@@ -53,7 +53,7 @@ make_data() {
 
 @test "a lock that flock takes on the shell's descriptor outlives flock" {
     play_script 'exec 9<data
-                 flock 9
+                 flock -s 9
                  flock -n data echo "got in from this node" || echo kept out
                  flock -n "$THERE/data" echo "got in from another" || echo kept out
                  exec 9<&-

@@ -56,7 +56,7 @@ def hdf5_identity_and_lock() -> None:
     with h5py.File("series.h5", "r") as first, h5py.File("alias.h5", "r") as second:
         assert first.id.fileno == second.id.fileno
         assert list(first["series"]) == [0]
-        with open(THERE / "series.h5") as there:
+        with open(THERE / "series.h5", "r+b") as there:
             show(lambda: fcntl.flock(there, fcntl.LOCK_EX | fcntl.LOCK_NB))
 
 

@@ -62,7 +62,10 @@ def map_file(fd: int, length: int, flags: int = mmap.MAP_SHARED) -> int:
 
 
 def counter(name: str) -> int:
-    """As `counter` in storage.bash."""
+    """As `counter` in storage.bash. NFS has only "lock": the calls that reached its client."""
+    if name == "lock" and "NFS_A" in os.environ:
+        ours = Path("/proc/self/mountstats").read_text().split(f" on {os.environ['NFS_A']} ")[1]
+        return int(ours.split("events:")[1].split()[16])
     counters = os.getxattr(os.environ["MNT"], "user.slowfs.stats").decode()
     return int(dict(pair.split("=") for pair in counters.split())[name])
 
