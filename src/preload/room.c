@@ -4,7 +4,7 @@
 #include "board/runs.h"
 #include "board/sys.h"
 #include "preload/goback.h"
-#include "preload/remap.h"
+#include "preload/maps.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -21,10 +21,10 @@ static void let_go_of_evicted(void)
     for (int fd = 0; fd < table_end; fd++)
         if (table[fd].kind == SLOT_COPY && file_at(session.board, table[fd].file)->dead)
             (void)go_back(fd);
-    for (uint32_t id = 1; remap_possible() && id < session.board->files.used; id++) {
+    for (uint32_t id = 1; maps_exist() && id < session.board->files.used; id++) {
         const struct file *file = file_at(session.board, id);
-        if (file->dead && remap_is_behind(file->attrs.id))
-            remap_inode(file->attrs.id);
+        if (file->dead && maps_are_behind(file->attrs.id))
+            maps_revert(file->attrs.id);
     }
 }
 
