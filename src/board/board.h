@@ -13,7 +13,7 @@
 #include <stdint.h>
 
 #define BOARD_VARIABLE "HITHER_BOARD"            /* "SEGMENT.TOKEN.TICKET", each in hexadecimal */
-#define BOARD_MAGIC UINT64_C(0x6869746865720006) /* the low bits count changes of layout */
+#define BOARD_MAGIC UINT64_C(0x6869746865720007) /* the low bits count changes of layout */
 
 enum {
     MILLISECOND = 1000,
@@ -28,6 +28,8 @@ enum {
     RUN_EVENTS = 2048,
     RUN_DEVICES = 512,
     RUN_FOLDERS_TEXT = 4096,
+    RUN_FROZEN_DIRS = 32,
+    RUN_SPELLINGS = 64,
     RUN_SOURCES = 128,
     RUN_TALLIES = 16,
     RUN_MAPPERS = 256,
@@ -85,6 +87,26 @@ struct standpoint {
     uint64_t root_mount; /* 0 if the kernel does not say */
 };
 
+/* A folder given with --frozen; see frozen.h. */
+struct frozen_dir {
+    uint64_t hash; /* of its file system and real path; names its table */
+    struct inode_id id;
+    uint64_t mount;     /* as statx gives it */
+    uint32_t path;      /* free of links */
+    bool is_renumbered; /* its files have other inode numbers now than their records say */
+};
+
+/* Written before the job starts, but for further spellings, which the helper adds. */
+struct frozen {
+    uint64_t viewer; /* a hash of the rights and --skip patterns that records must be made under */
+    uint32_t count;
+    struct frozen_dir dirs[RUN_FROZEN_DIRS]; /* inner ones first */
+    _Atomic uint32_t spelling_count;         /* raised once the spelling is written */
+    struct spelling {
+        uint32_t text, dir;
+    } spellings[RUN_SPELLINGS];
+};
+
 /* One `hither run`. Plain fields are written before its job starts. */
 struct run {
     _Atomic uint32_t ticket; /* 0 while the slot is free */
@@ -101,6 +123,7 @@ struct run {
     uint64_t recheck;       /* how long a check counts at most */
     _Atomic uint64_t devices[RUN_DEVICES];
     char folders[RUN_FOLDERS_TEXT]; /* --path, each ended by a NUL */
+    struct frozen frozen;
 
     _Atomic bool serving;       /* some name of this view may lead to a file */
     _Atomic bool finishing;     /* the job has ended */

@@ -1,5 +1,6 @@
 #include "board/files.h"
 
+#include "board/frozen.h"
 #include "board/runs.h"
 #include "board/sys.h"
 
@@ -103,7 +104,8 @@ void file_kill(struct board *board, struct file *file)
 
 bool file_admits(struct board *board, struct file *file, const struct run *run)
 {
-    if (file->only_since && file->only_since < run->started)
+    if (file->only_since && file->only_since < run->started &&
+        !(file->vouched > run->started && frozen_dir_of(board, run, board_text(board, file->path))))
         file_kill(board, file);
     return !file->dead;
 }

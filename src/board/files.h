@@ -58,6 +58,7 @@ struct file {
     /* 0 if the attributes tell this version from every other. Otherwise a twin may take its place
      * unseen, and this is when the original was opened: see file_admits. */
     uint64_t only_since;
+    _Atomic uint64_t vouched; /* when a frozen folder's table last said that it is no twin */
 
     _Atomic uint64_t checked;
     _Atomic uint32_t state, flags;
@@ -82,7 +83,7 @@ struct file *file_add(struct board *board, const struct attrs *attrs, struct key
 
 /* Whether the record lives and `run` may use it. One whose version cannot be checked is only for
  * the runs that had started when it was made. It dies when a later one comes upon it, and all then
- * share its successor. */
+ * share its successor, unless the user's word covers it for that run. */
 bool file_admits(struct board *board, struct file *file, const struct run *run);
 
 /* The records of an inode, dead ones included, or of a key: start with `after` NULL. */

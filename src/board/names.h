@@ -16,6 +16,7 @@ enum binding_flag {
     NAME_IS_LINK = 1,  /* its last part is a symbolic link */
     NAME_READABLE = 2, /* it was opened for reading, not just looked at */
     NAME_IGNORED = 4,  /* skipped, local, or different for each process */
+    NAME_FROZEN = 8,   /* it needs no check, on the user's word; see frozen.h */
 };
 
 struct binding {

@@ -1,5 +1,6 @@
 #include "board/processes.h"
 
+#include "board/frozen.h"
 #include "board/hearing.h"
 #include "board/runs.h"
 
@@ -93,8 +94,11 @@ void process_ended(struct board *board, struct run *run, pid_t pid, bool killed)
     uint32_t state = cell->state;
     bool known = state >> PID_SHIFT == (uint32_t)pid &&
                  atomic_compare_exchange_strong(&cell->state, &state, 0);
-    if (!known || killed || state & WITHOUT_LIBRARY || state == state_of(NO_SLOT, pid))
+    bool was_unseen = !known || state & WITHOUT_LIBRARY || state == state_of(NO_SLOT, pid);
+    if (was_unseen || killed)
         board_move_epoch(board);
+    if (was_unseen)
+        frozen_drop_all(board, run);
     if (deaf_remove_all(run, pid))
         run_hear(board, run);
     if (known && !killed && state & WITHOUT_LIBRARY)
@@ -107,8 +111,10 @@ void processes_settle(struct board *board, struct run *run)
         struct process *cell = &board->processes[i];
         uint32_t state = cell->state;
         if (state && ticket_slot(state >> SLOT_SHIFT) == ticket_slot(run->ticket) &&
-            atomic_compare_exchange_strong(&cell->state, &state, 0) && state & WITHOUT_LIBRARY)
+            atomic_compare_exchange_strong(&cell->state, &state, 0) && state & WITHOUT_LIBRARY) {
             count_unseen(run, cell);
+            frozen_drop_all(board, run);
+        }
     }
 }
 

@@ -113,9 +113,10 @@ void copy_find(struct cache *cache, struct file *file)
 {
     if (!take_state(cache, file, COPY_UNKNOWN))
         return;
-    int fd = file->only_since ? -1
-                              : openat(cache->copies, name_of(file).text,
-                                       O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    int fd = file->only_since && !file->vouched
+                 ? -1
+                 : openat(cache->copies, name_of(file).text,
+                          O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     bool sound = fd >= 0 && !write_has_failed(fd);
     if (fd >= 0 && !sound) /* the disk says so only once */
         (void)unlinkat(cache->copies, name_of(file).text, 0);

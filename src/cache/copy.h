@@ -6,7 +6,7 @@
 
 /* Looks in the folder for a file that nobody has looked for yet, or waits for whoever is looking. A
  * copy that is found whole is FILE_GUARDED until the caller has inspected it. None is found
- * for a record with `only_since`, as it could be a twin's. */
+ * for a record with `only_since`, as it could be a twin's, unless it is `vouched` for. */
 void copy_find(struct cache *cache, struct file *file);
 
 /* Keeps a copy from being evicted until then, or longer if it was pinned so and `shorten` is false.

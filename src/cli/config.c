@@ -134,7 +134,7 @@ static bool looks_like_several(const struct setting *option, const char *value)
 {
     if (option->kind == VALUE_GLOBS)
         return strpbrk(value, BLANKS ",:\"'");
-    return option->kind == VALUE_FOLDERS && (strpbrk(value, ",:") || strstr(value, " /"));
+    return is_list_of_folders(option->kind) && (strpbrk(value, ",:") || strstr(value, " /"));
 }
 
 static void take_key(struct reader *reader, char *line)

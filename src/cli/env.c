@@ -150,7 +150,7 @@ const struct usage usage_env = {
     .main = command_env,
     .misuse = misuse,
     .words = TAKES_OPERANDS,
-    .shared = WITH_CACHE | WITH(RECHECK) | WITH(PATH) | WITH(SKIP),
+    .shared = WITH_CACHE | WITH(RECHECK) | WITH(FROZEN) | WITH(PATH) | WITH(SKIP),
     .examples = "eval \"$(hither env)\"\n"
                 "eval \"$(hither env --cache /scratch/$USER/hither --recheck never)\"",
     .synopsis = "eval \"$(hither env [OPTION...])\"",

@@ -23,6 +23,9 @@ const struct setting shared_options[OPTION_COUNT] = {
         "how soon a change made outside the run must show;\n"
         "0: at every open; never: in the next run\n"
         "(default: as soon as the job can know of it)"},
+    [OPTION_FROZEN] = {"frozen", 0, VALUE_TREES, "DIR", FIELD(frozen),
+        "nothing below DIR changes while it is cached, so it is\n"
+        "not checked, in this run or later ones (repeatable)"},
     [OPTION_PATH] = {"path", 0, VALUE_FOLDERS, "DIR", FIELD(paths),
         "treat DIR as remote whatever its mount says (repeatable)"},
     [OPTION_SKIP] = {"skip", 0, VALUE_GLOBS, "GLOB", FIELD(skips),

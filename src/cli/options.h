@@ -19,6 +19,7 @@ enum value_kind {
     VALUE_TEXTS,      /* struct string_list */
     VALUE_HOST_LISTS, /* struct string_list of those */
     VALUE_FOLDERS,    /* struct string_list: folders that exist */
+    VALUE_TREES,      /* the same, but as they were spelled, and on storage that may hang */
     VALUE_GLOBS,      /* struct string_list */
 };
 
@@ -38,6 +39,7 @@ enum shared_option {
     OPTION_CACHE_SIZE,
     OPTION_CACHE_RESERVE,
     OPTION_RECHECK,
+    OPTION_FROZEN,
     OPTION_PATH,
     OPTION_SKIP,
     OPTION_STATE,
@@ -66,3 +68,8 @@ struct variable_name {
 struct variable_name option_variable(const struct setting *option);
 
 bool option_is_list(const struct setting *option);
+
+static inline bool is_list_of_folders(enum value_kind kind)
+{
+    return kind == VALUE_FOLDERS || kind == VALUE_TREES;
+}

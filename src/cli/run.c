@@ -1,8 +1,10 @@
 /* hither run: starts the helper and the job, and says afterwards how it went. */
 #include "base/text.h"
+#include "board/mappers.h"
 #include "board/marks.h"
 #include "board/processes.h"
 #include "cli/commands.h"
+#include "cli/frozen.h"
 #include "cli/interrupt.h"
 #include "cli/launch.h"
 #include "cli/output.h"
@@ -12,7 +14,6 @@
 #include "job/job.h"
 #include "view/message.h"
 #include "view/summary.h"
-#include "board/mappers.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -44,6 +45,7 @@ static void mark_inherited_writers(const struct cache *cache)
             attrs_of_fd(fd, &attrs) == 0 && S_ISREG(attrs.mode)) {
             mark_set(cache->board, cache->ticket, attrs.id, MARK_WRITTEN);
             files_kill_written(cache->board, attrs.id);
+            frozen_note_writer(cache, fd, &attrs);
             mappers_alert(cache->board, attrs.id);
         }
     }
@@ -79,7 +81,11 @@ static void report(const struct launch *launch, uint64_t elapsed, bool helper_di
         summary.cached_map_bytes += tally->cached_map_bytes;
         summary.remote_map_bytes += tally->remote_map_bytes;
         summary.waited += tally->waited;
+        summary.checked += tally->checked;
     }
+    char folder[BOARD_PATH_MAX];
+    if (summary_blames_checks(&summary) && frozen_suggest(&launch->venue.cache, folder))
+        summary.checked_folder = folder;
     summary_print(&summary);
 }
 
@@ -136,6 +142,8 @@ static int supervise(struct launch *launch)
     if (has_cache)
         stop_helping(launch, escort.helper, !ending.error);
     bool has_arrived = !launch->output || output_finish(launch->output, &ending);
+    if (launch->output)
+        frozen_note_output(&launch->venue.cache, launch->flags->place);
     venue_close(&launch->venue);
     int code = launch_finish(&ending, launch->command, &launch->recording);
     if (!has_arrived && interrupt_signal() == SIGINT)
@@ -238,12 +246,12 @@ const struct usage usage_run = {
     .refusal = refusal,
     DEFAULTS(struct output_flags, 0),
     .words = TAKES_COMMAND,
-    .shared = WITH_CACHE | WITH(RECHECK) | WITH(PATH) | WITH(SKIP) | WITH(RECORD),
+    .shared = WITH_CACHE | WITH(RECHECK) | WITH(FROZEN) | WITH(PATH) | WITH(SKIP) | WITH(RECORD),
     .flags = (const struct setting[]){OUTPUT_OPTIONS(0), {0}},
     .examples = "hither run -- python train.py\n"
                 "hither run --output /shared/out.zarr -- python convert.py {output}\n"
                 "hither run --cache /scratch/$USER/hither --cache-size 500G -- python train.py\n"
-                "hither run --recheck never --skip '*.log' -- ./job.sh",
+                "hither run --frozen /shared/tiles --skip '*.log' -- ./job.sh",
     .synopsis = "hither run [OPTION...] [--] COMMAND [ARGUMENT...]",
     .description = "Runs COMMAND, and serves what it reads on shared storage from this node.",
     .notes = "An option from --cache on may also come from a variable such as\n"

@@ -16,7 +16,7 @@ struct settings {
     uint64_t cache_size;    /* bytes, or SETTING_UNSET */
     uint64_t cache_reserve; /* bytes, or SETTING_UNSET */
     uint64_t recheck;       /* microseconds, RECHECK_NEVER or SETTING_UNSET */
-    struct string_list paths, skips, hosts;
+    struct string_list frozen, paths, skips, hosts;
     bool quiet;
     struct string_list given; /* the flags of the command line, each as "--name=value" */
     unsigned flagged; /* the shared options that were on the command line, as WITH gives them */

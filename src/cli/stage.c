@@ -296,7 +296,7 @@ const struct usage usage_stage = {
     .misuse = misuse,
     DEFAULTS(struct flags, .pin = SETTING_UNSET),
     .words = TAKES_OPERANDS,
-    .shared = WITH_CACHE | WITH(PATH) | WITH(SKIP) | WITH(HOSTS),
+    .shared = WITH_CACHE | WITH(FROZEN) | WITH(PATH) | WITH(SKIP) | WITH(HOSTS),
     .flags =
         (const struct setting[]){
             {"from", 0, VALUE_TEXTS, "FILE", FIELD(lists),

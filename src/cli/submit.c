@@ -97,7 +97,8 @@ const struct usage usage_submit = {
     .misuse = misuse,
     DEFAULTS(struct flags, .wait = SETTING_UNSET),
     .words = TAKES_SCRIPT,
-    .shared = WITH_CACHE | WITH(RECHECK) | WITH(PATH) | WITH(SKIP) | WITH(RECORD) | WITH(HOSTS),
+    .shared = WITH_CACHE | WITH(RECHECK) | WITH(FROZEN) | WITH(PATH) | WITH(SKIP) | WITH(RECORD) |
+              WITH(HOSTS),
     .flags =
         (const struct setting[]){
             {"data", 'd', VALUE_TEXTS, "PATH", FIELD(data), "what the job reads (repeatable)"},

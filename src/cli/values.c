@@ -1,8 +1,10 @@
 #include "cli/values.h"
 
 #include "base/expand.h"
+#include "base/patience.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "cli/frozen.h"
 #include "cluster/hostfile.h"
 #include "cluster/hostlist.h"
 #include "view/message.h"
@@ -109,12 +111,47 @@ static const char *read_folder(const char *path, bool may_be_missing, struct str
     return resolved ? append(list, resolved) : strerror(errno);
 }
 
+struct look {
+    const char *path;
+    int error;
+    bool is_folder;
+};
+
+static void look_at(void *context)
+{
+    struct look *look = context;
+    struct stat status;
+    look->error = stat(look->path, &status) == 0 ? 0 : errno;
+    look->is_folder = !look->error && S_ISDIR(status.st_mode);
+}
+
+/* The job may not need a folder whose mount hangs, so that one is left out. */
+static const char *read_tree(const char *path, bool may_be_missing, struct string_list *list)
+{
+    struct look look = {.path = path};
+    int error = call_patiently(look_at, &look, sizeof look, FROZEN_PATIENCE);
+    if (error) {
+        frozen_say_unchecked(path, error);
+        return NULL;
+    }
+    if (look.error)
+        return may_be_missing ? NULL : strerror(look.error);
+    if (!look.is_folder)
+        return "not a folder";
+    if (list->count == RUN_FROZEN_DIRS)
+        return "too many folders; name one above them";
+    char *absolute = absolute_path(path);
+    return absolute ? append(list, absolute) : strerror(errno);
+}
+
 static const char *read_expanded(enum value_kind kind, const char *path, bool in_file, void *field)
 {
     if (kind == VALUE_GLOBS)
         return append(field, strdup(path));
     if (in_file && path[0] != '/')
         return "a path in a config file must start with / or ~";
+    if (kind == VALUE_TREES)
+        return read_tree(path, in_file, field);
     return kind == VALUE_FOLDERS ? read_folder(path, in_file, field)
                                  : read_place(path, kind == VALUE_TARGET, field);
 }
@@ -124,7 +161,7 @@ static const char *read_path(enum value_kind kind, const char *text, bool in_fil
     bool is_glob = kind == VALUE_GLOBS;
     char *filled = in_file && !is_glob ? expand_variables(text) : strdup(text);
     if (!filled && errno == ENOENT)
-        return kind == VALUE_FOLDERS ? NULL : "names a variable that is not set";
+        return is_list_of_folders(kind) ? NULL : "names a variable that is not set";
     if (!filled)
         return strerror(ENOMEM);
     /* "~*" is a pattern for lock and backup files, not somebody's home. */

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "board/hearing.h"
 #include "cache/place.h"
+#include "cli/frozen.h"
 #include "job/library.h"
 #include "node/memory.h"
 #include "ship/outbox.h"
@@ -49,7 +50,10 @@ static int prepare(const struct settings *settings, struct venue *venue)
     run->recheck = run->listens ? QUIET_RECHECK : settings->recheck;
     run->young_until = has_shipped_lately(cache) ? run->started + YOUNG_FOR : 0;
     run->serving = cache->board->files.used > 1;
-    return scope_publish(run, plan->mounts, plan->rules);
+    int error = scope_publish(run, plan->mounts, plan->rules);
+    if (!error)
+        frozen_begin(settings, venue);
+    return error;
 }
 
 int venue_open(const struct settings *settings, struct venue *out)

@@ -6,6 +6,7 @@
 #include "cache/note.h"
 #include "fetch/chores.h"
 #include "fetch/crew.h"
+#include "fetch/frozen.h"
 #include "fetch/history.h"
 #include "fetch/recheck.h"
 #include "fetch/tasks.h"
@@ -71,6 +72,7 @@ static struct facts facts_of(void *context, uint32_t name)
     struct binding binding = name_binding(engine->board, name);
     struct file *file = file_at(engine->board, binding.file);
     if (binding.checked <= engine->run->started ||
+        frozen_has_lapsed(engine->board, engine->run, binding) ||
         (file && !file_admits(engine->board, file, engine->run)))
         return (struct facts){STANDING_UNCHECKED, 0};
     if (binding.flags & NAME_IGNORED)
@@ -101,7 +103,8 @@ static void do_task(struct engine *engine, const struct task *task, void *buffer
         recheck_ahead(engine->board, engine->run, task->name);
     else if (task->kind == TASK_TOUCH)
         report = task_touch(&engine->tools, task, buffer);
-    else
+    else if (task->kind != TASK_CHECK ||
+             !frozen_spares_check(engine->tools.cache, task->name, task->attrs_only))
         report = (task->kind == TASK_CHECK ? task_check : task_range)(&engine->tools, task, buffer);
     crew_return(&engine->crew);
     engine->run->in_flight -= weight;

@@ -22,7 +22,8 @@ static bool runs_out(struct board *board, const struct run *run, uint32_t name)
 {
     struct binding binding = name_binding(board, name);
     const struct file *file = file_at(board, binding.file);
-    if (!file || file->dead || run_by_ticket(board, name_at(board, name)->checker))
+    if (!file || file->dead || binding.flags & NAME_FROZEN ||
+        run_by_ticket(board, name_at(board, name)->checker))
         return false;
     return run->recheck > 2 * SWEEP_PAUSE &&
            (binding.checked <= run->hearing.heard ||

@@ -105,6 +105,7 @@ struct walk {
     size_t length; /* of `behind` */
     const char *next;
     int links;
+    const char *bound; /* the folder that all links must lie in */
 };
 
 /* Steps onto the entry whose name is the `size` bytes at `part`, or into its target if it is a
@@ -123,7 +124,8 @@ static bool step(struct walk *walk, const char *part, size_t size)
         return errno == EINVAL;
     }
     size_t rest = strlen(walk->next) + 1;
-    if (++walk->links > MAX_LINKS || (size_t)got + rest > sizeof target)
+    if (++walk->links > MAX_LINKS || !path_below(walk->behind, walk->bound) ||
+        (size_t)got + rest > sizeof target)
         return false;
     memcpy(target + got, walk->next, rest);
     walk->next = memcpy(walk->ahead, target, (size_t)got + rest);
@@ -133,9 +135,9 @@ static bool step(struct walk *walk, const char *part, size_t size)
 }
 
 /* Whatever passes through /proc may mean another file in each process. */
-static bool same_for_all(struct board *board, const char *name)
+bool scope_links_lie_in(struct board *board, const char *name, const char *folder)
 {
-    struct walk walk = {.next = name};
+    struct walk walk = {.next = name, .bound = folder};
     for (const char *part; *(part = walk.next + strspn(walk.next, "/"));) {
         size_t size = strcspn(part, "/");
         walk.next = part + size;
@@ -220,5 +222,5 @@ bool scope_admits(struct scope *scope, const char *name, const char *path,
     pthread_mutex_unlock(&scope->lock);
     return remote && !path_below(path, scope->board->copies) &&
            !scope_rules_skip(&scope->rules, name) && !scope_rules_skip(&scope->rules, path) &&
-           (strcmp(name, path) == 0 || same_for_all(scope->board, name));
+           (strcmp(name, path) == 0 || scope_links_lie_in(scope->board, name, "/"));
 }

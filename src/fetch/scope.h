@@ -17,6 +17,9 @@ int scope_publish(struct run *run, const struct mounts *mounts, struct scope_rul
 
 bool scope_rules_skip(const struct scope_rules *rules, const char *path);
 
+/* Whether every link that `name` passes through lies in `folder`, and none in /proc. */
+bool scope_links_lie_in(struct board *board, const char *name, const char *folder);
+
 struct scope;
 
 /* Takes over `mounts`. */

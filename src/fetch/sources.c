@@ -6,6 +6,7 @@
 #include "board/runs.h"
 #include "board/sys.h"
 #include "cache/copy.h"
+#include "fetch/frozen.h"
 #include "fetch/stamps.h"
 
 #include <errno.h>
@@ -74,10 +75,13 @@ static struct file *record(struct cache *cache, const struct source *source, str
     if (is_given_up(cache->board, attrs->id))
         return NULL;
     struct file *file;
-    do
+    bool is_vouched = !is_checkable && frozen_vouches(cache, path, key);
+    do {
         file = file_add(cache->board, attrs, key, path, name_at(cache->board, source->name)->text,
                         is_checkable ? 0 : source->opened);
-    while (file && !file_admits(cache->board, file, cache->run));
+        if (file && is_vouched)
+            file->vouched = source->opened;
+    } while (file && !file_admits(cache->board, file, cache->run));
     if (!file)
         return NULL;
     if (is_given_up(cache->board, attrs->id))

@@ -4,6 +4,7 @@
 #include "board/names.h"
 #include "cache/copy.h"
 #include "fetch/databases.h"
+#include "fetch/frozen.h"
 #include "fetch/stamps.h"
 #include "fetch/throttle.h"
 
@@ -256,6 +257,7 @@ struct report task_check(const struct tools *tools, const struct task *task, voi
         bool changed = work.source->file && work.source->file->dead;
         /* A name that is looked at, read or removed next must not wait for the close. */
         if (!changed || look == 1) {
+            frozen_keep(tools->cache, task->name, &binding);
             name_bind(board, task->name, binding);
             name_at(board, task->name)->checker = 0;
             bell_ring(board, task->name);
@@ -280,8 +282,8 @@ struct report task_range(const struct tools *tools, const struct task *task, voi
         fetch_blocks(&work, first, end);
     else
         work.report.result = TASK_FUTILE;
-    if (work.source->file && copy_is_filled(work.source->file))
-        (void)confirm(&work);
+    if (work.source->file && copy_is_filled(work.source->file) && confirm(&work))
+        frozen_keep_whole(tools->cache, task->name);
     source_release(tools->sources, work.source, is_finished(&work));
     return work.report;
 }

@@ -4,6 +4,7 @@
 #include "board/runs.h"
 #include "board/sys.h"
 #include "preload/copies.h"
+#include "preload/frozen.h"
 #include "preload/sightings.h"
 #include "preload/trust.h"
 
@@ -165,8 +166,8 @@ static long move_original(struct slot *slot, int fd, uint64_t offset, size_t siz
 static struct file *file_to_serve(struct slot *slot, int fd)
 {
     struct file *file = trust_slot(slot, fd);
-    if (!file ||
-        (!session.run->never_rechecks && mark_is_set(session.board, file->attrs.id, MARK_DATABASE)))
+    if (!file || (!session.run->never_rechecks && !slot_is_frozen(slot, file) &&
+                  mark_is_set(session.board, file->attrs.id, MARK_DATABASE)))
         return NULL;
     /* Once its helper is gone, a run with another board may come to own the cache folder. */
     if (file->state != COPY_WHOLE && !run_has_helper(session.run, now()))

@@ -50,6 +50,7 @@ void will_write_path(int dirfd, const char *path)
     if (attrs_get(dirfd, path, STATX_CACHED, &attrs) == 0 && S_ISREG(attrs.mode) &&
         is_remote(&attrs)) {
         will_write(attrs.id);
+        frozen_will_write(dirfd, path, attrs.id);
         kill_by_name(dirfd, path);
     }
 }
@@ -57,6 +58,7 @@ void will_write_path(int dirfd, const char *path)
 void will_write_slot(struct slot *slot)
 {
     will_write(slot_inode(slot));
+    frozen_will_write((int)(slot - table), "", slot_inode(slot));
     slot->writing = WRITING_MAYBE;
 }
 
@@ -75,7 +77,8 @@ void mind_companion(int dirfd, const char *path)
         size_t stem = (size_t)(suffix - path);
         memcpy(database, path, stem);
         memcpy(database + stem, pairs[i].database, strlen(pairs[i].database) + 1);
-        will_write_path(dirfd, database);
+        if (!path_is_frozen(dirfd, database))
+            will_write_path(dirfd, database);
     }
 }
 
@@ -115,6 +118,9 @@ void change_end(const struct change *change)
         files_kill_inode(session.board, change->id);
     else if (change->type && breaks_names(change))
         board_move_epoch(session.board);
+    else
+        return;
+    frozen_forget(session.board, session.run, &change->frozen);
 }
 
 int change_begin(struct change *change, enum change_kind kind, int dirfd, const char *path,
@@ -132,6 +138,7 @@ int change_begin(struct change *change, enum change_kind kind, int dirfd, const 
         return 0;
     change->id = attrs.id;
     change->remote = is_remote(&attrs);
+    change->frozen = frozen_will_change(dirfd, change->path, flags, &attrs);
 
     if (S_ISDIR(attrs.mode) || S_ISLNK(attrs.mode)) {
         change->type = attrs.mode & S_IFMT;

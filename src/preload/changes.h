@@ -1,6 +1,7 @@
 /* The job's own changes, which every run on the node must see at once. */
 #pragma once
 
+#include "preload/frozen.h"
 #include "preload/table.h"
 
 /* The file's bytes may change from now on, in ways that no wrapper sees. */
@@ -36,6 +37,7 @@ struct change {
     struct inode_id id;
     uint32_t type; /* S_IFREG and so on; 0 if the change concerns nothing that hither serves */
     bool remote;
+    struct frozen_change frozen;
 };
 
 /* These go around a call that changes what `path` names. `flags` may hold AT_SYMLINK_NOFOLLOW. A

@@ -6,6 +6,7 @@
 #include "preload/bypass.h"
 #include "preload/changes.h"
 #include "preload/copies.h"
+#include "preload/frozen.h"
 #include "preload/goback.h"
 #include "preload/listening.h"
 #include "preload/maps.h"
@@ -44,6 +45,8 @@ struct file *opening_begin(struct opening *opening, int dirfd, const char *path,
         unsigned needs = NEED_READABLE | NEED_COPY | (flags & O_NOFOLLOW ? NEED_NO_LINK : 0);
         file = trust_path(dirfd, path, needs, &opening->name);
     }
+    if (flags & O_TRUNC && session.run->frozen.count) /* it may not live to return from the call */
+        will_write_path(dirfd, path);
     if (flags & O_CREAT)
         entry_change_begin(dirfd, path, false);
     opening->began = now();
@@ -196,7 +199,10 @@ static struct slot *take_original(const struct opening *opening, int fd, const s
     struct slot *slot = track(opening, fd, attrs);
     if (writes(opening->flags) && !(slot && slot->writing == WRITING_NOT_YET)) {
         will_write(attrs->id);
+        frozen_will_write(fd, "", attrs->id);
         mind_companion(opening->dirfd, opening->path);
+    } else if (slot && slot->name) {
+        (void)recall_frozen(name_path(session.board, slot->name), attrs);
     }
     if (slot && slot->name)
         introduce(slot->name, attrs, slot->writing == WRITING_MAYBE ? EVENT_UNSEEN : 0, false);

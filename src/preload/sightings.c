@@ -6,6 +6,7 @@
 #include "board/names.h"
 #include "board/runs.h"
 #include "board/sys.h"
+#include "preload/frozen.h"
 #include "preload/listening.h"
 #include "preload/paths.h"
 #include "preload/table.h"
@@ -329,6 +330,7 @@ void entry_change_end(int dirfd, const char *path, bool exclusive, int error)
         saw_result(dirfd, path, error);
         return;
     }
+    frozen_entry_changed(dirfd, path);
     if (path && locate(dirfd, path, &full)) {
         uint64_t key = key_of(full.text);
         bool was_there = recall(key) != UNSEEN && recall(key) != MISSING;

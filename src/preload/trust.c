@@ -2,6 +2,7 @@
 
 #include "board/marks.h"
 #include "board/runs.h"
+#include "preload/frozen.h"
 #include "preload/listening.h"
 #include "preload/maps.h"
 #include "preload/sightings.h"
@@ -14,10 +15,10 @@ enum {
     WAIT_SLICE = 20 * MILLISECOND,
 };
 
-static bool servable(struct file *file)
+static bool servable(struct file *file, bool is_frozen)
 {
     return file && file_admits(session.board, file, session.run) &&
-           (session.run->never_rechecks || !(file->flags & FILE_GUARDED));
+           (is_frozen || session.run->never_rechecks || !(file->flags & FILE_GUARDED));
 }
 
 /* Whether we may open and close the original behind the program's back. */
@@ -32,9 +33,8 @@ bool may_hand_out(const struct file *file)
 }
 
 /* Whether a check from that time is recent enough, if the run has heard nothing since. */
-static bool is_current(const struct file *file, uint64_t checked, uint64_t least_lease)
+static bool is_current(uint64_t checked, uint64_t least_lease)
 {
-    (void)file;
     return check_counts(session.board, session.run, checked,
                         max_u64(session.run->recheck, least_lease));
 }
@@ -126,7 +126,8 @@ void await_first_binding(struct slot *slot)
 
 static bool meets(struct binding binding, struct file *file, unsigned needs)
 {
-    return servable(file) && !(needs & NEED_NO_LINK && binding.flags & NAME_IS_LINK) &&
+    return servable(file, binding.flags & NAME_FROZEN) &&
+           !(needs & NEED_NO_LINK && binding.flags & NAME_IS_LINK) &&
            !(needs & NEED_READABLE && !(binding.flags & NAME_READABLE)) &&
            !(needs & NEED_COPY && !may_hand_out(file));
 }
@@ -138,7 +139,8 @@ struct file *trust_path(int dirfd, const char *path, unsigned needs, uint32_t *n
     if (session.state < SESSION_UNCHECKED || !session.run->serving ||
         !path_absolute(dirfd, path, &full))
         return NULL;
-    uint32_t found = name_find(session.board, session.run, full.text);
+    uint32_t frozen = recall_frozen(full.text, NULL);
+    uint32_t found = frozen ? frozen : name_find(session.board, session.run, full.text);
     if (!found || !served())
         return NULL;
     *name = found;
@@ -151,13 +153,17 @@ struct file *trust_path(int dirfd, const char *path, unsigned needs, uint32_t *n
     struct binding binding = name_binding(session.board, *name);
     if (!binding.checked && entry->checker) { /* the helper began first, and will be done first */
         await_name(*name, check_over, binding);
+        frozen = recall_frozen(full.text, NULL);
         binding = name_binding(session.board, *name);
     }
 
     struct file *file = file_at(session.board, binding.file);
     if (!meets(binding, file, needs) || !path_base_holds(dirfd, &full))
         return NULL;
-    if (!is_current(file, binding.checked, 0) || has_heard_since(binding.checked)) {
+    if (binding.flags & NAME_FROZEN) {
+        if (!frozen) /* it has lapsed, or the way to its folder has changed */
+            return NULL;
+    } else if (!is_current(binding.checked, 0) || has_heard_since(binding.checked)) {
         (void)tell(&(struct event){.kind = EVENT_STALE, .name = *name}, true);
         /* A plain stat may be answered from the client's own attributes, which are often free. */
         if ((session.run->listens && !(needs & NEED_COPY)) || !renew_name(*name, binding, file))
@@ -187,7 +193,7 @@ static struct file *file_of(struct slot *slot)
 static struct file *servable_file(struct slot *slot)
 {
     struct file *file = served() && slot->writing != WRITING_MAYBE ? file_of(slot) : NULL;
-    return servable(file) ? file : NULL;
+    return servable(file, slot_is_frozen(slot, file)) ? file : NULL;
 }
 
 /* What to check a descriptor's original through; NULL if that is the descriptor itself. */
@@ -199,10 +205,10 @@ static const char *path_behind(const struct slot *slot, const struct file *file)
 struct file *trust_slot(struct slot *slot, int fd)
 {
     struct file *file = servable_file(slot);
-    if (!file)
-        return NULL;
+    if (!file || slot_is_frozen(slot, file))
+        return file;
     uint64_t checked = file->checked;
-    if (!is_current(file, checked, HELD_LEASE_MIN))
+    if (!is_current(checked, HELD_LEASE_MIN))
         return check(file, fd, path_behind(slot, file)) ? file : NULL;
     if (max_u64(checked, slot->glanced) > last_news())
         return file;
@@ -213,7 +219,8 @@ struct file *trust_slot_anew(struct slot *slot, int fd, bool *has_asked)
 {
     struct file *file = servable_file(slot);
     uint64_t checked = file ? file->checked : 0;
-    *has_asked = file && (!is_current(file, checked, 0) || has_heard_since(checked));
+    *has_asked = file && !slot_is_frozen(slot, file) &&
+                 (!is_current(checked, 0) || has_heard_since(checked));
     return !*has_asked || check(file, fd, path_behind(slot, file)) ? file : NULL;
 }
 

@@ -4,6 +4,7 @@
 #include "board/runs.h"
 #include "preload/calls.h"
 #include "preload/changes.h"
+#include "preload/frozen.h"
 #include "preload/goback.h"
 #include "preload/listening.h"
 #include "preload/maps.h"
@@ -30,9 +31,14 @@ static enum place locate(int fd, struct inode_id *id)
 }
 
 /* From here on, closing a descriptor of our own on the original would drop the program's lock. */
-static void before_posix_lock(struct inode_id id)
+static void before_posix_lock(int fd, struct inode_id id)
 {
     static _Atomic uint64_t last_prepared;
+    struct inode_id other;
+    if (frozen_other_id(fd, id, &other)) {
+        mark_set(session.board, session.ticket, other, MARK_LOCKED);
+        go_back_for_good(other);
+    }
     mark_set(session.board, session.ticket, id, MARK_LOCKED);
     if (last_prepared == hash_inode(id))
         return;
@@ -42,8 +48,13 @@ static void before_posix_lock(struct inode_id id)
 }
 
 /* A flock or an OFD lock lasts while any map that was made through the descriptor does. */
-static void before_descriptor_lock(struct inode_id id)
+static void before_descriptor_lock(int fd, struct inode_id id)
 {
+    struct inode_id other;
+    if (frozen_other_id(fd, id, &other)) {
+        mark_set(session.board, session.ticket, other, MARK_FLOCKED);
+        maps_revert(other);
+    }
     mark_set(session.board, session.ticket, id, MARK_FLOCKED);
     maps_revert(id);
 }
@@ -89,12 +100,12 @@ int call_lock(int fd, int command, void *argument, int (*pass)(int, int, void *)
         mark_set(session.board, session.ticket, id, MARK_DATABASE);
     if (command == F_SETLK || command == F_SETLKW) {
         if (takes)
-            before_posix_lock(id);
+            before_posix_lock(fd, id);
         int status = offer_to_snapshot(fd, id, lock);
         if (status != SNAPSHOT_PASS)
             return (int)with_errno(status);
     } else if (takes) {
-        before_descriptor_lock(id);
+        before_descriptor_lock(fd, id);
     }
     uint64_t began = now();
     /* A database is not read from the cache under real locks, so it needs no check. */
@@ -110,7 +121,7 @@ WRAPPER(int, lockf, int fd, int command, off_t length)
         return (int)with_errno(-ESTALE);
     bool takes = place == REMOTE && (command == F_LOCK || command == F_TLOCK);
     if (takes) {
-        before_posix_lock(id);
+        before_posix_lock(fd, id);
         will_write_fd(fd);
     }
     uint64_t began = place == REMOTE ? now() : 0;
@@ -127,7 +138,7 @@ WRAPPER(int, flock, int fd, int operation)
         return (int)with_errno(-ESTALE);
     bool takes = place == REMOTE && !(operation & LOCK_UN);
     if (takes)
-        before_descriptor_lock(id);
+        before_descriptor_lock(fd, id);
     uint64_t began = place == REMOTE ? now() : 0;
     int status = after_any_lock(NEXT(flock)(fd, operation), operation & LOCK_UN);
     return place == REMOTE ? after_lock(status, fd, id, began, takes) : status;

@@ -3,6 +3,7 @@
 #include "board/processes.h"
 #include "preload/calls.h"
 #include "preload/changes.h"
+#include "preload/frozen.h"
 #include "preload/goback.h"
 #include "preload/listening.h"
 #include "preload/wrap.h"
@@ -162,8 +163,10 @@ WRAPPER(int, posix_spawn_file_actions_adddup2, void *actions, int fd, int target
 /* libc reaps these children itself, so what they were is not known. */
 static int shell_ended(int status)
 {
-    if (attached())
+    if (attached()) {
         board_move_epoch(session.board);
+        frozen_drop_all(session.board, session.run);
+    }
     hear();
     return status;
 }

@@ -5,6 +5,7 @@
 #include "cache/catalog.h"
 #include "cache/copy.h"
 #include "fetch/crew.h"
+#include "fetch/frozen.h"
 #include "fetch/spans.h"
 #include "fetch/tasks.h"
 #include "fetch/throttle.h"
@@ -83,6 +84,8 @@ static void check(struct stager *stager, struct errand *errand, void *buffer)
               &(struct task){.kind = TASK_CHECK, .name = errand->name, .attrs_only = only_look},
               buffer);
     struct file *file = file_of(stager->board, errand);
+    if (file && errand->found->real && !only_look) /* the job will use the link */
+        frozen_keep_link(stager->tools.cache, errand->name, errand->found->path);
     if (file && stager->pass == 0 && (!file->made_here || file->attrs.size > SMALL_FILE))
         stager->held += errand->held = bytes_in(file);
     if (file && file->state != COPY_WHOLE && !only_look && file->attrs.size > SMALL_FILE &&

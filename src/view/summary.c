@@ -107,6 +107,11 @@ static void say_next_step(const struct summary *summary)
         say("the cache ran out of room, where about %s would have held it all; see --cache, "
             "--cache-size and --cache-reserve.",
             format_size(summary->wanted_bytes).text);
+    else if (summary_blames_checks(summary))
+        say("checking cached files for changes took %s; --frozen %s spares that, if nothing in "
+            "that folder changes.",
+            format_duration(summary->checked).text,
+            summary->checked_folder ? show(summary->checked_folder).text : "DIR");
 }
 
 void summary_print(const struct summary *summary)

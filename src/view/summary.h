@@ -8,7 +8,9 @@ struct summary {
     uint64_t opens, files; /* of remote files; `files` is 0 if they were not counted */
     uint64_t cached_bytes, remote_bytes, cached_map_bytes, remote_map_bytes;
     uint64_t fetched_bytes, wanted_bytes;
-    uint64_t waited, elapsed; /* microseconds; waits are added up over all threads */
+    uint64_t waited, elapsed;   /* microseconds; waits are added up over all threads */
+    uint64_t checked;           /* the part of `waited` that went to checks */
+    const char *checked_folder; /* that holds most of the files checked, or NULL */
     uint32_t unseen;
     const char *unseen_name;
 
@@ -18,5 +20,10 @@ struct summary {
     bool read_ahead, cache_in_memory, cache_full, cache_slow, helper_died, ships_output;
     int cache_error;
 };
+
+static inline bool summary_blames_checks(const struct summary *summary)
+{
+    return summary->checked > summary->elapsed / 10;
+}
 
 void summary_print(const struct summary *summary);

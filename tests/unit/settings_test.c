@@ -72,6 +72,22 @@ static void every_flag_is_read(void **state)
     assert_true(settings.quiet);
 }
 
+static void frozen_folders_keep_their_spelling_and_are_few(void **state)
+{
+    char many[80] = "";
+    (void)state;
+    make_folders("data/");
+    assert_int_equal(symlink("data", "link"), 0);
+    setenv("HITHER_FROZEN", "data:link/", 1);
+    assert_int_equal(RUN("job"), SETTINGS_READY);
+    assert_int_equal(settings.frozen.count, 2);
+    assert_string_equal(settings.frozen.items[1], in_sandbox("link"));
+    for (size_t i = 0; i < 33; i++)
+        memcpy(many + 2 * i, ".:", sizeof ".:");
+    setenv("HITHER_FROZEN", many, 1);
+    assert_refused(RUN("job"), "HITHER_FROZEN '.': too many folders");
+}
+
 static void options_end_at_the_command(void **state)
 {
     (void)state;
@@ -153,6 +169,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         sandboxed_test(nothing_needs_setting),
         sandboxed_test(every_flag_is_read),
+        sandboxed_test(frozen_folders_keep_their_spelling_and_are_few),
         sandboxed_test(options_end_at_the_command),
         sandboxed_test(the_nearest_source_wins),
         sandboxed_test(a_list_comes_from_one_source),

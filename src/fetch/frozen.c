@@ -1,0 +1,200 @@
+#include "fetch/frozen.h"
+
+#include "cache/frozen_store.h"
+#include "fetch/scope.h"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+bool frozen_spares_check(struct cache *cache, uint32_t name, bool attrs_only)
+{
+    struct board *board = cache->board;
+    if (!frozen_recall(board, cache->run, name_path(board, name), NULL))
+        return false;
+    struct binding binding = name_binding(board, name);
+    const struct file *file = file_at(board, binding.file);
+    return file && file->state == COPY_WHOLE && (attrs_only || binding.flags & NAME_READABLE);
+}
+
+static bool find(struct cache *cache, const struct frozen_dir *dir, const char *path,
+                 struct frozen_record *out)
+{
+    int table = dir ? frozen_table_open(cache->board, dir, O_RDONLY) : -1;
+    if (table < 0)
+        return false;
+    bool found = frozen_table_find(table, cache->run->frozen.viewer, path, out);
+    close(table);
+    return found;
+}
+
+static bool has_key(const struct frozen_record *record, struct key key)
+{
+    return record->key.high == key.high && record->key.low == key.low;
+}
+
+bool frozen_vouches(struct cache *cache, const char *path, struct key key)
+{
+    struct frozen_record record;
+    return find(cache, frozen_dir_of(cache->board, cache->run, path), path, &record) &&
+           has_key(&record, key);
+}
+
+/* The job has reached the folder by a way that is not known yet: some start of `name` leads there.
+ */
+static void learn_spelling(struct cache *cache, const struct frozen_dir *dir, const char *name)
+{
+    static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+    char start[BOARD_PATH_MAX];
+    snprintf(start, sizeof start, "%s", name);
+    for (char *slash; (slash = strrchr(start, '/')) && slash > start;) {
+        *slash = '\0';
+        if (frozen_is_at(dir, start)) {
+            pthread_mutex_lock(&turn);
+            frozen_add_spelling(cache->board, cache->run, dir, start);
+            pthread_mutex_unlock(&turn);
+            return;
+        }
+    }
+}
+
+/* Whether the user's word covers every step from `name` to the file at `path`, in `dir`. */
+static bool is_covered(struct cache *cache, const struct frozen_dir *dir, const char *name,
+                       const char *path, char respelled[static BOARD_PATH_MAX])
+{
+    const struct frozen_dir *start = frozen_respell(cache->board, cache->run, name, respelled);
+    if (!start) {
+        learn_spelling(cache, dir, name);
+        start = frozen_respell(cache->board, cache->run, name, respelled);
+    }
+    return start == dir &&
+           (strcmp(respelled, path) == 0 ||
+            scope_links_lie_in(cache->board, respelled, board_text(cache->board, dir->path)));
+}
+
+static void store_file(struct cache *cache, const struct frozen_dir *dir, const struct file *file,
+                       bool is_readable)
+{
+    const char *path = board_text(cache->board, file->path);
+    struct frozen_record record;
+    /* A look at the attributes alone, through another name, says nothing against that. */
+    is_readable =
+        is_readable || (find(cache, dir, path, &record) && has_key(&record, file->key) &&
+                        record.attrs.mode == file->attrs.mode && record.flags & RECORD_READABLE);
+    record = (struct frozen_record){
+        .flags = (is_readable ? RECORD_READABLE : 0U) |
+                 (file->state == COPY_WHOLE ? RECORD_WHOLE : 0U) |
+                 (file->only_since ? RECORD_UNCHECKABLE : 0U),
+        .viewer = cache->run->frozen.viewer,
+        .key = file->key,
+        .attrs = file->attrs,
+    };
+    record.file_flags = file->flags & (FILE_DATABASE | FILE_COMMITTED);
+    record.commits = file->commits;
+    record.attrs.id = (struct inode_id){0, dir->is_renumbered ? 0 : file->attrs.id.ino};
+    record.attrs.mnt_id = 0;
+    if (frozen_record_seal(&record, path, NULL))
+        (void)frozen_store_add(cache->board, dir, &record);
+}
+
+static void store_alias(struct cache *cache, const struct frozen_dir *dir, const char *name,
+                        const char *path, bool is_link)
+{
+    struct frozen_record record = {.flags = RECORD_ALIAS | (is_link ? RECORD_LINK : 0U),
+                                   .viewer = cache->run->frozen.viewer};
+    if (frozen_record_seal(&record, name, path))
+        (void)frozen_store_add(cache->board, dir, &record);
+}
+
+/* Erases a name's record. That is no change of the run's, so the folder keeps its stamp. */
+static void erase(struct cache *cache, const struct frozen_dir *dir, const char *name)
+{
+    int table = frozen_table_open(cache->board, dir, O_RDWR);
+    if (table < 0)
+        return;
+    if (!frozen_table_erase(table, frozen_name_hash(name)))
+        frozen_drop(cache->board, dir);
+    close(table);
+}
+
+/* Where attributes cannot tell a file from its twin, a later check says nothing about the bytes. */
+static bool is_outdated(const struct cache *cache, const struct file *file, uint64_t checked)
+{
+    if (file->only_since)
+        checked = min_u64(checked, max_u64(file->only_since, file->vouched));
+    return file->dead || checked <= cache->board->epoch;
+}
+
+/* Records the check behind a binding. A file that was only looked at gets no record, since
+ * there is no copy to go with it. */
+static void store(struct cache *cache, const struct frozen_dir *dir, const char *name,
+                  struct binding binding)
+{
+    struct board *board = cache->board;
+    const struct file *file = file_at(board, binding.file);
+    const char *path = board_text(board, file->path);
+    bool is_readable = binding.flags & NAME_READABLE;
+    if (is_outdated(cache, file, binding.checked) || (!is_readable && file->state == COPY_ABSENT))
+        return;
+    for (bool was_whole = false, first = true; first || was_whole != (file->state == COPY_WHOLE);
+         first = false) { /* another thread may finish the copy, and record that just before us */
+        was_whole = file->state == COPY_WHOLE;
+        store_file(cache, dir, file, is_readable);
+    }
+    if (strcmp(name, path) != 0)
+        store_alias(cache, dir, name, path, binding.flags & NAME_IS_LINK);
+    if (is_outdated(cache, file, binding.checked)) {
+        erase(cache, dir, path);
+        erase(cache, dir, name);
+        for (struct file *twin = NULL; (twin = file_next_of_key(board, file->key, twin));)
+            if (twin != file)
+                file_kill(board, twin);
+    }
+}
+
+void frozen_keep(struct cache *cache, uint32_t name, struct binding *binding)
+{
+    struct board *board = cache->board;
+    char respelled[BOARD_PATH_MAX];
+    const struct file *file = file_at(board, binding->file);
+    const char *path = file ? board_text(board, file->path) : "";
+    const struct frozen_dir *dir = file ? frozen_dir_of(board, cache->run, path) : NULL;
+    if (dir && file->attrs.id.dev == dir->id.dev &&
+        is_covered(cache, dir, name_path(board, name), path, respelled)) {
+        binding->flags |= NAME_FROZEN;
+        store(cache, dir, respelled, *binding);
+    } else if ((dir = frozen_respell(board, cache->run, name_path(board, name), respelled))) {
+        erase(cache, dir, respelled);
+    }
+}
+
+void frozen_keep_whole(struct cache *cache, uint32_t name)
+{
+    struct binding binding = name_binding(cache->board, name);
+    const struct file *file = file_at(cache->board, binding.file);
+    if (!frozen_covers(cache->board, cache->run, name, file))
+        return;
+    const char *path = board_text(cache->board, file->path);
+    binding.checked = max_u64(binding.checked, file->checked);
+    store(cache, frozen_dir_of(cache->board, cache->run, path), path, binding);
+}
+
+void frozen_keep_link(struct cache *cache, uint32_t name, const char *link)
+{
+    struct stat st;
+    char respelled[BOARD_PATH_MAX];
+    struct binding binding = name_binding(cache->board, name);
+    const struct file *file = file_at(cache->board, binding.file);
+    if (!frozen_covers(cache->board, cache->run, name, file))
+        return;
+    const char *path = board_text(cache->board, file->path);
+    const struct frozen_dir *dir = frozen_dir_of(cache->board, cache->run, path);
+    struct frozen_record known;
+    if (find(cache, dir, link, &known) || !is_covered(cache, dir, link, path, respelled) ||
+        lstat(link, &st) < 0)
+        return;
+    binding.flags |= S_ISLNK(st.st_mode) ? NAME_IS_LINK : 0U;
+    store(cache, dir, respelled, binding);
+}

@@ -1,0 +1,23 @@
+/* The helper's part in frozen folders: it turns the checks that it makes into records. All is safe
+ * in any thread. See board/frozen.h. */
+#pragma once
+
+#include "board/frozen.h"
+#include "cache/cache.h"
+
+/* Binds a name from its folder's table. Returns whether that leaves nothing to check or fetch. */
+bool frozen_spares_check(struct cache *cache, uint32_t name, bool attrs_only);
+
+/* Whether a table says that the copy named `key` is of the file at `path`, which is free of links.
+ * Where attributes cannot tell, that is what lets a copy outlive its run. */
+bool frozen_vouches(struct cache *cache, const char *path, struct key key);
+
+/* Takes the result of a check, before it is bound. If the user's word covers the name, it becomes
+ * NAME_FROZEN and gets a record. */
+void frozen_keep(struct cache *cache, uint32_t name, struct binding *binding);
+
+/* Brings a name's record up to date once its copy is whole. */
+void frozen_keep_whole(struct cache *cache, uint32_t name);
+
+/* Records that `link`, a path through symbolic links, leads to the file of a name. */
+void frozen_keep_link(struct cache *cache, uint32_t name, const char *link);

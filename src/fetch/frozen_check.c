@@ -1,0 +1,225 @@
+#include "fetch/frozen_check.h"
+
+#include "base/files.h"
+#include "base/patience.h"
+#include "board/frozen.h"
+#include "board/runs.h"
+#include "cache/frozen_store.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { THREAD_STACK = 256 * KIB };
+
+/* The check of one folder. It runs in a child, since the mount may hang. */
+struct inspection {
+    struct board *board;
+    const struct run *run;
+    const struct mounts *mounts;
+    const char *folder;
+
+    char real[BOARD_PATH_MAX];
+    struct frozen_dir dir;
+    uint64_t stamp;
+    bool has_stable_inodes;
+    struct frozen_verdict verdict;
+};
+
+/* The check of one record of the sample. */
+struct probe {
+    pthread_t thread;
+    bool has_thread;
+    const char *name;
+    struct attrs recorded, seen;
+    int error;
+};
+
+static void *ask_storage(void *context)
+{
+    struct probe *probe = context;
+    probe->error = attrs_fresh(probe->name, true, true, &probe->seen);
+    return NULL;
+}
+
+static void ask_together(struct probe *probes, size_t count)
+{
+    pthread_attr_t small;
+    pthread_attr_init(&small);
+    (void)pthread_attr_setstacksize(&small, THREAD_STACK);
+    for (struct probe *probe = probes; probe < probes + count; probe++)
+        probe->has_thread = pthread_create(&probe->thread, &small, ask_storage, probe) == 0;
+    for (struct probe *probe = probes; probe < probes + count; probe++) {
+        if (probe->has_thread)
+            pthread_join(probe->thread, NULL);
+        else
+            (void)ask_storage(probe);
+    }
+    pthread_attr_destroy(&small);
+}
+
+static bool has_copy(const struct board *board, struct key key)
+{
+    char name[KEY_TEXT + 1], path[BOARD_PATH_MAX + sizeof name];
+    key_format(key, name);
+    snprintf(path, sizeof path, "%s/%s", board->copies, name);
+    return access(path, F_OK) == 0;
+}
+
+/* A file that is no longer cached is free to change, so it is left out. */
+static size_t choose_probes(const struct inspection *inspection, struct frozen_record *records,
+                            struct probe *probes)
+{
+    const struct board *board = inspection->board;
+    uint64_t viewer = inspection->run->frozen.viewer;
+    int table = frozen_table_open(board, &inspection->dir, O_RDONLY);
+    if (table < 0)
+        return 0;
+    size_t drawn = frozen_store_sample(table, viewer, hash_mix(board->token, board_now(board)),
+                                       records, FROZEN_SAMPLE);
+    size_t count = 0;
+    for (const struct frozen_record *record = records; record < records + drawn; record++) {
+        char path[BOARD_PATH_MAX];
+        struct frozen_record file;
+        snprintf(path, sizeof path, "%s", record->text);
+        if (frozen_table_follow(table, viewer, path, &file) && has_copy(board, file.key))
+            probes[count++] = (struct probe){.name = record->text, .recorded = file.attrs};
+    }
+    close(table);
+    return count;
+}
+
+static void judge(struct inspection *inspection, struct probe *probe)
+{
+    int error = probe->error;
+    if (error && error != -ENOENT && error != -ENOTDIR && error != -EACCES && error != -ELOOP) {
+        inspection->verdict.error = error;
+        return;
+    }
+    probe->recorded.id.dev = inspection->dir.id.dev;
+    bool keeps_number = same_inode(probe->recorded.id, probe->seen.id);
+    if (error || !attrs_same_content(&probe->recorded, &probe->seen) ||
+        (inspection->has_stable_inodes && !keeps_number))
+        snprintf(inspection->verdict.changed, BOARD_PATH_MAX, "%s", probe->name);
+    else if (!keeps_number)
+        inspection->dir.is_renumbered = true;
+}
+
+/* Object stores make up a folder's times, often at each mount. */
+static uint64_t stamp_of(const struct attrs *attrs, fs_traits traits)
+{
+    bool has_times = traits & FS_FOLDER_TIMES || !(traits & FS_FALSE_CTIME);
+    struct {
+        uint64_t rights[3], ino;
+        struct stamp mtime, ctime;
+    } parts = {{attrs->mode, attrs->uid, attrs->gid},
+               traits & FS_STABLE_INODES ? attrs->id.ino : 0,
+               has_times ? attrs->mtime : (struct stamp){0},
+               has_times ? attrs->ctime : (struct stamp){0}};
+    return hash_text((const char *)&parts, sizeof parts) | 1;
+}
+
+static int identify(struct inspection *inspection)
+{
+    char real[PATH_MAX];
+    struct attrs attrs;
+    if (!realpath(inspection->folder, real))
+        return -errno;
+    if (snprintf(inspection->real, BOARD_PATH_MAX, "%s", real) >= BOARD_PATH_MAX)
+        return -ENAMETOOLONG;
+    int error = attrs_fresh(real, true, true, &attrs);
+    const struct mount *mount = mounts_find(inspection->mounts, real);
+    if (error || !mount)
+        return error ? error : -ENODEV;
+    const char *texts[] = {mount->type, mount->source, mount->root, real};
+    inspection->dir = (struct frozen_dir){.id = attrs.id, .mount = attrs.mnt_id};
+    for (size_t i = 0; i < sizeof texts / sizeof *texts; i++)
+        inspection->dir.hash =
+            hash_mix(inspection->dir.hash, hash_text(texts[i], strlen(texts[i])));
+    inspection->stamp = stamp_of(&attrs, mount->traits);
+    inspection->has_stable_inodes = mount->traits & FS_STABLE_INODES;
+    return 0;
+}
+
+static void inspect(void *context)
+{
+    static struct frozen_record records[FROZEN_SAMPLE];
+    struct inspection *inspection = context;
+    struct probe probes[FROZEN_SAMPLE];
+    if ((inspection->verdict.error = identify(inspection)) < 0)
+        return;
+    size_t count = choose_probes(inspection, records, probes);
+    uint64_t stamp = frozen_stamp_read(inspection->board, &inspection->dir);
+    if (count && stamp && stamp != inspection->stamp)
+        memcpy(inspection->verdict.changed, inspection->real, BOARD_PATH_MAX);
+    ask_together(probes, count);
+    for (size_t i = 0; i < count; i++)
+        judge(inspection, &probes[i]);
+}
+
+/* As the library spells names: without "." and doubled slashes. */
+static void add_spelling(struct cache *cache, const struct frozen_dir *dir, const char *folder)
+{
+    char name[BOARD_PATH_MAX] = "";
+    size_t length = 0;
+    for (size_t size; *(folder += strspn(folder, "/")) && length < sizeof name; folder += size) {
+        size = strcspn(folder, "/");
+        if (size != 1 || *folder != '.')
+            length +=
+                (size_t)snprintf(name + length, sizeof name - length, "/%.*s", (int)size, folder);
+    }
+    if (length && length < sizeof name && strcmp(name, board_text(cache->board, dir->path)) != 0)
+        frozen_add_spelling(cache->board, cache->run, dir, name);
+}
+
+static int inner_first(const void *left, const void *right)
+{
+    return strcmp(((const struct inspection *)right)->real,
+                  ((const struct inspection *)left)->real);
+}
+
+/* Names that are bound on the user's word are shared only with runs that have had the same. */
+static void publish(struct cache *cache, struct inspection *inspection)
+{
+    struct run *run = cache->run;
+    if (inspection->verdict.error || run_device_kind(run, inspection->dir.id.dev) == DEVICE_LOCAL)
+        return;
+    inspection->dir.path = board_add_text(cache->board, inspection->real, strlen(inspection->real));
+    if (!inspection->dir.path)
+        return;
+    struct frozen_dir *dir = &run->frozen.dirs[run->frozen.count++];
+    *dir = inspection->dir;
+    add_spelling(cache, dir, inspection->folder);
+    frozen_stamp_write(cache->board, dir, inspection->stamp);
+    run->view = hash_mix(run->view, dir->hash);
+    run->serving = true;
+}
+
+void frozen_check(struct cache *cache, const struct mounts *mounts, struct scope_rules rules,
+                  char *const *folders, size_t count, struct frozen_verdict *verdicts)
+{
+    static struct inspection inspections[RUN_FROZEN_DIRS];
+    struct frozen *frozen = &cache->run->frozen;
+    frozen->viewer = cache->run->rights;
+    for (size_t i = 0; i < rules.skip_count; i++)
+        frozen->viewer =
+            hash_mix(frozen->viewer, hash_text(rules.skips[i], strlen(rules.skips[i])));
+
+    for (size_t i = 0; i < count; i++) {
+        struct inspection *inspection = &inspections[i];
+        *inspection = (struct inspection){cache->board, cache->run, mounts, .folder = folders[i]};
+        int error = call_patiently(inspect, inspection, sizeof *inspection, FROZEN_PATIENCE);
+        if (error)
+            inspection->verdict.error = error;
+        if (*inspection->verdict.changed)
+            frozen_drop(cache->board, &inspection->dir);
+        verdicts[i] = inspection->verdict;
+    }
+    qsort(inspections, count, sizeof *inspections, inner_first);
+    for (size_t i = 0; i < count; i++)
+        publish(cache, &inspections[i]);
+}
