@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/statfs.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
@@ -168,6 +169,15 @@ static uint64_t identify_mount(int fd)
     return 0;
 }
 
+/* ZFS does, when it compresses. It has checksums and keeps writes in order, so it loses none
+ * unseen. */
+static bool makes_holes(int fd)
+{
+    enum { ZFS_MAGIC = 0x2fc12fc1 };
+    struct statfs disk;
+    return fstatfs(fd, &disk) == 0 && disk.f_type == ZFS_MAGIC;
+}
+
 static int open_copies(struct cache *cache, uint64_t nonce, char path[static BOARD_PATH_MAX])
 {
     int length = snprintf(path, BOARD_PATH_MAX, "%s/" CACHE_FORMAT "/copies-%016" PRIx64,
@@ -224,6 +234,7 @@ static int find_board(struct cache *cache, uint32_t capacity)
         status = start_board(cache, &index, same_boot, capacity);
     }
     cache->segment = (int)index.segment;
+    cache->makes_holes = makes_holes(cache->index);
     return status;
 }
 

@@ -20,6 +20,7 @@ struct cache {
     struct run *run;
     uint32_t ticket;
     int segment;
+    bool makes_holes; /* its file system stores zeros as holes */
 };
 
 /* Why a folder was refused, beyond what an errno says. */

@@ -55,6 +55,33 @@ static bool give_blocks(struct cache *cache, struct file *file)
     return file->blocks;
 }
 
+/* A write that the disk lost, or that was cut off when it dropped out, mostly leaves a hole. That
+ * still shows when the kernel has long forgotten the error. */
+static bool has_hole(const struct cache *cache, int fd, uint64_t from, uint64_t to)
+{
+    off_t hole = cache->makes_holes ? -1 : lseek(fd, (off_t)from, SEEK_HOLE);
+    return hole >= 0 && (uint64_t)hole < to;
+}
+
+static bool has_bit(const uint8_t *bits, uint64_t block)
+{
+    return bits[block / 8] >> block % 8 & 1;
+}
+
+static bool lacks_listed_block(const struct cache *cache, const struct file *file, int fd,
+                               const uint8_t *bits)
+{
+    uint64_t count = blocks_in(file->attrs.size);
+    for (uint64_t first = 0, end; first < count; first = end + 1) {
+        for (end = first; end < count && has_bit(bits, end);)
+            end++;
+        if (end > first &&
+            has_hole(cache, fd, first * BLOCK_SIZE, min_u64(end * BLOCK_SIZE, file->attrs.size)))
+            return true;
+    }
+    return false;
+}
+
 static bool load_progress(struct cache *cache, struct file *file, int fd, const struct attrs *found)
 {
     size_t size = copy_bitmap_size(file);
@@ -64,9 +91,9 @@ static bool load_progress(struct cache *cache, struct file *file, int fd, const 
                  pread(fd, &checksum, sizeof checksum, (off_t)(file->attrs.size + size)) ==
                      (ssize_t)sizeof checksum &&
                  checksum == XXH3_64bits_withSeed(bits, size, file->key.low) &&
-                 give_blocks(cache, file);
+                 !lacks_listed_block(cache, file, fd, bits) && give_blocks(cache, file);
     for (uint64_t block = 0; sound && block < blocks_in(file->attrs.size); block++) {
-        if (bits[block / 8] >> block % 8 & 1) {
+        if (has_bit(bits, block)) {
             file_blocks(cache->board, file)[block] = BLOCK_PRESENT;
             file->blocks_present++;
         }
@@ -91,7 +118,7 @@ static enum copy_state identify(struct cache *cache, struct file *file, int fd)
     if (found.mode == (S_IFREG | COPY_MODE_PARTIAL))
         return load_progress(cache, file, fd, &found) ? COPY_PARTIAL : COPY_ABSENT;
     if (found.mode != (S_IFREG | COPY_MODE_WHOLE) || found.size != file->attrs.size ||
-        found.mtime.sec != file->attrs.mtime.sec)
+        found.mtime.sec != file->attrs.mtime.sec || has_hole(cache, fd, 0, found.size))
         return COPY_ABSENT;
     file->flags |= FILE_GUARDED;
     return COPY_WHOLE;

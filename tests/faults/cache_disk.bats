@@ -137,6 +137,22 @@ cut_copies_short() {
     fill cached/data
 }
 
+@test "a copy, whole or partial, has a hole where a write was lost" {
+    mount_storage
+    fill cached/data
+    cache_in_part large/data
+    local copy mode
+    for copy in "$HITHER_CACHE"/hither-v1/copies-*/????????????????????????????????; do
+        mode=$(stat -c %a "$copy")
+        touch -r "$copy" times
+        chmod u+w "$copy"
+        fallocate --punch-hole --offset 640KiB --length 4KiB "$copy"
+        touch -r times "$copy"
+        chmod "$mode" "$copy"
+    done
+    job -- "$VERIFY" pread,mmap {cached,large}/data
+}
+
 @test "the index is garbage" {
     mount_storage
     fill cached/data

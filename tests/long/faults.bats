@@ -126,8 +126,9 @@ make_data() {
     mkdir "$HITHER_CACHE"
     cat >hungry.py <<'END'
 import os, subprocess
-ballast = b"x" * (150 << 20)
 names = [f"stack/{n}" for n in range(1, 81)]
+subprocess.run([os.environ["VERIFY"], "read,mmap", *names[:20]], check=True)
+ballast = b"x" * (150 << 20)
 subprocess.run([os.environ["VERIFY"], "read,mmap", *names], check=True)
 END
     with_memory_limit $((200 * MIB)) privately '
