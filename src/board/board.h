@@ -111,6 +111,7 @@ struct frozen {
 struct run {
     _Atomic uint32_t ticket; /* 0 while the slot is free */
     uint64_t started;
+    int launcher;  /* the process that starts its job */
     uint64_t view; /* names are shared by runs that see the same files in the same way */
     struct standpoint standpoint;
     uint64_t rights;     /* see run_identify_rights */
@@ -136,6 +137,8 @@ struct run {
     _Atomic uint32_t looks;        /* names that were added for an EVENT_LOOK */
     _Atomic uint64_t refused_copy; /* two devices that copy_file_range does not work between */
     _Atomic uint64_t sources[RUN_SOURCES]; /* hashes of the inodes that the helper has open */
+    _Atomic bool meets_silly_rename;       /* it has used a file system with that trait */
+    _Atomic uint64_t pause, pause_kept;    /* see run_pause; the helper writes the second */
 
     _Atomic uint32_t unseen; /* processes that ran without the library */
     char unseen_name[PROGRAM_NAME_MAX];

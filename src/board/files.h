@@ -37,14 +37,15 @@ enum copy_state {
 };
 
 enum file_flag {
-    FILE_DATABASE = 1,  /* SQLite's */
-    FILE_COMMITTED = 2, /* a database whose copy is known to hold no unfinished transaction */
-    FILE_GUARDED = 4,   /* in use through shared memory, so served only if inputs are frozen */
-    FILE_NO_ROOM = 8,   /* no more of it will come: do not wait */
-    FILE_UNSYNCED = 16, /* its copy has been written to since the disk last vouched for it */
-    FILE_WRITTEN = 32,  /* the original may have other bytes by now */
-    FILE_LISTED = 64,   /* in the cache's catalog */
-    FILE_MAPPED = 1024, /* some process may have a map of its copy */
+    FILE_DATABASE = 1,   /* SQLite's */
+    FILE_COMMITTED = 2,  /* a database whose copy is known to hold no unfinished transaction */
+    FILE_GUARDED = 4,    /* in use through shared memory, so served only if inputs are frozen */
+    FILE_NO_ROOM = 8,    /* no more of it will come: do not wait */
+    FILE_UNSYNCED = 16,  /* its copy has been written to since the disk last vouched for it */
+    FILE_WRITTEN = 32,   /* the original may have other bytes by now */
+    FILE_LISTED = 64,    /* in the cache's catalog */
+    FILE_MAPPED = 1024,  /* some process may have a map of its copy */
+    FILE_EVICTED = 2048, /* its room is needed, which maps of the copy would keep */
 };
 
 /* A block's byte is one of these, or 1 + the slot of the run that is fetching it. */

@@ -134,6 +134,28 @@ static void alert(struct board *board, const struct mapper *entry, uint32_t writ
         (void)SYS(SYS_nanosleep, &(struct timespec){.tv_nsec = 200000}, NULL);
 }
 
+static void alert_all(struct board *board, uint64_t files, uint64_t patience)
+{
+    uint32_t writes = ++board->writes;
+    uint64_t deadline = board_now(board) + patience;
+    for (const struct run *run = board->runs; run < board->runs + board->slots_used; run++)
+        for (size_t i = 0; run->ticket && run->has_mappers && i < RUN_MAPPERS; i++)
+            if (run->mappers[i].files & files)
+                alert(board, &run->mappers[i], writes, deadline);
+}
+
+void mappers_evict(struct board *board, struct key key, bool waits)
+{
+    uint64_t files = 0;
+    for (struct file *file = NULL; (file = file_next_of_key(board, key, file));) {
+        if (atomic_fetch_or(&file->flags, FILE_EVICTED) & FILE_MAPPED)
+            files |= UINT64_C(1) << file_id(board, file) % 64;
+        file_kill(board, file);
+    }
+    if (files)
+        alert_all(board, files, waits ? PATIENCE : 0);
+}
+
 void mappers_alert(struct board *board, struct inode_id id)
 {
     uint64_t files = 0;
@@ -142,12 +164,7 @@ void mappers_alert(struct board *board, struct inode_id id)
             files |= UINT64_C(1) << file_id(board, file) % 64;
     if (!files)
         return;
-    uint32_t writes = ++board->writes;
-    uint64_t deadline = board_now(board) + PATIENCE;
-    for (const struct run *run = board->runs; run < board->runs + board->slots_used; run++)
-        for (size_t i = 0; run->ticket && run->has_mappers && i < RUN_MAPPERS; i++)
-            if (run->mappers[i].files & files)
-                alert(board, &run->mappers[i], writes, deadline);
+    alert_all(board, files, PATIENCE);
     for (struct file *file = NULL; (file = file_next_of_inode(board, id, file));)
         file->flags &= ~(uint32_t)FILE_MAPPED;
 }

@@ -20,3 +20,6 @@ void mapper_remove(struct run *run, pid_t pid);
 /* To be called after files_kill_written. It waits, for a bounded time, until no other process has a
  * map of the inode's copy that it could use without passing through the library. */
 void mappers_alert(struct board *board, struct inode_id id);
+
+/* The same for a copy that was removed for its room, whose records it kills. */
+void mappers_evict(struct board *board, struct key key, bool waits);

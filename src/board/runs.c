@@ -165,3 +165,33 @@ uint64_t runs_reserved(struct board *board)
         bytes += board->runs[slot].ticket ? board->runs[slot].reserved : 0;
     return bytes;
 }
+
+bool run_holds_any(const struct run *run)
+{
+    for (size_t i = 0; i < RUN_SOURCES; i++)
+        if (run->sources[i])
+            return true;
+    return false;
+}
+
+void run_note_device(struct run *run, uint64_t device)
+{
+    if (!run->meets_silly_rename && run_device_traits(run, device) & FS_SILLY_RENAME)
+        run->meets_silly_rename = true;
+}
+
+/* A pause is the count of events at its start, with a bit above that so that none is 0. */
+static uint64_t pause_now(const struct run *run)
+{
+    return UINT64_C(1) << 32 | run->event_head;
+}
+
+uint64_t run_pause(struct run *run)
+{
+    return run->pause = pause_now(run);
+}
+
+bool run_is_paused(const struct run *run)
+{
+    return run->pause == pause_now(run);
+}

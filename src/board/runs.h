@@ -56,3 +56,14 @@ uint64_t runs_reserved(struct board *board);
 
 /* Whether the helper of any run has this file open. */
 bool runs_hold_open(struct board *board, struct inode_id id);
+
+/* Whether the run's helper has any file open. */
+bool run_holds_any(const struct run *run);
+
+/* Notes that the job or the helper has opened a file on this device. */
+void run_note_device(struct run *run, uint64_t device);
+
+/* Asks the helper to close all originals, and to start no task until the job's next event. It has
+ * done so once `pause_kept` is the result. */
+uint64_t run_pause(struct run *run);
+bool run_is_paused(const struct run *run);

@@ -275,6 +275,7 @@ static int take_slot(struct cache *cache)
             board->slots_used = slot + 1;
         uint32_t serial = board->last_ticket++ % ((1U << (TICKET_BITS - 8)) - 1) + 1;
         run->started = board_now(board);
+        run->launcher = getpid();
         run->ticket = cache->ticket = serial << 8 | slot;
         cache->run = run;
         return 0;

@@ -3,6 +3,7 @@
 #include "base/array.h"
 #include "base/files.h"
 #include "base/text.h"
+#include "board/mappers.h"
 #include "board/room.h"
 #include "board/runs.h"
 #include "cache/trees.h"
@@ -320,7 +321,10 @@ static bool evict_one(struct quota *quota, uint32_t evictions, bool even_in_use,
         evicted = (even_in_use || (!in_use(board, key) && !copy_is_pinned(quota->cache, key))) &&
                   remove_copy(quota, key, NULL, freed) == 0;
         board->evictions += evicted;
-        board->evictions_in_use += evicted && even_in_use;
+        if (evicted && even_in_use) {
+            mappers_evict(board, key, false);
+            board->evictions_in_use++;
+        }
     }
     if (evicted)
         quota->next_scan = 0;

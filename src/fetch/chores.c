@@ -1,6 +1,7 @@
 #include "fetch/chores.h"
 
 #include "board/names.h"
+#include "board/runs.h"
 #include "cache/catalog.h"
 #include "cache/copy.h"
 #include "cache/latency.h"
@@ -47,6 +48,10 @@ unsigned chores_poll(struct chores *chores, uint64_t now)
 
 void chores_schedule(struct chores *chores, unsigned polled, uint64_t now)
 {
+    struct run *run = chores->tools->cache->run;
+    uint64_t pause = run->pause;
+    if (run_is_paused(run) && !run->in_flight && !run_holds_any(run))
+        run->pause_kept = pause; /* no task can start meanwhile, as that takes the lock */
     chores->due |= polled;
     if (chores->has_looked && is_time(&chores->coded, chores->code_pause, now)) {
         chores->has_looked = false;

@@ -121,6 +121,8 @@ static void do_task(struct engine *engine, const struct task *task, void *buffer
 
 static bool next_task(struct engine *engine, struct task *task)
 {
+    if (run_is_paused(engine->run))
+        return false;
     uint64_t own = engine->run->in_flight;
     uint32_t size = throttle_request_size(&engine->throttle);
     bool room = throttle_admits(&engine->throttle, own) && engine->crew.working < engine->threads &&

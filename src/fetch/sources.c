@@ -110,6 +110,7 @@ static void open_source(struct sources *sources, struct source *source)
     path[length] = '\0';
     struct volume volume = scope_volume(sources->scope, path, source->attrs.id.dev);
     source->traits = volume.traits;
+    run_note_device(sources->cache->run, source->attrs.id.dev);
     if (volume.traits & FS_LAZY_SIZE &&
         attrs_get(source->anchor, "", AT_EMPTY_PATH, &source->attrs) < 0)
         return;
@@ -148,6 +149,7 @@ static void close_source(struct sources *sources, struct source *source)
 static bool is_outdated(struct sources *sources, const struct source *source)
 {
     return !source->usable || (source->file && source->file->dead) ||
+           run_is_paused(sources->cache->run) ||
            mark_is_set(sources->cache->board, source->attrs.id, MARK_REMOVED);
 }
 
@@ -387,10 +389,7 @@ static struct source *next_to_close(struct sources *sources)
 
 bool sources_any_open(struct sources *sources)
 {
-    for (size_t i = 0; i < RUN_SOURCES; i++)
-        if (sources->cache->run->sources[i])
-            return true;
-    return false;
+    return run_holds_any(sources->cache->run);
 }
 
 bool sources_need_tidying(struct sources *sources)

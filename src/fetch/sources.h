@@ -60,7 +60,7 @@ ssize_t source_read(struct source *source, enum reading reading, void *buffer, s
 /* Asks the server whether it is still the version of its record, which dies if not. */
 bool source_confirm(struct sources *sources, struct source *source);
 
-/* Whether any is open, and whether any should be closed: it is idle, or the job is removing it. */
+/* Whether any is open, and whether any should be closed: it is idle, or the job may remove it. */
 bool sources_any_open(struct sources *sources);
 bool sources_need_tidying(struct sources *sources);
 void sources_tidy(struct sources *sources);

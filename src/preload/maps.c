@@ -152,7 +152,7 @@ static void revert_written(void)
     bool turn = turn_take();
     uint32_t writes = session.board->writes;
     for (const struct file *file = NULL; (file = next_mapped(file));)
-        if (file->flags & FILE_WRITTEN)
+        if (file->flags & (FILE_WRITTEN | FILE_EVICTED))
             revert(file);
     writes_seen = writes;
     struct mapper *entry = mapper;

@@ -26,7 +26,7 @@ void maps_revert_shorter(const struct attrs *seen);
 /* Whether this process has a map of some version of the inode that is over. */
 bool maps_are_behind(struct inode_id id);
 
-/* Replaces the maps of files that have been written. */
+/* Replaces the maps of files that have been written, and of copies that were evicted. */
 void maps_refresh(void);
 
 /* The library's handler for MAPPERS_SIGNAL, which the program is not to see. */

@@ -174,6 +174,7 @@ static struct slot *track(const struct opening *opening, int fd, const struct at
         !on_remote_storage(opening, fd, attrs))
         return NULL;
     TALLY(opens, 1);
+    run_note_device(session.run, attrs->id.dev);
     if (opening->flags & O_DIRECT)
         return NULL;
     TALLY(waited, now() - opening->began);

@@ -1,5 +1,6 @@
 #include "preload/room.h"
 
+#include "board/mappers.h"
 #include "board/room.h"
 #include "board/runs.h"
 #include "board/sys.h"
@@ -21,11 +22,7 @@ static void let_go_of_evicted(void)
     for (int fd = 0; fd < table_end; fd++)
         if (table[fd].kind == SLOT_COPY && file_at(session.board, table[fd].file)->dead)
             (void)go_back(fd);
-    for (uint32_t id = 1; maps_exist() && id < session.board->files.used; id++) {
-        const struct file *file = file_at(session.board, id);
-        if (file->dead && maps_are_behind(file->attrs.id))
-            maps_revert(file->attrs.id);
-    }
+    maps_refresh();
 }
 
 void room_heed(void)
@@ -65,8 +62,7 @@ static uint64_t remove_copy(int folder, const char *name)
     if (!key_parse(name, &key) || attrs_get(folder, name, AT_SYMLINK_NOFOLLOW, &attrs) < 0 ||
         attrs.nlink > 1 || SYS(SYS_unlinkat, folder, name, 0) < 0)
         return 0;
-    for (struct file *file = NULL; (file = file_next_of_key(session.board, key, file));)
-        file_kill(session.board, file);
+    mappers_evict(session.board, key, true);
     return max_u64(attrs.blocks * 512, 1);
 }
 

@@ -7,6 +7,7 @@
 #include "preload/listening.h"
 #include "preload/maps.h"
 #include "preload/opening.h"
+#include "preload/release.h"
 #include "preload/snapshot.h"
 #include "preload/wrap.h"
 
@@ -80,11 +81,18 @@ __attribute__((constructor)) static void start(void)
             process_has_library(session.board, session.run, session.pid);
         else
             bypass_begin();
+        if (!sees_all)
+            release_before_start(NULL, false, NULL);
         for (int fd = 0; fd < INHERITED_END; fd++)
             if (SYS(SYS_fcntl, fd, F_GETFD) == 0 && !slot_of(fd))
                 opening_inherit(fd, fd == STDIN_FILENO ? stdin : NULL);
     }
     errno = saved;
+}
+
+__attribute__((destructor)) static void end(void)
+{
+    release_before_exit();
 }
 
 /* For a `hither` that runs inside a job: it must see the storage as it is. */

@@ -6,6 +6,7 @@
 #include "preload/frozen.h"
 #include "preload/goback.h"
 #include "preload/listening.h"
+#include "preload/release.h"
 #include "preload/wrap.h"
 
 #include <signal.h>
@@ -16,12 +17,13 @@
 
 typedef char *const *strings;
 
-static void before_exec(const char *program)
+static void before_exec(const char *program, bool searches, strings environment)
 {
     if (!attached())
         return;
     go_back_if_named(program);
     go_back_all(LEAVING_INHERITABLE);
+    release_before_start(program, searches, environment);
     process_execs(session.board, session.run, (pid_t)SYS(SYS_getpid), program ? program : "");
 }
 
@@ -34,20 +36,21 @@ static int exec_failed(int status)
 
 WRAPPER(int, execve, const char *path, strings arguments, strings environment)
 {
-    before_exec(path);
+    before_exec(path, false, environment);
     return exec_failed(NEXT(execve)(path, arguments, environment));
 }
 
 WRAPPER(int, execvpe, const char *file, strings arguments, strings environment)
 {
-    before_exec(file);
+    before_exec(file, true, environment);
     return exec_failed(NEXT(execvpe)(file, arguments, environment));
 }
 
 WRAPPER(int, fexecve, int fd, strings arguments, strings environment)
 {
     (void)go_back(fd);
-    before_exec(arguments ? arguments[0] : NULL);
+    release_before_start(NULL, false, environment);
+    before_exec(arguments ? arguments[0] : NULL, false, environment);
     return exec_failed(NEXT(fexecve)(fd, arguments, environment));
 }
 
@@ -55,7 +58,7 @@ WRAPPER(int, execveat, int dirfd, const char *path, strings arguments, strings e
         int flags)
 {
     (void)go_back(dirfd);
-    before_exec(path);
+    before_exec(path, false, environment);
     return exec_failed(PASS(execveat, (dirfd, path, arguments, environment, flags),
                             SYS(NR_EXECVEAT, dirfd, path, arguments, environment, flags)));
 }
@@ -122,6 +125,7 @@ static int spawn(spawner *next, pid_t *out, const char *program, const void *act
 {
     pid_t pid = 0;
     call_before_child(LEAVING_SHAREABLE);
+    release_before_start(program, true, environment);
     deaf_call_begin(); /* the child runs before its id is known here */
     int error = next(&pid, program, actions, attributes, arguments, environment);
     if (!error && out)

@@ -62,6 +62,29 @@ END
     on_scratch 'job -- "$PYTHON" -S job.py "$MNT" "$DISK" "$BACKING"'
 }
 
+@test "so does another process that only computes" {
+    cat >job.py <<'END'
+import mmap, os, sys
+mnt, disk, backing = sys.argv[1:]
+view = mmap.mmap(os.open(mnt + "/a/data", os.O_RDONLY), 0, prot=mmap.PROT_READ)
+state = mmap.mmap(-1, 1)
+if os.fork() == 0:
+    while state[0] == 0:
+        pass
+    try:
+        written = os.write(os.open(disk + "/out", os.O_WRONLY | os.O_CREAT), bytes(62 << 20))
+    finally:
+        state[0] = 2
+    os._exit(written != 62 << 20)
+state[0] = 1
+while state[0] == 1:
+    pass
+assert os.wait()[1] == 0
+assert view[:] == open(backing + "/a/data", "rb").read()
+END
+    on_scratch 'job -- "$PYTHON" -S job.py "$MNT" "$DISK" "$BACKING"'
+}
+
 @test "a write fails as usual once the cache has nothing left, and for no other disk's sake" {
     on_scratch 'mkdir other
                 mount -t tmpfs -o size=1M none other

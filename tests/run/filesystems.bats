@@ -15,6 +15,7 @@ make_data() {
     touch -d 2001-01-01 {alone,shared,older,small,tree,mount}/{data,spare} archive/*
     noise "$MIB" {plain,moved,dated,lagging}/data
     noise $((16 * MIB)) large/data
+    noise $((3 * MIB)) held/{1..4}
     touch -d '1 minute ago' dated/data moved
 }
 
@@ -130,6 +131,40 @@ assert_stays_warm() {
     clear_faults
     wait $!
     assert_cached large/data
+}
+
+# assert_released SCRIPT: which reads from $MNT/held, and then lists the links in $FDS unseen.
+assert_released() {
+    require "$PROGRAMS/links_static"
+    is_mounted || mount_storage subtype=sshfs
+    job_script 'FDS=/proc/$(pgrep -P $PPID -x hither-helper)/fd; export FDS; '"$1"
+    assert_has "$OUT" hither-v1
+    assert_lacks "$OUT" "$MNT"
+}
+
+@test "where an open file cannot be removed, the helper holds none when an unseen program starts" {
+    local read='head -c 200000 "$MNT"/held/* >/dev/null'
+    assert_released "$read"'; "$PROGRAMS/links_static" "$FDS"'
+    assert_released "$read"'; PATH=$PROGRAMS:$PATH env links_static "$FDS"'
+    assert_released "$read"'; env -i ls -l "$FDS/"'
+    assert_released '"$PYTHON" -Sc "import glob, os, sys
+for name in glob.glob(sys.argv[1] + \"/held/*\"): open(name, \"rb\").read(200000)
+os.waitpid(os.posix_spawn(sys.argv[2], sys.argv[2:], os.environ), 0)" \
+        "$MNT" "$PROGRAMS/links_static" "$FDS"'
+}
+
+@test "nor when a program that has read them ends, and its parent is unseen" {
+    assert_released 'LD_PRELOAD= PRELOAD=$LD_PRELOAD sh -c \
+        "LD_PRELOAD=\$PRELOAD head -c 200000 \$MNT/held/* >/dev/null; ls -l \$FDS/"'
+}
+
+@test "the helper goes on once the job reads again" {
+    require "$PROGRAMS/cat_static"
+    mount_storage subtype=sshfs
+    job_script 'head -c 200000 "$MNT"/held/1 >/dev/null
+                "$PROGRAMS/cat_static" /dev/null
+                cat "$MNT/held/2" >/dev/null
+                await is_cached held/2'
 }
 
 # The server's clock is an hour behind and counts whole seconds, so two writes get one stamp.

@@ -1,0 +1,13 @@
+/* Having the helper close its originals before a process that lacks the library can remove them.
+ * On NFS a removed file that is still open keeps its folder from being removed. A process with the
+ * library waits for the one file instead; see changes.c. */
+#pragma once
+
+#include <stdbool.h>
+
+/* Before `program` is started. With `searches`, a name with no slash is looked for in the PATH.
+ * NULL stands for any that lacks the library. */
+void release_before_start(const char *program, bool searches, char *const *environment);
+
+/* When this process ends, and its parent goes on. */
+void release_before_exit(void);
