@@ -1,6 +1,5 @@
 #include "preload/release.h"
 
-#include "board/marks.h"
 #include "board/processes.h"
 #include "board/runs.h"
 #include "board/sys.h"
@@ -61,20 +60,31 @@ static const char *search(const char *program, char path[static BOARD_PATH_MAX])
     }
 }
 
-/* Returns the count, or -ENOENT, or another negative number if the file must not be opened: the
- * close would drop a lock on it. */
+/* A script may hold a POSIX lock on itself, which a close would drop. It keeps the descriptor. */
+static void close_unless_locked(int fd)
+{
+    enum { OFD_GETLK = 36 };
+    struct flock lock = {.l_type = F_WRLCK};
+    if (SYS(SYS_fcntl, fd, OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK &&
+        lock.l_pid == SYS(SYS_getpid))
+        (void)SYS(SYS_fcntl, fd, F_SETFD, 0);
+    else
+        sys_close(fd);
+}
+
+/* Returns the count, or -ENOENT if there is no such program, or another negative errno. */
 static long read_head(const char *path, unsigned char head[static HEAD])
 {
     struct attrs attrs;
     if (!path || attrs_get(AT_FDCWD, path, STATX_CACHED, &attrs) < 0 || !S_ISREG(attrs.mode))
         return -ENOENT;
-    if (attrs.mode & (S_ISUID | S_ISGID) || mark_is_set(session.board, attrs.id, MARK_LOCKED))
+    if (attrs.mode & (S_ISUID | S_ISGID))
         return -EPERM;
     int fd = sys_open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return fd;
     long size = SYS(SYS_read, fd, head, HEAD - 1);
-    sys_close(fd);
+    close_unless_locked(fd);
     return size;
 }
 
