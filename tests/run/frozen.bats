@@ -22,6 +22,9 @@ make_data() {
     ln -s sub/c links/inner
     ln -s sub links/folder
     ln -s ../outside/a links/outer
+    ! "$PYTHON" -c 'import lmdb' 2>/dev/null || "$PYTHON" -c 'import lmdb
+with lmdb.open("lmdb").begin(write=True) as writing:
+    writing.put(b"large", open("twins/large", "rb").read())'
     command -v sqlite3 >/dev/null || return 0 # the tests say what is missing
     mkdir journal wal
     sqlite3 journal/samples.db 'create table samples (id integer primary key, body blob);
@@ -174,6 +177,17 @@ assert_mismatch() {
     job --frozen "$DIR" -- sqlite3 "$DIR/samples.db" 'delete from samples where id > 7'
     job -q --frozen "$DIR" -- sqlite3 "$DIR/samples.db" 'select count(*) from samples'
     assert "$(cat "$OUT" "$ERR")" = 7
+}
+
+@test "LMDB with its lock file is read from its copy" {
+    [[ -d $BACKING/lmdb ]] || require "the Python module lmdb"
+    freeze lmdb
+    job --frozen "$DIR" -- "$PYTHON" -c 'import lmdb, sys
+database = lmdb.open(sys.argv[1], readonly=True)
+with database.begin() as reading:
+    sys.stdout.buffer.write(reading.get(b"large"))' "$DIR"
+    assert_same_bytes "$OUT" "$BACKING/twins/large"
+    assert_served_from_cache
 }
 
 @test "a run without --frozen checks as ever, even beside one with it" {
@@ -345,6 +359,12 @@ assert_mismatch() {
     "$HITHER" run -q -- head -qc 9M "$DIR/a" | cmp - "$BACKING/twins/b"
     resume
     finish_job 0
+}
+
+@test "there, staging again fetches nothing" {
+    freeze many no_ctime
+    "$HITHER" stage -q --frozen "$DIR" "$DIR"
+    assert_counter read_bytes -eq 0
 }
 
 @test "where inode numbers do not last, no two files share one, and own writes still show" {
