@@ -102,7 +102,8 @@ int rename_to(int parent, const char *from, const char *to, bool may_replace)
 #endif
     if (linkat(parent, from, parent, to, 0) == 0)
         return unlinkat(parent, from, 0) < 0 ? -errno : 0;
-    if (errno == EEXIST)
+    struct stat st;
+    if (errno == EEXIST || fstatat(parent, to, &st, AT_SYMLINK_NOFOLLOW) == 0)
         return -EEXIST;
     return renameat(parent, from, parent, to) < 0 ? -errno : 0;
 }

@@ -29,8 +29,9 @@ int copy_bytes(int from, int to);
 /* Closes `*fd` unless it is negative, and makes it so. */
 void close_open(int *fd);
 
-/* Renames within `parent`. Unless it `may_replace`, it fails with -EEXIST where it would; but on
- * NFS a folder may still replace an empty one. */
+/* Renames within `parent`. Unless it `may_replace`, it fails with -EEXIST where it would. With
+ * neither RENAME_NOREPLACE nor a hard link to be had, a name that appears in that instant is lost.
+ */
 int rename_to(int parent, const char *from, const char *to, bool may_replace);
 
 /* Waits until a folder's entries are safe, where that can be asked for. */

@@ -7,11 +7,15 @@
 #include "cli/interrupt.h"
 #include "ship/copy_in.h"
 #include "ship/destination.h"
+#include "ship/lasting.h"
+#include "ship/mixing.h"
 #include "ship/signposts.h"
+#include "ship/spread.h"
 #include "view/message.h"
 #include "view/shipping.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -29,7 +33,7 @@ static const uint64_t headroom = UINT64_C(4) << 30;
 
 struct preparation {
     struct output *output;
-    struct venue *venue;
+    struct venue *venue; /* NULL unless there is a cache on the disk of the job's folder */
     uint64_t room;
 };
 
@@ -43,11 +47,12 @@ const char *output_misuse(const struct output_flags *flags)
                    : NULL;
     return flags->last.count ? "--output-last goes with --output"
            : flags->copy_in  ? "--output-copy-in goes with --output"
+           : flags->replaces ? "--output-replace goes with --output"
            : flags->rate     ? "--bwlimit goes with --output"
                              : NULL;
 }
 
-static bool substitute(struct output *output)
+static bool substitute(struct output *output, const char *folder)
 {
     for (char **word = output->settings->command; *word; word++) {
         char *text = NULL;
@@ -57,19 +62,20 @@ static bool substitute(struct output *output)
             return false;
         const char *rest = *word;
         for (const char *at; (at = strstr(rest, PLACEHOLDER)); rest = at + strlen(PLACEHOLDER))
-            fprintf(out, "%.*s%s", (int)(at - rest), rest, output->outbox.local);
+            fprintf(out, "%.*s%s", (int)(at - rest), rest, folder);
         fputs(rest, out);
         if (fclose(out) != 0 || !string_list_take(&output->command, text))
             return false;
     }
-    return setenv(VARIABLE, output->outbox.local, 1) == 0;
+    return setenv(VARIABLE, folder, 1) == 0;
 }
 
 /* The cache's copies count as room, since they make way. */
 static uint64_t room_of(const struct outbox *outbox, const struct venue *venue)
 {
     struct statvfs disk;
-    uint64_t room = fstatvfs(outbox->fd, &disk) == 0 ? (uint64_t)disk.f_bavail * disk.f_frsize : 0;
+    uint64_t room =
+        statvfs(outbox->local, &disk) == 0 ? (uint64_t)disk.f_bavail * disk.f_frsize : 0;
     struct quota *quota = venue ? quota_new(venue->plan.cache, venue->plan.limits) : NULL;
     if (quota && room < UINT64_C(25) * headroom) /* otherwise not worth a count of the copies */
         room += quota_used(quota);
@@ -112,57 +118,107 @@ static bool start_from_destination(struct preparation *preparation)
     return !error;
 }
 
-static bool make_outbox(struct output *output, const struct output_flags *flags,
-                        const struct venue *venue)
+static bool make_order(const struct settings *settings, const struct output_flags *flags,
+                       struct order *order)
 {
-    const struct settings *settings = output->settings;
-    struct order order = {
-        .command = quote_words(settings->command), .rate = flags->rate, .prunes = flags->prunes};
-    char home[PATH_MAX];
-    int error = order.command ? destination_prepare(flags->place, &order) : -ENOMEM;
+    *order = (struct order){.command = quote_words(settings->command),
+                            .rate = flags->rate,
+                            .prunes = flags->copy_in,
+                            .replaces = flags->replaces,
+                            .last_needs_success = true};
+    int error = order->command ? destination_prepare(flags->place, order) : -ENOMEM;
     for (size_t i = 0; !error && i < flags->last.count; i++)
-        error = string_list_add(&order.last, flags->last.items[i]) ? 0 : -ENOMEM;
-    if (error) {
+        error = string_list_add(&order->last, flags->last.items[i]) ? 0 : -ENOMEM;
+    if (error)
         say("cannot write output to %s: %s", show(flags->place).text, shipping_error_text(error));
-    } else {
-        error =
-            place_beside_cache(venue ? venue->cache.folder : settings->cache, OUTBOX_FORMAT, home);
-        if (error || (error = outbox_create(home, &order, &output->outbox)))
-            say("cannot make a local folder for the output%s%s: %s; choose a place with --cache.",
-                *home ? " in " : "", show(home).text, cache_error_text(error));
-    }
-    order_clear(&order);
     return !error;
 }
 
+/* Takes over `order`. */
+static bool make_outbox(struct output *output, struct order *order, const struct venue *venue)
+{
+    const struct settings *settings = output->settings;
+    char home[PATH_MAX], lasting[PATH_MAX];
+    struct mounts *mounts = NULL;
+    int error =
+        place_beside_cache(venue ? venue->cache.folder : settings->cache, OUTBOX_FORMAT, home);
+    output->goes_with_job =
+        !error && mounts_read(NULL, &mounts) == 0 && goes_with_job(mounts, home);
+    if (output->goes_with_job && !settings->cache && lasting_home(mounts, home, lasting)) {
+        memcpy(home, lasting, PATH_MAX);
+        output->goes_with_job = false;
+    }
+    mounts_free(mounts);
+    if (error || (error = outbox_create(home, order, &output->outbox)))
+        say("cannot make a local folder for the output%s%s: %s; choose a place with --cache.",
+            *home ? " in " : "", show(home).text, cache_error_text(error));
+    return !error;
+}
+
+static bool shares_disk(const struct outbox *outbox, const struct venue *venue)
+{
+    struct stat output, cache;
+    return venue && stat(outbox->local, &output) == 0 && stat(venue->cache.folder, &cache) == 0 &&
+           output.st_dev == cache.st_dev;
+}
+
+/* Fills the job's folder with what it starts from, and starts the courier. */
+static bool start_shipping(struct output *output, const struct output_flags *flags,
+                           struct venue *venue)
+{
+    const struct settings *settings = output->settings;
+    struct outbox *outbox = &output->outbox;
+    const struct order *order = &outbox->order;
+    venue = shares_disk(outbox, venue) ? venue : NULL;
+    struct preparation preparation = {output, venue, room_of(outbox, venue)};
+    modes_prepare(outbox);
+    if (flags->copy_in && !start_from_destination(&preparation))
+        return false;
+    bool hides_files =
+        !flags->copy_in && (order->is_zip ? order->archive_before != 0
+                                          : !folder_is_empty(AT_FDCWD, order->destination));
+    int error = hides_files && !order->is_zip && !order->replaces ? mixing_prepare(outbox) : 0;
+    output->courier = (struct courier){outbox, settings->state, venue ? &venue->plan : NULL,
+                                       .complain = shipping_say_trouble};
+    if (error || (error = outbox_commit(outbox)) ||
+        (error = substitute(output, outbox->local) ? courier_start(&output->courier, RESUME_NOT)
+                                                   : -ENOMEM)) {
+        say("cannot prepare the output: %s", strerror(-error));
+        return false;
+    }
+    signpost_set(settings->state, outbox);
+    if (!settings->quiet)
+        shipping_say_room(outbox, preparation.room, output->goes_with_job);
+    if (!settings->quiet && hides_files)
+        shipping_say_in_use(order);
+    if (venue) { /* from here on, for the helper and not for the courier */
+        venue->plan.limits.reserve += min_u64(headroom, preparation.room / 2);
+        make_way(venue, 0);
+    }
+    return true;
+}
+
+/* A job on several nodes needs a folder that they all see. That is the destination itself, unless
+ * something has to be done once the job has ended. */
 bool output_begin(const struct settings *settings, const struct output_flags *flags,
                   struct venue *venue, struct output *out)
 {
     *out = (struct output){settings, .outbox.fd = -1};
-    struct outbox *outbox = &out->outbox;
-    struct preparation preparation = {out, venue, 0};
-    bool fine = make_outbox(out, flags, venue);
-    if (fine)
-        preparation.room = room_of(outbox, venue);
-    fine = fine && (!flags->copy_in || start_from_destination(&preparation));
-    int error = !fine ? 0 : outbox_commit(outbox) ? -errno : substitute(out) ? 0 : -ENOMEM;
-    out->courier = (struct courier){outbox, settings->state, venue ? &venue->plan : NULL,
-                                    .complain = shipping_say_trouble};
-    if (fine && !error && (error = courier_start(&out->courier, RESUME_NOT)) == 0) {
-        signpost_set(settings->state, outbox);
-        if (!settings->quiet)
-            shipping_say_room(outbox, preparation.room);
-        if (venue) { /* from here on, for the helper and not for the courier */
-            venue->plan.limits.reserve += min_u64(headroom, preparation.room / 2);
-            make_way(venue, 0);
-        }
-        return true;
-    }
-    if (error)
-        say("cannot prepare the output: %s", strerror(-error));
-    if (outbox->fd >= 0)
-        outbox_remove(outbox);
-    return false;
+    struct order order;
+    bool fine = make_order(settings, flags, &order);
+    const char *spread = fine ? spread_reason(settings->command) : NULL;
+    order.is_shared = spread;
+    out->is_direct = spread && !order.is_zip && !order.last.count;
+    if (spread && !settings->quiet)
+        shipping_say_spread(&order, spread, out->is_direct);
+    if (out->is_direct && !(fine = substitute(out, order.spelling)))
+        say("cannot prepare the output: %s", strerror(ENOMEM));
+    if (!out->is_direct)
+        fine = fine && make_outbox(out, &order, venue) && start_shipping(out, flags, venue);
+    if (!fine && out->outbox.fd >= 0)
+        outbox_remove(&out->outbox);
+    order_clear(&order);
+    return fine;
 }
 
 /* A TERM or a HUP leaves time to ship what can be; Ctrl-C, or a second signal, does not. */

@@ -9,7 +9,7 @@ struct output_flags {
     char *place; /* NULL without --output */
     struct string_list last;
     uint64_t rate;
-    bool copy_in, prunes;
+    bool copy_in, prunes, replaces;
 };
 
 /* Rows for a table of options, whose flags have a struct output_flags at `base`. */
@@ -21,9 +21,12 @@ struct output_flags {
     {"output-last", 0, VALUE_GLOBS, "GLOB", (base) + offsetof(struct output_flags, last),          \
      "ship matching files after all else (repeatable)"},                                           \
     {"output-copy-in", 0, VALUE_SWITCH, NULL, (base) + offsetof(struct output_flags, copy_in),     \
-     "start the local folder from what DIR holds"},                                                \
+     "start the local folder from what DIR holds, and\n"                                           \
+     "remove from DIR what the job removes"},                                                      \
     {"output-prune", 0, VALUE_SWITCH, NULL, (base) + offsetof(struct output_flags, prunes),        \
-     "with that, remove from DIR what the job removes"},                                           \
+     "accepted with --output-copy-in, which implies it"},                                          \
+    {"output-replace", 0, VALUE_SWITCH, NULL, (base) + offsetof(struct output_flags, replaces),    \
+     "replace what DIR holds, though the job cannot see it"},                                      \
     {"bwlimit", 0, VALUE_RATE, "RATE", (base) + offsetof(struct output_flags, rate),               \
      "ship output no faster than this"}
 /* clang-format on */
@@ -33,6 +36,8 @@ const char *output_misuse(const struct output_flags *flags);
 
 struct output {
     const struct settings *settings;
+    bool is_direct;     /* the job writes to the destination itself, and there is no outbox */
+    bool goes_with_job; /* the outbox lies in scratch that the scheduler will delete */
     struct outbox outbox;
     struct courier courier;
     struct string_list command; /* with {output} replaced */

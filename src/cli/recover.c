@@ -87,7 +87,8 @@ static void finish(struct recovery *recovery, struct outbox *outbox)
     }
     output_await(&courier, recovery->settings->quiet);
     const struct tracking *tracking = courier.tracking;
-    shipping_say_clashes(outbox, tracking, flags->force);
+    if (flags->force && tracking->has_arrived)
+        shipping_say_overruled(outbox, tracking);
     if (!tracking->has_arrived)
         shipping_say_undelivered(outbox, tracking);
     else if (!recovery->settings->quiet)
@@ -227,7 +228,7 @@ const struct usage usage_recover = {
         (const struct setting[]){
             {"list", 'l', VALUE_SWITCH, NULL, FIELD(list), "show what waits, and change nothing"},
             {"force", 0, VALUE_SWITCH, NULL, FIELD(force),
-             "replace files that are newer than the job's"},
+             "deliver what is held back, replacing what is in its way"},
             {"discard", 0, VALUE_SWITCH, NULL, FIELD(discard),
              "throw away what has not arrived of each PATH"},
             {"bwlimit", 0, VALUE_RATE, "RATE", FIELD(rate),

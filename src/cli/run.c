@@ -157,7 +157,7 @@ static int supervise_with_output(struct launch *launch)
     struct venue *venue = launch->venue.cache.run ? &launch->venue : NULL;
     int code = EXIT_HITHER_FAILED;
     if (output_begin(launch->settings, launch->flags, venue, &output)) {
-        launch->output = &output;
+        launch->output = output.is_direct ? NULL : &output;
         launch->command = output.command.items;
         code = supervise(launch);
         launch->output = NULL;

@@ -3,8 +3,10 @@
 
 #include "base/clock.h"
 #include "board/board.h"
+#include "ship/conflicts.h"
 #include "ship/inspect.h"
 #include "ship/journal.h"
+#include "ship/sequence.h"
 #include "ship/transfer.h"
 #include "ship/upload.h"
 
@@ -22,74 +24,135 @@ enum {
     MOST_DOUBLINGS = 5,
 };
 
+/* Seconds after which a change is sure to move a ctime that has fractions. */
+static const double tick = 0.02;
+
 struct choice {
     struct batch *batch;
     double now;
     uint64_t files, bytes, large, most_bytes;
+    const struct parcel *latest; /* that has a place in the order */
+    struct place place;          /* its place */
+    bool is_ahead; /* something earlier will not appear in this batch, so nothing further may */
 };
 
+/* Folders that the destination lacks come first.
+ * NOLINTNEXTLINE(misc-no-recursion): as deep as a path is long */
 static struct item *enlist(struct batch *batch, struct parcel *parcel)
 {
-    if (!parcel->item) {
-        parcel->item = &batch->items[batch->count++];
-        *parcel->item = (struct item){parcel, .fd = -1, .rank = parcel->parent->enlisted++};
-    }
+    if (parcel->item)
+        return parcel->item;
+    if (parcel_is_pending(parcel->parent))
+        (void)enlist(batch, parcel->parent);
+    parcel->item = &batch->items[batch->count++];
+    *parcel->item = (struct item){parcel, .fd = -1, .rank = parcel->parent->enlisted++};
     return parcel->item;
 }
 
-/* Nothing goes into a folder that has just failed, or whose name is still a file's there. */
-static bool has_way(const struct parcel *parcel)
+static void give_place(struct choice *choice, struct parcel *parcel)
 {
-    for (const struct parcel *above = parcel->parent; above; above = above->parent)
-        if (!S_ISDIR(above->local.mode) || parcel_has_changed_kind(above) ||
-            (above->failures && above->not_before > clock_now()))
+    choice->place.position++;
+    choice->place.wave += !choice->latest || !are_peers(choice->latest, parcel);
+    choice->latest = parcel;
+    for (struct item *item = enlist(choice->batch, parcel); item;
+         item = item->parcel->parent->item) {
+        if (!item->places++)
+            item->first = choice->place;
+        item->last = choice->place;
+    }
+}
+
+/* Nothing goes that has just failed or is in conflict, or whose name is still that of another kind
+ * of thing there; nor into a folder of which that is so. */
+static bool has_way(const struct choice *choice, const struct parcel *parcel)
+{
+    for (const struct parcel *above = parcel; above->parent; above = above->parent)
+        if (!above->local.mode || parcel_has_changed_kind(above) || above->retry_at > choice->now ||
+            conflict_holds(choice->batch->shipment, above))
             return false;
     return true;
 }
 
-static void enlist_folders(struct batch *batch, const struct parcel *parcel, uint32_t files)
-{
-    for (struct parcel *above = parcel->parent; above && parcel_is_pending(above);
-         above = above->parent)
-        enlist(batch, above)->files += files;
-}
-
-/* Where it cannot be told, a file waits for the end of the job. */
-static bool is_closed(const struct batch *batch, const struct parcel *parcel)
-{
-    int writers =
-        S_ISREG(parcel->local.mode) ? file_has_writer(batch->shipment->from, parcel->path) : 0;
-    return writers == 0 || (writers < 0 && batch->is_final) || batch->takes_open_files;
-}
-
+/* What was changed before a parcel has surely been seen only by a later scan than the one that saw
+ * the parcel, since a scan takes time. */
 static bool is_due(const struct choice *choice, const struct parcel *parcel)
 {
-    const struct batch *batch = choice->batch;
-    bool rests = !batch->is_final && choice->now < parcel->sent_at + parcel->rest &&
-                 batch->shipment->inventory.vanished_at < parcel->sent_at;
-    return !rests && !parcel->is_held && (!parcel->is_last || batch->takes_last) &&
-           (parcel->not_before <= choice->now || (batch->is_final && !isinf(parcel->not_before))) &&
-           !parcel_has_changed_kind(parcel) && has_way(parcel);
+    const struct inventory *inventory = &choice->batch->shipment->inventory;
+    bool rests =
+        choice->now < parcel->sent_at + parcel->rest && inventory->vanished_at < parcel->sent_at;
+    return choice->batch->is_final ||
+           (!rests && parcel->settled_at <= choice->now && parcel->changed_in < inventory->scans);
 }
 
-static void consider(struct choice *choice, struct parcel *parcel)
+/* A file that a due one waits for goes along, even if it has not settled, once its name has been
+ * judged and its next change is sure to show. */
+static bool may_go_along(const struct choice *choice, const struct parcel *parcel)
+{
+    double age = clock_seconds(CLOCK_REALTIME) - (double)parcel->changed / 1e9;
+    return choice->batch->is_final || parcel->settled_at <= choice->now ||
+           (parcel->changed % 1000000000 && age > tick &&
+            parcel->appeared_in < choice->batch->shipment->inventory.scans);
+}
+
+static bool take_small(struct choice *choice, struct parcel *parcel)
+{
+    if (choice->files >= MOST_FILES || choice->bytes >= choice->most_bytes)
+        return false;
+    give_place(choice, parcel);
+    choice->files++;
+    choice->bytes += parcel->size;
+    return true;
+}
+
+/* Large files are uploaded side by side, each as soon as there is room, and then wait their turn.
+ * A new folder is made first, since a file that takes several batches cannot lie in a draft. */
+static bool take_large(struct choice *choice, struct parcel *parcel)
+{
+    bool is_done = parcel->upload && parcel->upload->is_done;
+    if (parcel_is_pending(parcel->parent))
+        (void)enlist(choice->batch, parcel->parent);
+    else if (!choice->is_ahead)
+        give_place(choice, parcel);
+    else if (!is_done)
+        (void)enlist(choice->batch, parcel);
+    choice->is_ahead |= !is_done;
+    return ++choice->large < MOST_LARGE;
+}
+
+/* A file that is open for writing was not closed ahead of anything, and is passed over. Where that
+ * cannot be told, all waits for the end of the job. Returns whether to go on. */
+static bool consider(struct choice *choice, struct parcel *parcel)
 {
     struct batch *batch = choice->batch;
-    bool is_large = parcel->size > LARGE_FILE;
-    bool has_room = batch->count + parcel->depth < MOST_ITEMS &&
-                    (is_large ? choice->large < MOST_LARGE
-                              : choice->files < MOST_FILES && choice->bytes < choice->most_bytes);
-    batch->waiting += parcel->failures > 0;
-    if (!has_room || !is_due(choice, parcel) || !is_closed(batch, parcel))
-        return;
-    bool is_small = !is_large && !S_ISDIR(parcel->local.mode);
-    enlist_folders(batch, parcel, is_small);
-    if (is_large && parcel_is_pending(parcel->parent)) /* it would hold up its folder's rename */
-        return;
-    enlist(batch, parcel);
-    choice->large += is_large;
-    choice->files += is_small;
-    choice->bytes += is_small ? parcel->size : 0;
+    bool is_large = is_large_file(batch->shipment, parcel);
+    if (choice->is_ahead && !is_large)
+        return true;
+    int writers = S_ISREG(parcel->local.mode) && !batch->takes_open_files
+                      ? file_has_writer(batch->shipment->from, parcel->path)
+                      : 0;
+    if (writers > 0)
+        return true;
+    if ((writers < 0 && !batch->is_final) || !has_way(choice, parcel) ||
+        !may_go_along(choice, parcel)) {
+        batch->is_held_up = true;
+        return false;
+    }
+    return batch->count + parcel->depth < MOST_ITEMS &&
+           (is_large ? take_large : take_small)(choice, parcel);
+}
+
+/* These hold only files that are open or go last. */
+static void take_folders(const struct choice *choice)
+{
+    struct batch *batch = choice->batch;
+    const struct inventory *inventory = &batch->shipment->inventory;
+    for (size_t i = 1; i < inventory->count; i++) {
+        struct parcel *parcel = inventory->parcels[i];
+        if (S_ISDIR(parcel->local.mode) && parcel_is_pending(parcel) && parcel->children &&
+            (!parcel->is_last || batch->takes_last) && is_due(choice, parcel) &&
+            has_way(choice, parcel) && batch->count + parcel->depth < MOST_ITEMS)
+            (void)enlist(batch, parcel);
+    }
 }
 
 static void abandon(struct shipment *shipment, struct parcel *parcel)
@@ -107,7 +170,8 @@ void batch_abandon(struct shipment *shipment)
             abandon(shipment, shipment->inventory.parcels[i]);
 }
 
-static void choose(struct batch *batch)
+/* False if memory runs out. */
+static bool choose(struct batch *batch)
 {
     struct shipment *shipment = batch->shipment;
     const struct inventory *inventory = &shipment->inventory;
@@ -117,28 +181,34 @@ static void choose(struct batch *batch)
                                 rate ? min_u64(rate * MOST_SECONDS, MOST_BYTES) : MOST_BYTES};
     for (size_t i = 1; i < inventory->count; i++) {
         struct parcel *parcel = inventory->parcels[i];
-        if (parcel->upload && parcel->upload->version.fingerprint != parcel->local.fingerprint)
+        if (parcel->upload && (parcel->upload->version.fingerprint != parcel->local.fingerprint ||
+                               !is_large_file(shipment, parcel)))
             abandon(shipment, parcel);
-        if (parcel->upload) {
-            enlist(batch, parcel);
-            choice.large++;
-        }
     }
-    for (size_t i = 1; i < inventory->count; i++)
-        if (!inventory->parcels[i]->upload && parcel_is_pending(inventory->parcels[i]))
-            consider(&choice, inventory->parcels[i]);
+    struct parcel **sequence;
+    size_t count;
+    bool fine = sequence_of(batch, &sequence, &count);
+    while (count && !is_due(&choice, sequence[count - 1]))
+        count--;
+    for (size_t i = 0; fine && i < count && consider(&choice, sequence[i]);)
+        i++;
+    free(sequence);
+    if (fine && !batch->count && !batch->is_held_up)
+        take_folders(&choice);
+    return fine;
 }
 
 static void take_arrival(struct batch *batch, const struct item *item)
 {
     struct parcel *parcel = item->parcel;
     parcel->sent = parcel->local;
-    parcel->digest = item->digest;
-    parcel->trace = parcel->tried ? parcel->tried : parcel->trace;
+    parcel->digest = item->was_there ? 0 : item->digest;
+    parcel->trace = item->was_there ? 0 : S_ISDIR(parcel->local.mode) ? FOLDER_TRACE : item->trace;
     parcel->tried = 0;
     parcel->landing = item->landing;
-    parcel->is_ours = !item->was_there;
-    parcel->must_be_new = false;
+    parcel->is_ours = parcel->is_exclusive = !item->was_there;
+    parcel->parent->is_exclusive &= !item->was_there;
+    parcel->verdict = VERDICT_NONE;
     parcel->failures = 0;
     parcel->sent_at = clock_now();
     parcel->rest = REST_FACTOR * item->took;
@@ -150,12 +220,22 @@ static void take_failure(struct batch *batch, const struct item *item)
 {
     struct parcel *parcel = item->parcel;
     const struct outbox *outbox = batch->shipment->outbox;
+    if (item->error == SHIP_CONFLICT) {
+        parcel->parent->is_exclusive = false;
+        batch->has_conflict = true;
+        return;
+    }
+    parcel->verdict = VERDICT_NONE;
     if (item->error < 0 && !batch->error)
         batch->error = shipment_fail(
             batch->shipment, item->error,
             item->fault_is_local ? outbox->local : outbox->order.destination, parcel->path);
-    parcel->not_before = batch->is_final ? INFINITY : clock_now() + (1U << parcel->failures);
-    if (item->error < 0 && parcel->failures < MOST_DOUBLINGS)
+    bool needs_change = item->error == SHIP_NAMES_LOCAL;
+    parcel->retry_at =
+        batch->is_final || needs_change ? INFINITY : clock_now() + (1U << parcel->failures);
+    if (needs_change)
+        parcel->failures = 0;
+    else if (item->error < 0 && parcel->failures < MOST_DOUBLINGS)
         parcel->failures++;
     /* Another job may have removed a folder that we took to be there. */
     for (struct parcel *above = parcel->parent;
@@ -165,12 +245,12 @@ static void take_failure(struct batch *batch, const struct item *item)
 
 bool batch_run(struct batch *batch)
 {
-    batch->count = batch->waiting = 0;
-    if (!(batch->items = calloc(MOST_ITEMS + MOST_LARGE, sizeof *batch->items))) {
-        batch->error = shipment_fail(batch->shipment, -ENOMEM, batch->shipment->outbox->local, "");
+    batch->count = 0;
+    batch->is_held_up = batch->has_conflict;
+    if (batch->has_conflict)
         return false;
-    }
-    choose(batch);
+    if (!(batch->items = calloc(MOST_ITEMS, sizeof *batch->items)) || !choose(batch))
+        batch->error = shipment_fail(batch->shipment, -ENOMEM, batch->shipment->outbox->local, "");
     int error = batch->count ? shipment_reach(batch->shipment) : 0;
     if (batch->count && !error)
         transfer(batch);
@@ -186,6 +266,8 @@ bool batch_run(struct batch *batch)
     }
     free(batch->items);
     batch->items = NULL;
+    if (batch->has_conflict)
+        error = conflicts_report(batch->shipment);
     if (error && !batch->error)
         batch->error = error;
     return batch->count && !error;

@@ -1,25 +1,38 @@
-/* Ships some parcels together.
+/* Ships some parcels together: the next ones in the order of sequence.h.
  *
- * A file is written under a temporary name and renamed. A folder that the destination lacks is
- * filled under one, and renamed with all that it holds. */
+ * They are written side by side under temporary names, and then revealed in that order. A folder
+ * that the destination lacks is filled under a temporary name, and renamed with all that it holds,
+ * unless something outside it has to appear in between. */
 #pragma once
 
 #include "ship/shipment.h"
 
-/* A parcel's part in a batch. */
+/* A place in the order. Peers that follow one another share a wave. */
+struct place {
+    uint32_t position, wave;
+};
+
+/* A parcel's part in a batch. A folder's item comes before those of what it holds. */
 struct item {
     struct parcel *parcel;
     struct item *root; /* that has the temporary name under which this lies; maybe itself */
-    struct item *first_child, *next_sibling;
-    int fd;          /* of a folder that the batch has made, or -1 */
-    uint32_t number; /* in a root's name */
-    uint32_t rank;   /* among its folder's items */
-    uint32_t files;  /* of the batch, below a folder */
+    struct item *next; /* with the same root */
+    int fd;            /* of a folder that the batch has made, or -1 */
+    uint32_t number;   /* in a root's name */
+    uint32_t rank;     /* among its folder's items */
+
+    /* How many places in the order it has, with what it holds. A large file that is uploaded ahead
+     * of its turn has none. */
+    uint32_t places;
+    struct place first, last;
+
     enum { ITEM_WAITING, ITEM_DRAFTED, ITEM_ARRIVED } state;
     int error;
-    bool fault_is_local, was_there;
+    bool has_no_draft; /* the destination has the same bytes, or cannot rename */
+    bool is_renamed;   /* by itself, and not with its folder */
+    bool is_large, fault_is_local, was_there;
     _Atomic bool is_spoiled; /* a root that holds part of a file */
-    uint64_t digest;
+    uint64_t digest, trace;
     struct landing landing;
     double took;
 };
@@ -33,7 +46,8 @@ struct batch {
 
     struct item *items;
     size_t count;
-    size_t waiting; /* parcels that were passed over because they have failed */
+    bool is_held_up;   /* something is due and cannot go, such as a file that has failed */
+    bool has_conflict; /* which only a rename found */
     size_t arrivals;
     int error; /* the first, which has been reported */
 };

@@ -78,7 +78,7 @@ static void copy(void *context, size_t index)
     fail(copier, found, error);
     if (error)
         return;
-    bool needs_digest = copier->in_memory && S_ISREG(st.st_mode);
+    bool needs_digest = S_ISREG(st.st_mode) && (copier->in_memory || st.st_size <= MOST_DIGESTED);
     journal_note(copier->journal,
                  &(struct parcel){path, .sent = version_of(&st), .trace = trace_of(&there),
                                   .digest = needs_digest ? file_digest(copier->to, path) : 0});

@@ -36,8 +36,8 @@ static void work(const struct courier *courier, enum resumption resumption)
 {
     struct shipment shipment;
     double began = clock_now();
-    if (!courier->outbox->order.is_zip) /* the job's files have had it applied */
-        umask(0);
+    if (!courier->outbox->order.is_zip) /* the run's, even if this is `hither recover` */
+        umask(courier->outbox->order.umask);
     int error = shipment_begin(&shipment, courier->outbox, courier->tracking);
     shipment.keeps = courier->plan;
     if (!error && resumption == RESUME_NOT)

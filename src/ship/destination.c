@@ -20,17 +20,21 @@ bool destination_is_zip(const char *place)
            (stat(place, &st) < 0 || !S_ISDIR(st.st_mode));
 }
 
-/* `access` knows neither quotas nor a server's own rules. */
-static int try_writing(const char *folder)
+/* `access` knows neither quotas nor a server's own rules, and only a rename tells if there is one.
+ */
+static int try_writing(const char *folder, struct order *order)
 {
-    char path[PATH_MAX];
-    if (snprintf(path, sizeof path, "%s/" DRAFT_PREFIX "XXXXXX", folder) >= PATH_MAX)
+    char path[PATH_MAX], other[PATH_MAX + 1];
+    if (snprintf(path, sizeof path, "%s/" DRAFT_PREFIX "XXXXXX", folder) >= PATH_MAX - 1)
         return -ENAMETOOLONG;
     int fd = mkostemp(path, O_CLOEXEC);
     if (fd < 0)
         return -errno;
     close(fd);
-    return unlink(path) < 0 ? -errno : 0;
+    snprintf(other, sizeof other, "%s-", path);
+    int error = rename(path, other) < 0 ? -errno : 0;
+    order->lacks_rename = error_is_unsupported(error) || error == -EXDEV;
+    return unlink(error ? path : other) < 0 ? -errno : 0;
 }
 
 int destination_prepare(const char *place, struct order *order)
@@ -39,6 +43,9 @@ int destination_prepare(const char *place, struct order *order)
     struct statfs storage;
     struct attrs archive;
     order->is_zip = destination_is_zip(place);
+    size_t length = strlen(place);
+    if (!(order->spelling = strndup(place, length - (length > 1 && place[length - 1] == '/'))))
+        return -ENOMEM;
     /* A link to an archive is followed, as by any program that writes there. */
     if (order->is_zip && realpath(place, real) && destination_is_zip(real))
         place = real;
@@ -52,7 +59,7 @@ int destination_prepare(const char *place, struct order *order)
         error = make_shared_folders(folder);
     if (error || !realpath(folder, real) || statfs(real, &storage) < 0)
         return error ? error : -errno;
-    if ((error = try_writing(real)) < 0)
+    if ((error = try_writing(real, order)) < 0)
         return error;
     order->storage_type = (uint64_t)storage.f_type;
     if (asprintf(&order->destination, "%s%s%s", real, *name && real[1] ? "/" : "", name) < 0) {

@@ -7,6 +7,9 @@
 /* Whether some process has the file open for writing, or mapped so. -1 if that cannot be told. */
 int file_has_writer(int folder, const char *path);
 
+/* A file up to this size always has its digest kept. */
+enum { MOST_DIGESTED = 64 << 10 };
+
 /* A hash of a file's bytes; 0 if they cannot be read. In RAM a store through a map may move no
  * timestamp, so only this tells that such a file has changed. */
 uint64_t file_digest(int folder, const char *path);

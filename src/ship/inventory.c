@@ -109,7 +109,8 @@ uint64_t trace_of(const struct attrs *attrs)
 
 bool parcel_is_traced(const struct parcel *parcel, const struct attrs *there)
 {
-    return trace_of(there) == parcel->trace || trace_of(there) == parcel->tried;
+    return trace_of(there) == parcel->trace || trace_of(there) == parcel->tried ||
+           (parcel->tried == ANY_TRACE && !S_ISDIR(there->mode));
 }
 
 bool parcel_has_changed_kind(const struct parcel *parcel)
@@ -128,8 +129,9 @@ bool parcel_is_pending(const struct parcel *parcel)
 void parcel_forget(struct parcel *parcel)
 {
     parcel->sent = (struct version){0};
-    parcel->landing.ino = parcel->trace = parcel->tried = 0;
-    parcel->is_ours = false;
+    parcel->landing.ino = parcel->trace = parcel->tried = parcel->digest = 0;
+    parcel->is_ours = parcel->is_exclusive = false;
+    parcel->verdict = VERDICT_NONE;
 }
 
 /* What the job removes or replaces while we look is simply not there. */
@@ -141,7 +143,29 @@ static void note_failure(struct scan *scan, int error)
     snprintf(scan->culprit, PATH_MAX, "%.*s", PATH_MAX - 1, scan->path);
 }
 
-static struct parcel *observe(struct scan *scan, struct parcel *parent, const struct stat *st)
+static void note_change(const struct scan *scan, struct parcel *parcel, int folder,
+                        const struct stat *st)
+{
+    struct attrs attrs;
+    parcel->ino = st->st_ino;
+    parcel->changed =
+        nanoseconds_of((struct stamp){st->st_ctim.tv_sec, (uint32_t)st->st_ctim.tv_nsec, 0});
+    parcel->changed_in = scan->inventory->scans;
+    parcel->settled_at = clock_now() + (st->st_ctim.tv_nsec ? settling : coarse_settling);
+    if (!parcel->failures)
+        parcel->retry_at = 0;
+    if (parcel->verdict > VERDICT_KNOWN || (parcel->local.mode ^ st->st_mode) & S_IFMT)
+        parcel->verdict = VERDICT_NONE;
+    if (parcel->local.mode)
+        return;
+    bool has_birth = attrs_get(folder, basename(parcel->path), AT_SYMLINK_NOFOLLOW, &attrs) == 0 &&
+                     attrs.btime.sec;
+    parcel->born = has_birth ? nanoseconds_of(attrs.btime) : parcel->changed;
+    parcel->appeared_in = scan->inventory->scans;
+}
+
+static struct parcel *observe(struct scan *scan, struct parcel *parent, int folder,
+                              const struct stat *st)
 {
     struct inventory *inventory = scan->inventory;
     if (!S_ISREG(st->st_mode) && !S_ISDIR(st->st_mode) && !S_ISLNK(st->st_mode)) {
@@ -154,11 +178,8 @@ static struct parcel *observe(struct scan *scan, struct parcel *parent, const st
         return NULL;
     }
     struct version version = version_of(st);
-    if (version.fingerprint != parcel->local.fingerprint) {
-        double settled = clock_now() + (st->st_ctim.tv_nsec ? settling : coarse_settling);
-        if (settled > parcel->not_before)
-            parcel->not_before = settled;
-    }
+    if (version.fingerprint != parcel->local.fingerprint)
+        note_change(scan, parcel, folder, st);
     parcel->local = version;
     parcel->size = S_ISREG(st->st_mode) ? (uint64_t)st->st_size : 0;
     parcel->seen = inventory->scans;
@@ -181,7 +202,7 @@ static void scan_folder(struct scan *scan, struct parcel *parent, int above, con
             note_failure(scan, ENAMETOOLONG);
         else if (fstatat(dirfd(folder), entry->d_name, &st, AT_SYMLINK_NOFOLLOW) < 0)
             note_failure(scan, errno);
-        else if ((parcel = observe(scan, parent, &st)) && S_ISDIR(st.st_mode))
+        else if ((parcel = observe(scan, parent, dirfd(folder), &st)) && S_ISDIR(st.st_mode))
             scan_folder(scan, parcel, dirfd(folder), entry->d_name);
     }
     if (errno)
@@ -202,8 +223,9 @@ static void drop_unseen(struct inventory *inventory)
     size_t kept = 1;
     for (size_t i = inventory->count - 1; i > 0; i--) {
         struct parcel *parcel = inventory->parcels[i];
-        if (parcel->seen != inventory->scans && parcel->local.mode) {
+        if (parcel->seen != inventory->scans && (parcel->local.mode || inventory->scans == 1)) {
             parcel->local = (struct version){0};
+            parcel->verdict = VERDICT_NONE;
             if (parcel->sent.mode)
                 inventory->vanished_at = clock_now();
         }

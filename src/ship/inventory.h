@@ -5,6 +5,7 @@
 #pragma once
 
 #include "board/attrs.h"
+#include "ship/tracking.h"
 
 #include <limits.h>
 #include <stddef.h>
@@ -28,21 +29,28 @@ struct parcel {
     struct parcel *parent;
     struct version local, sent;
     uint64_t size;         /* of the local version */
-    uint64_t digest;       /* of the bytes that were sent, if the folder is in RAM */
+    uint64_t digest;       /* of the bytes that were sent, if they are few or in RAM */
     uint64_t trace, tried; /* by which to know what we put there, and may have; see trace_of */
     struct landing landing;
-    double not_before;    /* by clock_now: it may still be changing, or has just failed */
-    double sent_at, rest; /* it is not sent again that soon, unless a removal waits */
-    uint32_t seen, children;
+    uint64_t ino;
+    int64_t born, changed; /* in nanoseconds: its name's first birth time, and its ctime */
+    double settled_at;     /* by clock_now: until then it may still be changing */
+    double retry_at;       /* after a failure */
+    double sent_at, rest;  /* it is not sent again that soon, unless something waits for it */
+    uint32_t appeared_in, changed_in, seen; /* scans */
+    uint32_t children;
     uint32_t enlisted; /* children in the current batch */
     uint16_t depth;
     uint8_t failures;
     bool is_ours; /* this run put it there, and so may remove it */
     bool is_last, is_unsynced;
-    bool is_held, was_named; /* since a newer file is in its way */
-    bool must_be_new;        /* nothing was in its way, unless the client remembered wrongly */
-    struct upload *upload;   /* of a large file, between batches */
-    struct item *item;       /* in the current batch */
+    enum verdict verdict;
+    uint64_t compared; /* a hash of the two versions that `is_same` is about */
+    bool is_same;
+    bool is_exclusive;     /* a folder there that nobody else is known to write to */
+    bool is_unmixed;       /* a folder there that has been searched for old files in vain */
+    struct upload *upload; /* of a large file, between batches */
+    struct item *item;     /* in the current batch */
 };
 
 struct inventory {
@@ -68,14 +76,26 @@ struct parcel *inventory_get(struct inventory *inventory, const char *path);
  * Returns 0, or a negative errno with the path in `culprit`; nothing is then taken for gone. */
 int inventory_scan(struct inventory *inventory, const char *folder, char culprit[static PATH_MAX]);
 
+static inline int64_t nanoseconds_of(struct stamp stamp)
+{
+    return (int64_t)((uint64_t)stamp.sec * 1000000000 + stamp.nsec);
+}
+
 struct version version_of(const struct stat *st);
 
-/* Size and mtime as the destination reports them, at whatever grain it keeps. Never 0. */
-enum { FOLDER_TRACE = 2 };
+/* Size and mtime as the destination reports them, at whatever grain it keeps. Never 0. A file that
+ * is being written under its final name has ANY_TRACE, which all files match. */
+enum { FOLDER_TRACE = 2, ANY_TRACE = 4 };
 uint64_t trace_of(const struct attrs *attrs);
 
 /* Whether what the destination has under the parcel's name is what this run knows of. */
 bool parcel_is_traced(const struct parcel *parcel, const struct attrs *there);
+
+/* Whether the destination had it first, and the job has seen it. */
+static inline bool parcel_was_copied_in(const struct parcel *parcel)
+{
+    return parcel->sent.mode && parcel->trace && !parcel->is_ours;
+}
 
 /* Whether a file has become a folder since it was sent, or the other way round. */
 bool parcel_has_changed_kind(const struct parcel *parcel);

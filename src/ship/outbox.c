@@ -16,6 +16,8 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#define HEX_DIGITS "0123456789abcdef"
+
 enum {
     FORMAT = 1,
     BOOT_ID_SIZE = 40,
@@ -29,6 +31,16 @@ static void read_boot(char out[static BOOT_ID_SIZE])
     (void)kernel_read(out, BOOT_ID_SIZE, "/proc/sys/kernel/random/boot_id");
 }
 
+/* What holds files/ for a job on several nodes. False if the path is too long. */
+static bool name_shared(const struct outbox *outbox, char out[static PATH_MAX])
+{
+    const char *place = outbox->order.destination;
+    int length =
+        (int)(outbox->order.is_zip ? (size_t)(strrchr(place, '/') - place) : strlen(place));
+    return snprintf(out, PATH_MAX, "%.*s/" DRAFT_PREFIX "%s.d", length, place, outbox->id) <
+           PATH_MAX;
+}
+
 /* The job's folder has the destination's name, since programs go by endings such as .zarr. */
 static int name_local(struct outbox *outbox)
 {
@@ -36,6 +48,14 @@ static int name_local(struct outbox *outbox)
     int length = (int)strlen(name) - (outbox->order.is_zip ? (int)strlen(".zip") : 0);
     if (length <= 0 || strspn(name, ".") >= (size_t)length)
         length = (int)strlen(name = "output");
+    if (outbox->order.is_shared) {
+        char shared[PATH_MAX];
+        bool fits =
+            name_shared(outbox, shared) &&
+            snprintf(outbox->local, PATH_MAX, "%s/files/%.*s", shared, length, name) < PATH_MAX;
+        memcpy(outbox->home, outbox->local, PATH_MAX);
+        return fits ? 0 : -ENAMETOOLONG;
+    }
     int above = (int)(strrchr(outbox->path, '/') - outbox->path);
     return snprintf(outbox->local, PATH_MAX, "%s/files/%.*s", outbox->path, length, name) <
                        PATH_MAX &&
@@ -50,20 +70,43 @@ static json_t *json_string_bytes(const char *text)
     return json_bytes(text, strlen(text));
 }
 
+static json_t *json_of_list(const struct string_list *list)
+{
+    json_t *array = json_array();
+    for (size_t i = 0; i < list->count; i++)
+        json_array_append_new(array, json_string_bytes(list->items[i]));
+    return array;
+}
+
+static bool read_list(const json_t *array, struct string_list *list)
+{
+    bool fine = true;
+    for (size_t i = 0; fine && i < json_array_size(array); i++)
+        fine = string_list_take(list, json_bytes_value(json_array_get(array, i)));
+    return fine;
+}
+
 static int write_order(const struct outbox *outbox)
 {
     const struct order *order = &outbox->order;
     char boot[BOOT_ID_SIZE];
     read_boot(boot);
-    json_t *last = json_array();
-    for (size_t i = 0; i < order->last.count; i++)
-        json_array_append_new(last, json_string_bytes(order->last.items[i]));
-    json_t *root = json_pack(
-        "{si so sb sb so so sI sI sI sI ss}", "format", FORMAT, "destination",
-        json_string_bytes(order->destination), "zip", order->is_zip, "prunes", order->prunes,
-        "command", json_string_bytes(order->command), "last", last, "rate", (json_int_t)order->rate,
-        "storage_type", (json_int_t)order->storage_type, "started", (json_int_t)outbox->started,
-        "archive_before", (json_int_t)order->archive_before, "boot", boot);
+    json_t *root =
+        json_pack("{si so sb sb so so sI sI sI sI ss}", "format", FORMAT, "destination",
+                  json_string_bytes(order->destination), "zip", order->is_zip, "prunes",
+                  order->prunes, "command", json_string_bytes(order->command), "last",
+                  json_of_list(&order->last), "rate", (json_int_t)order->rate, "storage_type",
+                  (json_int_t)order->storage_type, "started", (json_int_t)outbox->started,
+                  "archive_before", (json_int_t)order->archive_before, "boot", boot);
+    json_put(root, "spelling", json_string_bytes(order->spelling));
+    json_put(root, "replaces", json_boolean(order->replaces));
+    json_put(root, "last_needs_success", json_boolean(order->last_needs_success));
+    json_put(root, "shared", json_boolean(order->is_shared));
+    json_put(root, "lacks_rename", json_boolean(order->lacks_rename));
+    json_put(root, "umask", json_integer(order->umask));
+    json_put(root, "usual_mode", json_integer(order->usual_mode));
+    json_put(root, "stand_ins", json_of_list(&order->stand_ins));
+    json_put(root, "may_hide_arrays", json_boolean(order->may_hide_arrays));
     char *text = json_dumps(root, JSON_INDENT(1));
     json_decref(root);
     int fd = text ? openat(outbox->fd, "order", O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600) : -1;
@@ -81,7 +124,15 @@ static int read_order(struct outbox *outbox)
     int fd = openat(outbox->fd, "order", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     json_t *root = fd < 0 ? NULL : json_loadfd(fd, 0, NULL);
     close_open(&fd);
-    const json_t *last = json_object_get(root, "last");
+    const json_t *spelling = json_object_get(root, "spelling");
+    order->spelling = json_bytes_value(spelling ? spelling : json_object_get(root, "destination"));
+    order->replaces = json_is_true(json_object_get(root, "replaces"));
+    order->last_needs_success = json_is_true(json_object_get(root, "last_needs_success"));
+    order->is_shared = json_is_true(json_object_get(root, "shared"));
+    order->lacks_rename = json_is_true(json_object_get(root, "lacks_rename"));
+    order->umask = (mode_t)json_integer_value(json_object_get(root, "umask"));
+    order->usual_mode = (mode_t)json_integer_value(json_object_get(root, "usual_mode"));
+    order->may_hide_arrays = json_is_true(json_object_get(root, "may_hide_arrays"));
     order->destination = json_bytes_value(json_object_get(root, "destination"));
     order->command = json_bytes_value(json_object_get(root, "command"));
     order->is_zip = json_is_true(json_object_get(root, "zip"));
@@ -91,9 +142,13 @@ static int read_order(struct outbox *outbox)
     order->archive_before = (uint64_t)json_integer_value(json_object_get(root, "archive_before"));
     outbox->started = (time_t)json_integer_value(json_object_get(root, "started"));
     bool fine = json_integer_value(json_object_get(root, "format")) == FORMAT && order->command &&
-                order->destination && *order->destination == '/';
-    for (size_t i = 0; fine && i < json_array_size(last); i++)
-        fine = string_list_take(&order->last, json_bytes_value(json_array_get(last, i)));
+                order->destination && *order->destination == '/' && order->spelling &&
+                *order->spelling == '/' && read_list(json_object_get(root, "last"), &order->last) &&
+                read_list(json_object_get(root, "stand_ins"), &order->stand_ins);
+    for (size_t i = 0; fine && i < order->stand_ins.count; i++)
+        fine = strspn(order->stand_ins.items[i], HEX_DIGITS) ==
+                   strcspn(order->stand_ins.items[i], " ") &&
+               strchr(order->stand_ins.items[i], ' ');
 
     char then[BOOT_ID_SIZE], now[BOOT_ID_SIZE];
     json_get_text(root, "boot", then, sizeof then);
@@ -124,10 +179,13 @@ int outbox_create(const char *home, struct order *order, struct outbox *out)
         return -ENAMETOOLONG;
     if (mkdir(out->path, 0700) < 0 ||
         (out->fd = open(out->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0 ||
-        flock(out->fd, LOCK_EX) < 0 || mkdirat(out->fd, "files", 0700) < 0 ||
-        mkdir(out->local, 0777) < 0)
+        flock(out->fd, LOCK_EX) < 0)
         return -errno;
-    return write_order(out);
+    char above[PATH_MAX];
+    memcpy(above, out->local, PATH_MAX);
+    *strrchr(above, '/') = '\0';
+    int error = make_folders(above);
+    return error ? error : mkdir(out->local, 0777) < 0 ? -errno : 0;
 }
 
 static int set_ending(struct outbox *outbox, const char *ending)
@@ -145,7 +203,8 @@ static int set_ending(struct outbox *outbox, const char *ending)
 
 int outbox_commit(struct outbox *outbox)
 {
-    return set_ending(outbox, "");
+    int error = write_order(outbox);
+    return error ? error : set_ending(outbox, "");
 }
 
 int outbox_retire(struct outbox *outbox)
@@ -155,6 +214,9 @@ int outbox_retire(struct outbox *outbox)
 
 void outbox_remove(const struct outbox *outbox)
 {
+    char shared[PATH_MAX];
+    if (outbox->order.is_shared && name_shared(outbox, shared))
+        remove_tree(AT_FDCWD, shared);
     remove_tree(AT_FDCWD, outbox->path);
 }
 
@@ -232,7 +294,7 @@ static int lock(const struct outbox *outbox)
 
 static bool starts_with_id(const char *name)
 {
-    return strspn(name, "0123456789abcdef") == OUTBOX_ID;
+    return strspn(name, HEX_DIGITS) == OUTBOX_ID;
 }
 
 int outbox_open(const char *path, bool to_work, struct outbox *out)
@@ -260,7 +322,9 @@ int outbox_open(const char *path, bool to_work, struct outbox *out)
 void order_clear(struct order *order)
 {
     free(order->destination);
+    free(order->spelling);
     free(order->command);
+    string_list_clear(&order->stand_ins);
     string_list_clear(&order->last);
     *order = (struct order){0};
 }
@@ -269,6 +333,17 @@ void outbox_close(struct outbox *outbox)
 {
     close_open(&outbox->fd);
     order_clear(&outbox->order);
+}
+
+int outbox_open_nameless(const struct outbox *outbox)
+{
+    char path[PATH_MAX + 16];
+    snprintf(path, sizeof path, "%s/copy-XXXXXX", outbox->path);
+    int fd = mkostemp(path, O_CLOEXEC);
+    if (fd < 0)
+        return -errno;
+    (void)unlink(path);
+    return fd;
 }
 
 bool outbox_is_in_memory(const struct outbox *outbox)

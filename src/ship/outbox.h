@@ -6,6 +6,9 @@
  *   CACHE/output-v1/ID/journal     what has arrived; see journal.h
  *   CACHE/output-v1/ID/files/NAME  the folder that the job writes to
  *
+ * For a job on several nodes that folder is .hither-ID.d/files/NAME instead, in the destination or
+ * beside its archive.
+ *
  * ID is ID.new while it is being made and ID.done once nothing in it is needed. Whoever works on it
  * holds a flock on it, which also keeps systemd's cleaner of old files away. */
 #pragma once
@@ -14,22 +17,36 @@
 
 #include <limits.h>
 #include <stdint.h>
+#include <sys/types.h>
 #include <time.h>
 
 #define OUTBOX_FORMAT "output-v1"
 
+/* All temporary names at the destination start with this. A draft's goes on with the outbox's id, a
+ * dash and a number. */
+#define DRAFT_PREFIX ".hither-"
+
 enum { OUTBOX_ID = 12 };
 
-/* What was asked for. */
+/* What was asked for, and what the run found at its start. A field that a stored order lacks is 0.
+ */
 struct order {
     char *destination; /* absolute, and free of links up to its last part */
+    char *spelling;    /* the same as the user gave it, which is what a plain run would name */
     char *command;
     struct string_list last; /* globs of what goes after all else */
     uint64_t rate;           /* the most bytes a second, or 0 */
     uint64_t storage_type;   /* statfs's, by which a share that is not mounted shows */
     bool prunes;             /* what was copied in may be removed too */
+    bool replaces;           /* what the job could not see, too */
+    bool last_needs_success; /* of the job */
     bool is_zip;
-    uint64_t archive_before; /* the trace of the one that was there at the start, or 0 */
+    bool is_shared;           /* the job's folder is on the share, where all of its nodes see it */
+    bool lacks_rename;        /* the share */
+    mode_t umask, usual_mode; /* see modes.h */
+    struct string_list stand_ins; /* "IDENTITY PATH"; see mixing.h */
+    bool may_hide_arrays;         /* the destination, beyond those with stand-ins */
+    uint64_t archive_before;      /* the trace of the one that was there at the start, or 0 */
 };
 
 void order_clear(struct order *order);
@@ -53,7 +70,8 @@ enum {
 void outbox_choose_id(char id[static OUTBOX_ID + 1]);
 
 /* Makes one in `home`, a folder that is named OUTBOX_FORMAT, and takes over `order`. It counts as
- * litter until outbox_commit. These return 0 or a negative errno; outbox_close is always due. */
+ * litter until outbox_commit, which stores the order. These return 0 or a negative errno;
+ * outbox_close is always due. */
 int outbox_create(const char *home, struct order *order, struct outbox *out);
 int outbox_commit(struct outbox *outbox);
 
@@ -70,6 +88,9 @@ void outbox_note_life(const struct outbox *outbox);
  * the above. One that is in use is read all the same. */
 int outbox_open(const char *path, bool to_work, struct outbox *out);
 void outbox_close(struct outbox *outbox);
+
+/* Returns a descriptor of an empty file on its disk that has no name, or a negative errno. */
+int outbox_open_nameless(const struct outbox *outbox);
 
 bool outbox_is_in_memory(const struct outbox *outbox);
 

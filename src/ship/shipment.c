@@ -12,12 +12,14 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/vfs.h>
+#include <unistd.h>
 
 static const double sleep_slice = 0.05;
 
 int shipment_begin(struct shipment *shipment, struct outbox *outbox, struct tracking *tracking)
 {
     *shipment = (struct shipment){outbox, tracking, .from = -1, .to = -1};
+    shipment->replaces_all = outbox->order.replaces;
     pace_init(&shipment->pace, outbox->order.rate);
     shipment->in_memory = outbox_is_in_memory(outbox);
     shipment->journal = journal_open(outbox); /* a full disk must not keep the output from going */
@@ -46,6 +48,12 @@ int shipment_scan(struct shipment *shipment)
     shipment->tracking->specials = shipment->inventory.specials;
     if (!outbox_exists(shipment->outbox))
         return shipment_fail(shipment, SHIP_OUTBOX_GONE, shipment->outbox->path, "");
+    if (shipment->from < 0 && shipment->outbox->order.is_shared) {
+        char above[PATH_MAX]; /* it was not the job that removed this too */
+        snprintf(above, sizeof above, "%s", local);
+        if (access(dirname(above), F_OK) < 0)
+            return shipment_fail(shipment, SHIP_NO_DESTINATION, local, "");
+    }
     return error ? shipment_fail(shipment, error, local, culprit) : 0;
 }
 
@@ -126,7 +134,7 @@ bool error_concerns_name(int error)
 {
     return error == -EISDIR || error == -ENOTDIR || error == -ENAMETOOLONG || error == -EINVAL ||
            error == -EILSEQ || error == -ELOOP || error == -EACCES || error == -EPERM ||
-           error == -EFBIG;
+           error == -EFBIG || error == SHIP_NAMES_LOCAL;
 }
 
 bool error_is_unsupported(int error)

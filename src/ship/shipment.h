@@ -2,12 +2,10 @@
 #pragma once
 
 #include "ship/inventory.h"
+#include "ship/modes.h"
 #include "ship/outbox.h"
 #include "ship/pace.h"
 #include "ship/tracking.h"
-
-/* All temporary names at the destination are this, the outbox's id, a dash and a number. */
-#define DRAFT_PREFIX ".hither-"
 
 enum { SHIP_THREADS = 64 };
 
@@ -20,6 +18,11 @@ struct shipment {
     int from, to;   /* the two folders, or -1; for an archive, `to` is the folder that holds it */
     bool in_memory; /* the local one is */
     bool keeps;     /* shipped files are to go into the cache */
+    bool replaces_all; /* with no look at the destination, as --output-replace does */
+    bool is_forced;    /* conflicts are named, and nothing is held back */
+    uint32_t
+        judged_scans; /* names that appeared later have not been compared with the destination */
+    _Atomic bool lacks_folder_rename;
     _Atomic uint32_t drafts;
     _Atomic bool is_littered; /* temporary names may be left at the destination */
 };
@@ -52,12 +55,6 @@ int draft_path(const struct shipment *shipment, const char *path, uint32_t numbe
 
 /* Removes a draft, be it a file or a tree, or else notes that there is litter. */
 bool draft_discard(struct shipment *shipment, const char *path);
-
-/* The mode that a folder has while it is being filled. */
-static inline mode_t folder_first_mode(mode_t mode)
-{
-    return (mode & 01777) | S_IRWXU;
-}
 
 /* Whether an error is about one name, and so neither passes nor says anything of other names. */
 bool error_concerns_name(int error);

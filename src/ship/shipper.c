@@ -4,6 +4,7 @@
 #include "base/files.h"
 #include "board/board.h"
 #include "ship/batch.h"
+#include "ship/conflicts.h"
 #include "ship/inspect.h"
 #include "ship/reckon.h"
 #include "ship/tidy.h"
@@ -47,6 +48,39 @@ static size_t add_up(struct shipment *shipment, bool with_last)
     return pending;
 }
 
+/* Trouble that will not pass by itself. */
+static bool needs_user(int error)
+{
+    return error == SHIP_CONFLICT || error == SHIP_NAMES_LOCAL;
+}
+
+static bool has_obstacles(const struct shipment *shipment)
+{
+    for (size_t i = 1; i < shipment->inventory.count; i++)
+        if (parcel_has_changed_kind(shipment->inventory.parcels[i]))
+            return true;
+    return false;
+}
+
+/* Nothing at the destination is touched while there is a conflict. Where a file has become a folder
+ * or the other way round, the name can be judged only once the old one has gone. */
+static int clear_the_way(struct shipment *shipment, bool is_final)
+{
+    int error = conflicts_find(shipment, is_final);
+    if (error || !has_obstacles(shipment))
+        return error;
+    return (error = withdraw_obstacles(shipment)) ? error : conflicts_find(shipment, is_final);
+}
+
+static bool ship_batch(struct batch *batch)
+{
+    bool has_shipped = batch_run(batch);
+    int error = has_shipped ? withdraw_old_journals(batch->shipment) : 0;
+    batch->error = batch->error ? batch->error : error;
+    (void)add_up(batch->shipment, true);
+    return has_shipped;
+}
+
 /* Removals wait until what was written before them has arrived, since a new checkpoint must be
  * there before the old one goes. They also wait until nothing more is vanishing, which it might be
  * because the whole scratch folder is being purged. */
@@ -58,18 +92,17 @@ static int ship_for_a_while(struct shipment *shipment, double *next_scan)
     if (error == SHIP_OUTBOX_GONE)
         return error;
     outbox_note_life(shipment->outbox);
-    struct batch batch = {shipment, .error = withdraw_obstacles(shipment)};
-    bool has_more = true;
+    struct batch batch = {shipment, .error = clear_the_way(shipment, false)};
+    bool has_more = !batch.error;
     while (has_more && clock_now() < *next_scan && !shipment->tracking->job_has_ended) {
-        has_more = batch_run(&batch);
-        (void)add_up(shipment, true);
+        has_more = ship_batch(&batch);
     }
-    if (!error && !batch.error && !has_more && !batch.waiting &&
+    if (!error && !batch.error && !has_more && !batch.is_held_up &&
         began > shipment->inventory.vanished_at + removal_delay)
-        error = withdraw_removed(shipment);
+        error = withdraw_removed(shipment, !add_up(shipment, false));
     if (!has_more)
         shipment_leave(shipment);
-    return batch.error && !batch.arrivals ? batch.error : error;
+    return batch.error && (!batch.arrivals || needs_user(batch.error)) ? batch.error : error;
 }
 
 void shipper_accompany(struct shipment *shipment, void (*complain)(const struct tracking *))
@@ -83,7 +116,7 @@ void shipper_accompany(struct shipment *shipment, void (*complain)(const struct 
             (void)futex_wait(&tracking->job_has_ended, 0, (uint64_t)((next - now) * SECOND) + 1);
             continue;
         }
-        if (shipment->outbox->order.is_zip) {
+        if (shipment->outbox->order.is_zip || shipment->outbox->order.is_shared) {
             next = now + longest_pause;
             continue;
         }
@@ -97,7 +130,8 @@ void shipper_accompany(struct shipment *shipment, void (*complain)(const struct 
         troubled_since = troubled_since > 0 ? troubled_since : now;
         double pause = (now - troubled_since) / 4;
         next += pause < longest_pause ? pause : longest_pause;
-        if (now > troubled_since + lasting && tracking->error != told) {
+        if ((needs_user(tracking->error) || now > troubled_since + lasting) &&
+            tracking->error != told) {
             told = tracking->error;
             complain(tracking);
         }
@@ -161,8 +195,6 @@ static int explain_rest(struct shipment *shipment)
         return shipment_fail(shipment, SHIP_STOPPED, outbox->order.destination, "");
     for (size_t i = 1; i < shipment->inventory.count; i++) {
         const struct parcel *parcel = shipment->inventory.parcels[i];
-        if (parcel->is_held)
-            return shipment_fail(shipment, SHIP_CLASHES, outbox->order.destination, parcel->path);
         if (parcel_is_pending(parcel) && (!changing || changing->is_last))
             changing = parcel;
     }
@@ -172,15 +204,16 @@ static int explain_rest(struct shipment *shipment)
 
 static int ship_all(struct shipment *shipment, struct batch *batch)
 {
-    while (!shipment_is_stopped(shipment) && batch_run(batch))
-        (void)add_up(shipment, true);
+    while (!shipment_is_stopped(shipment) && ship_batch(batch))
+        continue;
     batch_abandon(shipment);
     return batch->error;
 }
 
+/* A share gives no leases, and NFS refuses them just as if there were a writer. */
 static int find_writer(struct shipment *shipment)
 {
-    for (size_t i = 1; i < shipment->inventory.count; i++) {
+    for (size_t i = 1; !shipment->outbox->order.is_shared && i < shipment->inventory.count; i++) {
         const struct parcel *parcel = shipment->inventory.parcels[i];
         if (S_ISREG(parcel->local.mode) && file_has_writer(shipment->from, parcel->path) > 0)
             return shipment_fail(shipment, SHIP_STILL_WRITTEN, shipment->outbox->local,
@@ -196,15 +229,30 @@ static int check_complete(struct shipment *shipment, bool with_last)
     return error ? error : add_up(shipment, with_last) ? explain_rest(shipment) : 0;
 }
 
+/* What goes last says that the output is complete, which that of a failed job is not. */
+static int hold_last(struct shipment *shipment)
+{
+    const struct outbox *outbox = shipment->outbox;
+    if (!outbox->order.last_needs_success || shipment->is_forced || outbox_job_succeeded(outbox))
+        return 0;
+    for (size_t i = shipment->inventory.count - 1; i > 0; i--)
+        if (shipment->inventory.parcels[i]->is_last &&
+            parcel_is_pending(shipment->inventory.parcels[i]))
+            return shipment_fail(shipment, SHIP_INCOMPLETE, outbox->order.destination,
+                                 shipment->inventory.parcels[i]->path);
+    return 0;
+}
+
 static int deliver_folder(struct shipment *shipment, bool is_patient)
 {
     for (size_t i = 1; i < shipment->inventory.count; i++)
-        shipment->inventory.parcels[i]->not_before = 0;
-    struct batch batch = {shipment, .is_final = true, .takes_open_files = !is_patient,
-                          .error = withdraw_obstacles(shipment)};
-    int error = ship_all(shipment, &batch);
-    if (error || (error = check_complete(shipment, false)) || (error = find_writer(shipment)) ||
-        (error = withdraw_removed(shipment)))
+        shipment->inventory.parcels[i]->retry_at = 0;
+    struct batch batch = {shipment, .is_final = true,
+                          .takes_open_files = !is_patient || shipment->outbox->order.is_shared};
+    int error = clear_the_way(shipment, true);
+    if (error || (error = ship_all(shipment, &batch)) ||
+        (error = check_complete(shipment, false)) || (error = find_writer(shipment)) ||
+        (error = withdraw_removed(shipment, true)) || (error = hold_last(shipment)))
         return error;
     batch.takes_last = true;
     if (add_up(shipment, true) &&
@@ -213,21 +261,23 @@ static int deliver_folder(struct shipment *shipment, bool is_patient)
     return (error = sweep_litter(shipment)) ? error : stamp_folders(shipment);
 }
 
-static int deliver_archive(struct shipment *shipment, bool is_patient, bool force)
+static int deliver_archive(struct shipment *shipment, bool is_patient)
 {
-    const struct parcel *root = shipment->inventory.parcels[0];
     const struct order *order = &shipment->outbox->order;
     if (shipment->inventory.count == 1)
         return 0;
-    if (root->is_held)
-        return shipment_fail(shipment, SHIP_CLASHES, order->destination, "");
-    if (!force && order->archive_before && !outbox_job_succeeded(shipment->outbox))
+    int error = conflicts_find(shipment, true);
+    if (error)
+        return error;
+    if (!shipment->is_forced && order->archive_before && !outbox_job_succeeded(shipment->outbox))
         return shipment_fail(shipment, SHIP_INCOMPLETE, order->destination, "");
+    if ((error = hold_last(shipment)))
+        return error;
     int writer = find_writer(shipment);
     if (writer && is_patient)
         return writer;
     shipment->tracking->error = 0;
-    int error = ship_as_zip(shipment);
+    error = ship_as_zip(shipment);
     return error ? error : find_writer(shipment);
 }
 
@@ -242,9 +292,7 @@ static int attempt(struct shipment *shipment, enum resumption resumption, bool i
     (void)add_up(shipment, true);
     if (resumption >= RESUME_MINDFUL && !scan_error)
         forget_late_removals(shipment);
-    int error = resumption ? reckon_destination(shipment, resumption >= RESUME_MINDFUL,
-                                                resumption == RESUME_FORCEFUL)
-                           : 0;
+    int error = resumption ? reckon_destination(shipment) : 0;
     if (error)
         return error;
     (void)add_up(shipment, true);
@@ -253,8 +301,7 @@ static int attempt(struct shipment *shipment, enum resumption resumption, bool i
     if ((error = sweep_litter(shipment)))
         return error;
     if (shipment->outbox->order.is_zip)
-        error = scan_error ? scan_error
-                           : deliver_archive(shipment, is_patient, resumption == RESUME_FORCEFUL);
+        error = scan_error ? scan_error : deliver_archive(shipment, is_patient);
     else
         error = deliver_folder(shipment, is_patient);
     return error ? error : find_strays(shipment);
@@ -273,6 +320,8 @@ int shipper_finish(struct shipment *shipment, enum resumption resumption)
     if (resumption < RESUME_MINDFUL)
         outbox_note_life(shipment->outbox);
     shipment->is_littered |= resumption != RESUME_NOT;
+    shipment->replaces_all &= resumption < RESUME_MINDFUL;
+    shipment->is_forced = resumption == RESUME_FORCEFUL;
     if (resumption == RESUME_TO_DISCARD) {
         (void)shipment_scan(shipment);
         (void)add_up(shipment, true);

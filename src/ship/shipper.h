@@ -6,8 +6,8 @@
 enum resumption {
     RESUME_NOT,        /* the job is about to start */
     RESUME_OWN,        /* this run's courier has died */
-    RESUME_MINDFUL,    /* a run that is over: newer files stay */
-    RESUME_FORCEFUL,   /* the same, but they are replaced */
+    RESUME_MINDFUL,    /* a run that is over */
+    RESUME_FORCEFUL,   /* the same, and nothing is held back */
     RESUME_TO_DISCARD, /* nothing more is shipped, but temporary names go if they can */
 };
 

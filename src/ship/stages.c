@@ -34,7 +34,8 @@ static void take_step(void *context, size_t index)
     pace_leave(&stage->shipment->pace, turn);
 }
 
-int for_parcels(struct shipment *shipment, bool (*wanted)(const struct parcel *),
+int for_parcels(struct shipment *shipment,
+                bool (*wanted)(const struct shipment *, const struct parcel *),
                 int (*work)(struct shipment *, struct parcel *))
 {
     const struct inventory *inventory = &shipment->inventory;
@@ -46,7 +47,7 @@ int for_parcels(struct shipment *shipment, bool (*wanted)(const struct parcel *)
     for (size_t i = 0; i < inventory->count; i++) {
         struct parcel *parcel = inventory->parcels[i];
         bool is_folder = parcel->children || S_ISDIR(parcel->sent.mode);
-        if (wanted(parcel))
+        if (wanted(shipment, parcel))
             steps[count++] = (struct step){parcel, is_folder ? parcel->depth : UINT_MAX, 0};
     }
     qsort(steps, count, sizeof *steps, by_stage);

@@ -6,19 +6,41 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-enum { NAMED_CLASHES = 10 };
+enum { NAMED_CONFLICTS = 10 };
+
+/* What the destination has under a name of the job's. From CONFLICT_UNSEEN on it is in the way. */
+enum verdict {
+    VERDICT_NONE,     /* it has not been asked */
+    VERDICT_FREE,     /* nothing */
+    VERDICT_KNOWN,    /* a folder, or a file that the run may replace */
+    VERDICT_SAME,     /* another's file with the same bytes */
+    CONFLICT_UNSEEN,  /* another's file with other bytes */
+    CONFLICT_CHANGED, /* no longer what the run shipped or copied in */
+    CONFLICT_WANTED,  /* the same, and the job has removed its own */
+    CONFLICT_DOUBTED, /* what had arrived before a crash of the node */
+    CONFLICT_REMOVED, /* nothing, though the job started from a file there */
+    CONFLICT_NEWER,   /* a file that came after a run with --output-replace had ended */
+    CONFLICT_KIND,    /* a folder for a file, or a file for a folder */
+    CONFLICT_MIXES,   /* a file that a plain run would have removed; see mixing.h */
+};
+
+struct conflict {
+    enum verdict kind;
+    char path[PATH_MAX]; /* below the destination */
+};
 
 /* Why output has not arrived, beyond what an errno says. SHIP_STOPPED is the greatest. */
 enum {
     SHIP_STOPPED = -1201,
     SHIP_STILL_WRITTEN = -1202, /* by a process that has outlived the job */
-    SHIP_CLASHES = -1203,       /* newer files are in the way */
+    SHIP_CONFLICT = -1203,      /* see conflicts.h */
     SHIP_STRAY = -1204,         /* the job wrote beside its folder, or put a file in its place */
     SHIP_OUTBOX_GONE = -1205,
     SHIP_NOT_MOUNTED = -1206,
     SHIP_COURIER_DIED = -1207,
     SHIP_NO_DESTINATION = -1208,
-    SHIP_INCOMPLETE = -1209, /* the job failed, and an earlier archive is in the way */
+    SHIP_INCOMPLETE = -1209,  /* the job failed, so what says 'complete' is held back */
+    SHIP_NAMES_LOCAL = -1210, /* see relocate.h */
 };
 
 struct tracking {
@@ -29,7 +51,8 @@ struct tracking {
     _Atomic uint64_t files, bytes;           /* that the destination has of the job's */
     _Atomic uint64_t left_files, left_bytes; /* that it lacks */
     _Atomic uint64_t removed;                /* files, from the destination */
-    _Atomic uint64_t spared; /* files that were copied in, and stay though the job removed them */
+    _Atomic uint64_t
+        spared; /* files that were there before, and stay though the job removed them */
     _Atomic uint64_t sent_bytes; /* second tries included */
 
     /* The rest may be read once the courier has ended. */
@@ -37,6 +60,10 @@ struct tracking {
     int error;
     char culprit[PATH_MAX], first_spared[PATH_MAX];
     bool lacks_folder; /* the job has removed its own */
-    uint64_t specials, clashes;
-    char clash_names[NAMED_CLASHES][PATH_MAX];
+    uint64_t specials, conflicts;
+    struct conflict named[NAMED_CONFLICTS];
+    struct {
+        char folder[PATH_MAX]; /* that the job wrote anew */
+        char file[PATH_MAX];   /* an old one that would stay in it; empty if there is none */
+    } mixed;
 };

@@ -5,12 +5,15 @@
 #include "base/pool.h"
 #include "board/board.h"
 #include "ship/journal.h"
+#include "ship/reveal.h"
 #include "ship/upload.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+
+enum { LARGE_FILE = 32 * MIB };
 
 /* After this many failures in a row the share is taken to be down, and the rest are spared it. */
 enum { MOST_FAILURES = 128 };
@@ -29,12 +32,17 @@ struct transfer {
     _Atomic size_t small_left;
     _Atomic unsigned failures, held;
     _Atomic int last_error;
+    _Atomic uint32_t gap; /* a position that has failed, so that nothing after it can appear */
     double began;
 };
 
-/* Where an item lies until its root is renamed. */
-static int place_of(const struct shipment *shipment, const struct item *item,
-                    char out[static PATH_MAX])
+bool is_large_file(const struct shipment *shipment, const struct parcel *parcel)
+{
+    return parcel->size > LARGE_FILE && parcel->verdict != VERDICT_SAME &&
+           !shipment->outbox->order.lacks_rename;
+}
+
+int item_draft(const struct shipment *shipment, const struct item *item, char out[static PATH_MAX])
 {
     const char *above = item->root->parcel->path;
     return draft_path(shipment, above, item->root->number, item->parcel->path + strlen(above), out);
@@ -68,7 +76,7 @@ static bool may_start(struct transfer *transfer, struct item *item)
     if (transfer->failures >= MOST_FAILURES && !item->parcel->upload)
         item->error = transfer->last_error;
     if (item->error || shipment_is_stopped(transfer->shipment) ||
-        (parent && parent->state == ITEM_WAITING))
+        (parent && parent->state == ITEM_WAITING) || item->first.position > transfer->gap)
         return false;
     item->root = parent && parent->state == ITEM_DRAFTED ? parent->root : item;
     if (item->root == item)
@@ -89,24 +97,39 @@ static int find_folder(const struct shipment *shipment, struct item *item)
     return 0;
 }
 
+int transfer_folder(const struct shipment *shipment, struct item *item)
+{
+    mode_t mode = mode_to_create(&shipment->outbox->order, item->parcel->local.mode);
+    if (mkdirat(shipment->to, item->parcel->path, mode) < 0)
+        return errno == EEXIST ? find_folder(shipment, item) : -errno;
+    item->state = ITEM_ARRIVED;
+    return 0;
+}
+
+/* Whether a new folder is to be filled under a temporary name. It then appears all at once, so
+ * nothing outside it may have its turn in between. An empty one gets its turn that way. */
+static bool goes_whole(const struct shipment *shipment, const struct item *item)
+{
+    return !shipment->outbox->order.lacks_rename && !shipment->lacks_folder_rename &&
+           (item->places > 1 || !item->parcel->children) &&
+           (item->first.wave == item->last.wave ||
+            item->last.position - item->first.position + 1 == item->places);
+}
+
 static int make_folder(struct transfer *transfer, struct item *item)
 {
     struct shipment *shipment = transfer->shipment;
     char draft[PATH_MAX];
     struct parcel *parcel = item->parcel;
-    mode_t mode = folder_first_mode(parcel->local.mode);
+    mode_t mode = mode_to_create(&shipment->outbox->order, parcel->local.mode);
     int error = item->root == item ? find_folder(shipment, item) : -ENOENT;
     if (error != -ENOENT)
         return error;
     parcel->tried = FOLDER_TRACE;
     journal_try(shipment->journal, parcel);
-    if (item->root == item && item->files < 2) {
-        if (mkdirat(shipment->to, parcel->path, mode) < 0)
-            return errno == EEXIST ? find_folder(shipment, item) : -errno;
-        item->state = ITEM_ARRIVED;
-        return 0;
-    }
-    if ((error = place_of(shipment, item, draft)) < 0)
+    if (item->root == item && !goes_whole(shipment, item))
+        return transfer_folder(shipment, item);
+    if ((error = item_draft(shipment, item, draft)) < 0)
         return error;
     int above = held_parent(item) < 0 ? shipment->to : held_parent(item);
     const char *name = held_parent(item) < 0 ? draft : basename(draft);
@@ -132,105 +155,67 @@ static void work_on_folder(void *context, size_t index)
     count_result(transfer, item->error);
 }
 
-static struct landing landing_of(const struct attrs *attrs)
-{
-    return (struct landing){attrs->id.ino, attrs->mtime, attrs->ctime, clock_now(), 0};
-}
-
-/* A rename moves the ctime, by which the cache knows a version. */
-static void look_again(const struct shipment *shipment, struct item *item)
-{
-    struct attrs attrs;
-    bool is_same = shipment->keeps && S_ISREG(item->parcel->local.mode) && item->parcel->size &&
-                   attrs_get(shipment->to, item->parcel->path, AT_SYMLINK_NOFOLLOW, &attrs) == 0 &&
-                   attrs.id.ino == item->landing.ino && trace_of(&attrs) == item->parcel->tried;
-    item->landing = is_same ? landing_of(&attrs) : (struct landing){0};
-}
-
-/* NOLINTNEXTLINE(misc-no-recursion): as deep as a path is long */
-static void conclude(struct item *item, int error, double appeared)
-{
-    if (item->state != ITEM_DRAFTED)
-        return;
-    item->state = error ? ITEM_WAITING : ITEM_ARRIVED;
-    item->error = error;
-    item->landing.appeared = appeared;
-    for (struct item *child = item->first_child; child; child = child->next_sibling)
-        conclude(child, error, appeared);
-}
-
-/* Gives a draft its name. If another job has made a folder of that name meanwhile, the draft's
- * content moves into it. Returns whether nothing is left of the draft.
- * NOLINTNEXTLINE(misc-no-recursion): as deep as a path is long */
-static bool publish(struct shipment *shipment, struct item *item)
-{
-    char draft[PATH_MAX];
-    const char *path = item->parcel->path;
-    bool is_folder = S_ISDIR(item->parcel->local.mode);
-    (void)place_of(shipment, item, draft);
-    struct turn turn = pace_enter(&shipment->pace, 0);
-    double began = clock_now();
-    int error = rename_to(shipment->to, draft, path, !is_folder && !item->parcel->must_be_new);
-    if (!error && !is_folder)
-        look_again(shipment, item);
-    bool merges = is_folder && (error == -EEXIST || error == -ENOTEMPTY || error == -ENOTDIR) &&
-                  (error = find_folder(shipment, item)) == 0;
-    pace_leave(&shipment->pace, turn);
-    if (merges)
-        close_open(&item->fd);
-    for (struct item *child = item->first_child; merges && child; child = child->next_sibling)
-        if (child->state == ITEM_DRAFTED)
-            (void)publish(shipment, child);
-    conclude(item, error, began);
-    return !error && !merges;
-}
-
-static void publish_root(struct shipment *shipment, struct item *item)
-{
-    char draft[PATH_MAX];
-    if (item->is_spoiled)
-        conclude(item, -EIO, 0);
-    if ((item->is_spoiled || !publish(shipment, item)) && place_of(shipment, item, draft) == 0)
-        (void)draft_discard(shipment, draft);
-}
-
-static void work_on_root(void *context, size_t index)
-{
-    const struct transfer *transfer = context;
-    publish_root(transfer->shipment, transfer->queue[index]);
-}
-
 static bool must_pause(const struct transfer *transfer, bool is_large)
 {
     return shipment_is_stopped(transfer->shipment) ||
            (is_large && !transfer->small_left && clock_now() > transfer->began + slice);
 }
 
+/* A file that differs from the local one cannot become the cache's copy. */
+static void take_result(const struct shipment *shipment, struct item *item,
+                        const struct upload *upload)
+{
+    bool may_keep = shipment->keeps && item->parcel->size && !upload->is_copy;
+    item->trace = trace_of(&upload->result);
+    item->digest = upload->digest;
+    item->landing = may_keep ? landing_of(&upload->result) : (struct landing){0};
+    item->took = upload->took;
+}
+
+int transfer_in_place(struct shipment *shipment, struct item *item, bool may_replace)
+{
+    struct upload *upload = upload_new(item->parcel, item->parcel->path, 0);
+    if (!upload)
+        return -ENOMEM;
+    upload->may_replace = may_replace;
+    int status = UPLOAD_GOES_ON;
+    while (status == UPLOAD_GOES_ON)
+        status = shipment_is_stopped(shipment) ? SHIP_STOPPED : upload_step(shipment, upload);
+    if (status == UPLOAD_DONE)
+        take_result(shipment, item, upload);
+    item->fault_is_local = upload->fault_is_local;
+    (void)upload_end(shipment, upload, status != UPLOAD_DONE);
+    return status;
+}
+
+/* A large file keeps its upload when that is done, since its turn may come in a later batch. */
 static void send_file(struct transfer *transfer, struct item *item, bool is_large)
 {
     char draft[PATH_MAX];
     struct shipment *shipment = transfer->shipment;
     struct parcel *parcel = item->parcel;
-    if (!parcel->upload && (item->error = place_of(shipment, item, draft)) == 0 &&
+    item->has_no_draft = shipment->outbox->order.lacks_rename ||
+                         (parcel->verdict == VERDICT_SAME && item->root == item);
+    if (item->has_no_draft) {
+        item->state = ITEM_DRAFTED;
+        return;
+    }
+    if (!parcel->upload && (item->error = item_draft(shipment, item, draft)) == 0 &&
         !(parcel->upload = upload_new(parcel, draft, item->number)))
         item->error = -ENOMEM;
     struct upload *upload = parcel->upload;
     if (!upload)
         return;
     upload->folder = held_parent(item);
-    int status = UPLOAD_GOES_ON;
+    int status = upload->is_done ? UPLOAD_DONE : UPLOAD_GOES_ON;
     while (status == UPLOAD_GOES_ON && !must_pause(transfer, is_large))
         status = upload_step(shipment, upload);
-    if (status == UPLOAD_GOES_ON && is_large)
-        return;
     if (status == UPLOAD_DONE) {
-        parcel->tried = trace_of(&upload->result);
-        journal_try(shipment->journal, parcel);
+        take_result(shipment, item, upload);
         item->state = ITEM_DRAFTED;
-        item->digest = upload->digest;
-        item->landing = landing_of(&upload->result);
-        item->took = clock_now() - upload->began;
     }
+    if (is_large && (status == UPLOAD_DONE || status == UPLOAD_GOES_ON))
+        return;
     item->error = status == UPLOAD_GOES_ON ? 0 : status;
     item->fault_is_local = upload->fault_is_local;
     parcel->upload = NULL;
@@ -240,11 +225,11 @@ static void send_file(struct transfer *transfer, struct item *item, bool is_larg
 
 static void work_on_file(struct transfer *transfer, struct item *item)
 {
-    bool is_large = item->parcel->size > LARGE_FILE;
+    bool is_large = item->is_large;
     if (may_start(transfer, item)) {
         send_file(transfer, item, is_large);
-        if (item->root == item && item->state == ITEM_DRAFTED)
-            publish_root(transfer->shipment, item);
+        if (item->error && item->places)
+            transfer->gap = item->first.position;
         count_result(transfer, item->fault_is_local ? 0 : item->error);
     }
     transfer->small_left -= !is_large;
@@ -293,7 +278,7 @@ static void work_on_sync(void *context, size_t index)
 static unsigned stage_of(const struct item *item)
 {
     const struct parcel *parcel = item->parcel;
-    return S_ISDIR(parcel->local.mode) ? parcel->depth : UINT_MAX - (parcel->size > LARGE_FILE);
+    return S_ISDIR(parcel->local.mode) ? parcel->depth : UINT_MAX - item->is_large;
 }
 
 /* A client makes one name at a time in a folder, so folders take turns. */
@@ -321,7 +306,7 @@ static void make_and_fill(struct transfer *transfer, size_t count)
         done = end;
     }
     for (size_t i = done; i < count; i++)
-        transfer->small_left += all[i]->parcel->size <= LARGE_FILE;
+        transfer->small_left += !all[i]->is_large;
     transfer->queue = all + done;
     transfer->files = count - done;
     transfer->run_length = min_u64(LONGEST_RUN, transfer->files / SHIP_THREADS + 1);
@@ -350,29 +335,19 @@ static void sync_names(struct transfer *transfer, struct batch *batch)
 void transfer(struct batch *batch)
 {
     struct transfer transfer = {batch->shipment, calloc(batch->count, sizeof(struct item *)),
-                                .began = clock_now()};
+                                .gap = UINT32_MAX, .began = clock_now()};
     if (!transfer.queue) {
         for (size_t i = 0; i < batch->count; i++)
             batch->items[i].error = -ENOMEM;
         return;
     }
     for (size_t i = 0; i < batch->count; i++) {
-        struct item *item = &batch->items[i];
-        struct item *parent = parent_of(item);
-        transfer.queue[i] = item;
-        if (parent) {
-            item->next_sibling = parent->first_child;
-            parent->first_child = item;
-        }
+        transfer.queue[i] = &batch->items[i];
+        batch->items[i].is_large = is_large_file(batch->shipment, batch->items[i].parcel);
     }
     qsort(transfer.queue, batch->count, sizeof(struct item *), by_stage);
     make_and_fill(&transfer, batch->count);
-
-    size_t roots = 0;
-    for (struct item *item = batch->items; item < batch->items + batch->count; item++)
-        if (item->root == item && item->state == ITEM_DRAFTED)
-            transfer.queue[roots++] = item;
-    pool_run(roots, SHIP_THREADS, work_on_root, &transfer);
+    reveal(batch, transfer.queue);
     sync_names(&transfer, batch);
     for (size_t i = 0; i < batch->count; i++)
         close_open(&batch->items[i].fd);

@@ -1,4 +1,5 @@
-/* One file or link, written under a name at the destination that nobody reads yet. */
+/* One file or link, written under a name at the destination that nobody reads yet; or, where there
+ * is no rename, under its final name. */
 #pragma once
 
 #include "ship/shipment.h"
@@ -11,24 +12,32 @@ enum {
 };
 
 struct upload {
-    const struct parcel *parcel;
+    struct parcel *parcel;
     struct version version;
     char *draft;     /* below the destination */
     uint32_t number; /* the caller's */
     int folder;      /* that is to hold the draft, if the caller has it open; or -1 */
     int from, to;
+    bool may_replace; /* a file that has the final name */
+    bool is_copy;     /* `from` is a private copy of the job's file */
+    bool is_searched; /* for the name of the local folder, to its end */
+    bool is_done;
     bool is_made;        /* the draft may exist */
     bool fault_is_local; /* after a failure */
     uint64_t offset, unsynced, digest;
-    double began;
+    double took;
+    struct stat source;  /* the job's file, with the size of what is sent */
     struct attrs result; /* of the draft, once it is done */
 };
 
 /* NULL if memory runs out. */
-struct upload *upload_new(const struct parcel *parcel, const char *draft, uint32_t number);
+struct upload *upload_new(struct parcel *parcel, const char *draft, uint32_t number);
 
 /* Sends one piece. The last is followed by the times, a sync and the close. */
 int upload_step(struct shipment *shipment, struct upload *upload);
+
+/* The attributes of a file that has just been written, as the cache needs them. */
+struct landing landing_of(const struct attrs *attrs);
 
 /* Frees it, and with `discard` removes the draft. False if that is left. */
 bool upload_end(struct shipment *shipment, struct upload *upload, bool discard);

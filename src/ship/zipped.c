@@ -1,11 +1,15 @@
 #include "ship/zipped.h"
 
 #include "base/files.h"
+#include "ship/conflicts.h"
 #include "ship/journal.h"
 #include "ship/pack.h"
+#include "ship/relocate.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
+#include <unistd.h>
 
 static bool note_progress(void *context, uint64_t done, uint64_t all)
 {
@@ -15,7 +19,33 @@ static bool note_progress(void *context, uint64_t done, uint64_t all)
     return !shipment_is_stopped(shipment);
 }
 
-static int publish(struct shipment *shipment, const char *draft)
+/* Where there is no rename. The draft stays until the archive is whole. */
+static int copy_to_name(const struct shipment *shipment, const char *draft, bool may_replace)
+{
+    struct parcel *root = shipment->inventory.parcels[0];
+    const char *archive = shipment->outbox->order.destination;
+    int from = open(draft, O_RDONLY | O_CLOEXEC), to = -1;
+    int error = from < 0 || (may_replace && unlink(archive) < 0 && errno != ENOENT) ||
+                        (to = open(archive, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666)) < 0
+                    ? -errno
+                    : 0;
+    if (!error) {
+        root->tried = ANY_TRACE;
+        journal_try(shipment->journal, root);
+        if ((error = copy_bytes(from, to)) == 0 && fsync(to) < 0 && errno != EINVAL)
+            error = -errno;
+        if (close(to) < 0 && !error)
+            error = -errno;
+        if (unlink(error ? archive : draft) == 0 && error) {
+            root->tried = 0;
+            journal_try(shipment->journal, root);
+        }
+    }
+    close_open(&from);
+    return error;
+}
+
+static int rename_to_name(const struct shipment *shipment, const char *draft, bool may_replace)
 {
     struct parcel *root = shipment->inventory.parcels[0];
     struct attrs attrs;
@@ -24,8 +54,68 @@ static int publish(struct shipment *shipment, const char *draft)
         return error;
     root->tried = trace_of(&attrs);
     journal_try(shipment->journal, root);
-    error = rename_to(AT_FDCWD, draft, shipment->outbox->order.destination, !root->must_be_new);
+    return rename_to(AT_FDCWD, draft, shipment->outbox->order.destination, may_replace);
+}
+
+/* Packing takes time, in which another job may have delivered an archive. */
+static int publish(struct shipment *shipment, const char *draft)
+{
+    int error = conflicts_find(shipment, true);
+    if (!error)
+        error = (shipment->outbox->order.lacks_rename ? copy_to_name : rename_to_name)(
+            shipment, draft, shipment->inventory.parcels[0]->verdict != VERDICT_FREE);
     return error ? error : sync_folder(shipment->to, ".");
+}
+
+/* The job has ended, so its own file can be changed. It is replaced whole, in case of a kill. */
+static int relocate_in_place(const struct shipment *shipment, const char *path, int fd)
+{
+    const struct outbox *outbox = shipment->outbox;
+    char spare[PATH_MAX + 16];
+    struct stat st;
+    snprintf(spare, sizeof spare, "%s/../../relocated", outbox->local);
+    int copy = relocate_text(outbox, fd), to = -1;
+    if (copy < 0)
+        return copy;
+    (void)unlink(spare);
+    int error =
+        fstat(fd, &st) < 0 || (to = open(spare, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600)) < 0
+            ? -errno
+            : copy_bytes(copy, to);
+    if (!error && (fchmod(to, st.st_mode & 07777) < 0 || fsync(to) < 0 ||
+                   futimens(to, (struct timespec[]){st.st_atim, st.st_mtim}) < 0 ||
+                   renameat(AT_FDCWD, spare, shipment->from, path) < 0))
+        error = -errno;
+    close_open(&copy);
+    close_open(&to);
+    return error;
+}
+
+/* Links into the folder are made relative as they are packed. */
+static int relocate_member(const struct shipment *shipment, const struct parcel *parcel)
+{
+    char target[PATH_MAX];
+    if (S_ISLNK(parcel->local.mode))
+        return relocate_link(shipment->outbox, shipment->from, parcel->path, target);
+    if (!S_ISREG(parcel->local.mode))
+        return 0;
+    int fd = openat(shipment->from, parcel->path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    int error = fd >= 0 && names_local_folder(shipment->outbox, fd)
+                    ? relocate_in_place(shipment, parcel->path, fd)
+                    : 0;
+    close_open(&fd);
+    return error;
+}
+
+static int relocate_members(struct shipment *shipment)
+{
+    for (size_t i = 1; i < shipment->inventory.count && !shipment_is_stopped(shipment); i++) {
+        const struct parcel *parcel = shipment->inventory.parcels[i];
+        int error = relocate_member(shipment, parcel);
+        if (error && !(error == SHIP_NAMES_LOCAL && shipment->is_forced))
+            return shipment_fail(shipment, error, shipment->outbox->local, parcel->path);
+    }
+    return 0;
 }
 
 int ship_as_zip(struct shipment *shipment)
@@ -35,7 +125,8 @@ int ship_as_zip(struct shipment *shipment)
     const struct outbox *outbox = shipment->outbox;
     const char *archive = outbox->order.destination;
     int error = shipment_reach(shipment);
-    if (error || (error = draft_path(shipment, archive, ++shipment->drafts, "", draft)))
+    if (error || (error = relocate_members(shipment)) ||
+        (error = draft_path(shipment, archive, ++shipment->drafts, "", draft)))
         return shipment_fail(shipment, error, archive, "");
     struct packing packing = {.folder = outbox->local,
                               .draft = draft,

@@ -27,8 +27,10 @@ const char *shipping_error_text(int error)
         return "hither was told to stop";
     case SHIP_STILL_WRITTEN:
         return "a process that has outlived the job is still writing it";
-    case SHIP_CLASHES:
-        return "it is newer than the job's";
+    case SHIP_CONFLICT:
+        return "the job's output conflicts with it";
+    case SHIP_NAMES_LOCAL:
+        return "it names the job's local folder, in a way that cannot safely be corrected";
     case SHIP_STRAY:
         return "it is not inside the output folder; move it to where it belongs";
     case SHIP_OUTBOX_GONE:
@@ -40,7 +42,7 @@ const char *shipping_error_text(int error)
     case SHIP_NO_DESTINATION:
         return "it is not there; mount its share, or make it again";
     case SHIP_INCOMPLETE:
-        return "the job did not succeed, so its output has not replaced it";
+        return "the job did not succeed, so it is held back";
     case OUTBOX_IN_USE:
         return "its job, or another 'hither recover', is still running";
     case OUTBOX_DAMAGED:
@@ -50,17 +52,46 @@ const char *shipping_error_text(int error)
     }
 }
 
-void shipping_say_room(const struct outbox *outbox, uint64_t room)
+void shipping_say_room(const struct outbox *outbox, uint64_t room, bool goes_with_job)
 {
-    say("output goes to %s by way of the folder %s, which has room for %s%s.",
+    say("output goes to %s by way of the folder %s, which has room for %s%s%s.",
         show(outbox->order.destination).text, show(outbox->local).text, format_size(room).text,
-        outbox_is_in_memory(outbox) ? "; that is RAM, and counts against the job's memory" : "");
+        outbox_is_in_memory(outbox) && !outbox->order.is_shared
+            ? "; that is RAM, and counts against the job's memory"
+            : "",
+        goes_with_job ? "; what has not arrived is deleted with the job's scratch" : "");
+}
+
+void shipping_say_in_use(const struct order *order)
+{
+    struct shown place = show(order->destination);
+    if (order->is_zip)
+        say("%s exists%s.", place.text,
+            order->replaces ? ", and will be replaced if the job succeeds"
+                            : ", so the new archive will wait; --output-replace would replace it");
+    else
+        say("%s is not empty, and the job does not see what it holds. %s", place.text,
+            order->replaces ? "Files of the same name will be replaced."
+                            : "None of that will be replaced; to resume from it give "
+                              "--output-copy-in, or to replace it --output-replace.");
+}
+
+void shipping_say_spread(const struct order *order, const char *reason, bool is_direct)
+{
+    if (is_direct)
+        say("the job writes straight to %s, since %s and a local folder is on one node only.",
+            show(order->spelling).text, reason);
+    else
+        say("the job's folder is on the share, since %s and a local folder is on one node only.",
+            reason);
 }
 
 void shipping_say_trouble(const struct tracking *tracking)
 {
-    say("output is not arriving: %s: %s. hither keeps trying.", show(tracking->culprit).text,
-        shipping_error_text(tracking->error));
+    say("output is not arriving: %s: %s. %s", show(tracking->culprit).text,
+        shipping_error_text(tracking->error),
+        tracking->error <= SHIP_STOPPED ? "It waits on this node while that is so."
+                                        : "hither keeps trying.");
 }
 
 void shipping_show_progress(struct progress *progress, const struct tracking *tracking, double rate)
@@ -97,22 +128,114 @@ void shipping_say_arrived(const struct outbox *outbox, const struct tracking *tr
 void shipping_say_spared(const struct outbox *outbox, const struct tracking *tracking)
 {
     if (tracking->spared)
-        say("the job removed %s file%s that it had started with, such as %s, but %s keeps them; "
-            "--output-prune would not.",
+        say("the job removed %s file%s that were there before, such as %s, but %s keeps them; "
+            "with --output-copy-in it would not.",
             format_count(tracking->spared).text, tracking->spared == 1 ? "" : "s",
             show(tracking->first_spared).text, show(outbox->order.destination).text);
+}
+
+static const char *conflict_text(enum verdict kind)
+{
+    switch (kind) {
+    case CONFLICT_CHANGED:
+        return "another has changed it since this run copied it in or shipped it";
+    case CONFLICT_WANTED:
+        return "the job removed it, but another has changed it since it was copied in";
+    case CONFLICT_DOUBTED:
+        return "the job's may have been cut short when this node restarted";
+    case CONFLICT_REMOVED:
+        return "another has removed it since it was copied in";
+    case CONFLICT_NEWER:
+        return "it is newer than the job's";
+    case CONFLICT_KIND:
+        return "only one of it and the job's is a folder";
+    case CONFLICT_MIXES:
+        return "it would stay, in a folder that the job wrote anew";
+    default:
+        return "it differs from the job's, and the job could not see it";
+    }
+}
+
+struct full_path {
+    char text[2 * PATH_MAX];
+};
+
+static struct full_path at_destination(const struct outbox *outbox, const char *path)
+{
+    struct full_path full;
+    snprintf(full.text, sizeof full.text, "%s%s%s", outbox->order.destination, *path ? "/" : "",
+             path);
+    return full;
+}
+
+static void say_conflicts(const struct outbox *outbox, const struct tracking *tracking,
+                          bool were_overruled)
+{
+    for (uint64_t i = 0; i < tracking->conflicts && i < NAMED_CONFLICTS; i++) {
+        const struct conflict *conflict = &tracking->named[i];
+        struct shown path = show(at_destination(outbox, conflict->path).text);
+        if (were_overruled)
+            say("%s %s.",
+                conflict->kind == CONFLICT_WANTED    ? "removed"
+                : conflict->kind == CONFLICT_REMOVED ? "restored"
+                                                     : "replaced",
+                path.text);
+        else
+            say("left alone %s: %s.", path.text, conflict_text(conflict->kind));
+    }
+    if (tracking->conflicts > NAMED_CONFLICTS)
+        say("and %s more like that.", format_count(tracking->conflicts - NAMED_CONFLICTS).text);
+}
+
+void shipping_say_overruled(const struct outbox *outbox, const struct tracking *tracking)
+{
+    say_conflicts(outbox, tracking, true);
+}
+
+/* --force removes no folder and nothing in one, so the user has to move such a thing away. The
+ * destination itself must be there afterwards, and cannot be moved if the job's folder is in it. */
+static void say_how_to_move(const struct outbox *outbox, const char *path)
+{
+    struct shown old = show_word(at_destination(outbox, path).text);
+    if (*path || !outbox->order.is_shared)
+        say("to have the job's alone, run: mv -T %s %s.old && %s%s%shither recover %s", old.text,
+            old.text, *path ? "" : "mkdir ", *path ? "" : old.text, *path ? "" : " && ",
+            show_word(outbox->path).text);
+}
+
+static void say_choices(const struct outbox *outbox, const struct tracking *tracking)
+{
+    struct shown path = show_word(outbox->path);
+    bool is_conflict = tracking->error == SHIP_CONFLICT;
+    bool spares_archive = tracking->error == SHIP_INCOMPLETE && outbox->order.archive_before;
+    if (is_conflict)
+        say_conflicts(outbox, tracking, false);
+    else
+        say("%s %s: %s.", spares_archive ? "left alone" : "did not ship",
+            show(tracking->culprit).text, shipping_error_text(tracking->error));
+    if (tracking->left_files)
+        say("%s wait%s in %s%s.", amount_of(tracking->left_files, tracking->left_bytes).text,
+            tracking->left_files == 1 ? "s" : "", show(outbox->local).text,
+            is_conflict && tracking->files ? "; the rest had arrived before the conflict arose"
+                                           : "");
+    if (is_conflict && *tracking->mixed.file) {
+        say_how_to_move(outbox, tracking->mixed.folder);
+        say("to put the job's files among the old ones, run: hither recover --force %s", path.text);
+    } else if (is_conflict && tracking->named->kind == CONFLICT_KIND) {
+        say_how_to_move(outbox, tracking->named->path);
+    } else {
+        say("to %s, run: hither recover --force %s",
+            is_conflict ? "keep the job's version" : "deliver that all the same", path.text);
+    }
+    say("to drop what waits, run: hither recover --discard %s", path.text);
 }
 
 void shipping_say_undelivered(const struct outbox *outbox, const struct tracking *tracking)
 {
     struct shown path = show_word(outbox->path);
-    if (tracking->error == SHIP_INCOMPLETE)
-        say("left alone %s: %s.", show(tracking->culprit).text,
-            shipping_error_text(tracking->error));
-    if (tracking->error == SHIP_CLASHES || tracking->error == SHIP_INCOMPLETE) {
-        say("to replace what is there, run 'hither recover --force %s'; to keep it, and drop what "
-            "has not arrived, 'hither recover --discard %s'.",
-            path.text, path.text);
+    if (tracking->error == SHIP_CONFLICT || tracking->error == SHIP_INCOMPLETE ||
+        tracking->error == SHIP_NAMES_LOCAL) {
+        say_choices(outbox, tracking);
         return;
     }
     say("not all output has arrived: %s: %s.", show(tracking->culprit).text,
@@ -125,17 +248,6 @@ void shipping_say_undelivered(const struct outbox *outbox, const struct tracking
             tracking->left_files == 1 ? "s" : "", path.text);
     else
         say("it is kept on this node; finish with: hither recover %s", path.text);
-}
-
-void shipping_say_clashes(const struct outbox *outbox, const struct tracking *tracking,
-                          bool were_replaced)
-{
-    for (uint64_t i = 0; i < tracking->clashes && i < NAMED_CLASHES; i++)
-        say("%s %s%s%s, which %s newer than the job's.", were_replaced ? "replaced" : "left alone",
-            show(outbox->order.destination).text, *tracking->clash_names[i] ? "/" : "",
-            show(tracking->clash_names[i]).text, were_replaced ? "was" : "is");
-    if (tracking->clashes > NAMED_CLASHES)
-        say("and %s more like that.", format_count(tracking->clashes - NAMED_CLASHES).text);
 }
 
 void shipping_print_outbox(const struct outbox *outbox, const struct tracking *tracking,
@@ -157,9 +269,9 @@ void shipping_print_outbox(const struct outbox *outbox, const struct tracking *t
 json_t *shipping_json(const struct outbox *outbox, const struct tracking *tracking,
                       const char *state)
 {
-    json_t *clashes = json_array();
-    for (uint64_t i = 0; i < tracking->clashes && i < NAMED_CLASHES; i++)
-        json_array_append_new(clashes, json_text(tracking->clash_names[i]));
+    json_t *conflicts = json_array();
+    for (uint64_t i = 0; i < tracking->conflicts && i < NAMED_CONFLICTS; i++)
+        json_array_append_new(conflicts, json_text(tracking->named[i].path));
     json_t *root = json_pack("{so ss}", "path", json_text(outbox->path), "state", state);
     json_put(root, "destination", json_text_or_null(outbox->order.destination));
     json_put(root, "command", json_text_or_null(outbox->order.command));
@@ -168,8 +280,8 @@ json_t *shipping_json(const struct outbox *outbox, const struct tracking *tracki
     json_put(root, "bytes", json_count(tracking->bytes));
     json_put(root, "waiting_files", json_count(tracking->left_files));
     json_put(root, "waiting_bytes", json_count(tracking->left_bytes));
-    json_put(root, "newer_files", json_count(tracking->clashes));
-    json_put(root, "newer", clashes);
+    json_put(root, "newer_files", json_count(tracking->conflicts));
+    json_put(root, "newer", conflicts);
     json_put(root, "error",
              json_text_or_null(tracking->error ? shipping_error_text(tracking->error) : NULL));
     json_put(root, "error_path", json_text_or_null(tracking->error ? tracking->culprit : NULL));

@@ -8,7 +8,9 @@
 #include <jansson.h>
 
 /* Before the job starts. */
-void shipping_say_room(const struct outbox *outbox, uint64_t room);
+void shipping_say_room(const struct outbox *outbox, uint64_t room, bool goes_with_job);
+void shipping_say_in_use(const struct order *order);
+void shipping_say_spread(const struct order *order, const char *reason, bool is_direct);
 
 /* While it runs. */
 void shipping_say_trouble(const struct tracking *tracking);
@@ -26,8 +28,8 @@ void shipping_say_spared(const struct outbox *outbox, const struct tracking *tra
 /* Says why not all has, where the rest is, and how to finish the work. */
 void shipping_say_undelivered(const struct outbox *outbox, const struct tracking *tracking);
 
-void shipping_say_clashes(const struct outbox *outbox, const struct tracking *tracking,
-                          bool were_replaced);
+/* Names the conflicts that `recover --force` has decided for the job. */
+void shipping_say_overruled(const struct outbox *outbox, const struct tracking *tracking);
 
 /* The words for an error in a tracking, or of outbox_open. */
 const char *shipping_error_text(int error);

@@ -68,9 +68,26 @@ assert_all_done() {
     assert -z "$(find "$HITHER_STATE" -type l)"
 }
 
+# follow_advice WORDS: runs the command that hither has given "to WORDS".
+follow_advice() {
+    local command
+    command=$(sed -n "s/^hither: to $1.*, run: //p" "$ERR")
+    assert -n "$command"
+    PATH=${HITHER%/*}:$PATH bash -ec "$command" 2>"$ERR" 3>&-
+}
+
+# put NAME TEXT...: another node writes files at the destination.
+put() {
+    while (($#)); do
+        mkdir -p "$(dirname "$ARRIVED/$1")"
+        echo "$2" >"$ARRIVED/$1"
+        shift 2
+    done
+}
+
 # holds NAME TEXT
 holds() {
     [[ $(cat "$ARRIVED/$1" 2>/dev/null) == "$2" ]]
 }
 
-export -f holds tree
+export -f holds put tree

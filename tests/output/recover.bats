@@ -117,11 +117,11 @@ survives() {
     holds late late
 }
 
-@test "a newer file is not overwritten unless forced, and is named either way" {
+@test "after --output-replace a newer file is not overwritten unless forced, and is named either way" {
     use_share
     mkdir "$ARRIVED" && echo older >"$ARRIVED/older"
     fail_requests write EIO '*'
-    abandon --output-last mark 'echo mine | tee newer newer-wal same older mark'
+    abandon --output-replace --output-last mark 'echo mine | tee newer newer-wal same older mark'
     clear_faults
     sleep 0.02
     echo theirs >"$ARRIVED/newer" && echo mine >"$ARRIVED/same"
@@ -129,10 +129,13 @@ survives() {
     assert_report '.outputs[0] | .state == "waiting" and .newer == ["newer"]'
     assert_has "$ERR" "left alone $TO/newer"
     assert_arrived newer older same
-    holds newer theirs && holds older mine
+    holds newer theirs
+    holds older older
     hither recover --force
     assert_has "$ERR" "replaced $TO/newer"
-    holds newer mine && holds mark mine
+    holds newer mine
+    holds older mine
+    holds mark mine
     assert_all_done
 }
 
@@ -183,8 +186,11 @@ survives() {
     use_share
     mkdir -p "$ARRIVED/top/theirs"
     ship_fails "$WRITE"'; echo log >"$HITHER_OUTPUT.log"'
+    assert_has "$ERR" "left alone $TO/top: only one .* is a folder"
+    assert_has "$ERR" "run: mv -T $TO/top $TO/top.old && hither recover $(outbox)"
+    assert_arrived top top/theirs
+    hither_exits 1 recover --force
     assert_has "$ERR" "$TO/top: Is a directory"
-    holds d/1 d/1
     rm -r "$ARRIVED/top" && remount_storage
     hither_exits 1 recover
     assert_has "$ERR" 'out.log: it is not inside the output folder'

@@ -6,10 +6,11 @@ load output
 
 @test "the job gets a local folder, in any argument and as a variable" {
     use_share
-    job --output "$TO" -- sh -c 'echo "$1" >"$0/name"; stat -f -c %T "$0"' '{output}' 'a={output}:{output}/b'
+    job --output "$TO" -- sh -c 'echo "$1" | tee "$0/name" >name; stat -f -c %T "$0"' '{output}' 'a={output}:{output}/b'
     local folder
-    folder=$(sed 's/.*://; s|/b$||' "$ARRIVED/name")
-    holds name "a=$folder:$folder/b"
+    folder=$(sed 's/.*://; s|/b$||' name)
+    assert "$(cat name)" = "a=$folder:$folder/b"
+    holds name "a=$TO:$TO/b"
     [[ $folder == "$HITHER_CACHE"/*/out ]]
     assert_lacks "$OUT" fuse
     assert_has "$ERR" "output goes to $TO by way of the folder $folder, which has room for [0-9]"
@@ -101,11 +102,11 @@ for n in range(40):
     assert_counter change -le $((200 * 3 + 50)) # create, sync and times
 }
 
-@test "what was there stays; only what the run shipped and the job then removed goes" {
+@test "with --output-replace all else stays; only what the run shipped and the job then removed goes" {
     use_share
     mkdir -p "$ARRIVED/shared"
     echo old | tee "$ARRIVED"/{kept,replaced,shared/kept} >/dev/null
-    ship 'mkdir shared own kind; echo new | tee replaced shared/mine own/a taken kind/a thing >/dev/null
+    ship --output-replace 'mkdir shared own kind; echo new | tee replaced shared/mine own/a taken kind/a thing >/dev/null
           for name in replaced shared/mine own/a taken kind/a thing; do await holds $name new; done
           echo theirs >"$ARRIVED/taken"
           rm -r shared own taken kind thing; echo file >kind; mkdir thing; echo in >thing/in
@@ -135,10 +136,10 @@ for n in range(40):
 @test "a failed job's archive does not replace an earlier one" {
     use_share
     job_exits 1 --output "$TO.zip" -- sh -c 'echo first >"$0/a"; exit 1' '{output}'
-    job --output "$TO.zip" -- sh -c 'echo good >"$0/a"; mkdir "$0/d"; ln -s "$0/a" "$0/d/l"' '{output}'
+    job --output "$TO.zip" --output-replace -- sh -c 'echo good >"$0/a"; mkdir "$0/d"; ln -s "$0/a" "$0/d/l"' '{output}'
     unzip -q "$ARRIVED.zip" -d back
     assert "$(cat back/d/l)" = good
-    job_exits 1 --output "$TO.zip" -- sh -c 'echo part >"$0/a"; exit 1' '{output}'
+    job_exits 1 --output "$TO.zip" --output-replace -- sh -c 'echo part >"$0/a"; exit 1' '{output}'
     assert_has "$ERR" "left alone $TO.zip: the job did not succeed"
     hither_exits 1 recover
     assert "$(unzip -p "$ARRIVED.zip" a)" = good
@@ -191,11 +192,12 @@ for n in range(40):
     echo 1 | tee "$ARRIVED"/{step,dropped} >/dev/null
     ln -s "$TO/step" "$ARRIVED/latest"
     ship --output-copy-in 'tree same state "$ARRIVED/state"; echo 2 >>latest; rm dropped'
-    holds step $'1\n2' && holds dropped 1
+    holds step $'1\n2'
+    assert ! -e "$ARRIVED/dropped"
     assert_counter write_bytes -eq 4
     assert "$(readlink "$ARRIVED/latest")" = "$TO/step"
-    assert_has "$ERR" 'removed 1 file that it had started with, such as dropped'
-    ship --output-copy-in --output-prune 'rm -rf dropped state step; echo theirs >"$ARRIVED/step"'
+    assert_lacks "$ERR" 'not empty'
+    ship --output-copy-in --output-prune 'rm -rf state'
     assert_arrived latest step
 }
 
@@ -303,6 +305,7 @@ assert zarr.open(zarr.ZipStore(sys.argv[1], mode="r"), "r")[:].sum() == 2800' "$
     assert_refused 'cannot write output to .*quota' --output "$TO"
     assert_refused 'goes with --output' --output-last x
     assert_refused 'goes with --output' --bwlimit 1M
+    assert_refused 'goes with --output' --output-replace
     assert_refused 'not an archive' --output "$TO.zip" --output-copy-in
 }
 

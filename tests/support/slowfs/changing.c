@@ -94,6 +94,15 @@ static int fs_rename(const char *from, const char *to, unsigned flags)
         renameat2(backing_root, backing_name(from), backing_root, backing_name(to), flags));
 }
 
+static int fs_rename_file(const char *from, const char *to, unsigned flags)
+{
+    struct stat st;
+    if (fstatat(backing_root, backing_name(from), &st, AT_SYMLINK_NOFOLLOW) == 0 &&
+        S_ISDIR(st.st_mode))
+        return -ENOTSUP;
+    return fs_rename(from, to, flags);
+}
+
 static int fs_chmod(const char *path, mode_t mode, struct fuse_file_info *file)
 {
     int fault = begin_change(path, file);
@@ -124,7 +133,7 @@ static int fs_utimens(const char *path, const struct timespec times[2], struct f
     return result(utimensat(backing_root, backing_name(path), times, AT_SYMLINK_NOFOLLOW));
 }
 
-void add_changing(struct fuse_operations *operations)
+void add_changing(struct fuse_operations *operations, enum renames renames)
 {
     operations->create = fs_create;
     operations->write = fs_write;
@@ -135,8 +144,10 @@ void add_changing(struct fuse_operations *operations)
     operations->rmdir = fs_rmdir;
     operations->unlink = fs_unlink;
     operations->symlink = fs_symlink;
-    operations->link = fs_link;
-    operations->rename = fs_rename;
+    operations->link = renames == RENAMES_ALL ? fs_link : NULL;
+    operations->rename = renames == RENAMES_ALL     ? fs_rename
+                         : renames == RENAMES_FILES ? fs_rename_file
+                                                    : NULL;
     operations->chmod = fs_chmod;
     operations->chown = fs_chown;
     operations->utimens = fs_utimens;

@@ -36,6 +36,7 @@ static const char usage[] =
     "  block_size=N      what st_blksize reports: a power of two\n"
     "  subtype=NAME      pass for the type fuse.NAME\n"
     "  no_ctime          report the mtime as the ctime, as object stores do\n"
+    "  no_rename, no_folder_rename    refuse those, and hard links, as object stores do\n"
     "  faults=FILE       an absolute path to rules for requests that fail or hang\n"
     "  log=FILE          gets a line for each read: direct or paged, offset, bytes, path\n"
     "  owner=PID         unmount when that process is gone\n";
@@ -45,6 +46,7 @@ struct options {
     unsigned block_size, cache_s, no_ctime;
     char *faults, *log;
     pid_t owner;
+    enum renames renames;
 };
 
 /* Kernel network clients look up many names of one folder at once. libfuse before 3.17 never asks
@@ -127,6 +129,8 @@ static bool parse_options(struct fuse_args *args, struct options *options)
         {"faults=%s", offsetof(struct options, faults), 0},
         {"log=%s", offsetof(struct options, log), 0},
         {"owner=%d", offsetof(struct options, owner), 0},
+        {"no_rename", offsetof(struct options, renames), RENAMES_NONE},
+        {"no_folder_rename", offsetof(struct options, renames), RENAMES_FILES},
         FUSE_OPT_END,
     };
     *options = (struct options){
@@ -174,7 +178,7 @@ int main(int argc, char **argv)
 
     struct fuse_operations operations = {.init = fs_init};
     add_reading(&operations, options.block_size, options.no_ctime);
-    add_changing(&operations);
+    add_changing(&operations, options.renames);
     add_locking(&operations);
     add_xattrs(&operations);
 

@@ -9,7 +9,8 @@
 
 /* `block_size` is what st_blksize reports; 0 leaves that to the backing folder. */
 void add_reading(struct fuse_operations *operations, unsigned block_size, bool no_ctime);
-void add_changing(struct fuse_operations *operations);
+enum renames { RENAMES_ALL, RENAMES_FILES, RENAMES_NONE };
+void add_changing(struct fuse_operations *operations, enum renames renames);
 void add_locking(struct fuse_operations *operations);
 void add_xattrs(struct fuse_operations *operations);
 

@@ -1,0 +1,170 @@
+#include "ship/relocate.h"
+
+#include "base/files.h"
+#include "base/text.h"
+#include "board/board.h"
+#include "ship/inspect.h"
+#include "ship/tracking.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { WINDOW = 64 * KIB, LOOK_BACK = 8 };
+
+bool bytes_name_local_folder(const struct outbox *outbox, const void *data, size_t size)
+{
+    return memmem(data, size, outbox->id, OUTBOX_ID);
+}
+
+bool names_local_folder(const struct outbox *outbox, int fd)
+{
+    char window[WINDOW];
+    bool found = false;
+    ssize_t got = WINDOW;
+    for (off_t at = 0; !found && got == WINDOW; at += WINDOW - OUTBOX_ID) {
+        off_t data = lseek(fd, at, SEEK_DATA);
+        if (data < 0 && errno == ENXIO)
+            break;
+        at = data > at ? data : at;
+        got = pread(fd, window, WINDOW, at);
+        found = got > 0 && bytes_name_local_folder(outbox, window, (size_t)got);
+    }
+    (void)lseek(fd, 0, SEEK_SET);
+    return found;
+}
+
+/* These formats may be all text, and yet go by offsets or fixed widths: PDF, FITS and ar. */
+static bool is_laid_out(int fd)
+{
+    char start[16] = "";
+    return pread(fd, start, sizeof start - 1, 0) < 0 || starts_with(start, "%PDF") ||
+           starts_with(start, "SIMPLE  =") || starts_with(start, "!<arch>");
+}
+
+/* `owed` counts the bytes that the current UTF-8 character still needs. */
+static bool is_text_byte(unsigned char byte, unsigned *owed)
+{
+    if (*owed)
+        return --*owed, (byte & 0xc0) == 0x80;
+    if (byte < 0x80)
+        return byte >= ' ' || byte == '\033' || (byte >= '\a' && byte <= '\r');
+    *owed = byte >= 0xf0 ? 3 : byte >= 0xe0 ? 2 : 1;
+    return byte >= 0xc2 && byte <= 0xf4;
+}
+
+static bool is_text(int fd)
+{
+    unsigned char window[WINDOW];
+    unsigned owed = 0;
+    ssize_t got;
+    for (off_t at = 0; (got = pread(fd, window, WINDOW, at)) > 0; at += got)
+        for (ssize_t i = 0; i < got; i++)
+            if (!is_text_byte(window[i], &owed))
+                return false;
+    return got == 0 && !is_laid_out(fd);
+}
+
+/* Whether the job would have had to quote or escape some of the destination, in ways that only it
+ * knows. The last part is the local folder's name too, and has been found as it is. */
+static bool needs_escapes(const char *destination)
+{
+    for (const char *at = destination; at < strrchr(destination, '/'); at++)
+        if (isascii(*at) && !isalnum(*at) && !strchr("/._-+@=~", *at))
+            return true;
+    return !is_utf8(destination);
+}
+
+/* Whether what stands before a path of `length` bytes may be its length: in decimal, as PHP and
+ * bencode write it, or as the one byte after a tag, as in protobuf. */
+static bool follows_length(const char *start, const char *path, size_t length)
+{
+    const char *end = path - (path > start && path[-1] == '"');
+    if (end > start && end[-1] == ':') {
+        const char *digits = --end;
+        while (digits > start && end - digits < 4 && isdigit((unsigned char)digits[-1]))
+            digits--;
+        if (digits < end && strtoul(digits, NULL, 10) >= length)
+            return true;
+    }
+    return path - start >= 2 && (unsigned char)path[-1] >= length && path[-2] == '\n';
+}
+
+/* Each window is read from a little before `at`, and is used up to where a path may be cut off. */
+static int write_relocated(const struct outbox *outbox, int fd, FILE *out)
+{
+    char window[WINDOW];
+    size_t length = strlen(outbox->home);
+    for (off_t at = 0;;) {
+        off_t base = at > LOOK_BACK ? at - LOOK_BACK : 0;
+        ssize_t got = pread(fd, window, WINDOW, base);
+        if (got <= at - base)
+            return got < 0 ? -errno : 0;
+        const char *next = window + (at - base), *end = window + got;
+        for (const char *path; (path = memmem(next, (size_t)(end - next), outbox->home, length));
+             next = path + length) {
+            if (follows_length(window, path, length))
+                return SHIP_NAMES_LOCAL;
+            fwrite(next, 1, (size_t)(path - next), out);
+            fputs(outbox->order.spelling, out);
+        }
+        const char *safe = got < WINDOW ? end : end - length;
+        if (next < safe)
+            next += fwrite(next, 1, (size_t)(safe - next), out);
+        if (ferror(out))
+            return -errno;
+        at = base + (next - window);
+    }
+}
+
+int relocate_text(const struct outbox *outbox, int fd)
+{
+    if (needs_escapes(outbox->order.spelling) || !is_text(fd))
+        return SHIP_NAMES_LOCAL;
+    int copy = outbox_open_nameless(outbox);
+    if (copy < 0)
+        return copy;
+    int second = dup(copy);
+    FILE *out = second < 0 ? NULL : fdopen(second, "w");
+    int error = out ? write_relocated(outbox, fd, out) : -errno;
+    if (!out)
+        close_open(&second);
+    else if (fclose(out) != 0 && !error)
+        error = -errno;
+    if (!error && names_local_folder(outbox, copy))
+        error = SHIP_NAMES_LOCAL;
+    if (error)
+        close(copy);
+    return error ? error : copy;
+}
+
+/* A relative link that climbs out of the outbox to something that exists, as `ln -sr` makes them,
+ * was worked out from where the local folder is. From the destination it would lead elsewhere. */
+static int make_absolute(const struct outbox *outbox, int folder, const char *path,
+                         char target[static PATH_MAX])
+{
+    char place[2 * PATH_MAX];
+    const char *rest = target;
+    snprintf(place, sizeof place, "%s/%s", outbox->home, path);
+    *strrchr(place, '/') = '\0';
+    for (; starts_with(rest, "../") && *place; rest += strlen("../"))
+        *strrchr(place, '/') = '\0';
+    if (strstr(place, outbox->id) || faccessat(folder, path, F_OK, 0) < 0)
+        return 0;
+    size_t length = strlen(place);
+    snprintf(place + length, sizeof place - length, "/%s", rest);
+    return snprintf(target, PATH_MAX, "%s", place) < PATH_MAX ? 0 : -ENAMETOOLONG;
+}
+
+int relocate_link(const struct outbox *outbox, int folder, const char *path,
+                  char out[static PATH_MAX])
+{
+    int error = link_moved(folder, path, outbox->home, outbox->order.destination, out);
+    if (!error && starts_with(out, "../"))
+        error = make_absolute(outbox, folder, path, out);
+    return !error && strstr(out, outbox->id) ? SHIP_NAMES_LOCAL : error;
+}

@@ -1,0 +1,24 @@
+/* Results that name the job's local folder, which is gone once they have arrived.
+ *
+ * The folder's path holds the outbox's id, which is random. So a search for the id finds the path
+ * however it was spelled, escaped or made relative, unless the file is compressed. Where the whole
+ * path stands in plain text the destination takes its place. Anything else is SHIP_NAMES_LOCAL. */
+#pragma once
+
+#include "ship/outbox.h"
+
+#include <stddef.h>
+
+bool bytes_name_local_folder(const struct outbox *outbox, const void *data, size_t size);
+
+/* The same for an open file, whose offset is left at 0. */
+bool names_local_folder(const struct outbox *outbox, int fd);
+
+/* Returns a descriptor of a nameless copy of the file that names the destination instead, or else
+ * SHIP_NAMES_LOCAL or a negative errno. */
+int relocate_text(const struct outbox *outbox, int fd);
+
+/* Gives the target that the link at `path` in the local `folder` needs at the destination. Returns
+ * 0 or a negative errno, or SHIP_NAMES_LOCAL with the target as it is. */
+int relocate_link(const struct outbox *outbox, int folder, const char *path,
+                  char out[static PATH_MAX]);

@@ -1,0 +1,6 @@
+/* Whether a job may write its output from other nodes, where a local folder is not. */
+#pragma once
+
+/* Returns why it may, as words such as "its allocation has several nodes", or NULL. A wrong yes
+ * costs only speed. The text lasts until the next call. */
+const char *spread_reason(char *const *command);

@@ -1,0 +1,48 @@
+#!/usr/bin/env bats
+# A marker never arrives before the data that was closed ahead of it.
+
+load ../support/helpers
+load output
+
+# arrives_in_order SEED [MOUNT OPTION]
+arrives_in_order() {
+    use_share "rtt_us=1000${2:+,$2}"
+    mkdir -p "$ARRIVED/a/b"
+    start_shipping "$PYTHON $BATS_TEST_DIRNAME/arrivals.py job $1 ."
+    timeout 60 "$PYTHON" "$BATS_TEST_DIRNAME/arrivals.py" watch "$ARRIVED"
+    finish_job 0
+    assert "$(find "$ARRIVED" -type f | wc -l)" -eq 61
+    assert_all_done
+}
+
+@test "files of all sizes, in new and old folders, appear in the order they were closed" { arrives_in_order 1; }
+@test "so they do where folders cannot be renamed" { arrives_in_order 2 no_folder_rename; }
+
+@test "a marker waits for a large file, and for one that fails, but earlier files do not" {
+    use_share
+    ship 'echo 1 >first; await holds first 1; fail_requests write ENOSPC "*"
+          head -c 40M /dev/zero >data; touch DONE; mkdir DONE.d; await counter_is faults -ge 2
+          assert -z "$(find "$ARRIVED" -name "DONE*")"; clear_faults
+          await test -e "$ARRIVED/DONE"; cmp data "$ARRIVED/data"'
+}
+
+@test "what a new folder holds arrives up to a file that fails" {
+    use_share
+    fail_requests write EACCES '*/second'
+    ship_fails 'mkdir d; for name in first second third; do echo 1 >d/$name; sleep 0.02; done'
+    assert_arrived d d/first
+}
+
+@test "an empty marker waits for a file that has been added to since" {
+    use_share
+    fail_requests write EACCES '*'
+    ship_fails 'echo 1 >rows; touch one.done; sleep 0.02; echo 2 >>rows'
+    assert_arrived
+}
+
+@test "a file that never settles goes along with a marker, and an open one holds up nothing" {
+    use_share
+    ship 'exec 7>log; echo open >&7; echo 1 >rows; touch one.done
+          await eval "echo more >>rows; sleep 0.4; test -e \"\$ARRIVED/one.done\""
+          assert "$(head -n1 "$ARRIVED/rows")" = 1; assert ! -e "$ARRIVED/log"'
+}
