@@ -5,9 +5,10 @@
 #   make install   install in PREFIX, by default ~/.local, and for root /usr/local
 #   make dist      build a tarball that runs on any glibc from 2.17 on (needs micromamba)
 #   make deb       build a Debian package
-#   make test      run all tests, or some: make test CTEST_FLAGS='-L unit'
-#   make test-long those, and the long ones: real network file systems, other projects' tests (as root)
+#   make test      run the quick tests, or some: make test CTEST_FLAGS='-L unit'
+#   make test-asan, make test-tsan  run the main suites under a sanitizer, in $(BUILD)/asan or tsan
 #   make test-install  try each way to install, on what is committed (as root)
+#   make test-long all of those, real network file systems and other projects' tests (as root)
 #   make bench     time hither beside the other ways, or: make bench BENCH_FLAGS='why --help'
 #   make lint      check format and run the linters
 #   make format    reformat the C and C++ sources
@@ -27,7 +28,7 @@ MAKEFLAGS += --no-print-directory
 configure = cmake -S . -B '$(BUILD)' --log-level=WARNING $(CMAKE_FLAGS)
 compile = cmake --build '$(BUILD)' --parallel $(JOBS)
 
-.PHONY: all install dist deb demo test test-install test-long bench lint format clean
+.PHONY: all install dist deb demo test test-asan test-tsan test-install test-long bench lint format clean
 .NOTPARALLEL:
 
 all:
@@ -64,17 +65,29 @@ test:
 	@cd '$(BUILD)' && ctest --output-on-failure --parallel $(TEST_JOBS) -LE 'long|install' \
 		$(CTEST_FLAGS)
 
+test-asan: SANITIZERS = address,undefined
+test-tsan: SANITIZERS = thread
+test-asan test-tsan: test-%:
+	@scripts/deps sanitizers
+	@$(MAKE) test BUILD='$(BUILD)/$*' CMAKE_FLAGS="$(CMAKE_FLAGS) -DHITHER_SANITIZE=$(SANITIZERS)" \
+		CTEST_FLAGS="-L 'unit|run|output|pack' $(CTEST_FLAGS)"
+
 test-install:
 	@scripts/deps build fuse test dist deb install
 	@$(configure) -DHITHER_TESTS=ON >/dev/null
 	@$(compile) --target slowfs >/dev/null
 	@cd '$(BUILD)' && CI=true ctest --output-on-failure -L install $(CTEST_FLAGS)
 
+test-long: export CI = true
 test-long:
-	@scripts/deps build fuse test long
+	@scripts/deps build fuse test long dist deb install
 	@$(configure) -DHITHER_TESTS=ON >/dev/null
 	@$(compile)
-	@cd '$(BUILD)' && CI=true ctest --output-on-failure --parallel $(JOBS) -LE install $(CTEST_FLAGS)
+	@cd '$(BUILD)' && ctest --output-on-failure --parallel $(JOBS) $(CTEST_FLAGS)
+# Who chooses tests does not want two more builds.
+ifeq ($(CTEST_FLAGS),)
+	@$(MAKE) --keep-going test-asan test-tsan
+endif
 
 bench:
 	@scripts/deps build fuse bench

@@ -48,7 +48,9 @@ foreach(source IN LISTS program_sources)
   endif()
 endforeach()
 
-# SUITE/NAME.bats: black-box tests of the built command.
+# SUITE/NAME.bats: black-box tests of the built command. The suites with the longest files start
+# first, so that none of those is left to run alone at the end.
+set(slowest_last faults differential probe output why nodes nfs install long)
 file(GLOB bats_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*.bats)
 foreach(file IN LISTS bats_files)
   get_filename_component(suite ${file} DIRECTORY)
@@ -56,6 +58,9 @@ foreach(file IN LISTS bats_files)
   add_test(NAME ${name} COMMAND ${BATS} --tap ${CMAKE_CURRENT_SOURCE_DIR}/${file})
   set_tests_properties(${name} PROPERTIES
     LABELS ${suite} TIMEOUT 600 ENVIRONMENT BUILD_DIR=${PROJECT_BINARY_DIR})
+  list(FIND slowest_last ${suite} rank)
+  math(EXPR cost "${rank} + 2")
+  set_tests_properties(${name} PROPERTIES COST ${cost})
   if(suite MATCHES "^(long|install)$") # each has a make target of its own
     set_tests_properties(${name} PROPERTIES TIMEOUT 3600)
   endif()

@@ -47,7 +47,7 @@ occupy_n2() {
     assert_ran_on n2
     assert_same_bytes got "$BACKING"/data/*
     assert_counter read_bytes -lt $((9 * MIB))
-    is_gone_from ctl '^hither '
+    await is_gone_from ctl '^hither '
 }
 
 @test "with that node busy it runs elsewhere after the wait, but not where the user forbade" {
