@@ -195,6 +195,14 @@ static void await_death(pid_t pid)
     }
 }
 
+static void await_sleep(pid_t pid)
+{
+    for (int waited = 0; !strstr(proc_text(pid, "status"), "S (sleeping)"); waited++) {
+        assert_true(waited < PATIENCE_MS);
+        usleep(1000);
+    }
+}
+
 static void signals_to_us_alone_are_forwarded(void **state)
 {
     (void)state;
@@ -251,8 +259,12 @@ static void a_signal_to_every_process_arrives_once(void **state)
 static void what_only_the_witness_got_is_forgotten(void **state)
 {
     (void)state;
-    kill(find_witness(), SIGUSR1);
+    pid_t witness = find_witness();
+    kill(witness, SIGUSR1);
+    await_sleep(witness);        /* it has reported the signal, */
+    await_sleep(scene.stand_in); /* the grace time has begun, */
     usleep(500000);
+    await_sleep(scene.stand_in); /* and its end has been acted on */
     kill(scene.stand_in, SIGUSR1);
     assert_got_once(SIGUSR1);
     assert_finishes();
