@@ -8,7 +8,7 @@
 #   make test      run the quick tests, or some: make test CTEST_FLAGS='-L unit'
 #   make test-asan, make test-tsan  run the main suites under a sanitizer, in $(BUILD)/asan or tsan
 #   make test-install  try each way to install, on what is committed (as root)
-#   make test-long all of those, real network file systems and other projects' tests (as root)
+#   make test-long all of those, lint, real network file systems and other projects' tests (as root)
 #   make bench     time hither beside the other ways, or: make bench BENCH_FLAGS='why --help'
 #   make lint      check format and run the linters
 #   make format    reformat the C and C++ sources
@@ -84,9 +84,9 @@ test-long:
 	@$(configure) -DHITHER_TESTS=ON >/dev/null
 	@$(compile)
 	@cd '$(BUILD)' && ctest --output-on-failure --parallel $(JOBS) $(CTEST_FLAGS)
-# Who chooses tests does not want two more builds.
+# Who chooses tests does not want two more builds and the linters.
 ifeq ($(CTEST_FLAGS),)
-	@$(MAKE) --keep-going test-asan test-tsan
+	@$(MAKE) --keep-going test-asan test-tsan lint
 endif
 
 bench:

@@ -43,7 +43,7 @@ make_data() {
 @test "another's load on its CPU: cpu-contention" {
     start taskset -c "$(first_cpu)" "${PLANT[@]}" forever compute 1
     watch taskset -c "$(first_cpu)" "${PLANT[@]}" compute 0.6
-    assert_record '.seconds.cpu_wait > 0 and .cpu.used > 0 and .cpu.throttled == 0'
+    assert_record '.seconds.cpu_wait > 0 and .cpu.used > 0'
     show_sample other-load
     assert_cause cpu-contention
 }

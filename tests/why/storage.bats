@@ -223,7 +223,7 @@ assert_each_of_ten() {
 @test "the same among 1500 idle processes, which are slow to look through" {
     mount_storage slots=2,rtt_us=4000
     # They end with the test, which holds their input open.
-    local idle
+    local idle file
     exec {idle}> >(for _ in {1..1500}; do cat <&0 & done >/dev/null 2>&1 3>&- 4>&-; : >crowded)
     await test -e crowded
     assert_each_of_ten ten-among-the-idle storage-saturated /shared/small
@@ -231,7 +231,7 @@ assert_each_of_ten() {
     # Others who never stop waiting must be counted, however short the look.
     remount_storage
     hang_requests open '*'
-    for _ in 1 2 3 4; do start cat "$MNT/large/data"; done
+    for file in "$MNT"/small/00{0..3}; do start cat "$file"; done
     await counter_is faults -ge 4
     attach 2s
     assert_record '.work.other_waiters >= 3'
