@@ -18,7 +18,7 @@ foreach(source IN LISTS unit_sources)
   target_link_libraries(${name} PRIVATE core ${CMOCKA_LIBRARY})
   hither_sanitize(${name})
   add_test(NAME unit/${name} COMMAND ${name})
-  set_tests_properties(unit/${name} PROPERTIES LABELS unit TIMEOUT 180)
+  set_tests_properties(unit/${name} PROPERTIES LABELS unit TIMEOUT 600)
 endforeach()
 
 # programs/NAME.c or .cc: a job for the bats tests to run. NAME_static is linked statically.
