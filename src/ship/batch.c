@@ -31,8 +31,8 @@ struct choice {
     struct batch *batch;
     double now;
     uint64_t files, bytes, large, most_bytes;
-    const struct parcel *latest; /* that has a place in the order */
-    struct place place;          /* its place */
+    uint32_t position; /* the last in the order that has been given out */
+    struct wave wave;
     bool is_ahead; /* something earlier will not appear in this batch, so nothing further may */
 };
 
@@ -51,14 +51,13 @@ static struct item *enlist(struct batch *batch, struct parcel *parcel)
 
 static void give_place(struct choice *choice, struct parcel *parcel)
 {
-    choice->place.position++;
-    choice->place.wave += !choice->latest || !are_peers(choice->latest, parcel);
-    choice->latest = parcel;
+    wave_add(&choice->wave, parcel);
+    struct place place = {++choice->position, choice->wave.number};
     for (struct item *item = enlist(choice->batch, parcel); item;
          item = item->parcel->parent->item) {
         if (!item->places++)
-            item->first = choice->place;
-        item->last = choice->place;
+            item->first = place;
+        item->last = place;
     }
 }
 

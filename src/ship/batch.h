@@ -7,7 +7,7 @@
 
 #include "ship/shipment.h"
 
-/* A place in the order. Peers that follow one another share a wave. */
+/* A place in the order, and its wave. */
 struct place {
     uint32_t position, wave;
 };

@@ -24,6 +24,12 @@ struct landing {
     double appeared; /* no later than when it got its name */
 };
 
+/* What kinds of pending files a folder holds; see sequence.c. A greater count means too many. */
+enum { MOST_KINDS = 6 };
+struct kinds {
+    uint32_t count, hashes[MOST_KINDS];
+};
+
 struct parcel {
     const char *path; /* below the folder; "" for the folder itself */
     struct parcel *parent;
@@ -39,6 +45,7 @@ struct parcel {
     double sent_at, rest;  /* it is not sent again that soon, unless something waits for it */
     uint32_t appeared_in, changed_in, seen; /* scans */
     uint32_t children;
+    struct kinds kinds;
     uint32_t enlisted; /* children in the current batch */
     uint16_t depth;
     uint8_t failures;

@@ -1,11 +1,13 @@
 #include "ship/sequence.h"
 
+#include "board/board.h"
 #include "ship/inspect.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
-#define DIGITS "0123456789"
+enum { TINY = 64 }; /* bytes: room for "ok" or a date */
 
 static bool is_empty(const struct parcel *parcel)
 {
@@ -65,32 +67,68 @@ static bool postpone_signs(const struct batch *batch, struct parcel **parcels, s
     return fine;
 }
 
+/* Files are of a kind if their names differ only in numbers, and they are all empty, all tiny or
+ * all larger. */
+static uint32_t kind_of(const struct parcel *parcel)
+{
+    uint64_t hash =
+        hash_mix(parcel->local.mode & S_IFMT, parcel->size > TINY ? 2 : parcel->size > 0);
+    for (const unsigned char *at = (const unsigned char *)basename(parcel->path); *at; at++)
+        if (!isdigit(at[0]) || !isdigit(at[1]))
+            hash = hash_mix(hash, isdigit(*at) ? '0' : *at);
+    return (uint32_t)hash;
+}
+
+static bool has_kind(const struct kinds *kinds, uint32_t kind)
+{
+    for (size_t i = 0; i < kinds->count; i++)
+        if (kinds->hashes[i] == kind)
+            return true;
+    return false;
+}
+
+static void note_kind(const struct parcel *parcel)
+{
+    struct kinds *kinds = &parcel->parent->kinds;
+    uint32_t kind = kind_of(parcel);
+    if (kinds->count <= MOST_KINDS && !has_kind(kinds, kind) && kinds->count++ < MOST_KINDS)
+        kinds->hashes[kinds->count - 1] = kind;
+}
+
 bool sequence_of(const struct batch *batch, struct parcel ***parcels, size_t *count)
 {
     const struct inventory *inventory = &batch->shipment->inventory;
     *count = 0;
     if (!(*parcels = calloc(inventory->count, sizeof(struct parcel *))))
         return false;
-    for (size_t i = 1; i < inventory->count; i++) {
+    for (size_t i = 0; i < inventory->count; i++) {
         struct parcel *parcel = inventory->parcels[i];
+        parcel->kinds.count = 0;
         if (parcel_is_pending(parcel) && (!parcel->is_last || batch->takes_last) &&
-            !(S_ISDIR(parcel->local.mode) && parcel->children))
+            !(S_ISDIR(parcel->local.mode) && parcel->children)) {
             (*parcels)[(*count)++] = parcel;
+            note_kind(parcel);
+        }
     }
     qsort(*parcels, *count, sizeof(struct parcel *), by_change);
     return postpone_signs(batch, *parcels, *count);
 }
 
-bool are_peers(const struct parcel *a, const struct parcel *b)
+static bool includes(const struct parcel *folder, const struct parcel *other)
 {
-    const char *left = a->path, *right = b->path;
-    for (;; left++, right++) {
-        size_t left_digits = strspn(left, DIGITS), right_digits = strspn(right, DIGITS);
-        left += left_digits;
-        right += right_digits;
-        if (!left_digits != !right_digits || *left != *right)
+    if (folder->depth != other->depth || folder->kinds.count > MOST_KINDS ||
+        other->kinds.count > MOST_KINDS)
+        return folder == other;
+    for (size_t i = 0; i < other->kinds.count; i++)
+        if (!has_kind(&folder->kinds, other->kinds.hashes[i]))
             return false;
-        if (!*left)
-            return is_empty(a) == is_empty(b);
-    }
+    return true;
+}
+
+void wave_add(struct wave *wave, const struct parcel *parcel)
+{
+    if (wave->widest && includes(wave->widest, parcel->parent))
+        return;
+    wave->number += !wave->widest || !includes(parcel->parent, wave->widest);
+    wave->widest = parcel->parent;
 }

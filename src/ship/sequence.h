@@ -14,7 +14,15 @@
  * frees. False if memory runs out. */
 bool sequence_of(const struct batch *batch, struct parcel ***parcels, size_t *count);
 
-/* Whether two files are of a kind, as the chunks of an array are: their paths differ only in
- * numbers, and both or neither are empty. Neither is then a sign for the other, and in different
- * folders they need not wait for each other. */
-bool are_peers(const struct parcel *a, const struct parcel *b);
+/* Files that follow one another in that order, and of which only those in one folder need keep it.
+ *
+ * Renames one at a time would be slow for a job that fills many folders at once, such as the wells
+ * of a plate. Folders like those lie at one depth and hold the same kinds of files, which data/ and
+ * done/ do not, and a file in one is no sign for the others. Starts as all zeros. */
+struct wave {
+    uint32_t number;
+    const struct parcel *widest; /* its folder with the most kinds */
+};
+
+/* Takes the next parcel of the sequence into the wave, or else starts a new one with it. */
+void wave_add(struct wave *wave, const struct parcel *parcel);

@@ -46,3 +46,20 @@ arrives_in_order() {
           await eval "echo more >>rows; sleep 0.4; test -e \"\$ARRIVED/one.done\""
           assert "$(head -n1 "$ARRIVED/rows")" = 1; assert ! -e "$ARRIVED/log"'
 }
+
+@test "a marker in a folder of its own waits for its data, though their names are the same" {
+    use_share
+    mkdir -p "$ARRIVED"/{data,done}
+    fail_requests change EACCES '*/data/2'
+    ship_fails 'mkdir data done; for n in 1 2 3; do seq 99 >data/$n; sleep 0.02; echo ok >done/$n; sleep 0.02; done'
+    assert_arrived data data/1 'done' done/1
+}
+
+@test "new folders that are alike and are filled by turns still take one rename each" {
+    use_share
+    mkdir -p made/{A,B,C,D}/0
+    local n
+    for n in .zarray {1..25}.0; do seq 99 | tee made/{A,B,C,D}/0/"$n" >/dev/null; done
+    job --output "$TO" -- sh -c 'mv made/* "$0"' '{output}'
+    assert_counter change -le $((104 * 3 + 50)) # create, sync and times
+}
