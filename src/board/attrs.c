@@ -172,13 +172,6 @@ int attrs_fresh(const char *path, bool follow, bool may_open, struct attrs *out)
     return status;
 }
 
-int attrs_check(fs_traits traits, const char *path, bool follow, bool may_open, struct attrs *out)
-{
-    if (traits & FS_COHERENT)
-        return attrs_get(AT_FDCWD, path, follow ? 0 : AT_SYMLINK_NOFOLLOW, out);
-    return attrs_fresh(path, follow, may_open, out);
-}
-
 bool attrs_fresh_opens(void)
 {
     return atomic_load_explicit(&statx_missing, memory_order_relaxed);

@@ -1,8 +1,6 @@
 /* A file's attributes, how to get them, and when two sets of them are the same version. */
 #pragma once
 
-#include "board/traits.h"
-
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/stat.h>
@@ -72,9 +70,6 @@ int attrs_of_fd(int fd, struct attrs *out);
 /* Asks the server. Without statx that takes an open and a close, which would drop the caller's
  * POSIX locks on the file, so it then fails with -ENOSYS unless `may_open`. */
 int attrs_fresh(const char *path, bool follow, bool may_open, struct attrs *out);
-
-/* The same in the cheapest way that a file system with these traits allows. */
-int attrs_check(fs_traits traits, const char *path, bool follow, bool may_open, struct attrs *out);
 
 /* Whether this kernel is known to have no statx, so that attrs_fresh needs to open. */
 bool attrs_fresh_opens(void);

@@ -33,7 +33,7 @@ enum {
     RUN_SOURCES = 128,
     RUN_TALLIES = 16,
     RUN_MAPPERS = 256,
-    RUN_DOUBTS = 4,
+    RUN_DOUBTS = 8,
     RUN_DEAF_PROCESSES = 256,
     RUN_SIGHTINGS = 8192,
     RUN_CHANNELS = 2048,
@@ -59,6 +59,7 @@ struct tally {
  * all accesses are sequentially consistent. */
 struct hearing {
     _Alignas(64) _Atomic uint64_t heard; /* the latest time that the run has news from */
+    _Atomic uint64_t reported;           /* that time, as of the last EVENT_STALE */
     _Atomic uint64_t doubts[RUN_DOUBTS];
     _Atomic uint32_t deaf_end; /* one more than the last cell of `deaf` that was ever used */
     _Atomic uint32_t deaf[RUN_DEAF_PROCESSES];
@@ -177,10 +178,11 @@ struct board {
     struct region names, files, text, blocks;
 
     _Atomic uint32_t last_ticket, slots_used;
-    _Atomic uint64_t epoch;      /* checks from before this time no longer count */
-    _Atomic uint64_t last_check; /* when the latest check began, in any run */
-    _Atomic uint32_t writes;     /* counts the times that a file with a record was written */
-    _Atomic bool climbing_names; /* some name holds "..", so removing a folder can break it */
+    _Atomic uint64_t epoch;         /* checks from before this time no longer count */
+    _Atomic uint64_t last_check;    /* when the latest check began, in any run */
+    _Atomic uint32_t writes;        /* counts the times that a file with a record was written */
+    _Atomic bool has_missing_names; /* some name has been NAME_MISSING */
+    _Atomic bool climbing_names;    /* some name holds "..", so removing a folder can break it */
     _Atomic uint64_t cache_used;
     _Atomic uint64_t cache_added; /* all the bytes that were ever stored */
     _Atomic uint32_t evictions, removals;

@@ -18,6 +18,7 @@ enum event_kind {
 enum event_flag {
     EVENT_MISS = 1,   /* it had to go to the storage */
     EVENT_UNSEEN = 2, /* it is read from the original whatever the cache holds */
+    EVENT_HEARD = 4,  /* the run has heard from outside since the last EVENT_STALE */
 };
 
 /* The library waits for the helper, and the helper fetches at once, when a read is this large or

@@ -1,5 +1,7 @@
 #include "board/hearing.h"
 
+#include "board/files.h"
+#include "board/names.h"
 #include "board/sys.h"
 
 #include <errno.h>
@@ -46,18 +48,33 @@ struct doubt doubt_at(const struct run *run, size_t cell)
     return unpack(run->hearing.doubts[cell]);
 }
 
+bool doubt_is_open(struct board *board, const struct run *run, struct doubt doubt)
+{
+    if (doubt.time <= run->hearing.heard)
+        return false;
+    const struct file *file = file_at(board, name_binding(board, doubt.name).file);
+    return !file || file->dead || file->checked <= doubt.time;
+}
+
+/* An old doubt is taken for news, which ends only checks that have run out anyway. */
+static bool is_spent(struct board *board, struct run *run, struct doubt doubt, uint64_t now)
+{
+    if (now - min_u64(now, doubt.time) > run->recheck)
+        atomic_raise(&run->hearing.heard, doubt.time);
+    return !doubt_is_open(board, run, doubt);
+}
+
 void doubt_raise(struct board *board, struct run *run, uint32_t name)
 {
     uint64_t now = board_now(board);
     uint64_t word = pack((struct doubt){name, now});
-    /* No check from before this time counts, so an earlier doubt has nothing to add. */
-    uint64_t spent = max_u64(run->hearing.heard, now - min_u64(now, run->recheck));
     for (int pass = 0; name && pass < 2; pass++) {
         for (size_t cell = 0; cell < RUN_DOUBTS; cell++) {
             uint64_t old = run->hearing.doubts[cell];
-            bool fits = pass == 0 ? unpack(old).name == name : unpack(old).time <= spent;
+            bool fits =
+                pass == 0 ? unpack(old).name == name : is_spent(board, run, unpack(old), now);
             if (fits && atomic_compare_exchange_strong(&run->hearing.doubts[cell], &old,
-                                                       max_u64(old, word)))
+                                                       pass == 0 ? max_u64(old, word) : word))
                 return;
         }
     }

@@ -37,6 +37,9 @@ void doubt_raise(struct board *board, struct run *run, uint32_t name);
 /* `cell` is below RUN_DOUBTS. */
 struct doubt doubt_at(const struct run *run, size_t cell);
 
+/* Whether a doubt may still hide news. One about a file that has been checked since does not. */
+bool doubt_is_open(struct board *board, const struct run *run, struct doubt doubt);
+
 /* Drops a doubt that has been looked into, unless it has been raised again meanwhile. */
 void doubt_clear(struct run *run, size_t cell, struct doubt doubt);
 

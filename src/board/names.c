@@ -1,12 +1,15 @@
 #include "board/names.h"
 
+#include "board/check.h"
 #include "board/files.h"
 #include "board/runs.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <string.h>
 
-/* From the low end: flags, file, and the time in steps of 128 microseconds, for four years. */
-enum { FLAG_BITS = 4, FILE_BITS = 20, TIME_STEP = 128 };
+/* From the low end: flags, file, and the time in steps of 128 microseconds, for two years. */
+enum { FLAG_BITS = 5, FILE_BITS = 20, TIME_STEP = 128 };
 
 _Static_assert(BOARD_MAX_FILES <= 1 << FILE_BITS, "a binding holds a file's id");
 
@@ -96,10 +99,34 @@ bool name_renew(struct board *board, const struct run *run, uint32_t id, struct 
     struct attrs seen;
     struct file *file = file_at(board, binding.file);
     binding.checked = board_begin_check(board);
-    bool holds = attrs_check(run_device_traits(run, file->attrs.id.dev), name_path(board, id),
-                             binding.flags & NAME_IS_LINK, may_open, &seen) == 0 &&
-                 same_inode(seen.id, file->attrs.id) &&
+    int status = attrs_check(run_device_traits(run, file->attrs.id.dev), name_path(board, id),
+                             binding.flags & NAME_IS_LINK, may_open, &seen);
+    bool holds = status == 0 && same_inode(seen.id, file->attrs.id) &&
                  file_confirm(board, file, &seen, binding.checked);
     name_bind(board, id, holds ? binding : (struct binding){.checked = binding.checked});
+    if (status == -ENOENT)
+        name_note_lack(board, run, id);
     return holds;
+}
+
+void name_note_lack(struct board *board, const struct run *run, uint32_t id)
+{
+    char path[BOARD_PATH_MAX];
+    struct attrs attrs;
+    const char *name = name_path(board, id);
+    memcpy(path, name, strlen(name) + 1);
+    board->has_missing_names = true;
+    while (id) {
+        name_bind(board, id, (struct binding){.checked = board_now(board), .flags = NAME_MISSING});
+        *strrchr(path, '/') = '\0';
+        bool is_missing = *path && attrs_get(AT_FDCWD, path, STATX_CACHED, &attrs) == -ENOENT;
+        id = is_missing ? name_add(board, run, path) : 0;
+    }
+}
+
+void name_forget_lack(struct board *board, uint32_t id)
+{
+    uint64_t began = board_now(board);
+    forget_lack(name_path(board, id));
+    name_bind(board, id, (struct binding){.checked = began});
 }

@@ -17,6 +17,7 @@ enum binding_flag {
     NAME_READABLE = 2, /* it was opened for reading, not just looked at */
     NAME_IGNORED = 4,  /* skipped, local, or different for each process */
     NAME_FROZEN = 8,   /* it needs no check, on the user's word; see frozen.h */
+    NAME_MISSING = 16, /* hither found it missing, which the client may now remember */
 };
 
 struct binding {
@@ -41,3 +42,10 @@ void name_bind(struct board *board, uint32_t id, struct binding binding);
  * answer. `may_open` is as for attrs_fresh. */
 bool name_renew(struct board *board, const struct run *run, uint32_t id, struct binding binding,
                 bool may_open);
+
+/* hither has looked for the name on its own account, and found it missing. The client may remember
+ * that, on NFS for up to a minute, so the name and its missing folders become NAME_MISSING. */
+void name_note_lack(struct board *board, const struct run *run, uint32_t id);
+
+/* Has the client look for such a name anew. */
+void name_forget_lack(struct board *board, uint32_t id);

@@ -106,6 +106,17 @@ fs_traits run_device_traits(const struct run *run, uint64_t device)
     return (fs_traits)(device_entry(run, device) >> TRAITS_SHIFT);
 }
 
+bool run_next_remote_device(const struct run *run, uint32_t *cursor, uint64_t *device)
+{
+    while (*cursor < RUN_DEVICES) {
+        uint32_t entry = (uint32_t)run->devices[(*cursor)++];
+        *device = entry & ((1U << DEVICE_BITS) - 1);
+        if (entry >> DEVICE_BITS == DEVICE_REMOTE)
+            return true;
+    }
+    return false;
+}
+
 void run_set_device(struct run *run, uint64_t device, enum device_kind kind, fs_traits traits)
 {
     if (device >> DEVICE_BITS || device_entry(run, device))

@@ -39,6 +39,9 @@ enum device_kind run_device_kind(const struct run *run, uint64_t device);
 /* Those of the device's file system; none while its kind is unknown. */
 fs_traits run_device_traits(const struct run *run, uint64_t device);
 
+/* Goes through the remote devices: start with `*cursor` 0. False once there are no more. */
+bool run_next_remote_device(const struct run *run, uint32_t *cursor, uint64_t *device);
+
 /* The first word on a device stands. A full table leaves it unknown. */
 void run_set_device(struct run *run, uint64_t device, enum device_kind kind, fs_traits traits);
 

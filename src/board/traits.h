@@ -32,6 +32,8 @@ enum fs_trait {
     FS_SILLY_RENAME = 1 << 11,
     /* copy_file_range within a mount may be done by the server. */
     FS_SERVER_COPY = 1 << 12,
+    /* Its client is the kernel's FUSE, where a lookup also renews the attributes. */
+    FS_FUSE = 1 << 13,
 };
 
 /* A set of those. */

@@ -74,19 +74,20 @@ static struct facts facts_of(void *context, uint32_t name)
     if (binding.checked <= engine->run->started ||
         frozen_has_lapsed(engine->board, engine->run, binding) ||
         (file && !file_admits(engine->board, file, engine->run)))
-        return (struct facts){STANDING_UNCHECKED, 0};
+        return (struct facts){.standing = STANDING_UNCHECKED};
     if (binding.flags & NAME_IGNORED)
-        return (struct facts){STANDING_IGNORED, 0};
+        return (struct facts){.standing = STANDING_IGNORED};
     if (!file) {
         bool recent = board_now(engine->board) < binding.checked + VERDICT_LASTS;
-        return (struct facts){recent ? STANDING_UNCACHED : STANDING_UNCHECKED, 0};
+        return (struct facts){.standing = recent ? STANDING_UNCACHED : STANDING_UNCHECKED};
     }
     if (!run_by_ticket(engine->board, file->keeper))
         file->keeper = engine->run->ticket;
     enum standing standing = !(binding.flags & NAME_READABLE) ? STANDING_SEEN
                              : file->state == COPY_WHOLE      ? STANDING_WHOLE
                                                               : STANDING_WANTING;
-    return (struct facts){standing, file->attrs.size};
+    return (struct facts){standing, file->attrs.size,
+                          recheck_is_due(engine->board, engine->run, name)};
 }
 
 static void do_task(struct engine *engine, const struct task *task, void *buffer)
@@ -100,7 +101,7 @@ static void do_task(struct engine *engine, const struct task *task, void *buffer
     if (task->kind == TASK_LIST)
         listing = task_list(task);
     else if (task->kind == TASK_RENEW)
-        recheck_ahead(engine->board, engine->run, task->name);
+        recheck_renew(engine->board, engine->run, task->name);
     else if (task->kind == TASK_TOUCH)
         report = task_touch(&engine->tools, task, buffer);
     else if (task->kind != TASK_CHECK ||

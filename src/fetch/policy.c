@@ -2,6 +2,7 @@
 
 #include "base/array.h"
 #include "board/files.h"
+#include "fetch/renewal.h"
 #include "fetch/siblings.h"
 #include "fetch/streams.h"
 #include "fetch/trail.h"
@@ -23,7 +24,8 @@ struct item {
     uint64_t max_size;   /* of a guess that is being checked */
     uint32_t last_block; /* of the last miss beyond the head */
     uint32_t folder;
-    uint32_t order; /* its place among those used */
+    uint32_t order;       /* its place among those used */
+    uint32_t guess_order; /* and among those guessed */
     uint16_t opens, misses, opens_at_miss;
     uint16_t place; /* on the trail */
     uint8_t extent; /* of a guess that is being checked */
@@ -37,21 +39,25 @@ struct recall {
     int64_t files, bytes; /* the budget */
 };
 
+struct sequence {
+    uint32_t *names;
+    size_t count, capacity;
+    struct renewal renewal;
+};
+
 struct policy {
     struct world world;
     struct policy_limits limits;
     struct item *items;
     size_t item_capacity;
-    uint32_t *used;
-    size_t used_count, used_capacity;
-    struct spans checks; /* a span of one byte stands for the check of its name */
+    struct sequence used, guessed; /* in the order of first use, and of first guess */
+    struct spans checks;           /* a span of one byte stands for the check of its name */
     struct spans awaited, wholes, guesses;
     struct streams streams;
     struct siblings *siblings;
     struct recall recall;
     struct trail trail;
-    struct follower renewal; /* of checks that have run out, in the order of first use */
-    uint64_t spilled;        /* bytes that went to the page cache for want of room */
+    uint64_t spilled; /* bytes that went to the page cache for want of room */
     uint32_t guesses_checking;
     bool full;
 };
@@ -79,7 +85,8 @@ void policy_free(struct policy *policy)
     siblings_free(policy->siblings);
     free(policy->recall.text);
     free(policy->items);
-    free(policy->used);
+    free(policy->used.names);
+    free(policy->guessed.names);
     free(policy);
 }
 
@@ -114,14 +121,34 @@ static void check(struct policy *policy, uint32_t name)
     item->fetching_whole = item->fetched_head = false;
 }
 
+/* Returns the name's place, or 0 if there is no memory. */
+static uint32_t sequence_add(struct sequence *sequence, uint32_t name)
+{
+    if (!ARRAY_RESERVE(sequence->names, sequence->capacity, sequence->count + 1))
+        return 0;
+    sequence->names[sequence->count++] = name;
+    return (uint32_t)sequence->count;
+}
+
+/* A first pass follows the guesses, if they are good, and a later one follows the first. */
+static void follow(struct policy *policy, const struct item *item, bool has_heard)
+{
+    if (has_heard) {
+        renewal_heard(&policy->used.renewal);
+        renewal_heard(&policy->guessed.renewal);
+    }
+    if (item->order)
+        renewal_reached(&policy->used.renewal, item->order);
+    if (item->guess_order && (!item->order || item->order == policy->used.count))
+        renewal_reached(&policy->guessed.renewal, item->guess_order);
+}
+
 static void first_use(struct policy *policy, uint32_t name)
 {
     struct item *item = &policy->items[name];
-    if (item->used || !ARRAY_RESERVE(policy->used, policy->used_capacity, policy->used_count + 1))
+    if (item->used || !(item->order = sequence_add(&policy->used, name)))
         return;
     item->used = true;
-    policy->used[policy->used_count++] = name;
-    item->order = (uint32_t)policy->used_count;
     saw(policy, name, SAW_USE);
     if (item->guessed)
         saw(policy, name, SAW_HIT);
@@ -289,8 +316,10 @@ static void on_file(struct policy *policy, const struct event *event)
         (event->kind != EVENT_STAT || item->used))
         check(policy, event->name);
     item->looked_again |= event->kind == EVENT_STAT && item->used;
-    if (looks)
+    if (looks) {
         first_use(policy, event->name);
+        follow(policy, item, false);
+    }
 
     if (event->kind == EVENT_OPEN)
         on_open(policy, event, facts.standing);
@@ -312,8 +341,7 @@ void policy_event(struct policy *policy, const struct event *event)
     if (!item)
         return;
     if (event->kind == EVENT_STALE) {
-        if (item->order)
-            follower_waited(&policy->renewal, item->order);
+        follow(policy, item, event->flags & EVENT_HEARD);
     } else if (event->kind == EVENT_LOOK) {
         if (!tread(policy, (struct trail_step){.name = event->name}) && item->place)
             follower_waited(&policy->trail.follower, item->place);
@@ -366,6 +394,8 @@ static bool take_guess(struct policy *policy, const struct guess *guess, bool re
         policy->recall.files += RECALL_FILES_PER_HIT;
     else if (item->used)
         saw(policy, name, SAW_HIT);
+    if (!item->used && !item->guess_order)
+        item->guess_order = sequence_add(&policy->guessed, name);
     item->guessed |= !recalled;
     item->recalled |= recalled;
     item->extent = (uint8_t)guess->extent;
@@ -391,13 +421,22 @@ static bool take_guess(struct policy *policy, const struct guess *guess, bool re
     return true;
 }
 
+static bool next_renewal(struct policy *policy, struct sequence *sequence, struct task *task)
+{
+    for (uint32_t place; (place = renewal_take(&sequence->renewal, (uint32_t)sequence->count));) {
+        uint32_t name = sequence->names[place - 1];
+        if (facts_of(policy, name).is_running_out) {
+            *task = (struct task){.kind = TASK_RENEW, .name = name, .guess = true};
+            return true;
+        }
+    }
+    return false;
+}
+
 static bool next_guess(struct policy *policy, uint32_t max_length, struct task *task)
 {
-    uint32_t place = follower_take(&policy->renewal, (uint32_t)policy->used_count);
-    if (place) {
-        *task = (struct task){.kind = TASK_RENEW, .name = policy->used[place - 1], .guess = true};
+    if (next_renewal(policy, &policy->used, task) || next_renewal(policy, &policy->guessed, task))
         return true;
-    }
     if (trail_take(&policy->trail, task) || siblings_next_listing(policy->siblings, task))
         return true;
     struct guess guess;
@@ -480,12 +519,12 @@ void policy_recall(struct policy *policy, char *text, size_t size)
 
 size_t policy_use_count(const struct policy *policy)
 {
-    return policy->used_count;
+    return policy->used.count;
 }
 
 struct use policy_use(const struct policy *policy, size_t index)
 {
-    uint32_t name = policy->used[index];
+    uint32_t name = policy->used.names[index];
     const struct item *item = &policy->items[name];
     struct use use = {name, EXTENT_ATTRS, item->opens > 0, item->opens > 1 || item->looked_again,
                       0};

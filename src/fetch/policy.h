@@ -21,7 +21,8 @@ enum standing {
 
 struct facts {
     enum standing standing;
-    uint64_t size; /* 0 if not known */
+    uint64_t size;       /* 0 if not known */
+    bool is_running_out; /* its check is, or no longer counts */
 };
 
 /* The policy's view of the board. */
@@ -56,7 +57,7 @@ enum task_kind {
     TASK_CHECK, /* bind the name, and fetch the file at once if it is small */
     TASK_RANGE,
     TASK_LIST,
-    TASK_RENEW, /* check the name again, if that is due */
+    TASK_RENEW, /* check the name again */
     TASK_TOUCH, /* look the name up, and read `length` bytes of it into the page cache */
 };
 

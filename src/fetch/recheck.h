@@ -22,5 +22,5 @@ uint32_t recheck_take(struct recheck *recheck);
 /* Does so. This asks the server. */
 void recheck_renew(struct board *board, struct run *run, uint32_t name);
 
-/* Renews the check of a name that the job is about to use again, if it is running out. */
-void recheck_ahead(struct board *board, struct run *run, uint32_t name);
+/* Whether a name's check has run out or is about to, and nobody is renewing it. */
+bool recheck_is_due(struct board *board, const struct run *run, uint32_t name);

@@ -1,6 +1,7 @@
 #include "fetch/sources.h"
 
 #include "base/files.h"
+#include "board/check.h"
 #include "board/marks.h"
 #include "board/names.h"
 #include "board/runs.h"
@@ -52,6 +53,8 @@ static _Atomic uint64_t *hold_of(struct sources *sources, const struct source *s
 static bool anchor(struct source *source, const char *name)
 {
     source->anchor = open(name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    if (source->anchor < 0 && errno == ENOENT)
+        source->flags |= NAME_MISSING;
     if (source->anchor < 0 || attrs_of_fd(source->anchor, &source->attrs) < 0)
         return false;
     if (!S_ISLNK(source->attrs.mode))
@@ -100,8 +103,11 @@ static void open_source(struct sources *sources, struct source *source)
     const char *name = name_path(board, source->name);
     char path[BOARD_PATH_MAX];
     struct key key;
-    if (!anchor(source, name))
+    if (!anchor(source, name)) {
+        if (source->flags & NAME_MISSING)
+            name_note_lack(board, sources->cache->run, source->name);
         return;
+    }
     *hold_of(sources, source) = hash_inode(source->attrs.id);
     ssize_t length = readlink(fd_link(source->anchor).text, path, sizeof path);
     if (length <= 0 || length == (ssize_t)sizeof path ||

@@ -318,8 +318,11 @@ struct report task_touch(const struct tools *tools, const struct task *task, voi
 {
     struct stat st;
     const char *path = name_path(tools->cache->board, task->name);
-    if (stat(path, &st) < 0)
+    if (stat(path, &st) < 0) {
+        if (errno == ENOENT)
+            name_note_lack(tools->cache->board, tools->cache->run, task->name);
         return (struct report){.result = TASK_FUTILE};
+    }
     if (!task->length || !S_ISREG(st.st_mode) || !st.st_blocks)
         return (struct report){0};
     struct source *source = source_get(tools->sources, task->name, false);

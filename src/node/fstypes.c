@@ -82,11 +82,11 @@ void fstype_classify(struct mount *mount)
 {
     const char *type = full_type(mount);
     mount->kind = MOUNT_REMOTE;
-    mount->traits = 0;
+    mount->traits = starts_with(type, "fuse") ? FS_FUSE : 0;
     for (size_t i = 0; i < sizeof families / sizeof *families; i++) {
         if (is_listed(families[i].types, type)) {
             mount->kind = families[i].kind;
-            mount->traits = families[i].traits;
+            mount->traits |= families[i].traits;
             return;
         }
     }

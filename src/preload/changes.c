@@ -16,13 +16,39 @@ enum { RELEASE_PATIENCE = 5 * SECOND };
 
 /* The mark goes first. A helper makes its record and then looks for the mark, so one sees the
  * other. */
-void will_write(struct inode_id id)
+static void give_up(struct inode_id id)
 {
     mark_set(session.board, session.ticket, id, MARK_WRITTEN);
     files_kill_written(session.board, id);
     go_back_inode(id);
     maps_revert(id);
     mappers_alert(session.board, id);
+}
+
+/* One file may be under two mounts, with two device numbers. Start with `*cursor` 0. */
+static bool next_alias(struct inode_id id, uint32_t *cursor, struct inode_id *alias)
+{
+    *alias = id;
+    while (run_next_remote_device(session.run, cursor, &alias->dev))
+        if (alias->dev != id.dev && file_next_of_inode(session.board, *alias, NULL))
+            return true;
+    return false;
+}
+
+void will_write(struct inode_id id)
+{
+    struct inode_id alias;
+    give_up(id);
+    for (uint32_t cursor = 0; next_alias(id, &cursor, &alias);)
+        give_up(alias);
+}
+
+static void kill_everywhere(struct inode_id id)
+{
+    struct inode_id alias;
+    files_kill_inode(session.board, id);
+    for (uint32_t cursor = 0; next_alias(id, &cursor, &alias);)
+        files_kill_inode(session.board, alias);
 }
 
 static bool is_remote(const struct attrs *attrs)
@@ -115,7 +141,7 @@ static bool breaks_names(const struct change *change)
 void change_end(const struct change *change)
 {
     if (change->type == S_IFREG)
-        files_kill_inode(session.board, change->id);
+        kill_everywhere(change->id);
     else if (change->type && breaks_names(change))
         board_move_epoch(session.board);
     else

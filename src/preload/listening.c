@@ -1,5 +1,6 @@
 #include "preload/listening.h"
 
+#include "board/check.h"
 #include "board/files.h"
 #include "board/names.h"
 #include "board/runs.h"
@@ -86,13 +87,9 @@ uint64_t last_news(void)
     return run_last_news(session.board, session.run);
 }
 
-/* A file that has been checked since the job looked at it needs no request. A folder on a file
- * system that keeps its attributes exact is never in doubt. */
 static void look_into(struct doubt doubt)
 {
     struct file *file = file_at(session.board, name_binding(session.board, doubt.name).file);
-    if (file && !file->dead && file->checked > doubt.time)
-        return;
     struct attrs seen;
     uint64_t began = board_begin_check(session.board);
     int status = attrs_check(file ? run_device_traits(session.run, file->attrs.id.dev) : 0,
@@ -113,7 +110,8 @@ bool has_heard_since(uint64_t checked)
     for (size_t cell = 0; cell < RUN_DOUBTS && session.run->hearing.heard < checked; cell++) {
         struct doubt doubt = doubt_at(session.run, cell);
         if (doubt.time >= checked) {
-            look_into(doubt);
+            if (doubt_is_open(session.board, session.run, doubt))
+                look_into(doubt);
             doubt_clear(session.run, cell, doubt);
         }
     }

@@ -40,6 +40,7 @@ struct file *opening_begin(struct opening *opening, int dirfd, const char *path,
 {
     *opening = (struct opening){.dirfd = dirfd, .path = path, .flags = flags};
     go_back_if_named(path);
+    distrust_lack(dirfd, path);
     struct file *file = NULL;
     if (!(flags & ~COPY_FLAGS)) {
         unsigned needs = NEED_READABLE | NEED_COPY | (flags & O_NOFOLLOW ? NEED_NO_LINK : 0);

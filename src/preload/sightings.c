@@ -18,7 +18,7 @@
 
 /* A cell of the run's sightings is the upper half of a key's hash, above a state. Cells are shared
  * by many keys, so a sighting may be forgotten, and then only the timestamps count. */
-enum { UNSEEN = 0, OWN = 1, MISSING = 2 };
+enum { UNSEEN = 0, OWN = 1, MISSING = 2, PRESENT = 4 };
 
 enum { CGROUP2_MAGIC = 0x63677270, WALK_LASTS = 10 * MILLISECOND };
 
@@ -41,17 +41,18 @@ static void remember(uint64_t key, uint32_t state)
     *cell_of(key) = key >> 32 << 32 | state;
 }
 
-/* Never UNSEEN or MISSING, and with the bit for OWN clear. */
-static uint32_t state_from(uint64_t hash)
+/* The lowest bits of a state say what kind it is, and the rest tell one of that kind from another.
+ */
+static uint32_t state_from(uint64_t hash, uint32_t kind)
 {
-    return ((uint32_t)hash | 4) & ~(uint32_t)OWN;
+    return (uint32_t)hash * 2 * PRESENT | kind;
 }
 
 /* Without ctime, which the job's own rename of a file would move. */
 static uint32_t state_of(const struct attrs *attrs)
 {
     uint64_t time = hash_mix((uint64_t)attrs->mtime.sec, attrs->mtime.nsec);
-    return state_from(hash_mix(hash_mix(time, attrs->size), attrs->mode));
+    return state_from(hash_mix(hash_mix(time, attrs->size), attrs->mode), PRESENT);
 }
 
 static uint64_t key_of(const char *path)
@@ -172,14 +173,17 @@ static void judge_name(struct path *path, const struct attrs *attrs)
     uint64_t key = key_of(path->text);
     uint32_t before = recall(key);
     /* stat and lstat of one link find two inodes, so a link is known by its own timestamps. */
-    uint32_t state = state_from(hash_inode(attrs->id));
+    uint32_t state = state_from(hash_inode(attrs->id), PRESENT);
     if (!S_ISLNK(attrs->mode) && before != state)
         remember(key, state);
-    if (before == MISSING || (before != UNSEEN && before != state && !S_ISLNK(attrs->mode)))
+    if (before & MISSING || (before & PRESENT && before != state && !S_ISLNK(attrs->mode)))
         hear_from(now(), attrs, -1, path->text);
     else if (before == UNSEEN)
         judge_steps(path);
-    if (!S_ISCHR(attrs->mode))
+    /* The times of a terminal, or of a folder that all users write to, mean nothing to the job. */
+    bool is_common =
+        S_ISDIR(attrs->mode) && (attrs->mode & (S_ISVTX | S_IWOTH)) == (S_ISVTX | S_IWOTH);
+    if (!S_ISCHR(attrs->mode) && !is_common)
         hear_from(news_in(attrs), attrs, -1, path->text);
 }
 
@@ -209,17 +213,28 @@ static bool go_up(char *path)
     return true;
 }
 
-/* If the name was there until lately, the nearest folder that still is has changed. */
+static bool has_open_doubts(void)
+{
+    for (size_t cell = 0; cell < RUN_DOUBTS; cell++)
+        if (doubt_is_open(session.board, session.run, doubt_at(session.run, cell)))
+            return true;
+    return false;
+}
+
+/* If the name was there until lately, the nearest folder that still is has changed. But a job that
+ * has found it missing before, and has heard nothing since, has learnt nothing. */
 static void judge_lack(struct path *path)
 {
     struct attrs attrs;
     uint64_t key = key_of(path->text);
     uint32_t before = recall(key);
-    remember(key, MISSING);
-    if (before != UNSEEN && before != MISSING) {
+    bool is_in_doubt = has_open_doubts();
+    uint32_t state = state_from(hash_mix(0, session.run->hearing.heard), MISSING);
+    remember(key, state);
+    if (before & PRESENT)
         hear();
+    if (before & PRESENT || (before == state && !is_in_doubt))
         return;
-    }
     while (go_up(path->text)) {
         if (attrs_get(AT_FDCWD, path->text, STATX_CACHED, &attrs) == 0) {
             judge_folder(path->text, &attrs);
@@ -333,7 +348,7 @@ void entry_change_end(int dirfd, const char *path, bool exclusive, int error)
     frozen_entry_changed(dirfd, path);
     if (path && locate(dirfd, path, &full)) {
         uint64_t key = key_of(full.text);
-        bool was_there = recall(key) != UNSEEN && recall(key) != MISSING;
+        bool was_there = recall(key) & PRESENT;
         bool is_local = find_folder(&full, &attrs) && !is_remote(&attrs);
         remember(key, UNSEEN);
         if (is_local)

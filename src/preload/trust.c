@@ -1,5 +1,6 @@
 #include "preload/trust.h"
 
+#include "board/check.h"
 #include "board/marks.h"
 #include "board/runs.h"
 #include "preload/frozen.h"
@@ -47,9 +48,8 @@ static bool check(struct file *file, int fd, const char *path)
     fs_traits traits = run_device_traits(session.run, file->attrs.id.dev);
     bool opens = path && attrs_fresh_opens();
     bool turn = opens && turn_take();
-    int status =
-        path ? attrs_check(traits, path, false, opens && may_close(file), &seen)
-             : attrs_get(fd, "", AT_EMPTY_PATH | (traits & FS_COHERENT ? 0 : STATX_FORCE), &seen);
+    int status = path ? attrs_check(traits, path, false, opens && may_close(file), &seen)
+                      : attrs_check_fd(traits, fd, &seen);
     turn_end(turn);
     tally_check(began);
     return status == 0 && same_inode(seen.id, file->attrs.id) &&
@@ -77,12 +77,12 @@ static bool renew_name(uint32_t name, struct binding binding, const struct file 
     uint64_t began = now();
     bool opens = attrs_fresh_opens();
     bool turn = opens && turn_take();
-    bool holds = name_renew(session.board, session.run, name, binding, opens && may_close(file));
+    bool is_same = name_renew(session.board, session.run, name, binding, opens && may_close(file));
     turn_end(turn);
     tally_check(began);
-    if (!holds) /* the job is about to find a change, which may not look new by its timestamps */
+    if (!is_same) /* the job is about to find a change, which may not look new by its timestamps */
         hear();
-    return holds;
+    return is_same;
 }
 
 static void await_name(uint32_t name, bool (*over)(uint32_t, struct binding), struct binding before)
@@ -132,6 +132,36 @@ static bool meets(struct binding binding, struct file *file, unsigned needs)
            !(needs & NEED_COPY && !may_hand_out(file));
 }
 
+static bool holds(struct binding binding)
+{
+    return is_current(binding.checked, 0) && !has_heard_since(binding.checked);
+}
+
+static void report_stale(uint32_t name)
+{
+    struct hearing *hearing = &session.run->hearing;
+    uint64_t heard = hearing->heard;
+    bool is_news = atomic_exchange(&hearing->reported, heard) != heard ||
+                   (session.run->listens && run_is_deaf(session.board, session.run));
+    (void)tell(&(struct event){EVENT_STALE, is_news ? EVENT_HEARD : 0, name, 0, 0, 0}, true);
+}
+
+/* For a name whose check no longer holds. If the helper is renewing it, that will be done first. */
+static bool renew(uint32_t name, struct binding binding, const struct file *file, bool is_open)
+{
+    report_stale(name);
+    if (name_at(session.board, name)->checker) {
+        await_name(name, check_over, binding);
+        struct binding renewed = name_binding(session.board, name);
+        if (renewed.file != binding.file || renewed.flags != binding.flags || file->dead)
+            return false;
+        if (holds(renewed))
+            return true;
+    }
+    /* A plain stat may be answered from the client's own attributes, which are often free. */
+    return (is_open || !session.run->listens) && renew_name(name, binding, file);
+}
+
 struct file *trust_path(int dirfd, const char *path, unsigned needs, uint32_t *name)
 {
     struct path full;
@@ -163,17 +193,25 @@ struct file *trust_path(int dirfd, const char *path, unsigned needs, uint32_t *n
     if (binding.flags & NAME_FROZEN) {
         if (!frozen) /* it has lapsed, or the way to its folder has changed */
             return NULL;
-    } else if (!is_current(binding.checked, 0) || has_heard_since(binding.checked)) {
-        (void)tell(&(struct event){.kind = EVENT_STALE, .name = *name}, true);
-        /* A plain stat may be answered from the client's own attributes, which are often free. */
-        if ((session.run->listens && !(needs & NEED_COPY)) || !renew_name(*name, binding, file))
-            return NULL;
+    } else if (!holds(binding) && !renew(*name, binding, file, needs & NEED_COPY)) {
+        return NULL;
     }
     saw_cached(&file->attrs);
     if (is_first_use && !(needs & NEED_COPY)) /* an open tells for itself */
         (void)tell(&(struct event){.kind = EVENT_STAT, .name = *name}, false);
     maps_revert_shorter(&file->attrs);
     return file;
+}
+
+void distrust_lack(int dirfd, const char *path)
+{
+    struct path full;
+    if (session.state < SESSION_ESTRANGED || !session.board->has_missing_names ||
+        !path_of_any(dirfd, path, &full))
+        return;
+    uint32_t name = name_find(session.board, session.run, full.text);
+    if (name && name_binding(session.board, name).flags & NAME_MISSING)
+        name_forget_lack(session.board, name);
 }
 
 /* A descriptor on an original takes up whichever record of its inode its name leads to by now. */

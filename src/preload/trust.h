@@ -17,6 +17,10 @@ enum need {
 /* The file that `path` leads to, or NULL if only the storage can say. `*name` is set either way. */
 struct file *trust_path(int dirfd, const char *path, unsigned needs, uint32_t *name);
 
+/* To be called before the job's own lookup of `path`, which must not fail only because hither has
+ * asked for that name too early. */
+void distrust_lack(int dirfd, const char *path);
+
 /* The file that a descriptor is on, or NULL if it is not to be served. */
 struct file *trust_slot(struct slot *slot, int fd);
 

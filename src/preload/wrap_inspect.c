@@ -2,6 +2,7 @@
  * tell the job whether that is there. */
 #include "preload/goback.h"
 #include "preload/sightings.h"
+#include "preload/trust.h"
 #include "preload/wrap.h"
 
 #include <unistd.h>
@@ -131,6 +132,7 @@ WRAPPER(int, inotify_add_watch, int watcher, const char *path, uint32_t mask)
 
 WRAPPER(int, chdir, const char *path)
 {
+    distrust_lack(AT_FDCWD, path);
     int status = NEXT(chdir)(path);
     saw_result(AT_FDCWD, status == 0 ? "." : path, status == 0 ? 0 : errno);
     return status;

@@ -2,6 +2,7 @@
 #include "preload/goback.h"
 #include "preload/listening.h"
 #include "preload/sightings.h"
+#include "preload/trust.h"
 #include "preload/wrap.h"
 
 #include <dirent.h>
@@ -10,6 +11,7 @@
 WRAPPER(DIR *, opendir, const char *path)
 {
     go_back_if_named(path);
+    distrust_lack(AT_FDCWD, path);
     DIR *folder = NEXT(opendir)(path);
     saw_result(AT_FDCWD, path, folder ? 0 : errno);
     return folder;

@@ -64,6 +64,7 @@ static int ask(struct query *query)
     if (snapshot_lacks(query->path))
         return -ENOENT;
     go_back_if_named(query->path);
+    distrust_lack(query->dirfd, query->path);
     if (query->answerable) {
         unsigned needs = query->flags & AT_SYMLINK_NOFOLLOW ? NEED_NO_LINK : NEED_ATTRS;
         const struct file *file = trust_path(query->dirfd, query->path, needs, &query->name);
@@ -264,6 +265,7 @@ static int known_access(int dirfd, const char *path, int mode, int flags)
     if (snapshot_lacks(path))
         return -ENOENT;
     go_back_if_named(path);
+    distrust_lack(dirfd, path);
     if (path && !*path && flags & AT_EMPTY_PATH)
         (void)go_back(dirfd);
     if (mode & ~R_OK || flags & ~(AT_EACCESS | AT_SYMLINK_NOFOLLOW))

@@ -147,7 +147,7 @@ static uint32_t slow_looks(struct replay *replay, bool shuffled)
 {
     uint32_t slow = 0;
     for (uint32_t step = 0; step < replay->count; step++)
-        slow += replay_waits(replay, EVENT_LOOK, 1 + (shuffled ? pick(step, replay->count) : step));
+        slow += replay_waits(replay, 1 + (shuffled ? pick(step, replay->count) : step));
     return slow;
 }
 
@@ -169,9 +169,53 @@ static void checks_that_have_run_out_are_renewed_in_the_order_of_the_first_pass(
     uint32_t waits = 0;
     for (uint32_t step = 0; step < replay->count; step++)
         read_through(replay, replay_listed(replay, step), CHUNK, 0);
+    replay_end_checks(replay);
     for (uint32_t step = 0; step < replay->count; step++)
-        waits += replay_waits(replay, EVENT_STALE, replay_listed(replay, step));
+        waits += replay_reopen(replay, replay_listed(replay, step), 0);
     assert_in_range(waits, 1, 20);
+    replay_free(replay);
+}
+
+/* Returns how often the job waits in a second pass, if it hears before every `batch` opens. */
+static uint32_t reopen_in_batches(struct replay *replay, uint32_t batch)
+{
+    uint32_t waits = 0;
+    for (uint32_t name = 1; name <= replay->count; name++)
+        read_through(replay, name, CHUNK, 0);
+    for (uint32_t step = 0; step < replay->count; step++) {
+        if (step % batch == 0)
+            replay_end_checks(replay);
+        waits += replay_reopen(replay, step + 1, step % batch == 0 ? EVENT_HEARD : 0);
+    }
+    return waits;
+}
+
+static void renewals_stop_where_the_job_will_hear_again(void **state)
+{
+    (void)state;
+    static const uint32_t batches[] = {1, 2, 10, 50};
+    for (size_t i = 0; i < sizeof batches / sizeof *batches; i++) {
+        struct replay *replay = replay_new(2000, BLOCK_SIZE, GIB);
+        uint32_t waits = reopen_in_batches(replay, batches[i]);
+        assert_in_range(waits, 2000 / batches[i], 2000 / batches[i] + 20);
+        assert_in_range(waits + replay->touches, 2000, 2000 + 200);
+        replay_free(replay);
+    }
+}
+
+static void guesses_whose_checks_news_has_ended_are_renewed_too(void **state)
+{
+    (void)state;
+    struct replay *replay = replay_new(1000, BLOCK_SIZE, GIB);
+    uint32_t waits = 0;
+    for (uint32_t name = 1; name <= 500; name++)
+        read_through(replay, name, CHUNK, 0);
+    assert_true(replay->files[520].checked);
+    for (uint32_t name = 1; name <= replay->count; name++)
+        replay->files[name].is_stale = replay->files[name].checked;
+    for (uint32_t name = 501; name <= replay->count; name++)
+        waits += replay_reopen(replay, name, name == 501 ? EVENT_HEARD : 0);
+    assert_in_range(waits, 1, 3);
     replay_free(replay);
 }
 
@@ -332,6 +376,8 @@ int main(void)
         cmocka_unit_test(shuffled_files_that_find_no_room_go_to_the_page_cache_while_it_lasts),
         cmocka_unit_test(a_trail_is_asked_for_ahead_of_a_job_that_follows_it),
         cmocka_unit_test(checks_that_have_run_out_are_renewed_in_the_order_of_the_first_pass),
+        cmocka_unit_test(renewals_stop_where_the_job_will_hear_again),
+        cmocka_unit_test(guesses_whose_checks_news_has_ended_are_renewed_too),
         cmocka_unit_test(a_client_that_keeps_no_answers_is_asked_at_most_twice),
         cmocka_unit_test(a_job_that_jumps_about_its_trail_causes_no_flood),
         cmocka_unit_test(siblings_come_in_the_order_seen_so_far),

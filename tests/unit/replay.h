@@ -13,7 +13,7 @@ enum { REPLAY_FILES = 2000, REPLAY_REQUEST = MIB };
 
 struct replay_file {
     char path[32];
-    bool checked, peeked, touched;
+    bool checked, peeked, touched, is_stale;
     uint8_t *blocks;
     uint64_t present;
     uint64_t next, streak, bytes_read; /* of the job's descriptor */
@@ -47,9 +47,9 @@ static inline struct facts replay_facts_of(void *context, uint32_t name)
 {
     const struct replay *replay = context;
     if (!replay->files[name].checked)
-        return (struct facts){STANDING_UNCHECKED, 0};
+        return (struct facts){.standing = STANDING_UNCHECKED};
     return (struct facts){replay_whole(replay, name) ? STANDING_WHOLE : STANDING_WANTING,
-                          replay->size};
+                          replay->size, replay->files[name].is_stale};
 }
 
 /* Files 1 to `count`, of `size` bytes each, and a cache of `room` bytes. */
@@ -123,6 +123,7 @@ static inline void replay_do(struct replay *replay, const struct task *task)
     } else if (task->kind == TASK_TOUCH || task->kind == TASK_RENEW) {
         replay->touches++;
         replay->files[task->name].touched = true;
+        replay->files[task->name].is_stale = false;
         replay->warmed += min_u64(task->length, replay->size);
         policy_done(replay->policy, task, TASK_DONE);
     } else {
@@ -172,12 +173,30 @@ static inline void replay_close(struct replay *replay, uint32_t name)
     replay_post(replay, (struct event){EVENT_CLOSE, 0, name, replay->files[name].bytes_read, 0, 0});
 }
 
-/* An EVENT_LOOK or an EVENT_STALE, unless the helper has just seen to the name. Returns which. */
-static inline bool replay_waits(struct replay *replay, enum event_kind kind, uint32_t name)
+/* All checks run out, or are ended by news. */
+static inline void replay_end_checks(struct replay *replay)
+{
+    for (uint32_t name = 1; name <= replay->count; name++)
+        replay->files[name].is_stale = true;
+}
+
+/* Opens a file, and returns whether the job had to renew its check first. */
+static inline bool replay_reopen(struct replay *replay, uint32_t name, uint32_t flags)
+{
+    bool waits = replay->files[name].is_stale;
+    replay->files[name].is_stale = false;
+    if (waits)
+        replay_post(replay, (struct event){.kind = EVENT_STALE, .flags = flags, .name = name});
+    replay_open(replay, name);
+    return waits;
+}
+
+/* An EVENT_LOOK, unless the helper has just seen to the name. Returns which. */
+static inline bool replay_waits(struct replay *replay, uint32_t name)
 {
     bool waits = !replay->files[name].touched;
     replay->files[name].touched = false;
     if (waits)
-        replay_post(replay, (struct event){.kind = kind, .name = name});
+        replay_post(replay, (struct event){.kind = EVENT_LOOK, .name = name});
     return waits;
 }
