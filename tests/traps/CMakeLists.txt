@@ -1,7 +1,7 @@
 # The jobs of this suite. They stay free of sanitizers, which would bring wrappers of their own.
 add_library(traps_scene OBJECT scene.c)
 
-foreach(name await_served call_scenes early life_scenes particles signal_scenes)
+foreach(name await_served call_scenes early life_scenes lock_races particles signal_scenes)
   add_executable(traps_${name} ${name}.c $<TARGET_OBJECTS:traps_scene>)
   set_target_properties(traps_${name} PROPERTIES OUTPUT_NAME ${name})
   target_link_libraries(traps_${name} PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
