@@ -74,8 +74,10 @@ isolate() {
     export LC_ALL=C PYTHONDONTWRITEBYTECODE=1
     mkdir -m 700 "$HOME" "$TMPDIR" "$XDG_RUNTIME_DIR"
 
-    # Reports go to files, since nobody looks at the exit status of hither's helper.
-    local log=log_path=$WORK/sanitizer
+    # hither's reports go to files, since nobody looks at the exit status of its helper. A job's go to
+    # stderr: a sanitizer that has a log_path calls mkdir before it can run an instrumented wrapper.
+    echo "log_path=$WORK/sanitizer" >"$WORK.hither"
+    local log=include_if_exists=$WORK.%b
     export ASAN_OPTIONS=$log:verify_asan_link_order=0 TSAN_OPTIONS=$log
     export UBSAN_OPTIONS=$log:print_stacktrace=1
 }
@@ -83,6 +85,6 @@ isolate() {
 # gcc's UBSan ignores log_path when ASan is there too.
 assert_no_sanitizer_report() {
     local reports
-    reports=$(cat "$WORK"/sanitizer.* 2>/dev/null; grep -s ': runtime error: ' "$ERR") || true
+    reports=$(cat "$WORK"/sanitizer.* 2>/dev/null; grep -sE ': runtime error: |Sanitizer: ' "$ERR") || true
     [[ -z $reports ]] || fail "$reports"
 }
