@@ -55,5 +55,5 @@ make_data() {
 }
 
 @test "no POSIX lock is lost to what other threads do with the file" {
-    play "$TRAPS/lock_races" locked 150
+    HITHER_RECHECK=0 play "$TRAPS/lock_races" locked 150
 }
