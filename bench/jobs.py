@@ -60,11 +60,29 @@ class Particles(Job):
         for epoch in range(2):
             random.Random(epoch).shuffle(order)
             for stack, particle in order[part::parts]:
+                self.before_open()
                 with open(root / f"stack_{stack:04}.mrcs", "rb") as file:
                     nx, ny = np.frombuffer(file.read(1024), "i4", 2)
                     file.seek(1024 + particle * nx * ny * 4)
                     digest = zlib.crc32(np.fromfile(file, "f4", nx * ny), digest)
         return digest
+
+    def before_open(self) -> None:
+        pass
+
+
+class Told(Particles):
+    """The same, with a message before every open. Loopback counts as outside the run."""
+
+    def run(self, root: Path, part: int = 0, parts: int = 1) -> int:
+        socket = import_module("socket")
+        with socket.socket(type=socket.SOCK_DGRAM) as self.channel:
+            self.channel.bind(("127.0.0.1", 0))
+            return super().run(root, part, parts)
+
+    def before_open(self) -> None:
+        self.channel.sendto(b"!", self.channel.getsockname())
+        self.channel.recv(1)
 
 
 class Stream(Job):
@@ -337,7 +355,8 @@ class Shell(Spin):
 
 
 USUAL = [Particles, Stream, Tiles, Database, Mapped, Frames, Imports, Chunks]
-KINDS: list[Callable[[int], Job]] = [*USUAL, Workers, Headers, Small, Epochs, Terabyte, Spin, Shell]
+KINDS: list[Callable[[int], Job]] = [*USUAL, Told, Workers, Headers, Small, Epochs, Terabyte, Spin,
+                                     Shell]
 JOBS = {kind.__name__.lower() + ending: kind(scale)
         for kind in KINDS for ending, scale in (("", 1), ("_x10", 10))}
 USUAL_JOBS = [kind.__name__.lower() for kind in USUAL]

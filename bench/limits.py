@@ -4,6 +4,7 @@
   memory    particles, with no local disk and a memory limit of twice the data (needs root)
   overflow  a stream ten times the cache, beside 32 readers with O_DIRECT that share it out
   headers   the first KiB of 2000 large files: time and bytes
+  told      particles with a message from outside before every open, also with --frozen
   local     particles on local disk
   spin      a job that only computes
   shell     a shell script of 2000 short processes
@@ -24,7 +25,7 @@ from typing import Callable, Iterator, Mapping
 from commands import HITHER, Failure, Word, call, private_hither
 from rows import Row
 from storage import Storage
-from timing import Timing, median_seconds, timed_job, timed_under_hither
+from timing import Timing, median_seconds, requests, timed_job, timed_under_hither
 from workspace import inputs, scratch
 
 Way = Callable[[], Timing]
@@ -124,6 +125,21 @@ def headers(share: Storage, repeats: int) -> Row:
     return against_plain("headers", share, "headers", repeats)
 
 
+def told(share: Storage, repeats: int) -> Row:
+    share.load("told")
+    samples: dict[str, list[Timing]] = {}
+    for _ in range(repeats):
+        samples.setdefault("plain", []).append(timed_job(share, "told"))
+        for way, options in ("hither", []), ("frozen", [f"--frozen={share.root / 'told'}"]):
+            with scratch() as near, private_hither(near):
+                for name in way, f"{way}2":
+                    samples.setdefault(name, []).append(timed_under_hither(share, "told", *options))
+    seconds = {name: median_seconds(timings) for name, timings in samples.items()}
+    asked = {name: requests(timings[-1]) for name, timings in samples.items()}
+    text = "  ".join(f"{name} {seconds[name]:.2f} s, {asked[name]} requests" for name in samples)
+    return Row("told", text, {**seconds, "requests": asked})
+
+
 def on_local_disk(case: str, job: str, _: Storage, repeats: int) -> Row:
     return against_plain(case, Storage(), job, repeats + LOCAL_REPEATS)
 
@@ -156,6 +172,7 @@ CASES: dict[str, Callable[[Storage, int], Row]] = {
     "memory": memory,
     "overflow": overflow,
     "headers": headers,
+    "told": told,
     "local": functools.partial(on_local_disk, "local", "particles"),
     "spin": functools.partial(on_local_disk, "spin", "spin"),
     "shell": functools.partial(on_local_disk, "shell", "shell"),
