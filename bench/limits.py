@@ -127,10 +127,11 @@ def headers(share: Storage, repeats: int) -> Row:
 
 def told(share: Storage, repeats: int) -> Row:
     share.load("told")
+    ways: dict[str, list[str]] = {"hither": [], "frozen": [f"--frozen={share.root / 'told'}"]}
     samples: dict[str, list[Timing]] = {}
     for _ in range(repeats):
         samples.setdefault("plain", []).append(timed_job(share, "told"))
-        for way, options in ("hither", []), ("frozen", [f"--frozen={share.root / 'told'}"]):
+        for way, options in ways.items():
             with scratch() as near, private_hither(near):
                 for name in way, f"{way}2":
                     samples.setdefault(name, []).append(timed_under_hither(share, "told", *options))

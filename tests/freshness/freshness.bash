@@ -14,8 +14,8 @@ make_folders() {
     done
 }
 
-# scene SCENE [FOLDER]: runs that scene of job.py.
+# scene SCENE [FOLDER]: runs that scene of reader.py.
 scene() {
     is_mounted || mount_storage rtt_us=500
-    job -- "$PYTHON" "$SUITE/job.py" "$1" "${2-$1}"
+    job -- "$PYTHON" "$SUITE/reader.py" "$1" "${2-$1}"
 }

@@ -7,17 +7,17 @@ load freshness
 
 make_data() {
     # shellcheck disable=SC2046 # one name a word
-    make_folders $(cd "$SUITE" && "$PYTHON" -Bc 'import ways; print(*ways.WAYS)')
+    make_folders $(cd "$SUITE" && "$PYTHON" -Bc 'import telling; print(*telling.WAYS)')
 }
 
-# told_by WAY...: see ways.py.
+# told_by WAY...: see telling.py.
 told_by() {
-    local way result work=$WORK
+    local way result
     mount_storage rtt_us=500
     for way; do
-        mkdir "$work/$way"
-        result=$(WORK=$work/$way timeout 60 "$PYTHON" "$SUITE/party.py" "$way" \
-            "$HITHER" run -q -- "$PYTHON" "$SUITE/job.py" told "$way" 3>&-)
+        mkdir "$WORK/$way"
+        result=$(WORK=$WORK/$way timeout 60 "$PYTHON" "$SUITE/teller.py" "$way" \
+            "$HITHER" run -q -- "$PYTHON" "$SUITE/reader.py" told "$way" 3>&-)
         [[ $result == new ]] || fail "told by $way, the job read '$result'"
     done
 }

@@ -1,6 +1,6 @@
-"""The other party: party.py WAY COMMAND...
+"""The other party: teller.py WAY COMMAND...
 
-Starts COMMAND, which is to run `job.py told WAY`. Once that has the file of the same name cached,
+Starts COMMAND, which is to run `reader.py told WAY`. Once that has the file of the same name cached,
 this rewrites the file as another node would, and tells the job in that way. It prints what the job
 has read afterwards.
 """
@@ -9,7 +9,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from ways import WAYS, Places
+from telling import WAYS, Places
 
 
 def main(name: str, command: list[str]) -> int:

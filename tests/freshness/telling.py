@@ -88,7 +88,7 @@ def input_stream() -> ctypes.c_void_p:
 
 over_input("read", lambda: os.read(0, 1))
 over_input("readv", lambda: os.readv(0, [bytearray(1)]))
-over_input("splice", lambda: os.splice(0, os.pipe()[1], 1))
+over_input("splice", lambda: LIBC.splice(0, None, os.pipe()[1], None, 1, 0))
 over_input("select", lambda: select.select([0], [], []))
 over_input("poll", poll_input)
 over_input("epoll", epoll_input)

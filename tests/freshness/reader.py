@@ -1,4 +1,4 @@
-"""The jobs of this suite: job.py SCENE NAME. NAME is a folder on the storage that holds `data`."""
+"""The jobs of this suite: reader.py SCENE NAME. NAME is a folder on the storage that holds `data`."""
 import ctypes
 import multiprocessing
 import os
@@ -13,7 +13,7 @@ from typing import Callable
 os.environ.update(SERVED="yes", THERE=os.environ["BACKING"])
 sys.path.append(str(Path(__file__).parents[1] / "traps"))
 from scene import await_served, counter  # noqa: E402
-from ways import WAYS, Places  # noqa: E402
+from telling import WAYS, Places  # noqa: E402
 
 SCENE, NAME = sys.argv[1:3]
 FOLDER = Path(os.environ["MNT"], NAME)
@@ -30,7 +30,7 @@ def read(path: Path = DATA) -> str:
 
 
 def told() -> None:
-    """See party.py."""
+    """See teller.py."""
     way = WAYS[NAME](Places(FOLDER, LOCAL))
     await_served(DATA)
     way.prepare()
