@@ -199,7 +199,9 @@ static uint64_t pause_now(const struct run *run)
 
 uint64_t run_pause(struct run *run)
 {
-    return run->pause = pause_now(run);
+    uint64_t pause = pause_now(run);
+    run->pause = pause;
+    return pause;
 }
 
 bool run_is_paused(const struct run *run)
