@@ -10,6 +10,7 @@
 
 enum {
     FASTEST_WRITER = 16 * KIB, /* bytes a microsecond */
+    LOOKS = 4,                 /* in the time that it would take to fill the disk */
     SHORTEST_PAUSE = 2 * MILLISECOND,
     EMPTY_PAUSE = 50 * MILLISECOND, /* while the cache has nothing to give */
     LONGEST_PAUSE = SECOND,
@@ -55,11 +56,10 @@ static void *watch(void *context)
         uint64_t free_bytes;
         uint64_t taken = lately_taken(watcher, &free_bytes);
         room_ask(board, LEAD * min_u64(taken, SPACE_UNLIMITED / LEAD));
-        uint64_t floor = quota_floor(watcher->quota);
-        uint64_t pause = (free_bytes - min_u64(free_bytes, floor)) / FASTEST_WRITER;
-        if (free_bytes < floor && !quota_give_way(watcher->quota))
-            pause = min_u64(max_u64(free_bytes / FASTEST_WRITER, EMPTY_PAUSE), LONGEST_PAUSE);
-        usleep((useconds_t)min_u64(max_u64(pause, SHORTEST_PAUSE), LONGEST_PAUSE));
+        bool gave = free_bytes < quota_floor(watcher->quota) && quota_give_way(watcher->quota);
+        bool is_empty = board->counted && board->cache_used < MIB;
+        uint64_t pause = gave ? 0 : min_u64(free_bytes / LOOKS / FASTEST_WRITER, LONGEST_PAUSE);
+        usleep((useconds_t)max_u64(pause, is_empty ? EMPTY_PAUSE : SHORTEST_PAUSE));
     }
     return NULL;
 }

@@ -4,6 +4,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "board/frozen.h"
 #include "cache/copy.h"
 #include "cache/note.h"
 #include "cli/abroad.h"
@@ -127,7 +128,8 @@ static void add_up(struct job *job, time_t pinned_until)
         summary->files[at->result]++;
         summary->bytes[at->result] += at->found->size;
         summary->held_bytes += at->held;
-        summary->needs_frozen |= file && file->only_since && !job->flags->tree;
+        summary->needs_frozen |= file && file->only_since && !job->flags->tree &&
+                                 !frozen_covers(cache->board, cache->run, at->name, file);
         if (file && pinned_until && !job->flags->dry_run)
             (void)copy_pin(cache, file->key, pinned_until, job->flags->pin != SETTING_UNSET);
         if (at->result == STAGED_UNREADABLE || at->result == STAGED_CHANGING)

@@ -50,8 +50,8 @@ static void describe(const struct staging_summary *summary, char *out, size_t si
         fprintf(text, " There is no room for %s more.",
                 format_size(summary->bytes[STAGED_NO_ROOM]).text);
     if (summary->needs_frozen)
-        fputs(" This storage cannot show that a file is still the same, so only jobs with --frozen "
-              "will use the copies.",
+        fputs(" This storage cannot show that a file is still the same, so a later job will fetch "
+              "it again unless both it and 'hither stage' are given --frozen.",
               text);
     (void)fclose(text);
 }

@@ -76,7 +76,9 @@ assert_stays_warm() {
 @test "there, a tree is made anew, and stage says what it takes to use its copies" {
     mount_storage subtype=unheard-of,no_ctime
     "$HITHER" stage "$MNT/tree" 2>"$ERR"
-    assert_has "$ERR" 'only jobs with --frozen'
+    assert_has "$ERR" 'fetch it again unless .* --frozen'
+    HITHER_CACHE=$WORK/other "$HITHER" stage --frozen "$MNT/tree" "$MNT/tree" 2>"$ERR"
+    assert_lacks "$ERR" 'fetch it again'
     "$HITHER" stage -q --tree "$MNT/tree"
     "$HITHER" stage -q --tree "$MNT/archive/data.tar"
     cp -p "$BACKING"/tree/{spare,data}
