@@ -77,7 +77,15 @@ class Party:
             name = Path(path).relative_to(self.storage)
             with contextlib.suppress(OSError):  # the program may have moved the file away
                 change(self.view / name, how)
+            self.show_names(name.parts[0])
             self.tell(way, int(pid), self.view / name.parts[0])
+
+    def show_names(self, plot: str) -> None:
+        """Opens each folder as the programs have it. An NFS client would otherwise learn of names
+        that have come or gone in its own time, also without hither."""
+        for folder, _, _ in os.walk(self.view / plot):
+            with contextlib.suppress(OSError):
+                os.close(os.open(self.storage / Path(folder).relative_to(self.view), os.O_RDONLY))
 
     def tell(self, way: str, pid: int, plot: Path) -> None:
         if way == "pipe":

@@ -14,7 +14,7 @@ load compare
 }
 
 @test "programs agree when another node changes their files and tells them" {
-    assert_agreement --told --recheck 0 --seed 2001 --count 20
+    assert_agreement --told --seed 2001 --count 20
 }
 
 @test "a run that goes on with what it has checked is caught by such a program" {

@@ -1,6 +1,7 @@
 #include "scene.h"
 
 #include <dlfcn.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <gnu/lib-names.h>
 #include <limits.h>
@@ -92,13 +93,14 @@ bool begins_with(const char *path, const char *text)
     return strncmp(got, text, strlen(text)) == 0;
 }
 
+/* By trying to take one, since F_GETLK on NFSv3 may overlook a read lock. */
 bool is_locked_there(void)
 {
-    struct flock lock = {.l_type = F_WRLCK};
     int fd = open_there(O_RDWR);
-    MUST(fcntl(fd, F_OFD_GETLK, &lock));
+    bool refused = fcntl(fd, F_OFD_SETLK, &(struct flock){.l_type = F_WRLCK}) < 0;
+    EXPECT(!refused || errno == EAGAIN);
     MUST(close(fd));
-    return lock.l_type != F_UNLCK;
+    return refused;
 }
 
 int status_of(pid_t child)
