@@ -22,6 +22,7 @@ save_sample() {
     text=${text//"$BACKING"//export}
     text=${text//"$BATS_TEST_DIRNAME"//opt/jobs}
     text=${text//"$PROGRAMS"//opt/jobs}
+    text=${text//"$BUILD_DIR"//opt/hither}
     text=${text//"\"host\":\"$HOSTNAME\""/'"host":"node1"'}
     mkdir -p "${2%/*}"
     echo "$text" >"$2"
