@@ -14,12 +14,13 @@ make_data() {
     STRIDE=7 sweep hither "$(errno EIO)" mmap {whole,partial,tiny,new}/data
 }
 
+# A map comes first, since it waits for the helper to find the copy, and one after a flock does not.
 @test "any one call on a copy in the job fails" {
     make_used_cache
-    sweep job "$(errno EIO)" "$ALL_WAYS" short/data
+    sweep job "$(errno EIO)" "mmap,$ALL_WAYS" short/data
 }
 
 @test "from any call on, all calls on a copy in the job fail" {
     make_used_cache
-    sweep job "$(errno EIO)+" "$ALL_WAYS" short/data
+    sweep job "$(errno EIO)+" "mmap,$ALL_WAYS" short/data
 }

@@ -55,7 +55,7 @@ make_data() {
 
 @test "from any call on, the job finds the cache's file system corrupt" {
     make_used_cache
-    sweep job "$(errno EUCLEAN)+" "$ALL_WAYS" short/data
+    sweep job "$(errno EUCLEAN)+" "mmap,$ALL_WAYS" short/data
 }
 
 @test "the cache's disk turns read-only while files are half read" {
