@@ -114,7 +114,7 @@ static bool take_large(struct choice *choice, struct parcel *parcel)
         give_place(choice, parcel);
     else if (!is_done)
         (void)enlist(choice->batch, parcel);
-    choice->is_ahead |= !is_done;
+    choice->is_ahead |= !is_done || !parcel->item;
     return ++choice->large < MOST_LARGE;
 }
 

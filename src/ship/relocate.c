@@ -2,6 +2,7 @@
 
 #include "base/files.h"
 #include "base/text.h"
+#include "board/below.h"
 #include "board/board.h"
 #include "ship/inspect.h"
 #include "ship/tracking.h"
@@ -12,9 +13,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
-enum { WINDOW = 64 * KIB, LOOK_BACK = 8 };
+enum { WINDOW = 64 * KIB, LOOK_BACK = 8, FIRST_BYTES = 256 };
 
 bool bytes_name_local_folder(const struct outbox *outbox, const void *data, size_t size)
 {
@@ -140,6 +142,55 @@ int relocate_text(const struct outbox *outbox, int fd)
     if (error)
         close(copy);
     return error ? error : copy;
+}
+
+/* What follows the checksum in a line "HEX  NAME" or "HEX *NAME"; NULL for any other line. */
+static char *listed_name(char *line)
+{
+    enum { SHORTEST = 32 };
+    size_t digits = strspn(line, "0123456789abcdef");
+    if (digits < SHORTEST || line[digits] != ' ' ||
+        (line[digits + 1] != ' ' && line[digits + 1] != '*'))
+        return NULL;
+    line[strcspn(line, "\n")] = '\0';
+    return line + digits + 2;
+}
+
+static bool will_be_relocated(const struct outbox *outbox, int folder, const char *path)
+{
+    struct stat st;
+    if (fstatat(folder, path, &st, 0) < 0 || !S_ISREG(st.st_mode))
+        return false;
+    int fd = openat(folder, path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    char start[FIRST_BYTES];
+    ssize_t got = fd < 0 ? -1 : pread(fd, start, sizeof start, 0);
+    bool answer = got > 0 && !memchr(start, 0, (size_t)got) && names_local_folder(outbox, fd);
+    close_open(&fd);
+    return answer;
+}
+
+/* A relative name may start from the list's own folder or from the top. */
+bool sums_relocated_file(const struct outbox *outbox, int folder, const char *path, int fd)
+{
+    char line[2 * PATH_MAX] = "", beside[3 * PATH_MAX];
+    if (pread(fd, line, FIRST_BYTES, 0) < 0 || !listed_name(line))
+        return false;
+    int second = openat(folder, path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    FILE *list = second < 0 ? NULL : fdopen(second, "r");
+    bool found = false;
+    while (list && !found && fgets(line, sizeof line, list)) {
+        const char *name = listed_name(line);
+        if (!name || (*name == '/' && !path_below(name, outbox->home)))
+            continue;
+        snprintf(beside, sizeof beside, "%.*s%s", (int)(basename(path) - path), path, name);
+        found = will_be_relocated(outbox, folder, name) ||
+                (basename(path) != path && will_be_relocated(outbox, folder, beside));
+    }
+    if (list)
+        (void)fclose(list);
+    else
+        close_open(&second);
+    return found;
 }
 
 /* A relative link that climbs out of the outbox to something that exists, as `ln -sr` makes them,

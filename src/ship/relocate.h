@@ -18,6 +18,10 @@ bool names_local_folder(const struct outbox *outbox, int fd);
  * SHIP_NAMES_LOCAL or a negative errno. */
 int relocate_text(const struct outbox *outbox, int fd);
 
+/* Whether the open file, which is at `path` in the local `folder`, is a list such as sha256sum
+ * writes, and lists a file that will not arrive as it is. */
+bool sums_relocated_file(const struct outbox *outbox, int folder, const char *path, int fd);
+
 /* Gives the target that the link at `path` in the local `folder` needs at the destination. Returns
  * 0 or a negative errno, or SHIP_NAMES_LOCAL with the target as it is. */
 int relocate_link(const struct outbox *outbox, int folder, const char *path,

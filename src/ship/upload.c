@@ -149,6 +149,11 @@ static int open_source(struct shipment *shipment, struct upload *upload)
         upload->from = openat(shipment->from, upload->parcel->path, flags);
     if (upload->from < 0)
         return local_failure(upload);
+    if (!shipment->is_forced &&
+        sums_relocated_file(shipment->outbox, shipment->from, upload->parcel->path, upload->from)) {
+        upload->fault_is_local = true;
+        return SHIP_NAMES_LOCAL;
+    }
     if (shipment->in_memory || upload->parcel->size <= MOST_DIGESTED)
         upload->digest = file_digest(shipment->from, upload->parcel->path);
     return shipment->outbox->order.lacks_rename ? prepare_in_place(shipment, upload) : 0;

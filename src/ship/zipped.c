@@ -73,6 +73,8 @@ static int relocate_in_place(const struct shipment *shipment, const char *path, 
     const struct outbox *outbox = shipment->outbox;
     char spare[PATH_MAX + 16];
     struct stat st;
+    if (!names_local_folder(outbox, fd))
+        return 0;
     snprintf(spare, sizeof spare, "%s/../../relocated", outbox->local);
     int copy = relocate_text(outbox, fd), to = -1;
     if (copy < 0)
@@ -91,27 +93,27 @@ static int relocate_in_place(const struct shipment *shipment, const char *path, 
     return error;
 }
 
-/* Links into the folder are made relative as they are packed. */
-static int relocate_member(const struct shipment *shipment, const struct parcel *parcel)
+static int check_sums(const struct shipment *shipment, const char *path, int fd)
 {
-    char target[PATH_MAX];
-    if (S_ISLNK(parcel->local.mode))
-        return relocate_link(shipment->outbox, shipment->from, parcel->path, target);
-    if (!S_ISREG(parcel->local.mode))
-        return 0;
-    int fd = openat(shipment->from, parcel->path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-    int error = fd >= 0 && names_local_folder(shipment->outbox, fd)
-                    ? relocate_in_place(shipment, parcel->path, fd)
-                    : 0;
-    close_open(&fd);
-    return error;
+    return sums_relocated_file(shipment->outbox, shipment->from, path, fd) ? SHIP_NAMES_LOCAL : 0;
 }
 
-static int relocate_members(struct shipment *shipment)
+/* Links into the folder are made relative as they are packed, so they are only checked. */
+static int for_members(struct shipment *shipment,
+                       int (*work)(const struct shipment *, const char *path, int fd))
 {
+    char target[PATH_MAX];
     for (size_t i = 1; i < shipment->inventory.count && !shipment_is_stopped(shipment); i++) {
         const struct parcel *parcel = shipment->inventory.parcels[i];
-        int error = relocate_member(shipment, parcel);
+        int fd = S_ISREG(parcel->local.mode)
+                     ? openat(shipment->from, parcel->path,
+                              O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC)
+                     : -1;
+        int error = S_ISLNK(parcel->local.mode)
+                        ? relocate_link(shipment->outbox, shipment->from, parcel->path, target)
+                    : fd >= 0 ? work(shipment, parcel->path, fd)
+                              : 0;
+        close_open(&fd);
         if (error && !(error == SHIP_NAMES_LOCAL && shipment->is_forced))
             return shipment_fail(shipment, error, shipment->outbox->local, parcel->path);
     }
@@ -125,7 +127,8 @@ int ship_as_zip(struct shipment *shipment)
     const struct outbox *outbox = shipment->outbox;
     const char *archive = outbox->order.destination;
     int error = shipment_reach(shipment);
-    if (error || (error = relocate_members(shipment)) ||
+    if (error || (error = for_members(shipment, check_sums)) ||
+        (error = for_members(shipment, relocate_in_place)) ||
         (error = draft_path(shipment, archive, ++shipment->drafts, "", draft)))
         return shipment_fail(shipment, error, archive, "");
     struct packing packing = {.folder = outbox->local,

@@ -30,7 +30,8 @@ const char *shipping_error_text(int error)
     case SHIP_CONFLICT:
         return "the job's output conflicts with it";
     case SHIP_NAMES_LOCAL:
-        return "it names the job's local folder, in a way that cannot safely be corrected";
+        return "it names the job's local folder, or has the checksum of a file that does, and "
+               "cannot safely be corrected";
     case SHIP_STRAY:
         return "it is not inside the output folder; move it to where it belongs";
     case SHIP_OUTBOX_GONE:
@@ -128,10 +129,9 @@ void shipping_say_arrived(const struct outbox *outbox, const struct tracking *tr
 void shipping_say_spared(const struct outbox *outbox, const struct tracking *tracking)
 {
     if (tracking->spared)
-        say("the job removed %s file%s that were there before, such as %s, but %s keeps them; "
-            "with --output-copy-in it would not.",
-            format_count(tracking->spared).text, tracking->spared == 1 ? "" : "s",
-            show(tracking->first_spared).text, show(outbox->order.destination).text);
+        say("%s keeps %s file%s that the job removed and this run had not put there, such as %s.",
+            show(outbox->order.destination).text, format_count(tracking->spared).text,
+            tracking->spared == 1 ? "" : "s", show(tracking->first_spared).text);
 }
 
 static const char *conflict_text(enum verdict kind)

@@ -19,7 +19,7 @@ export -f array
 @test "one file in the way holds all back, and the command that hither names delivers it" {
     use_share
     put last.pt 90 d/scores 1
-    ship_fails 'mkdir d; echo new >first; echo 1 >last.pt; echo 2 >>d/scores; echo new >d/later'
+    ship_fails 'touch last.pt; mkdir d; echo new >first; echo 1 >last.pt; echo 2 >>d/scores; echo new >d/later'
     assert_has "$ERR" "$TO is not empty"
     assert_has "$ERR" "left alone $TO/last.pt: it differs"
     assert_has "$ERR" "left alone $TO/d/scores: it differs"

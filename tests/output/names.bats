@@ -51,6 +51,15 @@ for cut in 1, 6, 11:
     is_held 'ln -s "${PWD%/*}" result'
 }
 
+@test "a checksum of a file that is corrected is not delivered as if it fitted" {
+    use_share
+    ship 'seq 9 >data; sha256sum "$PWD/data" >sums'
+    sha256sum -c "$ARRIVED/sums"
+    is_held 'echo "$PWD" >log; md5sum log >result'
+    TO=$TO.zip ship_fails 'mkdir d; cd d; echo "$PWD" >log; sha256sum log >sums'
+    assert_has "$ERR" 'd/sums: .* has the checksum'
+}
+
 @test "a destination that would need quoting is not written into text" {
     use_share
     TO=$TO/'a"b'/c ARRIVED=$ARRIVED/'a"b'/c is_held 'echo "{\"path\": \"$PWD\"}" >result'

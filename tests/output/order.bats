@@ -29,7 +29,9 @@ arrives_in_order() {
 @test "what a new folder holds arrives up to a file that fails" {
     use_share
     fail_requests write EACCES '*/second'
-    ship_fails 'mkdir d; for name in first second third; do echo 1 >d/$name; sleep 0.02; done'
+    local name
+    mkdir d && for name in first second third; do echo 1 >d/$name && sleep 0.02; done
+    ship_fails 'mv "$WORK/d" .'
     assert_arrived d d/first
 }
 

@@ -100,10 +100,11 @@ delivers() {
     ship_fails 'echo 1 >data; touch DONE'
     assert_arrived
     clear_faults
+    remount_storage
     hang_requests write '*/data'
     "$HITHER" recover 2>"$ERR" 3>&- &
     JOB=$!
-    await test -e "$ARRIVED/data"
+    await counter_is faults -ge 1
     kill -KILL "$JOB"
     finish_job 137
     clear_faults

@@ -12,6 +12,12 @@ assert_written() {
     assert_all_done
 }
 
+# store_order_v1 OUTBOX
+store_order_v1() {
+    jq --arg to "$TO" --argjson type $((16#$(stat -f -c %t "$MNT"))) \
+        '.destination = $to | .storage_type = $type' "$SUPPORT/../fixtures/output/order-v1" >"$1/order"
+}
+
 # survives KIND ERRNO GLOB: the run gives up, or is told to, and recover finishes.
 survives() {
     use_share
@@ -185,7 +191,7 @@ survives() {
 @test "a name that is in the way, a file beside the folder and a lasting writer are not lost" {
     use_share
     mkdir -p "$ARRIVED/top/theirs"
-    ship_fails "$WRITE"'; echo log >"$HITHER_OUTPUT.log"'
+    ship_fails "touch top; $WRITE"'; echo log >"$HITHER_OUTPUT.log"'
     assert_has "$ERR" "left alone $TO/top: only one .* is a folder"
     assert_has "$ERR" "run: mv -T $TO/top $TO/top.old && hither recover $(outbox)"
     assert_arrived top top/theirs
@@ -236,10 +242,22 @@ survives() {
     (cd "$box/files/out" && eval "$WRITE")
     hither_exits 1 recover
     assert_has "$ERR" 'does not say where its files go'
-    jq --arg to "$TO" --argjson type $((16#$(stat -f -c %t "$MNT"))) \
-        '.destination = $to | .storage_type = $type' "$SUPPORT/../fixtures/output/order-v1" >"$box/order"
+    store_order_v1 "$box"
     tr '\n' '\0' <"$SUPPORT/../fixtures/output/journal-v1" >"$box/journal"
     hither recover
     assert_has "$ERR" 'this node has restarted'
+    assert_written
+}
+
+@test "waiting output of format 1 does not replace what its job could not see" {
+    use_share
+    local box=$HITHER_CACHE/output-v1/0123456789ab
+    put top older
+    mkdir -p "$box/files/out"
+    (cd "$box/files/out" && eval "$WRITE")
+    store_order_v1 "$box"
+    hither_exits 1 recover
+    assert_arrived top
+    follow_advice "keep the job's"
     assert_written
 }
