@@ -175,9 +175,9 @@ static bool choose(struct batch *batch)
     struct shipment *shipment = batch->shipment;
     const struct inventory *inventory = &shipment->inventory;
     uint64_t rate = min_u64(shipment->pace.rate, MOST_BYTES);
-    struct choice choice = {batch, clock_now(),
-                            .most_bytes =
-                                rate ? min_u64(rate * MOST_SECONDS, MOST_BYTES) : MOST_BYTES};
+    struct choice choice = {
+        batch, clock_now(), .wave.is_unordered = shipment->outbox->order.lacks_rename,
+        .most_bytes = rate ? min_u64(rate * MOST_SECONDS, MOST_BYTES) : MOST_BYTES};
     for (size_t i = 1; i < inventory->count; i++) {
         struct parcel *parcel = inventory->parcels[i];
         if (parcel->upload && (parcel->upload->version.fingerprint != parcel->local.fingerprint ||

@@ -174,7 +174,7 @@ static bool reveal_root(struct shipment *shipment, struct item *root)
 }
 
 /* A client renames one file at a time in a folder anyway, so there the order costs nothing. Where
- * there is no rename, that would mean one upload at a time. */
+ * there is no rename, that would mean one upload at a time, so a wave has one kind of file. */
 static bool follows_on(const struct step *step, size_t index)
 {
     return index > 0 && index < step->count && !step->shipment->outbox->order.lacks_rename &&

@@ -127,8 +127,11 @@ static bool includes(const struct parcel *folder, const struct parcel *other)
 
 void wave_add(struct wave *wave, const struct parcel *parcel)
 {
-    if (wave->widest && includes(wave->widest, parcel->parent))
+    uint32_t kind = kind_of(parcel);
+    bool may_join = wave->widest && (!wave->is_unordered || kind == wave->kind);
+    wave->kind = kind;
+    if (may_join && includes(wave->widest, parcel->parent))
         return;
-    wave->number += !wave->widest || !includes(parcel->parent, wave->widest);
+    wave->number += !may_join || !includes(parcel->parent, wave->widest);
     wave->widest = parcel->parent;
 }

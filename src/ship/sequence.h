@@ -18,8 +18,11 @@ bool sequence_of(const struct batch *batch, struct parcel ***parcels, size_t *co
  *
  * Renames one at a time would be slow for a job that fills many folders at once, such as the wells
  * of a plate. Folders like those lie at one depth and hold the same kinds of files, which data/ and
- * done/ do not, and a file in one is no sign for the others. Starts as all zeros. */
+ * done/ do not, and a file in one is no sign for the others. Set the first field, and leave the
+ * rest zero. */
 struct wave {
+    bool is_unordered; /* even within a folder, so it may hold only one kind of file */
+    uint32_t kind;     /* of its latest file */
     uint32_t number;
     const struct parcel *widest; /* its folder with the most kinds */
 };

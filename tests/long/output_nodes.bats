@@ -34,3 +34,11 @@ setup_ranks() {
     assert_has log 'by way of the folder'
     assert "$(cd out && echo *)" = n2
 }
+
+@test "submit passes --output-replace on" {
+    setup_ranks
+    login_exits 0 sh -c 'mkdir out && echo old >out/n2'
+    login_exits 0 hither submit --data rank --output out --output-replace -- -w n2 ./rank '{output}'
+    await grep -q result out/n2
+    await has_no_jobs
+}

@@ -97,7 +97,7 @@ delivers() {
 @test "where there is no rename, no part of a file stays, and no marker passes it" {
     use_share no_rename
     fail_requests write EACCES '*/data'
-    ship_fails 'echo 1 >data; touch DONE'
+    ship_fails 'echo 1 >data; sleep 0.02; echo ok >DONE'
     assert_arrived
     clear_faults
     remount_storage
@@ -105,6 +105,7 @@ delivers() {
     "$HITHER" recover 2>"$ERR" 3>&- &
     JOB=$!
     await counter_is faults -ge 1
+    assert_arrived data
     kill -KILL "$JOB"
     finish_job 137
     clear_faults
