@@ -61,7 +61,10 @@ struct hearing {
     _Alignas(64) _Atomic uint64_t heard; /* the latest time that the run has news from */
     _Atomic uint64_t reported;           /* that time, as of the last EVENT_STALE */
     _Atomic uint64_t doubts[RUN_DOUBTS];
-    _Atomic uint32_t deaf_end; /* one more than the last cell of `deaf` that was ever used */
+    _Atomic uint32_t passed_over;  /* lookups that open doubts have sent to the storage */
+    _Atomic bool has_lost_deaf;    /* a deaf process has ended, and no wrapper saw it reaped */
+    _Atomic bool has_found_change; /* a check has found that a cached file was changed */
+    _Atomic uint32_t deaf_end;     /* one more than the last cell of `deaf` that was ever used */
     _Atomic uint32_t deaf[RUN_DEAF_PROCESSES];
     _Atomic uint64_t sightings[RUN_SIGHTINGS]; /* see preload/sightings.c */
     _Atomic uint64_t channels[RUN_CHANNELS];   /* see preload/channels.c */
@@ -141,7 +144,8 @@ struct run {
     _Atomic bool meets_silly_rename;       /* it has used a file system with that trait */
     _Atomic uint64_t pause, pause_kept;    /* see run_pause; the helper writes the second */
 
-    _Atomic uint32_t unseen; /* processes that ran without the library */
+    _Atomic uint32_t programs; /* how often the library has started in one */
+    _Atomic uint32_t unseen;   /* processes that ran without the library */
     char unseen_name[PROGRAM_NAME_MAX];
     struct outcome outcome;
     struct tally tallies[RUN_TALLIES];

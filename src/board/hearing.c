@@ -127,17 +127,33 @@ bool deaf_remove_all(struct run *run, pid_t pid)
     return remove_like(&run->hearing, (uint32_t)pid << REASON_BITS, UINT32_MAX << REASON_BITS);
 }
 
+/* Frees the cell if its process has ended. */
+static bool is_alive(struct board *board, struct run *run, uint32_t cell)
+{
+    uint32_t entry = run->hearing.deaf[cell];
+    if (!entry)
+        return false;
+    if (SYS(SYS_kill, entry >> REASON_BITS, 0) != -ESRCH)
+        return true;
+    run_hear(board, run);
+    run->hearing.has_lost_deaf = true;
+    (void)atomic_compare_exchange_strong(&run->hearing.deaf[cell], &entry, 0);
+    return false;
+}
+
 bool run_is_deaf(struct board *board, struct run *run)
 {
-    struct hearing *hearing = &run->hearing;
-    for (uint32_t cell = 0; cell < hearing->deaf_end; cell++) {
-        uint32_t entry = hearing->deaf[cell];
-        if (cell == OVERFLOW_CELL || (entry && SYS(SYS_kill, entry >> REASON_BITS, 0) != -ESRCH))
+    uint32_t end = run->hearing.deaf_end;
+    for (uint32_t cell = 0; cell < end; cell++)
+        if (cell == OVERFLOW_CELL || is_alive(board, run, cell))
             return true;
-        if (entry) {
-            run_hear(board, run);
-            (void)atomic_compare_exchange_strong(&hearing->deaf[cell], &entry, 0);
-        }
-    }
     return false;
+}
+
+bool run_has_lost_deaf(struct board *board, struct run *run)
+{
+    for (uint32_t cell = 0; cell < run->hearing.deaf_end; cell++)
+        (void)is_alive(board, run, cell);
+    return atomic_exchange(&run->hearing.has_lost_deaf, false) ||
+           run->hearing.deaf_end > OVERFLOW_CELL;
 }

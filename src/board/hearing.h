@@ -61,3 +61,6 @@ bool deaf_remove_all(struct run *run, pid_t pid);
 
 /* Whether a deaf process of the run is alive. One that has ended is removed, and counts as news. */
 bool run_is_deaf(struct board *board, struct run *run);
+
+/* Whether one has ended without being seen to be reaped, since this was last asked. */
+bool run_has_lost_deaf(struct board *board, struct run *run);

@@ -65,8 +65,8 @@ static void read_about(int thread, const char *name, char *text, size_t size)
     }
 }
 
-/* A signal would make most other waits fail with EINTR. A wait for a lock, a condition or a disk
- * goes on after it. */
+/* A signal would make most other waits fail with EINTR. A wait for a lock, a child, a pipe or a
+ * disk goes on after it. */
 static bool can_take_signal(int thread)
 {
     char text[512];
@@ -89,7 +89,7 @@ static bool can_take_signal(int thread)
     if (state != 'S')
         return state == 'R' || state == 'D';
     read_about(thread, "wchan", text, sizeof text);
-    return strstr(text, "futex");
+    return strstr(text, "futex") || strstr(text, "do_wait") || strstr(text, "pipe_");
 }
 
 static bool signal_thread(pid_t pid, int threads, const char *name)

@@ -1,8 +1,9 @@
 /* The processes that have copies mapped. Whoever is about to write such a file first has them map
  * the original instead, so that they see the write as they would without hither.
  *
- * A process that is waiting in a call that the library wraps does so by itself, when that call
- * returns. One that is computing, or waiting for a lock in shared memory, gets a signal. */
+ * A process does so by itself whenever a call that the library wraps could have told it of the
+ * write. It may make none, so it is also sent a signal, unless that would make a call of its fail.
+ */
 #pragma once
 
 #include "board/files.h"

@@ -77,6 +77,7 @@ bool process_is_in_run(struct board *board, const struct run *run, pid_t pid)
 
 void process_started(struct board *board, struct run *run, pid_t pid)
 {
+    run->programs++;
     if (run->of_a_shell &&
         cell_of(board, pid)->state != (state_of(run->ticket, pid) | WITHOUT_LIBRARY))
         atomic_raise(&run->epoch, board_now(board));
@@ -103,6 +104,15 @@ void process_ended(struct board *board, struct run *run, pid_t pid, bool killed)
         run_hear(board, run);
     if (known && !killed && state & WITHOUT_LIBRARY)
         count_unseen(run, cell);
+}
+
+void shell_ended(struct board *board, struct run *run, uint32_t programs_before, bool killed)
+{
+    bool was_unseen = run_has_lost_deaf(board, run) || run->programs == programs_before;
+    if (was_unseen || killed)
+        board_move_epoch(board);
+    if (was_unseen)
+        frozen_drop_all(board, run);
 }
 
 void processes_settle(struct board *board, struct run *run)

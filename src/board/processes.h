@@ -28,6 +28,10 @@ void process_started(struct board *board, struct run *run, pid_t pid);
  * reported all its changes. One that was `killed` may not have had the time for either. */
 void process_ended(struct board *board, struct run *run, pid_t pid, bool killed);
 
+/* The same for the shell of system or popen, which libc reaps itself. `programs_before` is the
+ * run's count from before its start, which a shell with the library has raised. */
+void shell_ended(struct board *board, struct run *run, uint32_t programs_before, bool killed);
+
 /* Counts the run's processes that never loaded the library, and whose end nobody saw. */
 void processes_settle(struct board *board, struct run *run);
 

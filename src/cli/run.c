@@ -81,7 +81,7 @@ static void report(const struct launch *launch, uint64_t elapsed, bool helper_di
         summary.cached_map_bytes += tally->cached_map_bytes;
         summary.remote_map_bytes += tally->remote_map_bytes;
         summary.waited += tally->waited;
-        summary.checked += tally->checked;
+        summary.checked += run->hearing.has_found_change ? 0 : tally->checked;
     }
     char folder[BOARD_PATH_MAX];
     if (summary_blames_checks(&summary) && frozen_suggest(&launch->venue.cache, folder))

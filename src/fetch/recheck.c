@@ -61,8 +61,10 @@ void recheck_renew(struct board *board, struct run *run, uint32_t name)
     struct binding binding = name_binding(board, name);
     name_at(board, name)->checker = run->ticket;
     /* The job is about to find what has changed, and it may not look new by its timestamps. */
-    if (binding.file && !name_renew(board, run, name, binding, true) && run->listens)
+    if (binding.file && !name_renew(board, run, name, binding, true) && run->listens) {
+        run->hearing.has_found_change = true;
         run_hear(board, run);
+    }
     name_at(board, name)->checker = 0;
     bell_ring(board, name);
 }

@@ -7,11 +7,23 @@
 #include <errno.h>
 #include <sched.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 enum { STACK_SIZE = 256 * KIB };
+
+bool limit_lift(struct rlimit *old)
+{
+    *old = (struct rlimit){0};
+    return SYS(SYS_prlimit64, 0, RLIMIT_NOFILE, NULL, old) == 0 && old->rlim_cur < old->rlim_max &&
+           SYS(SYS_prlimit64, 0, RLIMIT_NOFILE, (&(struct rlimit){old->rlim_max, old->rlim_max})) ==
+               0;
+}
+
+void limit_restore(const struct rlimit *old)
+{
+    (void)SYS(SYS_prlimit64, 0, RLIMIT_NOFILE, old, NULL);
+}
 
 static bool is_below_limit(int fd)
 {

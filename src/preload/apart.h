@@ -1,7 +1,14 @@
-/* For a descriptor that must go back in a process that has no other to spare. */
+/* Getting at an original in a process that has no descriptor to spare. */
 #pragma once
 
 #include "preload/table.h"
+
+#include <sys/resource.h>
+
+/* Lends the process what its hard limit allows, if that is more. The old limit is left in `*old`.
+ */
+bool limit_lift(struct rlimit *old);
+void limit_restore(const struct rlimit *old);
 
 /* Closes the descriptor, and opens the original in its place. That is safe only where no other
  * thread can take the number in between. Returns 0 or a negative errno. */

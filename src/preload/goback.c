@@ -10,7 +10,6 @@
 #include <dirent.h>
 #include <errno.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 enum { MOVE_DEPTH = 4, MOST_HELD = 32, STREAM_PATIENCE = SECOND, RETRY = SECOND };
@@ -95,17 +94,14 @@ int original_open(const struct file *file, uint32_t name, uint32_t first_move, i
     return fd;
 }
 
-/* A process that has used up its descriptors is lent one more, where its hard limit allows. */
 static int open_despite_limit(const struct slot *slot, const struct file *file, int flags)
 {
+    struct rlimit limit;
     int fd = original_open(file, slot->name, slot->first_move, flags);
-    struct rlimit limit = {0};
-    if (fd != -EMFILE || SYS(SYS_prlimit64, 0, RLIMIT_NOFILE, NULL, &limit) < 0)
-        return fd;
-    struct rlimit raised = {limit.rlim_max, limit.rlim_max};
-    (void)SYS(SYS_prlimit64, 0, RLIMIT_NOFILE, &raised, NULL);
-    fd = original_open(file, slot->name, slot->first_move, flags);
-    (void)SYS(SYS_prlimit64, 0, RLIMIT_NOFILE, &limit, NULL);
+    if (fd == -EMFILE && limit_lift(&limit)) {
+        fd = original_open(file, slot->name, slot->first_move, flags);
+        limit_restore(&limit);
+    }
     return fd;
 }
 

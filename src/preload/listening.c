@@ -11,7 +11,8 @@
 
 #include <time.h>
 
-enum { IDLE = 200 * MILLISECOND };
+/* One long sleep, or this much idleness in all, lets the job count on what others have done. */
+enum { LONG_SLEEP = 10 * MILLISECOND, IDLE = 200 * MILLISECOND };
 
 static atomic_bool deaf_for_life;
 static _Thread_local unsigned deaf_calls;
@@ -48,6 +49,18 @@ void hear(void)
     sync_point();
 }
 
+void slept(uint64_t length)
+{
+    static _Thread_local uint64_t in_all; /* of the short sleeps since the last that counted */
+    in_all = length < LONG_SLEEP ? in_all + length : IDLE;
+    if (in_all < IDLE) {
+        sync_point();
+        return;
+    }
+    in_all = 0;
+    hear();
+}
+
 void sync_point(void)
 {
     if (session.state < SESSION_ESTRANGED)
@@ -56,23 +69,25 @@ void sync_point(void)
     maps_refresh();
 }
 
-/* Not every sleep passes a wrapper: the timed waits of locks and condition variables stay inside
- * libc. So a thread that comes back to the cache after a long time off the CPU counts as having
- * slept. Such a thread has time to spare for a check. */
+/* Not every sleep passes a wrapper: the timed waits of condition variables stay inside libc. So a
+ * thread that comes back to the cache after a long time off the CPU counts as having slept. So does
+ * a new thread, such as a timer's, that is the first of its process to come for as long. */
 static void notice_idleness(void)
 {
     static _Thread_local struct {
         uint64_t last_use, sampled, cpu;
     } thread;
+    static _Atomic uint64_t process_use;
     uint64_t time = now();
     if (time >= thread.sampled + IDLE / 2) {
         struct timespec clock = {0};
         (void)SYS(SYS_clock_gettime, CLOCK_THREAD_CPUTIME_ID, &clock);
         uint64_t cpu = (uint64_t)clock.tv_sec * SECOND + (uint64_t)clock.tv_nsec / 1000;
         uint64_t computed = cpu - min_u64(cpu, thread.cpu);
-        if (thread.last_use && time >= thread.last_use + IDLE &&
-            time >= thread.sampled + computed + IDLE)
+        uint64_t last_use = thread.last_use ? thread.last_use : process_use;
+        if (last_use && time >= last_use + IDLE && time >= thread.sampled + computed + IDLE)
             hear_now();
+        process_use = time;
         thread.sampled = time;
         thread.cpu = cpu;
     }
@@ -101,11 +116,28 @@ static void look_into(struct doubt doubt)
         saw_fresh_attrs(&seen);
 }
 
+/* Each doubt costs a request, and so does a check of the file that the job wants. So they are
+ * looked into only once they have cost as many checks as there are of them. */
+static bool are_worth_looking_into(uint64_t checked)
+{
+    struct hearing *hearing = &session.run->hearing;
+    uint32_t count = 0;
+    for (size_t cell = 0; cell < RUN_DOUBTS; cell++) {
+        struct doubt doubt = doubt_at(session.run, cell);
+        count += doubt.time >= checked && doubt_is_open(session.board, session.run, doubt);
+    }
+    if (count > 1 && ++hearing->passed_over < count)
+        return false;
+    hearing->passed_over = 0;
+    return true;
+}
+
 bool has_heard_since(uint64_t checked)
 {
     if (last_news() < checked)
         return false;
-    if (run_is_deaf(session.board, session.run))
+    if (session.run->hearing.heard >= checked || run_is_deaf(session.board, session.run) ||
+        !are_worth_looking_into(checked))
         return true;
     for (size_t cell = 0; cell < RUN_DOUBTS && session.run->hearing.heard < checked; cell++) {
         struct doubt doubt = doubt_at(session.run, cell);

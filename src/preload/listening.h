@@ -5,15 +5,15 @@
 #include "board/hearing.h"
 #include "preload/session.h"
 
-/* A sleep of this many microseconds lets the job count on what others have done meanwhile. */
-enum { LONG_SLEEP = 10 * MILLISECOND };
-
 /* Whether news would end any check. If not, there is no need to find out whether a call has brought
  * some, and a job that uses no cached file pays nothing for all this. */
 bool listening(void);
 
 /* The job has heard something from outside. */
 void hear(void);
+
+/* The thread has slept, or waited in vain, for this many microseconds. */
+void slept(uint64_t length);
 
 /* The job may have learnt what another process has done, inside the run or outside. Every wrapper
  * that can tell it so ends with this, or with a function that does. */

@@ -19,6 +19,8 @@ static struct mapper *_Atomic mapper; /* this process's entry, if it takes the s
 static _Atomic uint32_t writes_seen;  /* the board's count, as of the last refresh */
 static _Atomic uint64_t glanced;      /* when the last look at all mapped files began */
 
+static _Thread_local _Atomic unsigned signals_taken;
+
 static _Atomic uint64_t *word_of(const struct file *file, uint64_t *bit)
 {
     uint32_t number = file_id(session.board, file);
@@ -59,18 +61,24 @@ bool maps_exist(void)
     return any_mapped;
 }
 
-/* The bit is cleared in the turn, so whoever finds it clear in a later turn finds the work done. */
-static void revert(const struct file *file)
+/* The bit is cleared in the turn, so whoever finds it clear in a later turn finds the work done.
+ * False if that has to wait until the process has descriptors to spare. */
+static bool revert(const struct file *file)
 {
     uint64_t bit;
     _Atomic uint64_t *word = word_of(file, &bit);
     bool turn = turn_take();
+    bool is_done = true;
     if (atomic_fetch_and(word, ~bit) & bit) {
-        mapped_count--;
         go_back_inode(file->attrs.id);
-        remap_file(file);
+        is_done = remap_file(file);
+        if (is_done)
+            mapped_count--;
+        else
+            *word |= bit;
     }
     turn_end(turn);
+    return is_done;
 }
 
 static void revert_below(struct inode_id id, uint64_t size)
@@ -78,7 +86,7 @@ static void revert_below(struct inode_id id, uint64_t size)
     for (struct file *file = NULL;
          any_mapped && (file = file_next_of_inode(session.board, id, file));)
         if (file->attrs.size < size && is_mapped(file))
-            revert(file);
+            (void)revert(file);
 }
 
 void maps_revert(struct inode_id id)
@@ -115,7 +123,7 @@ static struct file *next_mapped(const struct file *after)
 void maps_revert_all(void)
 {
     for (const struct file *file = NULL; any_mapped && (file = next_mapped(file));)
-        revert(file);
+        (void)revert(file);
 }
 
 static bool is_time_to_glance(void)
@@ -151,10 +159,12 @@ static void revert_written(void)
         return;
     bool turn = turn_take();
     uint32_t writes = session.board->writes;
+    bool are_done = true;
     for (const struct file *file = NULL; (file = next_mapped(file));)
         if (file->flags & (FILE_WRITTEN | FILE_EVICTED))
-            revert(file);
-    writes_seen = writes;
+            are_done &= revert(file);
+    if (are_done)
+        writes_seen = writes;
     struct mapper *entry = mapper;
     if (entry && entry->pid == session.pid)
         entry->writes_seen = writes;
@@ -173,8 +183,14 @@ void maps_refresh(void)
 void maps_on_signal(int number)
 {
     (void)number;
+    signals_taken++;
     if (attached() && !is_guest())
         revert_written();
+}
+
+unsigned maps_signals_taken(void)
+{
+    return signals_taken;
 }
 
 void maps_give_up_signal(void)

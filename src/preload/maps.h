@@ -32,6 +32,9 @@ void maps_refresh(void);
 /* The library's handler for MAPPERS_SIGNAL, which the program is not to see. */
 void maps_on_signal(int number);
 
+/* How often that has run in this thread. */
+unsigned maps_signals_taken(void);
+
 /* The program is about to handle that signal itself. */
 void maps_give_up_signal(void);
 

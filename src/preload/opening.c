@@ -179,7 +179,8 @@ static struct slot *track(const struct opening *opening, int fd, const struct at
     if (opening->flags & O_DIRECT)
         return NULL;
     TALLY(waited, now() - opening->began);
-    notice(attrs);
+    if (!(run_device_traits(session.run, attrs->id.dev) & FS_LAZY_SIZE))
+        notice(attrs);
     enum writing writing = writing_of(opening->flags, fd, attrs);
     struct description description = {
         .kind = SLOT_ORIGINAL,

@@ -2,8 +2,10 @@
 #include "preload/remap.h"
 
 #include "board/sys.h"
+#include "preload/apart.h"
 #include "preload/goback.h"
 
+#include <errno.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
@@ -154,11 +156,11 @@ static void replace_maps(int list, const struct file *file, int original)
 }
 
 /* smaps takes the kernel a walk over all of the process's pages, so it is read only if need be. */
-void remap_file(const struct file *file)
+static int remap_within_limit(const struct file *file)
 {
     int original = original_open(file, 0, 0, O_RDONLY | O_CLOEXEC);
     if (original < 0)
-        return;
+        return original;
     int list = sys_open(any_advised ? "/proc/self/smaps" : "/proc/self/maps", O_RDONLY | O_CLOEXEC);
     if (list >= 0) {
         uint64_t signals = table_lock(); /* keeps munmap out */
@@ -167,4 +169,16 @@ void remap_file(const struct file *file)
         sys_close(list);
     }
     sys_close(original);
+    return list;
+}
+
+bool remap_file(const struct file *file)
+{
+    struct rlimit limit;
+    int status = remap_within_limit(file);
+    if (status == -EMFILE && limit_lift(&limit)) {
+        status = remap_within_limit(file);
+        limit_restore(&limit);
+    }
+    return status != -EMFILE;
 }

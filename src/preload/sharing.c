@@ -3,9 +3,11 @@
 #include "board/runs.h"
 #include "board/sys.h"
 #include "preload/listening.h"
+#include "preload/paths.h"
 #include "preload/sightings.h"
 
 #include <linux/magic.h>
+#include <string.h>
 #include <sys/statfs.h>
 
 enum { MOST_MAPS = 32 };
@@ -56,9 +58,16 @@ static bool is_changing(int fd, const struct attrs *attrs)
             SYS(SYS_fstatfs, fd, &facts) == 0 && facts.f_type == TMPFS_MAGIC);
 }
 
+/* Every Java machine has such a file, through which monitors read its counters. */
+static bool is_java_counters(int fd)
+{
+    char path[BOARD_PATH_MAX];
+    return path_of_fd(fd, path) && strstr(path, "/hsperfdata_");
+}
+
 void sharing_mapped(const void *address, int fd, const struct attrs *attrs, bool writable)
 {
-    if (!session.run->listens || !(writable || is_changing(fd, attrs)))
+    if (!session.run->listens || !(writable || is_changing(fd, attrs)) || is_java_counters(fd))
         return;
     add(address);
     latest.address = address;

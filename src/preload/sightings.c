@@ -15,6 +15,7 @@
 #include <linux/magic.h>
 #include <string.h>
 #include <sys/statfs.h>
+#include <unistd.h>
 
 /* A cell of the run's sightings is the upper half of a key's hash, above a state. Cells are shared
  * by many keys, so a sighting may be forgotten, and then only the timestamps count. */
@@ -108,11 +109,17 @@ static bool is_news(uint64_t time)
     return time > session.run->started && time > session.run->hearing.heard;
 }
 
+static void take_news(uint64_t time)
+{
+    if (is_news(time))
+        atomic_raise(&session.run->hearing.heard, time);
+}
+
 /* Takes in news from `time`, about `path`, or about `fd` if that is NULL. */
 static void hear_from(uint64_t time, const struct attrs *attrs, int fd, const char *path)
 {
     if (is_news(time) && (is_remote(attrs) || !holds_no_files(fd, path)))
-        atomic_raise(&session.run->hearing.heard, time);
+        take_news(time);
 }
 
 static bool is_file_or_folder(const struct attrs *attrs)
@@ -122,16 +129,13 @@ static bool is_file_or_folder(const struct attrs *attrs)
 
 void saw_fresh_attrs(const struct attrs *attrs)
 {
-    uint64_t time = news_in(attrs);
-    if (is_news(time))
-        atomic_raise(&session.run->hearing.heard, time);
+    take_news(news_in(attrs));
 }
 
 void saw_cached(const struct attrs *attrs)
 {
-    uint64_t time = session.run->listens ? time_of_change(attrs) : 0;
-    if (is_news(time))
-        atomic_raise(&session.run->hearing.heard, time);
+    if (session.run->listens)
+        take_news(time_of_change(attrs));
     sync_point();
 }
 
@@ -193,7 +197,8 @@ static void judge_folder(const char *path, const struct attrs *attrs)
 {
     fs_traits traits = run_device_traits(session.run, attrs->id.dev);
     struct attrs exact;
-    if (!is_remote(attrs))
+    bool is_of_processes = strcmp(path, "/proc") == 0; /* its times do not say when one ends */
+    if (!is_remote(attrs) && !is_of_processes)
         hear_from(news_in(attrs), attrs, -1, path);
     else if (traits & FS_COHERENT && attrs_glance(AT_FDCWD, path, 0, &exact) == 0)
         hear_from(news_in(&exact), &exact, -1, path);
@@ -376,6 +381,8 @@ void note_closing(int fd)
     if (!(writers[fd / 64] & bit))
         return;
     writers[fd / 64] &= ~bit;
-    if (listening() && attrs_of_fd(fd, &attrs) == 0 && recall(hash_inode(attrs.id)) & OWN)
+    /* If the file goes on past the descriptor's offset, another party may have added to it. */
+    if (listening() && attrs_of_fd(fd, &attrs) == 0 && recall(hash_inode(attrs.id)) & OWN &&
+        SYS(SYS_lseek, fd, 0, SEEK_CUR) == (long)attrs.size)
         remember(hash_inode(attrs.id), state_of(&attrs) | OWN);
 }

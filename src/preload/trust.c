@@ -80,8 +80,11 @@ static bool renew_name(uint32_t name, struct binding binding, const struct file 
     bool is_same = name_renew(session.board, session.run, name, binding, opens && may_close(file));
     turn_end(turn);
     tally_check(began);
-    if (!is_same) /* the job is about to find a change, which may not look new by its timestamps */
+    if (!is_same) { /* the job is about to find a change, which may not look new by its timestamps
+                     */
+        session.run->hearing.has_found_change = true;
         hear();
+    }
     return is_same;
 }
 

@@ -1,6 +1,7 @@
 /* Calls that would show the copy for what it is, and so go back first. Those that take a path also
  * tell the job whether that is there. */
 #include "preload/goback.h"
+#include "preload/listening.h"
 #include "preload/sightings.h"
 #include "preload/trust.h"
 #include "preload/wrap.h"
@@ -133,6 +134,8 @@ WRAPPER(int, inotify_add_watch, int watcher, const char *path, uint32_t mask)
 WRAPPER(int, chdir, const char *path)
 {
     distrust_lack(AT_FDCWD, path);
+    if (listening()) /* afterwards the path would lead elsewhere */
+        saw_result(AT_FDCWD, path, 0);
     int status = NEXT(chdir)(path);
     saw_result(AT_FDCWD, status == 0 ? "." : path, status == 0 ? 0 : errno);
     return status;

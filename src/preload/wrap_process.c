@@ -164,32 +164,39 @@ WRAPPER(int, posix_spawn_file_actions_adddup2, void *actions, int fd, int target
     return NEXT(posix_spawn_file_actions_adddup2)(actions, fd, target);
 }
 
-/* libc reaps these children itself, so what they were is not known. */
-static int shell_ended(int status)
+/* The run's count of programs when this process last started a shell. */
+static _Atomic uint32_t programs_before;
+
+static void before_shell(void)
 {
-    if (attached()) {
-        board_move_epoch(session.board);
-        frozen_drop_all(session.board, session.run);
-    }
-    hear();
+    call_before_child(LEAVING_INHERITABLE);
+    if (attached())
+        programs_before = session.run->programs;
+}
+
+static int after_shell(int status)
+{
+    if (attached())
+        shell_ended(session.board, session.run, programs_before, !WIFEXITED(status));
+    sync_point();
     return status;
 }
 
 WRAPPER(int, system, const char *command)
 {
-    call_before_child(LEAVING_INHERITABLE);
-    return shell_ended(NEXT(system)(command));
+    before_shell();
+    return after_shell(NEXT(system)(command));
 }
 
 WRAPPER(FILE *, popen, const char *command, const char *mode)
 {
-    call_before_child(LEAVING_INHERITABLE);
+    before_shell();
     return NEXT(popen)(command, mode);
 }
 
 WRAPPER(int, pclose, FILE *stream)
 {
-    return shell_ended(NEXT(pclose)(stream));
+    return after_shell(NEXT(pclose)(stream));
 }
 
 static void reaped(pid_t pid, bool killed)

@@ -167,12 +167,26 @@ STAND_IN(int, getchar_unlocked, void)
     return wrap_getc_unlocked(stdin);
 }
 
+/* Whether a call has stayed within a buffer that held `before` bytes up to `end`. One that was
+ * nearly empty may have been filled to the same point again. */
+__attribute__((no_sanitize_thread)) static bool has_stayed(const FILE *stream, size_t before,
+                                                           const char *end)
+{
+    enum { AMPLE = 256 };
+    size_t left = stream_buffered(stream);
+    return before >= AMPLE && stream->_IO_read_end == end && left > 0 && left <= before &&
+           before - left < AMPLE;
+}
+
 /* The value of `call`, which reads any amount of `stream` and cannot be made again. */
 #define SCANNING(stream, failure, call)                                                            \
     __extension__({                                                                                \
         struct slot *slot = copy_under(stream);                                                    \
+        size_t before = stream_buffered(stream);                                                   \
+        const char *end = (stream)->_IO_read_end;                                                  \
         __typeof__(call) result = slot && !keep_stream_current(slot, stream) ? (failure) : (call); \
-        stream_received(stream);                                                                   \
+        if (!has_stayed(stream, before, end))                                                      \
+            stream_received(stream);                                                               \
         result;                                                                                    \
     })
 

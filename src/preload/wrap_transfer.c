@@ -88,14 +88,23 @@ static bool plain_target(int fd, struct attrs *attrs)
            attrs_of_fd(fd, attrs) == 0 && S_ISREG(attrs->mode);
 }
 
+static bool is_appended_to(int fd)
+{
+    struct attrs attrs;
+    long flags = SYS(SYS_fcntl, fd, F_GETFL);
+    return flags >= 0 && flags & O_APPEND && attrs_of_fd(fd, &attrs) == 0 && S_ISREG(attrs.mode) &&
+           SYS(NR_COPY_FILE_RANGE, -1, NULL, -1, NULL, 0, 0) ==
+               -EBADF; /* the kernel has the call */
+}
+
 /* Which pairs of file systems this works between depends on the kernel, and the copy is on another
  * than the original. So the original is asked, with a length of 0, and a refusal is remembered: cp
  * and cat try this first on every file. Returns 1 to serve the call, 0 to pass it, or an error. */
 static int judge_range_copy(struct slot *slot, int from, int to)
 {
     struct attrs target;
-    if (!plain_target(to, &target))
-        return 0;
+    if (!plain_target(to, &target)) /* as in `cat FILE >>LOG` */
+        return is_appended_to(to) ? -EBADF : 0;
     uint64_t pair = hash_mix(hash_mix(0, slot->dev), target.id.dev);
     if (slot->kind == SLOT_COPY && session.run->refused_copy == pair)
         return -EXDEV;

@@ -1,6 +1,7 @@
-/* Sleeping, and waiting for descriptors. */
+/* Sleeping, and waiting for semaphores and descriptors. */
 #include "preload/channels.h"
 #include "preload/listening.h"
+#include "preload/maps.h"
 #include "preload/wrap.h"
 
 #include <poll.h>
@@ -12,14 +13,6 @@
 static uint64_t length_of(const struct timespec *time)
 {
     return time ? (uint64_t)time->tv_sec * SECOND + (uint64_t)time->tv_nsec / 1000 : FOREVER;
-}
-
-static void slept(uint64_t length)
-{
-    if (length >= LONG_SLEEP)
-        hear();
-    else
-        sync_point();
 }
 
 /* How long a sleep had lasted when a signal cut it short is not known. */
@@ -54,6 +47,47 @@ WRAPPER(unsigned, sleep, unsigned seconds)
     unsigned left = NEXT(sleep)(seconds);
     slept((uint64_t)seconds * SECOND);
     return left;
+}
+
+/* C11's. Its clock_nanosleep is inside libc. */
+STAND_IN(int, thrd_sleep, const struct timespec *time, struct timespec *left)
+{
+    int error = wrap_clock_nanosleep(CLOCK_REALTIME, 0, time, left);
+    return !error ? 0 : error == EINTR ? -1 : -2;
+}
+
+/* Processes of one run meet at semaphores, and Python's timed waits are made of them. */
+WRAPPER(int, sem_wait, void *semaphore)
+{
+    int status = NEXT_ANYWHERE(sem_wait) ? NEXT(sem_wait)(semaphore) : (int)with_errno(-ENOSYS);
+    sync_point();
+    return status;
+}
+
+/* The value of a call of `name`, a wait that the library's own signal must not cut short. */
+#define TIMED_WAIT(name, arguments)                                                                \
+    __extension__({                                                                                \
+        int saved = errno;                                                                         \
+        uint64_t began = attached() ? now() : 0;                                                   \
+        int status;                                                                                \
+        unsigned signals;                                                                          \
+        do {                                                                                       \
+            errno = saved;                                                                         \
+            signals = maps_signals_taken();                                                        \
+            status = NEXT_ANYWHERE(name) ? NEXT(name) arguments : (int)with_errno(-ENOSYS);        \
+        } while (status < 0 && errno == EINTR && signals != maps_signals_taken());                 \
+        slept(began &&status < 0 && errno == ETIMEDOUT ? now() - began : 0);                       \
+        status;                                                                                    \
+    })
+
+WRAPPER(int, sem_timedwait, void *semaphore, const struct timespec *deadline)
+{
+    return TIMED_WAIT(sem_timedwait, (semaphore, deadline));
+}
+
+WRAPPER(int, sem_clockwait, void *semaphore, clockid_t clock, const struct timespec *deadline)
+{
+    return TIMED_WAIT(sem_clockwait, (semaphore, clock, deadline));
 }
 
 static int polled(int ready, const struct pollfd *fds, nfds_t count, uint64_t timeout)

@@ -9,7 +9,7 @@ struct summary {
     uint64_t cached_bytes, remote_bytes, cached_map_bytes, remote_map_bytes;
     uint64_t fetched_bytes, wanted_bytes;
     uint64_t waited, elapsed;   /* microseconds; waits are added up over all threads */
-    uint64_t checked;           /* the part of `waited` that went to checks */
+    uint64_t checked;           /* the part of `waited` that checks took, if they found no change */
     const char *checked_folder; /* that holds most of the files checked, or NULL */
     uint32_t unseen;
     const char *unseen_name;

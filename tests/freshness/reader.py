@@ -77,16 +77,19 @@ def own_workers() -> None:
         requests_of(lambda: pool.apply(read))
 
 
+def own_shells() -> None:
+    requests_of(lambda: os.system(":"))
+
+
 def always_told() -> None:
     requests_of(lambda: os.read(0, 1))
 
 
 def polling() -> None:
-    """Prints how many opens, more than 3 s after the change, still gave the old bytes."""
+    """The file changes on the server, and the job does nothing but read it."""
     await_served(DATA)
-    (LOCAL / "ready").touch()
     with open(Path(os.environ["BACKING"], NAME, "data"), "r+b") as file:
-        ctypes.CDLL("libc.so.6").write(file.fileno(), b"new", 3)
+        file.write(b"new")
     deadline = time.monotonic() + 3
     while time.monotonic() < deadline and read() == "old":
         pass

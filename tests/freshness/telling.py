@@ -221,6 +221,28 @@ class first_look_in_moved_folder(FirstLook):
 
 
 @way
+class first_look_from_moved_folder(first_look_in_moved_folder):
+    def has_come(self) -> object:
+        os.chdir(self.shared / "final")
+        return os.path.exists("old")
+
+
+@way
+class first_look_at_own_log(FirstLook):
+    def prepare(self) -> None:
+        super().prepare()
+        self.log = open(self.local / "log", "a")
+
+    def change(self) -> None:
+        with open(self.local / "log", "a") as log:
+            log.write("done")
+
+    def has_come(self) -> object:
+        self.log.close()
+        return (self.local / "log").read_text()
+
+
+@way
 class first_look_through_link(FirstLook):
     def change(self) -> None:
         (self.shared / "final").symlink_to("draft")
@@ -425,4 +447,37 @@ class sleep(FirstLook):
 @way
 class timed_wait(sleep):
     def has_come(self) -> object:
-        return not threading.Event().wait(0.3)
+        return not threading.Event().wait(0.02)
+
+
+@way
+class short_sleeps(sleep):
+    def has_come(self) -> object:
+        for _ in range(50):
+            time.sleep(0.005)
+        return True
+
+
+@way
+class idle_thread(sleep):
+    """This sleep passes no wrapper, like the timed wait of a condition variable."""
+
+    def has_come(self) -> object:
+        return ctypes.CDLL("libc.so.6").usleep(400_000) == 0
+
+
+@way
+class process_gone(Way):
+    def set_up(self) -> None:
+        self.other = subprocess.Popen(["sleep", "600"])
+        (self.local / "other").write_text(str(self.other.pid))
+
+    def prepare(self) -> None:
+        self.id = (self.local / "other").read_text()
+
+    def tell(self) -> None:
+        self.other.kill()
+        self.other.wait()
+
+    def has_come(self) -> object:
+        return self.id not in os.listdir("/proc")

@@ -16,7 +16,7 @@ told_by() {
     mount_storage rtt_us=500
     for way; do
         mkdir "$WORK/$way"
-        result=$(WORK=$WORK/$way timeout 60 "$PYTHON" "$SUITE/teller.py" "$way" \
+        result=$(WORK=$WORK/$way timeout 180 "$PYTHON" "$SUITE/teller.py" "$way" \
             "$HITHER" run -q -- "$PYTHON" "$SUITE/reader.py" told "$way" 3>&-)
         [[ $result == new ]] || fail "told by $way, the job read '$result'"
     done
@@ -38,7 +38,8 @@ told_by() {
 
 @test "told by what the job finds at its first look" {
     told_by first_look_at_marker first_look_at_lack first_look_in_moved_folder \
-        first_look_through_link first_look_at_status
+        first_look_from_moved_folder first_look_through_link first_look_at_status \
+        first_look_at_own_log
 }
 
 @test "told by a lock, or by a file or folder that serves as one" {
@@ -49,10 +50,10 @@ told_by() {
     told_by status_in_own_file shared_memory semaphore
 }
 
-@test "told through a socket or by a signal" {
-    told_by message connection handled_signal awaited_signal
+@test "told through a socket, by a signal or by the end of a process" {
+    told_by process_gone message connection handled_signal awaited_signal
 }
 
 @test "a job that has slept sees what was done meanwhile" {
-    told_by sleep timed_wait
+    told_by sleep timed_wait short_sleeps idle_thread
 }

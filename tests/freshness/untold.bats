@@ -16,6 +16,22 @@ make_data() {
     assert "$(<"$OUT")" -lt 100
 }
 
+@test "cat appends a cached file to a log without opening the original" {
+    mount_storage
+    warm steady/data
+    job_script 'cat "$MNT/steady/data" >/dev/null
+                before=$(counter open)
+                for n in {1..50}; do cat "$MNT/steady/data" >>log; done
+                echo $(($(counter open) - before))'
+    assert "$(<"$OUT")" -lt 10
+    assert "$(stat -c %s log)" -eq $((50 * 100003))
+}
+
+@test "a shell that has the library leaves a frozen folder frozen" {
+    HITHER_FROZEN=$MNT/steady scene own_shells steady
+    assert "$(<"$OUT")" -lt 100
+}
+
 @test "a job that hears before every open makes one request for each" {
     scene always_told steady < <(yes)
     assert "$(<"$OUT")" -ge 300

@@ -8,6 +8,7 @@ import resource
 import signal
 import subprocess
 import threading
+import time
 from pathlib import Path
 from typing import Callable, Iterator
 
@@ -66,6 +67,26 @@ def with_forked_writer(wait: Callable[[mmap.mmap], object], tell: Callable[[], o
 def told_by_a_semaphore() -> None:
     done = multiprocessing.get_context("fork").Semaphore(0)
     with_forked_writer(lambda _: done.acquire(), done.release)
+
+
+def with_that_signal_blocked() -> None:
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGURG])
+    told_by_a_semaphore()
+
+
+def timed_wait_is_not_cut_short() -> None:
+    shared = mmap.mmap(-1, 64)
+    semaphore = ctypes.byref(ctypes.c_char.from_buffer(shared))
+    LIBC.sem_init(semaphore, 1, 0)
+    waiter = Path(f"/proc/{os.getpid()}/wchan")
+    view = mapped_copy()
+    if os.fork() == 0:
+        wait_until(lambda: "futex" in waiter.read_text())
+        write()
+        LIBC.sem_post(semaphore)
+        os._exit(0)
+    assert LIBC.sem_timedwait(semaphore, (ctypes.c_long * 2)(int(time.time()) + 60)) == 0
+    assert view[:3] == b"NEW"
 
 
 def watching_the_map_itself() -> None:
@@ -137,6 +158,16 @@ def no_descriptor_to_spare_with_threads() -> None:
     assert os.read(fd, 1) + os.read(fd, 2) == b"NEW"
     assert os.pread(fd, 9, size) == b"end"
     assert os.fstat(fd).st_size == size + 3
+
+
+def map_with_no_descriptor_to_spare() -> None:
+    shell = Shell()
+    view = mapped_copy()
+    use_up_descriptors()
+    shell.run("printf NEW 1<>data")
+    os.closerange(32, 64)
+    shell.run(":")
+    assert view[:3] == b"NEW"
 
 
 def many_held(count: int) -> Iterator[int]:

@@ -18,12 +18,24 @@ make_data() {
     play_python map_scenes told_by_a_semaphore
 }
 
+@test "also if the reader blocks the library's signal" {
+    play_python map_scenes with_that_signal_blocked
+}
+
 @test "also if the reader does nothing but watch the map" {
     play_python map_scenes watching_the_map_itself
 }
 
 @test "also if the writer lacks the library" {
     HITHER_RECHECK='' play_python map_scenes written_by_a_program_without_the_library
+}
+
+@test "that signal does not cut a timed wait short" {
+    play_python map_scenes timed_wait_is_not_cut_short
+}
+
+@test "a map catches up once its process has descriptors to spare again" {
+    play_python map_scenes map_with_no_descriptor_to_spare
 }
 
 @test "a map keeps its advice when the file is written" {

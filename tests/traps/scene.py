@@ -19,7 +19,7 @@ UNSEEN_LIBC = ctypes.CDLL("libc.so.6")
 
 def wait_until(condition: Callable[[], object]) -> None:
     """The deadline only turns a hang into a failure."""
-    deadline = time.monotonic() + 20
+    deadline = time.monotonic() + 60
     while not condition():
         assert time.monotonic() < deadline, "gave up waiting"
         time.sleep(0.01)

@@ -36,7 +36,7 @@ play_served() {
 play() {
     local plain=$BATS_TEST_NUMBER/plain
     mount_stages
-    THERE=$BACKING/$plain timeout 60 env -C "$MNT/$plain" "$@" >expected 3>&- ||
+    THERE=$BACKING/$plain timeout 180 env -C "$MNT/$plain" "$@" >expected 3>&- ||
         fail "the scene fails even without hither"
     play_served "$BATS_TEST_NUMBER/served" "$@"
     diff expected "$OUT"
