@@ -17,7 +17,7 @@ set(CMAKE_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS
 install(TARGETS hither RUNTIME DESTINATION bin)
 install(TARGETS preload meter LIBRARY DESTINATION lib)
 install(DIRECTORY ${share}/ DESTINATION share)
-install(FILES README.md CONTRIBUTING.md LICENSE DESTINATION share/doc/hither)
+install(FILES README.md CHANGELOG.md CONTRIBUTING.md LICENSE DESTINATION share/doc/hither)
 install(DIRECTORY docs DESTINATION share/doc/hither)
 install(FILES packaging/modulefile DESTINATION share/modulefiles/hither RENAME ${PROJECT_VERSION})
 
