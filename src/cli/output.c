@@ -23,7 +23,6 @@
 #include <unistd.h>
 
 #define PLACEHOLDER "{output}"
-#define VARIABLE "HITHER_OUTPUT"
 
 /* Seconds. Slurm kills a job 30 s after its TERM, and a courier takes a moment to stop. */
 static const double kill_wait = 30, term_patience = 25, least_patience = 1;
@@ -67,7 +66,7 @@ static bool substitute(struct output *output, const char *folder)
         if (fclose(out) != 0 || !string_list_take(&output->command, text))
             return false;
     }
-    return setenv(VARIABLE, folder, 1) == 0;
+    return setenv(OUTPUT_VARIABLE, folder, 1) == 0;
 }
 
 /* The cache's copies count as room, since they make way. */

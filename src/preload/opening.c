@@ -10,6 +10,7 @@
 #include "preload/goback.h"
 #include "preload/listening.h"
 #include "preload/maps.h"
+#include "preload/output.h"
 #include "preload/sightings.h"
 #include "preload/snapshot.h"
 #include "preload/trust.h"
@@ -241,6 +242,8 @@ void opening_end(const struct opening *opening, int fd)
     if (attrs_of_fd(fd, &attrs) < 0)
         return;
     note_what_was_found(opening, fd, &attrs);
+    if (writes(opening->flags))
+        output_opened(fd, &attrs);
     struct slot *slot = take_original(opening, fd, &attrs);
     if (slot && slot->name)
         trade_for_copy(slot, fd, opening->flags);
@@ -293,6 +296,7 @@ void closing(int fd)
 {
     struct slot *slot = slot_of(fd);
     note_closing(fd);
+    output_closing(fd);
     if (!slot || is_guest())
         return;
     table_enter();

@@ -39,8 +39,7 @@ static bool has_variable(char *const *environment, const char *prefix, const cha
     return false;
 }
 
-/* Returns `program`, or its path in `path`, or NULL. */
-static const char *search(const char *program, char path[static BOARD_PATH_MAX])
+const char *program_search(const char *program, char path[static BOARD_PATH_MAX])
 {
     if (strchr(program, '/'))
         return program;
@@ -110,7 +109,7 @@ static bool may_lack_library(const char *program, bool searches)
 {
     char path[BOARD_PATH_MAX];
     unsigned char head[HEAD] = {0};
-    program = searches ? search(program, path) : program;
+    program = searches ? program_search(program, path) : program;
     for (int level = 0; level < 2; level++) { /* a script, and its interpreter */
         long size = read_head(program, head);
         if (size < 0)

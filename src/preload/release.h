@@ -3,7 +3,12 @@
  * library waits for the one file instead; see changes.c. */
 #pragma once
 
+#include "board/board.h"
+
 #include <stdbool.h>
+
+/* Looks in the PATH. Returns `program`, or its path in `path`, or NULL. */
+const char *program_search(const char *program, char path[static BOARD_PATH_MAX]);
 
 /* Before `program` is started. With `searches`, a name with no slash is looked for in the PATH.
  * NULL stands for any that lacks the library. */

@@ -7,6 +7,7 @@
 #include "preload/listening.h"
 #include "preload/maps.h"
 #include "preload/opening.h"
+#include "preload/output.h"
 #include "preload/release.h"
 #include "preload/snapshot.h"
 #include "preload/wrap.h"
@@ -76,6 +77,7 @@ __attribute__((constructor)) static void start(void)
             mapper_remove(session.run, session.pid);
         bypass_find();
         listening_start();
+        output_start();
         sees_all = !is_go_program();
         if (sees_all)
             process_has_library(session.board, session.run, session.pid);
@@ -92,6 +94,7 @@ __attribute__((constructor)) static void start(void)
 
 __attribute__((destructor)) static void end(void)
 {
+    output_closing(STDOUT_FILENO);
     release_before_exit();
 }
 

@@ -1,6 +1,7 @@
 /* Making, renaming, linking and removing names. */
 #include "board/moves.h"
 #include "preload/changes.h"
+#include "preload/output.h"
 #include "preload/paths.h"
 #include "preload/sharing.h"
 #include "preload/sightings.h"
@@ -59,6 +60,8 @@ static int naming_end(const struct naming *naming, int to_dir, const char *to, i
                          error && error != ENOENT ? EEXIST : error);
     if (!error || error == EEXIST || error == ENOTEMPTY)
         entry_change_end(to_dir, to, naming->is_exclusive, error);
+    if (!error)
+        output_named(to_dir, to);
     return status;
 }
 
@@ -148,6 +151,8 @@ WRAPPER(int, remove, const char *path)
 static int made(int dirfd, const char *path, int status)
 {
     entry_change_end(dirfd, path, true, status < 0 ? errno : 0);
+    if (status == 0)
+        output_named(dirfd, path);
     return status;
 }
 

@@ -6,6 +6,7 @@
 #include "preload/frozen.h"
 #include "preload/goback.h"
 #include "preload/listening.h"
+#include "preload/output.h"
 #include "preload/release.h"
 #include "preload/wrap.h"
 
@@ -17,13 +18,14 @@
 
 typedef char *const *strings;
 
-static void before_exec(const char *program, bool searches, strings environment)
+static void before_exec(const char *program, bool searches, strings arguments, strings environment)
 {
     if (!attached())
         return;
     go_back_if_named(program);
     go_back_all(LEAVING_INHERITABLE);
     release_before_start(program, searches, environment);
+    output_before_start(program, searches, arguments, environment);
     process_execs(session.board, session.run, (pid_t)SYS(SYS_getpid), program ? program : "");
 }
 
@@ -36,13 +38,13 @@ static int exec_failed(int status)
 
 WRAPPER(int, execve, const char *path, strings arguments, strings environment)
 {
-    before_exec(path, false, environment);
+    before_exec(path, false, arguments, environment);
     return exec_failed(NEXT(execve)(path, arguments, environment));
 }
 
 WRAPPER(int, execvpe, const char *file, strings arguments, strings environment)
 {
-    before_exec(file, true, environment);
+    before_exec(file, true, arguments, environment);
     return exec_failed(NEXT(execvpe)(file, arguments, environment));
 }
 
@@ -50,7 +52,7 @@ WRAPPER(int, fexecve, int fd, strings arguments, strings environment)
 {
     (void)go_back(fd);
     release_before_start(NULL, false, environment);
-    before_exec(arguments ? arguments[0] : NULL, false, environment);
+    before_exec(arguments ? arguments[0] : NULL, false, arguments, environment);
     return exec_failed(NEXT(fexecve)(fd, arguments, environment));
 }
 
@@ -58,7 +60,7 @@ WRAPPER(int, execveat, int dirfd, const char *path, strings arguments, strings e
         int flags)
 {
     (void)go_back(dirfd);
-    before_exec(path, false, environment);
+    before_exec(path, false, arguments, environment);
     return exec_failed(PASS(execveat, (dirfd, path, arguments, environment, flags),
                             SYS(NR_EXECVEAT, dirfd, path, arguments, environment, flags)));
 }
@@ -126,6 +128,7 @@ static int spawn(spawner *next, pid_t *out, const char *program, const void *act
     pid_t pid = 0;
     call_before_child(LEAVING_SHAREABLE);
     release_before_start(program, true, environment);
+    output_before_start(program, true, arguments, environment);
     deaf_call_begin(); /* the child runs before its id is known here */
     int error = next(&pid, program, actions, attributes, arguments, environment);
     if (!error && out)

@@ -40,6 +40,7 @@ struct parcel {
     struct landing landing;
     uint64_t ino;
     int64_t born, changed; /* in nanoseconds: its name's first birth time, and its ctime */
+    uint64_t closed;       /* the time of its close_note, or 0; see sequence.c */
     double settled_at;     /* by clock_now: until then it may still be changing */
     double retry_at;       /* after a failure */
     double sent_at, rest;  /* it is not sent again that soon, unless something waits for it */

@@ -169,6 +169,12 @@ void outbox_choose_id(char id[static OUTBOX_ID + 1])
     snprintf(id, OUTBOX_ID + 1, "%012" PRIx64, hash >> 16);
 }
 
+static bool make_empty(const struct outbox *outbox, const char *name)
+{
+    int fd = openat(outbox->fd, name, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    return fd >= 0 && close(fd) == 0;
+}
+
 int outbox_create(const char *home, struct order *order, struct outbox *out)
 {
     *out = (struct outbox){.fd = -1, .order = *order, .started = time(NULL)};
@@ -179,7 +185,8 @@ int outbox_create(const char *home, struct order *order, struct outbox *out)
         return -ENAMETOOLONG;
     if (mkdir(out->path, 0700) < 0 ||
         (out->fd = open(out->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0 ||
-        flock(out->fd, LOCK_EX) < 0)
+        flock(out->fd, LOCK_EX) < 0 || !make_empty(out, CLOSES_FILE) ||
+        !make_empty(out, LAUNCHES_FILE))
         return -errno;
     char above[PATH_MAX];
     memcpy(above, out->local, PATH_MAX);

@@ -4,6 +4,8 @@
  *   CACHE/output-v1/ID/job         the processes of its run; touched while that lives
  *   CACHE/output-v1/ID/succeeded   there once the job has exited with 0
  *   CACHE/output-v1/ID/journal     what has arrived; see journal.h
+ *   CACHE/output-v1/ID/closes      by the library; see board/output_notes.h
+ *   CACHE/output-v1/ID/launches    the same
  *   CACHE/output-v1/ID/files/NAME  the folder that the job writes to
  *
  * For a job on several nodes that folder is .hither-ID.d/files/NAME instead, in the destination or
@@ -14,19 +16,16 @@
 #pragma once
 
 #include "base/strings.h"
+#include "board/output_notes.h"
 
 #include <limits.h>
 #include <stdint.h>
 #include <sys/types.h>
 #include <time.h>
 
-#define OUTBOX_FORMAT "output-v1"
-
 /* All temporary names at the destination start with this. A draft's goes on with the outbox's id, a
  * dash and a number. */
 #define DRAFT_PREFIX ".hither-"
-
-enum { OUTBOX_ID = 12 };
 
 /* What was asked for, and what the run found at its start. A field that a stored order lacks is 0.
  */

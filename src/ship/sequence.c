@@ -1,11 +1,14 @@
 #include "ship/sequence.h"
 
+#include "base/files.h"
 #include "board/board.h"
 #include "ship/inspect.h"
 
 #include <ctype.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { TINY = 64 }; /* bytes: room for "ok" or a date */
 
@@ -22,6 +25,8 @@ static int by_change(const void *left, const void *right)
         return a->changed < b->changed ? -1 : 1;
     if (is_empty(a) != is_empty(b))
         return is_empty(a) ? 1 : -1;
+    if (a->closed != b->closed)
+        return a->closed < b->closed ? -1 : 1;
     if (a->depth != b->depth)
         return a->depth > b->depth ? -1 : 1;
     return a->ino != b->ino ? (a->ino < b->ino ? -1 : 1) : strcmp(a->path, b->path);
@@ -95,6 +100,29 @@ static void note_kind(const struct parcel *parcel)
         kinds->hashes[kinds->count - 1] = kind;
 }
 
+/* A close changes no attribute, so the notes are read anew each time. False if memory runs out. */
+static bool read_closes(const struct outbox *outbox, struct parcel **parcels, size_t count)
+{
+    enum { PER_PAGE = 256, PAGES = CLOSE_NOTES / PER_PAGE };
+    bool was_read[PAGES] = {0};
+    struct close_note *notes = calloc(CLOSE_NOTES, sizeof *notes);
+    if (!notes)
+        return false;
+    int fd = openat(outbox->fd, CLOSES_FILE, O_RDONLY | O_CLOEXEC);
+    for (size_t i = 0; fd >= 0 && i < count; i++) {
+        size_t slot = parcels[i]->ino % CLOSE_NOTES, page = slot / PER_PAGE;
+        if (!was_read[page])
+            (void)!pread(fd, notes + page * PER_PAGE, PER_PAGE * sizeof *notes,
+                         (off_t)(page * PER_PAGE * sizeof *notes));
+        was_read[page] = true;
+        if (notes[slot].ino == parcels[i]->ino)
+            parcels[i]->closed = notes[slot].time;
+    }
+    close_open(&fd);
+    free(notes);
+    return true;
+}
+
 bool sequence_of(const struct batch *batch, struct parcel ***parcels, size_t *count)
 {
     const struct inventory *inventory = &batch->shipment->inventory;
@@ -110,6 +138,8 @@ bool sequence_of(const struct batch *batch, struct parcel ***parcels, size_t *co
             note_kind(parcel);
         }
     }
+    if (*count > 1 && !read_closes(batch->shipment->outbox, *parcels, *count))
+        return false;
     qsort(*parcels, *count, sizeof(struct parcel *), by_change);
     return postpone_signs(batch, *parcels, *count);
 }

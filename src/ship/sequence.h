@@ -5,7 +5,8 @@
  *
  * - An empty file can be nothing but a sign. It waits for every file that was begun before it,
  *   even if that has been changed again since.
- * - Among files of one tick of the clock the deeper go first, and then the older inodes. */
+ * - Files of one tick of the clock go in the order in which the library saw them closed. Those that
+ *   it did not see go first: the deeper ones, and then the older inodes. */
 #pragma once
 
 #include "ship/batch.h"

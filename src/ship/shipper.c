@@ -6,6 +6,7 @@
 #include "ship/batch.h"
 #include "ship/conflicts.h"
 #include "ship/inspect.h"
+#include "ship/launches.h"
 #include "ship/reckon.h"
 #include "ship/tidy.h"
 #include "ship/zipped.h"
@@ -243,6 +244,14 @@ static int hold_last(struct shipment *shipment)
     return 0;
 }
 
+/* Output may lie on other nodes, so it is not known to be complete. */
+static int check_launches(struct shipment *shipment)
+{
+    return *shipment->tracking->launcher && !shipment->is_forced
+               ? shipment_fail(shipment, SHIP_ELSEWHERE, shipment->outbox->local, "")
+               : 0;
+}
+
 static int deliver_folder(struct shipment *shipment, bool is_patient)
 {
     for (size_t i = 1; i < shipment->inventory.count; i++)
@@ -252,7 +261,8 @@ static int deliver_folder(struct shipment *shipment, bool is_patient)
     int error = clear_the_way(shipment, true);
     if (error || (error = ship_all(shipment, &batch)) ||
         (error = check_complete(shipment, false)) || (error = find_writer(shipment)) ||
-        (error = withdraw_removed(shipment, true)) || (error = hold_last(shipment)))
+        (error = check_launches(shipment)) || (error = withdraw_removed(shipment, true)) ||
+        (error = hold_last(shipment)))
         return error;
     batch.takes_last = true;
     if (add_up(shipment, true) &&
@@ -264,10 +274,8 @@ static int deliver_folder(struct shipment *shipment, bool is_patient)
 static int deliver_archive(struct shipment *shipment, bool is_patient)
 {
     const struct order *order = &shipment->outbox->order;
-    if (shipment->inventory.count == 1)
-        return 0;
-    int error = conflicts_find(shipment, true);
-    if (error)
+    int error = check_launches(shipment);
+    if (error || shipment->inventory.count == 1 || (error = conflicts_find(shipment, true)))
         return error;
     if (!shipment->is_forced && order->archive_before && !outbox_job_succeeded(shipment->outbox))
         return shipment_fail(shipment, SHIP_INCOMPLETE, order->destination, "");
@@ -330,6 +338,9 @@ int shipper_finish(struct shipment *shipment, enum resumption resumption)
         (void)find_strays(shipment);
         return 0;
     }
+    const char *launcher = launches_find_remote(shipment->outbox);
+    snprintf(shipment->tracking->launcher, sizeof shipment->tracking->launcher, "%s",
+             launcher ? launcher : "");
     for (unsigned attempts = 1;; attempts++) {
         uint64_t arrived = shipment->tracking->files;
         bool is_patient = clock_now() < began + writer_patience;

@@ -2,6 +2,7 @@
 
 #include "base/lines.h"
 #include "base/text.h"
+#include "board/output_notes.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -11,17 +12,6 @@
 #include <unistd.h>
 
 #define SHELL_SEPARATORS " \t\n;&|()`\"'"
-
-static const struct launcher {
-    const char *name;
-    bool keeps_to_allocation;
-} launchers[] = {
-    {"srun", true},    {"mpirun", true},  {"mpiexec", true}, {"mpiexec.hydra", true},
-    {"orterun", true}, {"prterun", true}, {"aprun", true},   {"jsrun", true},
-    {"ibrun", true},   {"blaunch", true}, {"pbsdsh", true},  {"ssh", false},
-    {"pdsh", false},   {"clush", false},  {"sbatch", false}, {"salloc", false},
-    {"qsub", false},   {"qrsh", false},   {"bsub", false},   {"condor_submit", false},
-};
 
 static long number_in(const char *variable)
 {
@@ -49,8 +39,7 @@ static long count_pairs(const char *text)
     return !end ? 0 : text[end] ? 2 : 1;
 }
 
-/* The nodes of the job's allocation: 0 if there is none, 1, or some greater number. */
-static long count_nodes(void)
+long spread_count_nodes(void)
 {
     const char *listed = getenv("PBS_NODEFILE"), *pairs = getenv("LSB_MCPU_HOSTS");
     if (number_in("SLURM_HET_SIZE") > 1)
@@ -72,11 +61,9 @@ static const char *find_in_text(const char *text, bool is_confined)
         length = strcspn(text, SHELL_SEPARATORS);
         const char *slash = memrchr(text, '/', length);
         const char *name = slash ? slash + 1 : text;
-        for (size_t i = 0; i < sizeof launchers / sizeof *launchers; i++)
-            if (name + strlen(launchers[i].name) == text + length &&
-                starts_with(name, launchers[i].name) &&
-                !(is_confined && launchers[i].keeps_to_allocation))
-                return launchers[i].name;
+        const struct launcher *launcher = launcher_named(name, (size_t)(text + length - name));
+        if (launcher && !(is_confined && launcher->kind <= LAUNCHER_STEP))
+            return launcher->name;
     }
     return NULL;
 }
@@ -136,7 +123,7 @@ static bool is_step_on_this_node(void)
 const char *spread_reason(char *const *command)
 {
     static char reason[64];
-    long nodes = count_nodes();
+    long nodes = spread_count_nodes();
     if (nodes > 1 && !is_step_on_this_node())
         return "its allocation has several nodes";
     if (is_one_of_many_ranks())

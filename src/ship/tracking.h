@@ -41,6 +41,7 @@ enum {
     SHIP_NO_DESTINATION = -1208,
     SHIP_INCOMPLETE = -1209,  /* the job failed, so what says 'complete' is held back */
     SHIP_NAMES_LOCAL = -1210, /* see relocate.h */
+    SHIP_ELSEWHERE = -1211,   /* see launches.h */
 };
 
 struct tracking {
@@ -59,6 +60,7 @@ struct tracking {
     _Atomic bool has_arrived, has_ended;
     int error;
     char culprit[PATH_MAX], first_spared[PATH_MAX];
+    char launcher[16]; /* that may have started work on other nodes; or empty */
     bool lacks_folder; /* the job has removed its own */
     uint64_t specials, conflicts;
     struct conflict named[NAMED_CONFLICTS];

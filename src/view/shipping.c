@@ -44,6 +44,9 @@ const char *shipping_error_text(int error)
         return "it is not there; mount its share, or make it again";
     case SHIP_INCOMPLETE:
         return "the job did not succeed, so it is held back";
+    case SHIP_ELSEWHERE:
+        return "the job started work on other nodes, and what that wrote to this path is still "
+               "there";
     case OUTBOX_IN_USE:
         return "its job, or another 'hither recover', is still running";
     case OUTBOX_DAMAGED:
@@ -230,9 +233,26 @@ static void say_choices(const struct outbox *outbox, const struct tracking *trac
     say("to drop what waits, run: hither recover --discard %s", path.text);
 }
 
+/* This is said whatever else is wrong, since --force passes over it. */
+static void say_elsewhere(const struct outbox *outbox, const struct tracking *tracking)
+{
+    say("the job ran %s, and what other nodes wrote to %s has stayed on those nodes.",
+        tracking->launcher, show(outbox->local).text);
+    say("next time give it %s itself, without --output; or set HITHER_OUTPUT to nothing for a call "
+        "of %s that writes no output.",
+        show(outbox->order.spelling).text, tracking->launcher);
+    say("copy any such files into that folder on this node.");
+}
+
 void shipping_say_undelivered(const struct outbox *outbox, const struct tracking *tracking)
 {
     struct shown path = show_word(outbox->path);
+    if (*tracking->launcher)
+        say_elsewhere(outbox, tracking);
+    if (tracking->error == SHIP_ELSEWHERE) {
+        say("to finish then, or if there are none, run: hither recover --force %s", path.text);
+        return;
+    }
     if (tracking->error == SHIP_CONFLICT || tracking->error == SHIP_INCOMPLETE ||
         tracking->error == SHIP_NAMES_LOCAL) {
         say_choices(outbox, tracking);

@@ -22,7 +22,7 @@ def job(seed: int, top: Path) -> None:
         size = 34_000_000 if number in (20, 22) else rng.choice([0, 0, 1_000_000])
         (top / name).write_bytes(f"{before}\n".encode() + bytes(size))
         before = str(name)
-        time.sleep(0.012)  # a tick of the coarsest kernel clock
+        time.sleep(rng.choice([0, 0, 0, 0.05]))
     (top / "END").write_text(f"{before}\n")
 
 

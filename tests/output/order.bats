@@ -29,9 +29,7 @@ arrives_in_order() {
 @test "what a new folder holds arrives up to a file that fails" {
     use_share
     fail_requests write EACCES '*/second'
-    local name
-    mkdir d && for name in first second third; do echo 1 >d/$name && sleep 0.02; done
-    ship_fails 'mv "$WORK/d" .'
+    ship_fails 'mkdir "$WORK/d"; for name in first second third; do echo 1 >"$WORK/d/$name"; done; mv "$WORK/d" .'
     assert_arrived d d/first
 }
 
@@ -53,7 +51,7 @@ arrives_in_order() {
     use_share
     mkdir -p "$ARRIVED"/{data,done}
     fail_requests change EACCES '*/data/2'
-    ship_fails 'mkdir data done; for n in 1 2 3; do seq 99 >data/$n; sleep 0.02; echo ok >done/$n; sleep 0.02; done'
+    ship_fails 'mkdir data done; for n in 1 2 3; do seq 99 >data/$n; echo ok >done/$n; done'
     assert_arrived data data/1 'done' done/1
 }
 
@@ -64,4 +62,28 @@ arrives_in_order() {
     for n in .zarray {1..25}.0; do seq 99 | tee made/{A,B,C,D}/0/"$n" >/dev/null; done
     job --output "$TO" -- sh -c 'mv made/* "$0"' '{output}'
     assert_counter change -le $((104 * 3 + 50)) # create, sync and times
+}
+
+@test "within one tick of the clock, a marker with an older inode or in a deeper folder still waits" {
+    use_share
+    mkdir -p "$ARRIVED/deep"
+    fail_requests change EACCES '*/data'
+    echo 'import os
+os.mkdir("deep")
+manifest = os.open("deep/manifest", os.O_WRONLY | os.O_CREAT)
+os.write(manifest, b"begun\n")
+with open("data", "w") as data:
+    data.write("1")
+os.write(manifest, b"data\n")
+os.close(manifest)
+os.symlink("../data", "deep/latest")' >job.py
+    ship_fails '"$PYTHON" -IS "$WORK/job.py"'
+    assert_has "$ERR" "not all output has arrived: $TO/data"
+    assert -z "$(find "$ARRIVED" ! -type d)"
+}
+
+@test "taking notes of the order does not kill a job under ulimit -f" {
+    use_share
+    ship 'ulimit -f 1; for n in {1..200}; do : >"$n"; done'
+    assert "$(find "$ARRIVED" -type f | wc -l)" -eq 200
 }

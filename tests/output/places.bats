@@ -97,7 +97,7 @@ delivers() {
 @test "where there is no rename, no part of a file stays, and no marker passes it" {
     use_share no_rename
     fail_requests write EACCES '*/data'
-    ship_fails 'echo 1 >data; sleep 0.02; echo ok >DONE'
+    ship_fails 'echo 1 >data; echo ok >DONE'
     assert_arrived
     clear_faults
     remount_storage

@@ -217,11 +217,13 @@ survives() {
     use_share
     local box=$HITHER_CACHE/output-v1/0123456789ab.done
     mkdir -p "$box/files/out"
-    flock "$box" sh -c 'touch locked; sleep 1' 3>&- &
-    await test -e locked
-    hither recover
+    exec 7<"$box" && flock 7
+    "$HITHER" recover 2>"$ERR" 3>&- 7<&- &
+    JOB=$!
+    await eval 'readlink "/proc/$JOB"/fd/{3..6} | grep -q "[.]done$"'
+    exec 7<&-
+    finish_job 0
     assert -z "$(outbox)"
-    wait $!
 }
 
 @test "an archive is recovered, but not over another run's" {

@@ -86,9 +86,13 @@ data.close()' >job.py
     ship "$PYTHON"' -ISc "
 import os, time
 for n in range(40):
+    began = time.monotonic()
     open(f\"{n}.partial\", \"w\").write(\"x\" * 1000)
     os.rename(f\"{n}.partial\", str(n))
+    if time.monotonic() > began + 0.2:
+        print(n)
     time.sleep(0.05)"'
+    [[ ! -s $OUT ]] || skip "the job was held up before a rename"
     assert_counter faults -eq 0
     assert_counter write_bytes -eq 40000
 }
