@@ -80,8 +80,8 @@ static bool renew_name(uint32_t name, struct binding binding, const struct file 
     bool is_same = name_renew(session.board, session.run, name, binding, opens && may_close(file));
     turn_end(turn);
     tally_check(began);
-    if (!is_same) { /* the job is about to find a change, which may not look new by its timestamps
-                     */
+    /* The job is about to find a change, which may not look new by its timestamps. */
+    if (!is_same) {
         session.run->hearing.has_found_change = true;
         hear();
     }
@@ -243,10 +243,16 @@ static const char *path_behind(const struct slot *slot, const struct file *file)
     return slot->kind == SLOT_COPY ? board_text(session.board, file->path) : NULL;
 }
 
+/* While a file has no copy, whatever is served of it will have been fetched from now on. */
+static bool may_be_outdated(const struct slot *slot, const struct file *file)
+{
+    return file && file->state != COPY_ABSENT && !slot_is_frozen(slot, file);
+}
+
 struct file *trust_slot(struct slot *slot, int fd)
 {
     struct file *file = servable_file(slot);
-    if (!file || slot_is_frozen(slot, file))
+    if (!may_be_outdated(slot, file))
         return file;
     uint64_t checked = file->checked;
     if (!is_current(checked, HELD_LEASE_MIN))
@@ -260,8 +266,8 @@ struct file *trust_slot_anew(struct slot *slot, int fd, bool *has_asked)
 {
     struct file *file = servable_file(slot);
     uint64_t checked = file ? file->checked : 0;
-    *has_asked = file && !slot_is_frozen(slot, file) &&
-                 (!is_current(checked, 0) || has_heard_since(checked));
+    *has_asked =
+        may_be_outdated(slot, file) && (!is_current(checked, 0) || has_heard_since(checked));
     return !*has_asked || check(file, fd, path_behind(slot, file)) ? file : NULL;
 }
 

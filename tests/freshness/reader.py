@@ -85,6 +85,15 @@ def always_told() -> None:
     requests_of(lambda: os.read(0, 1))
 
 
+def always_told_with_no_room() -> None:
+    """Prints the lookups that 300 opens take."""
+    before = counter("lookup")
+    for _ in range(300):
+        os.read(0, 1)
+        assert read() == "old"
+    print(counter("lookup") - before)
+
+
 def polling() -> None:
     """The file changes on the server, and the job does nothing but read it."""
     await_served(DATA)

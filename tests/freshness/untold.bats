@@ -38,6 +38,11 @@ make_data() {
     assert "$(<"$OUT")" -lt 400
 }
 
+@test "a file that has no copy is not checked" {
+    HITHER_CACHE_SIZE=1 scene always_told_with_no_room steady < <(yes)
+    assert "$(<"$OUT")" -lt 100
+}
+
 @test "a job that only polls the file sees a change within 3 s" {
     scene polling
     assert "$(<"$OUT")" = new
