@@ -287,7 +287,7 @@ void output_mention_waiting(const struct settings *settings, const char *cache)
         outbox_close(&outbox);
     }
     if (waiting > 1)
-        say("so does that of %s more; 'hither recover' finishes them all.",
+        say("so does that of %s more; 'hither recover' ships it, or says what holds it back.",
             format_count(waiting - 1).text);
     string_list_clear(&paths);
 }

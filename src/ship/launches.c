@@ -31,9 +31,8 @@ static bool is_this_host(const char *host)
     char own[HOST_NAME_MAX + 1] = "";
     host = strchr(host, '@') ? strrchr(host, '@') + 1 : host;
     (void)gethostname(own, HOST_NAME_MAX);
-    return strcmp(host, own) == 0 || is_one_of(host, "localhost\0"
-                                                     "127.0.0.1\0"
-                                                     "::1\0");
+    return strcmp(host, own) == 0 || strcmp(host, "localhost") == 0 ||
+           strcmp(host, "127.0.0.1") == 0;
 }
 
 /* Returns the first word that is no option of ssh's, or NULL at one with which no command runs. */
@@ -67,10 +66,9 @@ struct signs {
 static bool waits_for_this_job(const char *text)
 {
     const char *id = getenv("SLURM_JOB_ID");
-    const char *after_end =
-        strstr(text, "afterok:") ? strstr(text, "afterok:") : strstr(text, "afterany:");
-    char *end = NULL;
-    return id && after_end && strtol(strchr(after_end, ':') + 1, &end, 10) == strtol(id, NULL, 10);
+    const char *wait = strstr(text, "afterok:");
+    wait = wait ? wait : strstr(text, "afterany:");
+    return id && wait && strtol(strchr(wait, ':') + 1, NULL, 10) == strtol(id, NULL, 10);
 }
 
 static void read_signs(const struct outbox *outbox, const char *text, struct signs *signs)
@@ -123,25 +121,27 @@ static bool is_harmless(const struct outbox *outbox, const struct launcher *laun
            is_job_of_its_own(outbox, cwd, words, launcher->kind == LAUNCHER_BATCH);
 }
 
-const char *launches_find_remote(const struct outbox *outbox)
+bool launches_reach_out(struct shipment *shipment)
 {
-    const char *found = NULL;
-    int fd = openat(outbox->fd, LAUNCHES_FILE, O_RDWR | O_CLOEXEC);
-    for (off_t at = 0; fd >= 0 && !found;) {
-        char record[LAUNCH_RECORD_MAX + 2] = "";
-        ssize_t got = pread(fd, record, LAUNCH_RECORD_MAX, at);
-        if (got == 0)
-            (void)!ftruncate(fd, 0);
-        if (got <= 0)
+    struct tracking *tracking = shipment->tracking;
+    int fd = openat(shipment->outbox->fd, LAUNCHES_FILE, O_RDONLY | O_CLOEXEC);
+    while (fd >= 0 && !*tracking->launcher) {
+        char record[LAUNCH_RECORD_MAX] = "";
+        ssize_t got = pread(fd, record, sizeof record, shipment->judged_launches);
+        const char *end = got > 0 ? memmem(record, (size_t)got, "\0", 2) : NULL;
+        if (!end)
             break;
-        const char *name = after(record), *end = name;
+        const char *name = after(record);
         const struct launcher *launcher = launcher_named(name, strlen(name));
-        if (launcher && !is_harmless(outbox, launcher, record, after(name)))
-            found = launcher->name;
-        while (*end)
-            end = after(end);
-        at += end - record + 1;
+        if (launcher && !is_harmless(shipment->outbox, launcher, record, after(name)))
+            memcpy(tracking->launcher, launcher->name, sizeof tracking->launcher);
+        shipment->judged_launches += end - record + 2;
     }
     close_open(&fd);
-    return found;
+    return *tracking->launcher;
+}
+
+void launches_forget(const struct outbox *outbox)
+{
+    (void)unlinkat(outbox->fd, LAUNCHES_FILE, 0);
 }

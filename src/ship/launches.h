@@ -2,8 +2,12 @@
  * work writes to the folder's path stays where it is. */
 #pragma once
 
-#include "ship/outbox.h"
+#include "ship/shipment.h"
 
-/* Returns the name of the first launcher that may have done so, or NULL. The answer depends on the
- * run's environment, so launches that are found harmless are forgotten. */
-const char *launches_find_remote(const struct outbox *outbox);
+/* Judges the launches that are new since the last call. True once one may have done so; the
+ * tracking then names its launcher. */
+bool launches_reach_out(struct shipment *shipment);
+
+/* For when the job has ended and all were harmless, which `hither recover` could not tell without
+ * the run's environment. */
+void launches_forget(const struct outbox *outbox);

@@ -22,6 +22,7 @@ struct shipment {
     bool is_forced;    /* conflicts are named, and nothing is held back */
     uint32_t
         judged_scans; /* names that appeared later have not been compared with the destination */
+    off_t judged_launches; /* how far into their file */
     _Atomic bool lacks_folder_rename;
     _Atomic uint32_t drafts;
     _Atomic bool is_littered; /* temporary names may be left at the destination */

@@ -32,11 +32,12 @@ static const double removal_delay = 1.5; /* longer than a new file takes to be d
 static size_t add_up(struct shipment *shipment, bool with_last)
 {
     uint64_t files[2] = {0}, bytes[2] = {0};
-    size_t pending = 0;
+    size_t pending = 0, same = 0;
     for (size_t i = 1; i < shipment->inventory.count; i++) {
         const struct parcel *parcel = shipment->inventory.parcels[i];
         bool is_pending = parcel_is_pending(parcel);
         pending += is_pending && (with_last || !parcel->is_last);
+        same += S_ISREG(parcel->local.mode) && !is_pending && !parcel->is_ours;
         if (parcel->local.mode && !S_ISDIR(parcel->local.mode) && (is_pending || parcel->is_ours)) {
             files[is_pending]++;
             bytes[is_pending] += parcel->size;
@@ -46,6 +47,7 @@ static size_t add_up(struct shipment *shipment, bool with_last)
     shipment->tracking->bytes = bytes[false];
     shipment->tracking->left_files = files[true];
     shipment->tracking->left_bytes = bytes[true];
+    shipment->tracking->same_files = same;
     return pending;
 }
 
@@ -106,6 +108,14 @@ static int ship_for_a_while(struct shipment *shipment, double *next_scan)
     return batch.error && (!batch.arrivals || needs_user(batch.error)) ? batch.error : error;
 }
 
+/* Output may lie on other nodes, so it is not known to be complete. */
+static int check_launches(struct shipment *shipment)
+{
+    return *shipment->tracking->launcher && !shipment->is_forced
+               ? shipment_fail(shipment, SHIP_ELSEWHERE, shipment->outbox->local, "")
+               : 0;
+}
+
 void shipper_accompany(struct shipment *shipment, void (*complain)(const struct tracking *))
 {
     struct tracking *tracking = shipment->tracking;
@@ -116,6 +126,11 @@ void shipper_accompany(struct shipment *shipment, void (*complain)(const struct 
         if (now < next) {
             (void)futex_wait(&tracking->job_has_ended, 0, (uint64_t)((next - now) * SECOND) + 1);
             continue;
+        }
+        if (!*tracking->launcher && launches_reach_out(shipment)) {
+            tracking->error = 0;
+            (void)check_launches(shipment);
+            complain(tracking);
         }
         if (shipment->outbox->order.is_zip || shipment->outbox->order.is_shared) {
             next = now + longest_pause;
@@ -244,14 +259,6 @@ static int hold_last(struct shipment *shipment)
     return 0;
 }
 
-/* Output may lie on other nodes, so it is not known to be complete. */
-static int check_launches(struct shipment *shipment)
-{
-    return *shipment->tracking->launcher && !shipment->is_forced
-               ? shipment_fail(shipment, SHIP_ELSEWHERE, shipment->outbox->local, "")
-               : 0;
-}
-
 static int deliver_folder(struct shipment *shipment, bool is_patient)
 {
     for (size_t i = 1; i < shipment->inventory.count; i++)
@@ -338,9 +345,8 @@ int shipper_finish(struct shipment *shipment, enum resumption resumption)
         (void)find_strays(shipment);
         return 0;
     }
-    const char *launcher = launches_find_remote(shipment->outbox);
-    snprintf(shipment->tracking->launcher, sizeof shipment->tracking->launcher, "%s",
-             launcher ? launcher : "");
+    if (!launches_reach_out(shipment))
+        launches_forget(shipment->outbox);
     for (unsigned attempts = 1;; attempts++) {
         uint64_t arrived = shipment->tracking->files;
         bool is_patient = clock_now() < began + writer_patience;

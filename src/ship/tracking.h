@@ -51,6 +51,7 @@ struct tracking {
 
     _Atomic uint64_t files, bytes;           /* that the destination has of the job's */
     _Atomic uint64_t left_files, left_bytes; /* that it lacks */
+    _Atomic uint64_t same_files;             /* that it had already */
     _Atomic uint64_t removed;                /* files, from the destination */
     _Atomic uint64_t
         spared; /* files that were there before, and stay though the job removed them */

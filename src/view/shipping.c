@@ -7,6 +7,7 @@
 #include "view/message.h"
 
 #include <string.h>
+#include <sys/stat.h>
 
 struct amount {
     char text[96];
@@ -92,10 +93,15 @@ void shipping_say_spread(const struct order *order, const char *reason, bool is_
 
 void shipping_say_trouble(const struct tracking *tracking)
 {
-    say("output is not arriving: %s: %s. %s", show(tracking->culprit).text,
-        shipping_error_text(tracking->error),
-        tracking->error <= SHIP_STOPPED ? "It waits on this node while that is so."
-                                        : "hither keeps trying.");
+    if (tracking->error == SHIP_ELSEWHERE)
+        say("the job has run %s. Other nodes do not see %s, and what they write to that path will "
+            "not arrive.",
+            tracking->launcher, show(tracking->culprit).text);
+    else
+        say("output is not arriving: %s: %s. %s", show(tracking->culprit).text,
+            shipping_error_text(tracking->error),
+            tracking->error <= SHIP_STOPPED ? "It waits on this node while that is so."
+                                            : "hither keeps trying.");
 }
 
 void shipping_show_progress(struct progress *progress, const struct tracking *tracking, double rate)
@@ -121,6 +127,9 @@ void shipping_say_arrived(const struct outbox *outbox, const struct tracking *tr
     else if (tracking->files || tracking->removed)
         say("%s arrived in %s%s.", amount_of(tracking->files, tracking->bytes).text,
             destination.text, after);
+    else if (tracking->same_files)
+        say("%s already holds what the job left: %s file%s.", destination.text,
+            format_count(tracking->same_files).text, tracking->same_files == 1 ? "" : "s");
     else
         say("the job left no new file for %s; it must write to {output} or $HITHER_OUTPUT.",
             destination.text);
@@ -199,11 +208,28 @@ void shipping_say_overruled(const struct outbox *outbox, const struct tracking *
  * destination itself must be there afterwards, and cannot be moved if the job's folder is in it. */
 static void say_how_to_move(const struct outbox *outbox, const char *path)
 {
-    struct shown old = show_word(at_destination(outbox, path).text);
+    struct full_path full = at_destination(outbox, path);
+    struct shown old = show_word(full.text);
+    char ending[32] = ".old";
+    struct stat st;
+    for (size_t number = 2, length = strlen(full.text);; number++) {
+        snprintf(full.text + length, sizeof full.text - length, "%s", ending);
+        if (lstat(full.text, &st) < 0)
+            break;
+        snprintf(ending, sizeof ending, ".old%zu", number);
+    }
     if (*path || !outbox->order.is_shared)
-        say("to have the job's alone, run: mv -T %s %s.old && %s%s%shither recover %s", old.text,
-            old.text, *path ? "" : "mkdir ", *path ? "" : old.text, *path ? "" : " && ",
+        say("to have the job's alone, run: mv -T %s %s%s && %s%s%shither recover %s", old.text,
+            old.text, ending, *path ? "" : "mkdir ", *path ? "" : old.text, *path ? "" : " && ",
             show_word(outbox->path).text);
+}
+
+static void say_if_incomplete(const struct outbox *outbox)
+{
+    if (outbox->order.last.count && outbox->order.last_needs_success &&
+        !outbox_job_succeeded(outbox))
+        say("the job did not succeed, and --force also ships the files that --output-last holds "
+            "back.");
 }
 
 static void say_choices(const struct outbox *outbox, const struct tracking *tracking)
@@ -230,18 +256,20 @@ static void say_choices(const struct outbox *outbox, const struct tracking *trac
         say("to %s, run: hither recover --force %s",
             is_conflict ? "keep the job's version" : "deliver that all the same", path.text);
     }
+    if (tracking->error != SHIP_INCOMPLETE)
+        say_if_incomplete(outbox);
     say("to drop what waits, run: hither recover --discard %s", path.text);
 }
 
 /* This is said whatever else is wrong, since --force passes over it. */
 static void say_elsewhere(const struct outbox *outbox, const struct tracking *tracking)
 {
-    say("the job ran %s, and what other nodes wrote to %s has stayed on those nodes.",
+    say("the job ran %s, so other nodes may have written to %s. That has not arrived; copy it into "
+        "the same folder on this node.",
         tracking->launcher, show(outbox->local).text);
-    say("next time give it %s itself, without --output; or set HITHER_OUTPUT to nothing for a call "
-        "of %s that writes no output.",
+    say("next time give the job %s itself, without --output. If those nodes write no output, have "
+        "it run %s with an empty HITHER_OUTPUT.",
         show(outbox->order.spelling).text, tracking->launcher);
-    say("copy any such files into that folder on this node.");
 }
 
 void shipping_say_undelivered(const struct outbox *outbox, const struct tracking *tracking)
@@ -250,7 +278,8 @@ void shipping_say_undelivered(const struct outbox *outbox, const struct tracking
     if (*tracking->launcher)
         say_elsewhere(outbox, tracking);
     if (tracking->error == SHIP_ELSEWHERE) {
-        say("to finish then, or if there are none, run: hither recover --force %s", path.text);
+        say("to finish with what this node has, run: hither recover --force %s", path.text);
+        say_if_incomplete(outbox);
         return;
     }
     if (tracking->error == SHIP_CONFLICT || tracking->error == SHIP_INCOMPLETE ||

@@ -42,3 +42,13 @@ setup_ranks() {
     await grep -q result out/n2
     await has_no_jobs
 }
+
+@test "a program that runs srun by itself ends with 125, unless its allocation has one node" {
+    setup_ranks
+    echo 'import subprocess, sys; subprocess.run(["srun", "-w", "n2", "./rank", sys.argv[1]], check=True)' >driver.py
+    login_exits 125 hither run --output lost -- "$PYTHON" driver.py '{output}'
+    assert_has "$ERR" 'the job ran srun'
+    login_exits 0 sbatch --wait -w n2 -o log --wrap "hither run --output out -- $PYTHON driver.py {output}"
+    assert_has log 'by way of the folder'
+    assert "$(cd out && echo *)" = n2
+}

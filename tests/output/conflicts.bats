@@ -191,3 +191,26 @@ export -f array
     job_exits 3 --output "$TO.zip" "${fail[@]}"
     assert ! -e "$ARRIVED.zip"
 }
+
+@test "a rerun that writes the same bytes is told so" {
+    use_share
+    put a 1 b 1
+    ship 'echo 1 | tee a b'
+    assert_has "$ERR" "$TO already holds what the job left: 2 files"
+}
+
+@test "the advice to move a file away spares one that was moved before" {
+    use_share
+    put top second top.old first
+    ship_fails 'mkdir top; echo 1 >top/a'
+    follow_advice "have the job's"
+    assert_arrived top top.old top.old2 top/a
+    holds top.old first
+}
+
+@test "the advice to force warns that it would ship a failed job's marker" {
+    use_share
+    put a old
+    job_exits 1 --output "$TO" --output-last DONE -- sh -c 'cd "$0"; echo new >a; touch DONE; false' '{output}'
+    assert_has "$ERR" 'the job did not succeed, and --force also ships'
+}

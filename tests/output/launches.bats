@@ -34,7 +34,7 @@ drive() {
 @test "work that may have run on other nodes ends the run with 125, and the advice finishes it" {
     use_driver
     drive 125 'sbatch worker.sh'
-    assert_has "$ERR" "the job ran sbatch, and what other nodes wrote to $(outbox)/files/out has stayed"
+    assert_has "$ERR" "the job ran sbatch, so other nodes may have written to $(outbox)/files/out"
     assert_arrived here
     hither_exits 1 recover
     echo 2 >"$(outbox)/files/out/there"
@@ -68,4 +68,10 @@ drive() {
     SLURM_JOB_NUM_NODES=1 drive 0 'srun ./work @'
     assert_arrived DONE here
     assert_all_done
+}
+
+@test "hither says so while the job still runs" {
+    use_driver
+    echo 'srun ./work' >launches
+    ship_fails 'cd "$WORK"; "$PYTHON" -IS driver.py; await grep -q "the job has run .run" "$ERR"'
 }

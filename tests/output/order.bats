@@ -71,10 +71,10 @@ arrives_in_order() {
     echo 'import os
 os.mkdir("deep")
 manifest = os.open("deep/manifest", os.O_WRONLY | os.O_CREAT)
-os.write(manifest, b"begun\n")
+os.write(manifest, b"begun ")
 with open("data", "w") as data:
     data.write("1")
-os.write(manifest, b"data\n")
+os.write(manifest, b"data")
 os.close(manifest)
 os.symlink("../data", "deep/latest")' >job.py
     ship_fails '"$PYTHON" -IS "$WORK/job.py"'
