@@ -37,8 +37,8 @@ static long do_flock(struct step *step)
 
 const struct operation lock_operations[] = {
     {"setlk", "rnnw", 0, do_setlk},
-    {"ofd_setlk", "rnnw", LOCKS, do_ofd_setlk},
+    {"ofd_setlk", "rnnw", 0, do_ofd_setlk},
     {"locked", "r", 0, do_locked},
-    {"flock", "rw", LOCKS, do_flock},
+    {"flock", "rw", 0, do_flock},
     {0},
 };

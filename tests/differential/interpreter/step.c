@@ -97,8 +97,6 @@ void step_run(const char *text)
     parse(text, operation->operands, &step);
     if (!(operation->traits & BUFFERED))
         registers_flush();
-    if (operation->traits & LOCKS) /* a map of a copy does not keep the lock beyond a close */
-        maps_drop();
 
     errno = UNTOUCHED;
     long result = operation->perform(&step);
@@ -118,7 +116,7 @@ static bool is_folder(int fd)
 
 void avoid_exceptions(unsigned traits, bool forked)
 {
-    if (traits & (WRITES | LOCKS | FROM_OUTSIDE))
+    if (traits & FROM_OUTSIDE)
         maps_drop();
     for (int reg = 0; reg < REGISTERS && traits & FROM_OUTSIDE; reg++)
         if (!is_folder(register_fd(reg)))

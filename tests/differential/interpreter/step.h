@@ -29,8 +29,7 @@ enum trait {
     REMOVES = 2,       /* may take a file's name away */
     BUFFERED = 4,      /* goes through stdio */
     IN_A_CHILD = 8,    /* starts one by itself */
-    LOCKS = 16,        /* the open file description, which a map would keep alive */
-    FROM_OUTSIDE = 32, /* has another node change a file */
+    FROM_OUTSIDE = 16, /* has another node change a file */
 };
 
 struct operation {
@@ -52,9 +51,9 @@ void step_run(const char *text);
 unsigned step_traits(const char *text);
 
 /* Lets go of what docs/promises.md allows to keep its version once another process has done steps
- * with these traits: maps, streams, and descriptors whose file is removed. What that process
+ * with these traits: streams, and descriptors whose file is removed. What that process
  * inherited, as a forked one does everything, is on the original and so has no such excuse.
- * Another node's change is due only at the next open, so after one no file stays open at all. */
+ * Another node's change is due only at the next open, so after one no file stays open or mapped. */
 void avoid_exceptions(unsigned traits, bool forked);
 
 /* Whether the step's word is this one, and whether it has this letter. */
