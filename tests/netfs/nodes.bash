@@ -4,21 +4,32 @@
 
 NETFS=${SUPPORT%/*}/netfs
 
-# use_storage moosefs|cephfs|cephfs-direct: its servers stay up for the rest of the file.
+# use_storage moosefs|cephfs|cephfs-direct|nfs: the last is for tests in kernelnfs's guest.
 use_storage() {
-    require root fuse setpriv mfsmaster ceph-mon
-    local top=$FILE_DIR/netfs/$1 direct=false
-    [[ $1 != *-direct ]] || direct=true
-    [[ -d $top/mnt ]] ||
-        BUILD_DIR=$BUILD_DIR NETFS_DIRECT=$direct "$NETFS/netfs" up "${1%-*}" "$top" 3>&- 4>&-
-    MNT=$top/mnt/${WORK##*/} BACKING=$top/mnt2/${WORK##*/}
+    require root setpriv
+    if [[ $1 == nfs ]]; then
+        MNT=$NFS_A/${WORK##*/} BACKING=$NFS_B/${WORK##*/}
+    else
+        use_netfs "$1"
+    fi
     mkdir "$BACKING"
 
     # The checkout and the build may be in a home folder that is closed to others.
     cp -r "$BUILD_DIR"/{bin,lib} "$NETFS"/*.py "$WORK"
     chown -R nobody "$WORK"
-    chmod 755 "$FILE_DIR"{,/netfs} "$top"
+    chmod 755 "$FILE_DIR"
     HITHER=$WORK/bin/hither
+}
+
+# The servers stay up for the rest of the file.
+use_netfs() {
+    require fuse mfsmaster ceph-mon
+    local top=$FILE_DIR/netfs/$1 direct=false
+    [[ $1 != *-direct ]] || direct=true
+    [[ -d $top/mnt ]] ||
+        BUILD_DIR=$BUILD_DIR NETFS_DIRECT=$direct "$NETFS/netfs" up "${1%-*}" "$top" 3>&- 4>&-
+    MNT=$top/mnt/${WORK##*/} BACKING=$top/mnt2/${WORK##*/}
+    chmod 755 "$FILE_DIR/netfs" "$top"
 }
 
 teardown_file() {
