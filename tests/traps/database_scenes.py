@@ -84,14 +84,11 @@ def paused_writer() -> None:
 
 
 def is_free_there() -> bool:
-    other = connect(THERE / JOURNALED)
-    try:
-        other.execute("begin exclusive")
-        return True
-    except sqlite3.OperationalError:
-        return False
-    finally:
-        other.close()
+    """Asks from outside. A write lock of the job's own, under any mount, would end the caching."""
+    tried = subprocess.run(["env", "-u", "LD_PRELOAD", "sqlite3", str(THERE / JOURNALED),
+                            "begin exclusive"], capture_output=True, text=True)
+    assert tried.returncode == 0 or "database is locked" in tried.stderr, tried.stderr
+    return tried.returncode == 0
 
 
 def is_cached(path: Path) -> bool:
