@@ -28,6 +28,7 @@ enum {
     STATX_BASIC_FIELDS = 0x7ff,
     STATX_VERSION_FIELDS = 0x3df, /* those but for the access time and the blocks */
     STATX_HELD_FIELDS = 0x1fff,   /* the basic ones, the birth time and the mount id */
+    STATX_BIRTH_FIELD = 0x800,
     STATX_MOUNT_FIELD = 0x1000,
     STATX_FORCE = 0x2000,  /* AT_STATX_FORCE_SYNC */
     STATX_CACHED = 0x4000, /* AT_STATX_DONT_SYNC */

@@ -12,7 +12,16 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { MOVE_DEPTH = 4, MOST_HELD = 32, STREAM_PATIENCE = SECOND, RETRY = SECOND };
+enum { MOVE_DEPTH = 4, SAMPLE = 512, MOST_HELD = 32, STREAM_PATIENCE = SECOND, RETRY = SECOND };
+
+/* sshfs gives a file a new inode number once the kernel has forgotten it. Most servers give a
+ * removed file's number to the next that is made, which only a birth time shows. */
+static bool may_be_same(const struct attrs *found, const struct attrs *was)
+{
+    if (!same_inode(found->id, was->id))
+        return attrs_same_content(found, was);
+    return !(found->mask & was->mask & STATX_BIRTH_FIELD) || same_stamp(found->btime, was->btime);
+}
 
 static int open_if_same(const struct file *file, const char *path, int flags)
 {
@@ -21,8 +30,7 @@ static int open_if_same(const struct file *file, const char *path, int flags)
     int status = attrs_get(AT_FDCWD, path, STATX_CACHED, &attrs);
     int fd = -1;
     for (int look = 0; status == 0; look++) {
-        /* sshfs gives a file a new inode number once the kernel has forgotten it. */
-        if (!same_inode(attrs.id, file->attrs.id) && !attrs_same_content(&attrs, &file->attrs))
+        if (!may_be_same(&attrs, &file->attrs))
             status = -ENOENT;
         else if (look > 0)
             return fd;
@@ -50,6 +58,43 @@ static int open_moved(const struct file *file, const char *path, uint32_t move, 
     return fd;
 }
 
+static bool agree_at(int fd, int copy, uint64_t offset, size_t size)
+{
+    char found[SAMPLE] = {0}, expected[SAMPLE] = {0};
+    return SYS(SYS_pread64, fd, found, size, offset) == (long)size &&
+           SYS(SYS_pread64, copy, expected, size, offset) == (long)size &&
+           memcmp(found, expected, size) == 0;
+}
+
+/* Whether `fd` is on the file as it was, or as it is after appends. */
+static bool continues(const struct file *file, int fd)
+{
+    struct attrs attrs;
+    char path[BOARD_PATH_MAX];
+    if (attrs_of_fd(fd, &attrs) < 0)
+        return false;
+    if (attrs.size <= file->attrs.size)
+        return attrs_same_bytes(&attrs, &file->attrs);
+    copy_path(file, path);
+    int copy = sys_open(path, O_RDONLY | O_CLOEXEC);
+    if (copy < 0)
+        return false;
+    size_t size = min_u64(file->attrs.size, SAMPLE);
+    bool agree = agree_at(fd, copy, 0, size) && agree_at(fd, copy, file->attrs.size - size, size);
+    sys_close(copy);
+    return agree;
+}
+
+/* Under a name that nobody is known to have given it, an inode number proves too little. */
+static int open_if_continued(const struct file *file, const char *path, int flags)
+{
+    int fd = open_if_same(file, path, flags);
+    if (fd < 0 || continues(file, fd))
+        return fd;
+    sys_close(fd);
+    return -ENOENT;
+}
+
 /* Looks for the inode under another name in its folder, where a rotated log is. */
 static int open_renamed(const struct file *file, const char *old, int flags)
 {
@@ -68,7 +113,7 @@ static int open_renamed(const struct file *file, const char *old, int flags)
             at += entry->d_reclen;
             if (entry->d_ino == file->attrs.id.ino && length + strlen(name) < sizeof path) {
                 memcpy(path + length, name, strlen(name) + 1);
-                fd = open_if_same(file, path, flags);
+                fd = open_if_continued(file, path, flags);
             }
         }
     }

@@ -59,6 +59,16 @@ def second_descriptor() -> None:
     write_under_readers("data")
 
 
+def number_is_used_again() -> None:
+    """Played on the local disk, which gives a removed file's number to the next, as servers do."""
+    shell = Shell(outside=True)
+    os.chdir(THERE)
+    fd = open_served()
+    start = os.pread(fd, 100, 0)
+    shell.run(f"cd '{THERE}'; rm data; yes | head -c 1000000 >other")
+    assert os.pread(fd, 100, 0) == start
+
+
 def second_name() -> None:
     write_under_readers("shortcut")
 

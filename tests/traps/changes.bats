@@ -38,6 +38,12 @@ make_data() {
     play_python change_scenes second_name
 }
 
+@test "a descriptor never reads another file that has got its inode number" {
+    local folder=$BATS_TEST_NUMBER/served
+    HITHER_PATH=$BACKING/$folder HITHER_RECHECK='' play_alone "$folder" change_scenes \
+        number_is_used_again
+}
+
 @test "a long map reaches as far as fstat says that the file has grown" {
     play_python change_scenes map_of_growing_file
 }

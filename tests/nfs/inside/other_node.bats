@@ -16,3 +16,7 @@ load ../../netfs/changes
 @test "with --recheck 0.3, a look that much later sees it" {
     check_recheck nfs 0.3
 }
+
+@test "by default, the next open sees it once the job has been told" {
+    check_default nfs
+}
