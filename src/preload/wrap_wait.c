@@ -65,7 +65,7 @@ WRAPPER(int, sem_wait, void *semaphore)
 }
 
 /* The value of a call of `name`, a wait that the library's own signal must not cut short. */
-#define TIMED_WAIT(name, arguments)                                                                \
+#define TIMED_WAIT(name, ...)                                                                      \
     __extension__({                                                                                \
         int saved = errno;                                                                         \
         uint64_t began = attached() ? now() : 0;                                                   \
@@ -74,7 +74,7 @@ WRAPPER(int, sem_wait, void *semaphore)
         do {                                                                                       \
             errno = saved;                                                                         \
             signals = maps_signals_taken();                                                        \
-            status = NEXT_ANYWHERE(name) ? NEXT(name) arguments : (int)with_errno(-ENOSYS);        \
+            status = NEXT_ANYWHERE(name) ? NEXT(name)(__VA_ARGS__) : (int)with_errno(-ENOSYS);     \
         } while (status < 0 && errno == EINTR && signals != maps_signals_taken());                 \
         slept(began &&status < 0 && errno == ETIMEDOUT ? now() - began : 0);                       \
         status;                                                                                    \
@@ -82,12 +82,12 @@ WRAPPER(int, sem_wait, void *semaphore)
 
 WRAPPER(int, sem_timedwait, void *semaphore, const struct timespec *deadline)
 {
-    return TIMED_WAIT(sem_timedwait, (semaphore, deadline));
+    return TIMED_WAIT(sem_timedwait, semaphore, deadline);
 }
 
 WRAPPER(int, sem_clockwait, void *semaphore, clockid_t clock, const struct timespec *deadline)
 {
-    return TIMED_WAIT(sem_clockwait, (semaphore, clock, deadline));
+    return TIMED_WAIT(sem_clockwait, semaphore, clock, deadline);
 }
 
 static int polled(int ready, const struct pollfd *fds, nfds_t count, uint64_t timeout)
