@@ -160,7 +160,7 @@ static long move_original(struct slot *slot, int fd, uint64_t offset, size_t siz
     /* To find the end where a living record has it is no news. */
     const struct file *file = file_at(session.board, slot->file);
     if (moved != 0 || !file || file->dead || offset < file->attrs.size)
-        saw_original(slot->name);
+        saw_original(fd, slot->name);
     if (moved > 0)
         blocks_count(slot, (uint64_t)moved, false);
     return moved;

@@ -95,7 +95,7 @@ void received_from(int fd)
     if (slot && slot->kind == SLOT_COPY)
         return;
     if (slot && listening() && slot_holds_original(&table[fd], fd))
-        saw_original(slot->name);
+        saw_original(fd, slot->name);
     else if (listening())
         judge(fd);
     sync_point();

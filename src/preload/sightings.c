@@ -301,11 +301,22 @@ void saw_bytes(int fd, const struct attrs *attrs)
     hear_from(is_remote(attrs) ? now() : news_in(attrs), attrs, fd, NULL);
 }
 
-/* The client may give new bytes under old attributes. */
-void saw_original(uint32_t name)
+/* The client may give new bytes under old attributes. That is worth a request for a file that is
+ * small enough to be a message. A large one is data, which a job reads all the time if it does not
+ * fit. */
+static void judge_original(int fd, uint32_t name)
+{
+    struct attrs attrs;
+    if (name && attrs_of_fd(fd, &attrs) == 0 && attrs.size > SMALL_FILE)
+        take_news(news_in(&attrs));
+    else
+        doubt_raise(session.board, session.run, name);
+}
+
+void saw_original(int fd, uint32_t name)
 {
     if (listening())
-        doubt_raise(session.board, session.run, name);
+        judge_original(fd, name);
     sync_point();
 }
 

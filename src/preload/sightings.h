@@ -22,8 +22,8 @@ void saw_open_file(int fd, const struct attrs *attrs);
 /* It has read from a regular file that has no slot, whose attributes are now these. */
 void saw_bytes(int fd, const struct attrs *attrs);
 
-/* It has read from the original behind `name`, which is 0 for a file that was changing. */
-void saw_original(uint32_t name);
+/* It has read from a remote original, whose `name` is 0 if the file was changing. */
+void saw_original(int fd, uint32_t name);
 
 /* It has read entries of the folder `path`, which is "" for `dirfd` itself. */
 void saw_listing(int dirfd, const char *path);
