@@ -3,7 +3,7 @@
 
 #include "fetch/policy.h"
 
-enum { RECHECK_QUEUE = 128 };
+enum { RECHECK_QUEUE = 512 };
 
 struct recheck {
     size_t cursor;
