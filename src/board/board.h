@@ -227,6 +227,16 @@ static inline void *board_part(struct board *board, uint64_t offset)
     return (char *)board + offset;
 }
 
+/* An entry that one thread has filled in may become known to another by way of a second process,
+ * whose atomic accesses ThreadSanitizer does not see. These two stand in for them. */
+#if defined(__SANITIZE_THREAD__)
+#define ENTRY_FILLED(region) ((void)atomic_fetch_add(&(region).used, 0))
+#define ENTRY_WANTED(region) ((void)atomic_load(&(region).used))
+#else
+#define ENTRY_FILLED(region) ((void)0)
+#define ENTRY_WANTED(region) ((void)0)
+#endif
+
 /* The first of `count` fresh, zeroed units, or 0 if the region is full. */
 uint64_t region_take(struct region *region, uint64_t count);
 

@@ -8,6 +8,7 @@
 
 struct file *file_at(struct board *board, uint32_t id)
 {
+    ENTRY_WANTED(board->files);
     return id ? (struct file *)board_part(board, board->files.offset) + id : NULL;
 }
 
@@ -76,6 +77,7 @@ struct file *file_add(struct board *board, const struct attrs *attrs, struct key
     file->key = key;
     file->path = text;
     file->only_since = only_since;
+    ENTRY_FILLED(board->files);
 
     /* Writers must be able to find it by inode before anyone else can find it by key. */
     _Atomic uint32_t *by_inode = bucket_of(board, board->inode_index, hash_inode(attrs->id));

@@ -15,6 +15,7 @@ _Static_assert(BOARD_MAX_FILES <= 1 << FILE_BITS, "a binding holds a file's id")
 
 struct name *name_at(struct board *board, uint32_t id)
 {
+    ENTRY_WANTED(board->names);
     return (struct name *)board_part(board, board->names.offset) + id;
 }
 
@@ -58,6 +59,7 @@ uint32_t name_add(struct board *board, const struct run *run, const char *path)
     struct name *name = name_at(board, id);
     name->text = text;
     name->hash = hash;
+    ENTRY_FILLED(board->names);
     name->next = head;
     while (!atomic_compare_exchange_weak(bucket, &head, id)) {
         found = search(board, head, hash, path);

@@ -1,4 +1,4 @@
-"""The jobs of this suite: reader.py SCENE NAME. NAME is a folder on the storage that holds `data`."""
+"""The jobs of this suite: reader.py SCENE NAME. NAME is the folder that holds `data`."""
 import ctypes
 import multiprocessing
 import os

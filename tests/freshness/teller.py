@@ -1,8 +1,8 @@
 """The other party: teller.py WAY COMMAND...
 
-Starts COMMAND, which is to run `reader.py told WAY`. Once that has the file of the same name cached,
-this rewrites the file as another node would, and tells the job in that way. It prints what the job
-has read afterwards.
+Starts COMMAND, which is to run `reader.py told WAY`. Once that has its file cached, this
+rewrites the file as another node would, and tells the job in that way. It prints what the job has
+read afterwards.
 """
 import os
 import subprocess

@@ -11,7 +11,7 @@ from typing import Set
 
 
 def job(seed: int, top: Path) -> None:
-    """New and old folders take turns. Names without digits keep any two folders from being alike."""
+    """New and old folders take turns. Names without digits keep two folders from being alike."""
     rng, before = random.Random(seed), ""
     folder = Path()
     for number in range(60):
