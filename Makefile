@@ -70,7 +70,7 @@ test-tsan: SANITIZERS = thread
 test-asan test-tsan: test-%:
 	@scripts/deps sanitizers
 	@$(MAKE) test BUILD='$(BUILD)/$*' CMAKE_FLAGS="$(CMAKE_FLAGS) -DHITHER_SANITIZE=$(SANITIZERS)" \
-		CTEST_FLAGS="-L 'unit|run|output|pack' $(CTEST_FLAGS)"
+		CTEST_FLAGS="-L 'unit|run|served|savings|output|pack' $(CTEST_FLAGS)"
 
 test-install:
 	@scripts/deps build fuse test dist deb install

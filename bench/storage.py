@@ -11,7 +11,7 @@ from workspace import DATA, WORK, inputs, settle
 
 KINDS = ("slowfs", "moosefs", "cephfs")
 SLOTS = 64  # requests that slowfs serves at once
-NETFS = HERE.parent / "tests" / "netfs" / "netfs"
+NETFS = HERE.parent / "tests" / "support" / "netfs" / "netfs"
 
 
 class Storage:

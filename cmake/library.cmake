@@ -33,7 +33,7 @@ if(HITHER_SANITIZE)
     target_compile_options(${target} PRIVATE -fsanitize=undefined -fsanitize-undefined-trap-on-error)
   endforeach()
 
-  # The programs of tests/programs do have one, and run under this fully instrumented twin.
+  # The programs of tests/support/programs do have one, and run under this fully instrumented twin.
   hither_add_library(preload_instrumented ${PROJECT_BINARY_DIR}/instrumented hither preload)
   hither_sanitize(preload_instrumented)
 endif()

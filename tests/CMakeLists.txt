@@ -1,4 +1,5 @@
-# Tests are found by name, and labelled with their folder: `ctest -L unit`, `ctest -L run`.
+# Tests are found by their file names. Each is labelled with the directories that it lies in, so
+# `ctest -L semantics` and `ctest -L traps` both work. NAME.long.bats also has the label `long`.
 
 find_path(CMOCKA_INCLUDE_DIR cmocka.h)
 find_library(CMOCKA_LIBRARY cmocka)
@@ -21,7 +22,9 @@ foreach(source IN LISTS unit_sources)
   set_tests_properties(unit/${name} PROPERTIES LABELS unit TIMEOUT 600)
 endforeach()
 
-# programs/NAME.c or .cc: a job for the bats tests to run. NAME_static is linked statically.
+include_directories(support)
+
+# support/programs/NAME.c or .cc: a job for the bats tests to run. NAME_static is linked statically.
 include(CheckCSourceCompiles)
 set(CMAKE_REQUIRED_LINK_OPTIONS -static)
 if(NOT HAVE_STATIC_LIBC)
@@ -30,7 +33,7 @@ endif()
 check_c_source_compiles("int main(void) { return 0; }" HAVE_STATIC_LIBC)
 unset(CMAKE_REQUIRED_LINK_OPTIONS)
 
-file(GLOB program_sources CONFIGURE_DEPENDS programs/*.c programs/*.cc)
+file(GLOB program_sources CONFIGURE_DEPENDS support/programs/*.c support/programs/*.cc)
 if(NOT HAVE_STATIC_LIBC)
   list(FILTER program_sources EXCLUDE REGEX "_static\\.cc?$")
 endif()
@@ -48,27 +51,31 @@ foreach(source IN LISTS program_sources)
   endif()
 endforeach()
 
-# SUITE/NAME.bats: black-box tests of the built command. The suites with the longest files start
-# first, so that none of those is left to run alone at the end.
-set(slowest_last faults differential probe output why nodes nfs install long)
-file(GLOB bats_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*.bats)
+# NAME.bats: black-box tests of the built command. The suites with the longest files start first, so
+# that none of those is left to run alone at the end.
+set(slowest_last faults differential probe output why nodes cluster nfs install long)
+file(GLOB_RECURSE bats_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.bats)
+list(FILTER bats_files EXCLUDE REGEX "^system/nfs/inside/") # those run in a virtual machine
 foreach(file IN LISTS bats_files)
-  get_filename_component(suite ${file} DIRECTORY)
   string(REGEX REPLACE "\\.bats$" "" name ${file})
-  add_test(NAME ${name} COMMAND ${BATS} --tap ${CMAKE_CURRENT_SOURCE_DIR}/${file})
-  set_tests_properties(${name} PROPERTIES
-    LABELS ${suite} TIMEOUT 600 ENVIRONMENT BUILD_DIR=${PROJECT_BINARY_DIR})
+  get_filename_component(dir ${file} DIRECTORY)
+  string(REPLACE "/" ";" labels ${dir})
+  if(name MATCHES "\\.long$")
+    list(APPEND labels long)
+  endif()
+  list(GET labels -1 suite)
   list(FIND slowest_last ${suite} rank)
   math(EXPR cost "${rank} + 2")
-  set_tests_properties(${name} PROPERTIES COST ${cost})
+  add_test(NAME ${name} COMMAND ${BATS} --tap ${CMAKE_CURRENT_SOURCE_DIR}/${file})
+  set_tests_properties(${name} PROPERTIES
+    LABELS "${labels}" COST ${cost} TIMEOUT 600 ENVIRONMENT BUILD_DIR=${PROJECT_BINARY_DIR})
   if(suite MATCHES "^(long|install)$") # each has a make target of its own
     set_tests_properties(${name} PROPERTIES TIMEOUT 3600)
   endif()
 endforeach()
 
-# SUITE/CMakeLists.txt: what a suite builds for itself.
-file(GLOB suite_builds CONFIGURE_DEPENDS */CMakeLists.txt)
-foreach(file IN LISTS suite_builds)
-  get_filename_component(folder ${file} DIRECTORY)
-  add_subdirectory(${folder})
+# The suites that build programs of their own.
+foreach(dir faults semantics/differential semantics/freshness semantics/traps support/netfs
+    system/portability)
+  add_subdirectory(${dir})
 endforeach()

@@ -8,7 +8,7 @@
  *
  * It is a seccomp supervisor (Linux 5.5), so it sees raw system calls, in every thread and child.
  */
-#include "../programs/program.h"
+#include "programs/program.h"
 
 #include <errno.h>
 #include <fcntl.h>

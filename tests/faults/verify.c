@@ -6,7 +6,7 @@
  *   -s   It picks files and ways at random instead, until $WORK/enough exists.
  *   -p   Halfway through a file it adds a byte to $WORK/waiting, and waits for $WORK/enough.
  */
-#include "../programs/program.h"
+#include "programs/program.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -13,8 +13,8 @@
 
 SUPPORT=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 BUILD_DIR=$(realpath "${BUILD_DIR:-$SUPPORT/../../build}")
-export SUPPORT HITHER=$BUILD_DIR/bin/hither
-export PROGRAMS=$BUILD_DIR/tests/programs SCRIPTS=${SUPPORT%/*}/programs PYTHON=/usr/bin/python3
+export SUPPORT TESTS=${SUPPORT%/*} HITHER=$BUILD_DIR/bin/hither
+export PROGRAMS=$BUILD_DIR/tests/programs SCRIPTS=$SUPPORT/programs PYTHON=/usr/bin/python3
 export KIB=1024 MIB=$((1024 * 1024))
 
 # shellcheck source=require.bash

@@ -5,7 +5,7 @@
 # asserts on the live measurement only what no load can change, and checks the verdict on a sample
 # of the same plant. Under scripts/record-samples the live measurement becomes that sample.
 
-SAMPLES=${SUPPORT%/*}/fixtures/samples/$(basename "$BATS_TEST_DIRNAME")
+SAMPLES=$TESTS/fixtures/samples/$(basename "$BATS_TEST_DIRNAME")
 
 is_recording() {
     [[ ${RECORD_SAMPLES-} ]]

@@ -73,6 +73,6 @@ export -f counter counter_is assert_counter fail_requests hang_requests clear_fa
 
 # In kernelnfs's guest, the storage is the kernel's NFS client instead.
 if [[ ${NFS_EXPORT-} ]]; then
-    # shellcheck source=../nfs/storage.bash
-    source "$SUPPORT/../nfs/storage.bash"
+    # shellcheck source=kernelnfs/storage.bash
+    source "$SUPPORT/kernelnfs/storage.bash"
 fi

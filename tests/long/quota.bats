@@ -1,9 +1,0 @@
-#!/usr/bin/env bats
-# Disk quotas, which many kernels that run tests are built without. The guest's has them.
-
-load ../support/helpers
-load ../nfs/nfs
-
-@test "the cache keeps to a user's and a group's quota" {
-    on_nfs 4.2 nfs/inside/quota.bats
-}

@@ -1,9 +1,0 @@
-#!/usr/bin/env bats
-# One short boot of a kernel with an NFS server and two clients. long/nfs.bats has the long ones.
-
-load ../support/helpers
-load nfs
-
-@test "the promises hold on the kernel's NFSv4.2 client" {
-    on_nfs 4.2 nfs/inside/client.bats
-}

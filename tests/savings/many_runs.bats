@@ -1,0 +1,56 @@
+#!/usr/bin/env bats
+# Many runs at once on one cache.
+
+load ../support/helpers
+load ../faults/faults
+
+make_data() {
+    noise $((3 * MIB)) {a,b,c,d,e,f,g,h}/data
+    noise $((50 * KIB)) small/{1..8}
+}
+
+# sixteen_runs SIZE_IN_MIB NAME...: each reads all of these, starting with another.
+sixteen_runs() {
+    local run runs=() names=("${@:2}") ways=(read pread fread mmap)
+    mount_storage "log=$WORK/reads"
+    for run in {0..15}; do
+        names=("${names[@]:1}" "${names[0]}")
+        OUT=out.$run ERR=err.$run job --cache-size "$1MiB" -- bash -ec \
+            'echo -n . >>waiting; await test -e go; "$VERIFY" "$@"
+             echo -n . >>waiting; await test -e enough' - "${ways[run % 4]},read" "${names[@]}" &
+        runs+=($!)
+    done
+    await are_waiting 16
+    touch go
+    await is_within_size_until_all_have_read "$1"
+    touch enough
+    for run in "${runs[@]}"; do wait "$run" || fail "$(cat err.*)"; done
+    assert ! -e too-large
+    assert "$(cache_bytes)" -le $(($1 * MIB))
+    assert_no_block_fetched_twice
+}
+
+is_within_size_until_all_have_read() {
+    (($(cache_bytes) <= $1 * MIB)) || touch too-large
+    are_waiting 32
+}
+
+# Only what goes into the cache is read directly; the jobs' own reads go through the page cache.
+assert_no_block_fetched_twice() {
+    assert_has reads '^direct'
+    awk '$1 == "direct" {
+             for (at = $2; at < $2 + $3; at += 4096)
+                 if (++fetches[$4, at] == 2 && at % 131072 == 0) print $4, "at", at
+         }' reads >twice
+    [[ ! -s twice ]] || fail "fetched twice: $(<twice)"
+}
+
+@test "sixteen runs whose data just fits fetch each block once" {
+    sixteen_runs 26 {a,b,c,d,e,f,g,h}/data small/{1..8}
+    are_cached {a,b,c,d,e,f,g,h}/data small/{1..8}
+}
+
+@test "sixteen runs on a cache a third of their data's size keep to it, and fetch no block twice" {
+    sixteen_runs 8 {a,b,c,d,e,f,g,h}/data small/{1..8}
+    ERR=<(cat err.*) assert_cache_was_used
+}

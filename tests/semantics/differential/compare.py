@@ -1,0 +1,134 @@
+#!/usr/bin/python3
+"""Runs random programs of file operations plainly and under hither, and compares what they see.
+
+A program that shows a difference is shrunk, and printed with the command that replays it.
+
+  generator.py   makes the programs
+  interpreter/   runs them, and prints each step's result and errno
+  other_node.py       changes their files from outside, and tells them
+  trees.py       makes the files that they work on, and describes what they leave
+  bench.py       puts these together, with or without hither
+"""
+
+import argparse
+import os
+import shlex
+import sys
+from itertools import zip_longest
+from pathlib import Path
+from typing import Callable, Optional
+
+from runner import CACHES, STORAGES, Bench, Setting, set_up
+from generator import generate
+
+RECHECKS = ["default", "never", "1m", "never", "0"]
+SHUNNED = {
+    "local": "$^",
+    # slowfs keeps a file's names apart, and lets go of a closed descriptor's locks in its own time.
+    "slowfs": "link|ofd_setlk|flock",
+    # On NFS, what the client happens to hold decides how renameat2 fails, and whether O_TRUNC works
+    # without write access.
+    "nfs": r"renameat2|edit .*\brt\b",
+}
+ATTEMPTS = 2  # to show a difference again, which may hang on a race with the helper
+
+
+def difference(plain: list[str], cached: list[str]) -> Optional[str]:
+    for expected, got in zip_longest(plain, cached):
+        if expected != got:
+            return f"  plainly:      {expected}\n  under hither: {got}"
+    return None
+
+
+def shrink(program: list[str], fails: Callable[[list[str]], bool]) -> list[str]:
+    """Drops ever shorter stretches of steps, and then prefixes, for as long as the rest fails."""
+    stretch, before = len(program), 0
+    while stretch > 1 or len(program) != before:
+        stretch, before = (min(stretch, len(program)) + 1) // 2, len(program)
+        for end in range(len(program), 0, -stretch):
+            rest = program[:max(0, end - stretch)] + program[end:]
+            if rest and fails(rest):
+                program = rest
+    for at, step in enumerate(program):
+        simpler = program[:at] + [step.split(": ")[-1]] + program[at + 1:]
+        if simpler != program and fails(simpler):
+            program = simpler
+    return program
+
+
+def report(bench: Bench, options: argparse.Namespace, program: list[str], setting: Setting,
+           found: str) -> None:
+    print(f"seed {setting.seed} differs with a {setting.cache} cache:\n{found}", flush=True)
+
+    def fails(steps: list[str]) -> bool:
+        nonlocal found
+        shown = difference(bench.plainly(steps), bench.under_hither(steps, setting))
+        found = shown or found
+        return shown is not None
+
+    if not options.program and any(fails(program) for _ in range(ATTEMPTS)):
+        program = shrink(program, fails)
+        print(f"shrunk to {len(program)} steps:", *program, sep="\n  ")
+        print(f"which give:\n{found}")
+    command = [os.path.abspath(__file__), "--build", str(options.build)]
+    command += ["--hither", str(options.hither)] if options.hither else []
+    command += ["--storage", options.storage, "--seed", str(setting.seed), "--cache", setting.cache]
+    command += ["--recheck", setting.recheck]
+    print("replay:", shlex.join(command + ["--program", "; ".join(program)]), flush=True)
+
+
+def agrees(bench: Bench, options: argparse.Namespace, seed: int) -> bool:
+    if options.program:
+        program = [step.strip() for step in options.program.split(";")]
+    else:
+        program = generate(seed, SHUNNED[options.storage], options.told)
+    plain = bench.plainly(program)
+    recheck = options.recheck or ("default" if options.told else RECHECKS[seed % len(RECHECKS)])
+    for cache in options.cache or CACHES:
+        setting = Setting(cache, recheck, seed)
+        found = difference(plain, bench.under_hither(program, setting))
+        if found:
+            report(bench, options, program, setting, found)
+            return False
+    return True
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__,
+                                     formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--build", type=lambda text: Path(text).resolve(),
+                        default=os.environ.get("BUILD_DIR", "build"),
+                        help="where the tests are built")
+    parser.add_argument("--hither", type=lambda text: Path(text).resolve(),
+                        help="another command than the build's own")
+    parser.add_argument("--storage", choices=STORAGES, default="local",
+                        help="local is a folder given to --path; nfs is for kernelnfs's guest")
+    parser.add_argument("--told", action="store_true",
+                        help="a second party changes the files, and tells the programs")
+    parser.add_argument("--seed", type=int, default=1, help="the first seed")
+    parser.add_argument("--count", type=int, default=1, help="how many seeds")
+    parser.add_argument("--cache", choices=CACHES, action="append", help="by default, all")
+    parser.add_argument("--recheck", help="for hither; by default it goes by the seed")
+    parser.add_argument("--program", help="steps separated by semicolons, in place of the seed's")
+    parser.add_argument("--keep-going", action="store_true", help="past seeds that differ")
+    return parser.parse_args()
+
+
+def main() -> int:
+    options = parse_options()
+    hither = options.hither or options.build / "bin/hither"
+    stock = 4 if options.program else min(80, 4 * options.count)
+    failures = 0
+    with set_up(options.build, hither, options.storage, stock) as bench:
+        for seed in range(options.seed, options.seed + options.count):
+            failures += not agrees(bench, options, seed)
+            if failures and not options.keep_going:
+                return 1
+        for cache in options.cache or CACHES:
+            print(f"{cache}: {bench.percent_cached(cache)}% of {bench.bytes_read[cache]} bytes "
+                  "came from the cache")
+    return 1 if failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

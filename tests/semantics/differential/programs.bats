@@ -1,0 +1,36 @@
+#!/usr/bin/env bats
+# Random programs of file operations see the same under hither as without it.
+
+load ../../support/helpers
+load compare
+
+@test "programs agree on a local folder that is taken for remote" {
+    assert_agreement --seed 1 --count 40
+}
+
+@test "programs agree on slow storage" {
+    require_slowfs
+    assert_agreement --storage slowfs --seed 1001 --count 15
+}
+
+@test "programs agree when another node changes their files and tells them" {
+    assert_agreement --told --seed 2001 --count 20
+}
+
+@test "a run that goes on with what it has checked is caught by such a program" {
+    ! compare --cache warm --recheck never --program 'told_by_pipe /two rewrite' ||
+        fail "the program showed no difference"
+    assert_has "$OUT" '^  under hither: told_by_pipe .* bytes ([0-9a-f]+) and then bytes \1$'
+}
+
+@test "a library that overlooks moved folders is caught, by a short program that can be replayed" {
+    assert_caught blind_to_moves
+    assert_has "$OUT" '^shrunk to [1-6] steps'
+    assert_has "$OUT" '^  ([a-z]+: )?(rename|renameat2|unlink|remove|chmod) '
+
+    local replay
+    replay=$(sed -n 's/^replay: //p' "$OUT")
+    ! TEST_TMPDIR=$WORK bash -c "$replay" >"$OUT" || fail "no difference from: $replay"
+    assert_has "$OUT" '^  under hither: '
+    TEST_TMPDIR=$WORK bash -c "$replay --hither ${HITHER@Q}"
+}

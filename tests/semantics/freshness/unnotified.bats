@@ -1,0 +1,123 @@
+#!/usr/bin/env bats
+# What checks cost, changes that nobody tells the job of, and writes that hither cannot see.
+
+load ../../support/helpers
+load freshness
+
+make_data() {
+    make_folders steady polling static_child deepbind openat2 preloaded second_mount shell mapped \
+        early
+}
+
+@test "a job that hears only itself is not checked at every open" {
+    scene own_doings steady
+    assert "$(<"$OUT")" -lt 100
+    scene own_workers steady
+    assert "$(<"$OUT")" -lt 100
+}
+
+@test "cat appends a cached file to a log without opening the original" {
+    mount_storage
+    warm steady/data
+    job_script 'cat "$MNT/steady/data" >/dev/null
+                before=$(counter open)
+                for n in {1..50}; do cat "$MNT/steady/data" >>log; done
+                echo $(($(counter open) - before))'
+    assert "$(<"$OUT")" -lt 10
+    assert "$(stat -c %s log)" -eq $((50 * 100003))
+}
+
+@test "a shell that has the library leaves a frozen folder frozen" {
+    HITHER_FROZEN=$MNT/steady scene own_shells steady
+    assert "$(<"$OUT")" -lt 100
+}
+
+@test "a job that hears before every open makes one request for each" {
+    scene always_told steady < <(yes)
+    assert "$(<"$OUT")" -ge 300
+    assert "$(<"$OUT")" -lt 400
+}
+
+@test "a file that has no copy is not checked" {
+    HITHER_CACHE_SIZE=1 scene always_told_with_no_room steady < <(yes)
+    assert "$(<"$OUT")" -lt 100
+}
+
+@test "a job that only polls the file sees a change within 3 s" {
+    scene polling
+    assert "$(<"$OUT")" = new
+}
+
+@test "a write shows that a static child makes while it is still running" {
+    require "$BUILT/echo_static"
+    scene static_child
+    assert "$(<"$OUT")" = "new new"
+}
+
+@test "so does one by a library that was loaded with RTLD_DEEPBIND" {
+    scene deepbind
+    assert "$(<"$OUT")" = "new new"
+}
+
+@test "so does one through openat2" {
+    scene openat2
+    assert "$(<"$OUT")" = "new new"
+}
+
+@test "so does one by a library that was preloaded first" {
+    LD_PRELOAD=$BUILT/libwriter.so scene preloaded
+    assert "$(<"$OUT")" = new
+}
+
+@test "a map that such a library made shows the job's own write" {
+    mount_storage
+    LD_PRELOAD=$BUILT/liballocator.so job -- env -C "$MNT/mapped" SERVED=yes THERE="$BACKING" \
+        "$PYTHON" "$SUITE/../traps/map_scenarios.py" own_write
+}
+
+@test "a write through a second mount of the same storage shows" {
+    mount_storage
+    MNT=$WORK/second mount_storage
+    local status=0
+    scene second_mount || status=$?
+    MNT=$WORK/second unmount_storage
+    assert "$status $(<"$OUT")" = "0 new new"
+}
+
+@test "under hither env, a running program sees what the shell has written" {
+    mount_storage
+    mkfifo go
+    bash -ec 'eval "$("$HITHER" env)"
+              bash -ec "await_start() { [[ \$(head -c3 \$MNT/shell/data) && \$(copies) ]]; }
+                        await await_start
+                        read -rn3 <\$MNT/shell/data
+                        echo >go
+                        read -r <go
+                        read -rn3 <\$MNT/shell/data
+                        echo \$REPLY" &
+              read -r <go
+              printf new 1<>"$MNT/shell/data"
+              echo >go
+              wait $!' >"$OUT" 3>&-
+    assert "$(<"$OUT")" = new
+}
+
+@test "a file that hither has looked for too early is found once it is there" {
+    local script='[[ ! -e $WORK/second ]] || pause; cat "$MNT/early/draft/old"'
+    mount_storage
+    job_script "$script"
+    mv "$BACKING/early/draft" aside
+    remount_storage
+    touch second
+    start_script "$script"
+    await_pause
+    await counter_is lookup -ge 2
+    cp -r aside "$BACKING/early/draft"
+    resume
+    finish_job 0
+    assert "$(<"$OUT")" = 0
+}
+
+@test "a program gets back the signal handlers that it installed" {
+    scene handlers steady
+}

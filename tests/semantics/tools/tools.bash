@@ -1,0 +1,66 @@
+# shellcheck shell=bash
+# Running other people's programs on data at rest.
+
+export TOOLS=$TESTS/semantics/tools
+
+# has_module NAME [PYTHON]
+has_module() {
+    "${2:-$PYTHON}" -c "import importlib.util as u; exit(not u.find_spec('$1'))" 2>/dev/null
+}
+
+# require_modules NAME...: as `require`, for Python's modules.
+require_modules() {
+    local name
+    for name; do
+        has_module "$name" || require "the Python module $name"
+    done
+}
+
+# assert_share_cached PERCENT: by the last job's summary, the cache served at least that much.
+assert_share_cached() {
+    [[ $(<"$ERR") =~ ([0-9]+)%\ of\ it\ from\ the\ cache ]] || fail "no reads were seen" || return
+    assert "${BASH_REMATCH[1]}" -ge "$1"
+}
+
+# warm_folder NAME: as `warm`, for every file below a folder, and from an empty cache.
+warm_folder() {
+    rm -rf "$HITHER_CACHE"
+    job_script --quiet "$(declare -f read_folder); await read_folder '$1'"
+}
+
+# Reads all files, and succeeds if there are as many copies.
+read_folder() {
+    find "$MNT/$1" -type f -print0 | xargs -0 -P 8 -n 50 cat >/dev/null
+    has_copies "$(find "$BACKING/$1" -type f ! -empty | wc -l)"
+}
+
+# in_new_folder COMMAND...
+in_new_folder() {
+    (cd "$(mktemp -d "$WORK/step.XXXXXX")" && "$@")
+}
+
+# compare_with_plain FOLDER [OPTIONS] SCRIPT: the script, which finds the folder on slow storage at
+# $DATA, prints the same without hither, from an empty cache and from a full one.
+compare_with_plain() {
+    export DATA=$MNT/$1
+    mount_storage rtt_us=300
+    in_new_folder bash -eo pipefail -c "${*: -1}" >plain
+    assert -s plain
+
+    remount_storage
+    in_new_folder job_script "${@:2}"
+    diff plain "$OUT"
+
+    warm_folder "$1"
+    remount_storage
+    in_new_folder job_script "${@:2}"
+    diff plain "$OUT"
+}
+
+# check_tool FOLDER [OPTIONS] SCRIPT: the same, and with a full cache the storage sends no data.
+# Files that count must be over 128 KiB: a new run does not wait to hear if a smaller one is cached.
+check_tool() {
+    compare_with_plain "$@"
+    assert_share_cached 95
+    assert_served_from_cache
+}

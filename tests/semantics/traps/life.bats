@@ -1,0 +1,88 @@
+#!/usr/bin/env bats
+# The library amid a process's start, forks, signals, threads and housekeeping.
+
+load ../../support/helpers
+load traps
+
+make_data() {
+    set_stages
+}
+
+@test "files are used before any constructor has run" {
+    play "$TRAPS/early" constructor
+}
+
+@test "files are used while the allocator starts" {
+    play "$TRAPS/early" allocator
+}
+
+@test "close_range, closefrom and dup2 take descriptors wholesale" {
+    play "$TRAPS/life_scenarios" closing_wholesale
+}
+
+@test "a number that libc frees by itself is used again" {
+    play "$TRAPS/life_scenarios" closing_unseen
+}
+
+@test "a child of vfork leaves its parent's descriptors as they were" {
+    play "$TRAPS/life_scenarios" vforking
+}
+
+@test "duplicates still share their offset after going back" {
+    play "$TRAPS/life_scenarios" offset_after_going_back
+}
+
+@test "threads and processes that race for one offset get each byte once" {
+    play "$TRAPS/life_scenarios" racing_for_one_offset
+}
+
+@test "nothing that hither does drops a POSIX lock" {
+    HITHER_RECHECK=0 play "$TRAPS/life_scenarios" keeping_a_lock
+}
+
+@test "closing or replacing any descriptor of the file does drop it" {
+    play "$TRAPS/life_scenarios" dropping_a_lock
+}
+
+@test "a signal handler uses the file that it interrupted the use of" {
+    play "$TRAPS/signal_scenarios" handlers
+}
+
+@test "a signal handler does so on a small stack" {
+    play "$TRAPS/signal_scenarios" small_stack
+}
+
+@test "signals do not cut a read short" {
+    mount_storage rtt_us=20000
+    play "$TRAPS/signal_scenarios" interruptions
+}
+
+@test "open, read and close are cancellation points" {
+    play "$TRAPS/signal_scenarios" cancellation
+}
+
+@test "calls that succeed leave errno alone" {
+    play "$TRAPS/signal_scenarios" keeping_errno
+}
+
+@test "a child with a scrubbed environment reads and writes" {
+    play_script 'env -i cmp data "$THERE/data"
+                 "$TRAPS/await_served" data
+                 env -i sh -c "printf NEW 1<>data"
+                 assert "$(head -c 3 data)" = NEW'
+}
+
+@test "a child in a user namespace sees owners as they are there" {
+    unshare --user true || require user-namespaces
+    play_script 'unshare --user "$PYTHON" -c "import os; print(os.stat(\"data\").st_uid)"'
+}
+
+@test "the job writes through a descriptor that hither was started with" {
+    mount_storage
+    local name=$BATS_TEST_NUMBER/served/data
+    warm "$name"
+    # shellcheck disable=SC2094 # reading what is written is the point
+    job --recheck 1h -- bash -ec 'cat "$0" "$0" >/dev/null; printf NEW >&200; tail -c 3 "$0"' \
+        "$MNT/$name" 200>>"$MNT/$name"
+    assert "$(<"$OUT")" = NEW
+}

@@ -1,0 +1,100 @@
+#!/usr/bin/env bats
+# The commands that the help and the docs show, run by an ordinary user on the test cluster.
+
+load ../../support/helpers
+load ../../support/cluster
+
+DOCS=$TESTS/../docs
+EXAMPLES=$BATS_TEST_DIRNAME
+
+make_data() {
+    "$PYTHON" "$EXAMPLES/inputs.py" .
+}
+
+# The programs that the examples name. Only the recipes' are real work.
+prepare() {
+    mount_storage "allow_other,uid=$(id -u nobody)"
+    printf '#!/bin/sh\nexec %s "$@"\n' "$PYTHON" >"$CLUSTER/bin/python"
+    printf '%s\n' 'import glob, sys' "folder = sys.argv[2] if sys.argv[1:] else '$MNT/particles'" \
+        'assert [open(path, "rb").read() for path in glob.glob(folder + "/*")]' >train.py
+    echo 'import sys; open(sys.argv[1] + "/0.0", "w").write("chunk")' >convert.py
+    printf '#!/bin/sh\npython train.py\n' >job.sh
+    ln -s "$MNT"/particles{,.star} .
+    chmod 755 "$CLUSTER/bin/python" job.sh
+    chmod 1777 "$CLUSTER/scratch"
+    rm -rf "$BACKING"/{*.zip,*.zarr} "$CLUSTER"/scratch/*
+}
+
+# follow PAGE
+follow() {
+    "$PYTHON" "$EXAMPLES/blocks.py" "$1" "$MNT" "$CLUSTER/scratch" >script
+    assert -s script
+    cluster login timeout -k 5 600 env -u HITHER_CACHE TMPDIR="$CLUSTER/scratch" bash -ex script \
+        </dev/null >"$OUT" 2>"$ERR" 3>&- || fail "${1##*/}: $(tail "$OUT")"
+    await has_no_jobs
+}
+
+# assert_served N: that many runs have said that half or more came from the cache.
+assert_served() {
+    assert "$(grep -Ec '([5-9][0-9]%|all) of it from the cache' "$ERR")" -ge "$1"
+}
+
+@test "the help" {
+    prepare
+    local command
+    {
+        echo '```sh'
+        echo 'hither why --record last-month.json -- python train.py'
+        echo 'hither why --record records/ -- python train.py'
+        echo 'hither stage --nodelist n1 /shared/particles'
+        for command in '' why run probe nodes stage where cache submit pack recover env; do
+            [[ $command != why ]] || echo "python -c 'import time; time.sleep(9)' &"
+            [[ $command != where ]] || echo 'hither cache clear'
+            "$HITHER" help ${command:+"$command"} | sed -n '2,/^$/s/^  //p'
+        done
+        echo '```'
+    } >help.md
+    follow help.md
+}
+
+@test "the reference" {
+    prepare
+    local page
+    for page in output archives why probe data; do follow "$DOCS/$page.md"; done
+}
+
+@test "RELION" {
+    prepare
+    cluster login mkdir Class2D
+    # The cluster's network is only a loopback device.
+    OMPI_MCA_oob_tcp_if_include=lo OMPI_MCA_btl=self,vader follow "$DOCS/recipes/relion.md"
+    assert_served 1
+    assert -s Class2D/run_it002_classes.mrcs -a -s Class2D/mpi_it002_classes.mrcs
+}
+
+@test "Zarr, with Dask and Parsl" {
+    require micromamba
+    prepare
+    HOME=$BUILD_DIR/sysroots micromamba create -qy -p "$WORK/parsl" --always-copy -c conda-forge \
+        --override-channels parsl
+    printf '#!/bin/sh\n[ "$1" != with_parsl.py ] || PATH=%s:$PATH exec python "$@"\nexec %s "$@"\n' \
+        "$WORK/parsl/bin" "$PYTHON" >"$CLUSTER/bin/python"
+    follow "$DOCS/recipes/zarr.md"
+    assert "$(find "$BACKING/plate.zarr" -type f | wc -l)" -eq 101
+    assert_has "$OUT" "^$((3 * $(cat "$BACKING"/tiles/* | wc -c)))\$"
+    assert -n "$(find "$CLUSTER/nodes" -path '*/copies-*' -type f -perm 0400)"
+}
+
+@test "PyTorch" {
+    prepare
+    follow "$DOCS/recipes/pytorch.md"
+    assert_served 1
+    assert_has "$OUT" '^6000000$'
+}
+
+@test "HDF5" {
+    prepare
+    follow "$DOCS/recipes/hdf5.md"
+    assert_served 1
+    assert -s report.html -a -s before.json
+}

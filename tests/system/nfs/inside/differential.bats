@@ -1,0 +1,13 @@
+#!/usr/bin/env bats
+# As long/differential.bats, with as many programs as emulation leaves time for.
+
+load ../../../support/helpers
+load ../../../semantics/differential/compare
+
+@test "programs agree" {
+    assert_agreement --storage nfs --seed 1 --count 24
+}
+
+@test "programs agree when the other client changes their files and tells them" {
+    assert_agreement --storage nfs --told --seed 101 --count 12
+}
