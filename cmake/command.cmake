@@ -12,16 +12,17 @@ function(hither_use name header)
     message(FATAL_ERROR "hither needs lib${name}; `scripts/deps build` installs or names it.")
   endif()
   target_include_directories(core SYSTEM PUBLIC ${${name}_INCLUDE_DIR})
-  get_filename_component(folder ${${name}_LIBRARY} DIRECTORY)
-  if(NOT folder IN_LIST CMAKE_C_IMPLICIT_LINK_DIRECTORIES)
-    set_property(GLOBAL APPEND PROPERTY library_folders ${folder})
+  get_filename_component(dir ${${name}_LIBRARY} DIRECTORY)
+  if(NOT dir IN_LIST CMAKE_C_IMPLICIT_LINK_DIRECTORIES)
+    set_property(GLOBAL APPEND PROPERTY library_dirs ${dir})
   endif()
-  if(NOT "LOADED" IN_LIST ARGN) # and not linked: see src/ship/libarchive.h
+  if(NOT "LOADED" IN_LIST ARGN) # and not linked: see src/archive/libarchive.h
     target_link_libraries(core PUBLIC ${${name}_LIBRARY})
   endif()
 endfunction()
 
-set(core_patterns base board node cache job fetch stage ship measure explain cluster view cli)
+set(core_patterns sys util shm node cache job fetch prefetch stage archive writeback probe why
+  cluster view cli)
 list(TRANSFORM core_patterns REPLACE ".+" "src/\\0/*.c")
 file(GLOB core_sources CONFIGURE_DEPENDS ${core_patterns})
 set(main_source ${PROJECT_SOURCE_DIR}/src/cli/main.c)
@@ -46,9 +47,9 @@ function(hither_add_command target tree library)
 endfunction()
 
 hither_add_command(hither ${PROJECT_BINARY_DIR} preload)
-get_property(library_folders GLOBAL PROPERTY library_folders)
+get_property(library_dirs GLOBAL PROPERTY library_dirs)
 set_target_properties(hither PROPERTIES
-  BUILD_RPATH "${library_folders}" INSTALL_RPATH "${library_folders}")
+  BUILD_RPATH "${library_dirs}" INSTALL_RPATH "${library_dirs}")
 if(HITHER_BUNDLE) # as an RPATH, which unlike a RUNPATH goes before the user's LD_LIBRARY_PATH
   set_target_properties(hither PROPERTIES INSTALL_RPATH "$ORIGIN/../lib/hither")
   target_link_options(hither PRIVATE LINKER:--disable-new-dtags)
@@ -58,5 +59,5 @@ if(HITHER_SANITIZE)
 endif()
 
 # The probe's kernel must be as fast in any build, and ISO C mode turns fused multiply-add off.
-set_source_files_properties(src/measure/matrix.c PROPERTIES
+set_source_files_properties(src/probe/matrix.c PROPERTIES
   COMPILE_OPTIONS "-O2;-ffp-contract=fast;-fno-sanitize=all")

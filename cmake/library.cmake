@@ -1,15 +1,15 @@
 # libhither.so and libhither-meter.so, which are loaded into other people's programs and so depend on
 # libc alone.
 
-file(GLOB preload_sources CONFIGURE_DEPENDS src/preload/*.c src/board/*.c)
+file(GLOB preload_sources CONFIGURE_DEPENDS src/preload/*.c src/client/*.c src/shm/*.c src/sys/*.c)
 file(GLOB meter_sources CONFIGURE_DEPENDS src/meter/*.c)
 list(APPEND meter_sources src/preload/wrap.c src/preload/symbols.c
-  src/board/attrs.c src/board/segment.c)
+  src/sys/attrs.c src/sys/segment.c)
 
-# Adds `target`, which builds `tree`/lib/lib`name`.so from src/`folder`.
-function(hither_add_library target tree name folder)
-  set(library_exports ${PROJECT_SOURCE_DIR}/src/${folder}/exports.map)
-  add_library(${target} MODULE ${${folder}_sources})
+# Adds `target`, which builds `tree`/lib/lib`name`.so from src/`dir`.
+function(hither_add_library target tree name dir)
+  set(library_exports ${PROJECT_SOURCE_DIR}/src/${dir}/exports.map)
+  add_library(${target} MODULE ${${dir}_sources})
   set_target_properties(${target} PROPERTIES
     OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY ${tree}/lib LINK_DEPENDS ${library_exports}
     SKIP_BUILD_RPATH ON)

@@ -1,8 +1,8 @@
 #include "cache/cache.h"
 
-#include "base/files.h"
-#include "board/files.h"
-#include "board/runs.h"
+#include "shm/files.h"
+#include "shm/runs.h"
+#include "util/files.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -42,7 +42,7 @@ const char *cache_error_text(int error)
         return "a run in another container, on another node or of another version is using it";
     case CACHE_CROWDED:
         return "too many runs are using it";
-    case CACHE_NO_BOARD:
+    case CACHE_NO_SHM:
         return "this system gives no shared memory to manage it with";
     default:
         return strerror(-error);
@@ -81,34 +81,34 @@ static int open_private(int parent, const char *name, int flags)
     return S_ISLNK(st.st_mode) ? CACHE_IS_LINK : st.st_uid != geteuid() ? CACHE_NOT_OURS : error;
 }
 
-static int open_private_folder(int parent, const char *name)
+static int open_private_dir(int parent, const char *name)
 {
     if (mkdirat(parent, name, 0700) < 0 && errno != EEXIST)
         return -errno;
     return open_private(parent, name, O_RDONLY | O_DIRECTORY);
 }
 
-int cache_open_part(const char *folder, const char *name, char real[static PATH_MAX])
+int cache_open_part(const char *dir, const char *name, char real[static PATH_MAX])
 {
     char path[PATH_MAX];
-    size_t length = strlen(folder);
+    size_t length = strlen(dir);
     /* A "/" or "/." at the end would make a link be followed. */
-    while (length > 1 && (folder[length - 1] == '/' || memcmp(folder + length - 2, "/.", 2) == 0))
+    while (length > 1 && (dir[length - 1] == '/' || memcmp(dir + length - 2, "/.", 2) == 0))
         length--;
-    if (snprintf(path, sizeof path, "%.*s", (int)length, folder) >= (int)sizeof path)
+    if (snprintf(path, sizeof path, "%.*s", (int)length, dir) >= (int)sizeof path)
         return -ENAMETOOLONG;
-    int status = make_folders(path);
-    int top = status < 0 ? status : open_private_folder(AT_FDCWD, path);
+    int status = make_dirs(path);
+    int top = status < 0 ? status : open_private_dir(AT_FDCWD, path);
     if (top < 0)
         return top;
-    int part = realpath(path, real) ? open_private_folder(top, name) : -errno;
+    int part = realpath(path, real) ? open_private_dir(top, name) : -errno;
     close(top);
     return part;
 }
 
-static int open_root(const char *folder, struct cache *cache)
+static int open_root(const char *dir, struct cache *cache)
 {
-    cache->root = cache_open_part(folder, CACHE_FORMAT, cache->folder);
+    cache->root = cache_open_part(dir, CACHE_FORMAT, cache->dir);
     if (cache->root < 0)
         return cache->root;
     cache->index = open_private(cache->root, "index", O_RDWR | O_CREAT);
@@ -150,7 +150,7 @@ static int read_small_file(const char *path, void *out, size_t size)
 }
 
 /* A number that changes when the disk is mounted again, as after it dropped out; 0 if unknown. The
- * kernel makes a new folder in /sys/fs each time. */
+ * kernel makes a new directory in /sys/fs each time. */
 static uint64_t identify_mount(int fd)
 {
     static const char *const types[] = {"ext4", "xfs", "f2fs"};
@@ -178,21 +178,20 @@ static bool makes_holes(int fd)
     return fstatfs(fd, &disk) == 0 && disk.f_type == ZFS_MAGIC;
 }
 
-static int open_copies(struct cache *cache, uint64_t nonce, char path[static BOARD_PATH_MAX])
+static int open_copies(struct cache *cache, uint64_t nonce, char path[static SHORT_PATH_MAX])
 {
-    int length = snprintf(path, BOARD_PATH_MAX, "%s/" CACHE_FORMAT "/copies-%016" PRIx64,
-                          cache->folder, nonce);
-    if (length + 1 + KEY_TEXT >= BOARD_PATH_MAX)
+    int length =
+        snprintf(path, SHORT_PATH_MAX, "%s/" CACHE_FORMAT "/copies-%016" PRIx64, cache->dir, nonce);
+    if (length + 1 + KEY_TEXT >= SHORT_PATH_MAX)
         return -ENAMETOOLONG;
-    cache->copies = open_private_folder(cache->root, strrchr(path, '/') + 1);
+    cache->copies = open_private_dir(cache->root, strrchr(path, '/') + 1);
     return cache->copies < 0 ? cache->copies : 0;
 }
 
-static int start_board(struct cache *cache, struct index *index, bool keep_copies,
-                       uint32_t capacity)
+static int start_shm(struct cache *cache, struct index *index, bool keep_copies, uint32_t capacity)
 {
     uint64_t random[2] = {0};
-    char path[BOARD_PATH_MAX] = "";
+    char path[SHORT_PATH_MAX] = "";
     int status = read_small_file("/dev/urandom", random, sizeof random);
     if (status < 0)
         return status;
@@ -201,19 +200,20 @@ static int start_board(struct cache *cache, struct index *index, bool keep_copie
         index->nonce = random[1];
     if ((status = open_copies(cache, index->nonce, path)) < 0)
         return status;
-    index->segment = board_create(capacity, index->token, &cache->board);
-    if (!cache->board)
-        return CACHE_NO_BOARD;
-    memcpy(cache->board->copies, path, sizeof path);
+    index->segment = shm_create(capacity, index->token, &cache->shm);
+    if (!cache->shm)
+        return CACHE_NO_SHM;
+    memcpy(cache->shm->copies, path, sizeof path);
     return write_all_at(cache->index, index, sizeof *index, 0);
 }
 
-/* A board that only a killed run's job holds is taken over, so that this job stops using it. */
-static int find_board(struct cache *cache, uint32_t capacity)
+/* A shared index that only a killed run's job holds is taken over, so that this job stops using it.
+ */
+static int find_shm(struct cache *cache, uint32_t capacity)
 {
     struct index index = {0};
     char boot[BOOT_ID_SIZE] = "";
-    char path[BOARD_PATH_MAX];
+    char path[SHORT_PATH_MAX];
     bool same_boot = read_small_file("/proc/sys/kernel/random/boot_id", boot, sizeof boot) == 0 &&
                      pread(cache->index, &index, sizeof index, 0) == (ssize_t)sizeof index &&
                      memcmp(index.boot, boot, sizeof boot) == 0;
@@ -221,17 +221,17 @@ static int find_board(struct cache *cache, uint32_t capacity)
     same_boot = same_boot && (mount == index.mount || !mount || !index.mount);
     memcpy(index.boot, boot, sizeof boot);
     index.mount = mount;
-    cache->board = same_boot ? board_attach((int)index.segment, index.token, UINT64_MAX) : NULL;
+    cache->shm = same_boot ? shm_attach((int)index.segment, index.token, UINT64_MAX) : NULL;
 
     int status;
-    if (cache->board) {
+    if (cache->shm) {
         status = open_copies(cache, index.nonce, path);
-        if (status == 0 && strcmp(path, cache->board->copies) != 0)
+        if (status == 0 && strcmp(path, cache->shm->copies) != 0)
             status = CACHE_ELSEWHERE;
-    } else if (any_locked(cache->index, FIRST_RUN_BYTE, BOARD_MAX_RUNS)) {
+    } else if (any_locked(cache->index, FIRST_RUN_BYTE, SHM_MAX_RUNS)) {
         status = CACHE_ELSEWHERE;
     } else {
-        status = start_board(cache, &index, same_boot, capacity);
+        status = start_shm(cache, &index, same_boot, capacity);
     }
     cache->segment = (int)index.segment;
     cache->makes_holes = makes_holes(cache->index);
@@ -239,59 +239,59 @@ static int find_board(struct cache *cache, uint32_t capacity)
 }
 
 /* Gives up what the helper of a run left unfinished, and frees the run's slot. */
-static void retire(struct board *board, uint32_t slot)
+static void retire(struct shm *shm, uint32_t slot)
 {
-    struct run *run = &board->runs[slot];
-    run->heartbeat = 0;
-    for (uint32_t id = 1; !run->outcome.complete && id < board->files.used; id++) {
-        struct file *file = file_at(board, id);
+    struct run *run = &shm->runs[slot];
+    run->helper_alive_at = 0;
+    for (uint32_t id = 1; !run->outcome.complete && id < shm->files.used; id++) {
+        struct file *file = file_at(shm, id);
         if (file->state == COPY_BUSY + slot)
-            file_kill(board, file);
+            file_kill(shm, file);
         uint64_t count = file->state == COPY_PARTIAL ? blocks_in(file->attrs.size) : 0;
         for (uint64_t block = 0; block < count; block++) {
             uint8_t claim = (uint8_t)(slot + 1);
-            if (file_blocks(board, file)[block] == claim)
-                atomic_compare_exchange_strong(&file_blocks(board, file)[block], &claim,
+            if (file_blocks(shm, file)[block] == claim)
+                atomic_compare_exchange_strong(&file_blocks(shm, file)[block], &claim,
                                                BLOCK_ABSENT);
         }
     }
-    run->ticket = 0;
+    run->run_id = 0;
 }
 
 static int take_slot(struct cache *cache)
 {
-    struct board *board = cache->board;
-    for (uint32_t slot = 0; slot < board->slots_used; slot++)
-        if (board->runs[slot].ticket && !any_locked(cache->index, FIRST_RUN_BYTE + slot, 1))
-            retire(board, slot);
+    struct shm *shm = cache->shm;
+    for (uint32_t slot = 0; slot < shm->slots_used; slot++)
+        if (shm->runs[slot].run_id && !any_locked(cache->index, FIRST_RUN_BYTE + slot, 1))
+            retire(shm, slot);
 
-    for (uint32_t slot = 0; slot < BOARD_MAX_RUNS; slot++) {
-        struct run *run = &board->runs[slot];
-        if (run->ticket || set_lock(cache->index, F_WRLCK, FIRST_RUN_BYTE + slot) < 0)
+    for (uint32_t slot = 0; slot < SHM_MAX_RUNS; slot++) {
+        struct run *run = &shm->runs[slot];
+        if (run->run_id || set_lock(cache->index, F_WRLCK, FIRST_RUN_BYTE + slot) < 0)
             continue;
-        if (slot < board->slots_used)
+        if (slot < shm->slots_used)
             memset(run, 0, sizeof *run);
         else
-            board->slots_used = slot + 1;
-        uint32_t serial = board->last_ticket++ % ((1U << (TICKET_BITS - 8)) - 1) + 1;
-        run->started = board_now(board);
+            shm->slots_used = slot + 1;
+        uint32_t serial = shm->last_run_id++ % ((1U << (RUN_ID_BITS - 8)) - 1) + 1;
+        run->started = shm_now(shm);
         run->launcher = getpid();
-        run->ticket = cache->ticket = serial << 8 | slot;
+        run->run_id = cache->run_id = serial << 8 | slot;
         cache->run = run;
         return 0;
     }
     return CACHE_CROWDED;
 }
 
-int cache_open(const char *folder, uint32_t capacity, struct cache *out)
+int cache_open(const char *dir, uint32_t capacity, struct cache *out)
 {
     *out = (struct cache){.root = -1, .index = -1, .copies = -1};
     mode_t mask = umask(0077);
-    int status = open_root(folder, out);
+    int status = open_root(dir, out);
     if (status == 0)
         status = lock_for_joining(out->index);
     if (status == 0)
-        status = find_board(out, capacity);
+        status = find_shm(out, capacity);
     if (status == 0)
         status = take_slot(out);
     if (status == 0)
@@ -304,10 +304,10 @@ int cache_open(const char *folder, uint32_t capacity, struct cache *out)
 
 void cache_close(struct cache *cache)
 {
-    if (cache->board && cache->run)
-        retire(cache->board, ticket_slot(cache->ticket));
-    if (cache->board)
-        board_detach(cache->board);
+    if (cache->shm && cache->run)
+        retire(cache->shm, run_id_slot(cache->run_id));
+    if (cache->shm)
+        shm_detach(cache->shm);
     close_open(&cache->copies);
     close_open(&cache->index);
     close_open(&cache->root);

@@ -2,8 +2,8 @@
  * that is cut off cannot spoil the next. The list lies beside the copies, and goes with them. */
 #include "cache/catalog.h"
 
-#include "base/array.h"
-#include "base/files.h"
+#include "util/array.h"
+#include "util/files.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -17,7 +17,7 @@
 #define LIST "catalog"
 #define DRAFT "catalog.new"
 
-enum { BATCH = 64 * KIB, ENTRY = BOARD_PATH_MAX + 160, WORTH_TIDYING = MIB, LOCK_TRIES = 200 };
+enum { BATCH = 64 * KIB, ENTRY = SHORT_PATH_MAX + 160, WORTH_TIDYING = MIB, LOCK_TRIES = 200 };
 
 struct batch {
     int fd;
@@ -229,18 +229,18 @@ static void end_adding(struct cache *cache, struct batch *batch)
 
 void catalog_update(struct cache *cache, bool all)
 {
-    struct board *board = cache->board;
+    struct shm *shm = cache->shm;
     uint32_t id = 1;
-    while (id < board->files.used && !wants_listing(file_at(board, id), all))
+    while (id < shm->files.used && !wants_listing(file_at(shm, id), all))
         id++;
-    struct batch *batch = id < board->files.used ? begin_adding(cache) : NULL;
+    struct batch *batch = id < shm->files.used ? begin_adding(cache) : NULL;
     if (!batch)
         return;
-    for (; id < board->files.used; id++) {
-        struct file *file = file_at(board, id);
+    for (; id < shm->files.used; id++) {
+        struct file *file = file_at(shm, id);
         if (wants_listing(file, all) && !(atomic_fetch_or(&file->flags, FILE_LISTED) & FILE_LISTED))
             add(batch, &(struct listed){file->key, file->attrs.size, file->attrs.mtime,
-                                        file->attrs.ctime, .path = board_text(board, file->path)});
+                                        file->attrs.ctime, .path = shm_text(shm, file->path)});
     }
     end_adding(cache, batch);
 }

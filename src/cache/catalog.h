@@ -3,8 +3,8 @@
  * leaves a copy without a name. */
 #pragma once
 
-#include "board/files.h"
 #include "cache/cache.h"
+#include "shm/files.h"
 
 struct listed {
     struct key key;
@@ -12,7 +12,7 @@ struct listed {
     struct stamp mtime, ctime; /* of the original */
     const char *path;
 
-    /* What the folder says of the copy now. */
+    /* What the directory says of the copy now. */
     bool is_whole;
     uint64_t held;
     int64_t used; /* seconds since 1970; in the future if it is pinned until then */
@@ -25,8 +25,8 @@ struct catalog {
     char *text;
 };
 
-/* Lists the copies that this board made, and that are not listed yet. With `all`, also those that
- * it found. */
+/* Lists the copies that this shared index made, and that are not listed yet. With `all`, also those
+ * that it found. */
 void catalog_update(struct cache *cache, bool all);
 
 /* Lists those of `items` that have a path. Returns whether there were any. */

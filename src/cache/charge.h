@@ -1,10 +1,10 @@
 /* What a copy counts for in the quota. */
 #pragma once
 
-#include "board/files.h"
+#include "shm/files.h"
 
 enum {
-    COPY_OVERHEAD = 256, /* its entry in the folder */
+    COPY_OVERHEAD = 256, /* its entry in the directory */
     DISK_BLOCK = 4096,
 };
 

@@ -2,8 +2,8 @@
  * checksum of those. It is part of the file, so that it can never describe another. */
 #include "cache/copy.h"
 
-#include "base/files.h"
-#include "board/runs.h"
+#include "shm/runs.h"
+#include "util/files.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -26,32 +26,32 @@ static struct copy_name name_of(const struct file *file)
 
 static void ring(struct cache *cache, const struct file *file)
 {
-    bell_ring(cache->board, file_id(cache->board, file));
+    waitq_wake(cache->shm, file_id(cache->shm, file));
 }
 
 /* True if the state was `from` and is now ours. Otherwise waits until nobody is busy with it. */
 static bool take_state(struct cache *cache, struct file *file, uint32_t from)
 {
     for (;;) {
-        uint32_t count = bell_count(cache->board, file_id(cache->board, file));
+        uint32_t count = waitq_sequence(cache->shm, file_id(cache->shm, file));
         uint32_t state = from;
         if (file->dead)
             return false;
         if (atomic_compare_exchange_strong(&file->state, &state,
-                                           COPY_BUSY + ticket_slot(cache->ticket)))
+                                           COPY_BUSY + run_id_slot(cache->run_id)))
             return true;
         if (state < COPY_BUSY)
             return false;
-        if (!run_has_helper(&cache->board->runs[state - COPY_BUSY], board_now(cache->board)))
-            file_kill(cache->board, file);
-        (void)bell_wait(cache->board, file_id(cache->board, file), count, 10 * MILLISECOND);
+        if (!run_has_helper(&cache->shm->runs[state - COPY_BUSY], shm_now(cache->shm)))
+            file_kill(cache->shm, file);
+        (void)waitq_wait(cache->shm, file_id(cache->shm, file), count, 10 * MILLISECOND);
     }
 }
 
 static bool give_blocks(struct cache *cache, struct file *file)
 {
     if (!file->blocks)
-        file->blocks = (uint32_t)region_take(&cache->board->blocks, blocks_in(file->attrs.size));
+        file->blocks = (uint32_t)region_take(&cache->shm->blocks, blocks_in(file->attrs.size));
     return file->blocks;
 }
 
@@ -94,7 +94,7 @@ static bool load_progress(struct cache *cache, struct file *file, int fd, const 
                  !lacks_listed_block(cache, file, fd, bits) && give_blocks(cache, file);
     for (uint64_t block = 0; sound && block < blocks_in(file->attrs.size); block++) {
         if (has_bit(bits, block)) {
-            file_blocks(cache->board, file)[block] = BLOCK_PRESENT;
+            file_blocks(cache->shm, file)[block] = BLOCK_PRESENT;
             file->blocks_present++;
         }
     }
@@ -194,15 +194,15 @@ int copy_create(struct cache *cache, struct quota *quota, struct file *file)
 
 static uint8_t our_claim(const struct cache *cache)
 {
-    return (uint8_t)(ticket_slot(cache->ticket) + 1);
+    return (uint8_t)(run_id_slot(cache->run_id) + 1);
 }
 
 bool copy_claim(struct cache *cache, struct file *file, uint64_t block)
 {
-    _Atomic uint8_t *cell = &file_blocks(cache->board, file)[block];
+    _Atomic uint8_t *cell = &file_blocks(cache->shm, file)[block];
     uint8_t seen = *cell;
     return seen != BLOCK_PRESENT && seen != our_claim(cache) &&
-           !block_on_its_way(cache->board, seen, board_now(cache->board)) &&
+           !block_on_its_way(cache->shm, seen, shm_now(cache->shm)) &&
            atomic_compare_exchange_strong(cell, &seen, our_claim(cache));
 }
 
@@ -210,8 +210,7 @@ void copy_unclaim(struct cache *cache, struct file *file, uint64_t first, uint64
 {
     for (uint64_t block = first; block < first + count; block++) {
         uint8_t claim = our_claim(cache);
-        atomic_compare_exchange_strong(&file_blocks(cache->board, file)[block], &claim,
-                                       BLOCK_ABSENT);
+        atomic_compare_exchange_strong(&file_blocks(cache->shm, file)[block], &claim, BLOCK_ABSENT);
     }
     ring(cache, file);
 }
@@ -225,7 +224,7 @@ static int open_copy(struct cache *cache, struct file *file, int flags)
     if (error == -EACCES || error == -EMFILE) /* published meanwhile, or no fault of the copy's */
         return -EAGAIN;
     if (fd < 0 || attrs_of_fd(fd, &found) < 0 || !same_inode(found.id, file->copy))
-        file_kill(cache->board, file);
+        file_kill(cache->shm, file);
     if (!file->dead)
         return fd;
     close_open(&fd);
@@ -251,7 +250,7 @@ int copy_store(struct cache *cache, struct file *file, uint64_t offset, const vo
     if (fd < 0)
         return fd;
     int status = file->state == COPY_PARTIAL
-                     ? write_in_turn(file_id(cache->board, file), fd, data, size, offset)
+                     ? write_in_turn(file_id(cache->shm, file), fd, data, size, offset)
                      : -EAGAIN;
     if (close(fd) < 0 && status == 0)
         status = -errno;
@@ -259,8 +258,7 @@ int copy_store(struct cache *cache, struct file *file, uint64_t offset, const vo
         return status;
     file->flags |= FILE_UNSYNCED;
     for (uint64_t block = offset / BLOCK_SIZE; block < blocks_in(offset + size); block++)
-        if (atomic_exchange(&file_blocks(cache->board, file)[block], BLOCK_PRESENT) !=
-            BLOCK_PRESENT)
+        if (atomic_exchange(&file_blocks(cache->shm, file)[block], BLOCK_PRESENT) != BLOCK_PRESENT)
             file->blocks_present++;
     ring(cache, file);
     return 0;
@@ -310,7 +308,7 @@ int copy_publish(struct cache *cache, struct quota *quota, struct file *file)
                      : 0;
     close(fd);
     if (status < 0) {
-        file_kill(cache->board, file);
+        file_kill(cache->shm, file);
         return status;
     }
     quota_release(quota, file->made_here ? copy_trailer_charge(file) : 0);
@@ -320,7 +318,7 @@ int copy_publish(struct cache *cache, struct quota *quota, struct file *file)
 }
 
 int copy_adopt(struct cache *cache, struct quota *quota, struct key key,
-               const struct attrs *original, int folder, const char *path)
+               const struct attrs *original, int dir, const char *path)
 {
     char name[KEY_TEXT + 1];
     const struct timespec times[] = {{.tv_nsec = UTIME_NOW},
@@ -330,12 +328,12 @@ int copy_adopt(struct cache *cache, struct quota *quota, struct key key,
     if (status < 0)
         return status;
     key_format(key, name);
-    if (fchmodat(folder, path, COPY_MODE_WHOLE, 0) < 0 || utimensat(folder, path, times, 0) < 0 ||
-        linkat(folder, path, cache->copies, name, 0) < 0)
+    if (fchmodat(dir, path, COPY_MODE_WHOLE, 0) < 0 || utimensat(dir, path, times, 0) < 0 ||
+        linkat(dir, path, cache->copies, name, 0) < 0)
         status = -errno;
     quota_settle(quota, charge, status < 0 ? 0 : charge);
-    for (struct file *file = NULL; !status && (file = file_next_of_key(cache->board, key, file));)
-        file_kill(cache->board, file); /* it knows of no copy */
+    for (struct file *file = NULL; !status && (file = file_next_of_key(cache->shm, key, file));)
+        file_kill(cache->shm, file); /* it knows of no copy */
     return status;
 }
 
@@ -370,7 +368,7 @@ void copy_save_progress(struct cache *cache, struct file *file)
     int fd = bits ? open_to_finish(cache, file) : -1;
     if (fd >= 0) {
         for (uint64_t block = 0; block < blocks_in(file->attrs.size); block++)
-            if (file_blocks(cache->board, file)[block] == BLOCK_PRESENT)
+            if (file_blocks(cache->shm, file)[block] == BLOCK_PRESENT)
                 bits[block / 8] |= (uint8_t)(1U << block % 8);
         uint64_t checksum = XXH3_64bits_withSeed(bits, size, file->key.low);
         if (write_all_at(fd, bits, size, file->attrs.size) == 0)

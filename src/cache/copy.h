@@ -4,9 +4,9 @@
 
 #include "cache/quota.h"
 
-/* Looks in the folder for a file that nobody has looked for yet, or waits for whoever is looking. A
- * copy that is found whole is FILE_GUARDED until the caller has inspected it. None is found
- * for a record with `only_since`, as it could be a twin's, unless it is `vouched` for. */
+/* Looks in the directory for a file that nobody has looked for yet, or waits for whoever is
+ * looking. A copy that is found whole is FILE_GUARDED until the caller has inspected it. None is
+ * found for a record with `only_since`, as it could be a twin's, unless it is `vouched` for. */
 void copy_find(struct cache *cache, struct file *file);
 
 /* Keeps a copy from being evicted until then, or longer if it was pinned so and `shorten` is false.
@@ -35,7 +35,7 @@ int copy_publish(struct cache *cache, struct quota *quota, struct file *file);
 /* Makes the file at `path` the whole copy of a version that has its bytes. It must lie on the
  * cache's disk, and nobody may write to it again. */
 int copy_adopt(struct cache *cache, struct quota *quota, struct key key,
-               const struct attrs *original, int folder, const char *path);
+               const struct attrs *original, int dir, const char *path);
 
 bool copy_exists(const struct cache *cache, struct key key);
 
@@ -43,5 +43,6 @@ bool copy_exists(const struct cache *cache, struct key key);
  * wrong bytes once the pages have left memory. So a copy that fails here is removed. */
 int copy_sync(struct cache *cache, struct quota *quota, struct file *file);
 
-/* Writes down which blocks a partial copy has, so that a later board can go on from there. */
+/* Writes down which blocks a partial copy has, so that a later shared index can go on from there.
+ */
 void copy_save_progress(struct cache *cache, struct file *file);

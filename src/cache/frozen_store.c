@@ -1,6 +1,6 @@
 #include "cache/frozen_store.h"
 
-#include "base/files.h"
+#include "util/files.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -75,19 +75,19 @@ static int append(int table, const struct frozen_record *record, uint64_t most)
                       : point(table, frozen_name_hash(record->text), (uint32_t)place, true);
 }
 
-int frozen_store_add(struct board *board, const struct frozen_dir *dir,
+int frozen_store_add(struct shm *shm, const struct frozen_dir *dir,
                      const struct frozen_record *record)
 {
     static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER; /* so that no thread has to poll */
-    uint64_t used = board->cache_used; /* 0 until the cache has been counted */
+    uint64_t used = shm->cache_used; /* 0 until the cache has been counted */
     pthread_mutex_lock(&turn);
-    int table = frozen_table_open(board, dir, O_RDWR | O_CREAT);
+    int table = frozen_table_open(shm, dir, O_RDWR | O_CREAT);
     int status = table < 0 ? table : lock(table);
     if (status == 0)
         status = append(table, record, used ? MIB + used / CACHE_SHARE : UINT64_MAX);
     if (status == -E2BIG) {
-        char path[BOARD_PATH_MAX];
-        frozen_path(board, dir, FROZEN_TABLE, path);
+        char path[SHORT_PATH_MAX];
+        frozen_path(shm, dir, FROZEN_TABLE, path);
         (void)unlink(path);
     }
     close_open(&table);
@@ -130,11 +130,11 @@ size_t frozen_store_sample(int table, uint64_t viewer, uint64_t seed, struct fro
 }
 
 /* A stamp is stored with a hash of itself, so that damage is not taken for a change. */
-uint64_t frozen_stamp_read(const struct board *board, const struct frozen_dir *dir)
+uint64_t frozen_stamp_read(const struct shm *shm, const struct frozen_dir *dir)
 {
-    char path[BOARD_PATH_MAX];
+    char path[SHORT_PATH_MAX];
     uint64_t words[2] = {0};
-    frozen_path(board, dir, FROZEN_STAMP, path);
+    frozen_path(shm, dir, FROZEN_STAMP, path);
     int fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     bool sound = fd >= 0 && read(fd, words, sizeof words) == (ssize_t)sizeof words &&
                  words[1] == hash_mix(0, words[0]);
@@ -142,11 +142,11 @@ uint64_t frozen_stamp_read(const struct board *board, const struct frozen_dir *d
     return sound ? words[0] : 0;
 }
 
-void frozen_stamp_write(const struct board *board, const struct frozen_dir *dir, uint64_t stamp)
+void frozen_stamp_write(const struct shm *shm, const struct frozen_dir *dir, uint64_t stamp)
 {
-    char path[BOARD_PATH_MAX];
+    char path[SHORT_PATH_MAX];
     const uint64_t words[] = {stamp, hash_mix(0, stamp)};
-    frozen_path(board, dir, FROZEN_STAMP, path);
+    frozen_path(shm, dir, FROZEN_STAMP, path);
     int fd = open(path, O_WRONLY | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600);
     if (fd >= 0)
         (void)write_all_at(fd, words, sizeof words, 0);

@@ -1,7 +1,7 @@
 #include "cache/latency.h"
 
-#include "base/files.h"
-#include "board/files.h"
+#include "shm/files.h"
+#include "util/files.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -14,7 +14,7 @@ enum { SAMPLES = 8 };
 uint64_t cache_latency(const struct cache *cache)
 {
     char name[32];
-    snprintf(name, sizeof name, "probe-%x", (unsigned)cache->ticket);
+    snprintf(name, sizeof name, "probe-%x", (unsigned)cache->run_id);
     int fd =
         openat(cache->copies, name, O_RDWR | O_CREAT | O_DIRECT | O_NOFOLLOW | O_CLOEXEC, 0600);
     (void)unlinkat(cache->copies, name, 0);
@@ -24,9 +24,9 @@ uint64_t cache_latency(const struct cache *cache)
     void *block = aligned_alloc(BLOCK_SIZE, BLOCK_SIZE);
     if (block && write_all_at(fd, memset(block, 1, BLOCK_SIZE), BLOCK_SIZE, 0) == 0) {
         for (int sample = 0; sample < SAMPLES; sample++) {
-            uint64_t began = board_now(cache->board);
+            uint64_t began = shm_now(cache->shm);
             if (pread(fd, block, BLOCK_SIZE, 0) == BLOCK_SIZE)
-                best = min_u64(best, board_now(cache->board) - began);
+                best = min_u64(best, shm_now(cache->shm) - began);
         }
     }
     free(block);

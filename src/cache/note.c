@@ -1,8 +1,8 @@
 #include "cache/note.h"
 
-#include "base/files.h"
-#include "base/json.h"
-#include "base/replace.h"
+#include "util/files.h"
+#include "util/json.h"
+#include "util/replace.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -11,7 +11,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#define FOLDER "nodes-v1"
+#define NOTES_DIR "nodes-v1"
 
 enum { MOST_ENTRIES = 500, MOST_LEVELS = 64, MOST_BYTES = 4 * MIB };
 
@@ -25,7 +25,7 @@ void note_own_name(char out[static NOTE_NAME])
         out[strcspn(out, ".")] = '\0';
 }
 
-/* The length of what is kept of a path: `levels` folders at most, or all of it if `whole`. */
+/* The length of what is kept of a path: `levels` directories at most, or all of it if `whole`. */
 static size_t kept_of(const char *path, int levels, bool whole)
 {
     const char *end = path;
@@ -43,7 +43,7 @@ static json_t *add_up(const struct catalog *catalog, int levels, bool whole)
         const struct listed *item = &catalog->items[i];
         if (i && strcmp(item->path, item[-1].path) == 0) /* an older version */
             continue;
-        char key[BOARD_PATH_MAX];
+        char key[SHORT_PATH_MAX];
         snprintf(key, sizeof key, "%.*s", (int)kept_of(item->path, levels, whole), item->path);
         json_t *bytes = json_object_get(places, key);
         if (!bytes) {
@@ -76,10 +76,10 @@ int note_save(const char *state, const json_t *note)
     const char *name = json_string_value(json_object_get(note, "node"));
     if (!state || !name || !*name || *name == '.' || strchr(name, '/'))
         return -EINVAL;
-    int length = snprintf(path, sizeof path, "%s/" FOLDER, state);
+    int length = snprintf(path, sizeof path, "%s/" NOTES_DIR, state);
     if ((size_t)length + strlen(name) + 2 > sizeof path)
         return -ENAMETOOLONG;
-    int error = make_folders(path);
+    int error = make_dirs(path);
     snprintf(path + length, sizeof path - (size_t)length, "/%s", name);
     char *text = error ? NULL : json_dumps(note, JSON_COMPACT);
     if (!error)
@@ -103,9 +103,9 @@ json_t *notes_load(const char *state)
 {
     char path[PATH_MAX + NAME_MAX];
     json_t *notes = json_array();
-    int length = snprintf(path, PATH_MAX, "%s/" FOLDER "/", state ? state : "");
-    DIR *folder = state && length < PATH_MAX ? opendir(path) : NULL;
-    for (const struct dirent *entry; folder && (entry = readdir(folder));) {
+    int length = snprintf(path, PATH_MAX, "%s/" NOTES_DIR "/", state ? state : "");
+    DIR *dir = state && length < PATH_MAX ? opendir(path) : NULL;
+    for (const struct dirent *entry; dir && (entry = readdir(dir));) {
         struct stat st;
         snprintf(path + length, sizeof path - (size_t)length, "%s", entry->d_name);
         bool fits = *entry->d_name != '.' && stat(path, &st) == 0 && S_ISREG(st.st_mode) &&
@@ -115,7 +115,7 @@ json_t *notes_load(const char *state)
             json_array_append(notes, note);
         json_decref(note);
     }
-    if (folder)
-        closedir(folder);
+    if (dir)
+        closedir(dir);
     return notes;
 }

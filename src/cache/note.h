@@ -1,5 +1,5 @@
-/* A node's note of what its cache holds, in the state folder that all nodes share. It only guides
- * where jobs go, so one that is stale, damaged or of another format costs speed only. */
+/* A node's note of what its cache holds, in the state directory that all nodes share. It only
+ * guides where jobs go, so one that is stale, damaged or of another format costs speed only. */
 #pragma once
 
 #include "cache/catalog.h"
@@ -15,7 +15,7 @@ enum {
 void note_own_name(char out[static NOTE_NAME]);
 
 /* {"node": NAME, "time": SECONDS, "held": [[PATH, BYTES], ...]}. A path is a file's if there are
- * few, and otherwise that of a folder, with a slash at its end. */
+ * few, and otherwise that of a directory, with a slash at its end. */
 json_t *note_compose(const struct catalog *catalog);
 
 /* Under the note's own node. Returns 0 or a negative errno. */

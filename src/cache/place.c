@@ -7,64 +7,64 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-enum { MIN_CAPACITY = 1 << 12, BOARD_SHARE = 12, CACHE_SHARE = 10 };
+enum { MIN_CAPACITY = 1 << 12, SHM_SHARE = 12, CACHE_SHARE = 10 };
 
 static const uint64_t max_reserve = UINT64_C(20000000000);
 
-uint32_t place_board_capacity(uint64_t memory)
+uint32_t place_shm_capacity(uint64_t memory)
 {
     struct rlimit addresses;
     if (getrlimit(RLIMIT_AS, &addresses) == 0)
         memory = min_u64(memory, addresses.rlim_cur);
-    uint32_t capacity = BOARD_MAX_FILES;
-    while (capacity > MIN_CAPACITY && board_size(capacity) > memory / BOARD_SHARE)
+    uint32_t capacity = SHM_MAX_FILES;
+    while (capacity > MIN_CAPACITY && shm_size(capacity) > memory / SHM_SHARE)
         capacity /= 2;
     return capacity;
 }
 
-static void list_folders(const struct mounts *mounts, struct string_list *folders)
+static void list_dirs(const struct mounts *mounts, struct string_list *dirs)
 {
     static struct scratch found[SCRATCH_MAX];
     for (size_t i = 0, count = scratch_find(mounts, found); i < count; i++)
-        (void)string_list_addf(folders, "%s/hither-%u", found[i].path, (unsigned)geteuid());
+        (void)string_list_addf(dirs, "%s/hither-%u", found[i].path, (unsigned)geteuid());
 }
 
-void place_list_defaults(struct string_list *folders)
+void place_list_defaults(struct string_list *dirs)
 {
     struct mounts *mounts;
     if (mounts_read(NULL, &mounts) < 0)
         return;
-    list_folders(mounts, folders);
+    list_dirs(mounts, dirs);
     mounts_free(mounts);
 }
 
 int place_open_default(const struct mounts *mounts, uint32_t capacity, struct cache *out)
 {
-    struct string_list folders = {0};
+    struct string_list dirs = {0};
     int error = -ENOENT;
-    list_folders(mounts, &folders);
-    for (size_t i = 0; i < folders.count && error; i++) {
-        int status = cache_open(folders.items[i], capacity, out);
+    list_dirs(mounts, &dirs);
+    for (size_t i = 0; i < dirs.count && error; i++) {
+        int status = cache_open(dirs.items[i], capacity, out);
         if (status == 0 || i == 0)
             error = status;
     }
-    string_list_clear(&folders);
+    string_list_clear(&dirs);
     return error;
 }
 
-int place_beside_cache(const char *folder, const char *name, char out[static PATH_MAX])
+int place_beside_cache(const char *dir, const char *name, char out[static PATH_MAX])
 {
-    struct string_list folders = {0};
+    struct string_list dirs = {0};
     char real[PATH_MAX];
     int fd = -ENOENT;
     *out = '\0';
-    if (folder)
-        (void)string_list_add(&folders, folder);
+    if (dir)
+        (void)string_list_add(&dirs, dir);
     else
-        place_list_defaults(&folders);
-    for (size_t i = 0; i < folders.count && fd < 0; i++)
-        fd = cache_open_part(folders.items[i], name, real);
-    string_list_clear(&folders);
+        place_list_defaults(&dirs);
+    for (size_t i = 0; i < dirs.count && fd < 0; i++)
+        fd = cache_open_part(dirs.items[i], name, real);
+    string_list_clear(&dirs);
     if (fd < 0)
         return fd;
     close(fd);

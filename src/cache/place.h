@@ -1,24 +1,24 @@
 /* Choosing where the cache is, and how large it may grow. */
 #pragma once
 
-#include "base/strings.h"
 #include "cache/quota.h"
 #include "node/mounts.h"
+#include "util/strings.h"
 
-/* The most files that a board should be made for, in a job that may use `memory` bytes. */
-uint32_t place_board_capacity(uint64_t memory);
+/* The most files that a shared index should be made for, in a job that may use `memory` bytes. */
+uint32_t place_shm_capacity(uint64_t memory);
 
-/* Opens a cache in the best of this node's scratch folders that can hold one. Returns 0, or why the
- * best of them could not, as cache_open does; -ENOENT if there is none. */
+/* Opens a cache in the best of this node's scratch directories that can hold one. Returns 0, or why
+ * the best of them could not, as cache_open does; -ENOENT if there is none. */
 int place_open_default(const struct mounts *mounts, uint32_t capacity, struct cache *out);
 
-/* Adds the folders that place_open_default would try. */
-void place_list_defaults(struct string_list *folders);
+/* Adds the directories that place_open_default would try. */
+void place_list_defaults(struct string_list *dirs);
 
-/* Makes the private folder `name` in a cache's `folder`, or if that is NULL in the first default
+/* Makes the private directory `name` in a cache's `dir`, or if that is NULL in the first default
  * that takes it, whether or not a cache can be used there. Returns 0, or an error as cache_open
  * does. */
-int place_beside_cache(const char *folder, const char *name, char out[static PATH_MAX]);
+int place_beside_cache(const char *dir, const char *name, char out[static PATH_MAX]);
 
 /* A cache in RAM counts against the job, which may take memory faster than the cache can give it
  * back. So it stays small. `space` must outlast the result. */

@@ -2,8 +2,8 @@
  * the cache stays well ahead of a writer, and looks the more often the less room is left. */
 #include "cache/pressure.h"
 
-#include "board/room.h"
-#include "board/runs.h"
+#include "shm/room.h"
+#include "shm/runs.h"
 
 #include <pthread.h>
 #include <unistd.h>
@@ -31,13 +31,13 @@ struct watcher {
  * cache is adding right now is given the benefit of the doubt. */
 static uint64_t lately_taken(struct watcher *watcher, uint64_t *free_bytes)
 {
-    struct board *board = watcher->cache->board;
-    uint64_t added = board->cache_added;
+    struct shm *shm = watcher->cache->shm;
+    uint64_t added = shm->cache_added;
     *free_bytes = quota_free_space(watcher->quota);
     uint64_t level = *free_bytes + added;
-    uint64_t highest = *free_bytes + runs_reserved(board);
-    highest += board->cache_added;
-    uint64_t now = board_now(board);
+    uint64_t highest = *free_bytes + runs_reserved(shm);
+    highest += shm->cache_added;
+    uint64_t now = shm_now(shm);
     if (now >= watcher->window_ends) {
         watcher->peaks[1] = watcher->peaks[0];
         watcher->peaks[0] = 0;
@@ -51,13 +51,13 @@ static uint64_t lately_taken(struct watcher *watcher, uint64_t *free_bytes)
 static void *watch(void *context)
 {
     struct watcher *watcher = context;
-    struct board *board = watcher->cache->board;
+    struct shm *shm = watcher->cache->shm;
     while (!watcher->cache->run->finishing) {
         uint64_t free_bytes;
         uint64_t taken = lately_taken(watcher, &free_bytes);
-        room_ask(board, LEAD * min_u64(taken, SPACE_UNLIMITED / LEAD));
+        room_ask(shm, LEAD * min_u64(taken, SPACE_UNLIMITED / LEAD));
         bool gave = free_bytes < quota_floor(watcher->quota) && quota_give_way(watcher->quota);
-        bool is_empty = board->counted && board->cache_used < MIB;
+        bool is_empty = shm->counted && shm->cache_used < MIB;
         uint64_t pause = gave ? 0 : min_u64(free_bytes / LOOKS / FASTEST_WRITER, LONGEST_PAUSE);
         usleep((useconds_t)max_u64(pause, is_empty ? EMPTY_PAUSE : SHORTEST_PAUSE));
     }

@@ -1,4 +1,4 @@
-/* Keeping the cache within its limits. Runs share one quota, whose count is on the board. */
+/* Keeping the cache within its limits. Runs share one quota, whose count is in the shared index. */
 #pragma once
 
 #include "cache/cache.h"
@@ -24,7 +24,7 @@ void quota_free(struct quota *quota);
  * least-recently-used does. Returns 0, -ENOSPC or another negative errno. */
 int quota_reserve(struct quota *quota, uint64_t bytes);
 
-/* Ends a reservation of `bytes`, of which `kept` are in the folder now. */
+/* Ends a reservation of `bytes`, of which `kept` are in the directory now. */
 void quota_settle(struct quota *quota, uint64_t bytes, uint64_t kept);
 
 void quota_release(struct quota *quota, uint64_t bytes);

@@ -1,7 +1,7 @@
 #include "cache/trees.h"
 
-#include "base/files.h"
-#include "base/text.h"
+#include "util/files.h"
+#include "util/text.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -11,18 +11,18 @@
 #include <string.h>
 #include <unistd.h>
 
-#define FOLDER "trees"
+#define TREES_DIR "trees"
 
 static const char *nonce_of(const struct cache *cache)
 {
-    return strrchr(cache->board->copies, '-') + 1;
+    return strrchr(cache->shm->copies, '-') + 1;
 }
 
 int trees_path(const struct cache *cache, uint64_t fingerprint, char out[static PATH_MAX])
 {
-    if (mkdirat(cache->root, FOLDER, 0700) < 0 && errno != EEXIST)
+    if (mkdirat(cache->root, TREES_DIR, 0700) < 0 && errno != EEXIST)
         return -errno;
-    return snprintf(out, PATH_MAX, "%s/" CACHE_FORMAT "/" FOLDER "/%s-%016" PRIx64, cache->folder,
+    return snprintf(out, PATH_MAX, "%s/" CACHE_FORMAT "/" TREES_DIR "/%s-%016" PRIx64, cache->dir,
                     nonce_of(cache), fingerprint) < PATH_MAX
                ? 0
                : -ENAMETOOLONG;
@@ -33,7 +33,7 @@ bool trees_hold(const struct cache *cache, struct key key)
     static const char *const endings[] = {TREE_DRAFT, ""}; /* in the order of their lives */
     for (size_t i = 0; i < sizeof endings / sizeof *endings; i++) {
         char name[NAME_MAX];
-        snprintf(name, sizeof name, FOLDER "/%s-%016" PRIx64 "%s", nonce_of(cache), key.high,
+        snprintf(name, sizeof name, TREES_DIR "/%s-%016" PRIx64 "%s", nonce_of(cache), key.high,
                  endings[i]);
         if (faccessat(cache->root, name, F_OK, 0) == 0)
             return true;
@@ -55,14 +55,14 @@ void remove_tree(int parent, const char *name)
 {
     if (unlinkat(parent, name, 0) == 0)
         return;
-    DIR *folder = open_folder(parent, name);
-    if (!folder)
+    DIR *dir = open_dir(parent, name);
+    if (!dir)
         return;
-    (void)fchmod(dirfd(folder), 0700);
-    for (const struct dirent *entry; (entry = readdir(folder));)
+    (void)fchmod(dirfd(dir), 0700);
+    for (const struct dirent *entry; (entry = readdir(dir));)
         if (!is_dot_or_dots(entry->d_name))
-            remove_tree(dirfd(folder), entry->d_name);
-    closedir(folder);
+            remove_tree(dirfd(dir), entry->d_name);
+    closedir(dir);
     (void)unlinkat(parent, name, AT_REMOVEDIR);
 }
 
@@ -72,12 +72,12 @@ size_t trees_expire(const struct cache *cache, bool all)
 {
     enum { MARGIN = 600 };
     size_t left = 0;
-    DIR *folder = open_folder(cache->root, FOLDER);
-    for (const struct dirent *entry; folder && (entry = readdir(folder));) {
+    DIR *dir = open_dir(cache->root, TREES_DIR);
+    for (const struct dirent *entry; dir && (entry = readdir(dir));) {
         char doomed[NAME_MAX + 8];
         struct stat st;
         if (is_dot_or_dots(entry->d_name) ||
-            fstatat(dirfd(folder), entry->d_name, &st, AT_SYMLINK_NOFOLLOW) < 0)
+            fstatat(dirfd(dir), entry->d_name, &st, AT_SYMLINK_NOFOLLOW) < 0)
             continue;
         if (!all && st.st_mtime + MARGIN > time(NULL) &&
             starts_with(entry->d_name, nonce_of(cache))) {
@@ -85,12 +85,11 @@ size_t trees_expire(const struct cache *cache, bool all)
             continue;
         }
         snprintf(doomed, sizeof doomed, "old-%ju", (uintmax_t)st.st_ino);
-        remove_tree(dirfd(folder),
-                    renameat(dirfd(folder), entry->d_name, dirfd(folder), doomed) == 0
-                        ? doomed
-                        : entry->d_name);
+        remove_tree(dirfd(dir), renameat(dirfd(dir), entry->d_name, dirfd(dir), doomed) == 0
+                                    ? doomed
+                                    : entry->d_name);
     }
-    if (folder)
-        closedir(folder);
+    if (dir)
+        closedir(dir);
     return left;
 }

@@ -1,7 +1,7 @@
 #include "cache/upkeep.h"
 
-#include "base/files.h"
 #include "cache/trees.h"
+#include "util/files.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -66,10 +66,10 @@ enum verdict upkeep_verify(struct cache *cache, struct quota *quota, const struc
 int upkeep_clear_all(struct cache *cache, struct quota *quota, uint64_t *files, uint64_t *bytes)
 {
     int error = 0;
-    DIR *folder = opendir(cache->board->copies);
-    if (!folder)
+    DIR *dir = opendir(cache->shm->copies);
+    if (!dir)
         return -errno;
-    for (const struct dirent *entry; !error && (entry = readdir(folder));) {
+    for (const struct dirent *entry; !error && (entry = readdir(dir));) {
         struct key key;
         struct stat st;
         if (!key_parse(entry->d_name, &key) || entry->d_name[KEY_TEXT] || trees_hold(cache, key) ||
@@ -79,6 +79,6 @@ int upkeep_clear_all(struct cache *cache, struct quota *quota, uint64_t *files, 
         *files += !error;
         *bytes += error ? 0 : min_u64((uint64_t)st.st_size, (uint64_t)st.st_blocks * 512);
     }
-    closedir(folder);
+    closedir(dir);
     return error;
 }

@@ -1,17 +1,17 @@
-/* hither agent: the far end of cluster/talks.h. It answers each line of its input, and ends with
+/* hither agent: the far end of cluster/rpc.h. It answers each line of its input, and ends with
  * it. It is not for users, and its requests may change in any release. */
-#include "base/json.h"
-#include "cli/abroad.h"
 #include "cli/agent_job.h"
 #include "cli/commands.h"
 #include "cli/interrupt.h"
+#include "cli/remote.h"
 #include "cli/submit.h"
-#include "cluster/talks.h"
+#include "cluster/rpc.h"
 #include "job/library.h"
-#include "measure/node_probe.h"
-#include "measure/path_probe.h"
 #include "node/kernel.h"
 #include "node/scratch.h"
+#include "probe/node_probe.h"
+#include "probe/path_probe.h"
+#include "util/json.h"
 #include "view/message.h"
 
 #include <math.h>
@@ -71,7 +71,7 @@ static json_t *do_job(const json_t *request)
 
 static json_t *do_hither(const json_t *request)
 {
-    return abroad_answer(request, is_still_wanted);
+    return remote_answer(request, is_still_wanted);
 }
 
 static json_t *answer(const json_t *request)

@@ -1,14 +1,14 @@
 #include "cli/agent_job.h"
 
-#include "base/clock.h"
-#include "base/json.h"
-#include "base/strings.h"
-#include "base/text.h"
 #include "cli/launch.h"
-#include "explain/record_file.h"
 #include "job/job.h"
-#include "measure/results.h"
+#include "probe/results.h"
+#include "util/clock.h"
+#include "util/json.h"
+#include "util/strings.h"
+#include "util/text.h"
 #include "view/message.h"
+#include "why/record_file.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -24,7 +24,7 @@ enum { EXIT_TIMED_OUT = 124, OVERDUE = -1, TICK_MICROSECONDS = 20000, GRACE_TICK
 
 struct errand {
     struct string_list words;
-    char *folder;
+    char *dir;
     double seconds;
     FILE *record, *errors; /* files with no names */
 };
@@ -41,11 +41,11 @@ static _Noreturn void be_watcher(const struct errand *errand)
     dup2(nothing, STDOUT_FILENO);
     dup2(fileno(errand->errors), STDERR_FILENO);
     snprintf(place, sizeof place, "/proc/self/fd/%d", fileno(errand->record));
-    if (chdir(errand->folder) < 0) {
-        say("cannot enter %s: %s", show(errand->folder).text, strerror(errno));
+    if (chdir(errand->dir) < 0) {
+        say("cannot enter %s: %s", show(errand->dir).text, strerror(errno));
         _exit(EXIT_HITHER_FAILED);
     }
-    (void)setenv("PWD", errand->folder, 1);
+    (void)setenv("PWD", errand->dir, 1);
     if (!recording_begin(MODE_WATCHED, errand->words.items, place, &recording))
         _exit(EXIT_HITHER_FAILED);
     recording_add_meter(&recording);
@@ -108,7 +108,7 @@ json_t *agent_job(const json_t *request, bool (*is_wanted)(void))
                             json_number_value(json_object_get(request, "seconds")),
                             tmpfile(),
                             tmpfile()};
-    bool fine = errand.folder && errand.record && errand.errors && json_array_size(words);
+    bool fine = errand.dir && errand.record && errand.errors && json_array_size(words);
     for (size_t i = 0; fine && i < json_array_size(words); i++)
         fine = string_list_take(&errand.words, json_bytes_value(json_array_get(words, i)));
     pid_t watcher = fine ? fork() : -1;
@@ -122,6 +122,6 @@ json_t *agent_job(const json_t *request, bool (*is_wanted)(void))
     if (errand.errors)
         (void)fclose(errand.errors);
     string_list_clear(&errand.words);
-    free(errand.folder);
+    free(errand.dir);
     return answer;
 }

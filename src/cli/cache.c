@@ -1,16 +1,16 @@
 /* hither cache: shows, checks and clears what this node holds. */
-#include "base/expand.h"
-#include "base/json.h"
-#include "base/pool.h"
-#include "base/text.h"
-#include "base/units.h"
-#include "board/below.h"
 #include "cache/note.h"
 #include "cache/trees.h"
 #include "cache/upkeep.h"
+#include "cli/cache_context.h"
 #include "cli/commands.h"
 #include "cli/suggest.h"
-#include "cli/venue.h"
+#include "sys/path.h"
+#include "util/expand.h"
+#include "util/json.h"
+#include "util/pool.h"
+#include "util/text.h"
+#include "util/units.h"
 #include "view/holdings.h"
 #include "view/message.h"
 #include "view/progress.h"
@@ -30,7 +30,7 @@ struct flags {
 struct visit {
     const struct settings *settings;
     const struct flags *flags;
-    struct venue venue;
+    struct cache_context cache_context;
     struct quota *quota;
     struct catalog catalog; /* under the paths that were named */
     bool has_paths;
@@ -42,11 +42,12 @@ struct visit {
 
 static int list(struct visit *visit)
 {
-    struct holdings holdings = {visit->venue.cache.folder, visit->venue.in_memory,
-                                quota_capacity(visit->quota), visit->venue.plan.limits.reserve,
+    struct holdings holdings = {visit->cache_context.cache.dir, visit->cache_context.in_memory,
+                                quota_capacity(visit->quota),
+                                visit->cache_context.plan.limits.reserve,
                                 .catalog = &visit->catalog};
-    holdings.used = visit->venue.cache.board->cache_used;
-    holdings.trees = trees_expire(&visit->venue.cache, false);
+    holdings.used = visit->cache_context.cache.shm->cache_used;
+    holdings.trees = trees_expire(&visit->cache_context.cache, false);
     (visit->flags->json ? holdings_print_json : holdings_print)(&holdings, stdout);
     return EXIT_SUCCESS;
 }
@@ -57,7 +58,7 @@ static void verify_one(void *context, size_t index)
     if (pthread_equal(pthread_self(), visit->caller))
         progress_show(&visit->progress, "comparing: %zu of %zu files", index, visit->catalog.count);
     visit->verdicts[index] =
-        upkeep_verify(&visit->venue.cache, visit->quota, &visit->catalog.items[index]);
+        upkeep_verify(&visit->cache_context.cache, visit->quota, &visit->catalog.items[index]);
 }
 
 static int verify(struct visit *visit)
@@ -97,9 +98,10 @@ static int clear(struct visit *visit)
 {
     uint64_t files = 0;
     uint64_t bytes = 0;
-    size_t trees = trees_expire(&visit->venue.cache, visit->flags->trees);
-    int error =
-        visit->has_paths ? 0 : upkeep_clear_all(&visit->venue.cache, visit->quota, &files, &bytes);
+    size_t trees = trees_expire(&visit->cache_context.cache, visit->flags->trees);
+    int error = visit->has_paths
+                    ? 0
+                    : upkeep_clear_all(&visit->cache_context.cache, visit->quota, &files, &bytes);
     for (size_t i = 0; visit->has_paths && !error && i < visit->catalog.count; i++) {
         error = quota_remove(visit->quota, visit->catalog.items[i].key, NULL);
         files += !error;
@@ -114,7 +116,7 @@ static int clear(struct visit *visit)
                files == 1 ? "" : "s",
                trees ? " Trees stay until their time is over, or --trees." : "");
     if (error)
-        say("cannot clear %s: %s", show(visit->venue.cache.folder).text, strerror(-error));
+        say("cannot clear %s: %s", show(visit->cache_context.cache.dir).text, strerror(-error));
     return error ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
@@ -168,24 +170,24 @@ static int visit_cache(const struct settings *settings, const struct flags *flag
     static struct visit visit;
     visit = (struct visit){settings, flags, .has_paths = settings->operands.count > 1,
                            .progress.quiet = settings->quiet};
-    int error = venue_open(settings, &visit.venue);
+    int error = cache_context_open(settings, &visit.cache_context);
     if (!error) {
-        visit.venue.cache.run->heartbeat = board_now(visit.venue.cache.board);
-        visit.quota = quota_new(&visit.venue.cache, visit.venue.plan.limits);
-        error =
-            visit.quota ? catalog_read(&visit.venue.cache, UINT64_MAX, &visit.catalog) : -ENOMEM;
+        visit.cache_context.cache.run->helper_alive_at = shm_now(visit.cache_context.cache.shm);
+        visit.quota = quota_new(&visit.cache_context.cache, visit.cache_context.plan.limits);
+        error = visit.quota ? catalog_read(&visit.cache_context.cache, UINT64_MAX, &visit.catalog)
+                            : -ENOMEM;
     }
     if (error)
-        venue_refuse(settings, error);
+        cache_context_refuse(settings, error);
     else if (visit.has_paths)
         keep_under(&visit.catalog, settings->operands.items + 1);
     bool fine =
         !error && (!visit.has_paths || are_known(&visit.catalog, settings->operands.items + 1));
     int code = fine ? action(&visit) : EXIT_FAILURE;
     if (fine && action != list)
-        note_renew(&visit.venue.cache, settings->state, UINT64_MAX);
+        note_renew(&visit.cache_context.cache, settings->state, UINT64_MAX);
     catalog_free(&visit.catalog);
-    venue_close(&visit.venue);
+    cache_context_close(&visit.cache_context);
     return code;
 }
 

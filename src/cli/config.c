@@ -1,8 +1,8 @@
 #include "cli/config.h"
 
-#include "base/expand.h"
-#include "base/lines.h"
-#include "base/text.h"
+#include "util/expand.h"
+#include "util/lines.h"
+#include "util/text.h"
 #include "view/message.h"
 
 #include <ctype.h>
@@ -134,7 +134,7 @@ static bool looks_like_several(const struct setting *option, const char *value)
 {
     if (option->kind == VALUE_GLOBS)
         return strpbrk(value, BLANKS ",:\"'");
-    return is_list_of_folders(option->kind) && (strpbrk(value, ",:") || strstr(value, " /"));
+    return is_list_of_dirs(option->kind) && (strpbrk(value, ",:") || strstr(value, " /"));
 }
 
 static void take_key(struct reader *reader, char *line)
@@ -175,7 +175,7 @@ bool config_read(struct draft *draft, const char *path, const char *host, int st
         else if (*line && *line != '#' && *line != ';')
             take_key(&reader, line);
     }
-    /* Under sudo or in a container, even the folder may be somebody else's. */
+    /* Under sudo or in a container, even the directory may be somebody else's. */
     bool is_absent = lines->error == ENOENT || (lines->error && access(path, F_OK) != 0);
     if (lines->problem && lines->number)
         fail(&reader, NULL, lines->problem);
@@ -204,12 +204,12 @@ bool config_read_all(struct draft *draft, int strength)
         read_weaker(draft, xdg_path("XDG_CONFIG_HOME", ".config", CONFIG_NAME), host, &strength);
 
     const char *listed = getenv("XDG_CONFIG_DIRS");
-    char *folders = strdup(listed && *listed ? listed : "/etc/xdg");
-    for (char *rest = folders; fine && rest;) {
-        const char *folder = strsep(&rest, ":");
-        if (folder[0] == '/')
-            fine = read_weaker(draft, join_path(folder, CONFIG_NAME), host, &strength);
+    char *dirs = strdup(listed && *listed ? listed : "/etc/xdg");
+    for (char *rest = dirs; fine && rest;) {
+        const char *dir = strsep(&rest, ":");
+        if (dir[0] == '/')
+            fine = read_weaker(draft, join_path(dir, CONFIG_NAME), host, &strength);
     }
-    free(folders);
+    free(dirs);
     return fine && read_weaker(draft, join_path("/etc", CONFIG_NAME), host, &strength);
 }

@@ -1,12 +1,12 @@
 /* hither env: what `run` gives, for the rest of the calling shell. A keeper stays behind in the
  * place of `hither run`, and ends with that shell. */
-#include "base/quote.h"
+#include "cli/cache_context.h"
 #include "cli/commands.h"
 #include "cli/output.h"
-#include "cli/venue.h"
-#include "fetch/helper.h"
 #include "job/disguise.h"
 #include "node/kernel.h"
+#include "prefetch/helper.h"
+#include "util/quote.h"
 #include "view/message.h"
 
 #include <errno.h>
@@ -51,7 +51,7 @@ static void outlive(int status_file)
 
 static bool print_exports(void)
 {
-    static const char *const names[] = {BOARD_VARIABLE, "LD_PRELOAD"};
+    static const char *const names[] = {SHM_VARIABLE, "LD_PRELOAD"};
     for (size_t i = 0; i < 2; i++) {
         const char *value = getenv(names[i]);
         printf("export %s=", names[i]);
@@ -61,7 +61,7 @@ static bool print_exports(void)
     return fflush(stdout) == 0;
 }
 
-/* It holds nothing of the shell's open, nor its folder, and signals for the job pass it by. */
+/* It holds nothing of the shell's open, nor its directory, and signals for the job pass it by. */
 static void stand_apart(void)
 {
     sigset_t all;
@@ -80,24 +80,24 @@ static void keep(const struct settings *settings, const char *library, pid_t she
 {
     char path[64];
     char line[PATH_MAX];
-    struct venue venue;
+    struct cache_context cache_context;
     snprintf(path, sizeof path, "/proc/%d/stat", shell);
     int status_file = open(path, O_RDONLY | O_CLOEXEC);
     ssize_t length = kernel_read(line, sizeof line, "/proc/%d/cmdline", shell);
     for (ssize_t i = 0; i < length; i++)
         line[i] = (char)(line[i] ? line[i] : ' ');
-    int error = status_file < 0 ? -ENOSYS : venue_open(settings, &venue);
+    int error = status_file < 0 ? -ENOSYS : cache_context_open(settings, &cache_context);
     pid_t helper = 0;
-    if (!error && !(error = venue_admit_jobs(&venue, library))) {
-        venue.plan.command = (char *[]){line, NULL};
-        venue.cache.run->of_a_shell = true;
-        helper = helper_start(&venue.plan);
+    if (!error && !(error = cache_context_admit_jobs(&cache_context, library))) {
+        cache_context.plan.command = (char *[]){line, NULL};
+        cache_context.cache.run->of_a_shell = true;
+        helper = helper_start(&cache_context.plan);
     }
     bool is_mistake = error == -E2BIG || (settings->cache && cache_is_misnamed(error));
     if (error)
-        (is_mistake ? venue_refuse : venue_say_none)(settings, error);
+        (is_mistake ? cache_context_refuse : cache_context_say_none)(settings, error);
     else
-        output_mention_waiting(settings, venue.cache.folder);
+        output_mention_waiting(settings, cache_context.cache.dir);
     char code = (char)(error ? is_mistake : !print_exports());
     stand_apart();
     (void)!write(verdict, &code, 1);
@@ -106,8 +106,8 @@ static void keep(const struct settings *settings, const char *library, pid_t she
         return;
     outlive(code ? -1 : status_file);
     if (helper > 0)
-        (void)helper_stop(&venue.cache, helper);
-    venue_close(&venue);
+        (void)helper_stop(&cache_context.cache, helper);
+    cache_context_close(&cache_context);
 }
 
 static int command_env(struct settings *settings)
@@ -115,7 +115,7 @@ static int command_env(struct settings *settings)
     char library[PATH_MAX];
     int ends[2];
     pid_t shell = find_shell();
-    if (!venue_find_library(library))
+    if (!cache_context_find_library(library))
         return EXIT_FAILURE;
     pid_t keeper = pipe2(ends, O_CLOEXEC) < 0 ? -1 : fork();
     if (keeper < 0) {

@@ -1,10 +1,10 @@
 #include "cli/frozen.h"
 
-#include "base/text.h"
-#include "board/below.h"
-#include "board/frozen.h"
-#include "board/sys.h"
 #include "node/kernel.h"
+#include "shm/frozen.h"
+#include "sys/path.h"
+#include "sys/raw.h"
+#include "util/text.h"
 #include "view/message.h"
 
 #include <errno.h>
@@ -14,74 +14,74 @@
 
 enum { DRAWN = 64 };
 
-void frozen_say_unchecked(const char *folder, int error)
+void frozen_say_unchecked(const char *dir, int error)
 {
-    say("%s is not taken as frozen in this run, as it cannot be checked: %s.", show(folder).text,
+    say("%s is not taken as frozen in this run, as it cannot be checked: %s.", show(dir).text,
         error == -ETIMEDOUT ? "its storage does not answer" : strerror(-error));
 }
 
-void frozen_begin(const struct settings *settings, struct venue *venue)
+void frozen_begin(const struct settings *settings, struct cache_context *cache_context)
 {
     static struct frozen_verdict verdicts[RUN_FROZEN_DIRS];
-    const struct string_list *folders = &settings->frozen;
-    if (!folders->count)
+    const struct string_list *dirs = &settings->frozen;
+    if (!dirs->count)
         return;
-    frozen_check(&venue->cache, venue->plan.mounts, venue->plan.rules, folders->items,
-                 folders->count, verdicts);
-    for (size_t i = 0; i < folders->count; i++) {
+    frozen_check(&cache_context->cache, cache_context->plan.mounts, cache_context->plan.rules,
+                 dirs->items, dirs->count, verdicts);
+    for (size_t i = 0; i < dirs->count; i++) {
         if (*verdicts[i].changed)
             say("%s has changed in spite of --frozen, so all in %s is checked anew.",
-                show(verdicts[i].changed).text, show(folders->items[i]).text);
+                show(verdicts[i].changed).text, show(dirs->items[i]).text);
         else if (verdicts[i].error)
-            frozen_say_unchecked(folders->items[i], verdicts[i].error);
+            frozen_say_unchecked(dirs->items[i], verdicts[i].error);
     }
 }
 
 /* Draws evenly from the real paths of those files. Returns how many. */
 static size_t draw_checked(const struct cache *cache, const char *paths[static DRAWN])
 {
-    struct board *board = cache->board;
+    struct shm *shm = cache->shm;
     size_t count = 0;
-    for (uint32_t name = 1; name < board->names.used; name++) {
-        struct binding binding = name_binding(board, name);
+    for (uint32_t name = 1; name < shm->names.used; name++) {
+        struct binding binding = name_binding(shm, name);
         if (!binding.file || binding.flags & NAME_FROZEN ||
-            binding.checked <= cache->run->started || !name_at(board, name)->used ||
-            name_find(board, cache->run, name_path(board, name)) != name)
+            binding.checked <= cache->run->started || !name_at(shm, name)->used ||
+            name_find(shm, cache->run, name_path(shm, name)) != name)
             continue;
         size_t place = count < DRAWN ? count : hash_mix(0, count) % (count + 1);
         if (place < DRAWN)
-            paths[place] = board_text(board, file_at(board, binding.file)->path);
+            paths[place] = shm_text(shm, file_at(shm, binding.file)->path);
         count++;
     }
     return min_u64(count, DRAWN);
 }
 
-static bool holds_most(const char *folder, const char *const *paths, size_t count)
+static bool holds_most(const char *dir, const char *const *paths, size_t count)
 {
     size_t held = 0;
     for (size_t i = 0; i < count; i++)
-        held += path_below(paths[i], folder) != NULL;
+        held += path_below(paths[i], dir) != NULL;
     return held >= count - count / 4;
 }
 
-bool frozen_suggest(const struct cache *cache, char out[static BOARD_PATH_MAX])
+bool frozen_suggest(const struct cache *cache, char out[static SHORT_PATH_MAX])
 {
     const char *paths[DRAWN];
     size_t count = draw_checked(cache, paths);
     *out = '\0';
     for (size_t i = 0; i < count; i++) {
-        char folder[BOARD_PATH_MAX];
-        snprintf(folder, sizeof folder, "%s", paths[i]);
-        for (char *slash; (slash = strrchr(folder, '/')) && slash > folder + strlen(out);) {
+        char dir[SHORT_PATH_MAX];
+        snprintf(dir, sizeof dir, "%s", paths[i]);
+        for (char *slash; (slash = strrchr(dir, '/')) && slash > dir + strlen(out);) {
             *slash = '\0';
-            if (holds_most(folder, paths, count))
-                memcpy(out, folder, sizeof folder);
+            if (holds_most(dir, paths, count))
+                memcpy(out, dir, sizeof dir);
         }
     }
     return *out;
 }
 
-/* The place need not exist yet. Its files are not known one by one, so it counts as a folder. */
+/* The place need not exist yet. Its files are not known one by one, so it counts as a directory. */
 void frozen_note_output(const struct cache *cache, const char *place)
 {
     char start[PATH_MAX], real[PATH_MAX], path[2 * PATH_MAX];
@@ -92,8 +92,8 @@ void frozen_note_output(const struct cache *cache, const char *place)
         *slash = '\0';
     snprintf(path, sizeof path, "%s%s", real, place + strlen(start));
     struct frozen_change change =
-        frozen_change_of(cache->board, cache->run, path, &(struct attrs){.mode = S_IFDIR});
-    frozen_forget(cache->board, cache->run, &change);
+        frozen_change_of(cache->shm, cache->run, path, &(struct attrs){.mode = S_IFDIR});
+    frozen_forget(cache->shm, cache->run, &change);
 }
 
 void frozen_note_writer(const struct cache *cache, int fd, const struct attrs *attrs)
@@ -101,6 +101,6 @@ void frozen_note_writer(const struct cache *cache, int fd, const struct attrs *a
     char path[PATH_MAX] = "";
     (void)kernel_link(path, sizeof path, "%s", fd_link(fd).text);
     struct frozen_change change =
-        frozen_change_of(cache->board, cache->run, *path ? path : NULL, attrs);
-    frozen_forget(cache->board, cache->run, &change);
+        frozen_change_of(cache->shm, cache->run, *path ? path : NULL, attrs);
+    frozen_forget(cache->shm, cache->run, &change);
 }

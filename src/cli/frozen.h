@@ -1,18 +1,18 @@
 /* --frozen, for the commands that open the cache. */
 #pragma once
 
-#include "cli/venue.h"
+#include "cli/cache_context.h"
 #include "fetch/frozen_check.h"
 
-/* Says that a folder is not taken as frozen. `error` is a negative errno. */
-void frozen_say_unchecked(const char *folder, int error);
+/* Says that a directory is not taken as frozen. `error` is a negative errno. */
+void frozen_say_unchecked(const char *dir, int error);
 
-/* Checks the frozen folders, and says which have changed or cannot be checked, even with -q. */
-void frozen_begin(const struct settings *settings, struct venue *venue);
+/* Checks the frozen directories, and says which have changed or cannot be checked, even with -q. */
+void frozen_begin(const struct settings *settings, struct cache_context *cache_context);
 
-/* Finds the innermost folder that holds most of the files that the run has had checked. False if
+/* Finds the innermost directory that holds most of the files that the run has had checked. False if
  * there is none that is worth naming. */
-bool frozen_suggest(const struct cache *cache, char out[static BOARD_PATH_MAX]);
+bool frozen_suggest(const struct cache *cache, char out[static SHORT_PATH_MAX]);
 
 /* For what hither writes on the job's behalf: below `place`, which is absolute, and through `fd`.
  */

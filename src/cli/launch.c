@@ -1,12 +1,12 @@
 #include "cli/launch.h"
 
-#include "base/files.h"
-#include "base/quote.h"
-#include "base/replace.h"
-#include "explain/record_file.h"
 #include "job/job.h"
 #include "job/library.h"
+#include "util/files.h"
+#include "util/quote.h"
+#include "util/replace.h"
 #include "view/message.h"
+#include "why/record_file.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -16,8 +16,9 @@
 #include <time.h>
 #include <unistd.h>
 
-/* Jobs on many nodes share the folder, and in containers they may share a host name and an id. */
-static int name_in_folder(const char *folder, char file[static PATH_MAX])
+/* Jobs on many nodes share the directory, and in containers they may share a host name and an id.
+ */
+static int name_in_dir(const char *dir, char file[static PATH_MAX])
 {
     static const char ending[] = ".json";
     char stamp[32];
@@ -25,8 +26,8 @@ static int name_in_folder(const char *folder, char file[static PATH_MAX])
     strftime(stamp, sizeof stamp, "%Y%m%d-%H%M%S", localtime_r(&(time_t){time(NULL)}, &now));
     const char *id = getenv("SLURM_JOB_ID");
     bool has_id = id && *id && !id[strspn(id, "0123456789")];
-    int length = (int)strlen(folder) - (folder[strlen(folder) - 1] == '/');
-    if (snprintf(file, PATH_MAX, "%.*s/%s-XXXXXX%s", length, folder, has_id ? id : stamp, ending) >=
+    int length = (int)strlen(dir) - (dir[strlen(dir) - 1] == '/');
+    if (snprintf(file, PATH_MAX, "%.*s/%s-XXXXXX%s", length, dir, has_id ? id : stamp, ending) >=
         PATH_MAX)
         return -ENAMETOOLONG;
     int fd = mkostemps(file, sizeof ending - 1, O_CLOEXEC);
@@ -37,12 +38,12 @@ static int name_in_folder(const char *folder, char file[static PATH_MAX])
 static int choose_file(const char *place, struct recording *recording)
 {
     struct stat st;
-    bool is_folder = place[strlen(place) - 1] == '/';
-    int error = is_folder ? make_folders(place) : 0;
+    bool is_dir = place[strlen(place) - 1] == '/';
+    int error = is_dir ? make_dirs(place) : 0;
     bool exists = stat(place, &st) == 0;
     recording->made_file = !exists || S_ISDIR(st.st_mode);
     if (error || (exists && S_ISDIR(st.st_mode)))
-        return error ? error : name_in_folder(place, recording->file);
+        return error ? error : name_in_dir(place, recording->file);
     if (snprintf(recording->file, PATH_MAX, "%s", place) >= PATH_MAX)
         return -ENAMETOOLONG;
     if (!exists || !S_ISREG(st.st_mode) || !st.st_size || is_open_file(place))
@@ -109,7 +110,7 @@ struct ending launch_and_wait(char *const *command, const struct escort *escort,
     pid_t pid = job_pid(job);
     if (recording->recorder)
         recorder_start(recording->recorder, pid,
-                       (pid_t[]){job_witness(job), escort->helper, escort->courier});
+                       (pid_t[]){job_witness(job), escort->helper, escort->uploader});
     if (escort->after_start)
         escort->after_start(escort->context);
     ending.status = job_wait(job, &ending.terminated_at);

@@ -1,7 +1,7 @@
 /* What `run` and `why` share: seeing a job through, and keeping a record of it. */
 #pragma once
 
-#include "explain/recorder.h"
+#include "why/recorder.h"
 
 #include <limits.h>
 
@@ -13,7 +13,7 @@ struct recording {
     const struct record *record; /* once the job has ended */
 };
 
-/* `place` is a file, a folder to make one in, or NULL. False once it has said what is wrong. */
+/* `place` is a file, a directory to make one in, or NULL. False once it has said what is wrong. */
 bool recording_begin(enum record_mode mode, char *const *command, const char *place,
                      struct recording *out);
 
@@ -27,7 +27,7 @@ void recording_end(struct recording *recording);
 
 /* What goes along with a job. Any of it may be zero. */
 struct escort {
-    pid_t helper, courier;
+    pid_t helper, uploader;
     void (*before_exec)(void *context); /* in the child */
     void (*after_start)(void *context); /* while all signals are blocked */
     void (*after_end)(void *context, pid_t job, int status);

@@ -1,11 +1,11 @@
 #include "cli/locate.h"
 
-#include "base/clock.h"
-#include "base/json.h"
-#include "base/text.h"
 #include "cache/note.h"
-#include "cli/abroad.h"
 #include "cli/commands.h"
+#include "cli/remote.h"
+#include "util/clock.h"
+#include "util/json.h"
+#include "util/text.h"
 #include "view/message.h"
 
 #include <errno.h>
@@ -20,8 +20,8 @@ json_t *locate_refresh(const struct settings *settings, const struct fleet_choic
     bool fine = string_list_add(&words, "cache") &&
                 settings_pass_on(settings, &usage_cache, " json ", &words) &&
                 string_list_add(&words, "note");
-    json_t *nodes = fine ? abroad_run(settings, choice, &words, longest_answer) : NULL;
-    /* The state folder need not be one that the nodes share. */
+    json_t *nodes = fine ? remote_run(settings, choice, &words, longest_answer) : NULL;
+    /* The state directory need not be one that the nodes share. */
     for (size_t i = 0; i < json_array_size(nodes); i++)
         (void)note_save(settings->state, json_object_get(json_array_get(nodes, i), "result"));
     string_list_clear(&words);

@@ -5,7 +5,7 @@
 #include "cluster/fleet.h"
 #include "cluster/holders.h"
 
-/* Asks the nodes of `choice` for their notes, and saves those. Returns what abroad_run does. */
+/* Asks the nodes of `choice` for their notes, and saves those. Returns what remote_run does. */
 json_t *locate_refresh(const struct settings *settings, const struct fleet_choice *choice);
 
 /* From the saved notes, and from `answers` of locate_refresh, which may be NULL. False once it has

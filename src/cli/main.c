@@ -2,26 +2,33 @@
  *
  * The modules, each of which uses only those below it (scripts/layers holds them to this map):
  *
- *   manual/   writes the manual pages and the completions, while hither is built
- *   cli/      one file a command, and the settings: options in, calls out
- *   view/     messages, the summary and reports; apart from cli/, the only code that prints
- *   cluster/  Slurm and ssh behind one interface; comparing nodes
- *   explain/  sampling a job, its record, and the findings that a record holds
- *   measure/  the probes of a path and of the node
- *   ship/     output: the local folder, its courier, recovery; archives
- *   stage/    filling the cache ahead of a job: lists, walks and trees
- *   fetch/    the helper: what to fetch, the threads that fetch it, rechecks
- *   job/      starting the user's command, its signals and its exit status
- *   cache/    the copies on this node: entries, quota, eviction
- *   node/     facts about this machine: mounts, scratch folders, cgroups, CPUs
- *   meter/    libhither-meter.so, which times the calls of a job under `why`
- *   preload/  libhither.so, which runs inside the job and uses board/ alone
- *   board/    the shared memory between the library and the helper
- *   base/     sizes, times, text and other small tools
+ *   manual/     writes the manual pages and the completions, while hither is built
+ *   cli/        one file a command, and the settings: options in, calls out
+ *   view/       messages, the summary and reports; apart from cli/, the only code that prints
+ *   cluster/    Slurm and ssh behind one interface; placing jobs; comparing nodes
+ *   why/        sampling a job, its record, and the findings that a record holds
+ *   probe/      measuring a path and the node
+ *   writeback/  a job's output: the spool, the order of uploads, the uploader, recovery
+ *   archive/    packing and unpacking zip and tar files
+ *   stage/      filling the cache ahead of a job: lists, walks and trees
+ *   prefetch/   the helper process of a run, and what it fetches next
+ *   fetch/      the one engine that fetches and checks files
+ *   job/        starting the user's command, its signals and its exit status
+ *   cache/      the copies on this node: files, quota, eviction
+ *   node/       facts about this machine: mounts, scratch directories, cgroups, CPUs
+ *   util/       sizes, text, files, errors and the thread pool
+ *
+ * The rest run inside the job as well, so they have libc alone and do not use util/:
+ *
+ *   meter/      libhither-meter.so, which times the calls of a job under `why`
+ *   preload/    libhither.so's wrappers, one file for each family of calls
+ *   client/     what the wrappers decide; an open is decided in client/open.c
+ *   shm/        the index that the jobs and the helpers of a node share
+ *   sys/        system calls without libc, attributes, paths and time
  */
-#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/suggest.h"
+#include "util/text.h"
 #include "view/message.h"
 
 #include <errno.h>

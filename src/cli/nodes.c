@@ -1,15 +1,15 @@
 /* hither nodes: probes many nodes, and flags the odd ones. */
-#include "base/expand.h"
-#include "base/json.h"
-#include "base/quote.h"
+#include "view/nodes.h"
 #include "cli/commands.h"
 #include "cli/interrupt.h"
 #include "cli/page.h"
 #include "cli/settings.h"
-#include "cluster/canvass.h"
-#include "cluster/census_file.h"
-#include "measure/path_probe.h"
-#include "view/census.h"
+#include "cluster/node_results_file.h"
+#include "cluster/survey.h"
+#include "probe/path_probe.h"
+#include "util/expand.h"
+#include "util/json.h"
+#include "util/quote.h"
 #include "view/message.h"
 #include "view/progress.h"
 
@@ -34,98 +34,100 @@ static bool show_progress(void *context, const char *doing, size_t done, size_t 
     return !interrupt_came();
 }
 
-static void print_page(const void *census, FILE *out)
+static void print_page(const void *node_results, FILE *out)
 {
-    census_print_html(census, out);
+    node_results_print_html(node_results, out);
 }
 
-static void print_json(const void *census, FILE *out)
+static void print_json(const void *node_results, FILE *out)
 {
-    json_print(census_json(census), out);
+    json_print(node_results_json(node_results), out);
 }
 
 /* Whether each path and the command worked on some node. */
-static bool has_results(const struct census *census)
+static bool has_results(const struct node_results *node_results)
 {
-    for (size_t path = 0; path <= census->paths.count; path++) {
+    for (size_t path = 0; path <= node_results->paths.count; path++) {
         bool worked = false;
-        for (const struct entry *at = census->entries; at < census->entries + census->count; at++)
+        for (const struct entry *at = node_results->entries;
+             at < node_results->entries + node_results->count; at++)
             worked |= at->state == NODE_READY &&
-                      (path < census->paths.count ? at->paths[path].status == PATH_OK
-                                                  : at->job_status <= 0);
+                      (path < node_results->paths.count ? at->paths[path].status == PATH_OK
+                                                        : at->job_status <= 0);
         if (!worked)
             return false;
     }
     return true;
 }
 
-static int present(const struct flags *flags, const struct census *census)
+static int present(const struct flags *flags, const struct node_results *node_results)
 {
-    bool any = has_results(census);
+    bool any = has_results(node_results);
     /* What lacks figures must not replace an earlier day's. */
-    bool saved = !flags->save || !any || page_save(flags->save, print_json, census);
-    saved = (!flags->html || page_save(flags->html, print_page, census)) && saved;
+    bool saved = !flags->save || !any || page_save(flags->save, print_json, node_results);
+    saved = (!flags->html || page_save(flags->html, print_page, node_results)) && saved;
     if (flags->json)
-        print_json(census, stdout);
+        print_json(node_results, stdout);
     else
-        census_print(census, stdout);
+        node_results_print(node_results, stdout);
     return any && saved ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
-/* With neither paths nor a command, they are those of the earlier day, or else the working folder
- * and each node's scratch. */
-static bool choose_paths(const struct settings *settings, const struct census *earlier,
-                         struct census *census)
+/* With neither paths nor a command, they are those of the earlier day, or else the working
+ * directory and each node's scratch. */
+static bool choose_paths(const struct settings *settings, const struct node_results *earlier,
+                         struct node_results *node_results)
 {
     const struct string_list *named = &settings->operands;
     bool fine = true;
     for (size_t i = 0; fine && i < named->count; i++)
-        fine = string_list_take(&census->paths, absolute_path(named->items[i]));
+        fine = string_list_take(&node_results->paths, absolute_path(named->items[i]));
     for (size_t i = 0; fine && !named->count && earlier && i < earlier->paths.count; i++)
-        fine = string_list_add(&census->paths, earlier->paths.items[i]);
+        fine = string_list_add(&node_results->paths, earlier->paths.items[i]);
     if (settings->command)
-        return fine && (census->command = quote_words(settings->command));
-    return fine && (census->paths.count || (string_list_take(&census->paths, getcwd(NULL, 0)) &&
-                                            string_list_add(&census->paths, "")));
+        return fine && (node_results->command = quote_words(settings->command));
+    return fine &&
+           (node_results->paths.count || (string_list_take(&node_results->paths, getcwd(NULL, 0)) &&
+                                          string_list_add(&node_results->paths, "")));
 }
 
 static int survey(const struct settings *settings, const struct flags *flags, struct fleet *fleet,
-                  const struct census *earlier)
+                  const struct node_results *earlier)
 {
-    struct census census = {0};
+    struct node_results node_results = {0};
     struct progress progress = {.quiet = settings->quiet};
-    char *folder = getcwd(NULL, 0);
-    int error = choose_paths(settings, earlier, &census) ? 0 : -errno;
-    double share = all_paths_time / (double)(fleet->count * census.paths.count + 1);
-    struct canvass canvass = {
+    char *dir = getcwd(NULL, 0);
+    int error = choose_paths(settings, earlier, &node_results) ? 0 : -errno;
+    double share = all_paths_time / (double)(fleet->count * node_results.paths.count + 1);
+    struct survey survey = {
         .fleet = fleet,
-        .census = &census,
+        .node_results = &node_results,
         .earlier = earlier,
         .seconds = flags->time == SETTING_UNSET ? fmax(least_time, fmin(most_time, share))
                                                 : (double)flags->time / 1e6,
         .read_only = flags->read_only,
         .together = flags->together,
         .command = settings->command,
-        .folder = folder ? folder : "/",
+        .dir = dir ? dir : "/",
         .timeout = (double)flags->timeout / 1e6,
         .progress = show_progress,
         .context = &progress,
     };
     interrupt_catch();
     if (!error)
-        error = canvass_run(&canvass);
+        error = survey_run(&survey);
     progress_clear(&progress);
     interrupt_obey();
     if (error)
         say("cannot probe the nodes: %s", strerror(-error));
-    int code = error ? EXIT_FAILURE : present(flags, &census);
-    census_free(&census);
-    free(folder);
+    int code = error ? EXIT_FAILURE : present(flags, &node_results);
+    node_results_free(&node_results);
+    free(dir);
     return code;
 }
 
 static int find_nodes(const struct settings *settings, const struct flags *flags,
-                      const struct census *earlier)
+                      const struct node_results *earlier)
 {
     struct fleet fleet;
     char problem[LINK_COMPLAINT];
@@ -144,15 +146,15 @@ static int find_nodes(const struct settings *settings, const struct flags *flags
 static int command_nodes(struct settings *settings)
 {
     const struct flags *flags = settings->flags;
-    struct census earlier = {0};
-    const char *problem = flags->against ? census_load(flags->against, &earlier) : NULL;
+    struct node_results earlier = {0};
+    const char *problem = flags->against ? node_results_load(flags->against, &earlier) : NULL;
     if (problem)
         say("cannot read %s: %s", show(flags->against).text, problem);
     int code = problem || (flags->html && !page_check(flags->html)) ||
-                       (flags->save && !output_check(flags->save, "--save", census_is_at))
+                       (flags->save && !output_check(flags->save, "--save", node_results_is_at))
                    ? EXIT_FAILURE
                    : find_nodes(settings, flags, flags->against ? &earlier : NULL);
-    census_free(&earlier);
+    node_results_free(&earlier);
     return code;
 }
 
@@ -162,7 +164,7 @@ static const char *misuse(const struct settings *settings)
     if (settings->flagged & WITH(HOSTS) &&
         (flags->partition || flags->reservation || flags->nodelist))
         return "--hosts is for ssh, and does not go with Slurm's options";
-    if (settings->operands.count > CENSUS_PATHS)
+    if (settings->operands.count > NODE_RESULTS_PATHS)
         return "at most 8 paths can be compared";
     if (flags->time != SETTING_UNSET && !probe_time_is_sane(flags->time))
         return PROBE_TIME_RULE;

@@ -26,7 +26,7 @@ const struct setting shared_options[OPTION_COUNT] = {
     [OPTION_FROZEN] = {"frozen", 0, VALUE_TREES, "DIR", FIELD(frozen),
         "nothing below DIR changes while it is cached, so it is\n"
         "not checked, in this run or later ones (repeatable)"},
-    [OPTION_PATH] = {"path", 0, VALUE_FOLDERS, "DIR", FIELD(paths),
+    [OPTION_PATH] = {"path", 0, VALUE_DIRS, "DIR", FIELD(paths),
         "treat DIR as remote whatever its mount says (repeatable)"},
     [OPTION_SKIP] = {"skip", 0, VALUE_GLOBS, "GLOB", FIELD(skips),
         "leave matching files alone (repeatable)"},

@@ -13,12 +13,12 @@ enum value_kind {
     VALUE_INTERVAL,  /* the same, or "never" */
     VALUE_TEXT,      /* char * */
     VALUE_PLACE,     /* char *: a path that need not exist yet, made absolute */
-    VALUE_TARGET,    /* the same, but a last slash stays, and says that it is a folder */
+    VALUE_TARGET,    /* the same, but a last slash stays, and says that it is a directory */
     VALUE_HOST_LIST, /* char *: names and ranges, or those of "@FILE" */
     /* The lists come last. */
     VALUE_TEXTS,      /* struct string_list */
     VALUE_HOST_LISTS, /* struct string_list of those */
-    VALUE_FOLDERS,    /* struct string_list: folders that exist */
+    VALUE_DIRS,       /* struct string_list: directories that exist */
     VALUE_TREES,      /* the same, but as they were spelled, and on storage that may hang */
     VALUE_GLOBS,      /* struct string_list */
 };
@@ -69,7 +69,7 @@ struct variable_name option_variable(const struct setting *option);
 
 bool option_is_list(const struct setting *option);
 
-static inline bool is_list_of_folders(enum value_kind kind)
+static inline bool is_list_of_dirs(enum value_kind kind)
 {
-    return kind == VALUE_FOLDERS || kind == VALUE_TREES;
+    return kind == VALUE_DIRS || kind == VALUE_TREES;
 }

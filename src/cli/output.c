@@ -1,18 +1,18 @@
 #include "cli/output.h"
 
-#include "base/clock.h"
-#include "base/quote.h"
-#include "base/units.h"
 #include "cache/place.h"
 #include "cli/interrupt.h"
-#include "ship/copy_in.h"
-#include "ship/destination.h"
-#include "ship/lasting.h"
-#include "ship/mixing.h"
-#include "ship/signposts.h"
-#include "ship/spread.h"
+#include "util/clock.h"
+#include "util/quote.h"
+#include "util/units.h"
 #include "view/message.h"
-#include "view/shipping.h"
+#include "view/upload.h"
+#include "writeback/copy_in.h"
+#include "writeback/destination.h"
+#include "writeback/lasting.h"
+#include "writeback/mixing.h"
+#include "writeback/signposts.h"
+#include "writeback/spread.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -24,7 +24,7 @@
 
 #define PLACEHOLDER "{output}"
 
-/* Seconds. Slurm kills a job 30 s after its TERM, and a courier takes a moment to stop. */
+/* Seconds. Slurm kills a job 30 s after its TERM, and a uploader takes a moment to stop. */
 static const double kill_wait = 30, term_patience = 25, least_patience = 1;
 
 /* What the cache leaves free for a job to write into before the helper has made more room. */
@@ -32,7 +32,8 @@ static const uint64_t headroom = UINT64_C(4) << 30;
 
 struct preparation {
     struct output *output;
-    struct venue *venue; /* NULL unless there is a cache on the disk of the job's folder */
+    struct cache_context
+        *cache_context; /* NULL unless there is a cache on the disk of the job's directory */
     uint64_t room;
 };
 
@@ -51,7 +52,7 @@ const char *output_misuse(const struct output_flags *flags)
                              : NULL;
 }
 
-static bool substitute(struct output *output, const char *folder)
+static bool substitute(struct output *output, const char *dir)
 {
     for (char **word = output->settings->command; *word; word++) {
         char *text = NULL;
@@ -61,32 +62,33 @@ static bool substitute(struct output *output, const char *folder)
             return false;
         const char *rest = *word;
         for (const char *at; (at = strstr(rest, PLACEHOLDER)); rest = at + strlen(PLACEHOLDER))
-            fprintf(out, "%.*s%s", (int)(at - rest), rest, folder);
+            fprintf(out, "%.*s%s", (int)(at - rest), rest, dir);
         fputs(rest, out);
         if (fclose(out) != 0 || !string_list_take(&output->command, text))
             return false;
     }
-    return setenv(OUTPUT_VARIABLE, folder, 1) == 0;
+    return setenv(OUTPUT_VARIABLE, dir, 1) == 0;
 }
 
 /* The cache's copies count as room, since they make way. */
-static uint64_t room_of(const struct outbox *outbox, const struct venue *venue)
+static uint64_t room_of(const struct spool *spool, const struct cache_context *cache_context)
 {
     struct statvfs disk;
-    uint64_t room =
-        statvfs(outbox->local, &disk) == 0 ? (uint64_t)disk.f_bavail * disk.f_frsize : 0;
-    struct quota *quota = venue ? quota_new(venue->plan.cache, venue->plan.limits) : NULL;
+    uint64_t room = statvfs(spool->local, &disk) == 0 ? (uint64_t)disk.f_bavail * disk.f_frsize : 0;
+    struct quota *quota =
+        cache_context ? quota_new(cache_context->plan.cache, cache_context->plan.limits) : NULL;
     if (quota && room < UINT64_C(25) * headroom) /* otherwise not worth a count of the copies */
         room += quota_used(quota);
     quota_free(quota);
-    return venue && venue->in_memory ? min_u64(room, venue->plan.memory) : room;
+    return cache_context && cache_context->in_memory ? min_u64(room, cache_context->plan.memory)
+                                                     : room;
 }
 
-static void make_way(struct venue *venue, uint64_t bytes)
+static void make_way(struct cache_context *cache_context, uint64_t bytes)
 {
-    struct cache_limits limits = venue->plan.limits;
+    struct cache_limits limits = cache_context->plan.limits;
     limits.reserve += bytes;
-    struct quota *quota = quota_new(&venue->cache, limits);
+    struct quota *quota = quota_new(&cache_context->cache, limits);
     if (quota && quota_disk_is_short(quota))
         quota_enforce(quota);
     quota_free(quota);
@@ -98,20 +100,20 @@ static bool make_room_to_copy(void *context, uint64_t files, uint64_t bytes)
     const struct output *output = preparation->output;
     if (files && !output->settings->quiet)
         say("copying in %s file%s (%s) from %s.", format_count(files).text, files == 1 ? "" : "s",
-            format_size(bytes).text, show(output->outbox.order.destination).text);
-    if (bytes <= preparation->room && preparation->venue)
-        make_way(preparation->venue, bytes);
+            format_size(bytes).text, show(output->spool.order.destination).text);
+    if (bytes <= preparation->room && preparation->cache_context)
+        make_way(preparation->cache_context, bytes);
     return bytes <= preparation->room;
 }
 
 static bool start_from_destination(struct preparation *preparation)
 {
-    const struct outbox *outbox = &preparation->output->outbox;
-    struct copying copying = {outbox, make_room_to_copy, preparation, ""};
+    const struct spool *spool = &preparation->output->spool;
+    struct copying copying = {spool, make_room_to_copy, preparation, ""};
     int error = copy_in(&copying);
     if (error == -ENOSPC)
         say("cannot copy in %s: the local disk has room for only %s; choose another with --cache.",
-            show(outbox->order.destination).text, format_size(preparation->room).text);
+            show(spool->order.destination).text, format_size(preparation->room).text);
     else if (error)
         say("cannot copy in %s: %s", show(copying.culprit).text, strerror(-error));
     return !error;
@@ -129,18 +131,19 @@ static bool make_order(const struct settings *settings, const struct output_flag
     for (size_t i = 0; !error && i < flags->last.count; i++)
         error = string_list_add(&order->last, flags->last.items[i]) ? 0 : -ENOMEM;
     if (error)
-        say("cannot write output to %s: %s", show(flags->place).text, shipping_error_text(error));
+        say("cannot write output to %s: %s", show(flags->place).text, upload_error_text(error));
     return !error;
 }
 
 /* Takes over `order`. */
-static bool make_outbox(struct output *output, struct order *order, const struct venue *venue)
+static bool make_spool(struct output *output, struct order *order,
+                       const struct cache_context *cache_context)
 {
     const struct settings *settings = output->settings;
     char home[PATH_MAX], lasting[PATH_MAX];
     struct mounts *mounts = NULL;
-    int error =
-        place_beside_cache(venue ? venue->cache.folder : settings->cache, OUTBOX_FORMAT, home);
+    int error = place_beside_cache(cache_context ? cache_context->cache.dir : settings->cache,
+                                   SPOOL_FORMAT, home);
     output->goes_with_job =
         !error && mounts_read(NULL, &mounts) == 0 && goes_with_job(mounts, home);
     if (output->goes_with_job && !settings->cache && lasting_home(mounts, home, lasting)) {
@@ -148,95 +151,97 @@ static bool make_outbox(struct output *output, struct order *order, const struct
         output->goes_with_job = false;
     }
     mounts_free(mounts);
-    if (error || (error = outbox_create(home, order, &output->outbox)))
+    if (error || (error = spool_create(home, order, &output->spool)))
         say("cannot make a local folder for the output%s%s: %s; choose a place with --cache.",
             *home ? " in " : "", show(home).text, cache_error_text(error));
     return !error;
 }
 
-static bool shares_disk(const struct outbox *outbox, const struct venue *venue)
+static bool shares_disk(const struct spool *spool, const struct cache_context *cache_context)
 {
     struct stat output, cache;
-    return venue && stat(outbox->local, &output) == 0 && stat(venue->cache.folder, &cache) == 0 &&
-           output.st_dev == cache.st_dev;
+    return cache_context && stat(spool->local, &output) == 0 &&
+           stat(cache_context->cache.dir, &cache) == 0 && output.st_dev == cache.st_dev;
 }
 
-/* Fills the job's folder with what it starts from, and starts the courier. */
-static bool start_shipping(struct output *output, const struct output_flags *flags,
-                           struct venue *venue)
+/* Fills the job's directory with what it starts from, and starts the uploader. */
+static bool start_upload(struct output *output, const struct output_flags *flags,
+                         struct cache_context *cache_context)
 {
     const struct settings *settings = output->settings;
-    struct outbox *outbox = &output->outbox;
-    const struct order *order = &outbox->order;
-    venue = shares_disk(outbox, venue) ? venue : NULL;
-    struct preparation preparation = {output, venue, room_of(outbox, venue)};
-    modes_prepare(outbox);
+    struct spool *spool = &output->spool;
+    const struct order *order = &spool->order;
+    cache_context = shares_disk(spool, cache_context) ? cache_context : NULL;
+    struct preparation preparation = {output, cache_context, room_of(spool, cache_context)};
+    modes_prepare(spool);
     if (flags->copy_in && !start_from_destination(&preparation))
         return false;
     bool hides_files =
-        !flags->copy_in && (order->is_zip ? order->archive_before != 0
-                                          : !folder_is_empty(AT_FDCWD, order->destination));
-    int error = hides_files && !order->is_zip && !order->replaces ? mixing_prepare(outbox) : 0;
-    output->courier = (struct courier){outbox, settings->state, venue ? &venue->plan : NULL,
-                                       .complain = shipping_say_trouble};
-    if (error || (error = outbox_commit(outbox)) ||
-        (error = substitute(output, outbox->local) ? courier_start(&output->courier, RESUME_NOT)
-                                                   : -ENOMEM)) {
+        !flags->copy_in &&
+        (order->is_zip ? order->archive_before != 0 : !dir_is_empty(AT_FDCWD, order->destination));
+    int error = hides_files && !order->is_zip && !order->replaces ? mixing_prepare(spool) : 0;
+    output->uploader =
+        (struct uploader){spool, settings->state, cache_context ? &cache_context->plan : NULL,
+                          .complain = upload_say_trouble};
+    if (error || (error = spool_commit(spool)) ||
+        (error = substitute(output, spool->local) ? uploader_start(&output->uploader, RESUME_NOT)
+                                                  : -ENOMEM)) {
         say("cannot prepare the output: %s", strerror(-error));
         return false;
     }
-    signpost_set(settings->state, outbox);
+    signpost_set(settings->state, spool);
     if (!settings->quiet)
-        shipping_say_room(outbox, preparation.room, output->goes_with_job);
+        upload_say_room(spool, preparation.room, output->goes_with_job);
     if (!settings->quiet && hides_files)
-        shipping_say_in_use(order);
-    if (venue) { /* from here on, for the helper and not for the courier */
-        venue->plan.limits.reserve += min_u64(headroom, preparation.room / 2);
-        make_way(venue, 0);
+        upload_say_in_use(order);
+    if (cache_context) { /* from here on, for the helper and not for the uploader */
+        cache_context->plan.limits.reserve += min_u64(headroom, preparation.room / 2);
+        make_way(cache_context, 0);
     }
     return true;
 }
 
-/* A job on several nodes needs a folder that they all see. That is the destination itself, unless
- * something has to be done once the job has ended. */
+/* A job on several nodes needs a directory that they all see. That is the destination itself,
+ * unless something has to be done once the job has ended. */
 bool output_begin(const struct settings *settings, const struct output_flags *flags,
-                  struct venue *venue, struct output *out)
+                  struct cache_context *cache_context, struct output *out)
 {
-    *out = (struct output){settings, .outbox.fd = -1};
+    *out = (struct output){settings, .spool.fd = -1};
     struct order order;
     bool fine = make_order(settings, flags, &order);
     const char *spread = fine ? spread_reason(settings->command) : NULL;
     order.is_shared = spread;
     out->is_direct = spread && !order.is_zip && !order.last.count;
     if (spread && !settings->quiet)
-        shipping_say_spread(&order, spread, out->is_direct);
+        upload_say_spread(&order, spread, out->is_direct);
     if (out->is_direct && !(fine = substitute(out, order.spelling)))
         say("cannot prepare the output: %s", strerror(ENOMEM));
     if (!out->is_direct)
-        fine = fine && make_outbox(out, &order, venue) && start_shipping(out, flags, venue);
-    if (!fine && out->outbox.fd >= 0)
-        outbox_remove(&out->outbox);
+        fine = fine && make_spool(out, &order, cache_context) &&
+               start_upload(out, flags, cache_context);
+    if (!fine && out->spool.fd >= 0)
+        spool_remove(&out->spool);
     order_clear(&order);
     return fine;
 }
 
 /* A TERM or a HUP leaves time to ship what can be; Ctrl-C, or a second signal, does not. */
-void output_await(struct courier *courier, bool quiet)
+void output_await(struct uploader *uploader, bool quiet)
 {
     struct progress progress = {.quiet = quiet};
-    const struct tracking *tracking = courier->tracking;
+    const struct tracking *tracking = uploader->tracking;
     double began = clock_now();
     uint64_t before = tracking->sent_bytes;
-    for (unsigned heeded = 0; !courier_has_ended(courier);) {
+    for (unsigned heeded = 0; !uploader_has_ended(uploader);) {
         double now = clock_now();
         if (interrupt_count() > heeded) {
             heeded = interrupt_count();
             bool at_once = heeded > 1 || interrupt_signal() == SIGINT;
-            courier_stop_by(courier, at_once ? now : now + term_patience);
+            uploader_stop_by(uploader, at_once ? now : now + term_patience);
         }
         if (!tracking->has_arrived && now > began + least_patience)
-            shipping_show_progress(&progress, tracking,
-                                   (double)(tracking->sent_bytes - before) / (now - began));
+            upload_show_progress(&progress, tracking,
+                                 (double)(tracking->sent_bytes - before) / (now - began));
     }
     progress_clear(&progress);
 }
@@ -244,30 +249,31 @@ void output_await(struct courier *courier, bool quiet)
 bool output_finish(struct output *output, const struct ending *ending)
 {
     double terminated_at = ending->terminated_at;
-    struct courier *courier = &output->courier;
+    struct uploader *uploader = &output->uploader;
     double ended = clock_now();
     if (terminated_at > 0 && ended < terminated_at + kill_wait)
-        courier_stop_by(courier, terminated_at + term_patience > ended + least_patience
-                                     ? terminated_at + term_patience
-                                     : ended + least_patience);
-    courier_job_ended(courier);
-    output_await(courier, output->settings->quiet);
-    if (courier->tracking->error == SHIP_COURIER_DIED && courier_start(courier, RESUME_OWN) == 0)
-        output_await(courier, output->settings->quiet);
+        uploader_stop_by(uploader, terminated_at + term_patience > ended + least_patience
+                                       ? terminated_at + term_patience
+                                       : ended + least_patience);
+    uploader_job_ended(uploader);
+    output_await(uploader, output->settings->quiet);
+    if (uploader->tracking->error == UPLOAD_UPLOADER_DIED &&
+        uploader_start(uploader, RESUME_OWN) == 0)
+        output_await(uploader, output->settings->quiet);
 
-    bool has_arrived = courier->tracking->has_arrived;
+    bool has_arrived = uploader->tracking->has_arrived;
     if (!has_arrived)
-        shipping_say_undelivered(&output->outbox, courier->tracking);
+        upload_say_undelivered(&output->spool, uploader->tracking);
     else if (!output->settings->quiet && !ending->error)
-        shipping_say_arrived(&output->outbox, courier->tracking, clock_now() - ended);
-    shipping_say_spared(&output->outbox, courier->tracking);
+        upload_say_arrived(&output->spool, uploader->tracking, clock_now() - ended);
+    upload_say_spared(&output->spool, uploader->tracking);
     return has_arrived;
 }
 
 void output_end(struct output *output)
 {
-    courier_free(&output->courier);
-    outbox_close(&output->outbox);
+    uploader_free(&output->uploader);
+    spool_close(&output->spool);
     string_list_clear(&output->command);
 }
 
@@ -276,15 +282,15 @@ void output_mention_waiting(const struct settings *settings, const char *cache)
     struct string_list paths = {0};
     size_t waiting = 0;
     if (cache)
-        outboxes_list(cache, false, &paths);
+        spools_list(cache, false, &paths);
     signposts_list(settings->state, &paths);
     for (size_t i = 0; i < paths.count; i++) {
-        struct outbox outbox;
-        if (outbox_open(paths.items[i], false, &outbox) == 0 && !waiting++)
+        struct spool spool;
+        if (spool_open(paths.items[i], false, &spool) == 0 && !waiting++)
             say("output for %s waits on this node since a run did not finish; see 'hither recover "
                 "--list %s'.",
-                show(outbox.order.destination).text, show_word(outbox.path).text);
-        outbox_close(&outbox);
+                show(spool.order.destination).text, show_word(spool.path).text);
+        spool_close(&spool);
     }
     if (waiting > 1)
         say("so does that of %s more; 'hither recover' ships it, or says what holds it back.",

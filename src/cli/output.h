@@ -1,9 +1,9 @@
 /* The write side of `hither run`, and what `recover` shares of it. */
 #pragma once
 
+#include "cli/cache_context.h"
 #include "cli/launch.h"
-#include "cli/venue.h"
-#include "ship/courier.h"
+#include "writeback/uploader.h"
 
 struct output_flags {
     char *place; /* NULL without --output */
@@ -36,17 +36,17 @@ const char *output_misuse(const struct output_flags *flags);
 
 struct output {
     const struct settings *settings;
-    bool is_direct;     /* the job writes to the destination itself, and there is no outbox */
-    bool goes_with_job; /* the outbox lies in scratch that the scheduler will delete */
-    struct outbox outbox;
-    struct courier courier;
+    bool is_direct;     /* the job writes to the destination itself, and there is no spool */
+    bool goes_with_job; /* the spool lies in scratch that the scheduler will delete */
+    struct spool spool;
+    struct uploader uploader;
     struct string_list command; /* with {output} replaced */
 };
 
-/* Makes the job's folder, and starts the courier. `venue` is NULL if there is no cache. False once
- * it has said what is wrong. */
+/* Makes the job's directory, and starts the uploader. `cache_context` is NULL if there is no cache.
+ * False once it has said what is wrong. */
 bool output_begin(const struct settings *settings, const struct output_flags *flags,
-                  struct venue *venue, struct output *out);
+                  struct cache_context *cache_context, struct output *out);
 
 /* Called once the job has ended, or has failed to start. Returns whether all has arrived, and says
  * so. */
@@ -54,8 +54,8 @@ bool output_finish(struct output *output, const struct ending *ending);
 
 void output_end(struct output *output);
 
-/* Waits for a courier, with progress, and has it stop at a signal. Call interrupt_catch first. */
-void output_await(struct courier *courier, bool quiet);
+/* Waits for a uploader, with progress, and has it stop at a signal. Call interrupt_catch first. */
+void output_await(struct uploader *uploader, bool quiet);
 
-/* Says so if killed runs have left output on this node. `cache` is a cache's folder, or NULL. */
+/* Says so if killed runs have left output on this node. `cache` is a cache's directory, or NULL. */
 void output_mention_waiting(const struct settings *settings, const char *cache);

@@ -1,18 +1,18 @@
 /* hither pack: many small files as one. */
-#include "ship/pack.h"
+#include "archive/pack.h"
 
-#include "base/clock.h"
-#include "base/files.h"
-#include "base/json.h"
-#include "base/text.h"
-#include "base/units.h"
+#include "archive/members.h"
 #include "cli/commands.h"
 #include "cli/interrupt.h"
 #include "cli/settings.h"
-#include "ship/members.h"
-#include "ship/shipment.h"
+#include "util/clock.h"
+#include "util/files.h"
+#include "util/json.h"
+#include "util/text.h"
+#include "util/units.h"
 #include "view/message.h"
 #include "view/staging.h"
+#include "writeback/upload.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -26,7 +26,7 @@ struct flags {
 };
 
 struct job {
-    char folder[PATH_MAX], place[PATH_MAX], archive[PATH_MAX], draft[PATH_MAX];
+    char dir[PATH_MAX], place[PATH_MAX], archive[PATH_MAX], draft[PATH_MAX];
     struct progress progress;
     double began;
 };
@@ -44,16 +44,16 @@ static bool show_progress(void *context, uint64_t done, uint64_t all)
     return !interrupt_came();
 }
 
-/* `given` may be NULL, or a folder to put the archive in. */
+/* `given` may be NULL, or a directory to put the archive in. */
 static int name_archive(struct job *job, const char *given)
 {
-    char path[2 * PATH_MAX], id[OUTBOX_ID + 1];
+    char path[2 * PATH_MAX], id[SPOOL_ID + 1];
     struct stat st;
     if (given && (stat(given, &st) < 0 || !S_ISDIR(st.st_mode)))
         snprintf(path, sizeof path, "%s", given);
     else
         snprintf(path, sizeof path, "%s%s.zip", given ? given : "",
-                 given ? strrchr(job->folder, '/') : job->folder);
+                 given ? strrchr(job->dir, '/') : job->dir);
     char *slash = strrchr(path, '/');
     const char *name = slash ? slash + 1 : path;
     if (slash)
@@ -61,7 +61,7 @@ static int name_archive(struct job *job, const char *given)
     if (!realpath(!slash ? "." : slash == path ? "/" : path, job->place))
         return -errno;
     const char *above = job->place[1] ? job->place : "";
-    outbox_choose_id(id);
+    spool_choose_id(id);
     return snprintf(job->archive, PATH_MAX, "%s/%s", above, name) < PATH_MAX &&
                    snprintf(job->draft, PATH_MAX, "%s/" DRAFT_PREFIX "%s", above, id) < PATH_MAX
                ? 0
@@ -71,7 +71,7 @@ static int name_archive(struct job *job, const char *given)
 static int publish(const struct job *job, bool force)
 {
     int error = rename_to(AT_FDCWD, job->draft, job->archive, force);
-    return error ? error : sync_folder(AT_FDCWD, job->place);
+    return error ? error : sync_dir(AT_FDCWD, job->place);
 }
 
 static void print_result(const struct job *job, const struct packing *packing, bool json,
@@ -98,9 +98,8 @@ static int command_pack(struct settings *settings)
     struct stat st;
     job = (struct job){.progress.quiet = settings->quiet, .began = clock_now()};
     struct packing packing = {
-        job.folder,     job.draft, job.archive, flags->rate, .progress = show_progress,
-        .context = &job};
-    if (!realpath(words[0], job.folder)) {
+        job.dir, job.draft, job.archive, flags->rate, .progress = show_progress, .context = &job};
+    if (!realpath(words[0], job.dir)) {
         say("cannot pack %s: %s", show(words[0]).text, strerror(errno));
         return EXIT_FAILURE;
     }
@@ -108,7 +107,7 @@ static int command_pack(struct settings *settings)
     if (!error && !flags->force && lstat(job.archive, &st) == 0)
         error = -EEXIST;
     interrupt_catch();
-    if (!error && ((error = pack_folder(&packing)) || (error = publish(&job, flags->force))))
+    if (!error && ((error = pack_dir(&packing)) || (error = publish(&job, flags->force))))
         (void)unlink(job.draft);
     progress_clear(&job.progress);
     interrupt_obey();

@@ -1,8 +1,8 @@
 #include "cli/page.h"
 
-#include "base/replace.h"
-#include "base/text.h"
 #include "node/kernel.h"
+#include "util/replace.h"
+#include "util/text.h"
 #include "view/message.h"
 
 #include <errno.h>
@@ -33,12 +33,12 @@ static bool is_page(const char *path)
 bool output_check(const char *path, const char *flag, bool (*is_its_kind)(const char *path))
 {
     struct stat st;
-    char folder[PATH_MAX];
-    snprintf(folder, sizeof folder, "%s", path);
+    char dir[PATH_MAX];
+    snprintf(dir, sizeof dir, "%s", path);
     if (path[strlen(path) - 1] == '/')
         return cannot_write(path, EISDIR);
     if (stat(path, &st) < 0)
-        return (errno == ENOENT && access(dirname(folder), W_OK) == 0) || cannot_write(path, errno);
+        return (errno == ENOENT && access(dirname(dir), W_OK) == 0) || cannot_write(path, errno);
     if (S_ISDIR(st.st_mode))
         return cannot_write(path, EISDIR);
     if (!S_ISREG(st.st_mode) || !st.st_size || is_open_file(path) || is_its_kind(path))

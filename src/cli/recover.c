@@ -1,14 +1,14 @@
 /* hither recover: finishes the output that killed runs left on this node. */
-#include "base/json.h"
-#include "base/quote.h"
-#include "base/units.h"
 #include "cache/place.h"
 #include "cli/commands.h"
 #include "cli/interrupt.h"
 #include "cli/output.h"
-#include "ship/signposts.h"
+#include "util/json.h"
+#include "util/quote.h"
+#include "util/units.h"
 #include "view/message.h"
-#include "view/shipping.h"
+#include "view/upload.h"
+#include "writeback/signposts.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -28,75 +28,75 @@ struct recovery {
     bool has_failed;
 };
 
-static void report(struct recovery *recovery, const struct outbox *outbox,
+static void report(struct recovery *recovery, const struct spool *spool,
                    const struct tracking *tracking, const char *state)
 {
-    json_array_append_new(recovery->results, shipping_json(outbox, tracking, state));
-    if (recovery->flags->list && !recovery->flags->json && outbox->order.command &&
-        outbox->order.destination)
-        shipping_print_outbox(outbox, tracking, state);
+    json_array_append_new(recovery->results, upload_json(spool, tracking, state));
+    if (recovery->flags->list && !recovery->flags->json && spool->order.command &&
+        spool->order.destination)
+        upload_print_spool(spool, tracking, state);
 }
 
-static void list(struct recovery *recovery, struct outbox *outbox, const char *state)
+static void list(struct recovery *recovery, struct spool *spool, const char *state)
 {
     static struct tracking tracking;
     tracking = (struct tracking){0};
-    shipper_count(outbox, &tracking);
-    report(recovery, outbox, &tracking, state);
+    upload_loop_count(spool, &tracking);
+    report(recovery, spool, &tracking, state);
 }
 
-static void discard(struct recovery *recovery, struct outbox *outbox)
+static void discard(struct recovery *recovery, struct spool *spool)
 {
     char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s", outbox->path);
-    struct courier courier = {outbox, .state = recovery->settings->state};
-    int error = courier_start(&courier, RESUME_TO_DISCARD);
+    snprintf(path, sizeof path, "%s", spool->path);
+    struct uploader uploader = {spool, .state = recovery->settings->state};
+    int error = uploader_start(&uploader, RESUME_TO_DISCARD);
     if (!error)
-        output_await(&courier, true);
-    if (error || !courier.tracking->has_arrived) {
+        output_await(&uploader, true);
+    if (error || !uploader.tracking->has_arrived) {
         say("cannot discard %s: %s", show(path).text,
-            shipping_error_text(error ? error : courier.tracking->error));
+            upload_error_text(error ? error : uploader.tracking->error));
         recovery->has_failed = true;
     } else {
-        report(recovery, outbox, courier.tracking, "discarded");
+        report(recovery, spool, uploader.tracking, "discarded");
         if (!recovery->settings->quiet)
             say("discarded %s, with %s that had not arrived%s.", show(path).text,
-                format_size(courier.tracking->left_bytes).text,
-                courier.tracking->error == SHIP_STRAY ? ", and what lay beside the output folder"
-                                                      : "");
+                format_size(uploader.tracking->left_bytes).text,
+                uploader.tracking->error == UPLOAD_STRAY ? ", and what lay beside the output folder"
+                                                         : "");
     }
-    courier_free(&courier);
+    uploader_free(&uploader);
 }
 
-static void finish(struct recovery *recovery, struct outbox *outbox)
+static void finish(struct recovery *recovery, struct spool *spool)
 {
     const struct flags *flags = recovery->flags;
-    struct courier courier = {outbox, .state = recovery->settings->state};
+    struct uploader uploader = {spool, .state = recovery->settings->state};
     if (flags->rate != SETTING_UNSET)
-        outbox->order.rate = flags->rate;
-    if (outbox->has_rebooted)
+        spool->order.rate = flags->rate;
+    if (spool->has_rebooted)
         say("this node has restarted since the run for %s; check the files that its job wrote "
             "last, which a crash may have cut short.",
-            show(outbox->order.destination).text);
-    int error = courier_start(&courier, flags->force ? RESUME_FORCEFUL : RESUME_MINDFUL);
+            show(spool->order.destination).text);
+    int error = uploader_start(&uploader, flags->force ? RESUME_FORCEFUL : RESUME_MINDFUL);
     if (error) {
-        say("cannot finish %s: %s", show(outbox->path).text, strerror(-error));
+        say("cannot finish %s: %s", show(spool->path).text, strerror(-error));
         recovery->has_failed = true;
-        courier_free(&courier);
+        uploader_free(&uploader);
         return;
     }
-    output_await(&courier, recovery->settings->quiet);
-    const struct tracking *tracking = courier.tracking;
+    output_await(&uploader, recovery->settings->quiet);
+    const struct tracking *tracking = uploader.tracking;
     if (flags->force && tracking->has_arrived)
-        shipping_say_overruled(outbox, tracking);
+        upload_say_overruled(spool, tracking);
     if (!tracking->has_arrived)
-        shipping_say_undelivered(outbox, tracking);
+        upload_say_undelivered(spool, tracking);
     else if (!recovery->settings->quiet)
-        shipping_say_arrived(outbox, tracking, 0);
-    shipping_say_spared(outbox, tracking);
+        upload_say_arrived(spool, tracking, 0);
+    upload_say_spared(spool, tracking);
     recovery->has_failed |= !tracking->has_arrived;
-    report(recovery, outbox, tracking, tracking->has_arrived ? "arrived" : "waiting");
-    courier_free(&courier);
+    report(recovery, spool, tracking, tracking->has_arrived ? "arrived" : "waiting");
+    uploader_free(&uploader);
 }
 
 /* What was named and is not there has been finished, for all we know. */
@@ -117,27 +117,27 @@ static void recover(struct recovery *recovery, const char *path, bool has_signpo
 {
     static struct tracking trouble;
     const struct flags *flags = recovery->flags;
-    struct outbox outbox;
-    int error = outbox_open(path, !flags->list, &outbox);
+    struct spool spool;
+    int error = spool_open(path, !flags->list, &spool);
     if (error == -ENOENT &&
-        (has_signpost || (!flags->discard && strstr(path, "/" OUTBOX_FORMAT "/")))) {
+        (has_signpost || (!flags->discard && strstr(path, "/" SPOOL_FORMAT "/")))) {
         note_absence(recovery, path, has_signpost);
-    } else if (error == OUTBOX_IN_USE && outbox.order.destination) {
-        list(recovery, &outbox, "running");
+    } else if (error == SPOOL_IN_USE && spool.order.destination) {
+        list(recovery, &spool, "running");
         if (!flags->list && (!recovery->settings->quiet || recovery->settings->operands.count))
-            say("leaving %s alone: %s.", show(path).text, shipping_error_text(error));
+            say("leaving %s alone: %s.", show(path).text, upload_error_text(error));
         recovery->has_failed |= !flags->list && recovery->settings->operands.count;
     } else if (error) {
-        say("cannot use %s: %s", show(path).text, shipping_error_text(error));
+        say("cannot use %s: %s", show(path).text, upload_error_text(error));
         trouble.error = error;
-        report(recovery, &outbox, &trouble, "damaged");
+        report(recovery, &spool, &trouble, "damaged");
         recovery->has_failed = true;
     } else if (flags->list) {
-        list(recovery, &outbox, "waiting");
+        list(recovery, &spool, "waiting");
     } else {
-        (flags->discard ? discard : finish)(recovery, &outbox);
+        (flags->discard ? discard : finish)(recovery, &spool);
     }
-    outbox_close(&outbox);
+    spool_close(&spool);
 }
 
 static void find_all(const struct settings *settings, struct string_list *paths)
@@ -150,7 +150,7 @@ static void find_all(const struct settings *settings, struct string_list *paths)
     else if (!settings->cache)
         place_list_defaults(&caches);
     for (size_t i = 0; i < caches.count; i++)
-        outboxes_list(caches.items[i], !flags->list, paths);
+        spools_list(caches.items[i], !flags->list, paths);
     string_list_clear(&caches);
     signposts_list(settings->state, paths);
 }

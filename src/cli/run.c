@@ -1,17 +1,17 @@
 /* hither run: starts the helper and the job, and says afterwards how it went. */
-#include "base/text.h"
-#include "board/mappers.h"
-#include "board/marks.h"
-#include "board/processes.h"
+#include "cli/cache_context.h"
 #include "cli/commands.h"
 #include "cli/frozen.h"
 #include "cli/interrupt.h"
 #include "cli/launch.h"
 #include "cli/output.h"
 #include "cli/settings.h"
-#include "cli/venue.h"
-#include "fetch/helper.h"
 #include "job/job.h"
+#include "prefetch/helper.h"
+#include "shm/mappers.h"
+#include "shm/marks.h"
+#include "shm/processes.h"
+#include "util/text.h"
 #include "view/message.h"
 #include "view/summary.h"
 
@@ -28,7 +28,7 @@ struct launch {
     const struct settings *settings;
     const struct output_flags *flags;
     char *const *command;
-    struct venue venue;
+    struct cache_context cache_context;
     struct output *output; /* or NULL */
     char library[PATH_MAX];
     struct recording recording;
@@ -43,10 +43,10 @@ static void mark_inherited_writers(const struct cache *cache)
         struct attrs attrs;
         if (fcntl(fd, F_GETFD) == 0 && (fcntl(fd, F_GETFL) & O_ACCMODE) != O_RDONLY &&
             attrs_of_fd(fd, &attrs) == 0 && S_ISREG(attrs.mode)) {
-            mark_set(cache->board, cache->ticket, attrs.id, MARK_WRITTEN);
-            files_kill_written(cache->board, attrs.id);
+            mark_set(cache->shm, cache->run_id, attrs.id, MARK_WRITTEN);
+            files_kill_written(cache->shm, attrs.id);
             frozen_note_writer(cache, fd, &attrs);
-            mappers_alert(cache->board, attrs.id);
+            mappers_alert(cache->shm, attrs.id);
         }
     }
     if (fds)
@@ -55,7 +55,7 @@ static void mark_inherited_writers(const struct cache *cache)
 
 static void report(const struct launch *launch, uint64_t elapsed, bool helper_died)
 {
-    const struct run *run = launch->venue.cache.run;
+    const struct run *run = launch->cache_context.cache.run;
     struct summary summary = {
         .files = run->outcome.files,
         .fetched_bytes = run->outcome.fetched_bytes,
@@ -63,40 +63,41 @@ static void report(const struct launch *launch, uint64_t elapsed, bool helper_di
         .elapsed = elapsed,
         .unseen = run->unseen,
         .unseen_name = run->unseen_name,
-        .cache = launch->venue.cache.folder,
-        .cache_size = launch->venue.plan.limits.size,
-        .hidden_limiter = launch->venue.hidden_limiter,
-        .cache_in_memory = launch->venue.in_memory,
+        .cache = launch->cache_context.cache.dir,
+        .cache_size = launch->cache_context.plan.limits.size,
+        .hidden_limiter = launch->cache_context.hidden_limiter,
+        .cache_in_memory = launch->cache_context.in_memory,
         .read_ahead = run->outcome.read_ahead,
         .cache_full = run->outcome.cache_full,
         .cache_slow = run->outcome.cache_slow,
         .cache_error = run->outcome.cache_error,
         .helper_died = helper_died,
-        .ships_output = launch->output,
+        .uploads_output = launch->output,
     };
-    for (const struct tally *tally = run->tallies; tally < run->tallies + RUN_TALLIES; tally++) {
-        summary.opens += tally->opens;
-        summary.cached_bytes += tally->cached_bytes;
-        summary.remote_bytes += tally->remote_bytes;
-        summary.cached_map_bytes += tally->cached_map_bytes;
-        summary.remote_map_bytes += tally->remote_map_bytes;
-        summary.waited += tally->waited;
-        summary.checked += run->hearing.has_found_change ? 0 : tally->checked;
+    for (const struct counters *counters = run->counter_shards;
+         counters < run->counter_shards + RUN_COUNTER_SHARDS; counters++) {
+        summary.opens += counters->opens;
+        summary.cached_bytes += counters->cached_bytes;
+        summary.remote_bytes += counters->remote_bytes;
+        summary.cached_map_bytes += counters->cached_map_bytes;
+        summary.remote_map_bytes += counters->remote_map_bytes;
+        summary.waited += counters->waited;
+        summary.checked += run->external.has_found_change ? 0 : counters->checked;
     }
-    char folder[BOARD_PATH_MAX];
-    if (summary_blames_checks(&summary) && frozen_suggest(&launch->venue.cache, folder))
-        summary.checked_folder = folder;
+    char dir[SHORT_PATH_MAX];
+    if (summary_blames_checks(&summary) && frozen_suggest(&launch->cache_context.cache, dir))
+        summary.checked_dir = dir;
     summary_print(&summary);
 }
 
 static void announce_exec(void *context)
 {
     const struct launch *launch = context;
-    const struct cache *cache = &launch->venue.cache;
+    const struct cache *cache = &launch->cache_context.cache;
     if (launch->output)
-        outbox_note_job(&launch->output->outbox);
+        spool_note_job(&launch->output->spool);
     if (cache->run)
-        process_execs(cache->board, cache->run, getpid(), launch->command[0]);
+        process_execs(cache->shm, cache->run, getpid(), launch->command[0]);
 }
 
 /* A signal that comes after the job has ended must not end us before the output has gone. */
@@ -109,21 +110,21 @@ static void guard_output(void *context)
 static void announce_end(void *context, pid_t job, int status)
 {
     const struct launch *launch = context;
-    const struct cache *cache = &launch->venue.cache;
+    const struct cache *cache = &launch->cache_context.cache;
     if (launch->output && status == 0)
-        outbox_note_success(&launch->output->outbox);
+        spool_note_success(&launch->output->spool);
     if (launch->output)
-        courier_job_ended(&launch->output->courier);
+        uploader_job_ended(&launch->output->uploader);
     if (cache->run)
-        process_ended(cache->board, cache->run, job, WIFSIGNALED(status));
+        process_ended(cache->shm, cache->run, job, WIFSIGNALED(status));
 }
 
 static void stop_helping(struct launch *launch, pid_t helper, bool has_run)
 {
-    struct cache *cache = &launch->venue.cache;
-    uint64_t elapsed = board_now(cache->board) - cache->run->started;
+    struct cache *cache = &launch->cache_context.cache;
+    uint64_t elapsed = shm_now(cache->shm) - cache->run->started;
     bool helper_lived = helper > 0 && helper_stop(cache, helper);
-    processes_settle(cache->board, cache->run);
+    processes_settle(cache->shm, cache->run);
     if (has_run && !launch->settings->quiet)
         report(launch, elapsed, !helper_lived);
 }
@@ -131,9 +132,9 @@ static void stop_helping(struct launch *launch, pid_t helper, bool has_run)
 /* The job's own failure counts for more than that of its output. */
 static int supervise(struct launch *launch)
 {
-    bool has_cache = launch->venue.cache.run;
-    struct escort escort = {has_cache ? helper_start(&launch->venue.plan) : 0,
-                            launch->output ? launch->output->courier.pid : 0,
+    bool has_cache = launch->cache_context.cache.run;
+    struct escort escort = {has_cache ? helper_start(&launch->cache_context.plan) : 0,
+                            launch->output ? launch->output->uploader.pid : 0,
                             announce_exec,
                             guard_output,
                             announce_end,
@@ -143,8 +144,8 @@ static int supervise(struct launch *launch)
         stop_helping(launch, escort.helper, !ending.error);
     bool has_arrived = !launch->output || output_finish(launch->output, &ending);
     if (launch->output)
-        frozen_note_output(&launch->venue.cache, launch->flags->place);
-    venue_close(&launch->venue);
+        frozen_note_output(&launch->cache_context.cache, launch->flags->place);
+    cache_context_close(&launch->cache_context);
     int code = launch_finish(&ending, launch->command, &launch->recording);
     if (!has_arrived && interrupt_signal() == SIGINT)
         interrupt_obey();
@@ -154,9 +155,10 @@ static int supervise(struct launch *launch)
 static int supervise_with_output(struct launch *launch)
 {
     struct output output;
-    struct venue *venue = launch->venue.cache.run ? &launch->venue : NULL;
+    struct cache_context *cache_context =
+        launch->cache_context.cache.run ? &launch->cache_context : NULL;
     int code = EXIT_HITHER_FAILED;
-    if (output_begin(launch->settings, launch->flags, venue, &output)) {
+    if (output_begin(launch->settings, launch->flags, cache_context, &output)) {
         launch->output = output.is_direct ? NULL : &output;
         launch->command = output.command.items;
         code = supervise(launch);
@@ -186,19 +188,20 @@ static void advise_on_launcher(const char *program)
 static int launch_job(struct launch *launch)
 {
     const struct settings *settings = launch->settings;
-    struct venue *venue = &launch->venue;
-    int status = venue_open(settings, venue);
+    struct cache_context *cache_context = &launch->cache_context;
+    int status = cache_context_open(settings, cache_context);
     if (status < 0 && status != -E2BIG && (!settings->cache || !cache_is_misnamed(status))) {
-        venue_say_none(settings, status);
-        venue_close(venue);
-    } else if (status == 0 && (status = venue_admit_jobs(venue, launch->library)) == 0) {
-        venue->plan.command = launch->command;
-        mark_inherited_writers(&venue->cache);
+        cache_context_say_none(settings, status);
+        cache_context_close(cache_context);
+    } else if (status == 0 &&
+               (status = cache_context_admit_jobs(cache_context, launch->library)) == 0) {
+        cache_context->plan.command = launch->command;
+        mark_inherited_writers(&cache_context->cache);
     } else {
-        venue_refuse(settings, status);
+        cache_context_refuse(settings, status);
         return EXIT_HITHER_FAILED;
     }
-    output_mention_waiting(settings, status ? settings->cache : venue->cache.folder);
+    output_mention_waiting(settings, status ? settings->cache : cache_context->cache.dir);
     if (launch->flags->place)
         return supervise_with_output(launch);
     if (!status || launch->recording.recorder)
@@ -211,14 +214,14 @@ static int command_run(struct settings *settings)
 {
     char *const *command = settings->command;
     struct launch launch = {.settings = settings, .flags = settings->flags, .command = command};
-    if (!venue_find_library(launch.library) ||
+    if (!cache_context_find_library(launch.library) ||
         (settings->record &&
          !recording_begin(MODE_SPED_UP, command, settings->record, &launch.recording)))
         return EXIT_HITHER_FAILED;
     if (!settings->quiet)
         advise_on_launcher(command[0]);
     int code = launch_job(&launch);
-    venue_close(&launch.venue);
+    cache_context_close(&launch.cache_context);
     recording_end(&launch.recording);
     return code;
 }

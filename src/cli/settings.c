@@ -1,10 +1,10 @@
 #include "cli/settings.h"
 
-#include "base/expand.h"
-#include "base/text.h"
 #include "cli/config.h"
 #include "cli/suggest.h"
 #include "node/kernel.h"
+#include "util/expand.h"
+#include "util/text.h"
 #include "view/message.h"
 
 #include <getopt.h>

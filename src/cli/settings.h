@@ -1,8 +1,8 @@
 /* What the user asked for: a flag, else HITHER_<NAME>, else the user's config, else the site's. */
 #pragma once
 
-#include "base/strings.h"
 #include "cli/usage.h"
+#include "util/strings.h"
 
 #include <stdint.h>
 
@@ -12,7 +12,7 @@
 struct settings {
     char *cache;            /* NULL: choose one */
     char *state;            /* NULL only if there is no home to default to */
-    char *record;           /* a file or a folder, or NULL */
+    char *record;           /* a file or a directory, or NULL */
     uint64_t cache_size;    /* bytes, or SETTING_UNSET */
     uint64_t cache_reserve; /* bytes, or SETTING_UNSET */
     uint64_t recheck;       /* microseconds, RECHECK_NEVER or SETTING_UNSET */

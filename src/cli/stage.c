@@ -1,19 +1,19 @@
 /* hither stage: fills this node's cache ahead of a job. */
-#include "base/clock.h"
-#include "base/expand.h"
-#include "base/json.h"
-#include "base/text.h"
-#include "base/units.h"
-#include "board/frozen.h"
 #include "cache/copy.h"
 #include "cache/note.h"
-#include "cli/abroad.h"
+#include "cli/cache_context.h"
 #include "cli/commands.h"
 #include "cli/interrupt.h"
+#include "cli/remote.h"
 #include "cli/stage_archive.h"
-#include "cli/venue.h"
+#include "shm/frozen.h"
 #include "stage/lists.h"
 #include "stage/tree.h"
+#include "util/clock.h"
+#include "util/expand.h"
+#include "util/json.h"
+#include "util/text.h"
+#include "util/units.h"
 #include "view/message.h"
 #include "view/progress.h"
 #include "view/staging.h"
@@ -35,7 +35,7 @@ struct flags {
 struct job {
     const struct settings *settings;
     const struct flags *flags;
-    struct venue venue;
+    struct cache_context cache_context;
     struct gathering found;
     struct staging staging;
     struct progress progress;
@@ -55,15 +55,15 @@ static bool read_list(const char *name, struct string_list *roots)
 {
     char problem[LIST_PROBLEM];
     bool is_input = strcmp(name, "-") == 0;
-    char *folder = absolute_path(name);
+    char *dir = absolute_path(name);
     FILE *file = is_input ? stdin : fopen(name, "re");
     snprintf(problem, sizeof problem, "%s", strerror(errno));
-    bool fine = file && folder && list_read(file, dirname(folder), roots, problem);
+    bool fine = file && dir && list_read(file, dirname(dir), roots, problem);
     if (!fine)
         say("cannot read %s: %s", show(name).text, problem);
     if (file && !is_input)
         (void)fclose(file);
-    free(folder);
+    free(dir);
     return fine;
 }
 
@@ -76,14 +76,14 @@ static bool show_fetch(void *context, uint64_t done)
 {
     struct job *job = context;
     staging_show_progress(&job->progress, done, job->summary.planned_bytes,
-                          (double)job->venue.cache.run->outcome.fetched_bytes /
+                          (double)job->cache_context.cache.run->outcome.fetched_bytes /
                               (clock_now() - job->began));
     return !interrupt_came();
 }
 
 static bool is_remote(const struct job *job, const struct found *found)
 {
-    const struct mount *mount = mounts_find(job->venue.plan.mounts, found_real(found));
+    const struct mount *mount = mounts_find(job->cache_context.plan.mounts, found_real(found));
     return !mount || mount->kind == MOUNT_REMOTE || job->settings->paths.count ||
            strcmp(mount->type, "autofs") == 0;
 }
@@ -120,7 +120,7 @@ static bool plan(struct job *job)
 
 static void add_up(struct job *job, time_t pinned_until)
 {
-    struct cache *cache = &job->venue.cache;
+    struct cache *cache = &job->cache_context.cache;
     struct staging_summary *summary = &job->summary;
     for (const struct errand *at = job->staging.errands;
          at < job->staging.errands + job->staging.count; at++) {
@@ -129,7 +129,7 @@ static void add_up(struct job *job, time_t pinned_until)
         summary->bytes[at->result] += at->found->size;
         summary->held_bytes += at->held;
         summary->needs_frozen |= file && file->only_since && !job->flags->tree &&
-                                 !frozen_covers(cache->board, cache->run, at->name, file);
+                                 !frozen_covers(cache->shm, cache->run, at->name, file);
         if (file && pinned_until && !job->flags->dry_run)
             (void)copy_pin(cache, file->key, pinned_until, job->flags->pin != SETTING_UNSET);
         if (at->result == STAGED_UNREADABLE || at->result == STAGED_CHANGING)
@@ -137,10 +137,10 @@ static void add_up(struct job *job, time_t pinned_until)
                      at->result == STAGED_CHANGING ? "it is being written" : "it cannot be read");
     }
     if (cache->run->outcome.cache_error)
-        complain(job, cache->folder, strerror(cache->run->outcome.cache_error));
+        complain(job, cache->dir, strerror(cache->run->outcome.cache_error));
     summary->fetched_bytes = cache->run->outcome.fetched_bytes;
     summary->seconds = clock_now() - job->began;
-    summary->cache = cache->folder;
+    summary->cache = cache->dir;
     summary->pinned_until = pinned_until > time(NULL) ? pinned_until : 0;
     summary->dry_run = job->flags->dry_run;
 }
@@ -159,7 +159,8 @@ static int conclude(struct job *job)
     time_t until = end_of_pins(flags);
     add_up(job, until);
     if (flags->tree && !flags->dry_run && !job->complaints) {
-        int error = tree_make(&job->venue.cache, &job->found, job->staging.errands, until, tree);
+        int error =
+            tree_make(&job->cache_context.cache, &job->found, job->staging.errands, until, tree);
         if (error)
             complain(job, tree,
                      error == -ESTALE    ? "it has changed, or found no room"
@@ -172,7 +173,7 @@ static int conclude(struct job *job)
             format_count(job->complaints - MOST_COMPLAINTS).text);
     job->summary.failures = job->complaints;
     if (!flags->dry_run)
-        note_renew(&job->venue.cache, job->settings->state, UINT64_MAX);
+        note_renew(&job->cache_context.cache, job->settings->state, UINT64_MAX);
     if (flags->json)
         json_print(staging_json(&job->summary), stdout);
     else
@@ -186,10 +187,13 @@ static int stage(struct job *job, const struct string_list *roots)
     job->found = (struct gathering){&flags->includes, &flags->excludes, .progress = show_search,
                                     &job->progress};
     job->staging =
-        (struct staging){&job->venue.plan,    quota_new(&job->venue.cache, job->venue.plan.limits),
-                         .rate = flags->rate, flags->dry_run,
-                         show_fetch,          job};
-    job->venue.cache.run->heartbeat = board_now(job->venue.cache.board);
+        (struct staging){&job->cache_context.plan,
+                         quota_new(&job->cache_context.cache, job->cache_context.plan.limits),
+                         .rate = flags->rate,
+                         flags->dry_run,
+                         show_fetch,
+                         job};
+    job->cache_context.cache.run->helper_alive_at = shm_now(job->cache_context.cache.shm);
     int error = job->staging.quota && gather(&job->found, roots) && plan(job) ? 0 : -ENOMEM;
     progress_clear(&job->progress);
     if (!error && job->summary.planned_bytes < job->summary.wanted_bytes) {
@@ -216,9 +220,9 @@ static int stage_here(struct settings *settings, const struct flags *flags)
         if (!read_list(flags->lists.items[i], &settings->operands))
             return EXIT_FAILURE;
     mode_t mask = umask(0077);
-    int error = venue_open(settings, &job.venue);
+    int error = cache_context_open(settings, &job.cache_context);
     if (error)
-        venue_refuse(settings, error);
+        cache_context_refuse(settings, error);
     struct archive_request archive = {flags->tree ? settings->operands.items[0] : "",
                                       flags->rate,
                                       end_of_pins(flags),
@@ -226,14 +230,14 @@ static int stage_here(struct settings *settings, const struct flags *flags)
                                       flags->json,
                                       settings->quiet};
     int code = error                      ? EXIT_FAILURE
-               : is_archive(archive.path) ? stage_archive(&job.venue, &archive)
+               : is_archive(archive.path) ? stage_archive(&job.cache_context, &archive)
                                           : stage(&job, &settings->operands);
-    venue_close(&job.venue);
+    cache_context_close(&job.cache_context);
     umask(mask);
     return code;
 }
 
-static int stage_abroad(const struct settings *settings, const struct flags *flags)
+static int stage_remote(const struct settings *settings, const struct flags *flags)
 {
     struct string_list words = {0};
     bool fine = string_list_add(&words, "stage") && string_list_add(&words, "--json") &&
@@ -242,11 +246,11 @@ static int stage_abroad(const struct settings *settings, const struct flags *fla
     for (size_t i = 0; fine && i < settings->operands.count; i++)
         fine = string_list_add(&words, settings->operands.items[i]);
     struct fleet_choice choice = {&settings->hosts, .nodelist = flags->nodelist};
-    json_t *nodes = fine ? abroad_run(settings, &choice, &words, ABROAD_NO_LIMIT) : NULL;
+    json_t *nodes = fine ? remote_run(settings, &choice, &words, REMOTE_NO_LIMIT) : NULL;
     string_list_clear(&words);
     if (!nodes)
         return EXIT_FAILURE;
-    int code = abroad_all_succeeded(nodes) ? EXIT_SUCCESS : EXIT_FAILURE;
+    int code = remote_all_succeeded(nodes) ? EXIT_SUCCESS : EXIT_FAILURE;
     if (flags->json)
         json_print(json_pack("{sO}", "nodes", nodes), stdout);
     else
@@ -256,7 +260,7 @@ static int stage_abroad(const struct settings *settings, const struct flags *fla
 }
 
 /* The hosts of a config file are no reason to leave this node. */
-static bool goes_abroad(const struct settings *settings)
+static bool goes_remote(const struct settings *settings)
 {
     return ((const struct flags *)settings->flags)->nodelist || settings->flagged & WITH(HOSTS);
 }
@@ -275,14 +279,14 @@ static const char *misuse(const struct settings *settings)
         return "an archive is unpacked whole, so --include and --exclude do not go with it";
     if (flags->nodelist && settings->flagged & WITH(HOSTS))
         return "--hosts is for ssh, and does not go with --nodelist";
-    return goes_abroad(settings) && string_list_has(&flags->lists, "-")
+    return goes_remote(settings) && string_list_has(&flags->lists, "-")
                ? "other nodes cannot read --from -"
                : NULL;
 }
 
 static int command_stage(struct settings *settings)
 {
-    return goes_abroad(settings) ? stage_abroad(settings, settings->flags)
+    return goes_remote(settings) ? stage_remote(settings, settings->flags)
                                  : stage_here(settings, settings->flags);
 }
 

@@ -1,12 +1,12 @@
 #include "cli/stage_archive.h"
 
-#include "base/clock.h"
-#include "base/expand.h"
-#include "base/json.h"
-#include "base/text.h"
+#include "archive/unpack.h"
 #include "cli/interrupt.h"
 #include "fetch/stamps.h"
-#include "ship/unpack.h"
+#include "util/clock.h"
+#include "util/expand.h"
+#include "util/json.h"
+#include "util/text.h"
 #include "view/message.h"
 #include "view/staging.h"
 
@@ -34,7 +34,7 @@ static bool show_progress(void *context, uint64_t read)
 {
     struct job *job = context;
     double rate = (double)job->request->rate;
-    job->cache->run->heartbeat = board_now(job->cache->board);
+    job->cache->run->helper_alive_at = shm_now(job->cache->shm);
     while (rate > 0 && (double)read > rate * (clock_now() - job->began) && !interrupt_came())
         usleep(10 * MILLISECOND);
     staging_show_progress(&job->progress, read, job->file.size,
@@ -57,16 +57,16 @@ static int look_at(const char *path, struct found *file)
 }
 
 /* Where a twin could have taken the archive's place unseen, no earlier tree will do. */
-static uint64_t salt_for(struct venue *venue, const char *path)
+static uint64_t salt_for(struct cache_context *cache_context, const char *path)
 {
     struct attrs attrs;
     struct stamps stamps;
-    stamps_init(&stamps, &venue->cache);
-    struct volume volume = volume_of(mounts_find(venue->plan.mounts, path));
+    stamps_init(&stamps, &cache_context->cache);
+    struct volume volume = volume_of(mounts_find(cache_context->plan.mounts, path));
     if (attrs_get(AT_FDCWD, path, 0, &attrs) == 0 &&
         stamps_show_changes(&stamps, volume, path, &attrs))
         return 0;
-    return hash_mix(venue->cache.board->token, venue->cache.run->started);
+    return hash_mix(cache_context->cache.shm->token, cache_context->cache.run->started);
 }
 
 static void print_result(const struct job *job, const struct unpacking *unpacking, int error)
@@ -86,7 +86,7 @@ static void print_result(const struct job *job, const struct unpacking *unpackin
         .failures = error != 0,
         .seconds = clock_now() - job->began,
         .pinned_until = error || request->dry_run ? 0 : request->until,
-        .cache = job->cache->folder,
+        .cache = job->cache->dir,
         .tree = error || request->dry_run ? NULL : unpacking->tree,
         .dry_run = request->dry_run,
     };
@@ -96,19 +96,19 @@ static void print_result(const struct job *job, const struct unpacking *unpackin
         staging_print(&summary, request->quiet);
 }
 
-int stage_archive(struct venue *venue, const struct archive_request *request)
+int stage_archive(struct cache_context *cache_context, const struct archive_request *request)
 {
     static struct unpacking unpacking;
-    struct job job = {request, &venue->cache, .progress.quiet = request->quiet,
+    struct job job = {request, &cache_context->cache, .progress.quiet = request->quiet,
                       .began = clock_now()};
-    unpacking = (struct unpacking){&venue->cache, quota_new(&venue->cache, venue->plan.limits),
-                                   request->until, request->dry_run,
-                                   .members = {&job.file, show_progress, .context = &job}};
-    venue->cache.run->heartbeat = board_now(venue->cache.board);
+    unpacking = (struct unpacking){
+        &cache_context->cache, quota_new(&cache_context->cache, cache_context->plan.limits),
+        request->until, request->dry_run, .members = {&job.file, show_progress, .context = &job}};
+    cache_context->cache.run->helper_alive_at = shm_now(cache_context->cache.shm);
     int error = unpacking.quota ? look_at(request->path, &job.file) : -ENOMEM;
     interrupt_catch();
     if (!error) {
-        unpacking.salt = salt_for(venue, job.file.real);
+        unpacking.salt = salt_for(cache_context, job.file.real);
         error = unpack_tree(&unpacking);
     }
     progress_clear(&job.progress);

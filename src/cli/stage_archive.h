@@ -1,7 +1,7 @@
 /* `hither stage --tree ARCHIVE`. */
 #pragma once
 
-#include "cli/venue.h"
+#include "cli/cache_context.h"
 
 #include <time.h>
 
@@ -16,4 +16,4 @@ struct archive_request {
 bool is_archive(const char *path);
 
 /* Returns the exit code. */
-int stage_archive(struct venue *venue, const struct archive_request *request);
+int stage_archive(struct cache_context *cache_context, const struct archive_request *request);

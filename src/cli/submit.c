@@ -22,11 +22,11 @@ struct flags {
 
 static bool has_sbatch(void)
 {
-    const char *folders = getenv("PATH");
-    for (size_t length; folders && *folders; folders += length + (folders[length] == ':')) {
+    const char *dirs = getenv("PATH");
+    for (size_t length; dirs && *dirs; dirs += length + (dirs[length] == ':')) {
         char path[PATH_MAX];
-        length = strcspn(folders, ":");
-        snprintf(path, sizeof path, "%.*s/sbatch", (int)length, folders);
+        length = strcspn(dirs, ":");
+        snprintf(path, sizeof path, "%.*s/sbatch", (int)length, dirs);
         if (access(path, X_OK) == 0)
             return true;
     }

@@ -16,6 +16,6 @@ struct submission {
 int submit_to_slurm(const struct submission *submission);
 int submit_over_ssh(const struct submission *submission);
 
-/* The far end of the latter: `hither agent tether FOLDER LOG NAME=VALUE... -- COMMAND...`, from
- * FOLDER on. LOG is empty unless the job is to be detached. */
+/* The far end of the latter: `hither agent tether Directory LOG NAME=VALUE... -- COMMAND...`, from
+ * Directory on. LOG is empty unless the job is to be detached. */
 int tether(char **words);

@@ -1,13 +1,13 @@
 /* A preference is the exclusion of all other nodes, which a second, tiny job lifts after the wait.
  * So there is only ever one real job, and nothing stays on the login node. The job is held until
  * both are in place. */
-#include "base/quote.h"
-#include "base/units.h"
 #include "cli/interrupt.h"
 #include "cli/locate.h"
 #include "cli/submit.h"
 #include "cluster/batch.h"
 #include "cluster/placement.h"
+#include "util/quote.h"
+#include "util/units.h"
 #include "view/message.h"
 
 #include <errno.h>

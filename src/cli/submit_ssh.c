@@ -1,12 +1,12 @@
 /* ssh passes no signal on without a terminal, and a terminal would mix the job's two outputs. So
  * its input carries the numbers of signals instead, to a tether that is the job's parent. */
-#include "base/quote.h"
-#include "cli/abroad.h"
 #include "cli/locate.h"
+#include "cli/remote.h"
 #include "cli/submit.h"
 #include "cluster/placement.h"
 #include "cluster/ssh.h"
 #include "job/job.h"
+#include "util/quote.h"
 #include "view/message.h"
 
 #include <errno.h>
@@ -163,7 +163,7 @@ static int run_on(const struct submission *submission, const char *host, const c
     struct string_list words = {0};
     bool fine = agent_words(&remote) && string_list_add(&remote, "tether") &&
                 string_list_take(&remote, getcwd(NULL, 0)) && add_log(submission, host, &remote) &&
-                abroad_variables(&remote) && string_list_add(&remote, "--");
+                remote_variables(&remote) && string_list_add(&remote, "--");
     for (size_t i = 1; fine && i < submission->run.count; i++)
         fine = string_list_add(&remote, submission->run.items[i]);
     for (char *const *word = submission->words; fine && *word; word++)

@@ -1,12 +1,12 @@
 #include "cli/values.h"
 
-#include "base/expand.h"
-#include "base/patience.h"
-#include "base/text.h"
-#include "base/units.h"
 #include "cli/frozen.h"
 #include "cluster/hostfile.h"
 #include "cluster/hostlist.h"
+#include "util/expand.h"
+#include "util/text.h"
+#include "util/timeout.h"
+#include "util/units.h"
 #include "view/message.h"
 
 #include <errno.h>
@@ -99,8 +99,8 @@ static const char *read_place(const char *path, bool keeps_slash, char **place)
     return *place ? NULL : strerror(errno);
 }
 
-/* A config file serves many nodes, and not every node has every folder. */
-static const char *read_folder(const char *path, bool may_be_missing, struct string_list *list)
+/* A config file serves many nodes, and not every node has every directory. */
+static const char *read_dir(const char *path, bool may_be_missing, struct string_list *list)
 {
     struct stat status;
     if (stat(path, &status) != 0)
@@ -114,7 +114,7 @@ static const char *read_folder(const char *path, bool may_be_missing, struct str
 struct look {
     const char *path;
     int error;
-    bool is_folder;
+    bool is_dir;
 };
 
 static void look_at(void *context)
@@ -122,21 +122,21 @@ static void look_at(void *context)
     struct look *look = context;
     struct stat status;
     look->error = stat(look->path, &status) == 0 ? 0 : errno;
-    look->is_folder = !look->error && S_ISDIR(status.st_mode);
+    look->is_dir = !look->error && S_ISDIR(status.st_mode);
 }
 
-/* The job may not need a folder whose mount hangs, so that one is left out. */
+/* The job may not need a directory whose mount hangs, so that one is left out. */
 static const char *read_tree(const char *path, bool may_be_missing, struct string_list *list)
 {
     struct look look = {.path = path};
-    int error = call_patiently(look_at, &look, sizeof look, FROZEN_PATIENCE);
+    int error = call_with_timeout(look_at, &look, sizeof look, FROZEN_PATIENCE);
     if (error) {
         frozen_say_unchecked(path, error);
         return NULL;
     }
     if (look.error)
         return may_be_missing ? NULL : strerror(look.error);
-    if (!look.is_folder)
+    if (!look.is_dir)
         return "not a folder";
     if (list->count == RUN_FROZEN_DIRS)
         return "too many folders; name one above them";
@@ -152,8 +152,8 @@ static const char *read_expanded(enum value_kind kind, const char *path, bool in
         return "a path in a config file must start with / or ~";
     if (kind == VALUE_TREES)
         return read_tree(path, in_file, field);
-    return kind == VALUE_FOLDERS ? read_folder(path, in_file, field)
-                                 : read_place(path, kind == VALUE_TARGET, field);
+    return kind == VALUE_DIRS ? read_dir(path, in_file, field)
+                              : read_place(path, kind == VALUE_TARGET, field);
 }
 
 static const char *read_path(enum value_kind kind, const char *text, bool in_file, void *field)
@@ -161,7 +161,7 @@ static const char *read_path(enum value_kind kind, const char *text, bool in_fil
     bool is_glob = kind == VALUE_GLOBS;
     char *filled = in_file && !is_glob ? expand_variables(text) : strdup(text);
     if (!filled && errno == ENOENT)
-        return is_list_of_folders(kind) ? NULL : "names a variable that is not set";
+        return is_list_of_dirs(kind) ? NULL : "names a variable that is not set";
     if (!filled)
         return strerror(ENOMEM);
     /* "~*" is a pattern for lock and backup files, not somebody's home. */

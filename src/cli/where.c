@@ -1,9 +1,9 @@
 /* hither where: which nodes hold some data. */
 #include "view/where.h"
-#include "base/json.h"
-#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/locate.h"
+#include "util/json.h"
+#include "util/text.h"
 #include "view/message.h"
 
 #include <stdlib.h>

@@ -1,17 +1,17 @@
 /* hither why: watches a job, or reads records, and reports where the time went. */
-#include "base/clock.h"
-#include "base/quote.h"
-#include "base/units.h"
 #include "cli/commands.h"
 #include "cli/launch.h"
 #include "cli/page.h"
 #include "cli/settings.h"
-#include "explain/crowd.h"
-#include "explain/record_file.h"
 #include "job/job.h"
 #include "node/kernel.h"
+#include "util/clock.h"
+#include "util/quote.h"
+#include "util/units.h"
 #include "view/message.h"
 #include "view/report.h"
+#include "why/crowd.h"
+#include "why/record_file.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -149,7 +149,7 @@ static bool load(const char *path, struct record *record)
     return !error || cannot_read(path, error);
 }
 
-static bool is_folder(const char *path)
+static bool is_dir(const char *path)
 {
     struct stat st;
     return stat(path, &st) == 0 && S_ISDIR(st.st_mode);
@@ -161,7 +161,7 @@ static int show_crowd(const struct string_list *paths, const struct flags *flags
     bool fine = crowd || cannot_read(paths->items[0], -ENOMEM);
     for (size_t i = 0; fine && i < paths->count; i++) {
         const char *path = paths->items[i];
-        int error = is_folder(path) ? crowd_add_folder(crowd, path) : crowd_add(crowd, path);
+        int error = is_dir(path) ? crowd_add_dir(crowd, path) : crowd_add(crowd, path);
         fine = !error || cannot_read(path, error);
     }
     if (fine && !crowd_report(crowd, &report)) {
@@ -177,7 +177,7 @@ static int show_crowd(const struct string_list *paths, const struct flags *flags
 static int show_records(const struct string_list *paths, const struct flags *flags)
 {
     static struct record records[2];
-    if (paths->count > 2 || is_folder(paths->items[0]) || is_folder(paths->items[paths->count - 1]))
+    if (paths->count > 2 || is_dir(paths->items[0]) || is_dir(paths->items[paths->count - 1]))
         return show_crowd(paths, flags);
     for (size_t i = 0; i < paths->count; i++)
         if (!load(paths->items[i], &records[i]))

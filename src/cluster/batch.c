@@ -1,8 +1,8 @@
 #include "cluster/batch.h"
 
-#include "base/quote.h"
-#include "base/text.h"
 #include "node/kernel.h"
+#include "util/quote.h"
+#include "util/text.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -65,10 +65,10 @@ static size_t header_length(const char *script)
 static char *find_file(const char *name)
 {
     char path[PATH_MAX];
-    const char *folders = strchr(name, '/') || access(name, F_OK) == 0 ? NULL : getenv("PATH");
-    for (size_t length; folders && *folders; folders += length + (folders[length] == ':')) {
-        length = strcspn(folders, ":");
-        snprintf(path, sizeof path, "%.*s/%s", (int)length, folders, name);
+    const char *dirs = strchr(name, '/') || access(name, F_OK) == 0 ? NULL : getenv("PATH");
+    for (size_t length; dirs && *dirs; dirs += length + (dirs[length] == ':')) {
+        length = strcspn(dirs, ":");
+        snprintf(path, sizeof path, "%.*s/%s", (int)length, dirs, name);
         if (access(path, R_OK) == 0)
             return realpath(path, NULL);
     }

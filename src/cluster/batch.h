@@ -1,7 +1,7 @@
 /* A job for sbatch: the user's options, and a script that runs the work under `hither run`. */
 #pragma once
 
-#include "base/strings.h"
+#include "util/strings.h"
 
 #include <stdio.h>
 

@@ -1,7 +1,7 @@
 #include "cluster/fleet.h"
 
-#include "base/clock.h"
 #include "cluster/hostlist.h"
+#include "util/clock.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,9 +1,9 @@
 #include "cluster/holders.h"
 
-#include "base/array.h"
-#include "base/json.h"
 #include "cache/note.h"
 #include "node/fstypes.h"
+#include "util/array.h"
+#include "util/json.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -87,7 +87,8 @@ static struct holder *add(struct holders *holders, const char *name)
     return &holders->items[holders->count++];
 }
 
-/* A folder's bytes in a note may be of other files than those asked for. That costs speed only. */
+/* A directory's bytes in a note may be of other files than those asked for. That costs speed only.
+ */
 static bool take_note(struct holders *holders, const struct index *index, const json_t *note)
 {
     const json_t *held = json_object_get(note, "held");

@@ -1,8 +1,8 @@
 #include "cluster/hostfile.h"
 
-#include "base/lines.h"
-#include "base/text.h"
 #include "cluster/hostlist.h"
+#include "util/lines.h"
+#include "util/text.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -19,11 +19,11 @@ static void drop_count(char *word)
         *colon = '\0';
 }
 
-struct tally {
+struct counters {
     size_t names, next_sort;
 };
 
-static const char *take_word(char *word, struct string_list *out, struct tally *tally)
+static const char *take_word(char *word, struct string_list *out, struct counters *counters)
 {
     size_t first = out->count;
     const char *problem = hostlist_expand(word, out);
@@ -31,12 +31,12 @@ static const char *take_word(char *word, struct string_list *out, struct tally *
         drop_count(out->items[i]);
         if (!out->items[i][strspn(out->items[i], DIGITS)])
             problem = "a number is no host";
-        else if (++tally->names > MOST_NAMES)
+        else if (++counters->names > MOST_NAMES)
             problem = "there are over a million names";
     }
-    if (tally->names >= tally->next_sort) {
+    if (counters->names >= counters->next_sort) {
         hostlist_sort(out);
-        tally->next_sort = tally->names + HOSTLIST_MOST / 16;
+        counters->next_sort = counters->names + HOSTLIST_MOST / 16;
     }
     return problem;
 }
@@ -54,7 +54,7 @@ static char *next_entry(char **rest)
 }
 
 /* A second name is more likely a state, as from sinfo, or an alias, as in /etc/hosts. */
-static const char *take_entry(char *entry, struct string_list *out, struct tally *tally,
+static const char *take_entry(char *entry, struct string_list *out, struct counters *counters,
                               const char **culprit)
 {
     for (bool has_host = false; entry;) {
@@ -63,7 +63,7 @@ static const char *take_entry(char *entry, struct string_list *out, struct tally
             continue;
         const char *problem =
             has_host ? "write one host a line, or commas between them, and slots as slots=4"
-                     : take_word(word, out, tally);
+                     : take_word(word, out, counters);
         has_host = true;
         if (problem) {
             *culprit = word;
@@ -77,10 +77,10 @@ bool hostfile_read(const char *path, struct string_list *out, char problem[stati
 {
     struct lines lines = lines_open(path, HOSTFILE_MEBIBYTES);
     const char *culprit = NULL;
-    struct tally tally = {0};
+    struct counters counters = {0};
     for (char *line; (line = lines_next(&lines));) {
         for (line = uncomment(line); line && !lines.problem;)
-            lines.problem = take_entry(next_entry(&line), out, &tally, &culprit);
+            lines.problem = take_entry(next_entry(&line), out, &counters, &culprit);
     }
     hostlist_sort(out);
     if (culprit)

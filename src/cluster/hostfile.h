@@ -1,7 +1,7 @@
 /* Files of host names, as written by hand, for MPI, or by PBS. */
 #pragma once
 
-#include "base/strings.h"
+#include "util/strings.h"
 
 enum { HOSTFILE_MEBIBYTES = 16, HOSTFILE_PROBLEM = 256 };
 

@@ -1,7 +1,7 @@
 /* Lists of host names, with ranges as Slurm writes them: "a,b", "n[01-12,15]", "r[1-2]n[1-4]". */
 #pragma once
 
-#include "base/strings.h"
+#include "util/strings.h"
 
 enum { HOSTLIST_MOST = 65536, HOST_NAME = 256 };
 

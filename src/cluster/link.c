@@ -1,9 +1,9 @@
 #include "cluster/link.h"
 
-#include "base/array.h"
-#include "base/clock.h"
-#include "base/files.h"
-#include "base/text.h"
+#include "util/array.h"
+#include "util/clock.h"
+#include "util/files.h"
+#include "util/text.h"
 
 #include <errno.h>
 #include <signal.h>

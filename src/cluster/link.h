@@ -2,7 +2,7 @@
  * process group of its own, so that Ctrl-C reaches only us. */
 #pragma once
 
-#include "base/strings.h"
+#include "util/strings.h"
 
 #include <poll.h>
 #include <sys/types.h>

@@ -1,9 +1,9 @@
 #include "cluster/placement.h"
 
-#include "base/files.h"
-#include "base/replace.h"
-#include "base/units.h"
 #include "node/kernel.h"
+#include "util/files.h"
+#include "util/replace.h"
+#include "util/units.h"
 
 #include <dirent.h>
 #include <inttypes.h>
@@ -61,8 +61,8 @@ static const struct fleet_node *choose_first(const struct fleet *fleet,
         return best;
     unsigned *claims = calloc(fleet->count, sizeof *claims);
     snprintf(text, sizeof text, "%s/" CLAIMS, state);
-    DIR *folder = claims ? opendir(text) : NULL;
-    for (const struct dirent *entry; folder && (entry = readdir(folder));)
+    DIR *dir = claims ? opendir(text) : NULL;
+    for (const struct dirent *entry; dir && (entry = readdir(dir));)
         if (read_claim(state, entry->d_name, name) && (best = fleet_find(fleet, name)))
             claims[best - fleet->nodes]++;
     best = NULL;
@@ -73,8 +73,8 @@ static const struct fleet_node *choose_first(const struct fleet *fleet,
              (claims[i] == claims[chosen] && node->idle_cpus > best->idle_cpus)))
             best = &fleet->nodes[chosen = i];
     }
-    if (folder)
-        closedir(folder);
+    if (dir)
+        closedir(dir);
     free(claims);
     return best;
 }
@@ -137,7 +137,7 @@ void preference_claim(const struct preference *preference, const struct holders 
     char path[PATH_MAX];
     int length = snprintf(path, sizeof path - 20, "%s/" CLAIMS, state ? state : "");
     if (!state || !preference->is_claim || !preference->nodes.count || length >= PATH_MAX - 20 ||
-        make_folders(path) < 0)
+        make_dirs(path) < 0)
         return;
     snprintf(path + length, 20, "/%016" PRIx64, holders->fingerprint);
     (void)replace_file(path, preference->nodes.items[0], strlen(preference->nodes.items[0]));

@@ -24,6 +24,6 @@ void preference_free(struct preference *preference);
 void preference_claim(const struct preference *preference, const struct holders *holders,
                       const char *state);
 
-/* Among workstations, from the answers of cli/abroad.h: the one to use, or NULL. */
+/* Among workstations, from the answers of cli/remote.h: the one to use, or NULL. */
 const json_t *placement_among(const json_t *answers, const struct holders *holders, double wait,
                               char reason[static PLACEMENT_REASON]);

@@ -3,7 +3,7 @@
  * under virtual machines. */
 #pragma once
 
-#include "cluster/census.h"
+#include "cluster/node_results.h"
 
 /* What one request measures: the node, its command, or the path of this number. */
 enum { SUBJECT_JOB = -2, SUBJECT_NODE = NO_PATH };
@@ -11,7 +11,7 @@ enum { SUBJECT_JOB = -2, SUBJECT_NODE = NO_PATH };
 struct retrial;
 
 /* NULL if memory runs out. */
-struct retrial *retrial_new(struct census *census);
+struct retrial *retrial_new(struct node_results *node_results);
 void retrial_free(struct retrial *retrial);
 
 /* Chooses what to measure next, in a census that has just been judged. Returns which nodes take
@@ -24,5 +24,5 @@ bool retrial_asks(const struct retrial *retrial, size_t node, int subject);
  * a command the caller sees to that, and `old` is not read. */
 void retrial_measured(struct retrial *retrial, size_t node, int subject, const double *old);
 
-/* Sets each suspect's corrected figures, which census_judge takes as its excuse. */
+/* Sets each suspect's corrected figures, which node_results_judge takes as its excuse. */
 void retrial_conclude(struct retrial *retrial);

@@ -1,7 +1,7 @@
 /* Slurm, through the forms of its commands that are the same from 20.11 on. */
-#include "base/text.h"
 #include "cluster/fleet.h"
 #include "cluster/hostlist.h"
+#include "util/text.h"
 
 #include <errno.h>
 #include <math.h>

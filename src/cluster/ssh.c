@@ -1,10 +1,10 @@
 /* Workstations, through the user's own ssh and its config. */
 #include "cluster/ssh.h"
 
-#include "base/quote.h"
 #include "cluster/fleet.h"
 #include "cluster/hostlist.h"
 #include "node/kernel.h"
+#include "util/quote.h"
 
 #include <errno.h>
 #include <limits.h>

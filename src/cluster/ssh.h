@@ -1,7 +1,7 @@
 /* The words that reach hither on another node. */
 #pragma once
 
-#include "base/strings.h"
+#include "util/strings.h"
 
 /* Adds those that start `hither agent` there. Its own arguments may follow. */
 bool agent_words(struct string_list *words);

@@ -19,7 +19,7 @@ static const uint32_t lmdb_magic = 0xBEEFC0DE;
 /* Whatever cannot be ruled out is taken to be so. */
 static bool exists(const char *path, const char *suffix)
 {
-    char side[BOARD_PATH_MAX + 16];
+    char side[SHORT_PATH_MAX + 16];
     snprintf(side, sizeof side, "%s%s", path, suffix);
     return access(side, F_OK) == 0 || errno != ENOENT;
 }
@@ -49,7 +49,7 @@ static uint32_t sqlite_flags(struct source *source, const char *path, const unsi
 /* Every process that uses LMDB's lock file holds a lock on its first byte. */
 static bool lmdb_is_live(const char *path)
 {
-    char side[BOARD_PATH_MAX + 16];
+    char side[SHORT_PATH_MAX + 16];
     const char *base = strrchr(path, '/') + 1;
     if (strcmp(base, "data.mdb") == 0)
         snprintf(side, sizeof side, "%.*slock.mdb", (int)(base - path), path);
@@ -66,7 +66,7 @@ static bool lmdb_is_live(const char *path)
 uint32_t database_flags(struct cache *cache, struct source *source)
 {
     unsigned char head[HEAD_SIZE];
-    const char *path = board_text(cache->board, source->file->path);
+    const char *path = shm_text(cache->shm, source->file->path);
     if (source->attrs.size < sizeof head)
         return 0;
     if (copy_read_head(cache, source->file, head, sizeof head) < 0)

@@ -11,18 +11,18 @@
 
 bool frozen_spares_check(struct cache *cache, uint32_t name, bool attrs_only)
 {
-    struct board *board = cache->board;
-    if (!frozen_recall(board, cache->run, name_path(board, name), NULL))
+    struct shm *shm = cache->shm;
+    if (!frozen_recall(shm, cache->run, name_path(shm, name), NULL))
         return false;
-    struct binding binding = name_binding(board, name);
-    const struct file *file = file_at(board, binding.file);
+    struct binding binding = name_binding(shm, name);
+    const struct file *file = file_at(shm, binding.file);
     return file && file->state == COPY_WHOLE && (attrs_only || binding.flags & NAME_READABLE);
 }
 
 static bool find(struct cache *cache, const struct frozen_dir *dir, const char *path,
                  struct frozen_record *out)
 {
-    int table = dir ? frozen_table_open(cache->board, dir, O_RDONLY) : -1;
+    int table = dir ? frozen_table_open(cache->shm, dir, O_RDONLY) : -1;
     if (table < 0)
         return false;
     bool found = frozen_table_find(table, cache->run->frozen.viewer, path, out);
@@ -38,22 +38,23 @@ static bool has_key(const struct frozen_record *record, struct key key)
 bool frozen_vouches(struct cache *cache, const char *path, struct key key)
 {
     struct frozen_record record;
-    return find(cache, frozen_dir_of(cache->board, cache->run, path), path, &record) &&
+    return find(cache, frozen_dir_of(cache->shm, cache->run, path), path, &record) &&
            has_key(&record, key);
 }
 
-/* The job has reached the folder by a way that is not known yet: some start of `name` leads there.
+/* The job has reached the directory by a way that is not known yet: some start of `name` leads
+ * there.
  */
 static void learn_spelling(struct cache *cache, const struct frozen_dir *dir, const char *name)
 {
     static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
-    char start[BOARD_PATH_MAX];
+    char start[SHORT_PATH_MAX];
     snprintf(start, sizeof start, "%s", name);
     for (char *slash; (slash = strrchr(start, '/')) && slash > start;) {
         *slash = '\0';
         if (frozen_is_at(dir, start)) {
             pthread_mutex_lock(&turn);
-            frozen_add_spelling(cache->board, cache->run, dir, start);
+            frozen_add_spelling(cache->shm, cache->run, dir, start);
             pthread_mutex_unlock(&turn);
             return;
         }
@@ -62,22 +63,22 @@ static void learn_spelling(struct cache *cache, const struct frozen_dir *dir, co
 
 /* Whether the user's word covers every step from `name` to the file at `path`, in `dir`. */
 static bool is_covered(struct cache *cache, const struct frozen_dir *dir, const char *name,
-                       const char *path, char respelled[static BOARD_PATH_MAX])
+                       const char *path, char respelled[static SHORT_PATH_MAX])
 {
-    const struct frozen_dir *start = frozen_respell(cache->board, cache->run, name, respelled);
+    const struct frozen_dir *start = frozen_respell(cache->shm, cache->run, name, respelled);
     if (!start) {
         learn_spelling(cache, dir, name);
-        start = frozen_respell(cache->board, cache->run, name, respelled);
+        start = frozen_respell(cache->shm, cache->run, name, respelled);
     }
     return start == dir &&
            (strcmp(respelled, path) == 0 ||
-            scope_links_lie_in(cache->board, respelled, board_text(cache->board, dir->path)));
+            scope_links_lie_in(cache->shm, respelled, shm_text(cache->shm, dir->path)));
 }
 
 static void store_file(struct cache *cache, const struct frozen_dir *dir, const struct file *file,
                        bool is_readable)
 {
-    const char *path = board_text(cache->board, file->path);
+    const char *path = shm_text(cache->shm, file->path);
     struct frozen_record record;
     /* A look at the attributes alone, through another name, says nothing against that. */
     is_readable =
@@ -96,7 +97,7 @@ static void store_file(struct cache *cache, const struct frozen_dir *dir, const 
     record.attrs.id = (struct inode_id){0, dir->is_renumbered ? 0 : file->attrs.id.ino};
     record.attrs.mnt_id = 0;
     if (frozen_record_seal(&record, path, NULL))
-        (void)frozen_store_add(cache->board, dir, &record);
+        (void)frozen_store_add(cache->shm, dir, &record);
 }
 
 static void store_alias(struct cache *cache, const struct frozen_dir *dir, const char *name,
@@ -105,17 +106,17 @@ static void store_alias(struct cache *cache, const struct frozen_dir *dir, const
     struct frozen_record record = {.flags = RECORD_ALIAS | (is_link ? RECORD_LINK : 0U),
                                    .viewer = cache->run->frozen.viewer};
     if (frozen_record_seal(&record, name, path))
-        (void)frozen_store_add(cache->board, dir, &record);
+        (void)frozen_store_add(cache->shm, dir, &record);
 }
 
-/* Erases a name's record. That is no change of the run's, so the folder keeps its stamp. */
+/* Erases a name's record. That is no change of the run's, so the directory keeps its stamp. */
 static void erase(struct cache *cache, const struct frozen_dir *dir, const char *name)
 {
-    int table = frozen_table_open(cache->board, dir, O_RDWR);
+    int table = frozen_table_open(cache->shm, dir, O_RDWR);
     if (table < 0)
         return;
     if (!frozen_table_erase(table, frozen_name_hash(name)))
-        frozen_drop(cache->board, dir);
+        frozen_drop(cache->shm, dir);
     close(table);
 }
 
@@ -124,7 +125,7 @@ static bool is_outdated(const struct cache *cache, const struct file *file, uint
 {
     if (file->only_since)
         checked = min_u64(checked, max_u64(file->only_since, file->vouched));
-    return file->dead || checked <= cache->board->epoch;
+    return file->dead || checked <= cache->shm->epoch;
 }
 
 /* Records the check behind a binding. A file that was only looked at gets no record, since
@@ -132,9 +133,9 @@ static bool is_outdated(const struct cache *cache, const struct file *file, uint
 static void store(struct cache *cache, const struct frozen_dir *dir, const char *name,
                   struct binding binding)
 {
-    struct board *board = cache->board;
-    const struct file *file = file_at(board, binding.file);
-    const char *path = board_text(board, file->path);
+    struct shm *shm = cache->shm;
+    const struct file *file = file_at(shm, binding.file);
+    const char *path = shm_text(shm, file->path);
     bool is_readable = binding.flags & NAME_READABLE;
     if (is_outdated(cache, file, binding.checked) || (!is_readable && file->state == COPY_ABSENT))
         return;
@@ -148,49 +149,49 @@ static void store(struct cache *cache, const struct frozen_dir *dir, const char 
     if (is_outdated(cache, file, binding.checked)) {
         erase(cache, dir, path);
         erase(cache, dir, name);
-        for (struct file *twin = NULL; (twin = file_next_of_key(board, file->key, twin));)
+        for (struct file *twin = NULL; (twin = file_next_of_key(shm, file->key, twin));)
             if (twin != file)
-                file_kill(board, twin);
+                file_kill(shm, twin);
     }
 }
 
 void frozen_keep(struct cache *cache, uint32_t name, struct binding *binding)
 {
-    struct board *board = cache->board;
-    char respelled[BOARD_PATH_MAX];
-    const struct file *file = file_at(board, binding->file);
-    const char *path = file ? board_text(board, file->path) : "";
-    const struct frozen_dir *dir = file ? frozen_dir_of(board, cache->run, path) : NULL;
+    struct shm *shm = cache->shm;
+    char respelled[SHORT_PATH_MAX];
+    const struct file *file = file_at(shm, binding->file);
+    const char *path = file ? shm_text(shm, file->path) : "";
+    const struct frozen_dir *dir = file ? frozen_dir_of(shm, cache->run, path) : NULL;
     if (dir && file->attrs.id.dev == dir->id.dev &&
-        is_covered(cache, dir, name_path(board, name), path, respelled)) {
+        is_covered(cache, dir, name_path(shm, name), path, respelled)) {
         binding->flags |= NAME_FROZEN;
         store(cache, dir, respelled, *binding);
-    } else if ((dir = frozen_respell(board, cache->run, name_path(board, name), respelled))) {
+    } else if ((dir = frozen_respell(shm, cache->run, name_path(shm, name), respelled))) {
         erase(cache, dir, respelled);
     }
 }
 
 void frozen_keep_whole(struct cache *cache, uint32_t name)
 {
-    struct binding binding = name_binding(cache->board, name);
-    const struct file *file = file_at(cache->board, binding.file);
-    if (!frozen_covers(cache->board, cache->run, name, file))
+    struct binding binding = name_binding(cache->shm, name);
+    const struct file *file = file_at(cache->shm, binding.file);
+    if (!frozen_covers(cache->shm, cache->run, name, file))
         return;
-    const char *path = board_text(cache->board, file->path);
+    const char *path = shm_text(cache->shm, file->path);
     binding.checked = max_u64(binding.checked, file->checked);
-    store(cache, frozen_dir_of(cache->board, cache->run, path), path, binding);
+    store(cache, frozen_dir_of(cache->shm, cache->run, path), path, binding);
 }
 
 void frozen_keep_link(struct cache *cache, uint32_t name, const char *link)
 {
     struct stat st;
-    char respelled[BOARD_PATH_MAX];
-    struct binding binding = name_binding(cache->board, name);
-    const struct file *file = file_at(cache->board, binding.file);
-    if (!frozen_covers(cache->board, cache->run, name, file))
+    char respelled[SHORT_PATH_MAX];
+    struct binding binding = name_binding(cache->shm, name);
+    const struct file *file = file_at(cache->shm, binding.file);
+    if (!frozen_covers(cache->shm, cache->run, name, file))
         return;
-    const char *path = board_text(cache->board, file->path);
-    const struct frozen_dir *dir = frozen_dir_of(cache->board, cache->run, path);
+    const char *path = shm_text(cache->shm, file->path);
+    const struct frozen_dir *dir = frozen_dir_of(cache->shm, cache->run, path);
     struct frozen_record known;
     if (find(cache, dir, link, &known) || !is_covered(cache, dir, link, path, respelled) ||
         lstat(link, &st) < 0)

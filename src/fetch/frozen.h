@@ -1,11 +1,12 @@
-/* The helper's part in frozen folders: it turns the checks that it makes into records. All is safe
- * in any thread. See board/frozen.h. */
+/* The helper's part in frozen directories: it turns the checks that it makes into records. All is
+ * safe in any thread. See shm/frozen.h. */
 #pragma once
 
-#include "board/frozen.h"
 #include "cache/cache.h"
+#include "shm/frozen.h"
 
-/* Binds a name from its folder's table. Returns whether that leaves nothing to check or fetch. */
+/* Binds a name from its directory's table. Returns whether that leaves nothing to check or fetch.
+ */
 bool frozen_spares_check(struct cache *cache, uint32_t name, bool attrs_only);
 
 /* Whether a table says that the copy named `key` is of the file at `path`, which is free of links.

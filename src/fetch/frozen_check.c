@@ -1,10 +1,10 @@
 #include "fetch/frozen_check.h"
 
-#include "base/files.h"
-#include "base/patience.h"
-#include "board/frozen.h"
-#include "board/runs.h"
 #include "cache/frozen_store.h"
+#include "shm/frozen.h"
+#include "shm/runs.h"
+#include "util/files.h"
+#include "util/timeout.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -16,14 +16,14 @@
 
 enum { THREAD_STACK = 256 * KIB };
 
-/* The check of one folder. It runs in a child, since the mount may hang. */
+/* The check of one directory. It runs in a child, since the mount may hang. */
 struct inspection {
-    struct board *board;
+    struct shm *shm;
     const struct run *run;
     const struct mounts *mounts;
-    const char *folder;
+    const char *path;
 
-    char real[BOARD_PATH_MAX];
+    char real[SHORT_PATH_MAX];
     struct frozen_dir dir;
     uint64_t stamp;
     bool has_stable_inodes;
@@ -62,11 +62,11 @@ static void ask_together(struct probe *probes, size_t count)
     pthread_attr_destroy(&small);
 }
 
-static bool has_copy(const struct board *board, struct key key)
+static bool has_copy(const struct shm *shm, struct key key)
 {
-    char name[KEY_TEXT + 1], path[BOARD_PATH_MAX + sizeof name];
+    char name[KEY_TEXT + 1], path[SHORT_PATH_MAX + sizeof name];
     key_format(key, name);
-    snprintf(path, sizeof path, "%s/%s", board->copies, name);
+    snprintf(path, sizeof path, "%s/%s", shm->copies, name);
     return access(path, F_OK) == 0;
 }
 
@@ -74,19 +74,19 @@ static bool has_copy(const struct board *board, struct key key)
 static size_t choose_probes(const struct inspection *inspection, struct frozen_record *records,
                             struct probe *probes)
 {
-    const struct board *board = inspection->board;
+    const struct shm *shm = inspection->shm;
     uint64_t viewer = inspection->run->frozen.viewer;
-    int table = frozen_table_open(board, &inspection->dir, O_RDONLY);
+    int table = frozen_table_open(shm, &inspection->dir, O_RDONLY);
     if (table < 0)
         return 0;
-    size_t drawn = frozen_store_sample(table, viewer, hash_mix(board->token, board_now(board)),
-                                       records, FROZEN_SAMPLE);
+    size_t drawn = frozen_store_sample(table, viewer, hash_mix(shm->token, shm_now(shm)), records,
+                                       FROZEN_SAMPLE);
     size_t count = 0;
     for (const struct frozen_record *record = records; record < records + drawn; record++) {
-        char path[BOARD_PATH_MAX];
+        char path[SHORT_PATH_MAX];
         struct frozen_record file;
         snprintf(path, sizeof path, "%s", record->text);
-        if (frozen_table_follow(table, viewer, path, &file) && has_copy(board, file.key))
+        if (frozen_table_follow(table, viewer, path, &file) && has_copy(shm, file.key))
             probes[count++] = (struct probe){.name = record->text, .recorded = file.attrs};
     }
     close(table);
@@ -104,15 +104,15 @@ static void judge(struct inspection *inspection, struct probe *probe)
     bool keeps_number = same_inode(probe->recorded.id, probe->seen.id);
     if (error || !attrs_same_content(&probe->recorded, &probe->seen) ||
         (inspection->has_stable_inodes && !keeps_number))
-        snprintf(inspection->verdict.changed, BOARD_PATH_MAX, "%s", probe->name);
+        snprintf(inspection->verdict.changed, SHORT_PATH_MAX, "%s", probe->name);
     else if (!keeps_number)
         inspection->dir.is_renumbered = true;
 }
 
-/* Object stores make up a folder's times, often at each mount. */
+/* Object stores make up a directory's times, often at each mount. */
 static uint64_t stamp_of(const struct attrs *attrs, fs_traits traits)
 {
-    bool has_times = traits & FS_FOLDER_TIMES || !(traits & FS_FALSE_CTIME);
+    bool has_times = traits & FS_DIR_TIMES || !(traits & FS_FALSE_CTIME);
     struct {
         uint64_t rights[3], ino;
         struct stamp mtime, ctime;
@@ -127,9 +127,9 @@ static int identify(struct inspection *inspection)
 {
     char real[PATH_MAX];
     struct attrs attrs;
-    if (!realpath(inspection->folder, real))
+    if (!realpath(inspection->path, real))
         return -errno;
-    if (snprintf(inspection->real, BOARD_PATH_MAX, "%s", real) >= BOARD_PATH_MAX)
+    if (snprintf(inspection->real, SHORT_PATH_MAX, "%s", real) >= SHORT_PATH_MAX)
         return -ENAMETOOLONG;
     int error = attrs_fresh(real, true, true, &attrs);
     const struct mount *mount = mounts_find(inspection->mounts, real);
@@ -153,27 +153,27 @@ static void inspect(void *context)
     if ((inspection->verdict.error = identify(inspection)) < 0)
         return;
     size_t count = choose_probes(inspection, records, probes);
-    uint64_t stamp = frozen_stamp_read(inspection->board, &inspection->dir);
+    uint64_t stamp = frozen_stamp_read(inspection->shm, &inspection->dir);
     if (count && stamp && stamp != inspection->stamp)
-        memcpy(inspection->verdict.changed, inspection->real, BOARD_PATH_MAX);
+        memcpy(inspection->verdict.changed, inspection->real, SHORT_PATH_MAX);
     ask_together(probes, count);
     for (size_t i = 0; i < count; i++)
         judge(inspection, &probes[i]);
 }
 
 /* As the library spells names: without "." and doubled slashes. */
-static void add_spelling(struct cache *cache, const struct frozen_dir *dir, const char *folder)
+static void add_spelling(struct cache *cache, const struct frozen_dir *dir, const char *path)
 {
-    char name[BOARD_PATH_MAX] = "";
+    char name[SHORT_PATH_MAX] = "";
     size_t length = 0;
-    for (size_t size; *(folder += strspn(folder, "/")) && length < sizeof name; folder += size) {
-        size = strcspn(folder, "/");
-        if (size != 1 || *folder != '.')
+    for (size_t size; *(path += strspn(path, "/")) && length < sizeof name; path += size) {
+        size = strcspn(path, "/");
+        if (size != 1 || *path != '.')
             length +=
-                (size_t)snprintf(name + length, sizeof name - length, "/%.*s", (int)size, folder);
+                (size_t)snprintf(name + length, sizeof name - length, "/%.*s", (int)size, path);
     }
-    if (length && length < sizeof name && strcmp(name, board_text(cache->board, dir->path)) != 0)
-        frozen_add_spelling(cache->board, cache->run, dir, name);
+    if (length && length < sizeof name && strcmp(name, shm_text(cache->shm, dir->path)) != 0)
+        frozen_add_spelling(cache->shm, cache->run, dir, name);
 }
 
 static int inner_first(const void *left, const void *right)
@@ -188,19 +188,19 @@ static void publish(struct cache *cache, struct inspection *inspection)
     struct run *run = cache->run;
     if (inspection->verdict.error || run_device_kind(run, inspection->dir.id.dev) == DEVICE_LOCAL)
         return;
-    inspection->dir.path = board_add_text(cache->board, inspection->real, strlen(inspection->real));
+    inspection->dir.path = shm_add_text(cache->shm, inspection->real, strlen(inspection->real));
     if (!inspection->dir.path)
         return;
     struct frozen_dir *dir = &run->frozen.dirs[run->frozen.count++];
     *dir = inspection->dir;
-    add_spelling(cache, dir, inspection->folder);
-    frozen_stamp_write(cache->board, dir, inspection->stamp);
+    add_spelling(cache, dir, inspection->path);
+    frozen_stamp_write(cache->shm, dir, inspection->stamp);
     run->view = hash_mix(run->view, dir->hash);
     run->serving = true;
 }
 
 void frozen_check(struct cache *cache, const struct mounts *mounts, struct scope_rules rules,
-                  char *const *folders, size_t count, struct frozen_verdict *verdicts)
+                  char *const *dirs, size_t count, struct frozen_verdict *verdicts)
 {
     static struct inspection inspections[RUN_FROZEN_DIRS];
     struct frozen *frozen = &cache->run->frozen;
@@ -211,12 +211,12 @@ void frozen_check(struct cache *cache, const struct mounts *mounts, struct scope
 
     for (size_t i = 0; i < count; i++) {
         struct inspection *inspection = &inspections[i];
-        *inspection = (struct inspection){cache->board, cache->run, mounts, .folder = folders[i]};
-        int error = call_patiently(inspect, inspection, sizeof *inspection, FROZEN_PATIENCE);
+        *inspection = (struct inspection){cache->shm, cache->run, mounts, .path = dirs[i]};
+        int error = call_with_timeout(inspect, inspection, sizeof *inspection, FROZEN_PATIENCE);
         if (error)
             inspection->verdict.error = error;
         if (*inspection->verdict.changed)
-            frozen_drop(cache->board, &inspection->dir);
+            frozen_drop(cache->shm, &inspection->dir);
         verdicts[i] = inspection->verdict;
     }
     qsort(inspections, count, sizeof *inspections, inner_first);

@@ -1,9 +1,9 @@
 #include "fetch/scope.h"
 
-#include "base/paths.h"
-#include "board/below.h"
-#include "board/runs.h"
 #include "node/fstypes.h"
+#include "shm/runs.h"
+#include "sys/path.h"
+#include "util/paths.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -17,7 +17,7 @@
 enum { MOUNTS_TOLD = RUN_DEVICES / 2, MAX_LINKS = 40 };
 
 struct scope {
-    struct board *board;
+    struct shm *shm;
     struct run *run;
     struct scope_rules rules;
     pthread_mutex_t lock; /* over `mounts` */
@@ -28,9 +28,9 @@ static enum device_kind kind_of(const struct run *run, const struct mount *mount
 {
     if (mount->kind == MOUNT_REMOTE)
         return DEVICE_REMOTE;
-    for (const char *folder = run->folders; *folder; folder += strlen(folder) + 1)
+    for (const char *dir = run->dirs; *dir; dir += strlen(dir) + 1)
         if (mount->kind != MOUNT_VIRTUAL &&
-            (path_below(folder, mount->point) || path_below(mount->point, folder)))
+            (path_below(dir, mount->point) || path_below(mount->point, dir)))
             return DEVICE_MIXED;
     return DEVICE_LOCAL;
 }
@@ -50,23 +50,23 @@ static uint64_t hash_strings(uint64_t hash, char *const *strings, size_t count)
 static uint64_t view_of(const struct run *run, struct scope_rules rules)
 {
     uint64_t view =
-        hash_mix(hash_inode(run->standpoint.mount_namespace), hash_inode(run->standpoint.root));
+        hash_mix(hash_inode(run->fs_context.mount_namespace), hash_inode(run->fs_context.root));
     view = hash_mix(view, run->rights);
-    view = hash_strings(view, rules.folders, rules.folder_count);
+    view = hash_strings(view, rules.dirs, rules.dir_count);
     return hash_strings(view, rules.skips, rules.skip_count);
 }
 
 int scope_publish(struct run *run, const struct mounts *mounts, struct scope_rules rules)
 {
     size_t used = 0;
-    for (size_t i = 0; i < rules.folder_count; i++) {
-        size_t size = strlen(rules.folders[i]) + 1;
-        if (used + size >= sizeof run->folders)
+    for (size_t i = 0; i < rules.dir_count; i++) {
+        size_t size = strlen(rules.dirs[i]) + 1;
+        if (used + size >= sizeof run->dirs)
             return -E2BIG;
-        memcpy(run->folders + used, rules.folders[i], size);
+        memcpy(run->dirs + used, rules.dirs[i], size);
         used += size;
     }
-    if (!run_identify_standpoint(&run->standpoint))
+    if (!run_identify_fs_context(&run->fs_context))
         return -ENOENT;
     run->rights = run_identify_rights();
     run->view = view_of(run, rules);
@@ -82,12 +82,12 @@ int scope_publish(struct run *run, const struct mounts *mounts, struct scope_rul
     return 0;
 }
 
-struct scope *scope_new(struct board *board, struct run *run, struct mounts *mounts,
+struct scope *scope_new(struct shm *shm, struct run *run, struct mounts *mounts,
                         struct scope_rules rules)
 {
     struct scope *scope = malloc(sizeof *scope);
     if (scope)
-        *scope = (struct scope){board, run, rules, PTHREAD_MUTEX_INITIALIZER, mounts};
+        *scope = (struct scope){shm, run, rules, PTHREAD_MUTEX_INITIALIZER, mounts};
     return scope;
 }
 
@@ -105,7 +105,7 @@ struct walk {
     size_t length; /* of `behind` */
     const char *next;
     int links;
-    const char *bound; /* the folder that all links must lie in */
+    const char *bound; /* the directory that all links must lie in */
 };
 
 /* Steps onto the entry whose name is the `size` bytes at `part`, or into its target if it is a
@@ -135,14 +135,14 @@ static bool step(struct walk *walk, const char *part, size_t size)
 }
 
 /* Whatever passes through /proc may mean another file in each process. */
-bool scope_links_lie_in(struct board *board, const char *name, const char *folder)
+bool scope_links_lie_in(struct shm *shm, const char *name, const char *dir)
 {
-    struct walk walk = {.next = name, .bound = folder};
+    struct walk walk = {.next = name, .bound = dir};
     for (const char *part; *(part = walk.next + strspn(walk.next, "/"));) {
         size_t size = strcspn(part, "/");
         walk.next = part + size;
         if (size == 2 && strncmp(part, "..", 2) == 0) {
-            board->climbing_names = true;
+            shm->climbing_names = true;
             while (walk.length && walk.behind[--walk.length] != '/')
                 continue;
         } else if ((size != 1 || *part != '.') && !step(&walk, part, size)) {
@@ -220,7 +220,7 @@ bool scope_admits(struct scope *scope, const char *name, const char *path,
     if (remote)
         *key = key_of(mount, path, attrs);
     pthread_mutex_unlock(&scope->lock);
-    return remote && !path_below(path, scope->board->copies) &&
+    return remote && !path_below(path, scope->shm->copies) &&
            !scope_rules_skip(&scope->rules, name) && !scope_rules_skip(&scope->rules, path) &&
-           (strcmp(name, path) == 0 || scope_links_lie_in(scope->board, name, "/"));
+           (strcmp(name, path) == 0 || scope_links_lie_in(scope->shm, name, "/"));
 }

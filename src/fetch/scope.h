@@ -1,29 +1,29 @@
 /* Which files a run takes for remote, and what names their copies. */
 #pragma once
 
-#include "board/files.h"
 #include "node/mounts.h"
+#include "shm/files.h"
 
 struct scope_rules {
-    char *const *folders; /* --path, free of links */
-    size_t folder_count;
+    char *const *dirs; /* --path, free of links */
+    size_t dir_count;
     char *const *skips;
     size_t skip_count;
 };
 
-/* Tells the run's libraries, before the job starts. Returns 0, -E2BIG if the folders do not fit, or
- * -ENOENT without /proc. */
+/* Tells the run's libraries, before the job starts. Returns 0, -E2BIG if the directories do not
+ * fit, or -ENOENT without /proc. */
 int scope_publish(struct run *run, const struct mounts *mounts, struct scope_rules rules);
 
 bool scope_rules_skip(const struct scope_rules *rules, const char *path);
 
-/* Whether every link that `name` passes through lies in `folder`, and none in /proc. */
-bool scope_links_lie_in(struct board *board, const char *name, const char *folder);
+/* Whether every link that `name` passes through lies in `dir`, and none in /proc. */
+bool scope_links_lie_in(struct shm *shm, const char *name, const char *dir);
 
 struct scope;
 
 /* Takes over `mounts`. */
-struct scope *scope_new(struct board *board, struct run *run, struct mounts *mounts,
+struct scope *scope_new(struct shm *shm, struct run *run, struct mounts *mounts,
                         struct scope_rules rules);
 
 /* The mount that holds a file. */

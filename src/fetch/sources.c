@@ -1,14 +1,14 @@
 #include "fetch/sources.h"
 
-#include "base/files.h"
-#include "board/check.h"
-#include "board/marks.h"
-#include "board/names.h"
-#include "board/runs.h"
-#include "board/sys.h"
 #include "cache/copy.h"
 #include "fetch/frozen.h"
 #include "fetch/stamps.h"
+#include "shm/marks.h"
+#include "shm/names.h"
+#include "shm/runs.h"
+#include "sys/check.h"
+#include "sys/raw.h"
+#include "util/files.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -65,9 +65,9 @@ static bool anchor(struct source *source, const char *name)
     return source->anchor >= 0 && attrs_of_fd(source->anchor, &source->attrs) == 0;
 }
 
-static bool is_given_up(struct board *board, struct inode_id id)
+static bool is_given_up(struct shm *shm, struct inode_id id)
 {
-    return mark_is_set(board, id, MARK_WRITTEN) || mark_is_set(board, id, MARK_REMOVED);
+    return mark_is_set(shm, id, MARK_WRITTEN) || mark_is_set(shm, id, MARK_REMOVED);
 }
 
 /* The record goes first. A job sets its mark and then looks for records, so one sees the other. */
@@ -75,22 +75,22 @@ static struct file *record(struct cache *cache, const struct source *source, str
                            const char *path, bool is_checkable)
 {
     const struct attrs *attrs = &source->attrs;
-    if (is_given_up(cache->board, attrs->id))
+    if (is_given_up(cache->shm, attrs->id))
         return NULL;
     struct file *file;
     bool is_vouched = !is_checkable && frozen_vouches(cache, path, key);
     do {
-        file = file_add(cache->board, attrs, key, path, name_at(cache->board, source->name)->text,
+        file = file_add(cache->shm, attrs, key, path, name_at(cache->shm, source->name)->text,
                         is_checkable ? 0 : source->opened);
         if (file && is_vouched)
             file->vouched = source->opened;
-    } while (file && !file_admits(cache->board, file, cache->run));
+    } while (file && !file_admits(cache->shm, file, cache->run));
     if (!file)
         return NULL;
-    if (is_given_up(cache->board, attrs->id))
-        file_kill(cache->board, file);
-    if (!run_by_ticket(cache->board, file->keeper))
-        file->keeper = cache->ticket;
+    if (is_given_up(cache->shm, attrs->id))
+        file_kill(cache->shm, file);
+    if (!run_by_id(cache->shm, file->keeper))
+        file->keeper = cache->run_id;
     copy_find(cache, file);
     return file->dead ? NULL : file;
 }
@@ -99,19 +99,19 @@ static struct file *record(struct cache *cache, const struct source *source, str
  * source_confirm. */
 static void open_source(struct sources *sources, struct source *source)
 {
-    struct board *board = sources->cache->board;
-    const char *name = name_path(board, source->name);
-    char path[BOARD_PATH_MAX];
+    struct shm *shm = sources->cache->shm;
+    const char *name = name_path(shm, source->name);
+    char path[SHORT_PATH_MAX];
     struct key key;
     if (!anchor(source, name)) {
         if (source->flags & NAME_MISSING)
-            name_note_lack(board, sources->cache->run, source->name);
+            name_note_missing(shm, sources->cache->run, source->name);
         return;
     }
     *hold_of(sources, source) = hash_inode(source->attrs.id);
     ssize_t length = readlink(fd_link(source->anchor).text, path, sizeof path);
     if (length <= 0 || length == (ssize_t)sizeof path ||
-        mark_is_set(board, source->attrs.id, MARK_REMOVED))
+        mark_is_set(shm, source->attrs.id, MARK_REMOVED))
         return;
     path[length] = '\0';
     struct volume volume = scope_volume(sources->scope, path, source->attrs.id.dev);
@@ -156,7 +156,7 @@ static bool is_outdated(struct sources *sources, const struct source *source)
 {
     return !source->usable || (source->file && source->file->dead) ||
            run_is_paused(sources->cache->run) ||
-           mark_is_set(sources->cache->board, source->attrs.id, MARK_REMOVED);
+           mark_is_set(sources->cache->shm, source->attrs.id, MARK_REMOVED);
 }
 
 /* The source to share, else a free one, else the longest idle, else NULL. */
@@ -180,7 +180,7 @@ static struct source *start_opening(struct sources *sources, struct source *sour
     source->state = SOURCE_OPENING;
     source->users = 1;
     source->name = name;
-    source->opened = board_begin_check(sources->cache->board);
+    source->opened = shm_begin_check(sources->cache->shm);
     source->flags = source->traits = 0;
     source->settled = 0;
     source->usable = source->pages_dropped = source->direct_fails = false;
@@ -222,7 +222,7 @@ struct source *source_get(struct sources *sources, uint32_t name, bool anew)
 void source_release(struct sources *sources, struct source *source, bool done)
 {
     pthread_mutex_lock(&sources->lock);
-    source->last_used = board_now(sources->cache->board);
+    source->last_used = shm_now(sources->cache->shm);
     if (done || is_outdated(sources, source))
         source->state = SOURCE_RETIRED;
     if (--source->users == 0 && source->state == SOURCE_RETIRED)
@@ -374,18 +374,18 @@ ssize_t source_read(struct source *source, enum reading reading, void *buffer, s
 
 bool source_confirm(struct sources *sources, struct source *source)
 {
-    struct board *board = sources->cache->board;
+    struct shm *shm = sources->cache->shm;
     struct attrs seen;
-    uint64_t began = board_begin_check(board);
+    uint64_t began = shm_begin_check(shm);
     if (attrs_check(source->traits, fd_link(source->anchor).text, true, true, &seen) == 0)
-        return file_confirm(board, source->file, &seen, began);
-    file_kill(board, source->file);
+        return file_confirm(shm, source->file, &seen, began);
+    file_kill(shm, source->file);
     return false;
 }
 
 static struct source *next_to_close(struct sources *sources)
 {
-    uint64_t now = board_now(sources->cache->board);
+    uint64_t now = shm_now(sources->cache->shm);
     for (struct source *source = sources->items; source < sources->items + RUN_SOURCES; source++)
         if (source->state == SOURCE_OPEN && !source->users &&
             (now > source->last_used + IDLE || is_outdated(sources, source)))

@@ -1,7 +1,7 @@
-/* Evidence of a true ctime is a file or folder whose ctime is later than its mtime. Nothing less
+/* Evidence of a true ctime is a file or directory whose ctime is later than its mtime. Nothing less
  * will do: where all pairs are equal, `cp -p` of a twin may change nothing that can be seen, not
- * even the folder's times. The evidence that a run found is kept as a link beside the copies, and
- * the next run looks at it anew, since another file system may have been mounted there. */
+ * even the directory's times. The evidence that a run found is kept as a link beside the copies,
+ * and the next run looks at it anew, since another file system may have been mounted there. */
 #include "fetch/stamps.h"
 
 #include <fcntl.h>
@@ -10,7 +10,7 @@
 #include <string.h>
 #include <unistd.h>
 
-/* Some FUSE clients make up a folder's times by reading the clock once for each. */
+/* Some FUSE clients make up a directory's times by reading the clock once for each. */
 enum { LEAST_GAP = MILLISECOND };
 
 /* No clock is taken to be this far behind, so older files never wait. */
@@ -41,7 +41,7 @@ static int64_t microseconds(struct stamp stamp)
     return sec * SECOND + stamp.nsec / 1000;
 }
 
-/* Cuts `path` down to its folder, and gets what the client knows of that. False once that is on
+/* Cuts `path` down to its directory, and gets what the client knows of that. False once that is on
  * another device. */
 static bool climb(char *path, uint64_t device, struct attrs *out)
 {
@@ -66,12 +66,13 @@ static bool testifies(const char *path, uint64_t device)
            is_evidence(&attrs);
 }
 
-/* Looks at the file, at last time's witness if `recalls`, and at the folders above if `climbs`. */
+/* Looks at the file, at last time's witness if `recalls`, and at the directories above if `climbs`.
+ */
 static bool find_evidence(const struct cache *cache, struct volume volume, const char *path,
                           const struct attrs *attrs, bool recalls, bool climbs)
 {
     char link[32];
-    char witness[BOARD_PATH_MAX] = "";
+    char witness[SHORT_PATH_MAX] = "";
     uint64_t device = attrs->id.dev;
     snprintf(link, sizeof link, "ctime-%016" PRIx64, volume.place);
     if (recalls && readlinkat(cache->copies, link, witness, sizeof witness - 1) > 0 &&
@@ -93,17 +94,17 @@ bool stamps_show_changes(struct stamps *stamps, struct volume volume, const char
         return volume.traits & FS_TRUE_CTIME;
     if (volume.traits & FS_UNION)
         return is_evidence(attrs);
-    uint64_t folder = hash_text(path, (size_t)(strrchr(path, '/') - path));
+    uint64_t dir = hash_text(path, (size_t)(strrchr(path, '/') - path));
     pthread_mutex_lock(&stamps->searching);
     struct device_stamps before = *lock_device(stamps, attrs->id.dev);
     pthread_mutex_unlock(&stamps->lock);
     bool found =
         before.has_true_ctime || find_evidence(stamps->cache, volume, path, attrs,
-                                               !before.is_witness_heard, before.searched != folder);
+                                               !before.is_witness_heard, before.searched != dir);
     struct device_stamps *known = lock_device(stamps, attrs->id.dev);
     known->has_true_ctime = found;
     known->is_witness_heard = true;
-    known->searched = folder;
+    known->searched = dir;
     pthread_mutex_unlock(&stamps->lock);
     pthread_mutex_unlock(&stamps->searching);
     return found;
@@ -124,19 +125,19 @@ static int64_t note_clock(struct stamps *stamps, const struct attrs *attrs, int6
 
 uint64_t stamps_settled(struct stamps *stamps, const char *path, const struct attrs *attrs)
 {
-    const struct board *board = stamps->cache->board;
+    const struct shm *shm = stamps->cache->shm;
     if (attrs_age(attrs) > beyond_doubt)
         return 0;
-    char folder[BOARD_PATH_MAX];
-    snprintf(folder, sizeof folder, "%s", path);
+    char dir[SHORT_PATH_MAX];
+    snprintf(dir, sizeof dir, "%s", path);
     int64_t tick = attrs->ctime.nsec ? FINE_TICK : COARSE_TICK;
-    int64_t latest = (int64_t)board_now(board) + tick;
+    int64_t latest = (int64_t)shm_now(shm) + tick;
     for (struct attrs seen = *attrs;;) {
-        int64_t now = (int64_t)board_now(board);
+        int64_t now = (int64_t)shm_now(shm);
         int64_t settled = microseconds(attrs->ctime) + tick - note_clock(stamps, &seen, now);
         if (settled <= now)
             return 0;
-        if (!climb(folder, attrs->id.dev, &seen))
+        if (!climb(dir, attrs->id.dev, &seen))
             return (uint64_t)(settled < latest ? settled : latest);
     }
 }

@@ -18,9 +18,9 @@ struct stamps {
     pthread_mutex_t lock; /* over the rest */
     struct device_stamps {
         uint64_t device;
-        int64_t lead; /* its clock is at least this far ahead of board_now() */
+        int64_t lead; /* its clock is at least this far ahead of shm_now() */
         bool has_true_ctime, is_witness_heard;
-        uint64_t searched; /* a hash of the folder that was last searched for evidence */
+        uint64_t searched; /* a hash of the directory that was last searched for evidence */
     } devices[STAMPS_DEVICES];
     size_t count;
     pthread_mutex_t searching; /* held while evidence is sought, so that others wait for it */

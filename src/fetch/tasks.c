@@ -1,12 +1,12 @@
 #include "fetch/tasks.h"
 
-#include "base/array.h"
-#include "board/names.h"
 #include "cache/copy.h"
 #include "fetch/databases.h"
 #include "fetch/frozen.h"
 #include "fetch/stamps.h"
 #include "fetch/throttle.h"
+#include "shm/names.h"
+#include "util/array.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -28,10 +28,10 @@ struct work {
 
 static void stop_waiters(const struct work *work)
 {
-    struct board *board = work->tools->cache->board;
+    struct shm *shm = work->tools->cache->shm;
     if (work->source->file) {
         work->source->file->flags |= FILE_NO_ROOM;
-        bell_ring(board, file_id(board, work->source->file));
+        waitq_wake(shm, file_id(shm, work->source->file));
     }
 }
 
@@ -62,18 +62,18 @@ static bool read_blocks(struct work *work, uint64_t first, uint64_t count, enum 
     struct cache *cache = work->tools->cache;
     size_t size = bytes_of(work, first, count);
     work->report.asked_server = true;
-    uint64_t began = source_reader(work->source, reading) < 0 ? 0 : board_now(cache->board);
+    uint64_t began = source_reader(work->source, reading) < 0 ? 0 : shm_now(cache->shm);
     ssize_t got =
         source_read(work->source, reading, work->buffer, copy_charge(size), first * BLOCK_SIZE);
     if (warm)
         cache->run->outcome.read_ahead = true;
     if (got == (ssize_t)size) {
         if (size >= BLOCK_SIZE && !warm)
-            work->report.read_time = board_now(cache->board) - began;
+            work->report.read_time = shm_now(cache->shm) - began;
         return true;
     }
     if (got >= 0 && work->source->file) /* its size has changed */
-        file_kill(cache->board, work->source->file);
+        file_kill(cache->shm, work->source->file);
     work->report.result = TASK_FUTILE;
     stop_waiters(work);
     return false;
@@ -130,7 +130,7 @@ static bool can_store(struct work *work)
 static bool await_settling(struct work *work)
 {
     const struct cache *cache = work->tools->cache;
-    for (uint64_t now; (now = board_now(cache->board)) < work->source->settled;) {
+    for (uint64_t now; (now = shm_now(cache->shm)) < work->source->settled;) {
         uint64_t left = work->source->settled - now;
         if (left > FINE_TICK && cache->run->finishing)
             return false;
@@ -235,9 +235,9 @@ static struct binding bind_source(struct work *work)
         fetch_blocks(work, 0, blocks_in(source->attrs.size));
     if (!confirm(work))
         return binding;
-    struct board *board = work->tools->cache->board;
-    struct binding before = name_binding(board, source->name);
-    binding.file = file_id(board, source->file);
+    struct shm *shm = work->tools->cache->shm;
+    struct binding before = name_binding(shm, source->name);
+    binding.file = file_id(shm, source->file);
     if (readable ||
         (work->task->attrs_only && before.file == binding.file && before.flags & NAME_READABLE))
         binding.flags |= NAME_READABLE;
@@ -246,10 +246,10 @@ static struct binding bind_source(struct work *work)
 
 struct report task_check(const struct tools *tools, const struct task *task, void *buffer)
 {
-    struct board *board = tools->cache->board;
+    struct shm *shm = tools->cache->shm;
     struct work work = {tools, task, NULL, buffer, {0}};
     struct binding binding;
-    name_at(board, task->name)->checker = tools->cache->ticket;
+    name_at(shm, task->name)->checker = tools->cache->run_id;
     /* The first look may go by the client's old attributes, which the second then has anew. */
     for (int look = 0; look < 2; look++) {
         work.source = source_get(tools->sources, task->name, true);
@@ -258,9 +258,9 @@ struct report task_check(const struct tools *tools, const struct task *task, voi
         /* A name that is looked at, read or removed next must not wait for the close. */
         if (!changed || look == 1) {
             frozen_keep(tools->cache, task->name, &binding);
-            name_bind(board, task->name, binding);
-            name_at(board, task->name)->checker = 0;
-            bell_ring(board, task->name);
+            name_bind(shm, task->name, binding);
+            name_at(shm, task->name)->checker = 0;
+            waitq_wake(shm, task->name);
         }
         source_release(tools->sources, work.source,
                        task->attrs_only || task->peeks || is_finished(&work) ||
@@ -291,13 +291,13 @@ struct report task_range(const struct tools *tools, const struct task *task, voi
 struct listing task_list(const struct task *task)
 {
     struct listing listing = {.complete = true};
-    char path[BOARD_PATH_MAX];
+    char path[SHORT_PATH_MAX];
     snprintf(path, sizeof path, "%.*s", (int)(strrchr(task->sibling, '/') + 1 - task->sibling),
              task->sibling);
-    DIR *folder = opendir(path);
+    DIR *dir = opendir(path);
     size_t used = 0;
     size_t capacity = 0;
-    for (const struct dirent *entry; folder && (entry = readdir(folder));) {
+    for (const struct dirent *entry; dir && (entry = readdir(dir));) {
         size_t size = strlen(entry->d_name) + 1;
         if (entry->d_type != DT_REG && entry->d_type != DT_LNK && entry->d_type != DT_UNKNOWN)
             continue;
@@ -309,18 +309,18 @@ struct listing task_list(const struct task *task)
         used += size;
         listing.count++;
     }
-    if (folder)
-        closedir(folder);
+    if (dir)
+        closedir(dir);
     return listing;
 }
 
 struct report task_touch(const struct tools *tools, const struct task *task, void *buffer)
 {
     struct stat st;
-    const char *path = name_path(tools->cache->board, task->name);
+    const char *path = name_path(tools->cache->shm, task->name);
     if (stat(path, &st) < 0) {
         if (errno == ENOENT)
-            name_note_lack(tools->cache->board, tools->cache->run, task->name);
+            name_note_missing(tools->cache->shm, tools->cache->run, task->name);
         return (struct report){.result = TASK_FUTILE};
     }
     if (!task->length || !S_ISREG(st.st_mode) || !st.st_blocks)

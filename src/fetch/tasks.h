@@ -3,8 +3,8 @@
 #pragma once
 
 #include "cache/quota.h"
-#include "fetch/policy.h"
 #include "fetch/sources.h"
+#include "prefetch/policy.h"
 
 struct tools {
     struct cache *cache;

@@ -1,6 +1,6 @@
 #include "fetch/throttle.h"
 
-#include "board/files.h"
+#include "shm/files.h"
 
 enum {
     MIN_LIMIT = 2 * BLOCK_SIZE,

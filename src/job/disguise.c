@@ -53,16 +53,16 @@ static bool is_among(int descriptor, const int *kept, size_t count)
 
 static void close_from(int first, const int *kept, size_t count)
 {
-    DIR *folder = opendir("/proc/self/fd");
-    if (!folder)
+    DIR *dir = opendir("/proc/self/fd");
+    if (!dir)
         return;
-    for (const struct dirent *entry = readdir(folder); entry; entry = readdir(folder)) {
+    for (const struct dirent *entry = readdir(dir); entry; entry = readdir(dir)) {
         int descriptor = (int)strtol(entry->d_name, NULL, 10);
         if (entry->d_name[0] != '.' && descriptor >= first && !is_among(descriptor, kept, count) &&
-            descriptor != dirfd(folder))
+            descriptor != dirfd(dir))
             close(descriptor);
     }
-    closedir(folder);
+    closedir(dir);
 }
 
 void close_all_but(int kept)

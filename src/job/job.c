@@ -1,7 +1,7 @@
 #include "job/job.h"
 
-#include "base/clock.h"
 #include "job/relay.h"
+#include "util/clock.h"
 
 #include <errno.h>
 #include <stdio.h>

@@ -1,6 +1,6 @@
 #include "job/library.h"
 
-#include "board/board.h"
+#include "shm/shm.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -12,7 +12,8 @@
 
 #define SEPARATORS " :"
 
-/* LD_PRELOAD has no quoting, so a path with a space or a colon gets a link in a private folder. */
+/* LD_PRELOAD has no quoting, so a path with a space or a colon gets a link in a private directory.
+ */
 static int link_plainly(const char *name, char path[static PATH_MAX])
 {
     char target[PATH_MAX];
@@ -84,7 +85,7 @@ void library_leave_outer_run(void)
     union {
         void *object;
         void (*function)(void);
-    } detach = {getenv(BOARD_VARIABLE) ? dlsym(RTLD_DEFAULT, "hither_detach") : NULL};
+    } detach = {getenv(SHM_VARIABLE) ? dlsym(RTLD_DEFAULT, "hither_detach") : NULL};
     if (detach.object)
         detach.function();
 }

@@ -1,7 +1,7 @@
 #include "job/relay.h"
 
-#include "base/clock.h"
 #include "job/job.h"
+#include "util/clock.h"
 
 #include <poll.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 #include "job/witness.h"
 
-#include "base/files.h"
 #include "job/disguise.h"
+#include "util/files.h"
 
 #include <errno.h>
 #include <poll.h>

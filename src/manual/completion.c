@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-enum offer { OFFER_NO_VALUE, OFFER_NOTHING, OFFER_FILES, OFFER_FOLDERS, OFFER_HOSTS, OFFER_PIDS };
+enum offer { OFFER_NO_VALUE, OFFER_NOTHING, OFFER_FILES, OFFER_DIRS, OFFER_HOSTS, OFFER_PIDS };
 
 static enum offer offer_for(const struct setting *option)
 {
@@ -11,7 +11,7 @@ static enum offer offer_for(const struct setting *option)
         enum offer offer;
     } known[] = {{"FILE", OFFER_FILES},
                  {"PATH", OFFER_FILES},
-                 {"DIR", OFFER_FOLDERS},
+                 {"DIR", OFFER_DIRS},
                  {"HOSTS", OFFER_HOSTS},
                  {"PID", OFFER_PIDS}};
     for (size_t i = 0; option->placeholder && i < sizeof known / sizeof *known; i++)
@@ -47,7 +47,7 @@ static void put_bash_case(const struct usage *command, FILE *out)
 {
     static const char *const offers[] = {[OFFER_NOTHING] = "nothing",
                                          [OFFER_FILES] = "file",
-                                         [OFFER_FOLDERS] = "directory",
+                                         [OFFER_DIRS] = "directory",
                                          [OFFER_HOSTS] = "hostname",
                                          [OFFER_PIDS] = "nothing"};
     struct option_list list = options_of(command);
@@ -133,7 +133,7 @@ static void put_zsh_option(const struct setting *option, bool is_short, FILE *ou
 {
     static const char *const actions[] = {[OFFER_NOTHING] = " ",
                                           [OFFER_FILES] = "_files",
-                                          [OFFER_FOLDERS] = "_files -/",
+                                          [OFFER_DIRS] = "_files -/",
                                           [OFFER_HOSTS] = "_hosts",
                                           [OFFER_PIDS] = "_pids"};
     const char *action = actions[offer_for(option)];
@@ -204,7 +204,7 @@ static void put_fish_command(const struct usage *command, FILE *out)
         [OFFER_NO_VALUE] = "",
         [OFFER_NOTHING] = " -x",
         [OFFER_FILES] = " -r -F",
-        [OFFER_FOLDERS] = " -x -a '(__fish_complete_directories)'",
+        [OFFER_DIRS] = " -x -a '(__fish_complete_directories)'",
         [OFFER_HOSTS] = " -x -a '(__fish_print_hostnames)'",
         [OFFER_PIDS] = " -x -a '(__fish_complete_pids)'",
     };

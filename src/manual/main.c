@@ -1,16 +1,16 @@
-/* write-manual SHARE: fills a share/ folder with the manual pages and the completions. */
-#include "base/files.h"
+/* write-manual SHARE: fills a share/ directory with the manual pages and the completions. */
 #include "manual/manual.h"
+#include "util/files.h"
 
 #include <err.h>
 #include <limits.h>
 #include <stdlib.h>
 
-static FILE *create(const char *share, const char *folder, const char *name)
+static FILE *create(const char *share, const char *dir, const char *name)
 {
     char path[PATH_MAX];
-    int length = snprintf(path, sizeof path, "%s/%s", share, folder);
-    if (length >= PATH_MAX / 2 || make_shared_folders(path) < 0)
+    int length = snprintf(path, sizeof path, "%s/%s", share, dir);
+    if (length >= PATH_MAX / 2 || make_shared_dirs(path) < 0)
         errx(EXIT_FAILURE, "cannot make %s", path);
     snprintf(path + length, sizeof path - (size_t)length, "/%s", name);
     FILE *file = fopen(path, "we");
@@ -28,7 +28,7 @@ static void finish(FILE *file)
 int main(int argc, char **argv)
 {
     static const struct {
-        const char *folder, *name;
+        const char *dir, *name;
         void (*write)(FILE *out);
     } files[] = {
         {"man/man1", "hither.1", man_write_overview},
@@ -39,7 +39,7 @@ int main(int argc, char **argv)
     if (argc != 2)
         errx(EXIT_USAGE, "give the folder to write to");
     for (size_t i = 0; i < sizeof files / sizeof *files; i++) {
-        FILE *out = create(argv[1], files[i].folder, files[i].name);
+        FILE *out = create(argv[1], files[i].dir, files[i].name);
         files[i].write(out);
         finish(out);
     }

@@ -72,9 +72,9 @@ ALIAS(fopen64, fopen);
 WRAPPER(void *, opendir, const char *path)
 {
     uint64_t began = timing_begin();
-    void *folder = NEXT(opendir)(path);
+    void *dir = NEXT(opendir)(path);
     timed_path(ACT_LOOKUP, began, AT_FDCWD, path, true);
-    return folder;
+    return dir;
 }
 
 static int looked_up(uint64_t began, int dirfd, const char *path, const struct stat *st, int status)

@@ -1,8 +1,8 @@
 #include "meter/timing.h"
 
-#include "board/attrs.h"
-#include "board/segment.h"
 #include "preload/wrap.h"
+#include "sys/attrs.h"
+#include "sys/segment.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -2,7 +2,7 @@
  * libhither.so it has no threads, allocates nothing and takes no lock. */
 #pragma once
 
-#include "board/meter.h"
+#include "shm/meter.h"
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -12,10 +12,11 @@
  * from before its call, and leaves `errno` alone. */
 uint64_t timing_begin(void);
 
-/* A call on a path. It was `futile` if it failed or concerned a folder: no cache would save it. */
+/* A call on a path. It was `futile` if it failed or concerned a directory: no cache would save it.
+ */
 void timed_path(enum activity kind, uint64_t began, int dirfd, const char *path, bool futile);
 
-/* A call on a descriptor, which counts as a wait only if that is on a file or a folder. */
+/* A call on a descriptor, which counts as a wait only if that is on a file or a directory. */
 void timed_fd(enum activity kind, uint64_t began, int fd, ssize_t bytes);
 
 /* An `offset` of -1 is the descriptor's own. */

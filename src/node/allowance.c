@@ -1,9 +1,9 @@
 #include "node/allowance.h"
 
-#include "base/files.h"
-#include "board/below.h"
 #include "node/kernel.h"
 #include "node/resolve.h"
+#include "sys/path.h"
+#include "util/files.h"
 
 #include <ctype.h>
 #include <fcntl.h>
@@ -54,7 +54,7 @@ static uint64_t condor_bytes(void)
     return kibibytes > UINT64_MAX >> 10 ? 0 : kibibytes << 10;
 }
 
-/* HTCondor mounts parts of its scratch folder at /tmp and /var/tmp. */
+/* HTCondor mounts parts of its scratch directory at /tmp and /var/tmp. */
 static bool is_mounted_from(const struct mount *mount, const char *scratch)
 {
     char path[2 * PATH_MAX];
@@ -71,7 +71,7 @@ static bool is_ephemeral(const struct mount *mount)
            (strcmp(mount->point, "/") == 0 || strstr(mount->root, "/kubernetes.io~empty-dir/"));
 }
 
-void allowance_find(const struct mounts *mounts, const char *folder, struct allowance *out)
+void allowance_find(const struct mounts *mounts, const char *dir, struct allowance *out)
 {
     static const struct {
         const char *scheduler, *variable;
@@ -79,19 +79,19 @@ void allowance_find(const struct mounts *mounts, const char *folder, struct allo
     } kinds[] = {{"PBS", "PBS_JOBFS", pbs_bytes},
                  {"HTCondor", "_CONDOR_SCRATCH_DIR", condor_bytes}};
 
-    const struct mount *mount = mounts_find(mounts, folder);
+    const struct mount *mount = mounts_find(mounts, dir);
     out->scheduler = NULL;
     out->bytes = 0;
     for (size_t i = 0; mount && i < sizeof kinds / sizeof *kinds; i++) {
         const char *scratch = getenv(kinds[i].variable);
-        if (scratch && resolve_locally(mounts, scratch, out->folder) == 0 &&
-            (path_below(folder, out->folder) || is_mounted_from(mount, out->folder))) {
+        if (scratch && resolve_locally(mounts, scratch, out->dir) == 0 &&
+            (path_below(dir, out->dir) || is_mounted_from(mount, out->dir))) {
             out->scheduler = kinds[i].scheduler;
             out->bytes = kinds[i].bytes();
             return;
         }
     }
-    *out->folder = '\0';
+    *out->dir = '\0';
     if (mount && mount->kind == MOUNT_DISK && is_ephemeral(mount))
         out->scheduler = "Kubernetes";
 }
@@ -100,19 +100,19 @@ void allowance_find(const struct mounts *mounts, const char *folder, struct allo
 static uint64_t bytes_below(int parent, const char *name, const struct stat *spared, int depth)
 {
     uint64_t bytes = 0;
-    DIR *folder = depth < MAX_DEPTH ? open_folder(parent, name) : NULL;
-    for (const struct dirent *entry; folder && (entry = readdir(folder));) {
+    DIR *dir = depth < MAX_DEPTH ? open_dir(parent, name) : NULL;
+    for (const struct dirent *entry; dir && (entry = readdir(dir));) {
         struct stat st;
         if (is_dot_or_dots(entry->d_name) ||
-            fstatat(dirfd(folder), entry->d_name, &st, AT_SYMLINK_NOFOLLOW) < 0 ||
+            fstatat(dirfd(dir), entry->d_name, &st, AT_SYMLINK_NOFOLLOW) < 0 ||
             (st.st_dev == spared->st_dev && st.st_ino == spared->st_ino))
             continue;
         bytes += (uint64_t)st.st_blocks * 512;
         if (S_ISDIR(st.st_mode) && st.st_dev == spared->st_dev)
-            bytes += bytes_below(dirfd(folder), entry->d_name, spared, depth + 1);
+            bytes += bytes_below(dirfd(dir), entry->d_name, spared, depth + 1);
     }
-    if (folder)
-        closedir(folder);
+    if (dir)
+        closedir(dir);
     return bytes;
 }
 
@@ -121,6 +121,6 @@ uint64_t allowance_left(const struct allowance *allowance, int spared)
     struct stat st;
     if (fstat(spared, &st) < 0)
         return 0;
-    uint64_t used = bytes_below(AT_FDCWD, allowance->folder, &st, 0);
+    uint64_t used = bytes_below(AT_FDCWD, allowance->dir, &st, 0);
     return allowance->bytes > used ? allowance->bytes - used : 0;
 }

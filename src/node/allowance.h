@@ -8,19 +8,19 @@
 #include <stdint.h>
 
 struct allowance {
-    const char *scheduler; /* NULL if none is known to limit the folder */
+    const char *scheduler; /* NULL if none is known to limit the directory */
     uint64_t bytes;        /* 0 if it does not say how many */
-    char folder[PATH_MAX]; /* all that counts against them is in here */
+    char dir[PATH_MAX];    /* all that counts against them is in here */
 };
 
-/* The allowance that covers `folder`, which exists and is free of links. */
-void allowance_find(const struct mounts *mounts, const char *folder, struct allowance *out);
+/* The allowance that covers `dir`, which exists and is free of links. */
+void allowance_find(const struct mounts *mounts, const char *dir, struct allowance *out);
 
 static inline bool allowance_is_unknown(const struct allowance *allowance)
 {
     return allowance->scheduler && !allowance->bytes;
 }
 
-/* The bytes that are left of one that is known. The folder that `spared` is open on is not counted.
- * This looks at every file. */
+/* The bytes that are left of one that is known. The directory that `spared` is open on is not
+ * counted. This looks at every file. */
 uint64_t allowance_left(const struct allowance *allowance, int spared);

@@ -1,7 +1,7 @@
 #include "node/cgroup.h"
 
-#include "board/below.h"
 #include "node/kernel.h"
+#include "sys/path.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,34 +11,34 @@
 /* Version 1 says "no limit" with the largest number that it has. */
 static const double unlimited = 4e18;
 
-/* The limit that the group in `folder` sets, or 0. */
-typedef double limit_reader(const char *folder, bool v2);
+/* The limit that the group in `dir` sets, or 0. */
+typedef double limit_reader(const char *dir, bool v2);
 
 /* Anything but a positive number is no limit: the kernel writes "max" or -1 for that. */
-static double read_limit(const char *folder, const char *name)
+static double read_limit(const char *dir, const char *name)
 {
     char text[64];
-    (void)kernel_read(text, sizeof text, "%s/%s", folder, name);
+    (void)kernel_read(text, sizeof text, "%s/%s", dir, name);
     double limit = strtod(text, NULL);
     return limit > 0 && limit < unlimited ? limit : 0;
 }
 
-static double memory_of(const char *folder, bool v2)
+static double memory_of(const char *dir, bool v2)
 {
     if (!v2)
-        return read_limit(folder, "memory.limit_in_bytes");
-    double hard = read_limit(folder, "memory.max");
-    double soft = read_limit(folder, "memory.high");
+        return read_limit(dir, "memory.limit_in_bytes");
+    double hard = read_limit(dir, "memory.max");
+    double soft = read_limit(dir, "memory.high");
     return soft > 0 && (hard <= 0 || soft < hard) ? soft : hard;
 }
 
-static double cpus_of(const char *folder, bool v2)
+static double cpus_of(const char *dir, bool v2)
 {
     char text[64];
-    double quota = read_limit(folder, v2 ? "cpu.max" : "cpu.cfs_quota_us");
+    double quota = read_limit(dir, v2 ? "cpu.max" : "cpu.cfs_quota_us");
     if (quota <= 0)
         return 0;
-    (void)kernel_read(text, sizeof text, "%s/%s", folder, v2 ? "cpu.max" : "cpu.cfs_period_us");
+    (void)kernel_read(text, sizeof text, "%s/%s", dir, v2 ? "cpu.max" : "cpu.cfs_period_us");
     double period = strtod(v2 ? text + strcspn(text, " ") : text, NULL);
     return period > 0 ? quota / period : 0;
 }
@@ -49,14 +49,14 @@ static void search_mount(const struct mount *mount, const char *group, limit_rea
 {
     /* A container's mount starts at its own group. */
     const char *rest = path_below(group, mount->root);
-    char folder[PATH_MAX];
-    if (!rest || snprintf(folder, sizeof folder, "%s%s", mount->point, rest) >= (int)sizeof folder)
+    char dir[PATH_MAX];
+    if (!rest || snprintf(dir, sizeof dir, "%s%s", mount->point, rest) >= (int)sizeof dir)
         return;
-    for (char *below = folder + strlen(mount->point);;) {
-        double value = read(folder, strcmp(mount->type, "cgroup2") == 0);
+    for (char *below = dir + strlen(mount->point);;) {
+        double value = read(dir, strcmp(mount->type, "cgroup2") == 0);
         if (value > 0 && (tightest->value <= 0 || value < tightest->value)) {
             tightest->value = value;
-            memcpy(tightest->folder, folder, sizeof folder);
+            memcpy(tightest->dir, dir, sizeof dir);
         }
         char *slash = strrchr(below, '/');
         if (!slash)
@@ -111,19 +111,19 @@ struct cgroup_limit cgroup_cpu_limit(const struct mounts *mounts, const char *me
 uint64_t cgroup_memory_left(const struct cgroup_limit *memory)
 {
     char text[16384];
-    (void)kernel_read(text, sizeof text, "%s/memory.stat", memory->folder);
+    (void)kernel_read(text, sizeof text, "%s/memory.stat", memory->dir);
     bool v1 = kernel_value(text, "total_active_file");
     double files = (double)(kernel_number(text, v1 ? "total_active_file" : "active_file") +
                             kernel_number(text, v1 ? "total_inactive_file" : "inactive_file"));
     double left = memory->value + files -
-                  read_limit(memory->folder, v1 ? "memory.usage_in_bytes" : "memory.current");
+                  read_limit(memory->dir, v1 ? "memory.usage_in_bytes" : "memory.current");
     return left > 0 ? (uint64_t)left : 0;
 }
 
 double cgroup_throttled_seconds(const struct cgroup_limit *cpu)
 {
     char text[1024];
-    if (cpu->value <= 0 || kernel_read(text, sizeof text, "%s/cpu.stat", cpu->folder) < 0)
+    if (cpu->value <= 0 || kernel_read(text, sizeof text, "%s/cpu.stat", cpu->dir) < 0)
         return 0;
     return (double)kernel_number(text, "throttled_usec") / 1e6 +
            (double)kernel_number(text, "throttled_time") / 1e9;
@@ -142,7 +142,7 @@ struct memory_churn cgroup_memory_churn(const struct cgroup_limit *memory)
     typedef const char *const keys[];
     char text[16384];
     if (memory->value > 0)
-        (void)kernel_read(text, sizeof text, "%s/memory.stat", memory->folder);
+        (void)kernel_read(text, sizeof text, "%s/memory.stat", memory->dir);
     else
         (void)kernel_read(text, sizeof text, "/proc/vmstat");
     if (kernel_value(text, "total_pgpgout")) /* version 1, which counts freed pages too */

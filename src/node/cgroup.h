@@ -8,8 +8,8 @@
 #include <stdint.h>
 
 struct cgroup_limit {
-    double value;          /* bytes or CPUs; 0 if no group sets one */
-    char folder[PATH_MAX]; /* of the group with the tightest */
+    double value;       /* bytes or CPUs; 0 if no group sets one */
+    char dir[PATH_MAX]; /* of the group with the tightest */
 };
 
 /* `membership` is a file in the format of /proc/self/cgroup. */

@@ -1,8 +1,8 @@
 #include "node/chain.h"
 
-#include "base/text.h"
 #include "node/disks.h"
 #include "node/fstypes.h"
+#include "util/text.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 #include "node/cpu.h"
 
-#include "base/clock.h"
 #include "node/kernel.h"
+#include "util/clock.h"
 
 #include <ctype.h>
 #include <math.h>

@@ -1,7 +1,7 @@
 #include "node/disks.h"
 
-#include "base/text.h"
 #include "node/kernel.h"
+#include "util/text.h"
 
 #include <glob.h>
 #include <stdio.h>
@@ -10,7 +10,7 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
-enum { MAX_DEPTH = 6, FOLDER = PATH_MAX + 2 * CHAIN_NAME };
+enum { MAX_DEPTH = 6, DIR = PATH_MAX + 2 * CHAIN_NAME };
 
 struct known {
     const char *start, *type;
@@ -57,13 +57,13 @@ static const struct known *look_up(const struct known *table, const char *text)
     return table;
 }
 
-/* The first file that `pattern` matches in `folder`, without the blanks at its end. */
-static bool read_match(char text[static CHAIN_NAME], const char *folder, const char *pattern)
+/* The first file that `pattern` matches in `dir`, without the blanks at its end. */
+static bool read_match(char text[static CHAIN_NAME], const char *dir, const char *pattern)
 {
-    char path[FOLDER];
+    char path[DIR];
     glob_t found;
     size_t length = 0;
-    snprintf(path, sizeof path, "%s/%s", folder, pattern);
+    snprintf(path, sizeof path, "%s/%s", dir, pattern);
     if (glob(path, 0, NULL, &found) == 0 &&
         kernel_read(text, CHAIN_NAME, "%s", *found.gl_pathv) > 0)
         length = strlen(text);
@@ -128,7 +128,7 @@ static void describe(const char *link, int depth, struct chain *chain, char *bac
 static bool describe_volume(const char *disk, const char *name, int depth, struct chain *chain,
                             char *backing)
 {
-    char path[FOLDER];
+    char path[DIR];
     char label[CHAIN_NAME];
     glob_t parts;
     snprintf(path, sizeof path, "%s/slaves/*", disk);
@@ -170,24 +170,24 @@ static void describe(const char *link, int depth, struct chain *chain, char *bac
 }
 
 /* btrfs has a device number of its own, so its disk is found by name. */
-static void find_by_name(const char *sys, const char *source, char link[static FOLDER])
+static void find_by_name(const char *sys, const char *source, char link[static DIR])
 {
     const char *name = strrchr(source, '/') + 1;
     char text[CHAIN_NAME];
     glob_t volumes;
-    snprintf(link, FOLDER, "%s/class/block/dm-*", sys);
+    snprintf(link, DIR, "%s/class/block/dm-*", sys);
     bool search = glob(link, 0, NULL, &volumes) == 0 && starts_with(source, "/dev/mapper/");
-    snprintf(link, FOLDER, "%s/class/block/%s", sys, name);
+    snprintf(link, DIR, "%s/class/block/%s", sys, name);
     for (size_t i = 0; search && i < volumes.gl_pathc; i++)
         if (read_match(text, volumes.gl_pathv[i], "dm/name") && strcmp(text, name) == 0)
-            snprintf(link, FOLDER, "%s", volumes.gl_pathv[i]);
+            snprintf(link, DIR, "%s", volumes.gl_pathv[i]);
     globfree(&volumes);
 }
 
 void disks_under(const char *sys, const struct mount *mount, struct chain *chain,
                  char backing[static PATH_MAX])
 {
-    char link[FOLDER];
+    char link[DIR];
     snprintf(link, sizeof link, "%s/dev/block/%u:%u", sys, major(mount->device),
              minor(mount->device));
     if (access(link, F_OK) < 0 && starts_with(mount->source, "/dev/"))

@@ -1,12 +1,12 @@
 #include "node/fstypes.h"
 
-#include "base/text.h"
+#include "util/text.h"
 
 #include <stdio.h>
 #include <string.h>
 
 enum {
-    POSIX_TIMES = FS_TRUE_CTIME | FS_FOLDER_TIMES,
+    POSIX_TIMES = FS_TRUE_CTIME | FS_DIR_TIMES,
     POSIX = POSIX_TIMES | FS_STABLE_INODES,
     OBJECT_STORE = FS_FALSE_CTIME | FS_SERIAL_HANDLE,
 };

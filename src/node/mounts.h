@@ -1,7 +1,7 @@
 /* The mounts that this process sees, and which of them are remote. */
 #pragma once
 
-#include "board/traits.h"
+#include "sys/traits.h"
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -1,8 +1,8 @@
 #include "node/scratch.h"
 
-#include "board/below.h"
 #include "node/allowance.h"
 #include "node/resolve.h"
+#include "sys/path.h"
 
 #include <stdint.h>
 #include <stdio.h>
@@ -21,7 +21,7 @@ static const char *const variables[] = {
     "LSCRATCH",           "L_SCRATCH",           "TMPDIR",
 };
 
-/* Sites either open these to everyone, or give each user a folder in them. */
+/* Sites either open these to everyone, or give each user a directory in them. */
 static const char *const site_places[] = {
     "/scratch/local", "/local/scratch", "/localscratch", "/local_scratch",
     "/lscratch",      "/scratch",       "/local",
@@ -51,7 +51,7 @@ static bool is_found(const struct search *search, const char *path)
     return false;
 }
 
-static bool is_writable_folder(const char *path)
+static bool is_writable_dir(const char *path)
 {
     struct stat status;
     return stat(path, &status) == 0 && S_ISDIR(status.st_mode) && access(path, W_OK | X_OK) == 0;
@@ -75,7 +75,7 @@ static void consider(struct search *search, const char *path)
     if (!mount || (mount->kind != MOUNT_DISK && mount->kind != MOUNT_MEMORY))
         return;
     if (is_in_home(search, place->path) || is_found(search, place->path) ||
-        !is_writable_folder(place->path))
+        !is_writable_dir(place->path))
         return;
     place->in_memory = mount->kind == MOUNT_MEMORY;
     place->nearly_full = is_nearly_full(place->path);

@@ -8,7 +8,7 @@
 enum { SCRATCH_MAX = 16 };
 
 struct scratch {
-    char path[PATH_MAX]; /* an existing, writable folder, free of links */
+    char path[PATH_MAX]; /* an existing, writable directory, free of links */
     bool in_memory;
     bool nearly_full;
     bool has_unknown_limit; /* a scheduler's */

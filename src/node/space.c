@@ -1,8 +1,8 @@
 #include "node/space.h"
 
-#include "board/board.h"
-#include "board/sys.h"
 #include "node/kernel.h"
+#include "shm/shm.h"
+#include "sys/raw.h"
 
 #include <errno.h>
 #include <linux/quota.h>
@@ -98,12 +98,12 @@ static struct amounts memory(const struct space *space)
     return amounts;
 }
 
-void space_find(const struct mounts *mounts, const char *folder, int fd, struct space *out)
+void space_find(const struct mounts *mounts, const char *dir, int fd, struct space *out)
 {
-    const struct mount *mount = mounts_find(mounts, folder);
+    const struct mount *mount = mounts_find(mounts, dir);
     *out = (struct space){.in_memory = mount && mount->kind == MOUNT_MEMORY};
     snprintf(out->device, sizeof out->device, "%s", mount ? mount->source : "");
-    allowance_find(mounts, folder, &out->allowance);
+    allowance_find(mounts, dir, &out->allowance);
     uint64_t total = quotas(out, fd).total;
     out->has_quota = total != SPACE_UNLIMITED;
     total = min_u64(total, shown(fd).total);

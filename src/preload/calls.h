@@ -1,7 +1,7 @@
 /* The bodies of the wrappers that more than one family needs. They return as libc does. */
 #pragma once
 
-#include "preload/goback.h"
+#include "client/revert.h"
 
 #include <sys/types.h>
 
@@ -21,7 +21,7 @@ void call_before_child(enum leaving which);
 void call_in_child(void);
 
 /* Gives up the copies, and stops serving this process: it may no longer see as the helper does. */
-void call_estrange(void);
+void call_stop_serving(void);
 
 /* Stops making system calls of our own at all: a filter is about to forbid those it does not
  * expect. */

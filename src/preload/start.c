@@ -1,16 +1,16 @@
 /* The library's start in a new program, and in the child of a fork. */
-#include "board/mappers.h"
-#include "board/processes.h"
-#include "preload/bypass.h"
+#include "client/bypass.h"
+#include "client/external.h"
+#include "client/maps.h"
+#include "client/open.h"
+#include "client/output.h"
+#include "client/release.h"
+#include "client/revert.h"
+#include "client/sqlite.h"
 #include "preload/calls.h"
-#include "preload/goback.h"
-#include "preload/listening.h"
-#include "preload/maps.h"
-#include "preload/opening.h"
-#include "preload/output.h"
-#include "preload/release.h"
-#include "preload/snapshot.h"
 #include "preload/wrap.h"
+#include "shm/mappers.h"
+#include "shm/processes.h"
 
 #include <elf.h>
 #include <string.h>
@@ -44,8 +44,8 @@ static bool is_go_program(void)
 
 void call_before_child(enum leaving which)
 {
-    go_back_all(which);
-    snapshot_lock_all();
+    revert_all(which);
+    sqlite_lock_all();
 }
 
 static void before_fork(void)
@@ -58,12 +58,12 @@ void call_in_child(void)
     if (!attached())
         return;
     session_forked();
-    table_forked();
-    snapshot_forked();
+    fd_table_forked();
+    sqlite_forked();
     maps_forked();
-    listening_start();
+    external_input_start();
     if (sees_all)
-        process_has_library(session.board, session.run, session.pid);
+        process_has_library(session.shm, session.run, session.pid);
 }
 
 __attribute__((constructor)) static void start(void)
@@ -72,15 +72,15 @@ __attribute__((constructor)) static void start(void)
     wrappers_start();
     if (attached()) {
         (void)__register_atfork(before_fork, NULL, call_in_child, NULL);
-        process_started(session.board, session.run, session.pid);
+        process_started(session.shm, session.run, session.pid);
         if (!maps_exist()) /* the program that this one replaced may have had some */
             mapper_remove(session.run, session.pid);
         bypass_find();
-        listening_start();
+        external_input_start();
         output_start();
         sees_all = !is_go_program();
         if (sees_all)
-            process_has_library(session.board, session.run, session.pid);
+            process_has_library(session.shm, session.run, session.pid);
         else
             bypass_begin();
         if (!sees_all)
@@ -103,10 +103,10 @@ STAND_IN(void, hither_detach, void)
 {
     if (!attached())
         return;
-    go_back_all(LEAVING_ALL);
-    process_leaves(session.board, session.run, session.pid);
+    revert_all(LEAVING_ALL);
+    process_leaves(session.shm, session.run, session.pid);
     session.state = SESSION_OFF;
-    table_end = 0;
+    fd_table_end = 0;
 }
 
 /* Programs built with gcc's AddressSanitizer refuse to start behind any preloaded library. */

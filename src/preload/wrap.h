@@ -4,8 +4,8 @@
  * of any one glibc. Each must also be listed in exports.map. */
 #pragma once
 
-#include "board/sys.h"
 #include "preload/symbols.h"
+#include "sys/raw.h"
 
 #include <errno.h>
 #include <stdatomic.h>

@@ -1,5 +1,5 @@
 /* Setting a file's mode, owner, times and extended attributes. */
-#include "preload/changes.h"
+#include "client/changes.h"
 #include "preload/wrap.h"
 
 enum { FOLLOW = 0, NOFOLLOW = AT_SYMLINK_NOFOLLOW };

@@ -1,9 +1,9 @@
 /* Closing, duplicating and controlling descriptors. */
+#include "client/changes.h"
+#include "client/channels.h"
+#include "client/open.h"
+#include "client/revert.h"
 #include "preload/calls.h"
-#include "preload/changes.h"
-#include "preload/channels.h"
-#include "preload/goback.h"
-#include "preload/opening.h"
 #include "preload/wrap.h"
 
 #include <limits.h>
@@ -26,14 +26,14 @@ ALIAS(__close, close);
 
 static void closing_range(unsigned first, unsigned last)
 {
-    for (unsigned fd = first; fd <= last && fd < (unsigned)table_end; fd++)
+    for (unsigned fd = first; fd <= last && fd < (unsigned)fd_table_end; fd++)
         closing((int)fd);
 }
 
 WRAPPER(int, close_range, unsigned first, unsigned last, int flags)
 {
     /* It may fail, and a copy that is open but forgotten would show its own attributes. */
-    if (!(flags & RANGE_CLOEXEC) && table_end > 0 &&
+    if (!(flags & RANGE_CLOEXEC) && fd_table_end > 0 &&
         SYS(NR_CLOSE_RANGE, UINT_MAX, UINT_MAX, flags) == 0)
         closing_range(first, last);
     return PASS(close_range, (first, last, flags), SYS(NR_CLOSE_RANGE, first, last, flags));
@@ -53,18 +53,18 @@ WRAPPER(void, closefrom, int first)
 static int duplicate(struct slot *slot, int fd, long number, long second, long third)
 {
     will_write_fd(fd);
-    if (is_guest()) {
-        (void)go_back(fd);
+    if (is_vfork_child()) {
+        (void)revert_to_origin(fd);
         return (int)with_errno(SYS(number, fd, second, third));
     }
-    table_enter();
+    fd_table_enter();
     long twin = SYS(number, fd, second, third);
     if (twin >= 0 && slot->kind != SLOT_EMPTY)
-        table_duplicate(slot, (int)twin);
-    table_leave();
-    if (twin >= 0 && slot->kind == SLOT_COPY && (twin <= STDERR_FILENO || twin >= TABLE_SIZE)) {
-        (void)go_back(fd);
-        if (twin >= TABLE_SIZE)
+        fd_table_duplicate(slot, (int)twin);
+    fd_table_leave();
+    if (twin >= 0 && slot->kind == SLOT_COPY && (twin <= STDERR_FILENO || twin >= FD_TABLE_SIZE)) {
+        (void)revert_to_origin(fd);
+        if (twin >= FD_TABLE_SIZE)
             (void)SYS(SYS_dup3, fd, twin, SYS(SYS_fcntl, twin, F_GETFD) ? O_CLOEXEC : 0);
     } else if (twin >= 0 && slot->kind == SLOT_COPY) {
         limit_copies_held((int)twin);
@@ -132,11 +132,11 @@ STAND_IN(int, fcntl, int fd, int command, ...)
         if (!((long)argument & FD_CLOEXEC))
             will_write_fd(fd);
     } else {
-        (void)go_back(fd);
+        (void)revert_to_origin(fd);
     }
     if (command == F_SETFL && (long)argument & O_DIRECT && slot->kind == SLOT_ORIGINAL) {
         will_write_fd(fd);
-        table_remove(slot);
+        fd_table_remove(slot);
     }
     return pass_fcntl(fd, command, argument);
 }
@@ -160,14 +160,14 @@ WRAPPER(int, ioctl, int fd, unsigned long request, ...)
     if (request == IOCTL_CLONE) {
         if (clone_is_refused(fd, (int)(long)argument))
             return (int)with_errno(-EXDEV);
-        (void)go_back((int)(long)argument);
+        (void)revert_to_origin((int)(long)argument);
     } else if (request == IOCTL_CLONE_RANGE) {
-        go_back_all(LEAVING_ALL);
+        revert_all(LEAVING_ALL);
     }
     if (request != FIOCLEX && request != TCGETS)
         will_write_fd(fd);
     if (request != FIOCLEX && request != FIONCLEX && request != TCGETS)
-        (void)go_back(fd);
+        (void)revert_to_origin(fd);
     int status = PASS(ioctl, (fd, request, argument), SYS(SYS_ioctl, fd, request, argument));
     return request == FIONREAD ? (int)received(fd, status) : status;
 }

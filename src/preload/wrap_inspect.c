@@ -1,9 +1,9 @@
 /* Calls that would show the copy for what it is, and so go back first. Those that take a path also
  * tell the job whether that is there. */
-#include "preload/goback.h"
-#include "preload/listening.h"
-#include "preload/sightings.h"
-#include "preload/trust.h"
+#include "client/external.h"
+#include "client/observations.h"
+#include "client/revert.h"
+#include "client/validate.h"
 #include "preload/wrap.h"
 
 #include <unistd.h>
@@ -22,39 +22,39 @@ static char *resolved_from(const char *path, char *resolved)
 
 WRAPPER(int, fstatfs, int fd, void *out)
 {
-    (void)go_back(fd);
+    (void)revert_to_origin(fd);
     return NEXT(fstatfs)(fd, out);
 }
 ALIAS(fstatfs64, fstatfs);
 
 WRAPPER(int, fstatvfs, int fd, void *out)
 {
-    (void)go_back(fd);
+    (void)revert_to_origin(fd);
     return NEXT(fstatvfs)(fd, out);
 }
 ALIAS(fstatvfs64, fstatvfs);
 
 WRAPPER(long, fpathconf, int fd, int name)
 {
-    (void)go_back(fd);
+    (void)revert_to_origin(fd);
     return NEXT(fpathconf)(fd, name);
 }
 
 WRAPPER(ssize_t, fgetxattr, int fd, const char *name, void *value, size_t size)
 {
-    (void)go_back(fd);
+    (void)revert_to_origin(fd);
     return NEXT(fgetxattr)(fd, name, value, size);
 }
 
 WRAPPER(ssize_t, flistxattr, int fd, char *names, size_t size)
 {
-    (void)go_back(fd);
+    (void)revert_to_origin(fd);
     return NEXT(flistxattr)(fd, names, size);
 }
 
 WRAPPER(ssize_t, readlinkat, int dirfd, const char *path, char *target, size_t size)
 {
-    go_back_if_named(path);
+    revert_if_named(path);
     return looked_up(dirfd, path,
                      PASS(readlinkat, (dirfd, path, target, size),
                           SYS(SYS_readlinkat, dirfd, path, target, size)));
@@ -62,7 +62,7 @@ WRAPPER(ssize_t, readlinkat, int dirfd, const char *path, char *target, size_t s
 
 WRAPPER(ssize_t, readlink, const char *path, char *target, size_t size)
 {
-    go_back_if_named(path);
+    revert_if_named(path);
     return looked_up(
         AT_FDCWD, path,
         PASS(readlink, (path, target, size), SYS(SYS_readlinkat, AT_FDCWD, path, target, size)));
@@ -77,64 +77,64 @@ STAND_IN(ssize_t, __readlink_chk, const char *path, char *target, size_t size, s
 
 WRAPPER(char *, realpath, const char *path, char *resolved)
 {
-    go_back_if_named(path);
+    revert_if_named(path);
     return resolved_from(path, NEXT(realpath)(path, resolved));
 }
 
 WRAPPER(char *, __realpath_chk, const char *path, char *resolved, size_t room)
 {
-    go_back_if_named(path);
+    revert_if_named(path);
     return resolved_from(path, NEXT(__realpath_chk)(path, resolved, room));
 }
 
 WRAPPER(char *, canonicalize_file_name, const char *path)
 {
-    go_back_if_named(path);
+    revert_if_named(path);
     return resolved_from(path, NEXT(canonicalize_file_name)(path));
 }
 
 WRAPPER(ssize_t, getxattr, const char *path, const char *name, void *value, size_t size)
 {
-    go_back_if_named(path);
+    revert_if_named(path);
     return looked_up(AT_FDCWD, path, NEXT(getxattr)(path, name, value, size));
 }
 
 WRAPPER(ssize_t, listxattr, const char *path, char *names, size_t size)
 {
-    go_back_if_named(path);
+    revert_if_named(path);
     return looked_up(AT_FDCWD, path, NEXT(listxattr)(path, names, size));
 }
 
 WRAPPER(int, statfs, const char *path, void *out)
 {
-    go_back_if_named(path);
+    revert_if_named(path);
     return PASS(statfs, (path, out), SYS(SYS_statfs, path, out));
 }
 ALIAS(statfs64, statfs);
 
 WRAPPER(int, statvfs, const char *path, void *out)
 {
-    go_back_if_named(path);
+    revert_if_named(path);
     return NEXT(statvfs)(path, out);
 }
 ALIAS(statvfs64, statvfs);
 
 WRAPPER(long, pathconf, const char *path, int name)
 {
-    go_back_if_named(path);
+    revert_if_named(path);
     return NEXT(pathconf)(path, name);
 }
 
 WRAPPER(int, inotify_add_watch, int watcher, const char *path, uint32_t mask)
 {
-    go_back_if_named(path);
+    revert_if_named(path);
     return NEXT(inotify_add_watch)(watcher, path, mask);
 }
 
 WRAPPER(int, chdir, const char *path)
 {
-    distrust_lack(AT_FDCWD, path);
-    if (listening()) /* afterwards the path would lead elsewhere */
+    drop_negative_dentry(AT_FDCWD, path);
+    if (external_input_matters()) /* afterwards the path would lead elsewhere */
         saw_result(AT_FDCWD, path, 0);
     int status = NEXT(chdir)(path);
     saw_result(AT_FDCWD, status == 0 ? "." : path, status == 0 ? 0 : errno);

@@ -1,8 +1,8 @@
 /* Shared memory, semaphores and message queues that have a name, and so may reach outside the run.
  */
-#include "preload/channels.h"
-#include "preload/listening.h"
-#include "preload/sharing.h"
+#include "client/channels.h"
+#include "client/external.h"
+#include "client/sharing.h"
 #include "preload/wrap.h"
 
 #include <stdarg.h>
@@ -45,13 +45,13 @@ WRAPPER(void *, sem_open, const char *name, int flags, ...)
     if (semaphore && attached() && flags & O_CREAT && flags & O_EXCL)
         channel_note_own_name(name);
     else if (semaphore && attached() && !channel_is_own_name(name))
-        go_deaf();
+        become_opaque();
     return semaphore;
 }
 
 static long heard(long result)
 {
-    hear();
+    note_external_input();
     return result;
 }
 

@@ -1,8 +1,8 @@
-/* Listing folders. */
-#include "preload/goback.h"
-#include "preload/listening.h"
-#include "preload/sightings.h"
-#include "preload/trust.h"
+/* Listing directories. */
+#include "client/external.h"
+#include "client/observations.h"
+#include "client/revert.h"
+#include "client/validate.h"
 #include "preload/wrap.h"
 
 #include <dirent.h>
@@ -10,34 +10,34 @@
 /* Listing /proc/self/fd comes before reading its links relative to it. */
 WRAPPER(DIR *, opendir, const char *path)
 {
-    go_back_if_named(path);
-    distrust_lack(AT_FDCWD, path);
-    DIR *folder = NEXT(opendir)(path);
-    saw_result(AT_FDCWD, path, folder ? 0 : errno);
-    return folder;
+    revert_if_named(path);
+    drop_negative_dentry(AT_FDCWD, path);
+    DIR *dir = NEXT(opendir)(path);
+    saw_result(AT_FDCWD, path, dir ? 0 : errno);
+    return dir;
 }
 
 /* libc asks the kernel for many entries at once. One that lies behind the last in its buffer is of
  * the same batch. */
-WRAPPER(void *, readdir, DIR *folder)
+WRAPPER(void *, readdir, DIR *dir)
 {
     static _Thread_local struct {
-        const DIR *folder;
+        const DIR *dir;
         uintptr_t entry;
     } last;
-    void *entry = NEXT(readdir)(folder);
-    if (folder != last.folder || (uintptr_t)entry <= last.entry)
-        saw_listing(dirfd(folder), "");
-    last.folder = entry ? folder : NULL;
+    void *entry = NEXT(readdir)(dir);
+    if (dir != last.dir || (uintptr_t)entry <= last.entry)
+        saw_listing(dirfd(dir), "");
+    last.dir = entry ? dir : NULL;
     last.entry = (uintptr_t)entry;
     return entry;
 }
 ALIAS(readdir64, readdir);
 
-WRAPPER(int, readdir_r, DIR *folder, void *entry, void **result)
+WRAPPER(int, readdir_r, DIR *dir, void *entry, void **result)
 {
-    int error = NEXT(readdir_r)(folder, entry, result);
-    saw_listing(dirfd(folder), "");
+    int error = NEXT(readdir_r)(dir, entry, result);
+    saw_listing(dirfd(dir), "");
     return error;
 }
 ALIAS(readdir64_r, readdir_r);
@@ -68,14 +68,14 @@ STAND_IN(int, scandir, const char *path, void *list, any_function *choose, any_f
 }
 ALIAS(scandir64, scandir);
 
-/* The rest look at many folders inside libc, so whatever they find counts as news. */
+/* The rest look at many directories inside libc, so whatever they find counts as news. */
 
 /* glibc 2.27 changed what glob does, and keeps the old one for programs that were built before. */
 STAND_IN(int, glob, const char *pattern, int flags, any_function *on_error, void *found)
 {
     any_function *next = symbol_for_caller("glob", "GLIBC_2.27", __builtin_return_address(0));
     int status = ((__typeof__(&wrap_glob))next)(pattern, flags, on_error, found);
-    hear();
+    note_external_input();
     return status;
 }
 ALIAS(glob64, glob);
@@ -83,20 +83,20 @@ ALIAS(glob64, glob);
 /* These two call the program back, which may open files meanwhile. */
 WRAPPER(int, nftw, const char *path, any_function *visit, int most_open, int flags)
 {
-    deaf_call_begin();
+    opaque_call_begin();
     int status = NEXT(nftw)(path, visit, most_open, flags);
-    hear();
-    deaf_call_end();
+    note_external_input();
+    opaque_call_end();
     return status;
 }
 ALIAS(nftw64, nftw);
 
 WRAPPER(int, ftw, const char *path, any_function *visit, int most_open)
 {
-    deaf_call_begin();
+    opaque_call_begin();
     int status = NEXT(ftw)(path, visit, most_open);
-    hear();
-    deaf_call_end();
+    note_external_input();
+    opaque_call_end();
     return status;
 }
 ALIAS(ftw64, ftw);
@@ -104,7 +104,7 @@ ALIAS(ftw64, ftw);
 WRAPPER(void *, fts_read, void *walk)
 {
     void *entry = NEXT(fts_read)(walk);
-    hear();
+    note_external_input();
     return entry;
 }
 ALIAS(fts64_read, fts_read);
@@ -112,7 +112,7 @@ ALIAS(fts64_read, fts_read);
 WRAPPER(void *, fts_children, void *walk, int options)
 {
     void *entries = NEXT(fts_children)(walk, options);
-    hear();
+    note_external_input();
     return entries;
 }
 ALIAS(fts64_children, fts_children);

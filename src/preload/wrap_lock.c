@@ -1,16 +1,16 @@
 /* Locks go to the original, and taking or testing one is news: it tells the job what the last
  * holder has done. */
-#include "board/marks.h"
-#include "board/runs.h"
+#include "client/changes.h"
+#include "client/external.h"
+#include "client/frozen.h"
+#include "client/maps.h"
+#include "client/revert.h"
+#include "client/sqlite.h"
+#include "client/validate.h"
 #include "preload/calls.h"
-#include "preload/changes.h"
-#include "preload/frozen.h"
-#include "preload/goback.h"
-#include "preload/listening.h"
-#include "preload/maps.h"
-#include "preload/snapshot.h"
-#include "preload/trust.h"
 #include "preload/wrap.h"
+#include "shm/marks.h"
+#include "shm/runs.h"
 
 #include <sys/file.h>
 #include <unistd.h>
@@ -22,7 +22,7 @@ enum place { LOCAL, REMOTE, LOST };
 static enum place locate(int fd, struct inode_id *id)
 {
     struct attrs attrs;
-    if (go_back(fd) < 0)
+    if (revert_to_origin(fd) < 0)
         return LOST;
     if (!attached() || attrs_of_fd(fd, &attrs) < 0 || !S_ISREG(attrs.mode))
         return LOCAL;
@@ -36,14 +36,14 @@ static void before_posix_lock(int fd, struct inode_id id)
     static _Atomic uint64_t last_prepared;
     struct inode_id other;
     if (frozen_other_id(fd, id, &other)) {
-        mark_set(session.board, session.ticket, other, MARK_LOCKED);
-        go_back_for_good(other);
+        mark_set(session.shm, session.run_id, other, MARK_LOCKED);
+        revert_for_good(other);
     }
-    mark_set(session.board, session.ticket, id, MARK_LOCKED);
+    mark_set(session.shm, session.run_id, id, MARK_LOCKED);
     if (last_prepared == hash_inode(id))
         return;
-    go_back_for_good(id);
-    if (!is_guest())
+    revert_for_good(id);
+    if (!is_vfork_child())
         last_prepared = hash_inode(id);
 }
 
@@ -52,36 +52,36 @@ static void before_descriptor_lock(int fd, struct inode_id id)
 {
     struct inode_id other;
     if (frozen_other_id(fd, id, &other)) {
-        mark_set(session.board, session.ticket, other, MARK_FLOCKED);
+        mark_set(session.shm, session.run_id, other, MARK_FLOCKED);
         maps_revert(other);
     }
-    mark_set(session.board, session.ticket, id, MARK_FLOCKED);
+    mark_set(session.shm, session.run_id, id, MARK_FLOCKED);
     maps_revert(id);
 }
 
 static int after_any_lock(int status, bool unlocks)
 {
     if (!unlocks)
-        hear();
+        note_external_input();
     return status;
 }
 
 static int after_lock(int status, int fd, struct inode_id id, uint64_t began, bool recheck)
 {
-    TALLY(waited, now() - began);
+    COUNT(waited, now() - began);
     if (status == 0 && recheck)
         recheck_fd(fd, id);
     return status;
 }
 
-static int offer_to_snapshot(int fd, struct inode_id id, const struct flock *lock)
+static int offer_to_sqlite(int fd, struct inode_id id, const struct flock *lock)
 {
     struct slot *slot = slot_of(fd);
-    if (!slot || !same_inode(slot_inode(slot), id) || is_guest())
-        return SNAPSHOT_PASS;
+    if (!slot || !same_inode(slot_inode(slot), id) || is_vfork_child())
+        return SQLITE_PASS;
     if (lock->l_type == F_WRLCK && slot->writing == WRITING_NOT_YET)
         will_write_slot(slot);
-    return snapshot_lock(slot, fd, lock);
+    return sqlite_lock(slot, fd, lock);
 }
 
 int call_lock(int fd, int command, void *argument, int (*pass)(int, int, void *))
@@ -97,12 +97,12 @@ int call_lock(int fd, int command, void *argument, int (*pass)(int, int, void *)
     bool takes = !unlocks && command != F_GETLK;
     bool database = takes && is_database_lock(lock);
     if (database)
-        mark_set(session.board, session.ticket, id, MARK_DATABASE);
+        mark_set(session.shm, session.run_id, id, MARK_DATABASE);
     if (command == F_SETLK || command == F_SETLKW) {
         if (takes)
             before_posix_lock(fd, id);
-        int status = offer_to_snapshot(fd, id, lock);
-        if (status != SNAPSHOT_PASS)
+        int status = offer_to_sqlite(fd, id, lock);
+        if (status != SQLITE_PASS)
             return (int)with_errno(status);
     } else if (takes) {
         before_descriptor_lock(fd, id);

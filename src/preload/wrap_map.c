@@ -1,17 +1,17 @@
 /* mmap. Page faults cannot be helped later, so it may wait, within a bound, for a whole copy. */
-#include "board/marks.h"
-#include "board/runs.h"
-#include "preload/blocks.h"
-#include "preload/changes.h"
-#include "preload/channels.h"
-#include "preload/copies.h"
-#include "preload/goback.h"
-#include "preload/maps.h"
-#include "preload/remap.h"
-#include "preload/sharing.h"
-#include "preload/snapshot.h"
-#include "preload/trust.h"
+#include "client/blocks.h"
+#include "client/changes.h"
+#include "client/channels.h"
+#include "client/copies.h"
+#include "client/maps.h"
+#include "client/remap.h"
+#include "client/revert.h"
+#include "client/sharing.h"
+#include "client/sqlite.h"
+#include "client/validate.h"
 #include "preload/wrap.h"
+#include "shm/marks.h"
+#include "shm/runs.h"
 
 #include <stdarg.h>
 #include <sys/mman.h>
@@ -44,7 +44,7 @@ static void *map(const struct map_call *call, int fd)
 static void *map_as_it_is(const struct map_call *call, int fd)
 {
     void *address = map(call, fd);
-    if (address == MAP_FAILED || call->flags & MAP_ANONYMOUS || session.state < SESSION_ESTRANGED)
+    if (address == MAP_FAILED || call->flags & MAP_ANONYMOUS || session.state < SESSION_UNSERVED)
         return address;
     struct attrs attrs;
     if (attrs_of_fd(fd, &attrs) < 0 || !S_ISREG(attrs.mode) || !attrs.nlink)
@@ -74,12 +74,12 @@ static bool worth_waiting(const struct file *file, uint64_t began, uint32_t had,
 
 static void await_whole(const struct file *file)
 {
-    uint32_t topic = file_id(session.board, file);
+    uint32_t topic = file_id(session.shm, file);
     uint32_t had = file->blocks_present;
     uint64_t began = now();
     uint64_t progress = began;
     for (uint32_t present = had;;) {
-        uint32_t count = bell_count(session.board, topic);
+        uint32_t count = waitq_sequence(session.shm, topic);
         uint64_t time = now();
         if (present != file->blocks_present) {
             present = file->blocks_present;
@@ -89,11 +89,11 @@ static void await_whole(const struct file *file)
         if (file->state == COPY_WHOLE || file->dead || file->flags & FILE_NO_ROOM ||
             time > progress + STALL || !run_has_helper(session.run, time) ||
             !worth_waiting(file, began, had, time) ||
-            !bell_wait(session.board, topic, count, WAIT_SLICE))
+            !waitq_wait(session.shm, topic, count, WAIT_SLICE))
             break;
     }
     session.run->map_waited += now() - began;
-    TALLY(waited, now() - began);
+    COUNT(waited, now() - began);
 }
 
 /* A window on a large file is like a read of that part, and no reason to fetch it all. */
@@ -104,8 +104,8 @@ static bool is_window(const struct map_call *call, uint64_t size)
 
 static bool may_map_copy(struct inode_id id)
 {
-    return !session.is_bypassed && !mark_is_set(session.board, id, MARK_LOCKED) &&
-           !mark_is_set(session.board, id, MARK_FLOCKED);
+    return !session.is_bypassed && !mark_is_set(session.shm, id, MARK_LOCKED) &&
+           !mark_is_set(session.shm, id, MARK_FLOCKED);
 }
 
 static struct file *whole_file(struct slot *slot, int fd, const struct map_call *call)
@@ -113,11 +113,12 @@ static struct file *whole_file(struct slot *slot, int fd, const struct map_call 
     if (!slot->name || slot->writing != WRITING_NEVER || !may_map_copy(slot_inode(slot)))
         return NULL;
     await_first_binding(slot);
-    struct file *file = trust_slot(slot, fd);
+    struct file *file = validate_slot(slot, fd);
     if (file && file->state != COPY_WHOLE && !is_window(call, file->attrs.size) &&
-        tell(&(struct event){.kind = EVENT_MAP, .flags = EVENT_MISS, .name = slot->name}, true)) {
+        post_event(&(struct event){.kind = EVENT_MAP, .flags = EVENT_MISS, .name = slot->name},
+                   true)) {
         await_whole(file);
-        file = trust_slot(slot, fd);
+        file = validate_slot(slot, fd);
     }
     return file && may_hand_out(file) && slot_holds_original(slot, fd) ? file : NULL;
 }
@@ -138,7 +139,7 @@ static void *map_copy(struct slot *slot, struct file *file, int copy, const stru
         address = map(call, copy);
     }
     if (address != MAP_FAILED) {
-        table_note_map(slot, address, call->length);
+        fd_table_note_map(slot, address, call->length);
         if (file->flags & FILE_WRITTEN) { /* meanwhile */
             maps_note(file);
             maps_revert(file->attrs.id);
@@ -149,27 +150,27 @@ static void *map_copy(struct slot *slot, struct file *file, int copy, const stru
     if (address == MAP_FAILED) /* a cache on a noexec mount, say: the original decides */
         return address;
     slot->bytes_read += bytes_mapped(call, file->attrs.size);
-    TALLY(cached_map_bytes, bytes_mapped(call, file->attrs.size));
+    COUNT(cached_map_bytes, bytes_mapped(call, file->attrs.size));
     return address;
 }
 
 static void *map_original(struct slot *slot, int fd, const struct map_call *call)
 {
     struct attrs attrs;
-    bool database = mark_is_set(session.board, slot_inode(slot), MARK_DATABASE);
-    if (database && snapshot_give_up(slot, fd) < 0)
+    bool database = mark_is_set(session.shm, slot_inode(slot), MARK_DATABASE);
+    if (database && sqlite_give_up(slot, fd) < 0)
         return (void *)with_errno(-EAGAIN); /* SQLite then reads instead */
     if (slot->writing == WRITING_NOT_YET && (!database || call->protection & PROT_WRITE))
         will_write_slot(slot);
     void *address = map_as_it_is(call, fd);
     if (address == MAP_FAILED || attrs_of_fd(fd, &attrs) < 0)
         return address;
-    TALLY(remote_map_bytes, bytes_mapped(call, attrs.size));
+    COUNT(remote_map_bytes, bytes_mapped(call, attrs.size));
     if (is_window(call, attrs.size))
         blocks_announce_unseen(slot, (uint64_t)call->offset, call->length);
     else
-        (void)tell(&(struct event){.kind = EVENT_MAP, .flags = EVENT_UNSEEN, .name = slot->name},
-                   true);
+        (void)post_event(
+            &(struct event){.kind = EVENT_MAP, .flags = EVENT_UNSEEN, .name = slot->name}, true);
     return address;
 }
 
@@ -187,11 +188,11 @@ static void *map_remote(struct slot *slot, int fd, const struct map_call *call)
     if (status < 0)
         return (void *)with_errno(status);
     if (slot->kind == SLOT_COPY && takes_private_stores(call))
-        (void)go_back(fd);
+        (void)revert_to_origin(fd);
     if (slot->kind == SLOT_COPY) {
-        address = map_copy(slot, file_at(session.board, slot->file), fd, call);
+        address = map_copy(slot, file_at(session.shm, slot->file), fd, call);
         if (address == MAP_FAILED)
-            (void)go_back(fd);
+            (void)revert_to_origin(fd);
     } else if (slot->kind == SLOT_ORIGINAL && !takes_private_stores(call)) {
         struct file *file = whole_file(slot, fd, call);
         int copy = file ? copy_open(file, O_RDONLY | O_CLOEXEC) : -1;
@@ -207,7 +208,7 @@ static void *map_remote(struct slot *slot, int fd, const struct map_call *call)
 __attribute__((no_sanitize_thread)) STAND_IN(void *, mmap, void *address, size_t length,
                                              int protection, int flags, int fd, off_t offset)
 {
-    if (!wrappers_have_started && !table_end)
+    if (!wrappers_have_started && !fd_table_end)
         return (void *)with_errno(SYS(SYS_mmap, address, length, protection, flags, fd, offset));
     struct map_call call = {address, length, protection, flags, offset};
     struct slot *slot = flags & MAP_ANONYMOUS || !length ? NULL : slot_of(fd);
@@ -221,10 +222,10 @@ WRAPPER(int, munmap, void *address, size_t length)
     bool guarded = maps_exist();
     sharing_unmapped(address);
     if (guarded)
-        table_enter();
+        fd_table_enter();
     int status = PASS(munmap, (address, length), SYS(SYS_munmap, address, length));
     if (guarded)
-        table_leave();
+        fd_table_leave();
     return status;
 }
 
@@ -236,11 +237,11 @@ WRAPPER(void *, mremap, void *address, size_t length, size_t new_length, int fla
     va_end(rest);
     bool guarded = maps_exist();
     if (guarded)
-        table_enter();
+        fd_table_enter();
     void *moved = PASS(mremap, (address, length, new_length, flags, to),
                        SYS(SYS_mremap, address, length, new_length, flags, to));
     if (guarded)
-        table_leave();
+        fd_table_leave();
     return moved;
 }
 

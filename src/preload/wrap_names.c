@@ -1,11 +1,11 @@
 /* Making, renaming, linking and removing names. */
-#include "board/moves.h"
-#include "preload/changes.h"
-#include "preload/output.h"
-#include "preload/paths.h"
-#include "preload/sharing.h"
-#include "preload/sightings.h"
+#include "client/changes.h"
+#include "client/observations.h"
+#include "client/output.h"
+#include "client/paths.h"
+#include "client/sharing.h"
 #include "preload/wrap.h"
+#include "shm/moves.h"
 
 #include <unistd.h>
 
@@ -16,7 +16,7 @@ struct naming {
     struct change source, target;
     bool followed;
     bool is_exclusive; /* it fails if the new name is taken */
-    char from[BOARD_PATH_MAX];
+    char from[SHORT_PATH_MAX];
 };
 
 static int naming_begin(struct naming *naming, enum change_kind kind, int dirfd, const char *path,
@@ -27,8 +27,8 @@ static int naming_begin(struct naming *naming, enum change_kind kind, int dirfd,
     naming->target = (struct change){0};
     naming->is_exclusive = true;
     naming->followed =
-        source->remote && session.board->files.used > 1 &&
-        (source->type == S_IFDIR || file_next_of_inode(session.board, source->id, NULL)) &&
+        source->remote && session.shm->files.used > 1 &&
+        (source->type == S_IFDIR || file_next_of_inode(session.shm, source->id, NULL)) &&
         path_resolve(dirfd, path, naming->from);
     return status;
 }
@@ -46,11 +46,11 @@ static void rename_begin(struct naming *naming, int from_dir, const char *from, 
 
 static int naming_end(const struct naming *naming, int to_dir, const char *to, int status)
 {
-    char resolved[BOARD_PATH_MAX];
+    char resolved[SHORT_PATH_MAX];
     if (status == 0 && naming->followed && path_resolve(to_dir, to, resolved)) {
-        move_record(session.board, naming->from, resolved);
+        move_record(session.shm, naming->from, resolved);
         if (naming->target.kind == CHANGE_MOVE)
-            move_record(session.board, resolved, naming->from);
+            move_record(session.shm, resolved, naming->from);
     }
     change_end(&naming->source);
     change_end(&naming->target);

@@ -1,8 +1,8 @@
 /* open and its kin. */
+#include "client/copies.h"
+#include "client/observations.h"
+#include "client/open.h"
 #include "preload/calls.h"
-#include "preload/copies.h"
-#include "preload/opening.h"
-#include "preload/sightings.h"
 #include "preload/wrap.h"
 
 #include <stdarg.h>

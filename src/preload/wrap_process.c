@@ -1,14 +1,15 @@
 /* Starting and reaping processes. No descriptor on a copy is shared with a child or outlives an
- * exec, and the board learns which processes ran without the library. fork itself is in start.c. */
-#include "board/processes.h"
+ * exec, and the shared index learns which processes ran without the library. fork itself is in
+ * start.c. */
+#include "client/changes.h"
+#include "client/external.h"
+#include "client/frozen.h"
+#include "client/output.h"
+#include "client/release.h"
+#include "client/revert.h"
 #include "preload/calls.h"
-#include "preload/changes.h"
-#include "preload/frozen.h"
-#include "preload/goback.h"
-#include "preload/listening.h"
-#include "preload/output.h"
-#include "preload/release.h"
 #include "preload/wrap.h"
+#include "shm/processes.h"
 
 #include <signal.h>
 #include <spawn.h>
@@ -22,17 +23,17 @@ static void before_exec(const char *program, bool searches, strings arguments, s
 {
     if (!attached())
         return;
-    go_back_if_named(program);
-    go_back_all(LEAVING_INHERITABLE);
+    revert_if_named(program);
+    revert_all(LEAVING_INHERITABLE);
     release_before_start(program, searches, environment);
     output_before_start(program, searches, arguments, environment);
-    process_execs(session.board, session.run, (pid_t)SYS(SYS_getpid), program ? program : "");
+    process_execs(session.shm, session.run, (pid_t)SYS(SYS_getpid), program ? program : "");
 }
 
 static int exec_failed(int status)
 {
     if (attached())
-        process_has_library(session.board, session.run, (pid_t)SYS(SYS_getpid));
+        process_has_library(session.shm, session.run, (pid_t)SYS(SYS_getpid));
     return status;
 }
 
@@ -50,7 +51,7 @@ WRAPPER(int, execvpe, const char *file, strings arguments, strings environment)
 
 WRAPPER(int, fexecve, int fd, strings arguments, strings environment)
 {
-    (void)go_back(fd);
+    (void)revert_to_origin(fd);
     release_before_start(NULL, false, environment);
     before_exec(arguments ? arguments[0] : NULL, false, arguments, environment);
     return exec_failed(NEXT(fexecve)(fd, arguments, environment));
@@ -59,7 +60,7 @@ WRAPPER(int, fexecve, int fd, strings arguments, strings environment)
 WRAPPER(int, execveat, int dirfd, const char *path, strings arguments, strings environment,
         int flags)
 {
-    (void)go_back(dirfd);
+    (void)revert_to_origin(dirfd);
     before_exec(path, false, arguments, environment);
     return exec_failed(PASS(execveat, (dirfd, path, arguments, environment, flags),
                             SYS(NR_EXECVEAT, dirfd, path, arguments, environment, flags)));
@@ -129,13 +130,13 @@ static int spawn(spawner *next, pid_t *out, const char *program, const void *act
     call_before_child(LEAVING_SHAREABLE);
     release_before_start(program, true, environment);
     output_before_start(program, true, arguments, environment);
-    deaf_call_begin(); /* the child runs before its id is known here */
+    opaque_call_begin(); /* the child runs before its id is known here */
     int error = next(&pid, program, actions, attributes, arguments, environment);
     if (!error && out)
         *out = pid;
     if (!error && attached())
-        process_spawned(session.board, session.run, pid, program);
-    deaf_call_end();
+        process_spawned(session.shm, session.run, pid, program);
+    opaque_call_end();
     return error;
 }
 
@@ -163,7 +164,7 @@ WRAPPER(int, posix_spawn_file_actions_addopen, void *actions, int fd, const char
 WRAPPER(int, posix_spawn_file_actions_adddup2, void *actions, int fd, int target)
 {
     will_write_fd(fd);
-    (void)go_back(fd);
+    (void)revert_to_origin(fd);
     return NEXT(posix_spawn_file_actions_adddup2)(actions, fd, target);
 }
 
@@ -180,7 +181,7 @@ static void before_shell(void)
 static int after_shell(int status)
 {
     if (attached())
-        shell_ended(session.board, session.run, programs_before, !WIFEXITED(status));
+        shell_ended(session.shm, session.run, programs_before, !WIFEXITED(status));
     sync_point();
     return status;
 }
@@ -205,7 +206,7 @@ WRAPPER(int, pclose, FILE *stream)
 static void reaped(pid_t pid, bool killed)
 {
     if (attached())
-        process_ended(session.board, session.run, pid, killed);
+        process_ended(session.shm, session.run, pid, killed);
     sync_point();
 }
 

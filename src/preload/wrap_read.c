@@ -1,13 +1,13 @@
 /* read and its kin. */
-#include "preload/apart.h"
-#include "preload/blocks.h"
+#include "client/blocks.h"
+#include "client/channels.h"
+#include "client/copies.h"
+#include "client/fd_limit.h"
+#include "client/observations.h"
+#include "client/revert.h"
+#include "client/sqlite.h"
+#include "client/validate.h"
 #include "preload/calls.h"
-#include "preload/channels.h"
-#include "preload/copies.h"
-#include "preload/goback.h"
-#include "preload/sightings.h"
-#include "preload/snapshot.h"
-#include "preload/trust.h"
 #include "preload/wrap.h"
 
 #include <limits.h>
@@ -31,15 +31,15 @@ static long read_at(struct slot *slot, int fd, void *buffer, size_t size, uint64
         if (got > 0)
             blocks_count(slot, (uint64_t)got, true);
         /* A failing disk gives an error, or stops short of the end. */
-        const struct file *file = file_at(session.board, slot->file);
+        const struct file *file = file_at(session.shm, slot->file);
         bool cut = got >= 0 && (size_t)got < min_u64(size, MOVE_MAX) &&
                    offset + (uint64_t)got < file->attrs.size;
-        if ((!copy_failed(got) && !cut) || go_back(fd) < 0)
+        if ((!copy_failed(got) && !cut) || revert_to_origin(fd) < 0)
             return got;
         return SYS(SYS_pread64, fd, buffer, size, offset);
     }
-    if (snapshot_of(slot))
-        return snapshot_read(slot, fd, buffer, size, offset);
+    if (sqlite_read_file(slot))
+        return sqlite_read(slot, fd, buffer, size, offset);
     return blocks_move(slot, fd, offset, size, into_memory, buffer);
 }
 
@@ -65,19 +65,19 @@ static long read_parts_at(struct slot *slot, int fd, const struct iovec *parts, 
 static long read_parts_here(struct slot *slot, int fd, const struct iovec *parts, int count,
                             long size)
 {
-    long end = table_seek(fd, size, SEEK_CUR);
+    long end = fd_table_seek(fd, size, SEEK_CUR);
     if (end < size)
         return UNSERVED;
     long got = read_parts_at(slot, fd, parts, count, (uint64_t)(end - size));
     if (got < size)
-        (void)table_seek(fd, (got > 0 ? got : 0) - size, SEEK_CUR);
+        (void)fd_table_seek(fd, (got > 0 ? got : 0) - size, SEEK_CUR);
     return got;
 }
 
 /* A file that may be growing is read as it is: a claim past its end could skip what is appended. */
 static bool may_grow(const struct slot *slot)
 {
-    if (slot->kind == SLOT_COPY || snapshot_of(slot))
+    if (slot->kind == SLOT_COPY || sqlite_read_file(slot))
         return false;
     return slot->writing != WRITING_NEVER || !slot->name;
 }
@@ -174,7 +174,7 @@ ALIAS(preadv64, preadv);
 WRAPPER(ssize_t, preadv2, int fd, const struct iovec *parts, int count, off_t offset, int flags)
 {
     if (flags) /* which of them work depends on the file system */
-        (void)go_back(fd);
+        (void)revert_to_origin(fd);
     long got = flags ? UNSERVED : read_parts(fd, parts, count, offset);
     if (got != UNSERVED)
         return with_errno(got);
@@ -191,20 +191,21 @@ WRAPPER(off_t, lseek, int fd, off_t offset, int whence)
         if (status < 0)
             return with_errno(status);
     } else if (slot && whence != SEEK_SET && whence != SEEK_CUR) {
-        (void)go_back(fd); /* only the original knows its holes */
+        (void)revert_to_origin(fd); /* only the original knows its holes */
     }
     if (!slot || slot->kind != SLOT_COPY) {
         off_t result = PASS(lseek, (fd, offset, whence), SYS(SYS_lseek, fd, offset, whence));
         struct attrs seen;
         if (whence == SEEK_END && attached() && attrs_of_fd(fd, &seen) == 0) {
             if (slot)
-                notice(&seen);
+                validate_seen(&seen);
             saw_open_file(fd, &seen);
         }
         return result;
     }
-    long result = table_seek(fd, offset, whence);
-    if (result < 0 && go_back(fd) == 0) /* the cache's disk may fail, or allow only smaller files */
+    long result = fd_table_seek(fd, offset, whence);
+    if (result < 0 &&
+        revert_to_origin(fd) == 0) /* the cache's disk may fail, or allow only smaller files */
         result = SYS(SYS_lseek, fd, offset, whence);
     return with_errno(result);
 }

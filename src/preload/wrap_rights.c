@@ -1,42 +1,42 @@
 /* Calls after which a process may no longer see, or be allowed, what the helper is. */
-#include "board/processes.h"
+#include "client/changes.h"
+#include "client/maps.h"
+#include "client/revert.h"
 #include "preload/calls.h"
-#include "preload/changes.h"
-#include "preload/goback.h"
-#include "preload/maps.h"
 #include "preload/wrap.h"
+#include "shm/processes.h"
 
 #include <sched.h>
 #include <stdarg.h>
 #include <sys/prctl.h>
 
-void call_estrange(void)
+void call_stop_serving(void)
 {
     if (!attached())
         return;
-    go_back_all(LEAVING_ALL);
-    if (!is_guest())
-        session.state = SESSION_ESTRANGED;
+    revert_all(LEAVING_ALL);
+    if (!is_vfork_child())
+        session.state = SESSION_UNSERVED;
 }
 
 void call_withdraw(void)
 {
-    if (!attached() || is_guest())
+    if (!attached() || is_vfork_child())
         return;
-    go_back_all(LEAVING_ALL);
+    revert_all(LEAVING_ALL);
     maps_revert_all();
-    for (int fd = 0; fd < table_end; fd++)
+    for (int fd = 0; fd < fd_table_end; fd++)
         will_write_fd(fd);
-    process_execs(session.board, session.run, session.pid, program_invocation_short_name);
+    process_execs(session.shm, session.run, session.pid, program_invocation_short_name);
     session.state = SESSION_OFF;
-    table_end = 0;
+    fd_table_end = 0;
 }
 
 /* Shells and make set their ids to what they are already. */
 static void setting_id(unsigned id, long current_call)
 {
     if (id != (unsigned)-1 && attached() && id != (unsigned)SYS(current_call))
-        call_estrange();
+        call_stop_serving();
 }
 
 #define ID_SETTERS(id, ID_CALL)                                                                    \
@@ -73,32 +73,32 @@ ID_SETTERS(gid, SYS_getegid)
 
 WRAPPER(int, setgroups, size_t count, const gid_t *groups)
 {
-    call_estrange();
+    call_stop_serving();
     return NEXT(setgroups)(count, groups);
 }
 
 STAND_IN(int, capset, void *header, const void *capabilities)
 {
-    call_estrange();
+    call_stop_serving();
     return (int)with_errno(SYS(SYS_capset, header, capabilities));
 }
 
 WRAPPER(int, chroot, const char *path)
 {
-    call_estrange();
+    call_stop_serving();
     return NEXT(chroot)(path);
 }
 
 WRAPPER(int, setns, int fd, int type)
 {
-    call_estrange();
+    call_stop_serving();
     return NEXT(setns)(fd, type);
 }
 
 WRAPPER(int, unshare, int flags)
 {
     if (flags & (CLONE_NEWNS | CLONE_NEWUSER | CLONE_FILES))
-        call_estrange();
+        call_stop_serving();
     return NEXT(unshare)(flags);
 }
 

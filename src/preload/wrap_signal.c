@@ -1,10 +1,10 @@
 /* Signals, by which others tell a job things. Its handlers are installed behind one of the
  * library's, which notes the news and calls them. The program never sees that one. */
-#include "board/mappers.h"
-#include "preload/listening.h"
-#include "preload/maps.h"
-#include "preload/signals.h"
+#include "client/external.h"
+#include "client/maps.h"
+#include "client/signals.h"
 #include "preload/wrap.h"
+#include "shm/mappers.h"
 
 #include <signal.h>
 
@@ -17,14 +17,14 @@ static full_handler *_Atomic full_handlers[NSIG];
 
 static void relay_plain(int number)
 {
-    hear();
+    note_external_input();
     plain_handler *handler = plain_handlers[number];
     handler(number);
 }
 
 static void relay_full(int number, siginfo_t *info, void *context)
 {
-    hear();
+    note_external_input();
     full_handler *handler = full_handlers[number];
     handler(number, info, context);
 }
@@ -64,7 +64,7 @@ static bool is_to_be_relayed(int number, plain_handler *handler)
     if (number == MAPPERS_SIGNAL && handler != SIG_DFL && attached())
         maps_give_up_signal();
     return handler != SIG_DFL && handler != SIG_IGN && handler != SIG_ERR && handler != SIG_HOLD &&
-           !is_ours(handler) && attached() && !is_guest();
+           !is_ours(handler) && attached() && !is_vfork_child();
 }
 
 /* What the program had installed, before a call replaces it. */
@@ -156,7 +156,7 @@ bool signal_borrow(int number, void (*handler)(int))
 static int took(int number)
 {
     if (may_bring_news(number) || (number < 0 && errno == EAGAIN))
-        hear();
+        note_external_input();
     else
         sync_point();
     return number;
@@ -185,6 +185,6 @@ WRAPPER(int, kill, pid_t pid, int number)
 {
     int status = NEXT(kill)(pid, number);
     if (status < 0 && number == 0)
-        hear();
+        note_external_input();
     return status;
 }

@@ -1,8 +1,8 @@
 /* Making pipes and sockets, and receiving through them. */
-#include "preload/changes.h"
-#include "preload/channels.h"
-#include "preload/goback.h"
-#include "preload/listening.h"
+#include "client/changes.h"
+#include "client/channels.h"
+#include "client/external.h"
+#include "client/revert.h"
 #include "preload/wrap.h"
 
 #include <string.h>
@@ -90,15 +90,15 @@ static void pass_descriptors(int socket, struct msghdr message, bool are_leaving
     for (struct cmsghdr *part = CMSG_FIRSTHDR(&message); part; part = CMSG_NXTHDR(&message, part)) {
         if (part->cmsg_level != SOL_SOCKET || part->cmsg_type != SCM_RIGHTS)
             continue;
-        if (session.run->listens && channel_is_foreign(socket))
-            go_deaf();
+        if (session.run->is_close_to_open && channel_is_foreign(socket))
+            become_opaque();
         size_t room = message.msg_controllen - (size_t)((char *)part - (char *)message.msg_control);
         for (size_t at = CMSG_LEN(0);
              are_leaving && at + sizeof(int) <= min_u64(part->cmsg_len, room); at += sizeof(int)) {
             int fd;
             memcpy(&fd, (const char *)part + at, sizeof fd);
             will_write_fd(fd);
-            (void)go_back(fd);
+            (void)revert_to_origin(fd);
         }
     }
 }

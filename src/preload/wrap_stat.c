@@ -1,12 +1,13 @@
-/* stat, access and their kin. Only regular files at rest are answered from the board: a folder, or
- * a name that is not there, always goes to the storage, so that new entries show at once. */
-#include "board/runs.h"
-#include "preload/copies.h"
-#include "preload/goback.h"
-#include "preload/sightings.h"
-#include "preload/snapshot.h"
-#include "preload/trust.h"
+/* stat, access and their kin. Only regular files at rest are answered from the shared index: a
+ * directory, or a name that is not there, always goes to the storage, so that new entries show at
+ * once. */
+#include "client/copies.h"
+#include "client/observations.h"
+#include "client/revert.h"
+#include "client/sqlite.h"
+#include "client/validate.h"
 #include "preload/wrap.h"
+#include "shm/runs.h"
 
 #include <unistd.h>
 
@@ -21,11 +22,11 @@ struct query {
     int dirfd;
     const char *path;
     int flags;
-    bool answerable; /* it asks for nothing that the board does not hold */
+    bool answerable; /* it asks for nothing that the shared index does not hold */
     uint32_t name;
     uint64_t began;
     const struct attrs *answer; /* set once it is known what to return, if not the call's own */
-    struct attrs found;         /* room for an answer that is not on the board */
+    struct attrs found;         /* room for an answer that is not in the shared index */
 };
 
 static bool is_about_fd(const struct query *query)
@@ -37,7 +38,7 @@ static int ask_about_fd(struct query *query, struct slot *slot)
 {
     if (slot->kind == SLOT_COPY) {
         if (!query->answerable)
-            (void)go_back(query->dirfd);
+            (void)revert_to_origin(query->dirfd);
         int status = keep_current(slot, query->dirfd);
         if (slot->kind != SLOT_COPY || (now() >= slot->impatient_until && !slot->lacks_room) ||
             !stranded_attrs(slot, &query->found))
@@ -45,7 +46,7 @@ static int ask_about_fd(struct query *query, struct slot *slot)
         query->answer = &query->found;
         return 0;
     }
-    const struct file *snapshot = snapshot_of(slot);
+    const struct file *snapshot = sqlite_read_file(slot);
     if (snapshot && query->answerable && slot_holds_original(slot, query->dirfd))
         query->answer = &snapshot->attrs;
     return 0;
@@ -61,34 +62,34 @@ static int ask(struct query *query)
         struct slot *slot = slot_of(query->dirfd);
         return slot ? ask_about_fd(query, slot) : 0;
     }
-    if (snapshot_lacks(query->path))
+    if (sqlite_hides_path(query->path))
         return -ENOENT;
-    go_back_if_named(query->path);
-    distrust_lack(query->dirfd, query->path);
+    revert_if_named(query->path);
+    drop_negative_dentry(query->dirfd, query->path);
     if (query->answerable) {
         unsigned needs = query->flags & AT_SYMLINK_NOFOLLOW ? NEED_NO_LINK : NEED_ATTRS;
-        const struct file *file = trust_path(query->dirfd, query->path, needs, &query->name);
+        const struct file *file = validate_path(query->dirfd, query->path, needs, &query->name);
         query->answer = file ? &file->attrs : NULL;
         query->began = now();
     }
     return 0;
 }
 
-static void report_folder(const char *path)
+static void report_dir(const char *path)
 {
-    uint32_t name = name_find(session.board, session.run, path);
+    uint32_t name = name_find(session.shm, session.run, path);
     if (!name && session.run->looks < MOST_LOOKS) {
         session.run->looks++;
-        name = name_add(session.board, session.run, path);
+        name = name_add(session.shm, session.run, path);
     }
-    (void)tell(&(struct event){.kind = EVENT_LOOK, .name = name}, true);
+    (void)post_event(&(struct event){.kind = EVENT_LOOK, .name = name}, true);
 }
 
 static void report_file(uint32_t name, uint64_t size)
 {
-    if (name && !(name_binding(session.board, name).flags & NAME_IGNORED)) {
+    if (name && !(name_binding(session.shm, name).flags & NAME_IGNORED)) {
         session.run->serving = true;
-        (void)tell(&(struct event){EVENT_STAT, EVENT_MISS, name, size, 0, 0}, true);
+        (void)post_event(&(struct event){EVENT_STAT, EVENT_MISS, name, size, 0, 0}, true);
     }
 }
 
@@ -97,34 +98,34 @@ static void report_miss(const struct query *query, const struct attrs *seen)
     struct path full;
     enum device_kind kind = run_device_kind(session.run, seen->id.dev);
     if (kind == DEVICE_REMOTE)
-        TALLY(waited, now() - query->began);
-    bool is_slow_folder = S_ISDIR(seen->mode) && kind == DEVICE_REMOTE && session.run->serving &&
-                          now() >= query->began + SLOW_LOOK;
-    if (!(is_slow_folder || run_may_cache(session.board, session.run, seen)) || !served() ||
+        COUNT(waited, now() - query->began);
+    bool is_slow_dir = S_ISDIR(seen->mode) && kind == DEVICE_REMOTE && session.run->serving &&
+                       now() >= query->began + SLOW_LOOK;
+    if (!(is_slow_dir || run_may_cache(session.shm, session.run, seen)) || !served() ||
         !path_absolute(query->dirfd, query->path, &full))
         return;
-    if (is_slow_folder)
-        report_folder(full.text);
+    if (is_slow_dir)
+        report_dir(full.text);
     else if (kind != DEVICE_MIXED || run_forces(session.run, full.text))
-        report_file(query->name ? query->name : name_add(session.board, session.run, full.text),
+        report_file(query->name ? query->name : name_add(session.shm, session.run, full.text),
                     seen->size);
 }
 
 /* After a real call that succeeded. It sets the answer if the call was made on a copy. */
 static void learn(struct query *query, const struct attrs *seen)
 {
-    if (session.state < SESSION_ESTRANGED)
+    if (session.state < SESSION_UNSERVED)
         return;
     const struct slot *slot = is_about_fd(query) ? slot_of(query->dirfd) : NULL;
     /* Whatever the slot's kind: another thread may have gone back since the call. */
-    const struct file *file = slot ? file_at(session.board, slot->file) : NULL;
+    const struct file *file = slot ? file_at(session.shm, slot->file) : NULL;
     if (file && file->state == COPY_WHOLE && copy_matches(file, seen)) {
         query->answer = &file->attrs;
         return;
     }
     bool is_local = run_device_kind(session.run, seen->id.dev) == DEVICE_LOCAL;
     if (!is_local && S_ISREG(seen->mode))
-        notice(seen);
+        validate_seen(seen);
     if (is_about_fd(query)) {
         saw_open_file(query->dirfd, seen);
         return;
@@ -145,8 +146,8 @@ static int learn_little(int dirfd, const char *path, int status)
 static bool may_repeat(const struct query *query)
 {
     const struct slot *slot = is_about_fd(query) ? slot_of(query->dirfd) : NULL;
-    return slot && slot->kind == SLOT_COPY && copy_failed(-errno) && !is_guest() &&
-           go_back(query->dirfd) == 0 && slot->kind == SLOT_ORIGINAL;
+    return slot && slot->kind == SLOT_COPY && copy_failed(-errno) && !is_vfork_child() &&
+           revert_to_origin(query->dirfd) == 0 && slot->kind == SLOT_ORIGINAL;
 }
 
 DECLARE(int, fstatat, int, const char *, struct stat *, int);
@@ -256,25 +257,25 @@ WRAPPER(int, statx, int dirfd, const char *path, int flags, unsigned mask, struc
     return 0;
 }
 
-/* 0 or a negative errno if the board knows, and 1 if it does not. */
+/* 0 or a negative errno if the shared index knows, and 1 if it does not. */
 static int known_access(int dirfd, const char *path, int mode, int flags)
 {
     uint32_t name;
     if (!attached())
         return 1;
-    if (snapshot_lacks(path))
+    if (sqlite_hides_path(path))
         return -ENOENT;
-    go_back_if_named(path);
-    distrust_lack(dirfd, path);
+    revert_if_named(path);
+    drop_negative_dentry(dirfd, path);
     if (path && !*path && flags & AT_EMPTY_PATH)
-        (void)go_back(dirfd);
+        (void)revert_to_origin(dirfd);
     if (mode & ~R_OK || flags & ~(AT_EACCESS | AT_SYMLINK_NOFOLLOW))
         return 1;
     unsigned needs =
         (mode ? NEED_READABLE : 0U) | (flags & AT_SYMLINK_NOFOLLOW ? NEED_NO_LINK : 0U);
-    if (trust_path(dirfd, path, needs, &name))
+    if (validate_path(dirfd, path, needs, &name))
         return 0;
-    (void)tell(&(struct event){.kind = EVENT_STAT, .flags = EVENT_MISS, .name = name}, false);
+    (void)post_event(&(struct event){.kind = EVENT_STAT, .flags = EVENT_MISS, .name = name}, false);
     return 1;
 }
 

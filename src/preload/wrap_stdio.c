@@ -1,11 +1,11 @@
 /* stdio, which opens, reads and closes inside libc, out of the other wrappers' sight. */
-#include "preload/blocks.h"
+#include "client/blocks.h"
+#include "client/channels.h"
+#include "client/copies.h"
+#include "client/open.h"
+#include "client/revert.h"
+#include "client/validate.h"
 #include "preload/calls.h"
-#include "preload/channels.h"
-#include "preload/copies.h"
-#include "preload/goback.h"
-#include "preload/opening.h"
-#include "preload/trust.h"
 #include "preload/wrap.h"
 
 #include <string.h>
@@ -39,7 +39,7 @@ static bool maps(const char *mode)
 
 static FILE *fopen_copy(const struct opening *opening, struct file *file, const char *mode)
 {
-    char path[BOARD_PATH_MAX];
+    char path[SHORT_PATH_MAX];
     int saved = errno;
     copy_path(file, path);
     FILE *stream = NEXT(fopen)(path, mode);
@@ -82,11 +82,11 @@ WRAPPER(FILE *, freopen, const char *path, const char *mode, FILE *stream)
     if (!attached())
         return NEXT(freopen)(path, mode, stream);
     int fd = fd_of(stream);
-    if (!path && go_back(fd) < 0) { /* glibc reopens through /proc/self/fd */
+    if (!path && revert_to_origin(fd) < 0) { /* glibc reopens through /proc/self/fd */
         errno = ESTALE;
         return NULL;
     }
-    go_back_if_named(path);
+    revert_if_named(path);
     closing(fd);
     struct opening opening = {AT_FDCWD, path ? path : "", flags_of(mode), 0, now()};
     stream = NEXT(freopen)(path, mode, stream);
@@ -106,7 +106,7 @@ WRAPPER(FILE *, fdopen, int fd, const char *mode)
     if (slot)
         (void)keep_current(slot, fd);
     FILE *stream = NEXT(fdopen)(fd, mode);
-    if (stream && slot && !is_guest())
+    if (stream && slot && !is_vfork_child())
         opening_attach_stream(fd, stream, maps(mode));
     return stream;
 }
@@ -139,10 +139,11 @@ static size_t read_original(reader *next, void *buffer, size_t wanted, FILE *str
     if (!block)
         block = BUFSIZ / 2;
     if (offset >= 0) /* stdio reads whole buffers */
-        blocks_announce_unseen(&table[fd], (uint64_t)offset, (missing + block - 1) / block * block);
+        blocks_announce_unseen(&fd_table[fd], (uint64_t)offset,
+                               (missing + block - 1) / block * block);
     uint64_t began = now();
     size_t got = next(buffer, 1, wanted, stream);
-    TALLY(waited, now() - began);
+    COUNT(waited, now() - began);
     received_from(fd);
     return got;
 }
@@ -155,7 +156,7 @@ static bool may_bypass(struct slot *slot, int fd, FILE *stream, size_t wanted)
         wanted - min_u64(wanted, stream_buffered(stream)) < BYPASS_MIN || stream->_IO_save_base ||
         stream->_mode > 0 || feof(stream) || ferror(stream))
         return false;
-    const struct file *file = trust_slot(slot, fd);
+    const struct file *file = validate_slot(slot, fd);
     return file && file->state == COPY_WHOLE;
 }
 
@@ -164,23 +165,23 @@ static bool may_bypass(struct slot *slot, int fd, FILE *stream, size_t wanted)
 static size_t read_past(reader *next, char *buffer, size_t wanted, FILE *stream, int fd)
 {
     int saved = errno;
-    if (!table[fd].bytes_read) /* so that the helper does not read ahead in the original */
-        (void)tell(&(struct event){.kind = EVENT_READ, .name = table[fd].name}, true);
+    if (!fd_table[fd].bytes_read) /* so that the helper does not read ahead in the original */
+        (void)post_event(&(struct event){.kind = EVENT_READ, .name = fd_table[fd].name}, true);
     size_t got = next(buffer, 1, stream_buffered(stream), stream);
-    blocks_count(&table[fd], got, false);
+    blocks_count(&fd_table[fd], got, false);
     if (fflush(stream) == 0) {
         ssize_t more = call_read(fd, buffer + got, wanted - got);
         got += more > 0 ? (size_t)more : 0;
     }
     errno = saved;
     size_t rest = next(buffer + got, 1, wanted - got, stream);
-    blocks_count(&table[fd], rest, false);
+    blocks_count(&fd_table[fd], rest, false);
     return got + rest;
 }
 
 static size_t refill(reader *next, void *buffer, size_t wanted, FILE *stream, int fd)
 {
-    struct slot *slot = &table[fd];
+    struct slot *slot = &fd_table[fd];
     size_t got = 0;
     bool bypassed = false;
     if (!keep_stream_current(slot, stream))
@@ -205,7 +206,7 @@ static size_t refill(reader *next, void *buffer, size_t wanted, FILE *stream, in
 
 static size_t read_stream(reader *next, void *buffer, size_t size, size_t count, FILE *stream)
 {
-    int fd = table_end > 0 ? stream->_fileno : -1;
+    int fd = fd_table_end > 0 ? stream->_fileno : -1;
     struct slot *slot = slot_of(fd);
     size_t wanted;
     size_t got;

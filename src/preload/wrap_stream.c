@@ -1,8 +1,8 @@
 /* The other stdio calls that may reach a stream's descriptor. One on a copy is first made current,
  * so that a program that waits for more lines, or rewinds and reads again, sees a change. A read
  * that the cache's disk fails is made again on the original. What others bring may be news. */
-#include "preload/channels.h"
-#include "preload/goback.h"
+#include "client/channels.h"
+#include "client/revert.h"
 #include "preload/wrap.h"
 
 #include <stdarg.h>
@@ -13,7 +13,7 @@ enum { ANY_BYTE = 256, UNGUARDED = -1, REFUSED = -2 };
 
 static struct slot *copy_under(FILE *stream)
 {
-    struct slot *slot = table_end > 0 && stream ? slot_of(stream->_fileno) : NULL;
+    struct slot *slot = fd_table_end > 0 && stream ? slot_of(stream->_fileno) : NULL;
     return slot && slot->kind == SLOT_COPY && slot->stream == stream ? slot : NULL;
 }
 
@@ -65,7 +65,7 @@ static bool must_repeat(FILE *stream, off_t start, int old_errno)
 #define READING(stream, delimiter, failure, length, call)                                          \
     __extension__({                                                                                \
         size_t buffered = stream_buffered(stream);                                                 \
-        off_t start = table_end == 0 ? UNGUARDED : begin_read(stream, delimiter);                  \
+        off_t start = fd_table_end == 0 ? UNGUARDED : begin_read(stream, delimiter);               \
         int old_errno = start < 0 ? 0 : errno;                                                     \
         __typeof__(call) result = start == REFUSED ? (failure) : (call);                           \
         if (must_repeat(stream, start, old_errno))                                                 \

@@ -1,9 +1,9 @@
 /* syscall(), by which libuv, Rust and others reach calls that glibc was late to offer. Those that
  * have a wrapper are sent to it; the rest are made as they are. */
-#include "preload/bypass.h"
+#include "client/bypass.h"
+#include "client/external.h"
+#include "client/revert.h"
 #include "preload/calls.h"
-#include "preload/goback.h"
-#include "preload/listening.h"
 #include "preload/wrap.h"
 
 #include <stdarg.h>
@@ -70,7 +70,7 @@ ROUTES(DECLARE_ROUTE)
 /* A program that opens this way will read and close this way, so it only gets originals. */
 static long open_raw(long number, const long a[static 6], int dirfd, long path, long flags)
 {
-    go_back_if_named((const char *)path);
+    revert_if_named((const char *)path);
     long fd = with_errno(SYS(number, a[0], a[1], a[2], a[3]));
     if (fd >= 0 && number == NR_OPENAT2)
         flags = (long)*(const uint64_t *)a[2];
@@ -130,7 +130,7 @@ static long dispatch(long number, const long a[static 6])
         break;
     case SYS_capset:
     case NR_LANDLOCK_RESTRICT_SELF:
-        call_estrange();
+        call_stop_serving();
         break;
     case NR_IO_URING_SETUP:
         bypass_begin();
@@ -140,7 +140,7 @@ static long dispatch(long number, const long a[static 6])
     }
     long result = sys6(number, a[0], a[1], a[2], a[3], a[4], a[5]);
     if (may_bring_news(number))
-        hear();
+        note_external_input();
     return with_errno(result);
 }
 
@@ -153,7 +153,7 @@ __attribute__((no_sanitize_address)) STAND_IN(long, syscall, long number, ...)
     for (size_t i = 0; i < 6; i++)
         a[i] = va_arg(rest, long);
     va_end(rest);
-    if (session.state < SESSION_ESTRANGED)
+    if (session.state < SESSION_UNSERVED)
         return with_errno(sys6(number, a[0], a[1], a[2], a[3], a[4], a[5]));
     return dispatch(number, a);
 }

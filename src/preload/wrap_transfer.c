@@ -1,12 +1,12 @@
 /* sendfile, splice and copy_file_range, which move bytes inside the kernel. */
-#include "board/runs.h"
-#include "preload/blocks.h"
-#include "preload/changes.h"
-#include "preload/channels.h"
-#include "preload/copies.h"
-#include "preload/goback.h"
-#include "preload/trust.h"
+#include "client/blocks.h"
+#include "client/changes.h"
+#include "client/channels.h"
+#include "client/copies.h"
+#include "client/revert.h"
+#include "client/validate.h"
 #include "preload/wrap.h"
+#include "shm/runs.h"
 
 #include <unistd.h>
 
@@ -32,14 +32,14 @@ static long by_splice(int from, uint64_t offset, size_t size, size_t done, void 
 static struct slot *source_slot(int fd, const off_t *offset, size_t size)
 {
     struct slot *slot = slot_of(fd);
-    return slot && size && (offset ? *offset : table_seek(fd, 0, SEEK_CUR)) >= 0 ? slot : NULL;
+    return slot && size && (offset ? *offset : fd_table_seek(fd, 0, SEEK_CUR)) >= 0 ? slot : NULL;
 }
 
 /* Like the kernel, this reads the descriptor's offset first and sets it afterwards. */
 static long transfer(struct slot *slot, int fd, off_t *offset, size_t size, mover *move,
                      struct target target)
 {
-    uint64_t start = (uint64_t)(offset ? *offset : table_seek(fd, 0, SEEK_CUR));
+    uint64_t start = (uint64_t)(offset ? *offset : fd_table_seek(fd, 0, SEEK_CUR));
     long moved = keep_current(slot, fd);
     if (moved < 0)
         return with_errno(moved);
@@ -49,8 +49,8 @@ static long transfer(struct slot *slot, int fd, off_t *offset, size_t size, move
         moved = move(fd, start, size, 0, &target);
         if (moved > 0)
             blocks_count(slot, (uint64_t)moved, true);
-        bool cut = moved == 0 && start < file_at(session.board, slot->file)->attrs.size;
-        if ((cut || copy_failed(moved)) && go_back(fd) == 0)
+        bool cut = moved == 0 && start < file_at(session.shm, slot->file)->attrs.size;
+        if ((cut || copy_failed(moved)) && revert_to_origin(fd) == 0)
             moved = move(fd, start, size, 0, &target);
     } else {
         moved = blocks_move(slot, fd, start, size, move, &target);
@@ -58,7 +58,7 @@ static long transfer(struct slot *slot, int fd, off_t *offset, size_t size, move
     if (moved > 0 && offset)
         *offset += moved;
     else if (moved > 0)
-        (void)table_seek(fd, (long)start + moved, SEEK_SET);
+        (void)fd_table_seek(fd, (long)start + moved, SEEK_SET);
     return with_errno(moved);
 }
 
@@ -108,7 +108,7 @@ static int judge_range_copy(struct slot *slot, int from, int to)
     uint64_t pair = hash_mix(hash_mix(0, slot->dev), target.id.dev);
     if (slot->kind == SLOT_COPY && session.run->refused_copy == pair)
         return -EXDEV;
-    if (go_back(from) < 0)
+    if (revert_to_origin(from) < 0)
         return 1;
     long status = SYS(NR_COPY_FILE_RANGE, from, NULL, to, NULL, 0, 0);
     if (status == -EXDEV)
@@ -120,7 +120,7 @@ static int judge_range_copy(struct slot *slot, int from, int to)
     /* Within one file system the server may do the work, which beats sending it the copy. */
     if (run_device_traits(session.run, slot->dev) & FS_SERVER_COPY)
         return 0;
-    const struct file *file = trust_slot(slot, from);
+    const struct file *file = validate_slot(slot, from);
     return file && file->state == COPY_WHOLE;
 }
 
@@ -134,7 +134,7 @@ WRAPPER(ssize_t, copy_file_range, int from, off_t *offset, int to, off_t *to_off
         return with_errno(verdict);
     if (verdict > 0 && !to_offset)
         return transfer(slot, from, offset, size, by_sendfile, (struct target){to, 0});
-    (void)go_back(from);
+    (void)revert_to_origin(from);
     ssize_t moved = PASS(copy_file_range, (from, offset, to, to_offset, size, flags),
                          SYS(NR_COPY_FILE_RANGE, from, offset, to, to_offset, size, flags));
     if (slot && moved > 0)

@@ -1,14 +1,12 @@
 /* Sleeping, and waiting for semaphores and descriptors. */
-#include "preload/channels.h"
-#include "preload/listening.h"
-#include "preload/maps.h"
+#include "client/channels.h"
+#include "client/external.h"
+#include "client/maps.h"
 #include "preload/wrap.h"
 
 #include <poll.h>
 #include <sys/select.h>
 #include <time.h>
-
-#define FOREVER UINT64_MAX
 
 static uint64_t length_of(const struct timespec *time)
 {
@@ -92,7 +90,7 @@ WRAPPER(int, sem_clockwait, void *semaphore, clockid_t clock, const struct times
 
 static int polled(int ready, const struct pollfd *fds, nfds_t count, uint64_t timeout)
 {
-    for (nfds_t i = 0; ready > 0 && i < count && listening(); i++)
+    for (nfds_t i = 0; ready > 0 && i < count && external_input_matters(); i++)
         if (fds[i].revents)
             received_from(fds[i].fd);
     slept(ready == 0 ? timeout : 0);
@@ -130,7 +128,7 @@ STAND_IN(int, __ppoll_chk, struct pollfd *fds, nfds_t count, const struct timesp
 static int selected(int ready, int end, const unsigned long *const sets[static 3], uint64_t timeout)
 {
     enum { BITS = 8 * sizeof(unsigned long) };
-    for (int fd = 0, left = ready; left > 0 && fd < end && listening(); fd++) {
+    for (int fd = 0, left = ready; left > 0 && fd < end && external_input_matters(); fd++) {
         for (size_t i = 0; i < 3; i++) {
             if (sets[i] && sets[i][fd / BITS] >> fd % BITS & 1) {
                 received_from(fd);

@@ -1,7 +1,7 @@
 /* write and its kin. Other files are given up when they are opened for writing, but a database only
  * when it is first written. A write that finds the cache in its way is made again. */
-#include "preload/changes.h"
-#include "preload/room.h"
+#include "client/changes.h"
+#include "client/room.h"
 #include "preload/wrap.h"
 
 #include <sys/uio.h>

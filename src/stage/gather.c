@@ -1,10 +1,10 @@
 #include "stage/gather.h"
 
-#include "base/array.h"
-#include "base/clock.h"
-#include "base/files.h"
-#include "base/paths.h"
-#include "base/pool.h"
+#include "util/array.h"
+#include "util/clock.h"
+#include "util/files.h"
+#include "util/paths.h"
+#include "util/pool.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -19,7 +19,7 @@ enum { THREADS = 64 };
 struct level {
     struct gathering *gathering;
     size_t first;
-    struct string_list *names; /* of each folder */
+    struct string_list *names; /* of each directory */
     pthread_t caller;
     _Atomic bool failed, late;
 };
@@ -107,14 +107,14 @@ static void list(void *context, size_t index)
     struct string_list *names = &level->names[index];
     if (!S_ISDIR(item->mode) || !goes_on(level, index))
         return;
-    DIR *folder = opendir(item->path);
-    for (const struct dirent *entry; folder && (errno = 0, entry = readdir(folder));)
+    DIR *dir = opendir(item->path);
+    for (const struct dirent *entry; dir && (errno = 0, entry = readdir(dir));)
         if (!is_dot_or_dots(entry->d_name) &&
             !string_list_addf(names, "%s/%s", item->path[1] ? item->path : "", entry->d_name))
             level->failed = true;
     item->error = -errno;
-    if (folder)
-        closedir(folder);
+    if (dir)
+        closedir(dir);
     if (names->count)
         qsort((void *)names->items, names->count, sizeof *names->items, by_name);
 }

@@ -1,8 +1,8 @@
 /* The files under some paths, found with many requests in flight. */
 #pragma once
 
-#include "base/strings.h"
-#include "board/attrs.h"
+#include "sys/attrs.h"
+#include "util/strings.h"
 
 struct found {
     char *path;    /* its root's real path, and the names from there */
@@ -24,7 +24,7 @@ struct gathering {
     bool keeps_links;        /* below a root they are not followed, and special files count too */
     _Atomic bool is_stopped; /* as by the deadline; for `progress` to set */
 
-    struct found *items; /* the roots as given, and then each level by folder and name */
+    struct found *items; /* the roots as given, and then each level by directory and name */
     size_t count, capacity;
     uint64_t files, bytes;
     bool is_cut_short; /* by the deadline, or `is_stopped` */

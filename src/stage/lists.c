@@ -1,7 +1,7 @@
 #include "stage/lists.h"
 
-#include "base/expand.h"
-#include "base/text.h"
+#include "util/expand.h"
+#include "util/text.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -29,7 +29,7 @@ enum { COLUMNS = sizeof columns / sizeof *columns };
 
 struct reader {
     FILE *file;
-    const char *folder;
+    const char *dir;
     struct string_list *out;
     void *seen; /* a tree of the texts in `out` */
     char head[HEAD + 1], line[LONGEST_LINE], base[PATH_MAX];
@@ -74,7 +74,7 @@ static char *next_line(struct reader *reader, char separator)
 static void find_base(struct reader *reader, const char *path)
 {
     char whole[PATH_MAX + LONGEST_LINE];
-    snprintf(reader->base, sizeof reader->base, "%s/", reader->folder);
+    snprintf(reader->base, sizeof reader->base, "%s/", reader->dir);
     reader->has_base = true;
     for (char *slash; access(path, F_OK) < 0 && (slash = strrchr(reader->base, '/'));
          *slash = '\0') {
@@ -264,7 +264,7 @@ static void read_all(struct reader *reader)
     }
 }
 
-bool list_read(FILE *file, const char *folder, struct string_list *out,
+bool list_read(FILE *file, const char *dir, struct string_list *out,
                char problem[static LIST_PROBLEM])
 {
     struct reader *reader = calloc(1, sizeof *reader);
@@ -272,7 +272,7 @@ bool list_read(FILE *file, const char *folder, struct string_list *out,
     if (!reader)
         return false;
     reader->file = file;
-    reader->folder = folder;
+    reader->dir = dir;
     reader->out = out;
     read_all(reader);
     bool fine = !reader->problem;

@@ -1,14 +1,14 @@
 #include "stage/stager.h"
 
-#include "base/clock.h"
-#include "board/names.h"
 #include "cache/catalog.h"
 #include "cache/copy.h"
-#include "fetch/crew.h"
 #include "fetch/frozen.h"
-#include "fetch/spans.h"
 #include "fetch/tasks.h"
 #include "fetch/throttle.h"
+#include "fetch/workers.h"
+#include "prefetch/spans.h"
+#include "shm/names.h"
+#include "util/clock.h"
 
 #include <errno.h>
 #include <unistd.h>
@@ -21,12 +21,12 @@ static const double save_pause = 1, longest_rest = 3.2;
 
 struct stager {
     const struct staging *staging;
-    struct board *board;
+    struct shm *shm;
     struct run *run;
     struct tools tools;
     double began;
 
-    struct crew crew; /* its lock is over the rest */
+    struct workers workers; /* its lock is over the rest */
     struct throttle throttle;
     struct spans spans;
     size_t next;
@@ -35,16 +35,15 @@ struct stager {
     bool stopped;
 };
 
-static struct file *file_of(struct board *board, const struct errand *errand)
+static struct file *file_of(struct shm *shm, const struct errand *errand)
 {
-    struct file *file =
-        errand->name ? file_at(board, name_binding(board, errand->name).file) : NULL;
+    struct file *file = errand->name ? file_at(shm, name_binding(shm, errand->name).file) : NULL;
     return file && !file->dead ? file : NULL;
 }
 
 const struct file *stager_file(const struct cache *cache, const struct errand *errand)
 {
-    const struct file *file = file_of(cache->board, errand);
+    const struct file *file = file_of(cache->shm, errand);
     return file && file->state == COPY_WHOLE ? file : NULL;
 }
 
@@ -59,14 +58,14 @@ static void carry_out(struct stager *stager, const struct task *task, void *buff
 {
     uint64_t weight = task->kind == TASK_RANGE ? task->length : BLOCK_SIZE;
     stager->run->in_flight += weight;
-    crew_set_out(&stager->crew);
-    uint64_t began = board_now(stager->board);
+    workers_unlock(&stager->workers);
+    uint64_t began = shm_now(stager->shm);
     struct report report =
         (task->kind == TASK_CHECK ? task_check : task_range)(&stager->tools, task, buffer);
-    crew_return(&stager->crew);
+    workers_relock(&stager->workers);
     stager->run->in_flight -= weight;
     if (report.asked_server)
-        throttle_done(&stager->throttle, weight, began, board_now(stager->board));
+        throttle_done(&stager->throttle, weight, began, shm_now(stager->shm));
     if (task->kind == TASK_RANGE && report.result != TASK_DONE)
         spans_drop(&stager->spans, task->name, WARM_NEVER);
 }
@@ -75,7 +74,7 @@ static void carry_out(struct stager *stager, const struct task *task, void *buff
 static void check(struct stager *stager, struct errand *errand, void *buffer)
 {
     bool only_look = stager->staging->only_look;
-    errand->name = name_add(stager->board, stager->run, found_real(errand->found));
+    errand->name = name_add(stager->shm, stager->run, found_real(errand->found));
     if (!errand->name) {
         errand->result = STAGED_NO_ROOM;
         return;
@@ -83,13 +82,13 @@ static void check(struct stager *stager, struct errand *errand, void *buffer)
     carry_out(stager,
               &(struct task){.kind = TASK_CHECK, .name = errand->name, .attrs_only = only_look},
               buffer);
-    struct file *file = file_of(stager->board, errand);
+    struct file *file = file_of(stager->shm, errand);
     if (file && errand->found->real && !only_look) /* the job will use the link */
         frozen_keep_link(stager->tools.cache, errand->name, errand->found->path);
     if (file && stager->pass == 0 && (!file->made_here || file->attrs.size > SMALL_FILE))
         stager->held += errand->held = bytes_in(file);
     if (file && file->state != COPY_WHOLE && !only_look && file->attrs.size > SMALL_FILE &&
-        name_binding(stager->board, errand->name).flags & NAME_READABLE)
+        name_binding(stager->shm, errand->name).flags & NAME_READABLE)
         spans_add(&stager->spans, (struct span){errand->name, WARM_NEVER, 0, file->attrs.size});
 }
 
@@ -125,8 +124,8 @@ static bool work(void *context, void *buffer)
 
 static void save_progress(const struct stager *stager)
 {
-    for (uint32_t id = 1; id < stager->board->files.used; id++)
-        copy_save_progress(stager->tools.cache, file_at(stager->board, id));
+    for (uint32_t id = 1; id < stager->shm->files.used; id++)
+        copy_save_progress(stager->tools.cache, file_at(stager->shm, id));
     catalog_update(stager->tools.cache, true);
 }
 
@@ -136,13 +135,13 @@ static bool make_pass(struct stager *stager)
     bool over = false;
     bool wanted = true;
     for (double saved = clock_now(); !over && wanted; usleep(TICK)) {
-        stager->run->heartbeat = board_now(stager->board);
-        pthread_mutex_lock(&stager->crew.lock);
-        over = stager->next == staging->count && !stager->spans.count && !stager->crew.working;
+        stager->run->helper_alive_at = shm_now(stager->shm);
+        pthread_mutex_lock(&stager->workers.lock);
+        over = stager->next == staging->count && !stager->spans.count && !stager->workers.working;
         uint64_t done = stager->held + stager->run->outcome.fetched_bytes;
         if (!over)
-            crew_call(&stager->crew);
-        pthread_mutex_unlock(&stager->crew.lock);
+            workers_wake(&stager->workers);
+        pthread_mutex_unlock(&stager->workers.lock);
         wanted = staging->progress(staging->context, done);
         if (clock_now() > saved + save_pause) {
             save_progress(stager);
@@ -155,8 +154,8 @@ static bool make_pass(struct stager *stager)
 static enum staged result_of(const struct stager *stager, const struct errand *errand)
 {
     const struct outcome *outcome = &stager->run->outcome;
-    const struct file *file = file_of(stager->board, errand);
-    uint32_t flags = name_binding(stager->board, errand->name).flags;
+    const struct file *file = file_of(stager->shm, errand);
+    uint32_t flags = name_binding(stager->shm, errand->name).flags;
     if (flags & NAME_IGNORED)
         return STAGED_NEEDLESS;
     if (file && file->state == COPY_WHOLE && (flags & NAME_READABLE || stager->staging->only_look))
@@ -200,9 +199,9 @@ int stager_run(const struct staging *staging)
     struct mounts *mounts;
     if (mounts_read(NULL, &mounts) < 0)
         return -ENOMEM;
-    struct scope *scope = scope_new(cache->board, cache->run, mounts, plan->rules);
+    struct scope *scope = scope_new(cache->shm, cache->run, mounts, plan->rules);
     stager = (struct stager){staging,
-                             cache->board,
+                             cache->shm,
                              cache->run,
                              {cache, staging->quota, sources_new(cache, scope)},
                              .began = clock_now()};
@@ -211,19 +210,19 @@ int stager_run(const struct staging *staging)
     unsigned threads =
         (unsigned)max_u64(4, min_u64(MOST_THREADS, plan->memory / MEMORY_SHARE / MAX_REQUEST));
     throttle_init(&stager.throttle, (uint64_t)threads * MAX_REQUEST);
-    crew_init(&stager.crew, threads, MAX_REQUEST, work, &stager);
+    workers_init(&stager.workers, threads, MAX_REQUEST, work, &stager);
 
     bool wanted = make_pass(&stager);
     for (double pause; wanted && (pause = judge(&stager)) >= 0; wanted = make_pass(&stager)) {
         usleep((useconds_t)(pause * 1e6));
-        pthread_mutex_lock(&stager.crew.lock);
+        pthread_mutex_lock(&stager.workers.lock);
         stager.pass++;
         stager.next = 0;
-        pthread_mutex_unlock(&stager.crew.lock);
+        pthread_mutex_unlock(&stager.workers.lock);
     }
-    pthread_mutex_lock(&stager.crew.lock);
+    pthread_mutex_lock(&stager.workers.lock);
     stager.stopped = true;
-    pthread_mutex_unlock(&stager.crew.lock);
+    pthread_mutex_unlock(&stager.workers.lock);
     save_progress(&stager);
     cache->run->outcome.complete = wanted;
     return wanted ? 0 : -EINTR;

@@ -1,7 +1,7 @@
 /* Fetches a list of files whole, with the tasks, the threads and the throttle of the helper. */
 #pragma once
 
-#include "fetch/engine.h"
+#include "prefetch/engine.h"
 #include "stage/gather.h"
 
 enum staged {

@@ -1,7 +1,7 @@
 #include "stage/tree.h"
 
-#include "base/files.h"
 #include "cache/trees.h"
+#include "util/files.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -25,7 +25,7 @@ static uint64_t fingerprint_of(const struct cache *cache, const struct gathering
             hash = hash_mix(hash, words[i]);
         const struct file *file = found_is_file(at) ? stager_file(cache, errand++) : NULL;
         if (file && file->only_since)
-            hash = hash_mix(hash, cache->board->token + file->only_since);
+            hash = hash_mix(hash, cache->shm->token + file->only_since);
     }
     return hash;
 }

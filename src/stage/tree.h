@@ -1,4 +1,4 @@
-/* A plain, read-only folder with the staged files of one root. */
+/* A plain, read-only directory with the staged files of one root. */
 #pragma once
 
 #include "stage/stager.h"

@@ -39,21 +39,20 @@ double share_of(double part, double whole)
     return part > 0 && whole > 0 ? fmin(part / whole, 1) : 0;
 }
 
-size_t costliest_folders(const struct record *record,
-                         const struct folder *out[static COSTLIEST_FOLDERS])
+size_t costliest_dirs(const struct record *record, const struct dir *out[static COSTLIEST_DIRS])
 {
     size_t count = 0;
-    for (size_t i = 0; i < record->folder_count; i++) {
-        double cost = storage_seconds(record->folders[i].seconds);
+    for (size_t i = 0; i < record->dir_count; i++) {
+        double cost = storage_seconds(record->dirs[i].seconds);
         size_t rank = count;
         while (rank > 0 && storage_seconds(out[rank - 1]->seconds) < cost)
             rank--;
-        if (cost <= 0 || rank == COSTLIEST_FOLDERS)
+        if (cost <= 0 || rank == COSTLIEST_DIRS)
             continue;
-        count += count < COSTLIEST_FOLDERS;
+        count += count < COSTLIEST_DIRS;
         for (size_t later = count - 1; later > rank; later--)
             out[later] = out[later - 1];
-        out[rank] = &record->folders[i];
+        out[rank] = &record->dirs[i];
     }
     return count;
 }

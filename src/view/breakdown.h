@@ -1,12 +1,12 @@
 /* The figures that the text, the JSON and the page of a report have in common. */
 #pragma once
 
-#include "explain/report.h"
+#include "why/report.h"
 
 #define THREADS_NOTE                                                                               \
     "Threads share each instant; other waits count only while all threads are idle."
 
-enum { COSTLIEST_FOLDERS = 10 };
+enum { COSTLIEST_DIRS = 10 };
 
 /* One bar. */
 struct breakdown {
@@ -32,5 +32,4 @@ bool part_matters(const struct bars *bars, enum part part);
 double share_of(double part, double whole);
 
 /* Those in which the job waited for storage, costliest first. Returns how many. */
-size_t costliest_folders(const struct record *record,
-                         const struct folder *out[static COSTLIEST_FOLDERS]);
+size_t costliest_dirs(const struct record *record, const struct dir *out[static COSTLIEST_DIRS]);

@@ -1,6 +1,6 @@
 #include "view/charts.h"
 
-#include "base/units.h"
+#include "util/units.h"
 #include "view/breakdown.h"
 
 #include <math.h>

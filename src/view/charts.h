@@ -1,7 +1,7 @@
 /* The drawings in a report's page, as inline SVG. A part has the colour whose number it has. */
 #pragma once
 
-#include "explain/record.h"
+#include "why/record.h"
 
 #include <stdio.h>
 

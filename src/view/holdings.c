@@ -1,8 +1,8 @@
 #include "view/holdings.h"
 
-#include "base/json.h"
-#include "base/text.h"
-#include "base/units.h"
+#include "util/json.h"
+#include "util/text.h"
+#include "util/units.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -12,12 +12,12 @@ enum { MOST_ROWS = 20 };
 
 struct row {
     const char *path; /* of one of its files */
-    int length;       /* of the folder's part of that */
+    int length;       /* of the directory's part of that */
     uint64_t files, bytes, pinned_bytes;
     int64_t used, pinned_until;
 };
 
-static int by_folder(const void *left, const void *right)
+static int by_dir(const void *left, const void *right)
 {
     const struct row *a = left;
     const struct row *b = right;
@@ -29,10 +29,10 @@ static int by_size(const void *left, const void *right)
 {
     const struct row *a = left;
     const struct row *b = right;
-    return a->bytes == b->bytes ? by_folder(a, b) : a->bytes < b->bytes ? 1 : -1;
+    return a->bytes == b->bytes ? by_dir(a, b) : a->bytes < b->bytes ? 1 : -1;
 }
 
-/* The folders, largest first, which the caller frees. */
+/* The directories, largest first, which the caller frees. */
 static struct row *rows_of(const struct catalog *catalog, size_t *count)
 {
     struct row *rows = calloc(catalog->count + 1, sizeof *rows);
@@ -51,10 +51,10 @@ static struct row *rows_of(const struct catalog *catalog, size_t *count)
                                pinned ? 0 : item->used,
                                pinned ? item->used : 0};
     }
-    qsort(rows, catalog->count, sizeof *rows, by_folder);
+    qsort(rows, catalog->count, sizeof *rows, by_dir);
     for (size_t i = 0; i < catalog->count; i++) {
         struct row *last = *count ? &rows[*count - 1] : NULL;
-        if (!last || by_folder(last, &rows[i]) != 0) {
+        if (!last || by_dir(last, &rows[i]) != 0) {
             rows[(*count)++] = rows[i];
             continue;
         }
@@ -74,18 +74,18 @@ void holdings_print(const struct holdings *holdings, FILE *out)
     size_t count;
     struct row *rows = rows_of(holdings->catalog, &count);
     fprintf(out, "%s%s holds %s of at most %s, and leaves %s of its disk free.\n",
-            show(holdings->folder).text, holdings->in_memory ? ", in RAM," : "",
+            show(holdings->dir).text, holdings->in_memory ? ", in RAM," : "",
             format_size(holdings->used).text, format_size(holdings->capacity).text,
             format_size(holdings->reserve).text);
     if (count)
         fprintf(out, "\n%8s %10s %9s %11s  %s\n", "size", "files", "last use", "pinned for",
                 "folder");
     for (size_t i = 0; i < count && i < MOST_ROWS; i++) {
-        char folder[BOARD_PATH_MAX];
-        snprintf(folder, sizeof folder, "%.*s", rows[i].length, rows[i].path);
+        char dir[SHORT_PATH_MAX];
+        snprintf(dir, sizeof dir, "%.*s", rows[i].length, rows[i].path);
         fprintf(out, "%8s %10s %9s %11s  %s\n", format_size(rows[i].bytes).text,
                 format_count(rows[i].files).text, format_from_now((double)rows[i].used).text,
-                format_from_now((double)rows[i].pinned_until).text, show(folder).text);
+                format_from_now((double)rows[i].pinned_until).text, show(dir).text);
     }
     if (count > MOST_ROWS)
         fprintf(out, "And %s smaller folders; --json has all.\n",
@@ -99,23 +99,23 @@ void holdings_print_json(const struct holdings *holdings, FILE *out)
 {
     size_t count;
     struct row *rows = rows_of(holdings->catalog, &count);
-    json_t *folders = json_array();
+    json_t *dirs = json_array();
     for (size_t i = 0; i < count; i++) {
-        char folder[BOARD_PATH_MAX];
-        snprintf(folder, sizeof folder, "%.*s", rows[i].length, rows[i].path);
+        char dir[SHORT_PATH_MAX];
+        snprintf(dir, sizeof dir, "%.*s", rows[i].length, rows[i].path);
         json_array_append_new(
-            folders,
-            json_pack("{so so so so so so}", "path", json_text(folder), "files",
+            dirs,
+            json_pack("{so so so so so so}", "path", json_text(dir), "files",
                       json_count(rows[i].files), "bytes", json_count(rows[i].bytes), "pinned_bytes",
                       json_count(rows[i].pinned_bytes), "used",
                       rows[i].used ? json_integer(rows[i].used) : json_null(), "pinned_until",
                       rows[i].pinned_until ? json_integer(rows[i].pinned_until) : json_null()));
     }
-    json_print(json_pack("{so sb so so so so so}", "cache", json_text(holdings->folder),
-                         "in_memory", holdings->in_memory, "bytes", json_count(holdings->used),
-                         "limit_bytes", json_count(holdings->capacity), "reserve_bytes",
+    json_print(json_pack("{so sb so so so so so}", "cache", json_text(holdings->dir), "in_memory",
+                         holdings->in_memory, "bytes", json_count(holdings->used), "limit_bytes",
+                         json_count(holdings->capacity), "reserve_bytes",
                          json_count(holdings->reserve), "trees", json_count(holdings->trees),
-                         "folders", folders),
+                         "folders", dirs),
                out);
     free(rows);
 }

@@ -6,7 +6,7 @@
 #include <stdio.h>
 
 struct holdings {
-    const char *folder;
+    const char *dir;
     bool in_memory;
     uint64_t capacity, reserve, used;
     size_t trees;

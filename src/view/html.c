@@ -1,6 +1,6 @@
 #include "view/html.h"
 
-#include "base/text.h"
+#include "util/text.h"
 
 #include <stdarg.h>
 #include <string.h>

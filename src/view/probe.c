@@ -1,8 +1,8 @@
 #include "view/probe.h"
 
-#include "base/json.h"
-#include "measure/meaning.h"
-#include "measure/readers.h"
+#include "probe/meaning.h"
+#include "probe/readers.h"
+#include "util/json.h"
 #include "view/terminal.h"
 
 #include <math.h>

@@ -1,8 +1,8 @@
 /* A probe's results, for people and for programs. */
 #pragma once
 
-#include "base/strings.h"
-#include "measure/results.h"
+#include "probe/results.h"
+#include "util/strings.h"
 
 #include <stdio.h>
 

@@ -1,7 +1,7 @@
 #include "view/progress.h"
 
-#include "base/clock.h"
-#include "base/text.h"
+#include "util/clock.h"
+#include "util/text.h"
 #include "view/message.h"
 #include "view/terminal.h"
 

@@ -1,7 +1,7 @@
 /* A report, for people and for programs. */
 #pragma once
 
-#include "explain/report.h"
+#include "why/report.h"
 
 #include <stdio.h>
 

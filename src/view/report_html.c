@@ -1,6 +1,6 @@
 #include "view/report.h"
 
-#include "base/units.h"
+#include "util/units.h"
 #include "view/breakdown.h"
 #include "view/charts.h"
 #include "view/html.h"
@@ -92,13 +92,13 @@ static void put_paragraph(FILE *out, const char *text)
 
 static void put_place(FILE *out, const struct finding *finding)
 {
-    if (!*finding->folder && !*finding->mount)
+    if (!*finding->dir && !*finding->mount)
         return;
     fputs("<p class=\"faint\">", out);
-    if (*finding->folder)
-        html_put(out, "In <span class=\"path\">%s</span>", finding->folder);
+    if (*finding->dir)
+        html_put(out, "In <span class=\"path\">%s</span>", finding->dir);
     if (*finding->mount)
-        html_put(out, "%s <span class=\"path\">%s</span>", *finding->folder ? ", on" : "On",
+        html_put(out, "%s <span class=\"path\">%s</span>", *finding->dir ? ", on" : "On",
                  finding->mount);
     if (*finding->type)
         html_put(out, " (%s)", finding->type);
@@ -250,19 +250,19 @@ static void put_histograms(FILE *out, const struct report *report)
     fputs("</div>\n</section>\n", out);
 }
 
-static void put_folder(FILE *out, const struct folder *folder, double scale)
+static void put_dir(FILE *out, const struct dir *dir, double scale)
 {
     html_put(out, "<tr><td class=\"path\">%s</td><td class=\"path\">%s</td><td>%s</td><td>",
-             folder->path, folder->mount, folder->type);
-    put_bar(out, folder->seconds, scale);
+             dir->path, dir->mount, dir->type);
+    put_bar(out, dir->seconds, scale);
     html_put(out, "</td><td class=\"number\">%s</td></tr>\n",
-             format_seconds(storage_seconds(folder->seconds)).text);
+             format_seconds(storage_seconds(dir->seconds)).text);
 }
 
-static void put_folders(FILE *out, const struct report *report)
+static void put_dirs(FILE *out, const struct report *report)
 {
-    const struct folder *folders[COSTLIEST_FOLDERS];
-    size_t count = costliest_folders(report->record, folders);
+    const struct dir *dirs[COSTLIEST_DIRS];
+    size_t count = costliest_dirs(report->record, dirs);
     if (!count)
         return;
     begin_run_section(out, report, "Costliest folders");
@@ -271,9 +271,9 @@ static void put_folders(FILE *out, const struct report *report)
           out);
     double seconds[PART_COUNT] = {0};
     for (size_t i = 0; i < count; i++) {
-        put_folder(out, folders[i], storage_seconds(folders[0]->seconds));
+        put_dir(out, dirs[i], storage_seconds(dirs[0]->seconds));
         for (enum part part = 0; part < PART_COUNT; part++)
-            seconds[part] += part_seconds(folders[i]->seconds, part);
+            seconds[part] += part_seconds(dirs[i]->seconds, part);
     }
     fputs("</table>\n", out);
     put_keys(out, seconds);
@@ -364,7 +364,7 @@ void report_print_html(const struct report *report, FILE *out)
     put_runs(out, report);
     put_timeline(out, report);
     put_histograms(out, report);
-    put_folders(out, report);
+    put_dirs(out, report);
     put_notes(out, report);
     html_end(out);
 }

@@ -1,6 +1,6 @@
 #include "view/report.h"
 
-#include "base/json.h"
+#include "util/json.h"
 #include "view/breakdown.h"
 
 static json_t *parts_json(const double seconds[static ACT_COUNT])
@@ -19,7 +19,7 @@ static json_t *finding_json(const struct finding *finding)
     json_put(object, "evidence", json_text_or_null(finding->evidence));
     json_put(object, "advice", json_text_or_null(finding->advice));
     json_put(object, "command", json_text_or_null(finding->command));
-    json_put(object, "folder", json_text_or_null(finding->folder));
+    json_put(object, "folder", json_text_or_null(finding->dir));
     json_put(object, "mount", json_text_or_null(finding->mount));
     json_put(object, "type", json_text_or_null(finding->type));
     return object;
@@ -41,25 +41,25 @@ static json_t *notes_json(const struct report *report)
     return array;
 }
 
-static json_t *folder_json(const struct folder *folder)
+static json_t *dir_json(const struct dir *dir)
 {
     json_t *object = json_object();
-    json_put(object, "path", json_text_or_null(folder->path));
-    json_put(object, "mount", json_text_or_null(folder->mount));
-    json_put(object, "type", json_text_or_null(folder->type));
-    json_put(object, "remote", json_boolean(folder->remote));
-    json_put(object, "seconds", json_number(storage_seconds(folder->seconds)));
-    json_put(object, "parts", parts_json(folder->seconds));
+    json_put(object, "path", json_text_or_null(dir->path));
+    json_put(object, "mount", json_text_or_null(dir->mount));
+    json_put(object, "type", json_text_or_null(dir->type));
+    json_put(object, "remote", json_boolean(dir->remote));
+    json_put(object, "seconds", json_number(storage_seconds(dir->seconds)));
+    json_put(object, "parts", parts_json(dir->seconds));
     return object;
 }
 
-static json_t *folders_json(const struct record *record)
+static json_t *dirs_json(const struct record *record)
 {
-    const struct folder *folders[COSTLIEST_FOLDERS];
-    size_t count = costliest_folders(record, folders);
+    const struct dir *dirs[COSTLIEST_DIRS];
+    size_t count = costliest_dirs(record, dirs);
     json_t *array = json_array();
     for (size_t i = 0; i < count; i++)
-        json_array_append_new(array, folder_json(folders[i]));
+        json_array_append_new(array, dir_json(dirs[i]));
     return array;
 }
 
@@ -117,7 +117,7 @@ void report_print_json(const struct report *report, FILE *out)
     json_put(root, "predicted_seconds",
              report->predicted > 0 ? json_number(report->predicted) : json_null());
     json_put(root, "notes", notes_json(report));
-    json_put(root, "folders", folders_json(record));
+    json_put(root, "folders", dirs_json(record));
     json_put(root, "baseline", report->baseline ? baseline_json(report->baseline) : json_null());
     json_put(root, "runs", report->run_count ? runs_json(report) : json_null());
     json_put(root, "stragglers", stragglers_json(report));

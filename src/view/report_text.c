@@ -1,6 +1,6 @@
 #include "view/report.h"
 
-#include "base/units.h"
+#include "util/units.h"
 #include "view/breakdown.h"
 #include "view/terminal.h"
 
@@ -120,11 +120,11 @@ static void print_place(struct terminal *terminal, const struct finding *finding
     char type[RECORD_NAME + 4] = "";
     if (*finding->type)
         snprintf(type, sizeof type, " (%s)", finding->type);
-    if (*finding->folder && *finding->mount)
-        terminal_wrap(terminal, STYLE_PLAIN, INDENT, "In %s, on %s%s.", finding->folder,
+    if (*finding->dir && *finding->mount)
+        terminal_wrap(terminal, STYLE_PLAIN, INDENT, "In %s, on %s%s.", finding->dir,
                       finding->mount, type);
-    else if (*finding->folder)
-        terminal_wrap(terminal, STYLE_PLAIN, INDENT, "In %s%s.", finding->folder, type);
+    else if (*finding->dir)
+        terminal_wrap(terminal, STYLE_PLAIN, INDENT, "In %s%s.", finding->dir, type);
     else if (*finding->mount)
         terminal_wrap(terminal, STYLE_PLAIN, INDENT, "On %s%s.", finding->mount, type);
 }
@@ -151,10 +151,10 @@ static void print_finding_briefly(struct terminal *terminal, const struct findin
 {
     static const char joint[] = ", in ";
     put_heading(terminal, finding, rank);
-    size_t columns = terminal_columns(joint) + terminal_columns(finding->folder);
-    if (*finding->folder && terminal->column + columns <= terminal->width) {
+    size_t columns = terminal_columns(joint) + terminal_columns(finding->dir);
+    if (*finding->dir && terminal->column + columns <= terminal->width) {
         terminal_put(terminal, STYLE_PLAIN, joint);
-        terminal_put(terminal, STYLE_PLAIN, finding->folder);
+        terminal_put(terminal, STYLE_PLAIN, finding->dir);
     }
     terminal_end_line(terminal);
 }

@@ -26,5 +26,5 @@ json_t *staging_json(const struct staging_summary *summary);
 /* The tree's path and a dry run's answer go to stdout, and the rest to stderr. */
 void staging_print(const struct staging_summary *summary, bool quiet);
 
-/* A line for each of the nodes of cli/abroad.h. */
+/* A line for each of the nodes of cli/remote.h. */
 void staging_print_nodes(const json_t *nodes);

@@ -1,7 +1,7 @@
 #include "view/summary.h"
 
-#include "base/text.h"
-#include "base/units.h"
+#include "util/text.h"
+#include "util/units.h"
 #include "view/message.h"
 
 #include <inttypes.h>
@@ -111,7 +111,7 @@ static void say_next_step(const struct summary *summary)
         say("checking cached files for changes took %s; --frozen %s spares that, if nothing in "
             "that folder changes.",
             format_duration(summary->checked).text,
-            summary->checked_folder ? show(summary->checked_folder).text : "DIR");
+            summary->checked_dir ? show(summary->checked_dir).text : "DIR");
 }
 
 void summary_print(const struct summary *summary)
@@ -121,7 +121,7 @@ void summary_print(const struct summary *summary)
         say_waited(summary);
     } else if (summary->unseen) {
         say("nothing that hither saw the job read was on remote storage.");
-    } else if (!summary->ships_output) {
+    } else if (!summary->uploads_output) {
         say("nothing that the job read was on remote storage, so there was nothing to speed up.");
         say(summary->waited ? "it only looked at names there, and those go to the storage."
                             : "if its data is on a slow disk that only looks local, name the "

@@ -1,6 +1,6 @@
 #include "view/terminal.h"
 
-#include "base/text.h"
+#include "util/text.h"
 
 #include <ctype.h>
 #include <stdarg.h>

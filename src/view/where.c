@@ -1,8 +1,8 @@
 #include "view/where.h"
 
-#include "base/json.h"
-#include "base/text.h"
-#include "base/units.h"
+#include "util/json.h"
+#include "util/text.h"
+#include "util/units.h"
 
 #include <math.h>
 

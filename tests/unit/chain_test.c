@@ -1,11 +1,11 @@
 /* What lies under a path, on made-up /proc and /sys trees. */
-#include "measure/meaning.h"
 #include "node/chain.h"
+#include "probe/meaning.h"
 #include "sandbox.h"
 
 #define PCI "devices/pci0000:00/0000:00:04.0"
 
-/* The host's own folders are out of sight, and two disks differ in size. */
+/* The host's own directories are out of sight, and two disks differ in size. */
 static uint64_t totals(const char *path)
 {
     if (strncmp(path, "/var/lib/docker", strlen("/var/lib/docker")) == 0)
@@ -13,18 +13,18 @@ static uint64_t totals(const char *path)
     return strcmp(path, "/pod") == 0 || strcmp(path, "/pod/etc/hosts") == 0 ? 2 : 1;
 }
 
-/* `folder` is the device's own, under sys/. */
-static void add_device(const char *number, const char *folder)
+/* `dir` is the device's own, under sys/. */
+static void add_device(const char *number, const char *dir)
 {
     char path[PATH_MAX];
     char link[PATH_MAX];
-    snprintf(path, sizeof path, "sys/%s/dev", folder);
+    snprintf(path, sizeof path, "sys/%s/dev", dir);
     write_file(path, "%s\n", number);
-    snprintf(path, sizeof path, "../../%s", folder);
+    snprintf(path, sizeof path, "../../%s", dir);
     for (int by_name = 0; by_name < 2; by_name++) {
         snprintf(link, sizeof link, by_name ? "sys/class/block/%s" : "sys/dev/block/%s",
-                 by_name ? strrchr(folder, '/') + 1 : number);
-        make_folders(link);
+                 by_name ? strrchr(dir, '/') + 1 : number);
+        make_dirs(link);
         assert_int_equal(symlink(path, link), 0);
     }
 }
@@ -35,7 +35,7 @@ static void add_slave(const char *volume, const char *part)
     char target[PATH_MAX];
     snprintf(link, sizeof link, "sys/devices/virtual/block/%s/slaves/%s", volume, part);
     snprintf(target, sizeof target, "../../../../../class/block/%s", part);
-    make_folders(link);
+    make_dirs(link);
     assert_int_equal(symlink(target, link), 0);
 }
 

@@ -86,7 +86,7 @@ static void long_lines_are_read_whole(void **state)
     assert_int_equal(settings.cache[900], '7');
 }
 
-static void folders_may_use_home_and_variables(void **state)
+static void dirs_may_use_home_and_variables(void **state)
 {
     (void)state;
     setenv("HOME", "/home/ada/", 1);
@@ -149,7 +149,7 @@ int main(void)
         sandboxed_test(a_host_section_wins_on_its_hosts),
         sandboxed_test(files_are_read_as_people_save_them),
         sandboxed_test(long_lines_are_read_whole),
-        sandboxed_test(folders_may_use_home_and_variables),
+        sandboxed_test(dirs_may_use_home_and_variables),
         sandboxed_test(a_path_that_this_node_lacks_is_passed_over),
         sandboxed_test(mistakes_are_named_with_their_line),
         sandboxed_test(what_is_no_config_file_is_refused),

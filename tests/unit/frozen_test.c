@@ -1,10 +1,10 @@
-/* The table of a frozen folder. */
+/* The table of a frozen directory. */
 #include "cache/frozen_store.h"
 #include "sandbox.h"
 
 enum { VIEWER = 7, MANY = 30000, FEW = 10, SAMPLE = 16 };
 
-static struct board board;
+static struct shm shm;
 static const struct frozen_dir dir = {.hash = 42};
 
 static const char *name_of(uint64_t number)
@@ -18,17 +18,17 @@ static int add(uint64_t number, uint64_t ino)
 {
     struct frozen_record record = {.viewer = VIEWER, .attrs = {.id.ino = ino, .size = number}};
     assert_true(frozen_record_seal(&record, name_of(number), NULL));
-    return frozen_store_add(&board, &dir, &record);
+    return frozen_store_add(&shm, &dir, &record);
 }
 
 /* Returns the table, with records from 1 to `count`. */
 static int fill(uint64_t count)
 {
-    snprintf(board.copies, sizeof board.copies, ".");
-    board.cache_used = 0;
+    snprintf(shm.copies, sizeof shm.copies, ".");
+    shm.cache_used = 0;
     for (uint64_t number = 1; number <= count; number++)
         assert_int_equal(add(number, number), 0);
-    return frozen_table_open(&board, &dir, O_RDWR);
+    return frozen_table_open(&shm, &dir, O_RDWR);
 }
 
 /* What is found must be right. */
@@ -156,10 +156,10 @@ static void a_table_that_outgrows_its_cache_is_started_anew(void **state)
 {
     (void)state;
     close(fill(1));
-    board.cache_used = MIB;
+    shm.cache_used = MIB;
     for (uint64_t number = 2; number <= MANY / 3; number++)
         (void)add(number, number);
-    int table = frozen_table_open(&board, &dir, O_RDONLY);
+    int table = frozen_table_open(&shm, &dir, O_RDONLY);
     assert_in_range(lseek(table, 0, SEEK_END) - RECORDS_START, 1, 2 * MIB);
     assert_true(!has(table, 1) && has(table, MANY / 3));
     close(table);

@@ -1,17 +1,17 @@
 /* The project's own parsers, on sound inputs that are damaged at random. Each must take the input
  * or say what is wrong. FUZZ_ROUNDS and FUZZ_SEED make this long; it is meant for the sanitizers.
  */
-#include "base/text.h"
-#include "base/units.h"
 #include "cli/config.h"
 #include "cluster/batch.h"
 #include "cluster/hostfile.h"
 #include "cluster/hostlist.h"
-#include "measure/demand.h"
-#include "measure/trial.h"
 #include "node/mounts.h"
+#include "probe/demand.h"
+#include "probe/trial.h"
 #include "sandbox.h"
 #include "stage/lists.h"
+#include "util/text.h"
+#include "util/units.h"
 
 enum { ROOM = 1024 };
 

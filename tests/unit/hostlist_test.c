@@ -1,5 +1,5 @@
 #include "cluster/hostlist.h"
-#include "measure/trial.h"
+#include "probe/trial.h"
 #include "sandbox.h"
 
 static void assert_compresses(const char *text, size_t count, const char *expected)

@@ -151,7 +151,7 @@ static uint32_t slow_looks(struct replay *replay, bool shuffled)
     return slow;
 }
 
-static void a_trail_is_asked_for_ahead_of_a_job_that_follows_it(void **state)
+static void a_metadata_prefetch_is_asked_for_ahead_of_a_job_that_follows_it(void **state)
 {
     (void)state;
     struct replay *replay = replay_new(1000, 0, GIB);
@@ -185,7 +185,7 @@ static uint32_t reopen_in_batches(struct replay *replay, uint32_t batch)
     for (uint32_t step = 0; step < replay->count; step++) {
         if (step % batch == 0)
             replay_end_checks(replay);
-        waits += replay_reopen(replay, step + 1, step % batch == 0 ? EVENT_HEARD : 0);
+        waits += replay_reopen(replay, step + 1, step % batch == 0 ? EVENT_AFTER_INPUT : 0);
     }
     return waits;
 }
@@ -214,7 +214,7 @@ static void guesses_whose_checks_news_has_ended_are_renewed_too(void **state)
     for (uint32_t name = 1; name <= replay->count; name++)
         replay->files[name].is_stale = replay->files[name].checked;
     for (uint32_t name = 501; name <= replay->count; name++)
-        waits += replay_reopen(replay, name, name == 501 ? EVENT_HEARD : 0);
+        waits += replay_reopen(replay, name, name == 501 ? EVENT_AFTER_INPUT : 0);
     assert_in_range(waits, 1, 3);
     replay_free(replay);
 }
@@ -231,7 +231,7 @@ static void a_client_that_keeps_no_answers_is_asked_at_most_twice(void **state)
     replay_free(replay);
 }
 
-static void a_job_that_jumps_about_its_trail_causes_no_flood(void **state)
+static void a_job_that_jumps_about_its_metadata_prefetch_causes_no_flood(void **state)
 {
     (void)state;
     struct replay *replay = replay_new(REPLAY_FILES, 0, GIB);
@@ -288,7 +288,7 @@ static void guesses_that_go_unused_stay_few(void **state)
     replay_free(replay);
 }
 
-static void one_file_is_no_reason_to_look_at_its_folder(void **state)
+static void one_file_is_no_reason_to_look_at_its_dir(void **state)
 {
     (void)state;
     struct replay *replay = replay_new(100, BLOCK_SIZE, GIB);
@@ -374,15 +374,15 @@ int main(void)
         cmocka_unit_test(shuffled_particles_bring_in_every_stack),
         cmocka_unit_test(headers_alone_fetch_no_more_than_heads),
         cmocka_unit_test(shuffled_files_that_find_no_room_go_to_the_page_cache_while_it_lasts),
-        cmocka_unit_test(a_trail_is_asked_for_ahead_of_a_job_that_follows_it),
+        cmocka_unit_test(a_metadata_prefetch_is_asked_for_ahead_of_a_job_that_follows_it),
         cmocka_unit_test(checks_that_have_run_out_are_renewed_in_the_order_of_the_first_pass),
         cmocka_unit_test(renewals_stop_where_the_job_will_hear_again),
         cmocka_unit_test(guesses_whose_checks_news_has_ended_are_renewed_too),
         cmocka_unit_test(a_client_that_keeps_no_answers_is_asked_at_most_twice),
-        cmocka_unit_test(a_job_that_jumps_about_its_trail_causes_no_flood),
+        cmocka_unit_test(a_job_that_jumps_about_its_metadata_prefetch_causes_no_flood),
         cmocka_unit_test(siblings_come_in_the_order_seen_so_far),
         cmocka_unit_test(guesses_that_go_unused_stay_few),
-        cmocka_unit_test(one_file_is_no_reason_to_look_at_its_folder),
+        cmocka_unit_test(one_file_is_no_reason_to_look_at_its_dir),
         cmocka_unit_test(history_is_fetched_first_but_only_goes_on_if_it_is_used),
         cmocka_unit_test(what_the_job_waits_for_goes_ahead_of_any_guess),
         cmocka_unit_test(a_mapped_or_queried_file_is_fetched_whole),

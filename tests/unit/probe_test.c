@@ -1,7 +1,7 @@
 /* What `hither probe` concludes: from a simulated server, and from the samples of tests/probe. */
-#include "measure/meaning.h"
-#include "measure/readers.h"
-#include "measure/scaling.h"
+#include "probe/meaning.h"
+#include "probe/readers.h"
+#include "probe/scaling.h"
 #include "reports.h"
 
 #include <math.h>

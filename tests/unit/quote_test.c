@@ -1,4 +1,4 @@
-#include "base/quote.h"
+#include "util/quote.h"
 
 #include "sandbox.h"
 

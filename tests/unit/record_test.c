@@ -1,5 +1,5 @@
 /* FUZZ_ROUNDS makes the fuzzer run longer, and FUZZ_SEED makes it try other records. */
-#include "explain/record_file.h"
+#include "why/record_file.h"
 
 #include "reports.h"
 
@@ -61,14 +61,13 @@ static void fill_amounts(double *amounts, size_t count)
 
 static void fill_lists(int byte)
 {
-    record.folder_count = RECORD_FOLDERS;
-    for (struct folder *folder = record.folders; folder < record.folders + RECORD_FOLDERS;
-         folder++) {
-        FILL(folder->path, byte);
-        FILL(folder->mount, byte);
-        FILL(folder->type, byte);
-        folder->remote = true;
-        fill_amounts(folder->seconds, ACT_COUNT);
+    record.dir_count = RECORD_DIRS;
+    for (struct dir *dir = record.dirs; dir < record.dirs + RECORD_DIRS; dir++) {
+        FILL(dir->path, byte);
+        FILL(dir->mount, byte);
+        FILL(dir->type, byte);
+        dir->remote = true;
+        fill_amounts(dir->seconds, ACT_COUNT);
     }
     record.library_count = RECORD_LIBRARIES;
     for (size_t i = 0; i < RECORD_LIBRARIES; i++) {
@@ -359,11 +358,11 @@ static void mutate_bytes(struct mutant *mutant, size_t at)
 static void check_accepted(unsigned long round)
 {
     static struct report report;
-    assert_true(loaded.folder_count <= RECORD_FOLDERS && loaded.moment_count <= RECORD_MOMENTS);
+    assert_true(loaded.dir_count <= RECORD_DIRS && loaded.moment_count <= RECORD_MOMENTS);
     assert_true(isfinite(loaded.elapsed) && loaded.elapsed >= 0);
     sample_report(&report, round % 3 == 2 ? &record : &loaded);
     report.baseline = round % 3 == 0 ? NULL : round % 3 == 1 ? &record : &loaded;
-    SET(report.findings[0].folder, loaded.folders[0].path);
+    SET(report.findings[0].dir, loaded.dirs[0].path);
     SET(report.findings[0].command, loaded.command);
     report.findings[0].seconds = report.predicted = loaded.seconds[ACT_OPEN];
     assert_prints_soundly(&report);

@@ -1,4 +1,4 @@
-#include "base/replace.h"
+#include "util/replace.h"
 
 #include "sandbox.h"
 
@@ -32,7 +32,7 @@ static void a_reader_keeps_the_old_file_and_the_new_is_private(void **state)
 static void a_link_is_followed_and_kept(void **state)
 {
     (void)state;
-    make_folders("folder/");
+    make_dirs("folder/");
     assert_int_equal(symlink("target", "folder/link"), 0);
     assert_int_equal(replace_file("folder/link", "one", 3), 0);
     assert_int_equal(replace_file("folder/link", "two", 3), 0);

@@ -1,9 +1,9 @@
-/* Replays a job's calls against the policy, in one folder of a make-believe storage that answers at
- * once. It posts the events that the library would, and keeps count of what is fetched. */
+/* Replays a job's calls against the policy, in one directory of a make-believe storage that answers
+ * at once. It posts the events that the library would, and keeps count of what is fetched. */
 #pragma once
 
-#include "board/files.h"
-#include "fetch/policy.h"
+#include "prefetch/policy.h"
+#include "shm/files.h"
 
 #include <stdio.h>
 #include <stdlib.h>

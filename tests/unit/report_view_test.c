@@ -217,17 +217,17 @@ static void json_describes_many_runs(void **state)
     json_decref(json);
 }
 
-static void the_ten_costliest_folders_are_ranked(void **state)
+static void the_ten_costliest_dirs_are_ranked(void **state)
 {
     (void)state;
-    record.folder_count = 0;
+    record.dir_count = 0;
     for (int i = 0; i < 50; i++)
-        add_folder(&record, "/lab/some", i * 7 % 50, 0);
+        add_dir(&record, "/lab/some", i * 7 % 50, 0);
     json_t *json = printed_json(&report);
-    const json_t *folders = json_object_get(json, "folders");
-    assert_int_equal(json_array_size(folders), 10);
+    const json_t *dirs = json_object_get(json, "folders");
+    assert_int_equal(json_array_size(dirs), 10);
     for (size_t i = 0; i < 10; i++)
-        assert_int_equal(json_real_value(json_object_get(json_array_get(folders, i), "seconds")),
+        assert_int_equal(json_real_value(json_object_get(json_array_get(dirs, i), "seconds")),
                          49 - i);
     json_decref(json);
 }
@@ -264,23 +264,23 @@ static void users_text_stays_text(void **state)
     add_runs(1);
     report.note_count = 1;
     struct finding *finding = &report.findings[0];
-    struct folder *folder = &record.folders[0];
+    struct dir *dir = &record.dirs[0];
     char *const texts[] = {record.command,
                            record.host,
                            record.kernel,
                            record.job_id,
                            record.cpu.model,
                            baseline.host,
-                           folder->path,
-                           folder->mount,
-                           folder->type,
+                           dir->path,
+                           dir->mount,
+                           dir->type,
                            report.verdict,
                            report.notes[0],
                            report.interference,
                            finding->evidence,
                            finding->advice,
                            finding->command,
-                           finding->folder,
+                           finding->dir,
                            finding->mount,
                            finding->type,
                            report.stragglers[0].file,
@@ -337,7 +337,7 @@ int main(void)
         fresh_test(wrapping_keeps_words_and_quantities_whole),
         fresh_test(json_has_plain_numbers_and_nulls),
         fresh_test(json_describes_many_runs),
-        fresh_test(the_ten_costliest_folders_are_ranked),
+        fresh_test(the_ten_costliest_dirs_are_ranked),
         fresh_test(json_keeps_all_of_a_text_that_is_not_utf8),
         fresh_test(the_page_is_complete_and_loads_nothing),
         fresh_test(users_text_stays_text),

@@ -1,8 +1,8 @@
 /* For unit tests: a made-up run and its report, and what every printed report must satisfy. */
 #pragma once
 
-#include "base/text.h"
 #include "sandbox.h"
+#include "util/text.h"
 #include "view/report.h"
 
 #include <ctype.h>
@@ -12,13 +12,13 @@
 
 typedef void printer(const struct report *report, FILE *out);
 
-static inline void add_folder(struct record *record, const char *path, double opens, double reads)
+static inline void add_dir(struct record *record, const char *path, double opens, double reads)
 {
-    struct folder *folder = &record->folders[record->folder_count++];
-    *folder = (struct folder){.mount = "/lab", .type = "nfs4", .remote = true};
-    SET(folder->path, path);
-    folder->seconds[ACT_OPEN] = opens;
-    folder->seconds[ACT_READ_RANDOM] = reads;
+    struct dir *dir = &record->dirs[record->dir_count++];
+    *dir = (struct dir){.mount = "/lab", .type = "nfs4", .remote = true};
+    SET(dir->path, path);
+    dir->seconds[ACT_OPEN] = opens;
+    dir->seconds[ACT_READ_RANDOM] = reads;
 }
 
 static inline void add_slow_calls(struct calls *calls, uint64_t count, uint64_t microseconds)
@@ -47,8 +47,8 @@ static inline void sample_record(struct record *record)
     add_slow_calls(&record->calls[ACT_OPEN], 10000, 2000);
     record->calls[ACT_READ_SMALL].count = 9000;
     add_slow_calls(&record->calls[ACT_READ_RANDOM], 2000, 5000);
-    add_folder(record, "/lab/labels", 2, 0);
-    add_folder(record, "/lab/images", 18, 10);
+    add_dir(record, "/lab/labels", 2, 0);
+    add_dir(record, "/lab/images", 18, 10);
     record->libraries[record->library_count++] = (struct library){"/usr/lib/libblas.so.3", 4096};
     record->settings[record->setting_count++] = (struct named_value){"OMP_NUM_THREADS", "4"};
     record->moment_length = 10;
@@ -69,7 +69,7 @@ static inline struct finding *add_finding(struct report *report, const char *cau
                     "the storage's round trip.",
         .advice = "Let hither fetch the files ahead of the job.",
         .command = "hither run -- python train.py",
-        .folder = "/lab/images",
+        .dir = "/lab/images",
         .mount = "/lab",
         .type = "nfs4",
     };

@@ -1,4 +1,4 @@
-/* For unit tests: cmocka, and a temporary folder that is the current one while a test runs. */
+/* For unit tests: cmocka, and a temporary directory that is the current one while a test runs. */
 #pragma once
 
 #include <setjmp.h>
@@ -52,20 +52,20 @@ static inline const char *in_sandbox(const char *name)
     return path;
 }
 
-/* Makes each folder in `path` that has a slash after it. */
-static inline void make_folders(const char *path)
+/* Makes each directory in `path` that has a slash after it. */
+static inline void make_dirs(const char *path)
 {
     for (const char *slash = strchr(path, '/'); slash; slash = strchr(slash + 1, '/')) {
-        char folder[PATH_MAX];
-        snprintf(folder, sizeof folder, "%.*s", (int)(slash - path), path);
-        mkdir(folder, 0700);
+        char dir[PATH_MAX];
+        snprintf(dir, sizeof dir, "%.*s", (int)(slash - path), path);
+        mkdir(dir, 0700);
     }
 }
 
 static inline __attribute__((format(printf, 2, 3))) void write_file(const char *path,
                                                                     const char *format, ...)
 {
-    make_folders(path);
+    make_dirs(path);
     int file = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     va_list arguments;
     va_start(arguments, format);

@@ -17,10 +17,10 @@ static struct mounts *make_node(void)
                "3 1 0:3 / %s/auto rw - autofs map rw\n"
                "4 1 0:4 / %s/ram rw - tmpfs tmpfs rw\n",
                sandbox, sandbox, sandbox, sandbox);
-    make_folders("nfs/");
-    make_folders("ram/");
-    make_folders("disk/a/");
-    make_folders("disk/b/");
+    make_dirs("nfs/");
+    make_dirs("ram/");
+    make_dirs("disk/a/");
+    make_dirs("disk/b/");
     struct mounts *mounts = NULL;
     assert_int_equal(mounts_read("table", &mounts), 0);
     return mounts;
@@ -55,7 +55,7 @@ static void unfit_places_are_passed_over(void **state)
     static const char *const unfit[] = {"nfs",   "to-nfs", "missing",
                                         "table", "disk/a", "disk/a/tmp"};
     struct mounts *mounts = make_node();
-    make_folders("disk/a/tmp/");
+    make_dirs("disk/a/tmp/");
     assert_int_equal(symlink("nfs", "to-nfs"), 0);
     point("HOME", "disk/a");
     for (size_t i = 0; i < sizeof unfit / sizeof *unfit; i++) {

@@ -36,7 +36,7 @@ static void nothing_needs_setting(void **state)
 {
     (void)state;
     setenv("HITHER_CACHE", "", 1);
-    setenv("HITHER_BOARD", "internal", 1);
+    setenv("HITHER_SHM", "internal", 1);
     assert_int_equal(RUN("job"), SETTINGS_READY);
     assert_null(settings.cache);
     assert_int_equal(settings.cache_size, SETTING_UNSET);
@@ -54,7 +54,7 @@ static void nothing_needs_setting(void **state)
 static void every_flag_is_read(void **state)
 {
     (void)state;
-    make_folders("data/");
+    make_dirs("data/");
     assert_int_equal(symlink("data", "link"), 0);
     assert_int_equal(RUN("--cache=~/c", "--cache-size", "1M", "--cache-reserve=0", "--recheck",
                          "Never", "--path", "link/", "--skip", "~*", "--skip=~/b", "--state", "s/",
@@ -72,11 +72,11 @@ static void every_flag_is_read(void **state)
     assert_true(settings.quiet);
 }
 
-static void frozen_folders_keep_their_spelling_and_are_few(void **state)
+static void frozen_dirs_keep_their_spelling_and_are_few(void **state)
 {
     char many[80] = "";
     (void)state;
-    make_folders("data/");
+    make_dirs("data/");
     assert_int_equal(symlink("data", "link"), 0);
     setenv("HITHER_FROZEN", "data:link/", 1);
     assert_int_equal(RUN("job"), SETTINGS_READY);
@@ -169,7 +169,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         sandboxed_test(nothing_needs_setting),
         sandboxed_test(every_flag_is_read),
-        sandboxed_test(frozen_folders_keep_their_spelling_and_are_few),
+        sandboxed_test(frozen_dirs_keep_their_spelling_and_are_few),
         sandboxed_test(options_end_at_the_command),
         sandboxed_test(the_nearest_source_wins),
         sandboxed_test(a_list_comes_from_one_source),

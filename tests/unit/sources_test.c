@@ -2,9 +2,9 @@
  * sandbox off as each. */
 #include "fetch/sources.h"
 
-#include "board/names.h"
 #include "cache/quota.h"
 #include "sandbox.h"
+#include "shm/names.h"
 
 #include <sys/sysmacros.h>
 
@@ -28,10 +28,10 @@ static void open_as(const char *type, struct rig *rig)
                type);
     assert_int_equal(mounts_read("table", &mounts), 0);
     assert_int_equal(cache_open(in_sandbox(type), CAPACITY, &rig->cache), 0);
-    struct board *board = rig->cache.board;
+    struct shm *shm = rig->cache.shm;
     struct run *run = rig->cache.run;
-    rig->sources = sources_new(&rig->cache, scope_new(board, run, mounts, (struct scope_rules){0}));
-    rig->source = source_get(rig->sources, name_add(board, run, in_sandbox("data")), true);
+    rig->sources = sources_new(&rig->cache, scope_new(shm, run, mounts, (struct scope_rules){0}));
+    rig->source = source_get(rig->sources, name_add(shm, run, in_sandbox("data")), true);
 }
 
 static void nfs_and_cephfs_are_read_without_o_direct(void **state)

@@ -1,4 +1,4 @@
-#include "base/text.h"
+#include "util/text.h"
 
 #include "sandbox.h"
 #include "view/message.h"

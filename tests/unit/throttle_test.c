@@ -1,6 +1,6 @@
 /* The throttle, against a model link on a make-believe clock. */
-#include "board/files.h"
 #include "fetch/throttle.h"
+#include "shm/files.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -1,4 +1,4 @@
-#include "base/units.h"
+#include "util/units.h"
 
 #include "sandbox.h"
 

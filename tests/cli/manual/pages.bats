@@ -75,9 +75,9 @@ options_of() {
     cp -r "$SOURCE/src" .
     "$SOURCE/scripts/layers" src
     echo '#include "view/message.h"' >>src/cache/quota.c
-    echo '#include "base/text.h"' >>src/preload/table.c
+    echo '#include "util/text.h"' >>src/preload/start.c
     "$SOURCE/scripts/layers" src >"$OUT" || touch failed
     assert -e failed
     assert_has "$OUT" '^cache/quota.c:.*view/message.h'
-    assert_has "$OUT" '^src/preload may use only: preload board$'
+    assert_has "$OUT" '^src/preload may use only: preload client shm sys$'
 }

@@ -13,7 +13,7 @@ make_data() {
 start_with_cached_file() {
     start_script 'cat "$MNT/data" >/dev/null
                   await is_cached data
-                  echo "$HITHER_BOARD" >board
+                  echo "$HITHER_SHM" >board
                   pause
                   cat "$MNT/data"'
     await_pause
@@ -76,7 +76,7 @@ finish_with_right_bytes() {
     become_user
     start_with_cached_file
     remount_storage
-    as "$OTHER_ID" env HITHER_BOARD="$(<board)" LD_PRELOAD="$WORK/lib/libhither.so" \
+    as "$OTHER_ID" env HITHER_SHM="$(<board)" LD_PRELOAD="$WORK/lib/libhither.so" \
         cat "$MNT/data" >other.out 2>other.err
     assert_same_bytes other.out "$BACKING/data"
     assert ! -s other.err

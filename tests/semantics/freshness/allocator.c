@@ -1,5 +1,5 @@
 /* A library with an mmap of its own, as tcmalloc has. */
-#include "board/sys.h"
+#include "sys/raw.h"
 
 #include <sys/types.h>
 

@@ -1,6 +1,6 @@
 /* A library that writes a file behind hither's back. Preloaded, it also stands in front of libc's
  * pwrite, which is how hither can know of it. */
-#include "board/sys.h"
+#include "sys/raw.h"
 
 #include <sys/types.h>
 

@@ -74,7 +74,7 @@ occupy_n2() {
     stage_on_n2
     occupy_n2
     printf '%s\n' '#!/bin/bash' '#SBATCH -o "my log"' '#SBATCH -x n3 # not there' 'set -u' \
-        'printf "%s|" "$SLURM_JOB_NAME" "$SLURM_CPUS_PER_TASK" "${HITHER_BOARD:+served}" "$@"' \
+        'printf "%s|" "$SLURM_JOB_NAME" "$SLURM_CPUS_PER_TASK" "${HITHER_SHM:+served}" "$@"' \
         'hostname >>ran' >job.sh
     submit --wait 1h --sbatch --cpus-per-task=2 job.sh -n -- 'a b' "it's \$HOME"
     echo 'exit 1' >job.sh

@@ -26,11 +26,11 @@ assert_passed_through() {
 
 @test "with the address of a board that is gone, or with nonsense, as on another node" {
     prepare
-    job -- printenv HITHER_BOARD
+    job -- printenv HITHER_SHM
     local address
     for address in "$(<"$OUT")" '' 0.0.0 ffffffffffffffffff.1.1 'not an address'; do
         remount_storage
-        HITHER_BOARD=$address LD_PRELOAD=$BUILD_DIR/lib/libhither.so "$READER" "$MNT/data" \
+        HITHER_SHM=$address LD_PRELOAD=$BUILD_DIR/lib/libhither.so "$READER" "$MNT/data" \
             >"$OUT" 2>"$ERR"
         assert_passed_through
     done
@@ -38,7 +38,7 @@ assert_passed_through() {
 
 @test "with the number of a living board that is another's" {
     prepare
-    job_script 'HITHER_BOARD=${HITHER_BOARD/.*./.1234.} "$READER" "$MNT/data"'
+    job_script 'HITHER_SHM=${HITHER_BOARD/.*./.1234.} "$READER" "$MNT/data"'
     assert_passed_through
 }
 

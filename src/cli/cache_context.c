@@ -1,0 +1,132 @@
+#include "cli/cache_context.h"
+
+#include "cache/place.h"
+#include "cli/frozen.h"
+#include "job/library.h"
+#include "node/memory.h"
+#include "shm/external.h"
+#include "util/text.h"
+#include "view/message.h"
+#include "writeback/spool.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Longer than a file takes to come to rest. */
+enum { YOUNG_FOR = 4 * SECOND };
+
+static bool has_uploaded_lately(const struct cache *cache)
+{
+    struct stat st;
+    return fstatat(cache->root, "../" SPOOL_FORMAT, &st, 0) == 0 &&
+           st.st_mtime + YOUNG_FOR / SECOND >= time(NULL);
+}
+
+static int prepare(const struct settings *settings, struct cache_context *cache_context)
+{
+    struct cache *cache = &cache_context->cache;
+    struct engine_plan *plan = &cache_context->plan;
+    space_find(plan->mounts, cache->dir, cache->copies, &cache_context->space);
+    cache_context->in_memory = cache_context->space.in_memory;
+    plan->limits = place_default_limits(&cache_context->space, plan->memory);
+    if (settings->cache_size != SETTING_UNSET) {
+        plan->limits.size = settings->cache_size;
+    } else if (!settings->cache && allowance_is_unknown(&cache_context->space.allowance)) {
+        plan->limits.size = 0;
+        cache_context->hidden_limiter = cache_context->space.allowance.scheduler;
+    }
+    if (settings->cache_reserve != SETTING_UNSET)
+        plan->limits.reserve = settings->cache_reserve;
+    plan->limits_given = settings->cache_size != SETTING_UNSET;
+    const struct mount *mount = mounts_find(plan->mounts, cache->dir);
+    plan->doubt_disk =
+        settings->cache ? mount && mount->kind == MOUNT_REMOTE : !cache_context->in_memory;
+
+    struct run *run = cache->run;
+    run->never_rechecks = settings->recheck == RECHECK_NEVER;
+    run->is_close_to_open = settings->recheck == SETTING_UNSET;
+    run->recheck = run->is_close_to_open ? QUIET_RECHECK : settings->recheck;
+    run->young_until = has_uploaded_lately(cache) ? run->started + YOUNG_FOR : 0;
+    run->serving = cache->shm->files.used > 1;
+    int error = scope_publish(run, plan->mounts, plan->rules);
+    if (!error)
+        frozen_begin(settings, cache_context);
+    return error;
+}
+
+int cache_context_open(const struct settings *settings, struct cache_context *out)
+{
+    *out = (struct cache_context){.cache = {.root = -1, .index = -1, .copies = -1}};
+    out->plan = (struct engine_plan){
+        .cache = &out->cache,
+        .memory = memory_limit(),
+        .rules = {settings->paths.items, settings->paths.count, settings->skips.items,
+                  settings->skips.count},
+        .state = settings->state,
+    };
+    uint32_t capacity = place_shm_capacity(out->plan.memory);
+    int error = mounts_read(NULL, &out->plan.mounts) < 0 ? -ENOSYS : 0;
+    if (!error)
+        error = settings->cache ? cache_open(settings->cache, capacity, &out->cache)
+                                : place_open_default(out->plan.mounts, capacity, &out->cache);
+    return error ? error : prepare(settings, out);
+}
+
+void cache_context_close(struct cache_context *cache_context)
+{
+    if (cache_context->cache.run)
+        quota_remember(&cache_context->cache);
+    cache_close(&cache_context->cache);
+    mounts_free(cache_context->plan.mounts);
+    cache_context->plan.mounts = NULL;
+}
+
+static const char *cause_of(int error)
+{
+    return error == -ENOSYS ? "/proc is not mounted" : cache_error_text(error);
+}
+
+void cache_context_refuse(const struct settings *settings, int error)
+{
+    if (error == -E2BIG)
+        say("cannot start: the --path folders are too many; name one above them");
+    else if (settings->cache)
+        say("cannot use %s as the cache: %s; give --cache a folder of your own.",
+            show(settings->cache).text, cause_of(error));
+    else
+        say("cannot use a cache: %s; choose a folder with --cache.",
+            error == -ENOENT ? "this node has no local folder to write to" : cause_of(error));
+}
+
+void cache_context_say_none(const struct settings *settings, int error)
+{
+    if (settings->cache)
+        say("running without a cache, as %s cannot be used: %s.", show(settings->cache).text,
+            cause_of(error));
+    else if (!settings->quiet)
+        say("running without a cache: %s%s; choose a folder with --cache.",
+            error == -ENOENT ? "this node has no local folder to write to"
+                             : "no local folder could be used: ",
+            error == -ENOENT ? "" : cause_of(error));
+}
+
+bool cache_context_find_library(char library[static PATH_MAX])
+{
+    int error = library_find(RUN_LIBRARY, library);
+    if (error)
+        say("cannot use hither's library, %s: %s; keep bin/ and lib/ side by side.",
+            show(library).text, strerror(-error));
+    return !error;
+}
+
+int cache_context_admit_jobs(const struct cache_context *cache_context, const char *library)
+{
+    const struct cache *cache = &cache_context->cache;
+    char address[64];
+    snprintf(address, sizeof address, "%x.%" PRIx64 ".%" PRIx32, (unsigned)cache->segment,
+             cache->shm->token, cache->run_id);
+    return setenv(SHM_VARIABLE, address, 1) < 0 ? -errno : library_preload(library);
+}

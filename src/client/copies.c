@@ -1,0 +1,89 @@
+#include "client/copies.h"
+
+#include "client/paths.h"
+#include "client/session.h"
+#include "shm/runs.h"
+#include "sys/path.h"
+#include "sys/raw.h"
+
+#include <errno.h>
+#include <string.h>
+
+void copy_path(const struct file *file, char out[static SHORT_PATH_MAX])
+{
+    size_t length = strlen(session.shm->copies);
+    memcpy(out, session.shm->copies, length + 1);
+    out[length] = '/';
+    key_format(file->key, out + length + 1);
+}
+
+/* The inode alone is not enough: an evicted copy's is given to the next file that is made. */
+bool copy_matches(const struct file *file, const struct attrs *attrs)
+{
+    if (!same_inode(attrs->id, file->copy) || attrs->uid != session.uid || !S_ISREG(attrs->mode))
+        return false;
+    return file->state != COPY_WHOLE ||
+           (attrs->size == file->attrs.size && attrs->mtime.sec == file->attrs.mtime.sec);
+}
+
+bool copy_is_at(const struct file *file, int fd)
+{
+    struct attrs attrs;
+    return attrs_of_fd(fd, &attrs) == 0 && copy_matches(file, &attrs);
+}
+
+bool copy_has_left(const struct file *file, int fd)
+{
+    struct attrs attrs;
+    int status = attrs_of_fd(fd, &attrs);
+    char path[SHORT_PATH_MAX];
+    if (status < 0 || copy_matches(file, &attrs))
+        return status == -EBADF;
+    /* Either the copy has been damaged, or its inode has gone to another file. */
+    return !same_inode(attrs.id, file->copy) || !path_of_fd(fd, path) ||
+           !path_below(path, session.shm->copies);
+}
+
+/* EPIPE and EFBIG come with a signal, which must not be raised twice. */
+bool copy_failed(long result)
+{
+    return result < 0 && result != -EFAULT && result != -EINVAL && result != -EBADF &&
+           result != -EINTR && result != -EAGAIN && result != -EPIPE && result != -EFBIG;
+}
+
+struct file *copy_identify(int fd, const struct attrs *attrs)
+{
+    char path[SHORT_PATH_MAX];
+    struct key key;
+    const char *name = attrs->mode == (S_IFREG | COPY_MODE_WHOLE) && path_of_fd(fd, path)
+                           ? path_below(path, session.shm->copies)
+                           : NULL;
+    if (!name || !*name || !key_parse(name + 1, &key))
+        return NULL;
+    struct file *file = NULL;
+    while ((file = file_next_of_key(session.shm, key, file)) &&
+           !(file->state == COPY_WHOLE && copy_matches(file, attrs)))
+        continue;
+    return file;
+}
+
+bool copy_accept(struct file *file, int opened)
+{
+    if (opened == -EMFILE || opened == -ENFILE || opened == -ENOMEM)
+        return false;
+    if (opened < 0 || !copy_is_at(file, opened))
+        file_kill(session.shm, file);
+    return !file->dead;
+}
+
+int copy_open(struct file *file, int flags)
+{
+    char path[SHORT_PATH_MAX];
+    copy_path(file, path);
+    int fd = sys_open(path, flags);
+    if (copy_accept(file, fd))
+        return fd;
+    if (fd >= 0)
+        sys_close(fd);
+    return -1;
+}

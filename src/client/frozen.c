@@ -1,0 +1,115 @@
+#include "client/frozen.h"
+
+#include "client/changes.h"
+#include "client/maps.h"
+#include "client/paths.h"
+#include "client/revert.h"
+#include "shm/frozen_table.h"
+#include "sys/raw.h"
+
+uint32_t recall_frozen(const char *path, const struct attrs *seen)
+{
+    return session.run->frozen.count && served()
+               ? frozen_recall(session.shm, session.run, path, seen)
+               : 0;
+}
+
+bool slot_is_frozen(const struct slot *slot, const struct file *file)
+{
+    return frozen_covers(session.shm, session.run, slot->name, file);
+}
+
+/* An empty path means `dirfd` itself. */
+static bool resolve(int dirfd, const char *path, int flags, char out[static SHORT_PATH_MAX])
+{
+    if (!*path)
+        return path_of_fd(dirfd, out);
+    int fd = (int)SYS(SYS_openat, dirfd, path,
+                      O_PATH | O_CLOEXEC | (flags & AT_SYMLINK_NOFOLLOW ? O_NOFOLLOW : 0));
+    if (fd < 0)
+        return false;
+    bool found = path_of_fd(fd, out);
+    sys_close(fd);
+    return found;
+}
+
+bool path_is_frozen(int dirfd, const char *path)
+{
+    char real[SHORT_PATH_MAX];
+    return session.run->frozen.count && resolve(dirfd, path, 0, real) &&
+           frozen_dir_of(session.shm, session.run, real);
+}
+
+static bool is_on_frozen_device(const struct attrs *attrs)
+{
+    const struct frozen *frozen = &session.run->frozen;
+    for (uint32_t i = 0; i < frozen->count; i++)
+        if (frozen->dirs[i].id.dev == attrs->id.dev)
+            return true;
+    return false;
+}
+
+/* This process may hold the file's copy under the number that stood in for its inode's. */
+static bool has_stand_in(const struct frozen_change *change, struct inode_id *id)
+{
+    *id = frozen_stand_in(change->id.dev, change->name);
+    return change->dirs && change->is_file && file_next_of_inode(session.shm, *id, NULL);
+}
+
+static struct frozen_change change_of(int dirfd, const char *path, int flags,
+                                      const struct attrs *attrs)
+{
+    char real[SHORT_PATH_MAX];
+    if (!is_on_frozen_device(attrs))
+        return (struct frozen_change){0};
+    return frozen_change_of(session.shm, session.run,
+                            resolve(dirfd, path, flags, real) ? real : NULL, attrs);
+}
+
+struct frozen_change frozen_will_change(int dirfd, const char *path, int flags,
+                                        const struct attrs *attrs)
+{
+    struct frozen_change change = change_of(dirfd, path, flags, attrs);
+    struct inode_id stand_in;
+    if (has_stand_in(&change, &stand_in)) {
+        revert_inode(stand_in);
+        maps_revert(stand_in);
+    }
+    return change;
+}
+
+void frozen_will_write(int dirfd, const char *path, struct inode_id id)
+{
+    struct frozen_change change =
+        change_of(dirfd, path, 0, &(struct attrs){.id = id, .mode = S_IFREG});
+    struct inode_id stand_in;
+    frozen_forget(session.shm, session.run, &change);
+    if (has_stand_in(&change, &stand_in))
+        will_write(stand_in);
+}
+
+bool frozen_other_id(int fd, struct inode_id id, struct inode_id *out)
+{
+    const struct frozen *frozen = &session.run->frozen;
+    char real[SHORT_PATH_MAX];
+    for (uint32_t i = 0; i < frozen->count; i++) {
+        if (frozen->dirs[i].is_renumbered && frozen->dirs[i].id.dev == id.dev &&
+            path_of_fd(fd, real)) {
+            *out = frozen_stand_in(id.dev, frozen_name_hash(real));
+            return true;
+        }
+    }
+    return false;
+}
+
+void frozen_entry_changed(int dirfd, const char *path)
+{
+    struct path full;
+    char real[SHORT_PATH_MAX];
+    const struct frozen_dir *dir =
+        attached() && session.run->frozen.count && path_of_any(dirfd, path, &full)
+            ? frozen_respell(session.shm, session.run, full.text, real)
+            : NULL;
+    if (dir)
+        frozen_unstamp(session.shm, dir);
+}

@@ -1,0 +1,141 @@
+#include "client/release.h"
+
+#include "client/session.h"
+#include "shm/processes.h"
+#include "shm/runs.h"
+#include "sys/raw.h"
+
+#include <elf.h>
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { PATIENCE = 5 * SECOND, HEAD = 2048 };
+
+static bool helper_is_at_work(void)
+{
+    const struct run *run = attached() ? session.run : NULL;
+    return run && run->run_id == session.run_id && run->meets_silly_rename &&
+           (run->event_head != run->event_tail || run->in_flight || run_holds_any(run));
+}
+
+static void release(void)
+{
+    struct run *run = session.run;
+    uint64_t pause = run_pause(run);
+    uint64_t deadline = now() + PATIENCE;
+    while (run->pause_kept != pause && run_is_paused(run) && run_has_helper(run, now()) &&
+           now() < deadline) {
+        event_wake(run);
+        nap();
+    }
+}
+
+static bool has_variable(char *const *environment, const char *prefix, const char *part)
+{
+    for (; environment && *environment; environment++)
+        if (strncmp(*environment, prefix, strlen(prefix)) == 0)
+            return strstr(*environment, part);
+    return false;
+}
+
+const char *program_search(const char *program, char path[static SHORT_PATH_MAX])
+{
+    if (strchr(program, '/'))
+        return program;
+    const char *dirs = variable_value("PATH=");
+    for (const char *at = dirs ? dirs : "/bin:/usr/bin";; at++) {
+        size_t length = strcspn(at, ":");
+        if (length + strlen(program) + 2 <= SHORT_PATH_MAX) {
+            memcpy(path, at, length);
+            path[length] = '/';
+            memcpy(path + length + (length > 0), program, strlen(program) + 1);
+            if (SYS(SYS_faccessat, AT_FDCWD, path, X_OK) == 0)
+                return path;
+        }
+        at += length;
+        if (!*at)
+            return NULL;
+    }
+}
+
+/* A script may hold a POSIX lock on itself, which a close would drop. It keeps the descriptor. */
+static void close_unless_locked(int fd)
+{
+    enum { OFD_GETLK = 36 };
+    struct flock lock = {.l_type = F_WRLCK};
+    if (SYS(SYS_fcntl, fd, OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK &&
+        lock.l_pid == SYS(SYS_getpid))
+        (void)SYS(SYS_fcntl, fd, F_SETFD, 0);
+    else
+        sys_close(fd);
+}
+
+/* Returns the count, or -ENOENT if there is no such program, or another negative errno. */
+static long read_head(const char *path, unsigned char head[static HEAD])
+{
+    struct attrs attrs;
+    if (!path || attrs_get(AT_FDCWD, path, STATX_CACHED, &attrs) < 0 || !S_ISREG(attrs.mode))
+        return -ENOENT;
+    if (attrs.mode & (S_ISUID | S_ISGID))
+        return -EPERM;
+    int fd = sys_open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return fd;
+    long size = SYS(SYS_read, fd, head, HEAD - 1);
+    close_unless_locked(fd);
+    return size;
+}
+
+/* Whether a program that starts with these bytes goes through the dynamic loader. */
+static bool is_dynamic(const unsigned char *head, size_t size)
+{
+    Elf64_Ehdr file;
+    memcpy(&file, head, sizeof file);
+    if (memcmp(head, ELFMAG, SELFMAG) != 0 || head[EI_CLASS] != ELFCLASS64 || file.e_phoff > size)
+        return false;
+    for (size_t i = 0; i < file.e_phnum && file.e_phoff + (i + 1) * sizeof(Elf64_Phdr) <= size;
+         i++) {
+        Elf64_Phdr segment;
+        memcpy(&segment, head + file.e_phoff + i * sizeof segment, sizeof segment);
+        if (segment.p_type == PT_INTERP)
+            return true;
+    }
+    return false;
+}
+
+/* One that cannot be found will not start. A Go program finds out for itself; see start.c. */
+static bool may_lack_library(const char *program, bool searches)
+{
+    char path[SHORT_PATH_MAX];
+    unsigned char head[HEAD] = {0};
+    program = searches ? program_search(program, path) : program;
+    for (int level = 0; level < 2; level++) { /* a script, and its interpreter */
+        long size = read_head(program, head);
+        if (size < 0)
+            return size != -ENOENT;
+        if (size < 2 || memcmp(head, "#!", 2) != 0)
+            return !is_dynamic(head, (size_t)size);
+        head[size] = '\0';
+        char *interpreter = (char *)head + 2 + strspn((char *)head + 2, " \t");
+        interpreter[strcspn(interpreter, " \t\n")] = '\0';
+        program = interpreter;
+    }
+    return true;
+}
+
+void release_before_start(const char *program, bool searches, char *const *environment)
+{
+    if (helper_is_at_work() && (!program || !has_variable(environment, SHM_VARIABLE "=", "") ||
+                                !has_variable(environment, "LD_PRELOAD=", "libhither.so") ||
+                                may_lack_library(program, searches)))
+        release();
+}
+
+void release_before_exit(void)
+{
+    pid_t parent = helper_is_at_work() ? (pid_t)SYS(SYS_getppid) : 0;
+    if (parent > 1 && parent != session.run->launcher &&
+        !process_is_in_run(session.shm, session.run, parent))
+        release();
+}

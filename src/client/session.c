@@ -1,0 +1,82 @@
+#include "client/session.h"
+
+#include "shm/runs.h"
+#include "sys/raw.h"
+
+#include <sys/resource.h>
+#include <time.h>
+#include <unistd.h>
+
+struct session session;
+
+/* Under `ulimit -v` the shared index counts against the job. */
+static uint64_t address_space_to_spare(void)
+{
+    struct rlimit limit = {0};
+    return SYS(SYS_prlimit64, 0, RLIMIT_AS, NULL, &limit) < 0 ? UINT64_MAX : limit.rlim_cur / 5;
+}
+
+static bool join(const char *address)
+{
+    int segment = (int)take_hex(&address);
+    uint64_t token = take_hex(&address);
+    session.run_id = (uint32_t)take_hex(&address);
+    session.shm = shm_attach(segment, token, address_space_to_spare());
+    if (!session.shm)
+        return false;
+    session.run = run_by_id(session.shm, session.run_id);
+    if (!session.run || !run_is_here(session.run)) {
+        shm_detach(session.shm);
+        return false;
+    }
+    session.uid = (uid_t)SYS(SYS_geteuid);
+    session_forked();
+    return true;
+}
+
+void session_join(void)
+{
+    enum session_state untried = SESSION_UNTRIED;
+    if (!environ || !atomic_compare_exchange_strong(&session.state, &untried, SESSION_JOINING))
+        return;
+    const char *address = variable_value(SHM_VARIABLE "=");
+    session.state = address && join(address) ? SESSION_UNCHECKED : SESSION_OFF;
+}
+
+void session_check_rights(void)
+{
+    enum session_state unchecked = SESSION_UNCHECKED;
+    if (!is_vfork_child())
+        (void)atomic_compare_exchange_strong(
+            &session.state, &unchecked,
+            run_identify_rights() == session.run->rights ? SESSION_ON : SESSION_UNSERVED);
+}
+
+void session_forked(void)
+{
+    session.pid = (pid_t)SYS(SYS_getpid);
+    session.counters = &session.run->counter_shards[session.pid % RUN_COUNTER_SHARDS];
+}
+
+bool is_vfork_child(void)
+{
+    return SYS(SYS_getpid) != session.pid;
+}
+
+bool post_event(const struct event *event, bool urgent)
+{
+    return event->name && served() && event_post(session.run, event, urgent) &&
+           run_has_helper(session.run, now());
+}
+
+bool is_only_thread(void)
+{
+    struct attrs tasks;
+    return attrs_get(AT_FDCWD, "/proc/self/task", 0, &tasks) == 0 && tasks.nlink == 3;
+}
+
+void nap(void)
+{
+    struct timespec moment = {.tv_nsec = 100000};
+    (void)SYS(SYS_nanosleep, &moment, NULL);
+}

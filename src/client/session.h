@@ -1,0 +1,87 @@
+/* This process's tie to its run. Where there is none, every wrapper passes straight through. */
+#pragma once
+
+#include "shm/events.h"
+#include "shm/shm.h"
+#include "sys/segment.h"
+
+#include <sys/types.h>
+
+enum session_state {
+    SESSION_UNTRIED,
+    SESSION_JOINING,
+    SESSION_OFF,
+    SESSION_UNSERVED,  /* its rights or its view of files changed: it reports, but is not served */
+    SESSION_UNCHECKED, /* whether they did is asked only of one that uses remote files */
+    SESSION_ON,
+};
+
+struct session {
+    _Atomic enum session_state state;
+    struct shm *shm;
+    struct run *run;
+    struct counters *counters;
+    uint32_t run_id;
+    pid_t pid;
+    uid_t uid;
+    /* Some of the process's code uses descriptors behind the wrappers' backs; see bypass.h. */
+    atomic_bool is_bypassed, maps_unseen;
+};
+
+extern struct session session;
+
+/* Joins the run named in the environment, if that has not been tried and can be. */
+void session_join(void);
+
+/* Takes on the identity of a new child. */
+void session_forked(void);
+
+/* Whether this process must report the changes that it makes. */
+static inline bool attached(void)
+{
+    if (session.state == SESSION_UNTRIED)
+        session_join();
+    return session.state >= SESSION_UNSERVED;
+}
+
+/* Turns SESSION_UNCHECKED into SESSION_ON or SESSION_UNSERVED, except in a guest. */
+void session_check_rights(void);
+
+/* Whether it may also be served from the cache. */
+static inline bool served(void)
+{
+    if (session.state == SESSION_UNCHECKED)
+        session_check_rights();
+    return session.state == SESSION_ON && session.run->run_id == session.run_id;
+}
+
+/* Whether this is a child of vfork or clone, whose descriptors are its own, but whose memory may be
+ * its parent's. It must leave the table of descriptors as it is. */
+bool is_vfork_child(void);
+
+static inline uint64_t now(void)
+{
+    return shm_now(session.shm);
+}
+
+/* Tells the helper, and says whether there is one that will hear. */
+bool post_event(const struct event *event, bool urgent);
+
+#define COUNT(field, amount)                                                                       \
+    (served()                                                                                      \
+         ? (void)atomic_fetch_add_explicit(&session.counters->field, amount, memory_order_relaxed) \
+         : (void)0)
+
+/* The job has waited for a check since `began`. */
+static inline void count_check(uint64_t began)
+{
+    uint64_t time = now() - began;
+    COUNT(waited, time);
+    COUNT(checked, time);
+}
+
+/* Whether this process has one thread. */
+bool is_only_thread(void);
+
+/* Lets other threads run. */
+void nap(void);

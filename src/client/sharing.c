@@ -1,0 +1,113 @@
+#include "client/sharing.h"
+
+#include "client/external.h"
+#include "client/observations.h"
+#include "client/paths.h"
+#include "shm/runs.h"
+#include "sys/raw.h"
+
+#include <linux/magic.h>
+#include <string.h>
+#include <sys/statfs.h>
+
+enum { MOST_MAPS = 32 };
+
+static const void *_Atomic maps[MOST_MAPS];
+static _Atomic int map_count;
+
+/* The thread's latest map, until it is next in touch with others. */
+static _Thread_local struct {
+    const void *address;
+    int fd;
+} latest;
+
+static void add(const void *address)
+{
+    for (size_t i = 0; i < MOST_MAPS; i++) {
+        const void *none = NULL;
+        if (atomic_compare_exchange_strong(&maps[i], &none, address)) {
+            map_count++;
+            opaque_add(session.run, session.pid, OPAQUE_SHARING);
+            return;
+        }
+    }
+    become_opaque();
+}
+
+/* Another thread may add a map at any point, so the count is read again at the end. */
+static void drop(const void *address)
+{
+    for (size_t i = 0; i < MOST_MAPS; i++) {
+        const void *found = address;
+        if (atomic_compare_exchange_strong(&maps[i], &found, NULL) && --map_count == 0) {
+            (void)opaque_remove(session.run, session.pid, OPAQUE_SHARING);
+            if (map_count)
+                opaque_add(session.run, session.pid, OPAQUE_SHARING);
+        }
+    }
+}
+
+/* Stores through a map leave the timestamps alone on a tmpfs. */
+static bool is_changing(int fd, const struct attrs *attrs)
+{
+    struct statfs facts = {0};
+    if (is_own_version(attrs))
+        return false;
+    return !attrs_at_rest(attrs) ||
+           (run_device_kind(session.run, attrs->id.dev) == DEVICE_LOCAL &&
+            SYS(SYS_fstatfs, fd, &facts) == 0 && facts.f_type == TMPFS_MAGIC);
+}
+
+/* Every Java machine has such a file, through which monitors read its counters. */
+static bool is_java_counters(int fd)
+{
+    char path[SHORT_PATH_MAX];
+    return path_of_fd(fd, path) && strstr(path, "/hsperfdata_");
+}
+
+void sharing_mapped(const void *address, int fd, const struct attrs *attrs, bool writable)
+{
+    if (!session.run->is_close_to_open || !(writable || is_changing(fd, attrs)) ||
+        is_java_counters(fd))
+        return;
+    add(address);
+    latest.address = address;
+    latest.fd = fd;
+}
+
+void sharing_attached(const void *address)
+{
+    if (attached() && session.run->is_close_to_open)
+        add(address);
+}
+
+void sharing_unmapped(const void *address)
+{
+    for (size_t i = 0; map_count && address && i < MOST_MAPS; i++) {
+        if (maps[i] == address) {
+            run_note_external_input(session.shm, session.run);
+            drop(address);
+        }
+    }
+}
+
+void sharing_unlinked(void)
+{
+    struct attrs attrs;
+    if (latest.address && attrs_of_fd(latest.fd, &attrs) == 0 && !attrs.nlink)
+        drop(latest.address);
+    latest.address = NULL;
+}
+
+void sharing_note_contact(void)
+{
+    latest.address = NULL;
+}
+
+void sharing_start(void)
+{
+    if (map_count)
+        opaque_add(session.run, session.pid, OPAQUE_SHARING);
+    else if (opaque_remove(session.run, session.pid, OPAQUE_SHARING))
+        run_note_external_input(session.shm, session.run);
+}

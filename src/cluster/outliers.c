@@ -1,0 +1,310 @@
+#include "cluster/outliers.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* A value is odd if it is `ratio` times worse than the median, and for a time also `margin` longer.
+ * Among many that vary, it must also be `deviations` off, or else `widest_noise` times worse.
+ * Another's work on the same physical cores can take two thirds of the matrix code's speed for
+ * many seconds, so a smaller loss must show in the clock. */
+static const struct rule {
+    enum figure figure;
+    double ratio, margin;
+} rules[] = {
+    {FIG_ONE_CORE, 3, 0},        {FIG_ALL_CORES, 3, 0},     {FIG_SLOWEST_CORE, 3, 0},
+    {FIG_CLOCK, 1.5, 0},         {FIG_SLOWEST_CLOCK, 2, 0}, {FIG_MEMORY_RATE, 2, 0},
+    {FIG_RANDOM_READ, 2.5, 0.3}, {FIG_OPEN, 2.5, 0.3},      {FIG_LOOKUP, 2.5, 0.3},
+    {FIG_STREAM, 2.5, 0},        {FIG_JOB, 1.4, 0.2},
+};
+static const double deviations = 4, widest_noise = 6;
+enum { MANY = 10 };
+
+struct sample {
+    struct entry *entry;
+    const struct column *column;
+    double badness; /* the logarithm of a time, or of one over a rate */
+};
+
+static const struct rule *rule_for(enum figure figure)
+{
+    const struct rule *rule = rules;
+    while (rule->figure != figure)
+        rule++;
+    return rule;
+}
+
+static double badness_of(const struct column *column, double value)
+{
+    return figure_is_time(column->figure) ? log(value) : -log(value);
+}
+
+static double value_of(const struct column *column, double badness)
+{
+    return exp(figure_is_time(column->figure) ? badness : -badness);
+}
+
+bool column_is_worse(const struct column *column, double value, double usual)
+{
+    const struct rule *rule = rule_for(column->figure);
+    return badness_of(column, value) - badness_of(column, usual) > log(rule->ratio) &&
+           fabs(value - usual) > rule->margin;
+}
+
+/* Shared storage should be the same from every node. All else goes with the CPU's model, and the
+ * memory's speed and a command's time with the number of CPUs too. */
+static int order_of_likes(const struct sample *a, const struct sample *b)
+{
+    const struct column *column = a->column;
+    if (column->path != NO_PATH && !column->is_private)
+        return 0;
+    const struct node_result *left = &a->entry->node;
+    const struct node_result *right = &b->entry->node;
+    int order = strcmp(left->model, right->model);
+    if (order || (column->figure != FIG_MEMORY_RATE && column->figure != FIG_JOB))
+        return order;
+    double cpus[] = {fmax(0, left->figures[FIG_CPUS]), fmax(0, right->figures[FIG_CPUS])};
+    return (cpus[0] > cpus[1]) - (cpus[0] < cpus[1]);
+}
+
+static int by_badness(const void *left, const void *right)
+{
+    const struct sample *a = left;
+    const struct sample *b = right;
+    return (a->badness > b->badness) - (a->badness < b->badness);
+}
+
+static int by_like(const void *a, const void *b)
+{
+    int order = order_of_likes(a, b);
+    return order ? order : by_badness(a, b);
+}
+
+static void add_outlier(struct entry *entry, struct outlier outlier)
+{
+    size_t at = entry->outlier_count;
+    if (at == NODE_RESULTS_OUTLIERS &&
+        outlier_severity(&entry->outliers[--at]) >= outlier_severity(&outlier))
+        return;
+    entry->outlier_count = at + 1;
+    for (; at > 0 && outlier_severity(&entry->outliers[at - 1]) < outlier_severity(&outlier); at--)
+        entry->outliers[at] = entry->outliers[at - 1];
+    entry->outliers[at] = outlier;
+}
+
+/* Unless a busy spell accounts for it. */
+static void accuse(const struct column *column, struct entry *entry, struct outlier outlier)
+{
+    double corrected = entry->corrected[outlier.column];
+    if (corrected <= 0 || column_is_worse(column, corrected, outlier.usual))
+        add_outlier(entry, outlier);
+}
+
+/* Of two middle values the better is the median, so that one of two nodes can be odd. The spread is
+ * taken from the better half, which sick nodes cannot widen. */
+static void judge_likes(const struct node_results *node_results, const struct sample *likes,
+                        size_t count)
+{
+    const struct column *column = likes->column;
+    size_t index = (size_t)(column - node_results->columns);
+    double median = likes[(count - 1) / 2].badness;
+    double spread = count < MANY ? 0 : (median - likes[count / 4].badness) * 1.48;
+    double usual = value_of(column, median);
+    for (const struct sample *at = likes; at < likes + count; at++) {
+        double value = value_of(column, at->badness);
+        at->entry->slowness[index] = count > 1 ? exp(at->badness - median) : (double)NAN;
+        if (column_is_worse(column, value, usual) &&
+            at->badness - median > fmin(deviations * spread, log(widest_noise)))
+            accuse(column, at->entry, (struct outlier){index, column->path, value, usual, false});
+    }
+}
+
+static void judge_column(struct node_results *node_results, struct column *column,
+                         struct sample *samples)
+{
+    size_t count = 0;
+    for (struct entry *entry = node_results->entries;
+         entry < node_results->entries + node_results->count; entry++) {
+        double value = node_results_value(entry, column);
+        entry->slowness[column - node_results->columns] = NAN;
+        if (!isnan(value))
+            samples[count++] = (struct sample){entry, column, badness_of(column, value)};
+    }
+    qsort(samples, count, sizeof *samples, by_badness);
+    column->median = count ? value_of(column, samples[(count - 1) / 2].badness) : (double)NAN;
+    qsort(samples, count, sizeof *samples, by_like);
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        while (end < count && order_of_likes(&samples[first], &samples[end]) == 0)
+            end++;
+        judge_likes(node_results, samples + first, end - first);
+    }
+}
+
+static int by_name(const void *name, const void *entry)
+{
+    return hostlist_order(name, ((const struct entry *)entry)->name);
+}
+
+/* The same node's figure of the earlier day, if it was measured alike. */
+static double earlier_value(const struct node_results *node_results,
+                            const struct node_results *earlier, const struct entry *entry,
+                            const struct column *column)
+{
+    const struct entry *was =
+        bsearch(entry->name, earlier->entries, earlier->count, sizeof *was, by_name);
+    struct column same = {column->figure, NO_PATH, .is_private = column->is_private};
+    for (size_t i = 0; column->path != NO_PATH && i < earlier->paths.count; i++)
+        if (strcmp(earlier->paths.items[i], node_results->paths.items[column->path]) == 0)
+            same.path = (int)i;
+    if (!was || (column->path != NO_PATH && same.path == NO_PATH))
+        return NAN;
+    if (column->figure == FIG_JOB &&
+        (!earlier->command || strcmp(earlier->command, node_results->command) != 0))
+        return NAN;
+    if ((column->figure == FIG_MEMORY_RATE || column->figure == FIG_JOB) &&
+        fabs(was->node.figures[FIG_CPUS] - entry->node.figures[FIG_CPUS]) > 0)
+        return NAN;
+    return node_results_value(was, &same);
+}
+
+/* What has befallen all nodes is no fault of any one. */
+static void compare_column(struct node_results *node_results, const struct node_results *earlier,
+                           struct column *column, struct sample *samples)
+{
+    size_t index = (size_t)(column - node_results->columns);
+    size_t count = 0;
+    for (struct entry *entry = node_results->entries;
+         entry < node_results->entries + node_results->count; entry++) {
+        double change = badness_of(column, node_results_value(entry, column)) -
+                        badness_of(column, earlier_value(node_results, earlier, entry, column));
+        if (!isnan(change))
+            samples[count++] = (struct sample){entry, column, change};
+    }
+    if (!count)
+        return;
+    qsort(samples, count, sizeof *samples, by_badness);
+    double drift = samples[(count - 1) / 2].badness;
+    column->earlier = value_of(column, badness_of(column, column->median) - drift);
+    column->has_worsened = column_is_worse(column, column->median, column->earlier);
+    for (const struct sample *at = samples; at < samples + count; at++) {
+        double now = node_results_value(at->entry, column);
+        double was = earlier_value(node_results, earlier, at->entry, column);
+        double expected = value_of(column, badness_of(column, was) + fmax(0, drift));
+        if (column_is_worse(column, now, expected) && !entry_is_outlier_in(at->entry, index))
+            accuse(column, at->entry, (struct outlier){index, column->path, now, was, true});
+    }
+}
+
+/* A path or a command that fails everywhere says nothing about any node. */
+static void judge_failures(struct node_results *node_results, int path)
+{
+    bool works = false;
+    for (int pass = 0; pass < 2; pass++) {
+        for (struct entry *entry = node_results->entries;
+             entry < node_results->entries + node_results->count; entry++) {
+            bool fails =
+                path == NO_PATH ? entry->job_status > 0 : entry->paths[path].status != PATH_OK;
+            works |= entry->state == NODE_READY && !fails;
+            if (pass && works && fails)
+                add_outlier(entry, (struct outlier){.column = SIZE_MAX, path});
+        }
+    }
+}
+
+/* Whether most nodes have a disk of their own there. */
+static bool is_private(const struct node_results *node_results, int path)
+{
+    long balance = 0;
+    for (const struct entry *at = node_results->entries;
+         at < node_results->entries + node_results->count; at++)
+        if (at->state == NODE_READY && at->paths[path].status == PATH_OK)
+            balance += at->paths[path].chain.kind == STORAGE_NETWORK ? -1 : 1;
+    return balance > 0;
+}
+
+static void set_columns(struct node_results *node_results)
+{
+    node_results->column_count = 0;
+    for (int path = NO_PATH; path <= (int)node_results->paths.count; path++) {
+        bool is_path = path != NO_PATH && path < (int)node_results->paths.count;
+        for (const struct rule *rule = rules; rule < rules + sizeof rules / sizeof *rules; rule++) {
+            enum figure figure = rule->figure;
+            if (is_path           ? figure < FIG_PATH_END
+                : path == NO_PATH ? figure >= FIG_PATH_END && figure != FIG_JOB
+                                  : figure == FIG_JOB && node_results->command)
+                node_results->columns[node_results->column_count++] =
+                    (struct column){figure, is_path ? path : NO_PATH, NAN, NAN,
+                                    .is_private = is_path && is_private(node_results, path)};
+        }
+    }
+}
+
+/* Where a mount is missing, its bare mount point would pass for the fastest storage of all. */
+static void find_missing_mounts(struct node_results *node_results, size_t path)
+{
+    long balance = 0;
+    for (int pass = 0; pass < 2; pass++) {
+        for (struct entry *at = node_results->entries;
+             at < node_results->entries + node_results->count; at++) {
+            struct path_result *result = &at->paths[path];
+            bool is_shared = result->chain.kind == STORAGE_NETWORK;
+            if (at->state != NODE_READY || result->status != PATH_OK)
+                continue;
+            if (!pass) {
+                balance += is_shared ? 1 : -1;
+            } else if (balance >= 0 && !is_shared && result->is_empty) {
+                result->status = PATH_FAILED;
+                snprintf(result->problem, RESULT_TEXT, "it is not mounted as on the others");
+                figures_clear(result->figures);
+            }
+        }
+    }
+}
+
+bool node_results_judge(struct node_results *node_results, const struct node_results *earlier)
+{
+    struct sample *samples = calloc(node_results->count + 1, sizeof *samples);
+    if (!samples)
+        return false;
+    for (size_t path = 0; path < node_results->paths.count; path++)
+        if (*node_results->paths.items[path])
+            find_missing_mounts(node_results, path);
+    set_columns(node_results);
+    node_results->earlier_time = earlier ? earlier->time : 0;
+    for (size_t i = 0; i < node_results->count; i++)
+        node_results->entries[i].outlier_count = 0;
+    for (int path = NO_PATH; path < (int)node_results->paths.count; path++)
+        judge_failures(node_results, path);
+    for (size_t i = 0; i < node_results->column_count; i++) {
+        judge_column(node_results, &node_results->columns[i], samples);
+        if (earlier)
+            compare_column(node_results, earlier, &node_results->columns[i], samples);
+    }
+    free(samples);
+    return true;
+}
+
+const char *column_label(const struct column *column)
+{
+    return column->figure == FIG_ALL_CORES ? "each of all cores"
+                                           : figure_facts[column->figure].label;
+}
+
+void outlier_describe(const struct node_results *node_results, const struct entry *entry,
+                      const struct outlier *outlier, char *out, size_t size)
+{
+    const char *path =
+        outlier->path == NO_PATH ? "" : node_results_path_name(node_results, outlier->path);
+    if (outlier->column == SIZE_MAX && outlier->path == NO_PATH) {
+        snprintf(out, size, "the command failed with status %d", entry->job_status);
+    } else if (outlier->column == SIZE_MAX) {
+        const struct path_result *result = &entry->paths[outlier->path];
+        snprintf(out, size, "%s: %s", path, result->status == PATH_HUNG ? "hung" : result->problem);
+    } else {
+        const struct column *column = &node_results->columns[outlier->column];
+        snprintf(out, size, "%s%s%s %s, %s %s", path, *path ? ": " : "", column_label(column),
+                 format_figure(column->figure, outlier->value).text,
+                 outlier->against_earlier ? "was" : "against",
+                 format_figure(column->figure, outlier->usual).text);
+    }
+}

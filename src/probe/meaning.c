@@ -1,0 +1,134 @@
+#include "probe/meaning.h"
+
+#include "probe/readers.h"
+#include "util/quote.h"
+
+#include <math.h>
+#include <unistd.h>
+
+/* Milliseconds for a random read. Flash in the node takes less than the first, and cloud disks
+ * more. A disk that spins takes up to the second. */
+static const double local_flash = 0.4, local_platter = 20;
+
+static const double noticeable_share = 0.2, slow_core = 0.67, least_room = 256e6;
+
+enum storage_kind measured_kind(const struct path_result *result)
+{
+    double latency = result->figures[FIG_RANDOM_READ];
+    if (isnan(latency))
+        return STORAGE_UNKNOWN;
+    return latency < (result->chain.spins ? local_platter : local_flash) ? STORAGE_LOCAL
+                                                                         : STORAGE_NETWORK;
+}
+
+static bool looks_local(const struct path_result *result)
+{
+    return result->chain.kind == STORAGE_LOCAL || result->chain.kind == STORAGE_MEMORY;
+}
+
+const char *disagreement(const struct path_result *result)
+{
+    enum storage_kind measured = measured_kind(result);
+    bool is_disk = result->chain.kind == STORAGE_UNKNOWN && result->chain.count > 1;
+    if (measured == STORAGE_NETWORK && (looks_local(result) || is_disk))
+        return "looks local, answers like a network disk or an overloaded one";
+    if (measured == STORAGE_LOCAL && result->chain.kind == STORAGE_NETWORK)
+        return "is on the network, answers like a local disk; a cache may be answering";
+    return NULL;
+}
+
+bool is_really_local(const struct path_result *result)
+{
+    enum storage_kind measured = measured_kind(result);
+    return result->status == PATH_OK && result->chain.kind != STORAGE_NETWORK &&
+           measured != STORAGE_NETWORK && (looks_local(result) || measured == STORAGE_LOCAL);
+}
+
+/* Disks before RAM, which counts against the job. Of the paths on one disk, the last is a scratch
+ * directory rather than the working directory, the home or "/". */
+const struct path_result *best_cache(const struct path_result *results, size_t count)
+{
+    const struct path_result *best = NULL;
+    for (const struct path_result *at = results; at < results + count; at++) {
+        if (!is_really_local(at) || !at->writable || !(at->figures[FIG_FREE] >= least_room))
+            continue;
+        bool in_memory = at->chain.kind == STORAGE_MEMORY;
+        if (!best || (in_memory != (best->chain.kind == STORAGE_MEMORY)
+                          ? !in_memory
+                          : at->device == best->device ||
+                                at->figures[FIG_STREAM_PEAK] > best->figures[FIG_STREAM_PEAK]))
+            best = at;
+    }
+    return best;
+}
+
+static void explain_cache(const struct path_result *results, size_t count, struct string_list *out)
+{
+    const struct path_result *best = best_cache(results, count);
+    char dir[PATH_MAX + 32];
+    if (!best && count == 1 && results->status != PATH_OK)
+        return;
+    if (!best) {
+        string_list_add(
+            out, count > 1 ? "None of these is a local folder that could hold a cache."
+                           : "This is no place for a cache. 'hither probe' alone looks for one.");
+        return;
+    }
+    snprintf(dir, sizeof dir, "%s/hither-%u", best->path[1] ? best->path : "", (unsigned)geteuid());
+    string_list_addf(out, "For a cache, use %s, with %s free%s: hither run --cache %s", best->path,
+                     format_figure(FIG_FREE, best->figures[FIG_FREE]).text,
+                     best->chain.kind == STORAGE_MEMORY ? " (it is RAM, and counts against the job)"
+                                                        : "",
+                     show_word(dir).text);
+}
+
+static void explain_loader(const struct path_result *result, struct string_list *out)
+{
+    const double *figures = result->figures;
+    if (isnan(figures[FIG_RANDOM_PEAK]) || figures[FIG_RANDOM_RATE] <= 0)
+        return;
+    double jobs = fmax(1, round(figures[FIG_RANDOM_PEAK] / figures[FIG_RANDOM_RATE]));
+    char streams[64] = "";
+    if (figures[FIG_STREAM] > 0 && figures[FIG_STREAM_PEAK] > 0)
+        snprintf(streams, sizeof streams, ", or %.0f with a stream each",
+                 fmax(1, round(figures[FIG_STREAM_PEAK] / figures[FIG_STREAM])));
+    string_list_addf(
+        out,
+        "On %s, a loader that reads at random gets %s with one worker. Through this node, the "
+        "storage can feed %s %.0f such job%s at once%s.",
+        result->path, format_figure(FIG_RANDOM_RATE, figures[FIG_RANDOM_RATE]).text,
+        figures[FIG_RANDOM_READERS] >= MOST_RANDOM_READERS ? "at least" : "about", jobs,
+        jobs < 2 ? "" : "s", streams);
+}
+
+static void explain_node(const double *figures, struct string_list *out)
+{
+    if (figures[FIG_CPU_QUOTA] < figures[FIG_CPUS])
+        string_list_addf(out,
+                         "Programs see %.0f CPUs here, but a quota allows %.3g. Start no more "
+                         "threads than that.",
+                         figures[FIG_CPUS], figures[FIG_CPU_QUOTA]);
+    else if (figures[FIG_SLOWEST_CORE] < slow_core * figures[FIG_ALL_CORES] / figures[FIG_CPUS])
+        string_list_addf(out,
+                         "CPU %.0f is much slower than the others, and will hold back threads "
+                         "that wait for each other.",
+                         figures[FIG_SLOWEST_CPU]);
+    if (figures[FIG_OTHER_LOAD] > noticeable_share)
+        string_list_addf(out, "Other processes are using %s of these CPUs.",
+                         format_figure(FIG_OTHER_LOAD, figures[FIG_OTHER_LOAD]).text);
+    if (figures[FIG_STEAL] > noticeable_share)
+        string_list_addf(out, "The host of this virtual machine takes %s of its CPUs.",
+                         format_figure(FIG_STEAL, figures[FIG_STEAL]).text);
+    if (figures[FIG_THERMAL_EVENTS] > 0)
+        string_list_add(out, "The CPUs slowed down for heat during the probe.");
+}
+
+void explain_probe(const struct path_result *results, size_t count, const struct node_result *node,
+                   struct string_list *out)
+{
+    explain_cache(results, count, out);
+    for (const struct path_result *at = results; at < results + count; at++)
+        if (!at->same_as && (at->chain.kind != STORAGE_MEMORY || count == 1))
+            explain_loader(at, out);
+    explain_node(node->figures, out);
+}

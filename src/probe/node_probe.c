@@ -1,0 +1,188 @@
+#include "probe/node_probe.h"
+
+#include "node/cgroup.h"
+#include "node/cpu.h"
+#include "node/kernel.h"
+#include "node/memory.h"
+#include "probe/matrix.h"
+#include "util/clock.h"
+
+#include <math.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+enum { MEBIBYTE = 1024 * 1024, LEAST_BUFFERS = 64 * MEBIBYTE, MOST_BUFFERS = 1024 * MEBIBYTE };
+
+/* Seconds. Two periods of a quota, so that it cannot hide in a burst. */
+static const double phase = 0.2;
+
+struct worker {
+    pthread_t thread;
+    size_t cpu;
+    pthread_rwlock_t *gate; /* held by the starter until all are ready */
+    _Atomic unsigned *ready;
+    const double *began;
+    size_t bytes; /* to copy; 0 to multiply */
+    double rate, hertz;
+};
+
+/* What the workers on all CPUs did in a second. NAN if one could not start. */
+struct team {
+    double rate, least_rate, hertz, least_hertz;
+    size_t slowest_cpu;
+};
+
+static double copy_on(char *buffer, size_t bytes, double deadline)
+{
+    double moved = 0;
+    do {
+        memcpy(buffer, buffer + bytes / 2, bytes / 2);
+        __asm__ volatile("" : : "r"(buffer) : "memory");
+        moved += (double)bytes;
+    } while (clock_now() < deadline);
+    return moved;
+}
+
+static void *work(void *argument)
+{
+    struct worker *worker = argument;
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(worker->cpu, &one);
+    (void)sched_setaffinity(0, sizeof one, &one);
+    char *buffer = worker->bytes ? malloc(worker->bytes) : NULL; /* near its own CPU */
+    if (buffer)
+        memset(buffer, 1, worker->bytes);
+    ++*worker->ready;
+    pthread_rwlock_rdlock(worker->gate);
+    pthread_rwlock_unlock(worker->gate);
+    double deadline = *worker->began + phase;
+    struct matrix_work done = {NAN, NAN};
+    if (buffer)
+        done.operations = copy_on(buffer, worker->bytes, deadline);
+    else if (!worker->bytes)
+        done = matrix_work(deadline);
+    double took = clock_now() - *worker->began;
+    worker->rate = done.operations / took;
+    worker->hertz = done.cycles / took;
+    free(buffer);
+    return NULL;
+}
+
+/* Runs one worker on each CPU. */
+static struct team on_all(const cpu_set_t *cpus, size_t bytes)
+{
+    struct worker *workers = calloc((size_t)CPU_COUNT(cpus), sizeof *workers);
+    pthread_rwlock_t gate = PTHREAD_RWLOCK_INITIALIZER;
+    _Atomic unsigned ready = 0;
+    unsigned count = 0;
+    double began = 0;
+    pthread_rwlock_wrlock(&gate);
+    for (size_t cpu = 0; workers && cpu < CPU_SETSIZE; cpu++) {
+        if (!CPU_ISSET(cpu, cpus))
+            continue;
+        workers[count] = (struct worker){.cpu = cpu, &gate, &ready, &began, bytes, 0, 0};
+        count += pthread_create(&workers[count].thread, NULL, work, &workers[count]) == 0;
+    }
+    while (ready < count)
+        usleep(1000);
+    began = clock_now();
+    pthread_rwlock_unlock(&gate);
+    double none = count == (unsigned)CPU_COUNT(cpus) ? 0 : (double)NAN;
+    struct team team = {none, NAN, none, NAN, 0};
+    for (unsigned i = 0; i < count; i++) {
+        pthread_join(workers[i].thread, NULL);
+        team.rate += workers[i].rate;
+        team.hertz += workers[i].hertz;
+        team.least_hertz = fmin(team.least_hertz, workers[i].hertz);
+        if (!(workers[i].rate >= team.least_rate)) {
+            team.least_rate = workers[i].rate;
+            team.slowest_cpu = workers[i].cpu;
+        }
+    }
+    free(workers);
+    return team;
+}
+
+/* Well over what the CPU's caches hold, but a small part of the job's memory. */
+static size_t bytes_to_copy(const double *figures)
+{
+    double cache = (double)sysconf(_SC_LEVEL3_CACHE_SIZE);
+    double all = fmax(fmax(LEAST_BUFFERS, 4 * cache), figures[FIG_CPUS] * 16 * MEBIBYTE);
+    return (size_t)(fmin(fmin(all, MOST_BUFFERS), figures[FIG_MEMORY] / 4) / figures[FIG_CPUS]);
+}
+
+static double thermal_events(const cpu_set_t *cpus)
+{
+    double events = NAN;
+    for (size_t cpu = 0; cpu < CPU_SETSIZE; cpu++) {
+        char text[32];
+        if (CPU_ISSET(cpu, cpus) &&
+            kernel_read(text, sizeof text,
+                        "/sys/devices/system/cpu/cpu%zu/thermal_throttle/core_throttle_count",
+                        cpu) > 0)
+            events = fmax(events, 0) + strtod(text, NULL);
+    }
+    return events;
+}
+
+static double share_of(double part, double all)
+{
+    return all > 0 ? fmax(0, fmin(1, part / all)) : (double)NAN;
+}
+
+static void measure(const cpu_set_t *cpus, const struct cgroup_limit *quota, double *figures)
+{
+    struct cpu_times start = cpu_times(cpus);
+    usleep((useconds_t)(phase * 1e6));
+    struct cpu_times rested = cpu_times(cpus);
+    figures[FIG_OTHER_LOAD] = share_of(rested.busy - start.busy, rested.all - start.all);
+
+    double events = thermal_events(cpus);
+    double began = clock_now();
+    figures[FIG_ONE_CORE] = matrix_work(began + phase).operations / (clock_now() - began) / 1e9;
+
+    double throttled = cgroup_throttled_seconds(quota);
+    began = clock_now();
+    struct team team = on_all(cpus, 0);
+    figures[FIG_ALL_CORES] = team.rate / 1e9;
+    figures[FIG_SLOWEST_CORE] = team.least_rate / 1e9;
+    figures[FIG_SLOWEST_CPU] = (double)team.slowest_cpu;
+    figures[FIG_CLOCK] = team.hertz / figures[FIG_CPUS] / 1e9;
+    figures[FIG_SLOWEST_CLOCK] = team.least_hertz / 1e9;
+    figures[FIG_THROTTLED] = share_of(cgroup_throttled_seconds(quota) - throttled,
+                                      (clock_now() - began) * figures[FIG_CPUS]);
+    figures[FIG_MEMORY_RATE] = on_all(cpus, bytes_to_copy(figures)).rate;
+
+    struct cpu_times end = cpu_times(cpus);
+    double stolen = end.stolen - rested.stolen;
+    figures[FIG_STEAL] = share_of(stolen, stolen + end.busy - rested.busy);
+    figures[FIG_THERMAL_EVENTS] = thermal_events(cpus) - events;
+}
+
+void probe_node(struct node_result *out)
+{
+    struct utsname names = {0};
+    struct cgroup_limit quota = {0};
+    struct mounts *mounts;
+    cpu_set_t cpus;
+    (void)uname(&names);
+    snprintf(out->host, sizeof out->host, "%s", names.nodename);
+    snprintf(out->kernel, sizeof out->kernel, "%s", names.release);
+    cpu_model(out->model, sizeof out->model);
+    if (mounts_read(NULL, &mounts) == 0) {
+        quota = cgroup_cpu_limit(mounts, "/proc/self/cgroup");
+        mounts_free(mounts);
+    }
+    figures_clear(out->figures);
+    out->figures[FIG_CPUS_PRESENT] = (double)sysconf(_SC_NPROCESSORS_ONLN);
+    out->figures[FIG_CPU_QUOTA] = quota.value > 0 ? quota.value : (double)NAN;
+    out->figures[FIG_MEMORY] = (double)memory_limit();
+    if (sched_getaffinity(0, sizeof cpus, &cpus) < 0)
+        return;
+    out->figures[FIG_CPUS] = CPU_COUNT(&cpus);
+    measure(&cpus, &quota, out->figures);
+}

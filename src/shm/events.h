@@ -1,0 +1,42 @@
+/* What the library tells the helper. Events are hints: one that is lost costs speed only. */
+#pragma once
+
+#include "shm/shm.h"
+
+enum event_kind {
+    EVENT_OPEN = 1, /* `offset` is the file's size */
+    EVENT_STAT,
+    EVENT_READ,
+    EVENT_CLOSE, /* `offset` is how many bytes were read */
+    EVENT_MAP, /* the job waits for the whole file, or with EVENT_UNSEEN has mapped the original */
+    EVENT_STREAM, /* stdio reads it through descriptor `length` of process `offset` */
+    EVENT_QUERY,  /* a database transaction had to take real locks */
+    EVENT_STALE,  /* it has to renew a check that has run out */
+    EVENT_LOOK,   /* it waited for a directory's attributes */
+};
+
+enum event_flag {
+    EVENT_MISS = 1,        /* it had to go to the storage */
+    EVENT_UNSEEN = 2,      /* it is read from the original whatever the cache holds */
+    EVENT_AFTER_INPUT = 4, /* the run has heard from outside since the last EVENT_STALE */
+};
+
+/* The library waits for the helper, and the helper fetches at once, when a read is this large or
+ * follows this much reading in a row. Anything less is quicker read from the original. */
+enum { LARGE_READ = 256 * KIB, LONG_STREAK = 64 * KIB };
+
+struct event {
+    enum event_kind kind;
+    uint32_t flags, name;
+    uint64_t offset;
+    uint32_t length;
+    uint32_t streak; /* bytes read in a row up to the end of this read, less the first read's */
+};
+
+/* Queues an event, unless the queue is full. The helper is woken at once if it is `urgent`. */
+bool event_post(struct run *run, const struct event *event, bool urgent);
+
+/* The helper's side. `*stalls` is the caller's to keep, and starts at 0. */
+bool event_take(struct run *run, struct event *event, uint32_t *stalls);
+void event_wait(struct run *run, uint64_t timeout);
+void event_wake(struct run *run);

@@ -1,0 +1,161 @@
+#include "shm/external.h"
+
+#include "shm/files.h"
+#include "shm/names.h"
+#include "sys/raw.h"
+
+#include <errno.h>
+
+/* A doubt is its time, in steps that are rounded up, above its name. */
+enum { NAME_BITS = 20, TIME_STEP = 16 };
+
+/* A cell of `opaque` is a process id above a reason. The last cell stands for all that did not fit,
+ * and is never freed. */
+enum { REASON_BITS = 3, OVERFLOW_CELL = RUN_OPAQUE_PROCESSES - 1 };
+
+_Static_assert(SHM_MAX_FILES <= 1 << NAME_BITS, "a doubt holds a name's id");
+_Static_assert(OPACITY_COUNT <= 1 << REASON_BITS, "a cell holds a reason");
+
+void run_note_external_input(struct shm *shm, struct run *run)
+{
+    atomic_raise(&run->external.heard, shm_now(shm));
+}
+
+uint64_t run_last_external_input(struct shm *shm, struct run *run)
+{
+    if (run_is_opaque(shm, run))
+        return shm_now(shm);
+    /* The doubts are read first, since one is cleared only after its news has been noted. */
+    uint64_t latest = 0;
+    for (size_t cell = 0; cell < RUN_DEFERRED_CHECKS; cell++)
+        latest = max_u64(latest, deferred_check_at(run, cell).time);
+    return max_u64(latest, run->external.heard);
+}
+
+static uint64_t pack(struct deferred_check deferred_check)
+{
+    return (deferred_check.time + TIME_STEP - 1) / TIME_STEP << NAME_BITS | deferred_check.name;
+}
+
+static struct deferred_check unpack(uint64_t word)
+{
+    return (struct deferred_check){(uint32_t)word & ((1U << NAME_BITS) - 1),
+                                   (word >> NAME_BITS) * TIME_STEP};
+}
+
+struct deferred_check deferred_check_at(const struct run *run, size_t cell)
+{
+    return unpack(run->external.deferred_checks[cell]);
+}
+
+bool deferred_check_is_open(struct shm *shm, const struct run *run,
+                            struct deferred_check deferred_check)
+{
+    if (deferred_check.time <= run->external.heard)
+        return false;
+    const struct file *file = file_at(shm, name_binding(shm, deferred_check.name).file);
+    return !file || file->dead || file->checked <= deferred_check.time;
+}
+
+/* An old doubt is taken for news, which ends only checks that have run out anyway. */
+static bool is_spent(struct shm *shm, struct run *run, struct deferred_check deferred_check,
+                     uint64_t now)
+{
+    if (now - min_u64(now, deferred_check.time) > run->recheck)
+        atomic_raise(&run->external.heard, deferred_check.time);
+    return !deferred_check_is_open(shm, run, deferred_check);
+}
+
+void deferred_check_raise(struct shm *shm, struct run *run, uint32_t name)
+{
+    uint64_t now = shm_now(shm);
+    uint64_t word = pack((struct deferred_check){name, now});
+    for (int pass = 0; name && pass < 2; pass++) {
+        for (size_t cell = 0; cell < RUN_DEFERRED_CHECKS; cell++) {
+            uint64_t old = run->external.deferred_checks[cell];
+            bool fits = pass == 0 ? unpack(old).name == name : is_spent(shm, run, unpack(old), now);
+            if (fits && atomic_compare_exchange_strong(&run->external.deferred_checks[cell], &old,
+                                                       pass == 0 ? max_u64(old, word) : word))
+                return;
+        }
+    }
+    run_note_external_input(shm, run);
+}
+
+void deferred_check_clear(struct run *run, size_t cell, struct deferred_check deferred_check)
+{
+    uint64_t word = pack(deferred_check);
+    (void)atomic_compare_exchange_strong(&run->external.deferred_checks[cell], &word, 0);
+}
+
+static uint32_t entry_of(pid_t pid, enum opacity why)
+{
+    return (uint32_t)pid << REASON_BITS | why;
+}
+
+void opaque_add(struct run *run, pid_t pid, enum opacity why)
+{
+    struct external *external = &run->external;
+    uint32_t entry = entry_of(pid, why);
+    uint32_t cell = 0;
+    for (uint32_t found = 0; cell < OVERFLOW_CELL; cell++, found = 0)
+        if (atomic_compare_exchange_strong(&external->opaque[cell], &found, entry) ||
+            found == entry)
+            break;
+    for (uint32_t end = external->opaque_end;
+         end <= cell && !atomic_compare_exchange_weak(&external->opaque_end, &end, cell + 1);)
+        continue;
+}
+
+/* Frees the cells that agree with `entry` in the bits of `mask`. */
+static bool remove_like(struct external *external, uint32_t entry, uint32_t mask)
+{
+    bool removed = false;
+    for (uint32_t cell = 0; cell < external->opaque_end; cell++) {
+        uint32_t found = external->opaque[cell];
+        if ((found & mask) == entry)
+            removed |= atomic_compare_exchange_strong(&external->opaque[cell], &found, 0);
+    }
+    return removed;
+}
+
+bool opaque_remove(struct run *run, pid_t pid, enum opacity why)
+{
+    return remove_like(&run->external, entry_of(pid, why), UINT32_MAX);
+}
+
+bool opaque_remove_all(struct run *run, pid_t pid)
+{
+    return remove_like(&run->external, (uint32_t)pid << REASON_BITS, UINT32_MAX << REASON_BITS);
+}
+
+/* Frees the cell if its process has ended. */
+static bool is_alive(struct shm *shm, struct run *run, uint32_t cell)
+{
+    uint32_t entry = run->external.opaque[cell];
+    if (!entry)
+        return false;
+    if (SYS(SYS_kill, entry >> REASON_BITS, 0) != -ESRCH)
+        return true;
+    run_note_external_input(shm, run);
+    run->external.has_lost_opaque = true;
+    (void)atomic_compare_exchange_strong(&run->external.opaque[cell], &entry, 0);
+    return false;
+}
+
+bool run_is_opaque(struct shm *shm, struct run *run)
+{
+    uint32_t end = run->external.opaque_end;
+    for (uint32_t cell = 0; cell < end; cell++)
+        if (cell == OVERFLOW_CELL || is_alive(shm, run, cell))
+            return true;
+    return false;
+}
+
+bool run_has_lost_opaque(struct shm *shm, struct run *run)
+{
+    for (uint32_t cell = 0; cell < run->external.opaque_end; cell++)
+        (void)is_alive(shm, run, cell);
+    return atomic_exchange(&run->external.has_lost_opaque, false) ||
+           run->external.opaque_end > OVERFLOW_CELL;
+}

@@ -1,0 +1,26 @@
+/* The processes that have copies mapped. Whoever is about to write such a file first has them map
+ * the original instead, so that they see the write as they would without hither.
+ *
+ * A process does so by itself whenever a call that the library wraps could have told it of the
+ * write. It may make none, so it is also sent a signal, unless that would make a call of its fail.
+ */
+#pragma once
+
+#include "shm/files.h"
+
+#include <signal.h>
+#include <sys/types.h>
+
+/* Few programs use it, and it is ignored by default, so one that goes astray does no harm. */
+enum { MAPPERS_SIGNAL = SIGURG };
+
+/* Enters a process that handles the signal. NULL if the table is full. */
+struct mapper *mapper_add(struct run *run, pid_t pid, uint64_t files, uint32_t writes_seen);
+void mapper_remove(struct run *run, pid_t pid);
+
+/* To be called after files_kill_written. It waits, for a bounded time, until no other process has a
+ * map of the inode's copy that it could use without passing through the library. */
+void mappers_alert(struct shm *shm, struct inode_id id);
+
+/* The same for a copy that was removed for its room, whose records it kills. */
+void mappers_evict(struct shm *shm, struct key key, bool waits);

@@ -1,0 +1,39 @@
+/* Which processes loaded the library. One that did not may have changed files unseen, and
+ * is deaf while it lives; see hearing.h. */
+#pragma once
+
+#include "shm/shm.h"
+
+#include <sys/types.h>
+
+/* The process is about to become `program`. */
+void process_execs(struct shm *shm, struct run *run, pid_t pid, const char *program);
+
+/* The same, said by its parent afterwards, when the library may have reported in already. */
+void process_spawned(struct shm *shm, struct run *run, pid_t pid, const char *program);
+
+void process_has_library(struct shm *shm, struct run *run, pid_t pid);
+
+/* It has the library, and so is not counted, but will report no more of its changes. */
+void process_leaves(struct shm *shm, struct run *run, pid_t pid);
+
+/* Whether the process is known to be one of the run's, with the library. */
+bool process_is_in_run(struct shm *shm, const struct run *run, pid_t pid);
+
+/* For a program that has just started. If no process of the run said that it would, a shell that
+ * lacks the library did, and may have changed files since the last. */
+void process_started(struct shm *shm, struct run *run, pid_t pid);
+
+/* Counts the process if it never loaded the library, and forces rechecks unless it is known to have
+ * reported all its changes. One that was `killed` may not have had the time for either. */
+void process_ended(struct shm *shm, struct run *run, pid_t pid, bool killed);
+
+/* The same for the shell of system or popen, which libc reaps itself. `programs_before` is the
+ * run's count from before its start, which a shell with the library has raised. */
+void shell_ended(struct shm *shm, struct run *run, uint32_t programs_before, bool killed);
+
+/* Counts the run's processes that never loaded the library, and whose end nobody saw. */
+void processes_settle(struct shm *shm, struct run *run);
+
+/* The process of this run that a cell of the table holds, or 0. Any number names a cell. */
+pid_t process_in_cell(struct shm *shm, const struct run *run, uint32_t cell);

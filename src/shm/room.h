@@ -1,0 +1,20 @@
+/* The room that the cache leaves to a job which is filling the cache's disk. */
+#pragma once
+
+#include "shm/shm.h"
+
+/* Asks that this many bytes stay free, beyond the reserve, for the next few seconds. */
+static inline void room_ask(struct shm *shm, uint64_t bytes)
+{
+    enum { LASTS = 5 * SECOND };
+    uint64_t now = shm_now(shm);
+    if (bytes < shm->headroom && now < shm->headroom_until)
+        return;
+    shm->headroom = bytes; /* of two that race, either will do until the next look */
+    shm->headroom_until = now + LASTS;
+}
+
+static inline uint64_t room_asked(const struct shm *shm)
+{
+    return shm_now(shm) < shm->headroom_until ? shm->headroom : 0;
+}

@@ -1,0 +1,72 @@
+/* The runs on a shared index: which are alive, and what each takes for remote. */
+#pragma once
+
+#include "shm/shm.h"
+#include "sys/traits.h"
+
+/* A run id names one run, now or past. Its low byte is the run's slot. */
+enum { RUN_ID_BITS = 24 };
+
+static inline uint32_t run_id_slot(uint32_t run_id)
+{
+    return run_id & 0xff;
+}
+
+/* The run with this run id, or NULL once it has ended. */
+struct run *run_by_id(struct shm *shm, uint32_t run_id);
+
+/* Whether the run's helper has shown life lately, so that it is worth waiting for. */
+bool run_has_helper(const struct run *run, uint64_t now);
+
+/* Finds what tells this process's files from a container's. False if /proc is missing. */
+bool run_identify_fs_context(struct fs_context *out);
+
+/* Whether this process sees the same files as the run. */
+bool run_is_here(const struct run *run);
+
+/* A hash of all that decides which files this process may read, and whose they seem to be. */
+uint64_t run_identify_rights(void);
+
+enum device_kind {
+    DEVICE_UNKNOWN, /* mounted later, or not in the mount table: ask the helper */
+    DEVICE_REMOTE,
+    DEVICE_LOCAL,
+    DEVICE_MIXED, /* local, but for the directories given with --path */
+};
+
+enum device_kind run_device_kind(const struct run *run, uint64_t device);
+
+/* Those of the device's file system; none while its kind is unknown. */
+fs_traits run_device_traits(const struct run *run, uint64_t device);
+
+/* Goes through the remote devices: start with `*cursor` 0. False once there are no more. */
+bool run_next_remote_device(const struct run *run, uint32_t *cursor, uint64_t *device);
+
+/* The first word on a device stands. A full table leaves it unknown. */
+void run_set_device(struct run *run, uint64_t device, enum device_kind kind, fs_traits traits);
+
+/* Whether the cache could hold this version of a file. */
+bool run_may_cache(struct shm *shm, const struct run *run, const struct attrs *attrs);
+
+/* Whether `path` lies in a directory given with --path. */
+bool run_forces(const struct run *run, const char *path);
+
+/* The bytes that the helpers of all runs are fetching. */
+uint64_t runs_in_flight(struct shm *shm);
+
+/* The bytes of the cache's count that are set aside, and may not be on its disk yet. */
+uint64_t runs_reserved(struct shm *shm);
+
+/* Whether the helper of any run has this file open. */
+bool runs_hold_open(struct shm *shm, struct inode_id id);
+
+/* Whether the run's helper has any file open. */
+bool run_holds_any(const struct run *run);
+
+/* Notes that the job or the helper has opened a file on this device. */
+void run_note_device(struct run *run, uint64_t device);
+
+/* Asks the helper to close all originals, and to start no task until the job's next event. It has
+ * done so once `pause_kept` is the result. */
+uint64_t run_pause(struct run *run);
+bool run_is_paused(const struct run *run);

@@ -1,0 +1,98 @@
+/* A file's attributes, how to get them, and when two sets of them are the same version. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/stat.h>
+
+struct stamp {
+    int64_t sec;
+    uint32_t nsec;
+    uint32_t unused;
+};
+
+/* The kernel's struct statx, which old headers lack. */
+struct kernel_statx {
+    uint32_t mask, blksize;
+    uint64_t attributes;
+    uint32_t nlink, uid, gid;
+    uint16_t mode, unused;
+    uint64_t ino, size, blocks, attributes_mask;
+    struct stamp atime, btime, ctime, mtime;
+    uint32_t rdev_major, rdev_minor, dev_major, dev_minor;
+    uint64_t mnt_id;
+    uint64_t newer_fields[13];
+};
+
+enum {
+    STATX_BASIC_FIELDS = 0x7ff,
+    STATX_VERSION_FIELDS = 0x3df, /* those but for the access time and the blocks */
+    STATX_HELD_FIELDS = 0x1fff,   /* the basic ones, the birth time and the mount id */
+    STATX_BIRTH_FIELD = 0x800,
+    STATX_MOUNT_FIELD = 0x1000,
+    STATX_FORCE = 0x2000,  /* AT_STATX_FORCE_SYNC */
+    STATX_CACHED = 0x4000, /* AT_STATX_DONT_SYNC */
+};
+
+struct inode_id {
+    uint64_t dev, ino;
+};
+
+struct attrs {
+    struct inode_id id;
+    uint64_t size, blocks, attributes, attributes_mask, mnt_id;
+    uint32_t mode, nlink, uid, gid, blksize;
+    uint32_t mask; /* as statx gave it; 0 on a kernel without statx */
+    struct stamp atime, btime, ctime, mtime;
+};
+
+static inline bool same_stamp(struct stamp a, struct stamp b)
+{
+    return a.sec == b.sec && a.nsec == b.nsec;
+}
+
+static inline bool same_inode(struct inode_id a, struct inode_id b)
+{
+    return a.dev == b.dev && a.ino == b.ino;
+}
+
+/* As statx, with its AT_ flags and STATX_FORCE or STATX_CACHED. A kernel without statx ignores
+ * those two. Returns 0 or a negative errno. */
+int attrs_get(int dirfd, const char *path, int flags, struct attrs *out);
+
+/* What tells one version from another, as fresh as a plain read would be: the client asks the
+ * server only if its own attributes have run out, or if a process of this node has written the
+ * file. */
+int attrs_of_client(int dirfd, const char *path, int flags, struct attrs *out);
+
+/* What the client already knows about an open file: no request goes to the server. */
+int attrs_of_fd(int fd, struct attrs *out);
+
+/* Asks the server. Without statx that takes an open and a close, which would drop the caller's
+ * POSIX locks on the file, so it then fails with -ENOSYS unless `may_open`. */
+int attrs_fresh(const char *path, bool follow, bool may_open, struct attrs *out);
+
+/* Whether this kernel is known to have no statx, so that attrs_fresh needs to open. */
+bool attrs_fresh_opens(void);
+
+/* Whether size and mtime agree. */
+bool attrs_same_bytes(const struct attrs *a, const struct attrs *b);
+
+/* Whether nothing but the inode number and the access time may differ. */
+bool attrs_same_content(const struct attrs *a, const struct attrs *b);
+bool attrs_same_version(const struct attrs *a, const struct attrs *b);
+
+/* Microseconds since the last change, by this node's clock. */
+int64_t attrs_age(const struct attrs *attrs);
+int64_t stamp_age(struct stamp stamp);
+
+/* By how many microseconds the last change may be later than its timestamp says. */
+int64_t attrs_clock_error(const struct attrs *attrs, bool remote);
+
+/* Whether this is a regular file with content, whose next change is sure to move its timestamps. */
+bool attrs_at_rest(const struct attrs *attrs);
+
+void attrs_from_stat(const struct stat *st, struct attrs *out);
+void attrs_from_statx(const struct kernel_statx *stx, struct attrs *out);
+void attrs_to_stat(const struct attrs *attrs, struct stat *out);
+void attrs_to_statx(const struct attrs *attrs, struct kernel_statx *out);

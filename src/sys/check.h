@@ -1,0 +1,15 @@
+/* Asking the storage for a file's attributes, with as few requests as its file system allows. */
+#pragma once
+
+#include "sys/attrs.h"
+#include "sys/traits.h"
+
+/* As attrs_fresh, on a file system with these traits. Only what tells one version from another is
+ * sure to be filled in. */
+int attrs_check(fs_traits traits, const char *path, bool follow, bool may_open, struct attrs *out);
+
+/* The same for an open file. */
+int attrs_check_fd(fs_traits traits, int fd, struct attrs *out);
+
+/* Makes the client forget that `path`, or a directory above it, was missing. Nothing is changed. */
+void negative_dentry_drop(const char *path);

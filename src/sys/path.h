@@ -1,0 +1,16 @@
+/* Whether a path lies in a directory, as text. It is here because the library needs it too. */
+#pragma once
+
+#include <string.h>
+
+/* Longer paths are left alone, since wrappers have little stack. */
+enum { SHORT_PATH_MAX = 1024 };
+
+/* The rest of `path` below `dir`, from its slash on; NULL if it is neither that nor in it. */
+static inline const char *path_below(const char *path, const char *dir)
+{
+    size_t length = dir[0] == '/' && !dir[1] ? 0 : strlen(dir);
+    if (strncmp(path, dir, length) != 0 || (path[length] && path[length] != '/'))
+        return NULL;
+    return path + length;
+}

@@ -1,0 +1,155 @@
+/* A run record: all that is known about how one job spent its time. Its size is fixed, however long
+ * the job ran and however many files it touched. Times are seconds, and texts are raw bytes. */
+#pragma once
+
+#include "shm/meter.h"
+
+#include <stdbool.h>
+#include <stddef.h>
+
+enum {
+    RECORD_NAME = 128,
+    RECORD_PATH = 512,
+    RECORD_COMMAND = 1024,
+    RECORD_DIRS = 512,
+    RECORD_LIBRARIES = 256,
+    RECORD_SETTINGS = 64,
+    RECORD_MOMENTS = 240,
+};
+
+/* A program that is refused a lock this often is waiting for it. */
+enum { LEAST_REFUSALS = 3 };
+
+/* The parts of the bar, each one or more activities. */
+enum part {
+    PART_COMPUTING,
+    PART_CPU_WAIT,
+    PART_OPENS,
+    PART_READS,
+    PART_WRITES,
+    PART_SYNCS,
+    PART_LOCKS,
+    PART_FAULTS,
+    PART_OTHER,
+    PART_COUNT,
+};
+
+enum record_mode {
+    MODE_WATCHED,  /* hither why -- CMD */
+    MODE_SPED_UP,  /* hither run --record */
+    MODE_ATTACHED, /* hither why --pid */
+};
+
+/* The library's timings of one kind of call, over all threads. */
+struct calls {
+    uint64_t count, bytes;           /* of all; for reads, under ACT_READ_SMALL alone */
+    uint64_t slow_count, slow_bytes; /* of those that waited */
+    double slow_seconds, futile_seconds;
+    uint64_t buckets[LATENCY_BUCKETS]; /* of the slow ones; see latency_bucket_start */
+};
+
+/* When there are too many, the cheapest are merged into their parents. */
+struct dir {
+    char path[RECORD_PATH], mount[RECORD_PATH], type[RECORD_NAME];
+    bool remote;
+    double seconds[ACT_COUNT];
+};
+
+struct library {
+    char path[RECORD_PATH];
+    uint64_t size; /* up to the end of its code */
+};
+
+struct named_value {
+    char name[RECORD_NAME], value[RECORD_PATH];
+};
+
+/* One step of the timeline. */
+struct moment {
+    double cpu_seconds; /* that all threads together computed */
+    double seconds[PART_COUNT];
+};
+
+struct record_cpu {
+    char model[RECORD_NAME];
+    uint64_t present;    /* the node's CPUs */
+    uint64_t allowed;    /* those that the job's runnable threads could use, on average */
+    double quota;        /* in CPUs; 0 for none */
+    double speed;        /* steps of a fixed loop in a microsecond of CPU time; 0 if not measured */
+    double user, system; /* of all processes */
+    /* How much of seconds[ACT_CPU_WAIT] the quota, the job's own threads and steal account for. */
+    double throttled, crowded, stolen;
+    double used;     /* by anyone, of the CPUs that the job may use; 0 if not known */
+    double runnable; /* threads, on average while any was */
+};
+
+struct record_memory {
+    uint64_t limit;
+    uint64_t evicted, refaulted; /* bytes that left memory, and that were needed again */
+};
+
+struct record_work {
+    uint64_t processes, threads; /* that were seen, and the most at one time */
+    uint64_t read_bytes, written_bytes, major_faults;
+    uint64_t wakeups;          /* times that a thread got a CPU */
+    uint64_t files, footprint; /* the remote files that it was seen to wait for, and their size */
+    uint64_t refused_locks;
+    double unreachable; /* seconds of waiting in processes that no library can be loaded into */
+    double stalled;     /* and in calls that got no answer for a second or so */
+    double longest_stall;
+    double code_faults;   /* the part of seconds[ACT_FAULT] that was for program code */
+    double other_waiters; /* processes on the node that waited for network storage, on average */
+};
+
+struct record {
+    enum record_mode mode;
+    char command[RECORD_COMMAND]; /* as a shell would take it */
+    char host[RECORD_NAME], kernel[RECORD_NAME], job_id[RECORD_NAME];
+    double started; /* since 1970 */
+    double elapsed;
+    bool finished;   /* false if it was saved while the job ran */
+    int exit_status; /* as a shell gives it; -1 if not known */
+    bool sped_up;    /* by `hither run`, whatever made the record */
+    bool stopped;    /* by a signal, when the record ends */
+    bool blind;      /* the kernel hid some threads' system calls */
+    bool metered;    /* the library's timings were joined in */
+
+    /* Each instant is shared among the threads that compute, or wait for a CPU or for storage.
+     * Other waits count only while there is no such thread. So these add up to `elapsed`. */
+    double seconds[ACT_COUNT];
+    double thread_seconds[ACT_COUNT]; /* not shared, but added up */
+    struct calls calls[ACT_CALLS];
+    struct record_cpu cpu;
+    struct record_memory memory;
+    struct record_work work;
+
+    size_t dir_count, library_count, setting_count, moment_count;
+    double moment_length;
+    struct dir dirs[RECORD_DIRS];
+    struct library libraries[RECORD_LIBRARIES];
+    struct named_value settings[RECORD_SETTINGS]; /* variables from an allow-list */
+    struct moment moments[RECORD_MOMENTS];
+};
+
+/* Leaves alone the unused ends of the lists, which are most of a record and cost milliseconds to
+ * touch. */
+void record_copy(struct record *to, const struct record *from);
+
+/* Names for JSON, such as "read_random" and "cpu_wait". */
+const char *activity_key(enum activity activity);
+const char *part_key(enum part part);
+
+/* Names for people, such as "reads after a jump" and "waiting for a CPU". */
+const char *activity_label(enum activity activity);
+const char *part_label(enum part part);
+
+enum part part_of(enum activity activity);
+
+/* Adds up an array by activity into one part. */
+double part_seconds(const double seconds[static ACT_COUNT], enum part part);
+
+/* All the waiting for storage in an array by activity. */
+double storage_seconds(const double seconds[static ACT_COUNT]);
+
+/* The latency that `share` of the slow calls stayed under; 0 if there were none. */
+double calls_quantile(const struct calls *calls, double share);

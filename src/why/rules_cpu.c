@@ -1,0 +1,106 @@
+/* Why threads that could run were not running. */
+#include "util/text.h"
+#include "util/units.h"
+#include "why/known.h"
+#include "why/rules.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+/* Threads always wait a little, as when one wakes another. */
+static const double least_share = 0.2;
+
+/* A new process also waits for its turn on an idle node. Others cannot have cost the job more than
+ * they ran. */
+double contention_seconds(const struct record *record)
+{
+    const struct record_cpu *cpu = &record->cpu;
+    double left = record->seconds[ACT_CPU_WAIT] - cpu->throttled - cpu->crowded;
+    double others = fmax(0, cpu->used - cpu->user - cpu->system) + cpu->stolen;
+    return fmax(0, cpu->used > 0 ? fmin(left, others) : left);
+}
+
+/* OMP_NUM_THREADS means something only to these libraries. */
+static void rerun_with_threads(struct finding *finding, const struct record *record, double threads)
+{
+    char prefix[64];
+    snprintf(prefix, sizeof prefix, "OMP_NUM_THREADS=%" PRIu64, whole(fmax(1, floor(threads))));
+    tell(finding->command, "hither probe");
+    for (size_t i = 0; i < record->library_count && record->work.threads > record->work.processes;
+         i++) {
+        const char *family = library_family(record->libraries[i].path);
+        if (family && (strcmp(family, "OpenMP") == 0 || strcmp(family, "BLAS") == 0))
+            finding_rerun(finding, record, prefix);
+    }
+}
+
+static void cpu_quota(const struct record *record, struct report *report)
+{
+    const struct record_cpu *cpu = &record->cpu;
+    struct finding *finding =
+        finding_add(report, "cpu-quota", cpu->throttled, "being held back by its CPU quota");
+    tell(finding->evidence,
+         "Its cgroup may use %.3g CPUs, though the node shows %" PRIu64
+         ", and %.1f threads wanted one.",
+         cpu->quota, cpu->present, cpu->runnable);
+    tell(finding->advice, "Raise the limit (Slurm's --cpus-per-task, Docker's --cpus, a pod's CPU "
+                          "limit), or start no more threads than it allows.");
+    if (cpu->runnable > fmax(1, cpu->quota) + 0.5)
+        rerun_with_threads(finding, record, cpu->quota);
+    else
+        tell(finding->command, "hither probe");
+}
+
+static void oversubscribed(const struct record *record, struct report *report)
+{
+    const struct record_cpu *cpu = &record->cpu;
+    struct finding *finding = finding_add(report, "oversubscribed", cpu->crowded,
+                                          "its own threads queueing for too few CPUs");
+    tell(finding->evidence,
+         "%.1f threads wanted to run, on %" PRIu64 " of the node's %" PRIu64 " CPUs.",
+         cpu->runnable, cpu->allowed, cpu->present);
+    if (cpu->allowed < cpu->present)
+        tell(finding->advice, "Ask for more CPUs, check the pinning (taskset, --cpu-bind, "
+                              "OMP_PLACES), or start fewer threads or workers.");
+    else
+        tell(finding->advice, "More CPUs would make it faster. Fewer threads help only if they "
+                              "spin or share locks, as when each worker starts one for every CPU.");
+    rerun_with_threads(finding, record,
+                       ratio((double)cpu->allowed, fmax(1, (double)record->work.processes - 1)));
+}
+
+static void cpu_contention(const struct record *record, struct report *report)
+{
+    double seconds = contention_seconds(record);
+    bool stolen = record->cpu.stolen > seconds / 2;
+    struct finding *finding =
+        finding_add(report, "cpu-contention", seconds, "waiting for CPUs that others were using");
+    tell(finding->evidence, "Its threads had a CPU for %d%% of the time that they wanted one. ",
+         percent(record->seconds[ACT_COMPUTE],
+                 record->seconds[ACT_COMPUTE] + record->seconds[ACT_CPU_WAIT]));
+    if (stolen) {
+        tell(finding->evidence, "The host of this virtual machine took %s.",
+             format_seconds(record->cpu.stolen).text);
+        tell(finding->advice, "Move to a machine with dedicated CPUs.");
+        tell(finding->command, "vmstat 1 5");
+        return;
+    }
+    tell(finding->evidence, "Other processes on %s had the same CPUs.", show(record->host).text);
+    tell(finding->advice, "See what else runs there. Ask for CPUs of its own, or another node.");
+    tell(finding->command, "ps -eo pcpu,psr,user,comm --sort=-pcpu | head");
+}
+
+void rules_of_cpu(const struct record *record, struct report *report)
+{
+    double waited = record->seconds[ACT_CPU_WAIT];
+    if (waited < record->elapsed * least_share)
+        return;
+    if (record->cpu.throttled > waited / 5)
+        cpu_quota(record, report);
+    if (record->cpu.crowded > waited / 5)
+        oversubscribed(record, report);
+    if (contention_seconds(record) > fmax(waited / 5, record->elapsed * least_share))
+        cpu_contention(record, report);
+}

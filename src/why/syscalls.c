@@ -1,0 +1,119 @@
+#include "why/syscalls.h"
+
+#include "sys/raw.h"
+
+#include <linux/futex.h>
+#include <stdlib.h>
+
+enum { NONE = NO_ARGUMENT };
+
+/* clang-format off */
+#define ON_FD(call, activity)   {call, {activity, 0, NONE, NONE, NONE, NONE}}
+#define ON_PATH(call, activity) {call, {activity, NONE, 0, NONE, NONE, NONE}}
+#define ON_AT(call, activity)   {call, {activity, 0, 1, NONE, NONE, NONE}}
+#define READ(call, offset, size) {call, {ACT_READ_SMALL, 0, NONE, offset, size, NONE}}
+#define COPY(call, from, to)    {call, {ACT_READ_STREAM, from, NONE, NONE, NONE, to}}
+
+static const struct {
+    long number;
+    struct call_meaning meaning;
+} table[] = {
+    READ(SYS_read, NONE, 2), READ(SYS_pread64, 3, 2), READ(SYS_readv, NONE, NONE),
+    READ(SYS_preadv, 3, NONE), READ(NR_PREADV2, 3, NONE), READ(SYS_readahead, 1, 2),
+    COPY(SYS_sendfile, 1, 0), COPY(NR_COPY_FILE_RANGE, 0, 2), COPY(SYS_splice, 0, 2),
+
+    ON_FD(SYS_write, ACT_WRITE), ON_FD(SYS_pwrite64, ACT_WRITE), ON_FD(SYS_writev, ACT_WRITE),
+    ON_FD(SYS_pwritev, ACT_WRITE), ON_FD(NR_PWRITEV2, ACT_WRITE), ON_FD(SYS_fallocate, ACT_WRITE),
+
+    ON_FD(SYS_fsync, ACT_SYNC), ON_FD(SYS_fdatasync, ACT_SYNC), ON_FD(SYS_syncfs, ACT_SYNC),
+    ON_FD(SYS_sync_file_range, ACT_SYNC),
+    {SYS_sync, {ACT_SYNC, NONE, NONE, NONE, NONE, NONE}},
+    {SYS_msync, {ACT_SYNC, NONE, NONE, NONE, NONE, NONE}},
+
+    ON_FD(SYS_flock, ACT_LOCK), ON_FD(SYS_fcntl, ACT_LOCK), ON_FD(SYS_close, ACT_CLOSE),
+    {SYS_mmap, {ACT_FAULT, 4, NONE, NONE, NONE, NONE}},
+
+    ON_AT(SYS_openat, ACT_OPEN), ON_AT(NR_OPENAT2, ACT_OPEN), ON_PATH(SYS_execve, ACT_OPEN),
+    ON_AT(NR_EXECVEAT, ACT_OPEN),
+
+    ON_AT(SYS_newfstatat, ACT_LOOKUP), ON_AT(NR_STATX, ACT_LOOKUP), ON_FD(SYS_fstat, ACT_LOOKUP),
+    ON_AT(SYS_faccessat, ACT_LOOKUP), ON_AT(NR_FACCESSAT2, ACT_LOOKUP),
+    ON_AT(SYS_readlinkat, ACT_LOOKUP), ON_FD(SYS_getdents64, ACT_LOOKUP),
+    ON_FD(SYS_lseek, ACT_LOOKUP), ON_PATH(SYS_chdir, ACT_LOOKUP), ON_PATH(SYS_statfs, ACT_LOOKUP),
+    ON_FD(SYS_fstatfs, ACT_LOOKUP), ON_PATH(SYS_getxattr, ACT_LOOKUP),
+    ON_PATH(SYS_lgetxattr, ACT_LOOKUP), ON_FD(SYS_fgetxattr, ACT_LOOKUP),
+    ON_PATH(SYS_listxattr, ACT_LOOKUP), ON_PATH(SYS_llistxattr, ACT_LOOKUP),
+    ON_FD(SYS_flistxattr, ACT_LOOKUP),
+
+    ON_AT(SYS_mkdirat, ACT_CHANGE), ON_AT(SYS_unlinkat, ACT_CHANGE), ON_AT(SYS_linkat, ACT_CHANGE),
+    ON_AT(SYS_renameat, ACT_CHANGE), ON_AT(NR_RENAMEAT2, ACT_CHANGE),
+    ON_AT(SYS_mknodat, ACT_CHANGE), ON_AT(SYS_fchmodat, ACT_CHANGE),
+    ON_AT(NR_FCHMODAT2, ACT_CHANGE), ON_AT(SYS_fchownat, ACT_CHANGE),
+    ON_AT(SYS_utimensat, ACT_CHANGE), ON_FD(SYS_fchmod, ACT_CHANGE), ON_FD(SYS_fchown, ACT_CHANGE),
+    ON_FD(SYS_ftruncate, ACT_CHANGE), ON_PATH(SYS_truncate, ACT_CHANGE),
+    ON_PATH(SYS_setxattr, ACT_CHANGE), ON_PATH(SYS_lsetxattr, ACT_CHANGE),
+    ON_FD(SYS_fsetxattr, ACT_CHANGE), {SYS_symlinkat, {ACT_CHANGE, 1, 2, NONE, NONE, NONE}},
+
+#ifdef SYS_open /* aarch64 has only the forms above */
+    ON_PATH(SYS_open, ACT_OPEN), ON_PATH(SYS_stat, ACT_LOOKUP), ON_PATH(SYS_lstat, ACT_LOOKUP),
+    ON_PATH(SYS_access, ACT_LOOKUP), ON_PATH(SYS_readlink, ACT_LOOKUP),
+    ON_FD(SYS_getdents, ACT_LOOKUP), ON_PATH(SYS_creat, ACT_CHANGE), ON_PATH(SYS_mkdir, ACT_CHANGE),
+    ON_PATH(SYS_rmdir, ACT_CHANGE), ON_PATH(SYS_unlink, ACT_CHANGE), ON_PATH(SYS_link, ACT_CHANGE),
+    ON_PATH(SYS_rename, ACT_CHANGE), ON_PATH(SYS_chmod, ACT_CHANGE), ON_PATH(SYS_chown, ACT_CHANGE),
+    ON_PATH(SYS_lchown, ACT_CHANGE), ON_PATH(SYS_utime, ACT_CHANGE),
+    ON_PATH(SYS_utimes, ACT_CHANGE), {SYS_symlink, {ACT_CHANGE, NONE, 1, NONE, NONE, NONE}},
+#endif
+};
+/* clang-format on */
+
+bool system_call_parse(const char *text, struct system_call *out)
+{
+    char *at;
+    *out = (struct system_call){.number = strtol(text, &at, 10)};
+    if (at == text)
+        return false;
+    if (out->number < 0)
+        return true;
+    for (size_t i = 0; i < sizeof out->arguments / sizeof *out->arguments; i++)
+        out->arguments[i] = strtoull(at, &at, 16);
+    return strtoull(at, NULL, 16) > UINT32_MAX; /* the stack of a 32-bit program lies lower */
+}
+
+/* As the meter has it. */
+static bool creates(const struct system_call *call, const struct call_meaning *meaning)
+{
+    uint64_t flags = call->arguments[meaning->path + 1];
+    bool has_flags =
+        call->number != NR_OPENAT2 && call->number != SYS_execve && call->number != NR_EXECVEAT;
+    return has_flags && flags & O_CREAT && flags & (O_TRUNC | O_EXCL);
+}
+
+struct call_meaning system_call_meaning(const struct system_call *call)
+{
+    struct call_meaning meaning = {ACT_OTHER, NONE, NONE, NONE, NONE, NONE};
+    for (size_t i = 0; i < sizeof table / sizeof *table; i++)
+        if (table[i].number == call->number)
+            meaning = table[i].meaning;
+    if (call->number == SYS_fcntl && !is_lock_command((int)call->arguments[1]))
+        meaning.activity = ACT_OTHER;
+    if (meaning.activity == ACT_OPEN && creates(call, &meaning))
+        meaning.activity = ACT_CHANGE;
+    return meaning;
+}
+
+/* libc's own waits are private to a process, or take a bit set. */
+bool system_call_awaits_helper(const struct system_call *call)
+{
+    return call->number == SYS_futex && (uint32_t)call->arguments[1] == FUTEX_WAIT &&
+           call->arguments[3];
+}
+
+bool system_call_sleeps(const struct system_call *call)
+{
+#ifdef SYS_select
+    if (call->number == SYS_select)
+        return !call->arguments[0];
+#endif
+    return call->number == SYS_nanosleep || call->number == SYS_clock_nanosleep ||
+           (call->number == SYS_pselect6 && !call->arguments[0]);
+}

@@ -1,0 +1,399 @@
+#include "writeback/spool.h"
+
+#include "cache/trees.h"
+#include "node/kernel.h"
+#include "shm/shm.h"
+#include "util/files.h"
+#include "util/json.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <linux/magic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#define HEX_DIGITS "0123456789abcdef"
+
+enum {
+    FORMAT = 1,
+    BOOT_ID_SIZE = 40,
+    NEW_FOR = 60,      /* seconds: one that is being made is not locked at once */
+    LOCK_TRIES = 1000, /* a killed uploader holds the lock until its last request is answered */
+    LOCK_PAUSE = 5 * MILLISECOND,
+};
+
+static void read_boot(char out[static BOOT_ID_SIZE])
+{
+    (void)kernel_read(out, BOOT_ID_SIZE, "/proc/sys/kernel/random/boot_id");
+}
+
+/* What holds files/ for a job on several nodes. False if the path is too long. */
+static bool name_shared(const struct spool *spool, char out[static PATH_MAX])
+{
+    const char *place = spool->order.destination;
+    int length = (int)(spool->order.is_zip ? (size_t)(strrchr(place, '/') - place) : strlen(place));
+    return snprintf(out, PATH_MAX, "%.*s/" DRAFT_PREFIX "%s.d", length, place, spool->id) <
+           PATH_MAX;
+}
+
+/* The job's directory has the destination's name, since programs go by endings such as .zarr. */
+static int name_local(struct spool *spool)
+{
+    const char *name = strrchr(spool->order.destination, '/') + 1;
+    int length = (int)strlen(name) - (spool->order.is_zip ? (int)strlen(".zip") : 0);
+    if (length <= 0 || strspn(name, ".") >= (size_t)length)
+        length = (int)strlen(name = "output");
+    if (spool->order.is_shared) {
+        char shared[PATH_MAX];
+        bool fits = name_shared(spool, shared) && snprintf(spool->local, PATH_MAX, "%s/files/%.*s",
+                                                           shared, length, name) < PATH_MAX;
+        memcpy(spool->home, spool->local, PATH_MAX);
+        return fits ? 0 : -ENAMETOOLONG;
+    }
+    int above = (int)(strrchr(spool->path, '/') - spool->path);
+    return snprintf(spool->local, PATH_MAX, "%s/files/%.*s", spool->path, length, name) <
+                       PATH_MAX &&
+                   snprintf(spool->home, PATH_MAX, "%.*s/%s/files/%.*s", above, spool->path,
+                            spool->id, length, name) < PATH_MAX
+               ? 0
+               : -ENAMETOOLONG;
+}
+
+static json_t *json_string_bytes(const char *text)
+{
+    return json_bytes(text, strlen(text));
+}
+
+static json_t *json_of_list(const struct string_list *list)
+{
+    json_t *array = json_array();
+    for (size_t i = 0; i < list->count; i++)
+        json_array_append_new(array, json_string_bytes(list->items[i]));
+    return array;
+}
+
+static bool read_list(const json_t *array, struct string_list *list)
+{
+    bool fine = true;
+    for (size_t i = 0; fine && i < json_array_size(array); i++)
+        fine = string_list_take(list, json_bytes_value(json_array_get(array, i)));
+    return fine;
+}
+
+static int write_order(const struct spool *spool)
+{
+    const struct order *order = &spool->order;
+    char boot[BOOT_ID_SIZE];
+    read_boot(boot);
+    json_t *root =
+        json_pack("{si so sb sb so so sI sI sI sI ss}", "format", FORMAT, "destination",
+                  json_string_bytes(order->destination), "zip", order->is_zip, "prunes",
+                  order->prunes, "command", json_string_bytes(order->command), "last",
+                  json_of_list(&order->last), "rate", (json_int_t)order->rate, "storage_type",
+                  (json_int_t)order->storage_type, "started", (json_int_t)spool->started,
+                  "archive_before", (json_int_t)order->archive_before, "boot", boot);
+    json_put(root, "spelling", json_string_bytes(order->spelling));
+    json_put(root, "replaces", json_boolean(order->replaces));
+    json_put(root, "last_needs_success", json_boolean(order->last_needs_success));
+    json_put(root, "shared", json_boolean(order->is_shared));
+    json_put(root, "lacks_rename", json_boolean(order->lacks_rename));
+    json_put(root, "umask", json_integer(order->umask));
+    json_put(root, "usual_mode", json_integer(order->usual_mode));
+    json_put(root, "stand_ins", json_of_list(&order->stand_ins));
+    json_put(root, "may_hide_arrays", json_boolean(order->may_hide_arrays));
+    char *text = json_dumps(root, JSON_INDENT(1));
+    json_decref(root);
+    int fd = text ? openat(spool->fd, "order", O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600) : -1;
+    int error = fd < 0 ? -errno : write_all_at(fd, text, strlen(text), 0);
+    if (!error && fdatasync(fd) < 0)
+        error = -errno;
+    close_open(&fd);
+    free(text);
+    return error;
+}
+
+static int read_order(struct spool *spool)
+{
+    struct order *order = &spool->order;
+    int fd = openat(spool->fd, "order", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    json_t *root = fd < 0 ? NULL : json_loadfd(fd, 0, NULL);
+    close_open(&fd);
+    const json_t *spelling = json_object_get(root, "spelling");
+    order->spelling = json_bytes_value(spelling ? spelling : json_object_get(root, "destination"));
+    order->replaces = json_is_true(json_object_get(root, "replaces"));
+    order->last_needs_success = json_is_true(json_object_get(root, "last_needs_success"));
+    order->is_shared = json_is_true(json_object_get(root, "shared"));
+    order->lacks_rename = json_is_true(json_object_get(root, "lacks_rename"));
+    order->umask = (mode_t)json_integer_value(json_object_get(root, "umask"));
+    order->usual_mode = (mode_t)json_integer_value(json_object_get(root, "usual_mode"));
+    order->may_hide_arrays = json_is_true(json_object_get(root, "may_hide_arrays"));
+    order->destination = json_bytes_value(json_object_get(root, "destination"));
+    order->command = json_bytes_value(json_object_get(root, "command"));
+    order->is_zip = json_is_true(json_object_get(root, "zip"));
+    order->prunes = json_is_true(json_object_get(root, "prunes"));
+    order->rate = (uint64_t)json_integer_value(json_object_get(root, "rate"));
+    order->storage_type = (uint64_t)json_integer_value(json_object_get(root, "storage_type"));
+    order->archive_before = (uint64_t)json_integer_value(json_object_get(root, "archive_before"));
+    spool->started = (time_t)json_integer_value(json_object_get(root, "started"));
+    bool fine = json_integer_value(json_object_get(root, "format")) == FORMAT && order->command &&
+                order->destination && *order->destination == '/' && order->spelling &&
+                *order->spelling == '/' && read_list(json_object_get(root, "last"), &order->last) &&
+                read_list(json_object_get(root, "stand_ins"), &order->stand_ins);
+    for (size_t i = 0; fine && i < order->stand_ins.count; i++)
+        fine = strspn(order->stand_ins.items[i], HEX_DIGITS) ==
+                   strcspn(order->stand_ins.items[i], " ") &&
+               strchr(order->stand_ins.items[i], ' ');
+
+    char then[BOOT_ID_SIZE], now[BOOT_ID_SIZE];
+    json_get_text(root, "boot", then, sizeof then);
+    read_boot(now);
+    spool->has_rebooted = strcmp(then, now) != 0;
+    json_decref(root);
+    return fine ? name_local(spool) : SPOOL_DAMAGED;
+}
+
+void spool_choose_id(char id[static SPOOL_ID + 1])
+{
+    char seed[64] = "";
+    struct timespec now = {0};
+    (void)kernel_read(seed, sizeof seed, "/proc/sys/kernel/random/uuid");
+    (void)clock_gettime(CLOCK_REALTIME, &now);
+    uint64_t hash = hash_mix(hash_text(seed, strlen(seed)), (uint64_t)getpid());
+    hash = hash_mix(hash_mix(hash, (uint64_t)now.tv_sec), (uint64_t)now.tv_nsec);
+    snprintf(id, SPOOL_ID + 1, "%012" PRIx64, hash >> 16);
+}
+
+static bool make_empty(const struct spool *spool, const char *name)
+{
+    int fd = openat(spool->fd, name, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    return fd >= 0 && close(fd) == 0;
+}
+
+int spool_create(const char *home, struct order *order, struct spool *out)
+{
+    *out = (struct spool){.fd = -1, .order = *order, .started = time(NULL)};
+    *order = (struct order){0};
+    spool_choose_id(out->id);
+    if (snprintf(out->path, PATH_MAX, "%s/%s.new", home, out->id) >= PATH_MAX - 1 ||
+        name_local(out) < 0)
+        return -ENAMETOOLONG;
+    if (mkdir(out->path, 0700) < 0 ||
+        (out->fd = open(out->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0 ||
+        flock(out->fd, LOCK_EX) < 0 || !make_empty(out, CLOSES_FILE) ||
+        !make_empty(out, LAUNCHES_FILE))
+        return -errno;
+    char above[PATH_MAX];
+    memcpy(above, out->local, PATH_MAX);
+    *strrchr(above, '/') = '\0';
+    int error = make_dirs(above);
+    return error ? error : mkdir(out->local, 0777) < 0 ? -errno : 0;
+}
+
+static int set_ending(struct spool *spool, const char *ending)
+{
+    char path[PATH_MAX];
+    int kept = (int)(strrchr(spool->path, '/') - spool->path);
+    if (snprintf(path, sizeof path, "%.*s/%s%s", kept, spool->path, spool->id, ending) >= PATH_MAX)
+        return -ENAMETOOLONG;
+    if (rename(spool->path, path) < 0)
+        return -errno;
+    memcpy(spool->path, path, sizeof path);
+    return name_local(spool);
+}
+
+int spool_commit(struct spool *spool)
+{
+    int error = write_order(spool);
+    return error ? error : set_ending(spool, "");
+}
+
+int spool_retire(struct spool *spool)
+{
+    return set_ending(spool, ".done");
+}
+
+void spool_remove(const struct spool *spool)
+{
+    char shared[PATH_MAX];
+    if (spool->order.is_shared && name_shared(spool, shared))
+        remove_tree(AT_FDCWD, shared);
+    remove_tree(AT_FDCWD, spool->path);
+}
+
+/* When it started, which tells it from a later process with its id; 0 if it has ended. */
+static uint64_t birth_of(pid_t pid)
+{
+    struct task_stat stat;
+    return pid > 0 && kernel_task_stat(pid, 0, &stat) == 0 && stat.state != 'Z' && !stat.exiting
+               ? stat.birth + 1
+               : 0;
+}
+
+void spool_note_job(const struct spool *spool)
+{
+    int fd = openat(spool->fd, "job", O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return;
+    dprintf(fd, "%d %" PRIu64 " %d %" PRIu64 "\n", getppid(), birth_of(getppid()), getpid(),
+            birth_of(getpid()));
+    close(fd);
+}
+
+/* A link takes no block, which a full disk would lack. */
+void spool_note_success(const struct spool *spool)
+{
+    (void)!symlinkat("order", spool->fd, "succeeded");
+}
+
+bool spool_job_succeeded(const struct spool *spool)
+{
+    return faccessat(spool->fd, "succeeded", F_OK, 0) == 0;
+}
+
+void spool_note_life(const struct spool *spool)
+{
+    (void)utimensat(spool->fd, "job", NULL, 0);
+}
+
+/* A job runs on if hither alone is killed. */
+static bool has_living_process(const struct spool *spool)
+{
+    char text[128];
+    char *at = text;
+    (void)kernel_read(text, sizeof text, "%s/job", spool->path);
+    for (pid_t pid; !spool->has_rebooted && (pid = (pid_t)strtol(at, &at, 10));) {
+        uint64_t birth = strtoull(at, &at, 10);
+        if (birth && birth == birth_of(pid))
+            return true;
+    }
+    return false;
+}
+
+static bool is_free(int fd)
+{
+    return flock(fd, LOCK_SH | LOCK_NB) == 0 && flock(fd, LOCK_UN) == 0;
+}
+
+static bool take_lock(int fd, bool waits)
+{
+    for (int tries = 1; flock(fd, LOCK_EX | LOCK_NB) < 0; tries++) {
+        if (!waits || tries == LOCK_TRIES)
+            return false;
+        usleep(LOCK_PAUSE);
+    }
+    return true;
+}
+
+/* Its last holder may have finished and removed it. */
+static int lock(const struct spool *spool)
+{
+    if (!take_lock(spool->fd, true))
+        return SPOOL_IN_USE;
+    return access(spool->path, F_OK) == 0 ? 0 : -errno;
+}
+
+static bool starts_with_id(const char *name)
+{
+    return strspn(name, HEX_DIGITS) == SPOOL_ID;
+}
+
+int spool_open(const char *path, bool to_work, struct spool *out)
+{
+    struct stat st;
+    *out = (struct spool){.fd = -1};
+    if (!realpath(path, out->path) ||
+        (out->fd = open(out->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0 ||
+        fstat(out->fd, &st) < 0)
+        return -errno;
+    const char *name = strrchr(out->path, '/') + 1;
+    if (!starts_with_id(name) || name[SPOOL_ID])
+        return SPOOL_DAMAGED;
+    if (st.st_uid != geteuid()) /* another user must not say where we write */
+        return -EPERM;
+    memcpy(out->id, name, SPOOL_ID);
+    int damage = read_order(out);
+    out->last_alive = fstatat(out->fd, "job", &st, 0) == 0 ? st.st_mtime : out->started;
+    if (has_living_process(out))
+        return SPOOL_IN_USE;
+    int error = to_work ? lock(out) : is_free(out->fd) ? 0 : SPOOL_IN_USE;
+    return error ? error : damage;
+}
+
+void order_clear(struct order *order)
+{
+    free(order->destination);
+    free(order->spelling);
+    free(order->command);
+    string_list_clear(&order->stand_ins);
+    string_list_clear(&order->last);
+    *order = (struct order){0};
+}
+
+void spool_close(struct spool *spool)
+{
+    close_open(&spool->fd);
+    order_clear(&spool->order);
+}
+
+int spool_open_nameless(const struct spool *spool)
+{
+    char path[PATH_MAX + 16];
+    snprintf(path, sizeof path, "%s/copy-XXXXXX", spool->path);
+    int fd = mkostemp(path, O_CLOEXEC);
+    if (fd < 0)
+        return -errno;
+    (void)unlink(path);
+    return fd;
+}
+
+bool spool_is_in_memory(const struct spool *spool)
+{
+    struct statfs disk;
+    return fstatfs(spool->fd, &disk) == 0 &&
+           (disk.f_type == TMPFS_MAGIC || disk.f_type == RAMFS_MAGIC);
+}
+
+bool spool_exists(const struct spool *spool)
+{
+    return access(spool->path, F_OK) == 0 && faccessat(spool->fd, "order", F_OK, 0) == 0;
+}
+
+static void clear_if_litter(int home, const char *name, bool waits)
+{
+    struct stat st;
+    int fd = openat(home, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (fd < 0)
+        return;
+    bool is_done = strcmp(name + SPOOL_ID, ".done") == 0;
+    bool is_litter = is_done || (strcmp(name + SPOOL_ID, ".new") == 0 && fstat(fd, &st) == 0 &&
+                                 st.st_mtime + NEW_FOR < time(NULL));
+    if (is_litter && take_lock(fd, waits && is_done))
+        remove_tree(home, name);
+    close(fd);
+}
+
+void spools_list(const char *cache, bool waits, struct string_list *found)
+{
+    char home[PATH_MAX];
+    struct stat st;
+    snprintf(home, sizeof home, "%.4000s/" SPOOL_FORMAT, cache);
+    DIR *dir = open_dir(AT_FDCWD, home);
+    if (!dir)
+        return;
+    bool is_ours = fstat(dirfd(dir), &st) == 0 && st.st_uid == geteuid();
+    for (const struct dirent *entry; is_ours && (entry = readdir(dir));) {
+        char path[PATH_MAX + NAME_MAX + 2];
+        if (!starts_with_id(entry->d_name))
+            continue;
+        snprintf(path, sizeof path, "%s/%s", home, entry->d_name);
+        if (entry->d_name[SPOOL_ID])
+            clear_if_litter(dirfd(dir), entry->d_name, waits);
+        else if (!string_list_has(found, path))
+            (void)string_list_add(found, path);
+    }
+    closedir(dir);
+}

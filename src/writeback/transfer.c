@@ -1,0 +1,354 @@
+#include "writeback/transfer.h"
+
+#include "shm/shm.h"
+#include "util/clock.h"
+#include "util/files.h"
+#include "util/pool.h"
+#include "writeback/file_upload.h"
+#include "writeback/journal.h"
+#include "writeback/reveal.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { LARGE_FILE = 32 * MIB };
+
+/* After this many failures in a row the share is taken to be down, and the rest are spared it. */
+enum { MOST_FAILURES = 128 };
+
+/* New directories are held open. Each path through them would otherwise cost lookups, since a
+ * client trusts a name for only a second or so. */
+enum { MOST_HELD = 512, LONGEST_RUN = 8 };
+
+/* Seconds. After that a large file makes way for the next batch, once the small ones are done. */
+static const double slice = 1;
+
+struct transfer {
+    struct upload *upload;
+    struct item **queue; /* of the current stage */
+    size_t files, run_length;
+    _Atomic size_t small_left;
+    _Atomic unsigned failures, held;
+    _Atomic int last_error;
+    _Atomic uint32_t gap; /* a position that has failed, so that nothing after it can appear */
+    double began;
+};
+
+bool is_large_file(const struct upload *upload, const struct parcel *parcel)
+{
+    return parcel->size > LARGE_FILE && parcel->verdict != VERDICT_SAME &&
+           !upload->spool->order.lacks_rename;
+}
+
+int item_draft(const struct upload *upload, const struct item *item, char out[static PATH_MAX])
+{
+    const char *above = item->root->parcel->path;
+    return draft_path(upload, above, item->root->number, item->parcel->path + strlen(above), out);
+}
+
+static struct item *parent_of(const struct item *item)
+{
+    return item->parcel->parent->item;
+}
+
+static int held_parent(const struct item *item)
+{
+    return parent_of(item) ? parent_of(item)->fd : -1;
+}
+
+/* A name that is refused says nothing about the others. */
+static void count_result(struct transfer *transfer, int error)
+{
+    if (!error) {
+        transfer->failures = 0;
+    } else if (error < 0 && !error_concerns_name(error)) {
+        transfer->last_error = error;
+        transfer->failures++;
+    }
+}
+
+/* Finds the item its root, unless it is not to be started. */
+static bool may_start(struct transfer *transfer, struct item *item)
+{
+    struct item *parent = parent_of(item);
+    if (transfer->failures >= MOST_FAILURES && !item->parcel->file_upload)
+        item->error = transfer->last_error;
+    if (item->error || upload_is_stopped(transfer->upload) ||
+        (parent && parent->state == ITEM_WAITING) || item->first.position > transfer->gap)
+        return false;
+    item->root = parent && parent->state == ITEM_DRAFTED ? parent->root : item;
+    if (item->root == item)
+        item->number = item->parcel->file_upload ? item->parcel->file_upload->number
+                                                 : ++transfer->upload->drafts;
+    return true;
+}
+
+/* A link to a directory will do, as it would for the job itself. */
+static int find_dir(const struct upload *upload, struct item *item)
+{
+    struct attrs attrs;
+    int error = attrs_get(upload->to, item->parcel->path, 0, &attrs);
+    if (error || !S_ISDIR(attrs.mode))
+        return error ? error : -ENOTDIR;
+    item->was_there = !item->parcel->is_ours;
+    item->state = ITEM_ARRIVED;
+    return 0;
+}
+
+int transfer_dir(const struct upload *upload, struct item *item)
+{
+    mode_t mode = mode_to_create(&upload->spool->order, item->parcel->local.mode);
+    if (mkdirat(upload->to, item->parcel->path, mode) < 0)
+        return errno == EEXIST ? find_dir(upload, item) : -errno;
+    item->state = ITEM_ARRIVED;
+    return 0;
+}
+
+/* Whether a new directory is to be filled under a temporary name. It then appears all at once, so
+ * nothing outside it may have its turn in between. An empty one gets its turn that way. */
+static bool goes_whole(const struct upload *upload, const struct item *item)
+{
+    return !upload->spool->order.lacks_rename && !upload->lacks_dir_rename &&
+           (item->places > 1 || !item->parcel->children) &&
+           (item->first.wave == item->last.wave ||
+            item->last.position - item->first.position + 1 == item->places);
+}
+
+static int make_dir(struct transfer *transfer, struct item *item)
+{
+    struct upload *upload = transfer->upload;
+    char draft[PATH_MAX];
+    struct parcel *parcel = item->parcel;
+    mode_t mode = mode_to_create(&upload->spool->order, parcel->local.mode);
+    int error = item->root == item ? find_dir(upload, item) : -ENOENT;
+    if (error != -ENOENT)
+        return error;
+    parcel->tried = DIR_TRACE;
+    journal_try(upload->journal, parcel);
+    if (item->root == item && !goes_whole(upload, item))
+        return transfer_dir(upload, item);
+    if ((error = item_draft(upload, item, draft)) < 0)
+        return error;
+    int above = held_parent(item) < 0 ? upload->to : held_parent(item);
+    const char *name = held_parent(item) < 0 ? draft : basename(draft);
+    if (mkdirat(above, name, mode) < 0) {
+        upload->is_littered = true;
+        return -errno;
+    }
+    if (transfer->held++ < MOST_HELD)
+        item->fd = openat(above, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    item->state = ITEM_DRAFTED;
+    return 0;
+}
+
+static void work_on_dir(void *context, size_t index)
+{
+    struct transfer *transfer = context;
+    struct item *item = transfer->queue[index];
+    if (!may_start(transfer, item))
+        return;
+    struct turn turn = pace_enter(&transfer->upload->pace, 0);
+    item->error = make_dir(transfer, item);
+    pace_leave(&transfer->upload->pace, turn);
+    count_result(transfer, item->error);
+}
+
+static bool must_pause(const struct transfer *transfer, bool is_large)
+{
+    return upload_is_stopped(transfer->upload) ||
+           (is_large && !transfer->small_left && clock_now() > transfer->began + slice);
+}
+
+/* A file that differs from the local one cannot become the cache's copy. */
+static void take_result(const struct upload *upload, struct item *item,
+                        const struct file_upload *file_upload)
+{
+    bool may_keep = upload->keeps && item->parcel->size && !file_upload->is_copy;
+    item->trace = trace_of(&file_upload->result);
+    item->digest = file_upload->digest;
+    item->landing = may_keep ? landing_of(&file_upload->result) : (struct landing){0};
+    item->took = file_upload->took;
+}
+
+int transfer_in_place(struct upload *upload, struct item *item, bool may_replace)
+{
+    struct file_upload *file_upload = file_upload_new(item->parcel, item->parcel->path, 0);
+    if (!file_upload)
+        return -ENOMEM;
+    file_upload->may_replace = may_replace;
+    int status = FILE_UPLOAD_GOES_ON;
+    while (status == FILE_UPLOAD_GOES_ON)
+        status = upload_is_stopped(upload) ? UPLOAD_STOPPED : file_upload_step(upload, file_upload);
+    if (status == FILE_UPLOAD_DONE)
+        take_result(upload, item, file_upload);
+    item->fault_is_local = file_upload->fault_is_local;
+    (void)file_upload_end(upload, file_upload, status != FILE_UPLOAD_DONE);
+    return status;
+}
+
+/* A large file keeps its upload when that is done, since its turn may come in a later batch. */
+static void send_file(struct transfer *transfer, struct item *item, bool is_large)
+{
+    char draft[PATH_MAX];
+    struct upload *upload = transfer->upload;
+    struct parcel *parcel = item->parcel;
+    item->has_no_draft = upload->spool->order.lacks_rename ||
+                         (parcel->verdict == VERDICT_SAME && item->root == item);
+    if (item->has_no_draft) {
+        item->state = ITEM_DRAFTED;
+        return;
+    }
+    if (!parcel->file_upload && (item->error = item_draft(upload, item, draft)) == 0 &&
+        !(parcel->file_upload = file_upload_new(parcel, draft, item->number)))
+        item->error = -ENOMEM;
+    struct file_upload *file_upload = parcel->file_upload;
+    if (!file_upload)
+        return;
+    file_upload->dir = held_parent(item);
+    int status = file_upload->is_done ? FILE_UPLOAD_DONE : FILE_UPLOAD_GOES_ON;
+    while (status == FILE_UPLOAD_GOES_ON && !must_pause(transfer, is_large))
+        status = file_upload_step(upload, file_upload);
+    if (status == FILE_UPLOAD_DONE) {
+        take_result(upload, item, file_upload);
+        item->state = ITEM_DRAFTED;
+    }
+    if (is_large && (status == FILE_UPLOAD_DONE || status == FILE_UPLOAD_GOES_ON))
+        return;
+    item->error = status == FILE_UPLOAD_GOES_ON ? 0 : status;
+    item->fault_is_local = file_upload->fault_is_local;
+    parcel->file_upload = NULL;
+    if (!file_upload_end(upload, file_upload, status != FILE_UPLOAD_DONE))
+        item->root->is_spoiled = true;
+}
+
+static void work_on_file(struct transfer *transfer, struct item *item)
+{
+    bool is_large = item->is_large;
+    if (may_start(transfer, item)) {
+        send_file(transfer, item, is_large);
+        if (item->error && item->places)
+            transfer->gap = item->first.position;
+        count_result(transfer, item->fault_is_local ? 0 : item->error);
+    }
+    transfer->small_left -= !is_large;
+}
+
+static bool follows_on(const struct transfer *transfer, size_t index)
+{
+    const struct item *item = transfer->queue[index];
+    if (!index || item->rank % transfer->run_length == 0)
+        return false;
+    const struct parcel *before = transfer->queue[index - 1]->parcel;
+    return before->parent == item->parcel->parent && before->size <= MAX_REQUEST &&
+           item->parcel->size <= MAX_REQUEST;
+}
+
+/* Small neighbours go one after the other, while the client still knows their directory. */
+static void work_on_run(void *context, size_t index)
+{
+    struct transfer *transfer = context;
+    if (follows_on(transfer, index))
+        return;
+    if (transfer->queue[index]->parcel->size <= MAX_REQUEST)
+        pace_hold_place();
+    do
+        work_on_file(transfer, transfer->queue[index]);
+    while (++index < transfer->files && follows_on(transfer, index));
+    pace_yield_place(&transfer->upload->pace);
+}
+
+/* The item stands for its directory. */
+static void work_on_sync(void *context, size_t index)
+{
+    const struct transfer *transfer = context;
+    struct upload *upload = transfer->upload;
+    struct parcel *dir = transfer->queue[index]->parcel->parent;
+    struct turn turn = pace_enter(&upload->pace, 0);
+    int held = held_parent(transfer->queue[index]);
+    transfer->queue[index]->error =
+        held < 0 ? sync_dir(upload->to, *dir->path ? dir->path : ".") : sync_open_dir(held);
+    dir->is_unsynced = transfer->queue[index]->error;
+    pace_leave(&upload->pace, turn);
+}
+
+/* Directories level by level, then large files, then small ones. */
+static unsigned stage_of(const struct item *item)
+{
+    const struct parcel *parcel = item->parcel;
+    return S_ISDIR(parcel->local.mode) ? parcel->depth : UINT_MAX - item->is_large;
+}
+
+/* A client makes one name at a time in a directory, so directories take turns. */
+static int by_stage(const void *left, const void *right)
+{
+    const struct item *a = *(struct item *const *)left;
+    const struct item *b = *(struct item *const *)right;
+    if (stage_of(a) != stage_of(b))
+        return stage_of(a) < stage_of(b) ? -1 : 1;
+    if (a->rank / LONGEST_RUN != b->rank / LONGEST_RUN)
+        return a->rank < b->rank ? -1 : 1;
+    return (a > b) - (a < b);
+}
+
+static void make_and_fill(struct transfer *transfer, size_t count)
+{
+    struct item **all = transfer->queue;
+    size_t done = 0;
+    while (done < count && S_ISDIR(all[done]->parcel->local.mode)) {
+        size_t end = done;
+        while (end < count && stage_of(all[end]) == stage_of(all[done]))
+            end++;
+        transfer->queue = all + done;
+        pool_run(end - done, UPLOAD_THREADS, work_on_dir, transfer);
+        done = end;
+    }
+    for (size_t i = done; i < count; i++)
+        transfer->small_left += !all[i]->is_large;
+    transfer->queue = all + done;
+    transfer->files = count - done;
+    transfer->run_length = min_u64(LONGEST_RUN, transfer->files / UPLOAD_THREADS + 1);
+    pool_run(transfer->files, UPLOAD_THREADS, work_on_run, transfer);
+    transfer->queue = all;
+}
+
+static void sync_names(struct transfer *transfer, struct batch *batch)
+{
+    size_t count = 0;
+    struct item *end = batch->items + batch->count;
+    for (struct item *item = batch->items; item < end; item++) {
+        if (item->state == ITEM_ARRIVED && !item->was_there && !item->parcel->parent->is_unsynced) {
+            item->parcel->parent->is_unsynced = true;
+            transfer->queue[count++] = item;
+        }
+    }
+    pool_run(count, UPLOAD_THREADS, work_on_sync, transfer);
+    for (struct item *item = batch->items; item < end; item++)
+        if (item->state == ITEM_ARRIVED && !item->error && item->parcel->parent->is_unsynced)
+            item->error = -EIO;
+    for (size_t i = 0; i < count; i++)
+        transfer->queue[i]->parcel->parent->is_unsynced = false;
+}
+
+void transfer(struct batch *batch)
+{
+    struct transfer transfer = {batch->upload, calloc(batch->count, sizeof(struct item *)),
+                                .gap = UINT32_MAX, .began = clock_now()};
+    if (!transfer.queue) {
+        for (size_t i = 0; i < batch->count; i++)
+            batch->items[i].error = -ENOMEM;
+        return;
+    }
+    for (size_t i = 0; i < batch->count; i++) {
+        transfer.queue[i] = &batch->items[i];
+        batch->items[i].is_large = is_large_file(batch->upload, batch->items[i].parcel);
+    }
+    qsort(transfer.queue, batch->count, sizeof(struct item *), by_stage);
+    make_and_fill(&transfer, batch->count);
+    reveal(batch, transfer.queue);
+    sync_names(&transfer, batch);
+    for (size_t i = 0; i < batch->count; i++)
+        close_open(&batch->items[i].fd);
+    free(transfer.queue);
+}

@@ -1,0 +1,151 @@
+#include "writeback/zipped.h"
+
+#include "archive/pack.h"
+#include "util/files.h"
+#include "writeback/conflicts.h"
+#include "writeback/journal.h"
+#include "writeback/relocate.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <unistd.h>
+
+static bool note_progress(void *context, uint64_t done, uint64_t all)
+{
+    const struct upload *upload = context;
+    upload->tracking->sent_bytes = done < all ? done : all;
+    upload->tracking->left_bytes = all - upload->tracking->sent_bytes;
+    return !upload_is_stopped(upload);
+}
+
+/* Where there is no rename. The draft stays until the archive is whole. */
+static int copy_to_name(const struct upload *upload, const char *draft, bool may_replace)
+{
+    struct parcel *root = upload->inventory.parcels[0];
+    const char *archive = upload->spool->order.destination;
+    int from = open(draft, O_RDONLY | O_CLOEXEC), to = -1;
+    int error = from < 0 || (may_replace && unlink(archive) < 0 && errno != ENOENT) ||
+                        (to = open(archive, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666)) < 0
+                    ? -errno
+                    : 0;
+    if (!error) {
+        root->tried = ANY_TRACE;
+        journal_try(upload->journal, root);
+        if ((error = copy_bytes(from, to)) == 0 && fsync(to) < 0 && errno != EINVAL)
+            error = -errno;
+        if (close(to) < 0 && !error)
+            error = -errno;
+        if (unlink(error ? archive : draft) == 0 && error) {
+            root->tried = 0;
+            journal_try(upload->journal, root);
+        }
+    }
+    close_open(&from);
+    return error;
+}
+
+static int rename_to_name(const struct upload *upload, const char *draft, bool may_replace)
+{
+    struct parcel *root = upload->inventory.parcels[0];
+    struct attrs attrs;
+    int error = attrs_get(AT_FDCWD, draft, 0, &attrs);
+    if (error)
+        return error;
+    root->tried = trace_of(&attrs);
+    journal_try(upload->journal, root);
+    return rename_to(AT_FDCWD, draft, upload->spool->order.destination, may_replace);
+}
+
+/* Packing takes time, in which another job may have delivered an archive. */
+static int publish(struct upload *upload, const char *draft)
+{
+    int error = conflicts_find(upload, true);
+    if (!error)
+        error = (upload->spool->order.lacks_rename ? copy_to_name : rename_to_name)(
+            upload, draft, upload->inventory.parcels[0]->verdict != VERDICT_FREE);
+    return error ? error : sync_dir(upload->to, ".");
+}
+
+/* The job has ended, so its own file can be changed. It is replaced whole, in case of a kill. */
+static int relocate_in_place(const struct upload *upload, const char *path, int fd)
+{
+    const struct spool *spool = upload->spool;
+    char spare[PATH_MAX + 16];
+    struct stat st;
+    if (!names_local_dir(spool, fd))
+        return 0;
+    snprintf(spare, sizeof spare, "%s/../../relocated", spool->local);
+    int copy = relocate_text(spool, fd), to = -1;
+    if (copy < 0)
+        return copy;
+    (void)unlink(spare);
+    int error =
+        fstat(fd, &st) < 0 || (to = open(spare, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600)) < 0
+            ? -errno
+            : copy_bytes(copy, to);
+    if (!error && (fchmod(to, st.st_mode & 07777) < 0 || fsync(to) < 0 ||
+                   futimens(to, (struct timespec[]){st.st_atim, st.st_mtim}) < 0 ||
+                   renameat(AT_FDCWD, spare, upload->from, path) < 0))
+        error = -errno;
+    close_open(&copy);
+    close_open(&to);
+    return error;
+}
+
+static int check_sums(const struct upload *upload, const char *path, int fd)
+{
+    return sums_relocated_file(upload->spool, upload->from, path, fd) ? UPLOAD_NAMES_LOCAL : 0;
+}
+
+/* Links into the directory are made relative as they are packed, so they are only checked. */
+static int for_members(struct upload *upload,
+                       int (*work)(const struct upload *, const char *path, int fd))
+{
+    char target[PATH_MAX];
+    for (size_t i = 1; i < upload->inventory.count && !upload_is_stopped(upload); i++) {
+        const struct parcel *parcel = upload->inventory.parcels[i];
+        int fd =
+            S_ISREG(parcel->local.mode)
+                ? openat(upload->from, parcel->path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC)
+                : -1;
+        int error = S_ISLNK(parcel->local.mode)
+                        ? relocate_link(upload->spool, upload->from, parcel->path, target)
+                    : fd >= 0 ? work(upload, parcel->path, fd)
+                              : 0;
+        close_open(&fd);
+        if (error && !(error == UPLOAD_NAMES_LOCAL && upload->is_forced))
+            return upload_fail(upload, error, upload->spool->local, parcel->path);
+    }
+    return 0;
+}
+
+int upload_as_zip(struct upload *upload)
+{
+    char draft[PATH_MAX];
+    struct tracking *tracking = upload->tracking;
+    const struct spool *spool = upload->spool;
+    const char *archive = spool->order.destination;
+    int error = upload_reach(upload);
+    if (error || (error = for_members(upload, check_sums)) ||
+        (error = for_members(upload, relocate_in_place)) ||
+        (error = draft_path(upload, archive, ++upload->drafts, "", draft)))
+        return upload_fail(upload, error, archive, "");
+    struct packing packing = {.dir = spool->local,
+                              .draft = draft,
+                              .rate = spool->order.rate,
+                              .is_output = true,
+                              .progress = note_progress,
+                              .context = upload};
+    error = pack_dir(&packing);
+    if (error || (error = publish(upload, draft))) {
+        tracking->left_bytes = packing.bytes;
+        (void)draft_discard(upload, draft);
+        return upload_fail(upload, error == -EINTR ? UPLOAD_STOPPED : error,
+                           *packing.culprit ? packing.culprit : archive, "");
+    }
+    tracking->files = packing.files;
+    tracking->bytes = packing.bytes;
+    tracking->left_files = tracking->left_bytes = 0;
+    return 0;
+}
