@@ -36,6 +36,9 @@ const struct setting shared_options[OPTION_COUNT] = {
     [OPTION_RECORD] = {"record", 0, VALUE_TARGET, "FILE", FIELD(record),
         "save where the time went, for 'hither why FILE';\n"
         "in a FOLDER/, each run gets a name of its own"},
+    [OPTION_DEBUG_LOG] = {"debug-log", 0, VALUE_PLACE, "FILE", FIELD(debug_log),
+        "write a line to FILE for each decision about a file,\n"
+        "with its path and the reason"},
     [OPTION_HOSTS] = {"hosts", 0, VALUE_HOST_LISTS, "HOSTS", FIELD(hosts),
         "use these nodes, through ssh"},
     [OPTION_QUIET] = {"quiet", 'q', VALUE_SWITCH, NULL, FIELD(quiet),

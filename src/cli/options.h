@@ -44,6 +44,7 @@ enum shared_option {
     OPTION_SKIP,
     OPTION_STATE,
     OPTION_RECORD,
+    OPTION_DEBUG_LOG,
     OPTION_HOSTS,
     OPTION_QUIET,
     OPTION_COUNT,

@@ -13,6 +13,7 @@ struct settings {
     char *cache;            /* NULL: choose one */
     char *state;            /* NULL only if there is no home to default to */
     char *record;           /* a file or a directory, or NULL */
+    char *debug_log;        /* an absolute path, or NULL */
     uint64_t cache_size;    /* bytes, or SETTING_UNSET */
     uint64_t cache_reserve; /* bytes, or SETTING_UNSET */
     uint64_t recheck;       /* microseconds, RECHECK_NEVER or SETTING_UNSET */

@@ -98,7 +98,7 @@ const struct usage usage_submit = {
     DEFAULTS(struct flags, .wait = SETTING_UNSET),
     .words = TAKES_SCRIPT,
     .shared = WITH_CACHE | WITH(RECHECK) | WITH(FROZEN) | WITH(PATH) | WITH(SKIP) | WITH(RECORD) |
-              WITH(HOSTS),
+              WITH(DEBUG_LOG) | WITH(HOSTS),
     .flags =
         (const struct setting[]){
             {"data", 'd', VALUE_TEXTS, "PATH", FIELD(data), "what the job reads (repeatable)"},
