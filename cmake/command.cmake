@@ -22,7 +22,7 @@ function(hither_use name header)
 endfunction()
 
 set(core_patterns sys util shm node cache job fetch prefetch stage archive writeback probe why
-  cluster view cli)
+  cluster view settings cli)
 list(TRANSFORM core_patterns REPLACE ".+" "src/\\0/*.c")
 file(GLOB core_sources CONFIGURE_DEPENDS ${core_patterns})
 set(main_source ${PROJECT_SOURCE_DIR}/src/cli/main.c)

@@ -4,7 +4,7 @@
 #include "cache/upkeep.h"
 #include "cli/cache_context.h"
 #include "cli/commands.h"
-#include "cli/suggest.h"
+#include "settings/suggest.h"
 #include "sys/path.h"
 #include "util/expand.h"
 #include "util/json.h"

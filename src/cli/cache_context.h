@@ -1,8 +1,8 @@
 /* This node's cache, opened as the settings say, for any command that uses it. */
 #pragma once
 
-#include "cli/settings.h"
 #include "prefetch/engine.h"
+#include "settings/settings.h"
 
 struct cache_context {
     struct cache cache;

@@ -1,7 +1,7 @@
 #include "cli/commands.h"
 
-#include "cli/settings.h"
 #include "job/library.h"
+#include "settings/settings.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 /* The commands. */
 #pragma once
 
-#include "cli/usage.h"
+#include "settings/usage.h"
 
 #define HITHER_PURPOSE "make a job on shared storage run as if its data were local"
 

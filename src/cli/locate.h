@@ -1,9 +1,9 @@
 /* What `where` and `submit` share: finding out who holds some data. */
 #pragma once
 
-#include "cli/settings.h"
 #include "cluster/fleet.h"
 #include "cluster/holders.h"
+#include "settings/settings.h"
 
 /* Asks the nodes of `choice` for their notes, and saves those. Returns what remote_run does. */
 json_t *locate_refresh(const struct settings *settings, const struct fleet_choice *choice);

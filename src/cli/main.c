@@ -3,7 +3,8 @@
  * The modules, each of which uses only those below it (scripts/layers holds them to this map):
  *
  *   manual/     writes the manual pages and the completions, while hither is built
- *   cli/        one file a command, and the settings: options in, calls out
+ *   cli/        one file a command: options in, calls out
+ *   settings/   the tables of options, and their values from flags, variables and config files
  *   view/       messages, the summary and reports; apart from cli/, the only code that prints
  *   cluster/    Slurm and ssh behind one interface; placing jobs; comparing nodes
  *   why/        sampling a job, its record, and the findings that a record holds
@@ -27,7 +28,7 @@
  *   sys/        system calls without libc, attributes, paths and time
  */
 #include "cli/commands.h"
-#include "cli/suggest.h"
+#include "settings/suggest.h"
 #include "util/text.h"
 #include "view/message.h"
 

@@ -4,7 +4,7 @@
 #include "archive/members.h"
 #include "cli/commands.h"
 #include "cli/interrupt.h"
-#include "cli/settings.h"
+#include "settings/settings.h"
 #include "util/clock.h"
 #include "util/files.h"
 #include "util/json.h"

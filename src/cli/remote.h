@@ -2,8 +2,8 @@
  * variables. */
 #pragma once
 
-#include "cli/settings.h"
 #include "cluster/fleet.h"
+#include "settings/settings.h"
 
 #include <jansson.h>
 

@@ -1,7 +1,7 @@
 /* What the two ways of `hither submit` are given. Each returns the exit code. */
 #pragma once
 
-#include "cli/settings.h"
+#include "settings/settings.h"
 
 struct submission {
     const struct settings *settings;

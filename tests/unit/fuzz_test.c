@@ -1,7 +1,6 @@
 /* The project's own parsers, on sound inputs that are damaged at random. Each must take the input
  * or say what is wrong. FUZZ_ROUNDS and FUZZ_SEED make this long; it is meant for the sanitizers.
  */
-#include "cli/config.h"
 #include "cluster/batch.h"
 #include "cluster/hostfile.h"
 #include "cluster/hostlist.h"
@@ -9,6 +8,7 @@
 #include "probe/demand.h"
 #include "probe/trial.h"
 #include "sandbox.h"
+#include "settings/config.h"
 #include "stage/lists.h"
 #include "util/text.h"
 #include "util/units.h"

@@ -1,4 +1,4 @@
-#include "cli/settings.h"
+#include "settings/settings.h"
 
 #include "cli/commands.h"
 #include "sandbox.h"

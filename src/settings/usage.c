@@ -1,4 +1,4 @@
-#include "cli/usage.h"
+#include "settings/usage.h"
 
 #include "view/message.h"
 

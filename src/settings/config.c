@@ -1,4 +1,4 @@
-#include "cli/config.h"
+#include "settings/config.h"
 
 #include "util/expand.h"
 #include "util/lines.h"

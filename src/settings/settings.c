@@ -1,8 +1,8 @@
-#include "cli/settings.h"
+#include "settings/settings.h"
 
-#include "cli/config.h"
-#include "cli/suggest.h"
 #include "node/kernel.h"
+#include "settings/config.h"
+#include "settings/suggest.h"
 #include "util/expand.h"
 #include "util/text.h"
 #include "view/message.h"

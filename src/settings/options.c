@@ -1,7 +1,7 @@
-#include "cli/options.h"
+#include "settings/options.h"
 
-#include "cli/settings.h"
-#include "cli/suggest.h"
+#include "settings/settings.h"
+#include "settings/suggest.h"
 
 #include <ctype.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 /* What a command takes, and how its help reads. */
 #pragma once
 
-#include "cli/options.h"
+#include "settings/options.h"
 
 enum { EXIT_USAGE = 2, USAGE_MAX_OPTIONS = 32, USAGE_MAX_FLAGS_SIZE = 256 };
 

@@ -1,8 +1,8 @@
 /* Turns the text given for an option into its setting, if no stronger source has set it. */
 #pragma once
 
-#include "cli/options.h"
-#include "cli/settings.h"
+#include "settings/options.h"
+#include "settings/settings.h"
 
 /* The settings so far. */
 struct draft {

@@ -1,7 +1,7 @@
 /* Settings from config.ini files. */
 #pragma once
 
-#include "cli/values.h"
+#include "settings/values.h"
 
 /* Reads the file at `path`, if there is one, as the node called `host` sees it. Its general
  * settings have `strength`, and those for this host one more. Returns false once it has said what

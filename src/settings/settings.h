@@ -1,7 +1,7 @@
 /* What the user asked for: a flag, else HITHER_<NAME>, else the user's config, else the site's. */
 #pragma once
 
-#include "cli/usage.h"
+#include "settings/usage.h"
 #include "util/strings.h"
 
 #include <stdint.h>
