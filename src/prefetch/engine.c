@@ -6,12 +6,12 @@
 #include "fetch/recheck.h"
 #include "fetch/tasks.h"
 #include "fetch/throttle.h"
-#include "fetch/workers.h"
 #include "prefetch/history.h"
 #include "prefetch/maintenance.h"
 #include "prefetch/watch.h"
 #include "shm/names.h"
 #include "shm/runs.h"
+#include "util/pool.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -45,7 +45,7 @@ struct engine {
     struct watch watch; /* the main thread's */
     uint32_t stalls;
 
-    struct workers workers; /* its lock is over the rest */
+    struct pool workers; /* its lock is over the rest */
     struct policy *policy;
     struct throttle throttle;
     struct recheck recheck;
@@ -96,7 +96,7 @@ static void do_task(struct engine *engine, const struct task *task, void *buffer
     struct report report = {0};
     struct listing listing = {0};
     engine->run->in_flight += weight;
-    workers_unlock(&engine->workers);
+    pool_unlock(&engine->workers);
     uint64_t began = shm_now(engine->shm);
     if (task->kind == TASK_LIST)
         listing = task_list(task);
@@ -107,7 +107,7 @@ static void do_task(struct engine *engine, const struct task *task, void *buffer
     else if (task->kind != TASK_CHECK ||
              !frozen_spares_check(engine->tools.cache, task->name, task->attrs_only))
         report = (task->kind == TASK_CHECK ? task_check : task_range)(&engine->tools, task, buffer);
-    workers_relock(&engine->workers);
+    pool_relock(&engine->workers);
     engine->run->in_flight -= weight;
 
     if (report.asked_server)
@@ -147,9 +147,9 @@ static bool work(void *context, void *buffer)
     if (maintenance_waiting(&engine->maintenance)) {
         maintenance_do_next(&engine->maintenance);
     } else if ((name = recheck_take(&engine->recheck))) {
-        workers_unlock(&engine->workers);
+        pool_unlock(&engine->workers);
         recheck_renew(engine->shm, engine->run, name);
-        workers_relock(&engine->workers);
+        pool_relock(&engine->workers);
     } else if (next_task(engine, &task)) {
         do_task(engine, &task, buffer);
     } else {
@@ -191,7 +191,7 @@ static bool take_events(struct engine *engine)
         policy_event(engine->policy, &event);
     }
     if (count)
-        workers_wake(&engine->workers);
+        pool_wake(&engine->workers);
     pthread_mutex_unlock(&engine->workers.lock);
     return count > 0;
 }
@@ -215,7 +215,7 @@ static void keep_house(struct engine *engine, struct timers *timers, uint64_t no
         policy_try_storing(engine->policy);
     recheck_sweep(&engine->recheck, engine->policy, engine->shm, engine->run);
     if (count || engine->maintenance.due || engine->recheck.due_count)
-        workers_wake(&engine->workers);
+        pool_wake(&engine->workers);
     pthread_mutex_unlock(&engine->workers.lock);
 }
 
@@ -249,7 +249,7 @@ static bool wind_down(struct engine *engine)
         engine->run->helper_alive_at = now;
         pthread_mutex_lock(&engine->workers.lock);
         engine->stopped = now > began + FINISH_GRACE;
-        bool idle = !engine->workers.working && (!engine->workers.called || engine->stopped);
+        bool idle = !engine->workers.working && (!engine->workers.is_waking || engine->stopped);
         if (idle || now > began + FINISH_PATIENCE)
             return idle;
         pthread_mutex_unlock(&engine->workers.lock);
@@ -299,7 +299,7 @@ void engine_run(const struct engine_plan *plan)
     engine.threads =
         (unsigned)max_u64(4, min_u64(MAX_THREADS, plan->memory / MEMORY_SHARE / MAX_REQUEST));
     throttle_init(&engine.throttle, (uint64_t)engine.threads * MAX_REQUEST);
-    workers_init(&engine.workers, engine.threads + SPARE_THREADS, MAX_REQUEST, work, &engine);
+    pool_init(&engine.workers, engine.threads + SPARE_THREADS, MAX_REQUEST, work, &engine);
     history_locate(&engine.history, plan->state, plan->command);
     maintenance_init(&engine.maintenance, plan, &engine.tools, &engine.workers, engine.policy,
                      &engine.history);

@@ -17,7 +17,7 @@ enum {
 };
 
 void maintenance_init(struct maintenance *maintenance, const struct engine_plan *plan,
-                      const struct tools *tools, struct workers *workers, struct policy *policy,
+                      const struct tools *tools, struct pool *workers, struct policy *policy,
                       struct history *history)
 {
     *maintenance = (struct maintenance){.plan = plan,
@@ -110,7 +110,7 @@ void maintenance_do_next(struct maintenance *maintenance)
     size_t size = 0;
     maintenance->due &= ~maintenance_task;
     maintenance->running |= maintenance_task;
-    workers_unlock(maintenance->workers);
+    pool_unlock(maintenance->workers);
     if (maintenance_task == MAINTAIN_RECALL)
         text = history_load(maintenance->history, &size);
     else if (maintenance_task == MAINTAIN_TIDY)
@@ -123,7 +123,7 @@ void maintenance_do_next(struct maintenance *maintenance)
         sync_copies(tools);
     else if (maintenance_task == MAINTAIN_CODE)
         find_code(maintenance);
-    workers_relock(maintenance->workers);
+    pool_relock(maintenance->workers);
     maintenance->running &= ~maintenance_task;
     if (text)
         policy_recall(maintenance->policy, text, size);

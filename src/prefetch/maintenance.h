@@ -3,9 +3,9 @@
 #pragma once
 
 #include "fetch/tasks.h"
-#include "fetch/workers.h"
 #include "prefetch/engine.h"
 #include "prefetch/history.h"
+#include "util/pool.h"
 
 enum maintenance_task {
     MAINTAIN_RECALL = 1,
@@ -22,7 +22,7 @@ struct maintenance {
     struct history *history;
     uint64_t tidied, synced; /* the main thread's */
 
-    struct workers *workers; /* its lock is over the rest */
+    struct pool *workers; /* its lock is over the rest */
     struct policy *policy;
     unsigned due, running;
     uint64_t reads, quickest_read;
@@ -32,7 +32,7 @@ struct maintenance {
 };
 
 void maintenance_init(struct maintenance *maintenance, const struct engine_plan *plan,
-                      const struct tools *tools, struct workers *workers, struct policy *policy,
+                      const struct tools *tools, struct pool *workers, struct policy *policy,
                       struct history *history);
 
 /* Without the lock. Returns what to schedule. */

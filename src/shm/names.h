@@ -26,6 +26,13 @@ struct binding {
     uint32_t flags;
 };
 
+/* A name is known by a handle. Its low bits are a slot, a dense number that arrays may be indexed
+ * by, and the rest are a generation, which changes when the slot is reused. */
+static inline uint32_t name_slot(uint32_t handle)
+{
+    return handle & 0x1fffff;
+}
+
 struct name *name_at(struct shm *shm, uint32_t id);
 const char *name_path(struct shm *shm, uint32_t id);
 

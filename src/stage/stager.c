@@ -5,10 +5,10 @@
 #include "fetch/frozen.h"
 #include "fetch/tasks.h"
 #include "fetch/throttle.h"
-#include "fetch/workers.h"
 #include "prefetch/spans.h"
 #include "shm/names.h"
 #include "util/clock.h"
+#include "util/pool.h"
 
 #include <errno.h>
 #include <unistd.h>
@@ -26,7 +26,7 @@ struct stager {
     struct tools tools;
     double began;
 
-    struct workers workers; /* its lock is over the rest */
+    struct pool workers; /* its lock is over the rest */
     struct throttle throttle;
     struct spans spans;
     size_t next;
@@ -58,11 +58,11 @@ static void carry_out(struct stager *stager, const struct task *task, void *buff
 {
     uint64_t weight = task->kind == TASK_RANGE ? task->length : BLOCK_SIZE;
     stager->run->in_flight += weight;
-    workers_unlock(&stager->workers);
+    pool_unlock(&stager->workers);
     uint64_t began = shm_now(stager->shm);
     struct report report =
         (task->kind == TASK_CHECK ? task_check : task_range)(&stager->tools, task, buffer);
-    workers_relock(&stager->workers);
+    pool_relock(&stager->workers);
     stager->run->in_flight -= weight;
     if (report.asked_server)
         throttle_done(&stager->throttle, weight, began, shm_now(stager->shm));
@@ -140,7 +140,7 @@ static bool make_pass(struct stager *stager)
         over = stager->next == staging->count && !stager->spans.count && !stager->workers.working;
         uint64_t done = stager->held + stager->run->outcome.fetched_bytes;
         if (!over)
-            workers_wake(&stager->workers);
+            pool_wake(&stager->workers);
         pthread_mutex_unlock(&stager->workers.lock);
         wanted = staging->progress(staging->context, done);
         if (clock_now() > saved + save_pause) {
@@ -210,7 +210,7 @@ int stager_run(const struct staging *staging)
     unsigned threads =
         (unsigned)max_u64(4, min_u64(MOST_THREADS, plan->memory / MEMORY_SHARE / MAX_REQUEST));
     throttle_init(&stager.throttle, (uint64_t)threads * MAX_REQUEST);
-    workers_init(&stager.workers, threads, MAX_REQUEST, work, &stager);
+    pool_init(&stager.workers, threads, MAX_REQUEST, work, &stager);
 
     bool wanted = make_pass(&stager);
     for (double pause; wanted && (pause = judge(&stager)) >= 0; wanted = make_pass(&stager)) {
