@@ -1,7 +1,6 @@
 #include "job/job.h"
 
 #include "job/relay.h"
-#include "util/clock.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -127,11 +126,11 @@ static void become_interruptible(struct job *job)
             sigaddset(&wanted, numbers[i]);
     for (int number; (number = sigtimedwait(&wanted, NULL, &(struct timespec){0})) > 0;)
         if (number == SIGTERM)
-            job->relay.terminated_at = clock_now();
+            job->relay.terminated_at = time_now();
     sigprocmask(SIG_UNBLOCK, &wanted, NULL);
 }
 
-int job_wait(struct job *job, double *terminated_at)
+int job_finish(struct job *job, usec_t *terminated_at)
 {
     relay_until(&job->relay, -1);
     witness_stop(&job->relay.witness);

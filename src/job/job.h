@@ -1,6 +1,8 @@
 /* Runs the user's command as a child, and stands in for it towards whoever started us. */
 #pragma once
 
+#include "sys/clock.h"
+
 #include <sys/types.h>
 
 enum { EXIT_HITHER_FAILED = 125, EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
@@ -22,8 +24,17 @@ pid_t job_witness(const struct job *job);
  * this process are left alone, and can be waited for afterwards. From then on, only the signals
  * that ask a process to end or to pause (HUP, INT, QUIT, TERM, TSTP) get through to this one, so
  * that a late USR1 or a closed stderr cannot replace the job's status. `*terminated_at`, unless
- * that is NULL, is when a TERM last came, by clock_now, or 0. */
-int job_wait(struct job *job, double *terminated_at);
+ * that is NULL, is when a TERM last came, by time_now, or 0. */
+int job_finish(struct job *job, usec_t *terminated_at);
+
+static inline int job_wait(struct job *job, double *terminated_at)
+{
+    usec_t at = 0;
+    int status = job_finish(job, &at);
+    if (terminated_at)
+        *terminated_at = usec_to_seconds(at);
+    return status;
+}
 
 /* A wait status as a shell gives it: the job's own, or 128+N for signal N. */
 int job_shell_status(int status);

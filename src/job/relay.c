@@ -1,7 +1,6 @@
 #include "job/relay.h"
 
 #include "job/job.h"
-#include "util/clock.h"
 
 #include <poll.h>
 #include <string.h>
@@ -53,7 +52,7 @@ static void relay_signal(struct relay *relay, const struct signalfd_siginfo *inf
     else if (number == SIGCONT)
         relay->stop_request = 0;
     else if (number == SIGTERM)
-        relay->terminated_at = clock_now();
+        relay->terminated_at = time_now();
     bool job_has_it =
         getpgid(relay->job) == getpgrp() && witness_saw(&relay->witness, number, deadline);
     if (!job_has_it && !is_overtaken(number))

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "job/witness.h"
+#include "sys/clock.h"
 
 struct relay {
     pid_t job;
@@ -9,7 +10,7 @@ struct relay {
     struct witness witness;
     int stop_request; /* the TSTP, TTIN or TTOU that we have yet to obey, or 0 */
     bool stopped, ended;
-    double terminated_at; /* when the latest TERM came, by clock_now; or 0 */
+    usec_t terminated_at; /* when the latest TERM came, by time_now; or 0 */
     int status;           /* the job's wait status, once it has ended */
 };
 

@@ -1,13 +1,13 @@
 #include "node/cpu.h"
 
 #include "node/kernel.h"
-#include "util/clock.h"
 
 #include <ctype.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 void cpu_model(char *out, size_t size)
@@ -43,18 +43,26 @@ struct cpu_times cpu_times(const cpu_set_t *cpus)
     return times;
 }
 
+/* A try takes some 20 microseconds, which a usec_t is too coarse to measure. */
+static int64_t nanoseconds_now(void)
+{
+    struct timespec now = {0};
+    (void)clock_gettime(CLOCK_MONOTONIC, &now);
+    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
 double cpu_speed(void)
 {
     enum { STEPS = 20000, TRIES = 3 };
     double least = HUGE_VAL;
     for (int try = 0; try < TRIES; try++) {
         uint64_t value = 1;
-        double began = clock_now();
+        int64_t began = nanoseconds_now();
         for (int step = 0; step < STEPS; step++) {
             value = value * 0x9e3779b97f4a7c15 + 1;
             __asm__ volatile("" : "+r"(value)); /* one step at a time, whatever the compiler */
         }
-        least = fmin(least, clock_now() - began);
+        least = fmin(least, (double)(nanoseconds_now() - began));
     }
-    return least > 0 ? STEPS / least / 1e6 : 0;
+    return least > 0 ? STEPS / least * 1e3 : 0;
 }

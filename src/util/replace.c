@@ -1,5 +1,8 @@
 #include "util/replace.h"
 
+#include "util/cleanup.h"
+#include "util/links.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -12,44 +15,16 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
-enum { MAX_LINKS = 40 };
-
-/* Puts `name` in the place of the last part of `path`. False if that is too long. */
-static bool set_name(char path[static PATH_MAX], const char *name)
+/* Follows only links in the last place, and stops with -EBUSY at one in /proc. Such a link stands
+ * for an open file, which someone else may be writing to. */
+static int visit_last(void *context, enum link_step step, const char *path, const char *rest)
 {
-    const char *slash = strrchr(path, '/');
-    size_t kept = slash && *name != '/' ? (size_t)(slash + 1 - path) : 0;
-    return (size_t)snprintf(path + kept, PATH_MAX - kept, "%s", name) < PATH_MAX - kept;
-}
-
-/* A link in /proc stands for an open file, which someone else may be writing to. */
-static bool is_in_proc(const char *link)
-{
-    int fd = open(link, O_PATH | O_NOFOLLOW | O_CLOEXEC);
-    if (fd < 0)
-        return false;
+    (void)context;
+    if (step != STEP_FOLLOW)
+        return *rest ? STEP_SKIP : 0;
+    AUTO_CLOSE int fd = open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
     struct statfs system;
-    bool found = fstatfs(fd, &system) == 0 && system.f_type == PROC_SUPER_MAGIC;
-    close(fd);
-    return found;
-}
-
-/* Follows `path` to a name that need not exist yet. Returns 0, a negative errno, or 1 if it leads
- * to an open file rather than a name. */
-static int follow_links(char path[static PATH_MAX])
-{
-    for (int links = 0; links < MAX_LINKS; links++) {
-        char target[PATH_MAX];
-        ssize_t length = readlink(path, target, sizeof target - 1);
-        if (length < 0)
-            return 0;
-        if (is_in_proc(path))
-            return 1;
-        target[length] = '\0';
-        if (!set_name(path, target))
-            return -ENAMETOOLONG;
-    }
-    return -ELOOP;
+    return fd >= 0 && fstatfs(fd, &system) == 0 && system.f_type == PROC_SUPER_MAGIC ? -EBUSY : 0;
 }
 
 static int write_and_close(int fd, const char *data, size_t size)
@@ -75,8 +50,8 @@ static int write_in_place(const char *path, const void *data, size_t size)
 static int write_and_rename(const char *path, const void *data, size_t size)
 {
     char temporary[PATH_MAX];
-    snprintf(temporary, sizeof temporary, "%s", path);
-    if (!set_name(temporary, ".hither-XXXXXX"))
+    int dir_length = (int)(strrchr(path, '/') - path);
+    if (snprintf(temporary, sizeof temporary, "%.*s/.hither-XXXXXX", dir_length, path) >= PATH_MAX)
         return -ENAMETOOLONG;
     int fd = mkostemp(temporary, O_CLOEXEC);
     if (fd < 0)
@@ -92,12 +67,13 @@ static int write_and_rename(const char *path, const void *data, size_t size)
 bool is_open_file(const char *path)
 {
     char target[PATH_MAX];
-    snprintf(target, sizeof target, "%s", path);
-    return follow_links(target) == 1;
+    return walk_links(path, visit_last, NULL, target) == -EBUSY;
 }
 
 int replace_file(const char *path, const void *data, size_t size)
 {
+    if (!*path)
+        return -ENOENT;
     /* This also lets the kernel refuse a stranger's link in a sticky directory. */
     struct stat status;
     bool exists = stat(path, &status) == 0;
@@ -107,9 +83,8 @@ int replace_file(const char *path, const void *data, size_t size)
         return write_in_place(path, data, size);
 
     char target[PATH_MAX];
-    snprintf(target, sizeof target, "%s", path);
-    int result = follow_links(target);
-    if (result < 0)
-        return result;
-    return result ? write_in_place(path, data, size) : write_and_rename(target, data, size);
+    int error = walk_links(path, visit_last, NULL, target);
+    if (error == -EBUSY)
+        return write_in_place(path, data, size);
+    return error && error != -ENOENT ? error : write_and_rename(target, data, size);
 }

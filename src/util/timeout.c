@@ -1,6 +1,5 @@
 #include "util/timeout.h"
 
-#include "util/clock.h"
 #include "util/files.h"
 
 #include <errno.h>
@@ -27,17 +26,19 @@ static void let_go_of_all_but(int kept)
         closedir(fds);
 }
 
-static int await_byte(int fd, double seconds)
+static int await_byte(int fd, usec_t timeout)
 {
     char byte;
-    double deadline = clock_now() + seconds;
-    for (double left; (left = deadline - clock_now()) > 0;)
-        if (poll(&(struct pollfd){fd, POLLIN, 0}, 1, (int)(left * 1000) + 1) > 0)
+    usec_t deadline = time_now() + timeout;
+    for (usec_t left; (left = time_until(deadline));) {
+        struct timespec wait = usec_to_timespec(left);
+        if (ppoll(&(struct pollfd){fd, POLLIN, 0}, 1, &wait, NULL) > 0)
             return read(fd, &byte, 1) == 1 ? 0 : -ECHILD;
+    }
     return -ETIMEDOUT;
 }
 
-static int call_in_child(void (*work)(void *data), void *shared, double seconds)
+static int call_in_child(void (*work)(void *data), void *shared, usec_t timeout)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
@@ -52,7 +53,7 @@ static int call_in_child(void (*work)(void *data), void *shared, double seconds)
     int status = child < 0 ? -errno : 0;
     close(ends[1]);
     if (status == 0)
-        status = await_byte(ends[0], seconds);
+        status = await_byte(ends[0], timeout);
     close(ends[0]);
     if (status == -ETIMEDOUT)
         kill(child, SIGKILL);
@@ -61,13 +62,13 @@ static int call_in_child(void (*work)(void *data), void *shared, double seconds)
     return status;
 }
 
-int call_with_timeout(void (*work)(void *data), void *data, size_t size, double seconds)
+int call_within(void (*work)(void *data), void *data, size_t size, usec_t timeout)
 {
     void *shared = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (shared == MAP_FAILED)
         return -errno;
     memcpy(shared, data, size);
-    int status = call_in_child(work, shared, seconds);
+    int status = call_in_child(work, shared, timeout);
     if (status == 0)
         memcpy(data, shared, size);
     munmap(shared, size);

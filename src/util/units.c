@@ -10,8 +10,6 @@
 #include <string.h>
 #include <time.h>
 
-#define SECOND 1e6L
-
 static const char digits[] = "0123456789";
 
 static const char *skip_blanks(const char *text)
@@ -108,12 +106,12 @@ static long double time_unit(const char *unit)
         long double microseconds;
     } units[] = {
         {{"us"}, 1},
-        {{"ms", "msec"}, SECOND / 1000},
+        {{"ms", "msec"}, MILLISECOND},
         {{"s", "sec", "secs", "second", "seconds"}, SECOND},
-        {{"m", "min", "mins", "minute", "minutes"}, 60 * SECOND},
-        {{"h", "hr", "hrs", "hour", "hours"}, 3600 * SECOND},
-        {{"d", "day", "days"}, 86400 * SECOND},
-        {{"w", "week", "weeks"}, 7 * 86400 * SECOND},
+        {{"m", "min", "mins", "minute", "minutes"}, MINUTE},
+        {{"h", "hr", "hrs", "hour", "hours"}, 3600.0L * SECOND},
+        {{"d", "day", "days"}, 86400.0L * SECOND},
+        {{"w", "week", "weeks"}, 7 * 86400.0L * SECOND},
     };
     for (size_t i = 0; i < sizeof units / sizeof *units; i++)
         for (size_t j = 0; j < 5 && units[i].names[j]; j++)
@@ -123,7 +121,7 @@ static long double time_unit(const char *unit)
 }
 
 /* "M:SS" or "H:MM:SS". */
-static int parse_clock(const char *text, uint64_t *microseconds)
+static int parse_clock(const char *text, usec_t *duration)
 {
     long double seconds = 0;
     for (int field = 0; field < 3; field++) {
@@ -132,7 +130,7 @@ static int parse_clock(const char *text, uint64_t *microseconds)
             return -EINVAL;
         seconds = seconds * 60 + number;
         if (!*text)
-            return round_into(seconds * SECOND, microseconds);
+            return round_into(seconds * SECOND, duration);
         if (*text++ != ':')
             return -EINVAL;
     }
@@ -140,7 +138,7 @@ static int parse_clock(const char *text, uint64_t *microseconds)
 }
 
 /* Slurm's "D-H", "D-H:MM" or "D-H:MM:SS". */
-static int parse_days(const char *text, uint64_t *microseconds)
+static int parse_days(const char *text, usec_t *duration)
 {
     static const long double seconds_in[] = {86400, 3600, 60, 1};
     long double seconds = 0;
@@ -151,20 +149,20 @@ static int parse_days(const char *text, uint64_t *microseconds)
             return -EINVAL;
         seconds += number * seconds_in[field];
         if (!*text)
-            return round_into(seconds * SECOND, microseconds);
+            return round_into(seconds * SECOND, duration);
         if (*text++ != (field ? ':' : '-'))
             return -EINVAL;
     }
     return -EINVAL;
 }
 
-int parse_duration(const char *text, uint64_t *microseconds)
+int parse_duration(const char *text, usec_t *duration)
 {
     text = skip_blanks(text);
     if (strchr(text, '-'))
-        return parse_days(text, microseconds);
+        return parse_days(text, duration);
     if (strchr(text, ':'))
-        return parse_clock(text, microseconds);
+        return parse_clock(text, duration);
     long double total = 0;
     bool first = true;
     do {
@@ -179,7 +177,7 @@ int parse_duration(const char *text, uint64_t *microseconds)
         total += number * scale;
         first = false;
     } while (*text);
-    return round_into(total, microseconds);
+    return round_into(total, duration);
 }
 
 struct quantity format_size(uint64_t bytes)
@@ -208,10 +206,10 @@ static struct quantity format_sixtieths(uint64_t count, const char *large, const
     return out;
 }
 
-struct quantity format_duration(uint64_t microseconds)
+struct quantity format_duration(usec_t duration)
 {
-    double seconds = (double)microseconds / 1e6;
-    uint64_t whole = (microseconds / 500000 + 1) / 2;
+    double seconds = usec_to_seconds(duration);
+    uint64_t whole = (duration / 500000 + 1) / 2;
     if (whole >= 3600)
         return format_sixtieths((whole + 30) / 60, "h", "min");
     if (whole >= 60)
@@ -243,18 +241,18 @@ struct quantity format_latency(double seconds)
     return quantity;
 }
 
-struct quantity format_from_now(double moment)
+struct quantity format_time_from_now(usec_t instant)
 {
     static const struct {
         double seconds;
         const char *name;
     } units[] = {{86400, "d"}, {3600, "h"}, {60, "min"}, {1, "s"}};
     struct quantity out = {"-"};
-    double seconds = fmin(1e10, fabs(moment - (double)time(NULL)));
+    double seconds = fmin(1e10, fabs(usec_to_seconds(instant) - (double)time(NULL)));
     size_t i = 0;
     while (i < 3 && seconds < 2 * units[i].seconds)
         i++;
-    if (moment > 0)
+    if (instant)
         snprintf(out.text, sizeof out.text, "%.0f %s", seconds / units[i].seconds, units[i].name);
     return out;
 }
