@@ -1,8 +1,9 @@
 #include "shm/mappers.h"
 
-#include "sys/raw.h"
+#include "sys/cleanup.h"
+#include "sys/dir.h"
+#include "sys/proc.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <string.h>
 #include <time.h>
@@ -45,15 +46,6 @@ void mapper_remove(struct run *run, pid_t pid)
     }
 }
 
-static uint64_t take_decimal(const char **text)
-{
-    uint64_t value = 0;
-    for (; **text >= '0' && **text <= '9'; ++*text)
-        value = value * 10 + (uint64_t)(**text - '0');
-    *text += **text == ' ';
-    return value;
-}
-
 /* Reads the start of the file `name` in a thread's directory, as text. */
 static void read_about(int thread, const char *name, char *text, size_t size)
 {
@@ -94,7 +86,7 @@ static bool can_take_signal(int thread)
 
 static bool signal_thread(pid_t pid, int threads, const char *name)
 {
-    int thread = *name == '.' ? -1 : (int)SYS(SYS_openat, threads, name, O_PATH | O_CLOEXEC);
+    int thread = (int)SYS(SYS_openat, threads, name, O_PATH | O_CLOEXEC);
     if (thread < 0)
         return false;
     bool can = can_take_signal(thread);
@@ -105,21 +97,12 @@ static bool signal_thread(pid_t pid, int threads, const char *name)
 /* Returns whether some thread has been signalled. */
 static bool signal_process(pid_t pid)
 {
-    char path[32] = "/proc/";
-    memcpy(put_decimal(path + strlen(path), (unsigned)pid), "/task", sizeof "/task");
-    int threads = sys_open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (threads < 0)
-        return false;
-    _Alignas(struct dirent64) char entries[512] = {0};
-    bool sent = false;
-    for (long got; !sent && (got = SYS(SYS_getdents64, threads, entries, sizeof entries)) > 0;) {
-        for (long at = 0; !sent && at < got;) {
-            sent = signal_thread(pid, threads, entries + at + offsetof(struct dirent64, d_name));
-            at += ((const struct dirent64 *)(const void *)(entries + at))->d_reclen;
-        }
-    }
-    sys_close(threads);
-    return sent;
+    AUTO_CLOSE int threads = proc_open(pid, "task");
+    struct dir_reader dir = {.fd = threads};
+    for (const char *name; (name = dir_reader_next(&dir));)
+        if (signal_thread(pid, threads, name))
+            return true;
+    return false;
 }
 
 static void alert(struct shm *shm, const struct mapper *entry, uint32_t writes, uint64_t deadline)

@@ -17,12 +17,6 @@ _Static_assert(sizeof(struct kernel_statx) == 256, "the kernel writes this much"
 
 static atomic_bool statx_missing;
 
-/* glibc's encoding, without its function calls. */
-static uint64_t device_of(uint64_t major, uint64_t minor)
-{
-    return (major & 0xfff) << 8 | (major >> 12) << 44 | (minor & 0xff) | (minor >> 8) << 20;
-}
-
 static struct stamp stamp_of(struct timespec time)
 {
     return (struct stamp){.sec = time.tv_sec, .nsec = (uint32_t)time.tv_nsec};

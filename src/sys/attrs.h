@@ -46,6 +46,12 @@ struct attrs {
     struct stamp atime, btime, ctime, mtime;
 };
 
+/* As makedev, which is a function call in some versions of glibc. */
+static inline uint64_t device_of(uint64_t major, uint64_t minor)
+{
+    return (major & 0xfff) << 8 | (major >> 12) << 44 | (minor & 0xff) | (minor >> 8) << 20;
+}
+
 static inline bool same_stamp(struct stamp a, struct stamp b)
 {
     return a.sec == b.sec && a.nsec == b.nsec;

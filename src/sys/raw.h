@@ -2,6 +2,8 @@
  * cancelled, pass no wrapper, and work before the process has finished starting. */
 #pragma once
 
+#include "sys/text.h"
+
 #include <fcntl.h>
 #include <stdbool.h>
 #include <stddef.h>
@@ -89,17 +91,6 @@ static inline bool is_lock_command(int command)
     enum { OFD_GETLK = 36, OFD_SETLKW = 38 };
     return command == F_GETLK || command == F_SETLK || command == F_SETLKW ||
            (command >= OFD_GETLK && command <= OFD_SETLKW);
-}
-
-/* Writes a number without a NUL, and returns where it ends. */
-static inline char *put_decimal(char *start, unsigned number)
-{
-    char *end = start + 1;
-    for (unsigned rest = number / 10; rest; rest /= 10)
-        end++;
-    for (char *at = end; at > start; number /= 10)
-        *--at = (char)('0' + number % 10);
-    return end;
 }
 
 struct fd_link {

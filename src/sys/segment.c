@@ -54,12 +54,3 @@ const char *variable_value(const char *prefix)
             return *entry + length;
     return NULL;
 }
-
-uint64_t take_hex(const char **text)
-{
-    static const char digits[] = "0123456789abcdef";
-    uint64_t value = 0;
-    for (const char *digit; **text && (digit = strchr(digits, *(*text)++));)
-        value = value << 4 | (uint64_t)(digit - digits);
-    return value;
-}

@@ -3,6 +3,8 @@
  * when the last process lets go. */
 #pragma once
 
+#include "sys/text.h"
+
 #include <stdint.h>
 
 /* Makes a zeroed segment. The caller starts it with two words: a magic number and a token.
@@ -17,6 +19,3 @@ void segment_detach(void *address);
 /* The value of the variable that `prefix` names, as "NAME=". Not getenv, which shells replace with
  * one that does not work yet when a library starts. */
 const char *variable_value(const char *prefix);
-
-/* Reads a hexadecimal number, and steps over it and the character that ends it. */
-uint64_t take_hex(const char **text);
