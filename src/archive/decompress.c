@@ -1,8 +1,6 @@
 #include "archive/decompress.h"
-
 #include "archive/libarchive.h"
 #include "shm/shm.h"
-
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -19,7 +17,7 @@ struct decompressor {
     const void *first; /* the piece that told the format, until it has been used */
     ssize_t first_size;
     int error;
-    const char *complaint;
+    const char *detail;
 
     struct archive *zstd;
     z_stream gzip;
@@ -58,7 +56,7 @@ static ssize_t next_of_gzip(struct decompressor *decompressor, const void **data
         int status = inflate(gzip, Z_NO_FLUSH);
         decompressor->is_between_streams = status == Z_STREAM_END;
         if (status != Z_OK && status != Z_STREAM_END) {
-            decompressor->complaint = status == Z_BUF_ERROR ? "it is cut off" : gzip->msg;
+            decompressor->detail = status == Z_BUF_ERROR ? "it is cut off" : gzip->msg;
             return status == Z_MEM_ERROR ? -ENOMEM : ARCHIVES_DAMAGED;
         }
     }
@@ -77,7 +75,7 @@ static la_ssize_t feed_zstd(struct archive *zstd, void *context, const void **da
 
 static int failure_of_zstd(struct decompressor *decompressor)
 {
-    decompressor->complaint = la.error_string(decompressor->zstd);
+    decompressor->detail = la.error_string(decompressor->zstd);
     return decompressor->error ? decompressor->error : ARCHIVES_DAMAGED;
 }
 
@@ -159,9 +157,9 @@ int decompressor_finish(struct decompressor *decompressor)
     return decompressor->error;
 }
 
-const char *decompressor_complaint(const struct decompressor *decompressor)
+const char *decompressor_detail(const struct decompressor *decompressor)
 {
-    return decompressor ? decompressor->complaint : NULL;
+    return decompressor ? decompressor->detail : NULL;
 }
 
 void decompressor_free(struct decompressor *decompressor)

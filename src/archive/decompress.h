@@ -1,8 +1,9 @@
-/* The bytes of a file that is plain, gzip or zstd. libarchive's tar reader is not given the job: it
- * ignores gzip's checksum, and may stop before zstd's. */
 #pragma once
 
 #include <sys/types.h>
+
+/* The bytes of a file that is plain, gzip or zstd. libarchive's tar reader is not given the job: it
+ * ignores gzip's checksum, and may stop before zstd's. */
 
 /* Returns the length of the next piece, which lasts until the next call; 0 at the end, or an
  * error. */
@@ -20,6 +21,6 @@ ssize_t decompressor_next(struct decompressor *decompressor, const void **data);
 int decompressor_finish(struct decompressor *decompressor);
 
 /* What was wrong with the compressed data, or NULL. */
-const char *decompressor_complaint(const struct decompressor *decompressor);
+const char *decompressor_detail(const struct decompressor *decompressor);
 
 void decompressor_free(struct decompressor *decompressor);

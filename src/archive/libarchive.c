@@ -1,5 +1,4 @@
 #include "archive/libarchive.h"
-
 #include <dlfcn.h>
 #include <locale.h>
 #include <stddef.h>

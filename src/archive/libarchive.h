@@ -1,10 +1,11 @@
-/* libarchive, loaded when it is first needed. Linked in, it and the XML and Unicode libraries that
- * it brings would add 4 ms to every start of hither. */
 #pragma once
 
 #include <archive.h>
 #include <archive_entry.h>
 #include <stdbool.h>
+
+/* libarchive, loaded when it is first needed. Linked in, it and the XML and Unicode libraries that
+ * it brings would add 4 ms to every start of hither. */
 
 /* clang-format off */
 #define LIBARCHIVE_CALLS(X)                                                                        \

@@ -1,9 +1,25 @@
-/* Reads a zip or a tar, member by member, with threads reading ahead in the file. */
 #pragma once
 
 #include "archive/decompress.h"
 #include "archive/libarchive.h"
 #include "archive/prefetching_reader.h"
+#include <limits.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+/* A zip member's names as they are stored. libarchive gives those that are marked as UTF-8 in
+ * composed form (NFC), which is another name on Linux, and may be that of another member. */
+
+/* Each is empty if it is not marked as UTF-8, or was not found. */
+struct zip_names {
+    char path[PATH_MAX], target[PATH_MAX];
+};
+
+/* `end` is the offset after the member's local header, or for a link after its target. Returns 0 or
+ * a negative errno. */
+int zip_names_before(int fd, uint64_t end, bool is_link, struct zip_names *out);
+
+/* Reads a zip or a tar, member by member, with threads reading ahead in the file. */
 
 /* Set the first fields, and leave the rest zero. */
 struct members {
@@ -33,6 +49,6 @@ int members_next(struct members *members, struct archive_entry **entry);
 int members_read(struct members *members, const void **data, size_t *size, uint64_t *offset);
 
 /* What is known about ARCHIVES_DAMAGED, or NULL. */
-const char *members_complaint(const struct members *members);
+const char *members_detail(const struct members *members);
 
 void members_close(struct members *members);

@@ -1,14 +1,11 @@
 #include "archive/pack.h"
-
-#include "archive/pace.h"
 #include "archive/prefetching_reader.h"
 #include "shm/shm.h"
+#include "sys/clock.h"
 #include "sys/path.h"
-#include "util/clock.h"
 #include "util/files.h"
 #include "util/pool.h"
 #include "util/text.h"
-
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -21,11 +18,11 @@ enum { NAP = 20 * MILLISECOND, RECHECK_THREADS = 64 };
 struct packer {
     struct packing *packing;
     struct gathering found;
-    struct pace pace;
+    usec_t paid_until; /* when the bytes written so far are within the rate */
     struct archive *zip;
     struct reader *reader;
     XXH3_state_t *hash;
-    int fd, error; /* of the draft */
+    int fd, error; /* of the temp */
     uint64_t written, done;
     pthread_t caller;
     _Atomic bool is_stopped;
@@ -47,7 +44,7 @@ static void note_search(void *context, size_t count)
 
 static int blame(struct packer *packer, const char *path, int error)
 {
-    snprintf(packer->packing->culprit, PATH_MAX, "%s", path);
+    snprintf(packer->packing->failed_path, PATH_MAX, "%s", path);
     return error;
 }
 
@@ -67,7 +64,7 @@ static int find_inputs(struct packer *packer)
             return blame(packer, at->path, at->error ? at->error : -ENOTDIR);
         if (is_special && !packing->is_output)
             return blame(packer, at->path, ARCHIVES_SPECIAL);
-        if (is_special || (packing->spared && strcmp(at->path, packing->spared) == 0))
+        if (is_special || (packing->kept && strcmp(at->path, packing->kept) == 0))
             at->mode = 0;
         packing->files += at->mode && !S_ISDIR(at->mode);
         packing->bytes += found_is_file(at) ? at->size : 0;
@@ -79,8 +76,10 @@ static la_ssize_t write_block(struct archive *zip, void *context, const void *da
 {
     struct packer *packer = context;
     (void)zip;
-    for (double due = pace_book(&packer->pace, size); !packer->error && clock_now() < due;
-         usleep(NAP))
+    uint64_t rate = packer->packing->rate;
+    if (rate)
+        packer->paid_until = max_u64(packer->paid_until, time_now()) + size * SECOND / rate;
+    for (; !packer->error && time_until(packer->paid_until); usleep(NAP))
         packer->error = goes_on(packer) ? 0 : -EINTR;
     if (!packer->error)
         packer->error = write_all_at(packer->fd, data, size, packer->written);
@@ -152,12 +151,11 @@ static int write_archive(struct packer *packer)
 {
     const struct gathering *found = &packer->found;
     struct archive *zip = packer->zip = la.write_new();
-    int block = (int)max_u64(MIB, pace_piece(&packer->pace));
     packer->reader = reader_start(found->items, found->count, 0);
     int error =
         zip && packer->reader && la.write_set_format_zip(zip) == ARCHIVE_OK &&
                 la.write_set_options(zip, "zip:compression=store,zip:zip64") == ARCHIVE_OK &&
-                la.write_set_bytes_per_block(zip, block) == ARCHIVE_OK &&
+                la.write_set_bytes_per_block(zip, MIB) == ARCHIVE_OK &&
                 la.write_set_bytes_in_last_block(zip, 1) == ARCHIVE_OK &&
                 la.write_open(zip, packer, NULL, write_block, NULL) == ARCHIVE_OK
             ? 0
@@ -174,7 +172,7 @@ static int write_archive(struct packer *packer)
     return packer->error;
 }
 
-static int finish_draft(struct packer *packer)
+static int finish_temp(struct packer *packer)
 {
     int error = fsync(packer->fd) < 0 && errno != EINVAL ? -errno : 0;
     (void)posix_fadvise(packer->fd, 0, 0, POSIX_FADV_DONTNEED); /* so that the server is read */
@@ -189,12 +187,12 @@ static int verify(struct packer *packer)
     struct attrs attrs;
     char path[PATH_MAX];
     uint64_t expected = XXH3_64bits_digest(packer->hash);
-    snprintf(path, sizeof path, "%s", packer->packing->draft);
+    snprintf(path, sizeof path, "%s", packer->packing->temp);
     int error = attrs_fresh(path, true, true, &attrs);
     if (error)
         return error;
-    struct found draft = {path, .size = attrs.size, attrs.mtime, attrs.ctime, attrs.mode};
-    struct reader *reader = reader_start(&draft, 1, 0);
+    struct found temp = {path, .size = attrs.size, attrs.mtime, attrs.ctime, attrs.mode};
+    struct reader *reader = reader_start(&temp, 1, 0);
     const void *data;
     ssize_t got = -ENOMEM;
     XXH3_64bits_reset(packer->hash);
@@ -237,14 +235,13 @@ static int recheck_inputs(struct packer *packer)
 int pack_dir(struct packing *packing)
 {
     struct packer packer = {packing, .hash = XXH3_createState(), .fd = -1};
-    pace_init(&packer.pace, packing->rate);
     int error = packer.hash ? libarchive_load() : -ENOMEM;
     if (!error && (error = find_inputs(&packer)) == 0) {
         XXH3_64bits_reset(packer.hash);
-        packer.fd = open(packing->draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+        packer.fd = open(packing->temp, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
         error = packer.fd < 0 ? -errno : write_archive(&packer);
     }
-    if (!error && (error = finish_draft(&packer)) == 0 && (error = verify(&packer)) == 0)
+    if (!error && (error = finish_temp(&packer)) == 0 && (error = verify(&packer)) == 0)
         error = recheck_inputs(&packer);
     close_open(&packer.fd);
     gathering_free(&packer.found);

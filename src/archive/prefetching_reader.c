@@ -1,9 +1,7 @@
 #include "archive/prefetching_reader.h"
-
 #include "archive/libarchive.h"
 #include "shm/shm.h"
 #include "util/files.h"
-
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>

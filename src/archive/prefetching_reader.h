@@ -1,9 +1,9 @@
-/* Files read in order by one consumer, while threads read ahead of it. */
 #pragma once
 
 #include "stage/gather.h"
-
 #include <sys/types.h>
+
+/* Files read in order by one consumer, while threads read ahead of it. */
 
 struct reader;
 

@@ -1,12 +1,8 @@
-/* The tree is TREE/NAME, and TREE/.count says how much it had, in case a cleaner takes some. */
 #include "archive/unpack.h"
-
-#include "archive/extract.h"
 #include "cache/trees.h"
 #include "node/kernel.h"
 #include "util/files.h"
 #include "util/replace.h"
-
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -14,6 +10,187 @@
 #include <string.h>
 #include <sys/file.h>
 #include <unistd.h>
+
+/* Where a member goes: an open directory, and a name in it. The name is empty for the top itself.
+ */
+struct location {
+    int dir;
+    char name[PATH_MAX];
+};
+
+static int enter(struct extraction *extraction, struct location *location)
+{
+    struct stat st;
+    if (mkdirat(location->dir, location->name, 0700) == 0)
+        extraction->charged += DISK_BLOCK;
+    else if (errno != EEXIST)
+        return -errno;
+    int inner = openat(location->dir, location->name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    if (inner < 0)
+        return -errno;
+    close(location->dir);
+    location->dir = inner;
+    return fstat(inner, &st) < 0 ? -errno
+           : S_ISDIR(st.st_mode) ? 0
+           : S_ISLNK(st.st_mode) ? ARCHIVES_OUTSIDE
+                                 : -ENOTDIR;
+}
+
+/* Makes the directories on the way, and follows no link. Closing the spot's directory is always
+ * due. */
+static int find_location(struct extraction *extraction, const char *path, struct location *location)
+{
+    *location = (struct location){fcntl(extraction->dir, F_DUPFD_CLOEXEC, 0), ""};
+    int error = location->dir < 0          ? -errno
+                : *path == '/'             ? ARCHIVES_OUTSIDE
+                : strlen(path) >= PATH_MAX ? -ENAMETOOLONG
+                                           : 0;
+    for (size_t length; !error && *path; path += length + (path[length] == '/')) {
+        length = strcspn(path, "/");
+        if (length <= 2 && strspn(path, ".") >= length) {
+            error = length == 2 ? ARCHIVES_OUTSIDE : 0;
+            continue;
+        }
+        error = *location->name ? enter(extraction, location) : 0;
+        snprintf(location->name, sizeof location->name, "%.*s", (int)length, path);
+    }
+    return error;
+}
+
+static struct key key_of(const struct extraction *extraction, uint64_t number)
+{
+    return (struct key){extraction->seed, hash_mix(extraction->seed, number)};
+}
+
+static int reserve(struct extraction *extraction, uint64_t *reserved, uint64_t needed)
+{
+    if (needed <= *reserved)
+        return 0;
+    extraction->charged += needed - *reserved;
+    int error = extraction->charged > extraction->capacity
+                    ? -ENOSPC
+                    : quota_reserve(extraction->quota, needed - *reserved);
+    if (!error)
+        *reserved = needed;
+    return error;
+}
+
+/* What a header says of the size may be false, so room is taken as the bytes come. */
+static int fill(struct extraction *extraction, struct archive_entry *entry, int fd,
+                uint64_t *reserved)
+{
+    const void *data;
+    size_t size;
+    uint64_t offset, written = 0, end = 0;
+    int error = reserve(extraction, reserved, COPY_OVERHEAD);
+    while (!error && (error = members_read(extraction->members, &data, &size, &offset)) == 0 &&
+           data) {
+        written = offset == end ? written + size : copy_charge(written) + DISK_BLOCK + size;
+        end = offset + size;
+        error = reserve(extraction, reserved, COPY_OVERHEAD + copy_charge(written));
+        if (!error)
+            error = write_all_at(fd, data, size, offset);
+    }
+    const struct timespec times[] = {{.tv_sec = extraction->until},
+                                     {la.entry_mtime(entry), la.entry_mtime_nsec(entry)}};
+    if (!error && la.entry_size(entry) > (la_int64_t)end && ftruncate(fd, la.entry_size(entry)) < 0)
+        error = -errno;
+    return !error && futimens(fd, times) < 0 ? -errno : error;
+}
+
+static int put_file(struct extraction *extraction, struct archive_entry *entry,
+                    const struct location *location)
+{
+    char name[KEY_TEXT + 1];
+    uint64_t reserved = 0;
+    struct key key = key_of(extraction, extraction->files++);
+    key_format(key, name);
+    (void)quota_remove(extraction->quota, key, NULL); /* of a try that was killed */
+    int fd = openat(location->dir, location->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                    la.entry_mode(entry) & S_IXUSR ? 0500 : 0400);
+    if (fd < 0)
+        return -errno;
+    int error = fill(extraction, entry, fd, &reserved);
+    if ((close(fd) < 0 || (!error && linkat(location->dir, location->name,
+                                            extraction->cache->copies, name, 0) < 0)) &&
+        !error)
+        error = -errno;
+    quota_settle(extraction->quota, reserved, error ? 0 : reserved);
+    return error;
+}
+
+static bool is_same_file(const struct location *a, const struct location *b)
+{
+    struct stat left, right;
+    return fstatat(a->dir, a->name, &left, AT_SYMLINK_NOFOLLOW) == 0 &&
+           fstatat(b->dir, b->name, &right, AT_SYMLINK_NOFOLLOW) == 0 &&
+           left.st_ino == right.st_ino;
+}
+
+/* tar stores a file that it was given twice as a link to itself. */
+static int put_hard_link(struct extraction *extraction, const char *target,
+                         const struct location *location)
+{
+    struct location first;
+    int error = find_location(extraction, target, &first);
+    if (!error && !is_same_file(&first, location)) {
+        (void)unlinkat(location->dir, location->name, 0);
+        error = linkat(first.dir, first.name, location->dir, location->name, 0) < 0 ? -errno : 0;
+    }
+    close_open(&first.dir);
+    return error;
+}
+
+/* A later member replaces one of the same name, as in tar. Devices and FIFOs are passed over. */
+static int put(struct extraction *extraction, struct archive_entry *entry,
+               struct location *location)
+{
+    mode_t mode = la.entry_mode(entry);
+    if (S_ISDIR(mode))
+        return *location->name ? enter(extraction, location) : 0;
+    if (!*location->name)
+        return ARCHIVES_OUTSIDE;
+    if (!la.entry_hardlink(entry))
+        (void)unlinkat(location->dir, location->name, 0);
+    if (S_ISREG(mode) && !la.entry_hardlink(entry))
+        return put_file(extraction, entry, location);
+    extraction->charged += COPY_OVERHEAD;
+    if (la.entry_hardlink(entry))
+        return put_hard_link(extraction, la.entry_hardlink(entry), location);
+    if (S_ISLNK(mode) && !la.entry_symlink(entry))
+        return ARCHIVES_DAMAGED;
+    return S_ISLNK(mode) && symlinkat(la.entry_symlink(entry), location->dir, location->name) < 0
+               ? -errno
+               : 0;
+}
+
+int extract_all(struct extraction *extraction)
+{
+    struct archive_entry *entry;
+    int error = members_open(extraction->members);
+    extraction->capacity = quota_capacity(extraction->quota);
+    while (!error) {
+        struct location location;
+        *extraction->member = '\0';
+        if ((error = members_next(extraction->members, &entry)) || !entry)
+            break;
+        snprintf(extraction->member, PATH_MAX, "%s", la.entry_pathname(entry));
+        if ((error = find_location(extraction, la.entry_pathname(entry), &location)) == 0)
+            error = put(extraction, entry, &location);
+        close_open(&location.dir);
+        if (!error && extraction->charged > extraction->capacity)
+            error = -ENOSPC;
+    }
+    return error == -ENOSPC || error == -EDQUOT ? ARCHIVES_TOO_LARGE : error;
+}
+
+void extraction_undo(const struct extraction *extraction)
+{
+    for (uint64_t number = 0; number < extraction->files; number++)
+        (void)quota_remove(extraction->quota, key_of(extraction, number), NULL);
+}
+
+/* The tree is TREE/NAME, and TREE/.count says how much it had, in case a cleaner takes some. */
 
 #define COUNT ".count"
 
@@ -72,18 +249,18 @@ static bool is_there(struct unpacking *unpacking, const char *path)
     return unpacking->was_there = strcmp(noted, found) == 0;
 }
 
-/* Returns the draft, locked, or a negative errno. Its last holder may rename or remove it. */
-static int lock_draft(const struct members *members, const char *draft)
+/* Returns the temp, locked, or a negative errno. Its last holder may rename or remove it. */
+static int lock_temp(const struct members *members, const char *temp)
 {
     for (;; usleep(LOCK_PAUSE)) {
         struct stat held, named;
-        if (mkdir(draft, 0700) < 0 && errno != EEXIST)
+        if (mkdir(temp, 0700) < 0 && errno != EEXIST)
             return -errno;
-        int fd = open(draft, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+        int fd = open(temp, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
         if (fd < 0 && errno != ENOENT)
             return -errno;
         if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0 && fstat(fd, &held) == 0 &&
-            stat(draft, &named) == 0 && held.st_ino == named.st_ino)
+            stat(temp, &named) == 0 && held.st_ino == named.st_ino)
             return fd;
         close_open(&fd);
         if (!members->progress(members->context, 0))
@@ -91,18 +268,18 @@ static int lock_draft(const struct members *members, const char *draft)
     }
 }
 
-static int publish(struct unpacking *unpacking, int fd, const char *draft, const char *path)
+static int publish(struct unpacking *unpacking, int fd, const char *temp, const char *path)
 {
     char text[COUNT_TEXT], file[PATH_MAX + 32];
     count(unpacking, fd, basename(unpacking->tree), text);
-    snprintf(file, sizeof file, "%s/" COUNT, draft);
+    snprintf(file, sizeof file, "%s/" COUNT, temp);
     int error = replace_file(file, text, strlen(text));
-    if (error || (error = tree_keep(draft, unpacking->until)))
+    if (error || (error = tree_keep(temp, unpacking->until)))
         return error;
-    return rename(draft, path) < 0 ? -errno : 0;
+    return rename(temp, path) < 0 ? -errno : 0;
 }
 
-static int build(struct unpacking *unpacking, int fd, const char *draft, const char *path)
+static int build(struct unpacking *unpacking, int fd, const char *temp, const char *path)
 {
     const char *name = basename(unpacking->tree);
     struct extraction extraction = {&unpacking->members,       unpacking->cache,
@@ -113,14 +290,12 @@ static int build(struct unpacking *unpacking, int fd, const char *draft, const c
     int error =
         mkdirat(fd, name, 0700) < 0 || (extraction.dir = openat(fd, name, O_PATH | O_CLOEXEC)) < 0
             ? -errno
-            : tree_keep(draft, time(NULL) + LONGEST_UNPACKING);
+            : tree_keep(temp, time(NULL) + LONGEST_UNPACKING);
     if (!error && (error = extract_all(&extraction)) == 0)
-        error = publish(unpacking, fd, draft, path);
+        error = publish(unpacking, fd, temp, path);
     if (error) {
-        const char *complaint =
-            error == ARCHIVES_DAMAGED ? members_complaint(&unpacking->members) : NULL;
-        snprintf(unpacking->complaint, sizeof unpacking->complaint, "%s",
-                 complaint ? complaint : "");
+        const char *detail = error == ARCHIVES_DAMAGED ? members_detail(&unpacking->members) : NULL;
+        snprintf(unpacking->detail, sizeof unpacking->detail, "%s", detail ? detail : "");
         if (error != ARCHIVES_TOO_LARGE)
             memcpy(unpacking->member, extraction.member, PATH_MAX);
         extraction_undo(&extraction);
@@ -132,7 +307,7 @@ static int build(struct unpacking *unpacking, int fd, const char *draft, const c
 
 int unpack_tree(struct unpacking *unpacking)
 {
-    char path[PATH_MAX], draft[PATH_MAX + 8];
+    char path[PATH_MAX], temp[PATH_MAX + 8];
     const struct found *file = unpacking->members.file;
     const char *name = basename(file->path);
     int length = (int)(strlen(name) - archive_ending(name));
@@ -147,12 +322,12 @@ int unpack_tree(struct unpacking *unpacking)
         return ARCHIVES_TOO_LARGE;
     if (unpacking->only_look)
         return 0;
-    snprintf(draft, sizeof draft, "%s" TREE_DRAFT, path);
-    int fd = lock_draft(&unpacking->members, draft);
+    snprintf(temp, sizeof temp, "%s" TREE_DRAFT, path);
+    int fd = lock_temp(&unpacking->members, temp);
     if (fd < 0)
         return fd;
-    if (is_there(unpacking, path) || (error = build(unpacking, fd, draft, path)))
-        remove_tree(AT_FDCWD, draft);
+    if (is_there(unpacking, path) || (error = build(unpacking, fd, temp, path)))
+        remove_tree(AT_FDCWD, temp);
     close(fd);
     return error;
 }

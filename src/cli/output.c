@@ -7,12 +7,11 @@
 #include "util/units.h"
 #include "view/message.h"
 #include "view/upload.h"
-#include "writeback/copy_in.h"
+#include "writeback/conflicts.h"
 #include "writeback/destination.h"
-#include "writeback/lasting.h"
-#include "writeback/mixing.h"
-#include "writeback/signposts.h"
-#include "writeback/spread.h"
+#include "writeback/multinode.h"
+#include "writeback/spool.h"
+#include "writeback/writeback.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -100,7 +99,7 @@ static bool make_room_to_copy(void *context, uint64_t files, uint64_t bytes)
     const struct output *output = preparation->output;
     if (files && !output->settings->quiet)
         say("copying in %s file%s (%s) from %s.", format_count(files).text, files == 1 ? "" : "s",
-            format_size(bytes).text, show(output->spool.order.destination).text);
+            format_size(bytes).text, show(output->spool.config.destination).text);
     if (bytes <= preparation->room && preparation->cache_context)
         make_way(preparation->cache_context, bytes);
     return bytes <= preparation->room;
@@ -113,30 +112,30 @@ static bool start_from_destination(struct preparation *preparation)
     int error = copy_in(&copying);
     if (error == -ENOSPC)
         say("cannot copy in %s: the local disk has room for only %s; choose another with --cache.",
-            show(spool->order.destination).text, format_size(preparation->room).text);
+            show(spool->config.destination).text, format_size(preparation->room).text);
     else if (error)
-        say("cannot copy in %s: %s", show(copying.culprit).text, strerror(-error));
+        say("cannot copy in %s: %s", show(copying.failed_path).text, strerror(-error));
     return !error;
 }
 
 static bool make_order(const struct settings *settings, const struct output_flags *flags,
-                       struct order *order)
+                       struct spool_config *config)
 {
-    *order = (struct order){.command = quote_words(settings->command),
-                            .rate = flags->rate,
-                            .prunes = flags->copy_in,
-                            .replaces = flags->replaces,
-                            .last_needs_success = true};
-    int error = order->command ? destination_prepare(flags->place, order) : -ENOMEM;
+    *config = (struct spool_config){.command = quote_words(settings->command),
+                                    .rate = flags->rate,
+                                    .prunes = flags->copy_in,
+                                    .replaces = flags->replaces,
+                                    .last_needs_success = true};
+    int error = config->command ? destination_prepare(flags->place, config) : -ENOMEM;
     for (size_t i = 0; !error && i < flags->last.count; i++)
-        error = string_list_add(&order->last, flags->last.items[i]) ? 0 : -ENOMEM;
+        error = string_list_add(&config->last, flags->last.items[i]) ? 0 : -ENOMEM;
     if (error)
         say("cannot write output to %s: %s", show(flags->place).text, upload_error_text(error));
     return !error;
 }
 
 /* Takes over `order`. */
-static bool make_spool(struct output *output, struct order *order,
+static bool make_spool(struct output *output, struct spool_config *config,
                        const struct cache_context *cache_context)
 {
     const struct settings *settings = output->settings;
@@ -144,14 +143,14 @@ static bool make_spool(struct output *output, struct order *order,
     struct mounts *mounts = NULL;
     int error = place_beside_cache(cache_context ? cache_context->cache.dir : settings->cache,
                                    SPOOL_FORMAT, home);
-    output->goes_with_job =
-        !error && mounts_read(NULL, &mounts) == 0 && goes_with_job(mounts, home);
-    if (output->goes_with_job && !settings->cache && lasting_home(mounts, home, lasting)) {
+    output->is_job_scratch =
+        !error && mounts_read(NULL, &mounts) == 0 && is_job_scratch(mounts, home);
+    if (output->is_job_scratch && !settings->cache && find_persistent_dir(mounts, home, lasting)) {
         memcpy(home, lasting, PATH_MAX);
-        output->goes_with_job = false;
+        output->is_job_scratch = false;
     }
     mounts_free(mounts);
-    if (error || (error = spool_create(home, order, &output->spool)))
+    if (error || (error = spool_create(home, config, &output->spool)))
         say("cannot make a local folder for the output%s%s: %s; choose a place with --cache.",
             *home ? " in " : "", show(home).text, cache_error_text(error));
     return !error;
@@ -170,30 +169,31 @@ static bool start_upload(struct output *output, const struct output_flags *flags
 {
     const struct settings *settings = output->settings;
     struct spool *spool = &output->spool;
-    const struct order *order = &spool->order;
+    const struct spool_config *config = &spool->config;
     cache_context = shares_disk(spool, cache_context) ? cache_context : NULL;
     struct preparation preparation = {output, cache_context, room_of(spool, cache_context)};
     modes_prepare(spool);
     if (flags->copy_in && !start_from_destination(&preparation))
         return false;
     bool hides_files =
-        !flags->copy_in &&
-        (order->is_zip ? order->archive_before != 0 : !dir_is_empty(AT_FDCWD, order->destination));
-    int error = hides_files && !order->is_zip && !order->replaces ? mixing_prepare(spool) : 0;
+        !flags->copy_in && (config->is_zip ? config->archive_before != 0
+                                           : !dir_is_empty(AT_FDCWD, config->destination));
+    int error =
+        hides_files && !config->is_zip && !config->replaces ? placeholders_create(spool) : 0;
     output->uploader =
         (struct uploader){spool, settings->state, cache_context ? &cache_context->plan : NULL,
-                          .complain = upload_say_trouble};
+                          .warn = upload_say_trouble};
     if (error || (error = spool_commit(spool)) ||
-        (error = substitute(output, spool->local) ? uploader_start(&output->uploader, RESUME_NOT)
+        (error = substitute(output, spool->local) ? uploader_start(&output->uploader, UPLOADER_RUN)
                                                   : -ENOMEM)) {
         say("cannot prepare the output: %s", strerror(-error));
         return false;
     }
-    signpost_set(settings->state, spool);
+    spool_register(settings->state, spool);
     if (!settings->quiet)
-        upload_say_room(spool, preparation.room, output->goes_with_job);
+        upload_say_room(spool, preparation.room, output->is_job_scratch);
     if (!settings->quiet && hides_files)
-        upload_say_in_use(order);
+        upload_say_in_use(config);
     if (cache_context) { /* from here on, for the helper and not for the uploader */
         cache_context->plan.limits.reserve += min_u64(headroom, preparation.room / 2);
         make_way(cache_context, 0);
@@ -207,31 +207,31 @@ bool output_begin(const struct settings *settings, const struct output_flags *fl
                   struct cache_context *cache_context, struct output *out)
 {
     *out = (struct output){settings, .spool.fd = -1};
-    struct order order;
-    bool fine = make_order(settings, flags, &order);
-    const char *spread = fine ? spread_reason(settings->command) : NULL;
-    order.is_shared = spread;
-    out->is_direct = spread && !order.is_zip && !order.last.count;
+    struct spool_config config;
+    bool fine = make_order(settings, flags, &config);
+    const char *spread = fine ? multinode_reason(settings->command) : NULL;
+    config.is_shared = spread;
+    out->is_direct = spread && !config.is_zip && !config.last.count;
     if (spread && !settings->quiet)
-        upload_say_spread(&order, spread, out->is_direct);
-    if (out->is_direct && !(fine = substitute(out, order.spelling)))
+        upload_say_multinode(&config, spread, out->is_direct);
+    if (out->is_direct && !(fine = substitute(out, config.spelling)))
         say("cannot prepare the output: %s", strerror(ENOMEM));
     if (!out->is_direct)
-        fine = fine && make_spool(out, &order, cache_context) &&
+        fine = fine && make_spool(out, &config, cache_context) &&
                start_upload(out, flags, cache_context);
     if (!fine && out->spool.fd >= 0)
         spool_remove(&out->spool);
-    order_clear(&order);
+    spool_config_clear(&config);
     return fine;
 }
 
-/* A TERM or a HUP leaves time to ship what can be; Ctrl-C, or a second signal, does not. */
+/* A TERM or a HUP leaves time to upload what can be; Ctrl-C, or a second signal, does not. */
 void output_await(struct uploader *uploader, bool quiet)
 {
     struct progress progress = {.quiet = quiet};
-    const struct tracking *tracking = uploader->tracking;
+    const struct upload_status *status = uploader->status;
     double began = clock_now();
-    uint64_t before = tracking->sent_bytes;
+    uint64_t before = status->sent_bytes;
     for (unsigned heeded = 0; !uploader_has_ended(uploader);) {
         double now = clock_now();
         if (interrupt_count() > heeded) {
@@ -239,9 +239,9 @@ void output_await(struct uploader *uploader, bool quiet)
             bool at_once = heeded > 1 || interrupt_signal() == SIGINT;
             uploader_stop_by(uploader, at_once ? now : now + term_patience);
         }
-        if (!tracking->has_arrived && now > began + least_patience)
-            upload_show_progress(&progress, tracking,
-                                 (double)(tracking->sent_bytes - before) / (now - began));
+        if (!status->has_arrived && now > began + least_patience)
+            upload_show_progress(&progress, status,
+                                 (double)(status->sent_bytes - before) / (now - began));
     }
     progress_clear(&progress);
 }
@@ -257,16 +257,15 @@ bool output_finish(struct output *output, const struct ending *ending)
                                        : ended + least_patience);
     uploader_job_ended(uploader);
     output_await(uploader, output->settings->quiet);
-    if (uploader->tracking->error == UPLOAD_UPLOADER_DIED &&
-        uploader_start(uploader, RESUME_OWN) == 0)
+    if (uploader->status->error == UPLOAD_KILLED && uploader_start(uploader, UPLOADER_RESTART) == 0)
         output_await(uploader, output->settings->quiet);
 
-    bool has_arrived = uploader->tracking->has_arrived;
+    bool has_arrived = uploader->status->has_arrived;
     if (!has_arrived)
-        upload_say_undelivered(&output->spool, uploader->tracking);
+        upload_say_undelivered(&output->spool, uploader->status);
     else if (!output->settings->quiet && !ending->error)
-        upload_say_arrived(&output->spool, uploader->tracking, clock_now() - ended);
-    upload_say_spared(&output->spool, uploader->tracking);
+        upload_say_arrived(&output->spool, uploader->status, clock_now() - ended);
+    upload_say_kept(&output->spool, uploader->status);
     return has_arrived;
 }
 
@@ -283,13 +282,13 @@ void output_mention_waiting(const struct settings *settings, const char *cache)
     size_t waiting = 0;
     if (cache)
         spools_list(cache, false, &paths);
-    signposts_list(settings->state, &paths);
+    spools_list_registered(settings->state, &paths);
     for (size_t i = 0; i < paths.count; i++) {
         struct spool spool;
         if (spool_open(paths.items[i], false, &spool) == 0 && !waiting++)
             say("output for %s waits on this node since a run did not finish; see 'hither recover "
                 "--list %s'.",
-                show(spool.order.destination).text, show_word(spool.path).text);
+                show(spool.config.destination).text, show_word(spool.path).text);
         spool_close(&spool);
     }
     if (waiting > 1)

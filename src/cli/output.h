@@ -36,8 +36,8 @@ const char *output_misuse(const struct output_flags *flags);
 
 struct output {
     const struct settings *settings;
-    bool is_direct;     /* the job writes to the destination itself, and there is no spool */
-    bool goes_with_job; /* the spool lies in scratch that the scheduler will delete */
+    bool is_direct;      /* the job writes to the destination itself, and there is no spool */
+    bool is_job_scratch; /* the spool lies in scratch that the scheduler will delete */
     struct spool spool;
     struct uploader uploader;
     struct string_list command; /* with {output} replaced */

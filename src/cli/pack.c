@@ -26,7 +26,7 @@ struct flags {
 };
 
 struct job {
-    char dir[PATH_MAX], place[PATH_MAX], archive[PATH_MAX], draft[PATH_MAX];
+    char dir[PATH_MAX], place[PATH_MAX], archive[PATH_MAX], temp[PATH_MAX];
     struct progress progress;
     double began;
 };
@@ -63,14 +63,14 @@ static int name_archive(struct job *job, const char *given)
     const char *above = job->place[1] ? job->place : "";
     spool_choose_id(id);
     return snprintf(job->archive, PATH_MAX, "%s/%s", above, name) < PATH_MAX &&
-                   snprintf(job->draft, PATH_MAX, "%s/" DRAFT_PREFIX "%s", above, id) < PATH_MAX
+                   snprintf(job->temp, PATH_MAX, "%s/" TEMP_PREFIX "%s", above, id) < PATH_MAX
                ? 0
                : -ENAMETOOLONG;
 }
 
 static int publish(const struct job *job, bool force)
 {
-    int error = rename_to(AT_FDCWD, job->draft, job->archive, force);
+    int error = rename_to(AT_FDCWD, job->temp, job->archive, force);
     return error ? error : sync_dir(AT_FDCWD, job->place);
 }
 
@@ -98,7 +98,7 @@ static int command_pack(struct settings *settings)
     struct stat st;
     job = (struct job){.progress.quiet = settings->quiet, .began = clock_now()};
     struct packing packing = {
-        job.dir, job.draft, job.archive, flags->rate, .progress = show_progress, .context = &job};
+        job.dir, job.temp, job.archive, flags->rate, .progress = show_progress, .context = &job};
     if (!realpath(words[0], job.dir)) {
         say("cannot pack %s: %s", show(words[0]).text, strerror(errno));
         return EXIT_FAILURE;
@@ -108,13 +108,13 @@ static int command_pack(struct settings *settings)
         error = -EEXIST;
     interrupt_catch();
     if (!error && ((error = pack_dir(&packing)) || (error = publish(&job, flags->force))))
-        (void)unlink(job.draft);
+        (void)unlink(job.temp);
     progress_clear(&job.progress);
     interrupt_obey();
     if (error == -EEXIST)
         say("%s exists; give --force to replace it.", show(job.archive).text);
-    else if (*packing.culprit)
-        say("cannot pack %s: %s", show(packing.culprit).text, archives_error_text(error));
+    else if (*packing.failed_path)
+        say("cannot pack %s: %s", show(packing.failed_path).text, archives_error_text(error));
     else if (error)
         say("cannot write %s: %s", show(*job.archive || !words[1] ? job.archive : words[1]).text,
             archives_error_text(error));

@@ -8,7 +8,7 @@
 #include "util/units.h"
 #include "view/message.h"
 #include "view/upload.h"
-#include "writeback/signposts.h"
+#include "writeback/spool.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -29,20 +29,20 @@ struct recovery {
 };
 
 static void report(struct recovery *recovery, const struct spool *spool,
-                   const struct tracking *tracking, const char *state)
+                   const struct upload_status *status, const char *state)
 {
-    json_array_append_new(recovery->results, upload_json(spool, tracking, state));
-    if (recovery->flags->list && !recovery->flags->json && spool->order.command &&
-        spool->order.destination)
-        upload_print_spool(spool, tracking, state);
+    json_array_append_new(recovery->results, upload_json(spool, status, state));
+    if (recovery->flags->list && !recovery->flags->json && spool->config.command &&
+        spool->config.destination)
+        upload_print_spool(spool, status, state);
 }
 
 static void list(struct recovery *recovery, struct spool *spool, const char *state)
 {
-    static struct tracking tracking;
-    tracking = (struct tracking){0};
-    upload_loop_count(spool, &tracking);
-    report(recovery, spool, &tracking, state);
+    static struct upload_status status;
+    status = (struct upload_status){0};
+    spool_count(spool, &status);
+    report(recovery, spool, &status, state);
 }
 
 static void discard(struct recovery *recovery, struct spool *spool)
@@ -50,20 +50,20 @@ static void discard(struct recovery *recovery, struct spool *spool)
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s", spool->path);
     struct uploader uploader = {spool, .state = recovery->settings->state};
-    int error = uploader_start(&uploader, RESUME_TO_DISCARD);
+    int error = uploader_start(&uploader, UPLOADER_DISCARD);
     if (!error)
         output_await(&uploader, true);
-    if (error || !uploader.tracking->has_arrived) {
+    if (error || !uploader.status->has_arrived) {
         say("cannot discard %s: %s", show(path).text,
-            upload_error_text(error ? error : uploader.tracking->error));
+            upload_error_text(error ? error : uploader.status->error));
         recovery->has_failed = true;
     } else {
-        report(recovery, spool, uploader.tracking, "discarded");
+        report(recovery, spool, uploader.status, "discarded");
         if (!recovery->settings->quiet)
             say("discarded %s, with %s that had not arrived%s.", show(path).text,
-                format_size(uploader.tracking->left_bytes).text,
-                uploader.tracking->error == UPLOAD_STRAY ? ", and what lay beside the output folder"
-                                                         : "");
+                format_size(uploader.status->left_bytes).text,
+                uploader.status->error == UPLOAD_STRAY ? ", and what lay beside the output folder"
+                                                       : "");
     }
     uploader_free(&uploader);
 }
@@ -73,12 +73,12 @@ static void finish(struct recovery *recovery, struct spool *spool)
     const struct flags *flags = recovery->flags;
     struct uploader uploader = {spool, .state = recovery->settings->state};
     if (flags->rate != SETTING_UNSET)
-        spool->order.rate = flags->rate;
+        spool->config.rate = flags->rate;
     if (spool->has_rebooted)
         say("this node has restarted since the run for %s; check the files that its job wrote "
             "last, which a crash may have cut short.",
-            show(spool->order.destination).text);
-    int error = uploader_start(&uploader, flags->force ? RESUME_FORCEFUL : RESUME_MINDFUL);
+            show(spool->config.destination).text);
+    int error = uploader_start(&uploader, flags->force ? UPLOADER_FORCE : UPLOADER_RECOVER);
     if (error) {
         say("cannot finish %s: %s", show(spool->path).text, strerror(-error));
         recovery->has_failed = true;
@@ -86,43 +86,43 @@ static void finish(struct recovery *recovery, struct spool *spool)
         return;
     }
     output_await(&uploader, recovery->settings->quiet);
-    const struct tracking *tracking = uploader.tracking;
-    if (flags->force && tracking->has_arrived)
-        upload_say_overruled(spool, tracking);
-    if (!tracking->has_arrived)
-        upload_say_undelivered(spool, tracking);
+    const struct upload_status *status = uploader.status;
+    if (flags->force && status->has_arrived)
+        upload_say_overruled(spool, status);
+    if (!status->has_arrived)
+        upload_say_undelivered(spool, status);
     else if (!recovery->settings->quiet)
-        upload_say_arrived(spool, tracking, 0);
-    upload_say_spared(spool, tracking);
-    recovery->has_failed |= !tracking->has_arrived;
-    report(recovery, spool, tracking, tracking->has_arrived ? "arrived" : "waiting");
+        upload_say_arrived(spool, status, 0);
+    upload_say_kept(spool, status);
+    recovery->has_failed |= !status->has_arrived;
+    report(recovery, spool, status, status->has_arrived ? "arrived" : "waiting");
     uploader_free(&uploader);
 }
 
 /* What was named and is not there has been finished, for all we know. */
-static void note_absence(struct recovery *recovery, const char *path, bool has_signpost)
+static void note_absence(struct recovery *recovery, const char *path, bool is_registered)
 {
-    if (has_signpost)
+    if (is_registered)
         say("%s is gone, as with a scratch folder that was purged, or cannot be seen from here; "
             "what had not arrived of it cannot be recovered.",
             show(path).text);
     else if (!recovery->settings->quiet)
         say("nothing waits in %s on this node.", show(path).text);
-    if (has_signpost && !recovery->flags->list)
-        signpost_remove(recovery->settings->state, path);
-    recovery->has_failed |= has_signpost && !recovery->flags->list && !recovery->flags->discard;
+    if (is_registered && !recovery->flags->list)
+        spool_unregister(recovery->settings->state, path);
+    recovery->has_failed |= is_registered && !recovery->flags->list && !recovery->flags->discard;
 }
 
-static void recover(struct recovery *recovery, const char *path, bool has_signpost)
+static void recover(struct recovery *recovery, const char *path, bool is_registered)
 {
-    static struct tracking trouble;
+    static struct upload_status trouble;
     const struct flags *flags = recovery->flags;
     struct spool spool;
     int error = spool_open(path, !flags->list, &spool);
     if (error == -ENOENT &&
-        (has_signpost || (!flags->discard && strstr(path, "/" SPOOL_FORMAT "/")))) {
-        note_absence(recovery, path, has_signpost);
-    } else if (error == SPOOL_IN_USE && spool.order.destination) {
+        (is_registered || (!flags->discard && strstr(path, "/" SPOOL_FORMAT "/")))) {
+        note_absence(recovery, path, is_registered);
+    } else if (error == SPOOL_IN_USE && spool.config.destination) {
         list(recovery, &spool, "running");
         if (!flags->list && (!recovery->settings->quiet || recovery->settings->operands.count))
             say("leaving %s alone: %s.", show(path).text, upload_error_text(error));
@@ -152,7 +152,7 @@ static void find_all(const struct settings *settings, struct string_list *paths)
     for (size_t i = 0; i < caches.count; i++)
         spools_list(caches.items[i], !flags->list, paths);
     string_list_clear(&caches);
-    signposts_list(settings->state, paths);
+    spools_list_registered(settings->state, paths);
 }
 
 static json_t *mention_other_nodes(const struct settings *settings)
@@ -160,7 +160,7 @@ static json_t *mention_other_nodes(const struct settings *settings)
     struct string_list nodes = {0};
     json_t *names = json_array();
     char text[NAMED_NODES * 64] = "";
-    signposts_other_nodes(settings->state, &nodes);
+    spools_other_nodes(settings->state, &nodes);
     for (size_t i = 0; i < nodes.count; i++) {
         json_array_append_new(names, json_text(nodes.items[i]));
         if (i < NAMED_NODES)
@@ -178,16 +178,16 @@ static int command_recover(struct settings *settings)
 {
     const struct flags *flags = settings->flags;
     struct recovery recovery = {settings, flags, json_array(), false};
-    struct string_list found = {0}, posted = {0};
+    struct string_list found = {0}, registered = {0};
     const struct string_list *paths = settings->operands.count ? &settings->operands : &found;
     if (paths == &found)
         find_all(settings, &found);
-    signposts_list(settings->state, &posted);
+    spools_list_registered(settings->state, &registered);
     if (!paths->count && !settings->quiet)
         say("no output waits on this node.");
     interrupt_catch();
     for (size_t i = 0; i < paths->count && !interrupt_came(); i++)
-        recover(&recovery, paths->items[i], string_list_has(&posted, paths->items[i]));
+        recover(&recovery, paths->items[i], string_list_has(&registered, paths->items[i]));
     json_t *root = json_pack("{so so}", "outputs", recovery.results, "other_nodes",
                              paths == &found ? mention_other_nodes(settings) : json_array());
     if (flags->json)
@@ -195,7 +195,7 @@ static int command_recover(struct settings *settings)
     else
         json_decref(root);
     string_list_clear(&found);
-    string_list_clear(&posted);
+    string_list_clear(&registered);
     (void)fflush(stdout);
     interrupt_obey();
     return recovery.has_failed ? EXIT_FAILURE : EXIT_SUCCESS;

@@ -116,8 +116,8 @@ int stage_archive(struct cache_context *cache_context, const struct archive_requ
     if (error)
         say("cannot unpack %s%s%s: %s%s%s%s", show(unpacking.member).text,
             *unpacking.member ? " of " : "", show(request->path).text, archives_error_text(error),
-            *unpacking.complaint ? " (" : "", show(unpacking.complaint).text,
-            *unpacking.complaint ? ")" : "");
+            *unpacking.detail ? " (" : "", show(unpacking.detail).text,
+            *unpacking.detail ? ")" : "");
     print_result(&job, &unpacking, error);
     quota_free(unpacking.quota);
     free(job.file.path);

@@ -39,7 +39,7 @@ const char *upload_error_text(int error)
         return "it was removed while in use";
     case UPLOAD_NOT_MOUNTED:
         return "it is on another kind of file system than it was; is the share mounted?";
-    case UPLOAD_UPLOADER_DIED:
+    case UPLOAD_KILLED:
         return "the process that ships it was killed";
     case UPLOAD_NO_DESTINATION:
         return "it is not there; mount its share, or make it again";
@@ -57,92 +57,94 @@ const char *upload_error_text(int error)
     }
 }
 
-void upload_say_room(const struct spool *spool, uint64_t room, bool goes_with_job)
+void upload_say_room(const struct spool *spool, uint64_t room, bool is_job_scratch)
 {
     say("output goes to %s by way of the folder %s, which has room for %s%s%s.",
-        show(spool->order.destination).text, show(spool->local).text, format_size(room).text,
-        spool_is_in_memory(spool) && !spool->order.is_shared
+        show(spool->config.destination).text, show(spool->local).text, format_size(room).text,
+        spool_is_in_memory(spool) && !spool->config.is_shared
             ? "; that is RAM, and counts against the job's memory"
             : "",
-        goes_with_job ? "; what has not arrived is deleted with the job's scratch" : "");
+        is_job_scratch ? "; what has not arrived is deleted with the job's scratch" : "");
 }
 
-void upload_say_in_use(const struct order *order)
+void upload_say_in_use(const struct spool_config *config)
 {
-    struct shown place = show(order->destination);
-    if (order->is_zip)
+    struct shown place = show(config->destination);
+    if (config->is_zip)
         say("%s exists%s.", place.text,
-            order->replaces ? ", and will be replaced if the job succeeds"
-                            : ", so the new archive will wait; --output-replace would replace it");
+            config->replaces ? ", and will be replaced if the job succeeds"
+                             : ", so the new archive will wait; --output-replace would replace it");
     else
         say("%s is not empty, and the job does not see what it holds. %s", place.text,
-            order->replaces ? "Files of the same name will be replaced."
-                            : "None of that will be replaced; to resume from it give "
-                              "--output-copy-in, or to replace it --output-replace.");
+            config->replaces ? "Files of the same name will be replaced."
+                             : "None of that will be replaced; to resume from it give "
+                               "--output-copy-in, or to replace it --output-replace.");
 }
 
-void upload_say_spread(const struct order *order, const char *reason, bool is_direct)
+void upload_say_multinode(const struct spool_config *config, const char *reason, bool is_direct)
 {
     if (is_direct)
         say("the job writes straight to %s, since %s and a local folder is on one node only.",
-            show(order->spelling).text, reason);
+            show(config->spelling).text, reason);
     else
         say("the job's folder is on the share, since %s and a local folder is on one node only.",
             reason);
 }
 
-void upload_say_trouble(const struct tracking *tracking)
+void upload_say_trouble(const struct upload_status *status)
 {
-    if (tracking->error == UPLOAD_ELSEWHERE)
+    if (status->error == UPLOAD_ELSEWHERE)
         say("the job has run %s. Other nodes do not see %s, and what they write to that path will "
             "not arrive.",
-            tracking->launcher, show(tracking->culprit).text);
+            status->launcher, show(status->failed_path).text);
     else
-        say("output is not arriving: %s: %s. %s", show(tracking->culprit).text,
-            upload_error_text(tracking->error),
-            tracking->error <= UPLOAD_STOPPED ? "It waits on this node while that is so."
-                                              : "hither keeps trying.");
+        say("output is not arriving: %s: %s. %s", show(status->failed_path).text,
+            upload_error_text(status->error),
+            status->error <= UPLOAD_STOPPED ? "It waits on this node while that is so."
+                                            : "hither keeps trying.");
 }
 
-void upload_show_progress(struct progress *progress, const struct tracking *tracking, double rate)
+void upload_show_progress(struct progress *progress, const struct upload_status *status,
+                          double rate)
 {
     progress_show(progress, "shipping output: %s left, %s/s",
-                  amount_of(tracking->left_files, tracking->left_bytes).text,
+                  amount_of(status->left_files, status->left_bytes).text,
                   format_size((uint64_t)rate).text);
 }
 
-void upload_say_arrived(const struct spool *spool, const struct tracking *tracking, double waited)
+void upload_say_arrived(const struct spool *spool, const struct upload_status *status,
+                        double waited)
 {
-    struct shown destination = show(spool->order.destination);
+    struct shown destination = show(spool->config.destination);
     char after[160] = "";
     if (waited > 0)
         snprintf(after, sizeof after, ", %s after the job ended", format_seconds(waited).text);
-    if (tracking->removed)
+    if (status->removed)
         snprintf(after + strlen(after), sizeof after - strlen(after),
-                 "; %s that the job removed went from there", format_count(tracking->removed).text);
-    if (tracking->lacks_dir)
+                 "; %s that the job removed went from there", format_count(status->removed).text);
+    if (status->lacks_dir)
         say("the job removed its output folder; what had arrived in %s by then stays.",
             destination.text);
-    else if (tracking->files || tracking->removed)
-        say("%s arrived in %s%s.", amount_of(tracking->files, tracking->bytes).text,
-            destination.text, after);
-    else if (tracking->same_files)
+    else if (status->files || status->removed)
+        say("%s arrived in %s%s.", amount_of(status->files, status->bytes).text, destination.text,
+            after);
+    else if (status->same_files)
         say("%s already holds what the job left: %s file%s.", destination.text,
-            format_count(tracking->same_files).text, tracking->same_files == 1 ? "" : "s");
+            format_count(status->same_files).text, status->same_files == 1 ? "" : "s");
     else
         say("the job left no new file for %s; it must write to {output} or $HITHER_OUTPUT.",
             destination.text);
-    if (tracking->specials)
+    if (status->specials)
         say("FIFOs, sockets and devices are not shipped; there %s %s.",
-            tracking->specials == 1 ? "was" : "were", format_count(tracking->specials).text);
+            status->specials == 1 ? "was" : "were", format_count(status->specials).text);
 }
 
-void upload_say_spared(const struct spool *spool, const struct tracking *tracking)
+void upload_say_kept(const struct spool *spool, const struct upload_status *status)
 {
-    if (tracking->spared)
+    if (status->kept)
         say("%s keeps %s file%s that the job removed and this run had not put there, such as %s.",
-            show(spool->order.destination).text, format_count(tracking->spared).text,
-            tracking->spared == 1 ? "" : "s", show(tracking->first_spared).text);
+            show(spool->config.destination).text, format_count(status->kept).text,
+            status->kept == 1 ? "" : "s", show(status->first_kept).text);
 }
 
 static const char *conflict_text(enum verdict kind)
@@ -150,17 +152,17 @@ static const char *conflict_text(enum verdict kind)
     switch (kind) {
     case CONFLICT_CHANGED:
         return "another has changed it since this run copied it in or shipped it";
-    case CONFLICT_WANTED:
+    case CONFLICT_CHANGED_AND_REMOVED:
         return "the job removed it, but another has changed it since it was copied in";
-    case CONFLICT_DOUBTED:
+    case CONFLICT_AFTER_CRASH:
         return "the job's may have been cut short when this node restarted";
     case CONFLICT_REMOVED:
         return "another has removed it since it was copied in";
     case CONFLICT_NEWER:
         return "it is newer than the job's";
-    case CONFLICT_KIND:
+    case CONFLICT_TYPE:
         return "only one of it and the job's is a folder";
-    case CONFLICT_MIXES:
+    case CONFLICT_STALE:
         return "it would stay, in a folder that the job wrote anew";
     default:
         return "it differs from the job's, and the job could not see it";
@@ -174,33 +176,33 @@ struct full_path {
 static struct full_path at_destination(const struct spool *spool, const char *path)
 {
     struct full_path full;
-    snprintf(full.text, sizeof full.text, "%s%s%s", spool->order.destination, *path ? "/" : "",
+    snprintf(full.text, sizeof full.text, "%s%s%s", spool->config.destination, *path ? "/" : "",
              path);
     return full;
 }
 
-static void say_conflicts(const struct spool *spool, const struct tracking *tracking,
+static void say_conflicts(const struct spool *spool, const struct upload_status *status,
                           bool were_overruled)
 {
-    for (uint64_t i = 0; i < tracking->conflicts && i < NAMED_CONFLICTS; i++) {
-        const struct conflict *conflict = &tracking->named[i];
+    for (uint64_t i = 0; i < status->conflicts && i < NAMED_CONFLICTS; i++) {
+        const struct conflict *conflict = &status->named[i];
         struct shown path = show(at_destination(spool, conflict->path).text);
         if (were_overruled)
             say("%s %s.",
-                conflict->kind == CONFLICT_WANTED    ? "removed"
-                : conflict->kind == CONFLICT_REMOVED ? "restored"
-                                                     : "replaced",
+                conflict->kind == CONFLICT_CHANGED_AND_REMOVED ? "removed"
+                : conflict->kind == CONFLICT_REMOVED           ? "restored"
+                                                               : "replaced",
                 path.text);
         else
             say("left alone %s: %s.", path.text, conflict_text(conflict->kind));
     }
-    if (tracking->conflicts > NAMED_CONFLICTS)
-        say("and %s more like that.", format_count(tracking->conflicts - NAMED_CONFLICTS).text);
+    if (status->conflicts > NAMED_CONFLICTS)
+        say("and %s more like that.", format_count(status->conflicts - NAMED_CONFLICTS).text);
 }
 
-void upload_say_overruled(const struct spool *spool, const struct tracking *tracking)
+void upload_say_overruled(const struct spool *spool, const struct upload_status *status)
 {
-    say_conflicts(spool, tracking, true);
+    say_conflicts(spool, status, true);
 }
 
 /* --force removes no directory and nothing in one, so the user has to move such a thing away. The
@@ -218,7 +220,7 @@ static void say_how_to_move(const struct spool *spool, const char *path)
             break;
         snprintf(ending, sizeof ending, ".old%zu", number);
     }
-    if (*path || !spool->order.is_shared)
+    if (*path || !spool->config.is_shared)
         say("to have the job's alone, run: mv -T %s %s%s && %s%s%shither recover %s", old.text,
             old.text, ending, *path ? "" : "mkdir ", *path ? "" : old.text, *path ? "" : " && ",
             show_word(spool->path).text);
@@ -226,79 +228,78 @@ static void say_how_to_move(const struct spool *spool, const char *path)
 
 static void say_if_incomplete(const struct spool *spool)
 {
-    if (spool->order.last.count && spool->order.last_needs_success && !spool_job_succeeded(spool))
+    if (spool->config.last.count && spool->config.last_needs_success && !spool_job_succeeded(spool))
         say("the job did not succeed, and --force also ships the files that --output-last holds "
             "back.");
 }
 
-static void say_choices(const struct spool *spool, const struct tracking *tracking)
+static void say_choices(const struct spool *spool, const struct upload_status *status)
 {
     struct shown path = show_word(spool->path);
-    bool is_conflict = tracking->error == UPLOAD_CONFLICT;
-    bool spares_archive = tracking->error == UPLOAD_INCOMPLETE && spool->order.archive_before;
+    bool is_conflict = status->error == UPLOAD_CONFLICT;
+    bool spares_archive = status->error == UPLOAD_INCOMPLETE && spool->config.archive_before;
     if (is_conflict)
-        say_conflicts(spool, tracking, false);
+        say_conflicts(spool, status, false);
     else
         say("%s %s: %s.", spares_archive ? "left alone" : "did not ship",
-            show(tracking->culprit).text, upload_error_text(tracking->error));
-    if (tracking->left_files)
-        say("%s wait%s in %s%s.", amount_of(tracking->left_files, tracking->left_bytes).text,
-            tracking->left_files == 1 ? "s" : "", show(spool->local).text,
-            is_conflict && tracking->files ? "; the rest had arrived before the conflict arose"
-                                           : "");
-    if (is_conflict && *tracking->mixed.file) {
-        say_how_to_move(spool, tracking->mixed.dir);
+            show(status->failed_path).text, upload_error_text(status->error));
+    if (status->left_files)
+        say("%s wait%s in %s%s.", amount_of(status->left_files, status->left_bytes).text,
+            status->left_files == 1 ? "s" : "", show(spool->local).text,
+            is_conflict && status->files ? "; the rest had arrived before the conflict arose" : "");
+    if (is_conflict && *status->stale.file) {
+        say_how_to_move(spool, status->stale.dir);
         say("to put the job's files among the old ones, run: hither recover --force %s", path.text);
-    } else if (is_conflict && tracking->named->kind == CONFLICT_KIND) {
-        say_how_to_move(spool, tracking->named->path);
+    } else if (is_conflict && status->named->kind == CONFLICT_TYPE) {
+        say_how_to_move(spool, status->named->path);
     } else {
         say("to %s, run: hither recover --force %s",
             is_conflict ? "keep the job's version" : "deliver that all the same", path.text);
     }
-    if (tracking->error != UPLOAD_INCOMPLETE)
+    if (status->error != UPLOAD_INCOMPLETE)
         say_if_incomplete(spool);
     say("to drop what waits, run: hither recover --discard %s", path.text);
 }
 
 /* This is said whatever else is wrong, since --force passes over it. */
-static void say_elsewhere(const struct spool *spool, const struct tracking *tracking)
+static void say_elsewhere(const struct spool *spool, const struct upload_status *status)
 {
     say("the job ran %s, so other nodes may have written to %s. That has not arrived; copy it into "
         "the same folder on this node.",
-        tracking->launcher, show(spool->local).text);
+        status->launcher, show(spool->local).text);
     say("next time give the job %s itself, without --output. If those nodes write no output, have "
         "it run %s with an empty HITHER_OUTPUT.",
-        show(spool->order.spelling).text, tracking->launcher);
+        show(spool->config.spelling).text, status->launcher);
 }
 
-void upload_say_undelivered(const struct spool *spool, const struct tracking *tracking)
+void upload_say_undelivered(const struct spool *spool, const struct upload_status *status)
 {
     struct shown path = show_word(spool->path);
-    if (*tracking->launcher)
-        say_elsewhere(spool, tracking);
-    if (tracking->error == UPLOAD_ELSEWHERE) {
+    if (*status->launcher)
+        say_elsewhere(spool, status);
+    if (status->error == UPLOAD_ELSEWHERE) {
         say("to finish with what this node has, run: hither recover --force %s", path.text);
         say_if_incomplete(spool);
         return;
     }
-    if (tracking->error == UPLOAD_CONFLICT || tracking->error == UPLOAD_INCOMPLETE ||
-        tracking->error == UPLOAD_NAMES_LOCAL) {
-        say_choices(spool, tracking);
+    if (status->error == UPLOAD_CONFLICT || status->error == UPLOAD_INCOMPLETE ||
+        status->error == UPLOAD_NAMES_LOCAL) {
+        say_choices(spool, status);
         return;
     }
-    say("not all output has arrived: %s: %s.", show(tracking->culprit).text,
-        upload_error_text(tracking->error));
-    if (tracking->error == UPLOAD_SPOOL_GONE)
+    say("not all output has arrived: %s: %s.", show(status->failed_path).text,
+        upload_error_text(status->error));
+    if (status->error == UPLOAD_SPOOL_GONE)
         say("what had not been shipped by then is lost.");
-    else if (tracking->left_files)
+    else if (status->left_files)
         say("%s wait%s on this node; finish with: hither recover %s",
-            amount_of(tracking->left_files, tracking->left_bytes).text,
-            tracking->left_files == 1 ? "s" : "", path.text);
+            amount_of(status->left_files, status->left_bytes).text,
+            status->left_files == 1 ? "s" : "", path.text);
     else
         say("it is kept on this node; finish with: hither recover %s", path.text);
 }
 
-void upload_print_spool(const struct spool *spool, const struct tracking *tracking,
+void upload_print_spool(const struct spool *spool, const struct upload_status *status,
                         const char *state)
 {
     char started[32] = "";
@@ -306,31 +307,32 @@ void upload_print_spool(const struct spool *spool, const struct tracking *tracki
     if (localtime_r(&spool->started, &time))
         strftime(started, sizeof started, "%Y-%m-%d %H:%M", &time);
     printf("%s\n", show(spool->path).text);
-    printf("  for      %s\n", show(spool->order.destination).text);
-    printf("  job      %s, started %s\n", show(spool->order.command).text, started);
-    printf("  %-7s  %s\n", state, amount_of(tracking->left_files, tracking->left_bytes).text);
-    if (tracking->error)
-        printf("  also     %s: %s\n", show(tracking->culprit).text,
-               upload_error_text(tracking->error));
+    printf("  for      %s\n", show(spool->config.destination).text);
+    printf("  job      %s, started %s\n", show(spool->config.command).text, started);
+    printf("  %-7s  %s\n", state, amount_of(status->left_files, status->left_bytes).text);
+    if (status->error)
+        printf("  also     %s: %s\n", show(status->failed_path).text,
+               upload_error_text(status->error));
 }
 
-json_t *upload_json(const struct spool *spool, const struct tracking *tracking, const char *state)
+json_t *upload_json(const struct spool *spool, const struct upload_status *status,
+                    const char *state)
 {
     json_t *conflicts = json_array();
-    for (uint64_t i = 0; i < tracking->conflicts && i < NAMED_CONFLICTS; i++)
-        json_array_append_new(conflicts, json_text(tracking->named[i].path));
+    for (uint64_t i = 0; i < status->conflicts && i < NAMED_CONFLICTS; i++)
+        json_array_append_new(conflicts, json_text(status->named[i].path));
     json_t *root = json_pack("{so ss}", "path", json_text(spool->path), "state", state);
-    json_put(root, "destination", json_text_or_null(spool->order.destination));
-    json_put(root, "command", json_text_or_null(spool->order.command));
+    json_put(root, "destination", json_text_or_null(spool->config.destination));
+    json_put(root, "command", json_text_or_null(spool->config.command));
     json_put(root, "started", json_integer(spool->started));
-    json_put(root, "files", json_count(tracking->files));
-    json_put(root, "bytes", json_count(tracking->bytes));
-    json_put(root, "waiting_files", json_count(tracking->left_files));
-    json_put(root, "waiting_bytes", json_count(tracking->left_bytes));
-    json_put(root, "newer_files", json_count(tracking->conflicts));
+    json_put(root, "files", json_count(status->files));
+    json_put(root, "bytes", json_count(status->bytes));
+    json_put(root, "waiting_files", json_count(status->left_files));
+    json_put(root, "waiting_bytes", json_count(status->left_bytes));
+    json_put(root, "newer_files", json_count(status->conflicts));
     json_put(root, "newer", conflicts);
     json_put(root, "error",
-             json_text_or_null(tracking->error ? upload_error_text(tracking->error) : NULL));
-    json_put(root, "error_path", json_text_or_null(tracking->error ? tracking->culprit : NULL));
+             json_text_or_null(status->error ? upload_error_text(status->error) : NULL));
+    json_put(root, "error_path", json_text_or_null(status->error ? status->failed_path : NULL));
     return root;
 }

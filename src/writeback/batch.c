@@ -1,27 +1,185 @@
-/* Choosing a batch, and taking in how it went. transfer.c does the work between. */
 #include "writeback/batch.h"
-
 #include "shm/shm.h"
 #include "util/clock.h"
+#include "util/files.h"
 #include "writeback/conflicts.h"
-#include "writeback/file_upload.h"
-#include "writeback/inspect.h"
-#include "writeback/journal.h"
-#include "writeback/sequence.h"
-#include "writeback/transfer.h"
-
+#include "writeback/destination.h"
+#include "writeback/entries.h"
+#include "writeback/send.h"
+#include <ctype.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { TINY = 64 }; /* bytes: room for "ok" or a date */
+
+static bool is_empty(const struct spool_entry *entry)
+{
+    return S_ISREG(entry->local.mode) && !entry->size;
+}
+
+static int by_change(const void *left, const void *right)
+{
+    const struct spool_entry *a = *(struct spool_entry *const *)left;
+    const struct spool_entry *b = *(struct spool_entry *const *)right;
+    if (a->changed != b->changed)
+        return a->changed < b->changed ? -1 : 1;
+    if (is_empty(a) != is_empty(b))
+        return is_empty(a) ? 1 : -1;
+    if (a->closed != b->closed)
+        return a->closed < b->closed ? -1 : 1;
+    if (a->depth != b->depth)
+        return a->depth > b->depth ? -1 : 1;
+    return a->ino != b->ino ? (a->ino < b->ino ? -1 : 1) : strcmp(a->path, b->path);
+}
+
+/* Sets `earliest[i]` to the first birth among the closed files with content from `i` on. Only those
+ * that were begun before some empty file ahead of them matter, and only they are looked at. */
+static void find_earliest(const struct batch *batch, struct spool_entry **list, size_t count,
+                          int64_t *earliest)
+{
+    int64_t last_marker = INT64_MIN;
+    for (size_t i = 0; i < count; i++) {
+        const struct spool_entry *entry = list[i];
+        last_marker = is_empty(entry) ? entry->changed : last_marker;
+        earliest[i] = entry->size && entry->born <= last_marker &&
+                              file_has_writer(batch->upload->local, entry->path) <= 0
+                          ? entry->born
+                          : INT64_MAX;
+    }
+    earliest[count] = INT64_MAX;
+    for (size_t i = count; i-- > 0;)
+        earliest[i] = earliest[i + 1] < earliest[i] ? earliest[i + 1] : earliest[i];
+}
+
+/* Moves each empty file to just after the last file that was begun before it. */
+static bool postpone_markers(const struct batch *batch, struct spool_entry **list, size_t count)
+{
+    int64_t *earliest = calloc(count + 1, sizeof *earliest);
+    struct spool_entry **markers = calloc(count + 1, sizeof(struct spool_entry *));
+    bool fine = earliest && markers;
+    if (fine)
+        find_earliest(batch, list, count, earliest);
+    for (size_t i = 0, placed = 0, first = 0, end = 0; fine && i < count; i++) {
+        if (is_empty(list[i]))
+            markers[end++] = list[i];
+        else
+            list[placed++] = list[i];
+        while (first < end && markers[first]->changed < earliest[i + 1])
+            list[placed++] = markers[first++];
+    }
+    free(earliest);
+    free(markers);
+    return fine;
+}
+
+/* Files are of a kind if their names differ only in numbers, and they are all empty, all tiny or
+ * all larger. */
+static uint32_t pattern_of(const struct spool_entry *entry)
+{
+    uint64_t hash = hash_mix(entry->local.mode & S_IFMT, entry->size > TINY ? 2 : entry->size > 0);
+    for (const unsigned char *at = (const unsigned char *)basename(entry->path); *at; at++)
+        if (!isdigit(at[0]) || !isdigit(at[1]))
+            hash = hash_mix(hash, isdigit(*at) ? '0' : *at);
+    return (uint32_t)hash;
+}
+
+static bool has_pattern(const struct patterns *patterns, uint32_t kind)
+{
+    for (size_t i = 0; i < patterns->count; i++)
+        if (patterns->hashes[i] == kind)
+            return true;
+    return false;
+}
+
+static void note_pattern(const struct spool_entry *entry)
+{
+    struct patterns *patterns = &entry->parent->patterns;
+    uint32_t kind = pattern_of(entry);
+    if (patterns->count <= MAX_PATTERNS && !has_pattern(patterns, kind) &&
+        patterns->count++ < MAX_PATTERNS)
+        patterns->hashes[patterns->count - 1] = kind;
+}
+
+/* A close changes no attribute, so the notes are read anew each time. False if memory runs out. */
+static bool read_closes(const struct spool *spool, struct spool_entry **list, size_t count)
+{
+    enum { PER_PAGE = 256, PAGES = CLOSE_NOTES / PER_PAGE };
+    bool was_read[PAGES] = {0};
+    struct close_note *notes = calloc(CLOSE_NOTES, sizeof *notes);
+    if (!notes)
+        return false;
+    int fd = openat(spool->fd, CLOSES_FILE, O_RDONLY | O_CLOEXEC);
+    for (size_t i = 0; fd >= 0 && i < count; i++) {
+        size_t slot = list[i]->ino % CLOSE_NOTES, page = slot / PER_PAGE;
+        if (!was_read[page])
+            (void)!pread(fd, notes + page * PER_PAGE, PER_PAGE * sizeof *notes,
+                         (off_t)(page * PER_PAGE * sizeof *notes));
+        was_read[page] = true;
+        if (notes[slot].ino == list[i]->ino)
+            list[i]->closed = notes[slot].time;
+    }
+    close_open(&fd);
+    free(notes);
+    return true;
+}
+
+bool sort_pending(const struct batch *batch, struct spool_entry ***list, size_t *count)
+{
+    const struct entries *entries = &batch->upload->entries;
+    *count = 0;
+    if (!(*list = calloc(entries->count, sizeof(struct spool_entry *))))
+        return false;
+    for (size_t i = 0; i < entries->count; i++) {
+        struct spool_entry *entry = entries->list[i];
+        entry->patterns.count = 0;
+        if (entry_is_pending(entry) && (!entry->is_last || batch->takes_last) &&
+            !(S_ISDIR(entry->local.mode) && entry->children)) {
+            (*list)[(*count)++] = entry;
+            note_pattern(entry);
+        }
+    }
+    if (*count > 1 && !read_closes(batch->upload->spool, *list, *count))
+        return false;
+    qsort(*list, *count, sizeof(struct spool_entry *), by_change);
+    return postpone_markers(batch, *list, *count);
+}
+
+static bool includes(const struct spool_entry *dir, const struct spool_entry *other)
+{
+    if (dir->depth != other->depth || dir->patterns.count > MAX_PATTERNS ||
+        other->patterns.count > MAX_PATTERNS)
+        return dir == other;
+    for (size_t i = 0; i < other->patterns.count; i++)
+        if (!has_pattern(&dir->patterns, other->patterns.hashes[i]))
+            return false;
+    return true;
+}
+
+void group_add(struct group *group, const struct spool_entry *entry)
+{
+    uint32_t kind = pattern_of(entry);
+    bool may_join = group->widest && (!group->is_unordered || kind == group->kind);
+    group->kind = kind;
+    if (may_join && includes(group->widest, entry->parent))
+        return;
+    group->number += !may_join || !includes(entry->parent, group->widest);
+    group->widest = entry->parent;
+}
+
+/* Choosing a batch, and taking in how it went. transfer.c does the work between. */
 
 enum {
-    MOST_FILES = 4096,
-    MOST_ITEMS = 4 * MOST_FILES, /* more than the deepest path needs */
-    MOST_BYTES = 1024 * MIB,
-    MOST_SECONDS = 5, /* at a given rate */
-    MOST_LARGE = 8,
+    MAX_FILES = 4096,
+    MAX_ITEMS = 4 * MAX_FILES, /* more than the deepest path needs */
+    MAX_BYTES = 1024 * MIB,
+    MAX_SECONDS = 5, /* at a given rate */
+    MAX_LARGE = 8,
     REST_FACTOR = 10, /* a file that is rewritten all the time takes a tenth of the link */
-    MOST_DOUBLINGS = 5,
+    MAX_DOUBLINGS = 5,
 };
 
 /* Seconds after which a change is sure to move a ctime that has fractions. */
@@ -30,32 +188,32 @@ static const double tick = 0.02;
 struct choice {
     struct batch *batch;
     double now;
-    uint64_t files, bytes, large, most_bytes;
+    uint64_t files, bytes, large, max_bytes;
     uint32_t position; /* the last in the order that has been given out */
-    struct wave wave;
+    struct group group;
     bool is_ahead; /* something earlier will not appear in this batch, so nothing further may */
 };
 
 /* Directories that the destination lacks come first.
  * NOLINTNEXTLINE(misc-no-recursion): as deep as a path is long */
-static struct item *enlist(struct batch *batch, struct parcel *parcel)
+static struct item *add_item(struct batch *batch, struct spool_entry *entry)
 {
-    if (parcel->item)
-        return parcel->item;
-    if (parcel_is_pending(parcel->parent))
-        (void)enlist(batch, parcel->parent);
-    parcel->item = &batch->items[batch->count++];
-    *parcel->item = (struct item){parcel, .fd = -1, .rank = parcel->parent->enlisted++};
-    return parcel->item;
+    if (entry->item)
+        return entry->item;
+    if (entry_is_pending(entry->parent))
+        (void)add_item(batch, entry->parent);
+    entry->item = &batch->items[batch->count++];
+    *entry->item = (struct item){entry, .fd = -1, .rank = entry->parent->items_added++};
+    return entry->item;
 }
 
-static void give_place(struct choice *choice, struct parcel *parcel)
+static void assign_slot(struct choice *choice, struct spool_entry *entry)
 {
-    wave_add(&choice->wave, parcel);
-    struct place place = {++choice->position, choice->wave.number};
-    for (struct item *item = enlist(choice->batch, parcel); item;
-         item = item->parcel->parent->item) {
-        if (!item->places++)
+    group_add(&choice->group, entry);
+    struct slot place = {++choice->position, choice->group.number};
+    for (struct item *item = add_item(choice->batch, entry); item;
+         item = item->entry->parent->item) {
+        if (!item->slots++)
             item->first = place;
         item->last = place;
     }
@@ -63,131 +221,130 @@ static void give_place(struct choice *choice, struct parcel *parcel)
 
 /* Nothing goes that has just failed or is in conflict, or whose name is still that of another kind
  * of thing there; nor into a directory of which that is so. */
-static bool has_way(const struct choice *choice, const struct parcel *parcel)
+static bool is_unblocked(const struct choice *choice, const struct spool_entry *entry)
 {
-    for (const struct parcel *above = parcel; above->parent; above = above->parent)
-        if (!above->local.mode || parcel_has_changed_kind(above) || above->retry_at > choice->now ||
+    for (const struct spool_entry *above = entry; above->parent; above = above->parent)
+        if (!above->local.mode || entry_has_changed_type(above) || above->retry_at > choice->now ||
             conflict_holds(choice->batch->upload, above))
             return false;
     return true;
 }
 
-/* What was changed before a parcel has surely been seen only by a later scan than the one that saw
- * the parcel, since a scan takes time. */
-static bool is_due(const struct choice *choice, const struct parcel *parcel)
+/* What was changed before a entry has surely been seen only by a later scan than the one that saw
+ * the entry, since a scan takes time. */
+static bool is_due(const struct choice *choice, const struct spool_entry *entry)
 {
-    const struct inventory *inventory = &choice->batch->upload->inventory;
+    const struct entries *entries = &choice->batch->upload->entries;
     bool rests =
-        choice->now < parcel->sent_at + parcel->rest && inventory->vanished_at < parcel->sent_at;
+        choice->now < entry->sent_at + entry->rest && entries->vanished_at < entry->sent_at;
     return choice->batch->is_final ||
-           (!rests && parcel->settled_at <= choice->now && parcel->changed_in < inventory->scans);
+           (!rests && entry->settled_at <= choice->now && entry->changed_in < entries->scans);
 }
 
 /* A file that a due one waits for goes along, even if it has not settled, once its name has been
  * judged and its next change is sure to show. */
-static bool may_go_along(const struct choice *choice, const struct parcel *parcel)
+static bool may_go_along(const struct choice *choice, const struct spool_entry *entry)
 {
-    double age = clock_seconds(CLOCK_REALTIME) - (double)parcel->changed / 1e9;
-    return choice->batch->is_final || parcel->settled_at <= choice->now ||
-           (parcel->changed % 1000000000 && age > tick &&
-            parcel->appeared_in < choice->batch->upload->inventory.scans);
+    double age = clock_seconds(CLOCK_REALTIME) - (double)entry->changed / 1e9;
+    return choice->batch->is_final || entry->settled_at <= choice->now ||
+           (entry->changed % 1000000000 && age > tick &&
+            entry->appeared_in < choice->batch->upload->entries.scans);
 }
 
-static bool take_small(struct choice *choice, struct parcel *parcel)
+static bool take_small(struct choice *choice, struct spool_entry *entry)
 {
-    if (choice->files >= MOST_FILES || choice->bytes >= choice->most_bytes)
+    if (choice->files >= MAX_FILES || choice->bytes >= choice->max_bytes)
         return false;
-    give_place(choice, parcel);
+    assign_slot(choice, entry);
     choice->files++;
-    choice->bytes += parcel->size;
+    choice->bytes += entry->size;
     return true;
 }
 
 /* Large files are uploaded side by side, each as soon as there is room, and then wait their turn.
- * A new directory is made first, since a file that takes several batches cannot lie in a draft. */
-static bool take_large(struct choice *choice, struct parcel *parcel)
+ * A new directory is made first, since a file that takes several batches cannot lie in a temp. */
+static bool take_large(struct choice *choice, struct spool_entry *entry)
 {
-    bool is_done = parcel->file_upload && parcel->file_upload->is_done;
-    if (parcel_is_pending(parcel->parent))
-        (void)enlist(choice->batch, parcel->parent);
+    bool is_done = entry->sender && entry->sender->is_done;
+    if (entry_is_pending(entry->parent))
+        (void)add_item(choice->batch, entry->parent);
     else if (!choice->is_ahead)
-        give_place(choice, parcel);
+        assign_slot(choice, entry);
     else if (!is_done)
-        (void)enlist(choice->batch, parcel);
-    choice->is_ahead |= !is_done || !parcel->item;
-    return ++choice->large < MOST_LARGE;
+        (void)add_item(choice->batch, entry);
+    choice->is_ahead |= !is_done || !entry->item;
+    return ++choice->large < MAX_LARGE;
 }
 
 /* A file that is open for writing was not closed ahead of anything, and is passed over. Where that
  * cannot be told, all waits for the end of the job. Returns whether to go on. */
-static bool consider(struct choice *choice, struct parcel *parcel)
+static bool consider(struct choice *choice, struct spool_entry *entry)
 {
     struct batch *batch = choice->batch;
-    bool is_large = is_large_file(batch->upload, parcel);
+    bool is_large = is_large_file(batch->upload, entry);
     if (choice->is_ahead && !is_large)
         return true;
-    int writers = S_ISREG(parcel->local.mode) && !batch->takes_open_files
-                      ? file_has_writer(batch->upload->from, parcel->path)
+    int writers = S_ISREG(entry->local.mode) && !batch->takes_open_files
+                      ? file_has_writer(batch->upload->local, entry->path)
                       : 0;
     if (writers > 0)
         return true;
-    if ((writers < 0 && !batch->is_final) || !has_way(choice, parcel) ||
-        !may_go_along(choice, parcel)) {
+    if ((writers < 0 && !batch->is_final) || !is_unblocked(choice, entry) ||
+        !may_go_along(choice, entry)) {
         batch->is_held_up = true;
         return false;
     }
-    return batch->count + parcel->depth < MOST_ITEMS &&
-           (is_large ? take_large : take_small)(choice, parcel);
+    return batch->count + entry->depth < MAX_ITEMS &&
+           (is_large ? take_large : take_small)(choice, entry);
 }
 
 /* These hold only files that are open or go last. */
 static void take_dirs(const struct choice *choice)
 {
     struct batch *batch = choice->batch;
-    const struct inventory *inventory = &batch->upload->inventory;
-    for (size_t i = 1; i < inventory->count; i++) {
-        struct parcel *parcel = inventory->parcels[i];
-        if (S_ISDIR(parcel->local.mode) && parcel_is_pending(parcel) && parcel->children &&
-            (!parcel->is_last || batch->takes_last) && is_due(choice, parcel) &&
-            has_way(choice, parcel) && batch->count + parcel->depth < MOST_ITEMS)
-            (void)enlist(batch, parcel);
+    const struct entries *entries = &batch->upload->entries;
+    for (size_t i = 1; i < entries->count; i++) {
+        struct spool_entry *entry = entries->list[i];
+        if (S_ISDIR(entry->local.mode) && entry_is_pending(entry) && entry->children &&
+            (!entry->is_last || batch->takes_last) && is_due(choice, entry) &&
+            is_unblocked(choice, entry) && batch->count + entry->depth < MAX_ITEMS)
+            (void)add_item(batch, entry);
     }
 }
 
-static void abandon(struct upload *upload, struct parcel *parcel)
+static void abandon(struct upload *upload, struct spool_entry *entry)
 {
-    if (upload_reach(upload) < 0)
-        upload->is_littered = true;
-    (void)file_upload_end(upload, parcel->file_upload, upload->to >= 0);
-    parcel->file_upload = NULL;
+    if (destination_open(upload) < 0)
+        upload->has_leftover_temps = true;
+    (void)sender_end(upload, entry->sender, upload->dest >= 0);
+    entry->sender = NULL;
 }
 
 void batch_abandon(struct upload *upload)
 {
-    for (size_t i = 0; i < upload->inventory.count; i++)
-        if (upload->inventory.parcels[i]->file_upload)
-            abandon(upload, upload->inventory.parcels[i]);
+    for (size_t i = 0; i < upload->entries.count; i++)
+        if (upload->entries.list[i]->sender)
+            abandon(upload, upload->entries.list[i]);
 }
 
 /* False if memory runs out. */
 static bool choose(struct batch *batch)
 {
     struct upload *upload = batch->upload;
-    const struct inventory *inventory = &upload->inventory;
-    uint64_t rate = min_u64(upload->pace.rate, MOST_BYTES);
-    struct choice choice = {
-        batch, clock_now(), .wave.is_unordered = upload->spool->order.lacks_rename,
-        .most_bytes = rate ? min_u64(rate * MOST_SECONDS, MOST_BYTES) : MOST_BYTES};
-    for (size_t i = 1; i < inventory->count; i++) {
-        struct parcel *parcel = inventory->parcels[i];
-        if (parcel->file_upload &&
-            (parcel->file_upload->version.fingerprint != parcel->local.fingerprint ||
-             !is_large_file(upload, parcel)))
-            abandon(upload, parcel);
+    const struct entries *entries = &upload->entries;
+    uint64_t rate = min_u64(upload->limiter.rate, MAX_BYTES);
+    struct choice choice = {batch, clock_now(),
+                            .group.is_unordered = upload->spool->config.lacks_rename,
+                            .max_bytes = rate ? min_u64(rate * MAX_SECONDS, MAX_BYTES) : MAX_BYTES};
+    for (size_t i = 1; i < entries->count; i++) {
+        struct spool_entry *entry = entries->list[i];
+        if (entry->sender && (entry->sender->version.fingerprint != entry->local.fingerprint ||
+                              !is_large_file(upload, entry)))
+            abandon(upload, entry);
     }
-    struct parcel **sequence;
+    struct spool_entry **sequence;
     size_t count;
-    bool fine = sequence_of(batch, &sequence, &count);
+    bool fine = sort_pending(batch, &sequence, &count);
     while (count && !is_due(&choice, sequence[count - 1]))
         count--;
     for (size_t i = 0; fine && i < count && consider(&choice, sequence[i]);)
@@ -200,45 +357,47 @@ static bool choose(struct batch *batch)
 
 static void take_arrival(struct batch *batch, const struct item *item)
 {
-    struct parcel *parcel = item->parcel;
-    parcel->sent = parcel->local;
-    parcel->digest = item->was_there ? 0 : item->digest;
-    parcel->trace = item->was_there ? 0 : S_ISDIR(parcel->local.mode) ? DIR_TRACE : item->trace;
-    parcel->tried = 0;
-    parcel->landing = item->landing;
-    parcel->is_ours = parcel->is_exclusive = !item->was_there;
-    parcel->parent->is_exclusive &= !item->was_there;
-    parcel->verdict = VERDICT_NONE;
-    parcel->failures = 0;
-    parcel->sent_at = clock_now();
-    parcel->rest = REST_FACTOR * item->took;
-    journal_note(batch->upload->journal, parcel);
+    struct spool_entry *entry = item->entry;
+    entry->sent = entry->local;
+    entry->digest = item->was_there ? 0 : item->digest;
+    entry->signature = item->was_there              ? 0
+                       : S_ISDIR(entry->local.mode) ? DIR_SIGNATURE
+                                                    : item->signature;
+    entry->attempted = 0;
+    entry->arrival = item->arrival;
+    entry->is_ours = entry->is_exclusive = !item->was_there;
+    entry->parent->is_exclusive &= !item->was_there;
+    entry->verdict = VERDICT_NONE;
+    entry->failures = 0;
+    entry->sent_at = clock_now();
+    entry->rest = REST_FACTOR * item->took;
+    journal_sent(batch->upload->journal, entry);
     batch->arrivals++;
 }
 
 static void take_failure(struct batch *batch, const struct item *item)
 {
-    struct parcel *parcel = item->parcel;
+    struct spool_entry *entry = item->entry;
     const struct spool *spool = batch->upload->spool;
     if (item->error == UPLOAD_CONFLICT) {
-        parcel->parent->is_exclusive = false;
+        entry->parent->is_exclusive = false;
         batch->has_conflict = true;
         return;
     }
-    parcel->verdict = VERDICT_NONE;
+    entry->verdict = VERDICT_NONE;
     if (item->error < 0 && !batch->error)
         batch->error = upload_fail(batch->upload, item->error,
-                                   item->fault_is_local ? spool->local : spool->order.destination,
-                                   parcel->path);
+                                   item->fault_is_local ? spool->local : spool->config.destination,
+                                   entry->path);
     bool needs_change = item->error == UPLOAD_NAMES_LOCAL;
-    parcel->retry_at =
-        batch->is_final || needs_change ? INFINITY : clock_now() + (1U << parcel->failures);
+    entry->retry_at =
+        batch->is_final || needs_change ? INFINITY : clock_now() + (1U << entry->failures);
     if (needs_change)
-        parcel->failures = 0;
-    else if (item->error < 0 && parcel->failures < MOST_DOUBLINGS)
-        parcel->failures++;
+        entry->failures = 0;
+    else if (item->error < 0 && entry->failures < MAX_DOUBLINGS)
+        entry->failures++;
     /* Another job may have removed a directory that we took to be there. */
-    for (struct parcel *above = parcel->parent;
+    for (struct spool_entry *above = entry->parent;
          item->error == -ENOENT && above->parent && !above->item; above = above->parent)
         above->sent = (struct version){0};
 }
@@ -249,9 +408,9 @@ bool batch_run(struct batch *batch)
     batch->is_held_up = batch->has_conflict;
     if (batch->has_conflict)
         return false;
-    if (!(batch->items = calloc(MOST_ITEMS, sizeof *batch->items)) || !choose(batch))
+    if (!(batch->items = calloc(MAX_ITEMS, sizeof *batch->items)) || !choose(batch))
         batch->error = upload_fail(batch->upload, -ENOMEM, batch->upload->spool->local, "");
-    int error = batch->count ? upload_reach(batch->upload) : 0;
+    int error = batch->count ? destination_open(batch->upload) : 0;
     if (batch->count && !error)
         transfer(batch);
     for (struct item *item = batch->items; item < batch->items + batch->count; item++) {
@@ -261,8 +420,8 @@ bool batch_run(struct batch *batch)
             take_arrival(batch, item);
     }
     for (struct item *item = batch->items; item < batch->items + batch->count; item++) {
-        item->parcel->item = NULL;
-        item->parcel->parent->enlisted = 0;
+        item->entry->item = NULL;
+        item->entry->parent->items_added = 0;
     }
     free(batch->items);
     batch->items = NULL;

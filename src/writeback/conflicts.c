@@ -1,30 +1,223 @@
 #include "writeback/conflicts.h"
-
 #include "shm/shm.h"
 #include "util/files.h"
-#include "writeback/inspect.h"
-#include "writeback/journal.h"
-#include "writeback/mixing.h"
+#include "util/text.h"
+#include "writeback/entries.h"
 #include "writeback/relocate.h"
-#include "writeback/stages.h"
-
+#include "writeback/upload.h"
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+/* What the search for arrays may cost every job that finds its destination in use. */
+enum { MAX_DIRS = 16, MAX_ENTRIES = 512 };
+
+/* The next name that is not a temporary one. At the end errno is 0 unless the listing failed. */
+static const struct dirent *next_entry(DIR *dir)
+{
+    const struct dirent *dirent;
+    do
+        errno = 0, dirent = readdir(dir);
+    while (dirent && (is_dot_or_dots(dirent->d_name) || starts_with(dirent->d_name, TEMP_PREFIX)));
+    return dirent;
+}
+
+bool dir_is_empty(int parent, const char *name)
+{
+    DIR *dir = open_dir(parent, name);
+    bool is_empty = dir && !next_entry(dir) && !errno;
+    if (dir)
+        closedir(dir);
+    return is_empty;
+}
+
+/* Zarr 3 gives groups and arrays the same file, and only an array has a grid. */
+static bool describes_array(int dir, const char *path)
+{
+    char text[64 * KIB];
+    if (strcmp(basename(path), "zarr.json") != 0)
+        return strcmp(basename(path), ".zarray") == 0;
+    int fd = openat(dir, path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    ssize_t got = fd < 0 ? -1 : read_fully(fd, text, sizeof text);
+    close_open(&fd);
+    static const char key[] = "\"chunk_grid\"";
+    return got == sizeof text || (got > 0 && memmem(text, (size_t)got, key, sizeof key - 1));
+}
+
+/* Tells a local directory from a later one of its name, which may well get the same inode number:
+ * the handle holds a generation too. 0 if there is none. */
+static uint64_t identity_of(int parent, const char *path)
+{
+    struct {
+        struct file_handle head;
+        char bytes[MAX_HANDLE_SZ];
+    } handle = {.head.handle_bytes = MAX_HANDLE_SZ};
+    struct attrs attrs;
+    int mount;
+    if (attrs_get(parent, path, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH, &attrs) < 0)
+        return 0;
+    (void)name_to_handle_at(parent, path, &handle.head, &mount, AT_EMPTY_PATH);
+    uint64_t hash = hash_mix(hash_text(handle.bytes, sizeof handle.bytes), attrs.id.ino);
+    return hash_mix(hash, (uint64_t)nanoseconds_of(attrs.btime)) | 1;
+}
+
+static int add_placeholder(struct spool *spool, const char *path)
+{
+    char local[PATH_MAX];
+    if (snprintf(local, sizeof local, "%s/%s", spool->local, path) >= PATH_MAX)
+        return -ENAMETOOLONG;
+    int error = make_shared_dirs(local);
+    if (!error && !string_list_addf(&spool->config.placeholders, "%" PRIx64 " %s",
+                                    identity_of(AT_FDCWD, local), path))
+        error = -ENOMEM;
+    return error;
+}
+
+/* Adds the directories in `path` to the queue, unless it is an array. Returns whether it is. */
+static bool search_dir(struct spool_config *config, int top, const char *path,
+                       struct string_list *queue)
+{
+    struct string_list below = {0};
+    bool is_array = false, is_whole = true;
+    DIR *dir = open_dir(top, *path ? path : ".");
+    const struct dirent *dirent = NULL;
+    for (size_t seen = 0; dir && !is_array && seen < MAX_ENTRIES; seen++) {
+        if (!(dirent = next_entry(dir)))
+            break;
+        is_array = describes_array(dirfd(dir), dirent->d_name);
+        if (dirent->d_type == DT_DIR)
+            is_whole &= string_list_addf(&below, "%s%s%s", path, *path ? "/" : "", dirent->d_name);
+        is_whole &= dirent->d_type != DT_UNKNOWN && dirent->d_type != DT_LNK;
+    }
+    is_whole &= dir && !dirent && !errno;
+    if (dirent && !is_array) /* the listing was too long */
+        is_array = faccessat(dirfd(dir), ".zarray", F_OK, 0) == 0 ||
+                   describes_array(dirfd(dir), "zarr.json");
+    for (size_t i = 0; !is_array && i < below.count; i++)
+        is_whole &= queue->count < MAX_DIRS && string_list_add(queue, below.items[i]);
+    config->may_hide_arrays |= !is_array && !is_whole;
+    string_list_clear(&below);
+    if (dir)
+        closedir(dir);
+    return is_array;
+}
+
+int placeholders_create(struct spool *spool)
+{
+    struct spool_config *config = &spool->config;
+    struct string_list queue = {0};
+    int top = open(config->destination, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    int error = top < 0                       ? -errno
+                : string_list_add(&queue, "") ? add_placeholder(spool, "")
+                                              : -ENOMEM;
+    for (size_t i = 0; !error && i < queue.count; i++)
+        if (search_dir(config, top, queue.items[i], &queue) && i > 0)
+            error = add_placeholder(spool, queue.items[i]);
+    string_list_clear(&queue);
+    close_open(&top);
+    return error;
+}
+
+/* Looks below `path` at the destination for a file that is not the job's, and leaves its name in
+ * `path`. Returns 1 if there is one, 0 if not, or a negative errno.
+ * NOLINTNEXTLINE(misc-no-recursion): as deep as a path is long */
+static int find_stale(const struct upload *upload, char path[static PATH_MAX])
+{
+    size_t length = strlen(path);
+    struct stat st;
+    int fd = openat(upload->dest, length ? path : ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    DIR *dir = fd < 0 ? NULL : fdopendir(fd);
+    if (!dir) {
+        int error = errno;
+        close_open(&fd);
+        return error == ENOENT || error == ENOTDIR ? 0 : -error;
+    }
+    int found = 0;
+    const struct dirent *dirent;
+    while (!found && (dirent = next_entry(dir))) {
+        snprintf(path + length, PATH_MAX - length, "%s%s", length ? "/" : "", dirent->d_name);
+        const struct spool_entry *entry = entries_find(&upload->entries, path);
+        if (dirent->d_type == DT_DIR ||
+            (dirent->d_type == DT_UNKNOWN &&
+             fstatat(fd, dirent->d_name, &st, AT_SYMLINK_NOFOLLOW) == 0 && S_ISDIR(st.st_mode)))
+            found = strlen(path) < PATH_MAX - 1 ? find_stale(upload, path) : -ENAMETOOLONG;
+        else
+            found = !entry || !(entry->local.mode || entry->is_ours || entry->attempted);
+    }
+    found = found ? found : -errno;
+    closedir(dir);
+    return found;
+}
+
+/* A directory that has been found free of old files is not searched again. */
+static int check_dir(struct upload *upload, const char *path)
+{
+    char stale[PATH_MAX];
+    struct upload_status *status = upload->status;
+    struct spool_entry *entry = entries_find(&upload->entries, path);
+    if (*status->stale.file || (entry && (entry->has_no_stale || entry->is_ours)))
+        return 0;
+    snprintf(stale, sizeof stale, "%s", path);
+    int error = destination_open(upload);
+    int found = error ? 0 : find_stale(upload, stale);
+    if (error || found < 0)
+        return upload_fail(upload, error ? error : found, upload->spool->config.destination, path);
+    if (found) {
+        snprintf(status->stale.dir, PATH_MAX, "%s", path);
+        snprintf(status->stale.file, PATH_MAX, "%s", stale);
+    } else if (entry) {
+        entry->has_no_stale = true;
+    }
+    return 0;
+}
+
+static bool has_placeholder(const struct spool_config *config, const char *path)
+{
+    for (size_t i = 0; i < config->placeholders.count; i++)
+        if (strcmp(strchr(config->placeholders.items[i], ' ') + 1, path) == 0)
+            return true;
+    return false;
+}
+
+/* A job that removes its whole directory for good is cleaning up, and has nothing to mix. */
+int find_stale_files(struct upload *upload)
+{
+    const struct spool_config *config = &upload->spool->config;
+    const struct entries *entries = &upload->entries;
+    int error = 0;
+    *upload->status->stale.file = '\0';
+    for (size_t i = 0; !error && upload->local >= 0 && i < config->placeholders.count; i++) {
+        char *path;
+        uint64_t identity = strtoull(config->placeholders.items[i], &path, 16);
+        if (identity_of(upload->local, path + 1) != identity)
+            error = check_dir(upload, path + 1);
+    }
+    for (size_t i = 1; !error && config->placeholders.count && i < entries->count; i++) {
+        const struct spool_entry *entry = entries->list[i];
+        const struct spool_entry *dir = entry->parent;
+        bool was_missed = entry->verdict == VERDICT_FREE ||
+                          (entry->verdict >= VERDICT_SAME && config->may_hide_arrays);
+        if (was_missed && entry_is_pending(entry) && !has_placeholder(config, dir->path) &&
+            describes_array(upload->local, entry->path))
+            error = check_dir(upload, dir->path);
+    }
+    return error;
+}
+
 enum {
     PIECE = 128 * KIB,
-    MOST_RELOCATED = 64 * MIB, /* a larger file is not read just to learn its size on arrival */
+    MAX_RELOCATED = 64 * MIB, /* a larger file is not read just to learn its size on arrival */
 };
 
 static bool same_target(const struct upload *upload, const char *path)
 {
     char here[PATH_MAX], there[PATH_MAX] = "";
-    return relocate_link(upload->spool, upload->from, path, here) == 0 &&
-           readlinkat(upload->to, path, there, PATH_MAX - 1) > 0 && strcmp(here, there) == 0;
+    return relocate_link(upload->spool, upload->local, path, here) == 0 &&
+           readlinkat(upload->dest, path, there, PATH_MAX - 1) > 0 && strcmp(here, there) == 0;
 }
 
 /* These two return 1 or 0, or a negative errno if there is no telling. */
@@ -45,23 +238,23 @@ static int same_bytes(const struct upload *upload, int here, int there)
     return answer;
 }
 
-static int same_content(const struct upload *upload, const struct parcel *parcel,
+static int same_content(const struct upload *upload, const struct spool_entry *entry,
                         const struct attrs *attrs)
 {
     const int flags = O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC;
     struct stat st;
-    if ((parcel->local.mode & S_IFMT) != (attrs->mode & S_IFMT))
+    if ((entry->local.mode & S_IFMT) != (attrs->mode & S_IFMT))
         return 0;
     if (S_ISLNK(attrs->mode))
-        return same_target(upload, parcel->path);
-    int here = openat(upload->from, parcel->path, flags), there = -1;
-    if (here >= 0 && parcel->size <= MOST_RELOCATED && names_local_dir(upload->spool, here)) {
+        return same_target(upload, entry->path);
+    int here = openat(upload->local, entry->path, flags), there = -1;
+    if (here >= 0 && entry->size <= MAX_RELOCATED && names_local_dir(upload->spool, here)) {
         int copy = relocate_text(upload->spool, here);
         close(here);
         here = copy;
     }
     int answer = here >= 0 && fstat(here, &st) == 0 && (uint64_t)st.st_size == attrs->size;
-    if (answer && (there = openat(upload->to, parcel->path, flags)) < 0)
+    if (answer && (there = openat(upload->dest, entry->path, flags)) < 0)
         answer = errno == EACCES ? 0 : -errno;
     else if (answer)
         answer = same_bytes(upload, here, there);
@@ -70,195 +263,197 @@ static int same_content(const struct upload *upload, const struct parcel *parcel
     return answer;
 }
 
-static int compare(const struct upload *upload, struct parcel *parcel, const struct attrs *there)
+static int compare(const struct upload *upload, struct spool_entry *entry,
+                   const struct attrs *there)
 {
-    uint64_t pair = hash_mix(parcel->local.fingerprint, trace_of(there));
-    if (parcel->compared == pair)
+    uint64_t pair = hash_mix(entry->local.fingerprint, signature_of(there));
+    if (entry->compared == pair)
         return 0;
-    int answer = same_content(upload, parcel, there);
-    parcel->is_same = answer > 0;
-    parcel->compared = answer < 0 ? 0 : pair;
+    int answer = same_content(upload, entry, there);
+    entry->is_same = answer > 0;
+    entry->compared = answer < 0 ? 0 : pair;
     return answer < 0 ? answer : 0;
 }
 
-/* Whether the file is the one that this run shipped or copied in. A job that writes the same bytes
+/* Whether the file is the one that this run uploaded or copied in. A job that writes the same bytes
  * gives it new times, so a small one is also known by its digest. After a crash of the node the
  * local file may be cut short, and then nothing is known to be older than it. */
-static bool is_known(const struct upload *upload, const struct parcel *parcel,
+static bool is_known(const struct upload *upload, const struct spool_entry *entry,
                      const struct attrs *there)
 {
-    if (upload->spool->has_rebooted && parcel->local.mode)
+    if (upload->spool->has_rebooted && entry->local.mode)
         return false;
-    return parcel_is_traced(parcel, there) ||
-           (parcel->digest && S_ISREG(there->mode) && there->size <= MOST_DIGESTED &&
-            file_digest(upload->to, parcel->path) == parcel->digest);
+    return entry_matches(entry, there) ||
+           (entry->digest && S_ISREG(there->mode) && there->size <= MAX_DIGESTED &&
+            file_digest(upload->dest, entry->path) == entry->digest);
 }
 
-static bool is_newer(const struct upload *upload, const struct parcel *parcel,
+static bool is_newer(const struct upload *upload, const struct spool_entry *entry,
                      const struct attrs *there)
 {
     struct attrs here;
-    return attrs_get(upload->from, parcel->path, AT_SYMLINK_NOFOLLOW, &here) < 0 ||
+    return attrs_get(upload->local, entry->path, AT_SYMLINK_NOFOLLOW, &here) < 0 ||
            nanoseconds_of(there->mtime) > nanoseconds_of(here.mtime) ||
            nanoseconds_of(there->ctime) > nanoseconds_of(here.ctime);
 }
 
-static enum verdict of_absence(const struct upload *upload, const struct parcel *parcel)
+static enum verdict of_absence(const struct upload *upload, const struct spool_entry *entry)
 {
-    bool is_missed = parcel_was_copied_in(parcel) && parcel->local.mode &&
-                     !S_ISDIR(parcel->local.mode) && !upload->spool->order.replaces;
+    bool is_missed = entry_was_copied_in(entry) && entry->local.mode &&
+                     !S_ISDIR(entry->local.mode) && !upload->spool->config.replaces;
     return is_missed ? CONFLICT_REMOVED : VERDICT_FREE;
 }
 
-static enum verdict of_difference(const struct upload *upload, const struct parcel *parcel,
+static enum verdict of_difference(const struct upload *upload, const struct spool_entry *entry,
                                   const struct attrs *there)
 {
-    if (parcel_is_traced(parcel, there))
-        return CONFLICT_DOUBTED;
-    if (upload->spool->order.replaces)
-        return is_newer(upload, parcel, there) ? CONFLICT_NEWER : VERDICT_KNOWN;
-    return parcel->trace ? CONFLICT_CHANGED : CONFLICT_UNSEEN;
+    if (entry_matches(entry, there))
+        return CONFLICT_AFTER_CRASH;
+    if (upload->spool->config.replaces)
+        return is_newer(upload, entry, there) ? CONFLICT_NEWER : VERDICT_KNOWN;
+    return entry->signature ? CONFLICT_CHANGED : CONFLICT_UNSEEN;
 }
 
 /* A link to a directory counts as that directory, as it would for the job itself. */
-int conflicts_judge(struct upload *upload, struct parcel *parcel)
+int conflicts_check(struct upload *upload, struct spool_entry *entry)
 {
     struct attrs there;
-    bool is_dir = S_ISDIR(parcel->local.mode);
-    int error = attrs_get(upload->to, parcel->path,
+    bool is_dir = S_ISDIR(entry->local.mode);
+    int error = attrs_get(upload->dest, entry->path,
                           STATX_FORCE | (is_dir ? 0 : AT_SYMLINK_NOFOLLOW), &there);
     if (error && error != -ENOENT && !error_concerns_name(error))
         return error;
     if (error)
-        parcel->verdict = error == -ENOENT ? of_absence(upload, parcel) : VERDICT_FREE;
-    else if (!parcel->local.mode)
-        parcel->verdict = is_known(upload, parcel, &there) ? VERDICT_KNOWN : CONFLICT_WANTED;
+        entry->verdict = error == -ENOENT ? of_absence(upload, entry) : VERDICT_FREE;
+    else if (!entry->local.mode)
+        entry->verdict =
+            is_known(upload, entry, &there) ? VERDICT_KNOWN : CONFLICT_CHANGED_AND_REMOVED;
     else if (is_dir != S_ISDIR(there.mode))
-        parcel->verdict = CONFLICT_KIND;
-    else if (is_dir || is_known(upload, parcel, &there))
-        parcel->verdict = VERDICT_KNOWN;
-    else if ((error = compare(upload, parcel, &there)) < 0)
+        entry->verdict = CONFLICT_TYPE;
+    else if (is_dir || is_known(upload, entry, &there))
+        entry->verdict = VERDICT_KNOWN;
+    else if ((error = compare(upload, entry, &there)) < 0)
         return error;
     else
-        parcel->verdict = parcel->is_same ? VERDICT_SAME : of_difference(upload, parcel, &there);
+        entry->verdict = entry->is_same ? VERDICT_SAME : of_difference(upload, entry, &there);
     return 0;
 }
 
 /* An attempt that was cut short may have put its file there after all. */
-static int judge_with_attempt(struct upload *upload, struct parcel *parcel)
+static int check_with_attempt(struct upload *upload, struct spool_entry *entry)
 {
     struct attrs there;
-    if (parcel->tried && parcel->tried != DIR_TRACE &&
-        attrs_get(upload->to, parcel->path, AT_SYMLINK_NOFOLLOW | STATX_FORCE, &there) == 0 &&
-        !S_ISDIR(there.mode) && parcel_is_traced(parcel, &there)) {
-        parcel->sent = (struct version){0, there.mode};
-        parcel->trace = trace_of(&there);
-        parcel->digest = parcel->tried = 0;
-        parcel->is_ours = true;
-        journal_note(upload->journal, parcel);
+    if (entry->attempted && entry->attempted != DIR_SIGNATURE &&
+        attrs_get(upload->dest, entry->path, AT_SYMLINK_NOFOLLOW | STATX_FORCE, &there) == 0 &&
+        !S_ISDIR(there.mode) && entry_matches(entry, &there)) {
+        entry->sent = (struct version){0, there.mode};
+        entry->signature = signature_of(&there);
+        entry->digest = entry->attempted = 0;
+        entry->is_ours = true;
+        journal_sent(upload->journal, entry);
     }
-    return conflicts_judge(upload, parcel);
+    return conflicts_check(upload, entry);
 }
 
 /* In a directory that is not there yet, or that nobody else is known to write to, a new name is
  * taken to be free. That saves a request a file, and the rename finds out if it is not. */
-static bool needs_verdict(const struct upload *upload, const struct parcel *parcel)
+static bool needs_verdict(const struct upload *upload, const struct spool_entry *entry)
 {
-    const struct parcel *parent = parcel->parent;
-    if (!parent || parcel->verdict != VERDICT_NONE || parcel->appeared_in > upload->judged_scans)
+    const struct spool_entry *parent = entry->parent;
+    if (!parent || entry->verdict != VERDICT_NONE || entry->appeared_in > upload->checked_scans)
         return false;
-    if (!parcel->local.mode)
-        return parcel_was_copied_in(parcel) && !S_ISDIR(parcel->sent.mode) && upload->from >= 0 &&
-               upload->spool->order.prunes && !upload->spool->order.replaces;
-    if (!parcel_is_pending(parcel) || parcel_has_changed_kind(parcel))
+    if (!entry->local.mode)
+        return entry_was_copied_in(entry) && !S_ISDIR(entry->sent.mode) && upload->local >= 0 &&
+               upload->spool->config.prunes && !upload->spool->config.replaces;
+    if (!entry_is_pending(entry) || entry_has_changed_type(entry))
         return false;
-    return parcel->sent.mode || parcel->tried ||
+    return entry->sent.mode || entry->attempted ||
            (!parent->is_exclusive && (S_ISDIR(parent->sent.mode) ||
                                       (!parent->sent.mode && parent->verdict == VERDICT_KNOWN)));
 }
 
-static size_t count_unjudged(const struct upload *upload)
+static size_t count_unchecked(const struct upload *upload)
 {
     size_t count = 0;
-    for (size_t i = 1; i < upload->inventory.count; i++)
-        count += needs_verdict(upload, upload->inventory.parcels[i]);
+    for (size_t i = 1; i < upload->entries.count; i++)
+        count += needs_verdict(upload, upload->entries.list[i]);
     return count;
 }
 
-static int judge_names(struct upload *upload)
+static int check_names(struct upload *upload)
 {
-    struct parcel *root = upload->inventory.parcels[0];
+    struct spool_entry *root = upload->entries.list[0];
     int error = 0;
-    if (root->verdict == VERDICT_NONE && count_unjudged(upload) &&
-        (error = upload_reach(upload)) == 0) {
-        root->is_exclusive = dir_is_empty(upload->to, ".");
+    if (root->verdict == VERDICT_NONE && count_unchecked(upload) &&
+        (error = destination_open(upload)) == 0) {
+        root->is_exclusive = dir_is_empty(upload->dest, ".");
         root->verdict = VERDICT_KNOWN;
     }
-    while (!error && count_unjudged(upload)) /* one level of directories each time */
-        error = for_parcels(upload, needs_verdict, judge_with_attempt);
+    while (!error && count_unchecked(upload)) /* one level of directories each time */
+        error = for_entries(upload, needs_verdict, check_with_attempt);
     return error;
 }
 
 /* An archive that has appeared since the start is another run's, unless the journal knows it. */
-static int judge_archive(struct upload *upload)
+static int check_archive(struct upload *upload)
 {
     struct attrs there;
-    struct parcel *root = upload->inventory.parcels[0];
-    const struct order *order = &upload->spool->order;
-    int error = attrs_get(AT_FDCWD, order->destination, STATX_FORCE, &there);
+    struct spool_entry *root = upload->entries.list[0];
+    const struct spool_config *config = &upload->spool->config;
+    int error = attrs_get(AT_FDCWD, config->destination, STATX_FORCE, &there);
     if (error && error != -ENOENT)
-        return upload_fail(upload, error, order->destination, "");
-    if (error || parcel_is_traced(root, &there))
+        return upload_fail(upload, error, config->destination, "");
+    if (error || entry_matches(root, &there))
         root->verdict = error ? VERDICT_FREE : VERDICT_KNOWN;
-    else if (!order->replaces)
+    else if (!config->replaces)
         root->verdict = CONFLICT_UNSEEN;
-    else if (upload->replaces_all || trace_of(&there) == order->archive_before)
+    else if (upload->replaces_all || signature_of(&there) == config->archive_before)
         root->verdict = VERDICT_KNOWN;
     else
         root->verdict = CONFLICT_NEWER;
     return 0;
 }
 
-static void add_conflict(struct tracking *tracking, enum verdict kind, const char *path)
+static void add_conflict(struct upload_status *status, enum verdict kind, const char *path)
 {
-    if (tracking->conflicts++ >= NAMED_CONFLICTS)
+    if (status->conflicts++ >= NAMED_CONFLICTS)
         return;
-    struct conflict *conflict = &tracking->named[tracking->conflicts - 1];
+    struct conflict *conflict = &status->named[status->conflicts - 1];
     conflict->kind = kind;
     snprintf(conflict->path, sizeof conflict->path, "%s", path);
 }
 
 int conflicts_report(struct upload *upload)
 {
-    struct tracking *tracking = upload->tracking;
-    if (upload->is_forced && tracking->conflicts) /* the first list has all that was replaced */
+    struct upload_status *status = upload->status;
+    if (upload->is_forced && status->conflicts) /* the first list has all that was replaced */
         return 0;
-    tracking->conflicts = 0;
-    for (size_t i = 0; i < upload->inventory.count; i++) {
-        const struct parcel *parcel = upload->inventory.parcels[i];
-        if (parcel->verdict >= CONFLICT_UNSEEN)
-            add_conflict(tracking, parcel->verdict, parcel->path);
+    status->conflicts = 0;
+    for (size_t i = 0; i < upload->entries.count; i++) {
+        const struct spool_entry *entry = upload->entries.list[i];
+        if (entry->verdict >= CONFLICT_UNSEEN)
+            add_conflict(status, entry->verdict, entry->path);
     }
-    if (!tracking->conflicts && *tracking->mixed.file)
-        add_conflict(tracking, CONFLICT_MIXES, tracking->mixed.file);
-    return tracking->conflicts && !upload->is_forced
-               ? upload_fail(upload, UPLOAD_CONFLICT, upload->spool->order.destination,
-                             tracking->named->path)
+    if (!status->conflicts && *status->stale.file)
+        add_conflict(status, CONFLICT_STALE, status->stale.file);
+    return status->conflicts && !upload->is_forced
+               ? upload_fail(upload, UPLOAD_CONFLICT, upload->spool->config.destination,
+                             status->named->path)
                : 0;
 }
 
 int conflicts_find(struct upload *upload, bool is_final)
 {
-    const struct inventory *inventory = &upload->inventory;
-    const struct order *order = &upload->spool->order;
-    if (upload->replaces_all && !order->is_zip)
+    const struct entries *entries = &upload->entries;
+    const struct spool_config *config = &upload->spool->config;
+    if (upload->replaces_all && !config->is_zip)
         return 0;
-    upload->judged_scans = inventory->scans - !is_final;
-    for (size_t i = 1; i < inventory->count; i++)
-        if (is_final || conflict_holds(upload, inventory->parcels[i]))
-            inventory->parcels[i]->verdict = VERDICT_NONE;
-    int error = order->is_zip ? judge_archive(upload) : judge_names(upload);
-    if (!error && !order->is_zip && !order->replaces && !upload->is_forced)
-        error = mixing_find(upload);
+    upload->checked_scans = entries->scans - !is_final;
+    for (size_t i = 1; i < entries->count; i++)
+        if (is_final || conflict_holds(upload, entries->list[i]))
+            entries->list[i]->verdict = VERDICT_NONE;
+    int error = config->is_zip ? check_archive(upload) : check_names(upload);
+    if (!error && !config->is_zip && !config->replaces && !upload->is_forced)
+        error = find_stale_files(upload);
     return error ? error : conflicts_report(upload);
 }

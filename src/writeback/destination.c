@@ -1,72 +1,263 @@
 #include "writeback/destination.h"
-
-#include "archive/libarchive.h"
 #include "util/files.h"
+#include "util/text.h"
+#include "writeback/conflicts.h"
+#include "writeback/entries.h"
 #include "writeback/upload.h"
-
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/limits.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/vfs.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
-bool destination_is_zip(const char *place)
+#define DEFAULT_ACL "system.posix_acl_default"
+
+/* The directory above gets it, since the job may remove its own and make it again. */
+static void inherit_acl(const struct spool *spool)
+{
+    static char acl[XATTR_SIZE_MAX];
+    char above[PATH_MAX];
+    snprintf(above, sizeof above, "%s", spool->local);
+    *strrchr(above, '/') = '\0';
+    ssize_t size = getxattr(spool->config.destination, DEFAULT_ACL, acl, sizeof acl);
+    if (size > 0 && setxattr(above, DEFAULT_ACL, acl, (size_t)size, 0) == 0 &&
+        rmdir(spool->local) == 0)
+        (void)mkdir(spool->local, 0777);
+}
+
+/* Under a private umask there is no telling a key that the job made 0600 from any other file, and
+ * it must not be opened to others. */
+void modes_prepare(struct spool *spool)
 {
     struct stat st;
-    const char *ending = strrchr(place, '.');
-    return ending && strcasecmp(ending, ".zip") == 0 &&
-           (stat(place, &st) < 0 || !S_ISDIR(st.st_mode));
+    struct spool_config *config = &spool->config;
+    config->umask = umask(0);
+    umask(config->umask);
+    if (!config->is_zip)
+        inherit_acl(spool);
+    if (stat(spool->local, &st) == 0 && st.st_mode & (S_IRWXG | S_IRWXO))
+        config->usual_mode = st.st_mode & 0777;
 }
 
-/* `access` knows neither quotas nor a server's own rules, and only a rename tells if there is one.
+bool mode_is_usual(const struct spool_config *config, mode_t mode)
+{
+    if (S_ISDIR(mode))
+        return config->usual_mode && (mode & 05777) == config->usual_mode;
+    return config->usual_mode &&
+           ((mode & 07777) == config->usual_mode || (mode & 07777) == (config->usual_mode & 0666));
+}
+
+mode_t mode_to_create(const struct spool_config *config, mode_t mode)
+{
+    if (mode_is_usual(config, mode))
+        return mode & 0111 ? 0777 : 0666;
+    return S_ISDIR(mode) ? dir_first_mode(mode) : mode & 0777;
+}
+
+/* A file that was copied in, and that another has removed, is not the job's to bring back. */
+static bool should_be_there(const struct upload *upload, const struct spool_entry *entry)
+{
+    (void)upload;
+    return entry->parent && entry->local.mode && (entry->sent.mode || entry->attempted) &&
+           (S_ISDIR(entry->sent.mode) || !entry_was_copied_in(entry));
+}
+
+static int reconcile(struct upload *upload, struct spool_entry *entry)
+{
+    struct attrs there;
+    int flags = STATX_FORCE | (S_ISDIR(entry->local.mode) ? 0 : AT_SYMLINK_NOFOLLOW);
+    int error = attrs_get(upload->dest, entry->path, flags, &there);
+    if (error == -ENOENT || error == -ENOTDIR)
+        entry_forget(entry);
+    entry->is_ours |= entry->attempted == DIR_SIGNATURE;
+    return error == -ENOENT || error_concerns_name(error) ? 0 : error;
+}
+
+int reconcile_destination(struct upload *upload)
+{
+    return upload->spool->config.is_zip ? 0 : for_entries(upload, should_be_there, reconcile);
+}
+
+static bool is_removed(const struct spool_entry *entry)
+{
+    return entry->parent && !entry->local.mode && (entry->sent.mode || entry->attempted) &&
+           !entry->sender;
+}
+
+/* The SQLite database whose journal this is, or NULL. Each is spoiled by the other's wrong version.
  */
-static int try_writing(const char *dir, struct order *order)
+static const struct spool_entry *database_of(const struct upload *upload,
+                                             const struct spool_entry *entry)
 {
-    char path[PATH_MAX], other[PATH_MAX + 1];
-    if (snprintf(path, sizeof path, "%s/" DRAFT_PREFIX "XXXXXX", dir) >= PATH_MAX - 1)
-        return -ENAMETOOLONG;
-    int fd = mkostemp(path, O_CLOEXEC);
-    if (fd < 0)
-        return -errno;
-    close(fd);
-    snprintf(other, sizeof other, "%s-", path);
-    int error = rename(path, other) < 0 ? -errno : 0;
-    order->lacks_rename = error_is_unsupported(error) || error == -EXDEV;
-    return unlink(error ? path : other) < 0 ? -errno : 0;
+    char path[PATH_MAX];
+    const char *ending = strrchr(entry->path, '-');
+    if (!ending || (strcmp(ending, "-journal") != 0 && strcmp(ending, "-wal") != 0 &&
+                    strcmp(ending, "-shm") != 0))
+        return NULL;
+    snprintf(path, sizeof path, "%.*s", (int)(ending - entry->path), entry->path);
+    return entries_find(&upload->entries, path);
 }
 
-int destination_prepare(const char *place, struct order *order)
+static bool is_removed_output(const struct upload *upload, const struct spool_entry *entry)
 {
-    char copy[PATH_MAX], real[PATH_MAX];
-    struct statfs storage;
-    struct attrs archive;
-    order->is_zip = destination_is_zip(place);
-    size_t length = strlen(place);
-    if (!(order->spelling = strndup(place, length - (length > 1 && place[length - 1] == '/'))))
-        return -ENOMEM;
-    /* A link to an archive is followed, as by any program that writes there. */
-    if (order->is_zip && realpath(place, real) && destination_is_zip(real))
-        place = real;
-    if (snprintf(copy, sizeof copy, "%s", place) >= PATH_MAX)
-        return -ENAMETOOLONG;
-    const char *name = order->is_zip ? strrchr(copy, '/') + 1 : "";
-    char dir[PATH_MAX];
-    snprintf(dir, sizeof dir, "%.*s", (int)(strlen(copy) - strlen(name)), copy);
-    int error = order->is_zip ? libarchive_load() : 0;
-    if (!error)
-        error = make_shared_dirs(dir);
-    if (error || !realpath(dir, real) || statfs(real, &storage) < 0)
-        return error ? error : -errno;
-    if ((error = try_writing(real, order)) < 0)
-        return error;
-    order->storage_type = (uint64_t)storage.f_type;
-    if (asprintf(&order->destination, "%s%s%s", real, *name && real[1] ? "/" : "", name) < 0) {
-        order->destination = NULL;
-        return -ENOMEM;
+    const struct spool_entry *database = is_removed(entry) ? database_of(upload, entry) : NULL;
+    return is_removed(entry) && (entry->is_ours || entry->attempted) &&
+           !(database && entry_is_pending(database));
+}
+
+static bool is_any_removed(const struct upload *upload, const struct spool_entry *entry)
+{
+    (void)upload;
+    return is_removed(entry);
+}
+
+static bool is_old_sqlite_journal(const struct upload *upload, const struct spool_entry *entry)
+{
+    const struct spool_entry *database = is_removed(entry) ? database_of(upload, entry) : NULL;
+    return database && database->is_ours && database->local.mode && !entry_is_pending(database) &&
+           (!entry->is_ours || database->sent_at > entry->sent_at);
+}
+
+static bool is_obstacle(const struct upload *upload, const struct spool_entry *entry)
+{
+    (void)upload;
+    for (const struct spool_entry *above = entry; above; above = above->parent)
+        if (entry_has_changed_type(above))
+            return above == entry || is_removed(entry);
+    return false;
+}
+
+/* A directory that others have put something in stays. A file that was copied in has had its
+ * verdict, which may know it by more than its signature, or name a conflict that is overruled. */
+static int remove_if_known(struct upload *upload, struct spool_entry *entry)
+{
+    struct attrs attrs;
+    bool is_checked = !entry->local.mode && entry->verdict != VERDICT_NONE;
+    int error = is_checked ? conflicts_check(upload, entry) : 0;
+    if (error || (is_checked && conflict_holds(upload, entry)))
+        return error ? error : UPLOAD_CONFLICT;
+    error = attrs_get(upload->dest, entry->path, AT_SYMLINK_NOFOLLOW | STATX_FORCE, &attrs);
+    if (!error && (is_checked || entry_matches(entry, &attrs))) {
+        error = unlinkat(upload->dest, entry->path, S_ISDIR(attrs.mode) ? AT_REMOVEDIR : 0) < 0
+                    ? -errno
+                    : 0;
+        upload->status->removed += !error && !S_ISDIR(attrs.mode);
     }
-    if (order->is_zip && attrs_get(AT_FDCWD, order->destination, 0, &archive) == 0)
-        order->archive_before = trace_of(&archive);
+    return error == -ENOENT || error == -ENOTDIR || error == -ENOTEMPTY || error == -EEXIST ? 0
+                                                                                            : error;
+}
+
+/* What was there before goes only if the job has seen it. */
+static int remove_entry(struct upload *upload, struct spool_entry *entry)
+{
+    bool may_remove = entry->is_ours || entry->attempted ||
+                      (entry->signature && (entry->local.mode || upload->spool->config.prunes));
+    if (!may_remove && !S_ISDIR(entry->sent.mode) && !upload->status->kept++)
+        snprintf(upload->status->first_kept, PATH_MAX, "%s", entry->path);
+    int error = may_remove ? remove_if_known(upload, entry) : 0;
+    if (error)
+        return error;
+    entry_forget(entry);
+    journal_sent(upload->journal, entry);
     return 0;
+}
+
+/* A job that removes its whole directory is cleaning up, and does not mean the destination. */
+static int remove_entries(struct upload *upload,
+                          bool (*wanted)(const struct upload *, const struct spool_entry *))
+{
+    int error = upload->local < 0 ? 0 : for_entries(upload, wanted, remove_entry);
+    if (error == UPLOAD_CONFLICT)
+        (void)conflicts_report(upload);
+    return error;
+}
+
+int remove_deleted(struct upload *upload, bool all_has_arrived)
+{
+    return remove_entries(upload, all_has_arrived ? is_any_removed : is_removed_output);
+}
+
+int remove_old_sqlite_journals(struct upload *upload)
+{
+    return remove_entries(upload, is_old_sqlite_journal);
+}
+
+int remove_obstacles(struct upload *upload)
+{
+    return remove_entries(upload, is_obstacle);
+}
+
+static bool may_hold_temps(const struct upload *upload, const struct spool_entry *entry)
+{
+    return upload->spool->config.is_zip ? !entry->parent
+                                        : entry->children || S_ISDIR(entry->sent.mode);
+}
+
+static int remove_temps_in(struct upload *upload, struct spool_entry *entry)
+{
+    char prefix[sizeof TEMP_PREFIX + SPOOL_ID + 1], path[PATH_MAX + NAME_MAX + 2];
+    const char *place = *entry->path ? entry->path : ".";
+    snprintf(prefix, sizeof prefix, TEMP_PREFIX "%s-", upload->spool->id);
+    snprintf(path, sizeof path, "%s/.", place); /* through a link, too */
+    DIR *dir = open_dir(upload->dest, path);
+    int error = dir || errno == ENOENT || errno == ENOTDIR || errno == EACCES ? 0 : -errno;
+    for (const struct dirent *dirent; dir && !error;) {
+        errno = 0;
+        if (!(dirent = readdir(dir))) {
+            error = -errno;
+            break;
+        }
+        snprintf(path, sizeof path, "%s/%s", place, dirent->d_name);
+        if (starts_with(dirent->d_name, prefix) && !temp_discard(upload, path))
+            error = -EIO;
+    }
+    if (dir)
+        closedir(dir);
+    return error;
+}
+
+int remove_leftover_temps(struct upload *upload)
+{
+    if (!upload->has_leftover_temps)
+        return 0;
+    int error = for_entries(upload, may_hold_temps, remove_temps_in);
+    upload->has_leftover_temps = error;
+    return error;
+}
+
+static bool is_our_dir(const struct upload *upload, const struct spool_entry *entry)
+{
+    (void)upload;
+    return entry->is_ours && S_ISDIR(entry->local.mode) && S_ISDIR(entry->sent.mode);
+}
+
+/* Times that the job did not set are left to the share, and so is its setgid bit. */
+static int set_attrs(struct upload *upload, struct spool_entry *entry)
+{
+    struct stat here, there;
+    if (fstatat(upload->local, entry->path, &here, AT_SYMLINK_NOFOLLOW) < 0)
+        return 0;
+    const struct spool_config *config = &upload->spool->config;
+    bool needs_mode =
+        mode_is_usual(config, here.st_mode)
+            ? !mode_is_usual(config, entry->sent.mode)
+            : (here.st_mode & 07777) != (dir_first_mode(entry->sent.mode) & ~config->umask) ||
+                  mode_is_usual(config, entry->sent.mode);
+    if (!needs_mode && here.st_mtim.tv_sec == here.st_ctim.tv_sec &&
+        here.st_mtim.tv_nsec == here.st_ctim.tv_nsec)
+        return 0;
+    bool failed =
+        utimensat(upload->dest, entry->path, (struct timespec[]){here.st_atim, here.st_mtim}, 0) <
+            0 ||
+        (needs_mode && (fstatat(upload->dest, entry->path, &there, 0) < 0 ||
+                        fchmodat(upload->dest, entry->path,
+                                 (here.st_mode & 07777) | (there.st_mode & S_ISGID), 0) < 0));
+    return failed && !error_is_unsupported(-errno) && errno != ENOENT ? -errno : 0;
+}
+
+int set_dir_attrs(struct upload *upload)
+{
+    return for_entries(upload, is_our_dir, set_attrs);
 }

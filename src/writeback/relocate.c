@@ -1,12 +1,10 @@
 #include "writeback/relocate.h"
-
 #include "shm/shm.h"
 #include "sys/path.h"
 #include "util/files.h"
 #include "util/text.h"
-#include "writeback/inspect.h"
-#include "writeback/tracking.h"
-
+#include "writeback/entries.h"
+#include "writeback/status.h"
 #include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -100,19 +98,19 @@ static bool follows_length(const char *start, const char *path, size_t length)
 static int write_relocated(const struct spool *spool, int fd, FILE *out)
 {
     char window[WINDOW];
-    size_t length = strlen(spool->home);
+    size_t length = strlen(spool->job_path);
     for (off_t at = 0;;) {
         off_t base = at > LOOK_BACK ? at - LOOK_BACK : 0;
         ssize_t got = pread(fd, window, WINDOW, base);
         if (got <= at - base)
             return got < 0 ? -errno : 0;
         const char *next = window + (at - base), *end = window + got;
-        for (const char *path; (path = memmem(next, (size_t)(end - next), spool->home, length));
+        for (const char *path; (path = memmem(next, (size_t)(end - next), spool->job_path, length));
              next = path + length) {
             if (follows_length(window, path, length))
                 return UPLOAD_NAMES_LOCAL;
             fwrite(next, 1, (size_t)(path - next), out);
-            fputs(spool->order.spelling, out);
+            fputs(spool->config.spelling, out);
         }
         const char *safe = got < WINDOW ? end : end - length;
         if (next < safe)
@@ -125,7 +123,7 @@ static int write_relocated(const struct spool *spool, int fd, FILE *out)
 
 int relocate_text(const struct spool *spool, int fd)
 {
-    if (needs_escapes(spool->order.spelling) || !is_text(fd))
+    if (needs_escapes(spool->config.spelling) || !is_text(fd))
         return UPLOAD_NAMES_LOCAL;
     int copy = spool_open_nameless(spool);
     if (copy < 0)
@@ -180,7 +178,7 @@ bool sums_relocated_file(const struct spool *spool, int dir, const char *path, i
     bool found = false;
     while (list && !found && fgets(line, sizeof line, list)) {
         const char *name = listed_name(line);
-        if (!name || (*name == '/' && !path_below(name, spool->home)))
+        if (!name || (*name == '/' && !path_below(name, spool->job_path)))
             continue;
         snprintf(beside, sizeof beside, "%.*s%s", (int)(basename(path) - path), path, name);
         found = will_be_relocated(spool, dir, name) ||
@@ -201,7 +199,7 @@ static int make_absolute(const struct spool *spool, int dir, const char *path,
 {
     char place[2 * PATH_MAX];
     const char *rest = target;
-    snprintf(place, sizeof place, "%s/%s", spool->home, path);
+    snprintf(place, sizeof place, "%s/%s", spool->job_path, path);
     *strrchr(place, '/') = '\0';
     for (; starts_with(rest, "../") && *place; rest += strlen("../"))
         *strrchr(place, '/') = '\0';
@@ -214,7 +212,7 @@ static int make_absolute(const struct spool *spool, int dir, const char *path,
 
 int relocate_link(const struct spool *spool, int dir, const char *path, char out[static PATH_MAX])
 {
-    int error = link_moved(dir, path, spool->home, spool->order.destination, out);
+    int error = link_moved(dir, path, spool->job_path, spool->config.destination, out);
     if (!error && starts_with(out, "../"))
         error = make_absolute(spool, dir, path, out);
     return !error && strstr(out, spool->id) ? UPLOAD_NAMES_LOCAL : error;

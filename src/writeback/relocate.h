@@ -1,14 +1,14 @@
+#pragma once
+
+#include "writeback/spool.h"
+#include <stddef.h>
+
 /* Results that name the job's local directory, which is gone once they have arrived.
  *
  * The directory's path holds the spool's id, which is random. So a search for the id finds the path
  * however it was spelled, escaped or made relative, unless the file is compressed. Where the whole
  * path stands in plain text the destination takes its place. Anything else is UPLOAD_NAMES_LOCAL.
  */
-#pragma once
-
-#include "writeback/spool.h"
-
-#include <stddef.h>
 
 bool bytes_name_local_dir(const struct spool *spool, const void *data, size_t size);
 

@@ -1,11 +1,10 @@
 #include "writeback/spool.h"
-
+#include "cache/note.h"
 #include "cache/trees.h"
 #include "node/kernel.h"
 #include "shm/shm.h"
 #include "util/files.h"
 #include "util/json.h"
-
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -34,30 +33,30 @@ static void read_boot(char out[static BOOT_ID_SIZE])
 /* What holds files/ for a job on several nodes. False if the path is too long. */
 static bool name_shared(const struct spool *spool, char out[static PATH_MAX])
 {
-    const char *place = spool->order.destination;
-    int length = (int)(spool->order.is_zip ? (size_t)(strrchr(place, '/') - place) : strlen(place));
-    return snprintf(out, PATH_MAX, "%.*s/" DRAFT_PREFIX "%s.d", length, place, spool->id) <
-           PATH_MAX;
+    const char *place = spool->config.destination;
+    int length =
+        (int)(spool->config.is_zip ? (size_t)(strrchr(place, '/') - place) : strlen(place));
+    return snprintf(out, PATH_MAX, "%.*s/" TEMP_PREFIX "%s.d", length, place, spool->id) < PATH_MAX;
 }
 
 /* The job's directory has the destination's name, since programs go by endings such as .zarr. */
 static int name_local(struct spool *spool)
 {
-    const char *name = strrchr(spool->order.destination, '/') + 1;
-    int length = (int)strlen(name) - (spool->order.is_zip ? (int)strlen(".zip") : 0);
+    const char *name = strrchr(spool->config.destination, '/') + 1;
+    int length = (int)strlen(name) - (spool->config.is_zip ? (int)strlen(".zip") : 0);
     if (length <= 0 || strspn(name, ".") >= (size_t)length)
         length = (int)strlen(name = "output");
-    if (spool->order.is_shared) {
+    if (spool->config.is_shared) {
         char shared[PATH_MAX];
         bool fits = name_shared(spool, shared) && snprintf(spool->local, PATH_MAX, "%s/files/%.*s",
                                                            shared, length, name) < PATH_MAX;
-        memcpy(spool->home, spool->local, PATH_MAX);
+        memcpy(spool->job_path, spool->local, PATH_MAX);
         return fits ? 0 : -ENAMETOOLONG;
     }
     int above = (int)(strrchr(spool->path, '/') - spool->path);
     return snprintf(spool->local, PATH_MAX, "%s/files/%.*s", spool->path, length, name) <
                        PATH_MAX &&
-                   snprintf(spool->home, PATH_MAX, "%.*s/%s/files/%.*s", above, spool->path,
+                   snprintf(spool->job_path, PATH_MAX, "%.*s/%s/files/%.*s", above, spool->path,
                             spool->id, length, name) < PATH_MAX
                ? 0
                : -ENAMETOOLONG;
@@ -84,27 +83,27 @@ static bool read_list(const json_t *array, struct string_list *list)
     return fine;
 }
 
-static int write_order(const struct spool *spool)
+static int write_config(const struct spool *spool)
 {
-    const struct order *order = &spool->order;
+    const struct spool_config *config = &spool->config;
     char boot[BOOT_ID_SIZE];
     read_boot(boot);
     json_t *root =
         json_pack("{si so sb sb so so sI sI sI sI ss}", "format", FORMAT, "destination",
-                  json_string_bytes(order->destination), "zip", order->is_zip, "prunes",
-                  order->prunes, "command", json_string_bytes(order->command), "last",
-                  json_of_list(&order->last), "rate", (json_int_t)order->rate, "storage_type",
-                  (json_int_t)order->storage_type, "started", (json_int_t)spool->started,
-                  "archive_before", (json_int_t)order->archive_before, "boot", boot);
-    json_put(root, "spelling", json_string_bytes(order->spelling));
-    json_put(root, "replaces", json_boolean(order->replaces));
-    json_put(root, "last_needs_success", json_boolean(order->last_needs_success));
-    json_put(root, "shared", json_boolean(order->is_shared));
-    json_put(root, "lacks_rename", json_boolean(order->lacks_rename));
-    json_put(root, "umask", json_integer(order->umask));
-    json_put(root, "usual_mode", json_integer(order->usual_mode));
-    json_put(root, "stand_ins", json_of_list(&order->stand_ins));
-    json_put(root, "may_hide_arrays", json_boolean(order->may_hide_arrays));
+                  json_string_bytes(config->destination), "zip", config->is_zip, "prunes",
+                  config->prunes, "command", json_string_bytes(config->command), "last",
+                  json_of_list(&config->last), "rate", (json_int_t)config->rate, "storage_type",
+                  (json_int_t)config->storage_type, "started", (json_int_t)spool->started,
+                  "archive_before", (json_int_t)config->archive_before, "boot", boot);
+    json_put(root, "spelling", json_string_bytes(config->spelling));
+    json_put(root, "replaces", json_boolean(config->replaces));
+    json_put(root, "last_needs_success", json_boolean(config->last_needs_success));
+    json_put(root, "shared", json_boolean(config->is_shared));
+    json_put(root, "lacks_rename", json_boolean(config->lacks_rename));
+    json_put(root, "umask", json_integer(config->umask));
+    json_put(root, "usual_mode", json_integer(config->usual_mode));
+    json_put(root, "stand_ins", json_of_list(&config->placeholders));
+    json_put(root, "may_hide_arrays", json_boolean(config->may_hide_arrays));
     char *text = json_dumps(root, JSON_INDENT(1));
     json_decref(root);
     int fd = text ? openat(spool->fd, "order", O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600) : -1;
@@ -116,37 +115,38 @@ static int write_order(const struct spool *spool)
     return error;
 }
 
-static int read_order(struct spool *spool)
+static int read_config(struct spool *spool)
 {
-    struct order *order = &spool->order;
+    struct spool_config *config = &spool->config;
     int fd = openat(spool->fd, "order", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     json_t *root = fd < 0 ? NULL : json_loadfd(fd, 0, NULL);
     close_open(&fd);
     const json_t *spelling = json_object_get(root, "spelling");
-    order->spelling = json_bytes_value(spelling ? spelling : json_object_get(root, "destination"));
-    order->replaces = json_is_true(json_object_get(root, "replaces"));
-    order->last_needs_success = json_is_true(json_object_get(root, "last_needs_success"));
-    order->is_shared = json_is_true(json_object_get(root, "shared"));
-    order->lacks_rename = json_is_true(json_object_get(root, "lacks_rename"));
-    order->umask = (mode_t)json_integer_value(json_object_get(root, "umask"));
-    order->usual_mode = (mode_t)json_integer_value(json_object_get(root, "usual_mode"));
-    order->may_hide_arrays = json_is_true(json_object_get(root, "may_hide_arrays"));
-    order->destination = json_bytes_value(json_object_get(root, "destination"));
-    order->command = json_bytes_value(json_object_get(root, "command"));
-    order->is_zip = json_is_true(json_object_get(root, "zip"));
-    order->prunes = json_is_true(json_object_get(root, "prunes"));
-    order->rate = (uint64_t)json_integer_value(json_object_get(root, "rate"));
-    order->storage_type = (uint64_t)json_integer_value(json_object_get(root, "storage_type"));
-    order->archive_before = (uint64_t)json_integer_value(json_object_get(root, "archive_before"));
+    config->spelling = json_bytes_value(spelling ? spelling : json_object_get(root, "destination"));
+    config->replaces = json_is_true(json_object_get(root, "replaces"));
+    config->last_needs_success = json_is_true(json_object_get(root, "last_needs_success"));
+    config->is_shared = json_is_true(json_object_get(root, "shared"));
+    config->lacks_rename = json_is_true(json_object_get(root, "lacks_rename"));
+    config->umask = (mode_t)json_integer_value(json_object_get(root, "umask"));
+    config->usual_mode = (mode_t)json_integer_value(json_object_get(root, "usual_mode"));
+    config->may_hide_arrays = json_is_true(json_object_get(root, "may_hide_arrays"));
+    config->destination = json_bytes_value(json_object_get(root, "destination"));
+    config->command = json_bytes_value(json_object_get(root, "command"));
+    config->is_zip = json_is_true(json_object_get(root, "zip"));
+    config->prunes = json_is_true(json_object_get(root, "prunes"));
+    config->rate = (uint64_t)json_integer_value(json_object_get(root, "rate"));
+    config->storage_type = (uint64_t)json_integer_value(json_object_get(root, "storage_type"));
+    config->archive_before = (uint64_t)json_integer_value(json_object_get(root, "archive_before"));
     spool->started = (time_t)json_integer_value(json_object_get(root, "started"));
-    bool fine = json_integer_value(json_object_get(root, "format")) == FORMAT && order->command &&
-                order->destination && *order->destination == '/' && order->spelling &&
-                *order->spelling == '/' && read_list(json_object_get(root, "last"), &order->last) &&
-                read_list(json_object_get(root, "stand_ins"), &order->stand_ins);
-    for (size_t i = 0; fine && i < order->stand_ins.count; i++)
-        fine = strspn(order->stand_ins.items[i], HEX_DIGITS) ==
-                   strcspn(order->stand_ins.items[i], " ") &&
-               strchr(order->stand_ins.items[i], ' ');
+    bool fine = json_integer_value(json_object_get(root, "format")) == FORMAT && config->command &&
+                config->destination && *config->destination == '/' && config->spelling &&
+                *config->spelling == '/' &&
+                read_list(json_object_get(root, "last"), &config->last) &&
+                read_list(json_object_get(root, "stand_ins"), &config->placeholders);
+    for (size_t i = 0; fine && i < config->placeholders.count; i++)
+        fine = strspn(config->placeholders.items[i], HEX_DIGITS) ==
+                   strcspn(config->placeholders.items[i], " ") &&
+               strchr(config->placeholders.items[i], ' ');
 
     char then[BOOT_ID_SIZE], now[BOOT_ID_SIZE];
     json_get_text(root, "boot", then, sizeof then);
@@ -173,10 +173,10 @@ static bool make_empty(const struct spool *spool, const char *name)
     return fd >= 0 && close(fd) == 0;
 }
 
-int spool_create(const char *home, struct order *order, struct spool *out)
+int spool_create(const char *home, struct spool_config *config, struct spool *out)
 {
-    *out = (struct spool){.fd = -1, .order = *order, .started = time(NULL)};
-    *order = (struct order){0};
+    *out = (struct spool){.fd = -1, .config = *config, .started = time(NULL)};
+    *config = (struct spool_config){0};
     spool_choose_id(out->id);
     if (snprintf(out->path, PATH_MAX, "%s/%s.new", home, out->id) >= PATH_MAX - 1 ||
         name_local(out) < 0)
@@ -207,7 +207,7 @@ static int set_ending(struct spool *spool, const char *ending)
 
 int spool_commit(struct spool *spool)
 {
-    int error = write_order(spool);
+    int error = write_config(spool);
     return error ? error : set_ending(spool, "");
 }
 
@@ -219,7 +219,7 @@ int spool_retire(struct spool *spool)
 void spool_remove(const struct spool *spool)
 {
     char shared[PATH_MAX];
-    if (spool->order.is_shared && name_shared(spool, shared))
+    if (spool->config.is_shared && name_shared(spool, shared))
         remove_tree(AT_FDCWD, shared);
     remove_tree(AT_FDCWD, spool->path);
 }
@@ -254,7 +254,7 @@ bool spool_job_succeeded(const struct spool *spool)
     return faccessat(spool->fd, "succeeded", F_OK, 0) == 0;
 }
 
-void spool_note_life(const struct spool *spool)
+void spool_note_alive(const struct spool *spool)
 {
     (void)utimensat(spool->fd, "job", NULL, 0);
 }
@@ -315,7 +315,7 @@ int spool_open(const char *path, bool to_work, struct spool *out)
     if (st.st_uid != geteuid()) /* another user must not say where we write */
         return -EPERM;
     memcpy(out->id, name, SPOOL_ID);
-    int damage = read_order(out);
+    int damage = read_config(out);
     out->last_alive = fstatat(out->fd, "job", &st, 0) == 0 ? st.st_mtime : out->started;
     if (has_living_process(out))
         return SPOOL_IN_USE;
@@ -323,20 +323,20 @@ int spool_open(const char *path, bool to_work, struct spool *out)
     return error ? error : damage;
 }
 
-void order_clear(struct order *order)
+void spool_config_clear(struct spool_config *config)
 {
-    free(order->destination);
-    free(order->spelling);
-    free(order->command);
-    string_list_clear(&order->stand_ins);
-    string_list_clear(&order->last);
-    *order = (struct order){0};
+    free(config->destination);
+    free(config->spelling);
+    free(config->command);
+    string_list_clear(&config->placeholders);
+    string_list_clear(&config->last);
+    *config = (struct spool_config){0};
 }
 
 void spool_close(struct spool *spool)
 {
     close_open(&spool->fd);
-    order_clear(&spool->order);
+    spool_config_clear(&spool->config);
 }
 
 int spool_open_nameless(const struct spool *spool)
@@ -362,16 +362,16 @@ bool spool_exists(const struct spool *spool)
     return access(spool->path, F_OK) == 0 && faccessat(spool->fd, "order", F_OK, 0) == 0;
 }
 
-static void clear_if_litter(int home, const char *name, bool waits)
+static void remove_if_abandoned(int home, const char *name, bool waits)
 {
     struct stat st;
     int fd = openat(home, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (fd < 0)
         return;
     bool is_done = strcmp(name + SPOOL_ID, ".done") == 0;
-    bool is_litter = is_done || (strcmp(name + SPOOL_ID, ".new") == 0 && fstat(fd, &st) == 0 &&
-                                 st.st_mtime + NEW_FOR < time(NULL));
-    if (is_litter && take_lock(fd, waits && is_done))
+    bool is_abandoned = is_done || (strcmp(name + SPOOL_ID, ".new") == 0 && fstat(fd, &st) == 0 &&
+                                    st.st_mtime + NEW_FOR < time(NULL));
+    if (is_abandoned && take_lock(fd, waits && is_done))
         remove_tree(home, name);
     close(fd);
 }
@@ -385,15 +385,78 @@ void spools_list(const char *cache, bool waits, struct string_list *found)
     if (!dir)
         return;
     bool is_ours = fstat(dirfd(dir), &st) == 0 && st.st_uid == geteuid();
-    for (const struct dirent *entry; is_ours && (entry = readdir(dir));) {
+    for (const struct dirent *dirent; is_ours && (dirent = readdir(dir));) {
         char path[PATH_MAX + NAME_MAX + 2];
-        if (!starts_with_id(entry->d_name))
+        if (!starts_with_id(dirent->d_name))
             continue;
-        snprintf(path, sizeof path, "%s/%s", home, entry->d_name);
-        if (entry->d_name[SPOOL_ID])
-            clear_if_litter(dirfd(dir), entry->d_name, waits);
+        snprintf(path, sizeof path, "%s/%s", home, dirent->d_name);
+        if (dirent->d_name[SPOOL_ID])
+            remove_if_abandoned(dirfd(dir), dirent->d_name, waits);
         else if (!string_list_has(found, path))
             (void)string_list_add(found, path);
     }
     closedir(dir);
+}
+
+static bool registry_path(const char *state, const char *id, char out[static PATH_MAX])
+{
+    char node[NOTE_NAME];
+    note_own_name(node);
+    return state && snprintf(out, PATH_MAX, "%s/" SPOOL_FORMAT "/%s/%.*s", state, node, SPOOL_ID,
+                             id) < PATH_MAX;
+}
+
+void spool_register(const char *state, const struct spool *spool)
+{
+    char dir[PATH_MAX], path[PATH_MAX];
+    if (registry_path(state, spool->id, path) && symlink(spool->path, path) < 0 &&
+        registry_path(state, "", dir) && make_dirs(dir) == 0)
+        (void)!symlink(spool->path, path);
+}
+
+void spool_unregister(const char *state, const char *path)
+{
+    char link[PATH_MAX];
+    if (registry_path(state, basename(path), link))
+        (void)unlink(link);
+}
+
+static void list_links(int parent, const char *name, struct string_list *found)
+{
+    DIR *dir = open_dir(parent, name);
+    for (const struct dirent *dirent; dir && (dirent = readdir(dir));) {
+        char target[PATH_MAX] = "";
+        if (*dirent->d_name != '.' &&
+            readlinkat(dirfd(dir), dirent->d_name, target, sizeof target - 1) > 0 &&
+            !string_list_has(found, target))
+            (void)string_list_add(found, target);
+    }
+    if (dir)
+        closedir(dir);
+}
+
+void spools_list_registered(const char *state, struct string_list *found)
+{
+    char dir[PATH_MAX];
+    if (registry_path(state, "", dir))
+        list_links(AT_FDCWD, dir, found);
+}
+
+void spools_other_nodes(const char *state, struct string_list *nodes)
+{
+    char path[PATH_MAX], own[NOTE_NAME];
+    note_own_name(own);
+    DIR *dir = state && snprintf(path, sizeof path, "%s/" SPOOL_FORMAT, state) < PATH_MAX
+                   ? open_dir(AT_FDCWD, path)
+                   : NULL;
+    for (const struct dirent *dirent; dir && (dirent = readdir(dir));) {
+        struct string_list found = {0};
+        if (*dirent->d_name != '.' && strcmp(dirent->d_name, own) != 0)
+            list_links(dirfd(dir), dirent->d_name, &found);
+        if (found.count)
+            (void)string_list_add(nodes, dirent->d_name);
+        string_list_clear(&found);
+    }
+    if (dir)
+        closedir(dir);
 }

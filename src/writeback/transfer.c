@@ -1,13 +1,11 @@
-#include "writeback/transfer.h"
-
 #include "shm/shm.h"
 #include "util/clock.h"
 #include "util/files.h"
 #include "util/pool.h"
-#include "writeback/file_upload.h"
-#include "writeback/journal.h"
-#include "writeback/reveal.h"
-
+#include "writeback/batch.h"
+#include "writeback/destination.h"
+#include "writeback/entries.h"
+#include "writeback/send.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -16,11 +14,11 @@
 enum { LARGE_FILE = 32 * MIB };
 
 /* After this many failures in a row the share is taken to be down, and the rest are spared it. */
-enum { MOST_FAILURES = 128 };
+enum { MAX_FAILURES = 128 };
 
 /* New directories are held open. Each path through them would otherwise cost lookups, since a
  * client trusts a name for only a second or so. */
-enum { MOST_HELD = 512, LONGEST_RUN = 8 };
+enum { MAX_HELD = 512, LONGEST_RUN = 8 };
 
 /* Seconds. After that a large file makes way for the next batch, once the small ones are done. */
 static const double slice = 1;
@@ -36,21 +34,21 @@ struct transfer {
     double began;
 };
 
-bool is_large_file(const struct upload *upload, const struct parcel *parcel)
+bool is_large_file(const struct upload *upload, const struct spool_entry *entry)
 {
-    return parcel->size > LARGE_FILE && parcel->verdict != VERDICT_SAME &&
-           !upload->spool->order.lacks_rename;
+    return entry->size > LARGE_FILE && entry->verdict != VERDICT_SAME &&
+           !upload->spool->config.lacks_rename;
 }
 
-int item_draft(const struct upload *upload, const struct item *item, char out[static PATH_MAX])
+int item_temp(const struct upload *upload, const struct item *item, char out[static PATH_MAX])
 {
-    const char *above = item->root->parcel->path;
-    return draft_path(upload, above, item->root->number, item->parcel->path + strlen(above), out);
+    const char *above = item->root->entry->path;
+    return temp_path(upload, above, item->root->number, item->entry->path + strlen(above), out);
 }
 
 static struct item *parent_of(const struct item *item)
 {
-    return item->parcel->parent->item;
+    return item->entry->parent->item;
 }
 
 static int held_parent(const struct item *item)
@@ -73,15 +71,15 @@ static void count_result(struct transfer *transfer, int error)
 static bool may_start(struct transfer *transfer, struct item *item)
 {
     struct item *parent = parent_of(item);
-    if (transfer->failures >= MOST_FAILURES && !item->parcel->file_upload)
+    if (transfer->failures >= MAX_FAILURES && !item->entry->sender)
         item->error = transfer->last_error;
     if (item->error || upload_is_stopped(transfer->upload) ||
         (parent && parent->state == ITEM_WAITING) || item->first.position > transfer->gap)
         return false;
-    item->root = parent && parent->state == ITEM_DRAFTED ? parent->root : item;
+    item->root = parent && parent->state == ITEM_WRITTEN ? parent->root : item;
     if (item->root == item)
-        item->number = item->parcel->file_upload ? item->parcel->file_upload->number
-                                                 : ++transfer->upload->drafts;
+        item->number =
+            item->entry->sender ? item->entry->sender->number : ++transfer->upload->temp_count;
     return true;
 }
 
@@ -89,18 +87,18 @@ static bool may_start(struct transfer *transfer, struct item *item)
 static int find_dir(const struct upload *upload, struct item *item)
 {
     struct attrs attrs;
-    int error = attrs_get(upload->to, item->parcel->path, 0, &attrs);
+    int error = attrs_get(upload->dest, item->entry->path, 0, &attrs);
     if (error || !S_ISDIR(attrs.mode))
         return error ? error : -ENOTDIR;
-    item->was_there = !item->parcel->is_ours;
+    item->was_there = !item->entry->is_ours;
     item->state = ITEM_ARRIVED;
     return 0;
 }
 
 int transfer_dir(const struct upload *upload, struct item *item)
 {
-    mode_t mode = mode_to_create(&upload->spool->order, item->parcel->local.mode);
-    if (mkdirat(upload->to, item->parcel->path, mode) < 0)
+    mode_t mode = mode_to_create(&upload->spool->config, item->entry->local.mode);
+    if (mkdirat(upload->dest, item->entry->path, mode) < 0)
         return errno == EEXIST ? find_dir(upload, item) : -errno;
     item->state = ITEM_ARRIVED;
     return 0;
@@ -110,36 +108,36 @@ int transfer_dir(const struct upload *upload, struct item *item)
  * nothing outside it may have its turn in between. An empty one gets its turn that way. */
 static bool goes_whole(const struct upload *upload, const struct item *item)
 {
-    return !upload->spool->order.lacks_rename && !upload->lacks_dir_rename &&
-           (item->places > 1 || !item->parcel->children) &&
-           (item->first.wave == item->last.wave ||
-            item->last.position - item->first.position + 1 == item->places);
+    return !upload->spool->config.lacks_rename && !upload->lacks_dir_rename &&
+           (item->slots > 1 || !item->entry->children) &&
+           (item->first.group == item->last.group ||
+            item->last.position - item->first.position + 1 == item->slots);
 }
 
 static int make_dir(struct transfer *transfer, struct item *item)
 {
     struct upload *upload = transfer->upload;
-    char draft[PATH_MAX];
-    struct parcel *parcel = item->parcel;
-    mode_t mode = mode_to_create(&upload->spool->order, parcel->local.mode);
+    char temp[PATH_MAX];
+    struct spool_entry *entry = item->entry;
+    mode_t mode = mode_to_create(&upload->spool->config, entry->local.mode);
     int error = item->root == item ? find_dir(upload, item) : -ENOENT;
     if (error != -ENOENT)
         return error;
-    parcel->tried = DIR_TRACE;
-    journal_try(upload->journal, parcel);
+    entry->attempted = DIR_SIGNATURE;
+    journal_attempt(upload->journal, entry);
     if (item->root == item && !goes_whole(upload, item))
         return transfer_dir(upload, item);
-    if ((error = item_draft(upload, item, draft)) < 0)
+    if ((error = item_temp(upload, item, temp)) < 0)
         return error;
-    int above = held_parent(item) < 0 ? upload->to : held_parent(item);
-    const char *name = held_parent(item) < 0 ? draft : basename(draft);
+    int above = held_parent(item) < 0 ? upload->dest : held_parent(item);
+    const char *name = held_parent(item) < 0 ? temp : basename(temp);
     if (mkdirat(above, name, mode) < 0) {
-        upload->is_littered = true;
+        upload->has_leftover_temps = true;
         return -errno;
     }
-    if (transfer->held++ < MOST_HELD)
+    if (transfer->held++ < MAX_HELD)
         item->fd = openat(above, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    item->state = ITEM_DRAFTED;
+    item->state = ITEM_WRITTEN;
     return 0;
 }
 
@@ -149,9 +147,9 @@ static void work_on_dir(void *context, size_t index)
     struct item *item = transfer->queue[index];
     if (!may_start(transfer, item))
         return;
-    struct turn turn = pace_enter(&transfer->upload->pace, 0);
+    struct turn turn = limiter_enter(&transfer->upload->limiter, 0);
     item->error = make_dir(transfer, item);
-    pace_leave(&transfer->upload->pace, turn);
+    limiter_leave(&transfer->upload->limiter, turn);
     count_result(transfer, item->error);
 }
 
@@ -162,65 +160,64 @@ static bool must_pause(const struct transfer *transfer, bool is_large)
 }
 
 /* A file that differs from the local one cannot become the cache's copy. */
-static void take_result(const struct upload *upload, struct item *item,
-                        const struct file_upload *file_upload)
+static void take_result(const struct upload *upload, struct item *item, const struct sender *sender)
 {
-    bool may_keep = upload->keeps && item->parcel->size && !file_upload->is_copy;
-    item->trace = trace_of(&file_upload->result);
-    item->digest = file_upload->digest;
-    item->landing = may_keep ? landing_of(&file_upload->result) : (struct landing){0};
-    item->took = file_upload->took;
+    bool may_adopt = upload->adopts && item->entry->size && !sender->is_copy;
+    item->signature = signature_of(&sender->result);
+    item->digest = sender->digest;
+    item->arrival = may_adopt ? arrival_of(&sender->result) : (struct arrival){0};
+    item->took = sender->took;
 }
 
 int transfer_in_place(struct upload *upload, struct item *item, bool may_replace)
 {
-    struct file_upload *file_upload = file_upload_new(item->parcel, item->parcel->path, 0);
-    if (!file_upload)
+    struct sender *sender = sender_new(item->entry, item->entry->path, 0);
+    if (!sender)
         return -ENOMEM;
-    file_upload->may_replace = may_replace;
-    int status = FILE_UPLOAD_GOES_ON;
-    while (status == FILE_UPLOAD_GOES_ON)
-        status = upload_is_stopped(upload) ? UPLOAD_STOPPED : file_upload_step(upload, file_upload);
-    if (status == FILE_UPLOAD_DONE)
-        take_result(upload, item, file_upload);
-    item->fault_is_local = file_upload->fault_is_local;
-    (void)file_upload_end(upload, file_upload, status != FILE_UPLOAD_DONE);
-    return status;
+    sender->may_replace = may_replace;
+    int result = SEND_MORE;
+    while (result == SEND_MORE)
+        result = upload_is_stopped(upload) ? UPLOAD_STOPPED : sender_step(upload, sender);
+    if (result == SEND_DONE)
+        take_result(upload, item, sender);
+    item->fault_is_local = sender->fault_is_local;
+    (void)sender_end(upload, sender, result != SEND_DONE);
+    return result;
 }
 
 /* A large file keeps its upload when that is done, since its turn may come in a later batch. */
 static void send_file(struct transfer *transfer, struct item *item, bool is_large)
 {
-    char draft[PATH_MAX];
+    char temp[PATH_MAX];
     struct upload *upload = transfer->upload;
-    struct parcel *parcel = item->parcel;
-    item->has_no_draft = upload->spool->order.lacks_rename ||
-                         (parcel->verdict == VERDICT_SAME && item->root == item);
-    if (item->has_no_draft) {
-        item->state = ITEM_DRAFTED;
+    struct spool_entry *entry = item->entry;
+    item->has_no_temp = upload->spool->config.lacks_rename ||
+                        (entry->verdict == VERDICT_SAME && item->root == item);
+    if (item->has_no_temp) {
+        item->state = ITEM_WRITTEN;
         return;
     }
-    if (!parcel->file_upload && (item->error = item_draft(upload, item, draft)) == 0 &&
-        !(parcel->file_upload = file_upload_new(parcel, draft, item->number)))
+    if (!entry->sender && (item->error = item_temp(upload, item, temp)) == 0 &&
+        !(entry->sender = sender_new(entry, temp, item->number)))
         item->error = -ENOMEM;
-    struct file_upload *file_upload = parcel->file_upload;
-    if (!file_upload)
+    struct sender *sender = entry->sender;
+    if (!sender)
         return;
-    file_upload->dir = held_parent(item);
-    int status = file_upload->is_done ? FILE_UPLOAD_DONE : FILE_UPLOAD_GOES_ON;
-    while (status == FILE_UPLOAD_GOES_ON && !must_pause(transfer, is_large))
-        status = file_upload_step(upload, file_upload);
-    if (status == FILE_UPLOAD_DONE) {
-        take_result(upload, item, file_upload);
-        item->state = ITEM_DRAFTED;
+    sender->dir = held_parent(item);
+    int result = sender->is_done ? SEND_DONE : SEND_MORE;
+    while (result == SEND_MORE && !must_pause(transfer, is_large))
+        result = sender_step(upload, sender);
+    if (result == SEND_DONE) {
+        take_result(upload, item, sender);
+        item->state = ITEM_WRITTEN;
     }
-    if (is_large && (status == FILE_UPLOAD_DONE || status == FILE_UPLOAD_GOES_ON))
+    if (is_large && (result == SEND_DONE || result == SEND_MORE))
         return;
-    item->error = status == FILE_UPLOAD_GOES_ON ? 0 : status;
-    item->fault_is_local = file_upload->fault_is_local;
-    parcel->file_upload = NULL;
-    if (!file_upload_end(upload, file_upload, status != FILE_UPLOAD_DONE))
-        item->root->is_spoiled = true;
+    item->error = result == SEND_MORE ? 0 : result;
+    item->fault_is_local = sender->fault_is_local;
+    entry->sender = NULL;
+    if (!sender_end(upload, sender, result != SEND_DONE))
+        item->root->has_partial_file = true;
 }
 
 static void work_on_file(struct transfer *transfer, struct item *item)
@@ -228,7 +225,7 @@ static void work_on_file(struct transfer *transfer, struct item *item)
     bool is_large = item->is_large;
     if (may_start(transfer, item)) {
         send_file(transfer, item, is_large);
-        if (item->error && item->places)
+        if (item->error && item->slots)
             transfer->gap = item->first.position;
         count_result(transfer, item->fault_is_local ? 0 : item->error);
     }
@@ -240,9 +237,9 @@ static bool follows_on(const struct transfer *transfer, size_t index)
     const struct item *item = transfer->queue[index];
     if (!index || item->rank % transfer->run_length == 0)
         return false;
-    const struct parcel *before = transfer->queue[index - 1]->parcel;
-    return before->parent == item->parcel->parent && before->size <= MAX_REQUEST &&
-           item->parcel->size <= MAX_REQUEST;
+    const struct spool_entry *before = transfer->queue[index - 1]->entry;
+    return before->parent == item->entry->parent && before->size <= MAX_REQUEST &&
+           item->entry->size <= MAX_REQUEST;
 }
 
 /* Small neighbours go one after the other, while the client still knows their directory. */
@@ -251,12 +248,12 @@ static void work_on_run(void *context, size_t index)
     struct transfer *transfer = context;
     if (follows_on(transfer, index))
         return;
-    if (transfer->queue[index]->parcel->size <= MAX_REQUEST)
-        pace_hold_place();
+    if (transfer->queue[index]->entry->size <= MAX_REQUEST)
+        limiter_hold();
     do
         work_on_file(transfer, transfer->queue[index]);
     while (++index < transfer->files && follows_on(transfer, index));
-    pace_yield_place(&transfer->upload->pace);
+    limiter_unhold(&transfer->upload->limiter);
 }
 
 /* The item stands for its directory. */
@@ -264,20 +261,20 @@ static void work_on_sync(void *context, size_t index)
 {
     const struct transfer *transfer = context;
     struct upload *upload = transfer->upload;
-    struct parcel *dir = transfer->queue[index]->parcel->parent;
-    struct turn turn = pace_enter(&upload->pace, 0);
+    struct spool_entry *dir = transfer->queue[index]->entry->parent;
+    struct turn turn = limiter_enter(&upload->limiter, 0);
     int held = held_parent(transfer->queue[index]);
     transfer->queue[index]->error =
-        held < 0 ? sync_dir(upload->to, *dir->path ? dir->path : ".") : sync_open_dir(held);
+        held < 0 ? sync_dir(upload->dest, *dir->path ? dir->path : ".") : sync_open_dir(held);
     dir->is_unsynced = transfer->queue[index]->error;
-    pace_leave(&upload->pace, turn);
+    limiter_leave(&upload->limiter, turn);
 }
 
 /* Directories level by level, then large files, then small ones. */
 static unsigned stage_of(const struct item *item)
 {
-    const struct parcel *parcel = item->parcel;
-    return S_ISDIR(parcel->local.mode) ? parcel->depth : UINT_MAX - item->is_large;
+    const struct spool_entry *entry = item->entry;
+    return S_ISDIR(entry->local.mode) ? entry->depth : UINT_MAX - item->is_large;
 }
 
 /* A client makes one name at a time in a directory, so directories take turns. */
@@ -296,7 +293,7 @@ static void make_and_fill(struct transfer *transfer, size_t count)
 {
     struct item **all = transfer->queue;
     size_t done = 0;
-    while (done < count && S_ISDIR(all[done]->parcel->local.mode)) {
+    while (done < count && S_ISDIR(all[done]->entry->local.mode)) {
         size_t end = done;
         while (end < count && stage_of(all[end]) == stage_of(all[done]))
             end++;
@@ -318,17 +315,17 @@ static void sync_names(struct transfer *transfer, struct batch *batch)
     size_t count = 0;
     struct item *end = batch->items + batch->count;
     for (struct item *item = batch->items; item < end; item++) {
-        if (item->state == ITEM_ARRIVED && !item->was_there && !item->parcel->parent->is_unsynced) {
-            item->parcel->parent->is_unsynced = true;
+        if (item->state == ITEM_ARRIVED && !item->was_there && !item->entry->parent->is_unsynced) {
+            item->entry->parent->is_unsynced = true;
             transfer->queue[count++] = item;
         }
     }
     pool_run(count, UPLOAD_THREADS, work_on_sync, transfer);
     for (struct item *item = batch->items; item < end; item++)
-        if (item->state == ITEM_ARRIVED && !item->error && item->parcel->parent->is_unsynced)
+        if (item->state == ITEM_ARRIVED && !item->error && item->entry->parent->is_unsynced)
             item->error = -EIO;
     for (size_t i = 0; i < count; i++)
-        transfer->queue[i]->parcel->parent->is_unsynced = false;
+        transfer->queue[i]->entry->parent->is_unsynced = false;
 }
 
 void transfer(struct batch *batch)
@@ -342,11 +339,11 @@ void transfer(struct batch *batch)
     }
     for (size_t i = 0; i < batch->count; i++) {
         transfer.queue[i] = &batch->items[i];
-        batch->items[i].is_large = is_large_file(batch->upload, batch->items[i].parcel);
+        batch->items[i].is_large = is_large_file(batch->upload, batch->items[i].entry);
     }
     qsort(transfer.queue, batch->count, sizeof(struct item *), by_stage);
     make_and_fill(&transfer, batch->count);
-    reveal(batch, transfer.queue);
+    publish_batch(batch, transfer.queue);
     sync_names(&transfer, batch);
     for (size_t i = 0; i < batch->count; i++)
         close_open(&batch->items[i].fd);

@@ -1,63 +1,424 @@
 #include "writeback/uploader.h"
-
 #include "job/disguise.h"
+#include "shm/shm.h"
 #include "util/clock.h"
+#include "util/files.h"
 #include "writeback/batch.h"
-#include "writeback/keep.h"
-#include "writeback/signposts.h"
-
+#include "writeback/conflicts.h"
+#include "writeback/destination.h"
+#include "writeback/entries.h"
+#include "writeback/multinode.h"
+#include "writeback/spool.h"
+#include "writeback/upload.h"
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+enum {
+    SCAN_SHARE = 50,    /* scans take one part in this many of a CPU */
+    MAX_FAILURES = 7,   /* in a row at the end, with pauses that add up to 16 s */
+    MAX_ATTEMPTS = 100, /* if each gets somewhere */
+    JUST_AFTER = 60,    /* seconds; see forget_late_removals */
+};
+
+/* Seconds. */
+static const double scan_pause = 0.25, first_pause = 0.25, longest_pause = 30;
+static const double lasting = 10;        /* trouble that is worth a word while the job runs */
+static const double writer_patience = 3; /* for processes that outlive the job */
+static const double removal_delay = 1.5; /* longer than a new file takes to be due */
+
+/* Returns how much is pending, with or without what goes last. */
+static size_t add_up(struct upload *upload, bool with_last)
+{
+    uint64_t files[2] = {0}, bytes[2] = {0};
+    size_t pending = 0, same = 0;
+    for (size_t i = 1; i < upload->entries.count; i++) {
+        const struct spool_entry *entry = upload->entries.list[i];
+        bool is_pending = entry_is_pending(entry);
+        pending += is_pending && (with_last || !entry->is_last);
+        same += S_ISREG(entry->local.mode) && !is_pending && !entry->is_ours;
+        if (entry->local.mode && !S_ISDIR(entry->local.mode) && (is_pending || entry->is_ours)) {
+            files[is_pending]++;
+            bytes[is_pending] += entry->size;
+        }
+    }
+    upload->status->files = files[false];
+    upload->status->bytes = bytes[false];
+    upload->status->left_files = files[true];
+    upload->status->left_bytes = bytes[true];
+    upload->status->same_files = same;
+    return pending;
+}
+
+/* Trouble that will not pass by itself. */
+static bool needs_user(int error)
+{
+    return error == UPLOAD_CONFLICT || error == UPLOAD_NAMES_LOCAL;
+}
+
+static bool has_obstacles(const struct upload *upload)
+{
+    for (size_t i = 1; i < upload->entries.count; i++)
+        if (entry_has_changed_type(upload->entries.list[i]))
+            return true;
+    return false;
+}
+
+/* Nothing at the destination is touched while there is a conflict. Where a file has become a
+ * directory or the other way round, the name can be judged only once the old one has gone. */
+static int check_destination(struct upload *upload, bool is_final)
+{
+    int error = conflicts_find(upload, is_final);
+    if (error || !has_obstacles(upload))
+        return error;
+    return (error = remove_obstacles(upload)) ? error : conflicts_find(upload, is_final);
+}
+
+static bool upload_batch(struct batch *batch)
+{
+    bool has_uploaded = batch_run(batch);
+    int error = has_uploaded ? remove_old_sqlite_journals(batch->upload) : 0;
+    batch->error = batch->error ? batch->error : error;
+    (void)add_up(batch->upload, true);
+    return has_uploaded;
+}
+
+/* Removals wait until what was written before them has arrived, since a new checkpoint must be
+ * there before the old one goes. They also wait until nothing more is vanishing, which it might be
+ * because the whole scratch directory is being purged. */
+static int upload_for_a_while(struct upload *upload, double *next_scan)
+{
+    double began = clock_now();
+    int error = upload_scan(upload);
+    *next_scan = clock_now() + scan_pause + SCAN_SHARE * (clock_now() - began);
+    if (error == UPLOAD_SPOOL_GONE)
+        return error;
+    spool_note_alive(upload->spool);
+    struct batch batch = {upload, .error = check_destination(upload, false)};
+    bool has_more = !batch.error;
+    while (has_more && clock_now() < *next_scan && !upload->status->job_has_ended) {
+        has_more = upload_batch(&batch);
+    }
+    if (!error && !batch.error && !has_more && !batch.is_held_up &&
+        began > upload->entries.vanished_at + removal_delay)
+        error = remove_deleted(upload, !add_up(upload, false));
+    if (!has_more)
+        destination_close(upload);
+    return batch.error && (!batch.arrivals || needs_user(batch.error)) ? batch.error : error;
+}
+
+/* Output may lie on other nodes, so it is not known to be complete. */
+static int check_launches(struct upload *upload)
+{
+    return *upload->status->launcher && !upload->is_forced
+               ? upload_fail(upload, UPLOAD_ELSEWHERE, upload->spool->local, "")
+               : 0;
+}
+
+void upload_during_job(struct upload *upload, void (*warn)(const struct upload_status *))
+{
+    struct upload_status *status = upload->status;
+    double next = clock_now() + scan_pause, troubled_since = 0;
+    int told = 0;
+    while (!status->job_has_ended) {
+        double now = clock_now();
+        if (now < next) {
+            (void)futex_wait(&status->job_has_ended, 0, (uint64_t)((next - now) * SECOND) + 1);
+            continue;
+        }
+        if (!*status->launcher && launches_check(upload)) {
+            status->error = 0;
+            (void)check_launches(upload);
+            warn(status);
+        }
+        if (upload->spool->config.is_zip || upload->spool->config.is_shared) {
+            next = now + longest_pause;
+            continue;
+        }
+        uint64_t arrived = status->files;
+        status->error = 0;
+        if (!upload_for_a_while(upload, &next)) {
+            troubled_since = status->files == arrived && status->left_files ? troubled_since : 0;
+            continue;
+        }
+        troubled_since = troubled_since > 0 ? troubled_since : now;
+        double pause = (now - troubled_since) / 4;
+        next += pause < longest_pause ? pause : longest_pause;
+        if ((needs_user(status->error) || now > troubled_since + lasting) &&
+            status->error != told) {
+            told = status->error;
+            warn(status);
+        }
+    }
+}
+
+/* Finds the changes that no timestamp shows; see file_digest. */
+static void compare_digests(struct upload *upload)
+{
+    for (size_t i = 1; upload->in_memory && i < upload->entries.count; i++) {
+        struct spool_entry *entry = upload->entries.list[i];
+        if (S_ISREG(entry->local.mode) && !entry_is_pending(entry) && entry->digest &&
+            file_digest(upload->local, entry->path) != entry->digest)
+            entry->sent.fingerprint = 0;
+    }
+}
+
+/* What went from the local directory long after the run did was taken by a cleaner of old files, or
+ * lost in a crash. It was not the job that removed it, so the destination keeps it. */
+static void forget_late_removals(struct upload *upload)
+{
+    struct stat dir;
+    for (size_t i = 1; i < upload->entries.count; i++) {
+        struct spool_entry *entry = upload->entries.list[i];
+        const struct spool_entry *above = entry->parent;
+        while (!above->local.mode)
+            above = above->parent;
+        if (!entry->local.mode &&
+            (upload->spool->has_rebooted ||
+             fstatat(upload->local, above->path, &dir, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW) < 0 ||
+             dir.st_ctime > upload->spool->last_alive + JUST_AFTER)) {
+            entry_forget(entry);
+        }
+    }
+}
+
+/* A program may write OUT.log beside OUT. That is not ours to upload, nor to throw away. */
+static int find_strays(struct upload *upload)
+{
+    char place[PATH_MAX];
+    const char *own = basename(upload->spool->local);
+    snprintf(place, sizeof place, "%.*s", (int)(own - 1 - upload->spool->local),
+             upload->spool->local);
+    int error = 0;
+    DIR *dir = open_dir(AT_FDCWD, place);
+    for (const struct dirent *dirent; dir && !error && (dirent = readdir(dir));)
+        if (!is_dot_or_dots(dirent->d_name) &&
+            (strcmp(dirent->d_name, own) != 0 || upload->local < 0))
+            error = upload_fail(upload, UPLOAD_STRAY, place, dirent->d_name);
+    if (dir)
+        closedir(dir);
+    return error;
+}
+
+/* Why something is pending although nothing failed. */
+static int explain_rest(struct upload *upload)
+{
+    const struct spool *spool = upload->spool;
+    const struct spool_entry *changing = NULL;
+    if (upload_is_stopped(upload))
+        return upload_fail(upload, UPLOAD_STOPPED, spool->config.destination, "");
+    for (size_t i = 1; i < upload->entries.count; i++) {
+        const struct spool_entry *entry = upload->entries.list[i];
+        if (entry_is_pending(entry) && (!changing || changing->is_last))
+            changing = entry;
+    }
+    return upload_fail(upload, UPLOAD_STILL_WRITTEN, spool->local, changing ? changing->path : "");
+}
+
+static int upload_all(struct upload *upload, struct batch *batch)
+{
+    while (!upload_is_stopped(upload) && upload_batch(batch))
+        continue;
+    batch_abandon(upload);
+    return batch->error;
+}
+
+/* A share gives no leases, and NFS refuses them just as if there were a writer. */
+static int find_writer(struct upload *upload)
+{
+    for (size_t i = 1; !upload->spool->config.is_shared && i < upload->entries.count; i++) {
+        const struct spool_entry *entry = upload->entries.list[i];
+        if (S_ISREG(entry->local.mode) && file_has_writer(upload->local, entry->path) > 0)
+            return upload_fail(upload, UPLOAD_STILL_WRITTEN, upload->spool->local, entry->path);
+    }
+    return 0;
+}
+
+/* Once all seems to have arrived, a second look must find nothing new. */
+static int check_complete(struct upload *upload, bool with_last)
+{
+    int error = upload_scan(upload);
+    return error ? error : add_up(upload, with_last) ? explain_rest(upload) : 0;
+}
+
+/* What goes last says that the output is complete, which that of a failed job is not. */
+static int hold_last(struct upload *upload)
+{
+    const struct spool *spool = upload->spool;
+    if (!spool->config.last_needs_success || upload->is_forced || spool_job_succeeded(spool))
+        return 0;
+    for (size_t i = upload->entries.count - 1; i > 0; i--)
+        if (upload->entries.list[i]->is_last && entry_is_pending(upload->entries.list[i]))
+            return upload_fail(upload, UPLOAD_INCOMPLETE, spool->config.destination,
+                               upload->entries.list[i]->path);
+    return 0;
+}
+
+static int deliver_dir(struct upload *upload, bool waits_for_writers)
+{
+    for (size_t i = 1; i < upload->entries.count; i++)
+        upload->entries.list[i]->retry_at = 0;
+    struct batch batch = {upload, .is_final = true,
+                          .takes_open_files =
+                              !waits_for_writers || upload->spool->config.is_shared};
+    int error = check_destination(upload, true);
+    if (error || (error = upload_all(upload, &batch)) || (error = check_complete(upload, false)) ||
+        (error = find_writer(upload)) || (error = check_launches(upload)) ||
+        (error = remove_deleted(upload, true)) || (error = hold_last(upload)))
+        return error;
+    batch.takes_last = true;
+    if (add_up(upload, true) &&
+        ((error = upload_all(upload, &batch)) || (error = check_complete(upload, true))))
+        return error;
+    return (error = remove_leftover_temps(upload)) ? error : set_dir_attrs(upload);
+}
+
+static int deliver_archive(struct upload *upload, bool waits_for_writers)
+{
+    const struct spool_config *config = &upload->spool->config;
+    int error = check_launches(upload);
+    if (error || upload->entries.count == 1 || (error = conflicts_find(upload, true)))
+        return error;
+    if (!upload->is_forced && config->archive_before && !spool_job_succeeded(upload->spool))
+        return upload_fail(upload, UPLOAD_INCOMPLETE, config->destination, "");
+    if ((error = hold_last(upload)))
+        return error;
+    int writer = find_writer(upload);
+    if (writer && waits_for_writers)
+        return writer;
+    upload->status->error = 0;
+    error = upload_as_zip(upload);
+    return error ? error : find_writer(upload);
+}
+
+static int attempt(struct upload *upload, enum uploader_mode mode, bool waits_for_writers)
+{
+    upload->status->error = 0;
+    destination_close(upload);
+    int scan_error = upload_scan(upload);
+    if (scan_error == UPLOAD_SPOOL_GONE)
+        return scan_error;
+    compare_digests(upload);
+    (void)add_up(upload, true);
+    if (mode >= UPLOADER_RECOVER && !scan_error)
+        forget_late_removals(upload);
+    int error = mode ? reconcile_destination(upload) : 0;
+    if (error)
+        return error;
+    (void)add_up(upload, true);
+    if (upload->has_leftover_temps) /* a sweep would take their temps too */
+        batch_abandon(upload);
+    if ((error = remove_leftover_temps(upload)))
+        return error;
+    if (upload->spool->config.is_zip)
+        error = scan_error ? scan_error : deliver_archive(upload, waits_for_writers);
+    else
+        error = deliver_dir(upload, waits_for_writers);
+    return error ? error : find_strays(upload);
+}
+
+/* Whether trying again soon might end otherwise. */
+static bool may_pass(int error)
+{
+    return error > UPLOAD_STOPPED && !error_concerns_name(error);
+}
+
+int upload_rest(struct upload *upload, enum uploader_mode mode)
+{
+    double began = clock_now();
+    unsigned failures = 0;
+    if (mode < UPLOADER_RECOVER)
+        spool_note_alive(upload->spool);
+    upload->has_leftover_temps |= mode != UPLOADER_RUN;
+    upload->replaces_all &= mode < UPLOADER_RECOVER;
+    upload->is_forced = mode == UPLOADER_FORCE;
+    if (mode == UPLOADER_DISCARD) {
+        (void)upload_scan(upload);
+        (void)add_up(upload, true);
+        (void)remove_leftover_temps(upload);
+        upload->status->error = 0;
+        (void)find_strays(upload);
+        return 0;
+    }
+    if (!launches_check(upload))
+        launches_forget(upload->spool);
+    for (unsigned attempts = 1;; attempts++) {
+        uint64_t arrived = upload->status->files;
+        bool waits_for_writers = clock_now() < began + writer_patience;
+        int error = attempt(upload, mode, waits_for_writers);
+        if (!error)
+            return upload->status->error = 0;
+        failures = upload->status->files > arrived ? 1 : failures + 1;
+        bool waits = error == UPLOAD_STILL_WRITTEN && waits_for_writers;
+        if ((!waits && (!may_pass(error) || failures >= MAX_FAILURES)) ||
+            attempts == MAX_ATTEMPTS ||
+            !upload_sleep(upload, clock_now() + first_pause * (waits ? 1 : 1 << (failures - 1))))
+            return upload->status->error;
+        failures *= !waits;
+    }
+}
+
+void spool_count(struct spool *spool, struct upload_status *status)
+{
+    struct upload upload;
+    if (upload_begin(&upload, spool, status) == 0) {
+        (void)upload_scan(&upload);
+        (void)add_up(&upload, true);
+        (void)find_strays(&upload);
+    }
+    upload_end(&upload);
+}
 
 /* Seconds. */
 static const double stop_grace = 3, moment = 0.05;
 static const double least_keeping = 5, keeping_share = 0.05; /* of the run's time */
 
-static void hand_over(const struct uploader *uploader, struct upload *upload, double began)
+static void complete(const struct uploader *uploader, struct upload *upload, double began)
 {
     struct spool *spool = uploader->spool;
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s", spool->path);
-    uploader->tracking->has_arrived = true;
+    uploader->status->has_arrived = true;
     if (spool_retire(spool) < 0)
         return;
-    signpost_remove(uploader->state, path);
-    if (uploader->plan && !spool->order.is_zip)
-        keep_uploaded(upload, uploader->plan,
-                      least_keeping + keeping_share * (clock_now() - began));
+    spool_unregister(uploader->state, path);
+    if (uploader->plan && !spool->config.is_zip)
+        adopt_uploaded(upload, uploader->plan,
+                       least_keeping + keeping_share * (clock_now() - began));
     spool_remove(spool);
 }
 
-static void work(const struct uploader *uploader, enum resumption resumption)
+static void work(const struct uploader *uploader, enum uploader_mode mode)
 {
     struct upload upload;
     double began = clock_now();
-    if (!uploader->spool->order.is_zip) /* the run's, even if this is `hither recover` */
-        umask(uploader->spool->order.umask);
-    int error = upload_begin(&upload, uploader->spool, uploader->tracking);
-    upload.keeps = uploader->plan;
-    if (!error && resumption == RESUME_NOT)
-        upload_loop_accompany(&upload, uploader->complain);
+    if (!uploader->spool->config.is_zip) /* the run's, even if this is `hither recover` */
+        umask(uploader->spool->config.umask);
+    int error = upload_begin(&upload, uploader->spool, uploader->status);
+    upload.adopts = uploader->plan;
+    if (!error && mode == UPLOADER_RUN)
+        upload_during_job(&upload, uploader->warn);
     if (error)
         (void)upload_fail(&upload, error, uploader->spool->path, "");
-    else if (upload_loop_finish(&upload, resumption) == 0)
-        hand_over(uploader, &upload, began);
+    else if (upload_rest(&upload, mode) == 0)
+        complete(uploader, &upload, began);
     batch_abandon(&upload);
     upload_end(&upload);
 }
 
-int uploader_start(struct uploader *uploader, enum resumption resumption)
+int uploader_start(struct uploader *uploader, enum uploader_mode mode)
 {
-    if (!uploader->tracking) {
-        void *shared = mmap(NULL, sizeof *uploader->tracking, PROT_READ | PROT_WRITE,
+    if (!uploader->status) {
+        void *shared = mmap(NULL, sizeof *uploader->status, PROT_READ | PROT_WRITE,
                             MAP_SHARED | MAP_ANONYMOUS, -1, 0);
         if (shared == MAP_FAILED)
             return -errno;
-        uploader->tracking = shared;
+        uploader->status = shared;
     }
     pid_t parent = getpid();
     if ((uploader->pid = fork()) != 0)
@@ -66,42 +427,42 @@ int uploader_start(struct uploader *uploader, enum resumption resumption)
     const int kept[] = {STDERR_FILENO, uploader->spool->fd, cache ? cache->root : -1,
                         cache ? cache->copies : -1};
     set_apart("hither-courier", parent, kept, sizeof kept / sizeof *kept);
-    work(uploader, resumption);
-    uploader->tracking->has_ended = true;
+    work(uploader, mode);
+    uploader->status->has_ended = true;
     _exit(0);
 }
 
 void uploader_job_ended(struct uploader *uploader)
 {
-    uploader->tracking->job_has_ended = true;
-    futex_wake(&uploader->tracking->job_has_ended);
+    uploader->status->job_has_ended = true;
+    futex_wake(&uploader->status->job_has_ended);
 }
 
 void uploader_stop_by(struct uploader *uploader, double time)
 {
-    if (uploader->tracking->stop_at <= 0 || time < uploader->tracking->stop_at)
-        uploader->tracking->stop_at = time;
+    if (uploader->status->stop_at <= 0 || time < uploader->status->stop_at)
+        uploader->status->stop_at = time;
 }
 
 static void give_up(struct uploader *uploader, int error)
 {
-    struct tracking *tracking = uploader->tracking;
-    if (tracking->has_arrived || tracking->has_ended)
+    struct upload_status *status = uploader->status;
+    if (status->has_arrived || status->has_ended)
         return;
-    tracking->error = error;
-    snprintf(tracking->culprit, PATH_MAX, "%s", uploader->spool->order.destination);
+    status->error = error;
+    snprintf(status->failed_path, PATH_MAX, "%s", uploader->spool->config.destination);
 }
 
 bool uploader_has_ended(struct uploader *uploader)
 {
     struct timespec wait = clock_timespec(moment);
-    double stop_at = uploader->tracking->stop_at;
+    double stop_at = uploader->status->stop_at;
     sigset_t child;
     sigemptyset(&child);
     sigaddset(&child, SIGCHLD);
     sigprocmask(SIG_BLOCK, &child, NULL);
     if (uploader->pid <= 0 || waitpid(uploader->pid, NULL, WNOHANG) != 0) {
-        give_up(uploader, UPLOAD_UPLOADER_DIED);
+        give_up(uploader, UPLOAD_KILLED);
     } else if (stop_at > 0 && clock_now() > stop_at + stop_grace) {
         kill(uploader->pid, SIGKILL); /* it may be past waking, so it is not waited for */
         give_up(uploader, UPLOAD_STOPPED);
@@ -115,7 +476,7 @@ bool uploader_has_ended(struct uploader *uploader)
 
 void uploader_free(struct uploader *uploader)
 {
-    if (uploader->tracking)
-        munmap(uploader->tracking, sizeof *uploader->tracking);
-    uploader->tracking = NULL;
+    if (uploader->status)
+        munmap(uploader->status, sizeof *uploader->status);
+    uploader->status = NULL;
 }

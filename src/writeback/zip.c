@@ -1,11 +1,9 @@
-#include "writeback/zipped.h"
-
 #include "archive/pack.h"
 #include "util/files.h"
 #include "writeback/conflicts.h"
-#include "writeback/journal.h"
+#include "writeback/entries.h"
 #include "writeback/relocate.h"
-
+#include "writeback/upload.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -14,57 +12,57 @@
 static bool note_progress(void *context, uint64_t done, uint64_t all)
 {
     const struct upload *upload = context;
-    upload->tracking->sent_bytes = done < all ? done : all;
-    upload->tracking->left_bytes = all - upload->tracking->sent_bytes;
+    upload->status->sent_bytes = done < all ? done : all;
+    upload->status->left_bytes = all - upload->status->sent_bytes;
     return !upload_is_stopped(upload);
 }
 
-/* Where there is no rename. The draft stays until the archive is whole. */
-static int copy_to_name(const struct upload *upload, const char *draft, bool may_replace)
+/* Where there is no rename. The temp stays until the archive is whole. */
+static int copy_to_name(const struct upload *upload, const char *temp, bool may_replace)
 {
-    struct parcel *root = upload->inventory.parcels[0];
-    const char *archive = upload->spool->order.destination;
-    int from = open(draft, O_RDONLY | O_CLOEXEC), to = -1;
+    struct spool_entry *root = upload->entries.list[0];
+    const char *archive = upload->spool->config.destination;
+    int from = open(temp, O_RDONLY | O_CLOEXEC), to = -1;
     int error = from < 0 || (may_replace && unlink(archive) < 0 && errno != ENOENT) ||
                         (to = open(archive, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666)) < 0
                     ? -errno
                     : 0;
     if (!error) {
-        root->tried = ANY_TRACE;
-        journal_try(upload->journal, root);
+        root->attempted = ANY_SIGNATURE;
+        journal_attempt(upload->journal, root);
         if ((error = copy_bytes(from, to)) == 0 && fsync(to) < 0 && errno != EINVAL)
             error = -errno;
         if (close(to) < 0 && !error)
             error = -errno;
-        if (unlink(error ? archive : draft) == 0 && error) {
-            root->tried = 0;
-            journal_try(upload->journal, root);
+        if (unlink(error ? archive : temp) == 0 && error) {
+            root->attempted = 0;
+            journal_attempt(upload->journal, root);
         }
     }
     close_open(&from);
     return error;
 }
 
-static int rename_to_name(const struct upload *upload, const char *draft, bool may_replace)
+static int rename_to_name(const struct upload *upload, const char *temp, bool may_replace)
 {
-    struct parcel *root = upload->inventory.parcels[0];
+    struct spool_entry *root = upload->entries.list[0];
     struct attrs attrs;
-    int error = attrs_get(AT_FDCWD, draft, 0, &attrs);
+    int error = attrs_get(AT_FDCWD, temp, 0, &attrs);
     if (error)
         return error;
-    root->tried = trace_of(&attrs);
-    journal_try(upload->journal, root);
-    return rename_to(AT_FDCWD, draft, upload->spool->order.destination, may_replace);
+    root->attempted = signature_of(&attrs);
+    journal_attempt(upload->journal, root);
+    return rename_to(AT_FDCWD, temp, upload->spool->config.destination, may_replace);
 }
 
 /* Packing takes time, in which another job may have delivered an archive. */
-static int publish(struct upload *upload, const char *draft)
+static int publish(struct upload *upload, const char *temp)
 {
     int error = conflicts_find(upload, true);
     if (!error)
-        error = (upload->spool->order.lacks_rename ? copy_to_name : rename_to_name)(
-            upload, draft, upload->inventory.parcels[0]->verdict != VERDICT_FREE);
-    return error ? error : sync_dir(upload->to, ".");
+        error = (upload->spool->config.lacks_rename ? copy_to_name : rename_to_name)(
+            upload, temp, upload->entries.list[0]->verdict != VERDICT_FREE);
+    return error ? error : sync_dir(upload->dest, ".");
 }
 
 /* The job has ended, so its own file can be changed. It is replaced whole, in case of a kill. */
@@ -86,7 +84,7 @@ static int relocate_in_place(const struct upload *upload, const char *path, int 
             : copy_bytes(copy, to);
     if (!error && (fchmod(to, st.st_mode & 07777) < 0 || fsync(to) < 0 ||
                    futimens(to, (struct timespec[]){st.st_atim, st.st_mtim}) < 0 ||
-                   renameat(AT_FDCWD, spare, upload->from, path) < 0))
+                   renameat(AT_FDCWD, spare, upload->local, path) < 0))
         error = -errno;
     close_open(&copy);
     close_open(&to);
@@ -95,7 +93,7 @@ static int relocate_in_place(const struct upload *upload, const char *path, int 
 
 static int check_sums(const struct upload *upload, const char *path, int fd)
 {
-    return sums_relocated_file(upload->spool, upload->from, path, fd) ? UPLOAD_NAMES_LOCAL : 0;
+    return sums_relocated_file(upload->spool, upload->local, path, fd) ? UPLOAD_NAMES_LOCAL : 0;
 }
 
 /* Links into the directory are made relative as they are packed, so they are only checked. */
@@ -103,49 +101,48 @@ static int for_members(struct upload *upload,
                        int (*work)(const struct upload *, const char *path, int fd))
 {
     char target[PATH_MAX];
-    for (size_t i = 1; i < upload->inventory.count && !upload_is_stopped(upload); i++) {
-        const struct parcel *parcel = upload->inventory.parcels[i];
-        int fd =
-            S_ISREG(parcel->local.mode)
-                ? openat(upload->from, parcel->path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC)
-                : -1;
-        int error = S_ISLNK(parcel->local.mode)
-                        ? relocate_link(upload->spool, upload->from, parcel->path, target)
-                    : fd >= 0 ? work(upload, parcel->path, fd)
+    for (size_t i = 1; i < upload->entries.count && !upload_is_stopped(upload); i++) {
+        const struct spool_entry *entry = upload->entries.list[i];
+        int fd = S_ISREG(entry->local.mode) ? openat(upload->local, entry->path,
+                                                     O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC)
+                                            : -1;
+        int error = S_ISLNK(entry->local.mode)
+                        ? relocate_link(upload->spool, upload->local, entry->path, target)
+                    : fd >= 0 ? work(upload, entry->path, fd)
                               : 0;
         close_open(&fd);
         if (error && !(error == UPLOAD_NAMES_LOCAL && upload->is_forced))
-            return upload_fail(upload, error, upload->spool->local, parcel->path);
+            return upload_fail(upload, error, upload->spool->local, entry->path);
     }
     return 0;
 }
 
 int upload_as_zip(struct upload *upload)
 {
-    char draft[PATH_MAX];
-    struct tracking *tracking = upload->tracking;
+    char temp[PATH_MAX];
+    struct upload_status *status = upload->status;
     const struct spool *spool = upload->spool;
-    const char *archive = spool->order.destination;
-    int error = upload_reach(upload);
+    const char *archive = spool->config.destination;
+    int error = destination_open(upload);
     if (error || (error = for_members(upload, check_sums)) ||
         (error = for_members(upload, relocate_in_place)) ||
-        (error = draft_path(upload, archive, ++upload->drafts, "", draft)))
+        (error = temp_path(upload, archive, ++upload->temp_count, "", temp)))
         return upload_fail(upload, error, archive, "");
     struct packing packing = {.dir = spool->local,
-                              .draft = draft,
-                              .rate = spool->order.rate,
+                              .temp = temp,
+                              .rate = spool->config.rate,
                               .is_output = true,
                               .progress = note_progress,
                               .context = upload};
     error = pack_dir(&packing);
-    if (error || (error = publish(upload, draft))) {
-        tracking->left_bytes = packing.bytes;
-        (void)draft_discard(upload, draft);
+    if (error || (error = publish(upload, temp))) {
+        status->left_bytes = packing.bytes;
+        (void)temp_discard(upload, temp);
         return upload_fail(upload, error == -EINTR ? UPLOAD_STOPPED : error,
-                           *packing.culprit ? packing.culprit : archive, "");
+                           *packing.failed_path ? packing.failed_path : archive, "");
     }
-    tracking->files = packing.files;
-    tracking->bytes = packing.bytes;
-    tracking->left_files = tracking->left_bytes = 0;
+    status->files = packing.files;
+    status->bytes = packing.bytes;
+    status->left_files = status->left_bytes = 0;
     return 0;
 }
