@@ -359,6 +359,16 @@ int copy_sync(struct cache *cache, struct quota *quota, struct file *file)
     return status;
 }
 
+int copies_sync(struct cache *cache, struct quota *quota)
+{
+    int error = 0;
+    for (uint32_t id = 1; id < cache->shm->files.used && !cache->run->finishing; id++) {
+        int status = copy_sync(cache, quota, file_at(cache->shm, id));
+        error = status < 0 ? status : error;
+    }
+    return error;
+}
+
 void copy_save_progress(struct cache *cache, struct file *file)
 {
     if (file->dead || file->state != COPY_PARTIAL || !copy_trailer_charge(file))

@@ -43,6 +43,9 @@ bool copy_exists(const struct cache *cache, struct key key);
  * wrong bytes once the pages have left memory. So a copy that fails here is removed. */
 int copy_sync(struct cache *cache, struct quota *quota, struct file *file);
 
+/* The same for all copies for which it is due. Returns 0 or the negative errno of a failure. */
+int copies_sync(struct cache *cache, struct quota *quota);
+
 /* Writes down which blocks a partial copy has, so that a later shared index can go on from there.
  */
 void copy_save_progress(struct cache *cache, struct file *file);

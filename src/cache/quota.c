@@ -269,6 +269,13 @@ static int remove_copy(struct quota *quota, struct key key, const struct file *s
     return status;
 }
 
+int quota_link(struct quota *quota, struct key key, int dir, const char *path)
+{
+    char name[KEY_TEXT + 1];
+    key_format(key, name);
+    return linkat(dir, path, quota->cache->copies, name, 0) < 0 ? -errno : 0;
+}
+
 int quota_remove(struct quota *quota, struct key key, const struct file *spared)
 {
     return remove_copy(quota, key, spared, &(uint64_t){0});

@@ -29,6 +29,9 @@ void quota_settle(struct quota *quota, uint64_t bytes, uint64_t kept);
 
 void quota_release(struct quota *quota, uint64_t bytes);
 
+/* Gives the file at `path` the name of this key's copy. Returns 0 or a negative errno. */
+int quota_link(struct quota *quota, struct key key, int dir, const char *path);
+
 /* Removes the copy of this key, if there is one, and kills its records but for `spared`. */
 int quota_remove(struct quota *quota, struct key key, const struct file *spared);
 
