@@ -74,16 +74,14 @@ static void report(const struct launch *launch, uint64_t elapsed, bool helper_di
         .helper_died = helper_died,
         .uploads_output = launch->output,
     };
-    for (const struct counters *counters = run->counter_shards;
-         counters < run->counter_shards + RUN_COUNTER_SHARDS; counters++) {
-        summary.opens += counters->opens;
-        summary.cached_bytes += counters->cached_bytes;
-        summary.remote_bytes += counters->remote_bytes;
-        summary.cached_map_bytes += counters->cached_map_bytes;
-        summary.remote_map_bytes += counters->remote_map_bytes;
-        summary.waited += counters->waited;
-        summary.checked += run->external.has_found_change ? 0 : counters->checked;
-    }
+    struct totals totals;
+    stats_total(&run->stats, &totals);
+    summary.opens = totals.opens;
+    summary.cached_bytes = totals.cached_bytes;
+    summary.remote_bytes = totals.remote_bytes;
+    summary.cached_map_bytes = totals.cached_maps;
+    summary.remote_map_bytes = totals.remote_maps;
+    summary.waited = totals.waited;
     char dir[SHORT_PATH_MAX];
     if (summary_blames_checks(&summary) && frozen_suggest(&launch->cache_context.cache, dir))
         summary.checked_dir = dir;

@@ -1,5 +1,6 @@
 #include "client/session.h"
 
+#include "shm/debug_log.h"
 #include "shm/runs.h"
 #include "sys/raw.h"
 
@@ -29,6 +30,9 @@ static bool join(const char *address)
         shm_detach(session.shm);
         return false;
     }
+    if (session.run->stats.has_log)
+        debug_log = segment_attach(session.run->stats.log_segment, DEBUG_LOG_MAGIC, token,
+                                   sizeof *debug_log);
     session.uid = (uid_t)SYS(SYS_geteuid);
     session_forked();
     return true;
@@ -55,7 +59,7 @@ void session_check_rights(void)
 void session_forked(void)
 {
     session.pid = (pid_t)SYS(SYS_getpid);
-    session.counters = &session.run->counter_shards[session.pid % RUN_COUNTER_SHARDS];
+    session.counters = &session.run->stats.shards[session.pid % STATS_SHARDS];
 }
 
 bool is_vfork_child(void)

@@ -67,17 +67,22 @@ static inline uint64_t now(void)
 /* Tells the helper, and says whether there is one that will hear. */
 bool post_event(const struct event *event, bool urgent);
 
+/* Whether this process has a run to count for. */
+static inline bool is_counting(void)
+{
+    return session.state >= SESSION_UNSERVED && session.run->run_id == session.run_id;
+}
+
+/* Adds to a field of struct counters. */
 #define COUNT(field, amount)                                                                       \
-    (served()                                                                                      \
+    (is_counting()                                                                                 \
          ? (void)atomic_fetch_add_explicit(&session.counters->field, amount, memory_order_relaxed) \
          : (void)0)
 
 /* The job has waited for a check since `began`. */
 static inline void count_check(uint64_t began)
 {
-    uint64_t time = now() - began;
-    COUNT(waited, time);
-    COUNT(checked, time);
+    COUNT(waited, now() - began);
 }
 
 /* Whether this process has one thread. */

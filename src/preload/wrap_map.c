@@ -150,7 +150,7 @@ static void *map_copy(struct slot *slot, struct file *file, int copy, const stru
     if (address == MAP_FAILED) /* a cache on a noexec mount, say: the original decides */
         return address;
     slot->bytes_read += bytes_mapped(call, file->attrs.size);
-    COUNT(cached_map_bytes, bytes_mapped(call, file->attrs.size));
+    COUNT(cached_maps, 1);
     return address;
 }
 
@@ -165,7 +165,7 @@ static void *map_original(struct slot *slot, int fd, const struct map_call *call
     void *address = map_as_it_is(call, fd);
     if (address == MAP_FAILED || attrs_of_fd(fd, &attrs) < 0)
         return address;
-    COUNT(remote_map_bytes, bytes_mapped(call, attrs.size));
+    COUNT(remote_maps, 1);
     if (is_window(call, attrs.size))
         blocks_announce_unseen(slot, (uint64_t)call->offset, call->length);
     else

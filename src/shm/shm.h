@@ -31,7 +31,6 @@ enum {
     RUN_FROZEN_DIRS = 32,
     RUN_SPELLINGS = 64,
     RUN_SOURCES = 128,
-    RUN_COUNTER_SHARDS = 16,
     RUN_MAPPERS = 256,
     RUN_DEFERRED_CHECKS = 8,
     RUN_OPAQUE_PROCESSES = 256,
@@ -134,7 +133,7 @@ struct run {
     _Atomic uint32_t unseen;   /* processes that ran without the library */
     char unseen_name[PROGRAM_NAME_MAX];
     struct outcome outcome;
-    struct counters counter_shards[RUN_COUNTER_SHARDS];
+    struct stats stats;
     atomic_bool has_mappers;
     struct mapper mappers[RUN_MAPPERS];
     struct external external;

@@ -1,0 +1,125 @@
+#include "client/report.h"
+
+#include "client/fd_table.h"
+#include "client/paths.h"
+#include "shm/names.h"
+#include "shm/runs.h"
+
+#include <link.h>
+#include <sys/auxv.h>
+
+enum {
+    QUICK_CALL = 64,        /* microseconds; no server answers that soon */
+    COPIED_PER_USEC = 1024, /* bytes that even a slow node copies from its page cache */
+};
+
+static struct subject with_name(struct subject subject)
+{
+    const struct slot *slot = subject.name || subject.path ? NULL : slot_of(subject.fd);
+    if (slot)
+        subject.name = slot->name;
+    return subject;
+}
+
+/* Returns the subject's absolute path if that can be had, which may be in `room`. */
+static const char *path_of(struct subject subject, struct path *room)
+{
+    if (subject.name)
+        return name_path(session.shm, subject.name);
+    if (subject.path)
+        return path_of_any(subject.fd, subject.path, room) ? room->text : subject.path;
+    return path_of_fd(subject.fd, room->text) ? room->text : "";
+}
+
+/* Tells one file from another, without a system call. */
+static uint64_t key_of(struct subject subject)
+{
+    if (subject.name)
+        return subject.name;
+    if (subject.path)
+        return hash_text(subject.path, strlen(subject.path));
+    const struct slot *slot = slot_of(subject.fd);
+    return slot ? hash_inode(slot_inode(slot)) : now();
+}
+
+void report(const char *call, enum action action, enum reason reason, struct subject subject,
+            usec_t waited)
+{
+    if (!is_counting())
+        return;
+    struct stats *stats = &session.run->stats;
+    subject = with_name(subject);
+    uint64_t key = key_of(subject);
+    bool is_costliest = reason && stats_charge(stats, reason, key, waited);
+    if (waited)
+        COUNT(waited, waited);
+    if (!is_costliest && !debug_log_is_on())
+        return;
+    struct path room;
+    const char *path = path_of(subject, &room);
+    if (is_costliest)
+        stats_name_file(stats, reason, key, path);
+    debug_log_add(call, action, reason, path, waited);
+}
+
+usec_t storage_wait(usec_t began, uint64_t bytes)
+{
+    usec_t spent = now() - began;
+    return spent >= QUICK_CALL + bytes / COPIED_PER_USEC ? spent : 0;
+}
+
+/* The job may reach a mount through a symbolic link, so the paths that it uses are noted too. */
+static void learn_remote_dir(const char *path)
+{
+    struct stats *stats = &session.run->stats;
+    if (path[0] == '/' && !stats_is_remote_path(stats, path))
+        stats_note_remote_dir(stats, path, strlen(path));
+}
+
+void report_lookup(const char *call, enum reason reason, struct subject subject,
+                   const struct attrs *found, usec_t waited)
+{
+    enum device_kind kind = run_device_kind(session.run, found->id.dev);
+    if (kind == DEVICE_MIXED)
+        report_lookup_by_path(call, reason, subject, waited);
+    if (kind != DEVICE_REMOTE)
+        return;
+    if (waited && subject.path && S_ISDIR(found->mode))
+        learn_remote_dir(subject.path);
+    COUNT(remote_lookups, 1);
+    report(call, ACTION_ORIGIN, reason, subject, waited);
+}
+
+void report_lookup_by_path(const char *call, enum reason reason, struct subject subject,
+                           usec_t waited)
+{
+    struct path room;
+    /* Making a path absolute takes a system call, which a lookup that did not wait is not worth. */
+    bool is_absolute = subject.name || (subject.path && subject.path[0] == '/');
+    if (!is_counting() || !(is_absolute || waited || debug_log_is_on()) ||
+        !stats_is_remote_path(&session.run->stats, path_of(subject, &room)))
+        return;
+    COUNT(remote_lookups, 1);
+    report(call, ACTION_ORIGIN, reason, subject, waited);
+}
+
+static int report_if_remote(struct dl_phdr_info *object, size_t size, void *context)
+{
+    (void)size, (void)context;
+    struct path room;
+    const char *path = *object->dlpi_name ? object->dlpi_name : (char *)getauxval(AT_EXECFN);
+    struct subject subject = about_path(AT_FDCWD, path);
+    bool is_ours = object->dlpi_addr && path && strstr(path, "/libhither");
+    if (!path || is_ours || !strchr(path, '/') ||
+        !stats_is_remote_path(&session.run->stats, path_of(subject, &room)))
+        return 0;
+    report("load", ACTION_ORIGIN, REASON_LOADED_CODE, subject, 0);
+    return !debug_log_is_on();
+}
+
+void report_loaded_code(void)
+{
+    if (is_counting() &&
+        (debug_log_is_on() || !session.run->stats.reasons[REASON_LOADED_CODE].calls))
+        (void)dl_iterate_phdr(report_if_remote, NULL);
+}

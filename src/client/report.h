@@ -1,0 +1,60 @@
+/* Reporting what the library has decided: to the run's figures (shm/stats.h), and to the debug log.
+ * Only calls on remote files are reported. Nothing here changes `errno` or asks a server. */
+#pragma once
+
+#include "client/session.h"
+#include "shm/debug_log.h"
+
+#include <fcntl.h>
+
+/* What a call is about. The first that is given counts: `name`, which is in the shared index; then
+ * `path`, which may be relative to `fd`; then `fd` itself. */
+struct subject {
+    uint32_t name;
+    int fd;
+    const char *path;
+};
+
+static inline struct subject about_name(uint32_t name)
+{
+    return (struct subject){name, -1, NULL};
+}
+
+static inline struct subject about_path(int dirfd, const char *path)
+{
+    return (struct subject){0, dirfd, path};
+}
+
+static inline struct subject about_fd(int fd)
+{
+    return (struct subject){0, fd, NULL};
+}
+
+/* Reports a decision, and charges what the job has `waited` to its reason. `call` is a short word
+ * such as "open". */
+void report(const char *call, enum action action, enum reason reason, struct subject subject,
+            usec_t waited);
+
+/* Reports a call that was served from the cache. Without a log this is one branch. */
+static inline void report_served(const char *call, struct subject subject)
+{
+    if (debug_log_is_on())
+        report(call, ACTION_CACHE, REASON_NONE, subject, 0);
+}
+
+/* How long a real call that `began` then, and has moved `bytes`, has waited for the storage. It is
+ * 0 for one so quick that the client must have answered from its own memory. */
+usec_t storage_wait(usec_t began, uint64_t bytes);
+
+/* Reports a lookup or a listing that went to the storage, and found something with these
+ * attributes. It is left out if that is local. */
+void report_lookup(const char *call, enum reason reason, struct subject subject,
+                   const struct attrs *found, usec_t waited);
+
+/* The same for one that gave no attributes, so that its path must show whether it is remote. */
+void report_lookup_by_path(const char *call, enum reason reason, struct subject subject,
+                           usec_t waited);
+
+/* Reports the first program or library of this process that was loaded from remote storage. This
+ * takes the loader's lock, so it is for the start and the end of a program only. */
+void report_loaded_code(void);
