@@ -29,7 +29,7 @@ disk_device() {
 # As memory pressure would, sooner or later.
 drop_pages() {
     local file
-    for file in "$HITHER_CACHE"/hither-v1/copies-*/* "$MNT/disk.img"; do
+    for file in $(find "$HITHER_CACHE"/hither-v1/copies-* -type f) "$MNT/disk.img"; do
         dd if="$file" iflag=nocache count=0 status=none
     done
 }

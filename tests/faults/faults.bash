@@ -3,6 +3,7 @@
 
 FAULTS=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 export FAULTS VERIFY=$BUILD_DIR/tests/faults/verify SABOTAGE=$BUILD_DIR/tests/faults/sabotage
+instrument_all_jobs
 
 # The ways of `verify` in which the library sees each read, and all of them.
 export SEEN_WAYS=read,pread,fread,sendfile,fork,flock,getc,getline

@@ -62,15 +62,27 @@ stop_job() {
     await has_ended "$JOB" || kill -KILL "$JOB"
 }
 
-# A sanitizer build has a second, fully instrumented library, which only programs that are
-# instrumented themselves can load: the dynamic ones in $PROGRAMS.
+# In a sanitizer build, this command preloads a library that is fully instrumented. The ordinary
+# library has only the checks that need no runtime.
+INSTRUMENTED_HITHER=$BUILD_DIR/instrumented/bin/hither
+
+# hither_for [OPTIONS] -- COMMAND...: prints the hither that is to run the command. A program that is
+# instrumented itself gets the instrumented library.
 hither_for() {
-    local instrumented=$BUILD_DIR/instrumented/bin/hither
     while (($#)) && [[ $1 != -- ]]; do shift; done
-    if [[ -x $instrumented && ${2-} == "$PROGRAMS"/* && $2 != *_static ]]; then
-        echo "$instrumented"
+    if [[ -x $INSTRUMENTED_HITHER && ${2-} == "$BUILD_DIR"/tests/* ]] &&
+        grep -qE '__[at]san_init' "$2"; then
+        echo "$INSTRUMENTED_HITHER"
     else
         echo "$HITHER"
+    fi
+}
+
+# Gives the instrumented library to all jobs, where that is possible. gcc's AddressSanitizer also works
+# in a program that was built without it, such as bash or Python. ThreadSanitizer does not.
+instrument_all_jobs() {
+    if grep -qsF libasan.so "$BUILD_DIR/instrumented/lib/libhither.so"; then
+        HITHER=$INSTRUMENTED_HITHER
     fi
 }
 

@@ -26,7 +26,7 @@ ship_fails() {
 
 # abandon [OPTIONS] SCRIPT: a run that is killed once the script is through.
 abandon() {
-    start_shipping "${@:1:$#-1}" "${*: -1}"'; pkill -KILL -P $PPID -x hither-courier; kill -KILL $PPID'
+    start_shipping "${@:1:$#-1}" "${*: -1}"'; pkill -KILL -P $PPID -x "hither-(courier|upload)"; kill -KILL $PPID'
     finish_job 137
     await has_no_running_output
 }
@@ -37,7 +37,7 @@ has_no_running_output() {
 
 # The background job's command has ended, and hither is shipping what is left.
 has_lost_job() {
-    pgrep -P "$JOB" -x hither-courier >/dev/null && [[ -s $(outbox)/job && $(pgrep -cP "$JOB") == 1 ]]
+    pgrep -P "$JOB" -x "hither-(courier|upload)" >/dev/null && [[ -s $(outbox)/job && $(pgrep -cP "$JOB") == 1 ]]
 }
 
 # For `await`: a second TERM stops it at once.

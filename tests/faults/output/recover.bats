@@ -83,7 +83,7 @@ survives() {
 
 @test "a courier that is killed is replaced" {
     use_share
-    ship 'echo top >top; await holds top top; pkill -KILL -P $PPID -x hither-courier; '"$WRITE"
+    ship 'echo top >top; await holds top top; pkill -KILL -P $PPID -x "hither-(courier|upload)"; '"$WRITE"
     assert_written
 }
 

@@ -2,6 +2,7 @@ file(GLOB interpreter_sources CONFIGURE_DEPENDS interpreter/*.c)
 add_executable(differential_interpreter ${interpreter_sources})
 set_target_properties(differential_interpreter PROPERTIES OUTPUT_NAME interpreter)
 target_link_libraries(differential_interpreter PRIVATE Threads::Threads)
+hither_sanitize(differential_interpreter)
 
 # Builds `name`/bin/hither. Its library is made of the real one's objects, but calls from one file
 # to another do nothing if they are to the functions that follow `name`.

@@ -116,7 +116,9 @@ def parse_options() -> argparse.Namespace:
 
 def main() -> int:
     options = parse_options()
-    hither = options.hither or options.build / "bin/hither"
+    instrumented = options.build / "instrumented"  # which only a sanitizer build has
+    tree = instrumented if instrumented.exists() else options.build
+    hither = options.hither or tree / "bin/hither"
     stock = 4 if options.program else min(80, 4 * options.count)
     failures = 0
     with set_up(options.build, hither, options.storage, stock) as bench:

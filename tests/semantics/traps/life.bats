@@ -8,12 +8,13 @@ make_data() {
     set_stages
 }
 
+# These two run before a sanitizer's runtime could have started, so they get the ordinary library.
 @test "files are used before any constructor has run" {
-    play "$TRAPS/early" constructor
+    HITHER=$BUILD_DIR/bin/hither play "$TRAPS/early" constructor
 }
 
 @test "files are used while the allocator starts" {
-    play "$TRAPS/early" allocator
+    HITHER=$BUILD_DIR/bin/hither play "$TRAPS/early" allocator
 }
 
 @test "close_range, closefrom and dup2 take descriptors wholesale" {

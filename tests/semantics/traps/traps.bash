@@ -6,6 +6,7 @@
 # hither, where the scene first waits until its file is opened on a copy.
 
 export TRAPS=$BUILD_DIR/tests/semantics/traps SCENES=$BATS_TEST_DIRNAME
+instrument_all_jobs
 
 # For make_data: gives each test of the file its twin folders, with `data` and all that is here.
 set_stages() {
@@ -28,8 +29,8 @@ mount_stages() {
 # comes in time to cover up for a change that was missed.
 play_served() {
     mount_stages
-    THERE=$BACKING/$1 SERVED=yes HITHER_RECHECK=${HITHER_RECHECK-1h} \
-        job -- env -C "$MNT/$1" "${@:2}"
+    (cd "$MNT/$1" &&
+        THERE=$BACKING/$1 SERVED=yes HITHER_RECHECK=${HITHER_RECHECK-1h} job -- "${@:2}")
 }
 
 # play COMMAND...: both runs must succeed, and print the same.
