@@ -8,7 +8,13 @@ if(NOT (CMOCKA_INCLUDE_DIR AND CMOCKA_LIBRARY AND BATS))
   message(FATAL_ERROR "The tests need cmocka and bats; `scripts/deps test` installs or names them.")
 endif()
 
-# unit/NAME_test.c: a cmocka program, linked to the core.
+# What the library's wrappers decide, so that it can be tested without preloading anything.
+file(GLOB client_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/client/*.c)
+add_library(client STATIC ${client_sources})
+target_link_libraries(client PUBLIC core)
+hither_sanitize(client)
+
+# unit/NAME_test.c: a cmocka program, linked to the core. client_NAME_test also gets the client.
 file(GLOB unit_sources CONFIGURE_DEPENDS unit/*_test.c)
 foreach(source IN LISTS unit_sources)
   get_filename_component(name ${source} NAME_WE)
@@ -16,6 +22,9 @@ foreach(source IN LISTS unit_sources)
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY unit)
   target_compile_definitions(${name} PRIVATE FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
   target_include_directories(${name} SYSTEM PRIVATE ${CMOCKA_INCLUDE_DIR})
+  if(name MATCHES "^client_")
+    target_link_libraries(${name} PRIVATE client)
+  endif()
   target_link_libraries(${name} PRIVATE core ${CMOCKA_LIBRARY})
   hither_sanitize(${name})
   add_test(NAME unit/${name} COMMAND ${name})

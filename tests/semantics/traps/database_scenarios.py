@@ -92,8 +92,9 @@ def is_free_there() -> bool:
 
 
 def is_cached(path: Path) -> bool:
-    copies = Path(os.environ["HITHER_CACHE"]).glob("hither-v1/copies-*/*")
-    whole = [copy.read_bytes() for copy in copies if not copy.stat().st_mode & 0o200]
+    copies = Path(os.environ["HITHER_CACHE"]).glob("hither-v1/copies-*/**/*")
+    whole = [copy.read_bytes() for copy in copies
+             if copy.is_file() and not copy.stat().st_mode & 0o200]
     return (THERE / path).read_bytes() in whole
 
 
