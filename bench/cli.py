@@ -1,7 +1,7 @@
 """hither's benchmarks.
 
 BUILD_DIR  the build to measure (build/); HITHER names another command
-BENCH_DIR  a folder on local disk, where 2 GB of inputs are kept (/var/tmp/hither-bench)
+BENCH_DIR  a directory on local disk, where 2 GB of inputs are kept (/var/tmp/hither-bench)
 """
 import argparse
 import math

@@ -82,15 +82,15 @@ def call(*words: Word) -> str:
 
 
 def script(name: str) -> list[Word]:
-    """The command that runs one of this folder's programs."""
+    """The command that runs one of this directory's programs."""
     return [sys.executable, "-B", HERE / name]
 
 
 @contextlib.contextmanager
-def private_hither(folder: Path) -> Iterator[None]:
-    """Meanwhile hither keeps its cache and its state in `folder`, and not in the user's."""
+def private_hither(directory: Path) -> Iterator[None]:
+    """Meanwhile hither keeps its cache and its state in `directory`, and not in the user's."""
     before = dict(os.environ)
-    os.environ.update(HITHER_CACHE=str(folder / "cache"), HITHER_STATE=str(folder / "state"))
+    os.environ.update(HITHER_CACHE=str(directory / "cache"), HITHER_STATE=str(directory / "state"))
     try:
         yield
     finally:

@@ -22,14 +22,14 @@ from workspace import scratch
 JOBS, SLOTS = 10, 4
 
 
-def command(way: str, job: str, folder: Path, near: Path) -> list[Word]:
+def command(way: str, job: str, directory: Path, near: Path) -> list[Word]:
     run: list[Word] = [*script("jobs.py"), "run", job]
     if way == "plain":
-        return [*run, folder]
+        return [*run, directory]
     hither: list[Word] = [HITHER, "run", "--cache", near / "cache", "--state", near / "state"]
     if job != WRITER:
-        return [*hither, "--", *run, folder]
-    place: Word = f"{folder}.zip" if way == "zip" else folder
+        return [*hither, "--", *run, directory]
+    place: Word = f"{directory}.zip" if way == "zip" else directory
     return [*hither, "--output", place, "--", *run, "{output}"]
 
 
@@ -49,9 +49,10 @@ def together(share: Storage, job: str, way: str) -> Timing:
     share.cold()
     with scratch() as near, contextlib.ExitStack() as stack:
         start = time.monotonic()
-        folders = [share.root / job / (f"crowd/{n}" if job == WRITER else "") for n in range(JOBS)]
-        processes = [stack.enter_context(started(*command(way, job, folder, near)))
-                     for folder in folders]
+        directories = [share.root / job / (f"crowd/{n}" if job == WRITER else "")
+                       for n in range(JOBS)]
+        processes = [stack.enter_context(started(*command(way, job, directory, near)))
+                     for directory in directories]
         digests = {finish(process) for process in processes}
         timing = Timing(time.monotonic() - start, share.served())
     if digests != {expected}:

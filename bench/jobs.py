@@ -71,7 +71,7 @@ class Particles(Job):
         pass
 
 
-class Told(Particles):
+class Notified(Particles):
     """The same, with a message before every open. Loopback counts as outside the run."""
 
     def run(self, root: Path, part: int = 0, parts: int = 1) -> int:
@@ -102,7 +102,7 @@ class Stream(Job):
 
 
 class Tiles(Job):
-    """Microscopy: list a flat folder of PNGs, then project one well's planes, site by site."""
+    """Microscopy: list a flat directory of PNGs, then project one well's planes, site by site."""
 
     wells, sites, planes = 2, 50, 19
 
@@ -230,7 +230,7 @@ class Imports(Job):
 
 
 class Chunks(Job):
-    """Writing an OME-Zarr style array: 600 small files in nested folders, then a read back."""
+    """Writing an OME-Zarr style array: 600 small files in nested directories, then a read back."""
 
     def make(self, root: Path) -> None:
         pass
@@ -277,20 +277,20 @@ class Headers(Job):
 
 
 class Small(Job):
-    """An image set: 100,000 files of 1 KiB in folders of a thousand, read once in order."""
+    """An image set: 100,000 files of 1 KiB in directories of a thousand, read once in order."""
 
     def make(self, root: Path) -> None:
-        for folder in range(100 * self.scale):
-            (root / f"{folder:04}").mkdir()
+        for directory in range(100 * self.scale):
+            (root / f"{directory:04}").mkdir()
             for number in range(1000):
-                data = b"%512d%512d" % (folder, number)
-                (root / f"{folder:04}/{number:03}.jpg").write_bytes(data)
+                data = b"%512d%512d" % (directory, number)
+                (root / f"{directory:04}/{number:03}.jpg").write_bytes(data)
 
     def run(self, root: Path) -> int:
         digest = 0
-        for folder in range(100 * self.scale):
+        for directory in range(100 * self.scale):
             for number in range(1000):
-                with open(f"{root}/{folder:04}/{number:03}.jpg", "rb", buffering=0) as file:
+                with open(f"{root}/{directory:04}/{number:03}.jpg", "rb", buffering=0) as file:
                     digest = zlib.crc32(file.read(), digest)
         return digest
 
@@ -355,8 +355,8 @@ class Shell(Spin):
 
 
 USUAL = [Particles, Stream, Tiles, Database, Mapped, Frames, Imports, Chunks]
-KINDS: list[Callable[[int], Job]] = [*USUAL, Told, Workers, Headers, Small, Epochs, Terabyte, Spin,
-                                     Shell]
+KINDS: list[Callable[[int], Job]] = [*USUAL, Notified, Workers, Headers, Small, Epochs, Terabyte,
+                                     Spin, Shell]
 JOBS = {kind.__name__.lower() + ending: kind(scale)
         for kind in KINDS for ending, scale in (("", 1), ("_x10", 10))}
 USUAL_JOBS = [kind.__name__.lower() for kind in USUAL]
@@ -364,9 +364,9 @@ USUAL_JOBS = [kind.__name__.lower() for kind in USUAL]
 if __name__ == "__main__":
     if len(sys.argv) != 4 or sys.argv[1] not in ("make", "run") or sys.argv[2] not in JOBS:
         sys.exit(f"{__doc__}\nJOB is one of: {' '.join(JOBS)}")
-    action, job, folder = sys.argv[1], JOBS[sys.argv[2]], Path(sys.argv[3])
+    action, job, directory = sys.argv[1], JOBS[sys.argv[2]], Path(sys.argv[3])
     if action == "make":
-        folder.mkdir(parents=True, exist_ok=True)
-        job.make(folder)
+        directory.mkdir(parents=True, exist_ok=True)
+        job.make(directory)
     else:
-        print(f"{job.run(folder):08x}")
+        print(f"{job.run(directory):08x}")

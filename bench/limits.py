@@ -4,7 +4,7 @@
   memory    particles, with no local disk and a memory limit of twice the data (needs root)
   overflow  a stream ten times the cache, beside 32 readers with O_DIRECT that share it out
   headers   the first KiB of 2000 large files: time and bytes
-  told      particles with a message from outside before every open, also with --frozen
+  notified  particles with a message from outside before every open, also with --frozen
   local     particles on local disk
   spin      a job that only computes
   shell     a shell script of 2000 short processes
@@ -125,20 +125,21 @@ def headers(share: Storage, repeats: int) -> Row:
     return against_plain("headers", share, "headers", repeats)
 
 
-def told(share: Storage, repeats: int) -> Row:
-    share.load("told")
-    ways: dict[str, list[str]] = {"hither": [], "frozen": [f"--frozen={share.root / 'told'}"]}
+def notified(share: Storage, repeats: int) -> Row:
+    share.load("notified")
+    ways: dict[str, list[str]] = {"hither": [], "frozen": [f"--frozen={share.root / 'notified'}"]}
     samples: dict[str, list[Timing]] = {}
     for _ in range(repeats):
-        samples.setdefault("plain", []).append(timed_job(share, "told"))
+        samples.setdefault("plain", []).append(timed_job(share, "notified"))
         for way, options in ways.items():
             with scratch() as near, private_hither(near):
                 for name in way, f"{way}2":
-                    samples.setdefault(name, []).append(timed_under_hither(share, "told", *options))
+                    timed = timed_under_hither(share, "notified", *options)
+                    samples.setdefault(name, []).append(timed)
     seconds = {name: median_seconds(timings) for name, timings in samples.items()}
     asked = {name: requests(timings[-1]) for name, timings in samples.items()}
     text = "  ".join(f"{name} {seconds[name]:.2f} s, {asked[name]} requests" for name in samples)
-    return Row("told", text, {**seconds, "requests": asked})
+    return Row("notified", text, {**seconds, "requests": asked})
 
 
 def on_local_disk(case: str, job: str, _: Storage, repeats: int) -> Row:
@@ -173,7 +174,7 @@ CASES: dict[str, Callable[[Storage, int], Row]] = {
     "memory": memory,
     "overflow": overflow,
     "headers": headers,
-    "told": told,
+    "notified": notified,
     "local": functools.partial(on_local_disk, "local", "particles"),
     "spin": functools.partial(on_local_disk, "spin", "spin"),
     "shell": functools.partial(on_local_disk, "shell", "shell"),

@@ -1,4 +1,4 @@
-"""A job that creates many small files in many folders, then reads them: many_files.py COUNT DIR"""
+"""A job that creates small files in many directories, then reads them: many_files.py COUNT DIR"""
 import os
 import sys
 from typing import Iterator
@@ -6,24 +6,24 @@ from typing import Iterator
 FAN_OUT = 100
 
 
-def folders(root: str, count: int) -> Iterator[tuple[str, range]]:
-    """Each folder, with the numbers of its files."""
+def directories(root: str, count: int) -> Iterator[tuple[str, range]]:
+    """Each directory, with the numbers of its files."""
     for index, first in enumerate(range(0, count, FAN_OUT)):
-        folder = f"{root}/{index // FAN_OUT}/{index % FAN_OUT}"
-        yield folder, range(first, min(first + FAN_OUT, count))
+        directory = f"{root}/{index // FAN_OUT}/{index % FAN_OUT}"
+        yield directory, range(first, min(first + FAN_OUT, count))
 
 
 def main(count: int, root: str) -> None:
-    for folder, numbers in folders(root, count):
-        os.makedirs(folder)
+    for directory, numbers in directories(root, count):
+        os.makedirs(directory)
         for number in numbers:
-            with open(f"{folder}/{number}", "wb", buffering=0) as file:
+            with open(f"{directory}/{number}", "wb", buffering=0) as file:
                 file.write(b"%d" % number)
-    for folder, numbers in folders(root, count):
+    for directory, numbers in directories(root, count):
         for number in numbers:
-            with open(f"{folder}/{number}", "rb", buffering=0) as file:
+            with open(f"{directory}/{number}", "rb", buffering=0) as file:
                 if file.read() != b"%d" % number:
-                    sys.exit(f"{folder}/{number} does not hold what was written")
+                    sys.exit(f"{directory}/{number} does not hold what was written")
 
 
 if __name__ == "__main__":

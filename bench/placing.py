@@ -67,9 +67,9 @@ def run_batch(cluster: Path, share: Model, order: list[str], submits: bool) -> t
 
 
 def submit(rtt_ms: float, repeats: int) -> Row:
-    with scratch() as folder:
-        os.chmod(folder, 0o755)
-        cluster = folder / "c"
+    with scratch() as directory:
+        os.chmod(directory, 0o755)
+        cluster = directory / "c"
         call("env", "-C", "/", CLUSTER, "up", cluster)
         share = Model(cluster / "shared" / "mnt", rtt_ms)
         try:

@@ -27,8 +27,8 @@ FIGURES = (
 
 
 def by_fio(share: Storage, figure: Figure, readers: int) -> float:
-    folder = share.root / JOB
-    file = folder / "written" if figure.pattern == "write" else next(folder.iterdir())
+    directory = share.root / JOB
+    file = directory / "written" if figure.pattern == "write" else next(directory.iterdir())
     options = {
         "read": ["--readonly", "--time_based", "--ramp_time=1",
                  f"--offset_increment={100 // readers}%"],

@@ -1,5 +1,6 @@
 """hither run on large inputs, from an empty cache and again: seconds beside the local run's, the
-requests of the second run, and the most memory that the helper had of its own and of the board.
+requests of the second run, and the most memory that the helper had, of its own and of the shared
+index.
 
 The inputs take 27 GB. Compare JOB_x10 with JOB to see how time grows.
 """
@@ -56,7 +57,7 @@ def measure(share: Storage, job: str) -> Row:
         first, second = (timed_under_hither(share, job) for _ in range(2))
     text = (f"local {local:6.2f}  hither {first.seconds:6.2f}  hither2 {second.seconds:6.2f}, "
             f"{requests(second):,} requests  helper {peaks['RssAnon'] / 1e6:.0f} MB  "
-            f"board {peaks['RssShmem'] / 1e6:.0f} MB")
+            f"shared index {peaks['RssShmem'] / 1e6:.0f} MB")
     return Row(job, text, {"local": local, "hither": first.seconds, "hither2": second.seconds,
                            "requests2": requests(second), "helper_bytes": peaks["RssAnon"],
-                           "board_bytes": peaks["RssShmem"]})
+                           "shm_bytes": peaks["RssShmem"]})

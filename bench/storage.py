@@ -15,7 +15,7 @@ NETFS = HERE.parent / "tests" / "support" / "netfs" / "netfs"
 
 
 class Storage:
-    """Local disk, unless a subclass says otherwise. A job's folder is `root / job`."""
+    """Local disk, unless a subclass says otherwise. A job's directory is `root / job`."""
 
     root = DATA
     other_node = DATA  # the same files, as a second client sees them
@@ -53,8 +53,9 @@ class Model(Storage):
 class Real(Storage):
     """MooseFS or CephFS, with servers and clients all on this machine."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder, self.root, self.other_node = folder, folder / "mnt", folder / "mnt2"
+    def __init__(self, directory: Path) -> None:
+        self.directory = directory
+        self.root, self.other_node = directory / "mnt", directory / "mnt2"
 
     def load(self, job: str) -> None:
         (self.root / job).mkdir(exist_ok=True)
@@ -63,7 +64,7 @@ class Real(Storage):
 
     def cold(self) -> None:
         with uninterrupted():
-            call(NETFS, "cold", self.folder)
+            call(NETFS, "cold", self.directory)
 
 
 def mounted(path: Path) -> bool:
@@ -96,20 +97,20 @@ def model(rtt_ms: float, slots: int = SLOTS) -> Iterator[Storage]:
 def real(kind: str, rtt_ms: float) -> Iterator[Storage]:
     if os.geteuid() != 0:
         raise Failure(f"{kind} needs root")
-    folder = Path(tempfile.mkdtemp(prefix=f"{kind}.", dir=WORK))
+    directory = Path(tempfile.mkdtemp(prefix=f"{kind}.", dir=WORK))
     failed = False
     try:
         with uninterrupted():
-            call(NETFS, "up", kind, folder, f"{rtt_ms:f}")
-        yield Real(folder)
+            call(NETFS, "up", kind, directory, f"{rtt_ms:f}")
+        yield Real(directory)
     except Failure:
         failed = True
         raise
     finally:
         with uninterrupted():
-            call(NETFS, "down", folder)
-            if not (failed and (folder / "log").exists()):  # the servers' logs may say why
-                shutil.rmtree(folder)
+            call(NETFS, "down", directory)
+            if not (failed and (directory / "log").exists()):  # the servers' logs may say why
+                shutil.rmtree(directory)
 
 
 def slow_storage(kind: str, rtt_ms: float) -> ContextManager[Storage]:

@@ -20,9 +20,9 @@ class Timing(NamedTuple):
     served: dict[str, int]
 
 
-def run_job(job: str, folder: Path, *wrapper: Word) -> str:
+def run_job(job: str, directory: Path, *wrapper: Word) -> str:
     """Returns the job's digest."""
-    return call(*wrapper, *script("jobs.py"), "run", job, folder)
+    return call(*wrapper, *script("jobs.py"), "run", job, directory)
 
 
 @functools.cache
@@ -58,7 +58,7 @@ def timed_job(share: Storage, job: str, *wrapper: Word) -> Timing:
 
 
 def timed_under_hither(share: Storage, job: str, *options: Word) -> Timing:
-    """The job that writes is given a local folder."""
+    """The job that writes is given a local directory."""
     if job != WRITER:
         return timed_job(share, job, HITHER, "run", *options, "--")
     wrapper: list[Word] = [HITHER, "run", *options, "--output", share.root / job, "--"]

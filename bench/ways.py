@@ -32,7 +32,7 @@ def one_cp(source: Path, target: Path) -> None:
 
 
 def many_cps(source: Path, target: Path) -> None:
-    """For thousands of small files in one folder, where this can beat rclone."""
+    """For thousands of small files in one directory, where this can beat rclone."""
     call("sh", "-c", 'cd "$0" && find . -type f -print0 | xargs -0 -P32 -n20 cp --parents -t "$1"',
          source, target)
 

@@ -1,4 +1,4 @@
-"""BENCH_DIR, on local disk: the jobs' inputs, which are kept, and scratch folders."""
+"""BENCH_DIR, on local disk: the jobs' inputs, which are kept, and scratch directories."""
 import contextlib
 import os
 import tempfile
@@ -16,18 +16,18 @@ def prepare() -> None:
     WORK.mkdir(parents=True, exist_ok=True)
     # The default is a name that anyone can take first, and `imports` runs the code that it holds.
     if WORK.stat().st_uid != os.geteuid():
-        raise Failure(f"{WORK} is another user's; set BENCH_DIR to a folder of your own")
+        raise Failure(f"{WORK} is another user's; set BENCH_DIR to a directory of your own")
     DATA.mkdir(exist_ok=True)
 
 
 @contextlib.contextmanager
 def scratch() -> Iterator[Path]:
-    folder = Path(tempfile.mkdtemp(prefix="scratch.", dir=WORK))
+    directory = Path(tempfile.mkdtemp(prefix="scratch.", dir=WORK))
     try:
-        yield folder
+        yield directory
     finally:
         with uninterrupted():
-            call("rm", "-rf", "--one-file-system", folder)
+            call("rm", "-rf", "--one-file-system", directory)
 
 
 def settle() -> None:
@@ -37,11 +37,11 @@ def settle() -> None:
 
 def inputs(job: str) -> Path:
     """The job's input, made on first use."""
-    folder = DATA / job
-    if not folder.exists():
+    directory = DATA / job
+    if not directory.exists():
         with scratch() as draft:
             call(*script("jobs.py"), "make", job, draft / job)
             call("sync", "--file-system", draft)  # or the first timing would share the disk
-            (draft / job).rename(folder)
+            (draft / job).rename(directory)
         settle()
-    return folder
+    return directory

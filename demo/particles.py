@@ -20,15 +20,15 @@ HEADER_BYTES = 1024
 PASSES = 2
 
 
-def stack_path(folder: Path, stack: int) -> Path:
-    return folder / f"stack_{stack:04}.mrcs"
+def stack_path(directory: Path, stack: int) -> Path:
+    return directory / f"stack_{stack:04}.mrcs"
 
 
-def make(folder: Path) -> None:
+def make(directory: Path) -> None:
     header = struct.pack("<3i", BOX, BOX, PARTICLES_PER_STACK).ljust(HEADER_BYTES, b"\0")
     for stack in range(STACKS):
         pixels = os.urandom(PARTICLES_PER_STACK * BOX * BOX * PIXEL_BYTES)
-        stack_path(folder, stack).write_bytes(header + pixels)
+        stack_path(directory, stack).write_bytes(header + pixels)
 
 
 def read_particle(path: Path, index: int) -> bytes:
@@ -39,13 +39,13 @@ def read_particle(path: Path, index: int) -> bytes:
         return file.read(size)
 
 
-def run(folder: Path) -> None:
+def run(directory: Path) -> None:
     order = [(stack, index) for stack in range(STACKS) for index in range(PARTICLES_PER_STACK)]
     checksum = 0
     for seed in range(PASSES):
         random.Random(seed).shuffle(order)
         for stack, index in order:
-            checksum = zlib.crc32(read_particle(stack_path(folder, stack), index), checksum)
+            checksum = zlib.crc32(read_particle(stack_path(directory, stack), index), checksum)
     print(f"{checksum:08x}")
 
 

@@ -59,7 +59,7 @@ signal_helper() {
     assert_served_from_cache
 }
 
-@test "the state folder cannot be written" {
+@test "the state directory cannot be written" {
     start_and_pause
     rm -rf "$HITHER_STATE"
     touch "$HITHER_STATE"

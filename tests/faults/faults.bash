@@ -80,10 +80,12 @@ privately() {
                                   trap "touch \"\$WORK/enough\"; stop_job" EXIT'$'\n'"$1" 3>&-
 }
 
-# A run that only keeps the board alive, and with it whatever other runs have left there.
-hold_board() {
+# A run that only keeps the shared index alive, and with it whatever other runs have left there.
+hold_shm() {
     "$HITHER" run -q -- sh -c 'touch "$WORK/holding"
                                while [ -e "$WORK/holding" ]; do sleep 0.2; done' \
         &>"$WORK/holder.log" 3>&- 4>&- &
     await test -e "$WORK/holding"
 }
+
+hold_board() { hold_shm; }

@@ -139,8 +139,8 @@ END
     assert_has "$ERR" 'It is in RAM'
 }
 
-# So small a grant of memory gets the smallest board, which has room for 4096 files.
-@test "a full board costs speed only, and the job still sees its own writes" {
+# So small a grant of memory gets the smallest shared index, which has room for 4096 files.
+@test "a full shared index costs speed only, and the job still sees its own writes" {
     mount_storage rtt_us=50
     SLURM_MEM_PER_NODE=64 job_script --cache-size 1GiB '
         "$VERIFY" mmap cached/data
@@ -156,7 +156,7 @@ END
     assert "$(count_copies)" -gt 3000
 }
 
-@test "a run that finds no free place on the board runs all the same" {
+@test "a run that finds no free place on the shared index runs all the same" {
     mount_storage
     local run runs=()
     mkfifo gate

@@ -10,13 +10,13 @@ make_kill_data() {
 }
 
 # kill_rounds VICTIM COUNT: VICTIM is helper, hither, reader, or everything. The cache has room for
-# the data and little more, and the board lives throughout, so that what a kill leaks adds up.
+# the data and little more, and the shared index lives throughout, so that what a kill leaks adds up.
 kill_rounds() {
     local round seed=${FAULT_SEED-1}
     RANDOM=$seed
     export HITHER_CACHE_SIZE=16MiB
     mount_storage rtt_us=3000,stream_mbs=30,link_mbs=150
-    hold_board
+    hold_shm
     for ((round = 1; round <= $2; round++)); do
         echo "seed $seed, round $round"
         # Evicts the rest, so that most kills come while copies are being made.

@@ -24,7 +24,7 @@ make_data() {
 @test "room that a killed helper had set aside comes back while other runs go on" {
     export HITHER_CACHE_SIZE=16MiB
     mount_storage
-    hold_board
+    hold_shm
     hang_requests read '/[abc]/data'
     start_script 'for name in a b c; do "$VERIFY" mmap $name/data & done; wait'
     await counter_is faults -ge 3

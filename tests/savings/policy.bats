@@ -6,12 +6,38 @@ load ../support/helpers
 make_data() {
     noise $((48 * MIB)) movie
     noise $((16 * MIB)) table
-    noise $((32 * KIB)) tiles/{100..179}.png
+    mkdir tiles
+    head -c $((900 * 8 * KIB)) /dev/urandom |
+        split -b 8K -a 3 --numeric-suffixes=100 --additional-suffix=.png - tiles/
+    noise 100 marker{1..3}/data
     noise $((256 * KIB)) scattered/{a,b,c,d}/input
     noise $((4 * KIB)) stacks/{10..49}.mrcs
     truncate -s $((8 * MIB)) stacks/*
     cp /bin/sleep nap && head -c "$MIB" /dev/zero >>nap
 }
+
+# Mounts storage that logs each read, for files_read.
+mount_logging_storage() {
+    mount_storage "log=$WORK/reads"
+}
+
+# files_read REGEX: how many files have been read from, of those whose paths in the mount match.
+files_read() {
+    cut -d' ' -f4 "$WORK/reads" | sort -u | grep -Ec -- "$1" || true
+}
+
+# For the end of a job that is to show that something is not fetched. The helper handles the job's
+# calls in order, and a wrong guess would take it three steps: to list, to check and to fetch. So the
+# job has three more files fetched, one after the other.
+await_helper() {
+    local marker
+    for marker in marker{1..3}/data; do
+        cat "$MNT/$marker" >/dev/null
+        await is_cached "$marker"
+    done
+}
+
+export -f files_read await_helper
 
 @test "a stream is read ahead, further than the kernel would" {
     mount_storage
@@ -51,19 +77,26 @@ make_data() {
     assert_same_bytes "$OUT" <(head -c 4096 "$BACKING/movie")
 }
 
-@test "siblings are fetched before the job asks for them" {
-    mount_storage
-    job_script 'cat "$MNT"/tiles/{100..119}.png
-                await is_cached tiles/120.png
-                await is_cached tiles/121.png
-                cat "$MNT"/tiles/{120..179}.png'
-    assert_same_bytes "$OUT" "$BACKING"/tiles/*
+# The job reads 20 of 900 files. If it seemed to follow no order, the helper would guess at about
+# 130 others, without regard to which way the job goes.
+@test "the siblings that come next by name are fetched before the job asks, and no others" {
+    mount_logging_storage
+    job_script 'cat "$MNT"/tiles/{500..519}.png
+                await eval "((\$(files_read /tiles/5[2-7]) == 60))"
+                await is_cached tiles/520.png
+                await_helper'
+    assert_same_bytes "$OUT" "$BACKING"/tiles/{500..519}.png
+    assert "$(files_read '/tiles/([1-4]|6[2-9]|[7-9])')" -lt 10
 }
 
-@test "siblings are fetched in the order seen, backwards too" {
-    mount_storage
-    job_script 'cat "$MNT"/tiles/{179..160}.png; await is_cached tiles/159.png'
-    assert_same_bytes "$OUT" "$BACKING"/tiles/{179..160}.png
+@test "the same holds for a job that goes through them backwards" {
+    mount_logging_storage
+    job_script 'cat "$MNT"/tiles/{519..500}.png
+                await eval "((\$(files_read /tiles/4[4-9]) == 60))"
+                await is_cached tiles/499.png
+                await_helper'
+    assert_same_bytes "$OUT" "$BACKING"/tiles/{519..500}.png
+    assert "$(files_read '/tiles/([1-3]|5[2-9]|[6-9])')" -lt 20
 }
 
 @test "a sibling's attributes come with it" {
@@ -75,22 +108,22 @@ make_data() {
          sleep 1.2
          fail_requests lookup EIO /tiles/120.png
          "$PYTHON" -c "import os; print(os.stat(\"$MNT/tiles/120.png\").st_size)"'
-    assert "$(<"$OUT")" -eq $((32 * KIB))
+    assert "$(<"$OUT")" -eq $((8 * KIB))
     assert_counter faults -eq 0
 }
 
 @test "a job that reads only headers does not have whole files fetched" {
     mount_storage
-    job_script 'head -q -c 1024 "$MNT"/stacks/*; sleep 0.5'
+    job_script 'head -q -c 1024 "$MNT"/stacks/*; await_helper'
     assert_same_bytes "$OUT" <(head -q -c 1024 "$BACKING"/stacks/*)
-    assert_counter read_bytes -lt $((40 * 8 * MIB / 4))
+    assert_counter read_bytes -lt $((8 * MIB)) # the size of one
 }
 
 @test "a job that only lists and examines files has none fetched" {
-    mount_storage
-    job_script 'ls -l "$MNT/tiles" "$MNT/stacks"; sleep 0.5'
-    assert "$(grep -c '\.png$' "$OUT")" -eq 80
-    assert_counter read_bytes -eq 0
+    mount_logging_storage
+    job_script 'ls -l "$MNT/tiles" "$MNT/stacks"; await_helper'
+    assert "$(grep -c '\.png$' "$OUT")" -eq 900
+    assert "$(files_read .)" -eq "$(files_read marker)"
 }
 
 @test "what the same job read last time is fetched before it asks" {
@@ -111,9 +144,10 @@ make_data() {
     mount_storage
     warm table
     rm -r "$HITHER_CACHE"
-    remount_storage
-    job -- sleep 0.5
-    assert_counter read_bytes -eq 0
+    unmount_storage
+    mount_logging_storage
+    job_script await_helper
+    assert "$(files_read .)" -eq "$(files_read marker)"
 }
 
 @test "headers cost no more bytes than they do plainly" {
@@ -139,10 +173,15 @@ make_data() {
 }
 
 @test "a name that was missing last time is not asked for early, which the client would remember" {
-    local script='cat "$MNT/tiles/100.png" >/dev/null
-                  if [[ -e again ]]; then sleep 0.5; else ! ls "$MNT"/absent{1..20} 2>/dev/null; fi'
+    # A file that the job read after it had looked for the names shows how far the helper has come.
+    local script='if [[ -e again ]]; then await has_copies 2; await_helper; exit; fi
+                  cat "$MNT/scattered/a/input" >/dev/null
+                  for name in "$MNT"/absent{1..20}; do [[ ! -e $name ]]; done
+                  cat "$MNT/scattered/b/input" >/dev/null
+                  await has_copies 2'
     mount_storage
     job_script "$script"
+    rm -r "$HITHER_CACHE"
     touch again
     remount_storage
     fail_requests lookup EIO '*absent*'

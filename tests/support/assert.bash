@@ -13,22 +13,31 @@ assert() {
 
 # assert_same_bytes FILE EXPECTED...: FILE holds the EXPECTED files, one after the other.
 assert_same_bytes() {
-    cmp "$1" <(cat "${@:2}") >&2 || fail "$1 is not ${*:2}"
+    (set -o pipefail && cat "${@:2}" | cmp "$1" - >&2) || fail "$1 is not ${*:2}"
 }
 
-# assert_has FILE REGEX, assert_lacks FILE REGEX
+# assert_has FILE REGEX
 assert_has() {
     grep -Eq -- "$2" "$1" || fail "nothing matches '$2' in: $(cat "$1")"
 }
 
+# assert_lacks FILE REGEX: a missing file or a malformed expression fails too.
 assert_lacks() {
-    assert -f "$1" || return
-    ! grep -Eq -- "$2" "$1" || fail "something matches '$2' in: $(cat "$1")"
+    local status=0
+    grep -Eq -- "$2" "$1" || status=$?
+    ((status == 1)) || fail "'$2' matches, or cannot be looked for, in $1: $(cat "$1")"
 }
 
-# assert_json FILE FILTER: which jq must find true of the file.
+# json_shows FILE FILTER: whether the file holds one JSON value, for which the filter gives at least
+# one result and all results are true. Plain `jq -e` looks only at the last result, and before
+# version 1.7 it succeeds on an empty file.
+json_shows() {
+    jq -es "length == 1 and ([.[0] | ($2)] | length > 0 and all)" "$1" >/dev/null
+}
+
+# assert_json FILE FILTER: as json_shows.
 assert_json() {
-    jq -e "$2" "$1" >/dev/null || fail "not true: $2, of $(jq -c . "$1" | head -c 6000)"
+    json_shows "$@" || fail "not true: $2, of $(jq -c . "$1" | head -c 6000)"
 }
 
 assert_report() {
@@ -44,4 +53,4 @@ await() {
     done
 }
 
-export -f fail assert assert_same_bytes await
+export -f fail assert assert_same_bytes json_shows await

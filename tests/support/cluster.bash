@@ -17,7 +17,7 @@ setup_file() {
     chmod 755 "$FILE_DIR"
     export CLUSTER=$FILE_DIR/c
     (cd / && cluster up)
-    # The build folder may be out of the user's reach.
+    # The build directory may be out of the user's reach.
     cp -r "$BUILD_DIR"/{bin,lib} "$CLUSTER"
     chmod -R a+rX "$CLUSTER"/{bin,lib}
     FILE_DIR=$CLUSTER/shared
@@ -56,14 +56,11 @@ login_exits() {
 }
 
 has_no_jobs() {
-    [[ -z $(cluster login squeue -h) ]]
+    local jobs
+    jobs=$(cluster login squeue -h) && [[ -z $jobs ]]
 }
 
-# runs_on HOST PATTERN: whether a process's command line there matches.
-runs_on() {
-    cluster root "$1" pgrep -f "$2" >/dev/null
-}
-
+# is_gone_from HOST PATTERN: whether no process's command line there matches.
 is_gone_from() {
-    ! runs_on "$@"
+    [[ $(cluster root "$1" pgrep -cf "$2") == 0 ]]
 }

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Test data. Whatever is written in $BACKING is, to a job on $MNT, another node's doing.
 
-# noise SIZE FILE...: random files, and the folders that they need.
+# noise SIZE FILE...: random files, and the directories that they need.
 noise() {
     local file
     for file in "${@:2}"; do
@@ -21,3 +21,11 @@ wait_until_at_rest() {
         { left = $1 + ($1 ~ /\.0*$/ ? 3.1 : 2.1) - now; if (left > most) most = left }
         END { printf "%.2f\n", most }')"
 }
+
+# Waits until a file that is written now gets a later timestamp than all that were written before.
+await_next_tick() {
+    touch "$WORK/tick"
+    await eval 'touch "$WORK/tock" && test "$WORK/tock" -nt "$WORK/tick"'
+}
+
+export -f await_next_tick

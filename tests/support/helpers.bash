@@ -2,7 +2,7 @@
 # What every bats file starts with: `load ../support/helpers`.
 #
 # A file that needs data defines `make_data`, which runs once, in $BACKING. Each test then starts
-# in an empty $WORK with a cache, a state folder and a home of its own, and all is undone after it.
+# in an empty $WORK with a cache, a state directory and a home of its own, and all is undone after it.
 #
 #   require.bash   skipping, or in CI failing, where the machine lacks something
 #   assert.bash    assertions, and waiting for a condition
@@ -63,7 +63,7 @@ teardown() {
     return "$status"
 }
 
-# Keeps the user's and the scheduler's settings from the test, and the test from their folders.
+# Keeps the user's and the scheduler's settings from the test, and the test from their directories.
 isolate() {
     unset LD_PRELOAD "${!HITHER_@}" "${!SLURM_@}" "${!PBS_@}"
     unset __LSF_JOB_TMPDIR__ _CONDOR_SCRATCH_DIR LOCAL_SCRATCH LSCRATCH L_SCRATCH

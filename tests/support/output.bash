@@ -10,38 +10,38 @@ use_share() {
     mkdir -p "${ARRIVED%/*}"
 }
 
-# ship [OPTIONS] SCRIPT, start_shipping [OPTIONS] SCRIPT: the script runs in the job's local folder.
-ship() {
+# upload [OPTIONS] SCRIPT, start_upload [OPTIONS] SCRIPT: the script runs in the job's local directory.
+upload() {
     job_script --output "$TO" "${@:1:$#-1}" 'cd "$HITHER_OUTPUT"; '"${*: -1}"
 }
 
-start_shipping() {
+start_upload() {
     start_script --output "$TO" "${@:1:$#-1}" 'cd "$HITHER_OUTPUT"; '"${*: -1}"
 }
 
-# ship_fails [OPTIONS] SCRIPT: the job succeeds, but its output does not arrive.
-ship_fails() {
+# upload_fails [OPTIONS] SCRIPT: the job succeeds, but its output does not arrive.
+upload_fails() {
     job_exits 125 --output "$TO" "${@:1:$#-1}" -- bash -ec 'cd "$HITHER_OUTPUT"; '"${*: -1}"
 }
 
 # abandon [OPTIONS] SCRIPT: a run that is killed once the script is through.
 abandon() {
-    start_shipping "${@:1:$#-1}" "${*: -1}"'; pkill -KILL -P $PPID -x "hither-(courier|upload)"; kill -KILL $PPID'
+    start_upload "${@:1:$#-1}" "${*: -1}"'; pkill -KILL -P $PPID -x "hither-(courier|upload)"; kill -KILL $PPID'
     finish_job 137
     await has_no_running_output
 }
 
 has_no_running_output() {
-    "$HITHER" recover --list --json | jq -e 'all(.outputs[]; .state != "running")' >/dev/null
+    "$HITHER" recover --list --json | json_shows - 'all(.outputs[]; .state != "running")'
 }
 
-# The background job's command has ended, and hither is shipping what is left.
+# The background job's command has ended, and hither is uploading what is left.
 has_lost_job() {
-    pgrep -P "$JOB" -x "hither-(courier|upload)" >/dev/null && [[ -s $(outbox)/job && $(pgrep -cP "$JOB") == 1 ]]
+    pgrep -P "$JOB" -x "hither-(courier|upload)" >/dev/null && [[ -s $(spool)/job && $(pgrep -cP "$JOB") == 1 ]]
 }
 
 # For `await`: a second TERM stops it at once.
-stop_shipping() {
+stop_upload() {
     has_ended "$JOB" || { kill -TERM "$JOB"; false; }
 }
 
@@ -49,7 +49,7 @@ tree() {
     "$PYTHON" -IS "$SUPPORT/random_tree.py" "$@"
 }
 
-outbox() {
+spool() {
     find "$HITHER_CACHE/output-v1" -mindepth 1 -maxdepth 1
 }
 
@@ -58,13 +58,13 @@ assert_arrived() {
     assert "$(find "$ARRIVED" -mindepth 1 -printf '%P\n' | sort | xargs)" = "$*"
 }
 
-assert_no_litter() {
+assert_no_leftovers() {
     assert -z "$(find "${ARRIVED%/*}" -name '.hither-*')"
 }
 
 assert_all_done() {
-    assert_no_litter
-    assert -z "$(outbox)"
+    assert_no_leftovers
+    assert -z "$(spool)"
     assert -z "$(find "$HITHER_STATE" -type l)"
 }
 

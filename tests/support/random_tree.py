@@ -14,10 +14,11 @@ import stat
 import sys
 from typing import Dict, Tuple
 
-ODD_NAMES = [b"with space", b"new\nline", b"tab\there", b"caf\xc3\xa9", b"\xe6\x97\xa5\xe6\x9c\xac",
-             b"latin\xe9", b"\xff\xfe", b"back\\slash", b"-rf", b".hidden", b"...", b"*", b"a'b\"c",
-             b"$(x)", b"\x1b[2J", b"%s%n", b"{output}", b"trailing.", b" ", b"n" * 250,
-             b"cafe\xcc\x81"]
+UNUSUAL_NAMES = [
+    b"with space", b"new\nline", b"tab\there", b"caf\xc3\xa9", b"\xe6\x97\xa5\xe6\x9c\xac",
+    b"latin\xe9", b"\xff\xfe", b"back\\slash", b"-rf", b".hidden", b"...", b"*", b"a'b\"c",
+    b"$(x)", b"\x1b[2J", b"%s%n", b"{output}", b"trailing.", b" ", b"n" * 250, b"cafe\xcc\x81",
+]
 SIZES = [0, 0, 1, 100, 4096, 70_000, (1 << 20) - 1, 1 << 20, (2 << 20) + 1]
 MODES = [0o644, 0o600, 0o755, 0o444, 0o664, 0o400]
 
@@ -44,15 +45,15 @@ def make_huge(rng: random.Random, path: bytes) -> None:
 
 def make(rng: random.Random, top: bytes) -> None:
     os.makedirs(top, exist_ok=True)
-    folders = [top]
+    directories = [top]
     for number in range(rng.randrange(20, 60)):
-        name = rng.choice(ODD_NAMES) if rng.random() < 0.5 else b"name%d" % number
-        path, kind = os.path.join(rng.choice(folders), name), rng.random()
+        name = rng.choice(UNUSUAL_NAMES) if rng.random() < 0.5 else b"name%d" % number
+        path, kind = os.path.join(rng.choice(directories), name), rng.random()
         if os.path.lexists(path):
             continue
         if kind < 0.25:
             os.mkdir(path, rng.choice([0o755, 0o700, 0o750]))
-            folders.append(path)
+            directories.append(path)
         elif kind < 0.4:
             os.symlink(rng.choice([b"..", b"/nowhere", b"../name1", b"caf\xc3\xa9", b"a b"]), path)
         else:
@@ -70,8 +71,8 @@ def digest(path: bytes) -> bytes:
 def describe(top: bytes, times: str = "exact",
              read_only: bool = False) -> Dict[bytes, Tuple[object, ...]]:
     found: Dict[bytes, Tuple[object, ...]] = {}
-    for folder, folders, files in os.walk(top):
-        for path in (os.path.join(folder, name) for name in folders + files):
+    for directory, directories, files in os.walk(top):
+        for path in (os.path.join(directory, name) for name in directories + files):
             st = os.lstat(path)
             mode = st.st_mode & (0o170100 if read_only else 0o177777)
             mtime = st.st_mtime_ns // (1 if times == "exact" else 10**9)
@@ -94,7 +95,7 @@ def main() -> None:
     actions = parser.add_subparsers(dest="action", required=True)
     maker = actions.add_parser("make")
     maker.add_argument("seed", type=int)
-    maker.add_argument("folder", type=os.fsencode)
+    maker.add_argument("directory", type=os.fsencode)
     maker.add_argument("--huge", action="store_true")
     comparer = actions.add_parser("same")
     comparer.add_argument("first", type=os.fsencode)
@@ -105,9 +106,9 @@ def main() -> None:
     if given.action == "same":
         compare(given.first, given.second, given.times, given.read_only)
         return
-    make(random.Random(given.seed), given.folder)
+    make(random.Random(given.seed), given.directory)
     if given.huge:
-        make_huge(random.Random(given.seed), given.folder + b"/huge")
+        make_huge(random.Random(given.seed), given.directory + b"/huge")
 
 
 if __name__ == "__main__":

@@ -28,7 +28,7 @@ save_sample() {
     echo "$text" >"$2"
 }
 
-# use_sample NAME PATH: the sample takes the place of a JSON file, or of a folder of them.
+# use_sample NAME PATH: the sample takes the place of a JSON file, or of a directory of them.
 use_sample() {
     local sample=$SAMPLES/$1 file
     [[ -d $2 ]] || sample+=.json

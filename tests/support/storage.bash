@@ -55,7 +55,7 @@ assert_counter() {
 }
 
 # fail_requests KIND ERRNO GLOB: for instance `fail_requests read EIO '*.bin'`.
-# The glob is matched against the path from the mount's root, such as /folder/name.
+# The glob is matched against the path from the mount's root, such as /dir/name.
 fail_requests() {
     echo "$1 $("$PYTHON" -Sc "import errno; print(errno.$2)") $3" >>"$WORK/faults"
 }

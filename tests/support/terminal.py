@@ -14,7 +14,7 @@ import sys
 import time
 from typing import List
 
-PATIENCE_S = 20
+TIMEOUT_S = 20
 
 
 class Terminal:
@@ -36,7 +36,7 @@ class Terminal:
         os.write(self.fd, bytes([ord(letter) - ord("@")]))
 
     def expect(self, pattern: str) -> None:
-        deadline = time.monotonic() + PATIENCE_S
+        deadline = time.monotonic() + TIMEOUT_S
         while True:
             match = re.compile(pattern).search(self.screen, self.seen)
             if match:

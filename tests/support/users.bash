@@ -9,7 +9,7 @@ as() {
 }
 
 # Hands $WORK to the user, mounts storage that checks permissions, and makes $HITHER run as that user
-# from a copy, since the build folder may be out of reach.
+# from a copy, since the build directory may be out of reach.
 become_user() {
     require root setpriv
     chmod 755 "$FILE_DIR" "$WORK"
@@ -25,8 +25,8 @@ become_user() {
     mount_storage allow_other,default_permissions
 }
 
-# The line of /proc/sysvipc/shm for the board whose address is in FILE, as "MODE UID".
-board_rights() {
+# The line of /proc/sysvipc/shm for the shared index whose address is in FILE, as "MODE UID".
+shm_rights() {
     local segment
     segment=$((16#$(cut -d. -f1 "$1")))
     awk -v id="$segment" '$2 == id { print substr($3, length($3) - 2), $8 }' /proc/sysvipc/shm

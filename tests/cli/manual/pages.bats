@@ -42,8 +42,10 @@ options_of() {
     for command in $(commands); do
         assert_has "$BUILD_DIR/share/man/man1/hither.1" "hither..$command "
         mandoc -T utf8 "$BUILD_DIR/share/man/man1/hither-$command.1" | sed 's/.\x08//g' >page
+        assert -n "$(options_of "$command")"
         for option in $(options_of "$command"); do assert_has page " $option( |\$)"; done
         "$HITHER" "$command" --help | sed -n '2,/^$/s/^  //p' >examples
+        assert -s examples
         assert "$(grep -cFf examples page)" -ge "$(wc -l <examples)"
         assert -f "$SOURCE/$(grep -o 'docs/.*\.md' page)"
     done
@@ -59,7 +61,7 @@ options_of() {
 
 @test "each link in the docs leads to a file, and to a heading that it has" {
     local page link target
-    for page in "$SOURCE"/*.md "$SOURCE"/docs/{,*/}*.md; do
+    for page in "$SOURCE"/*.md "$SOURCE"/docs/{,*/}*.md "$TESTS"/*/*/README.md; do
         while read -r link; do
             target=$page
             [[ $link == \#* ]] || target=${page%/*}/${link%#*}

@@ -1,4 +1,4 @@
-"""Checks with Python's zipfile that a zip holds a folder, uncompressed: check_zip.py ZIP DIR"""
+"""Checks with Python's zipfile that a zip holds a directory, uncompressed: check_zip.py ZIP DIR"""
 import os
 import sys
 import zipfile
@@ -27,9 +27,9 @@ def checksum(path: bytes) -> int:
 def main(path: str, top: bytes) -> None:
     with zipfile.ZipFile(path) as archive:
         members = {os.path.join(top, name_of(member)): member for member in archive.infolist()}
-        assert set(members) == {os.path.join(folder, name)
-                                for folder, folders, files in os.walk(top)
-                                for name in folders + files}
+        assert set(members) == {os.path.join(directory, name)
+                                for directory, directories, files in os.walk(top)
+                                for name in directories + files}
         for name, member in members.items():
             assert member.compress_type == zipfile.ZIP_STORED
             assert member.external_attr >> 16 == os.lstat(name).st_mode

@@ -16,7 +16,7 @@ load ../../support/output
         hither stage --tree "$TO/$seed.zip"
         tree same "$ARRIVED/$seed" "$(cat "$OUT")" --times=seconds --read-only
     done
-    assert_no_litter
+    assert_no_leftovers
     hither cache clear --trees
 }
 

@@ -39,7 +39,7 @@ assert_not_unpacked() {
     assert -z "$(find "$HITHER_CACHE" -path '*/trees/*' -o -path '*/copies-*/*' ! -name catalog ! -name count)"
 }
 
-@test "tars, plain or compressed, and zips become read-only folders" {
+@test "tars, plain or compressed, and zips become read-only directories" {
     mount_storage
     local name
     for name in data.tar data.tgz DATA.TAR.ZST; do
@@ -66,7 +66,8 @@ assert_not_unpacked() {
         jobs+=($!)
     done
     for n in "${jobs[@]}"; do wait "$n"; done
-    cmp path1 path2 && cmp path1 path3
+    cmp path1 path2
+    cmp path1 path3
     remount_storage
     hither stage --tree --json "$MNT/data.tar"
     assert_report ".tree == \"$(cat path1)\" and .fetched_bytes == 0 and .files == 7"
@@ -145,8 +146,8 @@ assert_not_unpacked() {
     head -c 50M /dev/zero >zeros && tar -czf zeros.tgz zeros
     assert_not_unpacked 'expands past the room' --cache-size 10M zeros.tgz
     assert_not_unpacked 'expands past the room' --cache-size 1M "$BACKING/data.tar"
-    tar_of folders.tar '[add(str(n), tarfile.DIRTYPE) for n in range(1000)]'
-    assert_not_unpacked 'expands past the room' --cache-size 2M folders.tar
+    tar_of dirs.tar '[add(str(n), tarfile.DIRTYPE) for n in range(1000)]'
+    assert_not_unpacked 'expands past the room' --cache-size 2M dirs.tar
 }
 
 @test "an archive that is cut off, damaged or unreadable is refused" {

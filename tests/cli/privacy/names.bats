@@ -19,7 +19,7 @@ assert_harmless() {
     assert -z "$(grep -v '^hither: ' "$1")"
 }
 
-@test "odd names of files and folders are cached, remembered and served" {
+@test "unusual names of files and directories are cached, remembered and served" {
     mount_storage
     local name paths=()
     for name in "${NAMES[@]}"; do paths+=("$name/$name"); done
@@ -32,7 +32,7 @@ assert_harmless() {
     done
 }
 
-@test "so is a relative name in an odd folder, and a descriptor on it finds its way back" {
+@test "so is a relative name in an unusual directory, and a descriptor on it reverts to the original" {
     mount_storage
     local name
     for name in "${NAMES[@]}"; do
@@ -42,7 +42,7 @@ assert_harmless() {
     done
 }
 
-@test "an odd cache folder works, and is shown safely" {
+@test "an unusual cache directory works, and is shown safely" {
     mount_storage
     HITHER_CACHE=$WORK/$ESCAPES HITHER_STATE=$WORK/state$ESCAPES job_script \
         'cat "$MNT/-rf/-rf" >/dev/null

@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# What hither keeps is the user's alone, and it trusts no folder that is not.
+# What hither keeps is the user's alone, and it trusts no directory that is not.
 
 load ../../support/helpers
 load ../../support/users
@@ -13,7 +13,7 @@ make_data() {
 start_with_cached_file() {
     start_script 'cat "$MNT/data" >/dev/null
                   await is_cached data
-                  echo "$HITHER_SHM" >board
+                  echo "$HITHER_SHM" >address
                   pause
                   cat "$MNT/data"'
     await_pause
@@ -34,15 +34,15 @@ finish_with_right_bytes() {
     assert_served_from_cache
 }
 
-@test "cache, notes and board are private, whatever the umask" {
+@test "cache, notes and the shared index are private, whatever the umask" {
     become_user
     umask 0
     start_with_cached_file
-    assert "$(board_rights board)" = "600 $USER_ID"
+    assert "$(shm_rights address)" = "600 $USER_ID"
     finish_with_right_bytes
     assert -n "$(find "$HITHER_STATE" -type f)"
     assert -z "$(find "$HITHER_CACHE" "$HITHER_STATE" -perm /077 -o ! -uid "$USER_ID")"
-    assert -z "$(board_rights board)"
+    assert -z "$(shm_rights address)"
 }
 
 @test "the job's umask is its own" {
@@ -76,7 +76,7 @@ finish_with_right_bytes() {
     become_user
     start_with_cached_file
     remount_storage
-    as "$OTHER_ID" env HITHER_SHM="$(<board)" LD_PRELOAD="$WORK/lib/libhither.so" \
+    as "$OTHER_ID" env HITHER_SHM="$(<address)" LD_PRELOAD="$WORK/lib/libhither.so" \
         cat "$MNT/data" >other.out 2>other.err
     assert_same_bytes other.out "$BACKING/data"
     assert ! -s other.err
@@ -84,7 +84,7 @@ finish_with_right_bytes() {
     finish_with_right_bytes
 }
 
-@test "a cache folder of another user's is refused" {
+@test "a cache directory of another user's is refused" {
     become_user
     install -d -o "$OTHER_ID" -m 755 "$HITHER_CACHE"
     assert_refused 'belongs to another user'
@@ -92,7 +92,7 @@ finish_with_right_bytes() {
     assert_refused 'belongs to another user'
 }
 
-@test "so is one whose inner folder or index is another user's" {
+@test "so is one whose inner directory or index is another user's" {
     become_user
     job -- true
     local part
@@ -135,7 +135,7 @@ finish_with_right_bytes() {
     assert -z "$(ls -A elsewhere)"
 }
 
-@test "a default folder that another user has taken is passed over" {
+@test "a default directory that another user has taken is passed over" {
     require local-disk
     become_user
     unset HITHER_CACHE

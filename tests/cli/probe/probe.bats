@@ -37,12 +37,12 @@ keep_sample() {
     ! is_recording || save_sample report.json "$SAMPLES/$1.json"
 }
 
-has_litter() {
+has_leftovers() {
     [[ $(find "$BACKING" -name '.hither-probe-*') ]]
 }
 
-has_no_litter() {
-    ! has_litter
+has_no_leftovers() {
+    ! has_leftovers
 }
 
 @test "slow storage is measured past the page cache, in the order asked" {
@@ -60,7 +60,7 @@ has_no_litter() {
     assert_report '.node | 0 < .slowest_effective_ghz and .slowest_effective_ghz <= .effective_ghz'
     assert_report '(.paths[0].parallel_random_reads_per_second > 0) ==
         any(.advice[]; test("a loader that reads at random gets"))'
-    has_no_litter
+    has_no_leftovers
     keep_sample slow-storage
 }
 
@@ -82,24 +82,24 @@ has_no_litter() {
     assert_report '.paths[1].notes[0] | test("No file was found")'
 }
 
-@test "an empty folder is measured with a file of the probe's own" {
+@test "an empty directory is measured with a file of the probe's own" {
     mount_storage
     probe "$MNT/empty"
     assert_figures '.random_read_ms >= 2 and .small_files_per_second > 0'
     assert -z "$(ls -A "$BACKING/empty")"
 }
 
-@test "the temporary folder goes after Ctrl-C, and even after SIGKILL" {
+@test "the temporary directory goes after Ctrl-C, and even after SIGKILL" {
     mount_storage
     local signal
     for signal in INT KILL; do
         env --default-signal=INT "$HITHER" probe --time 1m "$MNT/empty" >"$OUT" 3>&- &
         JOB=$!
-        await has_litter
+        await has_leftovers
         kill "-$signal" "$JOB"
         finish_job $((128 + $(kill -l "$signal")))
-        [[ $signal == KILL ]] || has_no_litter
-        await has_no_litter
+        [[ $signal == KILL ]] || has_no_leftovers
+        await has_no_leftovers
         assert ! -s "$OUT"
     done
 }
@@ -177,7 +177,7 @@ has_no_litter() {
     probe_exits 2 --time 0
 }
 
-@test "with no path it covers the working folder, the home, / and the scratch, and names a cache" {
+@test "with no path it covers the working directory, the home, / and the scratch, and names a cache" {
     probe --read-only --time 0.2s
     assert_report '[.paths[:4][].path] == [env.WORK, env.HOME, "/", env.TMPDIR]'
     assert_report 'any(.paths[]; .path == "/dev/shm") and .cache != null'
@@ -194,5 +194,6 @@ has_no_litter() {
 @test "a path stays text on the terminal" {
     mkdir $'\e[31m\n'
     "$HITHER" probe --time 0.1s $'\e[31m\n' >"$OUT"
+    assert_has "$OUT" '\[31m'
     assert_lacks "$OUT" $'\e'
 }

@@ -3,6 +3,10 @@
 
 load ../../support/helpers
 
+make_data() {
+    noise "$MIB" data
+}
+
 # check_signal NAME: sent to hither alone, it reaches the job, which decides how to end.
 check_signal() {
     SIGNAL=$1 start_script 'trap "echo got $SIGNAL; exit 42" "$SIGNAL"; pause'
@@ -59,13 +63,13 @@ PYTHON
 }
 
 @test "a job that carries on after a warning signal still has its helper" {
-    start_script 'trap "touch warned" USR1; pause'
+    mount_storage
+    start_script 'trap "touch warned" USR1; pause; cat "$MNT/data"; await is_cached data'
     await_pause
     local helper
     helper=$(pgrep -P "$JOB" -x hither-helper)
     kill -USR1 "$JOB" "$helper" # Slurm signals every process of the step
     await test -e warned
-    assert "$(ps -o state= -p "$helper" | tr -d Z)" != ""
     resume
     finish_job 0
 }
@@ -112,7 +116,7 @@ PYTHON
     diff expected "$OUT"
 }
 
-@test "arguments, environment, folder and umask pass through" {
+@test "arguments, environment, directory and umask pass through" {
     umask 027
     GREETING='two words' job -- sh -c 'printf "[%s]" "$@" "$GREETING" "$(pwd)" "$(umask)"' \
         name '' --cache 'a b' -q

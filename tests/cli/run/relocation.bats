@@ -13,7 +13,7 @@ install_to() {
     cp "$BUILD_DIR/lib/libhither.so" "$1/lib"
 }
 
-# $HITHER caches a file, and not with the library in the build folder.
+# $HITHER caches a file, and not with the library in the build directory.
 assert_works() {
     mount_storage
     job_script 'cd /; cat "$MNT/data"; await is_cached data; cat /proc/self/maps >"$WORK/maps"'

@@ -7,13 +7,13 @@ make_data() {
     noise $((2 * MIB)) one/data.bin two/data.log three/data.tmp
 }
 
-# write_config FOLDER LINE...
+# write_config DIR LINE...
 write_config() {
     mkdir -p "$1/hither"
     printf '%s\n' "${@:2}" >"$1/hither/config.ini"
 }
 
-# assert_cache_goes_to FOLDER [OPTIONS]: and to none of the other caches that the test named.
+# assert_cache_goes_to DIR [OPTIONS]: and to none of the other caches that the test named.
 assert_cache_goes_to() {
     rm -rf "$WORK"/from-*
     job "${@:2}" -- true
@@ -22,12 +22,14 @@ assert_cache_goes_to() {
 
 @test "files on a local disk are left alone" {
     require local-disk
-    job_script 'cat "$BACKING/one/data.bin"; sleep 0.3'
-    assert_same_bytes "$OUT" "$BACKING/one/data.bin"
-    assert "$(count_copies)" -eq 0
+    mount_storage
+    # The helper takes files in the order of their use, so by the end it has passed the local one by.
+    job_script 'cat "$BACKING/one/data.bin" "$MNT/two/data.log"; await is_cached two/data.log'
+    assert_same_bytes "$OUT" "$BACKING"/{one/data.bin,two/data.log}
+    assert "$(count_copies)" -eq 1
 }
 
-@test "--path treats a local folder as remote, and no other" {
+@test "--path treats a local directory as remote, and no other" {
     require local-disk
     job_script --path "$BACKING/one" \
         'cat "$BACKING"/{two/data.log,one/data.bin}; await is_cached one/data.bin'
@@ -86,7 +88,7 @@ assert_cache_goes_to() {
     assert ! -s "$ERR"
 }
 
-@test "notes go to HITHER_STATE, and nothing to the home folder" {
+@test "notes go to HITHER_STATE, and nothing to the home directory" {
     mount_storage
     warm one/data.bin
     assert -n "$(find "$HITHER_STATE" -type f)"

@@ -17,7 +17,7 @@ make_data() {
     ln -s ../set project/Extract
 }
 
-@test "a staged folder is read from the cache, and staging it again fetches nothing" {
+@test "a staged directory is read from the cache, and staging it again fetches nothing" {
     mount_storage
     hither stage "$MNT/set"
     assert_has "$ERR" '^hither: 9.4 MB in 8 files is in the cache'

@@ -41,10 +41,10 @@ make_data() {
     cmp before record.json
 }
 
-@test "drafts leave the record's folder as it was, for a job that archives it" {
-    mkdir folder
-    record folder/record.json bash -c 'before=$(stat -c %y folder)
-        await jq -e ".elapsed > 0" folder/record.json; assert "$(stat -c %y folder)" = "$before"'
+@test "drafts leave the record's directory as it was, for a job that archives it" {
+    mkdir dir
+    record dir/record.json bash -c 'before=$(stat -c %y dir)
+        await draft_shows ".elapsed > 0" dir/record.json; assert "$(stat -c %y dir)" = "$before"'
 }
 
 @test "what a worker did is counted though it leaves by _exit, or crashes" {
@@ -142,7 +142,7 @@ ${ending%:*}" "$MNT"/small/*)
     why_exits 2 --pid none
     why_exits 2 --record new.json record.json
     why_exits 125 --record same --html same -- true
-    why_exits 125 --html folder/ -- true
+    why_exits 125 --html dir/ -- true
     why_exits 2 --pid 1 --for 0
     why_exits 125 --jsno -- true
     assert_has "$ERR" "did you mean '--json'"

@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# Two records, and a folder of them.
+# Two records, and a directory of them.
 
 load ../../support/helpers
 load ../../support/cgroup
@@ -19,7 +19,7 @@ compare_samples() {
     show "$GOOD" "$BAD"
 }
 
-library_folder() {
+library_dir() {
     dirname "$(compgen -G "/usr/lib/*/$1/lib*.so.3" | head -n 1)"
 }
 
@@ -27,8 +27,8 @@ library_folder() {
     [[ -e /etc/debian_version ]] || skip "needs Debian's choice of BLAS"
     mkdir runs
     local job=("$PYTHON" "$BATS_TEST_DIRNAME/plants.py" multiply)
-    LD_LIBRARY_PATH=$(library_folder openblas-pthread) record "$GOOD" "${job[@]}"
-    LD_LIBRARY_PATH=$(library_folder blas):$(library_folder lapack) record "$BAD" "${job[@]}"
+    LD_LIBRARY_PATH=$(library_dir openblas-pthread) record "$GOOD" "${job[@]}"
+    LD_LIBRARY_PATH=$(library_dir blas):$(library_dir lapack) record "$BAD" "${job[@]}"
     assert_json "$BAD" 'any(.libraries[]; .size > 0 and (.path | test("/blas/libblas")))'
     compare_samples two-blas
     assert_cause library-changed
@@ -113,7 +113,7 @@ library_folder() {
     assert_report '.findings == [] and (.verdict | test("about as long"))'
 }
 
-@test "a folder shows its straggler, and passes over what is no record" {
+@test "a directory shows its straggler, and passes over what is no record" {
     mount_storage rtt_us=4000
     for first in 0 20 40; do record records/ "${PLANT[@]}" opens "$MNT/small" "$first" 20; done
     show records

@@ -17,15 +17,15 @@ def offsets(path: str, count: str) -> list[int]:
     return [block * BLOCK for block in blocks]
 
 
-def opens(folder: str, first: str = "0", count: str = "1000000") -> None:
-    for name in sorted(os.listdir(folder))[int(first):][:int(count)]:
-        with open(os.path.join(folder, name), "rb") as file:
+def opens(directory: str, first: str = "0", count: str = "1000000") -> None:
+    for name in sorted(os.listdir(directory))[int(first):][:int(count)]:
+        with open(os.path.join(directory, name), "rb") as file:
             file.read()
 
 
-def misses(folder: str) -> None:
+def misses(directory: str) -> None:
     for number in range(150):
-        assert not os.path.exists(f"{folder}/missing{number}")
+        assert not os.path.exists(f"{directory}/missing{number}")
 
 
 def jumps(path: str, count: str) -> None:
@@ -49,10 +49,10 @@ def faults(path: str, count: str) -> None:
     print(sum(view[offset] for offset in offsets(path, count)))
 
 
-def writes(folder: str) -> None:
+def writes(directory: str) -> None:
     for number in range(40):
-        os.makedirs(f"{folder}/{number // 4}", exist_ok=True)
-        with open(f"{folder}/{number // 4}/{number}", "wb") as file:
+        os.makedirs(f"{directory}/{number // 4}", exist_ok=True)
+        with open(f"{directory}/{number // 4}/{number}", "wb") as file:
             file.write(bytes(BLOCK))
 
 

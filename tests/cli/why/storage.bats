@@ -32,7 +32,7 @@ setup_storage() {
     assert_report '.predicted_seconds > 0 and .predicted_seconds < .elapsed_seconds'
 }
 
-@test "the folder is found through a link and from the working folder" {
+@test "the directory is found through a link and from the working directory" {
     setup_storage
     ln -s "$MNT" link
     watch "${PLANT[@]}" opens link/./small 0 60
@@ -41,7 +41,7 @@ setup_storage() {
     assert_cause slow-opens /shared/small
     watch env -C "$MNT/odd [*] name" "${PLANT[@]}" opens .
     assert_seen open 'odd [*] name'
-    show_sample working-folder
+    show_sample working-dir
     assert_cause slow-opens '/shared/odd [*] name'
 }
 
@@ -204,7 +204,7 @@ write_until_it_is_waited_for() {
     assert_report '.predicted_seconds == null and (.verdict | test("did not answer"))'
 }
 
-# assert_each_of_ten SAMPLE CAUSE [FOLDER]
+# assert_each_of_ten SAMPLE CAUSE [DIR]
 assert_each_of_ten() {
     local file
     ten_at_once records

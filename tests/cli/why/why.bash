@@ -20,7 +20,7 @@ record() {
 
 # show ARGUMENT...: of a form that has no command. Whatever the verdict, the report must add up.
 show() {
-    why_exits 0 --json "$@"
+    why_exits 0 --json "$@" || return
     cp "$OUT" report.json
     assert_report '([.findings[].seconds] | . == (sort | reverse)) and
         ((.parts | add) / .elapsed_seconds | . > 0.999 and . < 1.001)'
@@ -28,7 +28,7 @@ show() {
 
 # watch COMMAND...
 watch() {
-    record record.json "$@"
+    record record.json "$@" || return
     show record.json
 }
 
@@ -47,10 +47,10 @@ assert_record() {
     assert_json record.json "$1"
 }
 
-# assert_seen ACTIVITY FOLDER [RECORD]: the sampler found the job at that, in that folder of $MNT.
+# assert_seen ACTIVITY DIR [RECORD]: the sampler found the job at that, in that directory of $MNT.
 assert_seen() {
-    FOLDER=$MNT/$2 assert_json "${3:-record.json}" "any(.folders[];
-        .path == env.FOLDER and .mount == env.MNT and .remote and .seconds.$1 > 0)"
+    DIR=$MNT/$2 assert_json "${3:-record.json}" "any(.folders[];
+        .path == env.DIR and .mount == env.MNT and .remote and .seconds.$1 > 0)"
 }
 
 # assert_timed KIND COUNT [RECORD]: the library counted at least so many calls, and saw some wait. A
@@ -59,7 +59,7 @@ assert_timed() {
     assert_json "${3:-record.json}" ".calls.$1 | .count >= $2 and .slow_seconds > 0"
 }
 
-# assert_cause CAUSE [FOLDER]: the first finding's, which has all that a user needs.
+# assert_cause CAUSE [DIR]: the first finding's, which has all that a user needs.
 assert_cause() {
     assert_report ".findings[0] | .cause == \"$1\" and .seconds > 0 and .evidence != \"\" and
         .advice != \"\""
@@ -80,7 +80,7 @@ start() {
 
 # draft_shows FILTER [RECORD]: for `await`, while a job is being recorded.
 draft_shows() {
-    jq -e "$1" "${2:-record.json}" >/dev/null 2>&1
+    json_shows "${2:-record.json}" "$1" 2>/dev/null
 }
 
 export -f draft_shows
@@ -95,7 +95,7 @@ is_stopped() {
     [[ $(ps -L -o state= -p "$JOB" | sort -u) == T ]]
 }
 
-# ten_at_once FOLDER: ten jobs, each on files of its own in $MNT/small.
+# ten_at_once DIR: ten jobs, each on files of its own in $MNT/small.
 ten_at_once() {
     local number jobs=()
     mkdir -p "$1"
@@ -104,6 +104,6 @@ ten_at_once() {
             "${PLANT[@]}" opens "$MNT/small" $((number * 40)) 40 2>/dev/null 3>&- &
         jobs+=($!)
     done
-    wait "${jobs[@]}"
+    for number in "${jobs[@]}"; do wait "$number"; done
     for number in {0..9}; do assert_timed open 40 "$1/$number.json"; done
 }

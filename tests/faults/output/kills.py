@@ -1,7 +1,7 @@
 """Kills runs with --output at seeded moments, and checks the share before and after `recover`.
 
     kills.py FIRST_SEED COUNT    with $HITHER, $TO, $ARRIVED and $WORK as the bats tests set them
-    kills.py job SEED FOLDER LOG
+    kills.py job SEED DIRECTORY LOG
 
 Each file that the job closes says how long it is and ends in a checksum, so a part of one shows.
 """
@@ -27,7 +27,7 @@ def is_whole(data: bytes) -> bool:
 
 
 def job(seed: int, top: Path, log: Path) -> None:
-    """Half of the jobs last long enough for files to be shipped meanwhile."""
+    """Half of the jobs last long enough for files to be uploaded meanwhile."""
     rng, pause = random.Random(seed), seed % 2 * 0.05
     with open(log, "a", buffering=1) as closed:
         for _ in range(40):
@@ -45,7 +45,7 @@ def files_of(top: Path) -> Dict[str, bytes]:
             if ".hither-" not in str(path.relative_to(top)) and path.is_file()}
 
 
-def wait_for_couriers(words: List[str]) -> None:
+def wait_for_uploaders(words: List[str]) -> None:
     while b'"running"' in subprocess.check_output([*words, "--list", "--json"]):
         time.sleep(0.02)
 
@@ -71,22 +71,22 @@ def trial(seed: int) -> bool:
            sys.executable, "-IS", __file__, "job", str(seed), "{output}", str(work / "closed")]
     work.mkdir()
     was_killed = kill_after(rng, run, work / "closed", 2.3 if seed % 2 else 0.25)
-    wait_for_couriers(recover)
+    wait_for_uploaders(recover)
     for name, data in files_of(arrived).items():
         assert is_whole(data), f"seed {seed}: {name} is there in part"
 
     local = [files_of(top) for top in work.glob("cache/output-v1/????????????/files/*")]
     if rng.random() < 0.3:
         kill_after(rng, recover, work, 0.15)
-        wait_for_couriers(recover)
+        wait_for_uploaders(recover)
         for name, data in files_of(arrived).items():
             assert is_whole(data) or data == local[0][name], f"seed {seed}: {name} is there in part"
     for _ in range(2):
         subprocess.run(recover, check=True)
-    shipped = files_of(arrived)
-    assert not local or shipped == local[0], f"seed {seed}: the share is not what the job left"
+    uploaded = files_of(arrived)
+    assert not local or uploaded == local[0], f"seed {seed}: the share is not what the job left"
     closed = (work / "closed").read_text().split()
-    assert set(closed) <= set(shipped), f"seed {seed}: a file is lost"
+    assert set(closed) <= set(uploaded), f"seed {seed}: a file is lost"
     assert not list(arrived.rglob(".hither-*")), f"seed {seed}: a temporary name is left"
     left = [path.name for path in work.glob("cache/output-v1/*")]
     assert not left, f"seed {seed}: {left} is left"

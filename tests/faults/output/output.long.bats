@@ -18,7 +18,7 @@ load ../../system/netfs/nodes
     rm -rf made "$ARRIVED"
 }
 
-# merges KIND: two nodes ship into one folder, and the cache then has nothing that is not so.
+# merges KIND: two nodes upload into one directory, and the cache then has nothing that is not so.
 merges() {
     use_storage "$1"
     local node n=0 jobs=()
@@ -37,5 +37,5 @@ merges() {
     assert -z "$(find "$BACKING" -name '.hither-*')"
 }
 
-@test "two MooseFS clients merge into one folder" { merges moosefs; }
-@test "two CephFS clients merge into one folder" { merges cephfs; }
+@test "two MooseFS clients merge into one directory" { merges moosefs; }
+@test "two CephFS clients merge into one directory" { merges cephfs; }

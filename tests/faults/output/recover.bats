@@ -8,11 +8,12 @@ WRITE='mkdir -p d/e; for name in top d/1 d/2 d/e/3; do echo $name >$name; done'
 
 assert_written() {
     assert_arrived d d/1 d/2 d/e d/e/3 top
-    holds d/e/3 d/e/3 && holds top top
+    holds d/e/3 d/e/3
+    holds top top
     assert_all_done
 }
 
-# store_order_v1 OUTBOX
+# store_order_v1 SPOOL
 store_order_v1() {
     jq --arg to "$TO" --argjson type $((16#$(stat -f -c %t "$MNT"))) \
         '.destination = $to | .storage_type = $type' "$TESTS/fixtures/output/order-v1" >"$1/order"
@@ -21,15 +22,15 @@ store_order_v1() {
 # survives KIND ERRNO GLOB: the run gives up, or is told to, and recover finishes.
 survives() {
     use_share
-    start_shipping "pause; $WRITE"
+    start_upload "pause; $WRITE"
     await_pause
     fail_requests "$@"
     resume
     await has_lost_job
     await counter_is faults -ge 2
-    await stop_shipping
+    await stop_upload
     finish_job 125
-    assert_has "$ERR" "finish with: hither recover $(outbox)"
+    assert_has "$ERR" "finish with: hither recover $(spool)"
     assert -z "$(find "$ARRIVED" -name '.hither-*' -prune -o -type f -size -1c -print)"
     clear_faults
     hither recover
@@ -39,7 +40,7 @@ survives() {
 @test "a full share: it retries, gives up, keeps the data and names the command" {
     use_share
     fail_requests write ENOSPC '*'
-    ship_fails "$WRITE"
+    upload_fails "$WRITE"
     assert_counter faults -ge 8
     assert_has "$ERR" "not all output has arrived: $TO/.*: No space left on device"
     assert_has "$ERR" '4 files .* wait on this node'
@@ -59,31 +60,31 @@ survives() {
 
 @test "a share that recovers by itself needs no help" {
     use_share
-    ship 'fail_requests write EIO "*"; '"$WRITE"'; await counter_is faults -ge 2; clear_faults'
+    upload 'fail_requests write EIO "*"; '"$WRITE"'; await counter_is faults -ge 2; clear_faults'
     assert_written
 }
 
 @test "a share that hangs does not keep hither from exiting" {
     use_share
     hang_requests write '*'
-    start_shipping "$WRITE"
+    start_upload "$WRITE"
     await has_lost_job
     await counter_is faults -ge 1
-    await stop_shipping
+    await stop_upload
     finish_job 125
     clear_faults
     hither recover
     assert_written
 }
 
-@test "SIGKILL at seeded moments loses nothing, and shows nothing half shipped" {
+@test "SIGKILL at seeded moments loses nothing, and shows nothing half uploaded" {
     use_share rtt_us=3000,stream_mbs=20
     "$PYTHON" -B "$BATS_TEST_DIRNAME/kills.py" 1 24 3>&-
 }
 
-@test "a courier that is killed is replaced" {
+@test "an uploader that is killed is replaced" {
     use_share
-    ship 'echo top >top; await holds top top; pkill -KILL -P $PPID -x "hither-(courier|upload)"; '"$WRITE"
+    upload 'echo top >top; await holds top top; pkill -KILL -P $PPID -x "hither-(courier|upload)"; '"$WRITE"
     assert_written
 }
 
@@ -108,7 +109,7 @@ survives() {
 
 @test "a job that runs on is left alone" {
     use_share
-    start_shipping "$WRITE; pause; echo late >late"
+    start_upload "$WRITE; pause; echo late >late"
     await_pause
     hither recover --json
     assert_report '.outputs[0].state == "running"'
@@ -116,7 +117,7 @@ survives() {
     assert ! -s "$ERR"
     kill -KILL "$JOB"
     finish_job 137
-    hither_exits 1 recover "$(outbox)"
+    hither_exits 1 recover "$(spool)"
     resume
     await has_no_running_output
     hither recover
@@ -129,7 +130,7 @@ survives() {
     fail_requests write EIO '*'
     abandon --output-replace --output-last mark 'echo mine | tee newer newer-wal same older mark'
     clear_faults
-    sleep 0.02
+    await_next_tick
     echo theirs >"$ARRIVED/newer" && echo mine >"$ARRIVED/same"
     hither_exits 1 recover --json
     assert_report '.outputs[0] | .state == "waiting" and .newer == ["newer"]'
@@ -150,13 +151,13 @@ survives() {
     fail_requests write EIO '*'
     abandon "$WRITE"
     hither_exits 2 recover --discard
-    hither_exits 1 recover --discard "$(outbox)x"
+    hither_exits 1 recover --discard "$(spool)x"
     hither_exits 1 recover mistyped
-    hither recover --discard "$(outbox)"
+    hither recover --discard "$(spool)"
     assert_all_done
 }
 
-@test "what was removed from the share meanwhile is shipped again, but a missing share is not made" {
+@test "what was removed from the share meanwhile is uploaded again, but a missing share is not made" {
     use_share
     abandon "$WRITE; await holds d/e/3 d/e/3"
     unmount_storage
@@ -169,18 +170,18 @@ survives() {
     assert_written
 }
 
-@test "what a cleaner takes from the local folder stays on the share" {
+@test "what a cleaner takes from the local directory stays on the share" {
     use_share
     abandon "$WRITE; await holds top top"
-    touch -d '1 hour ago' "$(outbox)/job"
-    rm "$(outbox)/files/out/top"
+    touch -d '1 hour ago' "$(spool)/job"
+    rm "$(spool)/files/out/top"
     hither recover
     assert_written
 }
 
-@test "a purged scratch folder is said, and takes nothing from the share" {
+@test "a purged scratch directory is said, and takes nothing from the share" {
     use_share
-    ship_fails "$WRITE"'; await holds top top; await holds d/e/3 d/e/3; rm -r "$HITHER_CACHE"'
+    upload_fails "$WRITE"'; await holds top top; await holds d/e/3 d/e/3; rm -r "$HITHER_CACHE"'
     assert_has "$ERR" 'removed while in use'
     assert_arrived d d/1 d/2 d/e d/e/3 top
     hither_exits 1 recover
@@ -188,32 +189,32 @@ survives() {
     hither recover
 }
 
-@test "a name that is in the way, a file beside the folder and a lasting writer are not lost" {
+@test "a name that is in the way, a file beside the directory and a lasting writer are not lost" {
     use_share
     mkdir -p "$ARRIVED/top/theirs"
-    ship_fails "touch top; $WRITE"'; echo log >"$HITHER_OUTPUT.log"'
+    upload_fails "touch top; $WRITE"'; echo log >"$HITHER_OUTPUT.log"'
     assert_has "$ERR" "left alone $TO/top: only one .* is a folder"
-    assert_has "$ERR" "run: mv -T $TO/top $TO/top.old && hither recover $(outbox)"
+    assert_has "$ERR" "run: mv -T $TO/top $TO/top.old && hither recover $(spool)"
     assert_arrived top top/theirs
     hither_exits 1 recover --force
     assert_has "$ERR" "$TO/top: Is a directory"
     rm -r "$ARRIVED/top" && remount_storage
     hither_exits 1 recover
     assert_has "$ERR" 'out.log: it is not inside the output folder'
-    mv "$(outbox)/files/out.log" .
+    mv "$(spool)/files/out.log" .
     hither recover
     assert_written
 
-    ship_fails 'exec 7>log; echo early >&7; (pause; echo late >&7) >/dev/null 2>&1 & await test -e "$WORK/paused"'
+    upload_fails 'exec 7>log; echo early >&7; (pause; echo late >&7) >/dev/null 2>&1 & await test -e "$WORK/paused"'
     assert_has "$ERR" 'log: a process that has outlived the job'
     holds log early
     resume
-    await grep -q late "$(outbox)/files/out/log"
+    await grep -q late "$(spool)/files/out/log"
     hither recover
     holds log $'early\nlate'
 }
 
-@test "what has arrived is cleared away, though its killed courier is slow to let go" {
+@test "what has arrived is cleared away, though its killed uploader is slow to let go" {
     use_share
     local box=$HITHER_CACHE/output-v1/0123456789ab.done
     mkdir -p "$box/files/out"
@@ -223,7 +224,7 @@ survives() {
     await eval 'readlink "/proc/$JOB"/fd/{3..6} | grep -q "[.]done$"'
     exec 7<&-
     finish_job 0
-    assert -z "$(outbox)"
+    assert -z "$(spool)"
 }
 
 @test "an archive is recovered, but not over another run's" {

@@ -5,9 +5,9 @@ A program that shows a difference is shrunk, and printed with the command that r
 
   generator.py   makes the programs
   interpreter/   runs them, and prints each step's result and errno
-  other_node.py       changes their files from outside, and tells them
+  other_node.py  changes their files from outside, and notifies them
   trees.py       makes the files that they work on, and describes what they leave
-  bench.py       puts these together, with or without hither
+  runner.py      puts these together, with or without hither
 """
 
 import argparse
@@ -18,11 +18,11 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import Callable, Optional
 
-from runner import CACHES, STORAGES, Bench, Setting, set_up
+from runner import CACHES, STORAGES, Runner, Setting, set_up
 from generator import generate
 
 RECHECKS = ["default", "never", "1m", "never", "0"]
-SHUNNED = {
+EXCLUDED = {
     "local": "$^",
     # slowfs keeps a file's names apart, and lets go of a closed descriptor's locks in its own time.
     "slowfs": "link|ofd_setlk|flock",
@@ -56,13 +56,13 @@ def shrink(program: list[str], fails: Callable[[list[str]], bool]) -> list[str]:
     return program
 
 
-def report(bench: Bench, options: argparse.Namespace, program: list[str], setting: Setting,
+def report(runner: Runner, options: argparse.Namespace, program: list[str], setting: Setting,
            found: str) -> None:
     print(f"seed {setting.seed} differs with a {setting.cache} cache:\n{found}", flush=True)
 
     def fails(steps: list[str]) -> bool:
         nonlocal found
-        shown = difference(bench.plainly(steps), bench.under_hither(steps, setting))
+        shown = difference(runner.plainly(steps), runner.under_hither(steps, setting))
         found = shown or found
         return shown is not None
 
@@ -77,18 +77,18 @@ def report(bench: Bench, options: argparse.Namespace, program: list[str], settin
     print("replay:", shlex.join(command + ["--program", "; ".join(program)]), flush=True)
 
 
-def agrees(bench: Bench, options: argparse.Namespace, seed: int) -> bool:
+def agrees(runner: Runner, options: argparse.Namespace, seed: int) -> bool:
     if options.program:
         program = [step.strip() for step in options.program.split(";")]
     else:
-        program = generate(seed, SHUNNED[options.storage], options.told)
-    plain = bench.plainly(program)
-    recheck = options.recheck or ("default" if options.told else RECHECKS[seed % len(RECHECKS)])
+        program = generate(seed, EXCLUDED[options.storage], options.notified)
+    plain = runner.plainly(program)
+    recheck = options.recheck or ("default" if options.notified else RECHECKS[seed % len(RECHECKS)])
     for cache in options.cache or CACHES:
         setting = Setting(cache, recheck, seed)
-        found = difference(plain, bench.under_hither(program, setting))
+        found = difference(plain, runner.under_hither(program, setting))
         if found:
-            report(bench, options, program, setting, found)
+            report(runner, options, program, setting, found)
             return False
     return True
 
@@ -102,9 +102,9 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--hither", type=lambda text: Path(text).resolve(),
                         help="another command than the build's own")
     parser.add_argument("--storage", choices=STORAGES, default="local",
-                        help="local is a folder given to --path; nfs is for kernelnfs's guest")
-    parser.add_argument("--told", action="store_true",
-                        help="a second party changes the files, and tells the programs")
+                        help="local is a directory given to --path; nfs is for kernelnfs's guest")
+    parser.add_argument("--notified", action="store_true",
+                        help="another node changes the files, and notifies the programs")
     parser.add_argument("--seed", type=int, default=1, help="the first seed")
     parser.add_argument("--count", type=int, default=1, help="how many seeds")
     parser.add_argument("--cache", choices=CACHES, action="append", help="by default, all")
@@ -121,13 +121,13 @@ def main() -> int:
     hither = options.hither or tree / "bin/hither"
     stock = 4 if options.program else min(80, 4 * options.count)
     failures = 0
-    with set_up(options.build, hither, options.storage, stock) as bench:
+    with set_up(options.build, hither, options.storage, stock) as runner:
         for seed in range(options.seed, options.seed + options.count):
-            failures += not agrees(bench, options, seed)
+            failures += not agrees(runner, options, seed)
             if failures and not options.keep_going:
                 return 1
         for cache in options.cache or CACHES:
-            print(f"{cache}: {bench.percent_cached(cache)}% of {bench.bytes_read[cache]} bytes "
+            print(f"{cache}: {runner.percent_cached(cache)}% of {runner.bytes_read[cache]} bytes "
                   "came from the cache")
     return 1 if failures else 0
 

@@ -11,7 +11,7 @@ import re
 from typing import Sequence
 
 from other_node import CHANGES, WAYS
-from trees import FILES, FOLDERS, HARD_LINKS, SYMLINKS
+from trees import FILES, DIRECTORIES, HARD_LINKS, SYMLINKS
 
 # A weight and a template. {a|b} is a choice, and {name} is filled in by the method of that name.
 OPENING = [
@@ -33,7 +33,7 @@ OTHERS = [
     (1, "edit {register} {at} {wcx|rt}"),
     (4, "edit {new_writer} {at} {w|+|+|+e|wa|+a|wt|wct|+c}"),
     (1, "fedit {new_stream} {path} {r+|w|a|a+|w+e|wx}"),
-    (1, "open {new_folder} {folder} {rd|re|rp}"),
+    (1, "open {new_directory} {directory} {rd|re|rp}"),
     (2, "close {closed}"),
     (0.3, "close_range {fd}"),
     (2, "{dup|dup|pass} {new} {fd}"),
@@ -66,21 +66,21 @@ OTHERS = [
     (1, "view {at} {length}"),
     (2, "rename {source} {target|fresh}"),
     (2, "renameat2 {source} {target|fresh} {exchange|noreplace}"),
-    (2, "rename {folder} {target_folder}"),
-    (2, "renameat2 {folder} {target_folder} {exchange|noreplace}"),
+    (2, "rename {directory} {target_directory}"),
+    (2, "renameat2 {directory} {target_directory} {exchange|noreplace}"),
     (1, "link {at} {target|fresh|fresh} {follow|-}"),
-    (1, "symlink {one|two|c|a|b/one|../two} {target|fresh|target_folder}"),
+    (1, "symlink {one|two|c|a|b/one|../two} {target|fresh|target_directory}"),
     (1, "{unlink|remove} {path}"),
     (1, "unlink {at}"),
-    (1, "mkdir {target_folder}"),
+    (1, "mkdir {target_directory}"),
     (2, "chdir {new_cwd}"),
-    (1, "fchdir {folder_fd}"),
+    (1, "fchdir {directory_fd}"),
     (1, "readlink {at|#0|#1}"),
-    (1, "list {folder}"),
+    (1, "list {directory}"),
     (2, "same {fd} {at}"),
     (1, "access {at} {0|1|2|4}"),
     (1, "chmod {at} {mode}"),
-    (1, "chmod {folder} {0|0300|0600|0755}"),
+    (1, "chmod {directory} {0|0300|0600|0755}"),
     (1, "fchmod {fd} {mode}"),
     (1, "utimes {at} {offset}"),
     (1, "futimens {fd} {offset}"),
@@ -92,9 +92,9 @@ OTHERS = [
     (1, "crowd {fd} {at} {1000|50000} {-|flock|fchmod|fork}"),
     (1, "nap {1|5}"),
 ]
-NEWS = [
-    (6, "told_by_{way} {name} {change}"),
-    (1, "told_by_{way} {fresh} create"),
+NOTIFICATIONS = [
+    (6, "notified_by_{way} {name} {change}"),
+    (1, "notified_by_{way} {fresh} create"),
 ]
 PREFIXES = ["thread: ", "fork: ", "vfork: ", "spawn: ", "bare: "]
 
@@ -111,7 +111,7 @@ def names_of(file: str) -> list[str]:
             names.append(link)
         elif posixpath.dirname(file) == target:
             names.append(f"{link}/{posixpath.basename(file)}")
-        elif target in FOLDERS and posixpath.dirname(file) == posixpath.dirname(target):
+        elif target in DIRECTORIES and posixpath.dirname(file) == posixpath.dirname(target):
             names.append(f"{link}/../{posixpath.basename(file)}")
     return names
 
@@ -119,35 +119,35 @@ def names_of(file: str) -> list[str]:
 class Generator:
     """Keeps a rough idea of the program's state, so that most steps succeed."""
 
-    def __init__(self, seed: int, shunned: str, told: bool) -> None:
+    def __init__(self, seed: int, excluded: str, notified: bool) -> None:
         self.random = random.Random(seed)
-        # A file that has been changed is not cached for a while, so news uses up files.
-        files = self.random.sample(list(FILES), self.random.randint(1, 3) + 3 * told)
+        # A changed file is not cached for a while, so a program that is notified needs more files.
+        files = self.random.sample(list(FILES), self.random.randint(1, 3) + 3 * notified)
         self.names = [name for file in files for name in [file] + names_of(file)]
-        self.folders = FOLDERS + ["way"]
+        self.directories = DIRECTORIES + ["way"]
         self.cwd = "."
-        self.held: dict[int, str] = {}  # "reader", "writer", "stream", or "/" and a folder
+        self.held: dict[int, str] = {}  # "reader", "writer", "stream", or "/" and a directory
         self.maps: list[int] = []
         self.taken: dict[int, str] = {}  # by the step that is being made
         share = self.random.choice([0.25, 0.4, 1])
         self.templates = OPENING + READING + [
             (weight / share**0.5, text) for weight, text in OTHERS
-            if not re.match(shunned, text) and self.random.random() < share * weight**0.5
-        ] + NEWS * told
+            if not re.match(excluded, text) and self.random.random() < share * weight**0.5
+        ] + NOTIFICATIONS * notified
 
     def program(self, length: int) -> list[str]:
         steps = [self.step(OPENING), self.step(OPENING)]
         while len(steps) < length:
-            luck, made = self.random.random(), len(steps)
-            if luck < 0.1:
+            chance, made = self.random.random(), len(steps)
+            if chance < 0.1:
                 prefix, held, cwd = self.random.choice(PREFIXES), dict(self.held), self.cwd
                 steps += [prefix + self.step(self.templates)
                           for _ in range(self.random.randint(1, 5))]
                 if prefix != "thread: ":
                     self.held, self.cwd = held, cwd
             else:
-                steps.append("exec" if luck < 0.11 else self.step(self.templates))
-            if any("told_by" in step for step in steps[made:]):  # which closes all files
+                steps.append("exec" if chance < 0.11 else self.step(self.templates))
+            if any("notified_by" in step for step in steps[made:]):  # which closes all files
                 self.held = {fd: kind for fd, kind in self.held.items() if kind[0] == "/"}
                 steps.append(self.step(OPENING))
             if self.random.random() < 0.3:
@@ -205,7 +205,7 @@ class Generator:
     def stream(self) -> int:
         return self.holding("stream")
 
-    def folder_fd(self) -> int:
+    def directory_fd(self) -> int:
         return self.holding("/")
 
     def fd_for_stream(self) -> int:
@@ -222,7 +222,7 @@ class Generator:
     def new_stream(self) -> int:
         return self.take("stream")
 
-    def new_folder(self) -> int:
+    def new_directory(self) -> int:
         return self.take("/")
 
     def new_map(self) -> int:
@@ -232,11 +232,11 @@ class Generator:
     def map(self) -> int:
         return self.random.choice(self.maps)
 
-    # Paths. None climbs more than one folder, and no folder is moved by one that climbs, so
-    # nothing outside the tree's plot can be reached.
+    # Paths. None climbs more than one directory, and no directory is moved by one that climbs, so
+    # nothing outside the tree's parent can be reached.
 
     def spell(self, name: str, base: str = "") -> str:
-        """From `base` if that is given, and otherwise from the root or the working folder."""
+        """From `base` if that is given, and otherwise from the root or the working directory."""
         start = base[2:] or self.cwd
         relative = name if start == "." else posixpath.relpath(name, start)
         if relative.startswith("../..") or (not base and self.random.random() < 0.4):
@@ -244,13 +244,13 @@ class Generator:
         return base[:2] + relative
 
     def path(self) -> str:
-        luck = self.random.random()
-        if luck < 0.03:
+        chance = self.random.random()
+        if chance < 0.03:
             return f"#{self.fd()}"
         spelled = self.spell(self.random.choice(self.names))
-        if luck < 0.06:
+        if chance < 0.06:
             return spelled + self.random.choice(["/", "/.", "/one"])
-        return spelled.replace("/", "/.//") if luck < 0.1 else spelled
+        return spelled.replace("/", "/.//") if chance < 0.1 else spelled
 
     def name(self) -> str:
         return "/" + self.random.choice(self.names)
@@ -278,23 +278,23 @@ class Generator:
     def downward(self, path: str) -> str:
         return "/new" if ".." in path or path[0] == "#" else path
 
-    def folder(self) -> str:
-        folder = self.random.choice(self.folders)
+    def directory(self) -> str:
+        directory = self.random.choice(self.directories)
         for register, kind in self.taken.items():
-            self.taken[register] = kind + folder
-        return "/" + folder
+            self.taken[register] = kind + directory
+        return "/" + directory
 
-    def target_folder(self) -> str:
-        folder = self.random.choice(FOLDERS + ["way", "d", "b/d"])
-        self.folders.append(folder)
-        self.names.append(f"{folder}/{self.random.choice(['one', 'two'])}")
-        return "/" + folder
+    def target_directory(self) -> str:
+        directory = self.random.choice(DIRECTORIES + ["way", "d", "b/d"])
+        self.directories.append(directory)
+        self.names.append(f"{directory}/{self.random.choice(['one', 'two'])}")
+        return "/" + directory
 
     def new_cwd(self) -> str:
-        self.cwd = self.random.choice(FOLDERS + ["."])
+        self.cwd = self.random.choice(DIRECTORIES + ["."])
         return "/" + self.cwd
 
-    # News
+    # Notifications
 
     def way(self) -> str:
         return self.random.choice(WAYS)
@@ -317,8 +317,8 @@ class Generator:
         return self.random.choice(["0", "0200", "0400", "0644", "0755"])
 
 
-def generate(seed: int, shunned: str, told: bool) -> list[str]:
-    """The program of a seed, without the templates that match `shunned`. If it is `told`, a second
-    party changes its files."""
-    generator = Generator(seed, shunned, told)
+def generate(seed: int, excluded: str, notified: bool) -> list[str]:
+    """The program of a seed, without the templates that match `excluded`. If `notified` is true,
+    another node changes its files and notifies it."""
+    generator = Generator(seed, excluded, notified)
     return generator.program(generator.random.choice([15, 40, 80]))

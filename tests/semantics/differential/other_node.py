@@ -1,6 +1,6 @@
-"""The second party: outside the run, it changes a file when a program asks, and then tells it.
+"""The other node: outside the run, it changes a file when a program asks, and then notifies it.
 
-interpreter/news.c is the program's side. The two meet in a local folder.
+interpreter/notifications.c is the program's side. The two meet in a local directory.
 """
 
 import contextlib
@@ -52,23 +52,23 @@ def open_fifo(path: Path) -> IO[bytes]:
     return path.open("r+b", buffering=0)
 
 
-class Party:
-    """What the programs have below `storage`, the party has below `view`."""
+class OtherNode:
+    """What the programs have below `storage`, the other node has below `view`."""
 
-    def __init__(self, folder: Path, storage: Path, view: Path) -> None:
-        self.folder, self.storage, self.view = folder, storage, view
-        self.requests, self.pipe = open_fifo(folder / "requests"), open_fifo(folder / "pipe")
+    def __init__(self, directory: Path, storage: Path, view: Path) -> None:
+        self.directory, self.storage, self.view = directory, storage, view
+        self.requests, self.pipe = open_fifo(directory / "requests"), open_fifo(directory / "pipe")
         self.listener = socket.socket(socket.AF_UNIX)
-        self.listener.bind("\0" + folder.name)
+        self.listener.bind("\0" + directory.name)
         self.listener.listen()
         self.lock = self.new_lock()
         threading.Thread(target=self.serve, daemon=True).start()
 
     def new_lock(self) -> IO[bytes]:
         """The next program to open the lock file finds it locked."""
-        lock = (self.folder / "next").open("wb")
+        lock = (self.directory / "next").open("wb")
         fcntl.flock(lock, fcntl.LOCK_EX)
-        (self.folder / "next").replace(self.folder / "lock")
+        (self.directory / "next").replace(self.directory / "lock")
         return lock
 
     def serve(self) -> None:
@@ -78,16 +78,17 @@ class Party:
             with contextlib.suppress(OSError):  # the program may have moved the file away
                 change(self.view / name, how)
             self.show_names(name.parts[0])
-            self.tell(way, int(pid), self.view / name.parts[0])
+            self.notify(way, int(pid), self.view / name.parts[0])
 
-    def show_names(self, plot: str) -> None:
-        """Opens each folder as the programs have it. An NFS client would otherwise learn of names
-        that have come or gone in its own time, also without hither."""
-        for folder, _, _ in os.walk(self.view / plot):
+    def show_names(self, parent: str) -> None:
+        """Opens each directory as the programs have it. An NFS client would otherwise learn of
+        names that have come or gone in its own time, also without hither."""
+        for directory, _, _ in os.walk(self.view / parent):
             with contextlib.suppress(OSError):
-                os.close(os.open(self.storage / Path(folder).relative_to(self.view), os.O_RDONLY))
+                name = Path(directory).relative_to(self.view)
+                os.close(os.open(self.storage / name, os.O_RDONLY))
 
-    def tell(self, way: str, pid: int, plot: Path) -> None:
+    def notify(self, way: str, pid: int, parent: Path) -> None:
         if way == "pipe":
             self.pipe.write(b"!")
         elif way == "socket":
@@ -99,4 +100,4 @@ class Party:
         elif way == "signal":
             os.kill(pid, signal.SIGUSR1)
         else:
-            toggle((self.folder if way == "marker" else plot) / "marker")
+            toggle((self.directory if way == "marker" else parent) / "marker")

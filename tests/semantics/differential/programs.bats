@@ -4,7 +4,7 @@
 load ../../support/helpers
 load compare
 
-@test "programs agree on a local folder that is taken for remote" {
+@test "programs agree on a local directory that is taken for remote" {
     assert_agreement --seed 1 --count 40
 }
 
@@ -13,17 +13,17 @@ load compare
     assert_agreement --storage slowfs --seed 1001 --count 15
 }
 
-@test "programs agree when another node changes their files and tells them" {
-    assert_agreement --told --seed 2001 --count 20
+@test "programs agree when another node changes their files and notifies them" {
+    assert_agreement --notified --seed 2001 --count 20
 }
 
 @test "a run that goes on with what it has checked is caught by such a program" {
-    ! compare --cache warm --recheck never --program 'told_by_pipe /two rewrite' ||
+    ! compare --cache warm --recheck never --program 'notified_by_pipe /two rewrite' ||
         fail "the program showed no difference"
-    assert_has "$OUT" '^  under hither: told_by_pipe .* bytes ([0-9a-f]+) and then bytes \1$'
+    assert_has "$OUT" '^  under hither: notified_by_pipe .* bytes ([0-9a-f]+) and then bytes \1$'
 }
 
-@test "a library that overlooks moved folders is caught, by a short program that can be replayed" {
+@test "a library that overlooks moved directories is caught, by a short program that can be replayed" {
     assert_caught blind_to_moves
     assert_has "$OUT" '^shrunk to [1-6] steps'
     assert_has "$OUT" '^  ([a-z]+: )?(rename|renameat2|unlink|remove|chmod) '

@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # As tests/differential, with many more programs. DIFFERENTIAL_SEED is the first seed, and
-# DIFFERENTIAL_COUNT the number of programs on a local folder; the other tests get a third as many.
+# DIFFERENTIAL_COUNT the number of programs on a local directory; the other tests get a third as many.
 
 load ../../support/helpers
 load compare
@@ -8,7 +8,7 @@ load compare
 SEED=${DIFFERENTIAL_SEED:-10000}
 COUNT=${DIFFERENTIAL_COUNT:-600}
 
-@test "many programs agree on a local folder that is taken for remote" {
+@test "many programs agree on a local directory that is taken for remote" {
     assert_agreement --seed "$SEED" --count "$COUNT"
 }
 
@@ -17,8 +17,8 @@ COUNT=${DIFFERENTIAL_COUNT:-600}
     assert_agreement --storage slowfs --seed $((SEED + COUNT)) --count $(((COUNT + 2) / 3))
 }
 
-@test "many programs agree when another node changes their files and tells them" {
-    assert_agreement --told --seed $((SEED + 2 * COUNT)) --count $(((COUNT + 2) / 3))
+@test "many programs agree when another node changes their files and notifies them" {
+    assert_agreement --notified --seed $((SEED + 2 * COUNT)) --count $(((COUNT + 2) / 3))
 }
 
 @test "a library that overlooks the job's writes is caught" {

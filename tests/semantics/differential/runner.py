@@ -1,4 +1,4 @@
-"""Runs a program on a fresh tree, plainly or under hither, and tells what came of it."""
+"""Runs a program on a fresh tree, plainly or under hither, and returns what it printed and left."""
 
 import contextlib
 import os
@@ -13,12 +13,12 @@ from pathlib import Path
 from typing import Iterator
 
 from generator import names_of
-from other_node import Party
-from trees import FILES, Nursery, fell
+from other_node import OtherNode
+from trees import FILES, TreeSupply, describe_and_remove
 
 STORAGES = ["local", "slowfs", "nfs"]
 CACHES = ["cold", "partial", "warm"]
-PATIENCE = 60  # seconds; only turns a hang into a failure
+TIMEOUT = 60  # seconds; only turns a hang into a failure
 UNITS = {"B": 1, "kB": 1e3, "KB": 1e3, "MB": 1e6, "GB": 1e9}
 
 
@@ -33,22 +33,22 @@ def warming(setting: Setting) -> tuple[list[str], list[str]]:
     """The steps of an earlier run, and those with which the run itself begins.
 
     A map waits until its file is whole in the cache. Mapping a byte by each name then has hither
-    trust those names, which is when a missed change does most harm. Stray reads leave large files
+    accept those names, which is when a missed change does most harm. Stray reads leave large files
     with some blocks cached.
     """
     if setting.cache == "cold":
         return [], []
     files = list(FILES)
-    luck = random.Random(setting.seed)
-    whole = files if setting.cache == "warm" else luck.sample(files, len(files) // 3)
+    rng = random.Random(setting.seed)
+    whole = files if setting.cache == "warm" else rng.sample(files, len(files) // 3)
     earlier = [f"view /{name} 1048576" for file in whole for name in names_of(file)]
     first = [f"fork: view /{name} 1" for file in whole for name in names_of(file)]
-    first += [f"fork: cat /{file} 1 {luck.randint(0, FILES[file])}"
+    first += [f"fork: cat /{file} 1 {rng.randint(0, FILES[file])}"
               for file in files if file not in whole]
     return earlier, first + ["nap 1"]
 
 
-class Bench:
+class Runner:
     def __init__(self, build: Path, hither: Path, work: Path, kind: str, stock: int) -> None:
         self.interpreter = build / "tests/semantics/differential/interpreter"
         self.hither, self.work = hither, work
@@ -60,9 +60,10 @@ class Bench:
             exported = self.backing.relative_to(os.environ["NFS_EXPORT"])
             self.storage, view = os.environ["NFS_A"] / exported, os.environ["NFS_B"] / exported
         self.forced = ["--path", str(self.backing)] if kind == "local" else []
-        self.party = Party(Path(tempfile.mkdtemp(prefix="party.", dir=work)), self.storage, view)
+        meeting_place = Path(tempfile.mkdtemp(prefix="other-node.", dir=work))
+        self.other_node = OtherNode(meeting_place, self.storage, view)
         # To the kernel, each name of a file on slowfs is a file with caches of its own.
-        self.nursery = Nursery(self.backing, kind != "slowfs", stock)
+        self.supply = TreeSupply(self.backing, kind != "slowfs", stock)
         self.environment = {"LC_ALL": "C", "HOME": str(work), "XDG_CONFIG_DIRS": str(work)} | {
             name: value for name, value in os.environ.items() if name.endswith("SAN_OPTIONS")}
         self.launcher = self.without_privilege()
@@ -76,37 +77,37 @@ class Bench:
             launcher + [str(self.hither), "--version"], capture_output=True).returncode == 0
         return launcher if works else []
 
-    def interpret(self, runner: list[str], plot: str, steps: list[str]) -> tuple[list[str], str]:
-        root = self.storage / plot / "tree"
-        interpreter = [str(self.interpreter), str(root), str(self.party.folder), "-"]
+    def interpret(self, wrapper: list[str], parent: str, steps: list[str]) -> tuple[list[str], str]:
+        root = self.storage / parent / "tree"
+        interpreter = [str(self.interpreter), str(root), str(self.other_node.directory), "-"]
         done = subprocess.run(
-            self.launcher + runner + interpreter + steps,
+            self.launcher + wrapper + interpreter + steps,
             cwd=root, env=self.environment, stdin=subprocess.DEVNULL, capture_output=True,
-            text=True, timeout=PATIENCE)
+            text=True, timeout=TIMEOUT)
         ending = f"exit status {done.returncode}: {done.stderr}" if done.returncode else "done"
         return done.stdout.replace(str(root.parent), "").splitlines() + [ending], done.stderr
 
     def plainly(self, program: list[str]) -> list[str]:
-        plot = self.nursery.take()
-        lines, _ = self.interpret([], plot, program)
+        parent = self.supply.take()
+        lines, _ = self.interpret([], parent, program)
         if lines[-1] != "done":
             raise RuntimeError(f"the interpreter failed without hither: {lines[-1]}")
-        return lines + fell(self.backing / plot)
+        return lines + describe_and_remove(self.backing / parent)
 
     def under_hither(self, program: list[str], setting: Setting) -> list[str]:
-        plot = self.nursery.take()
+        parent = self.supply.take()
         earlier, first = warming(setting)
         with tempfile.TemporaryDirectory(dir=self.work) as own:
-            runner = [str(self.hither), "run", "--cache", f"{own}/cache", "--state", f"{own}/state"]
-            runner += ["--cache-reserve", "0", *self.forced]
-            runner += [] if setting.recheck == "default" else ["--recheck", setting.recheck]
+            wrapper = [str(self.hither), "run", "--cache", f"{own}/cache"]
+            wrapper += ["--state", f"{own}/state", "--cache-reserve", "0", *self.forced]
+            wrapper += [] if setting.recheck == "default" else ["--recheck", setting.recheck]
             if setting.cache == "partial" and setting.seed % 3 == 0:
-                runner += ["--cache-size", "700K"]  # about half of the tree
+                wrapper += ["--cache-size", "700K"]  # about half of the tree
             if earlier:
-                self.interpret(runner + ["--"], plot, earlier)
-            lines, summary = self.interpret(runner + ["--"], plot, first + program)
+                self.interpret(wrapper + ["--"], parent, earlier)
+            lines, summary = self.interpret(wrapper + ["--"], parent, first + program)
         self.count(setting.cache, summary)
-        return lines[min(len(first), len(lines) - 1):] + fell(self.backing / plot)
+        return lines[min(len(first), len(lines) - 1):] + describe_and_remove(self.backing / parent)
 
     def count(self, cache: str, summary: str) -> None:
         share = re.search(r"(\d+)% of it from the cache", summary)
@@ -120,19 +121,19 @@ class Bench:
 
 
 @contextlib.contextmanager
-def set_up(build: Path, hither: Path, kind: str, stock: int) -> Iterator[Bench]:
+def set_up(build: Path, hither: Path, kind: str, stock: int) -> Iterator[Runner]:
     with contextlib.ExitStack() as stack:
         top = os.environ.get("TEST_TMPDIR") or os.environ.get("NFS_EXPORT", "/var/tmp")
         work = Path(stack.enter_context(
             tempfile.TemporaryDirectory(prefix="hither-differential.", dir=top)))
-        bench = Bench(build, hither, work.resolve(), kind, stock)
-        bench.backing.mkdir()
+        runner = Runner(build, hither, work.resolve(), kind, stock)
+        runner.backing.mkdir()
         if kind == "slowfs":
-            bench.storage.mkdir()
+            runner.storage.mkdir()
             # Attributes outlast a program. Were they to expire in it, whether fstat works on a
             # removed file would hang on the clock, also without hither.
-            options = f"owner={os.getpid()},rtt_us=200,stream_mbs=1000,cache_s={PATIENCE}"
-            subprocess.run([build / "tests/slowfs", bench.backing, bench.storage, "-o", options],
+            options = f"owner={os.getpid()},rtt_us=200,stream_mbs=1000,cache_s={TIMEOUT}"
+            subprocess.run([build / "tests/slowfs", runner.backing, runner.storage, "-o", options],
                            check=True)
-            stack.callback(lambda: subprocess.run(["fusermount3", "-uz", bench.storage]))
-        yield bench
+            stack.callback(lambda: subprocess.run(["fusermount3", "-uz", runner.storage]))
+        yield runner

@@ -20,7 +20,7 @@ FILES = {
     "b/one": 270_336,
     "b/two": 20_000,
 }
-FOLDERS = ["a", "a/c", "b"]
+DIRECTORIES = ["a", "a/c", "b"]
 SYMLINKS = {"link": "a/two", "a/link": "../b/one", "way": "a/c", "b/link": "../link"}
 HARD_LINKS = {"b/twin": "a/one", "twin": "two"}
 
@@ -33,9 +33,9 @@ CONTENTS = {
 }
 
 
-def plant(root: Path, hard_links: bool) -> None:
-    for folder in FOLDERS:
-        (root / folder).mkdir(parents=True)
+def make_tree(root: Path, hard_links: bool) -> None:
+    for directory in DIRECTORIES:
+        (root / directory).mkdir(parents=True)
     for number, (name, content) in enumerate(CONTENTS.items()):
         (root / name).write_bytes(content)
         os.utime(root / name, ns=(0, 10**18 + number * 1_000_000_007))
@@ -48,24 +48,24 @@ def plant(root: Path, hard_links: bool) -> None:
             shutil.copy2(root / target, root / name)
 
 
-def await_removals(plot: Path) -> None:
+def await_removals(parent: Path) -> None:
     """NFS removes a file that was open only some time after its last close."""
     deadline = time.monotonic() + 10
     while time.monotonic() < deadline and any(
-            name.startswith(".nfs") for _, _, names in os.walk(plot) for name in names):
+            name.startswith(".nfs") for _, _, names in os.walk(parent) for name in names):
         time.sleep(0.05)
 
 
-def fell(plot: Path) -> list[str]:
-    """Removes a folder, and returns a line for all that was in it."""
+def describe_and_remove(parent: Path) -> list[str]:
+    """Removes a directory, and returns a line for all that was in it."""
     lines = []
     first_names: dict[int, str] = {}
 
     def visit(path: Path) -> None:
-        name, status = str(path.relative_to(plot)), path.lstat()
+        name, status = str(path.relative_to(parent)), path.lstat()
         line = f"at the end, {name} is {stat.filemode(status.st_mode)}"
         if path.is_symlink():
-            line += " to " + os.readlink(path).replace(str(plot), "")
+            line += " to " + os.readlink(path).replace(str(parent), "")
         elif path.is_dir():
             path.chmod(0o700)
             for entry in sorted(path.iterdir()):
@@ -78,31 +78,31 @@ def fell(plot: Path) -> list[str]:
             line += f" mtime {status.st_mtime_ns}" if status.st_mtime < LONG_AGO else ""
         lines.append(line)
 
-    await_removals(plot)
-    visit(plot)
-    shutil.rmtree(plot)
+    await_removals(parent)
+    visit(parent)
+    shutil.rmtree(parent)
     return lines
 
 
-class Nursery:
-    """Plants trees well ahead of their use, so that they come to rest while others are used.
+class TreeSupply:
+    """Makes trees well ahead of their use, so that they come to rest while others are used.
 
-    Each is PLOT/tree, which leaves a path that starts with ".." inside its own plot.
+    Each is PARENT/tree, which leaves a path that starts with ".." inside its own parent.
     """
 
-    def __init__(self, folder: Path, hard_links: bool, stock: int) -> None:
-        self.folder, self.hard_links, self.stock = folder, hard_links, stock
-        self.planted = 0
+    def __init__(self, directory: Path, hard_links: bool, stock: int) -> None:
+        self.directory, self.hard_links, self.stock = directory, hard_links, stock
+        self.made = 0
         self.waiting: deque[tuple[str, float]] = deque()
 
     def take(self) -> str:
-        """The name of a plot whose tree is at rest."""
+        """The name of a parent whose tree is at rest."""
         while len(self.waiting) < self.stock:
-            self.planted += 1
-            plot = self.folder / str(self.planted)
-            plant(plot / "tree", self.hard_links)
-            whole_seconds = plot.stat().st_ctime_ns % 10**9 == 0
-            self.waiting.append((plot.name, time.time() + REST + whole_seconds))
+            self.made += 1
+            parent = self.directory / str(self.made)
+            make_tree(parent / "tree", self.hard_links)
+            whole_seconds = parent.stat().st_ctime_ns % 10**9 == 0
+            self.waiting.append((parent.name, time.time() + REST + whole_seconds))
         name, at_rest = self.waiting.popleft()
         time.sleep(max(0, at_rest - time.time()))
         return name

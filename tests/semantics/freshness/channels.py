@@ -1,8 +1,8 @@
-"""The ways in which another party tells a job that a file is ready.
+"""The ways in which another node notifies a job that a file is ready.
 
-Each class is used on both sides. The other party calls `set_up` before the job starts and `tell`
+Each class is used on both sides. The other node calls `set_up` before the job starts and `notify`
 after it has rewritten the file. The job calls `prepare`, and later `wait`. Waits spin wherever
-they can, so that nothing but the way itself can be what the job hears.
+they can, so that nothing but the way itself can be the job's input from outside.
 """
 import contextlib
 import ctypes
@@ -24,12 +24,12 @@ LIBC.fdopen.restype = LIBC.sem_open.restype = ctypes.c_void_p
 
 
 class Places(NamedTuple):
-    shared: Path  # the file's folder, as this side has it
+    shared: Path  # the file's directory, as this side has it
     local: Path
 
 
 class Way:
-    job = input = 0  # for the other party: the job's id, and a descriptor on its standard input
+    job = input = 0  # for the other node: the job's id, and a descriptor on its standard input
 
     def __init__(self, places: Places) -> None:
         self.shared, self.local = places
@@ -40,7 +40,7 @@ class Way:
     def prepare(self) -> None:
         pass
 
-    def tell(self) -> None:
+    def notify(self) -> None:
         os.write(self.input, b"1\n")
 
     def wait(self) -> None:
@@ -100,7 +100,7 @@ over_input("scanf", lambda: getattr(LIBC, "__isoc99_scanf")(b"%*d"))
 
 @way
 class child_reads(Way):
-    """Another process of the run hears it, and this one only sees that process end."""
+    """Another process of the run is notified, and this one only sees that process end."""
 
     def prepare(self) -> None:
         self.child = subprocess.Popen(["head", "-c1"], stdout=subprocess.DEVNULL)
@@ -124,7 +124,7 @@ class static_child_reads(Way):
 
 @way
 class marker(Way):
-    def tell(self) -> None:
+    def notify(self) -> None:
         (self.shared / "done").touch()
 
     def has_come(self) -> object:
@@ -163,7 +163,7 @@ class marker_by_glob(marker):
 
 @way
 class local_marker(Way):
-    def tell(self) -> None:
+    def notify(self) -> None:
         (self.local / "done").touch()
 
     def has_come(self) -> object:
@@ -172,20 +172,20 @@ class local_marker(Way):
 
 class FirstLook(Way):
     """The job looks only once, so it has no earlier look to compare with. It learns when to look
-    in a way that is no news to hither: from the name of the other party's thread."""
+    in a way that hither does not notice: from the name of the other node's thread."""
 
     def prepare(self) -> None:
-        self.name = os.open(f"/proc/{(self.local / 'party').read_text()}/comm", os.O_RDONLY)
+        self.name = os.open(f"/proc/{(self.local / 'notifier').read_text()}/comm", os.O_RDONLY)
 
     def set_up(self) -> None:
-        (self.local / "party").write_text(str(os.getpid()))
+        (self.local / "notifier").write_text(str(os.getpid()))
 
-    def tell(self) -> None:
+    def notify(self) -> None:
         self.change()
-        Path("/proc/self/comm").write_text("told")
+        Path("/proc/self/comm").write_text("done")
 
     def wait(self) -> None:
-        while os.pread(self.name, 4, 0) != b"told":
+        while os.pread(self.name, 4, 0) != b"done":
             pass
         assert self.has_come()
 
@@ -212,7 +212,7 @@ class first_look_at_lack(FirstLook):
 
 
 @way
-class first_look_in_moved_folder(FirstLook):
+class first_look_in_moved_directory(FirstLook):
     def change(self) -> None:
         (self.shared / "draft").rename(self.shared / "final")
 
@@ -221,7 +221,7 @@ class first_look_in_moved_folder(FirstLook):
 
 
 @way
-class first_look_from_moved_folder(first_look_in_moved_folder):
+class first_look_from_moved_directory(first_look_in_moved_directory):
     def has_come(self) -> object:
         os.chdir(self.shared / "final")
         return os.path.exists("old")
@@ -269,7 +269,7 @@ class first_look_at_status(FirstLook):
 
 @way
 class lock_file_gone(Way):
-    def tell(self) -> None:
+    def notify(self) -> None:
         (self.shared / "busy").unlink()
 
     def has_come(self) -> object:
@@ -277,11 +277,11 @@ class lock_file_gone(Way):
 
 
 @way
-class lock_folder(Way):
+class lock_directory(Way):
     def set_up(self) -> None:
         (self.local / "lock").mkdir()
 
-    def tell(self) -> None:
+    def notify(self) -> None:
         (self.local / "lock").rmdir()
 
     def has_come(self) -> object:
@@ -295,7 +295,7 @@ class status_in_own_file(Way):
     def prepare(self) -> None:
         self.status = os.open(self.local / "status", os.O_RDWR | os.O_CREAT)
 
-    def tell(self) -> None:
+    def notify(self) -> None:
         (self.local / "status").write_bytes(b"1")
 
     def has_come(self) -> object:
@@ -312,7 +312,7 @@ class shared_memory(Way):
         with open(self.local / "memory", "r+b") as file:
             self.memory = mmap.mmap(file.fileno(), 0)
 
-    def tell(self) -> None:
+    def notify(self) -> None:
         self.memory[:] = b"1"
 
     def has_come(self) -> object:
@@ -332,7 +332,7 @@ class semaphore(Way):
         self.open(0)
         LIBC.sem_unlink(self.name)
 
-    def tell(self) -> None:
+    def notify(self) -> None:
         LIBC.sem_post(self.semaphore)
 
     def has_come(self) -> object:
@@ -351,7 +351,7 @@ class flock(Way):
         self.prepare()
         self.lock(fcntl.LOCK_EX)
 
-    def tell(self) -> None:
+    def notify(self) -> None:
         self.lock(fcntl.LOCK_UN)
 
     def wait(self) -> None:
@@ -373,7 +373,7 @@ class database_row(Way):
         self.prepare()
         self.database.execute("create table done (at)")
 
-    def tell(self) -> None:
+    def notify(self) -> None:
         self.database.execute("insert into done values (1)")
 
     def has_come(self) -> object:
@@ -389,7 +389,7 @@ class message(Way):
     def prepare(self) -> None:
         self.peer = socket.create_connection(("127.0.0.1", int((self.local / "port").read_text())))
 
-    def tell(self) -> None:
+    def notify(self) -> None:
         self.server.accept()[0].close()
 
     def wait(self) -> None:
@@ -403,7 +403,7 @@ class connection(Way):
         self.server.bind(str(self.local / "socket"))
         self.server.listen()
 
-    def tell(self) -> None:
+    def notify(self) -> None:
         self.peer = socket.socket(socket.AF_UNIX)
         self.peer.connect(str(self.local / "socket"))
 
@@ -418,7 +418,7 @@ class handled_signal(Way):
     def prepare(self) -> None:
         signal.signal(signal.SIGUSR1, lambda *_: setattr(self, "got", True))
 
-    def tell(self) -> None:
+    def notify(self) -> None:
         os.kill(self.job, signal.SIGUSR1)
 
     def has_come(self) -> object:
@@ -475,7 +475,7 @@ class process_gone(Way):
     def prepare(self) -> None:
         self.id = (self.local / "other").read_text()
 
-    def tell(self) -> None:
+    def notify(self) -> None:
         self.other.kill()
         self.other.wait()
 

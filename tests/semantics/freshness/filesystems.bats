@@ -45,9 +45,9 @@ assert_stays_warm() {
     assert_read_anew alone
 }
 
-@test "so it is while another run keeps the board, and a twin is copied into the same inode" {
+@test "so it is while another run keeps the shared index, and a twin is copied into the same inode" {
     mount_storage subtype=unheard-of,no_ctime
-    hold_board
+    hold_shm
     local name
     for name in shared small; do
         warm "$name/data"
@@ -94,7 +94,7 @@ assert_stays_warm() {
     assert_stays_warm dated/data
 }
 
-@test "or a folder above it does" {
+@test "or a directory above it does" {
     mount_storage subtype=unheard-of
     warm moved/data
     assert_stays_warm moved/data

@@ -1,10 +1,10 @@
 # shellcheck shell=bash
-# Each scene has a folder of its own on the storage, where `data` starts with "old".
+# Each scenario has a directory of its own on the storage, where `data` starts with "old".
 
 export BUILD_DIR SUITE=$BATS_TEST_DIRNAME BUILT=$BUILD_DIR/tests/semantics/freshness
 
-# make_folders NAME...
-make_folders() {
+# make_dirs NAME...
+make_dirs() {
     local name
     for name; do
         mkdir -p "$name/draft"
@@ -14,8 +14,8 @@ make_folders() {
     done
 }
 
-# scene SCENE [FOLDER]: runs that scene of reader.py.
-scene() {
+# scenario SCENARIO [DIR]: runs that scenario of reader.py.
+scenario() {
     is_mounted || mount_storage rtt_us=500
     job -- "$PYTHON" "$SUITE/reader.py" "$1" "${2-$1}"
 }

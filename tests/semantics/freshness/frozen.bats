@@ -4,7 +4,7 @@
 load ../../support/helpers
 
 FILES=120
-# What a run may ask for however many files it uses: the folders, and a sample of 16 files.
+# What a run may ask for however many files it uses: the directories, and a sample of 16 files.
 FEW=60
 STAMP=$BUILD_DIR/tests/semantics/traps/stamp_static
 
@@ -12,7 +12,7 @@ make_data() {
     local name
     noise 3000 many/{1..120}.bin
     noise "$MIB" many/large twins/large
-    for name in changed removed entry alive other plain write rename remove folder hard static \
+    for name in changed removed entry alive other plain write rename remove dir hard static \
         killed output inherited mode links outside switch/{1,2} twins damage limit made; do
         noise 3000 "$name"/{a,b,sub/c}
     done
@@ -20,7 +20,7 @@ make_data() {
     touch -r twins/a twins/b
     ln hard/a hard-link
     ln -s sub/c links/inner
-    ln -s sub links/folder
+    ln -s sub links/dir
     ln -s ../outside/a links/outer
     ! "$PYTHON" -c 'import lmdb' 2>/dev/null || "$PYTHON" -c 'import lmdb
 with lmdb.open("lmdb").begin(write=True) as writing:
@@ -34,7 +34,7 @@ with lmdb.open("lmdb").begin(write=True) as writing:
     sqlite3 wal/samples.db 'pragma journal_mode = wal' >/dev/null
 }
 
-# freeze FOLDER [MOUNT OPTIONS]: stages it, and leaves a client that has cached nothing.
+# freeze DIR [MOUNT OPTIONS]: stages it, and leaves a client that has cached nothing.
 freeze() {
     export DIR=$MNT/$1
     mount_storage "${2-}"
@@ -52,7 +52,7 @@ assert_few_requests() {
     assert $(($(counter lookup) + $(counter open) + $(counter read))) -le "$FEW"
 }
 
-# read_shuffled FOLDER: a new command stats and reads all small files of `many` by way of FOLDER.
+# read_shuffled DIR: a new command stats and reads all small files of `many` by way of DIR.
 read_shuffled() {
     seq -f '%g.bin' "$FILES" | shuf >order
     job -q "${@:2}" -- "$PYTHON" -ISc 'import os, sys
@@ -96,7 +96,7 @@ assert_mismatch() {
     assert_counter open -eq 0
 }
 
-@test "a job that hears from outside before each open makes no more requests" {
+@test "a job that gets input from outside before each open makes no more requests" {
     freeze many
     seq -f "$DIR/%g.bin" "$FILES" | HITHER_FROZEN=$DIR job_script 'while read -r name; do
         show "$name"; done'
@@ -151,7 +151,7 @@ assert_mismatch() {
 
 @test "links within DIR are covered, and one that leads out is not" {
     freeze links
-    job_script --frozen "$DIR" 'show "$DIR"/{inner,folder/c}'
+    job_script --frozen "$DIR" 'show "$DIR"/{inner,dir/c}'
     assert_same_bytes "$OUT" "$BACKING"/links/sub/{c,c}
     assert_counter open -eq 0
     job --frozen "$DIR" -- stat -c %F "$DIR/inner"
@@ -283,15 +283,15 @@ with database.begin() as reading:
     assert ! -s "$ERR"
 }
 
-@test "so does its rename of a folder" {
-    freeze folder
+@test "so does its rename of a directory" {
+    freeze dir
     job_script --frozen "$DIR" 'cd "$DIR"; show sub/c; mv sub moved; test ! -e sub/c'
     job_script --frozen "$DIR" 'test ! -e "$DIR/sub/c"'
     assert_lacks "$ERR" frozen
     assert_later_run_sees moved/c
 }
 
-@test "a folder or link that the job makes in DIR is no mismatch" {
+@test "a directory or link that the job makes in DIR is no mismatch" {
     freeze made
     job_script --frozen "$DIR" 'mkdir "$DIR/new/"'
     assert_later_run_sees a
@@ -327,7 +327,7 @@ with database.begin() as reading:
 }
 
 @test "so does the write of a static child" {
-    [[ -x $STAMP ]] || skip "there is no static libc"
+    require "$STAMP"
     freeze static
     job_script --frozen "$DIR" 'cd "$DIR"; show a b >/dev/null; '"$STAMP a new; $STAMP b new"'; show a'
     assert_same_bytes "$OUT" "$BACKING/static/a"
@@ -411,7 +411,7 @@ with open(sys.argv[1], \"rb\") as reader:
     assert_counter open -eq 0
 }
 
-@test "a DIR that is missing or no folder is refused, but a config file may name a missing one" {
+@test "a DIR that is missing or no directory is refused, but a config file may name a missing one" {
     touch file
     assert_refused "--frozen 'nowhere': No such file" --frozen nowhere
     assert_refused "--frozen 'file': not a folder" --frozen file
@@ -422,7 +422,7 @@ with open(sys.argv[1], \"rb\") as reader:
     assert_few_requests
 }
 
-@test "the summary names --frozen and the data's folder when checks take long, and only then" {
+@test "the summary names --frozen and the data's directory when checks take long, and only then" {
     export DIR=$MNT/many
     mount_storage
     "$HITHER" stage -q --frozen "$DIR" "$DIR"

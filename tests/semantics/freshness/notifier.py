@@ -1,8 +1,8 @@
-"""The other party: notifier.py WAY COMMAND...
+"""The other node: notifier.py WAY COMMAND...
 
-Starts COMMAND, which is to run `reader.py told WAY`. Once that has its file cached, this
-rewrites the file as another node would, and tells the job in that way. It prints what the job has
-read afterwards.
+Starts COMMAND, which is to run `reader.py notified WAY`. Once that has its file cached, this
+rewrites the file as another node would, and notifies the job in that way. It prints what the job
+has read afterwards.
 """
 import os
 import subprocess
@@ -22,7 +22,7 @@ def main(name: str, command: list[str]) -> int:
         way.input = job.stdin.fileno()
         with open(there / "data", "r+b") as file:
             file.write(b"new")
-        way.tell()
+        way.notify()
         sys.stdout.buffer.write(job.stdout.read())
     return job.returncode
 

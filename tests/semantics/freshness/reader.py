@@ -1,4 +1,4 @@
-"""The jobs of this suite: reader.py SCENE NAME. NAME is the folder that holds `data`."""
+"""The jobs of this suite: reader.py SCENARIO NAME. NAME is the directory that holds `data`."""
 import ctypes
 import multiprocessing
 import os
@@ -15,9 +15,9 @@ sys.path.append(str(Path(__file__).parents[1] / "traps"))
 from scenario import await_served, counter  # noqa: E402
 from channels import WAYS, Places  # noqa: E402
 
-SCENE, NAME = sys.argv[1:3]
-FOLDER = Path(os.environ["MNT"], NAME)
-DATA = FOLDER / "data"
+SCENARIO, NAME = sys.argv[1:3]
+DIRECTORY = Path(os.environ["MNT"], NAME)
+DATA = DIRECTORY / "data"
 LOCAL = Path(os.environ["WORK"])
 BUILT = Path(os.environ["BUILD_DIR"], "tests/semantics/freshness")
 
@@ -29,9 +29,9 @@ def read(path: Path = DATA) -> str:
     return start
 
 
-def told() -> None:
+def notified() -> None:
     """See notifier.py."""
-    way = WAYS[NAME](Places(FOLDER, LOCAL))
+    way = WAYS[NAME](Places(DIRECTORY, LOCAL))
     await_served(DATA)
     way.prepare()
     assert read() == "old"
@@ -81,11 +81,11 @@ def own_shells() -> None:
     requests_of(lambda: os.system(":"))
 
 
-def always_told() -> None:
+def always_notified() -> None:
     requests_of(lambda: os.read(0, 1))
 
 
-def always_told_with_no_room() -> None:
+def always_notified_with_no_room() -> None:
     """Prints the lookups that 300 opens take."""
     before = counter("lookup")
     for _ in range(300):
@@ -162,4 +162,4 @@ def handlers() -> None:
 
 
 if __name__ == "__main__":
-    globals()[SCENE]()
+    globals()[SCENARIO]()

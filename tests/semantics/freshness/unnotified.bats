@@ -1,18 +1,18 @@
 #!/usr/bin/env bats
-# What checks cost, changes that nobody tells the job of, and writes that hither cannot see.
+# What checks cost, changes that nobody notifies the job of, and writes that hither cannot see.
 
 load ../../support/helpers
 load freshness
 
 make_data() {
-    make_folders steady polling static_child deepbind openat2 preloaded second_mount shell mapped \
+    make_dirs steady polling static_child deepbind openat2 preloaded second_mount shell mapped \
         early
 }
 
-@test "a job that hears only itself is not checked at every open" {
-    scene own_doings steady
+@test "a job with no input from outside is not checked at every open" {
+    scenario own_doings steady
     assert "$(<"$OUT")" -lt 100
-    scene own_workers steady
+    scenario own_workers steady
     assert "$(<"$OUT")" -lt 100
 }
 
@@ -27,45 +27,45 @@ make_data() {
     assert "$(stat -c %s log)" -eq $((50 * 100003))
 }
 
-@test "a shell that has the library leaves a frozen folder frozen" {
-    HITHER_FROZEN=$MNT/steady scene own_shells steady
+@test "a shell that has the library leaves a frozen directory frozen" {
+    HITHER_FROZEN=$MNT/steady scenario own_shells steady
     assert "$(<"$OUT")" -lt 100
 }
 
-@test "a job that hears before every open makes one request for each" {
-    scene always_told steady < <(yes)
+@test "a job that gets input from outside before every open makes one request for each" {
+    scenario always_notified steady < <(yes)
     assert "$(<"$OUT")" -ge 300
     assert "$(<"$OUT")" -lt 400
 }
 
 @test "a file that has no copy is not checked" {
-    HITHER_CACHE_SIZE=1 scene always_told_with_no_room steady < <(yes)
+    HITHER_CACHE_SIZE=1 scenario always_notified_with_no_room steady < <(yes)
     assert "$(<"$OUT")" -lt 100
 }
 
 @test "a job that only polls the file sees a change within 3 s" {
-    scene polling
+    scenario polling
     assert "$(<"$OUT")" = new
 }
 
 @test "a write shows that a static child makes while it is still running" {
     require "$BUILT/echo_static"
-    scene static_child
+    scenario static_child
     assert "$(<"$OUT")" = "new new"
 }
 
 @test "so does one by a library that was loaded with RTLD_DEEPBIND" {
-    scene deepbind
+    scenario deepbind
     assert "$(<"$OUT")" = "new new"
 }
 
 @test "so does one through openat2" {
-    scene openat2
+    scenario openat2
     assert "$(<"$OUT")" = "new new"
 }
 
 @test "so does one by a library that was preloaded first" {
-    LD_PRELOAD=$BUILT/libwriter.so scene preloaded
+    LD_PRELOAD=$BUILT/libwriter.so scenario preloaded
     assert "$(<"$OUT")" = new
 }
 
@@ -79,7 +79,7 @@ make_data() {
     mount_storage
     MNT=$WORK/second mount_storage
     local status=0
-    scene second_mount || status=$?
+    scenario second_mount || status=$?
     MNT=$WORK/second unmount_storage
     assert "$status $(<"$OUT")" = "0 new new"
 }
@@ -119,5 +119,5 @@ make_data() {
 }
 
 @test "a program gets back the signal handlers that it installed" {
-    scene handlers steady
+    scenario handlers steady
 }

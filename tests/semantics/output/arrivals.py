@@ -1,7 +1,7 @@
 """Checks that files appear at the destination in the order in which the job closed them.
 
-    arrivals.py job SEED FOLDER    writes files, each with the name of the one before it
-    arrivals.py watch FOLDER       until FOLDER/END is there, fails if such a one is missing
+    arrivals.py job SEED DIRECTORY    writes files, each with the name of the one before it
+    arrivals.py watch DIRECTORY       until DIRECTORY/END is there, fails if such a one is missing
 """
 import random
 import sys
@@ -11,14 +11,14 @@ from typing import Set
 
 
 def job(seed: int, top: Path) -> None:
-    """New and old folders take turns. Names without digits keep two folders from being alike."""
+    """New and old directories take turns. Names without digits keep them from being alike."""
     rng, before = random.Random(seed), ""
-    folder = Path()
+    directory = Path()
     for number in range(60):
         if rng.random() < 0.4:
-            folder = Path(*rng.choices("abcdef", k=rng.randrange(3)))
-        name = folder / "".join(chr(ord("k") + int(digit)) for digit in str(number))
-        (top / folder).mkdir(parents=True, exist_ok=True)
+            directory = Path(*rng.choices("abcdef", k=rng.randrange(3)))
+        name = directory / "".join(chr(ord("k") + int(digit)) for digit in str(number))
+        (top / directory).mkdir(parents=True, exist_ok=True)
         size = 34_000_000 if number in (20, 22) else rng.choice([0, 0, 1_000_000])
         (top / name).write_bytes(f"{before}\n".encode() + bytes(size))
         before = str(name)
@@ -31,7 +31,7 @@ def watch(top: Path) -> None:
     while top / "END" not in checked:
         try:
             paths = {path for path in top.rglob("*") if ".hither-" not in str(path)}
-        except FileNotFoundError:  # a temporary folder has been renamed
+        except FileNotFoundError:  # a temporary directory has been renamed
             continue
         for path in filter(Path.is_file, paths - checked):
             with path.open("rb") as file:

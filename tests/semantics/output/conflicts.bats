@@ -4,7 +4,7 @@
 load ../../support/helpers
 load ../../support/output
 
-# array FOLDER MODE SLICE VALUE: opens a Zarr array of four chunks, and sets some.
+# array DIR MODE SLICE VALUE: opens a Zarr array of four chunks, and sets some.
 array() {
     "$PYTHON" -c "import sys, zarr
 zarr.open(sys.argv[1], '$2', shape=4, chunks=1, dtype='u1')[$3] = $4" "$1"
@@ -19,7 +19,7 @@ export -f array
 @test "one file in the way holds all back, and the command that hither names delivers it" {
     use_share
     put last.pt 90 d/scores 1
-    ship_fails 'touch last.pt; mkdir d; echo new >first; echo 1 >last.pt; echo 2 >>d/scores; echo new >d/later'
+    upload_fails 'touch last.pt; mkdir d; echo new >first; echo 1 >last.pt; echo 2 >>d/scores; echo new >d/later'
     assert_has "$ERR" "$TO is not empty"
     assert_has "$ERR" "left alone $TO/last.pt: it differs"
     assert_has "$ERR" "left alone $TO/d/scores: it differs"
@@ -33,10 +33,10 @@ export -f array
     assert_all_done
 }
 
-@test "a conflict is said while the job runs, stops all shipping, and may be discarded" {
+@test "a conflict is said while the job runs, stops all uploads, and may be discarded" {
     use_share
     put log old
-    ship_fails 'exec 7>log; echo new >&7; echo 1 >checkpoint
+    upload_fails 'exec 7>log; echo new >&7; echo 1 >checkpoint
                 await grep -q "output is not arriving: $TO/log" "$ERR"'
     follow_advice drop
     assert_arrived log
@@ -44,11 +44,11 @@ export -f array
     assert_all_done
 }
 
-@test "shipping goes on once the job has removed what was in conflict" {
+@test "uploads go on once the job has removed what was in conflict" {
     use_share
     put lock theirs
-    ship 'echo mine >lock; echo 1 >data; await grep -q "not arriving" "$ERR"
-          rm lock; await holds data 1'
+    upload 'echo mine >lock; echo 1 >data; await grep -q "not arriving" "$ERR"
+            rm lock; await holds data 1'
     holds lock theirs
 }
 
@@ -58,22 +58,22 @@ export -f array
     noise $((40 * MIB)) "$ARRIVED/big"
     ln -s "$TO/same" "$ARRIVED/link"
     touch -d @1000000000 "$ARRIVED/same"
-    ship 'echo 1 >same; cp "$ARRIVED/big" .; ln -s "$PWD/same" link'
+    upload 'echo 1 >same; cp "$ARRIVED/big" .; ln -s "$PWD/same" link'
     assert_counter write_bytes -eq 0
     assert "$(stat -c %Y "$ARRIVED/same")" -gt 1000000000
-    ship 'echo 1 >same; echo 1 >then; await holds then 1; rm same'
+    upload 'echo 1 >same; echo 1 >then; await holds then 1; rm same'
     holds same 1
-    ship_fails 'echo 1 >step; echo 1 >next; await holds next 1; echo 2 >step'
+    upload_fails 'echo 1 >step; echo 1 >next; await holds next 1; echo 2 >step'
     holds step 1
 }
 
-@test "a name that another job takes during the upload is not replaced, in any kind of folder" {
+@test "a name that another job takes during the upload is not replaced, in any kind of directory" {
     local kind name
-    for kind in '' no_folder_rename; do
+    for kind in '' no_dir_rename; do
         for name in result new/deep/result; do
             use_share "$kind"
             hang_requests write '*'
-            start_shipping "mkdir -p new/deep; echo mine | tee $name new/later >/dev/null; touch DONE"
+            start_upload "mkdir -p new/deep; echo mine | tee $name new/later >/dev/null; touch DONE"
             await counter_is faults -ge 1
             put "$name" theirs
             clear_faults
@@ -89,11 +89,11 @@ export -f array
     done
 }
 
-@test "a shipped file that another has replaced is not replaced again, unless the bytes stayed" {
+@test "an uploaded file that another has replaced is not replaced again, unless the bytes stayed" {
     use_share
-    ship 'echo 1 >state; await holds state 1; put state 1; touch -d @1 "$ARRIVED/state"; echo 2 >state'
+    upload 'echo 1 >state; await holds state 1; put state 1; touch -d @1 "$ARRIVED/state"; echo 2 >state'
     holds state 2
-    ship_fails 'echo 1 >best; await holds best 1; put best theirs; echo 2 >best'
+    upload_fails 'echo 1 >best; await holds best 1; put best theirs; echo 2 >best'
     assert_has "$ERR" "left alone $TO/best: another has changed it"
     holds best theirs
 }
@@ -101,7 +101,7 @@ export -f array
 @test "with copy-in, what another has changed or removed since is a conflict if the job touches it" {
     use_share
     put changed 1 wanted 1 removed 1 untouched 1 dropped 1
-    ship_fails --output-copy-in 'put changed theirs wanted theirs untouched theirs; rm "$ARRIVED/removed"
+    upload_fails --output-copy-in 'put changed theirs wanted theirs untouched theirs; rm "$ARRIVED/removed"
                                  echo 2 | tee -a changed removed; rm wanted dropped'
     assert_has "$ERR" "left alone $TO/changed: another has changed it"
     assert_has "$ERR" "left alone $TO/wanted: the job removed it"
@@ -119,7 +119,7 @@ export -f array
 @test "a database that was copied in keeps its journal until it has arrived itself, and no longer" {
     use_share
     put db half db-journal undo old 1
-    ship --output-copy-in 'exec 7>>db 8>log; echo whole >&7; rm db-journal old
+    upload --output-copy-in 'exec 7>>db 8>log; echo whole >&7; rm db-journal old
         echo 1 >a; await holds a 1; echo 1 >b; await holds b 1; holds db-journal undo
         exec 7>&-; await test ! -e "$ARRIVED/db-journal"; holds db "$(cat db)"; holds old 1'
     assert_arrived a b db log
@@ -128,7 +128,7 @@ export -f array
 @test "an array that is written anew is not mixed with old chunks, though no file differs" {
     use_share
     array "$ARRIVED/plate/a" w 2: 7
-    ship_fails 'array plate/a w :2 1; await grep -q "not arriving" "$ERR"'
+    upload_fails 'array plate/a w :2 1; await grep -q "not arriving" "$ERR"'
     assert_has "$ERR" "left alone $TO/plate/a/[23]: it would stay"
     hither_exits 1 recover
     assert_values "$ARRIVED/plate/a" '0 0 7 7'
@@ -140,10 +140,10 @@ export -f array
 @test "jobs may add chunks to one array, and write it anew if they saw it or leave nothing old" {
     use_share
     array "$ARRIVED/a" w 2: 7
-    ship 'array a a :2 1'
+    upload 'array a a :2 1'
     assert_values "$ARRIVED/a" '1 1 7 7'
-    ship 'array a w : "[1, 1, 7, 7]"'
-    ship --output-copy-in 'array a w :1 5'
+    upload 'array a w : "[1, 1, 7, 7]"'
+    upload --output-copy-in 'array a w :1 5'
     assert_values "$ARRIVED/a" '5 0 0 0'
 }
 
@@ -152,16 +152,16 @@ export -f array
     local deep
     deep=$(printf 'd/%.0s' {1..20})a
     put "$deep/.zarray" {} "$deep/3" old bare/3 old
-    ship_fails "mkdir -p $deep; echo {} >$deep/.zarray; echo new >$deep/0"
+    upload_fails "mkdir -p $deep; echo {} >$deep/.zarray; echo new >$deep/0"
     assert_has "$ERR" "left alone $TO/$deep/3"
-    ship_fails 'mkdir bare; echo {} >bare/.zarray; echo new >bare/0'
+    upload_fails 'mkdir bare; echo {} >bare/.zarray; echo new >bare/0'
     assert_has "$ERR" "left alone $TO/bare/3"
 }
 
-@test "a job that clears its whole folder to start again does not leave old files among the new" {
+@test "a job that clears its whole directory to start again does not leave old files among the new" {
     use_share
     put old/part 1
-    ship_fails 'cd /; rm -r "$HITHER_OUTPUT"; mkdir "$HITHER_OUTPUT"; echo 2 >"$HITHER_OUTPUT/new"'
+    upload_fails 'cd /; rm -r "$HITHER_OUTPUT"; mkdir "$HITHER_OUTPUT"; echo 2 >"$HITHER_OUTPUT/new"'
     assert_arrived old old/part
     follow_advice "have the job's alone"
     assert_arrived new
@@ -170,16 +170,16 @@ export -f array
 @test "an archive replaces another only with --output-replace" {
     use_share
     echo earlier >"$ARRIVED.zip"
-    TO=$TO.zip ship_fails 'echo 1 >a'
+    TO=$TO.zip upload_fails 'echo 1 >a'
     assert_has "$ERR" "$TO.zip exists"
     assert "$(cat "$ARRIVED.zip")" = earlier
     follow_advice "keep the job's"
-    TO=$TO.zip ship --output-replace 'echo 2 >a'
+    TO=$TO.zip upload --output-replace 'echo 2 >a'
     assert "$(unzip -p "$ARRIVED.zip" a)" = 2
     assert_all_done
 }
 
-@test "a failed job ships no --output-last file, nor does recover, nor in an archive" {
+@test "a failed job uploads no --output-last file, nor does recover, nor in an archive" {
     use_share
     local fail=(--output-last .zattrs -- sh -c 'cd "$0"; echo {} >.zattrs; echo 1 >0.0; exit 3' '{output}')
     job_exits 3 --output "$TO" "${fail[@]}"
@@ -195,20 +195,20 @@ export -f array
 @test "a rerun that writes the same bytes is told so" {
     use_share
     put a 1 b 1
-    ship 'echo 1 | tee a b'
+    upload 'echo 1 | tee a b'
     assert_has "$ERR" "$TO already holds what the job left: 2 files"
 }
 
 @test "the advice to move a file away spares one that was moved before" {
     use_share
     put top second top.old first
-    ship_fails 'mkdir top; echo 1 >top/a'
+    upload_fails 'mkdir top; echo 1 >top/a'
     follow_advice "have the job's"
     assert_arrived top top.old top.old2 top/a
     holds top.old first
 }
 
-@test "the advice to force warns that it would ship a failed job's marker" {
+@test "the advice to force warns that it would upload a failed job's marker" {
     use_share
     put a old
     job_exits 1 --output "$TO" --output-last DONE -- sh -c 'cd "$0"; echo new >a; touch DONE; false' '{output}'

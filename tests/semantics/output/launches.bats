@@ -4,7 +4,7 @@
 load ../../support/helpers
 load ../../support/output
 
-# The driver runs the lines of the file `launches`, with @ for its folder, and writes two files.
+# The driver runs the lines of the file `launches`, with @ for its directory, and writes two files.
 use_driver() {
     export TO=$WORK/out ARRIVED=$WORK/out PATH=$WORK/bin:$PATH
     mkdir bin
@@ -34,10 +34,10 @@ drive() {
 @test "work that may have run on other nodes ends the run with 125, and the advice finishes it" {
     use_driver
     drive 125 'sbatch worker.sh'
-    assert_has "$ERR" "the job ran sbatch, so other nodes may have written to $(outbox)/files/out"
+    assert_has "$ERR" "the job ran sbatch, so other nodes may have written to $(spool)/files/out"
     assert_arrived here
     hither_exits 1 recover
-    echo 2 >"$(outbox)/files/out/there"
+    echo 2 >"$(spool)/files/out/there"
     follow_advice finish
     assert_arrived DONE here there
 
@@ -54,7 +54,7 @@ drive() {
     for launch in 'spawn srun ./work' 'system "ssh -p 22 -oX=N node ./work"' 'sbatch again.sh @' \
         'sbatch --dependency=afterok:71 worker.sh' "ssh node $(printf %04000d 0)"; do
         SLURM_JOB_ID=7 drive 125 'ssh localhost true' "$launch"
-        hither recover --discard "$(outbox)"
+        hither recover --discard "$(spool)"
     done
 }
 
@@ -73,5 +73,5 @@ drive() {
 @test "hither says so while the job still runs" {
     use_driver
     echo 'srun ./work' >launches
-    ship_fails 'cd "$WORK"; "$PYTHON" -IS driver.py; await grep -q "the job has run .run" "$ERR"'
+    upload_fails 'cd "$WORK"; "$PYTHON" -IS driver.py; await grep -q "the job has run .run" "$ERR"'
 }

@@ -1,12 +1,12 @@
 #!/usr/bin/env bats
-# A result never names the local folder.
+# A result never names the local directory.
 
 load ../../support/helpers
 load ../../support/output
 
 # is_held SCRIPT: what the script writes to `result` does not arrive, and is not changed.
 is_held() {
-    ship_fails "$1; cp -P result \"\$WORK/written\""
+    upload_fails "$1; cp -P result \"\$WORK/written\""
     assert_has "$ERR" "did not ship .*/result: it names the job's local folder"
     assert ! -e "$ARRIVED/result" -a ! -L "$ARRIVED/result"
     follow_advice deliver
@@ -18,23 +18,23 @@ is_held() {
 @test "text names the destination as the user gave it, while the job still reads its own path" {
     use_share
     mkdir "$ARRIVED" && ln -s "$TO" given
-    TO=given/ ship 'echo 1 >stack; echo "1@$PWD/stack é $PWD" >list
+    TO=given/ upload 'echo 1 >stack; echo "1@$PWD/stack é $PWD" >list
         await holds list "1@$WORK/given/stack é $WORK/given"; assert "$(cat list)" = "1@$PWD/stack é $PWD"'
     job -- cat "$TO/list"
     assert_same_bytes "$OUT" "$ARRIVED/list"
-    TO=given ship 'echo "1@$PWD/stack é $PWD" >list'
+    TO=given upload 'echo "1@$PWD/stack é $PWD" >list'
 }
 
 @test "the name is found and replaced wherever a piece or a window ends" {
     use_share rtt_us=100,stream_mbs=1000
     printf '%s\n' 'import sys
-folder, top = sys.argv[1:3]
+dir, top = sys.argv[1:3]
 id_at = int(sys.argv[3])
 with open(f"{top}/many", "w") as file:
-    file.writelines(f"{n} {folder}/{n}\n" for n in range(20000))
+    file.writelines(f"{n} {dir}/{n}\n" for n in range(20000))
 for cut in 1, 6, 11:
     with open(f"{top}/late{cut}", "w") as file:
-        file.write(" " * ((8 << 20) - id_at - cut) + folder + "\n")' >job.py
+        file.write(" " * ((8 << 20) - id_at - cut) + dir + "\n")' >job.py
     local id_at=$((${#HITHER_CACHE} + 11))
     mkdir plain && "$PYTHON" job.py "$TO" plain "$id_at"
     job --output "$TO" -- "$PYTHON" job.py '{output}' '{output}' "$id_at"
@@ -42,7 +42,7 @@ for cut in 1, 6, 11:
     assert_all_done
 }
 
-@test "a binary file, a counted string or another spelling is neither changed nor shipped" {
+@test "a binary file, a counted string or another spelling is neither changed nor uploaded" {
     use_share
     is_held "$PYTHON"' -c "import os, pickle; pickle.dump(os.getcwd(), open(\"result\", \"wb\"))"'
     is_held 'echo "s:${#PWD}:\"$PWD\";" >result'
@@ -53,10 +53,10 @@ for cut in 1, 6, 11:
 
 @test "a checksum of a file that is corrected is not delivered as if it fitted" {
     use_share
-    ship 'seq 9 >data; sha256sum "$PWD/data" >sums'
+    upload 'seq 9 >data; sha256sum "$PWD/data" >sums'
     sha256sum -c "$ARRIVED/sums"
     is_held 'echo "$PWD" >log; md5sum log >result'
-    TO=$TO.zip ship_fails 'mkdir d; cd d; echo "$PWD" >log; sha256sum log >sums'
+    TO=$TO.zip upload_fails 'mkdir d; cd d; echo "$PWD" >log; sha256sum log >sums'
     assert_has "$ERR" 'd/sums: .* has the checksum'
 }
 
@@ -68,15 +68,15 @@ for cut in 1, 6, 11:
 @test "relative links lead where they led" {
     use_share
     echo input >input
-    ship 'mkdir d; echo 1 >file; ln -s ../file d/inside; ln -s ../../beside d/outside; ln -sr "$WORK/input" d/far'
+    upload 'mkdir d; echo 1 >file; ln -s ../file d/inside; ln -s ../../beside d/outside; ln -sr "$WORK/input" d/far'
     assert "$(readlink "$ARRIVED"/d/{inside,outside} | xargs)" = '../file ../../beside'
     holds d/far input
 }
 
 @test "members of an archive do not name it either" {
     use_share
-    TO=$TO.zip ship 'echo "wrote $PWD/a" >log'
+    TO=$TO.zip upload 'echo "wrote $PWD/a" >log'
     assert "$(unzip -p "$ARRIVED.zip" log)" = "wrote $TO.zip/a"
-    TO=$TO-2.zip ship_fails 'printf "\0%s" "$PWD" >result'
+    TO=$TO-2.zip upload_fails 'printf "\0%s" "$PWD" >result'
     assert ! -e "$ARRIVED-2.zip"
 }

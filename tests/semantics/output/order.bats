@@ -8,54 +8,54 @@ load ../../support/output
 arrives_in_order() {
     use_share "rtt_us=1000${2:+,$2}"
     mkdir -p "$ARRIVED/a/b"
-    start_shipping "$PYTHON $BATS_TEST_DIRNAME/arrivals.py job $1 ."
+    start_upload "$PYTHON $BATS_TEST_DIRNAME/arrivals.py job $1 ."
     timeout 60 "$PYTHON" "$BATS_TEST_DIRNAME/arrivals.py" watch "$ARRIVED"
     finish_job 0
     assert "$(find "$ARRIVED" -type f | wc -l)" -eq 61
     assert_all_done
 }
 
-@test "files of all sizes, in new and old folders, appear in the order they were closed" { arrives_in_order 1; }
-@test "so they do where folders cannot be renamed" { arrives_in_order 2 no_folder_rename; }
+@test "files of all sizes, in new and old directories, appear in the order they were closed" { arrives_in_order 1; }
+@test "so they do where directories cannot be renamed" { arrives_in_order 2 no_dir_rename; }
 
 @test "a marker waits for a large file, and for one that fails, but earlier files do not" {
     use_share
-    ship 'echo 1 >first; await holds first 1; fail_requests write ENOSPC "*"
-          head -c 40M /dev/zero >data; touch DONE; mkdir DONE.d; await counter_is faults -ge 2
-          assert -z "$(find "$ARRIVED" -name "DONE*")"; clear_faults
-          await test -e "$ARRIVED/DONE"; cmp data "$ARRIVED/data"'
+    upload 'echo 1 >first; await holds first 1; fail_requests write ENOSPC "*"
+            head -c 40M /dev/zero >data; touch DONE; mkdir DONE.d; await counter_is faults -ge 2
+            assert -z "$(find "$ARRIVED" -name "DONE*")"; clear_faults
+            await test -e "$ARRIVED/DONE"; cmp data "$ARRIVED/data"'
 }
 
-@test "what a new folder holds arrives up to a file that fails" {
+@test "what a new directory holds arrives up to a file that fails" {
     use_share
     fail_requests write EACCES '*/second'
-    ship_fails 'mkdir "$WORK/d"; for name in first second third; do echo 1 >"$WORK/d/$name"; done; mv "$WORK/d" .'
+    upload_fails 'mkdir "$WORK/d"; for name in first second third; do echo 1 >"$WORK/d/$name"; done; mv "$WORK/d" .'
     assert_arrived d d/first
 }
 
 @test "an empty marker waits for a file that has been added to since" {
     use_share
     fail_requests write EACCES '*'
-    ship_fails 'echo 1 >rows; touch one.done; sleep 0.02; echo 2 >>rows'
+    upload_fails 'echo 1 >rows; touch one.done; await_next_tick; echo 2 >>rows'
     assert_arrived
 }
 
 @test "a file that never settles goes along with a marker, and an open one holds up nothing" {
     use_share
-    ship 'exec 7>log; echo open >&7; echo 1 >rows; touch one.done
-          await eval "echo more >>rows; sleep 0.4; test -e \"\$ARRIVED/one.done\""
-          assert "$(head -n1 "$ARRIVED/rows")" = 1; assert ! -e "$ARRIVED/log"'
+    upload 'exec 7>log; echo open >&7; echo 1 >rows; touch one.done
+            await eval "echo more >>rows; sleep 0.4; test -e \"\$ARRIVED/one.done\""
+            assert "$(head -n1 "$ARRIVED/rows")" = 1; assert ! -e "$ARRIVED/log"'
 }
 
-@test "a marker in a folder of its own waits for its data, though their names are the same" {
+@test "a marker in a directory of its own waits for its data, though their names are the same" {
     use_share
     mkdir -p "$ARRIVED"/{data,done}
     fail_requests change EACCES '*/data/2'
-    ship_fails 'mkdir data done; for n in 1 2 3; do seq 99 >data/$n; echo ok >done/$n; done'
+    upload_fails 'mkdir data done; for n in 1 2 3; do seq 99 >data/$n; echo ok >done/$n; done'
     assert_arrived data data/1 'done' done/1
 }
 
-@test "new folders that are alike and are filled by turns still take one rename each" {
+@test "new directories that are alike and are filled by turns still take one rename each" {
     use_share
     mkdir -p made/{A,B,C,D}/0
     local n
@@ -64,7 +64,7 @@ arrives_in_order() {
     assert_counter change -le $((104 * 3 + 50)) # create, sync and times
 }
 
-@test "within one tick of the clock, a marker with an older inode or in a deeper folder still waits" {
+@test "within one tick of the clock, a marker with an older inode or in a deeper directory still waits" {
     use_share
     mkdir -p "$ARRIVED/deep"
     fail_requests change EACCES '*/data'
@@ -77,13 +77,13 @@ with open("data", "w") as data:
 os.write(manifest, b"data")
 os.close(manifest)
 os.symlink("../data", "deep/latest")' >job.py
-    ship_fails '"$PYTHON" -IS "$WORK/job.py"'
+    upload_fails '"$PYTHON" -IS "$WORK/job.py"'
     assert_has "$ERR" "not all output has arrived: $TO/data"
     assert -z "$(find "$ARRIVED" ! -type d)"
 }
 
 @test "taking notes of the order does not kill a job under ulimit -f" {
     use_share
-    ship 'ulimit -f 1; for n in {1..200}; do : >"$n"; done'
+    upload 'ulimit -f 1; for n in {1..200}; do : >"$n"; done'
     assert "$(find "$ARRIVED" -type f | wc -l)" -eq 200
 }

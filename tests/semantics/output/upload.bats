@@ -4,23 +4,23 @@
 load ../../support/helpers
 load ../../support/output
 
-@test "the job gets a local folder, in any argument and as a variable" {
+@test "the job gets a local directory, in any argument and as a variable" {
     use_share
     job --output "$TO" -- sh -c 'echo "$1" | tee "$0/name" >name; stat -f -c %T "$0"' '{output}' 'a={output}:{output}/b'
-    local folder
-    folder=$(sed 's/.*://; s|/b$||' name)
-    assert "$(cat name)" = "a=$folder:$folder/b"
+    local dir
+    dir=$(sed 's/.*://; s|/b$||' name)
+    assert "$(cat name)" = "a=$dir:$dir/b"
     holds name "a=$TO:$TO/b"
-    [[ $folder == "$HITHER_CACHE"/*/out ]]
+    [[ $dir == "$HITHER_CACHE"/*/out ]]
     assert_lacks "$OUT" fuse
-    assert_has "$ERR" "output goes to $TO by way of the folder $folder, which has room for [0-9]"
+    assert_has "$ERR" "output goes to $TO by way of the folder $dir, which has room for [0-9]"
     assert_has "$ERR" "1 file .* arrived in $TO"
     assert_all_done
     job -- echo '{output}'
     assert "$(cat "$OUT")" = '{output}'
 }
 
-@test "random trees arrive with their names, bytes, modes, times, links and empty folders" {
+@test "random trees arrive with their names, bytes, modes, times, links and empty directories" {
     use_share rtt_us=300
     local seed
     for seed in {1..8}; do
@@ -31,10 +31,10 @@ load ../../support/output
     assert_all_done
 }
 
-@test "folders get their modes and times, holes stay holes, and links into the folder follow it" {
+@test "directories get their modes and times, holes stay holes, and links into the directory follow it" {
     use_share
-    ship 'mkdir -p closed/in; echo x >closed/in/x; touch -d @1000000000 closed; chmod 550 closed
-          truncate -s 1G sparse; echo end >>sparse; ln -s "$PWD/closed/in" latest; mkfifo pipe'
+    upload 'mkdir -p closed/in; echo x >closed/in/x; touch -d @1000000000 closed; chmod 550 closed
+            truncate -s 1G sparse; echo end >>sparse; ln -s "$PWD/closed/in" latest; mkfifo pipe'
     assert "$(stat -c '%a %Y' "$ARRIVED/closed")" = '550 1000000000'
     assert "$(stat -c %s "$ARRIVED/sparse")" -eq $((1024 * MIB + 4))
     assert_counter write_bytes -lt "$MIB"
@@ -45,11 +45,11 @@ load ../../support/output
 
 @test "closed files arrive while the job runs, again if rewritten, and open ones do not" {
     use_share
-    ship 'exec 7>open; echo half >&7
-          echo one >file; await holds file one
-          echo two >file; await holds file two
-          assert ! -e "$ARRIVED/open"
-          echo whole >&7; exec 7>&-; await holds open "$(cat open)"'
+    upload 'exec 7>open; echo half >&7
+            echo one >file; await holds file one
+            echo two >file; await holds file two
+            assert ! -e "$ARRIVED/open"
+            echo whole >&7; exec 7>&-; await holds open "$(cat open)"'
     assert_arrived file open
 }
 
@@ -67,13 +67,13 @@ data[0] = data[0] + 1
 wait_for("second")
 assert open(os.environ["ARRIVED"] + "/data").read(1) == "a"
 data.close()' >job.py
-    ship "$PYTHON $WORK/job.py"
+    upload "$PYTHON $WORK/job.py"
     assert "$(head -c2 "$ARRIVED/data")" = ba
     rm -r "$ARRIVED"
     remount_storage
     local memory
     memory=$(mktemp -d /dev/shm/hither-test.XXXXXX)
-    ship --cache "$memory" "$PYTHON $WORK/job.py" || { rm -rf "$memory" && false; }
+    upload --cache "$memory" "$PYTHON $WORK/job.py" || { rm -rf "$memory" && false; }
     rm -rf "$memory"
     assert_has "$ERR" 'that is RAM'
     assert "$(head -c2 "$ARRIVED/data")" = ba
@@ -83,7 +83,7 @@ data.close()' >job.py
     use_share
     fail_requests lookup EIO '*partial*'
     fail_requests change EIO '*partial*'
-    ship "$PYTHON"' -ISc "
+    upload "$PYTHON"' -ISc "
 import os, time
 for n in range(40):
     began = time.monotonic()
@@ -100,41 +100,43 @@ for n in range(40):
 @test "a new subtree takes one rename, and no request a file that is not needed" {
     use_share
     mkdir -p made/{a,b}/{1..5}
-    for folder in made/*/*; do noise 100 "$folder"/{1..20}; done
+    for dir in made/*/*; do noise 100 "$dir"/{1..20}; done
     job --output "$TO" -- mv made '{output}'
     assert "$(find "$ARRIVED" -type f | wc -l)" -eq 200
     assert_counter change -le $((200 * 3 + 50)) # create, sync and times
 }
 
-@test "with --output-replace all else stays; only what the run shipped and the job then removed goes" {
+@test "with --output-replace all else stays; only what the run uploaded and the job then removed goes" {
     use_share
     mkdir -p "$ARRIVED/shared"
     echo old | tee "$ARRIVED"/{kept,replaced,shared/kept} >/dev/null
-    ship --output-replace 'mkdir shared own kind; echo new | tee replaced shared/mine own/a taken kind/a thing >/dev/null
-          for name in replaced shared/mine own/a taken kind/a thing; do await holds $name new; done
-          echo theirs >"$ARRIVED/taken"
-          rm -r shared own taken kind thing; echo file >kind; mkdir thing; echo in >thing/in
-          await test ! -e "$ARRIVED/own"'
+    upload --output-replace 'mkdir shared own kind; echo new | tee replaced shared/mine own/a taken kind/a thing >/dev/null
+            for name in replaced shared/mine own/a taken kind/a thing; do await holds $name new; done
+            echo theirs >"$ARRIVED/taken"
+            rm -r shared own taken kind thing; echo file >kind; mkdir thing; echo in >thing/in
+            await test ! -e "$ARRIVED/own"'
     assert_arrived kept kind replaced shared shared/kept taken thing thing/in
-    holds replaced new && holds taken theirs && holds kind file
+    holds replaced new
+    holds taken theirs
+    holds kind file
 }
 
-@test "the job may remove its folder and make it again" {
+@test "the job may remove its directory and make it again" {
     use_share
-    ship 'echo 1 >first; await holds first 1; cd /; rm -r "$HITHER_OUTPUT"; mkdir "$HITHER_OUTPUT"
-          echo 2 >"$HITHER_OUTPUT/second"'
+    upload 'echo 1 >first; await holds first 1; cd /; rm -r "$HITHER_OUTPUT"; mkdir "$HITHER_OUTPUT"
+            echo 2 >"$HITHER_OUTPUT/second"'
     assert_arrived second
     assert_has "$ERR" '1 that the job removed went'
-    ship 'echo 3 >third; await holds third 3; rm -r "$HITHER_OUTPUT"'
+    upload 'echo 3 >third; await holds third 3; rm -r "$HITHER_OUTPUT"'
     assert_arrived second third
     assert_has "$ERR" 'removed its output folder'
 }
 
 @test "an old checkpoint goes only once the new one has arrived" {
     use_share
-    ship 'echo 1 >ck1; await holds ck1 1; fail_requests write ENOSPC "*"; echo 2 >ck2; rm ck1
-          await counter_is faults -ge 3; holds ck1 1; clear_faults
-          await test ! -e "$ARRIVED/ck1"; holds ck2 2'
+    upload 'echo 1 >ck1; await holds ck1 1; fail_requests write ENOSPC "*"; echo 2 >ck2; rm ck1
+            await counter_is faults -ge 3; holds ck1 1; clear_faults
+            await test ! -e "$ARRIVED/ck1"; holds ck2 2'
 }
 
 @test "a failed job's archive does not replace an earlier one" {
@@ -154,7 +156,7 @@ for n in range(40):
 @test "--output-last holds marks back until all else has arrived" {
     use_share
     hang_requests write '*/.hither-*'
-    start_shipping --output-last .zattrs --output-last '*.done' \
+    start_upload --output-last .zattrs --output-last '*.done' \
         'mkdir a; touch a/.zattrs all.done empty; await test -e "$ARRIVED/empty"; echo data >a/0'
     await counter_is faults -ge 1
     assert -z "$(find "$ARRIVED" -name .zattrs -o -name all.done)"
@@ -163,7 +165,7 @@ for n in range(40):
     assert_arrived a a/.zattrs a/0 all.done empty
 }
 
-@test "jobs with caches of their own merge into one folder" {
+@test "jobs with caches of their own merge into one directory" {
     use_share
     local n jobs=()
     for n in {1..6}; do
@@ -175,13 +177,13 @@ for n in range(40):
     for n in "${jobs[@]}"; do wait "$n"; done
     assert "$(find "$ARRIVED" -type f | wc -l)" -eq $((6 * 8 + 1))
     holds plate/B/2/6-b 6
-    assert_no_litter
+    assert_no_leftovers
 }
 
-@test "a folder that another job makes first is merged into" {
+@test "a directory that another job makes first is merged into" {
     use_share
     hang_requests write '*/slow'
-    start_shipping 'mkdir -p "$WORK/new/"{both,mine}; echo 1 | tee "$WORK"/new/{both,mine}/{slow,b}
+    start_upload 'mkdir -p "$WORK/new/"{both,mine}; echo 1 | tee "$WORK"/new/{both,mine}/{slow,b}
                     mv "$WORK/new" .'
     await counter_is faults -ge 1
     mkdir -p "$ARRIVED/new/both" && echo theirs >"$ARRIVED/new/both/theirs"
@@ -190,22 +192,22 @@ for n in range(40):
     assert_arrived new new/both new/both/{b,slow,theirs} new/mine new/mine/{b,slow}
 }
 
-@test "--output-copy-in starts from what is there, and ships only what changes" {
+@test "--output-copy-in starts from what is there, and uploads only what changes" {
     use_share rtt_us=300
     tree make 3 "$ARRIVED/state"
     echo 1 | tee "$ARRIVED"/{step,dropped} >/dev/null
     ln -s "$TO/step" "$ARRIVED/latest"
-    ship --output-copy-in 'tree same state "$ARRIVED/state"; echo 2 >>latest; rm dropped'
+    upload --output-copy-in 'tree same state "$ARRIVED/state"; echo 2 >>latest; rm dropped'
     holds step $'1\n2'
     assert ! -e "$ARRIVED/dropped"
     assert_counter write_bytes -eq 4
     assert "$(readlink "$ARRIVED/latest")" = "$TO/step"
     assert_lacks "$ERR" 'not empty'
-    ship --output-copy-in --output-prune 'rm -rf state'
+    upload --output-copy-in --output-prune 'rm -rf state'
     assert_arrived latest step
 }
 
-@test "a failed job's output is shipped, and its status stands" {
+@test "a failed job's output is uploaded, and its status stands" {
     use_share
     job_exits 3 --output "$TO" -- sh -c 'echo so far >"$HITHER_OUTPUT/log"; exit 3'
     holds log 'so far'
@@ -213,9 +215,9 @@ for n in range(40):
     assert_all_done
 }
 
-@test "TERM reaches the job, and what it then writes is shipped" {
+@test "TERM reaches the job, and what it then writes is uploaded" {
     use_share
-    start_shipping 'trap "echo saved >checkpoint; exit 143" TERM; pause'
+    start_upload 'trap "echo saved >checkpoint; exit 143" TERM; pause'
     await_pause
     kill -TERM "$JOB"
     finish_job 143
@@ -223,10 +225,10 @@ for n in range(40):
     assert_all_done
 }
 
-@test "the next step reads shipped files from the cache, at once, and where knows of them" {
+@test "the next step reads uploaded files from the cache, at once, and where knows of them" {
     use_share
     noise $((3 * MIB)) big
-    ship 'mkdir d; cp "$WORK/big" d/one; cp "$WORK/big" d/two; head -c 1M "$WORK/big" >top'
+    upload 'mkdir d; cp "$WORK/big" d/one; cp "$WORK/big" d/two; head -c 1M "$WORK/big" >top'
     assert "$(count_copies)" -eq 3
     remount_storage
     job -- cat "$TO/d/one" "$TO/top"
@@ -238,10 +240,10 @@ for n in range(40):
     assert_report '.sound == 3'
 }
 
-@test "a shipped file that another node then changes is not served from the cache" {
+@test "an uploaded file that another node then changes is not served from the cache" {
     use_share
     noise "$MIB" big
-    ship 'cp "$WORK/big" data'
+    upload 'cp "$WORK/big" data'
     overwrite "${WORK##*/}/out/data"
     remount_storage
     job -- cat "$TO/data"
@@ -268,18 +270,18 @@ for n in range(40):
 
 @test "--bwlimit holds the upload back" {
     use_share
-    start_shipping --bwlimit 20K 'head -c 50M /dev/zero >big'
+    start_upload --bwlimit 20K 'head -c 50M /dev/zero >big'
     await has_lost_job
     await counter_is write_bytes -gt 0
-    await stop_shipping
+    await stop_upload
     finish_job 125
     assert_counter write_bytes -lt $((2 * MIB))
-    assert_no_litter
+    assert_no_leftovers
     hither recover --bwlimit 1G
     assert "$(stat -c %s "$ARRIVED/big")" -eq $((50 * MIB))
 }
 
-@test "a long link into the job's folder stays whole in an archive" {
+@test "a long link into the job's directory stays whole in an archive" {
     use_share
     local long
     long=$(printf '/%0200d' {1..12})
@@ -319,8 +321,8 @@ assert zarr.open(zarr.ZipStore(sys.argv[1], mode="r"), "r")[:].sum() == 2800' "$
     become_user
     export TO=$MNT/user ARRIVED=$BACKING/user
     mkdir -m 777 "$ARRIVED"
-    ship 'echo x >file; chmod 444 file; ln -s file link'
+    upload 'echo x >file; chmod 444 file; ln -s file link'
     holds file x
-    assert -z "$(outbox)"
+    assert -z "$(spool)"
     assert "$(stat -c %a "$HITHER_CACHE/output-v1")" = 700
 }

@@ -5,7 +5,7 @@ load ../../support/helpers
 
 make_data() {
     noise $((2 * MIB)) big tool
-    noise 3000 small folder/inner
+    noise 3000 small dir/inner
     touch empty
     chmod 640 big
     chmod 755 tool
@@ -16,7 +16,7 @@ make_data() {
 
 # Each path twice, since the first sight of a file in a run always goes to the storage.
 check_descriptions() {
-    local names=(big tool small empty link dangling folder folder/inner missing big/ big/below)
+    local names=(big tool small empty link dangling dir dir/inner missing big/ big/below)
     local paths=("${names[@]/#/$MNT/}" "${names[@]/#/$MNT/}")
     "$PROGRAMS/describe" "${paths[@]}" >expected
     job -- "$PROGRAMS/describe" "${paths[@]}"
@@ -30,7 +30,7 @@ check_descriptions() {
 
 @test "attributes and errors of cached files are the originals'" {
     mount_storage block_size=$((4 * MIB))
-    warm big tool small folder/inner
+    warm big tool small dir/inner
     remount_storage
     check_descriptions
     assert_has "$OUT" "blksize=$((4 * MIB)) "

@@ -36,11 +36,11 @@ expect() {
     hold rotated --recheck=1s true size
     mv "$BACKING/rotated/data" "$BACKING/rotated/data.1"
     printf more >>"$BACKING/rotated/data.1"
-    sleep 1.2
+    sleep 1.2 # --recheck promises nothing sooner
     expect $((2 * MIB + 4))
 }
 
-@test "it follows the run's own renames to another folder" {
+@test "it follows the run's own renames to another directory" {
     hold moved -q 'mkdir away; mv data away/old; mv away far; printf NEW 1<>far/old' head locked
     expect 4e4557 locked
 }

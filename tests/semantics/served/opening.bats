@@ -5,14 +5,14 @@ load ../../support/helpers
 load ../../support/ways
 
 make_data() {
-    noise $((MIB + 1234)) folder/data 'odd folder/na:me *.bin' linked deep/data deep/er/data
-    ln -s folder/data relative-link
-    ln -s deep/er folder-link
+    noise $((MIB + 1234)) dir/data 'my dir/na:me *.bin' linked deep/data deep/er/data
+    ln -s dir/data relative-link
+    ln -s deep/er dir-link
     ln linked hard-link
 }
 
 check_opening() {
-    check_way folder/data "$PROGRAMS/open_by" "$1" "$MNT/folder/data"
+    check_way dir/data "$PROGRAMS/open_by" "$1" "$MNT/dir/data"
 }
 
 # check_path NAME PATH
@@ -44,7 +44,7 @@ check_path() {
     check_opening openat_2
 }
 
-@test "openat in a folder's descriptor" {
+@test "openat in a directory's descriptor" {
     check_opening dirfd
 }
 
@@ -56,15 +56,15 @@ check_path() {
     check_opening fchdir
 }
 
-@test "a path relative to a local folder" {
-    check_path folder/data mnt/folder/data
+@test "a path relative to a local directory" {
+    check_path dir/data mnt/dir/data
 }
 
 @test "a bare name after cd" {
-    check_way folder/data sh -c 'cd "$MNT/folder" && cat data'
+    check_way dir/data sh -c 'cd "$MNT/dir" && cat data'
 }
 
-@test "one name in two folders is two files" {
+@test "one name in two directories is two files" {
     mount_storage
     warm deep/data deep/er/data
     remount_storage
@@ -74,29 +74,29 @@ check_path() {
 }
 
 @test "dots and doubled slashes" {
-    check_path folder/data "$MNT//deep/./../folder/data"
+    check_path dir/data "$MNT//deep/./../dir/data"
 }
 
-@test "spaces and other odd characters" {
-    check_path 'odd folder/na:me *.bin' "$MNT/odd folder/na:me *.bin"
+@test "spaces and other unusual characters" {
+    check_path 'my dir/na:me *.bin' "$MNT/my dir/na:me *.bin"
 }
 
 @test "a symbolic link on the storage" {
-    check_path folder/data "$MNT/relative-link"
+    check_path dir/data "$MNT/relative-link"
 }
 
 @test "a local symbolic link to a file on the storage" {
-    ln -s "$MNT/folder/data" shortcut
-    check_path folder/data "$WORK/shortcut"
+    ln -s "$MNT/dir/data" shortcut
+    check_path dir/data "$WORK/shortcut"
 }
 
-@test "a local symbolic link to a folder on the storage" {
-    ln -s "$MNT/folder" shortcut
-    check_path folder/data shortcut/data
+@test "a local symbolic link to a directory on the storage" {
+    ln -s "$MNT/dir" shortcut
+    check_path dir/data shortcut/data
 }
 
 @test "dot-dot after a link goes up from the link's target" {
-    check_path deep/data "$MNT/folder-link/../data"
+    check_path deep/data "$MNT/dir-link/../data"
 }
 
 @test "a hard link" {

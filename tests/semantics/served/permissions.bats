@@ -5,11 +5,12 @@ load ../../support/helpers
 load ../../support/users
 
 make_data() {
-    noise "$MIB" {mode,folder,owner,during,during-folder,own,own-folder,secret,root}/data
+    noise "$MIB" {mode,dir,owner,during,during-dir,own,own-dir,secret,root}/data
+    noise 100 later/data
     chmod -R a+rX .
     chmod 600 {secret,root}/data
     is_available root || return 0 # each test then skips, in become_user
-    chown -R "$USER_ID" own own-folder
+    chown -R "$USER_ID" own own-dir
     chown "$USER_ID" owner/data
     chmod 600 owner/data
 }
@@ -40,8 +41,8 @@ revoked_between_runs() {
     revoked_between_runs owner/data chown "$OTHER_ID" owner/data
 }
 
-@test "or whose folder has been closed, which leaves the file itself as it was" {
-    revoked_between_runs folder/data chmod 700 folder
+@test "or whose directory has been closed, which leaves the file itself as it was" {
+    revoked_between_runs dir/data chmod 700 dir
 }
 
 # revoked_during_run NAME COMMAND...: the client's own attributes last a second.
@@ -53,7 +54,7 @@ revoked_during_run() {
                                assert_denied $1"
     await_pause
     (cd "$BACKING" && "${@:2}")
-    sleep 2.1
+    sleep 2.1 # --recheck promises nothing sooner
     resume
     finish_job 0
 }
@@ -62,21 +63,21 @@ revoked_during_run() {
     revoked_during_run during/data chmod 600 during/data
 }
 
-@test "and a file in a folder that has been closed" {
-    revoked_during_run during-folder/data chmod 700 during-folder
+@test "and a file in a directory that has been closed" {
+    revoked_during_run during-dir/data chmod 700 during-dir
 }
 
-@test "the job's own chmod of the file or its folder counts at once" {
+@test "the job's own chmod of the file or its directory counts at once" {
     become_user
     job_script --recheck never '
-        for name in own own-folder; do
+        for name in own own-dir; do
             cat "$MNT/$name/data" >/dev/null
             await is_cached $name/data
         done
         chmod 000 "$MNT/own/data"
         assert_denied own/data
-        chmod 000 "$MNT/own-folder"
-        assert_denied own-folder/data'
+        chmod 000 "$MNT/own-dir"
+        assert_denied own-dir/data'
 }
 
 @test "a file that was never readable shows its attributes, and is neither fetched nor served" {
@@ -84,9 +85,11 @@ revoked_during_run() {
     job_script 'for _ in 1 2 3 4 5; do
                     assert "$(stat -c %s "$MNT/secret/data")" -eq $MIB
                     assert_denied secret/data
-                    sleep 0.05
-                done'
-    assert_counter read_bytes -eq 0
+                done
+                cat "$MNT/later/data" >/dev/null
+                await is_cached later/data'
+    assert "$(count_copies)" -eq 1
+    assert_counter read_bytes -lt $((4 * KIB))
 }
 
 @test "a process that gives up its rights is not served what its parent read" {

@@ -1,11 +1,11 @@
 #!/usr/bin/env bats
 # CPython's own tests of files and processes. Their sources, which they also use as data, their
-# working folder and their TMPDIR are on slow storage. What passes plainly must pass under hither.
+# working directory and their TMPDIR are on slow storage. What passes plainly must pass under hither.
 
 load ../../support/helpers
 load tools
 
-# copy_tests PYTHON FOLDER
+# copy_tests PYTHON DIR
 copy_tests() {
     mkdir "$2"
     cp -rL "$("$1" -c 'import test; print(test.__path__[0])')" "$2"
@@ -24,10 +24,10 @@ make_data() {
 
 # run_suite NAME TESTS SUITE [WRAPPER...]: leaves NAME.log, and what passed in NAME.passed.
 run_suite() {
-    local folder=$MNT/$3.$1
-    mkdir -m 1777 "$folder"
-    PYTHONPATH=$MNT/$2 TMPDIR=$folder LC_ALL=C.UTF-8 "${@:4}" "$(readlink "$BACKING/$2/python")" \
-        -m test --verbose --timeout 900 --tempdir "$folder" --junit-xml "$WORK/$1.xml" "$3" \
+    local dir=$MNT/$3.$1
+    mkdir -m 1777 "$dir"
+    PYTHONPATH=$MNT/$2 TMPDIR=$dir LC_ALL=C.UTF-8 "${@:4}" "$(readlink "$BACKING/$2/python")" \
+        -m test --verbose --timeout 900 --tempdir "$dir" --junit-xml "$WORK/$1.xml" "$3" \
         </dev/null >"$1.log" 3>&- 4>&- || true
     "$PYTHON" "$TOOLS/passed.py" "$1.xml" >"$1.passed"
 }
@@ -37,7 +37,7 @@ check_suite() {
     local tests=${3:-system} plain
     require_modules test.test_os
     mount_storage rtt_us=200
-    warm_folder "$tests/test/support"
+    warm_dir "$tests/test/support"
 
     run_suite plain "$tests" "$1" 2>plain.err &
     plain=$!

@@ -33,7 +33,7 @@ check_writing() {
     assert_verified
 }
 
-# verify FOLDER OPTION...
+# verify DIR OPTION...
 verify() {
     job -- fio "${LAYOUT[@]}" --directory="$MNT/$1" --rw=randread "${@:2}"
     assert_verified
@@ -43,7 +43,7 @@ verify() {
 check_at_rest() {
     setup_storage
     verify rested "$@"
-    warm_folder rested
+    warm_dir rested
     remount_storage
     verify rested "$@"
     assert_served_from_cache
@@ -99,7 +99,7 @@ check_at_rest() {
 
 @test "rewrites cached files with a pattern, and reads that back" {
     setup_storage
-    warm_folder rewritten
+    warm_dir rewritten
     local pattern=(--directory="$MNT/rewritten" --verify=pattern --verify_pattern=0xc0ffee11)
     job --recheck never -- bash -ec 'fio "$@"; fio "$@" --rw=randread' twice \
         "${LAYOUT[@]}" "${pattern[@]}"
@@ -108,7 +108,7 @@ check_at_rest() {
 
 @test "would notice six wrong bytes in a cached file" {
     setup_storage
-    warm_folder damaged
+    warm_dir damaged
     job_exits 1 -- fio "${LAYOUT[@]}" --directory="$MNT/damaged" --rw=randread
     assert_has "$ERR" 'verify failed at file .*blocks\.1\.1'
     assert_share_cached 95

@@ -22,43 +22,43 @@ assert_share_cached() {
     assert "${BASH_REMATCH[1]}" -ge "$1"
 }
 
-# warm_folder NAME: as `warm`, for every file below a folder, and from an empty cache.
-warm_folder() {
+# warm_dir NAME: as `warm`, for every file below a directory, and from an empty cache.
+warm_dir() {
     rm -rf "$HITHER_CACHE"
-    job_script --quiet "$(declare -f read_folder); await read_folder '$1'"
+    job_script --quiet "$(declare -f read_dir); await read_dir '$1'"
 }
 
 # Reads all files, and succeeds if there are as many copies.
-read_folder() {
+read_dir() {
     find "$MNT/$1" -type f -print0 | xargs -0 -P 8 -n 50 cat >/dev/null
     has_copies "$(find "$BACKING/$1" -type f ! -empty | wc -l)"
 }
 
-# in_new_folder COMMAND...
-in_new_folder() {
+# in_new_dir COMMAND...
+in_new_dir() {
     (cd "$(mktemp -d "$WORK/step.XXXXXX")" && "$@")
 }
 
-# compare_with_plain FOLDER [OPTIONS] SCRIPT: the script, which finds the folder on slow storage at
+# compare_with_plain DIR [OPTIONS] SCRIPT: the script, which finds the directory on slow storage at
 # $DATA, prints the same without hither, from an empty cache and from a full one.
 compare_with_plain() {
     export DATA=$MNT/$1
     mount_storage rtt_us=300
-    in_new_folder bash -eo pipefail -c "${*: -1}" >plain
+    in_new_dir bash -eo pipefail -c "${*: -1}" >plain
     assert -s plain
 
     remount_storage
-    in_new_folder job_script "${@:2}"
+    in_new_dir job_script "${@:2}"
     diff plain "$OUT"
 
-    warm_folder "$1"
+    warm_dir "$1"
     remount_storage
-    in_new_folder job_script "${@:2}"
+    in_new_dir job_script "${@:2}"
     diff plain "$OUT"
 }
 
-# check_tool FOLDER [OPTIONS] SCRIPT: the same, and with a full cache the storage sends no data.
-# Files that count must be over 128 KiB: a new run does not wait to hear if a smaller one is cached.
+# check_tool DIR [OPTIONS] SCRIPT: the same, and with a full cache the storage sends no data.
+# Files that count must be over 128 KiB: a new run does not wait to learn if a smaller one is cached.
 check_tool() {
     compare_with_plain "$@"
     assert_share_cached 95

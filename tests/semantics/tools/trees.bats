@@ -96,7 +96,7 @@ export -f describe_tree
 @test "git commits to a cached repository" {
     require git
     mount_storage rtt_us=300
-    warm_folder committed
+    warm_dir committed
     local steps='git log -p | cksum; echo 1 >>numbers; git commit -qam More; git gc -q
                  git checkout -q HEAD~2; git fsck --full; git status --short; cksum numbers blob*
                  git log --all --format=%H'
@@ -124,7 +124,7 @@ export -f opens_locally
 @test "make -j in place, and again after an edit of a cached header" {
     require make cc
     mount_storage rtt_us=300
-    warm_folder edited
+    warm_dir edited
     job_script --recheck never 'cd "$MNT/edited"; await opens_locally factor.h; make -s -j4; ./main
                                 printf "#define FACTOR 3" 1<>factor.h; make -s -j4; ./main'
     assert "$(xargs <"$OUT")" = '12 18'

@@ -1,4 +1,4 @@
-/* call_scenarios SCENE: the less common ways into libc, and those that libc takes by itself. */
+/* call_scenarios SCENARIO: the less common ways into libc, and those that libc takes by itself. */
 #include "scenario.h"
 
 #include <errno.h>
@@ -16,7 +16,7 @@
 
 /* What programs built with _FORTIFY_SOURCE call. */
 int __open_2(const char *path, int flags);
-int __openat_2(int folder, const char *path, int flags);
+int __openat_2(int dir, const char *path, int flags);
 ssize_t __read_chk(int fd, void *data, size_t size, size_t room);
 ssize_t __pread_chk(int fd, void *data, size_t size, off_t offset, size_t room);
 ssize_t __pread64_chk(int fd, void *data, size_t size, off_t offset, size_t room);
@@ -34,7 +34,7 @@ int old_xstat(int layout, const char *path, struct stat *st);
 int old_lxstat64(int layout, const char *path, struct stat *st);
 int old_fxstat(int layout, int fd, struct stat *st);
 int old_fxstat64(int layout, int fd, struct stat *st);
-int old_fxstatat(int layout, int folder, const char *path, struct stat *st, int flags);
+int old_fxstatat(int layout, int dir, const char *path, struct stat *st, int flags);
 OLD(xstat, "2.2.5");
 OLD(lxstat64, "2.2.5");
 OLD(fxstat, "2.2.5");
@@ -159,7 +159,7 @@ static int note_data(const char *path, const struct stat *st, int type, struct F
 
 static void finding(void)
 {
-    char folder[PATH_MAX], resolved[PATH_MAX], link[32];
+    char dir[PATH_MAX], resolved[PATH_MAX], link[32];
     struct stat st;
     glob_t found;
     int fd = open_served(DATA);
@@ -169,9 +169,9 @@ static void finding(void)
     expect_served(fd);
 
     snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
-    EXPECT(getcwd(folder, sizeof folder) && realpath(link, resolved));
-    EXPECT(strncmp(resolved, folder, strlen(folder)) == 0);
-    EXPECT(strcmp(resolved + strlen(folder), "/" DATA) == 0);
+    EXPECT(getcwd(dir, sizeof dir) && realpath(link, resolved));
+    EXPECT(strncmp(resolved, dir, strlen(dir)) == 0);
+    EXPECT(strcmp(resolved + strlen(dir), "/" DATA) == 0);
 }
 
 static void removing(void)
@@ -193,8 +193,9 @@ static void temporary_file(void)
     await_served(DATA);
     if (getenv("SERVED"))
         usleep(2100000);
-    for (int i = 0; i < 20; i++, usleep(10000))
-        EXPECT(begins_with(name, "old"));
+    EXPECT(begins_with(name, "old"));
+    await_served("program"); /* by then the helper has also dealt with that open */
+    EXPECT(begins_with(name, "old"));
     MUST(pwrite(draft, "new", 3, 0));
     EXPECT(begins_with(name, "new"));
 }
@@ -242,7 +243,7 @@ static void following_lines(void)
 
 int main(int argc, char **argv)
 {
-    static const struct scene scenes[] = {
+    static const struct scenario scenarios[] = {
         {"old_stat", old_stat},
         {"narrow_statx", narrow_statx},
         {"fortified", fortified},
@@ -255,5 +256,5 @@ int main(int argc, char **argv)
         {"spawning_elsewhere", spawning_elsewhere},
         {"following_lines", following_lines},
     };
-    return scene_main(scenes, COUNT(scenes), argc, argv);
+    return scenario_main(scenarios, COUNT(scenarios), argc, argv);
 }

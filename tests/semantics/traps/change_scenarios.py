@@ -1,4 +1,4 @@
-"""change_scenarios.py SCENE: a file changes, or loses its copy, while it is in use."""
+"""change_scenarios.py SCENARIO: a file changes, or loses its copy, while it is in use."""
 import ctypes
 import errno
 import fcntl
@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Optional
 
 from scenario import (DATA, LIBC, SERVED, THERE, UNSEEN_LIBC, Shell, await_served, map_file,
-                   open_served, play, target_of, wait_until)
+                      open_served, run_scenario, target_of, wait_until)
 
 
 def open_at_end() -> int:
@@ -138,10 +138,10 @@ def lock_checks_the_file() -> None:
     assert os.read(fd, 3) == b"NEW"
 
 
-def take_inode(inode: int, folder: Path) -> Optional[Path]:
+def take_inode(inode: int, directory: Path) -> Optional[Path]:
     """Makes files, by no call that gives a descriptor, until one has that inode."""
     for _ in range(100):
-        file = folder / uuid.uuid4().hex
+        file = directory / uuid.uuid4().hex
         os.mknod(file)
         if file.stat().st_ino == inode:
             return file
@@ -182,4 +182,4 @@ def map_of_evicted_copy() -> None:
         Path(os.environ["WORK"], "intact" if intact else "damaged").touch()
 
 
-play(globals())
+run_scenario(globals())

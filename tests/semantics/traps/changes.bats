@@ -6,11 +6,11 @@ load traps
 
 make_data() {
     ln -s data shortcut
-    set_stages
+    make_twin_dirs
 }
 
 @test "tail -f shows what another node appends" {
-    HITHER_RECHECK='' play_script 'tail -c +1 -s 0.05 -f data --pid=$$ >"$WORK/followed" &
+    HITHER_RECHECK='' check_script 'tail -c +1 -s 0.05 -f data --pid=$$ >"$WORK/followed" &
                                    await cmp -s "$WORK/followed" "$THERE/data"
                                    echo more >>"$THERE/data"
                                    await cmp -s "$WORK/followed" "$THERE/data"
@@ -19,46 +19,46 @@ make_data() {
 }
 
 @test "a reader at the end of a copy gets what another node appends" {
-    HITHER_RECHECK='' play_python change_scenarios follow_another_node
+    HITHER_RECHECK='' check_python change_scenarios follow_another_node
 }
 
 @test "it gets at once what its own run appends" {
-    play_python change_scenarios follow_own_run
+    check_python change_scenarios follow_own_run
 }
 
 @test "so does a reader of lines" {
-    play "$TRAPS/call_scenarios" following_lines
+    check "$TRAPS/call_scenarios" following_lines
 }
 
 @test "descriptors and maps show a write through a second descriptor" {
-    play_python change_scenarios second_descriptor
+    check_python change_scenarios second_descriptor
 }
 
 @test "they show a write under a second name" {
-    play_python change_scenarios second_name
+    check_python change_scenarios second_name
 }
 
 @test "a descriptor never reads another file that has got its inode number" {
-    local folder=$BATS_TEST_NUMBER/served
-    HITHER_PATH=$BACKING/$folder HITHER_RECHECK='' play_alone "$folder" change_scenarios \
+    local dir=$BATS_TEST_NUMBER/served
+    HITHER_PATH=$BACKING/$dir HITHER_RECHECK='' check_alone "$dir" change_scenarios \
         number_is_used_again
 }
 
 @test "a long map reaches as far as fstat says that the file has grown" {
-    play_python change_scenarios map_of_growing_file
+    check_python change_scenarios map_of_growing_file
 }
 
 @test "a stream never gives old bytes of a file that was written and then removed" {
-    play_python change_scenarios stream_of_lost_file
+    check_python change_scenarios stream_of_lost_file
 }
 
 @test "a static program's write shows once it has ended" {
     require "$TRAPS/stamp_static"
-    play_script '"$TRAPS/stamp_static" data NEW; assert "$(head -c 3 data)" = NEW'
+    check_script '"$TRAPS/stamp_static" data NEW; assert "$(head -c 3 data)" = NEW'
 }
 
 @test "a lock that flock takes on the shell's descriptor outlives flock" {
-    play_script 'exec 9<data
+    check_script 'exec 9<data
                  flock -s 9
                  flock -n data echo "got in from this node" || echo kept out
                  flock -n "$THERE/data" echo "got in from another" || echo kept out
@@ -68,5 +68,5 @@ make_data() {
 }
 
 @test "whoever takes a lock sees what its last holder wrote" {
-    play_python change_scenarios lock_checks_the_file
+    check_python change_scenarios lock_checks_the_file
 }

@@ -1,4 +1,4 @@
-"""database_scenarios.py SCENE: a database is read while another process writes it.
+"""database_scenarios.py SCENARIO: a database is read while another process writes it.
 
 Every row of `accounts` holds the number of the last commit, so a mix of versions shows. A writer
 that a reader must follow works through the mount, since slowfs drops old pages only at an open.
@@ -13,7 +13,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from scenario import SERVED, THERE, Partner, await_served, counter, play, wait_until
+from scenario import SERVED, THERE, Partner, await_served, counter, run_scenario, wait_until
 
 JOURNALED, LOGGED, LMDB = Path("journaled.db"), Path("logged.db"), Path("lmdb")
 
@@ -158,7 +158,7 @@ def open_lmdb(readonly: bool) -> Any:
 
 
 def lmdb_writer() -> None:
-    """The partner of the next scene."""
+    """The partner of the next scenario."""
     database = open_lmdb(readonly=False)
     for line in sys.stdin:
         if line.strip():
@@ -178,4 +178,4 @@ def live_lmdb() -> None:
             assert int(transaction.get(b"version")) == number
 
 
-play(globals())
+run_scenario(globals())

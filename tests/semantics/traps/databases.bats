@@ -16,41 +16,41 @@ import lmdb
 with lmdb.open("lmdb").begin(write=True) as transaction:
     transaction.put(b"version", b"0")
 PYTHON
-    set_stages
+    make_twin_dirs
 }
 
-play_sqlite() {
+check_sqlite() {
     require sqlite3
-    play_python database_scenarios "$1"
+    check_python database_scenarios "$1"
 }
 
 @test "an LMDB reader sees each commit of a live writer" {
     require_python lmdb
-    play_python database_scenarios live_lmdb
+    check_python database_scenarios live_lmdb
 }
 
 @test "an SQLite reader in WAL mode sees each commit, across checkpoints" {
-    play_sqlite write_ahead_log
+    check_sqlite write_ahead_log
 }
 
 @test "rows that an SQLite writer has spilled and not committed are never seen" {
-    play_sqlite paused_writer
+    check_sqlite paused_writer
     assert "$(uniq "$OUT")" = "database is locked"
 }
 
 @test "a read lock from before the copy was whole is released on the storage" {
-    play_sqlite lock_from_before_the_copy
+    check_sqlite lock_from_before_the_copy
 }
 
 @test "a transaction that begins on the copy and then writes takes real locks" {
-    play_sqlite reader_turns_writer
+    check_sqlite reader_turns_writer
 }
 
 @test "a reader on the copy sees each commit of its own run" {
-    play_sqlite writer_in_the_run
+    check_sqlite writer_in_the_run
 }
 
 @test "a transaction on the copy keeps its version to the end, and keeps no writer out" {
     require sqlite3
-    HITHER_RECHECK=0 play_alone "$BATS_TEST_NUMBER/served" database_scenarios transaction_on_the_copy
+    HITHER_RECHECK=0 check_alone "$BATS_TEST_NUMBER/served" database_scenarios transaction_on_the_copy
 }

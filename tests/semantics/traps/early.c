@@ -1,4 +1,4 @@
-/* early: a scene that uses files before any constructor has run, and from inside its allocator.
+/* early: a scenario that uses files before any constructor has run, and from inside its allocator.
  *
  * Like jemalloc, the allocator reads its settings and maps its memory on first use. Where jemalloc
  * would deadlock if it were entered again meanwhile, this one aborts. */
@@ -74,7 +74,8 @@ void free(void *block)
     (void)block;
 }
 
-/* Unless this is the scene, the first to allocate is the library's own constructor, if anyone. */
+/* Unless this is the scenario, the first to allocate is the library's own constructor, if anyone.
+ */
 static void before_constructors(int argc, char **argv, char **environment)
 {
     (void)environment;
@@ -102,6 +103,7 @@ static void constructor(void)
 
 int main(int argc, char **argv)
 {
-    static const struct scene scenes[] = {{"allocator", allocator}, {"constructor", constructor}};
-    return scene_main(scenes, COUNT(scenes), argc, argv);
+    static const struct scenario scenarios[] = {{"allocator", allocator},
+                                                {"constructor", constructor}};
+    return scenario_main(scenarios, COUNT(scenarios), argc, argv);
 }

@@ -5,69 +5,69 @@ load ../../support/helpers
 load traps
 
 make_data() {
-    set_stages
+    make_twin_dirs
 }
 
 # These two run before a sanitizer's runtime could have started, so they get the ordinary library.
 @test "files are used before any constructor has run" {
-    HITHER=$BUILD_DIR/bin/hither play "$TRAPS/early" constructor
+    HITHER=$BUILD_DIR/bin/hither check "$TRAPS/early" constructor
 }
 
 @test "files are used while the allocator starts" {
-    HITHER=$BUILD_DIR/bin/hither play "$TRAPS/early" allocator
+    HITHER=$BUILD_DIR/bin/hither check "$TRAPS/early" allocator
 }
 
 @test "close_range, closefrom and dup2 take descriptors wholesale" {
-    play "$TRAPS/life_scenarios" closing_wholesale
+    check "$TRAPS/life_scenarios" closing_wholesale
 }
 
 @test "a number that libc frees by itself is used again" {
-    play "$TRAPS/life_scenarios" closing_unseen
+    check "$TRAPS/life_scenarios" closing_unseen
 }
 
 @test "a child of vfork leaves its parent's descriptors as they were" {
-    play "$TRAPS/life_scenarios" vforking
+    check "$TRAPS/life_scenarios" vforking
 }
 
-@test "duplicates still share their offset after going back" {
-    play "$TRAPS/life_scenarios" offset_after_going_back
+@test "duplicates still share their offset after they revert to the original" {
+    check "$TRAPS/life_scenarios" offset_after_revert
 }
 
 @test "threads and processes that race for one offset get each byte once" {
-    play "$TRAPS/life_scenarios" racing_for_one_offset
+    check "$TRAPS/life_scenarios" racing_for_one_offset
 }
 
 @test "nothing that hither does drops a POSIX lock" {
-    HITHER_RECHECK=0 play "$TRAPS/life_scenarios" keeping_a_lock
+    HITHER_RECHECK=0 check "$TRAPS/life_scenarios" keeping_a_lock
 }
 
 @test "closing or replacing any descriptor of the file does drop it" {
-    play "$TRAPS/life_scenarios" dropping_a_lock
+    check "$TRAPS/life_scenarios" dropping_a_lock
 }
 
 @test "a signal handler uses the file that it interrupted the use of" {
-    play "$TRAPS/signal_scenarios" handlers
+    check "$TRAPS/signal_scenarios" handlers
 }
 
 @test "a signal handler does so on a small stack" {
-    play "$TRAPS/signal_scenarios" small_stack
+    check "$TRAPS/signal_scenarios" small_stack
 }
 
 @test "signals do not cut a read short" {
     mount_storage rtt_us=20000
-    play "$TRAPS/signal_scenarios" interruptions
+    check "$TRAPS/signal_scenarios" interruptions
 }
 
 @test "open, read and close are cancellation points" {
-    play "$TRAPS/signal_scenarios" cancellation
+    check "$TRAPS/signal_scenarios" cancellation
 }
 
 @test "calls that succeed leave errno alone" {
-    play "$TRAPS/signal_scenarios" keeping_errno
+    check "$TRAPS/signal_scenarios" keeping_errno
 }
 
 @test "a child with a scrubbed environment reads and writes" {
-    play_script 'env -i cmp data "$THERE/data"
+    check_script 'env -i cmp data "$THERE/data"
                  "$TRAPS/await_served" data
                  env -i sh -c "printf NEW 1<>data"
                  assert "$(head -c 3 data)" = NEW'
@@ -75,7 +75,7 @@ make_data() {
 
 @test "a child in a user namespace sees owners as they are there" {
     unshare --user true || require user-namespaces
-    play_script 'unshare --user "$PYTHON" -c "import os; print(os.stat(\"data\").st_uid)"'
+    check_script 'unshare --user "$PYTHON" -c "import os; print(os.stat(\"data\").st_uid)"'
 }
 
 @test "the job writes through a descriptor that hither was started with" {

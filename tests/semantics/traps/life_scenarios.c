@@ -1,4 +1,4 @@
-/* life_scenarios SCENE: descriptors as they are closed, shared, inherited and locked. */
+/* life_scenarios SCENARIO: descriptors as they are closed, shared, inherited and locked. */
 #include "scenario.h"
 
 #include <dirent.h>
@@ -58,12 +58,12 @@ static void closing_unseen(void)
 
     fd = open_served(DATA);
     endmntent(fdopen(fd, "r"));
-    DIR *folder = opendir(".");
+    DIR *dir = opendir(".");
     struct stat st;
-    EXPECT(folder && dirfd(folder) == fd);
+    EXPECT(dir && dirfd(dir) == fd);
     EXPECT(fstat(fd, &st) == 0 && S_ISDIR(st.st_mode));
     EXPECT_ERROR(read(fd, &(char){0}, 1), EISDIR);
-    EXPECT(readdir(folder) && closedir(folder) == 0);
+    EXPECT(readdir(dir) && closedir(dir) == 0);
     EXPECT(open_served(DATA) == fd && reads_original(fd, 0, PIECE));
 }
 
@@ -88,7 +88,7 @@ static void vforking(void)
     expect_served((int)MUST(open(DATA, O_RDONLY)));
 }
 
-static void offset_after_going_back(void)
+static void offset_after_revert(void)
 {
     int fd = open_served(DATA);
     int twin = (int)MUST(dup(fd));
@@ -114,7 +114,8 @@ static void *read_to_end(void *argument)
     return NULL;
 }
 
-/* Threads that start on the copy are joined by processes, which makes it go back under them. */
+/* Threads that start on the copy are joined by processes, which makes it revert to the original
+ * under them. */
 static void racing_for_one_offset(void)
 {
     struct race *race =
@@ -187,14 +188,14 @@ static void dropping_a_lock(void)
 
 int main(int argc, char **argv)
 {
-    static const struct scene scenes[] = {
+    static const struct scenario scenarios[] = {
         {"closing_wholesale", closing_wholesale},
         {"closing_unseen", closing_unseen},
         {"vforking", vforking},
-        {"offset_after_going_back", offset_after_going_back},
+        {"offset_after_revert", offset_after_revert},
         {"racing_for_one_offset", racing_for_one_offset},
         {"keeping_a_lock", keeping_a_lock},
         {"dropping_a_lock", dropping_a_lock},
     };
-    return scene_main(scenes, COUNT(scenes), argc, argv);
+    return scenario_main(scenarios, COUNT(scenarios), argc, argv);
 }

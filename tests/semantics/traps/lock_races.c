@@ -1,7 +1,7 @@
-/* lock_races FOLDER COUNT: takes a POSIX lock on each of the files 0, 1 and so on, while other
- * threads open, duplicate and map that file, and make its descriptors go back. Closing any
- * descriptor of a file drops the process's locks on it, so the threads close theirs only before the
- * lock is taken or after it has been tested. Prints how many locks were lost. */
+/* lock_races DIR COUNT: takes a POSIX lock on each of the files 0, 1 and so on, while other
+ * threads open, duplicate and map that file, and make its descriptors revert to the original.
+ * Closing any descriptor of a file drops the process's locks on it, so the threads close theirs
+ * only before the lock is taken or after it has been tested. Prints how many locks were lost. */
 #include "scenario.h"
 
 #include <fcntl.h>

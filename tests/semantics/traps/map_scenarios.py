@@ -1,4 +1,4 @@
-"""Scenes about maps of copies, their locks, and descriptors that are hard to send back."""
+"""Scenarios about maps of copies, their locks, and descriptors that are hard to send back."""
 import ctypes
 import fcntl
 import mmap
@@ -12,8 +12,8 @@ import time
 from pathlib import Path
 from typing import Callable, Iterator
 
-from scenario import (DATA, LIBC, SERVED, Partner, Shell, await_served, counter, map_file, open_served,
-                   play, wait_until)
+from scenario import (DATA, LIBC, SERVED, Partner, Shell, await_served, counter, map_file,
+                      open_served, run_scenario, wait_until)
 
 
 def mapped_copy() -> mmap.mmap:
@@ -35,7 +35,7 @@ def own_write() -> None:
     assert view[:3] == b"NEW"
 
 
-def told_through_a_pipe() -> None:
+def notified_through_a_pipe() -> None:
     shell = Shell()
     view = mapped_copy()
     shell.run("printf NEW 1<>data")
@@ -49,13 +49,13 @@ def written_by_a_program_without_the_library() -> None:
     assert view[:3] == b"NEW"
 
 
-def with_forked_writer(wait: Callable[[mmap.mmap], object], tell: Callable[[], object]) -> None:
+def with_forked_writer(wait: Callable[[mmap.mmap], object], notify: Callable[[], object]) -> None:
     """Neither side makes a call that hither wraps once the file has been written."""
     view = mapped_copy()
     writer = os.fork()
     if writer == 0:
         write()
-        tell()
+        notify()
         signal.pause()
     signal.alarm(30)
     wait(view)
@@ -64,14 +64,14 @@ def with_forked_writer(wait: Callable[[mmap.mmap], object], tell: Callable[[], o
     os.kill(writer, signal.SIGKILL)
 
 
-def told_by_a_semaphore() -> None:
+def notified_by_a_semaphore() -> None:
     done = multiprocessing.get_context("fork").Semaphore(0)
     with_forked_writer(lambda _: done.acquire(), done.release)
 
 
 def with_that_signal_blocked() -> None:
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGURG])
-    told_by_a_semaphore()
+    notified_by_a_semaphore()
 
 
 def timed_wait_is_not_cut_short() -> None:
@@ -203,4 +203,4 @@ def child_finds_the_transaction_s_lock() -> None:
 
 
 if __name__ == "__main__":
-    play(globals())
+    run_scenario(globals())

@@ -7,65 +7,65 @@ load traps
 make_data() {
     noise 1000 locked/{0..149}
     sqlite3 db 'create table t (v); insert into t values (1)'
-    set_stages
+    make_twin_dirs
 }
 
 @test "a shared map shows what another process of the run has written" {
-    play_python map_scenarios told_through_a_pipe
+    check_python map_scenarios notified_through_a_pipe
 }
 
 @test "also if the two meet only at a semaphore" {
-    play_python map_scenarios told_by_a_semaphore
+    check_python map_scenarios notified_by_a_semaphore
 }
 
 @test "also if the reader blocks the library's signal" {
-    play_python map_scenarios with_that_signal_blocked
+    check_python map_scenarios with_that_signal_blocked
 }
 
 @test "also if the reader does nothing but watch the map" {
-    play_python map_scenarios watching_the_map_itself
+    check_python map_scenarios watching_the_map_itself
 }
 
 @test "also if the writer lacks the library" {
-    HITHER_RECHECK='' play_python map_scenarios written_by_a_program_without_the_library
+    HITHER_RECHECK='' check_python map_scenarios written_by_a_program_without_the_library
 }
 
 @test "that signal does not cut a timed wait short" {
-    play_python map_scenarios timed_wait_is_not_cut_short
+    check_python map_scenarios timed_wait_is_not_cut_short
 }
 
 @test "a map catches up once its process has descriptors to spare again" {
-    play_python map_scenarios map_with_no_descriptor_to_spare
+    check_python map_scenarios map_with_no_descriptor_to_spare
 }
 
 @test "a map keeps its advice when the file is written" {
-    play_python map_scenarios advice_outlasts_a_write
+    check_python map_scenarios advice_outlasts_a_write
 }
 
 @test "a map keeps the flock of the descriptor that it was made through" {
-    play_python map_scenarios map_keeps_its_flock
+    check_python map_scenarios map_keeps_its_flock
 }
 
 @test "so does one that is made after the lock" {
-    play_python map_scenarios later_map_keeps_the_flock
+    check_python map_scenarios later_map_keeps_the_flock
 }
 
 @test "a process with no descriptor to spare reads what has been written" {
-    play_python map_scenarios no_descriptor_to_spare
+    check_python map_scenarios no_descriptor_to_spare
 }
 
 @test "so does one that has threads" {
-    play_python map_scenarios no_descriptor_to_spare_with_threads
+    check_python map_scenarios no_descriptor_to_spare_with_threads
 }
 
 @test "a fork reopens few files however many are held, and the child shares their offsets" {
-    play_python map_scenarios fork_with_many_held
+    check_python map_scenarios fork_with_many_held
 }
 
 @test "a child that is started inside a read transaction finds its lock" {
-    play_python map_scenarios child_finds_the_transaction_s_lock
+    check_python map_scenarios child_finds_the_transaction_s_lock
 }
 
 @test "no POSIX lock is lost to what other threads do with the file" {
-    HITHER_RECHECK=0 play "$TRAPS/lock_races" locked 150
+    HITHER_RECHECK=0 check "$TRAPS/lock_races" locked 150
 }

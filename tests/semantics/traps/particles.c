@@ -1,4 +1,5 @@
-/* particles SCENE: the calls that RELION makes on a stack of images, a header followed by them. */
+/* particles SCENARIO: the calls that RELION makes on a stack of images, a header followed by them.
+ */
 #include "scenario.h"
 
 #include <fcntl.h>
@@ -69,6 +70,6 @@ static void extract(void)
 
 int main(int argc, char **argv)
 {
-    static const struct scene scenes[] = {{"refine", refine}, {"extract", extract}};
-    return scene_main(scenes, COUNT(scenes), argc, argv);
+    static const struct scenario scenarios[] = {{"refine", refine}, {"extract", extract}};
+    return scenario_main(scenarios, COUNT(scenarios), argc, argv);
 }

@@ -1,4 +1,4 @@
-"""program_scenarios.py SCENE: what well-known programs and libraries do with their files."""
+"""program_scenarios.py SCENARIO: what well-known programs and libraries do with their files."""
 import ctypes
 import errno
 import fcntl
@@ -11,8 +11,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Callable
 
-from scenario import (DATA, THERE, Partner, await_served, is_served, map_file, open_served, play,
-                   wait_until)
+from scenario import (DATA, THERE, Partner, await_served, is_served, map_file, open_served,
+                      run_scenario, wait_until)
 
 FICLONE = 0x40049409
 ORIGINAL = (THERE / DATA).read_bytes()
@@ -61,7 +61,7 @@ def hdf5_identity_and_lock() -> None:
 
 
 def hdf5_writer() -> None:
-    """The partner of the next scene."""
+    """The partner of the next scenario."""
     with import_module("h5py").File("series.h5", "r+", libver="latest") as file:
         series = file["series"]
         file.swmr_mode = True
@@ -99,8 +99,8 @@ def map_past_the_end() -> None:
 
 
 def copying() -> None:
-    for folder in os.environ["TMPDIR"], ".":
-        target, name = tempfile.mkstemp(dir=folder)
+    for directory in os.environ["TMPDIR"], ".":
+        target, name = tempfile.mkstemp(dir=directory)
         source = open_served()
         show(lambda: fcntl.ioctl(target, FICLONE, source))
         source = open_served()
@@ -184,4 +184,4 @@ def descriptor_as_path() -> None:
     assert DATA.read_bytes()[:3] == b"NEW"
 
 
-play(globals())
+run_scenario(globals())

@@ -14,60 +14,60 @@ import h5py
 with h5py.File("series.h5", "w", libver="latest") as file:
     file.create_dataset("series", data=[0], maxshape=(None,), chunks=(100,))
 PYTHON
-    set_stages
+    make_twin_dirs
 }
 
 @test "RELION opens its stack anew for each shuffled particle" {
-    play "$TRAPS/particles" refine
+    check "$TRAPS/particles" refine
 }
 
 @test "RELION locks a stack, rewrites its header and appends" {
-    play "$TRAPS/particles" extract
+    check "$TRAPS/particles" extract
 }
 
 @test "numpy.fromfile reads through a stream on a duplicate" {
     require_python numpy
-    play_python program_scenarios numpy_fromfile
+    check_python program_scenarios numpy_fromfile
 }
 
 @test "numpy.memmap maps for writing by default" {
     require_python numpy
-    play_python program_scenarios numpy_memmap
+    check_python program_scenarios numpy_memmap
 }
 
 @test "HDF5 locks its file, and knows it under another name" {
     require_python h5py
-    play_python program_scenarios hdf5_identity_and_lock
+    check_python program_scenarios hdf5_identity_and_lock
     assert "$(<"$OUT")" = EAGAIN
 }
 
 @test "an HDF5 file grows while it is read" {
     require_python h5py
-    HITHER_RECHECK=0 play_python program_scenarios hdf5_growing
+    HITHER_RECHECK=0 check_python program_scenarios hdf5_growing
 }
 
 @test "a map reaches far past the end of its file" {
-    play_python program_scenarios map_past_the_end
+    check_python program_scenarios map_past_the_end
 }
 
 @test "a copy is made by clone, else copy_file_range, else sendfile" {
-    play_python program_scenarios copying
+    check_python program_scenarios copying
 }
 
 @test "Zarr puts chunks in place by rename or by link" {
-    play_python program_scenarios zarr_chunks
+    check_python program_scenarios zarr_chunks
 }
 
-@test "Zarr removes the folder to write it anew" {
-    play_python program_scenarios zarr_overwrite
+@test "Zarr removes the directory to write it anew" {
+    check_python program_scenarios zarr_overwrite
 }
 
 @test "Fortran" {
     require gfortran
-    gfortran -o copy_out "$SCENES/copy_out.f90"
+    gfortran -o copy_out "$SCENARIOS/copy_out.f90"
     check_way data ./copy_out "$MNT/data"
 }
 
 @test "a forked worker writes, and leaves through _exit" {
-    play_python program_scenarios worker_that_writes
+    check_python program_scenarios worker_that_writes
 }

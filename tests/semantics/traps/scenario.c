@@ -21,20 +21,20 @@ static int open_there(int flags)
     return (int)MUST(open(path, flags));
 }
 
-int scene_main(const struct scene *scenes, size_t count, int argc, char **argv)
+int scenario_main(const struct scenario *scenarios, size_t count, int argc, char **argv)
 {
     static char bytes[LARGEST];
     for (size_t i = 0; argc == 2 && i < count; i++) {
-        if (strcmp(argv[1], scenes[i].name) != 0)
+        if (strcmp(argv[1], scenarios[i].name) != 0)
             continue;
         int fd = open_there(O_RDONLY);
         original = bytes;
         original_size = (size_t)MUST(read(fd, bytes, sizeof bytes));
         MUST(close(fd));
-        scenes[i].play();
+        scenarios[i].run();
         return fflush(stdout) != 0;
     }
-    fprintf(stderr, "usage: %s SCENE\n", argv[0]);
+    fprintf(stderr, "usage: %s SCENARIO\n", argv[0]);
     return 2;
 }
 

@@ -1,4 +1,4 @@
-/* What the scenes in C share. traps.bash says what a scene is. */
+/* What the scenarios in C share. traps.bash says what a scenario is. */
 #pragma once
 
 #include "programs/program.h"
@@ -12,15 +12,15 @@
 /* Stops unless `call` fails with `error`. */
 #define EXPECT_ERROR(call, error) EXPECT((call) == -1 && errno == (error))
 
-struct scene {
+struct scenario {
     const char *name;
-    void (*play)(void);
+    void (*run)(void);
 };
 
-/* Plays the scene that the command line names, and returns the exit status. */
-int scene_main(const struct scene *scenes, size_t count, int argc, char **argv);
+/* Runs the scenario that the command line names, and returns the exit status. */
+int scenario_main(const struct scenario *scenarios, size_t count, int argc, char **argv);
 
-/* The bytes of DATA when the scene began. */
+/* The bytes of DATA when the scenario began. */
 extern const char *original;
 extern size_t original_size;
 
@@ -29,7 +29,8 @@ int open_served(const char *path);
 
 void await_served(const char *path);
 
-/* Under hither, stops unless the descriptor is on a copy. Asking does not make it go back. */
+/* Under hither, stops unless the descriptor is on a copy. Asking does not make it revert to the
+ * original. */
 void expect_served(int fd);
 
 /* Whether the next `size` bytes of `fd` are those of the original at `offset`. */

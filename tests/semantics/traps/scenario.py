@@ -1,4 +1,4 @@
-"""What the scenes in Python share. traps.bash says what a scene is."""
+"""What the scenarios in Python share. traps.bash says what a scenario is."""
 import ctypes
 import mmap
 import os
@@ -26,7 +26,7 @@ def wait_until(condition: Callable[[], object]) -> None:
 
 
 def target_of(fd: int) -> Path:
-    """What the descriptor is really on. Asking does not make it go back."""
+    """What the descriptor is really on. Asking does not make it revert to the original."""
     target = ctypes.create_string_buffer(4096)
     UNSEEN_LIBC.readlink(b"/proc/self/fd/%d" % fd, target, len(target) - 1)
     return Path(os.fsdecode(target.value))
@@ -73,7 +73,8 @@ def counter(name: str) -> int:
 class Partner:
     """Another process, which answers each line with a line.
 
-    Start it first: starting a process makes descriptors go back, and so would spoil the scene.
+    Start it first: starting a process makes descriptors revert to the original, which would
+    spoil the scenario.
     """
 
     def __init__(self, *command: str, outside: bool = False) -> None:
@@ -99,6 +100,6 @@ class Shell(Partner):
         self.ask(f"{script}; echo")
 
 
-def play(scenes: Dict[str, Any]) -> None:
-    """Plays the scene that the command line names."""
-    scenes[sys.argv[1]]()
+def run_scenario(scenarios: Dict[str, Any]) -> None:
+    """Runs the scenario that the command line names."""
+    scenarios[sys.argv[1]]()

@@ -1,4 +1,5 @@
-/* signal_scenarios SCENE: file calls amid signals and cancellation, and what they leave in errno.
+/* signal_scenarios SCENARIO: file calls amid signals and cancellation, and what they leave in
+ * errno.
  */
 #include "scenario.h"
 
@@ -30,7 +31,7 @@ static void alarm_soon(void)
     MUST(setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = PERIOD_US}, NULL));
 }
 
-/* Reads from a copy, and then from the original that fstatfs goes back to. */
+/* Reads from a copy, and then from the original that fstatfs reverts to. */
 static void use_data(void)
 {
     struct statfs ignored;
@@ -167,10 +168,10 @@ static void keeping_errno(void)
 
 int main(int argc, char **argv)
 {
-    static const struct scene scenes[] = {
+    static const struct scenario scenarios[] = {
         {"handlers", handlers},           {"small_stack", small_stack},
         {"interruptions", interruptions}, {"cancellation", cancellation},
         {"keeping_errno", keeping_errno},
     };
-    return scene_main(scenes, COUNT(scenes), argc, argv);
+    return scenario_main(scenarios, COUNT(scenarios), argc, argv);
 }

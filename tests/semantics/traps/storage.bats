@@ -34,7 +34,7 @@ overwrite_keeping_mtime() {
 }
 
 @test "a check sees a change that the client's cached attributes hide" {
-    HITHER_RECHECK=0 play_alone timeout change_scenarios attributes_within_timeout
+    HITHER_RECHECK=0 check_alone timeout change_scenarios attributes_within_timeout
 }
 
 @test "a file is not cached while its next change could fall in the same tick" {
@@ -60,11 +60,11 @@ overwrite_keeping_mtime() {
 
 @test "a file that inherits an evicted copy's inode is not taken for it" {
     [[ $(stat -f -c %T .) == @(ext*|xfs) ]] || skip "this disk may never use an inode twice"
-    play_alone inode change_scenarios inode_of_evicted_copy
+    check_alone inode change_scenarios inode_of_evicted_copy
 }
 
 @test "a map outlives the eviction of its copy" {
-    play_alone evicted change_scenarios map_of_evicted_copy
+    check_alone evicted change_scenarios map_of_evicted_copy
     HITHER_CACHE_SIZE=4400KiB warm newcomer/data
     assert_not_cached evicted/data
     await test -e intact
@@ -98,13 +98,13 @@ overwrite_keeping_mtime() {
 }
 
 @test "a child that inherits the copy of a removed file sees the original, and cannot lock it" {
-    play_alone lost change_scenarios heir_of_lost_file
+    check_alone lost change_scenarios heir_of_lost_file
 }
 
 @test "a descriptor whose original may no longer be opened keeps its version, and takes no lock" {
-    play_alone revoked change_scenarios rights_revoked
+    check_alone revoked change_scenarios rights_revoked
 }
 
 @test "a lock that is taken past the wrappers lands on the copy" {
-    play_alone unseen change_scenarios unseen_lock
+    check_alone unseen change_scenarios unseen_lock
 }

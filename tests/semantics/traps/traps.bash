@@ -1,61 +1,61 @@
 # shellcheck shell=bash
-# A scene is a short program that checks what it sees. It is played twice, in twin folders on the
+# A scenario is a short program that checks what it sees. It is run twice, in twin directories on the
 # storage: plainly, which shows that its checks are true of Linux, and then under hither.
 #
-# It starts in its folder. $THERE is that folder as another node has it, and $SERVED is set under
-# hither, where the scene first waits until its file is opened on a copy.
+# It starts in its directory. $THERE is that directory as another node has it, and $SERVED is set under
+# hither, where the scenario first waits until its file is opened on a copy.
 
-export TRAPS=$BUILD_DIR/tests/semantics/traps SCENES=$BATS_TEST_DIRNAME
+export TRAPS=$BUILD_DIR/tests/semantics/traps SCENARIOS=$BATS_TEST_DIRNAME
 instrument_all_jobs
 
-# For make_data: gives each test of the file its twin folders, with `data` and all that is here.
-set_stages() {
+# For make_data: gives each test of the file its twin directories, with `data` and all that is here.
+make_twin_dirs() {
     local test tests
     noise $((300 * KIB + 77)) data
-    cp -a . "$FILE_DIR/props"
+    cp -a . "$FILE_DIR/template"
     tests=$(grep -c '^@test' "$BATS_TEST_FILENAME")
     for ((test = 1; test <= tests; test++)); do
         mkdir "$test"
-        cp -a "$FILE_DIR/props" "$test/plain"
-        cp -a "$FILE_DIR/props" "$test/served"
+        cp -a "$FILE_DIR/template" "$test/plain"
+        cp -a "$FILE_DIR/template" "$test/served"
     done
 }
 
-mount_stages() {
+mount_once() {
     is_mounted || mount_storage rtt_us=500
 }
 
-# play_served FOLDER COMMAND...: unless the test sets another HITHER_RECHECK, no periodic check
+# run_served DIR COMMAND...: unless the test sets another HITHER_RECHECK, no periodic check
 # comes in time to cover up for a change that was missed.
-play_served() {
-    mount_stages
+run_served() {
+    mount_once
     (cd "$MNT/$1" &&
         THERE=$BACKING/$1 SERVED=yes HITHER_RECHECK=${HITHER_RECHECK-1h} job -- "${@:2}")
 }
 
-# play COMMAND...: both runs must succeed, and print the same.
-play() {
+# check COMMAND...: both runs must succeed, and print the same.
+check() {
     local plain=$BATS_TEST_NUMBER/plain
-    mount_stages
+    mount_once
     THERE=$BACKING/$plain timeout 180 env -C "$MNT/$plain" "$@" >expected 3>&- ||
-        fail "the scene fails even without hither"
-    play_served "$BATS_TEST_NUMBER/served" "$@"
+        fail "the scenario fails even without hither"
+    run_served "$BATS_TEST_NUMBER/served" "$@"
     diff expected "$OUT"
 }
 
-# play_alone FOLDER MODULE SCENE: for a scene that has no meaning without hither.
-play_alone() {
-    play_served "$1" "$PYTHON" "$SCENES/$2.py" "$3"
+# check_alone DIR MODULE SCENARIO: for a scenario that has no meaning without hither.
+check_alone() {
+    run_served "$1" "$PYTHON" "$SCENARIOS/$2.py" "$3"
 }
 
-# play_python MODULE SCENE
-play_python() {
-    play "$PYTHON" "$SCENES/$1.py" "$2"
+# check_python MODULE SCENARIO
+check_python() {
+    check "$PYTHON" "$SCENARIOS/$1.py" "$2"
 }
 
-# play_script SCRIPT: it stops at its first failure, and starts once `data` is served.
-play_script() {
-    play bash -eo pipefail -c '"$TRAPS/await_served" data'$'\n'"$1"
+# check_script SCRIPT: it stops at its first failure, and starts once `data` is served.
+check_script() {
+    check bash -eo pipefail -c '"$TRAPS/await_served" data'$'\n'"$1"
 }
 
 # require_python MODULE...: as `require`.

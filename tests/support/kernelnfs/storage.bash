@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # support/storage.bash on the kernel's NFS client, for tests that run in kernelnfs's guest.
 #
-# Their folders lie in the export. While the storage is mounted, $MNT is $BACKING as one client has
+# Their directories lie in the export. While the storage is mounted, $MNT is $BACKING as one client has
 # it, and $BACKING itself is seen through the other client.
 
 export TEST_TMPDIR=$NFS_EXPORT
@@ -10,11 +10,11 @@ export TEST_TMPDIR=$NFS_EXPORT
 # shellcheck disable=SC2120 # the tests pass the options
 mount_storage() {
     [[ ${1-} =~ ^(rtt_us=[0-9]+)?$ ]] || skip "only slowfs has $1"
-    local folder=${BACKING#"$NFS_EXPORT"}
+    local dir=${BACKING#"$NFS_EXPORT"}
     mkdir -p "$MNT"
     nfs-cold a
-    mount --bind "$NFS_A$folder" "$MNT"
-    mount --bind "$NFS_B$folder" "$BACKING"
+    mount --bind "$NFS_A$dir" "$MNT"
+    mount --bind "$NFS_B$dir" "$BACKING"
     export HITHER_SKIP=$BACKING # a job that looks there wants the truth
 }
 

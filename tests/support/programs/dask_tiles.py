@@ -1,4 +1,4 @@
-"""dask_tiles.py FOLDER: a Dask worker reads each file ten times, for a digest."""
+"""dask_tiles.py DIRECTORY: a Dask worker reads each file ten times, for a digest."""
 import importlib
 import sys
 import zlib

@@ -27,10 +27,10 @@ static void print_stat(const char *call, int result, const struct stat *st)
            st->st_mtim.tv_sec, st->st_mtim.tv_nsec, st->st_ctim.tv_sec, st->st_ctim.tv_nsec);
 }
 
-static void print_statx(const char *call, int folder, const char *path, int flags)
+static void print_statx(const char *call, int dir, const char *path, int flags)
 {
     struct statx st;
-    if (!print_outcome(call, statx(folder, path, flags, STATX_BASIC_STATS, &st)))
+    if (!print_outcome(call, statx(dir, path, flags, STATX_BASIC_STATS, &st)))
         return;
     printf("    dev=%u:%u ino=%llu mode=%o nlink=%u uid=%u gid=%u\n", st.stx_dev_major,
            st.stx_dev_minor, (unsigned long long)st.stx_ino, st.stx_mode, st.stx_nlink, st.stx_uid,

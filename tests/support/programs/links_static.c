@@ -1,4 +1,4 @@
-/* links_static FOLDER: prints where its links lead, out of any preloaded library's sight. */
+/* links_static DIR: prints where its links lead, out of any preloaded library's sight. */
 #include "program.h"
 
 #include <dirent.h>
@@ -8,13 +8,13 @@
 int main(int argc, char **argv)
 {
     EXPECT(argc == 2);
-    DIR *folder = opendir(argv[1]);
-    EXPECT(folder);
-    for (const struct dirent *entry; (entry = readdir(folder));) {
+    DIR *dir = opendir(argv[1]);
+    EXPECT(dir);
+    for (const struct dirent *entry; (entry = readdir(dir));) {
         char target[PATH_MAX];
-        ssize_t length = readlinkat(dirfd(folder), entry->d_name, target, sizeof target);
+        ssize_t length = readlinkat(dirfd(dir), entry->d_name, target, sizeof target);
         if (length > 0)
             printf("%.*s\n", (int)length, target);
     }
-    return closedir(folder) != 0 || fflush(stdout) != 0;
+    return closedir(dir) != 0 || fflush(stdout) != 0;
 }

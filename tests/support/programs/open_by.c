@@ -10,7 +10,7 @@
 /* What programs built with _FORTIFY_SOURCE call. */
 int __open_2(const char *path, int flags);
 int __open64_2(const char *path, int flags);
-int __openat_2(int folder, const char *path, int flags);
+int __openat_2(int dir, const char *path, int flags);
 
 static int by_open64(const char *path)
 {

@@ -1,10 +1,10 @@
-/* The local folder that the mount shows, and the files that are open in it. */
+/* The local directory that the mount shows, and the files that are open in it. */
 #pragma once
 
 #include <errno.h>
 #include <fuse.h>
 
-/* A descriptor of the folder. */
+/* A descriptor of the directory. */
 extern int backing_root;
 
 /* The mount's `path`, as a name relative to backing_root. */

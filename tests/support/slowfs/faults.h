@@ -7,7 +7,7 @@
  *
  * The first word is a request's name. A glob is matched against the path from the mount's root,
  * and its stars match slashes too. The switch is outside the mount because a hung lookup holds its
- * folder's lock in the kernel, and would block a setxattr that was meant to release it.
+ * directory's lock in the kernel, and would block a setxattr that was meant to release it.
  */
 #pragma once
 

@@ -1,4 +1,4 @@
-/* Locks, taken in the backing folder so that "other nodes" meet them there.
+/* Locks, taken in the backing directory so that "other nodes" meet them there.
  *
  * POSIX locks belong to a process, not a descriptor. So each owner gets a descriptor of its own on
  * the backing file, and holds its locks there until it unlocks the whole file, as close does.

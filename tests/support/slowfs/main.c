@@ -1,13 +1,13 @@
-/* slowfs shows a local folder as a network file system would: every request costs a round trip,
+/* slowfs shows a local directory as a network file system would: every request costs a round trip,
  * one stream is slower than the link, and the server has a limited number of slots.
  *
  * As on NFS or CephFS, names and attributes are cached (for 1 s), and a file's pages survive a
- * reopen while its size and mtime are unchanged. Writing or locking in the backing folder is
+ * reopen while its size and mtime are unchanged. Writing or locking in the backing directory is
  * another node's doing. `getfattr -n user.slowfs.stats MOUNTPOINT` gives the requests served.
  *
  *   network     what a request costs, and the counters
  *   faults      requests that fail or hang on demand
- *   backing     the folder behind the mount
+ *   backing     the directory behind the mount
  *   reading, changing, locking, xattrs     the operations
  */
 #include "backing.h"
@@ -36,7 +36,7 @@ static const char usage[] =
     "  block_size=N      what st_blksize reports: a power of two\n"
     "  subtype=NAME      pass for the type fuse.NAME\n"
     "  no_ctime          report the mtime as the ctime, as object stores do\n"
-    "  no_rename, no_folder_rename    refuse those, and hard links, as object stores do\n"
+    "  no_rename, no_dir_rename    refuse those, and hard links, as object stores do\n"
     "  faults=FILE       an absolute path to rules for requests that fail or hang\n"
     "  log=FILE          gets a line for each read: direct or paged, offset, bytes, path\n"
     "  owner=PID         unmount when that process is gone\n";
@@ -49,8 +49,8 @@ struct options {
     enum renames renames;
 };
 
-/* Kernel network clients look up many names of one folder at once. libfuse before 3.17 never asks
- * the kernel for that, so the flag is added to its first reply, the one to FUSE_INIT. */
+/* Kernel network clients look up many names of one directory at once. libfuse before 3.17 never
+ * asks the kernel for that, so the flag is added to its first reply, the one to FUSE_INIT. */
 ssize_t writev(int fd, const struct iovec *parts, int count)
 {
     static atomic_flag replied = ATOMIC_FLAG_INIT;
@@ -130,7 +130,7 @@ static bool parse_options(struct fuse_args *args, struct options *options)
         {"log=%s", offsetof(struct options, log), 0},
         {"owner=%d", offsetof(struct options, owner), 0},
         {"no_rename", offsetof(struct options, renames), RENAMES_NONE},
-        {"no_folder_rename", offsetof(struct options, renames), RENAMES_FILES},
+        {"no_dir_rename", offsetof(struct options, renames), RENAMES_FILES},
         FUSE_OPT_END,
     };
     *options = (struct options){

@@ -7,7 +7,7 @@
 /* Many operations have no use for some of what libfuse hands them. */
 #define UNUSED __attribute__((unused))
 
-/* `block_size` is what st_blksize reports; 0 leaves that to the backing folder. */
+/* `block_size` is what st_blksize reports; 0 leaves that to the backing directory. */
 void add_reading(struct fuse_operations *operations, unsigned block_size, bool no_ctime);
 enum renames { RENAMES_ALL, RENAMES_FILES, RENAMES_NONE };
 void add_changing(struct fuse_operations *operations, enum renames renames);

@@ -14,7 +14,7 @@ struct full_path {
     char text[PATH_MAX];
 };
 
-/* The xattr calls have no form that takes a folder's descriptor. */
+/* The xattr calls have no form that takes a directory's descriptor. */
 static struct full_path in_backing(const char *path)
 {
     struct full_path full;

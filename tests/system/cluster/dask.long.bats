@@ -11,7 +11,7 @@ make_data() {
 requests_with() {
     remount_storage
     unshare --net bash -ec "ip link set lo up; $1"'
-        exec "$PYTHON" "$SCRIPTS/dask_tiles.py" "$MNT/tiles"' >"$OUT" 2>"$ERR" 3>&-
+        exec "$PYTHON" "$SCRIPTS/dask_tiles.py" "$MNT/tiles"' >"$OUT" 2>"$ERR" 3>&- || return
     echo $(($(counter open) + $(counter read)))
 }
 
@@ -21,6 +21,7 @@ requests_with() {
     local plain served digest
     plain=$(requests_with :)
     digest=$(<"$OUT")
+    assert -n "$digest"
     served=$(requests_with 'eval "$("$HITHER" env)"')
     echo "# opens and reads: $plain plainly, $served under hither" >&3
     assert "$(<"$OUT")" = "$digest"

@@ -4,14 +4,14 @@
 load ../../support/helpers
 load ../../support/cluster
 
-# The cache is on each node's own scratch, so a local folder would be on one of them only.
+# The cache is on each node's own scratch, so a local directory would be on one of them only.
 setup_ranks() {
     export HITHER_CACHE=$CLUSTER/scratch/${WORK##*/}
     printf '%s\n' '#!/bin/sh' 'mkdir -p "$1" && echo result >"$1/$(hostname)"' >rank
     chmod 755 rank
 }
 
-@test "ranks on two nodes all deliver, to a folder and to an archive" {
+@test "ranks on two nodes all deliver, to a directory and to an archive" {
     setup_ranks
     login_exits 0 sbatch --wait -w n1,n2 -o log --wrap 'hither run --output out -- srun ./rank {output} &&
         hither run --output out.zip -- srun ./rank {output}'
@@ -28,7 +28,7 @@ setup_ranks() {
     assert "$(cd out && echo *)" = n2
 }
 
-@test "a step on one node of the allocation keeps its local folder" {
+@test "a step on one node of the allocation keeps its local directory" {
     setup_ranks
     login_exits 0 sbatch --wait -w n1,n2 -o log --wrap 'srun -N1 -n1 -w n2 hither run --output out -- ./rank {output}'
     assert_has log 'by way of the folder'

@@ -80,7 +80,7 @@ occupy_n2() {
     echo 'exit 1' >job.sh
     cluster login scancel "$BLOCKER"
     assert_ran_on n2
-    assert "$(<'my log')" != "$(sed 's/^job.sh|2|served|-n|--|a b|it.s $HOME|//' 'my log')"
+    assert_has 'my log' '^job\.sh\|2\|served\|-n\|--\|a b\|it.s [$]HOME\|'
 }
 
 @test "sbatch's rarer forms run the job once or are refused, and leave none held" {
@@ -136,12 +136,12 @@ occupy_n2() {
     assert_has "$ERR" "put hither inside: 'srun ... hither run"
 }
 
-@test "over ssh the job gets its folder and its arguments, and gives its output and status" {
+@test "over ssh the job gets its directory and its arguments, and gives its output and status" {
     stage_on_n2 --hosts=n2
-    local odd=$'a\'b "$(touch hit)" $HOME\n*'
+    local hostile=$'a\'b "$(touch hit)" $HOME\n*'
     login_exits 7 hither submit --hosts 'n[1-3],gone' --wait 0 --data "$MNT/data" -- \
-        sh -c 'hostname; pwd; printf %s "$0"; echo oops >&2; exit 7' "$odd"
-    assert "$(<"$OUT")" = "n2"$'\n'"$WORK"$'\n'"$odd"
+        sh -c 'hostname; pwd; printf %s "$0"; echo oops >&2; exit 7' "$hostile"
+    assert "$(<"$OUT")" = "n2"$'\n'"$WORK"$'\n'"$hostile"
     assert_has "$ERR" '^oops$'
     login_exits 125 hither submit --hosts gone --data "$MNT/data" -- true
 }

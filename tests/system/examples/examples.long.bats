@@ -15,8 +15,8 @@ make_data() {
 prepare() {
     mount_storage "allow_other,uid=$(id -u nobody)"
     printf '#!/bin/sh\nexec %s "$@"\n' "$PYTHON" >"$CLUSTER/bin/python"
-    printf '%s\n' 'import glob, sys' "folder = sys.argv[2] if sys.argv[1:] else '$MNT/particles'" \
-        'assert [open(path, "rb").read() for path in glob.glob(folder + "/*")]' >train.py
+    printf '%s\n' 'import glob, sys' "dir = sys.argv[2] if sys.argv[1:] else '$MNT/particles'" \
+        'assert [open(path, "rb").read() for path in glob.glob(dir + "/*")]' >train.py
     echo 'import sys; open(sys.argv[1] + "/0.0", "w").write("chunk")' >convert.py
     printf '#!/bin/sh\npython train.py\n' >job.sh
     ln -s "$MNT"/particles{,.star} .

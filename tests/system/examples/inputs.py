@@ -26,24 +26,24 @@ _rlnOpticsGroup
 """
 
 
-def particles(folder: Path) -> None:
+def particles(directory: Path) -> None:
     rows = ""
     for stack in range(10):
         images = random.standard_normal((20, 32, 32), dtype="f4")
-        import_module("mrcfile").write(folder / f"{stack}.mrcs", images)
+        import_module("mrcfile").write(directory / f"{stack}.mrcs", images)
         rows += "".join(f"{number}@particles/{stack}.mrcs 1\n" for number in range(1, 21))
-    (folder.parent / "particles.star").write_text(STAR_HEAD + rows)
+    (directory.parent / "particles.star").write_text(STAR_HEAD + rows)
 
 
-def tiles(folder: Path) -> None:
+def tiles(directory: Path) -> None:
     for tile in range(100):
         pixels = random.integers(0, 256, (64, 64), dtype="u1")
-        import_module("PIL.Image").fromarray(pixels).save(folder / f"{tile:03}.png")
+        import_module("PIL.Image").fromarray(pixels).save(directory / f"{tile:03}.png")
 
 
-def run42(folder: Path) -> None:
+def run42(directory: Path) -> None:
     for module in range(2):
-        with import_module("h5py").File(folder / f"{module}.h5", "w") as file:
+        with import_module("h5py").File(directory / f"{module}.h5", "w") as file:
             frames = random.integers(0, 4096, (100, 128, 128), dtype="u2")
             file.create_dataset("image/data", data=frames, chunks=(1, 32, 128))
 

@@ -71,7 +71,7 @@ assert_all_as_expected() {
 }
 
 # A descriptor keeps its file, and its right to read it, whatever becomes of the name. But one on
-# a copy cannot go back to an original that it may no longer open, so it fails once that changes.
+# a copy cannot revert to an original that it may no longer open, so it fails once that changes.
 expect_change() {
     case $1 in
     replace/pread | replace/fstat | delete/pread | delete/fstat | revoke/pread)
@@ -101,7 +101,7 @@ check_recheck() {
     assert_all_as_expected
 }
 
-# The question itself tells the job, so an open must see the change at once. The other ways of
+# The question itself notifies the job, so an open must see the change at once. The other ways of
 # looking have 3 s.
 check_default() {
     observe_cached "$1"
@@ -120,7 +120,7 @@ check_default() {
     assert_all_as_expected
 }
 
-# The first run lives on, and with it all that the board knows of the files.
+# The first run lives on, and with it all that the shared index knows of the files.
 check_new_run() {
     observe_cached "$1" --recheck never
     local name seen

@@ -58,7 +58,7 @@ check_live_wal() {
                                         read -r; ledger watch '$MNT/db' keep"
     keep_answers reads
     await is_cached db
-    tell go
+    send go
     await_reads 20
     commit_burst "$MNT/db"
     commit_burst "$MNT/db"
@@ -67,7 +67,7 @@ check_live_wal() {
 }
 
 # One connection, and default settings. Each query comes through a pipe, after a commit.
-check_told() {
+check_notified() {
     make_ledger "$1" delete
     start_job -- sqlite3 "$MNT/db"
     local value

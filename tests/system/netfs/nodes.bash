@@ -1,6 +1,6 @@
 # shellcheck shell=bash
-# Two nodes on a real network file system. The job is an ordinary user's, and sees a folder at $MNT.
-# The other node sees the same folder at $BACKING.
+# Two nodes on a real network file system. The job is an ordinary user's, and sees a directory at $MNT.
+# The other node sees the same directory at $BACKING.
 
 NETFS=$SUPPORT/netfs
 
@@ -14,7 +14,7 @@ use_storage() {
     fi
     mkdir "$BACKING"
 
-    # The checkout and the build may be in a home folder that is closed to others.
+    # The checkout and the build may be in a home directory that is closed to others.
     cp -r "$BUILD_DIR"/{bin,lib} "$TESTS"/system/netfs/*.py "$WORK"
     chown -R nobody "$WORK"
     chmod 755 "$FILE_DIR"
@@ -52,13 +52,13 @@ start_job() {
     exec {questions}>questions {answers}<answers
 }
 
-tell() {
+send() {
     echo "$*" >&"$questions"
 }
 
 ask() {
     local answer
-    tell "$@"
+    send "$@"
     read -r -t 60 answer <&"$answers" || fail "the job did not answer '$*'" || return
     echo "$answer"
 }

@@ -17,7 +17,7 @@ load changes
     check_recheck moosefs 0.3
 }
 
-@test "MooseFS: by default, the next open sees it once the job has been told" {
+@test "MooseFS: by default, the next open sees it once the job has been notified" {
     check_default moosefs
 }
 
@@ -37,7 +37,7 @@ load changes
     check_recheck cephfs 0.3
 }
 
-@test "CephFS: by default, the next open sees it once the job has been told" {
+@test "CephFS: by default, the next open sees it once the job has been notified" {
     check_default cephfs
 }
 

@@ -9,8 +9,8 @@ load nodes
 load commits
 load ../../semantics/tools/tools
 
-@test "MooseFS: by default, a query sees the commit that the job has been told of" {
-    check_told moosefs
+@test "MooseFS: by default, a query sees the commit that the job has been notified of" {
+    check_notified moosefs
 }
 
 @test "MooseFS: a rollback journal, one connection, --recheck 0" {
@@ -41,8 +41,8 @@ load ../../semantics/tools/tools
     check_wal_in_turns moosefs
 }
 
-@test "CephFS: by default, a query sees the commit that the job has been told of" {
-    check_told cephfs-direct
+@test "CephFS: by default, a query sees the commit that the job has been notified of" {
+    check_notified cephfs-direct
 }
 
 @test "CephFS: a rollback journal, one connection, --recheck 0" {

@@ -3,7 +3,7 @@
 
 KERNELNFS=$SUPPORT/kernelnfs/kernelnfs
 
-# `isolate` moves the cache folder, and the kernel is to be downloaded only once.
+# `isolate` moves the cache directory, and the kernel is to be downloaded only once.
 DOWNLOADS=${XDG_CACHE_HOME:-${HOME:-/var/tmp}/.cache}
 
 kernelnfs() {

@@ -20,7 +20,7 @@ load nodes
     assert_report '.exclude == "n2"'
 }
 
-@test "a node that has lost the mount is the odd one, however fast its own disk" {
+@test "a node that has lost the mount is the outlier, however fast its own disk" {
     mount_storage
     cluster root n2 umount "$MNT"
     nodes --hosts n1,n2 --read-only "$MNT"

@@ -9,10 +9,10 @@ make_data() {
     chmod -R a+rX .
 }
 
-# nodes ARGUMENT...: leaves the JSON in report.json. Load can make any node look odd, but whoever is
+# nodes ARGUMENT...: leaves the JSON in report.json. Load can make any node look like an outlier, but whoever is
 # flagged must have been measured three times.
 nodes() {
-    login_exits 0 hither nodes --json --time 0.4s "$@"
+    login_exits 0 hither nodes --json --time 0.4s "$@" || return
     cp "$OUT" report.json
     assert_report 'all(.nodes[]; .flagged == (.findings != []) and (.repeats == 2 or (.flagged | not)))
         and (.exclude != null) == any(.nodes[]; .flagged)'
@@ -23,7 +23,7 @@ tapped() {
     rm -rf tap
     install -d -o nobody tap
     install -m 755 "$BATS_TEST_DIRNAME/tap-ssh" tap/ssh
-    CLUSTER_PATH=$WORK/tap nodes "${@:2}"
+    CLUSTER_PATH=$WORK/tap nodes "${@:2}" || return
     (cd tap && jq -nRf "$BATS_TEST_DIRNAME/answers.jq" -- *.asked *.answered) >"$1"
 }
 

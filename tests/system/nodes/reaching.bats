@@ -67,12 +67,12 @@ is_running() {
 }
 
 @test "paths and arguments arrive as they are" {
-    local odd=$'-o a\'b "$(touch hit)";`touch hit`\n\xff*' way
-    cluster login mkdir "./$odd"
+    local hostile=$'-o a\'b "$(touch hit)";`touch hit`\n\xff*' way
+    cluster login mkdir "./$hostile"
     for way in --nodelist=n1 --hosts=n1; do
-        nodes "$way" "./$odd" -- sh -c 'printf %s "$1" >got' sh "$odd"
+        nodes "$way" "./$hostile" -- sh -c 'printf %s "$1" >got' sh "$hostile"
         assert_report '.nodes[0] | .paths[0].status == "ok" and .exit_status == 0'
-        assert "$(<got)" = "$odd"
+        assert "$(<got)" = "$hostile"
         rm got
     done
     assert -z "$(find "$WORK" "$CLUSTER/home" -name hit)"

@@ -24,9 +24,10 @@ assert_passed_through() {
     assert_lacks "$ERR" 'ld\.so|rror'
 }
 
-@test "with the address of a board that is gone, or with nonsense, as on another node" {
+@test "with the address of a shared index that is gone, or with nonsense, as on another node" {
     prepare
     job -- printenv HITHER_SHM
+    assert -s "$OUT"
     local address
     for address in "$(<"$OUT")" '' 0.0.0 ffffffffffffffffff.1.1 'not an address'; do
         remount_storage
@@ -36,9 +37,10 @@ assert_passed_through() {
     done
 }
 
-@test "with the number of a living board that is another's" {
+@test "with the number of a live shared index that is another's" {
     prepare
-    job_script 'HITHER_SHM=${HITHER_BOARD/.*./.1234.} "$READER" "$MNT/data"'
+    job_script '[[ $HITHER_SHM == *.*.* ]]
+                HITHER_SHM=${HITHER_SHM/.*./.1234.} "$READER" "$MNT/data"'
     assert_passed_through
 }
 

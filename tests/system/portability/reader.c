@@ -55,7 +55,7 @@ static void by_map(int fd)
     report("map", map);
 }
 
-/* The descriptor goes back to the original on the way, through the wrapper written in assembly. */
+/* The descriptor reverts to the original on the way, through the wrapper written in assembly. */
 static void after_vfork(int fd)
 {
     int status = 0;

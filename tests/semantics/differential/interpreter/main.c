@@ -1,11 +1,11 @@
 /* Runs a program of file operations, and prints a line for each that depends on nothing but the
  * tree and the program:
  *
- *     interpreter ROOT PARTY DESCRIPTORS STEP...
+ *     interpreter ROOT MEETING_DIR DESCRIPTORS STEP...
  *
- * PARTY is the folder of other_node.py. DESCRIPTORS is "-", or what the registers hold after an
- * exec. Neighbouring steps with the same prefix ("thread: ", "fork: ", "vfork: ", "spawn: " or
- * "bare: ") run together in a thread or a child, which is waited for. A bare child has no
+ * MEETING_DIR is the directory of other_node.py. DESCRIPTORS is "-", or what the registers hold
+ * after an exec. Neighbouring steps with the same prefix ("thread: ", "fork: ", "vfork: ", "spawn:
+ * " or "bare: ") run together in a thread or a child, which is waited for. A bare child has no
  * environment, and so no hither. The step "exec" replaces the process. Any subset of a program is a
  * program.
  *
@@ -135,12 +135,12 @@ static void replace_process(char *const *steps)
 int main(int argc, char **argv)
 {
     if (argc < FIRST_STEP || argc > FIRST_STEP + MAX_STEPS) {
-        fputs("usage: interpreter ROOT PARTY DESCRIPTORS STEP...\n", stderr);
+        fputs("usage: interpreter ROOT MEETING_DIR DESCRIPTORS STEP...\n", stderr);
         return 2;
     }
     arguments = argv;
     tree_root = argv[1];
-    party_dir = argv[2];
+    meeting_dir = argv[2];
     umask(022);
     inherit(argv[3]);
     for (char **step = argv + FIRST_STEP; *step;) {

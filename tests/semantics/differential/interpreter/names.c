@@ -1,4 +1,4 @@
-/* Folders and their entries. Paths that need no descriptor go to the older calls. */
+/* Directories and their entries. Paths that need no descriptor go to the older calls. */
 #include "step.h"
 
 #include <dirent.h>
@@ -81,18 +81,18 @@ static long do_readlink(struct step *step)
  * under a name of its own, until some time after the close, and those are left out. */
 static long do_list(struct step *step)
 {
-    DIR *folder = opendir(step->path->text);
-    if (!folder)
+    DIR *dir = opendir(step->path->text);
+    if (!dir)
         return -1;
     long count = 0;
     uint64_t sum = 0;
-    for (const struct dirent *entry; (entry = readdir(folder));) {
+    for (const struct dirent *entry; (entry = readdir(dir));) {
         if (strncmp(entry->d_name, ".nfs", 4) == 0)
             continue;
         sum += digest(entry->d_name, strlen(entry->d_name));
         count++;
     }
-    closedir(folder);
+    closedir(dir);
     step_note_bytes(step, &sum, sizeof sum);
     return count;
 }

@@ -1,8 +1,9 @@
-/* Another node changes a file, closes it and tells this process, whose next open must see that.
- * other_node.py is that node. The word names the change, and the operation the way of telling.
+/* Another node changes a file, closes it and notifies this process, whose next open must see that.
+ * other_node.py is that node. The word names the change, and the operation the kind of
+ * notification.
  *
  * Between its two reads of the file, a step does nothing but ask and wait. It never sleeps, so only
- * the telling itself can make hither check the file again. */
+ * the notification itself can make hither check the file again. */
 #include "programs/program.h"
 #include "step.h"
 
@@ -19,10 +20,10 @@
 
 static atomic_bool signalled;
 
-static int open_party_file(const char *name, int flags)
+static int open_meeting_file(const char *name, int flags)
 {
     char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/%s", party_dir, name);
+    snprintf(path, sizeof path, "%s/%s", meeting_dir, name);
     return (int)MUST(open(path, flags));
 }
 
@@ -39,14 +40,14 @@ static long read_whole(struct step *step)
 
 static void ask(struct step *step, const char *way)
 {
-    int requests = open_party_file("requests", O_WRONLY);
+    int requests = open_meeting_file("requests", O_WRONLY);
     read_whole(step);
     MUST(dprintf(requests, "%s %s %d %s\n", way, step->word, getpid(), step->path->text));
     close(requests);
     step_note(step, "and then");
 }
 
-static long told_by_byte(struct step *step, const char *way, int fd)
+static long notified_by_byte(struct step *step, const char *way, int fd)
 {
     char byte;
     ask(step, way);
@@ -55,26 +56,26 @@ static long told_by_byte(struct step *step, const char *way, int fd)
     return read_whole(step);
 }
 
-static long do_told_by_pipe(struct step *step)
+static long do_notified_by_pipe(struct step *step)
 {
-    return told_by_byte(step, "pipe", open_party_file("pipe", O_RDONLY));
+    return notified_by_byte(step, "pipe", open_meeting_file("pipe", O_RDONLY));
 }
 
-/* The socket is an abstract one, named as the party's folder is. */
-static long do_told_by_socket(struct step *step)
+/* The socket is an abstract one, named as the other node's directory is. */
+static long do_notified_by_socket(struct step *step)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     int length = snprintf(address.sun_path + 1, sizeof address.sun_path - 1, "%s",
-                          strrchr(party_dir, '/') + 1);
+                          strrchr(meeting_dir, '/') + 1);
     int fd = (int)MUST(socket(AF_UNIX, SOCK_STREAM, 0));
     MUST(connect(fd, (struct sockaddr *)&address,
                  (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length)));
-    return told_by_byte(step, "socket", fd);
+    return notified_by_byte(step, "socket", fd);
 }
 
-static long do_told_by_lock(struct step *step)
+static long do_notified_by_lock(struct step *step)
 {
-    int fd = open_party_file("lock", O_RDONLY);
+    int fd = open_meeting_file("lock", O_RDONLY);
     ask(step, "lock");
     MUST(flock(fd, LOCK_SH));
     close(fd);
@@ -82,7 +83,7 @@ static long do_told_by_lock(struct step *step)
 }
 
 /* Waits until `sign` gives another answer than before. */
-static long told_by_sign(struct step *step, const char *way, bool (*sign)(void))
+static long notified_by_sign(struct step *step, const char *way, bool (*sign)(void))
 {
     bool before = sign();
     ask(step, way);
@@ -95,13 +96,13 @@ static long told_by_sign(struct step *step, const char *way, bool (*sign)(void))
 static bool marker_exists(void)
 {
     char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/marker", party_dir);
+    snprintf(path, sizeof path, "%s/marker", meeting_dir);
     return access(path, F_OK) == 0;
 }
 
-static long do_told_by_marker(struct step *step)
+static long do_notified_by_marker(struct step *step)
 {
-    return told_by_sign(step, "marker", marker_exists);
+    return notified_by_sign(step, "marker", marker_exists);
 }
 
 /* On the storage, beside the tree. */
@@ -109,18 +110,18 @@ static bool marker_is_listed(void)
 {
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s/..", tree_root);
-    DIR *folder = opendir(path);
-    EXPECT(folder);
+    DIR *dir = opendir(path);
+    EXPECT(dir);
     bool listed = false;
-    for (const struct dirent *entry; (entry = readdir(folder));)
+    for (const struct dirent *entry; (entry = readdir(dir));)
         listed |= strcmp(entry->d_name, "marker") == 0;
-    closedir(folder);
+    closedir(dir);
     return listed;
 }
 
-static long do_told_by_listing(struct step *step)
+static long do_notified_by_listing(struct step *step)
 {
-    return told_by_sign(step, "listing", marker_is_listed);
+    return notified_by_sign(step, "listing", marker_is_listed);
 }
 
 static void on_signal(int signal)
@@ -134,19 +135,19 @@ static bool was_signalled(void)
     return signalled;
 }
 
-static long do_told_by_signal(struct step *step)
+static long do_notified_by_signal(struct step *step)
 {
     signalled = false;
     signal(SIGUSR1, on_signal);
-    return told_by_sign(step, "signal", was_signalled);
+    return notified_by_sign(step, "signal", was_signalled);
 }
 
-const struct operation news_operations[] = {
-    {"told_by_pipe", "pw", FROM_OUTSIDE, do_told_by_pipe},
-    {"told_by_socket", "pw", FROM_OUTSIDE, do_told_by_socket},
-    {"told_by_lock", "pw", FROM_OUTSIDE, do_told_by_lock},
-    {"told_by_marker", "pw", FROM_OUTSIDE, do_told_by_marker},
-    {"told_by_listing", "pw", FROM_OUTSIDE, do_told_by_listing},
-    {"told_by_signal", "pw", FROM_OUTSIDE, do_told_by_signal},
+const struct operation notification_operations[] = {
+    {"notified_by_pipe", "pw", FROM_OUTSIDE, do_notified_by_pipe},
+    {"notified_by_socket", "pw", FROM_OUTSIDE, do_notified_by_socket},
+    {"notified_by_lock", "pw", FROM_OUTSIDE, do_notified_by_lock},
+    {"notified_by_marker", "pw", FROM_OUTSIDE, do_notified_by_marker},
+    {"notified_by_listing", "pw", FROM_OUTSIDE, do_notified_by_listing},
+    {"notified_by_signal", "pw", FROM_OUTSIDE, do_notified_by_signal},
     {0},
 };

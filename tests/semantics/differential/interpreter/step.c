@@ -13,7 +13,7 @@
 
 enum { UNTOUCHED = EDOM }; /* no file operation sets this errno */
 
-const char *tree_root, *party_dir;
+const char *tree_root, *meeting_dir;
 
 static _Noreturn void malformed(const char *text)
 {
@@ -33,7 +33,7 @@ static const struct operation *operation_of(const char *text)
         lock_operations,
         thread_operations,
         command_operations,
-        news_operations,
+        notification_operations,
         NULL,
     };
     size_t length = strcspn(text, " ");
@@ -108,7 +108,7 @@ void step_run(const char *text)
         avoid_exceptions(operation->traits, false);
 }
 
-static bool is_folder(int fd)
+static bool is_dir(int fd)
 {
     struct stat st;
     return fstat(fd, &st) == 0 && S_ISDIR(st.st_mode);
@@ -119,7 +119,7 @@ void avoid_exceptions(unsigned traits, bool forked)
     if (traits & FROM_OUTSIDE)
         maps_drop();
     for (int reg = 0; reg < REGISTERS && traits & FROM_OUTSIDE; reg++)
-        if (!is_folder(register_fd(reg)))
+        if (!is_dir(register_fd(reg)))
             register_set(reg, -1, NULL);
     for (int reg = 0; reg < REGISTERS && !forked; reg++)
         if (fcntl(register_fd(reg), F_GETFD) == FD_CLOEXEC &&

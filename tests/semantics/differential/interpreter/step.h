@@ -8,7 +8,7 @@
 
 enum { REGISTERS = 6, MAX_OPERANDS = 4, MAX_TRANSFER = 1 << 20 };
 
-/* "a/b" is relative, "/a/b" starts at the tree's root, "2:a/b" at the folder in register 2, and
+/* "a/b" is relative, "/a/b" starts at the tree's root, "2:a/b" at the directory in register 2, and
  * "#2" is register 2's name in /proc. */
 struct path {
     int dirfd;
@@ -42,9 +42,9 @@ struct operation {
 /* Each ends with an entry that has no name. */
 extern const struct operation descriptor_operations[], transfer_operations[], stream_operations[],
     map_operations[], name_operations[], attribute_operations[], lock_operations[],
-    thread_operations[], command_operations[], news_operations[];
+    thread_operations[], command_operations[], notification_operations[];
 
-extern const char *tree_root, *party_dir;
+extern const char *tree_root, *meeting_dir;
 
 /* Performs a step and prints what came of it. A malformed step ends the process. */
 void step_run(const char *text);

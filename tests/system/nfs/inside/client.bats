@@ -7,13 +7,13 @@ make_data() {
     noise $((2 * MIB)) big
     noise $((3 * MIB)) doomed/{1..4}
     mkdir marker listing pipe lock
-    local folder
-    for folder in marker listing pipe lock; do echo old >"$folder/data"; done
+    local dir
+    for dir in marker listing pipe lock; do echo old >"$dir/data"; done
     touch listing/busy lock/lock
 }
 
-# start_reader FOLDER WAIT: a job that has `data` from the cache, does WAIT, and reads it again.
-# Between its last two reads it does nothing else by which it could hear of the change.
+# start_reader DIR WAIT: a job that has `data` from the cache, does WAIT, and reads it again.
+# Between its last two reads it does nothing else by which it could learn of the change.
 start_reader() {
     mkfifo ready
     SERVED=yes start_script "cd \"\$MNT/$1\"; exec 8>\"\$WORK/ready\"
@@ -51,7 +51,7 @@ assert_reader_saw_it() {
 }
 
 # A file that is removed while a process of its node has it open stays, under a name like .nfs0123.
-@test "a static program can remove the files that the job has closed, and their folder" {
+@test "a static program can remove the files that the job has closed, and their directory" {
     mount_storage
     job -- sh -ec 'head -c 200000 "$0"/* >/dev/null; busybox rm -r "$0"' "$MNT/doomed"
     assert ! -e "$MNT/doomed"
@@ -82,8 +82,8 @@ assert_reader_saw_it() {
 
 @test "an open sees what the other node closed before it wrote to a pipe" {
     mount_storage
-    mkfifo news
-    exec 7<>news
+    mkfifo changed
+    exec 7<>changed
     start_reader pipe 'read -r <&7'
     echo >&7
     assert_reader_saw_it

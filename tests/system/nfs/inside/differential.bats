@@ -8,6 +8,6 @@ load ../../../semantics/differential/compare
     assert_agreement --storage nfs --seed 1 --count 24
 }
 
-@test "programs agree when the other client changes their files and tells them" {
-    assert_agreement --storage nfs --told --seed 101 --count 12
+@test "programs agree when the other client changes their files and notifies them" {
+    assert_agreement --storage nfs --notified --seed 101 --count 12
 }

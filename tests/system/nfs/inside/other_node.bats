@@ -17,6 +17,6 @@ load ../../netfs/changes
     check_recheck nfs 0.3
 }
 
-@test "by default, the next open sees it once the job has been told" {
+@test "by default, the next open sees it once the job has been notified" {
     check_default nfs
 }

@@ -6,8 +6,8 @@ load ../../netfs/nodes
 load ../../netfs/commits
 load ../../../semantics/tools/tools
 
-@test "by default, a query sees the commit that the job has been told of" {
-    check_told nfs
+@test "by default, a query sees the commit that the job has been notified of" {
+    check_notified nfs
 }
 
 @test "a rollback journal, one connection, --recheck 0" {
