@@ -1,7 +1,9 @@
-/* The commands. */
+/* The list of commands, and what is the same for all: reading the settings, the help, and refusals.
+ */
 #pragma once
 
-#include "settings/usage.h"
+#include "settings/options.h"
+#include "util/error.h"
 
 #define HITHER_PURPOSE "make a job on shared storage run as if its data were local"
 
@@ -12,11 +14,21 @@ extern const struct usage usage_pack, usage_recover;
 /* All of them, and then NULL. */
 extern const struct usage *const commands[];
 
-/* NULL if there is none. */
+/* The command of this name, or NULL. */
 const struct usage *command_named(const char *name);
 
 /* Reads the settings, and runs the command. argv[0] is its name. Returns the exit code. */
 int command_start(const struct usage *command, int argc, char **argv);
+
+/* Prints a command's help on stdout. */
+void usage_print_help(const struct usage *usage);
+
+/* Says what is wrong with a command line, and where the help is. Returns EXIT_USAGE. */
+int usage_refuse(const struct usage *usage, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
+/* Says the error, and returns `status`. */
+int fail_with(const struct error *error, int status);
 
 /* `hither agent`, which is not for users and has no options. */
 int agent_main(int argc, char **argv);

@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <stddef.h>
 
+/* Only the signal handler writes these. */
 static volatile sig_atomic_t caught, count;
 
 static void note(int number)

@@ -3,12 +3,14 @@
 
 #include <stdbool.h>
 
+/* From a catch until the release, those signals are only noted. One that is ignored stays so. */
 void interrupt_catch(void);
 void interrupt_release(void);
 
+/* Whether one has come since the process started. */
 bool interrupt_came(void);
 
-/* The latest that came, and how many have. */
+/* The latest signal that came, and how many have come. */
 int interrupt_signal(void);
 unsigned interrupt_count(void);
 

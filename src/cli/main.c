@@ -40,16 +40,17 @@
 #include <unistd.h>
 
 /* If stdin, stdout or stderr is closed, the next file that we open takes its number, and a message
- * could land in it. These stand-ins refuse reads and writes, and the job finds them closed again.
+ * could land in it. So those numbers get placeholders, which refuse reads and writes, and which the
+ * job finds closed again.
  */
 static void reserve_standard_descriptors(void)
 {
-    int descriptor = 0;
+    int fd = 0;
     do
-        descriptor = open("/", O_PATH | O_CLOEXEC);
-    while (descriptor >= 0 && descriptor <= STDERR_FILENO);
-    if (descriptor >= 0)
-        close(descriptor);
+        fd = open("/", O_PATH | O_CLOEXEC);
+    while (fd >= 0 && fd <= STDERR_FILENO);
+    if (fd >= 0)
+        close(fd);
 }
 
 static void print_help(FILE *out)

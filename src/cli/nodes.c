@@ -1,161 +1,93 @@
-/* hither nodes: probes many nodes, and flags the odd ones. */
+/* hither nodes: probes many nodes, and flags the outliers. */
 #include "view/nodes.h"
 #include "cli/commands.h"
 #include "cli/interrupt.h"
 #include "cli/page.h"
-#include "cluster/node_results_file.h"
+#include "cli/remote.h"
 #include "cluster/survey.h"
 #include "probe/path_probe.h"
-#include "settings/settings.h"
-#include "util/expand.h"
 #include "util/json.h"
-#include "util/quote.h"
+#include "util/text.h"
 #include "view/message.h"
 #include "view/progress.h"
 
-#include <errno.h>
-#include <math.h>
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
-
-/* Seconds. Paths are probed on one node at a time, so each gets less the more there are. */
-static const double least_time = 0.5, most_time = 2, all_paths_time = 120;
-
 struct flags {
     char *partition, *reservation, *nodelist, *html, *save, *against;
-    uint64_t time, timeout;
+    usec_t time, timeout;
     bool json, read_only, together;
 };
 
-static bool show_progress(void *context, const char *doing, size_t done, size_t all)
+static void print_page(const void *results, FILE *out)
 {
-    progress_show(context, "%s: %zu of %zu", doing, done, all);
-    return !interrupt_came();
+    node_results_print_html(results, out);
 }
 
-static void print_page(const void *node_results, FILE *out)
+static void print_json(const void *results, FILE *out)
 {
-    node_results_print_html(node_results, out);
+    json_print(node_results_json(results), out);
 }
 
-static void print_json(const void *node_results, FILE *out)
+static int present(const struct flags *flags, const struct node_results *results)
 {
-    json_print(node_results_json(node_results), out);
-}
-
-/* Whether each path and the command worked on some node. */
-static bool has_results(const struct node_results *node_results)
-{
-    for (size_t path = 0; path <= node_results->paths.count; path++) {
-        bool worked = false;
-        for (const struct entry *at = node_results->entries;
-             at < node_results->entries + node_results->count; at++)
-            worked |= at->state == NODE_READY &&
-                      (path < node_results->paths.count ? at->paths[path].status == PATH_OK
-                                                        : at->job_status <= 0);
-        if (!worked)
-            return false;
-    }
-    return true;
-}
-
-static int present(const struct flags *flags, const struct node_results *node_results)
-{
-    bool any = has_results(node_results);
-    /* What lacks figures must not replace an earlier day's. */
-    bool saved = !flags->save || !any || page_save(flags->save, print_json, node_results);
-    saved = (!flags->html || page_save(flags->html, print_page, node_results)) && saved;
+    bool is_complete = true;
+    for (int path = NO_PATH; path < (int)results->paths.count; path++)
+        is_complete &= node_results_any_works(results, path);
+    /* Results that lack figures must not replace those of an earlier day. */
+    bool saved = !flags->save || !is_complete || page_save(flags->save, print_json, results);
+    saved = (!flags->html || page_save(flags->html, print_page, results)) && saved;
     if (flags->json)
-        print_json(node_results, stdout);
+        print_json(results, stdout);
     else
-        node_results_print(node_results, stdout);
-    return any && saved ? EXIT_SUCCESS : EXIT_FAILURE;
+        node_results_print(results, stdout);
+    return is_complete && saved ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
-/* With neither paths nor a command, they are those of the earlier day, or else the working
- * directory and each node's scratch. */
-static bool choose_paths(const struct settings *settings, const struct node_results *earlier,
-                         struct node_results *node_results)
-{
-    const struct string_list *named = &settings->operands;
-    bool fine = true;
-    for (size_t i = 0; fine && i < named->count; i++)
-        fine = string_list_take(&node_results->paths, absolute_path(named->items[i]));
-    for (size_t i = 0; fine && !named->count && earlier && i < earlier->paths.count; i++)
-        fine = string_list_add(&node_results->paths, earlier->paths.items[i]);
-    if (settings->command)
-        return fine && (node_results->command = quote_words(settings->command));
-    return fine &&
-           (node_results->paths.count || (string_list_take(&node_results->paths, getcwd(NULL, 0)) &&
-                                          string_list_add(&node_results->paths, "")));
-}
-
-static int survey(const struct settings *settings, const struct flags *flags, struct fleet *fleet,
+static int survey(const struct settings *settings, struct cluster *cluster,
                   const struct node_results *earlier)
 {
-    struct node_results node_results = {0};
+    const struct flags *flags = settings->flags;
+    AUTO(node_results_free) struct node_results results = {0};
     struct progress progress = {.quiet = settings->quiet};
-    char *dir = getcwd(NULL, 0);
-    int error = choose_paths(settings, earlier, &node_results) ? 0 : -errno;
-    double share = all_paths_time / (double)(fleet->count * node_results.paths.count + 1);
-    struct survey survey = {
-        .fleet = fleet,
-        .node_results = &node_results,
+    const struct survey survey = {
+        .cluster = cluster,
         .earlier = earlier,
-        .seconds = flags->time == SETTING_UNSET ? fmax(least_time, fmin(most_time, share))
-                                                : (double)flags->time / 1e6,
+        .paths = &settings->operands,
+        .duration = flags->time == SETTING_UNSET ? 0 : flags->time,
         .read_only = flags->read_only,
         .together = flags->together,
         .command = settings->command,
-        .dir = dir ? dir : "/",
-        .timeout = (double)flags->timeout / 1e6,
-        .progress = show_progress,
-        .context = &progress,
+        .timeout = flags->timeout,
+        .progress = {remote_show_progress, &progress},
     };
     interrupt_catch();
-    if (!error)
-        error = survey_run(&survey);
+    int code = survey_run(&survey, &results);
     progress_clear(&progress);
     interrupt_obey();
-    if (error)
-        say("cannot probe the nodes: %s", strerror(-error));
-    int code = error ? EXIT_FAILURE : present(flags, &node_results);
-    node_results_free(&node_results);
-    free(dir);
-    return code;
-}
-
-static int find_nodes(const struct settings *settings, const struct flags *flags,
-                      const struct node_results *earlier)
-{
-    struct fleet fleet;
-    char problem[LINK_COMPLAINT];
-    struct fleet_choice choice = {&settings->hosts, flags->partition, flags->reservation,
-                                  flags->nodelist, false};
-    if (!fleet_open(&choice, &fleet, problem)) {
-        say("cannot list the nodes: %s%s", show(problem).text,
-            strstr(problem, "not found") ? "; without Slurm, name them with --hosts a,b" : "");
-        return EXIT_FAILURE;
-    }
-    int code = survey(settings, flags, &fleet, earlier);
-    fleet_close(&fleet);
-    return code;
+    if (code)
+        say("cannot probe the nodes: %s", strerror(-code));
+    return code ? EXIT_FAILURE : present(flags, &results);
 }
 
 static int command_nodes(struct settings *settings)
 {
     const struct flags *flags = settings->flags;
-    struct node_results earlier = {0};
-    const char *problem = flags->against ? node_results_load(flags->against, &earlier) : NULL;
-    if (problem)
-        say("cannot read %s: %s", show(flags->against).text, problem);
-    int code = problem || (flags->html && !page_check(flags->html)) ||
-                       (flags->save && !output_check(flags->save, "--save", node_results_is_at))
-                   ? EXIT_FAILURE
-                   : find_nodes(settings, flags, flags->against ? &earlier : NULL);
-    node_results_free(&earlier);
-    return code;
+    const struct node_selection selection = {&settings->hosts, flags->partition, flags->reservation,
+                                             .nodelist = flags->nodelist};
+    AUTO(node_results_free) struct node_results earlier = {0};
+    AUTO(cluster_close) struct cluster cluster = {0};
+    struct error error;
+    if (flags->against && node_results_load(flags->against, &earlier, &error) < 0) {
+        say("cannot read %s: %s", show(flags->against).text, error.text);
+        return EXIT_FAILURE;
+    }
+    if ((flags->html && !page_check(flags->html)) ||
+        (flags->save && !output_check(flags->save, "--save", node_results_is_at)))
+        return EXIT_FAILURE;
+    int code = cluster_open(&selection, &cluster, &error);
+    if (code)
+        say("cannot list the nodes: %s%s", show(error.text).text,
+            code == -ENOENT ? "; without Slurm, name them with --hosts a,b" : "");
+    return code ? EXIT_FAILURE : survey(settings, &cluster, flags->against ? &earlier : NULL);
 }
 
 static const char *misuse(const struct settings *settings)
@@ -182,7 +114,7 @@ const struct usage usage_nodes = {
     .main = command_nodes,
     .misuse = misuse,
     .stays_in_outer_run = true,
-    DEFAULTS(struct flags, .time = SETTING_UNSET, .timeout = 600 * 1000 * 1000),
+    DEFAULTS(struct flags, .time = SETTING_UNSET, .timeout = 10 * MINUTE),
     .words = TAKES_BOTH,
     .shared = WITH(HOSTS) | WITH(QUIET),
     .flags =

@@ -1,23 +1,24 @@
-/* Runs one of hither's own commands on many nodes at once, in this directory and with these HITHER_
- * variables. */
+/* What the commands that reach other nodes share: a line of progress, Ctrl-C, and the settings that
+ * go along. */
 #pragma once
 
-#include "cluster/fleet.h"
+#include "cluster/rpc.h"
 #include "settings/settings.h"
 
-#include <jansson.h>
+#define fleet_choice node_selection
+#define REMOTE_NO_LIMIT FOREVER
 
-#define REMOTE_NO_LIMIT 1e9
+/* For struct rpc_progress, with a struct progress as its context. It cancels on Ctrl-C. */
+bool remote_show_progress(void *progress, const char *doing, size_t done, size_t all);
 
-/* `words` follow "hither", and make it print JSON. Returns an array with each node's `name`, `ok`,
- * `error` and `result`, or NULL once it has said what is wrong. */
-json_t *remote_run(const struct settings *settings, const struct fleet_choice *choice,
-                   const struct string_list *words, double seconds);
+/* Runs `hither WORDS...` on the selected nodes. Returns what rpc_run_hither does, or NULL once it
+ * has said what is wrong. */
+json_t *remote_run(const struct settings *settings, const struct node_selection *selection,
+                   const struct string_list *words, usec_t timeout);
 
-bool remote_all_succeeded(const json_t *nodes);
+/* The same, for the nodes' notes of what their caches hold. */
+json_t *remote_ask_for_notes(const struct settings *settings,
+                             const struct node_selection *selection);
 
-/* The HITHER_ variables that are settings, each as "NAME=VALUE". */
-bool remote_variables(struct string_list *out);
-
-/* The agent's end. */
-json_t *remote_answer(const json_t *request, bool (*is_wanted)(void));
+/* Whether the command worked on every node. */
+bool remote_all_succeeded(const json_t *answers);

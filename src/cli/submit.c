@@ -1,41 +1,22 @@
 /* hither submit: runs a job where it will finish first. */
-#include "cli/submit.h"
-
 #include "cli/commands.h"
 #include "cli/output.h"
-#include "node/kernel.h"
+#include "cli/remote.h"
+#include "cluster/locality.h"
+#include "job/job.h"
 #include "view/message.h"
-
-#include <limits.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 
 struct flags {
     struct string_list data, sbatch;
     char *log;
-    uint64_t wait;
+    usec_t wait;
     bool dry_run, detach;
     struct output_flags output;
 };
 
-static bool has_sbatch(void)
-{
-    const char *dirs = getenv("PATH");
-    for (size_t length; dirs && *dirs; dirs += length + (dirs[length] == ':')) {
-        char path[PATH_MAX];
-        length = strcspn(dirs, ":");
-        snprintf(path, sizeof path, "%.*s/sbatch", (int)length, dirs);
-        if (access(path, X_OK) == 0)
-            return true;
-    }
-    return false;
-}
-
 static bool goes_by_ssh(const struct settings *settings)
 {
-    return settings->flagged & WITH(HOSTS) || !has_sbatch();
+    return settings->flagged & WITH(HOSTS) || !slurm_is_installed();
 }
 
 static const char *misuse(const struct settings *settings)
@@ -56,33 +37,48 @@ static const char *misuse(const struct settings *settings)
                                         : output_misuse(&flags->output);
 }
 
-/* Before a "--", the other words are more data, as from --data *.h5. */
 static int command_submit(struct settings *settings)
 {
     struct flags *flags = settings->flags;
-    char self[PATH_MAX];
-    struct submission submission = {
-        settings,
-        &flags->data,
-        &flags->sbatch,
-        settings->command,
-        .wait = flags->wait == SETTING_UNSET ? -1 : (double)flags->wait / 1e6,
-        flags->log,
-        flags->dry_run,
-        flags->detach};
-    (void)kernel_link(self, sizeof self, "/proc/self/exe");
-    bool fine = string_list_add(&submission.run, self) && string_list_add(&submission.run, "run") &&
-                settings_pass_on(settings, &usage_run, "", &submission.run) &&
-                string_list_add(&submission.run, "--");
-    for (size_t i = 0; fine && i < settings->operands.count; i++)
-        fine = string_list_add(&flags->data, settings->operands.items[i]);
-    if (!fine)
+    bool by_ssh = goes_by_ssh(settings);
+    int failure = by_ssh ? EXIT_HITHER_FAILED : EXIT_FAILURE;
+    AUTO(locality_free) struct locality locality = {0};
+    AUTO_ARGS struct args run = {0};
+    AUTO_ARGS struct args data = {0};
+    struct error error;
+    args_add_self(&run);
+    args_add(&run, "run", NULL);
+    run.failed |= !settings_pass_on(settings, &usage_run, "", &run.words);
+    args_add(&run, "--", NULL);
+    args_append(&data, flags->data.items);
+    args_append(&data, settings->operands.items); /* more data, as from --data *.h5 */
+    if (run.failed || data.failed) {
         say("out of memory");
-    int code = !fine                   ? EXIT_FAILURE
-               : goes_by_ssh(settings) ? submit_over_ssh(&submission)
-                                       : submit_to_slurm(&submission);
-    string_list_clear(&submission.run);
-    return code;
+        return failure;
+    }
+    const struct node_selection selection = {.hosts = &settings->hosts};
+    json_auto_t *hosts = by_ssh ? remote_ask_for_notes(settings, &selection) : NULL;
+    if (by_ssh && !hosts)
+        return failure;
+    if (locality_find(&data.words, settings->state, hosts, &locality, &error) < 0)
+        return fail_with(&error, failure);
+    const struct submission job = {
+        .command = settings->command,
+        .run = run.words.items,
+        .locality = &locality,
+        .state = settings->state,
+        .wait = flags->wait,
+        .has_wait = flags->wait != SETTING_UNSET,
+        .dry_run = flags->dry_run,
+        .sbatch_options = flags->sbatch.items,
+        .hosts = hosts,
+        .variables = settings->variables.items,
+        .log = flags->log,
+        .detach = flags->detach,
+        .reporter = {stdout, say, settings->quiet},
+    };
+    int status = (by_ssh ? &scheduler_ssh : &scheduler_slurm)->submit(&job, &error);
+    return status < 0 ? fail_with(&error, failure) : status;
 }
 
 #define FIELD(name) offsetof(struct flags, name)

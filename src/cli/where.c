@@ -1,19 +1,16 @@
 /* hither where: which nodes hold some data. */
 #include "view/where.h"
 #include "cli/commands.h"
-#include "cli/locate.h"
-#include "util/json.h"
+#include "cli/remote.h"
 #include "util/text.h"
 #include "view/message.h"
-
-#include <stdlib.h>
 
 struct flags {
     char *partition, *nodelist;
     bool refresh, json, best;
 };
 
-static void say_who_was_silent(const json_t *answers)
+static void say_who_failed(const json_t *answers)
 {
     enum { MOST_NAMED = 5 };
     for (size_t i = 0, named = 0; i < json_array_size(answers) && named < MOST_NAMED; i++) {
@@ -29,25 +26,24 @@ static void say_who_was_silent(const json_t *answers)
 static int command_where(struct settings *settings)
 {
     const struct flags *flags = settings->flags;
-    struct fleet_choice choice = {&settings->hosts, flags->partition, .nodelist = flags->nodelist};
-    struct holders holders;
-    json_t *answers = flags->refresh ? locate_refresh(settings, &choice) : NULL;
-    if (!settings->quiet)
-        say_who_was_silent(answers);
-    bool fine =
-        (answers || !flags->refresh) && locate(settings, &settings->operands, answers, &holders);
-    json_decref(answers);
-    if (!fine)
+    const struct node_selection selection = {&settings->hosts, flags->partition,
+                                             .nodelist = flags->nodelist};
+    AUTO(locality_free) struct locality locality = {0};
+    struct error error;
+    json_auto_t *answers = flags->refresh ? remote_ask_for_notes(settings, &selection) : NULL;
+    if (flags->refresh && !answers)
         return EXIT_FAILURE;
-    if (flags->best && holders.count)
-        puts(show(holders.items[0].name).text);
+    if (!settings->quiet)
+        say_who_failed(answers);
+    if (locality_find(&settings->operands, settings->state, answers, &locality, &error) < 0)
+        return fail_with(&error, EXIT_FAILURE);
+    if (flags->best && locality.count)
+        puts(show(locality.nodes[0].name).text);
     else if (flags->best)
         say("no node is known to hold any of it.");
     else
-        (flags->json ? holders_print_json : holders_print)(&holders, stdout);
-    int code = flags->best && !holders.count ? EXIT_FAILURE : EXIT_SUCCESS;
-    holders_free(&holders);
-    return code;
+        (flags->json ? locality_print_json : locality_print)(&locality, stdout);
+    return flags->best && !locality.count ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
 static const char *misuse(const struct settings *settings)

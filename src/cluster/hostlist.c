@@ -1,6 +1,10 @@
 #include "cluster/hostlist.h"
 
+#include "util/lines.h"
+#include "util/text.h"
+
 #include <ctype.h>
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,19 +14,20 @@
 #define SEPARATORS ", \t\r\n"
 
 enum { MOST_DIGITS = 9 };
+enum { MOST_FILE_NAMES = 1000 * 1000 }; /* with repeats: PBS names a host once for each CPU */
 
-static const char bad_range[] = "a range is written like n[01-12,15]";
-
-static const char *add_name(const char *name, struct string_list *out)
+static int add_name(const char *name, struct string_list *out, struct error *error)
 {
     if (!*name || *name == '-' || name[strspn(name, LETTERS DIGITS "._-@:")])
-        return "a host name has only letters, digits and . _ - @ : and does not start with -";
+        return error_set(
+            error, -EINVAL,
+            "a host name has only letters, digits and . _ - @ : and does not start with -");
     if (out->count >= HOSTLIST_MOST)
-        return "there are over 65,536 hosts";
-    return string_list_add(out, name) ? NULL : "out of memory";
+        return error_set(error, -E2BIG, "there are over 65,536 hosts");
+    return string_list_add(out, name) ? 0 : error_set(error, -ENOMEM, "out of memory");
 }
 
-/* Reads "7" or "01-12" from `*text`, and steps over it. */
+/* Steps over "7" or "01-12" at `*text`, and says whether that is a valid range. */
 static bool take_range(const char **text, unsigned long *first, unsigned long *last, int *width)
 {
     size_t digits = strspn(*text, DIGITS);
@@ -39,46 +44,138 @@ static bool take_range(const char **text, unsigned long *first, unsigned long *l
 
 /* `name` has `length` bytes so far, and the pattern goes on from `text` to `end`.
  * NOLINTNEXTLINE(misc-no-recursion): each level makes the name longer, which is bounded */
-static const char *expand(char name[static HOST_NAME], size_t length, const char *text,
-                          const char *end, struct string_list *out)
+static int expand(char name[static HOST_NAME], size_t length, const char *text, const char *end,
+                  struct string_list *out, struct error *error)
 {
     const char *open = memchr(text, '[', (size_t)(end - text));
     size_t plain = (size_t)((open ? open : end) - text);
     if (length + plain + MOST_DIGITS >= HOST_NAME)
-        return "a host name is too long";
+        return error_set(error, -ENAMETOOLONG, "a host name is too long");
     memcpy(name + length, text, plain);
     name[length += plain] = '\0';
     if (!open)
-        return add_name(name, out);
+        return add_name(name, out, error);
     const char *close = memchr(open, ']', (size_t)(end - open));
-    const char *problem = close ? NULL : bad_range;
-    for (text = open; !problem && text < close;) {
+    int code = 0;
+    for (text = open; !code && text != close;) {
         unsigned long number;
         unsigned long last;
         int width;
         text++;
-        if (!take_range(&text, &number, &last, &width))
-            return bad_range;
-        for (; !problem && number <= last; number++) {
+        if (!close || !take_range(&text, &number, &last, &width))
+            return error_set(error, -EINVAL, "a range is written like n[01-12,15]");
+        for (; !code && number <= last; number++) {
             int digits = snprintf(name + length, HOST_NAME - length, "%0*lu", width, number);
-            problem = expand(name, length + (size_t)digits, close + 1, end, out);
+            code = expand(name, length + (size_t)digits, close + 1, end, out, error);
         }
     }
-    return problem;
+    return code;
 }
 
-const char *hostlist_expand(const char *text, struct string_list *out)
+/* The length of `text` up to the first of `separators` that is outside brackets. */
+static size_t item_length(const char *text, const char *separators)
 {
-    const char *problem = NULL;
-    while (!problem && *(text += strspn(text, SEPARATORS))) {
+    size_t length = 0;
+    for (bool inside = false; text[length] && (inside || !strchr(separators, text[length]));
+         length++)
+        inside = text[length] == '[' || (inside && text[length] != ']');
+    return length;
+}
+
+int hostlist_expand(const char *text, struct string_list *out, struct error *error)
+{
+    int code = 0;
+    while (!code && *(text += strspn(text, SEPARATORS))) {
         char name[HOST_NAME];
-        const char *end = text;
-        for (bool inside = false; *end && (inside || !strchr(SEPARATORS, *end)); end++)
-            inside = *end == '[' || (inside && *end != ']');
-        problem = expand(name, 0, text, end, out);
+        const char *end = text + item_length(text, SEPARATORS);
+        code = expand(name, 0, text, end, out, error);
         text = end;
     }
-    return problem;
+    return code;
+}
+
+int hostlist_expand_named(const char *what, const char *text, struct string_list *out,
+                          struct error *error)
+{
+    struct error cause;
+    int code = hostlist_expand(text, out, &cause);
+    return code ? error_set(error, code, "%s '%.200s': %s", what, text, cause.text) : 0;
+}
+
+struct hostfile {
+    struct lines lines;
+    struct string_list *names;
+    size_t seen, next_sort; /* counts of names, with repeats */
+};
+
+/* Drops the ":4" of "a:4". An IPv6 address has several colons, and keeps them. */
+static void drop_slots(char *name)
+{
+    char *colon = strchr(name, ':');
+    if (colon && colon[1] && !colon[1 + strspn(colon + 1, DIGITS)])
+        *colon = '\0';
+}
+
+/* Repeats are removed now and then, so that they do not count towards HOSTLIST_MOST. */
+static int take_host(struct hostfile *file, const char *word, struct error *error)
+{
+    struct string_list *names = file->names;
+    size_t first = names->count;
+    int code = hostlist_expand(word, names, error);
+    for (size_t i = first; !code && i < names->count; i++) {
+        drop_slots(names->items[i]);
+        if (!names->items[i][strspn(names->items[i], DIGITS)])
+            code = error_set(error, -EINVAL, "a number is no host");
+        else if (++file->seen > MOST_FILE_NAMES)
+            code = error_set(error, -E2BIG, "there are over a million names");
+    }
+    if (file->seen >= file->next_sort) {
+        hostlist_sort(names);
+        file->next_sort = file->seen + HOSTLIST_MOST / 16;
+    }
+    return code;
+}
+
+/* An entry is one host and any KEY=VALUE words. A second name is refused, since it is more likely a
+ * state, as from sinfo, or an alias, as in /etc/hosts. */
+static int take_entry(struct hostfile *file, char *entry, struct error *error)
+{
+    for (bool has_host = false; entry;) {
+        const char *word = strsep(&entry, " \t\"'");
+        struct error cause = {
+            "write one host a line, or commas between them, and slots as slots=4"};
+        if (!*word || (has_host && strchr(word, '=')))
+            continue;
+        int code = has_host ? -EINVAL : take_host(file, word, &cause);
+        if (code)
+            return error_set(error, code, "line %zu, '%.60s': %s", file->lines.number,
+                             show(word).text, cause.text);
+        has_host = true;
+    }
+    return 0;
+}
+
+int hostfile_read(const char *path, struct string_list *out, struct error *error)
+{
+    struct hostfile file = {lines_open(path, HOSTFILE_MEBIBYTES), .names = out};
+    const struct lines *lines = &file.lines;
+    int code = 0;
+    for (char *line; !code && (line = lines_next(&file.lines));) {
+        for (char *entry = uncomment(line); !code && *entry;) {
+            char *next = entry + item_length(entry, ",");
+            if (*next)
+                *next++ = '\0';
+            code = take_entry(&file, entry, error);
+            entry = next;
+        }
+    }
+    hostlist_sort(out);
+    if (!code && lines->problem && lines->number)
+        code = error_set(error, -EINVAL, "line %zu: %s", lines->number, lines->problem);
+    else if (!code && (lines->problem || !out->count))
+        code = error_set(error, -EINVAL, "%s", lines->problem ? lines->problem : "names no host");
+    lines_close(&file.lines);
+    return code;
 }
 
 int hostlist_order(const char *a, const char *b)

@@ -1,19 +1,29 @@
-/* Lists of host names, with ranges as Slurm writes them: "a,b", "n[01-12,15]", "r[1-2]n[1-4]". */
+/* Lists of host names, with ranges as Slurm writes them ("a,b", "n[01-12,15]", "r[1-2]n[1-4]"), and
+ * files of such names. No name that is accepted can be taken for an option, a file or shell text.
+ */
 #pragma once
 
+#include "util/error.h"
 #include "util/strings.h"
 
-enum { HOSTLIST_MOST = 65536, HOST_NAME = 256 };
+enum { HOSTLIST_MOST = 65536, HOST_NAME = 256, HOSTFILE_MEBIBYTES = 16 };
 
-/* Adds the names that `text` stands for, which commas or blanks separate. Returns NULL, or what is
- * wrong. No name that it accepts can be taken for an option, a file or shell text. */
-const char *hostlist_expand(const char *text, struct string_list *out);
+/* Adds the names that `text` stands for, which commas or blanks separate. */
+int hostlist_expand(const char *text, struct string_list *out, struct error *error);
 
-/* Removes repeats, and sorts by name with numbers in their order. */
+/* The same, but an error quotes the text, and says that it is `what`. */
+int hostlist_expand_named(const char *what, const char *text, struct string_list *out,
+                          struct error *error);
+
+/* Adds the hosts of a file as it is written by hand, for MPI or by PBS, and sorts `out`. Comments,
+ * quotes and counts of slots, as in "a slots=4" and "a:4", are skipped. */
+int hostfile_read(const char *path, struct string_list *out, struct error *error);
+
+/* Removes repeats, and sorts by name, with numbers in numerical order. */
 void hostlist_sort(struct string_list *names);
 
-/* The order of hostlist_sort. */
+/* Compares two names in that order. */
 int hostlist_order(const char *a, const char *b);
 
-/* Names in that order as one list with ranges, which the caller frees. NULL if memory runs out. */
+/* Sorted names as one list with ranges, which the caller frees. NULL if memory runs out. */
 char *hostlist_compress(const struct string_list *names);

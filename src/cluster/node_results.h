@@ -1,7 +1,8 @@
-/* The results of many nodes, and what stands out among them. */
+/* The results of `hither nodes`: a table with an entry for each node and a column for each figure,
+ * and its JSON form, which --json prints and --save keeps. outliers.h compares the entries. */
 #pragma once
 
-#include "cluster/fleet.h"
+#include "cluster/cluster.h"
 #include "cluster/hostlist.h"
 #include "probe/results.h"
 
@@ -14,11 +15,12 @@ struct column {
     int path;
     double median, earlier; /* over all nodes, now and in the saved results; NAN if not known */
     bool is_private;        /* the path is on each node's own disk */
-    bool has_worsened;      /* clearly, on the whole */
+    bool has_worsened;      /* the median is clearly worse than the earlier one */
 };
 
+/* A figure in which a node is much worse than usual, or a failure that others do not have. */
 struct outlier {
-    size_t column; /* SIZE_MAX if a path did not work */
+    size_t column; /* SIZE_MAX if the path, or with NO_PATH the command, has failed */
     int path;
     double value, usual;
     bool against_earlier; /* `usual` is the node's own of an earlier day, not its peers' */
@@ -27,31 +29,31 @@ struct outlier {
 struct entry {
     char name[HOST_NAME];
     enum node_state state;
-    char reason[LINK_COMPLAINT];
+    char reason[NODE_REASON];
     struct node_result node; /* its figures have FIG_JOB too */
     struct path_result *paths;
-    unsigned repeats;
+    unsigned repeats; /* how often it was measured again as an outlier */
 
     int job_status; /* -1 if there was no command */
     char *record;   /* of the command, as JSON; may be NULL */
     char cause[32], explanation[RESULT_TEXT];
 
-    double
-        slowness[NODE_RESULTS_COLUMNS]; /* times worse than its like's median; NAN if not known */
-    double corrected[NODE_RESULTS_COLUMNS]; /* for what befell a healthy node beside it; 0 if not
-                                               known */
+    /* By column: how many times worse than the median of its peers it is; NAN if not known. */
+    double slowness[NODE_RESULTS_COLUMNS];
+    /* By column: its figure without the slowdown that a control node saw too; 0 if not known. */
+    double corrected[NODE_RESULTS_COLUMNS];
     size_t outlier_count;
     struct outlier outliers[NODE_RESULTS_OUTLIERS]; /* the worst first */
 };
 
-/* What some nodes got from one path at the same time, in all. */
+/* The total throughput of each path while some nodes read it at the same time. */
 struct round {
     size_t nodes;
     double stream[NODE_RESULTS_PATHS], random[NODE_RESULTS_PATHS];
 };
 
 struct node_results {
-    double time;              /* since 1970 */
+    double time;              /* of the measurement, in seconds since 1970 */
     double earlier_time;      /* of the results that it was compared with, or 0 */
     struct string_list paths; /* "" is each node's own best scratch directory */
     char *command;
@@ -62,23 +64,29 @@ struct node_results {
     struct round rounds[NODE_RESULTS_ROUNDS];
 };
 
-/* Makes `count` entries with no names and no figures, once the paths are set. False if memory runs
- * out. */
-bool node_results_allocate(struct node_results *node_results, size_t count);
-void node_results_free(struct node_results *node_results);
+/* Makes `count` entries with no names and no figures. The paths must be set. Returns 0 or -ENOMEM.
+ */
+int node_results_allocate(struct node_results *results, size_t count);
+void node_results_free(struct node_results *results);
 
+/* A node's figure in a column, or NAN if it has none. */
 double node_results_value(const struct entry *entry, const struct column *column);
 
-/* "scratch" for "". */
-const char *node_results_path_name(const struct node_results *node_results, int path);
+/* The path of this number as users see it, which is "scratch" for "". */
+const char *node_results_path_name(const struct node_results *results, int path);
 
-/* Whether anything is wrong with a node that was measured. */
-bool entry_is_outlier(const struct entry *entry);
+/* Whether the path of this number, or with NO_PATH the command, has failed on a node. */
+bool entry_has_failed(const struct entry *entry, int path);
 
-bool entry_is_outlier_in(const struct entry *entry, size_t column);
+/* Whether that has worked on any node. */
+bool node_results_any_works(const struct node_results *results, int path);
 
-/* The logarithm of how many times worse it is, and infinite for a failure. */
-double outlier_severity(const struct outlier *outlier);
+/* The results in their stored format. */
+json_t *node_results_json(const struct node_results *results);
 
-/* The odd nodes as a list with ranges, which the caller frees. */
-char *node_results_outliers(const struct node_results *node_results);
+/* Read that format, from a file or from JSON. They restore the figures, but not the outliers. */
+int node_results_load(const char *path, struct node_results *out, struct error *error);
+int node_results_parse(const json_t *root, struct node_results *out, struct error *error);
+
+/* Whether the file starts as saved results do. */
+bool node_results_is_at(const char *path);

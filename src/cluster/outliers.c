@@ -1,13 +1,12 @@
 #include "cluster/outliers.h"
 
 #include <math.h>
-#include <stdlib.h>
-#include <string.h>
 
-/* A value is odd if it is `ratio` times worse than the median, and for a time also `margin` longer.
- * Among many that vary, it must also be `deviations` off, or else `widest_noise` times worse.
- * Another's work on the same physical cores can take two thirds of the matrix code's speed for
- * many seconds, so a smaller loss must show in the clock. */
+/* A value is an outlier if it is `ratio` times worse than the median, and for a time also `margin`
+ * longer. Among MANY peers, it must also be `deviations` standard deviations off, or else
+ * `widest_noise` times worse. Somebody else's work on the same physical cores can take two thirds
+ * of the matrix code's speed for many seconds, so a smaller loss counts only if the clock shows it.
+ */
 static const struct rule {
     enum figure figure;
     double ratio, margin;
@@ -51,9 +50,10 @@ bool column_is_worse(const struct column *column, double value, double usual)
            fabs(value - usual) > rule->margin;
 }
 
-/* Shared storage should be the same from every node. All else goes with the CPU's model, and the
- * memory's speed and a command's time with the number of CPUs too. */
-static int order_of_likes(const struct sample *a, const struct sample *b)
+/* Orders samples so that peers are equal. Shared storage should be the same from every node. All
+ * else goes with the CPU's model, and the memory's speed and a command's time with the number of
+ * CPUs too. */
+static int order_of_peers(const struct sample *a, const struct sample *b)
 {
     const struct column *column = a->column;
     if (column->path != NO_PATH && !column->is_private)
@@ -74,12 +74,13 @@ static int by_badness(const void *left, const void *right)
     return (a->badness > b->badness) - (a->badness < b->badness);
 }
 
-static int by_like(const void *a, const void *b)
+static int by_peers(const void *a, const void *b)
 {
-    int order = order_of_likes(a, b);
+    int order = order_of_peers(a, b);
     return order ? order : by_badness(a, b);
 }
 
+/* Keeps the worst outliers of an entry, in order. */
 static void add_outlier(struct entry *entry, struct outlier outlier)
 {
     size_t at = entry->outlier_count;
@@ -92,51 +93,51 @@ static void add_outlier(struct entry *entry, struct outlier outlier)
     entry->outliers[at] = outlier;
 }
 
-/* Unless a busy spell accounts for it. */
-static void accuse(const struct column *column, struct entry *entry, struct outlier outlier)
+/* Adds an outlier, unless a slowdown that a control node saw too accounts for it. */
+static void flag(const struct column *column, struct entry *entry, struct outlier outlier)
 {
     double corrected = entry->corrected[outlier.column];
     if (corrected <= 0 || column_is_worse(column, corrected, outlier.usual))
         add_outlier(entry, outlier);
 }
 
-/* Of two middle values the better is the median, so that one of two nodes can be odd. The spread is
- * taken from the better half, which sick nodes cannot widen. */
-static void judge_likes(const struct node_results *node_results, const struct sample *likes,
-                        size_t count)
+/* Of two middle values the better is the median, so that one of two nodes can be an outlier. The
+ * standard deviation is estimated from the better quartile, which slow nodes cannot widen. */
+static void compare_peers(const struct node_results *results, const struct sample *peers,
+                          size_t count)
 {
-    const struct column *column = likes->column;
-    size_t index = (size_t)(column - node_results->columns);
-    double median = likes[(count - 1) / 2].badness;
-    double spread = count < MANY ? 0 : (median - likes[count / 4].badness) * 1.48;
+    const struct column *column = peers->column;
+    size_t index = (size_t)(column - results->columns);
+    double median = peers[(count - 1) / 2].badness;
+    double spread = count < MANY ? 0 : (median - peers[count / 4].badness) * 1.48;
     double usual = value_of(column, median);
-    for (const struct sample *at = likes; at < likes + count; at++) {
+    for (const struct sample *at = peers; at < peers + count; at++) {
         double value = value_of(column, at->badness);
         at->entry->slowness[index] = count > 1 ? exp(at->badness - median) : (double)NAN;
         if (column_is_worse(column, value, usual) &&
             at->badness - median > fmin(deviations * spread, log(widest_noise)))
-            accuse(column, at->entry, (struct outlier){index, column->path, value, usual, false});
+            flag(column, at->entry, (struct outlier){index, column->path, value, usual, false});
     }
 }
 
-static void judge_column(struct node_results *node_results, struct column *column,
-                         struct sample *samples)
+static void compare_with_peers(struct node_results *results, struct column *column,
+                               struct sample *samples)
 {
     size_t count = 0;
-    for (struct entry *entry = node_results->entries;
-         entry < node_results->entries + node_results->count; entry++) {
+    for (struct entry *entry = results->entries; entry < results->entries + results->count;
+         entry++) {
         double value = node_results_value(entry, column);
-        entry->slowness[column - node_results->columns] = NAN;
+        entry->slowness[column - results->columns] = NAN;
         if (!isnan(value))
             samples[count++] = (struct sample){entry, column, badness_of(column, value)};
     }
     qsort(samples, count, sizeof *samples, by_badness);
     column->median = count ? value_of(column, samples[(count - 1) / 2].badness) : (double)NAN;
-    qsort(samples, count, sizeof *samples, by_like);
+    qsort(samples, count, sizeof *samples, by_peers);
     for (size_t first = 0, end = 0; first < count; first = end) {
-        while (end < count && order_of_likes(&samples[first], &samples[end]) == 0)
+        while (end < count && order_of_peers(&samples[first], &samples[end]) == 0)
             end++;
-        judge_likes(node_results, samples + first, end - first);
+        compare_peers(results, samples + first, end - first);
     }
 }
 
@@ -146,20 +147,19 @@ static int by_name(const void *name, const void *entry)
 }
 
 /* The same node's figure of the earlier day, if it was measured alike. */
-static double earlier_value(const struct node_results *node_results,
-                            const struct node_results *earlier, const struct entry *entry,
-                            const struct column *column)
+static double earlier_value(const struct node_results *results, const struct node_results *earlier,
+                            const struct entry *entry, const struct column *column)
 {
     const struct entry *was =
         bsearch(entry->name, earlier->entries, earlier->count, sizeof *was, by_name);
     struct column same = {column->figure, NO_PATH, .is_private = column->is_private};
     for (size_t i = 0; column->path != NO_PATH && i < earlier->paths.count; i++)
-        if (strcmp(earlier->paths.items[i], node_results->paths.items[column->path]) == 0)
+        if (strcmp(earlier->paths.items[i], results->paths.items[column->path]) == 0)
             same.path = (int)i;
     if (!was || (column->path != NO_PATH && same.path == NO_PATH))
         return NAN;
     if (column->figure == FIG_JOB &&
-        (!earlier->command || strcmp(earlier->command, node_results->command) != 0))
+        (!earlier->command || strcmp(earlier->command, results->command) != 0))
         return NAN;
     if ((column->figure == FIG_MEMORY_RATE || column->figure == FIG_JOB) &&
         fabs(was->node.figures[FIG_CPUS] - entry->node.figures[FIG_CPUS]) > 0)
@@ -167,16 +167,16 @@ static double earlier_value(const struct node_results *node_results,
     return node_results_value(was, &same);
 }
 
-/* What has befallen all nodes is no fault of any one. */
-static void compare_column(struct node_results *node_results, const struct node_results *earlier,
-                           struct column *column, struct sample *samples)
+/* A change that all nodes share is no fault of any one, so the median change is allowed for. */
+static void compare_with_earlier(struct node_results *results, const struct node_results *earlier,
+                                 struct column *column, struct sample *samples)
 {
-    size_t index = (size_t)(column - node_results->columns);
+    size_t index = (size_t)(column - results->columns);
     size_t count = 0;
-    for (struct entry *entry = node_results->entries;
-         entry < node_results->entries + node_results->count; entry++) {
+    for (struct entry *entry = results->entries; entry < results->entries + results->count;
+         entry++) {
         double change = badness_of(column, node_results_value(entry, column)) -
-                        badness_of(column, earlier_value(node_results, earlier, entry, column));
+                        badness_of(column, earlier_value(results, earlier, entry, column));
         if (!isnan(change))
             samples[count++] = (struct sample){entry, column, change};
     }
@@ -188,100 +188,114 @@ static void compare_column(struct node_results *node_results, const struct node_
     column->has_worsened = column_is_worse(column, column->median, column->earlier);
     for (const struct sample *at = samples; at < samples + count; at++) {
         double now = node_results_value(at->entry, column);
-        double was = earlier_value(node_results, earlier, at->entry, column);
+        double was = earlier_value(results, earlier, at->entry, column);
         double expected = value_of(column, badness_of(column, was) + fmax(0, drift));
         if (column_is_worse(column, now, expected) && !entry_is_outlier_in(at->entry, index))
-            accuse(column, at->entry, (struct outlier){index, column->path, now, was, true});
+            flag(column, at->entry, (struct outlier){index, column->path, now, was, true});
     }
 }
 
 /* A path or a command that fails everywhere says nothing about any node. */
-static void judge_failures(struct node_results *node_results, int path)
+static void flag_failures(struct node_results *results, int path)
 {
-    bool works = false;
-    for (int pass = 0; pass < 2; pass++) {
-        for (struct entry *entry = node_results->entries;
-             entry < node_results->entries + node_results->count; entry++) {
-            bool fails =
-                path == NO_PATH ? entry->job_status > 0 : entry->paths[path].status != PATH_OK;
-            works |= entry->state == NODE_READY && !fails;
-            if (pass && works && fails)
-                add_outlier(entry, (struct outlier){.column = SIZE_MAX, path});
-        }
-    }
+    if (!node_results_any_works(results, path))
+        return;
+    for (size_t i = 0; i < results->count; i++)
+        if (entry_has_failed(&results->entries[i], path))
+            add_outlier(&results->entries[i], (struct outlier){.column = SIZE_MAX, path});
 }
 
-/* Whether most nodes have a disk of their own there. */
-static bool is_private(const struct node_results *node_results, int path)
+/* How many more nodes have the path on a disk of their own than on the network. */
+static long local_majority(const struct node_results *results, int path)
 {
     long balance = 0;
-    for (const struct entry *at = node_results->entries;
-         at < node_results->entries + node_results->count; at++)
+    for (const struct entry *at = results->entries; at < results->entries + results->count; at++)
         if (at->state == NODE_READY && at->paths[path].status == PATH_OK)
             balance += at->paths[path].chain.kind == STORAGE_NETWORK ? -1 : 1;
-    return balance > 0;
+    return balance;
 }
 
-static void set_columns(struct node_results *node_results)
+/* The node's figures come first, then those of each path, and the command's time last. */
+static void set_columns(struct node_results *results)
 {
-    node_results->column_count = 0;
-    for (int path = NO_PATH; path <= (int)node_results->paths.count; path++) {
-        bool is_path = path != NO_PATH && path < (int)node_results->paths.count;
+    results->column_count = 0;
+    for (int path = NO_PATH; path <= (int)results->paths.count; path++) {
+        bool is_path = path != NO_PATH && path < (int)results->paths.count;
         for (const struct rule *rule = rules; rule < rules + sizeof rules / sizeof *rules; rule++) {
             enum figure figure = rule->figure;
             if (is_path           ? figure < FIG_PATH_END
                 : path == NO_PATH ? figure >= FIG_PATH_END && figure != FIG_JOB
-                                  : figure == FIG_JOB && node_results->command)
-                node_results->columns[node_results->column_count++] =
+                                  : figure == FIG_JOB && results->command)
+                results->columns[results->column_count++] =
                     (struct column){figure, is_path ? path : NO_PATH, NAN, NAN,
-                                    .is_private = is_path && is_private(node_results, path)};
+                                    .is_private = is_path && local_majority(results, path) > 0};
         }
     }
 }
 
 /* Where a mount is missing, its bare mount point would pass for the fastest storage of all. */
-static void find_missing_mounts(struct node_results *node_results, size_t path)
+static void find_missing_mounts(struct node_results *results, int path)
 {
-    long balance = 0;
-    for (int pass = 0; pass < 2; pass++) {
-        for (struct entry *at = node_results->entries;
-             at < node_results->entries + node_results->count; at++) {
-            struct path_result *result = &at->paths[path];
-            bool is_shared = result->chain.kind == STORAGE_NETWORK;
-            if (at->state != NODE_READY || result->status != PATH_OK)
-                continue;
-            if (!pass) {
-                balance += is_shared ? 1 : -1;
-            } else if (balance >= 0 && !is_shared && result->is_empty) {
-                result->status = PATH_FAILED;
-                snprintf(result->problem, RESULT_TEXT, "it is not mounted as on the others");
-                figures_clear(result->figures);
-            }
+    if (local_majority(results, path) > 0)
+        return;
+    for (struct entry *at = results->entries; at < results->entries + results->count; at++) {
+        struct path_result *result = &at->paths[path];
+        if (at->state == NODE_READY && result->status == PATH_OK &&
+            result->chain.kind != STORAGE_NETWORK && result->is_empty) {
+            result->status = PATH_FAILED;
+            snprintf(result->problem, RESULT_TEXT, "it is not mounted as on the others");
+            figures_clear(result->figures);
         }
     }
 }
 
-bool node_results_judge(struct node_results *node_results, const struct node_results *earlier)
+int outliers_find(struct node_results *results, const struct node_results *earlier)
 {
-    struct sample *samples = calloc(node_results->count + 1, sizeof *samples);
+    AUTO_FREE struct sample *samples = calloc(results->count + 1, sizeof *samples);
     if (!samples)
-        return false;
-    for (size_t path = 0; path < node_results->paths.count; path++)
-        if (*node_results->paths.items[path])
-            find_missing_mounts(node_results, path);
-    set_columns(node_results);
-    node_results->earlier_time = earlier ? earlier->time : 0;
-    for (size_t i = 0; i < node_results->count; i++)
-        node_results->entries[i].outlier_count = 0;
-    for (int path = NO_PATH; path < (int)node_results->paths.count; path++)
-        judge_failures(node_results, path);
-    for (size_t i = 0; i < node_results->column_count; i++) {
-        judge_column(node_results, &node_results->columns[i], samples);
+        return -ENOMEM;
+    for (int path = 0; path < (int)results->paths.count; path++)
+        if (*results->paths.items[path])
+            find_missing_mounts(results, path);
+    set_columns(results);
+    results->earlier_time = earlier ? earlier->time : 0;
+    for (size_t i = 0; i < results->count; i++)
+        results->entries[i].outlier_count = 0;
+    for (int path = NO_PATH; path < (int)results->paths.count; path++)
+        flag_failures(results, path);
+    for (size_t i = 0; i < results->column_count; i++) {
+        compare_with_peers(results, &results->columns[i], samples);
         if (earlier)
-            compare_column(node_results, earlier, &node_results->columns[i], samples);
+            compare_with_earlier(results, earlier, &results->columns[i], samples);
     }
-    free(samples);
-    return true;
+    return 0;
+}
+
+bool entry_is_outlier(const struct entry *entry)
+{
+    return entry->state == NODE_READY && entry->outlier_count;
+}
+
+bool entry_is_outlier_in(const struct entry *entry, size_t column)
+{
+    for (size_t i = 0; i < entry->outlier_count; i++)
+        if (entry->outliers[i].column == column)
+            return true;
+    return false;
+}
+
+double outlier_severity(const struct outlier *outlier)
+{
+    return outlier->column == SIZE_MAX ? HUGE_VAL : fabs(log(outlier->value / outlier->usual));
+}
+
+char *outliers_hostlist(const struct node_results *results)
+{
+    AUTO(string_list_clear) struct string_list names = {0};
+    for (size_t i = 0; i < results->count; i++)
+        if (entry_is_outlier(&results->entries[i]))
+            (void)string_list_add(&names, results->entries[i].name);
+    return hostlist_compress(&names);
 }
 
 const char *column_label(const struct column *column)
@@ -290,18 +304,18 @@ const char *column_label(const struct column *column)
                                            : figure_facts[column->figure].label;
 }
 
-void outlier_describe(const struct node_results *node_results, const struct entry *entry,
+void outlier_describe(const struct node_results *results, const struct entry *entry,
                       const struct outlier *outlier, char *out, size_t size)
 {
     const char *path =
-        outlier->path == NO_PATH ? "" : node_results_path_name(node_results, outlier->path);
+        outlier->path == NO_PATH ? "" : node_results_path_name(results, outlier->path);
     if (outlier->column == SIZE_MAX && outlier->path == NO_PATH) {
         snprintf(out, size, "the command failed with status %d", entry->job_status);
     } else if (outlier->column == SIZE_MAX) {
         const struct path_result *result = &entry->paths[outlier->path];
         snprintf(out, size, "%s: %s", path, result->status == PATH_HUNG ? "hung" : result->problem);
     } else {
-        const struct column *column = &node_results->columns[outlier->column];
+        const struct column *column = &results->columns[outlier->column];
         snprintf(out, size, "%s%s%s %s, %s %s", path, *path ? ": " : "", column_label(column),
                  format_figure(column->figure, outlier->value).text,
                  outlier->against_earlier ? "was" : "against",

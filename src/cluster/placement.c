@@ -5,36 +5,35 @@
 #include "util/replace.h"
 #include "util/units.h"
 
-#include <dirent.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <math.h>
-#include <stdlib.h>
-#include <string.h>
-#include <time.h>
+#include <sys/stat.h>
 
+/* In the state directory. A claim is a file that is named for the data, and holds a node's name. */
 #define CLAIMS "claims-v1"
 
-/* What a job commonly gets from shared storage that others use too, and pays for each file. */
+/* The bytes a second that a job commonly gets from busy shared storage, and its seconds a file. */
 static const double usual_rate = 50e6, file_cost = 0.001;
 
 /* Nodes within this of the best share are as good, and a smaller share is not worth a wait. */
 static const double as_good = 0.1;
 
-enum { CLAIM_LIFE = 600 };
+enum { CLAIM_LIFETIME = 10 * MINUTE };
 
 /* About how many seconds it takes to fetch a share of the data. */
-static double fetch_cost(const struct holders *holders, double share)
+static double fetch_cost(const struct locality *locality, double share)
 {
-    return share * ((double)holders->bytes / usual_rate + (double)holders->files * file_cost);
+    return share * ((double)locality->bytes / usual_rate + (double)locality->files * file_cost);
 }
 
-static bool is_eligible(const struct fleet_node *node, const struct string_list *barred)
+static bool is_eligible(const struct cluster_node *node, const struct string_list *excluded)
 {
     return (node->state == NODE_READY || node->state == NODE_BUSY) &&
-           !string_list_has(barred, node->name);
+           !string_list_has(excluded, node->name);
 }
 
+/* Whether the claim exists. One that has expired is removed. */
 static bool read_claim(const char *state, const char *entry, char out[static HOST_NAME])
 {
     char path[PATH_MAX];
@@ -42,87 +41,87 @@ static bool read_claim(const char *state, const char *entry, char out[static HOS
     snprintf(path, sizeof path, "%s/" CLAIMS "/%s", state, entry);
     if (*entry == '.' || stat(path, &st) < 0)
         return false;
-    if (st.st_mtime + CLAIM_LIFE < time(NULL))
+    if (usec_from_timespec(st.st_mtim) + CLAIM_LIFETIME < clock_read(CLOCK_REALTIME))
         (void)remove(path);
     return kernel_read(out, HOST_NAME, "%s", path) > 0;
 }
 
-/* The node that a job for this data was lately sent to. Or else the one with most idle CPUs, among
- * those that the fewest other data are on their way to. */
-static const struct fleet_node *choose_first(const struct fleet *fleet,
-                                             const struct holders *holders,
-                                             const struct string_list *barred, const char *state)
+/* The node for data that none holds yet: the one that has a claim for it. Failing that, the one
+ * with most idle CPUs among those that have the fewest claims for other data. */
+static const struct cluster_node *choose_to_claim(const struct cluster *cluster,
+                                                  const struct locality *locality,
+                                                  const struct string_list *excluded,
+                                                  const char *state)
 {
     char text[PATH_MAX];
     char name[HOST_NAME];
-    snprintf(text, sizeof text, "%016" PRIx64, holders->fingerprint);
-    const struct fleet_node *best = read_claim(state, text, name) ? fleet_find(fleet, name) : NULL;
-    if (best && is_eligible(best, barred))
+    snprintf(text, sizeof text, "%016" PRIx64, locality->fingerprint);
+    const struct cluster_node *best =
+        read_claim(state, text, name) ? cluster_find(cluster, name) : NULL;
+    if (best && is_eligible(best, excluded))
         return best;
-    unsigned *claims = calloc(fleet->count, sizeof *claims);
+    AUTO_FREE unsigned *claims = calloc(cluster->count, sizeof *claims);
     snprintf(text, sizeof text, "%s/" CLAIMS, state);
-    DIR *dir = claims ? opendir(text) : NULL;
+    AUTO_CLOSEDIR DIR *dir = claims ? opendir(text) : NULL;
     for (const struct dirent *entry; dir && (entry = readdir(dir));)
-        if (read_claim(state, entry->d_name, name) && (best = fleet_find(fleet, name)))
-            claims[best - fleet->nodes]++;
+        if (read_claim(state, entry->d_name, name) && (best = cluster_find(cluster, name)))
+            claims[best - cluster->nodes]++;
     best = NULL;
-    for (size_t i = 0, chosen = 0; claims && i < fleet->count; i++) {
-        const struct fleet_node *node = &fleet->nodes[i];
-        if (node->state == NODE_READY && is_eligible(node, barred) &&
+    for (size_t i = 0, chosen = 0; claims && i < cluster->count; i++) {
+        const struct cluster_node *node = &cluster->nodes[i];
+        if (node->state == NODE_READY && is_eligible(node, excluded) &&
             (!best || claims[i] < claims[chosen] ||
              (claims[i] == claims[chosen] && node->idle_cpus > best->idle_cpus)))
-            best = &fleet->nodes[chosen = i];
+            best = &cluster->nodes[chosen = i];
     }
-    if (dir)
-        closedir(dir);
-    free(claims);
     return best;
 }
 
-static void explain(const struct holders *holders, double best, struct preference *out)
+static void explain(const struct locality *locality, double best, struct preference *out)
 {
-    char *list = hostlist_compress(&out->nodes);
+    AUTO_FREE char *list = hostlist_compress(&out->nodes);
     if (out->is_claim)
         snprintf(out->reason, PLACEMENT_REASON,
                  "no usable node holds the data yet; preferring %s for %s, so that its jobs stay "
                  "together",
-                 list ? list : "", format_seconds(out->wait).text);
+                 list ? list : "", format_duration(out->wait).text);
     else
         snprintf(out->reason, PLACEMENT_REASON, "preferring %.800s, with %.0f%% of the %s, for %s",
-                 list ? list : "", floor(best * 100), format_size(holders->bytes).text,
-                 format_seconds(out->wait).text);
-    free(list);
+                 list ? list : "", floor(best * 100), format_size(locality->bytes).text,
+                 format_duration(out->wait).text);
 }
 
-bool preference_find(const struct fleet *fleet, const struct holders *holders,
-                     const struct string_list *barred, const char *state, double wait,
-                     struct preference *out)
+void preference_find(const struct cluster *cluster, const struct submission *job,
+                     const struct string_list *excluded, struct preference *out)
 {
+    const struct locality *locality = job->locality;
     double best = 0;
-    bool fine = true;
-    for (const struct fleet_node *at = fleet->nodes; at < fleet->nodes + fleet->count; at++)
-        best = fmax(best, is_eligible(at, barred) ? holders_fraction(holders, at->name) : 0);
-    const struct fleet_node *first = best < as_good && state && holders->bytes
-                                         ? choose_first(fleet, holders, barred, state)
-                                         : NULL;
-    *out = (struct preference){.is_claim = first};
-    out->wait = ceil(wait >= 0 ? wait : fetch_cost(holders, first ? 1 : best));
-    for (const struct fleet_node *at = fleet->nodes; fine && at < fleet->nodes + fleet->count;
-         at++) {
-        bool is_good = first ? at == first
-                             : best >= as_good && is_eligible(at, barred) &&
-                                   holders_fraction(holders, at->name) > best - as_good;
-        fine = string_list_add(is_good ? &out->nodes : &out->others, at->name);
+    bool is_complete = true;
+    for (const struct cluster_node *at = cluster->nodes; at < cluster->nodes + cluster->count; at++)
+        best = fmax(best, is_eligible(at, excluded) ? locality_fraction(locality, at->name) : 0);
+    const struct cluster_node *claimed =
+        best < as_good && job->state && locality->bytes
+            ? choose_to_claim(cluster, locality, excluded, job->state)
+            : NULL;
+    *out = (struct preference){.is_claim = claimed};
+    double seconds =
+        job->has_wait ? usec_to_seconds(job->wait) : fetch_cost(locality, claimed ? 1 : best);
+    out->wait = usec_from_seconds(ceil(seconds));
+    for (const struct cluster_node *at = cluster->nodes;
+         is_complete && at < cluster->nodes + cluster->count; at++) {
+        bool is_good = claimed ? at == claimed
+                               : best >= as_good && is_eligible(at, excluded) &&
+                                     locality_fraction(locality, at->name) > best - as_good;
+        is_complete = string_list_add(is_good ? &out->nodes : &out->others, at->name);
     }
-    explain(holders, best, out);
-    if (!out->nodes.count || !out->others.count || out->wait <= 0) {
+    explain(locality, best, out);
+    if (!is_complete || !out->nodes.count || !out->others.count || !out->wait) {
         snprintf(out->reason, PLACEMENT_REASON, "taking any node, as %s",
                  !out->nodes.count ? "no usable one holds the data"
-                 : out->wait <= 0  ? "it is not to wait"
+                 : !out->wait      ? "it is not to wait"
                                    : "all are as good");
         preference_free(out);
     }
-    return fine;
 }
 
 void preference_free(struct preference *preference)
@@ -131,27 +130,30 @@ void preference_free(struct preference *preference)
     string_list_clear(&preference->others);
 }
 
-void preference_claim(const struct preference *preference, const struct holders *holders,
-                      const char *state)
+void preference_claim(const struct preference *preference, const struct submission *job)
 {
     char path[PATH_MAX];
-    int length = snprintf(path, sizeof path - 20, "%s/" CLAIMS, state ? state : "");
-    if (!state || !preference->is_claim || !preference->nodes.count || length >= PATH_MAX - 20 ||
-        make_dirs(path) < 0)
+    if (!preference->is_claim || !preference->nodes.count)
         return;
-    snprintf(path + length, 20, "/%016" PRIx64, holders->fingerprint);
+    int length = snprintf(path, sizeof path, "%s/" CLAIMS, job->state);
+    if (length >= PATH_MAX - 20 || make_dirs(path) < 0)
+        return;
+    snprintf(path + length, 20, "/%016" PRIx64, job->locality->fingerprint);
     (void)replace_file(path, preference->nodes.items[0], strlen(preference->nodes.items[0]));
 }
 
-/* A machine with no idle CPU costs as much as `wait`, and more the longer its queue. */
-const json_t *placement_among(const json_t *answers, const struct holders *holders, double wait,
-                              char reason[static PLACEMENT_REASON])
+/* A host's cost is the seconds to fetch what it lacks. If it has no idle CPU, the job's wait is
+ * added, times the number of tasks that share a CPU. Ties go to more data, then to more idle CPUs.
+ */
+const char *placement_choose_host(const struct submission *job,
+                                  char reason[static PLACEMENT_REASON])
 {
-    enum { USUAL_WAIT = 60 };
-    const json_t *best = NULL;
+    const struct locality *locality = job->locality;
+    const double wait = usec_to_seconds(job->has_wait ? job->wait : MINUTE);
+    const char *best = NULL;
     double least = HUGE_VAL;
-    for (size_t i = 0; i < json_array_size(answers); i++) {
-        const json_t *answer = json_array_get(answers, i);
+    for (size_t i = 0; i < json_array_size(job->hosts); i++) {
+        const json_t *answer = json_array_get(job->hosts, i);
         const char *name = json_string_value(json_object_get(answer, "name"));
         double cpus = json_number_value(json_object_get(answer, "cpus"));
         double idle = cpus - json_number_value(json_object_get(answer, "busy_cpus"));
@@ -159,15 +161,15 @@ const json_t *placement_among(const json_t *answers, const struct holders *holde
             fmax(1, json_number_value(json_object_get(answer, "load")) / fmax(1, cpus));
         if (cpus < 1 || !json_is_true(json_object_get(answer, "has_folder")))
             continue;
-        double share = holders_fraction(holders, name);
-        double cost = fetch_cost(holders, 1 - share) + (1 - share) * 1e-3 - idle * 1e-6 +
-                      (idle < 0.5 ? (wait >= 0 ? wait : USUAL_WAIT) * crowding : 0);
+        double share = locality_fraction(locality, name);
+        double cost = fetch_cost(locality, 1 - share) + (1 - share) * 1e-3 - idle * 1e-6 +
+                      (idle < 0.5 ? wait * crowding : 0);
         if (cost < least) {
             least = cost;
-            best = answer;
+            best = name;
             snprintf(reason, PLACEMENT_REASON,
                      "running on %s, which has %.0f%% of the %s, and %.0f of %.0f CPUs idle", name,
-                     floor(share * 100), format_size(holders->bytes).text, fmax(0, idle), cpus);
+                     floor(share * 100), format_size(locality->bytes).text, fmax(0, idle), cpus);
         }
     }
     return best;

@@ -1,29 +1,29 @@
-/* Where a job will finish first. */
+/* Chooses where a job will finish first, by weighing the time to fetch its data against the wait
+ * for a node that has it. Each choice comes with its reason, in which users' text is raw. */
 #pragma once
 
-#include "cluster/fleet.h"
-#include "cluster/holders.h"
+#include "cluster/cluster.h"
+#include "cluster/locality.h"
 
 enum { PLACEMENT_REASON = 1024 };
 
-/* On Slurm: some nodes to prefer for a while, and then any. */
+/* For a scheduler with a queue: some nodes to prefer for a while, after which any will do. */
 struct preference {
-    struct string_list nodes, others; /* both empty if there is none */
-    double wait;                      /* seconds */
-    bool is_claim;                    /* no node has the data yet */
-    char reason[PLACEMENT_REASON];    /* users' text is raw */
+    struct string_list nodes, others; /* both are empty if no node is preferred */
+    usec_t wait;                      /* a whole number of seconds */
+    bool is_claim;                    /* no node has the data yet, so one was picked to get it */
+    char reason[PLACEMENT_REASON];
 };
 
-/* `barred` are the user's own exclusions. `wait` is negative for the default. */
-bool preference_find(const struct fleet *fleet, const struct holders *holders,
-                     const struct string_list *barred, const char *state, double wait,
-                     struct preference *out);
+/* `excluded` are the nodes that the user has ruled out. */
+void preference_find(const struct cluster *cluster, const struct submission *job,
+                     const struct string_list *excluded, struct preference *out);
 void preference_free(struct preference *preference);
 
-/* Notes that a job is on its way to fetch the data there, so that the next ones follow it. */
-void preference_claim(const struct preference *preference, const struct holders *holders,
-                      const char *state);
+/* Records in the state directory which node was picked to get the data, so that jobs for the same
+ * data that are submitted soon after go there too. */
+void preference_claim(const struct preference *preference, const struct submission *job);
 
-/* Among workstations, from the answers of cli/remote.h: the one to use, or NULL. */
-const json_t *placement_among(const json_t *answers, const struct holders *holders, double wait,
-                              char reason[static PLACEMENT_REASON]);
+/* For workstations: the name of the best of the job's hosts, or NULL if none can take it. */
+const char *placement_choose_host(const struct submission *job,
+                                  char reason[static PLACEMENT_REASON]);

@@ -1,260 +1,313 @@
 #include "cluster/rpc.h"
 
-#include "cluster/ssh.h"
-#include "util/clock.h"
 #include "util/json.h"
 
-#include <errno.h>
 #include <signal.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/resource.h>
 
-/* Nodes that are being reached, and that wait for their turn. More would only hold them idle. */
+/* Bounds on the agents that are starting, and on those that wait for their turn. More of the latter
+ * would only hold nodes idle. */
 enum { MOST_STARTING = 32, MOST_WAITING = 3 };
 
-/* Seconds for an agent to greet, and to end. */
-static const double start_patience = 40, end_patience = 8;
+/* The time that an agent has to send its greeting, and to exit once its input has ended. */
+enum { START_TIMEOUT = 40 * SECOND, EXIT_TIMEOUT = 8 * SECOND };
 
-enum stage { UNSTARTED, STARTING, WAITING, WORKING, ENDING, OVER };
+enum phase { UNSTARTED, STARTING, WAITING, WORKING, EXITING, CLOSED };
 
-struct rpc {
-    struct fleet_node *node;
-    enum stage stage;
-    struct link link;
-    size_t next; /* request */
-    double deadline;
-    bool modest;
-    char machine[FLEET_WORD]; /* the kernel's boot id, which containers on one host share */
+struct connection {
+    struct cluster_node *node;
+    enum phase phase;
+    struct coprocess agent;
+    size_t next;              /* the request that it serves, or is to serve next */
+    usec_t deadline;          /* of the phase, unless that is WAITING */
+    bool one_cpu;             /* the scheduler has refused it more */
+    char machine[SHORT_NAME]; /* the kernel's boot id, which containers on one host share */
 };
 
-struct room {
-    const struct rpcs *rpcs;
-    struct rpc *all;
-    struct rpc **open; /* those that have a link */
-    struct pollfd *events;
-    size_t count, open_count, started, over;
-    bool together;
-    struct string_list agent;
+struct client {
+    const struct rpc_batch *batch;
+    struct connection *all;   /* `count` of them; the first `started` have been opened */
+    struct connection **open; /* `open_count` of them */
+    struct pollfd *events;    /* two for each that is open */
+    size_t count, started, open_count;
+    bool needs_all; /* some request is RPC_TOGETHER */
+    struct args agent_command;
 };
 
-static size_t count_at(const struct room *room, enum stage stage)
+static size_t count_in(const struct client *client, enum phase phase)
 {
     size_t count = 0;
-    for (size_t i = 0; i < room->open_count; i++)
-        count += room->open[i]->stage == stage;
+    for (size_t i = 0; i < client->open_count; i++)
+        count += client->open[i]->phase == phase;
     return count;
 }
 
-static void give_up(struct rpc *rpc, const char *reason)
+static size_t index_of(const struct rpc_batch *batch, const struct connection *connection)
 {
-    rpc->node->state = NODE_UNREACHABLE;
-    snprintf(rpc->node->reason, sizeof rpc->node->reason, "%s", reason);
+    return (size_t)(connection->node - batch->cluster->nodes);
 }
 
-static void begin(struct room *room, struct rpc *rpc)
+static void start_agent(const struct client *client, struct connection *connection)
 {
-    const struct fleet *fleet = room->rpcs->fleet;
-    struct fleet_needs needs = room->rpcs->needs;
-    needs.modest |= rpc->modest;
-    int error = fleet->scheduler->start(fleet, rpc->node, &needs, room->agent.items, &rpc->link);
-    rpc->stage = error ? OVER : STARTING;
-    rpc->deadline = clock_now() + start_patience;
-    if (error)
-        give_up(rpc, error == -ENOENT ? "ssh or srun is not installed here" : strerror(-error));
+    const struct cluster *cluster = client->batch->cluster;
+    struct resources resources = client->batch->resources;
+    resources.one_cpu |= connection->one_cpu;
+    int code = cluster->scheduler->start(cluster, connection->node, &resources,
+                                         &client->agent_command, &connection->agent);
+    connection->phase = code ? CLOSED : STARTING;
+    connection->deadline = time_now() + START_TIMEOUT;
+    if (code)
+        node_set_state(connection->node, NODE_UNREACHABLE,
+                       code == -ENOENT ? "ssh or srun is not installed here" : strerror(-code));
 }
 
-static void end(struct rpc *rpc)
+static void stop_agent(struct connection *connection)
 {
-    link_hang_up(&rpc->link);
-    if (rpc->stage == STARTING)
-        kill(rpc->link.pid, SIGTERM);
-    rpc->stage = ENDING;
-    rpc->deadline = clock_now() + end_patience;
+    coprocess_close_input(&connection->agent);
+    if (connection->phase == STARTING && connection->agent.pid)
+        kill(connection->agent.pid, SIGTERM);
+    connection->phase = EXITING;
+    connection->deadline = time_now() + EXIT_TIMEOUT;
 }
 
-static void note_external_input(const struct room *room, struct rpc *rpc, const char *line)
+static void give_up(struct connection *connection, const char *reason)
 {
-    const struct rpcs *rpcs = room->rpcs;
-    const char *mark = strstr(line, AGENT_MARK);
-    json_t *json = mark ? json_loads(mark + strlen(AGENT_MARK), 0, NULL) : NULL;
-    if (json && rpc->stage == STARTING)
-        json_get_text(json, "machine", rpc->machine, sizeof rpc->machine);
-    else if (json && rpc->stage == WORKING)
-        rpcs->answered(rpcs->context, (size_t)(rpc->node - rpcs->fleet->nodes), rpc->next++, json);
-    if (json && rpc->stage < ENDING)
-        rpc->stage = WAITING;
-    json_decref(json);
+    node_set_state(connection->node, NODE_UNREACHABLE, reason);
+    stop_agent(connection);
 }
 
-static void part(struct room *room, struct rpc *rpc)
+/* If the scheduler refused to start the agent, this tries once more with one CPU. */
+static void close_connection(const struct client *client, struct connection *connection)
 {
-    const struct fleet *fleet = room->rpcs->fleet;
-    bool again = rpc->stage != ENDING && fleet->scheduler->explain(fleet, rpc->node, &rpc->link) &&
-                 rpc->stage == STARTING && !rpc->modest;
-    link_close(&rpc->link);
-    rpc->stage = OVER;
-    if (again) {
-        rpc->node->state = NODE_READY;
-        rpc->modest = true;
-        begin(room, rpc);
+    const struct cluster *cluster = client->batch->cluster;
+    bool retries = connection->phase != EXITING &&
+                   cluster->scheduler->diagnose(cluster, connection->node, &connection->agent) &&
+                   connection->phase == STARTING && !connection->one_cpu;
+    coprocess_close(&connection->agent);
+    connection->phase = CLOSED;
+    if (retries) {
+        connection->node->state = NODE_READY;
+        connection->one_cpu = true;
+        start_agent(client, connection);
     }
 }
 
-static void attend(struct room *room, struct rpc *rpc)
+static void take_line(const struct rpc_batch *batch, struct connection *connection,
+                      const char *line)
 {
-    const struct rpcs *rpcs = room->rpcs;
-    link_listen(&rpc->link);
-    bool over = link_is_over(&rpc->link);
-    for (const char *line; (line = link_line(&rpc->link));)
-        note_external_input(room, rpc, line);
-    while (rpc->stage == WAITING && rpc->next < rpcs->request_count &&
-           !rpcs->concerns(rpcs->context, (size_t)(rpc->node - rpcs->fleet->nodes), rpc->next))
-        rpc->next++;
-    bool late = rpc->stage != WAITING && clock_now() > rpc->deadline;
-    if (rpc->stage == WAITING && rpc->next == room->rpcs->request_count)
-        end(rpc);
-    if (over || (late && rpc->stage == ENDING)) {
-        part(room, rpc);
-    } else if (late) {
-        give_up(rpc, rpc->stage == STARTING ? "it did not answer in time" : "it stopped answering");
-        end(rpc);
-    }
+    json_auto_t *message = agent_parse_line(line);
+    if (!message || connection->phase >= EXITING)
+        return;
+    if (connection->phase == STARTING)
+        json_get_text(message, "machine", connection->machine, sizeof connection->machine);
+    else if (connection->phase == WORKING)
+        batch->answered(batch->context, index_of(batch, connection), connection->next++, message);
+    connection->phase = WAITING;
 }
 
-static void ask(struct rpc *rpc, const struct request *request)
+/* Takes in what an agent has sent, and moves the connection on to its next phase. */
+static void advance(const struct client *client, struct connection *connection)
 {
-    char *line = json_dumps(request->json, JSON_COMPACT);
-    rpc->stage = WORKING;
-    rpc->deadline = clock_now() + request->seconds;
-    if (!line || !link_send(&rpc->link, line)) {
-        give_up(rpc, "the request could not be sent");
-        end(rpc);
-    }
-    free(line);
+    const struct rpc_batch *batch = client->batch;
+    bool has_exited = coprocess_read(&connection->agent);
+    for (const char *line; (line = coprocess_line(&connection->agent));)
+        take_line(batch, connection, line);
+    while (connection->phase == WAITING && connection->next < batch->request_count &&
+           batch->skips &&
+           batch->skips(batch->context, index_of(batch, connection), connection->next))
+        connection->next++;
+    bool is_late = connection->phase != WAITING && !time_until(connection->deadline);
+    if (connection->phase == WAITING && connection->next == batch->request_count)
+        stop_agent(connection);
+    if (has_exited || (is_late && connection->phase == EXITING))
+        close_connection(client, connection);
+    else if (is_late)
+        give_up(connection, connection->phase == STARTING ? "it did not answer in time"
+                                                          : "it stopped answering");
+}
+
+static void send_request(struct connection *connection, const struct rpc_request *request)
+{
+    AUTO_FREE char *line = json_dumps(request->json, JSON_COMPACT);
+    connection->phase = WORKING;
+    connection->deadline = time_now() + request->timeout;
+    if (!line || coprocess_send(&connection->agent, line) < 0)
+        give_up(connection, "the request could not be sent");
 }
 
 /* Nodes that share a kernel share its CPUs, so they would measure each other. */
-static bool must_wait(const struct room *room, const struct rpc *rpc)
+static bool must_wait(const struct client *client, const struct connection *connection)
 {
-    const struct request *requests = room->rpcs->requests;
-    for (size_t i = 0; i < room->open_count; i++) {
-        const struct rpc *other = room->open[i];
-        if (other->stage == WORKING &&
-            ((requests[rpc->next].pace == PACE_ALONE && requests[other->next].pace == PACE_ALONE) ||
-             (*rpc->machine && strcmp(rpc->machine, other->machine) == 0)))
+    const struct rpc_request *requests = client->batch->requests;
+    bool is_alone = requests[connection->next].mode == RPC_ALONE;
+    for (size_t i = 0; i < client->open_count; i++) {
+        const struct connection *other = client->open[i];
+        if (other->phase == WORKING &&
+            ((is_alone && requests[other->next].mode == RPC_ALONE) ||
+             (*connection->machine && strcmp(connection->machine, other->machine) == 0)))
             return true;
     }
     return false;
 }
 
-static void ask_together(struct room *room, size_t next)
+/* Does nothing until every node that is still there waits for request `next` or a later one. */
+static void send_together(const struct client *client, size_t next)
 {
-    const struct request *request = &room->rpcs->requests[next];
-    if (room->started < room->count || count_at(room, STARTING) || count_at(room, WORKING))
+    const struct rpc_request *request = &client->batch->requests[next];
+    if (client->started < client->count || count_in(client, STARTING) || count_in(client, WORKING))
         return;
-    for (size_t i = 0; i < room->open_count; i++)
-        if (room->open[i]->stage == WAITING && room->open[i]->next < next)
+    for (size_t i = 0; i < client->open_count; i++)
+        if (client->open[i]->phase == WAITING && client->open[i]->next < next)
             return;
-    for (size_t i = 0, asked = 0; i < room->open_count; i++) {
-        struct rpc *rpc = room->open[i];
-        if (rpc->stage != WAITING || rpc->next != next)
+    for (size_t i = 0, sent = 0; i < client->open_count; i++) {
+        struct connection *connection = client->open[i];
+        if (connection->phase != WAITING || connection->next != next)
             continue;
-        if (!request->limit || asked++ < request->limit)
-            ask(rpc, request);
+        if (!request->most_nodes || sent++ < request->most_nodes)
+            send_request(connection, request);
         else
-            rpc->next++;
+            connection->next++;
     }
 }
 
-static void give_turns(struct room *room)
+static void send_requests(const struct client *client)
 {
-    size_t tried = SIZE_MAX;
-    for (size_t i = 0; i < room->open_count; i++) {
-        struct rpc *rpc = room->open[i];
-        if (rpc->stage != WAITING || rpc->next == room->rpcs->request_count || rpc->next == tried)
+    size_t tried_together = SIZE_MAX;
+    for (size_t i = 0; i < client->open_count; i++) {
+        struct connection *connection = client->open[i];
+        if (connection->phase != WAITING || connection->next == client->batch->request_count ||
+            connection->next == tried_together)
             continue;
-        const struct request *request = &room->rpcs->requests[rpc->next];
-        if (request->pace == PACE_TOGETHER)
-            ask_together(room, tried = rpc->next);
-        else if (!must_wait(room, rpc))
-            ask(rpc, request);
+        const struct rpc_request *request = &client->batch->requests[connection->next];
+        if (request->mode == RPC_TOGETHER)
+            send_together(client, tried_together = connection->next);
+        else if (!must_wait(client, connection))
+            send_request(connection, request);
     }
 }
 
-/* One more is called only if those before it are slow to answer, as dead hosts are. */
-static void call_more(struct room *room)
+/* An agent that has been starting for under a second will probably wait soon, and counts as
+ * waiting. One that takes longer may be on a dead host, and must not hold up the others. */
+static void open_more(struct client *client)
 {
-    size_t starting = count_at(room, STARTING);
-    size_t waiting = count_at(room, WAITING);
-    size_t fresh = 0;
-    for (size_t i = 0; i < room->open_count; i++)
-        fresh += room->open[i]->stage == STARTING &&
-                 clock_now() < room->open[i]->deadline - start_patience + 1;
-    for (; room->started < room->count && starting < MOST_STARTING &&
-           (room->together || waiting + fresh < MOST_WAITING);
-         starting++, fresh++) {
-        room->open[room->open_count++] = &room->all[room->started];
-        begin(room, &room->all[room->started++]);
+    size_t starting = count_in(client, STARTING);
+    size_t waiting = count_in(client, WAITING);
+    for (size_t i = 0; i < client->open_count; i++)
+        waiting += client->open[i]->phase == STARTING &&
+                   time_until(client->open[i]->deadline) > START_TIMEOUT - SECOND;
+    for (; client->started < client->count && starting < MOST_STARTING &&
+           (client->needs_all || waiting < MOST_WAITING);
+         starting++, waiting++) {
+        client->open[client->open_count++] = &client->all[client->started];
+        start_agent(client, &client->all[client->started++]);
     }
 }
 
-static void take_a_turn(struct room *room)
+static void poll_agents(struct client *client)
 {
-    for (size_t i = 0; i < room->open_count; i++)
-        link_watch(&room->open[i]->link, &room->events[2 * i]);
-    (void)poll(room->events, 2 * room->open_count, count_at(room, ENDING) ? 10 : 100);
+    for (size_t i = 0; i < client->open_count; i++)
+        coprocess_watch(&client->open[i]->agent, &client->events[2 * i]);
+    (void)poll(client->events, 2 * client->open_count, count_in(client, EXITING) ? 10 : 100);
     size_t kept = 0;
-    for (size_t i = 0; i < room->open_count; i++) {
-        if (room->open[i]->stage != OVER)
-            attend(room, room->open[i]);
-        if (room->open[i]->stage == OVER)
-            room->over++;
-        else
-            room->open[kept++] = room->open[i];
+    for (size_t i = 0; i < client->open_count; i++) {
+        if (client->open[i]->phase != CLOSED)
+            advance(client, client->open[i]);
+        if (client->open[i]->phase != CLOSED)
+            client->open[kept++] = client->open[i];
     }
-    room->open_count = kept;
+    client->open_count = kept;
 }
 
-static int converse(struct room *room)
+static int run_loop(struct client *client)
 {
-    const struct rpcs *rpcs = room->rpcs;
-    bool stopped = false;
-    while (room->over < room->count && !stopped) {
-        call_more(room);
-        give_turns(room);
-        take_a_turn(room);
-        stopped = !rpcs->progress(rpcs->context, room->over, room->count);
+    const struct rpc_batch *batch = client->batch;
+    bool goes_on = true;
+    for (size_t done = 0; goes_on && done < client->count;) {
+        open_more(client);
+        send_requests(client);
+        poll_agents(client);
+        done = client->started - client->open_count;
+        goes_on =
+            batch->progress.report(batch->progress.context, batch->doing, done, client->count);
     }
-    for (size_t i = 0; i < room->open_count; i++)
-        if (room->open[i]->stage < ENDING)
-            end(room->open[i]);
-    while (room->open_count)
-        take_a_turn(room);
-    if (room->count)
-        rpcs->fleet->scheduler->sweep(rpcs->fleet);
-    return stopped ? -EINTR : 0;
+    for (size_t i = 0; i < client->open_count; i++)
+        if (client->open[i]->phase < EXITING)
+            stop_agent(client->open[i]);
+    while (client->open_count)
+        poll_agents(client);
+    if (client->count && batch->cluster->scheduler->clean_up)
+        batch->cluster->scheduler->clean_up(batch->cluster);
+    return goes_on ? 0 : -EINTR;
 }
 
-int rpc_run(const struct rpcs *rpcs)
+static void client_free(struct client *client)
 {
-    struct fleet *fleet = rpcs->fleet;
-    struct room room = {rpcs, calloc(fleet->count, sizeof *room.all),
-                        (struct rpc **)calloc(fleet->count, sizeof(struct rpc *)),
-                        calloc(2 * fleet->count, sizeof *room.events), .count = 0};
+    args_free(&client->agent_command);
+    free(client->all);
+    free((void *)client->open);
+    free(client->events);
+}
+
+int rpc_run(const struct rpc_batch *batch)
+{
+    struct cluster *cluster = batch->cluster;
+    AUTO(client_free)
+    struct client client = {
+        .batch = batch,
+        .all = calloc(cluster->count, sizeof *client.all),
+        .open = (struct connection **)calloc(cluster->count, sizeof(struct connection *)),
+        .events = calloc(2 * cluster->count, sizeof *client.events),
+    };
+    agent_add_command(&client.agent_command);
+    if (!client.all || !client.open || !client.events || client.agent_command.failed)
+        return -ENOMEM;
     struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0 && files.rlim_cur < 2 * fleet->count + 64)
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0 && files.rlim_cur < 2 * cluster->count + 64)
         (void)setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
-    for (size_t i = 0; i < rpcs->request_count; i++)
-        room.together |= rpcs->requests[i].pace == PACE_TOGETHER;
-    for (size_t i = 0; room.all && i < fleet->count; i++)
-        if (fleet->nodes[i].state == NODE_READY && (!rpcs->wanted || rpcs->wanted[i]))
-            room.all[room.count++].node = &fleet->nodes[i];
-    int error = room.all && room.open && room.events && agent_words(&room.agent) ? converse(&room)
-                                                                                 : -ENOMEM;
-    string_list_clear(&room.agent);
-    free(room.all);
-    free((void *)room.open);
-    free(room.events);
-    return error;
+    for (size_t i = 0; i < batch->request_count; i++)
+        client.needs_all |= batch->requests[i].mode == RPC_TOGETHER;
+    for (size_t i = 0; i < cluster->count; i++)
+        if (cluster->nodes[i].state == NODE_READY && (!batch->wanted || batch->wanted[i]))
+            client.all[client.count++].node = &cluster->nodes[i];
+    return run_loop(&client);
+}
+
+/* A node keeps the name that we reach it by, whatever its answer says. */
+static void keep_answer(void *answers, size_t node, size_t request, const json_t *answer)
+{
+    json_auto_t *copy = json_deep_copy(answer);
+    (void)request;
+    json_object_del(copy, "name");
+    json_object_update(json_array_get(answers, node), copy);
+}
+
+json_t *rpc_run_hither(struct cluster *cluster, char *const *words, char *const *variables,
+                       usec_t timeout, struct rpc_progress progress)
+{
+    json_t *answers = json_array();
+    for (size_t i = 0; i < cluster->count; i++)
+        json_array_append_new(answers,
+                              json_pack("{so sb sn sn}", "name", json_text(cluster->nodes[i].name),
+                                        "ok", false, "error", "result"));
+    json_auto_t *request = agent_request_hither(words, variables);
+    bool is_brief = timeout < FOREVER;
+    int code = rpc_run(&(struct rpc_batch){
+        .cluster = cluster,
+        .requests = &(struct rpc_request){request, RPC_ANY_TIME, .timeout = timeout},
+        .request_count = 1,
+        .resources = {is_brief ? timeout + MINUTE : 0, .little_memory = is_brief, .one_cpu = true},
+        .doing = "nodes that are done",
+        .progress = progress,
+        .answered = keep_answer,
+        .context = answers,
+    });
+    for (size_t i = 0; i < cluster->count; i++) {
+        const struct cluster_node *node = &cluster->nodes[i];
+        char reason[2 * NODE_REASON];
+        snprintf(reason, sizeof reason, "%s (%s)", node_state_name(node->state), node->reason);
+        if (code || node->state != NODE_READY)
+            json_put(json_array_get(answers, i), "error",
+                     json_text(code ? strerror(-code) : reason));
+    }
+    return answers;
 }

@@ -1,39 +1,50 @@
-/* Conversations with `hither agent` on many nodes at once. Each request and each answer is one line
- * of JSON, so users' text is never a word of a remote command. */
+/* Sends the requests of agent.h to many nodes at once, from one thread, and gives up on nodes that
+ * do not answer. Each node gets the requests in their order. */
 #pragma once
 
-#include "cluster/fleet.h"
+#include "cluster/agent.h"
+#include "cluster/cluster.h"
 
-#include <jansson.h>
-
-/* Starts each line of the agent's, since a login script may print too. */
-#define AGENT_MARK "hither-agent-1 "
-
-enum pace {
-    PACE_FREE,     /* as soon as a node can */
-    PACE_ALONE,    /* on one node at a time */
-    PACE_TOGETHER, /* on all at once, when all have come this far */
+/* When a node may serve a request. Except with RPC_TOGETHER, nodes that share a kernel take turns.
+ */
+enum rpc_mode {
+    RPC_ANY_TIME,
+    RPC_ALONE,    /* while no other node serves such a request */
+    RPC_TOGETHER, /* at the same time as the others, once all have come this far */
 };
 
-struct request {
+struct rpc_request {
     json_t *json;
-    enum pace pace;
-    size_t limit;   /* with PACE_TOGETHER: on this many of the nodes only, or 0 */
-    double seconds; /* after which the node is given up */
+    enum rpc_mode mode;
+    size_t most_nodes; /* with RPC_TOGETHER: how many take part, or 0 for all */
+    usec_t timeout;    /* after which the node counts as unreachable */
 };
 
-struct rpcs {
-    struct fleet *fleet; /* a node that fails gets its state and its reason */
-    const bool *wanted;  /* which of the ready nodes; NULL for all */
-    const struct request *requests;
-    size_t request_count;
-    struct fleet_needs needs;
-
-    bool (*concerns)(void *context, size_t node, size_t request); /* or else it is skipped */
-    void (*answered)(void *context, size_t node, size_t request, const json_t *answer);
-    bool (*progress)(void *context, size_t done, size_t all); /* false stops the talks */
+/* Reports how many of the nodes are done. Returning false cancels the work. */
+struct rpc_progress {
+    bool (*report)(void *context, const char *doing, size_t done, size_t all);
     void *context;
 };
 
-/* Returns 0, -EINTR if `progress` stopped it, or -ENOMEM. Nothing is left running. */
-int rpc_run(const struct rpcs *rpcs);
+struct rpc_batch {
+    struct cluster *cluster; /* a node that fails gets its state and its reason */
+    const bool *wanted;      /* which of the ready nodes take part; NULL for all */
+    const struct rpc_request *requests;
+    size_t request_count;
+    struct resources resources;
+
+    const char *doing; /* is passed to `progress` */
+    struct rpc_progress progress;
+
+    bool (*skips)(void *context, size_t node, size_t request); /* may be NULL */
+    void (*answered)(void *context, size_t node, size_t request, const json_t *answer);
+    void *context;
+};
+
+/* Returns 0, -EINTR if it was cancelled, or -ENOMEM. Nothing is left running on the nodes. */
+int rpc_run(const struct rpc_batch *batch);
+
+/* Runs one of hither's own commands on all nodes; see agent_request_hither. Returns an array of
+ * their answers, each with the node's "name". A node that gave none has only its "error". */
+json_t *rpc_run_hither(struct cluster *cluster, char *const *words, char *const *variables,
+                       usec_t timeout, struct rpc_progress progress);

@@ -1,84 +1,80 @@
 #include "cluster/survey.h"
 
 #include "cluster/outliers.h"
-#include "cluster/retrial.h"
-#include "cluster/rpc.h"
+#include "cluster/retest.h"
 #include "probe/path_probe.h"
-#include "util/clock.h"
+#include "sys/numbers.h"
+#include "util/expand.h"
 #include "util/json.h"
+#include "util/quote.h"
 #include "why/record_file.h"
 #include "why/report.h"
 
-#include <errno.h>
 #include <math.h>
-#include <stdlib.h>
-#include <string.h>
+#include <unistd.h>
 
 enum { MOST_REQUESTS = 2 + NODE_RESULTS_PATHS * (1 + NODE_RESULTS_ROUNDS), MOST_EXPLAINED = 100 };
 
-/* Seconds for a node's own probe, and that a load is held. */
-static const double node_patience = 60, least_load = 1.5;
+enum {
+    /* Paths are probed on one node at a time, so each probe gets less the more there are. */
+    ALL_PROBES = 2 * MINUTE,
+    SHORTEST_PROBE = SECOND / 2,
+    LONGEST_PROBE = 2 * SECOND,
 
-enum errand { ASK_NODE, ASK_PATH, ASK_LOAD, ASK_JOB };
-
-struct pass {
-    const struct survey *survey;
-    struct retrial *retrial;
-    const bool *wanted; /* NULL in the first pass, which is for all */
-    size_t count;
-    struct request requests[MOST_REQUESTS];
-    struct {
-        enum errand errand;
-        size_t path, round;
-    } about[MOST_REQUESTS];
+    SHORTEST_LOAD = 1500 * MILLISECOND, /* of a round in which several nodes read at once */
+    NODE_TIMEOUT = MINUTE,              /* of the probe of CPUs and memory */
 };
 
-static json_t *bytes_of(const char *text)
-{
-    return json_bytes(text, strlen(text));
-}
+enum { NO_ROUND = -1 };
 
-static void add(struct pass *pass, enum errand errand, size_t path, struct request request)
+/* One visit to the nodes: the first, to all of them, or one that measures outliers again. */
+struct pass {
+    const struct survey *survey;
+    struct node_results *results;
+    struct retest *retest;
+    usec_t duration;    /* of the probe of a path */
+    const bool *wanted; /* NULL in the first pass */
+    size_t count;
+    struct rpc_request requests[MOST_REQUESTS];
+    struct purpose {
+        int subject;
+        int round; /* of the measurement of scaling, or NO_ROUND */
+    } purposes[MOST_REQUESTS];
+};
+
+static void add(struct pass *pass, int subject, int round, struct rpc_request request)
 {
-    pass->about[pass->count].errand = errand;
-    pass->about[pass->count].path = path;
-    pass->about[pass->count].round = pass->survey->node_results->round_count;
+    pass->purposes[pass->count] = (struct purpose){subject, round};
     pass->requests[pass->count++] = request;
 }
 
-static void add_paths(struct pass *pass, enum errand errand, enum pace pace, size_t limit)
+/* Round N is on 2 to the power of N nodes. */
+static void add_paths(struct pass *pass, enum rpc_mode mode, int round)
 {
-    const struct survey *survey = pass->survey;
-    double seconds = errand == ASK_LOAD ? fmax(least_load, survey->seconds) : survey->seconds;
-    for (size_t i = 0; i < survey->node_results->paths.count; i++) {
-        json_t *json = json_pack("{ss so sf sb sb}", "do", "path", "path",
-                                 bytes_of(survey->node_results->paths.items[i]), "seconds", seconds,
-                                 "read_only", survey->read_only, "load", errand == ASK_LOAD);
-        add(pass, errand, i, (struct request){json, pace, limit, probe_deadline(seconds) + 10});
+    const struct string_list *paths = &pass->results->paths;
+    bool is_load = round != NO_ROUND;
+    usec_t duration = is_load ? max_u64(SHORTEST_LOAD, pass->duration) : pass->duration;
+    usec_t timeout = usec_from_seconds(probe_deadline(usec_to_seconds(duration))) + 10 * SECOND;
+    for (size_t i = 0; i < paths->count; i++) {
+        json_t *json =
+            agent_request_path(paths->items[i], duration, pass->survey->read_only, is_load);
+        add(pass, (int)i, round,
+            (struct rpc_request){json, mode, is_load ? (size_t)1 << round : 0, timeout});
     }
 }
 
-static void add_job(struct pass *pass, enum pace pace)
+/* Adds rounds of 1, 2, 4 and so on nodes, up to one of all that are ready. */
+static void add_rounds(struct pass *pass)
 {
-    const struct survey *survey = pass->survey;
-    json_t *words = json_array();
-    for (char *const *word = survey->command; *word; word++)
-        json_array_append_new(words, bytes_of(*word));
-    json_t *json = json_pack("{ss so so sf}", "do", "job", "words", words, "folder",
-                             bytes_of(survey->dir), "seconds", survey->timeout);
-    add(pass, ASK_JOB, 0, (struct request){json, pace, 0, survey->timeout + 30});
+    const struct cluster *cluster = pass->survey->cluster;
+    size_t ready = 0;
+    for (size_t i = 0; i < cluster->count; i++)
+        ready += cluster->nodes[i].state == NODE_READY;
+    for (size_t nodes = 1; pass->results->paths.count && nodes < 2 * ready; nodes *= 2)
+        add_paths(pass, RPC_TOGETHER, (int)pass->results->round_count++);
 }
 
-/* Rounds of 1, 2, 4 and so on, and of all. */
-static void add_rounds(struct pass *pass, size_t ready)
-{
-    struct node_results *node_results = pass->survey->node_results;
-    for (size_t nodes = 1; node_results->paths.count && nodes < 2 * ready; nodes *= 2) {
-        add_paths(pass, ASK_LOAD, PACE_TOGETHER, nodes);
-        node_results->round_count++;
-    }
-}
-
+/* Of several runs of the command, the fastest that succeeded counts. */
 static void take_job(struct entry *entry, const json_t *answer)
 {
     double seconds = figure_parse(answer, FIG_JOB);
@@ -92,96 +88,97 @@ static void take_job(struct entry *entry, const json_t *answer)
     entry->record = json_bytes_value(json_object_get(answer, "record"));
 }
 
-static bool concerns(void *context, size_t node, size_t request)
+static bool skips(void *context, size_t node, size_t request)
 {
     const struct pass *pass = context;
-    enum errand errand = pass->about[request].errand;
-    int subject = errand == ASK_NODE  ? SUBJECT_NODE
-                  : errand == ASK_JOB ? SUBJECT_JOB
-                                      : (int)pass->about[request].path;
-    return !pass->wanted || retrial_asks(pass->retrial, node, subject);
+    return pass->wanted && !retest_asks(pass->retest, node, pass->purposes[request].subject);
 }
 
 static void answered(void *context, size_t node, size_t request, const json_t *answer)
 {
     const struct pass *pass = context;
-    struct node_results *node_results = pass->survey->node_results;
-    struct entry *entry = &node_results->entries[node];
-    size_t path = pass->about[request].path;
-    if (pass->about[request].errand == ASK_NODE) {
-        struct node_result old = entry->node;
-        node_result_parse(answer, &entry->node);
-        retrial_measured(pass->retrial, node, SUBJECT_NODE, old.figures);
-    } else if (pass->about[request].errand == ASK_PATH) {
-        double old[FIG_COUNT];
-        memcpy(old, entry->paths[path].figures, sizeof old);
-        path_result_parse(answer, &entry->paths[path]);
-        retrial_measured(pass->retrial, node, (int)path, old);
-    } else if (pass->about[request].errand == ASK_LOAD) {
-        struct round *round = &node_results->rounds[pass->about[request].round];
-        round->nodes += path == 0;
-        round->stream[path] += fmax(0, figure_parse(answer, FIG_STREAM_PEAK));
-        round->random[path] += fmax(0, figure_parse(answer, FIG_RANDOM_PEAK));
-    } else {
+    struct entry *entry = &pass->results->entries[node];
+    int subject = pass->purposes[request].subject;
+    double old[FIG_COUNT];
+    if (pass->purposes[request].round != NO_ROUND) {
+        struct round *round = &pass->results->rounds[pass->purposes[request].round];
+        round->nodes += subject == 0;
+        round->stream[subject] += fmax(0, figure_parse(answer, FIG_STREAM_PEAK));
+        round->random[subject] += fmax(0, figure_parse(answer, FIG_RANDOM_PEAK));
+        return;
+    }
+    memcpy(old, subject < 0 ? entry->node.figures : entry->paths[subject].figures, sizeof old);
+    if (subject == SUBJECT_JOB)
         take_job(entry, answer);
-        retrial_measured(pass->retrial, node, SUBJECT_JOB, NULL);
-    }
+    else if (subject == SUBJECT_NODE)
+        node_result_parse(answer, &entry->node);
+    else
+        path_result_parse(answer, &entry->paths[subject]);
+    retest_measured(pass->retest, node, subject, old);
 }
 
-static bool progress(void *context, size_t done, size_t all)
+/* Outliers are always measured again on one node at a time. */
+static int run_pass(struct pass *pass)
 {
-    const struct pass *pass = context;
-    return pass->survey->progress(
-        pass->survey->context, pass->wanted ? "repeating on suspects" : "probing nodes", done, all);
-}
-
-/* `wanted` is NULL for the first pass. Suspects are repeated alone in any case. */
-static int make_pass(const struct survey *survey, struct retrial *retrial, const bool *wanted)
-{
-    struct pass pass = {survey, retrial, .wanted = wanted};
-    bool together = survey->together && !wanted;
-    size_t ready = 0;
-    for (size_t i = 0; i < survey->fleet->count; i++)
-        ready += survey->fleet->nodes[i].state == NODE_READY;
-    add(&pass, ASK_NODE, 0,
-        (struct request){json_pack("{ss}", "do", "node"), wanted ? PACE_ALONE : PACE_FREE, 0,
-                         node_patience});
-    add_paths(&pass, ASK_PATH, together ? PACE_TOGETHER : PACE_ALONE, 0);
-    if (together)
-        add_rounds(&pass, ready);
+    const struct survey *survey = pass->survey;
+    enum rpc_mode mode = survey->together && !pass->wanted ? RPC_TOGETHER : RPC_ALONE;
+    pass->count = 0;
+    add(pass, SUBJECT_NODE, NO_ROUND,
+        (struct rpc_request){agent_request_node(), pass->wanted ? RPC_ALONE : RPC_ANY_TIME, 0,
+                             NODE_TIMEOUT});
+    add_paths(pass, mode, NO_ROUND);
+    if (mode == RPC_TOGETHER)
+        add_rounds(pass);
     if (survey->command)
-        add_job(&pass, together ? PACE_TOGETHER : PACE_ALONE);
+        add(pass, SUBJECT_JOB, NO_ROUND,
+            (struct rpc_request){agent_request_job(survey->command, survey->timeout), mode, 0,
+                                 survey->timeout + 30 * SECOND});
 
-    /* A node also waits for the few before it. A command's time is not known. */
-    double seconds = 120 + 10 * (double)pass.count * fmax(least_load, survey->seconds);
-    struct fleet_needs needs = {survey->command ? 0 : seconds, !survey->command, false};
-    int error = rpc_run(&(struct rpcs){survey->fleet, wanted, pass.requests, pass.count, needs,
-                                       concerns, answered, progress, &pass});
-    for (size_t i = 0; i < pass.count; i++)
-        json_decref(pass.requests[i].json);
-    return error;
+    /* A node also waits for the few before it. What a command needs is not known. */
+    usec_t time_limit = 2 * MINUTE + 10 * pass->count * max_u64(SHORTEST_LOAD, pass->duration);
+    int code = rpc_run(&(struct rpc_batch){
+        .cluster = survey->cluster,
+        .wanted = pass->wanted,
+        .requests = pass->requests,
+        .request_count = pass->count,
+        .resources = {survey->command ? 0 : time_limit, .little_memory = !survey->command},
+        .doing = pass->wanted ? "repeating on suspects" : "probing nodes",
+        .progress = survey->progress,
+        .skips = skips,
+        .answered = answered,
+        .context = pass,
+    });
+    for (size_t i = 0; i < pass->count; i++)
+        json_decref(pass->requests[i].json);
+    return code;
 }
 
-static int judge_and_repeat(const struct survey *survey, struct retrial *retrial)
+/* The entries keep the states of the first pass, even if a node cannot be reached again. */
+static int measure(struct pass *pass)
 {
-    while (node_results_judge(survey->node_results, survey->earlier)) {
-        const bool *wanted = retrial_plan(retrial);
-        int error = wanted ? make_pass(survey, retrial, wanted) : 0;
-        if (error || !wanted)
-            return error;
-        retrial_conclude(retrial);
+    struct node_results *results = pass->results;
+    int code = run_pass(pass);
+    for (size_t i = 0; i < results->count; i++) {
+        const struct cluster_node *node = &pass->survey->cluster->nodes[i];
+        snprintf(results->entries[i].name, HOST_NAME, "%s", node->name);
+        results->entries[i].state = node->state;
+        memcpy(results->entries[i].reason, node->reason, sizeof node->reason);
     }
-    return -ENOMEM;
+    while (!code && !(code = outliers_find(results, pass->survey->earlier)) &&
+           (pass->wanted = retest_plan(pass->retest))) {
+        code = run_pass(pass);
+        retest_conclude(pass->retest);
+    }
+    return code;
 }
 
 /* The node of the same CPU model whose command took the time nearest to the median. */
-static const struct entry *typical_for(const struct node_results *node_results,
+static const struct entry *typical_for(const struct node_results *results,
                                        const struct entry *entry)
 {
     const struct entry *best = NULL;
-    size_t job = node_results->column_count - 1;
-    for (const struct entry *at = node_results->entries;
-         at < node_results->entries + node_results->count; at++)
+    size_t job = results->column_count - 1;
+    for (const struct entry *at = results->entries; at < results->entries + results->count; at++)
         if (at != entry && at->record && !isnan(at->slowness[job]) &&
             strcmp(at->node.model, entry->node.model) == 0 &&
             (!best || fabs(log(at->slowness[job])) < fabs(log(best->slowness[job]))))
@@ -189,12 +186,13 @@ static const struct entry *typical_for(const struct node_results *node_results,
     return best;
 }
 
-static void explain_job(const struct node_results *node_results, struct entry *entry)
+/* Compares the record of a slow node's command with that of a typical node. */
+static void explain_job(const struct node_results *results, struct entry *entry)
 {
     static struct record good;
     static struct record bad;
     static struct report report;
-    const struct entry *typical = typical_for(node_results, entry);
+    const struct entry *typical = typical_for(results, entry);
     if (!typical || record_parse(typical->record, strlen(typical->record), &good) ||
         record_parse(entry->record, strlen(entry->record), &bad) || bad.elapsed < good.elapsed)
         return;
@@ -205,30 +203,40 @@ static void explain_job(const struct node_results *node_results, struct entry *e
     snprintf(entry->explanation, sizeof entry->explanation, "%.399s", report.findings[0].evidence);
 }
 
-int survey_run(const struct survey *survey)
+static int choose_paths(const struct survey *survey, struct string_list *out)
 {
-    struct node_results *node_results = survey->node_results;
-    node_results->time = clock_seconds(CLOCK_REALTIME);
-    struct retrial *retrial = node_results_allocate(node_results, survey->fleet->count)
-                                  ? retrial_new(node_results)
-                                  : NULL;
-    int error = retrial ? make_pass(survey, retrial, NULL) : -ENOMEM;
-    for (size_t i = 0; !error && i < node_results->count; i++) {
-        const struct fleet_node *node = &survey->fleet->nodes[i];
-        snprintf(node_results->entries[i].name, HOST_NAME, "%s", node->name);
-        node_results->entries[i].state = node->state;
-        memcpy(node_results->entries[i].reason, node->reason, sizeof node->reason);
-    }
-    if (!error)
-        error = judge_and_repeat(survey, retrial);
-    retrial_free(retrial);
-    for (size_t i = 0, explained = 0;
-         !error && i < node_results->count && explained < MOST_EXPLAINED; i++) {
-        struct entry *entry = &node_results->entries[i];
+    for (size_t i = 0; i < survey->paths->count; i++)
+        if (!string_list_take(out, absolute_path(survey->paths->items[i])))
+            return -errno;
+    for (size_t i = 0; !survey->paths->count && survey->earlier && i < survey->earlier->paths.count;
+         i++)
+        if (!string_list_add(out, survey->earlier->paths.items[i]))
+            return -ENOMEM;
+    if (out->count || survey->command)
+        return 0;
+    return string_list_take(out, getcwd(NULL, 0)) && string_list_add(out, "") ? 0 : -errno;
+}
+
+int survey_run(const struct survey *survey, struct node_results *out)
+{
+    *out = (struct node_results){.time = usec_to_seconds(clock_read(CLOCK_REALTIME))};
+    int code = choose_paths(survey, &out->paths);
+    if (code || (code = node_results_allocate(out, survey->cluster->count)))
+        return code;
+    if (survey->command && !(out->command = quote_words(survey->command)))
+        return -ENOMEM;
+    struct pass pass = {survey, out, retest_new(out), .duration = survey->duration};
+    usec_t share = ALL_PROBES / (out->count * out->paths.count + 1);
+    if (!pass.duration)
+        pass.duration = max_u64(SHORTEST_PROBE, min_u64(LONGEST_PROBE, share));
+    code = pass.retest ? measure(&pass) : -ENOMEM;
+    retest_free(pass.retest);
+    for (size_t i = 0, explained = 0; !code && i < out->count && explained < MOST_EXPLAINED; i++) {
+        struct entry *entry = &out->entries[i];
         if (entry_is_outlier(entry) && entry->record && entry->job_status == 0) {
-            explain_job(node_results, entry);
+            explain_job(out, entry);
             explained++;
         }
     }
-    return error;
+    return code;
 }

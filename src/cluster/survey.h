@@ -1,23 +1,26 @@
-/* Takes a census: probes each node of a fleet, and the suspects again. */
+/* The work of `hither nodes`: probes each node of a cluster, finds the outliers, measures those
+ * again, and explains why the user's command was slow on them. */
 #pragma once
 
 #include "cluster/node_results.h"
+#include "cluster/rpc.h"
 
 struct survey {
-    struct fleet *fleet;
-    struct node_results *node_results;  /* with its paths and its command set, and no entries yet */
-    const struct node_results *earlier; /* may be NULL */
-    double seconds;                     /* for each path */
-    bool read_only, together;
+    struct cluster *cluster;
+    const struct node_results *earlier; /* to compare with; may be NULL */
 
-    char *const *command; /* may be NULL */
-    const char *dir;      /* to run it in */
-    double timeout;
+    /* With no paths, those of `earlier` are probed. With no command either, they are the working
+     * directory and each node's scratch. */
+    const struct string_list *paths;
+    usec_t duration; /* of the probe of each path, or 0 to choose it by the number of nodes */
+    bool read_only;
+    bool together; /* use the storage from all nodes at once, and measure how it scales */
 
-    /* False stops the canvass. */
-    bool (*progress)(void *context, const char *doing, size_t done, size_t all);
-    void *context;
+    char *const *command; /* to time on each node, in the working directory; may be NULL */
+    usec_t timeout;       /* of the command */
+
+    struct rpc_progress progress;
 };
 
-/* Returns 0, -EINTR or -ENOMEM. */
-int survey_run(const struct survey *survey);
+/* Returns 0, -EINTR if it was cancelled, or another negative errno. Free `out` in any case. */
+int survey_run(const struct survey *survey, struct node_results *out);

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+/* What a shell offers as an option's value. */
 enum offer { OFFER_NO_VALUE, OFFER_NOTHING, OFFER_FILES, OFFER_DIRS, OFFER_HOSTS, OFFER_PIDS };
 
 static enum offer offer_for(const struct setting *option)
@@ -33,7 +34,8 @@ static struct option_list options_of(const struct usage *command)
     return list;
 }
 
-/* On one line and without its remarks in brackets, for within double quotes. */
+/* Writes help on one line and up to its first remark in parentheses, for use within double quotes.
+ * The characters in `special` are escaped. */
 static void put_summary(const char *text, const char *special, FILE *out)
 {
     for (const char *at = text; *at && !(strchr(" \n", *at) && at[1] == '('); at++) {
@@ -69,7 +71,7 @@ static void put_bash_case(const struct usage *command, FILE *out)
                                                : "dashes");
 }
 
-/* bash makes a word of each "=". */
+/* The part of the function that is the same for all commands. bash makes a word of each "=". */
 static const char bash_body[] =
     "    *) return ;;\n"
     "    esac\n"

@@ -5,7 +5,8 @@
 
 #define DOCS "share/doc/hither/docs"
 
-/* Left to itself, roff turns these into typographic marks, and a command that is copied fails. */
+/* Escapes the characters that roff would turn into typographic marks, with which a command that is
+ * copied from the page would fail. */
 static void put_text(const char *text, FILE *out)
 {
     static const char marks[] = "-'`~^\\";

@@ -1,16 +1,13 @@
-#include "settings/config.h"
+/* Reads config.ini files, and refuses the mistakes that would silently mean something else. */
+#include "settings/sources.h"
 
+#include "util/cleanup.h"
 #include "util/expand.h"
 #include "util/lines.h"
 #include "util/text.h"
-#include "view/message.h"
 
 #include <ctype.h>
-#include <errno.h>
 #include <fnmatch.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <strings.h>
 #include <sys/utsname.h>
 #include <unistd.h>
@@ -26,21 +23,17 @@ enum section { FOR_ALL_HOSTS, FOR_THIS_HOST, FOR_OTHER_HOSTS };
 struct reader {
     struct draft *draft;
     const char *path, *host;
-    int strength;
+    int priority;
     struct lines lines;
     enum section section;
-    bool failed;
+    struct error *error;
 };
 
-/* Says what is wrong with the current line, and ends the reading. `subject` may be NULL. */
-static void fail(struct reader *reader, const char *subject, const char *problem)
+/* Reports what is wrong with `subject`, which is a part of the current line. */
+static int fail(const struct reader *reader, const char *subject, const char *problem)
 {
-    if (subject)
-        say("%s:%zu: '%s': %s", show(reader->path).text, reader->lines.number, show(subject).text,
-            problem);
-    else
-        say("%s:%zu: %s", show(reader->path).text, reader->lines.number, problem);
-    reader->failed = true;
+    return error_set(reader->error, -EINVAL, "%.400s:%zu: '%.400s': %s", reader->path,
+                     reader->lines.number, subject, problem);
 }
 
 /* The value without its quotes and its comment, or NULL if the quotes are amiss. */
@@ -67,63 +60,60 @@ static bool matches_host(const char *pattern, const char *host)
     return !strchr(host, '.') && strncasecmp(pattern, host, length) == 0 && pattern[length] == '.';
 }
 
-static void enter_host_section(struct reader *reader, char *patterns)
+static int enter_host_section(struct reader *reader, char *patterns)
 {
     reader->section = FOR_OTHER_HOSTS;
-    if (fnmatch("*[[]*[0-9]-[0-9][0-9]*]*", patterns, 0) == 0) {
-        fail(reader, patterns,
-             "ranges of numbers are not understood; write a glob such as node0[1-9]");
-        return;
-    }
+    if (fnmatch("*[[]*[0-9]-[0-9][0-9]*]*", patterns, 0) == 0)
+        return fail(reader, patterns,
+                    "ranges of numbers are not understood; write a glob such as node0[1-9]");
     while (patterns) {
         const char *pattern = strsep(&patterns, BLANKS ",\"'");
         if (*pattern && matches_host(pattern, reader->host))
             reader->section = FOR_THIS_HOST;
     }
+    return 0;
 }
 
-static void enter_section(struct reader *reader, char *heading)
+static int enter_section(struct reader *reader, char *heading)
 {
     char *last = heading + strlen(heading) - 1;
-    if (*last != ']') {
-        fail(reader, heading, "a section heading must end with ]");
-        return;
-    }
+    if (*last != ']')
+        return fail(reader, heading, "a section heading must end with ]");
     *last = '\0';
     char *name = trim(heading + 1);
     size_t word = strlen("host");
-    if (strcasecmp(name, "hither") == 0 || strcasecmp(name, "run") == 0)
-        reader->section = FOR_ALL_HOSTS;
-    else if (strncasecmp(name, "host", word) == 0 && isblank((unsigned char)name[word]))
-        enter_host_section(reader, trim(name + word));
-    else
-        fail(reader, name, "unknown section; write [hither], [run] or [host NAME]");
+    if (strncasecmp(name, "host", word) == 0 && isblank((unsigned char)name[word]))
+        return enter_host_section(reader, trim(name + word));
+    if (strcasecmp(name, "hither") != 0 && strcasecmp(name, "run") != 0)
+        return fail(reader, name, "unknown section; write [hither], [run] or [host NAME]");
+    reader->section = FOR_ALL_HOSTS;
+    return 0;
 }
 
-static void refuse_key(struct reader *reader, const char *key)
+static int refuse_key(struct reader *reader, const char *key)
 {
     const char *meant = option_resembling(key);
     char problem[96] =
         "unknown key; 'man hither' lists the keys, and the other options are flags only";
     if (meant)
         (void)snprintf(problem, sizeof problem, "unknown key; did you mean '%s'?", meant);
-    fail(reader, key, problem);
+    return fail(reader, key, problem);
 }
 
-static void set_key(struct reader *reader, const struct setting *option, const char *value)
+static int set_key(struct reader *reader, const struct setting *option, const char *value)
 {
-    char label[sizeof(struct shown) + 64];
-    (void)snprintf(label, sizeof label, "%s:%zu: %s", show(reader->path).text, reader->lines.number,
+    char label[512];
+    (void)snprintf(label, sizeof label, "%.400s:%zu: %s", reader->path, reader->lines.number,
                    option->name);
     struct source source = {
         .label = label,
-        .strength = reader->strength + (reader->section == FOR_THIS_HOST ? 1 : 0),
+        .priority = reader->priority + (reader->section == FOR_THIS_HOST ? 1 : 0),
         .is_file = true,
     };
-    reader->failed = !draft_set(reader->draft, option, value, &source);
+    return draft_set(reader->draft, option, value, &source, reader->error);
 }
 
-/* As a word processor or a web page has them. */
+/* Curly quotes come with text that is pasted from a word processor or a web page. */
 static bool starts_with_curly_quote(const char *text)
 {
     return starts_with(text, "\xe2\x80") && (unsigned char)text[2] >= 0x98 &&
@@ -137,79 +127,79 @@ static bool looks_like_several(const struct setting *option, const char *value)
     return is_list_of_dirs(option->kind) && (strpbrk(value, ",:") || strstr(value, " /"));
 }
 
-static void take_key(struct reader *reader, char *line)
+static int take_key(struct reader *reader, char *line)
 {
     char *separator = strpbrk(line, "=:");
-    if (!separator) {
-        fail(reader, line, "expected KEY = VALUE");
-        return;
-    }
+    if (!separator)
+        return fail(reader, line, "expected KEY = VALUE");
     *separator = '\0';
     const char *key = trim(line);
     const struct setting *option = option_named(key);
     char *written = trim(separator + 1);
     const char *value = unquote(written);
     if (!option)
-        refuse_key(reader, key);
-    else if (!value)
-        fail(reader, key, "a value in quotes must end with the same quote");
-    else if (value == written && strstr(value, NO_BREAK_SPACE))
-        fail(reader, value, "holds a no-break space; retype it, or put the value in quotes");
-    else if (value == written && starts_with_curly_quote(value))
-        fail(reader, value, "starts with a curly quote; type straight ones");
-    else if (value == written && looks_like_several(option, value))
-        fail(reader, value,
-             "looks like several values; repeat the key for each, or put one in quotes");
-    else if (*value && reader->section != FOR_OTHER_HOSTS)
-        set_key(reader, option, value);
+        return refuse_key(reader, key);
+    if (!value)
+        return fail(reader, key, "a value in quotes must end with the same quote");
+    if (value == written && strstr(value, NO_BREAK_SPACE))
+        return fail(reader, value, "holds a no-break space; retype it, or put the value in quotes");
+    if (value == written && starts_with_curly_quote(value))
+        return fail(reader, value, "starts with a curly quote; type straight ones");
+    if (value == written && looks_like_several(option, value))
+        return fail(reader, value,
+                    "looks like several values; repeat the key for each, or put one in quotes");
+    return *value && reader->section != FOR_OTHER_HOSTS ? set_key(reader, option, value) : 0;
 }
 
-bool config_read(struct draft *draft, const char *path, const char *host, int strength)
+static int read_lines(struct reader *reader)
 {
-    struct reader reader = {draft, path, host, strength,
-                            .lines = lines_open(path, CONFIG_MEBIBYTES)};
-    struct lines *lines = &reader.lines;
-    for (char *line; !reader.failed && (line = lines_next(lines));) {
+    struct lines *lines = &reader->lines;
+    int code = 0;
+    for (char *line; !code && (line = lines_next(lines));) {
         if (*line == '[')
-            enter_section(&reader, uncomment(line));
+            code = enter_section(reader, uncomment(line));
         else if (*line && *line != '#' && *line != ';')
-            take_key(&reader, line);
+            code = take_key(reader, line);
     }
-    /* Under sudo or in a container, even the directory may be somebody else's. */
-    bool is_absent = lines->error == ENOENT || (lines->error && access(path, F_OK) != 0);
-    if (lines->problem && lines->number)
-        fail(&reader, NULL, lines->problem);
-    else if (lines->problem && !is_absent)
-        say("cannot read %s: %s", show(path).text, lines->problem);
-    bool fine = is_absent || !(reader.failed || lines->problem);
-    lines_close(lines);
-    return fine;
+    if (code || !lines->problem)
+        return code;
+    if (lines->number)
+        return error_set(reader->error, -EINVAL, "%.800s:%zu: %s", reader->path, lines->number,
+                         lines->problem);
+    /* Under sudo or in a container, the directory may be closed to us. The file then counts as
+     * absent. */
+    if (lines->error == ENOENT || (lines->error && access(reader->path, F_OK) != 0))
+        return 0;
+    return error_set(reader->error, -EIO, "cannot read %.800s: %s", reader->path, lines->problem);
 }
 
-/* Reads and frees `path`, which may be NULL, as weaker than all that came before. */
-static bool read_weaker(struct draft *draft, char *path, const char *host, int *strength)
+int config_read(struct draft *draft, const char *path, const char *host, int priority,
+                struct error *error)
 {
-    *strength -= 2;
-    bool fine = !path || config_read(draft, path, host, *strength);
-    free(path);
-    return fine;
+    struct reader reader = {draft,         path, host, priority, lines_open(path, CONFIG_MEBIBYTES),
+                            .error = error};
+    int code = read_lines(&reader);
+    lines_close(&reader.lines);
+    return code;
 }
 
-bool config_read_all(struct draft *draft, int strength)
+int config_read_all(struct draft *draft, int priority, struct error *error)
 {
-    struct utsname node = {0};
-    (void)uname(&node);
-    const char *host = node.nodename;
-    bool fine =
-        read_weaker(draft, xdg_path("XDG_CONFIG_HOME", ".config", CONFIG_NAME), host, &strength);
-
     const char *listed = getenv("XDG_CONFIG_DIRS");
-    char *dirs = strdup(listed && *listed ? listed : "/etc/xdg");
-    for (char *rest = dirs; fine && rest;) {
+    AUTO_FREE char *dirs = strdup(listed && *listed ? listed : "/etc/xdg");
+    AUTO(string_list_clear) struct string_list paths = {0};
+    (void)string_list_take(&paths, xdg_path("XDG_CONFIG_HOME", ".config", CONFIG_NAME));
+    for (char *rest = dirs; rest;) {
         const char *dir = strsep(&rest, ":");
         if (dir[0] == '/')
-            fine = read_weaker(draft, join_path(dir, CONFIG_NAME), host, &strength);
+            (void)string_list_take(&paths, join_path(dir, CONFIG_NAME));
     }
-    free(dirs);
-    return fine && read_weaker(draft, join_path("/etc", CONFIG_NAME), host, &strength);
+    (void)string_list_add(&paths, "/etc/" CONFIG_NAME);
+
+    struct utsname node = {0};
+    (void)uname(&node);
+    int code = 0;
+    for (size_t i = 0; !code && i < paths.count; i++)
+        code = config_read(draft, paths.items[i], node.nodename, priority -= 2, error);
+    return code;
 }

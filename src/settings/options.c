@@ -5,6 +5,7 @@
 
 #include <ctype.h>
 #include <stdio.h>
+#include <string.h>
 
 #define FIELD(name) offsetof(struct settings, name)
 
@@ -82,4 +83,45 @@ struct variable_name option_variable(const struct setting *option)
 bool option_is_list(const struct setting *option)
 {
     return option->kind >= VALUE_TEXTS;
+}
+
+const struct setting help_option = {.name = "help", .letter = 'h', .help = "print this help"};
+
+const char *usage_status(const struct usage *usage)
+{
+    return usage->status ? usage->status
+                         : "The exit status is 0, 1 for a failure, or 2 for a wrong command line.";
+}
+
+struct usage_values usage_values(const struct usage *usage)
+{
+    static const char *const spellings[][2] = {
+        {"SIZE", "A SIZE is like 500G, 1.5TB or 200GiB.\n"},
+        {"RATE", "A RATE is like 200M or 50MB/s.\n"},
+        {"TIME", "A TIME is like 90s, 10m, 1:30:00 or 2-12:00:00.\n"},
+        {"HOSTS", "HOSTS are like a,b or n[01-12], or @FILE for those that a file lists.\n"},
+    };
+    struct usage_values values = {""};
+    const struct setting *options[USAGE_MAX_OPTIONS];
+    size_t count = usage_options(usage, options);
+    for (size_t i = 0; i < sizeof spellings / sizeof *spellings; i++) {
+        bool is_used = false;
+        for (size_t j = 0; j < count; j++)
+            is_used |= options[j]->placeholder && !strcmp(options[j]->placeholder, spellings[i][0]);
+        size_t length = strlen(values.text);
+        if (is_used)
+            snprintf(values.text + length, sizeof values.text - length, "%s", spellings[i][1]);
+    }
+    return values;
+}
+
+size_t usage_options(const struct usage *usage, const struct setting *out[static USAGE_MAX_OPTIONS])
+{
+    size_t count = 0;
+    for (const struct setting *flag = usage->flags; flag && flag->name; flag++)
+        out[count++] = flag;
+    for (unsigned i = 0; i < OPTION_COUNT; i++)
+        if (usage->shared & 1U << i)
+            out[count++] = &shared_options[i];
+    return count;
 }

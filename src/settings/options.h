@@ -1,15 +1,17 @@
-/* The tables of options, from which flags, variables, config keys and help come. */
+/* The tables that describe options and commands. The flags, the variables, the config keys, the
+ * help, the manual pages and the completions all come from them. */
 #pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
 
+/* How an option's text is read, and the type of the field that gets it. */
 enum value_kind {
     VALUE_SWITCH,    /* bool */
     VALUE_COUNT,     /* uint64_t, above 0 */
     VALUE_SIZE,      /* uint64_t */
     VALUE_RATE,      /* uint64_t: bytes a second */
-    VALUE_TIME,      /* uint64_t: microseconds */
+    VALUE_TIME,      /* usec_t */
     VALUE_INTERVAL,  /* the same, or "never" */
     VALUE_TEXT,      /* char * */
     VALUE_PLACE,     /* char *: a path that need not exist yet, made absolute */
@@ -23,6 +25,7 @@ enum value_kind {
     VALUE_GLOBS,      /* struct string_list */
 };
 
+/* One option. */
 struct setting {
     const char *name; /* of the flag and the key; the variable is HITHER_ and this in capitals */
     char letter;      /* of the short flag, or 0 */
@@ -32,7 +35,8 @@ struct setting {
     const char *help;        /* lines after the first are indented when printed */
 };
 
-/* Those that can also come from a variable or a config file. Their fields are in struct settings.
+/* The options that commands share, which can also come from a variable or a config file. Their
+ * fields are in struct settings.
  */
 enum shared_option {
     OPTION_CACHE,
@@ -59,7 +63,7 @@ extern const struct setting shared_options[OPTION_COUNT];
 /* The shared option called `name`, in any letter case and with "_" for "-"; or NULL. */
 const struct setting *option_named(const char *name);
 
-/* The name of the shared option that `typed` may be a slip for, or NULL. */
+/* The name of the shared option that `typed` may be a typo of, or NULL. */
 const char *option_resembling(const char *typed);
 
 /* The variable of a shared option. */
@@ -68,9 +72,69 @@ struct variable_name {
 };
 struct variable_name option_variable(const struct setting *option);
 
+/* Whether the option may be repeated. */
 bool option_is_list(const struct setting *option);
 
-static inline bool is_list_of_dirs(enum value_kind kind)
-{
-    return kind == VALUE_DIRS || kind == VALUE_TREES;
-}
+enum { EXIT_USAGE = 2, USAGE_MAX_OPTIONS = 32, USAGE_MAX_FLAGS_SIZE = 256 };
+
+/* How a command takes the words that are not options. */
+enum usage_words {
+    TAKES_COMMAND,  /* options end at the first other word, which starts a command */
+    TAKES_OPERANDS, /* in any order with the options; all after "--" are operands */
+    TAKES_BOTH,     /* operands as above, but "--" starts a command */
+    TAKES_SCRIPT,   /* as the last, but a script starts it too, and so does any word if no "--"
+                       follows */
+};
+
+struct settings;
+
+/* One command: how it is run, what it takes, and its help. */
+struct usage {
+    const char *name, *purpose;
+    const char *question, *answer; /* what a user wonders, and the shortest form that answers it */
+    const char *page;              /* in docs/ */
+
+    int (*main)(struct settings *settings);                 /* returns the exit code */
+    const char *(*misuse)(const struct settings *settings); /* what is wrong, or NULL; optional */
+    int (*refusal)(char *const *argv); /* the exit code for a wrong command line, if not 2 */
+    bool stays_in_outer_run;           /* the others leave a surrounding `hither run` first */
+
+    enum usage_words words;
+    const char *verbs;           /* that its first operand may be, with spaces between; or NULL */
+    unsigned shared;             /* WITH(CACHE) | ... */
+    const struct setting *flags; /* its own, ending with a nameless one; may be NULL */
+    const void *defaults;        /* of the struct that holds those */
+    size_t flags_size;
+
+    /* Lines of up to 80 columns, with no newline at the end. The last two may be NULL. */
+    const char *examples, *synopsis, *description, *notes, *status;
+};
+
+/* Sets `defaults` and `flags_size`, as in DEFAULTS(struct flags, .time = 3). It does not compile if
+ * the struct is too large. */
+#define DEFAULTS(type, ...)                                                                        \
+    .defaults = &(const type){__VA_ARGS__},                                                        \
+    .flags_size = sizeof(char[sizeof(type) <= USAGE_MAX_FLAGS_SIZE ? (int)sizeof(type) : -1])
+
+#define JSON_OPTION(offset)                                                                        \
+    {                                                                                              \
+        "json", 0, VALUE_SWITCH, NULL, (offset), "print the result as JSON"                        \
+    }
+
+/* Ends a message about a wrong command line, and takes the command's name. */
+#define SEE_HELP "; see 'hither %s --help'"
+
+extern const struct setting help_option;
+
+/* The sentence that says what the command's exit status means. */
+const char *usage_status(const struct usage *usage);
+
+/* How the values of a command's options are written, as lines; or "". */
+struct usage_values {
+    char text[512];
+};
+struct usage_values usage_values(const struct usage *usage);
+
+/* Lists a command's own flags and then its shared options. Returns their number. */
+size_t usage_options(const struct usage *usage,
+                     const struct setting *out[static USAGE_MAX_OPTIONS]);

@@ -1,24 +1,23 @@
 #include "settings/settings.h"
 
 #include "node/kernel.h"
-#include "settings/config.h"
+#include "settings/sources.h"
 #include "settings/suggest.h"
+#include "util/cleanup.h"
 #include "util/expand.h"
 #include "util/text.h"
-#include "view/message.h"
 
 #include <getopt.h>
 #include <limits.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
-enum { FLAG_STRENGTH = INT_MAX, VARIABLE_STRENGTH = INT_MAX - 1 };
+enum { FLAG_PRIORITY = INT_MAX, VARIABLE_PRIORITY = INT_MAX - 1 };
 
 /* getopt returns an option's letter, or this plus its place in the table. */
 enum { FIRST_LONG_CODE = 256 };
 
+/* A command's options, in the form that getopt_long takes. */
 struct flags {
     const struct usage *usage;
     const struct setting *options[USAGE_MAX_OPTIONS];
@@ -53,7 +52,8 @@ static struct flags describe_flags(const struct usage *usage)
     return flags;
 }
 
-static void refuse_flag(const struct flags *flags, const char *argument, bool after_operand)
+static int refuse_flag(const struct flags *flags, const char *argument, bool after_operand,
+                       struct error *error)
 {
     const char *start = argument + strspn(argument, "-");
     char name[64];
@@ -62,15 +62,23 @@ static void refuse_flag(const struct flags *flags, const char *argument, bool af
     for (const struct option *word = flags->words; word->name; word++)
         suggestion_offer(&meant, word->name);
     if (meant.best)
-        say("unknown option '%s'; did you mean '--%s'?", show(argument).text, meant.best);
-    else if (after_operand && flags->usage->words == TAKES_BOTH)
-        say("unknown option '%s'; a command to run goes after '--'", show(argument).text);
-    else
-        usage_refuse(flags->usage, "unknown option '%s'", show(argument).text);
+        return error_set(error, -EINVAL, "unknown option '%.400s'; did you mean '--%s'?", argument,
+                         meant.best);
+    if (after_operand && flags->usage->words == TAKES_BOTH)
+        return error_set(error, -EINVAL,
+                         "unknown option '%.400s'; a command to run goes after '--'", argument);
+    return error_set(error, -EINVAL, "unknown option '%.400s'" SEE_HELP, argument,
+                     flags->usage->name);
+}
+
+static int out_of_memory(struct error *error)
+{
+    return error_set(error, -ENOMEM, "out of memory");
 }
 
 /* `value` is NULL if there was none. */
-static bool set_flag(struct draft *draft, const struct setting *option, const char *value)
+static int set_flag(struct draft *draft, const struct setting *option, const char *value,
+                    struct error *error)
 {
     char label[64];
     (void)snprintf(label, sizeof label, "--%s", option->name);
@@ -78,38 +86,32 @@ static bool set_flag(struct draft *draft, const struct setting *option, const ch
         value = "yes";
     /* In `--cache $UNSET -- job`, getopt takes the "--" for the value. */
     if (!value || !*value ||
-        (option->kind == VALUE_TEXTS ? strcmp(value, "--") : strncmp(value, "--", 2)) == 0) {
-        usage_refuse(draft->settings->usage, "%s needs a value", label);
-        return false;
-    }
-    return draft_set(draft, option, value, &(struct source){label, FLAG_STRENGTH, false}) &&
-           string_list_addf(&draft->settings->given, "%s=%s", label, value);
+        (option->kind == VALUE_TEXTS ? strcmp(value, "--") : strncmp(value, "--", 2)) == 0)
+        return error_set(error, -EINVAL, "%s needs a value" SEE_HELP, label,
+                         draft->settings->usage->name);
+    if (!string_list_addf(&draft->settings->given, "%s=%s", label, value))
+        return out_of_memory(error);
+    return draft_set(draft, option, value, &(struct source){label, FLAG_PRIORITY, false}, error);
 }
 
-static bool add_operand(struct settings *settings, const char *word)
-{
-    bool added = string_list_add(&settings->operands, word);
-    if (!added)
-        say("out of memory");
-    return added;
-}
-
-/* Takes the words from `optind` on, where the options have ended. */
-static bool read_rest(struct settings *settings, int argc, char **argv, bool after_dashes)
+/* Takes the words that follow the options. */
+static int read_rest(struct settings *settings, char **words, bool after_dashes,
+                     struct error *error)
 {
     const struct usage *usage = settings->usage;
-    while (usage->words == TAKES_OPERANDS && optind < argc)
-        if (!add_operand(settings, argv[optind++]))
-            return false;
-    if (optind < argc) {
-        settings->command = argv + optind;
-    } else if (usage->words == TAKES_COMMAND || (usage->words == TAKES_BOTH && after_dashes)) {
-        say("no command to run; give one, as in 'hither %s -- python train.py'", usage->name);
-        return false;
-    }
-    return true;
+    for (; usage->words == TAKES_OPERANDS && *words; words++)
+        if (!string_list_add(&settings->operands, *words))
+            return out_of_memory(error);
+    if (*words)
+        settings->command = words;
+    else if (usage->words == TAKES_COMMAND || (usage->words == TAKES_BOTH && after_dashes))
+        return error_set(error, -EINVAL,
+                         "no command to run; give one, as in 'hither %s -- python train.py'",
+                         usage->name);
+    return 0;
 }
 
+/* Whether a word that is no option starts the user's command, or else is an operand. */
 static bool starts_command(const struct usage *usage, char *const *words)
 {
     char start[3];
@@ -124,85 +126,64 @@ static bool starts_command(const struct usage *usage, char *const *words)
     return !*words;
 }
 
-static enum settings_outcome read_flags(struct draft *draft, int argc, char **argv)
+static int read_flags(struct draft *draft, int argc, char **argv, struct error *error)
 {
     struct settings *settings = draft->settings;
     const struct flags flags = describe_flags(settings->usage);
+    int code = 0;
     optind = 0; /* makes getopt start afresh */
-    for (int at = 1;; at = optind) {
-        int code = getopt_long(argc, argv, flags.letters, flags.words, NULL);
-        if (code == 'h') {
-            usage_print_help(flags.usage);
-            return SETTINGS_HELPED;
-        }
-        if (code == -1 && (optind > at || at >= argc || starts_command(flags.usage, argv + optind)))
-            return read_rest(settings, argc, argv, optind > at) ? SETTINGS_READY : SETTINGS_BAD;
-        if (code == -1) {
-            if (!add_operand(settings, argv[optind++]))
-                return SETTINGS_BAD;
-            continue;
-        }
-        bool lacks_value = code == ':';
-        const struct setting *option = option_with_code(&flags, lacks_value ? optopt : code);
-        if (!option)
-            refuse_flag(&flags, argv[at], settings->operands.count > 0);
-        if (!option || !set_flag(draft, option, lacks_value ? NULL : optarg))
-            return SETTINGS_BAD;
+    for (int at = 1; !code; at = optind) {
+        int found = getopt_long(argc, argv, flags.letters, flags.words, NULL);
+        bool lacks_value = found == ':';
+        const struct setting *option = option_with_code(&flags, lacks_value ? optopt : found);
+        if (found == 'h')
+            code = SETTINGS_HELP;
+        else if (option)
+            code = set_flag(draft, option, lacks_value ? NULL : optarg, error);
+        else if (found != -1)
+            code = refuse_flag(&flags, argv[at], settings->operands.count > 0, error);
+        else if (optind > at || at >= argc || starts_command(flags.usage, argv + optind))
+            return read_rest(settings, argv + optind, optind > at, error);
+        else if (!string_list_add(&settings->operands, argv[optind++]))
+            code = out_of_memory(error);
     }
+    return code;
 }
 
-static bool read_variable(struct draft *draft, const struct setting *option)
+static int read_variable(struct draft *draft, const struct setting *option, struct error *error)
 {
-    const struct variable_name variable = option_variable(option);
-    const char *name = variable.text;
-    const char *value = getenv(name);
+    const struct variable_name name = option_variable(option);
+    const struct source source = {name.text, VARIABLE_PRIORITY, false};
+    const char *value = getenv(name.text);
     if (!value)
-        return true;
-    char *items = strdup(value);
-    bool fine = items != NULL;
-    if (!fine)
-        say("%s: out of memory", name);
-    for (char *rest = items; fine && rest;) {
+        return 0;
+    AUTO_FREE char *items = strdup(value);
+    if (!items || !string_list_addf(&draft->settings->variables, "%s=%s", name.text, value))
+        return out_of_memory(error);
+    int code = 0;
+    for (char *rest = items; !code && rest;) {
         const char *item = strsep(&rest, option_is_list(option) ? ":" : "");
         if (*item)
-            fine = draft_set(draft, option, item, &(struct source){name, VARIABLE_STRENGTH, false});
+            code = draft_set(draft, option, item, &source, error);
     }
-    free(items);
-    return fine;
+    return code;
 }
 
-static enum settings_outcome read_sources(struct draft *draft, int argc, char **argv)
+int settings_read(struct settings *settings, int argc, char **argv, struct error *error)
 {
-    enum settings_outcome outcome = read_flags(draft, argc, argv);
-    if (outcome != SETTINGS_READY)
-        return outcome;
+    struct draft draft = {.settings = settings, .ignored = ~settings->usage->shared};
+    settings->cache_size = settings->cache_reserve = settings->recheck = SETTING_UNSET;
+    int code = read_flags(&draft, argc, argv, error);
     for (size_t i = 0; i < OPTION_COUNT; i++)
-        draft->settings->flagged |= (unsigned)(draft->strength[i] > 0) << i;
-    for (size_t i = 0; i < OPTION_COUNT; i++)
-        if (!read_variable(draft, &shared_options[i]))
-            return SETTINGS_BAD;
-    if (draft->settings->usage->shared == WITH(QUIET)) /* `probe` must work with a dead home */
-        return SETTINGS_READY;
-    return config_read_all(draft, VARIABLE_STRENGTH) ? SETTINGS_READY : SETTINGS_BAD;
-}
-
-enum settings_outcome settings_read(const struct usage *usage, int argc, char **argv, void *flags,
-                                    struct settings *out)
-{
-    *out = (struct settings){
-        .cache_size = SETTING_UNSET,
-        .cache_reserve = SETTING_UNSET,
-        .recheck = SETTING_UNSET,
-        .usage = usage,
-        .flags = flags,
-    };
-    enum settings_outcome outcome =
-        read_sources(&(struct draft){.settings = out, .ignored = ~usage->shared}, argc, argv);
-    if (outcome != SETTINGS_READY)
-        settings_free(out);
-    else if (!out->state)
-        out->state = xdg_path("XDG_STATE_HOME", ".local/state", "hither");
-    return outcome;
+        settings->flagged |= (unsigned)(draft.priority[i] > 0) << i;
+    for (size_t i = 0; !code && i < OPTION_COUNT; i++)
+        code = read_variable(&draft, &shared_options[i], error);
+    /* A command that shares only --quiet reads no file, so that `probe` works when home hangs. */
+    if (!code && settings->usage->shared != WITH(QUIET))
+        code = config_read_all(&draft, VARIABLE_PRIORITY, error);
+    if (!code && !settings->state)
+        settings->state = xdg_path("XDG_STATE_HOME", ".local/state", "hither");
+    return code;
 }
 
 void settings_free(struct settings *settings)
@@ -214,6 +195,7 @@ void settings_free(struct settings *settings)
         value_clear(flag, settings);
     string_list_clear(&settings->operands);
     string_list_clear(&settings->given);
+    string_list_clear(&settings->variables);
 }
 
 bool settings_pass_on(const struct settings *settings, const struct usage *usage,

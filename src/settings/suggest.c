@@ -1,15 +1,12 @@
 #include "settings/suggest.h"
 
+#include "sys/numbers.h"
+
 #include <ctype.h>
 #include <stdbool.h>
 #include <string.h>
 
 enum { LONGEST = 32 };
-
-static size_t least(size_t a, size_t b)
-{
-    return a < b ? a : b;
-}
 
 static bool same(char a, char b)
 {
@@ -25,9 +22,9 @@ static size_t edit_distance(const char *a, size_t a_length, const char *b, size_
     for (size_t i = 1; i <= a_length; i++) {
         for (size_t j = 1; j <= b_length; j++) {
             size_t changed = cost[i - 1][j - 1] + (same(a[i - 1], b[j - 1]) ? 0 : 1);
-            cost[i][j] = least(changed, least(cost[i - 1][j], cost[i][j - 1]) + 1);
+            cost[i][j] = min_u64(changed, min_u64(cost[i - 1][j], cost[i][j - 1]) + 1);
             if (i > 1 && j > 1 && same(a[i - 1], b[j - 2]) && same(a[i - 2], b[j - 1]))
-                cost[i][j] = least(cost[i][j], cost[i - 2][j - 2] + 1);
+                cost[i][j] = min_u64(cost[i][j], cost[i - 2][j - 2] + 1);
         }
     }
     return cost[a_length][b_length];

@@ -10,4 +10,5 @@ struct suggestion {
     size_t distance;
 };
 
+/* Makes `name` the best, if it is close enough to what was typed and closer than the last. */
 void suggestion_offer(struct suggestion *suggestion, const char *name);

@@ -1,237 +1,192 @@
-#include "settings/values.h"
+/* Reads the text of each kind of value into its field. */
+#include "settings/sources.h"
 
-#include "cli/frozen.h"
-#include "cluster/hostfile.h"
 #include "cluster/hostlist.h"
+#include "shm/shm.h"
+#include "util/cleanup.h"
 #include "util/expand.h"
-#include "util/text.h"
 #include "util/timeout.h"
 #include "util/units.h"
-#include "view/message.h"
 
-#include <errno.h>
-#include <stdlib.h>
-#include <string.h>
 #include <strings.h>
 #include <sys/stat.h>
 
-/* Each reader returns NULL, or what is wrong with the text. */
+/* How long a --frozen directory may take to answer. */
+enum { STAT_TIMEOUT = 10 * SECOND };
 
-static const char *read_switch(const char *text, bool *on)
+/* One value that is being read. */
+struct reading {
+    const struct settings *settings;
+    enum value_kind kind;
+    bool in_file;
+    struct error error; /* says what is wrong, without the option and the text */
+};
+
+static int refuse(struct reading *reading, const char *problem)
+{
+    return error_set(&reading->error, -EINVAL, "%s", problem);
+}
+
+static int fail(struct reading *reading, int code)
+{
+    return error_set(&reading->error, code, "%s", strerror(-code));
+}
+
+/* Words the result of one of the parsers of util/units.h. */
+static int check(struct reading *reading, int code, const char *if_too_large, const char *if_wrong)
+{
+    return code ? refuse(reading, code == -ERANGE ? if_too_large : if_wrong) : 0;
+}
+
+static int parse_count(const char *text, uint64_t *count)
+{
+    *count = strtoull(text, NULL, 10);
+    if (text[strspn(text, "0123456789")] || !*count)
+        return -EINVAL;
+    return *count > INT32_MAX ? -ERANGE : 0;
+}
+
+static int read_switch(struct reading *reading, const char *text, bool *on)
 {
     static const char *const words[] = {"no", "yes", "false", "true", "off", "on", "0", "1"};
     for (size_t i = 0; i < sizeof words / sizeof *words; i++) {
         if (strcasecmp(text, words[i]) == 0) {
             *on = i % 2 == 1;
-            return NULL;
+            return 0;
         }
     }
-    return "write yes or no";
+    return refuse(reading, "write yes or no");
 }
 
-static const char *read_size(const char *text, uint64_t *bytes)
+/* Puts `text` into a field that is a string, or appends it to one that is a list. It takes over
+ * `text`, which is NULL with errno set if making it failed. */
+static int store(struct reading *reading, char *text, void *field)
 {
-    int error = parse_size(text, bytes);
-    if (error == -ERANGE)
-        return "too large";
-    return error ? "not a size; write it like 500G, 1.5TB or 200GiB" : NULL;
+    if (!text)
+        return fail(reading, -errno);
+    if (reading->kind >= VALUE_TEXTS)
+        return string_list_take(field, text) ? 0 : fail(reading, -ENOMEM);
+    free(*(char **)field);
+    *(char **)field = text;
+    return 0;
 }
 
-static const char *read_rate(const char *text, uint64_t *bytes)
+static int read_place(struct reading *reading, const char *path, void *field)
 {
-    int error = parse_rate(text, bytes);
-    if (error == -ERANGE)
-        return "too large";
-    return error ? "not a rate in bytes; write it like 200M or 50MB/s" : NULL;
+    AUTO_FREE char *absolute = absolute_path(path);
+    bool keeps_slash = absolute && reading->kind == VALUE_TARGET && path[strlen(path) - 1] == '/';
+    return store(reading, keeps_slash ? join_path(absolute, "") : TAKE(absolute), field);
 }
 
-static const char *read_count(const char *text, uint64_t *count)
-{
-    size_t digits = strspn(text, "0123456789");
-    *count = strtoull(text, NULL, 10);
-    if (text[digits] || !*count)
-        return "not a whole number above 0";
-    return *count > INT32_MAX ? "too large" : NULL;
-}
-
-static const char *read_time(const char *text, uint64_t *microseconds)
-{
-    int error = parse_duration(text, microseconds);
-    if (error == -ERANGE)
-        return "too long";
-    return error ? "not a time; write it like 90s, 10m or 1:30:00" : NULL;
-}
-
-static const char *read_interval(const char *text, uint64_t *microseconds)
-{
-    if (strcasecmp(text, "never") == 0) {
-        *microseconds = RECHECK_NEVER;
-        return NULL;
-    }
-    int error = parse_duration(text, microseconds);
-    if (error == -ERANGE)
-        return "too long; write never";
-    return error ? "not a time; write it like 90s, 10m or 1:30:00, or write 0 or never" : NULL;
-}
-
-/* Takes over `item`, which is NULL if making it failed. */
-static const char *append(struct string_list *list, char *item)
-{
-    return string_list_take(list, item) ? NULL : strerror(ENOMEM);
-}
-
-static const char *read_text(const char *text, char **field)
-{
-    free(*field);
-    *field = strdup(text);
-    return *field ? NULL : strerror(ENOMEM);
-}
-
-static const char *read_place(const char *path, bool keeps_slash, char **place)
-{
-    char *absolute = absolute_path(path);
-    free(*place);
-    *place = absolute;
-    if (absolute && keeps_slash && path[strlen(path) - 1] == '/') {
-        *place = join_path(absolute, "");
-        free(absolute);
-    }
-    return *place ? NULL : strerror(errno);
-}
-
-/* A config file serves many nodes, and not every node has every directory. */
-static const char *read_dir(const char *path, bool may_be_missing, struct string_list *list)
-{
-    struct stat status;
-    if (stat(path, &status) != 0)
-        return may_be_missing ? NULL : strerror(errno);
-    if (!S_ISDIR(status.st_mode))
-        return "not a folder";
-    char *resolved = realpath(path, NULL);
-    return resolved ? append(list, resolved) : strerror(errno);
-}
-
-struct look {
+struct dir_check {
     const char *path;
-    int error;
+    int error; /* a negative errno */
     bool is_dir;
 };
 
-static void look_at(void *context)
+static void check_dir(void *context)
 {
-    struct look *look = context;
-    struct stat status;
-    look->error = stat(look->path, &status) == 0 ? 0 : errno;
-    look->is_dir = !look->error && S_ISDIR(status.st_mode);
+    struct dir_check *dir = context;
+    struct stat st;
+    dir->error = stat(dir->path, &st) == 0 ? 0 : -errno;
+    dir->is_dir = !dir->error && S_ISDIR(st.st_mode);
 }
 
-/* The job may not need a directory whose mount hangs, so that one is left out. */
-static const char *read_tree(const char *path, bool may_be_missing, struct string_list *list)
+/* A config file serves many nodes, so a directory that it names may be missing on this one. A
+ * frozen directory whose mount hangs is left out too, since the job may not need it. */
+static int read_dir(struct reading *reading, const char *path, struct string_list *list)
 {
-    struct look look = {.path = path};
-    int error = call_with_timeout(look_at, &look, sizeof look, FROZEN_PATIENCE);
-    if (error) {
-        frozen_say_unchecked(path, error);
-        return NULL;
-    }
-    if (look.error)
-        return may_be_missing ? NULL : strerror(look.error);
-    if (!look.is_dir)
-        return "not a folder";
-    if (list->count == RUN_FROZEN_DIRS)
-        return "too many folders; name one above them";
-    char *absolute = absolute_path(path);
-    return absolute ? append(list, absolute) : strerror(errno);
+    struct dir_check dir = {.path = path};
+    bool is_tree = reading->kind == VALUE_TREES;
+    int code = is_tree ? call_within(check_dir, &dir, sizeof dir, STAT_TIMEOUT) : 0;
+    if (code && reading->settings->frozen_unchecked)
+        reading->settings->frozen_unchecked(path, code);
+    if (!is_tree)
+        check_dir(&dir);
+    if (code || (dir.error && reading->in_file))
+        return 0;
+    if (!dir.is_dir)
+        return dir.error ? fail(reading, dir.error) : refuse(reading, "not a folder");
+    if (is_tree && list->count == RUN_FROZEN_DIRS)
+        return refuse(reading, "too many folders; name one above them");
+    return store(reading, is_tree ? absolute_path(path) : realpath(path, NULL), list);
 }
 
-static const char *read_expanded(enum value_kind kind, const char *path, bool in_file, void *field)
+/* No shell has seen a value in a config file, so its variables are expanded here. */
+static int read_path(struct reading *reading, const char *text, void *field)
 {
-    if (kind == VALUE_GLOBS)
-        return append(field, strdup(path));
-    if (in_file && path[0] != '/')
-        return "a path in a config file must start with / or ~";
-    if (kind == VALUE_TREES)
-        return read_tree(path, in_file, field);
-    return kind == VALUE_DIRS ? read_dir(path, in_file, field)
-                              : read_place(path, kind == VALUE_TARGET, field);
-}
-
-static const char *read_path(enum value_kind kind, const char *text, bool in_file, void *field)
-{
-    bool is_glob = kind == VALUE_GLOBS;
-    char *filled = in_file && !is_glob ? expand_variables(text) : strdup(text);
+    bool is_glob = reading->kind == VALUE_GLOBS;
+    bool is_dir = is_list_of_dirs(reading->kind);
+    AUTO_FREE char *filled = reading->in_file && !is_glob ? expand_variables(text) : strdup(text);
     if (!filled && errno == ENOENT)
-        return is_list_of_dirs(kind) ? NULL : "names a variable that is not set";
+        return is_dir ? 0 : refuse(reading, "names a variable that is not set");
     if (!filled)
-        return strerror(ENOMEM);
+        return fail(reading, -ENOMEM);
     /* "~*" is a pattern for lock and backup files, not somebody's home. */
-    char *path = is_glob && strncmp(text, "~/", 2) != 0 ? strdup(filled) : expand_tilde(filled);
-    const char *problem = path ? read_expanded(kind, path, in_file, field) : "no such home folder";
-    free(path);
-    free(filled);
-    return problem;
+    AUTO_FREE char *path =
+        is_glob && strncmp(text, "~/", 2) != 0 ? TAKE(filled) : expand_tilde(filled);
+    if (!path)
+        return refuse(reading, "no such home folder");
+    if (is_glob)
+        return store(reading, TAKE(path), field);
+    if (reading->in_file && path[0] != '/')
+        return refuse(reading, "a path in a config file must start with / or ~");
+    return is_dir ? read_dir(reading, path, field) : read_place(reading, path, field);
 }
 
-static const char *read_host_file(const char *name, bool in_file, struct string_list *names)
+static int read_hostfile(struct reading *reading, const char *name, struct string_list *names)
 {
-    static char problem[HOSTFILE_PROBLEM];
-    char *path = NULL;
-    const char *trouble = *name ? read_path(VALUE_PLACE, name, in_file, &path) : "names no file";
-    if (!trouble && !hostfile_read(path, names, problem))
-        trouble = problem;
-    free(path);
-    return trouble;
+    struct reading file = {reading->settings, VALUE_PLACE, .in_file = reading->in_file};
+    AUTO_FREE char *path = NULL;
+    if (!*name)
+        return refuse(reading, "names no file");
+    if (read_path(&file, name, (void *)&path) < 0)
+        return refuse(reading, file.error.text);
+    return hostfile_read(path, names, &reading->error);
 }
 
-/* `*list` becomes the names and ranges, for the caller to free. */
-static const char *read_hosts(const char *text, bool in_file, char **list)
+/* The field gets names and ranges, also where the text is "@FILE". */
+static int read_hosts(struct reading *reading, const char *text, void *field)
 {
-    struct string_list names = {0};
-    const char *problem =
-        *text == '@' ? read_host_file(text + 1, in_file, &names) : hostlist_expand(text, &names);
-    if (!problem && !names.count)
-        problem = "names no host";
-    if (!problem) {
-        free(*list);
-        *list = *text == '@' ? hostlist_compress(&names) : strdup(text);
-        problem = *list ? NULL : strerror(ENOMEM);
-    }
-    string_list_clear(&names);
-    return problem;
+    AUTO(string_list_clear) struct string_list names = {0};
+    int code = *text == '@' ? read_hostfile(reading, text + 1, &names)
+                            : hostlist_expand(text, &names, &reading->error);
+    if (code)
+        return code;
+    if (!names.count)
+        return refuse(reading, "names no host");
+    return store(reading, *text == '@' ? hostlist_compress(&names) : strdup(text), field);
 }
 
-static const char *add_hosts(const char *text, bool in_file, struct string_list *lists)
+static int read_value(struct reading *reading, const char *text, void *field)
 {
-    char *list = NULL;
-    const char *problem = read_hosts(text, in_file, &list);
-    return problem ? problem : append(lists, list);
-}
-
-static const char *read_value(enum value_kind kind, const char *text, bool in_file, void *field)
-{
-    switch (kind) {
+    switch (reading->kind) {
     case VALUE_SWITCH:
-        return read_switch(text, field);
+        return read_switch(reading, text, field);
     case VALUE_COUNT:
-        return read_count(text, field);
-    case VALUE_TIME:
-        return read_time(text, field);
-    case VALUE_TEXT:
-        return read_text(text, field);
-    case VALUE_TEXTS:
-        return append(field, strdup(text));
-    case VALUE_HOST_LIST:
-        return read_hosts(text, in_file, field);
-    case VALUE_HOST_LISTS:
-        return add_hosts(text, in_file, field);
+        return check(reading, parse_count(text, field), "too large", "not a whole number above 0");
     case VALUE_SIZE:
-        return read_size(text, field);
+        return check(reading, parse_size(text, field), "too large",
+                     "not a size; write it like 500G, 1.5TB or 200GiB");
     case VALUE_RATE:
-        return read_rate(text, field);
+        return check(reading, parse_rate(text, field), "too large",
+                     "not a rate in bytes; write it like 200M or 50MB/s");
+    case VALUE_TIME:
+        return check(reading, parse_duration(text, field), "too long",
+                     "not a time; write it like 90s, 10m or 1:30:00");
     case VALUE_INTERVAL:
-        return read_interval(text, field);
+        *(usec_t *)field = RECHECK_NEVER;
+        return check(reading, strcasecmp(text, "never") == 0 ? 0 : parse_duration(text, field),
+                     "too long; write never",
+                     "not a time; write it like 90s, 10m or 1:30:00, or write 0 or never");
+    case VALUE_TEXT:
+    case VALUE_TEXTS:
+        return store(reading, strdup(text), field);
+    case VALUE_HOST_LIST:
+    case VALUE_HOST_LISTS:
+        return read_hosts(reading, text, field);
     default:
-        return read_path(kind, text, in_file, field);
+        return read_path(reading, text, field);
     }
 }
 
@@ -257,20 +212,19 @@ void value_clear(const struct setting *option, struct settings *settings)
     }
 }
 
-bool draft_set(struct draft *draft, const struct setting *option, const char *text,
-               const struct source *source)
+int draft_set(struct draft *draft, const struct setting *option, const char *text,
+              const struct source *source, struct error *error)
 {
     if (is_shared(option)) {
         ptrdiff_t index = option - shared_options;
-        if (draft->ignored & 1U << index || source->strength < draft->strength[index])
-            return true;
-        if (source->strength > draft->strength[index])
+        if (draft->ignored & 1U << index || source->priority < draft->priority[index])
+            return 0;
+        if (source->priority > draft->priority[index])
             value_clear(option, draft->settings);
-        draft->strength[index] = source->strength;
+        draft->priority[index] = source->priority;
     }
-    void *field = field_of(option, draft->settings);
-    const char *problem = read_value(option->kind, text, source->is_file, field);
-    if (problem)
-        say("%s '%s': %s", source->label, show(text).text, problem);
-    return !problem;
+    struct reading reading = {draft->settings, option->kind, .in_file = source->is_file};
+    int code = read_value(&reading, text, field_of(option, draft->settings));
+    return code ? error_set(error, code, "%s '%.300s': %s", source->label, text, reading.error.text)
+                : 0;
 }

@@ -1,6 +1,5 @@
 #include "view/progress.h"
 
-#include "util/clock.h"
 #include "util/text.h"
 #include "view/message.h"
 #include "view/terminal.h"
@@ -10,7 +9,7 @@
 #include <string.h>
 #include <unistd.h>
 
-static const double redraw = 0.1, log_interval = 60;
+enum { REDRAW_INTERVAL = SECOND / 10, LOG_INTERVAL = MINUTE };
 
 static bool can_redraw(void)
 {
@@ -20,11 +19,11 @@ static bool can_redraw(void)
 
 void progress_show(struct progress *progress, const char *format, ...)
 {
-    double now = clock_now();
-    if (progress->shown_at <= 0 && !can_redraw())
-        progress->shown_at = now;
-    if (progress->quiet || now < progress->shown_at + redraw ||
-        (!can_redraw() && now < progress->shown_at + log_interval))
+    usec_t now = time_now();
+    if (!progress->shown_at && !can_redraw())
+        progress->shown_at = now; /* so that short work leaves no line in a log */
+    if (progress->quiet || now < progress->shown_at + REDRAW_INTERVAL ||
+        (!can_redraw() && now < progress->shown_at + LOG_INTERVAL))
         return;
     progress->shown_at = now;
     char text[512];
@@ -37,12 +36,12 @@ void progress_show(struct progress *progress, const char *format, ...)
         say("%s", line.text);
         return;
     }
-    /* A line that wrapped could not be redrawn. */
+    /* A line that wraps cannot be redrawn, so it is cut, at the start of a character. */
     for (size_t end = strlen(line.text), room = terminal_of(stderr).width - 3;
          terminal_columns(line.text) > room; line.text[end] = '\0')
         while ((line.text[--end] & 0xc0) == 0x80)
             continue;
-    fprintf(stderr, "\r%c %s\033[K", "|/-\\"[progress->turn++ % 4], line.text);
+    fprintf(stderr, "\r%c %s\033[K", "|/-\\"[progress->frame++ % 4], line.text);
     progress->drawn = true;
 }
 

@@ -1,11 +1,10 @@
 #include "view/terminal.h"
 
+#include "util/cleanup.h"
 #include "util/text.h"
 
 #include <ctype.h>
 #include <stdarg.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -17,7 +16,8 @@ static const char *variable(const char *name)
     return value ? value : "";
 }
 
-/* By its name: the node that writes a log may lack the locale of whoever reads it. */
+/* It goes by the locale's name, since the node that writes a log may not have the reader's locale.
+ */
 static bool locale_is_utf8(void)
 {
     const char *locale = variable("LC_ALL");
@@ -155,12 +155,13 @@ static const char *word_end(const char *word)
 void terminal_wrap(struct terminal *terminal, enum style style, size_t indent, const char *format,
                    ...)
 {
-    char *text = NULL;
+    AUTO_FREE char *text = NULL;
     va_list arguments;
     va_start(arguments, format);
-    int length = vasprintf(&text, format, arguments);
+    if (vasprintf(&text, format, arguments) < 0)
+        text = NULL;
     va_end(arguments);
-    if (length < 0)
+    if (!text)
         return;
 
     switch_style(terminal, STYLE_PLAIN, style);
@@ -173,5 +174,4 @@ void terminal_wrap(struct terminal *terminal, enum style style, size_t indent, c
     }
     switch_style(terminal, style, STYLE_PLAIN);
     terminal_end_line(terminal);
-    free(text);
 }

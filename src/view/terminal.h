@@ -25,19 +25,23 @@ struct terminal {
     size_t column, rows; /* written so far */
 };
 
-/* 80 by 24 and without colour, unless `out` is a terminal. The width is from 40 to 100. */
+/* Describes `out`. A terminal is taken as 40 to 100 columns wide; anything else is 80 by 24, and
+ * has no colour. */
 struct terminal terminal_of(FILE *out);
 
+/* The width of `text` once it is escaped. */
 size_t terminal_columns(const char *text);
 
 /* Adds `text` to the line, however long that gets. */
 void terminal_put(struct terminal *terminal, enum style style, const char *text);
 
+/* The same, several times over. */
 void terminal_repeat(struct terminal *terminal, enum style style, const char *text, size_t times);
 
 /* Adds spaces up to `column`. */
 void terminal_pad(struct terminal *terminal, size_t column);
 
+/* Ends the line, and counts its rows. */
 void terminal_end_line(struct terminal *terminal);
 
 /* Makes way for `columns` more: after `gap` spaces if they fit, or at `indent` on a new line. */

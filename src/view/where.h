@@ -1,9 +1,10 @@
-/* Which nodes hold some data. */
+/* The result of `hither where`: which nodes hold some data. */
 #pragma once
 
-#include "cluster/holders.h"
+#include "cluster/locality.h"
 
 #include <stdio.h>
 
-void holders_print(const struct holders *holders, FILE *out);
-void holders_print_json(const struct holders *holders, FILE *out);
+/* Print the best nodes as text, or all as JSON. */
+void locality_print(const struct locality *locality, FILE *out);
+void locality_print_json(const struct locality *locality, FILE *out);

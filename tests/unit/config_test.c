@@ -1,18 +1,15 @@
-#include "settings/config.h"
+#include "settings/sources.h"
 
 #include "sandbox.h"
 
 static struct settings settings;
-static char said[PIPE_BUF];
+static struct error error;
 
 static bool read_as(const char *path, const char *host)
 {
     settings_free(&settings);
     settings = (struct settings){0};
-    int original = begin_capture(STDERR_FILENO);
-    bool fine = config_read(&(struct draft){.settings = &settings}, path, host, 1);
-    end_capture(STDERR_FILENO, original, said, sizeof said);
-    return fine;
+    return config_read(&(struct draft){.settings = &settings}, path, host, 1, &error) == 0;
 }
 
 static bool read_text(const char *text)
@@ -24,15 +21,15 @@ static bool read_text(const char *text)
 static void assert_cache(const char *text, const char *cache)
 {
     if (!read_text(text))
-        fail_msg("%s", said);
+        fail_msg("%s", error.text);
     assert_string_equal(settings.cache ? settings.cache : "unset", cache);
 }
 
 static void assert_refused(const char *text, const char *message)
 {
     assert_false(read_text(text));
-    assert_contains(said, message);
-    assert_string_equal(strchr(said, '\n'), "\n");
+    assert_contains(error.text, message);
+    assert_null(strchr(error.text, '\n'));
 }
 
 static void every_kind_of_value_is_read(void **state)
@@ -134,11 +131,11 @@ static void what_is_no_config_file_is_refused(void **state)
     (void)state;
     write_file("config.ini", "\xff\xfe#%c\n%c", 0, 0);
     assert_false(read_as("config.ini", "node"));
-    assert_contains(said, "save the file as UTF-8");
+    assert_contains(error.text, "save the file as UTF-8");
     assert_false(read_as(".", "node"));
-    assert_contains(said, "Is a directory");
+    assert_contains(error.text, "Is a directory");
     assert_false(read_as("/dev/zero", "node"));
-    assert_contains(said, "larger than 1 MiB");
+    assert_contains(error.text, "larger than 1 MiB");
     assert_true(read_as("missing.ini", "node"));
 }
 

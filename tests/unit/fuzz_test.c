@@ -1,14 +1,13 @@
 /* The project's own parsers, on sound inputs that are damaged at random. Each must take the input
  * or say what is wrong. FUZZ_ROUNDS and FUZZ_SEED make this long; it is meant for the sanitizers.
  */
-#include "cluster/batch.h"
-#include "cluster/hostfile.h"
 #include "cluster/hostlist.h"
+#include "cluster/sbatch.h"
 #include "node/mounts.h"
 #include "probe/demand.h"
 #include "probe/trial.h"
 #include "sandbox.h"
-#include "settings/config.h"
+#include "settings/sources.h"
 #include "stage/lists.h"
 #include "util/text.h"
 #include "util/units.h"
@@ -62,14 +61,13 @@ static void fuzz(const char *sound, bool (*parse)(const char *text))
 static bool parse_config(const char *text)
 {
     struct settings settings = {0};
-    char said[PIPE_BUF];
+    struct error error = {""};
     (void)text;
-    int original = begin_capture(STDERR_FILENO);
-    bool fine = config_read(&(struct draft){.settings = &settings}, "input", "gpu01", 1);
-    end_capture(STDERR_FILENO, original, said, sizeof said);
+    bool fine =
+        config_read(&(struct draft){.settings = &settings}, "input", "gpu01", 1, &error) == 0;
     settings_free(&settings);
-    assert_true(fine ? !*said : starts_with(said, "hither: input:"));
-    assert_true(fine || strcspn(said, "\n\r\x1b") == strlen(said) - 1);
+    assert_true(fine ? !*error.text : starts_with(error.text, "input:"));
+    assert_null(strpbrk(show(error.text).text, "\n\r\x1b"));
     return fine;
 }
 
@@ -78,11 +76,11 @@ static bool parse_hosts(const char *text)
 {
     struct string_list names = {0};
     struct string_list again = {0};
-    char problem[HOSTFILE_PROBLEM];
+    struct error error;
     (void)text;
-    bool fine = hostfile_read("input", &names, problem);
+    bool fine = hostfile_read("input", &names, &error) == 0;
     char *list = fine ? hostlist_compress(&names) : NULL;
-    assert_true(fine ? !hostlist_expand(list, &again) : !strpbrk(problem, "\n\x1b"));
+    assert_true(fine ? hostlist_expand(list, &again, &error) == 0 : !strpbrk(error.text, "\n\x1b"));
     assert_int_equal(again.count, fine ? names.count : 0);
     for (size_t i = 0; i < again.count; i++) {
         assert_string_equal(again.items[i], names.items[i]);
@@ -145,7 +143,8 @@ static bool parse_script(const char *text)
 {
     struct batch batch = {0};
     (void)text;
-    bool fine = !batch_read((char *[]){(char[]){"input"}, NULL}, &batch);
+    bool fine =
+        batch_read(NULL, (char *[]){(char[]){"input"}, NULL}, &batch, &(struct error){0}) == 0;
     const char *partition = fine ? batch_option(&batch, "partition", 'p', NULL) : NULL;
     assert_true(!partition || !strchr(partition, '\n'));
     batch_free(&batch);

@@ -2,10 +2,12 @@
 #include "probe/trial.h"
 #include "sandbox.h"
 
+static struct error error;
+
 static void assert_compresses(const char *text, size_t count, const char *expected)
 {
     struct string_list names = {0};
-    assert_null(hostlist_expand(text, &names));
+    assert_int_equal(hostlist_expand(text, &names, &error), 0);
     hostlist_sort(&names);
     char *list = hostlist_compress(&names);
     assert_int_equal(names.count, count);
@@ -41,10 +43,10 @@ static void random_lists_are_refused_or_survive(void **state)
         for (uint64_t i = trial_random(&seed) % 7; i > 0; i--)
             snprintf(text + strlen(text), sizeof text - strlen(text), "%s",
                      pieces[trial_random(&seed) % (sizeof pieces / sizeof *pieces)]);
-        if (!hostlist_expand(text, &names)) {
+        if (hostlist_expand(text, &names, &error) == 0) {
             hostlist_sort(&names);
             char *list = hostlist_compress(&names);
-            assert_null(hostlist_expand(list, &again));
+            assert_int_equal(hostlist_expand(list, &again, &error), 0);
             assert_int_equal(again.count, names.count);
             for (size_t i = 0; i < names.count; i++) {
                 assert_string_equal(again.items[i], names.items[i]);

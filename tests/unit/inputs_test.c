@@ -1,5 +1,4 @@
 /* Lists of paths and files of hosts, as people write them. */
-#include "cluster/hostfile.h"
 #include "cluster/hostlist.h"
 #include "sandbox.h"
 #include "stage/lists.h"
@@ -11,7 +10,10 @@ static char result[4096];
 static const char *hosts_at(const char *path)
 {
     struct string_list names = {0};
-    if (hostfile_read(path, &names, result)) {
+    struct error error;
+    if (hostfile_read(path, &names, &error) < 0) {
+        snprintf(result, sizeof result, "%s", error.text);
+    } else {
         char *list = hostlist_compress(&names);
         snprintf(result, sizeof result, "%s", list);
         free(list);

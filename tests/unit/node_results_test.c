@@ -1,15 +1,15 @@
 /* Comparing nodes, on simulated results. With NODE_RESULTS_OUTPUT=DIR, the table and the page of
  * 2000 nodes are left there to look at. */
-#include "cluster/node_results_file.h"
 #include "cluster/outliers.h"
-#include "cluster/retrial.h"
+#include "cluster/retest.h"
 #include "probe/trial.h"
 #include "reports.h"
 #include "view/nodes.h"
 
 #include <math.h>
 
-static struct node_results node_results, earlier;
+static struct node_results results, earlier;
+static struct error error;
 static uint64_t seed;
 static const char *output;
 
@@ -25,7 +25,7 @@ static void simulate(struct node_results *out, size_t count)
     node_results_free(out);
     string_list_add(&out->paths, "/shared/<data>");
     out->time = 1700000000;
-    assert_true(node_results_allocate(out, count));
+    assert_int_equal(node_results_allocate(out, count), 0);
     for (size_t i = 0; i < count; i++) {
         struct entry *entry = &out->entries[i];
         double *figures = entry->node.figures;
@@ -51,8 +51,8 @@ static void simulate(struct node_results *out, size_t count)
 
 static void assert_outlier(const struct node_results *against, const char *expected)
 {
-    assert_true(node_results_judge(&node_results, against));
-    char *list = node_results_outliers(&node_results);
+    assert_int_equal(outliers_find(&results, against), 0);
+    char *list = outliers_hostlist(&results);
     assert_string_equal(list, expected);
     free(list);
 }
@@ -63,7 +63,7 @@ static const char *shown_by(void (*print)(const struct node_results *, FILE *), 
     size_t size = 0;
     free(text);
     FILE *out = open_memstream(&text, &size);
-    print(&node_results, out);
+    print(&results, out);
     assert_int_equal(fclose(out), 0);
     assert_harmless(text);
     assert_numbers_are_sound(text);
@@ -78,16 +78,16 @@ static const char *shown_by(void (*print)(const struct node_results *, FILE *), 
 static void of_2000_nodes_the_sick_are_found_and_fit_two_screens(void **state)
 {
     (void)state;
-    simulate(&node_results, 2000);
+    simulate(&results, 2000);
     assert_outlier(NULL, "");
-    node_results.entries[7].node.figures[FIG_ONE_CORE] /= 100;
-    node_results.entries[1500].node.figures[FIG_SLOWEST_CLOCK] /= 3;
-    node_results.entries[1999].paths[0].status = PATH_HUNG;
+    results.entries[7].node.figures[FIG_ONE_CORE] /= 100;
+    results.entries[1500].node.figures[FIG_SLOWEST_CLOCK] /= 3;
+    results.entries[1999].paths[0].status = PATH_HUNG;
     for (size_t i = 400; i < 440; i++)
-        node_results.entries[i].paths[0].figures[FIG_RANDOM_READ] *= 10;
+        results.entries[i].paths[0].figures[FIG_RANDOM_READ] *= 10;
     for (size_t i = 1000; i < 1300; i++) {
-        node_results.entries[i].state = i % 100 ? NODE_BUSY : NODE_DRAINED;
-        SET(node_results.entries[i].reason, i % 100 ? "all its CPUs are allocated" : "new disk");
+        results.entries[i].state = i % 100 ? NODE_BUSY : NODE_DRAINED;
+        SET(results.entries[i].reason, i % 100 ? "all its CPUs are allocated" : "new disk");
     }
     assert_outlier(NULL, "n[0007,0400-0439,1500,1999]");
     const char *text = shown_by(node_results_print, "nodes.txt");
@@ -100,22 +100,22 @@ static void of_2000_nodes_the_sick_are_found_and_fit_two_screens(void **state)
     assert_lacks(text, "<data>");
 }
 
-static void one_of_two_can_be_odd_but_not_for_a_trifle(void **state)
+static void one_of_two_can_be_an_outlier_but_not_for_a_trifle(void **state)
 {
     (void)state;
-    simulate(&node_results, 2);
-    node_results.entries[0].paths[0].figures[FIG_LOOKUP] = 0.002;
-    node_results.entries[1].paths[0].figures[FIG_LOOKUP] = 0.02;
+    simulate(&results, 2);
+    results.entries[0].paths[0].figures[FIG_LOOKUP] = 0.002;
+    results.entries[1].paths[0].figures[FIG_LOOKUP] = 0.02;
     assert_outlier(NULL, "");
-    node_results.entries[1].paths[0].figures[FIG_STREAM] /= 10;
+    results.entries[1].paths[0].figures[FIG_STREAM] /= 10;
     assert_outlier(NULL, "n0001");
 }
 
 static void a_neighbour_on_the_same_cores_is_no_fault_but_a_slow_clock_is(void **state)
 {
     (void)state;
-    simulate(&node_results, 3);
-    double *figures = node_results.entries[1].node.figures;
+    simulate(&results, 3);
+    double *figures = results.entries[1].node.figures;
     figures[FIG_ONE_CORE] /= 2.3;
     figures[FIG_ALL_CORES] /= 2.3;
     figures[FIG_SLOWEST_CORE] /= 2.3;
@@ -128,29 +128,29 @@ static void a_neighbour_on_the_same_cores_is_no_fault_but_a_slow_clock_is(void *
     assert_outlier(NULL, "n0001");
 }
 
-static void a_path_that_fails_everywhere_accuses_nobody(void **state)
+static void a_path_that_fails_everywhere_flags_no_node(void **state)
 {
     (void)state;
-    simulate(&node_results, 3);
-    node_results.entries[0].paths[0].status = node_results.entries[1].paths[0].status = PATH_FAILED;
+    simulate(&results, 3);
+    results.entries[0].paths[0].status = results.entries[1].paths[0].status = PATH_FAILED;
     assert_outlier(NULL, "n[0000-0001]");
-    node_results.entries[2].paths[0].status = PATH_FAILED;
+    results.entries[2].paths[0].status = PATH_FAILED;
     assert_outlier(NULL, "");
     assert_contains(shown_by(node_results_print, NULL), "failed on every node");
 }
 
-static void a_node_with_no_like_is_held_against_its_own_past(void **state)
+static void a_node_with_no_peer_is_held_against_its_own_past(void **state)
 {
     (void)state;
-    simulate(&node_results, 4);
+    simulate(&results, 4);
     assert_outlier(NULL, "");
-    json_t *saved = node_results_json(&node_results);
+    json_t *saved = node_results_json(&results);
     node_results_free(&earlier);
-    assert_null(node_results_parse(saved, &earlier));
+    assert_int_equal(node_results_parse(saved, &earlier, &error), 0);
     json_decref(saved);
-    node_results.entries[3].node.figures[FIG_CLOCK] /= 3;
+    results.entries[3].node.figures[FIG_CLOCK] /= 3;
     for (size_t i = 0; i < 4; i++)
-        node_results.entries[i].paths[0].figures[FIG_RANDOM_READ] *= 10;
+        results.entries[i].paths[0].figures[FIG_RANDOM_READ] *= 10;
     assert_outlier(NULL, "");
     assert_outlier(&earlier, "n0003");
     assert_contains(shown_by(node_results_print, NULL), "Worse on the whole");
@@ -161,36 +161,36 @@ static void a_node_with_no_like_is_held_against_its_own_past(void **state)
 static size_t retry(const double first[3], const double later[3])
 {
     size_t measured = 0;
-    simulate(&node_results, 3);
+    simulate(&results, 3);
     for (size_t i = 0; i < 3; i++) {
-        node_results.entries[i].node.figures[FIG_CLOCK] = first[i];
-        node_results.entries[i].repeats = 0;
+        results.entries[i].node.figures[FIG_CLOCK] = first[i];
+        results.entries[i].repeats = 0;
     }
-    struct retrial *retrial = retrial_new(&node_results);
-    while (node_results_judge(&node_results, NULL) && retrial_plan(retrial)) {
+    struct retest *retest = retest_new(&results);
+    while (outliers_find(&results, NULL) == 0 && retest_plan(retest)) {
         for (size_t i = 0; i < 3; i++) {
-            struct node_result old = node_results.entries[i].node;
-            assert_false(retrial_asks(retrial, i, 0));
-            if (!retrial_asks(retrial, i, SUBJECT_NODE))
+            struct node_result old = results.entries[i].node;
+            assert_false(retest_asks(retest, i, 0));
+            if (!retest_asks(retest, i, SUBJECT_NODE))
                 continue;
-            node_results.entries[i].node.figures[FIG_CLOCK] = later[i];
-            retrial_measured(retrial, i, SUBJECT_NODE, old.figures);
+            results.entries[i].node.figures[FIG_CLOCK] = later[i];
+            retest_measured(retest, i, SUBJECT_NODE, old.figures);
             measured++;
         }
-        retrial_conclude(retrial);
+        retest_conclude(retest);
     }
-    retrial_free(retrial);
+    retest_free(retest);
     return measured;
 }
 
-static void a_suspect_is_tried_twice_more_beside_a_healthy_node(void **state)
+static void an_outlier_is_measured_twice_more_beside_a_healthy_node(void **state)
 {
     (void)state;
     assert_int_equal(retry((double[]){60, 60, 60}, (double[]){1, 1, 1}), 0);
     assert_int_equal(retry((double[]){60, 60, 30}, (double[]){60, 60, 30}), 4);
     assert_outlier(NULL, "n0002");
-    assert_int_equal(node_results.entries[0].repeats, 0);
-    assert_int_equal(node_results.entries[2].repeats, 2);
+    assert_int_equal(results.entries[0].repeats, 0);
+    assert_int_equal(results.entries[2].repeats, 2);
 }
 
 static void a_slow_spell_for_all_excuses_only_as_much(void **state)
@@ -209,14 +209,14 @@ static void a_spell_that_also_lowered_the_median_is_no_excuse(void **state)
     assert_outlier(NULL, "n0002");
 }
 
-static void a_node_that_others_retrials_make_look_slow_gets_its_own(void **state)
+static void a_node_that_others_retests_make_look_slow_gets_its_own(void **state)
 {
     (void)state;
     retry((double[]){30, 30, 10}, (double[]){60, 60, 60});
     assert_outlier(NULL, "");
     retry((double[]){30, 30, 10}, (double[]){60, 30, 60});
     assert_outlier(NULL, "n0001");
-    assert_int_equal(node_results.entries[1].repeats, 2);
+    assert_int_equal(results.entries[1].repeats, 2);
 }
 
 static void an_excuse_must_hold_against_the_final_median(void **state)
@@ -238,44 +238,44 @@ static void set_latencies(struct entry *entry, size_t path, double milliseconds)
 static void a_slow_spell_excuses_more_figures_than_a_node_has_findings(void **state)
 {
     (void)state;
-    node_results_free(&node_results);
+    node_results_free(&results);
     for (int path = 0; path < NODE_RESULTS_PATHS; path++)
-        string_list_addf(&node_results.paths, "/shared/%d", path);
-    assert_true(node_results_allocate(&node_results, 2));
+        string_list_addf(&results.paths, "/shared/%d", path);
+    assert_int_equal(node_results_allocate(&results, 2), 0);
     for (size_t path = 0; path < NODE_RESULTS_PATHS; path++) {
-        set_latencies(&node_results.entries[0], path, 1);
-        set_latencies(&node_results.entries[1], path, 10);
+        set_latencies(&results.entries[0], path, 1);
+        set_latencies(&results.entries[1], path, 10);
         /* So that the worst findings are one of each path. */
-        node_results.entries[1].paths[path].figures[FIG_RANDOM_READ] = 30;
-        node_results.entries[1].paths[path].figures[FIG_OPEN] = 40;
+        results.entries[1].paths[path].figures[FIG_RANDOM_READ] = 30;
+        results.entries[1].paths[path].figures[FIG_OPEN] = 40;
     }
-    struct retrial *retrial = retrial_new(&node_results);
-    while (node_results_judge(&node_results, NULL) && retrial_plan(retrial)) {
+    struct retest *retest = retest_new(&results);
+    while (outliers_find(&results, NULL) == 0 && retest_plan(retest)) {
         for (size_t i = 0; i < 2 * (size_t)NODE_RESULTS_PATHS; i++) {
             size_t node = i % 2;
             size_t path = i / 2;
-            struct path_result old = node_results.entries[node].paths[path];
-            if (!retrial_asks(retrial, node, (int)path))
+            struct path_result old = results.entries[node].paths[path];
+            if (!retest_asks(retest, node, (int)path))
                 continue;
-            set_latencies(&node_results.entries[node], path, 50);
-            retrial_measured(retrial, node, (int)path, old.figures);
+            set_latencies(&results.entries[node], path, 50);
+            retest_measured(retest, node, (int)path, old.figures);
         }
-        retrial_conclude(retrial);
+        retest_conclude(retest);
     }
-    retrial_free(retrial);
-    assert_false(entry_is_outlier(&node_results.entries[1]));
+    retest_free(retest);
+    assert_false(entry_is_outlier(&results.entries[1]));
 }
 
 static void results_of_format_1_open_whole(void **state)
 {
     (void)state;
-    node_results_free(&node_results);
-    assert_null(node_results_load(FIXTURES "/nodes/v1.json", &node_results));
-    assert_int_equal(node_results.count, 3);
-    assert_string_equal(node_results.paths.items[0], "/shared/data");
+    node_results_free(&results);
+    assert_int_equal(node_results_load(FIXTURES "/nodes/v1.json", &results, &error), 0);
+    assert_int_equal(results.count, 3);
+    assert_string_equal(results.paths.items[0], "/shared/data");
     assert_outlier(NULL, "n3");
-    assert_in_range(node_results.entries[2].paths[0].figures[FIG_RANDOM_READ], 20, 21);
-    assert_int_equal(node_results.entries[0].paths[0].chain.kind, STORAGE_NETWORK);
+    assert_in_range(results.entries[2].paths[0].figures[FIG_RANDOM_READ], 20, 21);
+    assert_int_equal(results.entries[0].paths[0].chain.kind, STORAGE_NETWORK);
 }
 
 static void mutated_results_are_refused_or_compare_soundly(void **state)
@@ -284,9 +284,9 @@ static void mutated_results_are_refused_or_compare_soundly(void **state)
                                          "null", "[]", "{}",    "\"\\u001b\""};
     size_t accepted = 0;
     (void)state;
-    simulate(&node_results, 4);
+    simulate(&results, 4);
     assert_outlier(NULL, "");
-    json_t *saved = node_results_json(&node_results);
+    json_t *saved = node_results_json(&results);
     char *text = json_dumps(saved, JSON_COMPACT);
     for (int round = 0; round < 1500; round++) {
         const char *colon = strchr(text + trial_random(&seed) % strlen(text), ':');
@@ -295,18 +295,20 @@ static void mutated_results_are_refused_or_compare_soundly(void **state)
         write_file("saved", "%.*s%s%s", (int)(colon + 1 - text), text,
                    values[trial_random(&seed) % 8], colon + strcspn(colon, ",}"));
         node_results_free(&earlier);
-        if (node_results_load("saved", &earlier))
+        if (node_results_load("saved", &earlier, &error) < 0)
             continue;
         accepted++;
-        assert_true(node_results_judge(&node_results, &earlier));
+        assert_int_equal(outliers_find(&results, &earlier), 0);
         (void)shown_by(node_results_print, NULL);
     }
     assert_in_range(accepted, 500, 1500);
     node_results_free(&earlier);
     write_file("saved", "%.200s", text);
-    assert_contains(node_results_load("saved", &earlier), "cut off");
+    assert_int_equal(node_results_load("saved", &earlier, &error), -EBADMSG);
+    assert_contains(error.text, "cut off");
     write_file("saved", "{\"format\":\"hither-nodes\",\"version\":2}");
-    assert_contains(node_results_load("saved", &earlier), "newer");
+    assert_int_equal(node_results_load("saved", &earlier, &error), -ENOTSUP);
+    assert_contains(error.text, "newer");
     free(text);
     json_decref(saved);
 }
@@ -315,19 +317,19 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(of_2000_nodes_the_sick_are_found_and_fit_two_screens),
-        cmocka_unit_test(one_of_two_can_be_odd_but_not_for_a_trifle),
+        cmocka_unit_test(one_of_two_can_be_an_outlier_but_not_for_a_trifle),
         cmocka_unit_test(a_neighbour_on_the_same_cores_is_no_fault_but_a_slow_clock_is),
-        cmocka_unit_test(a_path_that_fails_everywhere_accuses_nobody),
-        cmocka_unit_test(a_node_with_no_like_is_held_against_its_own_past),
-        cmocka_unit_test(a_suspect_is_tried_twice_more_beside_a_healthy_node),
+        cmocka_unit_test(a_path_that_fails_everywhere_flags_no_node),
+        cmocka_unit_test(a_node_with_no_peer_is_held_against_its_own_past),
+        cmocka_unit_test(an_outlier_is_measured_twice_more_beside_a_healthy_node),
         cmocka_unit_test(a_slow_spell_for_all_excuses_only_as_much),
         cmocka_unit_test(a_spell_that_also_lowered_the_median_is_no_excuse),
-        cmocka_unit_test(a_node_that_others_retrials_make_look_slow_gets_its_own),
+        cmocka_unit_test(a_node_that_others_retests_make_look_slow_gets_its_own),
         cmocka_unit_test(an_excuse_must_hold_against_the_final_median),
         cmocka_unit_test(a_slow_spell_excuses_more_figures_than_a_node_has_findings),
         cmocka_unit_test(results_of_format_1_open_whole),
         sandboxed_test(mutated_results_are_refused_or_compare_soundly),
     };
-    output = getenv("CENSUS_OUTPUT");
+    output = getenv("NODE_RESULTS_OUTPUT");
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

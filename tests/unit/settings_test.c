@@ -2,15 +2,16 @@
 
 #include "cli/commands.h"
 #include "sandbox.h"
+#include "util/text.h"
 
-#define RUN(...) run((const char *[]){"run", __VA_ARGS__, NULL}, STDERR_FILENO)
+#define RUN(...) run((const char *[]){"run", __VA_ARGS__, NULL})
 
 static struct settings settings;
 static char **command;
-static char printed[PIPE_BUF];
+static struct error error;
 
-/* Reads the settings with the sandbox as home, and keeps what is written to `descriptor`. */
-static enum settings_outcome run(const char **argv, int descriptor)
+/* Reads the settings with the sandbox as home. */
+static int run(const char **argv)
 {
     setenv("HOME", sandbox, 1);
     setenv("XDG_CONFIG_DIRS", in_sandbox("site"), 0);
@@ -18,18 +19,16 @@ static enum settings_outcome run(const char **argv, int descriptor)
     while (argv[argc])
         argc++;
     settings_free(&settings);
-    int original = begin_capture(descriptor);
-    enum settings_outcome outcome = settings_read(&usage_run, argc, (char **)argv, NULL, &settings);
+    settings = (struct settings){.usage = &usage_run};
+    int code = settings_read(&settings, argc, (char **)argv, &error);
     command = settings.command;
-    end_capture(descriptor, original, printed, sizeof printed);
-    return outcome;
+    return code;
 }
 
-static void assert_refused(enum settings_outcome outcome, const char *message)
+static void assert_refused(int code, const char *message)
 {
-    assert_int_equal(outcome, SETTINGS_BAD);
-    assert_contains(printed, message);
-    assert_string_equal(strchr(printed, '\n'), "\n");
+    assert_true(code < 0);
+    assert_contains(show(error.text).text, message);
 }
 
 static void nothing_needs_setting(void **state)
@@ -37,7 +36,7 @@ static void nothing_needs_setting(void **state)
     (void)state;
     setenv("HITHER_CACHE", "", 1);
     setenv("HITHER_SHM", "internal", 1);
-    assert_int_equal(RUN("job"), SETTINGS_READY);
+    assert_int_equal(RUN("job"), 0);
     assert_null(settings.cache);
     assert_int_equal(settings.cache_size, SETTING_UNSET);
     assert_int_equal(settings.cache_reserve, SETTING_UNSET);
@@ -47,7 +46,7 @@ static void nothing_needs_setting(void **state)
     assert_string_equal(settings.state, in_sandbox(".local/state/hither"));
 
     setenv("XDG_STATE_HOME", "/var/state", 1);
-    assert_int_equal(RUN("job"), SETTINGS_READY);
+    assert_int_equal(RUN("job"), 0);
     assert_string_equal(settings.state, "/var/state/hither");
 }
 
@@ -59,7 +58,7 @@ static void every_flag_is_read(void **state)
     assert_int_equal(RUN("--cache=~/c", "--cache-size", "1M", "--cache-reserve=0", "--recheck",
                          "Never", "--path", "link/", "--skip", "~*", "--skip=~/b", "--state", "s/",
                          "-q", "job"),
-                     SETTINGS_READY);
+                     0);
     assert_string_equal(settings.cache, in_sandbox("c"));
     assert_int_equal(settings.cache_size, 1048576);
     assert_int_equal(settings.cache_reserve, 0);
@@ -79,7 +78,7 @@ static void frozen_dirs_keep_their_spelling_and_are_few(void **state)
     make_dirs("data/");
     assert_int_equal(symlink("data", "link"), 0);
     setenv("HITHER_FROZEN", "data:link/", 1);
-    assert_int_equal(RUN("job"), SETTINGS_READY);
+    assert_int_equal(RUN("job"), 0);
     assert_int_equal(settings.frozen.count, 2);
     assert_string_equal(settings.frozen.items[1], in_sandbox("link"));
     for (size_t i = 0; i < 33; i++)
@@ -92,12 +91,12 @@ static void options_end_at_the_command(void **state)
 {
     (void)state;
     const char *plain[] = {"run", "--recheck", "0", "job", "-q", "--", NULL};
-    assert_int_equal(run(plain, STDERR_FILENO), SETTINGS_READY);
+    assert_int_equal(run(plain), 0);
     assert_ptr_equal(command, plain + 3);
     assert_false(settings.quiet);
 
     const char *marked[] = {"run", "--", "--help", NULL};
-    assert_int_equal(run(marked, STDERR_FILENO), SETTINGS_READY);
+    assert_int_equal(run(marked), 0);
     assert_ptr_equal(command, marked + 2);
 }
 
@@ -109,7 +108,7 @@ static void the_nearest_source_wins(void **state)
     write_file(".config/hither/config.ini", "cache=/user\nstate=/user\nrecheck=2\nquiet=yes\n");
     setenv("HITHER_CACHE", "/variable", 1);
     setenv("HITHER_STATE", "/variable:too", 1);
-    assert_int_equal(RUN("--cache", "/flag", "--quiet=no", "job"), SETTINGS_READY);
+    assert_int_equal(RUN("--cache", "/flag", "--quiet=no", "job"), 0);
     assert_string_equal(settings.cache, "/flag");
     assert_string_equal(settings.state, "/variable:too");
     assert_int_equal(settings.recheck, 2000000);
@@ -118,7 +117,7 @@ static void the_nearest_source_wins(void **state)
 
     write_file("elsewhere/hither/config.ini", "recheck=3\n");
     setenv("XDG_CONFIG_HOME", in_sandbox("elsewhere"), 1);
-    assert_int_equal(RUN("job"), SETTINGS_READY);
+    assert_int_equal(RUN("job"), 0);
     assert_int_equal(settings.recheck, 3000000);
 }
 
@@ -126,15 +125,15 @@ static void a_list_comes_from_one_source(void **state)
 {
     (void)state;
     setenv("HITHER_SKIP", "a::b:", 1);
-    assert_int_equal(RUN("job"), SETTINGS_READY);
+    assert_int_equal(RUN("job"), 0);
     assert_int_equal(settings.skips.count, 2);
     assert_string_equal(settings.skips.items[1], "b");
-    assert_int_equal(RUN("--skip", "c:d", "job"), SETTINGS_READY);
+    assert_int_equal(RUN("--skip", "c:d", "job"), 0);
     assert_int_equal(settings.skips.count, 1);
     assert_string_equal(settings.skips.items[0], "c:d");
 }
 
-static void mistakes_get_one_line(void **state)
+static void mistakes_are_explained(void **state)
 {
     (void)state;
     assert_refused(RUN("--cahce=x", "job"), "'--cahce=x'; did you mean '--cache'?");
@@ -150,14 +149,20 @@ static void mistakes_get_one_line(void **state)
     assert_refused(RUN("--skip", "a", "--"), "no command to run");
     setenv("HITHER_CACHE_SIZE", "lots", 1);
     assert_refused(RUN("job"), "HITHER_CACHE_SIZE 'lots': not a size");
-    assert_int_equal(RUN("--cache-size=1G", "job"), SETTINGS_READY);
+    assert_int_equal(RUN("--cache-size=1G", "job"), 0);
 }
 
 static void help_has_examples_and_every_option(void **state)
 {
     (void)state;
     write_file(".config/hither/config.ini", "broken\n");
-    assert_int_equal(run((const char *[]){"run", "-h", NULL}, STDOUT_FILENO), SETTINGS_HELPED);
+    char *argv[] = {(char[]){"run"}, (char[]){"-h"}, NULL};
+    char printed[PIPE_BUF];
+    setenv("HOME", sandbox, 1);
+    int original = begin_capture(STDOUT_FILENO);
+    int status = command_start(&usage_run, 2, argv);
+    end_capture(STDOUT_FILENO, original, printed, sizeof printed);
+    assert_int_equal(status, 0);
     assert_memory_equal(printed, "Examples:\n", 10);
     const struct setting *options[USAGE_MAX_OPTIONS];
     for (size_t i = 0, count = usage_options(&usage_run, options); i < count; i++)
@@ -173,7 +178,7 @@ int main(void)
         sandboxed_test(options_end_at_the_command),
         sandboxed_test(the_nearest_source_wins),
         sandboxed_test(a_list_comes_from_one_source),
-        sandboxed_test(mistakes_get_one_line),
+        sandboxed_test(mistakes_are_explained),
         sandboxed_test(help_has_examples_and_every_option),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,10 +1,13 @@
-/* A job for sbatch: the user's options, and a script that runs the work under `hither run`. */
+/* Reads the user's options and batch script as sbatch would, and writes the script that is
+ * submitted in its place, which runs the work under `hither run`. */
 #pragma once
 
+#include "util/error.h"
 #include "util/strings.h"
 
 #include <stdio.h>
 
+/* The name of the job that lifts another's exclusion is this and the other's id. */
 #define RELEASE_NAME "hither-release-"
 
 /* Starts as all zeros. */
@@ -16,8 +19,9 @@ struct batch {
     char *const *words;            /* the script or the program, and its arguments */
 };
 
-/* Takes the options at the start of `words`, and what follows. Returns NULL, or what is wrong. */
-const char *batch_read(char *const *words, struct batch *batch);
+/* Reads `options` (may be NULL), the options at the start of `words`, and the script or the command
+ * that follows them. Free the batch even after a failure. */
+int batch_read(char *const *options, char *const *words, struct batch *batch, struct error *error);
 void batch_free(struct batch *batch);
 
 /* The value that sbatch would take for an option, from the command line, the variable, if any, or
@@ -25,8 +29,12 @@ void batch_free(struct batch *batch);
 const char *batch_option(const struct batch *batch, const char *name, char letter,
                          const char *variable);
 
-/* `run` is the words that go before the program, up to and with "--". */
+/* Writes the script to submit. `run` is what goes before the program, up to and with "--". */
 void batch_write(const struct batch *batch, char *const *run, FILE *out);
 
 /* The words that follow the script on sbatch's command line. */
 char *const *batch_arguments(const struct batch *batch);
+
+/* The real path of the first `name` on the PATH that access(2) allows in `mode`, which the caller
+ * frees; or NULL. */
+char *search_path(const char *name, int mode);

@@ -1,13 +1,11 @@
-#include "cluster/batch.h"
+#include "cluster/sbatch.h"
 
 #include "node/kernel.h"
+#include "util/cleanup.h"
 #include "util/quote.h"
 #include "util/text.h"
 
-#include <errno.h>
 #include <limits.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -31,8 +29,8 @@ static bool takes_next_word(const char *word)
     return word[1] && !word[2] && !strchr(plain_letters, word[1]);
 }
 
-/* Words may be in quotes, and a "#" ends the line. */
-static bool take_directive(const char *line, size_t length, struct string_list *out)
+/* Splits an #SBATCH line into words, which may be in quotes. A "#" ends the line. */
+static int take_directive(const char *line, size_t length, struct string_list *out)
 {
     const char *end = line + length;
     while ((line += strspn(line, BLANKS)) < end && *line != '#') {
@@ -45,12 +43,12 @@ static bool take_directive(const char *line, size_t length, struct string_list *
                 word[used++] = *line;
         }
         if (!string_list_addf(out, "%.*s", (int)used, word))
-            return false;
+            return -ENOMEM;
     }
-    return true;
+    return 0;
 }
 
-/* The comments at the top, where sbatch looks for its lines. */
+/* The length of the comments at the top, which is where sbatch looks for #SBATCH lines. */
 static size_t header_length(const char *script)
 {
     const char *line = script;
@@ -61,89 +59,91 @@ static size_t header_length(const char *script)
     return (size_t)(line - script);
 }
 
-/* As sbatch looks for a script. */
-static char *find_file(const char *name)
+char *search_path(const char *name, int mode)
 {
-    char path[PATH_MAX];
-    const char *dirs = strchr(name, '/') || access(name, F_OK) == 0 ? NULL : getenv("PATH");
+    const char *dirs = getenv("PATH");
     for (size_t length; dirs && *dirs; dirs += length + (dirs[length] == ':')) {
+        char path[PATH_MAX];
         length = strcspn(dirs, ":");
         snprintf(path, sizeof path, "%.*s/%s", (int)length, dirs, name);
-        if (access(path, R_OK) == 0)
+        if (access(path, mode) == 0)
             return realpath(path, NULL);
-    }
-    return realpath(name, NULL);
-}
-
-/* A program that starts with "#!" is still a command, unless it is written for sbatch or could not
- * be run as one. */
-static const char *load_script(const char *name, struct batch *batch)
-{
-    struct stat st;
-    const char *path = batch->path = find_file(name);
-    if (!path || stat(path, &st) < 0 || !S_ISREG(st.st_mode))
-        return NULL;
-    char *text = malloc(LONGEST_SCRIPT);
-    if (!text)
-        return strerror(ENOMEM);
-    (void)kernel_read(text, LONGEST_SCRIPT, "%s", path);
-    bool is_whole = starts_with(text, "#!") && (off_t)strlen(text) + 1 >= st.st_size;
-    bool has_lines = starts_with(text, "#SBATCH") || strstr(text, "\n#SBATCH");
-    bool is_command = access(path, X_OK) == 0 && (strchr(name, '/') || access(name, F_OK) < 0);
-    if (is_whole && (has_lines || !is_command) && asprintf(&batch->script, "%s\n", text) < 0)
-        batch->script = NULL;
-    free(text);
-    return has_lines && !batch->script
-               ? "a batch script must start with #!, and be text of under 4 MiB"
-               : NULL;
-}
-
-/* Their meaning would have to be guessed. */
-static const char *refuse_bundles(const struct string_list *words)
-{
-    for (size_t i = 0; i < words->count; i++) {
-        const char *word = words->items[i];
-        if (*word == '-' && word[1] && word[1] != 'k' && strchr(plain_letters, word[1]) && word[2])
-            return "write each of sbatch's letters alone, as in -v -H";
-        i += *word == '-' && takes_next_word(word);
     }
     return NULL;
 }
 
-static const char *read_script(const char *name, struct batch *batch)
+/* Like sbatch, it looks in the current directory and then on the PATH. A file that starts with "#!"
+ * is taken as a batch script only if it has #SBATCH lines or could not be run as a command. */
+static int load_script(const char *name, struct batch *batch, struct error *error)
 {
-    const char *problem = load_script(name, batch);
-    if (problem)
-        return problem;
-    const char *line = batch->script;
-    for (const char *end = line ? line + header_length(line) : NULL; line && line < end;) {
-        size_t length = strcspn(line, "\n");
-        if (starts_with(line, "#SBATCH") &&
-            !take_directive(line + 7, length - 7, &batch->directives))
-            return strerror(ENOMEM);
-        line += length + 1;
-    }
-    if ((problem = refuse_bundles(&batch->directives)))
-        return problem;
-    return batch->script && strstr(batch->script, "\r\n")
-               ? "the script has DOS line breaks, which sbatch refuses"
-               : NULL;
+    struct stat st;
+    bool is_on_path = !strchr(name, '/') && access(name, F_OK) < 0;
+    const char *path = batch->path = is_on_path ? search_path(name, R_OK) : realpath(name, NULL);
+    if (!path || stat(path, &st) < 0 || !S_ISREG(st.st_mode))
+        return 0;
+    AUTO_FREE char *text = malloc(LONGEST_SCRIPT);
+    if (!text)
+        return error_set(error, -ENOMEM, "out of memory");
+    (void)kernel_read(text, LONGEST_SCRIPT, "%s", path);
+    bool is_whole = starts_with(text, "#!") && (off_t)strlen(text) + 1 >= st.st_size;
+    bool has_lines = starts_with(text, "#SBATCH") || strstr(text, "\n#SBATCH");
+    bool is_command = access(path, X_OK) == 0 && (strchr(name, '/') || is_on_path);
+    if (is_whole && (has_lines || !is_command) && asprintf(&batch->script, "%s\n", text) < 0)
+        batch->script = NULL;
+    if (has_lines && !batch->script)
+        return error_set(error, -EINVAL,
+                         "a batch script must start with #!, and be text of under 4 MiB");
+    return 0;
 }
 
-const char *batch_read(char *const *words, struct batch *batch)
+/* Refuses bundled letters, as in -vH, since their meaning would have to be guessed. */
+static int refuse_bundles(const struct string_list *words, struct error *error)
 {
-    while (*words && **words == '-') {
+    for (size_t i = 0; i < words->count; i++) {
+        const char *word = words->items[i];
+        if (*word == '-' && word[1] && word[1] != 'k' && strchr(plain_letters, word[1]) && word[2])
+            return error_set(error, -EINVAL, "write each of sbatch's letters alone, as in -v -H");
+        i += *word == '-' && takes_next_word(word);
+    }
+    return 0;
+}
+
+static int read_directives(struct batch *batch, struct error *error)
+{
+    const size_t mark = strlen("#SBATCH");
+    const char *end = batch->script + header_length(batch->script);
+    for (const char *line = batch->script; line < end;) {
+        size_t length = strcspn(line, "\n");
+        if (starts_with(line, "#SBATCH") &&
+            take_directive(line + mark, length - mark, &batch->directives) < 0)
+            return error_set(error, -ENOMEM, "out of memory");
+        line += length + 1;
+    }
+    int code = refuse_bundles(&batch->directives, error);
+    if (!code && strstr(batch->script, "\r\n"))
+        return error_set(error, -EINVAL, "the script has DOS line breaks, which sbatch refuses");
+    return code;
+}
+
+int batch_read(char *const *options, char *const *words, struct batch *batch, struct error *error)
+{
+    for (; options && *options; options++)
+        if (!string_list_add(&batch->options, *options))
+            return error_set(error, -ENOMEM, "out of memory");
+    while (*words && **words == '-')
         for (int count = takes_next_word(*words) && words[1] ? 2 : 1; count > 0; count--)
             if (!string_list_add(&batch->options, *words++))
-                return strerror(ENOMEM);
-    }
+                return error_set(error, -ENOMEM, "out of memory");
     batch->words = words;
-    if (refuse_bundles(&batch->options))
-        return refuse_bundles(&batch->options);
+    int code = refuse_bundles(&batch->options, error);
+    if (code)
+        return code;
     if (batch_option(batch, "wrap", 0, NULL))
-        return "give the command itself, not --wrap";
-    return *words ? read_script(*words, batch)
-                  : "sbatch's options need a command or a script after them";
+        return error_set(error, -EINVAL, "give the command itself, not --wrap");
+    if (!*words)
+        return error_set(error, -EINVAL, "sbatch's options need a command or a script after them");
+    code = load_script(*words, batch, error);
+    return code || !batch->script ? code : read_directives(batch, error);
 }
 
 void batch_free(struct batch *batch)
@@ -152,10 +152,10 @@ void batch_free(struct batch *batch)
     string_list_clear(&batch->directives);
     free(batch->script);
     free(batch->path);
-    batch->script = batch->path = NULL;
+    *batch = (struct batch){0};
 }
 
-/* The last one counts. As in getopt, a name may be cut short. */
+/* The value of an option's last occurrence, or NULL. As in getopt, a name may be abbreviated. */
 static const char *option_among(const struct string_list *words, const char *name, char letter)
 {
     const char *value = NULL;
@@ -205,8 +205,10 @@ static void write_words(char *const *words, FILE *out)
     }
 }
 
-/* A script for a shell starts itself again under hither, so that it runs as it was when it was
- * submitted. One for another interpreter is run from where it is. */
+/* A shell script starts itself again under hither, so that Slurm's copy of it runs, as it was when
+ * it was submitted. A script for another interpreter is run from where it is. The inserted line
+ * also cancels the job that would lift the exclusion, unless other tasks of an array may still need
+ * it. */
 void batch_write(const struct batch *batch, char *const *run, FILE *out)
 {
     const char *script = batch->script ? batch->script : "#!\n";

@@ -1,0 +1,312 @@
+#include "cluster/agent.h"
+
+#include "job/job.h"
+#include "node/cpu.h"
+#include "node/kernel.h"
+#include "node/scratch.h"
+#include "probe/node_probe.h"
+#include "probe/path_probe.h"
+#include "util/json.h"
+#include "why/record_file.h"
+
+#include <fcntl.h>
+#include <math.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* Starts each line of the agent's, since a login script may print too. */
+#define MARK "hither-agent-1 "
+
+enum { EXIT_TIMED_OUT = 124, JOB_POLL_INTERVAL = 20 * MILLISECOND, JOB_GRACE = 2 * SECOND };
+
+/* The node most likely has this very program on a shared path, or else one on its PATH. */
+void agent_add_command(struct args *args)
+{
+    args_add(args, "/bin/sh", "-c",
+             "for h in \"$0\" hither; do command -v \"$h\" >/dev/null && exec \"$h\" "
+             "agent \"$@\"; done; "
+             "echo \"hither is neither at $0 nor on its PATH\" >&2; exit 125",
+             NULL);
+    args_add_self(args);
+}
+
+json_t *agent_parse_line(const char *line)
+{
+    const char *mark = strstr(line, MARK);
+    return mark ? json_loads(mark + strlen(MARK), 0, NULL) : NULL;
+}
+
+int agent_enter_dir(const char *dir)
+{
+    return chdir(dir) < 0 || setenv("PWD", dir, 1) < 0 ? -errno : 0;
+}
+
+static json_t *pack_words(char *const *words)
+{
+    json_t *array = json_array();
+    for (; words && *words; words++)
+        json_array_append_new(array, json_bytes(*words, strlen(*words)));
+    return array;
+}
+
+static void unpack_words(const json_t *array, struct args *out)
+{
+    for (size_t i = 0; i < json_array_size(array); i++)
+        out->failed |= !string_list_take(&out->words, json_bytes_value(json_array_get(array, i)));
+}
+
+static json_t *pack_current_dir(void)
+{
+    AUTO_FREE char *dir = getcwd(NULL, 0);
+    return dir ? json_bytes(dir, strlen(dir)) : json_string("/");
+}
+
+/* No request comes before the last is answered, so anything readable on stdin is its end. */
+static bool is_cancelled(const struct agent_hooks *hooks)
+{
+    return hooks->is_interrupted() || poll(&(struct pollfd){STDIN_FILENO, POLLIN, 0}, 1, 0) > 0;
+}
+
+json_t *agent_request_node(void)
+{
+    return json_pack("{ss}", "do", "node");
+}
+
+static json_t *serve_node(const json_t *request, const struct agent_hooks *hooks)
+{
+    struct node_result result;
+    (void)request;
+    (void)hooks;
+    probe_node(&result);
+    return node_result_json(&result);
+}
+
+json_t *agent_request_path(const char *path, usec_t duration, bool read_only, bool load)
+{
+    return json_pack("{ss so sf sb sb}", "do", "path", "path", json_bytes(path, strlen(path)),
+                     "seconds", usec_to_seconds(duration), "read_only", read_only, "load", load);
+}
+
+static const char *best_scratch(void)
+{
+    static struct scratch found[SCRATCH_MAX];
+    struct mounts *mounts = NULL;
+    size_t count = mounts_read(NULL, &mounts) == 0 ? scratch_find(mounts, found) : 0;
+    mounts_free(mounts);
+    return count ? found[0].path : "/tmp";
+}
+
+static bool probe_goes_on(void *hooks, const char *doing)
+{
+    (void)doing;
+    return !is_cancelled(hooks);
+}
+
+static json_t *serve_path(const json_t *request, const struct agent_hooks *hooks)
+{
+    static struct path_result result;
+    AUTO_FREE char *path = json_bytes_value(json_object_get(request, "path"));
+    struct probe_plan plan = {
+        .seconds = fmax(0, json_number_value(json_object_get(request, "seconds"))),
+        .read_only = json_is_true(json_object_get(request, "read_only")),
+        .load = json_is_true(json_object_get(request, "load")),
+        .progress = probe_goes_on,
+        .context = (void *)hooks,
+    };
+    (void)probe_path(path && *path ? path : best_scratch(), &plan, &result);
+    return path_result_json(&result);
+}
+
+json_t *agent_request_job(char *const *command, usec_t timeout)
+{
+    return json_pack("{ss so so sf}", "do", "job", "words", pack_words(command), "folder",
+                     pack_current_dir(), "seconds", usec_to_seconds(timeout));
+}
+
+/* The child leads a process group, so that the whole job can be ended. Returns its pid, or -1. */
+static pid_t start_job(const struct agent_hooks *hooks, char *const *command, const char *dir,
+                       FILE *record, FILE *errors)
+{
+    pid_t pid = fork();
+    if (pid != 0)
+        return pid;
+    char record_path[64];
+    int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+    (void)setpgid(0, 0);
+    prctl(PR_SET_PDEATHSIG, SIGTERM);
+    dup2(null, STDIN_FILENO);
+    dup2(null, STDOUT_FILENO);
+    dup2(fileno(errors), STDERR_FILENO);
+    snprintf(record_path, sizeof record_path, "/proc/self/fd/%d", fileno(record));
+    _exit(hooks->run_job(command, dir, record_path));
+}
+
+/* Returns the job's status as a shell gives it, or -ETIMEDOUT if the job had to be ended. */
+static int wait_for_job(const struct agent_hooks *hooks, pid_t pid, usec_t timeout)
+{
+    int status = 0;
+    bool is_terminated = false;
+    for (usec_t deadline = time_now() + timeout; waitpid(pid, &status, WNOHANG) == 0;
+         usleep(JOB_POLL_INTERVAL)) {
+        if (is_terminated && !time_until(deadline))
+            break;
+        if (!is_terminated && (!time_until(deadline) || is_cancelled(hooks))) {
+            kill(-pid, SIGTERM);
+            is_terminated = true;
+            deadline = time_now() + JOB_GRACE;
+        }
+    }
+    kill(-pid, SIGKILL); /* what it left in the background would disturb the next node */
+    return is_terminated ? -ETIMEDOUT : job_shell_status(status);
+}
+
+/* The last `most` bytes of a file without newlines at the end, which the caller frees; or NULL. */
+static char *read_tail(FILE *file, off_t most)
+{
+    struct stat st;
+    if (fstat(fileno(file), &st) < 0)
+        return NULL;
+    off_t size = st.st_size < most ? st.st_size : most;
+    char *text = calloc((size_t)size + 1, 1);
+    ssize_t got = text ? pread(fileno(file), text, (size_t)size, st.st_size - size) : 0;
+    while (got > 0 && text[got - 1] == '\n')
+        text[--got] = '\0';
+    return text;
+}
+
+static json_t *job_answer(int status, FILE *record_file, FILE *errors_file)
+{
+    static struct record record;
+    AUTO_FREE char *text = read_tail(record_file, RECORD_MAX_SIZE);
+    AUTO_FREE char *errors = read_tail(errors_file, RESULT_TEXT / 2);
+    const char *newline = errors ? strrchr(errors, '\n') : NULL;
+    json_t *answer = json_pack("{si}", "status", status < 0 ? EXIT_TIMED_OUT : status);
+    if (text && record_parse(text, strlen(text), &record) == 0) {
+        json_put(answer, figure_facts[FIG_JOB].key, json_number(record.elapsed));
+        json_put(answer, "record", json_text(text));
+    }
+    if (status < 0)
+        json_put(answer, "error", json_string("It was ended at the --timeout."));
+    else if (status)
+        json_put(answer, "error", json_text_or_null(newline ? newline + 1 : errors));
+    return answer;
+}
+
+static json_t *serve_job(const json_t *request, const struct agent_hooks *hooks)
+{
+    usec_t timeout = usec_from_seconds(json_number_value(json_object_get(request, "seconds")));
+    AUTO_FREE char *dir = json_bytes_value(json_object_get(request, "folder"));
+    AUTO_FCLOSE FILE *record = tmpfile();
+    AUTO_FCLOSE FILE *errors = tmpfile();
+    AUTO_ARGS struct args command = {0};
+    unpack_words(json_object_get(request, "words"), &command);
+    pid_t pid = dir && record && errors && command.words.count && !command.failed
+                    ? start_job(hooks, command.words.items, dir, record, errors)
+                    : -1;
+    if (pid < 0)
+        return json_pack("{si ss}", "status", EXIT_HITHER_FAILED, "error", strerror(errno));
+    return job_answer(wait_for_job(hooks, pid, timeout), record, errors);
+}
+
+json_t *agent_request_hither(char *const *words, char *const *variables)
+{
+    return json_pack("{ss so so so}", "do", "hither", "words", pack_words(words), "variables",
+                     pack_words(variables), "folder", pack_current_dir());
+}
+
+static json_t *run_hither(const struct args *command, const struct agent_hooks *hooks)
+{
+    AUTO(coprocess_close) struct coprocess child = {.channel = -1, .errors = -1};
+    int code = coprocess_start(command, NULL, &child);
+    if (code)
+        return json_pack("{sb ss}", "ok", false, "error", strerror(-code));
+    coprocess_close_input(&child);
+    for (bool is_terminated = false; !coprocess_poll(&child);)
+        if (!is_terminated && is_cancelled(hooks))
+            is_terminated = kill(child.pid, SIGTERM) == 0;
+    const char *failure = child.status ? coprocess_last_error(&child, "it failed") : NULL;
+    json_t *result = child.output ? json_loadb(child.output, child.length, 0, NULL) : NULL;
+    return json_pack("{sb so so}", "ok", !failure, "error", json_text_or_null(failure), "result",
+                     result ? result : json_null());
+}
+
+/* Adds how many CPUs this process may use, and how many of those are busy. */
+static void add_load(json_t *answer)
+{
+    cpu_set_t cpus;
+    if (sched_getaffinity(0, sizeof cpus, &cpus) < 0)
+        return;
+    struct cpu_times before = cpu_times(&cpus);
+    usleep(200 * MILLISECOND);
+    struct cpu_times after = cpu_times(&cpus);
+    double load = 0;
+    double busy =
+        after.all > before.all ? (after.busy - before.busy) / (after.all - before.all) : 0;
+    (void)getloadavg(&load, 1);
+    json_put(answer, "cpus", json_integer(CPU_COUNT(&cpus)));
+    json_put(answer, "busy_cpus", json_number(busy * CPU_COUNT(&cpus)));
+    json_put(answer, "load", json_number(load));
+}
+
+/* The agent takes on the directory and the variables itself, and the command inherits them. */
+static json_t *serve_hither(const json_t *request, const struct agent_hooks *hooks)
+{
+    AUTO_FREE char *dir = json_bytes_value(json_object_get(request, "folder"));
+    AUTO_ARGS struct args variables = {0};
+    AUTO_ARGS struct args command = {0};
+    unpack_words(json_object_get(request, "variables"), &variables);
+    args_add_self(&command);
+    unpack_words(json_object_get(request, "words"), &command);
+    command.failed |= variables.failed;
+    for (size_t i = 0; i < variables.words.count; i++) {
+        char *value = variables.words.items[i];
+        const char *name = strsep(&value, "=");
+        command.failed |= value && setenv(name, value, 1) < 0;
+    }
+    bool has_dir = dir && agent_enter_dir(dir) == 0;
+    json_t *answer = run_hither(&command, hooks);
+    json_put(answer, "has_folder", json_boolean(has_dir));
+    add_load(answer);
+    return answer;
+}
+
+/* Takes over `message`. */
+static int send_message(json_t *message, struct error *error)
+{
+    AUTO_FREE char *text = json_dumps(message, JSON_COMPACT);
+    json_decref(message);
+    if (!text || dprintf(STDOUT_FILENO, MARK "%s\n", text) < 0)
+        return error_set(error, -EIO, "this node's hither cannot send its answer");
+    return 0;
+}
+
+static int serve_line(const char *line, const struct agent_hooks *hooks, struct error *error)
+{
+    static const struct {
+        const char *name;
+        json_t *(*serve)(const json_t *request, const struct agent_hooks *hooks);
+    } methods[] = {
+        {"node", serve_node}, {"path", serve_path}, {"job", serve_job}, {"hither", serve_hither}};
+    json_auto_t *request = json_loads(line, 0, NULL);
+    const char *name = json_string_value(json_object_get(request, "do"));
+    for (size_t i = 0; name && i < sizeof methods / sizeof *methods; i++)
+        if (strcmp(name, methods[i].name) == 0)
+            return send_message(methods[i].serve(request, hooks), error);
+    return error_set(error, -ENOSYS,
+                     "this node's hither, " HITHER_VERSION ", does not know the request");
+}
+
+int agent_serve(const struct agent_hooks *hooks, struct error *error)
+{
+    char machine[64];
+    AUTO_FREE char *line = NULL;
+    size_t capacity = 0;
+    (void)kernel_read(machine, sizeof machine, "/proc/sys/kernel/random/boot_id");
+    int code = send_message(json_pack("{so}", "machine", json_text(machine)), error);
+    while (!code && !hooks->is_interrupted() && getline(&line, &capacity, stdin) > 0)
+        code = serve_line(line, hooks, error);
+    return code;
+}

@@ -1,0 +1,49 @@
+/* The protocol between hither and `hither agent` on another node, and the agent itself.
+ *
+ * The agent writes a greeting, answers each request in turn, and exits when its input ends. Each
+ * message is one line of JSON, so that users' text is never a word of a remote command. agent.c has
+ * each request's constructor beside its handler, and rpc.h sends requests to many nodes. The
+ * protocol is not for users, and may change in any release. */
+#pragma once
+
+#include "cluster/coprocess.h"
+
+#include <jansson.h>
+
+/* Adds the words that start `hither agent` on another node. Its own arguments may follow. */
+void agent_add_command(struct args *args);
+
+/* The message in a line of the agent's output, or NULL if the line is not the agent's. The greeting
+ * has "machine", which is the same for all nodes that share a kernel. */
+json_t *agent_parse_line(const char *line);
+
+/* Probes the node. The answer is for node_result_parse. */
+json_t *agent_request_node(void);
+
+/* Probes a path, or with "" the node's best scratch directory. The answer is for path_result_parse.
+ */
+json_t *agent_request_path(const char *path, usec_t duration, bool read_only, bool load);
+
+/* Times a user's command in the current directory, as `hither why` would. The answer has "status",
+ * and may have "error", "record" and the figure FIG_JOB. */
+json_t *agent_request_job(char *const *command, usec_t timeout);
+
+/* Runs one of hither's own commands, which prints JSON, in the current directory and with
+ * `variables` ("NAME=VALUE"; may be NULL). The answer has "ok", "error", "result" and "has_folder",
+ * and the node's "cpus", "busy_cpus" and "load". */
+json_t *agent_request_hither(char *const *words, char *const *variables);
+
+/* What the agent needs from the command line's layer. */
+struct agent_hooks {
+    bool (*is_interrupted)(void);
+
+    /* Runs in a child: enters `dir`, runs `command`, and saves its record in the file `record`.
+     * Returns the exit status. */
+    int (*run_job)(char *const *command, const char *dir, const char *record);
+};
+
+/* Serves the requests on stdin until it ends or a signal comes. */
+int agent_serve(const struct agent_hooks *hooks, struct error *error);
+
+/* Changes to `dir` and sets $PWD, as a shell's cd does. */
+int agent_enter_dir(const char *dir);
