@@ -101,20 +101,18 @@ static int fill(struct extraction *extraction, struct archive_entry *entry, int 
 static int put_file(struct extraction *extraction, struct archive_entry *entry,
                     const struct location *location)
 {
-    char name[KEY_TEXT + 1];
     uint64_t reserved = 0;
     struct key key = key_of(extraction, extraction->files++);
-    key_format(key, name);
-    (void)quota_remove(extraction->quota, key, NULL); /* of a try that was killed */
+    (void)quota_remove(extraction->quota, key, NULL); /* a killed attempt may have left it */
     int fd = openat(location->dir, location->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
                     la.entry_mode(entry) & S_IXUSR ? 0500 : 0400);
     if (fd < 0)
         return -errno;
     int error = fill(extraction, entry, fd, &reserved);
-    if ((close(fd) < 0 || (!error && linkat(location->dir, location->name,
-                                            extraction->cache->copies, name, 0) < 0)) &&
-        !error)
+    if (close(fd) < 0 && !error)
         error = -errno;
+    if (!error)
+        error = quota_link(extraction->quota, key, location->dir, location->name);
     quota_settle(extraction->quota, reserved, error ? 0 : reserved);
     return error;
 }
