@@ -83,3 +83,14 @@ options_of() {
     assert_has "$OUT" '^cache/quota.c:.*view/message.h'
     assert_has "$OUT" '^src/preload may use only: preload client shm sys$'
 }
+
+@test "the check of the words catches an old one in a name, and lets comments and messages be" {
+    mkdir src
+    printf '%s\n' '/* a folder */ const char *keyboard = "a \"folder\"";' 'long ftell(void);' >src/fine.c
+    "$SOURCE/scripts/words" src
+    printf '%s\n' '/* two' 'lines */ int MAX_FOLDERS;' >src/crew.h
+    "$SOURCE/scripts/words" src >"$OUT" || touch failed
+    assert -e failed
+    assert_has "$OUT" '^crew.h:2 MAX_FOLDERS: say "dir"$'
+    assert_has "$OUT" '^crew.h crew.h: say "workers"$'
+}
