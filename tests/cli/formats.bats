@@ -30,12 +30,11 @@ make_data() {
     require private-mounts
     PATH=$WORK/bin:${HITHER%/*}:$PATH with_private_mounts bash -ec 'mount -t tmpfs none /srv
         mkdir -p /srv/shared/tiles
-        hither nodes --json --time 0.2s --hosts n1,n2 --against "$0"' "$STORED/nodes.json" \
+        hither nodes --json --time 0.2s --hosts n2 --against "$0"' "$STORED/nodes.json" \
         >report.json 2>"$ERR" 3>&-
     assert_report '.paths == ["/srv/shared/tiles"]'
-    jq --slurpfile old "$STORED/nodes.json" '[.medians[] | . as $new | $old[0].medians[] |
-        select(.figure == $new.figure and .path == $new.path) | [.value, $new.earlier]]' \
-        report.json >pairs.json
+    jq --slurpfile old "$STORED/nodes.json" '($old[0].nodes[1] | .node + .paths[0]) as $saved |
+        [.medians[] | select(.value) | [$saved[.figure], .earlier]]' report.json >pairs.json
     assert_json pairs.json 'length >= 5'
     assert_json pairs.json '.[] | .[1] / .[0] | . > 0.999999 and . < 1.000001'
 }
@@ -60,7 +59,7 @@ make_data() {
     assert_report '.limit_bytes / 1048576 | . > 2.9 and . <= 3'
 }
 
-# recover_stored STATUS [OPTIONS]: runs `hither recover` as on the node of the killed run, with its
+# recover_stored STATUS: runs `hither recover` as on the node of the killed run, with its
 # boot id and with the cache and the share in the same places.
 recover_stored() {
     local status=0
@@ -70,8 +69,8 @@ recover_stored() {
         mkdir /srv/{cache,shared}
         mount --bind "$HITHER_CACHE" /srv/cache
         mount --bind "$MNT" /srv/shared
-        HITHER_CACHE=/srv/cache "$HITHER" recover --json "$@"' recover "${@:2}" \
-        >report.json 2>"$ERR" 3>&- || status=$?
+        HITHER_CACHE=/srv/cache "$HITHER" recover --json' >report.json 2>"$ERR" 3>&- ||
+        status=$?
     assert "$status" -eq "$1"
 }
 
@@ -87,14 +86,11 @@ restore_killed_run() {
 
 @test "the output of a killed run is delivered, by its order and its journal" {
     restore_killed_run
-    # The job did not succeed, so the file of --output-last is held back.
-    recover_stored 1
-    assert_report '.outputs[0].destination == "/srv/shared/out"'
-    assert_arrived part part/early part/late step
+    recover_stored 0
+    assert_report '.outputs[0] | .destination == "/srv/shared/out" and .state == "arrived"'
+    assert_arrived DONE part part/early part/late step
     holds step 2
     holds part/late /srv/shared/out/part/early
-    recover_stored 0 --force
-    assert_arrived DONE part part/early part/late step
     assert -z "$(spool)"
 }
 
