@@ -33,7 +33,8 @@ make_data() {
         hither nodes --json --time 0.2s --hosts n2 --against "$0"' "$STORED/nodes.json" \
         >report.json 2>"$ERR" 3>&-
     assert_report '.paths == ["/srv/shared/tiles"]'
-    jq --slurpfile old "$STORED/nodes.json" '($old[0].nodes[1] | .node + .paths[0]) as $saved |
+    jq --slurpfile old "$STORED/nodes.json" '($old[0].nodes[1] | .node + .paths[0] |
+        .all_cores_gflops /= .cpus) as $saved |
         [.medians[] | select(.value) | [$saved[.figure], .earlier]]' report.json >pairs.json
     assert_json pairs.json 'length >= 5'
     assert_json pairs.json '.[] | .[1] / .[0] | . > 0.999999 and . < 1.000001'
