@@ -1,11 +1,12 @@
-/* hither env: what `run` gives, for the rest of the calling shell. A keeper stays behind in the
- * place of `hither run`, and ends with that shell. */
+/* hither env: what `run` gives, for the rest of the calling shell. A supervisor process stays
+ * behind in the place of `hither run`, and ends with that shell. */
 #include "cli/cache_context.h"
+
 #include "cli/commands.h"
 #include "cli/output.h"
-#include "job/disguise.h"
 #include "node/kernel.h"
 #include "prefetch/helper.h"
+#include "util/files.h"
 #include "util/quote.h"
 #include "view/message.h"
 
@@ -19,7 +20,7 @@
 
 enum { MOST_SUBSHELLS = 8, WATCH_PAUSE = 100 * MILLISECOND };
 
-/* The shell that reads our output. Subshells in between write to the same pipe as we do. */
+/* Finds the shell that reads our output. Subshells in between write to the same pipe as we do. */
 static pid_t find_shell(void)
 {
     char ours[64];
@@ -36,8 +37,9 @@ static pid_t find_shell(void)
     return shell;
 }
 
-/* An open file in /proc fails once its process is gone, even if the id is used again. */
-static void outlive(int status_file)
+/* Waits until the process whose "stat" is open there has ended. Reading an open file in /proc fails
+ * once its process is gone, even if the id is used again. */
+static void await_exit(int status_file)
 {
     char text[512];
     for (ssize_t length; (length = pread(status_file, text, sizeof text - 1, 0)) > 0;
@@ -61,8 +63,8 @@ static bool print_exports(void)
     return fflush(stdout) == 0;
 }
 
-/* It holds nothing of the shell's open, nor its directory, and signals for the job pass it by. */
-static void stand_apart(void)
+/* Lets go of the shell's descriptors and directory, and blocks the signals meant for its jobs. */
+static void daemonize(void)
 {
     sigset_t all;
     sigfillset(&all);
@@ -75,8 +77,8 @@ static void stand_apart(void)
     (void)!chdir("/");
 }
 
-/* The keeper's life. It sends its exit code for the command through `verdict`. */
-static void keep(const struct settings *settings, const char *library, pid_t shell, int verdict)
+/* The supervisor's main function. It sends the command's exit code through `result`. */
+static void supervise(const struct settings *settings, const char *library, pid_t shell, int result)
 {
     char path[64];
     char line[PATH_MAX];
@@ -99,12 +101,12 @@ static void keep(const struct settings *settings, const char *library, pid_t she
     else
         output_mention_waiting(settings, cache_context.cache.dir);
     char code = (char)(error ? is_mistake : !print_exports());
-    stand_apart();
-    (void)!write(verdict, &code, 1);
-    close(verdict);
+    daemonize();
+    (void)!write(result, &code, 1);
+    close(result);
     if (error)
         return;
-    outlive(code ? -1 : status_file);
+    await_exit(code ? -1 : status_file);
     if (helper > 0)
         (void)helper_stop(&cache_context.cache, helper);
     cache_context_close(&cache_context);
@@ -117,14 +119,14 @@ static int command_env(struct settings *settings)
     pid_t shell = find_shell();
     if (!cache_context_find_library(library))
         return EXIT_FAILURE;
-    pid_t keeper = pipe2(ends, O_CLOEXEC) < 0 ? -1 : fork();
-    if (keeper < 0) {
+    pid_t supervisor = pipe2(ends, O_CLOEXEC) < 0 ? -1 : fork();
+    if (supervisor < 0) {
         say("cannot start: %s", strerror(errno));
         return EXIT_FAILURE;
     }
-    if (keeper == 0) {
-        close_others_but(ends[1]);
-        keep(settings, library, shell, ends[1]);
+    if (supervisor == 0) {
+        close_from(STDERR_FILENO + 1, &ends[1], 1);
+        supervise(settings, library, shell, ends[1]);
         _exit(0);
     }
     char code = EXIT_FAILURE;
@@ -146,11 +148,11 @@ const struct usage usage_env = {
     .purpose = "give the rest of a shell script what 'run' gives",
     .question = "What if I cannot change the command?",
     .answer = "env",
-    .page = "data.md",
+    .page = "run.md",
     .main = command_env,
     .misuse = misuse,
     .words = TAKES_OPERANDS,
-    .shared = WITH_CACHE | WITH(RECHECK) | WITH(FROZEN) | WITH(PATH) | WITH(SKIP),
+    .shared = WITH_CACHE | WITH(RECHECK) | WITH(FROZEN) | WITH(PATH) | WITH(SKIP) | WITH(DEBUG_LOG),
     .examples = "eval \"$(hither env)\"\n"
                 "eval \"$(hither env --cache /scratch/$USER/hither --recheck never)\"",
     .synopsis = "eval \"$(hither env [OPTION...])\"",

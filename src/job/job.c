@@ -1,10 +1,8 @@
 #include "job/job.h"
 
 #include "job/relay.h"
+#include "util/cleanup.h"
 
-#include <errno.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -12,8 +10,8 @@
 
 struct job {
     struct relay relay;
-    sigset_t mask;             /* as we were started */
-    struct sigaction on_child; /* likewise */
+    sigset_t mask;             /* the signal mask that we were started with */
+    struct sigaction on_child; /* and our action for SIGCHLD then */
 };
 
 struct command {
@@ -36,7 +34,7 @@ static int take_over_signals(struct job *job)
     return 0;
 }
 
-/* Waits for the parent's word on `channel`, and sends the errno back if the exec fails. */
+/* Waits until the parent shuts `channel` down, and sends the errno back if the exec fails. */
 static _Noreturn void become_job(const struct job *job, const struct command *command, int channel)
 {
     char nothing = 0;
@@ -51,18 +49,18 @@ static _Noreturn void become_job(const struct job *job, const struct command *co
     _exit(error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
 }
 
-/* The witness is younger than the job, so it sees no signal that the job missed. It is older than
- * the exec, so it misses none that the job's program could have handled. */
-static int see_through_exec(struct job *job, int channel)
+/* The monitor starts after the job's fork, so it sees no signal that the job missed. It starts
+ * before the exec, so it misses none that the job's program could have handled. */
+static int await_exec(struct job *job, int channel)
 {
-    witness_start(&job->relay.witness);
+    monitor_start(&job->relay.monitor);
     shutdown(channel, SHUT_WR);
     relay_until(&job->relay, channel); /* an exec from slow storage can take a long time */
     int error = 0;
     if (recv(channel, &error, sizeof error, MSG_DONTWAIT) != sizeof error)
         return 0;
     relay_until(&job->relay, -1);
-    witness_stop(&job->relay.witness);
+    monitor_stop(&job->relay.monitor);
     return -error;
 }
 
@@ -79,29 +77,26 @@ static int launch(struct job *job, const struct command *command)
     int error = job->relay.job < 0 ? -errno : 0;
     close(ends[1]);
     if (!error)
-        error = see_through_exec(job, ends[0]);
+        error = await_exec(job, ends[0]);
     close(ends[0]);
     return error;
 }
 
 int job_start(char *const argv[], void (*in_child)(void *), void *context, struct job **out)
 {
-    struct job *job = calloc(1, sizeof *job);
+    AUTO_FREE struct job *job = calloc(1, sizeof *job);
     if (!job)
         return -ENOMEM;
     int error = take_over_signals(job);
-    if (error) {
-        free(job);
+    if (error)
         return error;
-    }
     error = launch(job, &(struct command){argv, in_child, context});
     if (error) {
         close(job->relay.signals);
         sigprocmask(SIG_SETMASK, &job->mask, NULL);
-        free(job);
         return error;
     }
-    *out = job;
+    *out = TAKE(job);
     return 0;
 }
 
@@ -112,7 +107,7 @@ pid_t job_pid(const struct job *job)
 
 pid_t job_witness(const struct job *job)
 {
-    return job->relay.witness.pid;
+    return job->relay.monitor.pid;
 }
 
 /* Drops what was meant for the job, and lets the user interrupt whatever we still have to do. */
@@ -133,7 +128,7 @@ static void become_interruptible(struct job *job)
 int job_finish(struct job *job, usec_t *terminated_at)
 {
     relay_until(&job->relay, -1);
-    witness_stop(&job->relay.witness);
+    monitor_stop(&job->relay.monitor);
     close(job->relay.signals);
     become_interruptible(job);
     int status = job->relay.status;

@@ -15,9 +15,10 @@ struct job;
  * blocked. */
 int job_start(char *const argv[], void (*in_child)(void *), void *context, struct job **out);
 
+/* The process id of the command. */
 pid_t job_pid(const struct job *job);
 
-/* The other child that job_start makes, or 0. */
+/* That of the signal monitor (see relay.h), the other child that job_start makes; or 0. */
 pid_t job_witness(const struct job *job);
 
 /* Passes signals on until the job ends, frees `job`, and returns its wait status. Other children of

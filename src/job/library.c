@@ -1,20 +1,17 @@
 #include "job/library.h"
 
 #include "shm/shm.h"
+#include "util/cleanup.h"
 
 #include <dlfcn.h>
-#include <errno.h>
 #include <inttypes.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #define SEPARATORS " :"
 
 /* LD_PRELOAD has no quoting, so a path with a space or a colon gets a link in a private directory.
  */
-static int link_plainly(const char *name, char path[static PATH_MAX])
+static int link_under_plain_path(const char *name, char path[static PATH_MAX])
 {
     char target[PATH_MAX];
     char found[PATH_MAX] = "";
@@ -48,7 +45,7 @@ int library_find(const char *name, char path[static PATH_MAX])
     snprintf(path + length, PATH_MAX - (size_t)length, "/lib/%s", name);
     if (access(path, R_OK) < 0)
         return -errno;
-    return strpbrk(path, SEPARATORS "$") ? link_plainly(name, path) : 0;
+    return strpbrk(path, SEPARATORS "$") ? link_under_plain_path(name, path) : 0;
 }
 
 static bool is_called(const char *entry, size_t length, const char *name)
@@ -58,13 +55,13 @@ static bool is_called(const char *entry, size_t length, const char *name)
            memcmp(entry + length - tail, name, tail) == 0;
 }
 
-/* Ours goes last, so that it sees the paths as libc would after another library has rewritten them.
- * An outer run's goes, since two would each take the other's copies for originals. So does an outer
- * meter, behind which libhither.so could not tell who calls it. */
+/* Our library goes last, so that it sees paths as libc would, after another library has rewritten
+ * them. An outer run's library is taken out, since two would each take the other's copies for
+ * originals. So is an outer meter, behind which libhither.so could not tell who calls it. */
 int library_preload(const char *path)
 {
     const char *old = getenv("LD_PRELOAD");
-    char *list = malloc((old ? strlen(old) : 0) + strlen(path) + 2);
+    AUTO_FREE char *list = malloc((old ? strlen(old) : 0) + strlen(path) + 2);
     if (!list)
         return -ENOMEM;
     char *end = list;
@@ -75,9 +72,7 @@ int library_preload(const char *path)
             end += sprintf(end, "%.*s:", (int)length, old);
     }
     memcpy(end, path, strlen(path) + 1);
-    int status = setenv("LD_PRELOAD", list, 1) < 0 ? -errno : 0;
-    free(list);
-    return status;
+    return setenv("LD_PRELOAD", list, 1) < 0 ? -errno : 0;
 }
 
 void library_leave_outer_run(void)

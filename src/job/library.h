@@ -1,4 +1,4 @@
-/* Getting one of our libraries into the job. */
+/* Finding one of our preloaded libraries, and putting it into LD_PRELOAD for the job. */
 #pragma once
 
 #include <limits.h>

@@ -12,19 +12,20 @@ struct cgroup_limit {
     char dir[PATH_MAX]; /* of the group with the tightest */
 };
 
-/* `membership` is a file in the format of /proc/self/cgroup. */
+/* The tightest limit on memory, or on CPUs, of the groups in `membership`, which is a file in the
+ * format of /proc/self/cgroup. */
 struct cgroup_limit cgroup_memory_limit(const struct mounts *mounts, const char *membership);
 struct cgroup_limit cgroup_cpu_limit(const struct mounts *mounts, const char *membership);
 
-/* What the group could still take before it is out of memory: file pages make way. */
+/* What the group could still take before it is out of memory. Its page cache counts as free. */
 uint64_t cgroup_memory_left(const struct cgroup_limit *memory);
 
-/* For how long the group has been held back so far, added up over its CPUs. */
+/* For how long the group has been throttled so far, added up over its CPUs. */
 double cgroup_throttled_seconds(const struct cgroup_limit *cpu);
 
 struct memory_churn {
     uint64_t evicted, refaulted; /* bytes that have left memory, and that were needed again */
 };
 
-/* The group's so far, or the whole node's if there is no limit. */
+/* The group's figures so far, or the whole node's if there is no limit. */
 struct memory_churn cgroup_memory_churn(const struct cgroup_limit *memory);

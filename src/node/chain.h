@@ -6,7 +6,7 @@
 #include <limits.h>
 #include <stdint.h>
 
-/* Of several disks under one volume, the one that comes last here decides. */
+/* A volume on several disks has the kind of theirs that comes last in this list. */
 enum storage_kind { STORAGE_MEMORY, STORAGE_LOCAL, STORAGE_UNKNOWN, STORAGE_NETWORK };
 
 enum { CHAIN_LAYERS = 12, CHAIN_WORD = 40, CHAIN_NAME = 256 };
@@ -32,14 +32,16 @@ struct machine {
     uint64_t (*totals)(const char *path);
 };
 
+/* The `totals` of the real machine. */
 uint64_t machine_totals(const char *path);
 
-/* `path` is absolute and free of links. This may hang on a dead mount. `backing` gets the file
- * behind the first loop device, or "". */
+/* Finds the layers under `path`, which is absolute and free of links. This may hang on a dead
+ * mount. `backing` gets the file behind the first loop device, or "". */
 void chain_of(const struct machine *machine, const char *path, struct chain *out,
               char backing[static PATH_MAX]);
 
 /* Appends a layer, if there is room. */
 void chain_add(struct chain *chain, const char *type, const char *name);
 
+/* "memory", "local", "unknown" or "network". */
 const char *storage_kind_name(enum storage_kind kind);

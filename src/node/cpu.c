@@ -1,12 +1,10 @@
 #include "node/cpu.h"
 
 #include "node/kernel.h"
+#include "util/cleanup.h"
 
 #include <ctype.h>
 #include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -25,7 +23,7 @@ struct cpu_times cpu_times(const cpu_set_t *cpus)
     enum { IDLE = 3, IOWAIT = 4, STEAL = 7, COLUMNS = 8 };
     struct cpu_times times = {0};
     char line[512];
-    FILE *file = fopen("/proc/stat", "re");
+    AUTO_FCLOSE FILE *file = fopen("/proc/stat", "re");
     while (file && fgets(line, sizeof line, file) && strncmp(line, "cpu", 3) == 0) {
         char *at = line + 3;
         if (!isdigit((unsigned char)*at))
@@ -38,8 +36,6 @@ struct cpu_times cpu_times(const cpu_set_t *cpus)
             times.busy += column == IDLE || column == IOWAIT || column == STEAL ? 0 : seconds;
         }
     }
-    if (file)
-        (void)fclose(file);
     return times;
 }
 

@@ -4,7 +4,7 @@
 #include <sched.h>
 #include <stddef.h>
 
-/* Their name, or "" if the kernel gives none. */
+/* Copies their model name, or "" if the kernel gives none. */
 void cpu_model(char *out, size_t size);
 
 /* Seconds since the boot, added up over a set of CPUs. */
@@ -12,6 +12,7 @@ struct cpu_times {
     double busy, stolen, all;
 };
 
+/* Reads those from /proc/stat. */
 struct cpu_times cpu_times(const cpu_set_t *cpus);
 
 /* The steps of a fixed loop that this thread makes in a microsecond on its CPU. It takes about a

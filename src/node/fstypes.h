@@ -12,5 +12,5 @@ const char *fstype_name(const struct mount *mount);
 /* Whether the type counts as remote only because it may lie on anything. */
 bool fstype_is_opaque(const struct mount *mount);
 
-/* Copies the name or address of the server. False if the mount does not give it. */
+/* Whether the mount gives the name or address of its server, which it then copies. */
 bool fstype_server(const struct mount *mount, char *out, size_t size);

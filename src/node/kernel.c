@@ -1,12 +1,10 @@
 #include "node/kernel.h"
 
-#include <errno.h>
+#include "util/cleanup.h"
+
 #include <fcntl.h>
 #include <limits.h>
 #include <stdarg.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 ssize_t kernel_read(char *text, size_t size, const char *format, ...)
@@ -17,18 +15,16 @@ ssize_t kernel_read(char *text, size_t size, const char *format, ...)
     (void)vsnprintf(path, sizeof path, format, arguments);
     va_end(arguments);
     text[0] = '\0';
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return -errno;
     size_t length = 0;
     ssize_t got;
-    do /* a list comes a page at a time, less a part of a line */
+    do /* a list comes nearly a page at a time, so a much shorter read was the last */
         got = read(fd, text + length, size - 1 - length);
     while (got > 0 && (length += (size_t)got) < size - 1 && got >= 2048);
-    int error = errno;
-    close(fd);
     if (got < 0 && !length)
-        return -error;
+        return -errno;
     length -= length && text[length - 1] == '\n';
     text[length] = '\0';
     return (ssize_t)length;

@@ -31,5 +31,5 @@ struct task_stat {
     uint64_t birth; /* in ticks since the boot */
 };
 
-/* `tid` is 0 for the whole process. Returns 0 or a negative errno. */
+/* Reads that file. `tid` is 0 for the whole process. Returns 0 or a negative errno. */
 int kernel_task_stat(pid_t pid, pid_t tid, struct task_stat *out);

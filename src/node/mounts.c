@@ -1,11 +1,9 @@
 #include "node/mounts.h"
 
 #include "node/fstypes.h"
+#include "util/cleanup.h"
+#include "util/links.h"
 
-#include <errno.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/sysmacros.h>
 
 struct entry {
@@ -22,15 +20,13 @@ struct mounts {
 
 static int read_text(const char *path, char **text)
 {
-    FILE *file = fopen(path, "re");
+    AUTO_FCLOSE FILE *file = fopen(path, "re");
     if (!file)
         return -errno;
     size_t capacity = 0;
-    int error = 0;
     if (getdelim(text, &capacity, '\0', file) < 0)
-        error = feof(file) ? -ENODATA : -errno;
-    (void)fclose(file);
-    return error;
+        return feof(file) ? -ENODATA : -errno;
+    return 0;
 }
 
 /* Undoes the kernel's "\040" for a space and its like, in place. */
@@ -206,4 +202,18 @@ const struct mount *mounts_find(const struct mounts *mounts, const char *path)
             top = next;
     }
     return top ? &top->mount : NULL;
+}
+
+static int refuse_remote(void *mounts, enum link_step step, const char *path, const char *rest)
+{
+    (void)rest;
+    const struct mount *mount = step == STEP_ENTER ? mounts_find(mounts, path) : NULL;
+    if (!mount || strcmp(mount->point, "/") == 0)
+        return 0;
+    return mount->kind == MOUNT_REMOTE || strcmp(mount->type, "autofs") == 0 ? -EREMOTE : 0;
+}
+
+int resolve_locally(const struct mounts *mounts, const char *path, char resolved[static PATH_MAX])
+{
+    return path[0] == '/' ? walk_links(path, refuse_remote, (void *)mounts, resolved) : -EINVAL;
 }

@@ -3,6 +3,7 @@
 
 #include "sys/traits.h"
 
+#include <limits.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <sys/types.h>
@@ -22,9 +23,10 @@ struct mount {
     fs_traits traits;
 };
 
-/* Copies the value of an option such as "upperdir". False if there is none. */
+/* Whether the mount has a value for an option such as "upperdir", which it then copies. */
 bool mount_option(const struct mount *mount, const char *name, char *out, size_t size);
 
+/* A mount table. It never changes once it is read, so threads may share it. */
 struct mounts;
 
 /* Reads a table in the format of /proc/self/mountinfo, or that very file if `path` is NULL. It
@@ -32,8 +34,15 @@ struct mounts;
 int mounts_read(const char *path, struct mounts **out);
 void mounts_free(struct mounts *mounts);
 
+/* The mounts in the order of the table. */
 size_t mounts_count(const struct mounts *mounts);
 const struct mount *mounts_at(const struct mounts *mounts, size_t index);
 
 /* The topmost mount that holds `path`, which is absolute and free of links; NULL if none does. */
 const struct mount *mounts_find(const struct mounts *mounts, const char *path);
+
+/* As realpath for an absolute `path`, for callers that must not wait for a network. Returns
+ * -EREMOTE rather than step onto a remote mount or an automount point, either of which may hang;
+ * else 0 or a negative errno. What could not be resolved is left as it was. The root mount is
+ * crossed whatever it is, since nothing runs without it. */
+int resolve_locally(const struct mounts *mounts, const char *path, char resolved[static PATH_MAX]);

@@ -1,7 +1,6 @@
 #include "node/scratch.h"
 
-#include "node/allowance.h"
-#include "node/resolve.h"
+#include "node/space.h"
 #include "sys/path.h"
 
 #include <stdint.h>
@@ -12,7 +11,8 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-/* Low, so that the cache's own growth does not send the next run to another disk. */
+/* With less room a disk is nearly full. The figure is low, so that the cache's own growth does not
+ * send the next run to another disk. */
 #define LEAST_ROOM (UINT64_C(256) << 20U)
 
 static const char *const variables[] = {

@@ -1,4 +1,4 @@
-/* Where on this node a cache could live. */
+/* The scratch directories of this node, in which a cache could live. */
 #pragma once
 
 #include "node/mounts.h"
@@ -11,7 +11,7 @@ struct scratch {
     char path[PATH_MAX]; /* an existing, writable directory, free of links */
     bool in_memory;
     bool nearly_full;
-    bool has_unknown_limit; /* a scheduler's */
+    bool has_unknown_limit; /* a scheduler limits it, and does not say to what */
 };
 
 /* Fills `found` with the candidates, best first: disks, then RAM. Returns their number. */

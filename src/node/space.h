@@ -1,11 +1,26 @@
 /* How much a job may still write in a directory. statfs shows the disk and a project's quota, but
- * not a user's or a group's, a scheduler's allowance, or the memory that a tmpfs takes. */
+ * not a user's or a group's quota, a scheduler's limit, or the memory that a tmpfs takes. */
 #pragma once
 
-#include "node/allowance.h"
 #include "node/cgroup.h"
 
 #define SPACE_UNLIMITED (UINT64_MAX / 4)
+
+/* A scheduler's limit on a job's scratch space, which it enforces by killing the job. */
+struct allowance {
+    const char *scheduler; /* NULL if none is known to limit the directory */
+    uint64_t bytes;        /* 0 if it does not say how many */
+    char dir[PATH_MAX];    /* all that counts against the limit is in here */
+};
+
+/* Finds the limit that covers `dir`, which exists and is free of links. */
+void allowance_find(const struct mounts *mounts, const char *dir, struct allowance *out);
+
+/* Whether there is a limit whose size cannot be seen from here. */
+static inline bool allowance_is_unknown(const struct allowance *allowance)
+{
+    return allowance->scheduler && !allowance->bytes;
+}
 
 /* The limits on a directory that statfs does not show. */
 struct space {
@@ -16,12 +31,13 @@ struct space {
     uint64_t total; /* what the tightest of all limits allows, statfs's too; 0 if there is none */
 };
 
-/* `fd` is open on `dir` or on one inside it. */
+/* Finds the limits on `dir`. `fd` is open on that or on a directory inside it. */
 void space_find(const struct mounts *mounts, const char *dir, int fd, struct space *out);
 
 /* What statfs shows as free. It falls too when the disk is about to run out of inodes. */
 uint64_t space_shown(int fd);
 
+/* Whether any limit applies that statfs does not show. */
 static inline bool space_has_hidden_limit(const struct space *space)
 {
     return space->allowance.bytes || space->has_quota || space->in_memory;

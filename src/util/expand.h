@@ -1,22 +1,4 @@
-/* Paths as users write them where no shell has been over them. Results are the caller's to free,
- * and NULL means that memory ran out unless a function says more. */
+/* FORWARDING: this header goes once nothing includes it. */
 #pragma once
 
-/* $HOME, else what the user database says, else NULL. Not to be freed. */
-const char *home_dir(void);
-
-/* "FOLDER/NAME". */
-char *join_path(const char *dir, const char *name);
-
-/* `name` in the directory that the XDG `variable` gives, else in `fallback` under the home
- * directory. NULL if there is no home. */
-char *xdg_path(const char *variable, const char *fallback, const char *name);
-
-/* Replaces a leading "~" or "~USER". NULL with errno ENOENT if there is no such home. */
-char *expand_tilde(const char *text);
-
-/* Replaces each "$NAME" and "${NAME}". NULL with errno ENOENT if one is unset or empty. */
-char *expand_variables(const char *text);
-
-/* `path` from the root, without trailing slashes. It need not exist. NULL with errno set. */
-char *absolute_path(const char *path);
+#include "util/paths.h"

@@ -1,10 +1,9 @@
 #include "util/files.h"
 
-#include <errno.h>
+#include "util/cleanup.h"
+
 #include <fcntl.h>
 #include <limits.h>
-#include <stdio.h>
-#include <string.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -42,7 +41,7 @@ int write_all_at(int fd, const void *data, size_t size, uint64_t offset)
     for (size_t done = 0; done < size;) {
         ssize_t written =
             pwrite(fd, (const char *)data + done, size - done, (off_t)(offset + done));
-        if (written <= 0 && errno != EINTR)
+        if (written == 0 || (written < 0 && errno != EINTR))
             return written < 0 ? -errno : -EIO;
         done += written > 0 ? (size_t)written : 0;
     }
@@ -68,7 +67,7 @@ ssize_t read_fully(int fd, void *data, size_t size)
     size_t done = 0;
     for (ssize_t got; done < size && (got = read(fd, (char *)data + done, size - done));) {
         if (got < 0 && errno != EINTR)
-            return -1;
+            return -errno;
         done += got > 0 ? (size_t)got : 0;
     }
     return (ssize_t)done;
@@ -87,6 +86,19 @@ void close_open(int *fd)
     if (*fd >= 0)
         close(*fd);
     *fd = -1;
+}
+
+void close_from(int first, const int *kept, size_t count)
+{
+    AUTO_CLOSEDIR DIR *dir = opendir("/proc/self/fd");
+    for (const struct dirent *entry; dir && (entry = readdir(dir));) {
+        int fd = (int)strtol(entry->d_name, NULL, 10);
+        bool stays = is_dot_or_dots(entry->d_name) || fd < first || fd == dirfd(dir);
+        for (size_t i = 0; i < count; i++)
+            stays |= kept[i] == fd;
+        if (!stays)
+            close(fd);
+    }
 }
 
 int rename_to(int parent, const char *from, const char *to, bool may_replace)
@@ -115,8 +127,6 @@ int sync_open_dir(int fd)
 
 int sync_dir(int parent, const char *name)
 {
-    int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    int error = fd >= 0 ? sync_open_dir(fd) : errno == EACCES ? 0 : -errno;
-    close_open(&fd);
-    return error;
+    AUTO_CLOSE int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return fd >= 0 ? sync_open_dir(fd) : errno == EACCES ? 0 : -errno;
 }

@@ -1,4 +1,5 @@
-/* Small things about files and directories. Each returns 0 or a negative errno. */
+/* Small operations on files and directories. Those that return a number return a negative errno if
+ * they fail. */
 #pragma once
 
 #include <dirent.h>
@@ -13,27 +14,32 @@ int make_dirs(const char *path);
 /* The same, with the modes that the umask gives. */
 int make_shared_dirs(const char *path);
 
+/* As pwrite, but it writes everything or fails. Returns 0. */
 int write_all_at(int fd, const void *data, size_t size, uint64_t offset);
-
-/* As opendir, but never through a link at the end, and NULL on failure. */
-DIR *open_dir(int parent, const char *name);
-
-bool is_dot_or_dots(const char *name);
 
 /* As read, but it stops short only at the end of the file. */
 ssize_t read_fully(int fd, void *data, size_t size);
 
-/* From one descriptor's offset to the end. */
+/* Copies from the offset of `from` to the end of its file. Returns 0. */
 int copy_bytes(int from, int to);
 
-/* Closes `*fd` unless it is negative, and makes it so. */
+/* As opendir, errno included, but relative to `parent` and never through a link at the end. */
+DIR *open_dir(int parent, const char *name);
+
+/* Whether `name` is "." or "..". */
+bool is_dot_or_dots(const char *name);
+
+/* Closes `*fd` unless it is negative, and sets it to -1. */
 void close_open(int *fd);
 
-/* Renames within `parent`. Unless it `may_replace`, it fails with -EEXIST where it would. With
- * neither RENAME_NOREPLACE nor a hard link to be had, a name that appears in that instant is lost.
+/* Closes every descriptor from `first` on, except for the `count` in `kept`. */
+void close_from(int first, const int *kept, size_t count);
+
+/* Renames within `parent`. Unless it `may_replace`, it fails with -EEXIST if `to` exists. On a file
+ * system with neither RENAME_NOREPLACE nor hard links, a `to` that appears just then is replaced.
  */
 int rename_to(int parent, const char *from, const char *to, bool may_replace);
 
-/* Waits until a directory's entries are safe, where that can be asked for. */
+/* Waits until a directory's entries are on the disk, where the file system lets us ask for that. */
 int sync_open_dir(int fd);
 int sync_dir(int parent, const char *name);

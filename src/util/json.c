@@ -1,15 +1,14 @@
 #include "util/json.h"
 
+#include "util/cleanup.h"
 #include "util/text.h"
 
 #include <math.h>
-#include <stdlib.h>
-#include <string.h>
 
-/* As show() has it, but whole. */
+/* With the escapes of show(), but never cut short. */
 static json_t *escaped_text(const char *text)
 {
-    char *escaped = calloc(strlen(text) + 1, strlen("\\xNN"));
+    AUTO_FREE char *escaped = calloc(strlen(text) + 1, strlen("\\xNN"));
     if (!escaped)
         return NULL;
     for (char *end = escaped; *text;) {
@@ -17,9 +16,7 @@ static json_t *escaped_text(const char *text)
         end = stpcpy(end, glyph.text);
         text += glyph.taken;
     }
-    json_t *string = json_string(escaped);
-    free(escaped);
-    return string;
+    return json_string(escaped);
 }
 
 json_t *json_text(const char *text)
@@ -40,7 +37,7 @@ json_t *json_count(uint64_t value)
 
 void json_print(json_t *value, FILE *out)
 {
-    /* ASCII, so that no control character of a later block reaches a terminal. */
+    /* ASCII only, so that no control character from beyond ASCII reaches a terminal. */
     (void)json_dumpf(value, out, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(13));
     (void)fputc('\n', out);
     json_decref(value);
@@ -49,14 +46,12 @@ void json_print(json_t *value, FILE *out)
 json_t *json_bytes(const char *text, size_t length)
 {
     json_t *json = json_stringn(text, length);
-    char *digits = json ? NULL : calloc(length + 1, 2);
+    AUTO_FREE char *digits = json ? NULL : calloc(length + 1, 2);
     if (!digits)
         return json;
     for (size_t i = 0; i < length; i++)
         snprintf(digits + 2 * i, 3, "%02x", (unsigned char)text[i]);
-    json = json_pack("{ss}", "hex", digits);
-    free(digits);
-    return json;
+    return json_pack("{ss}", "hex", digits);
 }
 
 char *json_bytes_value(const json_t *json)
@@ -67,15 +62,13 @@ char *json_bytes_value(const json_t *json)
     size_t length = digits ? strlen(digits) : 0;
     if (!digits || length % 2 || strspn(digits, "0123456789abcdefABCDEF") < length)
         return NULL;
-    char *text = calloc(length / 2 + 1, 1);
+    AUTO_FREE char *text = calloc(length / 2 + 1, 1);
     for (size_t i = 0; text && i < length / 2; i++) {
         text[i] = (char)strtoul((char[]){digits[2 * i], digits[2 * i + 1], '\0'}, NULL, 16);
-        if (!text[i]) {
-            free(text);
-            text = NULL;
-        }
+        if (!text[i])
+            return NULL;
     }
-    return text;
+    return TAKE(text);
 }
 
 void json_get_text(const json_t *object, const char *key, char *out, size_t size)

@@ -1,4 +1,4 @@
-/* What jansson leaves to its callers. */
+/* Additions to jansson, for text that is not UTF-8 and numbers that JSON cannot hold. */
 #pragma once
 
 #include <jansson.h>
@@ -8,10 +8,10 @@
 /* A string of any bytes. JSON has no place for those that are not UTF-8, so they become "\xNN". */
 json_t *json_text(const char *text);
 
-/* Text that comes back with the same bytes: a string, or else as {"hex": "636166e9"}. */
+/* Text that reads back with the same bytes: a string if it is UTF-8, else {"hex": "636166e9"}. */
 json_t *json_bytes(const char *text, size_t length);
 
-/* That text, which the caller frees; NULL if `json` is neither. */
+/* Reads such text back. The caller frees it. NULL if `json` has neither form. */
 char *json_bytes_value(const json_t *json);
 
 /* Copies as much as fits of the string at `key`, or "" if there is none. */
@@ -20,7 +20,7 @@ void json_get_text(const json_t *object, const char *key, char *out, size_t size
 /* As json_text, but null for an empty text or none. */
 json_t *json_text_or_null(const char *text);
 
-/* Takes over `value`. */
+/* Sets `key`, and takes over the reference to `value`. */
 static inline void json_put(json_t *object, const char *key, json_t *value)
 {
     (void)json_object_set_new(object, key, value);
@@ -29,6 +29,7 @@ static inline void json_put(json_t *object, const char *key, json_t *value)
 /* A number that is always valid JSON: null if it is not finite. */
 json_t *json_number(double value);
 
+/* An integer, capped at the largest that jansson has. */
 json_t *json_count(uint64_t value);
 
 /* Prints `value` with a newline, and releases it. */

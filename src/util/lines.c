@@ -1,25 +1,22 @@
 #include "util/lines.h"
 
+#include "util/cleanup.h"
 #include "util/files.h"
 #include "util/text.h"
 
 #include <ctype.h>
-#include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 struct lines lines_open(const char *path, unsigned mebibytes)
 {
     static char too_large[48];
     size_t most = (size_t)mebibytes << 20;
-    int fd = open(path, O_RDONLY | O_NOCTTY | O_CLOEXEC);
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_NOCTTY | O_CLOEXEC);
     struct lines lines = {.text = fd < 0 ? NULL : malloc(most + 1)};
-    ssize_t length = lines.text ? read_fully(fd, lines.text, most + 1) : -1;
+    ssize_t length = lines.text ? read_fully(fd, lines.text, most + 1) : -errno;
     if (length < 0) {
-        lines.error = errno;
-        lines.problem = strerror(errno);
+        lines.error = (int)-length;
+        lines.problem = strerror(lines.error);
     } else if ((size_t)length > most) {
         snprintf(too_large, sizeof too_large, "it is larger than %u MiB", mebibytes);
         lines.problem = too_large;
@@ -29,7 +26,6 @@ struct lines lines_open(const char *path, unsigned mebibytes)
         lines.next =
             lines.text + (starts_with(lines.text, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0);
     }
-    close_open(&fd);
     return lines;
 }
 

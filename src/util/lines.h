@@ -1,4 +1,5 @@
-/* Small text files as people save them: with or without a byte-order mark, and with LF or CRLF. */
+/* Reading small text files by line, as people save them: with or without a byte-order mark, and
+ * with LF or CRLF. */
 #pragma once
 
 #include <stddef.h>
@@ -14,9 +15,11 @@ struct lines {
 struct lines lines_open(const char *path, unsigned mebibytes);
 void lines_close(struct lines *lines);
 
-/* The next line without its margins, or NULL at the end or at a problem. */
+/* The next line without the blanks around it, or NULL at the end or at a problem. */
 char *lines_next(struct lines *lines);
 
-/* Both cut `text` short, and return its part after the leading blanks. */
+/* Cuts the blanks off the end of `text`, and returns its part after the leading ones. */
 char *trim(char *text);
-char *uncomment(char *text); /* a comment starts at a "#" or ";" that begins a word */
+
+/* The same, after cutting off a comment, which starts at a "#" or ";" that begins a word. */
+char *uncomment(char *text);

@@ -1,8 +1,8 @@
 #include "util/quote.h"
 
+#include "util/cleanup.h"
+
 #include <stdbool.h>
-#include <stdlib.h>
-#include <string.h>
 
 #define PLAIN "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+./:,@%"
 
@@ -25,7 +25,7 @@ void quote_word(const char *word, FILE *out)
 
 char *quote_words(char *const *words)
 {
-    char *text = NULL;
+    AUTO_FREE char *text = NULL;
     size_t size = 0;
     FILE *out = open_memstream(&text, &size);
     if (!out)
@@ -35,10 +35,7 @@ char *quote_words(char *const *words)
             fputc(' ', out);
         quote_word(*word, out);
     }
-    if (fclose(out) == 0)
-        return text;
-    free(text);
-    return NULL;
+    return fclose(out) == 0 ? TAKE(text) : NULL;
 }
 
 /* The shell reads show()'s escapes back within $'...'. With no quote and no doubled backslash
@@ -57,10 +54,10 @@ static void quote_with_escapes(const char *word, FILE *out)
     fputc('\'', out);
 }
 
-/* False if show() had to change the quoted word. */
+/* Quotes `word` into `shown`, and says whether show() left the result as it was. */
 static bool show_quoted(void (*quote)(const char *, FILE *), const char *word, struct shown *shown)
 {
-    char *text = NULL;
+    AUTO_FREE char *text = NULL;
     size_t size = 0;
     FILE *out = open_memstream(&text, &size);
     if (!out)
@@ -68,9 +65,7 @@ static bool show_quoted(void (*quote)(const char *, FILE *), const char *word, s
     quote(word, out);
     bool written = fclose(out) == 0;
     *shown = show(written ? text : "''");
-    bool same = written && strcmp(shown->text, text) == 0;
-    free(text);
-    return same;
+    return written && strcmp(shown->text, text) == 0;
 }
 
 struct shown show_word(const char *word)

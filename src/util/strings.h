@@ -1,4 +1,4 @@
-/* Lists of strings. */
+/* Lists of strings that own their items. Adding says false only if memory runs out. */
 #pragma once
 
 #include <stdbool.h>
@@ -10,15 +10,18 @@ struct string_list {
     size_t count, capacity;
 };
 
-/* Takes over `item`, which is NULL if making it failed. False if memory has run out. */
+/* Takes over `item`, which is NULL if making it failed. */
 bool string_list_take(struct string_list *list, char *item);
 
-/* Adds a copy. */
+/* Adds a copy of `item`. */
 bool string_list_add(struct string_list *list, const char *item);
 
+/* Adds a string that is made as by printf. */
 bool string_list_addf(struct string_list *list, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
+/* Whether some item equals `item`. */
 bool string_list_has(const struct string_list *list, const char *item);
 
+/* Frees the items, and leaves an empty list. */
 void string_list_clear(struct string_list *list);

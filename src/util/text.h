@@ -12,6 +12,7 @@ static inline bool starts_with(const char *text, const char *start)
     return strncmp(text, start, strlen(start)) == 0;
 }
 
+/* It is returned by value, so that it can go straight into printf. */
 struct shown {
     char text[1024];
 };
@@ -20,6 +21,7 @@ struct shown {
  * cannot disturb a terminal. Text that is too long loses its middle. */
 struct shown show(const char *text);
 
+/* Whether all of `text` is well-formed UTF-8. */
 bool is_utf8(const char *text);
 
 /* How one character, or one stray byte, is shown. */
@@ -29,5 +31,6 @@ struct glyph {
     size_t taken;  /* bytes of the input */
 };
 
-/* The first step of show(), for text that must stay whole. `text` must not be empty. */
+/* Shows the first character of `text`, for callers that must not cut text short.
+ * `text` must not be empty. */
 struct glyph glyph_at(const char *text);

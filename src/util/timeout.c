@@ -6,25 +6,11 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-/* Whoever reads our output must not wait for a child that hangs. */
-static void let_go_of_all_but(int kept)
-{
-    DIR *fds = opendir("/proc/self/fd");
-    for (const struct dirent *entry; fds && (entry = readdir(fds));) {
-        int fd = (int)strtol(entry->d_name, NULL, 10);
-        if (!is_dot_or_dots(entry->d_name) && fd != kept && fd != dirfd(fds))
-            close(fd);
-    }
-    if (fds)
-        closedir(fds);
-}
 
 static int await_byte(int fd, usec_t timeout)
 {
@@ -46,7 +32,7 @@ static int call_in_child(void (*work)(void *data), void *shared, usec_t timeout)
     pid_t child = fork();
     if (child == 0) {
         (void)prctl(PR_SET_PDEATHSIG, SIGKILL);
-        let_go_of_all_but(ends[1]);
+        close_from(0, &ends[1], 1); /* or whoever reads our output would wait for it too */
         work(shared);
         _exit(write(ends[1], "", 1) != 1);
     }

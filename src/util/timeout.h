@@ -1,4 +1,4 @@
-/* Calls that may hang in a mount, where not even a kill ends them. */
+/* A timeout for calls that may hang on a mount, where not even SIGKILL ends them. */
 #pragma once
 
 #include "sys/clock.h"

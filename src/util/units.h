@@ -30,7 +30,7 @@ struct quantity format_duration(usec_t duration);
 /* The same for a measured number of seconds. */
 struct quantity format_seconds(double seconds);
 
-/* With a finer grain, for one request: "80 us", "2.1 ms", "0.35 s". */
+/* With finer steps, for the measured time of one request: "80 us", "2.1 ms", "0.35 s". */
 struct quantity format_latency(double seconds);
 
 /* How far an instant on CLOCK_REALTIME is from now, in one unit: "90 s", "3 d". "-" for 0. */

@@ -1,20 +1,20 @@
 #include "view/holdings.h"
 
+#include "util/cleanup.h"
 #include "util/json.h"
 #include "util/text.h"
 #include "util/units.h"
 
-#include <stdlib.h>
-#include <string.h>
 #include <time.h>
 
 enum { MOST_ROWS = 20 };
 
+/* The copies of the files in one directory. */
 struct row {
     const char *path; /* of one of its files */
     int length;       /* of the directory's part of that */
     uint64_t files, bytes, pinned_bytes;
-    int64_t used, pinned_until;
+    int64_t used, pinned_until; /* seconds since 1970, as in the JSON; or 0 */
 };
 
 static int by_dir(const void *left, const void *right)
@@ -72,7 +72,7 @@ static struct row *rows_of(const struct catalog *catalog, size_t *count)
 void holdings_print(const struct holdings *holdings, FILE *out)
 {
     size_t count;
-    struct row *rows = rows_of(holdings->catalog, &count);
+    AUTO_FREE struct row *rows = rows_of(holdings->catalog, &count);
     fprintf(out, "%s%s holds %s of at most %s, and leaves %s of its disk free.\n",
             show(holdings->dir).text, holdings->in_memory ? ", in RAM," : "",
             format_size(holdings->used).text, format_size(holdings->capacity).text,
@@ -84,21 +84,22 @@ void holdings_print(const struct holdings *holdings, FILE *out)
         char dir[SHORT_PATH_MAX];
         snprintf(dir, sizeof dir, "%.*s", rows[i].length, rows[i].path);
         fprintf(out, "%8s %10s %9s %11s  %s\n", format_size(rows[i].bytes).text,
-                format_count(rows[i].files).text, format_from_now((double)rows[i].used).text,
-                format_from_now((double)rows[i].pinned_until).text, show(dir).text);
+                format_count(rows[i].files).text,
+                format_time_from_now(usec_from_seconds((double)rows[i].used)).text,
+                format_time_from_now(usec_from_seconds((double)rows[i].pinned_until)).text,
+                show(dir).text);
     }
     if (count > MOST_ROWS)
         fprintf(out, "And %s smaller folders; --json has all.\n",
                 format_count(count - MOST_ROWS).text);
     if (holdings->trees)
         fprintf(out, "\nTrees of 'stage --tree': %zu.\n", holdings->trees);
-    free(rows);
 }
 
 void holdings_print_json(const struct holdings *holdings, FILE *out)
 {
     size_t count;
-    struct row *rows = rows_of(holdings->catalog, &count);
+    AUTO_FREE struct row *rows = rows_of(holdings->catalog, &count);
     json_t *dirs = json_array();
     for (size_t i = 0; i < count; i++) {
         char dir[SHORT_PATH_MAX];
@@ -117,5 +118,4 @@ void holdings_print_json(const struct holdings *holdings, FILE *out)
                          json_count(holdings->reserve), "trees", json_count(holdings->trees),
                          "folders", dirs),
                out);
-    free(rows);
 }

@@ -1,4 +1,4 @@
-/* What one node's cache holds. */
+/* The output of `hither cache list`: what this node's cache holds, by directory. */
 #pragma once
 
 #include "cache/catalog.h"
@@ -13,5 +13,8 @@ struct holdings {
     const struct catalog *catalog;
 };
 
+/* Prints the limits, and a table of the largest directories. */
 void holdings_print(const struct holdings *holdings, FILE *out);
+
+/* Prints the limits and all the directories as JSON. */
 void holdings_print_json(const struct holdings *holdings, FILE *out);

@@ -170,21 +170,21 @@ static const char *proc_text(pid_t pid, const char *name)
     return text;
 }
 
-static pid_t find_witness(void)
+static pid_t find_monitor(void)
 {
     assert_nothing_more(); /* by now it has set itself up */
     char parent[32];
     snprintf(parent, sizeof parent, "PPid:\t%d\n", scene.stand_in);
-    pid_t witness = 0;
+    pid_t monitor = 0;
     DIR *all = opendir("/proc");
     for (const struct dirent *entry = readdir(all); entry; entry = readdir(all)) {
         pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
         if (pid != scene.job && strstr(proc_text(pid, "status"), parent))
-            witness = pid;
+            monitor = pid;
     }
     closedir(all);
-    assert_true(witness > 0);
-    return witness;
+    assert_true(monitor > 0);
+    return monitor;
 }
 
 static void await_death(pid_t pid)
@@ -240,28 +240,28 @@ static void a_signal_to_the_group_arrives_once(void **state)
     assert_finishes();
 }
 
-/* The witness stands still while the signals go out, so that the pace of this test does not matter.
+/* The monitor stands still while the signals go out, so that the pace of this test does not matter.
  */
 static void a_signal_to_every_process_arrives_once(void **state)
 {
     (void)state;
-    pid_t witness = find_witness();
-    kill(witness, SIGSTOP);
+    pid_t monitor = find_monitor();
+    kill(monitor, SIGSTOP);
     kill(scene.stand_in, SIGUSR1);
     kill(scene.job, SIGUSR1);
-    kill(witness, SIGUSR1);
+    kill(monitor, SIGUSR1);
     assert_int_equal(receive_int(scene.reports), SIGUSR1);
-    kill(witness, SIGCONT);
+    kill(monitor, SIGCONT);
     assert_nothing_more();
     assert_finishes();
 }
 
-static void what_only_the_witness_got_is_forgotten(void **state)
+static void what_only_the_monitor_got_is_forgotten(void **state)
 {
     (void)state;
-    pid_t witness = find_witness();
-    kill(witness, SIGUSR1);
-    await_sleep(witness);        /* it has reported the signal, */
+    pid_t monitor = find_monitor();
+    kill(monitor, SIGUSR1);
+    await_sleep(monitor);        /* it has reported the signal, */
     await_sleep(scene.stand_in); /* the grace time has begun, */
     usleep(500000);
     await_sleep(scene.stand_in); /* and its end has been acted on */
@@ -322,33 +322,33 @@ static void a_job_outside_our_group_gets_its_signals(void **state)
     assert_finishes();
 }
 
-static void signals_are_forwarded_without_a_witness(void **state)
+static void signals_are_forwarded_without_a_monitor(void **state)
 {
     (void)state;
-    kill(find_witness(), SIGKILL);
+    kill(find_monitor(), SIGKILL);
     kill(scene.stand_in, SIGTERM);
     assert_got_once(SIGTERM);
     assert_finishes();
 }
 
-static void the_witness_has_nothing_of_ours(void **state)
+static void the_monitor_has_nothing_of_ours(void **state)
 {
     (void)state;
-    pid_t witness = find_witness();
-    assert_string_equal(proc_text(witness, "comm"), "signal-witness\n");
-    assert_null(memmem(proc_text(witness, "cmdline"), 4096, "job_test", strlen("job_test")));
+    pid_t monitor = find_monitor();
+    assert_string_equal(proc_text(monitor, "comm"), "signal-monitor\n");
+    assert_null(memmem(proc_text(monitor, "cmdline"), 4096, "job_test", strlen("job_test")));
     assert_string_not_equal(proc_text(scene.stand_in, "fdinfo/40"), "");
-    assert_string_equal(proc_text(witness, "fdinfo/40"), "");
+    assert_string_equal(proc_text(monitor, "fdinfo/40"), "");
     assert_finishes();
 }
 
-static void the_job_outlives_us_and_the_witness_does_not(void **state)
+static void the_job_outlives_us_and_the_monitor_does_not(void **state)
 {
     (void)state;
-    pid_t witness = find_witness();
+    pid_t monitor = find_monitor();
     kill(scene.stand_in, SIGKILL);
     assert_int_equal(receive_int(scene.statuses), W_EXITCODE(0, SIGKILL));
-    await_death(witness);
+    await_death(monitor);
     kill(scene.job, MARK);
     assert_int_equal(receive_int(scene.reports), MARK);
     kill(scene.job, FINISH);
@@ -465,15 +465,15 @@ int main(int argc, char **argv)
         scene_test(queued_signals_keep_their_order_and_values),
         scene_test(a_signal_to_the_group_arrives_once),
         scene_test(a_signal_to_every_process_arrives_once),
-        scene_test(what_only_the_witness_got_is_forgotten),
+        scene_test(what_only_the_monitor_got_is_forgotten),
         scene_test(ctrl_c_arrives_once),
         scene_test(ctrl_z_stops_both_and_fg_resumes_them),
         scene_test(stop_and_cont_to_us_alone_are_passed_on),
         scene_test(pausing_only_the_job_leaves_us_running),
         scene_test(a_job_outside_our_group_gets_its_signals),
-        scene_test(signals_are_forwarded_without_a_witness),
-        scene_test(the_witness_has_nothing_of_ours),
-        scene_test(the_job_outlives_us_and_the_witness_does_not),
+        scene_test(signals_are_forwarded_without_a_monitor),
+        scene_test(the_monitor_has_nothing_of_ours),
+        scene_test(the_job_outlives_us_and_the_monitor_does_not),
         sandboxed_test(the_status_is_the_jobs),
         sandboxed_test(a_failed_exec_gives_its_errno),
         sandboxed_test(the_mask_and_ignored_signals_are_inherited),

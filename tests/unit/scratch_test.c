@@ -1,6 +1,5 @@
 #include "node/scratch.h"
 
-#include "node/resolve.h"
 #include "sandbox.h"
 
 #include <errno.h>

@@ -1,14 +1,12 @@
-#include "job/disguise.h"
+#include "job/child.h"
 
-#include <dirent.h>
-#include <errno.h>
+#include "node/kernel.h"
+#include "util/cleanup.h"
+#include "util/files.h"
+
 #include <fcntl.h>
 #include <signal.h>
-#include <stdbool.h>
 #include <stdint.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -17,14 +15,9 @@
 static size_t command_line_size(void)
 {
     enum { ARG_START_FIELD = 48 }; /* see proc(5); arg_end follows it */
-    char text[2048] = "";
-    int file = open("/proc/self/stat", O_RDONLY | O_CLOEXEC);
-    if (file < 0)
-        return 0;
-    ssize_t length = read(file, text, sizeof text - 1);
-    close(file);
-
-    char *field = length > 0 ? strrchr(text, ')') : NULL; /* the end of the second field */
+    char text[2048];
+    (void)kernel_read(text, sizeof text, "/proc/self/stat");
+    char *field = strrchr(text, ')'); /* the end of the second field */
     for (int number = 2; field && number < ARG_START_FIELD; number++)
         field = strchr(field + 1, ' ');
     if (!field)
@@ -35,7 +28,7 @@ static size_t command_line_size(void)
     return start <= first && first < end ? end - first : 0;
 }
 
-void disguise_as(const char *name)
+void rename_process(const char *name)
 {
     prctl(PR_SET_NAME, name);
     size_t size = command_line_size();
@@ -43,36 +36,9 @@ void disguise_as(const char *name)
     (void)snprintf(program_invocation_name, size, "%s", name);
 }
 
-static bool is_among(int descriptor, const int *kept, size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        if (kept[i] == descriptor)
-            return true;
-    return false;
-}
-
-static void close_from(int first, const int *kept, size_t count)
-{
-    DIR *dir = opendir("/proc/self/fd");
-    if (!dir)
-        return;
-    for (const struct dirent *entry = readdir(dir); entry; entry = readdir(dir)) {
-        int descriptor = (int)strtol(entry->d_name, NULL, 10);
-        if (entry->d_name[0] != '.' && descriptor >= first && !is_among(descriptor, kept, count) &&
-            descriptor != dirfd(dir))
-            close(descriptor);
-    }
-    closedir(dir);
-}
-
 void close_all_but(int kept)
 {
     close_from(0, &kept, 1);
-}
-
-void close_others_but(int kept)
-{
-    close_from(STDERR_FILENO + 1, &kept, 1);
 }
 
 void set_apart(const char *name, pid_t parent, const int *kept, size_t count)
@@ -90,9 +56,7 @@ void set_apart(const char *name, pid_t parent, const int *kept, size_t count)
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
         (void)setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
-    int fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
-    if (fd >= 0) {
+    AUTO_CLOSE int fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
+    if (fd >= 0)
         (void)!write(fd, "1000", 4);
-        close(fd);
-    }
 }
