@@ -1,7 +1,9 @@
 #include "cache/cache.h"
 
+#include "node/kernel.h"
 #include "shm/files.h"
 #include "shm/runs.h"
+#include "util/cleanup.h"
 #include "util/files.h"
 
 #include <errno.h>
@@ -15,17 +17,24 @@
 #include <unistd.h>
 
 enum {
-    JOINING_BYTE = 0,   /* of the index: locked while a run joins */
-    FIRST_RUN_BYTE = 1, /* and one for each run, locked while it lives */
+    JOINING_BYTE = 0,   /* this byte of the index is locked while a run joins */
+    FIRST_RUN_BYTE = 1, /* from here on each run has one, which is locked while it lives */
     JOIN_TRIES = 5000,
     BOOT_ID_SIZE = 40,
 };
 
-/* All that the index holds. One that cannot be read as such costs the copies, and no more. */
+/* It changes with the layout of the directory of copies. In hither 0.1.0 that was flat, and the
+ * index began with the boot id, so neither version takes the other's copies for its own. */
+static const uint64_t layout = UINT64_C(0x68636f7069657302);
+
+/* The content of the file "index", which is written under the lock on JOINING_BYTE. If it is
+ * damaged, the copies are dropped and nothing worse happens. */
 struct index {
+    uint64_t layout;
     char boot[BOOT_ID_SIZE];
     uint64_t mount; /* see identify_mount */
-    uint64_t nonce, token;
+    uint64_t nonce; /* names the directory of copies */
+    uint64_t token; /* tells the shared index from another segment with its id */
     int64_t segment;
 };
 
@@ -56,29 +65,21 @@ bool cache_is_misnamed(int error)
            error == -ELOOP || error == -ENAMETOOLONG;
 }
 
-static int refuse_unless_private(int fd)
-{
-    struct stat st;
-    int error = fstat(fd, &st) < 0                 ? -errno
-                : st.st_uid != geteuid()           ? CACHE_NOT_OURS
-                : st.st_mode & (S_IWGRP | S_IWOTH) ? CACHE_NOT_PRIVATE
-                                                   : 0;
-    if (error)
-        close(fd);
-    return error ? error : fd;
-}
-
-/* Returns the descriptor, or why it is refused. */
+/* Opens what only this user may change. Returns the descriptor, or why it is refused. */
 static int open_private(int parent, const char *name, int flags)
 {
     struct stat st;
-    int fd = openat(parent, name, flags | O_NOFOLLOW | O_CLOEXEC, 0600);
-    if (fd >= 0)
-        return refuse_unless_private(fd);
-    int error = -errno;
-    if (fstatat(parent, name, &st, AT_SYMLINK_NOFOLLOW) < 0)
+    AUTO_CLOSE int fd = openat(parent, name, flags | O_NOFOLLOW | O_CLOEXEC, 0600);
+    int error = fd < 0 ? -errno : 0;
+    if ((error ? fstatat(parent, name, &st, AT_SYMLINK_NOFOLLOW) : fstat(fd, &st)) < 0)
+        return error ? error : -errno;
+    if (S_ISLNK(st.st_mode))
+        return CACHE_IS_LINK;
+    if (st.st_uid != geteuid())
+        return CACHE_NOT_OURS;
+    if (error)
         return error;
-    return S_ISLNK(st.st_mode) ? CACHE_IS_LINK : st.st_uid != geteuid() ? CACHE_NOT_OURS : error;
+    return st.st_mode & (S_IWGRP | S_IWOTH) ? CACHE_NOT_PRIVATE : take_fd(&fd);
 }
 
 static int open_private_dir(int parent, const char *name)
@@ -98,12 +99,10 @@ int cache_open_part(const char *dir, const char *name, char real[static PATH_MAX
     if (snprintf(path, sizeof path, "%.*s", (int)length, dir) >= (int)sizeof path)
         return -ENAMETOOLONG;
     int status = make_dirs(path);
-    int top = status < 0 ? status : open_private_dir(AT_FDCWD, path);
+    AUTO_CLOSE int top = status < 0 ? status : open_private_dir(AT_FDCWD, path);
     if (top < 0)
         return top;
-    int part = realpath(path, real) ? open_private_dir(top, name) : -errno;
-    close(top);
-    return part;
+    return realpath(path, real) ? open_private_dir(top, name) : -errno;
 }
 
 static int open_root(const char *dir, struct cache *cache)
@@ -127,7 +126,12 @@ static bool any_locked(int fd, off_t first, off_t count)
     return fcntl(fd, F_GETLK, &lock) < 0 || lock.l_type != F_UNLCK;
 }
 
-/* Not a blocking lock: its holder may have been stopped. */
+bool cache_run_is_alive(const struct cache *cache, uint32_t slot)
+{
+    return any_locked(cache->index, FIRST_RUN_BYTE + slot, 1);
+}
+
+/* It polls for a bounded time and does not block, since the holder may have been stopped. */
 static int lock_for_joining(int index)
 {
     for (int tries = 0; tries < JOIN_TRIES; tries++) {
@@ -141,12 +145,10 @@ static int lock_for_joining(int index)
 
 static int read_small_file(const char *path, void *out, size_t size)
 {
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return -errno;
-    ssize_t got = read(fd, out, size);
-    close(fd);
-    return got > 0 ? 0 : -EIO;
+    return read(fd, out, size) > 0 ? 0 : -EIO;
 }
 
 /* A number that changes when the disk is mounted again, as after it dropped out; 0 if unknown. The
@@ -154,12 +156,10 @@ static int read_small_file(const char *path, void *out, size_t size)
 static uint64_t identify_mount(int fd)
 {
     static const char *const types[] = {"ext4", "xfs", "f2fs"};
-    char path[PATH_MAX], device[PATH_MAX] = "";
+    char path[PATH_MAX], device[PATH_MAX];
     struct stat st;
-    if (fstat(fd, &st) < 0)
-        return 0;
-    snprintf(path, sizeof path, "/sys/dev/block/%u:%u", major(st.st_dev), minor(st.st_dev));
-    if (readlink(path, device, sizeof device - 1) < 0)
+    if (fstat(fd, &st) < 0 || kernel_link(device, sizeof device, "/sys/dev/block/%u:%u",
+                                          major(st.st_dev), minor(st.st_dev)) < 0)
         return 0;
     for (size_t i = 0; i < sizeof types / sizeof *types; i++) {
         snprintf(path, sizeof path, "/sys/fs/%s/%.255s", types[i], basename(device));
@@ -169,8 +169,8 @@ static uint64_t identify_mount(int fd)
     return 0;
 }
 
-/* ZFS does, when it compresses. It has checksums and keeps writes in order, so it loses none
- * unseen. */
+/* ZFS stores zeros as holes when it compresses. It has checksums and keeps writes in order, so no
+ * write is lost there without an error. */
 static bool makes_holes(int fd)
 {
     enum { ZFS_MAGIC = 0x2fc12fc1 };
@@ -207,21 +207,27 @@ static int start_shm(struct cache *cache, struct index *index, bool keep_copies,
     return write_all_at(cache->index, index, sizeof *index, 0);
 }
 
-/* A shared index that only a killed run's job holds is taken over, so that this job stops using it.
- */
+static bool read_index(const struct cache *cache, struct index *out)
+{
+    return pread(cache->index, out, sizeof *out, 0) == (ssize_t)sizeof *out &&
+           out->layout == layout;
+}
+
+/* Attaches the shared index, or makes one. One that only the job of a killed run still holds is
+ * attached too, since retiring that run is what stops the job from using it. */
 static int find_shm(struct cache *cache, uint32_t capacity)
 {
     struct index index = {0};
     char boot[BOOT_ID_SIZE] = "";
     char path[SHORT_PATH_MAX];
-    bool same_boot = read_small_file("/proc/sys/kernel/random/boot_id", boot, sizeof boot) == 0 &&
-                     pread(cache->index, &index, sizeof index, 0) == (ssize_t)sizeof index &&
-                     memcmp(index.boot, boot, sizeof boot) == 0;
     uint64_t mount = identify_mount(cache->index);
-    same_boot = same_boot && (mount == index.mount || !mount || !index.mount);
+    bool keep_copies = read_small_file("/proc/sys/kernel/random/boot_id", boot, sizeof boot) == 0 &&
+                       read_index(cache, &index) && memcmp(index.boot, boot, sizeof boot) == 0 &&
+                       (mount == index.mount || !mount || !index.mount);
+    index.layout = layout;
     memcpy(index.boot, boot, sizeof boot);
     index.mount = mount;
-    cache->shm = same_boot ? shm_attach((int)index.segment, index.token, UINT64_MAX) : NULL;
+    cache->shm = keep_copies ? shm_attach((int)index.segment, index.token, UINT64_MAX) : NULL;
 
     int status;
     if (cache->shm) {
@@ -231,7 +237,7 @@ static int find_shm(struct cache *cache, uint32_t capacity)
     } else if (any_locked(cache->index, FIRST_RUN_BYTE, SHM_MAX_RUNS)) {
         status = CACHE_ELSEWHERE;
     } else {
-        status = start_shm(cache, &index, same_boot, capacity);
+        status = start_shm(cache, &index, keep_copies, capacity);
     }
     cache->segment = (int)index.segment;
     cache->makes_holes = makes_holes(cache->index);
@@ -258,11 +264,12 @@ static void retire(struct shm *shm, uint32_t slot)
     run->run_id = 0;
 }
 
+/* Retires the runs that have died, and takes the first free slot. */
 static int take_slot(struct cache *cache)
 {
     struct shm *shm = cache->shm;
     for (uint32_t slot = 0; slot < shm->slots_used; slot++)
-        if (shm->runs[slot].run_id && !any_locked(cache->index, FIRST_RUN_BYTE + slot, 1))
+        if (shm->runs[slot].run_id && !cache_run_is_alive(cache, slot))
             retire(shm, slot);
 
     for (uint32_t slot = 0; slot < SHM_MAX_RUNS; slot++) {
@@ -283,9 +290,11 @@ static int take_slot(struct cache *cache)
     return CACHE_CROWDED;
 }
 
+#define CLOSED ((struct cache){.root = -1, .index = -1, .copies = -1})
+
 int cache_open(const char *dir, uint32_t capacity, struct cache *out)
 {
-    *out = (struct cache){.root = -1, .index = -1, .copies = -1};
+    *out = CLOSED;
     mode_t mask = umask(0077);
     int status = open_root(dir, out);
     if (status == 0)
@@ -302,6 +311,23 @@ int cache_open(const char *dir, uint32_t capacity, struct cache *out)
     return status;
 }
 
+int cache_peek(const char *dir, struct cache *out)
+{
+    struct index index;
+    *out = CLOSED;
+    AUTO_CLOSE int top =
+        realpath(dir, out->dir) ? open_private(AT_FDCWD, out->dir, O_PATH | O_DIRECTORY) : -errno;
+    out->root = top < 0 ? top : open_private(top, CACHE_FORMAT, O_PATH | O_DIRECTORY);
+    out->index = out->root < 0 ? out->root : open_private(out->root, "index", O_RDONLY);
+    if (out->index >= 0 && read_index(out, &index))
+        out->shm = shm_attach(out->segment = (int)index.segment, index.token, UINT64_MAX);
+    if (out->shm)
+        return 0;
+    int error = out->index < 0 ? out->index : -ENOENT;
+    cache_close(out);
+    return error;
+}
+
 void cache_close(struct cache *cache)
 {
     if (cache->shm && cache->run)
@@ -311,5 +337,65 @@ void cache_close(struct cache *cache)
     close_open(&cache->copies);
     close_open(&cache->index);
     close_open(&cache->root);
-    *cache = (struct cache){.root = -1, .index = -1, .copies = -1};
+    *cache = CLOSED;
+}
+
+int copy_stat(const struct cache *cache, struct key key, struct stat *st)
+{
+    return fstatat(cache->copies, copy_name(key).text, st, AT_SYMLINK_NOFOLLOW) < 0 ? -errno : 0;
+}
+
+static int walk_subdir(DIR *dir, unsigned number, copy_visitor *visit, void *context)
+{
+    for (const struct dirent *entry; (errno = 0, entry = readdir(dir));) {
+        struct key key;
+        struct stat st;
+        if (!key_parse_entry(number, entry->d_name, &key))
+            continue;
+        int status = 0;
+        if (fstatat(dirfd(dir), entry->d_name, &st, AT_SYMLINK_NOFOLLOW) == 0)
+            status = visit(context, key, &st);
+        else if (errno != ENOENT)
+            status = -errno;
+        if (status < 0)
+            return status;
+    }
+    return -errno;
+}
+
+int cache_walk(const struct cache *cache, copy_visitor *visit, void *context, uint64_t *dir_bytes)
+{
+    int status = 0;
+    for (unsigned number = 0; number < KEY_DIRS && status == 0; number++) {
+        char name[KEY_DIR_TEXT + 1];
+        struct stat st;
+        key_dir_format(number, name);
+        AUTO_CLOSEDIR DIR *dir = open_dir(cache->copies, name);
+        if (!dir && errno == ENOENT)
+            continue;
+        if (!dir || fstat(dirfd(dir), &st) < 0)
+            return -errno;
+        *dir_bytes += max_u64((uint64_t)st.st_blocks * 512, DISK_BLOCK);
+        status = walk_subdir(dir, number, visit, context);
+    }
+    return status;
+}
+
+usec_t cache_latency(const struct cache *cache)
+{
+    enum { SAMPLES = 8 };
+    static const char name[] = "probe"; /* runs that share it write the same bytes */
+    AUTO_CLOSE int fd =
+        openat(cache->copies, name, O_RDWR | O_CREAT | O_DIRECT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    (void)unlinkat(cache->copies, name, 0);
+    AUTO_FREE void *block = fd < 0 ? NULL : aligned_alloc(BLOCK_SIZE, BLOCK_SIZE);
+    if (!block || write_all_at(fd, memset(block, 1, BLOCK_SIZE), BLOCK_SIZE, 0) < 0)
+        return 0;
+    usec_t best = FOREVER;
+    for (int sample = 0; sample < SAMPLES; sample++) {
+        usec_t began = time_now();
+        if (pread(fd, block, BLOCK_SIZE, 0) == BLOCK_SIZE)
+            best = min_u64(best, time_now() - began);
+    }
+    return best == FOREVER ? 0 : best;
 }

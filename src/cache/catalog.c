@@ -1,27 +1,32 @@
 /* An entry is "KEY SIZE MTIME NANOSECONDS CTIME NANOSECONDS PATH" between two NULs, so that one
- * that is cut off cannot spoil the next. The list lies beside the copies, and goes with them. */
+ * that is cut off cannot spoil the next. Writers append under a shared flock. Whoever takes the
+ * file past a power of two compacts it under an exclusive one, which bounds its size. */
 #include "cache/catalog.h"
 
 #include "util/array.h"
+#include "util/cleanup.h"
 #include "util/files.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/file.h>
 #include <unistd.h>
 
-#define LIST "catalog"
+#define CATALOG "catalog"
 #define DRAFT "catalog.new"
 
-enum { BATCH = 64 * KIB, ENTRY = SHORT_PATH_MAX + 160, WORTH_TIDYING = MIB, LOCK_TRIES = 200 };
+enum {
+    BATCH = 64 * KIB,
+    ENTRY = SHORT_PATH_MAX + 160,
+    SHORT_ENTRY = 64,
+    WORTH_COMPACTING = MIB,
+    MOST_CELLS = 1 << 19, /* of the set that finds repeats, which then takes 4 MiB */
+    LOCK_TRIES = 200,
+};
 
 struct batch {
     int fd;
-    uint64_t before; /* the length of the list */
+    uint64_t before; /* the length of the file when it was opened */
     size_t length;
     bool failed;
     char text[BATCH + ENTRY];
@@ -36,30 +41,30 @@ static void flush(struct batch *batch)
 
 static void add(struct batch *batch, const struct listed *item)
 {
-    char key[KEY_TEXT + 1];
-    key_format(item->key, key);
     int length = snprintf(batch->text + batch->length, ENTRY,
                           "%c%s %" PRIu64 " %" PRId64 " %" PRIu32 " %" PRId64 " %" PRIu32 " %s", 0,
-                          key, item->size, item->mtime.sec, item->mtime.nsec, item->ctime.sec,
-                          item->ctime.nsec, item->path);
+                          copy_name(item->key).text, item->size, item->mtime.sec, item->mtime.nsec,
+                          item->ctime.sec, item->ctime.nsec, item->path);
     batch->length += length < ENTRY ? (size_t)length + 1 : 0;
     if (batch->length >= BATCH)
         flush(batch);
 }
 
-/* Whoever tidies the list replaces it. The wait is bounded, since that one may be stopped. */
+/* Compacting replaces the file, so the lock must be on one that still has its name. The wait is
+ * bounded, since the holder may be stopped. Returns the descriptor or a negative errno. */
 static int open_locked(const struct cache *cache, int lock)
 {
     for (int tries = 0; tries < LOCK_TRIES; tries++) {
         struct stat st;
-        int fd =
-            openat(cache->copies, LIST, O_RDWR | O_APPEND | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
-        if (fd < 0 || (flock(fd, lock | LOCK_NB) == 0 && fstat(fd, &st) == 0 && st.st_nlink))
-            return fd;
-        close(fd);
+        AUTO_CLOSE int fd = openat(cache->copies, CATALOG,
+                                   O_RDWR | O_APPEND | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+        if (fd < 0)
+            return -errno;
+        if (flock(fd, lock | LOCK_NB) == 0 && fstat(fd, &st) == 0 && st.st_nlink)
+            return take_fd(&fd);
         usleep(MILLISECOND);
     }
-    return -1;
+    return -EBUSY;
 }
 
 static bool parse(char *text, struct listed *out)
@@ -78,12 +83,11 @@ static bool parse(char *text, struct listed *out)
     return at[0] == ' ' && at[1] == '/';
 }
 
+/* Says whether the copy exists, and fills in its state. */
 static bool look_at_copy(const struct cache *cache, struct listed *item)
 {
-    char name[KEY_TEXT + 1];
     struct stat st;
-    key_format(item->key, name);
-    if (fstatat(cache->copies, name, &st, AT_SYMLINK_NOFOLLOW) < 0)
+    if (copy_stat(cache, item->key, &st) < 0)
         return false;
     item->is_whole = (st.st_mode & 0777) == COPY_MODE_WHOLE;
     item->held = item->is_whole ? item->size : min_u64(item->size, (uint64_t)st.st_blocks * 512);
@@ -133,11 +137,10 @@ static int read_from(const struct cache *cache, int fd, uint64_t most, struct ca
 int catalog_read(struct cache *cache, uint64_t most, struct catalog *out)
 {
     *out = (struct catalog){0};
-    int fd = openat(cache->copies, LIST, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+    AUTO_CLOSE int fd = openat(cache->copies, CATALOG, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
     if (fd < 0)
         return errno == ENOENT ? 0 : -errno;
     int error = read_from(cache, fd, most, out);
-    close(fd);
     if (error)
         catalog_free(out);
     return error;
@@ -150,54 +153,70 @@ void catalog_free(struct catalog *catalog)
     *catalog = (struct catalog){0};
 }
 
-/* Whether `key` is new to a set with `room` cells, which must have a free one. */
-static bool is_first_sight(uint64_t *seen, size_t room, struct key key)
+/* A hash set of keys. A free cell is 0. */
+struct key_set {
+    uint64_t *cells;
+    size_t size, count;
+};
+
+/* Adds `key`, and says whether it was new. A set that is nearly full takes any other key for new,
+ * which only leaves a repeat in the catalog. */
+static bool is_new_key(struct key_set *set, struct key key)
 {
-    size_t cell = key.high % room;
-    while (seen[cell] && seen[cell] != (key.low | 1))
-        cell = (cell + 1) % room;
-    bool is_new = !seen[cell];
-    seen[cell] = key.low | 1;
-    return is_new;
+    size_t cell = hash_mix(key.high, key.low) % set->size;
+    while (set->cells[cell] && set->cells[cell] != (key.low | 1))
+        cell = (cell + 1) % set->size;
+    if (set->cells[cell])
+        return false;
+    if (set->count < set->size / 8 * 7) {
+        set->cells[cell] = key.low | 1;
+        set->count++;
+    }
+    return true;
 }
 
-/* An entry at a time, since the helper must stay small however many files the cache holds. */
-static void copy_living(const struct cache *cache, FILE *list, struct batch *batch)
+/* The helper must stay small however many copies there are. So this reads an entry at a time, and
+ * takes several passes over a long catalog, each for its own share of the keys. */
+static void copy_live_entries(const struct cache *cache, FILE *catalog, struct batch *batch)
 {
     struct stat st = {0};
-    char *text = NULL;
+    batch->failed |= fstat(fileno(catalog), &st) < 0;
+    size_t most_entries = (size_t)st.st_size / SHORT_ENTRY + 1;
+    size_t passes = most_entries / MOST_CELLS + 1;
+    size_t size = most_entries / passes + 1;
+    AUTO_FREE char *text = NULL;
     size_t capacity = 0;
-    size_t room = fstat(fileno(list), &st) == 0 ? (size_t)st.st_size / KEY_TEXT + 1 : 0;
-    uint64_t *seen = room ? calloc(room, sizeof *seen) : NULL;
-    struct listed item;
-    for (ssize_t length; seen && (length = getdelim(&text, &capacity, '\0', list)) > 0;)
-        if (!text[length - 1] && parse(text, &item) && is_first_sight(seen, room, item.key) &&
-            look_at_copy(cache, &item))
-            add(batch, &item);
+    for (size_t pass = 0; pass < passes && !batch->failed; pass++) {
+        AUTO_FREE uint64_t *cells = calloc(size, sizeof *cells);
+        struct key_set seen = {cells, size, 0};
+        struct listed item;
+        batch->failed |= !cells || fseek(catalog, 0, SEEK_SET) < 0;
+        for (ssize_t length; cells && (length = getdelim(&text, &capacity, '\0', catalog)) > 0;)
+            if (!text[length - 1] && parse(text, &item) && item.key.low % passes == pass &&
+                is_new_key(&seen, item.key) && look_at_copy(cache, &item))
+                add(batch, &item);
+        batch->failed |= !feof(catalog);
+    }
     flush(batch);
-    batch->failed |= !seen || !feof(list);
-    free(seen);
-    free(text);
 }
 
 /* Drops the repeats, and the entries of copies that are gone. */
-static void tidy(struct cache *cache, struct batch *batch)
+static void compact(struct cache *cache, struct batch *batch)
 {
     int fd = open_locked(cache, LOCK_EX);
-    FILE *list = fd < 0 ? NULL : fdopen(fd, "r");
-    if (!list) {
+    AUTO_FCLOSE FILE *catalog = fd < 0 ? NULL : fdopen(fd, "r");
+    if (!catalog) {
         close_open(&fd);
         return;
     }
     batch->fd =
         openat(cache->copies, DRAFT, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);
-    if (batch->fd >= 0) {
-        copy_living(cache, list, batch);
-        if (close(batch->fd) < 0 || batch->failed ||
-            renameat(cache->copies, DRAFT, cache->copies, LIST) < 0)
-            (void)unlinkat(cache->copies, DRAFT, 0);
-    }
-    (void)fclose(list);
+    if (batch->fd < 0)
+        return;
+    copy_live_entries(cache, catalog, batch);
+    if (close(batch->fd) < 0 || batch->failed ||
+        renameat(cache->copies, DRAFT, cache->copies, CATALOG) < 0)
+        (void)unlinkat(cache->copies, DRAFT, 0);
 }
 
 static bool wants_listing(struct file *file, bool all)
@@ -222,8 +241,9 @@ static void end_adding(struct cache *cache, struct batch *batch)
     flush(batch);
     uint64_t after = (uint64_t)lseek(batch->fd, 0, SEEK_END);
     close(batch->fd);
-    if (after > WORTH_TIDYING && (batch->before ^ after) > batch->before) /* past a power of two */
-        tidy(cache, batch);
+    if (after > WORTH_COMPACTING &&
+        (batch->before ^ after) > batch->before) /* past a power of two */
+        compact(cache, batch);
     free(batch);
 }
 
@@ -245,17 +265,19 @@ void catalog_update(struct cache *cache, bool all)
     end_adding(cache, batch);
 }
 
-bool catalog_add(struct cache *cache, const struct listed *items, size_t count)
+size_t catalog_add(struct cache *cache, const struct listed *items, size_t count)
 {
     struct batch *batch = NULL;
+    size_t added = 0;
     for (const struct listed *item = items; item < items + count; item++) {
-        if (item->path && !batch && !(batch = begin_adding(cache)))
-            return false;
-        if (item->path)
-            add(batch, item);
+        if (!item->path)
+            continue;
+        if (!batch && !(batch = begin_adding(cache)))
+            return 0;
+        add(batch, item);
+        added++;
     }
-    if (!batch)
-        return false;
-    end_adding(cache, batch);
-    return true;
+    if (batch)
+        end_adding(cache, batch);
+    return added;
 }

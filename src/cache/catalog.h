@@ -1,6 +1,6 @@
-/* Which original each copy is of. Copies are named by a hash, so their makers append that to a
- * list. It serves to show, check and clear the cache, never to serve a job: an entry that is lost
- * leaves a copy without a name. */
+/* The catalog: which original each copy is of. A copy's name is only a hash, so whoever makes one
+ * appends an entry to this file. It is used to show, check and clear the cache, and never to serve
+ * a job, so a lost entry only leaves a copy without a name. */
 #pragma once
 
 #include "cache/cache.h"
@@ -12,26 +12,28 @@ struct listed {
     struct stamp mtime, ctime; /* of the original */
     const char *path;
 
-    /* What the directory says of the copy now. */
+    /* The state of the copy, which catalog_read fills in. */
     bool is_whole;
-    uint64_t held;
-    int64_t used; /* seconds since 1970; in the future if it is pinned until then */
+    uint64_t held; /* bytes */
+    int64_t used;  /* seconds since 1970; in the future if it is pinned until then */
 };
 
 /* Starts as all zeros. */
 struct catalog {
     struct listed *items; /* by path */
     size_t count;
-    char *text;
+    char *text; /* which the paths point into */
 };
 
 /* Lists the copies that this shared index made, and that are not listed yet. With `all`, also those
  * that it found. */
 void catalog_update(struct cache *cache, bool all);
 
-/* Lists those of `items` that have a path. Returns whether there were any. */
-bool catalog_add(struct cache *cache, const struct listed *items, size_t count);
+/* Lists those of `items` that have a path. Returns how many those are, or 0 if the catalog cannot
+ * be opened. */
+size_t catalog_add(struct cache *cache, const struct listed *items, size_t count);
 
-/* Reads the entries whose copies exist. -EFBIG if the list is longer than `most` bytes. */
+/* Reads the entries whose copies exist. Returns 0 or a negative errno, which is -EFBIG if the
+ * file is longer than `most` bytes. */
 int catalog_read(struct cache *cache, uint64_t most, struct catalog *out);
 void catalog_free(struct catalog *catalog);

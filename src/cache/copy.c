@@ -3,33 +3,21 @@
 #include "cache/copy.h"
 
 #include "shm/runs.h"
+#include "util/cleanup.h"
 #include "util/files.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <pthread.h>
-#include <stdlib.h>
 #include <sys/file.h>
 #include <unistd.h>
 #include <xxhash.h>
 
-struct copy_name {
-    char text[KEY_TEXT + 1];
-};
-
-static struct copy_name name_of(const struct file *file)
-{
-    struct copy_name name;
-    key_format(file->key, name.text);
-    return name;
-}
-
-static void ring(struct cache *cache, const struct file *file)
+static void wake_waiters(struct cache *cache, const struct file *file)
 {
     waitq_wake(cache->shm, file_id(cache->shm, file));
 }
 
-/* True if the state was `from` and is now ours. Otherwise waits until nobody is busy with it. */
+/* Moves the state from `from` to busy, and says whether it did. If another thread is busy with the
+ * copy, it waits for that one first. */
 static bool take_state(struct cache *cache, struct file *file, uint32_t from)
 {
     for (;;) {
@@ -48,7 +36,8 @@ static bool take_state(struct cache *cache, struct file *file, uint32_t from)
     }
 }
 
-static bool give_blocks(struct cache *cache, struct file *file)
+/* Says whether the record has its bytes for the blocks in the shared index now. */
+static bool ensure_block_map(struct cache *cache, struct file *file)
 {
     if (!file->blocks)
         file->blocks = (uint32_t)region_take(&cache->shm->blocks, blocks_in(file->attrs.size));
@@ -82,33 +71,35 @@ static bool lacks_listed_block(const struct cache *cache, const struct file *fil
     return false;
 }
 
+/* Reads a trailer into the record. Says whether it was sound. */
 static bool load_progress(struct cache *cache, struct file *file, int fd, const struct attrs *found)
 {
     size_t size = copy_bitmap_size(file);
     uint64_t checksum = 0;
-    uint8_t *bits = found->size == file->attrs.size + size + sizeof checksum ? malloc(size) : NULL;
+    AUTO_FREE uint8_t *bits =
+        found->size == file->attrs.size + size + sizeof checksum ? malloc(size) : NULL;
     bool sound = bits && pread(fd, bits, size, (off_t)file->attrs.size) == (ssize_t)size &&
                  pread(fd, &checksum, sizeof checksum, (off_t)(file->attrs.size + size)) ==
                      (ssize_t)sizeof checksum &&
                  checksum == XXH3_64bits_withSeed(bits, size, file->key.low) &&
-                 !lacks_listed_block(cache, file, fd, bits) && give_blocks(cache, file);
+                 !lacks_listed_block(cache, file, fd, bits) && ensure_block_map(cache, file);
     for (uint64_t block = 0; sound && block < blocks_in(file->attrs.size); block++) {
         if (has_bit(bits, block)) {
             file_blocks(cache->shm, file)[block] = BLOCK_PRESENT;
             file->blocks_present++;
         }
     }
-    free(bits);
     return sound;
 }
 
-/* Asks for the outcome of the writes that are over, and waits for none: the range holds no page. */
+/* Asks whether an earlier writeback has failed. The range holds no page, so this causes no I/O. */
 static bool write_has_failed(int fd)
 {
     return sync_file_range(fd, INT64_C(1) << 62, 1, SYNC_FILE_RANGE_WAIT_BEFORE) < 0 &&
            errno != ENOSYS && errno != EPERM;
 }
 
+/* Which kind of copy `fd` is on. One that is unsound counts as absent. */
 static enum copy_state identify(struct cache *cache, struct file *file, int fd)
 {
     struct attrs found;
@@ -126,14 +117,15 @@ static enum copy_state identify(struct cache *cache, struct file *file, int fd)
 
 int copy_pin(const struct cache *cache, struct key key, time_t until, bool shorten)
 {
-    char name[KEY_TEXT + 1];
     struct stat st;
     const struct timespec times[] = {{.tv_sec = until}, {.tv_nsec = UTIME_OMIT}};
-    key_format(key, name);
-    if (fstatat(cache->copies, name, &st, AT_SYMLINK_NOFOLLOW) < 0)
-        return -errno;
+    int status = copy_stat(cache, key, &st);
+    if (status < 0)
+        return status;
     bool stays = st.st_atime >= until && (!shorten || st.st_nlink > 1); /* a tree has it */
-    return stays || utimensat(cache->copies, name, times, AT_SYMLINK_NOFOLLOW) == 0 ? 0 : -errno;
+    return stays || utimensat(cache->copies, copy_name(key).text, times, AT_SYMLINK_NOFOLLOW) == 0
+               ? 0
+               : -errno;
 }
 
 void copy_find(struct cache *cache, struct file *file)
@@ -142,36 +134,36 @@ void copy_find(struct cache *cache, struct file *file)
         return;
     int fd = file->only_since && !file->vouched
                  ? -1
-                 : openat(cache->copies, name_of(file).text,
+                 : openat(cache->copies, copy_name(file->key).text,
                           O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     bool sound = fd >= 0 && !write_has_failed(fd);
-    if (fd >= 0 && !sound) /* the disk says so only once */
-        (void)unlinkat(cache->copies, name_of(file).text, 0);
-    enum copy_state state = sound ? identify(cache, file, fd) : COPY_ABSENT;
+    if (fd >= 0 && !sound && unlinkat(cache->copies, copy_name(file->key).text, 0) < 0 &&
+        errno != ENOENT)
+        cache->shm->has_stuck_copy = true; /* the disk reports the failure only once */
+    enum copy_state state =
+        sound && !cache->shm->has_stuck_copy ? identify(cache, file, fd) : COPY_ABSENT;
     if (state != COPY_ABSENT) /* its maker may have ended before it was written out */
         file->flags |= FILE_UNSYNCED;
-    /* Eviction goes by the access time. */
-    if (state != COPY_ABSENT && !copy_is_pinned(cache, file->key))
+    struct stat st; /* eviction goes by the access time */
+    if (state != COPY_ABSENT && fstat(fd, &st) == 0 && !copy_is_pinned(&st))
         (void)futimens(fd, (struct timespec[]){{.tv_nsec = UTIME_NOW}, {.tv_nsec = UTIME_OMIT}});
     close_open(&fd);
     file->state = state;
-    ring(cache, file);
+    wake_waiters(cache, file);
 }
 
-static int make_empty(struct cache *cache, struct quota *quota, struct file *file)
+static int make_empty(struct quota *quota, struct file *file)
 {
     struct attrs made;
     int status = quota_remove(quota, file->key, file);
     if (status < 0)
         return status;
-    int fd = openat(cache->copies, name_of(file).text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
-                    COPY_MODE_PARTIAL);
+    AUTO_CLOSE int fd = quota_create(quota, file->key);
     if (fd < 0)
-        return errno == EEXIST || errno == EMFILE ? -EAGAIN : -errno;
+        return fd == -EEXIST || fd == -EMFILE ? -EAGAIN : fd;
     status = attrs_of_fd(fd, &made);
     file->copy = made.id;
     file->made_here = true;
-    close(fd);
     return status;
 }
 
@@ -179,16 +171,16 @@ int copy_create(struct cache *cache, struct quota *quota, struct file *file)
 {
     if (!take_state(cache, file, COPY_ABSENT))
         return file->dead || file->state == COPY_UNKNOWN ? -EAGAIN : 0;
-    uint64_t charge = COPY_OVERHEAD + copy_trailer_charge(file);
+    uint64_t bytes = COPY_OVERHEAD + trailer_footprint(file);
     /* No empty copy is left behind in a cache that has no room for its first block. */
     uint64_t first = copy_charge(min_u64(file->attrs.size, BLOCK_SIZE));
-    int status = give_blocks(cache, file) ? quota_reserve(quota, charge + first) : -ENOSPC;
+    int status = ensure_block_map(cache, file) ? quota_reserve(quota, bytes + first) : -ENOSPC;
     if (status == 0) {
-        status = make_empty(cache, quota, file);
-        quota_settle(quota, charge + first, status < 0 ? 0 : charge);
+        status = make_empty(quota, file);
+        quota_settle(quota, bytes + first, status < 0 ? 0 : bytes);
     }
     file->state = status < 0 ? COPY_ABSENT : COPY_PARTIAL;
-    ring(cache, file);
+    wake_waiters(cache, file);
     return status;
 }
 
@@ -212,14 +204,13 @@ void copy_unclaim(struct cache *cache, struct file *file, uint64_t first, uint64
         uint8_t claim = our_claim(cache);
         atomic_compare_exchange_strong(&file_blocks(cache->shm, file)[block], &claim, BLOCK_ABSENT);
     }
-    ring(cache, file);
+    wake_waiters(cache, file);
 }
 
-/* Opens the very file that the record describes, or kills the record. -EAGAIN if it is dead. */
-static int open_copy(struct cache *cache, struct file *file, int flags)
+int copy_reopen(struct cache *cache, struct file *file, int flags)
 {
     struct attrs found;
-    int fd = openat(cache->copies, name_of(file).text, flags | O_NOFOLLOW | O_CLOEXEC);
+    int fd = openat(cache->copies, copy_name(file->key).text, flags | O_NOFOLLOW | O_CLOEXEC);
     int error = fd < 0 ? -errno : -EAGAIN;
     if (error == -EACCES || error == -EMFILE) /* published meanwhile, or no fault of the copy's */
         return -EAGAIN;
@@ -237,16 +228,14 @@ static int write_in_turn(uint32_t file, int fd, const void *data, size_t size, u
 {
     enum { TURNS = 64 };
     static pthread_mutex_t turns[TURNS] = {[0 ... TURNS - 1] = PTHREAD_MUTEX_INITIALIZER};
-    pthread_mutex_lock(&turns[file % TURNS]);
-    int status = write_all_at(fd, data, size, offset);
-    pthread_mutex_unlock(&turns[file % TURNS]);
-    return status;
+    LOCK_SCOPE(&turns[file % TURNS]);
+    return write_all_at(fd, data, size, offset);
 }
 
 int copy_store(struct cache *cache, struct file *file, uint64_t offset, const void *data,
                size_t size)
 {
-    int fd = open_copy(cache, file, O_WRONLY);
+    int fd = copy_reopen(cache, file, O_WRONLY);
     if (fd < 0)
         return fd;
     int status = file->state == COPY_PARTIAL
@@ -256,11 +245,11 @@ int copy_store(struct cache *cache, struct file *file, uint64_t offset, const vo
         status = -errno;
     if (status < 0)
         return status;
-    file->flags |= FILE_UNSYNCED;
     for (uint64_t block = offset / BLOCK_SIZE; block < blocks_in(offset + size); block++)
         if (atomic_exchange(&file_blocks(cache->shm, file)[block], BLOCK_PRESENT) != BLOCK_PRESENT)
             file->blocks_present++;
-    ring(cache, file);
+    file->flags |= FILE_UNSYNCED; /* after the count, which sync.c relies on */
+    wake_waiters(cache, file);
     return 0;
 }
 
@@ -271,24 +260,21 @@ bool copy_is_filled(const struct file *file)
 
 int copy_read_head(struct cache *cache, struct file *file, void *out, size_t size)
 {
-    int fd = open_copy(cache, file, O_RDONLY);
+    AUTO_CLOSE int fd = copy_reopen(cache, file, O_RDONLY);
     if (fd < 0)
         return fd;
-    ssize_t got = pread(fd, out, size, 0);
-    close(fd);
-    return got == (ssize_t)size && !file->dead ? 0 : -EIO;
+    return pread(fd, out, size, 0) == (ssize_t)size && !file->dead ? 0 : -EIO;
 }
 
 /* Opens a copy that is still partial, locked against others who would change its trailer. */
 static int open_to_finish(struct cache *cache, struct file *file)
 {
     struct stat st;
-    int fd = open_copy(cache, file, O_WRONLY);
+    AUTO_CLOSE int fd = copy_reopen(cache, file, O_WRONLY);
     if (fd < 0)
         return fd;
     if (flock(fd, LOCK_EX | LOCK_NB) == 0 && fstat(fd, &st) == 0 && st.st_mode & S_IWUSR)
-        return fd;
-    close(fd);
+        return take_fd(&fd);
     return -EAGAIN;
 }
 
@@ -311,27 +297,25 @@ int copy_publish(struct cache *cache, struct quota *quota, struct file *file)
         file_kill(cache->shm, file);
         return status;
     }
-    quota_release(quota, file->made_here ? copy_trailer_charge(file) : 0);
+    quota_release(quota, file->made_here ? trailer_footprint(file) : 0);
     file->state = COPY_WHOLE;
-    ring(cache, file);
+    wake_waiters(cache, file);
     return 0;
 }
 
 int copy_adopt(struct cache *cache, struct quota *quota, struct key key,
                const struct attrs *original, int dir, const char *path)
 {
-    char name[KEY_TEXT + 1];
     const struct timespec times[] = {{.tv_nsec = UTIME_NOW},
                                      {original->mtime.sec, original->mtime.nsec}};
-    uint64_t charge = COPY_OVERHEAD + copy_charge(original->size);
-    int status = quota_reserve(quota, charge);
+    uint64_t bytes = COPY_OVERHEAD + copy_charge(original->size);
+    int status = quota_reserve(quota, bytes);
     if (status < 0)
         return status;
-    key_format(key, name);
-    if (fchmodat(dir, path, COPY_MODE_WHOLE, 0) < 0 || utimensat(dir, path, times, 0) < 0 ||
-        linkat(dir, path, cache->copies, name, 0) < 0)
-        status = -errno;
-    quota_settle(quota, charge, status < 0 ? 0 : charge);
+    status = fchmodat(dir, path, COPY_MODE_WHOLE, 0) < 0 || utimensat(dir, path, times, 0) < 0
+                 ? -errno
+                 : quota_link(quota, key, dir, path);
+    quota_settle(quota, bytes, status < 0 ? 0 : bytes);
     for (struct file *file = NULL; !status && (file = file_next_of_key(cache->shm, key, file));)
         file_kill(cache->shm, file); /* it knows of no copy */
     return status;
@@ -339,51 +323,22 @@ int copy_adopt(struct cache *cache, struct quota *quota, struct key key,
 
 bool copy_exists(const struct cache *cache, struct key key)
 {
-    char name[KEY_TEXT + 1];
-    key_format(key, name);
-    return faccessat(cache->copies, name, F_OK, 0) == 0;
-}
-
-int copy_sync(struct cache *cache, struct quota *quota, struct file *file)
-{
-    if (!(file->flags & FILE_UNSYNCED) || file->dead ||
-        !(atomic_fetch_and(&file->flags, ~(uint32_t)FILE_UNSYNCED) & FILE_UNSYNCED))
-        return 0;
-    int fd = open_copy(cache, file, O_RDONLY);
-    if (fd < 0)
-        return fd == -EAGAIN ? 0 : fd;
-    int status = fdatasync(fd) < 0 && errno != EINVAL ? -errno : 0;
-    close(fd);
-    if (status < 0)
-        (void)quota_remove(quota, file->key, NULL);
-    return status;
-}
-
-int copies_sync(struct cache *cache, struct quota *quota)
-{
-    int error = 0;
-    for (uint32_t id = 1; id < cache->shm->files.used && !cache->run->finishing; id++) {
-        int status = copy_sync(cache, quota, file_at(cache->shm, id));
-        error = status < 0 ? status : error;
-    }
-    return error;
+    return faccessat(cache->copies, copy_name(key).text, F_OK, 0) == 0;
 }
 
 void copy_save_progress(struct cache *cache, struct file *file)
 {
-    if (file->dead || file->state != COPY_PARTIAL || !copy_trailer_charge(file))
+    if (file->dead || file->state != COPY_PARTIAL || !trailer_footprint(file))
         return;
     size_t size = copy_bitmap_size(file);
-    uint8_t *bits = calloc(size, 1);
-    int fd = bits ? open_to_finish(cache, file) : -1;
-    if (fd >= 0) {
-        for (uint64_t block = 0; block < blocks_in(file->attrs.size); block++)
-            if (file_blocks(cache->shm, file)[block] == BLOCK_PRESENT)
-                bits[block / 8] |= (uint8_t)(1U << block % 8);
-        uint64_t checksum = XXH3_64bits_withSeed(bits, size, file->key.low);
-        if (write_all_at(fd, bits, size, file->attrs.size) == 0)
-            (void)write_all_at(fd, &checksum, sizeof checksum, file->attrs.size + size);
-        close(fd);
-    }
-    free(bits);
+    AUTO_FREE uint8_t *bits = calloc(size, 1);
+    AUTO_CLOSE int fd = bits ? open_to_finish(cache, file) : -1;
+    if (fd < 0)
+        return;
+    for (uint64_t block = 0; block < blocks_in(file->attrs.size); block++)
+        if (file_blocks(cache->shm, file)[block] == BLOCK_PRESENT)
+            bits[block / 8] |= (uint8_t)(1U << block % 8);
+    uint64_t checksum = XXH3_64bits_withSeed(bits, size, file->key.low);
+    if (write_all_at(fd, bits, size, file->attrs.size) == 0)
+        (void)write_all_at(fd, &checksum, sizeof checksum, file->attrs.size + size);
 }

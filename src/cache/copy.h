@@ -1,12 +1,17 @@
-/* The life of one copy: found or made, filled block by block, and published when whole. Functions
- * that can fail return 0 or a negative errno. */
+/* The life of one copy: it is found or made, filled block by block, and published when whole.
+ *
+ * The helpers of all runs do this side by side. A thread owns a record's copy while the state is
+ * COPY_BUSY plus its run's slot, and a block while that block's byte names the slot. It takes
+ * either by compare-and-swap, and wakes the record's wait queue when it is done. Functions that can
+ * fail return 0 or a negative errno, which is -EAGAIN if the record has died. */
 #pragma once
 
 #include "cache/quota.h"
 
 /* Looks in the directory for a file that nobody has looked for yet, or waits for whoever is
  * looking. A copy that is found whole is FILE_GUARDED until the caller has inspected it. None is
- * found for a record with `only_since`, as it could be a twin's, unless it is `vouched` for. */
+ * found for a record with `only_since` unless it is `vouched` for, since the copy could be of
+ * another file with the same attributes. */
 void copy_find(struct cache *cache, struct file *file);
 
 /* Keeps a copy from being evicted until then, or longer if it was pinned so and `shorten` is false.
@@ -16,15 +21,23 @@ int copy_pin(const struct cache *cache, struct key key, time_t until, bool short
 /* Makes an empty copy, unless there is one. */
 int copy_create(struct cache *cache, struct quota *quota, struct file *file);
 
-/* Takes on the fetching of a block that is absent, or whose fetcher has died. */
+/* Takes on the fetching of a block that is absent, or whose fetcher has died. Says whether it did.
+ */
 bool copy_claim(struct cache *cache, struct file *file, uint64_t block);
+
+/* Gives up this run's claims on those blocks. */
 void copy_unclaim(struct cache *cache, struct file *file, uint64_t first, uint64_t count);
 
 /* Stores claimed blocks, whose room is reserved. */
 int copy_store(struct cache *cache, struct file *file, uint64_t offset, const void *data,
                size_t size);
 
+/* Whether a partial copy has all of its blocks. */
 bool copy_is_filled(const struct file *file);
+
+/* Opens the very file that the record describes, or else kills the record. Returns the descriptor.
+ */
+int copy_reopen(struct cache *cache, struct file *file, int flags);
 
 /* Reads the first `size` bytes of a copy that has them. */
 int copy_read_head(struct cache *cache, struct file *file, void *out, size_t size);
@@ -37,15 +50,18 @@ int copy_publish(struct cache *cache, struct quota *quota, struct file *file);
 int copy_adopt(struct cache *cache, struct quota *quota, struct key key,
                const struct attrs *original, int dir, const char *path);
 
+/* Whether the key has a copy on disk, whole or partial. */
 bool copy_exists(const struct cache *cache, struct key key);
 
-/* Writes the copy out, if that is due. A disk reports a failed write no sooner, and then gives
- * wrong bytes once the pages have left memory. So a copy that fails here is removed. */
-int copy_sync(struct cache *cache, struct quota *quota, struct file *file);
-
-/* The same for all copies for which it is due. Returns 0 or the negative errno of a failure. */
+/* Has every copy that is FILE_UNSYNCED written back, and removes those that the disk fails to
+ * write; sync.c says why. Returns the first such error. One thread at a time may call it. */
 int copies_sync(struct cache *cache, struct quota *quota);
 
-/* Writes down which blocks a partial copy has, so that a later shared index can go on from there.
- */
+/* FORWARDING: for the caller that still loops over all records. */
+static inline int copy_sync(struct cache *cache, struct quota *quota, struct file *file)
+{
+    return file_id(cache->shm, file) == 1 ? copies_sync(cache, quota) : 0;
+}
+
+/* Saves which blocks a partial copy has, so that a later shared index can go on from there. */
 void copy_save_progress(struct cache *cache, struct file *file);

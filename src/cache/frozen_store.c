@@ -1,17 +1,16 @@
 #include "cache/frozen_store.h"
 
+#include "util/cleanup.h"
 #include "util/files.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <pthread.h>
-#include <string.h>
 #include <sys/file.h>
 #include <unistd.h>
 
 enum {
     TEXT_AT = offsetof(struct frozen_record, text),
     LOCK_TRIES = 200,
+    MOST_TABLES = 256,
     SAMPLE_REACH = 2048, /* places that are tried for one record */
     /* Records outlive evicted copies. Those of living ones take far less than this share of the
      * cache, so a table that takes more is mostly dead weight, and is started anew. */
@@ -45,6 +44,7 @@ static int lock(int table)
     return 0;
 }
 
+/* Points the cell of `hash` to `place`, unless it points somewhere and `replaces` is false. */
 static int point(int table, uint64_t hash, uint32_t place, bool replaces)
 {
     struct frozen_spot spot = frozen_table_seek(table, hash);
@@ -80,8 +80,8 @@ int frozen_store_add(struct shm *shm, const struct frozen_dir *dir,
 {
     static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER; /* so that no thread has to poll */
     uint64_t used = shm->cache_used; /* 0 until the cache has been counted */
-    pthread_mutex_lock(&turn);
-    int table = frozen_table_open(shm, dir, O_RDWR | O_CREAT);
+    LOCK_SCOPE(&turn);
+    AUTO_CLOSE int table = frozen_table_open(shm, dir, O_RDWR | O_CREAT);
     int status = table < 0 ? table : lock(table);
     if (status == 0)
         status = append(table, record, used ? MIB + used / CACHE_SHARE : UINT64_MAX);
@@ -90,13 +90,11 @@ int frozen_store_add(struct shm *shm, const struct frozen_dir *dir,
         frozen_path(shm, dir, FROZEN_TABLE, path);
         (void)unlink(path);
     }
-    close_open(&table);
-    pthread_mutex_unlock(&turn);
     return status;
 }
 
-/* Whether a record that counts starts at `place`, and is none of the first `count` in `drawn`. It
- * is read into the next. */
+/* Reads the record at `place` into `drawn[count]`. Says whether it is a current one, and differs
+ * from those before it. */
 static bool draw(int table, uint64_t viewer, uint32_t place, struct frozen_record *drawn,
                  size_t count)
 {
@@ -135,11 +133,40 @@ uint64_t frozen_stamp_read(const struct shm *shm, const struct frozen_dir *dir)
     char path[SHORT_PATH_MAX];
     uint64_t words[2] = {0};
     frozen_path(shm, dir, FROZEN_STAMP, path);
-    int fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     bool sound = fd >= 0 && read(fd, words, sizeof words) == (ssize_t)sizeof words &&
                  words[1] == hash_mix(0, words[0]);
-    close_open(&fd);
     return sound ? words[0] : 0;
+}
+
+/* A stamp's mtime says when a run last used its directory. The table goes first, since a stamp is
+ * what shows that the table's directory has changed. */
+static void forget_oldest_if_too_many(const struct shm *shm)
+{
+    struct frozen_dir oldest = {0};
+    usec_t oldest_time = UINT64_MAX;
+    size_t count = 0;
+    AUTO_CLOSEDIR DIR *dir = open_dir(AT_FDCWD, shm->copies);
+    for (const struct dirent *entry; dir && (entry = readdir(dir));) {
+        struct stat st;
+        char *suffix;
+        uint64_t hash = strtoull(entry->d_name, &suffix, 16);
+        if (strcmp(suffix, FROZEN_STAMP) != 0 ||
+            fstatat(dirfd(dir), entry->d_name, &st, AT_SYMLINK_NOFOLLOW) < 0)
+            continue;
+        count++;
+        if (usec_from_timespec(st.st_mtim) < oldest_time) {
+            oldest_time = usec_from_timespec(st.st_mtim);
+            oldest.hash = hash;
+        }
+    }
+    const char *const suffixes[] = {FROZEN_TABLE, FROZEN_STAMP};
+    for (size_t i = 0; count > MOST_TABLES && i < sizeof suffixes / sizeof *suffixes; i++) {
+        char path[SHORT_PATH_MAX];
+        frozen_path(shm, &oldest, suffixes[i], path);
+        if (unlink(path) < 0 && errno != ENOENT)
+            return;
+    }
 }
 
 void frozen_stamp_write(const struct shm *shm, const struct frozen_dir *dir, uint64_t stamp)
@@ -147,8 +174,11 @@ void frozen_stamp_write(const struct shm *shm, const struct frozen_dir *dir, uin
     char path[SHORT_PATH_MAX];
     const uint64_t words[] = {stamp, hash_mix(0, stamp)};
     frozen_path(shm, dir, FROZEN_STAMP, path);
-    int fd = open(path, O_WRONLY | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600);
-    if (fd >= 0)
-        (void)write_all_at(fd, words, sizeof words, 0);
-    close_open(&fd);
+    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return;
+    bool is_new = lseek(fd, 0, SEEK_END) == 0;
+    (void)write_all_at(fd, words, sizeof words, 0);
+    if (is_new)
+        forget_oldest_if_too_many(shm);
 }

@@ -1,28 +1,4 @@
-/* A node's note of what its cache holds, in the state directory that all nodes share. It only
- * guides where jobs go, so one that is stale, damaged or of another format costs speed only. */
+/* FORWARDING: this header goes once nothing includes it. */
 #pragma once
 
-#include "cache/catalog.h"
-
-#include <jansson.h>
-
-enum {
-    NOTE_NAME = 256,
-    NOTE_MOST_LISTED = 8 * MIB, /* a longer catalog would hold up the end of a run */
-};
-
-/* Slurm's name for this node, or else its host name up to the first dot. */
-void note_own_name(char out[static NOTE_NAME]);
-
-/* {"node": NAME, "time": SECONDS, "held": [[PATH, BYTES], ...]}. A path is a file's if there are
- * few, and otherwise that of a directory, with a slash at its end. */
-json_t *note_compose(const struct catalog *catalog);
-
-/* Under the note's own node. Returns 0 or a negative errno. */
-int note_save(const char *state, const json_t *note);
-
-/* Composes and saves this node's, unless the cache's list is longer than `most` bytes. */
-void note_renew(struct cache *cache, const char *state, uint64_t most);
-
-/* An array of all that can be read. */
-json_t *notes_load(const char *state);
+#include "cache/manifest.h"

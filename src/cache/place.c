@@ -7,7 +7,11 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-enum { MIN_CAPACITY = 1 << 12, SHM_SHARE = 12, CACHE_SHARE = 10 };
+enum {
+    MIN_CAPACITY = 1 << 12,
+    SHM_SHARE = 12,   /* the shared index may take one part in this many of the job's memory */
+    CACHE_SHARE = 10, /* and so may a cache in RAM */
+};
 
 static const uint64_t max_reserve = UINT64_C(20000000000);
 

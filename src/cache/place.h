@@ -12,7 +12,7 @@ uint32_t place_shm_capacity(uint64_t memory);
  * the best of them could not, as cache_open does; -ENOENT if there is none. */
 int place_open_default(const struct mounts *mounts, uint32_t capacity, struct cache *out);
 
-/* Adds the directories that place_open_default would try. */
+/* Adds to `dirs` the directories that place_open_default would try. */
 void place_list_defaults(struct string_list *dirs);
 
 /* Makes the private directory `name` in a cache's `dir`, or if that is NULL in the first default
@@ -20,6 +20,7 @@ void place_list_defaults(struct string_list *dirs);
  * does. */
 int place_beside_cache(const char *dir, const char *name, char out[static PATH_MAX]);
 
-/* A cache in RAM counts against the job, which may take memory faster than the cache can give it
- * back. So it stays small. `space` must outlast the result. */
+/* The limits for a user who gives none. A cache in RAM stays small, because it counts against the
+ * job, which may take memory faster than the cache can give it back.
+ * `space` must outlast the result. */
 struct cache_limits place_default_limits(const struct space *space, uint64_t memory);

@@ -1,5 +1,5 @@
-/* Many writes cannot be seen or repeated: those of stdio, of static programs, and through maps. So
- * the cache stays well ahead of a writer, and looks the more often the less room is left. */
+/* The library cannot see or repeat the writes of stdio, of static programs, or through maps. So the
+ * cache stays well ahead of a writer, and checks more often as less room is left. */
 #include "cache/pressure.h"
 
 #include "shm/room.h"
@@ -10,7 +10,7 @@
 
 enum {
     FASTEST_WRITER = 16 * KIB, /* bytes a microsecond */
-    LOOKS = 4,                 /* in the time that it would take to fill the disk */
+    CHECKS = 4,                /* in the time that such a writer would take to fill the disk */
     SHORTEST_PAUSE = 2 * MILLISECOND,
     EMPTY_PAUSE = 50 * MILLISECOND, /* while the cache has nothing to give */
     LONGEST_PAUSE = SECOND,
@@ -19,16 +19,18 @@ enum {
     STACK_SIZE = 512 * KIB,
 };
 
+/* Only the watching thread uses it. */
 struct watcher {
     struct cache *cache;
     struct quota *quota;
     uint64_t peaks[2]; /* of the level, in this window and the last */
-    uint64_t window_ends;
+    usec_t window_ends;
 };
 
-/* What others have lately taken of the disk. The level is the free space, but for what the cache
- * has added. Evictions raise it, so a disk that is slow to show them cannot lead to more. What the
- * cache is adding right now is given the benefit of the doubt. */
+/* The bytes that others have lately written to the disk, measured as the fall of the level: the
+ * free space plus all that the cache has ever added. Evictions only raise the level, so a disk that
+ * is slow to show them cannot cause more of them. Room that is reserved may already be written, so
+ * it is not held against the others. */
 static uint64_t lately_taken(struct watcher *watcher, uint64_t *free_bytes)
 {
     struct shm *shm = watcher->cache->shm;
@@ -37,7 +39,7 @@ static uint64_t lately_taken(struct watcher *watcher, uint64_t *free_bytes)
     uint64_t level = *free_bytes + added;
     uint64_t highest = *free_bytes + runs_reserved(shm);
     highest += shm->cache_added;
-    uint64_t now = shm_now(shm);
+    usec_t now = shm_now(shm);
     if (now >= watcher->window_ends) {
         watcher->peaks[1] = watcher->peaks[0];
         watcher->peaks[0] = 0;
@@ -58,7 +60,7 @@ static void *watch(void *context)
         room_ask(shm, LEAD * min_u64(taken, SPACE_UNLIMITED / LEAD));
         bool gave = free_bytes < quota_floor(watcher->quota) && quota_give_way(watcher->quota);
         bool is_empty = shm->counted && shm->cache_used < MIB;
-        uint64_t pause = gave ? 0 : min_u64(free_bytes / LOOKS / FASTEST_WRITER, LONGEST_PAUSE);
+        usec_t pause = gave ? 0 : min_u64(free_bytes / CHECKS / FASTEST_WRITER, LONGEST_PAUSE);
         usleep((useconds_t)max_u64(pause, is_empty ? EMPTY_PAUSE : SHORTEST_PAUSE));
     }
     return NULL;

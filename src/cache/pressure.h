@@ -3,6 +3,6 @@
 
 #include "cache/quota.h"
 
-/* Starts a thread that watches the free space and evicts, until the process ends. It is its own,
- * since all others may be waiting for the storage. */
+/* Starts a thread that watches the free space and evicts, until the run ends. It needs a thread of
+ * its own, since all the workers may be waiting for the storage. Call it once in a process. */
 void pressure_watch(struct cache *cache, struct quota *quota);

@@ -1,31 +1,29 @@
 #include "cache/quota.h"
 
 #include "cache/trees.h"
+#include "shm/debug_log.h"
 #include "shm/mappers.h"
 #include "shm/room.h"
 #include "shm/runs.h"
 #include "util/array.h"
+#include "util/cleanup.h"
 #include "util/files.h"
 #include "util/text.h"
 
-#include <dirent.h>
-#include <errno.h>
 #include <fcntl.h>
-#include <pthread.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #define LAST_COUNT "count"
 
 enum {
-    MAX_VICTIMS = 1 << 16,
-    DIRS_OVERHEAD = 16 * KIB,
+    MAX_VICTIMS = 1 << 16,    /* kept from one scan, so that its memory is bounded */
+    DIRS_OVERHEAD = 16 * KIB, /* the directories above the copies */
+    CREATE_TRIES = 8,
     SLACK = 512, /* one part in this many is left for the file system's own blocks */
     RESCAN_PAUSE = 2 * SECOND,
-    COUNT_LAPSE = 2 * SECOND, /* without progress, after which another run counts too */
+    COUNT_LAPSE = 2 * SECOND, /* after this long without progress, another run counts too */
     MEASURE_PAUSE = 2 * MILLISECOND,
-    REST = 20, /* after a look at many files, this many times as long passes before the next */
+    BACKOFF = 20, /* after a look at many files, this many times as long passes before the next */
 };
 
 struct victim {
@@ -37,14 +35,16 @@ struct quota {
     struct cache *cache;
     struct cache_limits limits;
 
+    /* The last result of space_hidden. It is written under `measuring`, and read without. */
     pthread_mutex_t measuring;
-    _Atomic uint64_t hidden, next_measure; /* the last result of space_hidden */
+    _Atomic uint64_t hidden;
+    _Atomic usec_t next_measure;
 
     pthread_mutex_t lock;   /* over the rest */
     struct victim *victims; /* oldest last */
     size_t count, capacity;
-    uint64_t next_scan;
-    uint64_t emptied_at; /* 1 + shared index->cache_added when nothing at all was left to evict */
+    usec_t next_scan;
+    uint64_t emptied_at; /* 1 + the value of `cache_added` when nothing at all was left to evict */
 };
 
 struct quota *quota_new(struct cache *cache, struct cache_limits limits)
@@ -65,22 +65,14 @@ void quota_free(struct quota *quota)
     free(quota);
 }
 
-static uint64_t charge_of(const struct stat *st)
+static uint64_t footprint_of(const struct stat *st)
 {
     return (uint64_t)st->st_blocks * 512 + COPY_OVERHEAD;
 }
 
-static bool is_pinned(const struct stat *st)
+bool copy_is_pinned(const struct stat *copy)
 {
-    return st->st_atime > time(NULL) + 1;
-}
-
-bool copy_is_pinned(const struct cache *cache, struct key key)
-{
-    char name[KEY_TEXT + 1];
-    struct stat st;
-    key_format(key, name);
-    return fstatat(cache->copies, name, &st, AT_SYMLINK_NOFOLLOW) == 0 && is_pinned(&st);
+    return copy->st_atime > time(NULL) + 1;
 }
 
 static bool in_use(struct shm *shm, struct key key)
@@ -91,19 +83,20 @@ static bool in_use(struct shm *shm, struct key key)
     return false;
 }
 
-/* The disk's own figure may lag, and lacks the room that is kept for a trailer. */
-static uint64_t charge_held(struct shm *shm, struct key key, const struct stat *st)
+/* What a copy counts for. The disk's own figure may lag, and lacks the room that is kept for a
+ * trailer. */
+static uint64_t footprint_held(struct shm *shm, struct key key, const struct stat *st)
 {
-    uint64_t charge = charge_of(st);
+    uint64_t bytes = footprint_of(st);
     for (struct file *file = NULL; (file = file_next_of_key(shm, key, file));) {
         if (file->dead || file->state >= COPY_BUSY || file->state < COPY_PARTIAL ||
             !file->made_here)
             continue;
         uint64_t data = min_u64((uint64_t)file->blocks_present * BLOCK_SIZE, file->attrs.size);
-        uint64_t trailer = file->state == COPY_PARTIAL ? copy_trailer_charge(file) : 0;
-        charge = max_u64(charge, COPY_OVERHEAD + copy_charge(data) + trailer);
+        uint64_t trailer = file->state == COPY_PARTIAL ? trailer_footprint(file) : 0;
+        bytes = max_u64(bytes, COPY_OVERHEAD + copy_charge(data) + trailer);
     }
-    return charge;
+    return bytes;
 }
 
 static int newest_first(const void *a, const void *b)
@@ -113,6 +106,7 @@ static int newest_first(const void *a, const void *b)
     return (left < right) - (left > right);
 }
 
+/* Sorts the victims, and drops all but the oldest MAX_VICTIMS. */
 static void keep_oldest(struct quota *quota)
 {
     if (!quota->count)
@@ -125,65 +119,63 @@ static void keep_oldest(struct quota *quota)
     }
 }
 
-static void note_progress(struct shm *shm)
+static void report_progress(struct shm *shm)
 {
     if (!shm->counted)
         shm->counting = shm_now(shm);
 }
 
-/* Finds the oldest copies, and adds up all. Returns 0 or a negative errno. */
+struct scan {
+    struct quota *quota;
+    bool even_in_use;
+    uint64_t *total;
+};
+
+static int scan_copy(void *context, struct key key, const struct stat *st)
+{
+    const struct scan *scan = context;
+    struct quota *quota = scan->quota;
+    struct shm *shm = quota->cache->shm;
+    report_progress(shm);
+    *scan->total += footprint_held(shm, key, st);
+    if (quota->count == 2 * MAX_VICTIMS)
+        keep_oldest(quota);
+    if ((scan->even_in_use || (!copy_is_pinned(st) && !in_use(shm, key))) &&
+        ARRAY_RESERVE(quota->victims, quota->capacity, quota->count + 1))
+        quota->victims[quota->count++] =
+            (struct victim){key, st->st_atim.tv_sec * 1000000000 + st->st_atim.tv_nsec};
+    return 0;
+}
+
+/* Adds up all copies, and takes the oldest as victims. The caller holds the lock. Returns 0 or a
+ * negative errno. */
 static int scan(struct quota *quota, bool even_in_use, uint64_t *total)
 {
-    struct stat st;
-    DIR *dir = open_dir(quota->cache->copies, ".");
-    if (!dir)
-        return -errno;
-    *total = DIRS_OVERHEAD + (fstat(dirfd(dir), &st) == 0 ? charge_of(&st) : 0);
+    *total = DIRS_OVERHEAD + DISK_BLOCK;
     quota->count = 0;
-    int status = 0;
-    for (const struct dirent *entry; status == 0 && (errno = 0, entry = readdir(dir));) {
-        struct key key;
-        note_progress(quota->cache->shm);
-        if (!key_parse(entry->d_name, &key) || entry->d_name[KEY_TEXT])
-            continue;
-        if (fstatat(dirfd(dir), entry->d_name, &st, AT_SYMLINK_NOFOLLOW) < 0) {
-            status = errno == ENOENT ? 0 : -errno;
-            continue;
-        }
-        *total += charge_held(quota->cache->shm, key, &st);
-        if (quota->count == 2 * MAX_VICTIMS)
-            keep_oldest(quota);
-        if ((even_in_use || (!is_pinned(&st) && !in_use(quota->cache->shm, key))) &&
-            ARRAY_RESERVE(quota->victims, quota->capacity, quota->count + 1))
-            quota->victims[quota->count++] =
-                (struct victim){key, st.st_atim.tv_sec * 1000000000 + st.st_atim.tv_nsec};
-    }
-    status = status ? status : -errno;
-    closedir(dir);
+    int status =
+        cache_walk(quota->cache, scan_copy, &(struct scan){quota, even_in_use, total}, total);
     keep_oldest(quota);
     return status;
 }
 
-/* Copies from before a reboot may have been cut short by it. */
+/* Removes the directories of copies that have another nonce, whatever their layout. */
 static void remove_old_copies(const struct cache *cache)
 {
     const char *current = strrchr(cache->shm->copies, '/') + 1;
-    DIR *root = open_dir(cache->root, ".");
+    AUTO_CLOSEDIR DIR *root = open_dir(cache->root, ".");
     for (const struct dirent *entry; root && (entry = readdir(root));) {
         if (!starts_with(entry->d_name, "copies-") || strcmp(entry->d_name, current) == 0)
             continue;
-        DIR *old = open_dir(cache->root, entry->d_name);
-        for (const struct dirent *copy; old && (copy = readdir(old)); note_progress(cache->shm))
-            (void)unlinkat(dirfd(old), copy->d_name, 0);
-        if (old)
-            closedir(old);
+        AUTO_CLOSEDIR DIR *old = open_dir(cache->root, entry->d_name);
+        for (const struct dirent *part; old && (part = readdir(old)); report_progress(cache->shm))
+            if (!is_dot_or_dots(part->d_name))
+                remove_tree(dirfd(old), part->d_name);
         (void)unlinkat(cache->root, entry->d_name, AT_REMOVEDIR);
     }
-    if (root)
-        closedir(root);
 }
 
-/* In case this run is killed before it can leave its own. */
+/* Voids the saved count, in case this run is killed before it can save its own. */
 static void forget_count(const struct cache *cache)
 {
     int fd =
@@ -194,12 +186,12 @@ static void forget_count(const struct cache *cache)
 /* Each new shared index counts the directory once, before anything is added to it or removed.
  * Others wait for as long as that count makes progress. If it stalls, another begins beside it, and
  * the first to end stands, so no work is ever thrown away. */
-static int node_results(struct quota *quota)
+static int count_once(struct quota *quota)
 {
     struct shm *shm = quota->cache->shm;
     while (!shm->counted) {
-        uint64_t progress = shm->counting;
-        uint64_t now = shm_now(shm);
+        usec_t progress = shm->counting;
+        usec_t now = shm_now(shm);
         if ((progress && now < progress + COUNT_LAPSE) ||
             !atomic_compare_exchange_strong(&shm->counting, &progress, now)) {
             usleep(MILLISECOND);
@@ -244,36 +236,70 @@ void quota_settle(struct quota *quota, uint64_t bytes, uint64_t kept)
     quota->cache->run->reserved -= bytes;
 }
 
-/* The records die after the unlink, and before a new file can take the name. Adds to `*freed`. */
+static struct copy_name subdir_name(struct key key)
+{
+    struct copy_name name = copy_name(key);
+    name.text[KEY_DIR_TEXT] = '\0';
+    return name;
+}
+
+/* Makes the copy as a link to `path`, or as an empty file if that is NULL. Another thread may
+ * remove the subdirectory for being empty at any moment, so this can take several tries. */
+static int add_copy(struct quota *quota, struct key key, int dir, const char *path)
+{
+    const struct cache *cache = quota->cache;
+    for (int tries = 0; tries < CREATE_TRIES; tries++) {
+        int result = path ? linkat(dir, path, cache->copies, copy_name(key).text, 0)
+                          : openat(cache->copies, copy_name(key).text,
+                                   O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, COPY_MODE_PARTIAL);
+        if (result >= 0 || errno != ENOENT)
+            return result < 0 ? -errno : result;
+        bool made = mkdirat(cache->copies, subdir_name(key).text, 0700) == 0;
+        if (!made && errno != EEXIST)
+            return -errno;
+        if (made && cache->shm->counted)
+            cache->shm->cache_used += DISK_BLOCK;
+    }
+    return -ENOENT;
+}
+
+int quota_create(struct quota *quota, struct key key)
+{
+    return add_copy(quota, key, -1, NULL);
+}
+
+int quota_link(struct quota *quota, struct key key, int dir, const char *path)
+{
+    return add_copy(quota, key, dir, path);
+}
+
+/* Adds to `*freed`. The records are killed after the unlink, and before a new file can take the
+ * name. */
 static int remove_copy(struct quota *quota, struct key key, const struct file *spared,
                        uint64_t *freed)
 {
     struct shm *shm = quota->cache->shm;
-    char name[KEY_TEXT + 1];
+    int copies = quota->cache->copies;
     struct stat st;
-    key_format(key, name);
-    int status = 0;
     quota->cache->run->removing++;
     shm->removals++;
-    if (fstatat(quota->cache->copies, name, &st, AT_SYMLINK_NOFOLLOW) == 0 &&
-        unlinkat(quota->cache->copies, name, 0) == 0) {
-        quota_release(quota, charge_of(&st));
-        *freed += charge_of(&st);
-    } else if (errno != ENOENT) {
+    int status = copy_stat(quota->cache, key, &st);
+    if (status == 0 && unlinkat(copies, copy_name(key).text, 0) < 0)
         status = -errno;
+    /* The copy may be going because the disk lost its bytes. A disk that has then turned read-only
+     * keeps it, and nothing about it would show the next finder that it is bad. */
+    if (status < 0 && status != -ENOENT)
+        shm->has_stuck_copy = true;
+    if (status == 0) {
+        bool was_last = unlinkat(copies, subdir_name(key).text, AT_REMOVEDIR) == 0;
+        quota_release(quota, footprint_of(&st) + (was_last ? DISK_BLOCK : 0));
+        *freed += footprint_of(&st);
     }
     quota->cache->run->removing--;
     for (struct file *file = NULL; (file = file_next_of_key(shm, key, file));)
         if (file != spared)
             file_kill(shm, file);
-    return status;
-}
-
-int quota_link(struct quota *quota, struct key key, int dir, const char *path)
-{
-    char name[KEY_TEXT + 1];
-    key_format(key, name);
-    return linkat(dir, path, quota->cache->copies, name, 0) < 0 ? -errno : 0;
+    return status == -ENOENT ? 0 : status;
 }
 
 int quota_remove(struct quota *quota, struct key key, const struct file *spared)
@@ -281,10 +307,11 @@ int quota_remove(struct quota *quota, struct key key, const struct file *spared)
     return remove_copy(quota, key, spared, &(uint64_t){0});
 }
 
-/* Finds victims, and takes off the count what is neither in the directory nor on its way there:
- * copies that others deleted, and room that a killed helper had set aside. That is safe only if
- * nothing else was taken off meanwhile. Says whether the count fell. */
-static bool audit(struct quota *quota, bool even_in_use)
+/* Finds victims, and corrects the count so that its errors cannot add up over months. It is too
+ * high after others have deleted copies, or a killed helper had room reserved. It is too low where
+ * the disk gave copies more room than was reserved. A correction is safe only if nothing was taken
+ * off the count meanwhile. Says whether the count fell. */
+static bool recount(struct quota *quota, bool even_in_use)
 {
     struct shm *shm = quota->cache->shm;
     uint32_t removals = shm->removals;
@@ -296,38 +323,62 @@ static bool audit(struct quota *quota, bool even_in_use)
 
     uint64_t total = 0;
     (void)trees_expire(quota->cache, false);
-    if (scan(quota, even_in_use, &total) < 0 || !quiet || counted <= total + explained)
+    if (scan(quota, even_in_use, &total) < 0 || !quiet)
+        return false;
+    uint64_t excess = counted - min_u64(counted, total + explained);
+    if (!excess && total <= shm->cache_used)
         return false;
     quota->cache->run->removing++;
     bool alone = atomic_compare_exchange_strong(&shm->removals, &removals, removals + 1);
-    if (alone)
-        quota_release(quota, counted - total - explained);
+    if (alone && excess)
+        quota_release(quota, excess);
+    else if (alone)
+        atomic_raise(&shm->cache_used, total);
     quota->cache->run->removing--;
-    return alone;
+    return alone && excess;
 }
 
-/* Makes some room, unless another thread has since the caller saw `evictions`. Adds to `*freed`. */
+/* It names the original if the shared index knows it, and otherwise the copy. */
+static void log_eviction(struct shm *shm, struct key key)
+{
+    char path[SHORT_PATH_MAX + KEY_TEXT + 1];
+    const struct file *file = file_next_of_key(shm, key, NULL);
+    snprintf(path, sizeof path, "%s/%s", shm->copies, copy_name(key).text);
+    debug_log_add("evict", ACTION_EVICT, REASON_CACHE_FULL, file ? shm_text(shm, file->path) : path,
+                  0);
+}
+
+static bool may_evict(const struct cache *cache, struct key key)
+{
+    struct stat st;
+    return !in_use(cache->shm, key) && (copy_stat(cache, key, &st) < 0 || !copy_is_pinned(&st));
+}
+
+/* Makes some room, unless another thread has done so since the caller read `evictions`. Says
+ * whether either happened, and adds to `*freed`. */
 static bool evict_one(struct quota *quota, uint32_t evictions, bool even_in_use, uint64_t *freed)
 {
     struct shm *shm = quota->cache->shm;
-    pthread_mutex_lock(&quota->lock);
+    LOCK_SCOPE(&quota->lock);
     bool evicted = shm->evictions != evictions;
     if (!evicted && atomic_exchange(&shm->count_is_high, false))
         quota->count = quota->next_scan = 0;
     while (!evicted) {
         if (!quota->count && shm_now(shm) >= quota->next_scan) {
-            uint64_t began = shm_now(shm);
-            evicted = audit(quota, even_in_use);
+            usec_t began = shm_now(shm);
+            evicted = recount(quota, even_in_use);
             shm->evictions += evicted;
-            uint64_t ended = shm_now(shm);
-            quota->next_scan = ended + max_u64(RESCAN_PAUSE, REST * (ended - began));
+            usec_t ended = shm_now(shm);
+            quota->next_scan = ended + max_u64(RESCAN_PAUSE, BACKOFF * (ended - began));
         }
         if (evicted || !quota->count)
             break;
         struct key key = quota->victims[--quota->count].key;
-        evicted = (even_in_use || (!in_use(shm, key) && !copy_is_pinned(quota->cache, key))) &&
+        evicted = (even_in_use || may_evict(quota->cache, key)) &&
                   remove_copy(quota, key, NULL, freed) == 0;
         shm->evictions += evicted;
+        if (evicted && debug_log_is_on())
+            log_eviction(shm, key);
         if (evicted && even_in_use) {
             mappers_evict(shm, key, false);
             shm->evictions_in_use++;
@@ -335,7 +386,6 @@ static bool evict_one(struct quota *quota, uint32_t evictions, bool even_in_use,
     }
     if (evicted)
         quota->next_scan = 0;
-    pthread_mutex_unlock(&quota->lock);
     return evicted;
 }
 
@@ -351,18 +401,15 @@ static uint64_t hidden_space(struct quota *quota)
 {
     struct shm *shm = quota->cache->shm;
     const struct space *space = quota->limits.space;
-    if (!space || !space_has_hidden_limit(space) || node_results(quota) < 0)
+    if (!space || !space_has_hidden_limit(space) || count_once(quota) < 0)
         return SPACE_UNLIMITED;
     if (shm_now(shm) >= quota->next_measure &&
         (quota->next_measure ? pthread_mutex_trylock : pthread_mutex_lock)(&quota->measuring) ==
             0) {
-        struct timespec began, ended;
-        (void)clock_gettime(CLOCK_THREAD_CPUTIME_ID, &began);
+        usec_t began = clock_read(CLOCK_THREAD_CPUTIME_ID);
         quota->hidden = space_hidden(space, quota->cache->root, stored_bytes(shm));
-        (void)clock_gettime(CLOCK_THREAD_CPUTIME_ID, &ended);
-        int64_t took =
-            (ended.tv_sec - began.tv_sec) * SECOND + (ended.tv_nsec - began.tv_nsec) / 1000;
-        quota->next_measure = shm_now(shm) + max_u64(MEASURE_PAUSE, REST * (uint64_t)took);
+        usec_t took = clock_read(CLOCK_THREAD_CPUTIME_ID) - began;
+        quota->next_measure = shm_now(shm) + max_u64(MEASURE_PAUSE, BACKOFF * took);
         pthread_mutex_unlock(&quota->measuring);
     }
     uint64_t hidden = quota->hidden;
@@ -390,7 +437,7 @@ static uint64_t size_limit(const struct quota *quota, uint64_t free_bytes)
 int quota_reserve(struct quota *quota, uint64_t bytes)
 {
     struct shm *shm = quota->cache->shm;
-    int status = node_results(quota);
+    int status = count_once(quota);
     while (status == 0) {
         uint32_t evictions = shm->evictions;
         /* What is in flight has its room set aside, but is not on the disk yet. */
@@ -413,40 +460,41 @@ int quota_reserve(struct quota *quota, uint64_t bytes)
 
 uint64_t quota_used(struct quota *quota)
 {
-    (void)node_results(quota);
+    (void)count_once(quota);
     return quota->cache->shm->cache_used;
 }
 
 uint64_t quota_capacity(struct quota *quota)
 {
-    (void)node_results(quota);
+    (void)count_once(quota);
     uint64_t free_bytes = quota_free_space(quota);
     uint64_t room = free_bytes + quota->cache->shm->cache_used;
     uint64_t most =
         min_u64(size_limit(quota, free_bytes), room - min_u64(room, quota->limits.reserve));
-    return most - min_u64(most, 2 * DIRS_OVERHEAD);
+    /* A small cache that holds few files needs few subdirectories. */
+    uint64_t subdirs = min_u64((uint64_t)KEY_DIRS * DISK_BLOCK, most / KEY_DIRS);
+    return most - min_u64(most, subdirs + (uint64_t)2 * DIRS_OVERHEAD);
 }
 
 void quota_remember(const struct cache *cache)
 {
     uint64_t used = cache->shm->cache_used;
-    int fd = cache->shm->counted ? openat(cache->copies, LAST_COUNT,
-                                          O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600)
-                                 : -1;
+    AUTO_CLOSE int fd =
+        cache->shm->counted
+            ? openat(cache->copies, LAST_COUNT, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600)
+            : -1;
     if (fd >= 0)
         (void)write_all_at(fd, &used, sizeof used, 0);
-    close_open(&fd);
 }
 
 bool quota_may_be_exceeded(struct quota *quota)
 {
     uint64_t used = quota->cache->shm->cache_used;
     if (!quota->cache->shm->counted) {
-        int fd = openat(quota->cache->copies, LAST_COUNT,
-                        O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+        AUTO_CLOSE int fd = openat(quota->cache->copies, LAST_COUNT,
+                                   O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
         if (fd < 0 || read(fd, &used, sizeof used) != sizeof used)
             used = UINT64_MAX;
-        close_open(&fd);
     }
     return used > size_limit(quota, quota_free_space(quota)) || quota_disk_is_short(quota);
 }
@@ -456,7 +504,8 @@ bool quota_disk_is_short(struct quota *quota)
     return quota_free_space(quota) < quota_floor(quota);
 }
 
-/* Some disks are slow to show freed space, so it also stops once it has freed what was lacking. */
+/* Evicts until `floor` bytes are free, and returns the bytes that went. Some disks are slow to show
+ * freed space, so it also stops once it has freed what was lacking. */
 static uint64_t evict_up_to(struct quota *quota, uint64_t floor, bool even_in_use)
 {
     uint64_t lacking = floor - min_u64(floor, quota_free_space(quota));
@@ -469,7 +518,7 @@ static uint64_t evict_up_to(struct quota *quota, uint64_t floor, bool even_in_us
 
 bool quota_give_way(struct quota *quota)
 {
-    if (node_results(quota) < 0)
+    if (count_once(quota) < 0)
         return false;
     uint64_t added = quota->cache->shm->cache_added;
     uint64_t floor = quota_floor(quota);
@@ -497,8 +546,7 @@ bool quota_give_way(struct quota *quota)
 void quota_enforce(struct quota *quota)
 {
     const struct shm *shm = quota->cache->shm;
-    while (node_results(quota) == 0 &&
-           shm->cache_used > size_limit(quota, quota_free_space(quota)) &&
+    while (count_once(quota) == 0 && shm->cache_used > size_limit(quota, quota_free_space(quota)) &&
            evict_one(quota, shm->evictions, false, &(uint64_t){0}))
         continue;
     while (quota_disk_is_short(quota) && quota_give_way(quota))

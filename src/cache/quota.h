@@ -1,9 +1,37 @@
-/* Keeping the cache within its limits. Runs share one quota, whose count is in the shared index. */
+/* Keeping the cache within its limits: counting it, reserving room and evicting.
+ *
+ * All runs share one count, `cache_used` in the shared index. It covers what is on disk and what is
+ * reserved. Any helper thread changes it, with sequentially consistent atomics. While a thread
+ * lowers it, that thread raises its run's `removing` and moves `removals`, so that a recount can
+ * tell whether it was disturbed. Every function here is safe in any thread. */
 #pragma once
 
 #include "cache/cache.h"
-#include "cache/charge.h"
 #include "node/space.h"
+#include "shm/files.h"
+
+/* What a copy takes besides its data: its entries in the directory and in the catalog. */
+enum { COPY_OVERHEAD = 256 };
+
+/* The room that `size` bytes of data take. */
+static inline uint64_t copy_charge(uint64_t size)
+{
+    return (size + DISK_BLOCK - 1) / DISK_BLOCK * DISK_BLOCK;
+}
+
+/* The size of the bitmap in a partial copy's trailer; see copy.c. */
+static inline size_t copy_bitmap_size(const struct file *file)
+{
+    return (blocks_in(file->attrs.size) + 7) / 8;
+}
+
+/* The room that a partial copy keeps for that trailer. */
+static inline uint64_t trailer_footprint(const struct file *file)
+{
+    return file->attrs.size > SMALL_FILE
+               ? copy_charge(copy_bitmap_size(file) + sizeof(uint64_t)) + DISK_BLOCK
+               : 0;
+}
 
 struct cache_limits {
     uint64_t size;             /* what the cache may hold */
@@ -11,11 +39,12 @@ struct cache_limits {
     const struct space *space; /* the limits that statfs does not show, or NULL */
 };
 
-/* As a size: half of what is free on the disk or held by the cache. */
+/* As a size, this means half of what is free on the disk or held by the cache. */
 #define QUOTA_HALF_OF_ROOM UINT64_MAX
 
 struct quota;
 
+/* One process's view of the quota. NULL if memory runs out. */
 struct quota *quota_new(struct cache *cache, struct cache_limits limits);
 void quota_free(struct quota *quota);
 
@@ -24,39 +53,50 @@ void quota_free(struct quota *quota);
  * least-recently-used does. Returns 0, -ENOSPC or another negative errno. */
 int quota_reserve(struct quota *quota, uint64_t bytes);
 
-/* Ends a reservation of `bytes`, of which `kept` are in the directory now. */
+/* Ends a reservation of `bytes`, of which `kept` are on disk now. */
 void quota_settle(struct quota *quota, uint64_t bytes, uint64_t kept);
 
+/* Takes `bytes` off the count. */
 void quota_release(struct quota *quota, uint64_t bytes);
 
-/* Gives the file at `path` the name of this key's copy. Returns 0 or a negative errno. */
+/* Makes the empty file of a key's partial copy, and its subdirectory if need be. Returns a
+ * descriptor for writing, or a negative errno. */
+int quota_create(struct quota *quota, struct key key);
+
+/* Gives the file at `path` the name of a key's copy instead. Returns 0 or a negative errno. */
 int quota_link(struct quota *quota, struct key key, int dir, const char *path);
 
-/* Removes the copy of this key, if there is one, and kills its records but for `spared`. */
+/* Removes the copy of this key, if there is one, and kills its records but for `spared`. Returns 0
+ * or a negative errno. */
 int quota_remove(struct quota *quota, struct key key, const struct file *spared);
 
+/* The count. The first call under a shared index has to look at every copy. */
 uint64_t quota_used(struct quota *quota);
 
 /* What the cache could hold if all else in it went. */
 uint64_t quota_capacity(struct quota *quota);
 
-bool copy_is_pinned(const struct cache *cache, struct key key);
+/* Whether the copy's access time is in the future, which keeps it from being evicted. */
+bool copy_is_pinned(const struct stat *copy);
 
-/* Counting a large cache takes seconds. So a run leaves its count behind, by which the next can
- * tell whether a count is worth it before it has anything to add. */
+/* Counting a large cache takes seconds. So a run saves its count on disk when it ends. */
 void quota_remember(const struct cache *cache);
+
+/* Whether, by that saved count, the cache is worth counting before there is anything to add. */
 bool quota_may_be_exceeded(struct quota *quota);
 
-/* What a job could still write to the cache's disk, by all limits. Quick enough to ask often. */
+/* What a job could still write to the cache's disk, by all limits. It is quick enough to ask often.
+ */
 uint64_t quota_free_space(struct quota *quota);
 
 /* The free space that the cache leaves: the reserve, and what a writer is about to need. */
 uint64_t quota_floor(const struct quota *quota);
 
+/* Whether the free space is below that floor. */
 bool quota_disk_is_short(struct quota *quota);
 
-/* Evicts to get back to that floor. Data that is in use or pinned goes too, but leaves only half of
- * the reserve. Says whether anything went. */
+/* Evicts to get back to that floor. If need be, copies that are in use or pinned go too, but only
+ * until half of the reserve is free. Says whether anything went. */
 bool quota_give_way(struct quota *quota);
 
 /* Evicts until all the limits hold. */

@@ -1,14 +1,11 @@
 #include "cache/trees.h"
 
+#include "util/cleanup.h"
 #include "util/files.h"
 #include "util/text.h"
 
-#include <dirent.h>
-#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <stdio.h>
-#include <string.h>
 #include <unistd.h>
 
 #define TREES_DIR "trees"
@@ -22,6 +19,7 @@ int trees_path(const struct cache *cache, uint64_t fingerprint, char out[static 
 {
     if (mkdirat(cache->root, TREES_DIR, 0700) < 0 && errno != EEXIST)
         return -errno;
+    (void)trees_expire(cache, false);
     return snprintf(out, PATH_MAX, "%s/" CACHE_FORMAT "/" TREES_DIR "/%s-%016" PRIx64, cache->dir,
                     nonce_of(cache), fingerprint) < PATH_MAX
                ? 0
@@ -30,7 +28,7 @@ int trees_path(const struct cache *cache, uint64_t fingerprint, char out[static 
 
 bool trees_hold(const struct cache *cache, struct key key)
 {
-    static const char *const endings[] = {TREE_DRAFT, ""}; /* in the order of their lives */
+    static const char *const endings[] = {TREE_DRAFT, ""}; /* a draft is renamed when done */
     for (size_t i = 0; i < sizeof endings / sizeof *endings; i++) {
         char name[NAME_MAX];
         snprintf(name, sizeof name, TREES_DIR "/%s-%016" PRIx64 "%s", nonce_of(cache), key.high,
@@ -55,26 +53,25 @@ void remove_tree(int parent, const char *name)
 {
     if (unlinkat(parent, name, 0) == 0)
         return;
-    DIR *dir = open_dir(parent, name);
+    AUTO_CLOSEDIR DIR *dir = open_dir(parent, name);
     if (!dir)
         return;
     (void)fchmod(dirfd(dir), 0700);
     for (const struct dirent *entry; (entry = readdir(dir));)
         if (!is_dot_or_dots(entry->d_name))
             remove_tree(dirfd(dir), entry->d_name);
-    closedir(dir);
     (void)unlinkat(parent, name, AT_REMOVEDIR);
 }
 
-/* It is renamed first, so that nobody takes half a tree for a whole one. One that is being built
- * has a new mtime, which the margin covers. */
+/* A tree is renamed before it is removed, so that nobody takes half a tree for a whole one. One
+ * that is being built has a new mtime, which the margin covers. */
 size_t trees_expire(const struct cache *cache, bool all)
 {
     enum { MARGIN = 600 };
     size_t left = 0;
-    DIR *dir = open_dir(cache->root, TREES_DIR);
+    AUTO_CLOSEDIR DIR *dir = open_dir(cache->root, TREES_DIR);
     for (const struct dirent *entry; dir && (entry = readdir(dir));) {
-        char doomed[NAME_MAX + 8];
+        char old_name[NAME_MAX + 8];
         struct stat st;
         if (is_dot_or_dots(entry->d_name) ||
             fstatat(dirfd(dir), entry->d_name, &st, AT_SYMLINK_NOFOLLOW) < 0)
@@ -84,12 +81,10 @@ size_t trees_expire(const struct cache *cache, bool all)
             left++;
             continue;
         }
-        snprintf(doomed, sizeof doomed, "old-%ju", (uintmax_t)st.st_ino);
-        remove_tree(dirfd(dir), renameat(dirfd(dir), entry->d_name, dirfd(dir), doomed) == 0
-                                    ? doomed
+        snprintf(old_name, sizeof old_name, "old-%ju", (uintmax_t)st.st_ino);
+        remove_tree(dirfd(dir), renameat(dirfd(dir), entry->d_name, dirfd(dir), old_name) == 0
+                                    ? old_name
                                     : entry->d_name);
     }
-    if (dir)
-        closedir(dir);
     return left;
 }

@@ -1,13 +1,15 @@
 /* hither cache: shows, checks and clears what this node holds. */
-#include "cache/note.h"
+#include "cache/manifest.h"
+
 #include "cache/trees.h"
-#include "cache/upkeep.h"
+#include "cache/verify.h"
 #include "cli/cache_context.h"
 #include "cli/commands.h"
 #include "settings/suggest.h"
 #include "sys/path.h"
-#include "util/expand.h"
+#include "util/cleanup.h"
 #include "util/json.h"
+#include "util/paths.h"
 #include "util/pool.h"
 #include "util/text.h"
 #include "util/units.h"
@@ -15,10 +17,6 @@
 #include "view/message.h"
 #include "view/progress.h"
 
-#include <errno.h>
-#include <pthread.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 enum { VERIFY_THREADS = 16 };
@@ -27,12 +25,12 @@ struct flags {
     bool json, trees;
 };
 
-struct visit {
+struct request {
     const struct settings *settings;
     const struct flags *flags;
-    struct cache_context cache_context;
+    struct cache_context context;
     struct quota *quota;
-    struct catalog catalog; /* under the paths that were named */
+    struct catalog catalog; /* only the entries under the paths that were named */
     bool has_paths;
 
     pthread_t caller;
@@ -40,48 +38,48 @@ struct visit {
     enum verdict *verdicts;
 };
 
-static int list(struct visit *visit)
+static int list(struct request *request)
 {
-    struct holdings holdings = {visit->cache_context.cache.dir, visit->cache_context.in_memory,
-                                quota_capacity(visit->quota),
-                                visit->cache_context.plan.limits.reserve,
-                                .catalog = &visit->catalog};
-    holdings.used = visit->cache_context.cache.shm->cache_used;
-    holdings.trees = trees_expire(&visit->cache_context.cache, false);
-    (visit->flags->json ? holdings_print_json : holdings_print)(&holdings, stdout);
+    struct holdings holdings = {request->context.cache.dir, request->context.in_memory,
+                                quota_capacity(request->quota),
+                                request->context.plan.limits.reserve, .catalog = &request->catalog};
+    holdings.used = request->context.cache.shm->cache_used;
+    holdings.trees = trees_expire(&request->context.cache, false);
+    (request->flags->json ? holdings_print_json : holdings_print)(&holdings, stdout);
     return EXIT_SUCCESS;
 }
 
-static void verify_one(void *context, size_t index)
+static void verify_one(void *argument, size_t index)
 {
-    struct visit *visit = context;
-    if (pthread_equal(pthread_self(), visit->caller))
-        progress_show(&visit->progress, "comparing: %zu of %zu files", index, visit->catalog.count);
-    visit->verdicts[index] =
-        upkeep_verify(&visit->cache_context.cache, visit->quota, &visit->catalog.items[index]);
+    struct request *request = argument;
+    if (pthread_equal(pthread_self(), request->caller))
+        progress_show(&request->progress, "comparing: %zu of %zu files", index,
+                      request->catalog.count);
+    request->verdicts[index] =
+        cache_verify(&request->context.cache, request->quota, &request->catalog.items[index]);
 }
 
-static int verify(struct visit *visit)
+static int verify(struct request *request)
 {
     json_int_t counts[VERDICT_COUNT] = {0};
-    visit->caller = pthread_self();
-    visit->verdicts = calloc(visit->catalog.count + 1, sizeof *visit->verdicts);
-    if (!visit->verdicts) {
+    request->caller = pthread_self();
+    request->verdicts = calloc(request->catalog.count + 1, sizeof *request->verdicts);
+    if (!request->verdicts) {
         say("out of memory");
         return EXIT_FAILURE;
     }
-    pool_run(visit->catalog.count, VERIFY_THREADS, verify_one, visit);
-    progress_clear(&visit->progress);
-    for (size_t i = 0; i < visit->catalog.count; i++) {
-        counts[visit->verdicts[i]]++;
-        if (visit->verdicts[i] >= VERDICT_UNREADABLE)
-            say(visit->verdicts[i] == VERDICT_DAMAGED
+    pool_run(request->catalog.count, VERIFY_THREADS, verify_one, request);
+    progress_clear(&request->progress);
+    for (size_t i = 0; i < request->catalog.count; i++) {
+        counts[request->verdicts[i]]++;
+        if (request->verdicts[i] >= VERDICT_UNREADABLE)
+            say(request->verdicts[i] == VERDICT_DAMAGED
                     ? "the copy of %s was damaged, and is removed."
                     : "%s cannot be read, so its copy was not compared.",
-                show(visit->catalog.items[i].path).text);
+                show(request->catalog.items[i].path).text);
     }
-    free(visit->verdicts);
-    if (visit->flags->json)
+    free(request->verdicts);
+    if (request->flags->json)
         json_print(json_pack("{sI sI sI sI sI}", "sound", counts[0], "partial", counts[1],
                              "outdated", counts[2], "unreadable", counts[3], "damaged", counts[4]),
                    stdout);
@@ -93,41 +91,42 @@ static int verify(struct visit *visit)
     return counts[VERDICT_DAMAGED] || counts[VERDICT_UNREADABLE] ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
-/* A job may be reading a tree, and has no original to go back to. */
-static int clear(struct visit *visit)
+/* Trees stay unless --trees is given: a job may be reading one, and cannot revert to an original.
+ */
+static int clear(struct request *request)
 {
     uint64_t files = 0;
     uint64_t bytes = 0;
-    size_t trees = trees_expire(&visit->cache_context.cache, visit->flags->trees);
-    int error = visit->has_paths
+    size_t trees = trees_expire(&request->context.cache, request->flags->trees);
+    int error = request->has_paths
                     ? 0
-                    : upkeep_clear_all(&visit->cache_context.cache, visit->quota, &files, &bytes);
-    for (size_t i = 0; visit->has_paths && !error && i < visit->catalog.count; i++) {
-        error = quota_remove(visit->quota, visit->catalog.items[i].key, NULL);
+                    : cache_clear_all(&request->context.cache, request->quota, &files, &bytes);
+    for (size_t i = 0; request->has_paths && !error && i < request->catalog.count; i++) {
+        error = quota_remove(request->quota, request->catalog.items[i].key, NULL);
         files += !error;
-        bytes += error ? 0 : visit->catalog.items[i].held;
+        bytes += error ? 0 : request->catalog.items[i].held;
     }
-    if (visit->flags->json)
+    if (request->flags->json)
         json_print(json_pack("{so so so}", "files", json_count(files), "bytes", json_count(bytes),
                              "trees_kept", json_count(trees)),
                    stdout);
-    else if (!visit->settings->quiet)
+    else if (!request->settings->quiet)
         printf("Removed %s in %s file%s.%s\n", format_size(bytes).text, format_count(files).text,
                files == 1 ? "" : "s",
                trees ? " Trees stay until their time is over, or --trees." : "");
     if (error)
-        say("cannot clear %s: %s", show(visit->cache_context.cache.dir).text, strerror(-error));
+        say("cannot clear %s: %s", show(request->context.cache.dir).text, strerror(-error));
     return error ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
 /* For `where --refresh`. */
-static int print_note(struct visit *visit)
+static int print_manifest(struct request *request)
 {
-    json_print(note_compose(&visit->catalog), stdout);
+    json_print(note_compose(&request->catalog), stdout);
     return EXIT_SUCCESS;
 }
 
-/* An original may be gone, and its copies still be meant. */
+/* Keeps the entries under any of `names`. A name need not exist, as its copies may outlive it. */
 static void keep_under(struct catalog *catalog, char *const *names)
 {
     struct string_list paths = {0};
@@ -147,47 +146,46 @@ static void keep_under(struct catalog *catalog, char *const *names)
     string_list_clear(&paths);
 }
 
-/* False once it has named a path that neither exists nor has copies, as after a slip. */
+/* Whether each name exists or has copies. It reports the first that does not, as a likely typo. */
 static bool are_known(const struct catalog *catalog, char *const *names)
 {
     bool fine = true;
     for (; fine && *names; names++) {
-        char *path = absolute_path(*names);
+        AUTO_FREE char *path = absolute_path(*names);
         fine = !path || access(path, F_OK) == 0;
         for (size_t i = 0; !fine && i < catalog->count; i++)
             fine = path_below(catalog->items[i].path, path);
         if (!fine)
             say("cannot find %s, nor a copy of it; 'hither cache' lists what there is",
                 show(*names).text);
-        free(path);
     }
     return fine;
 }
 
-static int visit_cache(const struct settings *settings, const struct flags *flags,
-                       int (*action)(struct visit *visit))
+static int run_action(const struct settings *settings, const struct flags *flags,
+                      int (*action)(struct request *request))
 {
-    static struct visit visit;
-    visit = (struct visit){settings, flags, .has_paths = settings->operands.count > 1,
-                           .progress.quiet = settings->quiet};
-    int error = cache_context_open(settings, &visit.cache_context);
+    static struct request request;
+    request = (struct request){settings, flags, .has_paths = settings->operands.count > 1,
+                               .progress.quiet = settings->quiet};
+    int error = cache_context_open(settings, &request.context);
     if (!error) {
-        visit.cache_context.cache.run->helper_alive_at = shm_now(visit.cache_context.cache.shm);
-        visit.quota = quota_new(&visit.cache_context.cache, visit.cache_context.plan.limits);
-        error = visit.quota ? catalog_read(&visit.cache_context.cache, UINT64_MAX, &visit.catalog)
-                            : -ENOMEM;
+        request.context.cache.run->helper_alive_at = shm_now(request.context.cache.shm);
+        request.quota = quota_new(&request.context.cache, request.context.plan.limits);
+        error = request.quota ? catalog_read(&request.context.cache, UINT64_MAX, &request.catalog)
+                              : -ENOMEM;
     }
     if (error)
         cache_context_refuse(settings, error);
-    else if (visit.has_paths)
-        keep_under(&visit.catalog, settings->operands.items + 1);
+    else if (request.has_paths)
+        keep_under(&request.catalog, settings->operands.items + 1);
     bool fine =
-        !error && (!visit.has_paths || are_known(&visit.catalog, settings->operands.items + 1));
-    int code = fine ? action(&visit) : EXIT_FAILURE;
+        !error && (!request.has_paths || are_known(&request.catalog, settings->operands.items + 1));
+    int code = fine ? action(&request) : EXIT_FAILURE;
     if (fine && action != list)
-        note_renew(&visit.cache_context.cache, settings->state, UINT64_MAX);
-    catalog_free(&visit.catalog);
-    cache_context_close(&visit.cache_context);
+        note_renew(&request.context.cache, settings->state, UINT64_MAX);
+    catalog_free(&request.catalog);
+    cache_context_close(&request.context);
     return code;
 }
 
@@ -196,8 +194,8 @@ static int command_cache(struct settings *settings)
     const struct flags *flags = settings->flags;
     static const struct {
         const char *name;
-        int (*run)(struct visit *visit);
-    } actions[] = {{"list", list}, {"verify", verify}, {"clear", clear}, {"note", print_note}};
+        int (*run)(struct request *request);
+    } actions[] = {{"list", list}, {"verify", verify}, {"clear", clear}, {"note", print_manifest}};
     struct suggestion meant = {.typed =
                                    settings->operands.count ? settings->operands.items[0] : "list"};
     if (flags->trees && (strcmp(meant.typed, "clear") != 0 || settings->operands.count > 1))
@@ -206,7 +204,7 @@ static int command_cache(struct settings *settings)
         return usage_refuse(&usage_cache, "a path is empty");
     for (size_t i = 0; i < sizeof actions / sizeof *actions; i++) {
         if (strcmp(meant.typed, actions[i].name) == 0)
-            return visit_cache(settings, flags, actions[i].run);
+            return run_action(settings, flags, actions[i].run);
         suggestion_offer(&meant, actions[i].name);
     }
     if (!meant.best)

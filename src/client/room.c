@@ -2,23 +2,27 @@
 
 #include "client/maps.h"
 #include "client/revert.h"
+#include "shm/debug_log.h"
 #include "shm/mappers.h"
 #include "shm/room.h"
 #include "shm/runs.h"
+#include "sys/cleanup.h"
+#include "sys/dir.h"
 #include "sys/raw.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <sys/resource.h>
 #include <sys/statfs.h>
 
-enum { SPARE = 16 * MIB, REMOVAL_PATIENCE = 2 * SECOND };
+enum { SPARE = 16 * MIB, REMOVAL_TIMEOUT = 2 * SECOND };
 
-static _Atomic uint32_t heeded; /* the shared index's `evictions_in_use` when we last let go */
+/* The value of `evictions_in_use` when this process last reverted its evicted copies. Any thread
+ * writes it. */
+static _Atomic uint32_t evictions_seen;
 
-static void let_go_of_evicted(void)
+static void revert_evicted(void)
 {
-    heeded = session.shm->evictions_in_use;
+    evictions_seen = session.shm->evictions_in_use;
     for (int fd = 0; fd < fd_table_end; fd++)
         if (fd_table[fd].kind == SLOT_COPY && file_at(session.shm, fd_table[fd].file)->dead)
             (void)revert_to_origin(fd);
@@ -27,9 +31,9 @@ static void let_go_of_evicted(void)
 
 void room_heed(void)
 {
-    if (session.state >= SESSION_UNSERVED && heeded != session.shm->evictions_in_use &&
+    if (session.state >= SESSION_UNSERVED && evictions_seen != session.shm->evictions_in_use &&
         !is_vfork_child())
-        let_go_of_evicted();
+        revert_evicted();
 }
 
 /* Overlays and subvolumes give one disk many device numbers, so its size counts too. */
@@ -54,31 +58,47 @@ bool room_may_have_run_out(int fd)
            limit.rlim_cur == RLIM_INFINITY;
 }
 
-/* Returns the bytes that it took. One that a tree has a link to would free none. */
-static uint64_t remove_copy(int dir, const char *name)
+/* Returns the bytes that it freed. A copy that a tree has a link to would free none, and stays. */
+static uint64_t remove_copy(int dir, unsigned number, const char *name)
 {
     struct key key;
     struct attrs attrs;
-    if (!key_parse(name, &key) || attrs_get(dir, name, AT_SYMLINK_NOFOLLOW, &attrs) < 0 ||
-        attrs.nlink > 1 || SYS(SYS_unlinkat, dir, name, 0) < 0)
+    if (!key_parse_entry(number, name, &key) ||
+        attrs_get(dir, name, AT_SYMLINK_NOFOLLOW, &attrs) < 0 || attrs.nlink > 1 ||
+        SYS(SYS_unlinkat, dir, name, 0) < 0)
         return 0;
     mappers_evict(session.shm, key, true);
+    if (debug_log_is_on()) {
+        const struct file *file = file_next_of_key(session.shm, key, NULL);
+        debug_log_add("evict", ACTION_EVICT, REASON_CACHE_FULL,
+                      file ? shm_text(session.shm, file->path) : name, 0);
+    }
     return max_u64(attrs.blocks * 512, 1);
 }
 
-/* In the directory's order. The helper corrects the count, as for any copy that others delete. */
+/* Removes copies from one subdirectory until `bytes` are free, and returns how many are. */
+static uint64_t remove_from_subdir(int copies, unsigned number, uint64_t bytes)
+{
+    char subdir[KEY_DIR_TEXT + 1];
+    key_dir_format(number, subdir);
+    AUTO_CLOSE int fd = (int)SYS(SYS_openat, copies, subdir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    struct dir_reader dir = {.fd = fd};
+    uint64_t freed = 0;
+    for (const char *name; freed < bytes && (name = dir_reader_next(&dir));)
+        freed += remove_copy(fd, number, name);
+    if (freed)
+        (void)SYS(SYS_unlinkat, copies, subdir, AT_REMOVEDIR);
+    return freed;
+}
+
+/* Takes the copies as they come, and says whether any went. The helper corrects the count, as it
+ * does for any copy that others delete. */
 static bool remove_copies(uint64_t bytes)
 {
-    _Alignas(struct dirent64) char entries[1024] = {0};
-    int dir = sys_open(session.shm->copies, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (dir < 0)
-        return false;
+    AUTO_CLOSE int copies = sys_open(session.shm->copies, O_PATH | O_DIRECTORY | O_CLOEXEC);
     uint64_t freed = 0;
-    for (long got; freed < bytes && (got = SYS(SYS_getdents64, dir, entries, sizeof entries)) > 0;)
-        for (long at = 0; freed < bytes && at < got;
-             at += ((const struct dirent64 *)(const void *)(entries + at))->d_reclen)
-            freed += remove_copy(dir, entries + at + offsetof(struct dirent64, d_name));
-    sys_close(dir);
+    for (unsigned number = 0; copies >= 0 && number < KEY_DIRS && freed < bytes; number++)
+        freed += remove_from_subdir(copies, number, bytes - freed);
     if (freed) {
         session.shm->evictions_in_use++;
         session.shm->count_is_high = true;
@@ -86,10 +106,10 @@ static bool remove_copies(uint64_t bytes)
     return freed > 0;
 }
 
-/* A copy that a helper is removing, or writing to, has lost its name before its blocks. */
+/* A copy that a helper is removing or writing to may have no name, and still hold its blocks. */
 static void await_helpers(void)
 {
-    uint64_t deadline = now() + REMOVAL_PATIENCE;
+    usec_t deadline = now() + REMOVAL_TIMEOUT;
     for (uint32_t slot = 0; slot < session.shm->slots_used; slot++) {
         const struct run *run = &session.shm->runs[slot];
         while (run->run_id && (run->removing || run->reserved) && now() < deadline &&

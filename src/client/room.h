@@ -5,8 +5,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Before a write. An evicted copy keeps its blocks for as long as it is open or mapped, so once
- * copies that were in use have been evicted, this lets go of those that the process holds. */
+/* Called before a write. An evicted copy keeps its blocks for as long as it is open or mapped, so
+ * once copies that were in use have been evicted, this reverts those that the process holds. */
 void room_heed(void);
 
 /* For a write of `bytes` to `fd` that failed with `error`. If the cache may be in its way, removes

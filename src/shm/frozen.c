@@ -117,9 +117,10 @@ static bool find_copy(struct shm *shm, const struct frozen_record *record, struc
         return false;
     long written = SYS(SYS_sync_file_range, fd, INT64_C(1) << 62, 1, WAIT_BEFORE);
     bool has_failed = written < 0 && written != -ENOSYS && written != -EPERM;
-    if (has_failed) /* the disk says so only once */
-        (void)SYS(SYS_unlinkat, AT_FDCWD, path, 0);
-    bool whole = !has_failed && attrs_of_fd(fd, &found) == 0 &&
+    long removed = has_failed ? SYS(SYS_unlinkat, AT_FDCWD, path, 0) : 0;
+    if (removed < 0 && removed != -ENOENT) /* the disk reports the failure only once */
+        shm->has_stuck_copy = true;
+    bool whole = !has_failed && !shm->has_stuck_copy && attrs_of_fd(fd, &found) == 0 &&
                  found.mode == (S_IFREG | COPY_MODE_WHOLE) && found.size == record->attrs.size &&
                  found.mtime.sec == record->attrs.mtime.sec;
     const struct timespec used[] = {{.tv_nsec = UTIME_NOW}, {.tv_nsec = UTIME_OMIT}};

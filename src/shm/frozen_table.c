@@ -18,8 +18,8 @@ void frozen_path(const struct shm *shm, const struct frozen_dir *dir, const char
     size_t length = strlen(shm->copies);
     memcpy(out, shm->copies, length + 1);
     out[length++] = '/';
-    key_format((struct key){dir->hash, 0}, out + length);
-    memcpy(out + length + KEY_TEXT / 2, suffix, strlen(suffix) + 1);
+    hash_format(dir->hash, out + length);
+    memcpy(out + length + HASH_TEXT, suffix, strlen(suffix) + 1);
 }
 
 int frozen_table_open(const struct shm *shm, const struct frozen_dir *dir, int flags)

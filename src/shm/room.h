@@ -1,4 +1,5 @@
-/* The room that the cache leaves to a job which is filling the cache's disk. */
+/* The room that the cache leaves to a job which is filling the cache's disk. Any helper or library
+ * writes `headroom` and then `headroom_until`, each by a sequentially consistent store. */
 #pragma once
 
 #include "shm/shm.h"
@@ -7,13 +8,14 @@
 static inline void room_ask(struct shm *shm, uint64_t bytes)
 {
     enum { LASTS = 5 * SECOND };
-    uint64_t now = shm_now(shm);
+    usec_t now = shm_now(shm);
     if (bytes < shm->headroom && now < shm->headroom_until)
         return;
     shm->headroom = bytes; /* of two that race, either will do until the next look */
     shm->headroom_until = now + LASTS;
 }
 
+/* The bytes that were lately asked for, or 0. */
 static inline uint64_t room_asked(const struct shm *shm)
 {
     return shm_now(shm) < shm->headroom_until ? shm->headroom : 0;

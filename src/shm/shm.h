@@ -178,6 +178,7 @@ struct shm {
     _Atomic uint32_t evictions_in_use; /* moves when copies go that a job may hold */
     _Atomic uint64_t counting;         /* when a count of the cache last made progress */
     _Atomic bool counted;
+    _Atomic bool has_stuck_copy; /* one could not be removed, so none that is found is used */
     _Atomic bool count_is_high;                /* a library has removed copies */
     _Atomic uint64_t headroom, headroom_until; /* see room.h */
     _Atomic uint32_t wait_queues[SHM_WAIT_QUEUES];

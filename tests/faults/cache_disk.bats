@@ -142,7 +142,7 @@ cut_copies_short() {
     fill cached/data
     cache_in_part large/data
     local copy mode
-    for copy in "$HITHER_CACHE"/hither-v1/copies-*/????????????????????????????????; do
+    for copy in "$HITHER_CACHE"/hither-v1/copies-*/??/*; do
         mode=$(stat -c %a "$copy")
         touch -r "$copy" times
         chmod u+w "$copy"

@@ -15,7 +15,8 @@ lose_power() {
     fill {whole,small}/data
     cache_in_part partial/data
     local copy mode
-    for copy in "$HITHER_CACHE"/hither-v1/copies-*/*; do
+    for copy in "$HITHER_CACHE"/hither-v1/copies-*/{*,*/*}; do
+        [[ -f $copy ]] || continue
         mode=$(stat -c %a "$copy")
         touch -r "$copy" times
         chmod u+w "$copy"

@@ -1,17 +1,14 @@
-#include "cache/note.h"
+#include "cache/manifest.h"
 
+#include "util/cleanup.h"
 #include "util/files.h"
 #include "util/json.h"
 #include "util/replace.h"
 
-#include <dirent.h>
-#include <errno.h>
-#include <stdlib.h>
-#include <string.h>
 #include <time.h>
 #include <unistd.h>
 
-#define NOTES_DIR "nodes-v1"
+#define MANIFESTS_DIR "nodes-v1"
 
 enum { MOST_ENTRIES = 500, MOST_LEVELS = 64, MOST_BYTES = 4 * MIB };
 
@@ -34,11 +31,11 @@ static size_t kept_of(const char *path, int levels, bool whole)
     return whole ? strlen(path) : (size_t)(end + 1 - path);
 }
 
-/* NULL if that gives too many entries. */
+/* Adds up the bytes by those shortened paths. NULL if that gives too many entries. */
 static json_t *add_up(const struct catalog *catalog, int levels, bool whole)
 {
-    json_t *held = json_array();
-    json_t *places = json_object();
+    json_auto_t *held = json_array();
+    json_auto_t *places = json_object();
     for (size_t i = 0; i < catalog->count && json_array_size(held) <= MOST_ENTRIES; i++) {
         const struct listed *item = &catalog->items[i];
         if (i && strcmp(item->path, item[-1].path) == 0) /* an older version */
@@ -52,11 +49,7 @@ static json_t *add_up(const struct catalog *catalog, int levels, bool whole)
         }
         json_integer_set(bytes, json_integer_value(bytes) + (json_int_t)item->held);
     }
-    json_decref(places);
-    if (json_array_size(held) <= MOST_ENTRIES)
-        return held;
-    json_decref(held);
-    return NULL;
+    return json_array_size(held) <= MOST_ENTRIES ? json_incref(held) : NULL;
 }
 
 json_t *note_compose(const struct catalog *catalog)
@@ -70,22 +63,21 @@ json_t *note_compose(const struct catalog *catalog)
                      held);
 }
 
-int note_save(const char *state, const json_t *note)
+int note_save(const char *state, const json_t *manifest)
 {
     char path[PATH_MAX];
-    const char *name = json_string_value(json_object_get(note, "node"));
+    const char *name = json_string_value(json_object_get(manifest, "node"));
     if (!state || !name || !*name || *name == '.' || strchr(name, '/'))
         return -EINVAL;
-    int length = snprintf(path, sizeof path, "%s/" NOTES_DIR, state);
+    int length = snprintf(path, sizeof path, "%s/" MANIFESTS_DIR, state);
     if ((size_t)length + strlen(name) + 2 > sizeof path)
         return -ENAMETOOLONG;
     int error = make_dirs(path);
+    if (error)
+        return error;
     snprintf(path + length, sizeof path - (size_t)length, "/%s", name);
-    char *text = error ? NULL : json_dumps(note, JSON_COMPACT);
-    if (!error)
-        error = text ? replace_file(path, text, strlen(text)) : -ENOMEM;
-    free(text);
-    return error;
+    AUTO_FREE char *text = json_dumps(manifest, JSON_COMPACT);
+    return text ? replace_file(path, text, strlen(text)) : -ENOMEM;
 }
 
 void note_renew(struct cache *cache, const char *state, uint64_t most)
@@ -93,29 +85,25 @@ void note_renew(struct cache *cache, const char *state, uint64_t most)
     struct catalog catalog;
     if (!state || catalog_read(cache, most, &catalog) < 0)
         return;
-    json_t *note = note_compose(&catalog);
-    (void)note_save(state, note);
-    json_decref(note);
+    json_auto_t *manifest = note_compose(&catalog);
+    (void)note_save(state, manifest);
     catalog_free(&catalog);
 }
 
 json_t *notes_load(const char *state)
 {
     char path[PATH_MAX + NAME_MAX];
-    json_t *notes = json_array();
-    int length = snprintf(path, PATH_MAX, "%s/" NOTES_DIR "/", state ? state : "");
-    DIR *dir = state && length < PATH_MAX ? opendir(path) : NULL;
+    json_t *manifests = json_array();
+    int length = snprintf(path, PATH_MAX, "%s/" MANIFESTS_DIR "/", state ? state : "");
+    AUTO_CLOSEDIR DIR *dir = state && length < PATH_MAX ? opendir(path) : NULL;
     for (const struct dirent *entry; dir && (entry = readdir(dir));) {
         struct stat st;
         snprintf(path + length, sizeof path - (size_t)length, "%s", entry->d_name);
         bool fits = *entry->d_name != '.' && stat(path, &st) == 0 && S_ISREG(st.st_mode) &&
                     st.st_size < MOST_BYTES;
-        json_t *note = fits ? json_load_file(path, 0, NULL) : NULL;
-        if (json_is_string(json_object_get(note, "node")))
-            json_array_append(notes, note);
-        json_decref(note);
+        json_auto_t *manifest = fits ? json_load_file(path, 0, NULL) : NULL;
+        if (json_is_string(json_object_get(manifest, "node")))
+            json_array_append(manifests, manifest);
     }
-    if (dir)
-        closedir(dir);
-    return notes;
+    return manifests;
 }

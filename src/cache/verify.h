@@ -8,15 +8,15 @@ enum verdict {
     VERDICT_SOUND,
     VERDICT_PARTIAL,    /* not compared */
     VERDICT_OUTDATED,   /* the original has changed or is gone, so the copy would not be served */
-    VERDICT_UNREADABLE, /* the original is */
+    VERDICT_UNREADABLE, /* the original cannot be read */
     VERDICT_DAMAGED,
     VERDICT_COUNT,
 };
 
 /* Compares a copy with its original, and removes it if it is outdated or damaged. Safe in any
  * thread. */
-enum verdict upkeep_verify(struct cache *cache, struct quota *quota, const struct listed *item);
+enum verdict cache_verify(struct cache *cache, struct quota *quota, const struct listed *item);
 
 /* Removes every copy, listed or not, but for those that a tree holds. Adds to `*files` and
  * `*bytes`. Returns 0 or a negative errno. */
-int upkeep_clear_all(struct cache *cache, struct quota *quota, uint64_t *files, uint64_t *bytes);
+int cache_clear_all(struct cache *cache, struct quota *quota, uint64_t *files, uint64_t *bytes);
