@@ -5,12 +5,15 @@
 #include "cli/interrupt.h"
 #include "cli/launch.h"
 #include "cli/output.h"
+#include "cli/reporting.h"
 #include "job/job.h"
 #include "prefetch/helper.h"
 #include "settings/settings.h"
 #include "shm/mappers.h"
 #include "shm/marks.h"
+#include "shm/output_notes.h"
 #include "shm/processes.h"
+#include "util/cleanup.h"
 #include "util/text.h"
 #include "view/message.h"
 #include "view/summary.h"
@@ -32,12 +35,13 @@ struct launch {
     struct output *output; /* or NULL */
     char library[PATH_MAX];
     struct recording recording;
+    struct reporting reporting;
 };
 
 /* The job writes through the descriptors that it inherits, though it never opens those files. */
 static void mark_inherited_writers(const struct cache *cache)
 {
-    DIR *fds = opendir("/proc/self/fd");
+    AUTO_CLOSEDIR DIR *fds = opendir("/proc/self/fd");
     for (const struct dirent *entry; fds && (entry = readdir(fds));) {
         int fd = (int)strtol(entry->d_name, NULL, 10);
         struct attrs attrs;
@@ -49,11 +53,9 @@ static void mark_inherited_writers(const struct cache *cache)
             mappers_alert(cache->shm, attrs.id);
         }
     }
-    if (fds)
-        closedir(fds);
 }
 
-static void report(const struct launch *launch, uint64_t elapsed, bool helper_died)
+static void print_summary(const struct launch *launch, usec_t elapsed, bool helper_died)
 {
     const struct run *run = launch->cache_context.cache.run;
     struct summary summary = {
@@ -61,6 +63,7 @@ static void report(const struct launch *launch, uint64_t elapsed, bool helper_di
         .fetched_bytes = run->outcome.fetched_bytes,
         .wanted_bytes = run->outcome.wanted_bytes,
         .elapsed = elapsed,
+        .has_found_change = run->external.has_found_change,
         .unseen = run->unseen,
         .unseen_name = run->unseen_name,
         .cache = launch->cache_context.cache.dir,
@@ -74,14 +77,7 @@ static void report(const struct launch *launch, uint64_t elapsed, bool helper_di
         .helper_died = helper_died,
         .uploads_output = launch->output,
     };
-    struct totals totals;
-    stats_total(&run->stats, &totals);
-    summary.opens = totals.opens;
-    summary.cached_bytes = totals.cached_bytes;
-    summary.remote_bytes = totals.remote_bytes;
-    summary.cached_map_bytes = totals.cached_maps;
-    summary.remote_map_bytes = totals.remote_maps;
-    summary.waited = totals.waited;
+    stats_total(&run->stats, &summary.totals);
     char dir[SHORT_PATH_MAX];
     if (summary_blames_checks(&summary) && frozen_suggest(&launch->cache_context.cache, dir))
         summary.checked_dir = dir;
@@ -120,11 +116,12 @@ static void announce_end(void *context, pid_t job, int status)
 static void stop_helping(struct launch *launch, pid_t helper, bool has_run)
 {
     struct cache *cache = &launch->cache_context.cache;
-    uint64_t elapsed = shm_now(cache->shm) - cache->run->started;
+    usec_t elapsed = shm_now(cache->shm) - cache->run->started;
     bool helper_lived = helper > 0 && helper_stop(cache, helper);
     processes_settle(cache->shm, cache->run);
+    reporting_stop(&launch->reporting);
     if (has_run && !launch->settings->quiet)
-        report(launch, elapsed, !helper_lived);
+        print_summary(launch, elapsed, !helper_lived);
 }
 
 /* The job's own failure counts for more than that of its output. */
@@ -166,20 +163,18 @@ static int supervise_with_output(struct launch *launch)
     return code;
 }
 
-/* Those start their work on other nodes, where this cache is not. */
+/* A launcher starts its work on other nodes, where this cache is not. */
 static void advise_on_launcher(const char *program)
 {
-    static const char *const launchers[] = {"srun", "mpirun", "mpiexec", "ssh"};
-    const char *slash = strrchr(program, '/');
-    const char *name = slash ? slash + 1 : program;
-    for (size_t i = 0; i < sizeof launchers / sizeof *launchers; i++)
-        if (strcmp(name, launchers[i]) == 0)
-            say("this speeds up nothing on other nodes; put hither inside: '%s ... hither run -- "
-                "PROGRAM'.",
-                name);
-    if (strcmp(name, "sbatch") == 0)
-        say("this does not reach the batch job; use 'hither submit', or 'hither run' in the "
-            "script.");
+    const char *name = basename(program);
+    const struct launcher *launcher = launcher_named(name, strlen(name));
+    if (launcher && launcher->kind == LAUNCHER_BATCH)
+        say("this does not reach the batch job; use %s'hither run' in the script.",
+            strcmp(name, "sbatch") == 0 ? "'hither submit', or " : "");
+    else if (launcher)
+        say("this speeds up nothing on other nodes; put hither inside: '%s ... hither run -- "
+            "PROGRAM'.",
+            name);
 }
 
 /* With no cache to be had, the job runs all the same. */
@@ -195,6 +190,8 @@ static int launch_job(struct launch *launch)
                (status = cache_context_admit_jobs(cache_context, launch->library)) == 0) {
         cache_context->plan.command = launch->command;
         mark_inherited_writers(&cache_context->cache);
+        if (reporting_start(&launch->reporting, settings, cache_context) < 0)
+            return EXIT_HITHER_FAILED;
     } else {
         cache_context_refuse(settings, status);
         return EXIT_HITHER_FAILED;
@@ -219,6 +216,7 @@ static int command_run(struct settings *settings)
     if (!settings->quiet)
         advise_on_launcher(command[0]);
     int code = launch_job(&launch);
+    reporting_stop(&launch.reporting);
     cache_context_close(&launch.cache_context);
     recording_end(&launch.recording);
     return code;
@@ -247,7 +245,8 @@ const struct usage usage_run = {
     .refusal = refusal,
     DEFAULTS(struct output_flags, 0),
     .words = TAKES_COMMAND,
-    .shared = WITH_CACHE | WITH(RECHECK) | WITH(FROZEN) | WITH(PATH) | WITH(SKIP) | WITH(RECORD),
+    .shared = WITH_CACHE | WITH(RECHECK) | WITH(FROZEN) | WITH(PATH) | WITH(SKIP) | WITH(RECORD) |
+              WITH(DEBUG_LOG),
     .flags = (const struct setting[]){OUTPUT_OPTIONS(0), {0}},
     .examples = "hither run -- python train.py\n"
                 "hither run --output /shared/out.zarr -- python convert.py {output}\n"

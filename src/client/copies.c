@@ -3,8 +3,8 @@
 #include "client/paths.h"
 #include "client/session.h"
 #include "shm/runs.h"
+#include "sys/cleanup.h"
 #include "sys/path.h"
-#include "sys/raw.h"
 
 #include <errno.h>
 #include <string.h>
@@ -67,23 +67,20 @@ struct file *copy_identify(int fd, const struct attrs *attrs)
     return file;
 }
 
-bool copy_accept(struct file *file, int opened)
+int copy_accept(struct file *file, int opened)
 {
     if (opened == -EMFILE || opened == -ENFILE || opened == -ENOMEM)
-        return false;
+        return opened;
     if (opened < 0 || !copy_is_at(file, opened))
         file_kill(session.shm, file);
-    return !file->dead;
+    return file->dead ? -ESTALE : 0;
 }
 
 int copy_open(struct file *file, int flags)
 {
     char path[SHORT_PATH_MAX];
     copy_path(file, path);
-    int fd = sys_open(path, flags);
-    if (copy_accept(file, fd))
-        return fd;
-    if (fd >= 0)
-        sys_close(fd);
-    return -1;
+    AUTO_CLOSE int fd = sys_open(path, flags);
+    int status = copy_accept(file, fd);
+    return status < 0 ? status : take_fd(&fd);
 }

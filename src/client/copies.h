@@ -3,6 +3,7 @@
 
 #include "shm/files.h"
 
+/* Gives the path of the file's copy. */
 void copy_path(const struct file *file, char out[static SHORT_PATH_MAX]);
 
 /* Whether `attrs`, or `fd`, is that of the copy. */
@@ -20,8 +21,9 @@ bool copy_failed(long result);
 struct file *copy_identify(int fd, const struct attrs *attrs);
 
 /* Judges the result of opening the copy's path: a descriptor, or a negative errno. A copy that is
- * gone or damaged kills the record. The caller still owns the descriptor. */
-bool copy_accept(struct file *file, int opened);
+ * gone or damaged kills the record. Returns 0 or a negative errno, and the caller still
+ * owns the descriptor. */
+int copy_accept(struct file *file, int opened);
 
-/* Returns a descriptor on the copy, or -1. */
+/* Opens the copy, and judges it so. Returns the descriptor or a negative errno. */
 int copy_open(struct file *file, int flags);

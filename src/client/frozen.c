@@ -5,7 +5,7 @@
 #include "client/paths.h"
 #include "client/revert.h"
 #include "shm/frozen_table.h"
-#include "sys/raw.h"
+#include "sys/cleanup.h"
 
 uint32_t recall_frozen(const char *path, const struct attrs *seen)
 {
@@ -19,18 +19,15 @@ bool slot_is_frozen(const struct slot *slot, const struct file *file)
     return frozen_covers(session.shm, session.run, slot->name, file);
 }
 
-/* An empty path means `dirfd` itself. */
+/* Finds the path without links of what `path` names. An empty one means `dirfd` itself. */
 static bool resolve(int dirfd, const char *path, int flags, char out[static SHORT_PATH_MAX])
 {
     if (!*path)
         return path_of_fd(dirfd, out);
-    int fd = (int)SYS(SYS_openat, dirfd, path,
-                      O_PATH | O_CLOEXEC | (flags & AT_SYMLINK_NOFOLLOW ? O_NOFOLLOW : 0));
-    if (fd < 0)
-        return false;
-    bool found = path_of_fd(fd, out);
-    sys_close(fd);
-    return found;
+    AUTO_CLOSE int fd =
+        (int)SYS(SYS_openat, dirfd, path,
+                 O_PATH | O_CLOEXEC | (flags & AT_SYMLINK_NOFOLLOW ? O_NOFOLLOW : 0));
+    return fd >= 0 && path_of_fd(fd, out);
 }
 
 bool path_is_frozen(int dirfd, const char *path)

@@ -1,6 +1,5 @@
-/* The library's part in frozen directories; see shm/frozen.h. Without one, none of this costs a
- * call.
- */
+/* The library's part in frozen directories, which shm/frozen.h describes. In a run that has none,
+ * nothing here makes a system call. */
 #pragma once
 
 #include "client/fd_table.h"
@@ -9,7 +8,7 @@
 /* As frozen_recall, in a process that may be served. */
 uint32_t recall_frozen(const char *path, const struct attrs *seen);
 
-/* Whether the user's word covers a descriptor's file. */
+/* Whether a descriptor's file is frozen, and so needs no check. */
 bool slot_is_frozen(const struct slot *slot, const struct file *file);
 
 /* Whether what `path` leads to lies in a frozen directory. */
@@ -23,9 +22,9 @@ struct frozen_change frozen_will_change(int dirfd, const char *path, int flags,
 /* The same for the bytes of a regular file, which needs no more. */
 void frozen_will_write(int dirfd, const char *path, struct inode_id id);
 
-/* Whether the file that `fd` is on may also be in the shared index under another number, and which.
- */
+/* Whether the file that `fd` is on may also be in the shared index under another inode number, as
+ * where those do not survive a remount. If so, `*out` is that number. */
 bool frozen_other_id(int fd, struct inode_id id, struct inode_id *out);
 
-/* The job has made or removed an entry of this name. */
+/* Notes that the job has made or removed this entry, which moves its directory's times. */
 void frozen_entry_changed(int dirfd, const char *path);

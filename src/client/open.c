@@ -1,6 +1,5 @@
 #include "client/open.h"
 
-#include "client/blocks.h"
 #include "client/bypass.h"
 #include "client/changes.h"
 #include "client/copies.h"
@@ -9,11 +8,11 @@
 #include "client/maps.h"
 #include "client/observations.h"
 #include "client/output.h"
+#include "client/report.h"
 #include "client/revert.h"
 #include "client/sqlite.h"
-#include "client/validate.h"
 #include "shm/runs.h"
-#include "sys/raw.h"
+#include "sys/cleanup.h"
 
 #include <errno.h>
 #include <unistd.h>
@@ -26,8 +25,9 @@ enum { KERNEL_LARGEFILE = 0100000 };
 #endif
 
 enum {
+    /* The only flags with which a copy may be opened in place of its original. */
     COPY_FLAGS = O_CLOEXEC | O_NOCTTY | O_NONBLOCK | O_NOFOLLOW | KERNEL_LARGEFILE,
-    MOST_ABSENCES = 2,
+    MOST_ABSENCES = 2,               /* see introduce */
     STREAM_MAY_MAP = 1,              /* _IO_FLAGS2_MMAP, which outlasts a freopen */
     LOWEST_COPY = STDERR_FILENO + 1, /* libc and /dev/stdin reach the standard three unseen */
 };
@@ -37,97 +37,128 @@ static bool writes(int flags)
     return (flags & O_ACCMODE) != O_RDONLY || flags & O_TRUNC;
 }
 
-struct file *opening_begin(struct opening *opening, int dirfd, const char *path, int flags)
+struct opening opening_undecided(int dirfd, const char *path, int flags)
+{
+    return (struct opening){dirfd, path, flags, .reason = REASON_FLAGS, .began = now()};
+}
+
+struct verdict decide_open(struct opening *opening, int dirfd, const char *path, int flags)
 {
     *opening = (struct opening){.dirfd = dirfd, .path = path, .flags = flags};
     revert_if_named(path);
     drop_negative_dentry(dirfd, path);
-    struct file *file = NULL;
-    if (!(flags & ~COPY_FLAGS)) {
-        unsigned needs = NEED_READABLE | NEED_COPY | (flags & O_NOFOLLOW ? NEED_NO_LINK : 0);
-        file = validate_path(dirfd, path, needs, &opening->name);
-    }
-    if (flags & O_TRUNC && session.run->frozen.count) /* it may not live to return from the call */
+    unsigned needs = NEED_READABLE | NEED_COPY | (flags & O_NOFOLLOW ? NEED_NO_LINK : 0);
+    struct verdict verdict = flags & ~COPY_FLAGS
+                                 ? refuse(REASON_FLAGS)
+                                 : validate_path(dirfd, path, needs, &opening->name);
+    /* A frozen file's record is erased first, as the process may not live to return from the call.
+     */
+    if (flags & O_TRUNC && session.run->frozen.count)
         will_write_path(dirfd, path);
     if (flags & O_CREAT)
         entry_change_begin(dirfd, path, false);
+    opening->reason = verdict.reason;
     opening->began = now();
-    return file;
+    return verdict;
 }
 
-static bool may_be_copy(int fd)
+/* Why this descriptor must not be on a copy, or REASON_NONE if it may. */
+static enum reason why_not_copy(int fd)
 {
-    return fd >= LOWEST_COPY && fd < FD_TABLE_SIZE && !is_vfork_child();
+    if (fd < LOWEST_COPY)
+        return REASON_LOW_DESCRIPTOR;
+    if (fd >= FD_TABLE_SIZE)
+        return REASON_HIGH_DESCRIPTOR;
+    return is_vfork_child() ? REASON_CHILD : REASON_NONE;
 }
 
 static void describe_copy(int fd, uint32_t name, struct file *file)
 {
-    (void)fd_table_add(fd, &(struct description){SLOT_COPY, WRITING_NEVER, name,
-                                                 file_id(session.shm, file), file->attrs.id});
+    (void)fd_table_add(fd, &(struct description){.kind = SLOT_COPY,
+                                                 .writing = WRITING_NEVER,
+                                                 .name = name,
+                                                 .file = file_id(session.shm, file),
+                                                 .id = file->attrs.id});
 }
 
-/* Makes `fd` the program's descriptor on the copy, from `copy`, which may be `fd` itself. A thread
- * that takes a POSIX lock marks the inode and then locks the table. So it finds the slot, or else
- * the mark is seen here, before anything has been done that would take a close of the original to
- * undo. */
-static bool hand_out(int fd, int copy, uint32_t name, struct file *file)
+/* Makes `fd` the program's descriptor on the copy, from `copy`, which may be `fd` itself. Returns
+ * why not, or REASON_NONE.
+ *
+ * A thread that takes a POSIX lock marks the inode and then locks the fd table. So either it finds
+ * the new slot, or the mark is seen here, before anything has been done that would take a close of
+ * the original to undo. */
+static enum reason hand_out(int fd, int copy, uint32_t name, struct file *file)
 {
     if (session.maps_unseen)
         maps_note(file);
     fd_table_enter();
-    bool is_given =
-        may_hand_out(file) &&
-        (copy == fd || SYS(SYS_dup3, copy, fd, SYS(SYS_fcntl, fd, F_GETFD) ? O_CLOEXEC : 0) >= 0);
-    if (is_given)
+    enum reason reason = why_not_hand_out(file);
+    if (!reason && copy != fd &&
+        SYS(SYS_dup3, copy, fd, SYS(SYS_fcntl, fd, F_GETFD) ? O_CLOEXEC : 0) < 0)
+        reason = REASON_HIGH_DESCRIPTOR;
+    if (!reason)
         describe_copy(fd, name, file);
     fd_table_leave();
-    /* Another thread may have written it, and looked through the table just too soon. */
-    if (is_given && file->dead)
+    /* Another thread may have written the file, and searched the fd table just too soon. */
+    if (!reason && file->dead)
         (void)revert_to_origin(fd);
-    else if (is_given)
+    else if (!reason)
         limit_copies_held(fd);
-    return is_given;
+    return reason;
 }
 
-bool opening_take_copy(const struct opening *opening, struct file *file, int fd)
+int opening_take_copy(struct opening *opening, struct file *file, int opened)
 {
-    if (!may_be_copy(fd) || !hand_out(fd, fd, opening->name, file))
-        return false;
+    int status = copy_accept(file, opened);
+    if (status < 0) {
+        opening->reason = status == -ESTALE ? REASON_CHANGED : REASON_HIGH_DESCRIPTOR;
+        return status;
+    }
+    opening->reason = why_not_copy(opened);
+    if (!opening->reason)
+        opening->reason = hand_out(opened, opened, opening->name, file);
+    if (opening->reason)
+        return -EAGAIN;
     COUNT(opens, 1);
+    report_served("open", about_name(opening->name));
     (void)post_event(
         &(struct event){.kind = EVENT_OPEN, .name = opening->name, .offset = file->attrs.size},
         false);
-    return true;
+    return 0;
 }
 
-static uint32_t name_of(const struct opening *opening)
+/* Enters the path in the shared index if need be. Returns its name, or 0 and sets the reason. */
+static uint32_t name_of(struct opening *opening)
 {
     struct path full;
     if (opening->name)
         return opening->name;
-    if (!path_absolute(opening->dirfd, opening->path, &full))
-        return 0;
-    return name_add(session.shm, session.run, full.text);
+    bool is_short = path_absolute(opening->dirfd, opening->path, &full);
+    opening->name = is_short ? name_add(session.shm, session.run, full.text) : 0;
+    if (!opening->name)
+        opening->reason = is_short ? REASON_INDEX_FULL : REASON_LONG_PATH;
+    return opening->name;
 }
 
-/* Has the helper look at the name. For a file of some size it is worth waiting to hear whether the
- * cache holds it already, unless it has held none of the last few. */
-static void introduce(uint32_t name, const struct attrs *attrs, uint32_t flags, bool must_hear)
+/* Has the helper look at the name. For a file of some size it is worth waiting to learn whether the
+ * cache holds it already, unless the cache has held none of the last few. */
+static void introduce(uint32_t name, const struct attrs *attrs, uint32_t flags, bool must_wait)
 {
     struct binding before = name_binding(session.shm, name);
     const struct file *file = file_at(session.shm, before.file);
     struct event event = {EVENT_OPEN, EVENT_MISS | flags, name, attrs->size, 0, 0};
-    if (before.flags & NAME_IGNORED && !must_hear)
+    if (before.flags & NAME_IGNORED && !must_wait)
         return;
     session.run->serving = true;
-    bool news_likely = !before.checked || (file && file->dead);
-    if (post_event(&event, true) && news_likely &&
-        (must_hear || (attrs->size > SMALL_FILE && session.run->absences < MOST_ABSENCES &&
-                       !(flags & EVENT_UNSEEN))))
+    bool will_be_rebound = !before.checked || (file && file->dead);
+    bool is_worth_waiting = attrs->size > SMALL_FILE && session.run->absences < MOST_ABSENCES &&
+                            !(flags & EVENT_UNSEEN);
+    if (post_event(&event, true) && will_be_rebound && (must_wait || is_worth_waiting))
         await_binding(name, before);
 }
 
-static bool on_remote_storage(const struct opening *opening, int fd, const struct attrs *attrs)
+/* The helper is asked about a device that the run does not know yet. */
+static bool is_on_remote_storage(struct opening *opening, int fd, const struct attrs *attrs)
 {
     char path[SHORT_PATH_MAX];
     if (run_device_kind(session.run, attrs->id.dev) == DEVICE_UNKNOWN) {
@@ -157,45 +188,51 @@ static enum writing writing_of(int flags, int fd, const struct attrs *attrs)
                : WRITING_MAYBE;
 }
 
-static void trade_for_copy(struct slot *slot, int fd, int flags)
+/* Swaps a descriptor that has just been opened on the original for one on the copy, if it may be.
+ */
+static void swap_for_copy(struct slot *slot, int fd, int flags)
 {
     bool has_asked;
     struct file *file = validate_slot_anew(slot, fd, &has_asked);
-    if (!file || flags & ~COPY_FLAGS || !may_hand_out(file) || !may_be_copy(fd))
+    if (!file || flags & ~COPY_FLAGS || why_not_hand_out(file) || why_not_copy(fd))
         return;
-    int copy = copy_open(file, flags | O_CLOEXEC);
-    if (copy < 0)
-        return;
-    (void)hand_out(fd, copy, slot->name, file);
-    sys_close(copy);
+    AUTO_CLOSE int copy = copy_open(file, flags | O_CLOEXEC);
+    if (copy >= 0)
+        (void)hand_out(fd, copy, slot->name, file);
 }
 
-static struct slot *track(const struct opening *opening, int fd, const struct attrs *attrs)
+/* Gives a descriptor on a regular file its slot, if it is remote and its reads can be served. */
+static struct slot *track(struct opening *opening, int fd, const struct attrs *attrs)
 {
-    if ((opening->flags & O_ACCMODE) == O_WRONLY || !served() || is_vfork_child() ||
-        !on_remote_storage(opening, fd, attrs))
+    if ((opening->flags & O_ACCMODE) == O_WRONLY)
+        return NULL;
+    if (!served() || is_vfork_child()) {
+        opening->reason = session.state == SESSION_UNSERVED ? REASON_OTHER_RIGHTS : REASON_CHILD;
+        return NULL;
+    }
+    if (!is_on_remote_storage(opening, fd, attrs))
         return NULL;
     COUNT(opens, 1);
     run_note_device(session.run, attrs->id.dev);
-    if (opening->flags & O_DIRECT)
+    if (opening->flags & O_DIRECT) {
+        opening->reason = REASON_DIRECT_IO;
         return NULL;
-    COUNT(waited, now() - opening->began);
+    }
     if (!(run_device_traits(session.run, attrs->id.dev) & FS_LAZY_SIZE))
         validate_seen(attrs);
+    if (fd >= FD_TABLE_SIZE)
+        opening->reason = REASON_HIGH_DESCRIPTOR;
     enum writing writing = writing_of(opening->flags, fd, attrs);
-    struct description description = {
-        .kind = SLOT_ORIGINAL,
-        .writing = writing,
-        /* A database stays open for long, and may come to rest meanwhile. */
-        .name = run_may_cache(session.shm, session.run, attrs) || writing == WRITING_NOT_YET
-                    ? name_of(opening)
-                    : 0,
-        .id = attrs->id,
-    };
-    return fd_table_add(fd, &description);
+    /* A database stays open for long, and may come to rest meanwhile. */
+    bool may_cache = run_may_cache(session.shm, session.run, attrs) || writing == WRITING_NOT_YET;
+    uint32_t name = may_cache ? name_of(opening) : 0;
+    return fd_table_add(
+        fd, &(struct description){
+                .kind = SLOT_ORIGINAL, .writing = writing, .name = name, .id = attrs->id});
 }
 
-static struct slot *take_original(const struct opening *opening, int fd, const struct attrs *attrs)
+/* Takes in a descriptor on an original. Returns its slot, or NULL if it gets none. */
+static struct slot *take_original(struct opening *opening, int fd, const struct attrs *attrs)
 {
     if (opening->flags & O_PATH || !S_ISREG(attrs->mode) ||
         run_device_kind(session.run, attrs->id.dev) == DEVICE_LOCAL)
@@ -213,8 +250,8 @@ static struct slot *take_original(const struct opening *opening, int fd, const s
     return slot;
 }
 
-/* An open of a FIFO returns once another process has opened it too. A file that the job overwrites
- * tells it nothing. */
+/* Notes what the open may have told the job of the world outside. An open of a FIFO returns only
+ * once another process has opened it too, while a file that the job overwrites tells it nothing. */
 static void note_what_was_found(const struct opening *opening, int fd, const struct attrs *attrs)
 {
     int flags = opening->flags;
@@ -230,14 +267,32 @@ static void note_what_was_found(const struct opening *opening, int fd, const str
     bypass_note_open(opening->path, flags);
 }
 
-void opening_failed(const struct opening *opening)
+void opening_failed(const struct opening *opening, int error)
 {
-    saw_result(opening->dirfd, opening->path, errno);
+    if (opening->path && error != EFAULT)
+        report_lookup_by_path("open", REASON_MISSING, about_path(opening->dirfd, opening->path),
+                              storage_wait(opening->began, 0));
+    saw_result(opening->dirfd, opening->path, error);
 }
 
-void opening_end(const struct opening *opening, int fd)
+static void report_real_open(const struct opening *opening, const struct slot *slot,
+                             const struct attrs *attrs, usec_t waited)
+{
+    struct subject subject = {opening->name, opening->dirfd, opening->path};
+    enum reason reason = why_not_found(opening->reason, attrs);
+    if (S_ISFIFO(attrs->mode) || S_ISCHR(attrs->mode)) /* those wait for a peer, not for storage */
+        return;
+    if (slot ||
+        (reason == REASON_WRITTEN && run_device_kind(session.run, attrs->id.dev) == DEVICE_REMOTE))
+        report("open", ACTION_ORIGIN, reason, subject, waited);
+    else
+        report_lookup("open", reason, subject, attrs, waited);
+}
+
+void opening_end(struct opening *opening, int fd)
 {
     struct attrs attrs;
+    usec_t waited = storage_wait(opening->began, 0);
     closing(fd);
     if (attrs_of_fd(fd, &attrs) < 0)
         return;
@@ -245,8 +300,10 @@ void opening_end(const struct opening *opening, int fd)
     if (writes(opening->flags))
         output_opened(fd, &attrs);
     struct slot *slot = take_original(opening, fd, &attrs);
+    if (run_device_kind(session.run, attrs.id.dev) != DEVICE_LOCAL)
+        report_real_open(opening, slot, &attrs, waited);
     if (slot && slot->name)
-        trade_for_copy(slot, fd, opening->flags);
+        swap_for_copy(slot, fd, opening->flags);
 }
 
 void opening_inherit(int fd, FILE *stream)
@@ -255,11 +312,12 @@ void opening_inherit(int fd, FILE *stream)
     struct attrs attrs;
     if (attrs_of_fd(fd, &attrs) < 0 || !S_ISREG(attrs.mode))
         return;
-    struct file *stranded = copy_identify(fd, &attrs); /* its last holder found no way back */
+    struct file *stranded = copy_identify(fd, &attrs); /* its last holder could not revert it */
     if (stranded) {
         describe_copy(fd, 0, stranded);
     } else if (run_device_kind(session.run, attrs.id.dev) != DEVICE_LOCAL) {
-        struct opening opening = {AT_FDCWD, path, (int)SYS(SYS_fcntl, fd, F_GETFL), 0, now()};
+        struct opening opening =
+            opening_undecided(AT_FDCWD, path, (int)SYS(SYS_fcntl, fd, F_GETFL));
         if (run_may_cache(session.shm, session.run, &attrs) &&
             (opening.flags & O_ACCMODE) != O_WRONLY && path_of_fd(fd, path))
             (void)take_original(&opening, fd, &attrs);
@@ -282,7 +340,6 @@ void opening_attach_stream(int fd, FILE *stream, bool maps)
         return;
     }
     fd_table_enter();
-    slot->stream_start = (uint64_t)SYS(SYS_lseek, fd, 0, SEEK_CUR);
     slot->stream_thread = pthread_self();
     slot->stream = stream;
     fd_table_leave();
@@ -300,11 +357,6 @@ void closing(int fd)
     if (!slot || is_vfork_child())
         return;
     fd_table_enter();
-    if (slot->stream && !slot->bytes_read) { /* read by lines or characters, if at all */
-        long end = SYS(SYS_lseek, fd, 0, SEEK_CUR);
-        if (end > (long)slot->stream_start)
-            blocks_count(slot, (uint64_t)end - slot->stream_start, slot->kind == SLOT_COPY);
-    }
     struct event event = {.kind = EVENT_CLOSE, .name = slot->name, .offset = slot->bytes_read};
     struct inode_id id = slot_inode(slot);
     bool missed = atomic_exchange(&slot->kind, SLOT_EMPTY) == SLOT_ORIGINAL;

@@ -1,35 +1,53 @@
-/* What happens around every open, whichever call makes it. */
+/* Where an `open` is decided. open, openat, creat and fopen all take these steps:
+ *
+ *   1. decide_open looks the path up in the shared index. Its verdict names a file only if the
+ *      flags merely read, the path is bound to a file with a whole copy, nobody has written or
+ *      locked that file, and its check still holds or can be renewed (validate_path in validate.h).
+ *   2. With such a verdict the wrapper opens the copy, and opening_take_copy enters the descriptor
+ *      in the fd table. The storage has not been asked to open anything.
+ *   3. Otherwise, or if that fails, the wrapper makes the real call and passes its result to
+ *      opening_end or opening_failed. For a remote file, opening_end tells the helper, and swaps
+ * the descriptor for one on the copy if the cache turns out to hold it. Else the descriptor stays
+ *      on the original, and each read is decided by itself (read.h).
+ *
+ * Steps 2 and 3 report the decision and its reason (report.h). Nothing here changes `errno`. */
 #pragma once
 
-#include "client/fd_table.h"
+#include "client/validate.h"
 
+/* One open in progress. */
 struct opening {
     int dirfd;
     const char *path;
     int flags;
-    uint32_t name;
-    uint64_t began;
+    uint32_t name;      /* the path's entry in the shared index, or 0 */
+    enum reason reason; /* why it goes to the storage */
+    usec_t began;       /* when the real call began */
 };
 
-/* Returns the file whose copy may be opened instead, or NULL. */
-struct file *opening_begin(struct opening *opening, int dirfd, const char *path, int flags);
+/* Describes an open that is about to be made on the storage without a decision, as freopen's is. */
+struct opening opening_undecided(int dirfd, const char *path, int flags);
 
-/* Takes `fd` on that copy, already accepted, into the table. If false, the caller must close it and
- * open the original after all. */
-bool opening_take_copy(const struct opening *opening, struct file *file, int fd);
+/* Step 1. It fills in `*opening`, and prepares for a real call that truncates or creates. */
+struct verdict decide_open(struct opening *opening, int dirfd, const char *path, int flags);
 
-/* Takes in the descriptor of a real open. It may be on a copy afterwards. */
-void opening_end(const struct opening *opening, int fd);
+/* Step 2. `opened` is the result of opening the copy's path: a descriptor or a negative errno.
+ * Returns 0 if that is now the program's. After a negative errno the caller must close it, and go
+ * on to step 3. */
+int opening_take_copy(struct opening *opening, struct file *file, int opened);
 
-/* The real open has failed, and set `errno`. */
-void opening_failed(const struct opening *opening);
+/* Step 3, after a real call that gave `fd`, which may be on a copy afterwards. */
+void opening_end(struct opening *opening, int fd);
+
+/* Step 3, after a real call that failed with the errno `error`. */
+void opening_failed(const struct opening *opening, int error);
 
 /* Takes in a descriptor that the process was started with. `stream` may be NULL. */
 void opening_inherit(int fd, FILE *stream);
 
-/* The descriptor now belongs to a stdio stream, whose reads are unseen. One that `maps`
- * its file, as mode "m" does, is left to itself on the original. */
+/* Notes that the descriptor now belongs to a stdio stream, whose reads libc makes out of the
+ * wrappers' sight. A stream that `maps` its file, as mode "m" does, is left on the original. */
 void opening_attach_stream(int fd, FILE *stream, bool maps);
 
-/* The descriptor is about to be closed, or has been. */
+/* Forgets a descriptor that is about to be closed, or has been. */
 void closing(int fd);

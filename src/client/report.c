@@ -5,6 +5,7 @@
 #include "shm/names.h"
 #include "shm/runs.h"
 
+#include <errno.h>
 #include <link.h>
 #include <sys/auxv.h>
 
@@ -109,8 +110,8 @@ static int report_if_remote(struct dl_phdr_info *object, size_t size, void *cont
     struct path room;
     const char *path = *object->dlpi_name ? object->dlpi_name : (char *)getauxval(AT_EXECFN);
     struct subject subject = about_path(AT_FDCWD, path);
-    bool is_ours = object->dlpi_addr && path && strstr(path, "/libhither");
-    if (!path || is_ours || !strchr(path, '/') ||
+    /* This library is loaded from wherever hither is installed, which is no doing of the job's. */
+    if (!path || path_suffix(path, "/libhither.so") || !strchr(path, '/') ||
         !stats_is_remote_path(&session.run->stats, path_of(subject, &room)))
         return 0;
     report("load", ACTION_ORIGIN, REASON_LOADED_CODE, subject, 0);
@@ -119,7 +120,9 @@ static int report_if_remote(struct dl_phdr_info *object, size_t size, void *cont
 
 void report_loaded_code(void)
 {
+    int saved = errno;
     if (is_counting() &&
         (debug_log_is_on() || !session.run->stats.reasons[REASON_LOADED_CODE].calls))
         (void)dl_iterate_phdr(report_if_remote, NULL);
+    errno = saved;
 }

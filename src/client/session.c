@@ -73,6 +73,7 @@ bool post_event(const struct event *event, bool urgent)
            run_has_helper(session.run, now());
 }
 
+/* A directory has two links, and one more for each directory in it. */
 bool is_only_thread(void)
 {
     struct attrs tasks;
@@ -81,6 +82,6 @@ bool is_only_thread(void)
 
 void nap(void)
 {
-    struct timespec moment = {.tv_nsec = 100000};
+    struct timespec moment = usec_to_timespec(MILLISECOND / 10);
     (void)SYS(SYS_nanosleep, &moment, NULL);
 }

@@ -1,4 +1,5 @@
-/* This process's tie to its run. Where there is none, every wrapper passes straight through. */
+/* This process's tie to its run: the shared index that it has attached, and whether it may be
+ * served from the cache. In a process with no run, every wrapper passes straight through. */
 #pragma once
 
 #include "shm/events.h"
@@ -12,15 +13,18 @@ enum session_state {
     SESSION_JOINING,
     SESSION_OFF,
     SESSION_UNSERVED,  /* its rights or its view of files changed: it reports, but is not served */
-    SESSION_UNCHECKED, /* whether they did is asked only of one that uses remote files */
+    SESSION_UNCHECKED, /* that is not known yet, since it has used no remote file */
     SESSION_ON,
 };
 
+/* The thread that moves `state` to SESSION_JOINING writes the plain fields, and its next store to
+ * `state` publishes them. Only the child of a fork, which has one thread, changes any afterwards.
+ */
 struct session {
     _Atomic enum session_state state;
     struct shm *shm;
     struct run *run;
-    struct counters *counters;
+    struct counters *counters; /* this process's share of the run's figures */
     uint32_t run_id;
     pid_t pid;
     uid_t uid;
@@ -44,7 +48,7 @@ static inline bool attached(void)
     return session.state >= SESSION_UNSERVED;
 }
 
-/* Turns SESSION_UNCHECKED into SESSION_ON or SESSION_UNSERVED, except in a guest. */
+/* Turns SESSION_UNCHECKED into SESSION_ON or SESSION_UNSERVED, except in a vfork child. */
 void session_check_rights(void);
 
 /* Whether it may also be served from the cache. */
@@ -56,15 +60,16 @@ static inline bool served(void)
 }
 
 /* Whether this is a child of vfork or clone, whose descriptors are its own, but whose memory may be
- * its parent's. It must leave the table of descriptors as it is. */
+ * its parent's. It must leave the fd table as it is. */
 bool is_vfork_child(void);
 
-static inline uint64_t now(void)
+/* The time on the shared index's clock. It takes no system call. */
+static inline usec_t now(void)
 {
     return shm_now(session.shm);
 }
 
-/* Tells the helper, and says whether there is one that will hear. */
+/* Posts an event to the helper, and says whether a living one will get it. */
 bool post_event(const struct event *event, bool urgent);
 
 /* Whether this process has a run to count for. */
@@ -88,5 +93,5 @@ static inline void count_check(uint64_t began)
 /* Whether this process has one thread. */
 bool is_only_thread(void);
 
-/* Lets other threads run. */
+/* Sleeps for a moment, so that other threads can run. */
 void nap(void);

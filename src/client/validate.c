@@ -4,6 +4,7 @@
 #include "client/frozen.h"
 #include "client/maps.h"
 #include "client/observations.h"
+#include "client/report.h"
 #include "shm/marks.h"
 #include "shm/runs.h"
 #include "sys/check.h"
@@ -12,59 +13,134 @@
 
 enum {
     HELD_LEASE_MIN = 100 * MILLISECOND, /* a check at every read would be slower than no cache */
-    BINDING_PATIENCE = SECOND,
+    BINDING_TIMEOUT = SECOND,
     WAIT_SLICE = 20 * MILLISECOND,
 };
 
-static bool servable(struct file *file, bool is_frozen)
+static bool is_servable(struct file *file, bool is_frozen)
 {
     return file && file_admits(session.shm, file, session.run) &&
            (is_frozen || session.run->never_rechecks || !(file->flags & FILE_GUARDED));
 }
 
-/* Whether we may open and close the original behind the program's back. */
+/* Whether hither may open and close the original, which would drop the program's POSIX locks. */
 static bool may_close(const struct file *file)
 {
     return !mark_is_set(session.shm, file->attrs.id, MARK_LOCKED);
 }
 
-bool may_hand_out(const struct file *file)
+/* Why the cache lacks some or all of a file of this size. */
+static enum reason why_absent(uint64_t size)
 {
-    return file->state == COPY_WHOLE && may_close(file) && !session.is_bypassed;
+    const struct run *run = session.run;
+    if (run->stats.is_published && size > run->stats.cache_size)
+        return REASON_TOO_LARGE;
+    if (run->outcome.cache_error)
+        return REASON_CACHE_FAILED;
+    if (run->outcome.cache_slow)
+        return REASON_CACHE_SLOW;
+    if (run->outcome.cache_full)
+        return REASON_CACHE_FULL;
+    return run_has_helper(run, now()) ? REASON_FIRST_READ : REASON_NO_HELPER;
 }
 
-/* Whether a check from that time is recent enough, if the run has heard nothing since. */
-static bool is_current(uint64_t checked, uint64_t least_lease)
+enum reason why_not_hand_out(const struct file *file)
+{
+    if (file->state != COPY_WHOLE)
+        return why_absent(file->attrs.size);
+    if (!may_close(file))
+        return REASON_LOCKED;
+    return session.is_bypassed ? REASON_BYPASSED : REASON_NONE;
+}
+
+/* Why a name that is bound so leads to no file that can be served. */
+static enum reason why_unbound(struct binding binding)
+{
+    const struct file *file = file_at(session.shm, binding.file);
+    if (binding.flags & NAME_IGNORED)
+        return REASON_SKIPPED;
+    if (binding.checked <= session.run->started && !(file && file->flags & FILE_GUARDED))
+        return run_has_helper(session.run, now()) ? REASON_FIRST_LOOKUP : REASON_NO_HELPER;
+    return file && !file->dead ? REASON_LIVE_DATABASE : REASON_CHANGED;
+}
+
+static enum reason why_written(struct inode_id id)
+{
+    return mark_is_set(session.shm, id, MARK_DATABASE) ? REASON_LIVE_DATABASE : REASON_WRITTEN;
+}
+
+enum reason why_not_served(const struct slot *slot, enum reason otherwise)
+{
+    if (session.state == SESSION_UNSERVED)
+        return REASON_OTHER_RIGHTS;
+    if (slot->writing == WRITING_MAYBE || mark_is_set(session.shm, slot_inode(slot), MARK_WRITTEN))
+        return why_written(slot_inode(slot));
+    if (!slot->name)
+        return REASON_CHANGED_LATELY;
+    struct binding binding = name_binding(session.shm, slot->name);
+    const struct file *file = file_at(session.shm, binding.file);
+    if (!file || file->dead || file->flags & FILE_GUARDED) {
+        enum reason reason = why_unbound(binding);
+        return reason == REASON_FIRST_LOOKUP ? why_absent(0) : reason;
+    }
+    return file->state == COPY_WHOLE ? otherwise : why_absent(file->attrs.size);
+}
+
+enum reason why_not_found(enum reason reason, const struct attrs *found)
+{
+    if (S_ISDIR(found->mode))
+        return REASON_DIRECTORY;
+    if (S_ISREG(found->mode) && mark_is_set(session.shm, found->id, MARK_WRITTEN))
+        return why_written(found->id);
+    if (!S_ISREG(found->mode) || !found->size)
+        return REASON_NO_CONTENT;
+    return run_may_cache(session.shm, session.run, found) ? reason : REASON_CHANGED_LATELY;
+}
+
+/* Whether a check from that time is recent enough, provided that the run has had no input from
+ * outside since. It counts for `least_lease`, even if --recheck says less. */
+static bool is_current(usec_t checked, usec_t least_lease)
 {
     return check_counts(session.shm, session.run, checked,
                         max_u64(session.run->recheck, least_lease));
 }
 
-/* Checks `file` through `path`, or through `fd` if that is NULL. */
-static bool check(struct file *file, int fd, const char *path)
+/* Why a check from that time, which no longer holds, has to be made again. */
+static enum reason why_check(usec_t checked)
+{
+    return is_current(checked, 0) ? REASON_OUTSIDE_INPUT : REASON_CHECK_DUE;
+}
+
+static void report_check(enum reason reason, struct subject subject, usec_t began)
+{
+    report("check", ACTION_ORIGIN, reason, subject, now() - began);
+}
+
+/* Asks the server whether `file` is unchanged: through `path`, or through `fd` if that is NULL. */
+static bool check(struct file *file, int fd, const char *path, enum reason reason)
 {
     struct attrs seen;
-    uint64_t began = shm_begin_check(session.shm);
+    usec_t began = shm_begin_check(session.shm);
     fs_traits traits = run_device_traits(session.run, file->attrs.id.dev);
     bool opens = path && attrs_fresh_opens();
     bool turn = opens && turn_take();
     int status = path ? attrs_check(traits, path, false, opens && may_close(file), &seen)
                       : attrs_check_fd(traits, fd, &seen);
     turn_end(turn);
-    count_check(began);
+    report_check(reason, about_fd(fd), began);
     return status == 0 && same_inode(seen.id, file->attrs.id) &&
            file_confirm(session.shm, file, &seen, began);
 }
 
 /* Close-to-open says nothing about a descriptor that stays open, so that need be no fresher than
  * the client's own attributes. They show at once what a process of this node has written. */
-static bool glance(struct slot *slot, struct file *file, int fd, const char *path)
+static bool client_agrees(struct slot *slot, struct file *file, int fd, const char *path)
 {
     struct attrs seen;
-    uint64_t began = shm_begin_check(session.shm);
+    usec_t began = shm_begin_check(session.shm);
     int status = path ? attrs_of_client(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW, &seen)
                       : attrs_of_client(fd, "", AT_EMPTY_PATH, &seen);
-    count_check(began);
+    report_check(REASON_OUTSIDE_INPUT, about_fd(fd), began);
     if (status < 0 || !same_inode(seen.id, file->attrs.id) ||
         !file_agrees(session.shm, file, &seen))
         return false;
@@ -74,12 +150,13 @@ static bool glance(struct slot *slot, struct file *file, int fd, const char *pat
 
 static bool renew_name(uint32_t name, struct binding binding, const struct file *file)
 {
-    uint64_t began = now();
+    enum reason reason = why_check(binding.checked);
+    usec_t began = now();
     bool opens = attrs_fresh_opens();
     bool turn = opens && turn_take();
     bool is_same = name_renew(session.shm, session.run, name, binding, opens && may_close(file));
     turn_end(turn);
-    count_check(began);
+    report_check(reason, about_name(name), began);
     /* The job is about to find a change, which may not look new by its timestamps. */
     if (!is_same) {
         session.run->external.has_found_change = true;
@@ -88,34 +165,38 @@ static bool renew_name(uint32_t name, struct binding binding, const struct file 
     return is_same;
 }
 
-static void await_name(uint32_t name, bool (*over)(uint32_t, struct binding), struct binding before)
+/* Waits for the helper's look at a name, until `is_over` says so or the helper is too slow. */
+static void await_name(uint32_t name, bool (*is_over)(uint32_t, struct binding),
+                       struct binding before)
 {
-    uint64_t began = now();
-    for (uint64_t at = began; at < began + BINDING_PATIENCE && run_has_helper(session.run, at);) {
+    usec_t began = now();
+    for (usec_t at = began; at < began + BINDING_TIMEOUT && run_has_helper(session.run, at);) {
         uint32_t count = waitq_sequence(session.shm, name);
-        if (over(name, before))
+        if (is_over(name, before))
             break;
         (void)waitq_wait(session.shm, name, count, WAIT_SLICE);
         at = now();
     }
-    COUNT(waited, now() - began);
+    enum reason reason =
+        before.checked > session.run->started ? why_check(before.checked) : REASON_FIRST_LOOKUP;
+    report("check", ACTION_WAIT, reason, about_name(name), storage_wait(began, 0));
 }
 
-static bool rebound(uint32_t name, struct binding before)
+static bool is_rebound(uint32_t name, struct binding before)
 {
     struct binding binding = name_binding(session.shm, name);
     return binding.checked != before.checked || binding.file != before.file;
 }
 
-static bool check_over(uint32_t name, struct binding before)
+static bool is_check_over(uint32_t name, struct binding before)
 {
     const struct run *run = run_by_id(session.shm, name_at(session.shm, name)->checker);
-    return rebound(name, before) || !run || !run_has_helper(run, now());
+    return is_rebound(name, before) || !run || !run_has_helper(run, now());
 }
 
 void await_binding(uint32_t name, struct binding before)
 {
-    await_name(name, rebound, before);
+    await_name(name, is_rebound, before);
 }
 
 void await_first_binding(struct slot *slot)
@@ -127,12 +208,16 @@ void await_first_binding(struct slot *slot)
     slot->was_left_unbound = !name_binding(session.shm, slot->name).checked;
 }
 
-static bool meets(struct binding binding, struct file *file, unsigned needs)
+/* Why a name that is bound so does not meet a call's needs, whatever a check would find. */
+static enum reason why_unfit(struct binding binding, struct file *file, unsigned needs)
 {
-    return servable(file, binding.flags & NAME_FROZEN) &&
-           !(needs & NEED_NO_LINK && binding.flags & NAME_IS_LINK) &&
-           !(needs & NEED_READABLE && !(binding.flags & NAME_READABLE)) &&
-           !(needs & NEED_COPY && !may_hand_out(file));
+    if (!is_servable(file, binding.flags & NAME_FROZEN))
+        return why_unbound(binding);
+    if (needs & NEED_NO_LINK && binding.flags & NAME_IS_LINK)
+        return REASON_NO_CONTENT;
+    if (needs & NEED_READABLE && !(binding.flags & NAME_READABLE))
+        return REASON_FIRST_LOOKUP;
+    return needs & NEED_COPY ? why_not_hand_out(file) : REASON_NONE;
 }
 
 static bool holds(struct binding binding)
@@ -140,22 +225,24 @@ static bool holds(struct binding binding)
     return is_current(binding.checked, 0) && !has_external_input_since(binding.checked);
 }
 
-static void report_stale(uint32_t name)
+static void announce_stale(uint32_t name)
 {
     struct external *external = &session.run->external;
-    uint64_t heard = external->heard;
-    bool is_news = atomic_exchange(&external->reported, heard) != heard ||
-                   (session.run->is_close_to_open && run_is_opaque(session.shm, session.run));
-    (void)post_event(&(struct event){EVENT_STALE, is_news ? EVENT_AFTER_INPUT : 0, name, 0, 0, 0},
-                     true);
+    usec_t heard = external->heard;
+    bool is_after_input =
+        atomic_exchange(&external->reported, heard) != heard ||
+        (session.run->is_close_to_open && run_is_opaque(session.shm, session.run));
+    (void)post_event(
+        &(struct event){EVENT_STALE, is_after_input ? EVENT_AFTER_INPUT : 0, name, 0, 0, 0}, true);
 }
 
-/* For a name whose check no longer holds. If the helper is renewing it, that will be done first. */
+/* Renews a name whose check no longer holds, and says whether it still leads to `file`. If the
+ * helper is renewing it already, that is awaited, since it will be done sooner. */
 static bool renew(uint32_t name, struct binding binding, const struct file *file, bool is_open)
 {
-    report_stale(name);
+    announce_stale(name);
     if (name_at(session.shm, name)->checker) {
-        await_name(name, check_over, binding);
+        await_name(name, is_check_over, binding);
         struct binding renewed = name_binding(session.shm, name);
         if (renewed.file != binding.file || renewed.flags != binding.flags || file->dead)
             return false;
@@ -166,17 +253,22 @@ static bool renew(uint32_t name, struct binding binding, const struct file *file
     return (is_open || !session.run->is_close_to_open) && renew_name(name, binding, file);
 }
 
-struct file *validate_path(int dirfd, const char *path, unsigned needs, uint32_t *name)
+struct verdict validate_path(int dirfd, const char *path, unsigned needs, uint32_t *name)
 {
     struct path full;
     *name = 0;
-    if (session.state < SESSION_UNCHECKED || !session.run->serving ||
-        !path_absolute(dirfd, path, &full))
-        return NULL;
+    if (session.state < SESSION_UNCHECKED)
+        return refuse(REASON_OTHER_RIGHTS);
+    if (!session.run->serving)
+        return refuse(REASON_FIRST_LOOKUP);
+    if (!path_absolute(dirfd, path, &full)) /* or it names a directory, as why_not_found will see */
+        return refuse(REASON_LONG_PATH);
     uint32_t frozen = recall_frozen(full.text, NULL);
     uint32_t found = frozen ? frozen : name_find(session.shm, session.run, full.text);
-    if (!found || !served())
-        return NULL;
+    if (!found)
+        return refuse(REASON_FIRST_LOOKUP);
+    if (!served())
+        return refuse(REASON_OTHER_RIGHTS);
     *name = found;
 
     struct name *entry = name_at(session.shm, *name);
@@ -186,25 +278,28 @@ struct file *validate_path(int dirfd, const char *path, unsigned needs, uint32_t
         entry->used = second;
     struct binding binding = name_binding(session.shm, *name);
     if (!binding.checked && entry->checker) { /* the helper began first, and will be done first */
-        await_name(*name, check_over, binding);
+        await_name(*name, is_check_over, binding);
         frozen = recall_frozen(full.text, NULL);
         binding = name_binding(session.shm, *name);
     }
 
     struct file *file = file_at(session.shm, binding.file);
-    if (!meets(binding, file, needs) || !path_base_holds(dirfd, &full))
-        return NULL;
+    enum reason unfit = why_unfit(binding, file, needs);
+    if (unfit)
+        return refuse(unfit);
+    if (!path_base_holds(dirfd, &full))
+        return refuse(REASON_CHANGED);
     if (binding.flags & NAME_FROZEN) {
-        if (!frozen) /* it has lapsed, or the way to its directory has changed */
-            return NULL;
+        if (!frozen) /* its record has been dropped, or the path to its directory has changed */
+            return refuse(REASON_CHANGED);
     } else if (!holds(binding) && !renew(*name, binding, file, needs & NEED_COPY)) {
-        return NULL;
+        return refuse(file->dead ? REASON_CHANGED : why_check(binding.checked));
     }
     saw_cached(&file->attrs);
-    if (is_first_use && !(needs & NEED_COPY)) /* an open tells for itself */
+    if (is_first_use && !(needs & NEED_COPY)) /* an open posts an event of its own */
         (void)post_event(&(struct event){.kind = EVENT_STAT, .name = *name}, false);
     maps_revert_shorter(&file->attrs);
-    return file;
+    return serve(file);
 }
 
 void drop_negative_dentry(int dirfd, const char *path)
@@ -235,10 +330,10 @@ static struct file *file_of(struct slot *slot)
 static struct file *servable_file(struct slot *slot)
 {
     struct file *file = served() && slot->writing != WRITING_MAYBE ? file_of(slot) : NULL;
-    return servable(file, slot_is_frozen(slot, file)) ? file : NULL;
+    return is_servable(file, slot_is_frozen(slot, file)) ? file : NULL;
 }
 
-/* What to check a descriptor's original through; NULL if that is the descriptor itself. */
+/* The path through which to check a descriptor's original; NULL if the descriptor is on that. */
 static const char *path_behind(const struct slot *slot, const struct file *file)
 {
     return slot->kind == SLOT_COPY ? shm_text(session.shm, file->path) : NULL;
@@ -255,21 +350,22 @@ struct file *validate_slot(struct slot *slot, int fd)
     struct file *file = servable_file(slot);
     if (!may_be_outdated(slot, file))
         return file;
-    uint64_t checked = file->checked;
+    usec_t checked = file->checked;
     if (!is_current(checked, HELD_LEASE_MIN))
-        return check(file, fd, path_behind(slot, file)) ? file : NULL;
+        return check(file, fd, path_behind(slot, file), REASON_CHECK_DUE) ? file : NULL;
     if (max_u64(checked, slot->client_agreed) > last_external_input())
         return file;
-    return glance(slot, file, fd, path_behind(slot, file)) ? file : NULL;
+    return client_agrees(slot, file, fd, path_behind(slot, file)) ? file : NULL;
 }
 
 struct file *validate_slot_anew(struct slot *slot, int fd, bool *has_asked)
 {
     struct file *file = servable_file(slot);
-    uint64_t checked = file ? file->checked : 0;
+    usec_t checked = file ? file->checked : 0;
     *has_asked = may_be_outdated(slot, file) &&
                  (!is_current(checked, 0) || has_external_input_since(checked));
-    return !*has_asked || check(file, fd, path_behind(slot, file)) ? file : NULL;
+    return !*has_asked || check(file, fd, path_behind(slot, file), why_check(checked)) ? file
+                                                                                       : NULL;
 }
 
 void validate_seen(const struct attrs *seen)
@@ -290,7 +386,7 @@ void maps_catch_up(int fd, struct inode_id id)
 void recheck_fd(int fd, struct inode_id id)
 {
     for (struct file *file = NULL; (file = file_next_of_inode(session.shm, id, file));)
-        if (!file->dead && !check(file, fd, NULL))
+        if (!file->dead && !check(file, fd, NULL, REASON_LOCKED))
             file_kill(session.shm, file);
     maps_catch_up(fd, id);
     sync_point();

@@ -1,18 +1,47 @@
-/* Listing directories. */
+/* Listing directories. A listing always goes to the storage, and may be input from outside. */
 #include "client/external.h"
 #include "client/observations.h"
+#include "client/report.h"
 #include "client/revert.h"
 #include "client/validate.h"
 #include "preload/wrap.h"
 
 #include <dirent.h>
 
-/* Listing /proc/self/fd comes before reading its links relative to it. */
+static usec_t clock_if_counting(void)
+{
+    return is_counting() ? now() : 0;
+}
+
+/* Reports a call on the open directory `fd`, which has this `path` unless that is NULL. */
+static void report_dir(int fd, const char *path, usec_t began)
+{
+    struct attrs attrs;
+    usec_t waited = began ? storage_wait(began, 0) : 0;
+    if ((waited || debug_log_is_on()) && began && attrs_of_fd(fd, &attrs) == 0)
+        report_lookup("list", REASON_LISTING, path ? about_path(AT_FDCWD, path) : about_fd(fd),
+                      &attrs, waited);
+}
+
+/* The same for a call that has left nothing open. `error` is 0 or its errno. */
+static void report_path(int dirfd, const char *path, int error, usec_t began)
+{
+    if (began && path && error != EFAULT)
+        report_lookup_by_path("list", error ? REASON_MISSING : REASON_LISTING,
+                              about_path(dirfd, path), storage_wait(began, 0));
+}
+
+/* A program that lists /proc/self/fd goes on to read its links, which must not show copies. */
 WRAPPER(DIR *, opendir, const char *path)
 {
     revert_if_named(path);
     drop_negative_dentry(AT_FDCWD, path);
+    usec_t began = clock_if_counting();
     DIR *dir = NEXT(opendir)(path);
+    if (dir)
+        report_dir(dirfd(dir), path, began);
+    else
+        report_path(AT_FDCWD, path, errno, began);
     saw_result(AT_FDCWD, path, dir ? 0 : errno);
     return dir;
 }
@@ -25,9 +54,12 @@ WRAPPER(void *, readdir, DIR *dir)
         const DIR *dir;
         uintptr_t entry;
     } last;
+    usec_t began = clock_if_counting();
     void *entry = NEXT(readdir)(dir);
-    if (dir != last.dir || (uintptr_t)entry <= last.entry)
+    if (dir != last.dir || (uintptr_t)entry <= last.entry) {
+        report_dir(dirfd(dir), NULL, began);
         saw_listing(dirfd(dir), "");
+    }
     last.dir = entry ? dir : NULL;
     last.entry = (uintptr_t)entry;
     return entry;
@@ -44,16 +76,21 @@ ALIAS(readdir64_r, readdir_r);
 
 WRAPPER(ssize_t, getdents64, int fd, void *entries, size_t size)
 {
+    usec_t began = clock_if_counting();
     ssize_t got = PASS(getdents64, (fd, entries, size), SYS(SYS_getdents64, fd, entries, size));
-    if (got >= 0)
+    if (got >= 0) {
+        report_dir(fd, NULL, began);
         saw_listing(fd, "");
+    }
     return got;
 }
 
 WRAPPER(int, scandirat, int dirfd, const char *path, void *list, any_function *choose,
         any_function *compare)
 {
+    usec_t began = clock_if_counting();
     int count = NEXT(scandirat)(dirfd, path, list, choose, compare);
+    report_path(dirfd, path, count < 0 ? errno : 0, began);
     if (count < 0)
         saw_result(dirfd, path, errno);
     else
@@ -68,13 +105,16 @@ STAND_IN(int, scandir, const char *path, void *list, any_function *choose, any_f
 }
 ALIAS(scandir64, scandir);
 
-/* The rest look at many directories inside libc, so whatever they find counts as news. */
+/* The rest look at many directories inside libc, so whatever they find counts as input from
+ * outside. */
 
 /* glibc 2.27 changed what glob does, and keeps the old one for programs that were built before. */
 STAND_IN(int, glob, const char *pattern, int flags, any_function *on_error, void *found)
 {
     any_function *next = symbol_for_caller("glob", "GLIBC_2.27", __builtin_return_address(0));
+    usec_t began = clock_if_counting();
     int status = ((__typeof__(&wrap_glob))next)(pattern, flags, on_error, found);
+    report_path(AT_FDCWD, pattern, 0, began);
     note_external_input();
     return status;
 }

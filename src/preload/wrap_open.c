@@ -1,9 +1,10 @@
-/* open and its kin. */
+/* open and its kin. client/open.h decides. */
 #include "client/copies.h"
 #include "client/observations.h"
 #include "client/open.h"
 #include "preload/calls.h"
 #include "preload/wrap.h"
+#include "sys/cleanup.h"
 
 #include <stdarg.h>
 #include <stdlib.h>
@@ -17,25 +18,31 @@ static int open_original(int dirfd, const char *path, int flags, mode_t mode)
     return PASS(openat, (dirfd, path, flags, mode), SYS(SYS_openat, dirfd, path, flags, mode));
 }
 
+/* Returns the descriptor or a negative errno. Its buffer stays off the stack of the real call. */
+__attribute__((noinline)) static int open_copy(struct opening *opening, struct file *file)
+{
+    char path[SHORT_PATH_MAX];
+    cancellation_point();
+    copy_path(file, path);
+    AUTO_CLOSE int opened = sys_open(path, opening->flags);
+    int status = opening_take_copy(opening, file, opened);
+    return status < 0 ? status : take_fd(&opened);
+}
+
 int call_openat(int dirfd, const char *path, int flags, mode_t mode)
 {
     if (!attached())
         return open_original(dirfd, path, flags, mode);
     struct opening opening;
-    struct file *file = opening_begin(&opening, dirfd, path, flags);
-    if (file) {
-        cancellation_point();
-        int copy = copy_open(file, flags);
-        if (copy >= 0 && opening_take_copy(&opening, file, copy))
-            return copy;
-        if (copy >= 0)
-            sys_close(copy);
-    }
+    struct verdict verdict = decide_open(&opening, dirfd, path, flags);
+    int copy = verdict.file ? open_copy(&opening, verdict.file) : -1;
+    if (copy >= 0)
+        return copy;
     int fd = open_original(dirfd, path, flags, mode);
     if (fd >= 0)
         opening_end(&opening, fd);
     else
-        opening_failed(&opening);
+        opening_failed(&opening, errno);
     return fd;
 }
 
@@ -91,11 +98,11 @@ int call_opened(int dirfd, const char *path, int flags, int fd)
     /* O_DIRECT stands for "leave this descriptor alone", so only its writing is noted. */
     if (!attached())
         return fd;
-    struct opening opening = {dirfd, path, flags | O_DIRECT, 0, now()};
+    struct opening opening = opening_undecided(dirfd, path, flags | O_DIRECT);
     if (fd >= 0)
         opening_end(&opening, fd);
     else
-        opening_failed(&opening);
+        opening_failed(&opening, errno);
     return fd;
 }
 

@@ -1,153 +1,14 @@
-/* stat, access and their kin. Only regular files at rest are answered from the shared index: a
- * directory, or a name that is not there, always goes to the storage, so that new entries show at
- * once. */
-#include "client/copies.h"
-#include "client/observations.h"
-#include "client/revert.h"
-#include "client/sqlite.h"
-#include "client/validate.h"
+/* stat, access and their kin. client/lookup.h decides. */
+#include "client/lookup.h"
 #include "preload/wrap.h"
-#include "shm/runs.h"
 
-#include <unistd.h>
+enum { KNOWN_FLAGS = AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT | AT_EMPTY_PATH };
 
-enum {
-    KNOWN_FLAGS = AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT | AT_EMPTY_PATH,
-    SLOW_LOOK = MILLISECOND / 4,
-    MOST_LOOKS = 4096,
-};
-
-/* One call of the family. */
-struct query {
-    int dirfd;
-    const char *path;
-    int flags;
-    bool answerable; /* it asks for nothing that the shared index does not hold */
-    uint32_t name;
-    uint64_t began;
-    const struct attrs *answer; /* set once it is known what to return, if not the call's own */
-    struct attrs found;         /* room for an answer that is not in the shared index */
-};
-
-static bool is_about_fd(const struct query *query)
+/* Takes in the result of a real call that gave no attributes, or too few, and returns it. */
+static int without_attrs(const struct lookup *lookup, int status)
 {
-    return (!query->path || !*query->path) && query->flags & AT_EMPTY_PATH;
-}
-
-static int ask_about_fd(struct query *query, struct slot *slot)
-{
-    if (slot->kind == SLOT_COPY) {
-        if (!query->answerable)
-            (void)revert_to_origin(query->dirfd);
-        int status = keep_current(slot, query->dirfd);
-        if (slot->kind != SLOT_COPY || (now() >= slot->impatient_until && !slot->lacks_room) ||
-            !stranded_attrs(slot, &query->found))
-            return status;
-        query->answer = &query->found;
-        return 0;
-    }
-    const struct file *snapshot = sqlite_read_file(slot);
-    if (snapshot && query->answerable && slot_holds_original(slot, query->dirfd))
-        query->answer = &snapshot->attrs;
-    return 0;
-}
-
-/* Before the real call, which is not needed if this fails or sets the answer. */
-static int ask(struct query *query)
-{
-    if (!attached())
-        return 0;
-    query->began = now();
-    if (is_about_fd(query)) {
-        struct slot *slot = slot_of(query->dirfd);
-        return slot ? ask_about_fd(query, slot) : 0;
-    }
-    if (sqlite_hides_path(query->path))
-        return -ENOENT;
-    revert_if_named(query->path);
-    drop_negative_dentry(query->dirfd, query->path);
-    if (query->answerable) {
-        unsigned needs = query->flags & AT_SYMLINK_NOFOLLOW ? NEED_NO_LINK : NEED_ATTRS;
-        const struct file *file = validate_path(query->dirfd, query->path, needs, &query->name);
-        query->answer = file ? &file->attrs : NULL;
-        query->began = now();
-    }
-    return 0;
-}
-
-static void report_dir(const char *path)
-{
-    uint32_t name = name_find(session.shm, session.run, path);
-    if (!name && session.run->looks < MOST_LOOKS) {
-        session.run->looks++;
-        name = name_add(session.shm, session.run, path);
-    }
-    (void)post_event(&(struct event){.kind = EVENT_LOOK, .name = name}, true);
-}
-
-static void report_file(uint32_t name, uint64_t size)
-{
-    if (name && !(name_binding(session.shm, name).flags & NAME_IGNORED)) {
-        session.run->serving = true;
-        (void)post_event(&(struct event){EVENT_STAT, EVENT_MISS, name, size, 0, 0}, true);
-    }
-}
-
-static void report_miss(const struct query *query, const struct attrs *seen)
-{
-    struct path full;
-    enum device_kind kind = run_device_kind(session.run, seen->id.dev);
-    if (kind == DEVICE_REMOTE)
-        COUNT(waited, now() - query->began);
-    bool is_slow_dir = S_ISDIR(seen->mode) && kind == DEVICE_REMOTE && session.run->serving &&
-                       now() >= query->began + SLOW_LOOK;
-    if (!(is_slow_dir || run_may_cache(session.shm, session.run, seen)) || !served() ||
-        !path_absolute(query->dirfd, query->path, &full))
-        return;
-    if (is_slow_dir)
-        report_dir(full.text);
-    else if (kind != DEVICE_MIXED || run_forces(session.run, full.text))
-        report_file(query->name ? query->name : name_add(session.shm, session.run, full.text),
-                    seen->size);
-}
-
-/* After a real call that succeeded. It sets the answer if the call was made on a copy. */
-static void learn(struct query *query, const struct attrs *seen)
-{
-    if (session.state < SESSION_UNSERVED)
-        return;
-    const struct slot *slot = is_about_fd(query) ? slot_of(query->dirfd) : NULL;
-    /* Whatever the slot's kind: another thread may have gone back since the call. */
-    const struct file *file = slot ? file_at(session.shm, slot->file) : NULL;
-    if (file && file->state == COPY_WHOLE && copy_matches(file, seen)) {
-        query->answer = &file->attrs;
-        return;
-    }
-    bool is_local = run_device_kind(session.run, seen->id.dev) == DEVICE_LOCAL;
-    if (!is_local && S_ISREG(seen->mode))
-        validate_seen(seen);
-    if (is_about_fd(query)) {
-        saw_open_file(query->dirfd, seen);
-        return;
-    }
-    saw_name(query->dirfd, query->path, seen);
-    if (!is_local)
-        report_miss(query, seen);
-}
-
-/* After a real call whose attributes are missing or incomplete. Returns `status`. */
-static int learn_little(int dirfd, const char *path, int status)
-{
-    saw_result(dirfd, path, status < 0 ? errno : 0);
+    lookup_end_without_attrs(lookup, status < 0 ? errno : 0);
     return status;
-}
-
-/* After a real call that failed: whether it was made on a copy, and can be made on the original. */
-static bool may_repeat(const struct query *query)
-{
-    const struct slot *slot = is_about_fd(query) ? slot_of(query->dirfd) : NULL;
-    return slot && slot->kind == SLOT_COPY && copy_failed(-errno) && !is_vfork_child() &&
-           revert_to_origin(query->dirfd) == 0 && slot->kind == SLOT_ORIGINAL;
 }
 
 DECLARE(int, fstatat, int, const char *, struct stat *, int);
@@ -155,12 +16,12 @@ DECLARE(int, fstat, int, struct stat *);
 
 static int stat_any(int dirfd, const char *path, struct stat *st, int flags)
 {
-    struct query query = {
+    struct lookup lookup = {
         .dirfd = dirfd, .path = path, .flags = flags, .answerable = st && !(flags & ~KNOWN_FLAGS)};
-    int status = ask(&query);
+    int status = lookup_begin_stat(&lookup);
     if (status < 0)
         return (int)with_errno(status);
-    if (!query.answer) {
+    if (!lookup.answer) {
         struct attrs seen;
         do {
             if (!path && flags == AT_EMPTY_PATH)
@@ -168,14 +29,14 @@ static int stat_any(int dirfd, const char *path, struct stat *st, int flags)
             else
                 status = PASS(fstatat, (dirfd, path, st, flags),
                               SYS(SYS_newfstatat, dirfd, path, st, flags));
-        } while (status < 0 && may_repeat(&query));
+        } while (status < 0 && lookup_may_repeat(&lookup, errno));
         if (status < 0)
-            return learn_little(dirfd, path, status);
+            return without_attrs(&lookup, status);
         attrs_from_stat(st, &seen);
-        learn(&query, &seen);
+        lookup_end(&lookup, &seen);
     }
-    if (query.answer)
-        attrs_to_stat(query.answer, st);
+    if (lookup.answer)
+        attrs_to_stat(lookup.answer, st);
     return 0;
 }
 
@@ -232,73 +93,52 @@ WRAPPER(int, statx, int dirfd, const char *path, int flags, unsigned mask, struc
 {
     bool answerable =
         stx && !(flags & ~(KNOWN_FLAGS | STATX_CACHED)) && !(mask & ~(unsigned)STATX_HELD_FIELDS);
-    struct query query = {.dirfd = dirfd, .path = path, .flags = flags, .answerable = answerable};
-    int status = ask(&query);
+    struct lookup lookup = {.dirfd = dirfd, .path = path, .flags = flags, .answerable = answerable};
+    int status = lookup_begin_stat(&lookup);
     if (status < 0)
         return (int)with_errno(status);
-    if (!query.answer || !query.answer->mask) { /* no mask: this kernel has no statx */
+    if (!lookup.answer || !lookup.answer->mask) { /* no mask: this kernel has no statx */
         struct attrs seen;
-        if (is_about_fd(&query) && slot_of(dirfd)) /* enough to know a copy by */
+        if (lookup_is_of_fd(&lookup) && slot_of(dirfd)) /* enough to know a copy by */
             mask |= STATX_VERSION_FIELDS;
         do {
             status = PASS(statx, (dirfd, path, flags, mask, stx),
                           SYS(NR_STATX, dirfd, path, flags, mask, stx));
-        } while (status < 0 && errno != ENOSYS && may_repeat(&query));
+        } while (status < 0 && errno != ENOSYS && lookup_may_repeat(&lookup, errno));
         if (status < 0)
-            return learn_little(dirfd, path, status);
+            return without_attrs(&lookup, status);
         attrs_from_statx(stx, &seen);
         if ((seen.mask & STATX_VERSION_FIELDS) == STATX_VERSION_FIELDS)
-            learn(&query, &seen);
+            lookup_end(&lookup, &seen);
         else
-            (void)learn_little(dirfd, path, 0);
+            (void)without_attrs(&lookup, 0);
     }
-    if (query.answer)
-        attrs_to_statx(query.answer, stx);
+    if (lookup.answer)
+        attrs_to_statx(lookup.answer, stx);
     return 0;
 }
 
-/* 0 or a negative errno if the shared index knows, and 1 if it does not. */
-static int known_access(int dirfd, const char *path, int mode, int flags)
-{
-    uint32_t name;
-    if (!attached())
-        return 1;
-    if (sqlite_hides_path(path))
-        return -ENOENT;
-    revert_if_named(path);
-    drop_negative_dentry(dirfd, path);
-    if (path && !*path && flags & AT_EMPTY_PATH)
-        (void)revert_to_origin(dirfd);
-    if (mode & ~R_OK || flags & ~(AT_EACCESS | AT_SYMLINK_NOFOLLOW))
-        return 1;
-    unsigned needs =
-        (mode ? NEED_READABLE : 0U) | (flags & AT_SYMLINK_NOFOLLOW ? NEED_NO_LINK : 0U);
-    if (validate_path(dirfd, path, needs, &name))
-        return 0;
-    (void)post_event(&(struct event){.kind = EVENT_STAT, .flags = EVENT_MISS, .name = name}, false);
-    return 1;
-}
+/* The result of a call of the access family, for which the real `call` is made if need be. */
+#define ACCESS(fd, name, mode, at_flags, call)                                                     \
+    __extension__({                                                                                \
+        struct lookup lookup = {.dirfd = (fd), .path = (name), .flags = (at_flags)};               \
+        int status = lookup_begin_access(&lookup, mode);                                           \
+        status < 0 || lookup.answer ? (int)with_errno(status) : without_attrs(&lookup, call);      \
+    })
 
 WRAPPER(int, faccessat, int dirfd, const char *path, int mode, int flags)
 {
-    int known = known_access(dirfd, path, mode, flags);
-    return known <= 0 ? (int)with_errno(known)
-                      : learn_little(dirfd, path, NEXT(faccessat)(dirfd, path, mode, flags));
+    return ACCESS(dirfd, path, mode, flags, NEXT(faccessat)(dirfd, path, mode, flags));
 }
 
 WRAPPER(int, access, const char *path, int mode)
 {
-    int known = known_access(AT_FDCWD, path, mode, 0);
-    return known <= 0
-               ? (int)with_errno(known)
-               : learn_little(AT_FDCWD, path,
-                              PASS(access, (path, mode), SYS(SYS_faccessat, AT_FDCWD, path, mode)));
+    return ACCESS(AT_FDCWD, path, mode, 0,
+                  PASS(access, (path, mode), SYS(SYS_faccessat, AT_FDCWD, path, mode)));
 }
 
 WRAPPER(int, euidaccess, const char *path, int mode)
 {
-    int known = known_access(AT_FDCWD, path, mode, 0);
-    return known <= 0 ? (int)with_errno(known)
-                      : learn_little(AT_FDCWD, path, NEXT(euidaccess)(path, mode));
+    return ACCESS(AT_FDCWD, path, mode, 0, NEXT(euidaccess)(path, mode));
 }
 ALIAS(eaccess, euidaccess);

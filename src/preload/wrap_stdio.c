@@ -1,17 +1,16 @@
 /* stdio, which opens, reads and closes inside libc, out of the other wrappers' sight. */
-#include "client/blocks.h"
 #include "client/channels.h"
 #include "client/copies.h"
 #include "client/open.h"
+#include "client/read.h"
 #include "client/revert.h"
-#include "client/validate.h"
 #include "preload/calls.h"
 #include "preload/wrap.h"
 
 #include <string.h>
 #include <unistd.h>
 
-enum { BYPASS_MIN = 4 * KIB };
+enum { DIRECT_READ_MIN = 4 * KIB }; /* see may_read_past */
 
 DECLARE(FILE *, fopen, const char *, const char *);
 DECLARE(int, fclose, FILE *);
@@ -26,7 +25,7 @@ static int flags_of(const char *mode)
             flags = (flags & ~O_ACCMODE) | O_RDWR;
         else if (*mode == 'e')
             flags |= O_CLOEXEC;
-        else if (*mode == 'x' || *mode == 'm') /* fails, or maps unseen: not for a copy */
+        else if (*mode == 'x' || *mode == 'm') /* no copy: "x" must fail, and "m" maps unseen */
             flags |= O_EXCL;
     }
     return flags;
@@ -37,14 +36,13 @@ static bool maps(const char *mode)
     return memchr(mode, 'm', strcspn(mode, ","));
 }
 
-static FILE *fopen_copy(const struct opening *opening, struct file *file, const char *mode)
+static FILE *fopen_copy(struct opening *opening, struct file *file, const char *mode)
 {
     char path[SHORT_PATH_MAX];
     int saved = errno;
     copy_path(file, path);
     FILE *stream = NEXT(fopen)(path, mode);
-    bool taken = copy_accept(file, stream ? stream->_fileno : -errno) && stream &&
-                 opening_take_copy(opening, file, stream->_fileno);
+    bool taken = opening_take_copy(opening, file, stream ? stream->_fileno : -errno) == 0;
     if (stream && !taken)
         (void)NEXT(fclose)(stream);
     errno = saved;
@@ -56,14 +54,14 @@ STAND_IN(FILE *, fopen, const char *path, const char *mode)
     if (!attached())
         return NEXT(fopen)(path, mode);
     struct opening opening;
-    struct file *file = opening_begin(&opening, AT_FDCWD, path, flags_of(mode));
-    FILE *stream = file ? fopen_copy(&opening, file, mode) : NULL;
+    struct verdict verdict = decide_open(&opening, AT_FDCWD, path, flags_of(mode));
+    FILE *stream = verdict.file ? fopen_copy(&opening, verdict.file, mode) : NULL;
     if (!stream && (stream = NEXT(fopen)(path, mode)))
         opening_end(&opening, stream->_fileno);
     if (stream)
         opening_attach_stream(stream->_fileno, stream, maps(mode));
     else
-        opening_failed(&opening);
+        opening_failed(&opening, errno);
     return stream;
 }
 ALIAS(fopen64, fopen);
@@ -88,13 +86,13 @@ WRAPPER(FILE *, freopen, const char *path, const char *mode, FILE *stream)
     }
     revert_if_named(path);
     closing(fd);
-    struct opening opening = {AT_FDCWD, path ? path : "", flags_of(mode), 0, now()};
+    struct opening opening = opening_undecided(AT_FDCWD, path ? path : "", flags_of(mode));
     stream = NEXT(freopen)(path, mode, stream);
     if (stream) {
         opening_end(&opening, stream->_fileno);
         opening_attach_stream(stream->_fileno, stream, maps(mode));
     } else {
-        opening_failed(&opening);
+        opening_failed(&opening, errno);
     }
     return stream;
 }
@@ -119,16 +117,24 @@ STAND_IN(int, fclose, FILE *stream)
 
 typedef size_t reader(void *, size_t, size_t, FILE *);
 
+static size_t read_counted(reader *next, void *buffer, size_t wanted, FILE *stream)
+{
+    struct stream_read read = stream_read_begin(slot_of_stream(stream), stream);
+    size_t got = next(buffer, 1, wanted, stream);
+    stream_read_end(&read, stream, got);
+    return got;
+}
+
 /* A failing cache disk must not fail the job: the rest comes from the original. */
 static size_t read_copy(reader *next, void *buffer, size_t wanted, FILE *stream)
 {
     bool failed_before = ferror(stream);
     int saved = errno;
-    size_t got = next(buffer, 1, wanted, stream);
+    size_t got = read_counted(next, buffer, wanted, stream);
     if (got == wanted || failed_before || !stream_recover(stream))
         return got;
     errno = saved;
-    return got + next((char *)buffer + got, 1, wanted - got, stream);
+    return got + read_counted(next, (char *)buffer + got, wanted - got, stream);
 }
 
 static size_t read_original(reader *next, void *buffer, size_t wanted, FILE *stream, int fd)
@@ -139,22 +145,20 @@ static size_t read_original(reader *next, void *buffer, size_t wanted, FILE *str
     if (!block)
         block = BUFSIZ / 2;
     if (offset >= 0) /* stdio reads whole buffers */
-        blocks_announce_unseen(&fd_table[fd], (uint64_t)offset,
+        read_announce_uncached(&fd_table[fd], (uint64_t)offset,
                                (missing + block - 1) / block * block);
-    uint64_t began = now();
-    size_t got = next(buffer, 1, wanted, stream);
-    COUNT(waited, now() - began);
+    size_t got = read_counted(next, buffer, wanted, stream);
     received_from(fd);
     return got;
 }
 
 /* Whether a read is large enough to be worth taking from the cache, past a stream that is on the
  * original, as an inherited one is. Bytes that were pushed back would get out of order. */
-static bool may_bypass(struct slot *slot, int fd, FILE *stream, size_t wanted)
+static bool may_read_past(struct slot *slot, int fd, FILE *stream, size_t wanted)
 {
     if (slot->writing != WRITING_NEVER ||
-        wanted - min_u64(wanted, stream_buffered(stream)) < BYPASS_MIN || stream->_IO_save_base ||
-        stream->_mode > 0 || feof(stream) || ferror(stream))
+        wanted - min_u64(wanted, stream_buffered(stream)) < DIRECT_READ_MIN ||
+        stream->_IO_save_base || stream->_mode > 0 || feof(stream) || ferror(stream))
         return false;
     const struct file *file = validate_slot(slot, fd);
     return file && file->state == COPY_WHOLE;
@@ -165,66 +169,56 @@ static bool may_bypass(struct slot *slot, int fd, FILE *stream, size_t wanted)
 static size_t read_past(reader *next, char *buffer, size_t wanted, FILE *stream, int fd)
 {
     int saved = errno;
-    if (!fd_table[fd].bytes_read) /* so that the helper does not read ahead in the original */
+    /* Before the first such read, the helper is told not to read ahead in the original. */
+    if (fd_table[fd].next_offset == UINT64_MAX)
         (void)post_event(&(struct event){.kind = EVENT_READ, .name = fd_table[fd].name}, true);
     size_t got = next(buffer, 1, stream_buffered(stream), stream);
-    blocks_count(&fd_table[fd], got, false);
     if (fflush(stream) == 0) {
         ssize_t more = call_read(fd, buffer + got, wanted - got);
         got += more > 0 ? (size_t)more : 0;
     }
     errno = saved;
-    size_t rest = next(buffer + got, 1, wanted - got, stream);
-    blocks_count(&fd_table[fd], rest, false);
-    return got + rest;
+    return got + read_counted(next, buffer + got, wanted - got, stream);
 }
 
 static size_t refill(reader *next, void *buffer, size_t wanted, FILE *stream, int fd)
 {
     struct slot *slot = &fd_table[fd];
     size_t got = 0;
-    bool bypassed = false;
+    bool has_read_past = false;
     if (!keep_stream_current(slot, stream))
         return 0;
-    if (slot->kind == SLOT_ORIGINAL && wanted >= BYPASS_MIN) {
+    if (slot->kind == SLOT_ORIGINAL && wanted >= DIRECT_READ_MIN) {
         int cancel_state;
         pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
         flockfile(stream);
-        bypassed = may_bypass(slot, fd, stream, wanted);
-        if (bypassed)
+        has_read_past = may_read_past(slot, fd, stream, wanted);
+        if (has_read_past)
             got = read_past(next, buffer, wanted, stream, fd);
         funlockfile(stream);
         pthread_setcancelstate(cancel_state, NULL);
     }
-    if (bypassed)
+    if (has_read_past)
         return got;
-    got = slot->kind == SLOT_COPY ? read_copy(next, buffer, wanted, stream)
-                                  : read_original(next, buffer, wanted, stream, fd);
-    blocks_count(slot, got, slot->kind == SLOT_COPY);
-    return got;
+    return slot->kind == SLOT_COPY ? read_copy(next, buffer, wanted, stream)
+                                   : read_original(next, buffer, wanted, stream, fd);
 }
 
 static size_t read_stream(reader *next, void *buffer, size_t size, size_t count, FILE *stream)
 {
-    int fd = fd_table_end > 0 ? stream->_fileno : -1;
-    struct slot *slot = slot_of(fd);
     size_t wanted;
     size_t got;
     if (__builtin_mul_overflow(size, count, &wanted) || !wanted)
         return next(buffer, size, count, stream);
-    if (!slot || slot->stream != stream) {
+    if (!slot_of_stream(stream)) {
         bool refills = wanted > stream_buffered(stream);
         got = next(buffer, size, count, stream);
         if (refills)
             stream_received(stream);
         return got;
     }
-    if (wanted <= stream_buffered(stream)) {
-        got = next(buffer, 1, wanted, stream);
-        blocks_count(slot, got, slot->kind == SLOT_COPY);
-    } else {
-        got = refill(next, buffer, wanted, stream, fd);
-    }
+    got = wanted <= stream_buffered(stream) ? next(buffer, 1, wanted, stream)
+                                            : refill(next, buffer, wanted, stream, stream->_fileno);
     return got == wanted ? count : got / size;
 }
 

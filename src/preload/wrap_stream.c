@@ -1,7 +1,10 @@
-/* The other stdio calls that may reach a stream's descriptor. One on a copy is first made current,
- * so that a program that waits for more lines, or rewinds and reads again, sees a change. A read
- * that the cache's disk fails is made again on the original. What others bring may be news. */
+/* The other stdio calls that may reach a stream's descriptor.
+ *
+ * A stream on a copy is first made current, so that a program that waits for more lines, or rewinds
+ * and reads again, sees a change. A read that the cache's disk fails is made again on the original.
+ * What any other stream brings may be input from outside the run. */
 #include "client/channels.h"
+#include "client/read.h"
 #include "client/revert.h"
 #include "preload/wrap.h"
 
@@ -9,12 +12,16 @@
 #include <string.h>
 #include <wchar.h>
 
-enum { ANY_BYTE = 256, UNGUARDED = -1, REFUSED = -2 };
+enum {
+    ANY_BYTE = 256, /* in place of a delimiter, for a read of one byte */
+    UNGUARDED = -1, /* a read that will not be made again */
+    REFUSED = -2,   /* one that must fail, as the copy is out of date and cannot be reverted */
+};
 
 static struct slot *copy_under(FILE *stream)
 {
-    struct slot *slot = fd_table_end > 0 && stream ? slot_of(stream->_fileno) : NULL;
-    return slot && slot->kind == SLOT_COPY && slot->stream == stream ? slot : NULL;
+    struct slot *slot = slot_of_stream(stream);
+    return slot && slot->kind == SLOT_COPY ? slot : NULL;
 }
 
 /* Returns 0 or a negative errno. */
@@ -35,15 +42,17 @@ static bool buffer_holds(FILE *stream, int delimiter)
     return holds;
 }
 
-/* Before a read up to `delimiter`. Returns where it starts, if it may reach a copy. */
-static off_t begin_read(FILE *stream, int delimiter)
+/* Prepares for a read up to `delimiter`, and begins `*read` if that may fill the buffer. Returns
+ * where the read starts if it may reach a copy, and else UNGUARDED or REFUSED. */
+static off_t begin_read(FILE *stream, int delimiter, struct stream_read *read)
 {
-    struct slot *slot = copy_under(stream);
+    struct slot *slot = slot_of_stream(stream);
     if (!slot || buffer_holds(stream, delimiter))
         return UNGUARDED;
-    if (!keep_stream_current(slot, stream))
+    if (slot->kind == SLOT_COPY && !keep_stream_current(slot, stream))
         return REFUSED;
-    if (ferror(stream))
+    *read = stream_read_begin(slot, stream);
+    if (slot->kind != SLOT_COPY || ferror(stream))
         return UNGUARDED;
     int saved = errno;
     off_t start = ftello(stream);
@@ -51,6 +60,7 @@ static off_t begin_read(FILE *stream, int delimiter)
     return start;
 }
 
+/* Whether the cache's disk has failed a read, and the stream is back at its `start`. */
 static bool must_repeat(FILE *stream, off_t start, int old_errno)
 {
     if (start < 0 || !stream_recover(stream))
@@ -61,17 +71,46 @@ static bool must_repeat(FILE *stream, off_t start, int old_errno)
 }
 
 /* The value of `call`, which reads `stream` up to `delimiter` and fails with `failure`. `length` is
- * how many bytes it has taken if it gave `result`, or more. */
+ * how many bytes it has taken if it gave `result`. A line that takes all of the buffer may have
+ * met the end of the file. */
 #define READING(stream, delimiter, failure, length, call)                                          \
     __extension__({                                                                                \
-        size_t buffered = stream_buffered(stream);                                                 \
-        off_t start = fd_table_end == 0 ? UNGUARDED : begin_read(stream, delimiter);               \
+        struct stream_read read = {.buffered = stream_buffered(stream)};                           \
+        off_t start = fd_table_end == 0 ? UNGUARDED : begin_read(stream, delimiter, &read);        \
         int old_errno = start < 0 ? 0 : errno;                                                     \
         __typeof__(call) result = start == REFUSED ? (failure) : (call);                           \
         if (must_repeat(stream, start, old_errno))                                                 \
             result = (call);                                                                       \
-        if (result == (failure) || (length) > buffered)                                            \
+        size_t taken = result == (failure) ? 0 : (length);                                         \
+        if (read.slot)                                                                             \
+            stream_read_end(&read, stream, taken);                                                 \
+        if (result == (failure) || taken + ((delimiter) != ANY_BYTE) > read.buffered)              \
             stream_received(stream);                                                               \
+        result;                                                                                    \
+    })
+
+/* Counts a buffer that has been filled anew, however much of it the call has passed over. */
+__attribute__((no_sanitize_thread)) static void count_new_buffer(struct stream_read *read,
+                                                                 const FILE *stream)
+{
+    read->buffered = 0;
+    stream_read_end(read, stream, (size_t)(stream->_IO_read_ptr - stream->_IO_read_base));
+}
+
+/* Where glibc has the descriptor's offset, as far as it knows that. */
+__attribute__((no_sanitize_thread)) static off_t known_offset(const FILE *stream)
+{
+    return stream->_offset;
+}
+
+/* The value of `call`, which seeks. glibc reads at once if that leaves the buffer. */
+#define SEEKING(stream, call)                                                                      \
+    __extension__({                                                                                \
+        struct stream_read read = stream_read_begin(slot_of_stream(stream), stream);               \
+        off_t before = known_offset(stream);                                                       \
+        int result = (call);                                                                       \
+        if (read.slot && known_offset(stream) != before)                                           \
+            count_new_buffer(&read, stream);                                                       \
         result;                                                                                    \
     })
 
@@ -79,7 +118,7 @@ WRAPPER(int, fseek, FILE *stream, long offset, int whence)
 {
     int status = refresh(stream);
     return status < 0 && whence == SEEK_END ? (int)with_errno(status)
-                                            : NEXT(fseek)(stream, offset, whence);
+                                            : SEEKING(stream, NEXT(fseek)(stream, offset, whence));
 }
 ALIAS(fseeko, fseek);
 ALIAS(fseeko64, fseek);
@@ -87,7 +126,7 @@ ALIAS(fseeko64, fseek);
 WRAPPER(int, fsetpos, FILE *stream, const void *position)
 {
     (void)refresh(stream);
-    return NEXT(fsetpos)(stream, position);
+    return SEEKING(stream, NEXT(fsetpos)(stream, position));
 }
 ALIAS(fsetpos64, fsetpos);
 
@@ -105,37 +144,35 @@ WRAPPER(void, clearerr, FILE *stream)
 
 WRAPPER(char *, fgets, char *line, int size, FILE *stream)
 {
-    return READING(stream, '\n', NULL, strlen(result) + 1, NEXT(fgets)(line, size, stream));
+    return READING(stream, '\n', NULL, strlen(result), NEXT(fgets)(line, size, stream));
 }
 
 WRAPPER(char *, fgets_unlocked, char *line, int size, FILE *stream)
 {
-    return READING(stream, '\n', NULL, strlen(result) + 1,
-                   NEXT(fgets_unlocked)(line, size, stream));
+    return READING(stream, '\n', NULL, strlen(result), NEXT(fgets_unlocked)(line, size, stream));
 }
 
 WRAPPER(char *, __fgets_chk, char *line, size_t room, int size, FILE *stream)
 {
-    return READING(stream, '\n', NULL, strlen(result) + 1,
-                   NEXT(__fgets_chk)(line, room, size, stream));
+    return READING(stream, '\n', NULL, strlen(result), NEXT(__fgets_chk)(line, room, size, stream));
 }
 
 WRAPPER(char *, __fgets_unlocked_chk, char *line, size_t room, int size, FILE *stream)
 {
-    return READING(stream, '\n', NULL, strlen(result) + 1,
+    return READING(stream, '\n', NULL, strlen(result),
                    NEXT(__fgets_unlocked_chk)(line, room, size, stream));
 }
 
 WRAPPER(ssize_t, getdelim, char **line, size_t *size, int delimiter, FILE *stream)
 {
-    return READING(stream, (unsigned char)delimiter, -1, (size_t)result + 1,
+    return READING(stream, (unsigned char)delimiter, -1, (size_t)result,
                    NEXT(getdelim)(line, size, delimiter, stream));
 }
 ALIAS(__getdelim, getdelim);
 
 WRAPPER(ssize_t, getline, char **line, size_t *size, FILE *stream)
 {
-    return READING(stream, '\n', -1, (size_t)result + 1, NEXT(getline)(line, size, stream));
+    return READING(stream, '\n', -1, (size_t)result, NEXT(getline)(line, size, stream));
 }
 
 WRAPPER(int, getc, FILE *stream)
@@ -178,13 +215,18 @@ __attribute__((no_sanitize_thread)) static bool has_stayed(const FILE *stream, s
            before - left < AMPLE;
 }
 
-/* The value of `call`, which reads any amount of `stream` and cannot be made again. */
+/* The value of `call`, which reads any amount of `stream` and cannot be made again. It shows only
+ * the last buffer that it has filled, and only by leaving more in it than there was. */
 #define SCANNING(stream, failure, call)                                                            \
     __extension__({                                                                                \
         struct slot *slot = copy_under(stream);                                                    \
-        size_t before = stream_buffered(stream);                                                   \
         const char *end = (stream)->_IO_read_end;                                                  \
-        __typeof__(call) result = slot && !keep_stream_current(slot, stream) ? (failure) : (call); \
+        bool is_refused = slot && !keep_stream_current(slot, stream);                              \
+        struct stream_read read = stream_read_begin(slot_of_stream(stream), stream);               \
+        size_t before = read.buffered;                                                             \
+        __typeof__(call) result = is_refused ? (failure) : (call);                                 \
+        if (read.slot && stream_buffered(stream) > before)                                         \
+            count_new_buffer(&read, stream);                                                       \
         if (!has_stayed(stream, before, end))                                                      \
             stream_received(stream);                                                               \
         result;                                                                                    \

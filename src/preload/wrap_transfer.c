@@ -1,14 +1,31 @@
 /* sendfile, splice and copy_file_range, which move bytes inside the kernel. */
-#include "client/blocks.h"
 #include "client/changes.h"
 #include "client/channels.h"
 #include "client/copies.h"
+#include "client/read.h"
 #include "client/revert.h"
-#include "client/validate.h"
+#include "client/room.h"
 #include "preload/wrap.h"
 #include "shm/runs.h"
 
 #include <unistd.h>
+
+/* The value of `call`, which moves up to `size` bytes to `fd`. Like a write, it is made again for
+ * as long as it finds the disk full and the cache can give up room. */
+#define WITH_ROOM(fd, size, call)                                                                  \
+    __extension__({                                                                                \
+        ssize_t result;                                                                            \
+        unsigned tries = 0;                                                                        \
+        int before = errno;                                                                        \
+        will_write_fd(fd);                                                                         \
+        room_heed();                                                                               \
+        while ((result = (call)) < 0 && room_make(fd, errno, min_u64(size, ROOM_AT_ONCE), &tries)) \
+            errno = before;                                                                        \
+        result;                                                                                    \
+    })
+
+/* Programs ask to move as much as there may be, which says little about the room that they need. */
+enum { ROOM_AT_ONCE = 16 * MIB };
 
 struct target {
     int fd;
@@ -47,13 +64,13 @@ static long transfer(struct slot *slot, int fd, off_t *offset, size_t size, move
         moved = move(fd, start, size, 0, &target);
     } else if (slot->kind == SLOT_COPY) {
         moved = move(fd, start, size, 0, &target);
-        if (moved > 0)
-            blocks_count(slot, (uint64_t)moved, true);
         bool cut = moved == 0 && start < file_at(session.shm, slot->file)->attrs.size;
         if ((cut || copy_failed(moved)) && revert_to_origin(fd) == 0)
             moved = move(fd, start, size, 0, &target);
+        if (moved > 0)
+            read_count(slot, fd, (uint64_t)moved, 0, REASON_CACHE_FAILED);
     } else {
-        moved = blocks_move(slot, fd, start, size, move, &target);
+        moved = read_range(slot, fd, start, size, move, &target);
     }
     if (moved > 0 && offset)
         *offset += moved;
@@ -62,12 +79,18 @@ static long transfer(struct slot *slot, int fd, off_t *offset, size_t size, move
     return with_errno(moved);
 }
 
-WRAPPER(ssize_t, sendfile, int to, int from, off_t *offset, size_t size)
+DECLARE(ssize_t, sendfile, int, int, off_t *, size_t);
+
+static ssize_t sendfile_once(int to, int from, off_t *offset, size_t size)
 {
-    will_write_fd(to);
     struct slot *slot = source_slot(from, offset, size);
     return slot ? transfer(slot, from, offset, size, by_sendfile, (struct target){to, 0})
                 : received(from, NEXT(sendfile)(to, from, offset, size));
+}
+
+STAND_IN(ssize_t, sendfile, int to, int from, off_t *offset, size_t size)
+{
+    return WITH_ROOM(to, size, sendfile_once(to, from, offset, size));
 }
 ALIAS(sendfile64, sendfile);
 
@@ -81,7 +104,7 @@ WRAPPER(ssize_t, splice, int from, off_t *offset, int to, off_t *to_offset, size
 }
 
 /* Whether copy_file_range would get as far as comparing the two file systems. */
-static bool plain_target(int fd, struct attrs *attrs)
+static bool is_plain_target(int fd, struct attrs *attrs)
 {
     long flags = SYS(SYS_fcntl, fd, F_GETFL);
     return flags >= 0 && (flags & O_ACCMODE) != O_RDONLY && !(flags & O_APPEND) &&
@@ -103,7 +126,7 @@ static bool is_appended_to(int fd)
 static int judge_range_copy(struct slot *slot, int from, int to)
 {
     struct attrs target;
-    if (!plain_target(to, &target)) /* as in `cat FILE >>LOG` */
+    if (!is_plain_target(to, &target)) /* as in `cat FILE >>LOG` */
         return is_appended_to(to) ? -EBADF : 0;
     uint64_t pair = hash_mix(hash_mix(0, slot->dev), target.id.dev);
     if (slot->kind == SLOT_COPY && session.run->refused_copy == pair)
@@ -124,20 +147,28 @@ static int judge_range_copy(struct slot *slot, int from, int to)
     return file && file->state == COPY_WHOLE;
 }
 
-WRAPPER(ssize_t, copy_file_range, int from, off_t *offset, int to, off_t *to_offset, size_t size,
-        unsigned flags)
+DECLARE(ssize_t, copy_file_range, int, off_t *, int, off_t *, size_t, unsigned);
+
+static ssize_t copy_range_once(int from, off_t *offset, int to, off_t *to_offset, size_t size,
+                               unsigned flags)
 {
-    will_write_fd(to);
     struct slot *slot = source_slot(from, offset, size);
-    int verdict = slot && !flags ? judge_range_copy(slot, from, to) : 0;
-    if (verdict < 0)
-        return with_errno(verdict);
-    if (verdict > 0 && !to_offset)
+    int is_served = slot && !flags ? judge_range_copy(slot, from, to) : 0;
+    if (is_served < 0)
+        return with_errno(is_served);
+    if (is_served && !to_offset)
         return transfer(slot, from, offset, size, by_sendfile, (struct target){to, 0});
     (void)revert_to_origin(from);
+    usec_t began = read_clock(slot);
     ssize_t moved = PASS(copy_file_range, (from, offset, to, to_offset, size, flags),
                          SYS(NR_COPY_FILE_RANGE, from, offset, to, to_offset, size, flags));
     if (slot && moved > 0)
-        blocks_count(slot, (uint64_t)moved, false);
+        read_count(slot, from, (uint64_t)moved, began, REASON_NEEDS_ORIGINAL);
     return received(from, moved);
+}
+
+STAND_IN(ssize_t, copy_file_range, int from, off_t *offset, int to, off_t *to_offset, size_t size,
+         unsigned flags)
+{
+    return WITH_ROOM(to, size, copy_range_once(from, offset, to, to_offset, size, flags));
 }

@@ -5,7 +5,7 @@
 
 struct debug_log *debug_log;
 
-static void wake_writer(struct debug_log *log)
+void debug_log_wake_writer(struct debug_log *log)
 {
     log->wakeup++;
     futex_wake(&log->wakeup);
@@ -19,7 +19,7 @@ static int claim_record(struct debug_log *log)
         int index = (int)(number % DEBUG_LOG_RECORDS);
         enum log_state state = LOG_FREE;
         if (index % (DEBUG_LOG_RECORDS / 4) == 0)
-            wake_writer(log);
+            debug_log_wake_writer(log);
         if (atomic_compare_exchange_strong(&log->states[index], &state, LOG_FILLING)) {
             log->records[index].number = number;
             return index;
@@ -30,7 +30,7 @@ static int claim_record(struct debug_log *log)
             return -1;
         }
         struct timespec pause = usec_to_timespec(MILLISECOND);
-        wake_writer(log);
+        debug_log_wake_writer(log);
         (void)SYS(SYS_nanosleep, &pause, NULL);
     }
 }

@@ -1,9 +1,9 @@
 /* The debug log: a line for each decision of the library and the helper.
  *
  * A job's processes never touch the log's file. They put records into a ring in shared memory, and
- * a process of hither's own writes those out (cli/reporting.c). So a job has no further descriptor,
- * limit or signal to trip over, and lines are whole. Adding a record takes no lock, leaves `errno`
- * alone, and is safe in a signal handler and after vfork. */
+ * a process of hither's own writes those out (view/debug_log.h). So a job has no further
+ * descriptor, limit or signal to trip over, and lines are whole. Adding a record takes no lock,
+ * leaves `errno` alone, and is safe in a signal handler and after vfork. */
 #pragma once
 
 #include "shm/reasons.h"
@@ -64,6 +64,9 @@ static inline bool debug_log_is_on(void)
 {
     return __builtin_expect(debug_log != NULL, 0);
 }
+
+/* Has the writer of the file look at the ring at once. */
+void debug_log_wake_writer(struct debug_log *log);
 
 /* Adds a record, if there is a log. `call` is a short word such as "open". If the ring is full,
  * this waits for up to a second. */

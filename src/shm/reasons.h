@@ -9,6 +9,7 @@ enum reason {
 
     /* The state of the file. */
     REASON_FIRST_READ,
+    REASON_FIRST_LOOKUP,
     REASON_CHANGED,
     REASON_CHANGED_LATELY,
     REASON_WRITTEN,
@@ -36,7 +37,8 @@ enum reason {
     REASON_FLAGS,
     REASON_DIRECT_IO,
     REASON_LONG_PATH,
-    REASON_DESCRIPTOR,
+    REASON_LOW_DESCRIPTOR,
+    REASON_HIGH_DESCRIPTOR,
     REASON_OTHER_RIGHTS,
     REASON_BYPASSED,
     REASON_CHILD,
@@ -66,5 +68,7 @@ const struct reason_text *reason_text(enum reason reason);
 static inline bool reason_hides_reads(enum reason reason)
 {
     return reason == REASON_LOADED_CODE || reason == REASON_OTHER_RIGHTS ||
-           reason == REASON_DIRECT_IO || reason == REASON_BYPASSED;
+           reason == REASON_DIRECT_IO || reason == REASON_HIGH_DESCRIPTOR ||
+           reason == REASON_BYPASSED || reason == REASON_PRIVATE_MAP ||
+           reason == REASON_PARTIAL_MAP || reason == REASON_SLOW_MAP;
 }

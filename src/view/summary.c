@@ -1,56 +1,153 @@
 #include "view/summary.h"
 
+#include "sys/numbers.h"
 #include "util/text.h"
 #include "util/units.h"
 #include "view/message.h"
 
 #include <inttypes.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
-enum { NOTICEABLE_WAIT = 1000 }; /* microseconds */
+/* A reason is named if it has cost this long, and a tenth of the run. */
+enum { NOTICEABLE_WAIT = MILLISECOND, WORTH_NAMING = 100 * MILLISECOND };
 
-static void say_read(const struct summary *summary)
+/* A part of a sentence. */
+struct clause {
+    char text[sizeof(struct shown) + 256];
+};
+
+__attribute__((format(printf, 1, 2))) static struct clause clause(const char *format, ...)
 {
-    uint64_t read = summary->cached_bytes + summary->remote_bytes;
-    uint64_t mapped = summary->cached_map_bytes + summary->remote_map_bytes;
-    char what[128] = "";
-    char files[64] = "files";
-    if (summary->files)
-        snprintf(files, sizeof files, "%" PRIu64 " file%s", summary->files,
-                 summary->files > 1 ? "s" : "");
-    if (!read && !mapped) {
-        say("the job opened %s on shared storage, but no reads were seen.", files);
-        return;
-    }
-    if (read && mapped)
-        snprintf(what, sizeof what, "read %s and mapped %s", format_size(read).text,
-                 format_size(mapped).text);
-    else
-        snprintf(what, sizeof what, "%s %s", read ? "read" : "mapped",
-                 format_size(read + mapped).text);
-    /* Rounded down: 100% means all of it. */
-    double share =
-        (double)(summary->cached_bytes + summary->cached_map_bytes) / (double)(read + mapped);
-    say("%s from %s on shared storage, %d%% of it from the cache%s.", what, files,
-        (int)(100 * share),
-        summary->read_ahead && share < 1 ? "; hither read ahead in the rest" : "");
+    struct clause result;
+    va_list rest;
+    va_start(rest, format);
+    (void)vsnprintf(result.text, sizeof result.text, format, rest);
+    va_end(rest);
+    return result;
 }
 
+static struct clause counted(uint64_t count, const char *noun)
+{
+    return clause("%" PRIu64 " %s%s", count, noun, count == 1 ? "" : "s");
+}
+
+/* Bytes that came from the cache may have come from the storage a moment before. */
+static struct clause after_fetching(const struct summary *summary)
+{
+    return summary->fetched_bytes
+               ? clause(" after fetching %s in this run", format_size(summary->fetched_bytes).text)
+               : (struct clause){""};
+}
+
+/* Nobody sees how much of a map the job touches, so maps are counted and not measured. */
+static void say_read(const struct summary *summary)
+{
+    const struct totals *totals = &summary->totals;
+    uint64_t read = totals->cached_bytes + totals->remote_bytes;
+    uint64_t maps = totals->cached_maps + totals->remote_maps;
+    struct clause files = summary->files ? counted(summary->files, "file") : clause("files");
+    if (read)
+        say("read %s from %s on shared storage, %d%% of it from the cache%s%s%s.",
+            format_size(read).text, files.text, percent_of(totals->cached_bytes, read),
+            after_fetching(summary).text,
+            summary->read_ahead && totals->remote_bytes ? "; hither read ahead in the rest" : "",
+            maps ? clause("; %" PRIu64 " of %s came from the cache", totals->cached_maps,
+                          counted(maps, "memory map").text)
+                       .text
+                 : "");
+    else if (maps)
+        say("mapped %s on shared storage into memory, %d%% of it from the cache%s.", files.text,
+            percent_of(totals->cached_maps, maps), after_fetching(summary).text);
+    else if (totals->opens)
+        say("the job opened %s on shared storage, but no reads were seen.", files.text);
+    else if (totals->cached_lookups)
+        say("the job looked at names on shared storage; hither answered %s from the cache.",
+            counted(totals->cached_lookups, "lookup").text);
+    else
+        say("the job used shared storage, but hither saw it read no file there.");
+}
+
+const struct reason_total *totals_hidden_reason(const struct totals *totals)
+{
+    for (size_t i = 0; i < totals->reason_count; i++)
+        if (reason_hides_reads(totals->reasons[i].reason))
+            return &totals->reasons[i];
+    return NULL;
+}
+
+/* The timed waits may be a small part of the whole where reads were out of sight. */
 static void say_waited(const struct summary *summary)
 {
-    char fetched[sizeof(struct shown) + 64] = "nothing was added to the cache";
-    if (summary->fetched_bytes)
-        snprintf(fetched, sizeof fetched, "%s was fetched to %s",
-                 format_size(summary->fetched_bytes).text, show(summary->cache).text);
-    if (summary->waited < NOTICEABLE_WAIT)
-        say("the job was not seen to wait for storage in %s; %s.",
-            format_duration(summary->elapsed).text, fetched);
+    const struct totals *totals = &summary->totals;
+    const struct reason_total *hidden = totals_hidden_reason(totals);
+    struct quantity elapsed = format_duration(summary->elapsed);
+    if (hidden)
+        say("its wait for storage is unknown, since hither cannot see the reads of %s%s; 'hither "
+            "why' can.",
+            reason_text(hidden->reason)->phrase,
+            *hidden->path ? clause(" (such as %s)", show(hidden->path).text).text : "");
+    else if (totals->remote_maps || summary->unseen)
+        say("its wait for storage is unknown, since hither cannot see the reads of %s; 'hither "
+            "why' can.",
+            summary->unseen ? "all of its processes" : "maps that are not of the cache");
+    else if (totals->waited < NOTICEABLE_WAIT)
+        say("the job was not seen to wait for storage in %s.", elapsed.text);
     else
-        say("the job still waited at least %s for storage%s in %s; %s.",
-            format_duration(summary->waited).text,
-            summary->waited > summary->elapsed ? " (all threads together)" : "",
-            format_duration(summary->elapsed).text, fetched);
+        say("the job still waited at least %s for storage%s in %s.",
+            format_duration(totals->waited).text,
+            totals->waited > summary->elapsed ? " (all threads together)" : "", elapsed.text);
+}
+
+/* The reason that has cost the most, or NULL if that cost is trifling. */
+static const struct reason_total *costliest(const struct summary *summary)
+{
+    const struct reason_total *first = summary->totals.reasons;
+    return summary->totals.reason_count &&
+                   first->waited >= max_u64(WORTH_NAMING, summary->elapsed / 10)
+               ? first
+               : NULL;
+}
+
+static bool is_spared_by_frozen(enum reason reason)
+{
+    return reason == REASON_OUTSIDE_INPUT || reason == REASON_CHECK_DUE ||
+           reason == REASON_FIRST_LOOKUP;
+}
+
+bool summary_blames_checks(const struct summary *summary)
+{
+    return costliest(summary) && is_spared_by_frozen(costliest(summary)->reason);
+}
+
+static bool has_cache_trouble(const struct summary *summary)
+{
+    return summary->helper_died || summary->cache_error || summary->cache_slow ||
+           summary->cache_full;
+}
+
+/* Trouble with the cache has a line of its own, which says what to do first. */
+static struct clause what_would_help(const struct summary *summary, enum reason reason)
+{
+    const char *help = reason_text(reason)->help;
+    if (!help || has_cache_trouble(summary) ||
+        (is_spared_by_frozen(reason) && summary->has_found_change))
+        return (struct clause){""};
+    if (is_spared_by_frozen(reason) && summary->checked_dir)
+        return clause("; --frozen %s spares that, if nothing in that folder changes",
+                      show(summary->checked_dir).text);
+    return clause("; %s", help);
+}
+
+static void say_costliest(const struct summary *summary)
+{
+    const struct reason_total *total = costliest(summary);
+    if (total)
+        say("the longest wait that hither timed, %s, was for %s%s%s%s.",
+            format_duration(total->waited).text, reason_text(total->reason)->phrase,
+            *total->path ? ", above all " : "", show(total->path).text,
+            what_would_help(summary, total->reason).text);
 }
 
 static void say_unseen(const struct summary *summary)
@@ -83,12 +180,11 @@ static void say_size_needed(const struct summary *summary)
 static void say_memory_is_short(const struct summary *summary)
 {
     say("the cache ran out of room for the %s read. It is in RAM, where it counts against the "
-        "job's "
-        "memory; name a folder on a local disk with --cache.",
+        "job's memory; name a folder on a local disk with --cache.",
         format_size(summary->wanted_bytes).text);
 }
 
-static void say_next_step(const struct summary *summary)
+static void say_cache_trouble(const struct summary *summary)
 {
     if (summary->helper_died)
         say("hither's helper died early, so the job read from the storage itself after that.");
@@ -107,28 +203,24 @@ static void say_next_step(const struct summary *summary)
         say("the cache ran out of room, where about %s would have held it all; see --cache, "
             "--cache-size and --cache-reserve.",
             format_size(summary->wanted_bytes).text);
-    else if (summary_blames_checks(summary))
-        say("checking cached files for changes took %s; --frozen %s spares that, if nothing in "
-            "that folder changes.",
-            format_duration(summary->checked).text,
-            summary->checked_dir ? show(summary->checked_dir).text : "DIR");
 }
 
 void summary_print(const struct summary *summary)
 {
-    if (summary->opens) {
+    const struct totals *totals = &summary->totals;
+    if (totals->opens || totals->cached_lookups || totals->remote_lookups ||
+        totals_hidden_reason(totals) || costliest(summary)) {
         say_read(summary);
         say_waited(summary);
+        say_costliest(summary);
     } else if (summary->unseen) {
         say("nothing that hither saw the job read was on remote storage.");
     } else if (!summary->uploads_output) {
         say("nothing that the job read was on remote storage, so there was nothing to speed up.");
-        say(summary->waited ? "it only looked at names there, and those go to the storage."
-                            : "if its data is on a slow disk that only looks local, name the "
-                              "folder with --path.");
+        say("if its data is on a slow disk that only looks local, name the folder with --path.");
     }
     if (summary->unseen)
         say_unseen(summary);
-    if (summary->opens)
-        say_next_step(summary);
+    if (totals->opens)
+        say_cache_trouble(summary);
 }

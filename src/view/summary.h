@@ -1,29 +1,38 @@
-/* The few lines that end a run. */
+/* The few lines that end a run. They state only what hither has counted or timed, and say so where
+ * a part of the job's reading was out of its sight. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "shm/stats.h"
 
 struct summary {
-    uint64_t opens, files; /* of remote files; `files` is 0 if they were not counted */
-    uint64_t cached_bytes, remote_bytes, cached_map_bytes, remote_map_bytes;
+    struct totals totals;
+    usec_t elapsed;
+    uint64_t files; /* remote ones that the job has opened; 0 if they were not counted */
     uint64_t fetched_bytes, wanted_bytes;
-    uint64_t waited, elapsed; /* microseconds; waits are added up over all threads */
-    uint64_t checked;         /* the part of `waited` that checks took, if they found no change */
-    const char *checked_dir;  /* that holds most of the files checked, or NULL */
-    uint32_t unseen;
+    uint32_t unseen; /* processes that ran without the library */
     const char *unseen_name;
+
+    const char *checked_dir; /* that holds most of the files that were checked, or NULL */
+    bool has_found_change;   /* a check has found one, so --frozen would not be safe */
 
     const char *cache;
     const char *hidden_limiter; /* a scheduler whose unknown limit kept the cache empty, or NULL */
     uint64_t cache_size;        /* UINT64_MAX if only the disk limits it */
     bool read_ahead, cache_in_memory, cache_full, cache_slow, helper_died, uploads_output;
-    int cache_error;
+    int cache_error; /* an errno */
 };
 
-static inline bool summary_blames_checks(const struct summary *summary)
+/* Rounded down, so that 100 means all. `whole` is not 0. */
+static inline int percent_of(uint64_t part, uint64_t whole)
 {
-    return summary->checked > summary->elapsed / 10;
+    return (int)((double)part / (double)whole * 100);
 }
 
+/* A reason that has kept some of the job's reads out of the figures, or NULL. */
+const struct reason_total *totals_hidden_reason(const struct totals *totals);
+
+/* Whether the summary will blame checks, and so wants `checked_dir`. */
+bool summary_blames_checks(const struct summary *summary);
+
+/* Prints it on stderr. */
 void summary_print(const struct summary *summary);

@@ -5,16 +5,39 @@ load ../../support/helpers
 
 make_data() {
     noise 4000000 {a,b,c}/data
+    noise 100 many/{1..30}
+    seq 200000 >lines
+    cp "$(type -P cat)" cat
 }
 
 assert_summary_shape() {
     assert "$(wc -l <"$ERR")" -ge 2
-    assert "$(wc -l <"$ERR")" -le 4
+    assert "$(wc -l <"$ERR")" -le 5
     assert "$(grep -cv '^hither: ' "$ERR")" -eq 0
 }
 
 share_from_cache() {
     sed -En 's/.* ([0-9]+)% of it from the cache.*/\1/p' "$ERR"
+}
+
+# The figure that follows WORDS in the summary, in bytes or in microseconds.
+figure_after() {
+    sed -En "s/.*$1 ([0-9.]+ [A-Za-z]+).*/\1/p" "$ERR" | awk '
+        BEGIN { split("B 1 kB 1e3 KB 1e3 MB 1e6 GB 1e9 ms 1e3 s 1e6", units)
+                for (i = 1; i in units; i += 2) unit[units[i]] = units[i + 1] }
+        { printf "%d\n", $1 * unit[$2] }'
+}
+
+# assert_near FIGURE TRUTH: to within the rounding to two digits.
+assert_near() {
+    assert "$1" -ge $(($2 * 95 / 100))
+    assert "$1" -le $(($2 * 105 / 100))
+}
+
+# assert_waited REQUESTS: at least for that many round trips of 20 ms, less the rounding.
+assert_waited() {
+    assert "$1" -ge 10
+    assert "$(figure_after 'waited at least')" -ge $(($1 * 19000))
 }
 
 @test "it says how much was read, and how long the job waited" {
@@ -84,7 +107,9 @@ share_from_cache() {
 
 @test "the size that it suggests for a cache that was too small is enough" {
     mount_storage
-    job_script --cache-size 6MB 'cat "$MNT"/{a,b,c,a,b,c}/data; sleep 0.3'
+    job_script --cache-size 6MB --debug-log log '
+        finds_it_full() { cat "$MNT"/{a,b,c}/data | wc -c && grep -q " storage cache-full " log; }
+        await finds_it_full'
     assert_summary_shape
     local size
     size=$(sed -En 's/.*too small; about --cache-size ([^ ]+) would have held it all.*/\1/p' "$ERR")
@@ -106,4 +131,111 @@ share_from_cache() {
     job -q -- cat "$MNT/a/data"
     assert_same_bytes "$OUT" "$BACKING/a/data"
     assert ! -s "$ERR"
+}
+
+@test "what it fetched is what the storage sent, and stands beside the share from the cache" {
+    mount_storage
+    job_script '"$PROGRAMS/read_by" mmap_shared "$MNT"/{a,b}/data'
+    assert_has "$ERR" '% of it from the cache after fetching'
+    assert_near "$(figure_after fetching)" "$(counter read_bytes)"
+}
+
+@test "a seek to the end of a stream is no read" {
+    mount_storage
+    job -- "$PYTHON" -Sc '
+import ctypes, sys
+libc = ctypes.CDLL(None)
+libc.fopen.restype = ctypes.c_void_p
+for _ in range(50):
+    stream = ctypes.c_void_p(libc.fopen(sys.argv[1].encode(), b"r"))
+    libc.fseek(stream, ctypes.c_long(0), 2)
+    libc.fclose(stream)' "$MNT/a/data"
+    assert "$(figure_after ': read')" -le $((50 * 8192))
+}
+
+@test "a stream counts once, however it is read, and whether or not it is cached" {
+    mount_storage
+    local way
+    for way in getline fopen; do
+        job --skip '*' -- "$PROGRAMS/read_by" "$way" "$MNT/lines"
+        assert_near "$(figure_after ': read')" "$(wc -c <"$BACKING/lines")"
+    done
+    warm lines
+    for way in getline fopen; do
+        job -- "$PROGRAMS/read_by" "$way" "$MNT/lines"
+        assert_near "$(figure_after ': read')" "$(wc -c <"$BACKING/lines")"
+    done
+}
+
+@test "maps are not taken for bytes that were read" {
+    mount_storage
+    job -- "$PYTHON" -Sc '
+import mmap, sys
+with open(sys.argv[1], "rb", buffering=0) as file:
+    file.read(1000)
+    for _ in range(50):
+        mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ).close()' "$MNT/a/data"
+    assert "$(figure_after ': read')" -eq 1000
+    assert_has "$ERR" 'of 50 memory maps'
+}
+
+@test "waits for missing names count, and are named with what would help" {
+    mount_storage rtt_us=20000
+    job_script 'for name in {1..20}; do [[ ! -e $MNT/no$name ]]; done'
+    assert_waited "$(counter lookup)"
+    assert_has "$ERR" "was for lookups of names that do not exist.*above all $MNT/no[0-9]+; shorten"
+}
+
+@test "waits for listings count" {
+    mount_storage rtt_us=20000
+    job -- "$PYTHON" -Sc 'import os, sys; [os.listdir(sys.argv[1]) for _ in range(20)]' "$MNT/many"
+    assert_waited "$(counter list)"
+    assert_has "$ERR" "was for listings of folders.*above all $MNT/many"
+}
+
+@test "waits for lines count, and the reason for them is named" {
+    mount_storage rtt_us=20000
+    job --skip '*' -- "$PROGRAMS/read_by" getline "$MNT"/many/{1..30}
+    assert_waited "$(counter read)"
+    assert_has "$ERR" "was for files that --skip leaves alone.*above all $MNT/many/"
+}
+
+@test "it names no reason whose cost is trifling" {
+    mount_storage
+    job -- "$PYTHON" -Sc '
+import sys, time
+began = time.monotonic()
+open(sys.argv[1], "rb").read()
+time.sleep(12 * (time.monotonic() - began))' "$MNT/many/1"
+    assert_has "$ERR" '^hither: read'
+    assert_lacks "$ERR" 'longest wait'
+}
+
+@test "it states no wait for a map whose page faults it cannot see" {
+    mount_storage
+    job -- "$PYTHON" -Sc '
+import mmap, sys
+with open(sys.argv[1], "rb") as file:
+    mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY).read()' "$MNT/a/data"
+    assert_counter read_bytes -ge 4000000
+    assert_has "$ERR" "wait for storage is unknown.*mapped privately.*$MNT/a/data"
+    assert_lacks "$ERR" 'waited at least'
+}
+
+@test "it says that a program from the storage is not in its figures" {
+    mount_storage
+    warm a/data
+    remount_storage
+    job -- "$MNT/cat" "$MNT/a/data"
+    assert_counter read_bytes -gt 0
+    assert_has "$ERR" "cannot see the reads of programs and libraries.*$MNT/cat"
+}
+
+@test "a job that only looks at names is told how many it was spared" {
+    mount_storage
+    job_script --recheck never --debug-log log '
+        is_answered() { [[ -f $MNT/a/data ]] && grep -q " stat cache " log; }
+        await is_answered'
+    assert_has "$ERR" "answered $(grep -c ' stat cache ' log) lookups? from the cache"
+    assert_lacks "$ERR" 'nothing to speed up'
 }

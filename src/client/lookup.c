@@ -1,0 +1,169 @@
+#include "client/lookup.h"
+
+#include "client/copies.h"
+#include "client/observations.h"
+#include "client/report.h"
+#include "client/revert.h"
+#include "client/sqlite.h"
+#include "shm/runs.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+enum {
+    SLOW_DIR_LOOKUP = MILLISECOND / 4, /* one that is worth making ahead of the job next time */
+    MOST_DIR_NAMES = 4096,             /* that a run adds to the shared index for that */
+};
+
+static struct subject subject_of(const struct lookup *lookup)
+{
+    return (struct subject){lookup->name, lookup->dirfd, lookup->path};
+}
+
+struct verdict decide_lookup(struct lookup *lookup, unsigned needs)
+{
+    revert_if_named(lookup->path);
+    drop_negative_dentry(lookup->dirfd, lookup->path);
+    needs |= lookup->flags & AT_SYMLINK_NOFOLLOW ? NEED_NO_LINK : 0;
+    struct verdict verdict = lookup->answerable
+                                 ? validate_path(lookup->dirfd, lookup->path, needs, &lookup->name)
+                                 : refuse(REASON_FLAGS);
+    if (verdict.file) {
+        lookup->answer = &verdict.file->attrs;
+        COUNT(cached_lookups, 1);
+        report_served("stat", subject_of(lookup));
+    } else {
+        lookup->reason = verdict.reason;
+        lookup->began = now();
+    }
+    return verdict;
+}
+
+static int begin_stat_of_fd(struct lookup *lookup, struct slot *slot)
+{
+    if (slot->kind == SLOT_COPY) {
+        if (!lookup->answerable)
+            (void)revert_to_origin(lookup->dirfd);
+        int status = keep_current(slot, lookup->dirfd);
+        bool is_stranded =
+            slot->kind == SLOT_COPY && (now() < slot->impatient_until || slot->lacks_room);
+        if (!is_stranded || !stranded_attrs(slot, &lookup->found))
+            return status;
+        lookup->answer = &lookup->found;
+        return 0;
+    }
+    const struct file *database = sqlite_read_file(slot);
+    if (database && lookup->answerable && slot_holds_original(slot, lookup->dirfd))
+        lookup->answer = &database->attrs;
+    lookup->began = now();
+    return 0;
+}
+
+int lookup_begin_stat(struct lookup *lookup)
+{
+    if (!attached())
+        return 0;
+    if (lookup_is_of_fd(lookup)) {
+        struct slot *slot = slot_of(lookup->dirfd);
+        return slot ? begin_stat_of_fd(lookup, slot) : 0;
+    }
+    if (sqlite_hides_path(lookup->path))
+        return -ENOENT;
+    (void)decide_lookup(lookup, NEED_ATTRS);
+    return 0;
+}
+
+int lookup_begin_access(struct lookup *lookup, int mode)
+{
+    if (!attached())
+        return 0;
+    if (sqlite_hides_path(lookup->path))
+        return -ENOENT;
+    if (lookup->path && lookup_is_of_fd(lookup))
+        (void)revert_to_origin(lookup->dirfd);
+    lookup->answerable = !(mode & ~R_OK) && !(lookup->flags & ~(AT_EACCESS | AT_SYMLINK_NOFOLLOW));
+    if (!decide_lookup(lookup, mode ? NEED_READABLE : NEED_ATTRS).file)
+        (void)post_event(
+            &(struct event){.kind = EVENT_STAT, .flags = EVENT_MISS, .name = lookup->name}, false);
+    return 0;
+}
+
+static void announce_dir(const char *path)
+{
+    uint32_t name = name_find(session.shm, session.run, path);
+    if (!name && session.run->looks < MOST_DIR_NAMES) {
+        session.run->looks++;
+        name = name_add(session.shm, session.run, path);
+    }
+    (void)post_event(&(struct event){.kind = EVENT_LOOK, .name = name}, true);
+}
+
+static void announce_file(uint32_t name, uint64_t size)
+{
+    if (name && !(name_binding(session.shm, name).flags & NAME_IGNORED)) {
+        session.run->serving = true;
+        (void)post_event(&(struct event){EVENT_STAT, EVENT_MISS, name, size, 0, 0}, true);
+    }
+}
+
+/* Tells the helper of a lookup that it may be able to spare the job next time. */
+static void announce_miss(const struct lookup *lookup, const struct attrs *seen, usec_t waited)
+{
+    struct path full;
+    enum device_kind kind = run_device_kind(session.run, seen->id.dev);
+    bool is_slow_dir = S_ISDIR(seen->mode) && kind == DEVICE_REMOTE && session.run->serving &&
+                       waited >= SLOW_DIR_LOOKUP;
+    if (!(is_slow_dir || run_may_cache(session.shm, session.run, seen)) || !served() ||
+        !path_absolute(lookup->dirfd, lookup->path, &full))
+        return;
+    if (is_slow_dir)
+        announce_dir(full.text);
+    else if (kind != DEVICE_MIXED || run_forces(session.run, full.text))
+        announce_file(lookup->name ? lookup->name : name_add(session.shm, session.run, full.text),
+                      seen->size);
+}
+
+void lookup_end(struct lookup *lookup, const struct attrs *seen)
+{
+    if (session.state < SESSION_UNSERVED)
+        return;
+    const struct slot *slot = lookup_is_of_fd(lookup) ? slot_of(lookup->dirfd) : NULL;
+    /* The slot's kind does not matter here: another thread may have reverted since the call. */
+    const struct file *file = slot ? file_at(session.shm, slot->file) : NULL;
+    if (file && file->state == COPY_WHOLE && copy_matches(file, seen)) {
+        lookup->answer = &file->attrs;
+        return;
+    }
+    bool is_local = run_device_kind(session.run, seen->id.dev) == DEVICE_LOCAL;
+    usec_t waited = is_local || !lookup->began ? 0 : storage_wait(lookup->began, 0);
+    if (!is_local && S_ISREG(seen->mode))
+        validate_seen(seen);
+    if (lookup_is_of_fd(lookup)) {
+        if (slot && waited)
+            report("stat", ACTION_ORIGIN, why_not_served(slot, REASON_NEEDS_ORIGINAL),
+                   about_fd(lookup->dirfd), waited);
+        saw_open_file(lookup->dirfd, seen);
+        return;
+    }
+    saw_name(lookup->dirfd, lookup->path, seen);
+    if (!is_local) {
+        report_lookup("stat", why_not_found(lookup->reason, seen), subject_of(lookup), seen,
+                      waited);
+        announce_miss(lookup, seen, waited);
+    }
+}
+
+void lookup_end_without_attrs(const struct lookup *lookup, int error)
+{
+    if (lookup->reason && lookup->path && error != EFAULT)
+        report_lookup_by_path("stat", error ? REASON_MISSING : lookup->reason, subject_of(lookup),
+                              storage_wait(lookup->began, 0));
+    saw_result(lookup->dirfd, lookup->path, error);
+}
+
+bool lookup_may_repeat(const struct lookup *lookup, int error)
+{
+    const struct slot *slot = lookup_is_of_fd(lookup) ? slot_of(lookup->dirfd) : NULL;
+    return slot && slot->kind == SLOT_COPY && copy_failed(-error) && !is_vfork_child() &&
+           revert_to_origin(lookup->dirfd) == 0 && slot->kind == SLOT_ORIGINAL;
+}

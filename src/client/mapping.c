@@ -1,0 +1,204 @@
+#include "client/mapping.h"
+
+#include "client/changes.h"
+#include "client/channels.h"
+#include "client/copies.h"
+#include "client/maps.h"
+#include "client/read.h"
+#include "client/report.h"
+#include "client/revert.h"
+#include "client/sharing.h"
+#include "client/sqlite.h"
+#include "shm/marks.h"
+#include "shm/runs.h"
+#include "sys/cleanup.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+
+enum {
+    /* All of a run's maps together wait for this long, plus a tenth of its time so far. */
+    WAIT_ALLOWANCE = 30 * SECOND,
+    RATE_KNOWN_AFTER = 500 * MILLISECOND,
+    STALL = 3 * SECOND,
+    WAIT_SLICE = 20 * MILLISECOND,
+};
+
+void *map_as_it_is(const struct map_call *call, int fd)
+{
+    void *address = call->make(call, fd);
+    if (address == MAP_FAILED || call->flags & MAP_ANONYMOUS || session.state < SESSION_UNSERVED)
+        return address;
+    struct attrs attrs;
+    if (attrs_of_fd(fd, &attrs) < 0 || !S_ISREG(attrs.mode) || !attrs.nlink)
+        return address;
+    received_from(fd);
+    if (call->flags & MAP_SHARED)
+        sharing_mapped(address, fd, &attrs, call->protection & PROT_WRITE);
+    return address;
+}
+
+/* How much longer the maps of this run may wait. */
+static usec_t allowance(usec_t time)
+{
+    usec_t earned = WAIT_ALLOWANCE + (time - session.run->started) / 10;
+    return earned - min_u64(earned, session.run->map_waited);
+}
+
+/* Whether the rest, at the rate since `began`, would come within the allowance. */
+static bool is_worth_waiting(const struct file *file, usec_t began, uint32_t had, usec_t time)
+{
+    usec_t spent = time - began;
+    uint64_t got = file->blocks_present - had;
+    uint64_t missing = blocks_in(file->attrs.size) - file->blocks_present;
+    if (spent < RATE_KNOWN_AFTER || !got)
+        return spent < min_u64(STALL, allowance(time));
+    return spent + missing * (spent / got) < allowance(time);
+}
+
+static void await_whole(const struct file *file, uint32_t name)
+{
+    uint32_t topic = file_id(session.shm, file);
+    uint32_t had = file->blocks_present;
+    usec_t began = now();
+    usec_t progress = began;
+    for (uint32_t present = had;;) {
+        uint32_t count = waitq_sequence(session.shm, topic);
+        usec_t time = now();
+        if (present != file->blocks_present) {
+            present = file->blocks_present;
+            progress = time;
+        }
+        /* A signal ends the wait, so that the job can act on Ctrl-C. */
+        if (file->state == COPY_WHOLE || file->dead || file->flags & FILE_NO_ROOM ||
+            time > progress + STALL || !run_has_helper(session.run, time) ||
+            !is_worth_waiting(file, began, had, time) ||
+            !waitq_wait(session.shm, topic, count, WAIT_SLICE))
+            break;
+    }
+    session.run->map_waited += now() - began;
+    report("map", ACTION_WAIT, REASON_FIRST_READ, about_name(name), now() - began);
+}
+
+/* A window on a large file is like a read of that part, and no reason to fetch it all. */
+static bool is_window(const struct map_call *call, uint64_t size)
+{
+    return size > SMALL_FILE && call->length < size / 8;
+}
+
+/* Why the inode's copy must not be mapped, or REASON_NONE if it may. */
+static enum reason why_not_map(struct inode_id id)
+{
+    if (session.is_bypassed)
+        return REASON_BYPASSED;
+    if (!mark_is_set(session.shm, id, MARK_LOCKED) && !mark_is_set(session.shm, id, MARK_FLOCKED))
+        return REASON_NONE;
+    return mark_is_set(session.shm, id, MARK_DATABASE) ? REASON_LIVE_DATABASE : REASON_LOCKED;
+}
+
+struct verdict decide_map(struct slot *slot, int fd, const struct map_call *call)
+{
+    /* Such a map could not follow the file later: replacing its pages might lose another thread's
+     * store, and would keep stores that a truncation discards. */
+    if (call->protection & PROT_WRITE && !(call->flags & MAP_SHARED)) {
+        (void)revert_to_origin(fd);
+        if (slot->kind != SLOT_COPY) /* else the copy is all that is left of the file */
+            return refuse(REASON_PRIVATE_MAP);
+    }
+    enum reason reason = why_not_map(slot_inode(slot));
+    if (reason)
+        return refuse(reason);
+    if (slot->kind == SLOT_COPY)
+        return serve(file_at(session.shm, slot->file));
+    if (slot->kind != SLOT_ORIGINAL || !slot->name || slot->writing != WRITING_NEVER)
+        return refuse(slot->writing == WRITING_NOT_YET ? REASON_LIVE_DATABASE
+                                                       : why_not_served(slot, REASON_CHANGED));
+    await_first_binding(slot);
+    struct file *file = validate_slot(slot, fd);
+    if (file && file->state != COPY_WHOLE) {
+        if (is_window(call, file->attrs.size))
+            return refuse(REASON_PARTIAL_MAP);
+        struct event event = {.kind = EVENT_MAP, .flags = EVENT_MISS, .name = slot->name};
+        if (post_event(&event, true)) {
+            await_whole(file, slot->name);
+            file = validate_slot(slot, fd);
+        }
+    }
+    if (!file || !slot_holds_original(slot, fd))
+        return refuse(why_not_served(slot, REASON_CHANGED));
+    reason = why_not_hand_out(file);
+    return reason ? refuse(reason == REASON_FIRST_READ ? REASON_SLOW_MAP : reason) : serve(file);
+}
+
+/* This takes the thread's turn, so that one which takes a lock finds the map made or refused. */
+static void *map_copy(struct slot *slot, struct file *file, int copy, const struct map_call *call)
+{
+    int saved = errno;
+    void *address = MAP_FAILED;
+    bool turn = turn_take();
+    if (!why_not_map(file->attrs.id)) {
+        maps_note(file);
+        address = call->make(call, copy);
+    }
+    if (address != MAP_FAILED) {
+        fd_table_note_map(slot, address, call->length);
+        if (file->flags & FILE_WRITTEN) { /* since the decision */
+            maps_note(file);
+            maps_revert(file->attrs.id);
+        }
+        uint64_t size = file->attrs.size;
+        slot->bytes_read += min_u64(call->length, size - min_u64(size, (uint64_t)call->offset));
+    }
+    turn_end(turn);
+    errno = saved;
+    return address;
+}
+
+static void *map_original(struct slot *slot, int fd, const struct map_call *call,
+                          enum reason reason)
+{
+    struct attrs attrs;
+    bool is_database = mark_is_set(session.shm, slot_inode(slot), MARK_DATABASE);
+    if (is_database && sqlite_give_up(slot, fd) < 0) {
+        errno = EAGAIN; /* SQLite then reads instead */
+        return MAP_FAILED;
+    }
+    if (slot->writing == WRITING_NOT_YET && (!is_database || call->protection & PROT_WRITE))
+        will_write_slot(slot);
+    usec_t began = now();
+    void *address = map_as_it_is(call, fd);
+    if (address == MAP_FAILED || attrs_of_fd(fd, &attrs) < 0)
+        return address;
+    COUNT(remote_maps, 1);
+    report("map", ACTION_ORIGIN, reason, about_fd(fd), storage_wait(began, 0));
+    if (is_window(call, attrs.size))
+        read_announce_uncached(slot, (uint64_t)call->offset, call->length);
+    else
+        (void)post_event(
+            &(struct event){.kind = EVENT_MAP, .flags = EVENT_UNSEEN, .name = slot->name}, true);
+    return address;
+}
+
+void *map_remote(struct slot *slot, int fd, const struct map_call *call)
+{
+    int status = keep_current(slot, fd);
+    if (status < 0) {
+        errno = -status;
+        return MAP_FAILED;
+    }
+    struct verdict verdict = decide_map(slot, fd, call);
+    if (verdict.file) {
+        bool is_on_copy = slot->kind == SLOT_COPY;
+        AUTO_CLOSE int opened = is_on_copy ? -1 : copy_open(verdict.file, O_RDONLY | O_CLOEXEC);
+        int copy = is_on_copy ? fd : opened;
+        void *address = copy < 0 ? MAP_FAILED : map_copy(slot, verdict.file, copy, call);
+        if (address != MAP_FAILED) {
+            COUNT(cached_maps, 1);
+            report_served("map", about_fd(fd));
+            return address;
+        }
+        verdict.reason = REASON_CACHE_FAILED; /* on a noexec mount, say: the original decides */
+    }
+    (void)revert_to_origin(fd);
+    return map_original(slot, fd, call, verdict.reason);
+}

@@ -1,0 +1,341 @@
+#include "client/read.h"
+
+#include "client/copies.h"
+#include "client/fd_limit.h"
+#include "client/frozen.h"
+#include "client/observations.h"
+#include "client/report.h"
+#include "client/revert.h"
+#include "client/sqlite.h"
+#include "shm/marks.h"
+#include "shm/runs.h"
+#include "sys/raw.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <unistd.h>
+
+enum {
+    PIECE = 4 * MIB,   /* so that a large read is copied while the rest of it arrives */
+    REPORT_STEP = MIB, /* how often a reader that hits tells the helper where it is */
+    CLAIM_TIMEOUT = 50 * MILLISECOND, /* for the helper to take up a block */
+    BLOCK_TIMEOUT = 2 * SECOND,       /* for a block that it is fetching */
+    BACKOFF = SECOND, /* for which a descriptor does not wait again after a timeout */
+    WAIT_SLICE = 10 * MILLISECOND,
+};
+
+static void count_cached(struct slot *slot, int fd, uint64_t bytes)
+{
+    atomic_fetch_add_explicit(&slot->bytes_read, bytes, memory_order_relaxed);
+    COUNT(cached_bytes, bytes);
+    report_served("read", about_fd(fd));
+}
+
+static void count_remote(struct slot *slot, int fd, uint64_t bytes, usec_t began,
+                         enum reason otherwise)
+{
+    usec_t waited = began ? storage_wait(began, bytes) : 0;
+    atomic_fetch_add_explicit(&slot->bytes_read, bytes, memory_order_relaxed);
+    COUNT(remote_bytes, bytes);
+    if (bytes || waited)
+        report("read", ACTION_ORIGIN, why_not_served(slot, otherwise), about_fd(fd), waited);
+}
+
+void read_count(struct slot *slot, int fd, uint64_t bytes, usec_t began, enum reason otherwise)
+{
+    if (slot->kind == SLOT_ORIGINAL)
+        count_remote(slot, fd, bytes, began, otherwise);
+    else if (slot->kind == SLOT_COPY && bytes)
+        count_cached(slot, fd, bytes);
+}
+
+void stream_read_end(const struct stream_read *read, const FILE *stream, size_t taken)
+{
+    size_t held = taken + stream_buffered(stream);
+    if (read->slot && held > read->buffered)
+        read_count(read->slot, stream->_fileno, held - read->buffered, read->began, REASON_STREAM);
+}
+
+/* Describes a read for the helper, and keeps count of the bytes that were read in a row. */
+static struct event read_event(struct slot *slot, uint64_t offset, size_t size)
+{
+    bool follows = atomic_exchange(&slot->next_offset, offset + size) == offset;
+    uint64_t streak = follows ? slot->streak + size : 0;
+    slot->streak = streak;
+    return (struct event){EVENT_READ,
+                          0,
+                          slot->name,
+                          offset,
+                          (uint32_t)min_u64(size, MOVE_MAX),
+                          (uint32_t)min_u64(streak, UINT32_MAX)};
+}
+
+/* Whether a read crosses a multiple of `step`. */
+static bool passes_step(const struct event *read, uint64_t step)
+{
+    return read->offset / step != (read->offset + read->length) / step;
+}
+
+static void announce_uncached(struct event *read)
+{
+    read->flags = EVENT_MISS | EVENT_UNSEEN;
+    if (read->streak <= read->length || passes_step(read, LONG_STREAK))
+        (void)post_event(read, true);
+}
+
+void read_announce_uncached(struct slot *slot, uint64_t offset, size_t size)
+{
+    struct event read = read_event(slot, offset, size);
+    announce_uncached(&read);
+}
+
+/* The first block from `block` on that a read up to `end` lacks, or UINT64_MAX. */
+static uint64_t first_missing(const struct file *file, uint64_t block, uint64_t end)
+{
+    uint32_t state = file->state;
+    if (state != COPY_PARTIAL)
+        return state == COPY_WHOLE ? UINT64_MAX : block;
+    const _Atomic uint8_t *blocks = file_blocks(session.shm, file);
+    for (; block < blocks_in(end); block++)
+        if (blocks[block] != BLOCK_PRESENT)
+            return block;
+    return UINT64_MAX;
+}
+
+static bool is_on_its_way(const struct file *file, uint64_t block, usec_t time)
+{
+    return file->state == COPY_PARTIAL &&
+           block_on_its_way(session.shm, file_blocks(session.shm, file)[block], time);
+}
+
+/* Waits while the blocks up to `end` keep arriving, and says whether all are there. A helper that
+ * was `asked` for them gets a moment to start. */
+static bool await_blocks(struct slot *slot, struct file *file, uint64_t offset, uint64_t end,
+                         bool asked)
+{
+    uint32_t topic = file_id(session.shm, file);
+    uint64_t block = offset / BLOCK_SIZE;
+    usec_t progress = now();
+    for (;;) {
+        uint32_t count = waitq_sequence(session.shm, topic);
+        uint64_t missing = first_missing(file, block, end);
+        if (missing == UINT64_MAX || file->dead)
+            return !file->dead;
+        usec_t time = now();
+        if (missing != block)
+            progress = time;
+        block = missing;
+        bool coming = is_on_its_way(file, block, time);
+        if (time < slot->impatient_until || (!coming && (!asked || file->flags & FILE_NO_ROOM)))
+            return false;
+        bool busy = coming || session.run->in_flight > 0;
+        if (time > progress + (busy ? BLOCK_TIMEOUT : CLAIM_TIMEOUT) ||
+            (!coming && !run_has_helper(session.run, time))) {
+            slot->impatient_until = time + BACKOFF;
+            return false;
+        }
+        (void)waitq_wait(session.shm, topic, count, WAIT_SLICE);
+        report("read", ACTION_WAIT, REASON_FIRST_READ, about_name(slot->name), now() - time);
+    }
+}
+
+/* Posts the read, and says whether the helper will fetch what is missing. */
+static bool announce(const struct file *file, struct event *read)
+{
+    uint64_t end = file ? min_u64(read->offset + read->length, file->attrs.size) : UINT64_MAX;
+    if (file && first_missing(file, read->offset / BLOCK_SIZE, end) == UINT64_MAX) {
+        if (file->state != COPY_WHOLE && read->streak &&
+            passes_step(read, read->streak < REPORT_STEP ? BLOCK_SIZE : REPORT_STEP))
+            (void)post_event(read, true);
+        return false;
+    }
+    if (file && file->flags & FILE_NO_ROOM && read->streak >= REPORT_STEP &&
+        !passes_step(read, REPORT_STEP))
+        return false; /* the helper knows of this stream, and reads ahead in the original */
+    read->flags = EVENT_MISS;
+    return post_event(read, true) && (read->length >= LARGE_READ || read->streak >= LONG_STREAK);
+}
+
+struct verdict decide_read(struct slot *slot, int fd)
+{
+    struct file *file = validate_slot(slot, fd);
+    if (!file)
+        return refuse(why_not_served(slot, REASON_CHANGED));
+    /* SQLite holds real locks here, and in WAL mode the file changes under them. */
+    if (!session.run->never_rechecks && !slot_is_frozen(slot, file) &&
+        mark_is_set(session.shm, file->attrs.id, MARK_DATABASE))
+        return refuse(why_not_served(slot, REASON_LIVE_DATABASE));
+    /* Once the helper is gone, a run with another shared index may take the partial copies over. */
+    if (file->state != COPY_WHOLE && !run_has_helper(session.run, now()))
+        return refuse(REASON_NO_HELPER);
+    return slot_holds_original(slot, fd) ? serve(file) : refuse(REASON_CHANGED);
+}
+
+/* One read_range in progress. */
+struct range {
+    struct slot *slot;
+    int fd;
+    struct verdict verdict;
+    bool asked; /* the helper will fetch what is missing */
+    int copy;   /* negative until it is needed */
+    mover *move;
+    void *context;
+};
+
+/* Returns the count or a negative errno, which is -ENODATA if the original has to be read. */
+static long move_cached(struct range *range, uint64_t offset, size_t size, size_t done)
+{
+    struct file *file = range->verdict.file;
+    if (offset >= file->attrs.size)
+        return -ENODATA;
+    size = min_u64(size, file->attrs.size - offset);
+    if (!await_blocks(range->slot, file, offset, offset + size, range->asked))
+        return -ENODATA;
+    if (range->copy < 0 && (range->copy = copy_open(file, O_RDONLY | O_CLOEXEC)) < 0)
+        return -ENODATA;
+    long moved = range->move(range->copy, offset, size, done, range->context);
+    if (moved == 0 || moved == -EIO)
+        file_kill(session.shm, file);
+    if (moved > 0)
+        count_cached(range->slot, range->fd, (uint64_t)moved);
+    return moved > 0 || moved == -EINTR || moved == -EPIPE ? moved : -ENODATA;
+}
+
+static long move_original(struct range *range, uint64_t offset, size_t size, size_t done)
+{
+    struct slot *slot = range->slot;
+    usec_t began = now();
+    long moved = range->move(range->fd, offset, size, done, range->context);
+    count_remote(slot, range->fd, moved > 0 ? (uint64_t)moved : 0, began,
+                 range->verdict.file ? REASON_FIRST_READ : range->verdict.reason);
+    /* To find the end of the file where a living record has it tells the job nothing. */
+    const struct file *file = file_at(session.shm, slot->file);
+    if (moved != 0 || !file || file->dead || offset < file->attrs.size)
+        saw_original(range->fd, slot->name);
+    return moved;
+}
+
+long read_range(struct slot *slot, int fd, uint64_t offset, size_t size, mover *move, void *context)
+{
+    size = min_u64(size, MOVE_MAX);
+    struct event read = read_event(slot, offset, size);
+    if (size >= LARGE_READ && slot->writing == WRITING_NEVER)
+        await_first_binding(slot);
+    struct range range = {slot, fd, decide_read(slot, fd), false, -1, move, context};
+    const struct file *file = range.verdict.file;
+    if (slot->writing == WRITING_MAYBE)
+        announce_uncached(&read);
+    else if (!file || offset < file->attrs.size)
+        range.asked = announce(file, &read);
+    if (!file)
+        return move_original(&range, offset, size, 0);
+
+    size_t done = 0;
+    long moved;
+    size_t piece;
+    do {
+        piece = min_u64(size - done, PIECE);
+        moved = move_cached(&range, offset + done, piece, done);
+        if (moved == -ENODATA)
+            moved = move_original(&range, offset + done, piece, done);
+        done += moved > 0 ? (size_t)moved : 0;
+    } while (moved == (long)piece && done < size);
+    if (range.copy >= 0)
+        sys_close(range.copy);
+    return done ? (long)done : moved;
+}
+
+static long into_memory(int from, uint64_t offset, size_t size, size_t done, void *buffer)
+{
+    return SYS(SYS_pread64, from, (char *)buffer + done, size, offset);
+}
+
+/* A failing cache disk gives an error, or stops short of the end. The original is read then. */
+static long read_copy(struct slot *slot, int fd, void *buffer, size_t size, uint64_t offset)
+{
+    long got = SYS(SYS_pread64, fd, buffer, size, offset);
+    const struct file *file = file_at(session.shm, slot->file);
+    bool is_cut = got >= 0 && (size_t)got < min_u64(size, MOVE_MAX) &&
+                  offset + (uint64_t)got < file->attrs.size;
+    usec_t began = 0;
+    if ((copy_failed(got) || is_cut) && revert_to_origin(fd) == 0) {
+        began = now();
+        got = SYS(SYS_pread64, fd, buffer, size, offset);
+    }
+    if (got > 0)
+        read_count(slot, fd, (uint64_t)got, began, REASON_CACHE_FAILED);
+    return got;
+}
+
+static long read_at(struct slot *slot, int fd, void *buffer, size_t size, uint64_t offset)
+{
+    if (slot->kind == SLOT_COPY && slot->lacks_room)
+        return original_read_apart(slot, fd, buffer, size, offset);
+    if (slot->kind == SLOT_COPY)
+        return read_copy(slot, fd, buffer, size, offset);
+    if (sqlite_read_file(slot))
+        return sqlite_read(slot, fd, buffer, size, offset);
+    return read_range(slot, fd, offset, size, into_memory, buffer);
+}
+
+static long read_parts_at(struct slot *slot, int fd, const struct iovec *parts, int count,
+                          uint64_t offset)
+{
+    long done = 0;
+    for (const struct iovec *part = parts; part < parts + count; part++) {
+        if (!part->iov_len)
+            continue;
+        long got = read_at(slot, fd, part->iov_base, part->iov_len, offset + (uint64_t)done);
+        if (got < 0)
+            return done ? done : got;
+        done += got;
+        if ((size_t)got < part->iov_len)
+            break;
+    }
+    return done;
+}
+
+/* The offset is shared with other threads and processes, so it stays in the kernel. Moving it first
+ * claims the range in one step, and what was not there to read is given back. */
+static long read_parts_here(struct slot *slot, int fd, const struct iovec *parts, int count,
+                            long size)
+{
+    long end = fd_table_seek(fd, size, SEEK_CUR);
+    if (end < size)
+        return READ_AS_IT_IS;
+    long got = read_parts_at(slot, fd, parts, count, (uint64_t)(end - size));
+    if (got < size)
+        (void)fd_table_seek(fd, (got > 0 ? got : 0) - size, SEEK_CUR);
+    return got;
+}
+
+/* A file that may be growing is read as it is: a claim past its end could skip what is appended. */
+static bool may_grow(const struct slot *slot)
+{
+    if (slot->kind == SLOT_COPY || sqlite_read_file(slot))
+        return false;
+    return slot->writing != WRITING_NEVER || !slot->name;
+}
+
+long read_prepare(int fd, const struct iovec *parts, int count, off_t offset)
+{
+    struct slot *slot = slot_of(fd);
+    if (!slot || !parts || count <= 0 || count > IOV_MAX || offset < -1)
+        return 0;
+    uint64_t size = 0;
+    for (int i = 0; i < count; i++)
+        size += min_u64(parts[i].iov_len, (uint64_t)MOVE_MAX + 1);
+    int status = keep_current(slot, fd);
+    if (status < 0 && !slot->lacks_room)
+        return status;
+    if (slot->kind == SLOT_EMPTY || (size > MOVE_MAX && count > 1) ||
+        (offset == -1 && may_grow(slot)))
+        return 0;
+    return (long)min_u64(size, MOVE_MAX);
+}
+
+long read_parts(int fd, const struct iovec *parts, int count, off_t offset, long size)
+{
+    return offset >= 0 ? read_parts_at(&fd_table[fd], fd, parts, count, (uint64_t)offset)
+                       : read_parts_here(&fd_table[fd], fd, parts, count, size);
+}
