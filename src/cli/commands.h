@@ -1,5 +1,4 @@
-/* The list of commands, and what is the same for all: reading the settings, the help, and refusals.
- */
+/* The list of commands, and what they share: reading the settings, the help, and refusals. */
 #pragma once
 
 #include "settings/options.h"

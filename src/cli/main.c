@@ -41,8 +41,7 @@
 
 /* If stdin, stdout or stderr is closed, the next file that we open takes its number, and a message
  * could land in it. So those numbers get placeholders, which refuse reads and writes, and which the
- * job finds closed again.
- */
+ * job finds closed again. */
 static void reserve_standard_descriptors(void)
 {
     int fd = 0;

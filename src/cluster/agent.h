@@ -20,8 +20,7 @@ json_t *agent_parse_line(const char *line);
 /* Probes the node. The answer is for node_result_parse. */
 json_t *agent_request_node(void);
 
-/* Probes a path, or with "" the node's best scratch directory. The answer is for path_result_parse.
- */
+/* Probes a path, or with "" the node's best scratch. The answer is for path_result_parse. */
 json_t *agent_request_path(const char *path, usec_t duration, bool read_only, bool load);
 
 /* Times a user's command in the current directory, as `hither why` would. The answer has "status",

@@ -1,6 +1,5 @@
 /* Lists of host names, with ranges as Slurm writes them ("a,b", "n[01-12,15]", "r[1-2]n[1-4]"), and
- * files of such names. No name that is accepted can be taken for an option, a file or shell text.
- */
+ * files of such names. No accepted name can be taken for an option, a file or shell text. */
 #pragma once
 
 #include "util/error.h"

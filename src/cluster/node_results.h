@@ -64,8 +64,7 @@ struct node_results {
     struct round rounds[NODE_RESULTS_ROUNDS];
 };
 
-/* Makes `count` entries with no names and no figures. The paths must be set. Returns 0 or -ENOMEM.
- */
+/* Makes `count` empty entries, once the paths are set. Returns 0 or -ENOMEM. */
 int node_results_allocate(struct node_results *results, size_t count);
 void node_results_free(struct node_results *results);
 

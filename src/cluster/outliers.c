@@ -5,8 +5,7 @@
 /* A value is an outlier if it is `ratio` times worse than the median, and for a time also `margin`
  * longer. Among MANY peers, it must also be `deviations` standard deviations off, or else
  * `widest_noise` times worse. Somebody else's work on the same physical cores can take two thirds
- * of the matrix code's speed for many seconds, so a smaller loss counts only if the clock shows it.
- */
+ * of the matrix code's speed for many seconds, so a smaller loss must show in the clock. */
 static const struct rule {
     enum figure figure;
     double ratio, margin;

@@ -1,6 +1,5 @@
 /* Finds the outliers: nodes that are much worse than their peers, or than they were on an earlier
- * day. A node's peers are those that should give the same figure, such as all with its CPU model.
- */
+ * day. A node's peers are those that should give the same figure, as all of one CPU model do. */
 #pragma once
 
 #include "cluster/node_results.h"

@@ -143,8 +143,7 @@ void preference_claim(const struct preference *preference, const struct submissi
 }
 
 /* A host's cost is the seconds to fetch what it lacks. If it has no idle CPU, the job's wait is
- * added, times the number of tasks that share a CPU. Ties go to more data, then to more idle CPUs.
- */
+ * added, times the number of tasks that share a CPU. Ties go to more data, then to idle CPUs. */
 const char *placement_choose_host(const struct submission *job,
                                   char reason[static PLACEMENT_REASON])
 {

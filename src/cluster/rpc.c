@@ -254,9 +254,9 @@ int rpc_run(const struct rpc_batch *batch)
     AUTO(client_free)
     struct client client = {
         .batch = batch,
-        .all = calloc(cluster->count, sizeof *client.all),
-        .open = (struct connection **)calloc(cluster->count, sizeof(struct connection *)),
-        .events = calloc(2 * cluster->count, sizeof *client.events),
+        .all = calloc(cluster->count + 1, sizeof *client.all),
+        .open = (struct connection **)calloc(cluster->count + 1, sizeof(struct connection *)),
+        .events = calloc(2 * cluster->count + 1, sizeof *client.events),
     };
     agent_add_command(&client.agent_command);
     if (!client.all || !client.open || !client.events || client.agent_command.failed)

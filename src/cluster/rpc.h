@@ -5,8 +5,7 @@
 #include "cluster/agent.h"
 #include "cluster/cluster.h"
 
-/* When a node may serve a request. Except with RPC_TOGETHER, nodes that share a kernel take turns.
- */
+/* When a node may serve a request. Nodes that share a kernel take turns, unless RPC_TOGETHER. */
 enum rpc_mode {
     RPC_ANY_TIME,
     RPC_ALONE,    /* while no other node serves such a request */

@@ -36,8 +36,7 @@ struct setting {
 };
 
 /* The options that commands share, which can also come from a variable or a config file. Their
- * fields are in struct settings.
- */
+ * fields are in struct settings. */
 enum shared_option {
     OPTION_CACHE,
     OPTION_CACHE_SIZE,

@@ -118,6 +118,21 @@ occupy_n2() {
     assert_ran_on 'n[1-3]'
 }
 
+@test "a TERM while the job is held takes effect once it is released" {
+    stage_on_n2
+    mkdir site
+    cat >site/scontrol <<'END'
+#!/bin/sh
+kill -TERM "$PPID"
+PATH=${PATH#*:} exec scontrol "$@"
+END
+    chmod a+rx site site/scontrol
+    login_exits 143 sh -c 'PATH=$PWD/site:$PATH "$@"; exit' sh \
+        hither submit --wait 1h --data "$MNT/data" -- "${NOTE_HOST[@]}"
+    assert_has "$OUT" '^Submitted batch job [0-9]+$'
+    assert_ran_on n2
+}
+
 @test "--dry-run shows the choice, the reason and the command, and submits nothing" {
     stage_on_n2
     login_exits 0 hither submit --dry-run --data "$MNT/data" -- echo 'a b'
