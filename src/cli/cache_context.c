@@ -18,6 +18,7 @@
 /* Longer than a file takes to come to rest. */
 enum { YOUNG_FOR = 4 * SECOND };
 
+/* A file that has just been uploaded may have a copy although it is not at rest yet. */
 static bool has_uploaded_lately(const struct cache *cache)
 {
     struct stat st;
@@ -25,7 +26,7 @@ static bool has_uploaded_lately(const struct cache *cache)
            st.st_mtime + YOUNG_FOR / SECOND >= time(NULL);
 }
 
-static int prepare(const struct settings *settings, struct cache_context *cache_context)
+static void choose_limits(const struct settings *settings, struct cache_context *cache_context)
 {
     struct cache *cache = &cache_context->cache;
     struct engine_plan *plan = &cache_context->plan;
@@ -42,9 +43,15 @@ static int prepare(const struct settings *settings, struct cache_context *cache_
         plan->limits.reserve = settings->cache_reserve;
     plan->limits_given = settings->cache_size != SETTING_UNSET;
     const struct mount *mount = mounts_find(plan->mounts, cache->dir);
-    plan->doubt_disk =
+    plan->tests_cache_speed =
         settings->cache ? mount && mount->kind == MOUNT_REMOTE : !cache_context->in_memory;
+}
 
+/* Writes the settings to the run, where its libraries find them. */
+static int publish_run(const struct settings *settings, struct cache_context *cache_context)
+{
+    struct cache *cache = &cache_context->cache;
+    struct engine_plan *plan = &cache_context->plan;
     struct run *run = cache->run;
     run->never_rechecks = settings->recheck == RECHECK_NEVER;
     run->is_close_to_open = settings->recheck == SETTING_UNSET;
@@ -72,7 +79,10 @@ int cache_context_open(const struct settings *settings, struct cache_context *ou
     if (!error)
         error = settings->cache ? cache_open(settings->cache, capacity, &out->cache)
                                 : place_open_default(out->plan.mounts, capacity, &out->cache);
-    return error ? error : prepare(settings, out);
+    if (error)
+        return error;
+    choose_limits(settings, out);
+    return publish_run(settings, out);
 }
 
 void cache_context_close(struct cache_context *cache_context)

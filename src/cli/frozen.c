@@ -37,7 +37,8 @@ void frozen_begin(const struct settings *settings, struct cache_context *cache_c
     }
 }
 
-/* Draws evenly from the real paths of those files. Returns how many. */
+/* Draws an even sample of the real paths of the files that this run has had checked. Returns how
+ * many it drew. */
 static size_t draw_checked(const struct cache *cache, const char *paths[static DRAWN])
 {
     struct shm *shm = cache->shm;

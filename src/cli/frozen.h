@@ -14,7 +14,7 @@ void frozen_begin(const struct settings *settings, struct cache_context *cache_c
  * there is none that is worth naming. */
 bool frozen_suggest(const struct cache *cache, char out[static SHORT_PATH_MAX]);
 
-/* For what hither writes on the job's behalf: below `place`, which is absolute, and through `fd`.
- */
+/* These drop the frozen records of what hither itself writes for the job: all below `place`, which
+ * is absolute, and the file that `fd` is on. */
 void frozen_note_output(const struct cache *cache, const char *place);
 void frozen_note_writer(const struct cache *cache, int fd, const struct attrs *attrs);

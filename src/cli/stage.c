@@ -1,16 +1,10 @@
 /* hither stage: fills this node's cache ahead of a job. */
-#include "cache/copy.h"
-#include "cache/note.h"
 #include "cli/cache_context.h"
 #include "cli/commands.h"
 #include "cli/interrupt.h"
 #include "cli/remote.h"
 #include "cli/stage_archive.h"
-#include "shm/frozen.h"
 #include "stage/lists.h"
-#include "stage/tree.h"
-#include "util/clock.h"
-#include "util/expand.h"
 #include "util/json.h"
 #include "util/text.h"
 #include "util/units.h"
@@ -18,131 +12,45 @@
 #include "view/progress.h"
 #include "view/staging.h"
 
-#include <errno.h>
-#include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_COMPLAINTS = 5, TREE_LIFE = 24 * 3600 };
+enum { MOST_FAILURES_SHOWN = 5, TREE_LIFE = 24 * 3600 /* seconds, as time_t counts */ };
 
 struct flags {
     struct string_list lists, includes, excludes;
     char *nodelist;
-    uint64_t rate, pin;
+    uint64_t rate;
+    usec_t pin;
     bool dry_run, tree, json;
 };
 
-struct job {
-    const struct settings *settings;
-    const struct flags *flags;
-    struct cache_context cache_context;
-    struct gathering found;
-    struct staging staging;
+struct display {
     struct progress progress;
-    struct staging_summary summary;
-    double began;
-    size_t complaints;
+    const struct staging_summary *summary;
 };
-
-static void complain(struct job *job, const char *path, const char *problem)
-{
-    progress_clear(&job->progress);
-    if (job->complaints++ < MOST_COMPLAINTS)
-        say("cannot stage %s: %s", show(path).text, problem);
-}
-
-static bool read_list(const char *name, struct string_list *roots)
-{
-    char problem[LIST_PROBLEM];
-    bool is_input = strcmp(name, "-") == 0;
-    char *dir = absolute_path(name);
-    FILE *file = is_input ? stdin : fopen(name, "re");
-    snprintf(problem, sizeof problem, "%s", strerror(errno));
-    bool fine = file && dir && list_read(file, dirname(dir), roots, problem);
-    if (!fine)
-        say("cannot read %s: %s", show(name).text, problem);
-    if (file && !is_input)
-        (void)fclose(file);
-    free(dir);
-    return fine;
-}
 
 static void show_search(void *context, size_t count)
 {
-    progress_show(context, "looking at files: %s", format_count(count).text);
+    struct display *display = context;
+    progress_show(&display->progress, "looking at files: %s", format_count(count).text);
 }
 
 static bool show_fetch(void *context, uint64_t done)
 {
-    struct job *job = context;
-    staging_show_progress(&job->progress, done, job->summary.planned_bytes,
-                          (double)job->cache_context.cache.run->outcome.fetched_bytes /
-                              (clock_now() - job->began));
+    struct display *display = context;
+    const struct staging_summary *summary = display->summary;
+    double rate = summary->seconds > 0 ? (double)summary->fetched_bytes / summary->seconds : 0;
+    staging_show_progress(&display->progress, done, summary->planned_bytes, rate);
     return !interrupt_came();
 }
 
-static bool is_remote(const struct job *job, const struct found *found)
+static void show_failure(void *context, const char *path, const char *problem)
 {
-    const struct mount *mount = mounts_find(job->cache_context.plan.mounts, found_real(found));
-    return !mount || mount->kind == MOUNT_REMOTE || job->settings->paths.count ||
-           strcmp(mount->type, "autofs") == 0;
-}
-
-/* Files are taken in order for as long as they fit. */
-static bool plan(struct job *job)
-{
-    struct staging_summary *summary = &job->summary;
-    uint64_t room = summary->capacity = quota_capacity(job->staging.quota);
-    struct errand *errand = job->staging.errands = calloc(job->found.files + 1, sizeof *errand);
-    for (size_t i = 0; errand && i < job->found.count; i++) {
-        const struct found *found = &job->found.items[i];
-        if (found->error)
-            complain(job, found->path, strerror(-found->error));
-        if (!found_is_file(found))
-            continue;
-        uint64_t charge = copy_charge(found->size) + COPY_OVERHEAD +
-                          (found->size > SMALL_FILE ? 2 * DISK_BLOCK : 0);
-        *errand = (struct errand){found, .result = STAGED_NOT_YET};
-        if (!found->size || !is_remote(job, found))
-            errand->result = STAGED_NEEDLESS;
-        else if (charge > room)
-            errand->result = STAGED_NO_ROOM;
-        if (errand->result == STAGED_NOT_YET) {
-            room -= charge;
-            summary->planned_bytes += found->size;
-        }
-        summary->wanted_bytes += errand->result == STAGED_NEEDLESS ? 0 : found->size;
-        errand++;
-    }
-    job->staging.count = job->found.files;
-    return errand;
-}
-
-static void add_up(struct job *job, time_t pinned_until)
-{
-    struct cache *cache = &job->cache_context.cache;
-    struct staging_summary *summary = &job->summary;
-    for (const struct errand *at = job->staging.errands;
-         at < job->staging.errands + job->staging.count; at++) {
-        const struct file *file = at->result == STAGED_WHOLE ? stager_file(cache, at) : NULL;
-        summary->files[at->result]++;
-        summary->bytes[at->result] += at->found->size;
-        summary->held_bytes += at->held;
-        summary->needs_frozen |= file && file->only_since && !job->flags->tree &&
-                                 !frozen_covers(cache->shm, cache->run, at->name, file);
-        if (file && pinned_until && !job->flags->dry_run)
-            (void)copy_pin(cache, file->key, pinned_until, job->flags->pin != SETTING_UNSET);
-        if (at->result == STAGED_UNREADABLE || at->result == STAGED_CHANGING)
-            complain(job, at->found->path,
-                     at->result == STAGED_CHANGING ? "it is being written" : "it cannot be read");
-    }
-    if (cache->run->outcome.cache_error)
-        complain(job, cache->dir, strerror(cache->run->outcome.cache_error));
-    summary->fetched_bytes = cache->run->outcome.fetched_bytes;
-    summary->seconds = clock_now() - job->began;
-    summary->cache = cache->dir;
-    summary->pinned_until = pinned_until > time(NULL) ? pinned_until : 0;
-    summary->dry_run = job->flags->dry_run;
+    struct display *display = context;
+    progress_clear(&display->progress);
+    if (display->summary->failures <= MOST_FAILURES_SHOWN)
+        say("cannot stage %s: %s", show(path).text, problem);
 }
 
 static time_t end_of_pins(const struct flags *flags)
@@ -152,75 +60,62 @@ static time_t end_of_pins(const struct flags *flags)
     return flags->tree ? time(NULL) + TREE_LIFE : 0;
 }
 
-static int conclude(struct job *job)
+static int stage_files(const struct settings *settings, const struct engine_plan *plan)
 {
-    const struct flags *flags = job->flags;
-    char tree[PATH_MAX] = "";
-    time_t until = end_of_pins(flags);
-    add_up(job, until);
-    if (flags->tree && !flags->dry_run && !job->complaints) {
-        int error =
-            tree_make(&job->cache_context.cache, &job->found, job->staging.errands, until, tree);
-        if (error)
-            complain(job, tree,
-                     error == -ESTALE    ? "it has changed, or found no room"
-                     : error == -ENODATA ? "it is excluded, or no file or folder"
-                                         : strerror(-error));
-        job->summary.tree = error ? NULL : tree;
-    }
-    if (job->complaints > MOST_COMPLAINTS)
-        say("and %s more could not be staged.",
-            format_count(job->complaints - MOST_COMPLAINTS).text);
-    job->summary.failures = job->complaints;
-    if (!flags->dry_run)
-        note_renew(&job->cache_context.cache, job->settings->state, UINT64_MAX);
-    if (flags->json)
-        json_print(staging_json(&job->summary), stdout);
-    else
-        staging_print(&job->summary, job->settings->quiet);
-    return job->complaints ? EXIT_FAILURE : EXIT_SUCCESS;
-}
-
-static int stage(struct job *job, const struct string_list *roots)
-{
-    const struct flags *flags = job->flags;
-    job->found = (struct gathering){&flags->includes, &flags->excludes, .progress = show_search,
-                                    &job->progress};
-    job->staging =
-        (struct staging){&job->cache_context.plan,
-                         quota_new(&job->cache_context.cache, job->cache_context.plan.limits),
-                         .rate = flags->rate,
-                         flags->dry_run,
-                         show_fetch,
-                         job};
-    job->cache_context.cache.run->helper_alive_at = shm_now(job->cache_context.cache.shm);
-    int error = job->staging.quota && gather(&job->found, roots) && plan(job) ? 0 : -ENOMEM;
-    progress_clear(&job->progress);
-    if (!error && job->summary.planned_bytes < job->summary.wanted_bytes) {
-        staging_say_too_large(&job->summary, !flags->tree);
+    static struct staging staging; /* the engine's threads outlive this call */
+    static struct display display = {.summary = &staging.summary};
+    const struct staging_summary *summary = &staging.summary;
+    const struct flags *flags = settings->flags;
+    display.progress.quiet = settings->quiet;
+    staging = (struct staging){.plan = plan,
+                               .includes = &flags->includes,
+                               .excludes = &flags->excludes,
+                               .rate = flags->rate,
+                               .dry_run = flags->dry_run,
+                               .makes_tree = flags->tree,
+                               .on_search = show_search,
+                               .on_fetch = show_fetch,
+                               .on_failure = show_failure,
+                               .context = &display};
+    int error = staging_plan(&staging, &settings->operands);
+    progress_clear(&display.progress);
+    if (!error && summary->planned_bytes < summary->wanted_bytes) {
+        staging_say_too_large(summary, !flags->tree);
         if (flags->tree)
             return EXIT_FAILURE;
     }
     interrupt_catch();
-    job->began = clock_now();
     if (!error)
-        error = stager_run(&job->staging);
-    progress_clear(&job->progress);
+        error = staging_fetch(&staging);
+    progress_clear(&display.progress);
     interrupt_obey();
-    if (error)
+    if (error) {
         say("cannot stage: %s", strerror(-error));
-    return error ? EXIT_FAILURE : conclude(job);
+        return EXIT_FAILURE;
+    }
+    staging_finish(&staging, end_of_pins(flags), flags->pin != SETTING_UNSET);
+    if (summary->failures > MOST_FAILURES_SHOWN)
+        say("and %s more could not be staged.",
+            format_count(summary->failures - MOST_FAILURES_SHOWN).text);
+    if (flags->json)
+        json_print(staging_json(summary), stdout);
+    else
+        staging_print(summary, settings->quiet);
+    return summary->failures ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
 static int stage_here(struct settings *settings, const struct flags *flags)
 {
-    static struct job job; /* the stager's threads outlive this call */
-    job = (struct job){settings, flags, .progress.quiet = settings->quiet};
-    for (size_t i = 0; i < flags->lists.count; i++)
-        if (!read_list(flags->lists.items[i], &settings->operands))
+    static struct cache_context context; /* the engine's threads outlive this call */
+    for (size_t i = 0; i < flags->lists.count; i++) {
+        struct error problem;
+        if (list_read(flags->lists.items[i], &settings->operands, &problem) < 0) {
+            say("cannot read %s: %s", show(flags->lists.items[i]).text, problem.text);
             return EXIT_FAILURE;
+        }
+    }
     mode_t mask = umask(0077);
-    int error = cache_context_open(settings, &job.cache_context);
+    int error = cache_context_open(settings, &context);
     if (error)
         cache_context_refuse(settings, error);
     struct archive_request archive = {flags->tree ? settings->operands.items[0] : "",
@@ -230,9 +125,9 @@ static int stage_here(struct settings *settings, const struct flags *flags)
                                       flags->json,
                                       settings->quiet};
     int code = error                      ? EXIT_FAILURE
-               : is_archive(archive.path) ? stage_archive(&job.cache_context, &archive)
-                                          : stage(&job, &settings->operands);
-    cache_context_close(&job.cache_context);
+               : is_archive(archive.path) ? stage_archive(&context, &archive)
+                                          : stage_files(settings, &context.plan);
+    cache_context_close(&context);
     umask(mask);
     return code;
 }
@@ -245,8 +140,8 @@ static int stage_remote(const struct settings *settings, const struct flags *fla
                 string_list_add(&words, "--");
     for (size_t i = 0; fine && i < settings->operands.count; i++)
         fine = string_list_add(&words, settings->operands.items[i]);
-    struct fleet_choice choice = {&settings->hosts, .nodelist = flags->nodelist};
-    json_t *nodes = fine ? remote_run(settings, &choice, &words, REMOTE_NO_LIMIT) : NULL;
+    struct node_selection choice = {&settings->hosts, .nodelist = flags->nodelist};
+    json_t *nodes = fine ? remote_run(settings, &choice, &words, FOREVER) : NULL;
     string_list_clear(&words);
     if (!nodes)
         return EXIT_FAILURE;
@@ -272,7 +167,7 @@ static const char *misuse(const struct settings *settings)
         return "nothing to stage; give a path, or --from FILE";
     if (flags->tree && (settings->operands.count != 1 || flags->lists.count))
         return "--tree takes one path";
-    if (flags->tree && flags->pin < (uint64_t)60 * SECOND)
+    if (flags->tree && flags->pin < MINUTE)
         return "a tree lasts as long as its --pin, which must be a minute at least";
     if (flags->tree && flags->includes.count + flags->excludes.count &&
         is_archive(settings->operands.items[0]))

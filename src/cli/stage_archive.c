@@ -2,7 +2,7 @@
 
 #include "archive/unpack.h"
 #include "cli/interrupt.h"
-#include "fetch/stamps.h"
+#include "fetch/timestamps.h"
 #include "util/clock.h"
 #include "util/expand.h"
 #include "util/json.h"
@@ -60,11 +60,11 @@ static int look_at(const char *path, struct found *file)
 static uint64_t salt_for(struct cache_context *cache_context, const char *path)
 {
     struct attrs attrs;
-    struct stamps stamps;
-    stamps_init(&stamps, &cache_context->cache);
+    struct device_clocks clocks;
+    device_clocks_init(&clocks, &cache_context->cache);
     struct volume volume = volume_of(mounts_find(cache_context->plan.mounts, path));
     if (attrs_get(AT_FDCWD, path, 0, &attrs) == 0 &&
-        stamps_show_changes(&stamps, volume, path, &attrs))
+        timestamps_show_changes(&clocks, volume, path, &attrs))
         return 0;
     return hash_mix(cache_context->cache.shm->token, cache_context->cache.run->started);
 }

@@ -2,12 +2,9 @@
 
 #include "cache/frozen_store.h"
 #include "fetch/scope.h"
+#include "util/cleanup.h"
 
 #include <fcntl.h>
-#include <pthread.h>
-#include <stdio.h>
-#include <string.h>
-#include <unistd.h>
 
 bool frozen_spares_check(struct cache *cache, uint32_t name, bool attrs_only)
 {
@@ -22,12 +19,8 @@ bool frozen_spares_check(struct cache *cache, uint32_t name, bool attrs_only)
 static bool find(struct cache *cache, const struct frozen_dir *dir, const char *path,
                  struct frozen_record *out)
 {
-    int table = dir ? frozen_table_open(cache->shm, dir, O_RDONLY) : -1;
-    if (table < 0)
-        return false;
-    bool found = frozen_table_find(table, cache->run->frozen.viewer, path, out);
-    close(table);
-    return found;
+    AUTO_CLOSE int table = dir ? frozen_table_open(cache->shm, dir, O_RDONLY) : -1;
+    return table >= 0 && frozen_table_find(table, cache->run->frozen.viewer, path, out);
 }
 
 static bool has_key(const struct frozen_record *record, struct key key)
@@ -42,26 +35,24 @@ bool frozen_vouches(struct cache *cache, const char *path, struct key key)
            has_key(&record, key);
 }
 
-/* The job has reached the directory by a way that is not known yet: some start of `name` leads
- * there.
- */
+/* The job has reached the directory by a path that is not known yet. This finds the prefix of
+ * `name` that leads there, and adds it as a spelling. Only one thread may add one at a time. */
 static void learn_spelling(struct cache *cache, const struct frozen_dir *dir, const char *name)
 {
-    static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+    static pthread_mutex_t adding = PTHREAD_MUTEX_INITIALIZER;
     char start[SHORT_PATH_MAX];
     snprintf(start, sizeof start, "%s", name);
     for (char *slash; (slash = strrchr(start, '/')) && slash > start;) {
         *slash = '\0';
         if (frozen_is_at(dir, start)) {
-            pthread_mutex_lock(&turn);
+            LOCK_SCOPE(&adding);
             frozen_add_spelling(cache->shm, cache->run, dir, start);
-            pthread_mutex_unlock(&turn);
             return;
         }
     }
 }
 
-/* Whether the user's word covers every step from `name` to the file at `path`, in `dir`. */
+/* Whether --frozen covers every step from `name` to the file at `path`, in `dir`. */
 static bool is_covered(struct cache *cache, const struct frozen_dir *dir, const char *name,
                        const char *path, char respelled[static SHORT_PATH_MAX])
 {
@@ -80,7 +71,7 @@ static void store_file(struct cache *cache, const struct frozen_dir *dir, const 
 {
     const char *path = shm_text(cache->shm, file->path);
     struct frozen_record record;
-    /* A look at the attributes alone, through another name, says nothing against that. */
+    /* A file that was readable stays so if another name has only had its attributes checked. */
     is_readable =
         is_readable || (find(cache, dir, path, &record) && has_key(&record, file->key) &&
                         record.attrs.mode == file->attrs.mode && record.flags & RECORD_READABLE);
@@ -112,16 +103,14 @@ static void store_alias(struct cache *cache, const struct frozen_dir *dir, const
 /* Erases a name's record. That is no change of the run's, so the directory keeps its stamp. */
 static void erase(struct cache *cache, const struct frozen_dir *dir, const char *name)
 {
-    int table = frozen_table_open(cache->shm, dir, O_RDWR);
-    if (table < 0)
-        return;
-    if (!frozen_table_erase(table, frozen_name_hash(name)))
+    AUTO_CLOSE int table = frozen_table_open(cache->shm, dir, O_RDWR);
+    if (table >= 0 && !frozen_table_erase(table, frozen_name_hash(name)))
         frozen_drop(cache->shm, dir);
-    close(table);
 }
 
-/* Where attributes cannot tell a file from its twin, a later check says nothing about the bytes. */
-static bool is_outdated(const struct cache *cache, const struct file *file, uint64_t checked)
+/* Where attributes cannot distinguish two versions of a file, a later check says nothing about the
+ * bytes. */
+static bool is_outdated(const struct cache *cache, const struct file *file, usec_t checked)
 {
     if (file->only_since)
         checked = min_u64(checked, max_u64(file->only_since, file->vouched));
@@ -139,19 +128,20 @@ static void store(struct cache *cache, const struct frozen_dir *dir, const char 
     bool is_readable = binding.flags & NAME_READABLE;
     if (is_outdated(cache, file, binding.checked) || (!is_readable && file->state == COPY_ABSENT))
         return;
-    for (bool was_whole = false, first = true; first || was_whole != (file->state == COPY_WHOLE);
-         first = false) { /* another thread may finish the copy, and record that just before us */
+    bool was_whole;
+    do { /* another thread may finish the copy, and record that just before we do */
         was_whole = file->state == COPY_WHOLE;
         store_file(cache, dir, file, is_readable);
-    }
+    } while (was_whole != (file->state == COPY_WHOLE));
     if (strcmp(name, path) != 0)
         store_alias(cache, dir, name, path, binding.flags & NAME_IS_LINK);
+    /* The job may have changed the file meanwhile, and looked for these records too early. */
     if (is_outdated(cache, file, binding.checked)) {
         erase(cache, dir, path);
         erase(cache, dir, name);
-        for (struct file *twin = NULL; (twin = file_next_of_key(shm, file->key, twin));)
-            if (twin != file)
-                file_kill(shm, twin);
+        for (struct file *other = NULL; (other = file_next_of_key(shm, file->key, other));)
+            if (other != file)
+                file_kill(shm, other);
     }
 }
 

@@ -1,5 +1,5 @@
-/* The helper's part in frozen directories: it turns the checks that it makes into records. All is
- * safe in any thread. See shm/frozen.h. */
+/* The engine's part in frozen directories (see shm/frozen.h): it turns the checks that it makes
+ * into records, which spare later runs those checks. All functions are safe in any thread. */
 #pragma once
 
 #include "cache/cache.h"
@@ -10,10 +10,10 @@
 bool frozen_spares_check(struct cache *cache, uint32_t name, bool attrs_only);
 
 /* Whether a table says that the copy named `key` is of the file at `path`, which is free of links.
- * Where attributes cannot tell, that is what lets a copy outlive its run. */
+ * Where attributes cannot identify a version, that is what lets a copy outlive its run. */
 bool frozen_vouches(struct cache *cache, const char *path, struct key key);
 
-/* Takes the result of a check, before it is bound. If the user's word covers the name, it becomes
+/* Takes the result of a check, before it is bound. If --frozen covers the name, the binding becomes
  * NAME_FROZEN and gets a record. */
 void frozen_keep(struct cache *cache, uint32_t name, struct binding *binding);
 

@@ -3,18 +3,12 @@
 #include "cache/frozen_store.h"
 #include "shm/frozen.h"
 #include "shm/runs.h"
-#include "util/files.h"
+#include "util/cleanup.h"
+#include "util/pool.h"
 #include "util/timeout.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <pthread.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
-
-enum { THREAD_STACK = 256 * KIB };
 
 /* The check of one directory. It runs in a child, since the mount may hang. */
 struct inspection {
@@ -31,35 +25,16 @@ struct inspection {
 };
 
 /* The check of one record of the sample. */
-struct probe {
-    pthread_t thread;
-    bool has_thread;
+struct sample {
     const char *name;
     struct attrs recorded, seen;
     int error;
 };
 
-static void *ask_storage(void *context)
+static void ask_storage(void *samples, size_t index)
 {
-    struct probe *probe = context;
-    probe->error = attrs_fresh(probe->name, true, true, &probe->seen);
-    return NULL;
-}
-
-static void ask_together(struct probe *probes, size_t count)
-{
-    pthread_attr_t small;
-    pthread_attr_init(&small);
-    (void)pthread_attr_setstacksize(&small, THREAD_STACK);
-    for (struct probe *probe = probes; probe < probes + count; probe++)
-        probe->has_thread = pthread_create(&probe->thread, &small, ask_storage, probe) == 0;
-    for (struct probe *probe = probes; probe < probes + count; probe++) {
-        if (probe->has_thread)
-            pthread_join(probe->thread, NULL);
-        else
-            (void)ask_storage(probe);
-    }
-    pthread_attr_destroy(&small);
+    struct sample *sample = (struct sample *)samples + index;
+    sample->error = attrs_fresh(sample->name, true, true, &sample->seen);
 }
 
 static bool has_copy(const struct shm *shm, struct key key)
@@ -71,12 +46,12 @@ static bool has_copy(const struct shm *shm, struct key key)
 }
 
 /* A file that is no longer cached is free to change, so it is left out. */
-static size_t choose_probes(const struct inspection *inspection, struct frozen_record *records,
-                            struct probe *probes)
+static size_t choose_samples(const struct inspection *inspection, struct frozen_record *records,
+                             struct sample *samples)
 {
     const struct shm *shm = inspection->shm;
     uint64_t viewer = inspection->run->frozen.viewer;
-    int table = frozen_table_open(shm, &inspection->dir, O_RDONLY);
+    AUTO_CLOSE int table = frozen_table_open(shm, &inspection->dir, O_RDONLY);
     if (table < 0)
         return 0;
     size_t drawn = frozen_store_sample(table, viewer, hash_mix(shm->token, shm_now(shm)), records,
@@ -87,29 +62,29 @@ static size_t choose_probes(const struct inspection *inspection, struct frozen_r
         struct frozen_record file;
         snprintf(path, sizeof path, "%s", record->text);
         if (frozen_table_follow(table, viewer, path, &file) && has_copy(shm, file.key))
-            probes[count++] = (struct probe){.name = record->text, .recorded = file.attrs};
+            samples[count++] = (struct sample){.name = record->text, .recorded = file.attrs};
     }
-    close(table);
     return count;
 }
 
-static void judge(struct inspection *inspection, struct probe *probe)
+static void compare_sample(struct inspection *inspection, struct sample *sample)
 {
-    int error = probe->error;
+    int error = sample->error;
     if (error && error != -ENOENT && error != -ENOTDIR && error != -EACCES && error != -ELOOP) {
         inspection->verdict.error = error;
         return;
     }
-    probe->recorded.id.dev = inspection->dir.id.dev;
-    bool keeps_number = same_inode(probe->recorded.id, probe->seen.id);
-    if (error || !attrs_same_content(&probe->recorded, &probe->seen) ||
+    sample->recorded.id.dev = inspection->dir.id.dev;
+    bool keeps_number = same_inode(sample->recorded.id, sample->seen.id);
+    if (error || !attrs_same_content(&sample->recorded, &sample->seen) ||
         (inspection->has_stable_inodes && !keeps_number))
-        snprintf(inspection->verdict.changed, SHORT_PATH_MAX, "%s", probe->name);
+        snprintf(inspection->verdict.changed, SHORT_PATH_MAX, "%s", sample->name);
     else if (!keeps_number)
         inspection->dir.is_renumbered = true;
 }
 
-/* Object stores make up a directory's times, often at each mount. */
+/* A hash of the attributes that show a change of the directory itself. Object stores make up a
+ * directory's times, often at each mount, so those are left out there. */
 static uint64_t stamp_of(const struct attrs *attrs, fs_traits traits)
 {
     bool has_times = traits & FS_DIR_TIMES || !(traits & FS_FALSE_CTIME);
@@ -149,19 +124,20 @@ static void inspect(void *context)
 {
     static struct frozen_record records[FROZEN_SAMPLE];
     struct inspection *inspection = context;
-    struct probe probes[FROZEN_SAMPLE];
+    struct sample samples[FROZEN_SAMPLE];
     if ((inspection->verdict.error = identify(inspection)) < 0)
         return;
-    size_t count = choose_probes(inspection, records, probes);
+    size_t count = choose_samples(inspection, records, samples);
     uint64_t stamp = frozen_stamp_read(inspection->shm, &inspection->dir);
     if (count && stamp && stamp != inspection->stamp)
         memcpy(inspection->verdict.changed, inspection->real, SHORT_PATH_MAX);
-    ask_together(probes, count);
+    pool_run(count, FROZEN_SAMPLE, ask_storage, samples);
     for (size_t i = 0; i < count; i++)
-        judge(inspection, &probes[i]);
+        compare_sample(inspection, &samples[i]);
 }
 
-/* As the library spells names: without "." and doubled slashes. */
+/* Adds the path that the user gave, as the library spells names: without "." and doubled slashes.
+ */
 static void add_spelling(struct cache *cache, const struct frozen_dir *dir, const char *path)
 {
     char name[SHORT_PATH_MAX] = "";
@@ -182,7 +158,8 @@ static int inner_first(const void *left, const void *right)
                   ((const struct inspection *)left)->real);
 }
 
-/* Names that are bound on the user's word are shared only with runs that have had the same. */
+/* The directory becomes part of the run's view, so that names which are bound without a check are
+ * shared only with runs that have frozen the same directories. */
 static void publish(struct cache *cache, struct inspection *inspection)
 {
     struct run *run = cache->run;
@@ -212,7 +189,7 @@ void frozen_check(struct cache *cache, const struct mounts *mounts, struct scope
     for (size_t i = 0; i < count; i++) {
         struct inspection *inspection = &inspections[i];
         *inspection = (struct inspection){cache->shm, cache->run, mounts, .path = dirs[i]};
-        int error = call_with_timeout(inspect, inspection, sizeof *inspection, FROZEN_PATIENCE);
+        int error = call_within(inspect, inspection, sizeof *inspection, FROZEN_TIMEOUT);
         if (error)
             inspection->verdict.error = error;
         if (*inspection->verdict.changed)

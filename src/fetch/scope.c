@@ -3,18 +3,13 @@
 #include "node/fstypes.h"
 #include "shm/runs.h"
 #include "sys/path.h"
+#include "util/cleanup.h"
+#include "util/links.h"
 #include "util/paths.h"
 
-#include <errno.h>
-#include <limits.h>
-#include <pthread.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 #include <xxhash.h>
 
-enum { MOUNTS_TOLD = RUN_DEVICES / 2, MAX_LINKS = 40 };
+enum { MOUNTS_PUBLISHED = RUN_DEVICES / 2 };
 
 struct scope {
     struct shm *shm;
@@ -47,6 +42,7 @@ static uint64_t hash_strings(uint64_t hash, char *const *strings, size_t count)
     return hash_mix(hash, count);
 }
 
+/* Runs with the same view see the same files in the same way, and so may share names. */
 static uint64_t view_of(const struct run *run, struct scope_rules rules)
 {
     uint64_t view =
@@ -71,13 +67,14 @@ int scope_publish(struct run *run, const struct mounts *mounts, struct scope_rul
     run->rights = run_identify_rights();
     run->view = view_of(run, rules);
 
-    /* A device may be mounted in several places, and the first word on it stands. On a host with
-     * thousands of mounts, the helper is asked about those that the job meets. */
+    /* A device may be mounted in several places, and the first kind that is published for it
+     * stands, so mixed ones go first. On a host with thousands of mounts, the rest are published
+     * when the job meets them. */
     size_t count = mounts_count(mounts);
     for (size_t i = 0; i < count; i++)
         if (kind_of(run, mounts_at(mounts, i)) == DEVICE_MIXED)
             publish_device(run, mounts_at(mounts, i)->device, mounts_at(mounts, i));
-    for (size_t i = 0; i < count && i < MOUNTS_TOLD; i++)
+    for (size_t i = 0; i < count && i < MOUNTS_PUBLISHED; i++)
         publish_device(run, mounts_at(mounts, i)->device, mounts_at(mounts, i));
     return 0;
 }
@@ -99,61 +96,31 @@ bool scope_rules_skip(const struct scope_rules *rules, const char *path)
     return false;
 }
 
-/* A path being followed: the part behind, free of links, and the part ahead. */
-struct walk {
-    char behind[PATH_MAX], ahead[PATH_MAX];
-    size_t length; /* of `behind` */
-    const char *next;
-    int links;
-    const char *bound; /* the directory that all links must lie in */
+struct link_bound {
+    struct shm *shm;
+    const char *dir;
 };
 
-/* Steps onto the entry whose name is the `size` bytes at `part`, or into its target if it is a
- * link. */
-static bool step(struct walk *walk, const char *part, size_t size)
+/* Whatever passes through /proc may mean another file in each process. */
+static int check_step(void *context, enum link_step step, const char *path, const char *rest)
 {
-    char target[PATH_MAX];
-    if (walk->length + size + 2 > sizeof walk->behind)
-        return false;
-    sprintf(walk->behind + walk->length, "/%.*s", (int)size, part);
-    if (path_below(walk->behind, "/proc"))
-        return false;
-    ssize_t got = readlink(walk->behind, target, sizeof target);
-    if (got < 0) {
-        walk->length += size + 1;
-        return errno == EINVAL;
-    }
-    size_t rest = strlen(walk->next) + 1;
-    if (++walk->links > MAX_LINKS || !path_below(walk->behind, walk->bound) ||
-        (size_t)got + rest > sizeof target)
-        return false;
-    memcpy(target + got, walk->next, rest);
-    walk->next = memcpy(walk->ahead, target, (size_t)got + rest);
-    if (*target == '/')
-        walk->length = 0;
-    return true;
+    const struct link_bound *bound = context;
+    (void)rest;
+    if (step == STEP_UP)
+        bound->shm->climbing_names = true;
+    bool strays = step == STEP_FOLLOW ? !path_below(path, bound->dir)
+                                      : step == STEP_ENTER && path_below(path, "/proc");
+    return strays ? -EXDEV : 0;
 }
 
-/* Whatever passes through /proc may mean another file in each process. */
 bool scope_links_lie_in(struct shm *shm, const char *name, const char *dir)
 {
-    struct walk walk = {.next = name, .bound = dir};
-    for (const char *part; *(part = walk.next + strspn(walk.next, "/"));) {
-        size_t size = strcspn(part, "/");
-        walk.next = part + size;
-        if (size == 2 && strncmp(part, "..", 2) == 0) {
-            shm->climbing_names = true;
-            while (walk.length && walk.behind[--walk.length] != '/')
-                continue;
-        } else if ((size != 1 || *part != '.') && !step(&walk, part, size)) {
-            return false;
-        }
-    }
-    return true;
+    char resolved[PATH_MAX];
+    return walk_links(name, check_step, &(struct link_bound){shm, dir}, resolved) == 0;
 }
 
 /* Two file systems may have one source name and take turns at one path. A true ctime with a
- * fraction tells their files apart. Without one, the numbers that this mount gives must do. */
+ * fraction distinguishes their files. Without one, the numbers that this mount gives must do. */
 static struct key key_of(const struct mount *mount, const char *path, const struct attrs *attrs)
 {
     char server[256] = "";
@@ -204,10 +171,8 @@ struct volume volume_of(const struct mount *mount)
 
 struct volume scope_volume(struct scope *scope, const char *path, uint64_t device)
 {
-    pthread_mutex_lock(&scope->lock);
-    struct volume volume = volume_of(mount_of(scope, path, device));
-    pthread_mutex_unlock(&scope->lock);
-    return volume;
+    LOCK_SCOPE(&scope->lock);
+    return volume_of(mount_of(scope, path, device));
 }
 
 bool scope_admits(struct scope *scope, const char *name, const char *path,

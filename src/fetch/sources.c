@@ -2,13 +2,13 @@
 
 #include "cache/copy.h"
 #include "fetch/frozen.h"
-#include "fetch/stamps.h"
+#include "fetch/timestamps.h"
 #include "shm/marks.h"
 #include "shm/names.h"
 #include "shm/runs.h"
 #include "sys/check.h"
 #include "sys/raw.h"
-#include "util/files.h"
+#include "util/cleanup.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -16,14 +16,17 @@
 #include <sys/sendfile.h>
 #include <unistd.h>
 
-enum { IDLE = 500 * MILLISECOND, NOT_OPENED = -1 - 4095 };
+enum {
+    IDLE = 500 * MILLISECOND, /* a source that nobody has used for this long is closed */
+    NOT_OPENED = -4096,       /* in place of a descriptor; it is below every negative errno */
+};
 
 struct sources {
     struct cache *cache;
     struct scope *scope;
-    struct stamps stamps;
-    pthread_mutex_t lock;
-    pthread_cond_t changed;
+    struct device_clocks clocks;
+    pthread_mutex_t lock;   /* over each source's state, users and last use */
+    pthread_cond_t changed; /* a source has become open or free */
     struct source items[RUN_SOURCES];
 };
 
@@ -34,7 +37,7 @@ struct sources *sources_new(struct cache *cache, struct scope *scope)
         return NULL;
     sources->cache = cache;
     sources->scope = scope;
-    stamps_init(&sources->stamps, cache);
+    device_clocks_init(&sources->clocks, cache);
     pthread_mutex_init(&sources->lock, NULL);
     pthread_cond_init(&sources->changed, NULL);
     for (size_t i = 0; i < RUN_SOURCES; i++) {
@@ -44,38 +47,42 @@ struct sources *sources_new(struct cache *cache, struct scope *scope)
     return sources;
 }
 
-static _Atomic uint64_t *hold_of(struct sources *sources, const struct source *source)
+/* Where the run shows other processes which inode a source has open. */
+static _Atomic uint64_t *open_inode_of(struct sources *sources, const struct source *source)
 {
     return &sources->cache->run->sources[source - sources->items];
 }
 
 /* Finds the file without opening it for reading, which could block or have effects. */
-static bool anchor(struct source *source, const char *name)
+static int anchor(struct source *source, const char *name)
 {
     source->anchor = open(name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
-    if (source->anchor < 0 && errno == ENOENT)
-        source->flags |= NAME_MISSING;
-    if (source->anchor < 0 || attrs_of_fd(source->anchor, &source->attrs) < 0)
-        return false;
-    if (!S_ISLNK(source->attrs.mode))
-        return true;
+    if (source->anchor < 0) {
+        source->flags |= errno == ENOENT ? NAME_MISSING : 0U;
+        return -errno;
+    }
+    int error = attrs_of_fd(source->anchor, &source->attrs);
+    if (error || !S_ISLNK(source->attrs.mode))
+        return error;
     source->flags |= NAME_IS_LINK;
     close(source->anchor);
     source->anchor = open(name, O_PATH | O_CLOEXEC);
-    return source->anchor >= 0 && attrs_of_fd(source->anchor, &source->attrs) == 0;
+    return source->anchor < 0 ? -errno : attrs_of_fd(source->anchor, &source->attrs);
 }
 
-static bool is_given_up(struct shm *shm, struct inode_id id)
+static bool is_written_or_removed(struct shm *shm, struct inode_id id)
 {
     return mark_is_set(shm, id, MARK_WRITTEN) || mark_is_set(shm, id, MARK_REMOVED);
 }
 
-/* The record goes first. A job sets its mark and then looks for records, so one sees the other. */
+/* Finds or makes the record of this version, or returns NULL if it must not be cached. The marks
+ * are read again after the record is made. A job sets its mark and then looks for records, so one
+ * of the two sees the other. */
 static struct file *record(struct cache *cache, const struct source *source, struct key key,
                            const char *path, bool is_checkable)
 {
     const struct attrs *attrs = &source->attrs;
-    if (is_given_up(cache->shm, attrs->id))
+    if (is_written_or_removed(cache->shm, attrs->id))
         return NULL;
     struct file *file;
     bool is_vouched = !is_checkable && frozen_vouches(cache, path, key);
@@ -87,7 +94,7 @@ static struct file *record(struct cache *cache, const struct source *source, str
     } while (file && !file_admits(cache->shm, file, cache->run));
     if (!file)
         return NULL;
-    if (is_given_up(cache->shm, attrs->id))
+    if (is_written_or_removed(cache->shm, attrs->id))
         file_kill(cache->shm, file);
     if (!run_by_id(cache->shm, file->keeper))
         file->keeper = cache->run_id;
@@ -95,44 +102,50 @@ static struct file *record(struct cache *cache, const struct source *source, str
     return file->dead ? NULL : file;
 }
 
-/* The attributes may be the client's old ones. Nothing is served on their word until
- * source_confirm. */
-static void open_source(struct sources *sources, struct source *source)
+/* The attributes found here may be outdated ones from the client's cache. Nothing is served on
+ * their strength until source_confirm. Returns why the source has no record, if that is known. */
+static enum reason open_source(struct sources *sources, struct source *source)
 {
     struct shm *shm = sources->cache->shm;
     const char *name = name_path(shm, source->name);
     char path[SHORT_PATH_MAX];
     struct key key;
-    if (!anchor(source, name)) {
-        if (source->flags & NAME_MISSING)
-            name_note_missing(shm, sources->cache->run, source->name);
-        return;
+    if (anchor(source, name) < 0) {
+        if (!(source->flags & NAME_MISSING))
+            return REASON_NONE;
+        name_note_missing(shm, sources->cache->run, source->name);
+        return REASON_MISSING;
     }
-    *hold_of(sources, source) = hash_inode(source->attrs.id);
+    *open_inode_of(sources, source) = hash_inode(source->attrs.id);
     ssize_t length = readlink(fd_link(source->anchor).text, path, sizeof path);
-    if (length <= 0 || length == (ssize_t)sizeof path ||
-        mark_is_set(shm, source->attrs.id, MARK_REMOVED))
-        return;
+    if (length <= 0 || length == (ssize_t)sizeof path)
+        return REASON_LONG_PATH;
+    if (mark_is_set(shm, source->attrs.id, MARK_REMOVED))
+        return REASON_MISSING;
     path[length] = '\0';
     struct volume volume = scope_volume(sources->scope, path, source->attrs.id.dev);
     source->traits = volume.traits;
     run_note_device(sources->cache->run, source->attrs.id.dev);
     if (volume.traits & FS_LAZY_SIZE &&
         attrs_get(source->anchor, "", AT_EMPTY_PATH, &source->attrs) < 0)
-        return;
+        return REASON_NONE;
     if (!scope_admits(sources->scope, name, path, &source->attrs, &key)) {
         source->flags |= NAME_IGNORED;
-        return;
+        return REASON_SKIPPED;
     }
     bool at_rest = attrs_at_rest(&source->attrs);
     if (!at_rest && !(S_ISREG(source->attrs.mode) && copy_exists(sources->cache, key)))
-        return;
-    bool is_checkable = stamps_show_changes(&sources->stamps, volume, path, &source->attrs);
+        return S_ISREG(source->attrs.mode) && source->attrs.size ? REASON_CHANGED_LATELY
+                                                                 : REASON_NO_CONTENT;
+    bool is_checkable = timestamps_show_changes(&sources->clocks, volume, path, &source->attrs);
     source->usable = at_rest || is_checkable;
-    if (source->usable)
-        source->file = record(sources->cache, source, key, path, is_checkable);
-    if (source->file && source->file->state != COPY_WHOLE)
-        source->settled = stamps_settled(&sources->stamps, path, &source->attrs);
+    if (!source->usable)
+        return REASON_CHANGED_LATELY;
+    if (!(source->file = record(sources->cache, source, key, path, is_checkable)))
+        return is_written_or_removed(shm, source->attrs.id) ? REASON_WRITTEN : REASON_INDEX_FULL;
+    if (source->file->state != COPY_WHOLE)
+        source->settled = timestamps_settle_at(&sources->clocks, path, &source->attrs);
+    return REASON_NONE;
 }
 
 /* Called with the lock, which it lets go of meanwhile: a close may be a request to the server. */
@@ -145,7 +158,7 @@ static void close_source(struct sources *sources, struct source *source)
     for (size_t i = 0; i < sizeof fds / sizeof *fds; i++)
         if (fds[i] >= 0)
             close(fds[i]);
-    *hold_of(sources, source) = 0;
+    *open_inode_of(sources, source) = 0;
     pthread_mutex_lock(&sources->lock);
     source->users = 0;
     source->state = SOURCE_FREE;
@@ -175,6 +188,7 @@ static struct source *choose(struct sources *sources, uint32_t name)
     return spare;
 }
 
+/* Called with the lock, which it lets go of meanwhile. */
 static struct source *start_opening(struct sources *sources, struct source *source, uint32_t name)
 {
     source->state = SOURCE_OPENING;
@@ -187,7 +201,7 @@ static struct source *start_opening(struct sources *sources, struct source *sour
     source->file = NULL;
     source->direct = source->buffered = NOT_OPENED;
     pthread_mutex_unlock(&sources->lock);
-    open_source(sources, source);
+    source->refusal = open_source(sources, source);
     pthread_mutex_lock(&sources->lock);
     source->state = SOURCE_OPEN;
     pthread_cond_broadcast(&sources->changed);
@@ -196,38 +210,34 @@ static struct source *start_opening(struct sources *sources, struct source *sour
 
 struct source *source_get(struct sources *sources, uint32_t name, bool anew)
 {
-    struct source *found = NULL;
-    pthread_mutex_lock(&sources->lock);
-    while (!found) {
+    LOCK_SCOPE(&sources->lock);
+    for (;;) {
         struct source *source = choose(sources, name);
         if (!source || source->state == SOURCE_OPENING) {
-            anew = anew && !source;
+            anew = anew && !source; /* one that is still being opened is new enough */
             pthread_cond_wait(&sources->changed, &sources->lock);
         } else if (source->state == SOURCE_FREE) {
-            found = start_opening(sources, source, name);
+            return start_opening(sources, source, name);
         } else if (source->name == name && source->state == SOURCE_OPEN && !anew &&
                    !is_outdated(sources, source)) {
             source->users++;
-            found = source;
+            return source;
         } else if (source->users) {
             source->state = SOURCE_RETIRED;
         } else {
             close_source(sources, source);
         }
     }
-    pthread_mutex_unlock(&sources->lock);
-    return found;
 }
 
 void source_release(struct sources *sources, struct source *source, bool done)
 {
-    pthread_mutex_lock(&sources->lock);
+    LOCK_SCOPE(&sources->lock);
     source->last_used = shm_now(sources->cache->shm);
     if (done || is_outdated(sources, source))
         source->state = SOURCE_RETIRED;
     if (--source->users == 0 && source->state == SOURCE_RETIRED)
         close_source(sources, source);
-    pthread_mutex_unlock(&sources->lock);
 }
 
 static int reopen(const struct source *source, int flags)
@@ -242,8 +252,8 @@ static int reopen(const struct source *source, int flags)
     return fd < 0 ? -errno : fd;
 }
 
-/* Such a file takes no room, or on Lustre one block. So does one that is all holes, or small enough
- * to lie in its inode, and on some file systems every file. */
+/* A file on tape takes no room, or on Lustre one block. But so does one that is all holes, or small
+ * enough to lie in its inode, and on some file systems every file. */
 bool source_may_be_offline(const struct source *source)
 {
     const struct attrs *attrs = &source->attrs;
@@ -278,12 +288,12 @@ static void drop_old_pages(struct source *source, int fd)
 /* `keeps` says that the bytes will go into the copy. */
 static int shared_reader(struct source *source, enum reading reading, bool keeps)
 {
-    bool warm = reading != READ_TO_KEEP;
-    pthread_mutex_lock(&source->lock);
-    if (!warm && source->direct == NOT_OPENED)
+    bool warms = reading != READ_TO_KEEP;
+    LOCK_SCOPE(&source->lock);
+    if (!warms && source->direct == NOT_OPENED)
         source->direct = open_for_keeping(source);
     int fd = source->direct;
-    bool buffered = warm || fd == -EINVAL || source->direct_fails;
+    bool buffered = warms || fd == -EINVAL || source->direct_fails;
     if (buffered) {
         if (source->buffered == NOT_OPENED)
             source->buffered = reopen(source, 0);
@@ -291,7 +301,6 @@ static int shared_reader(struct source *source, enum reading reading, bool keeps
     }
     if (fd >= 0 && keeps && (buffered || source->traits & FS_DIRECT_EXCLUDES))
         drop_old_pages(source, fd);
-    pthread_mutex_unlock(&source->lock);
     return fd;
 }
 
@@ -302,30 +311,30 @@ int source_reader(struct source *source, enum reading reading)
 
 static void give_up_direct(struct source *source)
 {
-    pthread_mutex_lock(&source->lock);
+    LOCK_SCOPE(&source->lock);
     source->direct_fails = true;
-    pthread_mutex_unlock(&source->lock);
 }
 
-/* Advice gets the requests under way together, and sendfile waits for them and copies nothing. */
-static ssize_t skim(struct source *source, void *buffer, size_t size, uint64_t offset)
+/* Reads into the page cache. The advice gets the requests under way together, and sendfile to
+ * /dev/null waits for them without copying anything. */
+static ssize_t warm(struct source *source, void *buffer, size_t size, uint64_t offset)
 {
     off_t at = (off_t)offset;
     int fd = source_reader(source, READ_TO_WARM);
     if (fd < 0)
         return fd;
-    int nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
+    AUTO_CLOSE int nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
     pthread_rwlock_rdlock(&source->pages);
     (void)posix_fadvise(fd, at, (off_t)size, POSIX_FADV_WILLNEED);
     ssize_t got = sendfile(nowhere, fd, &at, size);
     if (got != (ssize_t)size && (got = pread(fd, buffer, size, (off_t)offset)) < 0)
         got = -errno;
     pthread_rwlock_unlock(&source->pages);
-    close_open(&nowhere);
     return got;
 }
 
-/* Where reads on one descriptor are served in turn, all but the first at a time get their own. */
+/* Some file systems serve the reads on one descriptor in turn. There, a thread that finds the
+ * shared descriptor in use opens its own. */
 static ssize_t read_beside_others(struct source *source, int fd, void *buffer, size_t size,
                                   uint64_t offset)
 {
@@ -348,7 +357,7 @@ ssize_t source_read(struct source *source, enum reading reading, void *buffer, s
 {
     size_t wanted = min_u64(size, source->attrs.size - min_u64(offset, source->attrs.size));
     if (reading == READ_TO_WARM)
-        return skim(source, buffer, wanted, offset);
+        return warm(source, buffer, wanted, offset);
     size_t done = 0;
     for (bool retried = false; done < wanted;) {
         int fd = shared_reader(source, reading, true);
@@ -376,7 +385,7 @@ bool source_confirm(struct sources *sources, struct source *source)
 {
     struct shm *shm = sources->cache->shm;
     struct attrs seen;
-    uint64_t began = shm_begin_check(shm);
+    usec_t began = shm_begin_check(shm);
     if (attrs_check(source->traits, fd_link(source->anchor).text, true, true, &seen) == 0)
         return file_confirm(shm, source->file, &seen, began);
     file_kill(shm, source->file);
@@ -385,7 +394,7 @@ bool source_confirm(struct sources *sources, struct source *source)
 
 static struct source *next_to_close(struct sources *sources)
 {
-    uint64_t now = shm_now(sources->cache->shm);
+    usec_t now = shm_now(sources->cache->shm);
     for (struct source *source = sources->items; source < sources->items + RUN_SOURCES; source++)
         if (source->state == SOURCE_OPEN && !source->users &&
             (now > source->last_used + IDLE || is_outdated(sources, source)))
@@ -393,23 +402,15 @@ static struct source *next_to_close(struct sources *sources)
     return NULL;
 }
 
-bool sources_any_open(struct sources *sources)
-{
-    return run_holds_any(sources->cache->run);
-}
-
 bool sources_need_tidying(struct sources *sources)
 {
-    pthread_mutex_lock(&sources->lock);
-    bool needed = next_to_close(sources);
-    pthread_mutex_unlock(&sources->lock);
-    return needed;
+    LOCK_SCOPE(&sources->lock);
+    return next_to_close(sources);
 }
 
 void sources_tidy(struct sources *sources)
 {
-    pthread_mutex_lock(&sources->lock);
+    LOCK_SCOPE(&sources->lock);
     for (struct source *source; (source = next_to_close(sources));)
         close_source(sources, source);
-    pthread_mutex_unlock(&sources->lock);
 }

@@ -1,54 +1,73 @@
 #include "fetch/tasks.h"
 
 #include "cache/copy.h"
+#include "cache/quota.h"
 #include "fetch/databases.h"
 #include "fetch/frozen.h"
-#include "fetch/stamps.h"
+#include "fetch/listing.h"
 #include "fetch/throttle.h"
+#include "fetch/timestamps.h"
+#include "shm/debug_log.h"
+#include "shm/external.h"
 #include "shm/names.h"
-#include "util/array.h"
+#include "util/cleanup.h"
 
-#include <dirent.h>
-#include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
-#include <string.h>
 #include <unistd.h>
 
 enum { DATABASE_FLAGS = FILE_DATABASE | FILE_COMMITTED | FILE_GUARDED };
 
 /* One task at work on one source. */
 struct work {
-    const struct tools *tools;
+    const struct fetcher *fetcher;
     const struct task *task;
     struct source *source;
     void *buffer;
-    struct report report;
+    struct task_report report;
 };
 
-static void stop_waiters(const struct work *work)
+/* What is done for a guess is logged as "guess", whatever the call. */
+static void log_decision(const struct work *work, const char *call, enum action action,
+                         enum reason reason)
 {
-    struct shm *shm = work->tools->cache->shm;
+    if (debug_log_is_on())
+        debug_log_add(work->task->is_guess ? "guess" : call, action, reason,
+                      name_path(work->fetcher->cache->shm, work->task->name), 0);
+}
+
+/* Lets the jobs that wait for this file know that no more of it is coming. */
+static void release_waiters(const struct work *work)
+{
+    struct shm *shm = work->fetcher->cache->shm;
     if (work->source->file) {
         work->source->file->flags |= FILE_NO_ROOM;
         waitq_wake(shm, file_id(shm, work->source->file));
     }
 }
 
-/* Takes in how an attempt to store went. -EAGAIN is a lost race, and no fault of the cache. */
-static bool stored(struct work *work, int status)
+static void refuse_to_store(struct work *work, enum reason reason)
 {
-    struct outcome *outcome = &work->tools->cache->run->outcome;
-    if (status == 0)
-        return true;
-    if (status == -ENOSPC || status == -EDQUOT)
-        outcome->cache_full = true;
-    else if (status != -EAGAIN)
-        outcome->cache_error = -status;
-    work->report.result = status == -EAGAIN ? TASK_FUTILE : TASK_NO_ROOM;
-    if (status != -EAGAIN)
-        stop_waiters(work);
-    return false;
+    work->report.result = TASK_NO_ROOM;
+    release_waiters(work);
+    log_decision(work, "fetch", ACTION_REFUSE, reason);
+}
+
+/* Records a failure to store, and passes `error` on. -EAGAIN is a lost race, and no fault of the
+ * cache. */
+static int note_store_error(struct work *work, int error)
+{
+    struct outcome *outcome = &work->fetcher->cache->run->outcome;
+    if (error == -EAGAIN) {
+        work->report.result = TASK_FUTILE;
+    } else if (error) {
+        bool is_full = error == -ENOSPC || error == -EDQUOT;
+        if (is_full)
+            outcome->cache_full = true;
+        else
+            outcome->cache_error = -error;
+        refuse_to_store(work, is_full ? REASON_CACHE_FULL : REASON_CACHE_FAILED);
+    }
+    return error;
 }
 
 static size_t bytes_of(const struct work *work, uint64_t first, uint64_t count)
@@ -56,13 +75,13 @@ static size_t bytes_of(const struct work *work, uint64_t first, uint64_t count)
     return min_u64(count * BLOCK_SIZE, work->source->attrs.size - first * BLOCK_SIZE);
 }
 
-static bool read_blocks(struct work *work, uint64_t first, uint64_t count, enum reading reading)
+static int read_blocks(struct work *work, uint64_t first, uint64_t count, enum reading reading)
 {
     bool warm = reading != READ_TO_KEEP;
-    struct cache *cache = work->tools->cache;
+    struct cache *cache = work->fetcher->cache;
     size_t size = bytes_of(work, first, count);
     work->report.asked_server = true;
-    uint64_t began = source_reader(work->source, reading) < 0 ? 0 : shm_now(cache->shm);
+    usec_t began = source_reader(work->source, reading) < 0 ? 0 : shm_now(cache->shm);
     ssize_t got =
         source_read(work->source, reading, work->buffer, copy_charge(size), first * BLOCK_SIZE);
     if (warm)
@@ -70,81 +89,86 @@ static bool read_blocks(struct work *work, uint64_t first, uint64_t count, enum 
     if (got == (ssize_t)size) {
         if (size >= BLOCK_SIZE && !warm)
             work->report.read_time = shm_now(cache->shm) - began;
-        return true;
+        return 0;
     }
     if (got >= 0 && work->source->file) /* its size has changed */
         file_kill(cache->shm, work->source->file);
     work->report.result = TASK_FUTILE;
-    stop_waiters(work);
-    return false;
+    release_waiters(work);
+    return got < 0 ? (int)got : -ESTALE;
 }
 
 static void warm_blocks(struct work *work, uint64_t first, uint64_t count)
 {
-    if (work->task->warmth == WARM_ALWAYS ||
-        (work->task->warmth == WARM_IF_FULL && work->report.result == TASK_NO_ROOM))
+    if (work->task->page_cache == WARM_ALWAYS ||
+        (work->task->page_cache == WARM_IF_FULL && work->report.result == TASK_NO_ROOM))
         (void)read_blocks(work, first, count, READ_TO_WARM);
 }
 
 static void fetch_claimed(struct work *work, uint64_t first, uint64_t count)
 {
-    const struct tools *tools = work->tools;
+    const struct fetcher *fetcher = work->fetcher;
     struct file *file = work->source->file;
     size_t size = bytes_of(work, first, count);
-    if (!stored(work, quota_reserve(tools->quota, copy_charge(size)))) {
-        copy_unclaim(tools->cache, file, first, count);
+    uint64_t charge = copy_charge(size);
+    if (note_store_error(work, quota_reserve(fetcher->quota, charge)) < 0) {
+        copy_unclaim(fetcher->cache, file, first, count);
         warm_blocks(work, first, count);
-    } else if (!read_blocks(work, first, count,
-                            work->task->warmth == WARM_ALWAYS ? READ_TO_KEEP_AND_WARM
-                                                              : READ_TO_KEEP) ||
-               !stored(work,
-                       copy_store(tools->cache, file, first * BLOCK_SIZE, work->buffer, size))) {
-        quota_settle(tools->quota, copy_charge(size), 0);
-        copy_unclaim(tools->cache, file, first, count);
+        return;
+    }
+    bool warms = work->task->page_cache == WARM_ALWAYS;
+    int error = read_blocks(work, first, count, warms ? READ_TO_KEEP_AND_WARM : READ_TO_KEEP);
+    if (!error)
+        error = note_store_error(
+            work, copy_store(fetcher->cache, file, first * BLOCK_SIZE, work->buffer, size));
+    quota_settle(fetcher->quota, charge, error ? 0 : charge);
+    if (error) {
+        copy_unclaim(fetcher->cache, file, first, count);
     } else {
-        quota_settle(tools->quota, copy_charge(size), copy_charge(size));
         file->flags &= ~(uint32_t)FILE_NO_ROOM;
-        tools->cache->run->outcome.fetched_bytes += size;
+        fetcher->cache->run->outcome.fetched_bytes += size;
+        log_decision(work, "fetch", ACTION_FETCH, REASON_NONE);
     }
 }
 
+/* Whether there is a partial copy to store blocks in. It makes one if it can. */
 static bool can_store(struct work *work)
 {
-    const struct tools *tools = work->tools;
+    const struct fetcher *fetcher = work->fetcher;
     struct file *file = work->source->file;
     if (!file || file->state == COPY_WHOLE) {
-        if (work->task->warmth != WARM_ALWAYS)
+        if (work->task->page_cache != WARM_ALWAYS)
             work->report.result = TASK_FUTILE;
         return false;
     }
-    if (tools->cache->run->outcome.cache_slow) {
-        work->report.result = TASK_NO_ROOM;
-        stop_waiters(work);
+    if (fetcher->cache->run->outcome.cache_slow) {
+        refuse_to_store(work, REASON_CACHE_SLOW);
         return false;
     }
-    return stored(work, copy_create(tools->cache, tools->quota, file)) &&
+    return note_store_error(work, copy_create(fetcher->cache, fetcher->quota, file)) == 0 &&
            file->state == COPY_PARTIAL;
 }
 
-/* Waits until what is read can be kept. The job is not made to wait with us for a coarse tick. */
-static bool await_settling(struct work *work)
+/* Waits until what is read can be kept, or returns -ECANCELED if the run ends first. A coarse tick
+ * is too long to make the job wait with us. */
+static int await_settling(struct work *work)
 {
-    const struct cache *cache = work->tools->cache;
-    for (uint64_t now; (now = shm_now(cache->shm)) < work->source->settled;) {
-        uint64_t left = work->source->settled - now;
+    const struct cache *cache = work->fetcher->cache;
+    for (usec_t now; (now = shm_now(cache->shm)) < work->source->settled;) {
+        usec_t left = work->source->settled - now;
         if (left > FINE_TICK && cache->run->finishing)
-            return false;
+            return -ECANCELED;
         if (left > FINE_TICK)
-            stop_waiters(work);
+            release_waiters(work);
         usleep((useconds_t)min_u64(left, FINE_TICK));
     }
-    return true;
+    return 0;
 }
 
 /* Each block is fetched by whoever claims it, in this run or another. */
 static void fetch_blocks(struct work *work, uint64_t first, uint64_t end)
 {
-    if ((work->task->guess && source_may_be_offline(work->source)) || !await_settling(work)) {
+    if ((work->task->is_guess && source_may_be_offline(work->source)) || await_settling(work) < 0) {
         work->report.result = TASK_FUTILE;
         return;
     }
@@ -155,16 +179,18 @@ static void fetch_blocks(struct work *work, uint64_t first, uint64_t end)
     for (uint64_t block = first; block < end && work->report.result != TASK_FUTILE;) {
         uint64_t count = 0;
         while (block + count < end &&
-               copy_claim(work->tools->cache, work->source->file, block + count))
+               copy_claim(work->fetcher->cache, work->source->file, block + count))
             count++;
         if (count)
             fetch_claimed(work, block, count);
-        else if (work->task->warmth == WARM_ALWAYS)
+        else if (work->task->page_cache == WARM_ALWAYS)
             warm_blocks(work, block, 1);
         block += count ? count : 1;
     }
 }
 
+/* Whether to find out if the file is a database, and in which state: when its copy has just been
+ * filled, and at each check while it is a database that is not safe to serve. */
 static bool needs_inspection(const struct file *file)
 {
     uint32_t flags = file->flags & DATABASE_FLAGS;
@@ -176,22 +202,22 @@ static bool needs_inspection(const struct file *file)
  * filled. */
 static bool confirm(struct work *work)
 {
-    const struct tools *tools = work->tools;
+    const struct fetcher *fetcher = work->fetcher;
     struct file *file = work->source->file;
     bool filled = copy_is_filled(file);
     bool inspects = needs_inspection(file);
-    uint32_t flags = inspects ? database_flags(tools->cache, work->source) : 0;
+    uint32_t flags = inspects ? database_flags(fetcher->cache, work->source) : 0;
     work->report.asked_server = true;
-    if (!source_confirm(tools->sources, work->source))
+    if (!source_confirm(fetcher->sources, work->source))
         return false;
     if (inspects) {
         file->flags |= flags;
         file->flags &= flags | ~(uint32_t)DATABASE_FLAGS;
     }
     if (filled) {
-        int status = copy_publish(tools->cache, tools->quota, file);
+        int status = copy_publish(fetcher->cache, fetcher->quota, file);
         if (status != -EAGAIN)
-            (void)stored(work, status);
+            (void)note_store_error(work, status);
     }
     return !file->dead;
 }
@@ -199,9 +225,10 @@ static bool confirm(struct work *work)
 static bool is_finished(const struct work *work)
 {
     const struct file *file = work->source->file;
-    return work->task->warmth != WARM_ALWAYS && file && file->state == COPY_WHOLE;
+    return work->task->page_cache != WARM_ALWAYS && file && file->state == COPY_WHOLE;
 }
 
+/* Warms the start of the file, and keeps the kernel from reading further ahead. */
 static void peek(struct work *work, int fd)
 {
     if (source_may_be_offline(work->source))
@@ -209,10 +236,11 @@ static void peek(struct work *work, int fd)
     (void)posix_fadvise(fd, 0, 0, POSIX_FADV_RANDOM);
     (void)source_read(work->source, READ_TO_WARM, work->buffer, PEEK_SIZE, 0);
     (void)posix_fadvise(fd, 0, 0, POSIX_FADV_NORMAL);
-    work->tools->cache->run->outcome.read_ahead = true;
+    work->fetcher->cache->run->outcome.read_ahead = true;
 }
 
-static struct binding bind_source(struct work *work)
+/* Checks the source, and returns the binding that its name is to get. */
+static struct binding check_source(struct work *work)
 {
     struct source *source = work->source;
     struct binding binding = {.checked = source->opened, .flags = source->flags};
@@ -223,11 +251,12 @@ static struct binding bind_source(struct work *work)
     int fd =
         work->task->attrs_only ? -1 : source_reader(source, peeks ? READ_TO_WARM : READ_TO_KEEP);
     bool readable = fd >= 0;
-    _Atomic uint32_t *absences = &work->tools->cache->run->absences;
+    /* The libraries go by this count in deciding whether a large file is worth waiting for. */
+    _Atomic uint32_t *absences = &work->fetcher->cache->run->absences;
     if (source->attrs.size > SMALL_FILE && source->file->state != COPY_ABSENT &&
         !source->file->made_here)
         *absences = 0;
-    else if (source->attrs.size > SMALL_FILE && readable && !work->task->guess)
+    else if (source->attrs.size > SMALL_FILE && readable && !work->task->is_guess)
         (*absences)++;
     if (readable && peeks)
         peek(work, fd);
@@ -235,7 +264,7 @@ static struct binding bind_source(struct work *work)
         fetch_blocks(work, 0, blocks_in(source->attrs.size));
     if (!confirm(work))
         return binding;
-    struct shm *shm = work->tools->cache->shm;
+    struct shm *shm = work->fetcher->cache->shm;
     struct binding before = name_binding(shm, source->name);
     binding.file = file_id(shm, source->file);
     if (readable ||
@@ -244,94 +273,114 @@ static struct binding bind_source(struct work *work)
     return binding;
 }
 
-struct report task_check(const struct tools *tools, const struct task *task, void *buffer)
+static void check_name(struct work *work)
 {
-    struct shm *shm = tools->cache->shm;
-    struct work work = {tools, task, NULL, buffer, {0}};
-    struct binding binding;
-    name_at(shm, task->name)->checker = tools->cache->run_id;
-    /* The first look may go by the client's old attributes, which the second then has anew. */
-    for (int look = 0; look < 2; look++) {
-        work.source = source_get(tools->sources, task->name, true);
-        binding = bind_source(&work);
-        bool changed = work.source->file && work.source->file->dead;
-        /* A name that is looked at, read or removed next must not wait for the close. */
-        if (!changed || look == 1) {
-            frozen_keep(tools->cache, task->name, &binding);
+    const struct task *task = work->task;
+    struct cache *cache = work->fetcher->cache;
+    struct shm *shm = cache->shm;
+    if (!task->overrides_frozen && frozen_spares_check(cache, task->name, task->attrs_only))
+        return;
+    name_at(shm, task->name)->checker = cache->run_id;
+    /* The first attempt may go by the client's outdated attributes, and its check refreshes them.
+     */
+    for (int attempt = 0; attempt < 2; attempt++) {
+        work->source = source_get(work->fetcher->sources, task->name, true);
+        struct binding binding = check_source(work);
+        bool changed = work->source->file && work->source->file->dead;
+        /* The name is bound first, so that a job that uses it next need not wait for the close. */
+        if (!changed || attempt == 1) {
+            frozen_keep(cache, task->name, &binding);
             name_bind(shm, task->name, binding);
             name_at(shm, task->name)->checker = 0;
             waitq_wake(shm, task->name);
+            if (!binding.file)
+                log_decision(work, "check", ACTION_REFUSE,
+                             changed ? REASON_CHANGED : work->source->refusal);
         }
-        source_release(tools->sources, work.source,
-                       task->attrs_only || task->peeks || is_finished(&work) ||
-                           work.source->attrs.size <= SMALL_FILE);
+        source_release(work->fetcher->sources, work->source,
+                       task->attrs_only || task->peeks || is_finished(work) ||
+                           work->source->attrs.size <= SMALL_FILE);
         if (!changed)
             break;
     }
-    return work.report;
 }
 
-struct report task_range(const struct tools *tools, const struct task *task, void *buffer)
+static void fetch_range(struct work *work)
 {
-    struct work work = {tools, task, source_get(tools->sources, task->name, false), buffer, {0}};
+    const struct task *task = work->task;
+    struct source *source = work->source = source_get(work->fetcher->sources, task->name, false);
     uint64_t first = task->offset / BLOCK_SIZE;
-    uint64_t end = work.source->usable
-                       ? blocks_in(min_u64(task->offset + task->length, work.source->attrs.size))
-                       : 0;
+    uint64_t end =
+        source->usable ? blocks_in(min_u64(task->offset + task->length, source->attrs.size)) : 0;
     if (first < end)
-        fetch_blocks(&work, first, end);
+        fetch_blocks(work, first, end);
     else
-        work.report.result = TASK_FUTILE;
-    if (work.source->file && copy_is_filled(work.source->file) && confirm(&work))
-        frozen_keep_whole(tools->cache, task->name);
-    source_release(tools->sources, work.source, is_finished(&work));
-    return work.report;
+        work->report.result = TASK_FUTILE;
+    if (source->file && copy_is_filled(source->file) && confirm(work))
+        frozen_keep_whole(work->fetcher->cache, task->name);
+    source_release(work->fetcher->sources, source, is_finished(work));
 }
 
-struct listing task_list(const struct task *task)
+static void list_dir(struct work *work)
 {
-    struct listing listing = {.complete = true};
     char path[SHORT_PATH_MAX];
-    snprintf(path, sizeof path, "%.*s", (int)(strrchr(task->sibling, '/') + 1 - task->sibling),
-             task->sibling);
-    DIR *dir = opendir(path);
-    size_t used = 0;
-    size_t capacity = 0;
-    for (const struct dirent *entry; dir && (entry = readdir(dir));) {
-        size_t size = strlen(entry->d_name) + 1;
-        if (entry->d_type != DT_REG && entry->d_type != DT_LNK && entry->d_type != DT_UNKNOWN)
-            continue;
-        if (listing.count == task->length || !ARRAY_RESERVE(listing.text, capacity, used + size)) {
-            listing.complete = listing.count < task->length;
+    const char *name = name_path(work->fetcher->cache->shm, work->task->name);
+    snprintf(path, sizeof path, "%.*s", (int)(strrchr(name, '/') + 1 - name), name);
+    AUTO_CLOSEDIR DIR *dir = opendir(path);
+    for (const struct dirent *entry; dir && (entry = readdir(dir));)
+        if ((entry->d_type == DT_REG || entry->d_type == DT_LNK || entry->d_type == DT_UNKNOWN) &&
+            !listing_add(work->task->listing, entry->d_name))
             break;
-        }
-        memcpy(listing.text + used, entry->d_name, size);
-        used += size;
-        listing.count++;
-    }
-    if (dir)
-        closedir(dir);
-    return listing;
+    listing_finish(work->task->listing);
 }
 
-struct report task_touch(const struct tools *tools, const struct task *task, void *buffer)
+static void renew_check(struct work *work)
 {
+    struct shm *shm = work->fetcher->cache->shm;
+    struct run *run = work->fetcher->cache->run;
+    uint32_t name = work->task->name;
+    struct binding binding = name_binding(shm, name);
+    name_at(shm, name)->checker = run->run_id;
+    /* A change counts as input from outside. The job is about to find it, and might not be able to
+     * see from the timestamps that it is new. */
+    if (binding.file && !name_renew(shm, run, name, binding, true) && run->is_close_to_open) {
+        run->external.has_found_change = true;
+        run_note_external_input(shm, run);
+    }
+    name_at(shm, name)->checker = 0;
+    waitq_wake(shm, name);
+}
+
+static void touch_name(struct work *work)
+{
+    const struct task *task = work->task;
+    struct cache *cache = work->fetcher->cache;
     struct stat st;
-    const char *path = name_path(tools->cache->shm, task->name);
+    const char *path = name_path(cache->shm, task->name);
     if (stat(path, &st) < 0) {
         if (errno == ENOENT)
-            name_note_missing(tools->cache->shm, tools->cache->run, task->name);
-        return (struct report){.result = TASK_FUTILE};
+            name_note_missing(cache->shm, cache->run, task->name);
+        work->report.result = TASK_FUTILE;
+        return;
     }
     if (!task->length || !S_ISREG(st.st_mode) || !st.st_blocks)
-        return (struct report){0};
-    struct source *source = source_get(tools->sources, task->name, false);
+        return;
+    struct source *source = source_get(work->fetcher->sources, task->name, false);
     bool wanted = source->usable && !source_may_be_offline(source);
-    for (uint64_t at = 0; wanted && at < task->length && !tools->cache->run->finishing;
-         at += MAX_REQUEST)
-        if (source_read(source, READ_TO_WARM, buffer, MAX_REQUEST, at) < MAX_REQUEST)
+    for (uint64_t at = 0; wanted && at < task->length && !cache->run->finishing; at += MAX_REQUEST)
+        if (source_read(source, READ_TO_WARM, work->buffer, MAX_REQUEST, at) < MAX_REQUEST)
             break;
-    source_release(tools->sources, source, true);
+    source_release(work->fetcher->sources, source, true);
     (void)stat(path, &st); /* reading has made the client forget the access time */
-    return (struct report){0};
+}
+
+struct task_report task_run(const struct fetcher *fetcher, const struct task *task, void *buffer)
+{
+    static void (*const handlers[])(struct work *) = {
+        [TASK_CHECK] = check_name,  [TASK_RANGE] = fetch_range, [TASK_LIST] = list_dir,
+        [TASK_RENEW] = renew_check, [TASK_TOUCH] = touch_name,
+    };
+    struct work work = {.fetcher = fetcher, .task = task, .buffer = buffer};
+    handlers[task->kind](&work);
+    return work.report;
 }

@@ -1,26 +1,69 @@
-/* Carrying out the policy's tasks, each in the thread that calls. All the helper's I/O on the
- * storage starts here, and any of it may fail or hang without harm to the job. */
+/* Tasks: the units of work of the fetch engine. All of its I/O on the storage starts here, and any
+ * of it may fail or hang without harm to the job. */
 #pragma once
 
-#include "cache/quota.h"
-#include "fetch/sources.h"
-#include "prefetch/policy.h"
+#include "sys/clock.h"
+#include "sys/numbers.h"
 
-struct tools {
+#include <stdbool.h>
+
+/* What a kernel reads ahead for the first small read of a file anyway. */
+enum { PEEK_SIZE = 16 * KIB };
+
+enum task_kind {
+    TASK_CHECK, /* bind the name to its file, and fetch that at once if it is small */
+    TASK_RANGE, /* fetch `length` bytes from `offset` on */
+    TASK_LIST,  /* fill `listing` from the directory that holds the name */
+    TASK_RENEW, /* check a bound name again */
+    TASK_TOUCH, /* look the name up, and read `length` bytes of it into the page cache */
+};
+
+/* Whether fetched bytes also go into the kernel's page cache. To put them there is to warm them. */
+enum page_cache_use {
+    WARM_NEVER,
+    WARM_IF_FULL, /* with no room in the cache, the page cache is better than nothing */
+    WARM_ALWAYS,  /* the job reads the original, so the bytes must be in the page cache */
+};
+
+enum urgency {
+    URGENCY_GUESS,   /* the job may come to use it */
+    URGENCY_NEEDED,  /* the job is using the file */
+    URGENCY_AWAITED, /* the job is waiting for it */
+};
+
+struct task {
+    enum task_kind kind;
+    uint32_t name;
+    size_t tag; /* the producer's own */
+    enum page_cache_use page_cache;
+    bool is_guess;         /* so it must not bring a file back from tape */
+    bool attrs_only;       /* a check that does not open the file */
+    bool peeks;            /* a check that also warms the first PEEK_SIZE bytes */
+    bool overrides_frozen; /* a check that asks the server even if a frozen record would do */
+    uint64_t offset;       /* a multiple of BLOCK_SIZE */
+    uint32_t length;
+    struct listing *listing;
+};
+
+enum task_result {
+    TASK_DONE,
+    TASK_NO_ROOM,
+    TASK_FUTILE, /* the file is whole, gone or unreadable: ask for no more of it */
+};
+
+struct task_report {
+    enum task_result result;
+    bool asked_server; /* so the task's duration says something about the storage */
+    usec_t read_time;  /* of the last read of a full block or more; 0 if there was none */
+};
+
+/* What tasks work with. Each part is safe in any thread. */
+struct fetcher {
     struct cache *cache;
     struct quota *quota;
     struct sources *sources;
 };
 
-struct report {
-    enum task_result result;
-    bool asked_server;
-    uint64_t read_time; /* of the last read of a full block or more; 0 if there was none */
-};
-
-/* `buffer` is aligned to a page, and holds MAX_REQUEST bytes. */
-struct report task_check(const struct tools *tools, const struct task *task, void *buffer);
-struct report task_range(const struct tools *tools, const struct task *task, void *buffer);
-
-struct listing task_list(const struct task *task);
-struct report task_touch(const struct tools *tools, const struct task *task, void *buffer);
+/* Carries out a task in the calling thread. `buffer` is aligned to a page and holds MAX_REQUEST
+ * bytes. TASK_RENEW and TASK_LIST need none. */
+struct task_report task_run(const struct fetcher *fetcher, const struct task *task, void *buffer);

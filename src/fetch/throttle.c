@@ -6,7 +6,7 @@ enum {
     MIN_LIMIT = 2 * BLOCK_SIZE,
     FIRST_LIMIT = 2 * MIB,
     REQUESTS_WANTED = 16,             /* requests grow only once there are this many */
-    HARMLESS_WAIT = 20 * MILLISECOND, /* on top of a few round trips */
+    HARMLESS_WAIT = 20 * MILLISECOND, /* queueing that is tolerated, on top of ROUND_TRIPS */
     ROUND_TRIPS = 4,
 };
 
@@ -28,10 +28,10 @@ uint32_t throttle_request_size(const struct throttle *throttle)
     return (uint32_t)min_u64(max_u64(blocks, 1) * BLOCK_SIZE, MAX_REQUEST);
 }
 
-static void adjust(struct throttle *throttle, uint64_t rate, uint64_t latency)
+static void adjust(struct throttle *throttle, uint64_t rate, usec_t latency)
 {
     uint64_t limit = throttle->limit;
-    uint64_t harmless = HARMLESS_WAIT + ROUND_TRIPS * throttle->fastest;
+    usec_t harmless = HARMLESS_WAIT + ROUND_TRIPS * throttle->fastest;
     bool paid_off = throttle->grew && throttle->last_rate && rate > throttle->last_rate / 10 * 11;
     bool hurt = !throttle->grew && rate < throttle->last_rate / 10 * 9;
     throttle->grew = latency < harmless || paid_off || hurt;
@@ -43,9 +43,8 @@ static void adjust(struct throttle *throttle, uint64_t rate, uint64_t latency)
     throttle->last_rate = rate;
 }
 
-/* A round is as many bytes as the limit. One in which the limit held nothing back says nothing of
- * it. */
-void throttle_done(struct throttle *throttle, uint64_t bytes, uint64_t began, uint64_t ended)
+/* A round in which the limit held nothing back says nothing about the limit. */
+void throttle_done(struct throttle *throttle, uint64_t bytes, usec_t began, usec_t ended)
 {
     throttle->fastest = min_u64(throttle->fastest, ended - began);
     if (!throttle->round_began)

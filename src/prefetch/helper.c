@@ -1,14 +1,251 @@
 #include "prefetch/helper.h"
 
+#include "cache/catalog.h"
+#include "cache/note.h"
 #include "job/disguise.h"
-#include "shm/events.h"
+#include "prefetch/maintenance.h"
+#include "prefetch/watch.h"
+#include "shm/debug_log.h"
+#include "shm/frozen.h"
+#include "shm/names.h"
+#include "shm/runs.h"
+#include "util/cleanup.h"
 
-#include <errno.h>
+#include <malloc.h>
 #include <signal.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { STOP_PATIENCE = 2 * SECOND, STOP_SLICE = 10 * MILLISECOND };
+enum {
+    MAX_WINDOW = 64 * MIB,
+    EVENTS_AT_ONCE = 64, /* few, so that tasks start meanwhile */
+    LARGE_ALLOCATION = 128 * KIB,
+
+    BUSY_TICK = 5 * MILLISECOND,
+    IDLE_TICK = 200 * MILLISECOND,
+    BUSY_FOR = SECOND, /* after the last event */
+    WATCH_PAUSE = 10 * MILLISECOND,
+    UNCACHEABLE_FOR = SECOND, /* after a check that found so, until the next is worth making */
+
+    /* When the job has ended: for starting tasks on what it used, and for those under way. */
+    FINISH_GRACE = 100 * MILLISECOND,
+    FINISH_TIMEOUT = 500 * MILLISECOND,
+    STOP_TIMEOUT = 2 * SECOND, /* for all of that and for saving, before the helper is killed */
+    STOP_SLICE = 10 * MILLISECOND,
+};
+
+struct helper {
+    const struct engine_plan *plan;
+    struct shm *shm;
+    struct run *run;
+    struct watch watch; /* this and the next line are the main thread's */
+    uint32_t stalls;
+
+    struct engine engine; /* its lock is over the policy */
+    struct policy *policy;
+    struct maintenance maintenance;
+};
+
+static uint32_t name_for(void *context, const char *path)
+{
+    struct helper *helper = context;
+    helper->run->serving = true;
+    return name_add(helper->shm, helper->run, path);
+}
+
+static int path_of(void *context, uint32_t name, char path[static SHORT_PATH_MAX])
+{
+    struct shm *shm = ((struct helper *)context)->shm;
+    const char *text = name < shm->names.used ? name_path(shm, name) : "";
+    memcpy(path, text, strlen(text) + 1);
+    return *path ? 0 : -ESTALE;
+}
+
+/* It also claims the file for this run, so that its copy is not evicted. */
+static struct file_info info_of(void *context, uint32_t name)
+{
+    struct shm *shm = ((struct helper *)context)->shm;
+    struct run *run = ((struct helper *)context)->run;
+    struct binding binding = name_binding(shm, name);
+    struct file *file = file_at(shm, binding.file);
+    struct file_info info = {.state = STATE_UNCHECKED, .was_ignored = binding.flags & NAME_IGNORED};
+    if (binding.checked <= run->started || frozen_has_lapsed(shm, run, binding) ||
+        (file && !file_admits(shm, file, run)))
+        return info;
+    if (info.was_ignored) {
+        info.state = STATE_IGNORED;
+    } else if (file) {
+        if (!run_by_id(shm, file->keeper))
+            file->keeper = run->run_id;
+        info.state = !(binding.flags & NAME_READABLE) ? STATE_ATTRS_ONLY
+                     : file->state == COPY_WHOLE      ? STATE_WHOLE
+                                                      : STATE_INCOMPLETE;
+        info.size = file->attrs.size;
+        info.needs_renewal = recheck_is_due(shm, run, name);
+    } else if (shm_now(shm) < binding.checked + UNCACHEABLE_FOR) {
+        info.state = STATE_UNCACHEABLE;
+    }
+    return info;
+}
+
+static bool next_task(void *context, enum urgency least, uint32_t max_length, struct task *task)
+{
+    struct helper *helper = context;
+    if (helper->run->finishing && least == URGENCY_GUESS)
+        least = URGENCY_NEEDED;
+    return !run_is_paused(helper->run) && policy_next(helper->policy, least, max_length, task);
+}
+
+/* At the end of the run, the main thread is waiting for the work to run out. */
+static void wake_if_finishing(struct helper *helper)
+{
+    if (helper->run->finishing)
+        futex_wake(&helper->run->helper_asleep);
+}
+
+static void task_done(void *context, const struct task *task, const struct task_report *report)
+{
+    struct helper *helper = context;
+    if (report->read_time)
+        maintenance_saw_read(&helper->maintenance, report->read_time);
+    policy_done(helper->policy, task, report->result);
+    wake_if_finishing(helper);
+}
+
+static bool maintain(void *context)
+{
+    struct helper *helper = context;
+    if (!maintenance_step(&helper->maintenance))
+        return false;
+    wake_if_finishing(helper);
+    return true;
+}
+
+/* A job need not wait to map a file that could never be whole in the cache. Returns whether the
+ * event is such a map. */
+static bool refuse_map(struct helper *helper, const struct event *event, const char *path)
+{
+    struct file *file = file_at(helper->shm, name_binding(helper->shm, event->name).file);
+    if (event->kind != EVENT_MAP || event->flags & EVENT_UNSEEN || !file ||
+        file->attrs.size <= helper->plan->limits.size)
+        return false;
+    helper->run->outcome.cache_full = true;
+    file->flags |= FILE_NO_ROOM;
+    waitq_wake(helper->shm, file_id(helper->shm, file));
+    debug_log_add("fetch", ACTION_REFUSE, REASON_TOO_LARGE, path, 0);
+    return true;
+}
+
+static void take_event(struct helper *helper, const struct event *event)
+{
+    char path[SHORT_PATH_MAX];
+    if (path_of(helper, event->name, path) < 0 || refuse_map(helper, event, path) ||
+        (event->kind == EVENT_LOOK && scope_rules_skip(&helper->plan->rules, path)))
+        return;
+    if (event->kind == EVENT_OPEN)
+        name_at(helper->shm, event->name)->used = (uint32_t)(shm_now(helper->shm) / SECOND);
+    helper->maintenance.has_looked |= event->kind == EVENT_LOOK || event->kind == EVENT_STAT;
+    watch_event(&helper->watch, event);
+    policy_event(helper->policy, event);
+}
+
+/* Returns whether there were any. */
+static bool take_events(struct helper *helper)
+{
+    struct event event;
+    size_t count = 0;
+    LOCK_SCOPE(&helper->engine.pool.lock);
+    for (; count < EVENTS_AT_ONCE && event_take(helper->run, &event, &helper->stalls); count++)
+        take_event(helper, &event);
+    if (count)
+        pool_wake(&helper->engine.pool);
+    return count > 0;
+}
+
+static void take_watched_reads(struct helper *helper)
+{
+    struct event reads[MAX_WATCHED];
+    size_t count = watch_poll(&helper->watch, reads);
+    if (!count)
+        return;
+    LOCK_SCOPE(&helper->engine.pool.lock);
+    for (size_t i = 0; i < count; i++)
+        policy_event(helper->policy, &reads[i]);
+    pool_wake(&helper->engine.pool);
+}
+
+static void serve(struct helper *helper)
+{
+    usec_t last_event = shm_now(helper->shm);
+    usec_t last_watch = last_event;
+    while (!helper->run->finishing) {
+        usec_t now = shm_now(helper->shm);
+        helper->run->helper_alive_at = now;
+        if (take_events(helper))
+            last_event = now;
+        if (is_time(&last_watch, WATCH_PAUSE, now))
+            take_watched_reads(helper);
+        maintenance_tick(&helper->maintenance, now);
+        bool is_busy =
+            helper->watch.count || now < last_event + BUSY_FOR || run_holds_any(helper->run);
+        event_wait(helper->run, is_busy ? BUSY_TICK : IDLE_TICK);
+    }
+}
+
+/* Gives the engine a little time for what the job has used, stops it, and records the outcome. */
+static void wind_down(struct helper *helper)
+{
+    struct pool *pool = &helper->engine.pool;
+    struct outcome *outcome = &helper->run->outcome;
+    for (size_t taken = 0; taken < RUN_EVENTS && take_events(helper); taken += EVENTS_AT_ONCE)
+        continue;
+    usec_t began = shm_now(helper->shm);
+    LOCK_SCOPE(&pool->lock);
+    bool is_idle;
+    for (;;) {
+        usec_t now = shm_now(helper->shm);
+        helper->run->helper_alive_at = now;
+        pool->is_stopped = now > began + FINISH_GRACE;
+        is_idle = !pool->working && (!pool->is_waking || pool->is_stopped);
+        if (is_idle || now > began + FINISH_TIMEOUT)
+            break;
+        pthread_mutex_unlock(&pool->lock);
+        (void)futex_wait(&helper->run->helper_asleep, 0, MILLISECOND / 4);
+        pthread_mutex_lock(&pool->lock);
+    }
+    pool->is_stopped = true;
+    struct use_totals totals = tracker_totals(policy_tracker(helper->policy));
+    outcome->files += totals.files;
+    outcome->wanted_bytes += totals.bytes;
+    if (outcome->fetched_bytes)
+        engine_save_progress(&helper->engine);
+    outcome->complete = is_idle;
+}
+
+/* Threads may still be waiting for the storage when this returns, so the process must exit. */
+static void run_helper(const struct engine_plan *plan)
+{
+    static struct helper helper;
+    struct cache *cache = plan->cache;
+    /* Left to itself, glibc raises this threshold, and each arena then keeps a freed listing. */
+    (void)mallopt(M_MMAP_THRESHOLD, LARGE_ALLOCATION);
+    struct policy_limits limits = {.window = min_u64(MAX_WINDOW, plan->memory / MEMORY_SHARE),
+                                   .warm = plan->memory / 4,
+                                   .cache = plan->limits.size};
+    helper = (struct helper){.plan = plan, .shm = cache->shm, .run = cache->run};
+    helper.policy = policy_new((struct index_view){&helper, name_for, path_of, info_of}, limits);
+    if (!helper.policy ||
+        engine_init(&helper.engine, plan, plan->mounts, quota_new(cache, plan->limits),
+                    (struct producer){&helper, next_task, task_done, maintain}) < 0)
+        return;
+    maintenance_init(&helper.maintenance, plan, &helper.engine, helper.policy);
+    serve(&helper);
+    wind_down(&helper);
+    maintenance_save_history(&helper.maintenance);
+    catalog_update(cache, false);
+    if (cache->run->outcome.fetched_bytes)
+        note_renew(cache, plan->state, NOTE_MOST_LISTED);
+}
 
 pid_t helper_start(const struct engine_plan *plan)
 {
@@ -24,7 +261,7 @@ pid_t helper_start(const struct engine_plan *plan)
         return pid;
     set_apart("hither-helper", parent, (int[]){plan->cache->root, plan->cache->copies}, 2);
     umask(0077);
-    engine_run(plan);
+    run_helper(plan);
     run->helper_alive_at = 0;
     _exit(0);
 }
@@ -38,14 +275,15 @@ bool helper_stop(struct cache *cache, pid_t helper)
     cache->run->finishing = true;
     event_wake(cache->run);
 
-    uint64_t deadline = shm_now(cache->shm) + STOP_PATIENCE;
+    usec_t deadline = time_now() + STOP_TIMEOUT;
+    struct timespec slice = usec_to_timespec(STOP_SLICE);
     int status = 0;
     while (waitpid(helper, &status, WNOHANG) == 0) {
-        if (shm_now(cache->shm) > deadline) {
-            kill(helper, SIGKILL); /* it may be past waking, so it is not waited for */
+        if (!time_until(deadline)) {
+            kill(helper, SIGKILL); /* it may hang where no signal reaches, so it is not reaped */
             return true;
         }
-        (void)sigtimedwait(&child, NULL, &(struct timespec){.tv_nsec = STOP_SLICE * 1000L});
+        (void)sigtimedwait(&child, NULL, &slice);
     }
     return WIFEXITED(status);
 }

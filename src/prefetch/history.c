@@ -1,21 +1,17 @@
 #include "prefetch/history.h"
 
-#include "prefetch/metadata.h"
-#include "shm/names.h"
-#include "util/array.h"
+#include "prefetch/predictor.h"
+#include "util/cleanup.h"
 #include "util/files.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define HEADER "hither history 1\n"
 
-enum { HEADER_SIZE = sizeof HEADER - 1, MAX_SIZE = 4 * MIB, MAX_JOBS = 256 };
+enum { HEADER_SIZE = sizeof HEADER - 1, MAX_JOBS = 256 };
 
 /* A job's file is one of a fixed number, so that the directory needs no pruning. Its header says
  * which job it is for. */
@@ -44,7 +40,7 @@ static struct header header_of(const struct history *history)
     return header;
 }
 
-/* 0 if the text is not a list of entries. */
+/* A hash of the entries that ignores their order; 0 if the text is not a list of entries. */
 static uint64_t digest_of(const char *text, size_t size)
 {
     uint64_t digest = 0;
@@ -60,82 +56,50 @@ static uint64_t digest_of(const char *text, size_t size)
     return digest;
 }
 
-char *history_load(struct history *history, size_t *size)
+ssize_t history_load(struct history *history, char **out)
 {
     struct header expected = header_of(history);
     struct header found = {0};
     struct stat st;
-    char *text = NULL;
     size_t skip = strlen(expected.text);
-    int fd = *history->path ? open(history->path, O_RDONLY | O_NONBLOCK | O_CLOEXEC) : -1;
-    if (fd < 0)
-        return NULL;
-    if (fstat(fd, &st) == 0 && st.st_uid == geteuid() && st.st_size > (off_t)skip &&
-        st.st_size <= (off_t)skip + MAX_SIZE && read(fd, found.text, skip) == (ssize_t)skip &&
-        strcmp(found.text, expected.text) == 0) {
-        *size = (size_t)st.st_size - skip;
-        text = malloc(*size);
-        if (text && read(fd, text, *size) == (ssize_t)*size)
-            history->digest = digest_of(text, *size);
-    }
-    close(fd);
-    if (history->digest)
-        return text;
-    free(text);
-    return NULL;
-}
-
-/* The trail comes first. One that is full starts over. */
-char *history_compose(const struct policy *policy, struct shm *shm, size_t *size)
-{
-    const struct metadata_prefetch *metadata_prefetch = policy_metadata_prefetch(policy);
-    char *text = NULL;
-    size_t capacity = 0;
-    *size = 0;
-    for (size_t i = 0; i < metadata_prefetch->count + policy_use_count(policy); i++) {
-        struct use use =
-            i >= metadata_prefetch->count
-                ? policy_use(policy, i - metadata_prefetch->count)
-                : (struct use){metadata_prefetch->steps[i].name,
-                               .extent =
-                                   metadata_prefetch->steps[i].is_code ? EXTENT_CODE : EXTENT_LOOK};
-        const char *path = name_path(shm, use.name);
-        size_t length = strlen(path) + 2;
-        if (name_binding(shm, use.name).flags & NAME_IGNORED ||
-            (i < metadata_prefetch->count &&
-             (metadata_prefetch->steps[i].is_gone ||
-              metadata_prefetch->count == METADATA_PREFETCH_LENGTH)))
-            continue;
-        if (*size + length > MAX_SIZE || !ARRAY_RESERVE(text, capacity, *size + length))
-            break;
-        snprintf(text + *size, length, "%d%s", (int)use.extent, path);
-        *size += length;
-    }
-    return text;
+    AUTO_CLOSE int fd = open(history->path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    if (fd < 0 || fstat(fd, &st) < 0)
+        return -errno;
+    if (st.st_uid != geteuid() || st.st_size <= (off_t)skip ||
+        st.st_size > (off_t)skip + HISTORY_MAX_SIZE ||
+        read(fd, found.text, skip) != (ssize_t)skip || strcmp(found.text, expected.text) != 0)
+        return -EBADMSG;
+    size_t size = (size_t)st.st_size - skip;
+    AUTO_FREE char *text = malloc(size);
+    if (!text)
+        return -ENOMEM;
+    if (read(fd, text, size) != (ssize_t)size || !(history->digest = digest_of(text, size)))
+        return -EBADMSG;
+    *out = TAKE(text);
+    return (ssize_t)size;
 }
 
 static int create(const char *path)
 {
-    int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);
-    if (fd >= 0 || errno != ENOENT)
-        return fd;
-    char dir[PATH_MAX];
-    snprintf(dir, sizeof dir, "%.*s", (int)(strrchr(path, '/') - path), path);
-    (void)make_dirs(dir);
-    return open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);
+    const int flags = O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC;
+    int fd = open(path, flags, 0600);
+    if (fd < 0 && errno == ENOENT) {
+        char dir[PATH_MAX];
+        snprintf(dir, sizeof dir, "%.*s", (int)(strrchr(path, '/') - path), path);
+        (void)make_dirs(dir);
+        fd = open(path, flags, 0600);
+    }
+    return fd < 0 ? -errno : fd;
 }
 
-/* Written in place: a torn file costs one run its guesses, where a rename would cost every run more
- * requests, and a killed one would leave its draft behind. */
+/* The file is written in place. A torn one only costs one run its guesses. A rename would cost
+ * every run more requests, and a run that was killed would leave its temporary file behind. */
 void history_save(const struct history *history, const char *text, size_t size)
 {
     if (!*history->path || !size || digest_of(text, size) == history->digest)
         return;
     struct header header = header_of(history);
-    int fd = create(history->path);
-    if (fd < 0)
-        return;
-    if (write_all_at(fd, header.text, strlen(header.text), 0) == 0)
+    AUTO_CLOSE int fd = create(history->path);
+    if (fd >= 0 && write_all_at(fd, header.text, strlen(header.text), 0) == 0)
         (void)write_all_at(fd, text, size, strlen(header.text));
-    close(fd);
 }

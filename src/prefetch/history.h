@@ -1,25 +1,28 @@
 /* What a job used last time, kept in the state directory: one file for each command and working
  * directory. It only guides guesses, so one that is missing, damaged or of another format is passed
- * over. */
+ * over.
+ *
+ * Its text is a list of entries, each an enum extent as a digit, an absolute path and a NUL. */
 #pragma once
 
-#include "prefetch/policy.h"
-
 #include <limits.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+/* The text is at most this long. Of a job that uses more, it holds the beginning. */
+enum { HISTORY_MAX_SIZE = 4 << 20 };
 
 struct history {
     char path[PATH_MAX]; /* empty if there is no state directory */
-    uint64_t job;
-    uint64_t digest; /* of what was loaded, whatever its order */
+    uint64_t job;        /* a hash of the command and the working directory */
+    uint64_t digest;     /* of what was loaded, whatever its order */
 };
 
+/* Finds the file for this command. `state` may be NULL. */
 void history_locate(struct history *history, const char *state, char *const command[]);
 
-/* Returns text for policy_recall, or NULL. */
-char *history_load(struct history *history, size_t *size);
+/* Returns the size of the text, which the caller frees, or a negative errno. */
+ssize_t history_load(struct history *history, char **text);
 
-/* The same form, for what the job has used. */
-char *history_compose(const struct policy *policy, struct shm *shm, size_t *size);
-
-/* Writes it, unless it holds the same as before. */
+/* Writes the text if it can, unless that is empty or has the same entries as the one loaded. */
 void history_save(const struct history *history, const char *text, size_t size);

@@ -1,59 +1,49 @@
-/* The helper's work that is not the policy's: when each chore is due, and doing it. Each is done by
- * one thread at a time. */
+/* The helper's work that is not the policy's: when each piece of it is due, and doing it. The
+ * engine's threads do it ahead of any task, and one thread at a time does each kind. */
 #pragma once
 
-#include "fetch/tasks.h"
-#include "prefetch/engine.h"
+#include "fetch/engine.h"
 #include "prefetch/history.h"
-#include "util/pool.h"
-
-enum maintenance_task {
-    MAINTAIN_RECALL = 1,
-    MAINTAIN_TIDY = 2,
-    MAINTAIN_ENFORCE = 4,
-    MAINTAIN_DOUBT = 8,
-    MAINTAIN_SYNC = 16,
-    MAINTAIN_CODE = 32,
-};
+#include "prefetch/policy.h"
+#include "prefetch/recheck.h"
 
 struct maintenance {
     const struct engine_plan *plan;
-    const struct tools *tools;
-    struct history *history;
-    uint64_t tidied, synced; /* the main thread's */
+    struct engine *engine;
+    usec_t tidied, synced;  /* the main thread's */
+    struct history history; /* of whichever thread is loading or saving it */
+    uint32_t code_cursor;   /* of the thread that is looking for code */
 
-    struct pool *workers; /* its lock is over the rest */
+    /* The rest is under the engine's lock. */
     struct policy *policy;
-    unsigned due, running;
-    uint64_t reads, quickest_read;
-    bool has_looked; /* the job, since its code was last looked for */
-    uint64_t coded, code_pause;
-    uint32_t code_cursor;
+    unsigned due, running; /* sets of enum maintenance_kind */
+    struct recheck recheck;
+    uint64_t reads;
+    usec_t quickest_read;
+    bool has_looked; /* the job has looked names up since its code was last looked for */
+    usec_t code_sought, code_pause, storing_retried;
+    bool has_saved_history;
 };
 
+/* Sets it up, and starts the thread that watches the cache's disk. */
 void maintenance_init(struct maintenance *maintenance, const struct engine_plan *plan,
-                      const struct tools *tools, struct pool *workers, struct policy *policy,
-                      struct history *history);
+                      struct engine *engine, struct policy *policy);
 
-/* Without the lock. Returns what to schedule. */
-unsigned maintenance_poll(struct maintenance *maintenance, uint64_t now);
+/* Finds what is due, and wakes a thread for it. The main thread calls it often, without the lock.
+ */
+void maintenance_tick(struct maintenance *maintenance, usec_t now);
 
-/* The rest are called with the lock. */
-void maintenance_schedule(struct maintenance *maintenance, unsigned polled, uint64_t now);
+/* Saves the history, unless that has been done. It is called without the lock. */
+void maintenance_save_history(struct maintenance *maintenance);
 
-/* A read of the storage took this long. */
-void maintenance_saw_read(struct maintenance *maintenance, uint64_t time);
+/* Reports how long a read of the storage took. It is called with the lock. */
+void maintenance_saw_read(struct maintenance *maintenance, usec_t time);
 
-static inline unsigned maintenance_waiting(const struct maintenance *maintenance)
-{
-    return maintenance->due & ~maintenance->running;
-}
+/* Does one piece of work, if any is due, in the manner of a pool_step. */
+bool maintenance_step(struct maintenance *maintenance);
 
-/* Does the first of those, and lets go of the lock meanwhile. */
-void maintenance_do_next(struct maintenance *maintenance);
-
-/* Whether `pause` has passed since `*last`, which then becomes now. */
-static inline bool is_time(uint64_t *last, uint64_t pause, uint64_t now)
+/* Whether `pause` has passed since `*last`, which then becomes `now`. */
+static inline bool is_time(usec_t *last, usec_t pause, usec_t now)
 {
     if (now < *last + pause)
         return false;

@@ -1,96 +1,68 @@
 #include "prefetch/order.h"
 
+#include "sys/numbers.h"
+
 #include <stdlib.h>
-#include <string.h>
 
 enum {
-    MAX_KINDS = 4,
+    MAX_EXTENSIONS = 4,
     NEAR_MAX = 16, /* workers that share out a list reach its entries a little out of order */
-    VOTE = 64,
-    STEADY = VOTE,
+    VOTE = 64,     /* what one visit adds to a score, which loses a quarter at each visit */
+    FEW_VISITS = 3,
 };
 
-struct entry {
-    const char *name;
-    uint32_t rank; /* in the listing */
-    bool offered;
-};
-
-/* How well the visits follow one way of ordering. */
+/* How well the visits follow one way of ordering the entries. */
 struct trend {
     int64_t position, last_step, stride;
     uint32_t score;
 };
 
 struct order {
-    char *text;
-    struct entry *sorted;
-    uint32_t *by_rank; /* indexes into `sorted` */
-    uint32_t count, visits;
+    struct listing *listing;
+    uint32_t visits;
+    uint32_t outside_score; /* of visits to entries that the listing lacks */
     struct trend by_name, by_listing;
     uint32_t ahead, sweep; /* how far offers have got, in a steady and in a shuffled order */
-    const char *kinds[MAX_KINDS];
-    uint32_t kinds_seen;
+    const char *extensions[MAX_EXTENSIONS]; /* the last few that were visited */
+    uint32_t extensions_seen;
+    bool offered[]; /* by rank */
 };
 
-/* Numbers compare as numbers, which suits both "2" before "10" and "002" before "010". */
-static int compare_entries(const void *a, const void *b)
+struct order *order_new(struct listing *listing)
 {
-    return strverscmp(((const struct entry *)a)->name, ((const struct entry *)b)->name);
-}
-
-struct order *order_new(struct listing listing)
-{
-    struct order *order = calloc(1, sizeof *order);
-    if (!order) {
-        free(listing.text);
-        return NULL;
-    }
-    order->text = listing.text;
-    order->count = listing.count;
-    order->sorted = calloc(listing.count + 1, sizeof *order->sorted);
-    order->by_rank = calloc(listing.count + 1, sizeof *order->by_rank);
-    if (!order->sorted || !order->by_rank) {
-        order_free(order);
-        return NULL;
-    }
-    const char *name = listing.text;
-    for (uint32_t rank = 0; rank < listing.count; rank++, name += strlen(name) + 1)
-        order->sorted[rank] = (struct entry){.name = name, .rank = rank};
-    qsort(order->sorted, listing.count, sizeof *order->sorted, compare_entries);
-    for (uint32_t index = 0; index < listing.count; index++)
-        order->by_rank[order->sorted[index].rank] = index;
+    struct order *order = calloc(1, sizeof *order + listing->count);
+    if (order)
+        order->listing = listing;
+    else
+        listing_free(listing);
     return order;
 }
 
 void order_free(struct order *order)
 {
-    if (!order)
-        return;
-    free(order->text);
-    free(order->sorted);
-    free(order->by_rank);
+    if (order)
+        listing_free(order->listing);
     free(order);
 }
 
-uint32_t order_count(const struct order *order)
-{
-    return order->count;
-}
-
-/* The extension, unless that is a number, as in a Zarr chunk's name. */
-static const char *kind_of(const char *name)
+/* A number, as in a Zarr chunk's name, does not count as an extension. */
+static const char *extension_of(const char *name)
 {
     const char *dot = strrchr(name, '.');
     return dot && dot[1 + strspn(dot + 1, "0123456789")] ? dot : "";
 }
 
-static bool is_known_kind(const struct order *order, const char *name)
+static bool has_known_extension(const struct order *order, const char *name)
 {
-    for (size_t i = 0; i < MAX_KINDS; i++)
-        if (order->kinds[i] && strcmp(order->kinds[i], kind_of(name)) == 0)
+    for (size_t i = 0; i < MAX_EXTENSIONS; i++)
+        if (order->extensions[i] && strcmp(order->extensions[i], extension_of(name)) == 0)
             return true;
     return false;
+}
+
+static uint32_t vote(uint32_t score, bool agrees)
+{
+    return score * 3 / 4 + (agrees ? VOTE : 0);
 }
 
 static void follow(struct trend *trend, int64_t position, int64_t near, bool first)
@@ -98,7 +70,7 @@ static void follow(struct trend *trend, int64_t position, int64_t near, bool fir
     int64_t step = position - trend->position;
     bool repeats = step == trend->last_step && step != 0;
     if (!first) {
-        trend->score = trend->score * 3 / 4 + (repeats || llabs(step) <= near ? VOTE : 0);
+        trend->score = vote(trend->score, repeats || llabs(step) <= near);
         trend->last_step = step;
     }
     trend->stride = repeats ? step : 1;
@@ -107,58 +79,95 @@ static void follow(struct trend *trend, int64_t position, int64_t near, bool fir
 
 void order_visit(struct order *order, const char *entry)
 {
-    struct entry *found = bsearch(&(struct entry){.name = entry}, order->sorted, order->count,
-                                  sizeof *order->sorted, compare_entries);
-    if (!found)
+    const struct listing *listing = order->listing;
+    int place = listing_find(listing, entry);
+    order->outside_score = vote(order->outside_score, place < 0);
+    if (place < 0)
         return;
-    if (!is_known_kind(order, found->name)) {
-        order->kinds[order->kinds_seen++ % MAX_KINDS] = kind_of(found->name);
+    uint32_t rank = listing->sorted[place];
+    if (!has_known_extension(order, entry)) {
+        order->extensions[order->extensions_seen++ % MAX_EXTENSIONS] =
+            extension_of(listing_name(listing, rank));
         order->sweep = 0;
     }
-    int64_t near = 1 + (int64_t)min_u64(NEAR_MAX, order->count / (4 * NEAR_MAX));
-    follow(&order->by_name, found - order->sorted, near, !order->visits);
-    follow(&order->by_listing, found->rank, near, !order->visits);
-    found->offered = true;
+    int64_t near = 1 + (int64_t)min_u64(NEAR_MAX, listing->count / (4 * NEAR_MAX));
+    follow(&order->by_name, place, near, !order->visits);
+    follow(&order->by_listing, rank, near, !order->visits);
+    order->offered[rank] = true;
     order->visits++;
     order->ahead = 0;
 }
 
 bool order_is_steady(const struct order *order)
 {
-    uint32_t needed = order->visits > 3 ? 2 * STEADY : STEADY;
+    uint32_t needed = order->visits > FEW_VISITS ? 2 * VOTE : VOTE;
     return order->by_name.score >= needed || order->by_listing.score >= needed;
 }
 
-static const char *offer(struct order *order, uint32_t index)
+static const struct trend *best_trend(const struct order *order)
 {
-    struct entry *entry = &order->sorted[index];
-    if (entry->offered || !is_known_kind(order, entry->name))
+    return order->by_listing.score > order->by_name.score ? &order->by_listing : &order->by_name;
+}
+
+static const char *offer(struct order *order, uint32_t rank)
+{
+    const char *name = listing_name(order->listing, rank);
+    if (order->offered[rank] || !has_known_extension(order, name))
         return NULL;
-    entry->offered = true;
-    return entry->name;
+    order->offered[rank] = true;
+    return name;
 }
 
 const char *order_offer(struct order *order, uint32_t window)
 {
+    const struct listing *listing = order->listing;
     const char *name = NULL;
     if (!order_is_steady(order)) {
-        while (!name && order->sweep < order->count)
-            name = offer(order, order->sweep++);
+        while (!name && order->sweep < listing->count)
+            name = offer(order, listing->sorted[order->sweep++]);
         return name;
     }
-    bool listed = order->by_listing.score > order->by_name.score;
-    const struct trend *trend = listed ? &order->by_listing : &order->by_name;
+    const struct trend *trend = best_trend(order);
     while (!name && order->ahead < window) {
-        int64_t position = trend->position + trend->stride * ++order->ahead;
-        if (position >= 0 && position < order->count)
-            name = offer(order, listed ? order->by_rank[position] : (uint32_t)position);
+        int64_t at = trend->position + trend->stride * ++order->ahead;
+        if (at >= 0 && at < listing->count)
+            name = offer(order, trend == &order->by_name ? listing->sorted[at] : (uint32_t)at);
     }
     return name;
 }
 
 void order_start_over(struct order *order)
 {
-    for (uint32_t index = 0; index < order->count; index++)
-        order->sorted[index].offered = false;
+    memset(order->offered, 0, order->listing->count);
     order->ahead = order->sweep = 0;
+}
+
+static bool is_swept(const struct order *order)
+{
+    return order->visits > FEW_VISITS && !order_is_steady(order) &&
+           order->sweep == order->listing->count;
+}
+
+bool order_is_exhausted(const struct order *order)
+{
+    return is_swept(order) && !order->listing->has_more;
+}
+
+/* A steady job gets the next stretch while an eighth of this one is still ahead of it, so that the
+ * guesses go on while the directory is read. One whose order is not known yet gets a stretch by
+ * name, in which either order shows. A shuffling one gets the stretches in turn. */
+bool order_wants_stretch(const struct order *order, struct listing_request *request)
+{
+    const struct listing *listing = order->listing;
+    if (order->visits > FEW_VISITS && !order_is_steady(order)) {
+        request->range = LIST_FROM_ANCHOR;
+        request->anchor = listing_name(listing, listing->count - 1);
+        return is_swept(order) && listing->has_more;
+    }
+    const struct trend *trend = best_trend(order);
+    int64_t left = trend->stride < 0 ? trend->position : listing->count - trend->position;
+    request->range = trend == &order->by_listing ? LIST_FROM_ANCHOR
+                     : trend->stride < 0         ? LIST_NAMES_DOWN
+                                                 : LIST_NAMES_UP;
+    return order->outside_score >= 2 * VOTE || (listing->has_more && left < listing->count / 8);
 }

@@ -1,433 +1,354 @@
 #include "prefetch/policy.h"
 
-#include "prefetch/metadata.h"
+#include "prefetch/history.h"
 #include "prefetch/renewal.h"
+#include "prefetch/replay.h"
 #include "prefetch/siblings.h"
 #include "prefetch/streams.h"
 #include "shm/files.h"
-#include "util/array.h"
 
+#include <errno.h>
 #include <stdlib.h>
-#include <string.h>
 
 enum {
     SCATTERED = 3, /* misses in different places, before a file is taken to be read at random */
-    GUESSES_AHEAD = 48, /* that are being checked, or wait for their bytes */
-    RECALL_FILES = 128, /* of last time's, to try before any has proved right */
-    RECALL_BYTES = 256 * MIB,
-    RECALL_FILES_PER_HIT = 4,
-};
-
-/* What the policy remembers about a name. */
-struct item {
-    uint64_t size, bytes_read;
-    uint64_t max_size;   /* of a guess that is being checked */
-    uint32_t last_block; /* of the last miss beyond the head */
-    uint32_t dir;
-    uint32_t order;       /* its place among those used */
-    uint32_t guess_order; /* and among those guessed */
-    uint16_t opens, misses, opens_at_miss;
-    uint16_t place; /* on the trail */
-    uint8_t extent; /* of a guess that is being checked */
-    bool used : 1, looked_again : 1, checking : 1, guessed : 1, recalled : 1, soon : 1;
-    bool wanted_whole : 1, fetching_whole : 1, warming_whole : 1, fetched_head : 1, deep : 1;
-};
-
-struct recall {
-    char *text;
-    size_t size, at;
-    int64_t files, bytes; /* the budget */
-};
-
-struct sequence {
-    uint32_t *names;
-    size_t count, capacity;
-    struct renewal renewal;
+    GUESSES_AHEAD = 48, /* that are being checked; a quarter as many may wait for their bytes */
 };
 
 struct policy {
-    struct world world;
+    struct index_view index;
     struct policy_limits limits;
-    struct item *items;
-    size_t item_capacity;
-    struct sequence used, guessed; /* in the order of first use, and of first guess */
-    struct spans checks;           /* a span of one byte stands for the check of its name */
-    struct spans awaited, wholes, guesses;
-    struct streams streams;
-    struct siblings *siblings;
-    struct recall recall;
-    struct metadata_prefetch metadata_prefetch;
+    struct tracker *tracker;
+    bool is_full;     /* the cache has had no room lately */
     uint64_t spilled; /* bytes that went to the page cache for want of room */
     uint32_t guesses_checking;
-    bool full;
+
+    struct streams streams;
+    struct renewal renewals[NAME_LISTS];
+    struct metadata_prefetch metadata;
+    struct history_replay replay;
+    struct siblings *siblings;
+
+    struct spans checks; /* a span of one byte stands for the check of its name */
+    struct spans awaited, wholes, guesses;
 };
 
-struct policy *policy_new(struct world world, struct policy_limits limits)
+struct policy *policy_new(struct index_view index, struct policy_limits limits)
 {
     struct policy *policy = calloc(1, sizeof *policy);
     if (!policy)
         return NULL;
-    policy->world = world;
+    policy->index = index;
     policy->limits = limits;
-    policy->siblings = siblings_new();
-    if (policy->siblings)
+    policy->tracker = tracker_new(index);
+    policy->siblings = siblings_new(index);
+    if (policy->tracker && policy->siblings)
         return policy;
-    free(policy);
+    policy_free(policy);
     return NULL;
 }
 
 void policy_free(struct policy *policy)
 {
-    spans_free(&policy->checks);
-    spans_free(&policy->awaited);
-    spans_free(&policy->wholes);
-    spans_free(&policy->guesses);
     siblings_free(policy->siblings);
-    free(policy->recall.text);
-    free(policy->items);
-    free(policy->used.names);
-    free(policy->guessed.names);
+    free(policy->replay.text);
+    free(policy->tracker);
     free(policy);
 }
 
-static struct item *item_of(struct policy *policy, uint32_t name)
+const struct tracker *policy_tracker(const struct policy *policy)
 {
-    return name && ARRAY_RESERVE(policy->items, policy->item_capacity, (size_t)name + 1)
-               ? &policy->items[name]
-               : NULL;
+    return policy->tracker;
 }
 
-static struct facts facts_of(const struct policy *policy, uint32_t name)
+static struct file_info info_of(const struct policy *policy, uint32_t name)
 {
-    return policy->world.facts_of(policy->world.context, name);
+    return policy->index.info_of(policy->index.context, name);
 }
 
-static void saw(struct policy *policy, uint32_t name, enum sighting what)
+static void observe(struct policy *policy, const struct tracked_file *file, enum dir_event what)
 {
-    struct item *item = &policy->items[name];
-    const char *path = policy->world.path_of(policy->world.context, name);
-    if (!item->dir)
-        item->dir = siblings_dir(policy->siblings, path);
-    siblings_saw(policy->siblings, item->dir, what, path, item->size);
+    siblings_observe(policy->siblings, what, file->name, file->size);
 }
 
-static void check(struct policy *policy, uint32_t name)
+static bool is_used(const struct tracked_file *file)
 {
-    struct item *item = &policy->items[name];
+    return file->places[LIST_OF_USES];
+}
+
+static void queue_check(struct policy *policy, struct tracked_file *file)
+{
     size_t queued = policy->checks.count;
-    if (!item->checking)
-        spans_add(&policy->checks, (struct span){.name = name, .end = 1});
-    item->checking |= policy->checks.count > queued;
-    item->fetching_whole = item->fetched_head = false;
+    if (!file->checking)
+        spans_add(&policy->checks, (struct span){.name = file->name, .end = 1});
+    file->checking |= policy->checks.count > queued;
+    file->fetching_whole = file->fetched_head = false;
 }
 
-/* Returns the name's place, or 0 if there is no memory. */
-static uint32_t sequence_add(struct sequence *sequence, uint32_t name)
+/* Shows the renewals where the job is. A first pass follows the guesses, if they are good, and a
+ * later one follows the first. */
+static void note_position(struct policy *policy, const struct tracked_file *file)
 {
-    if (!ARRAY_RESERVE(sequence->names, sequence->capacity, sequence->count + 1))
-        return 0;
-    sequence->names[sequence->count++] = name;
-    return (uint32_t)sequence->count;
+    uint32_t used = file->places[LIST_OF_USES];
+    uint32_t guessed = file->places[LIST_OF_GUESSES];
+    if (used)
+        renewal_reached(&policy->renewals[LIST_OF_USES], used);
+    if (guessed && (!used || used == tracker_count(policy->tracker, LIST_OF_USES)))
+        renewal_reached(&policy->renewals[LIST_OF_GUESSES], guessed);
 }
 
-/* A first pass follows the guesses, if they are good, and a later one follows the first. */
-static void follow(struct policy *policy, const struct item *item, bool has_heard)
+static void note_first_use(struct policy *policy, struct tracked_file *file)
 {
-    if (has_heard) {
-        renewal_heard(&policy->used.renewal);
-        renewal_heard(&policy->guessed.renewal);
-    }
-    if (item->order)
-        renewal_reached(&policy->used.renewal, item->order);
-    if (item->guess_order && (!item->order || item->order == policy->used.count))
-        renewal_reached(&policy->guessed.renewal, item->guess_order);
+    tracker_append(policy->tracker, LIST_OF_USES, file);
+    observe(policy, file, SAW_USE);
+    if (file->marks.guessed_as_sibling)
+        observe(policy, file, SAW_HIT);
+    if (file->marks.guessed_from_history)
+        history_replay_hit(&policy->replay, file->size);
 }
 
-static void first_use(struct policy *policy, uint32_t name)
+static void note_wanted_whole(struct policy *policy, struct tracked_file *file)
 {
-    struct item *item = &policy->items[name];
-    if (item->used || !(item->order = sequence_add(&policy->used, name)))
-        return;
-    item->used = true;
-    saw(policy, name, SAW_USE);
-    if (item->guessed)
-        saw(policy, name, SAW_HIT);
-    if (item->recalled) {
-        policy->recall.files += RECALL_FILES_PER_HIT;
-        policy->recall.bytes += 2 * (int64_t)max_u64(item->size, MIB);
+    if (!file->marks.wanted_whole) {
+        file->marks.wanted_whole = true;
+        observe(policy, file, SAW_WHOLE);
     }
 }
 
-static void note_wanted_whole(struct policy *policy, uint32_t name)
+static void note_depth(struct policy *policy, struct tracked_file *file, uint64_t end)
 {
-    if (!policy->items[name].wanted_whole) {
-        policy->items[name].wanted_whole = true;
-        saw(policy, name, SAW_WHOLE);
+    if (end > PEEK_SIZE && !file->marks.read_deep) {
+        file->marks.read_deep = true;
+        observe(policy, file, SAW_DEPTH);
     }
 }
 
 /* Fetches all of a file, from where the job is. With `warm`, into the page cache too. */
-static void fetch_whole(struct policy *policy, struct spans *queue, uint32_t name, uint64_t from,
-                        bool warm)
+static void fetch_whole(struct policy *policy, struct spans *queue, struct tracked_file *file,
+                        uint64_t from, bool warm)
 {
-    struct item *item = &policy->items[name];
-    enum standing standing = facts_of(policy, name).standing;
-    warm = warm && !item->warming_whole && item->size <= policy->limits.warm;
-    note_wanted_whole(policy, name);
-    if (!warm && (standing == STANDING_WHOLE || standing == STANDING_UNCACHED ||
-                  (queue == &policy->wholes && (item->fetching_whole || policy->full))))
+    enum file_state state = info_of(policy, file->name).state;
+    warm = warm && !file->warming_whole && file->size <= policy->limits.warm;
+    note_wanted_whole(policy, file);
+    if (!warm && (state == STATE_WHOLE || state == STATE_UNCACHEABLE ||
+                  (queue == &policy->wholes && (file->fetching_whole || policy->is_full))))
         return;
-    item->fetching_whole = true;
-    item->warming_whole |= warm;
+    file->fetching_whole = true;
+    file->warming_whole |= warm;
     from -= from % BLOCK_SIZE;
-    spans_add(queue, (struct span){name, warm ? WARM_ALWAYS : WARM_NEVER, from, item->size});
-    spans_add(queue,
-              (struct span){name, warm ? WARM_ALWAYS : WARM_NEVER, 0, min_u64(from, item->size)});
+    enum page_cache_use page_cache = warm ? WARM_ALWAYS : WARM_NEVER;
+    spans_add(queue, (struct span){file->name, page_cache, from, file->size});
+    spans_add(queue, (struct span){file->name, page_cache, 0, min_u64(from, file->size)});
 }
 
-static void on_open(struct policy *policy, const struct event *event, enum standing standing)
+static void on_open(struct policy *policy, struct tracked_file *file, const struct event *event,
+                    enum file_state state)
 {
-    struct item *item = &policy->items[event->name];
-    if (item->opens < UINT16_MAX && !item->opens++)
-        saw(policy, event->name, SAW_OPEN);
-    bool lacks_small = standing == STANDING_WANTING && item->size <= SMALL_FILE && !policy->full;
-    if (event->flags & EVENT_MISS && (standing == STANDING_SEEN || lacks_small))
-        check(policy, event->name);
+    file->opens = (uint16_t)min_u64(file->opens + 1U, UINT16_MAX);
+    file->marks.opened = true;
+    file->marks.reopened = file->opens > 1;
+    if (file->opens == 1)
+        observe(policy, file, SAW_OPEN);
+    bool lacks_small = state == STATE_INCOMPLETE && file->size <= SMALL_FILE && !policy->is_full;
+    if (event->flags & EVENT_MISS && (state == STATE_ATTRS_ONLY || lacks_small))
+        queue_check(policy, file);
 }
 
 /* With no room in the cache, the page cache is the next best, for as much as it may keep. */
-static bool may_spill(struct policy *policy, const struct item *item)
+static bool may_spill(struct policy *policy, const struct tracked_file *file)
 {
-    if (!policy->full || item->warming_whole || (uint64_t)item->misses * MISS_WORTH < item->size ||
-        item->size > policy->limits.warm || policy->spilled + item->size > 2 * policy->limits.warm)
+    if (!policy->is_full || file->warming_whole ||
+        (uint64_t)file->misses * MISS_WORTH < file->size || file->size > policy->limits.warm ||
+        policy->spilled + file->size > 2 * policy->limits.warm)
         return false;
-    policy->spilled += item->size;
+    policy->spilled += file->size;
     return true;
 }
 
-/* A miss that continues nothing. Each is a little more reason to fetch the rest of the file. */
-static void on_jump(struct policy *policy, const struct event *read)
+/* A miss that continues no earlier read. Each is a little more reason to fetch the whole file. */
+static void on_jump(struct policy *policy, struct tracked_file *file, const struct event *read)
 {
-    struct item *item = &policy->items[read->name];
     uint32_t block = (uint32_t)(read->offset / BLOCK_SIZE);
-    if (block == 0) {
-        if (item->opens > 1 && !item->fetched_head && !policy->full) {
-            item->fetched_head = true;
-            spans_add(&policy->wholes, (struct span){.name = read->name, .end = 1});
+    if (block == 0) { /* a header, which is worth having once the file is opened again */
+        if (file->opens > 1 && !file->fetched_head && !policy->is_full) {
+            file->fetched_head = true;
+            spans_add(&policy->wholes, (struct span){.name = file->name, .end = 1});
         }
         return;
     }
-    if (block == item->last_block)
+    if (block == file->last_block)
         return;
-    saw(policy, read->name, SAW_MISS);
-    bool revisit = item->misses && item->opens != item->opens_at_miss;
+    observe(policy, file, SAW_MISS);
+    bool revisit = file->misses && file->opens != file->opens_at_miss;
     if (revisit)
-        saw(policy, read->name, SAW_REVISIT);
-    item->last_block = block;
-    item->opens_at_miss = item->opens;
-    item->misses = (uint16_t)min_u64(item->misses + 1U, UINT16_MAX);
-    if ((item->misses >= SCATTERED || revisit) &&
-        (uint64_t)item->misses * MISS_WORTH >= min_u64(item->size, policy->limits.cache))
-        fetch_whole(policy, &policy->wholes, read->name, read->offset,
-                    (read->flags & EVENT_UNSEEN && !revisit) || may_spill(policy, item));
+        observe(policy, file, SAW_REVISIT);
+    file->last_block = block;
+    file->opens_at_miss = file->opens;
+    file->misses = (uint16_t)min_u64(file->misses + 1U, UINT16_MAX);
+    if ((file->misses >= SCATTERED || revisit) &&
+        (uint64_t)file->misses * MISS_WORTH >= min_u64(file->size, policy->limits.cache))
+        fetch_whole(policy, &policy->wholes, file, read->offset,
+                    (read->flags & EVENT_UNSEEN && !revisit) || may_spill(policy, file));
 }
 
-static void note_depth(struct policy *policy, uint32_t name, uint64_t end)
+static void on_read(struct policy *policy, struct tracked_file *file, const struct event *read)
 {
-    if (end > PEEK_SIZE && !policy->items[name].deep) {
-        policy->items[name].deep = true;
-        saw(policy, name, SAW_DEPTH);
-    }
-}
-
-static void on_read(struct policy *policy, const struct event *read)
-{
-    struct item *item = &policy->items[read->name];
     bool unseen = read->flags & EVENT_UNSEEN;
-    uint64_t end = min_u64(read->offset + read->length, item->size);
-    bool covered = streams_read(&policy->streams, read, item->size, policy->limits.window);
+    uint64_t end = min_u64(read->offset + read->length, file->size);
+    bool covered = streams_read(&policy->streams, read, file->size, policy->limits.window);
     bool streaming = read->streak >= LONG_STREAK;
-    note_depth(policy, read->name, end);
-    if (streaming && read->streak >= item->size / 4)
-        note_wanted_whole(policy, read->name);
+    note_depth(policy, file, end);
+    if (streaming && read->streak >= file->size / 4)
+        note_wanted_whole(policy, file);
     if (!(read->flags & EVENT_MISS))
         return;
-    if ((read->length >= LARGE_READ || streaming) && !((unseen || policy->full) && covered))
-        spans_add(&policy->awaited, (struct span){read->name, unseen ? WARM_ALWAYS : WARM_IF_FULL,
+    if ((read->length >= LARGE_READ || streaming) && !((unseen || policy->is_full) && covered))
+        spans_add(&policy->awaited, (struct span){file->name, unseen ? WARM_ALWAYS : WARM_IF_FULL,
                                                   read->offset, end});
-    if (streaming && read->offset <= SMALL_FILE && !item->fetched_head) {
-        item->fetched_head = true; /* what it read before it was seen to stream */
-        spans_add(&policy->wholes, (struct span){.name = read->name, .end = read->offset});
+    if (streaming && read->offset <= SMALL_FILE && !file->fetched_head) {
+        file->fetched_head = true; /* what it read before it was seen to stream */
+        spans_add(&policy->wholes, (struct span){.name = file->name, .end = read->offset});
     }
     if (!read->streak)
-        on_jump(policy, read);
+        on_jump(policy, file, read);
 }
 
-static void on_close(struct policy *policy, const struct event *event)
+static void on_close(struct policy *policy, struct tracked_file *file, uint64_t bytes_read)
 {
-    struct item *item = &policy->items[event->name];
-    item->bytes_read += event->offset;
-    note_depth(policy, event->name, event->offset);
-    if (item->bytes_read >= item->size / 2)
-        fetch_whole(policy, &policy->wholes, event->name, 0, false);
-    else if (item->bytes_read >= item->size / 4)
-        note_wanted_whole(policy, event->name);
-    streams_pause(&policy->streams, event->name, WARM_ALWAYS);
+    file->bytes_read += bytes_read;
+    note_depth(policy, file, bytes_read);
+    if (file->bytes_read >= file->size / 2)
+        fetch_whole(policy, &policy->wholes, file, 0, false);
+    else if (file->bytes_read >= file->size / 4)
+        note_wanted_whole(policy, file);
+    streams_pause(&policy->streams, file->name, WARM_ALWAYS);
 }
 
-static void on_query(struct policy *policy, uint32_t name, enum standing standing)
+/* A database transaction costs several round trips, and only a whole copy saves them. */
+static void on_query(struct policy *policy, struct tracked_file *file, enum file_state state)
 {
-    struct item *item = &policy->items[name];
-    /* A transaction costs several round trips, and only a whole copy saves them. */
-    item->misses = (uint16_t)min_u64(item->misses + (uint64_t)SCATTERED, UINT16_MAX);
-    if (standing != STANDING_WHOLE && item->size <= policy->limits.cache &&
-        (uint64_t)item->misses * MISS_WORTH >= item->size)
-        fetch_whole(policy, &policy->wholes, name, 0, false);
-}
-
-/* Returns whether it is new to the trail. */
-static bool tread(struct policy *policy, struct metadata_prefetch_step step)
-{
-    struct item *item = item_of(policy, step.name);
-    return item && !item->place &&
-           (item->place = metadata_prefetch_add(&policy->metadata_prefetch, step));
-}
-
-bool policy_saw_code(struct policy *policy, uint32_t name)
-{
-    return tread(policy, (struct metadata_prefetch_step){name, .is_code = true});
-}
-
-const struct metadata_prefetch *policy_metadata_prefetch(const struct policy *policy)
-{
-    return &policy->metadata_prefetch;
+    file->misses = (uint16_t)min_u64(file->misses + (uint64_t)SCATTERED, UINT16_MAX);
+    if (state != STATE_WHOLE && file->size <= policy->limits.cache &&
+        (uint64_t)file->misses * MISS_WORTH >= file->size)
+        fetch_whole(policy, &policy->wholes, file, 0, false);
 }
 
 static void on_file(struct policy *policy, const struct event *event)
 {
-    struct item *item = &policy->items[event->name];
-    struct facts facts = facts_of(policy, event->name);
-    bool looks = event->kind == EVENT_OPEN || event->kind == EVENT_STAT;
-    if (facts.standing == STANDING_IGNORED)
+    struct file_info info = info_of(policy, event->name);
+    if (info.state == STATE_IGNORED)
         return;
-    if (facts.size || (looks && event->offset))
-        item->size = facts.size ? facts.size : event->offset;
+    struct tracked_file *file = tracker_get(policy->tracker, event->name);
+    bool is_lookup = event->kind == EVENT_OPEN || event->kind == EVENT_STAT;
+    if (info.size || (is_lookup && event->offset))
+        file->size = info.size ? info.size : event->offset;
     /* One stat of a file is no reason to make another. */
-    if (facts.standing == STANDING_UNCHECKED && event->kind != EVENT_CLOSE &&
-        (event->kind != EVENT_STAT || item->used))
-        check(policy, event->name);
-    item->looked_again |= event->kind == EVENT_STAT && item->used;
-    if (looks) {
-        first_use(policy, event->name);
-        follow(policy, item, false);
-    }
+    if (info.state == STATE_UNCHECKED && event->kind != EVENT_CLOSE &&
+        (event->kind != EVENT_STAT || is_used(file)))
+        queue_check(policy, file);
+    file->marks.looked_again |= event->kind == EVENT_STAT && is_used(file);
+    if (is_lookup && !is_used(file))
+        note_first_use(policy, file);
+    if (is_lookup)
+        note_position(policy, file);
 
     if (event->kind == EVENT_OPEN)
-        on_open(policy, event, facts.standing);
+        on_open(policy, file, event, info.state);
     else if (event->kind == EVENT_READ)
-        on_read(policy, event);
+        on_read(policy, file, event);
     else if (event->kind == EVENT_CLOSE)
-        on_close(policy, event);
+        on_close(policy, file, event->offset);
     else if (event->kind == EVENT_QUERY)
-        on_query(policy, event->name, facts.standing);
+        on_query(policy, file, info.state);
     else if (event->kind == EVENT_MAP && event->flags & EVENT_UNSEEN)
-        fetch_whole(policy, &policy->wholes, event->name, 0, true);
+        fetch_whole(policy, &policy->wholes, file, 0, true);
     else if (event->kind == EVENT_MAP)
-        fetch_whole(policy, &policy->awaited, event->name, 0, false);
+        fetch_whole(policy, &policy->awaited, file, 0, false);
 }
 
 void policy_event(struct policy *policy, const struct event *event)
 {
-    const struct item *item = item_of(policy, event->name);
-    if (!item)
+    if (!event->name)
         return;
     if (event->kind == EVENT_STALE) {
-        follow(policy, item, event->flags & EVENT_AFTER_INPUT);
+        for (size_t list = 0; event->flags & EVENT_AFTER_INPUT && list < NAME_LISTS; list++)
+            renewal_interrupt(&policy->renewals[list]);
+        note_position(policy, tracker_get(policy->tracker, event->name));
     } else if (event->kind == EVENT_LOOK) {
-        if (!tread(policy, (struct metadata_prefetch_step){.name = event->name}) && item->place)
-            lookahead_waited(&policy->metadata_prefetch.lookahead, item->place);
+        metadata_waited(&policy->metadata, event->name);
     } else {
         on_file(policy, event);
     }
 }
 
-/* Queues the bytes of a guess whose file has been checked. */
-static void fetch_guess(struct policy *policy, uint32_t name)
+bool policy_saw_code(struct policy *policy, uint32_t name)
 {
-    struct item *item = &policy->items[name];
-    struct facts facts = facts_of(policy, name);
-    if (facts.standing != STANDING_WANTING || item->extent == EXTENT_ATTRS ||
-        item->extent == EXTENT_PEEK || facts.size <= SMALL_FILE || item->fetching_whole)
-        return;
-    item->size = facts.size;
-    item->fetching_whole = item->extent == EXTENT_WHOLE && facts.size <= item->max_size;
-    uint64_t end = item->fetching_whole ? facts.size : BLOCK_SIZE;
-    if (item->recalled)
-        policy->recall.bytes -= (int64_t)end;
-    spans_add(&policy->guesses,
-              (struct span){name, item->soon ? WARM_IF_FULL : WARM_NEVER, 0, end});
+    return metadata_add(&policy->metadata, (struct metadata_step){name, .is_code = true});
 }
 
-static bool next_recalled(struct policy *policy, struct guess *guess)
+/* Queues the bytes of a guess whose file has been checked. */
+static void fetch_guess(struct policy *policy, struct tracked_file *file)
 {
-    struct recall *recall = &policy->recall;
-    if (recall->at >= recall->size || recall->files <= 0 || recall->bytes <= 0)
-        return false;
-    const char *entry = recall->text + recall->at;
-    size_t length = strlen(entry);
-    recall->at += length + 1;
-    recall->files--;
-    *guess = (struct guess){.extent = (enum extent)(entry[0] - '0'), .max_size = UINT64_MAX};
-    memcpy(guess->path, entry + 1, length);
-    return true;
+    struct file_info info = info_of(policy, file->name);
+    if (info.state != STATE_INCOMPLETE || file->guess_extent == EXTENT_ATTRS ||
+        file->guess_extent == EXTENT_PEEK || info.size <= SMALL_FILE || file->fetching_whole)
+        return;
+    file->size = info.size;
+    file->fetching_whole = file->guess_extent == EXTENT_WHOLE && info.size <= file->guess_max_size;
+    uint64_t end = file->fetching_whole ? info.size : BLOCK_SIZE;
+    if (file->marks.guessed_from_history)
+        history_replay_spend(&policy->replay, end);
+    spans_add(&policy->guesses,
+              (struct span){file->name, file->guess_is_soon ? WARM_IF_FULL : WARM_NEVER, 0, end});
 }
 
 /* Returns whether the guess needs a check first, which is then the task. */
-static bool take_guess(struct policy *policy, const struct guess *guess, bool recalled,
+static bool take_guess(struct policy *policy, const struct guess *guess, bool from_history,
                        struct task *task)
 {
-    uint32_t name = policy->world.name_for(policy->world.context, guess->path);
-    struct item *item = item_of(policy, name);
-    if (!item)
+    uint32_t name = policy->index.name_for(policy->index.context, guess->path);
+    if (!name)
         return false;
-    struct facts facts = facts_of(policy, name);
-    if (item->used && recalled) /* right, though too late */
-        policy->recall.files += RECALL_FILES_PER_HIT;
-    else if (item->used)
-        saw(policy, name, SAW_HIT);
-    if (!item->used && !item->guess_order)
-        item->guess_order = sequence_add(&policy->guessed, name);
-    item->guessed |= !recalled;
-    item->recalled |= recalled;
-    item->extent = (uint8_t)guess->extent;
-    item->max_size = guess->max_size;
-    item->soon = guess->soon;
+    struct tracked_file *file = tracker_get(policy->tracker, name);
+    struct file_info info = info_of(policy, name);
+    if (is_used(file) && from_history)
+        history_replay_late_hit(&policy->replay);
+    else if (is_used(file))
+        observe(policy, file, SAW_HIT);
+    else if (!file->places[LIST_OF_GUESSES])
+        tracker_append(policy->tracker, LIST_OF_GUESSES, file);
+    file->marks.guessed_as_sibling |= !from_history;
+    file->marks.guessed_from_history |= from_history;
+    file->guess_extent = (uint8_t)guess->extent;
+    file->guess_max_size = guess->max_size;
+    file->guess_is_soon = guess->soon;
     bool attrs_only = guess->extent == EXTENT_ATTRS;
-    bool lacks = facts.standing == STANDING_SEEN ||
-                 (facts.standing == STANDING_WANTING && facts.size <= SMALL_FILE);
-    if (item->checking)
+    bool needs_open = info.state == STATE_ATTRS_ONLY ||
+                      (info.state == STATE_INCOMPLETE && info.size <= SMALL_FILE);
+    if (file->checking)
         return false;
-    if (facts.standing != STANDING_UNCHECKED && (attrs_only || !lacks)) {
-        fetch_guess(policy, name);
+    if (info.state != STATE_UNCHECKED && (attrs_only || !needs_open)) {
+        fetch_guess(policy, file);
         return false;
     }
-    item->checking = true;
+    file->checking = true;
     policy->guesses_checking++;
     *task = (struct task){.kind = TASK_CHECK,
                           .name = name,
-                          .guess = true,
+                          .is_guess = true,
                           .attrs_only = attrs_only,
                           .peeks = guess->extent == EXTENT_PEEK,
-                          .warmth = guess->soon ? WARM_IF_FULL : WARM_NEVER};
+                          .page_cache = guess->soon ? WARM_IF_FULL : WARM_NEVER};
     return true;
 }
 
-static bool next_renewal(struct policy *policy, struct sequence *sequence, struct task *task)
+static bool next_renewal(struct policy *policy, enum name_list list, struct task *task)
 {
-    for (uint32_t place; (place = renewal_take(&sequence->renewal, (uint32_t)sequence->count));) {
-        uint32_t name = sequence->names[place - 1];
-        if (facts_of(policy, name).is_running_out) {
-            *task = (struct task){.kind = TASK_RENEW, .name = name, .guess = true};
+    uint32_t count = tracker_count(policy->tracker, list);
+    for (uint32_t place; (place = renewal_take(&policy->renewals[list], count));) {
+        uint32_t name = tracker_name_at(policy->tracker, list, place);
+        if (name && info_of(policy, name).needs_renewal) {
+            *task = (struct task){.kind = TASK_RENEW, .name = name, .is_guess = true};
             return true;
         }
     }
@@ -436,106 +357,125 @@ static bool next_renewal(struct policy *policy, struct sequence *sequence, struc
 
 static bool next_guess(struct policy *policy, uint32_t max_length, struct task *task)
 {
-    if (next_renewal(policy, &policy->used, task) || next_renewal(policy, &policy->guessed, task))
-        return true;
-    if (metadata_prefetch_take(&policy->metadata_prefetch, task) ||
-        siblings_next_listing(policy->siblings, task))
+    if (next_renewal(policy, LIST_OF_USES, task) || next_renewal(policy, LIST_OF_GUESSES, task) ||
+        metadata_next(&policy->metadata, task) || siblings_next_listing(policy->siblings, task))
         return true;
     struct guess guess;
     while (policy->guesses_checking < GUESSES_AHEAD && policy->guesses.count < GUESSES_AHEAD / 4) {
-        bool recalled = next_recalled(policy, &guess);
-        if (!recalled && !siblings_guess(policy->siblings, policy->full, &guess))
+        bool from_history = history_replay_guess(&policy->replay, &guess);
+        if (!from_history && !siblings_guess(policy->siblings, policy->is_full, &guess))
             break;
-        if (take_guess(policy, &guess, recalled, task))
+        if (take_guess(policy, &guess, from_history, task))
             return true;
     }
     if (!spans_take(&policy->guesses, max_length, task))
         return false;
-    task->guess = true;
+    task->is_guess = true;
     return true;
 }
 
-bool policy_next(struct policy *policy, enum urgency urgency, uint32_t max_length,
-                 struct task *task)
+bool policy_next(struct policy *policy, enum urgency least, uint32_t max_length, struct task *task)
 {
     if (spans_take(&policy->checks, BLOCK_SIZE, task)) {
-        *task = (struct task){
-            .kind = TASK_CHECK, .name = task->name, .attrs_only = !policy->items[task->name].opens};
+        bool is_opened = tracker_get(policy->tracker, task->name)->marks.opened;
+        *task = (struct task){.kind = TASK_CHECK, .name = task->name, .attrs_only = !is_opened};
         return true;
     }
     if (spans_take(&policy->awaited, max_length, task))
         return true;
-    if (urgency == ONLY_AWAITED)
+    if (least == URGENCY_AWAITED)
         return false;
     if (streams_take(&policy->streams, max_length, task) ||
         spans_take(&policy->wholes, max_length, task))
         return true;
-    return urgency == ANYTHING && next_guess(policy, max_length, task);
+    return least == URGENCY_GUESS && next_guess(policy, max_length, task);
+}
+
+static void on_checked(struct policy *policy, const struct task *task, enum task_result result)
+{
+    struct tracked_file *file = tracker_get(policy->tracker, task->name);
+    file->checking = false;
+    policy->guesses_checking -= task->is_guess;
+    if (task->attrs_only && file->marks.opened) /* it was opened meanwhile */
+        queue_check(policy, file);
+    else if (result == TASK_DONE &&
+             (file->marks.guessed_as_sibling || file->marks.guessed_from_history))
+        fetch_guess(policy, file);
+}
+
+/* Drops what else is queued for the file and would fail in the same way. */
+static void on_range_failed(struct policy *policy, const struct task *task, enum task_result result)
+{
+    enum page_cache_use up_to = result == TASK_FUTILE ? task->page_cache : WARM_NEVER;
+    spans_drop(&policy->awaited, task->name, up_to);
+    spans_drop(&policy->wholes, task->name, up_to);
+    spans_drop(&policy->guesses, task->name, up_to);
+    streams_pause(&policy->streams, task->name, up_to);
+    if (result == TASK_NO_ROOM)
+        tracker_get(policy->tracker, task->name)->fetching_whole = false;
 }
 
 void policy_done(struct policy *policy, const struct task *task, enum task_result result)
 {
-    struct item *item = &policy->items[task->name];
-    policy->full |= result == TASK_NO_ROOM;
-    if (task->kind == TASK_TOUCH) {
-        policy->metadata_prefetch.steps[item->place - 1].is_gone = result == TASK_FUTILE;
-    } else if (task->kind == TASK_CHECK) {
-        item->checking = false;
-        policy->guesses_checking -= task->guess;
-        if (task->attrs_only && item->opens) /* it was opened meanwhile */
-            check(policy, task->name);
-        else if (result == TASK_DONE && (item->guessed || item->recalled))
-            fetch_guess(policy, task->name);
-    } else if (result != TASK_DONE) {
-        enum warmth up_to = result == TASK_FUTILE ? task->warmth : WARM_NEVER;
-        spans_drop(&policy->awaited, task->name, up_to);
-        spans_drop(&policy->wholes, task->name, up_to);
-        spans_drop(&policy->guesses, task->name, up_to);
-        streams_pause(&policy->streams, task->name, up_to);
-        item->fetching_whole &= result == TASK_FUTILE;
-    }
-}
-
-void policy_listed(struct policy *policy, const struct task *task, struct listing listing)
-{
-    siblings_listed(policy->siblings, task->name, listing);
+    policy->is_full |= result == TASK_NO_ROOM;
+    if (task->kind == TASK_LIST)
+        siblings_listed(policy->siblings, task);
+    else if (task->kind == TASK_TOUCH)
+        metadata_done(&policy->metadata, task, result);
+    else if (task->kind == TASK_CHECK)
+        on_checked(policy, task, result);
+    else if (task->kind == TASK_RANGE && result != TASK_DONE)
+        on_range_failed(policy, task, result);
 }
 
 void policy_try_storing(struct policy *policy)
 {
-    policy->full = false;
+    policy->is_full = false;
 }
 
-void policy_recall(struct policy *policy, char *text, size_t size)
+void policy_replay(struct policy *policy, char *text, size_t size)
 {
-    free(policy->recall.text);
-    policy->recall = (struct recall){text, size, 0, RECALL_FILES, RECALL_BYTES};
-    for (size_t *at = &policy->recall.at; *at < size && text[*at] >= '0' + EXTENT_LOOK;
-         *at += strlen(text + *at) + 1) {
-        bool is_code = text[*at] == '0' + EXTENT_CODE;
-        uint32_t name = policy->world.name_for(policy->world.context, text + *at + 1);
-        (void)tread(policy,
-                    (struct metadata_prefetch_step){name, .is_code = is_code, .is_cold = is_code});
+    history_replay_start(&policy->replay, text, size, policy->index, &policy->metadata);
+}
+
+/* Appends an entry to a history, unless the name is dead. Returns whether there was room. */
+static bool append_entry(const struct policy *policy, uint32_t name, enum extent extent, char *text,
+                         size_t *size)
+{
+    char entry[1 + SHORT_PATH_MAX] = {(char)('0' + extent)};
+    if (policy->index.path_of(policy->index.context, name, entry + 1) < 0)
+        return true;
+    size_t length = strlen(entry) + 1;
+    if (*size + length > HISTORY_MAX_SIZE)
+        return false;
+    memcpy(text + *size, entry, length);
+    *size += length;
+    return true;
+}
+
+/* The steps of the metadata prefetch come first. If they have filled their list, they are left out,
+ * so that the next run starts it over. */
+ssize_t policy_history(struct policy *policy, char **text)
+{
+    const struct metadata_prefetch *metadata = &policy->metadata;
+    const struct tracker *tracker = policy->tracker;
+    policy_replay(policy, NULL, 0);
+    if (!(*text = malloc(HISTORY_MAX_SIZE)))
+        return -ENOMEM;
+    size_t size = 0;
+    bool has_room = true;
+    for (size_t i = 0; has_room && i < metadata->count && metadata->count < METADATA_STEPS; i++) {
+        const struct metadata_step *step = &metadata->steps[i];
+        if (!step->is_gone && !info_of(policy, step->name).was_ignored)
+            has_room = append_entry(policy, step->name, step->is_code ? EXTENT_CODE : EXTENT_LOOK,
+                                    *text, &size);
     }
-    lookahead_waited(&policy->metadata_prefetch.lookahead, 0);
-}
-
-size_t policy_use_count(const struct policy *policy)
-{
-    return policy->used.count;
-}
-
-struct use policy_use(const struct policy *policy, size_t index)
-{
-    uint32_t name = policy->used.names[index];
-    const struct item *item = &policy->items[name];
-    struct use use = {name, EXTENT_ATTRS, item->opens > 0, item->opens > 1 || item->looked_again,
-                      0};
-    if (!item->opens)
-        return use;
-    bool whole = item->wanted_whole || item->size <= SMALL_FILE ||
-                 facts_of(policy, name).standing == STANDING_WHOLE;
-    use.extent = whole ? EXTENT_WHOLE : item->deep || use.reused ? EXTENT_HEAD : EXTENT_PEEK;
-    use.bytes = whole ? item->size : min_u64(item->size, item->bytes_read + BLOCK_SIZE);
-    return use;
+    for (uint32_t place = tracker_oldest_use(tracker), name;
+         has_room && (name = tracker_name_at(tracker, LIST_OF_USES, place)); place++) {
+        struct file_info info = info_of(policy, name);
+        if (!info.was_ignored)
+            has_room =
+                append_entry(policy, name, tracker_extent(tracker, name, info), *text, &size);
+    }
+    return (ssize_t)size;
 }

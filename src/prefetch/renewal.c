@@ -1,21 +1,23 @@
 #include "prefetch/renewal.h"
 
-#include "shm/shm.h"
+#include "sys/numbers.h"
+
+#include <stdbool.h>
 
 enum { AHEAD = 96, SLACK = 8 }; /* what is renewed lasts for only a few seconds */
 
 static uint32_t window_of(const struct renewal *renewal)
 {
-    uint32_t now = renewal->stretch;
-    uint32_t last = renewal->last_stretch;
+    uint32_t now = renewal->streak;
+    uint32_t last = renewal->last_streak;
     return (uint32_t)min_u64(AHEAD, now <= last ? last - now : (now - last) / 2);
 }
 
-void renewal_heard(struct renewal *renewal)
+void renewal_interrupt(struct renewal *renewal)
 {
-    if (renewal->stretch)
-        renewal->last_stretch = renewal->stretch;
-    renewal->stretch = 0;
+    if (renewal->streak)
+        renewal->last_streak = renewal->streak;
+    renewal->streak = 0;
 }
 
 /* Workers that share out a list reach its entries a little out of order. */
@@ -23,11 +25,11 @@ void renewal_reached(struct renewal *renewal, uint32_t place)
 {
     uint32_t reach = window_of(renewal) + SLACK;
     bool is_near = place + reach > renewal->position && place <= renewal->position + reach;
-    if (renewal->stretch && is_near && place <= renewal->position)
+    if (renewal->streak && is_near && place <= renewal->position)
         return;
     if (!is_near)
-        renewal_heard(renewal);
-    if (renewal->stretch++ == 0 || renewal->taken < place)
+        renewal_interrupt(renewal);
+    if (renewal->streak++ == 0 || renewal->taken < place)
         renewal->taken = place;
     renewal->position = place;
 }
@@ -35,5 +37,5 @@ void renewal_reached(struct renewal *renewal, uint32_t place)
 uint32_t renewal_take(struct renewal *renewal, uint32_t count)
 {
     uint64_t end = min_u64(count, (uint64_t)renewal->position + window_of(renewal));
-    return renewal->stretch && renewal->taken < end ? ++renewal->taken : 0;
+    return renewal->streak && renewal->taken < end ? ++renewal->taken : 0;
 }

@@ -2,18 +2,19 @@
 
 #include "prefetch/order.h"
 #include "shm/files.h"
-#include "util/array.h"
 
-#include <stdio.h>
+#include <errno.h>
 #include <stdlib.h>
-#include <string.h>
+#include <sys/queue.h>
 
 enum {
-    BUCKETS = 1 << 14,
+    WAYS = 16, /* a directory is in one of this many entries, from where its hash points */
     RECENT = 4,
-    FIRST_LISTING = 1 << 16, /* entries; a larger directory must earn a longer look */
-    ENTRIES_PER_USE = 256,
-    MAX_ENTRIES = 1 << 21, /* of all listings together */
+    FIRST_LISTING = 1 << 16, /* entries; a larger directory must earn a further listing */
+    ENTRIES_PER_USE = 256,   /* each file that is used pays for listing this many */
+    LEAST_ROOM = 64 * KIB,   /* with less than this left of the budget, no listing starts */
+    IDLE_GAPS = 16,          /* see is_idle */
+    EVICTION_STEPS = 64,     /* listings that are looked at for each attempt to make room */
     WINDOW_FILES = 256,
     NEAR_FILES = 32, /* that the job will open itself, which is cheap while the client knows them */
     WINDOW_BYTES = 512 * MIB,
@@ -22,66 +23,125 @@ enum {
 };
 
 struct dir {
-    const char *path; /* of some file in it */
-    size_t length;    /* of the directory's part of that */
-    uint32_t next_in_bucket, next_active;
-    bool active, listing, complete, thorough, deep;
-    const char *recent[RECENT]; /* entries, for when the listing arrives */
-    struct order *order;
-    uint32_t listed_up_to;
-    uint64_t uses, opens, wholes, revisits, misses, guesses, hits;
+    uint64_t hash;           /* of its path; a collision costs only wrong guesses */
+    uint32_t recent[RECENT]; /* the names last used in it, which also give its path */
+    uint32_t events, first_event, last_event; /* the last two are on the clock of struct siblings */
+    uint32_t uses, opens, wholes, revisits, guesses, hits;
     uint64_t opened_bytes;
-    int64_t credit; /* bytes */
+    int64_t credit; /* bytes that guesses of large files may take */
+    bool is_read_whole, is_read_deep;
+
+    bool is_active, is_being_listed;
+    bool is_cut;        /* its listing ended at FIRST_LISTING entries */
+    bool is_too_large;  /* for one listing */
+    bool is_exhausted;  /* its listing was dropped because all of it had been guessed */
+    uint32_t entries;   /* it has at least this many */
+    uint32_t paid_uses; /* `uses` when a listing last came or went; 0 before the first */
+    struct order *order;
+    struct dir *next_active;
+    TAILQ_ENTRY(dir) listed; /* while it has an order */
 };
 
 struct siblings {
-    struct dir *dirs;
-    size_t count, capacity;
-    uint32_t buckets[BUCKETS];
-    uint32_t active; /* a stack of the directories that may have something to ask for */
-    uint64_t entries;
+    struct index_view index;
+    _Atomic int64_t room; /* the listings' budget, which threads that list take from */
+    uint32_t clock;       /* counts events */
+    struct dir *active;   /* a stack of the directories that may have something to ask for */
+    TAILQ_HEAD(, dir) listed;
+    struct dir dirs[SIBLINGS_DIRS];
 };
 
-struct siblings *siblings_new(void)
+_Static_assert(SIBLINGS_DIRS * sizeof(struct dir) + SIBLINGS_LISTING_BYTES <= 8 * MIB,
+               "see policy.h");
+
+struct siblings *siblings_new(struct index_view index)
 {
     struct siblings *siblings = calloc(1, sizeof *siblings);
-    if (siblings)
-        siblings->count = 1;
+    if (!siblings)
+        return NULL;
+    siblings->index = index;
+    siblings->room = SIBLINGS_LISTING_BYTES;
+    TAILQ_INIT(&siblings->listed);
     return siblings;
+}
+
+static void drop_listing(struct siblings *siblings, struct dir *dir)
+{
+    if (!dir->order)
+        return;
+    TAILQ_REMOVE(&siblings->listed, dir, listed);
+    order_free(dir->order);
+    dir->order = NULL;
+    dir->paid_uses = dir->uses;
 }
 
 void siblings_free(struct siblings *siblings)
 {
-    if (!siblings)
-        return;
-    for (size_t i = 1; i < siblings->count; i++)
-        order_free(siblings->dirs[i].order);
-    free(siblings->dirs);
+    while (siblings && !TAILQ_EMPTY(&siblings->listed))
+        drop_listing(siblings, TAILQ_FIRST(&siblings->listed));
     free(siblings);
 }
 
-uint32_t siblings_dir(struct siblings *siblings, const char *path)
+/* Copies a name's path, and returns its last part; NULL if the name is dead. */
+static char *entry_of(const struct siblings *siblings, uint32_t name,
+                      char path[static SHORT_PATH_MAX])
 {
-    size_t length = (size_t)(strrchr(path, '/') + 1 - path);
-    uint32_t *bucket = &siblings->buckets[hash_text(path, length) % BUCKETS];
-    for (uint32_t id = *bucket; id; id = siblings->dirs[id].next_in_bucket)
-        if (siblings->dirs[id].length == length &&
-            memcmp(siblings->dirs[id].path, path, length) == 0)
-            return id;
-    if (!ARRAY_RESERVE(siblings->dirs, siblings->capacity, siblings->count + 1))
-        return 0;
-    siblings->dirs[siblings->count] =
-        (struct dir){.path = path, .length = length, .next_in_bucket = *bucket};
-    return *bucket = (uint32_t)siblings->count++;
+    return siblings->index.path_of(siblings->index.context, name, path) < 0
+               ? NULL
+               : strrchr(path, '/') + 1;
 }
 
-static void activate(struct siblings *siblings, uint32_t id)
+static uint32_t oldest_recent(const struct dir *dir)
 {
-    struct dir *dir = &siblings->dirs[id];
-    if (!dir->active && dir->uses > 1) {
-        dir->active = true;
+    return dir->uses - (uint32_t)min_u64(dir->uses, RECENT);
+}
+
+/* The same for the oldest of a directory's recent names that lives, which goes to `name`. */
+static char *recent_entry(const struct siblings *siblings, const struct dir *dir, uint32_t *name,
+                          char path[static SHORT_PATH_MAX])
+{
+    char *entry = NULL;
+    for (uint32_t use = oldest_recent(dir); !entry && use < dir->uses; use++)
+        entry = entry_of(siblings, *name = dir->recent[use % RECENT], path);
+    return entry;
+}
+
+static uint32_t age_of(const struct siblings *siblings, const struct dir *dir)
+{
+    return siblings->clock - dir->last_event;
+}
+
+/* The entry of a directory. A new one takes the place of the longest unused, unless all are busy.
+ */
+static struct dir *find_dir(struct siblings *siblings, uint64_t hash)
+{
+    struct dir *spare = NULL;
+    for (size_t way = 0; way < WAYS; way++) {
+        struct dir *dir = &siblings->dirs[(hash + way) % SIBLINGS_DIRS];
+        if (dir->hash == hash)
+            return dir;
+        if (!dir->hash) { /* entries never become empty again, so it is not further on */
+            spare = dir;
+            break;
+        }
+        if (!dir->is_active && !dir->is_being_listed &&
+            (!spare || age_of(siblings, dir) > age_of(siblings, spare)))
+            spare = dir;
+    }
+    if (spare) {
+        drop_listing(siblings, spare);
+        *spare = (struct dir){.hash = hash, .first_event = siblings->clock};
+    }
+    return spare;
+}
+
+/* One file is no reason to look at its directory. */
+static void activate(struct siblings *siblings, struct dir *dir)
+{
+    if (!dir->is_active && dir->uses > 1) {
+        dir->is_active = true;
         dir->next_active = siblings->active;
-        siblings->active = id;
+        siblings->active = dir;
     }
 }
 
@@ -90,44 +150,56 @@ static uint64_t typical_size(const struct dir *dir)
     return dir->opens ? dir->opened_bytes / dir->opens : 0;
 }
 
-/* Whether the job reads enough of these files for all of each to be worth having. */
-static void judge_thoroughness(struct dir *dir)
+/* More of each file is wanted than before, so all are to be guessed again. */
+static void start_over(struct dir *dir)
 {
-    bool was = dir->thorough;
-    dir->thorough = dir->revisits >= (dir->opens > RECENT ? 1 : 2) ||
-                    (dir->wholes && 4 * dir->wholes >= dir->opens);
-    if (dir->thorough && !was && dir->order && typical_size(dir) > SMALL_FILE) {
+    dir->is_exhausted = false;
+    if (dir->order)
         order_start_over(dir->order);
-        dir->guesses = dir->hits = 0;
+}
+
+/* Decides whether the job reads enough of these files for all of each to be worth having. */
+static void update_extent(struct dir *dir)
+{
+    bool was_read_whole = dir->is_read_whole;
+    dir->is_read_whole = dir->revisits >= (dir->opens > RECENT ? 1 : 2) ||
+                         (dir->wholes && 4 * (uint64_t)dir->wholes >= dir->opens);
+    if (dir->is_read_whole && !was_read_whole && typical_size(dir) > SMALL_FILE) {
+        start_over(dir);
+        if (dir->order)
+            dir->guesses = dir->hits = 0;
     }
 }
 
-void siblings_saw(struct siblings *siblings, uint32_t id, enum sighting what, const char *path,
-                  uint64_t size)
+void siblings_observe(struct siblings *siblings, enum dir_event what, uint32_t name, uint64_t size)
 {
-    if (!id)
+    char path[SHORT_PATH_MAX];
+    const char *entry = entry_of(siblings, name, path);
+    struct dir *dir =
+        entry ? find_dir(siblings, max_u64(1, hash_text(path, (size_t)(entry - path)))) : NULL;
+    if (!dir)
         return;
-    struct dir *dir = &siblings->dirs[id];
+    dir->events++;
+    dir->last_event = ++siblings->clock;
     switch (what) {
     case SAW_USE:
-        dir->recent[dir->uses++ % RECENT] = path + dir->length;
+        dir->recent[dir->uses++ % RECENT] = name;
         if (dir->order)
-            order_visit(dir->order, path + dir->length);
+            order_visit(dir->order, entry);
         break;
     case SAW_OPEN:
-        if (!dir->opens++ && dir->order) /* attributes are no longer enough */
-            order_start_over(dir->order);
+        if (!dir->opens++) /* attributes are no longer enough */
+            start_over(dir);
         dir->opened_bytes += size;
         break;
     case SAW_HIT:
         dir->hits++;
         break;
     case SAW_MISS:
-        dir->misses++;
         dir->credit += MISS_WORTH;
         break;
     case SAW_DEPTH:
-        dir->deep = true;
+        dir->is_read_deep = true;
         break;
     case SAW_REVISIT:
         dir->revisits++;
@@ -137,85 +209,148 @@ void siblings_saw(struct siblings *siblings, uint32_t id, enum sighting what, co
         dir->credit += 2 * (int64_t)size;
         break;
     }
-    judge_thoroughness(dir);
-    activate(siblings, id);
+    update_extent(dir);
+    activate(siblings, dir);
 }
 
-static uint32_t listing_wanted(const struct siblings *siblings, const struct dir *dir)
+/* Whether the job has stayed away from a directory for IDLE_GAPS times its mean gap between events.
+ * Going by age alone would make a job that shuffles many directories list them over and over. */
+static bool is_idle(const struct siblings *siblings, const struct dir *dir)
 {
-    uint64_t limit = dir->listed_up_to ? 8 * (uint64_t)dir->listed_up_to : FIRST_LISTING;
-    bool earned = !dir->listed_up_to || dir->uses * ENTRIES_PER_USE >= limit;
-    return !dir->listing && !dir->complete && earned && siblings->entries + limit / 2 <= MAX_ENTRIES
-               ? (uint32_t)limit
-               : 0;
+    return (uint64_t)age_of(siblings, dir) * dir->events >
+           (uint64_t)IDLE_GAPS * (dir->last_event - dir->first_event);
+}
+
+/* Drops listings that are of no more use, until `wanted` bytes are free or it has tried enough. */
+static void make_room(struct siblings *siblings, int64_t wanted)
+{
+    struct dir *dir;
+    for (int step = 0;
+         step < EVICTION_STEPS && siblings->room < wanted && (dir = TAILQ_FIRST(&siblings->listed));
+         step++) {
+        dir->is_exhausted = order_is_exhausted(dir->order);
+        if (dir->is_exhausted || is_idle(siblings, dir)) {
+            drop_listing(siblings, dir);
+            dir->guesses = dir->hits = 0; /* a new listing would offer the same again */
+        } else {
+            TAILQ_REMOVE(&siblings->listed, dir, listed);
+            TAILQ_INSERT_TAIL(&siblings->listed, dir, listed);
+        }
+    }
+}
+
+/* Whether a listing could be of use, and the job has used enough files since the last to pay for
+ * it. The factors allow for entries that no listing has reached yet. */
+static bool has_earned_listing(const struct dir *dir)
+{
+    if (dir->is_being_listed || dir->is_exhausted ||
+        (dir->order && !dir->is_cut && !dir->is_too_large))
+        return false;
+    uint64_t cost = (uint64_t)dir->entries * (dir->is_too_large ? 2 : dir->is_cut ? 8 : 1);
+    return (uint64_t)(dir->uses - dir->paid_uses) * ENTRIES_PER_USE > cost;
+}
+
+/* Makes the task. Returns 0, -ENOENT if it would be of no use, or -ENOMEM if there is no room. */
+static int start_listing(struct siblings *siblings, struct dir *dir, struct task *task)
+{
+    char path[SHORT_PATH_MAX];
+    uint32_t name = 0;
+    const char *entry = recent_entry(siblings, dir, &name, path);
+    struct listing_request request = {.max_entries = dir->paid_uses ? UINT32_MAX : FIRST_LISTING,
+                                      .anchor = entry,
+                                      .budget = &siblings->room};
+    if (!entry || (dir->order && dir->is_too_large && !order_wants_stretch(dir->order, &request)))
+        return -ENOENT;
+    struct listing *listing = listing_new(request);
+    if (!listing)
+        return -ENOMEM;
+    make_room(siblings, dir->is_too_large ? 2 * SIBLINGS_STRETCH_BYTES : SIBLINGS_STRETCH_BYTES);
+    if (siblings->room < LEAST_ROOM)
+        drop_listing(siblings, dir);
+    int64_t room = siblings->room;
+    if (room < LEAST_ROOM) {
+        listing_free(listing);
+        return -ENOMEM;
+    }
+    /* Some is left over, so that several large directories can be in use at a time. */
+    listing->request.max_bytes = (uint32_t)min_u64(SIBLINGS_STRETCH_BYTES, (uint64_t)room / 3 * 2);
+    dir->is_being_listed = true;
+    *task = (struct task){.kind = TASK_LIST,
+                          .name = name,
+                          .tag = (size_t)(dir - siblings->dirs),
+                          .is_guess = true,
+                          .listing = listing};
+    return 0;
 }
 
 bool siblings_next_listing(struct siblings *siblings, struct task *task)
 {
-    for (uint32_t id = siblings->active; id; id = siblings->dirs[id].next_active) {
-        struct dir *dir = &siblings->dirs[id];
-        uint32_t limit = listing_wanted(siblings, dir);
-        if (limit) {
-            dir->listing = true;
-            *task = (struct task){.kind = TASK_LIST,
-                                  .name = id,
-                                  .guess = true,
-                                  .length = limit,
-                                  .sibling = dir->path};
-            return true;
-        }
-    }
-    return false;
+    int error = -ENOENT;
+    for (struct dir *dir = siblings->active; dir && error == -ENOENT; dir = dir->next_active)
+        if (has_earned_listing(dir))
+            error = start_listing(siblings, dir, task);
+    return !error;
 }
 
-void siblings_listed(struct siblings *siblings, uint32_t id, struct listing listing)
+void siblings_listed(struct siblings *siblings, const struct task *task)
 {
-    struct dir *dir = &siblings->dirs[id];
-    siblings->entries += listing.count;
-    siblings->entries -= dir->order ? order_count(dir->order) : 0;
-    order_free(dir->order);
-    dir->order = order_new(listing);
-    dir->listing = false;
-    dir->complete = listing.complete || !dir->order;
-    dir->listed_up_to = listing.count;
-    for (uint64_t use = dir->uses - min_u64(dir->uses, RECENT); dir->order && use < dir->uses;
-         use++)
-        order_visit(dir->order, dir->recent[use % RECENT]);
-    activate(siblings, id);
+    struct dir *dir = &siblings->dirs[task->tag];
+    struct listing *listing = task->listing;
+    drop_listing(siblings, dir);
+    dir->is_being_listed = dir->is_exhausted = false;
+    dir->is_cut = listing->has_more && !listing->is_full;
+    dir->is_too_large = listing->is_full || listing->request.range != LIST_FROM_START;
+    dir->entries = (uint32_t)max_u64(dir->entries, listing->scanned);
+    dir->paid_uses = dir->uses;
+    if (!(dir->order = order_new(listing)))
+        return;
+    TAILQ_INSERT_TAIL(&siblings->listed, dir, listed);
+    for (uint32_t use = oldest_recent(dir); use < dir->uses; use++) {
+        char path[SHORT_PATH_MAX];
+        const char *entry = entry_of(siblings, dir->recent[use % RECENT], path);
+        if (entry)
+            order_visit(dir->order, entry);
+    }
+    activate(siblings, dir);
 }
 
 static enum extent extent_for(const struct dir *dir)
 {
     if (!dir->opens)
         return EXTENT_ATTRS;
-    if (dir->thorough)
+    if (dir->is_read_whole)
         return EXTENT_WHOLE;
-    return dir->deep || typical_size(dir) <= SMALL_FILE ? EXTENT_HEAD : EXTENT_PEEK;
+    return dir->is_read_deep || typical_size(dir) <= SMALL_FILE ? EXTENT_HEAD : EXTENT_PEEK;
 }
 
+/* The next entry to guess, at a cost of `cost` bytes, or NULL if the budget allows none. */
 static const char *offer(struct dir *dir, uint64_t cost, bool only_soon)
 {
+    uint64_t uses = dir->uses;
     bool is_opened_anew = extent_for(dir) != EXTENT_WHOLE && typical_size(dir) > SMALL_FILE;
-    uint64_t window = min_u64(min_u64(is_opened_anew ? NEAR_FILES : WINDOW_FILES, 4 * dir->uses),
+    uint64_t window = min_u64(min_u64(is_opened_anew ? NEAR_FILES : WINDOW_FILES, 4 * uses),
                               1 + WINDOW_BYTES / (cost + 1));
     uint64_t unused = dir->guesses - min_u64(dir->guesses, dir->hits);
-    if (!dir->order || (cost > SMALL_FILE && dir->credit <= 0))
+    if (cost > SMALL_FILE && dir->credit <= 0)
         return NULL;
     if (order_is_steady(dir->order))
         return unused < window + dir->hits ? order_offer(dir->order, (uint32_t)window) : NULL;
-    uint64_t allowed =
-        2 * dir->uses + SHUFFLE_BOLDNESS * dir->uses * dir->uses / (order_count(dir->order) + 1);
+    uint64_t allowed = 2 * uses + SHUFFLE_BOLDNESS * uses * uses / ((uint64_t)dir->entries + 1);
     return !only_soon && unused < allowed ? order_offer(dir->order, 0) : NULL;
 }
 
-static bool guess_in(struct dir *dir, bool only_soon, struct guess *guess)
+static bool guess_in(struct siblings *siblings, struct dir *dir, bool only_soon,
+                     struct guess *guess)
 {
+    uint32_t name;
+    char *last_part = dir->order ? recent_entry(siblings, dir, &name, guess->path) : NULL;
     guess->extent = extent_for(dir);
     uint64_t cost = guess->extent == EXTENT_WHOLE ? typical_size(dir) : BLOCK_SIZE;
-    for (const char *entry; (entry = offer(dir, cost, only_soon));) {
-        if (snprintf(guess->path, sizeof guess->path, "%.*s%s", (int)dir->length, dir->path,
-                     entry) >= (int)sizeof guess->path)
+    for (const char *entry; last_part && (entry = offer(dir, cost, only_soon));) {
+        size_t size = strlen(entry) + 1;
+        if ((size_t)(last_part - guess->path) + size > sizeof guess->path)
             continue;
+        memcpy(last_part, entry, size);
         guess->max_size = 4 * typical_size(dir) + MIB;
         guess->soon = order_is_steady(dir->order);
         dir->guesses++;
@@ -227,12 +362,10 @@ static bool guess_in(struct dir *dir, bool only_soon, struct guess *guess)
 
 bool siblings_guess(struct siblings *siblings, bool only_soon, struct guess *guess)
 {
-    while (siblings->active) {
-        struct dir *dir = &siblings->dirs[siblings->active];
-        if (guess_in(dir, only_soon, guess))
+    for (struct dir *dir; (dir = siblings->active); siblings->active = dir->next_active) {
+        if (guess_in(siblings, dir, only_soon, guess))
             return true;
-        dir->active = false;
-        siblings->active = dir->next_active;
+        dir->is_active = false;
     }
     return false;
 }

@@ -1,22 +1,29 @@
-/* Guessing from directories: a job that has used some files of one is likely to use their siblings,
- * and as much of each. Guesses earn more budget when they are used, and use it up when they are
- * not. */
+/* The predictor that guesses from directories: a job that has used some files of one is likely to
+ * use their siblings, and as much of each. Guesses earn more budget when they are used, and use it
+ * up when they are not.
+ *
+ * No number or size of directories ends the guessing. Beyond the limits below, the directories that
+ * the job has left are forgotten, and large ones are listed a stretch at a time. */
 #pragma once
 
-#include "prefetch/policy.h"
+#include "prefetch/predictor.h"
 
-/* What a miss is reckoned to cost, in bytes that could have been fetched in parallel meanwhile. */
+enum {
+    SIBLINGS_DIRS = 1 << 14,
+    SIBLINGS_LISTING_BYTES = 6 * MIB,     /* for all listings together */
+    SIBLINGS_STRETCH_BYTES = 5 * MIB / 2, /* for one, which is about 100,000 entries */
+};
+
+/* What a miss is taken to cost, in bytes that could have been fetched in parallel meanwhile. */
 enum { MISS_WORTH = 16 * MIB };
 
 struct siblings;
 
-struct siblings *siblings_new(void);
+/* NULL if memory runs out. */
+struct siblings *siblings_new(struct index_view index);
 void siblings_free(struct siblings *siblings);
 
-/* The number of the directory that holds `path`, or 0. `path` must outlive `siblings`. */
-uint32_t siblings_dir(struct siblings *siblings, const char *path);
-
-enum sighting {
+enum dir_event {
     SAW_USE,     /* a file is opened or looked at for the first time */
     SAW_OPEN,    /* opened for the first time */
     SAW_HIT,     /* a guess is used */
@@ -26,19 +33,14 @@ enum sighting {
     SAW_WHOLE,   /* a file has turned out to be wanted whole */
 };
 
-/* `size` is the file's. `path` must outlive `siblings`. */
-void siblings_saw(struct siblings *siblings, uint32_t dir, enum sighting what, const char *path,
-                  uint64_t size);
+/* Counts an event towards the directory of `name`, a file of `size` bytes. */
+void siblings_observe(struct siblings *siblings, enum dir_event what, uint32_t name, uint64_t size);
 
+/* Whether a directory is to be listed. If so, `task` is its TASK_LIST. */
 bool siblings_next_listing(struct siblings *siblings, struct task *task);
-void siblings_listed(struct siblings *siblings, uint32_t dir, struct listing listing);
 
-struct guess {
-    char path[SHORT_PATH_MAX];
-    enum extent extent;
-    uint64_t max_size; /* a larger file is not like the others, and only its head is wanted */
-    bool soon;         /* the job is about to get there, so even the page cache would keep it */
-};
+/* Takes such a task back, with its listing finished. */
+void siblings_listed(struct siblings *siblings, const struct task *task);
 
-/* With `only_soon`, passes over directories that the job goes through in no order. */
+/* Whether there is a guess. With `only_soon`, it passes over directories that the job shuffles. */
 bool siblings_guess(struct siblings *siblings, bool only_soon, struct guess *guess);

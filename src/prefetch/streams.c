@@ -7,10 +7,11 @@ enum {
     LOOK_BACK = 4 * MIB, /* threads that share a reader's work arrive a little out of order */
 };
 
-static struct stream *find(struct streams *streams, const struct event *read, enum warmth warmth)
+static struct stream *find(struct streams *streams, const struct event *read,
+                           enum page_cache_use page_cache)
 {
     for (struct stream *stream = streams->items; stream < streams->items + MAX_STREAMS; stream++)
-        if (stream->ahead.name == read->name && stream->ahead.warmth == warmth &&
+        if (stream->ahead.name == read->name && stream->ahead.page_cache == page_cache &&
             read->offset + LOOK_BACK >= stream->position &&
             read->offset <= max_u64(stream->ahead.end, stream->position) + LOOK_BACK)
             return stream;
@@ -29,15 +30,15 @@ static struct stream *least_recent(struct streams *streams)
 bool streams_read(struct streams *streams, const struct event *read, uint64_t size,
                   uint64_t max_window)
 {
-    enum warmth warmth = read->flags & EVENT_UNSEEN ? WARM_ALWAYS : WARM_IF_FULL;
+    enum page_cache_use page_cache = read->flags & EVENT_UNSEEN ? WARM_ALWAYS : WARM_IF_FULL;
     uint64_t end = read->offset + read->length;
-    struct stream *stream = find(streams, read, warmth);
+    struct stream *stream = find(streams, read, page_cache);
     bool covered = stream && end <= stream->ahead.next;
     if (read->streak < LONG_STREAK)
         return covered;
     if (!stream) {
         stream = least_recent(streams);
-        *stream = (struct stream){.ahead = {.name = read->name, .warmth = warmth}};
+        *stream = (struct stream){.ahead = {.name = read->name, .page_cache = page_cache}};
     }
     stream->touched = ++streams->clock;
     stream->position = end;
@@ -51,24 +52,24 @@ bool streams_read(struct streams *streams, const struct event *read, uint64_t si
     return covered;
 }
 
-static uint64_t in_hand(const struct stream *stream)
+static uint64_t lead_of(const struct stream *stream)
 {
     return stream->ahead.next - min_u64(stream->ahead.next, stream->position);
 }
 
 bool streams_take(struct streams *streams, uint32_t max_length, struct task *task)
 {
-    struct stream *neediest = NULL;
+    struct stream *closest = NULL;
     for (struct stream *stream = streams->items; stream < streams->items + MAX_STREAMS; stream++)
         if (stream->ahead.next < stream->ahead.end &&
-            (!neediest || in_hand(stream) < in_hand(neediest)))
-            neediest = stream;
-    return neediest && span_take(&neediest->ahead, max_length, task);
+            (!closest || lead_of(stream) < lead_of(closest)))
+            closest = stream;
+    return closest && span_take(&closest->ahead, max_length, task);
 }
 
-void streams_pause(struct streams *streams, uint32_t name, enum warmth warmth)
+void streams_pause(struct streams *streams, uint32_t name, enum page_cache_use page_cache)
 {
     for (struct stream *stream = streams->items; stream < streams->items + MAX_STREAMS; stream++)
-        if (stream->ahead.name == name && stream->ahead.warmth <= warmth)
+        if (stream->ahead.name == name && stream->ahead.page_cache <= page_cache)
             stream->ahead.end = min_u64(stream->ahead.end, stream->ahead.next);
 }

@@ -1,6 +1,9 @@
 #include "prefetch/watch.h"
 
-#include <fcntl.h>
+#include "sys/cleanup.h"
+#include "sys/proc.h"
+
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -30,20 +33,19 @@ void watch_event(struct watch *watch, const struct event *event)
     }
 }
 
-static bool read_offset(const struct watched *watched, uint64_t *offset)
+static int read_offset(const struct watched *watched, uint64_t *offset)
 {
     char text[64];
-    snprintf(text, sizeof text, "/proc/%u/fdinfo/%u", watched->pid, watched->fd);
-    int fd = open(text, O_RDONLY | O_CLOEXEC);
+    snprintf(text, sizeof text, "fdinfo/%u", watched->fd);
+    AUTO_CLOSE int fd = proc_open((pid_t)watched->pid, text);
     if (fd < 0)
-        return false;
+        return fd;
     ssize_t got = read(fd, text, sizeof text - 1);
-    close(fd);
     text[got > 0 ? got : 0] = '\0';
     if (strncmp(text, "pos:", strlen("pos:")) != 0)
-        return false;
+        return -ENODATA;
     *offset = strtoull(text + strlen("pos:"), NULL, 10);
-    return true;
+    return 0;
 }
 
 size_t watch_poll(struct watch *watch, struct event reads[static MAX_WATCHED])
@@ -52,7 +54,7 @@ size_t watch_poll(struct watch *watch, struct event reads[static MAX_WATCHED])
     for (uint32_t index = watch->count; index-- > 0;) {
         struct watched *watched = &watch->items[index];
         uint64_t offset;
-        if (!read_offset(watched, &offset)) {
+        if (read_offset(watched, &offset) < 0) {
             forget(watch, index);
             continue;
         }

@@ -6,10 +6,12 @@
 enum { MAX_WATCHED = 64 };
 
 struct watched {
-    uint32_t name, pid, fd, advances;
+    uint32_t name, pid, fd;
+    uint32_t advances; /* polls in a row at which it had moved forward */
     uint64_t offset, streak;
 };
 
+/* Starts as all zeros. Beyond MAX_WATCHED readers, new ones take the others' places in turn. */
 struct watch {
     struct watched items[MAX_WATCHED];
     uint32_t count, next_victim;

@@ -1,17 +1,12 @@
 #include "stage/gather.h"
 
 #include "util/array.h"
-#include "util/clock.h"
+#include "util/cleanup.h"
 #include "util/files.h"
 #include "util/paths.h"
 #include "util/pool.h"
 
-#include <dirent.h>
-#include <errno.h>
 #include <fcntl.h>
-#include <pthread.h>
-#include <stdlib.h>
-#include <string.h>
 
 enum { THREADS = 64 };
 
@@ -21,7 +16,7 @@ struct level {
     size_t first;
     struct string_list *names; /* of each directory */
     pthread_t caller;
-    _Atomic bool failed, late;
+    _Atomic bool failed, late; /* any thread sets these; each writes only its own item otherwise */
 };
 
 static bool matches_any(const struct string_list *globs, const char *path)
@@ -32,13 +27,14 @@ static bool matches_any(const struct string_list *globs, const char *path)
     return false;
 }
 
+/* Reports progress, and says whether to go on. The roots are looked at however late it is. */
 static bool goes_on(struct level *level, size_t index)
 {
     const struct gathering *gathering = level->gathering;
     if (gathering->progress && pthread_equal(pthread_self(), level->caller))
         gathering->progress(gathering->context, level->first + index);
     if (gathering->is_stopped ||
-        (gathering->deadline > 0 && level->first && clock_now() > gathering->deadline))
+        (gathering->until && level->first && !time_until(gathering->until)))
         level->late = true;
     return !level->late;
 }
@@ -51,6 +47,7 @@ static bool is_own_ancestor(const struct gathering *gathering, const struct foun
     return false;
 }
 
+/* Gets an item's attributes and, where links are involved, its real path. */
 static int resolve(const struct gathering *gathering, struct found *item, struct attrs *attrs)
 {
     const struct found *parent = item->parent == SIZE_MAX ? NULL : &gathering->items[item->parent];
@@ -69,7 +66,7 @@ static int resolve(const struct gathering *gathering, struct found *item, struct
     return S_ISLNK(attrs->mode) ? attrs_get(AT_FDCWD, real, 0, attrs) : 0;
 }
 
-/* A link that leads nowhere, and a file that has just gone, are nobody's fault. */
+/* Below a root, a dangling link or a file that has just gone is left out without an error. */
 static void look_at(void *context, size_t index)
 {
     struct level *level = context;
@@ -107,71 +104,70 @@ static void list(void *context, size_t index)
     struct string_list *names = &level->names[index];
     if (!S_ISDIR(item->mode) || !goes_on(level, index))
         return;
-    DIR *dir = opendir(item->path);
+    AUTO_CLOSEDIR DIR *dir = opendir(item->path);
     for (const struct dirent *entry; dir && (errno = 0, entry = readdir(dir));)
         if (!is_dot_or_dots(entry->d_name) &&
             !string_list_addf(names, "%s/%s", item->path[1] ? item->path : "", entry->d_name))
             level->failed = true;
     item->error = -errno;
-    if (dir)
-        closedir(dir);
     if (names->count)
         qsort((void *)names->items, names->count, sizeof *names->items, by_name);
 }
 
-/* Takes over `path`. */
-static bool add(struct gathering *gathering, char *path, size_t parent)
+/* Takes over `path`, which is NULL if making it failed. */
+static int add(struct gathering *gathering, char *path, size_t parent)
 {
     if (!path || !ARRAY_RESERVE(gathering->items, gathering->capacity, gathering->count + 1)) {
         free(path);
-        return false;
+        return -ENOMEM;
     }
     gathering->items[gathering->count++] = (struct found){.path = path, .parent = parent};
-    return true;
+    return 0;
 }
 
-static bool descend(struct gathering *gathering, size_t first)
+/* Looks at the items from `first` on, and appends the next level. */
+static int descend(struct gathering *gathering, size_t first)
 {
     size_t count = gathering->count - first;
-    struct level level = {gathering,      first, calloc(count, sizeof *level.names),
-                          pthread_self(), false, false};
-    if (!level.names)
-        return false;
+    AUTO_FREE struct string_list *names = calloc(count, sizeof *names);
+    struct level level = {gathering, first, names, pthread_self(), false, false};
+    if (!names)
+        return -ENOMEM;
     pool_run(count, THREADS, look_at, &level);
     pool_run(count, THREADS, list, &level);
     for (size_t i = 0; i < count; i++) {
         const struct found *item = &gathering->items[first + i];
         gathering->files += found_is_file(item);
         gathering->bytes += found_is_file(item) ? item->size : 0;
-        for (size_t j = 0; j < level.names[i].count; j++) {
-            level.failed = !add(gathering, level.names[i].items[j], first + i) || level.failed;
-            level.names[i].items[j] = NULL;
-        }
-        string_list_clear(&level.names[i]);
+        for (size_t j = 0; j < names[i].count; j++)
+            if (add(gathering, TAKE(names[i].items[j]), first + i) < 0)
+                level.failed = true;
+        string_list_clear(&names[i]);
     }
-    free(level.names);
     gathering->is_cut_short |= level.late;
-    return !level.failed;
+    return level.failed ? -ENOMEM : 0;
 }
 
-bool gather(struct gathering *gathering, const struct string_list *roots)
+static int gather_roots(struct gathering *gathering, const char *const *roots, size_t count)
 {
-    bool fine = true;
-    for (size_t i = 0; fine && i < roots->count; i++)
-        fine = add(gathering, strdup(roots->items[i]), SIZE_MAX);
-    for (size_t first = 0, end; fine && first < gathering->count; first = end) {
+    int error = 0;
+    for (size_t i = 0; !error && i < count; i++)
+        error = add(gathering, strdup(roots[i]), SIZE_MAX);
+    for (size_t first = 0, end; !error && first < gathering->count; first = end) {
         end = gathering->count;
-        fine = descend(gathering, first);
+        error = descend(gathering, first);
     }
-    return fine;
+    return error;
 }
 
-bool gather_one(struct gathering *gathering, const char *root)
+int gather_paths(struct gathering *gathering, const struct string_list *roots)
 {
-    struct string_list roots = {0};
-    bool fine = string_list_add(&roots, root) && gather(gathering, &roots);
-    string_list_clear(&roots);
-    return fine;
+    return gather_roots(gathering, (const char *const *)roots->items, roots->count);
+}
+
+int gather_path(struct gathering *gathering, const char *root)
+{
+    return gather_roots(gathering, &root, 1);
 }
 
 const char *found_below_root(const struct gathering *gathering, const struct found *found)

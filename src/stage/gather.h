@@ -1,9 +1,12 @@
-/* The files under some paths, found with many requests in flight. */
+/* Gathering: finding the files under some paths, a level at a time and with many requests in
+ * flight. */
 #pragma once
 
 #include "sys/attrs.h"
+#include "sys/clock.h"
 #include "util/strings.h"
 
+/* A file or directory. */
 struct found {
     char *path;    /* its root's real path, and the names from there */
     char *real;    /* free of links; NULL if that is `path` */
@@ -18,29 +21,46 @@ struct found {
 /* Set the first fields, and leave the rest zero. */
 struct gathering {
     const struct string_list *includes, *excludes; /* globs; may be NULL */
-    double deadline;                               /* by clock_now, or 0 */
+    usec_t until;    /* on time_now; it is cut short then. 0 for never */
+    double deadline; /* by clock_now, or 0 */
     void (*progress)(void *context, size_t count); /* called in the caller's thread; may be NULL */
     void *context;
     bool keeps_links;        /* below a root they are not followed, and special files count too */
-    _Atomic bool is_stopped; /* as by the deadline; for `progress` to set */
+    _Atomic bool is_stopped; /* `progress` may set this to cut it short; any thread reads it */
 
     struct found *items; /* the roots as given, and then each level by directory and name */
     size_t count, capacity;
     uint64_t files, bytes;
-    bool is_cut_short; /* by the deadline, or `is_stopped` */
+    bool is_cut_short; /* by `until` or `is_stopped` */
 };
 
-/* False if memory runs out. */
-bool gather(struct gathering *gathering, const struct string_list *roots);
-bool gather_one(struct gathering *gathering, const char *root);
+/* Fills in the items. Returns 0 or -ENOMEM; what goes wrong with a path is in its item. */
+int gather_paths(struct gathering *gathering, const struct string_list *roots);
+
+/* The same for one root. */
+int gather_path(struct gathering *gathering, const char *root);
+
+static inline bool gather(struct gathering *gathering, const struct string_list *roots)
+{
+    gathering->until = usec_from_seconds(gathering->deadline);
+    return gather_paths(gathering, roots) == 0;
+}
+
+static inline bool gather_one(struct gathering *gathering, const char *root)
+{
+    return gather_path(gathering, root) == 0;
+}
+
+/* Frees the items. */
 void gathering_free(struct gathering *gathering);
 
+/* The item's path, free of links. */
 static inline const char *found_real(const struct found *found)
 {
     return found->real ? found->real : found->path;
 }
 
-/* The path of an item that is not the root, from the only root. */
+/* The path of an item relative to the root, where there is one root and this is not it. */
 const char *found_below_root(const struct gathering *gathering, const struct found *found);
 
 /* Whether a file that has `attrs` now is still as it was found. */

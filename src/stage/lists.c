@@ -1,15 +1,14 @@
 #include "stage/lists.h"
 
+#include "util/cleanup.h"
 #include "util/expand.h"
 #include "util/text.h"
 
 #include <ctype.h>
-#include <errno.h>
+#include <libgen.h>
 #include <limits.h>
 #include <search.h>
 #include <stdint.h>
-#include <stdlib.h>
-#include <string.h>
 #include <strings.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -31,16 +30,21 @@ struct reader {
     FILE *file;
     const char *dir;
     struct string_list *out;
-    void *seen; /* a tree of the texts in `out` */
-    char head[HEAD + 1], line[LONGEST_LINE], base[PATH_MAX];
-    size_t head_length, at, number, blanks;
+    void *seen;          /* a tree of the texts in `out` */
+    const char *problem; /* ends the reading */
+
+    char head[HEAD + 1]; /* the start of the list, which shows its format */
+    size_t head_length, at;
+    char line[LONGEST_LINE];
+    size_t number, blanks; /* of the line, and of empty ones in a row */
     uint64_t bytes;
+    char base[PATH_MAX]; /* what relative paths are from, with its slash; may be empty */
     bool has_base;
-    const char *problem;
 
     /* Of the STAR table at hand. */
-    int labels, column;
-    size_t rank;
+    int labels;  /* how many it has had; -1 outside a loop */
+    int column;  /* the best that names files */
+    size_t rank; /* of that in `columns`, or COLUMNS if there is none */
 };
 
 static int next_byte(struct reader *reader)
@@ -67,10 +71,11 @@ static char *next_line(struct reader *reader, char separator)
         reader->problem = too_large;
     if (reader->problem || (byte == EOF && !length))
         return NULL;
-    return reader->line + /* where two files were joined, there is a further mark */
+    return reader->line + /* a byte order mark is also left where two files were joined */
            (starts_with(reader->line, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0);
 }
 
+/* Finds the directory that a relative path is from; see list_parse. */
 static void find_base(struct reader *reader, const char *path)
 {
     char whole[PATH_MAX + LONGEST_LINE];
@@ -147,12 +152,11 @@ static void take_plain(struct reader *reader, char *line)
     size_t length = strlen(line);
     line[length -= length && line[length - 1] == '\r'] = '\0';
     char *path = bare_path(memcpy(typed, line, length + 1));
-    char *at_home = *path == '~' && strchr(path, '/') ? expand_tilde(path) : NULL;
+    AUTO_FREE char *at_home = *path == '~' && strchr(path, '/') ? expand_tilde(path) : NULL;
     path = at_home ? at_home : path;
     add(reader, strcmp(path, line) == 0 || (line[strspn(line, BLANKS)] && exists(reader, line))
                     ? line
                     : path);
-    free(at_home);
 }
 
 static char *next_word(char **rest)
@@ -177,7 +181,8 @@ static void take_image(struct reader *reader, char *value)
     add(reader, value[digits] == '@' ? value + digits + 1 : value);
 }
 
-/* A row may start with a path such as data_2024/a.mrc. */
+/* Whether a line opens a block of data. A row may start alike, with a path such as data_2024/a.mrc.
+ */
 static bool opens_block(const char *word, const char *rest)
 {
     rest += strspn(rest, BLANKS);
@@ -210,7 +215,8 @@ static void take_star(struct reader *reader, char *line)
     }
 }
 
-/* The first line that is no comment opens a block of data, and a table follows. */
+/* In a STAR file, the first line that is not a comment opens a block of data, and a table follows.
+ */
 static bool is_star(const char *text)
 {
     while (*(text += strspn(text, BLANKS "\n")) == '#')
@@ -227,6 +233,7 @@ static bool is_star(const char *text)
     return false;
 }
 
+/* The texts in the tree belong to the list. */
 static void keep(void *text)
 {
     (void)text;
@@ -264,23 +271,29 @@ static void read_all(struct reader *reader)
     }
 }
 
-bool list_read(FILE *file, const char *dir, struct string_list *out,
-               char problem[static LIST_PROBLEM])
+int list_parse(FILE *file, const char *dir, struct string_list *out, struct error *error)
 {
-    struct reader *reader = calloc(1, sizeof *reader);
-    snprintf(problem, LIST_PROBLEM, "%s", strerror(ENOMEM));
+    AUTO_FREE struct reader *reader = calloc(1, sizeof *reader);
     if (!reader)
-        return false;
+        return error_set(error, -ENOMEM, "%s", strerror(ENOMEM));
     reader->file = file;
     reader->dir = dir;
     reader->out = out;
     read_all(reader);
-    bool fine = !reader->problem;
-    if (!fine && reader->number && !ferror(file))
-        snprintf(problem, LIST_PROBLEM, "line %zu: %s", reader->number, reader->problem);
-    else if (!fine)
-        snprintf(problem, LIST_PROBLEM, "%s", reader->problem);
     tdestroy(reader->seen, keep);
-    free(reader);
-    return fine;
+    if (!reader->problem)
+        return 0;
+    if (!reader->number || ferror(reader->file))
+        return error_set(error, -EINVAL, "%s", reader->problem);
+    return error_set(error, -EINVAL, "line %zu: %s", reader->number, reader->problem);
+}
+
+int list_read(const char *name, struct string_list *out, struct error *error)
+{
+    bool is_stdin = strcmp(name, "-") == 0;
+    AUTO_FCLOSE FILE *file = is_stdin ? NULL : fopen(name, "re");
+    AUTO_FREE char *path = file || is_stdin ? absolute_path(name) : NULL;
+    if (!path)
+        return error_set(error, -errno, "%s", strerror(errno));
+    return list_parse(is_stdin ? stdin : file, dirname(path), out, error);
 }

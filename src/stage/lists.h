@@ -1,14 +1,15 @@
-/* Lists of paths as people make them, and RELION's STAR files. */
+/* Reading lists of paths: plain ones as people make them, and RELION's STAR files. */
 #pragma once
 
+#include "util/error.h"
 #include "util/strings.h"
 
 #include <stdio.h>
 
-enum { LIST_PROBLEM = 160 };
+/* Adds each path of a list, once and in order. Relative paths are from the working directory if the
+ * first of them is found there. Otherwise they are from `dir`, or the nearest directory above it
+ * where that is found. Returns 0, or a negative errno with the cause in `error`. */
+int list_parse(FILE *file, const char *dir, struct string_list *out, struct error *error);
 
-/* Adds each path once, in order. A relative one is from the working directory if the first of them
- * is found there, and otherwise from `dir`, or from the nearest directory above that has it. False
- * with the cause in `problem`. */
-bool list_read(FILE *file, const char *dir, struct string_list *out,
-               char problem[static LIST_PROBLEM]);
+/* The same for the list in the file `name`, with that file's directory. "-" is stdin. */
+int list_read(const char *name, struct string_list *out, struct error *error);

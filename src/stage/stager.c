@@ -1,229 +1,216 @@
 #include "stage/stager.h"
 
 #include "cache/catalog.h"
-#include "cache/copy.h"
 #include "fetch/frozen.h"
-#include "fetch/tasks.h"
-#include "fetch/throttle.h"
-#include "prefetch/spans.h"
+#include "fetch/spans.h"
 #include "shm/names.h"
-#include "util/clock.h"
-#include "util/pool.h"
+#include "util/cleanup.h"
 
-#include <errno.h>
 #include <unistd.h>
 
-enum { MOST_THREADS = 64, MEMORY_SHARE = 32, PASSES = 3, TICK = 2 * MILLISECOND };
-
-/* Seconds between notes of progress, which are what a kill leaves; and for a new file to come to
- * rest. */
-static const double save_pause = 1, longest_rest = 3.2;
-
-struct stager {
-    const struct staging *staging;
-    struct shm *shm;
-    struct run *run;
-    struct tools tools;
-    double began;
-
-    struct pool workers; /* its lock is over the rest */
-    struct throttle throttle;
-    struct spans spans;
-    size_t next;
-    uint64_t held;
-    int pass;
-    bool stopped;
+enum {
+    PASSES = 3,
+    TICK = 2 * MILLISECOND,
+    SAVE_PAUSE = SECOND,             /* between records of progress, which are what a kill leaves */
+    LEAST_PAUSE = 100 * MILLISECOND, /* between passes */
+    LONGEST_REST = 3200 * MILLISECOND, /* that a new file needs before it may be cached */
+    LOW_RATE = 16 * MAX_REQUEST, /* below this, requests stay small so that it is kept evenly */
 };
 
-static struct file *file_of(struct shm *shm, const struct errand *errand)
+struct stager {
+    struct stager_order order;
+    struct shm *shm;
+    struct run *run;
+    usec_t began;
+
+    struct engine engine; /* its lock is over the rest, and over the items during a pass */
+    int pass;
+    size_t next;   /* the first item that this pass has not come to */
+    uint64_t held; /* the sum of the items' */
+    struct spans spans;
+};
+
+static struct file *file_of(struct shm *shm, const struct stage_item *item)
 {
-    struct file *file = errand->name ? file_at(shm, name_binding(shm, errand->name).file) : NULL;
+    struct file *file = item->name ? file_at(shm, name_binding(shm, item->name).file) : NULL;
     return file && !file->dead ? file : NULL;
 }
 
-const struct file *stager_file(const struct cache *cache, const struct errand *errand)
+const struct file *stager_file(const struct cache *cache, const struct stage_item *item)
 {
-    const struct file *file = file_of(cache->shm, errand);
+    const struct file *file = file_of(cache->shm, item);
     return file && file->state == COPY_WHOLE ? file : NULL;
 }
 
-static uint64_t bytes_in(const struct file *file)
+static bool is_over_rate(const struct stager *stager)
 {
-    if (!file || file->state == COPY_WHOLE)
-        return file ? file->attrs.size : 0;
-    return min_u64(file->attrs.size, (uint64_t)file->blocks_present * BLOCK_SIZE);
+    uint64_t asked = stager->run->outcome.fetched_bytes + stager->run->in_flight;
+    return stager->order.rate &&
+           (double)asked > (double)stager->order.rate * seconds_since(stager->began);
 }
 
-static void carry_out(struct stager *stager, const struct task *task, void *buffer)
-{
-    uint64_t weight = task->kind == TASK_RANGE ? task->length : BLOCK_SIZE;
-    stager->run->in_flight += weight;
-    pool_unlock(&stager->workers);
-    uint64_t began = shm_now(stager->shm);
-    struct report report =
-        (task->kind == TASK_CHECK ? task_check : task_range)(&stager->tools, task, buffer);
-    pool_relock(&stager->workers);
-    stager->run->in_flight -= weight;
-    if (report.asked_server)
-        throttle_done(&stager->throttle, weight, began, shm_now(stager->shm));
-    if (task->kind == TASK_RANGE && report.result != TASK_DONE)
-        spans_drop(&stager->spans, task->name, WARM_NEVER);
-}
-
-/* A check fetches a small file at once. */
-static void check(struct stager *stager, struct errand *errand, void *buffer)
-{
-    bool only_look = stager->staging->only_look;
-    errand->name = name_add(stager->shm, stager->run, found_real(errand->found));
-    if (!errand->name) {
-        errand->result = STAGED_NO_ROOM;
-        return;
-    }
-    carry_out(stager,
-              &(struct task){.kind = TASK_CHECK, .name = errand->name, .attrs_only = only_look},
-              buffer);
-    struct file *file = file_of(stager->shm, errand);
-    if (file && errand->found->real && !only_look) /* the job will use the link */
-        frozen_keep_link(stager->tools.cache, errand->name, errand->found->path);
-    if (file && stager->pass == 0 && (!file->made_here || file->attrs.size > SMALL_FILE))
-        stager->held += errand->held = bytes_in(file);
-    if (file && file->state != COPY_WHOLE && !only_look && file->attrs.size > SMALL_FILE &&
-        name_binding(stager->shm, errand->name).flags & NAME_READABLE)
-        spans_add(&stager->spans, (struct span){errand->name, WARM_NEVER, 0, file->attrs.size});
-}
-
-static bool is_held_back(const struct stager *stager)
-{
-    double rate = (double)stager->staging->rate;
-    return stager->stopped ||
-           (rate > 0 && (double)(stager->run->outcome.fetched_bytes + stager->run->in_flight) >
-                            rate * (clock_now() - stager->began));
-}
-
-static bool work(void *context, void *buffer)
+/* The bytes of files that have been checked go before further checks. */
+static bool next_task(void *context, enum urgency least, uint32_t max_length, struct task *task)
 {
     struct stager *stager = context;
-    const struct staging *staging = stager->staging;
-    struct task task;
-    if (is_held_back(stager) || !throttle_admits(&stager->throttle, stager->run->in_flight))
+    const struct stager_order *order = &stager->order;
+    if (least == URGENCY_AWAITED || is_over_rate(stager))
         return false;
-    uint32_t size = staging->rate && staging->rate < 16 * MAX_REQUEST
-                        ? BLOCK_SIZE
-                        : throttle_request_size(&stager->throttle);
-    if (spans_take(&stager->spans, size, &task)) {
-        carry_out(stager, &task, buffer);
+    if (spans_take(&stager->spans, order->rate && order->rate < LOW_RATE ? BLOCK_SIZE : max_length,
+                   task))
         return true;
+    while (stager->next < order->count) {
+        size_t index = stager->next++;
+        struct stage_item *item = &order->items[index];
+        if (item->result != STAGED_NOT_YET)
+            continue;
+        if ((item->name = name_add(stager->shm, stager->run, found_real(item->found)))) {
+            *task = (struct task){.kind = TASK_CHECK,
+                                  .name = item->name,
+                                  .tag = index,
+                                  .attrs_only = order->only_look,
+                                  .overrides_frozen = true};
+            return true;
+        }
+        item->result = STAGED_NO_ROOM;
     }
-    while (stager->next < staging->count && staging->errands[stager->next].result != STAGED_NOT_YET)
-        stager->next++;
-    if (stager->next == staging->count)
-        return false;
-    check(stager, &staging->errands[stager->next++], buffer);
-    return true;
+    return false;
+}
+
+static uint64_t bytes_cached(const struct file *file)
+{
+    return file->state == COPY_WHOLE
+               ? file->attrs.size
+               : min_u64(file->attrs.size, (uint64_t)file->blocks_present * BLOCK_SIZE);
+}
+
+/* The check has fetched a small file already, so such a copy counts as held only if it is older. */
+static void on_checked(struct stager *stager, struct stage_item *item)
+{
+    const struct file *file = file_of(stager->shm, item);
+    if (!file)
+        return;
+    if (stager->pass == 0 && (!file->made_here || file->attrs.size > SMALL_FILE))
+        stager->held += item->held = bytes_cached(file);
+    if (stager->order.only_look)
+        return;
+    if (item->found->real) /* the job will use the link */
+        frozen_keep_link(stager->engine.fetcher.cache, item->name, item->found->path);
+    if (file->state != COPY_WHOLE && file->attrs.size > SMALL_FILE &&
+        name_binding(stager->shm, item->name).flags & NAME_READABLE)
+        spans_add(&stager->spans, (struct span){item->name, WARM_NEVER, 0, file->attrs.size});
+}
+
+static void task_done(void *context, const struct task *task, const struct task_report *report)
+{
+    struct stager *stager = context;
+    if (task->kind == TASK_CHECK)
+        on_checked(stager, &stager->order.items[task->tag]);
+    else if (report->result != TASK_DONE)
+        spans_drop(&stager->spans, task->name, WARM_NEVER);
 }
 
 static void save_progress(const struct stager *stager)
 {
-    for (uint32_t id = 1; id < stager->shm->files.used; id++)
-        copy_save_progress(stager->tools.cache, file_at(stager->shm, id));
-    catalog_update(stager->tools.cache, true);
+    engine_save_progress(&stager->engine);
+    catalog_update(stager->engine.fetcher.cache, true);
 }
 
-static bool make_pass(struct stager *stager)
+/* Goes once through the items that are left. Returns 0 or -EINTR. */
+static int make_pass(struct stager *stager)
 {
-    const struct staging *staging = stager->staging;
-    bool over = false;
-    bool wanted = true;
-    for (double saved = clock_now(); !over && wanted; usleep(TICK)) {
+    const struct stager_order *order = &stager->order;
+    struct pool *pool = &stager->engine.pool;
+    bool is_over = false;
+    for (usec_t saved = time_now(); !is_over; usleep(TICK)) {
         stager->run->helper_alive_at = shm_now(stager->shm);
-        pthread_mutex_lock(&stager->workers.lock);
-        over = stager->next == staging->count && !stager->spans.count && !stager->workers.working;
+        pthread_mutex_lock(&pool->lock);
+        is_over = stager->next == order->count && !stager->spans.count && !pool->working;
         uint64_t done = stager->held + stager->run->outcome.fetched_bytes;
-        if (!over)
-            pool_wake(&stager->workers);
-        pthread_mutex_unlock(&stager->workers.lock);
-        wanted = staging->progress(staging->context, done);
-        if (clock_now() > saved + save_pause) {
+        if (!is_over)
+            pool_wake(pool);
+        pthread_mutex_unlock(&pool->lock);
+        if (!order->progress(order->context, done))
+            return -EINTR;
+        if (time_now() > saved + SAVE_PAUSE) {
             save_progress(stager);
-            saved = clock_now();
+            saved = time_now();
         }
     }
-    return wanted;
+    return 0;
 }
 
-static enum staged result_of(const struct stager *stager, const struct errand *errand)
+static enum stage_result result_of(const struct stager *stager, const struct stage_item *item)
 {
     const struct outcome *outcome = &stager->run->outcome;
-    const struct file *file = file_of(stager->shm, errand);
-    uint32_t flags = name_binding(stager->shm, errand->name).flags;
+    const struct file *file = file_of(stager->shm, item);
+    uint32_t flags = name_binding(stager->shm, item->name).flags;
     if (flags & NAME_IGNORED)
         return STAGED_NEEDLESS;
-    if (file && file->state == COPY_WHOLE && (flags & NAME_READABLE || stager->staging->only_look))
+    if (file && file->state == COPY_WHOLE && (flags & NAME_READABLE || stager->order.only_look))
         return STAGED_WHOLE;
-    if (stager->staging->only_look)
+    if (stager->order.only_look)
         return STAGED_NOT_YET;
     if (!file)
-        return access(found_real(errand->found), R_OK) == 0 ? STAGED_CHANGING : STAGED_UNREADABLE;
+        return access(found_real(item->found), R_OK) == 0 ? STAGED_CHANGING : STAGED_UNREADABLE;
     return flags & NAME_READABLE && (outcome->cache_full || outcome->cache_error)
                ? STAGED_NO_ROOM
                : STAGED_UNREADABLE;
 }
 
-/* Returns the seconds to wait before another pass, or a negative number if none would help. A file
- * may have been new, or another run may have been fetching a part of it. */
-static double judge(const struct stager *stager)
+/* How long until a file that was changed when it was found has come to rest. */
+static usec_t time_to_rest(const struct found *found)
 {
-    double pause = -1;
-    for (size_t i = 0; i < stager->staging->count; i++) {
-        struct errand *errand = &stager->staging->errands[i];
-        if (errand->result != STAGED_NOT_YET)
+    usec_t now = clock_read(CLOCK_REALTIME);
+    usec_t changed = usec_from_seconds((double)found->ctime.sec);
+    return changed <= now && now < changed + LONGEST_REST ? changed + LONGEST_REST - now : 0;
+}
+
+/* Sets the results that are final. Returns how long to wait before another pass, or 0 if none would
+ * help. A file may have been new, or another run may have been fetching a part of it. */
+static usec_t settle_results(const struct stager *stager)
+{
+    usec_t pause = 0;
+    for (size_t i = 0; i < stager->order.count; i++) {
+        struct stage_item *item = &stager->order.items[i];
+        if (item->result != STAGED_NOT_YET)
             continue;
-        enum staged result = result_of(stager, errand);
-        bool again = stager->pass + 1 < PASSES &&
-                     (result == STAGED_UNREADABLE || (result == STAGED_CHANGING && !stager->pass));
-        double age = clock_seconds(CLOCK_REALTIME) - (double)errand->found->ctime.sec;
-        double rest = result == STAGED_CHANGING && age >= 0 ? longest_rest - age : 0;
-        if (again)
-            pause = rest > pause && rest > 0.1 ? rest : pause > 0.1 ? pause : 0.1;
+        enum stage_result result = result_of(stager, item);
+        if (result == STAGED_CHANGING && stager->pass == 0)
+            pause = max_u64(pause, max_u64(time_to_rest(item->found), LEAST_PAUSE));
+        else if (result == STAGED_UNREADABLE && stager->pass + 1 < PASSES)
+            pause = max_u64(pause, LEAST_PAUSE);
         else
-            errand->result = result;
+            item->result = result;
     }
     return pause;
 }
 
-int stager_run(const struct staging *staging)
+int stager_run(struct stager_order order)
 {
-    static struct stager stager; /* its threads outlive this call */
-    const struct engine_plan *plan = staging->plan;
-    struct cache *cache = plan->cache;
+    static struct stager stager;
+    struct pool *pool = &stager.engine.pool;
     struct mounts *mounts;
-    if (mounts_read(NULL, &mounts) < 0)
+    stager.order = order;
+    stager.shm = order.plan->cache->shm;
+    stager.run = order.plan->cache->run;
+    stager.began = time_now();
+    if (mounts_read(NULL, &mounts) < 0 ||
+        engine_init(&stager.engine, order.plan, mounts, order.quota,
+                    (struct producer){.context = &stager, next_task, task_done}) < 0)
         return -ENOMEM;
-    struct scope *scope = scope_new(cache->shm, cache->run, mounts, plan->rules);
-    stager = (struct stager){staging,
-                             cache->shm,
-                             cache->run,
-                             {cache, staging->quota, sources_new(cache, scope)},
-                             .began = clock_now()};
-    if (!scope || !stager.tools.sources)
-        return -ENOMEM;
-    unsigned threads =
-        (unsigned)max_u64(4, min_u64(MOST_THREADS, plan->memory / MEMORY_SHARE / MAX_REQUEST));
-    throttle_init(&stager.throttle, (uint64_t)threads * MAX_REQUEST);
-    pool_init(&stager.workers, threads, MAX_REQUEST, work, &stager);
 
-    bool wanted = make_pass(&stager);
-    for (double pause; wanted && (pause = judge(&stager)) >= 0; wanted = make_pass(&stager)) {
-        usleep((useconds_t)(pause * 1e6));
-        pthread_mutex_lock(&stager.workers.lock);
+    int error;
+    for (usec_t pause; !(error = make_pass(&stager)) && (pause = settle_results(&stager));) {
+        usleep((useconds_t)pause);
+        LOCK_SCOPE(&pool->lock);
         stager.pass++;
         stager.next = 0;
-        pthread_mutex_unlock(&stager.workers.lock);
     }
-    pthread_mutex_lock(&stager.workers.lock);
-    stager.stopped = true;
-    pthread_mutex_unlock(&stager.workers.lock);
+    pthread_mutex_lock(&pool->lock);
+    pool->is_stopped = true;
+    pthread_mutex_unlock(&pool->lock);
     save_progress(&stager);
-    cache->run->outcome.complete = wanted;
-    return wanted ? 0 : -EINTR;
+    stager.run->outcome.complete = !error;
+    return error;
 }

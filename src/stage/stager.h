@@ -1,10 +1,11 @@
-/* Fetches a list of files whole, with the tasks, the threads and the throttle of the helper. */
+/* The producer of tasks for `hither stage`: it has the fetch engine bring in a list of files whole.
+ */
 #pragma once
 
-#include "prefetch/engine.h"
+#include "fetch/engine.h"
 #include "stage/gather.h"
 
-enum staged {
+enum stage_result {
     STAGED_NOT_YET,
     STAGED_WHOLE,
     STAGED_NEEDLESS, /* empty, local or skipped */
@@ -14,29 +15,32 @@ enum staged {
     STAGED_COUNT,
 };
 
-struct errand {
+/* One file to stage. */
+struct stage_item {
     const struct found *found;
     uint32_t name;
-    enum staged result;
+    enum stage_result result;
     uint64_t held; /* bytes that were in the cache when it was first looked at */
 };
 
-struct staging {
+struct stager_order {
     const struct engine_plan *plan;
     struct quota *quota;
-    struct errand *errands; /* those that are STAGED_NOT_YET are fetched */
+    struct stage_item *items; /* those that are STAGED_NOT_YET are fetched */
     size_t count;
     uint64_t rate;  /* the most bytes a second, or 0 */
     bool only_look; /* set `held`, and fetch nothing */
 
-    /* Called often, with the bytes that are in the cache. False stops it. */
+    /* Is called often, in the caller's thread, with the bytes that are in the cache by now. It
+     * returns whether to go on. */
     bool (*progress)(void *context, uint64_t done);
     void *context;
 };
 
-/* Returns 0, -EINTR or -ENOMEM. Threads are left behind, so it is for once in a process, and after
- * -EINTR that must exit. */
-int stager_run(const struct staging *staging);
+/* Fetches the items and sets their results. Returns 0, -EINTR or -ENOMEM. It leaves threads behind,
+ * so it may be called once in a process. After -EINTR they may still use the items and the cache,
+ * and the process must exit. */
+int stager_run(struct stager_order order);
 
-/* The record of a file that is STAGED_WHOLE, or NULL if it has been removed since. */
-const struct file *stager_file(const struct cache *cache, const struct errand *errand);
+/* The record of an item whose copy is whole, or NULL if it is not, or has been removed since. */
+const struct file *stager_file(const struct cache *cache, const struct stage_item *item);

@@ -1,18 +1,16 @@
 #include "stage/tree.h"
 
 #include "cache/trees.h"
+#include "util/cleanup.h"
 #include "util/files.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
-/* The same files in the same versions make the same tree, as far as versions can be told apart. */
+/* A hash that names the tree. The same files in the same versions give the same one. Where a
+ * version cannot be identified by its attributes, the hash is this run's own. */
 static uint64_t fingerprint_of(const struct cache *cache, const struct gathering *gathering,
-                               const struct errand *errand)
+                               const struct stage_item *item)
 {
     uint64_t hash = 0;
     for (const struct found *at = gathering->items; at < gathering->items + gathering->count;
@@ -23,45 +21,46 @@ static uint64_t fingerprint_of(const struct cache *cache, const struct gathering
             hash = hash_mix(hash, hash_text(at->path, strlen(at->path)));
         for (size_t i = 0; found_is_file(at) && i < sizeof words / sizeof *words; i++)
             hash = hash_mix(hash, words[i]);
-        const struct file *file = found_is_file(at) ? stager_file(cache, errand++) : NULL;
+        const struct file *file = found_is_file(at) ? stager_file(cache, item++) : NULL;
         if (file && file->only_since)
             hash = hash_mix(hash, cache->shm->token + file->only_since);
     }
     return hash;
 }
 
-static int copy_over(int from, int tree, const char *name, const struct found *found)
+/* Copies the file `source` in `dir` to `name` in `tree`. */
+static int copy_over(int dir, const char *source, int flags, int tree, const char *name,
+                     const struct found *found)
 {
-    int to = from < 0 ? -1
-                      : openat(tree, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
-                               found->mode & S_IXUSR ? 0500 : 0400);
-    int error = to < 0 ? -errno : copy_bytes(from, to);
+    AUTO_CLOSE int from = openat(dir, source, O_RDONLY | O_CLOEXEC | flags);
+    if (from < 0)
+        return -errno;
+    int to = openat(tree, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                    found->mode & S_IXUSR ? 0500 : 0400);
+    if (to < 0)
+        return -errno;
+    int error = copy_bytes(from, to);
     const struct timespec times[] = {{.tv_nsec = UTIME_OMIT},
                                      {found->mtime.sec, found->mtime.nsec}};
-    if (!error)
-        (void)futimens(to, times);
-    if (to >= 0 && close(to) < 0 && !error)
-        error = -errno;
-    close_open(&from);
-    return error;
+    (void)futimens(to, times);
+    return close(to) < 0 && !error ? -errno : error;
 }
 
 /* A program needs another mode than its copy has, and so cannot be a link to it. */
-static int place_file(const struct cache *cache, const struct errand *errand, int tree,
+static int place_file(const struct cache *cache, const struct stage_item *item, int tree,
                       const char *name)
 {
     char key[KEY_TEXT + 1];
-    const struct found *found = errand->found;
-    if (errand->result == STAGED_NEEDLESS)
-        return copy_over(open(found_real(found), O_RDONLY | O_CLOEXEC), tree, name, found);
-    const struct file *file = stager_file(cache, errand);
+    const struct found *found = item->found;
+    if (item->result == STAGED_NEEDLESS)
+        return copy_over(AT_FDCWD, found_real(found), 0, tree, name, found);
+    const struct file *file = stager_file(cache, item);
     if (!file || file->attrs.size != found->size || !same_stamp(file->attrs.ctime, found->ctime))
         return -ESTALE;
     key_format(file->key, key);
     if (!(found->mode & S_IXUSR) && linkat(cache->copies, key, tree, name, 0) == 0)
         return 0;
-    return copy_over(openat(cache->copies, key, O_RDONLY | O_NOATIME | O_CLOEXEC), tree, name,
-                     found);
+    return copy_over(cache->copies, key, O_NOATIME, tree, name, found);
 }
 
 /* How much of each path comes before the root's name. */
@@ -72,7 +71,7 @@ static size_t length_above(const struct gathering *gathering)
 }
 
 static int fill(const struct cache *cache, const struct gathering *gathering,
-                const struct errand *errand, int tree, char culprit[static PATH_MAX])
+                const struct stage_item *item, int tree, char failed_path[static PATH_MAX])
 {
     size_t above = length_above(gathering);
     int error = 0;
@@ -81,9 +80,9 @@ static int fill(const struct cache *cache, const struct gathering *gathering,
         if (S_ISDIR(found->mode))
             error = mkdirat(tree, found->path + above, 0700) < 0 ? -errno : 0;
         else if (found_is_file(found))
-            error = place_file(cache, errand++, tree, found->path + above);
+            error = place_file(cache, item++, tree, found->path + above);
         if (error)
-            snprintf(culprit, PATH_MAX, "%s", found->path);
+            snprintf(failed_path, PATH_MAX, "%s", found->path);
     }
     for (size_t i = 0; !error && i < gathering->count; i++)
         if (S_ISDIR(gathering->items[i].mode))
@@ -91,30 +90,30 @@ static int fill(const struct cache *cache, const struct gathering *gathering,
     return error;
 }
 
-/* Under another name until it is whole. Another process may be the first to finish. */
+/* The tree has a temporary name until it is whole. Another process may be the first to finish. */
 static int build(const struct cache *cache, const struct gathering *gathering,
-                 const struct errand *errands, time_t until, char path[static PATH_MAX])
+                 const struct stage_item *items, time_t until, char path[static PATH_MAX])
 {
-    char draft[PATH_MAX + 8];
-    snprintf(draft, sizeof draft, "%s-XXXXXX", path);
-    int tree = mkdtemp(draft) ? open(draft, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+    char temporary[PATH_MAX + 8];
+    snprintf(temporary, sizeof temporary, "%s-XXXXXX", path);
+    AUTO_CLOSE int tree =
+        mkdtemp(temporary) ? open(temporary, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
     if (tree < 0)
         return -errno;
-    int error = fill(cache, gathering, errands, tree, path);
-    close(tree);
+    int error = fill(cache, gathering, items, tree, path);
     if (!error)
-        error = tree_keep(draft, until);
-    if (!error && rename(draft, path) < 0 && errno != ENOTEMPTY && errno != EEXIST)
+        error = tree_keep(temporary, until);
+    if (!error && rename(temporary, path) < 0 && errno != ENOTEMPTY && errno != EEXIST)
         error = -errno;
-    remove_tree(AT_FDCWD, draft);
+    remove_tree(AT_FDCWD, temporary);
     return error;
 }
 
-/* Somebody may have written to it after all. */
+/* Whether an earlier tree is as it was made. Its owner can make it writable, and may have. */
 static bool is_intact(const struct gathering *gathering, const char *path)
 {
     size_t above = length_above(gathering);
-    int tree = open(path, O_PATH | O_CLOEXEC);
+    AUTO_CLOSE int tree = open(path, O_PATH | O_CLOEXEC);
     bool intact = tree >= 0;
     for (const struct found *at = gathering->items;
          intact && at < gathering->items + gathering->count; at++) {
@@ -123,22 +122,21 @@ static bool is_intact(const struct gathering *gathering, const char *path)
                  (fstatat(tree, at->path + above, &st, 0) == 0 &&
                   (uint64_t)st.st_size == at->size && st.st_mtime == at->mtime.sec);
     }
-    close_open(&tree);
     return intact;
 }
 
 int tree_make(const struct cache *cache, const struct gathering *gathering,
-              const struct errand *errands, time_t until, char out[static PATH_MAX])
+              const struct stage_item *items, time_t until, char out[static PATH_MAX])
 {
     if (!gathering->items->mode) {
         snprintf(out, PATH_MAX, "%s", gathering->items->path);
         return -ENODATA;
     }
-    int error = trees_path(cache, fingerprint_of(cache, gathering, errands), out);
+    int error = trees_path(cache, fingerprint_of(cache, gathering, items), out);
     if (!error && access(out, F_OK) == 0 && !is_intact(gathering, out))
         remove_tree(AT_FDCWD, out);
     if (!error && tree_keep(out, until) < 0)
-        error = build(cache, gathering, errands, until, out);
+        error = build(cache, gathering, items, until, out);
     size_t length = strlen(out);
     if (!error && (size_t)snprintf(out + length, PATH_MAX - length, "%s",
                                    strrchr(gathering->items->path, '/')) >= PATH_MAX - length)

@@ -1,12 +1,14 @@
-/* A plain, read-only directory with the staged files of one root. */
+/* Trees: a plain, read-only directory in the cache with the staged files of one root, as hard links
+ * to their copies. */
 #pragma once
 
 #include "stage/stager.h"
 
 #include <time.h>
 
-/* `errands` are those of the gathering's files, in order. `out` gets the path of the tree, which
+/* `items` are those of the gathering's files, in order. `out` gets the path of the tree, which
  * has the root's name and lasts until `until`. Returns 0, or a negative errno with the file
- * concerned in `out`. */
+ * concerned in `out`: -ESTALE if it has no copy of the version that was found, and -ENODATA if the
+ * root itself is left out. */
 int tree_make(const struct cache *cache, const struct gathering *gathering,
-              const struct errand *errands, time_t until, char out[static PATH_MAX]);
+              const struct stage_item *items, time_t until, char out[static PATH_MAX]);

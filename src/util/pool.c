@@ -38,11 +38,11 @@ static void *take_steps(void *argument)
     pool->is_waking = false;
     if (buffer == MAP_FAILED) /* further threads would fare no better */
         pool->max = pool->started;
-    while (buffer != MAP_FAILED && !pool->is_stopped) {
-        if (pool->step(pool->context, buffer))
+    while (buffer != MAP_FAILED && !pool->is_ending) {
+        if (!pool->is_stopped && pool->step(pool->context, buffer))
             continue;
         pool->idle++;
-        while (!pool->is_waking && !pool->is_stopped)
+        while (!pool->is_waking && !pool->is_ending)
             pthread_cond_wait(&pool->wanted, &pool->lock);
         pool->is_waking = false;
         pool->idle--;
@@ -77,7 +77,7 @@ void pool_relock(struct pool *pool)
 void pool_stop(struct pool *pool)
 {
     pthread_mutex_lock(&pool->lock);
-    pool->is_stopped = true;
+    pool->is_stopped = pool->is_ending = true;
     pthread_cond_broadcast(&pool->wanted);
     pthread_mutex_unlock(&pool->lock);
     while (pool->started)

@@ -30,6 +30,7 @@ struct pool {
     unsigned working; /* threads that are between pool_unlock and pool_relock */
     bool is_waking;   /* a thread is on its way to look for work */
     bool is_stopped;  /* no further step begins; the owner may set this */
+    bool is_ending;   /* pool_stop is waiting for the threads */
     pthread_t threads[POOL_MAX_THREADS];
 };
 

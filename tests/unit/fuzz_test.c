@@ -95,11 +95,11 @@ static bool parse_hosts(const char *text)
 static bool parse_list(const char *text)
 {
     struct string_list paths = {0};
-    char problem[LIST_PROBLEM];
+    struct error error = {""};
     FILE *file = fopen("input", "re");
     (void)text;
-    bool fine = list_read(file, sandbox, &paths, problem);
-    assert_true(fine || *problem);
+    bool fine = list_parse(file, sandbox, &paths, &error) == 0;
+    assert_true(fine || *error.text);
     assert_false(string_list_has(&paths, ""));
     assert_int_equal(fclose(file), 0);
     string_list_clear(&paths);

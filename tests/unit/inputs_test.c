@@ -32,7 +32,11 @@ static const char *paths_at(const char *path)
 {
     struct string_list paths = {0};
     FILE *file = fopen(path, "re");
-    if (list_read(file, "lists", &paths, result))
+    struct error error;
+    *result = '\0';
+    if (list_parse(file, "lists", &paths, &error) < 0)
+        snprintf(result, sizeof result, "%s", error.text);
+    else
         for (size_t i = 0, length = 0; i < paths.count; i++)
             length +=
                 (size_t)snprintf(result + length, sizeof result - length, "%s|", paths.items[i]);

@@ -1,6 +1,10 @@
 /* The policy, on the patterns of calls that real jobs make. */
 #include "replay.h"
 
+#include "cache/quota.h"
+#include "prefetch/history.h"
+#include "prefetch/siblings.h"
+
 #include <setjmp.h>
 #include <stdarg.h>
 
@@ -176,7 +180,7 @@ static void checks_that_have_run_out_are_renewed_in_the_order_of_the_first_pass(
     replay_free(replay);
 }
 
-/* Returns how often the job waits in a second pass, if it hears before every `batch` opens. */
+/* Returns how often the job waits in a second pass, if it has input before every `batch` opens. */
 static uint32_t reopen_in_batches(struct replay *replay, uint32_t batch)
 {
     uint32_t waits = 0;
@@ -190,7 +194,7 @@ static uint32_t reopen_in_batches(struct replay *replay, uint32_t batch)
     return waits;
 }
 
-static void renewals_stop_where_the_job_will_hear_again(void **state)
+static void renewals_stop_where_the_job_will_have_input_again(void **state)
 {
     (void)state;
     static const uint32_t batches[] = {1, 2, 10, 50};
@@ -203,7 +207,7 @@ static void renewals_stop_where_the_job_will_hear_again(void **state)
     }
 }
 
-static void guesses_whose_checks_news_has_ended_are_renewed_too(void **state)
+static void guesses_whose_checks_input_has_ended_are_renewed_too(void **state)
 {
     (void)state;
     struct replay *replay = replay_new(1000, BLOCK_SIZE, GIB);
@@ -299,13 +303,13 @@ static void one_file_is_no_reason_to_look_at_its_dir(void **state)
     replay_free(replay);
 }
 
-static void recall_all(struct replay *replay)
+static void give_history_of_all(struct replay *replay)
 {
     char *text = calloc(replay->count, 40);
     size_t size = 0;
     for (uint32_t name = 1; name <= replay->count; name++)
-        size += (size_t)sprintf(text + size, "%d%s", EXTENT_WHOLE, replay->files[name].path) + 1;
-    policy_recall(replay->policy, text, size);
+        size += (size_t)sprintf(text + size, "%d/data/0/f%u.bin", EXTENT_WHOLE, name) + 1;
+    policy_replay(replay->policy, text, size);
     replay_post(replay, (struct event){0});
 }
 
@@ -313,7 +317,7 @@ static void history_is_fetched_first_but_only_goes_on_if_it_is_used(void **state
 {
     (void)state;
     struct replay *replay = replay_new(1000, MIB, 100 * GIB);
-    recall_all(replay);
+    give_history_of_all(replay);
     assert_true(replay_whole(replay, 1));
     assert_in_range(replay->checks, 1, 128);
     for (uint32_t name = 1; name <= 1000; name++)
@@ -328,18 +332,18 @@ static void what_the_job_waits_for_goes_ahead_of_any_guess(void **state)
     struct replay *replay = replay_new(100, 64 * MIB, 100 * GIB);
     struct task task;
     replay_open(replay, 100);
-    policy_recall(replay->policy, strdup("2/data/f1.bin"), sizeof "2/data/f1.bin");
-    assert_true(policy_next(replay->policy, ANYTHING, MIB, &task));
+    policy_replay(replay->policy, strdup("2/data/0/f1.bin"), sizeof "2/data/0/f1.bin");
+    assert_true(policy_next(replay->policy, URGENCY_GUESS, MIB, &task));
     replay_do(replay, &task);
-    assert_true(policy_next(replay->policy, ANYTHING, MIB, &task));
-    assert_true(task.guess);
-    assert_false(policy_next(replay->policy, NO_GUESSES, MIB, &task));
+    assert_true(policy_next(replay->policy, URGENCY_GUESS, MIB, &task));
+    assert_true(task.is_guess);
+    assert_false(policy_next(replay->policy, URGENCY_NEEDED, MIB, &task));
 
     policy_event(replay->policy, &(struct event){EVENT_READ, EVENT_MISS, 100, 8 * MIB, MIB, 0});
-    assert_true(policy_next(replay->policy, ANYTHING, MIB, &task));
+    assert_true(policy_next(replay->policy, URGENCY_GUESS, MIB, &task));
     assert_int_equal(task.name, 100);
     assert_int_equal(task.offset, 8 * MIB);
-    assert_false(task.guess);
+    assert_false(task.is_guess);
     replay_free(replay);
 }
 
@@ -362,6 +366,183 @@ static void a_mapped_or_queried_file_is_fetched_whole(void **state)
     replay_free(replay);
 }
 
+static struct use_totals totals_of(const struct replay *replay)
+{
+    return tracker_totals(policy_tracker(replay->policy));
+}
+
+static void a_reused_slot_starts_afresh(void **state)
+{
+    (void)state;
+    struct replay *replay = replay_new(1, 8 * MIB, GIB);
+    for (uint64_t generation = 1; generation <= 10; generation++) {
+        replay_open(replay, 1);
+        replay_read(replay, 1, 0, 1024, 0); /* on a second open, this would fetch the head */
+        replay_read(replay, 1, generation * BLOCK_SIZE, 1024, 0); /* and this all of it */
+        assert_int_equal(replay->fetched, 0);
+        assert_int_equal(replay->checks, generation);
+        assert_int_equal(totals_of(replay).files, generation);
+        assert_false(tracker_is_reused(policy_tracker(replay->policy), replay_name(replay, 1)));
+        replay_reuse(replay, 1);
+    }
+    replay_free(replay);
+}
+
+static void a_late_result_for_a_dead_name_leaves_its_successor_alone(void **state)
+{
+    (void)state;
+    struct replay *replay = replay_new(1, 8 * MIB, GIB);
+    struct task old, task;
+    policy_event(replay->policy, &(struct event){.kind = EVENT_OPEN, .name = 1});
+    assert_true(policy_next(replay->policy, URGENCY_GUESS, MIB, &old));
+    replay_reuse(replay, 1);
+    replay_open(replay, 1);
+    assert_int_equal(replay->checks, 1); /* although the slot's last name was still being checked */
+
+    policy_event(replay->policy,
+                 &(struct event){.kind = EVENT_MAP, .name = replay_name(replay, 1)});
+    policy_done(replay->policy, &old, TASK_FUTILE);
+    policy_done(replay->policy, &(struct task){.kind = TASK_RANGE, .name = 1}, TASK_FUTILE);
+    policy_event(replay->policy, &(struct event){.kind = EVENT_OPEN, .name = 1});
+    while (policy_next(replay->policy, URGENCY_GUESS, MIB, &task)) {
+        assert_int_equal(task.name, replay_name(replay, 1));
+        replay_do(replay, &task);
+    }
+    assert_true(replay_whole(replay, 1));
+    replay_free(replay);
+}
+
+static void dead_names_are_neither_renewed_nor_put_in_the_history(void **state)
+{
+    (void)state;
+    struct replay *replay = replay_new(1000, BLOCK_SIZE, GIB);
+    uint32_t waits = 0, entries = 0;
+    char *text;
+    for (uint32_t number = 1; number <= 1000; number++)
+        read_through(replay, number, CHUNK, 0);
+    for (uint32_t number = 10; number <= 1000; number += 10)
+        replay_reuse(replay, number);
+    replay_end_checks(replay);
+    for (uint32_t number = 1; number <= 1000; number++)
+        waits += number % 10 && replay_reopen(replay, number, 0);
+    assert_in_range(waits, 1, 20);
+    assert_int_equal(waits + replay->touches, 900);
+
+    ssize_t size = policy_history(replay->policy, &text);
+    for (const char *entry = text; entry < text + size; entry += strlen(entry) + 1, entries++)
+        assert_int_not_equal(name_slot(replay_name_for(replay, entry)) % 10, 0);
+    assert_int_equal(entries, 900);
+    free(text);
+    replay_free(replay);
+}
+
+static void guesses_go_on_while_the_names_behind_the_job_die(void **state)
+{
+    (void)state;
+    struct replay *replay = replay_new(1000, BLOCK_SIZE, GIB);
+    for (uint32_t number = 1; number <= 1000; number++) {
+        replay_open(replay, number);
+        if (number > 1)
+            replay_reuse(replay, number - 1);
+    }
+    assert_in_range(replay->missed_opens, 1, 6);
+    replay_free(replay);
+}
+
+/* This is beyond each limit: of uses, of details, of directories and of listings. */
+static void no_number_of_files_ends_the_guessing(void **state)
+{
+    (void)state;
+    enum { PER_DIR = 50, DIRS = 22000, COUNT = PER_DIR * DIRS };
+    _Static_assert(COUNT - TRACKED_USES > 0 && DIRS - SIBLINGS_DIRS > 0, "it is too few");
+    struct replay *replay = replay_new(COUNT, DISK_BLOCK, 1000 * GIB);
+    uint32_t waits = 0;
+    char *text;
+    replay->per_dir = PER_DIR;
+    for (uint32_t number = 1; number <= COUNT; number++)
+        replay_open(replay, number);
+    assert_int_equal(replay->missed_opens, 2 * DIRS);
+    assert_int_equal(replay->listings, DIRS);
+    assert_int_equal(replay->checks, COUNT);
+    assert_int_equal(totals_of(replay).files, COUNT);
+    assert_int_equal(totals_of(replay).bytes, (uint64_t)COUNT * (DISK_BLOCK + COPY_OVERHEAD));
+
+    replay_end_checks(replay); /* a second pass is foreseen for the last million */
+    for (uint32_t number = COUNT - 1000000; number < COUNT - 990000; number++)
+        waits += replay_reopen(replay, number, 0);
+    assert_in_range(waits, 1, 20);
+    assert_int_equal(totals_of(replay).files, COUNT);
+    assert_in_range(policy_history(replay->policy, &text), HISTORY_MAX_SIZE - 100,
+                    HISTORY_MAX_SIZE);
+    free(text);
+    replay_free(replay);
+}
+
+/* Long names make a few files go a long way. All of them take three times the listings' budget. */
+static struct replay *with_long_names(uint32_t per_dir)
+{
+    enum { COUNT = 80000, PADDING = 240 };
+    _Static_assert(COUNT * PADDING > 3 * SIBLINGS_LISTING_BYTES, "it is too few");
+    struct replay *replay = replay_new(COUNT, DISK_BLOCK, 1000 * GIB);
+    replay->padding = PADDING;
+    replay->per_dir = per_dir;
+    return replay;
+}
+
+static uint32_t from_the_first(const struct replay *replay, uint32_t step)
+{
+    (void)replay;
+    return 1 + step;
+}
+
+static uint32_t in_four_dirs_at_once(const struct replay *replay, uint32_t step)
+{
+    return 1 + step % 4 * replay->per_dir + step / 4;
+}
+
+/* Goes through all files once. At most `percent` of the opens may miss. */
+static void expect_pass(struct replay *replay, const uint32_t *numbers, uint32_t percent)
+{
+    for (uint32_t step = 0; step < replay->count; step++)
+        replay_open(replay, numbers[step]);
+    assert_in_range(replay->missed_opens, 1, replay->count / 100 * percent);
+    assert_int_equal(replay->checks, replay->count);
+    assert_in_range(replay->listed, replay->count, 16 * replay->count);
+    replay_free(replay);
+}
+
+static void a_dir_too_large_to_list_is_followed_a_stretch_at_a_time(void **state)
+{
+    (void)state;
+    uint32_t (*const orders[])(const struct replay *, uint32_t) = {
+        from_the_first, downwards, replay_listed, in_four_dirs_at_once};
+    for (size_t i = 0; i < sizeof orders / sizeof *orders; i++) {
+        struct replay *replay = with_long_names(orders[i] == in_four_dirs_at_once ? 20000 : 80000);
+        uint32_t *numbers = calloc(replay->count, sizeof *numbers);
+        for (uint32_t step = 0; step < replay->count; step++)
+            numbers[step] = orders[i](replay, step);
+        expect_pass(replay, numbers, 2);
+        free(numbers);
+    }
+}
+
+static void shuffled_dirs_beyond_the_budget_take_turns(void **state)
+{
+    (void)state;
+    static const uint32_t per_dir[] = {1000, 80000};
+    for (size_t i = 0; i < sizeof per_dir / sizeof *per_dir; i++) {
+        struct replay *replay = with_long_names(per_dir[i]);
+        uint32_t *numbers = calloc(replay->count, sizeof *numbers);
+        for (uint32_t step = 0; step < replay->count; step++) {
+            uint32_t other = pick(step, step + 1);
+            numbers[step] = numbers[other];
+            numbers[other] = step + 1;
+        }
+        expect_pass(replay, numbers, 15);
+        free(numbers);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -376,8 +557,8 @@ int main(void)
         cmocka_unit_test(shuffled_files_that_find_no_room_go_to_the_page_cache_while_it_lasts),
         cmocka_unit_test(a_metadata_prefetch_is_asked_for_ahead_of_a_job_that_follows_it),
         cmocka_unit_test(checks_that_have_run_out_are_renewed_in_the_order_of_the_first_pass),
-        cmocka_unit_test(renewals_stop_where_the_job_will_hear_again),
-        cmocka_unit_test(guesses_whose_checks_news_has_ended_are_renewed_too),
+        cmocka_unit_test(renewals_stop_where_the_job_will_have_input_again),
+        cmocka_unit_test(guesses_whose_checks_input_has_ended_are_renewed_too),
         cmocka_unit_test(a_client_that_keeps_no_answers_is_asked_at_most_twice),
         cmocka_unit_test(a_job_that_jumps_about_its_metadata_prefetch_causes_no_flood),
         cmocka_unit_test(siblings_come_in_the_order_seen_so_far),
@@ -386,6 +567,13 @@ int main(void)
         cmocka_unit_test(history_is_fetched_first_but_only_goes_on_if_it_is_used),
         cmocka_unit_test(what_the_job_waits_for_goes_ahead_of_any_guess),
         cmocka_unit_test(a_mapped_or_queried_file_is_fetched_whole),
+        cmocka_unit_test(a_reused_slot_starts_afresh),
+        cmocka_unit_test(a_late_result_for_a_dead_name_leaves_its_successor_alone),
+        cmocka_unit_test(dead_names_are_neither_renewed_nor_put_in_the_history),
+        cmocka_unit_test(guesses_go_on_while_the_names_behind_the_job_die),
+        cmocka_unit_test(no_number_of_files_ends_the_guessing),
+        cmocka_unit_test(a_dir_too_large_to_list_is_followed_a_stretch_at_a_time),
+        cmocka_unit_test(shuffled_dirs_beyond_the_budget_take_turns),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

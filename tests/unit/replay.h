@@ -1,70 +1,105 @@
-/* Replays a job's calls against the policy, in one directory of a make-believe storage that answers
- * at once. It posts the events that the library would, and keeps count of what is fetched. */
+/* Replays a job's calls against the policy, on a make-believe storage that answers at once. It
+ * posts the events that the library would, and keeps count of what is fetched. Files are numbered
+ * from 1, and a file's number is the slot of its name. */
 #pragma once
 
+#include "fetch/listing.h"
 #include "prefetch/policy.h"
 #include "shm/files.h"
+#include "shm/names.h"
 
+#include <errno.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { REPLAY_FILES = 2000, REPLAY_REQUEST = MIB };
+enum { REPLAY_FILES = 2000, REPLAY_REQUEST = MIB, REPLAY_GENERATION = 1 << 21 };
 
 struct replay_file {
-    char path[32];
+    uint32_t generation; /* the upper bits of its name */
     bool checked, peeked, touched, is_stale;
-    uint8_t *blocks;
     uint64_t present;
     uint64_t next, streak, bytes_read; /* of the job's descriptor */
 };
 
 struct replay {
     struct policy *policy;
-    struct replay_file files[REPLAY_FILES + 1];
-    uint32_t count;
+    struct replay_file *files;
+    uint8_t *blocks;
+    uint32_t count, per_dir;
+    int padding; /* blanks at the end of each name */
     uint64_t size, room;
-    uint64_t fetched, warmed, checks, listings, missed_opens, missed_reads, touches;
+    uint64_t fetched, warmed, checks, listings, listed, missed_opens, missed_reads, touches;
 };
+
+static inline uint32_t replay_name(const struct replay *replay, uint32_t number)
+{
+    return replay->files[number].generation | number;
+}
+
+static inline bool replay_is_dead(const struct replay *replay, uint32_t name)
+{
+    return name != replay_name(replay, name_slot(name));
+}
+
+static inline uint8_t *replay_blocks(const struct replay *replay, uint32_t number)
+{
+    return replay->blocks + number * blocks_in(replay->size);
+}
+
+/* The index gives the slot to a file that it knows nothing of. The old name is dead. */
+static inline void replay_reuse(struct replay *replay, uint32_t number)
+{
+    uint32_t generation = replay->files[number].generation + REPLAY_GENERATION;
+    replay->files[number] = (struct replay_file){.generation = generation};
+    memset(replay_blocks(replay, number), 0, blocks_in(replay->size));
+}
 
 static inline uint32_t replay_name_for(void *context, const char *path)
 {
-    (void)context;
-    return (uint32_t)strtoul(path + strlen("/data/f"), NULL, 10);
+    return replay_name(context, (uint32_t)strtoul(strrchr(path, '/') + strlen("/f"), NULL, 10));
 }
 
-static inline const char *replay_path_of(void *context, uint32_t name)
-{
-    return ((struct replay *)context)->files[name].path;
-}
-
-static inline bool replay_whole(const struct replay *replay, uint32_t name)
-{
-    return replay->files[name].present == blocks_in(replay->size);
-}
-
-static inline struct facts replay_facts_of(void *context, uint32_t name)
+static inline int replay_path_of(void *context, uint32_t name, char path[static SHORT_PATH_MAX])
 {
     const struct replay *replay = context;
-    if (!replay->files[name].checked)
-        return (struct facts){.standing = STANDING_UNCHECKED};
-    return (struct facts){replay_whole(replay, name) ? STANDING_WHOLE : STANDING_WANTING,
-                          replay->size, replay->files[name].is_stale};
+    if (replay_is_dead(replay, name))
+        return -ESTALE;
+    snprintf(path, SHORT_PATH_MAX, "/data/%u/f%u.bin%*s", (name_slot(name) - 1) / replay->per_dir,
+             name_slot(name), replay->padding, "");
+    return 0;
 }
 
-/* Files 1 to `count`, of `size` bytes each, and a cache of `room` bytes. */
+static inline bool replay_whole(const struct replay *replay, uint32_t number)
+{
+    return replay->files[number].present == blocks_in(replay->size);
+}
+
+static inline struct file_info replay_info_of(void *context, uint32_t name)
+{
+    const struct replay *replay = context;
+    const struct replay_file *file = &replay->files[name_slot(name)];
+    if (replay_is_dead(replay, name))
+        return (struct file_info){.state = STATE_IGNORED};
+    if (!file->checked)
+        return (struct file_info){.state = STATE_UNCHECKED};
+    return (struct file_info){replay_whole(replay, name_slot(name)) ? STATE_WHOLE
+                                                                    : STATE_INCOMPLETE,
+                              replay->size, .needs_renewal = file->is_stale};
+}
+
+/* `count` files of `size` bytes each in one directory, and a cache of `room` bytes. */
 static inline struct replay *replay_new(uint32_t count, uint64_t size, uint64_t room)
 {
     struct replay *replay = calloc(1, sizeof *replay);
-    replay->count = count;
+    replay->count = replay->per_dir = count;
     replay->size = size;
     replay->room = room;
-    for (uint32_t name = 1; name <= count; name++) {
-        snprintf(replay->files[name].path, sizeof replay->files[name].path, "/data/f%u.bin", name);
-        replay->files[name].blocks = calloc(blocks_in(size), 1);
-    }
+    replay->files = calloc(count + 1, sizeof *replay->files);
+    replay->blocks = calloc(count + 1, blocks_in(size) + 1);
     replay->policy =
-        policy_new((struct world){replay, replay_name_for, replay_path_of, replay_facts_of},
+        policy_new((struct index_view){replay, replay_name_for, replay_path_of, replay_info_of},
                    (struct policy_limits){64 * MIB, 1024 * MIB, room});
     return replay;
 }
@@ -72,41 +107,48 @@ static inline struct replay *replay_new(uint32_t count, uint64_t size, uint64_t 
 static inline void replay_free(struct replay *replay)
 {
     policy_free(replay->policy);
-    for (uint32_t name = 1; name <= replay->count; name++)
-        free(replay->files[name].blocks);
+    free(replay->files);
+    free(replay->blocks);
     free(replay);
 }
 
-/* The storage lists its entries in an order of its own: this is the file at `rank`. */
+/* The storage lists a directory in an order of its own: this is the file at `rank` of the first.
+ * `per_dir` must have no prime factors but 2 and 5. */
 static inline uint32_t replay_listed(const struct replay *replay, uint32_t rank)
 {
-    return (uint32_t)(((uint64_t)rank * rank * 10 + (uint64_t)rank * 7) % replay->count) + 1;
+    return (uint32_t)(((uint64_t)rank * rank * 10 + (uint64_t)rank * 7) % replay->per_dir) + 1;
 }
 
-static inline struct listing replay_list(struct replay *replay)
+static inline void replay_list(struct replay *replay, const struct task *task)
 {
-    struct listing listing = {calloc(replay->count, 32), replay->count, true};
-    char *end = listing.text;
-    for (uint32_t rank = 0; rank < replay->count; rank++)
-        end += sprintf(end, "f%u.bin", replay_listed(replay, rank)) + 1;
+    uint32_t before = (name_slot(task->name) - 1) / replay->per_dir * replay->per_dir;
+    bool wants_more = true;
+    for (uint32_t rank = 0; wants_more && rank < replay->per_dir; rank++, replay->listed++) {
+        char entry[NAME_MAX + 1];
+        snprintf(entry, sizeof entry, "f%u.bin%*s", before + replay_listed(replay, rank),
+                 replay->padding, "");
+        wants_more = listing_add(task->listing, entry);
+    }
+    listing_finish(task->listing);
     replay->listings++;
-    return listing;
 }
 
 static inline enum task_result replay_fetch(struct replay *replay, const struct task *task,
                                             uint64_t end)
 {
-    struct replay_file *file = &replay->files[task->name];
+    struct replay_file *file = &replay->files[name_slot(task->name)];
+    uint8_t *blocks = replay_blocks(replay, name_slot(task->name));
     enum task_result result = TASK_DONE;
     for (uint64_t block = task->offset / BLOCK_SIZE; block < blocks_in(min_u64(end, replay->size));
          block++) {
         bool fits = replay->fetched + BLOCK_SIZE <= replay->room;
-        if (!file->blocks[block] && !fits)
+        if (!blocks[block] && !fits)
             result = TASK_NO_ROOM;
-        if (task->warmth == WARM_ALWAYS || (task->warmth == WARM_IF_FULL && result == TASK_NO_ROOM))
+        if (task->page_cache == WARM_ALWAYS ||
+            (task->page_cache == WARM_IF_FULL && result == TASK_NO_ROOM))
             replay->warmed += BLOCK_SIZE;
-        if (!file->blocks[block] && fits) {
-            file->blocks[block] = 1;
+        if (!blocks[block] && fits) {
+            blocks[block] = 1;
             file->present++;
             replay->fetched += BLOCK_SIZE;
         }
@@ -116,87 +158,95 @@ static inline enum task_result replay_fetch(struct replay *replay, const struct 
 
 static inline void replay_do(struct replay *replay, const struct task *task)
 {
+    struct replay_file *file = &replay->files[name_slot(task->name)];
     if (task->kind == TASK_LIST) {
-        policy_listed(replay->policy, task, replay_list(replay));
+        replay_list(replay, task);
+        policy_done(replay->policy, task, TASK_DONE);
+    } else if (replay_is_dead(replay, task->name)) {
+        policy_done(replay->policy, task, TASK_FUTILE);
     } else if (task->kind == TASK_RANGE) {
         policy_done(replay->policy, task, replay_fetch(replay, task, task->offset + task->length));
     } else if (task->kind == TASK_TOUCH || task->kind == TASK_RENEW) {
         replay->touches++;
-        replay->files[task->name].touched = true;
-        replay->files[task->name].is_stale = false;
+        file->touched = true;
+        file->is_stale = false;
         replay->warmed += min_u64(task->length, replay->size);
         policy_done(replay->policy, task, TASK_DONE);
     } else {
-        replay->files[task->name].peeked |= task->peeks;
+        file->peeked |= task->peeks;
         replay->warmed += task->peeks ? PEEK_SIZE : 0;
         replay->checks++;
-        replay->files[task->name].checked = true;
+        file->checked = true;
         bool takes = replay->size <= SMALL_FILE && !task->attrs_only;
         policy_done(replay->policy, task, replay_fetch(replay, task, takes ? replay->size : 0));
     }
 }
 
+/* The event has a file's number in place of its name. */
 static inline void replay_post(struct replay *replay, struct event event)
 {
     struct task task;
+    event.name = replay_name(replay, event.name);
     policy_event(replay->policy, &event);
-    while (policy_next(replay->policy, ANYTHING, REPLAY_REQUEST, &task))
+    while (policy_next(replay->policy, URGENCY_GUESS, REPLAY_REQUEST, &task))
         replay_do(replay, &task);
 }
 
-static inline void replay_open(struct replay *replay, uint32_t name)
+static inline void replay_open(struct replay *replay, uint32_t number)
 {
-    bool hit = replay->files[name].checked && replay_whole(replay, name);
+    bool hit = replay->files[number].checked && replay_whole(replay, number);
     replay->missed_opens += !hit;
-    replay->files[name].next = UINT64_MAX;
-    replay->files[name].bytes_read = 0;
-    replay_post(replay, (struct event){EVENT_OPEN, hit ? 0 : EVENT_MISS, name, replay->size, 0, 0});
+    replay->files[number].next = UINT64_MAX;
+    replay->files[number].bytes_read = 0;
+    replay_post(replay,
+                (struct event){EVENT_OPEN, hit ? 0 : EVENT_MISS, number, replay->size, 0, 0});
 }
 
-static inline void replay_read(struct replay *replay, uint32_t name, uint64_t offset,
+static inline void replay_read(struct replay *replay, uint32_t number, uint64_t offset,
                                uint32_t length, uint32_t flags)
 {
-    struct replay_file *file = &replay->files[name];
+    struct replay_file *file = &replay->files[number];
     file->streak = offset == file->next ? file->streak + length : 0;
     file->next = offset + length;
     file->bytes_read += length;
     for (uint64_t block = offset / BLOCK_SIZE; block < blocks_in(offset + length); block++)
-        flags |= file->blocks[block] && !(flags & EVENT_UNSEEN) ? 0 : EVENT_MISS;
+        flags |= replay_blocks(replay, number)[block] && !(flags & EVENT_UNSEEN) ? 0 : EVENT_MISS;
     replay->missed_reads += flags & EVENT_MISS && !(file->peeked && offset + length <= PEEK_SIZE);
-    if (flags || !replay_whole(replay, name))
-        replay_post(replay, (struct event){EVENT_READ, flags, name, offset, length,
+    if (flags || !replay_whole(replay, number))
+        replay_post(replay, (struct event){EVENT_READ, flags, number, offset, length,
                                            (uint32_t)file->streak});
 }
 
-static inline void replay_close(struct replay *replay, uint32_t name)
+static inline void replay_close(struct replay *replay, uint32_t number)
 {
-    replay_post(replay, (struct event){EVENT_CLOSE, 0, name, replay->files[name].bytes_read, 0, 0});
+    replay_post(replay,
+                (struct event){EVENT_CLOSE, 0, number, replay->files[number].bytes_read, 0, 0});
 }
 
-/* All checks run out, or are ended by news. */
+/* All checks run out, or are ended by input from outside. */
 static inline void replay_end_checks(struct replay *replay)
 {
-    for (uint32_t name = 1; name <= replay->count; name++)
-        replay->files[name].is_stale = true;
+    for (uint32_t number = 1; number <= replay->count; number++)
+        replay->files[number].is_stale = true;
 }
 
 /* Opens a file, and returns whether the job had to renew its check first. */
-static inline bool replay_reopen(struct replay *replay, uint32_t name, uint32_t flags)
+static inline bool replay_reopen(struct replay *replay, uint32_t number, uint32_t flags)
 {
-    bool waits = replay->files[name].is_stale;
-    replay->files[name].is_stale = false;
+    bool waits = replay->files[number].is_stale;
+    replay->files[number].is_stale = false;
     if (waits)
-        replay_post(replay, (struct event){.kind = EVENT_STALE, .flags = flags, .name = name});
-    replay_open(replay, name);
+        replay_post(replay, (struct event){.kind = EVENT_STALE, .flags = flags, .name = number});
+    replay_open(replay, number);
     return waits;
 }
 
 /* An EVENT_LOOK, unless the helper has just seen to the name. Returns which. */
-static inline bool replay_waits(struct replay *replay, uint32_t name)
+static inline bool replay_waits(struct replay *replay, uint32_t number)
 {
-    bool waits = !replay->files[name].touched;
-    replay->files[name].touched = false;
+    bool waits = !replay->files[number].touched;
+    replay->files[number].touched = false;
     if (waits)
-        replay_post(replay, (struct event){.kind = EVENT_LOOK, .name = name});
+        replay_post(replay, (struct event){.kind = EVENT_LOOK, .name = number});
     return waits;
 }

@@ -1,0 +1,55 @@
+#include "prefetch/recheck.h"
+
+#include "shm/external.h"
+#include "shm/files.h"
+#include "shm/names.h"
+#include "shm/runs.h"
+
+enum {
+    SWEEP_PAUSE = 50 * MILLISECOND,
+    SWEEP_LENGTH = 4096,
+};
+
+bool recheck_is_due(struct shm *shm, const struct run *run, uint32_t name)
+{
+    struct binding binding = name_binding(shm, name);
+    const struct file *file = file_at(shm, binding.file);
+    if (!file || file->dead || binding.flags & NAME_FROZEN ||
+        run_by_id(shm, name_at(shm, name)->checker))
+        return false;
+    return run->recheck > 2 * SWEEP_PAUSE &&
+           (binding.checked <= run->external.heard ||
+            !check_counts(shm, run, binding.checked, run->recheck - run->recheck / 3));
+}
+
+/* Only a check that the job has gained from is renewed, so there are never more renewals than
+ * opens. One that input from outside has ended is left to the job, which may get more input before
+ * it needs the file. */
+static bool is_worth_renewing(struct shm *shm, const struct run *run, uint32_t name)
+{
+    usec_t checked = name_binding(shm, name).checked;
+    return (usec_t)name_at(shm, name)->used * SECOND > checked && checked > run->external.heard &&
+           recheck_is_due(shm, run, name);
+}
+
+void recheck_sweep(struct recheck *recheck, const struct tracker *tracker, struct shm *shm,
+                   struct run *run)
+{
+    usec_t now = shm_now(shm);
+    if (now < recheck->last_sweep + SWEEP_PAUSE ||
+        (run->is_close_to_open && run_is_opaque(shm, run)))
+        return;
+    recheck->last_sweep = now;
+    uint32_t count = tracker_count(tracker, LIST_OF_USES);
+    recheck->cursor = (uint32_t)max_u64(recheck->cursor, tracker_oldest_use(tracker));
+    uint64_t last = min_u64(count, (uint64_t)recheck->cursor + SWEEP_LENGTH - 1);
+    for (; recheck->cursor <= last && recheck->due_count < RECHECK_QUEUE; recheck->cursor++) {
+        uint32_t name = tracker_name_at(tracker, LIST_OF_USES, recheck->cursor);
+        if (tracker_is_reused(tracker, name) && is_worth_renewing(shm, run, name)) {
+            name_at(shm, name)->checker = run->run_id;
+            recheck->due[recheck->due_count++] = name;
+        }
+    }
+    if (recheck->cursor > count)
+        recheck->cursor = 0;
+}

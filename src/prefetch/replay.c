@@ -1,0 +1,64 @@
+#include "prefetch/replay.h"
+
+#include <stdlib.h>
+
+enum {
+    FIRST_FILES = 128, /* to try before any has proved right */
+    FIRST_BYTES = 256 * MIB,
+    FILES_PER_HIT = 4,
+};
+
+static void take_entry(struct history_replay *replay, struct guess *guess)
+{
+    const char *entry = replay->text + replay->at;
+    size_t length = strlen(entry);
+    *guess = (struct guess){.extent = (enum extent)(entry[0] - '0'), .max_size = UINT64_MAX};
+    memcpy(guess->path, entry + 1, length);
+    replay->at += length + 1;
+    if (replay->at == replay->size) {
+        free(replay->text);
+        replay->text = NULL;
+    }
+}
+
+void history_replay_start(struct history_replay *replay, char *text, size_t size,
+                          struct index_view index, struct metadata_prefetch *metadata)
+{
+    free(replay->text);
+    *replay = (struct history_replay){text, size, 0, FIRST_FILES, FIRST_BYTES};
+    while (replay->text && replay->text[replay->at] >= '0' + EXTENT_LOOK) {
+        struct guess entry;
+        take_entry(replay, &entry);
+        bool is_code = entry.extent == EXTENT_CODE;
+        uint32_t name = index.name_for(index.context, entry.path);
+        (void)metadata_add(metadata,
+                           (struct metadata_step){name, .is_code = is_code, .is_cold = is_code});
+    }
+    if (size)
+        metadata_start(metadata);
+}
+
+bool history_replay_guess(struct history_replay *replay, struct guess *guess)
+{
+    if (!replay->text || replay->files <= 0 || replay->bytes <= 0)
+        return false;
+    replay->files--;
+    take_entry(replay, guess);
+    return true;
+}
+
+void history_replay_spend(struct history_replay *replay, uint64_t bytes)
+{
+    replay->bytes -= (int64_t)bytes;
+}
+
+void history_replay_hit(struct history_replay *replay, uint64_t size)
+{
+    replay->files += FILES_PER_HIT;
+    replay->bytes += 2 * (int64_t)max_u64(size, MIB);
+}
+
+void history_replay_late_hit(struct history_replay *replay)
+{
+    replay->files += FILES_PER_HIT;
+}

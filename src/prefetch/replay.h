@@ -1,0 +1,29 @@
+/* The predictor that replays a history: it guesses, in order, the files that the same job used last
+ * time. Each guess uses up some of a small budget, and each hit earns more. */
+#pragma once
+
+#include "prefetch/metadata.h"
+
+/* Starts as all zeros. */
+struct history_replay {
+    char *text; /* as in history.h; it is freed once all is guessed */
+    size_t size, at;
+    int64_t files, bytes; /* the budget */
+};
+
+/* Takes over `text`, which may be NULL, in place of any earlier one. The directories and the code
+ * at its start go to `metadata`. */
+void history_replay_start(struct history_replay *replay, char *text, size_t size,
+                          struct index_view index, struct metadata_prefetch *metadata);
+
+/* Whether there is a further guess within the budget. If so, it is in `guess`. */
+bool history_replay_guess(struct history_replay *replay, struct guess *guess);
+
+/* This much is about to be fetched for a guess. */
+void history_replay_spend(struct history_replay *replay, uint64_t bytes);
+
+/* The job has used a guessed file of this size. */
+void history_replay_hit(struct history_replay *replay, uint64_t size);
+
+/* A guess was right, but the job had got there first. */
+void history_replay_late_hit(struct history_replay *replay);
