@@ -5,9 +5,6 @@
 #include "cluster/rpc.h"
 #include "settings/settings.h"
 
-#define fleet_choice node_selection
-#define REMOTE_NO_LIMIT FOREVER
-
 /* For struct rpc_progress, with a struct progress as its context. It cancels on Ctrl-C. */
 bool remote_show_progress(void *progress, const char *doing, size_t done, size_t all);
 
