@@ -217,11 +217,11 @@ int locality_find(const struct string_list *paths, const char *state, const json
 {
     json_auto_t *notes = load_notes(state, answers);
     AUTO(gathering_free)
-    struct gathering data = {.deadline = usec_to_seconds(time_now() + LISTING_TIMEOUT)};
+    struct gathering data = {.until = time_now() + LISTING_TIMEOUT};
     struct mounts *mounts = NULL;
     const char *path = paths->items[0];
     *out = (struct locality){0};
-    int code = gather(&data, paths) ? mounts_read(NULL, &mounts) : -ENOMEM;
+    int code = gather_paths(&data, paths) == 0 ? mounts_read(NULL, &mounts) : -ENOMEM;
     for (size_t root = 0; !code && root < paths->count; root++)
         if ((code = data.items[root].error))
             path = paths->items[root];

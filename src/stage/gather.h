@@ -21,8 +21,7 @@ struct found {
 /* Set the first fields, and leave the rest zero. */
 struct gathering {
     const struct string_list *includes, *excludes; /* globs; may be NULL */
-    usec_t until;    /* on time_now; it is cut short then. 0 for never */
-    double deadline; /* by clock_now, or 0 */
+    usec_t until; /* on time_now; it is cut short then. 0 for never */
     void (*progress)(void *context, size_t count); /* called in the caller's thread; may be NULL */
     void *context;
     bool keeps_links;        /* below a root they are not followed, and special files count too */
@@ -39,12 +38,6 @@ int gather_paths(struct gathering *gathering, const struct string_list *roots);
 
 /* The same for one root. */
 int gather_path(struct gathering *gathering, const char *root);
-
-static inline bool gather(struct gathering *gathering, const struct string_list *roots)
-{
-    gathering->until = usec_from_seconds(gathering->deadline);
-    return gather_paths(gathering, roots) == 0;
-}
 
 static inline bool gather_one(struct gathering *gathering, const char *root)
 {
