@@ -31,8 +31,8 @@ json_t *remote_run(const struct settings *settings, const struct node_selection 
     return answers;
 }
 
-json_t *remote_ask_for_notes(const struct settings *settings,
-                             const struct node_selection *selection)
+json_t *remote_ask_for_manifests(const struct settings *settings,
+                                 const struct node_selection *selection)
 {
     AUTO(string_list_clear) struct string_list words = {0};
     if (!string_list_add(&words, "cache") ||

@@ -13,9 +13,9 @@ bool remote_show_progress(void *progress, const char *doing, size_t done, size_t
 json_t *remote_run(const struct settings *settings, const struct node_selection *selection,
                    const struct string_list *words, usec_t timeout);
 
-/* The same, for the nodes' notes of what their caches hold. */
-json_t *remote_ask_for_notes(const struct settings *settings,
-                             const struct node_selection *selection);
+/* The same, for the nodes' manifests of what their caches hold. */
+json_t *remote_ask_for_manifests(const struct settings *settings,
+                                 const struct node_selection *selection);
 
 /* Whether the command worked on every node. */
 bool remote_all_succeeded(const json_t *answers);

@@ -57,7 +57,7 @@ static int command_submit(struct settings *settings)
         return failure;
     }
     const struct node_selection selection = {.hosts = &settings->hosts};
-    json_auto_t *hosts = by_ssh ? remote_ask_for_notes(settings, &selection) : NULL;
+    json_auto_t *hosts = by_ssh ? remote_ask_for_manifests(settings, &selection) : NULL;
     if (by_ssh && !hosts)
         return failure;
     if (locality_find(&data.words, settings->state, hosts, &locality, &error) < 0)

@@ -30,7 +30,7 @@ static int command_where(struct settings *settings)
                                              .nodelist = flags->nodelist};
     AUTO(locality_free) struct locality locality = {0};
     struct error error;
-    json_auto_t *answers = flags->refresh ? remote_ask_for_notes(settings, &selection) : NULL;
+    json_auto_t *answers = flags->refresh ? remote_ask_for_manifests(settings, &selection) : NULL;
     if (flags->refresh && !answers)
         return EXIT_FAILURE;
     if (!settings->quiet)

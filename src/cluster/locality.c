@@ -1,6 +1,6 @@
 #include "cluster/locality.h"
 
-#include "cache/note.h"
+#include "cache/manifest.h"
 #include "node/fstypes.h"
 #include "stage/gather.h"
 #include "sys/clock.h"
@@ -95,11 +95,12 @@ static struct node_share *add(struct locality *locality, const char *name)
     return &locality->nodes[locality->count++];
 }
 
-/* The bytes that a note gives for a directory may be of other files than those that were asked
+/* The bytes that a manifest gives for a directory may be of other files than those that were asked
  * for. That can cost speed, and nothing else. */
-static int take_note(struct locality *locality, const struct index *index, const json_t *note)
+static int take_manifest(struct locality *locality, const struct index *index,
+                         const json_t *manifest)
 {
-    const json_t *held = json_object_get(note, "held");
+    const json_t *held = json_object_get(manifest, "held");
     uint64_t bytes = 0;
     for (size_t i = 0; i < json_array_size(held); i++) {
         const json_t *entry = json_array_get(held, i);
@@ -109,13 +110,13 @@ static int take_note(struct locality *locality, const struct index *index, const
             bytes += min_u64((uint64_t)size,
                              bytes_before(index, path, true) - bytes_before(index, path, false));
     }
-    const char *name = json_string_value(json_object_get(note, "node"));
+    const char *name = json_string_value(json_object_get(manifest, "node"));
     struct node_share *share =
-        name && (bytes || json_object_get(note, "host")) ? add(locality, name) : NULL;
+        name && (bytes || json_object_get(manifest, "host")) ? add(locality, name) : NULL;
     if (share) {
         share->cached = min_u64(bytes, locality->bytes);
-        share->noted = json_number_value(json_object_get(note, "time"));
-        json_get_text(note, "host", share->host, sizeof share->host);
+        share->noted = json_number_value(json_object_get(manifest, "time"));
+        json_get_text(manifest, "host", share->host, sizeof share->host);
     }
     return share || !bytes || !name ? 0 : -ENOMEM;
 }
@@ -163,7 +164,7 @@ static int by_fraction(const void *left, const void *right)
 }
 
 static int add_shares(const struct gathering *data, const struct mounts *mounts,
-                      const json_t *notes, struct locality *out)
+                      const json_t *manifests, struct locality *out)
 {
     struct index index;
     int code = make_index(data, &index);
@@ -174,8 +175,8 @@ static int add_shares(const struct gathering *data, const struct mounts *mounts,
     out->is_partial = data->is_cut_short;
     for (size_t i = 0; i < data->count && data->items[i].parent == SIZE_MAX; i++)
         out->fingerprint += hash_text(data->items[i].path, strlen(data->items[i].path));
-    for (size_t i = 0; !code && i < json_array_size(notes); i++)
-        code = take_note(out, &index, json_array_get(notes, i));
+    for (size_t i = 0; !code && i < json_array_size(manifests); i++)
+        code = take_manifest(out, &index, json_array_get(manifests, i));
     if (!code)
         code = take_disks(out, &index, mounts);
     free(index.files);
@@ -192,30 +193,30 @@ static int add_shares(const struct gathering *data, const struct mounts *mounts,
 
 /* The nodes need not share the state directory, so their answers are saved here too. A node that
  * has answered goes by the name that reached it, which need not be the one that it calls itself. */
-static json_t *load_notes(const char *state, const json_t *answers)
+static json_t *load_manifests(const char *state, const json_t *answers)
 {
-    json_t *notes = notes_load(state);
+    json_t *manifests = notes_load(state);
     for (size_t i = 0; i < json_array_size(answers); i++) {
         const json_t *answer = json_array_get(answers, i);
-        json_auto_t *note = json_deep_copy(json_object_get(answer, "result"));
-        if (!json_is_object(note))
+        json_auto_t *manifest = json_deep_copy(json_object_get(answer, "result"));
+        if (!json_is_object(manifest))
             continue;
-        (void)note_save(state, note);
-        for (size_t j = json_array_size(notes); j-- > 0;)
-            if (json_equal(json_object_get(json_array_get(notes, j), "node"),
-                           json_object_get(note, "node")))
-                json_array_remove(notes, j);
-        json_object_set(note, "host", json_object_get(note, "node"));
-        json_object_set(note, "node", json_object_get(answer, "name"));
-        json_array_append(notes, note);
+        (void)note_save(state, manifest);
+        for (size_t j = json_array_size(manifests); j-- > 0;)
+            if (json_equal(json_object_get(json_array_get(manifests, j), "node"),
+                           json_object_get(manifest, "node")))
+                json_array_remove(manifests, j);
+        json_object_set(manifest, "host", json_object_get(manifest, "node"));
+        json_object_set(manifest, "node", json_object_get(answer, "name"));
+        json_array_append(manifests, manifest);
     }
-    return notes;
+    return manifests;
 }
 
 int locality_find(const struct string_list *paths, const char *state, const json_t *answers,
                   struct locality *out, struct error *error)
 {
-    json_auto_t *notes = load_notes(state, answers);
+    json_auto_t *manifests = load_manifests(state, answers);
     AUTO(gathering_free)
     struct gathering data = {.until = time_now() + LISTING_TIMEOUT};
     struct mounts *mounts = NULL;
@@ -226,7 +227,7 @@ int locality_find(const struct string_list *paths, const char *state, const json
         if ((code = data.items[root].error))
             path = paths->items[root];
     if (!code)
-        code = add_shares(&data, mounts, notes, out);
+        code = add_shares(&data, mounts, manifests, out);
     mounts_free(mounts);
     return code ? error_set(error, code, "cannot look at %.800s: %s", path, strerror(-code)) : 0;
 }

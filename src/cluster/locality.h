@@ -1,5 +1,6 @@
 /* Data locality: how much of some files each node holds, in its cache or on its own disk. It goes
- * by the notes that nodes leave in the state directory (cache/note.h), and by our mount table. */
+ * by the manifests that nodes leave in the state directory (cache/manifest.h), and by our mount
+ * table. */
 #pragma once
 
 #include "cluster/hostlist.h"
@@ -11,7 +12,7 @@ struct node_share {
     char name[HOST_NAME], host[HOST_NAME]; /* `host` is what it calls itself, if that is known */
     uint64_t cached, owned;                /* bytes in its cache, and on its own disk */
     double fraction;                       /* of all the data */
-    double noted;                          /* the time in its note, in seconds since 1970; or 0 */
+    double noted; /* the time in its manifest, in seconds since 1970; or 0 */
 };
 
 struct locality {
@@ -23,8 +24,8 @@ struct locality {
 };
 
 /* Finds the nodes that hold the files below `paths`. `answers` may be NULL, or the result of
- * running `hither cache note` through rpc_run_hither; those notes are then saved, and replace older
- * ones. Free the result even after a failure. */
+ * running `hither cache note` through rpc_run_hither; those manifests are then saved, and replace
+ * older ones. Free the result even after a failure. */
 int locality_find(const struct string_list *paths, const char *state, const json_t *answers,
                   struct locality *out, struct error *error);
 void locality_free(struct locality *locality);
