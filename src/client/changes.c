@@ -1,22 +1,29 @@
 #include "client/changes.h"
 
 #include "client/maps.h"
+#include "client/observations.h"
+#include "client/output.h"
 #include "client/revert.h"
+#include "client/sharing.h"
 #include "client/validate.h"
 #include "shm/mappers.h"
 #include "shm/marks.h"
+#include "shm/moves.h"
 #include "shm/runs.h"
 #include "sys/raw.h"
+#include "sys/sqlite_format.h"
 
 #include <errno.h>
 #include <string.h>
 #include <unistd.h>
 
-enum { RELEASE_PATIENCE = 5 * SECOND };
+enum { RELEASE_TIMEOUT = 5 * SECOND };
 
-/* The mark goes first. A helper makes its record and then looks for the mark, so one sees the
- * other. */
-static void give_up(struct inode_id id)
+enum { NOREPLACE = 1, EXCHANGE = 2 }; /* the flags of renameat2 */
+
+/* The mark goes first. A helper makes its record and then looks for the mark, so at least one
+ * of the two sees what the other did. */
+static void invalidate(struct inode_id id)
 {
     mark_set(session.shm, session.run_id, id, MARK_WRITTEN);
     files_kill_written(session.shm, id);
@@ -25,7 +32,8 @@ static void give_up(struct inode_id id)
     mappers_alert(session.shm, id);
 }
 
-/* One file may be under two mounts, with two device numbers. Start with `*cursor` 0. */
+/* One file may be under two mounts, and so have two device numbers. This finds the next other
+ * number under which `id` has a record, if there is one. Start with `*cursor` 0. */
 static bool next_alias(struct inode_id id, uint32_t *cursor, struct inode_id *alias)
 {
     *alias = id;
@@ -38,9 +46,9 @@ static bool next_alias(struct inode_id id, uint32_t *cursor, struct inode_id *al
 void will_write(struct inode_id id)
 {
     struct inode_id alias;
-    give_up(id);
+    invalidate(id);
     for (uint32_t cursor = 0; next_alias(id, &cursor, &alias);)
-        give_up(alias);
+        invalidate(alias);
 }
 
 static void kill_everywhere(struct inode_id id)
@@ -60,7 +68,7 @@ static bool is_remote(const struct attrs *attrs)
 static void kill_by_name(int dirfd, const char *path)
 {
     struct path full;
-    if (!session.run->serving || !path_absolute(dirfd, path, &full))
+    if (!session.run->serving || path_expand_file(dirfd, path, &full) < 0)
         return;
     uint32_t name = name_find(session.shm, session.run, full.text);
     struct file *file = name ? file_at(session.shm, name_binding(session.shm, name).file) : NULL;
@@ -87,32 +95,44 @@ void will_write_slot(struct slot *slot)
     slot->writing = WRITING_MAYBE;
 }
 
-void note_shared_memory_file(int dirfd, const char *path)
+/* Whether `path` is named as a database's shared memory is. If so, `out` is the database's path.
+ * LMDB has lock.mdb beside data.mdb, or else NAME-lock beside NAME. */
+static bool is_shared_memory_of(const char *path, char out[static SHORT_PATH_MAX])
 {
-    static const struct {
-        const char *companion, *database;
-    } pairs[] = {{"-shm", ""}, {"-lock", ""}, {"lock.mdb", "data.mdb"}};
-
-    kill_by_name(dirfd, path);
-    for (size_t i = 0; i < sizeof pairs / sizeof *pairs && !session.run->never_rechecks; i++) {
-        char database[SHORT_PATH_MAX];
-        const char *suffix = path_suffix(path, pairs[i].companion);
-        if (!suffix || strlen(path) >= sizeof database)
-            continue;
-        size_t stem = (size_t)(suffix - path);
-        memcpy(database, path, stem);
-        memcpy(database + stem, pairs[i].database, strlen(pairs[i].database) + 1);
-        if (!path_is_frozen(dirfd, database))
-            will_write_path(dirfd, database);
+    size_t length;
+    const char *name = path_last_name(path);
+    const char *suffix = strrchr(name, '-');
+    const char *ending = "";
+    if (strcmp(name, "lock.mdb") == 0) {
+        length = (size_t)(name - path);
+        ending = "data.mdb";
+    } else if (suffix && strcmp(suffix, "-lock") == 0) {
+        length = (size_t)(suffix - path);
+    } else if (sqlite_side_file_of(path, &length) != SQLITE_SHM) {
+        return false;
     }
+    if (strlen(path) >= SHORT_PATH_MAX)
+        return false;
+    memcpy(out, path, length);
+    memcpy(out + length, ending, strlen(ending) + 1);
+    return true;
 }
 
-/* NFS leaves a hidden file in place of one that is removed while a helper has it open, and then the
- * directory cannot be removed in turn. */
+void note_shared_memory_file(int dirfd, const char *path)
+{
+    char database[SHORT_PATH_MAX];
+    kill_by_name(dirfd, path);
+    if (!session.run->never_rechecks && is_shared_memory_of(path, database) &&
+        !path_is_frozen(dirfd, database))
+        will_write_path(dirfd, database);
+}
+
+/* If a file is removed while a helper has it open, NFS leaves a hidden file in its place, and that
+ * keeps the directory from being removed. */
 static void await_release(struct inode_id id)
 {
     mark_set(session.shm, session.run_id, id, MARK_REMOVED);
-    uint64_t deadline = now() + RELEASE_PATIENCE;
+    usec_t deadline = now() + RELEASE_TIMEOUT;
     while (runs_hold_open(session.shm, id) && now() < deadline) {
         event_wake(session.run);
         nap();
@@ -136,7 +156,7 @@ static bool breaks_names(const struct change *change)
     }
 }
 
-/* Done before the call too, in case the process does not live to return from it. */
+/* change_begin calls this too, in case the process does not live to return from the call. */
 void change_end(const struct change *change)
 {
     if (change->type == S_IFREG)
@@ -168,16 +188,98 @@ int change_begin(struct change *change, enum change_kind kind, int dirfd, const 
     if (S_ISDIR(attrs.mode) || S_ISLNK(attrs.mode)) {
         change->type = attrs.mode & S_IFMT;
         if (change->remote && S_ISDIR(attrs.mode) && (kind == CHANGE_MOVE || kind == CHANGE_RIGHTS))
-            revert_all(LEAVING_ALL);
+            revert_all(REVERT_ALL, REASON_NEEDS_ORIGINAL);
     } else if (S_ISREG(attrs.mode) && change->remote) {
         change->type = S_IFREG;
         kill_by_name(dirfd, path);
         revert_inode(attrs.id);
-        if (kind != CHANGE_TIMES) /* later there may be no way back */
+        if (kind != CHANGE_TIMES) /* afterwards the original may be out of reach */
             maps_revert(attrs.id);
         if (kind == CHANGE_REMOVE)
             await_release(attrs.id);
     }
     change_end(change);
     return 0;
+}
+
+static int naming_begin(struct naming *naming, enum change_kind kind, int dirfd, const char *path,
+                        int flags)
+{
+    const struct change *source = &naming->source;
+    int status = change_begin(&naming->source, kind, dirfd, path ? path : "", flags);
+    naming->is_recorded =
+        source->remote && session.shm->files.used > 1 &&
+        (source->type == S_IFDIR || file_next_of_inode(session.shm, source->id, NULL)) &&
+        path_resolve(dirfd, source->path, AT_SYMLINK_NOFOLLOW, naming->from) == 0;
+    return status;
+}
+
+void rename_begin(struct naming *naming, int from_dir, const char *from, int to_dir, const char *to,
+                  unsigned flags)
+{
+    *naming = (struct naming){.to_dir = to_dir, .to = to, .is_exclusive = flags & NOREPLACE};
+    (void)naming_begin(naming, CHANGE_MOVE, from_dir, from, AT_SYMLINK_NOFOLLOW);
+    (void)change_begin(&naming->target, flags & EXCHANGE ? CHANGE_MOVE : CHANGE_REMOVE, to_dir,
+                       to ? to : "", AT_SYMLINK_NOFOLLOW);
+    entry_change_begin(from_dir, from, true);
+    entry_change_begin(to_dir, to, false);
+}
+
+int link_begin(struct naming *naming, int from_dir, const char *from, int to_dir, const char *to,
+               int flags)
+{
+    *naming = (struct naming){.to_dir = to_dir, .to = to, .is_exclusive = true};
+    int how = (flags & AT_EMPTY_PATH) | (flags & AT_SYMLINK_FOLLOW ? 0 : AT_SYMLINK_NOFOLLOW);
+    if (naming_begin(naming, CHANGE_TIMES, from_dir, from, how) < 0)
+        return -ENOENT;
+    entry_change_begin(to_dir, to, false);
+    return 0;
+}
+
+void naming_end(const struct naming *naming, int status)
+{
+    char resolved[SHORT_PATH_MAX];
+    if (status == 0 && naming->is_recorded &&
+        path_resolve(naming->to_dir, naming->to, AT_SYMLINK_NOFOLLOW, resolved) == 0) {
+        move_record(session.shm, naming->from, resolved);
+        if (naming->target.kind == CHANGE_MOVE)
+            move_record(session.shm, resolved, naming->from);
+    }
+    change_end(&naming->source);
+    change_end(&naming->target);
+    /* Any failure but ENOENT may tell the job that the source is there. */
+    if (status < 0 || naming->source.kind == CHANGE_MOVE)
+        entry_change_end(naming->source.dirfd, naming->source.path, false,
+                         status < 0 && status != -ENOENT ? -EEXIST : status);
+    if (status == 0 || status == -EEXIST || status == -ENOTEMPTY)
+        entry_change_end(naming->to_dir, naming->to, naming->is_exclusive, status);
+    if (status == 0)
+        output_named(naming->to_dir, naming->to);
+}
+
+struct change remove_begin(int dirfd, const char *path)
+{
+    struct change change;
+    (void)change_begin(&change, CHANGE_REMOVE, dirfd, path ? path : "", AT_SYMLINK_NOFOLLOW);
+    entry_change_begin(dirfd, path, true);
+    return change;
+}
+
+void remove_end(const struct change *change, int status)
+{
+    change_end(change);
+    sharing_unlinked();
+    entry_change_end(change->dirfd, change->path, false, status);
+}
+
+void create_begin(int dirfd, const char *path)
+{
+    entry_change_begin(dirfd, path, false);
+}
+
+void create_end(int dirfd, const char *path, int status)
+{
+    entry_change_end(dirfd, path, true, status);
+    if (status == 0)
+        output_named(dirfd, path);
 }

@@ -1,4 +1,5 @@
-/* The job's own changes, which every run on the node must see at once. */
+/* The job's own changes to files and names. Every run on the node must see them at once, so the
+ * records of what is changed are killed, and its descriptors and maps are reverted. */
 #pragma once
 
 #include "client/fd_table.h"
@@ -10,9 +11,10 @@ void will_write(struct inode_id id);
 /* The same for whatever `path` names now, if anything. */
 void will_write_path(int dirfd, const char *path);
 
-/* To be called before a descriptor is written to, or gets beyond the wrappers' sight. */
+/* The same for a descriptor that is about to be written to, or to be used past the wrappers. */
 void will_write_slot(struct slot *slot);
 
+/* The same for any descriptor. Most were dealt with when they were opened. */
 static inline void will_write_fd(int fd)
 {
     struct slot *slot = slot_of(fd);
@@ -20,7 +22,8 @@ static inline void will_write_fd(int fd)
         will_write_slot(slot);
 }
 
-/* `path` was opened for writing. If it is a database's shared memory, that database is live. */
+/* `path` has been opened for writing. If it is the shared memory of an SQLite or LMDB database,
+ * then that database is live, and counts as written too. */
 void note_shared_memory_file(int dirfd, const char *path);
 
 enum change_kind {
@@ -30,6 +33,7 @@ enum change_kind {
     CHANGE_REMOVE,
 };
 
+/* A call that changes a file's attributes or its name. */
 struct change {
     enum change_kind kind;
     int dirfd;
@@ -40,9 +44,37 @@ struct change {
     struct frozen_change frozen;
 };
 
-/* These go around a call that changes what `path` names. `flags` may hold AT_SYMLINK_NOFOLLOW. A
- * path that is NULL, or empty with AT_EMPTY_PATH, means `dirfd` itself. change_begin returns 0, or
- * the negative errno to fail with if that descriptor is on a copy and has no way back. */
+/* These go around a call that changes the attributes of what `path` names. `flags` may hold
+ * AT_SYMLINK_NOFOLLOW. A path that is NULL, or empty with AT_EMPTY_PATH, means `dirfd` itself.
+ * change_begin returns 0, or -ESTALE if that descriptor is on a copy and cannot be reverted. */
 int change_begin(struct change *change, enum change_kind kind, int dirfd, const char *path,
                  int flags);
 void change_end(const struct change *change);
+
+/* A rename or a link. Holders of the file's copy may need the new name to find the original. */
+struct naming {
+    struct change source, target;
+    int to_dir;
+    const char *to;
+    bool is_recorded;  /* the move goes into the shared index, with `from` as its source */
+    bool is_exclusive; /* it fails if the new name is taken */
+    char from[SHORT_PATH_MAX];
+};
+
+/* Before a rename or a link, with the arguments of renameat2 or linkat. link_begin returns 0, or
+ * the negative errno that the call must fail with. */
+void rename_begin(struct naming *naming, int from_dir, const char *from, int to_dir, const char *to,
+                  unsigned flags);
+int link_begin(struct naming *naming, int from_dir, const char *from, int to_dir, const char *to,
+               int flags);
+
+/* After either. Here and below, `status` is the call's outcome: 0 or a negative errno. */
+void naming_end(const struct naming *naming, int status);
+
+/* These go around a call that removes a name. */
+struct change remove_begin(int dirfd, const char *path);
+void remove_end(const struct change *change, int status);
+
+/* These go around mkdir and symlink. Those fail if the name is taken, so they serve as locks. */
+void create_begin(int dirfd, const char *path);
+void create_end(int dirfd, const char *path, int status);

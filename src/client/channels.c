@@ -1,19 +1,20 @@
 #include "client/channels.h"
 
+#include "client/descriptors.h"
 #include "client/external.h"
-#include "client/fd_table.h"
 #include "client/observations.h"
 #include "shm/processes.h"
 #include "sys/raw.h"
 
 #include <errno.h>
 #include <string.h>
-#include <sys/socket.h>
 
-enum { MEMORY_DEVICES = 1, RECENT = 64 }; /* the major number of /dev/null and /dev/urandom */
+enum { MEMORY_DEVICES = 1 }; /* the major number of /dev/null and /dev/urandom */
+enum { RECENT = 64 };
 
-/* The run's table holds the hashes of its own channels, and a new one may push out an old one,
- * which then counts as foreign. So a process also keeps those that it is using. */
+/* The run's table holds the hashes of its own channels. A new one may push out an old one, which
+ * then counts as external, so each process also keeps those that it is using. Any thread writes any
+ * cell of either table. */
 static _Atomic uint64_t recent[RECENT];
 
 static _Atomic uint64_t *cell_of(struct inode_id id)
@@ -28,29 +29,31 @@ void channel_note_own(int fd)
         *cell_of(attrs.id) = recent[fd % RECENT] = hash_inode(attrs.id);
 }
 
-void channel_note_own_name(const char *name)
+/* Python's multiprocessing makes semaphores of its own, and its workers open them by name. */
+void channel_note_semaphore(const char *name, int flags)
 {
+    if (!attached())
+        return;
     uint64_t hash = hash_text(name, strlen(name));
-    session.run->external.channels[hash % RUN_CHANNELS] = hash;
+    _Atomic uint64_t *cell = &session.run->external.channels[hash % RUN_CHANNELS];
+    if (flags & O_CREAT && flags & O_EXCL)
+        *cell = hash;
+    else if (*cell != hash)
+        become_opaque();
 }
 
-bool channel_is_own_name(const char *name)
-{
-    uint64_t hash = hash_text(name, strlen(name));
-    return session.run->external.channels[hash % RUN_CHANNELS] == hash;
-}
-
-/* The kernel says which process made the other end of a Unix socket. */
+/* The kernel says which process made the other end of a Unix socket. For a listening socket it
+ * names the listener itself, which says nothing about who connects. */
 static bool has_peer_in_run(int fd)
 {
     struct ucred peer = {0};
     socklen_t size = sizeof peer;
-    int is_close_to_open = 1;
+    int is_listening = 1;
     return SYS(SYS_getsockopt, fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
            process_is_in_run(session.shm, session.run, peer.pid) &&
-           SYS(SYS_getsockopt, fd, SOL_SOCKET, SO_ACCEPTCONN, &is_close_to_open,
-               &(socklen_t){sizeof is_close_to_open}) == 0 &&
-           !is_close_to_open;
+           SYS(SYS_getsockopt, fd, SOL_SOCKET, SO_ACCEPTCONN, &is_listening,
+               &(socklen_t){sizeof is_listening}) == 0 &&
+           !is_listening;
 }
 
 static bool is_own(int fd, const struct attrs *attrs)
@@ -64,10 +67,31 @@ static bool is_own(int fd, const struct attrs *attrs)
     return true;
 }
 
-bool channel_is_foreign(int fd)
+/* A descriptor that enters or leaves the run may be of memory to share, or of a pipe that has
+ * counted as the run's own. */
+static void note_descriptors(int socket, struct msghdr message, bool is_outgoing)
 {
     struct attrs attrs;
-    return attrs_of_fd(fd, &attrs) == 0 && !is_own(fd, &attrs);
+    for (struct cmsghdr *part = CMSG_FIRSTHDR(&message); part; part = CMSG_NXTHDR(&message, part)) {
+        if (part->cmsg_level != SOL_SOCKET || part->cmsg_type != SCM_RIGHTS)
+            continue;
+        if (session.run->is_close_to_open && attrs_of_fd(socket, &attrs) == 0 &&
+            !is_own(socket, &attrs))
+            become_opaque();
+        size_t room = message.msg_controllen - (size_t)((char *)part - (char *)message.msg_control);
+        for (size_t at = CMSG_LEN(0);
+             is_outgoing && at + sizeof(int) <= min_u64(part->cmsg_len, room); at += sizeof(int)) {
+            int fd;
+            memcpy(&fd, (const char *)part + at, sizeof fd);
+            fd_will_escape(fd);
+        }
+    }
+}
+
+void channel_note_message(int socket, const struct msghdr *message, bool is_outgoing)
+{
+    if (message && message->msg_control && attached())
+        note_descriptors(socket, *message, is_outgoing);
 }
 
 static bool is_memory_device(int fd)
@@ -76,7 +100,7 @@ static bool is_memory_device(int fd)
     return SYS(SYS_fstat, fd, &st) == 0 && st.st_rdev >> 8 == MEMORY_DEVICES;
 }
 
-static void judge(int fd)
+static void observe_descriptor(int fd)
 {
     struct attrs attrs;
     if (attrs_of_fd(fd, &attrs) < 0)
@@ -84,7 +108,7 @@ static void judge(int fd)
     /* An eventfd, a timerfd and their kin have no type, or pose as regular files on a device that
      * is not mounted, and so does not count as local. */
     if (S_ISREG(attrs.mode))
-        saw_bytes(fd, &attrs);
+        observe_read(fd, &attrs);
     else if (S_ISCHR(attrs.mode) ? !is_memory_device(fd) : !is_own(fd, &attrs))
         note_external_input();
 }
@@ -97,7 +121,7 @@ void received_from(int fd)
     if (slot && external_input_matters() && slot_holds_original(&fd_table[fd], fd))
         saw_original(fd, slot->name);
     else if (external_input_matters())
-        judge(fd);
+        observe_descriptor(fd);
     sync_point();
 }
 

@@ -1,26 +1,28 @@
-/* Whether what comes through a descriptor is news. Pipes, sockets, terminals and devices bring
- * some, unless both ends are known to be in the run. All of these leave `errno` alone. */
+/* Whether what comes through a descriptor is external input. Anything from a pipe, a socket, a
+ * terminal or a device is, unless both ends are known to be in the run. All of these functions
+ * leave `errno` alone. */
 #pragma once
 
 #include <stdbool.h>
 #include <stdio.h>
+#include <sys/socket.h>
 
 /* The run has just made this pipe, or this end of a pair of sockets. */
 void channel_note_own(int fd);
 
-/* The same for a semaphore, which is known by its name. */
-void channel_note_own_name(const char *name);
-bool channel_is_own_name(const char *name);
+/* The job has opened a named semaphore with these flags. Waiting for one need not take a call, so
+ * the process becomes opaque, unless the run has made the semaphore itself. */
+void channel_note_semaphore(const char *name, int flags);
 
-/* Whether the other end of this pipe or socket may be outside the run. */
-bool channel_is_foreign(int fd);
+/* The job is about to send `message`, or has received it. It may carry descriptors. */
+void channel_note_message(int socket, const struct msghdr *message, bool is_outgoing);
 
-/* The job got bytes, an end of file or an error from `fd`, which may be anything, or was told that
- * some wait. */
+/* The job got bytes, an end of file or an error from `fd`, or was told that some are waiting. The
+ * descriptor may be on anything. */
 void received_from(int fd);
 
 /* The same for a stream that has, or may have, filled its buffer. */
 void stream_received(FILE *stream);
 
-/* The same for a call that returned `result`, and set `errno` if that is negative. Returns it. */
+/* The same for a call of libc's that has just returned `result`. Returns that. */
 long received(int fd, long result);

@@ -3,18 +3,49 @@
 #include "sys/raw.h"
 
 #include <signal.h>
+#include <sys/mman.h>
 
-enum { PATIENCE = SECOND, TURN_PATIENCE = 10 * SECOND };
+enum {
+    LEAVE_TIMEOUT = SECOND, /* for threads to leave the shared side of the table's lock */
+    ORIGIN_LOCK_TIMEOUT = 10 * SECOND,
+    LARGEST_PAGE = 64 * KIB,
+    ADVICE_WIPE_ON_FORK = 18, /* MADV_WIPEONFORK, from Linux 4.14 on */
+};
 
-/* "common" puts it after the small variables, which then share a page that each process touches. */
+/* The locks. Any thread writes any field, and all accesses are sequentially consistent. */
+struct locks {
+    _Atomic int sharers;      /* the threads between fd_table_enter and fd_table_leave */
+    atomic_bool is_exclusive; /* a thread holds fd_table_lock, or is waiting for the sharers */
+    _Atomic pthread_t origin_holder;
+    atomic_bool is_prepared; /* the session's process has used these locks in this very memory */
+};
+
+/* "common" puts these after the small variables, which then share one page in each process. */
 __attribute__((common)) struct slot fd_table[FD_TABLE_SIZE];
+__attribute__((common, aligned(8))) char fd_table_lock_pages[2 * LARGEST_PAGE];
+
 _Atomic int fd_table_end;
 atomic_bool fd_table_overflowed;
 
 static _Atomic uint32_t last_group;
-static _Atomic int inside;
-static atomic_bool locked;
-static _Atomic pthread_t turn;
+
+/* The child of a fork inherits the locks that other threads hold, but not those threads. A raw
+ * clone runs no code of ours that could free the locks. So they lie in pages of their own, which
+ * the kernel fills with zeros in any child that has memory of its own. */
+static struct locks *lock_page(void)
+{
+    return (void *)(fd_table_lock_pages + -(uintptr_t)fd_table_lock_pages % LARGEST_PAGE);
+}
+
+static struct locks *prepared_locks(void)
+{
+    struct locks *locks = lock_page();
+    if (!locks->is_prepared && !is_vfork_child()) {
+        (void)SYS(SYS_madvise, locks, LARGEST_PAGE, ADVICE_WIPE_ON_FORK);
+        locks->is_prepared = true;
+    }
+    return locks;
+}
 
 static struct slot *fill(int fd, const struct description *description, uint32_t group,
                          uint32_t first_move)
@@ -28,6 +59,7 @@ static struct slot *fill(int fd, const struct description *description, uint32_t
         continue;
     struct slot *slot = &fd_table[fd];
     slot->writing = description->writing;
+    slot->refusal = description->refusal;
     slot->name = description->name;
     slot->file = description->file;
     slot->dev = description->id.dev;
@@ -54,7 +86,8 @@ struct slot *fd_table_add(int fd, const struct description *description)
 
 void fd_table_duplicate(const struct slot *from, int to)
 {
-    struct description same = {from->kind, from->writing, from->name, from->file, slot_inode(from)};
+    struct description same = {from->kind, from->writing,    from->name,
+                               from->file, slot_inode(from), from->refusal};
     struct slot *twin = fill(to, &same, from->group, from->first_move);
     if (twin) {
         twin->maps_start = from->maps_start;
@@ -90,16 +123,17 @@ bool slot_holds_original(struct slot *slot, int fd)
 
 void fd_table_enter(void)
 {
-    for (inside++; locked; inside++) {
-        inside--;
-        while (locked)
+    struct locks *locks = prepared_locks();
+    for (locks->sharers++; locks->is_exclusive; locks->sharers++) {
+        locks->sharers--;
+        while (locks->is_exclusive)
             nap();
     }
 }
 
 void fd_table_leave(void)
 {
-    inside--;
+    lock_page()->sharers--;
 }
 
 long fd_table_seek(int fd, long offset, int whence)
@@ -112,35 +146,35 @@ long fd_table_seek(int fd, long offset, int whence)
 
 uint64_t fd_table_lock(void)
 {
-    uint64_t all = UINT64_MAX;
-    uint64_t signals = 0;
-    (void)SYS(SYS_rt_sigprocmask, SIG_SETMASK, &all, &signals, sizeof all);
-    while (atomic_exchange(&locked, true))
+    struct locks *locks = prepared_locks();
+    uint64_t signals = sys_set_signal_mask(UINT64_MAX);
+    while (atomic_exchange(&locks->is_exclusive, true))
         nap();
-    for (uint64_t deadline = now() + PATIENCE; inside > 0 && now() < deadline;)
+    for (usec_t deadline = now() + LEAVE_TIMEOUT; locks->sharers > 0 && now() < deadline;)
         nap();
     return signals;
 }
 
 void fd_table_unlock(uint64_t signals)
 {
-    locked = false;
-    (void)SYS(SYS_rt_sigprocmask, SIG_SETMASK, &signals, NULL, sizeof signals);
+    lock_page()->is_exclusive = false;
+    (void)sys_set_signal_mask(signals);
 }
 
 bool turn_take(void)
 {
+    struct locks *locks = prepared_locks();
     pthread_t self = pthread_self();
-    pthread_t holder = turn;
+    pthread_t holder = locks->origin_holder;
     if (holder == self)
         return false;
     /* A holder that keeps it for too long may have been cancelled, and loses it. */
-    for (uint64_t deadline = now() + TURN_PATIENCE;;) {
+    for (usec_t deadline = now() + ORIGIN_LOCK_TIMEOUT;;) {
         pthread_t found = now() < deadline ? 0 : holder;
-        if (atomic_compare_exchange_strong(&turn, &found, self))
+        if (atomic_compare_exchange_strong(&locks->origin_holder, &found, self))
             return true;
         if (found != holder)
-            deadline = now() + TURN_PATIENCE;
+            deadline = now() + ORIGIN_LOCK_TIMEOUT;
         holder = found;
         nap();
     }
@@ -150,12 +184,19 @@ void turn_end(bool taken)
 {
     pthread_t self = pthread_self();
     if (taken)
-        (void)atomic_compare_exchange_strong(&turn, &self, 0);
+        (void)atomic_compare_exchange_strong(&lock_page()->origin_holder, &self, 0);
 }
 
+/* A process that is not the session's shares its parent's memory, unless the locks were wiped. */
+bool fd_table_is_unshared(void)
+{
+    return (!is_vfork_child() || !lock_page()->is_prepared) && is_only_thread();
+}
+
+/* For kernels that do not wipe the pages. Reading first spares most children a page. */
 void fd_table_forked(void)
 {
-    turn = 0;
-    inside = 0;
-    locked = false;
+    struct locks *locks = lock_page();
+    if (locks->sharers || locks->is_exclusive || locks->origin_holder)
+        *locks = (struct locks){0};
 }

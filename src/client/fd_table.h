@@ -1,11 +1,13 @@
-/* What this process knows about its descriptors on remote files.
+/* The fd table: what this process knows about its descriptors on remote files, and the two locks
+ * under which a descriptor on a copy is replaced by one on the original.
  *
- * Programs can close and reopen descriptors unseen, so a slot is only a claim. Whatever would go
- * wrong if it were out of date first checks the descriptor's inode. */
+ * Programs can close and reopen descriptors without passing a wrapper, so a slot may be out of
+ * date. Code that would then go wrong first checks the descriptor's inode. */
 #pragma once
 
 #include "client/session.h"
 #include "shm/files.h"
+#include "shm/reasons.h"
 
 #include <pthread.h>
 #include <stdio.h>
@@ -16,90 +18,109 @@ enum slot_kind { SLOT_EMPTY, SLOT_ORIGINAL, SLOT_COPY };
 
 enum writing {
     WRITING_NEVER,
-    WRITING_NOT_YET, /* a database that is open for writing, and has only been read */
+    WRITING_NOT_YET, /* it is open for writing, but its first write is sure to pass a wrapper */
     WRITING_MAYBE,
 };
 
+/* The entry of one descriptor. Any thread that uses the descriptor writes any field, and a vfork
+ * child must leave `kind` alone. Accesses are sequentially consistent, except for additions to
+ * `bytes_read`. `kind` is stored last when a slot is filled, and goes from SLOT_COPY to
+ * SLOT_ORIGINAL only under fd_table_lock. */
 struct slot {
     _Atomic enum slot_kind kind;
     _Atomic enum writing writing;
-    _Atomic uint32_t name; /* 0 if the file was changing when it was opened */
+    _Atomic enum reason refusal; /* why it is on the original, as of its open or its revert */
+    _Atomic uint32_t name;       /* 0 if the file was changing when it was opened */
     _Atomic uint32_t file;
-    _Atomic uint32_t group; /* the same for duplicates of one descriptor */
-    _Atomic uint32_t first_move;
-    _Atomic uint64_t dev, ino; /* of the original */
+    _Atomic uint32_t group;      /* the same for all duplicates of one descriptor */
+    _Atomic uint32_t first_move; /* the shared index's count of moves when it was opened */
+    _Atomic uint64_t dev, ino;   /* of the original */
     FILE *_Atomic stream;
-    _Atomic pthread_t stream_thread;
+    _Atomic pthread_t stream_thread; /* the thread that opened the stream */
     _Atomic uint64_t stream_start;
     _Atomic uint64_t next_offset, streak, bytes_read;
-    _Atomic uint64_t impatient_until;      /* a wait for the helper, or a way back, failed lately */
-    _Atomic uint64_t client_agreed;        /* when the client last agreed with the file's record */
+    /* A wait for the helper, or a revert, has failed, and is not tried again before this time. */
+    _Atomic usec_t impatient_until;
+    _Atomic usec_t client_agreed; /* when the client's attributes last agreed with the record */
     _Atomic uint64_t maps_start, maps_end; /* all maps of the copy through it lie in between */
-    atomic_bool lacks_room;       /* it must go back, but there is no descriptor to spare */
+    atomic_bool lacks_room;       /* it must be reverted, but there is no descriptor to spare */
     atomic_bool was_left_unbound; /* the helper did not answer about its name in time */
 };
 
 extern struct slot fd_table[FD_TABLE_SIZE];
 
-/* One more than the highest descriptor that has had a slot. */
+/* One more than the highest descriptor that has had a slot. Any thread raises it before it fills a
+ * slot. It is set to 0 when the process leaves its run. */
 extern _Atomic int fd_table_end;
 
-/* Some descriptor on a remote file has no slot. */
+/* Some descriptor on a remote file has no slot. Any thread sets it, and none clears it. */
 extern atomic_bool fd_table_overflowed;
 
+/* The descriptor's slot, or NULL if it has none. */
 static inline struct slot *slot_of(int fd)
 {
     return fd >= 0 && fd < fd_table_end && fd_table[fd].kind != SLOT_EMPTY ? &fd_table[fd] : NULL;
 }
 
+/* The inode of the original. */
 static inline struct inode_id slot_inode(const struct slot *slot)
 {
     return (struct inode_id){slot->dev, slot->ino};
 }
 
-/* A peek at a stream's buffer without its lock. It decides only whether to look further. */
+/* The bytes in a stream's buffer. It is read without the stream's lock, so it is only a hint. */
 __attribute__((no_sanitize_thread)) static inline size_t stream_buffered(const FILE *stream)
 {
     return (size_t)(stream->_IO_read_end - stream->_IO_read_ptr);
 }
 
+/* What a new slot starts with. */
 struct description {
     enum slot_kind kind;
     enum writing writing;
     uint32_t name, file;
     struct inode_id id;
+    enum reason refusal;
 };
 
+/* Fills the slot of a descriptor that has just been opened. NULL if `fd` is too high. */
 struct slot *fd_table_add(int fd, const struct description *description);
+
+/* Fills the slot of `to`, which is a duplicate of the descriptor of `from`. */
 void fd_table_duplicate(const struct slot *from, int to);
+
+/* Empties a slot, unless this is a vfork child. */
 void fd_table_remove(struct slot *slot);
 
-/* A copy has been mapped through this descriptor, and so through its duplicates. */
+/* Notes that a copy has been mapped through this descriptor, and so through its duplicates. */
 void fd_table_note_map(const struct slot *through, const void *address, size_t length);
 
 /* Whether `fd` is still on the original that its slot names. If not, the slot is emptied. */
 bool slot_holds_original(struct slot *slot, int fd);
 
-/* A copy is swapped for its original while no thread is between these two, which go around the
- * short calls that use or duplicate a descriptor's offset. Waits on either side are bounded, so a
- * thread that never leaves (cancelled, or in a signal handler) delays the others, but cannot stop
- * them. */
+/* These two are the shared side of the table's lock. They go around the short calls that use or
+ * duplicate a descriptor's offset, so that its copy is not replaced meanwhile. */
 void fd_table_enter(void);
 void fd_table_leave(void);
 
-/* lseek between those two. Returns the offset or a negative errno. */
+/* Calls lseek between those two. Returns the offset or a negative errno. */
 long fd_table_seek(int fd, long offset, int whence);
 
-/* Keeps other threads out, with signals blocked. Pass the result to fd_table_unlock. */
+/* The exclusive side, which is held with all signals blocked. It waits only for a bounded time for
+ * the threads on the shared side, since one that was cancelled or interrupted there may never
+ * leave. Returns the old signal mask, for fd_table_unlock. */
 uint64_t fd_table_lock(void);
 void fd_table_unlock(uint64_t signals);
 
-/* Closing any descriptor on a file drops all of the process's POSIX locks on it. So a thread opens
- * and closes an original behind the program's back only in its turn, and one that is about to take
- * such a lock first takes a turn. turn_take is false if the thread has it already, as in a signal
- * handler; pass that to turn_end. */
+/* The origin lock. Closing any descriptor on a file drops all of the process's POSIX locks on it.
+ * So the library holds this lock while it has an original open for itself, and a thread that is
+ * about to take a POSIX lock waits for it first. Taking it returns false if the thread holds it
+ * already, as in a signal handler. Pass that result on when releasing it. */
 bool turn_take(void);
 void turn_end(bool taken);
 
-/* Forgets the threads that did not come along. */
+/* Whether no other thread can be running in this process's memory. */
+bool fd_table_is_unshared(void);
+
+/* In the child of a fork: frees the locks that the parent's other threads held. */
 void fd_table_forked(void);

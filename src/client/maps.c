@@ -7,7 +7,9 @@
 #include "shm/mappers.h"
 #include "sys/raw.h"
 
-/* A process with more mapped files than this looks at one of them a millisecond, at most. */
+#include <errno.h>
+
+/* A process with more mapped files than this checks at most one of them a millisecond. */
 enum { FEW = 8 };
 
 /* A bit for each file whose copy has been mapped. It is "common" for the same reason as `fd_table`.
@@ -16,9 +18,11 @@ __attribute__((common)) _Atomic uint64_t mapped_files[SHM_MAX_FILES / 64];
 static _Atomic uint32_t mapped_count;
 static atomic_bool any_mapped;
 
-static struct mapper *_Atomic mapper;  /* this process's entry, if it takes the signal */
-static _Atomic uint32_t writes_seen;   /* the shared index's count, as of the last refresh */
-static _Atomic uint64_t client_agreed; /* when the last look at all mapped files began */
+/* Any thread writes these, with sequential consistency; `writes_seen` only under the origin lock.
+ */
+static struct mapper *_Atomic mapper; /* this process's entry, if it takes the signal */
+static _Atomic uint32_t writes_seen;  /* the shared index's count, as of the last refresh */
+static _Atomic usec_t client_agreed;  /* when the last check of all mapped files began */
 
 static _Thread_local _Atomic unsigned signals_taken;
 
@@ -36,9 +40,9 @@ static bool is_mapped(const struct file *file)
     return *word & bit;
 }
 
-static void enlist(uint64_t files)
+static void register_mapper(uint64_t files)
 {
-    if (signal_borrow(MAPPERS_SIGNAL, maps_on_signal))
+    if (signal_borrow())
         mapper = mapper_add(session.run, session.pid, files, writes_seen);
 }
 
@@ -50,7 +54,7 @@ void maps_note(struct file *file)
     _Atomic uint64_t *word = word_of(file, &bit);
     mapped_count += !(atomic_fetch_or(word, bit) & bit);
     if (!atomic_exchange(&any_mapped, true) && !is_vfork_child())
-        enlist(bit);
+        register_mapper(bit);
     struct mapper *entry = mapper;
     if (entry)
         entry->files |= bit;
@@ -62,23 +66,23 @@ bool maps_exist(void)
     return any_mapped;
 }
 
-/* The bit is cleared in the turn, so whoever finds it clear in a later turn finds the work done.
- * False if that has to wait until the process has descriptors to spare. */
+/* The bit is cleared under the origin lock, so whoever takes that later and finds it clear also
+ * finds the work done. Returns false if the work must wait for a spare descriptor. */
 static bool revert(const struct file *file)
 {
     uint64_t bit;
     _Atomic uint64_t *word = word_of(file, &bit);
-    bool turn = turn_take();
+    bool taken = turn_take();
     bool is_done = true;
     if (atomic_fetch_and(word, ~bit) & bit) {
         revert_inode(file->attrs.id);
-        is_done = remap_file(file);
+        is_done = remap_file(file) != -EMFILE;
         if (is_done)
             mapped_count--;
         else
             *word |= bit;
     }
-    turn_end(turn);
+    turn_end(taken);
     return is_done;
 }
 
@@ -127,20 +131,20 @@ void maps_revert_all(void)
         (void)revert(file);
 }
 
-static bool is_time_to_glance(void)
+static bool is_check_due(void)
 {
-    uint64_t last = client_agreed;
+    usec_t last = client_agreed;
     uint32_t count = mapped_count;
-    if (count > FEW && now() < last + (uint64_t)count * MILLISECOND)
+    if (count > FEW && now() < last + (usec_t)count * MILLISECOND)
         return false;
     return last <= last_external_input() ||
            !check_counts(session.shm, session.run, last, max_u64(session.run->recheck, SECOND));
 }
 
-/* For writers that the shared index does not know of. */
-static void glance_at_all(void)
+/* Compares each mapped file with the client's attributes, to find writers outside of any run. */
+static void check_mapped_files(void)
 {
-    uint64_t began = shm_begin_check(session.shm);
+    usec_t began = shm_begin_check(session.shm);
     for (struct file *file = NULL; (file = next_mapped(file));) {
         struct attrs seen;
         if (max_u64(file->checked, client_agreed) > last_external_input() &&
@@ -158,7 +162,7 @@ static void revert_written(void)
 {
     if (writes_seen == session.shm->writes)
         return;
-    bool turn = turn_take();
+    bool taken = turn_take();
     uint32_t writes = session.shm->writes;
     bool are_done = true;
     for (const struct file *file = NULL; (file = next_mapped(file));)
@@ -169,15 +173,15 @@ static void revert_written(void)
     struct mapper *entry = mapper;
     if (entry && entry->pid == session.pid)
         entry->writes_seen = writes;
-    turn_end(turn);
+    turn_end(taken);
 }
 
 void maps_refresh(void)
 {
     if (!any_mapped)
         return;
-    if (mapped_count && is_time_to_glance())
-        glance_at_all();
+    if (mapped_count && is_check_due())
+        check_mapped_files();
     revert_written();
 }
 
@@ -204,7 +208,7 @@ void maps_forked(void)
 {
     const struct mapper *parent = atomic_exchange(&mapper, NULL);
     if (parent && mapped_count) {
-        enlist(parent->pid == SYS(SYS_getppid) ? parent->files : UINT64_MAX);
+        register_mapper(parent->pid == SYS(SYS_getppid) ? parent->files : UINT64_MAX);
         revert_written();
     } else if (!mapped_count) {
         any_mapped = false;

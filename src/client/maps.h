@@ -1,8 +1,8 @@
 /* Which copies this process has mapped, and when those maps must become maps of the originals.
  *
  * No wrapper sees a load from memory. So a map is brought up to date whenever the job could learn
- * that its file has been written: at each sync point, and for a process that passes none, in a
- * signal handler; see shm/mappers.h. */
+ * that its file has been written: at each sync point (see external.h), and in a signal handler for
+ * a process that passes none (see shm/mappers.h). */
 #pragma once
 
 #include "shm/files.h"
@@ -23,19 +23,20 @@ void maps_revert(struct inode_id id);
  * size may go on to touch pages that the copy lacks. */
 void maps_revert_shorter(const struct attrs *seen);
 
-/* Whether this process has a map of some version of the inode that is over. */
+/* Whether this process has a map of an outdated version of the inode. */
 bool maps_are_behind(struct inode_id id);
 
 /* Replaces the maps of files that have been written, and of copies that were evicted. */
 void maps_refresh(void);
 
-/* The library's handler for MAPPERS_SIGNAL, which the program is not to see. */
+/* The library's handler for MAPPERS_SIGNAL. signals.c hides it from the program. */
 void maps_on_signal(int number);
 
-/* How often that has run in this thread. */
+/* How often that handler has run in this thread. */
 unsigned maps_signals_taken(void);
 
-/* The program is about to handle that signal itself. */
+/* The program is about to handle that signal itself, so writers must no longer send it. */
 void maps_give_up_signal(void);
 
+/* In the child of a fork: registers the maps that it has inherited. */
 void maps_forked(void);

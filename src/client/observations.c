@@ -1,6 +1,6 @@
-/* Two signs give news away. One is a timestamp later than some check. The other is that a path or
- * an inode looks different from the last time, which needs no clock, and so also holds where a
- * server's clock is wrong or a rename leaves the timestamps alone. */
+/* A change shows in two ways. One is a timestamp that is later than some check. The other is that a
+ * path or an inode looks different from the last time. That needs no clock, so it also works where
+ * a server's clock is wrong or a rename leaves the timestamps alone. */
 #include "client/observations.h"
 
 #include "client/external.h"
@@ -17,13 +17,16 @@
 #include <sys/statfs.h>
 #include <unistd.h>
 
-/* A cell of the run's sightings is the upper half of a key's hash, above a state. Cells are shared
- * by many keys, so a sighting may be forgotten, and then only the timestamps count. */
+/* The run's table of observations holds how each path and inode looked last. A cell is the upper
+ * half of the key's hash, above a state. Any process of the run overwrites any cell, and many keys
+ * share each. So an observation may be forgotten, and then only the timestamps count. */
 enum { UNSEEN = 0, OWN = 1, MISSING = 2, PRESENT = 4 };
 
-enum { CGROUP2_MAGIC = 0x63677270, WALK_LASTS = 10 * MILLISECOND };
+enum { CGROUP2_MAGIC = 0x63677270 };
+enum { WALK_LIFETIME = 10 * MILLISECOND }; /* of a thread's look at the directories in a path */
 
-/* A bit for each descriptor that this process has opened for writing. */
+/* A bit for each descriptor that this process has opened for writing. The thread that opens or
+ * closes the descriptor changes it. */
 static _Atomic uint64_t writers[FD_TABLE_SIZE / 64];
 
 static _Atomic uint64_t *cell_of(uint64_t key)
@@ -49,7 +52,7 @@ static uint32_t state_from(uint64_t hash, uint32_t kind)
     return (uint32_t)hash * 2 * PRESENT | kind;
 }
 
-/* Without ctime, which the job's own rename of a file would move. */
+/* This leaves out the ctime, which the job's own rename of a file would move. */
 static uint32_t state_of(const struct attrs *attrs)
 {
     uint64_t time = hash_mix((uint64_t)attrs->mtime.sec, attrs->mtime.nsec);
@@ -72,17 +75,27 @@ bool is_own_version(const struct attrs *attrs)
     return recall(hash_inode(attrs->id)) == (state_of(attrs) | OWN);
 }
 
-/* The latest time at which it can have changed; 0 if that is before the shared index was made. */
-static uint64_t time_of_change(const struct attrs *attrs)
+/* The latest time at which the file can have changed; 0 if that is before the shared index was
+ * made. */
+static usec_t time_of_change(const struct attrs *attrs)
 {
     int64_t age = stamp_age(attrs->ctime) - attrs_clock_error(attrs, is_remote(attrs));
-    uint64_t time = now();
-    return age <= 0 ? time : time - min_u64(time, (uint64_t)age);
+    usec_t time = now();
+    return age <= 0 ? time : time - min_u64(time, (usec_t)age);
 }
 
-/* The time of the news in these attributes; 0 if there is none. */
-static uint64_t news_in(const struct attrs *attrs)
+/* The debug log changes with each line that hither writes, which tells the job nothing. */
+static bool is_debug_log(const struct attrs *attrs)
 {
+    return same_inode(attrs->id, session.run->stats.log_file);
+}
+
+/* Records these attributes, and returns the time of the change that they show. That is 0 if the
+ * change is the run's own. */
+static usec_t note_version(const struct attrs *attrs)
+{
+    if (is_debug_log(attrs))
+        return 0;
     uint64_t key = hash_inode(attrs->id);
     uint32_t before = recall(key);
     uint32_t state = state_of(attrs);
@@ -95,7 +108,7 @@ static uint64_t news_in(const struct attrs *attrs)
 }
 
 /* The kernel's own file systems stamp an entry with the time that it is first looked at. */
-static bool holds_no_files(int fd, const char *path)
+static bool is_pseudo_file(int fd, const char *path)
 {
     struct statfs facts = {0};
     if ((path ? SYS(SYS_statfs, path, &facts) : SYS(SYS_fstatfs, fd, &facts)) < 0)
@@ -104,22 +117,22 @@ static bool holds_no_files(int fd, const char *path)
            facts.f_type == CGROUP_SUPER_MAGIC || facts.f_type == CGROUP2_MAGIC;
 }
 
-static bool is_news(uint64_t time)
+static bool is_new_input(usec_t time)
 {
     return time > session.run->started && time > session.run->external.heard;
 }
 
-static void take_news(uint64_t time)
+static void record_input(usec_t time)
 {
-    if (is_news(time))
+    if (is_new_input(time))
         atomic_raise(&session.run->external.heard, time);
 }
 
-/* Takes in news from `time`, about `path`, or about `fd` if that is NULL. */
-static void hear_from(uint64_t time, const struct attrs *attrs, int fd, const char *path)
+/* Records a change at `time` to what `path` names, or to `fd` if `path` is NULL. */
+static void record_change(usec_t time, const struct attrs *attrs, int fd, const char *path)
 {
-    if (is_news(time) && (is_remote(attrs) || !holds_no_files(fd, path)))
-        take_news(time);
+    if (is_new_input(time) && (is_remote(attrs) || !is_pseudo_file(fd, path)))
+        record_input(time);
 }
 
 static bool is_file_or_dir(const struct attrs *attrs)
@@ -127,52 +140,54 @@ static bool is_file_or_dir(const struct attrs *attrs)
     return S_ISREG(attrs->mode) || S_ISDIR(attrs->mode);
 }
 
-void saw_fresh_attrs(const struct attrs *attrs)
+void observe_checked(const struct attrs *attrs)
 {
-    take_news(news_in(attrs));
+    record_input(note_version(attrs));
 }
 
 void saw_cached(const struct attrs *attrs)
 {
     if (session.run->is_close_to_open)
-        take_news(time_of_change(attrs));
+        record_input(time_of_change(attrs));
     sync_point();
 }
 
-/* An old file is news under a link that has just been made, or in a directory that has just been
- * moved into place. A directory's ctime parts from its mtime when it is renamed. */
-static void judge_step(const char *path)
+/* Finding an old file is input if the way to it is new: a link that has just been made, or a
+ * directory that has just been moved into place. A rename moves a directory's ctime but not its
+ * mtime. */
+static void observe_step(const char *path)
 {
     struct attrs attrs;
     if (attrs_get(AT_FDCWD, path, STATX_CACHED | AT_SYMLINK_NOFOLLOW, &attrs) == 0 &&
         (S_ISLNK(attrs.mode) || (S_ISDIR(attrs.mode) && !same_stamp(attrs.ctime, attrs.mtime))))
-        hear_from(time_of_change(&attrs), &attrs, -1, path);
+        record_change(time_of_change(&attrs), &attrs, -1, path);
 }
 
-/* Judges each step of a path from its base on. Those up to its directory are left out if the thread
- * has just come that way. */
-static void judge_steps(struct path *path)
+/* Observes each step of a path from its base on. The directories are left out if the thread has
+ * just come the same way. */
+static void observe_steps(struct path *path)
 {
     static _Thread_local struct {
-        uint64_t dir, time;
+        uint64_t dir;
+        usec_t time;
     } last;
     char *last_slash = strrchr(path->text, '/');
     uint64_t dir = hash_text(path->text, (size_t)(last_slash - path->text));
-    if (dir != last.dir || now() > last.time + WALK_LASTS) {
+    if (dir != last.dir || now() > last.time + WALK_LIFETIME) {
         last.dir = dir;
         last.time = now();
         for (char *at = path->text + path->base + 1; at <= last_slash; at++) {
             if (*at == '/') {
                 *at = '\0';
-                judge_step(path->text);
+                observe_step(path->text);
                 *at = '/';
             }
         }
     }
-    judge_step(path->text);
+    observe_step(path->text);
 }
 
-static void judge_name(struct path *path, const struct attrs *attrs)
+static void observe_present(struct path *path, const struct attrs *attrs)
 {
     uint64_t key = key_of(path->text);
     uint32_t before = recall(key);
@@ -181,35 +196,35 @@ static void judge_name(struct path *path, const struct attrs *attrs)
     if (!S_ISLNK(attrs->mode) && before != state)
         remember(key, state);
     if (before & MISSING || (before & PRESENT && before != state && !S_ISLNK(attrs->mode)))
-        hear_from(now(), attrs, -1, path->text);
+        record_change(now(), attrs, -1, path->text);
     else if (before == UNSEEN)
-        judge_steps(path);
+        observe_steps(path);
     /* The times of a terminal, or of a directory that all users write to, mean nothing to the job.
      */
     bool is_common =
         S_ISDIR(attrs->mode) && (attrs->mode & (S_ISVTX | S_IWOTH)) == (S_ISVTX | S_IWOTH);
     if (!S_ISCHR(attrs->mode) && !is_common)
-        hear_from(news_in(attrs), attrs, -1, path->text);
+        record_change(note_version(attrs), attrs, -1, path->text);
 }
 
 /* Most clients may know a directory's entries better than its attributes, so that only the server
  * can say whether it has changed. An object store's directories have no times to ask for. */
-static void judge_dir(const char *path, const struct attrs *attrs)
+static void observe_dir(const char *path, const struct attrs *attrs)
 {
     fs_traits traits = run_device_traits(session.run, attrs->id.dev);
     struct attrs exact;
     bool is_of_processes = strcmp(path, "/proc") == 0; /* its times do not say when one ends */
     if (!is_remote(attrs) && !is_of_processes)
-        hear_from(news_in(attrs), attrs, -1, path);
+        record_change(note_version(attrs), attrs, -1, path);
     else if (traits & FS_COHERENT && attrs_of_client(AT_FDCWD, path, 0, &exact) == 0)
-        hear_from(news_in(&exact), &exact, -1, path);
+        record_change(note_version(&exact), &exact, -1, path);
     else if (traits & FS_DIR_TIMES)
         deferred_check_raise(session.shm, session.run, name_add(session.shm, session.run, path));
     else
         note_external_input();
 }
 
-/* Cuts the last part off an absolute path. False if it is the root already. */
+/* Cuts the last part off an absolute path, and returns whether there was one. */
 static bool go_up(char *path)
 {
     char *slash = strrchr(path, '/');
@@ -228,33 +243,34 @@ static bool has_open_deferred_checks(void)
 }
 
 /* If the name was there until lately, the nearest directory that still is has changed. But a job
- * that has found it missing before, and has heard nothing since, has learnt nothing. */
-static void judge_lack(struct path *path)
+ * that has found it missing before, and has had no input since, has learnt nothing. */
+static void observe_missing(struct path *path)
 {
     struct attrs attrs;
     uint64_t key = key_of(path->text);
     uint32_t before = recall(key);
-    bool is_in_deferred_check = has_open_deferred_checks();
+    bool has_deferred_checks = has_open_deferred_checks();
     uint32_t state = state_from(hash_mix(0, session.run->external.heard), MISSING);
     remember(key, state);
     if (before & PRESENT)
         note_external_input();
-    if (before & PRESENT || (before == state && !is_in_deferred_check))
+    if (before & PRESENT || (before == state && !has_deferred_checks))
         return;
     while (go_up(path->text)) {
         if (attrs_get(AT_FDCWD, path->text, STATX_CACHED, &attrs) == 0) {
-            judge_dir(path->text, &attrs);
+            observe_dir(path->text, &attrs);
             return;
         }
     }
 }
 
-/* What cannot be judged counts as news. */
-static bool locate(int dirfd, const char *path, struct path *out)
+/* Returns whether the path needs to be looked at, and makes it absolute. If that cannot be done,
+ * the call counts as input. */
+static bool needs_observing(int dirfd, const char *path, struct path *out)
 {
     if (!external_input_matters())
         return false;
-    bool found = path_of_any(dirfd, path, out);
+    bool found = path_expand(dirfd, path, out) == 0;
     if (!found)
         note_external_input();
     return found;
@@ -263,24 +279,24 @@ static bool locate(int dirfd, const char *path, struct path *out)
 void saw_name(int dirfd, const char *path, const struct attrs *attrs)
 {
     struct path full;
-    if (locate(dirfd, path, &full))
-        judge_name(&full, attrs);
+    if (needs_observing(dirfd, path, &full))
+        observe_present(&full, attrs);
     sync_point();
 }
 
-void saw_result(int dirfd, const char *path, int error)
+void observe_lookup(int dirfd, const char *path, int status)
 {
     struct path full;
     struct attrs attrs;
-    if (error == EFAULT || error == EBADF || !path || !*path)
+    if (status == -EFAULT || status == -EBADF || !path || !*path)
         return;
-    if (locate(dirfd, path, &full)) {
-        if (error != ENOENT &&
+    if (needs_observing(dirfd, path, &full)) {
+        if (status != -ENOENT &&
             (attrs_get(dirfd, path, STATX_CACHED, &attrs) == 0 ||
              attrs_get(dirfd, path, STATX_CACHED | AT_SYMLINK_NOFOLLOW, &attrs) == 0))
-            judge_name(&full, &attrs);
+            observe_present(&full, &attrs);
         else
-            judge_lack(&full);
+            observe_missing(&full);
     }
     sync_point();
 }
@@ -290,26 +306,27 @@ void saw_open_file(int fd, const struct attrs *attrs)
 {
     if (is_file_or_dir(attrs) && external_input_matters()) {
         bool is_own = recall(hash_inode(attrs->id)) & OWN;
-        uint64_t time = is_own ? now() : news_in(attrs);
-        if (is_news(time) && (SYS(SYS_fcntl, fd, F_GETFL) & O_ACCMODE) != O_WRONLY)
-            hear_from(is_own ? news_in(attrs) : time, attrs, fd, NULL);
+        usec_t time = is_own ? now() : note_version(attrs);
+        if (is_new_input(time) && (SYS(SYS_fcntl, fd, F_GETFL) & O_ACCMODE) != O_WRONLY)
+            record_change(is_own ? note_version(attrs) : time, attrs, fd, NULL);
     }
     sync_point();
 }
 
-void saw_bytes(int fd, const struct attrs *attrs)
+void observe_read(int fd, const struct attrs *attrs)
 {
-    hear_from(is_remote(attrs) ? now() : news_in(attrs), attrs, fd, NULL);
+    if (!is_debug_log(attrs))
+        record_change(is_remote(attrs) ? now() : note_version(attrs), attrs, fd, NULL);
 }
 
-/* The client may give new bytes under old attributes. That is worth a request for a file that is
- * small enough to be a message. A large one is data, which a job reads all the time if it does not
- * fit. */
-static void judge_original(int fd, uint32_t name)
+/* The client may give new bytes under old attributes. That is worth a deferred check for a file
+ * that is small enough to be a message. A large one is data, which a job reads from the original
+ * all the time if it does not fit in the cache. */
+static void observe_remote_bytes(int fd, uint32_t name)
 {
     struct attrs attrs;
     if (name && attrs_of_fd(fd, &attrs) == 0 && attrs.size > SMALL_FILE)
-        take_news(news_in(&attrs));
+        record_input(note_version(&attrs));
     else
         deferred_check_raise(session.shm, session.run, name);
 }
@@ -317,7 +334,7 @@ static void judge_original(int fd, uint32_t name)
 void saw_original(int fd, uint32_t name)
 {
     if (external_input_matters())
-        judge_original(fd, name);
+        observe_remote_bytes(fd, name);
     sync_point();
 }
 
@@ -325,9 +342,9 @@ void saw_listing(int dirfd, const char *path)
 {
     struct path full;
     struct attrs attrs;
-    if (locate(dirfd, *path ? path : ".", &full)) {
+    if (needs_observing(dirfd, *path ? path : ".", &full)) {
         if (attrs_get(dirfd, path, STATX_CACHED | AT_EMPTY_PATH, &attrs) == 0)
-            judge_dir(full.text, &attrs);
+            observe_dir(full.text, &attrs);
         else
             note_external_input();
     }
@@ -345,25 +362,25 @@ void entry_change_begin(int dirfd, const char *path, bool removes)
 {
     struct path full;
     struct attrs attrs;
-    if (!path || !locate(dirfd, path, &full))
+    if (!path || !needs_observing(dirfd, path, &full))
         return;
     if (removes && attrs_get(dirfd, path, STATX_CACHED | AT_SYMLINK_NOFOLLOW, &attrs) == 0 &&
         !(recall(hash_inode(attrs.id)) & OWN))
-        judge_name(&full, &attrs);
+        observe_present(&full, &attrs);
     if (find_dir(&full, &attrs) && !is_remote(&attrs))
-        judge_dir(full.text, &attrs);
+        observe_dir(full.text, &attrs);
 }
 
-void entry_change_end(int dirfd, const char *path, bool exclusive, int error)
+void entry_change_end(int dirfd, const char *path, bool exclusive, int status)
 {
     struct path full;
     struct attrs attrs;
-    if (error) {
-        saw_result(dirfd, path, error);
+    if (status < 0) {
+        observe_lookup(dirfd, path, status);
         return;
     }
     frozen_entry_changed(dirfd, path);
-    if (path && locate(dirfd, path, &full)) {
+    if (path && needs_observing(dirfd, path, &full)) {
         uint64_t key = key_of(full.text);
         bool was_there = recall(key) & PRESENT;
         bool is_local = find_dir(&full, &attrs) && !is_remote(&attrs);

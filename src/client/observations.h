@@ -1,26 +1,30 @@
-/* Whether what the job finds on a file system is news: a name, the lack of one, a listing,
- * attributes or bytes that have changed lately, and not by the run's own doing. Marker files,
- * status files and lock files are how pipelines tell a job that its input is ready.
+/* Whether what the job finds on a file system is external input. It is if a name, a listing, a
+ * file's attributes or its bytes have changed lately, and not by the run's own doing. That matters
+ * because pipelines tell a job that its data is ready through marker, status and lock files.
  *
- * All of these are called after the job's own call, and leave `errno` alone. */
+ * Unless said otherwise, these are called after the job's own call. They leave `errno` alone. A
+ * `status` is the outcome of that call: 0 or a negative errno. */
 #pragma once
 
 #include "shm/shm.h"
 
-/* A lookup of `path` found `attrs`. */
+/* A lookup of `path` has found `attrs`. */
 void saw_name(int dirfd, const char *path, const struct attrs *attrs);
 
 /* A lookup was answered from the shared index, with these attributes. */
 void saw_cached(const struct attrs *attrs);
 
-/* A lookup of `path` that gives no attributes succeeded, if `error` is 0, or failed so. */
-void saw_result(int dirfd, const char *path, int error);
+/* A lookup of `path` has failed, or is of a kind that gives no attributes. */
+void observe_lookup(int dirfd, const char *path, int status);
+
+/* The old form, until its last callers have moved. */
+#define saw_result(dirfd, path, error) observe_lookup(dirfd, path, -(error))
 
 /* The job was given these attributes of an open file. */
 void saw_open_file(int fd, const struct attrs *attrs);
 
-/* It has read from a regular file that has no slot, whose attributes are now these. */
-void saw_bytes(int fd, const struct attrs *attrs);
+/* It has read from a regular file that has no slot, and whose attributes are now these. */
+void observe_read(int fd, const struct attrs *attrs);
 
 /* It has read from a remote original, whose `name` is 0 if the file was changing. */
 void saw_original(int fd, uint32_t name);
@@ -28,17 +32,19 @@ void saw_original(int fd, uint32_t name);
 /* It has read entries of the directory `path`, which is "" for `dirfd` itself. */
 void saw_listing(int dirfd, const char *path);
 
-/* The server has just given these attributes, of something that the job has looked at. */
-void saw_fresh_attrs(const struct attrs *attrs);
+/* A deferred check has just got these attributes from the server. */
+void observe_checked(const struct attrs *attrs);
 
 /* These go around a call that makes or removes the entry `path`, so that the job's own change is
- * not taken for news later. If the call succeeds only where the name was missing, as mkdir does, it
- * is `exclusive`, and tells the job so. `error` is 0 or the call's errno. */
+ * not taken for external input later. A call that succeeds only if the name was missing, as mkdir
+ * does, is `exclusive`: its success tells the job that the name was missing. */
 void entry_change_begin(int dirfd, const char *path, bool removes);
-void entry_change_end(int dirfd, const char *path, bool exclusive, int error);
+void entry_change_end(int dirfd, const char *path, bool exclusive, int status);
 
-/* The job has opened a file to write it, or is about to close one. */
+/* The job has made or truncated a file in order to write it. */
 void note_own_file(int fd, const struct attrs *attrs);
+
+/* The job is about to close `fd`, which may be on such a file. */
 void note_closing(int fd);
 
 /* Whether the run itself has left the file as it is. */

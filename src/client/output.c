@@ -1,19 +1,22 @@
 #include "client/output.h"
 
+#include "client/paths.h"
 #include "client/release.h"
 #include "client/session.h"
 #include "shm/output_notes.h"
-#include "sys/raw.h"
+#include "sys/cleanup.h"
 
 #include <sys/resource.h>
 #include <unistd.h>
 
 enum { WATCHED_FDS = 4096 };
 
-/* Set once, before main. The job may change its environment later. */
+/* The paths of the two files of notes, and the spool's device. They are set once, before main,
+ * since the job may change its environment later. */
 static char closes[SHORT_PATH_MAX], launches[SHORT_PATH_MAX];
 static uint64_t device;
 
+/* Whether a descriptor writes to the spool. The thread that opens or closes it stores this. */
 static _Atomic bool is_written[WATCHED_FDS];
 
 static void name_file(char out[static SHORT_PATH_MAX], const char *spool, size_t length,
@@ -60,13 +63,11 @@ static void note_time(const struct attrs *attrs)
 {
     struct close_note note = {attrs->id.ino, now()};
     uint64_t offset = note.ino % CLOSE_NOTES * sizeof note;
-    int fd = attrs->id.dev == device && may_write_up_to(offset + sizeof note)
-                 ? sys_open(closes, O_WRONLY | O_CLOEXEC)
-                 : -1;
-    if (fd < 0)
+    if (attrs->id.dev != device || !may_write_up_to(offset + sizeof note))
         return;
-    (void)SYS(SYS_pwrite64, fd, &note, sizeof note, offset);
-    sys_close(fd);
+    AUTO_CLOSE int fd = sys_open(closes, O_WRONLY | O_CLOEXEC);
+    if (fd >= 0)
+        (void)SYS(SYS_pwrite64, fd, &note, sizeof note, offset);
 }
 
 /* The open is noted too, since a close by dup2, exec or exit is not seen. */
@@ -96,16 +97,14 @@ void output_named(int dirfd, const char *path)
         note_time(&attrs);
 }
 
-/* An empty HITHER_OUTPUT is the user's word that this launch writes no output. */
-static bool is_excused(char *const *environment)
+/* With an empty HITHER_OUTPUT, the user declares that this launch writes no output. */
+static bool is_exempt(char *const *environment)
 {
-    for (; environment && *environment; environment++)
-        if (strcmp(*environment, OUTPUT_VARIABLE "=") == 0)
-            return true;
-    return false;
+    const char *dir = variable_in(environment, OUTPUT_VARIABLE "=");
+    return dir && !*dir;
 }
 
-/* Leaves room for the record's last NUL. */
+/* Appends a word if it fits with room for the record's last NUL, and returns whether it did. */
 static bool add_word(char record[static LAUNCH_RECORD_MAX], size_t *size, const char *word)
 {
     size_t length = *word ? strlen(word) + 1 : 0;
@@ -134,12 +133,9 @@ __attribute__((noinline)) static void note_launch(const char *program, bool sear
         fits = add_word(record, &size, arguments[i]);
     size = fits ? size : bare;
     record[size++] = '\0';
-    int fd = sys_open(launches, O_WRONLY | O_APPEND | O_CLOEXEC);
-    if (fd < 0)
-        return;
-    if (may_write_up_to((uint64_t)SYS(SYS_lseek, fd, 0, SEEK_END) + size))
+    AUTO_CLOSE int fd = sys_open(launches, O_WRONLY | O_APPEND | O_CLOEXEC);
+    if (fd >= 0 && may_write_up_to((uint64_t)SYS(SYS_lseek, fd, 0, SEEK_END) + size))
         (void)SYS(SYS_write, fd, record, size);
-    sys_close(fd);
 }
 
 void output_before_start(const char *program, bool searches, char *const *arguments,
@@ -147,8 +143,7 @@ void output_before_start(const char *program, bool searches, char *const *argume
 {
     if (!program || !takes_notes())
         return;
-    const char *slash = strrchr(program, '/');
-    const char *name = slash ? slash + 1 : program;
-    if (launcher_named(name, strlen(name)) && !is_excused(environment))
+    const char *name = path_last_name(program);
+    if (launcher_named(name, strlen(name)) && !is_exempt(environment))
         note_launch(program, searches, name, arguments);
 }

@@ -2,64 +2,74 @@
 
 #include "client/external.h"
 #include "shm/files.h"
-#include "sys/raw.h"
+#include "sys/cleanup.h"
 
+#include <errno.h>
 #include <string.h>
 
 enum { KNOWN_BASES = 16 };
 
-/* Directories that were found to have their name. The seal covers the time, so a torn pair is void.
- */
-static struct {
-    _Atomic uint64_t checked, seal;
+/* Directories that were lately found to have their name. Any thread writes an entry without a lock.
+ * `seal` is a hash of the directory, its name and `checked`, so a torn pair matches nothing. */
+static struct known_base {
+    _Atomic usec_t checked;
+    _Atomic uint64_t seal;
 } known_bases[KNOWN_BASES];
 
-bool path_of_fd(int fd, char out[static SHORT_PATH_MAX])
+int path_from_fd(int fd, char out[static SHORT_PATH_MAX])
 {
     out[0] = '\0';
     long length = SYS(SYS_readlinkat, AT_FDCWD, fd_link(fd).text, out, SHORT_PATH_MAX);
-    if (length <= 0 || length >= SHORT_PATH_MAX)
-        return false;
+    if (length < 0 || length >= SHORT_PATH_MAX)
+        return length < 0 ? (int)length : -ENAMETOOLONG;
     out[length] = '\0';
-    return out[0] == '/';
+    return out[0] == '/' ? 0 : -ENOENT; /* pipes and sockets have no path */
 }
 
-bool path_resolve(int dirfd, const char *path, char out[static SHORT_PATH_MAX])
+int path_resolve(int dirfd, const char *path, int flags, char out[static SHORT_PATH_MAX])
 {
-    int fd = (int)SYS(SYS_openat, dirfd, path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
-    if (fd < 0)
-        return false;
-    bool found = path_of_fd(fd, out);
-    sys_close(fd);
-    return found;
+    AUTO_CLOSE int fd =
+        (int)SYS(SYS_openat, dirfd, path,
+                 O_PATH | O_CLOEXEC | (flags & AT_SYMLINK_NOFOLLOW ? O_NOFOLLOW : 0));
+    return fd < 0 ? fd : path_from_fd(fd, out);
 }
 
-static bool path_of_dir(int dirfd, char out[static SHORT_PATH_MAX])
+static int path_of_dir(int dirfd, char out[static SHORT_PATH_MAX])
 {
     out[0] = '\0';
     if (dirfd != AT_FDCWD)
-        return path_of_fd(dirfd, out);
-    return SYS(SYS_getcwd, out, SHORT_PATH_MAX) > 0 && out[0] == '/';
+        return path_from_fd(dirfd, out);
+    long size = SYS(SYS_getcwd, out, SHORT_PATH_MAX);
+    if (size < 0)
+        return size == -ERANGE ? -ENAMETOOLONG : (int)size;
+    return out[0] == '/' ? 0 : -ENOENT; /* it may lie outside the process's root */
 }
 
-/* `*ends_in_name` says whether the path's last part is neither empty nor ".". */
-static bool join(int dirfd, const char *path, struct path *out, bool *ends_in_name)
+/* Whether a part of a path, between two slashes, is empty or ".". */
+static bool is_void_part(const char *part, size_t length)
+{
+    return length == 0 || (length == 1 && part[0] == '.');
+}
+
+int path_expand(int dirfd, const char *path, struct path *out)
 {
     out->base = 0;
-    if (!path || strnlen(path, SHORT_PATH_MAX) == SHORT_PATH_MAX)
-        return false;
+    if (!path)
+        return -EFAULT;
+    if (strnlen(path, SHORT_PATH_MAX) == SHORT_PATH_MAX)
+        return -ENAMETOOLONG;
     if (path[0] != '/') {
-        if (!path_of_dir(dirfd, out->text))
-            return false;
+        int status = path_of_dir(dirfd, out->text);
+        if (status < 0)
+            return status;
         out->base = strlen(out->text);
     }
     size_t end = out->base == 1 ? 0 : out->base;
     for (;;) {
         size_t length = (size_t)(strchrnul(path, '/') - path);
-        bool void_part = length == 0 || (length == 1 && path[0] == '.');
-        if (!void_part) {
+        if (!is_void_part(path, length)) {
             if (end + 1 + length >= SHORT_PATH_MAX)
-                return false;
+                return -ENAMETOOLONG;
             out->text[end++] = '/';
             memcpy(out->text + end, path, length);
             end += length;
@@ -67,23 +77,19 @@ static bool join(int dirfd, const char *path, struct path *out, bool *ends_in_na
         if (!path[length]) {
             out->text[end ? end : 1] = '\0';
             out->text[0] = '/';
-            *ends_in_name = !void_part;
-            return true;
+            return 0;
         }
         path += length + 1;
     }
 }
 
-bool path_absolute(int dirfd, const char *path, struct path *out)
+int path_expand_file(int dirfd, const char *path, struct path *out)
 {
-    bool ends_in_name;
-    return join(dirfd, path, out, &ends_in_name) && ends_in_name;
-}
-
-bool path_of_any(int dirfd, const char *path, struct path *out)
-{
-    bool ends_in_name;
-    return join(dirfd, path, out, &ends_in_name);
+    int status = path_expand(dirfd, path, out);
+    if (status < 0)
+        return status;
+    const char *name = path_last_name(path);
+    return is_void_part(name, strlen(name)) ? -EISDIR : 0;
 }
 
 bool path_base_holds(int dirfd, struct path *path)
@@ -94,8 +100,8 @@ bool path_base_holds(int dirfd, struct path *path)
     if (attrs_of_fd(dirfd, &held) < 0)
         return false;
     uint64_t hash = hash_mix(hash_inode(held.id), hash_text(path->text, path->base));
-    __typeof__(&known_bases[0]) known = &known_bases[hash % KNOWN_BASES];
-    uint64_t checked = known->checked;
+    struct known_base *known = &known_bases[hash % KNOWN_BASES];
+    usec_t checked = known->checked;
     if (known->seal == hash_mix(hash, checked) &&
         check_counts(session.shm, session.run, checked, session.run->recheck) &&
         checked > last_external_input())
@@ -113,15 +119,37 @@ bool path_base_holds(int dirfd, struct path *path)
     return true;
 }
 
-bool path_names_descriptor(const char *path)
+static bool part_is(const char *part, size_t length, const char *name)
 {
-    return path && (strstr(path, "proc/") || strstr(path, "dev/")) && strstr(path, "/fd");
+    return length == strlen(name) && memcmp(part, name, length) == 0;
 }
 
-const char *path_suffix(const char *path, const char *suffix)
+/* The path may be relative, or lead through a /proc that is mounted elsewhere, so it is not
+ * anchored at the root. "fd" or "fdinfo" must follow "dev", "self" or "thread-self", or else follow
+ * a process id or ".." somewhere below "proc" or "dev". */
+bool path_names_descriptor(const char *path)
 {
-    size_t length = strlen(path);
-    size_t tail = strlen(suffix);
-    return length >= tail && strcmp(path + length - tail, suffix) == 0 ? path + length - tail
-                                                                       : NULL;
+    bool is_in_kernel_dir = false, is_in_process_dir = false;
+    if (!path || !strstr(path, "/fd"))
+        return false;
+    for (size_t length; *path; path += length + (path[length] == '/')) {
+        length = strcspn(path, "/");
+        if (is_void_part(path, length))
+            continue;
+        if (is_in_process_dir && (part_is(path, length, "fd") || part_is(path, length, "fdinfo")))
+            return true;
+        bool is_dev = part_is(path, length, "dev");
+        bool is_id_or_up = strspn(path, "0123456789") == length || part_is(path, length, "..");
+        is_in_process_dir = is_dev || part_is(path, length, "self") ||
+                            part_is(path, length, "thread-self") ||
+                            (is_in_kernel_dir && is_id_or_up);
+        is_in_kernel_dir |= is_dev || part_is(path, length, "proc");
+    }
+    return false;
+}
+
+const char *path_last_name(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
 }

@@ -1,4 +1,5 @@
-/* Turning the paths that programs pass into names, without asking any server. */
+/* Making the paths that programs pass absolute, without asking any server. The functions that
+ * return an int return 0 or a negative errno. */
 #pragma once
 
 #include "shm/shm.h"
@@ -8,25 +9,31 @@ struct path {
     size_t base; /* the length of the directory that it was relative to; 0 if it was absolute */
 };
 
-/* Makes `path` absolute, and drops "." and doubled slashes. False if it cannot name a regular file,
- * or is too long. */
-bool path_absolute(int dirfd, const char *path, struct path *out);
+/* Makes `path` absolute, and drops "." and doubled slashes. It keeps "..", whose meaning depends on
+ * symbolic links. */
+int path_expand(int dirfd, const char *path, struct path *out);
 
-/* The same for a path that may name a directory. */
-bool path_of_any(int dirfd, const char *path, struct path *out);
+/* The same, but it fails with -EISDIR if `path` ends in "/" or ".", and so cannot name a file. */
+int path_expand_file(int dirfd, const char *path, struct path *out);
 
 /* Whether the directory that `path` was relative to is still the one of that name. Another node may
  * have moved it, and put another in its place. */
 bool path_base_holds(int dirfd, struct path *path);
 
-/* The kernel's name for an open file. */
-bool path_of_fd(int fd, char out[static SHORT_PATH_MAX]);
+/* Gives the kernel's path for an open file. */
+int path_from_fd(int fd, char out[static SHORT_PATH_MAX]);
 
-/* The same for what `path` names, which is not followed if it is a link. */
-bool path_resolve(int dirfd, const char *path, char out[static SHORT_PATH_MAX]);
+/* The same for what `path` names, so the result is free of symbolic links. `flags` may hold
+ * AT_SYMLINK_NOFOLLOW. */
+int path_resolve(int dirfd, const char *path, int flags, char out[static SHORT_PATH_MAX]);
 
 /* Whether `path` may reach a file through a descriptor, as /proc/self/fd/3 and /dev/fd/3 do. */
 bool path_names_descriptor(const char *path);
 
-/* Where `suffix` starts in `path`, or NULL if that does not end with it. */
-const char *path_suffix(const char *path, const char *suffix);
+/* The part of `path` after its last slash. */
+const char *path_last_name(const char *path);
+
+/* The old forms, until their last callers have moved. */
+#define path_absolute(dirfd, path, out) (path_expand_file(dirfd, path, out) == 0)
+#define path_of_any(dirfd, path, out) (path_expand(dirfd, path, out) == 0)
+#define path_of_fd(fd, out) (path_from_fd(fd, out) == 0)

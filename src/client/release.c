@@ -10,8 +10,10 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { PATIENCE = 5 * SECOND, HEAD = 2048 };
+enum { RELEASE_TIMEOUT = 5 * SECOND };
+enum { HEAD = 2048 }; /* the bytes of a program that are read to see how it starts */
 
+/* Whether the helper has, or may soon have, files open on a file system that renames on removal. */
 static bool helper_is_at_work(void)
 {
     const struct run *run = attached() ? session.run : NULL;
@@ -19,11 +21,12 @@ static bool helper_is_at_work(void)
            (run->event_head != run->event_tail || run->in_flight || run_holds_any(run));
 }
 
+/* Asks the helper to pause, and waits until it has closed its originals. */
 static void release(void)
 {
     struct run *run = session.run;
     uint64_t pause = run_pause(run);
-    uint64_t deadline = now() + PATIENCE;
+    usec_t deadline = now() + RELEASE_TIMEOUT;
     while (run->pause_kept != pause && run_is_paused(run) && run_has_helper(run, now()) &&
            now() < deadline) {
         event_wake(run);
@@ -31,11 +34,14 @@ static void release(void)
     }
 }
 
-static bool has_variable(char *const *environment, const char *prefix, const char *part)
+static bool preloads_library(char *const *environment)
 {
-    for (; environment && *environment; environment++)
-        if (strncmp(*environment, prefix, strlen(prefix)) == 0)
-            return strstr(*environment, part);
+    static const char name[] = "libhither.so";
+    const size_t length = strlen(name);
+    const char *list = variable_in(environment, "LD_PRELOAD=");
+    for (const char *at = list; at && (at = strstr(at, name)); at += length)
+        if ((at == list || strchr("/: ", at[-1])) && (!at[length] || strchr(": ", at[length])))
+            return true;
     return false;
 }
 
@@ -59,7 +65,8 @@ const char *program_search(const char *program, char path[static SHORT_PATH_MAX]
     }
 }
 
-/* A script may hold a POSIX lock on itself, which a close would drop. It keeps the descriptor. */
+/* A script may hold a POSIX lock on itself, which a close would drop. The descriptor is then left
+ * open, and across the exec too. */
 static void close_unless_locked(int fd)
 {
     enum { OFD_GETLK = 36 };
@@ -104,7 +111,7 @@ static bool is_dynamic(const unsigned char *head, size_t size)
     return false;
 }
 
-/* One that cannot be found will not start. A Go program finds out for itself; see start.c. */
+/* A program that cannot be found will not start. A Go program is dealt with in lifecycle_start. */
 static bool may_lack_library(const char *program, bool searches)
 {
     char path[SHORT_PATH_MAX];
@@ -126,9 +133,9 @@ static bool may_lack_library(const char *program, bool searches)
 
 void release_before_start(const char *program, bool searches, char *const *environment)
 {
-    if (helper_is_at_work() && (!program || !has_variable(environment, SHM_VARIABLE "=", "") ||
-                                !has_variable(environment, "LD_PRELOAD=", "libhither.so") ||
-                                may_lack_library(program, searches)))
+    if (helper_is_at_work() &&
+        (!program || !variable_in(environment, SHM_VARIABLE "=") ||
+         !preloads_library(environment) || may_lack_library(program, searches)))
         release();
 }
 

@@ -1,10 +1,12 @@
-/* Replacing this process's maps of a copy by maps of the original, at the same addresses. */
+/* Replacing this process's maps of a copy by maps of the original, at the same addresses. maps.h
+ * decides when. */
 #pragma once
 
 #include "shm/files.h"
 
-/* The caller has the turn; see table.h. False if the process has no descriptor to spare. */
-bool remap_file(const struct file *file);
+/* Replaces all maps of the file's copy. The caller holds the origin lock (see fd_table.h). Returns
+ * 0 or a negative errno, of which only -EMFILE is worth another try. */
+int remap_file(const struct file *file);
 
-/* The program has used madvise or mlock, whose settings a new map must get too. */
+/* Notes that the program has used madvise or mlock, whose settings a new map must get too. */
 void remap_note_advice(void);

@@ -1,151 +1,41 @@
 #include "client/revert.h"
 
 #include "client/copies.h"
-#include "client/fd_limit.h"
 #include "client/maps.h"
+#include "client/original.h"
+#include "client/report.h"
 #include "client/validate.h"
-#include "shm/moves.h"
-#include "sys/raw.h"
+#include "shm/marks.h"
+#include "sys/cleanup.h"
 
-#include <dirent.h>
 #include <errno.h>
-#include <string.h>
 #include <unistd.h>
 
-enum { MOVE_DEPTH = 4, SAMPLE = 512, MOST_HELD = 32, STREAM_PATIENCE = SECOND, RETRY = SECOND };
+enum {
+    MOST_HELD = 32,          /* descriptors on copies for each thread; see limit_copies_held */
+    STREAM_TIMEOUT = SECOND, /* for another thread to unlock a stream */
+    RETRY_DELAY = SECOND,    /* after a search for an original has failed */
+};
 
-/* sshfs gives a file a new inode number once the kernel has forgotten it. Most servers give a
- * removed file's number to the next that is made, which only a birth time shows. */
-static bool may_be_same(const struct attrs *found, const struct attrs *was)
+enum reason revert_reason(const struct file *file)
 {
-    if (!same_inode(found->id, was->id))
-        return attrs_same_content(found, was);
-    return !(found->mask & was->mask & STATX_BIRTH_FIELD) || same_stamp(found->btime, was->btime);
-}
-
-static int open_if_same(const struct file *file, const char *path, int flags)
-{
-    struct attrs attrs;
-    /* Look first: opening and closing some other file could block, or drop its locks. */
-    int status = attrs_get(AT_FDCWD, path, STATX_CACHED, &attrs);
-    int fd = -1;
-    for (int look = 0; status == 0; look++) {
-        if (!may_be_same(&attrs, &file->attrs))
-            status = -ENOENT;
-        else if (look > 0)
-            return fd;
-        else
-            status = (fd = sys_open(path, flags)) < 0 ? fd : attrs_of_fd(fd, &attrs);
-    }
-    if (fd >= 0)
-        sys_close(fd);
-    return status == -ENOTDIR || status == -EACCES || status == -ELOOP ? -ENOENT : status;
-}
-
-// NOLINTNEXTLINE(misc-no-recursion): to MOVE_DEPTH at most
-static int open_moved(const struct file *file, const char *path, uint32_t move, int flags,
-                      int depth)
-{
-    char moved[SHORT_PATH_MAX];
-    int fd = -ENOENT;
-    for (; fd == -ENOENT && depth < MOVE_DEPTH && move != session.shm->moves_made; move++) {
-        if (!move_apply(session.shm, move, path, moved))
-            continue;
-        fd = open_if_same(file, moved, flags);
-        if (fd == -ENOENT)
-            fd = open_moved(file, moved, move + 1, flags, depth + 1);
-    }
-    return fd;
-}
-
-static bool agree_at(int fd, int copy, uint64_t offset, size_t size)
-{
-    char found[SAMPLE] = {0}, expected[SAMPLE] = {0};
-    return SYS(SYS_pread64, fd, found, size, offset) == (long)size &&
-           SYS(SYS_pread64, copy, expected, size, offset) == (long)size &&
-           memcmp(found, expected, size) == 0;
-}
-
-/* Whether `fd` is on the file as it was, or as it is after appends. */
-static bool continues(const struct file *file, int fd)
-{
-    struct attrs attrs;
-    char path[SHORT_PATH_MAX];
-    if (attrs_of_fd(fd, &attrs) < 0)
-        return false;
-    if (attrs.size <= file->attrs.size)
-        return attrs_same_bytes(&attrs, &file->attrs);
-    copy_path(file, path);
-    int copy = sys_open(path, O_RDONLY | O_CLOEXEC);
-    if (copy < 0)
-        return false;
-    size_t size = min_u64(file->attrs.size, SAMPLE);
-    bool agree = agree_at(fd, copy, 0, size) && agree_at(fd, copy, file->attrs.size - size, size);
-    sys_close(copy);
-    return agree;
-}
-
-/* Under a name that nobody is known to have given it, an inode number proves too little. */
-static int open_if_continued(const struct file *file, const char *path, int flags)
-{
-    int fd = open_if_same(file, path, flags);
-    if (fd < 0 || continues(file, fd))
-        return fd;
-    sys_close(fd);
-    return -ENOENT;
-}
-
-/* Looks for the inode under another name in its directory, where a rotated log is. */
-static int open_renamed(const struct file *file, const char *old, int flags)
-{
-    char path[SHORT_PATH_MAX];
-    _Alignas(struct dirent64) char entries[1024] = {0};
-    size_t length = (size_t)(strrchr(old, '/') + 1 - old);
-    memcpy(path, old, length);
-    path[length] = '\0';
-    int dir = sys_open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    int fd = -ENOENT;
-    for (long got;
-         fd == -ENOENT && (got = SYS(SYS_getdents64, dir, entries, sizeof entries)) > 0;) {
-        for (long at = 0; fd == -ENOENT && at < got;) {
-            const struct dirent64 *entry = (const void *)(entries + at);
-            const char *name = entries + at + offsetof(struct dirent64, d_name);
-            at += entry->d_reclen;
-            if (entry->d_ino == file->attrs.id.ino && length + strlen(name) < sizeof path) {
-                memcpy(path + length, name, strlen(name) + 1);
-                fd = open_if_continued(file, path, flags);
-            }
-        }
-    }
-    if (dir >= 0)
-        sys_close(dir);
-    return fd;
-}
-
-int original_open(const struct file *file, uint32_t name, uint32_t first_move, int flags)
-{
-    const char *path = shm_text(session.shm, file->path);
-    uint64_t began = now();
-    int fd = name ? open_if_same(file, name_path(session.shm, name), flags) : -ENOENT;
-    if (fd == -ENOENT)
-        fd = open_if_same(file, path, flags);
-    uint32_t last = session.shm->moves_made;
-    if (fd == -ENOENT)
-        fd = open_moved(file, path, last - (uint32_t)min_u64(last - first_move, SHM_MOVES), flags,
-                        0);
-    if (fd == -ENOENT)
-        fd = open_renamed(file, path, flags);
-    COUNT(waited, now() - began);
-    return fd;
+    struct inode_id id = file->attrs.id;
+    if (mark_is_set(session.shm, id, MARK_WRITTEN))
+        return REASON_WRITTEN;
+    if (file->dead)
+        return file->flags & FILE_EVICTED ? REASON_CACHE_FULL : REASON_CHANGED;
+    if (mark_is_set(session.shm, id, MARK_LOCKED) || mark_is_set(session.shm, id, MARK_FLOCKED))
+        return REASON_LOCKED;
+    return session.is_bypassed ? REASON_BYPASSED : REASON_NEEDS_ORIGINAL;
 }
 
 static int open_despite_limit(const struct slot *slot, const struct file *file, int flags)
 {
     struct rlimit limit;
     int fd = original_open(file, slot->name, slot->first_move, flags);
-    if (fd == -EMFILE && limit_lift(&limit)) {
+    if (fd == -EMFILE && fd_limit_lift(&limit) == 0) {
         fd = original_open(file, slot->name, slot->first_move, flags);
-        limit_restore(&limit);
+        fd_limit_restore(&limit);
     }
     return fd;
 }
@@ -155,19 +45,28 @@ static bool in_group(int fd, uint32_t group)
     return fd_table[fd].kind == SLOT_COPY && fd_table[fd].group == group;
 }
 
-static void unlock_streams(uint32_t group, int end)
+static FILE *stream_in_group(int fd, uint32_t group)
 {
-    for (int fd = 0; fd < end; fd++)
-        if (fd_table[fd].kind != SLOT_EMPTY && fd_table[fd].group == group && fd_table[fd].stream)
-            funlockfile(fd_table[fd].stream);
+    return fd_table[fd].kind != SLOT_EMPTY && fd_table[fd].group == group ? fd_table[fd].stream
+                                                                          : NULL;
 }
 
-/* stdio reads unseen, but under the stream's lock. */
+static void unlock_streams(uint32_t group, int end)
+{
+    for (int fd = 0; fd < end; fd++) {
+        FILE *stream = stream_in_group(fd, group);
+        if (stream)
+            funlockfile(stream);
+    }
+}
+
+/* stdio reads without passing a wrapper, but it holds the stream's lock while it does. Returns
+ * whether all streams of the group could be locked. If not, none is. */
 static bool lock_streams(uint32_t group, int end)
 {
     for (int fd = 0; fd < end; fd++) {
-        if (fd_table[fd].kind != SLOT_EMPTY && fd_table[fd].group == group && fd_table[fd].stream &&
-            ftrylockfile(fd_table[fd].stream) != 0) {
+        FILE *stream = stream_in_group(fd, group);
+        if (stream && ftrylockfile(stream) != 0) {
             unlock_streams(group, fd);
             return false;
         }
@@ -175,15 +74,25 @@ static bool lock_streams(uint32_t group, int end)
     return true;
 }
 
-static void swap_one(int fd, int original, const struct file *file, bool guest)
+/* A revert of one group of descriptors. */
+struct swap {
+    const struct file *file;
+    uint32_t group;
+    int original;
+    enum reason reason;
+    bool is_vfork_child;
+};
+
+static void swap_one(const struct swap *swap, int fd)
 {
-    if (!copy_has_left(file, fd)) {
+    if (!copy_has_left(swap->file, fd)) {
         bool cloexec = SYS(SYS_fcntl, fd, F_GETFD) & FD_CLOEXEC;
-        if (SYS(SYS_dup3, original, fd, cloexec ? O_CLOEXEC : 0) < 0)
+        if (SYS(SYS_dup3, swap->original, fd, cloexec ? O_CLOEXEC : 0) < 0)
             return;
     }
-    if (guest)
+    if (swap->is_vfork_child)
         return;
+    fd_table[fd].refusal = swap->reason;
     fd_table[fd].kind = SLOT_ORIGINAL;
     if (fd_table[fd].stream && !fd_table[fd].bytes_read) { /* read by lines or characters so far */
         uint64_t offset = (uint64_t)SYS(SYS_lseek, fd, 0, SEEK_CUR);
@@ -196,26 +105,77 @@ static void swap_one(int fd, int original, const struct file *file, bool guest)
                          false);
 }
 
-static bool try_swap(int fd, uint32_t group, int original, const struct file *file)
+/* Returns false if another thread holds a stream's lock. After _Fork or a raw clone, which leave
+ * stdio's locks as they are, the holder may be a thread that exists only in the parent. */
+static bool try_swap(const struct swap *swap, int fd)
 {
-    bool guest = is_vfork_child();
     uint64_t signals = fd_table_lock();
     int end = fd_table_end;
-    bool ready = lock_streams(group, end);
-    if (ready) {
-        if (in_group(fd, group)) {
-            (void)SYS(SYS_lseek, original, SYS(SYS_lseek, fd, 0, SEEK_CUR), SEEK_SET);
-            for (int member = 0; member < end; member++)
-                if (in_group(member, group))
-                    swap_one(member, original, file, guest);
-        }
-        unlock_streams(group, end);
+    bool has_streams = lock_streams(swap->group, end);
+    bool is_ready = has_streams || fd_table_is_unshared();
+    if (is_ready && in_group(fd, swap->group)) {
+        (void)SYS(SYS_lseek, swap->original, SYS(SYS_lseek, fd, 0, SEEK_CUR), SEEK_SET);
+        for (int member = 0; member < end; member++)
+            if (in_group(member, swap->group))
+                swap_one(swap, member);
     }
+    if (has_streams)
+        unlock_streams(swap->group, end);
     fd_table_unlock(signals);
-    return ready;
+    return is_ready;
 }
 
-static int revert_in_turn(struct slot *slot, int fd)
+static bool has_duplicates(const struct slot *slot)
+{
+    for (const struct slot *other = fd_table; other < fd_table + fd_table_end; other++)
+        if (other != slot && other->kind == SLOT_COPY && other->group == slot->group)
+            return true;
+    return false;
+}
+
+/* For a process with no descriptor to spare: closes `fd` first, so that the open of the original
+ * gets its number, which is the only free one. That is safe only if no other thread can take it. */
+static int revert_in_place(struct slot *slot, int fd, int flags, enum reason reason)
+{
+    struct file *file = file_at(session.shm, slot->file);
+    char path[SHORT_PATH_MAX];
+    if (!is_only_thread() || is_vfork_child() || !fd_is_below_limit(fd) || has_duplicates(slot))
+        return -EMFILE;
+    uint64_t signals = fd_table_lock();
+    long offset = SYS(SYS_lseek, fd, 0, SEEK_CUR);
+    flags |= SYS(SYS_fcntl, fd, F_GETFD) ? O_CLOEXEC : 0;
+    sys_close(fd);
+    int status = original_open(file, slot->name, slot->first_move, flags);
+    if (status < 0) {
+        copy_path(file, path);
+        (void)sys_open(path, flags);
+    } else {
+        slot->refusal = reason;
+        slot->kind = SLOT_ORIGINAL;
+    }
+    (void)SYS(SYS_lseek, fd, offset, SEEK_SET);
+    fd_table_unlock(signals);
+    return status < 0 ? status : 0;
+}
+
+static int replace_copy(struct slot *slot, int fd, struct swap *swap)
+{
+    int flags = (int)SYS(SYS_fcntl, fd, F_GETFL);
+    AUTO_CLOSE int original =
+        flags < 0 ? flags : open_despite_limit(slot, swap->file, flags | O_CLOEXEC);
+    if (original == -EMFILE)
+        return revert_in_place(slot, fd, flags, swap->reason);
+    if (original < 0)
+        return original;
+    swap->original = original;
+    for (usec_t deadline = now() + STREAM_TIMEOUT; !try_swap(swap, fd); nap())
+        if (now() > deadline)
+            return -EBUSY;
+    return 0;
+}
+
+/* The caller holds the origin lock. */
+static int revert_slot(struct slot *slot, int fd, enum reason reason)
 {
     const struct file *file = file_at(session.shm, slot->file);
     uint32_t group = slot->group;
@@ -226,31 +186,22 @@ static int revert_in_turn(struct slot *slot, int fd)
             fd_table_remove(slot);
         return 0;
     }
-    int flags = (int)SYS(SYS_fcntl, fd, F_GETFL);
-    int original = flags < 0 ? flags : open_despite_limit(slot, file, flags | O_CLOEXEC);
-    if (original == -EMFILE)
-        return revert_in_place(slot, fd, flags);
-    if (original < 0)
-        return original;
-    int status = 0;
-    for (uint64_t deadline = now() + STREAM_PATIENCE; !try_swap(fd, group, original, file); nap()) {
-        if (now() > deadline) {
-            status = -EBUSY;
-            break;
-        }
-    }
-    sys_close(original);
+    usec_t began = now();
+    struct swap swap = {file, group, -1, reason ? reason : revert_reason(file), is_vfork_child()};
+    int status = replace_copy(slot, fd, &swap);
+    report("revert", status == 0 ? ACTION_REVERT : ACTION_REFUSE, swap.reason,
+           about_path(AT_FDCWD, shm_text(session.shm, file->path)), now() - began);
     return status;
 }
 
-int revert_to_origin(int fd)
+int revert_for(int fd, enum reason reason)
 {
     struct slot *slot = slot_of(fd);
     if (!slot || slot->kind != SLOT_COPY)
         return 0;
-    bool turn = turn_take();
-    int status = revert_in_turn(slot, fd);
-    turn_end(turn);
+    bool taken = turn_take();
+    int status = revert_slot(slot, fd, reason);
+    turn_end(taken);
     return status;
 }
 
@@ -261,7 +212,8 @@ void revert_inode(struct inode_id id)
             (void)revert_to_origin(fd);
 }
 
-/* With the other threads kept out, since one might move a descriptor behind the search. */
+/* The table is locked, since another thread might move a descriptor to where the search has been.
+ */
 static int find_copy_of(struct inode_id id)
 {
     uint64_t signals = fd_table_lock();
@@ -273,29 +225,29 @@ static int find_copy_of(struct inode_id id)
     return fd;
 }
 
-void revert_for_good(struct inode_id id)
+void revert_permanently(struct inode_id id)
 {
-    bool turn = turn_take();
+    bool taken = turn_take();
     revert_inode(id);
     for (int fd; (fd = find_copy_of(id)) >= 0 && revert_to_origin(fd) == 0 && !is_vfork_child();)
         continue;
     maps_revert(id);
-    turn_end(turn);
+    turn_end(taken);
 }
 
-static bool must_leave(int fd, enum leaving which)
+static bool is_in_scope(int fd, enum revert_scope scope)
 {
-    if (which == LEAVING_INHERITABLE)
+    if (scope == REVERT_INHERITABLE)
         return SYS(SYS_fcntl, fd, F_GETFD) == 0;
-    return which == LEAVING_ALL || !fd_table[fd].stream ||
+    return scope == REVERT_ALL || !fd_table[fd].stream ||
            fd_table[fd].stream_thread == pthread_self();
 }
 
-void revert_all(enum leaving which)
+void revert_all(enum revert_scope scope, enum reason reason)
 {
     for (int fd = 0; fd < fd_table_end; fd++)
-        if (fd_table[fd].kind == SLOT_COPY && must_leave(fd, which))
-            (void)revert_to_origin(fd);
+        if (fd_table[fd].kind == SLOT_COPY && is_in_scope(fd, scope))
+            (void)revert_for(fd, reason);
 }
 
 /* Streams do not count, since most of their reads can be served only on a copy. */
@@ -312,7 +264,7 @@ void limit_copies_held(int fd)
         place++;
     if (place == MOST_HELD) {
         place = oldest++ % MOST_HELD;
-        (void)revert_to_origin(held[place].fd);
+        (void)revert_for(held[place].fd, REASON_DESCRIPTOR);
     }
     held[place].fd = fd;
     held[place].group = fd_table[fd].group;
@@ -321,7 +273,7 @@ void limit_copies_held(int fd)
 void revert_if_named(const char *path)
 {
     if (fd_table_end > 0 && path_names_descriptor(path))
-        revert_all(LEAVING_ALL);
+        revert_all(REVERT_ALL, REASON_NEEDS_ORIGINAL);
 }
 
 bool stranded_attrs(const struct slot *slot, struct attrs *out)
@@ -333,13 +285,14 @@ bool stranded_attrs(const struct slot *slot, struct attrs *out)
     return status == 0 && same_inode(out->id, slot_inode(slot));
 }
 
-static void strand(struct slot *slot)
+/* The original cannot be opened, but its attributes may still show that it has been written. */
+static void note_original_lost(struct slot *slot)
 {
     const struct attrs *was = &file_at(session.shm, slot->file)->attrs;
     struct attrs is;
     if (stranded_attrs(slot, &is) && !attrs_same_bytes(&is, was))
         files_kill_written(session.shm, is.id);
-    slot->impatient_until = now() + RETRY;
+    slot->impatient_until = now() + RETRY_DELAY;
 }
 
 static int keep_copy_current(struct slot *slot, int fd)
@@ -349,9 +302,9 @@ static int keep_copy_current(struct slot *slot, int fd)
         slot->lacks_room = status == -EMFILE;
         if (status != -ENOENT)
             return status == -EBUSY ? 0 : status;
-        strand(slot);
+        note_original_lost(slot);
     }
-    /* As NFS says of a file that another client has removed. */
+    /* That is the error which NFS gives for a file that another client has removed. */
     return file_at(session.shm, slot->file)->flags & FILE_WRITTEN ? -ESTALE : 0;
 }
 
@@ -382,7 +335,7 @@ bool stream_recover(FILE *stream)
     bool failed = ferror(stream)
                       ? copy_failed(-errno)
                       : feof(stream) && !copy_is_at(file_at(session.shm, slot->file), fd);
-    if (!failed || revert_to_origin(fd) < 0)
+    if (!failed || revert_for(fd, REASON_CACHE_FAILED) < 0)
         return false;
     clearerr(stream);
     return true;

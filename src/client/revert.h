@@ -1,51 +1,64 @@
-/* Going back: replacing a descriptor on a copy by one on the original, at the same offset. */
+/* Reverting to the origin: replacing a descriptor on a copy by one on the original, with the same
+ * number, flags and offset. That is done when the copy is out of date, and before any call that
+ * would act on the copy itself or show that it is one. */
 #pragma once
 
 #include "client/fd_table.h"
 
-/* Opens the original of `file` wherever it is now: under `name` (may be 0), under its own path,
- * where the moves from `first_move` on took it, or elsewhere in its directory. Returns a descriptor
- * or a negative errno, which is -ENOENT if it cannot be found. */
-int original_open(const struct file *file, uint32_t name, uint32_t first_move, int flags);
+/* Reverts `fd` and its duplicates, if it is on a copy. `reason` is for the report; with REASON_NONE
+ * it is taken from the state of the file. Returns 0 or a negative errno. */
+int revert_for(int fd, enum reason reason);
 
-/* Takes `fd` and its duplicates back, if it is on a copy. Returns 0 or a negative errno. */
-int revert_to_origin(int fd);
+static inline int revert_to_origin(int fd)
+{
+    return revert_for(fd, REASON_NONE);
+}
 
+/* Why a descriptor or a map on this file's copy is given up, as far as the file's state shows. */
+enum reason revert_reason(const struct file *file);
+
+/* Reverts all descriptors on copies of an inode. */
 void revert_inode(struct inode_id id);
 
-/* For an inode that has been marked so that no more of its copy is handed out. Once this returns,
- * the library has no descriptor or map on that copy, and will close none on the original. */
-void revert_for_good(struct inode_id id);
+/* The same for an inode that has been marked so that no more of its copy is handed out. Once this
+ * returns, the process has no descriptor or map on that copy, and the library will close no
+ * descriptor on the original. */
+void revert_permanently(struct inode_id id);
 
-/* The thread has been given `fd` on a copy. Each such descriptor must go back before a fork, at the
- * price of an open. So that a fork stays cheap, a thread that holds many sends the oldest back now.
- */
+/* Notes that the thread has been given `fd` on a copy. Each such descriptor must be reverted before
+ * a fork, at the price of an open. To keep forks cheap, a thread that holds many reverts the oldest
+ * now. */
 void limit_copies_held(int fd);
 
-enum leaving {
-    LEAVING_ALL,
-    /* Before a fork, which shares offsets that a later swap in one process would split. Streams
-     * that other threads may be reading are spared, as the child has no business with them. */
-    LEAVING_SHAREABLE,
-    LEAVING_INHERITABLE, /* what an exec keeps */
+enum revert_scope {
+    REVERT_ALL,
+    /* Before a fork, after which two processes share offsets that a revert in one would split.
+     * Streams that other threads opened are left out: those threads may be reading them, and they
+     * do not exist in the child. */
+    REVERT_SHAREABLE,
+    REVERT_INHERITABLE, /* the descriptors that an exec keeps */
 };
 
-void revert_all(enum leaving which);
+/* Reverts every descriptor in `scope`. */
+void revert_all(enum revert_scope scope, enum reason reason);
 
-/* To be called with any path that a real call is about to get. */
+/* Reverts all descriptors if `path` may lead through one, as /proc/self/fd/3 does. It is to be
+ * called with any path that a real call is about to get. */
 void revert_if_named(const char *path);
 
-/* For a descriptor with no way back: the original's attributes, if it can still be looked at. */
+/* For a descriptor that cannot be reverted: whether its original can still be found by its path.
+ * If so, `out` holds the attributes. */
 bool stranded_attrs(const struct slot *slot, struct attrs *out);
 
-/* Makes a descriptor on a copy fit to be read: it goes back if the copy no longer stands in for the
- * original. If that cannot be opened any more it stays, unless the original is known to have been
- * written. Returns 0 or a negative errno. */
+/* Makes a descriptor fit to be read, by reverting it if its copy no longer stands in for the
+ * original. If the original cannot be opened any more, the descriptor stays on the copy, and this
+ * fails only if the original is known to have been written. Returns 0 or a negative errno. */
 int keep_current(struct slot *slot, int fd);
 
-/* The same before a read through stdio. If false, the stream and `errno` hold the error. */
+/* The same before a read through stdio. Returns whether the stream may be read. If not, its error
+ * flag and `errno` are set as the program expects of a failed read. */
 bool keep_stream_current(struct slot *slot, FILE *stream);
 
-/* After a read through stdio that began with no error: if the copy failed it, or ended too soon,
- * goes back and clears the stream's state, so that the read can be made again. */
+/* To be called after a read through stdio that began with no error. Returns whether to read again:
+ * the copy has failed or ended too soon, and the stream has been reverted and its state cleared. */
 bool stream_recover(FILE *stream);

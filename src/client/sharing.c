@@ -12,10 +12,12 @@
 
 enum { MOST_MAPS = 32 };
 
+/* The addresses of the maps. Any thread takes or frees a cell by compare-and-swap, and then adjusts
+ * the count. A process that runs out of cells stays opaque for life. */
 static const void *_Atomic maps[MOST_MAPS];
 static _Atomic int map_count;
 
-/* The thread's latest map, until it is next in touch with others. */
+/* The thread's latest map, until its next sync point. */
 static _Thread_local struct {
     const void *address;
     int fd;
@@ -47,7 +49,7 @@ static void drop(const void *address)
     }
 }
 
-/* Stores through a map leave the timestamps alone on a tmpfs. */
+/* Whether others may be writing the file. On a tmpfs, stores through a map move no timestamp. */
 static bool is_changing(int fd, const struct attrs *attrs)
 {
     struct statfs facts = {0};
@@ -58,11 +60,14 @@ static bool is_changing(int fd, const struct attrs *attrs)
             SYS(SYS_fstatfs, fd, &facts) == 0 && facts.f_type == TMPFS_MAGIC);
 }
 
-/* Every Java machine has such a file, through which monitors read its counters. */
+/* Every Java machine has a file hsperfdata_USER/PID, through which monitors read its counters. */
 static bool is_java_counters(int fd)
 {
     char path[SHORT_PATH_MAX];
-    return path_of_fd(fd, path) && strstr(path, "/hsperfdata_");
+    if (path_from_fd(fd, path) < 0)
+        return false;
+    *strrchr(path, '/') = '\0';
+    return strncmp(path_last_name(path), "hsperfdata_", strlen("hsperfdata_")) == 0;
 }
 
 void sharing_mapped(const void *address, int fd, const struct attrs *attrs, bool writable)

@@ -1,5 +1,5 @@
 /* Memory that this process shares through a name, as MPI's ranks on one node do. A process outside
- * the run can map it too, and tell the job things with no call at all. So this process is deaf for
+ * the run can map it too, and give the job input with no call at all. So this process is opaque for
  * as long as it has such a map. */
 #pragma once
 
@@ -11,13 +11,14 @@ void sharing_mapped(const void *address, int fd, const struct attrs *attrs, bool
 /* It has just attached a System V segment. */
 void sharing_attached(const void *address);
 
+/* It is about to unmap or detach whatever is at `address`. */
 void sharing_unmapped(const void *address);
 
-/* It has just removed a name. Programs that share memory only with their own children, as PyTorch
- * does, remove its name straight after they have mapped it. */
+/* It has just removed a name. A program that shares memory only with its own children, as PyTorch
+ * does, removes the name straight after it has made the map. Such a map does not count. */
 void sharing_unlinked(void);
 
-/* The thread has been in touch with others, who may have found its latest map by now. */
+/* The thread has passed a sync point, so others may have found its latest map by now. */
 void sharing_note_contact(void);
 
 /* For the start of a program, and for the child of a fork. */

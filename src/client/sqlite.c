@@ -1,70 +1,103 @@
 #include "client/sqlite.h"
 
+#include "client/changes.h"
 #include "client/copies.h"
+#include "client/locks.h"
+#include "client/report.h"
 #include "client/validate.h"
+#include "shm/marks.h"
 #include "sys/raw.h"
+#include "sys/sqlite_format.h"
 
 #include <errno.h>
 #include <string.h>
 
-enum { MAX_HOLDS = 64, SQLITE_PAGE_MIN = 512 };
+enum { MAX_TRANSACTIONS = 64 };
 
-enum hold_state { HOLD_FREE, HOLD_TAKEN, HOLD_LOCAL, HOLD_REAL };
-
-/* The locks of this process on one inode. Local or real is chosen when the first is taken. */
-struct hold {
-    _Atomic enum hold_state state;
-    _Atomic uint64_t dev, ino;
-    _Atomic uint32_t file, name;
-    _Atomic pthread_t thread; /* that began it */
-    _Atomic int copy; /* open to the end, so that the snapshot outlives an eviction; or -1 */
+enum transaction_state {
+    TRANSACTION_FREE,
+    TRANSACTION_STARTING,
+    TRANSACTION_LOCAL, /* its locks were granted here */
+    TRANSACTION_REAL,  /* they are on the original */
 };
 
-static struct hold holds[MAX_HOLDS];
-static _Atomic int holds_in_use;
-static atomic_bool given_up;
+/* The POSIX locks of this process on one inode, from the first lock until all are released.
+ *
+ * A thread claims an entry by moving its state from FREE to STARTING, fills it in, and publishes it
+ * by storing LOCAL or REAL. From then on any thread may change it: SQLite holds a mutex for the
+ * inode around its lock calls. All accesses are sequentially consistent. */
+struct transaction {
+    _Atomic enum transaction_state state;
+    _Atomic uint64_t dev, ino;
+    _Atomic uint32_t file, name;
+    _Atomic pthread_t thread; /* the one that began it */
+    _Atomic int copy;         /* kept open to the end, so that it outlives an eviction; or -1 */
+};
+
+static struct transaction transactions[MAX_TRANSACTIONS];
+static const struct transaction *const table_end = transactions + MAX_TRANSACTIONS;
+static _Atomic int transaction_count;
+static atomic_bool is_disabled; /* no more transactions are local; any thread sets it, for good */
 
 bool is_database(int fd, const struct attrs *attrs)
 {
-    char head[sizeof SQLITE_MAGIC] = {0};
-    return attrs->size % SQLITE_PAGE_MIN == 0 &&
-           SYS(SYS_pread64, fd, head, sizeof head, 0) == (long)sizeof head &&
-           memcmp(head, SQLITE_MAGIC, sizeof head) == 0;
+    return sqlite_is_database(fd, attrs->size);
 }
 
-static struct hold *hold_on(struct inode_id id)
+bool sqlite_has_opened(int fd, int flags, const struct attrs *attrs)
 {
-    for (struct hold *hold = holds; holds_in_use && hold < holds + MAX_HOLDS; hold++)
-        if (hold->state >= HOLD_LOCAL && hold->ino == id.ino && hold->dev == id.dev)
-            return hold;
+    return (flags & (O_ACCMODE | O_TRUNC | O_APPEND | O_CLOEXEC)) == (O_RDWR | O_CLOEXEC) &&
+           fd < FD_TABLE_SIZE && sqlite_is_database(fd, attrs->size);
+}
+
+bool sqlite_note_lock(struct inode_id id, const struct flock *lock)
+{
+    bool is_sqlite = lock->l_whence == SEEK_SET && lock->l_start >= SQLITE_PENDING &&
+                     lock->l_len > 0 && lock->l_start < SQLITE_SHARED + SQLITE_SHARED_LENGTH;
+    if (is_sqlite)
+        mark_set(session.shm, session.run_id, id, MARK_DATABASE);
+    return is_sqlite;
+}
+
+static struct transaction *transaction_on(struct inode_id id)
+{
+    for (struct transaction *txn = transactions; transaction_count && txn < table_end; txn++)
+        if (txn->state >= TRANSACTION_LOCAL && txn->ino == id.ino && txn->dev == id.dev)
+            return txn;
     return NULL;
 }
 
-static struct hold *hold_take(const struct slot *slot)
+static struct transaction *local_transaction(const struct slot *slot)
 {
-    for (struct hold *hold = holds; hold < holds + MAX_HOLDS; hold++) {
-        enum hold_state free_state = HOLD_FREE;
-        if (atomic_compare_exchange_strong(&hold->state, &free_state, HOLD_TAKEN)) {
-            hold->dev = slot->dev;
-            hold->ino = slot->ino;
-            hold->name = slot->name;
-            hold->thread = pthread_self();
-            hold->copy = -1;
-            holds_in_use++;
-            return hold;
+    struct transaction *txn = transaction_on(slot_inode(slot));
+    return txn && txn->state == TRANSACTION_LOCAL ? txn : NULL;
+}
+
+static struct transaction *transaction_claim(const struct slot *slot)
+{
+    for (struct transaction *txn = transactions; txn < table_end; txn++) {
+        enum transaction_state free_state = TRANSACTION_FREE;
+        if (atomic_compare_exchange_strong(&txn->state, &free_state, TRANSACTION_STARTING)) {
+            txn->dev = slot->dev;
+            txn->ino = slot->ino;
+            txn->name = slot->name;
+            txn->thread = pthread_self();
+            txn->copy = -1;
+            transaction_count++;
+            return txn;
         }
     }
-    given_up = true; /* real locks that we do not know of could be released locally, and leak */
+    is_disabled = true; /* real locks that we do not know of could be released locally, and leak */
     return NULL;
 }
 
-static void hold_release(struct hold *hold)
+static void transaction_end(struct transaction *txn)
 {
-    int copy = atomic_exchange(&hold->copy, -1);
-    if (copy >= 0 && copy_is_at(file_at(session.shm, hold->file), copy))
+    int copy = atomic_exchange(&txn->copy, -1);
+    if (copy >= 0 && copy_is_at(file_at(session.shm, txn->file), copy))
         sys_close(copy);
-    if (atomic_exchange(&hold->state, HOLD_FREE) != HOLD_FREE)
-        holds_in_use--;
+    if (atomic_exchange(&txn->state, TRANSACTION_FREE) != TRANSACTION_FREE)
+        transaction_count--;
 }
 
 static bool is_lock(const struct flock *lock, int type, off_t start, off_t length)
@@ -73,39 +106,41 @@ static bool is_lock(const struct flock *lock, int type, off_t start, off_t lengt
            lock->l_len == length;
 }
 
-static bool set_lock(int fd, short type, off_t start, off_t length)
+static int set_lock(int fd, short type, off_t start, off_t length)
 {
     struct flock lock = {.l_type = type, .l_whence = SEEK_SET, .l_start = start, .l_len = length};
-    return SYS(SYS_fcntl, fd, F_SETLK, &lock) == 0;
+    return (int)SYS(SYS_fcntl, fd, F_SETLK, &lock);
 }
 
-static bool begin_locally(struct hold *hold, struct slot *slot, int fd)
+/* Returns whether the transaction can be local. If so, its copy has been opened. */
+static bool begin_locally(struct transaction *txn, struct slot *slot, int fd)
 {
     bool has_asked = false;
     struct file *file =
-        given_up || fd_table_overflowed ? NULL : validate_slot_anew(slot, fd, &has_asked);
+        is_disabled || fd_table_overflowed ? NULL : validate_slot_anew(slot, fd, &has_asked);
     if (!file || file->state != COPY_WHOLE || !(file->flags & FILE_COMMITTED))
         return false;
-    if (has_asked && !file_has_all_commits(file, fd)) {
+    if (has_asked && !sqlite_has_counter(fd, file->commits)) {
         file_kill(session.shm, file);
         return false;
     }
-    hold->file = file_id(session.shm, file);
-    hold->copy = copy_open(file, O_RDONLY | O_CLOEXEC);
-    return hold->copy >= 0;
+    txn->file = file_id(session.shm, file);
+    txn->copy = copy_open(file, O_RDONLY | O_CLOEXEC);
+    return txn->copy >= 0;
 }
 
-/* Takes the shared lock that the transaction believes it has, if the file has not moved on. */
-static int make_real(struct hold *hold, int fd)
+/* Takes the shared lock that the transaction believes it has. Returns 0, or -EAGAIN if a writer
+ * holds the database or has changed it. */
+static int make_real(struct transaction *txn, int fd)
 {
-    struct file *file = file_at(session.shm, hold->file);
+    struct file *file = file_at(session.shm, txn->file);
     struct attrs seen;
-    if (set_lock(fd, F_RDLCK, SQLITE_PENDING, 1) &&
-        set_lock(fd, F_RDLCK, SQLITE_SHARED, SQLITE_SHARED_LENGTH) &&
-        set_lock(fd, F_UNLCK, SQLITE_PENDING, 1) &&
+    if (set_lock(fd, F_RDLCK, SQLITE_PENDING, 1) == 0 &&
+        set_lock(fd, F_RDLCK, SQLITE_SHARED, SQLITE_SHARED_LENGTH) == 0 &&
+        set_lock(fd, F_UNLCK, SQLITE_PENDING, 1) == 0 &&
         attrs_get(fd, "", AT_EMPTY_PATH | STATX_FORCE, &seen) == 0) {
-        if (attrs_same_version(&seen, &file->attrs) && file_has_all_commits(file, fd)) {
-            hold->state = HOLD_REAL;
+        if (attrs_same_version(&seen, &file->attrs) && sqlite_has_counter(fd, file->commits)) {
+            txn->state = TRANSACTION_REAL;
             return 0;
         }
         file_kill(session.shm, file);
@@ -116,105 +151,121 @@ static int make_real(struct hold *hold, int fd)
 
 static int first_lock(struct slot *slot, int fd, const struct flock *lock)
 {
-    struct hold *hold = hold_take(slot);
+    struct transaction *txn = transaction_claim(slot);
     bool begins = is_lock(lock, F_RDLCK, SQLITE_PENDING, 1);
-    bool local = hold && begins && begin_locally(hold, slot, fd);
-    if (hold)
-        hold->state = local ? HOLD_LOCAL : HOLD_REAL;
-    if (begins && !local && slot->writing != WRITING_MAYBE)
+    bool local = txn && begins && begin_locally(txn, slot, fd);
+    if (txn)
+        txn->state = local ? TRANSACTION_LOCAL : TRANSACTION_REAL;
+    if (local)
+        report_served("lock", about_fd(fd));
+    else if (begins && slot->writing != WRITING_MAYBE)
         (void)post_event(
             &(struct event){.kind = EVENT_QUERY, .flags = EVENT_MISS, .name = slot->name}, true);
-    return local ? 0 : SQLITE_PASS;
+    return local ? 0 : LOCK_PASS;
 }
 
 int sqlite_lock(struct slot *slot, int fd, const struct flock *lock)
 {
-    struct hold *hold = hold_on(slot_inode(slot));
-    if (!hold)
-        return lock->l_type == F_UNLCK ? SQLITE_PASS : first_lock(slot, fd, lock);
-    bool local = hold->state == HOLD_LOCAL;
+    struct transaction *txn = transaction_on(slot_inode(slot));
+    if (!txn)
+        return lock->l_type == F_UNLCK ? LOCK_PASS : first_lock(slot, fd, lock);
+    bool local = txn->state == TRANSACTION_LOCAL;
     if (is_lock(lock, F_UNLCK, 0, 0)) {
-        hold_release(hold);
-        return local ? 0 : SQLITE_PASS;
+        transaction_end(txn);
+        return local ? 0 : LOCK_PASS;
     }
     if (!local)
-        return SQLITE_PASS;
+        return LOCK_PASS;
     if (is_lock(lock, F_RDLCK, SQLITE_SHARED, SQLITE_SHARED_LENGTH) ||
         is_lock(lock, F_UNLCK, SQLITE_PENDING, 1))
         return 0;
-    int status = make_real(hold, fd);
-    return status < 0 ? status : SQLITE_PASS;
+    int status = make_real(txn, fd);
+    return status < 0 ? status : LOCK_PASS;
 }
 
 struct file *sqlite_read_file(const struct slot *slot)
 {
-    const struct hold *hold = hold_on(slot_inode(slot));
-    return hold && hold->state == HOLD_LOCAL ? file_at(session.shm, hold->file) : NULL;
+    const struct transaction *txn = local_transaction(slot);
+    return txn ? file_at(session.shm, txn->file) : NULL;
 }
 
 long sqlite_read(struct slot *slot, int fd, void *buffer, size_t size, uint64_t offset)
 {
-    struct hold *hold = hold_on(slot_inode(slot));
-    if (hold && hold->state == HOLD_LOCAL && slot_holds_original(slot, fd)) {
-        struct file *file = file_at(session.shm, hold->file);
-        int copy = hold->copy;
+    struct transaction *txn = local_transaction(slot);
+    if (txn && slot_holds_original(slot, fd)) {
+        struct file *file = file_at(session.shm, txn->file);
+        int copy = txn->copy;
         long got = SYS(SYS_pread64, copy, buffer, size, offset);
         if (got == -EFAULT)
             return got;
         if (got >= 0 && copy_is_at(file, copy)) {
             COUNT(cached_bytes, (uint64_t)got);
+            report_served("read", about_fd(fd));
             return got;
         }
         file_kill(session.shm, file);
-        if (make_real(hold, fd) < 0)
+        if (make_real(txn, fd) < 0)
             return -EIO;
     }
     return SYS(SYS_pread64, fd, buffer, size, offset);
 }
 
-static bool is_side_file(const char *path, const char *database)
+static bool is_journal_of(const char *path, const char *database)
 {
-    size_t length = strlen(database);
-    return strncmp(path, database, length) == 0 &&
-           (strcmp(path + length, "-journal") == 0 || strcmp(path + length, "-wal") == 0);
+    size_t length;
+    enum sqlite_side_file kind = sqlite_side_file_of(path, &length);
+    return (kind == SQLITE_JOURNAL || kind == SQLITE_WAL) && strncmp(path, database, length) == 0 &&
+           !database[length];
 }
 
 bool sqlite_hides_path(const char *path)
 {
-    for (struct hold *hold = holds; holds_in_use && path && hold < holds + MAX_HOLDS; hold++)
-        if (hold->state == HOLD_LOCAL && is_side_file(path, name_path(session.shm, hold->name)))
+    for (struct transaction *txn = transactions; transaction_count && path && txn < table_end;
+         txn++)
+        if (txn->state == TRANSACTION_LOCAL &&
+            is_journal_of(path, name_path(session.shm, txn->name)))
             return true;
     return false;
 }
 
 int sqlite_give_up(struct slot *slot, int fd)
 {
-    given_up = true;
-    struct hold *hold = hold_on(slot_inode(slot));
-    return hold && hold->state == HOLD_LOCAL ? make_real(hold, fd) : 0;
+    is_disabled = true;
+    struct transaction *txn = local_transaction(slot);
+    return txn ? make_real(txn, fd) : 0;
+}
+
+/* A map of the original would be read without a lock, so local transactions end for good. */
+int sqlite_before_map(struct slot *slot, int fd, bool is_writable)
+{
+    bool is_sqlite = mark_is_set(session.shm, slot_inode(slot), MARK_DATABASE);
+    int status = is_sqlite ? sqlite_give_up(slot, fd) : 0;
+    if (status == 0 && (!is_sqlite || is_writable))
+        will_write_fd(fd);
+    return status;
 }
 
 void sqlite_lock_all(void)
 {
-    for (int fd = 0; holds_in_use && fd < fd_table_end; fd++) {
+    for (int fd = 0; transaction_count && fd < fd_table_end; fd++) {
         struct slot *slot = slot_of(fd);
-        struct hold *hold = slot && slot->kind == SLOT_ORIGINAL ? hold_on(slot_inode(slot)) : NULL;
-        if (hold && hold->state == HOLD_LOCAL && hold->thread == pthread_self() &&
-            slot_holds_original(slot, fd))
-            (void)make_real(hold, fd);
+        struct transaction *txn =
+            slot && slot->kind == SLOT_ORIGINAL ? local_transaction(slot) : NULL;
+        if (txn && txn->thread == pthread_self() && slot_holds_original(slot, fd))
+            (void)make_real(txn, fd);
     }
 }
 
 void sqlite_closed(struct inode_id id)
 {
-    struct hold *hold = hold_on(id);
-    if (hold)
-        hold_release(hold);
+    struct transaction *txn = transaction_on(id);
+    if (txn)
+        transaction_end(txn);
 }
 
 void sqlite_forked(void)
 {
-    for (struct hold *hold = holds; holds_in_use && hold < holds + MAX_HOLDS; hold++)
-        if (hold->state != HOLD_FREE)
-            hold_release(hold);
+    for (struct transaction *txn = transactions; transaction_count && txn < table_end; txn++)
+        if (txn->state != TRANSACTION_FREE)
+            transaction_end(txn);
 }

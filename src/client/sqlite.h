@@ -1,48 +1,54 @@
-/* SQLite's read transactions, run on a whole copy with no lock on the original.
+/* Local read transactions for SQLite, which read a whole copy and take no lock on the original.
  *
- * SQLite spends four lock round trips a query. A transaction that begins while a committed copy is
- * current reads that copy to its end, and its locks are granted here. POSIX locks belong to a
- * process and an inode, and SQLite shares them among its connections, so this state does too. */
+ * SQLite spends four lock round trips on each query. A transaction that begins while a committed
+ * copy is current reads that copy to its end, and its locks are granted here. If it goes on to
+ * write, it first takes the real locks, and fails as "busy" if the database has changed. POSIX
+ * locks belong to a process and an inode, and SQLite shares them among its connections, so the
+ * state here is kept for each inode too. */
 #pragma once
 
 #include "client/fd_table.h"
 
 #include <fcntl.h>
 
-enum { SQLITE_PASS = 1 };
+/* Whether `fd`, just opened with `flags`, is a database that SQLite has opened. SQLite asks for
+ * write access even to read, but all of its writes pass the wrappers. */
+bool sqlite_has_opened(int fd, int flags, const struct attrs *attrs);
 
-/* Whether `fd`, just opened for reading and writing, is an SQLite database. */
+/* Whether `fd` is on an SQLite database. */
 bool is_database(int fd, const struct attrs *attrs);
 
-static inline bool is_database_lock(const struct flock *lock)
-{
-    return lock->l_whence == SEEK_SET && lock->l_start >= SQLITE_PENDING && lock->l_len > 0 &&
-           lock->l_start < SQLITE_SHARED + SQLITE_SHARED_LENGTH;
-}
+/* To be called before `lock` is taken on a remote file. Returns whether it is one of SQLite's. If
+ * so, the file is from now on served only in local transactions. */
+bool sqlite_note_lock(struct inode_id id, const struct flock *lock);
 
 /* Offers a POSIX lock or unlock. Returns 0 or a negative errno if it has been dealt with, or
- * SQLITE_PASS if it must go to the original. */
+ * LOCK_PASS (see locks.h) if it must go to the original. */
 int sqlite_lock(struct slot *slot, int fd, const struct flock *lock);
 
-/* The version that this process's transaction on the slot's inode reads, if it is a local one. */
+/* The version that this process's local transaction on the slot's inode reads, or NULL. */
 struct file *sqlite_read_file(const struct slot *slot);
 
 /* Reads in that transaction. Returns the count or a negative errno. */
 long sqlite_read(struct slot *slot, int fd, void *buffer, size_t size, uint64_t offset);
 
-/* Whether `path` is the journal or log of a database in a local transaction, which has neither. */
+/* Whether `path` is the journal or the log of a database in a local transaction. The version that
+ * the transaction reads has neither, so the job must find them missing. */
 bool sqlite_hides_path(const char *path);
 
-/* Ends local transactions for good, since a map of the original would be read without a lock.
- * Returns 0, or a negative errno if the one on this inode can no longer be made real. */
+/* To be called before an original is mapped. Returns 0, or the negative errno that the map must
+ * fail with, upon which SQLite reads the file instead. */
+int sqlite_before_map(struct slot *slot, int fd, bool is_writable);
+
+/* Ends local transactions in this process. Returns 0 or a negative errno. */
 int sqlite_give_up(struct slot *slot, int fd);
 
 /* Takes the real locks for this thread's local transactions, as far as that can still be done. A
  * child, such as a cp that makes a backup, may count on them. */
 void sqlite_lock_all(void);
 
-/* A descriptor on the inode is being closed, which drops all its locks. */
+/* A descriptor on the inode is being closed, which drops all of the process's locks on it. */
 void sqlite_closed(struct inode_id id);
 
-/* A child inherits no locks. */
+/* In the child of a fork, which inherits no locks. */
 void sqlite_forked(void);

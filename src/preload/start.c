@@ -1,116 +1,76 @@
-/* The library's start in a new program, and in the child of a fork. */
+/* The library's constructor and destructor, and the loading of other libraries. */
 #include "client/bypass.h"
-#include "client/external.h"
-#include "client/maps.h"
-#include "client/open.h"
-#include "client/output.h"
-#include "client/release.h"
-#include "client/revert.h"
-#include "client/sqlite.h"
-#include "preload/calls.h"
+#include "client/lifecycle.h"
 #include "preload/wrap.h"
-#include "shm/mappers.h"
-#include "shm/processes.h"
 
-#include <elf.h>
-#include <string.h>
-#include <sys/auxv.h>
-#include <unistd.h>
+#include <dlfcn.h>
 
-enum { INHERITED_END = 16 }; /* where shells and launchers put what they pass on */
+#define LENGTH(array) (sizeof(array) / sizeof *(array))
 
-/* What pthread_atfork calls, which older glibc has only in libpthread. */
+/* What pthread_atfork calls. Older glibc has pthread_atfork only in libpthread. */
 int __register_atfork(void (*before)(void), void (*parent)(void), void (*child)(void), void *owner);
 
-static bool sees_all; /* the program makes its system calls through libc */
-
-/* Go programs may load libc and us, but make their own system calls. Their linker leaves a note. */
-static bool is_go_program(void)
+/* The program, or a library ahead of this one, may define functions that we wrap. Whether those
+ * pass their calls on to us cannot be told. If it has only an mmap of its own, as tcmalloc has, it
+ * is enough that each copy counts as mapped. */
+static void start_session(void)
 {
-    const Elf64_Phdr *headers = (const Elf64_Phdr *)getauxval(AT_PHDR);
-    uintptr_t bias = 0;
-    for (size_t i = 0, count = getauxval(AT_PHNUM); i < count; i++) {
-        if (headers[i].p_type == PT_PHDR)
-            bias = (uintptr_t)headers - headers[i].p_vaddr;
-        if (headers[i].p_type != PT_NOTE || headers[0].p_type != PT_PHDR)
-            continue;
-        static const char owner[] = {4, 0, 0, 0, 'G', 'o', 0, 0}; /* the note's type and name */
-        if (memmem((const void *)(bias + headers[i].p_vaddr), headers[i].p_filesz, owner,
-                   sizeof owner))
-            return true;
-    }
-    return false;
-}
-
-void call_before_child(enum leaving which)
-{
-    revert_all(which);
-    sqlite_lock_all();
-}
-
-static void before_fork(void)
-{
-    call_before_child(LEAVING_SHAREABLE);
-}
-
-void call_in_child(void)
-{
-    if (!attached())
-        return;
-    session_forked();
-    fd_table_forked();
-    sqlite_forked();
-    maps_forked();
-    external_input_start();
-    if (sees_all)
-        process_has_library(session.shm, session.run, session.pid);
+    static const char *const maps[] = {"mmap", "mmap64"};
+    static const char *const others[] = {
+        "open",   "open64", "openat", "openat64", "fopen", "fopen64", "read",   "pread", "write",
+        "pwrite", "close",  "fcntl",  "fcntl64",  "flock", "rename",  "unlink", "recv",  "poll"};
+    (void)__register_atfork(lifecycle_before_fork, NULL, lifecycle_in_child, NULL);
+    session.maps_unseen = any_symbol_before_us(maps, LENGTH(maps));
+    lifecycle_start(any_symbol_before_us(others, LENGTH(others)) ||
+                    symbol_after_us("io_uring_setup", true));
 }
 
 __attribute__((constructor)) static void start(void)
 {
     int saved = errno;
     wrappers_start();
-    if (attached()) {
-        (void)__register_atfork(before_fork, NULL, call_in_child, NULL);
-        process_started(session.shm, session.run, session.pid);
-        if (!maps_exist()) /* the program that this one replaced may have had some */
-            mapper_remove(session.run, session.pid);
-        bypass_find();
-        external_input_start();
-        output_start();
-        sees_all = !is_go_program();
-        if (sees_all)
-            process_has_library(session.shm, session.run, session.pid);
-        else
-            bypass_begin();
-        if (!sees_all)
-            release_before_start(NULL, false, NULL);
-        for (int fd = 0; fd < INHERITED_END; fd++)
-            if (SYS(SYS_fcntl, fd, F_GETFD) == 0 && !slot_of(fd))
-                opening_inherit(fd, fd == STDIN_FILENO ? stdin : NULL);
-    }
+    if (attached())
+        start_session();
     errno = saved;
 }
 
 __attribute__((destructor)) static void end(void)
 {
-    output_closing(STDOUT_FILENO);
-    release_before_exit();
+    lifecycle_end();
 }
 
-/* For a `hither` that runs inside a job: it must see the storage as it is. */
+/* The `hither` command calls this if it finds itself inside a job. */
 STAND_IN(void, hither_detach, void)
 {
-    if (!attached())
-        return;
-    revert_all(LEAVING_ALL);
-    process_leaves(session.shm, session.run, session.pid);
-    session.state = SESSION_OFF;
-    fd_table_end = 0;
+    lifecycle_detach();
 }
 
 /* Programs built with gcc's AddressSanitizer refuse to start behind any preloaded library. */
 STAND_IN(const char *, __asan_default_options, void)
 {
     return "verify_asan_link_order=0";
+}
+
+/* Stands in for dlopen where older glibc has not loaded libdl. */
+static void *no_loader(void)
+{
+    return NULL;
+}
+
+/* dlopen searches the paths of the library that calls it, so these wrappers can leave no frame. */
+NEXT_SLOT(dlopen);
+NEXT_SLOT(dlmopen);
+
+BEFORE(dlopen, const char *file, int flags)
+{
+    bypass_note_load(file, flags, false);
+    any_function *next = NEXT_ANYWHERE(dlopen);
+    return next ? next : (any_function *)no_loader;
+}
+
+BEFORE(dlmopen, long list, const char *file, int flags)
+{
+    bypass_note_load(file, flags, list != LM_ID_BASE);
+    any_function *next = NEXT_ANYWHERE(dlmopen);
+    return next ? next : (any_function *)no_loader;
 }

@@ -164,7 +164,7 @@ struct caller {
     bool is_older;
 };
 
-static int judge_caller(struct dl_phdr_info *info, size_t size, void *context)
+static int inspect_caller(struct dl_phdr_info *info, size_t size, void *context)
 {
     struct caller *caller = context;
     struct link_map library = {.l_addr = info->dlpi_addr};
@@ -188,6 +188,6 @@ static int judge_caller(struct dl_phdr_info *info, size_t size, void *context)
 any_function *symbol_for_caller(const char *name, const char *version, const void *address)
 {
     struct caller caller = {(uintptr_t)address, version, false};
-    (void)dl_iterate_phdr(judge_caller, &caller);
+    (void)dl_iterate_phdr(inspect_caller, &caller);
     return search_after_us(name, false, caller.is_older);
 }

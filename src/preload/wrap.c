@@ -2,7 +2,7 @@
 
 atomic_bool wrappers_have_started;
 
-static any_function *_Atomic test_cancel;
+static any_function *_Atomic test_cancel; /* the constructor sets it */
 
 any_function *next_search(struct next *next, const char *name)
 {
@@ -23,7 +23,8 @@ any_function *next_anywhere(struct next *next, const char *name)
 
 void wrappers_start(void)
 {
-    test_cancel = symbol_after_us("pthread_testcancel", true); /* once in libpthread */
+    test_cancel =
+        symbol_after_us("pthread_testcancel", true); /* older glibc has it in libpthread */
     wrappers_have_started = true;
 }
 

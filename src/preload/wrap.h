@@ -13,6 +13,8 @@
 
 #define EXPORTED __attribute__((visibility("default")))
 
+/* The function that a wrapper stands in front of. Any thread stores it when it is first needed, and
+ * threads that race store the same. */
 struct next {
     any_function *_Atomic function;
     atomic_bool is_missing;
@@ -25,6 +27,7 @@ struct next {
     EXPORTED type wrap_##name(__VA_ARGS__) __asm__(#name);                                         \
     type wrap_##name(__VA_ARGS__)
 
+/* A wrapper that can call the function of its own name, through NEXT or PASS. */
 #define WRAPPER(type, name, ...)                                                                   \
     NEXT_SLOT(name);                                                                               \
     STAND_IN(type, name, __VA_ARGS__)
@@ -34,6 +37,7 @@ struct next {
     NEXT_SLOT(name);                                                                               \
     EXPORTED type wrap_##name(__VA_ARGS__) __asm__(#name)
 
+/* Exports the wrapper `target` under a further name. */
 #define ALIAS(name, target)                                                                        \
     EXPORTED extern __typeof__(wrap_##target) wrap_##name __asm__(#name)                           \
         __attribute__((alias(#target)))
@@ -82,11 +86,13 @@ struct next {
          : (__typeof__(wrap_##name arguments))with_errno(raw))
 // NOLINTEND(bugprone-macro-parentheses)
 
+/* The constructor sets this, once the other libraries are ready to be called. */
 extern atomic_bool wrappers_have_started;
 
 /* For the library's constructor. */
 void wrappers_start(void);
 
+/* The searches behind NEXT and NEXT_ANYWHERE. */
 any_function *next_search(struct next *next, const char *name);
 any_function *next_anywhere(struct next *next, const char *name);
 
@@ -100,6 +106,12 @@ __attribute__((always_inline)) static inline long with_errno(long result)
         return result;
     errno = (int)-result;
     return -1;
+}
+
+/* The reverse, for a call of libc's that has just returned: 0 or a negative errno. */
+static inline int status_of(long result)
+{
+    return result < 0 ? -errno : 0;
 }
 
 /* How glibc ends a fortified program whose buffer is too small. */

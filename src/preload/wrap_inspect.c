@@ -1,5 +1,5 @@
-/* Calls that would show the copy for what it is, and so go back first. Those that take a path also
- * tell the job whether that is there. */
+/* Calls that would show that a descriptor is on a copy, and so revert it first. Those that take a
+ * path also tell the job whether that exists. */
 #include "client/external.h"
 #include "client/observations.h"
 #include "client/revert.h"
@@ -10,13 +10,13 @@
 
 static long looked_up(int dirfd, const char *path, long result)
 {
-    saw_result(dirfd, path, result < 0 ? errno : 0);
+    observe_lookup(dirfd, path, status_of(result));
     return result;
 }
 
 static char *resolved_from(const char *path, char *resolved)
 {
-    saw_result(AT_FDCWD, path, resolved ? 0 : errno);
+    observe_lookup(AT_FDCWD, path, resolved ? 0 : -errno);
     return resolved;
 }
 
@@ -135,8 +135,8 @@ WRAPPER(int, chdir, const char *path)
 {
     drop_negative_dentry(AT_FDCWD, path);
     if (external_input_matters()) /* afterwards the path would lead elsewhere */
-        saw_result(AT_FDCWD, path, 0);
+        observe_lookup(AT_FDCWD, path, 0);
     int status = NEXT(chdir)(path);
-    saw_result(AT_FDCWD, status == 0 ? "." : path, status == 0 ? 0 : errno);
+    observe_lookup(AT_FDCWD, status == 0 ? "." : path, status_of(status));
     return status;
 }

@@ -1,11 +1,102 @@
-/* Shared memory, semaphores and message queues that have a name, and so may reach outside the run.
- */
+/* Communication between processes: pipes, sockets, shared memory, semaphores and message queues.
+ * Any of them may reach outside the run. */
 #include "client/channels.h"
 #include "client/external.h"
 #include "client/sharing.h"
 #include "preload/wrap.h"
 
+#include <fcntl.h>
 #include <stdarg.h>
+#include <sys/socket.h>
+
+WRAPPER(int, pipe2, int *ends, int flags)
+{
+    int status = PASS(pipe2, (ends, flags), SYS(SYS_pipe2, ends, flags));
+    if (status == 0)
+        channel_note_own(ends[0]);
+    return status;
+}
+
+STAND_IN(int, pipe, int *ends)
+{
+    return wrap_pipe2(ends, 0);
+}
+
+WRAPPER(int, socketpair, int domain, int type, int protocol, int *ends)
+{
+    int status = NEXT(socketpair)(domain, type, protocol, ends);
+    for (size_t i = 0; status == 0 && i < 2; i++)
+        channel_note_own(ends[i]);
+    return status;
+}
+
+/* Learning whether a server is there is input too. */
+WRAPPER(int, connect, int socket, const void *address, socklen_t size)
+{
+    return (int)received(socket, NEXT(connect)(socket, address, size));
+}
+
+static int accepted(int socket)
+{
+    if (socket >= 0)
+        received_from(socket);
+    return socket;
+}
+
+WRAPPER(int, accept, int socket, void *address, socklen_t *size)
+{
+    return accepted(NEXT(accept)(socket, address, size));
+}
+
+WRAPPER(int, accept4, int socket, void *address, socklen_t *size, int flags)
+{
+    return accepted(NEXT(accept4)(socket, address, size, flags));
+}
+
+WRAPPER(ssize_t, recv, int socket, void *buffer, size_t size, int flags)
+{
+    return received(socket, NEXT(recv)(socket, buffer, size, flags));
+}
+
+WRAPPER(ssize_t, recvfrom, int socket, void *buffer, size_t size, int flags, void *address,
+        socklen_t *address_size)
+{
+    return received(socket, NEXT(recvfrom)(socket, buffer, size, flags, address, address_size));
+}
+
+STAND_IN(ssize_t, __recv_chk, int socket, void *buffer, size_t size, size_t room, int flags)
+{
+    if (size > room)
+        __chk_fail();
+    return wrap_recv(socket, buffer, size, flags);
+}
+
+STAND_IN(ssize_t, __recvfrom_chk, int socket, void *buffer, size_t size, size_t room, int flags,
+         void *address, socklen_t *address_size)
+{
+    if (size > room)
+        __chk_fail();
+    return wrap_recvfrom(socket, buffer, size, flags, address, address_size);
+}
+
+WRAPPER(int, recvmmsg, int socket, void *messages, unsigned count, int flags, void *timeout)
+{
+    return (int)received(socket, NEXT(recvmmsg)(socket, messages, count, flags, timeout));
+}
+
+WRAPPER(ssize_t, sendmsg, int socket, const struct msghdr *message, int flags)
+{
+    channel_note_message(socket, message, true);
+    return NEXT(sendmsg)(socket, message, flags);
+}
+
+WRAPPER(ssize_t, recvmsg, int socket, struct msghdr *message, int flags)
+{
+    ssize_t got = NEXT(recvmsg)(socket, message, flags);
+    if (got >= 0)
+        channel_note_message(socket, message, false);
+    return received(socket, got);
+}
 
 WRAPPER(void *, shmat, int segment, const void *wanted, int flags)
 {
@@ -28,8 +119,6 @@ WRAPPER(int, shm_unlink, const char *name)
     return status;
 }
 
-/* Waiting for a semaphore need not take a call. Python's multiprocessing makes its own, and its
- * workers open them by name. */
 WRAPPER(void *, sem_open, const char *name, int flags, ...)
 {
     va_list rest;
@@ -42,14 +131,12 @@ WRAPPER(void *, sem_open, const char *name, int flags, ...)
         return NULL;
     }
     void *semaphore = NEXT(sem_open)(name, flags, mode, value);
-    if (semaphore && attached() && flags & O_CREAT && flags & O_EXCL)
-        channel_note_own_name(name);
-    else if (semaphore && attached() && !channel_is_own_name(name))
-        become_opaque();
+    if (semaphore)
+        channel_note_semaphore(name, flags);
     return semaphore;
 }
 
-static long heard(long result)
+static long as_input(long result)
 {
     note_external_input();
     return result;
@@ -57,17 +144,17 @@ static long heard(long result)
 
 WRAPPER(int, semop, int set, void *operations, size_t count)
 {
-    return (int)heard(NEXT(semop)(set, operations, count));
+    return (int)as_input(NEXT(semop)(set, operations, count));
 }
 
 WRAPPER(int, semtimedop, int set, void *operations, size_t count, const void *timeout)
 {
-    return (int)heard(NEXT(semtimedop)(set, operations, count, timeout));
+    return (int)as_input(NEXT(semtimedop)(set, operations, count, timeout));
 }
 
 WRAPPER(ssize_t, msgrcv, int queue, void *message, size_t size, long type, int flags)
 {
-    return heard(NEXT(msgrcv)(queue, message, size, type, flags));
+    return as_input(NEXT(msgrcv)(queue, message, size, type, flags));
 }
 
 WRAPPER(ssize_t, mq_timedreceive, int queue, char *message, size_t size, unsigned *priority,
@@ -75,7 +162,7 @@ WRAPPER(ssize_t, mq_timedreceive, int queue, char *message, size_t size, unsigne
 {
     if (!NEXT_ANYWHERE(mq_timedreceive))
         return with_errno(-ENOSYS);
-    return heard(NEXT(mq_timedreceive)(queue, message, size, priority, deadline));
+    return as_input(NEXT(mq_timedreceive)(queue, message, size, priority, deadline));
 }
 
 STAND_IN(ssize_t, mq_receive, int queue, char *message, size_t size, unsigned *priority)

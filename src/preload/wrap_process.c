@@ -1,15 +1,10 @@
-/* Starting and reaping processes. No descriptor on a copy is shared with a child or outlives an
- * exec, and the shared index learns which processes ran without the library. fork itself is in
- * start.c. */
+/* Starting and reaping processes. fork needs no wrapper, since start.c registers handlers for it.
+ */
 #include "client/changes.h"
-#include "client/external.h"
-#include "client/frozen.h"
-#include "client/output.h"
+#include "client/descriptors.h"
+#include "client/lifecycle.h"
 #include "client/release.h"
-#include "client/revert.h"
-#include "preload/calls.h"
 #include "preload/wrap.h"
-#include "shm/processes.h"
 
 #include <signal.h>
 #include <spawn.h>
@@ -21,20 +16,13 @@ typedef char *const *strings;
 
 static void before_exec(const char *program, bool searches, strings arguments, strings environment)
 {
-    if (!attached())
-        return;
-    revert_if_named(program);
-    revert_all(LEAVING_INHERITABLE);
-    release_before_start(program, searches, environment);
-    output_before_start(program, searches, arguments, environment);
-    process_execs(session.shm, session.run, (pid_t)SYS(SYS_getpid), program ? program : "");
+    lifecycle_before_exec(&(struct launch){program, searches, arguments, environment});
 }
 
-static int exec_failed(int status)
+static int exec_failed(int result)
 {
-    if (attached())
-        process_has_library(session.shm, session.run, (pid_t)SYS(SYS_getpid));
-    return status;
+    lifecycle_exec_failed();
+    return result;
 }
 
 WRAPPER(int, execve, const char *path, strings arguments, strings environment)
@@ -127,16 +115,12 @@ static int spawn(spawner *next, pid_t *out, const char *program, const void *act
                  const void *attributes, strings arguments, strings environment)
 {
     pid_t pid = 0;
-    call_before_child(LEAVING_SHAREABLE);
-    release_before_start(program, true, environment);
-    output_before_start(program, true, arguments, environment);
-    opaque_call_begin(); /* the child runs before its id is known here */
+    struct launch launch = {program, true, arguments, environment};
+    lifecycle_before_spawn(&launch);
     int error = next(&pid, program, actions, attributes, arguments, environment);
     if (!error && out)
         *out = pid;
-    if (!error && attached())
-        process_spawned(session.shm, session.run, pid, program);
-    opaque_call_end();
+    lifecycle_after_spawn(&launch, error ? 0 : pid);
     return error;
 }
 
@@ -152,7 +136,7 @@ WRAPPER(int, posix_spawnp, pid_t *pid, const char *file, const void *actions,
     return spawn(NEXT(posix_spawnp), pid, file, actions, attributes, arguments, environment);
 }
 
-/* libc carries out these actions unseen. */
+/* libc carries out these actions without passing the wrappers. */
 WRAPPER(int, posix_spawn_file_actions_addopen, void *actions, int fd, const char *path, int flags,
         mode_t mode)
 {
@@ -163,38 +147,25 @@ WRAPPER(int, posix_spawn_file_actions_addopen, void *actions, int fd, const char
 
 WRAPPER(int, posix_spawn_file_actions_adddup2, void *actions, int fd, int target)
 {
-    will_write_fd(fd);
-    (void)revert_to_origin(fd);
+    fd_will_escape(fd);
     return NEXT(posix_spawn_file_actions_adddup2)(actions, fd, target);
-}
-
-/* The run's count of programs when this process last started a shell. */
-static _Atomic uint32_t programs_before;
-
-static void before_shell(void)
-{
-    call_before_child(LEAVING_INHERITABLE);
-    if (attached())
-        programs_before = session.run->programs;
 }
 
 static int after_shell(int status)
 {
-    if (attached())
-        shell_ended(session.shm, session.run, programs_before, !WIFEXITED(status));
-    sync_point();
+    lifecycle_after_shell(status);
     return status;
 }
 
 WRAPPER(int, system, const char *command)
 {
-    before_shell();
+    lifecycle_before_shell();
     return after_shell(NEXT(system)(command));
 }
 
 WRAPPER(FILE *, popen, const char *command, const char *mode)
 {
-    before_shell();
+    lifecycle_before_shell();
     return NEXT(popen)(command, mode);
 }
 
@@ -203,17 +174,10 @@ WRAPPER(int, pclose, FILE *stream)
     return after_shell(NEXT(pclose)(stream));
 }
 
-static void reaped(pid_t pid, bool killed)
-{
-    if (attached())
-        process_ended(session.shm, session.run, pid, killed);
-    sync_point();
-}
-
 static pid_t waited_for(pid_t pid, const int *status)
 {
     if (pid > 0 && (WIFEXITED(*status) || WIFSIGNALED(*status)))
-        reaped(pid, WIFSIGNALED(*status));
+        lifecycle_reaped(pid, WIFSIGNALED(*status));
     return pid;
 }
 
@@ -224,7 +188,7 @@ WRAPPER(pid_t, wait4, pid_t which, int *out, int options, void *usage)
     return waited_for(NEXT(wait4)(which, status, options, usage), status);
 }
 
-/* Not through wait4, which is no cancellation point in older glibc. */
+/* This does not go through wait4, which is no cancellation point in older glibc. */
 WRAPPER(pid_t, waitpid, pid_t which, int *out, int options)
 {
     int own = 0;
@@ -249,17 +213,17 @@ WRAPPER(int, waitid, idtype_t type, id_t which, siginfo_t *out, int options)
     int status = NEXT(waitid)(type, which, info, options);
     if (status == 0 && info->si_pid > 0 && info->si_code >= CLD_EXITED &&
         info->si_code <= CLD_DUMPED)
-        reaped(info->si_pid, info->si_code != CLD_EXITED);
+        lifecycle_reaped(info->si_pid, info->si_code != CLD_EXITED);
     return status;
 }
 
-/* It runs no fork handlers. */
+/* Unlike fork, this runs no fork handlers. */
 WRAPPER(pid_t, _Fork, void)
 {
-    call_before_child(LEAVING_SHAREABLE);
+    lifecycle_before_fork();
     pid_t pid = NEXT(_Fork) ? NEXT(_Fork)() : (pid_t)with_errno(-ENOSYS);
     if (pid == 0)
-        call_in_child();
+        lifecycle_in_child();
     return pid;
 }
 
@@ -268,6 +232,6 @@ NEXT_SLOT(vfork);
 
 BEFORE(vfork, void)
 {
-    call_before_child(LEAVING_SHAREABLE);
+    lifecycle_before_fork();
     return next_vfork.function ? next_vfork.function : next_search(&next_vfork, "vfork");
 }

@@ -1,42 +1,16 @@
-/* Calls after which a process may no longer see, or be allowed, what the helper is. */
-#include "client/changes.h"
-#include "client/maps.h"
-#include "client/revert.h"
-#include "preload/calls.h"
+/* Calls after which a process may have other rights, or see other files, than the helper. */
+#include "client/lifecycle.h"
 #include "preload/wrap.h"
-#include "shm/processes.h"
 
 #include <sched.h>
 #include <stdarg.h>
 #include <sys/prctl.h>
 
-void call_stop_serving(void)
-{
-    if (!attached())
-        return;
-    revert_all(LEAVING_ALL);
-    if (!is_vfork_child())
-        session.state = SESSION_UNSERVED;
-}
-
-void call_withdraw(void)
-{
-    if (!attached() || is_vfork_child())
-        return;
-    revert_all(LEAVING_ALL);
-    maps_revert_all();
-    for (int fd = 0; fd < fd_table_end; fd++)
-        will_write_fd(fd);
-    process_execs(session.shm, session.run, session.pid, program_invocation_short_name);
-    session.state = SESSION_OFF;
-    fd_table_end = 0;
-}
-
-/* Shells and make set their ids to what they are already. */
+/* Shells and make set their ids to what they are already, which changes nothing. */
 static void setting_id(unsigned id, long current_call)
 {
     if (id != (unsigned)-1 && attached() && id != (unsigned)SYS(current_call))
-        call_stop_serving();
+        lifecycle_stop_serving();
 }
 
 #define ID_SETTERS(id, ID_CALL)                                                                    \
@@ -73,32 +47,32 @@ ID_SETTERS(gid, SYS_getegid)
 
 WRAPPER(int, setgroups, size_t count, const gid_t *groups)
 {
-    call_stop_serving();
+    lifecycle_stop_serving();
     return NEXT(setgroups)(count, groups);
 }
 
 STAND_IN(int, capset, void *header, const void *capabilities)
 {
-    call_stop_serving();
+    lifecycle_stop_serving();
     return (int)with_errno(SYS(SYS_capset, header, capabilities));
 }
 
 WRAPPER(int, chroot, const char *path)
 {
-    call_stop_serving();
+    lifecycle_stop_serving();
     return NEXT(chroot)(path);
 }
 
 WRAPPER(int, setns, int fd, int type)
 {
-    call_stop_serving();
+    lifecycle_stop_serving();
     return NEXT(setns)(fd, type);
 }
 
 WRAPPER(int, unshare, int flags)
 {
     if (flags & (CLONE_NEWNS | CLONE_NEWUSER | CLONE_FILES))
-        call_stop_serving();
+        lifecycle_stop_serving();
     return NEXT(unshare)(flags);
 }
 
@@ -111,7 +85,7 @@ WRAPPER(int, prctl, int option, ...)
         a[i] = va_arg(rest, unsigned long);
     va_end(rest);
     if (option == PR_SET_SECCOMP)
-        call_withdraw();
+        lifecycle_withdraw();
     return PASS(prctl, (option, a[0], a[1], a[2], a[3]),
                 SYS(SYS_prctl, option, a[0], a[1], a[2], a[3]));
 }

@@ -2,6 +2,7 @@
  * have a wrapper are sent to it; the rest are made as they are. */
 #include "client/bypass.h"
 #include "client/external.h"
+#include "client/lifecycle.h"
 #include "client/revert.h"
 #include "preload/calls.h"
 #include "preload/wrap.h"
@@ -77,8 +78,8 @@ static long open_raw(long number, const long a[static 6], int dirfd, long path, 
     return call_opened(dirfd, (const char *)path, (int)flags, (int)fd);
 }
 
-/* Waits, and looks at files, that have no route to a wrapper. */
-static bool may_bring_news(long number)
+/* These calls wait or look at files, and have no route to a wrapper that could look closer. */
+static bool may_bring_input(long number)
 {
     switch (number) {
 #if defined(__x86_64__)
@@ -126,11 +127,11 @@ static long dispatch(long number, const long a[static 6])
         return open_raw(number, a, (int)a[0], a[1], a[2]);
     case NR_SECCOMP:
         if (a[0] == 0 || (a[0] == SECCOMP_SET_FILTER && a[2]))
-            call_withdraw();
+            lifecycle_withdraw();
         break;
     case SYS_capset:
     case NR_LANDLOCK_RESTRICT_SELF:
-        call_stop_serving();
+        lifecycle_stop_serving();
         break;
     case NR_IO_URING_SETUP:
         bypass_begin();
@@ -139,7 +140,7 @@ static long dispatch(long number, const long a[static 6])
         break;
     }
     long result = sys6(number, a[0], a[1], a[2], a[3], a[4], a[5]);
-    if (may_bring_news(number))
+    if (may_bring_input(number))
         note_external_input();
     return with_errno(result);
 }

@@ -8,9 +8,9 @@
 #include <sys/select.h>
 #include <time.h>
 
-static uint64_t length_of(const struct timespec *time)
+static usec_t length_of(const struct timespec *time)
 {
-    return time ? (uint64_t)time->tv_sec * SECOND + (uint64_t)time->tv_nsec / 1000 : FOREVER;
+    return time ? usec_from_timespec(*time) : FOREVER;
 }
 
 /* How long a sleep had lasted when a signal cut it short is not known. */
@@ -28,7 +28,7 @@ WRAPPER(int, clock_nanosleep, clockid_t clock, int flags, const struct timespec 
     if (flags & TIMER_ABSTIME)
         (void)SYS(SYS_clock_gettime, clock, &start);
     int error = NEXT(clock_nanosleep)(clock, flags, time, left);
-    uint64_t end = error == 0 ? length_of(time) : error == EINTR ? FOREVER : 0;
+    usec_t end = error == 0 ? length_of(time) : error == EINTR ? FOREVER : 0;
     slept(end - min_u64(end, length_of(&start)));
     return error;
 }
@@ -43,11 +43,11 @@ WRAPPER(int, usleep, unsigned microseconds)
 WRAPPER(unsigned, sleep, unsigned seconds)
 {
     unsigned left = NEXT(sleep)(seconds);
-    slept((uint64_t)seconds * SECOND);
+    slept((usec_t)seconds * SECOND);
     return left;
 }
 
-/* C11's. Its clock_nanosleep is inside libc. */
+/* libc's version calls clock_nanosleep without passing the wrapper. */
 STAND_IN(int, thrd_sleep, const struct timespec *time, struct timespec *left)
 {
     int error = wrap_clock_nanosleep(CLOCK_REALTIME, 0, time, left);
@@ -66,7 +66,7 @@ WRAPPER(int, sem_wait, void *semaphore)
 #define TIMED_WAIT(name, ...)                                                                      \
     __extension__({                                                                                \
         int saved = errno;                                                                         \
-        uint64_t began = attached() ? now() : 0;                                                   \
+        usec_t began = attached() ? now() : 0;                                                     \
         int status;                                                                                \
         unsigned signals;                                                                          \
         do {                                                                                       \
@@ -74,7 +74,7 @@ WRAPPER(int, sem_wait, void *semaphore)
             signals = maps_signals_taken();                                                        \
             status = NEXT_ANYWHERE(name) ? NEXT(name)(__VA_ARGS__) : (int)with_errno(-ENOSYS);     \
         } while (status < 0 && errno == EINTR && signals != maps_signals_taken());                 \
-        slept(began &&status < 0 && errno == ETIMEDOUT ? now() - began : 0);                       \
+        slept(status < 0 && errno == ETIMEDOUT && began ? now() - began : 0);                      \
         status;                                                                                    \
     })
 
@@ -88,7 +88,7 @@ WRAPPER(int, sem_clockwait, void *semaphore, clockid_t clock, const struct times
     return TIMED_WAIT(sem_clockwait, semaphore, clock, deadline);
 }
 
-static int polled(int ready, const struct pollfd *fds, nfds_t count, uint64_t timeout)
+static int polled(int ready, const struct pollfd *fds, nfds_t count, usec_t timeout)
 {
     for (nfds_t i = 0; ready > 0 && i < count && external_input_matters(); i++)
         if (fds[i].revents)
@@ -99,7 +99,7 @@ static int polled(int ready, const struct pollfd *fds, nfds_t count, uint64_t ti
 
 WRAPPER(int, poll, struct pollfd *fds, nfds_t count, int timeout)
 {
-    return polled(NEXT(poll)(fds, count, timeout), fds, count, (uint64_t)timeout * MILLISECOND);
+    return polled(NEXT(poll)(fds, count, timeout), fds, count, (usec_t)timeout * MILLISECOND);
 }
 
 WRAPPER(int, ppoll, struct pollfd *fds, nfds_t count, const struct timespec *timeout,
@@ -125,7 +125,7 @@ STAND_IN(int, __ppoll_chk, struct pollfd *fds, nfds_t count, const struct timesp
 }
 
 /* A set may be larger or smaller than an fd_set. */
-static int selected(int ready, int end, const unsigned long *const sets[static 3], uint64_t timeout)
+static int selected(int ready, int end, const unsigned long *const sets[static 3], usec_t timeout)
 {
     enum { BITS = 8 * sizeof(unsigned long) };
     for (int fd = 0, left = ready; left > 0 && fd < end && external_input_matters(); fd++) {
@@ -142,7 +142,7 @@ static int selected(int ready, int end, const unsigned long *const sets[static 3
 
 WRAPPER(int, select, int end, void *reads, void *writes, void *errors, struct timeval *timeout)
 {
-    uint64_t length = timeout ? (uint64_t)timeout->tv_sec * SECOND + (uint64_t)timeout->tv_usec : 0;
+    usec_t length = timeout ? (usec_t)timeout->tv_sec * SECOND + (usec_t)timeout->tv_usec : 0;
     return selected(NEXT(select)(end, reads, writes, errors, timeout), end,
                     (const unsigned long *[]){reads, writes, errors}, length);
 }
@@ -155,8 +155,8 @@ WRAPPER(int, pselect, int end, void *reads, void *writes, void *errors,
                     ready == 0 ? length_of(timeout) : 0);
 }
 
-/* epoll's events do not say which descriptor they are about, so any of them counts as news. */
-static int epolled(int ready, uint64_t timeout)
+/* epoll's events do not say which descriptor they are about, so any of them counts as input. */
+static int epolled(int ready, usec_t timeout)
 {
     slept(ready > 0 ? FOREVER : ready == 0 ? timeout : 0);
     return ready;
@@ -164,19 +164,19 @@ static int epolled(int ready, uint64_t timeout)
 
 WRAPPER(int, epoll_wait, int fd, void *events, int most, int timeout)
 {
-    return epolled(NEXT(epoll_wait)(fd, events, most, timeout), (uint64_t)timeout * MILLISECOND);
+    return epolled(NEXT(epoll_wait)(fd, events, most, timeout), (usec_t)timeout * MILLISECOND);
 }
 
 WRAPPER(int, epoll_pwait, int fd, void *events, int most, int timeout, const void *mask)
 {
     return epolled(NEXT(epoll_pwait)(fd, events, most, timeout, mask),
-                   (uint64_t)timeout * MILLISECOND);
+                   (usec_t)timeout * MILLISECOND);
 }
 
 WRAPPER(int, epoll_pwait2, int fd, void *events, int most, const struct timespec *timeout,
         const void *mask)
 {
     int ready = PASS(epoll_pwait2, (fd, events, most, timeout, mask),
-                     SYS(NR_EPOLL_PWAIT2, fd, events, most, timeout, mask, sizeof(uint64_t)));
+                     SYS(NR_EPOLL_PWAIT2, fd, events, most, timeout, mask, sizeof(usec_t)));
     return epolled(ready, ready == 0 ? length_of(timeout) : 0);
 }

@@ -1,5 +1,6 @@
-/* write and its kin. Other files are given up when they are opened for writing, but a database only
- * when it is first written. A write that finds the cache in its way is made again. */
+/* write and its variants. Most files leave the cache when they are opened for writing, but an
+ * SQLite database only when it is first written. A write that fails because the cache has filled
+ * the disk is made again, after room has been made. */
 #include "client/changes.h"
 #include "client/room.h"
 #include "preload/wrap.h"

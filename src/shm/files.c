@@ -150,7 +150,7 @@ bool file_confirm(struct shm *shm, struct file *file, const struct attrs *seen, 
 bool file_has_all_commits(const struct file *file, int fd)
 {
     uint32_t commits = 0;
-    return SYS(SYS_pread64, fd, &commits, sizeof commits, SQLITE_COUNTER_AT) == sizeof commits &&
+    return SYS(SYS_pread64, fd, &commits, sizeof commits, 24) == sizeof commits &&
            commits == file->commits;
 }
 

@@ -13,15 +13,7 @@ enum {
     SMALL_FILE = 2 * BLOCK_SIZE, /* as quick to fetch whole as in part */
     COPY_MODE_WHOLE = 0400,
     COPY_MODE_PARTIAL = 0600,
-
-    /* The bytes that SQLite locks: one pending, one reserved, and then the shared ones. */
-    SQLITE_PENDING = 0x40000000,
-    SQLITE_SHARED = SQLITE_PENDING + 2,
-    SQLITE_SHARED_LENGTH = 510,
-    SQLITE_COUNTER_AT = 24, /* of four bytes in the header, which every commit changes */
 };
-
-#define SQLITE_MAGIC "SQLite format 3"
 
 enum copy_state {
     COPY_UNKNOWN, /* nobody has looked in the cache directory yet */

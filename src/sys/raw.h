@@ -1,10 +1,11 @@
-/* System calls without libc. They return a negative errno and leave `errno` alone, are never
- * cancelled, pass no wrapper, and work before the process has finished starting. */
+/* System calls without libc. They fail with a negative errno and leave `errno` alone. They are no
+ * cancellation points, pass no wrapper, and work before the process has finished starting. */
 #pragma once
 
 #include "sys/text.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <sys/syscall.h>
@@ -85,6 +86,14 @@ static inline void sys_close(int fd)
     (void)SYS(SYS_close, fd);
 }
 
+/* Sets the thread's signal mask, which has a bit for each signal, and returns the old one. */
+static inline uint64_t sys_set_signal_mask(uint64_t mask)
+{
+    uint64_t old = 0;
+    (void)SYS(SYS_rt_sigprocmask, SIG_SETMASK, &mask, &old, sizeof mask);
+    return old;
+}
+
 /* Whether a command of fcntl is about a record lock. Old headers lack the F_OFD_ ones. */
 static inline bool is_lock_command(int command)
 {
@@ -97,7 +106,7 @@ struct fd_link {
     char text[32];
 };
 
-/* The link in /proc that leads to the very file that `fd` is on. */
+/* The link in /proc that leads to the file that `fd` is on, even if that has been renamed. */
 static inline struct fd_link fd_link(int fd)
 {
     struct fd_link link = {"/proc/self/fd/"};

@@ -46,11 +46,16 @@ void segment_detach(void *address)
     (void)SYS(SYS_shmdt, address);
 }
 
-const char *variable_value(const char *prefix)
+const char *variable_in(char *const *environment, const char *prefix)
 {
     size_t length = strlen(prefix);
-    for (char **entry = environ; entry && *entry; entry++)
+    for (char *const *entry = environment; entry && *entry; entry++)
         if (strncmp(*entry, prefix, length) == 0)
             return *entry + length;
     return NULL;
+}
+
+const char *variable_value(const char *prefix)
+{
+    return variable_in(environ, prefix);
 }

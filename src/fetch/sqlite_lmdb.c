@@ -1,6 +1,8 @@
-#include "fetch/databases.h"
+#include "fetch/sqlite_lmdb.h"
 
 #include "cache/copy.h"
+#include "sys/cleanup.h"
+#include "sys/sqlite_format.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -8,19 +10,15 @@
 #include <string.h>
 #include <unistd.h>
 
-enum {
-    HEAD_SIZE = SQLITE_COUNTER_AT + sizeof(uint32_t),
-    SQLITE_READ_VERSION = 19, /* this byte is 1 with a rollback journal, and 2 in WAL mode */
-    LMDB_MAGIC_AT = 16,
-};
+enum { LMDB_MAGIC_AT = 16 };
 
 static const uint32_t lmdb_magic = 0xBEEFC0DE;
 
-/* Whatever cannot be ruled out is taken to be so. */
-static bool exists(const char *path, const char *suffix)
+/* This and is_locked_against answer yes if they cannot tell. */
+static bool exists(const char *path, enum sqlite_side_file kind)
 {
     char side[SHORT_PATH_MAX + 16];
-    snprintf(side, sizeof side, "%s%s", path, suffix);
+    snprintf(side, sizeof side, "%s%s", path, sqlite_suffix(kind));
     return access(side, F_OK) == 0 || errno != ENOENT;
 }
 
@@ -32,17 +30,15 @@ static bool is_locked_against(int fd, short type, off_t start, off_t length)
 
 /* A writer that has put unfinished work into the file holds the exclusive lock, or has died and
  * left its journal. The lock is only tested: taking it could make some writer fail as "busy". */
-static uint32_t sqlite_flags(struct source *source, const char *path, const unsigned char *head)
+static uint32_t sqlite_flags(struct source *source, const char *path, struct sqlite_header header)
 {
-    if (head[SQLITE_READ_VERSION] != 1)
-        return FILE_DATABASE | (exists(path, "-shm") ? FILE_GUARDED : 0U);
-    uint32_t commits;
-    memcpy(&commits, head + SQLITE_COUNTER_AT, sizeof commits);
-    source->file->commits = commits;
+    if (header.is_wal)
+        return FILE_DATABASE | (exists(path, SQLITE_SHM) ? FILE_GUARDED : 0U);
+    source->file->commits = header.change_counter;
     int fd = source_reader(source, READ_TO_KEEP);
     bool committed = fd >= 0 &&
                      !is_locked_against(fd, F_RDLCK, SQLITE_SHARED, SQLITE_SHARED_LENGTH) &&
-                     !exists(path, "-journal") && !exists(path, "-wal");
+                     !exists(path, SQLITE_JOURNAL) && !exists(path, SQLITE_WAL);
     return FILE_DATABASE | (committed ? FILE_COMMITTED : 0U);
 }
 
@@ -55,24 +51,23 @@ static bool lmdb_is_live(const char *path)
         snprintf(side, sizeof side, "%.*slock.mdb", (int)(base - path), path);
     else
         snprintf(side, sizeof side, "%s-lock", path);
-    int fd = open(side, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    AUTO_CLOSE int fd = open(side, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     if (fd < 0)
         return errno != ENOENT && errno != EACCES;
-    bool live = is_locked_against(fd, F_WRLCK, 0, 1);
-    close(fd);
-    return live;
+    return is_locked_against(fd, F_WRLCK, 0, 1);
 }
 
 uint32_t database_flags(struct cache *cache, struct source *source)
 {
-    unsigned char head[HEAD_SIZE];
+    unsigned char head[SQLITE_HEADER_SIZE];
+    struct sqlite_header header;
     const char *path = shm_text(cache->shm, source->file->path);
     if (source->attrs.size < sizeof head)
         return 0;
     if (copy_read_head(cache, source->file, head, sizeof head) < 0)
         return FILE_GUARDED;
-    if (memcmp(head, SQLITE_MAGIC, sizeof SQLITE_MAGIC) == 0)
-        return sqlite_flags(source, path, head);
+    if (sqlite_parse_header(head, &header))
+        return sqlite_flags(source, path, header);
     bool lmdb = memcmp(head + LMDB_MAGIC_AT, &lmdb_magic, sizeof lmdb_magic) == 0;
     return lmdb && lmdb_is_live(path) ? FILE_GUARDED : 0U;
 }

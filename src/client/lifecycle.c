@@ -1,0 +1,192 @@
+#include "client/lifecycle.h"
+
+#include "client/bypass.h"
+#include "client/changes.h"
+#include "client/external.h"
+#include "client/maps.h"
+#include "client/open.h"
+#include "client/output.h"
+#include "client/release.h"
+#include "client/sqlite.h"
+#include "shm/mappers.h"
+#include "shm/processes.h"
+#include "sys/raw.h"
+
+#include <elf.h>
+#include <errno.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { INHERITED_END = 16 }; /* shells and launchers pass descriptors on below this number */
+
+/* The program makes its system calls through libc. It is set once, before main. */
+static bool calls_through_libc;
+
+/* The run's count of programs when some thread of this process last started a shell. */
+static _Atomic uint32_t programs_before_shell;
+
+/* Go programs may load libc and us, but make their own system calls. Their linker leaves a note. */
+static bool is_go_program(void)
+{
+    const Elf64_Phdr *headers = (const Elf64_Phdr *)getauxval(AT_PHDR);
+    uintptr_t bias = 0;
+    for (size_t i = 0, count = getauxval(AT_PHNUM); i < count; i++) {
+        if (headers[i].p_type == PT_PHDR)
+            bias = (uintptr_t)headers - headers[i].p_vaddr;
+        if (headers[i].p_type != PT_NOTE || headers[0].p_type != PT_PHDR)
+            continue;
+        static const char owner[] = {4, 0, 0, 0, 'G', 'o', 0, 0}; /* the note's type and name */
+        if (memmem((const void *)(bias + headers[i].p_vaddr), headers[i].p_filesz, owner,
+                   sizeof owner))
+            return true;
+    }
+    return false;
+}
+
+void lifecycle_start(bool is_bypassed)
+{
+    process_started(session.shm, session.run, session.pid);
+    if (!maps_exist()) /* the program that this one replaced may have had some */
+        mapper_remove(session.run, session.pid);
+    if (is_bypassed)
+        bypass_begin();
+    external_input_start();
+    output_start();
+    calls_through_libc = !is_go_program();
+    if (calls_through_libc) {
+        process_has_library(session.shm, session.run, session.pid);
+    } else {
+        bypass_begin();
+        release_before_start(NULL, false, NULL);
+    }
+    for (int fd = 0; fd < INHERITED_END; fd++)
+        if (SYS(SYS_fcntl, fd, F_GETFD) == 0 && !slot_of(fd))
+            opening_inherit(fd, fd == STDIN_FILENO ? stdin : NULL);
+}
+
+void lifecycle_end(void)
+{
+    output_closing(STDOUT_FILENO);
+    release_before_exit();
+}
+
+static void before_child(enum revert_scope scope)
+{
+    revert_all(scope, REASON_CHILD);
+    sqlite_lock_all();
+}
+
+void lifecycle_before_fork(void)
+{
+    before_child(REVERT_SHAREABLE);
+}
+
+void lifecycle_in_child(void)
+{
+    fd_table_forked(); /* munmap takes its lock even in a process that has left its run */
+    if (!attached())
+        return;
+    session_forked();
+    sqlite_forked();
+    maps_forked();
+    external_input_start();
+    if (calls_through_libc)
+        process_has_library(session.shm, session.run, session.pid);
+}
+
+static void before_launch(const struct launch *launch)
+{
+    release_before_start(launch->program, launch->searches, launch->environment);
+    output_before_start(launch->program, launch->searches, launch->arguments, launch->environment);
+}
+
+/* This may run in a vfork child, whose id is not the session's. */
+void lifecycle_before_exec(const struct launch *launch)
+{
+    if (!attached())
+        return;
+    revert_if_named(launch->program);
+    revert_all(REVERT_INHERITABLE, REASON_CHILD);
+    before_launch(launch);
+    process_execs(session.shm, session.run, (pid_t)SYS(SYS_getpid),
+                  launch->program ? launch->program : "");
+}
+
+void lifecycle_exec_failed(void)
+{
+    if (attached())
+        process_has_library(session.shm, session.run, (pid_t)SYS(SYS_getpid));
+}
+
+void lifecycle_before_spawn(const struct launch *launch)
+{
+    before_child(REVERT_SHAREABLE);
+    before_launch(launch);
+    opaque_call_begin(); /* the child runs before its id is known here */
+}
+
+void lifecycle_after_spawn(const struct launch *launch, pid_t pid)
+{
+    if (pid && attached())
+        process_spawned(session.shm, session.run, pid, launch->program);
+    opaque_call_end();
+}
+
+void lifecycle_before_shell(void)
+{
+    before_child(REVERT_INHERITABLE);
+    if (attached())
+        programs_before_shell = session.run->programs;
+}
+
+void lifecycle_after_shell(int wait_status)
+{
+    if (attached())
+        shell_ended(session.shm, session.run, programs_before_shell, !WIFEXITED(wait_status));
+    sync_point();
+}
+
+void lifecycle_reaped(pid_t pid, bool was_killed)
+{
+    if (attached())
+        process_ended(session.shm, session.run, pid, was_killed);
+    sync_point();
+}
+
+void lifecycle_stop_serving(void)
+{
+    if (!attached())
+        return;
+    revert_all(REVERT_ALL, REASON_OTHER_RIGHTS);
+    if (!is_vfork_child())
+        session.state = SESSION_UNSERVED;
+}
+
+static void switch_off(void)
+{
+    session.state = SESSION_OFF;
+    fd_table_end = 0;
+}
+
+void lifecycle_withdraw(void)
+{
+    if (!attached() || is_vfork_child())
+        return;
+    revert_all(REVERT_ALL, REASON_OTHER_RIGHTS);
+    maps_revert_all();
+    for (int fd = 0; fd < fd_table_end; fd++)
+        will_write_fd(fd);
+    process_execs(session.shm, session.run, session.pid, program_invocation_short_name);
+    switch_off();
+}
+
+void lifecycle_detach(void)
+{
+    if (!attached())
+        return;
+    revert_all(REVERT_ALL, REASON_NEEDS_ORIGINAL);
+    process_leaves(session.shm, session.run, session.pid);
+    switch_off();
+}
