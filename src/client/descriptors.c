@@ -33,7 +33,7 @@ int fd_duplicate(struct slot *slot, int fd, long number, long second, long third
     if (twin > STDERR_FILENO && twin < FD_TABLE_SIZE)
         limit_copies_held(twin);
     else
-        (void)revert_for(fd, REASON_DESCRIPTOR);
+        (void)revert_for(fd, twin < FD_TABLE_SIZE ? REASON_LOW_DESCRIPTOR : REASON_HIGH_DESCRIPTOR);
     if (twin >= FD_TABLE_SIZE)
         (void)SYS(SYS_dup3, fd, twin, SYS(SYS_fcntl, twin, F_GETFD) ? O_CLOEXEC : 0);
     return twin;

@@ -37,7 +37,6 @@ struct slot {
     _Atomic uint64_t dev, ino;   /* of the original */
     FILE *_Atomic stream;
     _Atomic pthread_t stream_thread; /* the thread that opened the stream */
-    _Atomic uint64_t stream_start;
     _Atomic uint64_t next_offset, streak, bytes_read;
     /* A wait for the helper, or a revert, has failed, and is not tried again before this time. */
     _Atomic usec_t impatient_until;

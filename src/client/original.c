@@ -197,7 +197,7 @@ long original_read_apart(const struct slot *slot, int fd, void *buffer, size_t s
     (void)sys_set_signal_mask(signals);
     (void)SYS(SYS_munmap, stack, STACK_SIZE);
     errno = saved;
-    report("read", ACTION_ORIGIN, REASON_DESCRIPTOR, about_fd(fd), now() - began);
+    report("read", ACTION_ORIGIN, REASON_CHANGED, about_fd(fd), now() - began);
     if (request.result > 0)
         COUNT(remote_bytes, (uint64_t)request.result);
     return request.result;

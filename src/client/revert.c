@@ -94,11 +94,6 @@ static void swap_one(const struct swap *swap, int fd)
         return;
     fd_table[fd].refusal = swap->reason;
     fd_table[fd].kind = SLOT_ORIGINAL;
-    if (fd_table[fd].stream && !fd_table[fd].bytes_read) { /* read by lines or characters so far */
-        uint64_t offset = (uint64_t)SYS(SYS_lseek, fd, 0, SEEK_CUR);
-        COUNT(cached_bytes, offset - min_u64(offset, fd_table[fd].stream_start));
-        fd_table[fd].stream_start = offset;
-    }
     if (fd_table[fd].stream)
         (void)post_event(&(struct event){EVENT_STREAM, 0, fd_table[fd].name, (uint64_t)session.pid,
                                          (uint32_t)fd, 0},
@@ -264,7 +259,7 @@ void limit_copies_held(int fd)
         place++;
     if (place == MOST_HELD) {
         place = oldest++ % MOST_HELD;
-        (void)revert_for(held[place].fd, REASON_DESCRIPTOR);
+        (void)revert_to_origin(held[place].fd);
     }
     held[place].fd = fd;
     held[place].group = fd_table[fd].group;

@@ -9,7 +9,7 @@ enum fs_trait {
     FS_STABLE_INODES = 1 << 0,
     /* Every change of a file moves its ctime, and nobody can set that back. */
     FS_TRUE_CTIME = 1 << 1,
-    /* Known not to be so, whatever its files show. With neither, fetch/stamps.c seeks evidence. */
+    /* That is known to be untrue, whatever its files show. With neither, the helper tests it. */
     FS_FALSE_CTIME = 1 << 2,
     /* It joins other file systems, so one file says nothing about the next. */
     FS_UNION = 1 << 3,
@@ -17,19 +17,15 @@ enum fs_trait {
     FS_DIR_TIMES = 1 << 4,
     /* Locks keep attributes exact, so AT_STATX_FORCE_SYNC only loads the server. */
     FS_COHERENT = 1 << 5,
-    /* AT_STATX_DONT_SYNC is ignored, so such a call may be a request too. */
-    FS_STAT_ASKS = 1 << 6,
     /* AT_STATX_DONT_SYNC may give a size and times that no version of the file had together. */
     FS_LAZY_SIZE = 1 << 7,
     /* Files may have been moved to tape, and reading one brings it back. */
     FS_TAPE = 1 << 8,
     /* A read with O_DIRECT holds up the buffered reads of the same file. */
     FS_DIRECT_EXCLUDES = 1 << 9,
-    /* Reads on one descriptor are served in turn. */
+    /* Reads on one descriptor are served one at a time. */
     FS_SERIAL_HANDLE = 1 << 10,
-    /* A file that is removed while this node has it open stays in its directory under a hidden
-     * name.
-     */
+    /* A file that is removed while this node has it open stays, under a hidden name. */
     FS_SILLY_RENAME = 1 << 11,
     /* copy_file_range within a mount may be done by the server. */
     FS_SERVER_COPY = 1 << 12,
