@@ -65,12 +65,14 @@ test:
 	@cd '$(BUILD)' && ctest --output-on-failure --parallel $(TEST_JOBS) -LE 'long|install' \
 		$(CTEST_FLAGS)
 
+# The suites that are left out spend their time in other people's programs, or measure speed.
+SANITIZED_SUITES = unit|run|stage|pack|savings|served|freshness|traps|differential|output|faults
 test-asan: SANITIZERS = address,undefined
 test-tsan: SANITIZERS = thread
 test-asan test-tsan: test-%:
 	@scripts/deps sanitizers
 	@$(MAKE) test BUILD='$(BUILD)/$*' CMAKE_FLAGS="$(CMAKE_FLAGS) -DHITHER_SANITIZE=$(SANITIZERS)" \
-		CTEST_FLAGS="-L 'unit|run|served|savings|output|pack' $(CTEST_FLAGS)"
+		CTEST_FLAGS="-L '$(SANITIZED_SUITES)' $(CTEST_FLAGS)"
 
 test-install:
 	@scripts/deps build fuse test dist deb install

@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# Each system call on the cache fails in its turn. long/faults.bats has more kinds of failure.
+# Each system call on the cache fails in its turn. faults.long.bats has more kinds of failure.
 
 load ../support/helpers
 load faults

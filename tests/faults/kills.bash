@@ -10,7 +10,8 @@ make_kill_data() {
 }
 
 # kill_rounds VICTIM COUNT: VICTIM is helper, hither, reader, or everything. The cache has room for
-# the data and little more, and the shared index lives throughout, so that what a kill leaks adds up.
+# the data and little more, and the shared index lives throughout, so that what a kill leaks adds
+# up.
 kill_rounds() {
     local round seed=${FAULT_SEED-1}
     RANDOM=$seed

@@ -27,8 +27,8 @@ files_read() {
 }
 
 # For the end of a job that is to show that something is not fetched. The helper handles the job's
-# calls in order, and a wrong guess would take it three steps: to list, to check and to fetch. So the
-# job has three more files fetched, one after the other.
+# calls in order, and a wrong guess would take it three steps: to list, to check and to fetch. So
+# the job has three more files fetched, one after the other.
 await_helper() {
     local marker
     for marker in marker{1..3}/data; do
@@ -89,7 +89,7 @@ export -f files_read await_helper
     assert "$(files_read '/tiles/([1-4]|6[2-9]|[7-9])')" -lt 10
 }
 
-@test "the same holds for a job that goes through them backwards" {
+@test "a job that goes backwards has the siblings before its files fetched, and no others" {
     mount_logging_storage
     job_script 'cat "$MNT"/tiles/{519..500}.png
                 await eval "((\$(files_read /tiles/4[4-9]) == 60))"

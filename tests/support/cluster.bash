@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# A real Slurm and real ssh on three nodes, for all tests of a file: `load ../support/cluster`, after
+# A real Slurm and real ssh on three nodes, for all tests of a file. Load this after
 # the helpers. Commands run on the login node as an ordinary user, in a $WORK that all nodes share.
 
 eval "plain_$(declare -f setup_file)"

@@ -1,8 +1,9 @@
 # shellcheck shell=bash
-# What every bats file starts with: `load ../support/helpers`.
+# Every bats file starts by loading this one.
 #
 # A file that needs data defines `make_data`, which runs once, in $BACKING. Each test then starts
-# in an empty $WORK with a cache, a state directory and a home of its own, and all is undone after it.
+# in an empty $WORK with a cache, a state directory and a home of its own, and all is undone after
+# it.
 #
 #   require.bash   skipping, or in CI failing, where the machine lacks something
 #   assert.bash    assertions, and waiting for a condition

@@ -66,8 +66,8 @@ stop_job() {
 # library has only the checks that need no runtime.
 INSTRUMENTED_HITHER=$BUILD_DIR/instrumented/bin/hither
 
-# hither_for [OPTIONS] -- COMMAND...: prints the hither that is to run the command. A program that is
-# instrumented itself gets the instrumented library.
+# hither_for [OPTIONS] -- COMMAND...: prints the hither that is to run the command. A program that
+# is instrumented itself gets the instrumented library.
 hither_for() {
     while (($#)) && [[ $1 != -- ]]; do shift; done
     if [[ -x $INSTRUMENTED_HITHER && ${2-} == "$BUILD_DIR"/tests/* ]] &&
@@ -78,8 +78,8 @@ hither_for() {
     fi
 }
 
-# Gives the instrumented library to all jobs, where that is possible. gcc's AddressSanitizer also works
-# in a program that was built without it, such as bash or Python. ThreadSanitizer does not.
+# Gives the instrumented library to all jobs, where that is possible. gcc's AddressSanitizer also
+# works in a program that was built without it, such as bash or Python. ThreadSanitizer does not.
 instrument_all_jobs() {
     if grep -qsF libasan.so "$BUILD_DIR/instrumented/lib/libhither.so"; then
         HITHER=$INSTRUMENTED_HITHER

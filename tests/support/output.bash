@@ -10,7 +10,8 @@ use_share() {
     mkdir -p "${ARRIVED%/*}"
 }
 
-# upload [OPTIONS] SCRIPT, start_upload [OPTIONS] SCRIPT: the script runs in the job's local directory.
+# upload [OPTIONS] SCRIPT, start_upload [OPTIONS] SCRIPT: the script runs in the job's local
+# directory.
 upload() {
     job_script --output "$TO" "${@:1:$#-1}" 'cd "$HITHER_OUTPUT"; '"${*: -1}"
 }

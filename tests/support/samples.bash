@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Measurements that were taken on a quiet machine: `load ../support/samples`.
+# Measurements that were taken on a quiet machine.
 #
 # A verdict on a live measurement depends on what else the machine does. So a test plants its cause,
 # asserts on the live measurement only what no load can change, and checks the verdict on a sample

@@ -8,8 +8,8 @@ as() {
     setpriv --reuid "$1" --regid "$1" --clear-groups "${@:2}"
 }
 
-# Hands $WORK to the user, mounts storage that checks permissions, and makes $HITHER run as that user
-# from a copy, since the build directory may be out of reach.
+# Hands $WORK to the user, mounts storage that checks permissions, and makes $HITHER run as that
+# user from a copy, since the build directory may be out of reach.
 become_user() {
     require root setpriv
     chmod 755 "$FILE_DIR" "$WORK"

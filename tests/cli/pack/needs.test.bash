@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What tests/pack makes and opens archives with.
+# What this suite makes and opens archives with.
 
 need gzip gzip have gzip
 need python3-zarr python3-zarr python zarr

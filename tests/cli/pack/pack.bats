@@ -67,7 +67,7 @@ assert zarr.open(zarr.ZipStore("plate.zarr.zip", mode="r"), "r")[:].sum() == 40 
     unzip -tq "$ARRIVED.zip"
 }
 
-@test "it reads in parallel, writes in large pieces, and reads back from the server" {
+@test "pack reads in parallel, writes in large pieces, and reads back from the server" {
     use_share rtt_us=20000
     noise 10000 "$ARRIVED"/{1..200}
     hither pack "$TO"
@@ -122,7 +122,7 @@ start_packing() {
     await counter_is faults -ge 1
 }
 
-@test "a file that changes meanwhile fails it" {
+@test "a file that changes while it is being read makes pack fail" {
     start_packing read '*/a'
     overwrite "${WORK##*/}/out/a"
     clear_faults
@@ -131,7 +131,7 @@ start_packing() {
     assert "$(ls -A "${ARRIVED%/*}")" = out
 }
 
-@test "so does one that changes after its turn, or that was empty" {
+@test "a file that changes after its turn, or that was empty, makes pack fail too" {
     use_share
     local name
     for name in read empty; do
@@ -149,7 +149,7 @@ start_packing() {
     done
 }
 
-@test "a storage that gives back other bytes fails it" {
+@test "storage that gives back other bytes makes pack fail" {
     start_packing close '*/.hither-*'
     printf X | dd of="$(echo "${ARRIVED%/*}"/.hither-*)" bs=1 seek=1 conv=notrunc
     clear_faults

@@ -55,7 +55,7 @@ assert_not_unpacked() {
     hither cache clear --trees
 }
 
-@test "it is unpacked once, by one of several, counts in the quota, and is made anew if damaged" {
+@test "an archive is unpacked once, by one of several, counts in the quota, and is made anew if damaged" {
     mount_storage
     hither stage --tree --dry-run "$MNT/data.tar"
     assert_has "$OUT" 'would fetch'
@@ -81,7 +81,7 @@ assert_not_unpacked() {
     assert "$(cache_bytes)" -lt "$MIB"
 }
 
-@test "it counts for as long as it is there, leaves others no room, and goes when its time is over" {
+@test "a tree counts for as long as it is there, leaves others no room, and goes when its time is over" {
     mount_storage
     export HITHER_CACHE_SIZE=8M
     hither stage --tree "$MNT/data.tar"

@@ -32,7 +32,7 @@ assert_harmless() {
     done
 }
 
-@test "so is a relative name in an unusual directory, and a descriptor on it reverts to the original" {
+@test "a relative name in an unusual directory is served, and a descriptor on it reverts to the original" {
     mount_storage
     local name
     for name in "${NAMES[@]}"; do
@@ -59,7 +59,7 @@ assert_harmless() {
     assert_harmless "$ERR"
 }
 
-@test "so is every word that is refused" {
+@test "every argument that is refused is shown safely" {
     touch "file$ESCAPES"
     job_exits 127 -- "$ESCAPES"
     assert_harmless "$ERR"

@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# What hither keeps is the user's alone, and it trusts no directory that is not.
+# What hither keeps is the user's alone, and it accepts no directory that is not.
 
 load ../../support/helpers
 load ../../support/users
@@ -92,7 +92,7 @@ finish_with_right_bytes() {
     assert_refused 'belongs to another user'
 }
 
-@test "so is one whose inner directory or index is another user's" {
+@test "a cache whose inner directory or index is another user's is refused" {
     become_user
     job -- true
     local part
@@ -127,7 +127,7 @@ finish_with_right_bytes() {
     done
 }
 
-@test "nor does a trailing slash or dot get a link followed" {
+@test "a link in the cache's place is refused even with a trailing slash or dot" {
     mkdir -m 700 elsewhere
     ln -s elsewhere "$HITHER_CACHE"
     assert_refused 'symbolic link' --cache "$HITHER_CACHE/"

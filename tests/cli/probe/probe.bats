@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
-# `hither probe` on real mounts. slowfs never answers sooner than its round trip, so the figures have
-# a floor however busy the machine is. What load can change is checked by unit/probe_test, on samples
-# that these tests record.
+# `hither probe` on real mounts. slowfs never answers sooner than its round trip, so the figures
+# have a floor however busy the machine is. What load can change is checked by unit/probe_test, on
+# samples that these tests record.
 
 load ../../support/helpers
 load ../../support/cgroup

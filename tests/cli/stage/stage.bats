@@ -56,7 +56,7 @@ make_data() {
     assert_staged set/a.mrcs set/deep/1.txt
 }
 
-@test "it keeps to --bwlimit, and goes on from where it was killed" {
+@test "stage keeps to --bwlimit, and goes on from where it was killed" {
     mount_storage
     "$HITHER" stage --bwlimit 4M "$MNT/large" 3>&- &
     JOB=$!

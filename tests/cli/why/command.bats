@@ -170,7 +170,7 @@ ${ending%:*}" "$MNT"/small/*)
     assert_report '.findings == [] and (.verdict | test("hid")) and (.notes[0] | test("would not show"))'
 }
 
-@test "and gets the library's timings where it hides their own" {
+@test "an ordinary user gets the library's timings where the kernel hides their own job" {
     become_user
     cp "$BATS_TEST_DIRNAME/plants.py" .
     unmount_storage

@@ -134,7 +134,7 @@ library_dir() {
     assert_report 'any(.notes[]; test("^1 of the files .*records/cut: .*cut off"))'
 }
 
-@test "and whether its jobs slow each other down" {
+@test "a directory of records shows whether its jobs slow each other down" {
     local slots
     for slots in 2 64; do
         mount_storage "slots=$slots,rtt_us=8000"

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What tests/why runs.
+# What this suite runs.
 
 has_library_in() { compgen -G "/usr/lib*/$1" || compgen -G "/usr/lib/*/$1"; }
 

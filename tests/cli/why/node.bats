@@ -19,7 +19,7 @@ make_data() {
     assert_report '.findings[0].evidence | test("0.25 CPUs")'
 }
 
-@test "also if the job alone is put under it, with more workers than CPUs" {
+@test "the quota is also found if the job alone is put under it, with more workers than CPUs" {
     require root
     make_cpu_group 30
     watch sh -c 'echo $$ >"$0/cgroup.procs"; exec "$@"' "$GROUP" "${PLANT[@]}" workers 4 0.12
@@ -56,7 +56,7 @@ make_data() {
     assert_report '.parts.computing > .elapsed_seconds / 2'
 }
 
-@test "so is one that sleeps" {
+@test "a job that sleeps is healthy" {
     watch sleep 0.6
     assert_record '.elapsed >= 0.6 and .seconds.other > 0'
     show_sample sleeping
@@ -64,7 +64,7 @@ make_data() {
     assert_report '.parts.other_waits > .elapsed_seconds / 2'
 }
 
-@test "or waits on a pipe, or on a FIFO in the shared storage" {
+@test "a job that waits on a pipe, or on a FIFO in the shared storage, is healthy" {
     mount_storage
     watch sh -c 'sleep 0.6 | cat'
     show_sample pipe
@@ -106,7 +106,7 @@ assert_idle_in() {
     assert_healthy
 }
 
-@test "so is one that is stopped for a while" {
+@test "a job that is stopped for a while is healthy" {
     watch sh -c '(until grep -q "^State:.T" /proc/$$/status; do sleep 0.05; done
                   sleep 0.6; kill -CONT $$) & kill -STOP $$'
     assert_record '.stopped == false and .seconds.other > 0'
@@ -126,7 +126,7 @@ assert_idle_in() {
     finish_job 0
 }
 
-@test "one that is still stopped is told so" {
+@test "a job that is still stopped is reported as stopped" {
     start sleep 600
     kill -STOP "$JOB"
     await is_stopped

@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
-# Each cause in the storage, planted on slowfs, must be seen, and be the first finding of its sample.
+# Each cause in the storage, planted on slowfs, must be seen, and be the first finding of its
+# sample.
 
 load ../../support/helpers
 load ../../support/cgroup
@@ -220,7 +221,7 @@ assert_each_of_ten() {
     assert_each_of_ten ten-on-two-slots storage-saturated /shared/small
 }
 
-@test "the same among 1500 idle processes, which are slow to look through" {
+@test "a saturated server is also found among 1500 idle processes, which are slow to look through" {
     mount_storage slots=2,rtt_us=4000
     # They end with the test, which holds their input open.
     local idle file
@@ -252,7 +253,7 @@ assert_each_of_ten() {
     assert_cause memory-thrash /shared/large
 }
 
-@test "the same data read once is no thrashing" {
+@test "data that does not fit in memory and is read once is no thrashing" {
     require root
     mount_storage
     with_memory_limit $((48 * MIB)) watch "${PLANT[@]}" stream "$MNT/large/data"
@@ -272,7 +273,7 @@ assert_each_of_ten() {
     assert_cause random-reads /shared/large
 }
 
-@test "its children are watched too, and the watch ends with them" {
+@test "the children of a running job are watched too, and the watch ends with them" {
     setup_storage
     start bash -c '"$@" & await draft_shows ".seconds.open > 0.2"; kill $!' \
         bash "${PLANT[@]}" forever opens "$MNT/small"

@@ -1,8 +1,8 @@
 # shellcheck shell=bash
 # Running `hither why`, and looking at what it leaves in record.json and report.json.
 #
-# The record of a live job may be held to counts, names and lower bounds, since load changes all else.
-# Verdicts are for samples: see support/samples.bash.
+# The record of a live job may be held to counts, names and lower bounds, since load changes all
+# else. Verdicts are for samples: see support/samples.bash.
 
 PLANT=("$PYTHON" -S "$BATS_TEST_DIRNAME/plants.py")
 

@@ -1,6 +1,7 @@
 #!/usr/bin/env bats
-# As tests/differential, with many more programs. DIFFERENTIAL_SEED is the first seed, and
-# DIFFERENTIAL_COUNT the number of programs on a local directory; the other tests get a third as many.
+# As programs.bats, with many more programs. DIFFERENTIAL_SEED is the first seed, and
+# DIFFERENTIAL_COUNT the number of programs on a local directory; the other tests get a third as
+# many.
 
 load ../../support/helpers
 load compare

@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# What each kind of file system is trusted for. slowfs passes for them.
+# What hither may rely on with each kind of file system. slowfs stands in for them.
 
 load ../../support/helpers
 load ../../faults/faults
@@ -45,7 +45,7 @@ assert_stays_warm() {
     assert_read_anew alone
 }
 
-@test "so it is while another run keeps the shared index, and a twin is copied into the same inode" {
+@test "without a true ctime, a twin in the same inode is read while another run keeps the shared index" {
     mount_storage subtype=unheard-of,no_ctime
     hold_shm
     local name
@@ -57,7 +57,7 @@ assert_stays_warm() {
     done
 }
 
-@test "there, a run is served from its own copies and from those of a later run" {
+@test "without a true ctime, a run is served from its own copies and from those of a later run" {
     mount_storage subtype=unheard-of,no_ctime
     start_script 'cat "$MNT/older/data"; await is_cached older/data; pause; cat "$MNT/older/data"'
     await_pause
@@ -73,7 +73,7 @@ assert_stays_warm() {
     assert_counter read_bytes -eq "$before"
 }
 
-@test "there, a tree is made anew, and stage says what it takes to use its copies" {
+@test "without a true ctime, a tree is made anew, and stage says what it takes to use its copies" {
     mount_storage subtype=unheard-of,no_ctime
     "$HITHER" stage "$MNT/tree" 2>"$ERR"
     assert_has "$ERR" 'fetch it again unless .* --frozen'
@@ -94,13 +94,13 @@ assert_stays_warm() {
     assert_stays_warm dated/data
 }
 
-@test "or a directory above it does" {
+@test "an unknown file system stays warm if a directory above the file shows a true ctime" {
     mount_storage subtype=unheard-of
     warm moved/data
     assert_stays_warm moved/data
 }
 
-@test "or a file that an earlier run met" {
+@test "an unknown file system stays warm if a file of an earlier run showed a true ctime" {
     mount_storage subtype=unheard-of
     warm plain/data dated/data
     assert_stays_warm plain/data
@@ -155,7 +155,7 @@ os.waitpid(os.posix_spawn(sys.argv[2], sys.argv[2:], os.environ), 0)" \
         "$MNT" "$PROGRAMS/links_static" "$FDS"'
 }
 
-@test "nor when a program that has read them ends, and its parent is unseen" {
+@test "the helper holds no file open when a reader ends whose parent is unseen" {
     assert_released 'LD_PRELOAD= PRELOAD=$LD_PRELOAD sh -c \
         "LD_PRELOAD=\$PRELOAD head -c 200000 \$MNT/held/* >/dev/null; ls -l \$FDS/"'
 }

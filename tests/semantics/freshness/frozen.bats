@@ -83,7 +83,7 @@ assert_mismatch() {
     assert_few_requests
 }
 
-@test "nor do those that a run has read, small or large" {
+@test "files that a run has read need no request each, be they small or large" {
     export DIR=$MNT/many
     mount_storage
     job_script --frozen "$DIR" 'show "$DIR"/* >/dev/null; await has_copies '$((FILES + 1))
@@ -229,7 +229,7 @@ with database.begin() as reading:
     assert_mismatch "$DIR/sub/c"
 }
 
-@test "so is a change of DIR itself" {
+@test "a change of DIR itself is a mismatch" {
     freeze entry
     touch "$BACKING/entry/new"
     job -q --frozen "$DIR" -- true
@@ -265,7 +265,7 @@ with database.begin() as reading:
     assert_later_run_sees a b added
 }
 
-@test "so do its renames, which leave the other files frozen" {
+@test "the job's own renames show, and leave the other files frozen" {
     freeze rename
     cp "$BACKING/rename/b" before
     job_script --frozen "$DIR" 'cd "$DIR"; show a >/dev/null; mv b a; test ! -e b; show a'
@@ -276,14 +276,14 @@ with database.begin() as reading:
     assert_counter open -eq 0
 }
 
-@test "so do its removals" {
+@test "the job's own removals show" {
     freeze remove
     job_script --frozen "$DIR" 'cd "$DIR"; show a; rm a sub/c; test ! -e a; test ! -e sub/c'
     job_script -q --frozen "$DIR" 'test ! -e "$DIR/a"; test ! -e "$DIR/sub/c"'
     assert ! -s "$ERR"
 }
 
-@test "so does its rename of a directory" {
+@test "the job's own rename of a directory shows" {
     freeze dir
     job_script --frozen "$DIR" 'cd "$DIR"; show sub/c; mv sub moved; test ! -e sub/c'
     job_script --frozen "$DIR" 'test ! -e "$DIR/sub/c"'
@@ -306,27 +306,27 @@ with database.begin() as reading:
     assert "$(cat "$OUT" "$ERR")" = 640
 }
 
-@test "so does its write through a hard link outside DIR" {
+@test "the job's write through a hard link outside DIR shows" {
     freeze hard
     job_script --frozen "$DIR" 'echo more >>"$MNT/hard-link"'
     remount_storage # FUSE keeps attributes for each name
     assert_later_run_sees a
 }
 
-@test "so does its write through a descriptor that it inherits" {
+@test "the job's write through a descriptor that it inherits shows" {
     freeze inherited
     job_script --frozen "$DIR" 'echo more >&20' 20>>"$DIR/a"
     assert_later_run_sees a
 }
 
-@test "so does its write under a limit on file sizes" {
+@test "the job's write under a limit on file sizes shows" {
     freeze limit
     job_script --frozen "$DIR" 'ulimit -f 1; echo new >"$DIR/a"; show "$DIR/a"'
     assert "$(<"$OUT")" = new
     assert_later_run_sees a
 }
 
-@test "so does the write of a static child" {
+@test "the write of a static child shows" {
     require "$STAMP"
     freeze static
     job_script --frozen "$DIR" 'cd "$DIR"; show a b >/dev/null; '"$STAMP a new; $STAMP b new"'; show a'
@@ -334,7 +334,7 @@ with database.begin() as reading:
     assert_later_run_sees b
 }
 
-@test "so does its --output" {
+@test "what the job delivers through --output shows" {
     freeze output
     job --frozen "$DIR" --output "$DIR/sub" --output-copy-in -- bash -c 'echo new >"$HITHER_OUTPUT/c"'
     assert_later_run_sees sub/c
@@ -349,7 +349,7 @@ with database.begin() as reading:
     assert_counter open -eq 0
 }
 
-@test "where ctime cannot be trusted, copies outlast their run with --frozen alone" {
+@test "without a true ctime, copies outlast their run with --frozen alone" {
     freeze twins no_ctime
     assert_later_run_sees a large
     assert_counter read_bytes -eq 0
@@ -361,7 +361,7 @@ with database.begin() as reading:
     finish_job 0
 }
 
-@test "there, staging again fetches nothing" {
+@test "without a true ctime, staging again fetches nothing" {
     freeze many no_ctime
     "$HITHER" stage -q --frozen "$DIR" "$DIR"
     assert_counter read_bytes -eq 0

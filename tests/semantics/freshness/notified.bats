@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
-# Close-to-open: another node rewrites a cached file and notifies the job. Its next open gives the new
-# bytes, whichever way it was notified.
+# Close-to-open: another node rewrites a cached file and notifies the job. Its next open gives the
+# new bytes, whichever way it was notified.
 
 load ../../support/helpers
 load freshness

@@ -54,17 +54,17 @@ make_data() {
     assert "$(<"$OUT")" = "new new"
 }
 
-@test "so does one by a library that was loaded with RTLD_DEEPBIND" {
+@test "a write by a library that was loaded with RTLD_DEEPBIND shows" {
     scenario deepbind
     assert "$(<"$OUT")" = "new new"
 }
 
-@test "so does one through openat2" {
+@test "a write through openat2 shows" {
     scenario openat2
     assert "$(<"$OUT")" = "new new"
 }
 
-@test "so does one by a library that was preloaded first" {
+@test "a write by a library that was preloaded first shows" {
     LD_PRELOAD=$BUILT/libwriter.so scenario preloaded
     assert "$(<"$OUT")" = new
 }

@@ -192,7 +192,7 @@ export -f array
     assert ! -e "$ARRIVED.zip"
 }
 
-@test "a rerun that writes the same bytes is told so" {
+@test "hither says so when a rerun writes the same bytes" {
     use_share
     put a 1 b 1
     upload 'echo 1 | tee a b'

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The programs that tests/output and tests/pack run.
+# The programs that the tests of --output run.
 
 need unzip unzip have unzip
 need zstd zstd have zstd

@@ -16,7 +16,7 @@ arrives_in_order() {
 }
 
 @test "files of all sizes, in new and old directories, appear in the order they were closed" { arrives_in_order 1; }
-@test "so they do where directories cannot be renamed" { arrives_in_order 2 no_dir_rename; }
+@test "files also appear in that order where directories cannot be renamed" { arrives_in_order 2 no_dir_rename; }
 
 @test "a marker waits for a large file, and for one that fails, but earlier files do not" {
     use_share

@@ -33,7 +33,7 @@ assert_given_local_dir() {
     assert_all_done
 }
 
-@test "so does one that names a launcher, in its command or its script" {
+@test "a job whose command or script names a launcher writes to the destination itself" {
     use_share
     printf '#!/bin/sh\n# not by ssh\nfalse && /usr/bin/mpirun x\necho "$1"\n' >job.sh
     chmod +x job.sh

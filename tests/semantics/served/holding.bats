@@ -32,7 +32,7 @@ expect() {
     assert "$(xargs <"$OUT")" = "$*"
 }
 
-@test "it follows a log that another node rotates" {
+@test "a descriptor follows a log that another node rotates" {
     hold rotated --recheck=1s true size
     mv "$BACKING/rotated/data" "$BACKING/rotated/data.1"
     printf more >>"$BACKING/rotated/data.1"
@@ -40,19 +40,19 @@ expect() {
     expect $((2 * MIB + 4))
 }
 
-@test "it follows the run's own renames to another directory" {
+@test "a descriptor follows the run's own renames to another directory" {
     hold moved -q 'mkdir away; mv data away/old; mv away far; printf NEW 1<>far/old' head locked
     expect 4e4557 locked
 }
 
-@test "it keeps the old bytes of a file that is replaced" {
+@test "a descriptor keeps the old bytes of a file that is replaced" {
     local old
     old=$(od -An -tx1 -N3 "$BACKING/replaced/data" | tr -d ' ')
     hold replaced -q 'echo new >draft; mv draft data' head size
     expect "$old" $((2 * MIB))
 }
 
-@test "it fails rather than give old bytes of a file that was written and then removed" {
+@test "a descriptor fails rather than give old bytes of a file that was written and then removed" {
     hold rewritten -q 'printf NEW 1<>data; rm data' head size
     expect ESTALE ESTALE
 }

@@ -37,11 +37,11 @@ revoked_between_runs() {
     revoked_between_runs mode/data chmod 600 mode/data
 }
 
-@test "or whose owner has" {
+@test "a new run is denied a file whose owner has changed" {
     revoked_between_runs owner/data chown "$OTHER_ID" owner/data
 }
 
-@test "or whose directory has been closed, which leaves the file itself as it was" {
+@test "a new run is denied an unchanged file whose directory has been closed" {
     revoked_between_runs dir/data chmod 700 dir
 }
 
@@ -63,7 +63,7 @@ revoked_during_run() {
     revoked_during_run during/data chmod 600 during/data
 }
 
-@test "and a file in a directory that has been closed" {
+@test "a run under way is denied a file in a directory that has been closed" {
     revoked_during_run during-dir/data chmod 700 during-dir
 }
 

@@ -13,7 +13,7 @@ make_data() {
     env/bin/python "$TOOLS/datasets.py" make numpy numpy
 }
 
-@test "it reads data, and loads it in forked workers" {
+@test "a conda Python reads data, and loads it in forked workers" {
     require micromamba
     compare_with_plain numpy 'for verb in read load; do
                                   "$MNT/env/bin/python" "$TOOLS/datasets.py" $verb numpy "$DATA"
@@ -36,7 +36,7 @@ imports_open_fewer_than() {
 
 export -f imports imports_open_fewer_than
 
-@test "its imports come from the cache" {
+@test "a conda Python's imports come from the cache" {
     require micromamba
     mount_storage rtt_us=300
     imports >plain

@@ -1,6 +1,7 @@
 #!/usr/bin/env bats
 # CPython's own tests of files and processes. Their sources, which they also use as data, their
-# working directory and their TMPDIR are on slow storage. What passes plainly must pass under hither.
+# working directory and their TMPDIR are on slow storage. What passes plainly must pass under
+# hither.
 
 load ../../support/helpers
 load tools

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What cpython.bats and fio.bats in tests/long run. conda.bats needs micromamba on PATH.
+# What the long tests of CPython, fio and Dask run. That of conda needs micromamba on PATH.
 
 need fio fio have fio
 need "lib$(basename "$(realpath /usr/bin/python3)")-testsuite" python3-test python test.test_os

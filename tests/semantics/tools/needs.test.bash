@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The programs that tests/tools runs.
+# The programs that this suite runs.
 
 need git git have git
 need rsync rsync have rsync

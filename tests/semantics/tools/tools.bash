@@ -58,7 +58,8 @@ compare_with_plain() {
 }
 
 # check_tool DIR [OPTIONS] SCRIPT: the same, and with a full cache the storage sends no data.
-# Files that count must be over 128 KiB: a new run does not wait to learn if a smaller one is cached.
+# Files that count must be over 128 KiB: a new run does not wait to learn if a smaller one is
+# cached.
 check_tool() {
     compare_with_plain "$@"
     assert_share_cached 95

@@ -22,11 +22,11 @@ make_data() {
     HITHER_RECHECK='' check_python change_scenarios follow_another_node
 }
 
-@test "it gets at once what its own run appends" {
+@test "a reader at the end of a copy gets at once what its own run appends" {
     check_python change_scenarios follow_own_run
 }
 
-@test "so does a reader of lines" {
+@test "a reader of lines gets what its own run appends" {
     check "$TRAPS/call_scenarios" following_lines
 }
 
@@ -34,7 +34,7 @@ make_data() {
     check_python change_scenarios second_descriptor
 }
 
-@test "they show a write under a second name" {
+@test "descriptors and maps show a write under a second name" {
     check_python change_scenarios second_name
 }
 

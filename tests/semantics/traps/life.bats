@@ -41,7 +41,7 @@ make_data() {
     HITHER_RECHECK=0 check "$TRAPS/life_scenarios" keeping_a_lock
 }
 
-@test "closing or replacing any descriptor of the file does drop it" {
+@test "closing or replacing any descriptor of the file does drop a POSIX lock" {
     check "$TRAPS/life_scenarios" dropping_a_lock
 }
 
@@ -49,7 +49,7 @@ make_data() {
     check "$TRAPS/signal_scenarios" handlers
 }
 
-@test "a signal handler does so on a small stack" {
+@test "a signal handler uses a file on a small stack" {
     check "$TRAPS/signal_scenarios" small_stack
 }
 

@@ -14,23 +14,23 @@ make_data() {
     check_python map_scenarios notified_through_a_pipe
 }
 
-@test "also if the two meet only at a semaphore" {
+@test "a map shows the write if the two processes meet only at a semaphore" {
     check_python map_scenarios notified_by_a_semaphore
 }
 
-@test "also if the reader blocks the library's signal" {
+@test "a map shows the write if the reader blocks the library's signal" {
     check_python map_scenarios with_that_signal_blocked
 }
 
-@test "also if the reader does nothing but watch the map" {
+@test "a map shows the write if the reader does nothing but watch the map" {
     check_python map_scenarios watching_the_map_itself
 }
 
-@test "also if the writer lacks the library" {
+@test "a map shows the write if the writer lacks the library" {
     HITHER_RECHECK='' check_python map_scenarios written_by_a_program_without_the_library
 }
 
-@test "that signal does not cut a timed wait short" {
+@test "the library's signal does not cut a timed wait short" {
     check_python map_scenarios timed_wait_is_not_cut_short
 }
 
@@ -46,7 +46,7 @@ make_data() {
     check_python map_scenarios map_keeps_its_flock
 }
 
-@test "so does one that is made after the lock" {
+@test "a map that is made after the flock keeps it too" {
     check_python map_scenarios later_map_keeps_the_flock
 }
 
@@ -54,7 +54,7 @@ make_data() {
     check_python map_scenarios no_descriptor_to_spare
 }
 
-@test "so does one that has threads" {
+@test "a process with threads and no descriptor to spare reads what has been written" {
     check_python map_scenarios no_descriptor_to_spare_with_threads
 }
 

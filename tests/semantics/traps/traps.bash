@@ -1,9 +1,9 @@
 # shellcheck shell=bash
-# A scenario is a short program that checks what it sees. It is run twice, in twin directories on the
-# storage: plainly, which shows that its checks are true of Linux, and then under hither.
+# A scenario is a short program that checks what it sees. It is run twice, in twin directories on
+# the storage: plainly, which shows that its checks are true of Linux, and then under hither.
 #
-# It starts in its directory. $THERE is that directory as another node has it, and $SERVED is set under
-# hither, where the scenario first waits until its file is opened on a copy.
+# It starts in its directory. $THERE is that directory as another node has it, and $SERVED is set
+# under hither, where the scenario first waits until its file is opened on a copy.
 
 export TRAPS=$BUILD_DIR/tests/semantics/traps SCENARIOS=$BATS_TEST_DIRNAME
 instrument_all_jobs

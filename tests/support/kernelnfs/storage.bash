@@ -1,8 +1,8 @@
 # shellcheck shell=bash
 # support/storage.bash on the kernel's NFS client, for tests that run in kernelnfs's guest.
 #
-# Their directories lie in the export. While the storage is mounted, $MNT is $BACKING as one client has
-# it, and $BACKING itself is seen through the other client.
+# Their directories lie in the export. While the storage is mounted, $MNT is $BACKING as one client
+# has it, and $BACKING itself is seen through the other client.
 
 export TEST_TMPDIR=$NFS_EXPORT
 

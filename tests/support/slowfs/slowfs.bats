@@ -3,7 +3,7 @@
 
 load ../helpers
 
-@test "it shows the backing directory, and counts requests and bytes" {
+@test "slowfs shows the backing directory, and counts requests and bytes" {
     noise "$MIB" "$BACKING/counted"
     mount_storage
     assert_same_bytes "$MNT/counted" "$BACKING/counted"

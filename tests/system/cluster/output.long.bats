@@ -21,7 +21,7 @@ setup_ranks() {
     assert -z "$(find . -name '.hither-*')"
 }
 
-@test "so does a job that is launched from outside an allocation" {
+@test "a job that is launched from outside an allocation delivers its output" {
     setup_ranks
     login_exits 0 hither run --output out -- srun -w n2 ./rank '{output}'
     assert_has "$ERR" 'since it uses srun'

@@ -1,6 +1,6 @@
 # shellcheck shell=bash
-# Two nodes on a real network file system. The job is an ordinary user's, and sees a directory at $MNT.
-# The other node sees the same directory at $BACKING.
+# Two nodes on a real network file system. The job is an ordinary user's, and sees a directory at
+# $MNT. The other node sees the same directory at $BACKING.
 
 NETFS=$SUPPORT/netfs
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# One short boot of a kernel with an NFS server and two clients. long/nfs.bats has the long ones.
+# One short boot of a kernel with an NFS server and two clients. semantics.long.bats has the long ones.
 
 load ../../support/helpers
 load nfs

@@ -9,8 +9,8 @@ make_data() {
     chmod -R a+rX .
 }
 
-# nodes ARGUMENT...: leaves the JSON in report.json. Load can make any node look like an outlier, but whoever is
-# flagged must have been measured three times.
+# nodes ARGUMENT...: leaves the JSON in report.json. Load can make any node look like an outlier,
+# but whoever is flagged must have been measured three times.
 nodes() {
     login_exits 0 hither nodes --json --time 0.4s "$@" || return
     cp "$OUT" report.json

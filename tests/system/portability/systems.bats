@@ -45,7 +45,7 @@ assert_serves_on_glibc() {
     assert_serves_on_glibc 2.17
 }
 
-@test "and on glibc 2.28" {
+@test "the same library serves a program on glibc 2.28" {
     assert_serves_on_glibc 2.28
 }
 
@@ -81,7 +81,7 @@ exports_of() {
     done
 }
 
-@test "each exports the listed set and nothing else" {
+@test "each library exports the listed set and nothing else" {
     for name in preload meter; do
         diff <(sed -n 's/^ *\([A-Za-z0-9_]*\);$/\1/p' "$SOURCE/src/$name/exports.map" | sort) \
             <(exports_of "$name")
@@ -96,7 +96,7 @@ exports_of() {
     done
 }
 
-@test "it cross-compiles for aarch64, and serves a program there" {
+@test "the library cross-compiles for aarch64, and serves a program there" {
     require aarch64-linux-gnu-gcc qemu-aarch64
     local build=$BUILD_DIR/aarch64
     cmake -S "$SOURCE" -B "$build" -DHITHER_LIBRARY_ONLY=ON -DHITHER_WERROR=ON \

@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# As long/differential.bats, with as many programs as emulation leaves time for.
+# As semantics/differential/programs.long.bats, with as many programs as emulation leaves time for.
 
 load ../../../support/helpers
 load ../../../semantics/differential/compare

@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# As long/other_node.bats.
+# As system/netfs/other_node.long.bats.
 
 load ../../../support/helpers
 load ../../netfs/nodes

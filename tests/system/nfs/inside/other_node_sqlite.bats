@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# As long/other_node_sqlite.bats.
+# As system/netfs/other_node_sqlite.long.bats.
 
 load ../../../support/helpers
 load ../../netfs/nodes
