@@ -57,11 +57,5 @@ bool copy_exists(const struct cache *cache, struct key key);
  * write; sync.c says why. Returns the first such error. One thread at a time may call it. */
 int copies_sync(struct cache *cache, struct quota *quota);
 
-/* FORWARDING: for the caller that still loops over all records. */
-static inline int copy_sync(struct cache *cache, struct quota *quota, struct file *file)
-{
-    return file_id(cache->shm, file) == 1 ? copies_sync(cache, quota) : 0;
-}
-
 /* Saves which blocks a partial copy has, so that a later shared index can go on from there. */
 void copy_save_progress(struct cache *cache, struct file *file);

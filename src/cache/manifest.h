@@ -1,6 +1,6 @@
 /* A node's manifest: a summary of what its cache holds, kept in the state directory that all nodes
  * share. It only guides where jobs go, so one that is stale, damaged or of another format costs
- * speed and nothing else. Messages and the manual call it the node's note. */
+ * speed and nothing else. `hither cache note` prints it. */
 #pragma once
 
 #include "cache/catalog.h"

@@ -4,6 +4,7 @@
 
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "cli/reporting.h"
 #include "node/kernel.h"
 #include "prefetch/helper.h"
 #include "util/files.h"
@@ -63,8 +64,9 @@ static bool print_exports(void)
     return fflush(stdout) == 0;
 }
 
-/* Lets go of the shell's descriptors and directory, and blocks the signals meant for its jobs. */
-static void daemonize(void)
+/* Lets go of the shell's descriptors and directory, and blocks the signals meant for its jobs.
+ * Then it sends the command's exit `code` through `result`. */
+static void daemonize(int result, char code)
 {
     sigset_t all;
     sigfillset(&all);
@@ -75,9 +77,11 @@ static void daemonize(void)
         dup2(nothing, fd);
     close(nothing);
     (void)!chdir("/");
+    (void)!write(result, &code, 1);
+    close(result);
 }
 
-/* The supervisor's main function. It sends the command's exit code through `result`. */
+/* The supervisor's main function. */
 static void supervise(const struct settings *settings, const char *library, pid_t shell, int result)
 {
     char path[64];
@@ -89,26 +93,27 @@ static void supervise(const struct settings *settings, const char *library, pid_
     for (ssize_t i = 0; i < length; i++)
         line[i] = (char)(line[i] ? line[i] : ' ');
     int error = status_file < 0 ? -ENOSYS : cache_context_open(settings, &cache_context);
-    pid_t helper = 0;
-    if (!error && !(error = cache_context_admit_jobs(&cache_context, library))) {
-        cache_context.plan.command = (char *[]){line, NULL};
-        cache_context.cache.run->of_a_shell = true;
-        helper = helper_start(&cache_context.plan);
-    }
-    bool is_mistake = error == -E2BIG || (settings->cache && cache_is_misnamed(error));
-    if (error)
+    if (!error)
+        error = cache_context_admit_jobs(&cache_context, library);
+    if (error) {
+        bool is_mistake = error == -E2BIG || (settings->cache && cache_is_misnamed(error));
         (is_mistake ? cache_context_refuse : cache_context_say_none)(settings, error);
-    else
-        output_mention_waiting(settings, cache_context.cache.dir);
-    char code = (char)(error ? is_mistake : !print_exports());
-    daemonize();
-    (void)!write(result, &code, 1);
-    close(result);
-    if (error)
+        daemonize(result, is_mistake ? EXIT_FAILURE : EXIT_SUCCESS);
         return;
-    await_exit(code ? -1 : status_file);
+    }
+    cache_context.plan.command = (char *[]){line, NULL};
+    cache_context.cache.run->of_a_shell = true;
+    struct reporting reporting = {0};
+    bool is_ready = reporting_start(&reporting, settings, &cache_context) == 0;
+    pid_t helper = is_ready ? helper_start(&cache_context.plan) : 0;
+    output_mention_waiting(settings, cache_context.cache.dir);
+    is_ready = is_ready && print_exports();
+    daemonize(result, is_ready ? EXIT_SUCCESS : EXIT_FAILURE);
+    if (is_ready)
+        await_exit(status_file);
     if (helper > 0)
         (void)helper_stop(&cache_context.cache, helper);
+    reporting_stop(&reporting);
     cache_context_close(&cache_context);
 }
 

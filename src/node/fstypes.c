@@ -11,7 +11,7 @@ enum {
     OBJECT_STORE = FS_FALSE_CTIME | FS_SERIAL_HANDLE,
 };
 
-/* A type that is not here is remote, and trusted for nothing. Each list has a space on both sides
+/* A type that is not here is remote, and has no traits. Each list has a space on both sides
  * of every name. */
 static const struct {
     enum mount_kind kind;

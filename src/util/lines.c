@@ -14,7 +14,7 @@ struct lines lines_open(const char *path, unsigned mebibytes)
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_NOCTTY | O_CLOEXEC);
     struct lines lines = {.text = fd < 0 ? NULL : malloc(most + 1)};
     ssize_t length = lines.text ? read_fully(fd, lines.text, most + 1) : -errno;
-    if (length < 0) {
+    if (!lines.text || length < 0) {
         lines.error = (int)-length;
         lines.problem = strerror(lines.error);
     } else if ((size_t)length > most) {

@@ -8,8 +8,3 @@
 /* Calls `work` in a child, on a copy of the `size` bytes at `data`, and takes that copy back if it
  * returns within `timeout`. Returns 0, -ETIMEDOUT or another negative errno. */
 int call_within(void (*work)(void *data), void *data, size_t size, usec_t timeout);
-
-static inline int call_with_timeout(void (*work)(void *), void *data, size_t size, double seconds)
-{
-    return call_within(work, data, size, usec_from_seconds(seconds));
-}

@@ -36,10 +36,5 @@ struct quantity format_latency(double seconds);
 /* How far an instant on CLOCK_REALTIME is from now, in one unit: "90 s", "3 d". "-" for 0. */
 struct quantity format_time_from_now(usec_t instant);
 
-static inline struct quantity format_from_now(double moment)
-{
-    return format_time_from_now(usec_from_seconds(moment));
-}
-
 /* "812", "12,345". */
 struct quantity format_count(uint64_t count);

@@ -93,15 +93,15 @@ on_own_disk() {
 @test "a run that joins after the copies were deleted has all of the cache's room" {
     export HITHER_CACHE_SIZE=28MiB
     mount_storage
-    hold_board
+    hold_shm
     fill large/data
     copies | xargs rm -f
     fill large/data
 }
 
-@test "a run that joins after the folder of copies was deleted is served" {
+@test "a run that joins after the directory of copies was deleted is served" {
     mount_storage
-    hold_board
+    hold_shm
     fill cached/data
     rm -r "$HITHER_CACHE"/hither-v1/copies-*
     fill {cached,fresh}/data

@@ -10,31 +10,34 @@ make_data() {
     noise $((8 * KIB)) many/{1..100}
 }
 
+is_filled_or_failed() {
+    "$VERIFY" read "$@" || exit
+    has_copies $(($# + 1)) || grep -q EIO "$WORK/calls"
+}
+
+# are_given_up SOUND: since the failure, the helper has tried to remove every copy but that one.
+are_given_up() {
+    local copy tried
+    tried=$(sed 1,/EIO/d "$WORK/calls" | grep unlinkat) || return
+    for copy in "${1%/*/*}"/??/*; do
+        [[ $copy == "$1" || $tried == *"${copy##*/}"* ]] || return
+    done
+}
+
 # A failed writeback may also make the disk read-only, so that the copies cannot be removed. The job
 # therefore waits until the helper has tried, and only then lets their pages leave memory.
 read_across_failure() {
     source "$FAULTS/ext4.bash"
-    local old
-    old=$(copies)
-    is_filled_or_failed() {
-        "$VERIFY" read "$@" || exit
-        has_copies $(($# + 1)) || grep -q EIO "$WORK/calls"
-    }
-    are_given_up() {
-        local copy tried
-        tried=$(sed 1,/EIO/d "$WORK/calls" | grep unlinkat) || return
-        for copy in "${old%/*/*}"/??/*; do
-            [[ $copy == "$old" || $tried == *"${copy##*/}"* ]] || return
-        done
-    }
+    local sound
+    sound=$(copies)
     await is_filled_or_failed "$@"
-    await are_given_up
+    await are_given_up "$sound"
     clear_faults
     drop_pages
     "$VERIFY" read,mmap "$@"
 }
 
-export -f read_across_failure
+export -f is_filled_or_failed are_given_up read_across_failure
 
 assert_never_served() {
     require strace

@@ -51,7 +51,7 @@ with_boot_id() {
     assert ! -e "${old[0]}"
 }
 
-@test "a node that cannot tell whether it has rebooted trusts no old copy" {
+@test "a node that cannot tell whether it has rebooted uses no old copy" {
     lose_power
     with_boot_id '' 'assert_recovers {whole,partial,small}/data'
 }

@@ -117,8 +117,8 @@ END
                 finish_job 0'
 }
 
-# The job reads more than its allowance of 40 MiB at $SCRATCH, and then uses most of that itself.
-assert_keeps_to_allowance() {
+# The job reads more than its limit of 40 MiB at $SCRATCH, and then uses most of that itself.
+assert_keeps_to_limit() {
     mount_storage
     HITHER_CACHE=$SCRATCH/cache
     job_script 'cat "$MNT"/{a,b,c,d,e,f}/data >/dev/null
@@ -130,23 +130,23 @@ assert_keeps_to_allowance() {
 
 @test "PBS's jobfs is a limit, shared out among the job's nodes" {
     export SCRATCH=$TMPDIR PBS_JOBFS=$TMPDIR PBS_NCI_JOBFS=80mb PBS_NNODES=2
-    assert_keeps_to_allowance
+    assert_keeps_to_limit
 }
 
 @test "so is the disk of an HTCondor slot" {
     printf '%s\n' 'TotalDisk = 900000000' 'DiskUsage = 1' 'Disk = 40960' >machine.ad
     export SCRATCH=$TMPDIR _CONDOR_SCRATCH_DIR=$TMPDIR _CONDOR_MACHINE_AD=$WORK/machine.ad
-    assert_keeps_to_allowance
+    assert_keeps_to_limit
 }
 
-@test "where the limit is not told, nothing is cached until the user gives a size" {
+@test "where the limit cannot be seen, nothing is cached until the user gives a size" {
     require local-disk private-mounts
     mount_storage
     mkdir -p pod/volumes/kubernetes.io~empty-dir/tmp
     unset HITHER_CACHE
     export KUBERNETES_SERVICE_HOST=unused
     privately 'mount --bind pod/volumes/kubernetes.io~empty-dir/tmp "$TMPDIR"
-               job_script "cat \"\$MNT\"/a/data; sleep 0.3"
+               job_script --debug-log log "cat \"\$MNT\"/a/data; await_refusal a/data"
                assert_same_bytes "$OUT" "$BACKING/a/data"
                assert_has "$ERR" "nothing was cached, as Kubernetes .* --cache-size"
                HITHER_CACHE=$TMPDIR assert_not_cached a/data
@@ -172,7 +172,8 @@ END
 }
 
 @test "for a cache in RAM, the summary advises a disk and no larger size" {
-    on_scratch 'job_script --cache-size 6MB "cat \"\$MNT\"/{d,e,d,e}/data >/dev/null; sleep 0.3"
+    on_scratch 'job_script --cache-size 6MB --debug-log log \
+                    "cat \"\$MNT\"/{d,e,d,e}/data >/dev/null; await_refusal e/data"
                 assert_has "$ERR" "in RAM, where it counts against the job.s memory.* --cache\."
                 assert_lacks "$ERR" "cache-size"'
 }

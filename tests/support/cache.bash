@@ -34,7 +34,12 @@ cache_bytes() {
     { du -s -B1 "$HITHER_CACHE" 2>/dev/null || true; } | cut -f1
 }
 
-export -f copies count_copies has_copies is_cached assert_cached assert_not_cached cache_bytes
+# await_refusal NAME: until the helper has declined to fetch it, by the debug log in $WORK/log.
+await_refusal() {
+    await grep -q "refuse.*/$1" "$WORK/log"
+}
+
+export -f await_refusal copies count_copies has_copies is_cached assert_cached assert_not_cached cache_bytes
 
 # warm NAME...: a job that reads these files, and stays until they are cached.
 warm() {

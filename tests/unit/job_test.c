@@ -74,7 +74,7 @@ static _Noreturn void be_stand_in(const char *const argv[], void (*in_child)(voi
     char context[] = "from the caller";
     struct job *job = NULL;
     int error = job_start((char *const *)argv, in_child, context, &job);
-    _exit(error ? -error : job_exit_code(job_wait(job, NULL)));
+    _exit(error ? -error : job_exit_code(job_finish(job, NULL)));
 }
 
 /* Runs the stand-in in the foreground of `terminal`. Reports its pid, then each wait status. */
@@ -447,7 +447,7 @@ static void other_children_are_left_to_the_caller(void **state)
     struct job *job = NULL;
     assert_int_equal(job_start((char *const *)SHELL("exit 7"), NULL, NULL, &job), 0);
     assert_int_not_equal(job_pid(job), other);
-    assert_int_equal(job_wait(job, NULL), W_EXITCODE(7, 0));
+    assert_int_equal(job_finish(job, NULL), W_EXITCODE(7, 0));
     int status = 0;
     assert_int_equal(wait(&status), other);
     assert_int_equal(status, W_EXITCODE(6, 0));

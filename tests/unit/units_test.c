@@ -173,10 +173,10 @@ static void a_moment_is_shown_by_its_distance(void **state)
 {
     (void)state;
     double now = (double)time(NULL);
-    assert_string_equal(format_from_now(0).text, "-");
-    assert_string_equal(format_from_now(now - 90.0 * 60).text, "90 min");
-    assert_string_equal(format_from_now(now + 5.0 * 3600).text, "5 h");
-    assert_string_equal(format_from_now(now - 3.0 * 86400).text, "3 d");
+    assert_string_equal(format_time_from_now(0).text, "-");
+    assert_string_equal(format_time_from_now(usec_from_seconds(now - 90.0 * 60)).text, "90 min");
+    assert_string_equal(format_time_from_now(usec_from_seconds(now + 5.0 * 3600)).text, "5 h");
+    assert_string_equal(format_time_from_now(usec_from_seconds(now - 3.0 * 86400)).text, "3 d");
 }
 
 int main(void)

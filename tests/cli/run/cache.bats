@@ -13,7 +13,7 @@ use_with_room_for_two() {
     HITHER_CACHE_SIZE=44MiB warm "$1/data"
 }
 
-@test "the cache outlives the run, in a private folder that carries its format version" {
+@test "the cache outlives the run, in a private directory that carries its format version" {
     mount_storage
     warm a/data
     assert "$(stat -c %a "$HITHER_CACHE/hither-v1")" = 700
@@ -25,7 +25,7 @@ use_with_room_for_two() {
     assert_served_from_cache
 }
 
-@test "other formats and other files in the folder are left alone" {
+@test "other formats and other files in the directory are left alone" {
     mount_storage
     noise "$MIB" "$HITHER_CACHE"/{notes,hither-v999/0123456789abcdef0123456789abcdef}
     cp -r "$HITHER_CACHE" before
@@ -133,7 +133,7 @@ use_with_room_for_two() {
 
 @test "with less free space than the reserve, the job runs uncached" {
     mount_storage
-    job_script --cache-reserve 900TB 'cat "$MNT/a/data"; sleep 0.3'
+    job_script --cache-reserve 900TB --debug-log log 'cat "$MNT/a/data"; await_refusal a/data'
     assert_same_bytes "$OUT" "$BACKING/a/data"
     assert "$(count_copies)" -eq 0
 }

@@ -11,7 +11,7 @@ make_data() {
     ln -s ../one/a links/a
 }
 
-@test "the cache lists what runs and stages brought, by folder" {
+@test "the cache lists what runs and stages brought, by directory" {
     mount_storage
     warm one/{a,b,c}
     hither stage "$MNT/"$'\e[31m'
@@ -40,7 +40,7 @@ make_data() {
     assert_staged one/b
 }
 
-@test "clear takes one folder or all, and a running job reads on" {
+@test "clear takes one directory or all, and a running job reads on" {
     mount_storage
     hither stage "$MNT/one" "$MNT/one-more"
     hither_exits 2 cache clear ''
@@ -57,7 +57,7 @@ make_data() {
     assert_same_bytes job.out "$BACKING"/one-more/a{,}
 }
 
-@test "where goes by the notes, follows links, and forgets what was cleared" {
+@test "where goes by the manifests, follows links, and forgets what was cleared" {
     mount_storage
     hither_exits 1 where --best "$MNT/one"
     SLURMD_NODENAME=n7 warm one/a
@@ -77,7 +77,7 @@ make_data() {
     assert_report '.nodes == [{name: "n7", fraction: 1, cached_bytes: 0, own_bytes: 3145728, noted: null}]'
 }
 
-has_no_keeper() {
+has_no_supervisor() {
     ! pgrep -f "^$HITHER env --state $WORK" >/dev/null
 }
 
@@ -87,21 +87,25 @@ has_no_keeper() {
     local shell
     for shell in bash sh; do
         remount_storage
-        "$shell" -c 'eval "$("$HITHER" env --state "$WORK"; :)"; sleep 0.3
-            pgrep -f "^$HITHER env --state $WORK" >keepers; cat "$MNT/one/a"' 2>&1 3>&- | cat >"$OUT"
+        "$shell" -c 'eval "$("$HITHER" env --state "$WORK"; :)"
+            for pid in $(pgrep -f "^$HITHER env --state $WORK"); do
+                find "/proc/$pid/fd" -lname "/proc/$$/stat"
+            done >watching
+            cat "$MNT/one/a"' 2>&1 3>&- | cat >"$OUT"
         assert_same_bytes "$OUT" "$BACKING/one/a"
         assert_served_from_cache
-        assert -s keepers
-        await has_no_keeper
+        assert -s watching # the shell itself, and not the subshell that has ended
+        await has_no_supervisor
     done
 }
 
 @test "what that shell itself writes is seen at once" {
     mount_storage
     hither stage "$MNT/shell"
-    bash -c 'eval "$("$HITHER" env --state "$WORK" --recheck 1h)"
-        cat "$MNT/shell/a" >/dev/null; sleep 0.3
+    bash -c 'eval "$("$HITHER" env --state "$WORK" --recheck 1h --debug-log log)"
+        is_served() { cat "$MNT/shell/a" >/dev/null; grep -q " cache .*/shell/a" log; }
+        await is_served || exit
         echo new >"$MNT/shell/a"; cat "$MNT/shell/a"' >"$OUT" 3>&-
     assert "$(<"$OUT")" = new
-    await has_no_keeper
+    await has_no_supervisor
 }
