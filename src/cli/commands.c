@@ -12,9 +12,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-const struct usage *const commands[] = {&usage_run,   &usage_why,     &usage_probe, &usage_nodes,
-                                        &usage_stage, &usage_cache,   &usage_where, &usage_submit,
-                                        &usage_pack,  &usage_recover, &usage_env,   NULL};
+const struct usage *const commands[] = {
+    &usage_run,   &usage_status_command, &usage_why,    &usage_probe, &usage_nodes,   &usage_stage,
+    &usage_cache, &usage_where,          &usage_submit, &usage_pack,  &usage_recover, &usage_env,
+    NULL};
 
 const struct usage *command_named(const char *name)
 {

@@ -8,7 +8,7 @@
 
 extern const struct usage usage_run, usage_why, usage_probe, usage_nodes;
 extern const struct usage usage_stage, usage_cache, usage_where, usage_submit, usage_env;
-extern const struct usage usage_pack, usage_recover;
+extern const struct usage usage_pack, usage_recover, usage_status_command;
 
 /* All of them, and then NULL. */
 extern const struct usage *const commands[];
