@@ -2,42 +2,39 @@
 #include "view/probe.h"
 #include "cli/commands.h"
 #include "cli/interrupt.h"
-#include "node/scratch.h"
-#include "probe/demand.h"
-#include "probe/meaning.h"
+#include "probe/advice.h"
 #include "probe/node_probe.h"
 #include "probe/path_probe.h"
+#include "probe/requirement.h"
 #include "settings/settings.h"
 #include "settings/suggest.h"
+#include "util/cleanup.h"
 #include "util/text.h"
 #include "view/message.h"
 #include "view/progress.h"
 
 #include <errno.h>
-#include <math.h>
 #include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
-
-enum { DEFAULT_TIME = 3 * 1000 * 1000 };
 
 struct flags {
     bool json, read_only;
-    uint64_t time;
-    struct string_list demands;
+    usec_t time;
+    struct string_list requirements;
 };
 
+/* Which path is being measured, for the progress line. */
 struct turn {
     struct progress progress;
     const char *path;
     size_t index, count;
 };
 
-static bool check_demand(const char *text)
+/* Whether `text` is a requirement. If not, it says what is wrong. */
+static bool check_requirement(const char *text)
 {
-    struct demand demand;
+    struct requirement requirement;
     char key[RESULT_NAME];
-    int error = demand_parse(text, &demand, key);
+    int error = requirement_parse(text, &requirement, key);
     struct suggestion meant = {.typed = key};
     suggestion_offer(&meant, "local");
     for (enum figure figure = 0; figure < FIG_NODE_END; figure++)
@@ -53,31 +50,6 @@ static bool check_demand(const char *text)
     return !error;
 }
 
-static void add_once(struct string_list *paths, const char *path)
-{
-    if (path && *path && !string_list_has(paths, path))
-        (void)string_list_add(paths, path);
-}
-
-/* A requirement is meant for where the job is, not for every disk of the node. */
-static void add_default_paths(struct string_list *paths, bool only_here)
-{
-    static struct scratch found[SCRATCH_MAX];
-    struct mounts *mounts;
-    char *here = getcwd(NULL, 0);
-    add_once(paths, here ? here : ".");
-    free(here);
-    if (only_here)
-        return;
-    add_once(paths, getenv("HOME"));
-    add_once(paths, "/");
-    if (mounts_read(NULL, &mounts) < 0)
-        return;
-    for (size_t i = 0, count = scratch_find(mounts, found); i < count; i++)
-        add_once(paths, found[i].path);
-    mounts_free(mounts);
-}
-
 static bool show_progress(void *context, const char *doing)
 {
     struct turn *turn = context;
@@ -86,38 +58,18 @@ static bool show_progress(void *context, const char *doing)
     return !interrupt_came();
 }
 
-static void hold_to(const char *text, const struct probe_report *report, struct string_list *unmet)
-{
-    struct demand demand;
-    (void)demand_parse(text, &demand, (char[RESULT_NAME]){""});
-    bool on_node = demand_is_on_node(&demand);
-    for (size_t i = 0; i < (on_node ? 1 : report->count); i++) {
-        const struct path_result *path = &report->paths[i];
-        const double *figures = on_node ? report->node->figures : path->figures;
-        if (demand.local && !is_really_local(path))
-            string_list_addf(unmet, "%s is not %slocal", path->path,
-                             path->chain.kind == STORAGE_NETWORK ||
-                                     measured_kind(path) == STORAGE_NETWORK
-                                 ? ""
-                                 : "known to be ");
-        else if (!demand.local && !demand_bound_holds(&demand, figures))
-            string_list_addf(unmet, "%s does not meet %s: it %s%s",
-                             on_node ? "this node" : path->path, text,
-                             isnan(figures[demand.figure]) ? "was not measured" : "has ",
-                             isnan(figures[demand.figure])
-                                 ? ""
-                                 : format_figure(demand.figure, figures[demand.figure]).text);
-    }
-}
-
 static int present(const struct flags *flags, struct probe_report report, bool were_named)
 {
-    struct string_list meaning = {0};
+    struct string_list advice = {0};
     struct string_list unmet = {0};
-    explain_probe(report.paths, report.count, report.node, &meaning);
-    for (size_t i = 0; i < flags->demands.count; i++)
-        hold_to(flags->demands.items[i], &report, &unmet);
-    report.meaning = &meaning;
+    explain_probe(report.paths, report.count, report.node, &advice);
+    for (size_t i = 0; i < flags->requirements.count; i++) {
+        struct requirement requirement;
+        (void)requirement_parse(flags->requirements.items[i], &requirement,
+                                (char[RESULT_NAME]){""});
+        requirement_check(&requirement, report.paths, report.count, report.node, &unmet);
+    }
+    report.advice = &advice;
     report.unmet = &unmet;
     (flags->json ? probe_print_json : probe_print)(&report, stdout);
     (void)fflush(stdout);
@@ -131,19 +83,19 @@ static int present(const struct flags *flags, struct probe_report report, bool w
             failed = true;
         }
     }
-    string_list_clear(&meaning);
+    string_list_clear(&advice);
     string_list_clear(&unmet);
     return failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
-/* The node comes first, before the storage's client has anything to finish. */
+/* The node is measured first, while the storage's client has no work left over to disturb it. */
 static int probe(struct settings *settings, const struct flags *flags)
 {
     struct string_list *paths = &settings->operands;
     bool were_named = paths->count;
-    if (!were_named)
-        add_default_paths(paths, flags->demands.count);
-    struct path_result *results = calloc(paths->count + 1, sizeof *results);
+    if (!were_named) /* a requirement is meant for where the job is, not for every disk */
+        probe_default_paths(paths, flags->requirements.count);
+    AUTO_FREE struct path_result *results = calloc(paths->count + 1, sizeof *results);
     if (!results) {
         say("out of memory");
         return EXIT_FAILURE;
@@ -154,17 +106,18 @@ static int probe(struct settings *settings, const struct flags *flags)
     probe_node(&node);
     interrupt_catch();
     for (; turn.index < turn.count && !interrupt_came(); turn.index++) {
-        struct probe_plan plan = {(double)flags->time / 1e6,   flags->read_only, .earlier = results,
-                                  were_named ? 0 : turn.index, show_progress,    &turn};
+        struct probe_plan plan = {.duration = flags->time,
+                                  .read_only = flags->read_only,
+                                  .earlier = results,
+                                  .earlier_count = were_named ? 0 : turn.index,
+                                  .progress = show_progress,
+                                  .context = &turn};
         turn.path = paths->items[turn.index];
-        (void)probe_path(turn.path, &plan, &results[turn.index]);
+        probe_path(turn.path, &plan, &results[turn.index]);
     }
     progress_clear(&turn.progress);
     interrupt_obey();
-    int code =
-        present(flags, (struct probe_report){results, turn.count, .node = &node}, were_named);
-    free(results);
-    return code;
+    return present(flags, (struct probe_report){results, turn.count, .node = &node}, were_named);
 }
 
 static const char *misuse(const struct settings *settings)
@@ -176,8 +129,8 @@ static const char *misuse(const struct settings *settings)
 static int command_probe(struct settings *settings)
 {
     const struct flags *flags = settings->flags;
-    for (size_t i = 0; i < flags->demands.count; i++)
-        if (!check_demand(flags->demands.items[i]))
+    for (size_t i = 0; i < flags->requirements.count; i++)
+        if (!check_requirement(flags->requirements.items[i]))
             return EXIT_USAGE;
     return probe(settings, flags);
 }
@@ -192,7 +145,7 @@ const struct usage usage_probe = {
     .page = "probe.md",
     .main = command_probe,
     .misuse = misuse,
-    DEFAULTS(struct flags, .time = DEFAULT_TIME),
+    DEFAULTS(struct flags, .time = 3 * SECOND),
     .words = TAKES_OPERANDS,
     .shared = WITH(QUIET),
     .flags =
@@ -200,7 +153,7 @@ const struct usage usage_probe = {
             {"time", 0, VALUE_TIME, "TIME", FIELD(time),
              "measure each path this long (default: 3s)"},
             {"read-only", 0, VALUE_SWITCH, NULL, FIELD(read_only), "write nothing"},
-            {"require", 0, VALUE_TEXTS, "WHAT", FIELD(demands),
+            {"require", 0, VALUE_TEXTS, "WHAT", FIELD(requirements),
              "exit with 1 unless each path is 'local', or a figure\n"
              "of the JSON is within a bound (repeatable)"},
             JSON_OPTION(FIELD(json)),

@@ -110,13 +110,13 @@ static json_t *serve_path(const json_t *request, const struct agent_hooks *hooks
     static struct path_result result;
     AUTO_FREE char *path = json_bytes_value(json_object_get(request, "path"));
     struct probe_plan plan = {
-        .seconds = fmax(0, json_number_value(json_object_get(request, "seconds"))),
+        .duration = usec_from_seconds(json_number_value(json_object_get(request, "seconds"))),
         .read_only = json_is_true(json_object_get(request, "read_only")),
         .load = json_is_true(json_object_get(request, "load")),
         .progress = probe_goes_on,
         .context = (void *)hooks,
     };
-    (void)probe_path(path && *path ? path : best_scratch(), &plan, &result);
+    probe_path(path && *path ? path : best_scratch(), &plan, &result);
     return path_result_json(&result);
 }
 

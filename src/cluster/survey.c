@@ -54,7 +54,7 @@ static void add_paths(struct pass *pass, enum rpc_mode mode, int round)
     const struct string_list *paths = &pass->results->paths;
     bool is_load = round != NO_ROUND;
     usec_t duration = is_load ? max_u64(SHORTEST_LOAD, pass->duration) : pass->duration;
-    usec_t timeout = usec_from_seconds(probe_deadline(usec_to_seconds(duration))) + 10 * SECOND;
+    usec_t timeout = probe_time_limit(duration) + 10 * SECOND;
     for (size_t i = 0; i < paths->count; i++) {
         json_t *json =
             agent_request_path(paths->items[i], duration, pass->survey->read_only, is_load);

@@ -1,6 +1,6 @@
 #include "probe/matrix.h"
 
-#include "util/clock.h"
+#include "probe/results.h"
 
 #include <math.h>
 #include <stdint.h>
@@ -8,8 +8,8 @@
 enum { LANES = 8, SIDE = 48, VECTORS = SIDE / LANES, ROWS = 4, COLUMNS = 2, BATCH = 64 };
 enum { CHAIN = 8192 };
 
-/* A batch that takes this many times the quickest was interrupted. The kernel's own count of the
- * thread's time may include what a hypervisor took. */
+/* A batch that takes this many times as long as the quickest was interrupted. The thread's CPU
+ * clock would not show that, since it may include time that a hypervisor took. */
 static const double interrupted = 4;
 
 typedef float vector __attribute__((vector_size(LANES * sizeof(float))));
@@ -55,14 +55,15 @@ __attribute__((target("avx2,fma"))) static void multiply_avx2(struct matrices *m
 }
 #endif
 
-/* Each step takes one cycle and waits for the one before. That leaves most of the core idle, so a
- * busy second hardware thread, which can halve the matrix code's speed, hardly shows here. */
+/* Measures the core's clock with a chain of instructions that take one cycle each. That leaves most
+ * of the core idle, so a busy sibling hardware thread, which can halve the matrix code's speed,
+ * hardly shows here. */
 static double cycles_per_second(void)
 {
     uint64_t value = 1;
     uint64_t step = 1;
     __asm__ volatile("" : "+r"(step));
-    double began = clock_now();
+    double began = precise_seconds();
 #pragma GCC unroll 16
     for (int i = 0; i < CHAIN / 2; i++) {
         value += step;
@@ -70,11 +71,11 @@ static double cycles_per_second(void)
         value ^= step;
         __asm__ volatile("" : "+r"(value));
     }
-    double took = clock_now() - began;
+    double took = precise_seconds() - began;
     return took > 0 ? CHAIN / took : 0;
 }
 
-struct matrix_work matrix_work(double deadline)
+struct matrix_work matrix_work(usec_t deadline)
 {
     struct matrices m;
     for (int i = 0; i < SIDE * SIDE; i++) {
@@ -88,18 +89,18 @@ struct matrix_work matrix_work(double deadline)
 #endif
     struct matrix_work done = {0};
     double quickest = HUGE_VAL;
-    double now = clock_now();
+    double now = precise_seconds();
     do {
         double began = now;
         for (int i = 0; i < BATCH; i++)
             kernel(&m);
         double rate = cycles_per_second(); /* at once, as a hot CPU slows only under load */
-        now = clock_now();
+        now = precise_seconds();
         double took = now - began;
         if (quickest < HUGE_VAL)
             done.cycles += rate * (took < interrupted * quickest ? took : quickest);
         quickest = fmin(quickest, took);
         done.operations += 2.0 * BATCH * SIDE * SIDE * SIDE;
-    } while (now < deadline);
+    } while (time_now() < deadline);
     return done;
 }

@@ -5,7 +5,7 @@
 #include "node/kernel.h"
 #include "node/memory.h"
 #include "probe/matrix.h"
-#include "util/clock.h"
+#include "util/cleanup.h"
 
 #include <math.h>
 #include <pthread.h>
@@ -16,33 +16,35 @@
 
 enum { MEBIBYTE = 1024 * 1024, LEAST_BUFFERS = 64 * MEBIBYTE, MOST_BUFFERS = 1024 * MEBIBYTE };
 
-/* Seconds. Two periods of a quota, so that it cannot hide in a burst. */
-static const double phase = 0.2;
+/* How long each measurement takes. It spans two periods of a CPU quota, so that a burst cannot hide
+ * the quota. */
+static const usec_t phase = SECOND / 5;
 
+/* A thread that is pinned to one CPU. It writes only its results, which are read after the join. */
 struct worker {
     pthread_t thread;
     size_t cpu;
-    pthread_rwlock_t *gate; /* held by the starter until all are ready */
+    pthread_rwlock_t *gate; /* write-locked by the main thread until all workers are ready */
     _Atomic unsigned *ready;
-    const double *began;
-    size_t bytes; /* to copy; 0 to multiply */
+    const usec_t *began; /* written before the gate opens */
+    size_t bytes;        /* to copy; 0 to multiply */
     double rate, hertz;
 };
 
-/* What the workers on all CPUs did in a second. NAN if one could not start. */
-struct team {
+/* What the workers on all CPUs did per second. The sums are NAN if one could not start. */
+struct totals {
     double rate, least_rate, hertz, least_hertz;
     size_t slowest_cpu;
 };
 
-static double copy_on(char *buffer, size_t bytes, double deadline)
+static double copy_on(char *buffer, size_t bytes, usec_t deadline)
 {
     double moved = 0;
     do {
         memcpy(buffer, buffer + bytes / 2, bytes / 2);
         __asm__ volatile("" : : "r"(buffer) : "memory");
         moved += (double)bytes;
-    } while (clock_now() < deadline);
+    } while (time_now() < deadline);
     return moved;
 }
 
@@ -53,33 +55,33 @@ static void *work(void *argument)
     CPU_ZERO(&one);
     CPU_SET(worker->cpu, &one);
     (void)sched_setaffinity(0, sizeof one, &one);
-    char *buffer = worker->bytes ? malloc(worker->bytes) : NULL; /* near its own CPU */
+    /* Allocated and touched here, so that it lies on this CPU's NUMA node. */
+    AUTO_FREE char *buffer = worker->bytes ? malloc(worker->bytes) : NULL;
     if (buffer)
         memset(buffer, 1, worker->bytes);
     ++*worker->ready;
     pthread_rwlock_rdlock(worker->gate);
     pthread_rwlock_unlock(worker->gate);
-    double deadline = *worker->began + phase;
+    usec_t deadline = *worker->began + phase;
     struct matrix_work done = {NAN, NAN};
     if (buffer)
         done.operations = copy_on(buffer, worker->bytes, deadline);
     else if (!worker->bytes)
         done = matrix_work(deadline);
-    double took = clock_now() - *worker->began;
+    double took = seconds_since(*worker->began);
     worker->rate = done.operations / took;
     worker->hertz = done.cycles / took;
-    free(buffer);
     return NULL;
 }
 
 /* Runs one worker on each CPU. */
-static struct team on_all(const cpu_set_t *cpus, size_t bytes)
+static struct totals on_all(const cpu_set_t *cpus, size_t bytes)
 {
-    struct worker *workers = calloc((size_t)CPU_COUNT(cpus), sizeof *workers);
+    AUTO_FREE struct worker *workers = calloc((size_t)CPU_COUNT(cpus), sizeof *workers);
     pthread_rwlock_t gate = PTHREAD_RWLOCK_INITIALIZER;
     _Atomic unsigned ready = 0;
     unsigned count = 0;
-    double began = 0;
+    usec_t began = 0;
     pthread_rwlock_wrlock(&gate);
     for (size_t cpu = 0; workers && cpu < CPU_SETSIZE; cpu++) {
         if (!CPU_ISSET(cpu, cpus))
@@ -89,25 +91,25 @@ static struct team on_all(const cpu_set_t *cpus, size_t bytes)
     }
     while (ready < count)
         usleep(1000);
-    began = clock_now();
+    began = time_now();
     pthread_rwlock_unlock(&gate);
     double none = count == (unsigned)CPU_COUNT(cpus) ? 0 : (double)NAN;
-    struct team team = {none, NAN, none, NAN, 0};
+    struct totals all = {none, NAN, none, NAN, 0};
     for (unsigned i = 0; i < count; i++) {
         pthread_join(workers[i].thread, NULL);
-        team.rate += workers[i].rate;
-        team.hertz += workers[i].hertz;
-        team.least_hertz = fmin(team.least_hertz, workers[i].hertz);
-        if (!(workers[i].rate >= team.least_rate)) {
-            team.least_rate = workers[i].rate;
-            team.slowest_cpu = workers[i].cpu;
+        all.rate += workers[i].rate;
+        all.hertz += workers[i].hertz;
+        all.least_hertz = fmin(all.least_hertz, workers[i].hertz);
+        if (!(workers[i].rate >= all.least_rate)) {
+            all.least_rate = workers[i].rate;
+            all.slowest_cpu = workers[i].cpu;
         }
     }
-    free(workers);
-    return team;
+    return all;
 }
 
-/* Well over what the CPU's caches hold, but a small part of the job's memory. */
+/* The size of each worker's buffer. Together they are well over what the CPU's caches hold, but a
+ * small part of the job's memory. */
 static size_t bytes_to_copy(const double *figures)
 {
     double cache = (double)sysconf(_SC_LEVEL3_CACHE_SIZE);
@@ -137,24 +139,24 @@ static double share_of(double part, double all)
 static void measure(const cpu_set_t *cpus, const struct cgroup_limit *quota, double *figures)
 {
     struct cpu_times start = cpu_times(cpus);
-    usleep((useconds_t)(phase * 1e6));
+    usleep((useconds_t)phase);
     struct cpu_times rested = cpu_times(cpus);
     figures[FIG_OTHER_LOAD] = share_of(rested.busy - start.busy, rested.all - start.all);
 
     double events = thermal_events(cpus);
-    double began = clock_now();
-    figures[FIG_ONE_CORE] = matrix_work(began + phase).operations / (clock_now() - began) / 1e9;
+    usec_t began = time_now();
+    figures[FIG_ONE_CORE] = matrix_work(began + phase).operations / seconds_since(began) / 1e9;
 
     double throttled = cgroup_throttled_seconds(quota);
-    began = clock_now();
-    struct team team = on_all(cpus, 0);
-    figures[FIG_ALL_CORES] = team.rate / 1e9;
-    figures[FIG_SLOWEST_CORE] = team.least_rate / 1e9;
-    figures[FIG_SLOWEST_CPU] = (double)team.slowest_cpu;
-    figures[FIG_CLOCK] = team.hertz / figures[FIG_CPUS] / 1e9;
-    figures[FIG_SLOWEST_CLOCK] = team.least_hertz / 1e9;
+    began = time_now();
+    struct totals all = on_all(cpus, 0);
+    figures[FIG_ALL_CORES] = all.rate / 1e9;
+    figures[FIG_SLOWEST_CORE] = all.least_rate / 1e9;
+    figures[FIG_SLOWEST_CPU] = (double)all.slowest_cpu;
+    figures[FIG_CLOCK] = all.hertz / figures[FIG_CPUS] / 1e9;
+    figures[FIG_SLOWEST_CLOCK] = all.least_hertz / 1e9;
     figures[FIG_THROTTLED] = share_of(cgroup_throttled_seconds(quota) - throttled,
-                                      (clock_now() - began) * figures[FIG_CPUS]);
+                                      seconds_since(began) * figures[FIG_CPUS]);
     figures[FIG_MEMORY_RATE] = on_all(cpus, bytes_to_copy(figures)).rate;
 
     struct cpu_times end = cpu_times(cpus);

@@ -1,31 +1,40 @@
-/* Measures one path, in a child that is given up if the storage does not answer. */
+/* Measures one path. The work is done in a child process, which is abandoned if the storage stops
+ * answering, so that a dead mount cannot hang the caller. */
 #pragma once
 
 #include "probe/results.h"
+#include "sys/clock.h"
+#include "util/strings.h"
 
 struct probe_plan {
-    double seconds;
+    usec_t duration;
     bool read_only;
-    bool load; /* only read as hard as a busy node would, starting half of `seconds` from now */
+    bool load; /* only read as hard as a busy node would, starting half of `duration` from now */
 
-    /* Paths whose figures hold for any other on the same file system. */
+    /* Earlier results, whose figures are reused if the path is on the same file system. */
     const struct path_result *earlier;
     size_t earlier_count;
 
-    /* Called several times a second, with what is being done. False stops the probe. */
+    /* Called several times a second with what is being done, and says whether to go on. It may be
+     * NULL. */
     bool (*progress)(void *context, const char *doing);
     void *context;
 };
 
 #define PROBE_TIME_RULE "--time must be from 0.1s to 1h"
 
-static inline bool probe_time_is_sane(uint64_t microseconds)
+/* Whether `duration` keeps to that rule. */
+static inline bool probe_time_is_sane(usec_t duration)
 {
-    return microseconds >= 100000 && microseconds <= UINT64_C(3600000000);
+    return duration >= SECOND / 10 && duration <= (usec_t)60 * MINUTE;
 }
 
-/* The most that a probe can take. */
-double probe_deadline(double seconds);
+/* The longest that a probe can take whose plan has this duration. */
+usec_t probe_time_limit(usec_t duration);
 
-/* The caller must have only one thread. False if `progress` stopped it. */
-bool probe_path(const char *path, const struct probe_plan *plan, struct path_result *out);
+/* Measures `path`. A failure is part of the result. The caller must have only one thread. */
+void probe_path(const char *path, const struct probe_plan *plan, struct path_result *out);
+
+/* Adds the paths to probe if none is named: the working directory and, unless `only_here`, the
+ * home, "/" and the scratch directories. */
+void probe_default_paths(struct string_list *paths, bool only_here);

@@ -1,44 +1,58 @@
-/* Reading files past the page cache: at random and in a row, alone and in parallel. */
+/* Measuring reads that bypass the page cache: random and sequential, alone and in parallel. */
 #pragma once
 
-#include "probe/find_files.h"
+#include "probe/measure.h"
 
 enum { MOST_STREAMS = 32, MOST_RANDOM_READERS = 128 };
 
-/* Some open files, as one run of blocks. */
-struct corpus {
-    struct trial *trial;
-    struct corpus_file {
+/* Some open files, addressed as one sequence of blocks. Reader threads change only the atomics,
+ * which are sequentially consistent. */
+struct read_source {
+    struct probe *probe;
+    struct source_file {
         int fd;
-        bool direct;
+        bool direct; /* it has O_DIRECT */
         uint64_t blocks;
-    } files[FILE_SEARCH_LARGE];
+    } files[LARGE_FILES];
     size_t count;
     uint64_t blocks;
-    int backing; /* the file behind a loop device, which has a cache of its own; or -1 */
-    _Atomic uint64_t turn;
-    _Atomic int error;
-    uint64_t stride;
+    int backing;     /* the file behind a loop device, which has a page cache of its own; or -1 */
+    uint64_t stride; /* from one random block to the next */
+    _Atomic uint64_t turn; /* the next random block, modulo `blocks` */
+    _Atomic int error;     /* the negative errno of a read that failed, or 0 */
 };
 
-/* False if no file could be opened. */
-bool corpus_open(struct trial *trial, const struct file_search *file_search, const char *backing,
-                 struct corpus *out);
-void corpus_close(struct corpus *corpus);
+/* Opens the large files of the set, and `backing` unless that is empty. Returns 0, or -ENOENT if no
+ * file could be opened. It must be closed in either case. */
+int read_source_open(struct probe *probe, const struct file_set *files, const char *backing,
+                     struct read_source *out);
+void read_source_close(struct read_source *source);
 
-bool corpus_can_stream(const struct corpus *corpus);
+/* Whether a file is large enough to measure sequential reads. */
+bool read_source_can_stream(const struct read_source *source);
 
-/* Sets the latency and the rate of one reader. */
-void measure_random_reads(struct corpus *corpus, double seconds);
+/* Sets the latency and the rate of one random reader. */
+void measure_random_reads(struct read_source *source, usec_t duration);
 
-/* The reads a second of so many readers, of blocks at random or of chunks in a row; or NAN. */
-double measure_readers(struct corpus *corpus, bool streams, unsigned readers, double seconds);
+/* The reads per second that so many readers get together, or NAN. They read chunks in a row if
+ * `streams`, and otherwise blocks at random. */
+double measure_readers(struct read_source *source, bool streams, unsigned readers, usec_t duration);
 
-/* Doubles the readers until that stops helping, and sets the peak and how many reach it. */
-void measure_scaling(struct corpus *corpus, bool streams, double seconds);
+/* Sets the peak rate, and the number of readers that reach it. */
+void measure_scaling(struct read_source *source, bool streams, usec_t duration);
 
 /* Sets how many small files one thread opens, reads and closes in a second. */
-void measure_small_files(struct trial *trial, const struct string_list *files, double seconds);
+void measure_small_files(struct probe *probe, const struct string_list *files, usec_t duration);
 
-/* Opens to read, without touching the access time, and past the cache if `*direct` stays true. */
-int open_to_read(const char *path, bool *direct);
+struct scaling {
+    unsigned readers; /* the fewest that get about the peak rate; 0 if that is not known */
+    double rate;      /* what they get together */
+};
+
+/* Gives the rate that so many readers get together when they read for so long, or NAN. */
+typedef double (*scaling_try)(void *context, unsigned readers, usec_t duration);
+
+/* The search behind measure_scaling, with no I/O of its own. It doubles the readers, up to `most`,
+ * until that stops helping. One reader gets `lone_rate`. All tries take about `duration`. */
+struct scaling scaling_find(double lone_rate, unsigned most, usec_t duration, scaling_try try,
+                            void *context);

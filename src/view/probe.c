@@ -1,6 +1,6 @@
 #include "view/probe.h"
 
-#include "probe/meaning.h"
+#include "probe/advice.h"
 #include "probe/readers.h"
 #include "util/json.h"
 #include "view/terminal.h"
@@ -53,7 +53,7 @@ static void print_latencies(struct terminal *terminal, const double *figures)
         terminal_end_line(terminal);
 }
 
-/* `one` is followed by its peak and its readers. */
+/* `one` is the rate of one reader. The next two figures are the peak rate and its readers. */
 static void print_scaling(struct terminal *terminal, const char *label, const double *figures,
                           enum figure one, double most)
 {
@@ -185,8 +185,8 @@ void probe_print(const struct probe_report *report, FILE *out)
     }
     print_node(&terminal, report->node);
     terminal_end_line(&terminal);
-    for (size_t i = 0; i < report->meaning->count; i++) {
-        const char *sentence = report->meaning->items[i];
+    for (size_t i = 0; i < report->advice->count; i++) {
+        const char *sentence = report->advice->items[i];
         const char *command = strstr(sentence, ": hither run ");
         terminal_wrap(&terminal, STYLE_PLAIN, 0, "%.*s",
                       command ? (int)(command + 1 - sentence) : TEXT, sentence);
@@ -216,7 +216,7 @@ void probe_print_json(const struct probe_report *report, FILE *out)
     json_put(root, "paths", paths);
     json_put(root, "node", node_result_json(report->node));
     json_put(root, "cache", json_text_or_null(cache ? cache->path : NULL));
-    json_put(root, "advice", sentences_json(report->meaning));
+    json_put(root, "advice", sentences_json(report->advice));
     json_put(root, "unmet", sentences_json(report->unmet));
     json_print(root, out);
 }

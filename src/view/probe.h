@@ -10,8 +10,11 @@ struct probe_report {
     const struct path_result *paths;
     size_t count;
     const struct node_result *node;
-    const struct string_list *meaning, *unmet; /* sentences */
+    const struct string_list *advice, *unmet; /* sentences */
 };
 
+/* Prints it for a terminal. */
 void probe_print(const struct probe_report *report, FILE *out);
+
+/* Prints it as one JSON object. */
 void probe_print_json(const struct probe_report *report, FILE *out);

@@ -1,6 +1,6 @@
 /* What lies under a path, on made-up /proc and /sys trees. */
 #include "node/chain.h"
-#include "probe/meaning.h"
+#include "probe/advice.h"
 #include "sandbox.h"
 
 #define PCI "devices/pci0000:00/0000:00:04.0"

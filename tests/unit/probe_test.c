@@ -1,10 +1,11 @@
-/* What `hither probe` concludes: from a simulated server, and from the samples of tests/probe. */
-#include "probe/meaning.h"
+/* What `hither probe` concludes: from a simulated server, and from the samples of tests/cli/probe.
+ */
+#include "probe/advice.h"
 #include "probe/readers.h"
-#include "probe/scaling.h"
 #include "reports.h"
 
 #include <math.h>
+#include <unistd.h>
 
 /* Each slot answers 100 requests a second, and a try is off by up to `noise` of its rate. */
 struct server {
@@ -12,21 +13,21 @@ struct server {
     double noise;
     uint64_t seed;
     unsigned most_readers; /* that were tried */
-    double seconds;        /* of all tries */
+    usec_t duration;       /* of all tries */
 };
 
-static double try_server(void *context, unsigned readers, double seconds)
+static double try_server(void *context, unsigned readers, usec_t duration)
 {
     struct server *server = context;
-    double error = (double)(trial_random(&server->seed) % 2001) / 1000 - 1;
+    double error = (double)(probe_random(&server->seed) % 2001) / 1000 - 1;
     server->most_readers = readers > server->most_readers ? readers : server->most_readers;
-    server->seconds += seconds;
+    server->duration += duration;
     return 100 * fmin(readers, server->slots) * (1 + error * server->noise);
 }
 
 static struct scaling scale(struct server *server)
 {
-    return scaling_find(100, MOST_RANDOM_READERS, 1, try_server, server);
+    return scaling_find(100, MOST_RANDOM_READERS, SECOND, try_server, server);
 }
 
 static void it_finds_where_more_readers_stop_helping(void **state)
@@ -39,7 +40,7 @@ static void it_finds_where_more_readers_stop_helping(void **state)
             assert_int_equal(found.readers, slots);
             assert_in_range(found.rate, 93 * slots, 107 * slots);
             assert_in_range(server.most_readers, slots, 4 * slots);
-            assert_true(server.seconds < 1.1);
+            assert_true(server.duration < SECOND + SECOND / 10);
         }
     }
 }
@@ -99,6 +100,32 @@ static void a_server_with_four_slots_feeds_four_jobs(void **state)
     assert_true(path.figures[FIG_STREAM_PEAK] <= 210e6);
 }
 
+static void the_advised_cache_lies_in_the_path_however_that_is_written(void **state)
+{
+    static const char *const cases[][2] = {
+        {".", "/dev"}, {"./", "/dev"}, {"..", ""}, {"/", ""},
+        {"/x", "/x"},  {"/x/", "/x"},  {"x", "x"},
+    };
+    static struct path_result path;
+    struct node_result node;
+    (void)state;
+    figures_clear(node.figures);
+    assert_int_equal(chdir("/dev"), 0);
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        char expected[64];
+        struct string_list advice = {0};
+        path_result_start(&path, cases[i][0]);
+        path.chain.kind = STORAGE_LOCAL;
+        path.writable = true;
+        path.figures[FIG_FREE] = 1e12;
+        explain_probe(&path, 1, &node, &advice);
+        snprintf(expected, sizeof expected, "--cache %s/hither-%u", cases[i][1],
+                 (unsigned)geteuid());
+        assert_contains(advice.items[0], expected);
+        string_list_clear(&advice);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -107,6 +134,7 @@ int main(void)
         cmocka_unit_test(tries_that_fail_give_no_figure),
         cmocka_unit_test(slow_storage_is_no_place_for_a_cache_and_rewards_readers),
         cmocka_unit_test(a_server_with_four_slots_feeds_four_jobs),
+        cmocka_unit_test(the_advised_cache_lies_in_the_path_however_that_is_written),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

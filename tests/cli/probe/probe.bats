@@ -183,6 +183,14 @@ has_no_leftovers() {
     assert_report 'any(.paths[]; .path == "/dev/shm") and .cache != null'
 }
 
+@test "the cache that it advises for '.' lies in the working directory" {
+    (($(df --output=avail -m /dev/shm | tail -1) > 512)) || skip "/dev/shm is too small for a cache"
+    cd /dev/shm
+    "$HITHER" probe --json --read-only --time 0.1s . >"$WORK/report.json"
+    cd "$WORK"
+    assert_report '.cache == "." and (.advice[0] | test("--cache /dev/shm/hither-[0-9]+$"))'
+}
+
 @test "the node is what the job may use of it" {
     require root
     with_cpu_quota 30 taskset -c "$(first_cpu)" "$HITHER" probe --json --time 0.1s /dev/shm >report.json

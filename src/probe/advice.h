@@ -1,16 +1,17 @@
-/* What a probe's figures mean, in words. */
+/* What a probe's figures mean: whether a path is really local, and what to do about it. */
 #pragma once
 
 #include "probe/results.h"
 #include "util/strings.h"
 
-/* What a path answers like: a local disk or a network one. Unknown if no read was timed. */
+/* Whether a path answers like a local disk or like a network one. It is STORAGE_UNKNOWN if no read
+ * was timed. */
 enum storage_kind measured_kind(const struct path_result *result);
 
-/* A sentence if the label and the measurement disagree, or NULL. */
+/* A warning if the devices under the path suggest one kind and the measurement another, or NULL. */
 const char *disagreement(const struct path_result *result);
 
-/* Whether neither the label nor the measurement says "network", and one of them says "local". */
+/* Whether neither the devices nor the measurement say "network", and one of them says "local". */
 bool is_really_local(const struct path_result *result);
 
 /* The best of the paths for a cache, or NULL. */

@@ -1,13 +1,15 @@
-#include "probe/meaning.h"
+#include "probe/advice.h"
 
 #include "probe/readers.h"
 #include "util/quote.h"
 
 #include <math.h>
+#include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
-/* Milliseconds for a random read. Flash in the node takes less than the first, and cloud disks
- * more. A disk that spins takes up to the second. */
+/* The most milliseconds that a random read takes on local flash, and on a local disk that spins.
+ * Cloud disks take longer than the first. */
 static const double local_flash = 0.4, local_platter = 20;
 
 static const double noticeable_share = 0.2, slow_core = 0.67, least_room = 256e6;
@@ -44,8 +46,9 @@ bool is_really_local(const struct path_result *result)
            measured != STORAGE_NETWORK && (looks_local(result) || measured == STORAGE_LOCAL);
 }
 
-/* Disks before RAM, which counts against the job. Of the paths on one disk, the last is a scratch
- * directory rather than the working directory, the home or "/". */
+/* A disk is better than RAM, which counts against the job's memory. Among paths on one disk the
+ * last is chosen, since the default list has the scratch directories after the working directory,
+ * the home and "/". */
 const struct path_result *best_cache(const struct path_result *results, size_t count)
 {
     const struct path_result *best = NULL;
@@ -62,10 +65,22 @@ const struct path_result *best_cache(const struct path_result *results, size_t c
     return best;
 }
 
+/* The directory in `parent` to suggest for --cache. It is absolute, because the advice is likely to
+ * be pasted into a script that runs elsewhere. */
+static struct shown suggested_cache(const char *parent)
+{
+    char real[PATH_MAX];
+    char dir[PATH_MAX + 32];
+    if (*parent != '/' && realpath(parent, real))
+        parent = real;
+    snprintf(dir, sizeof dir, "%s%shither-%u", parent, parent[strlen(parent) - 1] == '/' ? "" : "/",
+             (unsigned)geteuid());
+    return show_word(dir);
+}
+
 static void explain_cache(const struct path_result *results, size_t count, struct string_list *out)
 {
     const struct path_result *best = best_cache(results, count);
-    char dir[PATH_MAX + 32];
     if (!best && count == 1 && results->status != PATH_OK)
         return;
     if (!best) {
@@ -74,12 +89,11 @@ static void explain_cache(const struct path_result *results, size_t count, struc
                            : "This is no place for a cache. 'hither probe' alone looks for one.");
         return;
     }
-    snprintf(dir, sizeof dir, "%s/hither-%u", best->path[1] ? best->path : "", (unsigned)geteuid());
     string_list_addf(out, "For a cache, use %s, with %s free%s: hither run --cache %s", best->path,
                      format_figure(FIG_FREE, best->figures[FIG_FREE]).text,
                      best->chain.kind == STORAGE_MEMORY ? " (it is RAM, and counts against the job)"
                                                         : "",
-                     show_word(dir).text);
+                     suggested_cache(best->path).text);
 }
 
 static void explain_loader(const struct path_result *result, struct string_list *out)
