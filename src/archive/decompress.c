@@ -1,6 +1,8 @@
 #include "archive/decompress.h"
+
 #include "archive/libarchive.h"
-#include "shm/shm.h"
+#include "sys/numbers.h"
+
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -33,7 +35,7 @@ static ssize_t next_plain(struct decompressor *decompressor, const void **data)
     return size ? size : decompressor->source(decompressor->context, data);
 }
 
-/* A file may have many streams, as from bgzip, and padding after the last. */
+/* A file may hold many gzip streams, as bgzip writes them, and padding after the last. */
 static ssize_t next_of_gzip(struct decompressor *decompressor, const void **data)
 {
     z_stream *gzip = &decompressor->gzip;
@@ -104,7 +106,7 @@ static int open_zstd(struct decompressor *decompressor)
                : failure_of_zstd(decompressor);
 }
 
-/* pzstd starts with a frame that is to be skipped. */
+/* The second magic number is that of a skippable frame, with which pzstd starts. */
 static bool is_zstd(const unsigned char start[static 4])
 {
     return memcmp(start, "\x28\xb5\x2f\xfd", 4) == 0 ||

@@ -1,4 +1,5 @@
 #include "archive/libarchive.h"
+
 #include <dlfcn.h>
 #include <locale.h>
 #include <stddef.h>

@@ -4,8 +4,9 @@
 #include <archive_entry.h>
 #include <stdbool.h>
 
-/* libarchive, loaded when it is first needed. Linked in, it and the XML and Unicode libraries that
- * it brings would add 4 ms to every start of hither. */
+/* libarchive, which is loaded when it is first needed, and the errors of this directory. If it were
+ * linked in, it and the XML and Unicode libraries that it needs would add 4 ms to every start of
+ * hither. */
 
 /* clang-format off */
 #define LIBARCHIVE_CALLS(X)                                                                        \
@@ -21,13 +22,15 @@
     X(read_open) X(read_next_header) X(read_data_block) X(read_header_position)
 /* clang-format on */
 
+/* la.NAME points to archive_NAME. The main thread fills it in, and only that thread calls it. */
 #define LIBARCHIVE_FIELD(name) __typeof__ (&archive_##name)(name);
 extern struct libarchive {
     LIBARCHIVE_CALLS(LIBARCHIVE_FIELD)
 } la;
 #undef LIBARCHIVE_FIELD
 
-/* Errors of pack.h and unpack.h, beyond what an errno says. */
+/* Errors that no errno describes. Any function in this directory may return one in place of an
+ * errno. */
 enum {
     ARCHIVES_NO_LIBRARY = -1301,
     ARCHIVES_CHANGED = -1302,
@@ -42,7 +45,8 @@ enum {
 /* Fills in `la`. Returns 0 or ARCHIVES_NO_LIBRARY. */
 int libarchive_load(void);
 
-/* libarchive takes the encoding of names from the calling thread's locale. */
+/* Switches the calling thread's locale, from which libarchive takes the encoding of names. */
 void libarchive_use_utf8(bool utf8);
 
+/* The words for one of the errors above, or for a negative errno. */
 const char *archives_error_text(int error);

@@ -1,13 +1,14 @@
 #include "archive/members.h"
-#include "shm/shm.h"
+
+#include "sys/numbers.h"
 #include "util/files.h"
+
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
-/* Of a local header. */
+/* Offsets and values in a zip's local header. */
 enum { FLAGS_AT = 6, METHOD_AT = 8, NAME_LENGTH_AT = 26, EXTRA_LENGTH_AT = 28, NAME_AT = 30 };
 enum { UTF8_FLAG = 0x800, METHOD_STORED = 0 };
 
@@ -25,21 +26,30 @@ static void copy_name(const unsigned char *name, size_t length, char out[static 
         *(char *)mempcpy(out, name, length) = '\0';
 }
 
-/* A path with backslashes and no slash is from Windows, as libarchive takes it too. */
+/* A path with backslashes and no slash is taken to be from Windows, as libarchive does too. */
 static void turn_backslashes(char *path)
 {
     for (char *at = strchr(path, '/') ? NULL : path; at && (at = strchr(at, '\\'));)
         *at = '/';
 }
 
-int zip_names_before(int fd, uint64_t end, bool is_link, struct zip_names *out)
+/* Each is empty if it is not marked as UTF-8, or was not found. */
+struct zip_names {
+    char path[PATH_MAX], target[PATH_MAX];
+};
+
+/* Reads a zip member's names as they are stored. libarchive gives those that are marked as UTF-8 in
+ * composed form (NFC), which on Linux is another name, and may be that of another member. `end` is
+ * the offset after the member's local header, or for a link after its target. */
+static int zip_names_before(int fd, uint64_t end, bool is_link, struct zip_names *out)
 {
     unsigned char bytes[REACH];
     *out->path = *out->target = '\0';
     size_t size = min_u64(end, REACH);
-    ssize_t got = lseek(fd, (off_t)(end - size), SEEK_SET) < 0 ? -1 : read_fully(fd, bytes, size);
+    ssize_t got =
+        lseek(fd, (off_t)(end - size), SEEK_SET) < 0 ? -errno : read_fully(fd, bytes, size);
     if (got < 0)
-        return -errno;
+        return (int)got;
     for (size_t back = NAME_AT; (size_t)got == size && back <= size; back++) {
         const unsigned char *header = bytes + size - back;
         size_t length = number_at(header + NAME_LENGTH_AT);

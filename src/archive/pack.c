@@ -1,11 +1,13 @@
 #include "archive/pack.h"
+
 #include "archive/prefetching_reader.h"
-#include "shm/shm.h"
 #include "sys/clock.h"
+#include "sys/numbers.h"
 #include "sys/path.h"
 #include "util/files.h"
 #include "util/pool.h"
 #include "util/text.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -13,8 +15,10 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-enum { NAP = 20 * MILLISECOND, RECHECK_THREADS = 64 };
+enum { RATE_POLL = 20 * MILLISECOND, RECHECK_THREADS = 64 };
 
+/* Only the caller's thread uses this, except in recheck_inputs. There each thread writes the error
+ * of its own item, and reads `is_stopped`. */
 struct packer {
     struct packing *packing;
     struct gathering found;
@@ -22,13 +26,13 @@ struct packer {
     struct archive *zip;
     struct reader *reader;
     XXH3_state_t *hash;
-    int fd, error; /* of the temp */
+    int fd, error; /* of the archive */
     uint64_t written, done;
     pthread_t caller;
     _Atomic bool is_stopped;
 };
 
-static bool goes_on(const struct packer *packer)
+static bool should_continue(const struct packer *packer)
 {
     const struct packing *packing = packer->packing;
     return packing->progress(packing->context, packer->done, packing->bytes);
@@ -38,11 +42,11 @@ static void note_search(void *context, size_t count)
 {
     struct packer *packer = context;
     (void)count;
-    if (!goes_on(packer))
+    if (!should_continue(packer))
         packer->found.is_stopped = true;
 }
 
-static int blame(struct packer *packer, const char *path, int error)
+static int fail_at(struct packer *packer, const char *path, int error)
 {
     snprintf(packer->packing->failed_path, PATH_MAX, "%s", path);
     return error;
@@ -53,18 +57,19 @@ static int find_inputs(struct packer *packer)
     struct packing *packing = packer->packing;
     struct gathering *found = &packer->found;
     *found = (struct gathering){.progress = note_search, packer, .keeps_links = true};
-    if (!gather_one(found, packing->dir))
-        return -ENOMEM;
+    int error = gather_path(found, packing->dir);
+    if (error)
+        return error;
     if (found->is_cut_short)
         return -EINTR;
     for (struct found *at = found->items; at < found->items + found->count; at++) {
         bool is_special =
             at->mode && !S_ISREG(at->mode) && !S_ISDIR(at->mode) && !S_ISLNK(at->mode);
         if (at->error || (at == found->items && !S_ISDIR(at->mode)))
-            return blame(packer, at->path, at->error ? at->error : -ENOTDIR);
-        if (is_special && !packing->is_output)
-            return blame(packer, at->path, ARCHIVES_SPECIAL);
-        if (is_special || (packing->kept && strcmp(at->path, packing->kept) == 0))
+            return fail_at(packer, at->path, at->error ? at->error : -ENOTDIR);
+        if (is_special && !packing->skips_special)
+            return fail_at(packer, at->path, ARCHIVES_SPECIAL);
+        if (is_special || (packing->excluded && strcmp(at->path, packing->excluded) == 0))
             at->mode = 0;
         packing->files += at->mode && !S_ISDIR(at->mode);
         packing->bytes += found_is_file(at) ? at->size : 0;
@@ -79,8 +84,8 @@ static la_ssize_t write_block(struct archive *zip, void *context, const void *da
     uint64_t rate = packer->packing->rate;
     if (rate)
         packer->paid_until = max_u64(packer->paid_until, time_now()) + size * SECOND / rate;
-    for (; !packer->error && time_until(packer->paid_until); usleep(NAP))
-        packer->error = goes_on(packer) ? 0 : -EINTR;
+    for (; !packer->error && time_until(packer->paid_until); usleep(RATE_POLL))
+        packer->error = should_continue(packer) ? 0 : -EINTR;
     if (!packer->error)
         packer->error = write_all_at(packer->fd, data, size, packer->written);
     XXH3_64bits_update(packer->hash, data, size);
@@ -88,16 +93,17 @@ static la_ssize_t write_block(struct archive *zip, void *context, const void *da
     return packer->error ? -1 : (la_ssize_t)size;
 }
 
-/* `path` is the link's own, below `dir`. False if the target gets too long. */
-static bool make_relative(const char *dir, const char *path, char target[static PATH_MAX])
+/* Makes a link's target relative if it leads into `dir`. `path` is the link's own, relative to
+ * `dir`. */
+static int make_relative(const char *dir, const char *path, char target[static PATH_MAX])
 {
     char up[PATH_MAX] = ".", rest[PATH_MAX];
     if (!path_below(target, dir))
-        return true;
+        return 0;
     snprintf(rest, sizeof rest, "%s", target + strlen(dir));
     for (size_t length = 1; (path = strchr(path, '/')) && length + 4 < sizeof up; path++)
         length += (size_t)sprintf(up + length, "/..");
-    return !path && snprintf(target, PATH_MAX, "%s%s", up, rest) < PATH_MAX;
+    return !path && snprintf(target, PATH_MAX, "%s%s", up, rest) < PATH_MAX ? 0 : -ENAMETOOLONG;
 }
 
 static int add_header(struct packer *packer, const struct found *found)
@@ -105,13 +111,13 @@ static int add_header(struct packer *packer, const struct found *found)
     char target[PATH_MAX] = "";
     char name[PATH_MAX + 2];
     const char *path = found_below_root(&packer->found, found);
-    /* libarchive reads backslashes as slashes in a name that has none of those. */
+    /* libarchive takes backslashes for slashes in a name that has no slash. */
     snprintf(name, sizeof name, "%s%s", strchr(path, '\\') && !strchr(path, '/') ? "./" : "", path);
     if (S_ISLNK(found->mode) && readlink(found->path, target, sizeof target - 1) < 0)
-        return blame(packer, found->path, -errno);
-    if (*target && packer->packing->is_output &&
-        !make_relative(packer->found.items->path, path, target))
-        return blame(packer, found->path, -ENAMETOOLONG);
+        return fail_at(packer, found->path, -errno);
+    if (*target && packer->packing->makes_links_relative &&
+        make_relative(packer->found.items->path, path, target) < 0)
+        return fail_at(packer, found->path, -ENAMETOOLONG);
     struct archive_entry *entry = la.entry_new();
     if (!entry)
         return -ENOMEM;
@@ -127,22 +133,22 @@ static int add_header(struct packer *packer, const struct found *found)
     libarchive_use_utf8(false);
     return packer->error          ? packer->error
            : status == ARCHIVE_OK ? 0
-                                  : blame(packer, found->path, -EILSEQ);
+                                  : fail_at(packer, found->path, -EILSEQ);
 }
 
 static int add_member(struct packer *packer, const struct found *found)
 {
-    int error = goes_on(packer) ? add_header(packer, found) : -EINTR;
+    int error = should_continue(packer) ? add_header(packer, found) : -EINTR;
     for (uint64_t left = found_is_file(found) ? found->size : 0; !error && left;) {
         const void *data;
         ssize_t got = reader_next(packer->reader, &data);
         if (got <= 0)
-            return blame(packer, found->path, got ? (int)got : ARCHIVES_CHANGED);
+            return fail_at(packer, found->path, got ? (int)got : ARCHIVES_CHANGED);
         if (la.write_data(packer->zip, data, (size_t)got) != got)
             return packer->error ? packer->error : -ENOMEM;
         left -= (uint64_t)got;
         packer->done += (uint64_t)got;
-        error = goes_on(packer) ? 0 : -EINTR;
+        error = should_continue(packer) ? 0 : -EINTR;
     }
     return error;
 }
@@ -175,7 +181,8 @@ static int write_archive(struct packer *packer)
 static int finish_temp(struct packer *packer)
 {
     int error = fsync(packer->fd) < 0 && errno != EINVAL ? -errno : 0;
-    (void)posix_fadvise(packer->fd, 0, 0, POSIX_FADV_DONTNEED); /* so that the server is read */
+    (void)posix_fadvise(packer->fd, 0, 0,
+                        POSIX_FADV_DONTNEED); /* so that verify reads from the server */
     if (close(packer->fd) < 0 && !error)
         error = -errno;
     packer->fd = -1;
@@ -196,7 +203,7 @@ static int verify(struct packer *packer)
     const void *data;
     ssize_t got = -ENOMEM;
     XXH3_64bits_reset(packer->hash);
-    while (reader && (got = goes_on(packer) ? reader_next(reader, &data) : -EINTR) > 0) {
+    while (reader && (got = should_continue(packer) ? reader_next(reader, &data) : -EINTR) > 0) {
         XXH3_64bits_update(packer->hash, data, (size_t)got);
         packer->done += (uint64_t)got;
     }
@@ -211,7 +218,7 @@ static void recheck_one(void *context, size_t index)
     struct packer *packer = context;
     struct found *found = &packer->found.items[index];
     struct attrs attrs;
-    if (pthread_equal(pthread_self(), packer->caller) && !goes_on(packer))
+    if (pthread_equal(pthread_self(), packer->caller) && !should_continue(packer))
         packer->is_stopped = true;
     if (!found_is_file(found) || packer->is_stopped)
         return;
@@ -228,7 +235,7 @@ static int recheck_inputs(struct packer *packer)
     pool_run(found->count, RECHECK_THREADS, recheck_one, packer);
     for (const struct found *at = found->items; at < found->items + found->count; at++)
         if (at->error)
-            return blame(packer, at->path, at->error);
+            return fail_at(packer, at->path, at->error);
     return packer->is_stopped ? -EINTR : 0;
 }
 

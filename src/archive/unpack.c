@@ -1,15 +1,37 @@
+/* The tree is TREE/NAME. TREE/.count says how much it had, in case a cleaner removes some of it.
+ * Each file also gets a name among the cache's copies, by which it counts in the quota. No member
+ * may land outside the tree. */
 #include "archive/unpack.h"
+
 #include "cache/trees.h"
+#include "fetch/timestamps.h"
 #include "node/kernel.h"
+#include "sys/numbers.h"
+#include "util/cleanup.h"
 #include "util/files.h"
+#include "util/paths.h"
 #include "util/replace.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 #include <unistd.h>
+
+/* The state of putting an archive's members into a directory. */
+struct extraction {
+    struct members *members;
+    struct quota *quota;
+    int dir;
+    uint64_t seed; /* the tree's fingerprint, with which its files' keys start */
+    time_t until;  /* of their pins */
+
+    uint64_t files, charged, capacity;
+    char member[PATH_MAX]; /* the latest */
+};
 
 /* Where a member goes: an open directory, and a name in it. The name is empty for the top itself.
  */
@@ -36,8 +58,8 @@ static int enter(struct extraction *extraction, struct location *location)
                                  : -ENOTDIR;
 }
 
-/* Makes the directories on the way, and follows no link. Closing the spot's directory is always
- * due. */
+/* Makes the directories on the way, and follows no link. The caller closes the location's
+ * directory, even after a failure. */
 static int find_location(struct extraction *extraction, const char *path, struct location *location)
 {
     *location = (struct location){fcntl(extraction->dir, F_DUPFD_CLOEXEC, 0), ""};
@@ -75,7 +97,7 @@ static int reserve(struct extraction *extraction, uint64_t *reserved, uint64_t n
     return error;
 }
 
-/* What a header says of the size may be false, so room is taken as the bytes come. */
+/* A header may lie about the size, so room is reserved as the bytes come. */
 static int fill(struct extraction *extraction, struct archive_entry *entry, int fd,
                 uint64_t *reserved)
 {
@@ -162,7 +184,7 @@ static int put(struct extraction *extraction, struct archive_entry *entry,
                : 0;
 }
 
-int extract_all(struct extraction *extraction)
+static int extract_all(struct extraction *extraction)
 {
     struct archive_entry *entry;
     int error = members_open(extraction->members);
@@ -182,21 +204,76 @@ int extract_all(struct extraction *extraction)
     return error == -ENOSPC || error == -EDQUOT ? ARCHIVES_TOO_LARGE : error;
 }
 
-void extraction_undo(const struct extraction *extraction)
+/* Removes the files' names among the copies. */
+static void extraction_undo(const struct extraction *extraction)
 {
     for (uint64_t number = 0; number < extraction->files; number++)
         (void)quota_remove(extraction->quota, key_of(extraction, number), NULL);
 }
 
-/* The tree is TREE/NAME, and TREE/.count says how much it had, in case a cleaner takes some. */
-
 #define COUNT ".count"
 
-enum { LOCK_PAUSE = 50 * MILLISECOND, COUNT_TEXT = 64, LONGEST_UNPACKING = 24 * 3600 };
+enum { LOCK_PAUSE = 50 * MILLISECOND, RATE_POLL = 10 * MILLISECOND, COUNT_TEXT = 64 };
+enum { LONGEST_UNPACKING = 24 * 3600 }; /* seconds, for which an unfinished tree is pinned */
+
+/* Shows other runs that this one is alive, and keeps the reading within the rate. */
+static bool note_progress(void *context, uint64_t read)
+{
+    const struct unpacking *unpacking = context;
+    const struct cache *cache = unpacking->plan->cache;
+    cache->run->helper_alive_at = shm_now(cache->shm);
+    while (unpacking->rate &&
+           (double)read > (double)unpacking->rate * seconds_since(unpacking->began) &&
+           !unpacking->is_stopped())
+        usleep(RATE_POLL);
+    unpacking->progress(unpacking->context, read);
+    return !unpacking->is_stopped();
+}
+
+/* The path is kept as it was given, since a link to an archive may have an ending that its target
+ * lacks. */
+int unpack_open(struct unpacking *unpacking, const char *path)
+{
+    struct cache *cache = unpacking->plan->cache;
+    struct attrs attrs;
+    unpacking->began = time_now();
+    unpacking->members = (struct members){&unpacking->file, note_progress, .context = unpacking};
+    cache->run->helper_alive_at = shm_now(cache->shm);
+    unpacking->quota = quota_new(cache, unpacking->plan->limits);
+    int error = unpacking->quota ? attrs_fresh(path, true, true, &attrs) : -ENOMEM;
+    char *real = error ? NULL : realpath(path, NULL);
+    if (!real)
+        return error ? error : -errno;
+    unpacking->file =
+        (struct found){absolute_path(path), real,        0,          attrs.id, attrs.size,
+                       attrs.mtime,         attrs.ctime, attrs.mode, 0};
+    return unpacking->file.path ? 0 : -ENOMEM;
+}
+
+void unpack_close(struct unpacking *unpacking)
+{
+    quota_free(unpacking->quota);
+    free(unpacking->file.path);
+    free(unpacking->file.real);
+}
+
+/* If another file with the same attributes could have taken the archive's place, no earlier tree
+ * can be used, so the salt is one that no other run has. */
+static uint64_t salt_for(const struct engine_plan *plan, const char *path)
+{
+    struct attrs attrs;
+    struct device_clocks clocks;
+    device_clocks_init(&clocks, plan->cache);
+    struct volume volume = volume_of(mounts_find(plan->mounts, path));
+    if (attrs_get(AT_FDCWD, path, 0, &attrs) == 0 &&
+        timestamps_show_changes(&clocks, volume, path, &attrs))
+        return 0;
+    return hash_mix(plan->cache->shm->token, plan->cache->run->started);
+}
 
 static uint64_t fingerprint_of(const struct unpacking *unpacking)
 {
-    const struct found *file = unpacking->members.file;
+    const struct found *file = &unpacking->file;
     const uint64_t words[] = {file->size,   (uint64_t)file->mtime.sec, file->mtime.nsec,
                               file->id.ino, (uint64_t)file->ctime.sec, file->ctime.nsec};
     uint64_t hash = hash_text(file->path, strlen(file->path)) ^ unpacking->salt;
@@ -205,12 +282,12 @@ static uint64_t fingerprint_of(const struct unpacking *unpacking)
     return hash;
 }
 
-/* Counts the files, lengthens their pins, and makes the directories read-only.
+/* Counts the files, extends their pins, and makes the directories read-only.
  * NOLINTNEXTLINE(misc-no-recursion): as deep as a path is long */
 static void seal(struct unpacking *unpacking, int parent, const char *name)
 {
     const struct timespec times[] = {{.tv_sec = unpacking->until}, {.tv_nsec = UTIME_OMIT}};
-    DIR *dir = open_dir(parent, name);
+    AUTO_CLOSEDIR DIR *dir = open_dir(parent, name);
     if (!dir)
         return;
     for (const struct dirent *entry; (entry = readdir(dir));) {
@@ -226,7 +303,6 @@ static void seal(struct unpacking *unpacking, int parent, const char *name)
         unpacking->bytes += S_ISREG(st.st_mode) ? (uint64_t)st.st_size : 0;
     }
     (void)fchmod(dirfd(dir), 0500);
-    closedir(dir);
 }
 
 static void count(struct unpacking *unpacking, int parent, const char *name,
@@ -247,20 +323,20 @@ static bool is_there(struct unpacking *unpacking, const char *path)
     return unpacking->was_there = strcmp(noted, found) == 0;
 }
 
-/* Returns the temp, locked, or a negative errno. Its last holder may rename or remove it. */
+/* Returns a locked descriptor of the temporary directory. The previous holder of the lock may have
+ * renamed or removed that, so it is checked afterwards. */
 static int lock_temp(const struct members *members, const char *temp)
 {
     for (;; usleep(LOCK_PAUSE)) {
         struct stat held, named;
         if (mkdir(temp, 0700) < 0 && errno != EEXIST)
             return -errno;
-        int fd = open(temp, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+        AUTO_CLOSE int fd = open(temp, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
         if (fd < 0 && errno != ENOENT)
             return -errno;
         if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0 && fstat(fd, &held) == 0 &&
             stat(temp, &named) == 0 && held.st_ino == named.st_ino)
-            return fd;
-        close_open(&fd);
+            return take_fd(&fd);
         if (!members->progress(members->context, 0))
             return -EINTR;
     }
@@ -280,8 +356,7 @@ static int publish(struct unpacking *unpacking, int fd, const char *temp, const 
 static int build(struct unpacking *unpacking, int fd, const char *temp, const char *path)
 {
     const char *name = basename(unpacking->tree);
-    struct extraction extraction = {&unpacking->members,       unpacking->cache,
-                                    unpacking->quota,          -1,
+    struct extraction extraction = {&unpacking->members, unpacking->quota, -1,
                                     fingerprint_of(unpacking), .until = unpacking->until};
     remove_tree(AT_FDCWD, path);
     remove_tree(fd, name);
@@ -306,12 +381,13 @@ static int build(struct unpacking *unpacking, int fd, const char *temp, const ch
 int unpack_tree(struct unpacking *unpacking)
 {
     char path[PATH_MAX], temp[PATH_MAX + 8];
-    const struct found *file = unpacking->members.file;
+    const struct found *file = &unpacking->file;
     const char *name = basename(file->path);
     int length = (int)(strlen(name) - archive_ending(name));
     if (*name == '.')
         length = (int)strlen(name = "archive");
-    int error = trees_path(unpacking->cache, fingerprint_of(unpacking), path);
+    unpacking->salt = salt_for(unpacking->plan, file->real);
+    int error = trees_path(unpacking->plan->cache, fingerprint_of(unpacking), path);
     if (error || snprintf(unpacking->tree, PATH_MAX, "%s/%.*s", path, length, name) >= PATH_MAX)
         return error ? error : -ENAMETOOLONG;
     if (is_there(unpacking, path))
@@ -321,11 +397,10 @@ int unpack_tree(struct unpacking *unpacking)
     if (unpacking->only_look)
         return 0;
     snprintf(temp, sizeof temp, "%s" TREE_DRAFT, path);
-    int fd = lock_temp(&unpacking->members, temp);
+    AUTO_CLOSE int fd = lock_temp(&unpacking->members, temp);
     if (fd < 0)
         return fd;
     if (is_there(unpacking, path) || (error = build(unpacking, fd, temp, path)))
         remove_tree(AT_FDCWD, temp);
-    close(fd);
     return error;
 }

@@ -1,16 +1,10 @@
-/* The write side of `hither run`, and what `recover` shares of it. */
+/* The --output side of `hither run`: its options, and the calls and messages around the job.
+ * `recover` shares the wait for the uploader. */
 #pragma once
 
 #include "cli/cache_context.h"
 #include "cli/launch.h"
-#include "writeback/uploader.h"
-
-struct output_flags {
-    char *place; /* NULL without --output */
-    struct string_list last;
-    uint64_t rate;
-    bool copy_in, prunes, replaces;
-};
+#include "writeback/writeback.h"
 
 /* Rows for a table of options, whose flags have a struct output_flags at `base`. */
 /* clang-format off */
@@ -31,30 +25,32 @@ struct output_flags {
      "ship output no faster than this"}
 /* clang-format on */
 
-/* What is wrong with them, or NULL. */
+/* What is wrong with this combination of flags, or NULL. */
 const char *output_misuse(const struct output_flags *flags);
 
 struct output {
     const struct settings *settings;
-    bool is_direct;      /* the job writes to the destination itself, and there is no spool */
-    bool is_job_scratch; /* the spool lies in scratch that the scheduler will delete */
+    bool is_direct; /* the job writes to the destination itself, and there is no spool */
+
     struct spool spool;
     struct uploader uploader;
     struct string_list command; /* with {output} replaced */
 };
 
 /* Makes the job's directory, and starts the uploader. `cache_context` is NULL if there is no cache.
- * False once it has said what is wrong. */
+ * Returns whether the job can start, and if not has said why. Call output_end in any case. */
 bool output_begin(const struct settings *settings, const struct output_flags *flags,
                   struct cache_context *cache_context, struct output *out);
 
-/* Called once the job has ended, or has failed to start. Returns whether all has arrived, and says
- * so. */
+/* Waits for the upload once the job has ended, or has failed to start. Returns whether all has
+ * arrived, and says so. */
 bool output_finish(struct output *output, const struct ending *ending);
 
+/* Frees what output_begin made. */
 void output_end(struct output *output);
 
-/* Waits for a uploader, with progress, and has it stop at a signal. Call interrupt_catch first. */
+/* Waits for an uploader, shows its progress, and has it stop at a signal. Call interrupt_catch
+ * first. */
 void output_await(struct uploader *uploader, bool quiet);
 
 /* Says so if killed runs have left output on this node. `cache` is a cache's directory, or NULL. */

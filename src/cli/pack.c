@@ -1,21 +1,20 @@
-/* hither pack: many small files as one. */
+/* hither pack: writes a directory of many small files as one zip. */
 #include "archive/pack.h"
 
 #include "archive/members.h"
-#include "cli/commands.h"
 #include "cli/interrupt.h"
 #include "settings/settings.h"
-#include "util/clock.h"
 #include "util/files.h"
 #include "util/json.h"
 #include "util/text.h"
 #include "util/units.h"
 #include "view/message.h"
 #include "view/staging.h"
-#include "writeback/upload.h"
+#include "writeback/spool.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -25,27 +24,29 @@ struct flags {
     bool force, json;
 };
 
-struct job {
-    char dir[PATH_MAX], place[PATH_MAX], archive[PATH_MAX], temp[PATH_MAX];
+struct pack {
+    char dir[PATH_MAX], parent[PATH_MAX], archive[PATH_MAX], temp[PATH_MAX];
     struct progress progress;
-    double began;
+    usec_t began;
 };
 
 static bool show_progress(void *context, uint64_t done, uint64_t all)
 {
-    struct job *job = context;
+    struct pack *pack = context;
     if (!all)
-        progress_show(&job->progress, "looking at files");
+        progress_show(&pack->progress, "looking at files");
     else if (done > all)
-        progress_show(&job->progress, "verifying: %s of %s", format_size(done - all).text,
+        progress_show(&pack->progress, "verifying: %s of %s", format_size(done - all).text,
                       format_size(all).text);
     else
-        staging_show_progress(&job->progress, done, all, (double)done / (clock_now() - job->began));
+        staging_show_progress(&pack->progress, done, all,
+                              (double)done / seconds_since(pack->began));
     return !interrupt_came();
 }
 
-/* `given` may be NULL, or a directory to put the archive in. */
-static int name_archive(struct job *job, const char *given)
+/* Names the archive and its temporary file. `given` is a file, a directory to put the archive in,
+ * or NULL. */
+static int name_archive(struct pack *pack, const char *given)
 {
     char path[2 * PATH_MAX], id[SPOOL_ID + 1];
     struct stat st;
@@ -53,73 +54,73 @@ static int name_archive(struct job *job, const char *given)
         snprintf(path, sizeof path, "%s", given);
     else
         snprintf(path, sizeof path, "%s%s.zip", given ? given : "",
-                 given ? strrchr(job->dir, '/') : job->dir);
+                 given ? strrchr(pack->dir, '/') : pack->dir);
     char *slash = strrchr(path, '/');
     const char *name = slash ? slash + 1 : path;
     if (slash)
         *slash = '\0';
-    if (!realpath(!slash ? "." : slash == path ? "/" : path, job->place))
+    if (!realpath(!slash ? "." : slash == path ? "/" : path, pack->parent))
         return -errno;
-    const char *above = job->place[1] ? job->place : "";
+    const char *above = pack->parent[1] ? pack->parent : "";
     spool_choose_id(id);
-    return snprintf(job->archive, PATH_MAX, "%s/%s", above, name) < PATH_MAX &&
-                   snprintf(job->temp, PATH_MAX, "%s/" TEMP_PREFIX "%s", above, id) < PATH_MAX
-               ? 0
-               : -ENAMETOOLONG;
+    int error = format_path(pack->archive, "%s/%s", above, name);
+    return error ? error : format_path(pack->temp, "%s/" TEMP_PREFIX "%s", above, id);
 }
 
-static int publish(const struct job *job, bool force)
+static int publish(const struct pack *pack, bool force)
 {
-    int error = rename_to(AT_FDCWD, job->temp, job->archive, force);
-    return error ? error : sync_dir(AT_FDCWD, job->place);
+    int error = rename_to(AT_FDCWD, pack->temp, pack->archive, force);
+    return error ? error : sync_dir(AT_FDCWD, pack->parent);
 }
 
-static void print_result(const struct job *job, const struct packing *packing, bool json,
+static void print_result(const struct pack *pack, const struct packing *packing, bool json,
                          bool quiet)
 {
-    double seconds = clock_now() - job->began;
+    double seconds = seconds_since(pack->began);
     if (json)
-        json_print(json_pack("{so so so so}", "archive", json_text(job->archive), "files",
+        json_print(json_pack("{so so so so}", "archive", json_text(pack->archive), "files",
                              json_count(packing->files), "bytes", json_count(packing->bytes),
                              "seconds", json_number(seconds)),
                    stdout);
     else if (!quiet)
         say("packed %s file%s (%s) into %s, and verified it, in %s.",
             format_count(packing->files).text, packing->files == 1 ? "" : "s",
-            format_size(packing->bytes).text, show(job->archive).text,
+            format_size(packing->bytes).text, show(pack->archive).text,
             format_seconds(seconds).text);
 }
 
 static int command_pack(struct settings *settings)
 {
     const struct flags *flags = settings->flags;
-    static struct job job;
+    static struct pack pack;
     char *const *words = settings->operands.items;
     struct stat st;
-    job = (struct job){.progress.quiet = settings->quiet, .began = clock_now()};
+    pack = (struct pack){.progress.quiet = settings->quiet, .began = time_now()};
     struct packing packing = {
-        job.dir, job.temp, job.archive, flags->rate, .progress = show_progress, .context = &job};
-    if (!realpath(words[0], job.dir)) {
-        say("cannot pack %s: %s", show(words[0]).text, strerror(errno));
+        pack.dir,        pack.temp, pack.archive, flags->rate, .progress = show_progress,
+        .context = &pack};
+    int error = realpath(words[0], pack.dir) ? 0 : -errno;
+    if (error) {
+        say("cannot pack %s: %s", show(words[0]).text, strerror(-error));
         return EXIT_FAILURE;
     }
-    int error = name_archive(&job, words[1]);
-    if (!error && !flags->force && lstat(job.archive, &st) == 0)
+    error = name_archive(&pack, words[1]);
+    if (!error && !flags->force && lstat(pack.archive, &st) == 0)
         error = -EEXIST;
     interrupt_catch();
-    if (!error && ((error = pack_dir(&packing)) || (error = publish(&job, flags->force))))
-        (void)unlink(job.temp);
-    progress_clear(&job.progress);
+    if (!error && ((error = pack_dir(&packing)) || (error = publish(&pack, flags->force))))
+        (void)unlink(pack.temp);
+    progress_clear(&pack.progress);
     interrupt_obey();
     if (error == -EEXIST)
-        say("%s exists; give --force to replace it.", show(job.archive).text);
+        say("%s exists; give --force to replace it.", show(pack.archive).text);
     else if (*packing.failed_path)
         say("cannot pack %s: %s", show(packing.failed_path).text, archives_error_text(error));
     else if (error)
-        say("cannot write %s: %s", show(*job.archive || !words[1] ? job.archive : words[1]).text,
+        say("cannot write %s: %s", show(*pack.archive || !words[1] ? pack.archive : words[1]).text,
             archives_error_text(error));
     else
-        print_result(&job, &packing, flags->json, settings->quiet);
+        print_result(&pack, &packing, flags->json, settings->quiet);
     return error ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 

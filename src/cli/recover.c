@@ -1,16 +1,15 @@
 /* hither recover: finishes the output that killed runs left on this node. */
-#include "cache/place.h"
-#include "cli/commands.h"
 #include "cli/interrupt.h"
 #include "cli/output.h"
 #include "util/json.h"
-#include "util/quote.h"
+#include "util/text.h"
 #include "util/units.h"
 #include "view/message.h"
 #include "view/upload.h"
 #include "writeback/spool.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -99,7 +98,8 @@ static void finish(struct recovery *recovery, struct spool *spool)
     uploader_free(&uploader);
 }
 
-/* What was named and is not there has been finished, for all we know. */
+/* A spool that the user named and that is not there has probably been finished. One that is still
+ * registered was lost. */
 static void note_absence(struct recovery *recovery, const char *path, bool is_registered)
 {
     if (is_registered)
@@ -140,21 +140,6 @@ static void recover(struct recovery *recovery, const char *path, bool is_registe
     spool_close(&spool);
 }
 
-static void find_all(const struct settings *settings, struct string_list *paths)
-{
-    const struct flags *flags = settings->flags;
-    struct string_list caches = {0};
-    char real[PATH_MAX];
-    if (settings->cache && realpath(settings->cache, real))
-        (void)string_list_add(&caches, real);
-    else if (!settings->cache)
-        place_list_defaults(&caches);
-    for (size_t i = 0; i < caches.count; i++)
-        spools_list(caches.items[i], !flags->list, paths);
-    string_list_clear(&caches);
-    spools_list_registered(settings->state, paths);
-}
-
 static json_t *mention_other_nodes(const struct settings *settings)
 {
     struct string_list nodes = {0};
@@ -181,7 +166,7 @@ static int command_recover(struct settings *settings)
     struct string_list found = {0}, registered = {0};
     const struct string_list *paths = settings->operands.count ? &settings->operands : &found;
     if (paths == &found)
-        find_all(settings, &found);
+        spools_list_all(settings->cache, settings->state, !flags->list, &found);
     spools_list_registered(settings->state, &registered);
     if (!paths->count && !settings->quiet)
         say("no output waits on this node.");

@@ -15,5 +15,5 @@ struct archive_request {
 /* Whether `path` is a file with an archive's name. */
 bool is_archive(const char *path);
 
-/* Returns the exit code. */
+/* Unpacks the archive in the cache, prints the result, and returns the exit code. */
 int stage_archive(struct cache_context *cache_context, const struct archive_request *request);

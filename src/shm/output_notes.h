@@ -1,5 +1,6 @@
-/* What the library notes in the spool of a job with --output (see writeback/spool.h). The notes are
- * files, so that `hither recover` has them too. */
+/* What the preloaded library notes in the spool of a job with --output (see writeback/spool.h). The
+ * notes are files, so that `hither recover` has them too. Any process of the job writes them,
+ * without a lock, and the uploader only reads them. */
 #pragma once
 
 #include <stdint.h>
@@ -10,7 +11,8 @@
 
 enum { SPOOL_ID = 12 };
 
-/* A table by inode number, modulo its size. It tells the order of files whose ctimes are equal. */
+/* An array of close_note, indexed by inode number modulo its size. It gives the order of files
+ * whose ctimes are equal. */
 #define CLOSES_FILE "closes"
 enum { CLOSE_NOTES = 1 << 18 };
 
@@ -38,6 +40,7 @@ struct launcher {
     enum launcher_kind kind;
 };
 
+/* The launcher whose name is the `length` bytes at `name`, or NULL. */
 static inline const struct launcher *launcher_named(const char *name, size_t length)
 {
     static const struct launcher launchers[] = {

@@ -6,6 +6,7 @@
 #include "util/units.h"
 #include "view/message.h"
 
+#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -55,6 +56,12 @@ const char *upload_error_text(int error)
     default:
         return archives_error_text(error);
     }
+}
+
+void upload_say_copying(const struct spool *spool, uint64_t files, uint64_t bytes)
+{
+    say("copying in %s from %s.", amount_of(files, bytes).text,
+        show(spool->config.destination).text);
 }
 
 void upload_say_room(const struct spool *spool, uint64_t room, bool is_job_scratch)
@@ -205,9 +212,9 @@ void upload_say_overruled(const struct spool *spool, const struct upload_status 
     say_conflicts(spool, status, true);
 }
 
-/* --force removes no directory and nothing in one, so the user has to move such a thing away. The
- * destination itself must be there afterwards, and cannot be moved if the job's directory is in it.
- */
+/* --force removes neither a directory nor the old files in one, so the user has to move those away.
+ * The destination itself must exist afterwards, and cannot be moved if the job's directory is in
+ * it. */
 static void say_how_to_move(const struct spool *spool, const char *path)
 {
     struct full_path full = at_destination(spool, path);
@@ -261,7 +268,7 @@ static void say_choices(const struct spool *spool, const struct upload_status *s
     say("to drop what waits, run: hither recover --discard %s", path.text);
 }
 
-/* This is said whatever else is wrong, since --force passes over it. */
+/* This is said whatever else is wrong, since --force would ignore it. */
 static void say_elsewhere(const struct spool *spool, const struct upload_status *status)
 {
     say("the job ran %s, so other nodes may have written to %s. That has not arrived; copy it into "

@@ -7,31 +7,35 @@
 
 #include <jansson.h>
 
-/* Before the job starts. */
+/* Before the job starts: why it gets no local directory, what is copied in, where its output waits,
+ * and that the destination is not empty. */
+void upload_say_multinode(const struct spool_config *config, const char *reason, bool is_direct);
+void upload_say_copying(const struct spool *spool, uint64_t files, uint64_t bytes);
 void upload_say_room(const struct spool *spool, uint64_t room, bool is_job_scratch);
 void upload_say_in_use(const struct spool_config *config);
-void upload_say_multinode(const struct spool_config *config, const char *reason, bool is_direct);
 
-/* While it runs. */
+/* Warns of the status's error while the job runs. */
 void upload_say_trouble(const struct upload_status *status);
 
+/* Shows what is left after the job's end. `rate` is in bytes a second. */
 void upload_show_progress(struct progress *progress, const struct upload_status *status,
                           double rate);
 
-/* `waited` is the seconds since the job ended. */
+/* Says what has arrived. `waited` is the seconds since the job ended, or 0. */
 void upload_say_arrived(const struct spool *spool, const struct upload_status *status,
                         double waited);
 
-/* A stale journal or chunk can spoil a result, so this is said even with --quiet. */
+/* Says that the destination keeps files that the job removed. A stale journal or chunk can spoil a
+ * result, so this is said even with --quiet. */
 void upload_say_kept(const struct spool *spool, const struct upload_status *status);
 
-/* Says why not all has, where the rest is, and how to finish the work. */
+/* Says why not all has arrived, where the rest is, and how to finish the work. */
 void upload_say_undelivered(const struct spool *spool, const struct upload_status *status);
 
-/* Names the conflicts that `recover --force` has decided for the job. */
+/* Names the conflicts that `recover --force` has decided in the job's favour. */
 void upload_say_overruled(const struct spool *spool, const struct upload_status *status);
 
-/* The words for an error in a status, or of spool_open. */
+/* The words for any error of writeback/. */
 const char *upload_error_text(int error);
 
 /* One spool, as `recover` lists it. `state` is a word such as "waiting". */

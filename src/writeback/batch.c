@@ -1,20 +1,31 @@
+/* Puts the pending entries in order, chooses a batch from them, and takes in its results. */
 #include "writeback/batch.h"
-#include "shm/shm.h"
-#include "util/clock.h"
-#include "util/files.h"
+
+#include "sys/numbers.h"
+#include "util/cleanup.h"
 #include "writeback/conflicts.h"
 #include "writeback/destination.h"
 #include "writeback/entries.h"
 #include "writeback/send.h"
+
 #include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-enum { TINY = 64 }; /* bytes: room for "ok" or a date */
+enum {
+    TINY = 64, /* bytes: room for "ok" or a date */
+    MAX_FILES = 4096,
+    MAX_ITEMS = 4 * MAX_FILES, /* more than the deepest path needs */
+    MAX_BYTES = 1024 * MIB,
+    MAX_SECONDS = 5, /* that a batch may take under --bwlimit */
+    MAX_LARGE = 8,
+    COOLDOWN_FACTOR = 10, /* a file that is rewritten all the time takes a tenth of the link */
+    MAX_DOUBLINGS = 5,    /* of the pause after a failure */
+    CTIME_TICK = 20 * MILLISECOND, /* after this, a change moves a ctime that has fractions */
+};
 
 static bool is_empty(const struct spool_entry *entry)
 {
@@ -36,8 +47,8 @@ static int by_change(const void *left, const void *right)
     return a->ino != b->ino ? (a->ino < b->ino ? -1 : 1) : strcmp(a->path, b->path);
 }
 
-/* Sets `earliest[i]` to the first birth among the closed files with content from `i` on. Only those
- * that were begun before some empty file ahead of them matter, and only they are looked at. */
+/* Sets `earliest[i]` to the first birth time among the closed, non-empty files from `i` on. Only
+ * files that were begun before some empty file ahead of them matter, so only those are opened. */
 static void find_earliest(const struct batch *batch, struct spool_entry **list, size_t count,
                           int64_t *earliest)
 {
@@ -56,14 +67,14 @@ static void find_earliest(const struct batch *batch, struct spool_entry **list, 
 }
 
 /* Moves each empty file to just after the last file that was begun before it. */
-static bool postpone_markers(const struct batch *batch, struct spool_entry **list, size_t count)
+static int postpone_markers(const struct batch *batch, struct spool_entry **list, size_t count)
 {
-    int64_t *earliest = calloc(count + 1, sizeof *earliest);
-    struct spool_entry **markers = calloc(count + 1, sizeof(struct spool_entry *));
-    bool fine = earliest && markers;
-    if (fine)
-        find_earliest(batch, list, count, earliest);
-    for (size_t i = 0, placed = 0, first = 0, end = 0; fine && i < count; i++) {
+    AUTO_FREE int64_t *earliest = calloc(count + 1, sizeof *earliest);
+    AUTO_FREE struct spool_entry **markers = calloc(count + 1, sizeof(struct spool_entry *));
+    if (!earliest || !markers)
+        return -ENOMEM;
+    find_earliest(batch, list, count, earliest);
+    for (size_t i = 0, placed = 0, first = 0, end = 0; i < count; i++) {
         if (is_empty(list[i]))
             markers[end++] = list[i];
         else
@@ -71,13 +82,11 @@ static bool postpone_markers(const struct batch *batch, struct spool_entry **lis
         while (first < end && markers[first]->changed < earliest[i + 1])
             list[placed++] = markers[first++];
     }
-    free(earliest);
-    free(markers);
-    return fine;
+    return 0;
 }
 
-/* Files are of a kind if their names differ only in numbers, and they are all empty, all tiny or
- * all larger. */
+/* Files have the same pattern if their names differ only in numbers, and they are all empty, all
+ * tiny or all larger. */
 static uint32_t pattern_of(const struct spool_entry *entry)
 {
     uint64_t hash = hash_mix(entry->local.mode & S_IFMT, entry->size > TINY ? 2 : entry->size > 0);
@@ -87,10 +96,10 @@ static uint32_t pattern_of(const struct spool_entry *entry)
     return (uint32_t)hash;
 }
 
-static bool has_pattern(const struct patterns *patterns, uint32_t kind)
+static bool has_pattern(const struct patterns *patterns, uint32_t pattern)
 {
     for (size_t i = 0; i < patterns->count; i++)
-        if (patterns->hashes[i] == kind)
+        if (patterns->hashes[i] == pattern)
             return true;
     return false;
 }
@@ -98,21 +107,21 @@ static bool has_pattern(const struct patterns *patterns, uint32_t kind)
 static void note_pattern(const struct spool_entry *entry)
 {
     struct patterns *patterns = &entry->parent->patterns;
-    uint32_t kind = pattern_of(entry);
-    if (patterns->count <= MAX_PATTERNS && !has_pattern(patterns, kind) &&
+    uint32_t pattern = pattern_of(entry);
+    if (patterns->count <= MAX_PATTERNS && !has_pattern(patterns, pattern) &&
         patterns->count++ < MAX_PATTERNS)
-        patterns->hashes[patterns->count - 1] = kind;
+        patterns->hashes[patterns->count - 1] = pattern;
 }
 
-/* A close changes no attribute, so the notes are read anew each time. False if memory runs out. */
-static bool read_closes(const struct spool *spool, struct spool_entry **list, size_t count)
+/* A close changes no attribute that a scan would see, so the notes are read anew each time. */
+static int read_closes(const struct spool *spool, struct spool_entry **list, size_t count)
 {
     enum { PER_PAGE = 256, PAGES = CLOSE_NOTES / PER_PAGE };
     bool was_read[PAGES] = {0};
-    struct close_note *notes = calloc(CLOSE_NOTES, sizeof *notes);
+    AUTO_FREE struct close_note *notes = calloc(CLOSE_NOTES, sizeof *notes);
     if (!notes)
-        return false;
-    int fd = openat(spool->fd, CLOSES_FILE, O_RDONLY | O_CLOEXEC);
+        return -ENOMEM;
+    AUTO_CLOSE int fd = openat(spool->fd, CLOSES_FILE, O_RDONLY | O_CLOEXEC);
     for (size_t i = 0; fd >= 0 && i < count; i++) {
         size_t slot = list[i]->ino % CLOSE_NOTES, page = slot / PER_PAGE;
         if (!was_read[page])
@@ -122,32 +131,38 @@ static bool read_closes(const struct spool *spool, struct spool_entry **list, si
         if (notes[slot].ino == list[i]->ino)
             list[i]->closed = notes[slot].time;
     }
-    close_open(&fd);
-    free(notes);
-    return true;
+    return 0;
 }
 
-bool sort_pending(const struct batch *batch, struct spool_entry ***list, size_t *count)
+/* Fills `list` with the pending files, links and empty directories, in the order of batch.h. */
+static int sort_pending(const struct batch *batch, struct spool_entry **list, size_t *count)
 {
     const struct entries *entries = &batch->upload->entries;
-    *count = 0;
-    if (!(*list = calloc(entries->count, sizeof(struct spool_entry *))))
-        return false;
     for (size_t i = 0; i < entries->count; i++) {
         struct spool_entry *entry = entries->list[i];
         entry->patterns.count = 0;
         if (entry_is_pending(entry) && (!entry->is_last || batch->takes_last) &&
             !(S_ISDIR(entry->local.mode) && entry->children)) {
-            (*list)[(*count)++] = entry;
+            list[(*count)++] = entry;
             note_pattern(entry);
         }
     }
-    if (*count > 1 && !read_closes(batch->upload->spool, *list, *count))
-        return false;
-    qsort(*list, *count, sizeof(struct spool_entry *), by_change);
-    return postpone_markers(batch, *list, *count);
+    int error = *count > 1 ? read_closes(batch->upload->spool, list, *count) : 0;
+    if (error)
+        return error;
+    qsort(list, *count, sizeof(struct spool_entry *), by_change);
+    return postpone_markers(batch, list, *count);
 }
 
+/* The group that is being filled; see batch.h. */
+struct group {
+    bool is_unordered; /* even within a directory, so it may hold only one pattern */
+    uint32_t pattern;  /* of its latest file */
+    uint32_t number;
+    const struct spool_entry *widest; /* its directory with the most patterns */
+};
+
+/* Whether `dir` lies at the depth of `other`, and has all of its patterns. */
 static bool includes(const struct spool_entry *dir, const struct spool_entry *other)
 {
     if (dir->depth != other->depth || dir->patterns.count > MAX_PATTERNS ||
@@ -159,42 +174,28 @@ static bool includes(const struct spool_entry *dir, const struct spool_entry *ot
     return true;
 }
 
-void group_add(struct group *group, const struct spool_entry *entry)
+/* Takes the next entry of the order into the group, or else starts a new group with it. */
+static void group_add(struct group *group, const struct spool_entry *entry)
 {
-    uint32_t kind = pattern_of(entry);
-    bool may_join = group->widest && (!group->is_unordered || kind == group->kind);
-    group->kind = kind;
+    uint32_t pattern = pattern_of(entry);
+    bool may_join = group->widest && (!group->is_unordered || pattern == group->pattern);
+    group->pattern = pattern;
     if (may_join && includes(group->widest, entry->parent))
         return;
     group->number += !may_join || !includes(entry->parent, group->widest);
     group->widest = entry->parent;
 }
 
-/* Choosing a batch, and taking in how it went. transfer.c does the work between. */
-
-enum {
-    MAX_FILES = 4096,
-    MAX_ITEMS = 4 * MAX_FILES, /* more than the deepest path needs */
-    MAX_BYTES = 1024 * MIB,
-    MAX_SECONDS = 5, /* at a given rate */
-    MAX_LARGE = 8,
-    REST_FACTOR = 10, /* a file that is rewritten all the time takes a tenth of the link */
-    MAX_DOUBLINGS = 5,
-};
-
-/* Seconds after which a change is sure to move a ctime that has fractions. */
-static const double tick = 0.02;
-
 struct choice {
     struct batch *batch;
-    double now;
+    usec_t now;
     uint64_t files, bytes, large, max_bytes;
-    uint32_t position; /* the last in the order that has been given out */
+    uint32_t position; /* the last that has been given out */
     struct group group;
     bool is_ahead; /* something earlier will not appear in this batch, so nothing further may */
 };
 
-/* Directories that the destination lacks come first.
+/* Adds an entry to the batch, after those of its parents that the destination lacks.
  * NOLINTNEXTLINE(misc-no-recursion): as deep as a path is long */
 static struct item *add_item(struct batch *batch, struct spool_entry *entry)
 {
@@ -210,17 +211,17 @@ static struct item *add_item(struct batch *batch, struct spool_entry *entry)
 static void assign_slot(struct choice *choice, struct spool_entry *entry)
 {
     group_add(&choice->group, entry);
-    struct slot place = {++choice->position, choice->group.number};
+    struct slot slot = {++choice->position, choice->group.number};
     for (struct item *item = add_item(choice->batch, entry); item;
          item = item->entry->parent->item) {
         if (!item->slots++)
-            item->first = place;
-        item->last = place;
+            item->first = slot;
+        item->last = slot;
     }
 }
 
-/* Nothing goes that has just failed or is in conflict, or whose name is still that of another kind
- * of thing there; nor into a directory of which that is so. */
+/* An entry is blocked if it has just failed, is in conflict, or still has another type at the
+ * destination, or if that is so of a directory above it. */
 static bool is_unblocked(const struct choice *choice, const struct spool_entry *entry)
 {
     for (const struct spool_entry *above = entry; above->parent; above = above->parent)
@@ -230,27 +231,28 @@ static bool is_unblocked(const struct choice *choice, const struct spool_entry *
     return true;
 }
 
-/* What was changed before a entry has surely been seen only by a later scan than the one that saw
- * the entry, since a scan takes time. */
+/* A scan takes time, so it may see an entry and miss an earlier change elsewhere. An entry is
+ * therefore due only after one more scan. */
 static bool is_due(const struct choice *choice, const struct spool_entry *entry)
 {
     const struct entries *entries = &choice->batch->upload->entries;
-    bool rests =
-        choice->now < entry->sent_at + entry->rest && entries->vanished_at < entry->sent_at;
+    bool is_cooling =
+        choice->now < entry->sent_at + entry->cooldown && entries->vanished_at < entry->sent_at;
     return choice->batch->is_final ||
-           (!rests && entry->settled_at <= choice->now && entry->changed_in < entries->scans);
+           (!is_cooling && entry->settled_at <= choice->now && entry->changed_in < entries->scans);
 }
 
-/* A file that a due one waits for goes along, even if it has not settled, once its name has been
- * judged and its next change is sure to show. */
+/* A file that comes before a due one goes with it even if it has not settled, provided that its
+ * name has been checked for conflicts and its next change is sure to move its ctime. */
 static bool may_go_along(const struct choice *choice, const struct spool_entry *entry)
 {
-    double age = clock_seconds(CLOCK_REALTIME) - (double)entry->changed / 1e9;
+    int64_t age = (int64_t)clock_read(CLOCK_REALTIME) - entry->changed / 1000;
     return choice->batch->is_final || entry->settled_at <= choice->now ||
-           (entry->changed % 1000000000 && age > tick &&
+           (entry->changed % 1000000000 && age > CTIME_TICK &&
             entry->appeared_in < choice->batch->upload->entries.scans);
 }
 
+/* This and the next return whether the batch has room for more. */
 static bool take_small(struct choice *choice, struct spool_entry *entry)
 {
     if (choice->files >= MAX_FILES || choice->bytes >= choice->max_bytes)
@@ -261,8 +263,9 @@ static bool take_small(struct choice *choice, struct spool_entry *entry)
     return true;
 }
 
-/* Large files are uploaded side by side, each as soon as there is room, and then wait their turn.
- * A new directory is made first, since a file that takes several batches cannot lie in a temp. */
+/* Large files are sent side by side, each as soon as there is room, and then wait for their turn. A
+ * new parent is made first, since a file that takes several batches cannot lie in a temporary
+ * directory. */
 static bool take_large(struct choice *choice, struct spool_entry *entry)
 {
     bool is_done = entry->sender && entry->sender->is_done;
@@ -276,8 +279,8 @@ static bool take_large(struct choice *choice, struct spool_entry *entry)
     return ++choice->large < MAX_LARGE;
 }
 
-/* A file that is open for writing was not closed ahead of anything, and is passed over. Where that
- * cannot be told, all waits for the end of the job. Returns whether to go on. */
+/* Returns whether to go on to the next entry. A file that is open for writing was not closed before
+ * any other, so it is skipped. If that cannot be told, all waits for the end of the job. */
 static bool consider(struct choice *choice, struct spool_entry *entry)
 {
     struct batch *batch = choice->batch;
@@ -298,7 +301,7 @@ static bool consider(struct choice *choice, struct spool_entry *entry)
            (is_large ? take_large : take_small)(choice, entry);
 }
 
-/* These hold only files that are open or go last. */
+/* Adds the pending directories that no file brings along, because theirs are open or go last. */
 static void take_dirs(const struct choice *choice)
 {
     struct batch *batch = choice->batch;
@@ -327,13 +330,12 @@ void batch_abandon(struct upload *upload)
             abandon(upload, upload->entries.list[i]);
 }
 
-/* False if memory runs out. */
-static bool choose(struct batch *batch)
+static int choose(struct batch *batch)
 {
     struct upload *upload = batch->upload;
     const struct entries *entries = &upload->entries;
-    uint64_t rate = min_u64(upload->limiter.rate, MAX_BYTES);
-    struct choice choice = {batch, clock_now(),
+    uint64_t rate = min_u64(upload->spool->config.rate, MAX_BYTES);
+    struct choice choice = {batch, time_now(),
                             .group.is_unordered = upload->spool->config.lacks_rename,
                             .max_bytes = rate ? min_u64(rate * MAX_SECONDS, MAX_BYTES) : MAX_BYTES};
     for (size_t i = 1; i < entries->count; i++) {
@@ -342,17 +344,18 @@ static bool choose(struct batch *batch)
                               !is_large_file(upload, entry)))
             abandon(upload, entry);
     }
-    struct spool_entry **sequence;
-    size_t count;
-    bool fine = sort_pending(batch, &sequence, &count);
+    AUTO_FREE struct spool_entry **sequence = calloc(entries->count, sizeof(struct spool_entry *));
+    size_t count = 0;
+    int error = sequence ? sort_pending(batch, sequence, &count) : -ENOMEM;
+    if (error)
+        return error;
     while (count && !is_due(&choice, sequence[count - 1]))
         count--;
-    for (size_t i = 0; fine && i < count && consider(&choice, sequence[i]);)
+    for (size_t i = 0; i < count && consider(&choice, sequence[i]);)
         i++;
-    free(sequence);
-    if (fine && !batch->count && !batch->is_held_up)
+    if (!batch->count && !batch->is_held_up)
         take_dirs(&choice);
-    return fine;
+    return 0;
 }
 
 static void take_arrival(struct batch *batch, const struct item *item)
@@ -369,8 +372,8 @@ static void take_arrival(struct batch *batch, const struct item *item)
     entry->parent->is_exclusive &= !item->was_there;
     entry->verdict = VERDICT_NONE;
     entry->failures = 0;
-    entry->sent_at = clock_now();
-    entry->rest = REST_FACTOR * item->took;
+    entry->sent_at = time_now();
+    entry->cooldown = COOLDOWN_FACTOR * item->took;
     journal_sent(batch->upload->journal, entry);
     batch->arrivals++;
 }
@@ -390,8 +393,9 @@ static void take_failure(struct batch *batch, const struct item *item)
                                    item->fault_is_local ? spool->local : spool->config.destination,
                                    entry->path);
     bool needs_change = item->error == UPLOAD_NAMES_LOCAL;
-    entry->retry_at =
-        batch->is_final || needs_change ? INFINITY : clock_now() + (1U << entry->failures);
+    entry->retry_at = batch->is_final || needs_change
+                          ? FOREVER
+                          : time_now() + ((usec_t)SECOND << entry->failures);
     if (needs_change)
         entry->failures = 0;
     else if (item->error < 0 && entry->failures < MAX_DOUBLINGS)
@@ -408,7 +412,7 @@ bool batch_run(struct batch *batch)
     batch->is_held_up = batch->has_conflict;
     if (batch->has_conflict)
         return false;
-    if (!(batch->items = calloc(MAX_ITEMS, sizeof *batch->items)) || !choose(batch))
+    if (!(batch->items = calloc(MAX_ITEMS, sizeof *batch->items)) || choose(batch) < 0)
         batch->error = upload_fail(batch->upload, -ENOMEM, batch->upload->spool->local, "");
     int error = batch->count ? destination_open(batch->upload) : 0;
     if (batch->count && !error)

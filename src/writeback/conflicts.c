@@ -1,10 +1,14 @@
 #include "writeback/conflicts.h"
-#include "shm/shm.h"
+
+#include "sys/numbers.h"
+#include "util/cleanup.h"
 #include "util/files.h"
 #include "util/text.h"
+#include "writeback/destination.h"
 #include "writeback/entries.h"
 #include "writeback/relocate.h"
 #include "writeback/upload.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -13,26 +17,24 @@
 #include <string.h>
 #include <unistd.h>
 
-/* What the search for arrays may cost every job that finds its destination in use. */
+/* Bounds on the search for arrays, which every job pays whose destination is not empty. */
 enum { MAX_DIRS = 16, MAX_ENTRIES = 512 };
 
-/* The next name that is not a temporary one. At the end errno is 0 unless the listing failed. */
-static const struct dirent *next_entry(DIR *dir)
+/* As dir_next, but without temporary names. */
+static int next_final_name(DIR *dir, const struct dirent **out)
 {
-    const struct dirent *dirent;
+    int result;
     do
-        errno = 0, dirent = readdir(dir);
-    while (dirent && (is_dot_or_dots(dirent->d_name) || starts_with(dirent->d_name, TEMP_PREFIX)));
-    return dirent;
+        result = dir_next(dir, out);
+    while (result > 0 && starts_with((*out)->d_name, TEMP_PREFIX));
+    return result;
 }
 
 bool dir_is_empty(int parent, const char *name)
 {
-    DIR *dir = open_dir(parent, name);
-    bool is_empty = dir && !next_entry(dir) && !errno;
-    if (dir)
-        closedir(dir);
-    return is_empty;
+    const struct dirent *dirent;
+    AUTO_CLOSEDIR DIR *dir = open_dir(parent, name);
+    return dir && next_final_name(dir, &dirent) == 0;
 }
 
 /* Zarr 3 gives groups and arrays the same file, and only an array has a grid. */
@@ -41,15 +43,14 @@ static bool describes_array(int dir, const char *path)
     char text[64 * KIB];
     if (strcmp(basename(path), "zarr.json") != 0)
         return strcmp(basename(path), ".zarray") == 0;
-    int fd = openat(dir, path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    AUTO_CLOSE int fd = openat(dir, path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     ssize_t got = fd < 0 ? -1 : read_fully(fd, text, sizeof text);
-    close_open(&fd);
     static const char key[] = "\"chunk_grid\"";
     return got == sizeof text || (got > 0 && memmem(text, (size_t)got, key, sizeof key - 1));
 }
 
-/* Tells a local directory from a later one of its name, which may well get the same inode number:
- * the handle holds a generation too. 0 if there is none. */
+/* Tells a local directory from a later one of the same name. That may well get the same inode
+ * number, but its file handle also holds a generation. Returns 0 if there is no such directory. */
 static uint64_t identity_of(int parent, const char *path)
 {
     struct {
@@ -68,7 +69,7 @@ static uint64_t identity_of(int parent, const char *path)
 static int add_placeholder(struct spool *spool, const char *path)
 {
     char local[PATH_MAX];
-    if (snprintf(local, sizeof local, "%s/%s", spool->local, path) >= PATH_MAX)
+    if (format_path(local, "%s/%s", spool->local, path) < 0)
         return -ENAMETOOLONG;
     int error = make_shared_dirs(local);
     if (!error && !string_list_addf(&spool->config.placeholders, "%" PRIx64 " %s",
@@ -77,32 +78,31 @@ static int add_placeholder(struct spool *spool, const char *path)
     return error;
 }
 
-/* Adds the directories in `path` to the queue, unless it is an array. Returns whether it is. */
+/* Returns whether `path` is an array. If not, it adds the directories in it to the queue. */
 static bool search_dir(struct spool_config *config, int top, const char *path,
                        struct string_list *queue)
 {
     struct string_list below = {0};
     bool is_array = false, is_whole = true;
-    DIR *dir = open_dir(top, *path ? path : ".");
-    const struct dirent *dirent = NULL;
+    AUTO_CLOSEDIR DIR *dir = open_dir(top, *path ? path : ".");
+    int result = -ENOENT;
     for (size_t seen = 0; dir && !is_array && seen < MAX_ENTRIES; seen++) {
-        if (!(dirent = next_entry(dir)))
+        const struct dirent *dirent;
+        if ((result = next_final_name(dir, &dirent)) <= 0)
             break;
         is_array = describes_array(dirfd(dir), dirent->d_name);
         if (dirent->d_type == DT_DIR)
             is_whole &= string_list_addf(&below, "%s%s%s", path, *path ? "/" : "", dirent->d_name);
         is_whole &= dirent->d_type != DT_UNKNOWN && dirent->d_type != DT_LNK;
     }
-    is_whole &= dir && !dirent && !errno;
-    if (dirent && !is_array) /* the listing was too long */
+    is_whole &= result == 0;
+    if (result > 0 && !is_array) /* the listing was too long, so ask for the two names */
         is_array = faccessat(dirfd(dir), ".zarray", F_OK, 0) == 0 ||
                    describes_array(dirfd(dir), "zarr.json");
     for (size_t i = 0; !is_array && i < below.count; i++)
         is_whole &= queue->count < MAX_DIRS && string_list_add(queue, below.items[i]);
     config->may_hide_arrays |= !is_array && !is_whole;
     string_list_clear(&below);
-    if (dir)
-        closedir(dir);
     return is_array;
 }
 
@@ -110,7 +110,7 @@ int placeholders_create(struct spool *spool)
 {
     struct spool_config *config = &spool->config;
     struct string_list queue = {0};
-    int top = open(config->destination, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    AUTO_CLOSE int top = open(config->destination, O_PATH | O_DIRECTORY | O_CLOEXEC);
     int error = top < 0                       ? -errno
                 : string_list_add(&queue, "") ? add_placeholder(spool, "")
                                               : -ENOMEM;
@@ -118,7 +118,7 @@ int placeholders_create(struct spool *spool)
         if (search_dir(config, top, queue.items[i], &queue) && i > 0)
             error = add_placeholder(spool, queue.items[i]);
     string_list_clear(&queue);
-    close_open(&top);
+
     return error;
 }
 
@@ -130,30 +130,29 @@ static int find_stale(const struct upload *upload, char path[static PATH_MAX])
     size_t length = strlen(path);
     struct stat st;
     int fd = openat(upload->dest, length ? path : ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    DIR *dir = fd < 0 ? NULL : fdopendir(fd);
+    AUTO_CLOSEDIR DIR *dir = fd < 0 ? NULL : fdopendir(fd);
     if (!dir) {
-        int error = errno;
+        int error = -errno;
         close_open(&fd);
-        return error == ENOENT || error == ENOTDIR ? 0 : -error;
+        return error == -ENOENT || error == -ENOTDIR ? 0 : error;
     }
-    int found = 0;
-    const struct dirent *dirent;
-    while (!found && (dirent = next_entry(dir))) {
+    int result;
+    for (const struct dirent *dirent; (result = next_final_name(dir, &dirent)) > 0;) {
         snprintf(path + length, PATH_MAX - length, "%s%s", length ? "/" : "", dirent->d_name);
         const struct spool_entry *entry = entries_find(&upload->entries, path);
         if (dirent->d_type == DT_DIR ||
             (dirent->d_type == DT_UNKNOWN &&
              fstatat(fd, dirent->d_name, &st, AT_SYMLINK_NOFOLLOW) == 0 && S_ISDIR(st.st_mode)))
-            found = strlen(path) < PATH_MAX - 1 ? find_stale(upload, path) : -ENAMETOOLONG;
+            result = strlen(path) < PATH_MAX - 1 ? find_stale(upload, path) : -ENAMETOOLONG;
         else
-            found = !entry || !(entry->local.mode || entry->is_ours || entry->attempted);
+            result = !entry || !(entry->local.mode || entry->is_ours || entry->attempted);
+        if (result)
+            break;
     }
-    found = found ? found : -errno;
-    closedir(dir);
-    return found;
+    return result;
 }
 
-/* A directory that has been found free of old files is not searched again. */
+/* A directory that has been found free of stale files is not searched again. */
 static int check_dir(struct upload *upload, const char *path)
 {
     char stale[PATH_MAX];
@@ -183,8 +182,10 @@ static bool has_placeholder(const struct spool_config *config, const char *path)
     return false;
 }
 
-/* A job that removes its whole directory for good is cleaning up, and has nothing to mix. */
-int find_stale_files(struct upload *upload)
+/* Sets `stale` in the status, and records its error. The search for arrays at the start is bounded,
+ * and misses chunks that lack their metadata, so an array that it may have missed counts as written
+ * anew. A job that removes its whole directory for good is only cleaning up. */
+static int find_stale_files(struct upload *upload)
 {
     const struct spool_config *config = &upload->spool->config;
     const struct entries *entries = &upload->entries;
@@ -210,7 +211,7 @@ int find_stale_files(struct upload *upload)
 
 enum {
     PIECE = 128 * KIB,
-    MAX_RELOCATED = 64 * MIB, /* a larger file is not read just to learn its size on arrival */
+    MAX_RELOCATED = 64 * MIB, /* a larger file is not read just to learn its relocated size */
 };
 
 static bool same_target(const struct upload *upload, const char *path)
@@ -220,47 +221,45 @@ static bool same_target(const struct upload *upload, const char *path)
            readlinkat(upload->dest, path, there, PATH_MAX - 1) > 0 && strcmp(here, there) == 0;
 }
 
-/* These two return 1 or 0, or a negative errno if there is no telling. */
+/* This and the next return 1 or 0, or a negative errno if there is no telling. */
 static int same_bytes(const struct upload *upload, int here, int there)
 {
-    char *ours = malloc((size_t)2 * PIECE);
-    int answer = ours ? 1 : -ENOMEM;
-    for (ssize_t got = PIECE; answer == 1 && got == PIECE;) {
+    AUTO_FREE char *ours = malloc((size_t)2 * PIECE);
+    if (!ours)
+        return -ENOMEM;
+    for (ssize_t got = PIECE; got == PIECE;) {
         ssize_t theirs = read_fully(there, ours + PIECE, PIECE);
-        if (theirs < 0 || (got = read_fully(here, ours, PIECE)) < 0)
-            answer = -errno;
-        else if (upload_is_stopped(upload))
-            answer = UPLOAD_STOPPED;
-        else
-            answer = got == theirs && memcmp(ours, ours + PIECE, (size_t)got) == 0;
+        got = theirs < 0 ? theirs : read_fully(here, ours, PIECE);
+        if (got < 0)
+            return (int)got;
+        if (upload_is_stopped(upload))
+            return UPLOAD_STOPPED;
+        if (got != theirs || memcmp(ours, ours + PIECE, (size_t)got) != 0)
+            return 0;
     }
-    free(ours);
-    return answer;
+    return 1;
 }
 
 static int same_content(const struct upload *upload, const struct spool_entry *entry,
                         const struct attrs *attrs)
 {
-    const int flags = O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC;
     struct stat st;
     if ((entry->local.mode & S_IFMT) != (attrs->mode & S_IFMT))
         return 0;
     if (S_ISLNK(attrs->mode))
         return same_target(upload, entry->path);
-    int here = openat(upload->local, entry->path, flags), there = -1;
+    AUTO_CLOSE int here = file_open(upload->local, entry->path);
     if (here >= 0 && entry->size <= MAX_RELOCATED && names_local_dir(upload->spool, here)) {
         int copy = relocate_text(upload->spool, here);
         close(here);
         here = copy;
     }
-    int answer = here >= 0 && fstat(here, &st) == 0 && (uint64_t)st.st_size == attrs->size;
-    if (answer && (there = openat(upload->dest, entry->path, flags)) < 0)
-        answer = errno == EACCES ? 0 : -errno;
-    else if (answer)
-        answer = same_bytes(upload, here, there);
-    close_open(&here);
-    close_open(&there);
-    return answer;
+    if (here < 0 || fstat(here, &st) < 0 || (uint64_t)st.st_size != attrs->size)
+        return 0;
+    AUTO_CLOSE int there = file_open(upload->dest, entry->path);
+    if (there < 0)
+        return there == -EACCES ? 0 : there;
+    return same_bytes(upload, here, there);
 }
 
 static int compare(const struct upload *upload, struct spool_entry *entry,
@@ -275,9 +274,9 @@ static int compare(const struct upload *upload, struct spool_entry *entry,
     return answer < 0 ? answer : 0;
 }
 
-/* Whether the file is the one that this run uploaded or copied in. A job that writes the same bytes
- * gives it new times, so a small one is also known by its digest. After a crash of the node the
- * local file may be cut short, and then nothing is known to be older than it. */
+/* Whether the file is the one that this run uploaded or copied in. Another job that writes the same
+ * bytes gives it new times, so a small file is also recognized by its digest. After a crash of the
+ * node the local file may be cut short, so it may not replace even our own. */
 static bool is_known(const struct upload *upload, const struct spool_entry *entry,
                      const struct attrs *there)
 {
@@ -339,7 +338,7 @@ int conflicts_check(struct upload *upload, struct spool_entry *entry)
     return 0;
 }
 
-/* An attempt that was cut short may have put its file there after all. */
+/* An attempt that was interrupted may have put its file there after all. */
 static int check_with_attempt(struct upload *upload, struct spool_entry *entry)
 {
     struct attrs there;
@@ -356,7 +355,7 @@ static int check_with_attempt(struct upload *upload, struct spool_entry *entry)
 }
 
 /* In a directory that is not there yet, or that nobody else is known to write to, a new name is
- * taken to be free. That saves a request a file, and the rename finds out if it is not. */
+ * assumed to be free. That saves a request for each file, and the rename finds out if it is not. */
 static bool needs_verdict(const struct upload *upload, const struct spool_entry *entry)
 {
     const struct spool_entry *parent = entry->parent;
@@ -394,7 +393,7 @@ static int check_names(struct upload *upload)
     return error;
 }
 
-/* An archive that has appeared since the start is another run's, unless the journal knows it. */
+/* An archive that has appeared since the start is another run's, unless the journal has it. */
 static int check_archive(struct upload *upload)
 {
     struct attrs there;

@@ -1,44 +1,74 @@
 #include "writeback/destination.h"
+
+#include "cache/trees.h"
+#include "util/cleanup.h"
 #include "util/files.h"
 #include "util/text.h"
 #include "writeback/conflicts.h"
 #include "writeback/entries.h"
 #include "writeback/upload.h"
+
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/limits.h>
+#include <inttypes.h>
+#include <libgen.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/xattr.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
-#define DEFAULT_ACL "system.posix_acl_default"
-
-/* The directory above gets it, since the job may remove its own and make it again. */
-static void inherit_acl(const struct spool *spool)
+int destination_open(struct upload *upload)
 {
-    static char acl[XATTR_SIZE_MAX];
-    char above[PATH_MAX];
-    snprintf(above, sizeof above, "%s", spool->local);
-    *strrchr(above, '/') = '\0';
-    ssize_t size = getxattr(spool->config.destination, DEFAULT_ACL, acl, sizeof acl);
-    if (size > 0 && setxattr(above, DEFAULT_ACL, acl, (size_t)size, 0) == 0 &&
-        rmdir(spool->local) == 0)
-        (void)mkdir(spool->local, 0777);
+    const struct spool_config *config = &upload->spool->config;
+    char path[PATH_MAX];
+    struct statfs storage;
+    if (upload->dest >= 0)
+        return 0;
+    snprintf(path, sizeof path, "%s", config->destination);
+    const char *dir = config->is_zip ? dirname(path) : path;
+    AUTO_CLOSE int fd = open(dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0 || fstatfs(fd, &storage) < 0)
+        return upload_fail(upload, errno == ENOENT ? UPLOAD_NO_DESTINATION : -errno, dir, "");
+    if ((uint64_t)storage.f_type != config->storage_type)
+        return upload_fail(upload, UPLOAD_NOT_MOUNTED, dir, "");
+    upload->dest = take_fd(&fd);
+    return 0;
 }
 
-/* Under a private umask there is no telling a key that the job made 0600 from any other file, and
- * it must not be opened to others. */
-void modes_prepare(struct spool *spool)
+void destination_close(struct upload *upload)
+{
+    close_open(&upload->dest);
+}
+
+int temp_path(const struct upload *upload, const char *path, uint32_t number, const char *rest,
+              char out[static PATH_MAX])
+{
+    const char *slash = strrchr(path, '/');
+    return format_path(out, "%.*s" TEMP_PREFIX "%s-%" PRIu32 "%s",
+                       slash ? (int)(slash + 1 - path) : 0, path, upload->spool->id, number, rest);
+}
+
+int temp_discard(struct upload *upload, const char *path)
 {
     struct stat st;
-    struct spool_config *config = &spool->config;
-    config->umask = umask(0);
-    umask(config->umask);
-    if (!config->is_zip)
-        inherit_acl(spool);
-    if (stat(spool->local, &st) == 0 && st.st_mode & (S_IRWXG | S_IRWXO))
-        config->usual_mode = st.st_mode & 0777;
+    remove_tree(upload->dest, path);
+    if (fstatat(upload->dest, path, &st, AT_SYMLINK_NOFOLLOW) < 0 &&
+        (errno == ENOENT || errno == ENAMETOOLONG))
+        return 0;
+    upload->has_leftover_temps = true;
+    return -EIO;
+}
+
+bool error_concerns_name(int error)
+{
+    return error == -EISDIR || error == -ENOTDIR || error == -ENAMETOOLONG || error == -EINVAL ||
+           error == -EILSEQ || error == -ELOOP || error == -EACCES || error == -EPERM ||
+           error == -EFBIG || error == UPLOAD_NAMES_LOCAL;
+}
+
+bool error_is_unsupported(int error)
+{
+    return error == -EPERM || error == -ENOTSUP || error == -ENOSYS || error == -EINVAL;
 }
 
 bool mode_is_usual(const struct spool_config *config, mode_t mode)
@@ -56,7 +86,7 @@ mode_t mode_to_create(const struct spool_config *config, mode_t mode)
     return S_ISDIR(mode) ? dir_first_mode(mode) : mode & 0777;
 }
 
-/* A file that was copied in, and that another has removed, is not the job's to bring back. */
+/* A file that was copied in, and that someone else has removed, must not be brought back. */
 static bool should_be_there(const struct upload *upload, const struct spool_entry *entry)
 {
     (void)upload;
@@ -86,8 +116,8 @@ static bool is_removed(const struct spool_entry *entry)
            !entry->sender;
 }
 
-/* The SQLite database whose journal this is, or NULL. Each is spoiled by the other's wrong version.
- */
+/* The SQLite database whose journal this is, or NULL. A database and a journal of different ages
+ * corrupt each other. */
 static const struct spool_entry *database_of(const struct upload *upload,
                                              const struct spool_entry *entry)
 {
@@ -129,8 +159,9 @@ static bool is_obstacle(const struct upload *upload, const struct spool_entry *e
     return false;
 }
 
-/* A directory that others have put something in stays. A file that was copied in has had its
- * verdict, which may know it by more than its signature, or name a conflict that is overruled. */
+/* A directory stays if others have put something in it. A file that was copied in is checked again
+ * for its verdict, which may recognize it by its digest, or be a conflict that --force overrules.
+ */
 static int remove_if_known(struct upload *upload, struct spool_entry *entry)
 {
     struct attrs attrs;
@@ -149,7 +180,7 @@ static int remove_if_known(struct upload *upload, struct spool_entry *entry)
                                                                                             : error;
 }
 
-/* What was there before goes only if the job has seen it. */
+/* What the destination had before the run is removed only if the job has seen it. */
 static int remove_entry(struct upload *upload, struct spool_entry *entry)
 {
     bool may_remove = entry->is_ours || entry->attempted ||
@@ -164,7 +195,7 @@ static int remove_entry(struct upload *upload, struct spool_entry *entry)
     return 0;
 }
 
-/* A job that removes its whole directory is cleaning up, and does not mean the destination. */
+/* A job that removes its whole local directory is cleaning up, so the destination is left alone. */
 static int remove_entries(struct upload *upload,
                           bool (*wanted)(const struct upload *, const struct spool_entry *))
 {
@@ -198,24 +229,19 @@ static bool may_hold_temps(const struct upload *upload, const struct spool_entry
 static int remove_temps_in(struct upload *upload, struct spool_entry *entry)
 {
     char prefix[sizeof TEMP_PREFIX + SPOOL_ID + 1], path[PATH_MAX + NAME_MAX + 2];
-    const char *place = *entry->path ? entry->path : ".";
+    const char *name = *entry->path ? entry->path : ".";
     snprintf(prefix, sizeof prefix, TEMP_PREFIX "%s-", upload->spool->id);
-    snprintf(path, sizeof path, "%s/.", place); /* through a link, too */
-    DIR *dir = open_dir(upload->dest, path);
-    int error = dir || errno == ENOENT || errno == ENOTDIR || errno == EACCES ? 0 : -errno;
-    for (const struct dirent *dirent; dir && !error;) {
-        errno = 0;
-        if (!(dirent = readdir(dir))) {
-            error = -errno;
+    snprintf(path, sizeof path, "%s/.", name); /* so that a link to a directory is followed */
+    AUTO_CLOSEDIR DIR *dir = NULL;
+    int result = dir_open(upload->dest, path, &dir);
+    if (!dir)
+        return result == -ENOENT || result == -ENOTDIR || result == -EACCES ? 0 : result;
+    for (const struct dirent *dirent; (result = dir_next(dir, &dirent)) > 0;) {
+        snprintf(path, sizeof path, "%s/%s", name, dirent->d_name);
+        if (starts_with(dirent->d_name, prefix) && (result = temp_discard(upload, path)) < 0)
             break;
-        }
-        snprintf(path, sizeof path, "%s/%s", place, dirent->d_name);
-        if (starts_with(dirent->d_name, prefix) && !temp_discard(upload, path))
-            error = -EIO;
     }
-    if (dir)
-        closedir(dir);
-    return error;
+    return result;
 }
 
 int remove_leftover_temps(struct upload *upload)

@@ -1,23 +1,55 @@
+/* Everything that is done at the destination other than sending files: opening it, temporary names,
+ * removals, and modes. The functions that take only the upload and flags record their errors. */
 #pragma once
 
-#include "writeback/spool.h"
 #include "writeback/upload.h"
+
 #include <sys/stat.h>
 
-/* The modes that output gets at the destination.
+/* Opens `upload->dest`, unless it is open, and checks that the share is still mounted. */
+int destination_open(struct upload *upload);
+
+/* Closes it, so that an idle uploader neither keeps a share busy nor holds a stale handle. */
+void destination_close(struct upload *upload);
+
+/* Finds what has gone from the destination while no uploader ran, so that it is uploaded again. */
+int reconcile_destination(struct upload *upload);
+
+/* Gives the temporary name with this number in the directory of `path`, followed by `rest`. */
+int temp_path(const struct upload *upload, const char *path, uint32_t number, const char *rest,
+              char out[static PATH_MAX]);
+
+/* Removes a temporary file or tree. If it may still be there, this returns -EIO and sets
+ * `has_leftover_temps`. Any thread may call it. */
+int temp_discard(struct upload *upload, const char *path);
+
+/* Removes all of this spool's temporary names, if any may be left. No file may be under way. */
+int remove_leftover_temps(struct upload *upload);
+
+/* Removes what this run uploaded and the job has deleted since, unless someone else has replaced
+ * it. A file that was copied in is removed only once all has arrived, since any pending file may
+ * hold its data now. */
+int remove_deleted(struct upload *upload, bool all_has_arrived);
+
+/* The same, only for the journal of an SQLite database that has just arrived. That cannot wait,
+ * since SQLite would play the old journal back into the new database. */
+int remove_old_sqlite_journals(struct upload *upload);
+
+/* The same, only where a file has become a directory or a directory a file. */
+int remove_obstacles(struct upload *upload);
+
+/* Gives the directories that this run made their final modes and times. Nothing may be added to
+ * them afterwards. */
+int set_dir_attrs(struct upload *upload);
+
+/* Whether a file or directory has the mode that it gets locally if the job asks for all rights.
  *
- * What a new file may be used for is decided by the umask, or else by its directory's default ACL.
- * So a file whose mode was left to that locally is made with all rights, for the destination to
- * decide the same way, and only a mode that the job chose is set. */
-
-/* Gives the local directory of a spool that is not committed yet the destination's default ACL, if
- * both have POSIX ones, and notes in the order what modes files get there. */
-void modes_prepare(struct spool *spool);
-
-/* Whether a file or directory has the mode that it gets if the job asks for all rights. */
+ * That mode is decided by the umask, or else by the directory's default ACL. Such a file is created
+ * with all rights at the destination, which then decides in the same way. Only a mode that the job
+ * chose is set explicitly. */
 bool mode_is_usual(const struct spool_config *config, mode_t mode);
 
-/* What to pass to open or mkdir. */
+/* The mode to pass to open or mkdir at the destination. */
 mode_t mode_to_create(const struct spool_config *config, mode_t mode);
 
 /* The mode that a directory has while it is being filled. */
@@ -26,30 +58,10 @@ static inline mode_t dir_first_mode(mode_t mode)
     return (mode & 01777) | S_IRWXU;
 }
 
-/* What became of the destination while nobody was uploading to it. */
-
-/* Compares the destination with the journal, so that what this run had uploaded and has gone from
- * there is uploaded again. Returns 0, or an error that it has reported. */
-int reconcile_destination(struct upload *upload);
-
-/* What a upload does at the destination apart from adding to it. Each returns 0, or an error that
- * it has reported. */
-
-/* Removes what this run uploaded and the job has removed since, unless another has replaced it.
- * What was copied in goes only once all has arrived, since any file may hold what has become of it.
+/* Whether an error is about one name, so that it is permanent and says nothing about other names.
  */
-int remove_deleted(struct upload *upload, bool all_has_arrived);
+bool error_concerns_name(int error);
 
-/* The same, only for the journal of a database that has just arrived. It cannot wait: SQLite would
- * play it back into the new database. */
-int remove_old_sqlite_journals(struct upload *upload);
-
-/* The same, only where a file has become a directory or a directory a file. */
-int remove_obstacles(struct upload *upload);
-
-/* Removes this spool's temporary names. No upload may be under way. */
-int remove_leftover_temps(struct upload *upload);
-
-/* Gives the directories that this run made their modes and times. Nothing may be added after that.
- */
-int set_dir_attrs(struct upload *upload);
+/* Whether the share lacks an operation. Some keep no modes or times, which is no reason to withhold
+ * the bytes. */
+bool error_is_unsupported(int error);

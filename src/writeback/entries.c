@@ -1,11 +1,11 @@
 #include "writeback/entries.h"
-#include "shm/shm.h"
-#include "sys/path.h"
+
+#include "sys/numbers.h"
 #include "util/array.h"
-#include "util/clock.h"
+#include "util/cleanup.h"
 #include "util/files.h"
 #include "util/paths.h"
-#include "util/strings.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -16,8 +16,9 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-/* Seconds. A temporary name is gone by then, and the next change is sure to move the ctime. */
-static const double settling = 1, coarse_settling = 2;
+/* A changed file waits this long, or longer if its timestamps have no fractions. By then a
+ * temporary name of the job's is gone, and the next change is sure to move the ctime. */
+enum { SETTLING = SECOND, COARSE_SETTLING = 2 * SECOND };
 
 struct scan {
     struct entries *entries;
@@ -59,15 +60,6 @@ static struct spool_entry *add(struct entries *entries, struct spool_entry *pare
     return entries->list[entries->count++] = entry;
 }
 
-bool entries_init(struct entries *entries, const struct string_list *last)
-{
-    *entries = (struct entries){.last = last};
-    struct spool_entry *root = add(entries, NULL, "");
-    if (root)
-        root->local.mode = root->sent.mode = S_IFDIR;
-    return root;
-}
-
 void entries_free(struct entries *entries)
 {
     tdestroy(entries->by_path, free);
@@ -75,7 +67,8 @@ void entries_free(struct entries *entries)
     *entries = (struct entries){0};
 }
 
-struct spool_entry *entries_get(struct entries *entries, const char *path)
+/* The entry of `path`, which is made with its parents if need be. NULL if memory runs out. */
+static struct spool_entry *get_or_add(struct entries *entries, const char *path)
 {
     char part[PATH_MAX];
     struct spool_entry *entry = entries_find(entries, path);
@@ -138,13 +131,13 @@ void entry_forget(struct spool_entry *entry)
     entry->verdict = VERDICT_NONE;
 }
 
-/* What the job removes or replaces while we look is simply not there. */
+/* It is no failure if the job removes or replaces a file during the scan. */
 static void note_failure(struct scan *scan, int error)
 {
-    if (scan->error || error == ENOENT || error == ENOTDIR || error == ELOOP)
+    if (!error || scan->error || error == -ENOENT || error == -ENOTDIR || error == -ELOOP)
         return;
-    scan->error = -error;
-    snprintf(scan->failed_path, PATH_MAX, "%.*s", PATH_MAX - 1, scan->path);
+    scan->error = error;
+    (void)format_path(scan->failed_path, "%s", scan->path);
 }
 
 static void note_change(const struct scan *scan, struct spool_entry *entry, int dir,
@@ -155,7 +148,7 @@ static void note_change(const struct scan *scan, struct spool_entry *entry, int 
     entry->changed =
         nanoseconds_of((struct stamp){st->st_ctim.tv_sec, (uint32_t)st->st_ctim.tv_nsec, 0});
     entry->changed_in = scan->entries->scans;
-    entry->settled_at = clock_now() + (st->st_ctim.tv_nsec ? settling : coarse_settling);
+    entry->settled_at = time_now() + (st->st_ctim.tv_nsec ? SETTLING : COARSE_SETTLING);
     if (!entry->failures)
         entry->retry_at = 0;
     if (entry->verdict > VERDICT_KNOWN || (entry->local.mode ^ st->st_mode) & S_IFMT)
@@ -178,7 +171,7 @@ static struct spool_entry *observe(struct scan *scan, struct spool_entry *parent
     }
     struct spool_entry *entry = entries_find(entries, scan->path);
     if (!entry && !(entry = add(entries, parent, scan->path))) {
-        note_failure(scan, ENOMEM);
+        note_failure(scan, -ENOMEM);
         return NULL;
     }
     struct version version = version_of(st);
@@ -194,34 +187,31 @@ static struct spool_entry *observe(struct scan *scan, struct spool_entry *parent
 static void scan_dir(struct scan *scan, struct spool_entry *parent, int above, const char *name)
 {
     size_t length = strlen(scan->path);
-    DIR *dir = open_dir(above, name);
-    for (const struct dirent *dirent; dir && (errno = 0, dirent = readdir(dir));
+    AUTO_CLOSEDIR DIR *dir = NULL;
+    int result = dir_open(above, name, &dir);
+    for (const struct dirent *dirent; dir && (result = dir_next(dir, &dirent)) > 0;
          scan->path[length] = '\0') {
         struct stat st;
         struct spool_entry *entry;
-        if (is_dot_or_dots(dirent->d_name))
-            continue;
         int added = sprintf(scan->path + length, "%s%s", length ? "/" : "", dirent->d_name);
         if (length + (size_t)added >= PATH_MAX)
-            note_failure(scan, ENAMETOOLONG);
+            note_failure(scan, -ENAMETOOLONG);
         else if (fstatat(dirfd(dir), dirent->d_name, &st, AT_SYMLINK_NOFOLLOW) < 0)
-            note_failure(scan, errno);
+            note_failure(scan, -errno);
         else if ((entry = observe(scan, parent, dirfd(dir), &st)) && S_ISDIR(st.st_mode))
             scan_dir(scan, entry, dirfd(dir), dirent->d_name);
     }
-    if (errno)
-        note_failure(scan, errno);
-    if (dir)
-        closedir(dir);
+    note_failure(scan, result);
 }
 
-static bool is_void(const struct spool_entry *entry)
+static bool is_unused(const struct spool_entry *entry)
 {
     return !entry->local.mode && !entry->sent.mode && !entry->attempted && !entry->children &&
            !entry->sender;
 }
 
-/* Children first, so that a directory can go with them. */
+/* Marks what the scan did not see as removed, and frees the entries that neither side has. Children
+ * come first, so that a directory can be freed with them. */
 static void drop_unseen(struct entries *entries)
 {
     size_t kept = 1;
@@ -231,9 +221,9 @@ static void drop_unseen(struct entries *entries)
             entry->local = (struct version){0};
             entry->verdict = VERDICT_NONE;
             if (entry->sent.mode)
-                entries->vanished_at = clock_now();
+                entries->vanished_at = time_now();
         }
-        if (is_void(entry)) {
+        if (is_unused(entry)) {
             entry->parent->children--;
             (void)tdelete(entry, &entries->by_path, by_path);
             free(entry);
@@ -257,14 +247,14 @@ int entries_scan(struct entries *entries, const char *dir, char failed_path[stat
     return scan.error;
 }
 
-#define FILE_NAME "journal"
+#define JOURNAL_FILE "journal"
 
 enum kind { KIND_ATTEMPTED = 'T', KIND_OURS = 'S', KIND_THEIRS = 'F' };
 enum field { MODE, FINGERPRINT, DIGEST, SIGNATURE, LENGTH, FIELDS };
 
 int journal_open(const struct spool *spool)
 {
-    int fd = openat(spool->fd, FILE_NAME, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+    int fd = openat(spool->fd, JOURNAL_FILE, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
     return fd < 0 ? -errno : fd;
 }
 
@@ -279,9 +269,10 @@ static void append(int journal, enum kind kind, struct version version, uint64_t
     (void)!write(journal, text, (size_t)length + 1);
 }
 
-void journal_attempt(int journal, const struct spool_entry *entry)
+void journal_attempt(int journal, struct spool_entry *entry, uint64_t signature)
 {
-    append(journal, KIND_ATTEMPTED, entry->local, entry->attempted, entry);
+    entry->attempted = signature;
+    append(journal, KIND_ATTEMPTED, entry->local, signature, entry);
 }
 
 void journal_sent(int journal, const struct spool_entry *entry)
@@ -289,7 +280,7 @@ void journal_sent(int journal, const struct spool_entry *entry)
     append(journal, entry->is_ours ? KIND_OURS : KIND_THEIRS, entry->sent, entry->signature, entry);
 }
 
-/* A damaged entry must not lead out of the destination. */
+/* A damaged record must not lead out of the destination. */
 static bool is_inside(const char *path)
 {
     for (const char *part = path; *path; part++) {
@@ -302,8 +293,8 @@ static bool is_inside(const char *path)
     return true;
 }
 
-/* False if memory runs out. */
-static bool take_entry(struct entries *entries, char *text)
+/* Applies one record to the table, or skips it if it is damaged. */
+static int replay(struct entries *entries, char *text)
 {
     uint64_t fields[FIELDS];
     char *at = text + 1;
@@ -311,10 +302,10 @@ static bool take_entry(struct entries *entries, char *text)
         fields[i] = strtoull(at, &at, 16);
     if (*at++ != ' ' || strlen(at) != fields[LENGTH] || fields[LENGTH] >= PATH_MAX ||
         !is_inside(at))
-        return true;
-    struct spool_entry *entry = entries_get(entries, at);
+        return 0;
+    struct spool_entry *entry = get_or_add(entries, at);
     if (!entry)
-        return false;
+        return -ENOMEM;
     if (*text == KIND_ATTEMPTED) {
         entry->attempted = fields[SIGNATURE];
     } else if (entry->parent && (*text == KIND_OURS || *text == KIND_THEIRS)) {
@@ -324,39 +315,48 @@ static bool take_entry(struct entries *entries, char *text)
         entry->attempted = 0;
         entry->is_ours = *text == KIND_OURS;
     }
-    return true;
+    return 0;
 }
 
-int journal_load(const struct spool *spool, struct entries *entries)
+int entries_load(struct entries *entries, const struct spool *spool)
 {
-    int fd = openat(spool->fd, FILE_NAME, O_RDONLY | O_CLOEXEC);
+    *entries = (struct entries){.last = &spool->config.last};
+    struct spool_entry *root = add(entries, NULL, "");
+    if (!root)
+        return -ENOMEM;
+    root->local.mode = root->sent.mode = S_IFDIR;
+
+    AUTO_CLOSE int fd = openat(spool->fd, JOURNAL_FILE, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return errno == ENOENT ? 0 : -errno;
-    FILE *file = fdopen(fd, "r");
-    if (!file) {
-        close(fd);
+    AUTO_FCLOSE FILE *file = fdopen(fd, "r");
+    if (!file)
         return -ENOMEM;
-    }
-    char *text = NULL;
+    (void)take_fd(&fd);
+    AUTO_FREE char *text = NULL;
     size_t size = 0;
-    bool fine = true;
-    while (fine && getdelim(&text, &size, '\0', file) > 0)
-        fine = !*text || take_entry(entries, text);
-    free(text);
-    (void)fclose(file);
-    return fine ? 0 : -ENOMEM;
+    int error = 0;
+    while (!error && getdelim(&text, &size, '\0', file) > 0)
+        error = *text ? replay(entries, text) : 0;
+    return error;
 }
 
-/* The kernel gives no read lease on a file that is open for writing. The signal that comes if one
- * is opened in the moment that we hold it must be blocked. */
-int file_has_writer(int dir, const char *path)
+int file_open(int dir, const char *path)
 {
     int fd = openat(dir, path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    return fd < 0 ? -errno : fd;
+}
+
+/* The kernel gives no read lease on a file that is open for writing. If a writer opens it while we
+ * hold the lease, we get SIGIO, which the caller must have blocked. */
+int file_has_writer(int dir, const char *path)
+{
+    AUTO_CLOSE int fd = file_open(dir, path);
     if (fd < 0)
-        return -1;
-    int answer = fcntl(fd, F_SETLEASE, F_RDLCK) == 0 ? 0 : errno == EAGAIN ? 1 : -1;
-    close(fd);
-    return answer;
+        return fd;
+    if (fcntl(fd, F_SETLEASE, F_RDLCK) == 0)
+        return 0;
+    return errno == EAGAIN ? 1 : -errno;
 }
 
 uint64_t file_digest(int dir, const char *path)
@@ -364,21 +364,27 @@ uint64_t file_digest(int dir, const char *path)
     char piece[64 * KIB];
     uint64_t digest = 1;
     ssize_t got = -1;
-    int fd = openat(dir, path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    AUTO_CLOSE int fd = file_open(dir, path);
     while (fd >= 0 && (got = read_fully(fd, piece, sizeof piece)) > 0)
         digest = XXH3_64bits_withSeed(piece, (size_t)got, digest);
-    close_open(&fd);
+
     return got < 0 ? 0 : digest;
 }
 
-int link_moved(int dir, const char *path, const char *from, const char *to,
-               char out[static PATH_MAX])
+int dir_open(int parent, const char *name, DIR **out)
 {
-    char target[PATH_MAX] = "";
-    if (readlinkat(dir, path, target, sizeof target - 1) < 0)
+    AUTO_CLOSE int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (fd < 0 || !(*out = fdopendir(fd)))
         return -errno;
-    const char *rest = path_below(target, from);
-    return snprintf(out, PATH_MAX, "%s%s", rest ? to : "", rest ? rest : target) < PATH_MAX
-               ? 0
-               : -ENAMETOOLONG;
+    (void)take_fd(&fd);
+    return 0;
+}
+
+int dir_next(DIR *dir, const struct dirent **out)
+{
+    do {
+        errno = 0;
+        *out = readdir(dir);
+    } while (*out && is_dot_or_dots((*out)->d_name));
+    return *out ? 1 : -errno;
 }

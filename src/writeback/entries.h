@@ -1,90 +1,103 @@
+/* The table of a spool's files, links and directories: for each path, what the local directory has
+ * and what the destination has.
+ *
+ * The local side is kept by scanning. inotify would need a watch for each directory, of which a
+ * user has few, and still a scan whenever its queue overflows.
+ *
+ * The destination's side is also appended to the journal, for whoever has to finish the work. A
+ * record is "KIND MODE FINGERPRINT DIGEST SIGNATURE LENGTH PATH" between two NULs, with the numbers
+ * in hexadecimal. Nothing waits for it to reach the disk. If one is lost or cut off, a file is
+ * uploaded twice, or one that the job had removed stays at the destination.
+ *
+ * There is no lock. Only the uploader's main thread adds and removes entries, and never while
+ * pool_run is under way. During pool_run each entry is written by at most one thread. */
 #pragma once
 
 #include "sys/attrs.h"
 #include "writeback/spool.h"
 #include "writeback/status.h"
-#include <limits.h>
-#include <stddef.h>
-#include <stdint.h>
 
-/* What a job's local directory holds, and what the destination has of it.
- *
- * It is kept by scanning. inotify would need a watch for each directory, of which a user has few,
- * and a scan all the same whenever its queue overflows. */
+#include <dirent.h>
 
-/* A file, link or directory at one time. Its mode is 0 if there is none. */
+/* A local file, link or directory at one time. Its mode is 0 if there is none. */
 struct version {
-    uint64_t fingerprint; /* moves with any change; see version_of */
+    uint64_t fingerprint; /* changes whenever the file does; see version_of */
     uint32_t mode;
 };
 
-/* A file's attributes at the destination, just after it arrived. */
+/* A file's attributes at the destination just after it arrived, which adopt.c needs. */
 struct arrival {
     uint64_t ino; /* 0 if they are not known */
     struct stamp mtime, ctime;
-    double when;     /* by clock_now, no earlier than the ctime */
-    double appeared; /* no later than when it got its name */
+    usec_t when;     /* by time_now, no earlier than the ctime */
+    usec_t appeared; /* no later than when it got its final name */
 };
 
-/* What kinds of pending files a directory holds; see sequence.c. A greater count means too many. */
+/* The name patterns of a directory's pending files; see batch.c. A greater count means too many. */
 enum { MAX_PATTERNS = 6 };
 struct patterns {
     uint32_t count, hashes[MAX_PATTERNS];
 };
 
 struct spool_entry {
-    const char *path; /* below the directory; "" for the directory itself */
+    const char *path; /* relative to the local directory; "" for that directory itself */
     struct spool_entry *parent;
-    struct version local, sent;
-    uint64_t size;   /* of the local version */
-    uint64_t digest; /* of the bytes that were sent, if they are few or in RAM */
-    uint64_t signature,
-        attempted; /* by which to know what we put there, and may have; see signature_of */
-    struct arrival arrival;
-    uint64_t ino;
-    int64_t born, changed; /* in nanoseconds: its name's first birth time, and its ctime */
-    uint64_t closed;       /* the time of its close_note, or 0; see sequence.c */
-    double settled_at;     /* by clock_now: until then it may still be changing */
-    double retry_at;       /* after a failure */
-    double sent_at, rest;  /* it is not sent again that soon, unless something waits for it */
-    uint32_t appeared_in, changed_in, seen; /* scans */
     uint32_t children;
-    struct patterns patterns;
-    uint32_t items_added; /* children in the current batch */
     uint16_t depth;
-    uint8_t failures;
-    bool is_ours; /* this run put it there, and so may remove it */
-    bool is_last, is_unsynced;
+    bool is_last; /* it matches --output-last */
+
+    /* What the scans have seen. */
+    struct version local;
+    uint64_t size, ino;
+    int64_t born, changed; /* in nanoseconds: its name's first birth time, and its ctime */
+    uint64_t closed;       /* the time of its close_note, or 0 */
+    usec_t settled_at;     /* until then it may still be changing */
+    uint32_t appeared_in, changed_in, seen; /* numbers of scans */
+
+    /* What the destination has. The journal holds the first five. */
+    struct version sent; /* the local version that it came from, or was copied in to */
+    uint64_t digest;     /* of its bytes, if they are few or the spool is in RAM; or 0 */
+    uint64_t signature;  /* see signature_of */
+    uint64_t attempted;  /* the signature of what an unfinished attempt may have put there */
+    bool is_ours;        /* this run put it there, and so may remove it */
+    struct arrival arrival;
+
+    /* What conflicts.c has found. */
     enum verdict verdict;
     uint64_t compared; /* a hash of the two versions that `is_same` is about */
     bool is_same;
-    bool is_exclusive;     /* a directory there that nobody else is known to write to */
-    bool has_no_stale;     /* a directory there that has been searched for old files in vain */
-    struct sender *sender; /* of a large file, between batches */
-    struct item *item;     /* in the current batch */
+    bool is_exclusive; /* a directory that nobody else is known to write to */
+    bool has_no_stale; /* a directory that has been searched for stale files */
+
+    /* When and how it is sent. */
+    uint8_t failures;
+    usec_t retry_at;          /* after a failure */
+    usec_t sent_at, cooldown; /* it is not sent again that soon, unless something waits for it */
+    struct sender *sender;    /* that of a large file lasts from batch to batch */
+    struct item *item;        /* in the current batch */
+    uint32_t items_added;     /* a directory's children in the current batch */
+    struct patterns patterns;
+    bool is_unsynced; /* a directory with new names that may not be durable yet */
 };
 
 struct entries {
-    struct spool_entry **list; /* the root first, and each after its parent */
+    struct spool_entry **list; /* the root first, and each entry after its parent */
     size_t count, capacity;
     const struct string_list *last;
-    void *by_path;
+    void *by_path; /* a tree of tsearch */
     uint32_t scans;
-    double vanished_at; /* when a scan last missed something that it had seen */
+    usec_t vanished_at; /* when a scan last missed something that the destination has */
     uint64_t specials;  /* FIFOs, sockets and devices, which are not uploaded */
 };
 
-/* False if memory runs out. */
-bool entries_init(struct entries *entries, const struct string_list *last);
+/* Fills the table from the spool's journal. Call entries_free even if it fails. */
+int entries_load(struct entries *entries, const struct spool *spool);
 void entries_free(struct entries *entries);
 
+/* The entry of `path`, or NULL. */
 struct spool_entry *entries_find(const struct entries *entries, const char *path);
 
-/* The entry of `path`, made with its parents if need be. NULL if memory runs out. */
-struct spool_entry *entries_get(struct entries *entries, const char *path);
-
-/* Brings the local versions up to date with `dir`. What has changed is not due for a second.
- * Returns 0, or a negative errno with the path in `culprit`; nothing is then taken for gone. */
+/* Brings the local side up to date with `dir`. After a failure, nothing is taken for removed. */
 int entries_scan(struct entries *entries, const char *dir, char failed_path[static PATH_MAX]);
 
 static inline int64_t nanoseconds_of(struct stamp stamp)
@@ -92,14 +105,16 @@ static inline int64_t nanoseconds_of(struct stamp stamp)
     return (int64_t)((uint64_t)stamp.sec * 1000000000 + stamp.nsec);
 }
 
+/* Hashes a local file's mode, inode, size and times. The result is stored, so it cannot change. */
 struct version version_of(const struct stat *st);
 
-/* Size and mtime as the destination reports them, at whatever grain it keeps. Never 0. A file that
- * is being written under its final name has ANY_SIGNATURE, which all files match. */
+/* Hashes the type, size and mtime of a file at the destination, at whatever grain that keeps. The
+ * result is never 0, and is stored too. A file that is being written under its final name is noted
+ * with ANY_SIGNATURE, which all files match. */
 enum { DIR_SIGNATURE = 2, ANY_SIGNATURE = 4 };
 uint64_t signature_of(const struct attrs *attrs);
 
-/* Whether what the destination has under the entry's name is what this run knows of. */
+/* Whether what the destination has under the entry's name is what this run put or saw there. */
 bool entry_matches(const struct spool_entry *entry, const struct attrs *there);
 
 /* Whether the destination had it first, and the job has seen it. */
@@ -114,40 +129,38 @@ bool entry_has_changed_type(const struct spool_entry *entry);
 /* Whether the destination lacks the local version. */
 bool entry_is_pending(const struct spool_entry *entry);
 
-/* Notes that the destination has nothing of it. */
+/* Notes in the table that the destination has nothing of it. */
 void entry_forget(struct spool_entry *entry);
 
-/* A spool's account of what the destination has, for whoever has to finish the work.
- *
- * An entry is "KIND MODE FINGERPRINT DIGEST TRACE LENGTH PATH" between two NULs, with the numbers
- * in hexadecimal. Nothing waits for it to reach the disk: one that is lost or cut off costs a
- * second upload, or leaves at the destination something that the job had removed. */
-
-/* Returns a descriptor to append with, or a negative errno. */
+/* Returns a descriptor for the two functions below. A record is one write with O_APPEND, so any
+ * thread may call them. */
 int journal_open(const struct spool *spool);
 
-/* Notes that something with the signature `entry->tried` is about to get the entry's name. */
-void journal_attempt(int journal, const struct spool_entry *entry);
+/* Notes, in the entry too, that something with this signature is about to get the entry's name. A
+ * signature of 0 takes that back. */
+void journal_attempt(int journal, struct spool_entry *entry, uint64_t signature);
 
-/* Notes the entry's `sent` version, which may be none. */
+/* Records the entry's `sent` version, which may be none. */
 void journal_sent(int journal, const struct spool_entry *entry);
 
-/* Returns 0 or a negative errno. */
-int journal_load(const struct spool *spool, struct entries *entries);
+/* Opens a file to read it, without following a link or waiting for a FIFO that has taken its place.
+ */
+int file_open(int dir, const char *path);
 
-/* What a file's attributes do not tell: its writers, its bytes, and where a link leads. */
-
-/* Whether some process has the file open for writing, or mapped so. -1 if that cannot be told. */
+/* Returns 1 if some process has the file open or mapped for writing, 0 if none has, or a negative
+ * errno if there is no telling. */
 int file_has_writer(int dir, const char *path);
 
 /* A file up to this size always has its digest kept. */
 enum { MAX_DIGESTED = 64 << 10 };
 
-/* A hash of a file's bytes; 0 if they cannot be read. In RAM a store through a map may move no
+/* A hash of a file's bytes, or 0 if they cannot be read. On tmpfs a store through a map may move no
  * timestamp, so only this tells that such a file has changed. */
 uint64_t file_digest(int dir, const char *path);
 
-/* Reads a link's target, with `to` in the place of `from` if it leads into that directory. Returns
- * 0 or a negative errno. */
-int link_moved(int dir, const char *path, const char *from, const char *to,
-               char out[static PATH_MAX]);
+/* Gives the next name in `dir` other than "." and "..". Returns 1, 0 at the end, or a negative
+ * errno. */
+int dir_next(DIR *dir, const struct dirent **out);
+
+/* As opendir, but relative to `parent`, and not through a link at the end of `name`. */
+int dir_open(int parent, const char *name, DIR **out);

@@ -1,8 +1,10 @@
 #include "writeback/multinode.h"
+
 #include "shm/output_notes.h"
-#include "util/files.h"
+#include "util/cleanup.h"
 #include "util/lines.h"
 #include "util/text.h"
+
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -38,7 +40,8 @@ static long count_pairs(const char *text)
     return !end ? 0 : text[end] ? 2 : 1;
 }
 
-long count_nodes(void)
+/* The nodes of the job's allocation: 0 if there is none, 1, or some greater number. */
+static long count_nodes(void)
 {
     const char *listed = getenv("PBS_NODEFILE"), *pairs = getenv("LSB_MCPU_HOSTS");
     if (number_in("SLURM_HET_SIZE") > 1)
@@ -54,6 +57,8 @@ static bool is_one_of_many_ranks(void)
     return number_in("OMPI_COMM_WORLD_SIZE") > 1 || number_in("PMI_SIZE") > 1;
 }
 
+/* Returns the first launcher that `text` names. With `is_confined`, the allocation has one node, so
+ * launchers that keep to it do not count. */
 static const char *find_in_text(const char *text, bool is_confined)
 {
     for (size_t length; *(text += strspn(text, SHELL_SEPARATORS)); text += length) {
@@ -76,10 +81,9 @@ static bool is_shell_name(const char *name)
 static bool is_shell_script(const char *path)
 {
     char start[128] = "";
-    int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     bool has_start = fd >= 0 && pread(fd, start, sizeof start - 1, 0) > 0;
-    if (fd >= 0)
-        close(fd);
+
     start[strcspn(start, "\n")] = '\0';
     return has_start && starts_with(start, "#!") && strstr(start, "sh");
 }
@@ -133,7 +137,7 @@ const char *multinode_reason(char *const *command)
     return launcher ? reason : NULL;
 }
 
-/* Words follow one another, each with its NUL, up to an empty one. */
+/* The next word of a record. Each word ends in a NUL, and an empty one ends the record. */
 static const char *after(const char *word)
 {
     return *word ? word + strlen(word) + 1 : word;
@@ -156,7 +160,8 @@ static bool is_this_host(const char *host)
            strcmp(host, "127.0.0.1") == 0;
 }
 
-/* Returns the first word that is no option of ssh's, or NULL at one with which no command runs. */
+/* Returns the first word that is not an option of ssh, or NULL at an option with which no command
+ * runs. */
 static const char *skip_ssh_options(const char *word)
 {
     for (; *word == '-'; word = after(word)) {
@@ -179,7 +184,7 @@ static bool ssh_is_harmless(const char *words)
            (strcmp(command, "rsync") == 0 && strcmp(after(command), "--server") == 0);
 }
 
-/* What the words of a launch say, with those of its script. */
+/* What the arguments of a launch, and the script that it submits, say about the new work. */
 struct clues {
     bool names_dir, runs_hither, has_output, waits_for_us;
 };
@@ -196,7 +201,7 @@ static void read_clues(const struct spool *spool, const char *text, struct clues
 {
     clues->names_dir |= strstr(text, spool->id) != NULL;
     clues->waits_for_us |= waits_for_this_job(text);
-    if (*text == '#') /* Slurm has an --output too */
+    if (*text == '#') /* #SBATCH has an --output too */
         return;
     clues->runs_hither |= strcmp(basename(text), "hither") == 0 || strstr(text, "hither run");
     clues->has_output |= clues->runs_hither && strstr(text, "--output");
@@ -216,7 +221,7 @@ static void read_script(const struct spool *spool, const char *cwd, const char *
     lines_close(&lines);
 }
 
-/* Work that is not told of this directory is a job of its own if it gets another from hither, or
+/* Work that is not given our directory is a separate job if it runs under its own --output, or
  * cannot start before this job has ended. */
 static bool is_job_of_its_own(const struct spool *spool, const char *cwd, const char *words,
                               bool is_batch)
@@ -245,7 +250,7 @@ static bool is_harmless(const struct spool *spool, const struct launcher *launch
 bool launches_check(struct upload *upload)
 {
     struct upload_status *status = upload->status;
-    int fd = openat(upload->spool->fd, LAUNCHES_FILE, O_RDONLY | O_CLOEXEC);
+    AUTO_CLOSE int fd = openat(upload->spool->fd, LAUNCHES_FILE, O_RDONLY | O_CLOEXEC);
     while (fd >= 0 && !*status->launcher) {
         char record[LAUNCH_RECORD_MAX] = "";
         ssize_t got = pread(fd, record, sizeof record, upload->checked_launches);
@@ -258,7 +263,7 @@ bool launches_check(struct upload *upload)
             memcpy(status->launcher, launcher->name, sizeof status->launcher);
         upload->checked_launches += end - record + 2;
     }
-    close_open(&fd);
+
     return *status->launcher;
 }
 

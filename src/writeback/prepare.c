@@ -1,25 +1,41 @@
+/* What is done for --output before the job starts. */
+#include "writeback/writeback.h"
+
 #include "archive/libarchive.h"
 #include "cache/place.h"
-#include "node/resolve.h"
 #include "stage/gather.h"
+#include "sys/numbers.h"
 #include "sys/path.h"
+#include "util/cleanup.h"
 #include "util/files.h"
 #include "util/pool.h"
+#include "util/quote.h"
 #include "util/text.h"
+#include "writeback/conflicts.h"
 #include "writeback/destination.h"
 #include "writeback/entries.h"
+#include "writeback/multinode.h"
+#include "writeback/relocate.h"
 #include "writeback/spool.h"
 #include "writeback/upload.h"
-#include "writeback/writeback.h"
+
 #include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/statvfs.h>
 #include <sys/vfs.h>
+#include <sys/xattr.h>
 #include <unistd.h>
+
+#define OUTPUT_WORD "{output}"
+#define DEFAULT_ACL "system.posix_acl_default"
+
+/* What the cache leaves free for a job to write into before the helper has made more room. */
+static const uint64_t headroom = UINT64_C(4) << 30;
 
 bool destination_is_zip(const char *place)
 {
@@ -29,8 +45,8 @@ bool destination_is_zip(const char *place)
            (stat(place, &st) < 0 || !S_ISDIR(st.st_mode));
 }
 
-/* `access` knows neither quotas nor a server's own rules, and only a rename tells if there is one.
- */
+/* Creates and renames a file, since `access` knows neither quotas nor a server's own rules, nor
+ * whether the share can rename. */
 static int try_writing(const char *dir, struct spool_config *config)
 {
     char path[PATH_MAX], other[PATH_MAX + 1];
@@ -46,7 +62,8 @@ static int try_writing(const char *dir, struct spool_config *config)
     return unlink(error ? path : other) < 0 ? -errno : 0;
 }
 
-int destination_prepare(const char *place, struct spool_config *config)
+/* Sets the fields of `config` that say where the output goes. */
+static int describe_destination(const char *place, struct spool_config *config)
 {
     char copy[PATH_MAX], real[PATH_MAX];
     struct statfs storage;
@@ -58,7 +75,7 @@ int destination_prepare(const char *place, struct spool_config *config)
     /* A link to an archive is followed, as by any program that writes there. */
     if (config->is_zip && realpath(place, real) && destination_is_zip(real))
         place = real;
-    if (snprintf(copy, sizeof copy, "%s", place) >= PATH_MAX)
+    if (format_path(copy, "%s", place) < 0)
         return -ENAMETOOLONG;
     const char *name = config->is_zip ? strrchr(copy, '/') + 1 : "";
     char dir[PATH_MAX];
@@ -77,6 +94,28 @@ int destination_prepare(const char *place, struct spool_config *config)
     }
     if (config->is_zip && attrs_get(AT_FDCWD, config->destination, 0, &archive) == 0)
         config->archive_before = signature_of(&archive);
+    return 0;
+}
+
+/* A job on several nodes needs a directory that they all see. That is the destination itself,
+ * unless something has to be done once the job has ended. */
+int prepare_destination(struct preparation *preparation)
+{
+    const struct output_flags *flags = preparation->flags;
+    struct spool_config *config = &preparation->config;
+    *config = (struct spool_config){.command = quote_words(preparation->command),
+                                    .rate = flags->rate,
+                                    .prunes = flags->copy_in,
+                                    .replaces = flags->replaces,
+                                    .last_needs_success = true};
+    int error = config->command ? describe_destination(flags->place, config) : -ENOMEM;
+    for (size_t i = 0; !error && i < flags->last.count; i++)
+        error = string_list_add(&config->last, flags->last.items[i]) ? 0 : -ENOMEM;
+    if (error)
+        return error;
+    preparation->multinode = multinode_reason(preparation->command);
+    config->is_shared = preparation->multinode;
+    preparation->is_direct = config->is_shared && !config->is_zip && !config->last.count;
     return 0;
 }
 
@@ -108,9 +147,9 @@ static bool holds_number(const char *text, const char *number)
     return false;
 }
 
-/* Sites also give a job a /tmp of its own, by mounting there a directory that is named for the job.
- */
-bool is_job_scratch(const struct mounts *mounts, const char *path)
+/* Whether `path`, which is free of links, is deleted when the job ends, as far as can be told. Some
+ * sites give a job its own /tmp by mounting a directory there that is named for the job. */
+static bool is_job_scratch(const struct mounts *mounts, const char *path)
 {
     const struct mount *mount = mounts_find(mounts, path);
     const char *temporary = getenv("TMPDIR");
@@ -129,17 +168,25 @@ bool is_job_scratch(const struct mounts *mounts, const char *path)
     return false;
 }
 
+static uint64_t free_bytes(const char *dir)
+{
+    struct statvfs disk;
+    return statvfs(dir, &disk) == 0 ? (uint64_t)disk.f_bavail * disk.f_frsize : 0;
+}
+
 /* `dir` need not exist yet, but the one above it does. */
 static uint64_t room_at(const char *dir)
 {
     char above[PATH_MAX];
-    struct statvfs disk;
     snprintf(above, sizeof above, "%.*s/", (int)(strrchr(dir, '/') - dir), dir);
-    return statvfs(above, &disk) == 0 ? (uint64_t)disk.f_bavail * disk.f_frsize : 0;
+    return free_bytes(above);
 }
 
-bool find_persistent_dir(const struct mounts *mounts, const char *otherwise,
-                         char out[static PATH_MAX])
+/* A scheduler deletes its scratch with the job, and with it all that could be recovered. So this
+ * makes the directory for spools in the best default cache that outlasts the job. Returns whether
+ * there is one, in which the output is about as likely to fit as in `otherwise`. */
+static bool find_persistent_dir(const struct mounts *mounts, const char *otherwise,
+                                char out[static PATH_MAX])
 {
     struct string_list dirs = {0};
     uint64_t least_room = min_u64(room_at(otherwise) / MAX_TIMES_SMALLER, ample_room);
@@ -155,34 +202,116 @@ bool find_persistent_dir(const struct mounts *mounts, const char *otherwise,
     return found;
 }
 
+/* Gives the local directory the destination's default ACL, if both have POSIX ones. It is set on
+ * the directory above, since the job may remove its own and make it again. */
+static void inherit_acl(const struct spool *spool)
+{
+    static char acl[XATTR_SIZE_MAX];
+    char above[PATH_MAX];
+    snprintf(above, sizeof above, "%s", spool->local);
+    *strrchr(above, '/') = '\0';
+    ssize_t size = getxattr(spool->config.destination, DEFAULT_ACL, acl, sizeof acl);
+    if (size > 0 && setxattr(above, DEFAULT_ACL, acl, (size_t)size, 0) == 0 &&
+        rmdir(spool->local) == 0)
+        (void)mkdir(spool->local, 0777);
+}
+
+/* Finds the usual mode of destination.h. Under a private umask there is none: a key that the job
+ * made 0600 then looks like any other file, and must not be opened to others. */
+static void find_modes(struct spool *spool)
+{
+    struct stat st;
+    struct spool_config *config = &spool->config;
+    config->umask = umask(0);
+    umask(config->umask);
+    if (!config->is_zip)
+        inherit_acl(spool);
+    if (stat(spool->local, &st) == 0 && st.st_mode & (S_IRWXG | S_IRWXO))
+        config->usual_mode = st.st_mode & 0777;
+}
+
+static bool is_on_one_disk(const char *one, const char *other)
+{
+    struct stat a, b;
+    return stat(one, &a) == 0 && stat(other, &b) == 0 && a.st_dev == b.st_dev;
+}
+
+/* The cache's copies count as room, since they are evicted for the output. */
+static uint64_t room_for_output(const struct preparation *preparation)
+{
+    const struct engine_plan *plan = preparation->plan;
+    uint64_t room = free_bytes(preparation->spool->local);
+    struct quota *quota = plan ? quota_new(plan->cache, plan->limits) : NULL;
+    if (quota && room < UINT64_C(25) * headroom) /* otherwise not worth a count of the copies */
+        room += quota_used(quota);
+    quota_free(quota);
+    return plan && preparation->cache_in_memory ? min_u64(room, plan->memory) : room;
+}
+
+int prepare_spool(struct preparation *preparation)
+{
+    const struct cache *cache = preparation->plan ? preparation->plan->cache : NULL;
+    char *parent = preparation->failed_path, persistent[PATH_MAX];
+    struct mounts *mounts = NULL;
+    int error =
+        place_beside_cache(cache ? cache->dir : preparation->chosen_cache, SPOOL_FORMAT, parent);
+    if (error)
+        return error;
+    preparation->is_job_scratch = mounts_read(NULL, &mounts) == 0 && is_job_scratch(mounts, parent);
+    if (preparation->is_job_scratch && !preparation->chosen_cache &&
+        find_persistent_dir(mounts, parent, persistent)) {
+        memcpy(parent, persistent, PATH_MAX);
+        preparation->is_job_scratch = false;
+    }
+    mounts_free(mounts);
+    if ((error = spool_create(parent, &preparation->config, preparation->spool)))
+        return error;
+    if (cache && !is_on_one_disk(preparation->spool->local, cache->dir))
+        preparation->plan = NULL;
+    preparation->room = room_for_output(preparation);
+    find_modes(preparation->spool);
+    return 0;
+}
+
+/* Evicts copies until the disk has `bytes` free beyond the cache's reserve. */
+static void evict_for(const struct engine_plan *plan, uint64_t bytes)
+{
+    struct cache_limits limits = plan->limits;
+    limits.reserve += bytes;
+    struct quota *quota = quota_new(plan->cache, limits);
+    if (quota && quota_disk_is_short(quota))
+        quota_enforce(quota);
+    quota_free(quota);
+}
+
 struct copier {
-    struct copying *copying;
+    struct preparation *preparation;
     struct gathering found;
     int to, journal;
     bool in_memory;
-    _Atomic int error;
+    _Atomic int error; /* the first; the thread that sets it writes the failed path */
 };
 
-/* What another job removes meanwhile is simply not there. */
+/* It is no failure if another job removes a file meanwhile. */
 static void fail(struct copier *copier, const struct found *found, int error)
 {
     int none = 0;
     if (error && error != -ENOENT && atomic_compare_exchange_strong(&copier->error, &none, error))
-        snprintf(copier->copying->failed_path, PATH_MAX, "%s", found->path);
+        snprintf(copier->preparation->failed_path, PATH_MAX, "%s", found->path);
 }
 
 static int copy_file(const struct found *found, int dir, const char *path, struct attrs *there)
 {
-    int from = open(found->path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    AUTO_CLOSE int from = file_open(AT_FDCWD, found->path);
     if (from < 0)
-        return -errno;
+        return from;
     int error = attrs_of_fd(from, there);
     int to = openat(dir, path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (!error)
         error = to < 0 || fchmod(to, there->mode & 0777) < 0 ? -errno : copy_bytes(from, to);
     if (to >= 0 && close(to) < 0 && !error)
         error = -errno;
-    close(from);
+
     return error;
 }
 
@@ -190,7 +319,7 @@ static int copy_file(const struct found *found, int dir, const char *path, struc
 static int copy_link(const struct copier *copier, const struct found *found, const char *path,
                      struct attrs *there)
 {
-    const struct spool *spool = copier->copying->spool;
+    const struct spool *spool = copier->preparation->spool;
     char target[PATH_MAX];
     int error =
         link_moved(AT_FDCWD, found->path, spool->config.destination, spool->job_path, target);
@@ -227,7 +356,7 @@ static void copy(void *context, size_t index)
                                        .digest = needs_digest ? file_digest(copier->to, path) : 0});
 }
 
-/* Other jobs' temporary names are left out. */
+/* Makes the directories and the room for the files. Other jobs' temporary names are left out. */
 static void make_dirs_of(struct copier *copier)
 {
     struct gathering *all = &copier->found;
@@ -248,26 +377,71 @@ static void make_dirs_of(struct copier *copier)
             journal_sent(copier->journal, &(struct spool_entry){path, .sent.mode = at->mode,
                                                                 .signature = DIR_SIGNATURE});
     }
-    if (!copier->error && !copier->copying->make_room(copier->copying->context, files, bytes))
+    const struct preparation *preparation = copier->preparation;
+    if (copier->error)
+        return;
+    if (files && preparation->announce_copy)
+        preparation->announce_copy(preparation->spool, files, bytes);
+    if (bytes > preparation->room)
         copier->error = -ENOSPC;
+    else if (preparation->plan)
+        evict_for(preparation->plan, bytes);
 }
 
-int copy_in(struct copying *copying)
+int prepare_copy_in(struct preparation *preparation)
 {
-    const struct spool *spool = copying->spool;
-    struct copier copier = {copying, .found.keeps_links = true, .journal = journal_open(spool),
+    const struct spool *spool = preparation->spool;
+    (void)format_path(preparation->failed_path, "%s", spool->config.destination);
+    AUTO_CLOSE int journal = journal_open(spool);
+    if (journal < 0)
+        return journal;
+    AUTO_CLOSE int to = open(spool->local, O_PATH | O_CLOEXEC);
+    if (to < 0)
+        return -errno;
+    struct copier copier = {preparation, .found.keeps_links = true, .to = to, .journal = journal,
                             .in_memory = spool_is_in_memory(spool)};
-    if (copier.journal < 0)
-        return copier.journal;
-    snprintf(copying->failed_path, PATH_MAX, "%s", spool->config.destination);
-    if ((copier.to = open(spool->local, O_PATH | O_CLOEXEC)) < 0 ||
-        !gather_one(&copier.found, spool->config.destination))
-        copier.error = -errno;
-    else
+    copier.error = gather_path(&copier.found, spool->config.destination);
+    if (!copier.error)
         make_dirs_of(&copier);
     pool_run(copier.found.count, UPLOAD_THREADS, copy, &copier);
-    close_open(&copier.to);
-    close_open(&copier.journal);
     gathering_free(&copier.found);
     return copier.error;
+}
+
+int prepare_commit(struct preparation *preparation)
+{
+    const struct spool_config *config = &preparation->spool->config;
+    preparation->hides_files = !preparation->flags->copy_in &&
+                               (config->is_zip ? config->archive_before != 0
+                                               : !dir_is_empty(AT_FDCWD, config->destination));
+    int error = preparation->hides_files && !config->is_zip && !config->replaces
+                    ? placeholders_create(preparation->spool)
+                    : 0;
+    return error ? error : spool_commit(preparation->spool);
+}
+
+int prepare_command(const struct preparation *preparation, const char *dir, struct string_list *out)
+{
+    for (char *const *word = preparation->command; *word; word++) {
+        char *text = NULL;
+        size_t size = 0;
+        FILE *stream = open_memstream(&text, &size);
+        if (!stream)
+            return -ENOMEM;
+        const char *rest = *word;
+        for (const char *at; (at = strstr(rest, OUTPUT_WORD)); rest = at + strlen(OUTPUT_WORD))
+            fprintf(stream, "%.*s%s", (int)(at - rest), rest, dir);
+        fputs(rest, stream);
+        if (fclose(stream) != 0 || !string_list_take(out, text))
+            return -ENOMEM;
+    }
+    return setenv(OUTPUT_VARIABLE, dir, 1) < 0 ? -errno : 0;
+}
+
+void prepare_headroom(const struct preparation *preparation)
+{
+    if (!preparation->plan)
+        return;
+    preparation->plan->limits.reserve += min_u64(headroom, preparation->room / 2);
+    evict_for(preparation->plan, 0);
 }

@@ -1,16 +1,20 @@
-#include "util/clock.h"
+/* Renames a batch's items from their temporary names to their final ones, in the order of batch.h.
+ */
+#include "writeback/batch.h"
+
 #include "util/files.h"
 #include "util/pool.h"
-#include "writeback/batch.h"
 #include "writeback/conflicts.h"
 #include "writeback/destination.h"
 #include "writeback/entries.h"
 #include "writeback/send.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 
-/* Roots that need not wait for one another, unless they share a directory. */
+/* Roots that need not wait for one another, unless they share a directory. Any thread may set
+ * `has_failed`, which stops the others. */
 struct step {
     struct upload *upload;
     struct item **roots;
@@ -21,38 +25,28 @@ struct step {
 static void discard_temp(struct upload *upload, struct item *item)
 {
     char temp[PATH_MAX];
-    if (!item->has_no_temp && item_temp(upload, item, temp) == 0 && !temp_discard(upload, temp))
+    if (!item->has_no_temp && item_temp(upload, item, temp) == 0 && temp_discard(upload, temp) < 0)
         item->root->has_partial_file = true;
 }
 
-/* If the run dies just after the rename, the journal must know the file for its own. */
-static void announce(const struct upload *upload, const struct item *item)
+/* If the run dies just after the rename, the journal must show that the file is ours. */
+static void note_attempt(const struct upload *upload, const struct item *item)
 {
-    if (!S_ISDIR(item->entry->local.mode)) {
-        item->entry->attempted = item->signature;
-        journal_attempt(upload->journal, item->entry);
-    }
-}
-
-static void retract(const struct upload *upload, const struct item *item)
-{
-    item->entry->attempted = 0;
-    journal_attempt(upload->journal, item->entry);
+    if (!S_ISDIR(item->entry->local.mode))
+        journal_attempt(upload->journal, item->entry, item->signature);
 }
 
 static int rename_temp(struct upload *upload, struct item *item, bool may_replace)
 {
     char temp[PATH_MAX];
     (void)item_temp(upload, item, temp);
-    announce(upload, item);
-    struct turn turn = limiter_enter(&upload->limiter, 0);
-    int error = rename_to(upload->dest, temp, item->entry->path, may_replace);
-    limiter_leave(&upload->limiter, turn);
-    return error;
+    note_attempt(upload, item);
+    HOLD_PERMIT(upload, 0);
+    return rename_to(upload->dest, temp, item->entry->path, may_replace);
 }
 
-/* The job wrote what is there already, so that only gets the job's times and mode. It stays
- * another's: this run will neither replace nor remove it. */
+/* The destination already has the bytes that the job wrote, so its file only gets the job's times
+ * and mode. It stays someone else's: this run will neither replace nor remove it. */
 static void accept_same(const struct upload *upload, struct item *item)
 {
     struct stat here;
@@ -67,6 +61,16 @@ static void accept_same(const struct upload *upload, struct item *item)
         (void)fchmodat(upload->dest, path, here.st_mode & 07777, 0);
 }
 
+/* Checks the name again just before it is taken. */
+static int recheck(struct upload *upload, struct item *item)
+{
+    HOLD_PERMIT(upload, 0);
+    int error = conflicts_check(upload, item->entry);
+    if (!error && item->entry->verdict == VERDICT_SAME)
+        accept_same(upload, item);
+    return error;
+}
+
 /* Returns -EEXIST if the name is taken and it may not replace. */
 static int put_file(struct upload *upload, struct item *item, bool may_replace)
 {
@@ -76,7 +80,7 @@ static int put_file(struct upload *upload, struct item *item, bool may_replace)
         return SEND_OUTDATED;
     int error = rename_temp(upload, item, may_replace);
     if (error == -EEXIST)
-        retract(upload, item);
+        journal_attempt(upload->journal, item->entry, 0);
     return error;
 }
 
@@ -91,11 +95,7 @@ static int publish_file(struct upload *upload, struct item *item)
         if (error != -EEXIST)
             return error;
     }
-    struct turn turn = limiter_enter(&upload->limiter, 0);
-    int error = conflicts_check(upload, entry);
-    if (!error && entry->verdict == VERDICT_SAME)
-        accept_same(upload, item);
-    limiter_leave(&upload->limiter, turn);
+    int error = recheck(upload, item);
     if (error || item->was_there)
         return error;
     if (conflict_holds(upload, entry))
@@ -103,46 +103,47 @@ static int publish_file(struct upload *upload, struct item *item)
     return put_file(upload, item, entry->verdict != VERDICT_FREE);
 }
 
-static bool conclude(struct item *item, int error, double began)
+/* Sets the item's outcome, and returns `error`. */
+static int conclude(struct item *item, int error, usec_t began)
 {
     item->state = error ? ITEM_WAITING : ITEM_ARRIVED;
     item->error = error;
     item->arrival.appeared = began;
-    return !error;
+    return error;
 }
 
-/* Moves a temp's content out piece by piece, where it cannot be renamed whole. */
-static bool merge_dir(struct upload *upload, struct item *root)
+/* Moves the contents of a temporary directory out one by one, when it cannot be renamed whole. */
+static int merge_dir(struct upload *upload, struct item *root)
 {
-    bool fine = true;
+    int error = 0;
     for (struct item *item = root; item; item = item->next) {
         close_open(&item->fd);
         if (item->state == ITEM_WRITTEN && !S_ISDIR(item->entry->local.mode))
-            retract(upload, item);
+            journal_attempt(upload->journal, item->entry, 0);
     }
-    for (struct item *item = root; fine && item; item = item->next) {
-        double began = clock_now();
+    for (struct item *item = root; !error && item; item = item->next) {
+        usec_t began = time_now();
         if (item->state != ITEM_WRITTEN)
             continue;
         bool is_dir = S_ISDIR(item->entry->local.mode);
         item->is_renamed = !is_dir;
-        fine =
+        error =
             conclude(item, is_dir ? transfer_dir(upload, item) : publish_file(upload, item), began);
     }
     discard_temp(upload, root);
-    return fine;
+    return error;
 }
 
-static bool publish_dir(struct upload *upload, struct item *root)
+static int publish_dir(struct upload *upload, struct item *root)
 {
-    double began = clock_now();
+    usec_t began = time_now();
     for (const struct item *item = root->next; item; item = item->next)
         if (item->state == ITEM_WRITTEN)
-            announce(upload, item);
+            note_attempt(upload, item);
     int error = root->has_partial_file ? -EIO : rename_temp(upload, root, false);
     bool is_taken = error == -EEXIST || error == -ENOTEMPTY || error == -ENOTDIR;
     bool is_refused = error_is_unsupported(error) || error == -EXDEV || error == -EMFILE;
-    if (is_refused) /* as by gcsfuse, which says EMFILE of a directory with too much in it */
+    if (is_refused) /* gcsfuse gives EMFILE for a directory that holds too much */
         upload->lacks_dir_rename = true;
     if (is_taken || is_refused)
         return merge_dir(upload, root);
@@ -151,13 +152,13 @@ static bool publish_dir(struct upload *upload, struct item *root)
             (void)conclude(item, error, began);
     if (error)
         discard_temp(upload, root);
-    return !error;
+    return error;
 }
 
-static bool publish_root(struct upload *upload, struct item *root)
+static int publish_root(struct upload *upload, struct item *root)
 {
     struct spool_entry *entry = root->entry;
-    double began = clock_now();
+    usec_t began = time_now();
     if (S_ISDIR(entry->local.mode))
         return publish_dir(upload, root);
     if (entry->sender)
@@ -170,9 +171,9 @@ static bool publish_root(struct upload *upload, struct item *root)
     return conclude(root, error, began);
 }
 
-/* A client renames one file at a time in a directory anyway, so there the order costs nothing.
- * Where there is no rename, that would mean one upload at a time, so a group has one kind of file.
- */
+/* Whether a root is published by the same thread as the one before it. A client renames one file at
+ * a time in a directory anyway, so keeping their order costs nothing. Without rename it would mean
+ * one upload at a time, so a group then has files of one pattern, which go in any order. */
 static bool follows_on(const struct step *step, size_t index)
 {
     return index > 0 && index < step->count && !step->upload->spool->config.lacks_rename &&
@@ -185,7 +186,7 @@ static void work_on_dir(void *context, size_t index)
     if (follows_on(step, index))
         return;
     do
-        if (step->has_failed || !publish_root(step->upload, step->roots[index]))
+        if (step->has_failed || publish_root(step->upload, step->roots[index]) != 0)
             step->has_failed = true;
     while (follows_on(step, ++index));
 }
@@ -224,29 +225,29 @@ static void publish_in_steps(struct upload *upload, struct item **roots, size_t 
     }
 }
 
-/* A rename moves the ctime, by which the cache knows a version. */
-static void look_again(struct upload *upload, struct item *item)
+/* A rename moves the ctime, which is part of the cache's key for a file. */
+static void refresh_arrival(struct upload *upload, struct item *item)
 {
     struct attrs attrs;
-    struct turn turn = limiter_enter(&upload->limiter, 0);
+    HOLD_PERMIT(upload, 0);
     int error = attrs_get(upload->dest, item->entry->path, AT_SYMLINK_NOFOLLOW, &attrs);
-    limiter_leave(&upload->limiter, turn);
+
     bool is_same =
         !error && attrs.id.ino == item->arrival.ino && signature_of(&attrs) == item->signature;
-    double appeared = item->arrival.appeared;
+    usec_t appeared = item->arrival.appeared;
     item->arrival = is_same ? arrival_of(&attrs) : (struct arrival){0};
     item->arrival.appeared = appeared;
 }
 
-static void clear_up(void *context, size_t index)
+static void finish_item(void *context, size_t index)
 {
     const struct step *step = context;
     struct item *item = step->roots[index];
-    (item->state == ITEM_WRITTEN ? discard_temp : look_again)(step->upload, item);
+    (item->state == ITEM_WRITTEN ? discard_temp : refresh_arrival)(step->upload, item);
 }
 
-/* Returns the first position that has nothing to show. A directory that also holds files from
- * beyond that appears without them. */
+/* Returns the first position whose item has not been written, and links the items of each root. A
+ * directory that also holds files from beyond that position appears without them. */
 static uint32_t cut_at_gap(struct batch *batch)
 {
     struct item *end = batch->items + batch->count;
@@ -284,5 +285,5 @@ void publish_batch(struct batch *batch, struct item **roots)
         if ((item->root == item && item->state == ITEM_WRITTEN && !item->entry->sender) ||
             (item->state == ITEM_ARRIVED && item->is_renamed && item->arrival.ino))
             roots[count++] = item;
-    pool_run(count, UPLOAD_THREADS, clear_up, &(struct step){upload, roots, count, false});
+    pool_run(count, UPLOAD_THREADS, finish_item, &(struct step){upload, roots, count, false});
 }

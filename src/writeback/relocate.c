@@ -1,10 +1,13 @@
 #include "writeback/relocate.h"
-#include "shm/shm.h"
+
+#include "sys/numbers.h"
 #include "sys/path.h"
+#include "util/cleanup.h"
 #include "util/files.h"
 #include "util/text.h"
 #include "writeback/entries.h"
 #include "writeback/status.h"
+
 #include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -38,39 +41,40 @@ bool names_local_dir(const struct spool *spool, int fd)
     return found;
 }
 
-/* These formats may be all text, and yet go by offsets or fixed widths: PDF, FITS and ar. */
-static bool is_laid_out(int fd)
+/* PDF, FITS and ar files may be all text, but rely on offsets or fixed widths. */
+static bool has_fixed_layout(int fd)
 {
     char start[16] = "";
     return pread(fd, start, sizeof start - 1, 0) < 0 || starts_with(start, "%PDF") ||
            starts_with(start, "SIMPLE  =") || starts_with(start, "!<arch>");
 }
 
-/* `owed` counts the bytes that the current UTF-8 character still needs. */
-static bool is_text_byte(unsigned char byte, unsigned *owed)
+/* `missing` counts the bytes that the current UTF-8 character still needs. */
+static bool is_text_byte(unsigned char byte, unsigned *missing)
 {
-    if (*owed)
-        return --*owed, (byte & 0xc0) == 0x80;
+    if (*missing)
+        return --*missing, (byte & 0xc0) == 0x80;
     if (byte < 0x80)
         return byte >= ' ' || byte == '\033' || (byte >= '\a' && byte <= '\r');
-    *owed = byte >= 0xf0 ? 3 : byte >= 0xe0 ? 2 : 1;
+    *missing = byte >= 0xf0 ? 3 : byte >= 0xe0 ? 2 : 1;
     return byte >= 0xc2 && byte <= 0xf4;
 }
 
 static bool is_text(int fd)
 {
     unsigned char window[WINDOW];
-    unsigned owed = 0;
+    unsigned missing = 0;
     ssize_t got;
     for (off_t at = 0; (got = pread(fd, window, WINDOW, at)) > 0; at += got)
         for (ssize_t i = 0; i < got; i++)
-            if (!is_text_byte(window[i], &owed))
+            if (!is_text_byte(window[i], &missing))
                 return false;
-    return got == 0 && !is_laid_out(fd);
+    return got == 0 && !has_fixed_layout(fd);
 }
 
-/* Whether the job would have had to quote or escape some of the destination, in ways that only it
- * knows. The last part is the local directory's name too, and has been found as it is. */
+/* Whether the destination has characters that the job would have quoted or escaped, in ways that
+ * only it knows. The last component is exempt: the local directory has that name too, and it was
+ * found as it is. */
 static bool needs_escapes(const char *destination)
 {
     for (const char *at = destination; at < strrchr(destination, '/'); at++)
@@ -94,7 +98,8 @@ static bool follows_length(const char *start, const char *path, size_t length)
     return path - start >= 2 && (unsigned char)path[-1] >= length && path[-2] == '\n';
 }
 
-/* Each window is read from a little before `at`, and is used up to where a path may be cut off. */
+/* Each window starts LOOK_BACK bytes before `at`, for follows_length. Its end may hold the start of
+ * a path, so that part is left for the next window. */
 static int write_relocated(const struct spool *spool, int fd, FILE *out)
 {
     char window[WINDOW];
@@ -125,21 +130,20 @@ int relocate_text(const struct spool *spool, int fd)
 {
     if (needs_escapes(spool->config.spelling) || !is_text(fd))
         return UPLOAD_NAMES_LOCAL;
-    int copy = spool_open_nameless(spool);
+    AUTO_CLOSE int copy = spool_open_nameless(spool);
     if (copy < 0)
         return copy;
-    int second = dup(copy);
+    AUTO_CLOSE int second = dup(copy);
     FILE *out = second < 0 ? NULL : fdopen(second, "w");
-    int error = out ? write_relocated(spool, fd, out) : -errno;
     if (!out)
-        close_open(&second);
-    else if (fclose(out) != 0 && !error)
+        return -errno;
+    (void)take_fd(&second);
+    int error = write_relocated(spool, fd, out);
+    if (fclose(out) != 0 && !error)
         error = -errno;
     if (!error && names_local_dir(spool, copy))
         error = UPLOAD_NAMES_LOCAL;
-    if (error)
-        close(copy);
-    return error ? error : copy;
+    return error ? error : take_fd(&copy);
 }
 
 /* What follows the checksum in a line "HEX  NAME" or "HEX *NAME"; NULL for any other line. */
@@ -159,22 +163,22 @@ static bool will_be_relocated(const struct spool *spool, int dir, const char *pa
     struct stat st;
     if (fstatat(dir, path, &st, 0) < 0 || !S_ISREG(st.st_mode))
         return false;
-    int fd = openat(dir, path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    AUTO_CLOSE int fd = openat(dir, path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     char start[FIRST_BYTES];
     ssize_t got = fd < 0 ? -1 : pread(fd, start, sizeof start, 0);
-    bool answer = got > 0 && !memchr(start, 0, (size_t)got) && names_local_dir(spool, fd);
-    close_open(&fd);
-    return answer;
+    return got > 0 && !memchr(start, 0, (size_t)got) && names_local_dir(spool, fd);
 }
 
-/* A relative name may start from the list's own directory or from the top. */
+/* A relative name in the list may start from the list's own directory or from the top. */
 bool sums_relocated_file(const struct spool *spool, int dir, const char *path, int fd)
 {
     char line[2 * PATH_MAX] = "", beside[3 * PATH_MAX];
     if (pread(fd, line, FIRST_BYTES, 0) < 0 || !listed_name(line))
         return false;
-    int second = openat(dir, path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-    FILE *list = second < 0 ? NULL : fdopen(second, "r");
+    int second = file_open(dir, path);
+    AUTO_FCLOSE FILE *list = second < 0 ? NULL : fdopen(second, "r");
+    if (!list)
+        close_open(&second);
     bool found = false;
     while (list && !found && fgets(line, sizeof line, list)) {
         const char *name = listed_name(line);
@@ -184,16 +188,12 @@ bool sums_relocated_file(const struct spool *spool, int dir, const char *path, i
         found = will_be_relocated(spool, dir, name) ||
                 (basename(path) != path && will_be_relocated(spool, dir, beside));
     }
-    if (list)
-        (void)fclose(list);
-    else
-        close_open(&second);
+
     return found;
 }
 
-/* A relative link that climbs out of the spool to something that exists, as `ln -sr` makes them,
- * was worked out from where the local directory is. From the destination it would lead elsewhere.
- */
+/* `ln -sr` makes relative links from where the local directory is. One that climbs out of the spool
+ * to something that exists would lead elsewhere from the destination, so it becomes absolute. */
 static int make_absolute(const struct spool *spool, int dir, const char *path,
                          char target[static PATH_MAX])
 {
@@ -207,7 +207,17 @@ static int make_absolute(const struct spool *spool, int dir, const char *path,
         return 0;
     size_t length = strlen(place);
     snprintf(place + length, sizeof place - length, "/%s", rest);
-    return snprintf(target, PATH_MAX, "%s", place) < PATH_MAX ? 0 : -ENAMETOOLONG;
+    return format_path(target, "%s", place);
+}
+
+int link_moved(int dir, const char *path, const char *from, const char *to,
+               char out[static PATH_MAX])
+{
+    char target[PATH_MAX] = "";
+    if (readlinkat(dir, path, target, sizeof target - 1) < 0)
+        return -errno;
+    const char *rest = path_below(target, from);
+    return format_path(out, "%s%s", rest ? to : "", rest ? rest : target);
 }
 
 int relocate_link(const struct spool *spool, int dir, const char *path, char out[static PATH_MAX])

@@ -1,37 +1,41 @@
 #include "writeback/send.h"
-#include "shm/shm.h"
-#include "util/clock.h"
+
+#include "sys/numbers.h"
+#include "util/cleanup.h"
 #include "util/files.h"
 #include "writeback/destination.h"
 #include "writeback/entries.h"
 #include "writeback/relocate.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-/* A client takes writes into its memory at once. Only a sync shows how the server is doing. */
+/* The file system's client buffers writes in memory, so only a sync shows how the server is doing.
+ */
 enum { SYNC_AFTER = 64 * MIB };
 
-struct sender *sender_new(struct spool_entry *entry, const char *temp, uint32_t number)
+struct sender *sender_new(struct spool_entry *entry, const char *target, uint32_t number)
 {
-    size_t size = strlen(temp) + 1;
+    size_t size = strlen(target) + 1;
     struct sender *sender = malloc(sizeof *sender + size);
     if (sender)
-        *sender = (struct sender){entry,   entry->local, memcpy(sender + 1, temp, size),
+        *sender = (struct sender){entry,   entry->local, memcpy(sender + 1, target, size),
                                   number,  .dir = -1,    .from = -1,
                                   .to = -1};
     return sender;
 }
 
+/* Translates the errno of a system call on the local file that has just failed. */
 static int local_failure(struct sender *sender)
 {
     sender->fault_is_local = true;
     return errno == ENOENT || errno == ENOTDIR || errno == ELOOP ? SEND_OUTDATED : -errno;
 }
 
-/* 0 if the local file is still the version that is being sent. */
+/* Returns 0 if the local file is still the version that is being sent. */
 static int check_source(struct sender *sender, int dir, const char *path)
 {
     if (sender->is_copy)
@@ -42,26 +46,25 @@ static int check_source(struct sender *sender, int dir, const char *path)
                                                                                   : SEND_OUTDATED;
 }
 
-/* A temporary name is ours even if the request to make it seemed to fail. A final name is ours only
- * once it has been made, and from then on whatever it holds. */
+/* `result` is that of the system call that has just made the target. A temporary name is ours even
+ * if that seemed to fail. A final name is ours only if it succeeded, but then whatever it holds. */
 static int note_creation(const struct upload *upload, struct sender *sender, int result)
 {
     int error = result < 0 ? -errno : 0;
     bool is_in_place = upload->spool->config.lacks_rename;
     sender->is_made = !error || !is_in_place;
-    if (!error && is_in_place) {
-        sender->entry->attempted = ANY_SIGNATURE;
-        journal_attempt(upload->journal, sender->entry);
-    }
+    if (!error && is_in_place)
+        journal_attempt(upload->journal, sender->entry, ANY_SIGNATURE);
     return error;
 }
 
-/* Object stores cannot write to a file that exists, and a link must not be written through. */
+/* Removes the file that is to be replaced. Object stores cannot write to a file that exists, and a
+ * link must not be written through. */
 static int clear_name(const struct upload *upload, const struct sender *sender)
 {
     if (!sender->may_replace)
         return 0;
-    if (unlinkat(upload->dest, sender->temp, 0) < 0 && errno != ENOENT)
+    if (unlinkat(upload->dest, sender->target, 0) < 0 && errno != ENOENT)
         return -errno;
     entry_forget(sender->entry);
     journal_sent(upload->journal, sender->entry);
@@ -80,14 +83,14 @@ static int send_link(struct upload *upload, struct sender *sender)
     if (sender->fault_is_local)
         return result ? result : error;
     if ((error = clear_name(upload, sender)) ||
-        (error = note_creation(upload, sender, symlinkat(target, upload->dest, sender->temp))))
+        (error = note_creation(upload, sender, symlinkat(target, upload->dest, sender->target))))
         return error;
-    (void)utimensat(upload->dest, sender->temp, (struct timespec[]){st->st_atim, st->st_mtim},
+    (void)utimensat(upload->dest, sender->target, (struct timespec[]){st->st_atim, st->st_mtim},
                     AT_SYMLINK_NOFOLLOW);
-    return attrs_get(upload->dest, sender->temp, AT_SYMLINK_NOFOLLOW, &sender->result);
+    return attrs_get(upload->dest, sender->target, AT_SYMLINK_NOFOLLOW, &sender->result);
 }
 
-/* Goes on from the start of `copy`, which is a descriptor or an error. */
+/* Starts again, reading from `copy`, which is a descriptor or an error. */
 static int switch_to_copy(struct sender *sender, int copy)
 {
     struct stat st;
@@ -108,8 +111,8 @@ static int switch_to_copy(struct sender *sender, int copy)
     return 0;
 }
 
-/* Called once the file is known to name the local directory. What has been sent of it is dropped.
- */
+/* Switches to a corrected copy of a file that names the local directory, and drops what has been
+ * sent. */
 static int relocate(struct upload *upload, struct sender *sender)
 {
     int copy = relocate_text(upload->spool, sender->from);
@@ -120,12 +123,14 @@ static int relocate(struct upload *upload, struct sender *sender)
     if (result || !sender->is_made)
         return result;
     close_open(&sender->to);
-    sender->is_made = !temp_discard(upload, sender->temp);
-    return sender->is_made ? -EIO : 0;
+    result = temp_discard(upload, sender->target);
+    sender->is_made = result < 0;
+    return result;
 }
 
-/* Under its final name a file cannot be taken back unseen. So it is searched first, and one that
- * replaces another is sent from a copy, which the job cannot change halfway. */
+/* Readers see a file under its final name at once, so it cannot be taken back. It is therefore
+ * searched first, and one that replaces another is sent from a copy, which the job cannot change
+ * halfway. */
 static int prepare_in_place(struct upload *upload, struct sender *sender)
 {
     int result = names_local_dir(upload->spool, sender->from) ? relocate(upload, sender) : 0;
@@ -168,16 +173,20 @@ static int set_mode(const struct upload *upload, const struct sender *sender)
     return fchmod(sender->to, mode & 07777) < 0 && !error_is_unsupported(-errno) ? -errno : 0;
 }
 
-/* The times come after the sync, since a client may stamp the file as it writes it out. */
+/* The times are set after the sync, since a client may change them as it writes the file out. */
 static int finish(const struct upload *upload, struct sender *sender, bool ends_in_hole)
 {
     const struct stat *st = &sender->source;
     if ((ends_in_hole && ftruncate(sender->to, st->st_size) < 0) ||
-        (fsync(sender->to) < 0 && errno != EINVAL) || set_mode(upload, sender) < 0 ||
-        (futimens(sender->to, (struct timespec[]){st->st_atim, st->st_mtim}) < 0 &&
-         !error_is_unsupported(-errno)))
+        (fsync(sender->to) < 0 && errno != EINVAL))
         return -errno;
-    int error = attrs_of_fd(sender->to, &sender->result);
+    int error = set_mode(upload, sender);
+    if (error)
+        return error;
+    if (futimens(sender->to, (struct timespec[]){st->st_atim, st->st_mtim}) < 0 &&
+        !error_is_unsupported(-errno))
+        return -errno;
+    error = attrs_of_fd(sender->to, &sender->result);
     if (close(sender->to) < 0 && !error)
         error = -errno;
     sender->to = -1;
@@ -190,13 +199,14 @@ static int create(const struct upload *upload, struct sender *sender)
     if (error)
         return error;
     sender->to = openat(sender->dir < 0 ? upload->dest : sender->dir,
-                        sender->dir < 0 ? sender->temp : basename(sender->temp),
+                        sender->dir < 0 ? sender->target : basename(sender->target),
                         O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
                         mode_to_create(&upload->spool->config, sender->version.mode));
     return note_creation(upload, sender, sender->to);
 }
 
-/* An object store takes a sync for the end of the file. */
+/* A share without rename gets no sync on the way, since an object store takes that for the end of
+ * the file. */
 static int send_piece(struct upload *upload, struct sender *sender, const void *data, size_t size)
 {
     int error = sender->is_made ? 0 : create(upload, sender);
@@ -240,23 +250,19 @@ static int send_data(struct upload *upload, struct sender *sender, const void *d
     return finish(upload, sender, !size && st->st_size);
 }
 
-/* A little more than the piece is read, so that a name is found across its end too. */
+/* A little more than the piece is read, so that the spool's id is also found where it spans two
+ * pieces. */
 static int send_next(struct upload *upload, struct sender *sender)
 {
     skip_hole(upload, sender);
-    size_t size =
-        min_u64((uint64_t)sender->source.st_size - sender->offset, limiter_piece(&upload->limiter));
-    if (!upload_sleep(upload, limiter_reserve(&upload->limiter, size)))
+    size_t size = min_u64((uint64_t)sender->source.st_size - sender->offset, limiter_piece(upload));
+    if (upload_sleep(upload, limiter_reserve(upload, size)) < 0)
         return SEND_MORE;
-    struct turn turn = limiter_enter(&upload->limiter, size);
-    void *data = malloc(size + SPOOL_ID);
+    HOLD_PERMIT(upload, size);
+    AUTO_FREE void *data = malloc(size + SPOOL_ID);
     ssize_t got = data ? pread(sender->from, data, size + SPOOL_ID, (off_t)sender->offset) : -1;
     int result = got < 0 ? local_failure(sender) : check_source(sender, sender->from, "");
-    if (!result)
-        result = send_data(upload, sender, data, (size_t)got, size);
-    free(data);
-    limiter_leave(&upload->limiter, turn);
-    return result;
+    return result ? result : send_data(upload, sender, data, (size_t)got, size);
 }
 
 static int take_step(struct upload *upload, struct sender *sender)
@@ -269,10 +275,8 @@ static int take_step(struct upload *upload, struct sender *sender)
         return UPLOAD_NAMES_LOCAL;
     }
     if (S_ISLNK(sender->version.mode)) {
-        struct turn turn = limiter_enter(&upload->limiter, 0);
-        result = send_link(upload, sender);
-        limiter_leave(&upload->limiter, turn);
-        return result;
+        HOLD_PERMIT(upload, 0);
+        return send_link(upload, sender);
     }
     if (sender->from < 0)
         result = open_source(upload, sender);
@@ -283,9 +287,9 @@ static int take_step(struct upload *upload, struct sender *sender)
 
 int sender_step(struct upload *upload, struct sender *sender)
 {
-    double began = clock_now();
+    usec_t began = time_now();
     int result = take_step(upload, sender);
-    sender->took += clock_now() - began;
+    sender->took += time_now() - began;
     sender->is_done = result == SEND_DONE;
     if (sender->is_done)
         close_open(&sender->from);
@@ -294,18 +298,17 @@ int sender_step(struct upload *upload, struct sender *sender)
 
 struct arrival arrival_of(const struct attrs *attrs)
 {
-    return (struct arrival){attrs->id.ino, attrs->mtime, attrs->ctime, clock_now(), 0};
+    return (struct arrival){attrs->id.ino, attrs->mtime, attrs->ctime, time_now(), 0};
 }
 
-bool sender_end(struct upload *upload, struct sender *sender, bool discard)
+int sender_end(struct upload *upload, struct sender *sender, bool discard)
 {
     close_open(&sender->from);
     close_open(&sender->to);
-    bool is_clean = !discard || !sender->is_made || temp_discard(upload, sender->temp);
-    if (discard && is_clean && sender->is_made && sender->entry->attempted == ANY_SIGNATURE) {
-        sender->entry->attempted = 0;
-        journal_attempt(upload->journal, sender->entry);
-    }
+    bool removes = discard && sender->is_made;
+    int error = removes ? temp_discard(upload, sender->target) : 0;
+    if (removes && !error && sender->entry->attempted == ANY_SIGNATURE)
+        journal_attempt(upload->journal, sender->entry, 0);
     free(sender);
-    return is_clean;
+    return error;
 }

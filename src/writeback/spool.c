@@ -1,14 +1,20 @@
 #include "writeback/spool.h"
-#include "cache/note.h"
+
+#include "cache/manifest.h"
+#include "cache/place.h"
 #include "cache/trees.h"
 #include "node/kernel.h"
-#include "shm/shm.h"
+#include "sys/numbers.h"
+#include "util/cleanup.h"
 #include "util/files.h"
 #include "util/json.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <linux/magic.h>
+#include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
@@ -20,46 +26,50 @@
 enum {
     FORMAT = 1,
     BOOT_ID_SIZE = 40,
-    NEW_FOR = 60,      /* seconds: one that is being made is not locked at once */
+    NEW_FOR = 60,      /* seconds for which an ID.new may exist without its lock */
     LOCK_TRIES = 1000, /* a killed uploader holds the lock until its last request is answered */
     LOCK_PAUSE = 5 * MILLISECOND,
 };
+
+int format_path(char out[static PATH_MAX], const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vsnprintf(out, PATH_MAX, format, arguments);
+    va_end(arguments);
+    return length < PATH_MAX ? 0 : -ENAMETOOLONG;
+}
 
 static void read_boot(char out[static BOOT_ID_SIZE])
 {
     (void)kernel_read(out, BOOT_ID_SIZE, "/proc/sys/kernel/random/boot_id");
 }
 
-/* What holds files/ for a job on several nodes. False if the path is too long. */
-static bool name_shared(const struct spool *spool, char out[static PATH_MAX])
+/* The directory that holds files/ for a job on several nodes. */
+static int name_shared(const struct spool *spool, char out[static PATH_MAX])
 {
     const char *place = spool->config.destination;
     int length =
         (int)(spool->config.is_zip ? (size_t)(strrchr(place, '/') - place) : strlen(place));
-    return snprintf(out, PATH_MAX, "%.*s/" TEMP_PREFIX "%s.d", length, place, spool->id) < PATH_MAX;
+    return format_path(out, "%.*s/" TEMP_PREFIX "%s.d", length, place, spool->id);
 }
 
-/* The job's directory has the destination's name, since programs go by endings such as .zarr. */
+/* The local directory gets the destination's name, since programs go by endings such as .zarr. */
 static int name_local(struct spool *spool)
 {
     const char *name = strrchr(spool->config.destination, '/') + 1;
     int length = (int)strlen(name) - (spool->config.is_zip ? (int)strlen(".zip") : 0);
     if (length <= 0 || strspn(name, ".") >= (size_t)length)
         length = (int)strlen(name = "output");
-    if (spool->config.is_shared) {
-        char shared[PATH_MAX];
-        bool fits = name_shared(spool, shared) && snprintf(spool->local, PATH_MAX, "%s/files/%.*s",
-                                                           shared, length, name) < PATH_MAX;
-        memcpy(spool->job_path, spool->local, PATH_MAX);
-        return fits ? 0 : -ENAMETOOLONG;
-    }
+    char top[PATH_MAX];
     int above = (int)(strrchr(spool->path, '/') - spool->path);
-    return snprintf(spool->local, PATH_MAX, "%s/files/%.*s", spool->path, length, name) <
-                       PATH_MAX &&
-                   snprintf(spool->job_path, PATH_MAX, "%.*s/%s/files/%.*s", above, spool->path,
-                            spool->id, length, name) < PATH_MAX
-               ? 0
-               : -ENAMETOOLONG;
+    int error = spool->config.is_shared
+                    ? name_shared(spool, top)
+                    : format_path(top, "%.*s/%s", above, spool->path, spool->id);
+    if (error || (error = format_path(spool->job_path, "%s/files/%.*s", top, length, name)))
+        return error;
+    return format_path(spool->local, "%s/files/%.*s", spool->config.is_shared ? top : spool->path,
+                       length, name);
 }
 
 static json_t *json_string_bytes(const char *text)
@@ -75,12 +85,12 @@ static json_t *json_of_list(const struct string_list *list)
     return array;
 }
 
-static bool read_list(const json_t *array, struct string_list *list)
+static int read_list(const json_t *array, struct string_list *list)
 {
-    bool fine = true;
-    for (size_t i = 0; fine && i < json_array_size(array); i++)
-        fine = string_list_take(list, json_bytes_value(json_array_get(array, i)));
-    return fine;
+    for (size_t i = 0; i < json_array_size(array); i++)
+        if (!string_list_take(list, json_bytes_value(json_array_get(array, i))))
+            return SPOOL_DAMAGED;
+    return 0;
 }
 
 static int write_config(const struct spool *spool)
@@ -88,7 +98,7 @@ static int write_config(const struct spool *spool)
     const struct spool_config *config = &spool->config;
     char boot[BOOT_ID_SIZE];
     read_boot(boot);
-    json_t *root =
+    json_auto_t *root =
         json_pack("{si so sb sb so so sI sI sI sI ss}", "format", FORMAT, "destination",
                   json_string_bytes(config->destination), "zip", config->is_zip, "prunes",
                   config->prunes, "command", json_string_bytes(config->command), "last",
@@ -104,23 +114,22 @@ static int write_config(const struct spool *spool)
     json_put(root, "usual_mode", json_integer(config->usual_mode));
     json_put(root, "stand_ins", json_of_list(&config->placeholders));
     json_put(root, "may_hide_arrays", json_boolean(config->may_hide_arrays));
-    char *text = json_dumps(root, JSON_INDENT(1));
-    json_decref(root);
-    int fd = text ? openat(spool->fd, "order", O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600) : -1;
+    AUTO_FREE char *text = json_dumps(root, JSON_INDENT(1));
+    if (!text)
+        return -ENOMEM;
+    AUTO_CLOSE int fd = openat(spool->fd, "order", O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     int error = fd < 0 ? -errno : write_all_at(fd, text, strlen(text), 0);
     if (!error && fdatasync(fd) < 0)
         error = -errno;
-    close_open(&fd);
-    free(text);
+
     return error;
 }
 
 static int read_config(struct spool *spool)
 {
     struct spool_config *config = &spool->config;
-    int fd = openat(spool->fd, "order", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    json_t *root = fd < 0 ? NULL : json_loadfd(fd, 0, NULL);
-    close_open(&fd);
+    AUTO_CLOSE int fd = openat(spool->fd, "order", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    json_auto_t *root = fd < 0 ? NULL : json_loadfd(fd, 0, NULL);
     const json_t *spelling = json_object_get(root, "spelling");
     config->spelling = json_bytes_value(spelling ? spelling : json_object_get(root, "destination"));
     config->replaces = json_is_true(json_object_get(root, "replaces"));
@@ -138,22 +147,21 @@ static int read_config(struct spool *spool)
     config->storage_type = (uint64_t)json_integer_value(json_object_get(root, "storage_type"));
     config->archive_before = (uint64_t)json_integer_value(json_object_get(root, "archive_before"));
     spool->started = (time_t)json_integer_value(json_object_get(root, "started"));
-    bool fine = json_integer_value(json_object_get(root, "format")) == FORMAT && config->command &&
-                config->destination && *config->destination == '/' && config->spelling &&
-                *config->spelling == '/' &&
-                read_list(json_object_get(root, "last"), &config->last) &&
-                read_list(json_object_get(root, "stand_ins"), &config->placeholders);
-    for (size_t i = 0; fine && i < config->placeholders.count; i++)
-        fine = strspn(config->placeholders.items[i], HEX_DIGITS) ==
-                   strcspn(config->placeholders.items[i], " ") &&
-               strchr(config->placeholders.items[i], ' ');
+    bool is_valid = json_integer_value(json_object_get(root, "format")) == FORMAT &&
+                    config->command && config->destination && *config->destination == '/' &&
+                    config->spelling && *config->spelling == '/' &&
+                    read_list(json_object_get(root, "last"), &config->last) == 0 &&
+                    read_list(json_object_get(root, "stand_ins"), &config->placeholders) == 0;
+    for (size_t i = 0; is_valid && i < config->placeholders.count; i++)
+        is_valid = strspn(config->placeholders.items[i], HEX_DIGITS) ==
+                       strcspn(config->placeholders.items[i], " ") &&
+                   strchr(config->placeholders.items[i], ' ');
 
     char then[BOOT_ID_SIZE], now[BOOT_ID_SIZE];
     json_get_text(root, "boot", then, sizeof then);
     read_boot(now);
     spool->has_rebooted = strcmp(then, now) != 0;
-    json_decref(root);
-    return fine ? name_local(spool) : SPOOL_DAMAGED;
+    return is_valid ? name_local(spool) : SPOOL_DAMAGED;
 }
 
 void spool_choose_id(char id[static SPOOL_ID + 1])
@@ -167,37 +175,38 @@ void spool_choose_id(char id[static SPOOL_ID + 1])
     snprintf(id, SPOOL_ID + 1, "%012" PRIx64, hash >> 16);
 }
 
-static bool make_empty(const struct spool *spool, const char *name)
+static int make_empty(const struct spool *spool, const char *name)
 {
     int fd = openat(spool->fd, name, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
-    return fd >= 0 && close(fd) == 0;
+    return fd < 0 || close(fd) < 0 ? -errno : 0;
 }
 
-int spool_create(const char *home, struct spool_config *config, struct spool *out)
+int spool_create(const char *parent, struct spool_config *config, struct spool *out)
 {
     *out = (struct spool){.fd = -1, .config = *config, .started = time(NULL)};
     *config = (struct spool_config){0};
     spool_choose_id(out->id);
-    if (snprintf(out->path, PATH_MAX, "%s/%s.new", home, out->id) >= PATH_MAX - 1 ||
+    if (snprintf(out->path, PATH_MAX, "%s/%s.new", parent, out->id) >= PATH_MAX - 1 ||
         name_local(out) < 0)
         return -ENAMETOOLONG;
     if (mkdir(out->path, 0700) < 0 ||
         (out->fd = open(out->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0 ||
-        flock(out->fd, LOCK_EX) < 0 || !make_empty(out, CLOSES_FILE) ||
-        !make_empty(out, LAUNCHES_FILE))
+        flock(out->fd, LOCK_EX) < 0)
         return -errno;
     char above[PATH_MAX];
     memcpy(above, out->local, PATH_MAX);
     *strrchr(above, '/') = '\0';
-    int error = make_dirs(above);
-    return error ? error : mkdir(out->local, 0777) < 0 ? -errno : 0;
+    int error = make_empty(out, CLOSES_FILE);
+    if (error || (error = make_empty(out, LAUNCHES_FILE)) || (error = make_dirs(above)))
+        return error;
+    return mkdir(out->local, 0777) < 0 ? -errno : 0;
 }
 
 static int set_ending(struct spool *spool, const char *ending)
 {
     char path[PATH_MAX];
     int kept = (int)(strrchr(spool->path, '/') - spool->path);
-    if (snprintf(path, sizeof path, "%.*s/%s%s", kept, spool->path, spool->id, ending) >= PATH_MAX)
+    if (format_path(path, "%.*s/%s%s", kept, spool->path, spool->id, ending) < 0)
         return -ENAMETOOLONG;
     if (rename(spool->path, path) < 0)
         return -errno;
@@ -219,12 +228,12 @@ int spool_retire(struct spool *spool)
 void spool_remove(const struct spool *spool)
 {
     char shared[PATH_MAX];
-    if (spool->config.is_shared && name_shared(spool, shared))
+    if (spool->config.is_shared && name_shared(spool, shared) == 0)
         remove_tree(AT_FDCWD, shared);
     remove_tree(AT_FDCWD, spool->path);
 }
 
-/* When it started, which tells it from a later process with its id; 0 if it has ended. */
+/* A process's start time, which tells it from a later one with its id. 0 if it has ended. */
 static uint64_t birth_of(pid_t pid)
 {
     struct task_stat stat;
@@ -235,15 +244,13 @@ static uint64_t birth_of(pid_t pid)
 
 void spool_note_job(const struct spool *spool)
 {
-    int fd = openat(spool->fd, "job", O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
-    if (fd < 0)
-        return;
-    dprintf(fd, "%d %" PRIu64 " %d %" PRIu64 "\n", getppid(), birth_of(getppid()), getpid(),
-            birth_of(getpid()));
-    close(fd);
+    AUTO_CLOSE int fd = openat(spool->fd, "job", O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    if (fd >= 0)
+        dprintf(fd, "%d %" PRIu64 " %d %" PRIu64 "\n", getppid(), birth_of(getppid()), getpid(),
+                birth_of(getpid()));
 }
 
-/* A link takes no block, which a full disk would lack. */
+/* It is a symbolic link because that needs no block, so it works on a full disk. */
 void spool_note_success(const struct spool *spool)
 {
     (void)!symlinkat("order", spool->fd, "succeeded");
@@ -259,7 +266,7 @@ void spool_note_alive(const struct spool *spool)
     (void)utimensat(spool->fd, "job", NULL, 0);
 }
 
-/* A job runs on if hither alone is killed. */
+/* The lock alone does not tell, since a job runs on if only hither is killed. */
 static bool has_living_process(const struct spool *spool)
 {
     char text[128];
@@ -278,22 +285,21 @@ static bool is_free(int fd)
     return flock(fd, LOCK_SH | LOCK_NB) == 0 && flock(fd, LOCK_UN) == 0;
 }
 
-static bool take_lock(int fd, bool waits)
+static int take_lock(int fd, bool waits)
 {
     for (int tries = 1; flock(fd, LOCK_EX | LOCK_NB) < 0; tries++) {
         if (!waits || tries == LOCK_TRIES)
-            return false;
+            return SPOOL_IN_USE;
         usleep(LOCK_PAUSE);
     }
-    return true;
+    return 0;
 }
 
-/* Its last holder may have finished and removed it. */
+/* The previous holder of the lock may have finished the spool and removed it. */
 static int lock(const struct spool *spool)
 {
-    if (!take_lock(spool->fd, true))
-        return SPOOL_IN_USE;
-    return access(spool->path, F_OK) == 0 ? 0 : -errno;
+    int error = take_lock(spool->fd, true);
+    return !error && access(spool->path, F_OK) < 0 ? -errno : error;
 }
 
 static bool starts_with_id(const char *name)
@@ -312,7 +318,7 @@ int spool_open(const char *path, bool to_work, struct spool *out)
     const char *name = strrchr(out->path, '/') + 1;
     if (!starts_with_id(name) || name[SPOOL_ID])
         return SPOOL_DAMAGED;
-    if (st.st_uid != geteuid()) /* another user must not say where we write */
+    if (st.st_uid != geteuid()) /* another user must not decide where we write */
         return -EPERM;
     memcpy(out->id, name, SPOOL_ID);
     int damage = read_config(out);
@@ -362,26 +368,25 @@ bool spool_exists(const struct spool *spool)
     return access(spool->path, F_OK) == 0 && faccessat(spool->fd, "order", F_OK, 0) == 0;
 }
 
-static void remove_if_abandoned(int home, const char *name, bool waits)
+static void remove_if_abandoned(int parent, const char *name, bool waits)
 {
     struct stat st;
-    int fd = openat(home, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    AUTO_CLOSE int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (fd < 0)
         return;
     bool is_done = strcmp(name + SPOOL_ID, ".done") == 0;
     bool is_abandoned = is_done || (strcmp(name + SPOOL_ID, ".new") == 0 && fstat(fd, &st) == 0 &&
                                     st.st_mtime + NEW_FOR < time(NULL));
-    if (is_abandoned && take_lock(fd, waits && is_done))
-        remove_tree(home, name);
-    close(fd);
+    if (is_abandoned && take_lock(fd, waits && is_done) == 0)
+        remove_tree(parent, name);
 }
 
 void spools_list(const char *cache, bool waits, struct string_list *found)
 {
-    char home[PATH_MAX];
+    char parent[PATH_MAX];
     struct stat st;
-    snprintf(home, sizeof home, "%.4000s/" SPOOL_FORMAT, cache);
-    DIR *dir = open_dir(AT_FDCWD, home);
+    snprintf(parent, sizeof parent, "%.4000s/" SPOOL_FORMAT, cache);
+    AUTO_CLOSEDIR DIR *dir = open_dir(AT_FDCWD, parent);
     if (!dir)
         return;
     bool is_ours = fstat(dirfd(dir), &st) == 0 && st.st_uid == geteuid();
@@ -389,41 +394,40 @@ void spools_list(const char *cache, bool waits, struct string_list *found)
         char path[PATH_MAX + NAME_MAX + 2];
         if (!starts_with_id(dirent->d_name))
             continue;
-        snprintf(path, sizeof path, "%s/%s", home, dirent->d_name);
+        snprintf(path, sizeof path, "%s/%s", parent, dirent->d_name);
         if (dirent->d_name[SPOOL_ID])
             remove_if_abandoned(dirfd(dir), dirent->d_name, waits);
         else if (!string_list_has(found, path))
             (void)string_list_add(found, path);
     }
-    closedir(dir);
 }
 
-static bool registry_path(const char *state, const char *id, char out[static PATH_MAX])
+static int registry_path(const char *state, const char *id, char out[static PATH_MAX])
 {
     char node[NOTE_NAME];
     note_own_name(node);
-    return state && snprintf(out, PATH_MAX, "%s/" SPOOL_FORMAT "/%s/%.*s", state, node, SPOOL_ID,
-                             id) < PATH_MAX;
+    return state ? format_path(out, "%s/" SPOOL_FORMAT "/%s/%.*s", state, node, SPOOL_ID, id)
+                 : -ENOENT;
 }
 
 void spool_register(const char *state, const struct spool *spool)
 {
     char dir[PATH_MAX], path[PATH_MAX];
-    if (registry_path(state, spool->id, path) && symlink(spool->path, path) < 0 &&
-        registry_path(state, "", dir) && make_dirs(dir) == 0)
+    if (registry_path(state, spool->id, path) == 0 && symlink(spool->path, path) < 0 &&
+        registry_path(state, "", dir) == 0 && make_dirs(dir) == 0)
         (void)!symlink(spool->path, path);
 }
 
-void spool_unregister(const char *state, const char *path)
+void spool_unregister(const char *state, const char *spool_path)
 {
     char link[PATH_MAX];
-    if (registry_path(state, basename(path), link))
+    if (registry_path(state, basename(spool_path), link) == 0)
         (void)unlink(link);
 }
 
 static void list_links(int parent, const char *name, struct string_list *found)
 {
-    DIR *dir = open_dir(parent, name);
+    AUTO_CLOSEDIR DIR *dir = open_dir(parent, name);
     for (const struct dirent *dirent; dir && (dirent = readdir(dir));) {
         char target[PATH_MAX] = "";
         if (*dirent->d_name != '.' &&
@@ -431,14 +435,12 @@ static void list_links(int parent, const char *name, struct string_list *found)
             !string_list_has(found, target))
             (void)string_list_add(found, target);
     }
-    if (dir)
-        closedir(dir);
 }
 
 void spools_list_registered(const char *state, struct string_list *found)
 {
     char dir[PATH_MAX];
-    if (registry_path(state, "", dir))
+    if (registry_path(state, "", dir) == 0)
         list_links(AT_FDCWD, dir, found);
 }
 
@@ -446,9 +448,9 @@ void spools_other_nodes(const char *state, struct string_list *nodes)
 {
     char path[PATH_MAX], own[NOTE_NAME];
     note_own_name(own);
-    DIR *dir = state && snprintf(path, sizeof path, "%s/" SPOOL_FORMAT, state) < PATH_MAX
-                   ? open_dir(AT_FDCWD, path)
-                   : NULL;
+    AUTO_CLOSEDIR DIR *dir = state && format_path(path, "%s/" SPOOL_FORMAT, state) == 0
+                                 ? open_dir(AT_FDCWD, path)
+                                 : NULL;
     for (const struct dirent *dirent; dir && (dirent = readdir(dir));) {
         struct string_list found = {0};
         if (*dirent->d_name != '.' && strcmp(dirent->d_name, own) != 0)
@@ -457,6 +459,18 @@ void spools_other_nodes(const char *state, struct string_list *nodes)
             (void)string_list_add(nodes, dirent->d_name);
         string_list_clear(&found);
     }
-    if (dir)
-        closedir(dir);
+}
+
+void spools_list_all(const char *cache, const char *state, bool waits, struct string_list *found)
+{
+    struct string_list caches = {0};
+    char real[PATH_MAX];
+    if (!cache)
+        place_list_defaults(&caches);
+    else if (realpath(cache, real))
+        (void)string_list_add(&caches, real);
+    for (size_t i = 0; i < caches.count; i++)
+        spools_list(caches.items[i], waits, found);
+    string_list_clear(&caches);
+    spools_list_registered(state, found);
 }

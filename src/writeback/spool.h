@@ -1,121 +1,133 @@
+/* A spool: a job's output on local disk, with all that it takes to deliver it after a kill. Its
+ * layout is a stored format, which later versions must still read.
+ *
+ *   CACHE/output-v1/ID/order       struct spool_config, as JSON
+ *   CACHE/output-v1/ID/job         the run's process ids; touched while the run lives
+ *   CACHE/output-v1/ID/succeeded   exists once the job has exited with 0
+ *   CACHE/output-v1/ID/journal     what has arrived; see entries.h
+ *   CACHE/output-v1/ID/closes      written by the library; see shm/output_notes.h
+ *   CACHE/output-v1/ID/launches    the same
+ *   CACHE/output-v1/ID/files/NAME  the local directory, which the job writes to
+ *   STATE/output-v1/NODE/ID        a link to the spool; see spool_register
+ *
+ * For a job on several nodes the "local" directory is .hither-ID.d/files/NAME instead, in the
+ * destination or beside its archive.
+ *
+ * ID is called ID.new while it is being made, and ID.done once nothing in it is needed. Whoever
+ * works on it holds a flock on it, which also keeps systemd's cleaner of old files away. */
 #pragma once
 
 #include "shm/output_notes.h"
 #include "util/strings.h"
+
 #include <limits.h>
 #include <stdint.h>
 #include <sys/types.h>
 #include <time.h>
 
-/* A job's output on local disk, with all that it takes to deliver it after a kill.
- *
- *   CACHE/output-v1/ID/order       JSON: where it goes, and how
- *   CACHE/output-v1/ID/job         the processes of its run; touched while that lives
- *   CACHE/output-v1/ID/succeeded   there once the job has exited with 0
- *   CACHE/output-v1/ID/journal     what has arrived; see journal.h
- *   CACHE/output-v1/ID/closes      by the library; see shm/output_notes.h
- *   CACHE/output-v1/ID/launches    the same
- *   CACHE/output-v1/ID/files/NAME  the directory that the job writes to
- *
- * For a job on several nodes that directory is .hither-ID.d/files/NAME instead, in the destination
- * or beside its archive.
- *
- * ID is ID.new while it is being made and ID.done once nothing in it is needed. Whoever works on it
- * holds a flock on it, which also keeps systemd's cleaner of old files away. */
-
-/* All temporary names at the destination start with this. A temp's goes on with the spool's id, a
- * dash and a number. */
+/* All temporary names at the destination start with this. Those of an upload go on with the spool's
+ * id, a dash and a number. */
 #define TEMP_PREFIX ".hither-"
 
-/* What was asked for, and what the run found at its start. A field that a stored order lacks is 0.
- */
+/* What the user asked for, and what the run found at its start. A field that a stored config lacks
+ * is 0. */
 struct spool_config {
     char *destination; /* absolute, and free of links up to its last part */
     char *spelling;    /* the same as the user gave it, which is what a plain run would name */
     char *command;
-    struct string_list last; /* globs of what goes after all else */
+    struct string_list last; /* globs of the files that are uploaded after all others */
     uint64_t rate;           /* the most bytes a second, or 0 */
-    uint64_t storage_type;   /* statfs's, by which a share that is not mounted shows */
-    bool prunes;             /* what was copied in may be removed too */
-    bool replaces;           /* what the job could not see, too */
-    bool last_needs_success; /* of the job */
+    uint64_t storage_type;   /* statfs's f_type, which differs if the share is not mounted */
+    bool prunes;             /* files that were copied in may be removed too */
+    bool replaces;           /* files that the job could not see may be replaced too */
+    bool last_needs_success; /* the `last` files are held back if the job fails */
     bool is_zip;
-    bool is_shared;    /* the job's directory is on the share, where all of its nodes see it */
-    bool lacks_rename; /* the share */
-    mode_t umask, usual_mode;        /* see modes.h */
-    struct string_list placeholders; /* "IDENTITY PATH"; see mixing.h */
-    bool may_hide_arrays;            /* the destination, beyond those with stand-ins */
-    uint64_t archive_before; /* the signature of the one that was there at the start, or 0 */
+    bool is_shared;           /* the job's directory is on the share, where all its nodes see it */
+    bool lacks_rename;        /* the share cannot rename, like some object stores */
+    mode_t umask, usual_mode; /* see destination.h */
+    struct string_list placeholders; /* each is "IDENTITY PATH"; see conflicts.h */
+    bool may_hide_arrays;            /* the destination may have arrays without placeholders */
+    uint64_t archive_before;         /* the signature of the archive that was there, or 0 */
 };
 
+/* Frees what the fields point to, and zeroes them. */
 void spool_config_clear(struct spool_config *config);
 
 struct spool {
     char path[PATH_MAX], id[SPOOL_ID + 1];
-    char local[PATH_MAX];    /* the job's directory */
-    char job_path[PATH_MAX]; /* where that is while the job runs */
+    char local[PATH_MAX];    /* where the local directory is now */
+    char job_path[PATH_MAX]; /* its path as the job knows it, without ".new" or ".done" */
     int fd;
     struct spool_config config;
-    time_t started, last_alive; /* the run */
-    bool has_rebooted;          /* the node, since then */
+    time_t started, last_alive; /* of the run */
+    bool has_rebooted;          /* the node has restarted since the run */
 };
 
+/* Errors of spool_open that no errno describes. */
 enum {
     SPOOL_IN_USE = -1101,
     SPOOL_DAMAGED = -1102,
 };
 
-/* Temporary names on a share hold an id, so it differs between nodes too. */
+/* As snprintf, for a path. Returns 0, or -ENAMETOOLONG if it was cut short. */
+int format_path(char out[static PATH_MAX], const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
+/* Picks a random id. Temporary names on a share contain it, so it differs between nodes too. */
 void spool_choose_id(char id[static SPOOL_ID + 1]);
 
-/* Makes one in `home`, a directory that is named SPOOL_FORMAT, and takes over `order`. It counts as
- * litter until spool_commit, which stores the order. These return 0 or a negative errno;
- * spool_close is always due. */
-int spool_create(const char *home, struct spool_config *config, struct spool *out);
+/* Makes and locks a spool in `parent`, which is named SPOOL_FORMAT, and takes over `config`. Call
+ * spool_close even if it fails. */
+int spool_create(const char *parent, struct spool_config *config, struct spool *out);
+
+/* Stores the config and drops ".new". Until then the spool is removed if its run dies. */
 int spool_commit(struct spool *spool);
 
-/* Called by the job's process just before its exec. */
-void spool_note_job(const struct spool *spool);
-
-void spool_note_success(const struct spool *spool);
-bool spool_job_succeeded(const struct spool *spool);
-
-/* Notes that the run is alive at this time. */
-void spool_note_alive(const struct spool *spool);
-
-/* Reads the spool at `path`, and with `to_work` locks it. Returns 0, a negative errno or one of
- * the above. One that is in use is read all the same. */
+/* Reads the spool at `path`, and with `to_work` locks it. One that is in use is read all the same.
+ * Call spool_close even if it fails. */
 int spool_open(const char *path, bool to_work, struct spool *out);
 void spool_close(struct spool *spool);
 
-/* Returns a descriptor of an empty file on its disk that has no name, or a negative errno. */
+/* Records the job's process and its parent. That process calls it just before its exec. */
+void spool_note_job(const struct spool *spool);
+
+/* Records that the job has exited with 0, and asks whether it has. */
+void spool_note_success(const struct spool *spool);
+bool spool_job_succeeded(const struct spool *spool);
+
+/* Records that the run is alive at this time. */
+void spool_note_alive(const struct spool *spool);
+
+/* Returns a descriptor of an empty file without a name on the spool's disk. */
 int spool_open_nameless(const struct spool *spool);
 
+/* Whether it is on tmpfs or ramfs. */
 bool spool_is_in_memory(const struct spool *spool);
 
-/* Whether nobody has removed it from under us. */
+/* Whether it is still there. A purge of the scratch disk can remove it while it is in use. */
 bool spool_exists(const struct spool *spool);
 
-/* Declares that nothing in it is needed any more. Returns 0 or a negative errno. */
+/* Declares that nothing in it is needed any more, by renaming it to ID.done. */
 int spool_retire(struct spool *spool);
 
 /* Removes one that is retired, or was never committed. */
 void spool_remove(const struct spool *spool);
 
-/* Adds the paths of the spools in a cache's directory that `found` lacks, and clears away litter.
- * With `waits`, whoever still holds a retired one gets some seconds to let go. */
-void spools_list(const char *cache, bool waits, struct string_list *found);
-
-/* Where spools are, for a command that was not given their cache: STATE/output-v1/NODE/ID is a
- * link to one. They only guide, so failures are passed over. `state` may be NULL. */
-
+/* The registry in the state directory leads commands to spools in caches that they were not given.
+ * It is only a hint, so failures are ignored, and `state` may be NULL. */
 void spool_register(const char *state, const struct spool *spool);
+void spool_unregister(const char *state, const char *spool_path);
 
-/* `path` is the spool's. */
-void spool_unregister(const char *state, const char *path);
-
-/* Adds the paths that this node's signposts lead to, and that `found` lacks. */
+/* Adds this node's registered spools to `found`, unless they are in it. */
 void spools_list_registered(const char *state, struct string_list *found);
 
-/* Adds the names of the other nodes that have any. */
+/* Adds the names of the other nodes that have registered spools. */
 void spools_other_nodes(const char *state, struct string_list *nodes);
+
+/* Adds the spools in a cache's directory to `found`, unless they are in it, and removes abandoned
+ * ID.new and ID.done directories. With `waits`, whoever still holds a retired one gets a few
+ * seconds to let go. */
+void spools_list(const char *cache, bool waits, struct string_list *found);
+
+/* Does so for `cache`, or for all default caches if that is NULL, and then for the registry. */
+void spools_list_all(const char *cache, const char *state, bool waits, struct string_list *found);

@@ -1,11 +1,14 @@
-#include "shm/shm.h"
-#include "util/clock.h"
+/* Writes a batch's items at the destination, with many requests in flight. */
+#include "writeback/batch.h"
+
+#include "sys/numbers.h"
+#include "util/cleanup.h"
 #include "util/files.h"
 #include "util/pool.h"
-#include "writeback/batch.h"
 #include "writeback/destination.h"
 #include "writeback/entries.h"
 #include "writeback/send.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -13,25 +16,28 @@
 
 enum { LARGE_FILE = 32 * MIB };
 
-/* After this many failures in a row the share is taken to be down, and the rest are spared it. */
+/* After this many failures in a row the share is taken to be down, and the rest are not tried. */
 enum { MAX_FAILURES = 128 };
 
-/* New directories are held open. Each path through them would otherwise cost lookups, since a
- * client trusts a name for only a second or so. */
-enum { MAX_HELD = 512, LONGEST_RUN = 8 };
+/* This many new directories are held open. Each path through them would otherwise cost lookups,
+ * since a client caches a name for only a second or so. */
+enum { MAX_HELD = 512 };
 
-/* Seconds. After that a large file makes way for the next batch, once the small ones are done. */
-static const double slice = 1;
+/* The most small files of one directory that one thread sends in a row. */
+enum { MAX_CHAIN = 8 };
+
+/* After this long a large file makes way for the next batch, once the small ones are done. */
+enum { TIME_SLICE = SECOND };
 
 struct transfer {
     struct upload *upload;
-    struct item **queue; /* of the current stage */
-    size_t files, run_length;
+    struct item **queue; /* of the current round */
+    size_t files, chain_length;
     _Atomic size_t small_left;
     _Atomic unsigned failures, held;
     _Atomic int last_error;
     _Atomic uint32_t gap; /* a position that has failed, so that nothing after it can appear */
-    double began;
+    usec_t began;
 };
 
 bool is_large_file(const struct upload *upload, const struct spool_entry *entry)
@@ -56,7 +62,7 @@ static int held_parent(const struct item *item)
     return parent_of(item) ? parent_of(item)->fd : -1;
 }
 
-/* A name that is refused says nothing about the others. */
+/* Counts the failures in a row. A name that is refused says nothing about the share. */
 static void count_result(struct transfer *transfer, int error)
 {
     if (!error) {
@@ -67,7 +73,7 @@ static void count_result(struct transfer *transfer, int error)
     }
 }
 
-/* Finds the item its root, unless it is not to be started. */
+/* Returns whether the item is to be started, and if so sets its root. */
 static bool may_start(struct transfer *transfer, struct item *item)
 {
     struct item *parent = parent_of(item);
@@ -105,7 +111,8 @@ int transfer_dir(const struct upload *upload, struct item *item)
 }
 
 /* Whether a new directory is to be filled under a temporary name. It then appears all at once, so
- * nothing outside it may have its turn in between. An empty one gets its turn that way. */
+ * nothing outside it may have its turn in between. An empty one goes that way too, so that it
+ * appears in its turn. */
 static bool goes_whole(const struct upload *upload, const struct item *item)
 {
     return !upload->spool->config.lacks_rename && !upload->lacks_dir_rename &&
@@ -123,8 +130,7 @@ static int make_dir(struct transfer *transfer, struct item *item)
     int error = item->root == item ? find_dir(upload, item) : -ENOENT;
     if (error != -ENOENT)
         return error;
-    entry->attempted = DIR_SIGNATURE;
-    journal_attempt(upload->journal, entry);
+    journal_attempt(upload->journal, entry, DIR_SIGNATURE);
     if (item->root == item && !goes_whole(upload, item))
         return transfer_dir(upload, item);
     if ((error = item_temp(upload, item, temp)) < 0)
@@ -147,19 +153,20 @@ static void work_on_dir(void *context, size_t index)
     struct item *item = transfer->queue[index];
     if (!may_start(transfer, item))
         return;
-    struct turn turn = limiter_enter(&transfer->upload->limiter, 0);
+    HOLD_PERMIT(transfer->upload, 0);
     item->error = make_dir(transfer, item);
-    limiter_leave(&transfer->upload->limiter, turn);
+
     count_result(transfer, item->error);
 }
 
 static bool must_pause(const struct transfer *transfer, bool is_large)
 {
     return upload_is_stopped(transfer->upload) ||
-           (is_large && !transfer->small_left && clock_now() > transfer->began + slice);
+           (is_large && !transfer->small_left && time_now() > transfer->began + TIME_SLICE);
 }
 
-/* A file that differs from the local one cannot become the cache's copy. */
+/* A file that was sent from a private copy may differ from the local one, so the cache cannot adopt
+ * it. */
 static void take_result(const struct upload *upload, struct item *item, const struct sender *sender)
 {
     bool may_adopt = upload->adopts && item->entry->size && !sender->is_copy;
@@ -185,7 +192,7 @@ int transfer_in_place(struct upload *upload, struct item *item, bool may_replace
     return result;
 }
 
-/* A large file keeps its upload when that is done, since its turn may come in a later batch. */
+/* A large file keeps its sender when that is done, since its turn may come in a later batch. */
 static void send_file(struct transfer *transfer, struct item *item, bool is_large)
 {
     char temp[PATH_MAX];
@@ -216,7 +223,7 @@ static void send_file(struct transfer *transfer, struct item *item, bool is_larg
     item->error = result == SEND_MORE ? 0 : result;
     item->fault_is_local = sender->fault_is_local;
     entry->sender = NULL;
-    if (!sender_end(upload, sender, result != SEND_DONE))
+    if (sender_end(upload, sender, result != SEND_DONE) < 0)
         item->root->has_partial_file = true;
 }
 
@@ -232,18 +239,20 @@ static void work_on_file(struct transfer *transfer, struct item *item)
     transfer->small_left -= !is_large;
 }
 
+/* Whether the item at `index` is in the same chain as the one before it. */
 static bool follows_on(const struct transfer *transfer, size_t index)
 {
     const struct item *item = transfer->queue[index];
-    if (!index || item->rank % transfer->run_length == 0)
+    if (!index || item->rank % transfer->chain_length == 0)
         return false;
     const struct spool_entry *before = transfer->queue[index - 1]->entry;
     return before->parent == item->entry->parent && before->size <= MAX_REQUEST &&
            item->entry->size <= MAX_REQUEST;
 }
 
-/* Small neighbours go one after the other, while the client still knows their directory. */
-static void work_on_run(void *context, size_t index)
+/* Small files of one directory go one after the other, while the client still has that directory
+ * cached. The thread that gets the first of a chain sends all of it. */
+static void work_on_chain(void *context, size_t index)
 {
     struct transfer *transfer = context;
     if (follows_on(transfer, index))
@@ -256,35 +265,35 @@ static void work_on_run(void *context, size_t index)
     limiter_unhold(&transfer->upload->limiter);
 }
 
-/* The item stands for its directory. */
+/* Syncs the directory that holds the item. */
 static void work_on_sync(void *context, size_t index)
 {
     const struct transfer *transfer = context;
     struct upload *upload = transfer->upload;
     struct spool_entry *dir = transfer->queue[index]->entry->parent;
-    struct turn turn = limiter_enter(&upload->limiter, 0);
+    HOLD_PERMIT(upload, 0);
     int held = held_parent(transfer->queue[index]);
     transfer->queue[index]->error =
         held < 0 ? sync_dir(upload->dest, *dir->path ? dir->path : ".") : sync_open_dir(held);
     dir->is_unsynced = transfer->queue[index]->error;
-    limiter_leave(&upload->limiter, turn);
 }
 
 /* Directories level by level, then large files, then small ones. */
-static unsigned stage_of(const struct item *item)
+static unsigned round_of(const struct item *item)
 {
     const struct spool_entry *entry = item->entry;
     return S_ISDIR(entry->local.mode) ? entry->depth : UINT_MAX - item->is_large;
 }
 
-/* A client makes one name at a time in a directory, so directories take turns. */
-static int by_stage(const void *left, const void *right)
+/* A client creates one name at a time in a directory, so chains of different directories alternate.
+ */
+static int by_round(const void *left, const void *right)
 {
     const struct item *a = *(struct item *const *)left;
     const struct item *b = *(struct item *const *)right;
-    if (stage_of(a) != stage_of(b))
-        return stage_of(a) < stage_of(b) ? -1 : 1;
-    if (a->rank / LONGEST_RUN != b->rank / LONGEST_RUN)
+    if (round_of(a) != round_of(b))
+        return round_of(a) < round_of(b) ? -1 : 1;
+    if (a->rank / MAX_CHAIN != b->rank / MAX_CHAIN)
         return a->rank < b->rank ? -1 : 1;
     return (a > b) - (a < b);
 }
@@ -295,7 +304,7 @@ static void make_and_fill(struct transfer *transfer, size_t count)
     size_t done = 0;
     while (done < count && S_ISDIR(all[done]->entry->local.mode)) {
         size_t end = done;
-        while (end < count && stage_of(all[end]) == stage_of(all[done]))
+        while (end < count && round_of(all[end]) == round_of(all[done]))
             end++;
         transfer->queue = all + done;
         pool_run(end - done, UPLOAD_THREADS, work_on_dir, transfer);
@@ -305,11 +314,13 @@ static void make_and_fill(struct transfer *transfer, size_t count)
         transfer->small_left += !all[i]->is_large;
     transfer->queue = all + done;
     transfer->files = count - done;
-    transfer->run_length = min_u64(LONGEST_RUN, transfer->files / UPLOAD_THREADS + 1);
-    pool_run(transfer->files, UPLOAD_THREADS, work_on_run, transfer);
+    transfer->chain_length = min_u64(MAX_CHAIN, transfer->files / UPLOAD_THREADS + 1);
+    pool_run(transfer->files, UPLOAD_THREADS, work_on_chain, transfer);
     transfer->queue = all;
 }
 
+/* Syncs each directory that has got a new name. If that fails, none of its new items counts as
+ * arrived. */
 static void sync_names(struct transfer *transfer, struct batch *batch)
 {
     size_t count = 0;
@@ -328,10 +339,12 @@ static void sync_names(struct transfer *transfer, struct batch *batch)
         transfer->queue[i]->entry->parent->is_unsynced = false;
 }
 
+/* The main thread writes the plain fields between calls of pool_run. Any thread writes the atomic
+ * ones, in sequentially consistent order. */
 void transfer(struct batch *batch)
 {
-    struct transfer transfer = {batch->upload, calloc(batch->count, sizeof(struct item *)),
-                                .gap = UINT32_MAX, .began = clock_now()};
+    AUTO_FREE struct item **queue = calloc(batch->count, sizeof(struct item *));
+    struct transfer transfer = {batch->upload, queue, .gap = UINT32_MAX, .began = time_now()};
     if (!transfer.queue) {
         for (size_t i = 0; i < batch->count; i++)
             batch->items[i].error = -ENOMEM;
@@ -341,11 +354,10 @@ void transfer(struct batch *batch)
         transfer.queue[i] = &batch->items[i];
         batch->items[i].is_large = is_large_file(batch->upload, batch->items[i].entry);
     }
-    qsort(transfer.queue, batch->count, sizeof(struct item *), by_stage);
+    qsort(transfer.queue, batch->count, sizeof(struct item *), by_round);
     make_and_fill(&transfer, batch->count);
     publish_batch(batch, transfer.queue);
     sync_names(&transfer, batch);
     for (size_t i = 0; i < batch->count; i++)
         close_open(&batch->items[i].fd);
-    free(transfer.queue);
 }

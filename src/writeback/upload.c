@@ -1,112 +1,37 @@
 #include "writeback/upload.h"
-#include "cache/trees.h"
+
 #include "shm/files.h"
-#include "util/clock.h"
+#include "shm/stats.h"
+#include "sys/numbers.h"
+#include "util/cleanup.h"
 #include "util/files.h"
 #include "util/pool.h"
-#include "writeback/entries.h"
+#include "writeback/destination.h"
+
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <libgen.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/vfs.h>
 #include <unistd.h>
 
 enum {
     MAX_IN_FLIGHT = 32 * MIB,
-    LEAST_WEIGHT = BLOCK_SIZE, /* what a request that is all round trips counts as */
+    MIN_WEIGHT = BLOCK_SIZE, /* the bytes that a request without data counts as */
     PIECES_A_SECOND = 8,
+    STOP_POLL = 50 * MILLISECOND,
 };
-
-static _Thread_local bool holds_place;
-static _Thread_local uint64_t place; /* what it still has of the bytes in flight */
-
-static uint64_t microseconds(void)
-{
-    return (uint64_t)(clock_now() * SECOND);
-}
-
-void limiter_init(struct limiter *limiter, uint64_t rate)
-{
-    *limiter = (struct limiter){PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, .rate = rate};
-    throttle_init(&limiter->throttle, MAX_IN_FLIGHT);
-}
-
-uint32_t limiter_piece(const struct limiter *limiter)
-{
-    return limiter->rate
-               ? (uint32_t)min_u64(MAX_REQUEST, max_u64(limiter->rate / PIECES_A_SECOND, 4 * KIB))
-               : MAX_REQUEST;
-}
-
-double limiter_reserve(struct limiter *limiter, uint64_t bytes)
-{
-    if (!limiter->rate)
-        return 0;
-    pthread_mutex_lock(&limiter->lock);
-    double now = clock_now();
-    double from = limiter->paid_to > now ? limiter->paid_to : now;
-    double due = limiter->paid_to = from + (double)bytes / (double)limiter->rate;
-    pthread_mutex_unlock(&limiter->lock);
-    return due;
-}
-
-struct turn limiter_enter(struct limiter *limiter, uint64_t bytes)
-{
-    uint64_t weight = max_u64(bytes, LEAST_WEIGHT);
-    pthread_mutex_lock(&limiter->lock);
-    limiter->in_flight -= place;
-    place = 0;
-    while (!throttle_admits(&limiter->throttle, limiter->in_flight))
-        pthread_cond_wait(&limiter->room, &limiter->lock);
-    limiter->in_flight += weight;
-    if (limiter->in_flight < limiter->throttle.limit)
-        pthread_cond_signal(&limiter->room);
-    pthread_mutex_unlock(&limiter->lock);
-    return (struct turn){weight, microseconds()};
-}
-
-void limiter_leave(struct limiter *limiter, struct turn turn)
-{
-    pthread_mutex_lock(&limiter->lock);
-    place = holds_place ? turn.weight : 0;
-    limiter->in_flight -= turn.weight - place;
-    throttle_done(&limiter->throttle, turn.weight, turn.began, microseconds());
-    if (limiter->in_flight < limiter->throttle.limit)
-        pthread_cond_signal(&limiter->room);
-    pthread_mutex_unlock(&limiter->lock);
-}
-
-void limiter_hold(void)
-{
-    holds_place = true;
-}
-
-void limiter_unhold(struct limiter *limiter)
-{
-    pthread_mutex_lock(&limiter->lock);
-    limiter->in_flight -= place;
-    place = 0;
-    holds_place = false;
-    pthread_cond_signal(&limiter->room);
-    pthread_mutex_unlock(&limiter->lock);
-}
-
-static const double sleep_slice = 0.05;
 
 int upload_begin(struct upload *upload, struct spool *spool, struct upload_status *status)
 {
-    *upload = (struct upload){spool, status, .local = -1, .dest = -1};
+    *upload = (struct upload){spool, status,
+                              .limiter = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER},
+                              .local = -1, .dest = -1};
+    throttle_init(&upload->limiter.throttle, MAX_IN_FLIGHT);
     upload->replaces_all = spool->config.replaces;
-    limiter_init(&upload->limiter, spool->config.rate);
     upload->in_memory = spool_is_in_memory(spool);
-    upload->journal = journal_open(spool); /* a full disk must not keep the output from going */
-    return entries_init(&upload->entries, &spool->config.last)
-               ? journal_load(spool, &upload->entries)
-               : -ENOMEM;
+    upload->journal = journal_open(spool); /* may fail: a full disk must not stop the upload */
+    return entries_load(&upload->entries, spool);
 }
 
 void upload_end(struct upload *upload)
@@ -117,7 +42,8 @@ void upload_end(struct upload *upload)
     entries_free(&upload->entries);
 }
 
-/* The job may have removed its directory and made it again, as Zarr does. */
+/* The directory is opened anew, since the job may have removed it and made it again, as Zarr does.
+ */
 int upload_scan(struct upload *upload)
 {
     char failed_path[PATH_MAX];
@@ -130,7 +56,7 @@ int upload_scan(struct upload *upload)
     if (!spool_exists(upload->spool))
         return upload_fail(upload, UPLOAD_SPOOL_GONE, upload->spool->path, "");
     if (upload->local < 0 && upload->spool->config.is_shared) {
-        char above[PATH_MAX]; /* it was not the job that removed this too */
+        char above[PATH_MAX]; /* if this is gone too, it was not the job that removed it */
         snprintf(above, sizeof above, "%s", local);
         if (access(dirname(above), F_OK) < 0)
             return upload_fail(upload, UPLOAD_NO_DESTINATION, local, "");
@@ -138,45 +64,29 @@ int upload_scan(struct upload *upload)
     return error ? upload_fail(upload, error, local, failed_path) : 0;
 }
 
-int destination_open(struct upload *upload)
+void upload_publish_backlog(const struct upload *upload)
 {
-    const struct spool_config *config = &upload->spool->config;
-    char path[PATH_MAX];
-    struct statfs storage;
-    if (upload->dest >= 0)
-        return 0;
-    snprintf(path, sizeof path, "%s", config->destination);
-    const char *dir = config->is_zip ? dirname(path) : path;
-    upload->dest = open(dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    int error = upload->dest < 0 || fstatfs(upload->dest, &storage) < 0 ? -errno
-                : (uint64_t)storage.f_type != config->storage_type      ? UPLOAD_NOT_MOUNTED
-                                                                        : 0;
-    if (!error)
-        return 0;
-    close_open(&upload->dest);
-    return upload_fail(upload, error == -ENOENT ? UPLOAD_NO_DESTINATION : error, dir, "");
-}
-
-void destination_close(struct upload *upload)
-{
-    close_open(&upload->dest);
+    if (!upload->stats)
+        return;
+    upload->stats->backlog_files = upload->status->left_files;
+    upload->stats->backlog_bytes = upload->status->left_bytes;
 }
 
 bool upload_is_stopped(const struct upload *upload)
 {
-    double stop_at = upload->status->stop_at;
-    return stop_at > 0 && clock_now() >= stop_at;
+    usec_t stop_at = upload->status->stop_at;
+    return stop_at && time_now() >= stop_at;
 }
 
-bool upload_sleep(const struct upload *upload, double time)
+int upload_sleep(const struct upload *upload, usec_t time)
 {
-    for (double left; !upload_is_stopped(upload);) {
-        if ((left = time - clock_now()) <= 0)
-            return true;
-        struct timespec pause = clock_timespec(left < sleep_slice ? left : sleep_slice);
-        (void)nanosleep(&pause, NULL);
+    while (!upload_is_stopped(upload)) {
+        usec_t left = time_until(time);
+        if (!left)
+            return 0;
+        usleep((useconds_t)min_u64(left, STOP_POLL));
     }
-    return false;
+    return UPLOAD_STOPPED;
 }
 
 int upload_fail(struct upload *upload, int error, const char *dir, const char *path)
@@ -189,67 +99,33 @@ int upload_fail(struct upload *upload, int error, const char *dir, const char *p
     return error;
 }
 
-int temp_path(const struct upload *upload, const char *path, uint32_t number, const char *rest,
-              char out[static PATH_MAX])
-{
-    const char *slash = strrchr(path, '/');
-    return snprintf(out, PATH_MAX, "%.*s" TEMP_PREFIX "%s-%" PRIu32 "%s",
-                    slash ? (int)(slash + 1 - path) : 0, path, upload->spool->id, number,
-                    rest) < PATH_MAX
-               ? 0
-               : -ENAMETOOLONG;
-}
-
-bool temp_discard(struct upload *upload, const char *path)
-{
-    struct stat st;
-    remove_tree(upload->dest, path);
-    bool is_gone = fstatat(upload->dest, path, &st, AT_SYMLINK_NOFOLLOW) < 0 &&
-                   (errno == ENOENT || errno == ENAMETOOLONG);
-    if (!is_gone)
-        upload->has_leftover_temps = true;
-    return is_gone;
-}
-
-bool error_concerns_name(int error)
-{
-    return error == -EISDIR || error == -ENOTDIR || error == -ENAMETOOLONG || error == -EINVAL ||
-           error == -EILSEQ || error == -ELOOP || error == -EACCES || error == -EPERM ||
-           error == -EFBIG || error == UPLOAD_NAMES_LOCAL;
-}
-
-bool error_is_unsupported(int error)
-{
-    return error == -EPERM || error == -ENOTSUP || error == -ENOSYS || error == -EINVAL;
-}
-
-struct step {
+/* One call of the `work` of for_entries. */
+struct call {
     struct spool_entry *entry;
-    unsigned stage; /* the highest goes first */
+    unsigned round; /* the highest goes first */
     int error;
 };
 
-struct stage {
+struct round {
     struct upload *upload;
     int (*work)(struct upload *, struct spool_entry *);
-    struct step *steps;
+    struct call *calls;
 };
 
-static int by_stage(const void *left, const void *right)
+static int by_round(const void *left, const void *right)
 {
-    unsigned a = ((const struct step *)left)->stage;
-    unsigned b = ((const struct step *)right)->stage;
+    unsigned a = ((const struct call *)left)->round;
+    unsigned b = ((const struct call *)right)->round;
     return (a < b) - (a > b);
 }
 
-static void take_step(void *context, size_t index)
+static void make_call(void *context, size_t index)
 {
-    const struct stage *stage = context;
-    struct step *step = &stage->steps[index];
-    struct turn turn = limiter_enter(&stage->upload->limiter, 0);
-    step->error =
-        upload_is_stopped(stage->upload) ? UPLOAD_STOPPED : stage->work(stage->upload, step->entry);
-    limiter_leave(&stage->upload->limiter, turn);
+    const struct round *round = context;
+    struct call *call = &round->calls[index];
+    HOLD_PERMIT(round->upload, 0);
+    call->error =
+        upload_is_stopped(round->upload) ? UPLOAD_STOPPED : round->work(round->upload, call->entry);
 }
 
 int for_entries(struct upload *upload,
@@ -258,27 +134,86 @@ int for_entries(struct upload *upload,
 {
     const struct entries *entries = &upload->entries;
     const char *destination = upload->spool->config.destination;
-    struct step *steps = calloc(entries->count, sizeof *steps);
+    AUTO_FREE struct call *calls = calloc(entries->count, sizeof *calls);
     size_t count = 0;
-    if (!steps)
+    if (!calls)
         return upload_fail(upload, -ENOMEM, destination, "");
     for (size_t i = 0; i < entries->count; i++) {
         struct spool_entry *entry = entries->list[i];
         bool is_dir = entry->children || S_ISDIR(entry->sent.mode);
         if (wanted(upload, entry))
-            steps[count++] = (struct step){entry, is_dir ? entry->depth : UINT_MAX, 0};
+            calls[count++] = (struct call){entry, is_dir ? entry->depth : UINT_MAX, 0};
     }
-    qsort(steps, count, sizeof *steps, by_stage);
+    qsort(calls, count, sizeof *calls, by_round);
     int error = count ? destination_open(upload) : 0;
     for (size_t first = 0, end = 0; !error && first < count; first = end) {
-        while (end < count && steps[end].stage == steps[first].stage)
+        while (end < count && calls[end].round == calls[first].round)
             end++;
-        pool_run(end - first, UPLOAD_THREADS, take_step,
-                 &(struct stage){upload, work, steps + first});
+        pool_run(end - first, UPLOAD_THREADS, make_call,
+                 &(struct round){upload, work, calls + first});
         for (size_t i = first; i < end && !error; i++)
-            if (steps[i].error)
-                error = upload_fail(upload, steps[i].error, destination, steps[i].entry->path);
+            if (calls[i].error)
+                error = upload_fail(upload, calls[i].error, destination, calls[i].entry->path);
     }
-    free(steps);
     return error;
+}
+
+uint32_t limiter_piece(const struct upload *upload)
+{
+    uint64_t rate = upload->spool->config.rate;
+    return rate ? (uint32_t)min_u64(MAX_REQUEST, max_u64(rate / PIECES_A_SECOND, 4 * KIB))
+                : MAX_REQUEST;
+}
+
+usec_t limiter_reserve(struct upload *upload, uint64_t bytes)
+{
+    struct limiter *limiter = &upload->limiter;
+    uint64_t rate = upload->spool->config.rate;
+    if (!rate)
+        return 0;
+    LOCK_SCOPE(&limiter->lock);
+    limiter->paid_until = max_u64(limiter->paid_until, time_now()) + bytes * SECOND / rate;
+    return limiter->paid_until;
+}
+
+static _Thread_local bool is_holding;
+static _Thread_local uint64_t held; /* the part of `in_flight` that is left from its last permit */
+
+struct permit permit_acquire(struct limiter *limiter, uint64_t bytes)
+{
+    uint64_t weight = max_u64(bytes, MIN_WEIGHT);
+    LOCK_SCOPE(&limiter->lock);
+    limiter->in_flight -= held;
+    held = 0;
+    while (!throttle_admits(&limiter->throttle, limiter->in_flight))
+        pthread_cond_wait(&limiter->room, &limiter->lock);
+    limiter->in_flight += weight;
+    if (limiter->in_flight < limiter->throttle.limit)
+        pthread_cond_signal(&limiter->room);
+    return (struct permit){limiter, weight, time_now()};
+}
+
+void permit_release(const struct permit *permit)
+{
+    struct limiter *limiter = permit->limiter;
+    LOCK_SCOPE(&limiter->lock);
+    held = is_holding ? permit->weight : 0;
+    limiter->in_flight -= permit->weight - held;
+    throttle_done(&limiter->throttle, permit->weight, permit->began, time_now());
+    if (limiter->in_flight < limiter->throttle.limit)
+        pthread_cond_signal(&limiter->room);
+}
+
+void limiter_hold(void)
+{
+    is_holding = true;
+}
+
+void limiter_unhold(struct limiter *limiter)
+{
+    LOCK_SCOPE(&limiter->lock);
+    limiter->in_flight -= held;
+    held = 0;
+    is_holding = false;
+    pthread_cond_signal(&limiter->room);
 }

@@ -1,119 +1,107 @@
+/* The state of one spool's upload, which all parts of the uploader share, and the limiter that
+ * their requests pass.
+ *
+ * A function that "records" its error has called upload_fail, so its caller only passes it on. */
 #pragma once
 
 #include "fetch/throttle.h"
-#include "prefetch/engine.h"
+#include "util/cleanup.h"
 #include "writeback/entries.h"
-#include "writeback/spool.h"
-#include "writeback/status.h"
-#include <pthread.h>
 
-/* How hard uploads press the server: within a rate, and less as its answers slow down. */
-
-struct limiter {
-    pthread_mutex_t lock;
-    pthread_cond_t room;
-    struct throttle throttle;
-    uint64_t in_flight;
-    uint64_t rate;  /* bytes a second, or 0 */
-    double paid_to; /* by clock_now */
-};
-
-/* One request's turn. */
-struct turn {
-    uint64_t weight, began;
-};
-
-void limiter_init(struct limiter *limiter, uint64_t rate);
-
-/* The most bytes that one request should carry. */
-uint32_t limiter_piece(const struct limiter *limiter);
-
-/* Books `bytes` against the rate, and returns when they may be sent, by clock_now. */
-double limiter_reserve(struct limiter *limiter, uint64_t bytes);
-
-/* Waits until the server has room for a request. */
-struct turn limiter_enter(struct limiter *limiter, uint64_t bytes);
-void limiter_leave(struct limiter *limiter, struct turn turn);
-
-/* Between these two, the calling thread's requests follow one another without queueing anew. */
-void limiter_hold(void);
-void limiter_unhold(struct limiter *limiter);
-
-/* One spool on its way: what the parts of the shipper share. */
+struct engine_plan;
+struct stats;
 
 enum { UPLOAD_THREADS = 64 };
 
+/* Keeps uploads within --bwlimit, and sends less at once when the server's answers slow down. */
+struct limiter {
+    pthread_mutex_t lock; /* over the rest */
+    pthread_cond_t room;
+    struct throttle throttle;
+    uint64_t in_flight;
+    usec_t paid_until; /* when all bytes reserved so far are within the rate */
+};
+
+/* The uploader's main thread writes the plain fields, and never while pool_run is under way. Any
+ * thread may write the atomic ones, in sequentially consistent order. */
 struct upload {
     struct spool *spool;
     struct upload_status *status;
+    struct stats *stats; /* the run's, or NULL */
     struct entries entries;
     struct limiter limiter;
     int journal;
-    int local,
-        dest; /* the two directories, or -1; for an archive, `to` is the directory that holds it */
-    bool in_memory;    /* the local one is */
-    bool adopts;       /* uploaded files are to go into the cache */
-    bool replaces_all; /* with no look at the destination, as --output-replace does */
-    bool is_forced;    /* conflicts are named, and nothing is held back */
-    uint32_t
-        checked_scans; /* names that appeared later have not been compared with the destination */
-    off_t checked_launches; /* how far into their file */
+    int local;      /* the local directory, or negative if the job has removed it */
+    int dest;       /* the destination or the directory of its archive, or negative while closed */
+    bool in_memory; /* the spool is in RAM */
+    bool adopts;    /* uploaded files are to become the cache's copies */
+    bool replaces_all;      /* the destination is not checked, as with --output-replace */
+    bool is_forced;         /* conflicts are listed, but hold nothing back */
+    uint32_t checked_scans; /* names that appeared in later scans have not been checked */
+    off_t checked_launches; /* an offset in the file of launches */
     _Atomic bool lacks_dir_rename;
     _Atomic uint32_t temp_count;
     _Atomic bool has_leftover_temps; /* temporary names may be left at the destination */
 };
 
-/* Returns 0 or a negative errno. upload_end is due in any case. */
+/* Loads the journal. Call upload_end even if it fails. */
 int upload_begin(struct upload *upload, struct spool *spool, struct upload_status *status);
 void upload_end(struct upload *upload);
 
-/* Looks at the local directory anew. These two return 0, or an error that they have reported. */
+/* Scans the local directory. It records its error. */
 int upload_scan(struct upload *upload);
 
-/* Opens the destination, unless it is open. */
-int destination_open(struct upload *upload);
+/* Copies the status's figures of what has not arrived to the run's statistics. */
+void upload_publish_backlog(const struct upload *upload);
 
-/* Closes it, so that no idle uploader keeps a share busy, nor a stale handle. */
-void destination_close(struct upload *upload);
-
+/* Whether the time has come at which the parent wants the upload to stop. */
 bool upload_is_stopped(const struct upload *upload);
 
-/* Sleeps until `time` on clock_now. False if the upload is stopped first. */
-bool upload_sleep(const struct upload *upload, double time);
+/* Sleeps until `time` on time_now. Returns 0, or UPLOAD_STOPPED as soon as that is so. */
+int upload_sleep(const struct upload *upload, usec_t time);
 
-/* Reports `error` for `path` below `dir`, unless an earlier one stands. Returns it. Not for the
- * threads of a batch. */
+/* Records `error` for `path` in `dir`, unless an earlier error stands, and returns it. Only the
+ * main thread may call it. */
 int upload_fail(struct upload *upload, int error, const char *dir, const char *path);
 
-/* The temporary name with this number in the directory of `path`, followed by `rest`. */
-int temp_path(const struct upload *upload, const char *path, uint32_t number, const char *rest,
-              char out[static PATH_MAX]);
-
-/* Removes a temp, be it a file or a tree, or else notes that there is litter. */
-bool temp_discard(struct upload *upload, const char *path);
-
-/* Whether an error is about one name, and so neither passes nor says anything of other names. */
-bool error_concerns_name(int error);
-
-/* Some shares keep no modes or times, which is no reason to withhold the bytes. */
-bool error_is_unsupported(int error);
-
-/* Work on many entries at once, where a directory must wait for what it holds. */
-
-/* Calls `work`, in many threads and at the upload's pace, for each entry that is `wanted`: for
- * all that are not directories, and then for directories, the deepest first. `work` returns 0 or a
- * negative errno. So does this, with the first failure reported. */
+/* Calls `work` for each entry that is `wanted`, in many threads and each with a permit: first for
+ * files and links, and then for directories, the deepest first. It opens the destination if there
+ * is work, and records the first error. */
 int for_entries(struct upload *upload,
                 bool (*wanted)(const struct upload *, const struct spool_entry *),
                 int (*work)(struct upload *, struct spool_entry *));
 
-/* Turns the local files of a upload that has arrived into the cache's copies of them. */
+/* The most bytes that one request should carry. */
+uint32_t limiter_piece(const struct upload *upload);
 
-/* The spool must be retired. Gives up on what is left after `seconds`. */
-void adopt_uploaded(struct upload *upload, const struct engine_plan *plan, double seconds);
+/* Counts `bytes` against the rate, and returns when they may be sent, by time_now. */
+usec_t limiter_reserve(struct upload *upload, uint64_t bytes);
 
-/* A job's whole output as one archive. */
+/* The right to have one request in flight. */
+struct permit {
+    struct limiter *limiter;
+    uint64_t weight;
+    usec_t began;
+};
 
-/* Packs the local directory to a temporary name beside the destination, and renames that. Returns
- * 0, or an error that it has reported. */
+struct permit permit_acquire(struct limiter *limiter, uint64_t bytes);
+void permit_release(const struct permit *permit);
+
+/* Waits until the server has room for a request of `bytes`, and holds it for the rest of the scope.
+ */
+#define HOLD_PERMIT(upload, bytes)                                                                 \
+    AUTO(permit_release)                                                                           \
+    __attribute__((unused)) const struct permit permit_ = permit_acquire(&(upload)->limiter, bytes)
+
+/* Between these two, the calling thread keeps its room from one permit to the next, and so does not
+ * go to the end of the queue. */
+void limiter_hold(void);
+void limiter_unhold(struct limiter *limiter);
+
+/* zip.c: packs the local directory under a temporary name beside the destination, and renames that.
+ * It records its error. */
 int upload_as_zip(struct upload *upload);
+
+/* adopt.c: makes the local files of a retired spool the cache's copies of what has arrived. It
+ * gives up on the rest after `timeout`. */
+void adopt_uploaded(struct upload *upload, const struct engine_plan *plan, usec_t timeout);

@@ -1,7 +1,9 @@
 #include "writeback/uploader.h"
-#include "job/disguise.h"
+
+#include "job/child.h"
 #include "shm/shm.h"
-#include "util/clock.h"
+#include "sys/numbers.h"
+#include "util/cleanup.h"
 #include "util/files.h"
 #include "writeback/batch.h"
 #include "writeback/conflicts.h"
@@ -10,30 +12,42 @@
 #include "writeback/multinode.h"
 #include "writeback/spool.h"
 #include "writeback/upload.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 enum {
-    SCAN_SHARE = 50,    /* scans take one part in this many of a CPU */
+    SCAN_SHARE = 50,    /* scans take at most one part in this many of a CPU */
     MAX_FAILURES = 7,   /* in a row at the end, with pauses that add up to 16 s */
-    MAX_ATTEMPTS = 100, /* if each gets somewhere */
+    MAX_ATTEMPTS = 100, /* at the end, as long as they make progress */
     JUST_AFTER = 60,    /* seconds; see forget_late_removals */
 };
 
-/* Seconds. */
-static const double scan_pause = 0.25, first_pause = 0.25, longest_pause = 30;
-static const double lasting = 10;        /* trouble that is worth a word while the job runs */
-static const double writer_patience = 3; /* for processes that outlive the job */
-static const double removal_delay = 1.5; /* longer than a new file takes to be due */
+enum {
+    SCAN_PAUSE = 250 * MILLISECOND,
+    FIRST_PAUSE = 250 * MILLISECOND, /* after a failure at the end */
+    MAX_PAUSE = 30 * SECOND,
+    WARN_AFTER = 10 * SECOND,           /* of trouble while the job runs */
+    WRITER_WAIT = 3 * SECOND,           /* for processes that outlive the job */
+    REMOVAL_DELAY = 1500 * MILLISECOND, /* longer than a new file takes to be due */
+    MIN_ADOPTING = 5 * SECOND,          /* the time for adopt.c is this, */
+    ADOPTING_SHARE = 20,                /* and one part in this many of the run's time */
+    KILL_WAIT = 30 * SECOND,            /* between Slurm's TERM and its KILL */
+    TERM_GRACE = 25 * SECOND,           /* the part of that in which we go on uploading */
+    STOP_GRACE = 3 * SECOND,            /* for an uploader to stop before it is killed */
+    EXIT_POLL = 50 * MILLISECOND,
+};
 
-/* Returns how much is pending, with or without what goes last. */
-static size_t add_up(struct upload *upload, bool with_last)
+/* Updates the totals in the status. Returns how many entries are pending, with or without those of
+ * --output-last. */
+static size_t count_pending(struct upload *upload, bool with_last)
 {
     uint64_t files[2] = {0}, bytes[2] = {0};
     size_t pending = 0, same = 0;
@@ -52,10 +66,11 @@ static size_t add_up(struct upload *upload, bool with_last)
     upload->status->left_files = files[true];
     upload->status->left_bytes = bytes[true];
     upload->status->same_files = same;
+    upload_publish_backlog(upload);
     return pending;
 }
 
-/* Trouble that will not pass by itself. */
+/* Whether an error lasts until the user does something. */
 static bool needs_user(int error)
 {
     return error == UPLOAD_CONFLICT || error == UPLOAD_NAMES_LOCAL;
@@ -70,7 +85,8 @@ static bool has_obstacles(const struct upload *upload)
 }
 
 /* Nothing at the destination is touched while there is a conflict. Where a file has become a
- * directory or the other way round, the name can be judged only once the old one has gone. */
+ * directory or the other way round, the name can be checked only once the old one has been removed.
+ */
 static int check_destination(struct upload *upload, bool is_final)
 {
     int error = conflicts_find(upload, is_final);
@@ -84,35 +100,35 @@ static bool upload_batch(struct batch *batch)
     bool has_uploaded = batch_run(batch);
     int error = has_uploaded ? remove_old_sqlite_journals(batch->upload) : 0;
     batch->error = batch->error ? batch->error : error;
-    (void)add_up(batch->upload, true);
+    (void)count_pending(batch->upload, true);
     return has_uploaded;
 }
 
 /* Removals wait until what was written before them has arrived, since a new checkpoint must be
  * there before the old one goes. They also wait until nothing more is vanishing, which it might be
  * because the whole scratch directory is being purged. */
-static int upload_for_a_while(struct upload *upload, double *next_scan)
+static int scan_and_upload(struct upload *upload, usec_t *next_scan)
 {
-    double began = clock_now();
+    usec_t began = time_now();
     int error = upload_scan(upload);
-    *next_scan = clock_now() + scan_pause + SCAN_SHARE * (clock_now() - began);
+    *next_scan = time_now() + SCAN_PAUSE + SCAN_SHARE * (time_now() - began);
     if (error == UPLOAD_SPOOL_GONE)
         return error;
     spool_note_alive(upload->spool);
+    (void)count_pending(upload, true);
     struct batch batch = {upload, .error = check_destination(upload, false)};
     bool has_more = !batch.error;
-    while (has_more && clock_now() < *next_scan && !upload->status->job_has_ended) {
+    while (has_more && time_now() < *next_scan && !upload->status->job_has_ended)
         has_more = upload_batch(&batch);
-    }
     if (!error && !batch.error && !has_more && !batch.is_held_up &&
-        began > upload->entries.vanished_at + removal_delay)
-        error = remove_deleted(upload, !add_up(upload, false));
+        began > upload->entries.vanished_at + REMOVAL_DELAY)
+        error = remove_deleted(upload, !count_pending(upload, false));
     if (!has_more)
         destination_close(upload);
     return batch.error && (!batch.arrivals || needs_user(batch.error)) ? batch.error : error;
 }
 
-/* Output may lie on other nodes, so it is not known to be complete. */
+/* Fails if output may lie on other nodes, since it is then not known to be complete. */
 static int check_launches(struct upload *upload)
 {
     return *upload->status->launcher && !upload->is_forced
@@ -120,15 +136,16 @@ static int check_launches(struct upload *upload)
                : 0;
 }
 
-void upload_during_job(struct upload *upload, void (*warn)(const struct upload_status *))
+/* The uploader's loop until the job ends. The longer trouble lasts, the less often it tries. */
+static void upload_during_job(struct upload *upload, void (*warn)(const struct upload_status *))
 {
     struct upload_status *status = upload->status;
-    double next = clock_now() + scan_pause, troubled_since = 0;
-    int told = 0;
+    usec_t next = time_now() + SCAN_PAUSE, troubled_since = 0;
+    int warned = 0;
     while (!status->job_has_ended) {
-        double now = clock_now();
+        usec_t now = time_now();
         if (now < next) {
-            (void)futex_wait(&status->job_has_ended, 0, (uint64_t)((next - now) * SECOND) + 1);
+            (void)futex_wait(&status->job_has_ended, 0, next - now);
             continue;
         }
         if (!*status->launcher && launches_check(upload)) {
@@ -137,21 +154,20 @@ void upload_during_job(struct upload *upload, void (*warn)(const struct upload_s
             warn(status);
         }
         if (upload->spool->config.is_zip || upload->spool->config.is_shared) {
-            next = now + longest_pause;
+            next = now + MAX_PAUSE;
             continue;
         }
         uint64_t arrived = status->files;
         status->error = 0;
-        if (!upload_for_a_while(upload, &next)) {
+        if (!scan_and_upload(upload, &next)) {
             troubled_since = status->files == arrived && status->left_files ? troubled_since : 0;
             continue;
         }
-        troubled_since = troubled_since > 0 ? troubled_since : now;
-        double pause = (now - troubled_since) / 4;
-        next += pause < longest_pause ? pause : longest_pause;
-        if ((needs_user(status->error) || now > troubled_since + lasting) &&
-            status->error != told) {
-            told = status->error;
+        troubled_since = troubled_since ? troubled_since : now;
+        next += min_u64((now - troubled_since) / 4, MAX_PAUSE);
+        if ((needs_user(status->error) || now > troubled_since + WARN_AFTER) &&
+            status->error != warned) {
+            warned = status->error;
             warn(status);
         }
     }
@@ -168,8 +184,8 @@ static void compare_digests(struct upload *upload)
     }
 }
 
-/* What went from the local directory long after the run did was taken by a cleaner of old files, or
- * lost in a crash. It was not the job that removed it, so the destination keeps it. */
+/* A file that left the local directory long after the run had ended was taken by a cleaner of old
+ * files, or lost in a crash. The job did not remove it, so the destination keeps it. */
 static void forget_late_removals(struct upload *upload)
 {
     struct stat dir;
@@ -181,31 +197,25 @@ static void forget_late_removals(struct upload *upload)
         if (!entry->local.mode &&
             (upload->spool->has_rebooted ||
              fstatat(upload->local, above->path, &dir, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW) < 0 ||
-             dir.st_ctime > upload->spool->last_alive + JUST_AFTER)) {
+             dir.st_ctime > upload->spool->last_alive + JUST_AFTER))
             entry_forget(entry);
-        }
     }
 }
 
-/* A program may write OUT.log beside OUT. That is not ours to upload, nor to throw away. */
+/* A program may write OUT.log beside OUT. We may neither upload that nor throw it away. */
 static int find_strays(struct upload *upload)
 {
-    char place[PATH_MAX];
-    const char *own = basename(upload->spool->local);
-    snprintf(place, sizeof place, "%.*s", (int)(own - 1 - upload->spool->local),
-             upload->spool->local);
-    int error = 0;
-    DIR *dir = open_dir(AT_FDCWD, place);
-    for (const struct dirent *dirent; dir && !error && (dirent = readdir(dir));)
-        if (!is_dot_or_dots(dirent->d_name) &&
-            (strcmp(dirent->d_name, own) != 0 || upload->local < 0))
-            error = upload_fail(upload, UPLOAD_STRAY, place, dirent->d_name);
-    if (dir)
-        closedir(dir);
-    return error;
+    char above[PATH_MAX];
+    const char *local = upload->spool->local, *own = basename(local);
+    snprintf(above, sizeof above, "%.*s", (int)(own - 1 - local), local);
+    AUTO_CLOSEDIR DIR *dir = open_dir(AT_FDCWD, above);
+    for (const struct dirent *dirent; dir && dir_next(dir, &dirent) > 0;)
+        if (strcmp(dirent->d_name, own) != 0 || upload->local < 0)
+            return upload_fail(upload, UPLOAD_STRAY, above, dirent->d_name);
+    return 0;
 }
 
-/* Why something is pending although nothing failed. */
+/* Records why something is still pending although nothing failed. */
 static int explain_rest(struct upload *upload)
 {
     const struct spool *spool = upload->spool;
@@ -228,7 +238,8 @@ static int upload_all(struct upload *upload, struct batch *batch)
     return batch->error;
 }
 
-/* A share gives no leases, and NFS refuses them just as if there were a writer. */
+/* Fails if a file is still open for writing. A directory on the share is not checked: shares give
+ * no leases, and NFS refuses them just as if there were a writer. */
 static int find_writer(struct upload *upload)
 {
     for (size_t i = 1; !upload->spool->config.is_shared && i < upload->entries.count; i++) {
@@ -243,10 +254,11 @@ static int find_writer(struct upload *upload)
 static int check_complete(struct upload *upload, bool with_last)
 {
     int error = upload_scan(upload);
-    return error ? error : add_up(upload, with_last) ? explain_rest(upload) : 0;
+    return error ? error : count_pending(upload, with_last) ? explain_rest(upload) : 0;
 }
 
-/* What goes last says that the output is complete, which that of a failed job is not. */
+/* The files of --output-last say that the output is complete, so they are held back if the job
+ * failed. */
 static int hold_last(struct upload *upload)
 {
     const struct spool *spool = upload->spool;
@@ -272,7 +284,7 @@ static int deliver_dir(struct upload *upload, bool waits_for_writers)
         (error = remove_deleted(upload, true)) || (error = hold_last(upload)))
         return error;
     batch.takes_last = true;
-    if (add_up(upload, true) &&
+    if (count_pending(upload, true) &&
         ((error = upload_all(upload, &batch)) || (error = check_complete(upload, true))))
         return error;
     return (error = remove_leftover_temps(upload)) ? error : set_dir_attrs(upload);
@@ -304,14 +316,14 @@ static int attempt(struct upload *upload, enum uploader_mode mode, bool waits_fo
     if (scan_error == UPLOAD_SPOOL_GONE)
         return scan_error;
     compare_digests(upload);
-    (void)add_up(upload, true);
+    (void)count_pending(upload, true);
     if (mode >= UPLOADER_RECOVER && !scan_error)
         forget_late_removals(upload);
     int error = mode ? reconcile_destination(upload) : 0;
     if (error)
         return error;
-    (void)add_up(upload, true);
-    if (upload->has_leftover_temps) /* a sweep would take their temps too */
+    (void)count_pending(upload, true);
+    if (upload->has_leftover_temps) /* the next call would remove their temporary files too */
         batch_abandon(upload);
     if ((error = remove_leftover_temps(upload)))
         return error;
@@ -323,14 +335,15 @@ static int attempt(struct upload *upload, enum uploader_mode mode, bool waits_fo
 }
 
 /* Whether trying again soon might end otherwise. */
-static bool may_pass(int error)
+static bool is_transient(int error)
 {
     return error > UPLOAD_STOPPED && !error_concerns_name(error);
 }
 
-int upload_rest(struct upload *upload, enum uploader_mode mode)
+/* Uploads all that is left, with retries. Returns 0 once it has arrived, or the recorded error. */
+static int upload_rest(struct upload *upload, enum uploader_mode mode)
 {
-    double began = clock_now();
+    usec_t began = time_now();
     unsigned failures = 0;
     if (mode < UPLOADER_RECOVER)
         spool_note_alive(upload->spool);
@@ -339,7 +352,7 @@ int upload_rest(struct upload *upload, enum uploader_mode mode)
     upload->is_forced = mode == UPLOADER_FORCE;
     if (mode == UPLOADER_DISCARD) {
         (void)upload_scan(upload);
-        (void)add_up(upload, true);
+        (void)count_pending(upload, true);
         (void)remove_leftover_temps(upload);
         upload->status->error = 0;
         (void)find_strays(upload);
@@ -349,15 +362,16 @@ int upload_rest(struct upload *upload, enum uploader_mode mode)
         launches_forget(upload->spool);
     for (unsigned attempts = 1;; attempts++) {
         uint64_t arrived = upload->status->files;
-        bool waits_for_writers = clock_now() < began + writer_patience;
+        bool waits_for_writers = time_now() < began + WRITER_WAIT;
         int error = attempt(upload, mode, waits_for_writers);
         if (!error)
             return upload->status->error = 0;
         failures = upload->status->files > arrived ? 1 : failures + 1;
         bool waits = error == UPLOAD_STILL_WRITTEN && waits_for_writers;
-        if ((!waits && (!may_pass(error) || failures >= MAX_FAILURES)) ||
+        if ((!waits && (!is_transient(error) || failures >= MAX_FAILURES)) ||
             attempts == MAX_ATTEMPTS ||
-            !upload_sleep(upload, clock_now() + first_pause * (waits ? 1 : 1 << (failures - 1))))
+            upload_sleep(upload, time_now() + ((usec_t)FIRST_PAUSE << (waits ? 0 : failures - 1))) <
+                0)
             return upload->status->error;
         failures *= !waits;
     }
@@ -368,17 +382,14 @@ void spool_count(struct spool *spool, struct upload_status *status)
     struct upload upload;
     if (upload_begin(&upload, spool, status) == 0) {
         (void)upload_scan(&upload);
-        (void)add_up(&upload, true);
+        (void)count_pending(&upload, true);
         (void)find_strays(&upload);
     }
     upload_end(&upload);
 }
 
-/* Seconds. */
-static const double stop_grace = 3, moment = 0.05;
-static const double least_keeping = 5, keeping_share = 0.05; /* of the run's time */
-
-static void complete(const struct uploader *uploader, struct upload *upload, double began)
+/* The spool is retired first, so that a kill cannot leave one that lacks some of its files. */
+static void complete(const struct uploader *uploader, struct upload *upload, usec_t began)
 {
     struct spool *spool = uploader->spool;
     char path[PATH_MAX];
@@ -389,18 +400,19 @@ static void complete(const struct uploader *uploader, struct upload *upload, dou
     spool_unregister(uploader->state, path);
     if (uploader->plan && !spool->config.is_zip)
         adopt_uploaded(upload, uploader->plan,
-                       least_keeping + keeping_share * (clock_now() - began));
+                       MIN_ADOPTING + (time_now() - began) / ADOPTING_SHARE);
     spool_remove(spool);
 }
 
 static void work(const struct uploader *uploader, enum uploader_mode mode)
 {
     struct upload upload;
-    double began = clock_now();
-    if (!uploader->spool->config.is_zip) /* the run's, even if this is `hither recover` */
+    usec_t began = time_now();
+    if (!uploader->spool->config.is_zip) /* even if this is `hither recover` */
         umask(uploader->spool->config.umask);
     int error = upload_begin(&upload, uploader->spool, uploader->status);
     upload.adopts = uploader->plan;
+    upload.stats = uploader->stats;
     if (!error && mode == UPLOADER_RUN)
         upload_during_job(&upload, uploader->warn);
     if (error)
@@ -426,7 +438,7 @@ int uploader_start(struct uploader *uploader, enum uploader_mode mode)
     const struct cache *cache = uploader->plan ? uploader->plan->cache : NULL;
     const int kept[] = {STDERR_FILENO, uploader->spool->fd, cache ? cache->root : -1,
                         cache ? cache->copies : -1};
-    set_apart("hither-courier", parent, kept, sizeof kept / sizeof *kept);
+    set_apart("hither-upload", parent, kept, sizeof kept / sizeof *kept);
     work(uploader, mode);
     uploader->status->has_ended = true;
     _exit(0);
@@ -438,12 +450,20 @@ void uploader_job_ended(struct uploader *uploader)
     futex_wake(&uploader->status->job_has_ended);
 }
 
-void uploader_stop_by(struct uploader *uploader, double time)
+void uploader_stop_by(struct uploader *uploader, usec_t time)
 {
-    if (uploader->status->stop_at <= 0 || time < uploader->status->stop_at)
+    if (!uploader->status->stop_at || time < uploader->status->stop_at)
         uploader->status->stop_at = time;
 }
 
+void uploader_heed_term(struct uploader *uploader, usec_t terminated_at)
+{
+    usec_t now = time_now();
+    if (terminated_at && now < terminated_at + KILL_WAIT)
+        uploader_stop_by(uploader, max_u64(terminated_at + TERM_GRACE, now + SECOND));
+}
+
+/* Records `error` on behalf of an uploader that could not say how it went. */
 static void give_up(struct uploader *uploader, int error)
 {
     struct upload_status *status = uploader->status;
@@ -455,16 +475,16 @@ static void give_up(struct uploader *uploader, int error)
 
 bool uploader_has_ended(struct uploader *uploader)
 {
-    struct timespec wait = clock_timespec(moment);
-    double stop_at = uploader->status->stop_at;
+    struct timespec wait = usec_to_timespec(EXIT_POLL);
+    usec_t stop_at = uploader->status->stop_at;
     sigset_t child;
     sigemptyset(&child);
     sigaddset(&child, SIGCHLD);
     sigprocmask(SIG_BLOCK, &child, NULL);
     if (uploader->pid <= 0 || waitpid(uploader->pid, NULL, WNOHANG) != 0) {
         give_up(uploader, UPLOAD_KILLED);
-    } else if (stop_at > 0 && clock_now() > stop_at + stop_grace) {
-        kill(uploader->pid, SIGKILL); /* it may be past waking, so it is not waited for */
+    } else if (stop_at && time_now() > stop_at + STOP_GRACE) {
+        kill(uploader->pid, SIGKILL); /* it may hang in the share, so it is not waited for */
         give_up(uploader, UPLOAD_STOPPED);
     } else {
         (void)sigtimedwait(&child, NULL, &wait);

@@ -1,51 +1,54 @@
+/* The process that uploads a spool: what is finished while the job runs, and the rest at its end.
+ * It is not a thread, so that a share that hangs cannot keep its parent from saying so and exiting.
+ */
 #pragma once
 
-#include "prefetch/engine.h"
-#include "writeback/upload.h"
+#include "fetch/engine.h"
+#include "writeback/spool.h"
+#include "writeback/status.h"
 
-/* Sees a spool through: ships what is finished while the job runs, and the rest at its end. */
-
+/* From UPLOADER_RECOVER on, the run is over. */
 enum uploader_mode {
     UPLOADER_RUN,     /* the job is about to start */
-    UPLOADER_RESTART, /* this run's uploader has died */
-    UPLOADER_RECOVER, /* a run that is over */
-    UPLOADER_FORCE,   /* the same, and nothing is held back */
-    UPLOADER_DISCARD, /* nothing more is uploaded, but temporary names go if they can */
+    UPLOADER_RESTART, /* this run's first uploader has died */
+    UPLOADER_RECOVER,
+    UPLOADER_FORCE,   /* nothing is held back */
+    UPLOADER_DISCARD, /* nothing more is uploaded, but temporary names are removed if they can be */
 };
 
-/* Until the job has ended. `complain` is told of trouble that lasts, once for each kind. */
-void upload_during_job(struct upload *upload, void (*warn)(const struct upload_status *));
-
-/* Returns 0 once all has arrived, or the error that is in the status. */
-int upload_rest(struct upload *upload, enum uploader_mode mode);
-
-/* Adds up what has arrived and what has not, by the journal and without asking the destination. */
-void spool_count(struct spool *spool, struct upload_status *status);
-
-/* The process that ships a spool. It is not a thread, so that a share that hangs cannot keep its
- * parent from saying so and exiting. */
-
-/* Set the first fields, and leave the rest zero. */
+/* The parent's handle. The caller sets the first fields, and zeroes the rest. */
 struct uploader {
     struct spool *spool;
-    const char *state;              /* for the signpost; may be NULL */
-    const struct engine_plan *plan; /* of the cache that uploaded files stay in, or NULL */
-    void (*warn)(const struct upload_status *); /* called in the uploader */
+    const char *state;              /* the directory of the registry, or NULL */
+    const struct engine_plan *plan; /* of the cache that adopts uploaded files, or NULL */
+    struct stats *stats;            /* the run's, which get the backlog; or NULL */
+
+    /* Is called in the uploader while the job runs, once for each error that lasts. */
+    void (*warn)(const struct upload_status *status);
 
     struct upload_status *status;
     pid_t pid;
 };
 
-/* Returns 0 or a negative errno. Once all has arrived, the uploader removes the spool. */
+/* Forks the uploader. Once all has arrived, that removes the spool and exits. */
 int uploader_start(struct uploader *uploader, enum uploader_mode mode);
 
+/* Tells it that nothing more will be written, so that it uploads the rest. */
 void uploader_job_ended(struct uploader *uploader);
 
-/* Has it stop by `time` on clock_now, unless it is to stop sooner. */
-void uploader_stop_by(struct uploader *uploader, double time);
+/* Has it stop by `time` on time_now, unless it is to stop sooner. */
+void uploader_stop_by(struct uploader *uploader, usec_t time);
 
-/* Waits a moment, or until a signal is caught. True once the uploader has ended, or has been killed
- * for not stopping; the status then says how it went. */
+/* Has it stop in time for the KILL that a scheduler sends after a TERM that came at
+ * `terminated_at`. It does nothing if that is 0, or so long ago that no KILL has followed. */
+void uploader_heed_term(struct uploader *uploader, usec_t terminated_at);
+
+/* Waits a moment, or until a signal is caught. Returns whether the uploader has ended, or has been
+ * killed for not stopping; the status then says how it went. */
 bool uploader_has_ended(struct uploader *uploader);
 
+/* Unmaps the status. */
 void uploader_free(struct uploader *uploader);
+
+/* Counts what has arrived and what has not, in this process and without asking the destination. */
+void spool_count(struct spool *spool, struct upload_status *status);

@@ -1,9 +1,14 @@
+/* Delivers a job's whole output as one archive. */
+#include "writeback/upload.h"
+
 #include "archive/pack.h"
+#include "util/cleanup.h"
 #include "util/files.h"
 #include "writeback/conflicts.h"
+#include "writeback/destination.h"
 #include "writeback/entries.h"
 #include "writeback/relocate.h"
-#include "writeback/upload.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -14,32 +19,29 @@ static bool note_progress(void *context, uint64_t done, uint64_t all)
     const struct upload *upload = context;
     upload->status->sent_bytes = done < all ? done : all;
     upload->status->left_bytes = all - upload->status->sent_bytes;
+    upload_publish_backlog(upload);
     return !upload_is_stopped(upload);
 }
 
-/* Where there is no rename. The temp stays until the archive is whole. */
+/* For a share that cannot rename. The temporary file stays until the archive is whole. */
 static int copy_to_name(const struct upload *upload, const char *temp, bool may_replace)
 {
     struct spool_entry *root = upload->entries.list[0];
     const char *archive = upload->spool->config.destination;
-    int from = open(temp, O_RDONLY | O_CLOEXEC), to = -1;
-    int error = from < 0 || (may_replace && unlink(archive) < 0 && errno != ENOENT) ||
-                        (to = open(archive, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666)) < 0
-                    ? -errno
-                    : 0;
-    if (!error) {
-        root->attempted = ANY_SIGNATURE;
-        journal_attempt(upload->journal, root);
-        if ((error = copy_bytes(from, to)) == 0 && fsync(to) < 0 && errno != EINVAL)
-            error = -errno;
-        if (close(to) < 0 && !error)
-            error = -errno;
-        if (unlink(error ? archive : temp) == 0 && error) {
-            root->attempted = 0;
-            journal_attempt(upload->journal, root);
-        }
-    }
-    close_open(&from);
+    AUTO_CLOSE int from = open(temp, O_RDONLY | O_CLOEXEC);
+    if (from < 0 || (may_replace && unlink(archive) < 0 && errno != ENOENT))
+        return -errno;
+    int to = open(archive, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    if (to < 0)
+        return -errno;
+    journal_attempt(upload->journal, root, ANY_SIGNATURE);
+    int error = copy_bytes(from, to);
+    if (!error && fsync(to) < 0 && errno != EINVAL)
+        error = -errno;
+    if (close(to) < 0 && !error)
+        error = -errno;
+    if (unlink(error ? archive : temp) == 0 && error)
+        journal_attempt(upload->journal, root, 0);
     return error;
 }
 
@@ -50,8 +52,7 @@ static int rename_to_name(const struct upload *upload, const char *temp, bool ma
     int error = attrs_get(AT_FDCWD, temp, 0, &attrs);
     if (error)
         return error;
-    root->attempted = signature_of(&attrs);
-    journal_attempt(upload->journal, root);
+    journal_attempt(upload->journal, root, signature_of(&attrs));
     return rename_to(AT_FDCWD, temp, upload->spool->config.destination, may_replace);
 }
 
@@ -74,20 +75,17 @@ static int relocate_in_place(const struct upload *upload, const char *path, int 
     if (!names_local_dir(spool, fd))
         return 0;
     snprintf(spare, sizeof spare, "%s/../../relocated", spool->local);
-    int copy = relocate_text(spool, fd), to = -1;
+    AUTO_CLOSE int copy = relocate_text(spool, fd);
     if (copy < 0)
         return copy;
     (void)unlink(spare);
-    int error =
-        fstat(fd, &st) < 0 || (to = open(spare, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600)) < 0
-            ? -errno
-            : copy_bytes(copy, to);
+    AUTO_CLOSE int to =
+        fstat(fd, &st) < 0 ? -1 : open(spare, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    int error = to < 0 ? -errno : copy_bytes(copy, to);
     if (!error && (fchmod(to, st.st_mode & 07777) < 0 || fsync(to) < 0 ||
                    futimens(to, (struct timespec[]){st.st_atim, st.st_mtim}) < 0 ||
                    renameat(AT_FDCWD, spare, upload->local, path) < 0))
         error = -errno;
-    close_open(&copy);
-    close_open(&to);
     return error;
 }
 
@@ -96,21 +94,20 @@ static int check_sums(const struct upload *upload, const char *path, int fd)
     return sums_relocated_file(upload->spool, upload->local, path, fd) ? UPLOAD_NAMES_LOCAL : 0;
 }
 
-/* Links into the directory are made relative as they are packed, so they are only checked. */
+/* Calls `work` for each regular file. Links into the directory are made relative as they are
+ * packed, so they are only checked. */
 static int for_members(struct upload *upload,
                        int (*work)(const struct upload *, const char *path, int fd))
 {
     char target[PATH_MAX];
     for (size_t i = 1; i < upload->entries.count && !upload_is_stopped(upload); i++) {
         const struct spool_entry *entry = upload->entries.list[i];
-        int fd = S_ISREG(entry->local.mode) ? openat(upload->local, entry->path,
-                                                     O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC)
-                                            : -1;
+        AUTO_CLOSE int fd = S_ISREG(entry->local.mode) ? file_open(upload->local, entry->path) : -1;
         int error = S_ISLNK(entry->local.mode)
                         ? relocate_link(upload->spool, upload->local, entry->path, target)
                     : fd >= 0 ? work(upload, entry->path, fd)
                               : 0;
-        close_open(&fd);
+
         if (error && !(error == UPLOAD_NAMES_LOCAL && upload->is_forced))
             return upload_fail(upload, error, upload->spool->local, entry->path);
     }
@@ -131,7 +128,8 @@ int upload_as_zip(struct upload *upload)
     struct packing packing = {.dir = spool->local,
                               .temp = temp,
                               .rate = spool->config.rate,
-                              .is_output = true,
+                              .skips_special = true,
+                              .makes_links_relative = true,
                               .progress = note_progress,
                               .context = upload};
     error = pack_dir(&packing);
@@ -144,5 +142,6 @@ int upload_as_zip(struct upload *upload)
     status->files = packing.files;
     status->bytes = packing.bytes;
     status->left_files = status->left_bytes = 0;
+    upload_publish_backlog(upload);
     return 0;
 }
