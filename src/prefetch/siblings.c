@@ -12,9 +12,12 @@ enum {
     RECENT = 4,
     FIRST_LISTING = 1 << 16, /* entries; a larger directory must earn a further listing */
     ENTRIES_PER_USE = 256,   /* each file that is used pays for listing this many */
-    LEAST_ROOM = 64 * KIB,   /* with less than this left of the budget, no listing starts */
-    IDLE_GAPS = 16,          /* see is_idle */
-    EVICTION_STEPS = 64,     /* listings that are looked at for each attempt to make room */
+    /* What must be left of the budget for a listing to start, and for a further stretch. The first
+     * is higher, since waiting for room is cheaper than listing a directory in scraps. */
+    LISTING_ROOM = 512 * KIB,
+    STRETCH_ROOM = 64 * KIB,
+    IDLE_GAPS = 16,      /* see is_idle */
+    EVICTION_STEPS = 64, /* listings that are looked at for each attempt to make room */
     WINDOW_FILES = 256,
     NEAR_FILES = 32, /* that the job will open itself, which is cheap while the client knows them */
     WINDOW_BYTES = 512 * MIB,
@@ -265,10 +268,11 @@ static int start_listing(struct siblings *siblings, struct dir *dir, struct task
     if (!listing)
         return -ENOMEM;
     make_room(siblings, dir->is_too_large ? 2 * SIBLINGS_STRETCH_BYTES : SIBLINGS_STRETCH_BYTES);
-    if (siblings->room < LEAST_ROOM)
+    int64_t least = dir->is_too_large ? STRETCH_ROOM : LISTING_ROOM;
+    if (siblings->room < least)
         drop_listing(siblings, dir);
     int64_t room = siblings->room;
-    if (room < LEAST_ROOM) {
+    if (room < least) {
         listing_free(listing);
         return -ENOMEM;
     }
@@ -296,6 +300,9 @@ void siblings_listed(struct siblings *siblings, const struct task *task)
 {
     struct dir *dir = &siblings->dirs[task->tag];
     struct listing *listing = task->listing;
+    /* Guesses from a thin sample of the directory lie far ahead, and would hold up the new ones. */
+    if (dir->is_too_large && dir->order && order_is_steady(dir->order))
+        dir->guesses = dir->hits = 0;
     drop_listing(siblings, dir);
     dir->is_being_listed = dir->is_exhausted = false;
     dir->is_cut = listing->has_more && !listing->is_full;

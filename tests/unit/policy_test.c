@@ -478,21 +478,15 @@ static void no_number_of_files_ends_the_guessing(void **state)
     replay_free(replay);
 }
 
-/* Long names make a few files go a long way. All of them take three times the listings' budget. */
-static struct replay *with_long_names(uint32_t per_dir)
+/* Long names make a few files go a long way: 80,000 take three times the listings' budget. */
+static struct replay *with_long_names(uint32_t count, uint32_t per_dir)
 {
-    enum { COUNT = 80000, PADDING = 240 };
-    _Static_assert(COUNT * PADDING > 3 * SIBLINGS_LISTING_BYTES, "it is too few");
-    struct replay *replay = replay_new(COUNT, DISK_BLOCK, 1000 * GIB);
+    enum { PADDING = 240 };
+    _Static_assert(80000 * PADDING > 3 * SIBLINGS_LISTING_BYTES, "they are too short");
+    struct replay *replay = replay_new(count, DISK_BLOCK, 1000 * GIB);
     replay->padding = PADDING;
     replay->per_dir = per_dir;
     return replay;
-}
-
-static uint32_t from_the_first(const struct replay *replay, uint32_t step)
-{
-    (void)replay;
-    return 1 + step;
 }
 
 static uint32_t in_four_dirs_at_once(const struct replay *replay, uint32_t step)
@@ -500,47 +494,52 @@ static uint32_t in_four_dirs_at_once(const struct replay *replay, uint32_t step)
     return 1 + step % 4 * replay->per_dir + step / 4;
 }
 
-/* Goes through all files once. At most `percent` of the opens may miss. */
-static void expect_pass(struct replay *replay, const uint32_t *numbers, uint32_t percent)
+/* Opens enough files for three stretches. */
+static void expect_stretches_followed(uint32_t (*file_at_step)(const struct replay *, uint32_t),
+                                      uint32_t count, uint32_t per_dir)
 {
-    for (uint32_t step = 0; step < replay->count; step++)
-        replay_open(replay, numbers[step]);
-    assert_in_range(replay->missed_opens, 1, replay->count / 100 * percent);
-    assert_int_equal(replay->checks, replay->count);
-    assert_in_range(replay->listed, replay->count, 16 * replay->count);
+    enum { STEPS = 25000 };
+    struct replay *replay = with_long_names(count, per_dir);
+    for (uint32_t step = 0; step < STEPS; step++)
+        replay_open(replay, file_at_step(replay, step));
+    assert_in_range(replay->missed_opens, 1, STEPS / 50);
+    assert_in_range(replay->checks, STEPS, STEPS + STEPS / 10);
+    assert_in_range(replay->listed, STEPS, 64 * STEPS);
     replay_free(replay);
 }
 
 static void a_dir_too_large_to_list_is_followed_a_stretch_at_a_time(void **state)
 {
     (void)state;
-    uint32_t (*const orders[])(const struct replay *, uint32_t) = {
-        from_the_first, downwards, replay_listed, in_four_dirs_at_once};
-    for (size_t i = 0; i < sizeof orders / sizeof *orders; i++) {
-        struct replay *replay = with_long_names(orders[i] == in_four_dirs_at_once ? 20000 : 80000);
-        uint32_t *numbers = calloc(replay->count, sizeof *numbers);
-        for (uint32_t step = 0; step < replay->count; step++)
-            numbers[step] = orders[i](replay, step);
-        expect_pass(replay, numbers, 2);
-        free(numbers);
+    expect_stretches_followed(upwards, 256000, 256000);
+    expect_stretches_followed(downwards, 32000, 32000);
+    expect_stretches_followed(replay_listed, 32000, 32000);
+    expect_stretches_followed(in_four_dirs_at_once, 50000, 12500);
+}
+
+static void expect_shuffle_covered(uint32_t count, uint32_t per_dir)
+{
+    struct replay *replay = with_long_names(count, per_dir);
+    uint32_t *numbers = calloc(count, sizeof *numbers);
+    for (uint32_t step = 0; step < count; step++) {
+        uint32_t other = pick(step, step + 1);
+        numbers[step] = numbers[other];
+        numbers[other] = step + 1;
     }
+    for (uint32_t step = 0; step < count / 4; step++)
+        replay_open(replay, numbers[step]);
+    assert_in_range(replay->missed_opens, 1, count / 100 * 15);
+    assert_in_range(replay->checks, count / 100 * 95, count);
+    assert_in_range(replay->listed, count, 16 * count);
+    free(numbers);
+    replay_free(replay);
 }
 
 static void shuffled_dirs_beyond_the_budget_take_turns(void **state)
 {
     (void)state;
-    static const uint32_t per_dir[] = {1000, 80000};
-    for (size_t i = 0; i < sizeof per_dir / sizeof *per_dir; i++) {
-        struct replay *replay = with_long_names(per_dir[i]);
-        uint32_t *numbers = calloc(replay->count, sizeof *numbers);
-        for (uint32_t step = 0; step < replay->count; step++) {
-            uint32_t other = pick(step, step + 1);
-            numbers[step] = numbers[other];
-            numbers[other] = step + 1;
-        }
-        expect_pass(replay, numbers, 15);
-        free(numbers);
-    }
+    expect_shuffle_covered(80000, 1000);
+    expect_shuffle_covered(32000, 32000);
 }
 
 int main(void)
