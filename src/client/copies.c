@@ -40,7 +40,7 @@ bool copy_has_left(const struct file *file, int fd)
     if (status < 0 || copy_matches(file, &attrs))
         return status == -EBADF;
     /* Either the copy has been damaged, or its inode has gone to another file. */
-    return !same_inode(attrs.id, file->copy) || !path_of_fd(fd, path) ||
+    return !same_inode(attrs.id, file->copy) || path_from_fd(fd, path) < 0 ||
            !path_below(path, session.shm->copies);
 }
 
@@ -55,7 +55,7 @@ struct file *copy_identify(int fd, const struct attrs *attrs)
 {
     char path[SHORT_PATH_MAX];
     struct key key;
-    const char *name = attrs->mode == (S_IFREG | COPY_MODE_WHOLE) && path_of_fd(fd, path)
+    const char *name = attrs->mode == (S_IFREG | COPY_MODE_WHOLE) && path_from_fd(fd, path) == 0
                            ? path_below(path, session.shm->copies)
                            : NULL;
     if (!name || !*name || !key_parse(name + 1, &key))

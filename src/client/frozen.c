@@ -5,7 +5,8 @@
 #include "client/paths.h"
 #include "client/revert.h"
 #include "shm/frozen_table.h"
-#include "sys/cleanup.h"
+
+#include <fcntl.h>
 
 uint32_t recall_frozen(const char *path, const struct attrs *seen)
 {
@@ -20,20 +21,15 @@ bool slot_is_frozen(const struct slot *slot, const struct file *file)
 }
 
 /* Finds the path without links of what `path` names. An empty one means `dirfd` itself. */
-static bool resolve(int dirfd, const char *path, int flags, char out[static SHORT_PATH_MAX])
+static int resolve(int dirfd, const char *path, int flags, char out[static SHORT_PATH_MAX])
 {
-    if (!*path)
-        return path_of_fd(dirfd, out);
-    AUTO_CLOSE int fd =
-        (int)SYS(SYS_openat, dirfd, path,
-                 O_PATH | O_CLOEXEC | (flags & AT_SYMLINK_NOFOLLOW ? O_NOFOLLOW : 0));
-    return fd >= 0 && path_of_fd(fd, out);
+    return *path ? path_resolve(dirfd, path, flags, out) : path_from_fd(dirfd, out);
 }
 
 bool path_is_frozen(int dirfd, const char *path)
 {
     char real[SHORT_PATH_MAX];
-    return session.run->frozen.count && resolve(dirfd, path, 0, real) &&
+    return session.run->frozen.count && resolve(dirfd, path, 0, real) == 0 &&
            frozen_dir_of(session.shm, session.run, real);
 }
 
@@ -60,7 +56,7 @@ static struct frozen_change change_of(int dirfd, const char *path, int flags,
     if (!is_on_frozen_device(attrs))
         return (struct frozen_change){0};
     return frozen_change_of(session.shm, session.run,
-                            resolve(dirfd, path, flags, real) ? real : NULL, attrs);
+                            resolve(dirfd, path, flags, real) == 0 ? real : NULL, attrs);
 }
 
 struct frozen_change frozen_will_change(int dirfd, const char *path, int flags,
@@ -91,7 +87,7 @@ bool frozen_other_id(int fd, struct inode_id id, struct inode_id *out)
     char real[SHORT_PATH_MAX];
     for (uint32_t i = 0; i < frozen->count; i++) {
         if (frozen->dirs[i].is_renumbered && frozen->dirs[i].id.dev == id.dev &&
-            path_of_fd(fd, real)) {
+            path_from_fd(fd, real) == 0) {
             *out = frozen_stand_in(id.dev, frozen_name_hash(real));
             return true;
         }
@@ -104,7 +100,7 @@ void frozen_entry_changed(int dirfd, const char *path)
     struct path full;
     char real[SHORT_PATH_MAX];
     const struct frozen_dir *dir =
-        attached() && session.run->frozen.count && path_of_any(dirfd, path, &full)
+        attached() && session.run->frozen.count && path_expand(dirfd, path, &full) == 0
             ? frozen_respell(session.shm, session.run, full.text, real)
             : NULL;
     if (dir)

@@ -7,6 +7,7 @@
 #include "client/open.h"
 #include "client/output.h"
 #include "client/release.h"
+#include "client/report.h"
 #include "client/sqlite.h"
 #include "shm/mappers.h"
 #include "shm/processes.h"
@@ -54,6 +55,7 @@ void lifecycle_start(bool is_bypassed)
         bypass_begin();
     external_input_start();
     output_start();
+    report_loaded_code();
     calls_through_libc = !is_go_program();
     if (calls_through_libc) {
         process_has_library(session.shm, session.run, session.pid);
@@ -69,6 +71,7 @@ void lifecycle_start(bool is_bypassed)
 void lifecycle_end(void)
 {
     output_closing(STDOUT_FILENO);
+    report_loaded_code();
     release_before_exit();
 }
 

@@ -114,7 +114,7 @@ static void announce_miss(const struct lookup *lookup, const struct attrs *seen,
     bool is_slow_dir = S_ISDIR(seen->mode) && kind == DEVICE_REMOTE && session.run->serving &&
                        waited >= SLOW_DIR_LOOKUP;
     if (!(is_slow_dir || run_may_cache(session.shm, session.run, seen)) || !served() ||
-        !path_absolute(lookup->dirfd, lookup->path, &full))
+        path_expand_file(lookup->dirfd, lookup->path, &full) < 0)
         return;
     if (is_slow_dir)
         announce_dir(full.text);
@@ -153,17 +153,17 @@ void lookup_end(struct lookup *lookup, const struct attrs *seen)
     }
 }
 
-void lookup_end_without_attrs(const struct lookup *lookup, int error)
+void lookup_end_without_attrs(const struct lookup *lookup, int status)
 {
-    if (lookup->reason && lookup->path && error != EFAULT)
-        report_lookup_by_path("stat", error ? REASON_MISSING : lookup->reason, subject_of(lookup),
+    if (lookup->reason && lookup->path && status != -EFAULT)
+        report_lookup_by_path("stat", status ? REASON_MISSING : lookup->reason, subject_of(lookup),
                               storage_wait(lookup->began, 0));
-    saw_result(lookup->dirfd, lookup->path, error);
+    observe_lookup(lookup->dirfd, lookup->path, status);
 }
 
-bool lookup_may_repeat(const struct lookup *lookup, int error)
+bool lookup_may_repeat(const struct lookup *lookup, int status)
 {
     const struct slot *slot = lookup_is_of_fd(lookup) ? slot_of(lookup->dirfd) : NULL;
-    return slot && slot->kind == SLOT_COPY && copy_failed(-error) && !is_vfork_child() &&
-           revert_to_origin(lookup->dirfd) == 0 && slot->kind == SLOT_ORIGINAL;
+    return slot && slot->kind == SLOT_COPY && copy_failed(status) && !is_vfork_child() &&
+           revert_for(lookup->dirfd, REASON_CACHE_FAILED) == 0 && slot->kind == SLOT_ORIGINAL;
 }

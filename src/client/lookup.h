@@ -39,9 +39,9 @@ int lookup_begin_access(struct lookup *lookup, int mode);
 /* After a real stat that gave `seen`. It sets the answer if the call was made on a copy. */
 void lookup_end(struct lookup *lookup, const struct attrs *seen);
 
-/* After a real call that gave no attributes, or too few. `error` is 0 or the call's errno. */
-void lookup_end_without_attrs(const struct lookup *lookup, int error);
+/* After a real call that gave no attributes, or too few. `status` is 0 or a negative errno. */
+void lookup_end_without_attrs(const struct lookup *lookup, int status);
 
-/* After a real stat that failed with the errno `error`: whether it was made on a copy whose disk
- * may be at fault, and can be made again now that the descriptor is on the original. */
-bool lookup_may_repeat(const struct lookup *lookup, int error);
+/* After a real stat that failed with the negative errno `status`: whether it was made on a copy
+ * whose disk may be at fault, and can be made again now that the descriptor is on the original. */
+bool lookup_may_repeat(const struct lookup *lookup, int status);

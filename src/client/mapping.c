@@ -1,6 +1,5 @@
 #include "client/mapping.h"
 
-#include "client/changes.h"
 #include "client/channels.h"
 #include "client/copies.h"
 #include "client/maps.h"
@@ -101,7 +100,7 @@ struct verdict decide_map(struct slot *slot, int fd, const struct map_call *call
     /* Such a map could not follow the file later: replacing its pages might lose another thread's
      * store, and would keep stores that a truncation discards. */
     if (call->protection & PROT_WRITE && !(call->flags & MAP_SHARED)) {
-        (void)revert_to_origin(fd);
+        (void)revert_for(fd, REASON_PRIVATE_MAP);
         if (slot->kind != SLOT_COPY) /* else the copy is all that is left of the file */
             return refuse(REASON_PRIVATE_MAP);
     }
@@ -130,12 +129,12 @@ struct verdict decide_map(struct slot *slot, int fd, const struct map_call *call
     return reason ? refuse(reason == REASON_FIRST_READ ? REASON_SLOW_MAP : reason) : serve(file);
 }
 
-/* This takes the thread's turn, so that one which takes a lock finds the map made or refused. */
+/* Other threads are kept out, so that one which takes a lock finds the map made or refused. */
 static void *map_copy(struct slot *slot, struct file *file, int copy, const struct map_call *call)
 {
     int saved = errno;
     void *address = MAP_FAILED;
-    bool turn = turn_take();
+    bool has_locked = turn_take();
     if (!why_not_map(file->attrs.id)) {
         maps_note(file);
         address = call->make(call, copy);
@@ -149,22 +148,24 @@ static void *map_copy(struct slot *slot, struct file *file, int copy, const stru
         uint64_t size = file->attrs.size;
         slot->bytes_read += min_u64(call->length, size - min_u64(size, (uint64_t)call->offset));
     }
-    turn_end(turn);
+    turn_end(has_locked);
     errno = saved;
     return address;
+}
+
+static void *fail(int status)
+{
+    errno = -status;
+    return MAP_FAILED;
 }
 
 static void *map_original(struct slot *slot, int fd, const struct map_call *call,
                           enum reason reason)
 {
     struct attrs attrs;
-    bool is_database = mark_is_set(session.shm, slot_inode(slot), MARK_DATABASE);
-    if (is_database && sqlite_give_up(slot, fd) < 0) {
-        errno = EAGAIN; /* SQLite then reads instead */
-        return MAP_FAILED;
-    }
-    if (slot->writing == WRITING_NOT_YET && (!is_database || call->protection & PROT_WRITE))
-        will_write_slot(slot);
+    int status = sqlite_before_map(slot, fd, call->protection & PROT_WRITE);
+    if (status < 0)
+        return fail(status);
     usec_t began = now();
     void *address = map_as_it_is(call, fd);
     if (address == MAP_FAILED || attrs_of_fd(fd, &attrs) < 0)
@@ -182,10 +183,8 @@ static void *map_original(struct slot *slot, int fd, const struct map_call *call
 void *map_remote(struct slot *slot, int fd, const struct map_call *call)
 {
     int status = keep_current(slot, fd);
-    if (status < 0) {
-        errno = -status;
-        return MAP_FAILED;
-    }
+    if (status < 0)
+        return fail(status);
     struct verdict verdict = decide_map(slot, fd, call);
     if (verdict.file) {
         bool is_on_copy = slot->kind == SLOT_COPY;
@@ -199,6 +198,6 @@ void *map_remote(struct slot *slot, int fd, const struct map_call *call)
         }
         verdict.reason = REASON_CACHE_FAILED; /* on a noexec mount, say: the original decides */
     }
-    (void)revert_to_origin(fd);
+    (void)revert_for(fd, verdict.reason);
     return map_original(slot, fd, call, verdict.reason);
 }

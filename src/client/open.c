@@ -133,7 +133,7 @@ static uint32_t name_of(struct opening *opening)
     struct path full;
     if (opening->name)
         return opening->name;
-    bool is_short = path_absolute(opening->dirfd, opening->path, &full);
+    bool is_short = path_expand_file(opening->dirfd, opening->path, &full) == 0;
     opening->name = is_short ? name_add(session.shm, session.run, full.text) : 0;
     if (!opening->name)
         opening->reason = is_short ? REASON_INDEX_FULL : REASON_LONG_PATH;
@@ -170,22 +170,17 @@ static bool is_on_remote_storage(struct opening *opening, int fd, const struct a
     case DEVICE_LOCAL:
         return false;
     case DEVICE_MIXED:
-        return path_of_fd(fd, path) && run_forces(session.run, path);
+        return path_from_fd(fd, path) == 0 && run_forces(session.run, path);
     default:
         return true;
     }
 }
 
-/* SQLite opens its files for writing even to read them, and writes only by calls that we see. */
 static enum writing writing_of(int flags, int fd, const struct attrs *attrs)
 {
     if (!writes(flags))
         return WRITING_NEVER;
-    bool like_sqlite =
-        (flags & (O_ACCMODE | O_TRUNC | O_APPEND | O_CLOEXEC)) == (O_RDWR | O_CLOEXEC);
-    return like_sqlite && fd < FD_TABLE_SIZE && attrs->size > 0 && is_database(fd, attrs)
-               ? WRITING_NOT_YET
-               : WRITING_MAYBE;
+    return sqlite_has_opened(fd, flags, attrs) ? WRITING_NOT_YET : WRITING_MAYBE;
 }
 
 /* Swaps a descriptor that has just been opened on the original for one on the copy, if it may be.
@@ -226,9 +221,13 @@ static struct slot *track(struct opening *opening, int fd, const struct attrs *a
     /* A database stays open for long, and may come to rest meanwhile. */
     bool may_cache = run_may_cache(session.shm, session.run, attrs) || writing == WRITING_NOT_YET;
     uint32_t name = may_cache ? name_of(opening) : 0;
-    return fd_table_add(
-        fd, &(struct description){
-                .kind = SLOT_ORIGINAL, .writing = writing, .name = name, .id = attrs->id});
+    return fd_table_add(fd,
+                        &(struct description){
+                            .kind = SLOT_ORIGINAL,
+                            .writing = writing,
+                            .name = name,
+                            .id = attrs->id,
+                            .refusal = name ? REASON_NONE : why_not_found(opening->reason, attrs)});
 }
 
 /* Takes in a descriptor on an original. Returns its slot, or NULL if it gets none. */
@@ -267,12 +266,12 @@ static void note_what_was_found(const struct opening *opening, int fd, const str
     bypass_note_open(opening->path, flags);
 }
 
-void opening_failed(const struct opening *opening, int error)
+void opening_failed(const struct opening *opening, int status)
 {
-    if (opening->path && error != EFAULT)
+    if (opening->path && status != -EFAULT)
         report_lookup_by_path("open", REASON_MISSING, about_path(opening->dirfd, opening->path),
                               storage_wait(opening->began, 0));
-    saw_result(opening->dirfd, opening->path, error);
+    observe_lookup(opening->dirfd, opening->path, status);
 }
 
 static void report_real_open(const struct opening *opening, const struct slot *slot,
@@ -319,7 +318,7 @@ void opening_inherit(int fd, FILE *stream)
         struct opening opening =
             opening_undecided(AT_FDCWD, path, (int)SYS(SYS_fcntl, fd, F_GETFL));
         if (run_may_cache(session.shm, session.run, &attrs) &&
-            (opening.flags & O_ACCMODE) != O_WRONLY && path_of_fd(fd, path))
+            (opening.flags & O_ACCMODE) != O_WRONLY && path_from_fd(fd, path) == 0)
             (void)take_original(&opening, fd, &attrs);
         else if (writes(opening.flags))
             will_write(attrs.id);
@@ -336,7 +335,7 @@ void opening_attach_stream(int fd, FILE *stream, bool maps)
     if (slot->writing == WRITING_NOT_YET)
         will_write_slot(slot);
     if (maps || stream->_flags2 & STREAM_MAY_MAP) {
-        (void)revert_to_origin(fd);
+        (void)revert_for(fd, REASON_FLAGS);
         return;
     }
     fd_table_enter();

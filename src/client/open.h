@@ -39,8 +39,8 @@ int opening_take_copy(struct opening *opening, struct file *file, int opened);
 /* Step 3, after a real call that gave `fd`, which may be on a copy afterwards. */
 void opening_end(struct opening *opening, int fd);
 
-/* Step 3, after a real call that failed with the errno `error`. */
-void opening_failed(const struct opening *opening, int error);
+/* Step 3, after a real call that failed with the negative errno `status`. */
+void opening_failed(const struct opening *opening, int status);
 
 /* Takes in a descriptor that the process was started with. `stream` may be NULL. */
 void opening_inherit(int fd, FILE *stream);

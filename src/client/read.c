@@ -1,9 +1,9 @@
 #include "client/read.h"
 
 #include "client/copies.h"
-#include "client/fd_limit.h"
 #include "client/frozen.h"
 #include "client/observations.h"
+#include "client/original.h"
 #include "client/report.h"
 #include "client/revert.h"
 #include "client/sqlite.h"
@@ -53,7 +53,8 @@ void stream_read_end(const struct stream_read *read, const FILE *stream, size_t 
 {
     size_t held = taken + stream_buffered(stream);
     if (read->slot && held > read->buffered)
-        read_count(read->slot, stream->_fileno, held - read->buffered, read->began, REASON_STREAM);
+        read_count(read->slot, stream->_fileno, held - read->buffered, read->began,
+                   read->slot->refusal ? read->slot->refusal : REASON_STREAM);
 }
 
 /* Describes a read for the helper, and keeps count of the bytes that were read in a row. */
@@ -258,7 +259,7 @@ static long read_copy(struct slot *slot, int fd, void *buffer, size_t size, uint
     bool is_cut = got >= 0 && (size_t)got < min_u64(size, MOVE_MAX) &&
                   offset + (uint64_t)got < file->attrs.size;
     usec_t began = 0;
-    if ((copy_failed(got) || is_cut) && revert_to_origin(fd) == 0) {
+    if ((copy_failed(got) || is_cut) && revert_for(fd, REASON_CACHE_FAILED) == 0) {
         began = now();
         got = SYS(SYS_pread64, fd, buffer, size, offset);
     }

@@ -5,7 +5,6 @@
 #include "shm/names.h"
 #include "shm/runs.h"
 
-#include <errno.h>
 #include <link.h>
 #include <sys/auxv.h>
 
@@ -28,8 +27,8 @@ static const char *path_of(struct subject subject, struct path *room)
     if (subject.name)
         return name_path(session.shm, subject.name);
     if (subject.path)
-        return path_of_any(subject.fd, subject.path, room) ? room->text : subject.path;
-    return path_of_fd(subject.fd, room->text) ? room->text : "";
+        return path_expand(subject.fd, subject.path, room) == 0 ? room->text : subject.path;
+    return path_from_fd(subject.fd, room->text) == 0 ? room->text : "";
 }
 
 /* Tells one file from another, without a system call. */
@@ -111,7 +110,7 @@ static int report_if_remote(struct dl_phdr_info *object, size_t size, void *cont
     const char *path = *object->dlpi_name ? object->dlpi_name : (char *)getauxval(AT_EXECFN);
     struct subject subject = about_path(AT_FDCWD, path);
     /* This library is loaded from wherever hither is installed, which is no doing of the job's. */
-    if (!path || path_suffix(path, "/libhither.so") || !strchr(path, '/') ||
+    if (!path || strcmp(path_last_name(path), "libhither.so") == 0 || !strchr(path, '/') ||
         !stats_is_remote_path(&session.run->stats, path_of(subject, &room)))
         return 0;
     report("load", ACTION_ORIGIN, REASON_LOADED_CODE, subject, 0);
@@ -120,9 +119,10 @@ static int report_if_remote(struct dl_phdr_info *object, size_t size, void *cont
 
 void report_loaded_code(void)
 {
-    int saved = errno;
-    if (is_counting() &&
+    /* The child of a fork does not look, since it may have inherited the lock as taken. */
+    static pid_t started_as;
+    started_as = started_as ? started_as : session.pid;
+    if (is_counting() && started_as == session.pid &&
         (debug_log_is_on() || !session.run->stats.reasons[REASON_LOADED_CODE].calls))
         (void)dl_iterate_phdr(report_if_remote, NULL);
-    errno = saved;
 }

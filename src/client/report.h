@@ -55,6 +55,7 @@ void report_lookup(const char *call, enum reason reason, struct subject subject,
 void report_lookup_by_path(const char *call, enum reason reason, struct subject subject,
                            usec_t waited);
 
-/* Reports the first program or library of this process that was loaded from remote storage. This
- * takes the loader's lock, so it is for the start and the end of a program only. */
+/* Reports the first program or library of this process that was loaded from remote storage. The
+ * loader maps those past the wrappers. This takes its lock, and so is only for a program's start,
+ * and then for its end. */
 void report_loaded_code(void);

@@ -84,12 +84,6 @@ static inline bool is_counting(void)
          ? (void)atomic_fetch_add_explicit(&session.counters->field, amount, memory_order_relaxed) \
          : (void)0)
 
-/* The job has waited for a check since `began`. */
-static inline void count_check(uint64_t began)
-{
-    COUNT(waited, now() - began);
-}
-
 /* Whether this process has one thread. */
 bool is_only_thread(void);
 

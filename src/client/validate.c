@@ -76,7 +76,7 @@ enum reason why_not_served(const struct slot *slot, enum reason otherwise)
     if (slot->writing == WRITING_MAYBE || mark_is_set(session.shm, slot_inode(slot), MARK_WRITTEN))
         return why_written(slot_inode(slot));
     if (!slot->name)
-        return REASON_CHANGED_LATELY;
+        return slot->refusal ? slot->refusal : otherwise;
     struct binding binding = name_binding(session.shm, slot->name);
     const struct file *file = file_at(session.shm, binding.file);
     if (!file || file->dead || file->flags & FILE_GUARDED) {
@@ -123,10 +123,10 @@ static bool check(struct file *file, int fd, const char *path, enum reason reaso
     usec_t began = shm_begin_check(session.shm);
     fs_traits traits = run_device_traits(session.run, file->attrs.id.dev);
     bool opens = path && attrs_fresh_opens();
-    bool turn = opens && turn_take();
+    bool has_locked = opens && turn_take();
     int status = path ? attrs_check(traits, path, false, opens && may_close(file), &seen)
                       : attrs_check_fd(traits, fd, &seen);
-    turn_end(turn);
+    turn_end(has_locked);
     report_check(reason, about_fd(fd), began);
     return status == 0 && same_inode(seen.id, file->attrs.id) &&
            file_confirm(session.shm, file, &seen, began);
@@ -153,9 +153,9 @@ static bool renew_name(uint32_t name, struct binding binding, const struct file 
     enum reason reason = why_check(binding.checked);
     usec_t began = now();
     bool opens = attrs_fresh_opens();
-    bool turn = opens && turn_take();
+    bool has_locked = opens && turn_take();
     bool is_same = name_renew(session.shm, session.run, name, binding, opens && may_close(file));
-    turn_end(turn);
+    turn_end(has_locked);
     report_check(reason, about_name(name), began);
     /* The job is about to find a change, which may not look new by its timestamps. */
     if (!is_same) {
@@ -261,7 +261,8 @@ struct verdict validate_path(int dirfd, const char *path, unsigned needs, uint32
         return refuse(REASON_OTHER_RIGHTS);
     if (!session.run->serving)
         return refuse(REASON_FIRST_LOOKUP);
-    if (!path_absolute(dirfd, path, &full)) /* or it names a directory, as why_not_found will see */
+    if (path_expand_file(dirfd, path, &full) <
+        0) /* or it names a directory, as why_not_found will see */
         return refuse(REASON_LONG_PATH);
     uint32_t frozen = recall_frozen(full.text, NULL);
     uint32_t found = frozen ? frozen : name_find(session.shm, session.run, full.text);
@@ -306,7 +307,7 @@ void drop_negative_dentry(int dirfd, const char *path)
 {
     struct path full;
     if (session.state < SESSION_UNSERVED || !session.shm->has_missing_names ||
-        !path_of_any(dirfd, path, &full))
+        path_expand(dirfd, path, &full) < 0)
         return;
     uint32_t name = name_find(session.shm, session.run, full.text);
     if (name && name_binding(session.shm, name).flags & NAME_MISSING)

@@ -23,11 +23,11 @@ static void report_dir(int fd, const char *path, usec_t began)
                       &attrs, waited);
 }
 
-/* The same for a call that has left nothing open. `error` is 0 or its errno. */
-static void report_path(int dirfd, const char *path, int error, usec_t began)
+/* The same for a call that has left nothing open. `status` is 0 or a negative errno. */
+static void report_path(int dirfd, const char *path, int status, usec_t began)
 {
-    if (began && path && error != EFAULT)
-        report_lookup_by_path("list", error ? REASON_MISSING : REASON_LISTING,
+    if (began && path && status != -EFAULT)
+        report_lookup_by_path("list", status ? REASON_MISSING : REASON_LISTING,
                               about_path(dirfd, path), storage_wait(began, 0));
 }
 
@@ -41,8 +41,8 @@ WRAPPER(DIR *, opendir, const char *path)
     if (dir)
         report_dir(dirfd(dir), path, began);
     else
-        report_path(AT_FDCWD, path, errno, began);
-    saw_result(AT_FDCWD, path, dir ? 0 : errno);
+        report_path(AT_FDCWD, path, -errno, began);
+    observe_lookup(AT_FDCWD, path, dir ? 0 : -errno);
     return dir;
 }
 
@@ -90,9 +90,9 @@ WRAPPER(int, scandirat, int dirfd, const char *path, void *list, any_function *c
 {
     usec_t began = clock_if_counting();
     int count = NEXT(scandirat)(dirfd, path, list, choose, compare);
-    report_path(dirfd, path, count < 0 ? errno : 0, began);
+    report_path(dirfd, path, status_of(count), began);
     if (count < 0)
-        saw_result(dirfd, path, errno);
+        observe_lookup(dirfd, path, -errno);
     else
         saw_listing(dirfd, path);
     return count;

@@ -2,7 +2,6 @@
 #include "client/mapping.h"
 #include "client/maps.h"
 #include "client/remap.h"
-#include "client/report.h"
 #include "client/sharing.h"
 #include "preload/wrap.h"
 
@@ -17,24 +16,6 @@ static void *map(const struct map_call *call, int fd)
                 (call->address, call->length, call->protection, call->flags, fd, call->offset),
                 SYS(SYS_mmap, call->address, call->length, call->protection, call->flags, fd,
                     call->offset));
-}
-
-/* The loader maps programs and libraries past the wrappers, so they are looked for at a program's
- * start and end. The child of a fork may have inherited the loader's lock, and so does not look. */
-static pid_t started_as;
-
-__attribute__((constructor)) static void note_linked_code(void)
-{
-    if (attached()) {
-        started_as = session.pid;
-        report_loaded_code();
-    }
-}
-
-__attribute__((destructor)) static void note_opened_code(void)
-{
-    if (is_counting() && started_as == SYS(SYS_getpid))
-        report_loaded_code();
 }
 
 /* Allocators and sanitizers map memory before anything else in the process works. */

@@ -42,7 +42,7 @@ int call_openat(int dirfd, const char *path, int flags, mode_t mode)
     if (fd >= 0)
         opening_end(&opening, fd);
     else
-        opening_failed(&opening, errno);
+        opening_failed(&opening, -errno);
     return fd;
 }
 
@@ -102,7 +102,7 @@ int call_opened(int dirfd, const char *path, int flags, int fd)
     if (fd >= 0)
         opening_end(&opening, fd);
     else
-        opening_failed(&opening, errno);
+        opening_failed(&opening, -errno);
     return fd;
 }
 

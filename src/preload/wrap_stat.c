@@ -7,7 +7,7 @@ enum { KNOWN_FLAGS = AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT | AT_EMPTY_PATH };
 /* Takes in the result of a real call that gave no attributes, or too few, and returns it. */
 static int without_attrs(const struct lookup *lookup, int status)
 {
-    lookup_end_without_attrs(lookup, status < 0 ? errno : 0);
+    lookup_end_without_attrs(lookup, status_of(status));
     return status;
 }
 
@@ -29,7 +29,7 @@ static int stat_any(int dirfd, const char *path, struct stat *st, int flags)
             else
                 status = PASS(fstatat, (dirfd, path, st, flags),
                               SYS(SYS_newfstatat, dirfd, path, st, flags));
-        } while (status < 0 && lookup_may_repeat(&lookup, errno));
+        } while (status < 0 && lookup_may_repeat(&lookup, -errno));
         if (status < 0)
             return without_attrs(&lookup, status);
         attrs_from_stat(st, &seen);
@@ -104,7 +104,7 @@ WRAPPER(int, statx, int dirfd, const char *path, int flags, unsigned mask, struc
         do {
             status = PASS(statx, (dirfd, path, flags, mask, stx),
                           SYS(NR_STATX, dirfd, path, flags, mask, stx));
-        } while (status < 0 && errno != ENOSYS && lookup_may_repeat(&lookup, errno));
+        } while (status < 0 && errno != ENOSYS && lookup_may_repeat(&lookup, -errno));
         if (status < 0)
             return without_attrs(&lookup, status);
         attrs_from_statx(stx, &seen);

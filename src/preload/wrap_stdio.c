@@ -61,7 +61,7 @@ STAND_IN(FILE *, fopen, const char *path, const char *mode)
     if (stream)
         opening_attach_stream(stream->_fileno, stream, maps(mode));
     else
-        opening_failed(&opening, errno);
+        opening_failed(&opening, -errno);
     return stream;
 }
 ALIAS(fopen64, fopen);
@@ -92,7 +92,7 @@ WRAPPER(FILE *, freopen, const char *path, const char *mode, FILE *stream)
         opening_end(&opening, stream->_fileno);
         opening_attach_stream(stream->_fileno, stream, maps(mode));
     } else {
-        opening_failed(&opening, errno);
+        opening_failed(&opening, -errno);
     }
     return stream;
 }

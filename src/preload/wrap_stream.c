@@ -177,6 +177,8 @@ WRAPPER(ssize_t, getline, char **line, size_t *size, FILE *stream)
 
 WRAPPER(int, getc, FILE *stream)
 {
+    if (stream_buffered(stream))
+        return NEXT(getc)(stream);
     return READING(stream, ANY_BYTE, EOF, 1, NEXT(getc)(stream));
 }
 ALIAS(fgetc, getc);
@@ -184,6 +186,8 @@ ALIAS(_IO_getc, getc);
 
 WRAPPER(int, getc_unlocked, FILE *stream)
 {
+    if (stream_buffered(stream))
+        return NEXT(getc_unlocked)(stream);
     return READING(stream, ANY_BYTE, EOF, 1, NEXT(getc_unlocked)(stream));
 }
 ALIAS(fgetc_unlocked, getc_unlocked);

@@ -65,7 +65,7 @@ static long transfer(struct slot *slot, int fd, off_t *offset, size_t size, move
     } else if (slot->kind == SLOT_COPY) {
         moved = move(fd, start, size, 0, &target);
         bool cut = moved == 0 && start < file_at(session.shm, slot->file)->attrs.size;
-        if ((cut || copy_failed(moved)) && revert_to_origin(fd) == 0)
+        if ((cut || copy_failed(moved)) && revert_for(fd, REASON_CACHE_FAILED) == 0)
             moved = move(fd, start, size, 0, &target);
         if (moved > 0)
             read_count(slot, fd, (uint64_t)moved, 0, REASON_CACHE_FAILED);

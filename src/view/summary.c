@@ -37,7 +37,8 @@ static struct clause counted(uint64_t count, const char *noun)
 static struct clause after_fetching(const struct summary *summary)
 {
     return summary->fetched_bytes
-               ? clause(" after fetching %s in this run", format_size(summary->fetched_bytes).text)
+               ? clause(" after fetching %s to %s in this run",
+                        format_size(summary->fetched_bytes).text, show(summary->cache).text)
                : (struct clause){""};
 }
 
