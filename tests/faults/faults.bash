@@ -87,5 +87,3 @@ hold_shm() {
         &>"$WORK/holder.log" 3>&- 4>&- &
     await test -e "$WORK/holding"
 }
-
-hold_board() { hold_shm; }

@@ -163,6 +163,8 @@ export -f files_read await_helper
 
 @test "the code that a job loaded last time is read ahead of the loader" {
     mount_storage
+    # The helper looks at the job's maps from time to time, and nothing shows when it has. So the first
+    # run lasts for some tens of such looks.
     local script='if [[ -e again ]]; then await counter_is read_bytes -ge "$MIB"; exit; fi
                   "$MNT/nap" 600 & cat "$MNT/tiles/100.png" >/dev/null
                   for _ in {1..40}; do [[ -f $MNT/table ]]; sleep 0.05; done; kill $!'

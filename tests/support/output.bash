@@ -27,7 +27,7 @@ upload_fails() {
 
 # abandon [OPTIONS] SCRIPT: a run that is killed once the script is through.
 abandon() {
-    start_upload "${@:1:$#-1}" "${*: -1}"'; pkill -KILL -P $PPID -x "hither-(courier|upload)"; kill -KILL $PPID'
+    start_upload "${@:1:$#-1}" "${*: -1}"'; pkill -KILL -P $PPID -x hither-upload; kill -KILL $PPID'
     finish_job 137
     await has_no_running_output
 }
@@ -38,7 +38,7 @@ has_no_running_output() {
 
 # The background job's command has ended, and hither is uploading what is left.
 has_lost_job() {
-    pgrep -P "$JOB" -x "hither-(courier|upload)" >/dev/null && [[ -s $(spool)/job && $(pgrep -cP "$JOB") == 1 ]]
+    pgrep -P "$JOB" -x hither-upload >/dev/null && [[ -s $(spool)/job && $(pgrep -cP "$JOB") == 1 ]]
 }
 
 # For `await`: a second TERM stops it at once.

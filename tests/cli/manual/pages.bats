@@ -18,7 +18,7 @@ options_of() {
     "$HITHER" >"$OUT" 2>"$ERR" || status=$?
     assert "$status" = 2
     assert_has "$ERR" '^  Why is this job slow\? +hither why -- COMMAND$'
-    assert "$(commands | xargs)" = 'run why probe nodes stage cache where submit pack recover env'
+    assert "$(commands | xargs)" = 'run status why probe nodes stage cache where submit pack recover env'
     "$HITHER" --version >"$OUT"
     assert_has "$OUT" '^hither [0-9]+\.[0-9]+\.[0-9]+$'
 }

@@ -84,7 +84,7 @@ survives() {
 
 @test "an uploader that is killed is replaced" {
     use_share
-    upload 'echo top >top; await holds top top; pkill -KILL -P $PPID -x "hither-(courier|upload)"; '"$WRITE"
+    upload 'echo top >top; await holds top top; pkill -KILL -P $PPID -x hither-upload; '"$WRITE"
     assert_written
 }
 

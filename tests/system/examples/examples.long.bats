@@ -47,7 +47,7 @@ assert_served() {
         echo 'hither why --record last-month.json -- python train.py'
         echo 'hither why --record records/ -- python train.py'
         echo 'hither stage --nodelist n1 /shared/particles'
-        for command in '' why run probe nodes stage where cache submit pack recover env; do
+        for command in '' why run status probe nodes stage where cache submit pack recover env; do
             [[ $command != why ]] || echo "python -c 'import time; time.sleep(9)' &"
             [[ $command != where ]] || echo 'hither cache clear'
             "$HITHER" help ${command:+"$command"} | sed -n '2,/^$/s/^  //p'
