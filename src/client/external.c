@@ -29,17 +29,20 @@ static bool is_close_to_open(void)
     return session.state >= SESSION_UNSERVED && session.run->is_close_to_open;
 }
 
+bool has_recent_checks(void)
+{
+    return is_close_to_open() && session.run->serving &&
+           now() < session.shm->last_check + session.run->recheck;
+}
+
 /* A check records its start before it asks the storage. So a check that is not seen here is newer
  * than whatever the caller has just learnt. If all checks have run out, the input is recorded
  * without looking closer, which makes the next calls cheap. */
 bool external_input_matters(void)
 {
-    if (!is_close_to_open())
+    if (!is_close_to_open() || session.shm->last_check <= session.run->external.heard)
         return false;
-    usec_t last_check = session.shm->last_check;
-    if (last_check <= session.run->external.heard)
-        return false;
-    if (session.run->serving && now() < last_check + session.run->recheck)
+    if (has_recent_checks())
         return true;
     record_input();
     return false;

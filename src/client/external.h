@@ -6,6 +6,9 @@
 #include "client/session.h"
 #include "shm/external.h"
 
+/* Whether a check has been made so lately that, but for external input, it would still count. */
+bool has_recent_checks(void);
+
 /* Whether external input would end any check. If not, there is no need to find out whether a call
  * has brought some, so a job that uses no cached file pays nothing for the tracking. */
 bool external_input_matters(void);

@@ -45,8 +45,7 @@ static void remember(uint64_t key, uint32_t state)
     *cell_of(key) = key >> 32 << 32 | state;
 }
 
-/* The lowest bits of a state say what kind it is, and the rest tell one of that kind from another.
- */
+/* The lowest bits of a state are its kind, and the rest tell states of one kind apart. */
 static uint32_t state_from(uint64_t hash, uint32_t kind)
 {
     return (uint32_t)hash * 2 * PRESENT | kind;
@@ -199,8 +198,7 @@ static void observe_present(struct path *path, const struct attrs *attrs)
         record_change(now(), attrs, -1, path->text);
     else if (before == UNSEEN)
         observe_steps(path);
-    /* The times of a terminal, or of a directory that all users write to, mean nothing to the job.
-     */
+    /* The times of a terminal, or of a directory such as /tmp, tell the job nothing. */
     bool is_common =
         S_ISDIR(attrs->mode) && (attrs->mode & (S_ISVTX | S_IWOTH)) == (S_ISVTX | S_IWOTH);
     if (!S_ISCHR(attrs->mode) && !is_common)
@@ -264,16 +262,25 @@ static void observe_missing(struct path *path)
     }
 }
 
-/* Returns whether the path needs to be looked at, and makes it absolute. If that cannot be done,
- * the call counts as input. */
+/* Makes the path absolute, and returns whether it could. If not, the call counts as input. */
+static bool expand_or_count(int dirfd, const char *path, struct path *out)
+{
+    bool is_expanded = path_expand(dirfd, path, out) == 0;
+    if (!is_expanded)
+        note_external_input();
+    return is_expanded;
+}
+
 static bool needs_observing(int dirfd, const char *path, struct path *out)
 {
-    if (!external_input_matters())
-        return false;
-    bool found = path_expand(dirfd, path, out) == 0;
-    if (!found)
-        note_external_input();
-    return found;
+    return external_input_matters() && expand_or_count(dirfd, path, out);
+}
+
+/* The job's own changes are recorded even while input has already ended every check. Otherwise they
+ * would be taken for input after the next check, and end that one too. */
+static bool records_own_changes(void)
+{
+    return external_input_matters() || has_recent_checks();
 }
 
 void saw_name(int dirfd, const char *path, const struct attrs *attrs)
@@ -380,15 +387,14 @@ void entry_change_end(int dirfd, const char *path, bool exclusive, int status)
         return;
     }
     frozen_entry_changed(dirfd, path);
-    if (path && needs_observing(dirfd, path, &full)) {
+    if (path && records_own_changes() && expand_or_count(dirfd, path, &full)) {
         uint64_t key = key_of(full.text);
         bool was_there = recall(key) & PRESENT;
         bool is_local = find_dir(&full, &attrs) && !is_remote(&attrs);
         remember(key, UNSEEN);
         if (is_local)
             remember(hash_inode(attrs.id), state_of(&attrs) | OWN);
-        /* Whether a remote directory had changed before the job changed it can no longer be told.
-         */
+        /* The job has covered up whether others had changed a remote directory before. */
         if (exclusive && (was_there || !is_local))
             note_external_input();
     }
@@ -412,7 +418,7 @@ void note_closing(int fd)
         return;
     writers[fd / 64] &= ~bit;
     /* If the file goes on past the descriptor's offset, another party may have added to it. */
-    if (external_input_matters() && attrs_of_fd(fd, &attrs) == 0 &&
+    if (records_own_changes() && attrs_of_fd(fd, &attrs) == 0 &&
         recall(hash_inode(attrs.id)) & OWN && SYS(SYS_lseek, fd, 0, SEEK_CUR) == (long)attrs.size)
         remember(hash_inode(attrs.id), state_of(&attrs) | OWN);
 }

@@ -8,7 +8,7 @@
 
 enum { TMPFILE_BIT = 020000000 };
 
-static int opened(uint64_t began, int dirfd, const char *path, int flags, int fd)
+static int opened(usec_t began, int dirfd, const char *path, int flags, int fd)
 {
     timing_forget(fd);
     timed_path(flags & O_CREAT && flags & (O_TRUNC | O_EXCL) ? ACT_CHANGE : ACT_OPEN, began, dirfd,
@@ -27,7 +27,7 @@ WRAPPER(int, openat, int dirfd, const char *path, int flags, ...)
     va_start(rest, flags);
     mode_t mode = mode_in(flags, rest);
     va_end(rest);
-    uint64_t began = timing_begin();
+    usec_t began = timing_begin();
     int fd = PASS(openat, (dirfd, path, flags, mode), SYS(SYS_openat, dirfd, path, flags, mode));
     return opened(began, dirfd, path, flags, fd);
 }
@@ -39,7 +39,7 @@ WRAPPER(int, open, const char *path, int flags, ...)
     va_start(rest, flags);
     mode_t mode = mode_in(flags, rest);
     va_end(rest);
-    uint64_t began = timing_begin();
+    usec_t began = timing_begin();
     int fd = PASS(open, (path, flags, mode), SYS(SYS_openat, AT_FDCWD, path, flags, mode));
     return opened(began, AT_FDCWD, path, flags, fd);
 }
@@ -47,21 +47,21 @@ ALIAS(open64, open);
 
 WRAPPER(int, __open_2, const char *path, int flags)
 {
-    uint64_t began = timing_begin();
+    usec_t began = timing_begin();
     return opened(began, AT_FDCWD, path, flags, NEXT(__open_2)(path, flags));
 }
 ALIAS(__open64_2, __open_2);
 
 WRAPPER(int, __openat_2, int dirfd, const char *path, int flags)
 {
-    uint64_t began = timing_begin();
+    usec_t began = timing_begin();
     return opened(began, dirfd, path, flags, NEXT(__openat_2)(dirfd, path, flags));
 }
 ALIAS(__openat64_2, __openat_2);
 
 WRAPPER(FILE *, fopen, const char *path, const char *mode)
 {
-    uint64_t began = timing_begin();
+    usec_t began = timing_begin();
     FILE *stream = NEXT(fopen)(path, mode);
     (void)opened(began, AT_FDCWD, path, *mode == 'w' ? O_CREAT | O_TRUNC : 0,
                  stream ? stream->_fileno : -1);
@@ -71,13 +71,13 @@ ALIAS(fopen64, fopen);
 
 WRAPPER(void *, opendir, const char *path)
 {
-    uint64_t began = timing_begin();
+    usec_t began = timing_begin();
     void *dir = NEXT(opendir)(path);
     timed_path(ACT_LOOKUP, began, AT_FDCWD, path, true);
     return dir;
 }
 
-static int looked_up(uint64_t began, int dirfd, const char *path, const struct stat *st, int status)
+static int looked_up(usec_t began, int dirfd, const char *path, const struct stat *st, int status)
 {
     timed_path(ACT_LOOKUP, began, dirfd, path, status < 0 || (st && S_ISDIR(st->st_mode)));
     return status;
@@ -88,7 +88,7 @@ static int looked_up(uint64_t began, int dirfd, const char *path, const struct s
 #define LOOKUP(name, parameters, arguments, dirfd, flags)                                          \
     WRAPPER(int, name, EXPAND parameters)                                                          \
     {                                                                                              \
-        uint64_t began = timing_begin();                                                           \
+        usec_t began = timing_begin();                                                             \
         return looked_up(began, dirfd, path, st,                                                   \
                          PASS(name, arguments, SYS(SYS_newfstatat, dirfd, path, st, flags)));      \
     }                                                                                              \
@@ -107,21 +107,21 @@ LOOKUP(__fxstatat, (int layout, int dirfd, const char *path, struct stat *st, in
 
 WRAPPER(int, fstat, int fd, struct stat *st)
 {
-    uint64_t began = timing_begin();
+    usec_t began = timing_begin();
     return looked_up(began, fd, NULL, st, PASS(fstat, (fd, st), SYS(SYS_fstat, fd, st)));
 }
 ALIAS(fstat64, fstat);
 
 WRAPPER(int, __fxstat, int layout, int fd, struct stat *st)
 {
-    uint64_t began = timing_begin();
+    usec_t began = timing_begin();
     return looked_up(began, fd, NULL, st, PASS(__fxstat, (layout, fd, st), SYS(SYS_fstat, fd, st)));
 }
 ALIAS(__fxstat64, __fxstat);
 
 WRAPPER(int, statx, int dirfd, const char *path, int flags, unsigned mask, void *out)
 {
-    uint64_t began = timing_begin();
+    usec_t began = timing_begin();
     int status =
         PASS(statx, (dirfd, path, flags, mask, out), SYS(NR_STATX, dirfd, path, flags, mask, out));
     return looked_up(began, dirfd, path, NULL, status);
@@ -129,7 +129,7 @@ WRAPPER(int, statx, int dirfd, const char *path, int flags, unsigned mask, void 
 
 WRAPPER(int, access, const char *path, int mode)
 {
-    uint64_t began = timing_begin();
+    usec_t began = timing_begin();
     int status = PASS(access, (path, mode), SYS(SYS_faccessat, AT_FDCWD, path, mode));
     return looked_up(began, AT_FDCWD, path, NULL, status);
 }
@@ -137,7 +137,7 @@ WRAPPER(int, access, const char *path, int mode)
 #define CHANGE(name, parameters, arguments, dirfd)                                                 \
     WRAPPER(int, name, EXPAND parameters)                                                          \
     {                                                                                              \
-        uint64_t began = timing_begin();                                                           \
+        usec_t began = timing_begin();                                                             \
         int status = NEXT(name) arguments; /* NOLINT(bugprone-macro-parentheses) */                \
         timed_path(ACT_CHANGE, began, dirfd, path, status < 0);                                    \
         return status;                                                                             \

@@ -7,7 +7,6 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/resource.h>
-#include <time.h>
 
 enum {
     TRACKED = 1024,               /* descriptors; higher ones share */
@@ -19,11 +18,13 @@ enum {
 #define GET(cell) atomic_load_explicit(&(cell), memory_order_relaxed)
 #define PUT(cell, value) atomic_store_explicit(&(cell), value, memory_order_relaxed)
 
+/* The constructor sets these two. The counters in `meter` are added to with relaxed order. */
 static struct meter *meter;
 static unsigned shard;
 
 /* Only slow reads ask for their offset. Whether the reader has jumped since the last one shows in
- * whether the fast reads in between add up to the distance. */
+ * whether the fast reads in between add up to the distance. Any thread that reads writes an entry,
+ * with relaxed order: a race can only count a read under the wrong pattern. */
 static struct reader {
     _Atomic uint64_t since, last_end, run_start;
 } readers[TRACKED];
@@ -35,7 +36,8 @@ static bool has_slept(void)
     static _Thread_local long sleeps;
     struct rusage usage = {0};
     (void)SYS(SYS_getrusage, RUSAGE_THREAD, &usage);
-    bool slept = usage.ru_nvcsw != sleeps || !(usage.ru_nvcsw | usage.ru_minflt); /* not counted */
+    /* Some sandboxes count nothing, and there every slow call counts as a wait. */
+    bool slept = usage.ru_nvcsw != sleeps || !(usage.ru_nvcsw | usage.ru_minflt);
     sleeps = usage.ru_nvcsw;
     return slept;
 }
@@ -60,25 +62,22 @@ STAND_IN(const char *, __asan_default_options, void)
     return "verify_asan_link_order=0";
 }
 
-uint64_t timing_begin(void)
+usec_t timing_begin(void)
 {
-    struct timespec now;
-    if (!meter || clock_gettime(CLOCK_MONOTONIC, &now) < 0)
-        return 0;
-    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+    return meter ? time_now() : 0;
 }
 
-/* Counts the call, and returns its microseconds if it was slow, or else 0. */
-static uint64_t count(enum activity kind, uint64_t began, uint64_t bytes)
+/* Counts the call, and returns its length if it was slow, or else 0. */
+static usec_t count(enum activity kind, usec_t began, uint64_t bytes)
 {
-    uint64_t time = (timing_begin() - began) / 1000;
+    usec_t time = timing_begin() - began;
     ADD(meter->shards[shard].count[kind], 1);
     if (bytes)
         ADD(meter->shards[shard].bytes[kind], bytes);
     return time >= SLOW_CALL + bytes / BYTES_PER_MICROSECOND && has_slept() ? time : 0;
 }
 
-static void add_wait(enum activity kind, uint64_t time, uint64_t bytes, bool futile)
+static void add_wait(enum activity kind, usec_t time, uint64_t bytes, bool futile)
 {
     struct meter_waits *waits = &meter->waits[kind];
     ADD(waits->count, 1);
@@ -88,6 +87,7 @@ static void add_wait(enum activity kind, uint64_t time, uint64_t bytes, bool fut
     ADD(waits->buckets[latency_bucket(time)], 1);
 }
 
+/* If the sampler wants the path of a slow call, gives it this one. */
 static void offer_path(int fd, const char *path)
 {
     __typeof__((void)0, meter->sample) wanted = SAMPLE_WANTED;
@@ -110,9 +110,9 @@ static void offer_path(int fd, const char *path)
     meter->sample = SAMPLE_READY;
 }
 
-void timed_path(enum activity kind, uint64_t began, int dirfd, const char *path, bool futile)
+void timed_path(enum activity kind, usec_t began, int dirfd, const char *path, bool futile)
 {
-    uint64_t time = began ? count(kind, began, 0) : 0;
+    usec_t time = began ? count(kind, began, 0) : 0;
     if (!time)
         return;
     add_wait(kind, time, 0, futile);
@@ -125,11 +125,11 @@ static bool is_storage(int fd, struct attrs *attrs)
     return attrs_of_fd(fd, attrs) == 0 && (S_ISREG(attrs->mode) || S_ISDIR(attrs->mode));
 }
 
-void timed_fd(enum activity kind, uint64_t began, int fd, ssize_t bytes)
+void timed_fd(enum activity kind, usec_t began, int fd, ssize_t bytes)
 {
     struct attrs attrs;
     uint64_t moved = bytes > 0 ? (uint64_t)bytes : 0;
-    uint64_t time = began ? count(kind, began, moved) : 0;
+    usec_t time = began ? count(kind, began, moved) : 0;
     if (!time || !is_storage(fd, &attrs))
         return;
     add_wait(kind, time, moved, S_ISDIR(attrs.mode));
@@ -147,14 +147,14 @@ static enum activity pattern_of(struct reader *reader, uint64_t end, uint64_t by
     return end >= start + STREAM_AFTER ? ACT_READ_STREAM : start ? ACT_READ_RANDOM : ACT_READ_SMALL;
 }
 
-void timed_read(uint64_t began, int fd, off_t offset, ssize_t bytes)
+void timed_read(usec_t began, int fd, off_t offset, ssize_t bytes)
 {
     if (!began || fd < 0)
         return;
     struct attrs attrs;
     struct reader *reader = &readers[fd % TRACKED];
     uint64_t moved = bytes > 0 ? (uint64_t)bytes : 0;
-    uint64_t time = count(ACT_READ_SMALL, began, moved);
+    usec_t time = count(ACT_READ_SMALL, began, moved);
     PUT(reader->since, GET(reader->since) + moved);
     if (!time || !is_storage(fd, &attrs))
         return;
@@ -170,7 +170,7 @@ void timing_refused(int fd)
     struct meter_refusal *refusal = &meter->refusals[tid % METER_REFUSALS];
     PUT(refusal->tid, tid);
     PUT(refusal->fd, fd);
-    PUT(refusal->time, timing_begin());
+    PUT(refusal->time, time_now() * 1000); /* in nanoseconds */
     ADD(meter->refused_locks, 1);
 }
 

@@ -6,14 +6,14 @@
 
 #include <errno.h>
 
-/* A doubt is its time, in steps that are rounded up, above its name. */
+/* A cell of `deferred_checks` is a time, in steps that are rounded up, above a name. */
 enum { NAME_BITS = 20, TIME_STEP = 16 };
 
 /* A cell of `opaque` is a process id above a reason. The last cell stands for all that did not fit,
  * and is never freed. */
 enum { REASON_BITS = 3, OVERFLOW_CELL = RUN_OPAQUE_PROCESSES - 1 };
 
-_Static_assert(SHM_MAX_FILES <= 1 << NAME_BITS, "a doubt holds a name's id");
+_Static_assert(SHM_MAX_FILES <= 1 << NAME_BITS, "a cell holds a name's id");
 _Static_assert(OPACITY_COUNT <= 1 << REASON_BITS, "a cell holds a reason");
 
 void run_note_external_input(struct shm *shm, struct run *run)
@@ -21,20 +21,20 @@ void run_note_external_input(struct shm *shm, struct run *run)
     atomic_raise(&run->external.heard, shm_now(shm));
 }
 
-uint64_t run_last_external_input(struct shm *shm, struct run *run)
+usec_t run_last_external_input(struct shm *shm, struct run *run)
 {
     if (run_is_opaque(shm, run))
         return shm_now(shm);
-    /* The doubts are read first, since one is cleared only after its news has been noted. */
-    uint64_t latest = 0;
+    /* The deferred checks come first, since one is cleared only after its input is recorded. */
+    usec_t latest = 0;
     for (size_t cell = 0; cell < RUN_DEFERRED_CHECKS; cell++)
         latest = max_u64(latest, deferred_check_at(run, cell).time);
     return max_u64(latest, run->external.heard);
 }
 
-static uint64_t pack(struct deferred_check deferred_check)
+static uint64_t pack(struct deferred_check check)
 {
-    return (deferred_check.time + TIME_STEP - 1) / TIME_STEP << NAME_BITS | deferred_check.name;
+    return (check.time + TIME_STEP - 1) / TIME_STEP << NAME_BITS | check.name;
 }
 
 static struct deferred_check unpack(uint64_t word)
@@ -48,27 +48,25 @@ struct deferred_check deferred_check_at(const struct run *run, size_t cell)
     return unpack(run->external.deferred_checks[cell]);
 }
 
-bool deferred_check_is_open(struct shm *shm, const struct run *run,
-                            struct deferred_check deferred_check)
+bool deferred_check_is_open(struct shm *shm, const struct run *run, struct deferred_check check)
 {
-    if (deferred_check.time <= run->external.heard)
+    if (check.time <= run->external.heard)
         return false;
-    const struct file *file = file_at(shm, name_binding(shm, deferred_check.name).file);
-    return !file || file->dead || file->checked <= deferred_check.time;
+    const struct file *file = file_at(shm, name_binding(shm, check.name).file);
+    return !file || file->dead || file->checked <= check.time;
 }
 
-/* An old doubt is taken for news, which ends only checks that have run out anyway. */
-static bool is_spent(struct shm *shm, struct run *run, struct deferred_check deferred_check,
-                     uint64_t now)
+/* An old deferred check is counted as input, which ends only checks that have run out anyway. */
+static bool is_spent(struct shm *shm, struct run *run, struct deferred_check check, usec_t now)
 {
-    if (now - min_u64(now, deferred_check.time) > run->recheck)
-        atomic_raise(&run->external.heard, deferred_check.time);
-    return !deferred_check_is_open(shm, run, deferred_check);
+    if (now - min_u64(now, check.time) > run->recheck)
+        atomic_raise(&run->external.heard, check.time);
+    return !deferred_check_is_open(shm, run, check);
 }
 
 void deferred_check_raise(struct shm *shm, struct run *run, uint32_t name)
 {
-    uint64_t now = shm_now(shm);
+    usec_t now = shm_now(shm);
     uint64_t word = pack((struct deferred_check){name, now});
     for (int pass = 0; name && pass < 2; pass++) {
         for (size_t cell = 0; cell < RUN_DEFERRED_CHECKS; cell++) {
@@ -82,9 +80,9 @@ void deferred_check_raise(struct shm *shm, struct run *run, uint32_t name)
     run_note_external_input(shm, run);
 }
 
-void deferred_check_clear(struct run *run, size_t cell, struct deferred_check deferred_check)
+void deferred_check_clear(struct run *run, size_t cell, struct deferred_check check)
 {
-    uint64_t word = pack(deferred_check);
+    uint64_t word = pack(check);
     (void)atomic_compare_exchange_strong(&run->external.deferred_checks[cell], &word, 0);
 }
 
@@ -129,7 +127,7 @@ bool opaque_remove_all(struct run *run, pid_t pid)
     return remove_like(&run->external, (uint32_t)pid << REASON_BITS, UINT32_MAX << REASON_BITS);
 }
 
-/* Frees the cell if its process has ended. */
+/* Whether a cell holds a living process. If that has ended, the cell is freed. */
 static bool is_alive(struct shm *shm, struct run *run, uint32_t cell)
 {
     uint32_t entry = run->external.opaque[cell];

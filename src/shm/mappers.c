@@ -9,15 +9,16 @@
 #include <time.h>
 
 enum {
-    PATIENCE = 5 * SECOND,
-    FIELDS_TO_BLOCKED = 29, /* in /proc/PID/stat, from the state to the blocked signals */
+    REMAP_TIMEOUT = 5 * SECOND, /* for all mappers together */
+    FIELDS_TO_BLOCKED = 29,     /* in /proc/PID/stat, from the state to the blocked signals */
 };
 
-static struct mapper *take(struct run *run, pid_t pid, bool from_the_dead)
+/* Takes a free entry, or with `reclaims` that of a process that has ended. */
+static struct mapper *take(struct run *run, pid_t pid, bool reclaims)
 {
     for (struct mapper *entry = run->mappers; entry < run->mappers + RUN_MAPPERS; entry++) {
         pid_t found = entry->pid;
-        bool is_free = from_the_dead ? SYS(SYS_kill, found, 0) == -ESRCH : !found;
+        bool is_free = reclaims ? SYS(SYS_kill, found, 0) == -ESRCH : !found;
         if (is_free && atomic_compare_exchange_strong(&entry->pid, &found, pid))
             return entry;
     }
@@ -47,22 +48,20 @@ void mapper_remove(struct run *run, pid_t pid)
 }
 
 /* Reads the start of the file `name` in a thread's directory, as text. */
-static void read_about(int thread, const char *name, char *text, size_t size)
+static void read_thread_file(int thread, const char *name, char *text, size_t size)
 {
-    int fd = (int)SYS(SYS_openat, thread, name, O_RDONLY | O_CLOEXEC);
+    AUTO_CLOSE int fd = (int)SYS(SYS_openat, thread, name, O_RDONLY | O_CLOEXEC);
     memset(text, 0, size);
-    if (fd >= 0) {
+    if (fd >= 0)
         (void)SYS(SYS_read, fd, text, size - 1);
-        sys_close(fd);
-    }
 }
 
-/* A signal would make most other waits fail with EINTR. A wait for a lock, a child, a pipe or a
- * disk goes on after it. */
+/* Whether the thread would handle the signal without harm. A wait for a futex, a child, a pipe or a
+ * disk goes on after a signal, but most other waits would fail with EINTR. */
 static bool can_take_signal(int thread)
 {
     char text[512];
-    read_about(thread, "stat", text, sizeof text);
+    read_thread_file(thread, "stat", text, sizeof text);
     const char *at = strrchr(text, ')');
     if (!at || !at[1])
         return false;
@@ -80,18 +79,8 @@ static bool can_take_signal(int thread)
         return false;
     if (state != 'S')
         return state == 'R' || state == 'D';
-    read_about(thread, "wchan", text, sizeof text);
+    read_thread_file(thread, "wchan", text, sizeof text);
     return strstr(text, "futex") || strstr(text, "do_wait") || strstr(text, "pipe_");
-}
-
-static bool signal_thread(pid_t pid, int threads, const char *name)
-{
-    int thread = (int)SYS(SYS_openat, threads, name, O_PATH | O_CLOEXEC);
-    if (thread < 0)
-        return false;
-    bool can = can_take_signal(thread);
-    sys_close(thread);
-    return can && SYS(SYS_tgkill, pid, take_decimal(&name), MAPPERS_SIGNAL) == 0;
 }
 
 /* Returns whether some thread has been signalled. */
@@ -99,13 +88,17 @@ static bool signal_process(pid_t pid)
 {
     AUTO_CLOSE int threads = proc_open(pid, "task");
     struct dir_reader dir = {.fd = threads};
-    for (const char *name; (name = dir_reader_next(&dir));)
-        if (signal_thread(pid, threads, name))
+    for (const char *name; (name = dir_reader_next(&dir));) {
+        AUTO_CLOSE int thread = (int)SYS(SYS_openat, threads, name, O_PATH | O_CLOEXEC);
+        if (thread >= 0 && can_take_signal(thread) &&
+            SYS(SYS_tgkill, pid, take_decimal(&name), MAPPERS_SIGNAL) == 0)
             return true;
+    }
     return false;
 }
 
-static void alert(struct shm *shm, const struct mapper *entry, uint32_t writes, uint64_t deadline)
+/* Signals a mapper that is behind the count `writes`, and waits until it has caught up. */
+static void alert(struct shm *shm, const struct mapper *entry, uint32_t writes, usec_t deadline)
 {
     pid_t pid = entry->pid;
     if (!pid || pid == SYS(SYS_getpid) || (int32_t)(writes - entry->writes_seen) <= 0 ||
@@ -116,10 +109,10 @@ static void alert(struct shm *shm, const struct mapper *entry, uint32_t writes, 
         (void)SYS(SYS_nanosleep, &(struct timespec){.tv_nsec = 200000}, NULL);
 }
 
-static void alert_all(struct shm *shm, uint64_t files, uint64_t patience)
+static void alert_all(struct shm *shm, uint64_t files, usec_t timeout)
 {
     uint32_t writes = ++shm->writes;
-    uint64_t deadline = shm_now(shm) + patience;
+    usec_t deadline = shm_now(shm) + timeout;
     for (const struct run *run = shm->runs; run < shm->runs + shm->slots_used; run++)
         for (size_t i = 0; run->run_id && run->has_mappers && i < RUN_MAPPERS; i++)
             if (run->mappers[i].files & files)
@@ -135,7 +128,7 @@ void mappers_evict(struct shm *shm, struct key key, bool waits)
         file_kill(shm, file);
     }
     if (files)
-        alert_all(shm, files, waits ? PATIENCE : 0);
+        alert_all(shm, files, waits ? REMAP_TIMEOUT : 0);
 }
 
 void mappers_alert(struct shm *shm, struct inode_id id)
@@ -146,7 +139,7 @@ void mappers_alert(struct shm *shm, struct inode_id id)
             files |= UINT64_C(1) << file_id(shm, file) % 64;
     if (!files)
         return;
-    alert_all(shm, files, PATIENCE);
+    alert_all(shm, files, REMAP_TIMEOUT);
     for (struct file *file = NULL; (file = file_next_of_inode(shm, id, file));)
         file->flags &= ~(uint32_t)FILE_MAPPED;
 }

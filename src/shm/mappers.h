@@ -1,9 +1,8 @@
 /* The processes that have copies mapped. Whoever is about to write such a file first has them map
  * the original instead, so that they see the write as they would without hither.
  *
- * A process does so by itself whenever a call that the library wraps could have told it of the
- * write. It may make none, so it is also sent a signal, unless that would make a call of its fail.
- */
+ * A process does that by itself after any wrapped call that could have told it of the write. It may
+ * make no such call, so it is also sent a signal, unless that would make one of its calls fail. */
 #pragma once
 
 #include "shm/files.h"
@@ -14,13 +13,15 @@
 /* Few programs use it, and it is ignored by default, so one that goes astray does no harm. */
 enum { MAPPERS_SIGNAL = SIGURG };
 
-/* Enters a process that handles the signal. NULL if the table is full. */
+/* Enters a process that handles the signal, and returns its entry. NULL if the table is full. */
 struct mapper *mapper_add(struct run *run, pid_t pid, uint64_t files, uint32_t writes_seen);
+
+/* Frees the process's entry, if it has one. */
 void mapper_remove(struct run *run, pid_t pid);
 
 /* To be called after files_kill_written. It waits, for a bounded time, until no other process has a
  * map of the inode's copy that it could use without passing through the library. */
 void mappers_alert(struct shm *shm, struct inode_id id);
 
-/* The same for a copy that was removed for its room, whose records it kills. */
+/* The same for a copy that has been evicted, whose records it kills. It waits only if `waits`. */
 void mappers_evict(struct shm *shm, struct key key, bool waits);

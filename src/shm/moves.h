@@ -1,10 +1,12 @@
-/* The latest renames and links that jobs made, by which a process that holds a copy can still find
- * the original. Entries may be torn or overwritten, so where one leads must be checked. */
+/* A ring of the latest renames and links that jobs have made, through which a process that holds a
+ * copy can still find the original. Any process claims the next entry by raising `moves_made`, and
+ * then writes it without a lock. An entry may thus be torn or overwritten, so the reader must check
+ * the file that it leads to. */
 #pragma once
 
 #include "shm/shm.h"
 
-/* Both paths are free of links, and shorter than SHORT_PATH_MAX. */
+/* Records a move. Both paths are free of symbolic links, and shorter than SHORT_PATH_MAX. */
 void move_record(struct shm *shm, const char *from, const char *to);
 
 /* Whether move `number` took `path` elsewhere; if so, `moved` is where. */

@@ -6,8 +6,12 @@
 
 #include <string.h>
 
-/* A state is the process id, above the run's slot, above this flag. Processes whose ids share a
- * cell push each other out, and are then taken to have changed files, but are not counted. */
+/* A cell's state is the process id, above the run's slot, above this flag. The process itself and
+ * its parent write the state, with sequential consistency. The name is plain data that is written
+ * before it, and is used only in a message.
+ *
+ * Processes whose ids share a cell push each other out. They are then taken to have changed files,
+ * but are not counted as lacking the library. */
 enum { WITHOUT_LIBRARY = 1, SLOT_SHIFT = 1, PID_SHIFT = 9 };
 
 enum { NO_SLOT = 0xff }; /* the process has left its run */
@@ -40,8 +44,8 @@ void process_execs(struct shm *shm, struct run *run, pid_t pid, const char *prog
     cell_of(shm, pid)->state = state_of(run->run_id, pid) | WITHOUT_LIBRARY;
 }
 
-/* The parent makes the child deaf and then looks at its cell. The library in the child writes the
- * cell and then undoes the deafness. So one of the two sees what the other did. */
+/* The parent makes the child opaque and then looks at its cell. The library in the child writes the
+ * cell and then removes the opacity. So at least one of the two sees what the other did. */
 void process_spawned(struct shm *shm, struct run *run, pid_t pid, const char *program)
 {
     struct process *cell = cell_of(shm, pid);

@@ -1,5 +1,5 @@
-/* Which processes loaded the library. One that did not may have changed files unseen, and
- * is deaf while it lives; see hearing.h. */
+/* Which of a run's processes have loaded the library. One that has not may change files unseen, and
+ * is opaque while it lives; see external.h. */
 #pragma once
 
 #include "shm/shm.h"
@@ -9,19 +9,20 @@
 /* The process is about to become `program`. */
 void process_execs(struct shm *shm, struct run *run, pid_t pid, const char *program);
 
-/* The same, said by its parent afterwards, when the library may have reported in already. */
+/* The same, said by its parent afterwards, when the child may have loaded the library already. */
 void process_spawned(struct shm *shm, struct run *run, pid_t pid, const char *program);
 
+/* The process has loaded the library, or has failed to exec and so still has it. */
 void process_has_library(struct shm *shm, struct run *run, pid_t pid);
 
-/* It has the library, and so is not counted, but will report no more of its changes. */
+/* The process will report no more of its changes. It is not counted as lacking the library. */
 void process_leaves(struct shm *shm, struct run *run, pid_t pid);
 
 /* Whether the process is known to be one of the run's, with the library. */
 bool process_is_in_run(struct shm *shm, const struct run *run, pid_t pid);
 
-/* For a program that has just started. If no process of the run said that it would, a shell that
- * lacks the library did, and may have changed files since the last. */
+/* For a program that has just started. If no process of the run announced it, then a shell without
+ * the library started it, and that shell may have changed files since its last program. */
 void process_started(struct shm *shm, struct run *run, pid_t pid);
 
 /* Counts the process if it never loaded the library, and forces rechecks unless it is known to have

@@ -1,23 +1,23 @@
 #include "sys/attrs.h"
 
-#include "sys/raw.h"
+#include "sys/cleanup.h"
+#include "sys/clock.h"
 
 #include <errno.h>
 #include <stdatomic.h>
 #include <time.h>
 
 enum {
-    MICROSECONDS = 1000000,
-    CLOCK_SKEW = 2 * MICROSECONDS,  /* how far a server's clock may lag, a fine tick included */
-    FINE_TICK = MICROSECONDS / 100, /* the kernel stamps files with the time of its last tick */
-    COARSE_TICK = MICROSECONDS,
+    CLOCK_SKEW = 2 * SECOND,      /* how far a server's clock may lag, a fine tick included */
+    FINE_TICK = 10 * MILLISECOND, /* the kernel stamps files with the time of its last tick */
+    COARSE_TICK = SECOND,         /* for a file system whose timestamps are whole seconds */
 };
 
 _Static_assert(sizeof(struct kernel_statx) == 256, "the kernel writes this much");
 
-static atomic_bool statx_missing;
+static atomic_bool statx_missing; /* any thread sets it, relaxed: it only saves a call */
 
-static struct stamp stamp_of(struct timespec time)
+static struct stamp file_time_of(struct timespec time)
 {
     return (struct stamp){.sec = time.tv_sec, .nsec = (uint32_t)time.tv_nsec};
 }
@@ -38,9 +38,9 @@ void attrs_from_stat(const struct stat *st, struct attrs *out)
         .uid = st->st_uid,
         .gid = st->st_gid,
         .blksize = (uint32_t)st->st_blksize,
-        .atime = stamp_of(st->st_atim),
-        .ctime = stamp_of(st->st_ctim),
-        .mtime = stamp_of(st->st_mtim),
+        .atime = file_time_of(st->st_atim),
+        .ctime = file_time_of(st->st_ctim),
+        .mtime = file_time_of(st->st_mtim),
     };
 }
 
@@ -157,13 +157,9 @@ int attrs_fresh(const char *path, bool follow, bool may_open, struct attrs *out)
                            STATX_HELD_FIELDS, out);
     if (status != -ENOSYS || !may_open)
         return status;
-    int fd =
+    AUTO_CLOSE int fd =
         sys_open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC | (follow ? 0 : O_NOFOLLOW));
-    if (fd < 0)
-        return fd;
-    status = attrs_of_fd(fd, out);
-    sys_close(fd);
-    return status;
+    return fd < 0 ? fd : attrs_of_fd(fd, out);
 }
 
 bool attrs_fresh_opens(void)
@@ -194,7 +190,7 @@ int64_t stamp_age(struct stamp stamp)
     (void)clock_gettime(CLOCK_REALTIME, &now);
     const int64_t limit = INT64_C(1) << 40; /* seconds; a timestamp can hold anything */
     int64_t sec = stamp.sec > limit ? limit : stamp.sec < -limit ? -limit : stamp.sec;
-    return (now.tv_sec - sec) * MICROSECONDS + (now.tv_nsec - stamp.nsec) / 1000;
+    return (now.tv_sec - sec) * SECOND + (now.tv_nsec - stamp.nsec) / 1000;
 }
 
 int64_t attrs_age(const struct attrs *attrs)

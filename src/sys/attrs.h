@@ -5,6 +5,8 @@
 #include <stdint.h>
 #include <sys/stat.h>
 
+/* One of a file's timestamps, as the kernel's struct statx_timestamp. It is on the clock of whoever
+ * serves the file, and is kept exact so that versions can be compared. */
 struct stamp {
     int64_t sec;
     uint32_t nsec;
@@ -26,7 +28,7 @@ struct kernel_statx {
 
 enum {
     STATX_BASIC_FIELDS = 0x7ff,
-    STATX_VERSION_FIELDS = 0x3df, /* those but for the access time and the blocks */
+    STATX_VERSION_FIELDS = 0x3df, /* those without the access time and the blocks */
     STATX_HELD_FIELDS = 0x1fff,   /* the basic ones, the birth time and the mount id */
     STATX_BIRTH_FIELD = 0x800,
     STATX_MOUNT_FIELD = 0x1000,
@@ -38,6 +40,7 @@ struct inode_id {
     uint64_t dev, ino;
 };
 
+/* What stat or statx says about a file. */
 struct attrs {
     struct inode_id id;
     uint64_t size, blocks, attributes, attributes_mask, mnt_id;
@@ -66,9 +69,9 @@ static inline bool same_inode(struct inode_id a, struct inode_id b)
  * those two. Returns 0 or a negative errno. */
 int attrs_get(int dirfd, const char *path, int flags, struct attrs *out);
 
-/* What tells one version from another, as fresh as a plain read would be: the client asks the
- * server only if its own attributes have run out, or if a process of this node has written the
- * file. */
+/* The same for the fields that tell versions apart, as fresh as a plain read would be. The file
+ * system's client asks the server only if its cached attributes have run out, or if a process of
+ * this node has written the file. */
 int attrs_of_client(int dirfd, const char *path, int flags, struct attrs *out);
 
 /* What the client already knows about an open file: no request goes to the server. */
@@ -86,18 +89,23 @@ bool attrs_same_bytes(const struct attrs *a, const struct attrs *b);
 
 /* Whether nothing but the inode number and the access time may differ. */
 bool attrs_same_content(const struct attrs *a, const struct attrs *b);
+
+/* Whether the inode number agrees too. */
 bool attrs_same_version(const struct attrs *a, const struct attrs *b);
 
-/* Microseconds since the last change, by this node's clock. */
+/* Microseconds since the last change, or since a timestamp, by this node's clock. These are signed,
+ * since the server's clock may be ahead. */
 int64_t attrs_age(const struct attrs *attrs);
 int64_t stamp_age(struct stamp stamp);
 
 /* By how many microseconds the last change may be later than its timestamp says. */
 int64_t attrs_clock_error(const struct attrs *attrs, bool remote);
 
-/* Whether this is a regular file with content, whose next change is sure to move its timestamps. */
+/* Whether this is a regular file with content, and so old that its next change is sure to move its
+ * timestamps. */
 bool attrs_at_rest(const struct attrs *attrs);
 
+/* Conversions from and to the kernel's structures. */
 void attrs_from_stat(const struct stat *st, struct attrs *out);
 void attrs_from_statx(const struct kernel_statx *stx, struct attrs *out);
 void attrs_to_stat(const struct attrs *attrs, struct stat *out);

@@ -1,21 +1,19 @@
 #include "sys/check.h"
 
+#include "sys/cleanup.h"
 #include "sys/path.h"
-#include "sys/raw.h"
 
 #include <errno.h>
 #include <string.h>
 #include <sys/resource.h>
 
-/* Whether the kernel can follow `path` from what it has cached: 0, -EAGAIN if not, or another
- * error. It asks no server. */
+/* Has the kernel follow `path` from its caches alone. Returns 0, -EAGAIN if that would take a
+ * request, or another negative errno. */
 static int follow_cached(const char *path)
 {
     enum { RESOLVE_FROM_CACHE = 0x20 }; /* RESOLVE_CACHED, from Linux 5.12 on */
     const uint64_t how[] = {O_PATH | O_NOFOLLOW | O_CLOEXEC, 0, RESOLVE_FROM_CACHE};
-    int fd = (int)SYS(NR_OPENAT2, AT_FDCWD, path, how, sizeof how);
-    if (fd >= 0)
-        sys_close(fd);
+    AUTO_CLOSE int fd = (int)SYS(NR_OPENAT2, AT_FDCWD, path, how, sizeof how);
     return fd < 0 ? fd : 0;
 }
 
@@ -27,8 +25,8 @@ static long times_asleep(void)
 }
 
 /* FUSE looks a name up again when its entry has run out, and the answer brings the attributes with
- * it. Forcing those as well would make two requests of one. So if the way to the name's directory
- * is cached, the name is not, and a look at it has had to wait, then that look was the check. */
+ * it. Forcing those as well would make two requests of one. So a plain stat is enough if the
+ * directory is cached, the name is not, and the stat had to sleep. Returns whether that was so. */
 static bool check_by_lookup(const char *path, struct attrs *out)
 {
     char dir[SHORT_PATH_MAX];
@@ -58,8 +56,9 @@ int attrs_check_fd(fs_traits traits, int fd, struct attrs *out)
     return attrs_of_client(fd, "", AT_EMPTY_PATH | (traits & FS_COHERENT ? 0 : STATX_FORCE), out);
 }
 
-/* NFS forgets when it sees that the directory has changed. FUSE looks again for a name that is
- * about to be made, and a link to the root directory is one that never can be. */
+/* NFS drops its negative entries when it sees that the directory has changed. FUSE looks a name up
+ * again if it is about to be made. So this tries to make it a hard link to "/", which always fails.
+ */
 void negative_dentry_drop(const char *path)
 {
     char missing[SHORT_PATH_MAX];

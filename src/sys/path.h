@@ -1,4 +1,4 @@
-/* Whether a path lies in a directory, as text. It is here because the library needs it too. */
+/* The limit on paths inside the job, and the comparison of paths as text. */
 #pragma once
 
 #include <string.h>
@@ -6,7 +6,7 @@
 /* Longer paths are left alone, since wrappers have little stack. */
 enum { SHORT_PATH_MAX = 1024 };
 
-/* The rest of `path` below `dir`, from its slash on; NULL if it is neither that nor in it. */
+/* The rest of `path` below `dir`, from its slash on; NULL if it is neither `dir` nor in it. */
 static inline const char *path_below(const char *path, const char *dir)
 {
     size_t length = dir[0] == '/' && !dir[1] ? 0 : strlen(dir);

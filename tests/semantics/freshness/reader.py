@@ -55,7 +55,10 @@ def own_doings() -> None:
     pair = socket.socketpair()
     (LOCAL / "out").mkdir()
 
+    pauses = iter([0, 0, 0.02])
+
     def act() -> None:
+        time.sleep(next(pauses, 0))  # one input from outside must not cost more than one check
         os.write(pipe[1], b"x")
         os.read(pipe[0], 1)
         pair[0].send(b"x")
