@@ -10,8 +10,8 @@ enum { LISTING_OVERHEAD = 512, ENTRY_OVERHEAD = 2 * sizeof(uint32_t) + 1 };
 static bool charge(struct listing *listing, size_t bytes)
 {
     int64_t more = (int64_t)bytes - (int64_t)listing->charged;
-    if ((*listing->request.budget -= more) < 0 && more > 0) {
-        *listing->request.budget += more;
+    if (atomic_fetch_sub(listing->request.budget, more) < more && more > 0) {
+        atomic_fetch_add(listing->request.budget, more);
         return false;
     }
     listing->charged = bytes;

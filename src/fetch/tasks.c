@@ -2,9 +2,9 @@
 
 #include "cache/copy.h"
 #include "cache/quota.h"
-#include "fetch/databases.h"
 #include "fetch/frozen.h"
 #include "fetch/listing.h"
+#include "fetch/sqlite_lmdb.h"
 #include "fetch/throttle.h"
 #include "fetch/timestamps.h"
 #include "shm/debug_log.h"
@@ -14,8 +14,6 @@
 
 #include <fcntl.h>
 #include <unistd.h>
-
-enum { DATABASE_FLAGS = FILE_DATABASE | FILE_COMMITTED | FILE_GUARDED };
 
 /* One task at work on one source. */
 struct work {
@@ -193,9 +191,7 @@ static void fetch_blocks(struct work *work, uint64_t first, uint64_t end)
  * filled, and at each check while it is a database that is not safe to serve. */
 static bool needs_inspection(const struct file *file)
 {
-    uint32_t flags = file->flags & DATABASE_FLAGS;
-    return copy_is_filled(file) ||
-           (file->state == COPY_WHOLE && flags && flags != (FILE_DATABASE | FILE_COMMITTED));
+    return copy_is_filled(file) || (file->state == COPY_WHOLE && database_was_unsafe(file->flags));
 }
 
 /* Asks the server whether the file is still this version, and if so publishes a copy that is
@@ -212,7 +208,7 @@ static bool confirm(struct work *work)
         return false;
     if (inspects) {
         file->flags |= flags;
-        file->flags &= flags | ~(uint32_t)DATABASE_FLAGS;
+        file->flags &= flags | ~(uint32_t)DATABASE_FLAG_MASK;
     }
     if (filled) {
         int status = copy_publish(fetcher->cache, fetcher->quota, file);

@@ -39,11 +39,6 @@ int gather_paths(struct gathering *gathering, const struct string_list *roots);
 /* The same for one root. */
 int gather_path(struct gathering *gathering, const char *root);
 
-static inline bool gather_one(struct gathering *gathering, const char *root)
-{
-    return gather_path(gathering, root) == 0;
-}
-
 /* Frees the items. */
 void gathering_free(struct gathering *gathering);
 

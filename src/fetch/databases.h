@@ -1,3 +1,0 @@
-#pragma once
-
-#include "fetch/sqlite_lmdb.h"

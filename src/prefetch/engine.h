@@ -1,4 +1,0 @@
-/* Has moved to fetch/engine.h. */
-#pragma once
-
-#include "fetch/engine.h"
