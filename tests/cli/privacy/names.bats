@@ -47,7 +47,7 @@ assert_harmless() {
     HITHER_CACHE=$WORK/$ESCAPES HITHER_STATE=$WORK/state$ESCAPES job_script \
         'cat "$MNT/-rf/-rf" >/dev/null
          await has_copies 1'
-    assert_has "$ERR" 'fetched to .*title'
+    assert_has "$ERR" 'after fetching .* to .*title'
     assert_harmless "$ERR"
 }
 

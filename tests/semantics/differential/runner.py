@@ -110,11 +110,11 @@ class Runner:
         return lines[min(len(first), len(lines) - 1):] + describe_and_remove(self.backing / parent)
 
     def count(self, cache: str, summary: str) -> None:
-        share = re.search(r"(\d+)% of it from the cache", summary)
-        for number, unit in re.findall(r"(?:read|mapped) ([\d.]+) (\w+)", summary):
-            size = int(float(number) * UNITS[unit])
+        found = re.search(r"read ([\d.]+) (\w+) from .*, (\d+)% of it from the cache", summary)
+        if found:
+            size = int(float(found[1]) * UNITS[found[2]])
             self.bytes_read[cache] += size
-            self.bytes_cached[cache] += size * int(share[1]) // 100 if share else 0
+            self.bytes_cached[cache] += size * int(found[3]) // 100
 
     def percent_cached(self, cache: str) -> int:
         return 100 * self.bytes_cached[cache] // max(1, self.bytes_read[cache])
