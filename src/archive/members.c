@@ -46,8 +46,9 @@ static int zip_names_before(int fd, uint64_t end, bool is_link, struct zip_names
     unsigned char bytes[REACH];
     *out->path = *out->target = '\0';
     size_t size = min_u64(end, REACH);
-    ssize_t got =
-        lseek(fd, (off_t)(end - size), SEEK_SET) < 0 ? -errno : read_fully(fd, bytes, size);
+    if (lseek(fd, (off_t)(end - size), SEEK_SET) < 0)
+        return -errno;
+    ssize_t got = read_fully(fd, bytes, size);
     if (got < 0)
         return (int)got;
     for (size_t back = NAME_AT; (size_t)got == size && back <= size; back++) {

@@ -1,6 +1,7 @@
 #include "writeback/destination.h"
 
 #include "cache/trees.h"
+#include "sys/sqlite_format.h"
 #include "util/cleanup.h"
 #include "util/files.h"
 #include "util/text.h"
@@ -122,11 +123,10 @@ static const struct spool_entry *database_of(const struct upload *upload,
                                              const struct spool_entry *entry)
 {
     char path[PATH_MAX];
-    const char *ending = strrchr(entry->path, '-');
-    if (!ending || (strcmp(ending, "-journal") != 0 && strcmp(ending, "-wal") != 0 &&
-                    strcmp(ending, "-shm") != 0))
+    size_t length;
+    if (sqlite_side_file_of(entry->path, &length) == SQLITE_NO_SIDE_FILE)
         return NULL;
-    snprintf(path, sizeof path, "%.*s", (int)(ending - entry->path), entry->path);
+    snprintf(path, sizeof path, "%.*s", (int)length, entry->path);
     return entries_find(&upload->entries, path);
 }
 

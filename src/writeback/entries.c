@@ -193,13 +193,14 @@ static void scan_dir(struct scan *scan, struct spool_entry *parent, int above, c
          scan->path[length] = '\0') {
         struct stat st;
         struct spool_entry *entry;
-        int added = sprintf(scan->path + length, "%s%s", length ? "/" : "", dirent->d_name);
-        if (length + (size_t)added >= PATH_MAX)
+        sprintf(scan->path + length, "%s%s", length ? "/" : "", dirent->d_name);
+        const char *child = basename(scan->path);
+        if (strlen(scan->path) >= PATH_MAX)
             note_failure(scan, -ENAMETOOLONG);
-        else if (fstatat(dirfd(dir), dirent->d_name, &st, AT_SYMLINK_NOFOLLOW) < 0)
+        else if (fstatat(dirfd(dir), child, &st, AT_SYMLINK_NOFOLLOW) < 0)
             note_failure(scan, -errno);
         else if ((entry = observe(scan, parent, dirfd(dir), &st)) && S_ISDIR(st.st_mode))
-            scan_dir(scan, entry, dirfd(dir), dirent->d_name);
+            scan_dir(scan, entry, dirfd(dir), child);
     }
     note_failure(scan, result);
 }

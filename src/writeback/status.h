@@ -30,8 +30,7 @@ struct conflict {
     char path[PATH_MAX]; /* relative to the destination */
 };
 
-/* Errors that no errno describes. They are returned like one, and UPLOAD_STOPPED is the greatest.
- */
+/* Errors that no errno describes, which are returned like one. The first is the greatest. */
 enum {
     UPLOAD_STOPPED = -1201,       /* the parent has told the uploader to stop */
     UPLOAD_STILL_WRITTEN = -1202, /* a process that has outlived the job has a file open */

@@ -4,8 +4,8 @@
  * The path of a file, from the job's close to its arrival:
  *
  * 1. Before the job starts, prepare.c makes a spool (spool.h), which holds the local directory,
- *    and `hither run` forks the uploader (uploader.h). A job that may use other nodes gets a
- *    directory on the share instead (multinode.h).
+ *    and `hither run` forks the uploader (uploader.h). A job that may use other nodes writes
+ *    to the share instead (multinode.h).
  * 2. The job closes the file. The preloaded library only notes when (shm/output_notes.h).
  * 3. The uploader's next scan gives the file an entry (entries.h). It is pending while its local
  *    version differs from the one that was sent, and due once it has been unchanged for a second
