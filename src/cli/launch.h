@@ -1,31 +1,34 @@
-/* What `run` and `why` share: seeing a job through, and keeping a record of it. */
+/* What `run`, `why` and the agent share: running a job to its end, and keeping a record of it. The
+ * functions that return a bool say whether they succeeded, and have printed the reason if not. */
 #pragma once
 
 #include "why/recorder.h"
 
 #include <limits.h>
 
-/* All zeros is no recording. */
+/* A recorder and its file. If it is all zeros, nothing is recorded. */
 struct recording {
     struct recorder *recorder;
-    char file[PATH_MAX]; /* empty if the record is not saved */
-    bool made_file;
+    char file[PATH_MAX];         /* empty if the record is not saved */
+    bool made_file;              /* it did not exist before */
     const struct record *record; /* once the job has ended */
 };
 
-/* `place` is a file, a directory to make one in, or NULL. False once it has said what is wrong. */
-bool recording_begin(enum record_mode mode, char *const *command, const char *place,
+/* Prepares to record. `target` is a file, a directory to make one in, or NULL. */
+bool recording_begin(enum record_mode mode, char *const *command, const char *target,
                      struct recording *out);
 
-/* Gets the meter into the job that is started next. */
+/* Preloads the meter into the job that is started next. */
 void recording_add_meter(struct recording *recording);
 
-/* False once it has said what is wrong. */
+/* Saves the record, if there is a file for it. */
 bool recording_save(struct recording *recording);
 
+/* Frees the recorder. If no job was recorded, it removes a file that it made. */
 void recording_end(struct recording *recording);
 
-/* What goes along with a job. Any of it may be zero. */
+/* hither's own processes beside a job, and calls to make as the job starts and ends. Any member may
+ * be zero. */
 struct escort {
     pid_t helper, uploader;
     void (*before_exec)(void *context); /* in the child */
@@ -37,14 +40,16 @@ struct escort {
 struct ending {
     int error;            /* a negative errno if the job could not be started */
     int status;           /* its wait status otherwise */
-    double terminated_at; /* as job_wait gives it */
+    usec_t term_at;       /* when a SIGTERM last came, or 0 */
+    double terminated_at; /* FORWARDING: the same in seconds; goes once nothing reads it */
 };
 
+/* Starts the job, records it if there is a recorder, and waits for it. */
 struct ending launch_and_wait(char *const *command, const struct escort *escort,
                               struct recording *recording);
 
 /* Saves the record, or says why the job did not start. Returns the exit code. */
 int launch_finish(const struct ending *ending, char *const *command, struct recording *recording);
 
-/* Says so, and returns the exit code. */
+/* Says why the program could not be started, and returns the exit code. */
 int cannot_start(const char *program, int error);

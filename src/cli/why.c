@@ -1,21 +1,18 @@
 /* hither why: watches a job, or reads records, and reports where the time went. */
+#include "why/why.h"
 #include "cli/commands.h"
 #include "cli/launch.h"
 #include "cli/page.h"
 #include "job/job.h"
-#include "node/kernel.h"
 #include "settings/settings.h"
-#include "util/clock.h"
+#include "util/cleanup.h"
 #include "util/quote.h"
 #include "util/units.h"
 #include "view/message.h"
 #include "view/report.h"
-#include "why/crowd.h"
-#include "why/record_file.h"
 
 #include <errno.h>
 #include <inttypes.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -24,10 +21,13 @@
 struct flags {
     bool json;
     char *html;
-    uint64_t pid, duration;
+    uint64_t pid;
+    usec_t duration;
 };
 
-static const double default_duration = 10;
+static const usec_t default_duration = 10 * SECOND;
+
+DEFINE_CLEANUP(cleanup_run_set, struct run_set *, run_set_free)
 
 static struct report report; /* too large for a small stack */
 
@@ -36,6 +36,7 @@ static void print_page(const void *subject, FILE *out)
     report_print_html(subject, out);
 }
 
+/* Prints the report, and says whether the page, if one is wanted, could be saved. */
 static bool present(const struct flags *flags, FILE *out)
 {
     if (flags->json)
@@ -63,65 +64,24 @@ static int watch_command(const struct settings *settings, const struct flags *fl
                         : job_exit_code(ending.status);
 }
 
-static void wait_for(double seconds, const struct recorder *recorder, const sigset_t *signals)
-{
-    struct timespec slice = clock_timespec(0.02);
-    for (double end = clock_now() + seconds; clock_now() < end && recorder_has_job(recorder);)
-        if (sigtimedwait(signals, NULL, &slice) > 0)
-            return;
-}
-
-static bool begin_at_process(pid_t pid, const char *place, struct recording *recording)
-{
-    char line[RECORD_COMMAND + 1];
-    char *words[RECORD_COMMAND + 1] = {line};
-    ssize_t length = kernel_read(line, sizeof line, "/proc/%d/cmdline", pid);
-    if (length <= 0)
-        (void)kernel_read(line, sizeof line, "/proc/%d/comm", pid);
-    for (ssize_t at = 0, count = 0; at < length; at += (ssize_t)strlen(line + at) + 1)
-        words[count++] = line + at;
-    return recording_begin(MODE_ATTACHED, words, place, recording);
-}
-
-/* The process that `id`, which may be one of its threads, belongs to; or 0. */
-static pid_t find_process(uint64_t id)
-{
-    char status[512];
-    (void)kernel_read(status, sizeof status, "/proc/%" PRIu64 "/status", id);
-    const char *state = kernel_value(status, "State");
-    char threads[64];
-    snprintf(threads, sizeof threads, "/proc/%" PRIu64 "/task", id);
-    struct stat st;
-    bool has_ended = !state || (*state == 'Z' && stat(threads, &st) == 0 && st.st_nlink <= 3);
-    return has_ended ? 0 : (pid_t)kernel_number(status, "Tgid");
-}
-
 static int watch_process(const struct settings *settings, const struct flags *flags)
 {
     struct recording recording;
-    pid_t pid = find_process(flags->pid);
-    if (!pid) {
+    pid_t pid = process_of(flags->pid);
+    if (pid < 0) {
         say("no process %" PRIu64 " is running on this node; log in to the node of the job.",
             flags->pid);
         return EXIT_FAILURE;
     }
-    if (!begin_at_process(pid, settings->record, &recording))
+    struct command_line command;
+    process_command_line(pid, &command);
+    if (!recording_begin(MODE_ATTACHED, command.words, settings->record, &recording))
         return EXIT_FAILURE;
-    double seconds =
-        flags->duration == SETTING_UNSET ? default_duration : (double)flags->duration / 1e6;
+    usec_t duration = flags->duration == SETTING_UNSET ? default_duration : flags->duration;
     if (isatty(STDERR_FILENO) && !settings->quiet)
         say("watching process %d for %s; Ctrl-C reports at once.", pid,
-            format_seconds(seconds).text);
-
-    sigset_t signals;
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGINT);
-    sigaddset(&signals, SIGTERM);
-    sigprocmask(SIG_BLOCK, &signals, NULL);
-    recorder_start(recording.recorder, pid, NULL);
-    wait_for(seconds, recording.recorder, &signals);
-    sigprocmask(SIG_UNBLOCK, &signals, NULL);
-    recording.record = recorder_stop(recording.recorder, -1);
+            format_seconds(usec_to_seconds(duration)).text);
+    recording.record = recorder_attach(recording.recorder, pid, duration);
     bool saved = recording_save(&recording);
     report_on_run(recording.record, &report);
     bool shown = present(flags, stdout);
@@ -129,7 +89,8 @@ static int watch_process(const struct settings *settings, const struct flags *fl
     return saved && shown ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
-static bool cannot_read(const char *path, int error)
+/* Says why, and returns the exit code. */
+static int cannot_read(const char *path, int error)
 {
     struct stat st;
     bool is_file = stat(path, &st) == 0 && S_ISREG(st.st_mode);
@@ -140,13 +101,7 @@ static bool cannot_read(const char *path, int error)
         may_be_program                       ? "; a command to run goes after '--'"
         : error == RECORD_FOREIGN && is_file ? "; --record makes one"
                                              : "");
-    return false;
-}
-
-static bool load(const char *path, struct record *record)
-{
-    int error = record_load(path, record);
-    return !error || cannot_read(path, error);
+    return EXIT_FAILURE;
 }
 
 static bool is_dir(const char *path)
@@ -155,33 +110,32 @@ static bool is_dir(const char *path)
     return stat(path, &st) == 0 && S_ISDIR(st.st_mode);
 }
 
-static int show_crowd(const struct string_list *paths, const struct flags *flags)
+static int show_many(const struct string_list *paths, const struct flags *flags)
 {
-    struct crowd *crowd = crowd_create();
-    bool fine = crowd || cannot_read(paths->items[0], -ENOMEM);
-    for (size_t i = 0; fine && i < paths->count; i++) {
-        const char *path = paths->items[i];
-        int error = is_dir(path) ? crowd_add_dir(crowd, path) : crowd_add(crowd, path);
-        fine = !error || cannot_read(path, error);
+    AUTO(cleanup_run_set) struct run_set *runs = run_set_create();
+    for (size_t i = 0; i < paths->count; i++) {
+        int error = runs ? run_set_add(runs, paths->items[i]) : -ENOMEM;
+        if (error)
+            return cannot_read(paths->items[i], error);
     }
-    if (fine && !crowd_report(crowd, &report)) {
+    if (report_on_many(runs, &report) < 0) {
         say("%s holds no records; make them with 'hither why --record %s -- COMMAND'.",
             show(paths->items[0]).text, show_word(paths->items[0]).text);
-        fine = false;
+        return EXIT_FAILURE;
     }
-    fine = fine && present(flags, stdout);
-    crowd_free(crowd);
-    return fine ? EXIT_SUCCESS : EXIT_FAILURE;
+    return present(flags, stdout) ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 static int show_records(const struct string_list *paths, const struct flags *flags)
 {
     static struct record records[2];
     if (paths->count > 2 || is_dir(paths->items[0]) || is_dir(paths->items[paths->count - 1]))
-        return show_crowd(paths, flags);
-    for (size_t i = 0; i < paths->count; i++)
-        if (!load(paths->items[i], &records[i]))
-            return EXIT_FAILURE;
+        return show_many(paths, flags);
+    for (size_t i = 0; i < paths->count; i++) {
+        int error = record_load(paths->items[i], &records[i]);
+        if (error)
+            return cannot_read(paths->items[i], error);
+    }
     if (paths->count == 1)
         report_on_run(&records[0], &report);
     else
@@ -207,7 +161,7 @@ static const char *misuse(const struct settings *settings)
     return flags->duration ? NULL : "--for needs a time above 0";
 }
 
-/* With a command, the small exit codes are the job's. */
+/* The exit code for a wrong command line. With a command, the small codes are the job's. */
 static int refusal(char *const *argv)
 {
     for (; *argv; argv++)

@@ -1,5 +1,9 @@
 /* The meter: shared memory in which libhither-meter.so counts and times a job's file calls. It
- * belongs to the job's parent, so a process that is killed loses nothing. */
+ * belongs to the job's parent, so a process that is killed loses nothing.
+ *
+ * The parent sets `magic` and `token` before the job starts. Any thread of the job updates the
+ * counters and the refusals with relaxed atomics, and the parent's sampler reads them at any time,
+ * so figures that belong together may be one call apart. */
 #pragma once
 
 #include <stdatomic.h>
@@ -43,13 +47,15 @@ enum {
     METER_PATH = 512,
 };
 
+/* The slow calls of one kind. */
 struct meter_waits {
     _Atomic uint64_t count, bytes, microseconds;
     _Atomic uint64_t futile; /* microseconds of those that failed, or concerned a directory */
     _Atomic uint64_t buckets[LATENCY_BUCKETS];
 };
 
-/* A thread's last lock that another held. SQLite and many others then sleep, and try again. */
+/* A thread's last attempt at a lock that another process held. SQLite and many others then sleep
+ * and try again, and this lets the sampler count that sleep as a wait for the lock. */
 struct meter_refusal {
     _Atomic int tid, fd;
     _Atomic uint64_t time; /* nanoseconds of CLOCK_MONOTONIC */
@@ -64,13 +70,16 @@ struct meter {
     } shards[METER_SHARDS];
     struct meter_waits waits[ACT_CALLS];
     _Atomic uint64_t refused_locks;
-    struct meter_refusal refusals[METER_REFUSALS];
+    struct meter_refusal refusals[METER_REFUSALS]; /* by thread id, modulo their number */
 
-    /* For where the kernel hides the job's calls: the file of some recent slow one. */
+    /* The path of some recent slow call, for when the kernel hides the job's system calls. The
+     * sampler sets WANTED. One thread of the job changes that to WRITING, writes the path, and sets
+     * READY, after which the sampler may read it. These changes are sequentially consistent. */
     _Atomic enum { SAMPLE_UNWANTED, SAMPLE_WANTED, SAMPLE_WRITING, SAMPLE_READY } sample;
     char sample_path[METER_PATH];
 };
 
+/* The bucket of the histogram that a latency falls in. */
 static inline unsigned latency_bucket(uint64_t microseconds)
 {
     uint64_t units = microseconds * LATENCY_STEPS / SLOW_CALL;

@@ -23,13 +23,14 @@ struct bars {
     double scale; /* the greater total */
 };
 
+/* The bars that show where the time of a report's runs went. */
 struct bars bars_of(const struct report *report);
 
 /* Whether a part is large enough in some bar to be in the legend. */
 bool part_matters(const struct bars *bars, enum part part);
 
-/* From 0 to 1, whatever the numbers. */
+/* `part` over `whole`, kept between 0 and 1 whatever the numbers are. */
 double share_of(double part, double whole);
 
-/* Those in which the job waited for storage, costliest first. Returns how many. */
+/* Lists the directories in which the job waited for storage, costliest first. Returns how many. */
 size_t costliest_dirs(const struct record *record, const struct dir *out[static COSTLIEST_DIRS]);

@@ -7,7 +7,7 @@
 
 enum { LEFT = 52, RIGHT = 12, TOP = 8, BOTTOM = 22, TIMELINE_WIDTH = 880, HISTOGRAM_WIDTH = 412 };
 
-/* The area within the axes. Places in it are shares of its size, from the bottom left. */
+/* The area within the axes. Positions in it are shares of its size, from the bottom left. */
 struct plot {
     FILE *out;
     int width, height;
@@ -63,7 +63,7 @@ static double round_up(double value)
     return value <= 5 * power ? 5 * power : 10 * power;
 }
 
-/* For things that are counted, up to `most`. Returns the number at the top. */
+/* Draws a y axis for a count of up to `most`. Returns the number at the top. */
 static double draw_count_axis(const struct plot *plot, double most)
 {
     double step = round_up(fmax(most / 4, 1));
@@ -167,7 +167,8 @@ void chart_cpus(FILE *out, const struct record *record)
     fputs("</svg>\n", out);
 }
 
-/* Each part is drawn from the floor, and those below it are drawn over it. That leaves no seams. */
+/* Each part is drawn up from the x axis, and those below it are then drawn over it, which leaves no
+ * gaps between them. */
 static void draw_layer(const struct plot *plot, const struct record *record, enum part part)
 {
     double heights[RECORD_MOMENTS] = {0};

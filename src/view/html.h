@@ -15,6 +15,7 @@
 /* Opens the page, with `title` as its name and `heading` as its first words. */
 void html_begin(FILE *out, const char *title, const char *heading);
 
+/* Closes the page. */
 void html_end(FILE *out);
 
 /* Writes `markup`, in which each %s takes any bytes as the text of an element or of a quoted

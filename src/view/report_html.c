@@ -90,7 +90,7 @@ static void put_paragraph(FILE *out, const char *text)
         html_put(out, "<p>%s</p>\n", text);
 }
 
-static void put_place(FILE *out, const struct finding *finding)
+static void put_location(FILE *out, const struct finding *finding)
 {
     if (!*finding->dir && !*finding->mount)
         return;
@@ -113,7 +113,7 @@ static void put_finding(FILE *out, const struct finding *finding, size_t rank)
              format_seconds(finding->seconds).text, format_count(rank).text, finding->cause,
              finding->summary ? finding->summary : "");
     put_paragraph(out, finding->evidence);
-    put_place(out, finding);
+    put_location(out, finding);
     put_paragraph(out, finding->advice);
     if (*finding->command)
         html_put(out, "<pre>%s</pre>\n", finding->command);
@@ -169,7 +169,7 @@ static void put_runs(FILE *out, const struct report *report)
     fputs("</div>\n</section>\n", out);
 }
 
-/* For the parts that have any time in `seconds`. */
+/* Writes a legend of the parts that have any time in `seconds`. */
 static void put_keys(FILE *out, const double seconds[static PART_COUNT])
 {
     fputs("<p class=\"faint\">", out);

@@ -1,11 +1,11 @@
 #include "view/report.h"
 
+#include "util/cleanup.h"
 #include "util/units.h"
 #include "view/breakdown.h"
 #include "view/terminal.h"
 
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 enum {
@@ -115,7 +115,7 @@ static void put_heading(struct terminal *terminal, const struct finding *finding
     }
 }
 
-static void print_place(struct terminal *terminal, const struct finding *finding)
+static void print_location(struct terminal *terminal, const struct finding *finding)
 {
     char type[RECORD_NAME + 4] = "";
     if (*finding->type)
@@ -135,11 +135,11 @@ static void print_finding(struct terminal *terminal, const struct finding *findi
     terminal_end_line(terminal);
     if (*finding->evidence)
         terminal_wrap(terminal, STYLE_PLAIN, INDENT, "%s", finding->evidence);
-    print_place(terminal, finding);
+    print_location(terminal, finding);
     if (*finding->advice)
         terminal_wrap(terminal, STYLE_PLAIN, INDENT, "%s", finding->advice);
     if (*finding->command) {
-        /* With no prompt before it and no break in it, so that it can be pasted. */
+        /* The command has no prompt before it and no break in it, so that it can be pasted. */
         terminal_pad(terminal, INDENT + 2);
         terminal_put(terminal, STYLE_CYAN, finding->command);
         terminal_end_line(terminal);
@@ -216,7 +216,7 @@ static void print_report(struct terminal *terminal, const struct report *report,
         terminal_wrap(terminal, STYLE_PLAIN, 0, "Note: %s", report->notes[i]);
 }
 
-/* The last row is left for the prompt. */
+/* Whether the report fits on the screen, with a row left for the prompt. */
 static bool fits(struct terminal terminal, const struct report *report, size_t in_full)
 {
     terminal.out = NULL;
@@ -231,13 +231,12 @@ void report_print(const struct report *report, FILE *out)
     while (in_full > 1 && !fits(terminal, report, in_full))
         in_full--;
 
-    /* In one piece, because stderr has no buffer and other jobs may share the log. */
-    char *text = NULL;
+    /* It is written in one piece, because stderr has no buffer and other jobs may share the log. */
+    AUTO_FREE char *text = NULL;
     size_t size = 0;
     FILE *buffer = open_memstream(&text, &size);
     terminal.out = buffer ? buffer : out;
     print_report(&terminal, report, in_full);
     if (buffer && fclose(buffer) == 0)
         fwrite(text, 1, size, out);
-    free(text);
 }

@@ -1,5 +1,9 @@
 #include "why/record.h"
 
+#include "util/text.h"
+
+#include <stddef.h>
+#include <stdlib.h>
 #include <string.h>
 
 static const struct {
@@ -101,4 +105,214 @@ double calls_quantile(const struct calls *calls, double share)
         left -= held;
     }
     return 0;
+}
+
+/* A directory with less than the first share of all waiting is merged into its parent. The one that
+ * is blamed holds at least the second share of the waiting on its mount. */
+static const double negligible = 0.01, most = 0.7;
+
+static double cost_of(const struct dir *dir)
+{
+    return storage_seconds(dir->seconds) + dir->seconds[ACT_HIDDEN];
+}
+
+static struct dir *find_dir(struct record *record, const char *path, const struct dir *except)
+{
+    for (struct dir *at = record->dirs; at < record->dirs + record->dir_count; at++)
+        if (at != except && strcmp(at->path, path) == 0)
+            return at;
+    return NULL;
+}
+
+/* Cuts the last component off `path`, unless it is the mount point. Says whether it did. */
+static bool go_up(char *path, const char *mount)
+{
+    char *slash = strrchr(path, '/');
+    if (!slash || !slash[1] || strlen(path) <= strlen(mount))
+        return false;
+    slash[slash == path] = '\0';
+    return true;
+}
+
+static int by_cost(const void *left, const void *right)
+{
+    double a = cost_of(left);
+    double b = cost_of(right);
+    return (a < b) - (a > b);
+}
+
+/* Moves each directory that costs no more than `limit` one level up. Says whether any moved. */
+static bool merge_upward(struct record *record, double limit)
+{
+    bool moved = false;
+    for (size_t i = record->dir_count; i-- > 0;) {
+        struct dir *dir = &record->dirs[i];
+        if (cost_of(dir) > limit || !go_up(dir->path, dir->mount))
+            continue;
+        moved = true;
+        struct dir *parent = find_dir(record, dir->path, dir);
+        if (!parent)
+            continue;
+        for (enum activity activity = 0; activity < ACT_COUNT; activity++)
+            parent->seconds[activity] += dir->seconds[activity];
+        *dir = record->dirs[--record->dir_count];
+    }
+    return moved;
+}
+
+static void make_room(struct record *record)
+{
+    qsort(record->dirs, record->dir_count, sizeof *record->dirs, by_cost);
+    double limit = cost_of(&record->dirs[RECORD_DIRS / 2]);
+    while (record->dir_count > RECORD_DIRS * 3 / 4 && merge_upward(record, limit))
+        continue;
+}
+
+void dirs_add(struct record *record, const struct location *location, enum activity activity,
+              double seconds)
+{
+    if (record->dir_count == RECORD_DIRS)
+        make_room(record);
+    struct dir *dir = find_dir(record, location->path, NULL);
+    if (!dir && record->dir_count < RECORD_DIRS) {
+        dir = &record->dirs[record->dir_count++];
+        *dir = (struct dir){.remote = location->remote};
+        memcpy(dir->path, location->path, sizeof dir->path);
+        memcpy(dir->mount, location->mount, sizeof dir->mount);
+        memcpy(dir->type, location->type, sizeof dir->type);
+    }
+    if (dir)
+        dir->seconds[activity] += seconds;
+}
+
+void dirs_finish(struct record *record)
+{
+    while (merge_upward(record, storage_seconds(record->seconds) * negligible))
+        continue;
+    qsort(record->dirs, record->dir_count, sizeof *record->dirs, by_cost);
+}
+
+static double weigh(const struct dir *dir, const double weights[static ACT_COUNT])
+{
+    double sum = 0;
+    for (enum activity activity = 0; activity < ACT_COUNT; activity++)
+        sum += dir->seconds[activity] * weights[activity];
+    return sum;
+}
+
+static double weigh_under(const struct record *record, const double weights[static ACT_COUNT],
+                          const char *mount, const char *top)
+{
+    double sum = 0;
+    size_t length = strcmp(top, "/") == 0 ? 0 : strlen(top);
+    for (const struct dir *at = record->dirs; at < record->dirs + record->dir_count; at++)
+        if (strcmp(at->mount, mount) == 0 && strncmp(at->path, top, length) == 0 &&
+            (!length || !at->path[length] || at->path[length] == '/'))
+            sum += weigh(at, weights);
+    return sum;
+}
+
+bool dirs_blame(const struct record *record, const double weights[static ACT_COUNT],
+                struct location *out)
+{
+    const struct dir *worst = NULL;
+    double on_mount = 0;
+    for (const struct dir *at = record->dirs; at < record->dirs + record->dir_count; at++) {
+        double sum = weigh_under(record, weights, at->mount, "/");
+        if (sum > on_mount ||
+            (worst && sum >= on_mount && weigh(at, weights) > weigh(worst, weights))) {
+            worst = at;
+            on_mount = sum;
+        }
+    }
+    if (!worst)
+        return false;
+    *out = (struct location){.remote = worst->remote};
+    memcpy(out->path, worst->path, sizeof out->path);
+    memcpy(out->mount, worst->mount, sizeof out->mount);
+    memcpy(out->type, worst->type, sizeof out->type);
+    while (weigh_under(record, weights, out->mount, out->path) < on_mount * most &&
+           go_up(out->path, out->mount))
+        continue;
+    return true;
+}
+
+double dirs_remote_share(const struct record *record, const double weights[static ACT_COUNT])
+{
+    double all = 0;
+    double remote = 0;
+    for (size_t i = 0; i < record->dir_count; i++) {
+        all += weigh(&record->dirs[i], weights);
+        remote += record->dirs[i].remote ? weigh(&record->dirs[i], weights) : 0;
+    }
+    return all > 0 ? remote / all : 0;
+}
+
+#define LIST(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+/* The families of libraries, by the prefixes of their names. */
+static const struct {
+    const char *family;
+    const char *const *names;
+} families[] = {
+    {"BLAS", LIST("libblas", "libcblas", "libopenblas", "libscipy_openblas", "libmkl", "libblis",
+                  "libatlas", "libsatlas", "libtatlas", "libflexiblas", "liblapack", "libarmpl")},
+    {"HDF5", LIST("libhdf5")},
+    {"OpenMP", LIST("libgomp", "libomp", "libiomp")},
+    {"FFT", LIST("libfftw")},
+    {"MPI", LIST("libmpi")},
+    {"CUDA", LIST("libcuda", "libcublas", "libcudnn", "libcufft", "libnccl")},
+    {"PyTorch", LIST("libtorch")},
+    {"memory allocator", LIST("libjemalloc", "libtcmalloc", "libmimalloc", "libasan")},
+};
+
+static const char *const *const tuning = LIST(
+    "OMP_NUM_THREADS", "OMP_THREAD_LIMIT", "OMP_DYNAMIC", "OMP_PROC_BIND", "OMP_PLACES",
+    "OMP_SCHEDULE", "OMP_WAIT_POLICY", "GOMP_CPU_AFFINITY", "GOMP_SPINCOUNT", "KMP_AFFINITY",
+    "KMP_BLOCKTIME", "MKL_NUM_THREADS", "MKL_DYNAMIC", "MKL_THREADING_LAYER", "MKL_CBWR",
+    "MKL_ENABLE_INSTRUCTIONS", "MKL_DEBUG_CPU_TYPE", "OPENBLAS_NUM_THREADS", "OPENBLAS_CORETYPE",
+    "GOTO_NUM_THREADS", "BLIS_NUM_THREADS", "FLEXIBLAS", "NUMEXPR_NUM_THREADS",
+    "NUMEXPR_MAX_THREADS", "NUMBA_NUM_THREADS", "NUMBA_DISABLE_JIT", "NPY_DISABLE_CPU_FEATURES",
+    "TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS", "RAYON_NUM_THREADS", "JULIA_NUM_THREADS",
+    "GOMAXPROCS", "BLOSC_NTHREADS", "HDF5_USE_FILE_LOCKING", "MALLOC_ARENA_MAX", "PYTHONMALLOC",
+    "PYTHONTRACEMALLOC", "CUDA_LAUNCH_BLOCKING");
+
+static const char *const *const locating = LIST("LD_LIBRARY_PATH", "CONDA_DEFAULT_ENV");
+
+const char *library_name(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+const char *library_family(const char *path)
+{
+    const char *own = library_name(path);
+    for (size_t i = 0; i < sizeof families / sizeof *families; i++)
+        for (const char *const *name = families[i].names; *name; name++)
+            if (starts_with(own, *name))
+                return families[i].family;
+    return NULL;
+}
+
+bool library_is_recorded(const char *name)
+{
+    return !starts_with(name, "libhither") && !strstr(name, ".cpython-") && !strstr(name, ".abi3.");
+}
+
+static bool is_among(const char *name, const char *const *names)
+{
+    while (*names && strcmp(*names, name) != 0)
+        names++;
+    return *names;
+}
+
+bool setting_tunes(const char *name)
+{
+    return is_among(name, tuning);
+}
+
+bool setting_is_recorded(const char *name)
+{
+    return setting_tunes(name) || is_among(name, locating);
 }

@@ -1,5 +1,6 @@
 /* A run record: all that is known about how one job spent its time. Its size is fixed, however long
- * the job ran and however many files it touched. Times are seconds, and texts are raw bytes. */
+ * the job ran and however many files it touched. Times are measured figures in seconds, and texts
+ * are raw bytes. The names of members are keys in the file; see record_file.c. */
 #pragma once
 
 #include "shm/meter.h"
@@ -20,7 +21,7 @@ enum {
 /* A program that is refused a lock this often is waiting for it. */
 enum { LEAST_REFUSALS = 3 };
 
-/* The parts of the bar, each one or more activities. */
+/* The parts into which a report divides the time. Each is one or more activities. */
 enum part {
     PART_COMPUTING,
     PART_CPU_WAIT,
@@ -40,15 +41,23 @@ enum record_mode {
     MODE_ATTACHED, /* hither why --pid */
 };
 
-/* The library's timings of one kind of call, over all threads. */
+/* The meter's counts and timings of one kind of call, over all threads. */
 struct calls {
-    uint64_t count, bytes;           /* of all; for reads, under ACT_READ_SMALL alone */
+    uint64_t count, bytes;           /* of all calls; all reads are under ACT_READ_SMALL */
     uint64_t slow_count, slow_bytes; /* of those that waited */
-    double slow_seconds, futile_seconds;
+    double slow_seconds;
+    double futile_seconds;             /* of those, in calls that failed or concerned a directory */
     uint64_t buckets[LATENCY_BUCKETS]; /* of the slow ones; see latency_bucket_start */
 };
 
-/* When there are too many, the cheapest are merged into their parents. */
+/* A directory and the mount that it lies on. */
+struct location {
+    char path[RECORD_PATH], mount[RECORD_PATH], type[RECORD_NAME];
+    bool remote;
+};
+
+/* The waiting in one directory. When there are too many, the cheapest are merged into their
+ * parents. */
 struct dir {
     char path[RECORD_PATH], mount[RECORD_PATH], type[RECORD_NAME];
     bool remote;
@@ -64,7 +73,7 @@ struct named_value {
     char name[RECORD_NAME], value[RECORD_PATH];
 };
 
-/* One step of the timeline. */
+/* One step of the timeline, `moment_length` long. */
 struct moment {
     double cpu_seconds; /* that all threads together computed */
     double seconds[PART_COUNT];
@@ -77,9 +86,10 @@ struct record_cpu {
     double quota;        /* in CPUs; 0 for none */
     double speed;        /* steps of a fixed loop in a microsecond of CPU time; 0 if not measured */
     double user, system; /* of all processes */
-    /* How much of seconds[ACT_CPU_WAIT] the quota, the job's own threads and steal account for. */
+    /* The parts of seconds[ACT_CPU_WAIT] that are due to the quota, to the job having more runnable
+     * threads than CPUs, and to the hypervisor. */
     double throttled, crowded, stolen;
-    double used;     /* by anyone, of the CPUs that the job may use; 0 if not known */
+    double used;     /* seconds that anyone used of the job's CPUs; 0 if not known */
     double runnable; /* threads, on average while any was */
 };
 
@@ -89,13 +99,14 @@ struct record_memory {
 };
 
 struct record_work {
-    uint64_t processes, threads; /* that were seen, and the most at one time */
+    uint64_t processes; /* that were ever seen */
+    uint64_t threads;   /* the most at one time */
     uint64_t read_bytes, written_bytes, major_faults;
     uint64_t wakeups;          /* times that a thread got a CPU */
-    uint64_t files, footprint; /* the remote files that it was seen to wait for, and their size */
+    uint64_t files, footprint; /* the remote files that it used, and their bytes (estimates) */
     uint64_t refused_locks;
     double unreachable; /* seconds of waiting in processes that no library can be loaded into */
-    double stalled;     /* and in calls that got no answer for a second or so */
+    double stalled;     /* seconds in calls that got no answer for a second or so */
     double longest_stall;
     double code_faults;   /* the part of seconds[ACT_FAULT] that was for program code */
     double other_waiters; /* processes on the node that waited for network storage, on average */
@@ -112,7 +123,7 @@ struct record {
     bool sped_up;    /* by `hither run`, whatever made the record */
     bool stopped;    /* by a signal, when the record ends */
     bool blind;      /* the kernel hid some threads' system calls */
-    bool metered;    /* the library's timings were joined in */
+    bool metered;    /* the meter's timings are included */
 
     /* Each instant is shared among the threads that compute, or wait for a CPU or for storage.
      * Other waits count only while there is no such thread. So these add up to `elapsed`. */
@@ -131,8 +142,8 @@ struct record {
     struct moment moments[RECORD_MOMENTS];
 };
 
-/* Leaves alone the unused ends of the lists, which are most of a record and cost milliseconds to
- * touch. */
+/* Copies a record, except for the unused ends of its lists, which are most of it and would take
+ * milliseconds to touch. */
 void record_copy(struct record *to, const struct record *from);
 
 /* Names for JSON, such as "read_random" and "cpu_wait". */
@@ -143,6 +154,7 @@ const char *part_key(enum part part);
 const char *activity_label(enum activity activity);
 const char *part_label(enum part part);
 
+/* The part that an activity belongs to. */
 enum part part_of(enum activity activity);
 
 /* Adds up an array by activity into one part. */
@@ -153,3 +165,37 @@ double storage_seconds(const double seconds[static ACT_COUNT]);
 
 /* The latency that `share` of the slow calls stayed under; 0 if there were none. */
 double calls_quantile(const struct calls *calls, double share);
+
+/* Adds seconds of waiting in a directory. */
+void dirs_add(struct record *record, const struct location *location, enum activity activity,
+              double seconds);
+
+/* Merges the directories that hardly matter into their parents, and puts the costliest first. */
+void dirs_finish(struct record *record);
+
+/* Whether any directory has seconds in the activities that `weights` counts. If so, `out` is the
+ * deepest directory that holds most of them, on the mount that has the most. */
+bool dirs_blame(const struct record *record, const double weights[static ACT_COUNT],
+                struct location *out);
+
+/* The share of those weighted seconds that was spent on remote mounts, from 0 to 1. */
+double dirs_remote_share(const struct record *record, const double weights[static ACT_COUNT]);
+
+/* The last component of a library's path. */
+const char *library_name(const char *path);
+
+/* "BLAS", "HDF5", "OpenMP" and so on, for a library that is known to decide a job's speed; or NULL.
+ */
+const char *library_family(const char *path);
+
+/* Whether a record lists the library. It leaves out hither's own, and Python's extension modules,
+ * of which a job has hundreds. */
+bool library_is_recorded(const char *name);
+
+/* Whether a record may hold the variable. Only those on a list may, since the environment is full
+ * of secrets. */
+bool setting_is_recorded(const char *name);
+
+/* Whether the variable itself sets threads or speed, rather than saying where software was found.
+ */
+bool setting_tunes(const char *name);

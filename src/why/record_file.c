@@ -1,9 +1,10 @@
 #include "why/record_file.h"
 
 #include "node/kernel.h"
+#include "util/cleanup.h"
 #include "util/files.h"
 #include "util/replace.h"
-#include "why/fields.h"
+#include "why/record_fields.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -11,11 +12,13 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 #define FORMAT "hither-record"
 
-/* Several times what the fullest record has. Parsed, a value can take a hundred times its text. */
+/* The most JSON values in a file: several times what the fullest record has. It bounds memory,
+ * since a parsed value can take a hundred times as much as its text. */
 enum { MAX_VALUES = 100 * 1000 };
 
 enum { MAX_STATUS = 255 };
@@ -26,36 +29,36 @@ static const char *const modes[] = {
     [MODE_ATTACHED] = "attached",
 };
 
-static json_t *save_mode(const struct field *field, const void *place)
+static json_t *save_mode(const struct field *field, const void *address)
 {
     (void)field;
-    return json_string(modes[*(const enum record_mode *)place]);
+    return json_string(modes[*(const enum record_mode *)address]);
 }
 
-static bool load_mode(const struct field *field, const json_t *json, void *place)
+static bool load_mode(const struct field *field, const json_t *json, void *address)
 {
     (void)field;
     for (unsigned mode = 0; json_is_string(json) && mode < sizeof modes / sizeof *modes; mode++) {
         if (strcmp(json_string_value(json), modes[mode]) == 0) {
-            *(enum record_mode *)place = mode;
+            *(enum record_mode *)address = mode;
             return true;
         }
     }
     return false;
 }
 
-static json_t *save_status(const struct field *field, const void *place)
+static json_t *save_status(const struct field *field, const void *address)
 {
     (void)field;
-    int status = *(const int *)place;
+    int status = *(const int *)address;
     return status < 0 || status > MAX_STATUS ? json_null() : json_integer(status);
 }
 
-static bool load_status(const struct field *field, const json_t *json, void *place)
+static bool load_status(const struct field *field, const json_t *json, void *address)
 {
     (void)field;
     json_int_t status = json_integer_value(json);
-    *(int *)place = json_is_null(json) ? -1 : (int)status;
+    *(int *)address = json_is_null(json) ? -1 : (int)status;
     return json_is_null(json) || (json_is_integer(json) && status >= 0 && status <= MAX_STATUS);
 }
 
@@ -72,7 +75,8 @@ static const char *by_part(unsigned index)
     return part_key(index);
 }
 
-/* The members' names are the format's keys. Adding one needs no new version; renaming one does. */
+/* The members' names are the format's keys. Adding a key needs no new version. A member that is
+ * renamed must keep its key, as FIELD_LIST_AS shows. */
 /* clang-format off */
 static const struct field calls_fields[] = {
     FIELD(struct calls, count),
@@ -154,7 +158,7 @@ static const struct field work_fields[] = {
 };
 
 static const struct field record_fields[] = {
-    {PLACE_OF(struct record, mode), .codec = &codec_mode},
+    {FIELD_OF(struct record, mode), .codec = &codec_mode},
     FIELD(struct record, command),
     FIELD(struct record, host),
     FIELD(struct record, kernel),
@@ -162,7 +166,7 @@ static const struct field record_fields[] = {
     FIELD(struct record, started),
     FIELD(struct record, elapsed),
     FIELD(struct record, finished),
-    {PLACE_OF(struct record, exit_status), .codec = &codec_status},
+    {FIELD_OF(struct record, exit_status), .codec = &codec_status},
     FIELD(struct record, sped_up),
     FIELD(struct record, stopped),
     FIELD(struct record, blind),
@@ -185,20 +189,16 @@ static const struct field record_fields[] = {
 static int save_with(int (*write)(const char *, const void *, size_t), const struct record *record,
                      const char *path)
 {
-    json_t *root = json_pack("{ss si}", "format", FORMAT, "version", RECORD_VERSION);
-    json_t *fields = fields_save(record_fields, record);
-    char *text = json_object_update(root, fields) == 0
-                     ? json_dumps(root, JSON_COMPACT | JSON_REAL_PRECISION(13))
-                     : NULL;
-    json_decref(fields);
-    json_decref(root);
+    json_auto_t *root = json_pack("{ss si}", "format", FORMAT, "version", RECORD_VERSION);
+    json_auto_t *fields = fields_save(record_fields, record);
+    AUTO_FREE char *text = json_object_update(root, fields) == 0
+                               ? json_dumps(root, JSON_COMPACT | JSON_REAL_PRECISION(13))
+                               : NULL;
     if (!text)
         return -ENOMEM;
     size_t length = strlen(text);
     text[length] = '\n';
-    int error = write(path, text, length + 1);
-    free(text);
-    return error;
+    return write(path, text, length + 1);
 }
 
 int record_save(const struct record *record, const char *path)
@@ -206,7 +206,8 @@ int record_save(const struct record *record, const char *path)
     return save_with(replace_file, record, path);
 }
 
-/* One write covers all that was there, with blanks if need be, so a kill leaves no mixture. */
+/* A single write covers all of the old content, padded with blanks if need be, so that a kill
+ * leaves no mixture of old and new. */
 static int overwrite(const char *path, const void *text, size_t length)
 {
     struct stat st;
@@ -216,11 +217,10 @@ static int overwrite(const char *path, const void *text, size_t length)
     bool longer =
         fstat(fd, &st) == 0 && st.st_size > (off_t)length && st.st_size <= RECORD_MAX_SIZE;
     size_t size = longer ? (size_t)st.st_size : length;
-    char *padded = malloc(size);
+    AUTO_FREE char *padded = malloc(size);
     (void)fchmod(fd, 0600);
     int error = padded ? write_all_at(fd, memcpy(memset(padded, ' ', size), text, length), size, 0)
                        : -ENOMEM;
-    free(padded);
     return close(fd) < 0 && !error ? -errno : error;
 }
 
@@ -237,8 +237,9 @@ static bool starts_an_object(const char *text, size_t size)
     return blanks < size && text[blanks] == '{';
 }
 
-/* What can be told of a text without the memory to parse it. Returns 0 if it is worth parsing. */
-static int skim(const char *text, size_t size)
+/* Refuses what can be refused without the memory that parsing takes. Returns 0 if the text is worth
+ * parsing. */
+static int precheck(const char *text, size_t size)
 {
     static const char opening[] = "{\"format\":\"" FORMAT "\"", mark[] = "\"" FORMAT "\"";
     if (!starts_an_object(text, size))
@@ -279,36 +280,16 @@ static int check_format(const json_t *root)
 
 int record_parse(const char *text, size_t size, struct record *out)
 {
-    int error = size > RECORD_MAX_SIZE ? RECORD_TOO_LARGE : skim(text, size);
+    int error = size > RECORD_MAX_SIZE ? RECORD_TOO_LARGE : precheck(text, size);
     if (error)
         return error;
-    json_t *root = json_loadb(text, size, JSON_REJECT_DUPLICATES, NULL);
+    json_auto_t *root = json_loadb(text, size, JSON_REJECT_DUPLICATES, NULL);
     if (!root)
         return RECORD_DAMAGED;
     memset(out, 0, sizeof *out);
     out->exit_status = -1; /* 0 would claim success */
     error = check_format(root);
-    if (!error && !fields_load(record_fields, root, out))
-        error = RECORD_DAMAGED;
-    json_decref(root);
-    return error;
-}
-
-static int load_from(int fd, struct record *out)
-{
-    struct stat status;
-    if (fstat(fd, &status) < 0)
-        return -errno;
-    if (status.st_size > RECORD_MAX_SIZE)
-        return RECORD_TOO_LARGE;
-    size_t size = (size_t)status.st_size;
-    char *text = malloc(size + 1);
-    if (!text)
-        return -ENOMEM;
-    ssize_t got = read_fully(fd, text, size);
-    int error = got < 0 ? -errno : record_parse(text, (size_t)got, out);
-    free(text);
-    return error;
+    return !error && fields_load(record_fields, root, out) < 0 ? RECORD_DAMAGED : error;
 }
 
 int record_load(const char *path, struct record *out)
@@ -319,12 +300,14 @@ int record_load(const char *path, struct record *out)
         return -errno;
     if (!S_ISREG(status.st_mode))
         return RECORD_FOREIGN;
-    int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
-    if (fd < 0)
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    if (fd < 0 || fstat(fd, &status) < 0)
         return -errno;
-    int error = load_from(fd, out);
-    close(fd);
-    return error;
+    if (status.st_size > RECORD_MAX_SIZE)
+        return RECORD_TOO_LARGE;
+    AUTO_FREE char *text = malloc((size_t)status.st_size + 1);
+    ssize_t got = text ? read_fully(fd, text, (size_t)status.st_size) : -ENOMEM;
+    return got < 0 ? (int)got : record_parse(text, (size_t)got, out);
 }
 
 bool record_is_at(const char *path)
@@ -332,6 +315,40 @@ bool record_is_at(const char *path)
     char start[64];
     (void)kernel_read(start, sizeof start, "%s", path);
     return strstr(start, "\"" FORMAT "\"");
+}
+
+/* Creates a file with a unique name. Jobs on many nodes share the directory, and in containers they
+ * may even share a host name and a process id. */
+static int name_in_dir(const char *dir, char file[static PATH_MAX])
+{
+    static const char ending[] = ".json";
+    char stamp[32];
+    struct tm now;
+    strftime(stamp, sizeof stamp, "%Y%m%d-%H%M%S", localtime_r(&(time_t){time(NULL)}, &now));
+    const char *id = getenv("SLURM_JOB_ID");
+    bool has_id = id && *id && !id[strspn(id, "0123456789")];
+    int length = (int)strlen(dir) - (dir[strlen(dir) - 1] == '/');
+    if (snprintf(file, PATH_MAX, "%.*s/%s-XXXXXX%s", length, dir, has_id ? id : stamp, ending) >=
+        PATH_MAX)
+        return -ENAMETOOLONG;
+    int fd = mkostemps(file, sizeof ending - 1, O_CLOEXEC);
+    return fd < 0 ? -errno : close(fd);
+}
+
+int record_choose_file(const char *target, char file[static PATH_MAX], bool *is_new)
+{
+    struct stat st;
+    bool is_dir = target[strlen(target) - 1] == '/';
+    int error = is_dir ? make_dirs(target) : 0;
+    bool exists = stat(target, &st) == 0;
+    *is_new = !exists || S_ISDIR(st.st_mode);
+    if (error || (exists && S_ISDIR(st.st_mode)))
+        return error ? error : name_in_dir(target, file);
+    if (snprintf(file, PATH_MAX, "%s", target) >= PATH_MAX)
+        return -ENAMETOOLONG;
+    if (!exists || !S_ISREG(st.st_mode) || !st.st_size || is_open_file(target))
+        return 0;
+    return record_is_at(target) ? 0 : RECORD_FOREIGN;
 }
 
 const char *record_error_text(int error)

@@ -1,12 +1,13 @@
 #include "why/recorder.h"
 
 #include "node/kernel.h"
+#include "sys/numbers.h"
 #include "sys/segment.h"
-#include "util/clock.h"
+#include "util/cleanup.h"
 #include "util/replace.h"
 #include "why/record_file.h"
+#include "why/sample_node.h"
 #include "why/sampler.h"
-#include "why/surroundings.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -23,35 +24,41 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* Seconds between drafts: a tenth of the run so far, within these bounds. */
-static const double least_draft = 1, most_draft = 20;
+/* The time between drafts is a tenth of the run so far, within these bounds. */
+static const usec_t least_draft = SECOND, most_draft = 20 * SECOND;
 
-/* A sleep that lasts this many seconds too long, and not for want of a CPU, means that the job was
- * suspended with us. */
-static const double oversleep = 0.1;
+/* If a sleep lasts this much too long, and not for want of a CPU, then this process was suspended,
+ * and the job with it. */
+static const usec_t oversleep = SECOND / 10;
 
-/* Reading /proc can hang with a process that hangs in the storage. */
-static const double patience = 2;
+/* How long recorder_stop waits for the sampling thread. Reading /proc can hang on a process that
+ * hangs in the storage. */
+static const usec_t stop_timeout = 2 * SECOND;
 
+/* Three threads use a recorder: the caller, the watcher, which samples, and the saver, which writes
+ * drafts. */
 struct recorder {
+    /* Only the caller writes these. What the others read of them is set before they start. */
     const char *file;
     bool saves_drafts;
     struct meter *meter;
-    struct sampler *sampler;
-    pid_t strangers[TREE_STRANGERS];
+    struct sampler *sampler; /* used by the watcher alone */
+    pid_t excluded[MAX_EXCLUDED];
     struct rusage children; /* before the job */
-    double began, started;  /* before the job's exec, and after */
+    usec_t began, started;  /* before the job's exec, and after */
     pthread_t watcher, saver;
     bool watching, saving;
-    _Atomic bool has_job;
 
-    pthread_mutex_t lock;
+    _Atomic bool has_job; /* written by the watcher; sequentially consistent */
+
+    pthread_mutex_t lock; /* over the rest of this group */
     pthread_cond_t changed;
-    double ended; /* 0 until then */
-    bool watched_to_the_end, draft_is_new;
-    struct record draft;
+    usec_t ended;            /* written by the caller; 0 until then */
+    bool watched_to_the_end; /* written by the watcher */
+    bool draft_is_new;       /* set by the watcher, and cleared by the saver */
+    struct record draft;     /* written by the watcher */
 
-    struct record scratch, outgoing, result; /* the watcher's, the saver's and the caller's */
+    struct record scratch, outgoing, result; /* private to the watcher, the saver and the caller */
 };
 
 static void describe(struct record *record, enum record_mode mode, const char *command)
@@ -60,7 +67,7 @@ static void describe(struct record *record, enum record_mode mode, const char *c
     record->mode = mode;
     record->sped_up = mode == MODE_SPED_UP;
     record->exit_status = -1;
-    record->started = clock_seconds(CLOCK_REALTIME);
+    record->started = usec_to_seconds(clock_read(CLOCK_REALTIME));
     if (snprintf(record->command, RECORD_COMMAND, "%s", command) >= RECORD_COMMAND)
         snprintf(record->command + RECORD_COMMAND - sizeof "...", sizeof "...", "...");
     for (size_t i = 0; i < sizeof names / sizeof *names && mode != MODE_ATTACHED; i++) {
@@ -68,17 +75,18 @@ static void describe(struct record *record, enum record_mode mode, const char *c
         if (id && !*record->job_id)
             snprintf(record->job_id, RECORD_NAME, "%s", id);
     }
-    surroundings_describe(record);
+    node_state_describe(record);
 }
 
-/* What is written to, rather than replaced, must get only one record. */
+/* A pipe or an open descriptor is appended to rather than replaced, so it must get only the final
+ * record. */
 static bool takes_drafts(const char *file)
 {
     struct stat st;
     return !is_open_file(file) && (stat(file, &st) < 0 || S_ISREG(st.st_mode));
 }
 
-/* An old record stays until the job has started. */
+/* Checks that the file can be written. An old record in it stays until the job has started. */
 static int try_file(const struct recorder *recorder)
 {
     char dir[PATH_MAX];
@@ -90,17 +98,15 @@ static int try_file(const struct recorder *recorder)
 int recorder_create(enum record_mode mode, const char *command, const char *file,
                     struct recorder **out)
 {
-    struct recorder *recorder = calloc(1, sizeof *recorder);
+    AUTO_FREE struct recorder *recorder = calloc(1, sizeof *recorder);
     if (!recorder)
         return -ENOMEM;
     recorder->file = file;
     recorder->saves_drafts = file && takes_drafts(file);
     describe(&recorder->draft, mode, command);
     int error = recorder->saves_drafts ? try_file(recorder) : 0;
-    if (error) {
-        free(recorder);
+    if (error)
         return error;
-    }
     pthread_condattr_t attributes;
     pthread_condattr_init(&attributes);
     pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
@@ -109,9 +115,9 @@ int recorder_create(enum record_mode mode, const char *command, const char *file
     if (mode != MODE_ATTACHED)
         (void)prctl(PR_SET_CHILD_SUBREAPER, 1);
     (void)getrusage(RUSAGE_CHILDREN, &recorder->children);
-    recorder->began = clock_now();
+    recorder->began = time_now();
     recorder->has_job = true;
-    *out = recorder;
+    *out = TAKE(recorder);
     return 0;
 }
 
@@ -124,66 +130,64 @@ int recorder_add_meter(struct recorder *recorder)
     char address[64];
     recorder->meter = memory;
     recorder->meter->magic = METER_MAGIC;
-    recorder->meter->token = (uint64_t)(clock_seconds(CLOCK_REALTIME) * 1e6) ^ (uint64_t)getpid();
+    recorder->meter->token = clock_read(CLOCK_REALTIME) ^ (uint64_t)getpid();
     snprintf(address, sizeof address, "%x.%" PRIx64, (unsigned)segment, recorder->meter->token);
     return setenv(METER_VARIABLE, address, 1) < 0 ? -errno : 0;
 }
 
-/* With the lock held. False once the time has come. */
-static bool wait_until(struct recorder *recorder, double deadline)
+/* Waits for a change, with the lock held. Says whether the deadline is still ahead. */
+static bool wait_until(struct recorder *recorder, usec_t deadline)
 {
-    struct timespec until = clock_timespec(deadline);
+    struct timespec until = usec_to_timespec(deadline);
     return pthread_cond_timedwait(&recorder->changed, &recorder->lock, &until) == 0;
 }
 
 /* Returns when the job ended, or 0 if it has not by the deadline. */
-static double pause_until(struct recorder *recorder, double deadline)
+static usec_t pause_until(struct recorder *recorder, usec_t deadline)
 {
-    pthread_mutex_lock(&recorder->lock);
-    while (recorder->ended <= 0 && wait_until(recorder, deadline))
+    LOCK_SCOPE(&recorder->lock);
+    while (!recorder->ended && wait_until(recorder, deadline))
         continue;
-    double ended = recorder->ended;
-    pthread_mutex_unlock(&recorder->lock);
-    return ended;
+    return recorder->ended;
 }
 
 static void publish(struct recorder *recorder, bool is_last)
 {
     sampler_report(recorder->sampler, &recorder->scratch);
-    pthread_mutex_lock(&recorder->lock);
+    LOCK_SCOPE(&recorder->lock);
     record_copy(&recorder->draft, &recorder->scratch);
     recorder->draft_is_new = true;
     recorder->watched_to_the_end = is_last;
     pthread_cond_broadcast(&recorder->changed);
-    pthread_mutex_unlock(&recorder->lock);
 }
 
 /* The time, less what this thread has spent on a CPU or waiting for one. */
-static double idle_clock(void)
+static usec_t idle_clock(void)
 {
     char text[96];
     (void)kernel_read(text, sizeof text, "/proc/self/task/%ld/schedstat", syscall(SYS_gettid));
-    return clock_now() - clock_seconds(CLOCK_THREAD_CPUTIME_ID) -
-           strtod(text + strcspn(text, " "), NULL) / 1e9;
+    return time_now() - clock_read(CLOCK_THREAD_CPUTIME_ID) -
+           strtoull(text + strcspn(text, " "), NULL, 10) / 1000;
 }
 
 static void *watch(void *argument)
 {
     struct recorder *recorder = argument;
-    double draft_at = recorder->began + least_draft;
-    double ended = 0;
-    double idle_at = recorder->started;
-    for (double pause = 0; ended <= 0;) {
-        double idle = idle_clock();
-        double late = idle - idle_at - pause;
-        idle_at = idle;
-        pause = sampler_look(recorder->sampler, late > oversleep ? late : 0);
-        recorder->has_job = pause >= 0;
-        pause = pause < 0 ? least_draft : pause;
-        double now = clock_now();
+    usec_t draft_at = recorder->began + least_draft;
+    usec_t due = recorder->started; /* when this sample should be taken, on the idle clock */
+    usec_t ended = 0;
+    while (!ended) {
+        usec_t idle = idle_clock();
+        usec_t pause = sampler_sample(recorder->sampler, idle > due + oversleep ? idle - due : 0);
+        recorder->has_job = pause != FOREVER;
+        if (pause == FOREVER)
+            pause = least_draft;
+        due = idle + pause;
+        usec_t now = time_now();
         if (now >= draft_at) {
             publish(recorder, false);
-            draft_at = now + fmax(least_draft, fmin(most_draft, (now - recorder->began) / 10));
+            draft_at =
+                now + max_u64(least_draft, min_u64(most_draft, (now - recorder->began) / 10));
         }
         ended = pause_until(recorder, now + pause);
     }
@@ -192,12 +196,13 @@ static void *watch(void *argument)
     return NULL;
 }
 
-/* A thread of its own, since the file is often on the very storage that is slow. */
+/* Saving has its own thread, since the file is often on the very storage that is slow. Errors are
+ * ignored here, and reported by the final save. */
 static void *save_drafts(void *argument)
 {
     struct recorder *recorder = argument;
     pthread_mutex_lock(&recorder->lock);
-    while (recorder->ended <= 0) {
+    while (!recorder->ended) {
         if (!recorder->draft_is_new) {
             pthread_cond_wait(&recorder->changed, &recorder->lock);
             continue;
@@ -205,21 +210,21 @@ static void *save_drafts(void *argument)
         recorder->draft_is_new = false;
         record_copy(&recorder->outgoing, &recorder->draft);
         pthread_mutex_unlock(&recorder->lock);
-        (void)record_save_draft(&recorder->outgoing, recorder->file); /* the last save will tell */
+        (void)record_save_draft(&recorder->outgoing, recorder->file);
         pthread_mutex_lock(&recorder->lock);
     }
     pthread_mutex_unlock(&recorder->lock);
     return NULL;
 }
 
-void recorder_start(struct recorder *recorder, pid_t job, const pid_t strangers[TREE_STRANGERS])
+void recorder_start(struct recorder *recorder, pid_t job, const pid_t excluded[MAX_EXCLUDED])
 {
     struct sampler_plan plan = {{.root = job}, recorder->meter, &recorder->draft, recorder->began};
     if (recorder->draft.mode != MODE_ATTACHED)
-        plan.tree.reaper = getpid();
-    for (size_t i = 0; strangers && i < TREE_STRANGERS; i++)
-        recorder->strangers[i] = plan.tree.strangers[i] = strangers[i];
-    recorder->started = clock_now();
+        plan.set.reaper = getpid();
+    for (size_t i = 0; excluded && i < MAX_EXCLUDED; i++)
+        recorder->excluded[i] = plan.set.excluded[i] = excluded[i];
+    recorder->started = time_now();
     recorder->sampler = sampler_create(&plan);
 
     sigset_t all;
@@ -233,17 +238,12 @@ void recorder_start(struct recorder *recorder, pid_t job, const pid_t strangers[
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
-bool recorder_has_job(const struct recorder *recorder)
-{
-    return recorder->has_job;
-}
-
 static double seconds_between(struct timeval before, struct timeval after)
 {
     return (double)(after.tv_sec - before.tv_sec) + (double)(after.tv_usec - before.tv_usec) / 1e6;
 }
 
-/* The kernel's own sums also hold the processes that came and went between two looks. */
+/* The kernel's own sums also include the processes that came and went between two samples. */
 static void add_usage(const struct rusage *before, struct record *record)
 {
     struct rusage after;
@@ -259,10 +259,10 @@ static void add_usage(const struct rusage *before, struct record *record)
 /* What hither and its helper used of the CPUs was not other people's load. */
 static void discount_own_use(const struct recorder *recorder, struct record *record)
 {
-    double own = clock_seconds(CLOCK_PROCESS_CPUTIME_ID);
+    double own = usec_to_seconds(clock_read(CLOCK_PROCESS_CPUTIME_ID));
     struct task_stat stat;
-    for (size_t i = 0; i < TREE_STRANGERS; i++)
-        if (recorder->strangers[i] > 0 && kernel_task_stat(recorder->strangers[i], 0, &stat) == 0)
+    for (size_t i = 0; i < MAX_EXCLUDED; i++)
+        if (recorder->excluded[i] > 0 && kernel_task_stat(recorder->excluded[i], 0, &stat) == 0)
             own += stat.user + stat.system;
     if (record->cpu.used > 0)
         record->cpu.used = fmax(1e-6, record->cpu.used - own);
@@ -271,12 +271,12 @@ static void discount_own_use(const struct recorder *recorder, struct record *rec
 const struct record *recorder_stop(struct recorder *recorder, int exit_status)
 {
     struct record *record = &recorder->result;
-    double ended = clock_now();
+    usec_t ended = time_now();
     pthread_mutex_lock(&recorder->lock);
     recorder->ended = ended;
     pthread_cond_broadcast(&recorder->changed);
     while (recorder->watching && !recorder->watched_to_the_end &&
-           wait_until(recorder, ended + patience))
+           wait_until(recorder, ended + stop_timeout))
         continue;
     record_copy(record, &recorder->draft);
     bool joinable = recorder->watched_to_the_end;
@@ -285,7 +285,8 @@ const struct record *recorder_stop(struct recorder *recorder, int exit_status)
         pthread_join(recorder->watcher, NULL);
         recorder->watching = false;
     }
-    double unseen = joinable ? 0 : fmax(0, ended - recorder->began - record->elapsed);
+    double unseen =
+        joinable ? 0 : fmax(0, usec_to_seconds(ended - recorder->began) - record->elapsed);
     record->seconds[ACT_HIDDEN] += unseen;
     record->elapsed += unseen;
     record->finished = true;
@@ -293,6 +294,22 @@ const struct record *recorder_stop(struct recorder *recorder, int exit_status)
     add_usage(&recorder->children, record);
     discount_own_use(recorder, record);
     return record;
+}
+
+const struct record *recorder_attach(struct recorder *recorder, pid_t job, usec_t duration)
+{
+    struct timespec slice = usec_to_timespec(20 * MILLISECOND);
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGINT);
+    sigaddset(&signals, SIGTERM);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+    recorder_start(recorder, job, NULL);
+    usec_t deadline = time_now() + min_u64(duration, FOREVER);
+    while (time_until(deadline) && recorder->has_job && sigtimedwait(&signals, NULL, &slice) < 0)
+        continue;
+    sigprocmask(SIG_UNBLOCK, &signals, NULL);
+    return recorder_stop(recorder, -1);
 }
 
 static void stop_saver(struct recorder *recorder)
@@ -310,7 +327,7 @@ int recorder_save(struct recorder *recorder)
 
 void recorder_free(struct recorder *recorder)
 {
-    if (!recorder || recorder->watching) /* a watcher that hangs may yet wake */
+    if (!recorder || recorder->watching) /* a watcher that hangs may yet wake and use it */
         return;
     stop_saver(recorder);
     if (recorder->sampler)

@@ -1,5 +1,6 @@
 /* What records mean: a verdict, and findings ranked by the seconds that they cost. The texts are
- * plain sentences, in which users' text has been through show(). */
+ * plain sentences, in which users' text has been escaped by show(), unless they are marked as raw.
+ * A report points to its records, which must outlive it. */
 #pragma once
 
 #include "why/record.h"
@@ -29,7 +30,7 @@ struct report {
     const struct record *record;
     const struct record *baseline; /* NULL for one run; the first of two; the median of many */
 
-    double predicted; /* an estimate of the time under `hither run`; 0 if that would not help */
+    double predicted; /* estimated seconds under `hither run`; 0 if that would not help */
     size_t finding_count, note_count;
     struct finding findings[REPORT_FINDINGS];
     char notes[REPORT_NOTES][REPORT_TEXT]; /* what could not be seen */
@@ -41,7 +42,25 @@ struct report {
     char interference[REPORT_TEXT];                /* whether the jobs slow each other down */
 };
 
+/* Explains one run. */
 void report_on_run(const struct record *record, struct report *out);
 
-/* The slower of the two is taken for the bad one, whichever comes first. */
+/* Explains why one run was slower than another. The slower is taken for the bad one, whichever
+ * comes first. */
 void report_on_pair(const struct record *good, const struct record *bad, struct report *out);
+
+/* Many records of similar jobs, as from a job array. Only a few figures of each are kept in memory.
+ */
+struct run_set;
+
+/* Returns an empty set, or NULL if memory runs out. */
+struct run_set *run_set_create(void);
+void run_set_free(struct run_set *set);
+
+/* Adds a record, or the records in a directory. There it skips the files that are no records, and
+ * counts those that cannot be read in a note. Returns 0, or an error as record_load does. */
+int run_set_add(struct run_set *set, const char *path);
+
+/* Says which runs lag, and whether they slow each other down. The report is valid as long as the
+ * set. Returns 0, -ENOENT if the set is empty, or an error as record_load does. */
+int report_on_many(struct run_set *set, struct report *out);

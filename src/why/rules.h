@@ -1,22 +1,85 @@
-/* The rules that find the causes in one run. */
+/* The rules, which turn a record into findings, and what they write findings with.
+ *
+ * A new cause in one run is one function in rules_storage.c or rules_cpu.c. A new family of causes
+ * is a file with one entry point, which report_on_run calls. */
 #pragma once
 
-#include "why/findings.h"
+#include "why/report.h"
 
+/* rules_storage.c */
+
+/* Adds the findings on waits for files. */
 void rules_of_storage(const struct record *record, struct report *report);
-void rules_of_cpu(const struct record *record, struct report *report);
 
-/* The part of the wait for a CPU that is not the doing of the job or its quota. */
-double contention_seconds(const struct record *record);
-
-/* The share of the data that the job waited for that it had already had in memory. */
+/* Of the data that the job waited for, the share that it had had in memory before. */
 double thrashing_share(const struct record *record);
 
 /* Whether the waits for locks were for another holder, rather than for the server's answer. */
 bool locks_were_held(const struct record *record);
 
+struct queueing {
+    double share;          /* of the waiting that was spent in a queue; 0 if there is no sign */
+    enum activity kind;    /* the calls that show it */
+    double unloaded, mean; /* their latency at best (0 if never seen), and on average */
+};
+
+/* Judges from the spread of their latencies whether the job's requests had to queue. */
+struct queueing queueing_in(const struct record *record);
+
+/* rules_cpu.c */
+
+/* Adds the findings on waits for a CPU. */
+void rules_of_cpu(const struct record *record, struct report *report);
+
+/* The seconds of waiting for a CPU that are due neither to the job itself nor to its quota. */
+double contention_seconds(const struct record *record);
+
+/* rules_estimate.c */
+
+/* An estimate of the seconds under `hither run`, with an empty cache; 0 if that would not help. */
+double estimate_sped_up(const struct record *record);
+
 /* Whether most of the waiting was in programs that no library can be loaded into. */
 bool is_mostly_unreachable(const struct record *record);
 
-/* An estimate of the time under `hither run`, with an empty cache; 0 if that would not help. */
-double predict_sped_up(const struct record *record);
+/* report.c */
+
+/* Appends to one of a report's texts. One that gets too long ends in "...". */
+void append(char text[static REPORT_TEXT], const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
+/* Adds a finding, or adds `seconds` to the one that has this cause. It never returns NULL. */
+struct finding *finding_add(struct report *report, const char *cause, double seconds,
+                            const char *summary);
+
+/* The finding with this cause, or NULL. */
+const struct finding *finding_named(const struct report *report, const char *cause);
+
+/* Names the directory that has most of the seconds in the activities that `weights` counts. Says
+ * whether it is remote. */
+bool finding_locate(struct finding *finding, const struct record *record,
+                    const double weights[static ACT_COUNT]);
+
+/* Names the directory that has most of all the waiting for storage. */
+void finding_locate_storage(struct finding *finding, const struct record *record);
+
+/* Sets the command to try: `prefix`, and then the job's `command`. */
+void finding_rerun(struct finding *finding, const char *prefix, const char *command);
+
+/* Sets the command to try to `hither probe` on the finding's directory, unless one is set. */
+void finding_suggest_probe(struct finding *finding);
+
+/* Drops the findings under `least` seconds, and puts the costliest first. */
+void findings_rank(struct report *report, double least);
+
+/* Adds an empty note to append to. If the report is full, it replaces the last. */
+char *report_note(struct report *report);
+
+/* `part` over `all`, or 0 if `all` is not above 0. */
+double ratio(double part, double all);
+
+/* The same as a whole number from 0 to 100. */
+int percent(double part, double all);
+
+/* Rounds to a count. It takes any number, since a record from a file may lead to any. */
+uint64_t as_count(double number);

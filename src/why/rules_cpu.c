@@ -1,19 +1,19 @@
-/* Why threads that could run were not running. */
+/* The rules on why threads that could run were not running. */
+#include "why/rules.h"
+
 #include "util/text.h"
 #include "util/units.h"
-#include "why/known.h"
-#include "why/rules.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
 
-/* Threads always wait a little, as when one wakes another. */
+/* Waits for a CPU below this share of the run are normal, as when one thread wakes another. */
 static const double least_share = 0.2;
 
-/* A new process also waits for its turn on an idle node. Others cannot have cost the job more than
- * they ran. */
+/* Other processes cannot have cost the job more than they ran. The rest of its wait is not
+ * contention: a new process waits for its turn even on an idle node. */
 double contention_seconds(const struct record *record)
 {
     const struct record_cpu *cpu = &record->cpu;
@@ -22,17 +22,17 @@ double contention_seconds(const struct record *record)
     return fmax(0, cpu->used > 0 ? fmin(left, others) : left);
 }
 
-/* OMP_NUM_THREADS means something only to these libraries. */
+/* Suggests OMP_NUM_THREADS if the job has threads and a library that heeds it. */
 static void rerun_with_threads(struct finding *finding, const struct record *record, double threads)
 {
     char prefix[64];
-    snprintf(prefix, sizeof prefix, "OMP_NUM_THREADS=%" PRIu64, whole(fmax(1, floor(threads))));
-    tell(finding->command, "hither probe");
+    snprintf(prefix, sizeof prefix, "OMP_NUM_THREADS=%" PRIu64, as_count(fmax(1, floor(threads))));
+    append(finding->command, "hither probe");
     for (size_t i = 0; i < record->library_count && record->work.threads > record->work.processes;
          i++) {
         const char *family = library_family(record->libraries[i].path);
         if (family && (strcmp(family, "OpenMP") == 0 || strcmp(family, "BLAS") == 0))
-            finding_rerun(finding, record, prefix);
+            finding_rerun(finding, prefix, record->command);
     }
 }
 
@@ -41,16 +41,17 @@ static void cpu_quota(const struct record *record, struct report *report)
     const struct record_cpu *cpu = &record->cpu;
     struct finding *finding =
         finding_add(report, "cpu-quota", cpu->throttled, "being held back by its CPU quota");
-    tell(finding->evidence,
-         "Its cgroup may use %.3g CPUs, though the node shows %" PRIu64
-         ", and %.1f threads wanted one.",
-         cpu->quota, cpu->present, cpu->runnable);
-    tell(finding->advice, "Raise the limit (Slurm's --cpus-per-task, Docker's --cpus, a pod's CPU "
-                          "limit), or start no more threads than it allows.");
+    append(finding->evidence,
+           "Its cgroup may use %.3g CPUs, though the node shows %" PRIu64
+           ", and %.1f threads wanted one.",
+           cpu->quota, cpu->present, cpu->runnable);
+    append(finding->advice,
+           "Raise the limit (Slurm's --cpus-per-task, Docker's --cpus, a pod's CPU "
+           "limit), or start no more threads than it allows.");
     if (cpu->runnable > fmax(1, cpu->quota) + 0.5)
         rerun_with_threads(finding, record, cpu->quota);
     else
-        tell(finding->command, "hither probe");
+        append(finding->command, "hither probe");
 }
 
 static void oversubscribed(const struct record *record, struct report *report)
@@ -58,15 +59,16 @@ static void oversubscribed(const struct record *record, struct report *report)
     const struct record_cpu *cpu = &record->cpu;
     struct finding *finding = finding_add(report, "oversubscribed", cpu->crowded,
                                           "its own threads queueing for too few CPUs");
-    tell(finding->evidence,
-         "%.1f threads wanted to run, on %" PRIu64 " of the node's %" PRIu64 " CPUs.",
-         cpu->runnable, cpu->allowed, cpu->present);
+    append(finding->evidence,
+           "%.1f threads wanted to run, on %" PRIu64 " of the node's %" PRIu64 " CPUs.",
+           cpu->runnable, cpu->allowed, cpu->present);
     if (cpu->allowed < cpu->present)
-        tell(finding->advice, "Ask for more CPUs, check the pinning (taskset, --cpu-bind, "
-                              "OMP_PLACES), or start fewer threads or workers.");
+        append(finding->advice, "Ask for more CPUs, check the pinning (taskset, --cpu-bind, "
+                                "OMP_PLACES), or start fewer threads or workers.");
     else
-        tell(finding->advice, "More CPUs would make it faster. Fewer threads help only if they "
-                              "spin or share locks, as when each worker starts one for every CPU.");
+        append(finding->advice,
+               "More CPUs would make it faster. Fewer threads help only if they "
+               "spin or share locks, as when each worker starts one for every CPU.");
     rerun_with_threads(finding, record,
                        ratio((double)cpu->allowed, fmax(1, (double)record->work.processes - 1)));
 }
@@ -77,19 +79,19 @@ static void cpu_contention(const struct record *record, struct report *report)
     bool stolen = record->cpu.stolen > seconds / 2;
     struct finding *finding =
         finding_add(report, "cpu-contention", seconds, "waiting for CPUs that others were using");
-    tell(finding->evidence, "Its threads had a CPU for %d%% of the time that they wanted one. ",
-         percent(record->seconds[ACT_COMPUTE],
-                 record->seconds[ACT_COMPUTE] + record->seconds[ACT_CPU_WAIT]));
+    append(finding->evidence, "Its threads had a CPU for %d%% of the time that they wanted one. ",
+           percent(record->seconds[ACT_COMPUTE],
+                   record->seconds[ACT_COMPUTE] + record->seconds[ACT_CPU_WAIT]));
     if (stolen) {
-        tell(finding->evidence, "The host of this virtual machine took %s.",
-             format_seconds(record->cpu.stolen).text);
-        tell(finding->advice, "Move to a machine with dedicated CPUs.");
-        tell(finding->command, "vmstat 1 5");
+        append(finding->evidence, "The host of this virtual machine took %s.",
+               format_seconds(record->cpu.stolen).text);
+        append(finding->advice, "Move to a machine with dedicated CPUs.");
+        append(finding->command, "vmstat 1 5");
         return;
     }
-    tell(finding->evidence, "Other processes on %s had the same CPUs.", show(record->host).text);
-    tell(finding->advice, "See what else runs there. Ask for CPUs of its own, or another node.");
-    tell(finding->command, "ps -eo pcpu,psr,user,comm --sort=-pcpu | head");
+    append(finding->evidence, "Other processes on %s had the same CPUs.", show(record->host).text);
+    append(finding->advice, "See what else runs there. Ask for CPUs of its own, or another node.");
+    append(finding->command, "ps -eo pcpu,psr,user,comm --sort=-pcpu | head");
 }
 
 void rules_of_cpu(const struct record *record, struct report *report)

@@ -1,72 +1,78 @@
 #include "why/sampler.h"
 
 #include "node/kernel.h"
-#include "util/clock.h"
-#include "why/dirs.h"
-#include "why/ledger.h"
-#include "why/loaded.h"
-#include "why/surroundings.h"
-#include "why/waits.h"
+#include "sys/numbers.h"
+#include "why/sample_activity.h"
+#include "why/sample_node.h"
+#include "why/sample_software.h"
+#include "why/sample_time.h"
 
 #include <math.h>
 #include <stdlib.h>
 
-/* Seconds between looks. They grow with the run, and so that looking takes a hundredth of a CPU. */
-static const double least_pause = 0.003, long_pause = 0.05, looks_wanted = 2000, restraint = 100;
+/* The pause between samples grows with the run, from the first of these to the second, so that a
+ * run gets about SAMPLES_WANTED. It is also at least COST_FACTOR times what a sample costs, so that
+ * sampling takes a hundredth of a CPU at most. */
+static const usec_t least_pause = 3 * MILLISECOND, long_pause = 50 * MILLISECOND;
+enum { SAMPLES_WANTED = 2000, COST_FACTOR = 100 };
 
-/* Seconds between the rounds that read totals and search the node, and between visits to one
- * process's libraries. Both start short, for the sake of short jobs. */
-static const double first_round = 0.02, long_round = 0.25, long_visit = 10, ageing = 0.25;
+/* Some work is too costly for every sample: refreshing the totals, scanning the node's processes,
+ * and recording a process's software. For the sake of short jobs the intervals start short, and
+ * grow by a quarter of the age up to these limits. */
+static const usec_t first_refresh = 20 * MILLISECOND, long_refresh = SECOND / 4,
+                    long_inspection = 10 * SECOND;
 
-/* How far back "lately" reaches, in seconds. */
-static const double memory = 0.3;
+/* The time constant, in seconds, with which a thread's recent history decays. */
+static const double decay_seconds = 0.3;
 
 struct sampler {
     struct record record;
-    struct ledger ledger;
-    struct tree tree;
-    struct lookout lookout;
-    struct footprint footprint;
-    struct surroundings around;
+    struct time_totals totals;
+    struct thread_set set;
+    struct activity_context context;
+    struct node_state node;
     struct setting_weights weights;
 
-    double began, looked_at, round_at;
-    double look_cost, search_cost, searched_at;
-    double waiter_sum, waiter_counts;
-    double stored_before; /* seconds of waiting for storage at the last search */
-    uint64_t looks;
+    usec_t began, sampled_at, refresh_at, scanned_at;
+    usec_t scan_cost;                 /* CPU time of the last scan */
+    double sample_cost;               /* CPU seconds of a sample, as a moving average */
+    double waiter_sum, waiter_counts; /* other processes that waited, over the scans that counted */
+    double stored_before;             /* seconds of waiting for storage at the last scan */
+    uint64_t samples;
     unsigned seed;
 };
 
 struct sampler *sampler_create(const struct sampler_plan *plan)
 {
     struct sampler *sampler = calloc(1, sizeof *sampler);
-    struct places *places = sampler ? places_create() : NULL;
-    if (!places) {
+    struct mount_tables *tables = sampler ? mount_tables_create() : NULL;
+    if (!tables) {
         free(sampler);
         return NULL;
     }
     record_copy(&sampler->record, plan->record);
-    sampler->tree = plan->tree;
-    sampler->began = sampler->looked_at = plan->began;
-    sampler->lookout =
-        (struct lookout){&sampler->tree, places, &sampler->footprint, plan->meter, false};
+    sampler->set = plan->set;
+    sampler->began = sampler->sampled_at = plan->began;
+    sampler->context.set = &sampler->set;
+    sampler->context.tables = tables;
+    sampler->context.meter = plan->meter;
     return sampler;
 }
 
 void sampler_free(struct sampler *sampler)
 {
-    places_free(sampler->lookout.places);
-    tree_clear(&sampler->tree);
+    mount_tables_free(sampler->context.tables);
+    threads_clear(&sampler->set);
     free(sampler);
 }
 
-/* What a job did before it was joined is not counted. */
-static bool has_a_past(const struct sampler *sampler, const struct thread *thread)
+/* Whether the thread was running before we attached. Its totals until then are not counted. */
+static bool predates_us(const struct sampler *sampler, const struct thread *thread)
 {
-    return thread->is_new && sampler->record.mode == MODE_ATTACHED && sampler->looks == 0;
+    return thread->is_new && sampler->record.mode == MODE_ATTACHED && sampler->samples == 0;
 }
 
+/* Raises `*total` to `now`, and returns by how much. */
 static uint64_t growth(uint64_t *total, uint64_t now)
 {
     uint64_t grown = now > *total ? now - *total : 0;
@@ -94,7 +100,7 @@ static void read_totals(struct sampler *sampler, struct thread *thread)
     thread->is_stopped = stat.state == 'T';
     totals->user = stat.user;
     totals->system = stat.system;
-    if (has_a_past(sampler, thread))
+    if (predates_us(sampler, thread))
         return;
     struct record *record = &sampler->record;
     record->cpu.user += grown.user;
@@ -108,8 +114,8 @@ static void read_totals(struct sampler *sampler, struct thread *thread)
     record->calls[ACT_WRITE].bytes += grown.written_bytes;
 }
 
-/* Returns whether the thread may have been on a CPU since the last look. */
-static bool read_schedule(struct sampler *sampler, struct thread *thread, double fading)
+/* Reads schedstat, and says whether the thread may have been on a CPU since the last sample. */
+static bool read_schedule(struct sampler *sampler, struct thread *thread, double decay)
 {
     char text[96];
     char *at = text;
@@ -122,161 +128,168 @@ static bool read_schedule(struct sampler *sampler, struct thread *thread, double
     double ran = (double)growth(&thread->ran, strtoull(at, &at, 10)) / 1e9;
     double queued = (double)growth(&thread->queued, strtoull(at, &at, 10)) / 1e9;
     uint64_t turns = growth(&thread->slices, strtoull(at, &at, 10));
-    if (has_a_past(sampler, thread))
+    if (predates_us(sampler, thread))
         return true;
-    thread->lately_ran = thread->lately_ran * fading + ran;
-    thread->lately_queued = thread->lately_queued * fading + queued;
-    sampler->ledger.cpu_seconds += ran;
+    thread->recent_ran = thread->recent_ran * decay + ran;
+    thread->recent_queued = thread->recent_queued * decay + queued;
+    sampler->totals.cpu_seconds += ran;
     sampler->record.work.wakeups += turns;
     return turns || ran > 0 || !thread->slices;
 }
 
-static void look_at(struct sampler *sampler, struct thread *thread, double seconds)
+static void sample_thread(struct sampler *sampler, struct thread *thread, double seconds)
 {
-    bool stirred = read_schedule(sampler, thread, exp(-seconds / memory));
+    bool has_run = read_schedule(sampler, thread, exp(-seconds / decay_seconds));
     if (thread->is_gone)
         return;
-    if (has_a_past(sampler, thread))
+    if (predates_us(sampler, thread))
         read_totals(sampler, thread);
-    if (stirred || thread->activity != ACT_OTHER)
-        wait_identify(&sampler->lookout, thread);
-    /* A lock's holder and a large sync may take any time. */
-    bool stuck = !stirred && thread->activity <= ACT_FAULT && thread->activity != ACT_LOCK &&
+    if (has_run || thread->activity != ACT_OTHER)
+        activity_identify(&sampler->context, thread);
+    /* A lock that another holds, and a large sync, may take any time without a fault of the
+     * storage. */
+    bool stuck = !has_run && thread->activity <= ACT_FAULT && thread->activity != ACT_LOCK &&
                  thread->activity != ACT_SYNC;
     thread->unanswered = stuck ? thread->unanswered + seconds : 0;
     thread->is_new = false;
 }
 
-static void visit_one_process(struct sampler *sampler, double now)
+static void inspect_one_process(struct sampler *sampler, usec_t now)
 {
     struct thread *due = NULL;
-    for (size_t i = 0; i < sampler->tree.count; i++) {
-        struct thread *thread = sampler->tree.threads[i];
-        double at = fmax(thread->visit_at, thread->found_at + first_round / 2);
-        if (thread->tid == thread->pid && at <= now && (!due || thread->visit_at < due->visit_at))
+    for (size_t i = 0; i < sampler->set.count; i++) {
+        struct thread *thread = sampler->set.threads[i];
+        usec_t at = max_u64(thread->inspect_at, thread->found_at + first_refresh / 2);
+        if (thread->tid == thread->pid && at <= now &&
+            (!due || thread->inspect_at < due->inspect_at))
             due = thread;
     }
     if (!due)
         return;
-    loaded_note(sampler->lookout.places, due, &sampler->weights, &sampler->record);
-    due->visit_at = now + fmin(long_visit, (now - due->found_at) * ageing);
+    software_record(sampler->context.tables, due, &sampler->weights, &sampler->record);
+    due->inspect_at = now + min_u64(long_inspection, (now - due->found_at) / 4);
 }
 
-static double since_search(const struct sampler *sampler, double now)
+static usec_t since_scan(const struct sampler *sampler, usec_t now)
 {
-    return now - fmax(sampler->searched_at, sampler->began);
+    return now - max_u64(sampler->scanned_at, sampler->began);
 }
 
-static bool waited_since_search(const struct sampler *sampler, double now)
+static bool waited_since_scan(const struct sampler *sampler, usec_t now)
 {
     return storage_seconds(sampler->record.seconds) - sampler->stored_before >
-           since_search(sampler, now) / 4;
+           usec_to_seconds(since_scan(sampler, now)) / 4;
 }
 
-/* Among thousands of processes searches are seconds apart, but a short job needs one count too. */
-static bool is_search_due(const struct sampler *sampler, double now)
+/* Among thousands of processes, scans are seconds apart. But the first count of other waiters is
+ * not put off, since a short job needs one too. */
+static bool is_scan_due(const struct sampler *sampler, usec_t now)
 {
-    bool uncounted = sampler->waiter_counts <= 0 && waited_since_search(sampler, now);
-    double rest = uncounted ? 0 : sampler->search_cost * 2 * restraint;
-    return since_search(sampler, now) > fmax(long_round, rest);
+    bool uncounted = sampler->waiter_counts <= 0 && waited_since_scan(sampler, now);
+    usec_t rest = uncounted ? 0 : sampler->scan_cost * 2 * COST_FACTOR;
+    return since_scan(sampler, now) > max_u64(long_refresh, rest);
 }
 
-static void search_node(struct sampler *sampler, double now)
+static void scan_node(struct sampler *sampler, usec_t now)
 {
-    bool waits = waited_since_search(sampler, now);
-    double cpu = clock_seconds(CLOCK_THREAD_CPUTIME_ID);
-    sampler->waiter_sum += tree_search(&sampler->tree, waits);
+    bool waits = waited_since_scan(sampler, now);
+    usec_t cpu = clock_read(CLOCK_THREAD_CPUTIME_ID);
+    sampler->waiter_sum += threads_scan_node(&sampler->set, waits);
     sampler->waiter_counts += waits;
-    sampler->search_cost = clock_seconds(CLOCK_THREAD_CPUTIME_ID) - cpu;
-    sampler->searched_at = now;
+    sampler->scan_cost = clock_read(CLOCK_THREAD_CPUTIME_ID) - cpu;
+    sampler->scanned_at = now;
     sampler->stored_before = storage_seconds(sampler->record.seconds);
 }
 
-static void make_round(struct sampler *sampler, double now)
+static void refresh_totals(struct sampler *sampler, usec_t now)
 {
     const struct thread *busiest = NULL;
     cpu_set_t cpus;
     CPU_ZERO(&cpus);
-    for (size_t i = 0; i < sampler->tree.count; i++) {
-        struct thread *thread = sampler->tree.threads[i];
-        if (thread->ran != thread->ran_at_round || !thread->ran) {
+    for (size_t i = 0; i < sampler->set.count; i++) {
+        struct thread *thread = sampler->set.threads[i];
+        if (thread->ran != thread->ran_at_refresh || !thread->ran) {
             read_totals(sampler, thread);
             thread_add_cpus(thread, &cpus);
         }
-        thread->ran_at_round = thread->ran;
-        if (!busiest || thread->lately_ran > busiest->lately_ran)
+        thread->ran_at_refresh = thread->ran;
+        if (!busiest || thread->recent_ran > busiest->recent_ran)
             busiest = thread;
     }
-    surroundings_update(&sampler->around, busiest ? busiest->pid : 0, &cpus, &sampler->record);
-    sampler->round_at = now + fmin(long_round, first_round + (now - sampler->began) * ageing);
+    node_state_update(&sampler->node, busiest ? busiest->pid : 0, &cpus, &sampler->record);
+    sampler->refresh_at = now + min_u64(long_refresh, first_refresh + (now - sampler->began) / 4);
 }
 
-static void account(struct sampler *sampler, double until, double suspended)
+static void account(struct sampler *sampler, usec_t until, usec_t suspended)
 {
-    double seconds = fmax(0, until - sampler->looked_at);
-    suspended = fmin(suspended, seconds);
-    ledger_idle(&sampler->ledger, &sampler->record, suspended);
-    ledger_enter(&sampler->ledger, &sampler->record, &sampler->tree, seconds - suspended,
-                 sampler->around.stolen_share);
-    sampler->looked_at += seconds;
+    usec_t interval = until > sampler->sampled_at ? until - sampler->sampled_at : 0;
+    suspended = min_u64(suspended, interval);
+    account_idle(&sampler->totals, &sampler->record, usec_to_seconds(suspended));
+    account_interval(&sampler->totals, &sampler->record, &sampler->set,
+                     usec_to_seconds(interval - suspended), sampler->node.stolen_share);
+    sampler->sampled_at += interval;
 }
 
-/* A steady beat could keep time with the job's own. */
-static double next_pause(struct sampler *sampler, double now)
+/* The pause is randomized, since a fixed period could stay in step with a period of the job. */
+static usec_t next_pause(struct sampler *sampler, usec_t now)
 {
-    double pause = fmin(long_pause, (now - sampler->began) / looks_wanted);
-    pause = fmax(fmax(least_pause, pause), sampler->look_cost * restraint);
-    return pause * (0.5 + (double)rand_r(&sampler->seed) / RAND_MAX);
+    usec_t pause = min_u64(long_pause, (now - sampler->began) / SAMPLES_WANTED);
+    pause =
+        max_u64(max_u64(least_pause, pause), usec_from_seconds(sampler->sample_cost * COST_FACTOR));
+    return (usec_t)((double)pause * (0.5 + (double)rand_r(&sampler->seed) / RAND_MAX));
 }
 
-double sampler_look(struct sampler *sampler, double suspended)
+usec_t sampler_sample(struct sampler *sampler, usec_t suspended)
 {
-    struct tree *tree = &sampler->tree;
-    double now = clock_now();
-    tree_catch_up(tree);
-    if (sampler->record.mode == MODE_ATTACHED && sampler->looks == 0)
-        for (size_t count = 0; count < tree->count; search_node(sampler, now))
-            count = tree->count; /* once ids have wrapped, a child comes before its parent */
+    struct thread_set *set = &sampler->set;
+    usec_t now = time_now();
+    threads_add_new(set);
+    /* The first scan is repeated until it adds nothing: once ids have wrapped around, a child can
+     * come before its parent. */
+    if (sampler->record.mode == MODE_ATTACHED && sampler->samples == 0)
+        for (size_t count = 0; count < set->count; scan_node(sampler, now))
+            count = set->count;
 
-    double cpu = clock_seconds(CLOCK_THREAD_CPUTIME_ID);
-    for (size_t i = 0; i < tree->count; i++)
-        look_at(sampler, tree->threads[i], fmax(0, now - sampler->looked_at - suspended));
-    tree_prune(tree);
+    usec_t cpu = clock_read(CLOCK_THREAD_CPUTIME_ID);
+    usec_t awake = now - min_u64(now, sampler->sampled_at + suspended);
+    for (size_t i = 0; i < set->count; i++)
+        sample_thread(sampler, set->threads[i], usec_to_seconds(awake));
+    threads_prune(set);
     account(sampler, now, suspended);
-    sampler->looks++;
-    if (tree->count > sampler->record.work.threads)
-        sampler->record.work.threads = tree->count;
-    visit_one_process(sampler, now);
-    if (now >= sampler->round_at)
-        make_round(sampler, now);
-    cpu = clock_seconds(CLOCK_THREAD_CPUTIME_ID) - cpu;
-    sampler->look_cost += (cpu - sampler->look_cost) / 32;
+    sampler->samples++;
+    if (set->count > sampler->record.work.threads)
+        sampler->record.work.threads = set->count;
+    inspect_one_process(sampler, now);
+    if (now >= sampler->refresh_at)
+        refresh_totals(sampler, now);
+    cpu = clock_read(CLOCK_THREAD_CPUTIME_ID) - cpu;
+    sampler->sample_cost += (usec_to_seconds(cpu) - sampler->sample_cost) / 32;
 
-    if (is_search_due(sampler, now))
-        search_node(sampler, now);
-    return tree->count ? next_pause(sampler, now) : -1;
+    if (is_scan_due(sampler, now))
+        scan_node(sampler, now);
+    return set->count ? next_pause(sampler, now) : FOREVER;
 }
 
-void sampler_close(struct sampler *sampler, double ended)
+void sampler_close(struct sampler *sampler, usec_t ended)
 {
     account(sampler, ended, 0);
-    for (size_t i = 0; i < sampler->tree.count; i++)
-        read_totals(sampler, sampler->tree.threads[i]);
-    surroundings_update(&sampler->around, 0, NULL, &sampler->record);
+    for (size_t i = 0; i < sampler->set.count; i++)
+        read_totals(sampler, sampler->set.threads[i]);
+    node_state_update(&sampler->node, 0, NULL, &sampler->record);
 }
 
 void sampler_report(const struct sampler *sampler, struct record *out)
 {
-    const struct meter *meter = sampler->lookout.meter;
+    const struct meter *meter = sampler->context.meter;
     record_copy(out, &sampler->record);
-    const struct thread *root = tree_find(&sampler->tree, sampler->tree.root);
+    const struct thread *root = threads_find(&sampler->set, sampler->set.root);
     out->stopped = out->mode == MODE_ATTACHED && root && root->is_stopped;
-    out->blind = sampler->lookout.blind;
-    out->work.processes = sampler->tree.processes;
+    out->blind = sampler->context.blind;
+    out->work.processes = sampler->set.processes;
     out->work.other_waiters = sampler->waiter_sum / fmax(1, sampler->waiter_counts);
-    ledger_close(&sampler->ledger, sampler->around.throttled, out);
+    account_finish(&sampler->totals, sampler->node.throttled, out);
     if (meter)
-        ledger_join_meter(meter, out);
-    footprint_estimate(&sampler->footprint, out->calls[ACT_OPEN].slow_count, &out->work);
+        account_add_meter(meter, out);
+    working_set_estimate(&sampler->context.files, out->calls[ACT_OPEN].slow_count, &out->work);
     dirs_finish(out);
 }

@@ -1,28 +1,28 @@
-/* Looks at every thread of a job now and then, and adds what it sees to a record. */
+/* Samples every thread of a job, and adds what it sees to a record. One thread at a time may use a
+ * sampler. */
 #pragma once
 
-#include "why/tree.h"
+#include "why/sample_threads.h"
 
 struct sampler;
 
 struct sampler_plan {
-    struct tree tree;            /* with no threads yet */
+    struct thread_set set;       /* with no threads yet */
     struct meter *meter;         /* may be NULL */
     const struct record *record; /* what is known at the start */
-    double began;                /* by clock_now */
+    usec_t began;
 };
 
-/* NULL if memory runs out. */
+/* Returns a sampler that has taken no sample yet, or NULL if memory runs out. */
 struct sampler *sampler_create(const struct sampler_plan *plan);
 void sampler_free(struct sampler *sampler);
 
-/* Takes one look, which stands for the time since the last. Of that, nobody could have looked for
- * `suspended` seconds. Returns the seconds to wait for the next, or a negative number once no
- * thread is left. */
-double sampler_look(struct sampler *sampler, double suspended);
+/* Takes one sample, which stands for the time since the last, less the time for which this process
+ * was `suspended`. Returns how long to wait for the next, or FOREVER if no thread is left. */
+usec_t sampler_sample(struct sampler *sampler, usec_t suspended);
 
-/* Lets the last look stand for the time until `ended`. */
-void sampler_close(struct sampler *sampler, double ended);
+/* Lets the last sample stand for the time until `ended`. */
+void sampler_close(struct sampler *sampler, usec_t ended);
 
-/* The record so far. */
+/* Gives the record so far. */
 void sampler_report(const struct sampler *sampler, struct record *out);

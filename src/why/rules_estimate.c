@@ -1,28 +1,32 @@
-/* How long a job would take under `hither run`. */
-#include "why/dirs.h"
+/* Estimates how long a job would take under `hither run`. */
 #include "why/rules.h"
 
 #include <math.h>
 
-/* What parallel readers commonly get from shared storage, in bytes a second, and how many of the
- * requests for a file (lookup, open, read) the helper overlaps. */
+/* The bytes per second that parallel readers commonly get from shared storage, the requests for one
+ * file (lookup, open, read), and how many requests the helper has under way at once. */
 static const double fetch_rate = 500e6, requests_per_file = 3, overlap = 16;
 
 /* The helper fetches whole files, unless the job wants less than this part of them. */
 static const double least_wanted = 1.0 / 8;
 
-static const double page = 4096, usual_latency = 0.002, wakeup_cost = 0.0002, worthwhile = 0.8;
+static const double page = 4096, usual_latency = 0.002, wakeup_cost = 0.0002;
+
+/* An estimate is given only if it is below this share of the time that the job took. */
+static const double worthwhile = 0.8;
 
 /* The share of a kind's waiting that was in calls which the cache answers. It answers none that
- * fails or concerns a directory, and none that the library does not see, such as the loader's. */
+ * fails or concerns a directory, and none that the meter does not see, such as the loader's. */
 static double answered(const struct record *record, enum activity kind)
 {
     const struct calls *calls = &record->calls[kind];
     if (!record->metered)
-        return record->mode == MODE_ATTACHED; /* or else the library would not load either */
+        return record->mode ==
+               MODE_ATTACHED; /* if the meter did not load, nor would libhither.so */
     double timed = calls->slow_seconds;
-    double seen = fmin(1, 1.1 * ratio(timed, record->thread_seconds[kind])); /* looks are inexact */
-    /* The library does not time all the ways to read that `run` serves. */
+    double seen =
+        fmin(1, 1.1 * ratio(timed, record->thread_seconds[kind])); /* samples are inexact */
+    /* The meter does not time all the ways to read that `run` serves. */
     return part_of(kind) == PART_READS || kind == ACT_CLOSE
                ? 1
                : seen * (1 - fmin(1, ratio(calls->futile_seconds, timed)));
@@ -39,7 +43,7 @@ static double saved_seconds(const struct record *record)
     double used =
         record->seconds[ACT_OPEN] * weights[ACT_OPEN] + part_seconds(record->seconds, PART_READS);
     weights[ACT_LOOKUP] *= fmin(1, ratio(2 * used, record->seconds[ACT_LOOKUP]));
-    /* SQLite's looks for its journal go with its locks, and are answered with them. */
+    /* SQLite looks its journal up with each lock, and both are answered together. */
     if (record->seconds[ACT_LOCK] > record->seconds[ACT_LOOKUP])
         weights[ACT_LOOKUP] = fmax(weights[ACT_LOOKUP], weights[ACT_LOCK]);
     weights[ACT_FAULT] = answered(record, ACT_READ_SMALL) *
@@ -77,7 +81,7 @@ bool is_mostly_unreachable(const struct record *record)
     return record->work.unreachable > storage_seconds(record->seconds) / 2;
 }
 
-double predict_sped_up(const struct record *record)
+double estimate_sped_up(const struct record *record)
 {
     double saved = saved_seconds(record);
     if (record->sped_up || saved <= 0)

@@ -1,16 +1,17 @@
-#include "why/ledger.h"
-
-#include "why/dirs.h"
+#include "why/sample_time.h"
 
 #include <math.h>
 #include <sched.h>
 #include <string.h>
 
+/* In seconds: the timeline's first step, and the shortest wait that counts as a stall. */
 static const double first_moment = 0.02, least_stall = 0.7;
 
-/* The seconds of a thread's own past that weigh as much as what the other threads have met. */
+/* A thread with little history is taken to wait for a CPU as the others do. Their average weighs as
+ * much as this many seconds of its own history. */
 static const double prior = 0.001;
 
+/* Halves the timeline's resolution, to make room. */
 static void merge_moments(struct record *record)
 {
     for (size_t i = 0; i < RECORD_MOMENTS / 2; i++) {
@@ -24,9 +25,9 @@ static void merge_moments(struct record *record)
     record->moment_length *= 2;
 }
 
-/* `shares` add up to 1. */
-static void post(struct ledger *ledger, struct record *record, double seconds,
-                 const double shares[static ACT_COUNT])
+/* Extends the record and its timeline by `seconds`, divided by `shares`, which add up to 1. */
+static void extend_record(struct time_totals *totals, struct record *record, double seconds,
+                          const double shares[static ACT_COUNT])
 {
     double from = record->elapsed;
     record->elapsed += seconds;
@@ -39,73 +40,75 @@ static void post(struct ledger *ledger, struct record *record, double seconds,
         double inside =
             fmin(record->elapsed, (double)(i + 1) * length) - fmax(from, (double)i * length);
         inside = fmax(inside, 0);
-        record->moments[i].cpu_seconds += ledger->cpu_seconds * inside / seconds;
+        record->moments[i].cpu_seconds += totals->cpu_seconds * inside / seconds;
         for (enum part part = 0; part < PART_COUNT; part++)
             record->moments[i].seconds[part] += inside * part_seconds(shares, part);
     }
     for (enum activity activity = 0; activity < ACT_COUNT; activity++)
         record->seconds[activity] += seconds * shares[activity];
-    ledger->cpu_seconds = 0;
+    totals->cpu_seconds = 0;
 }
 
-void ledger_idle(struct ledger *ledger, struct record *record, double seconds)
+void account_idle(struct time_totals *totals, struct record *record, double seconds)
 {
     if (seconds > 0)
-        post(ledger, record, seconds, (double[ACT_COUNT]){[ACT_OTHER] = 1});
+        extend_record(totals, record, seconds, (double[ACT_COUNT]){[ACT_OTHER] = 1});
 }
 
-/* A look cannot tell a thread that is on a CPU from one that wants to be, but its past can. */
-static double queued_share(const struct ledger *ledger, const struct thread *thread)
+/* The share of its time that a runnable thread waits for a CPU. A sample cannot tell running from
+ * waiting to run, but the thread's recent history can. */
+static double queued_share(const struct time_totals *totals, const struct thread *thread)
 {
-    double all = ledger->all_ran + ledger->all_queued;
-    double usual = all > prior ? ledger->all_queued / all : 0;
-    return (thread->lately_queued + usual * prior) /
-           (thread->lately_ran + thread->lately_queued + prior);
+    double all = totals->all_ran + totals->all_queued;
+    double usual = all > prior ? totals->all_queued / all : 0;
+    return (thread->recent_queued + usual * prior) /
+           (thread->recent_ran + thread->recent_queued + prior);
 }
 
 /* Counts the threads by activity. Returns the number of CPUs that the runnable ones may use. */
-static double count_threads(struct ledger *ledger, const struct tree *tree,
+static double count_threads(struct time_totals *totals, const struct thread_set *set,
                             double threads[static ACT_COUNT], double *queued)
 {
     cpu_set_t all;
     CPU_ZERO(&all);
     double ran = 0;
     double waited = 0;
-    for (size_t i = 0; i < tree->count; i++) {
-        const struct thread *thread = tree->threads[i];
+    for (size_t i = 0; i < set->count; i++) {
+        const struct thread *thread = set->threads[i];
         threads[thread->activity]++;
-        ran += thread->lately_ran;
-        waited += thread->lately_queued;
+        ran += thread->recent_ran;
+        waited += thread->recent_queued;
         if (thread->activity != ACT_COMPUTE)
             continue;
-        *queued += queued_share(ledger, thread);
+        *queued += queued_share(totals, thread);
         thread_add_cpus(thread, &all);
     }
-    ledger->all_ran = ran;
-    ledger->all_queued = waited;
+    totals->all_ran = ran;
+    totals->all_queued = waited;
     return CPU_COUNT(&all);
 }
 
-/* A call's first moments count too, once it has turned out to be stalled. */
+/* Once a call turns out to be stalled, the time that it has already waited counts too. */
 static void charge_stall(struct record *record, const struct thread *thread, double seconds,
                          double each)
 {
     if (thread->unanswered < least_stall)
         return;
-    bool is_news = thread->unanswered - seconds < least_stall;
-    record->work.stalled += is_news ? each / seconds * thread->unanswered : each;
+    bool is_first = thread->unanswered - seconds < least_stall;
+    record->work.stalled += is_first ? each / seconds * thread->unanswered : each;
     record->work.longest_stall = fmax(record->work.longest_stall, thread->unanswered);
 }
 
-static void charge_threads(struct record *record, const struct tree *tree, double seconds,
+/* Adds `each`, one thread's share of the interval, to what each waiting thread waits for. */
+static void charge_threads(struct record *record, const struct thread_set *set, double seconds,
                            double each, bool hidden_too)
 {
-    for (size_t i = 0; i < tree->count; i++) {
-        const struct thread *thread = tree->threads[i];
+    for (size_t i = 0; i < set->count; i++) {
+        const struct thread *thread = set->threads[i];
         bool counts =
             thread->activity <= ACT_FAULT || (hidden_too && thread->activity == ACT_HIDDEN);
-        if (counts && thread->placed)
-            dirs_add(record, &thread->place, thread->activity, each);
+        if (counts && thread->has_location)
+            dirs_add(record, &thread->location, thread->activity, each);
         if (thread->activity == ACT_FAULT && thread->faults_on_code)
             record->work.code_faults += each;
         if (thread->activity <= ACT_FAULT && thread->is_unreachable)
@@ -114,14 +117,14 @@ static void charge_threads(struct record *record, const struct tree *tree, doubl
     }
 }
 
-void ledger_enter(struct ledger *ledger, struct record *record, const struct tree *tree,
-                  double seconds, double stolen_share)
+void account_interval(struct time_totals *totals, struct record *record,
+                      const struct thread_set *set, double seconds, double stolen_share)
 {
     if (seconds <= 0)
         return;
     double threads[ACT_COUNT] = {0};
     double queued = 0;
-    double cpus = count_threads(ledger, tree, threads, &queued);
+    double cpus = count_threads(totals, set, threads, &queued);
     double runnable = threads[ACT_COMPUTE];
     double crowded = cpus > 0 ? fmax(0, runnable - cpus) : 0;
     queued = fmax(queued, crowded);
@@ -129,9 +132,9 @@ void ledger_enter(struct ledger *ledger, struct record *record, const struct tre
     threads[ACT_CPU_WAIT] = queued + stolen;
     threads[ACT_COMPUTE] -= threads[ACT_CPU_WAIT];
     if (cpus > 0) {
-        ledger->busy += seconds;
-        ledger->runnable += seconds * runnable;
-        ledger->allowed += seconds * cpus;
+        totals->busy += seconds;
+        totals->runnable += seconds * runnable;
+        totals->allowed += seconds * cpus;
     }
 
     double shares[ACT_COUNT] = {0};
@@ -146,24 +149,25 @@ void ledger_enter(struct ledger *ledger, struct record *record, const struct tre
     } else {
         shares[threads[ACT_HIDDEN] > 0 ? ACT_HIDDEN : ACT_OTHER] = 1;
     }
-    charge_threads(record, tree, seconds,
+    charge_threads(record, set, seconds,
                    seconds / fmax(1, active > 0 ? active : threads[ACT_HIDDEN]), active <= 0);
-    post(ledger, record, seconds, shares);
+    extend_record(totals, record, seconds, shares);
 }
 
-void ledger_close(const struct ledger *ledger, double throttled, struct record *record)
+void account_finish(const struct time_totals *totals, double throttled, struct record *record)
 {
     struct record_cpu *cpu = &record->cpu;
-    if (ledger->busy <= 0)
+    if (totals->busy <= 0)
         return;
-    cpu->runnable = ledger->runnable / ledger->busy;
-    cpu->allowed = (uint64_t)lround(ledger->allowed / ledger->busy);
-    /* While the group is held back, all its runnable threads wait, on each CPU that they use. */
+    cpu->runnable = totals->runnable / totals->busy;
+    cpu->allowed = (uint64_t)lround(totals->allowed / totals->busy);
+    /* While the cgroup is throttled, all its runnable threads wait, on each CPU that they use. */
     double left = fmax(0, record->seconds[ACT_CPU_WAIT] - cpu->stolen);
     cpu->throttled = fmin(left, throttled / fmax(1, fmin(cpu->runnable, (double)cpu->allowed)));
     cpu->crowded = fmin(cpu->crowded, left - cpu->throttled);
 }
 
+/* Says whether the meter saw any call. If not, the kernel's counts stay in the record. */
 static bool copy_calls(const struct meter *meter, struct record *record)
 {
     struct calls calls[ACT_CALLS] = {0};
@@ -187,9 +191,10 @@ static bool copy_calls(const struct meter *meter, struct record *record)
     return all;
 }
 
-/* Takes `share` of the seconds of the activities in `from`, and deals it out as in `timed`. */
-static void respread(double seconds[static ACT_COUNT], unsigned from, double share,
-                     const double timed[static ACT_COUNT], double timed_sum)
+/* Takes `share` of the seconds of the activities in the bit set `from`, and distributes it in
+ * proportion to `timed`. */
+static void redistribute(double seconds[static ACT_COUNT], unsigned from, double share,
+                         const double timed[static ACT_COUNT], double timed_sum)
 {
     double pool = 0;
     for (enum activity activity = 0; activity < ACT_COUNT; activity++) {
@@ -201,9 +206,9 @@ static void respread(double seconds[static ACT_COUNT], unsigned from, double sha
         seconds[activity] += pool * timed[activity] / timed_sum;
 }
 
-/* Divides what was sampled as any of `from` as the library timed the kinds in `to`, as far as the
- * library saw it. */
-static void resplit(struct record *record, unsigned from, unsigned to)
+/* Divides the time that was sampled as any activity in the bit set `from` among those in `to`, as
+ * the meter timed them. Only as much is moved as the meter saw. */
+static void split_by_meter(struct record *record, unsigned from, unsigned to)
 {
     double timed[ACT_COUNT] = {0};
     double timed_sum = 0;
@@ -219,12 +224,12 @@ static void resplit(struct record *record, unsigned from, unsigned to)
     if (from == 1U << ACT_HIDDEN)
         sampled = fmax(record->seconds[ACT_HIDDEN], timed_sum);
     double share = fmin(1, timed_sum / sampled);
-    respread(record->seconds, from, share, timed, timed_sum);
+    redistribute(record->seconds, from, share, timed, timed_sum);
     for (size_t i = 0; i < record->dir_count; i++)
-        respread(record->dirs[i].seconds, from, share, timed, timed_sum);
+        redistribute(record->dirs[i].seconds, from, share, timed, timed_sum);
 }
 
-void ledger_join_meter(const struct meter *meter, struct record *record)
+void account_add_meter(const struct meter *meter, struct record *record)
 {
     enum {
         READS = 1U << ACT_READ_SMALL | 1U << ACT_READ_RANDOM | 1U << ACT_READ_STREAM,
@@ -240,7 +245,7 @@ void ledger_join_meter(const struct meter *meter, struct record *record)
     record->work.refused_locks = meter->refused_locks;
     bool mostly_hidden = record->seconds[ACT_HIDDEN] > storage_seconds(record->seconds);
     if (record->blind)
-        resplit(record, mostly_hidden ? 1U << ACT_HIDDEN : CALLS, CALLS);
+        split_by_meter(record, mostly_hidden ? 1U << ACT_HIDDEN : CALLS, CALLS);
     else
-        resplit(record, READS, READS);
+        split_by_meter(record, READS, READS);
 }

@@ -1,4 +1,4 @@
-/* Structs to and from JSON, by a table of their fields. */
+/* Converts structs to and from JSON, by a table of their fields. */
 #pragma once
 
 #include <jansson.h>
@@ -8,13 +8,14 @@
 
 struct field;
 
-/* How one type is saved and loaded. `place` is the field's address. What is saved can be loaded. */
+/* How one type is saved and loaded. `address` is the field's. `save` returns NULL if memory runs
+ * out. `load` says whether the JSON was valid, which all that `save` gives is. */
 struct codec {
-    json_t *(*save)(const struct field *field, const void *place);
-    bool (*load)(const struct field *field, const json_t *json, void *place);
+    json_t *(*save)(const struct field *field, const void *address);
+    bool (*load)(const struct field *field, const json_t *json, void *address);
 };
 
-/* A table of these ends with one that has no key. */
+/* One member of a struct. A table of these ends with one that has no key. */
 struct field {
     const char *key;
     const struct codec *codec;
@@ -31,22 +32,22 @@ extern const struct codec codec_struct, codec_keyed, codec_list, codec_series;
 
 #define MEMBER_OF(type, name) (((type *)0)->name)
 #define LENGTH_OF(type, name) (sizeof MEMBER_OF(type, name) / sizeof MEMBER_OF(type, name)[0])
-#define PLACE_OF(type, name)                                                                       \
+#define FIELD_OF(type, name)                                                                       \
     .key = #name, .offset = offsetof(type, name), .size = sizeof MEMBER_OF(type, name)
 
 /* clang-format off */
 
 /* A bool, a uint64_t, a double that is not negative, or an array of char. */
 #define FIELD(type, name)                                                                          \
-    {PLACE_OF(type, name), .codec = _Generic(MEMBER_OF(type, name),                                \
+    {FIELD_OF(type, name), .codec = _Generic(MEMBER_OF(type, name),                                \
         bool: &codec_flag, uint64_t: &codec_count, double: &codec_amount, char *: &codec_text)}
 
 #define FIELD_STRUCT(type, name, table)                                                            \
-    {PLACE_OF(type, name), .codec = &codec_struct, .inner = (table)}
+    {FIELD_OF(type, name), .codec = &codec_struct, .inner = (table)}
 
 /* An array as an object, without the elements that are zero. */
 #define FIELD_KEYED(type, name, keys, element)                                                     \
-    {PLACE_OF(type, name), .codec = &codec_keyed, .length = LENGTH_OF(type, name),                 \
+    {FIELD_OF(type, name), .codec = &codec_keyed, .length = LENGTH_OF(type, name),                 \
      .key_at = (keys), .inner = (element)}
 
 /* An array of which the member `count` says how much is used. */
@@ -60,7 +61,7 @@ extern const struct codec codec_struct, codec_keyed, codec_list, codec_series;
 
 /* An array, without the zeros at its end. */
 #define FIELD_SERIES(type, name, element)                                                          \
-    {PLACE_OF(type, name), .codec = &codec_series, .length = LENGTH_OF(type, name),                \
+    {FIELD_OF(type, name), .codec = &codec_series, .length = LENGTH_OF(type, name),                \
      .inner = (element)}
 
 #define ELEMENT(type_codec) (&(const struct field){.codec = &(type_codec)})
@@ -68,9 +69,9 @@ extern const struct codec codec_struct, codec_keyed, codec_list, codec_series;
 
 /* clang-format on */
 
-/* NULL if memory runs out. */
+/* Returns a new object, or NULL if memory runs out. */
 json_t *fields_save(const struct field *table, const void *from);
 
-/* Ignores unknown keys, and leaves alone the fields that have none. False if a value has the wrong
- * type, is negative or absurd, or does not fit. */
-bool fields_load(const struct field *table, const json_t *object, void *into);
+/* Ignores unknown keys, and leaves alone the fields that have no key in `object`. Returns 0, or
+ * -EINVAL if a value has the wrong type, is negative or absurd, or does not fit. */
+int fields_load(const struct field *table, const json_t *object, void *into);

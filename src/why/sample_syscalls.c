@@ -1,9 +1,12 @@
-#include "why/syscalls.h"
+#include "why/sample_syscalls.h"
 
+#include "node/kernel.h"
 #include "sys/raw.h"
 
+#include <errno.h>
 #include <linux/futex.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { NONE = NO_ARGUMENT };
 
@@ -16,8 +19,8 @@ enum { NONE = NO_ARGUMENT };
 
 static const struct {
     long number;
-    struct call_meaning meaning;
-} table[] = {
+    struct call_info info;
+} calls[] = {
     READ(SYS_read, NONE, 2), READ(SYS_pread64, 3, 2), READ(SYS_readv, NONE, NONE),
     READ(SYS_preadv, 3, NONE), READ(NR_PREADV2, 3, NONE), READ(SYS_readahead, 1, 2),
     COPY(SYS_sendfile, 1, 0), COPY(NR_COPY_FILE_RANGE, 0, 2), COPY(SYS_splice, 0, 2),
@@ -66,42 +69,44 @@ static const struct {
 };
 /* clang-format on */
 
-bool system_call_parse(const char *text, struct system_call *out)
+int system_call_parse(const char *text, struct system_call *out)
 {
     char *at;
     *out = (struct system_call){.number = strtol(text, &at, 10)};
     if (at == text)
-        return false;
+        return -EINVAL;
     if (out->number < 0)
-        return true;
+        return 0;
     for (size_t i = 0; i < sizeof out->arguments / sizeof *out->arguments; i++)
         out->arguments[i] = strtoull(at, &at, 16);
-    return strtoull(at, NULL, 16) > UINT32_MAX; /* the stack of a 32-bit program lies lower */
+    /* The stack pointer comes next. That of a 32-bit program lies below 4 GiB. */
+    return strtoull(at, NULL, 16) > UINT32_MAX ? 0 : -EINVAL;
 }
 
-/* As the meter has it. */
-static bool creates(const struct system_call *call, const struct call_meaning *meaning)
+/* Whether an open creates a file, by the same test that the meter uses. */
+static bool creates(const struct system_call *call, const struct call_info *info)
 {
-    uint64_t flags = call->arguments[meaning->path + 1];
+    uint64_t flags = call->arguments[info->path + 1];
     bool has_flags =
         call->number != NR_OPENAT2 && call->number != SYS_execve && call->number != NR_EXECVEAT;
     return has_flags && flags & O_CREAT && flags & (O_TRUNC | O_EXCL);
 }
 
-struct call_meaning system_call_meaning(const struct system_call *call)
+struct call_info system_call_info(const struct system_call *call)
 {
-    struct call_meaning meaning = {ACT_OTHER, NONE, NONE, NONE, NONE, NONE};
-    for (size_t i = 0; i < sizeof table / sizeof *table; i++)
-        if (table[i].number == call->number)
-            meaning = table[i].meaning;
+    struct call_info info = {ACT_OTHER, NONE, NONE, NONE, NONE, NONE};
+    for (size_t i = 0; i < sizeof calls / sizeof *calls; i++)
+        if (calls[i].number == call->number)
+            info = calls[i].info;
     if (call->number == SYS_fcntl && !is_lock_command((int)call->arguments[1]))
-        meaning.activity = ACT_OTHER;
-    if (meaning.activity == ACT_OPEN && creates(call, &meaning))
-        meaning.activity = ACT_CHANGE;
-    return meaning;
+        info.activity = ACT_OTHER;
+    if (info.activity == ACT_OPEN && creates(call, &info))
+        info.activity = ACT_CHANGE;
+    return info;
 }
 
-/* libc's own waits are private to a process, or take a bit set. */
+/* That is a shared FUTEX_WAIT with a timeout. libc's own waits are private to a process, or use
+ * FUTEX_WAIT_BITSET. */
 bool system_call_awaits_helper(const struct system_call *call)
 {
     return call->number == SYS_futex && (uint32_t)call->arguments[1] == FUTEX_WAIT &&
@@ -116,4 +121,35 @@ bool system_call_sleeps(const struct system_call *call)
 #endif
     return call->number == SYS_nanosleep || call->number == SYS_clock_nanosleep ||
            (call->number == SYS_pselect6 && !call->arguments[0]);
+}
+
+/* Only parts of the functions' names are matched, since the names change between kernels. The first
+ * match counts. */
+static const struct {
+    enum wchan wchan;
+    const char *const *parts;
+} wchans[] = {
+    {WCHAN_PIPE, (const char *const[]){"pipe_", "fifo_", "wait_for_partner", NULL}},
+    {WCHAN_IDLE,
+     (const char *const[]){"futex",      "nanosleep",   "do_wait",      "kernel_wait", "poll",
+                           "select",     "sigsuspend",  "sigtimedwait", "signal",      "pause",
+                           "ptrace",     "unix_",       "sk_wait",      "skb_wait",    "inet_",
+                           "wait_woken", "tty_",        "eventfd",      "_clone",      "do_fork",
+                           "dev_read",   "dev_do_read", "do_exit",      NULL}},
+    {WCHAN_LOCK, (const char *const[]){"setlk", "flock", "locks_lock", "nlmclnt", NULL}},
+    {WCHAN_PAGE, (const char *const[]){"folio_", "on_page", "lock_page", "filemap_", NULL}},
+    {WCHAN_SERVER,
+     (const char *const[]){"request_wait_answer", "fuse_", "rpc_", "nfs", "ceph_", "ptlrpc",
+                           "cl_sync_io", "osc_", "ldlm_", "cxi", "wait_for_response", "p9_", NULL}},
+};
+
+enum wchan wchan_of(pid_t pid, pid_t tid)
+{
+    char name[128];
+    (void)kernel_read(name, sizeof name, "/proc/%d/task/%d/wchan", pid, tid);
+    for (size_t i = 0; i < sizeof wchans / sizeof *wchans; i++)
+        for (const char *const *part = wchans[i].parts; *part; part++)
+            if (strstr(name, *part))
+                return wchans[i].wchan;
+    return WCHAN_UNKNOWN;
 }

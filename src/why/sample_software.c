@@ -1,0 +1,145 @@
+#include "why/sample_software.h"
+
+#include "job/library.h"
+#include "node/kernel.h"
+#include "sys/cleanup.h"
+#include "sys/proc.h"
+#include "util/text.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+/* A process's maps are read again after this long, plus a twentieth of its age. */
+static const usec_t mapping_life = 50 * MILLISECOND;
+
+enum { MAX_ENVIRONMENT = 64 * 1024 };
+
+/* The neighbouring lines of /proc/PID/maps that are of one file. */
+struct region {
+    char path[PATH_MAX];
+    bool is_deleted;
+    uint64_t size;
+    uint64_t code_end; /* the offset in the file at which its code ends, or 0 */
+};
+
+/* The state of one pass over the maps. */
+struct map_scan {
+    struct mount_tables *tables;
+    struct thread *first;
+    struct record *record; /* may be NULL */
+    struct region best;
+    int best_rank;
+    struct mapping found;
+};
+
+/* Once the list is full, a library of a known family replaces one of no family. */
+static void note_library(struct record *record, const struct region *region)
+{
+    const char *name = library_name(region->path);
+    if (strlen(region->path) >= RECORD_PATH || !library_is_recorded(name))
+        return;
+    size_t spare = RECORD_LIBRARIES;
+    for (size_t i = 0; i < record->library_count; i++) {
+        if (strcmp(record->libraries[i].path, region->path) == 0)
+            return;
+        if (record->library_count == RECORD_LIBRARIES && library_family(name) &&
+            !library_family(record->libraries[i].path))
+            spare = i;
+    }
+    size_t at = record->library_count < RECORD_LIBRARIES ? record->library_count++ : spare;
+    if (at < RECORD_LIBRARIES) {
+        record->libraries[at] = (struct library){.size = region->code_end};
+        memcpy(record->libraries[at].path, region->path, strlen(region->path));
+    }
+}
+
+static void take_region(struct map_scan *scan, const struct region *region)
+{
+    const struct mount *mount =
+        *region->path ? locate_mount(scan->tables, scan->first->pid, region->path) : NULL;
+    if (!mount || region->is_deleted || starts_with(region->path, "/dev/"))
+        return;
+    const char *name = library_name(region->path);
+    scan->found.has_loader |= starts_with(name, "ld-");
+    scan->found.has_meter |= strcmp(name, METER_LIBRARY) == 0;
+    scan->found.has_cache |= strcmp(name, RUN_LIBRARY) == 0;
+    if (scan->record && region->code_end)
+        note_library(scan->record, region);
+    int rank = 1 + 2 * (mount->kind == MOUNT_REMOTE) + !region->code_end;
+    if (mount->kind != MOUNT_MEMORY &&
+        (rank > scan->best_rank || (rank == scan->best_rank && region->size > scan->best.size))) {
+        scan->best = *region;
+        scan->best_rank = rank;
+    }
+}
+
+static void read_maps(struct map_scan *scan)
+{
+    char buffer[PATH_MAX + MAP_LINE_OVERHEAD];
+    AUTO_CLOSE int fd = proc_open(scan->first->pid, "maps");
+    struct map_reader reader = {.fd = fd, .buffer = buffer, .size = sizeof buffer};
+    struct region region = {0};
+    for (struct map_entry map; map_reader_next(&reader, &map);) {
+        if (*map.path != '/')
+            continue;
+        if (strcmp(map.path, region.path) != 0 || map.is_deleted != region.is_deleted) {
+            take_region(scan, &region);
+            snprintf(region.path, sizeof region.path, "%s", map.path);
+            region.is_deleted = map.is_deleted;
+            region.size = region.code_end = 0;
+        }
+        region.size += map.end - map.start;
+        if (map.protection & PROT_EXEC)
+            region.code_end = map.offset + map.end - map.start;
+    }
+    take_region(scan, &region);
+
+    struct mapping *found = &scan->found;
+    found->path = scan->best_rank ? strdup(scan->best.path) : NULL;
+    found->is_code = scan->best.code_end;
+    found->size = scan->best.size;
+    found->read_at = time_now();
+    found->is_read = *region.path;
+    free(scan->first->mapping.path);
+    scan->first->mapping = *found;
+}
+
+static void note_setting(char *entry, uint64_t weight, struct setting_weights *weights,
+                         struct record *record)
+{
+    const char *name = strsep(&entry, "=");
+    if (!entry || !setting_is_recorded(name))
+        return;
+    size_t at = 0;
+    while (at < record->setting_count && strcmp(record->settings[at].name, name) != 0)
+        at++;
+    if (at == RECORD_SETTINGS || weight < weights->of[at])
+        return;
+    record->setting_count += at == record->setting_count;
+    weights->of[at] = weight;
+    snprintf(record->settings[at].name, RECORD_NAME, "%s", name);
+    snprintf(record->settings[at].value, RECORD_PATH, "%s", entry);
+}
+
+void software_record(struct mount_tables *tables, struct thread *first,
+                     struct setting_weights *weights, struct record *record)
+{
+    read_maps(&(struct map_scan){tables, first, record, .best_rank = 0});
+    record->sped_up |= first->mapping.has_cache;
+    char text[MAX_ENVIRONMENT];
+    ssize_t length = kernel_read(text, sizeof text, "/proc/%d/environ", first->pid);
+    for (ssize_t at = 0, size; at < length; at += size) {
+        size = (ssize_t)strlen(text + at) + 1;
+        note_setting(text + at, first->ran, weights, record);
+    }
+}
+
+const struct mapping *software_mapping(struct mount_tables *tables, struct thread *first)
+{
+    usec_t now = time_now();
+    if (now - first->mapping.read_at > mapping_life + (now - first->found_at) / 20)
+        read_maps(&(struct map_scan){tables, first, .best_rank = 0});
+    return &first->mapping;
+}
