@@ -19,6 +19,9 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 include_directories(src)
 add_compile_definitions(_GNU_SOURCE HITHER_VERSION="${PROJECT_VERSION}")
+if(HITHER_TESTS)
+  add_compile_definitions(HITHER_ASSERTIONS) # see src/shm/table.h
+endif()
 include(cmake/warnings.cmake)
 include(cmake/sanitizers.cmake)
 

@@ -1,7 +1,7 @@
 #include "cache/cache.h"
 
 #include "node/kernel.h"
-#include "shm/files.h"
+#include "shm/blocks.h"
 #include "shm/runs.h"
 #include "util/cleanup.h"
 #include "util/files.h"
@@ -249,18 +249,6 @@ static void retire(struct shm *shm, uint32_t slot)
 {
     struct run *run = &shm->runs[slot];
     run->helper_alive_at = 0;
-    for (uint32_t id = 1; !run->outcome.complete && id < shm->files.used; id++) {
-        struct file *file = file_at(shm, id);
-        if (file->state == COPY_BUSY + slot)
-            file_kill(shm, file);
-        uint64_t count = file->state == COPY_PARTIAL ? blocks_in(file->attrs.size) : 0;
-        for (uint64_t block = 0; block < count; block++) {
-            uint8_t claim = (uint8_t)(slot + 1);
-            if (file_blocks(shm, file)[block] == claim)
-                atomic_compare_exchange_strong(&file_blocks(shm, file)[block], &claim,
-                                               BLOCK_ABSENT);
-        }
-    }
     run->run_id = 0;
 }
 
@@ -280,10 +268,9 @@ static int take_slot(struct cache *cache)
             memset(run, 0, sizeof *run);
         else
             shm->slots_used = slot + 1;
-        uint32_t serial = shm->last_run_id++ % ((1U << (RUN_ID_BITS - 8)) - 1) + 1;
         run->started = shm_now(shm);
         run->launcher = getpid();
-        run->run_id = cache->run_id = serial << 8 | slot;
+        run->run_id = cache->run_id = run_new_id(shm, slot);
         cache->run = run;
         return 0;
     }

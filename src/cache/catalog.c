@@ -219,12 +219,6 @@ static void compact(struct cache *cache, struct batch *batch)
         (void)unlinkat(cache->copies, DRAFT, 0);
 }
 
-static bool wants_listing(struct file *file, bool all)
-{
-    return !file->dead && (file->state == COPY_PARTIAL || file->state == COPY_WHOLE) &&
-           (all || file->made_here) && !(file->flags & FILE_LISTED);
-}
-
 static struct batch *begin_adding(const struct cache *cache)
 {
     struct batch *batch = calloc(1, sizeof *batch);
@@ -249,20 +243,22 @@ static void end_adding(struct cache *cache, struct batch *batch)
 
 void catalog_update(struct cache *cache, bool all)
 {
-    struct shm *shm = cache->shm;
-    uint32_t id = 1;
-    while (id < shm->files.used && !wants_listing(file_at(shm, id), all))
-        id++;
-    struct batch *batch = id < shm->files.used ? begin_adding(cache) : NULL;
-    if (!batch)
-        return;
-    for (; id < shm->files.used; id++) {
-        struct file *file = file_at(shm, id);
-        if (wants_listing(file, all) && !(atomic_fetch_or(&file->flags, FILE_LISTED) & FILE_LISTED))
-            add(batch, &(struct listed){file->key, file->attrs.size, file->attrs.mtime,
-                                        file->attrs.ctime, .path = shm_text(shm, file->path)});
+    struct batch *batch = NULL;
+    struct file file;
+    char path[SHORT_PATH_MAX];
+    uint32_t with = all ? 0 : FILE_MADE_HERE;
+    for (uint32_t cursor = 0; file_next(cache->shm, with, FILE_LISTED, &cursor, &file);) {
+        enum copy_state state = file_state(&file);
+        if (state != COPY_PARTIAL && state != COPY_WHOLE)
+            continue;
+        if (!batch && !(batch = begin_adding(cache)))
+            return;
+        if (!(file_set_flags(&file, FILE_LISTED) & FILE_LISTED) && file_path(&file, path))
+            add(batch, &(struct listed){file.key, file.attrs.size, file.attrs.mtime,
+                                        file.attrs.ctime, .path = path});
     }
-    end_adding(cache, batch);
+    if (batch)
+        end_adding(cache, batch);
 }
 
 size_t catalog_add(struct cache *cache, const struct listed *items, size_t count)

@@ -1,9 +1,8 @@
 /* The life of one copy: it is found or made, filled block by block, and published when whole.
  *
- * The helpers of all runs do this side by side. A thread owns a record's copy while the state is
- * COPY_BUSY plus its run's slot, and a block while that block's byte names the slot. It takes
- * either by compare-and-swap, and wakes the record's wait queue when it is done. Functions that can
- * fail return 0 or a negative errno, which is -EAGAIN if the record has died. */
+ * The helpers of all runs do this side by side. A thread owns a record's copy while it has the
+ * state COPY_BUSY (shm/files.h), and a block while it has claimed that (shm/blocks.h). Functions
+ * that can fail return 0 or a negative errno, which is -EAGAIN if the record has died. */
 #pragma once
 
 #include "cache/quota.h"
@@ -12,24 +11,17 @@
  * looking. A copy that is found whole is FILE_GUARDED until the caller has inspected it. None is
  * found for a record with `only_since` unless it is `vouched` for, since the copy could be of
  * another file with the same attributes. */
-void copy_find(struct cache *cache, struct file *file);
+void copy_find(struct cache *cache, const struct file *file);
 
 /* Keeps a copy from being evicted until then, or longer if it was pinned so and `shorten` is false.
  * A pin is an access time in the future. */
 int copy_pin(const struct cache *cache, struct key key, time_t until, bool shorten);
 
 /* Makes an empty copy, unless there is one. */
-int copy_create(struct cache *cache, struct quota *quota, struct file *file);
+int copy_create(struct cache *cache, struct quota *quota, const struct file *file);
 
-/* Takes on the fetching of a block that is absent, or whose fetcher has died. Says whether it did.
- */
-bool copy_claim(struct cache *cache, struct file *file, uint64_t block);
-
-/* Gives up this run's claims on those blocks. */
-void copy_unclaim(struct cache *cache, struct file *file, uint64_t first, uint64_t count);
-
-/* Stores claimed blocks, whose room is reserved. */
-int copy_store(struct cache *cache, struct file *file, uint64_t offset, const void *data,
+/* Stores claimed blocks, whose room is reserved. The caller then gives up its claims. */
+int copy_store(struct cache *cache, const struct file *file, uint64_t offset, const void *data,
                size_t size);
 
 /* Whether a partial copy has all of its blocks. */
@@ -37,13 +29,13 @@ bool copy_is_filled(const struct file *file);
 
 /* Opens the very file that the record describes, or else kills the record. Returns the descriptor.
  */
-int copy_reopen(struct cache *cache, struct file *file, int flags);
+int copy_reopen(struct cache *cache, const struct file *file, int flags);
 
 /* Reads the first `size` bytes of a copy that has them. */
-int copy_read_head(struct cache *cache, struct file *file, void *out, size_t size);
+int copy_read_head(struct cache *cache, const struct file *file, void *out, size_t size);
 
 /* Makes a filled copy whole. The caller has checked that the original is still that version. */
-int copy_publish(struct cache *cache, struct quota *quota, struct file *file);
+int copy_publish(struct cache *cache, struct quota *quota, const struct file *file);
 
 /* Makes the file at `path` the whole copy of a version that has its bytes. It must lie on the
  * cache's disk, and nobody may write to it again. */
@@ -57,5 +49,5 @@ bool copy_exists(const struct cache *cache, struct key key);
  * write; sync.c says why. Returns the first such error. One thread at a time may call it. */
 int copies_sync(struct cache *cache, struct quota *quota);
 
-/* Saves which blocks a partial copy has, so that a later shared index can go on from there. */
-void copy_save_progress(struct cache *cache, struct file *file);
+/* Saves which blocks each partial copy has, so that a later shared index can go on from there. */
+void copies_save_progress(struct cache *cache);

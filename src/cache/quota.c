@@ -77,8 +77,9 @@ bool copy_is_pinned(const struct stat *copy)
 
 static bool in_use(struct shm *shm, struct key key)
 {
-    for (struct file *file = NULL; (file = file_next_of_key(shm, key, file));)
-        if (!file->dead && run_by_id(shm, file->keeper))
+    struct file record, *file = &record;
+    for (uint32_t cursor = 0; file_next_of_key(shm, key, &cursor, file);)
+        if (!file_is_dead(file) && file_keeper(file))
             return true;
     return false;
 }
@@ -88,12 +89,13 @@ static bool in_use(struct shm *shm, struct key key)
 static uint64_t footprint_held(struct shm *shm, struct key key, const struct stat *st)
 {
     uint64_t bytes = footprint_of(st);
-    for (struct file *file = NULL; (file = file_next_of_key(shm, key, file));) {
-        if (file->dead || file->state >= COPY_BUSY || file->state < COPY_PARTIAL ||
-            !file->made_here)
+    struct file record, *file = &record;
+    for (uint32_t cursor = 0; file_next_of_key(shm, key, &cursor, file);) {
+        if (file_is_dead(file) || file_state(file) >= COPY_BUSY ||
+            file_state(file) < COPY_PARTIAL || !(file_flags(file) & FILE_MADE_HERE))
             continue;
-        uint64_t data = min_u64((uint64_t)file->blocks_present * BLOCK_SIZE, file->attrs.size);
-        uint64_t trailer = file->state == COPY_PARTIAL ? trailer_footprint(file) : 0;
+        uint64_t data = min_u64((uint64_t)blocks_present(file) * BLOCK_SIZE, file->attrs.size);
+        uint64_t trailer = file_state(file) == COPY_PARTIAL ? trailer_footprint(file) : 0;
         bytes = max_u64(bytes, COPY_OVERHEAD + copy_charge(data) + trailer);
     }
     return bytes;
@@ -296,9 +298,10 @@ static int remove_copy(struct quota *quota, struct key key, const struct file *s
         *freed += footprint_of(&st);
     }
     quota->cache->run->removing--;
-    for (struct file *file = NULL; (file = file_next_of_key(shm, key, file));)
-        if (file != spared)
-            file_kill(shm, file);
+    struct file record, *file = &record;
+    for (uint32_t cursor = 0; file_next_of_key(shm, key, &cursor, file);)
+        if (!spared || file->id != spared->id)
+            file_kill(file);
     return status == -ENOENT ? 0 : status;
 }
 
@@ -342,10 +345,10 @@ static bool recount(struct quota *quota, bool even_in_use)
 static void log_eviction(struct shm *shm, struct key key)
 {
     char path[SHORT_PATH_MAX + KEY_TEXT + 1];
-    const struct file *file = file_next_of_key(shm, key, NULL);
-    snprintf(path, sizeof path, "%s/%s", shm->copies, copy_name(key).text);
-    debug_log_add("evict", ACTION_EVICT, REASON_CACHE_FULL, file ? shm_text(shm, file->path) : path,
-                  0);
+    struct file file;
+    if (!file_next_of_key(shm, key, &(uint32_t){0}, &file) || !file_path(&file, path))
+        snprintf(path, sizeof path, "%s/%s", shm->copies, copy_name(key).text);
+    debug_log_add("evict", ACTION_EVICT, REASON_CACHE_FULL, path, 0);
 }
 
 static bool may_evict(const struct cache *cache, struct key key)

@@ -8,7 +8,7 @@
 
 #include "cache/cache.h"
 #include "node/space.h"
-#include "shm/files.h"
+#include "shm/blocks.h"
 
 /* What a copy takes besides its data: its entries in the directory and in the catalog. */
 enum { COPY_OVERHEAD = 256 };

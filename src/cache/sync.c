@@ -29,7 +29,7 @@ struct batch {
     uint64_t bytes; /* that this shared index has stored in its copies */
     size_t count;
     struct pending {
-        uint32_t file;
+        handle_t file;
         uint32_t blocks_present; /* before the writeback began */
     } copies[BATCH];
 };
@@ -74,10 +74,12 @@ static bool is_worth_syncfs(const struct batch *batch)
  * either shows in the count here, or sets the flag again itself. */
 static void mark_synced(struct shm *shm, const struct pending *copy)
 {
-    struct file *file = file_at(shm, copy->file);
-    file->flags &= ~(uint32_t)FILE_UNSYNCED;
-    if (file->blocks_present != copy->blocks_present)
-        file->flags |= FILE_UNSYNCED;
+    struct file file;
+    if (!file_load(shm, copy->file, &file))
+        return;
+    (void)file_clear_flags(&file, FILE_UNSYNCED);
+    if (blocks_present(&file) != copy->blocks_present)
+        (void)file_set_flags(&file, FILE_UNSYNCED);
 }
 
 static int await_writeback(int fd, bool is_plain)
@@ -96,10 +98,13 @@ static int check_each(const struct batch *batch, size_t first, size_t count, boo
 {
     struct shm *shm = batch->cache->shm;
     const struct pending *copies = batch->copies + first;
+    struct file files[OPEN_AT_ONCE];
     int fds[OPEN_AT_ONCE];
     int error = 0;
     for (size_t i = 0; i < count; i++) {
-        fds[i] = copy_reopen(batch->cache, file_at(shm, copies[i].file), O_RDONLY);
+        fds[i] = file_load(shm, copies[i].file, &files[i])
+                     ? copy_reopen(batch->cache, &files[i], O_RDONLY)
+                     : -EAGAIN;
         if (fds[i] >= 0 && is_plain)
             (void)sync_file_range(fds[i], 0, 0, SYNC_FILE_RANGE_WRITE);
     }
@@ -109,7 +114,7 @@ static int check_each(const struct batch *batch, size_t first, size_t count, boo
         if (status == 0)
             mark_synced(shm, &copies[i]);
         else if (fd >= 0)
-            (void)quota_remove(batch->quota, file_at(shm, copies[i].file)->key, NULL);
+            (void)quota_remove(batch->quota, files[i].key, NULL);
         if (status < 0 && status != -EAGAIN)
             error = status;
     }
@@ -148,16 +153,15 @@ int copies_sync(struct cache *cache, struct quota *quota)
     batch->cache = cache;
     batch->quota = quota;
     int error = 0;
-    for (uint32_t id = 1; id < cache->shm->files.used && !cache->run->finishing;) {
+    struct file file;
+    for (uint32_t cursor = 0, taken = BATCH; taken == BATCH && !cache->run->finishing;) {
         batch->count = batch->bytes = 0;
-        for (; id < cache->shm->files.used && batch->count < BATCH; id++) {
-            const struct file *file = file_at(cache->shm, id);
-            if (file->dead || !(file->flags & FILE_UNSYNCED))
-                continue;
-            uint32_t blocks = file->blocks_present;
-            batch->copies[batch->count++] = (struct pending){id, blocks};
-            batch->bytes += copy_charge(min_u64((uint64_t)blocks * BLOCK_SIZE, file->attrs.size));
+        while (batch->count < BATCH && file_next(cache->shm, FILE_UNSYNCED, 0, &cursor, &file)) {
+            uint64_t blocks = blocks_present(&file);
+            batch->copies[batch->count++] = (struct pending){file.id, (uint32_t)blocks};
+            batch->bytes += copy_charge(min_u64(blocks * BLOCK_SIZE, file.attrs.size));
         }
+        taken = (uint32_t)batch->count;
         int status = batch->count ? sync_batch(batch) : 0;
         error = error ? error : status;
     }

@@ -57,7 +57,7 @@ static int publish_run(const struct settings *settings, struct cache_context *ca
     run->is_close_to_open = settings->recheck == SETTING_UNSET;
     run->recheck = run->is_close_to_open ? QUIET_RECHECK : settings->recheck;
     run->young_until = has_uploaded_lately(cache) ? run->started + YOUNG_FOR : 0;
-    run->serving = cache->shm->files.used > 1;
+    run->serving = files_exist(cache->shm);
     int error = scope_publish(run, plan->mounts, plan->rules);
     if (!error)
         frozen_begin(settings, cache_context);

@@ -39,25 +39,29 @@ void frozen_begin(const struct settings *settings, struct cache_context *cache_c
 
 /* Draws an even sample of the real paths of the files that this run has had checked. Returns how
  * many it drew. */
-static size_t draw_checked(const struct cache *cache, const char *paths[static DRAWN])
+static size_t draw_checked(const struct cache *cache, char paths[static DRAWN][SHORT_PATH_MAX])
 {
     struct shm *shm = cache->shm;
     size_t count = 0;
-    for (uint32_t name = 1; name < shm->names.used; name++) {
+    struct entry entry;
+    for (uint32_t cursor = 0; table_next(shm, &names_table, &cursor, &entry);) {
+        char path[SHORT_PATH_MAX];
+        struct file file;
+        handle_t name = entry_handle(entry);
         struct binding binding = name_binding(shm, name);
-        if (!binding.file || binding.flags & NAME_FROZEN ||
-            binding.checked <= cache->run->started || !name_at(shm, name)->used ||
-            name_find(shm, cache->run, name_path(shm, name)) != name)
+        if (binding.flags & NAME_FROZEN || binding.checked <= cache->run->started ||
+            !name_was_used_after(shm, name, 0) || !name_path(shm, cache->run, name, path) ||
+            !file_load(shm, binding.file, &file) || !file_path(&file, path))
             continue;
         size_t place = count < DRAWN ? count : hash_mix(0, count) % (count + 1);
         if (place < DRAWN)
-            paths[place] = shm_text(shm, file_at(shm, binding.file)->path);
+            memcpy(paths[place], path, sizeof path);
         count++;
     }
     return min_u64(count, DRAWN);
 }
 
-static bool holds_most(const char *dir, const char *const *paths, size_t count)
+static bool holds_most(const char *dir, char paths[][SHORT_PATH_MAX], size_t count)
 {
     size_t held = 0;
     for (size_t i = 0; i < count; i++)
@@ -67,12 +71,12 @@ static bool holds_most(const char *dir, const char *const *paths, size_t count)
 
 bool frozen_suggest(const struct cache *cache, char out[static SHORT_PATH_MAX])
 {
-    const char *paths[DRAWN];
+    char paths[DRAWN][SHORT_PATH_MAX];
     size_t count = draw_checked(cache, paths);
     *out = '\0';
     for (size_t i = 0; i < count; i++) {
         char dir[SHORT_PATH_MAX];
-        snprintf(dir, sizeof dir, "%s", paths[i]);
+        memcpy(dir, paths[i], sizeof dir);
         for (char *slash; (slash = strrchr(dir, '/')) && slash > dir + strlen(out);) {
             *slash = '\0';
             if (holds_most(dir, paths, count))
@@ -93,7 +97,7 @@ void frozen_note_output(const struct cache *cache, const char *place)
         *slash = '\0';
     snprintf(path, sizeof path, "%s%s", real, place + strlen(start));
     struct frozen_change change =
-        frozen_change_of(cache->shm, cache->run, path, &(struct attrs){.mode = S_IFDIR});
+        frozen_change_of(cache->run, path, &(struct attrs){.mode = S_IFDIR});
     frozen_forget(cache->shm, cache->run, &change);
 }
 
@@ -101,7 +105,6 @@ void frozen_note_writer(const struct cache *cache, int fd, const struct attrs *a
 {
     char path[PATH_MAX] = "";
     (void)kernel_link(path, sizeof path, "%s", fd_link(fd).text);
-    struct frozen_change change =
-        frozen_change_of(cache->shm, cache->run, *path ? path : NULL, attrs);
+    struct frozen_change change = frozen_change_of(cache->run, *path ? path : NULL, attrs);
     frozen_forget(cache->shm, cache->run, &change);
 }

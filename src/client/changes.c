@@ -23,9 +23,9 @@ enum { NOREPLACE = 1, EXCHANGE = 2 }; /* the flags of renameat2 */
 
 /* The mark goes first. A helper makes its record and then looks for the mark, so at least one
  * of the two sees what the other did. */
-static void invalidate(struct inode_id id)
+static void invalidate(struct inode_id id, struct stamp changed)
 {
-    mark_set(session.shm, session.run_id, id, MARK_WRITTEN);
+    mark_written(session.shm, session.run_id, &(struct attrs){.id = id, .ctime = changed});
     files_kill_written(session.shm, id);
     revert_inode(id);
     maps_revert(id);
@@ -38,17 +38,22 @@ static bool next_alias(struct inode_id id, uint32_t *cursor, struct inode_id *al
 {
     *alias = id;
     while (run_next_remote_device(session.run, cursor, &alias->dev))
-        if (alias->dev != id.dev && file_next_of_inode(session.shm, *alias, NULL))
+        if (alias->dev != id.dev && files_know_inode(session.shm, *alias))
             return true;
     return false;
 }
 
-void will_write(struct inode_id id)
+void will_write_opened(const struct attrs *attrs)
 {
     struct inode_id alias;
-    invalidate(id);
-    for (uint32_t cursor = 0; next_alias(id, &cursor, &alias);)
-        invalidate(alias);
+    invalidate(attrs->id, attrs->ctime);
+    for (uint32_t cursor = 0; next_alias(attrs->id, &cursor, &alias);)
+        invalidate(alias, attrs->ctime);
+}
+
+void will_write(struct inode_id id)
+{
+    will_write_opened(&(struct attrs){.id = id});
 }
 
 static void kill_everywhere(struct inode_id id)
@@ -71,9 +76,10 @@ static void kill_by_name(int dirfd, const char *path)
     if (!session.run->serving || path_expand_file(dirfd, path, &full) < 0)
         return;
     uint32_t name = name_find(session.shm, session.run, full.text);
-    struct file *file = name ? file_at(session.shm, name_binding(session.shm, name).file) : NULL;
+    struct file *file =
+        file_load(session.shm, name_binding(session.shm, name).file, &(struct file){0});
     if (file)
-        file_kill(session.shm, file);
+        file_kill(file);
 }
 
 void will_write_path(int dirfd, const char *path)
@@ -82,7 +88,7 @@ void will_write_path(int dirfd, const char *path)
     revert_if_named(path);
     if (attrs_get(dirfd, path, STATX_CACHED, &attrs) == 0 && S_ISREG(attrs.mode) &&
         is_remote(&attrs)) {
-        will_write(attrs.id);
+        will_write_opened(&attrs);
         frozen_will_write(dirfd, path, attrs.id);
         kill_by_name(dirfd, path);
     }
@@ -202,15 +208,21 @@ int change_begin(struct change *change, enum change_kind kind, int dirfd, const 
     return 0;
 }
 
+/* Whether some process may have a descriptor on the inode's copy. That can outlast the record. */
+static bool may_be_held(struct inode_id id)
+{
+    return files_know_inode(session.shm, id) ||
+           (files_are_forgotten(session.shm) && !mark_is_set(session.shm, id, MARK_WRITTEN));
+}
+
 static int naming_begin(struct naming *naming, enum change_kind kind, int dirfd, const char *path,
                         int flags)
 {
     const struct change *source = &naming->source;
     int status = change_begin(&naming->source, kind, dirfd, path ? path : "", flags);
-    naming->is_recorded =
-        source->remote && session.shm->files.used > 1 &&
-        (source->type == S_IFDIR || file_next_of_inode(session.shm, source->id, NULL)) &&
-        path_resolve(dirfd, source->path, AT_SYMLINK_NOFOLLOW, naming->from) == 0;
+    naming->is_recorded = source->remote && files_exist(session.shm) &&
+                          (source->type == S_IFDIR || may_be_held(source->id)) &&
+                          path_resolve(dirfd, source->path, AT_SYMLINK_NOFOLLOW, naming->from) == 0;
     return status;
 }
 

@@ -8,6 +8,9 @@
 /* The file's bytes may change from now on, in ways that no wrapper sees. */
 void will_write(struct inode_id id);
 
+/* The same where its attributes are at hand, which lets shm/marks.h keep track of more files. */
+void will_write_opened(const struct attrs *attrs);
+
 /* The same for whatever `path` names now, if anything. */
 void will_write_path(int dirfd, const char *path);
 

@@ -20,9 +20,10 @@ void copy_path(const struct file *file, char out[static SHORT_PATH_MAX])
 /* The inode alone is not enough: an evicted copy's is given to the next file that is made. */
 bool copy_matches(const struct file *file, const struct attrs *attrs)
 {
-    if (!same_inode(attrs->id, file->copy) || attrs->uid != session.uid || !S_ISREG(attrs->mode))
+    if (copy_id_of(attrs->id) != file_copy(file) || attrs->uid != session.uid ||
+        !S_ISREG(attrs->mode))
         return false;
-    return file->state != COPY_WHOLE ||
+    return (!file->held_copy && file_state(file) != COPY_WHOLE) ||
            (attrs->size == file->attrs.size && attrs->mtime.sec == file->attrs.mtime.sec);
 }
 
@@ -40,7 +41,7 @@ bool copy_has_left(const struct file *file, int fd)
     if (status < 0 || copy_matches(file, &attrs))
         return status == -EBADF;
     /* Either the copy has been damaged, or its inode has gone to another file. */
-    return !same_inode(attrs.id, file->copy) || path_from_fd(fd, path) < 0 ||
+    return copy_id_of(attrs.id) != file_copy(file) || path_from_fd(fd, path) < 0 ||
            !path_below(path, session.shm->copies);
 }
 
@@ -51,7 +52,7 @@ bool copy_failed(long result)
            result != -EINTR && result != -EAGAIN && result != -EPIPE && result != -EFBIG;
 }
 
-struct file *copy_identify(int fd, const struct attrs *attrs)
+struct file *copy_identify(int fd, const struct attrs *attrs, struct file *out)
 {
     char path[SHORT_PATH_MAX];
     struct key key;
@@ -60,11 +61,10 @@ struct file *copy_identify(int fd, const struct attrs *attrs)
                            : NULL;
     if (!name || !*name || !key_parse(name + 1, &key))
         return NULL;
-    struct file *file = NULL;
-    while ((file = file_next_of_key(session.shm, key, file)) &&
-           !(file->state == COPY_WHOLE && copy_matches(file, attrs)))
-        continue;
-    return file;
+    for (uint32_t cursor = 0; file_next_of_key(session.shm, key, &cursor, out);)
+        if (file_state(out) == COPY_WHOLE && copy_matches(out, attrs))
+            return out;
+    return NULL;
 }
 
 int copy_accept(struct file *file, int opened)
@@ -72,8 +72,8 @@ int copy_accept(struct file *file, int opened)
     if (opened == -EMFILE || opened == -ENFILE || opened == -ENOMEM)
         return opened;
     if (opened < 0 || !copy_is_at(file, opened))
-        file_kill(session.shm, file);
-    return file->dead ? -ESTALE : 0;
+        file_kill(file);
+    return file_is_dead(file) ? -ESTALE : 0;
 }
 
 int copy_open(struct file *file, int flags)

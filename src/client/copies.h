@@ -17,8 +17,8 @@ bool copy_has_left(const struct file *file, int fd);
  * to be made again on the original. */
 bool copy_failed(long result);
 
-/* The record of the whole copy that `fd` is on, if it is on one. */
-struct file *copy_identify(int fd, const struct attrs *attrs);
+/* The record of the whole copy that `fd` is on, if it is on one. Returns `out` or NULL. */
+struct file *copy_identify(int fd, const struct attrs *attrs, struct file *out);
 
 /* Judges the result of opening the copy's path: a descriptor, or a negative errno. A copy that is
  * gone or damaged kills the record. Returns 0 or a negative errno, and the caller still

@@ -23,18 +23,17 @@ int fd_duplicate(struct slot *slot, int fd, long number, long second, long third
     }
     fd_table_enter();
     int twin = (int)SYS(number, fd, second, third);
-    if (twin >= 0 && slot->kind != SLOT_EMPTY)
-        fd_table_duplicate(slot, twin);
+    bool has_slot = twin >= 0 && slot->kind != SLOT_EMPTY && fd_table_duplicate(slot, twin);
     fd_table_leave();
     if (twin < 0 || slot->kind != SLOT_COPY)
         return twin;
 
     /* libc reaches the standard three without a wrapper, and the highest numbers have no slot. */
-    if (twin > STDERR_FILENO && twin < FD_TABLE_SIZE)
+    if (twin > STDERR_FILENO && has_slot)
         limit_copies_held(twin);
     else
-        (void)revert_for(fd, twin < FD_TABLE_SIZE ? REASON_LOW_DESCRIPTOR : REASON_HIGH_DESCRIPTOR);
-    if (twin >= FD_TABLE_SIZE)
+        (void)revert_for(fd, has_slot ? REASON_LOW_DESCRIPTOR : REASON_HIGH_DESCRIPTOR);
+    if (!has_slot)
         (void)SYS(SYS_dup3, fd, twin, SYS(SYS_fcntl, twin, F_GETFD) ? O_CLOEXEC : 0);
     return twin;
 }

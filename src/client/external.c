@@ -108,15 +108,19 @@ usec_t last_external_input(void)
     return run_last_external_input(session.shm, session.run);
 }
 
-static void make_deferred_check(struct deferred_check check)
+__attribute__((noinline)) static void make_deferred_check(struct deferred_check check)
 {
-    struct file *file = file_at(session.shm, name_binding(session.shm, check.name).file);
+    struct file *file =
+        file_load(session.shm, name_binding(session.shm, check.name).file, &(struct file){0});
+    char path[SHORT_PATH_MAX];
     struct attrs seen;
     usec_t began = shm_begin_check(session.shm);
-    int status = attrs_check(file ? run_device_traits(session.run, file->attrs.id.dev) : 0,
-                             name_path(session.shm, check.name), true, false, &seen);
+    fs_traits traits = file ? run_device_traits(session.run, file->attrs.id.dev) : 0;
+    int status = name_path(session.shm, session.run, check.name, path)
+                     ? attrs_check(traits, path, true, false, &seen)
+                     : -1;
     report("check", ACTION_ORIGIN, REASON_OUTSIDE_INPUT, about_name(check.name), now() - began);
-    if (status < 0 || (file && !file->dead && !file_confirm(session.shm, file, &seen, began)))
+    if (status < 0 || (file && !file_is_dead(file) && !file_confirm(file, &seen, began)))
         record_input();
     else
         observe_checked(&seen);
@@ -129,7 +133,7 @@ static bool are_worth_checking(usec_t checked)
     struct external *external = &session.run->external;
     uint32_t count = 0;
     for (size_t cell = 0; cell < RUN_DEFERRED_CHECKS; cell++) {
-        struct deferred_check check = deferred_check_at(session.run, cell);
+        struct deferred_check check = deferred_check_at(session.shm, session.run, cell);
         count += check.time >= checked && deferred_check_is_open(session.shm, session.run, check);
     }
     if (count > 1 && ++external->passed_over < count)
@@ -147,7 +151,7 @@ bool has_external_input_since(usec_t checked)
         return true;
     for (size_t cell = 0; cell < RUN_DEFERRED_CHECKS && session.run->external.heard < checked;
          cell++) {
-        struct deferred_check check = deferred_check_at(session.run, cell);
+        struct deferred_check check = deferred_check_at(session.shm, session.run, cell);
         if (check.time >= checked) {
             if (deferred_check_is_open(session.shm, session.run, check))
                 make_deferred_check(check);

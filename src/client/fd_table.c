@@ -22,6 +22,7 @@ struct locks {
 
 /* "common" puts these after the small variables, which then share one page in each process. */
 __attribute__((common)) struct slot fd_table[FD_TABLE_SIZE];
+__attribute__((common)) struct held_files held_by_descriptor;
 __attribute__((common, aligned(8))) char fd_table_lock_pages[2 * LARGEST_PAGE];
 
 _Atomic int fd_table_end;
@@ -75,6 +76,8 @@ static struct slot *fill(int fd, const struct description *description, uint32_t
     slot->maps_start = slot->maps_end = 0;
     slot->lacks_room = false;
     slot->was_left_unbound = false;
+    slot->is_outdated = false;
+    slot->was_copy = description->kind == SLOT_COPY;
     slot->kind = description->kind;
     return slot;
 }
@@ -84,15 +87,22 @@ struct slot *fd_table_add(int fd, const struct description *description)
     return fill(fd, description, ++last_group, session.shm->moves_made);
 }
 
-void fd_table_duplicate(const struct slot *from, int to)
+bool fd_table_duplicate(const struct slot *from, int to)
 {
     struct description same = {from->kind, from->writing,    from->name,
                                from->file, slot_inode(from), from->refusal};
+    if (same.kind == SLOT_COPY && to < FD_TABLE_SIZE) {
+        if (!held_reserve(&held_by_descriptor, (uint32_t)to, true))
+            return false;
+        held_copy(&held_by_descriptor, (uint32_t)(from - fd_table), &held_by_descriptor,
+                  (uint32_t)to);
+    }
     struct slot *twin = fill(to, &same, from->group, from->first_move);
     if (twin) {
         twin->maps_start = from->maps_start;
         twin->maps_end = from->maps_end;
     }
+    return twin;
 }
 
 void fd_table_note_map(const struct slot *through, const void *address, size_t length)

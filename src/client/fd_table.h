@@ -5,8 +5,8 @@
  * date. Code that would then go wrong first checks the descriptor's inode. */
 #pragma once
 
+#include "client/held.h"
 #include "client/session.h"
-#include "shm/files.h"
 #include "shm/reasons.h"
 
 #include <pthread.h>
@@ -44,6 +44,8 @@ struct slot {
     _Atomic uint64_t maps_start, maps_end; /* all maps of the copy through it lie in between */
     atomic_bool lacks_room;       /* it must be reverted, but there is no descriptor to spare */
     atomic_bool was_left_unbound; /* the helper did not answer about its name in time */
+    atomic_bool was_copy;         /* it is or was on a copy, and so holds a file; see below */
+    atomic_bool is_outdated;      /* it is left on a copy whose original has been written */
 };
 
 extern struct slot fd_table[FD_TABLE_SIZE];
@@ -67,6 +69,33 @@ static inline struct inode_id slot_inode(const struct slot *slot)
     return (struct inode_id){slot->dev, slot->ino};
 }
 
+/* The record that the slot names, unless that is forgotten. Returns `out` or NULL. */
+static inline struct file *slot_file(const struct slot *slot, struct file *out)
+{
+    bool is_there = file_load(session.shm, slot->file, out);
+    return is_there && same_inode(out->attrs.id, slot_inode(slot)) ? out : NULL;
+}
+
+/* The file of each descriptor that is or was on a copy, by its number. */
+extern struct held_files held_by_descriptor;
+
+/* To be called before `fd` is given a slot on the file's copy. If it is false, it must get none. */
+static inline bool fd_table_hold(int fd, const struct file *file)
+{
+    return held_store(&held_by_descriptor, (uint32_t)fd, file);
+}
+
+/* That file, and the path of its original. Each returns `out`. */
+static inline struct file *slot_held_file(const struct slot *slot, struct file *out)
+{
+    return held_file(&held_by_descriptor, (uint32_t)(slot - fd_table), out);
+}
+
+static inline char *slot_held_path(const struct slot *slot, char out[static SHORT_PATH_MAX])
+{
+    return held_path(&held_by_descriptor, (uint32_t)(slot - fd_table), out);
+}
+
 /* The bytes in a stream's buffer. It is read without the stream's lock, so it is only a hint. */
 __attribute__((no_sanitize_thread)) static inline size_t stream_buffered(const FILE *stream)
 {
@@ -85,8 +114,9 @@ struct description {
 /* Fills the slot of a descriptor that has just been opened. NULL if `fd` is too high. */
 struct slot *fd_table_add(int fd, const struct description *description);
 
-/* Fills the slot of `to`, which is a duplicate of the descriptor of `from`. */
-void fd_table_duplicate(const struct slot *from, int to);
+/* Fills the slot of `to`, which is a duplicate of the descriptor of `from`. False if there
+ * is no room for it. */
+bool fd_table_duplicate(const struct slot *from, int to);
 
 /* Empties a slot, unless this is a vfork child. */
 void fd_table_remove(struct slot *slot);

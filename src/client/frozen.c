@@ -15,6 +15,13 @@ uint32_t recall_frozen(const char *path, const struct attrs *seen)
                : 0;
 }
 
+void recall_frozen_name(uint32_t name, const struct attrs *seen)
+{
+    char path[SHORT_PATH_MAX];
+    if (name_path(session.shm, session.run, name, path))
+        (void)recall_frozen(path, seen);
+}
+
 bool slot_is_frozen(const struct slot *slot, const struct file *file)
 {
     return frozen_covers(session.shm, session.run, slot->name, file);
@@ -30,7 +37,7 @@ bool path_is_frozen(int dirfd, const char *path)
 {
     char real[SHORT_PATH_MAX];
     return session.run->frozen.count && resolve(dirfd, path, 0, real) == 0 &&
-           frozen_dir_of(session.shm, session.run, real);
+           frozen_dir_of(session.run, real);
 }
 
 static bool is_on_frozen_device(const struct attrs *attrs)
@@ -46,7 +53,7 @@ static bool is_on_frozen_device(const struct attrs *attrs)
 static bool has_stand_in(const struct frozen_change *change, struct inode_id *id)
 {
     *id = frozen_stand_in(change->id.dev, change->name);
-    return change->dirs && change->is_file && file_next_of_inode(session.shm, *id, NULL);
+    return change->dirs && change->is_file && files_know_inode(session.shm, *id);
 }
 
 static struct frozen_change change_of(int dirfd, const char *path, int flags,
@@ -55,8 +62,8 @@ static struct frozen_change change_of(int dirfd, const char *path, int flags,
     char real[SHORT_PATH_MAX];
     if (!is_on_frozen_device(attrs))
         return (struct frozen_change){0};
-    return frozen_change_of(session.shm, session.run,
-                            resolve(dirfd, path, flags, real) == 0 ? real : NULL, attrs);
+    return frozen_change_of(session.run, resolve(dirfd, path, flags, real) == 0 ? real : NULL,
+                            attrs);
 }
 
 struct frozen_change frozen_will_change(int dirfd, const char *path, int flags,
@@ -101,7 +108,7 @@ void frozen_entry_changed(int dirfd, const char *path)
     char real[SHORT_PATH_MAX];
     const struct frozen_dir *dir =
         attached() && session.run->frozen.count && path_expand(dirfd, path, &full) == 0
-            ? frozen_respell(session.shm, session.run, full.text, real)
+            ? frozen_respell(session.run, full.text, real)
             : NULL;
     if (dir)
         frozen_unstamp(session.shm, dir);

@@ -25,9 +25,9 @@ struct verdict decide_lookup(struct lookup *lookup, unsigned needs)
     revert_if_named(lookup->path);
     drop_negative_dentry(lookup->dirfd, lookup->path);
     needs |= lookup->flags & AT_SYMLINK_NOFOLLOW ? NEED_NO_LINK : 0;
-    struct verdict verdict = lookup->answerable
-                                 ? validate_path(lookup->dirfd, lookup->path, needs, &lookup->name)
-                                 : refuse(REASON_FLAGS);
+    struct verdict verdict = lookup->answerable ? validate_path(lookup->dirfd, lookup->path, needs,
+                                                                &lookup->name, &lookup->file)
+                                                : refuse(REASON_FLAGS);
     if (verdict.file) {
         lookup->answer = &verdict.file->attrs;
         COUNT(cached_lookups, 1);
@@ -47,12 +47,12 @@ static int begin_stat_of_fd(struct lookup *lookup, struct slot *slot)
         int status = keep_current(slot, lookup->dirfd);
         bool is_stranded =
             slot->kind == SLOT_COPY && (now() < slot->impatient_until || slot->lacks_room);
-        if (!is_stranded || !stranded_attrs(slot, &lookup->found))
+        if (!is_stranded || !stranded_attrs(slot, &lookup->file.attrs))
             return status;
-        lookup->answer = &lookup->found;
+        lookup->answer = &lookup->file.attrs;
         return 0;
     }
-    const struct file *database = sqlite_read_file(slot);
+    const struct file *database = sqlite_read_file(slot, &lookup->file);
     if (database && lookup->answerable && slot_holds_original(slot, lookup->dirfd))
         lookup->answer = &database->attrs;
     lookup->began = now();
@@ -129,8 +129,8 @@ void lookup_end(struct lookup *lookup, const struct attrs *seen)
         return;
     const struct slot *slot = lookup_is_of_fd(lookup) ? slot_of(lookup->dirfd) : NULL;
     /* The slot's kind does not matter here: another thread may have reverted since the call. */
-    const struct file *file = slot ? file_at(session.shm, slot->file) : NULL;
-    if (file && file->state == COPY_WHOLE && copy_matches(file, seen)) {
+    const struct file *file = slot && slot->was_copy ? slot_held_file(slot, &lookup->file) : NULL;
+    if (file && copy_matches(file, seen)) {
         lookup->answer = &file->attrs;
         return;
     }

@@ -20,7 +20,7 @@ struct lookup {
     enum reason reason;         /* why it goes to the storage */
     usec_t began;               /* when the real call began */
     const struct attrs *answer; /* what to return, if not what the real call gives */
-    struct attrs found;         /* room for an answer that is not in the shared index */
+    struct file file;           /* room for that answer */
 };
 
 static inline bool lookup_is_of_fd(const struct lookup *lookup)

@@ -8,6 +8,7 @@
 #include "client/revert.h"
 #include "client/sharing.h"
 #include "client/sqlite.h"
+#include "shm/blocks.h"
 #include "shm/marks.h"
 #include "shm/runs.h"
 #include "sys/cleanup.h"
@@ -45,11 +46,12 @@ static usec_t allowance(usec_t time)
 }
 
 /* Whether the rest, at the rate since `began`, would come within the allowance. */
-static bool is_worth_waiting(const struct file *file, usec_t began, uint32_t had, usec_t time)
+static bool is_worth_waiting(const struct file *file, usec_t began, uint64_t had, uint64_t present,
+                             usec_t time)
 {
     usec_t spent = time - began;
-    uint64_t got = file->blocks_present - had;
-    uint64_t missing = blocks_in(file->attrs.size) - file->blocks_present;
+    uint64_t got = present - min_u64(present, had);
+    uint64_t missing = blocks_in(file->attrs.size) - present;
     if (spent < RATE_KNOWN_AFTER || !got)
         return spent < min_u64(STALL, allowance(time));
     return spent + missing * (spent / got) < allowance(time);
@@ -57,21 +59,21 @@ static bool is_worth_waiting(const struct file *file, usec_t began, uint32_t had
 
 static void await_whole(const struct file *file, uint32_t name)
 {
-    uint32_t topic = file_id(session.shm, file);
-    uint32_t had = file->blocks_present;
+    uint32_t topic = file->id;
+    uint64_t had = blocks_present(file);
     usec_t began = now();
     usec_t progress = began;
-    for (uint32_t present = had;;) {
+    for (uint64_t present = had;;) {
         uint32_t count = waitq_sequence(session.shm, topic);
         usec_t time = now();
-        if (present != file->blocks_present) {
-            present = file->blocks_present;
+        uint64_t before = present;
+        if ((present = blocks_present(file)) != before)
             progress = time;
-        }
         /* A signal ends the wait, so that the job can act on Ctrl-C. */
-        if (file->state == COPY_WHOLE || file->dead || file->flags & FILE_NO_ROOM ||
-            time > progress + STALL || !run_has_helper(session.run, time) ||
-            !is_worth_waiting(file, began, had, time) ||
+        if (file_state(file) == COPY_WHOLE || file_is_dead(file) ||
+            file_flags(file) & FILE_NO_ROOM || time > progress + STALL ||
+            !run_has_helper(session.run, time) ||
+            !is_worth_waiting(file, began, had, present, time) ||
             !waitq_wait(session.shm, topic, count, WAIT_SLICE))
             break;
     }
@@ -95,7 +97,7 @@ static enum reason why_not_map(struct inode_id id)
     return mark_is_set(session.shm, id, MARK_DATABASE) ? REASON_LIVE_DATABASE : REASON_LOCKED;
 }
 
-struct verdict decide_map(struct slot *slot, int fd, const struct map_call *call)
+struct verdict decide_map(struct slot *slot, int fd, const struct map_call *call, struct file *room)
 {
     /* Such a map could not follow the file later: replacing its pages might lose another thread's
      * store, and would keep stores that a truncation discards. */
@@ -108,19 +110,19 @@ struct verdict decide_map(struct slot *slot, int fd, const struct map_call *call
     if (reason)
         return refuse(reason);
     if (slot->kind == SLOT_COPY)
-        return serve(file_at(session.shm, slot->file));
+        return serve(slot_held_file(slot, room));
     if (slot->kind != SLOT_ORIGINAL || !slot->name || slot->writing != WRITING_NEVER)
         return refuse(slot->writing == WRITING_NOT_YET ? REASON_LIVE_DATABASE
                                                        : why_not_served(slot, REASON_CHANGED));
     await_first_binding(slot);
-    struct file *file = validate_slot(slot, fd);
-    if (file && file->state != COPY_WHOLE) {
+    struct file *file = validate_slot(slot, fd, room);
+    if (file && file_state(file) != COPY_WHOLE) {
         if (is_window(call, file->attrs.size))
             return refuse(REASON_PARTIAL_MAP);
         struct event event = {.kind = EVENT_MAP, .flags = EVENT_MISS, .name = slot->name};
         if (post_event(&event, true)) {
             await_whole(file, slot->name);
-            file = validate_slot(slot, fd);
+            file = validate_slot(slot, fd, room);
         }
     }
     if (!file || !slot_holds_original(slot, fd))
@@ -133,18 +135,23 @@ struct verdict decide_map(struct slot *slot, int fd, const struct map_call *call
 static void *map_copy(struct slot *slot, struct file *file, int copy, const struct map_call *call)
 {
     int saved = errno;
+    int fd = (int)(slot - fd_table);
     void *address = MAP_FAILED;
     bool has_locked = turn_take();
-    if (!why_not_map(file->attrs.id)) {
-        maps_note(file);
+    if (!why_not_map(file->attrs.id) && maps_note(file, fd, !call->address))
         address = call->make(call, copy);
+    if (address != MAP_FAILED)
+        fd_table_note_map(slot, address, call->length);
+    /* Since the decision, a signal handler may have taken the note away before the map was made. */
+    if (address != MAP_FAILED && file_flags(file) & (FILE_WRITTEN | FILE_EVICTED)) {
+        if (maps_note(file, fd, true)) {
+            maps_revert(file->attrs.id);
+        } else {
+            (void)SYS(SYS_munmap, address, call->length);
+            address = MAP_FAILED;
+        }
     }
     if (address != MAP_FAILED) {
-        fd_table_note_map(slot, address, call->length);
-        if (file->flags & FILE_WRITTEN) { /* since the decision */
-            maps_note(file);
-            maps_revert(file->attrs.id);
-        }
         uint64_t size = file->attrs.size;
         slot->bytes_read += min_u64(call->length, size - min_u64(size, (uint64_t)call->offset));
     }
@@ -185,7 +192,8 @@ void *map_remote(struct slot *slot, int fd, const struct map_call *call)
     int status = keep_current(slot, fd);
     if (status < 0)
         return fail(status);
-    struct verdict verdict = decide_map(slot, fd, call);
+    struct file room;
+    struct verdict verdict = decide_map(slot, fd, call, &room);
     if (verdict.file) {
         bool is_on_copy = slot->kind == SLOT_COPY;
         AUTO_CLOSE int opened = is_on_copy ? -1 : copy_open(verdict.file, O_RDONLY | O_CLOEXEC);

@@ -17,7 +17,8 @@ struct map_call {
 };
 
 /* Decides whether a map through `fd` may be of its file's copy. It may wait for the helper. */
-struct verdict decide_map(struct slot *slot, int fd, const struct map_call *call);
+struct verdict decide_map(struct slot *slot, int fd, const struct map_call *call,
+                          struct file *room);
 
 /* Makes the map, of the copy or of the original as that decides. It returns as mmap does. */
 void *map_remote(struct slot *slot, int fd, const struct map_call *call);

@@ -1,6 +1,7 @@
 #include "client/maps.h"
 
 #include "client/external.h"
+#include "client/mapped_files.h"
 #include "client/remap.h"
 #include "client/revert.h"
 #include "client/signals.h"
@@ -12,10 +13,6 @@
 /* A process with more mapped files than this checks at most one of them a millisecond. */
 enum { FEW = 8 };
 
-/* A bit for each file whose copy has been mapped. It is "common" for the same reason as `fd_table`.
- */
-__attribute__((common)) _Atomic uint64_t mapped_files[SHM_MAX_FILES / 64];
-static _Atomic uint32_t mapped_count;
 static atomic_bool any_mapped;
 
 /* Any thread writes these, with sequential consistency; `writes_seen` only under the origin lock.
@@ -26,20 +23,6 @@ static _Atomic usec_t client_agreed;  /* when the last check of all mapped files
 
 static _Thread_local _Atomic unsigned signals_taken;
 
-static _Atomic uint64_t *word_of(const struct file *file, uint64_t *bit)
-{
-    uint32_t number = file_id(session.shm, file);
-    *bit = UINT64_C(1) << number % 64;
-    return &mapped_files[number / 64];
-}
-
-static bool is_mapped(const struct file *file)
-{
-    uint64_t bit;
-    const _Atomic uint64_t *word = word_of(file, &bit);
-    return *word & bit;
-}
-
 static void register_mapper(uint64_t files)
 {
     if (signal_borrow())
@@ -48,17 +31,18 @@ static void register_mapper(uint64_t files)
 
 /* The flag goes first. A writer kills the record and then looks for the flag, and the caller looks
  * at the record afterwards, so one sees the other. */
-void maps_note(struct file *file)
+bool maps_note(const struct file *file, int fd, bool may_map)
 {
-    uint64_t bit;
-    _Atomic uint64_t *word = word_of(file, &bit);
-    mapped_count += !(atomic_fetch_or(word, bit) & bit);
+    uint64_t bit = mapper_bit(file);
+    if (!mapped_add(file, fd, may_map))
+        return false;
     if (!atomic_exchange(&any_mapped, true) && !is_vfork_child())
         register_mapper(bit);
     struct mapper *entry = mapper;
     if (entry)
         entry->files |= bit;
-    file->flags |= FILE_MAPPED;
+    (void)file_set_flags(file, FILE_MAPPED);
+    return true;
 }
 
 bool maps_exist(void)
@@ -66,75 +50,64 @@ bool maps_exist(void)
     return any_mapped;
 }
 
-/* The bit is cleared under the origin lock, so whoever takes that later and finds it clear also
+/* The file is removed under the origin lock, so whoever takes that later and finds it gone also
  * finds the work done. Returns false if the work must wait for a spare descriptor. */
-static bool revert(const struct file *file)
+__attribute__((noinline)) static bool revert(uint32_t place, handle_t id)
 {
-    uint64_t bit;
-    _Atomic uint64_t *word = word_of(file, &bit);
+    char path[SHORT_PATH_MAX];
+    struct file file;
+    uint32_t found = place;
     bool taken = turn_take();
     bool is_done = true;
-    if (atomic_fetch_and(word, ~bit) & bit) {
-        revert_inode(file->attrs.id);
-        is_done = remap_file(file) != -EMFILE;
-        if (is_done)
-            mapped_count--;
-        else
-            *word |= bit;
+    if (mapped_find(NULL, &found, &file) && found == place && file.id == id) {
+        (void)mapped_path(place, path);
+        revert_inode(file.attrs.id);
+        is_done = remap_file(&file, path) != -EMFILE;
     }
+    if (is_done && mapped_find(NULL, &found, &file) && found == place && file.id == id)
+        mapped_remove(place);
     turn_end(taken);
     return is_done;
 }
 
-static void revert_below(struct inode_id id, uint64_t size)
+/* Reverts the versions of the inode that are shorter than `size`, or of all inodes if it is NULL.
+ */
+static void revert_below(const struct inode_id *id, uint64_t size)
 {
-    for (struct file *file = NULL;
-         any_mapped && (file = file_next_of_inode(session.shm, id, file));)
-        if (file->attrs.size < size && is_mapped(file))
-            (void)revert(file);
+    struct file file;
+    for (uint32_t place = 0; mapped_find(id, &place, &file); place++)
+        if (file.attrs.size < size)
+            (void)revert(place, file.id);
 }
 
 void maps_revert(struct inode_id id)
 {
-    revert_below(id, UINT64_MAX);
+    revert_below(&id, UINT64_MAX);
 }
 
 void maps_revert_shorter(const struct attrs *seen)
 {
-    revert_below(seen->id, seen->size);
+    revert_below(&seen->id, seen->size);
 }
 
 bool maps_are_behind(struct inode_id id)
 {
-    for (struct file *file = NULL;
-         any_mapped && (file = file_next_of_inode(session.shm, id, file));)
-        if (file->dead && is_mapped(file))
+    struct file file;
+    for (uint32_t place = 0; mapped_find(&id, &place, &file); place++)
+        if (file_is_dead(&file))
             return true;
     return false;
 }
 
-/* Start with `after` NULL. */
-static struct file *next_mapped(const struct file *after)
-{
-    for (uint64_t id = file_id(session.shm, after) + 1; id < session.shm->files.used;) {
-        uint64_t rest = mapped_files[id / 64] >> id % 64;
-        if (rest)
-            return file_at(session.shm, (uint32_t)(id + (uint64_t)__builtin_ctzll(rest)));
-        id += 64 - id % 64;
-    }
-    return NULL;
-}
-
 void maps_revert_all(void)
 {
-    for (const struct file *file = NULL; any_mapped && (file = next_mapped(file));)
-        (void)revert(file);
+    revert_below(NULL, UINT64_MAX);
 }
 
 static bool is_check_due(void)
 {
     usec_t last = client_agreed;
-    uint32_t count = mapped_count;
+    uint32_t count = mapped_count();
     if (count > FEW && now() < last + (usec_t)count * MILLISECOND)
         return false;
     return last <= last_external_input() ||
@@ -142,18 +115,20 @@ static bool is_check_due(void)
 }
 
 /* Compares each mapped file with the client's attributes, to find writers outside of any run. */
-static void check_mapped_files(void)
+__attribute__((noinline)) static void check_mapped_files(void)
 {
     usec_t began = shm_begin_check(session.shm);
-    for (struct file *file = NULL; (file = next_mapped(file));) {
+    struct file file;
+    for (uint32_t place = 0; mapped_find(NULL, &place, &file); place++) {
+        char path[SHORT_PATH_MAX];
         struct attrs seen;
-        if (max_u64(file->checked, client_agreed) > last_external_input() &&
-            check_counts(session.shm, session.run, file->checked, session.run->recheck))
+        usec_t checked = file_checked(&file);
+        if (max_u64(checked, client_agreed) > last_external_input() &&
+            check_counts(session.shm, session.run, checked, session.run->recheck))
             continue;
-        if (attrs_of_client(AT_FDCWD, shm_text(session.shm, file->path), AT_SYMLINK_NOFOLLOW,
-                            &seen) == 0 &&
-            same_inode(seen.id, file->attrs.id))
-            (void)file_agrees(session.shm, file, &seen);
+        if (attrs_of_client(AT_FDCWD, mapped_path(place, path), AT_SYMLINK_NOFOLLOW, &seen) == 0 &&
+            same_inode(seen.id, file.attrs.id))
+            (void)file_agrees(&file, &seen);
     }
     atomic_raise(&client_agreed, began);
 }
@@ -165,9 +140,10 @@ static void revert_written(void)
     bool taken = turn_take();
     uint32_t writes = session.shm->writes;
     bool are_done = true;
-    for (const struct file *file = NULL; (file = next_mapped(file));)
-        if (file->flags & (FILE_WRITTEN | FILE_EVICTED))
-            are_done &= revert(file);
+    struct file file;
+    for (uint32_t place = 0; mapped_find(NULL, &place, &file); place++)
+        if (file_flags(&file) & (FILE_WRITTEN | FILE_EVICTED))
+            are_done &= revert(place, file.id);
     if (are_done)
         writes_seen = writes;
     struct mapper *entry = mapper;
@@ -180,7 +156,7 @@ void maps_refresh(void)
 {
     if (!any_mapped)
         return;
-    if (mapped_count && is_check_due())
+    if (mapped_count() && is_check_due())
         check_mapped_files();
     revert_written();
 }
@@ -207,10 +183,10 @@ void maps_give_up_signal(void)
 void maps_forked(void)
 {
     const struct mapper *parent = atomic_exchange(&mapper, NULL);
-    if (parent && mapped_count) {
+    if (parent && mapped_count()) {
         register_mapper(parent->pid == SYS(SYS_getppid) ? parent->files : UINT64_MAX);
         revert_written();
-    } else if (!mapped_count) {
+    } else if (!mapped_count()) {
         any_mapped = false;
     }
 }

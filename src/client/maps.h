@@ -9,8 +9,10 @@
 
 #include <signal.h>
 
-/* To be called before the copy of `file` is mapped, or may be. */
-void maps_note(struct file *file);
+/* To be called under the origin lock, before the copy of `file` is mapped through `fd`, or may be.
+ * `may_map` is false if the library must not map memory for itself just now, because the program
+ * has asked for an address. If the result is false, the copy must not be mapped. */
+bool maps_note(const struct file *file, int fd, bool may_map);
 
 /* Whether this process has ever mapped a copy. */
 bool maps_exist(void);

@@ -7,6 +7,7 @@
 #include "client/fd_table.h"
 #include "client/frozen.h"
 #include "client/paths.h"
+#include "shm/blocks.h"
 #include "shm/names.h"
 #include "shm/runs.h"
 #include "sys/raw.h"
@@ -235,7 +236,8 @@ static bool go_up(char *path)
 static bool has_open_deferred_checks(void)
 {
     for (size_t cell = 0; cell < RUN_DEFERRED_CHECKS; cell++)
-        if (deferred_check_is_open(session.shm, session.run, deferred_check_at(session.run, cell)))
+        if (deferred_check_is_open(session.shm, session.run,
+                                   deferred_check_at(session.shm, session.run, cell)))
             return true;
     return false;
 }

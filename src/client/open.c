@@ -11,6 +11,7 @@
 #include "client/report.h"
 #include "client/revert.h"
 #include "client/sqlite.h"
+#include "shm/blocks.h"
 #include "shm/runs.h"
 #include "sys/cleanup.h"
 
@@ -48,9 +49,9 @@ struct verdict decide_open(struct opening *opening, int dirfd, const char *path,
     revert_if_named(path);
     drop_negative_dentry(dirfd, path);
     unsigned needs = NEED_READABLE | NEED_COPY | (flags & O_NOFOLLOW ? NEED_NO_LINK : 0);
-    struct verdict verdict = flags & ~COPY_FLAGS
-                                 ? refuse(REASON_FLAGS)
-                                 : validate_path(dirfd, path, needs, &opening->name);
+    struct verdict verdict =
+        flags & ~COPY_FLAGS ? refuse(REASON_FLAGS)
+                            : validate_path(dirfd, path, needs, &opening->name, &opening->file);
     /* A frozen file's record is erased first, as the process may not live to return from the call.
      */
     if (flags & O_TRUNC && session.run->frozen.count)
@@ -77,7 +78,7 @@ static void describe_copy(int fd, uint32_t name, struct file *file)
     (void)fd_table_add(fd, &(struct description){.kind = SLOT_COPY,
                                                  .writing = WRITING_NEVER,
                                                  .name = name,
-                                                 .file = file_id(session.shm, file),
+                                                 .file = file->id,
                                                  .id = file->attrs.id});
 }
 
@@ -89,8 +90,13 @@ static void describe_copy(int fd, uint32_t name, struct file *file)
  * the original to undo. */
 static enum reason hand_out(int fd, int copy, uint32_t name, struct file *file)
 {
-    if (session.maps_unseen)
-        maps_note(file);
+    if (!fd_table_hold(fd, file))
+        return file_is_dead(file) ? REASON_CHANGED : REASON_HIGH_DESCRIPTOR;
+    bool taken = session.maps_unseen && turn_take();
+    if (session.maps_unseen && !maps_note(file, fd, true)) {
+        turn_end(taken);
+        return REASON_BYPASSED;
+    }
     fd_table_enter();
     enum reason reason = why_not_hand_out(file);
     if (!reason && copy != fd &&
@@ -99,8 +105,9 @@ static enum reason hand_out(int fd, int copy, uint32_t name, struct file *file)
     if (!reason)
         describe_copy(fd, name, file);
     fd_table_leave();
+    turn_end(taken);
     /* Another thread may have written the file, and searched the fd table just too soon. */
-    if (!reason && file->dead)
+    if (!reason && file_is_dead(file))
         (void)revert_to_origin(fd);
     else if (!reason)
         limit_copies_held(fd);
@@ -145,12 +152,12 @@ static uint32_t name_of(struct opening *opening)
 static void introduce(uint32_t name, const struct attrs *attrs, uint32_t flags, bool must_wait)
 {
     struct binding before = name_binding(session.shm, name);
-    const struct file *file = file_at(session.shm, before.file);
+    const struct file *file = file_load(session.shm, before.file, &(struct file){0});
     struct event event = {EVENT_OPEN, EVENT_MISS | flags, name, attrs->size, 0, 0};
     if (before.flags & NAME_IGNORED && !must_wait)
         return;
     session.run->serving = true;
-    bool will_be_rebound = !before.checked || (file && file->dead);
+    bool will_be_rebound = !before.checked || (before.file && (!file || file_is_dead(file)));
     bool is_worth_waiting = attrs->size > SMALL_FILE && session.run->absences < MOST_ABSENCES &&
                             !(flags & EVENT_UNSEEN);
     if (post_event(&event, true) && will_be_rebound && (must_wait || is_worth_waiting))
@@ -188,7 +195,7 @@ static enum writing writing_of(int flags, int fd, const struct attrs *attrs)
 static void swap_for_copy(struct slot *slot, int fd, int flags)
 {
     bool has_asked;
-    struct file *file = validate_slot_anew(slot, fd, &has_asked);
+    struct file *file = validate_slot_anew(slot, fd, &has_asked, &(struct file){0});
     if (!file || flags & ~COPY_FLAGS || why_not_hand_out(file) || why_not_copy(fd))
         return;
     AUTO_CLOSE int copy = copy_open(file, flags | O_CLOEXEC);
@@ -238,11 +245,11 @@ static struct slot *take_original(struct opening *opening, int fd, const struct 
         return NULL;
     struct slot *slot = track(opening, fd, attrs);
     if (writes(opening->flags) && !(slot && slot->writing == WRITING_NOT_YET)) {
-        will_write(attrs->id);
+        will_write_opened(attrs);
         frozen_will_write(fd, "", attrs->id);
         note_shared_memory_file(opening->dirfd, opening->path);
-    } else if (slot && slot->name) {
-        (void)recall_frozen(name_path(session.shm, slot->name), attrs);
+    } else if (slot && slot->name && session.run->frozen.count) {
+        recall_frozen_name(slot->name, attrs);
     }
     if (slot && slot->name)
         introduce(slot->name, attrs, slot->writing == WRITING_MAYBE ? EVENT_UNSEEN : 0, false);
@@ -311,9 +318,9 @@ void opening_inherit(int fd, FILE *stream)
     struct attrs attrs;
     if (attrs_of_fd(fd, &attrs) < 0 || !S_ISREG(attrs.mode))
         return;
-    struct file *stranded = copy_identify(fd, &attrs); /* its last holder could not revert it */
-    if (stranded) {
-        describe_copy(fd, 0, stranded);
+    struct file held; /* a copy that its last holder could not revert */
+    if (fd < FD_TABLE_SIZE && copy_identify(fd, &attrs, &held) && fd_table_hold(fd, &held)) {
+        describe_copy(fd, 0, &held);
     } else if (run_device_kind(session.run, attrs.id.dev) != DEVICE_LOCAL) {
         struct opening opening =
             opening_undecided(AT_FDCWD, path, (int)SYS(SYS_fcntl, fd, F_GETFL));
@@ -321,7 +328,7 @@ void opening_inherit(int fd, FILE *stream)
             (opening.flags & O_ACCMODE) != O_WRONLY && path_from_fd(fd, path) == 0)
             (void)take_original(&opening, fd, &attrs);
         else if (writes(opening.flags))
-            will_write(attrs.id);
+            will_write_opened(&attrs);
     }
     if (stream)
         opening_attach_stream(fd, stream, false);

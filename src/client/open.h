@@ -23,6 +23,7 @@ struct opening {
     uint32_t name;      /* the path's entry in the shared index, or 0 */
     enum reason reason; /* why it goes to the storage */
     usec_t began;       /* when the real call began */
+    struct file file;   /* room for the verdict's */
 };
 
 /* Describes an open that is about to be made on the storage without a decision, as freopen's is. */

@@ -118,19 +118,31 @@ static int open_renamed(const struct file *file, const char *old, int flags)
     return fd;
 }
 
-int original_open(const struct file *file, uint32_t name, uint32_t first_move, int flags)
+__attribute__((noinline)) static int open_by_name(const struct file *file, uint32_t name, int flags)
 {
-    const char *path = shm_text(session.shm, file->path);
-    int fd = name ? open_if_same(file, name_path(session.shm, name), flags) : -ENOENT;
+    char path[SHORT_PATH_MAX];
+    return name_path(session.shm, NULL, name, path) ? open_if_same(file, path, flags) : -ENOENT;
+}
+
+int original_open(const struct file *file, const char *path, uint32_t name, uint32_t first_move,
+                  int flags)
+{
+    int fd = open_by_name(file, name, flags);
     if (fd == -ENOENT)
         fd = open_if_same(file, path, flags);
     uint32_t last = session.shm->moves_made;
     if (fd == -ENOENT)
         fd = open_moved(file, path, last - (uint32_t)min_u64(last - first_move, SHM_MOVES), flags,
                         0);
-    if (fd == -ENOENT)
+    if (fd == -ENOENT && strchr(path, '/'))
         fd = open_renamed(file, path, flags);
     return fd;
+}
+
+int original_open_held(const struct slot *slot, const struct file *file, int flags)
+{
+    char path[SHORT_PATH_MAX];
+    return original_open(file, slot_held_path(slot, path), slot->name, slot->first_move, flags);
 }
 
 int fd_limit_lift(struct rlimit *old)
@@ -169,8 +181,7 @@ static int read_in_child(void *context)
     struct child_read *request = context;
     const struct slot *slot = request->slot;
     sys_close(fd_is_below_limit(request->fd) ? request->fd : STDIN_FILENO);
-    int original =
-        original_open(file_at(session.shm, slot->file), slot->name, slot->first_move, O_RDONLY);
+    int original = original_open_held(slot, slot_held_file(slot, &(struct file){0}), O_RDONLY);
     request->result = original == -ENOENT ? -ESTALE : original;
     if (original >= 0)
         request->result =

@@ -7,6 +7,7 @@
 #include "client/report.h"
 #include "client/revert.h"
 #include "client/sqlite.h"
+#include "shm/blocks.h"
 #include "shm/marks.h"
 #include "shm/runs.h"
 #include "sys/raw.h"
@@ -93,20 +94,11 @@ void read_announce_uncached(struct slot *slot, uint64_t offset, size_t size)
 /* The first block from `block` on that a read up to `end` lacks, or UINT64_MAX. */
 static uint64_t first_missing(const struct file *file, uint64_t block, uint64_t end)
 {
-    uint32_t state = file->state;
+    enum copy_state state = file_state(file);
     if (state != COPY_PARTIAL)
         return state == COPY_WHOLE ? UINT64_MAX : block;
-    const _Atomic uint8_t *blocks = file_blocks(session.shm, file);
-    for (; block < blocks_in(end); block++)
-        if (blocks[block] != BLOCK_PRESENT)
-            return block;
-    return UINT64_MAX;
-}
-
-static bool is_on_its_way(const struct file *file, uint64_t block, usec_t time)
-{
-    return file->state == COPY_PARTIAL &&
-           block_on_its_way(session.shm, file_blocks(session.shm, file)[block], time);
+    block = blocks_first_missing(file, block, blocks_in(end));
+    return block < blocks_in(end) ? block : UINT64_MAX;
 }
 
 /* Waits while the blocks up to `end` keep arriving, and says whether all are there. A helper that
@@ -114,20 +106,21 @@ static bool is_on_its_way(const struct file *file, uint64_t block, usec_t time)
 static bool await_blocks(struct slot *slot, struct file *file, uint64_t offset, uint64_t end,
                          bool asked)
 {
-    uint32_t topic = file_id(session.shm, file);
+    uint32_t topic = file->id;
     uint64_t block = offset / BLOCK_SIZE;
     usec_t progress = now();
     for (;;) {
         uint32_t count = waitq_sequence(session.shm, topic);
         uint64_t missing = first_missing(file, block, end);
-        if (missing == UINT64_MAX || file->dead)
-            return !file->dead;
+        if (missing == UINT64_MAX || file_is_dead(file))
+            return !file_is_dead(file);
         usec_t time = now();
         if (missing != block)
             progress = time;
         block = missing;
-        bool coming = is_on_its_way(file, block, time);
-        if (time < slot->impatient_until || (!coming && (!asked || file->flags & FILE_NO_ROOM)))
+        bool coming = block_is_on_its_way(file, block, time);
+        if (time < slot->impatient_until ||
+            (!coming && (!asked || file_flags(file) & FILE_NO_ROOM)))
             return false;
         bool busy = coming || session.run->in_flight > 0;
         if (time > progress + (busy ? BLOCK_TIMEOUT : CLAIM_TIMEOUT) ||
@@ -145,21 +138,21 @@ static bool announce(const struct file *file, struct event *read)
 {
     uint64_t end = file ? min_u64(read->offset + read->length, file->attrs.size) : UINT64_MAX;
     if (file && first_missing(file, read->offset / BLOCK_SIZE, end) == UINT64_MAX) {
-        if (file->state != COPY_WHOLE && read->streak &&
+        if (file_state(file) != COPY_WHOLE && read->streak &&
             passes_step(read, read->streak < REPORT_STEP ? BLOCK_SIZE : REPORT_STEP))
             (void)post_event(read, true);
         return false;
     }
-    if (file && file->flags & FILE_NO_ROOM && read->streak >= REPORT_STEP &&
+    if (file && file_flags(file) & FILE_NO_ROOM && read->streak >= REPORT_STEP &&
         !passes_step(read, REPORT_STEP))
         return false; /* the helper knows of this stream, and reads ahead in the original */
     read->flags = EVENT_MISS;
     return post_event(read, true) && (read->length >= LARGE_READ || read->streak >= LONG_STREAK);
 }
 
-struct verdict decide_read(struct slot *slot, int fd)
+struct verdict decide_read(struct slot *slot, int fd, struct file *room)
 {
-    struct file *file = validate_slot(slot, fd);
+    struct file *file = validate_slot(slot, fd, room);
     if (!file)
         return refuse(why_not_served(slot, REASON_CHANGED));
     /* SQLite holds real locks here, and in WAL mode the file changes under them. */
@@ -167,7 +160,7 @@ struct verdict decide_read(struct slot *slot, int fd)
         mark_is_set(session.shm, file->attrs.id, MARK_DATABASE))
         return refuse(why_not_served(slot, REASON_LIVE_DATABASE));
     /* Once the helper is gone, a run with another shared index may take the partial copies over. */
-    if (file->state != COPY_WHOLE && !run_has_helper(session.run, now()))
+    if (file_state(file) != COPY_WHOLE && !run_has_helper(session.run, now()))
         return refuse(REASON_NO_HELPER);
     return slot_holds_original(slot, fd) ? serve(file) : refuse(REASON_CHANGED);
 }
@@ -196,7 +189,7 @@ static long move_cached(struct range *range, uint64_t offset, size_t size, size_
         return -ENODATA;
     long moved = range->move(range->copy, offset, size, done, range->context);
     if (moved == 0 || moved == -EIO)
-        file_kill(session.shm, file);
+        file_kill(file);
     if (moved > 0)
         count_cached(range->slot, range->fd, (uint64_t)moved);
     return moved > 0 || moved == -EINTR || moved == -EPIPE ? moved : -ENODATA;
@@ -210,8 +203,8 @@ static long move_original(struct range *range, uint64_t offset, size_t size, siz
     count_remote(slot, range->fd, moved > 0 ? (uint64_t)moved : 0, began,
                  range->verdict.file ? REASON_FIRST_READ : range->verdict.reason);
     /* To find the end of the file where a living record has it tells the job nothing. */
-    const struct file *file = file_at(session.shm, slot->file);
-    if (moved != 0 || !file || file->dead || offset < file->attrs.size)
+    const struct file *file = slot_file(slot, &(struct file){0});
+    if (moved != 0 || !file || file_is_dead(file) || offset < file->attrs.size)
         saw_original(range->fd, slot->name);
     return moved;
 }
@@ -222,7 +215,8 @@ long read_range(struct slot *slot, int fd, uint64_t offset, size_t size, mover *
     struct event read = read_event(slot, offset, size);
     if (size >= LARGE_READ && slot->writing == WRITING_NEVER)
         await_first_binding(slot);
-    struct range range = {slot, fd, decide_read(slot, fd), false, -1, move, context};
+    struct file room;
+    struct range range = {slot, fd, decide_read(slot, fd, &room), false, -1, move, context};
     const struct file *file = range.verdict.file;
     if (slot->writing == WRITING_MAYBE)
         announce_uncached(&read);
@@ -255,9 +249,8 @@ static long into_memory(int from, uint64_t offset, size_t size, size_t done, voi
 static long read_copy(struct slot *slot, int fd, void *buffer, size_t size, uint64_t offset)
 {
     long got = SYS(SYS_pread64, fd, buffer, size, offset);
-    const struct file *file = file_at(session.shm, slot->file);
     bool is_cut = got >= 0 && (size_t)got < min_u64(size, MOVE_MAX) &&
-                  offset + (uint64_t)got < file->attrs.size;
+                  offset + (uint64_t)got < slot_held_file(slot, &(struct file){0})->attrs.size;
     usec_t began = 0;
     if ((copy_failed(got) || is_cut) && revert_for(fd, REASON_CACHE_FAILED) == 0) {
         began = now();
@@ -274,7 +267,7 @@ static long read_at(struct slot *slot, int fd, void *buffer, size_t size, uint64
         return original_read_apart(slot, fd, buffer, size, offset);
     if (slot->kind == SLOT_COPY)
         return read_copy(slot, fd, buffer, size, offset);
-    if (sqlite_read_file(slot))
+    if (sqlite_is_local(slot))
         return sqlite_read(slot, fd, buffer, size, offset);
     return read_range(slot, fd, offset, size, into_memory, buffer);
 }
@@ -313,7 +306,7 @@ static long read_parts_here(struct slot *slot, int fd, const struct iovec *parts
 /* A file that may be growing is read as it is: a claim past its end could skip what is appended. */
 static bool may_grow(const struct slot *slot)
 {
-    if (slot->kind == SLOT_COPY || sqlite_read_file(slot))
+    if (slot->kind == SLOT_COPY || sqlite_is_local(slot))
         return false;
     return slot->writing != WRITING_NEVER || !slot->name;
 }

@@ -129,9 +129,9 @@ static void replace_maps(int list, bool has_flags, const struct file *file, int 
 }
 
 /* For smaps the kernel walks all of the process's pages, so it is read only if need be. */
-static int remap_within_limit(const struct file *file)
+static int remap_within_limit(const struct file *file, const char *path)
 {
-    AUTO_CLOSE int original = original_open(file, 0, 0, O_RDONLY | O_CLOEXEC);
+    AUTO_CLOSE int original = original_open(file, path, 0, 0, O_RDONLY | O_CLOEXEC);
     if (original < 0)
         return original;
     bool needs_flags = any_advised;
@@ -144,16 +144,16 @@ static int remap_within_limit(const struct file *file)
     return 0;
 }
 
-int remap_file(const struct file *file)
+int remap_file(const struct file *file, const char *path)
 {
     struct rlimit limit;
     usec_t began = now();
-    int status = remap_within_limit(file);
+    int status = remap_within_limit(file, path);
     if (status == -EMFILE && fd_limit_lift(&limit) == 0) {
-        status = remap_within_limit(file);
+        status = remap_within_limit(file, path);
         fd_limit_restore(&limit);
     }
     report("remap", status == 0 ? ACTION_REVERT : ACTION_REFUSE, revert_reason(file),
-           about_path(AT_FDCWD, shm_text(session.shm, file->path)), now() - began);
+           about_path(AT_FDCWD, path), now() - began);
     return status;
 }

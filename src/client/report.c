@@ -24,8 +24,8 @@ static struct subject with_name(struct subject subject)
 /* Returns the subject's absolute path if that can be had, which may be in `room`. */
 static const char *path_of(struct subject subject, struct path *room)
 {
-    if (subject.name)
-        return name_path(session.shm, subject.name);
+    if (name_path(session.shm, NULL, subject.name, room->text))
+        return room->text;
     if (subject.path)
         return path_expand(subject.fd, subject.path, room) == 0 ? room->text : subject.path;
     return path_from_fd(subject.fd, room->text) == 0 ? room->text : "";

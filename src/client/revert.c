@@ -22,8 +22,8 @@ enum reason revert_reason(const struct file *file)
     struct inode_id id = file->attrs.id;
     if (mark_is_set(session.shm, id, MARK_WRITTEN))
         return REASON_WRITTEN;
-    if (file->dead)
-        return file->flags & FILE_EVICTED ? REASON_CACHE_FULL : REASON_CHANGED;
+    if (file_is_dead(file))
+        return file_flags(file) & FILE_EVICTED ? REASON_CACHE_FULL : REASON_CHANGED;
     if (mark_is_set(session.shm, id, MARK_LOCKED) || mark_is_set(session.shm, id, MARK_FLOCKED))
         return REASON_LOCKED;
     return session.is_bypassed ? REASON_BYPASSED : REASON_NEEDS_ORIGINAL;
@@ -32,9 +32,9 @@ enum reason revert_reason(const struct file *file)
 static int open_despite_limit(const struct slot *slot, const struct file *file, int flags)
 {
     struct rlimit limit;
-    int fd = original_open(file, slot->name, slot->first_move, flags);
+    int fd = original_open_held(slot, file, flags);
     if (fd == -EMFILE && fd_limit_lift(&limit) == 0) {
-        fd = original_open(file, slot->name, slot->first_move, flags);
+        fd = original_open_held(slot, file, flags);
         fd_limit_restore(&limit);
     }
     return fd;
@@ -132,7 +132,7 @@ static bool has_duplicates(const struct slot *slot)
  * gets its number, which is the only free one. That is safe only if no other thread can take it. */
 static int revert_in_place(struct slot *slot, int fd, int flags, enum reason reason)
 {
-    struct file *file = file_at(session.shm, slot->file);
+    const struct file *file = slot_held_file(slot, &(struct file){0});
     char path[SHORT_PATH_MAX];
     if (!is_only_thread() || is_vfork_child() || !fd_is_below_limit(fd) || has_duplicates(slot))
         return -EMFILE;
@@ -140,7 +140,7 @@ static int revert_in_place(struct slot *slot, int fd, int flags, enum reason rea
     long offset = SYS(SYS_lseek, fd, 0, SEEK_CUR);
     flags |= SYS(SYS_fcntl, fd, F_GETFD) ? O_CLOEXEC : 0;
     sys_close(fd);
-    int status = original_open(file, slot->name, slot->first_move, flags);
+    int status = original_open_held(slot, file, flags);
     if (status < 0) {
         copy_path(file, path);
         (void)sys_open(path, flags);
@@ -172,9 +172,12 @@ static int replace_copy(struct slot *slot, int fd, struct swap *swap)
 /* The caller holds the origin lock. */
 static int revert_slot(struct slot *slot, int fd, enum reason reason)
 {
-    const struct file *file = file_at(session.shm, slot->file);
+    struct file held;
     uint32_t group = slot->group;
     if (slot->kind != SLOT_COPY)
+        return 0;
+    const struct file *file = slot_held_file(slot, &held);
+    if (!in_group(fd, group)) /* another thread has closed it, and may be holding another file */
         return 0;
     if (copy_has_left(file, fd)) {
         if (slot->group == group)
@@ -185,7 +188,7 @@ static int revert_slot(struct slot *slot, int fd, enum reason reason)
     struct swap swap = {file, group, -1, reason ? reason : revert_reason(file), is_vfork_child()};
     int status = replace_copy(slot, fd, &swap);
     report("revert", status == 0 ? ACTION_REVERT : ACTION_REFUSE, swap.reason,
-           about_path(AT_FDCWD, shm_text(session.shm, file->path)), now() - began);
+           (struct subject){file->path, fd, NULL}, now() - began);
     return status;
 }
 
@@ -273,7 +276,8 @@ void revert_if_named(const char *path)
 
 bool stranded_attrs(const struct slot *slot, struct attrs *out)
 {
-    const char *path = shm_text(session.shm, file_at(session.shm, slot->file)->path);
+    char room[SHORT_PATH_MAX];
+    const char *path = slot_held_path(slot, room);
     int status = attrs_fresh(path, false, false, out);
     if (status == -ENOSYS)
         status = attrs_get(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW, out);
@@ -281,32 +285,36 @@ bool stranded_attrs(const struct slot *slot, struct attrs *out)
 }
 
 /* The original cannot be opened, but its attributes may still show that it has been written. */
-static void note_original_lost(struct slot *slot)
+static void note_original_lost(struct slot *slot, const struct file *file)
 {
-    const struct attrs *was = &file_at(session.shm, slot->file)->attrs;
     struct attrs is;
-    if (stranded_attrs(slot, &is) && !attrs_same_bytes(&is, was))
+    if (stranded_attrs(slot, &is) && !attrs_same_bytes(&is, &file->attrs)) {
         files_kill_written(session.shm, is.id);
+        slot->is_outdated = true;
+    }
     slot->impatient_until = now() + RETRY_DELAY;
 }
 
 static int keep_copy_current(struct slot *slot, int fd)
 {
+    struct file file;
     if (now() >= slot->impatient_until) {
-        int status = validate_slot(slot, fd) ? 0 : revert_to_origin(fd);
+        int status = validate_slot(slot, fd, &file) ? 0 : revert_to_origin(fd);
         slot->lacks_room = status == -EMFILE;
         if (status != -ENOENT)
             return status == -EBUSY ? 0 : status;
-        note_original_lost(slot);
+        note_original_lost(slot, slot_held_file(slot, &file));
     }
+    if (file_flags(slot_held_file(slot, &file)) & FILE_WRITTEN)
+        slot->is_outdated = true;
     /* That is the error which NFS gives for a file that another client has removed. */
-    return file_at(session.shm, slot->file)->flags & FILE_WRITTEN ? -ESTALE : 0;
+    return slot->is_outdated ? -ESTALE : 0;
 }
 
 int keep_current(struct slot *slot, int fd)
 {
     int status = slot->kind == SLOT_COPY ? keep_copy_current(slot, fd) : 0;
-    if (slot->kind == SLOT_ORIGINAL && maps_exist() && !validate_slot(slot, fd))
+    if (slot->kind == SLOT_ORIGINAL && maps_exist() && !validate_slot(slot, fd, &(struct file){0}))
         maps_catch_up(fd, slot_inode(slot));
     return status;
 }
@@ -329,7 +337,7 @@ bool stream_recover(FILE *stream)
         return false;
     bool failed = ferror(stream)
                       ? copy_failed(-errno)
-                      : feof(stream) && !copy_is_at(file_at(session.shm, slot->file), fd);
+                      : feof(stream) && !copy_is_at(slot_held_file(slot, &(struct file){0}), fd);
     if (!failed || revert_for(fd, REASON_CACHE_FAILED) < 0)
         return false;
     clearerr(stream);

@@ -24,7 +24,8 @@ static void revert_evicted(void)
 {
     evictions_seen = session.shm->evictions_in_use;
     for (int fd = 0; fd < fd_table_end; fd++)
-        if (fd_table[fd].kind == SLOT_COPY && file_at(session.shm, fd_table[fd].file)->dead)
+        if (fd_table[fd].kind == SLOT_COPY &&
+            file_is_dead(slot_held_file(&fd_table[fd], &(struct file){0})))
             (void)revert_to_origin(fd);
     maps_refresh();
 }
@@ -69,9 +70,11 @@ static uint64_t remove_copy(int dir, unsigned number, const char *name)
         return 0;
     mappers_evict(session.shm, key, true);
     if (debug_log_is_on()) {
-        const struct file *file = file_next_of_key(session.shm, key, NULL);
-        debug_log_add("evict", ACTION_EVICT, REASON_CACHE_FULL,
-                      file ? shm_text(session.shm, file->path) : name, 0);
+        char path[SHORT_PATH_MAX];
+        struct file file;
+        bool is_known =
+            file_next_of_key(session.shm, key, &(uint32_t){0}, &file) && file_path(&file, path);
+        debug_log_add("evict", ACTION_EVICT, REASON_CACHE_FULL, is_known ? path : name, 0);
     }
     return max_u64(attrs.blocks * 512, 1);
 }

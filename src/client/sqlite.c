@@ -29,13 +29,15 @@ enum transaction_state {
 struct transaction {
     _Atomic enum transaction_state state;
     _Atomic uint64_t dev, ino;
-    _Atomic uint32_t file, name;
-    _Atomic pthread_t thread; /* the one that began it */
-    _Atomic int copy;         /* kept open to the end, so that it outlives an eviction; or -1 */
+    _Atomic uint32_t commits;   /* of the version that a local one reads */
+    _Atomic uint64_t path_hash; /* of the name that it was opened by */
+    _Atomic pthread_t thread;   /* the one that began it */
+    _Atomic int copy;           /* kept open to the end, so that it outlives an eviction; or -1 */
 };
 
 static struct transaction transactions[MAX_TRANSACTIONS];
 static const struct transaction *const table_end = transactions + MAX_TRANSACTIONS;
+__attribute__((common)) struct held_files held_by_transaction;
 static _Atomic int transaction_count;
 static atomic_bool is_disabled; /* no more transactions are local; any thread sets it, for good */
 
@@ -80,7 +82,6 @@ static struct transaction *transaction_claim(const struct slot *slot)
         if (atomic_compare_exchange_strong(&txn->state, &free_state, TRANSACTION_STARTING)) {
             txn->dev = slot->dev;
             txn->ino = slot->ino;
-            txn->name = slot->name;
             txn->thread = pthread_self();
             txn->copy = -1;
             transaction_count++;
@@ -91,10 +92,15 @@ static struct transaction *transaction_claim(const struct slot *slot)
     return NULL;
 }
 
+static struct file *file_of(const struct transaction *txn, struct file *out)
+{
+    return held_file(&held_by_transaction, (uint32_t)(txn - transactions), out);
+}
+
 static void transaction_end(struct transaction *txn)
 {
     int copy = atomic_exchange(&txn->copy, -1);
-    if (copy >= 0 && copy_is_at(file_at(session.shm, txn->file), copy))
+    if (copy >= 0 && copy_is_at(file_of(txn, &(struct file){0}), copy))
         sys_close(copy);
     if (atomic_exchange(&txn->state, TRANSACTION_FREE) != TRANSACTION_FREE)
         transaction_count--;
@@ -116,15 +122,21 @@ static int set_lock(int fd, short type, off_t start, off_t length)
 static bool begin_locally(struct transaction *txn, struct slot *slot, int fd)
 {
     bool has_asked = false;
-    struct file *file =
-        is_disabled || fd_table_overflowed ? NULL : validate_slot_anew(slot, fd, &has_asked);
-    if (!file || file->state != COPY_WHOLE || !(file->flags & FILE_COMMITTED))
+    struct file *file = is_disabled || fd_table_overflowed
+                            ? NULL
+                            : validate_slot_anew(slot, fd, &has_asked, &(struct file){0});
+    if (!file || file_state(file) != COPY_WHOLE || !(file_flags(file) & FILE_COMMITTED))
         return false;
-    if (has_asked && !sqlite_has_counter(fd, file->commits)) {
-        file_kill(session.shm, file);
+    if (has_asked && !sqlite_has_counter(fd, file_commits(file))) {
+        file_kill(file);
         return false;
     }
-    txn->file = file_id(session.shm, file);
+    char path[SHORT_PATH_MAX];
+    if (!name_path(session.shm, NULL, slot->name, path) ||
+        !held_store(&held_by_transaction, (uint32_t)(txn - transactions), file))
+        return false;
+    txn->path_hash = hash_text(path, strlen(path));
+    txn->commits = file_commits(file);
     txn->copy = copy_open(file, O_RDONLY | O_CLOEXEC);
     return txn->copy >= 0;
 }
@@ -133,17 +145,17 @@ static bool begin_locally(struct transaction *txn, struct slot *slot, int fd)
  * holds the database or has changed it. */
 static int make_real(struct transaction *txn, int fd)
 {
-    struct file *file = file_at(session.shm, txn->file);
+    struct file *file = file_of(txn, &(struct file){0});
     struct attrs seen;
     if (set_lock(fd, F_RDLCK, SQLITE_PENDING, 1) == 0 &&
         set_lock(fd, F_RDLCK, SQLITE_SHARED, SQLITE_SHARED_LENGTH) == 0 &&
         set_lock(fd, F_UNLCK, SQLITE_PENDING, 1) == 0 &&
         attrs_get(fd, "", AT_EMPTY_PATH | STATX_FORCE, &seen) == 0) {
-        if (attrs_same_version(&seen, &file->attrs) && sqlite_has_counter(fd, file->commits)) {
+        if (attrs_same_version(&seen, &file->attrs) && sqlite_has_counter(fd, txn->commits)) {
             txn->state = TRANSACTION_REAL;
             return 0;
         }
-        file_kill(session.shm, file);
+        file_kill(file);
     }
     (void)set_lock(fd, F_UNLCK, 0, 0);
     return -EAGAIN;
@@ -183,17 +195,22 @@ int sqlite_lock(struct slot *slot, int fd, const struct flock *lock)
     return status < 0 ? status : LOCK_PASS;
 }
 
-struct file *sqlite_read_file(const struct slot *slot)
+bool sqlite_is_local(const struct slot *slot)
+{
+    return local_transaction(slot);
+}
+
+struct file *sqlite_read_file(const struct slot *slot, struct file *out)
 {
     const struct transaction *txn = local_transaction(slot);
-    return txn ? file_at(session.shm, txn->file) : NULL;
+    return txn ? file_of(txn, out) : NULL;
 }
 
 long sqlite_read(struct slot *slot, int fd, void *buffer, size_t size, uint64_t offset)
 {
     struct transaction *txn = local_transaction(slot);
     if (txn && slot_holds_original(slot, fd)) {
-        struct file *file = file_at(session.shm, txn->file);
+        struct file *file = file_of(txn, &(struct file){0});
         int copy = txn->copy;
         long got = SYS(SYS_pread64, copy, buffer, size, offset);
         if (got == -EFAULT)
@@ -203,27 +220,25 @@ long sqlite_read(struct slot *slot, int fd, void *buffer, size_t size, uint64_t 
             report_served("read", about_fd(fd));
             return got;
         }
-        file_kill(session.shm, file);
+        file_kill(file);
         if (make_real(txn, fd) < 0)
             return -EIO;
     }
     return SYS(SYS_pread64, fd, buffer, size, offset);
 }
 
-static bool is_journal_of(const char *path, const char *database)
+static bool is_journal_of(const char *path, uint64_t database)
 {
     size_t length;
     enum sqlite_side_file kind = sqlite_side_file_of(path, &length);
-    return (kind == SQLITE_JOURNAL || kind == SQLITE_WAL) && strncmp(path, database, length) == 0 &&
-           !database[length];
+    return (kind == SQLITE_JOURNAL || kind == SQLITE_WAL) && hash_text(path, length) == database;
 }
 
 bool sqlite_hides_path(const char *path)
 {
     for (struct transaction *txn = transactions; transaction_count && path && txn < table_end;
          txn++)
-        if (txn->state == TRANSACTION_LOCAL &&
-            is_journal_of(path, name_path(session.shm, txn->name)))
+        if (txn->state == TRANSACTION_LOCAL && is_journal_of(path, txn->path_hash))
             return true;
     return false;
 }

@@ -26,8 +26,11 @@ bool sqlite_note_lock(struct inode_id id, const struct flock *lock);
  * LOCK_PASS (see locks.h) if it must go to the original. */
 int sqlite_lock(struct slot *slot, int fd, const struct flock *lock);
 
-/* The version that this process's local transaction on the slot's inode reads, or NULL. */
-struct file *sqlite_read_file(const struct slot *slot);
+/* Whether this process has a local transaction on the slot's inode. */
+bool sqlite_is_local(const struct slot *slot);
+
+/* The version that it reads. Returns `out`, or NULL if there is no such transaction. */
+struct file *sqlite_read_file(const struct slot *slot, struct file *out);
 
 /* Reads in that transaction. Returns the count or a negative errno. */
 long sqlite_read(struct slot *slot, int fd, void *buffer, size_t size, uint64_t offset);

@@ -19,8 +19,8 @@ enum {
 
 static bool is_servable(struct file *file, bool is_frozen)
 {
-    return file && file_admits(session.shm, file, session.run) &&
-           (is_frozen || session.run->never_rechecks || !(file->flags & FILE_GUARDED));
+    return file && file_admits(file, session.run) &&
+           (is_frozen || session.run->never_rechecks || !(file_flags(file) & FILE_GUARDED));
 }
 
 /* Whether hither may open and close the original, which would drop the program's POSIX locks. */
@@ -46,7 +46,7 @@ static enum reason why_absent(uint64_t size)
 
 enum reason why_not_hand_out(const struct file *file)
 {
-    if (file->state != COPY_WHOLE)
+    if (file_state(file) != COPY_WHOLE)
         return why_absent(file->attrs.size);
     if (!may_close(file))
         return REASON_LOCKED;
@@ -56,12 +56,12 @@ enum reason why_not_hand_out(const struct file *file)
 /* Why a name that is bound so leads to no file that can be served. */
 static enum reason why_unbound(struct binding binding)
 {
-    const struct file *file = file_at(session.shm, binding.file);
+    const struct file *file = file_load(session.shm, binding.file, &(struct file){0});
     if (binding.flags & NAME_IGNORED)
         return REASON_SKIPPED;
-    if (binding.checked <= session.run->started && !(file && file->flags & FILE_GUARDED))
+    if (binding.checked <= session.run->started && !(file && file_flags(file) & FILE_GUARDED))
         return run_has_helper(session.run, now()) ? REASON_FIRST_LOOKUP : REASON_NO_HELPER;
-    return file && !file->dead ? REASON_LIVE_DATABASE : REASON_CHANGED;
+    return file && !file_is_dead(file) ? REASON_LIVE_DATABASE : REASON_CHANGED;
 }
 
 static enum reason why_written(struct inode_id id)
@@ -78,19 +78,19 @@ enum reason why_not_served(const struct slot *slot, enum reason otherwise)
     if (!slot->name)
         return slot->refusal ? slot->refusal : otherwise;
     struct binding binding = name_binding(session.shm, slot->name);
-    const struct file *file = file_at(session.shm, binding.file);
-    if (!file || file->dead || file->flags & FILE_GUARDED) {
+    const struct file *file = file_load(session.shm, binding.file, &(struct file){0});
+    if (!file || file_is_dead(file) || file_flags(file) & FILE_GUARDED) {
         enum reason reason = why_unbound(binding);
         return reason == REASON_FIRST_LOOKUP ? why_absent(0) : reason;
     }
-    return file->state == COPY_WHOLE ? otherwise : why_absent(file->attrs.size);
+    return file_state(file) == COPY_WHOLE ? otherwise : why_absent(file->attrs.size);
 }
 
 enum reason why_not_found(enum reason reason, const struct attrs *found)
 {
     if (S_ISDIR(found->mode))
         return REASON_DIRECTORY;
-    if (S_ISREG(found->mode) && mark_is_set(session.shm, found->id, MARK_WRITTEN))
+    if (S_ISREG(found->mode) && mark_is_written(session.shm, found))
         return why_written(found->id);
     if (!S_ISREG(found->mode) || !found->size)
         return REASON_NO_CONTENT;
@@ -128,8 +128,7 @@ static bool check(struct file *file, int fd, const char *path, enum reason reaso
                       : attrs_check_fd(traits, fd, &seen);
     turn_end(has_locked);
     report_check(reason, about_fd(fd), began);
-    return status == 0 && same_inode(seen.id, file->attrs.id) &&
-           file_confirm(session.shm, file, &seen, began);
+    return status == 0 && same_inode(seen.id, file->attrs.id) && file_confirm(file, &seen, began);
 }
 
 /* Close-to-open says nothing about a descriptor that stays open, so that need be no fresher than
@@ -141,8 +140,7 @@ static bool client_agrees(struct slot *slot, struct file *file, int fd, const ch
     int status = path ? attrs_of_client(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW, &seen)
                       : attrs_of_client(fd, "", AT_EMPTY_PATH, &seen);
     report_check(REASON_OUTSIDE_INPUT, about_fd(fd), began);
-    if (status < 0 || !same_inode(seen.id, file->attrs.id) ||
-        !file_agrees(session.shm, file, &seen))
+    if (status < 0 || !same_inode(seen.id, file->attrs.id) || !file_agrees(file, &seen))
         return false;
     slot->client_agreed = began;
     return true;
@@ -185,12 +183,13 @@ static void await_name(uint32_t name, bool (*is_over)(uint32_t, struct binding),
 static bool is_rebound(uint32_t name, struct binding before)
 {
     struct binding binding = name_binding(session.shm, name);
-    return binding.checked != before.checked || binding.file != before.file;
+    return binding.checked != before.checked || binding.file != before.file ||
+           !name_exists(session.shm, name);
 }
 
 static bool is_check_over(uint32_t name, struct binding before)
 {
-    const struct run *run = run_by_id(session.shm, name_at(session.shm, name)->checker);
+    const struct run *run = name_checker(session.shm, name);
     return is_rebound(name, before) || !run || !run_has_helper(run, now());
 }
 
@@ -241,10 +240,10 @@ static void announce_stale(uint32_t name)
 static bool renew(uint32_t name, struct binding binding, const struct file *file, bool is_open)
 {
     announce_stale(name);
-    if (name_at(session.shm, name)->checker) {
+    if (name_checker(session.shm, name)) {
         await_name(name, is_check_over, binding);
         struct binding renewed = name_binding(session.shm, name);
-        if (renewed.file != binding.file || renewed.flags != binding.flags || file->dead)
+        if (renewed.file != binding.file || renewed.flags != binding.flags || file_is_dead(file))
             return false;
         if (holds(renewed))
             return true;
@@ -253,7 +252,8 @@ static bool renew(uint32_t name, struct binding binding, const struct file *file
     return (is_open || !session.run->is_close_to_open) && renew_name(name, binding, file);
 }
 
-struct verdict validate_path(int dirfd, const char *path, unsigned needs, uint32_t *name)
+struct verdict validate_path(int dirfd, const char *path, unsigned needs, uint32_t *name,
+                             struct file *room)
 {
     struct path full;
     *name = 0;
@@ -272,19 +272,16 @@ struct verdict validate_path(int dirfd, const char *path, unsigned needs, uint32
         return refuse(REASON_OTHER_RIGHTS);
     *name = found;
 
-    struct name *entry = name_at(session.shm, *name);
-    uint32_t second = (uint32_t)(now() / SECOND);
-    bool is_first_use = !entry->used;
-    if (entry->used != second)
-        entry->used = second;
+    bool is_first_use = name_note_use(session.shm, *name);
     struct binding binding = name_binding(session.shm, *name);
-    if (!binding.checked && entry->checker) { /* the helper began first, and will be done first */
+    if (!binding.checked &&
+        name_checker(session.shm, *name)) { /* the helper began first, and will be done first */
         await_name(*name, is_check_over, binding);
         frozen = recall_frozen(full.text, NULL);
         binding = name_binding(session.shm, *name);
     }
 
-    struct file *file = file_at(session.shm, binding.file);
+    struct file *file = file_load(session.shm, binding.file, room);
     enum reason unfit = why_unfit(binding, file, needs);
     if (unfit)
         return refuse(unfit);
@@ -294,7 +291,7 @@ struct verdict validate_path(int dirfd, const char *path, unsigned needs, uint32
         if (!frozen) /* its record has been dropped, or the path to its directory has changed */
             return refuse(REASON_CHANGED);
     } else if (!holds(binding) && !renew(*name, binding, file, needs & NEED_COPY)) {
-        return refuse(file->dead ? REASON_CHANGED : why_check(binding.checked));
+        return refuse(file_is_dead(file) ? REASON_CHANGED : why_check(binding.checked));
     }
     saw_cached(&file->attrs);
     if (is_first_use && !(needs & NEED_COPY)) /* an open posts an event of its own */
@@ -306,74 +303,86 @@ struct verdict validate_path(int dirfd, const char *path, unsigned needs, uint32
 void drop_negative_dentry(int dirfd, const char *path)
 {
     struct path full;
-    if (session.state < SESSION_UNSERVED || !session.shm->has_missing_names ||
-        path_expand(dirfd, path, &full) < 0)
-        return;
-    uint32_t name = name_find(session.shm, session.run, full.text);
-    if (name && name_binding(session.shm, name).flags & NAME_MISSING)
-        name_drop_negative_dentry(session.shm, name);
+    if (session.state >= SESSION_UNSERVED && session.shm->has_missing_names &&
+        path_expand(dirfd, path, &full) == 0)
+        name_drop_negative_dentry(session.shm, session.run, full.text);
+}
+
+/* A descriptor may stay open for so long that the index forgets its name. */
+__attribute__((noinline)) static void restore_name(struct slot *slot, int fd)
+{
+    char path[SHORT_PATH_MAX];
+    slot->name = path_from_fd(fd, path) == 0 ? name_add(session.shm, session.run, path) : 0;
+    slot->was_left_unbound = false;
 }
 
 /* A descriptor on an original takes up whichever record of its inode its name leads to by now. */
-static struct file *file_of(struct slot *slot)
+static struct file *file_of(struct slot *slot, struct file *room)
 {
-    struct file *file = file_at(session.shm, slot->file);
-    if (slot->kind == SLOT_COPY || (file && !file->dead) || !slot->name)
+    if (slot->kind == SLOT_COPY) {
+        entry_touch(slot_held_file(slot, room)->entry, 1);
+        return room;
+    }
+    struct file *file = slot_file(slot, room);
+    if ((file && !file_is_dead(file)) || !slot->name)
         return file;
-    uint32_t bound = name_binding(session.shm, slot->name).file;
-    file = file_at(session.shm, bound);
-    if (!file || !same_inode(file->attrs.id, slot_inode(slot)))
-        return NULL;
-    slot->file = bound;
-    return file;
+    slot->file = name_binding(session.shm, slot->name).file;
+    return slot_file(slot, room);
 }
 
-static struct file *servable_file(struct slot *slot)
+static struct file *servable_file(struct slot *slot, int fd, struct file *room)
 {
-    struct file *file = served() && slot->writing != WRITING_MAYBE ? file_of(slot) : NULL;
+    if (!served() || slot->writing == WRITING_MAYBE)
+        return NULL;
+    if (slot->kind == SLOT_ORIGINAL && slot->name && !name_exists(session.shm, slot->name))
+        restore_name(slot, fd);
+    struct file *file = file_of(slot, room);
     return is_servable(file, slot_is_frozen(slot, file)) ? file : NULL;
 }
 
 /* The path through which to check a descriptor's original; NULL if the descriptor is on that. */
-static const char *path_behind(const struct slot *slot, const struct file *file)
+static const char *path_behind(const struct slot *slot, char room[static SHORT_PATH_MAX])
 {
-    return slot->kind == SLOT_COPY ? shm_text(session.shm, file->path) : NULL;
+    return slot->kind == SLOT_COPY ? slot_held_path(slot, room) : NULL;
 }
 
 /* While a file has no copy, whatever is served of it will have been fetched from now on. */
 static bool may_be_outdated(const struct slot *slot, const struct file *file)
 {
-    return file && file->state != COPY_ABSENT && !slot_is_frozen(slot, file);
+    return file && file_state(file) != COPY_ABSENT && !slot_is_frozen(slot, file);
 }
 
-struct file *validate_slot(struct slot *slot, int fd)
+struct file *validate_slot(struct slot *slot, int fd, struct file *room)
 {
-    struct file *file = servable_file(slot);
+    char path[SHORT_PATH_MAX];
+    struct file *file = servable_file(slot, fd, room);
     if (!may_be_outdated(slot, file))
         return file;
-    usec_t checked = file->checked;
+    usec_t checked = file_checked(file);
     if (!is_current(checked, HELD_LEASE_MIN))
-        return check(file, fd, path_behind(slot, file), REASON_CHECK_DUE) ? file : NULL;
+        return check(file, fd, path_behind(slot, path), REASON_CHECK_DUE) ? file : NULL;
     if (max_u64(checked, slot->client_agreed) > last_external_input())
         return file;
-    return client_agrees(slot, file, fd, path_behind(slot, file)) ? file : NULL;
+    return client_agrees(slot, file, fd, path_behind(slot, path)) ? file : NULL;
 }
 
-struct file *validate_slot_anew(struct slot *slot, int fd, bool *has_asked)
+struct file *validate_slot_anew(struct slot *slot, int fd, bool *has_asked, struct file *room)
 {
-    struct file *file = servable_file(slot);
-    usec_t checked = file ? file->checked : 0;
+    char path[SHORT_PATH_MAX];
+    struct file *file = servable_file(slot, fd, room);
+    usec_t checked = file ? file_checked(file) : 0;
     *has_asked = may_be_outdated(slot, file) &&
                  (!is_current(checked, 0) || has_external_input_since(checked));
-    return !*has_asked || check(file, fd, path_behind(slot, file), why_check(checked)) ? file
+    return !*has_asked || check(file, fd, path_behind(slot, path), why_check(checked)) ? file
                                                                                        : NULL;
 }
 
 void validate_seen(const struct attrs *seen)
 {
-    for (struct file *file = NULL; (file = file_next_of_inode(session.shm, seen->id, file));)
-        if (!file->dead)
-            (void)file_agrees(session.shm, file, seen);
+    struct file record, *file = &record;
+    for (uint32_t cursor = 0; file_next_of_inode(session.shm, seen->id, &cursor, file);)
+        if (!file_is_dead(file))
+            (void)file_agrees(file, seen);
     maps_revert_shorter(seen);
 }
 
@@ -386,9 +395,10 @@ void maps_catch_up(int fd, struct inode_id id)
 
 void recheck_fd(int fd, struct inode_id id)
 {
-    for (struct file *file = NULL; (file = file_next_of_inode(session.shm, id, file));)
-        if (!file->dead && !check(file, fd, NULL, REASON_LOCKED))
-            file_kill(session.shm, file);
+    struct file record, *file = &record;
+    for (uint32_t cursor = 0; file_next_of_inode(session.shm, id, &cursor, file);)
+        if (!file_is_dead(file) && !check(file, fd, NULL, REASON_LOCKED))
+            file_kill(file);
     maps_catch_up(fd, id);
     sync_point();
 }

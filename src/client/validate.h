@@ -36,15 +36,16 @@ enum need {
 };
 
 /* Decides on the file that `path` leads to. `*name` is set to the path's entry in the shared index,
- * or 0, whatever the verdict. */
-struct verdict validate_path(int dirfd, const char *path, unsigned needs, uint32_t *name);
+ * or 0, whatever the verdict. Here and below, the file that is returned is in `room`. */
+struct verdict validate_path(int dirfd, const char *path, unsigned needs, uint32_t *name,
+                             struct file *room);
 
 /* The file that a descriptor is on, or NULL if it is not to be served. */
-struct file *validate_slot(struct slot *slot, int fd);
+struct file *validate_slot(struct slot *slot, int fd, struct file *room);
 
 /* The same at the start of an open or a transaction, to which close-to-open applies. `*has_asked`
  * says whether that took a check. */
-struct file *validate_slot_anew(struct slot *slot, int fd, bool *has_asked);
+struct file *validate_slot_anew(struct slot *slot, int fd, bool *has_asked, struct file *room);
 
 /* Why no descriptor or map may be given on the file's copy, or REASON_NONE if one may. */
 enum reason why_not_hand_out(const struct file *file);

@@ -72,10 +72,3 @@ int engine_init(struct engine *engine, const struct engine_plan *plan, struct mo
     pool_init(&engine->pool, engine->max_tasks + SPARE_THREADS, MAX_REQUEST, step, engine);
     return quota && engine->fetcher.sources ? 0 : -ENOMEM;
 }
-
-void engine_save_progress(const struct engine *engine)
-{
-    struct cache *cache = engine->fetcher.cache;
-    for (uint32_t id = 1; id < cache->shm->files.used; id++)
-        copy_save_progress(cache, file_at(cache->shm, id));
-}

@@ -54,6 +54,3 @@ struct engine {
  */
 int engine_init(struct engine *engine, const struct engine_plan *plan, struct mounts *mounts,
                 struct quota *quota, struct producer producer);
-
-/* Records which blocks each partial copy holds, so that a later run can go on from there. */
-void engine_save_progress(const struct engine *engine);

@@ -9,11 +9,13 @@
 bool frozen_spares_check(struct cache *cache, uint32_t name, bool attrs_only)
 {
     struct shm *shm = cache->shm;
-    if (!frozen_recall(shm, cache->run, name_path(shm, name), NULL))
+    char path[SHORT_PATH_MAX];
+    if (!cache->run->frozen.count || !name_path(shm, cache->run, name, path) ||
+        !frozen_recall(shm, cache->run, path, NULL))
         return false;
     struct binding binding = name_binding(shm, name);
-    const struct file *file = file_at(shm, binding.file);
-    return file && file->state == COPY_WHOLE && (attrs_only || binding.flags & NAME_READABLE);
+    const struct file *file = file_load(shm, binding.file, &(struct file){0});
+    return file && file_state(file) == COPY_WHOLE && (attrs_only || binding.flags & NAME_READABLE);
 }
 
 static bool find(struct cache *cache, const struct frozen_dir *dir, const char *path,
@@ -31,8 +33,7 @@ static bool has_key(const struct frozen_record *record, struct key key)
 bool frozen_vouches(struct cache *cache, const char *path, struct key key)
 {
     struct frozen_record record;
-    return find(cache, frozen_dir_of(cache->shm, cache->run, path), path, &record) &&
-           has_key(&record, key);
+    return find(cache, frozen_dir_of(cache->run, path), path, &record) && has_key(&record, key);
 }
 
 /* The job has reached the directory by a path that is not known yet. This finds the prefix of
@@ -46,7 +47,7 @@ static void learn_spelling(struct cache *cache, const struct frozen_dir *dir, co
         *slash = '\0';
         if (frozen_is_at(dir, start)) {
             LOCK_SCOPE(&adding);
-            frozen_add_spelling(cache->shm, cache->run, dir, start);
+            frozen_add_spelling(cache->run, dir, start);
             return;
         }
     }
@@ -56,20 +57,19 @@ static void learn_spelling(struct cache *cache, const struct frozen_dir *dir, co
 static bool is_covered(struct cache *cache, const struct frozen_dir *dir, const char *name,
                        const char *path, char respelled[static SHORT_PATH_MAX])
 {
-    const struct frozen_dir *start = frozen_respell(cache->shm, cache->run, name, respelled);
+    const struct frozen_dir *start = frozen_respell(cache->run, name, respelled);
     if (!start) {
         learn_spelling(cache, dir, name);
-        start = frozen_respell(cache->shm, cache->run, name, respelled);
+        start = frozen_respell(cache->run, name, respelled);
     }
     return start == dir &&
            (strcmp(respelled, path) == 0 ||
-            scope_links_lie_in(cache->shm, respelled, shm_text(cache->shm, dir->path)));
+            scope_links_lie_in(cache->shm, respelled, frozen_dir_path(cache->run, dir)));
 }
 
 static void store_file(struct cache *cache, const struct frozen_dir *dir, const struct file *file,
-                       bool is_readable)
+                       const char *path, bool is_readable)
 {
-    const char *path = shm_text(cache->shm, file->path);
     struct frozen_record record;
     /* A file that was readable stays so if another name has only had its attributes checked. */
     is_readable =
@@ -77,14 +77,14 @@ static void store_file(struct cache *cache, const struct frozen_dir *dir, const 
                         record.attrs.mode == file->attrs.mode && record.flags & RECORD_READABLE);
     record = (struct frozen_record){
         .flags = (is_readable ? RECORD_READABLE : 0U) |
-                 (file->state == COPY_WHOLE ? RECORD_WHOLE : 0U) |
+                 (file_state(file) == COPY_WHOLE ? RECORD_WHOLE : 0U) |
                  (file->only_since ? RECORD_UNCHECKABLE : 0U),
         .viewer = cache->run->frozen.viewer,
         .key = file->key,
         .attrs = file->attrs,
     };
-    record.file_flags = file->flags & (FILE_DATABASE | FILE_COMMITTED);
-    record.commits = file->commits;
+    record.file_flags = file_flags(file) & (FILE_DATABASE | FILE_COMMITTED);
+    record.commits = file_commits(file);
     record.attrs.id = (struct inode_id){0, dir->is_renumbered ? 0 : file->attrs.id.ino};
     record.attrs.mnt_id = 0;
     if (frozen_record_seal(&record, path, NULL))
@@ -113,79 +113,100 @@ static void erase(struct cache *cache, const struct frozen_dir *dir, const char 
 static bool is_outdated(const struct cache *cache, const struct file *file, usec_t checked)
 {
     if (file->only_since)
-        checked = min_u64(checked, max_u64(file->only_since, file->vouched));
-    return file->dead || checked <= cache->shm->epoch;
+        checked = min_u64(checked, max_u64(file->only_since, file_vouched(file)));
+    return file_is_dead(file) || checked <= cache->shm->epoch;
 }
+
+/* A binding, with the file that it leads to. */
+struct bound {
+    struct binding binding;
+    struct file file;
+    char path[SHORT_PATH_MAX];
+};
 
 /* Records the check behind a binding. A file that was only looked at gets no record, since
  * there is no copy to go with it. */
 static void store(struct cache *cache, const struct frozen_dir *dir, const char *name,
-                  struct binding binding)
+                  const struct bound *bound)
 {
-    struct shm *shm = cache->shm;
-    const struct file *file = file_at(shm, binding.file);
-    const char *path = shm_text(shm, file->path);
+    struct binding binding = bound->binding;
+    const struct file *file = &bound->file;
+    const char *path = bound->path;
     bool is_readable = binding.flags & NAME_READABLE;
-    if (is_outdated(cache, file, binding.checked) || (!is_readable && file->state == COPY_ABSENT))
+    if (is_outdated(cache, file, binding.checked) ||
+        (!is_readable && file_state(file) == COPY_ABSENT))
         return;
     bool was_whole;
     do { /* another thread may finish the copy, and record that just before we do */
-        was_whole = file->state == COPY_WHOLE;
-        store_file(cache, dir, file, is_readable);
-    } while (was_whole != (file->state == COPY_WHOLE));
+        was_whole = file_state(file) == COPY_WHOLE;
+        store_file(cache, dir, file, path, is_readable);
+    } while (was_whole != (file_state(file) == COPY_WHOLE));
     if (strcmp(name, path) != 0)
         store_alias(cache, dir, name, path, binding.flags & NAME_IS_LINK);
     /* The job may have changed the file meanwhile, and looked for these records too early. */
     if (is_outdated(cache, file, binding.checked)) {
         erase(cache, dir, path);
         erase(cache, dir, name);
-        for (struct file *other = NULL; (other = file_next_of_key(shm, file->key, other));)
-            if (other != file)
-                file_kill(shm, other);
+        struct file other;
+        for (uint32_t cursor = 0; file_next_of_key(cache->shm, file->key, &cursor, &other);)
+            if (other.id != file->id)
+                file_kill(&other);
     }
+}
+
+/* Loads the file of a binding. Returns the frozen directory that it lies in, or NULL. */
+static const struct frozen_dir *load(struct cache *cache, struct binding binding, struct bound *out)
+{
+    out->binding = binding;
+    return file_load(cache->shm, binding.file, &out->file) && file_path(&out->file, out->path)
+               ? frozen_dir_of(cache->run, out->path)
+               : NULL;
+}
+
+/* The same for a name that is bound as frozen. */
+static const struct frozen_dir *load_frozen(struct cache *cache, uint32_t name, struct bound *out)
+{
+    const struct frozen_dir *dir =
+        cache->run->frozen.count ? load(cache, name_binding(cache->shm, name), out) : NULL;
+    return dir && frozen_covers(cache->shm, cache->run, name, &out->file) ? dir : NULL;
 }
 
 void frozen_keep(struct cache *cache, uint32_t name, struct binding *binding)
 {
-    struct shm *shm = cache->shm;
-    char respelled[SHORT_PATH_MAX];
-    const struct file *file = file_at(shm, binding->file);
-    const char *path = file ? shm_text(shm, file->path) : "";
-    const struct frozen_dir *dir = file ? frozen_dir_of(shm, cache->run, path) : NULL;
-    if (dir && file->attrs.id.dev == dir->id.dev &&
-        is_covered(cache, dir, name_path(shm, name), path, respelled)) {
+    char spelled[SHORT_PATH_MAX], respelled[SHORT_PATH_MAX];
+    struct bound bound;
+    if (!cache->run->frozen.count || !name_path(cache->shm, cache->run, name, spelled))
+        return;
+    const struct frozen_dir *dir = load(cache, *binding, &bound);
+    if (dir && bound.file.attrs.id.dev == dir->id.dev &&
+        is_covered(cache, dir, spelled, bound.path, respelled)) {
         binding->flags |= NAME_FROZEN;
-        store(cache, dir, respelled, *binding);
-    } else if ((dir = frozen_respell(shm, cache->run, name_path(shm, name), respelled))) {
+        store(cache, dir, respelled, &bound);
+    } else if ((dir = frozen_respell(cache->run, spelled, respelled))) {
         erase(cache, dir, respelled);
     }
 }
 
 void frozen_keep_whole(struct cache *cache, uint32_t name)
 {
-    struct binding binding = name_binding(cache->shm, name);
-    const struct file *file = file_at(cache->shm, binding.file);
-    if (!frozen_covers(cache->shm, cache->run, name, file))
+    struct bound bound;
+    const struct frozen_dir *dir = load_frozen(cache, name, &bound);
+    if (!dir)
         return;
-    const char *path = shm_text(cache->shm, file->path);
-    binding.checked = max_u64(binding.checked, file->checked);
-    store(cache, frozen_dir_of(cache->shm, cache->run, path), path, binding);
+    bound.binding.checked = max_u64(bound.binding.checked, file_checked(&bound.file));
+    store(cache, dir, bound.path, &bound);
 }
 
 void frozen_keep_link(struct cache *cache, uint32_t name, const char *link)
 {
     struct stat st;
     char respelled[SHORT_PATH_MAX];
-    struct binding binding = name_binding(cache->shm, name);
-    const struct file *file = file_at(cache->shm, binding.file);
-    if (!frozen_covers(cache->shm, cache->run, name, file))
-        return;
-    const char *path = shm_text(cache->shm, file->path);
-    const struct frozen_dir *dir = frozen_dir_of(cache->shm, cache->run, path);
     struct frozen_record known;
-    if (find(cache, dir, link, &known) || !is_covered(cache, dir, link, path, respelled) ||
-        lstat(link, &st) < 0)
+    struct bound bound;
+    const struct frozen_dir *dir = load_frozen(cache, name, &bound);
+    if (!dir || find(cache, dir, link, &known) ||
+        !is_covered(cache, dir, link, bound.path, respelled) || lstat(link, &st) < 0)
         return;
-    binding.flags |= S_ISLNK(st.st_mode) ? NAME_IS_LINK : 0U;
-    store(cache, dir, respelled, binding);
+    bound.binding.flags |= S_ISLNK(st.st_mode) ? NAME_IS_LINK : 0U;
+    store(cache, dir, respelled, &bound);
 }

@@ -148,8 +148,8 @@ static void add_spelling(struct cache *cache, const struct frozen_dir *dir, cons
             length +=
                 (size_t)snprintf(name + length, sizeof name - length, "/%.*s", (int)size, path);
     }
-    if (length && length < sizeof name && strcmp(name, shm_text(cache->shm, dir->path)) != 0)
-        frozen_add_spelling(cache->shm, cache->run, dir, name);
+    if (length && length < sizeof name && strcmp(name, frozen_dir_path(cache->run, dir)) != 0)
+        frozen_add_spelling(cache->run, dir, name);
 }
 
 static int inner_first(const void *left, const void *right)
@@ -165,7 +165,7 @@ static void publish(struct cache *cache, struct inspection *inspection)
     struct run *run = cache->run;
     if (inspection->verdict.error || run_device_kind(run, inspection->dir.id.dev) == DEVICE_LOCAL)
         return;
-    inspection->dir.path = shm_add_text(cache->shm, inspection->real, strlen(inspection->real));
+    inspection->dir.path = frozen_add_text(run, inspection->real);
     if (!inspection->dir.path)
         return;
     struct frozen_dir *dir = &run->frozen.dirs[run->frozen.count++];

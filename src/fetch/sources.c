@@ -70,36 +70,38 @@ static int anchor(struct source *source, const char *name)
     return source->anchor < 0 ? -errno : attrs_of_fd(source->anchor, &source->attrs);
 }
 
-static bool is_written_or_removed(struct shm *shm, struct inode_id id)
+/* A file's ctime narrows down which marks can be its own, but only if nobody can set that back. */
+static bool is_written_or_removed(struct shm *shm, const struct attrs *attrs, bool is_checkable)
 {
-    return mark_is_set(shm, id, MARK_WRITTEN) || mark_is_set(shm, id, MARK_REMOVED);
+    return (is_checkable ? mark_is_written(shm, attrs)
+                         : mark_is_set(shm, attrs->id, MARK_WRITTEN)) ||
+           mark_is_set(shm, attrs->id, MARK_REMOVED);
 }
 
 /* Finds or makes the record of this version, or returns NULL if it must not be cached. The marks
  * are read again after the record is made. A job sets its mark and then looks for records, so one
  * of the two sees the other. */
-static struct file *record(struct cache *cache, const struct source *source, struct key key,
+static struct file *record(struct cache *cache, struct source *source, struct key key,
                            const char *path, bool is_checkable)
 {
     const struct attrs *attrs = &source->attrs;
-    if (is_written_or_removed(cache->shm, attrs->id))
+    if (is_written_or_removed(cache->shm, attrs, is_checkable))
         return NULL;
     struct file *file;
     bool is_vouched = !is_checkable && frozen_vouches(cache, path, key);
     do {
-        file = file_add(cache->shm, attrs, key, path, name_at(cache->shm, source->name)->text,
-                        is_checkable ? 0 : source->opened);
+        file = file_add(cache->shm, cache->run, attrs, key, path, is_checkable ? 0 : source->opened,
+                        &source->record);
         if (file && is_vouched)
-            file->vouched = source->opened;
-    } while (file && !file_admits(cache->shm, file, cache->run));
+            file_vouch(file, source->opened);
+    } while (file && !file_admits(file, cache->run));
     if (!file)
         return NULL;
-    if (is_written_or_removed(cache->shm, attrs->id))
-        file_kill(cache->shm, file);
-    if (!run_by_id(cache->shm, file->keeper))
-        file->keeper = cache->run_id;
+    if (is_written_or_removed(cache->shm, attrs, is_checkable))
+        file_kill(file);
+    file_keep(file, cache->run);
     copy_find(cache, file);
-    return file->dead ? NULL : file;
+    return file_is_dead(file) ? NULL : file;
 }
 
 /* The attributes found here may be outdated ones from the client's cache. Nothing is served on
@@ -107,13 +109,14 @@ static struct file *record(struct cache *cache, const struct source *source, str
 static enum reason open_source(struct sources *sources, struct source *source)
 {
     struct shm *shm = sources->cache->shm;
-    const char *name = name_path(shm, source->name);
-    char path[SHORT_PATH_MAX];
+    char name[SHORT_PATH_MAX], path[SHORT_PATH_MAX];
     struct key key;
+    if (!name_path(shm, sources->cache->run, source->name, name))
+        return REASON_INDEX_FULL;
     if (anchor(source, name) < 0) {
         if (!(source->flags & NAME_MISSING))
             return REASON_NONE;
-        name_note_missing(shm, sources->cache->run, source->name);
+        name_note_missing(shm, sources->cache->run, name);
         return REASON_MISSING;
     }
     *open_inode_of(sources, source) = hash_inode(source->attrs.id);
@@ -142,8 +145,9 @@ static enum reason open_source(struct sources *sources, struct source *source)
     if (!source->usable)
         return REASON_CHANGED_LATELY;
     if (!(source->file = record(sources->cache, source, key, path, is_checkable)))
-        return is_written_or_removed(shm, source->attrs.id) ? REASON_WRITTEN : REASON_INDEX_FULL;
-    if (source->file->state != COPY_WHOLE)
+        return is_written_or_removed(shm, &source->attrs, is_checkable) ? REASON_WRITTEN
+                                                                        : REASON_INDEX_FULL;
+    if (file_state(source->file) != COPY_WHOLE)
         source->settled = timestamps_settle_at(&sources->clocks, path, &source->attrs);
     return REASON_NONE;
 }
@@ -167,7 +171,7 @@ static void close_source(struct sources *sources, struct source *source)
 
 static bool is_outdated(struct sources *sources, const struct source *source)
 {
-    return !source->usable || (source->file && source->file->dead) ||
+    return !source->usable || (source->file && file_is_dead(source->file)) ||
            run_is_paused(sources->cache->run) ||
            mark_is_set(sources->cache->shm, source->attrs.id, MARK_REMOVED);
 }
@@ -199,7 +203,7 @@ static struct source *start_opening(struct sources *sources, struct source *sour
     source->settled = 0;
     source->usable = source->pages_dropped = source->direct_fails = false;
     source->file = NULL;
-    source->direct = source->buffered = NOT_OPENED;
+    source->anchor = source->direct = source->buffered = NOT_OPENED;
     pthread_mutex_unlock(&sources->lock);
     source->refusal = open_source(sources, source);
     pthread_mutex_lock(&sources->lock);
@@ -277,7 +281,7 @@ static int open_for_keeping(const struct source *source)
 /* The client may hold old pages under new attributes. They must not get into a copy. */
 static void drop_old_pages(struct source *source, int fd)
 {
-    if (source->pages_dropped || !source->file || source->file->state == COPY_WHOLE)
+    if (source->pages_dropped || !source->file || file_state(source->file) == COPY_WHOLE)
         return;
     source->pages_dropped = true;
     pthread_rwlock_wrlock(&source->pages);
@@ -387,8 +391,8 @@ bool source_confirm(struct sources *sources, struct source *source)
     struct attrs seen;
     usec_t began = shm_begin_check(shm);
     if (attrs_check(source->traits, fd_link(source->anchor).text, true, true, &seen) == 0)
-        return file_confirm(shm, source->file, &seen, began);
-    file_kill(shm, source->file);
+        return file_confirm(source->file, &seen, began);
+    file_kill(source->file);
     return false;
 }
 

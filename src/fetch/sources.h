@@ -4,6 +4,7 @@
 
 #include "cache/cache.h"
 #include "fetch/scope.h"
+#include "shm/blocks.h"
 #include "shm/reasons.h"
 
 #include <pthread.h>
@@ -20,6 +21,7 @@ struct source {
     struct attrs attrs;
     struct file *file;   /* NULL if it may not be kept */
     enum reason refusal; /* why not */
+    struct file record;  /* what `file` points to */
 
     /* The rest is private. */
     int anchor;           /* an O_PATH descriptor, through which the others are opened */

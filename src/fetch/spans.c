@@ -1,6 +1,6 @@
 #include "fetch/spans.h"
 
-#include "shm/files.h"
+#include "shm/blocks.h"
 
 static struct span *span_at(struct spans *spans, size_t index)
 {

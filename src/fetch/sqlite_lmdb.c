@@ -34,7 +34,7 @@ static uint32_t sqlite_flags(struct source *source, const char *path, struct sql
 {
     if (header.is_wal)
         return FILE_DATABASE | (exists(path, SQLITE_SHM) ? FILE_GUARDED : 0U);
-    source->file->commits = header.change_counter;
+    file_set_commits(source->file, header.change_counter);
     int fd = source_reader(source, READ_TO_KEEP);
     bool committed = fd >= 0 &&
                      !is_locked_against(fd, F_RDLCK, SQLITE_SHARED, SQLITE_SHARED_LENGTH) &&
@@ -61,10 +61,11 @@ uint32_t database_flags(struct cache *cache, struct source *source)
 {
     unsigned char head[SQLITE_HEADER_SIZE];
     struct sqlite_header header;
-    const char *path = shm_text(cache->shm, source->file->path);
+    char path[SHORT_PATH_MAX];
     if (source->attrs.size < sizeof head)
         return 0;
-    if (copy_read_head(cache, source->file, head, sizeof head) < 0)
+    if (!file_path(source->file, path) ||
+        copy_read_head(cache, source->file, head, sizeof head) < 0)
         return FILE_GUARDED;
     if (sqlite_parse_header(head, &header))
         return sqlite_flags(source, path, header);

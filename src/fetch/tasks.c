@@ -28,18 +28,17 @@ struct work {
 static void log_decision(const struct work *work, const char *call, enum action action,
                          enum reason reason)
 {
-    if (debug_log_is_on())
-        debug_log_add(work->task->is_guess ? "guess" : call, action, reason,
-                      name_path(work->fetcher->cache->shm, work->task->name), 0);
+    char path[SHORT_PATH_MAX];
+    if (debug_log_is_on() && name_path(work->fetcher->cache->shm, NULL, work->task->name, path))
+        debug_log_add(work->task->is_guess ? "guess" : call, action, reason, path, 0);
 }
 
 /* Lets the jobs that wait for this file know that no more of it is coming. */
 static void release_waiters(const struct work *work)
 {
-    struct shm *shm = work->fetcher->cache->shm;
     if (work->source->file) {
-        work->source->file->flags |= FILE_NO_ROOM;
-        waitq_wake(shm, file_id(shm, work->source->file));
+        (void)file_set_flags(work->source->file, FILE_NO_ROOM);
+        file_wake(work->source->file);
     }
 }
 
@@ -90,7 +89,7 @@ static int read_blocks(struct work *work, uint64_t first, uint64_t count, enum r
         return 0;
     }
     if (got >= 0 && work->source->file) /* its size has changed */
-        file_kill(cache->shm, work->source->file);
+        file_kill(work->source->file);
     work->report.result = TASK_FUTILE;
     release_waiters(work);
     return got < 0 ? (int)got : -ESTALE;
@@ -110,7 +109,7 @@ static void fetch_claimed(struct work *work, uint64_t first, uint64_t count)
     size_t size = bytes_of(work, first, count);
     uint64_t charge = copy_charge(size);
     if (note_store_error(work, quota_reserve(fetcher->quota, charge)) < 0) {
-        copy_unclaim(fetcher->cache, file, first, count);
+        blocks_unclaim(file, first, first + count, fetcher->cache->run);
         warm_blocks(work, first, count);
         return;
     }
@@ -120,10 +119,9 @@ static void fetch_claimed(struct work *work, uint64_t first, uint64_t count)
         error = note_store_error(
             work, copy_store(fetcher->cache, file, first * BLOCK_SIZE, work->buffer, size));
     quota_settle(fetcher->quota, charge, error ? 0 : charge);
-    if (error) {
-        copy_unclaim(fetcher->cache, file, first, count);
-    } else {
-        file->flags &= ~(uint32_t)FILE_NO_ROOM;
+    blocks_unclaim(file, first, first + count, fetcher->cache->run);
+    if (!error) {
+        (void)file_clear_flags(file, FILE_NO_ROOM);
         fetcher->cache->run->outcome.fetched_bytes += size;
         log_decision(work, "fetch", ACTION_FETCH, REASON_NONE);
     }
@@ -134,7 +132,7 @@ static bool can_store(struct work *work)
 {
     const struct fetcher *fetcher = work->fetcher;
     struct file *file = work->source->file;
-    if (!file || file->state == COPY_WHOLE) {
+    if (!file || file_state(file) == COPY_WHOLE) {
         if (work->task->page_cache != WARM_ALWAYS)
             work->report.result = TASK_FUTILE;
         return false;
@@ -144,7 +142,7 @@ static bool can_store(struct work *work)
         return false;
     }
     return note_store_error(work, copy_create(fetcher->cache, fetcher->quota, file)) == 0 &&
-           file->state == COPY_PARTIAL;
+           file_state(file) == COPY_PARTIAL;
 }
 
 /* Waits until what is read can be kept, or returns -ECANCELED if the run ends first. A coarse tick
@@ -177,7 +175,7 @@ static void fetch_blocks(struct work *work, uint64_t first, uint64_t end)
     for (uint64_t block = first; block < end && work->report.result != TASK_FUTILE;) {
         uint64_t count = 0;
         while (block + count < end &&
-               copy_claim(work->fetcher->cache, work->source->file, block + count))
+               block_claim(work->source->file, block + count, work->fetcher->cache->run))
             count++;
         if (count)
             fetch_claimed(work, block, count);
@@ -191,7 +189,8 @@ static void fetch_blocks(struct work *work, uint64_t first, uint64_t end)
  * filled, and at each check while it is a database that is not safe to serve. */
 static bool needs_inspection(const struct file *file)
 {
-    return copy_is_filled(file) || (file->state == COPY_WHOLE && database_was_unsafe(file->flags));
+    return copy_is_filled(file) ||
+           (file_state(file) == COPY_WHOLE && database_was_unsafe(file_flags(file)));
 }
 
 /* Asks the server whether the file is still this version, and if so publishes a copy that is
@@ -207,21 +206,21 @@ static bool confirm(struct work *work)
     if (!source_confirm(fetcher->sources, work->source))
         return false;
     if (inspects) {
-        file->flags |= flags;
-        file->flags &= flags | ~(uint32_t)DATABASE_FLAG_MASK;
+        (void)file_set_flags(file, flags);
+        (void)file_clear_flags(file, DATABASE_FLAG_MASK & ~flags);
     }
     if (filled) {
         int status = copy_publish(fetcher->cache, fetcher->quota, file);
         if (status != -EAGAIN)
             (void)note_store_error(work, status);
     }
-    return !file->dead;
+    return !file_is_dead(file);
 }
 
 static bool is_finished(const struct work *work)
 {
     const struct file *file = work->source->file;
-    return work->task->page_cache != WARM_ALWAYS && file && file->state == COPY_WHOLE;
+    return work->task->page_cache != WARM_ALWAYS && file && file_state(file) == COPY_WHOLE;
 }
 
 /* Warms the start of the file, and keeps the kernel from reading further ahead. */
@@ -242,27 +241,27 @@ static struct binding check_source(struct work *work)
     struct binding binding = {.checked = source->opened, .flags = source->flags};
     if (!source->file)
         return binding;
-    bool peeks =
-        work->task->peeks && source->attrs.size > SMALL_FILE && source->file->state == COPY_ABSENT;
+    bool peeks = work->task->peeks && source->attrs.size > SMALL_FILE &&
+                 file_state(source->file) == COPY_ABSENT;
     int fd =
         work->task->attrs_only ? -1 : source_reader(source, peeks ? READ_TO_WARM : READ_TO_KEEP);
     bool readable = fd >= 0;
     /* The libraries go by this count in deciding whether a large file is worth waiting for. */
     _Atomic uint32_t *absences = &work->fetcher->cache->run->absences;
-    if (source->attrs.size > SMALL_FILE && source->file->state != COPY_ABSENT &&
-        !source->file->made_here)
+    if (source->attrs.size > SMALL_FILE && file_state(source->file) != COPY_ABSENT &&
+        !(file_flags(source->file) & FILE_MADE_HERE))
         *absences = 0;
     else if (source->attrs.size > SMALL_FILE && readable && !work->task->is_guess)
         (*absences)++;
     if (readable && peeks)
         peek(work, fd);
-    if (readable && source->attrs.size <= SMALL_FILE && source->file->state != COPY_WHOLE)
+    if (readable && source->attrs.size <= SMALL_FILE && file_state(source->file) != COPY_WHOLE)
         fetch_blocks(work, 0, blocks_in(source->attrs.size));
     if (!confirm(work))
         return binding;
     struct shm *shm = work->fetcher->cache->shm;
     struct binding before = name_binding(shm, source->name);
-    binding.file = file_id(shm, source->file);
+    binding.file = source->file->id;
     if (readable ||
         (work->task->attrs_only && before.file == binding.file && before.flags & NAME_READABLE))
         binding.flags |= NAME_READABLE;
@@ -276,19 +275,18 @@ static void check_name(struct work *work)
     struct shm *shm = cache->shm;
     if (!task->overrides_frozen && frozen_spares_check(cache, task->name, task->attrs_only))
         return;
-    name_at(shm, task->name)->checker = cache->run_id;
+    name_begin_check(shm, task->name, cache->run);
     /* The first attempt may go by the client's outdated attributes, and its check refreshes them.
      */
     for (int attempt = 0; attempt < 2; attempt++) {
         work->source = source_get(work->fetcher->sources, task->name, true);
         struct binding binding = check_source(work);
-        bool changed = work->source->file && work->source->file->dead;
+        bool changed = work->source->file && file_is_dead(work->source->file);
         /* The name is bound first, so that a job that uses it next need not wait for the close. */
         if (!changed || attempt == 1) {
             frozen_keep(cache, task->name, &binding);
             name_bind(shm, task->name, binding);
-            name_at(shm, task->name)->checker = 0;
-            waitq_wake(shm, task->name);
+            name_end_check(shm, task->name);
             if (!binding.file)
                 log_decision(work, "check", ACTION_REFUSE,
                              changed ? REASON_CHANGED : work->source->refusal);
@@ -320,9 +318,11 @@ static void fetch_range(struct work *work)
 static void list_dir(struct work *work)
 {
     char path[SHORT_PATH_MAX];
-    const char *name = name_path(work->fetcher->cache->shm, work->task->name);
-    snprintf(path, sizeof path, "%.*s", (int)(strrchr(name, '/') + 1 - name), name);
-    AUTO_CLOSEDIR DIR *dir = opendir(path);
+    bool is_known =
+        name_path(work->fetcher->cache->shm, work->fetcher->cache->run, work->task->name, path);
+    if (is_known)
+        strrchr(path, '/')[1] = '\0';
+    AUTO_CLOSEDIR DIR *dir = is_known ? opendir(path) : NULL;
     for (const struct dirent *entry; dir && (entry = readdir(dir));)
         if ((entry->d_type == DT_REG || entry->d_type == DT_LNK || entry->d_type == DT_UNKNOWN) &&
             !listing_add(work->task->listing, entry->d_name))
@@ -336,15 +336,14 @@ static void renew_check(struct work *work)
     struct run *run = work->fetcher->cache->run;
     uint32_t name = work->task->name;
     struct binding binding = name_binding(shm, name);
-    name_at(shm, name)->checker = run->run_id;
+    name_begin_check(shm, name, run);
     /* A change counts as input from outside. The job is about to find it, and might not be able to
      * see from the timestamps that it is new. */
     if (binding.file && !name_renew(shm, run, name, binding, true) && run->is_close_to_open) {
         run->external.has_found_change = true;
         run_note_external_input(shm, run);
     }
-    name_at(shm, name)->checker = 0;
-    waitq_wake(shm, name);
+    name_end_check(shm, name);
 }
 
 static void touch_name(struct work *work)
@@ -352,10 +351,10 @@ static void touch_name(struct work *work)
     const struct task *task = work->task;
     struct cache *cache = work->fetcher->cache;
     struct stat st;
-    const char *path = name_path(cache->shm, task->name);
-    if (stat(path, &st) < 0) {
-        if (errno == ENOENT)
-            name_note_missing(cache->shm, cache->run, task->name);
+    char path[SHORT_PATH_MAX];
+    if (!name_path(cache->shm, cache->run, task->name, path) || stat(path, &st) < 0) {
+        if (*path && errno == ENOENT)
+            name_note_missing(cache->shm, cache->run, path);
         work->report.result = TASK_FUTILE;
         return;
     }

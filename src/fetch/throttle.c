@@ -1,6 +1,6 @@
 #include "fetch/throttle.h"
 
-#include "shm/files.h"
+#include "shm/blocks.h"
 
 enum {
     MIN_LIMIT = 2 * BLOCK_SIZE,

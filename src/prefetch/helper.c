@@ -1,6 +1,7 @@
 #include "prefetch/helper.h"
 
 #include "cache/catalog.h"
+#include "cache/copy.h"
 #include "cache/note.h"
 #include "job/disguise.h"
 #include "prefetch/maintenance.h"
@@ -55,10 +56,8 @@ static uint32_t name_for(void *context, const char *path)
 
 static int path_of(void *context, uint32_t name, char path[static SHORT_PATH_MAX])
 {
-    struct shm *shm = ((struct helper *)context)->shm;
-    const char *text = name < shm->names.used ? name_path(shm, name) : "";
-    memcpy(path, text, strlen(text) + 1);
-    return *path ? 0 : -ESTALE;
+    struct helper *helper = context;
+    return name_path(helper->shm, helper->run, name, path) ? 0 : -ESTALE;
 }
 
 /* It also claims the file for this run, so that its copy is not evicted. */
@@ -67,18 +66,17 @@ static struct file_info info_of(void *context, uint32_t name)
     struct shm *shm = ((struct helper *)context)->shm;
     struct run *run = ((struct helper *)context)->run;
     struct binding binding = name_binding(shm, name);
-    struct file *file = file_at(shm, binding.file);
+    struct file *file = file_load(shm, binding.file, &(struct file){0});
     struct file_info info = {.state = STATE_UNCHECKED, .was_ignored = binding.flags & NAME_IGNORED};
     if (binding.checked <= run->started || frozen_has_lapsed(shm, run, binding) ||
-        (file && !file_admits(shm, file, run)))
+        (binding.file && !(file && file_admits(file, run))))
         return info;
     if (info.was_ignored) {
         info.state = STATE_IGNORED;
     } else if (file) {
-        if (!run_by_id(shm, file->keeper))
-            file->keeper = run->run_id;
+        file_keep(file, run);
         info.state = !(binding.flags & NAME_READABLE) ? STATE_ATTRS_ONLY
-                     : file->state == COPY_WHOLE      ? STATE_WHOLE
+                     : file_state(file) == COPY_WHOLE ? STATE_WHOLE
                                                       : STATE_INCOMPLETE;
         info.size = file->attrs.size;
         info.needs_renewal = recheck_is_due(shm, run, name);
@@ -125,13 +123,16 @@ static bool maintain(void *context)
  * event is such a map. */
 static bool refuse_map(struct helper *helper, const struct event *event, const char *path)
 {
-    struct file *file = file_at(helper->shm, name_binding(helper->shm, event->name).file);
-    if (event->kind != EVENT_MAP || event->flags & EVENT_UNSEEN || !file ||
-        file->attrs.size <= helper->plan->limits.size)
+    struct file room;
+    const struct file *file =
+        event->kind == EVENT_MAP && !(event->flags & EVENT_UNSEEN)
+            ? file_load(helper->shm, name_binding(helper->shm, event->name).file, &room)
+            : NULL;
+    if (!file || file->attrs.size <= helper->plan->limits.size)
         return false;
     helper->run->outcome.cache_full = true;
-    file->flags |= FILE_NO_ROOM;
-    waitq_wake(helper->shm, file_id(helper->shm, file));
+    (void)file_set_flags(file, FILE_NO_ROOM);
+    file_wake(file);
     debug_log_add("fetch", ACTION_REFUSE, REASON_TOO_LARGE, path, 0);
     return true;
 }
@@ -143,7 +144,7 @@ static void take_event(struct helper *helper, const struct event *event)
         (event->kind == EVENT_LOOK && scope_rules_skip(&helper->plan->rules, path)))
         return;
     if (event->kind == EVENT_OPEN)
-        name_at(helper->shm, event->name)->used = (uint32_t)(shm_now(helper->shm) / SECOND);
+        (void)name_note_use(helper->shm, event->name);
     helper->maintenance.has_looked |= event->kind == EVENT_LOOK || event->kind == EVENT_STAT;
     watch_event(&helper->watch, event);
     policy_event(helper->policy, event);
@@ -218,7 +219,7 @@ static void wind_down(struct helper *helper)
     outcome->files += totals.files;
     outcome->wanted_bytes += totals.bytes;
     if (outcome->fetched_bytes)
-        engine_save_progress(&helper->engine);
+        copies_save_progress(helper->plan->cache);
     outcome->complete = is_idle;
 }
 

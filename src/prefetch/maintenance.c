@@ -79,7 +79,7 @@ void maintenance_tick(struct maintenance *maintenance, usec_t now)
         run->pause_kept = pause; /* no task can start meanwhile, as that takes the lock */
     schedule(maintenance, TIDY_SOURCES, needs_tidying);
     schedule(maintenance, SYNC_COPIES,
-             is_time(&maintenance->synced, SYNC_PAUSE, now) && shm->files.used > 1);
+             is_time(&maintenance->synced, SYNC_PAUSE, now) && files_exist(shm));
     schedule(maintenance, SAVE_HISTORY,
              tracker_count(tracker, LIST_OF_USES) >= USES_IN_HISTORY &&
                  may_save_history(maintenance));

@@ -5,7 +5,7 @@
 #include "prefetch/replay.h"
 #include "prefetch/siblings.h"
 #include "prefetch/streams.h"
-#include "shm/files.h"
+#include "shm/blocks.h"
 
 #include <errno.h>
 #include <stdlib.h>

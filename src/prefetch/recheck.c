@@ -13,9 +13,8 @@ enum {
 bool recheck_is_due(struct shm *shm, const struct run *run, uint32_t name)
 {
     struct binding binding = name_binding(shm, name);
-    const struct file *file = file_at(shm, binding.file);
-    if (!file || file->dead || binding.flags & NAME_FROZEN ||
-        run_by_id(shm, name_at(shm, name)->checker))
+    const struct file *file = file_load(shm, binding.file, &(struct file){0});
+    if (!file || file_is_dead(file) || binding.flags & NAME_FROZEN || name_checker(shm, name))
         return false;
     return run->recheck > 2 * SWEEP_PAUSE &&
            (binding.checked <= run->external.heard ||
@@ -28,7 +27,7 @@ bool recheck_is_due(struct shm *shm, const struct run *run, uint32_t name)
 static bool is_worth_renewing(struct shm *shm, const struct run *run, uint32_t name)
 {
     usec_t checked = name_binding(shm, name).checked;
-    return (usec_t)name_at(shm, name)->used * SECOND > checked && checked > run->external.heard &&
+    return name_was_used_after(shm, name, checked) && checked > run->external.heard &&
            recheck_is_due(shm, run, name);
 }
 
@@ -46,7 +45,7 @@ void recheck_sweep(struct recheck *recheck, const struct tracker *tracker, struc
     for (; recheck->cursor <= last && recheck->due_count < RECHECK_QUEUE; recheck->cursor++) {
         uint32_t name = tracker_name_at(tracker, LIST_OF_USES, recheck->cursor);
         if (tracker_is_reused(tracker, name) && is_worth_renewing(shm, run, name)) {
-            name_at(shm, name)->checker = run->run_id;
+            name_begin_check(shm, name, run);
             recheck->due[recheck->due_count++] = name;
         }
     }

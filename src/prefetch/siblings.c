@@ -1,7 +1,7 @@
 #include "prefetch/siblings.h"
 
 #include "prefetch/order.h"
-#include "shm/files.h"
+#include "shm/blocks.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 #include "prefetch/streams.h"
 
-#include "shm/files.h"
+#include "shm/blocks.h"
 
 enum {
     GROWTH = 8,          /* the window is this many times what has been read in a row */

@@ -1,7 +1,7 @@
 #include "prefetch/tracker.h"
 
 #include "cache/quota.h"
-#include "shm/files.h"
+#include "shm/blocks.h"
 #include "shm/names.h"
 
 #include <stdlib.h>
@@ -63,7 +63,7 @@ uint32_t tracker_oldest_use(const struct tracker *tracker)
 void tracker_append(struct tracker *tracker, enum name_list list, struct tracked_file *file)
 {
     uint32_t place = ++tracker->counts[list];
-    file->places[list] = tracker->places[name_slot(file->name)] = place;
+    file->places[list] = tracker->places[handle_slot(file->name)] = place;
     tracker->names[cell_of(list, place)] = file->name;
 }
 
@@ -79,12 +79,12 @@ static size_t way_of(const struct tracked_file set[static WAYS], uint32_t name)
 /* A name's details, or else what the lists have of it. */
 static struct tracked_file look_up(const struct tracker *tracker, uint32_t name)
 {
-    const struct tracked_file *set = tracker->details[name_slot(name) % SETS];
+    const struct tracked_file *set = tracker->details[handle_slot(name) % SETS];
     size_t way = way_of(set, name);
     if (way < WAYS)
         return set[way];
     struct tracked_file file = {.name = name};
-    uint32_t place = tracker->places[name_slot(name)];
+    uint32_t place = tracker->places[handle_slot(name)];
     for (enum name_list list = 0; list < NAME_LISTS; list++) {
         if (tracker_name_at(tracker, list, place) == name) {
             file.places[list] = place;
@@ -142,10 +142,10 @@ static uint64_t worth_of(const struct tracker *tracker, const struct tracked_fil
 
 struct tracked_file *tracker_get(struct tracker *tracker, uint32_t name)
 {
-    struct tracked_file *set = tracker->details[name_slot(name) % SETS];
+    struct tracked_file *set = tracker->details[handle_slot(name) % SETS];
     size_t way = way_of(set, name);
     if (way == WAYS) {
-        tracker->sets_used = max_u64(tracker->sets_used, name_slot(name) % SETS + 1);
+        tracker->sets_used = max_u64(tracker->sets_used, handle_slot(name) % SETS + 1);
         way = 0;
         for (size_t other = 1; other < WAYS; other++)
             if (worth_of(tracker, &set[other]) < worth_of(tracker, &set[way]))

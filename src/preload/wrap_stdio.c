@@ -160,8 +160,8 @@ static bool may_read_past(struct slot *slot, int fd, FILE *stream, size_t wanted
         wanted - min_u64(wanted, stream_buffered(stream)) < DIRECT_READ_MIN ||
         stream->_IO_save_base || stream->_mode > 0 || feof(stream) || ferror(stream))
         return false;
-    const struct file *file = validate_slot(slot, fd);
-    return file && file->state == COPY_WHOLE;
+    const struct file *file = validate_slot(slot, fd, &(struct file){0});
+    return file && file_state(file) == COPY_WHOLE;
 }
 
 /* POSIX lets a program take over a stream's descriptor after fflush. The end of the file and errors

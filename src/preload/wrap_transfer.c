@@ -64,7 +64,7 @@ static long transfer(struct slot *slot, int fd, off_t *offset, size_t size, move
         moved = move(fd, start, size, 0, &target);
     } else if (slot->kind == SLOT_COPY) {
         moved = move(fd, start, size, 0, &target);
-        bool cut = moved == 0 && start < file_at(session.shm, slot->file)->attrs.size;
+        bool cut = moved == 0 && start < slot_held_file(slot, &(struct file){0})->attrs.size;
         if ((cut || copy_failed(moved)) && revert_for(fd, REASON_CACHE_FAILED) == 0)
             moved = move(fd, start, size, 0, &target);
         if (moved > 0)
@@ -143,8 +143,8 @@ static int judge_range_copy(struct slot *slot, int from, int to)
     /* Within one file system the server may do the work, which beats sending it the copy. */
     if (run_device_traits(session.run, slot->dev) & FS_SERVER_COPY)
         return 0;
-    const struct file *file = validate_slot(slot, from);
-    return file && file->state == COPY_WHOLE;
+    const struct file *file = validate_slot(slot, from, &(struct file){0});
+    return file && file_state(file) == COPY_WHOLE;
 }
 
 DECLARE(ssize_t, copy_file_range, int, off_t *, int, off_t *, size_t, unsigned);

@@ -6,14 +6,14 @@
 
 #include <errno.h>
 
-/* A cell of `deferred_checks` is a time, in steps that are rounded up, above a name. */
-enum { NAME_BITS = 20, TIME_STEP = 16 };
+/* A deferred check is its name above its time. The time is in steps that are rounded up, and wraps
+ * after 19 hours. One that old is then taken for a newer one, which only costs a check. */
+enum { TIME_STEP = 16 };
 
 /* A cell of `opaque` is a process id above a reason. The last cell stands for all that did not fit,
  * and is never freed. */
 enum { REASON_BITS = 3, OVERFLOW_CELL = RUN_OPAQUE_PROCESSES - 1 };
 
-_Static_assert(SHM_MAX_FILES <= 1 << NAME_BITS, "a cell holds a name's id");
 _Static_assert(OPACITY_COUNT <= 1 << REASON_BITS, "a cell holds a reason");
 
 void run_note_external_input(struct shm *shm, struct run *run)
@@ -28,32 +28,41 @@ usec_t run_last_external_input(struct shm *shm, struct run *run)
     /* The deferred checks come first, since one is cleared only after its input is recorded. */
     usec_t latest = 0;
     for (size_t cell = 0; cell < RUN_DEFERRED_CHECKS; cell++)
-        latest = max_u64(latest, deferred_check_at(run, cell).time);
+        latest = max_u64(latest, deferred_check_at(shm, run, cell).time);
     return max_u64(latest, run->external.heard);
+}
+
+static uint64_t steps_in(usec_t time)
+{
+    return (time + TIME_STEP - 1) / TIME_STEP;
 }
 
 static uint64_t pack(struct deferred_check check)
 {
-    return (check.time + TIME_STEP - 1) / TIME_STEP << NAME_BITS | check.name;
+    return (uint64_t)check.name << 32 | (uint32_t)steps_in(check.time);
 }
 
-static struct deferred_check unpack(uint64_t word)
+/* The clock is read after the word, so it is no earlier than the time in that. */
+static struct deferred_check unpack(const struct shm *shm, uint64_t word)
 {
-    return (struct deferred_check){(uint32_t)word & ((1U << NAME_BITS) - 1),
-                                   (word >> NAME_BITS) * TIME_STEP};
+    if (!word)
+        return (struct deferred_check){0};
+    uint64_t now = steps_in(shm_now(shm));
+    uint32_t age = (uint32_t)now - (uint32_t)word;
+    return (struct deferred_check){(uint32_t)(word >> 32), (now - age) * TIME_STEP};
 }
 
-struct deferred_check deferred_check_at(const struct run *run, size_t cell)
+struct deferred_check deferred_check_at(const struct shm *shm, const struct run *run, size_t cell)
 {
-    return unpack(run->external.deferred_checks[cell]);
+    return unpack(shm, run->external.deferred_checks[cell]);
 }
 
 bool deferred_check_is_open(struct shm *shm, const struct run *run, struct deferred_check check)
 {
     if (check.time <= run->external.heard)
         return false;
-    const struct file *file = file_at(shm, name_binding(shm, check.name).file);
-    return !file || file->dead || file->checked <= check.time;
+    const struct file *file = file_load(shm, name_binding(shm, check.name).file, &(struct file){0});
+    return !file || file_is_dead(file) || file_checked(file) <= check.time;
 }
 
 /* An old deferred check is counted as input, which ends only checks that have run out anyway. */
@@ -71,9 +80,10 @@ void deferred_check_raise(struct shm *shm, struct run *run, uint32_t name)
     for (int pass = 0; name && pass < 2; pass++) {
         for (size_t cell = 0; cell < RUN_DEFERRED_CHECKS; cell++) {
             uint64_t old = run->external.deferred_checks[cell];
-            bool fits = pass == 0 ? unpack(old).name == name : is_spent(shm, run, unpack(old), now);
+            struct deferred_check found = unpack(shm, old);
+            bool fits = pass == 0 ? found.name == name : is_spent(shm, run, found, now);
             if (fits && atomic_compare_exchange_strong(&run->external.deferred_checks[cell], &old,
-                                                       pass == 0 ? max_u64(old, word) : word))
+                                                       pass == 0 && found.time > now ? old : word))
                 return;
         }
     }

@@ -37,7 +37,7 @@ struct deferred_check {
 void deferred_check_raise(struct shm *shm, struct run *run, uint32_t name);
 
 /* The deferred check in a cell, which is below RUN_DEFERRED_CHECKS. */
-struct deferred_check deferred_check_at(const struct run *run, size_t cell);
+struct deferred_check deferred_check_at(const struct shm *shm, const struct run *run, size_t cell);
 
 /* Whether it may still reveal input. One about a file that has been checked since cannot. */
 bool deferred_check_is_open(struct shm *shm, const struct run *run, struct deferred_check check);

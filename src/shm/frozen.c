@@ -12,10 +12,10 @@
 
 _Static_assert(RUN_FROZEN_DIRS <= 32, "a change has a bit for each");
 
-const struct frozen_dir *frozen_dir_of(struct shm *shm, const struct run *run, const char *path)
+const struct frozen_dir *frozen_dir_of(const struct run *run, const char *path)
 {
     for (uint32_t i = 0; i < run->frozen.count; i++)
-        if (path_below(path, shm_text(shm, run->frozen.dirs[i].path)))
+        if (path_below(path, frozen_dir_path(run, &run->frozen.dirs[i])))
             return &run->frozen.dirs[i];
     return NULL;
 }
@@ -29,17 +29,17 @@ bool frozen_is_at(const struct frozen_dir *dir, const char *path)
 /* The links in a spelling lie outside the directory, and the user's word does not cover them. So
  * they are followed each time, through the client's own caches, as a plain open would follow them.
  */
-const struct frozen_dir *frozen_respell(struct shm *shm, const struct run *run, const char *name,
+const struct frozen_dir *frozen_respell(const struct run *run, const char *name,
                                         char out[static SHORT_PATH_MAX])
 {
-    const struct frozen_dir *dir = frozen_dir_of(shm, run, name);
+    const struct frozen_dir *dir = frozen_dir_of(run, name);
     const char *start = "";
     const char *rest = name;
     for (uint32_t i = 0; !dir && i < run->frozen.spelling_count; i++) {
         const struct frozen_dir *meant = &run->frozen.dirs[run->frozen.spellings[i].dir];
-        const char *spelling = shm_text(shm, run->frozen.spellings[i].text);
+        const char *spelling = run->frozen.text + run->frozen.spellings[i].text;
         rest = path_below(name, spelling);
-        start = shm_text(shm, meant->path);
+        start = frozen_dir_path(run, meant);
         dir = rest && frozen_is_at(meant, spelling) ? meant : NULL;
     }
     size_t length = strlen(start);
@@ -47,20 +47,31 @@ const struct frozen_dir *frozen_respell(struct shm *shm, const struct run *run, 
         return NULL;
     memcpy(out, start, length + 1);
     memcpy(out + length, rest, strlen(rest) + 1);
-    return frozen_dir_of(shm, run, out);
+    return frozen_dir_of(run, out);
 }
 
-void frozen_add_spelling(struct shm *shm, struct run *run, const struct frozen_dir *dir,
-                         const char *spelling)
+uint32_t frozen_add_text(struct run *run, const char *text)
+{
+    struct frozen *frozen = &run->frozen;
+    uint32_t start = frozen->text_size ? frozen->text_size : 1;
+    size_t size = strlen(text) + 1;
+    if (size > sizeof frozen->text - start)
+        return 0;
+    memcpy(frozen->text + start, text, size);
+    frozen->text_size = start + (uint32_t)size;
+    return start;
+}
+
+void frozen_add_spelling(struct run *run, const struct frozen_dir *dir, const char *spelling)
 {
     struct frozen *frozen = &run->frozen;
     uint32_t count = frozen->spelling_count;
     uint32_t index = (uint32_t)(dir - frozen->dirs);
     for (uint32_t i = 0; i < count; i++)
         if (frozen->spellings[i].dir == index &&
-            strcmp(shm_text(shm, frozen->spellings[i].text), spelling) == 0)
+            strcmp(frozen->text + frozen->spellings[i].text, spelling) == 0)
             return;
-    uint32_t text = count < RUN_SPELLINGS ? shm_add_text(shm, spelling, strlen(spelling)) : 0;
+    uint32_t text = count < RUN_SPELLINGS ? frozen_add_text(run, spelling) : 0;
     if (!text)
         return;
     frozen->spellings[count] = (struct spelling){text, index};
@@ -79,11 +90,11 @@ bool frozen_has_lapsed(const struct shm *shm, const struct run *run, struct bind
 
 bool frozen_covers(struct shm *shm, const struct run *run, uint32_t name, const struct file *file)
 {
-    if (!run->frozen.count || !name || !file || file->dead)
+    if (!run->frozen.count || !name || !file || file_is_dead(file))
         return false;
     struct binding binding = name_binding(shm, name);
-    return binding.flags & NAME_FROZEN && binding.file == file_id(shm, file) &&
-           is_in_force(shm, run, max_u64(binding.checked, file->checked));
+    return binding.flags & NAME_FROZEN && binding.file == file->id &&
+           is_in_force(shm, run, max_u64(binding.checked, file_checked(file)));
 }
 
 struct inode_id frozen_stand_in(uint64_t device, uint64_t name_hash)
@@ -132,36 +143,32 @@ static bool find_copy(struct shm *shm, const struct frozen_record *record, struc
     return whole;
 }
 
-static bool is_being_changed(struct shm *shm, struct inode_id id)
+static bool is_being_changed(struct shm *shm, const struct attrs *attrs)
 {
-    return mark_is_set(shm, id, MARK_WRITTEN) || mark_is_set(shm, id, MARK_REMOVED);
+    return mark_is_written(shm, attrs) || mark_is_set(shm, attrs->id, MARK_REMOVED);
 }
 
-/* Puts a record's file in the shared index. It is FILE_GUARDED, so that a run without the user's
- * word inspects it before use. A job sets its mark and then looks for files, so one sees the other.
- */
-static struct file *enter(struct shm *shm, const struct run *run, uint32_t name,
-                          const struct frozen_record *record, struct inode_id copy)
+/* Puts a record's file in the shared index. It is FILE_GUARDED, so that a run without --frozen
+ * inspects it before use. A job sets its mark and then looks for files, so one sees the other. */
+static bool enter(struct shm *shm, const struct run *run, const struct frozen_record *record,
+                  struct inode_id copy, struct file *file)
 {
-    if (is_being_changed(shm, record->attrs.id))
-        return NULL;
-    struct file *file = file_add(shm, &record->attrs, record->key, record->text,
-                                 name_at(shm, name)->text, !!(record->flags & RECORD_UNCHECKABLE));
-    if (!file)
-        return NULL;
-    file->vouched = shm_now(shm);
-    if (!run_by_id(shm, file->keeper))
-        file->keeper = run->run_id;
-    uint32_t unknown = COPY_UNKNOWN;
-    if (file->state == unknown) {
-        file->copy = copy;
-        file->commits = record->commits;
-        file->flags |= record->file_flags | FILE_GUARDED | FILE_UNSYNCED;
-        (void)atomic_compare_exchange_strong(&file->state, &unknown, COPY_WHOLE);
+    if (is_being_changed(shm, &record->attrs) ||
+        !file_add(shm, run, &record->attrs, record->key, record->text,
+                  !!(record->flags & RECORD_UNCHECKABLE), file))
+        return false;
+    file_vouch(file, shm_now(shm));
+    file_keep(file, run);
+    if (file_state(file) == COPY_UNKNOWN) {
+        file_set_copy(file, copy);
+        file_set_commits(file, record->commits);
+        (void)file_set_flags(file, (record->file_flags & (FILE_DATABASE | FILE_COMMITTED)) |
+                                       FILE_GUARDED | FILE_UNSYNCED);
+        file_found_whole(file);
     }
-    if (is_being_changed(shm, record->attrs.id))
-        file_kill(shm, file);
-    return file;
+    if (is_being_changed(shm, &record->attrs))
+        file_kill(file);
+    return true;
 }
 
 /* Gives the record's attributes the numbers that hold on this mount. `known` is NULL, or attributes
@@ -193,16 +200,16 @@ __attribute__((noinline)) static uint32_t bind_from_table(struct shm *shm, struc
         !renumber(dir, &record, known) || !find_copy(shm, &record, &copy))
         return 0;
     uint32_t name = name_add(shm, run, path);
-    struct file *file = name ? enter(shm, run, name, &record, copy) : NULL;
-    if (!file)
+    struct file entered, *file = &entered;
+    if (!name || !enter(shm, run, &record, copy, file))
         return 0;
-    binding.file = file_id(shm, file);
+    binding.file = file->id;
     binding.flags = NAME_FROZEN | (record.flags & RECORD_LINK ? NAME_IS_LINK : 0U) |
                     (record.flags & RECORD_READABLE ? NAME_READABLE : 0U);
     uint64_t checksum = record.checksum;
     if (!look_up(shm, run, dir, real, &record) || record.checksum != checksum)
-        file_kill(shm, file);
-    if (file->dead)
+        file_kill(file);
+    if (file_is_dead(file))
         return 0;
     name_bind(shm, name, binding);
     return name;
@@ -211,16 +218,16 @@ __attribute__((noinline)) static uint32_t bind_from_table(struct shm *shm, struc
 uint32_t frozen_recall(struct shm *shm, struct run *run, const char *path, const struct attrs *seen)
 {
     char real[SHORT_PATH_MAX];
-    const struct frozen_dir *dir = frozen_respell(shm, run, path, real);
+    const struct frozen_dir *dir = frozen_respell(run, path, real);
     if (!dir)
         return 0;
     uint32_t name = name_find(shm, run, path);
-    struct binding binding = name ? name_binding(shm, name) : (struct binding){0};
-    const struct file *file = file_at(shm, binding.file);
+    struct binding binding = name_binding(shm, name);
+    const struct file *file = file_load(shm, binding.file, &(struct file){0});
     if (binding.checked <= run->started)
         return bind_from_table(shm, run, dir, path, real, seen);
     /* What this run has found for itself counts for more than the table. */
-    if (!file || file->dead || !(binding.flags & NAME_FROZEN))
+    if (!file || file_is_dead(file) || !(binding.flags & NAME_FROZEN))
         return 0;
     if (is_in_force(shm, run, binding.checked) && (!seen || same_inode(seen->id, file->attrs.id)))
         return name;
@@ -232,13 +239,13 @@ static bool overlap(const char *a, const char *b)
     return path_below(a, b) || path_below(b, a);
 }
 
-struct frozen_change frozen_change_of(struct shm *shm, const struct run *run, const char *path,
+struct frozen_change frozen_change_of(const struct run *run, const char *path,
                                       const struct attrs *attrs)
 {
     struct frozen_change change = {0, path ? frozen_name_hash(path) : 0, attrs->id,
                                    path && S_ISREG(attrs->mode)};
     for (uint32_t i = 0; i < run->frozen.count; i++)
-        if (!path || overlap(path, shm_text(shm, run->frozen.dirs[i].path)))
+        if (!path || overlap(path, frozen_dir_path(run, &run->frozen.dirs[i])))
             change.dirs |= 1U << i;
     return change;
 }

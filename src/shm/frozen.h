@@ -15,20 +15,29 @@
 #include "shm/files.h"
 #include "shm/names.h"
 
+/* Stores a path in the run's `text`. Returns where it starts, or 0 if there is no room. One thread
+ * at a time may call it. */
+uint32_t frozen_add_text(struct run *run, const char *text);
+
+/* The directory's path, which is free of links. */
+static inline const char *frozen_dir_path(const struct run *run, const struct frozen_dir *dir)
+{
+    return run->frozen.text + dir->path;
+}
+
 /* The innermost frozen directory that holds `path`, which is free of links; or NULL. */
-const struct frozen_dir *frozen_dir_of(struct shm *shm, const struct run *run, const char *path);
+const struct frozen_dir *frozen_dir_of(const struct run *run, const char *path);
 
 /* The same for a name that begins with a known spelling of the directory. `out` gets the name with
  * the directory's real path in place of that spelling. */
-const struct frozen_dir *frozen_respell(struct shm *shm, const struct run *run, const char *name,
+const struct frozen_dir *frozen_respell(const struct run *run, const char *name,
                                         char out[static SHORT_PATH_MAX]);
 
 /* Whether `path` leads to the directory, as far as this client knows. */
 bool frozen_is_at(const struct frozen_dir *dir, const char *path);
 
 /* Makes `spelling` known as a name of the directory. One thread at a time may call it. */
-void frozen_add_spelling(struct shm *shm, struct run *run, const struct frozen_dir *dir,
-                         const char *spelling);
+void frozen_add_spelling(struct run *run, const struct frozen_dir *dir, const char *spelling);
 
 /* Whether a binding was made on the user's word, but does not hold for this run. Such a one is not
  * renewed but made anew, so that the name gets its record back. */
@@ -53,7 +62,7 @@ struct frozen_change {
 };
 
 /* `path` is free of links, or NULL if it could not be found. */
-struct frozen_change frozen_change_of(struct shm *shm, const struct run *run, const char *path,
+struct frozen_change frozen_change_of(const struct run *run, const char *path,
                                       const struct attrs *attrs);
 
 /* The number that stands in for the file's in a directory that is `renumbered`. */

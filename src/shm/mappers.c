@@ -122,24 +122,26 @@ static void alert_all(struct shm *shm, uint64_t files, usec_t timeout)
 void mappers_evict(struct shm *shm, struct key key, bool waits)
 {
     uint64_t files = 0;
-    for (struct file *file = NULL; (file = file_next_of_key(shm, key, file));) {
-        if (atomic_fetch_or(&file->flags, FILE_EVICTED) & FILE_MAPPED)
-            files |= UINT64_C(1) << file_id(shm, file) % 64;
-        file_kill(shm, file);
-    }
+    struct file file;
+    for (uint32_t cursor = 0; file_next_of_key(shm, key, &cursor, &file);)
+        if (file_set_flags(&file, FILE_DEAD | FILE_EVICTED) & FILE_MAPPED)
+            files |= mapper_bit(&file);
     if (files)
         alert_all(shm, files, waits ? REMAP_TIMEOUT : 0);
 }
 
+void mappers_alert_file(const struct file *file)
+{
+    if (!(file_flags(file) & FILE_MAPPED))
+        return;
+    alert_all(file->shm, mapper_bit(file), REMAP_TIMEOUT);
+    (void)file_clear_flags(file, FILE_MAPPED);
+}
+
 void mappers_alert(struct shm *shm, struct inode_id id)
 {
-    uint64_t files = 0;
-    for (const struct file *file = NULL; (file = file_next_of_inode(shm, id, file));)
-        if (file->flags & FILE_MAPPED)
-            files |= UINT64_C(1) << file_id(shm, file) % 64;
-    if (!files)
-        return;
-    alert_all(shm, files, REMAP_TIMEOUT);
-    for (struct file *file = NULL; (file = file_next_of_inode(shm, id, file));)
-        file->flags &= ~(uint32_t)FILE_MAPPED;
+    struct file file;
+    for (uint32_t cursor = 0; file_next_of_inode(shm, id, &cursor, &file);)
+        if (file_is_dead(&file))
+            mappers_alert_file(&file);
 }

@@ -13,7 +13,13 @@
 /* Few programs use it, and it is ignored by default, so one that goes astray does no harm. */
 enum { MAPPERS_SIGNAL = SIGURG };
 
-/* Enters a process that handles the signal, and returns its entry. NULL if the table is full. */
+/* The bit that stands for a file, among others, in a mapper's `files`. */
+static inline uint64_t mapper_bit(const struct file *file)
+{
+    return UINT64_C(1) << file->id % 64;
+}
+
+/* Enters a process that handles the signal. NULL if the table is full. */
 struct mapper *mapper_add(struct run *run, pid_t pid, uint64_t files, uint32_t writes_seen);
 
 /* Frees the process's entry, if it has one. */
@@ -22,6 +28,9 @@ void mapper_remove(struct run *run, pid_t pid);
 /* To be called after files_kill_written. It waits, for a bounded time, until no other process has a
  * map of the inode's copy that it could use without passing through the library. */
 void mappers_alert(struct shm *shm, struct inode_id id);
+
+/* The same for one record, which has FILE_WRITTEN or FILE_EVICTED. */
+void mappers_alert_file(const struct file *file);
 
 /* The same for a copy that has been evicted, whose records it kills. It waits only if `waits`. */
 void mappers_evict(struct shm *shm, struct key key, bool waits);

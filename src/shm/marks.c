@@ -2,59 +2,122 @@
 
 #include "shm/runs.h"
 
-enum { CELLS = 7 };
+/* A cell is a part of a hash above a run id, and is free once that run has ended. A mark goes into
+ * the emptier of two buckets, which lie in one page. */
+enum { BUCKET_CELLS = 8, PAGE_CELLS = SHM_PAGE / sizeof(uint64_t), REMOVAL_PAGES = 32 };
 
-/* A cell is a fingerprint above a run id, and is free once that run has ended. */
-struct bucket {
-    _Atomic uint64_t cells[CELLS];
-    _Atomic uint64_t overflowed; /* when a mark last found no cell: all counts as marked */
+/* The mark of a file that has just changed loses little by overflowing, so it leaves this many
+ * cells of a bucket to others. */
+enum { SPARED_CELLS = 2, LATELY = 2 /* seconds */ };
+
+/* Where a mark belongs. */
+struct spot {
+    _Atomic uint64_t *buckets[2];
+    uint64_t tag;
 };
 
-static uint32_t run_id_in(uint64_t cell)
+static uint64_t page_count(uint32_t capacity)
 {
-    return (uint32_t)cell & ((1U << RUN_ID_BITS) - 1);
+    return capacity / PAGE_CELLS + 1;
 }
 
-static struct bucket *bucket_of(struct shm *shm, uint64_t hash)
+uint64_t marks_place(uint32_t capacity, uint64_t *end)
 {
-    uint64_t count = (uint64_t)shm->buckets * MARK_BYTES_PER_FILE / sizeof(struct bucket);
-    return (struct bucket *)shm_part(shm, shm->marks) + (hash & (count - 1));
+    return shm_place(end, (REMOVAL_PAGES + page_count(capacity)) * SHM_PAGE);
 }
 
-void mark_set(struct shm *shm, uint32_t run_id, struct inode_id id, enum mark mark)
+static struct spot spot_of(struct shm *shm, struct inode_id id, enum mark mark)
 {
     uint64_t hash = hash_mix(hash_inode(id), mark);
-    uint64_t wanted = hash >> RUN_ID_BITS << RUN_ID_BITS | run_id;
-    struct bucket *bucket = bucket_of(shm, hash);
-    for (size_t i = 0; i < CELLS; i++)
-        if (bucket->cells[i] == wanted)
-            return;
-    for (size_t i = 0; i < CELLS; i++) {
-        uint64_t cell = bucket->cells[i];
-        if (!run_by_id(shm, run_id_in(cell)) &&
-            atomic_compare_exchange_strong(&bucket->cells[i], &cell, wanted))
-            return;
-    }
-    atomic_raise(&bucket->overflowed, shm_now(shm));
+    uint32_t bits = (uint32_t)hash / PAGE_CELLS / BUCKET_CELLS;
+    uint64_t page = mark == MARK_REMOVED ? bits % REMOVAL_PAGES
+                                         : REMOVAL_PAGES + bits % page_count(shm->capacity);
+    _Atomic uint64_t *cells = shm_part(shm, shm->marks + page * SHM_PAGE);
+    return (struct spot){{cells + hash * BUCKET_CELLS % PAGE_CELLS,
+                          cells + hash / (PAGE_CELLS / BUCKET_CELLS) * BUCKET_CELLS % PAGE_CELLS},
+                         hash >> 32 << 32};
 }
 
-static bool any_run_from(struct shm *shm, uint64_t time)
+/* Whether the mark is in the table afterwards. It takes none of a bucket's last `spared` cells. */
+static bool put(struct shm *shm, const struct spot *spot, uint32_t run_id, unsigned spared)
 {
-    for (uint32_t slot = 0; slot < shm->slots_used; slot++)
-        if (shm->runs[slot].run_id && shm->runs[slot].started <= time)
+    for (;;) {
+        _Atomic uint64_t *free_cell[2] = {NULL, NULL};
+        uint64_t old[2] = {0, 0};
+        unsigned free_count[2] = {0, 0};
+        for (size_t i = 0; i < 2 * BUCKET_CELLS; i++) {
+            uint64_t cell = spot->buckets[i % 2][i / 2];
+            if (cell == (spot->tag | run_id))
+                return true;
+            if (!run_by_id(shm, (uint32_t)cell) && free_count[i % 2]++ == 0) {
+                free_cell[i % 2] = &spot->buckets[i % 2][i / 2];
+                old[i % 2] = cell;
+            }
+        }
+        size_t emptier = free_count[1] > free_count[0];
+        if (free_count[emptier] <= spared)
+            return false;
+        if (atomic_compare_exchange_strong(free_cell[emptier], &old[emptier], spot->tag | run_id))
+            return true;
+    }
+}
+
+/* A time as it is kept in `overflow`. One before 1970 stands for all. */
+static uint64_t overflow_of(int64_t changed)
+{
+    return changed > 0 ? (uint64_t)(INT64_MAX - changed) + 1 : UINT64_MAX;
+}
+
+static void set(struct shm *shm, uint32_t run_id, struct inode_id id, enum mark mark,
+                int64_t changed, unsigned spared)
+{
+    struct run *run = run_by_id(shm, run_id);
+    struct spot spot = spot_of(shm, id, mark);
+    if (!run || run->marks.overflow[mark] >= overflow_of(changed) ||
+        put(shm, &spot, run_id, spared))
+        return;
+    if (mark == MARK_REMOVED) {
+        uint32_t turn = shm->removals_marked++;
+        spot.buckets[turn % 2][turn / 2 % BUCKET_CELLS] = spot.tag | run_id;
+        return;
+    }
+    shm->marks_have_overflowed = true;
+    atomic_raise(&run->marks.overflow[mark], overflow_of(changed));
+}
+
+static bool is_set(struct shm *shm, struct inode_id id, enum mark mark, int64_t changed)
+{
+    struct spot spot = spot_of(shm, id, mark);
+    for (size_t i = 0; i < 2 * BUCKET_CELLS; i++) {
+        uint64_t cell = spot.buckets[i % 2][i / 2];
+        if (cell >> 32 << 32 == spot.tag && run_by_id(shm, (uint32_t)cell))
+            return true;
+    }
+    for (uint32_t slot = 0; shm->marks_have_overflowed && slot < shm->slots_used; slot++)
+        if (shm->runs[slot].marks.overflow[mark] >= overflow_of(changed) && shm->runs[slot].run_id)
             return true;
     return false;
 }
 
+void mark_set(struct shm *shm, uint32_t run_id, struct inode_id id, enum mark mark)
+{
+    set(shm, run_id, id, mark, 0, 0);
+}
+
 bool mark_is_set(struct shm *shm, struct inode_id id, enum mark mark)
 {
-    uint64_t hash = hash_mix(hash_inode(id), mark);
-    const struct bucket *bucket = bucket_of(shm, hash);
-    for (size_t i = 0; i < CELLS; i++) {
-        uint64_t cell = bucket->cells[i];
-        if (cell >> RUN_ID_BITS == hash >> RUN_ID_BITS && run_by_id(shm, run_id_in(cell)))
-            return true;
-    }
-    uint64_t overflowed = bucket->overflowed;
-    return overflowed && any_run_from(shm, overflowed);
+    return is_set(shm, id, mark, INT64_MAX);
+}
+
+/* The next write is stamped by the server's clock or by this node's, so the earlier one counts. */
+void mark_written(struct shm *shm, uint32_t run_id, const struct attrs *attrs)
+{
+    int64_t now = (int64_t)(clock_read(CLOCK_REALTIME_COARSE) / SECOND);
+    int64_t changed = attrs->ctime.sec < now ? attrs->ctime.sec : now;
+    set(shm, run_id, attrs->id, MARK_WRITTEN, changed, changed >= now - LATELY ? SPARED_CELLS : 0);
+}
+
+bool mark_is_written(struct shm *shm, const struct attrs *attrs)
+{
+    return is_set(shm, attrs->id, MARK_WRITTEN, attrs->ctime.sec);
 }

@@ -1,28 +1,52 @@
-/* Marks on inodes, each of which lasts as long as the run that set it.
+/* Marks on inodes, which say what some job has done to a file. Each lasts as long as the run that
+ * set it. Any process sets and reads them, in sequentially consistent order.
  *
- * The table is bounded. It never forgets a mark, but when crowded it reports some that were not
- * set, which costs speed only. */
+ * Unlike the rest of the index, a mark must not be forgotten. When the table is too crowded for
+ * one, its run keeps a time instead: from then on, every file that was changed at that time or
+ * later counts as marked. A job that writes millions of new files thus loses nothing of its older
+ * inputs. A file that is wrongly taken for marked costs speed only. */
 #pragma once
 
-#include "shm/shm.h"
+#include "sys/attrs.h"
 
-enum { MARK_BYTES_PER_FILE = 8 };
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+struct shm;
 
 enum mark {
-    /* Opened for writing. No wrapper sees every write, so it is not cached at all. */
+    /* It was opened for writing. No wrapper sees every write, so it is not cached at all. */
     MARK_WRITTEN,
-    /* Removed, or about to be. Helpers close it, and do not open it again. */
-    MARK_REMOVED,
-    /* Under POSIX locks, which any close of the original drops. No descriptor or map is given on
-     * its copy, since going back from one takes such a close. */
+    /* It is under POSIX locks, which any close of the original drops. No descriptor or map is given
+     * on its copy, since reverting one takes such a close. */
     MARK_LOCKED,
-    /* Under flock or an OFD lock, which a map keeps after its descriptor is closed. No map is given
-     * on its copy. */
+    /* It is under flock or an OFD lock, which a map keeps after its descriptor is closed. No map is
+     * given on its copy. */
     MARK_FLOCKED,
-    /* Locked as SQLite does it. Only a snapshot is served: in WAL mode the file changes under a
-     * lock that is held all the while. */
+    /* It is locked as SQLite does it, and is served only in a local transaction. In WAL mode the
+     * file changes under a lock that is held all the while. */
     MARK_DATABASE,
+    /* It is about to be removed, so helpers close it and do not open it again. That matters only
+     * for a moment, so these marks have a table of their own, where new ones push old ones out. */
+    MARK_REMOVED,
+    MARK_COUNT,
 };
+
+/* The part of a run that says which of its marks found no room. */
+struct run_marks {
+    /* 0 if all did. Otherwise INT64_MAX less the earliest ctime, in seconds, that one of those
+     * files had, so that the word only ever rises. */
+    _Atomic uint64_t overflow[MARK_COUNT];
+};
+
+/* Places the table for an index of `capacity` files, as shm_place does. */
+uint64_t marks_place(uint32_t capacity, uint64_t *end);
 
 void mark_set(struct shm *shm, uint32_t run_id, struct inode_id id, enum mark mark);
 bool mark_is_set(struct shm *shm, struct inode_id id, enum mark mark);
+
+/* The same for MARK_WRITTEN, where the attributes are at hand. mark_is_written must be given the
+ * file's present ones, and only where nobody can set its ctime back. */
+void mark_written(struct shm *shm, uint32_t run_id, const struct attrs *attrs);
+bool mark_is_written(struct shm *shm, const struct attrs *attrs);

@@ -10,6 +10,23 @@
 enum { HELPER_SILENCE_MAX = SECOND, MAX_GROUPS = 512 };
 enum { DEVICE_PROBES = 8, DEVICE_BITS = 30, TRAITS_SHIFT = 32 };
 
+uint32_t run_new_id(struct shm *shm, uint32_t slot)
+{
+    uint32_t serial;
+    do
+        serial = ++shm->last_run_id << 8;
+    while (!run_short_id(serial));
+    return serial | slot;
+}
+
+struct run *run_by_short_id(struct shm *shm, uint32_t short_id)
+{
+    uint32_t slot = run_id_slot(short_id);
+    if (!short_id || slot >= SHM_MAX_RUNS || run_short_id(shm->runs[slot].run_id) != short_id)
+        return NULL;
+    return &shm->runs[slot];
+}
+
 struct run *run_by_id(struct shm *shm, uint32_t run_id)
 {
     uint32_t slot = run_id_slot(run_id);

@@ -4,15 +4,25 @@
 #include "shm/shm.h"
 #include "sys/traits.h"
 
-/* A run id names one run, now or past. Its low byte is the run's slot. */
-enum { RUN_ID_BITS = 24 };
-
+/* A run id names one run, now or past. It is a serial number above the run's slot. */
 static inline uint32_t run_id_slot(uint32_t run_id)
 {
     return run_id & 0xff;
 }
 
-/* The run with this run id, or NULL once it has ended. */
+/* The low bits of an id, for hints that have no room for more. Those are never 0. */
+enum { RUN_SHORT_ID_BITS = 20 };
+
+static inline uint32_t run_short_id(uint32_t run_id)
+{
+    return run_id & ((1U << RUN_SHORT_ID_BITS) - 1);
+}
+
+/* The id for the next run, which is to have this slot. */
+uint32_t run_new_id(struct shm *shm, uint32_t slot);
+
+/* The run with this id, or NULL once it has ended. */
+struct run *run_by_short_id(struct shm *shm, uint32_t short_id);
 struct run *run_by_id(struct shm *shm, uint32_t run_id);
 
 /* Whether the run's helper has shown life lately, so that it is worth waiting for. */

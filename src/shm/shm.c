@@ -1,7 +1,6 @@
 #include "shm/shm.h"
 
-#include "shm/files.h"
-#include "shm/marks.h"
+#include "shm/blocks.h"
 #include "shm/names.h"
 #include "sys/raw.h"
 #include "sys/segment.h"
@@ -12,81 +11,49 @@
 #include <string.h>
 #include <time.h>
 
-enum { TEXT_PER_FILE = 128, BLOCKS_PER_FILE = 64, PAGE = 4096, MOST_BUCKETS = 1 << 19 };
-
-/* Where each part lies, from the start of the shared index. */
-struct layout {
-    uint64_t name_index, inode_index, key_index, marks, names, files, text, blocks, size;
-};
-
-static uint64_t place(uint64_t *end, uint64_t bytes)
+uint64_t shm_place(uint64_t *end, uint64_t bytes)
 {
-    uint64_t start = (*end + PAGE - 1) / PAGE * PAGE;
+    uint64_t start = (*end + SHM_PAGE - 1) / SHM_PAGE * SHM_PAGE;
     *end = start + bytes;
     return start;
 }
 
-/* A small job touches a page of each index for each file, so they stay small. */
-static uint32_t buckets_for(uint64_t capacity)
+/* A file takes 128 bytes, and its name 56 for each 27 bytes of its last part. The names have room
+ * to spare for directories. With the indexes and the marks, a million files take 215 MB. */
+static uint64_t lay_out(uint32_t capacity, struct table tables[static TABLE_COUNT], uint64_t *marks)
 {
-    return (uint32_t)min_u64(capacity, MOST_BUCKETS);
-}
-
-static struct layout layout_for(uint64_t capacity)
-{
-    struct layout at = {.size = sizeof(struct shm)};
-    at.name_index = place(&at.size, buckets_for(capacity) * sizeof(uint32_t));
-    at.inode_index = place(&at.size, buckets_for(capacity) * sizeof(uint32_t));
-    at.key_index = place(&at.size, buckets_for(capacity) * sizeof(uint32_t));
-    at.marks = place(&at.size, (uint64_t)buckets_for(capacity) * MARK_BYTES_PER_FILE);
-    at.names = place(&at.size, capacity * sizeof(struct name));
-    at.files = place(&at.size, capacity * sizeof(struct file));
-    at.text = place(&at.size, capacity * TEXT_PER_FILE);
-    at.blocks = place(&at.size, capacity * BLOCKS_PER_FILE);
-    return at;
+    uint64_t end = sizeof(struct shm);
+    *marks = marks_place(capacity, &end);
+    table_place(&tables[TABLE_NAMES], &names_table, capacity + capacity / 4, &end);
+    table_place(&tables[TABLE_FILES], &files_table, capacity, &end);
+    table_place(&tables[TABLE_BLOCKS], &blocks_table, capacity / 8, &end);
+    return end;
 }
 
 uint64_t shm_size(uint32_t capacity)
 {
-    return layout_for(capacity).size;
+    struct table tables[TABLE_COUNT];
+    return lay_out(capacity, tables, &(uint64_t){0});
 }
 
 /* The boot clock goes on through a suspend, as changes on the server do. */
-static uint64_t boot_time(void)
+static usec_t boot_time(void)
 {
-    struct timespec now = {0};
-    (void)clock_gettime(CLOCK_BOOTTIME, &now);
-    return (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec / 1000;
-}
-
-static void region_init(struct region *region, uint64_t offset, uint64_t capacity)
-{
-    region->offset = offset;
-    region->capacity = capacity;
-    region->used = 1;
+    return clock_read(CLOCK_BOOTTIME);
 }
 
 int shm_create(uint32_t capacity, uint64_t token, struct shm **out)
 {
-    struct layout at = layout_for(capacity);
     void *memory = NULL;
-    int segment = segment_create(at.size, &memory);
+    int segment = segment_create(shm_size(capacity), &memory);
     if (segment < 0)
         return segment;
 
     struct shm *shm = memory;
     shm->token = token;
-    shm->size = at.size;
     shm->born = boot_time() - SECOND; /* so that no time is 0 */
-    shm->buckets = buckets_for(capacity);
-    shm->name_index = at.name_index;
-    shm->inode_index = at.inode_index;
-    shm->key_index = at.key_index;
-    shm->marks = at.marks;
-    region_init(&shm->names, at.names, capacity);
-    region_init(&shm->files, at.files, capacity);
-    region_init(&shm->text, at.text, (uint64_t)capacity * TEXT_PER_FILE);
-    region_init(&shm->blocks, at.blocks, (uint64_t)capacity * BLOCKS_PER_FILE);
+    shm->capacity = capacity;
+    shm->size = lay_out(capacity, shm->tables, &shm->marks);
     shm->magic = SHM_MAGIC;
     *out = shm;
     return segment;
@@ -117,29 +84,6 @@ uint64_t shm_begin_check(struct shm *shm)
 void shm_move_epoch(struct shm *shm)
 {
     atomic_raise(&shm->epoch, shm_now(shm));
-}
-
-uint64_t region_take(struct region *region, uint64_t count)
-{
-    uint64_t first = region->used;
-    do {
-        if (count > region->capacity - first)
-            return 0;
-    } while (!atomic_compare_exchange_weak(&region->used, &first, first + count));
-    return first;
-}
-
-uint32_t shm_add_text(struct shm *shm, const char *text, size_t length)
-{
-    uint64_t id = region_take(&shm->text, length + 1);
-    if (id)
-        memcpy(shm_part(shm, shm->text.offset + id), text, length);
-    return (uint32_t)id;
-}
-
-const char *shm_text(struct shm *shm, uint32_t id)
-{
-    return shm_part(shm, shm->text.offset + id);
 }
 
 bool futex_wait(_Atomic uint32_t *word, uint32_t value, uint64_t timeout)

@@ -1,13 +1,16 @@
 /* The shared index: the memory that one user's runs on a node share with the libraries in their
- * jobs.
+ * jobs. It holds the names that jobs have used (names.h), the versions of files that those lead to
+ * (files.h), the blocks of partial copies (blocks.h), marks on inodes (marks.h), and a slot for
+ * each run (runs.h).
  *
- * Any process that holds it may be killed at any instruction. So nothing here is locked, and table
- * entries are never reused: an id stays good for as long as the shared index lasts, and a full
- * table only means that more files are left alone. Id 0 is "none". Times are microseconds on
- * shm_now(). */
+ * Any process that has it attached may be killed or stopped at any instruction, so nothing in it is
+ * locked. Its size is fixed. Once it is full it forgets what has gone unused the longest, and
+ * table.h has the invariants that make that safe. Times in it are on shm_now. */
 #pragma once
 
+#include "shm/marks.h"
 #include "shm/stats.h"
+#include "shm/table.h"
 #include "sys/attrs.h"
 #include "sys/clock.h"
 #include "sys/numbers.h"
@@ -18,18 +21,22 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define SHM_VARIABLE "HITHER_SHM"              /* "SEGMENT.TOKEN.Run id", each in hexadecimal */
-#define SHM_MAGIC UINT64_C(0x6869746865720007) /* the low bits count changes of layout */
+#define SHM_VARIABLE "HITHER_SHM"              /* "SEGMENT.TOKEN.RUN_ID", each in hexadecimal */
+#define SHM_MAGIC UINT64_C(0x6869746865720008) /* the low bits count changes of layout */
 
 enum {
-    SHM_MAX_RUNS = 254, /* a block's claim is one byte */
+    SHM_MAX_RUNS = 254,
     SHM_MAX_FILES = 1 << 20,
+    SHM_PAGE = 4096,
+    CLAIM_BUCKETS = 2048,
+    BUCKET_CLAIMS = 8,
 
     RUN_EVENTS = 2048,
     RUN_DEVICES = 512,
     RUN_DIRS_TEXT = 4096,
     RUN_FROZEN_DIRS = 32,
     RUN_SPELLINGS = 64,
+    RUN_FROZEN_TEXT = (RUN_FROZEN_DIRS + 8) * SHORT_PATH_MAX,
     RUN_SOURCES = 128,
     RUN_MAPPERS = 256,
     RUN_DEFERRED_CHECKS = 8,
@@ -81,7 +88,7 @@ struct frozen_dir {
     uint64_t hash; /* of its file system and real path; names its table */
     struct inode_id id;
     uint64_t mount;     /* as statx gives it */
-    uint32_t path;      /* free of links */
+    uint32_t path;      /* where its path, which is free of links, is in the run's `text` */
     bool is_renumbered; /* its files have other inode numbers now than their records say */
 };
 
@@ -94,6 +101,8 @@ struct frozen {
     struct spelling {
         uint32_t text, dir;
     } spellings[RUN_SPELLINGS];
+    uint32_t text_size;
+    char text[RUN_FROZEN_TEXT];
 };
 
 /* One `hither run`. Plain fields are written before its job starts. */
@@ -132,6 +141,7 @@ struct run {
     _Atomic uint32_t programs; /* how often the library has started in one */
     _Atomic uint32_t unseen;   /* processes that ran without the library */
     char unseen_name[PROGRAM_NAME_MAX];
+    struct run_marks marks;
     struct outcome outcome;
     struct stats stats;
     atomic_bool has_mappers;
@@ -153,19 +163,15 @@ struct process {
     char name[PROGRAM_NAME_MAX];
 };
 
-/* A growing part of the shared index: where it starts, and how many of its units are taken. */
-struct region {
-    uint64_t offset, capacity;
-    _Atomic uint64_t used;
-};
-
 struct shm {
     uint64_t magic, token, size, born;
     char copies[SHORT_PATH_MAX]; /* the directory that holds the copies */
-    uint32_t buckets;            /* of each index; a power of two */
-    uint64_t name_index, inode_index, key_index, marks;
-    struct region names, files, text, blocks;
+    uint32_t capacity;           /* in files */
+    uint64_t marks;              /* the offset of their table */
+    struct table tables[TABLE_COUNT];
 
+    _Atomic bool marks_have_overflowed; /* in some run, now or past */
+    _Atomic uint32_t removals_marked;   /* chooses the mark that the next one pushes out */
     _Atomic uint32_t last_run_id, slots_used;
     _Atomic uint64_t epoch;         /* checks from before this time no longer count */
     _Atomic uint64_t last_check;    /* when the latest check began, in any run */
@@ -179,17 +185,18 @@ struct shm {
     _Atomic uint64_t counting;         /* when a count of the cache last made progress */
     _Atomic bool counted;
     _Atomic bool has_stuck_copy; /* one could not be removed, so none that is found is used */
-    _Atomic bool count_is_high;                /* a library has removed copies */
+    _Atomic bool count_is_high;  /* a library has removed copies */
     _Atomic uint64_t headroom, headroom_until; /* see room.h */
     _Atomic uint32_t wait_queues[SHM_WAIT_QUEUES];
     _Atomic uint32_t moves_made;
 
+    _Atomic uint64_t claims[CLAIM_BUCKETS][BUCKET_CLAIMS]; /* see blocks.c */
     struct move moves[SHM_MOVES];
     struct process processes[SHM_PROCESSES];
     struct run runs[SHM_MAX_RUNS];
 };
 
-/* Makes an empty shared index for `capacity` files, a power of two. It goes away with its last
+/* Makes an empty shared index for `capacity` files. It goes away with its last
  * user. Returns the id of its segment, or a negative errno. */
 int shm_create(uint32_t capacity, uint64_t token, struct shm **out);
 
@@ -214,22 +221,9 @@ static inline void *shm_part(struct shm *shm, uint64_t offset)
     return (char *)shm + offset;
 }
 
-/* An entry that one thread has filled in may become known to another by way of a second process,
- * whose atomic accesses ThreadSanitizer does not see. These two stand in for them. */
-#if defined(__SANITIZE_THREAD__)
-#define ENTRY_FILLED(region) ((void)atomic_fetch_add(&(region).used, 0))
-#define ENTRY_WANTED(region) ((void)atomic_load(&(region).used))
-#else
-#define ENTRY_FILLED(region) ((void)0)
-#define ENTRY_WANTED(region) ((void)0)
-#endif
-
-/* The first of `count` fresh, zeroed units, or 0 if the region is full. */
-uint64_t region_take(struct region *region, uint64_t count);
-
-/* Stores a string, and returns its id or 0. */
-uint32_t shm_add_text(struct shm *shm, const char *text, size_t length);
-const char *shm_text(struct shm *shm, uint32_t id);
+/* While the layout is made: puts a part of this size on the next page from `*end`, and moves that
+ * past it. Returns its offset. */
+uint64_t shm_place(uint64_t *end, uint64_t bytes);
 
 /* Waiting for the helper: note the bell's count, look at the shared index, then wait for the count
  * to move. `topic` is the id of the name or file concerned. waitq_wait is false if a signal cut it

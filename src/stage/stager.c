@@ -1,8 +1,10 @@
 #include "stage/stager.h"
 
 #include "cache/catalog.h"
+#include "cache/copy.h"
 #include "fetch/frozen.h"
 #include "fetch/spans.h"
+#include "shm/frozen.h"
 #include "shm/names.h"
 #include "util/cleanup.h"
 
@@ -10,6 +12,7 @@
 
 enum {
     PASSES = 3,
+    ROUND_SHARE = 8, /* a round fills at most one part in this many of the index */
     TICK = 2 * MILLISECOND,
     SAVE_PAUSE = SECOND,             /* between records of progress, which are what a kill leaves */
     LEAST_PAUSE = 100 * MILLISECOND, /* between passes */
@@ -25,21 +28,15 @@ struct stager {
 
     struct engine engine; /* its lock is over the rest, and over the items during a pass */
     int pass;
-    size_t next;   /* the first item that this pass has not come to */
-    uint64_t held; /* the sum of the items' */
+    size_t next, end; /* the items of this round that it has not come to */
+    uint64_t held;    /* the sum of the items' */
     struct spans spans;
 };
 
-static struct file *file_of(struct shm *shm, const struct stage_item *item)
+static const struct file *file_of(struct shm *shm, const struct stage_item *item, struct file *room)
 {
-    struct file *file = item->name ? file_at(shm, name_binding(shm, item->name).file) : NULL;
-    return file && !file->dead ? file : NULL;
-}
-
-const struct file *stager_file(const struct cache *cache, const struct stage_item *item)
-{
-    const struct file *file = file_of(cache->shm, item);
-    return file && file->state == COPY_WHOLE ? file : NULL;
+    return file_load(shm, name_binding(shm, item->name).file, room) && !file_is_dead(room) ? room
+                                                                                           : NULL;
 }
 
 static bool is_over_rate(const struct stager *stager)
@@ -59,7 +56,7 @@ static bool next_task(void *context, enum urgency least, uint32_t max_length, st
     if (spans_take(&stager->spans, order->rate && order->rate < LOW_RATE ? BLOCK_SIZE : max_length,
                    task))
         return true;
-    while (stager->next < order->count) {
+    while (stager->next < stager->end) {
         size_t index = stager->next++;
         struct stage_item *item = &order->items[index];
         if (item->result != STAGED_NOT_YET)
@@ -79,24 +76,25 @@ static bool next_task(void *context, enum urgency least, uint32_t max_length, st
 
 static uint64_t bytes_cached(const struct file *file)
 {
-    return file->state == COPY_WHOLE
+    return file_state(file) == COPY_WHOLE
                ? file->attrs.size
-               : min_u64(file->attrs.size, (uint64_t)file->blocks_present * BLOCK_SIZE);
+               : min_u64(file->attrs.size, (uint64_t)blocks_present(file) * BLOCK_SIZE);
 }
 
 /* The check has fetched a small file already, so such a copy counts as held only if it is older. */
 static void on_checked(struct stager *stager, struct stage_item *item)
 {
-    const struct file *file = file_of(stager->shm, item);
+    const struct file *file = file_of(stager->shm, item, &(struct file){0});
     if (!file)
         return;
-    if (stager->pass == 0 && (!file->made_here || file->attrs.size > SMALL_FILE))
+    if (stager->pass == 0 &&
+        (!(file_flags(file) & FILE_MADE_HERE) || file->attrs.size > SMALL_FILE))
         stager->held += item->held = bytes_cached(file);
     if (stager->order.only_look)
         return;
     if (item->found->real) /* the job will use the link */
         frozen_keep_link(stager->engine.fetcher.cache, item->name, item->found->path);
-    if (file->state != COPY_WHOLE && file->attrs.size > SMALL_FILE &&
+    if (file_state(file) != COPY_WHOLE && file->attrs.size > SMALL_FILE &&
         name_binding(stager->shm, item->name).flags & NAME_READABLE)
         spans_add(&stager->spans, (struct span){item->name, WARM_NEVER, 0, file->attrs.size});
 }
@@ -112,12 +110,12 @@ static void task_done(void *context, const struct task *task, const struct task_
 
 static void save_progress(const struct stager *stager)
 {
-    engine_save_progress(&stager->engine);
+    copies_save_progress(stager->engine.fetcher.cache);
     catalog_update(stager->engine.fetcher.cache, true);
 }
 
-/* Goes once through the items that are left. Returns 0 or -EINTR. */
-static int make_pass(struct stager *stager)
+/* Goes once through the items from `next` to `end` that are left. Returns 0 or -EINTR. */
+static int make_round(struct stager *stager)
 {
     const struct stager_order *order = &stager->order;
     struct pool *pool = &stager->engine.pool;
@@ -125,7 +123,7 @@ static int make_pass(struct stager *stager)
     for (usec_t saved = time_now(); !is_over; usleep(TICK)) {
         stager->run->helper_alive_at = shm_now(stager->shm);
         pthread_mutex_lock(&pool->lock);
-        is_over = stager->next == order->count && !stager->spans.count && !pool->working;
+        is_over = stager->next == stager->end && !stager->spans.count && !pool->working;
         uint64_t done = stager->held + stager->run->outcome.fetched_bytes;
         if (!is_over)
             pool_wake(pool);
@@ -140,14 +138,15 @@ static int make_pass(struct stager *stager)
     return 0;
 }
 
-static enum stage_result result_of(const struct stager *stager, const struct stage_item *item)
+static enum stage_result result_of(const struct stager *stager, const struct stage_item *item,
+                                   const struct file *file)
 {
     const struct outcome *outcome = &stager->run->outcome;
-    const struct file *file = file_of(stager->shm, item);
     uint32_t flags = name_binding(stager->shm, item->name).flags;
     if (flags & NAME_IGNORED)
         return STAGED_NEEDLESS;
-    if (file && file->state == COPY_WHOLE && (flags & NAME_READABLE || stager->order.only_look))
+    if (file && file_state(file) == COPY_WHOLE &&
+        (flags & NAME_READABLE || stager->order.only_look))
         return STAGED_WHOLE;
     if (stager->order.only_look)
         return STAGED_NOT_YET;
@@ -166,16 +165,30 @@ static usec_t time_to_rest(const struct found *found)
     return changed <= now && now < changed + LONGEST_REST ? changed + LONGEST_REST - now : 0;
 }
 
-/* Sets the results that are final. Returns how long to wait before another pass, or 0 if none would
- * help. A file may have been new, or another run may have been fetching a part of it. */
-static usec_t settle_results(const struct stager *stager)
+static void keep_record(const struct stager *stager, struct stage_item *item,
+                        const struct file *file)
+{
+    item->key = file->key;
+    item->only_since = file->only_since;
+    item->is_as_found =
+        file->attrs.size == item->found->size && same_stamp(file->attrs.ctime, item->found->ctime);
+    item->is_frozen = frozen_covers(stager->shm, stager->run, item->name, file);
+}
+
+/* Sets the results that are final, from `first` on. Returns how long to wait before another pass,
+ * or 0 if none would help. A file may have been new, or another run may have been fetching a part
+ * of it. */
+static usec_t settle_results(const struct stager *stager, size_t first)
 {
     usec_t pause = 0;
-    for (size_t i = 0; i < stager->order.count; i++) {
+    for (size_t i = first; i < stager->end; i++) {
         struct stage_item *item = &stager->order.items[i];
         if (item->result != STAGED_NOT_YET)
             continue;
-        enum stage_result result = result_of(stager, item);
+        const struct file *file = file_of(stager->shm, item, &(struct file){0});
+        enum stage_result result = result_of(stager, item, file);
+        if (result == STAGED_WHOLE)
+            keep_record(stager, item, file);
         if (result == STAGED_CHANGING && stager->pass == 0)
             pause = max_u64(pause, max_u64(time_to_rest(item->found), LEAST_PAUSE));
         else if (result == STAGED_UNREADABLE && stager->pass + 1 < PASSES)
@@ -184,6 +197,35 @@ static usec_t settle_results(const struct stager *stager)
             item->result = result;
     }
     return pause;
+}
+
+/* A pass is made in rounds, each small enough for the index to hold all of its files at once. Sets
+ * `*pause` as settle_results gives it. Returns 0 or -EINTR. */
+static int make_pass(struct stager *stager, usec_t *pause)
+{
+    *pause = 0;
+    for (size_t first = 0; first < stager->order.count; first = stager->end) {
+        pthread_mutex_lock(&stager->engine.pool.lock);
+        stager->next = first;
+        stager->end = min_u64(stager->order.count, first + stager->shm->capacity / ROUND_SHARE);
+        pthread_mutex_unlock(&stager->engine.pool.lock);
+        if (make_round(stager) < 0)
+            return -EINTR;
+        *pause = max_u64(*pause, settle_results(stager, first));
+        if (stager->end < stager->order.count)
+            save_progress(stager);
+    }
+    return 0;
+}
+
+/* A copy whose record has been forgotten may have been evicted to make room for a later one. */
+static void drop_evicted(const struct stager *stager)
+{
+    const struct stager_order *order = &stager->order;
+    for (struct stage_item *item = order->items; item < order->items + order->count; item++)
+        if (item->result == STAGED_WHOLE && !file_of(stager->shm, item, &(struct file){0}) &&
+            !copy_exists(order->plan->cache, item->key))
+            item->result = STAGED_NO_ROOM;
 }
 
 int stager_run(struct stager_order order)
@@ -201,16 +243,17 @@ int stager_run(struct stager_order order)
         return -ENOMEM;
 
     int error;
-    for (usec_t pause; !(error = make_pass(&stager)) && (pause = settle_results(&stager));) {
+    for (usec_t pause; !(error = make_pass(&stager, &pause)) && pause;) {
         usleep((useconds_t)pause);
         LOCK_SCOPE(&pool->lock);
         stager.pass++;
-        stager.next = 0;
     }
     pthread_mutex_lock(&pool->lock);
     pool->is_stopped = true;
     pthread_mutex_unlock(&pool->lock);
     save_progress(&stager);
+    if (!error)
+        drop_evicted(&stager);
     stager.run->outcome.complete = !error;
     return error;
 }

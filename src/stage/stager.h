@@ -21,6 +21,12 @@ struct stage_item {
     uint32_t name;
     enum stage_result result;
     uint64_t held; /* bytes that were in the cache when it was first looked at */
+
+    /* Of one that is STAGED_WHOLE. They are kept here, as the index may forget its record. */
+    struct key key;
+    usec_t only_since; /* as in struct file */
+    bool is_as_found;  /* it is still the version that `found` describes */
+    bool is_frozen;
 };
 
 struct stager_order {
@@ -41,6 +47,3 @@ struct stager_order {
  * so it may be called once in a process. After -EINTR they may still use the items and the cache,
  * and the process must exit. */
 int stager_run(struct stager_order order);
-
-/* The record of an item whose copy is whole, or NULL if it is not, or has been removed since. */
-const struct file *stager_file(const struct cache *cache, const struct stage_item *item);

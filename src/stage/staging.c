@@ -100,14 +100,14 @@ void staging_finish(struct staging *staging, time_t until, bool shortens_pins)
     struct staging_summary *summary = &staging->summary;
     for (size_t i = 0; i < staging->found.files; i++) {
         const struct stage_item *item = &staging->items[i];
-        const struct file *file = item->result == STAGED_WHOLE ? stager_file(cache, item) : NULL;
+        bool is_whole = item->result == STAGED_WHOLE;
         summary->files[item->result]++;
         summary->bytes[item->result] += item->found->size;
         summary->held_bytes += item->held;
-        summary->needs_frozen |= file && file->only_since && !staging->makes_tree &&
-                                 !frozen_covers(cache->shm, cache->run, item->name, file);
-        if (file && until && !staging->dry_run)
-            (void)copy_pin(cache, file->key, until, shortens_pins);
+        summary->needs_frozen |=
+            is_whole && item->only_since && !staging->makes_tree && !item->is_frozen;
+        if (is_whole && until && !staging->dry_run)
+            (void)copy_pin(cache, item->key, until, shortens_pins);
         if (item->result == STAGED_UNREADABLE)
             fail(staging, item->found->path, "it cannot be read");
         else if (item->result == STAGED_CHANGING)

@@ -21,9 +21,9 @@ static uint64_t fingerprint_of(const struct cache *cache, const struct gathering
             hash = hash_mix(hash, hash_text(at->path, strlen(at->path)));
         for (size_t i = 0; found_is_file(at) && i < sizeof words / sizeof *words; i++)
             hash = hash_mix(hash, words[i]);
-        const struct file *file = found_is_file(at) ? stager_file(cache, item++) : NULL;
-        if (file && file->only_since)
-            hash = hash_mix(hash, cache->shm->token + file->only_since);
+        usec_t only_since = found_is_file(at) ? item++->only_since : 0;
+        if (only_since)
+            hash = hash_mix(hash, cache->shm->token + only_since);
     }
     return hash;
 }
@@ -54,10 +54,12 @@ static int place_file(const struct cache *cache, const struct stage_item *item, 
     const struct found *found = item->found;
     if (item->result == STAGED_NEEDLESS)
         return copy_over(AT_FDCWD, found_real(found), 0, tree, name, found);
-    const struct file *file = stager_file(cache, item);
-    if (!file || file->attrs.size != found->size || !same_stamp(file->attrs.ctime, found->ctime))
+    struct stat st;
+    key_format(item->key, key);
+    if (item->result != STAGED_WHOLE || !item->is_as_found ||
+        fstatat(cache->copies, key, &st, AT_SYMLINK_NOFOLLOW) < 0 ||
+        st.st_mode != (S_IFREG | COPY_MODE_WHOLE))
         return -ESTALE;
-    key_format(file->key, key);
     if (!(found->mode & S_IXUSR) && linkat(cache->copies, key, tree, name, 0) == 0)
         return 0;
     return copy_over(cache->copies, key, O_NOATIME, tree, name, found);

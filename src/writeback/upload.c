@@ -1,6 +1,6 @@
 #include "writeback/upload.h"
 
-#include "shm/files.h"
+#include "shm/blocks.h"
 #include "shm/stats.h"
 #include "sys/numbers.h"
 #include "util/cleanup.h"

@@ -88,13 +88,15 @@ static int end_run(void **state)
     return nftw(top, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
 }
 
+static struct file room;
+
 /* Does what the helper would: binds the path to a checked file, with a whole copy or none. */
 static void bind_path(enum copy_state state)
 {
     char copy[SHORT_PATH_MAX];
     struct attrs attrs = attrs_at(path);
     usec_t checked = shm_begin_check(cache.shm);
-    struct file *file = file_add(cache.shm, &attrs, (struct key){1, 2}, path, 0, 0);
+    struct file *file = file_add(cache.shm, cache.run, &attrs, (struct key){1, 2}, path, 0, &room);
     if (state == COPY_WHOLE) {
         copy_path(file, copy);
         char *slash = strrchr(copy, '/');
@@ -104,12 +106,12 @@ static void bind_path(enum copy_state state)
         write_file(copy, cached_bytes);
         struct timespec times[2] = {{attrs.mtime.sec, 0}, {attrs.mtime.sec, 0}};
         assert_int_equal(utimensat(AT_FDCWD, copy, times, 0), 0);
-        file->copy = attrs_at(copy).id;
+        file_set_copy(file, attrs_at(copy).id);
     }
-    file->state = state;
-    assert_true(file_confirm(cache.shm, file, &attrs, checked));
+    file_set_state(file, state);
+    assert_true(file_confirm(file, &attrs, checked));
     name_bind(cache.shm, name_add(cache.shm, cache.run, path),
-              (struct binding){checked, file_id(cache.shm, file), NAME_READABLE});
+              (struct binding){checked, file->id, NAME_READABLE});
 }
 
 static void set_mark(enum mark mark)
@@ -233,10 +235,10 @@ TEST(input_from_outside_forces_a_check)
 TEST(reads_of_an_original_turn_to_the_cache_once_it_has_the_file)
 {
     int fd = open_real(O_RDONLY);
-    assert_int_equal(reason_of(decide_read(slot_of(fd), fd)), REASON_FIRST_READ);
+    assert_int_equal(reason_of(decide_read(slot_of(fd), fd, &room)), REASON_FIRST_READ);
     assert_reads(fd, original_bytes);
     bind_path(COPY_WHOLE);
-    assert_int_equal(reason_of(decide_read(slot_of(fd), fd)), REASON_NONE);
+    assert_int_equal(reason_of(decide_read(slot_of(fd), fd, &room)), REASON_NONE);
     assert_reads(fd, cached_bytes);
 
     struct totals totals;
@@ -251,10 +253,10 @@ TEST(reads_go_to_the_original_once_it_is_written_or_a_live_database)
     bind_path(COPY_WHOLE);
     (void)open_real(O_RDWR);
     assert_int_equal(times_charged(REASON_WRITTEN), 1);
-    assert_int_equal(reason_of(decide_read(slot_of(fd), fd)), REASON_WRITTEN);
+    assert_int_equal(reason_of(decide_read(slot_of(fd), fd, &room)), REASON_WRITTEN);
     assert_reads(fd, original_bytes);
     set_mark(MARK_DATABASE);
-    assert_int_equal(reason_of(decide_read(slot_of(fd), fd)), REASON_LIVE_DATABASE);
+    assert_int_equal(reason_of(decide_read(slot_of(fd), fd, &room)), REASON_LIVE_DATABASE);
 }
 
 TEST(a_file_that_is_not_at_rest_is_not_served)
@@ -264,7 +266,7 @@ TEST(a_file_that_is_not_at_rest_is_not_served)
     assert_int_equal(utimensat(AT_FDCWD, path, times, 0), 0);
     int fd = open_real(O_RDONLY);
     assert_int_equal(times_charged(REASON_CHANGED_LATELY), 1);
-    assert_int_equal(reason_of(decide_read(slot_of(fd), fd)), REASON_CHANGED_LATELY);
+    assert_int_equal(reason_of(decide_read(slot_of(fd), fd, &room)), REASON_CHANGED_LATELY);
 }
 
 TEST(a_lookup_needs_no_copy)
@@ -305,12 +307,12 @@ TEST(a_map_is_of_a_whole_copy_or_of_the_original)
     int fd = open_real(O_RDONLY);
     bind_path(COPY_ABSENT);
     cache.run->map_waited = FOREVER;
-    assert_int_equal(reason_of(decide_map(slot_of(fd), fd, &reading)), REASON_SLOW_MAP);
+    assert_int_equal(reason_of(decide_map(slot_of(fd), fd, &reading, &room)), REASON_SLOW_MAP);
     bind_path(COPY_WHOLE);
-    assert_int_equal(reason_of(decide_map(slot_of(fd), fd, &reading)), REASON_NONE);
-    assert_int_equal(reason_of(decide_map(slot_of(fd), fd, &storing)), REASON_PRIVATE_MAP);
+    assert_int_equal(reason_of(decide_map(slot_of(fd), fd, &reading, &room)), REASON_NONE);
+    assert_int_equal(reason_of(decide_map(slot_of(fd), fd, &storing, &room)), REASON_PRIVATE_MAP);
     set_mark(MARK_FLOCKED);
-    assert_int_equal(reason_of(decide_map(slot_of(fd), fd, &reading)), REASON_LOCKED);
+    assert_int_equal(reason_of(decide_map(slot_of(fd), fd, &reading, &room)), REASON_LOCKED);
 }
 
 TEST(the_costliest_file_is_the_one_whose_waits_add_up_most)

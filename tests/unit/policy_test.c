@@ -430,7 +430,7 @@ static void dead_names_are_neither_renewed_nor_put_in_the_history(void **state)
 
     ssize_t size = policy_history(replay->policy, &text);
     for (const char *entry = text; entry < text + size; entry += strlen(entry) + 1, entries++)
-        assert_int_not_equal(name_slot(replay_name_for(replay, entry)) % 10, 0);
+        assert_int_not_equal(handle_slot(replay_name_for(replay, entry)) % 10, 0);
     assert_int_equal(entries, 900);
     free(text);
     replay_free(replay);

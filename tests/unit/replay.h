@@ -5,7 +5,7 @@
 
 #include "fetch/listing.h"
 #include "prefetch/policy.h"
-#include "shm/files.h"
+#include "shm/blocks.h"
 #include "shm/names.h"
 
 #include <errno.h>
@@ -40,7 +40,7 @@ static inline uint32_t replay_name(const struct replay *replay, uint32_t number)
 
 static inline bool replay_is_dead(const struct replay *replay, uint32_t name)
 {
-    return name != replay_name(replay, name_slot(name));
+    return name != replay_name(replay, handle_slot(name));
 }
 
 static inline uint8_t *replay_blocks(const struct replay *replay, uint32_t number)
@@ -66,8 +66,8 @@ static inline int replay_path_of(void *context, uint32_t name, char path[static 
     const struct replay *replay = context;
     if (replay_is_dead(replay, name))
         return -ESTALE;
-    snprintf(path, SHORT_PATH_MAX, "/data/%u/f%u.bin%*s", (name_slot(name) - 1) / replay->per_dir,
-             name_slot(name), replay->padding, "");
+    snprintf(path, SHORT_PATH_MAX, "/data/%u/f%u.bin%*s", (handle_slot(name) - 1) / replay->per_dir,
+             handle_slot(name), replay->padding, "");
     return 0;
 }
 
@@ -79,13 +79,13 @@ static inline bool replay_whole(const struct replay *replay, uint32_t number)
 static inline struct file_info replay_info_of(void *context, uint32_t name)
 {
     const struct replay *replay = context;
-    const struct replay_file *file = &replay->files[name_slot(name)];
+    const struct replay_file *file = &replay->files[handle_slot(name)];
     if (replay_is_dead(replay, name))
         return (struct file_info){.state = STATE_IGNORED};
     if (!file->checked)
         return (struct file_info){.state = STATE_UNCHECKED};
-    return (struct file_info){replay_whole(replay, name_slot(name)) ? STATE_WHOLE
-                                                                    : STATE_INCOMPLETE,
+    return (struct file_info){replay_whole(replay, handle_slot(name)) ? STATE_WHOLE
+                                                                      : STATE_INCOMPLETE,
                               replay->size, .needs_renewal = file->is_stale};
 }
 
@@ -121,7 +121,7 @@ static inline uint32_t replay_listed(const struct replay *replay, uint32_t rank)
 
 static inline void replay_list(struct replay *replay, const struct task *task)
 {
-    uint32_t before = (name_slot(task->name) - 1) / replay->per_dir * replay->per_dir;
+    uint32_t before = (handle_slot(task->name) - 1) / replay->per_dir * replay->per_dir;
     bool wants_more = true;
     for (uint32_t rank = 0; wants_more && rank < replay->per_dir; rank++, replay->listed++) {
         char entry[NAME_MAX + 1];
@@ -136,8 +136,8 @@ static inline void replay_list(struct replay *replay, const struct task *task)
 static inline enum task_result replay_fetch(struct replay *replay, const struct task *task,
                                             uint64_t end)
 {
-    struct replay_file *file = &replay->files[name_slot(task->name)];
-    uint8_t *blocks = replay_blocks(replay, name_slot(task->name));
+    struct replay_file *file = &replay->files[handle_slot(task->name)];
+    uint8_t *blocks = replay_blocks(replay, handle_slot(task->name));
     enum task_result result = TASK_DONE;
     for (uint64_t block = task->offset / BLOCK_SIZE; block < blocks_in(min_u64(end, replay->size));
          block++) {
@@ -158,7 +158,7 @@ static inline enum task_result replay_fetch(struct replay *replay, const struct 
 
 static inline void replay_do(struct replay *replay, const struct task *task)
 {
-    struct replay_file *file = &replay->files[name_slot(task->name)];
+    struct replay_file *file = &replay->files[handle_slot(task->name)];
     if (task->kind == TASK_LIST) {
         replay_list(replay, task);
         policy_done(replay->policy, task, TASK_DONE);

@@ -1,7 +1,7 @@
 /* The shared index's tables, above all when they are full or their users die. */
+#include "shm/blocks.h"
 #include "shm/events.h"
 #include "shm/external.h"
-#include "shm/files.h"
 #include "shm/marks.h"
 #include "shm/moves.h"
 #include "shm/names.h"
@@ -49,18 +49,165 @@ static void only_the_right_token_attaches(void **state)
     shm_detach(again);
 }
 
-static void a_full_table_refuses_new_names_and_keeps_the_old(void **state)
+static const char *numbered(uint32_t number)
+{
+    static char path[64];
+    snprintf(path, sizeof path, "/data/set/%u", number);
+    return path;
+}
+
+static bool add_file(struct shm *shm, uint32_t number, uint64_t size, struct file *out)
+{
+    struct attrs attrs = {.id = {1, number}, .size = size};
+    struct key key = {size, hash_mix(0, number)};
+    return file_add(shm, shm->runs, &attrs, key, numbered(number), 0, out);
+}
+
+static void a_full_index_forgets_what_is_unused_and_keeps_what_is_used(void **state)
 {
     struct shm *shm = *state;
-    char path[32];
-    for (uint32_t i = 1; i < 2 * CAPACITY; i++) {
-        snprintf(path, sizeof path, "/data/%u", i);
-        assert_int_equal(name_add(shm, shm->runs, path), i < CAPACITY ? i : 0);
+    char path[SHORT_PATH_MAX];
+    struct file used, unused, file;
+    assert_true(add_file(shm, 0, 1, &used) && add_file(shm, 1, 1, &unused));
+    for (uint32_t i = 2; i < 10 * CAPACITY; i++) {
+        assert_true(add_file(shm, i, 1, &file));
+        if (i % (CAPACITY / 2) == 0) {
+            assert_non_null(file_load(shm, used.id, &file));
+            assert_int_equal(name_find(shm, shm->runs, numbered(0)), used.path);
+        }
     }
-    assert_int_equal(name_add(shm, shm->runs, "/data/7"), 7);
-    assert_string_equal(name_path(shm, 7), "/data/7");
-    shm->runs[0].view++;
-    assert_int_equal(name_find(shm, shm->runs, "/data/7"), 0);
+    assert_false(file_is_dead(&used));
+    assert_true(file_path(&used, path));
+    assert_string_equal(path, numbered(0));
+
+    assert_int_equal(file_flags(&unused), FILE_DEAD | FILE_EVICTED);
+    assert_null(file_load(shm, unused.id, &file));
+    assert_int_equal(name_find(shm, shm->runs, numbered(1)), 0);
+    assert_false(name_path(shm, NULL, unused.path, path));
+}
+
+static void the_index_holds_as_many_files_as_its_capacity(void **state)
+{
+    struct shm *shm = *state;
+    struct file file;
+    for (uint32_t i = 0; i < CAPACITY; i++)
+        assert_true(add_file(shm, i, 1, &file));
+    for (uint32_t i = 0; i < CAPACITY; i++) {
+        assert_true(files_know_inode(shm, (struct inode_id){1, i}));
+        assert_int_not_equal(name_find(shm, shm->runs, numbered(i)), 0);
+    }
+}
+
+/* All of it, but for the slots of further runs, is touched once the index is full. */
+static void the_tables_for_a_million_files_take_under_245_megabytes(void **state)
+{
+    (void)state;
+    assert_true(SHM_MAX_FILES >= 1000000);
+    assert_in_range(shm_size(SHM_MAX_FILES) - sizeof(struct shm), 0, 245000000);
+}
+
+static void names_of_any_length_come_back_whole_and_only_in_their_view(void **state)
+{
+    struct shm *shm = *state;
+    char path[SHORT_PATH_MAX + 1] = "", stored[SHORT_PATH_MAX];
+    for (size_t length = 1; length < SHORT_PATH_MAX; length++) {
+        path[length - 1] = length % 100 == 1 ? '/' : (char)('a' + length % 26);
+        handle_t name = name_add(shm, shm->runs, path);
+        assert_true(name_path(shm, shm->runs, name, stored));
+        assert_string_equal(stored, path);
+        shm->runs[0].view++;
+        assert_int_equal(name_find(shm, shm->runs, path), 0);
+        assert_false(name_path(shm, shm->runs, name, stored));
+        shm->runs[0].view--;
+    }
+    path[SHORT_PATH_MAX - 1] = 'x';
+    assert_int_equal(name_add(shm, shm->runs, path), 0);
+}
+
+static void a_name_that_was_found_missing_outlasts_any_crowd(void **state)
+{
+    struct shm *shm = *state;
+    name_note_missing(shm, shm->runs, "/proc/no/such/file");
+    for (uint32_t i = 0; i < 10 * CAPACITY; i++)
+        assert_int_not_equal(name_add(shm, shm->runs, numbered(i)), 0);
+    assert_int_equal(name_binding(shm, name_find(shm, shm->runs, "/proc/no/such/file")).flags,
+                     NAME_MISSING);
+}
+
+static void checks_end_before_a_handle_can_mean_another_entry(void **state)
+{
+    enum { SMALL = 16 };
+    struct shm *shm = NULL;
+    struct file first, file;
+    (void)state;
+    assert_true(shm_create(SMALL, TOKEN, &shm) >= 0 && add_file(shm, 0, 1, &first));
+    usec_t bound = shm_now(shm);
+    uint32_t number = 1;
+    do
+        assert_true(add_file(shm, number++, 1, &file));
+    while (file.id != first.id);
+    assert_true(shm->epoch > bound);
+    assert_true(file_is_dead(&first) && !file_is_dead(&file));
+    shm_detach(shm);
+}
+
+static void an_inode_may_have_any_number_of_versions(void **state)
+{
+    struct shm *shm = *state;
+    struct file file;
+    for (uint64_t size = 1; size < 200; size++) {
+        assert_true(add_file(shm, 7, size, &file));
+        files_kill_written(shm, file.attrs.id);
+        assert_true(file_flags(&file) & FILE_WRITTEN);
+    }
+}
+
+static void blocks_are_counted_across_entries_and_claimed_once(void **state)
+{
+    enum { BLOCKS = 1000 };
+    struct shm *shm = *state;
+    struct file file;
+    assert_true(add_file(shm, 7, (uint64_t)BLOCKS * BLOCK_SIZE - 1, &file));
+    blocks_add(&file, 3, 700);
+    assert_int_equal(blocks_present(&file), 697);
+    assert_int_equal(blocks_first_missing(&file, 0, BLOCKS), 0);
+    assert_int_equal(blocks_first_missing(&file, 3, BLOCKS), 700);
+
+    shm->runs[0].helper_alive_at = FOREVER;
+    assert_false(block_claim(&file, 699, shm->runs));
+    assert_true(block_claim(&file, 700, shm->runs));
+    assert_false(block_claim(&file, 700, shm->runs));
+    assert_true(block_is_on_its_way(&file, 700, shm_now(shm)));
+    shm->runs[0].helper_alive_at = 0;
+    assert_false(block_is_on_its_way(&file, 700, shm_now(shm)));
+
+    blocks_add(&file, 700, BLOCKS);
+    assert_false(blocks_are_all_present(&file));
+    blocks_add(&file, 0, 3);
+    assert_true(blocks_are_all_present(&file));
+}
+
+static void marks_on_any_number_of_new_files_leave_older_ones_unmarked(void **state)
+{
+    struct shm *shm = *state;
+    struct attrs made = {.ctime.sec = time(NULL)};
+    struct attrs input = {.id = {2, 0}, .ctime.sec = made.ctime.sec - 3};
+    for (made.id.ino = 0; made.id.ino < 100 * CAPACITY; made.id.ino++) {
+        mark_written(shm, RUN_ID, &made);
+        mark_set(shm, RUN_ID, made.id, MARK_REMOVED);
+        assert_true(mark_is_set(shm, made.id, MARK_REMOVED));
+    }
+    for (made.id.ino = 0; made.id.ino < 100 * CAPACITY; made.id.ino++)
+        assert_true(mark_is_written(shm, &made));
+    for (; input.id.ino < CAPACITY; input.id.ino++)
+        assert_false(mark_is_written(shm, &input) || mark_is_set(shm, input.id, MARK_REMOVED) ||
+                     mark_is_set(shm, input.id, MARK_LOCKED));
+
+    input.id.ino = 0; /* there is still room to mark one of those by itself */
+    mark_written(shm, RUN_ID, &input);
+    assert_true(mark_is_written(shm, &input));
+    input.id.ino = 1;
+    assert_false(mark_is_written(shm, &input));
 }
 
 static void an_earlier_check_does_not_undo_a_later_one(void **state)
@@ -76,13 +223,13 @@ static void an_earlier_check_does_not_undo_a_later_one(void **state)
 static void a_dead_record_is_never_revived(void **state)
 {
     struct shm *shm = *state;
-    struct attrs attrs = {.id = {1, 2}, .size = 3};
-    struct key key = {4, 5};
-    struct file *first = file_add(shm, &attrs, key, "/data/a", 0, 0);
-    assert_ptr_equal(file_add(shm, &attrs, key, "/data/a", 0, 0), first);
-    files_kill_inode(shm, attrs.id);
-    assert_false(file_confirm(shm, first, &attrs, shm_now(shm)));
-    assert_ptr_not_equal(file_add(shm, &attrs, key, "/data/a", 0, 0), first);
+    struct file first, again;
+    assert_true(add_file(shm, 2, 3, &first) && add_file(shm, 2, 3, &again));
+    assert_int_equal(again.id, first.id);
+    files_kill_inode(shm, first.attrs.id);
+    assert_false(file_confirm(&first, &first.attrs, shm_now(shm)));
+    assert_true(add_file(shm, 2, 3, &again));
+    assert_int_not_equal(again.id, first.id);
 }
 
 static void a_doubt_that_finds_no_room_counts_as_news(void **state)
@@ -103,14 +250,14 @@ static void a_doubt_that_was_raised_again_is_not_cleared(void **state)
 {
     struct shm *shm = *state;
     deferred_check_raise(shm, shm->runs, 7);
-    struct deferred_check first = deferred_check_at(shm->runs, 0);
+    struct deferred_check first = deferred_check_at(shm, shm->runs, 0);
     while (shm_now(shm) <= first.time)
         continue;
     deferred_check_raise(shm, shm->runs, 7);
     deferred_check_clear(shm->runs, 0, first);
-    assert_int_equal(deferred_check_at(shm->runs, 0).name, 7);
-    deferred_check_clear(shm->runs, 0, deferred_check_at(shm->runs, 0));
-    assert_int_equal(deferred_check_at(shm->runs, 0).name, 0);
+    assert_int_equal(deferred_check_at(shm, shm->runs, 0).name, 7);
+    deferred_check_clear(shm->runs, 0, deferred_check_at(shm, shm->runs, 0));
+    assert_int_equal(deferred_check_at(shm, shm->runs, 0).name, 0);
 }
 
 static void a_run_is_opaque_until_its_child_has_the_library_or_has_ended(void **state)
@@ -216,7 +363,16 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(only_the_right_token_attaches),
-        TEST(a_full_table_refuses_new_names_and_keeps_the_old),
+        TEST(a_full_index_forgets_what_is_unused_and_keeps_what_is_used),
+        TEST(the_index_holds_as_many_files_as_its_capacity),
+        TEST(the_tables_for_a_million_files_take_under_245_megabytes),
+        TEST(names_of_any_length_come_back_whole_and_only_in_their_view),
+        TEST(a_name_that_was_found_missing_outlasts_any_crowd),
+        TEST(checks_end_before_a_handle_can_mean_another_entry),
+        TEST(an_inode_may_have_any_number_of_versions),
+        TEST(blocks_are_counted_across_entries_and_claimed_once),
+        TEST(marks_on_any_number_of_new_files_leave_older_ones_unmarked),
+
         TEST(an_earlier_check_does_not_undo_a_later_one),
         TEST(a_dead_record_is_never_revived),
         TEST(a_doubt_that_finds_no_room_counts_as_news),

@@ -1,0 +1,96 @@
+#include "client/held.h"
+
+#include "sys/raw.h"
+
+#include <string.h>
+#include <sys/mman.h>
+
+/* A chunk holds the first LINE words of each of its entries, then the next, and so on. So the room
+ * for long paths takes no memory until one is stored. */
+enum { LINE = 16, FILE_WORDS = sizeof(struct file) / sizeof(uint64_t) };
+
+static _Atomic uint64_t *chunk_of(struct held_files *held, uint32_t number)
+{
+    return number < HELD_CHUNK ? held->first : held->chunks[number / HELD_CHUNK];
+}
+
+static _Atomic uint64_t *word_at(struct held_files *held, uint32_t number, size_t word)
+{
+    return chunk_of(held, number) + (word / LINE * HELD_CHUNK + number % HELD_CHUNK) * LINE +
+           word % LINE;
+}
+
+static void put(struct held_files *held, uint32_t number, size_t word, const void *from,
+                size_t size)
+{
+    for (size_t at = 0; at < size; at += sizeof(uint64_t), word++) {
+        uint64_t value = 0;
+        memcpy(&value, (const char *)from + at, min_u64(sizeof value, size - at));
+        atomic_store_explicit(word_at(held, number, word), value, memory_order_release);
+    }
+}
+
+static void get(struct held_files *held, uint32_t number, size_t word, void *to)
+{
+    uint64_t value = atomic_load_explicit(word_at(held, number, word), memory_order_acquire);
+    memcpy(to, &value, sizeof value);
+}
+
+bool held_reserve(struct held_files *held, uint32_t number, bool may_map)
+{
+    if (number >= HELD_MAX || chunk_of(held, number) || !may_map)
+        return number < HELD_MAX && chunk_of(held, number);
+    long address = SYS(SYS_mmap, NULL, sizeof held->first, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    _Atomic uint64_t *none = NULL;
+    if (address < 0)
+        return false;
+    if (!atomic_compare_exchange_strong(&held->chunks[number / HELD_CHUNK], &none,
+                                        (_Atomic uint64_t *)address))
+        (void)SYS(SYS_munmap, address, sizeof held->first);
+    return true;
+}
+
+static void store(struct held_files *held, uint32_t number, const struct file *file,
+                  const char *path)
+{
+    put(held, number, 0, file, sizeof *file);
+    put(held, number, FILE_WORDS, path, strlen(path) + 1);
+}
+
+bool held_store(struct held_files *held, uint32_t number, const struct file *file)
+{
+    char path[SHORT_PATH_MAX];
+    struct file kept = *file;
+    kept.held_copy = file_copy(file);
+    if (!kept.held_copy || !held_reserve(held, number, true) || !file_path(file, path))
+        return false;
+    store(held, number, &kept, path);
+    return true;
+}
+
+void held_copy(struct held_files *from, uint32_t from_number, struct held_files *to,
+               uint32_t to_number)
+{
+    char path[SHORT_PATH_MAX];
+    struct file file;
+    store(to, to_number, held_file(from, from_number, &file), held_path(from, from_number, path));
+}
+
+struct file *held_file(struct held_files *held, uint32_t number, struct file *out)
+{
+    for (size_t word = 0; word < FILE_WORDS; word++)
+        get(held, number, word, (char *)out + word * sizeof(uint64_t));
+    return out;
+}
+
+char *held_path(struct held_files *held, uint32_t number, char out[static SHORT_PATH_MAX])
+{
+    for (size_t at = 0; at < SHORT_PATH_MAX; at += sizeof(uint64_t)) {
+        get(held, number, FILE_WORDS + at / sizeof(uint64_t), out + at);
+        if (!out[at + sizeof(uint64_t) - 1])
+            break;
+    }
+    out[SHORT_PATH_MAX - 1] = '\0';
+    return out;
+}
