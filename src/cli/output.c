@@ -136,7 +136,7 @@ bool output_finish(struct output *output, const struct ending *ending)
 
     struct uploader *uploader = &output->uploader;
     usec_t ended = time_now();
-    uploader_heed_term(uploader, usec_from_seconds(ending->terminated_at));
+    uploader_heed_term(uploader, ending->term_at);
     uploader_job_ended(uploader);
     output_await(uploader, output->settings->quiet);
     if (uploader->status->error == UPLOAD_KILLED && uploader_start(uploader, UPLOADER_RESTART) == 0)
