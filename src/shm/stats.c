@@ -50,7 +50,7 @@ void stats_name_file(struct stats *stats, enum reason reason, uint64_t file_key,
     size_t size = strlen(path) + 1;
     size_t cut = size - min_u64(size, STATS_TEXT);
     for (size_t i = 0; i < size - cut; i++)
-        atomic_store_explicit(&cost->path[i], cut && i < 3 ? '.' : path[cut + i],
+        atomic_store_explicit(&cost->path[i], (char)(cut && i < 3 ? '.' : path[cut + i]),
                               memory_order_release);
     cost->file_key = file_key;
     cost->version = version + 2;

@@ -5,6 +5,7 @@
 #include "client/copies.h"
 #include "client/lookup.h"
 #include "client/mapping.h"
+#include "client/observations.h"
 #include "client/open.h"
 #include "client/read.h"
 #include "shm/external.h"
@@ -54,8 +55,9 @@ static int start_run(void **state)
     write_file(path, original_bytes);
 
     struct run *run = cache.run;
-    run->started = run->epoch = 1;
-    run->recheck = run->young_until = run->helper_alive_at = FOREVER;
+    run->started = 1;
+    run->recheck = run->young_until = FOREVER;
+    run->helper_alive_at = FOREVER;
     run->serving = true;
     run_set_device(run, attrs_at(top).id.dev, DEVICE_REMOTE, 0);
     stats_note_remote_dir(&run->stats, top, strlen(top));
@@ -232,6 +234,17 @@ TEST(input_from_outside_forces_a_check)
     assert_int_equal(times_charged(REASON_OUTSIDE_INPUT), 1);
 }
 
+TEST(a_change_of_the_debug_log_is_no_input)
+{
+    struct attrs attrs = attrs_at(path);
+    cache.run->stats.log_file = attrs.id;
+    observe_checked(&attrs);
+    assert_int_equal(run_last_external_input(cache.shm, cache.run), 0);
+    cache.run->stats.log_file = (struct inode_id){0};
+    observe_checked(&attrs);
+    assert_int_not_equal(run_last_external_input(cache.shm, cache.run), 0);
+}
+
 TEST(reads_of_an_original_turn_to_the_cache_once_it_has_the_file)
 {
     int fd = open_real(O_RDONLY);
@@ -365,6 +378,7 @@ int main(void)
         IN_RUN(a_long_or_skipped_path_is_refused),
         IN_RUN(a_check_that_has_run_out_finds_a_change),
         IN_RUN(input_from_outside_forces_a_check),
+        IN_RUN(a_change_of_the_debug_log_is_no_input),
         IN_RUN(reads_of_an_original_turn_to_the_cache_once_it_has_the_file),
         IN_RUN(reads_go_to_the_original_once_it_is_written_or_a_live_database),
         IN_RUN(a_file_that_is_not_at_rest_is_not_served),

@@ -69,3 +69,13 @@ status_is() {
     status_is '.runs == []'
     resume
 }
+
+@test "it shows a shell that uses hither env, whose decisions go to its debug log" {
+    mount_storage
+    bash -ec 'eval "$("$HITHER" env --debug-log log)"
+              cat "$MNT/data" >/dev/null
+              "$HITHER" status --json >status.json
+              await grep -q " read .*/data$" log' 3>&-
+    assert_json status.json '.runs | length == 1 and .[0].read_bytes == 4000000'
+    await status_is '.runs == []'
+}

@@ -196,7 +196,7 @@ with open(sys.argv[1], "rb", buffering=0) as file:
 @test "waits for lines count, and the reason for them is named" {
     mount_storage rtt_us=20000
     job --skip '*' -- "$PROGRAMS/read_by" getline "$MNT"/many/{1..30}
-    assert_waited "$(counter read)"
+    assert_waited $(($(counter open) + $(counter read)))
     assert_has "$ERR" "was for files that --skip leaves alone.*above all $MNT/many/"
 }
 
