@@ -105,7 +105,7 @@ static void observe_descriptor(int fd)
     struct attrs attrs;
     if (attrs_of_fd(fd, &attrs) < 0)
         return;
-    /* An eventfd, a timerfd and their kin have no type, or pose as regular files on a device that
+    /* An eventfd, a timerfd and the like have no type, or pose as regular files on a device that
      * is not mounted, and so does not count as local. */
     if (S_ISREG(attrs.mode))
         observe_read(fd, &attrs);

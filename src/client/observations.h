@@ -17,9 +17,6 @@ void saw_cached(const struct attrs *attrs);
 /* A lookup of `path` has failed, or is of a kind that gives no attributes. */
 void observe_lookup(int dirfd, const char *path, int status);
 
-/* The old form, until its last callers have moved. */
-#define saw_result(dirfd, path, error) observe_lookup(dirfd, path, -(error))
-
 /* The job was given these attributes of an open file. */
 void saw_open_file(int fd, const struct attrs *attrs);
 

@@ -32,9 +32,3 @@ bool path_names_descriptor(const char *path);
 
 /* The part of `path` after its last slash. */
 const char *path_last_name(const char *path);
-
-/* The old forms, until their last callers have moved. */
-#define path_absolute(dirfd, path, out) (path_expand_file(dirfd, path, out) == 0)
-#define path_of_any(dirfd, path, out) (path_expand(dirfd, path, out) == 0)
-#define path_of_fd(fd, out) (path_from_fd(fd, out) == 0)
-#define path_suffix(path, name) (strcmp(path_last_name(path), &(name)[1]) == 0)

@@ -210,8 +210,7 @@ void revert_inode(struct inode_id id)
             (void)revert_to_origin(fd);
 }
 
-/* The table is locked, since another thread might move a descriptor to where the search has been.
- */
+/* The table is locked, or another thread might move a descriptor to where the search has been. */
 static int find_copy_of(struct inode_id id)
 {
     uint64_t signals = fd_table_lock();

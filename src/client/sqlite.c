@@ -41,11 +41,6 @@ __attribute__((common)) struct held_files held_by_transaction;
 static _Atomic int transaction_count;
 static atomic_bool is_disabled; /* no more transactions are local; any thread sets it, for good */
 
-bool is_database(int fd, const struct attrs *attrs)
-{
-    return sqlite_is_database(fd, attrs->size);
-}
-
 bool sqlite_has_opened(int fd, int flags, const struct attrs *attrs)
 {
     return (flags & (O_ACCMODE | O_TRUNC | O_APPEND | O_CLOEXEC)) == (O_RDWR | O_CLOEXEC) &&
@@ -243,7 +238,7 @@ bool sqlite_hides_path(const char *path)
     return false;
 }
 
-int sqlite_give_up(struct slot *slot, int fd)
+static int end_local_transactions(const struct slot *slot, int fd)
 {
     is_disabled = true;
     struct transaction *txn = local_transaction(slot);
@@ -254,7 +249,7 @@ int sqlite_give_up(struct slot *slot, int fd)
 int sqlite_before_map(struct slot *slot, int fd, bool is_writable)
 {
     bool is_sqlite = mark_is_set(session.shm, slot_inode(slot), MARK_DATABASE);
-    int status = is_sqlite ? sqlite_give_up(slot, fd) : 0;
+    int status = is_sqlite ? end_local_transactions(slot, fd) : 0;
     if (status == 0 && (!is_sqlite || is_writable))
         will_write_fd(fd);
     return status;

@@ -15,9 +15,6 @@
  * write access even to read, but all of its writes pass the wrappers. */
 bool sqlite_has_opened(int fd, int flags, const struct attrs *attrs);
 
-/* Whether `fd` is on an SQLite database. */
-bool is_database(int fd, const struct attrs *attrs);
-
 /* To be called before `lock` is taken on a remote file. Returns whether it is one of SQLite's. If
  * so, the file is from now on served only in local transactions. */
 bool sqlite_note_lock(struct inode_id id, const struct flock *lock);
@@ -42,9 +39,6 @@ bool sqlite_hides_path(const char *path);
 /* To be called before an original is mapped. Returns 0, or the negative errno that the map must
  * fail with, upon which SQLite reads the file instead. */
 int sqlite_before_map(struct slot *slot, int fd, bool is_writable);
-
-/* Ends local transactions in this process. Returns 0 or a negative errno. */
-int sqlite_give_up(struct slot *slot, int fd);
 
 /* Takes the real locks for this thread's local transactions, as far as that can still be done. A
  * child, such as a cp that makes a backup, may count on them. */

@@ -1,4 +1,4 @@
-/* What a file system can be trusted for, and what it makes costly. node/fstypes.c has the table,
+/* What a file system can be relied on for, and what it makes costly. node/fstypes.c has the table,
  * and docs/filesystems.md the reasons. No trait at all is the safe answer for an unknown one. */
 #pragma once
 
