@@ -68,6 +68,8 @@ static struct file_info info_of(void *context, uint32_t name)
     struct binding binding = name_binding(shm, name);
     struct file *file = file_load(shm, binding.file, &(struct file){0});
     struct file_info info = {.state = STATE_UNCHECKED, .was_ignored = binding.flags & NAME_IGNORED};
+    if (!binding.checked && !name_exists(shm, name))
+        return (struct file_info){.state = STATE_IGNORED};
     if (binding.checked <= run->started || frozen_has_lapsed(shm, run, binding) ||
         (binding.file && !(file && file_admits(file, run))))
         return info;

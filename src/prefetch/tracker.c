@@ -7,7 +7,7 @@
 #include <stdlib.h>
 
 /* A name's details are in one of the WAYS entries of the set that its slot chooses. */
-enum { WAYS = 4, SETS = TRACKED_DETAILS / WAYS, SLOTS = 1 << 21 };
+enum { WAYS = 4, SETS = TRACKED_DETAILS / WAYS, SLOTS = 1 << HANDLE_SLOT_BITS };
 
 /* Each list is a ring, in its own part of `names` and `marks`. */
 static const struct {
