@@ -38,7 +38,7 @@ def bare_fork() -> None:
 
 def raw_clone() -> None:
     arguments = map(ctypes.c_long, (SYS_CLONE, signal.SIGCHLD, 0, 0, 0, 0))
-    child_gets_the_original(lambda: LIBC.syscall(*arguments))
+    child_gets_the_original(lambda: int(LIBC.syscall(*arguments)))
 
 
 if __name__ == "__main__":
