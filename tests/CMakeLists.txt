@@ -33,6 +33,10 @@ endforeach()
 
 include_directories(support)
 
+add_executable(small_index support/small_index.c)
+target_link_libraries(small_index PRIVATE core)
+hither_sanitize(small_index)
+
 # support/programs/NAME.c or .cc: a job for the bats tests to run. NAME_static is linked statically.
 include(CheckCSourceCompiles)
 set(CMAKE_REQUIRED_LINK_OPTIONS -static)

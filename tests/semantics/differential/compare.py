@@ -109,6 +109,8 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--count", type=int, default=1, help="how many seeds")
     parser.add_argument("--cache", choices=CACHES, action="append", help="by default, all")
     parser.add_argument("--recheck", help="for hither; by default it goes by the seed")
+    parser.add_argument("--index", type=int, default=0, metavar="FILES",
+                        help="a shared index for so few files that it keeps forgetting them")
     parser.add_argument("--program", help="steps separated by semicolons, in place of the seed's")
     parser.add_argument("--keep-going", action="store_true", help="past seeds that differ")
     return parser.parse_args()
@@ -122,6 +124,7 @@ def main() -> int:
     stock = 4 if options.program else min(80, 4 * options.count)
     failures = 0
     with set_up(options.build, hither, options.storage, stock) as runner:
+        runner.index_capacity = options.index
         for seed in range(options.seed, options.seed + options.count):
             failures += not agrees(runner, options, seed)
             if failures and not options.keep_going:

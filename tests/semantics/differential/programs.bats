@@ -17,6 +17,10 @@ load compare
     assert_agreement --notified --seed 2001 --count 20
 }
 
+@test "programs agree while the shared index keeps forgetting their files" {
+    assert_agreement --index 24 --seed 3001 --count 15
+}
+
 @test "a run that goes on with what it has checked is caught by such a program" {
     ! compare --cache warm --recheck never --program 'notified_by_pipe /two rewrite' ||
         fail "the program showed no difference"

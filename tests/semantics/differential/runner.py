@@ -51,6 +51,8 @@ def warming(setting: Setting) -> tuple[list[str], list[str]]:
 class Runner:
     def __init__(self, build: Path, hither: Path, work: Path, kind: str, stock: int) -> None:
         self.interpreter = build / "tests/semantics/differential/interpreter"
+        self.small_index = build / "tests/small_index"
+        self.index_capacity = 0  # in files; 0 leaves it to hither
         self.hither, self.work = hither, work
         self.backing = work / "backing"
         self.storage = view = self.backing
@@ -103,6 +105,8 @@ class Runner:
             wrapper += [] if setting.recheck == "default" else ["--recheck", setting.recheck]
             if setting.cache == "partial" and setting.seed % 3 == 0:
                 wrapper += ["--cache-size", "700K"]  # about half of the tree
+            if self.index_capacity:
+                wrapper[:0] = [str(self.small_index), f"{own}/cache", str(self.index_capacity)]
             if earlier:
                 self.interpret(wrapper + ["--"], parent, earlier)
             lines, summary = self.interpret(wrapper + ["--"], parent, first + program)
@@ -110,7 +114,7 @@ class Runner:
         return lines[min(len(first), len(lines) - 1):] + describe_and_remove(self.backing / parent)
 
     def count(self, cache: str, summary: str) -> None:
-        found = re.search(r"read ([\d.]+) (\w+) from .*, (\d+)% of it from the cache", summary)
+        found = re.search(r"read ([\d.]+) (\w?B) from .*, (\d+)% of it from the cache", summary)
         if found:
             size = int(float(found[1]) * UNITS[found[2]])
             self.bytes_read[cache] += size
