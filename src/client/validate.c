@@ -198,8 +198,30 @@ void await_binding(uint32_t name, struct binding before)
     await_name(name, is_rebound, before);
 }
 
+__attribute__((noinline)) static void restore_name(struct slot *slot)
+{
+    char path[SHORT_PATH_MAX];
+    struct attrs attrs;
+    int fd = (int)(slot - fd_table);
+    bool has_path = attrs_of_fd(fd, &attrs) == 0 && path_from_fd(fd, path) == 0;
+    slot->name = has_path ? name_add(session.shm, session.run, path) : 0;
+    slot->was_left_unbound = false;
+    if (slot->name)
+        (void)post_event(&(struct event){EVENT_OPEN, EVENT_MISS, slot->name, attrs.size, 0, 0},
+                         true);
+}
+
+/* A descriptor may stay open for so long that the index forgets its name. */
+static void keep_name(struct slot *slot)
+{
+    if (slot->kind == SLOT_ORIGINAL && slot->name && !name_exists(session.shm, slot->name))
+        restore_name(slot);
+}
+
 void await_first_binding(struct slot *slot)
 {
+    if (served())
+        keep_name(slot);
     if (!slot->name || name_binding(session.shm, slot->name).checked || !served() ||
         slot->was_left_unbound)
         return;
@@ -308,14 +330,6 @@ void drop_negative_dentry(int dirfd, const char *path)
         name_drop_negative_dentry(session.shm, session.run, full.text);
 }
 
-/* A descriptor may stay open for so long that the index forgets its name. */
-__attribute__((noinline)) static void restore_name(struct slot *slot, int fd)
-{
-    char path[SHORT_PATH_MAX];
-    slot->name = path_from_fd(fd, path) == 0 ? name_add(session.shm, session.run, path) : 0;
-    slot->was_left_unbound = false;
-}
-
 /* A descriptor on an original takes up whichever record of its inode its name leads to by now. */
 static struct file *file_of(struct slot *slot, struct file *room)
 {
@@ -330,12 +344,11 @@ static struct file *file_of(struct slot *slot, struct file *room)
     return slot_file(slot, room);
 }
 
-static struct file *servable_file(struct slot *slot, int fd, struct file *room)
+static struct file *servable_file(struct slot *slot, struct file *room)
 {
     if (!served() || slot->writing == WRITING_MAYBE)
         return NULL;
-    if (slot->kind == SLOT_ORIGINAL && slot->name && !name_exists(session.shm, slot->name))
-        restore_name(slot, fd);
+    keep_name(slot);
     struct file *file = file_of(slot, room);
     return is_servable(file, slot_is_frozen(slot, file)) ? file : NULL;
 }
@@ -355,7 +368,7 @@ static bool may_be_outdated(const struct slot *slot, const struct file *file)
 struct file *validate_slot(struct slot *slot, int fd, struct file *room)
 {
     char path[SHORT_PATH_MAX];
-    struct file *file = servable_file(slot, fd, room);
+    struct file *file = servable_file(slot, room);
     if (!may_be_outdated(slot, file))
         return file;
     usec_t checked = file_checked(file);
@@ -369,7 +382,7 @@ struct file *validate_slot(struct slot *slot, int fd, struct file *room)
 struct file *validate_slot_anew(struct slot *slot, int fd, bool *has_asked, struct file *room)
 {
     char path[SHORT_PATH_MAX];
-    struct file *file = servable_file(slot, fd, room);
+    struct file *file = servable_file(slot, room);
     usec_t checked = file ? file_checked(file) : 0;
     *has_asked = may_be_outdated(slot, file) &&
                  (!is_current(checked, 0) || has_external_input_since(checked));

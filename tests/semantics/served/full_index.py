@@ -80,6 +80,7 @@ def idle_original():
     churn()
     while os.read(fd, 1 << 20):
         pass
+    os.close(fd)
     shell("await is_cached large")
 
 
