@@ -76,7 +76,6 @@ struct ending launch_and_wait(char *const *command, const struct escort *escort,
     if (escort->after_start)
         escort->after_start(escort->context);
     ending.status = job_finish(job, &ending.term_at);
-    ending.terminated_at = usec_to_seconds(ending.term_at);
     if (escort->after_end)
         escort->after_end(escort->context, pid, ending.status);
     if (recording->recorder)

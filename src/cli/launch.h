@@ -38,10 +38,9 @@ struct escort {
 };
 
 struct ending {
-    int error;            /* a negative errno if the job could not be started */
-    int status;           /* its wait status otherwise */
-    usec_t term_at;       /* when a SIGTERM last came, or 0 */
-    double terminated_at; /* FORWARDING: the same in seconds; goes once nothing reads it */
+    int error;      /* a negative errno if the job could not be started */
+    int status;     /* its wait status otherwise */
+    usec_t term_at; /* when a SIGTERM last came, or 0 */
 };
 
 /* Starts the job, records it if there is a recorder, and waits for it. */

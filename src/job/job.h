@@ -28,15 +28,6 @@ pid_t job_witness(const struct job *job);
  * that is NULL, is when a TERM last came, by time_now, or 0. */
 int job_finish(struct job *job, usec_t *terminated_at);
 
-static inline int job_wait(struct job *job, double *terminated_at)
-{
-    usec_t at = 0;
-    int status = job_finish(job, &at);
-    if (terminated_at)
-        *terminated_at = usec_to_seconds(at);
-    return status;
-}
-
 /* A wait status as a shell gives it: the job's own, or 128+N for signal N. */
 int job_shell_status(int status);
 

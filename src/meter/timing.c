@@ -170,7 +170,7 @@ void timing_refused(int fd)
     struct meter_refusal *refusal = &meter->refusals[tid % METER_REFUSALS];
     PUT(refusal->tid, tid);
     PUT(refusal->fd, fd);
-    PUT(refusal->time, time_now() * 1000); /* in nanoseconds */
+    PUT(refusal->time, time_now());
     ADD(meter->refused_locks, 1);
 }
 

@@ -120,9 +120,11 @@ static double read_at(struct read_source *source, const struct own_file *own, ui
     double began = precise_seconds();
     ssize_t got = TEMP_FAILURE_RETRY(
         pread(own && own->file == file ? own->fd : file->fd, buffer, size, offset));
+    if (got == (ssize_t)size)
+        return precise_seconds() - began;
     if (got < 0)
-        return source->error = -errno;
-    return got == (ssize_t)size ? precise_seconds() - began : -ENODATA;
+        source->error = -errno;
+    return got < 0 ? -errno : -ENODATA;
 }
 
 static uint64_t next_block(struct read_source *source)

@@ -6,11 +6,13 @@
  * so figures that belong together may be one call apart. */
 #pragma once
 
+#include "sys/clock.h"
+
 #include <stdatomic.h>
 #include <stdint.h>
 
 #define METER_VARIABLE "HITHER_METER" /* "SEGMENT.TOKEN", in hexadecimal */
-#define METER_MAGIC UINT64_C(0x68696d6574720001)
+#define METER_MAGIC UINT64_C(0x68696d6574720002)
 
 /* What a thread can be doing. Those before ACT_CALLS are calls on files. */
 enum activity {
@@ -58,7 +60,7 @@ struct meter_waits {
  * and try again, and this lets the sampler count that sleep as a wait for the lock. */
 struct meter_refusal {
     _Atomic int tid, fd;
-    _Atomic uint64_t time; /* nanoseconds of CLOCK_MONOTONIC */
+    _Atomic usec_t time; /* by time_now */
 };
 
 struct meter {

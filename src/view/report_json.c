@@ -25,22 +25,6 @@ static json_t *finding_json(const struct finding *finding)
     return object;
 }
 
-static json_t *findings_json(const struct report *report)
-{
-    json_t *array = json_array();
-    for (size_t i = 0; i < report->finding_count; i++)
-        json_array_append_new(array, finding_json(&report->findings[i]));
-    return array;
-}
-
-static json_t *notes_json(const struct report *report)
-{
-    json_t *array = json_array();
-    for (size_t i = 0; i < report->note_count; i++)
-        json_array_append_new(array, json_text(report->notes[i]));
-    return array;
-}
-
 static json_t *dir_json(const struct dir *dir)
 {
     json_t *object = json_object();
@@ -51,16 +35,6 @@ static json_t *dir_json(const struct dir *dir)
     json_put(object, "seconds", json_number(storage_seconds(dir->seconds)));
     json_put(object, "parts", parts_json(dir->seconds));
     return object;
-}
-
-static json_t *dirs_json(const struct record *record)
-{
-    const struct dir *dirs[COSTLIEST_DIRS];
-    size_t count = costliest_dirs(record, dirs);
-    json_t *array = json_array();
-    for (size_t i = 0; i < count; i++)
-        json_array_append_new(array, dir_json(dirs[i]));
-    return array;
 }
 
 static json_t *baseline_json(const struct record *baseline)
@@ -92,18 +66,24 @@ static json_t *straggler_json(const struct run_name *run)
     return object;
 }
 
-static json_t *stragglers_json(const struct report *report)
-{
-    json_t *array = json_array();
-    for (size_t i = 0; i < report->straggler_count; i++)
-        json_array_append_new(array, straggler_json(&report->stragglers[i]));
-    return array;
-}
-
 /* Every key is always there, so that a script need not know which form it is reading. */
 void report_print_json(const struct report *report, FILE *out)
 {
     const struct record *record = report->record;
+    const struct dir *costliest[COSTLIEST_DIRS];
+    json_t *findings = json_array();
+    json_t *notes = json_array();
+    json_t *dirs = json_array();
+    json_t *stragglers = json_array();
+    for (size_t i = 0; i < report->finding_count; i++)
+        json_array_append_new(findings, finding_json(&report->findings[i]));
+    for (size_t i = 0; i < report->note_count; i++)
+        json_array_append_new(notes, json_text(report->notes[i]));
+    for (size_t i = 0, count = costliest_dirs(record, costliest); i < count; i++)
+        json_array_append_new(dirs, dir_json(costliest[i]));
+    for (size_t i = 0; i < report->straggler_count; i++)
+        json_array_append_new(stragglers, straggler_json(&report->stragglers[i]));
+
     json_t *root = json_object();
     json_put(root, "verdict", json_text(report->verdict));
     json_put(root, "command", json_text_or_null(record->command));
@@ -113,14 +93,14 @@ void report_print_json(const struct report *report, FILE *out)
     json_put(root, "finished", json_boolean(record->finished));
     json_put(root, "elapsed_seconds", json_number(record->elapsed));
     json_put(root, "parts", parts_json(record->seconds));
-    json_put(root, "findings", findings_json(report));
+    json_put(root, "findings", findings);
     json_put(root, "predicted_seconds",
              report->predicted > 0 ? json_number(report->predicted) : json_null());
-    json_put(root, "notes", notes_json(report));
-    json_put(root, "folders", dirs_json(record));
+    json_put(root, "notes", notes);
+    json_put(root, "folders", dirs);
     json_put(root, "baseline", report->baseline ? baseline_json(report->baseline) : json_null());
     json_put(root, "runs", report->run_count ? runs_json(report) : json_null());
-    json_put(root, "stragglers", stragglers_json(report));
+    json_put(root, "stragglers", stragglers);
     json_put(root, "interference", json_text_or_null(report->interference));
     json_print(root, out);
 }

@@ -3,12 +3,13 @@
 #include "node/kernel.h"
 #include "util/cleanup.h"
 #include "util/files.h"
+#include "util/json.h"
 #include "util/replace.h"
-#include "why/record_fields.h"
 
 #include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -29,55 +30,58 @@ static const char *const modes[] = {
     [MODE_ATTACHED] = "attached",
 };
 
-static json_t *save_mode(const struct field *field, const void *address)
-{
-    (void)field;
-    return json_string(modes[*(const enum record_mode *)address]);
-}
+/* Amounts stay within these, or are 0, so that no sum or ratio of them is infinite. */
+static const double least_amount = 1e-9, greatest_amount = 1e12;
 
-static bool load_mode(const struct field *field, const json_t *json, void *address)
-{
-    (void)field;
-    for (unsigned mode = 0; json_is_string(json) && mode < sizeof modes / sizeof *modes; mode++) {
-        if (strcmp(json_string_value(json), modes[mode]) == 0) {
-            *(enum record_mode *)address = mode;
-            return true;
-        }
-    }
-    return false;
-}
+/* How a member is stored. */
+enum form {
+    AS_FLAG,     /* a bool */
+    AS_COUNT,    /* a uint64_t */
+    AS_AMOUNT,   /* a double that is not negative */
+    AS_TEXT,     /* an array of char */
+    AS_MODE,     /* an enum record_mode, by name */
+    AS_STATUS,   /* an exit status, or null for -1 */
+    AS_STRUCT,   /* an object */
+    AS_LIST,     /* an array of which another member says how much is used */
+    AS_SERIES,   /* an array, without the zeros at its end */
+    BY_ACTIVITY, /* an array as an object, without the elements that are zero */
+    BY_PART,     /* the same with the keys of parts */
+};
 
-static json_t *save_status(const struct field *field, const void *address)
-{
-    (void)field;
-    int status = *(const int *)address;
-    return status < 0 || status > MAX_STATUS ? json_null() : json_integer(status);
-}
+/* One member of a struct. A table of these ends with one that has no key. */
+struct field {
+    const char *key;
+    enum form form;
+    size_t offset, size;
+    const struct field *inner; /* a struct's table, or an array's element */
+    size_t length;             /* of an array */
+    size_t count_offset;       /* for a list: of the size_t that says how much is used */
+};
 
-static bool load_status(const struct field *field, const json_t *json, void *address)
-{
-    (void)field;
-    json_int_t status = json_integer_value(json);
-    *(int *)address = json_is_null(json) ? -1 : (int)status;
-    return json_is_null(json) || (json_is_integer(json) && status >= 0 && status <= MAX_STATUS);
-}
+/* clang-format off */
+#define MEMBER(type, name) (((type *)0)->name)
+#define FIELD_OF(type, name) .key = #name, MEMBER_AT(type, name)
+#define MEMBER_AT(type, name) .offset = offsetof(type, name), .size = sizeof MEMBER(type, name)
+#define ARRAY_OF(type, name, element)                                                              \
+    .length = sizeof MEMBER(type, name) / sizeof MEMBER(type, name)[0], .inner = (element)
 
-static const struct codec codec_mode = {save_mode, load_mode};
-static const struct codec codec_status = {save_status, load_status};
+#define FIELD(type, name)                                                                          \
+    {FIELD_OF(type, name), .form = _Generic(MEMBER(type, name),                                    \
+        bool: AS_FLAG, uint64_t: AS_COUNT, double: AS_AMOUNT, char *: AS_TEXT)}
+#define FIELD_STRUCT(type, name, table) {FIELD_OF(type, name), .form = AS_STRUCT, .inner = (table)}
+#define FIELD_KEYED(type, name, keys, element)                                                     \
+    {FIELD_OF(type, name), .form = (keys), ARRAY_OF(type, name, element)}
+#define FIELD_SERIES(type, name, element) FIELD_KEYED(type, name, AS_SERIES, element)
+#define FIELD_LIST(type, name, count, element) FIELD_LIST_AS(#name, type, name, count, element)
+#define FIELD_LIST_AS(text, type, name, count, element)                                            \
+    {.key = (text), MEMBER_AT(type, name), .form = AS_LIST, ARRAY_OF(type, name, element),         \
+     .count_offset = offsetof(type, count)}
 
-static const char *by_activity(unsigned index)
-{
-    return activity_key(index);
-}
-
-static const char *by_part(unsigned index)
-{
-    return part_key(index);
-}
+#define ELEMENT(its_form) (&(const struct field){.form = (its_form)})
+#define ELEMENT_STRUCT(table) (&(const struct field){.form = AS_STRUCT, .inner = (table)})
 
 /* The members' names are the format's keys. Adding a key needs no new version. A member that is
  * renamed must keep its key, as FIELD_LIST_AS shows. */
-/* clang-format off */
 static const struct field calls_fields[] = {
     FIELD(struct calls, count),
     FIELD(struct calls, bytes),
@@ -85,7 +89,7 @@ static const struct field calls_fields[] = {
     FIELD(struct calls, slow_bytes),
     FIELD(struct calls, slow_seconds),
     FIELD(struct calls, futile_seconds),
-    FIELD_SERIES(struct calls, buckets, ELEMENT(codec_count)),
+    FIELD_SERIES(struct calls, buckets, ELEMENT(AS_COUNT)),
     {0},
 };
 
@@ -94,7 +98,7 @@ static const struct field dir_fields[] = {
     FIELD(struct dir, mount),
     FIELD(struct dir, type),
     FIELD(struct dir, remote),
-    FIELD_KEYED(struct dir, seconds, by_activity, ELEMENT(codec_amount)),
+    FIELD_KEYED(struct dir, seconds, BY_ACTIVITY, ELEMENT(AS_AMOUNT)),
     {0},
 };
 
@@ -112,7 +116,7 @@ static const struct field setting_fields[] = {
 
 static const struct field moment_fields[] = {
     FIELD(struct moment, cpu_seconds),
-    FIELD_KEYED(struct moment, seconds, by_part, ELEMENT(codec_amount)),
+    FIELD_KEYED(struct moment, seconds, BY_PART, ELEMENT(AS_AMOUNT)),
     {0},
 };
 
@@ -158,7 +162,7 @@ static const struct field work_fields[] = {
 };
 
 static const struct field record_fields[] = {
-    {FIELD_OF(struct record, mode), .codec = &codec_mode},
+    {FIELD_OF(struct record, mode), .form = AS_MODE},
     FIELD(struct record, command),
     FIELD(struct record, host),
     FIELD(struct record, kernel),
@@ -166,14 +170,14 @@ static const struct field record_fields[] = {
     FIELD(struct record, started),
     FIELD(struct record, elapsed),
     FIELD(struct record, finished),
-    {FIELD_OF(struct record, exit_status), .codec = &codec_status},
+    {FIELD_OF(struct record, exit_status), .form = AS_STATUS},
     FIELD(struct record, sped_up),
     FIELD(struct record, stopped),
     FIELD(struct record, blind),
     FIELD(struct record, metered),
-    FIELD_KEYED(struct record, seconds, by_activity, ELEMENT(codec_amount)),
-    FIELD_KEYED(struct record, thread_seconds, by_activity, ELEMENT(codec_amount)),
-    FIELD_KEYED(struct record, calls, by_activity, ELEMENT_STRUCT(calls_fields)),
+    FIELD_KEYED(struct record, seconds, BY_ACTIVITY, ELEMENT(AS_AMOUNT)),
+    FIELD_KEYED(struct record, thread_seconds, BY_ACTIVITY, ELEMENT(AS_AMOUNT)),
+    FIELD_KEYED(struct record, calls, BY_ACTIVITY, ELEMENT_STRUCT(calls_fields)),
     FIELD_STRUCT(struct record, cpu, cpu_fields),
     FIELD_STRUCT(struct record, memory, memory_fields),
     FIELD_STRUCT(struct record, work, work_fields),
@@ -186,11 +190,182 @@ static const struct field record_fields[] = {
 };
 /* clang-format on */
 
+static size_t element_offset(const struct field *array, size_t index)
+{
+    return index * (array->size / array->length);
+}
+
+static const char *element_key(const struct field *array, unsigned index)
+{
+    return array->form == BY_PART ? part_key(index) : activity_key(index);
+}
+
+static bool element_is_zero(const struct field *array, const char *address, size_t index)
+{
+    for (size_t i = element_offset(array, index); i < element_offset(array, index + 1); i++)
+        if (address[i])
+            return false;
+    return true;
+}
+
+// NOLINTBEGIN(misc-no-recursion): the depth is that of the tables above, whatever the JSON is
+
+/* The next four functions return a new value, or NULL if memory runs out. */
+static json_t *save_value(const struct field *field, const void *address);
+
+static json_t *save_struct(const struct field *table, const char *address)
+{
+    json_auto_t *object = json_object();
+    for (const struct field *field = table; field->key; field++)
+        if (json_object_set_new(object, field->key, save_value(field, address + field->offset)) < 0)
+            return NULL;
+    return TAKE(object);
+}
+
+static json_t *save_keyed(const struct field *field, const char *address)
+{
+    json_auto_t *object = json_object();
+    for (unsigned i = 0; i < field->length; i++)
+        if (!element_is_zero(field, address, i) &&
+            json_object_set_new(object, element_key(field, i),
+                                save_value(field->inner, address + element_offset(field, i))) < 0)
+            return NULL;
+    return TAKE(object);
+}
+
+static json_t *save_array(const struct field *field, const char *address)
+{
+    size_t count = field->length;
+    if (field->form == AS_LIST)
+        memcpy(&count, address - field->offset + field->count_offset, sizeof count);
+    while (field->form == AS_SERIES && count > 0 && element_is_zero(field, address, count - 1))
+        count--;
+    json_auto_t *array = json_array();
+    for (size_t i = 0; i < count && i < field->length; i++)
+        if (json_array_append_new(array,
+                                  save_value(field->inner, address + element_offset(field, i))) < 0)
+            return NULL;
+    return TAKE(array);
+}
+
+static json_t *save_value(const struct field *field, const void *address)
+{
+    const double *amount = address;
+    const int *status = address;
+    switch (field->form) {
+    case AS_FLAG:
+        return json_boolean(*(const bool *)address);
+    case AS_COUNT:
+        return json_count(*(const uint64_t *)address);
+    case AS_AMOUNT:
+        return json_real(*amount >= least_amount ? fmin(*amount, greatest_amount) : 0);
+    case AS_TEXT:
+        return json_bytes(address, strnlen(address, field->size - 1));
+    case AS_MODE:
+        return json_string(modes[*(const enum record_mode *)address]);
+    case AS_STATUS:
+        return *status < 0 || *status > MAX_STATUS ? json_null() : json_integer(*status);
+    case AS_STRUCT:
+        return save_struct(field->inner, address);
+    case AS_LIST:
+    case AS_SERIES:
+        return save_array(field, address);
+    default:
+        return save_keyed(field, address);
+    }
+}
+
+/* The load functions say whether the JSON was valid. It is not if a value has the wrong type, is
+ * negative or absurd, or does not fit. Unknown keys are ignored, and members that have no key are
+ * left alone. */
+static bool load_value(const struct field *field, const json_t *json, void *address);
+
+static bool load_struct(const struct field *table, const json_t *json, char *address)
+{
+    for (const struct field *field = table; field->key; field++) {
+        const json_t *value = json_object_get(json, field->key);
+        if (value && !load_value(field, value, address + field->offset))
+            return false;
+    }
+    return json_is_object(json);
+}
+
+static bool load_keyed(const struct field *field, const json_t *json, char *address)
+{
+    for (unsigned i = 0; i < field->length; i++) {
+        const json_t *value = json_object_get(json, element_key(field, i));
+        if (value && !load_value(field->inner, value, address + element_offset(field, i)))
+            return false;
+    }
+    return json_is_object(json);
+}
+
+static bool load_array(const struct field *field, const json_t *json, char *address)
+{
+    size_t count = json_array_size(json);
+    if (!json_is_array(json) || count > field->length)
+        return false;
+    for (size_t i = 0; i < count; i++)
+        if (!load_value(field->inner, json_array_get(json, i), address + element_offset(field, i)))
+            return false;
+    if (field->form == AS_LIST)
+        memcpy(address - field->offset + field->count_offset, &count, sizeof count);
+    return true;
+}
+
+static bool load_text(const json_t *json, char *address, size_t size)
+{
+    AUTO_FREE char *text = json_bytes_value(json);
+    return text && (size_t)snprintf(address, size, "%s", text) < size;
+}
+
+static bool load_mode(const json_t *json, enum record_mode *mode)
+{
+    for (*mode = 0; json_is_string(json) && *mode < sizeof modes / sizeof *modes; ++*mode)
+        if (strcmp(json_string_value(json), modes[*mode]) == 0)
+            return true;
+    return false;
+}
+
+static bool load_value(const struct field *field, const json_t *json, void *address)
+{
+    json_int_t integer = json_integer_value(json);
+    double amount = json_number_value(json);
+    switch (field->form) {
+    case AS_FLAG:
+        *(bool *)address = json_is_true(json);
+        return json_is_boolean(json);
+    case AS_COUNT:
+        *(uint64_t *)address = (uint64_t)integer;
+        return json_is_integer(json) && integer >= 0;
+    case AS_AMOUNT:
+        *(double *)address = amount >= least_amount ? amount : 0;
+        return json_is_number(json) && amount >= 0 && amount <= greatest_amount;
+    case AS_TEXT:
+        return load_text(json, address, field->size);
+    case AS_MODE:
+        return load_mode(json, address);
+    case AS_STATUS:
+        *(int *)address = json_is_null(json) ? -1 : (int)integer;
+        return json_is_null(json) ||
+               (json_is_integer(json) && integer >= 0 && integer <= MAX_STATUS);
+    case AS_STRUCT:
+        return load_struct(field->inner, json, address);
+    case AS_LIST:
+    case AS_SERIES:
+        return load_array(field, json, address);
+    default:
+        return load_keyed(field, json, address);
+    }
+}
+
+// NOLINTEND(misc-no-recursion)
+
 static int save_with(int (*write)(const char *, const void *, size_t), const struct record *record,
                      const char *path)
 {
     json_auto_t *root = json_pack("{ss si}", "format", FORMAT, "version", RECORD_VERSION);
-    json_auto_t *fields = fields_save(record_fields, record);
+    json_auto_t *fields = save_struct(record_fields, (const char *)record);
     AUTO_FREE char *text = json_object_update(root, fields) == 0
                                ? json_dumps(root, JSON_COMPACT | JSON_REAL_PRECISION(13))
                                : NULL;
@@ -289,7 +464,7 @@ int record_parse(const char *text, size_t size, struct record *out)
     memset(out, 0, sizeof *out);
     out->exit_status = -1; /* 0 would claim success */
     error = check_format(root);
-    return !error && fields_load(record_fields, root, out) < 0 ? RECORD_DAMAGED : error;
+    return !error && !load_struct(record_fields, root, (char *)out) ? RECORD_DAMAGED : error;
 }
 
 int record_load(const char *path, struct record *out)

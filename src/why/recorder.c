@@ -1,12 +1,12 @@
 #include "why/recorder.h"
 
+#include "node/cpu.h"
 #include "node/kernel.h"
 #include "sys/numbers.h"
 #include "sys/segment.h"
 #include "util/cleanup.h"
 #include "util/replace.h"
 #include "why/record_file.h"
-#include "why/sample_node.h"
 #include "why/sampler.h"
 
 #include <errno.h>
@@ -22,6 +22,7 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 /* The time between drafts is a tenth of the run so far, within these bounds. */
@@ -75,7 +76,14 @@ static void describe(struct record *record, enum record_mode mode, const char *c
         if (id && !*record->job_id)
             snprintf(record->job_id, RECORD_NAME, "%s", id);
     }
-    node_state_describe(record);
+    struct utsname node;
+    if (uname(&node) == 0) {
+        snprintf(record->host, sizeof record->host, "%s", node.nodename);
+        snprintf(record->kernel, sizeof record->kernel, "%s", node.release);
+    }
+    cpu_model(record->cpu.model, sizeof record->cpu.model);
+    record->cpu.present = (uint64_t)sysconf(_SC_NPROCESSORS_ONLN);
+    record->memory.limit = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
 }
 
 /* A pipe or an open descriptor is appended to rather than replaced, so it must get only the final

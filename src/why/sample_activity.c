@@ -223,7 +223,7 @@ static enum activity in_other_call(struct activity_context *context, struct thre
         context->meter ? &context->meter->refusals[thread->tid % METER_REFUSALS] : NULL;
     if (refusal && refusal->tid == thread->tid && system_call_sleeps(call) &&
         context->meter->refused_locks >= LEAST_REFUSALS &&
-        time_now() < refusal->time / 1000 + retry_pause) {
+        time_now() < refusal->time + retry_pause) {
         if (find_descriptor(thread, refusal->fd, &file) == KIND_STORAGE)
             (void)set_location(context, thread, &file);
         return ACT_LOCK;

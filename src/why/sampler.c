@@ -1,13 +1,15 @@
 #include "why/sampler.h"
 
+#include "node/cgroup.h"
+#include "node/cpu.h"
 #include "node/kernel.h"
 #include "sys/numbers.h"
 #include "why/sample_activity.h"
-#include "why/sample_node.h"
 #include "why/sample_software.h"
 #include "why/sample_time.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 /* The pause between samples grows with the run, from the first of these to the second, so that a
@@ -24,6 +26,25 @@ static const usec_t first_refresh = 20 * MILLISECOND, long_refresh = SECOND / 4,
 
 /* The time constant, in seconds, with which a thread's recent history decays. */
 static const double decay_seconds = 0.3;
+
+/* /proc/stat counts in hundredths of a second, so a share is worked out only from this many seconds
+ * or more. */
+static const double least_busy = 0.5;
+
+/* The job's cgroups, and the load on its CPUs. A member that ends in `before` is a counter as it
+ * was at the last update. */
+struct node_state {
+    uint64_t groups; /* a hash of the job's /proc/PID/cgroup */
+    struct cgroup_limit cpu, memory;
+    double throttled, throttled_before; /* seconds, added up over CPUs */
+    struct memory_churn churn_before;
+
+    cpu_set_t cpus; /* that the job's threads may use */
+    struct cpu_times times_before;
+    double used, stolen; /* seconds, since `stolen_share` was last worked out */
+    double stolen_share; /* of the time that a thread seems to be on a CPU */
+    double speed_sum, speed_count;
+};
 
 struct sampler {
     struct record record;
@@ -66,18 +87,88 @@ void sampler_free(struct sampler *sampler)
     free(sampler);
 }
 
-/* Whether the thread was running before we attached. Its totals until then are not counted. */
-static bool predates_us(const struct sampler *sampler, const struct thread *thread)
-{
-    return thread->is_new && sampler->record.mode == MODE_ATTACHED && sampler->samples == 0;
-}
-
 /* Raises `*total` to `now`, and returns by how much. */
 static uint64_t growth(uint64_t *total, uint64_t now)
 {
     uint64_t grown = now > *total ? now - *total : 0;
     *total += grown;
     return grown;
+}
+
+/* A wrapper may move the job into a group of its own after the start. */
+static void follow_groups(struct node_state *node, pid_t pid, struct record *record)
+{
+    char membership[64];
+    char text[4 * PATH_MAX];
+    struct mounts *mounts;
+    snprintf(membership, sizeof membership, "/proc/%d/cgroup", pid);
+    ssize_t length = kernel_read(text, sizeof text, "%s", membership);
+    uint64_t groups = length < 0 ? node->groups : hash_text(text, (size_t)length);
+    if (groups == node->groups || mounts_read(NULL, &mounts) < 0)
+        return;
+    struct cgroup_limit cpu = cgroup_cpu_limit(mounts, membership);
+    struct cgroup_limit memory = cgroup_memory_limit(mounts, membership);
+    mounts_free(mounts);
+    struct task_stat stat;
+    if (kernel_task_stat(pid, pid, &stat) < 0 || stat.exiting) /* it then shows the root cgroup */
+        return;
+    node->groups = groups;
+    node->cpu = cpu;
+    node->memory = memory;
+    node->throttled_before = cgroup_throttled_seconds(&node->cpu);
+    node->churn_before = cgroup_memory_churn(&node->memory);
+    if (node->cpu.value > 0)
+        record->cpu.quota = node->cpu.value;
+    if (node->memory.value > 0)
+        record->memory.limit = min_u64(record->memory.limit, (uint64_t)node->memory.value);
+}
+
+static void update_groups(struct node_state *node, struct record *record)
+{
+    double throttled = fmax(cgroup_throttled_seconds(&node->cpu), node->throttled_before);
+    node->throttled += throttled - node->throttled_before;
+    node->throttled_before = throttled;
+    struct memory_churn churn = cgroup_memory_churn(&node->memory);
+    record->memory.evicted += growth(&node->churn_before.evicted, churn.evicted);
+    record->memory.refaulted += growth(&node->churn_before.refaulted, churn.refaulted);
+}
+
+static void update_cpus(struct node_state *node, const cpu_set_t *cpus, struct record *record)
+{
+    struct cpu_times times = cpu_times(&node->cpus);
+    double used = fmax(0, times.busy - node->times_before.busy);
+    record->cpu.used += used;
+    node->used += used;
+    node->stolen += fmax(0, times.stolen - node->times_before.stolen);
+    if (node->used + node->stolen >= least_busy) {
+        node->stolen_share = node->stolen / (node->used + node->stolen);
+        node->used = node->stolen = 0;
+    }
+    node->times_before = times;
+    if (cpus && CPU_COUNT(cpus) && !CPU_EQUAL(cpus, &node->cpus)) {
+        node->cpus = *cpus;
+        node->times_before = cpu_times(cpus);
+    }
+}
+
+/* Adds what has happened since the last call. `pid` is a process of the job, and `cpus` are those
+ * that its threads may use. With 0 and NULL, the earlier ones still hold. */
+static void node_state_update(struct node_state *node, pid_t pid, const cpu_set_t *cpus,
+                              struct record *record)
+{
+    if (node->groups)
+        update_groups(node, record);
+    if (pid)
+        follow_groups(node, pid, record);
+    update_cpus(node, cpus, record);
+    node->speed_sum += cpu_speed();
+    record->cpu.speed = node->speed_sum / ++node->speed_count;
+}
+
+/* Whether the thread was running before we attached. Its totals until then are not counted. */
+static bool predates_us(const struct sampler *sampler, const struct thread *thread)
+{
+    return thread->is_new && sampler->record.mode == MODE_ATTACHED && sampler->samples == 0;
 }
 
 static void read_totals(struct sampler *sampler, struct thread *thread)

@@ -2,19 +2,18 @@
  *
  * 1. Sample the job. A thread of the recorder calls the sampler every few milliseconds.
  *      recorder         runs the sampler, and saves drafts of the record meanwhile
- *      sampler          takes one sample, and decides when the next is due
+ *      sampler          takes one sample, follows the job's cgroups, and says when the next is due
  *      sample_threads   finds the job's processes and threads
  *      sample_activity  finds what one thread is doing, and with which file
  *      sample_syscalls  says what a system call or a kernel wait channel means
  *      sample_paths     maps a path to its directory and mount
  *      sample_software  notes the job's libraries and environment variables
- *      sample_node      follows the job's cgroups and the load on its CPUs
  *      sample_time      adds the samples up to seconds
  *    Where it can be preloaded, the meter (shm/meter.h) also counts and times every file call.
  *
  * 2. Keep a record. It is all that the later stages see, so they can run anywhere and at any time.
  *      record           the figures, in a struct of fixed size
- *      record_file      its versioned JSON form, described by tables (record_fields)
+ *      record_file      its versioned JSON form
  *
  * 3. Apply rules. Each puts some of the seconds down to a cause, as a finding; see rules.h.
  *      rules_storage    why one run waited for files
