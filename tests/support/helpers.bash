@@ -77,11 +77,11 @@ isolate() {
 
     # hither's reports go to files, since nobody looks at the exit status of its helper. A job's go to
     # stderr: a sanitizer that has a log_path calls mkdir before it can run an instrumented wrapper.
-    # Some jobs are meant to die of SIGBUS. The last two options of ASan let the instrumented library
-    # be loaded into programs that were built without it.
-    echo "log_path=$WORK/sanitizer:handle_sigbus=1" >"$WORK.hither"
+    # Some jobs are meant to die of SIGBUS. A job's frames are kept off the real stack, on which a child
+    # of vfork would leave its guard zones behind.
+    echo "log_path=$WORK/sanitizer:handle_sigbus=1:detect_stack_use_after_return=0" >"$WORK.hither"
     local log=handle_sigbus=0:include_if_exists=$WORK.%b
-    export ASAN_OPTIONS=$log:verify_asan_link_order=0:intercept_tls_get_addr=0
+    export ASAN_OPTIONS=detect_stack_use_after_return=1:verify_asan_link_order=0:$log
     export TSAN_OPTIONS=$log:atexit_sleep_ms=0
     export UBSAN_OPTIONS=$log:print_stacktrace=1
 }

@@ -83,6 +83,10 @@ hither_for() {
 instrument_all_jobs() {
     if grep -qsF libasan.so "$BUILD_DIR/instrumented/lib/libhither.so"; then
         HITHER=$INSTRUMENTED_HITHER
+        # One of pgrep's libraries calls a wrapper before the sanitizer's runtime has started.
+        # shellcheck disable=SC2317 # jobs call it
+        pgrep() { LD_PRELOAD=${LD_PRELOAD/\/instrumented\/lib\//\/lib\/} command pgrep "$@"; }
+        export -f pgrep
     fi
 }
 

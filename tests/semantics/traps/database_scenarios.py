@@ -100,7 +100,7 @@ def is_cached(path: Path) -> bool:
 
 def signal_helper(number: signal.Signals) -> None:
     if SERVED:
-        helper = subprocess.check_output(["pgrep", "-P", str(os.getppid()), "-x", "hither-helper"])
+        helper = subprocess.check_output(["bash", "-c", f"pgrep -P {os.getppid()} -x hither-helper"])
         os.kill(int(helper), number)
 
 

@@ -60,11 +60,17 @@ static void handlers(void)
     expect_served((int)MUST(open(DATA, O_RDONLY)));
 }
 
-/* What the kernel needs for itself, and the 8 KiB that SIGSTKSZ has long been. */
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+enum { HANDLER_STACK = 64 << 10 }; /* a sanitizer's runtime needs more than the library itself */
+#else
+enum { HANDLER_STACK = 8 << 10 }; /* what SIGSTKSZ has long been */
+#endif
+
+/* The handler gets that much, beyond what the kernel needs for itself. */
 static void small_stack(void)
 {
     size_t page = (size_t)sysconf(_SC_PAGESIZE);
-    size_t size = (size_t)sysconf(_SC_MINSIGSTKSZ) + 8192;
+    size_t size = (size_t)sysconf(_SC_MINSIGSTKSZ) + HANDLER_STACK;
     char *guard =
         mmap(NULL, page + size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     EXPECT(guard != MAP_FAILED);
