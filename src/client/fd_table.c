@@ -48,6 +48,8 @@ static struct locks *prepared_locks(void)
     return locks;
 }
 
+#define FILL(field, value) atomic_store_explicit(&slot->field, value, memory_order_release)
+
 static struct slot *fill(int fd, const struct description *description, uint32_t group,
                          uint32_t first_move)
 {
@@ -59,25 +61,26 @@ static struct slot *fill(int fd, const struct description *description, uint32_t
          end <= fd && !atomic_compare_exchange_weak(&fd_table_end, &end, fd + 1);)
         continue;
     struct slot *slot = &fd_table[fd];
-    slot->writing = description->writing;
-    slot->refusal = description->refusal;
-    slot->name = description->name;
-    slot->file = description->file;
-    slot->dev = description->id.dev;
-    slot->ino = description->id.ino;
-    slot->group = group;
-    slot->first_move = first_move;
-    slot->stream = NULL;
-    slot->next_offset = UINT64_MAX;
-    slot->streak = 0;
-    slot->bytes_read = 0;
-    slot->impatient_until = 0;
-    slot->client_agreed = 0;
-    slot->maps_start = slot->maps_end = 0;
-    slot->lacks_room = false;
-    slot->was_left_unbound = false;
-    slot->is_outdated = false;
-    slot->was_copy = description->kind == SLOT_COPY;
+    FILL(writing, description->writing);
+    FILL(refusal, description->refusal);
+    FILL(name, description->name);
+    FILL(file, description->file);
+    FILL(dev, description->id.dev);
+    FILL(ino, description->id.ino);
+    FILL(group, group);
+    FILL(first_move, first_move);
+    FILL(stream, NULL);
+    FILL(next_offset, UINT64_MAX);
+    FILL(streak, 0);
+    FILL(bytes_read, 0);
+    FILL(impatient_until, 0);
+    FILL(client_agreed, 0);
+    FILL(maps_start, 0);
+    FILL(maps_end, 0);
+    FILL(lacks_room, false);
+    FILL(was_left_unbound, false);
+    FILL(is_outdated, false);
+    FILL(was_copy, description->kind == SLOT_COPY);
     slot->kind = description->kind;
     return slot;
 }

@@ -24,8 +24,8 @@ enum writing {
 
 /* The entry of one descriptor. Any thread that uses the descriptor writes any field, and a vfork
  * child must leave `kind` alone. Accesses are sequentially consistent, except for additions to
- * `bytes_read`. `kind` is stored last when a slot is filled, and goes from SLOT_COPY to
- * SLOT_ORIGINAL only under fd_table_lock. */
+ * `bytes_read` and the release stores that fill a slot. `kind` is stored after those, and goes from
+ * SLOT_COPY to SLOT_ORIGINAL only under fd_table_lock. */
 struct slot {
     _Atomic enum slot_kind kind;
     _Atomic enum writing writing;

@@ -14,25 +14,27 @@ static _Atomic uint64_t *chunk_of(struct held_files *held, uint32_t number)
     return number < HELD_CHUNK ? held->first : held->chunks[number / HELD_CHUNK];
 }
 
-static _Atomic uint64_t *word_at(struct held_files *held, uint32_t number, size_t word)
+/* The first word of an entry. */
+static _Atomic uint64_t *start_of(struct held_files *held, uint32_t number)
 {
-    return chunk_of(held, number) + (word / LINE * HELD_CHUNK + number % HELD_CHUNK) * LINE +
-           word % LINE;
+    return chunk_of(held, number) + number % HELD_CHUNK * LINE;
 }
 
-static void put(struct held_files *held, uint32_t number, size_t word, const void *from,
-                size_t size)
+static _Atomic uint64_t *word_at(_Atomic uint64_t *start, size_t word)
 {
-    for (size_t at = 0; at < size; at += sizeof(uint64_t), word++) {
-        uint64_t value = 0;
-        memcpy(&value, (const char *)from + at, min_u64(sizeof value, size - at));
-        atomic_store_explicit(word_at(held, number, word), value, memory_order_release);
-    }
+    return start + word / LINE * HELD_CHUNK * LINE + word % LINE;
 }
 
-static void get(struct held_files *held, uint32_t number, size_t word, void *to)
+static void put(_Atomic uint64_t *start, size_t word, const void *from)
 {
-    uint64_t value = atomic_load_explicit(word_at(held, number, word), memory_order_acquire);
+    uint64_t value;
+    memcpy(&value, from, sizeof value);
+    atomic_store_explicit(word_at(start, word), value, memory_order_release);
+}
+
+static void get(_Atomic uint64_t *start, size_t word, void *to)
+{
+    uint64_t value = atomic_load_explicit(word_at(start, word), memory_order_acquire);
     memcpy(to, &value, sizeof value);
 }
 
@@ -51,11 +53,18 @@ bool held_reserve(struct held_files *held, uint32_t number, bool may_map)
     return true;
 }
 
-static void store(struct held_files *held, uint32_t number, const struct file *file,
-                  const char *path)
+/* The path is stored in whole words, with zeros after its end. */
+static void store(_Atomic uint64_t *start, const struct file *file,
+                  char path[static SHORT_PATH_MAX])
 {
-    put(held, number, 0, file, sizeof *file);
-    put(held, number, FILE_WORDS, path, strlen(path) + 1);
+    size_t length = strlen(path);
+    size_t words = length / sizeof(uint64_t) + 1;
+    memset(path + length, 0, words * sizeof(uint64_t) - length);
+#pragma GCC unroll 32
+    for (size_t word = 0; word < FILE_WORDS; word++)
+        put(start, word, (const char *)file + word * sizeof(uint64_t));
+    for (size_t word = 0; word < words; word++)
+        put(start, FILE_WORDS + word, path + word * sizeof(uint64_t));
 }
 
 bool held_store(struct held_files *held, uint32_t number, const struct file *file)
@@ -65,7 +74,7 @@ bool held_store(struct held_files *held, uint32_t number, const struct file *fil
     kept.held_copy = file_copy(file);
     if (!kept.held_copy || !held_reserve(held, number, true) || !file_path(file, path))
         return false;
-    store(held, number, &kept, path);
+    store(start_of(held, number), &kept, path);
     return true;
 }
 
@@ -74,20 +83,23 @@ void held_copy(struct held_files *from, uint32_t from_number, struct held_files 
 {
     char path[SHORT_PATH_MAX];
     struct file file;
-    store(to, to_number, held_file(from, from_number, &file), held_path(from, from_number, path));
+    store(start_of(to, to_number), held_file(from, from_number, &file),
+          held_path(from, from_number, path));
 }
 
 struct file *held_file(struct held_files *held, uint32_t number, struct file *out)
 {
+    _Atomic uint64_t *start = start_of(held, number);
+#pragma GCC unroll 32
     for (size_t word = 0; word < FILE_WORDS; word++)
-        get(held, number, word, (char *)out + word * sizeof(uint64_t));
+        get(start, word, (char *)out + word * sizeof(uint64_t));
     return out;
 }
 
 char *held_path(struct held_files *held, uint32_t number, char out[static SHORT_PATH_MAX])
 {
     for (size_t at = 0; at < SHORT_PATH_MAX; at += sizeof(uint64_t)) {
-        get(held, number, FILE_WORDS + at / sizeof(uint64_t), out + at);
+        get(start_of(held, number), FILE_WORDS + at / sizeof(uint64_t), out + at);
         if (!out[at + sizeof(uint64_t) - 1])
             break;
     }

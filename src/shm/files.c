@@ -152,10 +152,11 @@ static struct file *load(struct shm *shm, struct entry entry, struct file *out)
 struct file *file_load(struct shm *shm, handle_t id, struct file *out)
 {
     struct entry entry;
-    if (!table_entry(shm, &files_table, id, &entry))
-        return NULL;
-    entry_touch(entry, 1);
-    return load(shm, entry, out);
+    union record record;
+    return table_read(shm, &files_table, id, 1, &entry, record.words) &&
+                   unpack(shm, entry, &record, out)
+               ? out
+               : NULL;
 }
 
 struct file *file_add(struct shm *shm, const struct run *run, const struct attrs *attrs,

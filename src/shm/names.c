@@ -37,10 +37,19 @@ enum { SERIAL_BITS = 8, SERIAL_MASK = (1 << SERIAL_BITS) - 1, TIME_STEP = 128, R
 
 enum { NEGATIVE_DENTRY_LASTS = 65 * SECOND };
 
+/* Each lookup hashes several pieces in a row, so a piece's words are mixed side by side. */
+static uint64_t fold(uint64_t a, uint64_t b)
+{
+    __extension__ unsigned __int128 product = (unsigned __int128)a * b;
+    return (uint64_t)product ^ (uint64_t)(product >> 64);
+}
+
 static uint64_t hash_piece(const uint64_t *body, unsigned index)
 {
     (void)index;
-    return hash_mix(hash_mix(body[0], body[1]) + body[2], body[3]);
+    return hash_mix(
+        fold(body[0] + UINT64_C(0x9e3779b97f4a7c15), body[1] + UINT64_C(0xc2b2ae3d27d4eb4f)),
+        fold(body[2] + UINT64_C(0xd6e8feb86659fd93), body[3] + UINT64_C(0xa0761d6478bd642f)));
 }
 
 static bool is_same_piece(struct entry entry, const uint64_t *a, const uint64_t *b)
@@ -68,13 +77,15 @@ static char *read_chain(struct shm *shm, handle_t last, char *out, size_t size, 
     union piece piece = {.parent = last};
     do {
         struct entry entry;
-        if (!table_entry(shm, &names_table, piece.parent, &entry) ||
-            !entry_body(entry, &names_table, piece.words) || piece.size > size)
+        if (!table_read(shm, &names_table, piece.parent, credit, &entry, piece.words) ||
+            piece.size > size)
             return NULL;
         SHM_ASSERT(piece.size > 0 && piece.size <= PIECE_BYTES);
-        entry_touch(entry, credit);
         size -= piece.size;
-        memcpy(out + size, piece.bytes, piece.size);
+        if (piece.size == PIECE_BYTES) /* most are, and such a copy is no call */
+            memcpy(out + size, piece.bytes, PIECE_BYTES);
+        else
+            memcpy(out + size, piece.bytes, piece.size);
     } while (piece.parent);
     return out + size;
 }
@@ -83,9 +94,9 @@ static char *read_chain(struct shm *shm, handle_t last, char *out, size_t size, 
 static void keep_chain(struct shm *shm, handle_t name)
 {
     union piece piece = {.parent = name};
-    for (struct entry entry; table_entry(shm, &names_table, piece.parent, &entry) &&
-                             entry_body(entry, &names_table, piece.words);)
-        entry_touch(entry, SHARED_CREDIT);
+    for (struct entry entry;
+         table_read(shm, &names_table, piece.parent, SHARED_CREDIT, &entry, piece.words);)
+        continue;
 }
 
 static enum worth worth_of_name(struct shm *shm, struct entry entry)

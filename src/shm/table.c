@@ -111,14 +111,27 @@ void entry_touch(struct entry entry, unsigned passes)
 
 static void copy_body(struct entry entry, const struct table_kind *kind, uint64_t *body)
 {
-    for (unsigned i = 0; i < kind->body_words; i++)
-        body[i] = entry.words[1 + kind->cells + i];
+    const _Atomic uint64_t *from = entry.words + 1 + kind->cells;
+    for (size_t i = 0, count = kind->body_words; i < count; i++)
+        body[i] = from[i];
 }
 
 bool entry_body(struct entry entry, const struct table_kind *kind, uint64_t *body)
 {
     copy_body(entry, kind, body);
     return is_live(entry, entry.words[0]);
+}
+
+__attribute__((flatten)) bool table_read(struct shm *shm, const struct table_kind *kind,
+                                         handle_t handle, unsigned passes, struct entry *out,
+                                         uint64_t *body)
+{
+    struct entry entry;
+    if (!table_entry(shm, kind, handle, &entry) || !entry_body(entry, kind, body))
+        return false;
+    entry_touch(entry, passes);
+    *out = entry;
+    return true;
 }
 
 bool entry_state(struct entry entry, uint64_t *state)
@@ -223,8 +236,8 @@ static bool find_other(struct shm *shm, const struct table_kind *kind, const uin
     return false;
 }
 
-bool table_find(struct shm *shm, const struct table_kind *kind, const uint64_t *body,
-                struct entry *out)
+__attribute__((flatten)) bool table_find(struct shm *shm, const struct table_kind *kind,
+                                         const uint64_t *body, struct entry *out)
 {
     return find_other(shm, kind, body, 0, out);
 }

@@ -99,6 +99,10 @@ void table_place(struct table *table, const struct table_kind *kind, uint32_t ca
 bool table_entry(struct shm *shm, const struct table_kind *kind, handle_t handle,
                  struct entry *out);
 
+/* The same, but it also copies the body, and notes a use as entry_touch does. */
+bool table_read(struct shm *shm, const struct table_kind *kind, handle_t handle, unsigned passes,
+                struct entry *out, uint64_t *body);
+
 /* Finds the live entry that is the same as `body`. */
 bool table_find(struct shm *shm, const struct table_kind *kind, const uint64_t *body,
                 struct entry *out);
