@@ -107,9 +107,9 @@ static int fill(struct extraction *extraction, struct archive_entry *entry, int 
     int error = reserve(extraction, reserved, COPY_OVERHEAD);
     while (!error && (error = members_read(extraction->members, &data, &size, &offset)) == 0 &&
            data) {
-        written = offset == end ? written + size : copy_charge(written) + DISK_BLOCK + size;
+        written = offset == end ? written + size : copy_footprint(written) + DISK_BLOCK + size;
         end = offset + size;
-        error = reserve(extraction, reserved, COPY_OVERHEAD + copy_charge(written));
+        error = reserve(extraction, reserved, COPY_OVERHEAD + copy_footprint(written));
         if (!error)
             error = write_all_at(fd, data, size, offset);
     }
@@ -221,7 +221,7 @@ static bool note_progress(void *context, uint64_t read)
 {
     const struct unpacking *unpacking = context;
     const struct cache *cache = unpacking->plan->cache;
-    cache->run->helper_alive_at = shm_now(cache->shm);
+    cache->run->helper.alive_at = shm_now(cache->shm);
     while (unpacking->rate &&
            (double)read > (double)unpacking->rate * seconds_since(unpacking->began) &&
            !unpacking->is_stopped())
@@ -238,7 +238,7 @@ int unpack_open(struct unpacking *unpacking, const char *path)
     struct attrs attrs;
     unpacking->began = time_now();
     unpacking->members = (struct members){&unpacking->file, note_progress, .context = unpacking};
-    cache->run->helper_alive_at = shm_now(cache->shm);
+    cache->run->helper.alive_at = shm_now(cache->shm);
     unpacking->quota = quota_new(cache, unpacking->plan->limits);
     int error = unpacking->quota ? attrs_fresh(path, true, true, &attrs) : -ENOMEM;
     char *real = error ? NULL : realpath(path, NULL);

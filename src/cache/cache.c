@@ -248,8 +248,8 @@ static int find_shm(struct cache *cache, uint32_t capacity)
 static void retire(struct shm *shm, uint32_t slot)
 {
     struct run *run = &shm->runs[slot];
-    run->helper_alive_at = 0;
-    run->run_id = 0;
+    run->helper.alive_at = 0;
+    run->id = 0;
 }
 
 /* Retires the runs that have died, and takes the first free slot. */
@@ -257,20 +257,20 @@ static int take_slot(struct cache *cache)
 {
     struct shm *shm = cache->shm;
     for (uint32_t slot = 0; slot < shm->slots_used; slot++)
-        if (shm->runs[slot].run_id && !cache_run_is_alive(cache, slot))
+        if (shm->runs[slot].id && !cache_run_is_alive(cache, slot))
             retire(shm, slot);
 
     for (uint32_t slot = 0; slot < SHM_MAX_RUNS; slot++) {
         struct run *run = &shm->runs[slot];
-        if (run->run_id || set_lock(cache->index, F_WRLCK, FIRST_RUN_BYTE + slot) < 0)
+        if (run->id || set_lock(cache->index, F_WRLCK, FIRST_RUN_BYTE + slot) < 0)
             continue;
         if (slot < shm->slots_used)
             memset(run, 0, sizeof *run);
         else
             shm->slots_used = slot + 1;
         run->started = shm_now(shm);
-        run->launcher = getpid();
-        run->run_id = cache->run_id = run_new_id(shm, slot);
+        run->config.launcher = getpid();
+        run->id = cache->run_id = run_new_id(shm, slot);
         cache->run = run;
         return 0;
     }

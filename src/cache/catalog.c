@@ -39,7 +39,7 @@ static void flush(struct batch *batch)
     batch->length = 0;
 }
 
-static void add(struct batch *batch, const struct listed *item)
+static void add(struct batch *batch, const struct catalog_entry *item)
 {
     int length = snprintf(batch->text + batch->length, ENTRY,
                           "%c%s %" PRIu64 " %" PRId64 " %" PRIu32 " %" PRId64 " %" PRIu32 " %s", 0,
@@ -67,14 +67,14 @@ static int open_locked(const struct cache *cache, int lock)
     return -EBUSY;
 }
 
-static bool parse(char *text, struct listed *out)
+static bool parse(char *text, struct catalog_entry *out)
 {
-    *out = (struct listed){0};
+    *out = (struct catalog_entry){0};
     if (strlen(text) <= KEY_TEXT || !key_parse(text, &out->key))
         return false;
     char *at = text + KEY_TEXT;
     out->size = strtoull(at, &at, 10);
-    struct stamp *stamps[] = {&out->mtime, &out->ctime};
+    struct file_time *stamps[] = {&out->mtime, &out->ctime};
     for (size_t i = 0; i < 2; i++) {
         stamps[i]->sec = strtoll(at, &at, 10);
         stamps[i]->nsec = (uint32_t)strtoul(at, &at, 10);
@@ -84,7 +84,7 @@ static bool parse(char *text, struct listed *out)
 }
 
 /* Says whether the copy exists, and fills in its state. */
-static bool look_at_copy(const struct cache *cache, struct listed *item)
+static bool look_at_copy(const struct cache *cache, struct catalog_entry *item)
 {
     struct stat st;
     if (copy_stat(cache, item->key, &st) < 0)
@@ -98,8 +98,8 @@ static bool look_at_copy(const struct cache *cache, struct listed *item)
 /* Of the versions of one file, the newest comes first. */
 static int by_path(const void *left, const void *right)
 {
-    const struct listed *a = left;
-    const struct listed *b = right;
+    const struct catalog_entry *a = left;
+    const struct catalog_entry *b = right;
     int order = strcmp(a->path, b->path);
     if (!order)
         order = (a->ctime.sec < b->ctime.sec) - (a->ctime.sec > b->ctime.sec);
@@ -189,7 +189,7 @@ static void copy_live_entries(const struct cache *cache, FILE *catalog, struct b
     for (size_t pass = 0; pass < passes && !batch->failed; pass++) {
         AUTO_FREE uint64_t *cells = calloc(size, sizeof *cells);
         struct key_set seen = {cells, size, 0};
-        struct listed item;
+        struct catalog_entry item;
         batch->failed |= !cells || fseek(catalog, 0, SEEK_SET) < 0;
         for (ssize_t length; cells && (length = getdelim(&text, &capacity, '\0', catalog)) > 0;)
             if (!text[length - 1] && parse(text, &item) && item.key.low % passes == pass &&
@@ -254,18 +254,18 @@ void catalog_update(struct cache *cache, bool all)
         if (!batch && !(batch = begin_adding(cache)))
             return;
         if (!(file_set_flags(&file, FILE_LISTED) & FILE_LISTED) && file_path(&file, path))
-            add(batch, &(struct listed){file.key, file.attrs.size, file.attrs.mtime,
-                                        file.attrs.ctime, .path = path});
+            add(batch, &(struct catalog_entry){file.key, file.attrs.size, file.attrs.mtime,
+                                               file.attrs.ctime, .path = path});
     }
     if (batch)
         end_adding(cache, batch);
 }
 
-size_t catalog_add(struct cache *cache, const struct listed *items, size_t count)
+size_t catalog_add(struct cache *cache, const struct catalog_entry *items, size_t count)
 {
     struct batch *batch = NULL;
     size_t added = 0;
-    for (const struct listed *item = items; item < items + count; item++) {
+    for (const struct catalog_entry *item = items; item < items + count; item++) {
         if (!item->path)
             continue;
         if (!batch && !(batch = begin_adding(cache)))

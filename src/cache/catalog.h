@@ -6,10 +6,10 @@
 #include "cache/cache.h"
 #include "shm/files.h"
 
-struct listed {
+struct catalog_entry {
     struct key key;
     uint64_t size;
-    struct stamp mtime, ctime; /* of the original */
+    struct file_time mtime, ctime; /* of the original */
     const char *path;
 
     /* The state of the copy, which catalog_read fills in. */
@@ -20,7 +20,7 @@ struct listed {
 
 /* Starts as all zeros. */
 struct catalog {
-    struct listed *items; /* by path */
+    struct catalog_entry *items; /* by path */
     size_t count;
     char *text; /* which the paths point into */
 };
@@ -31,7 +31,7 @@ void catalog_update(struct cache *cache, bool all);
 
 /* Lists those of `items` that have a path. Returns how many those are, or 0 if the catalog cannot
  * be opened. */
-size_t catalog_add(struct cache *cache, const struct listed *items, size_t count);
+size_t catalog_add(struct cache *cache, const struct catalog_entry *items, size_t count);
 
 /* Reads the entries whose copies exist. Returns 0 or a negative errno, which is -EFBIG if the
  * file is longer than `most` bytes. */

@@ -156,7 +156,7 @@ int copy_create(struct cache *cache, struct quota *quota, const struct file *fil
         return file_is_dead(file) || file_state(file) == COPY_UNKNOWN ? -EAGAIN : 0;
     uint64_t bytes = COPY_OVERHEAD + trailer_footprint(file);
     /* No empty copy is left behind in a cache that has no room for its first block. */
-    uint64_t first = copy_charge(min_u64(file->attrs.size, BLOCK_SIZE));
+    uint64_t first = copy_footprint(min_u64(file->attrs.size, BLOCK_SIZE));
     int status = quota_reserve(quota, bytes + first);
     if (status == 0) {
         status = make_empty(quota, file);
@@ -262,7 +262,7 @@ int copy_adopt(struct cache *cache, struct quota *quota, struct key key,
 {
     const struct timespec times[] = {{.tv_nsec = UTIME_NOW},
                                      {original->mtime.sec, original->mtime.nsec}};
-    uint64_t bytes = COPY_OVERHEAD + copy_charge(original->size);
+    uint64_t bytes = COPY_OVERHEAD + copy_footprint(original->size);
     int status = quota_reserve(quota, bytes);
     if (status < 0)
         return status;

@@ -79,7 +79,7 @@ int frozen_store_add(struct shm *shm, const struct frozen_dir *dir,
                      const struct frozen_record *record)
 {
     static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER; /* so that no thread has to poll */
-    uint64_t used = shm->cache_used; /* 0 until the cache has been counted */
+    uint64_t used = shm->quota.used; /* 0 until the cache has been counted */
     LOCK_SCOPE(&turn);
     AUTO_CLOSE int table = frozen_table_open(shm, dir, O_RDWR | O_CREAT);
     int status = table < 0 ? table : lock(table);

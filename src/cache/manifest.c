@@ -12,13 +12,13 @@
 
 enum { MOST_ENTRIES = 500, MOST_LEVELS = 64, MOST_BYTES = 4 * MIB };
 
-void note_own_name(char out[static NOTE_NAME])
+void node_own_name(char out[static NODE_NAME_SIZE])
 {
     const char *name = getenv("SLURMD_NODENAME");
-    memset(out, 0, NOTE_NAME);
+    memset(out, 0, NODE_NAME_SIZE);
     if (name && *name)
-        snprintf(out, NOTE_NAME, "%s", name);
-    else if (gethostname(out, NOTE_NAME - 1) == 0)
+        snprintf(out, NODE_NAME_SIZE, "%s", name);
+    else if (gethostname(out, NODE_NAME_SIZE - 1) == 0)
         out[strcspn(out, ".")] = '\0';
 }
 
@@ -37,7 +37,7 @@ static json_t *add_up(const struct catalog *catalog, int levels, bool whole)
     json_auto_t *held = json_array();
     json_auto_t *places = json_object();
     for (size_t i = 0; i < catalog->count && json_array_size(held) <= MOST_ENTRIES; i++) {
-        const struct listed *item = &catalog->items[i];
+        const struct catalog_entry *item = &catalog->items[i];
         if (i && strcmp(item->path, item[-1].path) == 0) /* an older version */
             continue;
         char key[SHORT_PATH_MAX];
@@ -52,18 +52,18 @@ static json_t *add_up(const struct catalog *catalog, int levels, bool whole)
     return json_array_size(held) <= MOST_ENTRIES ? json_incref(held) : NULL;
 }
 
-json_t *note_compose(const struct catalog *catalog)
+json_t *manifest_compose(const struct catalog *catalog)
 {
-    char name[NOTE_NAME];
+    char name[NODE_NAME_SIZE];
     json_t *held = add_up(catalog, 0, true);
     for (int levels = MOST_LEVELS; !held; levels = levels > 16 ? 16 : levels - 1)
         held = add_up(catalog, levels, false);
-    note_own_name(name);
+    node_own_name(name);
     return json_pack("{so sI so}", "node", json_text(name), "time", (json_int_t)time(NULL), "held",
                      held);
 }
 
-int note_save(const char *state, const json_t *manifest)
+int manifest_save(const char *state, const json_t *manifest)
 {
     char path[PATH_MAX];
     const char *name = json_string_value(json_object_get(manifest, "node"));
@@ -80,17 +80,17 @@ int note_save(const char *state, const json_t *manifest)
     return text ? replace_file(path, text, strlen(text)) : -ENOMEM;
 }
 
-void note_renew(struct cache *cache, const char *state, uint64_t most)
+void manifest_renew(struct cache *cache, const char *state, uint64_t most)
 {
     struct catalog catalog;
     if (!state || catalog_read(cache, most, &catalog) < 0)
         return;
-    json_auto_t *manifest = note_compose(&catalog);
-    (void)note_save(state, manifest);
+    json_auto_t *manifest = manifest_compose(&catalog);
+    (void)manifest_save(state, manifest);
     catalog_free(&catalog);
 }
 
-json_t *notes_load(const char *state)
+json_t *manifests_load(const char *state)
 {
     char path[PATH_MAX + NAME_MAX];
     json_t *manifests = json_array();

@@ -8,22 +8,22 @@
 #include <jansson.h>
 
 enum {
-    NOTE_NAME = 256,
-    NOTE_MOST_LISTED = 8 * MIB, /* a longer catalog would hold up the end of a run */
+    NODE_NAME_SIZE = 256,
+    MANIFEST_MOST_CATALOG = 8 * MIB, /* a longer catalog would hold up the end of a run */
 };
 
 /* Slurm's name for this node, or else its host name up to the first dot. */
-void note_own_name(char out[static NOTE_NAME]);
+void node_own_name(char out[static NODE_NAME_SIZE]);
 
 /* {"node": NAME, "time": SECONDS, "held": [[PATH, BYTES], ...]}. A path is a file's if there are
  * few, and otherwise that of a directory, with a slash at its end. */
-json_t *note_compose(const struct catalog *catalog);
+json_t *manifest_compose(const struct catalog *catalog);
 
 /* Saves a manifest under the name of its own node. Returns 0 or a negative errno. */
-int note_save(const char *state, const json_t *manifest);
+int manifest_save(const char *state, const json_t *manifest);
 
 /* Composes and saves this node's manifest, unless the catalog is longer than `most` bytes. */
-void note_renew(struct cache *cache, const char *state, uint64_t most);
+void manifest_renew(struct cache *cache, const char *state, uint64_t most);
 
 /* An array of all the manifests that can be read. */
-json_t *notes_load(const char *state);
+json_t *manifests_load(const char *state);

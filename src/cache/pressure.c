@@ -34,11 +34,11 @@ struct watcher {
 static uint64_t lately_taken(struct watcher *watcher, uint64_t *free_bytes)
 {
     struct shm *shm = watcher->cache->shm;
-    uint64_t added = shm->cache_added;
+    uint64_t added = shm->quota.added;
     *free_bytes = quota_free_space(watcher->quota);
     uint64_t level = *free_bytes + added;
     uint64_t highest = *free_bytes + runs_reserved(shm);
-    highest += shm->cache_added;
+    highest += shm->quota.added;
     usec_t now = shm_now(shm);
     if (now >= watcher->window_ends) {
         watcher->peaks[1] = watcher->peaks[0];
@@ -58,8 +58,9 @@ static void *watch(void *context)
         uint64_t free_bytes;
         uint64_t taken = lately_taken(watcher, &free_bytes);
         room_ask(shm, LEAD * min_u64(taken, SPACE_UNLIMITED / LEAD));
-        bool gave = free_bytes < quota_floor(watcher->quota) && quota_give_way(watcher->quota);
-        bool is_empty = shm->counted && shm->cache_used < MIB;
+        bool gave =
+            free_bytes < quota_floor(watcher->quota) && quota_relieve_pressure(watcher->quota);
+        bool is_empty = shm->quota.counted && shm->quota.used < MIB;
         usec_t pause = gave ? 0 : min_u64(free_bytes / CHECKS / FASTEST_WRITER, LONGEST_PAUSE);
         usleep((useconds_t)max_u64(pause, is_empty ? EMPTY_PAUSE : SHORTEST_PAUSE));
     }

@@ -96,7 +96,7 @@ static uint64_t footprint_held(struct shm *shm, struct key key, const struct sta
             continue;
         uint64_t data = min_u64((uint64_t)blocks_present(file) * BLOCK_SIZE, file->attrs.size);
         uint64_t trailer = file_state(file) == COPY_PARTIAL ? trailer_footprint(file) : 0;
-        bytes = max_u64(bytes, COPY_OVERHEAD + copy_charge(data) + trailer);
+        bytes = max_u64(bytes, COPY_OVERHEAD + copy_footprint(data) + trailer);
     }
     return bytes;
 }
@@ -123,8 +123,8 @@ static void keep_oldest(struct quota *quota)
 
 static void report_progress(struct shm *shm)
 {
-    if (!shm->counted)
-        shm->counting = shm_now(shm);
+    if (!shm->quota.counted)
+        shm->quota.counting = shm_now(shm);
 }
 
 struct scan {
@@ -191,11 +191,11 @@ static void forget_count(const struct cache *cache)
 static int count_once(struct quota *quota)
 {
     struct shm *shm = quota->cache->shm;
-    while (!shm->counted) {
-        usec_t progress = shm->counting;
+    while (!shm->quota.counted) {
+        usec_t progress = shm->quota.counting;
         usec_t now = shm_now(shm);
         if ((progress && now < progress + COUNT_LAPSE) ||
-            !atomic_compare_exchange_strong(&shm->counting, &progress, now)) {
+            !atomic_compare_exchange_strong(&shm->quota.counting, &progress, now)) {
             usleep(MILLISECOND);
             continue;
         }
@@ -207,35 +207,35 @@ static int count_once(struct quota *quota)
         int status = scan(quota, false, &total);
         pthread_mutex_unlock(&quota->lock);
         if (status < 0) {
-            shm->counting = 0;
+            shm->quota.counting = 0;
             return status;
         }
         uint64_t none = 0;
-        if (!shm->counted)
-            (void)atomic_compare_exchange_strong(&shm->cache_used, &none, total);
-        shm->counted = true;
+        if (!shm->quota.counted)
+            (void)atomic_compare_exchange_strong(&shm->quota.used, &none, total);
+        shm->quota.counted = true;
     }
     return 0;
 }
 
 void quota_release(struct quota *quota, uint64_t bytes)
 {
-    _Atomic uint64_t *used = &quota->cache->shm->cache_used;
+    _Atomic uint64_t *used = &quota->cache->shm->quota.used;
     if (!bytes)
         return;
-    quota->cache->run->removing++;
-    quota->cache->shm->removals++;
+    quota->cache->run->helper.removing++;
+    quota->cache->shm->quota.removals++;
     uint64_t old = *used;
     while (!atomic_compare_exchange_weak(used, &old, old - min_u64(old, bytes)))
         continue;
-    quota->cache->run->removing--;
+    quota->cache->run->helper.removing--;
 }
 
 void quota_settle(struct quota *quota, uint64_t bytes, uint64_t kept)
 {
-    quota->cache->shm->cache_added += kept;
+    quota->cache->shm->quota.added += kept;
     quota_release(quota, bytes - kept);
-    quota->cache->run->reserved -= bytes;
+    quota->cache->run->helper.reserved -= bytes;
 }
 
 static struct copy_name subdir_name(struct key key)
@@ -259,8 +259,8 @@ static int add_copy(struct quota *quota, struct key key, int dir, const char *pa
         bool made = mkdirat(cache->copies, subdir_name(key).text, 0700) == 0;
         if (!made && errno != EEXIST)
             return -errno;
-        if (made && cache->shm->counted)
-            cache->shm->cache_used += DISK_BLOCK;
+        if (made && cache->shm->quota.counted)
+            cache->shm->quota.used += DISK_BLOCK;
     }
     return -ENOENT;
 }
@@ -283,8 +283,8 @@ static int remove_copy(struct quota *quota, struct key key, const struct file *s
     struct shm *shm = quota->cache->shm;
     int copies = quota->cache->copies;
     struct stat st;
-    quota->cache->run->removing++;
-    shm->removals++;
+    quota->cache->run->helper.removing++;
+    shm->quota.removals++;
     int status = copy_stat(quota->cache, key, &st);
     if (status == 0 && unlinkat(copies, copy_name(key).text, 0) < 0)
         status = -errno;
@@ -297,7 +297,7 @@ static int remove_copy(struct quota *quota, struct key key, const struct file *s
         quota_release(quota, footprint_of(&st) + (was_last ? DISK_BLOCK : 0));
         *freed += footprint_of(&st);
     }
-    quota->cache->run->removing--;
+    quota->cache->run->helper.removing--;
     struct file record, *file = &record;
     for (uint32_t cursor = 0; file_next_of_key(shm, key, &cursor, file);)
         if (!spared || file->id != spared->id)
@@ -317,11 +317,11 @@ int quota_remove(struct quota *quota, struct key key, const struct file *spared)
 static bool recount(struct quota *quota, bool even_in_use)
 {
     struct shm *shm = quota->cache->shm;
-    uint32_t removals = shm->removals;
+    uint32_t removals = shm->quota.removals;
     bool quiet = true;
     for (uint32_t slot = 0; slot < shm->slots_used; slot++)
-        quiet &= !shm->runs[slot].run_id || !shm->runs[slot].removing;
-    uint64_t counted = shm->cache_used;
+        quiet &= !shm->runs[slot].id || !shm->runs[slot].helper.removing;
+    uint64_t counted = shm->quota.used;
     uint64_t explained = runs_reserved(shm);
 
     uint64_t total = 0;
@@ -329,15 +329,15 @@ static bool recount(struct quota *quota, bool even_in_use)
     if (scan(quota, even_in_use, &total) < 0 || !quiet)
         return false;
     uint64_t excess = counted - min_u64(counted, total + explained);
-    if (!excess && total <= shm->cache_used)
+    if (!excess && total <= shm->quota.used)
         return false;
-    quota->cache->run->removing++;
-    bool alone = atomic_compare_exchange_strong(&shm->removals, &removals, removals + 1);
+    quota->cache->run->helper.removing++;
+    bool alone = atomic_compare_exchange_strong(&shm->quota.removals, &removals, removals + 1);
     if (alone && excess)
         quota_release(quota, excess);
     else if (alone)
-        atomic_raise(&shm->cache_used, total);
-    quota->cache->run->removing--;
+        atomic_raise(&shm->quota.used, total);
+    quota->cache->run->helper.removing--;
     return alone && excess;
 }
 
@@ -363,14 +363,14 @@ static bool evict_one(struct quota *quota, uint32_t evictions, bool even_in_use,
 {
     struct shm *shm = quota->cache->shm;
     LOCK_SCOPE(&quota->lock);
-    bool evicted = shm->evictions != evictions;
-    if (!evicted && atomic_exchange(&shm->count_is_high, false))
+    bool evicted = shm->quota.evictions != evictions;
+    if (!evicted && atomic_exchange(&shm->quota.count_is_high, false))
         quota->count = quota->next_scan = 0;
     while (!evicted) {
         if (!quota->count && shm_now(shm) >= quota->next_scan) {
             usec_t began = shm_now(shm);
             evicted = recount(quota, even_in_use);
-            shm->evictions += evicted;
+            shm->quota.evictions += evicted;
             usec_t ended = shm_now(shm);
             quota->next_scan = ended + max_u64(RESCAN_PAUSE, BACKOFF * (ended - began));
         }
@@ -379,12 +379,12 @@ static bool evict_one(struct quota *quota, uint32_t evictions, bool even_in_use,
         struct key key = quota->victims[--quota->count].key;
         evicted = (even_in_use || may_evict(quota->cache, key)) &&
                   remove_copy(quota, key, NULL, freed) == 0;
-        shm->evictions += evicted;
+        shm->quota.evictions += evicted;
         if (evicted && debug_log_is_on())
             log_eviction(shm, key);
         if (evicted && even_in_use) {
             mappers_evict(shm, key, false);
-            shm->evictions_in_use++;
+            shm->quota.evictions_in_use++;
         }
     }
     if (evicted)
@@ -394,7 +394,7 @@ static bool evict_one(struct quota *quota, uint32_t evictions, bool even_in_use,
 
 static uint64_t stored_bytes(struct shm *shm)
 {
-    uint64_t used = shm->cache_used;
+    uint64_t used = shm->quota.used;
     return used - min_u64(used, runs_reserved(shm));
 }
 
@@ -442,21 +442,21 @@ int quota_reserve(struct quota *quota, uint64_t bytes)
     struct shm *shm = quota->cache->shm;
     int status = count_once(quota);
     while (status == 0) {
-        uint32_t evictions = shm->evictions;
+        uint32_t evictions = shm->quota.evictions;
         /* What is in flight has its room set aside, but is not on the disk yet. */
         uint64_t free_bytes = quota_free_space(quota);
         uint64_t spare = free_bytes - min_u64(free_bytes, max_u64(bytes, runs_in_flight(shm)));
         uint64_t limit = size_limit(quota, free_bytes);
-        uint64_t used = shm->cache_used;
+        uint64_t used = shm->quota.used;
         if (used + bytes > limit || spare <= quota_floor(quota)) {
             status =
                 bytes <= limit && evict_one(quota, evictions, false, &(uint64_t){0}) ? 0 : -ENOSPC;
             continue;
         }
-        quota->cache->run->reserved += bytes;
-        if (atomic_compare_exchange_strong(&shm->cache_used, &used, used + bytes))
+        quota->cache->run->helper.reserved += bytes;
+        if (atomic_compare_exchange_strong(&shm->quota.used, &used, used + bytes))
             return 0;
-        quota->cache->run->reserved -= bytes;
+        quota->cache->run->helper.reserved -= bytes;
     }
     return status;
 }
@@ -464,14 +464,14 @@ int quota_reserve(struct quota *quota, uint64_t bytes)
 uint64_t quota_used(struct quota *quota)
 {
     (void)count_once(quota);
-    return quota->cache->shm->cache_used;
+    return quota->cache->shm->quota.used;
 }
 
 uint64_t quota_capacity(struct quota *quota)
 {
     (void)count_once(quota);
     uint64_t free_bytes = quota_free_space(quota);
-    uint64_t room = free_bytes + quota->cache->shm->cache_used;
+    uint64_t room = free_bytes + quota->cache->shm->quota.used;
     uint64_t most =
         min_u64(size_limit(quota, free_bytes), room - min_u64(room, quota->limits.reserve));
     /* A small cache that holds few files needs few subdirectories. */
@@ -479,11 +479,11 @@ uint64_t quota_capacity(struct quota *quota)
     return most - min_u64(most, subdirs + (uint64_t)2 * DIRS_OVERHEAD);
 }
 
-void quota_remember(const struct cache *cache)
+void quota_save_count(const struct cache *cache)
 {
-    uint64_t used = cache->shm->cache_used;
+    uint64_t used = cache->shm->quota.used;
     AUTO_CLOSE int fd =
-        cache->shm->counted
+        cache->shm->quota.counted
             ? openat(cache->copies, LAST_COUNT, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600)
             : -1;
     if (fd >= 0)
@@ -492,8 +492,8 @@ void quota_remember(const struct cache *cache)
 
 bool quota_may_be_exceeded(struct quota *quota)
 {
-    uint64_t used = quota->cache->shm->cache_used;
-    if (!quota->cache->shm->counted) {
+    uint64_t used = quota->cache->shm->quota.used;
+    if (!quota->cache->shm->quota.counted) {
         AUTO_CLOSE int fd = openat(quota->cache->copies, LAST_COUNT,
                                    O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
         if (fd < 0 || read(fd, &used, sizeof used) != sizeof used)
@@ -514,16 +514,16 @@ static uint64_t evict_up_to(struct quota *quota, uint64_t floor, bool even_in_us
     uint64_t lacking = floor - min_u64(floor, quota_free_space(quota));
     uint64_t freed = 0;
     while (freed < lacking && quota_free_space(quota) < floor &&
-           evict_one(quota, quota->cache->shm->evictions, even_in_use, &freed))
+           evict_one(quota, quota->cache->shm->quota.evictions, even_in_use, &freed))
         continue;
     return freed;
 }
 
-bool quota_give_way(struct quota *quota)
+bool quota_relieve_pressure(struct quota *quota)
 {
     if (count_once(quota) < 0)
         return false;
-    uint64_t added = quota->cache->shm->cache_added;
+    uint64_t added = quota->cache->shm->quota.added;
     uint64_t floor = quota_floor(quota);
     if (evict_up_to(quota, floor, false))
         return true;
@@ -549,9 +549,9 @@ bool quota_give_way(struct quota *quota)
 void quota_enforce(struct quota *quota)
 {
     const struct shm *shm = quota->cache->shm;
-    while (count_once(quota) == 0 && shm->cache_used > size_limit(quota, quota_free_space(quota)) &&
-           evict_one(quota, shm->evictions, false, &(uint64_t){0}))
+    while (count_once(quota) == 0 && shm->quota.used > size_limit(quota, quota_free_space(quota)) &&
+           evict_one(quota, shm->quota.evictions, false, &(uint64_t){0}))
         continue;
-    while (quota_disk_is_short(quota) && quota_give_way(quota))
+    while (quota_disk_is_short(quota) && quota_relieve_pressure(quota))
         continue;
 }

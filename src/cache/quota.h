@@ -14,7 +14,7 @@
 enum { COPY_OVERHEAD = 256 };
 
 /* The room that `size` bytes of data take. */
-static inline uint64_t copy_charge(uint64_t size)
+static inline uint64_t copy_footprint(uint64_t size)
 {
     return (size + DISK_BLOCK - 1) / DISK_BLOCK * DISK_BLOCK;
 }
@@ -29,7 +29,7 @@ static inline size_t copy_bitmap_size(const struct file *file)
 static inline uint64_t trailer_footprint(const struct file *file)
 {
     return file->attrs.size > SMALL_FILE
-               ? copy_charge(copy_bitmap_size(file) + sizeof(uint64_t)) + DISK_BLOCK
+               ? copy_footprint(copy_bitmap_size(file) + sizeof(uint64_t)) + DISK_BLOCK
                : 0;
 }
 
@@ -80,7 +80,7 @@ uint64_t quota_capacity(struct quota *quota);
 bool copy_is_pinned(const struct stat *copy);
 
 /* Counting a large cache takes seconds. So a run saves its count on disk when it ends. */
-void quota_remember(const struct cache *cache);
+void quota_save_count(const struct cache *cache);
 
 /* Whether, by that saved count, the cache is worth counting before there is anything to add. */
 bool quota_may_be_exceeded(struct quota *quota);
@@ -97,7 +97,7 @@ bool quota_disk_is_short(struct quota *quota);
 
 /* Evicts to get back to that floor. If need be, copies that are in use or pinned go too, but only
  * until half of the reserve is free. Says whether anything went. */
-bool quota_give_way(struct quota *quota);
+bool quota_relieve_pressure(struct quota *quota);
 
 /* Evicts until all the limits hold. */
 void quota_enforce(struct quota *quota);

@@ -159,7 +159,7 @@ int copies_sync(struct cache *cache, struct quota *quota)
         while (batch->count < BATCH && file_next(cache->shm, FILE_UNSYNCED, 0, &cursor, &file)) {
             uint64_t blocks = blocks_present(&file);
             batch->copies[batch->count++] = (struct pending){file.id, (uint32_t)blocks};
-            batch->bytes += copy_charge(min_u64(blocks * BLOCK_SIZE, file.attrs.size));
+            batch->bytes += copy_footprint(min_u64(blocks * BLOCK_SIZE, file.attrs.size));
         }
         taken = (uint32_t)batch->count;
         int status = batch->count ? sync_batch(batch) : 0;

@@ -7,14 +7,14 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-static enum verdict check_version(const struct listed *item)
+static enum verdict check_version(const struct catalog_entry *item)
 {
     struct attrs now;
     int error = attrs_fresh(item->path, true, true, &now);
     if (error)
         return error == -ENOENT || error == -ENOTDIR ? VERDICT_OUTDATED : VERDICT_UNREADABLE;
-    return now.size == item->size && same_stamp(now.mtime, item->mtime) &&
-                   same_stamp(now.ctime, item->ctime)
+    return now.size == item->size && same_file_time(now.mtime, item->mtime) &&
+                   same_file_time(now.ctime, item->ctime)
                ? VERDICT_SOUND
                : VERDICT_OUTDATED;
 }
@@ -37,7 +37,8 @@ static enum verdict compare(int copy, int original, uint64_t size)
     return verdict;
 }
 
-enum verdict cache_verify(struct cache *cache, struct quota *quota, const struct listed *item)
+enum verdict cache_verify(struct cache *cache, struct quota *quota,
+                          const struct catalog_entry *item)
 {
     enum verdict verdict = check_version(item);
     AUTO_CLOSE int copy = verdict != VERDICT_SOUND || !item->is_whole

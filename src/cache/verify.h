@@ -15,7 +15,8 @@ enum verdict {
 
 /* Compares a copy with its original, and removes it if it is outdated or damaged. Safe in any
  * thread. */
-enum verdict cache_verify(struct cache *cache, struct quota *quota, const struct listed *item);
+enum verdict cache_verify(struct cache *cache, struct quota *quota,
+                          const struct catalog_entry *item);
 
 /* Removes every copy, listed or not, but for those that a tree holds. Adds to `*files` and
  * `*bytes`. Returns 0 or a negative errno. */

@@ -43,7 +43,7 @@ static int list(struct request *request)
     struct holdings holdings = {request->context.cache.dir, request->context.in_memory,
                                 quota_capacity(request->quota),
                                 request->context.plan.limits.reserve, .catalog = &request->catalog};
-    holdings.used = request->context.cache.shm->cache_used;
+    holdings.used = request->context.cache.shm->quota.used;
     holdings.trees = trees_expire(&request->context.cache, false);
     (request->flags->json ? holdings_print_json : holdings_print)(&holdings, stdout);
     return EXIT_SUCCESS;
@@ -122,7 +122,7 @@ static int clear(struct request *request)
 /* For `where --refresh`. */
 static int print_manifest(struct request *request)
 {
-    json_print(note_compose(&request->catalog), stdout);
+    json_print(manifest_compose(&request->catalog), stdout);
     return EXIT_SUCCESS;
 }
 
@@ -170,7 +170,7 @@ static int run_action(const struct settings *settings, const struct flags *flags
                                .progress.quiet = settings->quiet};
     int error = cache_context_open(settings, &request.context);
     if (!error) {
-        request.context.cache.run->helper_alive_at = shm_now(request.context.cache.shm);
+        request.context.cache.run->helper.alive_at = shm_now(request.context.cache.shm);
         request.quota = quota_new(&request.context.cache, request.context.plan.limits);
         error = request.quota ? catalog_read(&request.context.cache, UINT64_MAX, &request.catalog)
                               : -ENOMEM;
@@ -183,7 +183,7 @@ static int run_action(const struct settings *settings, const struct flags *flags
         !error && (!request.has_paths || are_known(&request.catalog, settings->operands.items + 1));
     int code = fine ? action(&request) : EXIT_FAILURE;
     if (fine && action != list)
-        note_renew(&request.context.cache, settings->state, UINT64_MAX);
+        manifest_renew(&request.context.cache, settings->state, UINT64_MAX);
     catalog_free(&request.catalog);
     cache_context_close(&request.context);
     return code;

@@ -35,9 +35,9 @@ static void choose_limits(const struct settings *settings, struct cache_context 
     plan->limits = place_default_limits(&cache_context->space, plan->memory);
     if (settings->cache_size != SETTING_UNSET) {
         plan->limits.size = settings->cache_size;
-    } else if (!settings->cache && allowance_is_unknown(&cache_context->space.allowance)) {
+    } else if (!settings->cache && scratch_limit_is_unknown(&cache_context->space.scratch_limit)) {
         plan->limits.size = 0;
-        cache_context->hidden_limiter = cache_context->space.allowance.scheduler;
+        cache_context->hidden_limiter = cache_context->space.scratch_limit.scheduler;
     }
     if (settings->cache_reserve != SETTING_UNSET)
         plan->limits.reserve = settings->cache_reserve;
@@ -53,11 +53,11 @@ static int publish_run(const struct settings *settings, struct cache_context *ca
     struct cache *cache = &cache_context->cache;
     struct engine_plan *plan = &cache_context->plan;
     struct run *run = cache->run;
-    run->never_rechecks = settings->recheck == RECHECK_NEVER;
-    run->is_close_to_open = settings->recheck == SETTING_UNSET;
-    run->recheck = run->is_close_to_open ? QUIET_RECHECK : settings->recheck;
-    run->young_until = has_uploaded_lately(cache) ? run->started + YOUNG_FOR : 0;
-    run->serving = files_exist(cache->shm);
+    run->config.never_rechecks = settings->recheck == RECHECK_NEVER;
+    run->config.is_close_to_open = settings->recheck == SETTING_UNSET;
+    run->config.recheck = run->config.is_close_to_open ? QUIET_RECHECK : settings->recheck;
+    run->config.young_until = has_uploaded_lately(cache) ? run->started + YOUNG_FOR : 0;
+    run->hints.serving = files_exist(cache->shm);
     int error = scope_publish(run, plan->mounts, plan->rules);
     if (!error)
         frozen_begin(settings, cache_context);
@@ -88,7 +88,7 @@ int cache_context_open(const struct settings *settings, struct cache_context *ou
 void cache_context_close(struct cache_context *cache_context)
 {
     if (cache_context->cache.run)
-        quota_remember(&cache_context->cache);
+        quota_save_count(&cache_context->cache);
     cache_close(&cache_context->cache);
     mounts_free(cache_context->plan.mounts);
     cache_context->plan.mounts = NULL;

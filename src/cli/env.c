@@ -102,7 +102,7 @@ static void supervise(const struct settings *settings, const char *library, pid_
         return;
     }
     cache_context.plan.command = (char *[]){line, NULL};
-    cache_context.cache.run->of_a_shell = true;
+    cache_context.cache.run->config.of_a_shell = true;
     struct reporting reporting = {0};
     bool is_ready = reporting_start(&reporting, settings, &cache_context) == 0;
     pid_t helper = is_ready ? helper_start(&cache_context.plan) : 0;

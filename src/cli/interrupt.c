@@ -52,5 +52,5 @@ unsigned interrupt_count(void)
 void interrupt_obey(void)
 {
     if (caught)
-        suffer_signal(caught);
+        raise_with_default_action(caught);
 }

@@ -61,23 +61,23 @@ void recording_end(struct recording *recording)
     recording->recorder = NULL;
 }
 
-struct ending launch_and_wait(char *const *command, const struct escort *escort,
+struct ending launch_and_wait(char *const *command, const struct job_hooks *job_hooks,
                               struct recording *recording)
 {
     struct job *job;
-    struct ending ending = {.error =
-                                job_start(command, escort->before_exec, escort->context, &job)};
+    struct ending ending = {
+        .error = job_start(command, job_hooks->before_exec, job_hooks->context, &job)};
     if (ending.error)
         return ending;
     pid_t pid = job_pid(job);
     if (recording->recorder)
         recorder_start(recording->recorder, pid,
-                       (pid_t[]){job_witness(job), escort->helper, escort->uploader});
-    if (escort->after_start)
-        escort->after_start(escort->context);
+                       (pid_t[]){job_monitor_pid(job), job_hooks->helper, job_hooks->uploader});
+    if (job_hooks->after_start)
+        job_hooks->after_start(job_hooks->context);
     ending.status = job_finish(job, &ending.term_at);
-    if (escort->after_end)
-        escort->after_end(escort->context, pid, ending.status);
+    if (job_hooks->after_end)
+        job_hooks->after_end(job_hooks->context, pid, ending.status);
     if (recording->recorder)
         recording->record = recorder_stop(recording->recorder, job_shell_status(ending.status));
     return ending;

@@ -29,7 +29,7 @@ void recording_end(struct recording *recording);
 
 /* hither's own processes beside a job, and calls to make as the job starts and ends. Any member may
  * be zero. */
-struct escort {
+struct job_hooks {
     pid_t helper, uploader;
     void (*before_exec)(void *context); /* in the child */
     void (*after_start)(void *context); /* while all signals are blocked */
@@ -44,7 +44,7 @@ struct ending {
 };
 
 /* Starts the job, records it if there is a recorder, and waits for it. */
-struct ending launch_and_wait(char *const *command, const struct escort *escort,
+struct ending launch_and_wait(char *const *command, const struct job_hooks *job_hooks,
                               struct recording *recording);
 
 /* Saves the record, or says why the job did not start. Returns the exit code. */

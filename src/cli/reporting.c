@@ -1,6 +1,6 @@
 #include "cli/reporting.h"
 
-#include "job/disguise.h"
+#include "job/child.h"
 #include "shm/debug_log.h"
 #include "shm/marks.h"
 #include "sys/segment.h"
@@ -25,7 +25,7 @@ static void publish(const struct cache_context *cache_context)
     if (snprintf(stats->command, STATS_TEXT, "%s", command ? command : "") >= STATS_TEXT)
         memcpy(stats->command + STATS_TEXT - sizeof "...", "...", sizeof "...");
     stats->cache_size = plan->limits.size;
-    for (const char *dir = run->dirs; *dir; dir += strlen(dir) + 1)
+    for (const char *dir = run->config.dirs; *dir; dir += strlen(dir) + 1)
         stats_note_remote_dir(stats, dir, strlen(dir));
     for (size_t i = 0; i < mounts_count(plan->mounts); i++) {
         const struct mount *mount = mounts_at(plan->mounts, i);
@@ -67,7 +67,7 @@ static int start_log(struct reporting *reporting, const struct cache *cache)
     if (child < 0)
         return -errno;
     if (child == 0) {
-        set_apart("hither-log", parent, &fd, 1);
+        become_worker_process("hither-log", parent, &fd, 1);
         _exit(-debug_log_write_out(log, fd));
     }
     reporting->log_writer = child;

@@ -64,8 +64,8 @@ static void print_summary(const struct launch *launch, usec_t elapsed, bool help
         .wanted_bytes = run->outcome.wanted_bytes,
         .elapsed = elapsed,
         .has_found_change = run->external.has_found_change,
-        .unseen = run->unseen,
-        .unseen_name = run->unseen_name,
+        .unseen = run->programs.unseen,
+        .unseen_name = run->programs.unseen_name,
         .cache = launch->cache_context.cache.dir,
         .cache_size = launch->cache_context.plan.limits.size,
         .hidden_limiter = launch->cache_context.hidden_limiter,
@@ -118,7 +118,7 @@ static void stop_helping(struct launch *launch, pid_t helper, bool has_run)
     struct cache *cache = &launch->cache_context.cache;
     usec_t elapsed = shm_now(cache->shm) - cache->run->started;
     bool helper_lived = helper > 0 && helper_stop(cache, helper);
-    processes_settle(cache->shm, cache->run);
+    processes_count_unreaped(cache->shm, cache->run);
     reporting_stop(&launch->reporting);
     if (has_run && !launch->settings->quiet)
         print_summary(launch, elapsed, !helper_lived);
@@ -128,15 +128,15 @@ static void stop_helping(struct launch *launch, pid_t helper, bool has_run)
 static int supervise(struct launch *launch)
 {
     bool has_cache = launch->cache_context.cache.run;
-    struct escort escort = {has_cache ? helper_start(&launch->cache_context.plan) : 0,
-                            launch->output ? launch->output->uploader.pid : 0,
-                            announce_exec,
-                            guard_output,
-                            announce_end,
-                            launch};
-    struct ending ending = launch_and_wait(launch->command, &escort, &launch->recording);
+    struct job_hooks job_hooks = {has_cache ? helper_start(&launch->cache_context.plan) : 0,
+                                  launch->output ? launch->output->uploader.pid : 0,
+                                  announce_exec,
+                                  guard_output,
+                                  announce_end,
+                                  launch};
+    struct ending ending = launch_and_wait(launch->command, &job_hooks, &launch->recording);
     if (has_cache)
-        stop_helping(launch, escort.helper, !ending.error);
+        stop_helping(launch, job_hooks.helper, !ending.error);
     bool has_arrived = !launch->output || output_finish(launch->output, &ending);
     if (launch->output)
         frozen_note_output(&launch->cache_context.cache, launch->flags->place);

@@ -32,11 +32,11 @@ static void look_free(const struct look *look)
 static bool read_run(const struct cache *cache, uint32_t slot, struct run_status *out)
 {
     const struct run *run = &cache->shm->runs[slot];
-    uint32_t run_id = run->run_id;
+    uint32_t run_id = run->id;
     if (!run_id || !run->stats.is_published || !cache_run_is_alive(cache, slot))
         return false;
     *out = (struct run_status){
-        .pid = run->launcher,
+        .pid = run->config.launcher,
         .elapsed = shm_now(cache->shm) - run->started,
         .fetched_bytes = run->outcome.fetched_bytes,
         .backlog_files = run->stats.backlog_files,
@@ -44,7 +44,7 @@ static bool read_run(const struct cache *cache, uint32_t slot, struct run_status
     };
     memcpy(out->command, run->stats.command, sizeof out->command - 1);
     stats_total(&run->stats, &out->totals);
-    return run->run_id == run_id;
+    return run->id == run_id;
 }
 
 /* Adds the runs of the cache in `dir`. Returns 0 or an error of cache_peek. */

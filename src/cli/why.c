@@ -53,7 +53,7 @@ static int watch_command(const struct settings *settings, const struct flags *fl
     if (!recording_begin(MODE_WATCHED, settings->command, settings->record, &recording))
         return EXIT_HITHER_FAILED;
     recording_add_meter(&recording);
-    struct ending ending = launch_and_wait(settings->command, &(struct escort){0}, &recording);
+    struct ending ending = launch_and_wait(settings->command, &(struct job_hooks){0}, &recording);
     if (!ending.error) {
         report_on_run(recording.record, &report);
         (void)present(flags, stderr);

@@ -23,7 +23,7 @@ enum { NOREPLACE = 1, EXCHANGE = 2 }; /* the flags of renameat2 */
 
 /* The mark goes first. A helper makes its record and then looks for the mark, so at least one
  * of the two sees what the other did. */
-static void invalidate(struct inode_id id, struct stamp changed)
+static void invalidate(struct inode_id id, struct file_time changed)
 {
     mark_written(session.shm, session.run_id, &(struct attrs){.id = id, .ctime = changed});
     files_kill_written(session.shm, id);
@@ -73,7 +73,7 @@ static bool is_remote(const struct attrs *attrs)
 static void kill_by_name(int dirfd, const char *path)
 {
     struct path full;
-    if (!session.run->serving || path_expand_file(dirfd, path, &full) < 0)
+    if (!session.run->hints.serving || path_expand_file(dirfd, path, &full) < 0)
         return;
     uint32_t name = name_find(session.shm, session.run, full.text);
     struct file *file =
@@ -128,7 +128,7 @@ void note_shared_memory_file(int dirfd, const char *path)
 {
     char database[SHORT_PATH_MAX];
     kill_by_name(dirfd, path);
-    if (!session.run->never_rechecks && is_shared_memory_of(path, database) &&
+    if (!session.run->config.never_rechecks && is_shared_memory_of(path, database) &&
         !path_is_frozen(dirfd, database))
         will_write_path(dirfd, database);
 }
@@ -141,7 +141,7 @@ static void await_release(struct inode_id id)
     usec_t deadline = now() + RELEASE_TIMEOUT;
     while (runs_hold_open(session.shm, id) && now() < deadline) {
         event_wake(session.run);
-        nap();
+        sleep_briefly();
     }
 }
 

@@ -25,7 +25,7 @@ static _Atomic uint64_t *cell_of(struct inode_id id)
 void channel_note_own(int fd)
 {
     struct attrs attrs;
-    if (attached() && session.run->is_close_to_open && attrs_of_fd(fd, &attrs) == 0)
+    if (attached() && session.run->config.is_close_to_open && attrs_of_fd(fd, &attrs) == 0)
         *cell_of(attrs.id) = recent[fd % RECENT] = hash_inode(attrs.id);
 }
 
@@ -75,7 +75,7 @@ static void note_descriptors(int socket, struct msghdr message, bool is_outgoing
     for (struct cmsghdr *part = CMSG_FIRSTHDR(&message); part; part = CMSG_NXTHDR(&message, part)) {
         if (part->cmsg_level != SOL_SOCKET || part->cmsg_type != SCM_RIGHTS)
             continue;
-        if (session.run->is_close_to_open && attrs_of_fd(socket, &attrs) == 0 &&
+        if (session.run->config.is_close_to_open && attrs_of_fd(socket, &attrs) == 0 &&
             !is_own(socket, &attrs))
             become_opaque();
         size_t room = message.msg_controllen - (size_t)((char *)part - (char *)message.msg_control);
@@ -119,7 +119,7 @@ void received_from(int fd)
     if (slot && slot->kind == SLOT_COPY)
         return;
     if (slot && external_input_matters() && slot_holds_original(&fd_table[fd], fd))
-        saw_original(fd, slot->name);
+        observe_original_read(fd, slot->name);
     else if (external_input_matters())
         observe_descriptor(fd);
     sync_point();

@@ -26,13 +26,13 @@ static void record_input(void)
 
 static bool is_close_to_open(void)
 {
-    return session.state >= SESSION_UNSERVED && session.run->is_close_to_open;
+    return session.state >= SESSION_UNSERVED && session.run->config.is_close_to_open;
 }
 
 bool has_recent_checks(void)
 {
-    return is_close_to_open() && session.run->serving &&
-           now() < session.shm->last_check + session.run->recheck;
+    return is_close_to_open() && session.run->hints.serving &&
+           now() < session.shm->last_check + session.run->config.recheck;
 }
 
 /* A check records its start before it asks the storage. So a check that is not seen here is newer
@@ -40,7 +40,7 @@ bool has_recent_checks(void)
  * without looking closer, which makes the next calls cheap. */
 bool external_input_matters(void)
 {
-    if (!is_close_to_open() || session.shm->last_check <= session.run->external.heard)
+    if (!is_close_to_open() || session.shm->last_check <= session.run->external.last_input)
         return false;
     if (has_recent_checks())
         return true;
@@ -146,10 +146,10 @@ bool has_external_input_since(usec_t checked)
 {
     if (last_external_input() < checked)
         return false;
-    if (session.run->external.heard >= checked || run_is_opaque(session.shm, session.run) ||
+    if (session.run->external.last_input >= checked || run_is_opaque(session.shm, session.run) ||
         !are_worth_checking(checked))
         return true;
-    for (size_t cell = 0; cell < RUN_DEFERRED_CHECKS && session.run->external.heard < checked;
+    for (size_t cell = 0; cell < RUN_DEFERRED_CHECKS && session.run->external.last_input < checked;
          cell++) {
         struct deferred_check check = deferred_check_at(session.shm, session.run, cell);
         if (check.time >= checked) {
@@ -158,7 +158,7 @@ bool has_external_input_since(usec_t checked)
             deferred_check_clear(session.run, cell, check);
         }
     }
-    return session.run->external.heard >= checked;
+    return session.run->external.last_input >= checked;
 }
 
 void become_opaque(void)

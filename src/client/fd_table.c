@@ -73,11 +73,11 @@ static struct slot *fill(int fd, const struct description *description, uint32_t
     FILL(next_offset, UINT64_MAX);
     FILL(streak, 0);
     FILL(bytes_read, 0);
-    FILL(impatient_until, 0);
+    FILL(retry_after, 0);
     FILL(client_agreed, 0);
     FILL(maps_start, 0);
     FILL(maps_end, 0);
-    FILL(lacks_room, false);
+    FILL(lacks_spare_fd, false);
     FILL(was_left_unbound, false);
     FILL(is_outdated, false);
     FILL(was_copy, description->kind == SLOT_COPY);
@@ -140,7 +140,7 @@ void fd_table_enter(void)
     for (locks->sharers++; locks->is_exclusive; locks->sharers++) {
         locks->sharers--;
         while (locks->is_exclusive)
-            nap();
+            sleep_briefly();
     }
 }
 
@@ -162,9 +162,9 @@ uint64_t fd_table_lock(void)
     struct locks *locks = prepared_locks();
     uint64_t signals = sys_set_signal_mask(UINT64_MAX);
     while (atomic_exchange(&locks->is_exclusive, true))
-        nap();
+        sleep_briefly();
     for (usec_t deadline = now() + LEAVE_TIMEOUT; locks->sharers > 0 && now() < deadline;)
-        nap();
+        sleep_briefly();
     return signals;
 }
 
@@ -174,7 +174,7 @@ void fd_table_unlock(uint64_t signals)
     (void)sys_set_signal_mask(signals);
 }
 
-bool turn_take(void)
+bool origin_lock(void)
 {
     struct locks *locks = prepared_locks();
     pthread_t self = pthread_self();
@@ -189,11 +189,11 @@ bool turn_take(void)
         if (found != holder)
             deadline = now() + ORIGIN_LOCK_TIMEOUT;
         holder = found;
-        nap();
+        sleep_briefly();
     }
 }
 
-void turn_end(bool taken)
+void origin_unlock(bool taken)
 {
     pthread_t self = pthread_self();
     if (taken)

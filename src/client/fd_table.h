@@ -39,10 +39,10 @@ struct slot {
     _Atomic pthread_t stream_thread; /* the thread that opened the stream */
     _Atomic uint64_t next_offset, streak, bytes_read;
     /* A wait for the helper, or a revert, has failed, and is not tried again before this time. */
-    _Atomic usec_t impatient_until;
+    _Atomic usec_t retry_after;
     _Atomic usec_t client_agreed; /* when the client's attributes last agreed with the record */
     _Atomic uint64_t maps_start, maps_end; /* all maps of the copy through it lie in between */
-    atomic_bool lacks_room;       /* it must be reverted, but there is no descriptor to spare */
+    atomic_bool lacks_spare_fd;   /* it must be reverted, but there is no descriptor to spare */
     atomic_bool was_left_unbound; /* the helper did not answer about its name in time */
     atomic_bool was_copy;         /* it is or was on a copy, and so holds a file; see below */
     atomic_bool is_outdated;      /* it is left on a copy whose original has been written */
@@ -145,8 +145,8 @@ void fd_table_unlock(uint64_t signals);
  * So the library holds this lock while it has an original open for itself, and a thread that is
  * about to take a POSIX lock waits for it first. Taking it returns false if the thread holds it
  * already, as in a signal handler. Pass that result on when releasing it. */
-bool turn_take(void);
-void turn_end(bool taken);
+bool origin_lock(void);
+void origin_unlock(bool taken);
 
 /* Whether no other thread can be running in this process's memory. */
 bool fd_table_is_unshared(void);

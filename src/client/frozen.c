@@ -42,7 +42,7 @@ bool path_is_frozen(int dirfd, const char *path)
 
 static bool is_on_frozen_device(const struct attrs *attrs)
 {
-    const struct frozen *frozen = &session.run->frozen;
+    const struct run_frozen *frozen = &session.run->frozen;
     for (uint32_t i = 0; i < frozen->count; i++)
         if (frozen->dirs[i].id.dev == attrs->id.dev)
             return true;
@@ -90,7 +90,7 @@ void frozen_will_write(int dirfd, const char *path, struct inode_id id)
 
 bool frozen_other_id(int fd, struct inode_id id, struct inode_id *out)
 {
-    const struct frozen *frozen = &session.run->frozen;
+    const struct run_frozen *frozen = &session.run->frozen;
     char real[SHORT_PATH_MAX];
     for (uint32_t i = 0; i < frozen->count; i++) {
         if (frozen->dirs[i].is_renumbered && frozen->dirs[i].id.dev == id.dev &&

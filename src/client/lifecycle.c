@@ -141,7 +141,7 @@ void lifecycle_before_shell(void)
 {
     before_child(REVERT_INHERITABLE);
     if (attached())
-        programs_before_shell = session.run->programs;
+        programs_before_shell = session.run->programs.started;
 }
 
 void lifecycle_after_shell(int wait_status)

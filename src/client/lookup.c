@@ -46,8 +46,8 @@ static int begin_stat_of_fd(struct lookup *lookup, struct slot *slot)
             (void)revert_to_origin(lookup->dirfd);
         int status = keep_current(slot, lookup->dirfd);
         bool is_stranded =
-            slot->kind == SLOT_COPY && (now() < slot->impatient_until || slot->lacks_room);
-        if (!is_stranded || !stranded_attrs(slot, &lookup->file.attrs))
+            slot->kind == SLOT_COPY && (now() < slot->retry_after || slot->lacks_spare_fd);
+        if (!is_stranded || !original_attrs(slot, &lookup->file.attrs))
             return status;
         lookup->answer = &lookup->file.attrs;
         return 0;
@@ -91,8 +91,8 @@ int lookup_begin_access(struct lookup *lookup, int mode)
 static void announce_dir(const char *path)
 {
     uint32_t name = name_find(session.shm, session.run, path);
-    if (!name && session.run->looks < MOST_DIR_NAMES) {
-        session.run->looks++;
+    if (!name && session.run->hints.dir_names < MOST_DIR_NAMES) {
+        session.run->hints.dir_names++;
         name = name_add(session.shm, session.run, path);
     }
     (void)post_event(&(struct event){.kind = EVENT_LOOK, .name = name}, true);
@@ -101,7 +101,7 @@ static void announce_dir(const char *path)
 static void announce_file(uint32_t name, uint64_t size)
 {
     if (name && !(name_binding(session.shm, name).flags & NAME_IGNORED)) {
-        session.run->serving = true;
+        session.run->hints.serving = true;
         (void)post_event(&(struct event){EVENT_STAT, EVENT_MISS, name, size, 0, 0}, true);
     }
 }
@@ -111,7 +111,7 @@ static void announce_miss(const struct lookup *lookup, const struct attrs *seen,
 {
     struct path full;
     enum device_kind kind = run_device_kind(session.run, seen->id.dev);
-    bool is_slow_dir = S_ISDIR(seen->mode) && kind == DEVICE_REMOTE && session.run->serving &&
+    bool is_slow_dir = S_ISDIR(seen->mode) && kind == DEVICE_REMOTE && session.run->hints.serving &&
                        waited >= SLOW_DIR_LOOKUP;
     if (!(is_slow_dir || run_may_cache(session.shm, session.run, seen)) || !served() ||
         path_expand_file(lookup->dirfd, lookup->path, &full) < 0)
@@ -142,10 +142,10 @@ void lookup_end(struct lookup *lookup, const struct attrs *seen)
         if (slot && waited)
             report("stat", ACTION_ORIGIN, why_not_served(slot, REASON_NEEDS_ORIGINAL),
                    about_fd(lookup->dirfd), waited);
-        saw_open_file(lookup->dirfd, seen);
+        observe_open_file(lookup->dirfd, seen);
         return;
     }
-    saw_name(lookup->dirfd, lookup->path, seen);
+    observe_name(lookup->dirfd, lookup->path, seen);
     if (!is_local) {
         report_lookup("stat", why_not_found(lookup->reason, seen), subject_of(lookup), seen,
                       waited);

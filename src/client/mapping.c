@@ -42,7 +42,7 @@ void *map_as_it_is(const struct map_call *call, int fd)
 static usec_t allowance(usec_t time)
 {
     usec_t earned = WAIT_ALLOWANCE + (time - session.run->started) / 10;
-    return earned - min_u64(earned, session.run->map_waited);
+    return earned - min_u64(earned, session.run->hints.map_waited);
 }
 
 /* Whether the rest, at the rate since `began`, would come within the allowance. */
@@ -77,7 +77,7 @@ static void await_whole(const struct file *file, uint32_t name)
             !waitq_wait(session.shm, topic, count, WAIT_SLICE))
             break;
     }
-    session.run->map_waited += now() - began;
+    session.run->hints.map_waited += now() - began;
     report("map", ACTION_WAIT, REASON_FIRST_READ, about_name(name), now() - began);
 }
 
@@ -137,7 +137,7 @@ static void *map_copy(struct slot *slot, struct file *file, int copy, const stru
     int saved = errno;
     int fd = (int)(slot - fd_table);
     void *address = MAP_FAILED;
-    bool has_locked = turn_take();
+    bool has_locked = origin_lock();
     if (!why_not_map(file->attrs.id) && maps_note(file, fd, !call->address))
         address = call->make(call, copy);
     if (address != MAP_FAILED)
@@ -155,7 +155,7 @@ static void *map_copy(struct slot *slot, struct file *file, int copy, const stru
         uint64_t size = file->attrs.size;
         slot->bytes_read += min_u64(call->length, size - min_u64(size, (uint64_t)call->offset));
     }
-    turn_end(has_locked);
+    origin_unlock(has_locked);
     errno = saved;
     return address;
 }

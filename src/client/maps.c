@@ -57,7 +57,7 @@ __attribute__((noinline)) static bool revert(uint32_t place, handle_t id)
     char path[SHORT_PATH_MAX];
     struct file file;
     uint32_t found = place;
-    bool taken = turn_take();
+    bool taken = origin_lock();
     bool is_done = true;
     if (mapped_find(NULL, &found, &file) && found == place && file.id == id) {
         (void)mapped_path(place, path);
@@ -66,7 +66,7 @@ __attribute__((noinline)) static bool revert(uint32_t place, handle_t id)
     }
     if (is_done && mapped_find(NULL, &found, &file) && found == place && file.id == id)
         mapped_remove(place);
-    turn_end(taken);
+    origin_unlock(taken);
     return is_done;
 }
 
@@ -111,7 +111,8 @@ static bool is_check_due(void)
     if (count > FEW && now() < last + (usec_t)count * MILLISECOND)
         return false;
     return last <= last_external_input() ||
-           !check_counts(session.shm, session.run, last, max_u64(session.run->recheck, SECOND));
+           !check_counts(session.shm, session.run, last,
+                         max_u64(session.run->config.recheck, SECOND));
 }
 
 /* Compares each mapped file with the client's attributes, to find writers outside of any run. */
@@ -124,7 +125,7 @@ __attribute__((noinline)) static void check_mapped_files(void)
         struct attrs seen;
         usec_t checked = file_checked(&file);
         if (max_u64(checked, client_agreed) > last_external_input() &&
-            check_counts(session.shm, session.run, checked, session.run->recheck))
+            check_counts(session.shm, session.run, checked, session.run->config.recheck))
             continue;
         if (attrs_of_client(AT_FDCWD, mapped_path(place, path), AT_SYMLINK_NOFOLLOW, &seen) == 0 &&
             same_inode(seen.id, file.attrs.id))
@@ -137,7 +138,7 @@ static void revert_written(void)
 {
     if (writes_seen == session.shm->writes)
         return;
-    bool taken = turn_take();
+    bool taken = origin_lock();
     uint32_t writes = session.shm->writes;
     bool are_done = true;
     struct file file;
@@ -149,7 +150,7 @@ static void revert_written(void)
     struct mapper *entry = mapper;
     if (entry && entry->pid == session.pid)
         entry->writes_seen = writes;
-    turn_end(taken);
+    origin_unlock(taken);
 }
 
 void maps_refresh(void)

@@ -79,7 +79,7 @@ bool is_own_version(const struct attrs *attrs)
  * made. */
 static usec_t time_of_change(const struct attrs *attrs)
 {
-    int64_t age = stamp_age(attrs->ctime) - attrs_clock_error(attrs, is_remote(attrs));
+    int64_t age = file_time_age(attrs->ctime) - attrs_clock_error(attrs, is_remote(attrs));
     usec_t time = now();
     return age <= 0 ? time : time - min_u64(time, (usec_t)age);
 }
@@ -119,13 +119,13 @@ static bool is_pseudo_file(int fd, const char *path)
 
 static bool is_new_input(usec_t time)
 {
-    return time > session.run->started && time > session.run->external.heard;
+    return time > session.run->started && time > session.run->external.last_input;
 }
 
 static void record_input(usec_t time)
 {
     if (is_new_input(time))
-        atomic_raise(&session.run->external.heard, time);
+        atomic_raise(&session.run->external.last_input, time);
 }
 
 /* Records a change at `time` to what `path` names, or to `fd` if `path` is NULL. */
@@ -145,9 +145,9 @@ void observe_checked(const struct attrs *attrs)
     record_input(note_version(attrs));
 }
 
-void saw_cached(const struct attrs *attrs)
+void observe_cached(const struct attrs *attrs)
 {
-    if (session.run->is_close_to_open)
+    if (session.run->config.is_close_to_open)
         record_input(time_of_change(attrs));
     sync_point();
 }
@@ -159,7 +159,7 @@ static void observe_step(const char *path)
 {
     struct attrs attrs;
     if (attrs_get(AT_FDCWD, path, STATX_CACHED | AT_SYMLINK_NOFOLLOW, &attrs) == 0 &&
-        (S_ISLNK(attrs.mode) || (S_ISDIR(attrs.mode) && !same_stamp(attrs.ctime, attrs.mtime))))
+        (S_ISLNK(attrs.mode) || (S_ISDIR(attrs.mode) && !same_file_time(attrs.ctime, attrs.mtime))))
         record_change(time_of_change(&attrs), &attrs, -1, path);
 }
 
@@ -218,7 +218,7 @@ static void observe_dir(const char *path, const struct attrs *attrs)
     else if (traits & FS_COHERENT && attrs_of_client(AT_FDCWD, path, 0, &exact) == 0)
         record_change(note_version(&exact), &exact, -1, path);
     else if (traits & FS_DIR_TIMES)
-        deferred_check_raise(session.shm, session.run, name_add(session.shm, session.run, path));
+        deferred_check_add(session.shm, session.run, name_add(session.shm, session.run, path));
     else
         note_external_input();
 }
@@ -250,7 +250,7 @@ static void observe_missing(struct path *path)
     uint64_t key = key_of(path->text);
     uint32_t before = recall(key);
     bool has_deferred_checks = has_open_deferred_checks();
-    uint32_t state = state_from(hash_mix(0, session.run->external.heard), MISSING);
+    uint32_t state = state_from(hash_mix(0, session.run->external.last_input), MISSING);
     remember(key, state);
     if (before & PRESENT)
         note_external_input();
@@ -285,7 +285,7 @@ static bool records_own_changes(void)
     return external_input_matters() || has_recent_checks();
 }
 
-void saw_name(int dirfd, const char *path, const struct attrs *attrs)
+void observe_name(int dirfd, const char *path, const struct attrs *attrs)
 {
     struct path full;
     if (needs_observing(dirfd, path, &full))
@@ -311,7 +311,7 @@ void observe_lookup(int dirfd, const char *path, int status)
 }
 
 /* Programs ask about their standard output, whose changes are their own. */
-void saw_open_file(int fd, const struct attrs *attrs)
+void observe_open_file(int fd, const struct attrs *attrs)
 {
     if (is_file_or_dir(attrs) && external_input_matters()) {
         bool is_own = recall(hash_inode(attrs->id)) & OWN;
@@ -337,17 +337,17 @@ static void observe_remote_bytes(int fd, uint32_t name)
     if (name && attrs_of_fd(fd, &attrs) == 0 && attrs.size > SMALL_FILE)
         record_input(note_version(&attrs));
     else
-        deferred_check_raise(session.shm, session.run, name);
+        deferred_check_add(session.shm, session.run, name);
 }
 
-void saw_original(int fd, uint32_t name)
+void observe_original_read(int fd, uint32_t name)
 {
     if (external_input_matters())
         observe_remote_bytes(fd, name);
     sync_point();
 }
 
-void saw_listing(int dirfd, const char *path)
+void observe_listing(int dirfd, const char *path)
 {
     struct path full;
     struct attrs attrs;

@@ -9,25 +9,25 @@
 #include "shm/shm.h"
 
 /* A lookup of `path` has found `attrs`. */
-void saw_name(int dirfd, const char *path, const struct attrs *attrs);
+void observe_name(int dirfd, const char *path, const struct attrs *attrs);
 
 /* A lookup was answered from the shared index, with these attributes. */
-void saw_cached(const struct attrs *attrs);
+void observe_cached(const struct attrs *attrs);
 
 /* A lookup of `path` has failed, or is of a kind that gives no attributes. */
 void observe_lookup(int dirfd, const char *path, int status);
 
 /* The job was given these attributes of an open file. */
-void saw_open_file(int fd, const struct attrs *attrs);
+void observe_open_file(int fd, const struct attrs *attrs);
 
 /* It has read from a regular file that has no slot, and whose attributes are now these. */
 void observe_read(int fd, const struct attrs *attrs);
 
 /* It has read from a remote original, whose `name` is 0 if the file was changing. */
-void saw_original(int fd, uint32_t name);
+void observe_original_read(int fd, uint32_t name);
 
 /* It has read entries of the directory `path`, which is "" for `dirfd` itself. */
-void saw_listing(int dirfd, const char *path);
+void observe_listing(int dirfd, const char *path);
 
 /* A deferred check has just got these attributes from the server. */
 void observe_checked(const struct attrs *attrs);

@@ -92,9 +92,9 @@ static enum reason hand_out(int fd, int copy, uint32_t name, struct file *file)
 {
     if (!fd_table_hold(fd, file))
         return file_is_dead(file) ? REASON_CHANGED : REASON_HIGH_DESCRIPTOR;
-    bool taken = session.maps_unseen && turn_take();
+    bool taken = session.maps_unseen && origin_lock();
     if (session.maps_unseen && !maps_note(file, fd, true)) {
-        turn_end(taken);
+        origin_unlock(taken);
         return REASON_BYPASSED;
     }
     fd_table_enter();
@@ -105,7 +105,7 @@ static enum reason hand_out(int fd, int copy, uint32_t name, struct file *file)
     if (!reason)
         describe_copy(fd, name, file);
     fd_table_leave();
-    turn_end(taken);
+    origin_unlock(taken);
     /* Another thread may have written the file, and searched the fd table just too soon. */
     if (!reason && file_is_dead(file))
         (void)revert_to_origin(fd);
@@ -156,10 +156,10 @@ static void introduce(uint32_t name, const struct attrs *attrs, uint32_t flags, 
     struct event event = {EVENT_OPEN, EVENT_MISS | flags, name, attrs->size, 0, 0};
     if (before.flags & NAME_IGNORED && !must_wait)
         return;
-    session.run->serving = true;
+    session.run->hints.serving = true;
     bool will_be_rebound = !before.checked || (before.file && (!file || file_is_dead(file)));
-    bool is_worth_waiting = attrs->size > SMALL_FILE && session.run->absences < MOST_ABSENCES &&
-                            !(flags & EVENT_UNSEEN);
+    bool is_worth_waiting = attrs->size > SMALL_FILE &&
+                            session.run->helper.absences < MOST_ABSENCES && !(flags & EVENT_UNSEEN);
     if (post_event(&event, true) && will_be_rebound && (must_wait || is_worth_waiting))
         await_binding(name, before);
 }
@@ -269,7 +269,7 @@ static void note_what_was_found(const struct opening *opening, int fd, const str
     else if (S_ISFIFO(attrs->mode))
         note_external_input();
     else if ((flags & O_ACCMODE) != O_WRONLY || !(flags & O_CREAT))
-        saw_name(opening->dirfd, opening->path, attrs);
+        observe_name(opening->dirfd, opening->path, attrs);
     bypass_note_open(opening->path, flags);
 }
 

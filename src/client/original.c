@@ -27,7 +27,8 @@ static bool may_be_same(const struct attrs *found, const struct attrs *was)
 {
     if (!same_inode(found->id, was->id))
         return attrs_same_content(found, was);
-    return !(found->mask & was->mask & STATX_BIRTH_FIELD) || same_stamp(found->btime, was->btime);
+    return !(found->mask & was->mask & STATX_BIRTH_FIELD) ||
+           same_file_time(found->btime, was->btime);
 }
 
 /* For a path that does not lead to the original. `status` is 0 if it leads to another file. */
@@ -191,8 +192,8 @@ static int read_in_child(void *context)
 
 /* The child shares this process's memory. It sends no signal when it ends, so the program's own
  * waits do not see it. */
-long original_read_apart(const struct slot *slot, int fd, void *buffer, size_t size,
-                         uint64_t offset)
+long original_read_in_child(const struct slot *slot, int fd, void *buffer, size_t size,
+                            uint64_t offset)
 {
     struct child_read request = {slot, fd, buffer, size, offset, -EMFILE};
     long stack = SYS(SYS_mmap, NULL, STACK_SIZE, PROT_READ | PROT_WRITE,

@@ -27,5 +27,5 @@ bool fd_is_below_limit(int fd);
 
 /* Reads from the original of `fd` in a short-lived child, which has descriptors of its own. Returns
  * the count or a negative errno. */
-long original_read_apart(const struct slot *slot, int fd, void *buffer, size_t size,
-                         uint64_t offset);
+long original_read_in_child(const struct slot *slot, int fd, void *buffer, size_t size,
+                            uint64_t offset);

@@ -103,7 +103,7 @@ bool path_base_holds(int dirfd, struct path *path)
     struct known_base *known = &known_bases[hash % KNOWN_BASES];
     usec_t checked = known->checked;
     if (known->seal == hash_mix(hash, checked) &&
-        check_counts(session.shm, session.run, checked, session.run->recheck) &&
+        check_counts(session.shm, session.run, checked, session.run->config.recheck) &&
         checked > last_external_input())
         return true;
 

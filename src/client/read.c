@@ -119,13 +119,12 @@ static bool await_blocks(struct slot *slot, struct file *file, uint64_t offset, 
             progress = time;
         block = missing;
         bool coming = block_is_on_its_way(file, block, time);
-        if (time < slot->impatient_until ||
-            (!coming && (!asked || file_flags(file) & FILE_NO_ROOM)))
+        if (time < slot->retry_after || (!coming && (!asked || file_flags(file) & FILE_NO_ROOM)))
             return false;
-        bool busy = coming || session.run->in_flight > 0;
+        bool busy = coming || session.run->helper.in_flight > 0;
         if (time > progress + (busy ? BLOCK_TIMEOUT : CLAIM_TIMEOUT) ||
             (!coming && !run_has_helper(session.run, time))) {
-            slot->impatient_until = time + BACKOFF;
+            slot->retry_after = time + BACKOFF;
             return false;
         }
         (void)waitq_wait(session.shm, topic, count, WAIT_SLICE);
@@ -156,7 +155,7 @@ struct verdict decide_read(struct slot *slot, int fd, struct file *room)
     if (!file)
         return refuse(why_not_served(slot, REASON_CHANGED));
     /* SQLite holds real locks here, and in WAL mode the file changes under them. */
-    if (!session.run->never_rechecks && !slot_is_frozen(slot, file) &&
+    if (!session.run->config.never_rechecks && !slot_is_frozen(slot, file) &&
         mark_is_set(session.shm, file->attrs.id, MARK_DATABASE))
         return refuse(why_not_served(slot, REASON_LIVE_DATABASE));
     /* Once the helper is gone, a run with another shared index may take the partial copies over. */
@@ -205,7 +204,7 @@ static long move_original(struct range *range, uint64_t offset, size_t size, siz
     /* To find the end of the file where a living record has it tells the job nothing. */
     const struct file *file = slot_file(slot, &(struct file){0});
     if (moved != 0 || !file || file_is_dead(file) || offset < file->attrs.size)
-        saw_original(range->fd, slot->name);
+        observe_original_read(range->fd, slot->name);
     return moved;
 }
 
@@ -263,8 +262,8 @@ static long read_copy(struct slot *slot, int fd, void *buffer, size_t size, uint
 
 static long read_at(struct slot *slot, int fd, void *buffer, size_t size, uint64_t offset)
 {
-    if (slot->kind == SLOT_COPY && slot->lacks_room)
-        return original_read_apart(slot, fd, buffer, size, offset);
+    if (slot->kind == SLOT_COPY && slot->lacks_spare_fd)
+        return original_read_in_child(slot, fd, buffer, size, offset);
     if (slot->kind == SLOT_COPY)
         return read_copy(slot, fd, buffer, size, offset);
     if (sqlite_is_local(slot))
@@ -320,7 +319,7 @@ long read_prepare(int fd, const struct iovec *parts, int count, off_t offset)
     for (int i = 0; i < count; i++)
         size += min_u64(parts[i].iov_len, (uint64_t)MOVE_MAX + 1);
     int status = keep_current(slot, fd);
-    if (status < 0 && !slot->lacks_room)
+    if (status < 0 && !slot->lacks_spare_fd)
         return status;
     if (slot->kind == SLOT_EMPTY || (size > MOVE_MAX && count > 1) ||
         (offset == -1 && may_grow(slot)))

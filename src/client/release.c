@@ -17,8 +17,8 @@ enum { HEAD = 2048 }; /* the bytes of a program that are read to see how it star
 static bool helper_is_at_work(void)
 {
     const struct run *run = attached() ? session.run : NULL;
-    return run && run->run_id == session.run_id && run->meets_silly_rename &&
-           (run->event_head != run->event_tail || run->in_flight || run_holds_any(run));
+    return run && run->id == session.run_id && run->hints.meets_silly_rename &&
+           (run->events.head != run->events.tail || run->helper.in_flight || run_holds_any(run));
 }
 
 /* Asks the helper to pause, and waits until it has closed its originals. */
@@ -27,10 +27,10 @@ static void release(void)
     struct run *run = session.run;
     uint64_t pause = run_pause(run);
     usec_t deadline = now() + RELEASE_TIMEOUT;
-    while (run->pause_kept != pause && run_is_paused(run) && run_has_helper(run, now()) &&
+    while (run->helper.paused_at != pause && run_is_paused(run) && run_has_helper(run, now()) &&
            now() < deadline) {
         event_wake(run);
-        nap();
+        sleep_briefly();
     }
 }
 
@@ -142,7 +142,7 @@ void release_before_start(const char *program, bool searches, char *const *envir
 void release_before_exit(void)
 {
     pid_t parent = helper_is_at_work() ? (pid_t)SYS(SYS_getppid) : 0;
-    if (parent > 1 && parent != session.run->launcher &&
+    if (parent > 1 && parent != session.run->config.launcher &&
         !process_is_in_run(session.shm, session.run, parent))
         release();
 }

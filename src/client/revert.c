@@ -163,7 +163,7 @@ static int replace_copy(struct slot *slot, int fd, struct swap *swap)
     if (original < 0)
         return original;
     swap->original = original;
-    for (usec_t deadline = now() + STREAM_TIMEOUT; !try_swap(swap, fd); nap())
+    for (usec_t deadline = now() + STREAM_TIMEOUT; !try_swap(swap, fd); sleep_briefly())
         if (now() > deadline)
             return -EBUSY;
     return 0;
@@ -197,9 +197,9 @@ int revert_for(int fd, enum reason reason)
     struct slot *slot = slot_of(fd);
     if (!slot || slot->kind != SLOT_COPY)
         return 0;
-    bool taken = turn_take();
+    bool taken = origin_lock();
     int status = revert_slot(slot, fd, reason);
-    turn_end(taken);
+    origin_unlock(taken);
     return status;
 }
 
@@ -224,12 +224,12 @@ static int find_copy_of(struct inode_id id)
 
 void revert_permanently(struct inode_id id)
 {
-    bool taken = turn_take();
+    bool taken = origin_lock();
     revert_inode(id);
     for (int fd; (fd = find_copy_of(id)) >= 0 && revert_to_origin(fd) == 0 && !is_vfork_child();)
         continue;
     maps_revert(id);
-    turn_end(taken);
+    origin_unlock(taken);
 }
 
 static bool is_in_scope(int fd, enum revert_scope scope)
@@ -273,7 +273,7 @@ void revert_if_named(const char *path)
         revert_all(REVERT_ALL, REASON_NEEDS_ORIGINAL);
 }
 
-bool stranded_attrs(const struct slot *slot, struct attrs *out)
+bool original_attrs(const struct slot *slot, struct attrs *out)
 {
     char room[SHORT_PATH_MAX];
     const char *path = slot_held_path(slot, room);
@@ -287,19 +287,19 @@ bool stranded_attrs(const struct slot *slot, struct attrs *out)
 static void note_original_lost(struct slot *slot, const struct file *file)
 {
     struct attrs is;
-    if (stranded_attrs(slot, &is) && !attrs_same_bytes(&is, &file->attrs)) {
+    if (original_attrs(slot, &is) && !attrs_same_bytes(&is, &file->attrs)) {
         files_kill_written(session.shm, is.id);
         slot->is_outdated = true;
     }
-    slot->impatient_until = now() + RETRY_DELAY;
+    slot->retry_after = now() + RETRY_DELAY;
 }
 
 static int keep_copy_current(struct slot *slot, int fd)
 {
     struct file file;
-    if (now() >= slot->impatient_until) {
+    if (now() >= slot->retry_after) {
         int status = validate_slot(slot, fd, &file) ? 0 : revert_to_origin(fd);
-        slot->lacks_room = status == -EMFILE;
+        slot->lacks_spare_fd = status == -EMFILE;
         if (status != -ENOENT)
             return status == -EBUSY ? 0 : status;
         note_original_lost(slot, slot_held_file(slot, &file));

@@ -48,7 +48,7 @@ void revert_if_named(const char *path);
 
 /* For a descriptor that cannot be reverted: whether its original can still be found by its path.
  * If so, `out` holds the attributes. */
-bool stranded_attrs(const struct slot *slot, struct attrs *out);
+bool original_attrs(const struct slot *slot, struct attrs *out);
 
 /* Makes a descriptor fit to be read, by reverting it if its copy no longer stands in for the
  * original. If the original cannot be opened any more, the descriptor stays on the copy, and this

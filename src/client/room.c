@@ -22,7 +22,7 @@ static _Atomic uint32_t evictions_seen;
 
 static void revert_evicted(void)
 {
-    evictions_seen = session.shm->evictions_in_use;
+    evictions_seen = session.shm->quota.evictions_in_use;
     for (int fd = 0; fd < fd_table_end; fd++)
         if (fd_table[fd].kind == SLOT_COPY &&
             file_is_dead(slot_held_file(&fd_table[fd], &(struct file){0})))
@@ -30,10 +30,10 @@ static void revert_evicted(void)
     maps_refresh();
 }
 
-void room_heed(void)
+void room_release_evicted(void)
 {
-    if (session.state >= SESSION_UNSERVED && evictions_seen != session.shm->evictions_in_use &&
-        !is_vfork_child())
+    if (session.state >= SESSION_UNSERVED &&
+        evictions_seen != session.shm->quota.evictions_in_use && !is_vfork_child())
         revert_evicted();
 }
 
@@ -103,8 +103,8 @@ static bool remove_copies(uint64_t bytes)
     for (unsigned number = 0; copies >= 0 && number < KEY_DIRS && freed < bytes; number++)
         freed += remove_from_subdir(copies, number, bytes - freed);
     if (freed) {
-        session.shm->evictions_in_use++;
-        session.shm->count_is_high = true;
+        session.shm->quota.evictions_in_use++;
+        session.shm->quota.count_is_high = true;
     }
     return freed > 0;
 }
@@ -115,9 +115,9 @@ static void await_helpers(void)
     usec_t deadline = now() + REMOVAL_TIMEOUT;
     for (uint32_t slot = 0; slot < session.shm->slots_used; slot++) {
         const struct run *run = &session.shm->runs[slot];
-        while (run->run_id && (run->removing || run->reserved) && now() < deadline &&
+        while (run->id && (run->helper.removing || run->helper.reserved) && now() < deadline &&
                run_has_helper(run, now()))
-            nap();
+            sleep_briefly();
     }
 }
 
@@ -139,6 +139,6 @@ bool room_make(int fd, int error, uint64_t bytes, unsigned *tries)
         return false;
     if (!removed)
         await_helpers();
-    room_heed();
+    room_release_evicted();
     return true;
 }

@@ -7,7 +7,7 @@
 
 /* Called before a write. An evicted copy keeps its blocks for as long as it is open or mapped, so
  * once copies that were in use have been evicted, this reverts those that the process holds. */
-void room_heed(void);
+void room_release_evicted(void);
 
 /* For a write of `bytes` to `fd` that failed with `error`. If the cache may be in its way, removes
  * copies. Says whether to try again. `*tries` starts at 0. */

@@ -53,7 +53,7 @@ void session_check_rights(void)
     if (!is_vfork_child())
         (void)atomic_compare_exchange_strong(
             &session.state, &unchecked,
-            run_identify_rights() == session.run->rights ? SESSION_ON : SESSION_UNSERVED);
+            run_identify_rights() == session.run->config.rights ? SESSION_ON : SESSION_UNSERVED);
 }
 
 void session_forked(void)
@@ -80,7 +80,7 @@ bool is_only_thread(void)
     return attrs_get(AT_FDCWD, "/proc/self/task", 0, &tasks) == 0 && tasks.nlink == 3;
 }
 
-void nap(void)
+void sleep_briefly(void)
 {
     struct timespec moment = usec_to_timespec(MILLISECOND / 10);
     (void)SYS(SYS_nanosleep, &moment, NULL);

@@ -56,7 +56,7 @@ static inline bool served(void)
 {
     if (session.state == SESSION_UNCHECKED)
         session_check_rights();
-    return session.state == SESSION_ON && session.run->run_id == session.run_id;
+    return session.state == SESSION_ON && session.run->id == session.run_id;
 }
 
 /* Whether this is a child of vfork or clone, whose descriptors are its own, but whose memory may be
@@ -75,7 +75,7 @@ bool post_event(const struct event *event, bool urgent);
 /* Whether this process has a run to count for. */
 static inline bool is_counting(void)
 {
-    return session.state >= SESSION_UNSERVED && session.run->run_id == session.run_id;
+    return session.state >= SESSION_UNSERVED && session.run->id == session.run_id;
 }
 
 /* Adds to a field of struct counters. */
@@ -88,4 +88,4 @@ static inline bool is_counting(void)
 bool is_only_thread(void);
 
 /* Sleeps for a moment, so that other threads can run. */
-void nap(void);
+void sleep_briefly(void);

@@ -72,7 +72,7 @@ static bool is_java_counters(int fd)
 
 void sharing_mapped(const void *address, int fd, const struct attrs *attrs, bool writable)
 {
-    if (!session.run->is_close_to_open || !(writable || is_changing(fd, attrs)) ||
+    if (!session.run->config.is_close_to_open || !(writable || is_changing(fd, attrs)) ||
         is_java_counters(fd))
         return;
     add(address);
@@ -82,7 +82,7 @@ void sharing_mapped(const void *address, int fd, const struct attrs *attrs, bool
 
 void sharing_attached(const void *address)
 {
-    if (attached() && session.run->is_close_to_open)
+    if (attached() && session.run->config.is_close_to_open)
         add(address);
 }
 

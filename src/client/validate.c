@@ -20,7 +20,7 @@ enum {
 static bool is_servable(struct file *file, bool is_frozen)
 {
     return file && file_admits(file, session.run) &&
-           (is_frozen || session.run->never_rechecks || !(file_flags(file) & FILE_GUARDED));
+           (is_frozen || session.run->config.never_rechecks || !(file_flags(file) & FILE_GUARDED));
 }
 
 /* Whether hither may open and close the original, which would drop the program's POSIX locks. */
@@ -102,7 +102,7 @@ enum reason why_not_found(enum reason reason, const struct attrs *found)
 static bool is_current(usec_t checked, usec_t least_lease)
 {
     return check_counts(session.shm, session.run, checked,
-                        max_u64(session.run->recheck, least_lease));
+                        max_u64(session.run->config.recheck, least_lease));
 }
 
 /* Why a check from that time, which no longer holds, has to be made again. */
@@ -123,10 +123,10 @@ static bool check(struct file *file, int fd, const char *path, enum reason reaso
     usec_t began = shm_begin_check(session.shm);
     fs_traits traits = run_device_traits(session.run, file->attrs.id.dev);
     bool opens = path && attrs_fresh_opens();
-    bool has_locked = opens && turn_take();
+    bool has_locked = opens && origin_lock();
     int status = path ? attrs_check(traits, path, false, opens && may_close(file), &seen)
                       : attrs_check_fd(traits, fd, &seen);
-    turn_end(has_locked);
+    origin_unlock(has_locked);
     report_check(reason, about_fd(fd), began);
     return status == 0 && same_inode(seen.id, file->attrs.id) && file_confirm(file, &seen, began);
 }
@@ -151,9 +151,9 @@ static bool renew_name(uint32_t name, struct binding binding, const struct file 
     enum reason reason = why_check(binding.checked);
     usec_t began = now();
     bool opens = attrs_fresh_opens();
-    bool has_locked = opens && turn_take();
+    bool has_locked = opens && origin_lock();
     bool is_same = name_renew(session.shm, session.run, name, binding, opens && may_close(file));
-    turn_end(has_locked);
+    origin_unlock(has_locked);
     report_check(reason, about_name(name), began);
     /* The job is about to find a change, which may not look new by its timestamps. */
     if (!is_same) {
@@ -249,10 +249,10 @@ static bool holds(struct binding binding)
 static void announce_stale(uint32_t name)
 {
     struct external *external = &session.run->external;
-    usec_t heard = external->heard;
+    usec_t heard = external->last_input;
     bool is_after_input =
         atomic_exchange(&external->reported, heard) != heard ||
-        (session.run->is_close_to_open && run_is_opaque(session.shm, session.run));
+        (session.run->config.is_close_to_open && run_is_opaque(session.shm, session.run));
     (void)post_event(
         &(struct event){EVENT_STALE, is_after_input ? EVENT_AFTER_INPUT : 0, name, 0, 0, 0}, true);
 }
@@ -271,7 +271,7 @@ static bool renew(uint32_t name, struct binding binding, const struct file *file
             return true;
     }
     /* A plain stat may be answered from the client's own attributes, which are often free. */
-    return (is_open || !session.run->is_close_to_open) && renew_name(name, binding, file);
+    return (is_open || !session.run->config.is_close_to_open) && renew_name(name, binding, file);
 }
 
 struct verdict validate_path(int dirfd, const char *path, unsigned needs, uint32_t *name,
@@ -281,7 +281,7 @@ struct verdict validate_path(int dirfd, const char *path, unsigned needs, uint32
     *name = 0;
     if (session.state < SESSION_UNCHECKED)
         return refuse(REASON_OTHER_RIGHTS);
-    if (!session.run->serving)
+    if (!session.run->hints.serving)
         return refuse(REASON_FIRST_LOOKUP);
     if (path_expand_file(dirfd, path, &full) <
         0) /* or it names a directory, as why_not_found will see */
@@ -315,7 +315,7 @@ struct verdict validate_path(int dirfd, const char *path, unsigned needs, uint32
     } else if (!holds(binding) && !renew(*name, binding, file, needs & NEED_COPY)) {
         return refuse(file_is_dead(file) ? REASON_CHANGED : why_check(binding.checked));
     }
-    saw_cached(&file->attrs);
+    observe_cached(&file->attrs);
     if (is_first_use && !(needs & NEED_COPY)) /* an open posts an event of its own */
         (void)post_event(&(struct event){.kind = EVENT_STAT, .name = *name}, false);
     maps_revert_shorter(&file->attrs);

@@ -123,15 +123,15 @@ static int take_manifest(struct locality *locality, const struct index *index,
 
 /* Whether one node has the mount's files on its own disk, and which. The server that a parallel
  * file system is mounted from does not hold its files. */
-static bool owner_of(const struct mount *mount, char name[static NOTE_NAME])
+static bool owner_of(const struct mount *mount, char name[static NODE_NAME_SIZE])
 {
     if (mount->kind == MOUNT_DISK || mount->kind == MOUNT_MEMORY) {
-        note_own_name(name);
+        node_own_name(name);
         return true;
     }
     const char *type = fstype_name(mount);
     return (strcmp(type, "NFS") == 0 || strcmp(type, "sshfs") == 0 || strcmp(type, "SMB") == 0) &&
-           fstype_server(mount, name, NOTE_NAME);
+           fstype_server(mount, name, NODE_NAME_SIZE);
 }
 
 static int take_disks(struct locality *locality, const struct index *index,
@@ -140,7 +140,7 @@ static int take_disks(struct locality *locality, const struct index *index,
     const struct mount *last = NULL;
     struct node_share *owner = NULL;
     for (const struct indexed_file *at = index->files; at < index->files + index->count; at++) {
-        char name[NOTE_NAME];
+        char name[NODE_NAME_SIZE];
         const struct mount *mount = mounts_find(mounts, at->path);
         if (mount != last && (!mount || !owner_of(mount, name)))
             owner = NULL;
@@ -195,13 +195,13 @@ static int add_shares(const struct gathering *data, const struct mounts *mounts,
  * has answered goes by the name that reached it, which need not be the one that it calls itself. */
 static json_t *load_manifests(const char *state, const json_t *answers)
 {
-    json_t *manifests = notes_load(state);
+    json_t *manifests = manifests_load(state);
     for (size_t i = 0; i < json_array_size(answers); i++) {
         const json_t *answer = json_array_get(answers, i);
         json_auto_t *manifest = json_deep_copy(json_object_get(answer, "result"));
         if (!json_is_object(manifest))
             continue;
-        (void)note_save(state, manifest);
+        (void)manifest_save(state, manifest);
         for (size_t j = json_array_size(manifests); j-- > 0;)
             if (json_equal(json_object_get(json_array_get(manifests, j), "node"),
                            json_object_get(manifest, "node")))

@@ -17,7 +17,7 @@ enum {
 static bool next_task(struct engine *engine, struct task *task)
 {
     const struct cache *cache = engine->fetcher.cache;
-    uint64_t in_flight = cache->run->in_flight;
+    uint64_t in_flight = cache->run->helper.in_flight;
     uint64_t limit = engine->throttle.limit;
     bool has_room = throttle_admits(&engine->throttle, in_flight) &&
                     engine->pool.working < engine->max_tasks &&
@@ -34,12 +34,12 @@ static void run_task(struct engine *engine, const struct task *task, void *buffe
 {
     const struct cache *cache = engine->fetcher.cache;
     uint64_t weight = task->kind == TASK_RANGE ? task->length : LOOKUP_WEIGHT;
-    cache->run->in_flight += weight;
+    cache->run->helper.in_flight += weight;
     pool_unlock(&engine->pool);
     usec_t began = shm_now(cache->shm);
     struct task_report report = task_run(&engine->fetcher, task, buffer);
     pool_relock(&engine->pool);
-    cache->run->in_flight -= weight;
+    cache->run->helper.in_flight -= weight;
     if (report.asked_server)
         throttle_done(&engine->throttle, weight, began, shm_now(cache->shm));
     engine->producer.done(engine->producer.context, task, &report);

@@ -90,11 +90,11 @@ static uint64_t stamp_of(const struct attrs *attrs, fs_traits traits)
     bool has_times = traits & FS_DIR_TIMES || !(traits & FS_FALSE_CTIME);
     struct {
         uint64_t rights[3], ino;
-        struct stamp mtime, ctime;
+        struct file_time mtime, ctime;
     } parts = {{attrs->mode, attrs->uid, attrs->gid},
                traits & FS_STABLE_INODES ? attrs->id.ino : 0,
-               has_times ? attrs->mtime : (struct stamp){0},
-               has_times ? attrs->ctime : (struct stamp){0}};
+               has_times ? attrs->mtime : (struct file_time){0},
+               has_times ? attrs->ctime : (struct file_time){0}};
     return hash_text((const char *)&parts, sizeof parts) | 1;
 }
 
@@ -172,16 +172,16 @@ static void publish(struct cache *cache, struct inspection *inspection)
     *dir = inspection->dir;
     add_spelling(cache, dir, inspection->path);
     frozen_stamp_write(cache->shm, dir, inspection->stamp);
-    run->view = hash_mix(run->view, dir->hash);
-    run->serving = true;
+    run->config.view = hash_mix(run->config.view, dir->hash);
+    run->hints.serving = true;
 }
 
 void frozen_check(struct cache *cache, const struct mounts *mounts, struct scope_rules rules,
                   char *const *dirs, size_t count, struct frozen_verdict *verdicts)
 {
     static struct inspection inspections[RUN_FROZEN_DIRS];
-    struct frozen *frozen = &cache->run->frozen;
-    frozen->viewer = cache->run->rights;
+    struct run_frozen *frozen = &cache->run->frozen;
+    frozen->viewer = cache->run->config.rights;
     for (size_t i = 0; i < rules.skip_count; i++)
         frozen->viewer =
             hash_mix(frozen->viewer, hash_text(rules.skips[i], strlen(rules.skips[i])));

@@ -23,7 +23,7 @@ static enum device_kind kind_of(const struct run *run, const struct mount *mount
 {
     if (mount->kind == MOUNT_REMOTE)
         return DEVICE_REMOTE;
-    for (const char *dir = run->dirs; *dir; dir += strlen(dir) + 1)
+    for (const char *dir = run->config.dirs; *dir; dir += strlen(dir) + 1)
         if (mount->kind != MOUNT_VIRTUAL &&
             (path_below(dir, mount->point) || path_below(mount->point, dir)))
             return DEVICE_MIXED;
@@ -45,9 +45,9 @@ static uint64_t hash_strings(uint64_t hash, char *const *strings, size_t count)
 /* Runs with the same view see the same files in the same way, and so may share names. */
 static uint64_t view_of(const struct run *run, struct scope_rules rules)
 {
-    uint64_t view =
-        hash_mix(hash_inode(run->fs_context.mount_namespace), hash_inode(run->fs_context.root));
-    view = hash_mix(view, run->rights);
+    uint64_t view = hash_mix(hash_inode(run->config.fs_context.mount_namespace),
+                             hash_inode(run->config.fs_context.root));
+    view = hash_mix(view, run->config.rights);
     view = hash_strings(view, rules.dirs, rules.dir_count);
     return hash_strings(view, rules.skips, rules.skip_count);
 }
@@ -57,15 +57,15 @@ int scope_publish(struct run *run, const struct mounts *mounts, struct scope_rul
     size_t used = 0;
     for (size_t i = 0; i < rules.dir_count; i++) {
         size_t size = strlen(rules.dirs[i]) + 1;
-        if (used + size >= sizeof run->dirs)
+        if (used + size >= sizeof run->config.dirs)
             return -E2BIG;
-        memcpy(run->dirs + used, rules.dirs[i], size);
+        memcpy(run->config.dirs + used, rules.dirs[i], size);
         used += size;
     }
-    if (!run_identify_fs_context(&run->fs_context))
+    if (!run_identify_fs_context(&run->config.fs_context))
         return -ENOENT;
-    run->rights = run_identify_rights();
-    run->view = view_of(run, rules);
+    run->config.rights = run_identify_rights();
+    run->config.view = view_of(run, rules);
 
     /* A device may be mounted in several places, and the first kind that is published for it
      * stands, so mixed ones go first. On a host with thousands of mounts, the rest are published

@@ -50,7 +50,7 @@ struct sources *sources_new(struct cache *cache, struct scope *scope)
 /* Where the run shows other processes which inode a source has open. */
 static _Atomic uint64_t *open_inode_of(struct sources *sources, const struct source *source)
 {
-    return &sources->cache->run->sources[source - sources->items];
+    return &sources->cache->run->helper.sources[source - sources->items];
 }
 
 /* Finds the file without opening it for reading, which could block or have effects. */

@@ -80,7 +80,7 @@ static int read_blocks(struct work *work, uint64_t first, uint64_t count, enum r
     work->report.asked_server = true;
     usec_t began = source_reader(work->source, reading) < 0 ? 0 : shm_now(cache->shm);
     ssize_t got =
-        source_read(work->source, reading, work->buffer, copy_charge(size), first * BLOCK_SIZE);
+        source_read(work->source, reading, work->buffer, copy_footprint(size), first * BLOCK_SIZE);
     if (warm)
         cache->run->outcome.read_ahead = true;
     if (got == (ssize_t)size) {
@@ -107,7 +107,7 @@ static void fetch_claimed(struct work *work, uint64_t first, uint64_t count)
     const struct fetcher *fetcher = work->fetcher;
     struct file *file = work->source->file;
     size_t size = bytes_of(work, first, count);
-    uint64_t charge = copy_charge(size);
+    uint64_t charge = copy_footprint(size);
     if (note_store_error(work, quota_reserve(fetcher->quota, charge)) < 0) {
         blocks_unclaim(file, first, first + count, fetcher->cache->run);
         warm_blocks(work, first, count);
@@ -247,7 +247,7 @@ static struct binding check_source(struct work *work)
         work->task->attrs_only ? -1 : source_reader(source, peeks ? READ_TO_WARM : READ_TO_KEEP);
     bool readable = fd >= 0;
     /* The libraries go by this count in deciding whether a large file is worth waiting for. */
-    _Atomic uint32_t *absences = &work->fetcher->cache->run->absences;
+    _Atomic uint32_t *absences = &work->fetcher->cache->run->helper.absences;
     if (source->attrs.size > SMALL_FILE && file_state(source->file) != COPY_ABSENT &&
         !(file_flags(source->file) & FILE_MADE_HERE))
         *absences = 0;
@@ -339,7 +339,8 @@ static void renew_check(struct work *work)
     name_begin_check(shm, name, run);
     /* A change counts as input from outside. The job is about to find it, and might not be able to
      * see from the timestamps that it is new. */
-    if (binding.file && !name_renew(shm, run, name, binding, true) && run->is_close_to_open) {
+    if (binding.file && !name_renew(shm, run, name, binding, true) &&
+        run->config.is_close_to_open) {
         run->external.has_found_change = true;
         run_note_external_input(shm, run);
     }

@@ -36,7 +36,7 @@ static struct device_clock *clock_of(struct device_clocks *clocks, uint64_t devi
     return &clocks->devices[clocks->count - 1];
 }
 
-static int64_t microseconds(struct stamp stamp)
+static int64_t microseconds(struct file_time stamp)
 {
     const int64_t limit = INT64_C(1) << 40; /* a timestamp can hold anything */
     int64_t sec = stamp.sec > limit ? limit : stamp.sec < -limit ? -limit : stamp.sec;

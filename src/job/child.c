@@ -41,7 +41,7 @@ void close_all_but(int kept)
     close_from(0, &kept, 1);
 }
 
-void set_apart(const char *name, pid_t parent, const int *kept, size_t count)
+void become_worker_process(const char *name, pid_t parent, const int *kept, size_t count)
 {
     sigset_t all;
     sigfillset(&all);

@@ -13,4 +13,4 @@ void close_all_but(int kept);
 /* Makes this child a background worker. Signals to the job's process group or Slurm step do not
  * reach it, it ends when its `parent` does, and it is killed before the job if memory runs out. It
  * keeps only the descriptors in `kept`. */
-void set_apart(const char *name, pid_t parent, const int *kept, size_t count);
+void become_worker_process(const char *name, pid_t parent, const int *kept, size_t count);

@@ -105,7 +105,7 @@ pid_t job_pid(const struct job *job)
     return job->relay.job;
 }
 
-pid_t job_witness(const struct job *job)
+pid_t job_monitor_pid(const struct job *job)
 {
     return job->relay.monitor.pid;
 }
@@ -147,7 +147,7 @@ int job_exit_code(int status)
 {
     if (WIFSIGNALED(status) && WTERMSIG(status) == SIGINT) {
         (void)fflush(NULL);
-        suffer_signal(SIGINT);
+        raise_with_default_action(SIGINT);
     }
     return job_shell_status(status);
 }

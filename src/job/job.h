@@ -19,7 +19,7 @@ int job_start(char *const argv[], void (*in_child)(void *), void *context, struc
 pid_t job_pid(const struct job *job);
 
 /* That of the signal monitor (see relay.h), the other child that job_start makes; or 0. */
-pid_t job_witness(const struct job *job);
+pid_t job_monitor_pid(const struct job *job);
 
 /* Passes signals on until the job ends, frees `job`, and returns its wait status. Other children of
  * this process are left alone, and can be waited for afterwards. From then on, only the signals

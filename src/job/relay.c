@@ -204,7 +204,7 @@ static void poll_job(struct relay *relay)
     }
 }
 
-void suffer_signal(int number)
+void raise_with_default_action(int number)
 {
     struct sigaction action;
     sigaction(number, &(struct sigaction){.sa_handler = SIG_DFL}, &action);
@@ -226,7 +226,7 @@ static void stop_with_job(struct relay *relay)
         return;
     relay->stop_request = 0;
     if (!is_overtaken(number))
-        suffer_signal(number);
+        raise_with_default_action(number);
 }
 
 void relay_until(struct relay *relay, int descriptor)

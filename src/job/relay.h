@@ -39,4 +39,4 @@ void monitor_stop(struct monitor *monitor);
 void relay_until(struct relay *relay, int descriptor);
 
 /* Lets signal `number` take its default action on this process, even if blocked or ignored. */
-void suffer_signal(int number);
+void raise_with_default_action(int number);

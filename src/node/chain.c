@@ -31,7 +31,7 @@ void chain_add(struct chain *chain, const char *type, const char *name)
         return;
     struct layer *layer = &chain->layers[chain->count++];
     snprintf(layer->type, sizeof layer->type, "%s", type);
-    snprintf(layer->name, sizeof layer->name, "%s", name);
+    snprintf(layer->name, sizeof layer->name, "%.*s", (int)sizeof layer->name - 1, name);
 }
 
 struct disk_type {

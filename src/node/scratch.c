@@ -79,10 +79,10 @@ static void consider(struct search *search, const char *path)
         return;
     place->in_memory = mount->kind == MOUNT_MEMORY;
     place->nearly_full = is_nearly_full(place->path);
-    struct allowance allowance;
-    allowance_find(search->mounts, place->path, &allowance);
-    place->has_unknown_limit = allowance_is_unknown(&allowance);
-    place->nearly_full |= allowance.bytes && allowance.bytes < LEAST_ROOM;
+    struct scratch_limit scratch_limit;
+    scratch_limit_find(search->mounts, place->path, &scratch_limit);
+    place->has_unknown_limit = scratch_limit_is_unknown(&scratch_limit);
+    place->nearly_full |= scratch_limit.bytes && scratch_limit.bytes < LEAST_ROOM;
     search->count++;
 }
 

@@ -75,7 +75,7 @@ static bool is_ephemeral(const struct mount *mount)
            (strcmp(mount->point, "/") == 0 || strstr(mount->root, "/kubernetes.io~empty-dir/"));
 }
 
-void allowance_find(const struct mounts *mounts, const char *dir, struct allowance *out)
+void scratch_limit_find(const struct mounts *mounts, const char *dir, struct scratch_limit *out)
 {
     static const struct {
         const char *scheduler, *variable;
@@ -120,13 +120,13 @@ static uint64_t bytes_below(int parent, const char *name, const struct stat *spa
 
 /* The bytes that are left under a known limit, not counting the directory that `spared` is open on.
  * This looks at every file. */
-static uint64_t allowance_left(const struct allowance *allowance, int spared)
+static uint64_t scratch_limit_left(const struct scratch_limit *scratch_limit, int spared)
 {
     struct stat st;
     if (fstat(spared, &st) < 0)
         return 0;
-    uint64_t used = bytes_below(AT_FDCWD, allowance->dir, &st, 0);
-    return allowance->bytes > used ? allowance->bytes - used : 0;
+    uint64_t used = bytes_below(AT_FDCWD, scratch_limit->dir, &st, 0);
+    return scratch_limit->bytes > used ? scratch_limit->bytes - used : 0;
 }
 
 struct amounts {
@@ -217,12 +217,12 @@ void space_find(const struct mounts *mounts, const char *dir, int fd, struct spa
     const struct mount *mount = mounts_find(mounts, dir);
     *out = (struct space){.in_memory = mount && mount->kind == MOUNT_MEMORY};
     snprintf(out->device, sizeof out->device, "%s", mount ? mount->source : "");
-    allowance_find(mounts, dir, &out->allowance);
+    scratch_limit_find(mounts, dir, &out->scratch_limit);
     uint64_t total = quotas(out, fd).total;
     out->has_quota = total != SPACE_UNLIMITED;
     total = min_u64(total, shown(fd).total);
-    if (out->allowance.bytes)
-        total = min_u64(total, out->allowance.bytes);
+    if (out->scratch_limit.bytes)
+        total = min_u64(total, out->scratch_limit.bytes);
     if (out->in_memory) {
         out->memory = cgroup_memory_limit(mounts, "/proc/self/cgroup");
         total = min_u64(total, memory(out).total);
@@ -237,7 +237,7 @@ uint64_t space_hidden(const struct space *space, int fd, uint64_t held)
         bytes = min_u64(bytes, quotas(space, fd).left + held);
     if (space->in_memory)
         bytes = min_u64(bytes, memory(space).left + held);
-    if (space->allowance.bytes)
-        bytes = min_u64(bytes, allowance_left(&space->allowance, fd));
+    if (space->scratch_limit.bytes)
+        bytes = min_u64(bytes, scratch_limit_left(&space->scratch_limit, fd));
     return bytes;
 }

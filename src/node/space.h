@@ -7,24 +7,24 @@
 #define SPACE_UNLIMITED (UINT64_MAX / 4)
 
 /* A scheduler's limit on a job's scratch space, which it enforces by killing the job. */
-struct allowance {
+struct scratch_limit {
     const char *scheduler; /* NULL if none is known to limit the directory */
     uint64_t bytes;        /* 0 if it does not say how many */
     char dir[PATH_MAX];    /* all that counts against the limit is in here */
 };
 
 /* Finds the limit that covers `dir`, which exists and is free of links. */
-void allowance_find(const struct mounts *mounts, const char *dir, struct allowance *out);
+void scratch_limit_find(const struct mounts *mounts, const char *dir, struct scratch_limit *out);
 
 /* Whether there is a limit whose size cannot be seen from here. */
-static inline bool allowance_is_unknown(const struct allowance *allowance)
+static inline bool scratch_limit_is_unknown(const struct scratch_limit *scratch_limit)
 {
-    return allowance->scheduler && !allowance->bytes;
+    return scratch_limit->scheduler && !scratch_limit->bytes;
 }
 
 /* The limits on a directory that statfs does not show. */
 struct space {
-    struct allowance allowance;
+    struct scratch_limit scratch_limit;
     bool has_quota, in_memory;
     char device[PATH_MAX];
     struct cgroup_limit memory;
@@ -40,7 +40,7 @@ uint64_t space_shown(int fd);
 /* Whether any limit applies that statfs does not show. */
 static inline bool space_has_hidden_limit(const struct space *space)
 {
-    return space->allowance.bytes || space->has_quota || space->in_memory;
+    return space->scratch_limit.bytes || space->has_quota || space->in_memory;
 }
 
 /* What the hidden limits leave, plus the `held` bytes that are in the directory of `fd`. This may

@@ -2,8 +2,8 @@
 
 #include "cache/catalog.h"
 #include "cache/copy.h"
-#include "cache/note.h"
-#include "job/disguise.h"
+#include "cache/manifest.h"
+#include "job/child.h"
 #include "prefetch/maintenance.h"
 #include "prefetch/watch.h"
 #include "shm/debug_log.h"
@@ -50,7 +50,7 @@ struct helper {
 static uint32_t name_for(void *context, const char *path)
 {
     struct helper *helper = context;
-    helper->run->serving = true;
+    helper->run->hints.serving = true;
     return name_add(helper->shm, helper->run, path);
 }
 
@@ -100,7 +100,7 @@ static bool next_task(void *context, enum urgency least, uint32_t max_length, st
 static void wake_if_finishing(struct helper *helper)
 {
     if (helper->run->finishing)
-        futex_wake(&helper->run->helper_asleep);
+        futex_wake(&helper->run->events.helper_asleep);
 }
 
 static void task_done(void *context, const struct task *task, const struct task_report *report)
@@ -183,7 +183,7 @@ static void serve(struct helper *helper)
     usec_t last_watch = last_event;
     while (!helper->run->finishing) {
         usec_t now = shm_now(helper->shm);
-        helper->run->helper_alive_at = now;
+        helper->run->helper.alive_at = now;
         if (take_events(helper))
             last_event = now;
         if (is_time(&last_watch, WATCH_PAUSE, now))
@@ -207,13 +207,13 @@ static void wind_down(struct helper *helper)
     bool is_idle;
     for (;;) {
         usec_t now = shm_now(helper->shm);
-        helper->run->helper_alive_at = now;
+        helper->run->helper.alive_at = now;
         pool->is_stopped = now > began + FINISH_GRACE;
         is_idle = !pool->working && (!pool->is_waking || pool->is_stopped);
         if (is_idle || now > began + FINISH_TIMEOUT)
             break;
         pthread_mutex_unlock(&pool->lock);
-        (void)futex_wait(&helper->run->helper_asleep, 0, MILLISECOND / 4);
+        (void)futex_wait(&helper->run->events.helper_asleep, 0, MILLISECOND / 4);
         pthread_mutex_lock(&pool->lock);
     }
     pool->is_stopped = true;
@@ -247,25 +247,26 @@ static void run_helper(const struct engine_plan *plan)
     maintenance_save_history(&helper.maintenance);
     catalog_update(cache, false);
     if (cache->run->outcome.fetched_bytes)
-        note_renew(cache, plan->state, NOTE_MOST_LISTED);
+        manifest_renew(cache, plan->state, MANIFEST_MOST_CATALOG);
 }
 
 pid_t helper_start(const struct engine_plan *plan)
 {
     struct run *run = plan->cache->run;
     pid_t parent = getpid();
-    run->helper_alive_at = shm_now(plan->cache->shm);
+    run->helper.alive_at = shm_now(plan->cache->shm);
     pid_t pid = fork();
     if (pid < 0) {
-        run->helper_alive_at = 0;
+        run->helper.alive_at = 0;
         return -errno;
     }
     if (pid > 0)
         return pid;
-    set_apart("hither-helper", parent, (int[]){plan->cache->root, plan->cache->copies}, 2);
+    become_worker_process("hither-helper", parent, (int[]){plan->cache->root, plan->cache->copies},
+                          2);
     umask(0077);
     run_helper(plan);
-    run->helper_alive_at = 0;
+    run->helper.alive_at = 0;
     _exit(0);
 }
 

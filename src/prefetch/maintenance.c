@@ -1,8 +1,8 @@
 #include "prefetch/maintenance.h"
 
+#include "cache/cache.h"
 #include "cache/catalog.h"
 #include "cache/copy.h"
-#include "cache/latency.h"
 #include "cache/pressure.h"
 #include "fetch/sources.h"
 #include "prefetch/code.h"
@@ -75,8 +75,8 @@ void maintenance_tick(struct maintenance *maintenance, usec_t now)
 
     LOCK_SCOPE(&engine->pool.lock);
     uint64_t pause = run->pause;
-    if (run_is_paused(run) && !run->in_flight && !run_holds_any(run))
-        run->pause_kept = pause; /* no task can start meanwhile, as that takes the lock */
+    if (run_is_paused(run) && !run->helper.in_flight && !run_holds_any(run))
+        run->helper.paused_at = pause; /* no task can start meanwhile, as that takes the lock */
     schedule(maintenance, TIDY_SOURCES, needs_tidying);
     schedule(maintenance, SYNC_COPIES,
              is_time(&maintenance->synced, SYNC_PAUSE, now) && files_exist(shm));

@@ -16,9 +16,10 @@ bool recheck_is_due(struct shm *shm, const struct run *run, uint32_t name)
     const struct file *file = file_load(shm, binding.file, &(struct file){0});
     if (!file || file_is_dead(file) || binding.flags & NAME_FROZEN || name_checker(shm, name))
         return false;
-    return run->recheck > 2 * SWEEP_PAUSE &&
-           (binding.checked <= run->external.heard ||
-            !check_counts(shm, run, binding.checked, run->recheck - run->recheck / 3));
+    return run->config.recheck > 2 * SWEEP_PAUSE &&
+           (binding.checked <= run->external.last_input ||
+            !check_counts(shm, run, binding.checked,
+                          run->config.recheck - run->config.recheck / 3));
 }
 
 /* Only a check that the job has gained from is renewed, so there are never more renewals than
@@ -27,7 +28,7 @@ bool recheck_is_due(struct shm *shm, const struct run *run, uint32_t name)
 static bool is_worth_renewing(struct shm *shm, const struct run *run, uint32_t name)
 {
     usec_t checked = name_binding(shm, name).checked;
-    return name_was_used_after(shm, name, checked) && checked > run->external.heard &&
+    return name_was_used_after(shm, name, checked) && checked > run->external.last_input &&
            recheck_is_due(shm, run, name);
 }
 
@@ -36,7 +37,7 @@ void recheck_sweep(struct recheck *recheck, const struct tracker *tracker, struc
 {
     usec_t now = shm_now(shm);
     if (now < recheck->last_sweep + SWEEP_PAUSE ||
-        (run->is_close_to_open && run_is_opaque(shm, run)))
+        (run->config.is_close_to_open && run_is_opaque(shm, run)))
         return;
     recheck->last_sweep = now;
     uint32_t count = tracker_count(tracker, LIST_OF_USES);

@@ -119,7 +119,7 @@ static void add_to_totals(const struct tracker *tracker, const struct tracked_fi
                          ? file->size
                          : min_u64(file->size, file->bytes_read + BLOCK_SIZE);
     totals->files++;
-    totals->bytes += copy_charge(bytes) + COPY_OVERHEAD;
+    totals->bytes += copy_footprint(bytes) + COPY_OVERHEAD;
 }
 
 /* The file is counted now, while its size is known. */

@@ -58,7 +58,7 @@ WRAPPER(void *, readdir, DIR *dir)
     void *entry = NEXT(readdir)(dir);
     if (dir != last.dir || (uintptr_t)entry <= last.entry) {
         report_dir(dirfd(dir), NULL, began);
-        saw_listing(dirfd(dir), "");
+        observe_listing(dirfd(dir), "");
     }
     last.dir = entry ? dir : NULL;
     last.entry = (uintptr_t)entry;
@@ -69,7 +69,7 @@ ALIAS(readdir64, readdir);
 WRAPPER(int, readdir_r, DIR *dir, void *entry, void **result)
 {
     int error = NEXT(readdir_r)(dir, entry, result);
-    saw_listing(dirfd(dir), "");
+    observe_listing(dirfd(dir), "");
     return error;
 }
 ALIAS(readdir64_r, readdir_r);
@@ -80,7 +80,7 @@ WRAPPER(ssize_t, getdents64, int fd, void *entries, size_t size)
     ssize_t got = PASS(getdents64, (fd, entries, size), SYS(SYS_getdents64, fd, entries, size));
     if (got >= 0) {
         report_dir(fd, NULL, began);
-        saw_listing(fd, "");
+        observe_listing(fd, "");
     }
     return got;
 }
@@ -94,7 +94,7 @@ WRAPPER(int, scandirat, int dirfd, const char *path, void *list, any_function *c
     if (count < 0)
         observe_lookup(dirfd, path, -errno);
     else
-        saw_listing(dirfd, path);
+        observe_listing(dirfd, path);
     return count;
 }
 ALIAS(scandirat64, scandirat);

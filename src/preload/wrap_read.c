@@ -118,7 +118,7 @@ WRAPPER(off_t, lseek, int fd, off_t offset, int whence)
         if (whence == SEEK_END && attached() && attrs_of_fd(fd, &seen) == 0) {
             if (slot)
                 validate_seen(&seen);
-            saw_open_file(fd, &seen);
+            observe_open_file(fd, &seen);
         }
         return result;
     }

@@ -18,7 +18,7 @@
         unsigned tries = 0;                                                                        \
         int before = errno;                                                                        \
         will_write_fd(fd);                                                                         \
-        room_heed();                                                                               \
+        room_release_evicted();                                                                    \
         while ((result = (call)) < 0 && room_make(fd, errno, min_u64(size, ROOM_AT_ONCE), &tries)) \
             errno = before;                                                                        \
         result;                                                                                    \
@@ -129,13 +129,13 @@ static int judge_range_copy(struct slot *slot, int from, int to)
     if (!is_plain_target(to, &target)) /* as in `cat FILE >>LOG` */
         return is_appended_to(to) ? -EBADF : 0;
     uint64_t pair = hash_mix(hash_mix(0, slot->dev), target.id.dev);
-    if (slot->kind == SLOT_COPY && session.run->refused_copy == pair)
+    if (slot->kind == SLOT_COPY && session.run->hints.refused_copy == pair)
         return -EXDEV;
     if (revert_to_origin(from) < 0)
         return 1;
     long status = SYS(NR_COPY_FILE_RANGE, from, NULL, to, NULL, 0, 0);
     if (status == -EXDEV)
-        session.run->refused_copy = pair;
+        session.run->hints.refused_copy = pair;
     if (status < 0)
         return 0;
     if (target.id.dev != slot->dev)

@@ -14,7 +14,7 @@
         unsigned tries = 0;                                                                        \
         int before = errno;                                                                        \
         will_write_fd(fd);                                                                         \
-        room_heed();                                                                               \
+        room_release_evicted();                                                                    \
         while ((result = (call)) < 0 && room_make(fd, errno, (uint64_t)(bytes), &tries))           \
             errno = before;                                                                        \
         result;                                                                                    \

@@ -2,8 +2,8 @@
 #include "settings/sources.h"
 
 #include "util/cleanup.h"
-#include "util/expand.h"
 #include "util/lines.h"
+#include "util/paths.h"
 #include "util/text.h"
 
 #include <ctype.h>

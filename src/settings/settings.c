@@ -4,7 +4,7 @@
 #include "settings/sources.h"
 #include "settings/suggest.h"
 #include "util/cleanup.h"
-#include "util/expand.h"
+#include "util/paths.h"
 #include "util/text.h"
 
 #include <getopt.h>

@@ -4,7 +4,7 @@
 #include "cluster/hostlist.h"
 #include "shm/shm.h"
 #include "util/cleanup.h"
-#include "util/expand.h"
+#include "util/paths.h"
 #include "util/timeout.h"
 #include "util/units.h"
 

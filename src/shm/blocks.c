@@ -136,7 +136,7 @@ static _Atomic uint64_t *claims_of(const struct file *file, uint64_t hash)
 
 static uint64_t claim_of(uint64_t hash, const struct run *run)
 {
-    return hash >> 32 << 32 | run->run_id;
+    return hash >> 32 << 32 | run->id;
 }
 
 static bool is_in_force(struct shm *shm, uint64_t claim, usec_t now)

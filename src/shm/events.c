@@ -12,21 +12,21 @@ enum { AWAKE, SLEEP_SHORT, SLEEP_LONG, SHORT_SLEEP_MAX = 10 * MILLISECOND };
 
 void event_wake(struct run *run)
 {
-    if (atomic_exchange(&run->helper_asleep, AWAKE) != AWAKE)
-        futex_wake(&run->helper_asleep);
+    if (atomic_exchange(&run->events.helper_asleep, AWAKE) != AWAKE)
+        futex_wake(&run->events.helper_asleep);
 }
 
 bool event_post(struct run *run, const struct event *event, bool urgent)
 {
-    uint32_t at = run->event_head;
+    uint32_t at = run->events.head;
     uint32_t queued;
     do {
-        queued = at - run->event_tail;
+        queued = at - run->events.tail;
         if ((int32_t)queued >= RUN_EVENTS)
             return false;
-    } while (!atomic_compare_exchange_weak(&run->event_head, &at, at + 1));
+    } while (!atomic_compare_exchange_weak(&run->events.head, &at, at + 1));
 
-    struct event_cell *cell = &run->events[at % RUN_EVENTS];
+    struct event_cell *cell = &run->events.cells[at % RUN_EVENTS];
     PUT(cell->kind, event->kind);
     PUT(cell->flags, event->flags);
     PUT(cell->name, event->name);
@@ -34,7 +34,7 @@ bool event_post(struct run *run, const struct event *event, bool urgent)
     PUT(cell->length, event->length);
     PUT(cell->streak, event->streak);
     cell->sequence = at + 1;
-    uint32_t sleep = run->helper_asleep;
+    uint32_t sleep = run->events.helper_asleep;
     if (sleep == SLEEP_LONG || (sleep == SLEEP_SHORT && (urgent || queued >= RUN_EVENTS / 4)))
         event_wake(run);
     return true;
@@ -42,19 +42,19 @@ bool event_post(struct run *run, const struct event *event, bool urgent)
 
 static bool ready(struct run *run)
 {
-    uint32_t at = run->event_tail;
-    return run->events[at % RUN_EVENTS].sequence == at + 1;
+    uint32_t at = run->events.tail;
+    return run->events.cells[at % RUN_EVENTS].sequence == at + 1;
 }
 
 bool event_take(struct run *run, struct event *event, uint32_t *stalls)
 {
     while (!ready(run)) {
-        if (run->event_tail == run->event_head || ++*stalls < MAX_STALLS)
+        if (run->events.tail == run->events.head || ++*stalls < MAX_STALLS)
             return false;
         *stalls = 0;
-        run->event_tail++;
+        run->events.tail++;
     }
-    const struct event_cell *cell = &run->events[run->event_tail % RUN_EVENTS];
+    const struct event_cell *cell = &run->events.cells[run->events.tail % RUN_EVENTS];
     *event = (struct event){
         .kind = (enum event_kind)GET(cell->kind),
         .flags = GET(cell->flags),
@@ -64,15 +64,15 @@ bool event_take(struct run *run, struct event *event, uint32_t *stalls)
         .streak = GET(cell->streak),
     };
     *stalls = 0;
-    run->event_tail++;
+    run->events.tail++;
     return true;
 }
 
-void event_wait(struct run *run, uint64_t timeout)
+void event_wait(struct run *run, usec_t timeout)
 {
     uint32_t sleep = timeout > SHORT_SLEEP_MAX ? SLEEP_LONG : SLEEP_SHORT;
-    run->helper_asleep = sleep;
+    run->events.helper_asleep = sleep;
     if (!ready(run) && !run->finishing)
-        (void)futex_wait(&run->helper_asleep, sleep, timeout);
-    run->helper_asleep = AWAKE;
+        (void)futex_wait(&run->events.helper_asleep, sleep, timeout);
+    run->events.helper_asleep = AWAKE;
 }

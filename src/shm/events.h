@@ -1,4 +1,5 @@
-/* What the library tells the helper. Events are hints: one that is lost costs speed only. */
+/* Events: what the job's processes report to their helper, through a ring in the run's slot. They
+ * are only hints, so one that is lost costs speed alone. */
 #pragma once
 
 #include "shm/shm.h"
@@ -18,7 +19,7 @@ enum event_kind {
 enum event_flag {
     EVENT_MISS = 1,        /* it had to go to the storage */
     EVENT_UNSEEN = 2,      /* it is read from the original whatever the cache holds */
-    EVENT_AFTER_INPUT = 4, /* the run has heard from outside since the last EVENT_STALE */
+    EVENT_AFTER_INPUT = 4, /* the run has had external input since the last EVENT_STALE */
 };
 
 /* The library waits for the helper, and the helper fetches at once, when a read is this large or
@@ -36,7 +37,12 @@ struct event {
 /* Queues an event, unless the queue is full. The helper is woken at once if it is `urgent`. */
 bool event_post(struct run *run, const struct event *event, bool urgent);
 
-/* The helper's side. `*stalls` is the caller's to keep, and starts at 0. */
+/* Takes the next event, if there is one. A process may be killed while it fills a cell, and such a
+ * cell is skipped after a few tries. `*stalls` counts those for the helper, and starts at 0. */
 bool event_take(struct run *run, struct event *event, uint32_t *stalls);
-void event_wait(struct run *run, uint64_t timeout);
+
+/* Puts the helper to sleep until there is an event, or the time is up. */
+void event_wait(struct run *run, usec_t timeout);
+
+/* Ends that sleep. */
 void event_wake(struct run *run);

@@ -18,7 +18,7 @@ _Static_assert(OPACITY_COUNT <= 1 << REASON_BITS, "a cell holds a reason");
 
 void run_note_external_input(struct shm *shm, struct run *run)
 {
-    atomic_raise(&run->external.heard, shm_now(shm));
+    atomic_raise(&run->external.last_input, shm_now(shm));
 }
 
 usec_t run_last_external_input(struct shm *shm, struct run *run)
@@ -29,7 +29,7 @@ usec_t run_last_external_input(struct shm *shm, struct run *run)
     usec_t latest = 0;
     for (size_t cell = 0; cell < RUN_DEFERRED_CHECKS; cell++)
         latest = max_u64(latest, deferred_check_at(shm, run, cell).time);
-    return max_u64(latest, run->external.heard);
+    return max_u64(latest, run->external.last_input);
 }
 
 static uint64_t steps_in(usec_t time)
@@ -59,7 +59,7 @@ struct deferred_check deferred_check_at(const struct shm *shm, const struct run 
 
 bool deferred_check_is_open(struct shm *shm, const struct run *run, struct deferred_check check)
 {
-    if (check.time <= run->external.heard)
+    if (check.time <= run->external.last_input)
         return false;
     const struct file *file = file_load(shm, name_binding(shm, check.name).file, &(struct file){0});
     return !file || file_is_dead(file) || file_checked(file) <= check.time;
@@ -68,12 +68,12 @@ bool deferred_check_is_open(struct shm *shm, const struct run *run, struct defer
 /* An old deferred check is counted as input, which ends only checks that have run out anyway. */
 static bool is_spent(struct shm *shm, struct run *run, struct deferred_check check, usec_t now)
 {
-    if (now - min_u64(now, check.time) > run->recheck)
-        atomic_raise(&run->external.heard, check.time);
+    if (now - min_u64(now, check.time) > run->config.recheck)
+        atomic_raise(&run->external.last_input, check.time);
     return !deferred_check_is_open(shm, run, check);
 }
 
-void deferred_check_raise(struct shm *shm, struct run *run, uint32_t name)
+void deferred_check_add(struct shm *shm, struct run *run, uint32_t name)
 {
     usec_t now = shm_now(shm);
     uint64_t word = pack((struct deferred_check){name, now});

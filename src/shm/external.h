@@ -34,7 +34,7 @@ struct deferred_check {
 
 /* The job has just looked at what `name` leads to. If there is no room for another deferred check,
  * that counts as input. */
-void deferred_check_raise(struct shm *shm, struct run *run, uint32_t name);
+void deferred_check_add(struct shm *shm, struct run *run, uint32_t name);
 
 /* The deferred check in a cell, which is below RUN_DEFERRED_CHECKS. */
 struct deferred_check deferred_check_at(const struct shm *shm, const struct run *run, size_t cell);

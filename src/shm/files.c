@@ -99,9 +99,9 @@ const struct table_kind files_table = {
     hash_record, is_same_record, worth_of_record, may_forget_record,
 };
 
-static struct stamp *time_in(struct attrs *attrs, size_t which)
+static struct file_time *time_in(struct attrs *attrs, size_t which)
 {
-    struct stamp *times[] = {&attrs->atime, &attrs->btime, &attrs->ctime, &attrs->mtime};
+    struct file_time *times[] = {&attrs->atime, &attrs->btime, &attrs->ctime, &attrs->mtime};
     return times[which];
 }
 
@@ -184,7 +184,7 @@ struct file *file_add(struct shm *shm, const struct run *run, const struct attrs
                            .dev_hash = hash_dev(given.id.dev),
                            .key = key};
     for (size_t i = 0; i < TIME_COUNT; i++) {
-        const struct stamp *time = time_in(&given, i);
+        const struct file_time *time = time_in(&given, i);
         common.high_seconds[i] = (uint32_t)((uint64_t)time->sec >> 32);
         record.times[i].low_seconds = (uint32_t)time->sec;
         record.times[i].nanoseconds = time->nsec;
@@ -310,8 +310,7 @@ static enum copy_state copy_state_in(uint64_t state)
 
 static uint64_t with_keeper(uint64_t state, const struct run *run)
 {
-    return (state & (FLAGS_MASK | STATE_MASK)) | (uint64_t)run_short_id(run->run_id)
-                                                     << KEEPER_SHIFT;
+    return (state & (FLAGS_MASK | STATE_MASK)) | (uint64_t)run_short_id(run->id) << KEEPER_SHIFT;
 }
 
 enum copy_state file_state(const struct file *file)

@@ -26,7 +26,7 @@ bool frozen_is_at(const struct frozen_dir *dir, const char *path)
     return attrs_get(AT_FDCWD, path, STATX_CACHED, &attrs) == 0 && same_inode(attrs.id, dir->id);
 }
 
-/* The links in a spelling lie outside the directory, and the user's word does not cover them. So
+/* The links in a spelling lie outside the directory, and --frozen does not cover them. So
  * they are followed each time, through the client's own caches, as a plain open would follow them.
  */
 const struct frozen_dir *frozen_respell(const struct run *run, const char *name,
@@ -52,7 +52,7 @@ const struct frozen_dir *frozen_respell(const struct run *run, const char *name,
 
 uint32_t frozen_add_text(struct run *run, const char *text)
 {
-    struct frozen *frozen = &run->frozen;
+    struct run_frozen *frozen = &run->frozen;
     uint32_t start = frozen->text_size ? frozen->text_size : 1;
     size_t size = strlen(text) + 1;
     if (size > sizeof frozen->text - start)
@@ -64,7 +64,7 @@ uint32_t frozen_add_text(struct run *run, const char *text)
 
 void frozen_add_spelling(struct run *run, const struct frozen_dir *dir, const char *spelling)
 {
-    struct frozen *frozen = &run->frozen;
+    struct run_frozen *frozen = &run->frozen;
     uint32_t count = frozen->spelling_count;
     uint32_t index = (uint32_t)(dir - frozen->dirs);
     for (uint32_t i = 0; i < count; i++)
@@ -78,7 +78,7 @@ void frozen_add_spelling(struct run *run, const struct frozen_dir *dir, const ch
     frozen->spelling_count = count + 1;
 }
 
-static bool is_in_force(const struct shm *shm, const struct run *run, uint64_t checked)
+static bool is_in_force(const struct shm *shm, const struct run *run, usec_t checked)
 {
     return checked > run->started && checked > shm->epoch;
 }
@@ -135,7 +135,7 @@ static bool find_copy(struct shm *shm, const struct frozen_record *record, struc
                  found.mode == (S_IFREG | COPY_MODE_WHOLE) && found.size == record->attrs.size &&
                  found.mtime.sec == record->attrs.mtime.sec;
     const struct timespec used[] = {{.tv_nsec = UTIME_NOW}, {.tv_nsec = UTIME_OMIT}};
-    if (whole && stamp_age(found.atime) > 0) /* a later time is a pin */
+    if (whole && file_time_age(found.atime) > 0) /* a later time is a pin */
         (void)SYS(SYS_utimensat, fd, NULL, used, 0);
     sys_close(fd);
     if (whole)

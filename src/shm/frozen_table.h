@@ -14,14 +14,14 @@ enum record_flag {
     RECORD_LINK = 2,        /* and its last part is a symbolic link */
     RECORD_READABLE = 4,    /* the file was opened for reading */
     RECORD_WHOLE = 8,       /* its copy was whole, so `file_flags` and `commits` are known */
-    RECORD_UNCHECKABLE = 16 /* its attributes do not tell it from a twin; see file_admits */
+    RECORD_UNCHECKABLE = 16 /* another version may have the same attributes; see file_admits */
 };
 
 /* On disk it ends with its text, padded to RECORD_ALIGN. An alias has no more than its flags. */
 struct frozen_record {
     uint64_t checksum; /* of the rest */
     uint32_t size, flags;
-    uint64_t viewer; /* as in struct frozen */
+    uint64_t viewer; /* as in struct run_frozen */
     struct key key;
     struct attrs attrs; /* no device or mount id; no inode number where those do not last */
     uint32_t file_flags, commits;
@@ -66,6 +66,7 @@ struct frozen_spot {
 };
 struct frozen_spot frozen_table_seek(int table, uint64_t hash);
 
+/* The checksum of all that follows it in a record. */
 uint64_t frozen_checksum(const struct frozen_record *record);
 
 /* Reads the record at `place`, if a sound one starts there. */
@@ -79,5 +80,5 @@ uint32_t frozen_table_find(int table, uint64_t viewer, const char *name, struct 
 bool frozen_table_follow(int table, uint64_t viewer, char name[static SHORT_PATH_MAX],
                          struct frozen_record *out);
 
-/* False if the hash may still lead to a record. */
+/* Erases what a hash leads to. False if it may still lead to a record. */
 bool frozen_table_erase(int table, uint64_t hash);

@@ -114,7 +114,7 @@ static void alert_all(struct shm *shm, uint64_t files, usec_t timeout)
     uint32_t writes = ++shm->writes;
     usec_t deadline = shm_now(shm) + timeout;
     for (const struct run *run = shm->runs; run < shm->runs + shm->slots_used; run++)
-        for (size_t i = 0; run->run_id && run->has_mappers && i < RUN_MAPPERS; i++)
+        for (size_t i = 0; run->id && run->has_mappers && i < RUN_MAPPERS; i++)
             if (run->mappers[i].files & files)
                 alert(shm, &run->mappers[i], writes, deadline);
 }

@@ -94,7 +94,7 @@ static bool is_set(struct shm *shm, struct inode_id id, enum mark mark, int64_t 
             return true;
     }
     for (uint32_t slot = 0; shm->marks_have_overflowed && slot < shm->slots_used; slot++)
-        if (shm->runs[slot].marks.overflow[mark] >= overflow_of(changed) && shm->runs[slot].run_id)
+        if (shm->runs[slot].marks.overflow[mark] >= overflow_of(changed) && shm->runs[slot].id)
             return true;
     return false;
 }

@@ -138,9 +138,10 @@ static handle_t follow_path(struct shm *shm, const struct run *run, const char *
     const char *base = strrchr(path, '/');
     if (!base || strlen(path) >= SHORT_PATH_MAX)
         return 0;
-    bool is_there = extend(shm, &name, &run->view, sizeof run->view, adds, SHARED_CREDIT) &&
-                    extend(shm, &name, path, (size_t)(base - path), adds, SHARED_CREDIT) &&
-                    extend(shm, &name, base, strlen(base), adds, OWN_CREDIT);
+    bool is_there =
+        extend(shm, &name, &run->config.view, sizeof run->config.view, adds, SHARED_CREDIT) &&
+        extend(shm, &name, path, (size_t)(base - path), adds, SHARED_CREDIT) &&
+        extend(shm, &name, base, strlen(base), adds, OWN_CREDIT);
     return is_there ? name : 0;
 }
 
@@ -162,12 +163,12 @@ bool name_exists(struct shm *shm, handle_t name)
 bool name_path(struct shm *shm, const struct run *run, handle_t name,
                char out[static SHORT_PATH_MAX])
 {
-    char chain[sizeof run->view + SHORT_PATH_MAX - 1];
+    char chain[sizeof run->config.view + SHORT_PATH_MAX - 1];
     const char *start = read_chain(shm, name, chain, sizeof chain, OWN_CREDIT);
     size_t size = start ? (size_t)(chain + sizeof chain - start) : 0;
-    bool is_there = size > sizeof run->view && start[sizeof run->view] == '/' &&
-                    (!run || memcmp(start, &run->view, sizeof run->view) == 0);
-    size = is_there ? size - sizeof run->view : 0;
+    bool is_there = size > sizeof run->config.view && start[sizeof run->config.view] == '/' &&
+                    (!run || memcmp(start, &run->config.view, sizeof run->config.view) == 0);
+    size = is_there ? size - sizeof run->config.view : 0;
     memcpy(out, chain + sizeof chain - size, size);
     out[size] = '\0';
     return is_there;
@@ -269,7 +270,7 @@ struct run *name_checker(struct shm *shm, handle_t name)
 
 void name_begin_check(struct shm *shm, handle_t name, const struct run *run)
 {
-    (void)change_state(shm, name, run_short_id(UINT32_MAX), run_short_id(run->run_id));
+    (void)change_state(shm, name, run_short_id(UINT32_MAX), run_short_id(run->id));
 }
 
 void name_end_check(struct shm *shm, handle_t name)

@@ -41,7 +41,7 @@ void process_execs(struct shm *shm, struct run *run, pid_t pid, const char *prog
 {
     opaque_add(run, pid, OPAQUE_WITHOUT_LIBRARY);
     set_name(cell_of(shm, pid)->name, program);
-    cell_of(shm, pid)->state = state_of(run->run_id, pid) | WITHOUT_LIBRARY;
+    cell_of(shm, pid)->state = state_of(run->id, pid) | WITHOUT_LIBRARY;
 }
 
 /* The parent makes the child opaque and then looks at its cell. The library in the child writes the
@@ -54,7 +54,7 @@ void process_spawned(struct shm *shm, struct run *run, pid_t pid, const char *pr
     if (state >> PID_SHIFT != (uint32_t)pid) {
         set_name(cell->name, program);
         if (atomic_compare_exchange_strong(&cell->state, &state,
-                                           state_of(run->run_id, pid) | WITHOUT_LIBRARY))
+                                           state_of(run->id, pid) | WITHOUT_LIBRARY))
             return;
     }
     if (state >> PID_SHIFT == (uint32_t)pid)
@@ -63,7 +63,7 @@ void process_spawned(struct shm *shm, struct run *run, pid_t pid, const char *pr
 
 void process_has_library(struct shm *shm, struct run *run, pid_t pid)
 {
-    cell_of(shm, pid)->state = state_of(run->run_id, pid);
+    cell_of(shm, pid)->state = state_of(run->id, pid);
     (void)opaque_remove(run, pid, OPAQUE_WITHOUT_LIBRARY);
     (void)opaque_remove(run, pid, OPAQUE_SPAWNED);
 }
@@ -76,21 +76,21 @@ void process_leaves(struct shm *shm, struct run *run, pid_t pid)
 
 bool process_is_in_run(struct shm *shm, const struct run *run, pid_t pid)
 {
-    return pid > 0 && cell_of(shm, pid)->state == state_of(run->run_id, pid);
+    return pid > 0 && cell_of(shm, pid)->state == state_of(run->id, pid);
 }
 
 void process_started(struct shm *shm, struct run *run, pid_t pid)
 {
-    run->programs++;
-    if (run->of_a_shell &&
-        cell_of(shm, pid)->state != (state_of(run->run_id, pid) | WITHOUT_LIBRARY))
+    run->programs.started++;
+    if (run->config.of_a_shell &&
+        cell_of(shm, pid)->state != (state_of(run->id, pid) | WITHOUT_LIBRARY))
         atomic_raise(&run->epoch, shm_now(shm));
 }
 
 static void count_unseen(struct run *run, const struct process *cell)
 {
-    if (run->unseen++ == 0)
-        memcpy(run->unseen_name, cell->name, PROGRAM_NAME_MAX - 1);
+    if (run->programs.unseen++ == 0)
+        memcpy(run->programs.unseen_name, cell->name, PROGRAM_NAME_MAX - 1);
 }
 
 void process_ended(struct shm *shm, struct run *run, pid_t pid, bool killed)
@@ -112,19 +112,19 @@ void process_ended(struct shm *shm, struct run *run, pid_t pid, bool killed)
 
 void shell_ended(struct shm *shm, struct run *run, uint32_t programs_before, bool killed)
 {
-    bool was_unseen = run_has_lost_opaque(shm, run) || run->programs == programs_before;
+    bool was_unseen = run_has_lost_opaque(shm, run) || run->programs.started == programs_before;
     if (was_unseen || killed)
         shm_move_epoch(shm);
     if (was_unseen)
         frozen_drop_all(shm, run);
 }
 
-void processes_settle(struct shm *shm, struct run *run)
+void processes_count_unreaped(struct shm *shm, struct run *run)
 {
     for (size_t i = 0; i < SHM_PROCESSES; i++) {
         struct process *cell = &shm->processes[i];
         uint32_t state = cell->state;
-        if (state && run_id_slot(state >> SLOT_SHIFT) == run_id_slot(run->run_id) &&
+        if (state && run_id_slot(state >> SLOT_SHIFT) == run_id_slot(run->id) &&
             atomic_compare_exchange_strong(&cell->state, &state, 0) && state & WITHOUT_LIBRARY) {
             count_unseen(run, cell);
             frozen_drop_all(shm, run);
@@ -135,7 +135,6 @@ void processes_settle(struct shm *shm, struct run *run)
 pid_t process_in_cell(struct shm *shm, const struct run *run, uint32_t cell)
 {
     uint32_t state = shm->processes[cell % SHM_PROCESSES].state;
-    return run_id_slot(state >> SLOT_SHIFT) == run_id_slot(run->run_id)
-               ? (pid_t)(state >> PID_SHIFT)
-               : 0;
+    return run_id_slot(state >> SLOT_SHIFT) == run_id_slot(run->id) ? (pid_t)(state >> PID_SHIFT)
+                                                                    : 0;
 }

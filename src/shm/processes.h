@@ -34,7 +34,7 @@ void process_ended(struct shm *shm, struct run *run, pid_t pid, bool killed);
 void shell_ended(struct shm *shm, struct run *run, uint32_t programs_before, bool killed);
 
 /* Counts the run's processes that never loaded the library, and whose end nobody saw. */
-void processes_settle(struct shm *shm, struct run *run);
+void processes_count_unreaped(struct shm *shm, struct run *run);
 
 /* The process of this run that a cell of the table holds, or 0. Any number names a cell. */
 pid_t process_in_cell(struct shm *shm, const struct run *run, uint32_t cell);

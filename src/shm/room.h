@@ -9,14 +9,14 @@ static inline void room_ask(struct shm *shm, uint64_t bytes)
 {
     enum { LASTS = 5 * SECOND };
     usec_t now = shm_now(shm);
-    if (bytes < shm->headroom && now < shm->headroom_until)
+    if (bytes < shm->quota.headroom && now < shm->quota.headroom_until)
         return;
-    shm->headroom = bytes; /* of two that race, either will do until the next look */
-    shm->headroom_until = now + LASTS;
+    shm->quota.headroom = bytes; /* of two that race, either will do until the next look */
+    shm->quota.headroom_until = now + LASTS;
 }
 
 /* The bytes that were lately asked for, or 0. */
 static inline uint64_t room_asked(const struct shm *shm)
 {
-    return shm_now(shm) < shm->headroom_until ? shm->headroom : 0;
+    return shm_now(shm) < shm->quota.headroom_until ? shm->quota.headroom : 0;
 }

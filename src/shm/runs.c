@@ -22,7 +22,7 @@ uint32_t run_new_id(struct shm *shm, uint32_t slot)
 struct run *run_by_short_id(struct shm *shm, uint32_t short_id)
 {
     uint32_t slot = run_id_slot(short_id);
-    if (!short_id || slot >= SHM_MAX_RUNS || run_short_id(shm->runs[slot].run_id) != short_id)
+    if (!short_id || slot >= SHM_MAX_RUNS || run_short_id(shm->runs[slot].id) != short_id)
         return NULL;
     return &shm->runs[slot];
 }
@@ -30,14 +30,14 @@ struct run *run_by_short_id(struct shm *shm, uint32_t short_id)
 struct run *run_by_id(struct shm *shm, uint32_t run_id)
 {
     uint32_t slot = run_id_slot(run_id);
-    if (!run_id || slot >= SHM_MAX_RUNS || shm->runs[slot].run_id != run_id)
+    if (!run_id || slot >= SHM_MAX_RUNS || shm->runs[slot].id != run_id)
         return NULL;
     return &shm->runs[slot];
 }
 
-bool run_has_helper(const struct run *run, uint64_t now)
+bool run_has_helper(const struct run *run, usec_t now)
 {
-    uint64_t helper_alive_at = run->helper_alive_at;
+    usec_t helper_alive_at = run->helper.alive_at;
     return helper_alive_at && helper_alive_at + HELPER_SILENCE_MAX > now;
 }
 
@@ -70,12 +70,12 @@ bool run_identify_fs_context(struct fs_context *out)
 bool run_is_here(const struct run *run)
 {
     struct fs_context here;
-    if (!identify_root(&here) || !same_inode(here.root, run->fs_context.root))
+    if (!identify_root(&here) || !same_inode(here.root, run->config.fs_context.root))
         return false;
-    if (here.root_mount && run->fs_context.root_mount)
-        return here.root_mount == run->fs_context.root_mount;
+    if (here.root_mount && run->config.fs_context.root_mount)
+        return here.root_mount == run->config.fs_context.root_mount;
     return identify_namespace(&here) &&
-           same_inode(here.mount_namespace, run->fs_context.mount_namespace);
+           same_inode(here.mount_namespace, run->config.fs_context.mount_namespace);
 }
 
 uint64_t run_identify_rights(void)
@@ -150,12 +150,12 @@ void run_set_device(struct run *run, uint64_t device, enum device_kind kind, fs_
 bool run_may_cache(struct shm *shm, const struct run *run, const struct attrs *attrs)
 {
     return attrs_at_rest(attrs) ||
-           (S_ISREG(attrs->mode) && attrs->size && shm_now(shm) < run->young_until);
+           (S_ISREG(attrs->mode) && attrs->size && shm_now(shm) < run->config.young_until);
 }
 
 bool run_forces(const struct run *run, const char *path)
 {
-    for (const char *dir = run->dirs; *dir; dir += strlen(dir) + 1)
+    for (const char *dir = run->config.dirs; *dir; dir += strlen(dir) + 1)
         if (path_below(path, dir))
             return true;
     return false;
@@ -164,13 +164,13 @@ bool run_forces(const struct run *run, const char *path)
 bool runs_hold_open(struct shm *shm, struct inode_id id)
 {
     uint64_t hash = hash_inode(id);
-    uint64_t now = shm_now(shm);
+    usec_t now = shm_now(shm);
     for (uint32_t slot = 0; slot < shm->slots_used; slot++) {
         const struct run *run = &shm->runs[slot];
-        if (!run->run_id || !run_has_helper(run, now))
+        if (!run->id || !run_has_helper(run, now))
             continue;
         for (size_t i = 0; i < RUN_SOURCES; i++)
-            if (run->sources[i] == hash)
+            if (run->helper.sources[i] == hash)
                 return true;
     }
     return false;
@@ -178,11 +178,11 @@ bool runs_hold_open(struct shm *shm, struct inode_id id)
 
 uint64_t runs_in_flight(struct shm *shm)
 {
-    uint64_t now = shm_now(shm);
+    usec_t now = shm_now(shm);
     uint64_t bytes = 0;
     for (uint32_t slot = 0; slot < shm->slots_used; slot++)
         if (run_has_helper(&shm->runs[slot], now))
-            bytes += shm->runs[slot].in_flight;
+            bytes += shm->runs[slot].helper.in_flight;
     return bytes;
 }
 
@@ -190,28 +190,28 @@ uint64_t runs_reserved(struct shm *shm)
 {
     uint64_t bytes = 0;
     for (uint32_t slot = 0; slot < shm->slots_used; slot++)
-        bytes += shm->runs[slot].run_id ? shm->runs[slot].reserved : 0;
+        bytes += shm->runs[slot].id ? shm->runs[slot].helper.reserved : 0;
     return bytes;
 }
 
 bool run_holds_any(const struct run *run)
 {
     for (size_t i = 0; i < RUN_SOURCES; i++)
-        if (run->sources[i])
+        if (run->helper.sources[i])
             return true;
     return false;
 }
 
 void run_note_device(struct run *run, uint64_t device)
 {
-    if (!run->meets_silly_rename && run_device_traits(run, device) & FS_SILLY_RENAME)
-        run->meets_silly_rename = true;
+    if (!run->hints.meets_silly_rename && run_device_traits(run, device) & FS_SILLY_RENAME)
+        run->hints.meets_silly_rename = true;
 }
 
 /* A pause is the count of events at its start, with a bit above that so that none is 0. */
 static uint64_t pause_now(const struct run *run)
 {
-    return UINT64_C(1) << 32 | run->event_head;
+    return UINT64_C(1) << 32 | run->events.head;
 }
 
 uint64_t run_pause(struct run *run)

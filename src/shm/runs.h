@@ -1,4 +1,5 @@
-/* The runs on a shared index: which are alive, and what each takes for remote. */
+/* The runs that share an index: which are alive, what their helpers are doing, and which devices
+ * each takes for remote. run.h has the layout of a run. */
 #pragma once
 
 #include "shm/shm.h"
@@ -26,9 +27,9 @@ struct run *run_by_short_id(struct shm *shm, uint32_t short_id);
 struct run *run_by_id(struct shm *shm, uint32_t run_id);
 
 /* Whether the run's helper has shown life lately, so that it is worth waiting for. */
-bool run_has_helper(const struct run *run, uint64_t now);
+bool run_has_helper(const struct run *run, usec_t now);
 
-/* Finds what tells this process's files from a container's. False if /proc is missing. */
+/* Finds this process's root and mount namespace. False if /proc is missing. */
 bool run_identify_fs_context(struct fs_context *out);
 
 /* Whether this process sees the same files as the run. */
@@ -44,15 +45,16 @@ enum device_kind {
     DEVICE_MIXED, /* local, but for the directories given with --path */
 };
 
+/* Whether the run takes the files on this device for remote. */
 enum device_kind run_device_kind(const struct run *run, uint64_t device);
 
-/* Those of the device's file system; none while its kind is unknown. */
+/* The traits of the device's file system. It has none while its kind is unknown. */
 fs_traits run_device_traits(const struct run *run, uint64_t device);
 
 /* Goes through the remote devices: start with `*cursor` 0. False once there are no more. */
 bool run_next_remote_device(const struct run *run, uint32_t *cursor, uint64_t *device);
 
-/* The first word on a device stands. A full table leaves it unknown. */
+/* Records a device's kind, unless that is known already. If the table is full it stays unknown. */
 void run_set_device(struct run *run, uint64_t device, enum device_kind kind, fs_traits traits);
 
 /* Whether the cache could hold this version of a file. */
@@ -77,6 +79,8 @@ bool run_holds_any(const struct run *run);
 void run_note_device(struct run *run, uint64_t device);
 
 /* Asks the helper to close all originals, and to start no task until the job's next event. It has
- * done so once `pause_kept` is the result. */
+ * done so once its `paused_at` equals the result. */
 uint64_t run_pause(struct run *run);
+
+/* Whether such a request is in force. */
 bool run_is_paused(const struct run *run);

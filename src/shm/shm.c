@@ -69,14 +69,14 @@ void shm_detach(struct shm *shm)
     segment_detach(shm);
 }
 
-uint64_t shm_now(const struct shm *shm)
+usec_t shm_now(const struct shm *shm)
 {
     return boot_time() - shm->born;
 }
 
-uint64_t shm_begin_check(struct shm *shm)
+usec_t shm_begin_check(struct shm *shm)
 {
-    uint64_t now = shm_now(shm);
+    usec_t now = shm_now(shm);
     atomic_raise(&shm->last_check, now);
     return now;
 }
@@ -86,9 +86,9 @@ void shm_move_epoch(struct shm *shm)
     atomic_raise(&shm->epoch, shm_now(shm));
 }
 
-bool futex_wait(_Atomic uint32_t *word, uint32_t value, uint64_t timeout)
+bool futex_wait(_Atomic uint32_t *word, uint32_t value, usec_t timeout)
 {
-    struct timespec wait = {(time_t)(timeout / SECOND), (long)(timeout % SECOND) * 1000};
+    struct timespec wait = usec_to_timespec(timeout);
     return SYS(SYS_futex, word, FUTEX_WAIT, value, &wait) != -EINTR;
 }
 
@@ -102,7 +102,7 @@ uint32_t waitq_sequence(struct shm *shm, uint32_t topic)
     return shm->wait_queues[topic % SHM_WAIT_QUEUES];
 }
 
-bool waitq_wait(struct shm *shm, uint32_t topic, uint32_t count, uint64_t timeout)
+bool waitq_wait(struct shm *shm, uint32_t topic, uint32_t count, usec_t timeout)
 {
     return futex_wait(&shm->wait_queues[topic % SHM_WAIT_QUEUES], count, timeout);
 }

@@ -178,8 +178,8 @@ const char *found_below_root(const struct gathering *gathering, const struct fou
 
 bool found_is_version(const struct found *found, const struct attrs *attrs)
 {
-    return attrs->size == found->size && same_stamp(attrs->mtime, found->mtime) &&
-           same_stamp(attrs->ctime, found->ctime);
+    return attrs->size == found->size && same_file_time(attrs->mtime, found->mtime) &&
+           same_file_time(attrs->ctime, found->ctime);
 }
 
 void gathering_free(struct gathering *gathering)

@@ -13,7 +13,7 @@ struct found {
     size_t parent; /* SIZE_MAX for a root */
     struct inode_id id;
     uint64_t size;
-    struct stamp mtime, ctime;
+    struct file_time mtime, ctime;
     uint32_t mode; /* 0 if it is left out */
     int error;     /* a negative errno */
 };

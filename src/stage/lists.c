@@ -1,7 +1,7 @@
 #include "stage/lists.h"
 
 #include "util/cleanup.h"
-#include "util/expand.h"
+#include "util/paths.h"
 #include "util/text.h"
 
 #include <ctype.h>

@@ -41,7 +41,7 @@ static const struct file *file_of(struct shm *shm, const struct stage_item *item
 
 static bool is_over_rate(const struct stager *stager)
 {
-    uint64_t asked = stager->run->outcome.fetched_bytes + stager->run->in_flight;
+    uint64_t asked = stager->run->outcome.fetched_bytes + stager->run->helper.in_flight;
     return stager->order.rate &&
            (double)asked > (double)stager->order.rate * seconds_since(stager->began);
 }
@@ -121,7 +121,7 @@ static int make_round(struct stager *stager)
     struct pool *pool = &stager->engine.pool;
     bool is_over = false;
     for (usec_t saved = time_now(); !is_over; usleep(TICK)) {
-        stager->run->helper_alive_at = shm_now(stager->shm);
+        stager->run->helper.alive_at = shm_now(stager->shm);
         pthread_mutex_lock(&pool->lock);
         is_over = stager->next == stager->end && !stager->spans.count && !pool->working;
         uint64_t done = stager->held + stager->run->outcome.fetched_bytes;
@@ -170,8 +170,8 @@ static void keep_record(const struct stager *stager, struct stage_item *item,
 {
     item->key = file->key;
     item->only_since = file->only_since;
-    item->is_as_found =
-        file->attrs.size == item->found->size && same_stamp(file->attrs.ctime, item->found->ctime);
+    item->is_as_found = file->attrs.size == item->found->size &&
+                        same_file_time(file->attrs.ctime, item->found->ctime);
     item->is_frozen = frozen_covers(stager->shm, stager->run, item->name, file);
 }
 

@@ -1,7 +1,7 @@
 #include "stage/staging.h"
 
 #include "cache/copy.h"
-#include "cache/note.h"
+#include "cache/manifest.h"
 #include "shm/frozen.h"
 #include "stage/tree.h"
 
@@ -33,7 +33,7 @@ static void choose_files(struct staging *staging)
             fail(staging, found->path, strerror(-found->error));
         if (!found_is_file(found))
             continue;
-        uint64_t charge = copy_charge(found->size) + COPY_OVERHEAD +
+        uint64_t charge = copy_footprint(found->size) + COPY_OVERHEAD +
                           (found->size > SMALL_FILE ? 2 * DISK_BLOCK : 0);
         *item = (struct stage_item){found, .result = STAGED_NOT_YET};
         if (!found->size || !may_be_remote(staging->plan, found)) {
@@ -56,7 +56,7 @@ int staging_plan(struct staging *staging, const struct string_list *roots)
     staging->found = (struct gathering){staging->includes, staging->excludes,
                                         .progress = staging->on_search, staging->context};
     staging->quota = quota_new(cache, staging->plan->limits);
-    cache->run->helper_alive_at = shm_now(cache->shm);
+    cache->run->helper.alive_at = shm_now(cache->shm);
     if (!staging->quota || gather_paths(&staging->found, roots) < 0 ||
         !(staging->items = calloc(staging->found.files + 1, sizeof *staging->items)))
         return -ENOMEM;
@@ -122,5 +122,5 @@ void staging_finish(struct staging *staging, time_t until, bool shortens_pins)
         return;
     if (staging->makes_tree && !summary->failures)
         make_tree(staging, until);
-    note_renew(cache, staging->plan->state, UINT64_MAX);
+    manifest_renew(cache, staging->plan->state, UINT64_MAX);
 }

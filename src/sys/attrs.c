@@ -17,12 +17,12 @@ _Static_assert(sizeof(struct kernel_statx) == 256, "the kernel writes this much"
 
 static atomic_bool statx_missing; /* any thread sets it, relaxed: it only saves a call */
 
-static struct stamp file_time_of(struct timespec time)
+static struct file_time file_time_of(struct timespec time)
 {
-    return (struct stamp){.sec = time.tv_sec, .nsec = (uint32_t)time.tv_nsec};
+    return (struct file_time){.sec = time.tv_sec, .nsec = (uint32_t)time.tv_nsec};
 }
 
-static struct timespec timespec_of(struct stamp stamp)
+static struct timespec timespec_of(struct file_time stamp)
 {
     return (struct timespec){.tv_sec = stamp.sec, .tv_nsec = stamp.nsec};
 }
@@ -169,13 +169,13 @@ bool attrs_fresh_opens(void)
 
 bool attrs_same_bytes(const struct attrs *a, const struct attrs *b)
 {
-    return a->size == b->size && same_stamp(a->mtime, b->mtime);
+    return a->size == b->size && same_file_time(a->mtime, b->mtime);
 }
 
 /* Owner, mode and link count are compared too, because sshfs has no ctime of its own. */
 bool attrs_same_content(const struct attrs *a, const struct attrs *b)
 {
-    return a->id.dev == b->id.dev && attrs_same_bytes(a, b) && same_stamp(a->ctime, b->ctime) &&
+    return a->id.dev == b->id.dev && attrs_same_bytes(a, b) && same_file_time(a->ctime, b->ctime) &&
            a->mode == b->mode && a->nlink == b->nlink && a->uid == b->uid && a->gid == b->gid;
 }
 
@@ -184,7 +184,7 @@ bool attrs_same_version(const struct attrs *a, const struct attrs *b)
     return a->id.ino == b->id.ino && attrs_same_content(a, b);
 }
 
-int64_t stamp_age(struct stamp stamp)
+int64_t file_time_age(struct file_time stamp)
 {
     struct timespec now = {0};
     (void)clock_gettime(CLOCK_REALTIME, &now);
@@ -195,8 +195,8 @@ int64_t stamp_age(struct stamp stamp)
 
 int64_t attrs_age(const struct attrs *attrs)
 {
-    int64_t modified = stamp_age(attrs->mtime);
-    int64_t changed = stamp_age(attrs->ctime);
+    int64_t modified = file_time_age(attrs->mtime);
+    int64_t changed = file_time_age(attrs->ctime);
     return modified < changed ? modified : changed;
 }
 

@@ -7,7 +7,7 @@
 
 /* One of a file's timestamps, as the kernel's struct statx_timestamp. It is on the clock of whoever
  * serves the file, and is kept exact so that versions can be compared. */
-struct stamp {
+struct file_time {
     int64_t sec;
     uint32_t nsec;
     uint32_t unused;
@@ -20,7 +20,7 @@ struct kernel_statx {
     uint32_t nlink, uid, gid;
     uint16_t mode, unused;
     uint64_t ino, size, blocks, attributes_mask;
-    struct stamp atime, btime, ctime, mtime;
+    struct file_time atime, btime, ctime, mtime;
     uint32_t rdev_major, rdev_minor, dev_major, dev_minor;
     uint64_t mnt_id;
     uint64_t newer_fields[13];
@@ -46,7 +46,7 @@ struct attrs {
     uint64_t size, blocks, attributes, attributes_mask, mnt_id;
     uint32_t mode, nlink, uid, gid, blksize;
     uint32_t mask; /* as statx gave it; 0 on a kernel without statx */
-    struct stamp atime, btime, ctime, mtime;
+    struct file_time atime, btime, ctime, mtime;
 };
 
 /* As makedev, which is a function call in some versions of glibc. */
@@ -55,7 +55,7 @@ static inline uint64_t device_of(uint64_t major, uint64_t minor)
     return (major & 0xfff) << 8 | (major >> 12) << 44 | (minor & 0xff) | (minor >> 8) << 20;
 }
 
-static inline bool same_stamp(struct stamp a, struct stamp b)
+static inline bool same_file_time(struct file_time a, struct file_time b)
 {
     return a.sec == b.sec && a.nsec == b.nsec;
 }
@@ -96,7 +96,7 @@ bool attrs_same_version(const struct attrs *a, const struct attrs *b);
 /* Microseconds since the last change, or since a timestamp, by this node's clock. These are signed,
  * since the server's clock may be ahead. */
 int64_t attrs_age(const struct attrs *attrs);
-int64_t stamp_age(struct stamp stamp);
+int64_t file_time_age(struct file_time stamp);
 
 /* By how many microseconds the last change may be later than its timestamp says. */
 int64_t attrs_clock_error(const struct attrs *attrs, bool remote);

@@ -26,7 +26,8 @@ static inline void atomic_raise(_Atomic uint64_t *word, uint64_t value)
         continue;
 }
 
-/* Adds a number to a hash. These hashes choose cells in tables, and resist no attacker. */
+/* Adds a number to a hash. It resists no attacker. The journal of waiting output stores such
+ * hashes, so neither this function nor the next may change. */
 static inline uint64_t hash_mix(uint64_t seed, uint64_t value)
 {
     const uint64_t golden_ratio = UINT64_C(0x9e3779b97f4a7c15);

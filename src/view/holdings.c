@@ -40,7 +40,7 @@ static struct row *rows_of(const struct catalog *catalog, size_t *count)
     if (!rows)
         return NULL;
     for (size_t i = 0; i < catalog->count; i++) {
-        const struct listed *item = &catalog->items[i];
+        const struct catalog_entry *item = &catalog->items[i];
         bool pinned = item->used > time(NULL) + 1;
         int length = (int)(strrchr(item->path, '/') - item->path);
         rows[i] = (struct row){item->path,

@@ -29,7 +29,7 @@ struct adoption {
     struct cache *cache;
     struct scope *scope;
     struct quota *quota;
-    struct listed *adopted; /* one for each entry, with a path if it was adopted */
+    struct catalog_entry *adopted; /* one for each entry, with a path if it was adopted */
     struct attrs storage;
     bool has_stable_inodes;
     usec_t deadline;
@@ -67,7 +67,7 @@ static void adopt(void *context, size_t index)
     const struct upload *upload = adoption->upload;
     const struct spool_entry *entry = upload->entries.list[index];
     const struct arrival *arrival = &entry->arrival;
-    struct listed *item = &adoption->adopted[index];
+    struct catalog_entry *item = &adoption->adopted[index];
     struct stat st;
     char *path;
     if (!arrival->ino || !entry->size || !shows_writes(arrival) ||
@@ -80,7 +80,7 @@ static void adopt(void *context, size_t index)
                           .size = entry->size,
                           .mtime = arrival->mtime,
                           .ctime = arrival->ctime};
-    *item = (struct listed){.size = attrs.size, attrs.mtime, attrs.ctime};
+    *item = (struct catalog_entry){.size = attrs.size, attrs.mtime, attrs.ctime};
     if (scope_admits(adoption->scope, path, path, &attrs, &item->key) &&
         is_unmistakable(adoption, entry) &&
         copy_adopt(adoption->cache, adoption->quota, item->key, &attrs, upload->local,
@@ -110,7 +110,7 @@ void adopt_uploaded(struct upload *upload, const struct engine_plan *plan, usec_
         (void)upload_sleep(upload, time_now() + SHORT_TICK);
     pool_run(count, adoption.has_stable_inodes ? 1 : UPLOAD_THREADS, adopt, &adoption);
     if (catalog_add(cache, adoption.adopted, count))
-        note_renew(cache, plan->state, NOTE_MOST_LISTED);
+        manifest_renew(cache, plan->state, MANIFEST_MOST_CATALOG);
     for (size_t i = 0; i < count; i++)
         free((char *)adoption.adopted[i].path);
     free(adoption.adopted);

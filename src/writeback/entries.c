@@ -146,7 +146,7 @@ static void note_change(const struct scan *scan, struct spool_entry *entry, int 
     struct attrs attrs;
     entry->ino = st->st_ino;
     entry->changed =
-        nanoseconds_of((struct stamp){st->st_ctim.tv_sec, (uint32_t)st->st_ctim.tv_nsec, 0});
+        nanoseconds_of((struct file_time){st->st_ctim.tv_sec, (uint32_t)st->st_ctim.tv_nsec, 0});
     entry->changed_in = scan->entries->scans;
     entry->settled_at = time_now() + (st->st_ctim.tv_nsec ? SETTLING : COARSE_SETTLING);
     if (!entry->failures)

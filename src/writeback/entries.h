@@ -28,7 +28,7 @@ struct version {
 /* A file's attributes at the destination just after it arrived, which adopt.c needs. */
 struct arrival {
     uint64_t ino; /* 0 if they are not known */
-    struct stamp mtime, ctime;
+    struct file_time mtime, ctime;
     usec_t when;     /* by time_now, no earlier than the ctime */
     usec_t appeared; /* no later than when it got its final name */
 };
@@ -100,7 +100,7 @@ struct spool_entry *entries_find(const struct entries *entries, const char *path
 /* Brings the local side up to date with `dir`. After a failure, nothing is taken for removed. */
 int entries_scan(struct entries *entries, const char *dir, char failed_path[static PATH_MAX]);
 
-static inline int64_t nanoseconds_of(struct stamp stamp)
+static inline int64_t nanoseconds_of(struct file_time stamp)
 {
     return (int64_t)((uint64_t)stamp.sec * 1000000000 + stamp.nsec);
 }

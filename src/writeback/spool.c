@@ -404,8 +404,8 @@ void spools_list(const char *cache, bool waits, struct string_list *found)
 
 static int registry_path(const char *state, const char *id, char out[static PATH_MAX])
 {
-    char node[NOTE_NAME];
-    note_own_name(node);
+    char node[NODE_NAME_SIZE];
+    node_own_name(node);
     return state ? format_path(out, "%s/" SPOOL_FORMAT "/%s/%.*s", state, node, SPOOL_ID, id)
                  : -ENOENT;
 }
@@ -446,8 +446,8 @@ void spools_list_registered(const char *state, struct string_list *found)
 
 void spools_other_nodes(const char *state, struct string_list *nodes)
 {
-    char path[PATH_MAX], own[NOTE_NAME];
-    note_own_name(own);
+    char path[PATH_MAX], own[NODE_NAME_SIZE];
+    node_own_name(own);
     AUTO_CLOSEDIR DIR *dir = state && format_path(path, "%s/" SPOOL_FORMAT, state) == 0
                                  ? open_dir(AT_FDCWD, path)
                                  : NULL;

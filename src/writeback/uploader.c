@@ -438,7 +438,7 @@ int uploader_start(struct uploader *uploader, enum uploader_mode mode)
     const struct cache *cache = uploader->plan ? uploader->plan->cache : NULL;
     const int kept[] = {STDERR_FILENO, uploader->spool->fd, cache ? cache->root : -1,
                         cache ? cache->copies : -1};
-    set_apart("hither-upload", parent, kept, sizeof kept / sizeof *kept);
+    become_worker_process("hither-upload", parent, kept, sizeof kept / sizeof *kept);
     work(uploader, mode);
     uploader->status->has_ended = true;
     _exit(0);

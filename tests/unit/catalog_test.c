@@ -5,13 +5,13 @@ enum { COPIES = 300, ROUNDS = 100 };
 
 static void a_long_catalog_loses_its_repeats_and_the_copies_that_are_gone(void **state)
 {
-    static struct listed items[COPIES];
+    static struct catalog_entry items[COPIES];
     static char paths[COPIES][16];
     struct cache cache = {.copies = open(".", O_RDONLY | O_CLOEXEC)};
     (void)state;
     for (uint64_t i = 0; i < COPIES; i++) {
         snprintf(paths[i], sizeof paths[i], "/data/%03d", (int)i);
-        items[i] = (struct listed){{hash_mix(1, i), hash_mix(2, i)}, i, .path = paths[i]};
+        items[i] = (struct catalog_entry){{hash_mix(1, i), hash_mix(2, i)}, i, .path = paths[i]};
         if (i % 3 == 0)
             write_file(copy_name(items[i].key).text, "copy");
     }
@@ -38,14 +38,14 @@ static void a_long_catalog_loses_its_repeats_and_the_copies_that_are_gone(void *
 /* The file is so long that compacting it takes several passes. */
 static void a_huge_catalog_keeps_each_live_entry_once(void **state)
 {
-    static struct listed items[COPIES];
+    static struct catalog_entry items[COPIES];
     static char path[1000];
     struct cache cache = {.copies = open(".", O_RDONLY | O_CLOEXEC)};
     struct stat st;
     (void)state;
     memset(path, '/', sizeof path - 1);
     for (uint64_t i = 0; i < COPIES; i++) {
-        items[i] = (struct listed){{hash_mix(1, i), hash_mix(2, i)}, .path = path};
+        items[i] = (struct catalog_entry){{hash_mix(1, i), hash_mix(2, i)}, .path = path};
         write_file(copy_name(items[i].key).text, "copy");
     }
     assert_int_equal(catalog_add(&cache, items, COPIES), COPIES);

@@ -22,11 +22,11 @@ static int join_run(void **state)
         return -1;
     session.shm->slots_used = 1;
     session.run = session.shm->runs;
-    session.run->run_id = session.run_id = RUN_ID;
+    session.run->id = session.run_id = RUN_ID;
     session.run->started = 1;
-    session.run->recheck = FOREVER;
-    session.run->is_close_to_open = true;
-    session.run->serving = true;
+    session.run->config.recheck = FOREVER;
+    session.run->config.is_close_to_open = true;
+    session.run->hints.serving = true;
     session.state = SESSION_ON;
     session_forked();
     return sandbox_enter(state);
@@ -41,12 +41,12 @@ static int leave_run(void **state)
 
 static void *hold_the_locks(void *barrier)
 {
-    bool taken = turn_take();
+    bool taken = origin_lock();
     uint64_t signals = fd_table_lock();
     pthread_barrier_wait(barrier);
     pthread_barrier_wait(barrier);
     fd_table_unlock(signals);
-    turn_end(taken);
+    origin_unlock(taken);
     return NULL;
 }
 
@@ -67,7 +67,7 @@ static void a_raw_child_does_not_wait_for_its_parents_threads(void **state)
         alarm(HANG_SECONDS);
         fd_table_enter();
         fd_table_leave();
-        turn_end(turn_take());
+        origin_unlock(origin_lock());
         fd_table_unlock(fd_table_lock());
         (void)SYS(SYS_exit_group, !fd_table_is_unshared());
     }
@@ -125,8 +125,8 @@ static bool pauses_the_helper(const char *libraries)
 static void the_helper_pauses_for_a_program_that_will_lack_the_library(void **state)
 {
     (void)state;
-    session.run->meets_silly_rename = true;
-    session.run->in_flight = 1;
+    session.run->hints.meets_silly_rename = true;
+    session.run->helper.in_flight = 1;
     assert_false(pauses_the_helper("libhither.so"));
     assert_false(pauses_the_helper("/a.so:/lib/libhither.so /b.so"));
     assert_true(pauses_the_helper("/libhither.so.d/a.so:/lib/notlibhither.so"));

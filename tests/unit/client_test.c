@@ -56,9 +56,9 @@ static int start_run(void **state)
 
     struct run *run = cache.run;
     run->started = 1;
-    run->recheck = run->young_until = FOREVER;
-    run->helper_alive_at = FOREVER;
-    run->serving = true;
+    run->config.recheck = run->config.young_until = FOREVER;
+    run->helper.alive_at = FOREVER;
+    run->hints.serving = true;
     run_set_device(run, attrs_at(top).id.dev, DEVICE_REMOTE, 0);
     stats_note_remote_dir(&run->stats, top, strlen(top));
     session = (struct session){.state = SESSION_ON,
@@ -178,7 +178,7 @@ TEST(an_open_says_why_the_cache_lacks_the_file)
 {
     struct run *run = cache.run;
     bind_path(COPY_ABSENT);
-    run->helper_alive_at = 0;
+    run->helper.alive_at = 0;
     assert_int_equal(open_reason(O_RDONLY), REASON_NO_HELPER);
     run->outcome.cache_full = true;
     assert_int_equal(open_reason(O_RDONLY), REASON_CACHE_FULL);
@@ -218,7 +218,7 @@ TEST(a_long_or_skipped_path_is_refused)
 TEST(a_check_that_has_run_out_finds_a_change)
 {
     bind_path(COPY_WHOLE);
-    cache.run->recheck = 0;
+    cache.run->config.recheck = 0;
     assert_int_equal(open_reason(O_RDONLY), REASON_NONE);
     assert_int_equal(times_charged(REASON_CHECK_DUE), 1);
     assert_int_equal(truncate(path, SIZE - 1), 0);
@@ -228,7 +228,7 @@ TEST(a_check_that_has_run_out_finds_a_change)
 TEST(input_from_outside_forces_a_check)
 {
     bind_path(COPY_WHOLE);
-    cache.run->is_close_to_open = true;
+    cache.run->config.is_close_to_open = true;
     run_note_external_input(cache.shm, cache.run);
     assert_int_equal(open_reason(O_RDONLY), REASON_NONE);
     assert_int_equal(times_charged(REASON_OUTSIDE_INPUT), 1);
@@ -274,7 +274,7 @@ TEST(reads_go_to_the_original_once_it_is_written_or_a_live_database)
 
 TEST(a_file_that_is_not_at_rest_is_not_served)
 {
-    cache.run->young_until = 0;
+    cache.run->config.young_until = 0;
     struct timespec times[2] = {{time(NULL) + 3600, 0}, {time(NULL) + 3600, 0}};
     assert_int_equal(utimensat(AT_FDCWD, path, times, 0), 0);
     int fd = open_real(O_RDONLY);
@@ -319,7 +319,7 @@ TEST(a_map_is_of_a_whole_copy_or_of_the_original)
     storing.protection |= PROT_WRITE;
     int fd = open_real(O_RDONLY);
     bind_path(COPY_ABSENT);
-    cache.run->map_waited = FOREVER;
+    cache.run->hints.map_waited = FOREVER;
     assert_int_equal(reason_of(decide_map(slot_of(fd), fd, &reading, &room)), REASON_SLOW_MAP);
     bind_path(COPY_WHOLE);
     assert_int_equal(reason_of(decide_map(slot_of(fd), fd, &reading, &room)), REASON_NONE);

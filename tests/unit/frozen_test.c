@@ -25,7 +25,7 @@ static int add(uint64_t number, uint64_t ino)
 static int fill(uint64_t count)
 {
     snprintf(shm.copies, sizeof shm.copies, ".");
-    shm.cache_used = 0;
+    shm.quota.used = 0;
     for (uint64_t number = 1; number <= count; number++)
         assert_int_equal(add(number, number), 0);
     return frozen_table_open(&shm, &dir, O_RDWR);
@@ -156,7 +156,7 @@ static void a_table_that_outgrows_its_cache_is_started_anew(void **state)
 {
     (void)state;
     close(fill(1));
-    shm.cache_used = MIB;
+    shm.quota.used = MIB;
     for (uint64_t number = 2; number <= MANY / 3; number++)
         (void)add(number, number);
     int table = frozen_table_open(&shm, &dir, O_RDONLY);

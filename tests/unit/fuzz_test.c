@@ -4,8 +4,8 @@
 #include "cluster/hostlist.h"
 #include "cluster/sbatch.h"
 #include "node/mounts.h"
-#include "probe/demand.h"
-#include "probe/trial.h"
+#include "probe/measure.h"
+#include "probe/requirement.h"
 #include "sandbox.h"
 #include "settings/sources.h"
 #include "stage/lists.h"
@@ -19,7 +19,7 @@ static unsigned long rounds = 1500;
 
 static size_t below(size_t limit)
 {
-    return (size_t)(trial_random(&seed) % limit);
+    return (size_t)(probe_random(&seed) % limit);
 }
 
 /* Changes, inserts or drops a few bytes. Returns the new length. */
@@ -121,10 +121,11 @@ static bool parse_quantity(const char *text)
 
 static bool parse_demand(const char *text)
 {
-    struct demand demand;
+    struct requirement requirement;
     char key[RESULT_NAME];
-    bool fine = demand_parse(text, &demand, key) == 0;
-    assert_true(!fine || demand.local || (demand.figure < FIG_NODE_END && demand.bound >= 0));
+    bool fine = requirement_parse(text, &requirement, key) == 0;
+    assert_true(!fine || requirement.local ||
+                (requirement.figure < FIG_NODE_END && requirement.bound >= 0));
     return fine;
 }
 

@@ -1,5 +1,5 @@
 #include "cluster/hostlist.h"
-#include "probe/trial.h"
+#include "probe/measure.h"
 #include "sandbox.h"
 
 static struct error error;
@@ -40,9 +40,9 @@ static void random_lists_are_refused_or_survive(void **state)
         char text[128] = "";
         struct string_list names = {0};
         struct string_list again = {0};
-        for (uint64_t i = trial_random(&seed) % 7; i > 0; i--)
+        for (uint64_t i = probe_random(&seed) % 7; i > 0; i--)
             snprintf(text + strlen(text), sizeof text - strlen(text), "%s",
-                     pieces[trial_random(&seed) % (sizeof pieces / sizeof *pieces)]);
+                     pieces[probe_random(&seed) % (sizeof pieces / sizeof *pieces)]);
         if (hostlist_expand(text, &names, &error) == 0) {
             hostlist_sort(&names);
             char *list = hostlist_compress(&names);

@@ -2,7 +2,7 @@
  * 2000 nodes are left there to look at. */
 #include "cluster/outliers.h"
 #include "cluster/retest.h"
-#include "probe/trial.h"
+#include "probe/measure.h"
 #include "reports.h"
 #include "view/nodes.h"
 
@@ -16,7 +16,7 @@ static const char *output;
 /* Healthy nodes differ by a tenth or so. */
 static double about(double value)
 {
-    return value * (0.9 + (double)(trial_random(&seed) % 1000) / 5000);
+    return value * (0.9 + (double)(probe_random(&seed) % 1000) / 5000);
 }
 
 /* Every fourth node is of an older model, which is three times as slow. */
@@ -289,11 +289,11 @@ static void mutated_results_are_refused_or_compare_soundly(void **state)
     json_t *saved = node_results_json(&results);
     char *text = json_dumps(saved, JSON_COMPACT);
     for (int round = 0; round < 1500; round++) {
-        const char *colon = strchr(text + trial_random(&seed) % strlen(text), ':');
+        const char *colon = strchr(text + probe_random(&seed) % strlen(text), ':');
         if (!colon)
             continue;
         write_file("saved", "%.*s%s%s", (int)(colon + 1 - text), text,
-                   values[trial_random(&seed) % 8], colon + strcspn(colon, ",}"));
+                   values[probe_random(&seed) % 8], colon + strcspn(colon, ",}"));
         node_results_free(&earlier);
         if (node_results_load("saved", &earlier, &error) < 0)
             continue;

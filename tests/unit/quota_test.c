@@ -58,7 +58,7 @@ static void a_count_that_stalls_is_not_waited_for(void **state)
     (void)state;
     struct cache cache;
     open_full_cache(&cache);
-    cache.shm->counting = shm_now(cache.shm);
+    cache.shm->quota.counting = shm_now(cache.shm);
     assert_true(counts_each_copy_once(&cache));
     cache_close(&cache);
 }

@@ -195,7 +195,7 @@ static pid_t start_worker(uintptr_t seed)
 static void await_steps(void)
 {
     for (uint64_t goal = progress->steps + STEPS_BETWEEN_SIGNALS; progress->steps < goal;) {
-        run->helper_alive_at = shm_now(shm);
+        run->helper.alive_at = shm_now(shm);
         if (waitpid(-1, NULL, WNOHANG) > 0) {
             progress->is_over = true;
             fail_msg("a worker has found a fault");
@@ -247,7 +247,7 @@ static void nothing_is_mixed_up_and_the_index_still_works_afterwards(void **stat
         mmap(NULL, sizeof *progress, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     assert_true(progress != MAP_FAILED && shm_create(CAPACITY, 1, &shm) >= 0);
     run = shm->runs;
-    run->run_id = run_new_id(shm, 0);
+    run->id = run_new_id(shm, 0);
     shm->slots_used = 1;
     churn(random);
 

@@ -27,7 +27,7 @@ static int make_shm(void **state)
     if (segment < 0)
         return -1;
     shm->slots_used = 1;
-    shm->runs[0].run_id = RUN_ID;
+    shm->runs[0].id = RUN_ID;
     shm->runs[0].started = 1;
     *state = shm;
     return 0;
@@ -115,10 +115,10 @@ static void names_of_any_length_come_back_whole_and_only_in_their_view(void **st
         handle_t name = name_add(shm, shm->runs, path);
         assert_true(name_path(shm, shm->runs, name, stored));
         assert_string_equal(stored, path);
-        shm->runs[0].view++;
+        shm->runs[0].config.view++;
         assert_int_equal(name_find(shm, shm->runs, path), 0);
         assert_false(name_path(shm, shm->runs, name, stored));
-        shm->runs[0].view--;
+        shm->runs[0].config.view--;
     }
     path[SHORT_PATH_MAX - 1] = 'x';
     assert_int_equal(name_add(shm, shm->runs, path), 0);
@@ -173,12 +173,12 @@ static void blocks_are_counted_across_entries_and_claimed_once(void **state)
     assert_int_equal(blocks_first_missing(&file, 0, BLOCKS), 0);
     assert_int_equal(blocks_first_missing(&file, 3, BLOCKS), 700);
 
-    shm->runs[0].helper_alive_at = FOREVER;
+    shm->runs[0].helper.alive_at = FOREVER;
     assert_false(block_claim(&file, 699, shm->runs));
     assert_true(block_claim(&file, 700, shm->runs));
     assert_false(block_claim(&file, 700, shm->runs));
     assert_true(block_is_on_its_way(&file, 700, shm_now(shm)));
-    shm->runs[0].helper_alive_at = 0;
+    shm->runs[0].helper.alive_at = 0;
     assert_false(block_is_on_its_way(&file, 700, shm_now(shm)));
 
     blocks_add(&file, 700, BLOCKS);
@@ -236,24 +236,24 @@ static void a_doubt_that_finds_no_room_counts_as_news(void **state)
 {
     struct shm *shm = *state;
     struct run *run = shm->runs;
-    run->recheck = UINT64_MAX;
+    run->config.recheck = UINT64_MAX;
     uint64_t before = shm_now(shm);
     for (uint32_t name = 1; name <= 2 * RUN_DEFERRED_CHECKS; name++)
-        deferred_check_raise(shm, run, (name - 1) % RUN_DEFERRED_CHECKS + 1);
-    assert_int_equal(run->external.heard, 0);
+        deferred_check_add(shm, run, (name - 1) % RUN_DEFERRED_CHECKS + 1);
+    assert_int_equal(run->external.last_input, 0);
     assert_true(run_last_external_input(shm, run) >= before);
-    deferred_check_raise(shm, run, RUN_DEFERRED_CHECKS + 1);
-    assert_true(run->external.heard >= before);
+    deferred_check_add(shm, run, RUN_DEFERRED_CHECKS + 1);
+    assert_true(run->external.last_input >= before);
 }
 
 static void a_doubt_that_was_raised_again_is_not_cleared(void **state)
 {
     struct shm *shm = *state;
-    deferred_check_raise(shm, shm->runs, 7);
+    deferred_check_add(shm, shm->runs, 7);
     struct deferred_check first = deferred_check_at(shm, shm->runs, 0);
     while (shm_now(shm) <= first.time)
         continue;
-    deferred_check_raise(shm, shm->runs, 7);
+    deferred_check_add(shm, shm->runs, 7);
     deferred_check_clear(shm->runs, 0, first);
     assert_int_equal(deferred_check_at(shm, shm->runs, 0).name, 7);
     deferred_check_clear(shm->runs, 0, deferred_check_at(shm, shm->runs, 0));
@@ -269,7 +269,7 @@ static void a_run_is_opaque_until_its_child_has_the_library_or_has_ended(void **
     process_has_library(shm, run, getpid());
     process_spawned(shm, run, getpid(), "dynamic"); /* its parent may be this late */
     assert_false(run_is_opaque(shm, run));
-    assert_int_equal(run->external.heard, 0);
+    assert_int_equal(run->external.last_input, 0);
 
     pid_t child = fork();
     if (child == 0)
@@ -278,7 +278,7 @@ static void a_run_is_opaque_until_its_child_has_the_library_or_has_ended(void **
     assert_true(run_is_opaque(shm, run));
     assert_int_equal(waitpid(child, NULL, 0), child); /* which the shared index is not told */
     assert_false(run_is_opaque(shm, run));
-    assert_int_not_equal(run->external.heard, 0);
+    assert_int_not_equal(run->external.last_input, 0);
 }
 
 static void a_run_with_more_opaque_processes_than_fit_stays_opaque(void **state)
@@ -314,7 +314,7 @@ static void no_mark_is_lost_to_crowding_and_all_end_with_their_run(void **state)
     }
     for (uint64_t ino = 0; ino < 10 * CAPACITY; ino++)
         assert_true(mark_is_set(shm, (struct inode_id){1, ino}, MARK_WRITTEN));
-    shm->runs[0].run_id = 0;
+    shm->runs[0].id = 0;
     for (uint64_t ino = 0; ino < 10 * CAPACITY; ino++)
         assert_false(mark_is_set(shm, (struct inode_id){1, ino}, MARK_WRITTEN));
 }
@@ -324,7 +324,7 @@ static void events_get_past_a_process_that_died_while_posting(void **state)
     struct run *run = ((struct shm *)*state)->runs;
     struct event event = {0};
     uint32_t stalls = 0;
-    run->event_head++;
+    run->events.head++;
     for (uint32_t name = 1; name <= RUN_EVENTS; name++)
         assert_int_equal(event_post(run, &(struct event){.name = name}, false), name < RUN_EVENTS);
     for (int look = 0; look < 100 && !event_take(run, &event, &stalls); look++)
@@ -354,7 +354,7 @@ static void the_end_of_a_process_that_left_its_run_forces_rechecks(void **state)
     process_spawned(shm, shm->runs, LEAVES, "hither"); /* its parent may be this late */
     process_ended(shm, shm->runs, LEAVES, false);
     assert_int_not_equal(shm->epoch, 0);
-    assert_int_equal(shm->runs[0].unseen, 0);
+    assert_int_equal(shm->runs[0].programs.unseen, 0);
 }
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, make_shm, drop_shm)

@@ -1,4 +1,0 @@
-/* FORWARDING: this header goes once nothing includes it. */
-#pragma once
-
-#include "job/child.h"

@@ -1,0 +1,161 @@
+/* A run's slot in the shared index: what one `hither run`, its helper and the processes of its job
+ * share. runs.h has the functions.
+ *
+ * Each part says who writes it. Plain fields are written by `hither run` before it starts the
+ * helper and the job. Atomic ones are sequentially consistent unless the part says otherwise. */
+#pragma once
+
+#include "shm/marks.h"
+#include "shm/stats.h"
+#include "sys/attrs.h"
+#include "sys/clock.h"
+#include "sys/path.h"
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+enum {
+    RUN_EVENTS = 2048,
+    RUN_DEVICES = 512,
+    RUN_DIRS_TEXT = 4096,
+    RUN_FROZEN_DIRS = 32,
+    RUN_SPELLINGS = 64,
+    RUN_FROZEN_TEXT = (RUN_FROZEN_DIRS + 8) * SHORT_PATH_MAX,
+    RUN_SOURCES = 128,
+    RUN_MAPPERS = 256,
+    RUN_DEFERRED_CHECKS = 8,
+    RUN_OPAQUE_PROCESSES = 256,
+    RUN_OBSERVATIONS = 8192,
+    RUN_CHANNELS = 2048,
+    PROGRAM_NAME_MAX = 28,
+};
+
+/* What decides which files a process's paths lead to. */
+struct fs_context {
+    struct inode_id mount_namespace, root;
+    uint64_t root_mount; /* 0 if the kernel does not say */
+};
+
+/* How the run was started. It never changes once the job runs. */
+struct run_config {
+    int launcher;  /* the process that starts the job */
+    uint64_t view; /* a hash that is equal for runs which see the same files in the same way */
+    struct fs_context fs_context;
+    uint64_t rights;          /* see run_identify_rights */
+    usec_t recheck;           /* how long a check counts at most */
+    bool never_rechecks;      /* --recheck never */
+    bool is_close_to_open;    /* no --recheck was given, so external input ends all checks */
+    bool of_a_shell;          /* `hither env`: what the shell itself writes is not seen */
+    usec_t young_until;       /* till then a file may have a copy before it is at rest; see
+                                 writeback/adopt.c */
+    char dirs[RUN_DIRS_TEXT]; /* those of --path, each ended by a NUL */
+};
+
+/* A directory given with --frozen; see frozen.h. */
+struct frozen_dir {
+    uint64_t hash; /* of its file system and real path; it names the directory's table */
+    struct inode_id id;
+    uint64_t mount;     /* as statx gives it */
+    uint32_t path;      /* where its path, which is free of links, starts in `text` below */
+    bool is_renumbered; /* its files have other inode numbers now than their records say */
+};
+
+/* The helper may add spellings while the job runs. It writes one, and then raises the count. */
+struct run_frozen {
+    uint64_t viewer; /* a hash of the rights and --skip patterns that records must be made under */
+    uint32_t count;
+    struct frozen_dir dirs[RUN_FROZEN_DIRS]; /* inner ones first */
+    _Atomic uint32_t spelling_count;
+    struct spelling { /* another path, through links, by which the job reaches one of them */
+        uint32_t text, dir;
+    } spellings[RUN_SPELLINGS];
+    uint32_t text_size;
+    char text[RUN_FROZEN_TEXT];
+};
+
+/* What the helper is doing. Its threads write this, and any process of any run reads it. */
+struct run_helper {
+    _Atomic usec_t alive_at;    /* when it last showed life; 0 once it is gone */
+    _Atomic uint64_t in_flight; /* the bytes that it is fetching */
+    _Atomic uint64_t reserved;  /* the bytes of the cache's count that are not on the disk yet */
+    _Atomic uint32_t removing;  /* its threads that are taking something off that count */
+    _Atomic uint32_t absences;  /* large files in a row of which the cache had nothing */
+    _Atomic uint64_t paused_at; /* the last request of run_pause that it has carried out */
+    _Atomic uint64_t sources[RUN_SOURCES]; /* hashes of the inodes that it has open */
+};
+
+/* What saves the job's processes needless work. They and the helper write it. */
+struct run_hints {
+    atomic_bool serving;            /* some name of this view may lead to a file */
+    atomic_bool meets_silly_rename; /* the run has used a file system with that trait */
+    _Atomic usec_t map_waited;      /* how long all of its maps have waited for whole copies */
+    _Atomic uint32_t dir_names;     /* the names that it has added for an EVENT_LOOK */
+    _Atomic uint64_t refused_copy;  /* two devices that copy_file_range does not work between */
+};
+
+/* The programs that the job has started; see processes.h. Any of its processes writes this. */
+struct run_programs {
+    _Atomic uint32_t started;           /* those in which the library has started */
+    _Atomic uint32_t unseen;            /* those that ran without it */
+    char unseen_name[PROGRAM_NAME_MAX]; /* of the first of those, by whoever counts it */
+};
+
+/* The run's external input; see external.h. Any process of the run writes any field. */
+struct external {
+    _Alignas(64) _Atomic usec_t last_input;
+    _Atomic usec_t reported; /* that time, as of the last EVENT_STALE */
+    _Atomic uint64_t deferred_checks[RUN_DEFERRED_CHECKS];
+    _Atomic uint32_t passed_over; /* the lookups that those have sent to the storage */
+    atomic_bool has_lost_opaque;  /* an opaque process has ended, and no wrapper saw it reaped */
+    atomic_bool has_found_change; /* a check has found that a cached file was changed */
+    _Atomic uint32_t opaque_end;  /* one more than the last cell of `opaque` that was ever used */
+    _Atomic uint32_t opaque[RUN_OPAQUE_PROCESSES];
+    _Atomic uint64_t observations[RUN_OBSERVATIONS]; /* see client/observations.c */
+    _Atomic uint64_t channels[RUN_CHANNELS];         /* see client/channels.c */
+};
+
+/* A process that has copies mapped; see mappers.h. It takes an entry by swapping its id in, and
+ * then it alone writes the rest. */
+struct mapper {
+    _Atomic int pid;
+    _Atomic uint32_t writes_seen; /* the shared index's count, as of its last refresh */
+    _Atomic uint64_t files;       /* the mapper_bit of each file that it has mapped */
+};
+
+/* The ring of events; see events.h. A process of the job takes a cell by moving `head`, fills it
+ * with relaxed stores, and then publishes it by storing its `sequence`. Only the helper's main
+ * thread moves `tail`. */
+struct run_events {
+    _Alignas(64) _Atomic uint32_t head;
+    _Alignas(64) _Atomic uint32_t tail;
+    _Atomic uint32_t helper_asleep; /* a futex, which the helper sets and whoever wakes it clears */
+    struct event_cell {
+        _Atomic uint32_t sequence, name, length, streak, kind, flags;
+        _Atomic uint64_t offset;
+    } cells[RUN_EVENTS];
+};
+
+struct run {
+    /* It is 0 while the slot is free. The run that takes or frees the slot stores it, under the
+     * locks on the cache's index file (cache/cache.c). */
+    _Atomic uint32_t id;
+    usec_t started;
+    _Atomic usec_t epoch; /* as the shared index's, but for this run alone; any process raises it */
+    atomic_bool finishing;  /* `hither run` sets it when the job has ended */
+    _Atomic uint64_t pause; /* a process of the job sets it; see run_pause */
+
+    struct run_config config;
+    _Atomic uint64_t devices[RUN_DEVICES]; /* `hither run` and the helper add them; see runs.h */
+    struct run_frozen frozen;
+    struct run_helper helper;
+    struct run_hints hints;
+    struct run_programs programs;
+    struct run_marks marks;
+    struct outcome outcome;
+    struct stats stats;
+    atomic_bool has_mappers; /* the first mapper sets it */
+    struct mapper mappers[RUN_MAPPERS];
+    struct external external;
+    struct run_events events;
+};
