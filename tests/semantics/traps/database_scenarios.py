@@ -100,7 +100,8 @@ def is_cached(path: Path) -> bool:
 
 def signal_helper(number: signal.Signals) -> None:
     if SERVED:
-        helper = subprocess.check_output(["bash", "-c", f"pgrep -P {os.getppid()} -x hither-helper"])
+        command = f"pgrep -P {os.getppid()} -x hither-helper"
+    helper = subprocess.check_output(["bash", "-c", command])
         os.kill(int(helper), number)
 
 

@@ -34,7 +34,8 @@ make_data() {
 }
 
 @test "threads and processes that race for one offset get each byte once" {
-    check "$TRAPS/life_scenarios" racing_for_one_offset
+    # A forked child has none of its parent's threads, which ThreadSanitizer takes for a leak.
+    TSAN_OPTIONS+=:report_thread_leaks=0 check "$TRAPS/life_scenarios" racing_for_one_offset
 }
 
 @test "nothing that hither does drops a POSIX lock" {
