@@ -174,7 +174,7 @@ void output_mention_waiting(const struct settings *settings, const char *cache)
         spool_close(&spool);
     }
     if (waiting > 1)
-        say("so does that of %s more; 'hither recover' ships it, or says what holds it back.",
+        say("so does that of %s more; 'hither recover' uploads it, or says what holds it back.",
             format_count(waiting - 1).text);
     string_list_clear(&paths);
 }

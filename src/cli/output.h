@@ -11,9 +11,9 @@
 #define OUTPUT_OPTIONS(base)                                                                       \
     {"output", 0, VALUE_TARGET, "DIR", (base) + offsetof(struct output_flags, place),              \
      "give the job a local folder, as {output} and as\n"                                           \
-     "$HITHER_OUTPUT, and ship it to DIR, or as NAME.zip"},                                        \
+     "$HITHER_OUTPUT, and upload it to DIR, or as NAME.zip"},                                      \
     {"output-last", 0, VALUE_GLOBS, "GLOB", (base) + offsetof(struct output_flags, last),          \
-     "ship matching files after all else (repeatable)"},                                           \
+     "upload matching files after all else (repeatable)"},                                         \
     {"output-copy-in", 0, VALUE_SWITCH, NULL, (base) + offsetof(struct output_flags, copy_in),     \
      "start the local folder from what DIR holds, and\n"                                           \
      "remove from DIR what the job removes"},                                                      \
@@ -22,7 +22,7 @@
     {"output-replace", 0, VALUE_SWITCH, NULL, (base) + offsetof(struct output_flags, replaces),    \
      "replace what DIR holds, though the job cannot see it"},                                      \
     {"bwlimit", 0, VALUE_RATE, "RATE", (base) + offsetof(struct output_flags, rate),               \
-     "ship output no faster than this"}
+     "upload output no faster than this"}
 /* clang-format on */
 
 /* What is wrong with this combination of flags, or NULL. */

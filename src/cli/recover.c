@@ -217,7 +217,7 @@ const struct usage usage_recover = {
             {"discard", 0, VALUE_SWITCH, NULL, FIELD(discard),
              "throw away what has not arrived of each PATH"},
             {"bwlimit", 0, VALUE_RATE, "RATE", FIELD(rate),
-             "ship no faster than this (default: as the run did)"},
+             "upload no faster than this (default: as the run did)"},
             JSON_OPTION(FIELD(json)),
             {0},
         },
@@ -226,8 +226,8 @@ const struct usage usage_recover = {
                 "srun --nodelist n2 hither recover",
     .synopsis = "hither recover [OPTION...] [PATH...]",
     .description =
-        "Ships what 'hither run --output' could not: of the runs whose PATH is given, or\n"
-        "of all on this node. Runs that are still going are left alone.",
+        "Uploads what 'hither run --output' could not: of the runs whose PATH is given,\n"
+        "or of all on this node. Runs that are still going are left alone.",
     .notes = "It is safe to run again.",
     .status = "The exit status is 0, 1 if something has not arrived, or 2 for a wrong command\n"
               "line.",

@@ -41,7 +41,7 @@ const char *upload_error_text(int error)
     case UPLOAD_NOT_MOUNTED:
         return "it is on another kind of file system than it was; is the share mounted?";
     case UPLOAD_KILLED:
-        return "the process that ships it was killed";
+        return "the process that uploads it was killed";
     case UPLOAD_NO_DESTINATION:
         return "it is not there; mount its share, or make it again";
     case UPLOAD_INCOMPLETE:
@@ -114,7 +114,7 @@ void upload_say_trouble(const struct upload_status *status)
 void upload_show_progress(struct progress *progress, const struct upload_status *status,
                           double rate)
 {
-    progress_show(progress, "shipping output: %s left, %s/s",
+    progress_show(progress, "uploading output: %s left, %s/s",
                   amount_of(status->left_files, status->left_bytes).text,
                   format_size((uint64_t)rate).text);
 }
@@ -142,7 +142,7 @@ void upload_say_arrived(const struct spool *spool, const struct upload_status *s
         say("the job left no new file for %s; it must write to {output} or $HITHER_OUTPUT.",
             destination.text);
     if (status->specials)
-        say("FIFOs, sockets and devices are not shipped; there %s %s.",
+        say("FIFOs, sockets and devices are not uploaded; there %s %s.",
             status->specials == 1 ? "was" : "were", format_count(status->specials).text);
 }
 
@@ -158,7 +158,7 @@ static const char *conflict_text(enum verdict kind)
 {
     switch (kind) {
     case CONFLICT_CHANGED:
-        return "another has changed it since this run copied it in or shipped it";
+        return "another has changed it since this run copied it in or uploaded it";
     case CONFLICT_CHANGED_AND_REMOVED:
         return "the job removed it, but another has changed it since it was copied in";
     case CONFLICT_AFTER_CRASH:
@@ -236,7 +236,7 @@ static void say_how_to_move(const struct spool *spool, const char *path)
 static void say_if_incomplete(const struct spool *spool)
 {
     if (spool->config.last.count && spool->config.last_needs_success && !spool_job_succeeded(spool))
-        say("the job did not succeed, and --force also ships the files that --output-last holds "
+        say("the job did not succeed, and --force also uploads the files that --output-last holds "
             "back.");
 }
 
@@ -248,7 +248,7 @@ static void say_choices(const struct spool *spool, const struct upload_status *s
     if (is_conflict)
         say_conflicts(spool, status, false);
     else
-        say("%s %s: %s.", spares_archive ? "left alone" : "did not ship",
+        say("%s %s: %s.", spares_archive ? "left alone" : "did not upload",
             show(status->failed_path).text, upload_error_text(status->error));
     if (status->left_files)
         say("%s wait%s in %s%s.", amount_of(status->left_files, status->left_bytes).text,
@@ -297,7 +297,7 @@ void upload_say_undelivered(const struct spool *spool, const struct upload_statu
     say("not all output has arrived: %s: %s.", show(status->failed_path).text,
         upload_error_text(status->error));
     if (status->error == UPLOAD_SPOOL_GONE)
-        say("what had not been shipped by then is lost.");
+        say("what had not been uploaded by then is lost.");
     else if (status->left_files)
         say("%s wait%s on this node; finish with: hither recover %s",
             amount_of(status->left_files, status->left_bytes).text,

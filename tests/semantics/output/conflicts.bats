@@ -183,7 +183,7 @@ export -f array
     use_share
     local fail=(--output-last .zattrs -- sh -c 'cd "$0"; echo {} >.zattrs; echo 1 >0.0; exit 3' '{output}')
     job_exits 3 --output "$TO" "${fail[@]}"
-    assert_has "$ERR" "did not ship $TO/.zattrs: the job did not succeed"
+    assert_has "$ERR" "did not upload $TO/.zattrs: the job did not succeed"
     hither_exits 1 recover
     assert_arrived 0.0
     follow_advice deliver
@@ -212,5 +212,5 @@ export -f array
     use_share
     put a old
     job_exits 1 --output "$TO" --output-last DONE -- sh -c 'cd "$0"; echo new >a; touch DONE; false' '{output}'
-    assert_has "$ERR" 'the job did not succeed, and --force also ships'
+    assert_has "$ERR" 'the job did not succeed, and --force also uploads'
 }

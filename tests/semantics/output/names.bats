@@ -7,7 +7,7 @@ load ../../support/output
 # is_held SCRIPT: what the script writes to `result` does not arrive, and is not changed.
 is_held() {
     upload_fails "$1; cp -P result \"\$WORK/written\""
-    assert_has "$ERR" "did not ship .*/result: it names the job's local folder"
+    assert_has "$ERR" "did not upload .*/result: it names the job's local folder"
     assert ! -e "$ARRIVED/result" -a ! -L "$ARRIVED/result"
     follow_advice deliver
     diff --no-dereference written "$ARRIVED/result"

@@ -39,7 +39,7 @@ load ../../support/output
     assert "$(stat -c %s "$ARRIVED/sparse")" -eq $((1024 * MIB + 4))
     assert_counter write_bytes -lt "$MIB"
     assert "$(readlink "$ARRIVED/latest")" = "$TO/closed/in"
-    assert_has "$ERR" 'FIFOs.* not shipped'
+    assert_has "$ERR" 'FIFOs.* not uploaded'
     chmod u+w "$ARRIVED/closed"
 }
 
