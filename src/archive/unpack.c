@@ -244,10 +244,9 @@ int unpack_open(struct unpacking *unpacking, const char *path)
     char *real = error ? NULL : realpath(path, NULL);
     if (!real)
         return error ? error : -errno;
-    unpacking->file =
-        (struct found){absolute_path(path), real,        0,          attrs.id, attrs.size,
-                       attrs.mtime,         attrs.ctime, attrs.mode, 0};
-    return unpacking->file.path ? 0 : -ENOMEM;
+    unpacking->file = (struct found){NULL,        real,        0,          attrs.id, attrs.size,
+                                     attrs.mtime, attrs.ctime, attrs.mode, 0};
+    return absolute_path(path, &unpacking->file.path);
 }
 
 void unpack_close(struct unpacking *unpacking)
@@ -287,8 +286,8 @@ static uint64_t fingerprint_of(const struct unpacking *unpacking)
 static void seal(struct unpacking *unpacking, int parent, const char *name)
 {
     const struct timespec times[] = {{.tv_sec = unpacking->until}, {.tv_nsec = UTIME_OMIT}};
-    AUTO_CLOSEDIR DIR *dir = open_dir(parent, name);
-    if (!dir)
+    AUTO_CLOSEDIR DIR *dir = NULL;
+    if (open_dir(parent, name, &dir) < 0)
         return;
     for (const struct dirent *entry; (entry = readdir(dir));) {
         struct stat st;

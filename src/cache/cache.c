@@ -357,11 +357,12 @@ int cache_walk(const struct cache *cache, copy_visitor *visit, void *context, ui
         char name[KEY_DIR_TEXT + 1];
         struct stat st;
         key_dir_format(number, name);
-        AUTO_CLOSEDIR DIR *dir = open_dir(cache->copies, name);
-        if (!dir && errno == ENOENT)
+        AUTO_CLOSEDIR DIR *dir = NULL;
+        int error = open_dir(cache->copies, name, &dir);
+        if (error == -ENOENT)
             continue;
-        if (!dir || fstat(dirfd(dir), &st) < 0)
-            return -errno;
+        if (error || fstat(dirfd(dir), &st) < 0)
+            return error ? error : -errno;
         *dir_bytes += max_u64((uint64_t)st.st_blocks * 512, DISK_BLOCK);
         status = walk_subdir(dir, number, visit, context);
     }

@@ -146,7 +146,8 @@ static void forget_oldest_if_too_many(const struct shm *shm)
     struct frozen_dir oldest = {0};
     usec_t oldest_time = UINT64_MAX;
     size_t count = 0;
-    AUTO_CLOSEDIR DIR *dir = open_dir(AT_FDCWD, shm->copies);
+    AUTO_CLOSEDIR DIR *dir = NULL;
+    (void)open_dir(AT_FDCWD, shm->copies, &dir);
     for (const struct dirent *entry; dir && (entry = readdir(dir));) {
         struct stat st;
         char *suffix;

@@ -165,11 +165,13 @@ static int scan(struct quota *quota, bool even_in_use, uint64_t *total)
 static void remove_old_copies(const struct cache *cache)
 {
     const char *current = strrchr(cache->shm->copies, '/') + 1;
-    AUTO_CLOSEDIR DIR *root = open_dir(cache->root, ".");
+    AUTO_CLOSEDIR DIR *root = NULL;
+    (void)open_dir(cache->root, ".", &root);
     for (const struct dirent *entry; root && (entry = readdir(root));) {
         if (!starts_with(entry->d_name, "copies-") || strcmp(entry->d_name, current) == 0)
             continue;
-        AUTO_CLOSEDIR DIR *old = open_dir(cache->root, entry->d_name);
+        AUTO_CLOSEDIR DIR *old = NULL;
+        (void)open_dir(cache->root, entry->d_name, &old);
         for (const struct dirent *part; old && (part = readdir(old)); report_progress(cache->shm))
             if (!is_dot_or_dots(part->d_name))
                 remove_tree(dirfd(old), part->d_name);

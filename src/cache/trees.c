@@ -53,8 +53,8 @@ void remove_tree(int parent, const char *name)
 {
     if (unlinkat(parent, name, 0) == 0)
         return;
-    AUTO_CLOSEDIR DIR *dir = open_dir(parent, name);
-    if (!dir)
+    AUTO_CLOSEDIR DIR *dir = NULL;
+    if (open_dir(parent, name, &dir) < 0)
         return;
     (void)fchmod(dirfd(dir), 0700);
     for (const struct dirent *entry; (entry = readdir(dir));)
@@ -69,7 +69,8 @@ size_t trees_expire(const struct cache *cache, bool all)
 {
     enum { MARGIN = 600 };
     size_t left = 0;
-    AUTO_CLOSEDIR DIR *dir = open_dir(cache->root, TREES_DIR);
+    AUTO_CLOSEDIR DIR *dir = NULL;
+    (void)open_dir(cache->root, TREES_DIR, &dir);
     for (const struct dirent *entry; dir && (entry = readdir(dir));) {
         char old_name[NAME_MAX + 8];
         struct stat st;

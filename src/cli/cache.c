@@ -133,7 +133,8 @@ static void keep_under(struct catalog *catalog, char *const *names)
     size_t kept = 0;
     for (; *names; names++) {
         char *real = realpath(*names, NULL);
-        (void)string_list_take(&paths, real ? real : absolute_path(*names));
+        if (real || absolute_path(*names, &real) == 0)
+            (void)string_list_take(&paths, real);
     }
     for (size_t i = 0; i < catalog->count; i++) {
         bool is_meant = false;
@@ -151,8 +152,8 @@ static bool are_known(const struct catalog *catalog, char *const *names)
 {
     bool fine = true;
     for (; fine && *names; names++) {
-        AUTO_FREE char *path = absolute_path(*names);
-        fine = !path || access(path, F_OK) == 0;
+        AUTO_FREE char *path = NULL;
+        fine = absolute_path(*names, &path) < 0 || access(path, F_OK) == 0;
         for (size_t i = 0; !fine && i < catalog->count; i++)
             fine = path_below(catalog->items[i].path, path);
         if (!fine)

@@ -205,9 +205,12 @@ static void explain_job(const struct node_results *results, struct entry *entry)
 
 static int choose_paths(const struct survey *survey, struct string_list *out)
 {
-    for (size_t i = 0; i < survey->paths->count; i++)
-        if (!string_list_take(out, absolute_path(survey->paths->items[i])))
-            return -errno;
+    for (size_t i = 0; i < survey->paths->count; i++) {
+        char *path = NULL;
+        int code = absolute_path(survey->paths->items[i], &path);
+        if (code || !string_list_take(out, path))
+            return code ? code : -ENOMEM;
+    }
     for (size_t i = 0; !survey->paths->count && survey->earlier && i < survey->earlier->paths.count;
          i++)
         if (!string_list_add(out, survey->earlier->paths.items[i]))

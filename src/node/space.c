@@ -104,8 +104,10 @@ void scratch_limit_find(const struct mounts *mounts, const char *dir, struct scr
 static uint64_t bytes_below(int parent, const char *name, const struct stat *spared, int depth)
 {
     uint64_t bytes = 0;
-    AUTO_CLOSEDIR DIR *dir = depth < MAX_DEPTH ? open_dir(parent, name) : NULL;
-    for (const struct dirent *entry; dir && (entry = readdir(dir));) {
+    AUTO_CLOSEDIR DIR *dir = NULL;
+    if (depth >= MAX_DEPTH || open_dir(parent, name, &dir) < 0)
+        return 0;
+    for (const struct dirent *entry; (entry = readdir(dir));) {
         struct stat st;
         if (is_dot_or_dots(entry->d_name) ||
             fstatat(dirfd(dir), entry->d_name, &st, AT_SYMLINK_NOFOLLOW) < 0 ||

@@ -168,7 +168,7 @@ static int read_lines(struct reader *reader)
                          lines->problem);
     /* Under sudo or in a container, the directory may be closed to us. The file then counts as
      * absent. */
-    if (lines->error == ENOENT || (lines->error && access(reader->path, F_OK) != 0))
+    if (lines->error == -ENOENT || (lines->error && access(reader->path, F_OK) != 0))
         return 0;
     return error_set(reader->error, -EIO, "cannot read %.800s: %s", reader->path, lines->problem);
 }

@@ -73,8 +73,11 @@ static int store(struct reading *reading, char *text, void *field)
 
 static int read_place(struct reading *reading, const char *path, void *field)
 {
-    AUTO_FREE char *absolute = absolute_path(path);
-    bool keeps_slash = absolute && reading->kind == VALUE_TARGET && path[strlen(path) - 1] == '/';
+    AUTO_FREE char *absolute = NULL;
+    int code = absolute_path(path, &absolute);
+    if (code)
+        return fail(reading, code);
+    bool keeps_slash = reading->kind == VALUE_TARGET && path[strlen(path) - 1] == '/';
     return store(reading, keeps_slash ? join_path(absolute, "") : TAKE(absolute), field);
 }
 
@@ -109,7 +112,7 @@ static int read_dir(struct reading *reading, const char *path, struct string_lis
         return dir.error ? fail(reading, dir.error) : refuse(reading, "not a folder");
     if (is_tree && list->count == RUN_FROZEN_DIRS)
         return refuse(reading, "too many folders; name one above them");
-    return store(reading, is_tree ? absolute_path(path) : realpath(path, NULL), list);
+    return is_tree ? read_place(reading, path, list) : store(reading, realpath(path, NULL), list);
 }
 
 /* No shell has seen a value in a config file, so its variables are expanded here. */
@@ -117,15 +120,17 @@ static int read_path(struct reading *reading, const char *text, void *field)
 {
     bool is_glob = reading->kind == VALUE_GLOBS;
     bool is_dir = is_list_of_dirs(reading->kind);
-    AUTO_FREE char *filled = reading->in_file && !is_glob ? expand_variables(text) : strdup(text);
-    if (!filled && errno == ENOENT)
+    AUTO_FREE char *filled = NULL;
+    AUTO_FREE char *path = NULL;
+    int code = reading->in_file && !is_glob ? expand_variables(text, &filled) : 0;
+    if (code == -ENOENT)
         return is_dir ? 0 : refuse(reading, "names a variable that is not set");
-    if (!filled)
-        return fail(reading, -ENOMEM);
+    if (code)
+        return fail(reading, code);
     /* "~*" is a pattern for lock and backup files, not somebody's home. */
-    AUTO_FREE char *path =
-        is_glob && strncmp(text, "~/", 2) != 0 ? TAKE(filled) : expand_tilde(filled);
-    if (!path)
+    if (is_glob && strncmp(text, "~/", 2) != 0)
+        return store(reading, strdup(text), field);
+    if (expand_tilde(filled ? filled : text, &path) < 0)
         return refuse(reading, "no such home folder");
     if (is_glob)
         return store(reading, TAKE(path), field);

@@ -152,8 +152,9 @@ static void take_plain(struct reader *reader, char *line)
     size_t length = strlen(line);
     line[length -= length && line[length - 1] == '\r'] = '\0';
     char *path = bare_path(memcpy(typed, line, length + 1));
-    AUTO_FREE char *at_home = *path == '~' && strchr(path, '/') ? expand_tilde(path) : NULL;
-    path = at_home ? at_home : path;
+    AUTO_FREE char *at_home = NULL;
+    if (*path == '~' && strchr(path, '/') && expand_tilde(path, &at_home) == 0)
+        path = at_home;
     add(reader, strcmp(path, line) == 0 || (line[strspn(line, BLANKS)] && exists(reader, line))
                     ? line
                     : path);
@@ -292,8 +293,9 @@ int list_read(const char *name, struct string_list *out, struct error *error)
 {
     bool is_stdin = strcmp(name, "-") == 0;
     AUTO_FCLOSE FILE *file = is_stdin ? NULL : fopen(name, "re");
-    AUTO_FREE char *path = file || is_stdin ? absolute_path(name) : NULL;
+    AUTO_FREE char *path = NULL;
+    int code = file || is_stdin ? absolute_path(name, &path) : -errno;
     if (!path)
-        return error_set(error, -errno, "%s", strerror(errno));
+        return error_set(error, code, "%s", strerror(-code));
     return list_parse(is_stdin ? stdin : file, dirname(path), out, error);
 }

@@ -48,13 +48,14 @@ int write_all_at(int fd, const void *data, size_t size, uint64_t offset)
     return 0;
 }
 
-DIR *open_dir(int parent, const char *name)
+int open_dir(int parent, const char *name, DIR **out)
 {
-    int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    DIR *dir = fd < 0 ? NULL : fdopendir(fd);
-    if (!dir && fd >= 0)
-        close(fd);
-    return dir;
+    AUTO_CLOSE int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    *out = fd < 0 ? NULL : fdopendir(fd);
+    if (!*out)
+        return -errno;
+    (void)take_fd(&fd); /* the stream has it now */
+    return 0;
 }
 
 bool is_dot_or_dots(const char *name)

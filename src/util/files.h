@@ -23,8 +23,9 @@ ssize_t read_fully(int fd, void *data, size_t size);
 /* Copies from the offset of `from` to the end of its file. Returns 0. */
 int copy_bytes(int from, int to);
 
-/* As opendir, errno included, but relative to `parent` and never through a link at the end. */
-DIR *open_dir(int parent, const char *name);
+/* As opendir, but relative to `parent` and never through a link at the end. `*out` is NULL after a
+ * failure. */
+int open_dir(int parent, const char *name, DIR **out);
 
 /* Whether `name` is "." or "..". */
 bool is_dot_or_dots(const char *name);

@@ -15,8 +15,8 @@ struct lines lines_open(const char *path, unsigned mebibytes)
     struct lines lines = {.text = fd < 0 ? NULL : malloc(most + 1)};
     ssize_t length = lines.text ? read_fully(fd, lines.text, most + 1) : -errno;
     if (!lines.text || length < 0) {
-        lines.error = (int)-length;
-        lines.problem = strerror(lines.error);
+        lines.error = (int)length;
+        lines.problem = strerror(-lines.error);
     } else if ((size_t)length > most) {
         snprintf(too_large, sizeof too_large, "it is larger than %u MiB", mebibytes);
         lines.problem = too_large;

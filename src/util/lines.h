@@ -8,7 +8,7 @@ struct lines {
     char *text, *next, *end;
     size_t number;       /* of the last line that was taken, from 1 */
     const char *problem; /* why the file, or else that line, cannot be read; or NULL */
-    int error;           /* the errno behind that, or 0 */
+    int error;           /* the negative errno behind that, or 0 */
 };
 
 /* Reads all of a file of at most `mebibytes`. Close it whether or not there is a problem. */

@@ -44,17 +44,14 @@ static const char *home_of(const char *name, size_t length)
     return user ? user->pw_dir : NULL;
 }
 
-char *expand_tilde(const char *text)
+int expand_tilde(const char *text, char **out)
 {
-    if (text[0] != '~')
-        return strdup(text);
     size_t length = strcspn(text, "/");
-    const char *home = home_of(text + 1, length - 1);
-    if (!home) {
-        errno = ENOENT;
-        return NULL;
-    }
-    return text[length] ? join_path(home, text + length + 1) : strdup(home);
+    const char *home = text[0] == '~' ? home_of(text + 1, length - 1) : NULL;
+    if (text[0] == '~' && !home)
+        return -ENOENT;
+    *out = !home ? strdup(text) : text[length] ? join_path(home, text + length + 1) : strdup(home);
+    return *out ? 0 : -ENOMEM;
 }
 
 /* Writes the variable, or else the one character, at the front of `text`. Returns what follows it,
@@ -78,32 +75,34 @@ static const char *expand_one(const char *text, FILE *out)
 }
 
 /* It does not use wordexp, which would also split the text at spaces and expand globs. */
-char *expand_variables(const char *text)
+int expand_variables(const char *text, char **out)
 {
-    char *expanded = NULL;
+    AUTO_FREE char *expanded = NULL;
     size_t size = 0;
-    FILE *out = open_memstream(&expanded, &size);
-    if (!out)
-        return NULL;
+    FILE *stream = open_memstream(&expanded, &size);
+    if (!stream)
+        return -ENOMEM;
     while (text && *text)
-        text = expand_one(text, out);
-    if (fclose(out) == 0 && text)
-        return expanded;
-    free(expanded);
-    errno = text ? ENOMEM : ENOENT;
-    return NULL;
+        text = expand_one(text, stream);
+    if (fclose(stream) != 0 || !text)
+        return text ? -ENOMEM : -ENOENT;
+    *out = TAKE(expanded);
+    return 0;
 }
 
-char *absolute_path(const char *path)
+int absolute_path(const char *path, char **out)
 {
     bool relative = path[0] != '/';
     AUTO_FREE char *here = relative ? getcwd(NULL, 0) : NULL;
     if (relative && !here)
-        return NULL;
+        return -errno;
     char *absolute = relative ? join_path(here, path) : strdup(path);
-    for (size_t end = absolute ? strlen(absolute) : 0; end > 1 && absolute[end - 1] == '/'; end--)
+    if (!absolute)
+        return -ENOMEM;
+    for (size_t end = strlen(absolute); end > 1 && absolute[end - 1] == '/'; end--)
         absolute[end - 1] = '\0';
-    return absolute;
+    *out = absolute;
+    return 0;
 }
 
 bool path_matches(const char *glob, const char *path)

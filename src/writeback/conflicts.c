@@ -33,8 +33,8 @@ static int next_final_name(DIR *dir, const struct dirent **out)
 bool dir_is_empty(int parent, const char *name)
 {
     const struct dirent *dirent;
-    AUTO_CLOSEDIR DIR *dir = open_dir(parent, name);
-    return dir && next_final_name(dir, &dirent) == 0;
+    AUTO_CLOSEDIR DIR *dir = NULL;
+    return open_dir(parent, name, &dir) == 0 && next_final_name(dir, &dirent) == 0;
 }
 
 /* Zarr 3 gives groups and arrays the same file, and only an array has a grid. */
@@ -84,7 +84,8 @@ static bool search_dir(struct spool_config *config, int top, const char *path,
 {
     struct string_list below = {0};
     bool is_array = false, is_whole = true;
-    AUTO_CLOSEDIR DIR *dir = open_dir(top, *path ? path : ".");
+    AUTO_CLOSEDIR DIR *dir = NULL;
+    (void)open_dir(top, *path ? path : ".", &dir);
     int result = -ENOENT;
     for (size_t seen = 0; dir && !is_array && seen < MAX_ENTRIES; seen++) {
         const struct dirent *dirent;

@@ -386,8 +386,8 @@ void spools_list(const char *cache, bool waits, struct string_list *found)
     char parent[PATH_MAX];
     struct stat st;
     snprintf(parent, sizeof parent, "%.4000s/" SPOOL_FORMAT, cache);
-    AUTO_CLOSEDIR DIR *dir = open_dir(AT_FDCWD, parent);
-    if (!dir)
+    AUTO_CLOSEDIR DIR *dir = NULL;
+    if (open_dir(AT_FDCWD, parent, &dir) < 0)
         return;
     bool is_ours = fstat(dirfd(dir), &st) == 0 && st.st_uid == geteuid();
     for (const struct dirent *dirent; is_ours && (dirent = readdir(dir));) {
@@ -427,7 +427,8 @@ void spool_unregister(const char *state, const char *spool_path)
 
 static void list_links(int parent, const char *name, struct string_list *found)
 {
-    AUTO_CLOSEDIR DIR *dir = open_dir(parent, name);
+    AUTO_CLOSEDIR DIR *dir = NULL;
+    (void)open_dir(parent, name, &dir);
     for (const struct dirent *dirent; dir && (dirent = readdir(dir));) {
         char target[PATH_MAX] = "";
         if (*dirent->d_name != '.' &&
@@ -448,9 +449,9 @@ void spools_other_nodes(const char *state, struct string_list *nodes)
 {
     char path[PATH_MAX], own[NODE_NAME_SIZE];
     node_own_name(own);
-    AUTO_CLOSEDIR DIR *dir = state && format_path(path, "%s/" SPOOL_FORMAT, state) == 0
-                                 ? open_dir(AT_FDCWD, path)
-                                 : NULL;
+    AUTO_CLOSEDIR DIR *dir = NULL;
+    if (state && format_path(path, "%s/" SPOOL_FORMAT, state) == 0)
+        (void)open_dir(AT_FDCWD, path, &dir);
     for (const struct dirent *dirent; dir && (dirent = readdir(dir));) {
         struct string_list found = {0};
         if (*dirent->d_name != '.' && strcmp(dirent->d_name, own) != 0)

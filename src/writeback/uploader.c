@@ -208,7 +208,8 @@ static int find_strays(struct upload *upload)
     char above[PATH_MAX];
     const char *local = upload->spool->local, *own = basename(local);
     snprintf(above, sizeof above, "%.*s", (int)(own - 1 - local), local);
-    AUTO_CLOSEDIR DIR *dir = open_dir(AT_FDCWD, above);
+    AUTO_CLOSEDIR DIR *dir = NULL;
+    (void)open_dir(AT_FDCWD, above, &dir);
     for (const struct dirent *dirent; dir && dir_next(dir, &dirent) > 0;)
         if (strcmp(dirent->d_name, own) != 0 || upload->local < 0)
             return upload_fail(upload, UPLOAD_STRAY, above, dirent->d_name);
