@@ -101,7 +101,7 @@ def is_cached(path: Path) -> bool:
 def signal_helper(number: signal.Signals) -> None:
     if SERVED:
         command = f"pgrep -P {os.getppid()} -x hither-helper"
-    helper = subprocess.check_output(["bash", "-c", command])
+        helper = subprocess.check_output(["bash", "-c", command])
         os.kill(int(helper), number)
 
 
