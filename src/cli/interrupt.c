@@ -1,6 +1,6 @@
 #include "cli/interrupt.h"
 
-#include "job/relay.h"
+#include "job/job.h"
 
 #include <signal.h>
 #include <stddef.h>

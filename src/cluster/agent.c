@@ -10,7 +10,6 @@
 #include "why/record_file.h"
 
 #include <fcntl.h>
-#include <math.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
@@ -93,9 +92,8 @@ json_t *agent_request_path(const char *path, usec_t duration, bool read_only, bo
 static const char *best_scratch(void)
 {
     static struct scratch found[SCRATCH_MAX];
-    struct mounts *mounts = NULL;
+    AUTO_MOUNTS struct mounts *mounts = NULL;
     size_t count = mounts_read(NULL, &mounts) == 0 ? scratch_find(mounts, found) : 0;
-    mounts_free(mounts);
     return count ? found[0].path : "/tmp";
 }
 
@@ -126,13 +124,14 @@ json_t *agent_request_job(char *const *command, usec_t timeout)
                      pack_current_dir(), "seconds", usec_to_seconds(timeout));
 }
 
-/* The child leads a process group, so that the whole job can be ended. Returns its pid, or -1. */
+/* The child leads a process group, so that the whole job can be ended. Returns its pid, or a
+ * negative errno. */
 static pid_t start_job(const struct agent_hooks *hooks, char *const *command, const char *dir,
                        FILE *record, FILE *errors)
 {
     pid_t pid = fork();
     if (pid != 0)
-        return pid;
+        return pid < 0 ? -errno : pid;
     char record_path[64];
     int null = open("/dev/null", O_RDWR | O_CLOEXEC);
     (void)setpgid(0, 0);
@@ -200,14 +199,14 @@ static json_t *serve_job(const json_t *request, const struct agent_hooks *hooks)
     usec_t timeout = usec_from_seconds(json_number_value(json_object_get(request, "seconds")));
     AUTO_FREE char *dir = json_bytes_value(json_object_get(request, "folder"));
     AUTO_FCLOSE FILE *record = tmpfile();
-    AUTO_FCLOSE FILE *errors = tmpfile();
+    AUTO_FCLOSE FILE *errors = record ? tmpfile() : NULL;
+    pid_t pid = errors ? -EINVAL : -errno;
     AUTO_ARGS struct args command = {0};
     unpack_words(json_object_get(request, "words"), &command);
-    pid_t pid = dir && record && errors && command.words.count && !command.failed
-                    ? start_job(hooks, command.words.items, dir, record, errors)
-                    : -1;
+    if (errors && dir && command.words.count && !command.failed)
+        pid = start_job(hooks, command.words.items, dir, record, errors);
     if (pid < 0)
-        return json_pack("{si ss}", "status", EXIT_HITHER_FAILED, "error", strerror(errno));
+        return json_pack("{si ss}", "status", EXIT_HITHER_FAILED, "error", strerror(-pid));
     return job_answer(wait_for_job(hooks, pid, timeout), record, errors);
 }
 

@@ -1,13 +1,10 @@
 #include "cluster/hostlist.h"
 
+#include "util/cleanup.h"
 #include "util/lines.h"
 #include "util/text.h"
 
 #include <ctype.h>
-#include <errno.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 #define DIGITS "0123456789"
 #define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
@@ -256,7 +253,7 @@ static void print_numbers(char *const *names, size_t count, FILE *out)
 
 char *hostlist_compress(const struct string_list *names)
 {
-    char *text = NULL;
+    AUTO_FREE char *text = NULL;
     size_t size = 0;
     FILE *out = open_memstream(&text, &size);
     for (size_t i = 0, alike; out && i < names->count; i += alike) {
@@ -269,8 +266,5 @@ char *hostlist_compress(const struct string_list *names)
         else
             fputs(names->items[i], out);
     }
-    if (out && fclose(out) == 0)
-        return text;
-    free(text);
-    return NULL;
+    return out && fclose(out) == 0 ? TAKE(text) : NULL;
 }

@@ -3,7 +3,6 @@
 #include "cache/manifest.h"
 #include "node/fstypes.h"
 #include "stage/gather.h"
-#include "sys/clock.h"
 #include "util/array.h"
 #include "util/cleanup.h"
 #include "util/json.h"
@@ -29,16 +28,17 @@ static int by_path(const void *a, const void *b)
     return strcmp(((const struct indexed_file *)a)->path, ((const struct indexed_file *)b)->path);
 }
 
+/* A file that two of the paths lead to counts once. */
 static int make_index(const struct gathering *data, struct index *out)
 {
     size_t count = 0;
     *out = (struct index){calloc(data->files + 1, sizeof *out->files), 0};
-    for (size_t i = 0; out->files && i < data->count; i++)
+    if (!out->files)
+        return -ENOMEM;
+    for (size_t i = 0; i < data->count; i++)
         if (found_is_file(&data->items[i]))
             out->files[count++] =
                 (struct indexed_file){found_real(&data->items[i]), data->items[i].size, 0};
-    if (!out->files)
-        return -ENOMEM;
     qsort(out->files, count, sizeof *out->files, by_path);
     uint64_t bytes = 0;
     for (size_t i = 0; i < count; i++) {
@@ -80,10 +80,9 @@ static bool same_host(const char *a, const char *b)
 
 static struct node_share *find(const struct locality *locality, const char *name)
 {
-    for (struct node_share *at = locality->nodes; at && at < locality->nodes + locality->count;
-         at++)
-        if (same_host(at->name, name) || same_host(at->host, name))
-            return at;
+    for (size_t i = 0; i < locality->count; i++)
+        if (same_host(locality->nodes[i].name, name) || same_host(locality->nodes[i].host, name))
+            return &locality->nodes[i];
     return NULL;
 }
 
@@ -115,7 +114,7 @@ static int take_manifest(struct locality *locality, const struct index *index,
         name && (bytes || json_object_get(manifest, "host")) ? add(locality, name) : NULL;
     if (share) {
         share->cached = min_u64(bytes, locality->bytes);
-        share->noted = json_number_value(json_object_get(manifest, "time"));
+        share->noted = usec_from_seconds(json_number_value(json_object_get(manifest, "time")));
         json_get_text(manifest, "host", share->host, sizeof share->host);
     }
     return share || !bytes || !name ? 0 : -ENOMEM;
@@ -142,10 +141,12 @@ static int take_disks(struct locality *locality, const struct index *index,
     for (const struct indexed_file *at = index->files; at < index->files + index->count; at++) {
         char name[NODE_NAME_SIZE];
         const struct mount *mount = mounts_find(mounts, at->path);
-        if (mount != last && (!mount || !owner_of(mount, name)))
-            owner = NULL;
-        else if (mount != last && !(owner = find(locality, name)) && !(owner = add(locality, name)))
-            return -ENOMEM;
+        if (mount != last) {
+            bool has_owner = mount && owner_of(mount, name);
+            owner = has_owner ? find(locality, name) : NULL;
+            if (has_owner && !owner && !(owner = add(locality, name)))
+                return -ENOMEM;
+        }
         last = mount;
         if (owner)
             owner->owned += at->size;
@@ -219,7 +220,7 @@ int locality_find(const struct string_list *paths, const char *state, const json
     json_auto_t *manifests = load_manifests(state, answers);
     AUTO(gathering_free)
     struct gathering data = {.until = time_now() + LISTING_TIMEOUT};
-    struct mounts *mounts = NULL;
+    AUTO_MOUNTS struct mounts *mounts = NULL;
     const char *path = paths->items[0];
     *out = (struct locality){0};
     int code = gather_paths(&data, paths) == 0 ? mounts_read(NULL, &mounts) : -ENOMEM;
@@ -228,7 +229,6 @@ int locality_find(const struct string_list *paths, const char *state, const json
             path = paths->items[root];
     if (!code)
         code = add_shares(&data, mounts, manifests, out);
-    mounts_free(mounts);
     return code ? error_set(error, code, "cannot look at %.800s: %s", path, strerror(-code)) : 0;
 }
 

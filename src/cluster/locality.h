@@ -4,6 +4,7 @@
 #pragma once
 
 #include "cluster/hostlist.h"
+#include "sys/clock.h"
 
 #include <jansson.h>
 #include <stdint.h>
@@ -12,7 +13,7 @@ struct node_share {
     char name[HOST_NAME], host[HOST_NAME]; /* `host` is what it calls itself, if that is known */
     uint64_t cached, owned;                /* bytes in its cache, and on its own disk */
     double fraction;                       /* of all the data */
-    double noted; /* the time in its manifest, in seconds since 1970; or 0 */
+    usec_t noted;                          /* the time in its manifest, on CLOCK_REALTIME; or 0 */
 };
 
 struct locality {

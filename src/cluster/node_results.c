@@ -151,12 +151,13 @@ json_t *node_results_json(const struct node_results *results)
     json_t *paths = json_array();
     json_t *nodes = json_array();
     AUTO_FREE char *outliers = outliers_hostlist(results);
-    for (size_t i = 0; i < results->paths.count; i++)
-        json_array_append_new(paths, json_bytes(node_results_path_name(results, (int)i),
-                                                strlen(node_results_path_name(results, (int)i))));
+    for (size_t i = 0; i < results->paths.count; i++) {
+        const char *name = node_results_path_name(results, (int)i);
+        json_array_append_new(paths, json_bytes(name, strlen(name)));
+    }
     for (size_t i = 0; i < results->count; i++)
         json_array_append_new(nodes, entry_json(results, &results->entries[i]));
-    json_put(root, "time", json_count((uint64_t)results->time));
+    json_put(root, "time", json_count(results->time / SECOND));
     json_put(root, "paths", paths);
     json_put(root, "command",
              results->command ? json_bytes(results->command, strlen(results->command))
@@ -201,7 +202,8 @@ static int parse_body(const json_t *root, struct node_results *out)
         if (!string_list_take(&out->paths, path))
             return -EBADMSG;
     }
-    out->time = fmax(1, fmin(1e11, json_number_value(json_object_get(root, "time"))));
+    out->time =
+        usec_from_seconds(fmax(1, fmin(1e11, json_number_value(json_object_get(root, "time")))));
     out->command = json_bytes_value(json_object_get(root, "command"));
     if (node_results_allocate(out, json_array_size(nodes)) < 0)
         return -ENOMEM;

@@ -53,14 +53,14 @@ struct round {
 };
 
 struct node_results {
-    double time;              /* of the measurement, in seconds since 1970 */
-    double earlier_time;      /* of the results that it was compared with, or 0 */
+    usec_t time;              /* of the measurement, on CLOCK_REALTIME */
+    usec_t earlier_time;      /* of the results that it was compared with, or 0 */
     struct string_list paths; /* "" is each node's own best scratch directory */
     char *command;
     size_t count;
     struct entry *entries; /* in the order of hostlist_sort */
     size_t column_count, round_count;
-    struct column columns[NODE_RESULTS_COLUMNS];
+    struct column columns[NODE_RESULTS_COLUMNS]; /* the node's, each path's, and the command's */
     struct round rounds[NODE_RESULTS_ROUNDS];
 };
 

@@ -214,22 +214,24 @@ static long local_majority(const struct node_results *results, int path)
     return balance;
 }
 
-/* The node's figures come first, then those of each path, and the command's time last. */
+/* Adds a column for each figure from `first` to before `end` that has a rule. */
+static void add_columns(struct node_results *results, int path, enum figure first, enum figure end)
+{
+    bool is_private = path != NO_PATH && local_majority(results, path) > 0;
+    for (const struct rule *rule = rules; rule < rules + sizeof rules / sizeof *rules; rule++)
+        if (rule->figure >= first && rule->figure < end)
+            results->columns[results->column_count++] =
+                (struct column){rule->figure, path, NAN, NAN, .is_private = is_private};
+}
+
 static void set_columns(struct node_results *results)
 {
     results->column_count = 0;
-    for (int path = NO_PATH; path <= (int)results->paths.count; path++) {
-        bool is_path = path != NO_PATH && path < (int)results->paths.count;
-        for (const struct rule *rule = rules; rule < rules + sizeof rules / sizeof *rules; rule++) {
-            enum figure figure = rule->figure;
-            if (is_path           ? figure < FIG_PATH_END
-                : path == NO_PATH ? figure >= FIG_PATH_END && figure != FIG_JOB
-                                  : figure == FIG_JOB && results->command)
-                results->columns[results->column_count++] =
-                    (struct column){figure, is_path ? path : NO_PATH, NAN, NAN,
-                                    .is_private = is_path && local_majority(results, path) > 0};
-        }
-    }
+    add_columns(results, NO_PATH, FIG_PATH_END, FIG_NODE_END);
+    for (int path = 0; path < (int)results->paths.count; path++)
+        add_columns(results, path, 0, FIG_PATH_END);
+    if (results->command)
+        add_columns(results, NO_PATH, FIG_JOB, FIG_JOB + 1);
 }
 
 /* Where a mount is missing, its bare mount point would pass for the fastest storage of all. */

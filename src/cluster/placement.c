@@ -13,7 +13,7 @@
 /* In the state directory. A claim is a file that is named for the data, and holds a node's name. */
 #define CLAIMS "claims-v1"
 
-/* The bytes a second that a job commonly gets from busy shared storage, and its seconds a file. */
+/* What a job commonly gets from busy shared storage: bytes a second, and seconds for each file. */
 static const double usual_rate = 50e6, file_cost = 0.001;
 
 /* Nodes within this of the best share are as good, and a smaller share is not worth a wait. */

@@ -20,38 +20,33 @@ struct retested_node {
 
 struct retest {
     struct node_results *results;
-    struct retested_node *nodes;
-    bool *wanted;
+    bool *wanted; /* by node */
+    struct retested_node nodes[];
 };
 
 struct retest *retest_new(struct node_results *results)
 {
-    struct retest *retest = malloc(sizeof *retest);
-    if (!retest)
+    AUTO_FREE struct retest *retest =
+        calloc(1, sizeof *retest + results->count * sizeof *retest->nodes);
+    if (!retest || !(retest->wanted = calloc(results->count + 1, sizeof *retest->wanted)))
         return NULL;
-    *retest = (struct retest){results, calloc(results->count + 1, sizeof *retest->nodes),
-                              calloc(results->count + 1, sizeof *retest->wanted)};
-    if (retest->nodes && retest->wanted)
-        return retest;
-    retest_free(retest);
-    return NULL;
+    retest->results = results;
+    return TAKE(retest);
 }
 
 void retest_free(struct retest *retest)
 {
-    if (!retest)
-        return;
-    free(retest->nodes);
-    free(retest->wanted);
+    if (retest)
+        free(retest->wanted);
     free(retest);
 }
 
-static struct retested_node *node_of(const struct retest *retest, const struct entry *entry)
+static struct retested_node *node_of(struct retest *retest, const struct entry *entry)
 {
     return &retest->nodes[entry - retest->results->entries];
 }
 
-static struct measurement *measurement_of(const struct retest *retest, const struct entry *entry,
+static struct measurement *measurement_of(struct retest *retest, const struct entry *entry,
                                           int subject)
 {
     return &node_of(retest, entry)->subjects[subject - SUBJECT_JOB];
@@ -126,7 +121,7 @@ const bool *retest_plan(struct retest *retest)
 
 bool retest_asks(const struct retest *retest, size_t node, int subject)
 {
-    return measurement_of(retest, &retest->results->entries[node], subject)->is_asked;
+    return retest->nodes[node].subjects[subject - SUBJECT_JOB].is_asked;
 }
 
 static void keep_better(const double *old, double *new, enum figure first, enum figure end)
@@ -164,7 +159,7 @@ void retest_measured(struct retest *retest, size_t node, int subject, const doub
 /* The outlier's figure is corrected by as much as the control fell short of its own best. That best
  * may be far above a median that was itself taken in a busy spell, so a round in which the outlier
  * was clearly the worse of the two corrects nothing. */
-static void correct(const struct retest *retest, struct entry *entry, size_t index)
+static void correct(struct retest *retest, struct entry *entry, size_t index)
 {
     const struct column *column = &retest->results->columns[index];
     const struct entry *control = measurement_of(retest, entry, subject_of_column(column))->control;

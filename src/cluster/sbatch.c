@@ -165,9 +165,9 @@ static const char *option_among(const struct string_list *words, const char *nam
                                ? words->items[++i]
                                : NULL;
         size_t length = strcspn(word, "=");
-        bool is_cut = length >= 4;
+        bool may_be_abbreviated = length >= 4;
         if (starts_with(word, "--") && strncmp(word + 2, name, length - 2) == 0 &&
-            (is_cut || !name[length - 2]))
+            (may_be_abbreviated || !name[length - 2]))
             value = next ? next : word + length + (word[length] == '=');
         else if (letter && *word == '-' && word[1] == letter)
             value = next ? next : word + 2;
@@ -223,9 +223,11 @@ void batch_write(const struct batch *batch, char *const *run, FILE *out)
           "--user=\"$(id -u)\" || true; exec",
           out);
     write_words(run, out);
-    if (restarts)
-        fputs(" \"$0\" \"$@\"", out);
-    if (!restarts && batch->script) {
+    if (restarts) {
+        fprintf(out, " \"$0\" \"$@\"; }\n%s", script + header);
+        return;
+    }
+    if (batch->script) {
         char line[256];
         snprintf(line, sizeof line, "%.*s", (int)first - 2, script + 2);
         char *rest = line;
@@ -233,9 +235,8 @@ void batch_write(const struct batch *batch, char *const *run, FILE *out)
             write_words((char *[]){*word ? word : NULL, NULL}, out);
         write_words((char *[]){batch->path, NULL}, out);
     }
-    if (!restarts)
-        write_words(batch->words + (batch->script != NULL), out);
-    fprintf(out, "; }\n%s", restarts ? script + header : "");
+    write_words(batch->words + (batch->script != NULL), out);
+    fputs("; }\n", out);
 }
 
 char *const *batch_arguments(const struct batch *batch)

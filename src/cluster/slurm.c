@@ -244,6 +244,13 @@ static void clean_up(const struct cluster *cluster)
         (void)coprocess_run(&scancel, filters, QUERY_TIMEOUT, NULL, &(struct error){0});
 }
 
+/* The ways to give one of sbatch's options, for batch_option. */
+struct sbatch_option {
+    const char *name;
+    char letter;
+    const char *variable;
+};
+
 /* A job on its way into the queue. */
 struct slurm_job {
     const struct submission *submission;
@@ -297,9 +304,9 @@ static int control_job(const struct slurm_job *job, const char *program, const c
  * refuses its update if the real job has started by then, which is fine. */
 static int submit_release(const struct slurm_job *job, struct error *error)
 {
-    static const char *const inherited[][3] = {{"partition", "p", "SBATCH_PARTITION"},
-                                               {"account", "A", "SBATCH_ACCOUNT"},
-                                               {"qos", "q", "SBATCH_QOS"}};
+    static const struct sbatch_option inherited[] = {{"partition", 'p', "SBATCH_PARTITION"},
+                                                     {"account", 'A', "SBATCH_ACCOUNT"},
+                                                     {"qos", 'q', "SBATCH_QOS"}};
     /* Some sites forbid such updates. Setting the exclusion that the job has anyway finds out. */
     AUTO_ARGS struct args trial = {0};
     add_update(&trial, job, job->exclusion);
@@ -318,10 +325,10 @@ static int submit_release(const struct slurm_job *job, struct error *error)
     if (*job->user_exclusion)
         args_addf(&sbatch, "--exclude=%s", job->user_exclusion);
     for (size_t i = 0; i < sizeof inherited / sizeof *inherited; i++) {
-        const char *value =
-            batch_option(&job->batch, inherited[i][0], *inherited[i][1], inherited[i][2]);
+        const char *value = batch_option(&job->batch, inherited[i].name, inherited[i].letter,
+                                         inherited[i].variable);
         if (value)
-            args_addf(&sbatch, "--%s=%s", inherited[i][0], value);
+            args_addf(&sbatch, "--%s=%s", inherited[i].name, value);
     }
     return coprocess_run(&sbatch, (const char *[]){"SBATCH_", NULL}, SUBMIT_TIMEOUT, NULL, error);
 }
@@ -440,12 +447,12 @@ static void write_plan(const struct slurm_job *job, FILE *out)
  * nodes, or sbatch has more to do than to queue the job. */
 static const char *conflicting_option(const struct slurm_job *job)
 {
-    static const char *const options[][3] = {
-        {"nodelist", "w", NULL},      {"nodefile", "F", NULL}, {"clusters", "M", "SBATCH_CLUSTERS"},
-        {"wait", "W", "SBATCH_WAIT"}, {"test-only", "", NULL}, {"quiet", "Q", NULL}};
+    static const struct sbatch_option options[] = {
+        {"nodelist", 'w', NULL},      {"nodefile", 'F', NULL}, {"clusters", 'M', "SBATCH_CLUSTERS"},
+        {"wait", 'W', "SBATCH_WAIT"}, {"test-only", 0, NULL},  {"quiet", 'Q', NULL}};
     for (size_t i = 0; i < sizeof options / sizeof *options; i++)
-        if (batch_option(&job->batch, options[i][0], *options[i][1], options[i][2]))
-            return options[i][0];
+        if (batch_option(&job->batch, options[i].name, options[i].letter, options[i].variable))
+            return options[i].name;
     return strchr(job->user_exclusion, '/') ? "exclude with a file" : NULL;
 }
 

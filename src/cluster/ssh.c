@@ -61,7 +61,8 @@ static bool diagnose(const struct cluster *cluster, struct cluster_node *node,
     return false;
 }
 
-/* Blocks SIGCHLD and the signals that are passed on, and returns a signalfd for them, or -1. */
+/* Blocks SIGCHLD and the signals that are passed on, and returns a signalfd for them or a
+ * negative errno. */
 static int block_signals(sigset_t *old_mask)
 {
     static const int numbers[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGCHLD};
@@ -74,7 +75,8 @@ static int block_signals(sigset_t *old_mask)
             sigaddset(&set, numbers[i]);
     }
     sigprocmask(SIG_BLOCK, &set, old_mask);
-    return signalfd(-1, &set, SFD_CLOEXEC);
+    int signals = signalfd(-1, &set, SFD_CLOEXEC);
+    return signals < 0 ? -errno : signals;
 }
 
 static char next_signal(int signals)
@@ -84,19 +86,24 @@ static char next_signal(int signals)
 }
 
 /* Starts a program in a session of its own, so that only we get the terminal's signals. Returns its
- * pid, or -1. glibc 2.17's posix_spawn cannot do that. */
+ * pid, or a negative errno. glibc 2.17's posix_spawn cannot do that. */
 static pid_t start_session(char *const *argv, int input, const sigset_t *mask,
                            const struct reporter *reporter)
 {
     pid_t pid = fork();
     if (pid != 0)
-        return pid;
+        return pid < 0 ? -errno : pid;
     (void)setsid();
     dup2(input, STDIN_FILENO);
     sigprocmask(SIG_SETMASK, mask, NULL);
     execvp(argv[0], argv);
     reporter->say("cannot run %s: %s", show(argv[0]).text, strerror(errno));
     _exit(EXIT_HITHER_FAILED);
+}
+
+static int cannot_start_ssh(struct error *error, int code)
+{
+    return error_set(error, code, "cannot start ssh: %s", strerror(-code));
 }
 
 /* The local end: runs ssh, and writes our signals to its input until it exits. */
@@ -107,11 +114,11 @@ static int forward_signals(char *const *argv, const struct reporter *reporter, s
     int status = 0;
     bool is_interrupted = false;
     AUTO_CLOSE int signals = block_signals(&mask);
-    pid_t ssh = signals < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0
-                    ? -1
-                    : start_session(argv, ends[1], &mask, reporter);
+    if (signals < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return cannot_start_ssh(error, signals < 0 ? signals : -errno);
+    pid_t ssh = start_session(argv, ends[1], &mask, reporter);
     if (ssh < 0)
-        return error_set(error, -errno, "cannot start ssh: %s", strerror(errno));
+        return cannot_start_ssh(error, ssh);
     while (waitpid(ssh, &status, WNOHANG) == 0) {
         char number = next_signal(signals);
         is_interrupted |= number == SIGINT;
@@ -130,7 +137,7 @@ static int deliver_signals(char *const *command, int input, const struct reporte
     int status = 0;
     AUTO_CLOSE int signals = block_signals(&mask);
     struct pollfd events[] = {{signals, POLLIN, 0}, {STDIN_FILENO, POLLIN, 0}};
-    pid_t job = signals < 0 ? -1 : start_session(command, input, &mask, reporter);
+    pid_t job = signals < 0 ? signals : start_session(command, input, &mask, reporter);
     while (job > 0 && waitpid(job, &status, WNOHANG) == 0) {
         char number = SIGCHLD;
         (void)poll(events, 2, -1);

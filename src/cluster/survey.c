@@ -222,7 +222,7 @@ static int choose_paths(const struct survey *survey, struct string_list *out)
 
 int survey_run(const struct survey *survey, struct node_results *out)
 {
-    *out = (struct node_results){.time = usec_to_seconds(clock_read(CLOCK_REALTIME))};
+    *out = (struct node_results){.time = clock_read(CLOCK_REALTIME)};
     int code = choose_paths(survey, &out->paths);
     if (code || (code = node_results_allocate(out, survey->cluster->count)))
         return code;

@@ -36,11 +36,6 @@ void rename_process(const char *name)
     (void)snprintf(program_invocation_name, size, "%s", name);
 }
 
-void close_all_but(int kept)
-{
-    close_from(0, &kept, 1);
-}
-
 void become_worker_process(const char *name, pid_t parent, const int *kept, size_t count)
 {
     sigset_t all;

@@ -7,9 +7,6 @@
 /* Replaces the name and the command line that ps and pkill see. The strings of argv are lost. */
 void rename_process(const char *name);
 
-/* Closes every descriptor except `kept`. */
-void close_all_but(int kept);
-
 /* Makes this child a background worker. Signals to the job's process group or Slurm step do not
  * reach it, it ends when its `parent` does, and it is killed before the job if memory runs out. It
  * keeps only the descriptors in `kept`. */

@@ -18,7 +18,7 @@ int job_start(char *const argv[], void (*in_child)(void *), void *context, struc
 /* The process id of the command. */
 pid_t job_pid(const struct job *job);
 
-/* That of the signal monitor (see relay.h), the other child that job_start makes; or 0. */
+/* That of the signal monitor (see job.c), the other child that job_start makes; or 0. */
 pid_t job_monitor_pid(const struct job *job);
 
 /* Passes signals on until the job ends, frees `job`, and returns its wait status. Other children of
@@ -34,3 +34,6 @@ int job_shell_status(int status);
 /* The same, to exit with. If the job died of SIGINT, this process now does too, which is how a
  * calling shell knows to stop its loop. */
 int job_exit_code(int status);
+
+/* Lets signal `number` take its default action on this process, even if blocked or ignored. */
+void raise_with_default_action(int number);

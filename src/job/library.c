@@ -9,8 +9,8 @@
 
 #define SEPARATORS " :"
 
-/* LD_PRELOAD has no quoting, so a path with a space or a colon gets a link in a private directory.
- */
+/* LD_PRELOAD has no quoting, so a path with a space, a colon or a dollar sign gets a link in a
+ * private directory. */
 static int link_under_plain_path(const char *name, char path[static PATH_MAX])
 {
     char target[PATH_MAX];

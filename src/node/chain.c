@@ -304,6 +304,7 @@ static const struct mount *descend(const struct machine *machine, const struct m
     return NULL;
 }
 
+/* Adds the layers of `mount` and of all that it lies on. */
 static void follow(const struct machine *machine, const struct mount *mount, struct chain *chain,
                    char backing[static PATH_MAX])
 {

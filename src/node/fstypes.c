@@ -36,16 +36,15 @@ static const struct {
     {MOUNT_REMOTE, POSIX | FS_COHERENT | FS_DIRECT_EXCLUDES | FS_SERVER_COPY, " ceph "},
     {MOUNT_REMOTE, POSIX | FS_COHERENT | FS_LAZY_SIZE | FS_TAPE, " lustre "},
     {MOUNT_REMOTE, POSIX | FS_COHERENT | FS_TAPE, " gpfs "},
-    {MOUNT_REMOTE, POSIX, " beegfs "},
-    {MOUNT_REMOTE, POSIX, " fuse.ceph-fuse fuse.mfs fuse.moosefs "},
+    {MOUNT_REMOTE, POSIX, " beegfs fuse.ceph-fuse fuse.mfs fuse.moosefs "},
     {MOUNT_REMOTE, FS_FALSE_CTIME | FS_SERVER_COPY, " cifs smb3 "},
     {MOUNT_REMOTE, FS_FALSE_CTIME | FS_SILLY_RENAME, " fuse.sshfs "},
     {MOUNT_REMOTE, OBJECT_STORE, " fuse.gcsfuse fuse.mountpoint-s3 fuse.rclone "},
     {MOUNT_REMOTE, FS_FALSE_CTIME, " fuse.s3fs fuse.goofys fuse.geesefs fuse.blobfuse2 "},
     {MOUNT_REMOTE, FS_UNION, " fuse.mergerfs fuse.unionfs "},
     /* The model of a network file system that hither is measured on. Like NFS it passes a disk's
-     * times on. Evidence cannot replace this row: files that were written in one go show none of a
-     * true ctime, and nothing shows FS_DIR_TIMES. */
+     * times on. The traits cannot be inferred from its files instead: those that were written in
+     * one go show no sign of a true ctime, and nothing shows FS_DIR_TIMES. */
     {MOUNT_REMOTE, POSIX_TIMES, " fuse.slowfs "},
 };
 

@@ -1,16 +1,12 @@
 #include "node/memory.h"
 
 #include "node/cgroup.h"
+#include "sys/numbers.h"
 
 #include <stdlib.h>
 #include <unistd.h>
 
 #define NO_LIMIT UINT64_MAX
-
-static uint64_t least(uint64_t a, uint64_t b)
-{
-    return a < b ? a : b;
-}
 
 static uint64_t product(uint64_t a, uint64_t b)
 {
@@ -27,28 +23,22 @@ static uint64_t parse_limit(const char *text)
     return limit > 0 && (*end == '\0' || *end == '\n') ? limit : NO_LIMIT;
 }
 
-uint64_t memory_cgroup_limit(const struct mounts *mounts, const char *membership)
-{
-    double limit = cgroup_memory_limit(mounts, membership).value;
-    return limit > 0 ? (uint64_t)limit : NO_LIMIT;
-}
-
 /* Slurm may enforce its grant by polling, with no cgroup to show it. It counts in MiB. */
 static uint64_t slurm_limit(void)
 {
     uint64_t per_node = parse_limit(getenv("SLURM_MEM_PER_NODE"));
     uint64_t per_cpu = parse_limit(getenv("SLURM_MEM_PER_CPU"));
     uint64_t cpus = parse_limit(getenv("SLURM_CPUS_ON_NODE"));
-    return product(least(per_node, product(per_cpu, cpus == NO_LIMIT ? 1 : cpus)), 1U << 20U);
+    return product(min_u64(per_node, product(per_cpu, cpus == NO_LIMIT ? 1 : cpus)), MIB);
 }
 
 uint64_t memory_limit(void)
 {
     uint64_t machine = product((uint64_t)sysconf(_SC_PHYS_PAGES), (uint64_t)sysconf(_SC_PAGESIZE));
-    uint64_t limit = least(machine, slurm_limit());
-    struct mounts *mounts = NULL;
-    if (mounts_read(NULL, &mounts) == 0)
-        limit = least(limit, memory_cgroup_limit(mounts, "/proc/self/cgroup"));
-    mounts_free(mounts);
-    return limit;
+    uint64_t limit = min_u64(machine, slurm_limit());
+    AUTO_MOUNTS struct mounts *mounts = NULL;
+    double cgroup = mounts_read(NULL, &mounts) == 0
+                        ? cgroup_memory_limit(mounts, "/proc/self/cgroup").value
+                        : 0;
+    return cgroup > 0 ? min_u64(limit, (uint64_t)cgroup) : limit;
 }

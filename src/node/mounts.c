@@ -1,7 +1,6 @@
 #include "node/mounts.h"
 
 #include "node/fstypes.h"
-#include "util/cleanup.h"
 #include "util/links.h"
 
 #include <sys/sysmacros.h>
@@ -17,17 +16,6 @@ struct mounts {
     size_t *by_point;      /* indices into `entries`, sorted by mount point */
     size_t count;
 };
-
-static int read_text(const char *path, char **text)
-{
-    AUTO_FCLOSE FILE *file = fopen(path, "re");
-    if (!file)
-        return -errno;
-    size_t capacity = 0;
-    if (getdelim(text, &capacity, '\0', file) < 0)
-        return feof(file) ? -ENODATA : -errno;
-    return 0;
-}
 
 /* Undoes the kernel's "\040" for a space and its like, in place. */
 static const char *unescape(char *field)
@@ -126,18 +114,17 @@ static int parse_table(struct mounts *mounts)
 
 int mounts_read(const char *path, struct mounts **out)
 {
-    struct mounts *mounts = calloc(1, sizeof *mounts);
+    AUTO_MOUNTS struct mounts *mounts = calloc(1, sizeof *mounts);
     if (!mounts)
         return -ENOMEM;
-    int error = read_text(path ? path : "/proc/self/mountinfo", &mounts->text);
+    AUTO_FCLOSE FILE *file = fopen(path ? path : "/proc/self/mountinfo", "re");
+    size_t capacity = 0;
+    if (!file || getdelim(&mounts->text, &capacity, '\0', file) < 0)
+        return file && feof(file) ? -ENODATA : -errno;
+    int error = parse_table(mounts);
     if (!error)
-        error = mounts->text ? parse_table(mounts) : -ENODATA;
-    if (error) {
-        mounts_free(mounts);
-        return error;
-    }
-    *out = mounts;
-    return 0;
+        *out = TAKE(mounts);
+    return error;
 }
 
 void mounts_free(struct mounts *mounts)

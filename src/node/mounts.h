@@ -2,6 +2,7 @@
 #pragma once
 
 #include "sys/traits.h"
+#include "util/cleanup.h"
 
 #include <limits.h>
 #include <stdbool.h>
@@ -33,6 +34,8 @@ struct mounts;
  * never touches the mounts themselves, which may hang. Returns 0 or a negative errno. */
 int mounts_read(const char *path, struct mounts **out);
 void mounts_free(struct mounts *mounts);
+DEFINE_CLEANUP(cleanup_mounts, struct mounts *, mounts_free)
+#define AUTO_MOUNTS AUTO(cleanup_mounts)
 
 /* The mounts in the order of the table. */
 size_t mounts_count(const struct mounts *mounts);

@@ -35,7 +35,7 @@ struct search {
     const struct mounts *mounts;
     char home[PATH_MAX]; /* "" unless it is on this node */
     struct scratch *found;
-    size_t count, limit;
+    size_t count, most;
 };
 
 static bool is_in_home(const struct search *search, const char *path)
@@ -66,7 +66,7 @@ static bool is_nearly_full(const char *path)
 /* Adds `path`, which may be NULL, if a cache could live there. */
 static void consider(struct search *search, const char *path)
 {
-    if (!path || search->count == search->limit)
+    if (!path || search->count == search->most)
         return;
     struct scratch *place = &search->found[search->count];
     if (resolve_locally(search->mounts, path, place->path) != 0)
@@ -79,10 +79,10 @@ static void consider(struct search *search, const char *path)
         return;
     place->in_memory = mount->kind == MOUNT_MEMORY;
     place->nearly_full = is_nearly_full(place->path);
-    struct scratch_limit scratch_limit;
-    scratch_limit_find(search->mounts, place->path, &scratch_limit);
-    place->has_unknown_limit = scratch_limit_is_unknown(&scratch_limit);
-    place->nearly_full |= scratch_limit.bytes && scratch_limit.bytes < LEAST_ROOM;
+    struct scratch_limit limit;
+    scratch_limit_find(search->mounts, place->path, &limit);
+    place->has_unknown_limit = scratch_limit_is_unknown(&limit);
+    place->nearly_full |= limit.bytes && limit.bytes < LEAST_ROOM;
     search->count++;
 }
 
@@ -113,7 +113,7 @@ void scratch_rank(struct scratch *found, size_t count)
 
 size_t scratch_find(const struct mounts *mounts, struct scratch found[static SCRATCH_MAX])
 {
-    struct search search = {.mounts = mounts, .found = found, .limit = SCRATCH_MAX - SYSTEM_PLACES};
+    struct search search = {.mounts = mounts, .found = found, .most = SCRATCH_MAX - SYSTEM_PLACES};
     const char *home = getenv("HOME");
     if (home)
         (void)resolve_locally(mounts, home, search.home);
@@ -122,7 +122,7 @@ size_t scratch_find(const struct mounts *mounts, struct scratch found[static SCR
         consider(&search, getenv(variables[i]));
     for (size_t i = 0; i < sizeof site_places / sizeof *site_places; i++)
         consider_site_place(&search, site_places[i]);
-    search.limit = SCRATCH_MAX;
+    search.most = SCRATCH_MAX;
     for (size_t i = 0; i < SYSTEM_PLACES; i++)
         consider(&search, system_places[i]);
 

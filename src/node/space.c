@@ -122,13 +122,13 @@ static uint64_t bytes_below(int parent, const char *name, const struct stat *spa
 
 /* The bytes that are left under a known limit, not counting the directory that `spared` is open on.
  * This looks at every file. */
-static uint64_t scratch_limit_left(const struct scratch_limit *scratch_limit, int spared)
+static uint64_t scratch_limit_left(const struct scratch_limit *limit, int spared)
 {
     struct stat st;
     if (fstat(spared, &st) < 0)
         return 0;
-    uint64_t used = bytes_below(AT_FDCWD, scratch_limit->dir, &st, 0);
-    return scratch_limit->bytes > used ? scratch_limit->bytes - used : 0;
+    uint64_t used = bytes_below(AT_FDCWD, limit->dir, &st, 0);
+    return limit->bytes - min_u64(limit->bytes, used);
 }
 
 struct amounts {
@@ -180,18 +180,18 @@ static struct amounts quota_of(const struct space *space, int fd, unsigned type,
     long status = SYS(NR_QUOTACTL_FD, fd, command, id, &quota);
     if (status == -ENOSYS || status == -EPERM) /* before Linux 5.14, or filtered */
         status = SYS(SYS_quotactl, command, space->device, id, &quota);
-    struct amounts amounts = unlimited;
+    if (status != 0)
+        return unlimited;
     uint64_t bytes = lower_limit(quota.dqb_bsoftlimit, quota.dqb_bhardlimit) * QIF_DQBLKSIZE;
     uint64_t inodes = lower_limit(quota.dqb_isoftlimit, quota.dqb_ihardlimit);
-    if (status == 0 && bytes)
-        amounts = (struct amounts){bytes, bytes - min_u64(bytes, quota.dqb_curspace)};
-    if (status == 0 && inodes)
-        amounts.left =
-            min_u64(amounts.left, inodes_as_bytes(inodes - min_u64(inodes, quota.dqb_curinodes),
-                                                  inodes, min_u64(amounts.total, shown(fd).total)));
-    if (status == 0 && inodes) /* so that it counts as a limit */
-        amounts.total = min_u64(amounts.total, shown(fd).total);
-    return amounts;
+    struct amounts amounts =
+        bytes ? (struct amounts){bytes, bytes - min_u64(bytes, quota.dqb_curspace)} : unlimited;
+    if (!inodes)
+        return amounts;
+    /* With the disk's size as its total, a quota on inodes alone counts as a limit too. */
+    uint64_t total = min_u64(amounts.total, shown(fd).total);
+    uint64_t left = inodes_as_bytes(inodes - min_u64(inodes, quota.dqb_curinodes), inodes, total);
+    return tighter(amounts, (struct amounts){total, left});
 }
 
 static struct amounts quotas(const struct space *space, int fd)

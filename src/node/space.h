@@ -17,9 +17,9 @@ struct scratch_limit {
 void scratch_limit_find(const struct mounts *mounts, const char *dir, struct scratch_limit *out);
 
 /* Whether there is a limit whose size cannot be seen from here. */
-static inline bool scratch_limit_is_unknown(const struct scratch_limit *scratch_limit)
+static inline bool scratch_limit_is_unknown(const struct scratch_limit *limit)
 {
-    return scratch_limit->scheduler && !scratch_limit->bytes;
+    return limit->scheduler && !limit->bytes;
 }
 
 /* The limits on a directory that statfs does not show. */

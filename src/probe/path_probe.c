@@ -1,6 +1,5 @@
 #include "probe/path_probe.h"
 
-#include "job/child.h"
 #include "node/memory.h"
 #include "node/mounts.h"
 #include "node/scratch.h"
@@ -8,6 +7,7 @@
 #include "probe/readers.h"
 #include "sys/numbers.h"
 #include "util/cleanup.h"
+#include "util/files.h"
 
 #include <errno.h>
 #include <math.h>
@@ -326,7 +326,7 @@ static _Noreturn void be_child(struct probe *probe, const struct probe_plan *pla
     sigprocmask(SIG_SETMASK, &none, NULL);
     (void)setpgid(0, 0);
     prctl(PR_SET_PDEATHSIG, SIGTERM);
-    close_all_but(-1);
+    close_from(0, NULL, 0);
     if (getppid() == parent)
         run_steps(probe, plan);
     probe->done = true;

@@ -37,8 +37,8 @@ void close_open(int *fd);
 void close_from(int first, const int *kept, size_t count);
 
 /* Renames within `parent`. Unless it `may_replace`, it fails with -EEXIST if `to` exists. On a file
- * system with neither RENAME_NOREPLACE nor hard links, a `to` that appears just then is replaced.
- */
+ * system with neither RENAME_NOREPLACE nor hard links, it checks first, and so replaces a `to` that
+ * appears between the check and the rename. */
 int rename_to(int parent, const char *from, const char *to, bool may_replace);
 
 /* Waits until a directory's entries are on the disk, where the file system lets us ask for that. */

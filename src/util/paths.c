@@ -7,7 +7,8 @@
 #include <pwd.h>
 #include <unistd.h>
 
-const char *home_dir(void)
+/* $HOME, else what the user database says, else NULL. */
+static const char *home_dir(void)
 {
     const char *home = getenv("HOME");
     if (home && home[0] == '/')

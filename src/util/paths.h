@@ -5,9 +5,6 @@
 
 #include <stdbool.h>
 
-/* $HOME, else what the user database says, else NULL. Not to be freed. */
-const char *home_dir(void);
-
 /* "DIR/NAME", with one slash between them. */
 char *join_path(const char *dir, const char *name);
 

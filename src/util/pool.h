@@ -16,7 +16,7 @@ enum { POOL_MAX_THREADS = 80 };
 void pool_run(size_t count, unsigned threads, void (*work)(void *context, size_t index),
               void *context);
 
-/* Is called with the lock held. It takes one piece of work and does it between pool_unlock and
+/* A step is called with the lock held. It does one piece of work between pool_unlock and
  * pool_relock, or returns false at once if there is none. `buffer` is the thread's own. */
 typedef bool pool_step(void *context, void *buffer);
 

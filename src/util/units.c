@@ -226,7 +226,7 @@ struct quantity format_duration(usec_t duration)
 
 struct quantity format_seconds(double seconds)
 {
-    return format_duration(seconds > 0 ? (uint64_t)(fmin(seconds, 1e12) * 1e6 + 0.5) : 0);
+    return format_duration(seconds > 0 ? (usec_t)(fmin(seconds, 1e12) * 1e6 + 0.5) : 0);
 }
 
 struct quantity format_latency(double seconds)

@@ -140,7 +140,7 @@ static void remark_on_earlier(const struct node_results *results, remark_printer
     char remark[REMARK] = "";
     struct tm local = {0};
     bool compared = false;
-    (void)localtime_r(&(time_t){(time_t)results->earlier_time}, &local);
+    (void)localtime_r(&(time_t){(time_t)(results->earlier_time / SECOND)}, &local);
     strftime(day, sizeof day, "%Y-%m-%d %H:%M", &local);
     for (const struct column *at = results->columns; at < results->columns + results->column_count;
          at++) {

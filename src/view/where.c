@@ -22,7 +22,7 @@ void locality_print(const struct locality *locality, FILE *out)
                     at->cached ? ", " : "");
         if (at->cached)
             fprintf(out, "%s in its cache, as of %s ago", format_size(at->cached).text,
-                    format_time_from_now(usec_from_seconds(at->noted)).text);
+                    format_time_from_now(at->noted).text);
         fputc('\n', out);
     }
     if (locality->count > MOST_ROWS)
@@ -39,7 +39,7 @@ void locality_print_json(const struct locality *locality, FILE *out)
             nodes, json_pack("{so so so so so}", "name", json_text(at->name), "fraction",
                              json_number(at->fraction), "cached_bytes", json_count(at->cached),
                              "own_bytes", json_count(at->owned), "noted",
-                             at->noted > 0 ? json_number(at->noted) : json_null()));
+                             at->noted ? json_number(usec_to_seconds(at->noted)) : json_null()));
     }
     json_print(json_pack("{so so so}", "bytes", json_count(locality->bytes), "files",
                          json_count(locality->files), "nodes", nodes),

@@ -1,18 +1,19 @@
 #include "node/memory.h"
 
+#include "node/cgroup.h"
 #include "sandbox.h"
 
 #define MIB (UINT64_C(1) << 20U)
 
-/* The limit when a hierarchy of `type` is mounted at "cgroup", showing the groups from `root` down.
- */
+/* The limit, or 0, when a hierarchy of `type` is mounted at "cgroup", showing the groups from
+ * `root` down. */
 static uint64_t limit_with(const char *type, const char *root, const char *membership)
 {
     write_file("table", "2 1 0:30 %s %s rw - %s cgroup rw\n", root, in_sandbox("cgroup"), type);
     write_file("membership", "%s", membership);
     struct mounts *mounts = NULL;
     assert_int_equal(mounts_read("table", &mounts), 0);
-    uint64_t limit = memory_cgroup_limit(mounts, "membership");
+    uint64_t limit = (uint64_t)cgroup_memory_limit(mounts, "membership").value;
     mounts_free(mounts);
     return limit;
 }
@@ -21,7 +22,7 @@ static void a_v2_limit_may_sit_on_an_ancestor(void **state)
 {
     (void)state;
     write_file("cgroup/job/step/memory.max", "max\n");
-    assert_int_equal(limit_with("cgroup2", "/", "0::/job/step\n"), UINT64_MAX);
+    assert_int_equal(limit_with("cgroup2", "/", "0::/job/step\n"), 0);
     write_file("cgroup/job/memory.max", "5000\n");
     assert_int_equal(limit_with("cgroup2", "/", "0::/job/step\n"), 5000);
     write_file("cgroup/job/step/memory.high", "4000\n");
@@ -42,7 +43,7 @@ static void a_container_sees_its_own_group_at_the_top(void **state)
     (void)state;
     write_file("cgroup/memory.limit_in_bytes", "3000\n");
     assert_int_equal(limit_with("cgroup", "/docker/ab", "4:memory:/docker/ab\n"), 3000);
-    assert_int_equal(limit_with("cgroup", "/docker/ab", "4:memory:/docker/abc\n"), UINT64_MAX);
+    assert_int_equal(limit_with("cgroup", "/docker/ab", "4:memory:/docker/abc\n"), 0);
 }
 
 static void slurm_lowers_the_limit(void **state)

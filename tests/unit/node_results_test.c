@@ -24,7 +24,7 @@ static void simulate(struct node_results *out, size_t count)
 {
     node_results_free(out);
     string_list_add(&out->paths, "/shared/<data>");
-    out->time = 1700000000;
+    out->time = (usec_t)1700000000 * SECOND;
     assert_int_equal(node_results_allocate(out, count), 0);
     for (size_t i = 0; i < count; i++) {
         struct entry *entry = &out->entries[i];
