@@ -134,7 +134,7 @@ static int put_file(struct extraction *extraction, struct archive_entry *entry,
     if (close(fd) < 0 && !error)
         error = -errno;
     if (!error)
-        error = quota_link(extraction->quota, key, location->dir, location->name);
+        error = quota_add(extraction->quota, key, location->dir, location->name);
     quota_settle(extraction->quota, reserved, error ? 0 : reserved);
     return error;
 }

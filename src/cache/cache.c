@@ -105,15 +105,6 @@ int cache_open_part(const char *dir, const char *name, char real[static PATH_MAX
     return realpath(path, real) ? open_private_dir(top, name) : -errno;
 }
 
-static int open_root(const char *dir, struct cache *cache)
-{
-    cache->root = cache_open_part(dir, CACHE_FORMAT, cache->dir);
-    if (cache->root < 0)
-        return cache->root;
-    cache->index = open_private(cache->root, "index", O_RDWR | O_CREAT);
-    return cache->index < 0 ? cache->index : 0;
-}
-
 static int set_lock(int fd, short type, off_t byte)
 {
     struct flock lock = {.l_type = type, .l_start = byte, .l_len = 1};
@@ -245,9 +236,8 @@ static int find_shm(struct cache *cache, uint32_t capacity)
 }
 
 /* Gives up what the helper of a run left unfinished, and frees the run's slot. */
-static void retire(struct shm *shm, uint32_t slot)
+static void retire(struct run *run)
 {
-    struct run *run = &shm->runs[slot];
     run->helper.alive_at = 0;
     run->id = 0;
 }
@@ -258,7 +248,7 @@ static int take_slot(struct cache *cache)
     struct shm *shm = cache->shm;
     for (uint32_t slot = 0; slot < shm->slots_used; slot++)
         if (shm->runs[slot].id && !cache_run_is_alive(cache, slot))
-            retire(shm, slot);
+            retire(&shm->runs[slot]);
 
     for (uint32_t slot = 0; slot < SHM_MAX_RUNS; slot++) {
         struct run *run = &shm->runs[slot];
@@ -283,9 +273,9 @@ int cache_open(const char *dir, uint32_t capacity, struct cache *out)
 {
     *out = CLOSED;
     mode_t mask = umask(0077);
-    int status = open_root(dir, out);
-    if (status == 0)
-        status = lock_for_joining(out->index);
+    out->root = cache_open_part(dir, CACHE_FORMAT, out->dir);
+    out->index = out->root < 0 ? out->root : open_private(out->root, "index", O_RDWR | O_CREAT);
+    int status = out->index < 0 ? out->index : lock_for_joining(out->index);
     if (status == 0)
         status = find_shm(out, capacity);
     if (status == 0)
@@ -318,7 +308,7 @@ int cache_peek(const char *dir, struct cache *out)
 void cache_close(struct cache *cache)
 {
     if (cache->shm && cache->run)
-        retire(cache->shm, run_id_slot(cache->run_id));
+        retire(cache->run);
     if (cache->shm)
         shm_detach(cache->shm);
     close_open(&cache->copies);

@@ -106,44 +106,38 @@ static int by_path(const void *left, const void *right)
     return order ? order : memcmp(&a->key, &b->key, sizeof a->key);
 }
 
-static int read_from(const struct cache *cache, int fd, uint64_t most, struct catalog *out)
-{
-    struct stat st;
-    size_t capacity = 0;
-    size_t count = 0;
-    if (fstat(fd, &st) < 0)
-        return -errno;
-    if ((uint64_t)st.st_size > most)
-        return -EFBIG;
-    out->text = malloc((size_t)st.st_size + 1);
-    ssize_t length = out->text ? pread(fd, out->text, (size_t)st.st_size, 0) : -1;
-    if (length < 0)
-        return -errno;
-    for (char *at = out->text, *end; (end = memchr(at, '\0', (size_t)(out->text + length - at)));
-         at = end + 1) {
-        if (!ARRAY_RESERVE(out->items, capacity, count + 1))
-            return -ENOMEM;
-        count += parse(at, &out->items[count]);
-    }
-    if (count)
-        qsort(out->items, count, sizeof *out->items, by_path);
-    for (size_t i = 0; i < count; i++)
-        if ((i + 1 == count || by_path(&out->items[i], &out->items[i + 1]) != 0) &&
-            look_at_copy(cache, &out->items[i]))
-            out->items[out->count++] = out->items[i];
-    return 0;
-}
-
 int catalog_read(struct cache *cache, uint64_t most, struct catalog *out)
 {
+    struct stat st;
     *out = (struct catalog){0};
     AUTO_CLOSE int fd = openat(cache->copies, CATALOG, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
-    if (fd < 0)
+    if (fd < 0 || fstat(fd, &st) < 0)
         return errno == ENOENT ? 0 : -errno;
-    int error = read_from(cache, fd, most, out);
-    if (error)
-        catalog_free(out);
-    return error;
+    if ((uint64_t)st.st_size > most)
+        return -EFBIG;
+    AUTO_FREE char *text = malloc((size_t)st.st_size + 1);
+    ssize_t length = text ? pread(fd, text, (size_t)st.st_size, 0) : -1;
+    if (length < 0)
+        return -errno;
+
+    AUTO_FREE struct catalog_entry *items = NULL;
+    size_t count = 0, capacity = 0, kept = 0;
+    for (char *at = text, *end; (end = memchr(at, '\0', (size_t)(text + length - at)));
+         at = end + 1) {
+        if (!ARRAY_RESERVE(items, capacity, count + 1))
+            return -ENOMEM;
+        count += parse(at, &items[count]);
+    }
+    if (count)
+        qsort(items, count, sizeof *items, by_path);
+    for (size_t i = 0; i < count; i++)
+        if ((i + 1 == count || by_path(&items[i], &items[i + 1]) != 0) &&
+            look_at_copy(cache, &items[i]))
+            items[kept++] = items[i];
+    out->items = TAKE(items);
+    out->count = kept;
+    out->text = TAKE(text);
+    return 0;
 }
 
 void catalog_free(struct catalog *catalog)
@@ -235,8 +229,8 @@ static void end_adding(struct cache *cache, struct batch *batch)
     flush(batch);
     uint64_t after = (uint64_t)lseek(batch->fd, 0, SEEK_END);
     close(batch->fd);
-    if (after > WORTH_COMPACTING &&
-        (batch->before ^ after) > batch->before) /* past a power of two */
+    bool passed_power_of_two = (batch->before ^ after) > batch->before;
+    if (after > WORTH_COMPACTING && passed_power_of_two)
         compact(cache, batch);
     free(batch);
 }

@@ -141,7 +141,7 @@ static int make_empty(struct quota *quota, const struct file *file)
     int status = quota_remove(quota, file->key, file);
     if (status < 0)
         return status;
-    AUTO_CLOSE int fd = quota_create(quota, file->key);
+    AUTO_CLOSE int fd = quota_add(quota, file->key, -1, NULL);
     if (fd < 0)
         return fd == -EEXIST || fd == -EMFILE ? -EAGAIN : fd;
     status = attrs_of_fd(fd, &made);
@@ -183,7 +183,7 @@ int copy_reopen(struct cache *cache, const struct file *file, int flags)
 
 /* The kernel lets one thread at a time write to a file, and has the others spin. Here they sleep,
  * which leaves the CPUs to the job. */
-static int write_in_turn(uint32_t file, int fd, const void *data, size_t size, uint64_t offset)
+static int write_in_turn(handle_t file, int fd, const void *data, size_t size, uint64_t offset)
 {
     enum { TURNS = 64 };
     static pthread_mutex_t turns[TURNS] = {[0 ... TURNS - 1] = PTHREAD_MUTEX_INITIALIZER};
@@ -268,11 +268,11 @@ int copy_adopt(struct cache *cache, struct quota *quota, struct key key,
         return status;
     status = fchmodat(dir, path, COPY_MODE_WHOLE, 0) < 0 || utimensat(dir, path, times, 0) < 0
                  ? -errno
-                 : quota_link(quota, key, dir, path);
+                 : quota_add(quota, key, dir, path);
     quota_settle(quota, bytes, status < 0 ? 0 : bytes);
-    struct file record, *file = &record;
-    for (uint32_t cursor = 0; !status && file_next_of_key(cache->shm, key, &cursor, file);)
-        file_kill(file); /* it knows of no copy */
+    struct file record;
+    for (uint32_t cursor = 0; !status && file_next_of_key(cache->shm, key, &cursor, &record);)
+        file_kill(&record); /* it knows of no copy */
     return status;
 }
 

@@ -9,8 +9,8 @@
 
 /* Looks in the directory for a file that nobody has looked for yet, or waits for whoever is
  * looking. A copy that is found whole is FILE_GUARDED until the caller has inspected it. None is
- * found for a record with `only_since` unless it is `vouched` for, since the copy could be of
- * another file with the same attributes. */
+ * found for a record with `only_since` unless a frozen table vouches for it, since the copy could
+ * be of another file with the same attributes. */
 void copy_find(struct cache *cache, const struct file *file);
 
 /* Keeps a copy from being evicted until then, or longer if it was pinned so and `shorten` is false.
@@ -27,8 +27,7 @@ int copy_store(struct cache *cache, const struct file *file, uint64_t offset, co
 /* Whether a partial copy has all of its blocks. */
 bool copy_is_filled(const struct file *file);
 
-/* Opens the very file that the record describes, or else kills the record. Returns the descriptor.
- */
+/* Returns a descriptor on the very file that the record describes, or else kills the record. */
 int copy_reopen(struct cache *cache, const struct file *file, int flags);
 
 /* Reads the first `size` bytes of a copy that has them. */

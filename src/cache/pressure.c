@@ -1,6 +1,7 @@
-/* The library cannot see or repeat the writes of stdio, of static programs, or through maps. So the
- * cache stays well ahead of a writer, and checks more often as less room is left. */
-#include "cache/pressure.h"
+/* Giving way to a job that fills the cache's disk. The library cannot see or repeat the writes of
+ * stdio, of static programs, or through maps. So the cache stays well ahead of a writer, and checks
+ * more often as less room is left. */
+#include "cache/quota.h"
 
 #include "shm/room.h"
 #include "shm/runs.h"

@@ -44,7 +44,7 @@ struct quota {
     struct victim *victims; /* oldest last */
     size_t count, capacity;
     usec_t next_scan;
-    uint64_t emptied_at; /* 1 + the value of `cache_added` when nothing at all was left to evict */
+    uint64_t emptied_at; /* 1 + the value of `quota.added` when nothing at all was left to evict */
 };
 
 struct quota *quota_new(struct cache *cache, struct cache_limits limits)
@@ -77,9 +77,9 @@ bool copy_is_pinned(const struct stat *copy)
 
 static bool in_use(struct shm *shm, struct key key)
 {
-    struct file record, *file = &record;
-    for (uint32_t cursor = 0; file_next_of_key(shm, key, &cursor, file);)
-        if (!file_is_dead(file) && file_keeper(file))
+    struct file record;
+    for (uint32_t cursor = 0; file_next_of_key(shm, key, &cursor, &record);)
+        if (!file_is_dead(&record) && file_keeper(&record))
             return true;
     return false;
 }
@@ -89,14 +89,15 @@ static bool in_use(struct shm *shm, struct key key)
 static uint64_t footprint_held(struct shm *shm, struct key key, const struct stat *st)
 {
     uint64_t bytes = footprint_of(st);
-    struct file record, *file = &record;
-    for (uint32_t cursor = 0; file_next_of_key(shm, key, &cursor, file);) {
-        if (file_is_dead(file) || file_state(file) >= COPY_BUSY ||
-            file_state(file) < COPY_PARTIAL || !(file_flags(file) & FILE_MADE_HERE))
+    struct file record;
+    for (uint32_t cursor = 0; file_next_of_key(shm, key, &cursor, &record);) {
+        enum copy_state state = file_state(&record);
+        if (file_is_dead(&record) || (state != COPY_PARTIAL && state != COPY_WHOLE) ||
+            !(file_flags(&record) & FILE_MADE_HERE))
             continue;
-        uint64_t data = min_u64((uint64_t)blocks_present(file) * BLOCK_SIZE, file->attrs.size);
-        uint64_t trailer = file_state(file) == COPY_PARTIAL ? trailer_footprint(file) : 0;
-        bytes = max_u64(bytes, COPY_OVERHEAD + copy_footprint(data) + trailer);
+        uint64_t trailer = state == COPY_PARTIAL ? trailer_footprint(&record) : 0;
+        bytes =
+            max_u64(bytes, COPY_OVERHEAD + copy_footprint(copy_bytes_present(&record)) + trailer);
     }
     return bytes;
 }
@@ -247,9 +248,8 @@ static struct copy_name subdir_name(struct key key)
     return name;
 }
 
-/* Makes the copy as a link to `path`, or as an empty file if that is NULL. Another thread may
- * remove the subdirectory for being empty at any moment, so this can take several tries. */
-static int add_copy(struct quota *quota, struct key key, int dir, const char *path)
+/* Another thread may remove the subdirectory for being empty at any moment, hence the tries. */
+int quota_add(struct quota *quota, struct key key, int dir, const char *path)
 {
     const struct cache *cache = quota->cache;
     for (int tries = 0; tries < CREATE_TRIES; tries++) {
@@ -265,16 +265,6 @@ static int add_copy(struct quota *quota, struct key key, int dir, const char *pa
             cache->shm->quota.used += DISK_BLOCK;
     }
     return -ENOENT;
-}
-
-int quota_create(struct quota *quota, struct key key)
-{
-    return add_copy(quota, key, -1, NULL);
-}
-
-int quota_link(struct quota *quota, struct key key, int dir, const char *path)
-{
-    return add_copy(quota, key, dir, path);
 }
 
 /* Adds to `*freed`. The records are killed after the unlink, and before a new file can take the
@@ -300,10 +290,10 @@ static int remove_copy(struct quota *quota, struct key key, const struct file *s
         *freed += footprint_of(&st);
     }
     quota->cache->run->helper.removing--;
-    struct file record, *file = &record;
-    for (uint32_t cursor = 0; file_next_of_key(shm, key, &cursor, file);)
-        if (!spared || file->id != spared->id)
-            file_kill(file);
+    struct file record;
+    for (uint32_t cursor = 0; file_next_of_key(shm, key, &cursor, &record);)
+        if (!spared || record.id != spared->id)
+            file_kill(&record);
     return status == -ENOENT ? 0 : status;
 }
 
@@ -408,9 +398,10 @@ static uint64_t hidden_space(struct quota *quota)
     const struct space *space = quota->limits.space;
     if (!space || !space_has_hidden_limit(space) || count_once(quota) < 0)
         return SPACE_UNLIMITED;
-    if (shm_now(shm) >= quota->next_measure &&
-        (quota->next_measure ? pthread_mutex_trylock : pthread_mutex_lock)(&quota->measuring) ==
-            0) {
+    /* Only the first measurement is waited for. */
+    int (*lock)(pthread_mutex_t *) =
+        quota->next_measure ? pthread_mutex_trylock : pthread_mutex_lock;
+    if (shm_now(shm) >= quota->next_measure && lock(&quota->measuring) == 0) {
         usec_t began = clock_read(CLOCK_THREAD_CPUTIME_ID);
         quota->hidden = space_hidden(space, quota->cache->root, stored_bytes(shm));
         usec_t took = clock_read(CLOCK_THREAD_CPUTIME_ID) - began;
@@ -484,10 +475,10 @@ uint64_t quota_capacity(struct quota *quota)
 void quota_save_count(const struct cache *cache)
 {
     uint64_t used = cache->shm->quota.used;
+    if (!cache->shm->quota.counted)
+        return;
     AUTO_CLOSE int fd =
-        cache->shm->quota.counted
-            ? openat(cache->copies, LAST_COUNT, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600)
-            : -1;
+        openat(cache->copies, LAST_COUNT, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
     if (fd >= 0)
         (void)write_all_at(fd, &used, sizeof used, 0);
 }
@@ -541,10 +532,9 @@ bool quota_relieve_pressure(struct quota *quota)
         return false;
     if (evict_up_to(quota, floor, true))
         return true;
-    pthread_mutex_lock(&quota->lock);
+    LOCK_SCOPE(&quota->lock);
     if (quota->next_scan && !quota->count) /* it has looked, and found nothing */
         quota->emptied_at = added + 1;
-    pthread_mutex_unlock(&quota->lock);
     return false;
 }
 

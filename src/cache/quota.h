@@ -1,6 +1,6 @@
 /* Keeping the cache within its limits: counting it, reserving room and evicting.
  *
- * All runs share one count, `cache_used` in the shared index. It covers what is on disk and what is
+ * All runs share one count, `quota.used` in the shared index. It covers what is on disk and what is
  * reserved. Any helper thread changes it, with sequentially consistent atomics. While a thread
  * lowers it, that thread raises its run's `removing` and moves `removals`, so that a recount can
  * tell whether it was disturbed. Every function here is safe in any thread. */
@@ -17,6 +17,12 @@ enum { COPY_OVERHEAD = 256 };
 static inline uint64_t copy_footprint(uint64_t size)
 {
     return (size + DISK_BLOCK - 1) / DISK_BLOCK * DISK_BLOCK;
+}
+
+/* The bytes of a file whose blocks the index has as present. */
+static inline uint64_t copy_bytes_present(const struct file *file)
+{
+    return min_u64(blocks_present(file) * BLOCK_SIZE, file->attrs.size);
 }
 
 /* The size of the bitmap in a partial copy's trailer; see copy.c. */
@@ -59,12 +65,10 @@ void quota_settle(struct quota *quota, uint64_t bytes, uint64_t kept);
 /* Takes `bytes` off the count. */
 void quota_release(struct quota *quota, uint64_t bytes);
 
-/* Makes the empty file of a key's partial copy, and its subdirectory if need be. Returns a
- * descriptor for writing, or a negative errno. */
-int quota_create(struct quota *quota, struct key key);
-
-/* Gives the file at `path` the name of a key's copy instead. Returns 0 or a negative errno. */
-int quota_link(struct quota *quota, struct key key, int dir, const char *path);
+/* Makes the file of a key's copy, and its subdirectory if need be. It is a link to `path` in `dir`,
+ * or if that is NULL an empty partial copy. Returns 0 for a link, a descriptor for writing to a
+ * partial copy, or a negative errno. */
+int quota_add(struct quota *quota, struct key key, int dir, const char *path);
 
 /* Removes the copy of this key, if there is one, and kills its records but for `spared`. Returns 0
  * or a negative errno. */
@@ -85,8 +89,7 @@ void quota_save_count(const struct cache *cache);
 /* Whether, by that saved count, the cache is worth counting before there is anything to add. */
 bool quota_may_be_exceeded(struct quota *quota);
 
-/* What a job could still write to the cache's disk, by all limits. It is quick enough to ask often.
- */
+/* What a job could still write to the cache's disk, by all limits. It is cheap to ask often. */
 uint64_t quota_free_space(struct quota *quota);
 
 /* The free space that the cache leaves: the reserve, and what a writer is about to need. */
@@ -101,3 +104,8 @@ bool quota_relieve_pressure(struct quota *quota);
 
 /* Evicts until all the limits hold. */
 void quota_enforce(struct quota *quota);
+
+/* Starts a thread that gives way to a job that fills the cache's disk, before its writes fail. It
+ * watches the free space and evicts, until the run ends. It needs a thread of its own, since all
+ * the workers may be waiting for the storage. Call it once in a process. */
+void pressure_watch(struct cache *cache, struct quota *quota);

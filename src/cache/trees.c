@@ -67,7 +67,7 @@ void remove_tree(int parent, const char *name)
  * that is being built has a new mtime, which the margin covers. */
 size_t trees_expire(const struct cache *cache, bool all)
 {
-    enum { MARGIN = 600 };
+    enum { MARGIN = 600 }; /* seconds */
     size_t left = 0;
     AUTO_CLOSEDIR DIR *dir = NULL;
     (void)open_dir(cache->root, TREES_DIR, &dir);

@@ -5,7 +5,6 @@
 #include "util/files.h"
 
 #include <fcntl.h>
-#include <unistd.h>
 
 static enum verdict check_version(const struct catalog_entry *item)
 {
@@ -20,38 +19,37 @@ static enum verdict check_version(const struct catalog_entry *item)
 }
 
 /* Both are read past the page cache, since it is the disk and the server that are in doubt. */
-static enum verdict compare(int copy, int original, uint64_t size)
+static enum verdict compare(const struct cache *cache, const struct catalog_entry *item)
 {
+    AUTO_CLOSE int copy = openat(cache->copies, copy_name(item->key).text,
+                                 O_RDONLY | O_NOATIME | O_NOFOLLOW | O_CLOEXEC);
+    if (copy < 0)
+        return VERDICT_PARTIAL;
+    AUTO_CLOSE int original = open(item->path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    if (original < 0)
+        return VERDICT_UNREADABLE;
     AUTO_FREE char *buffers = malloc((size_t)2 * MIB);
     enum verdict verdict = buffers ? VERDICT_SOUND : VERDICT_UNREADABLE;
     (void)posix_fadvise(copy, 0, 0, POSIX_FADV_DONTNEED);
     (void)posix_fadvise(original, 0, 0, POSIX_FADV_DONTNEED);
-    for (uint64_t offset = 0; verdict == VERDICT_SOUND && offset < size; offset += MIB) {
-        size_t piece = min_u64(MIB, size - offset);
+    for (uint64_t offset = 0; verdict == VERDICT_SOUND && offset < item->size; offset += MIB) {
+        size_t piece = min_u64(MIB, item->size - offset);
         if (read_fully(original, buffers, piece) != (ssize_t)piece)
             verdict = VERDICT_UNREADABLE;
         else if (read_fully(copy, buffers + MIB, piece) != (ssize_t)piece ||
                  memcmp(buffers, buffers + MIB, piece) != 0)
             verdict = VERDICT_DAMAGED;
     }
-    return verdict;
+    bool changed_meanwhile = verdict != VERDICT_SOUND && check_version(item) == VERDICT_OUTDATED;
+    return changed_meanwhile ? VERDICT_OUTDATED : verdict;
 }
 
 enum verdict cache_verify(struct cache *cache, struct quota *quota,
                           const struct catalog_entry *item)
 {
     enum verdict verdict = check_version(item);
-    AUTO_CLOSE int copy = verdict != VERDICT_SOUND || !item->is_whole
-                              ? -1
-                              : openat(cache->copies, copy_name(item->key).text,
-                                       O_RDONLY | O_NOATIME | O_NOFOLLOW | O_CLOEXEC);
-    AUTO_CLOSE int original = copy < 0 ? -1 : open(item->path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     if (verdict == VERDICT_SOUND)
-        verdict = copy < 0       ? VERDICT_PARTIAL
-                  : original < 0 ? VERDICT_UNREADABLE
-                                 : compare(copy, original, item->size);
-    if (original >= 0 && verdict != VERDICT_SOUND && check_version(item) == VERDICT_OUTDATED)
-        verdict = VERDICT_OUTDATED; /* it changed meanwhile */
+        verdict = item->is_whole ? compare(cache, item) : VERDICT_PARTIAL;
     if (verdict == VERDICT_OUTDATED || verdict == VERDICT_DAMAGED)
         (void)quota_remove(quota, item->key, NULL);
     return verdict;

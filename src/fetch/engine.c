@@ -1,6 +1,5 @@
 #include "fetch/engine.h"
 
-#include "cache/copy.h"
 #include "fetch/sources.h"
 #include "shm/runs.h"
 

@@ -1,6 +1,6 @@
 /* The fetch engine: threads that carry out tasks (tasks.h), as many at a time as the storage can
  * take (throttle.h). It decides nothing about what to fetch. Its threads ask a producer for that:
- * prefetch/helper.c for a run, and stage/stager.c for `hither stage`. */
+ * prefetch/helper.c for a run, and stage/staging.c for `hither stage`. */
 #pragma once
 
 #include "cache/quota.h"
@@ -50,7 +50,6 @@ struct engine {
 };
 
 /* Sets up an engine, which takes over `mounts`. Returns 0 or -ENOMEM. Threads may hang in the
- * storage, so nobody waits for them: the engine and the producer must last as long as the process.
- */
+ * storage, so nobody waits for them, and the engine and its producer must never be freed. */
 int engine_init(struct engine *engine, const struct engine_plan *plan, struct mounts *mounts,
                 struct quota *quota, struct producer producer);

@@ -6,7 +6,7 @@
 
 #include <fcntl.h>
 
-bool frozen_spares_check(struct cache *cache, uint32_t name, bool attrs_only)
+bool frozen_spares_check(struct cache *cache, handle_t name, bool attrs_only)
 {
     struct shm *shm = cache->shm;
     char path[SHORT_PATH_MAX];
@@ -164,14 +164,14 @@ static const struct frozen_dir *load(struct cache *cache, struct binding binding
 }
 
 /* The same for a name that is bound as frozen. */
-static const struct frozen_dir *load_frozen(struct cache *cache, uint32_t name, struct bound *out)
+static const struct frozen_dir *load_frozen(struct cache *cache, handle_t name, struct bound *out)
 {
     const struct frozen_dir *dir =
         cache->run->frozen.count ? load(cache, name_binding(cache->shm, name), out) : NULL;
     return dir && frozen_covers(cache->shm, cache->run, name, &out->file) ? dir : NULL;
 }
 
-void frozen_keep(struct cache *cache, uint32_t name, struct binding *binding)
+void frozen_keep(struct cache *cache, handle_t name, struct binding *binding)
 {
     char spelled[SHORT_PATH_MAX], respelled[SHORT_PATH_MAX];
     struct bound bound;
@@ -187,7 +187,7 @@ void frozen_keep(struct cache *cache, uint32_t name, struct binding *binding)
     }
 }
 
-void frozen_keep_whole(struct cache *cache, uint32_t name)
+void frozen_keep_whole(struct cache *cache, handle_t name)
 {
     struct bound bound;
     const struct frozen_dir *dir = load_frozen(cache, name, &bound);
@@ -197,7 +197,7 @@ void frozen_keep_whole(struct cache *cache, uint32_t name)
     store(cache, dir, bound.path, &bound);
 }
 
-void frozen_keep_link(struct cache *cache, uint32_t name, const char *link)
+void frozen_keep_link(struct cache *cache, handle_t name, const char *link)
 {
     struct stat st;
     char respelled[SHORT_PATH_MAX];

@@ -37,11 +37,11 @@ static void ask_storage(void *samples, size_t index)
     sample->error = attrs_fresh(sample->name, true, true, &sample->seen);
 }
 
+/* It goes by the path, since the child has closed the descriptors of the cache. */
 static bool has_copy(const struct shm *shm, struct key key)
 {
-    char name[KEY_TEXT + 1], path[SHORT_PATH_MAX + sizeof name];
-    key_format(key, name);
-    snprintf(path, sizeof path, "%s/%s", shm->copies, name);
+    char path[SHORT_PATH_MAX + KEY_TEXT + 1];
+    snprintf(path, sizeof path, "%s/%s", shm->copies, copy_name(key).text);
     return access(path, F_OK) == 0;
 }
 
@@ -136,8 +136,7 @@ static void inspect(void *context)
         compare_sample(inspection, &samples[i]);
 }
 
-/* Adds the path that the user gave, as the library spells names: without "." and doubled slashes.
- */
+/* Adds the path that the user gave, as the library spells it: without "." and doubled slashes. */
 static void add_spelling(struct cache *cache, const struct frozen_dir *dir, const char *path)
 {
     char name[SHORT_PATH_MAX] = "";

@@ -9,6 +9,7 @@
 #include "sys/check.h"
 #include "sys/raw.h"
 #include "util/cleanup.h"
+#include "util/files.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -81,8 +82,8 @@ static bool is_written_or_removed(struct shm *shm, const struct attrs *attrs, bo
 /* Finds or makes the record of this version, or returns NULL if it must not be cached. The marks
  * are read again after the record is made. A job sets its mark and then looks for records, so one
  * of the two sees the other. */
-static struct file *record(struct cache *cache, struct source *source, struct key key,
-                           const char *path, bool is_checkable)
+static struct file *find_record(struct cache *cache, struct source *source, struct key key,
+                                const char *path, bool is_checkable)
 {
     const struct attrs *attrs = &source->attrs;
     if (is_written_or_removed(cache->shm, attrs, is_checkable))
@@ -144,7 +145,7 @@ static enum reason open_source(struct sources *sources, struct source *source)
     source->usable = at_rest || is_checkable;
     if (!source->usable)
         return REASON_CHANGED_LATELY;
-    if (!(source->file = record(sources->cache, source, key, path, is_checkable)))
+    if (!(source->file = find_record(sources->cache, source, key, path, is_checkable)))
         return is_written_or_removed(shm, &source->attrs, is_checkable) ? REASON_WRITTEN
                                                                         : REASON_INDEX_FULL;
     if (file_state(source->file) != COPY_WHOLE)
@@ -158,10 +159,9 @@ static void close_source(struct sources *sources, struct source *source)
     source->state = SOURCE_RETIRED;
     source->users = 1;
     pthread_mutex_unlock(&sources->lock);
-    const int fds[] = {source->direct, source->buffered, source->anchor};
-    for (size_t i = 0; i < sizeof fds / sizeof *fds; i++)
-        if (fds[i] >= 0)
-            close(fds[i]);
+    close_open(&source->direct);
+    close_open(&source->buffered);
+    close_open(&source->anchor);
     *open_inode_of(sources, source) = 0;
     pthread_mutex_lock(&sources->lock);
     source->users = 0;
@@ -177,7 +177,7 @@ static bool is_outdated(struct sources *sources, const struct source *source)
 }
 
 /* The source to share, else a free one, else the longest idle, else NULL. */
-static struct source *choose(struct sources *sources, uint32_t name)
+static struct source *choose(struct sources *sources, handle_t name)
 {
     struct source *spare = NULL;
     for (struct source *source = sources->items; source < sources->items + RUN_SOURCES; source++) {
@@ -193,7 +193,7 @@ static struct source *choose(struct sources *sources, uint32_t name)
 }
 
 /* Called with the lock, which it lets go of meanwhile. */
-static struct source *start_opening(struct sources *sources, struct source *source, uint32_t name)
+static struct source *start_opening(struct sources *sources, struct source *source, handle_t name)
 {
     source->state = SOURCE_OPENING;
     source->users = 1;
@@ -212,7 +212,7 @@ static struct source *start_opening(struct sources *sources, struct source *sour
     return source;
 }
 
-struct source *source_get(struct sources *sources, uint32_t name, bool anew)
+struct source *source_get(struct sources *sources, handle_t name, bool anew)
 {
     LOCK_SCOPE(&sources->lock);
     for (;;) {
@@ -313,12 +313,6 @@ int source_reader(struct source *source, enum reading reading)
     return shared_reader(source, reading, false);
 }
 
-static void give_up_direct(struct source *source)
-{
-    LOCK_SCOPE(&source->lock);
-    source->direct_fails = true;
-}
-
 /* Reads into the page cache. The advice gets the requests under way together, and sendfile to
  * /dev/null waits for them without copying anything. */
 static ssize_t warm(struct source *source, void *buffer, size_t size, uint64_t offset)
@@ -376,8 +370,8 @@ ssize_t source_read(struct source *source, enum reading reading, void *buffer, s
                 (void)posix_fadvise(fd, (off_t)(offset + done), got, POSIX_FADV_DONTNEED);
             done += (size_t)got;
         } else if (got == -EINVAL && !retried) {
-            give_up_direct(source);
-            retried = true;
+            LOCK_SCOPE(&source->lock);
+            source->direct_fails = retried = true;
         } else if (got != -EINTR) {
             return got;
         }

@@ -12,7 +12,7 @@
 
 struct source {
     /* The opening thread writes these. They are fixed once source_get has returned. */
-    uint32_t name;
+    handle_t name;
     usec_t opened;  /* when the lookup began */
     uint32_t flags; /* for the name's binding */
     bool usable;    /* it may be read */
@@ -46,7 +46,7 @@ struct sources *sources_new(struct cache *cache, struct scope *scope);
 
 /* The source of a name, opened unless it is already. With `anew`, one that was opened earlier is
  * not good enough. It may be unusable, but is never NULL, and must be released. */
-struct source *source_get(struct sources *sources, uint32_t name, bool anew);
+struct source *source_get(struct sources *sources, handle_t name, bool anew);
 
 /* Ends a use of the source. With `done`, it is closed as soon as nobody uses it. */
 void source_release(struct sources *sources, struct source *source, bool done);

@@ -38,7 +38,7 @@ bool spans_take(struct spans *spans, uint32_t max_length, struct task *task)
     return false;
 }
 
-void spans_drop(struct spans *spans, uint32_t name, enum page_cache_use up_to)
+void spans_drop(struct spans *spans, handle_t name, enum page_cache_use up_to)
 {
     for (size_t i = 0; i < spans->count; i++) {
         struct span *span = span_at(spans, i);

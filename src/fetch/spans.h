@@ -4,7 +4,7 @@
 #include "fetch/tasks.h"
 
 struct span {
-    uint32_t name;
+    handle_t name;
     enum page_cache_use page_cache;
     uint64_t next, end;
 };
@@ -27,4 +27,4 @@ bool span_take(struct span *span, uint32_t max_length, struct task *task);
 bool spans_take(struct spans *spans, uint32_t max_length, struct task *task);
 
 /* Drops a file's spans whose use of the page cache is at most `up_to`. */
-void spans_drop(struct spans *spans, uint32_t name, enum page_cache_use up_to);
+void spans_drop(struct spans *spans, handle_t name, enum page_cache_use up_to);

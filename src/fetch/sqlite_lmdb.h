@@ -1,6 +1,5 @@
-/* The helper's inspection of SQLite and LMDB databases. Such a file may be at rest and yet unsafe
- * to read from a copy: it may hold an unfinished transaction, or be in use through shared memory.
- */
+/* Inspecting SQLite and LMDB databases. Such a file may be at rest and yet unsafe to read from a
+ * copy: it may hold an unfinished transaction, or be in use through shared memory. */
 #pragma once
 
 #include "fetch/sources.h"

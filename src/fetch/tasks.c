@@ -1,7 +1,6 @@
 #include "fetch/tasks.h"
 
 #include "cache/copy.h"
-#include "cache/quota.h"
 #include "fetch/frozen.h"
 #include "fetch/listing.h"
 #include "fetch/sqlite_lmdb.h"
@@ -17,7 +16,9 @@
 
 /* One task at work on one source. */
 struct work {
-    const struct fetcher *fetcher;
+    struct cache *cache;
+    struct quota *quota;
+    struct sources *sources;
     const struct task *task;
     struct source *source;
     void *buffer;
@@ -29,7 +30,7 @@ static void log_decision(const struct work *work, const char *call, enum action 
                          enum reason reason)
 {
     char path[SHORT_PATH_MAX];
-    if (debug_log_is_on() && name_path(work->fetcher->cache->shm, NULL, work->task->name, path))
+    if (debug_log_is_on() && name_path(work->cache->shm, NULL, work->task->name, path))
         debug_log_add(work->task->is_guess ? "guess" : call, action, reason, path, 0);
 }
 
@@ -53,7 +54,7 @@ static void refuse_to_store(struct work *work, enum reason reason)
  * cache. */
 static int note_store_error(struct work *work, int error)
 {
-    struct outcome *outcome = &work->fetcher->cache->run->outcome;
+    struct outcome *outcome = &work->cache->run->outcome;
     if (error == -EAGAIN) {
         work->report.result = TASK_FUTILE;
     } else if (error) {
@@ -61,7 +62,7 @@ static int note_store_error(struct work *work, int error)
         if (is_full)
             outcome->cache_full = true;
         else
-            outcome->cache_error = -error;
+            outcome->cache_error = error;
         refuse_to_store(work, is_full ? REASON_CACHE_FULL : REASON_CACHE_FAILED);
     }
     return error;
@@ -75,7 +76,7 @@ static size_t bytes_of(const struct work *work, uint64_t first, uint64_t count)
 static int read_blocks(struct work *work, uint64_t first, uint64_t count, enum reading reading)
 {
     bool warm = reading != READ_TO_KEEP;
-    struct cache *cache = work->fetcher->cache;
+    struct cache *cache = work->cache;
     size_t size = bytes_of(work, first, count);
     work->report.asked_server = true;
     usec_t began = source_reader(work->source, reading) < 0 ? 0 : shm_now(cache->shm);
@@ -104,12 +105,11 @@ static void warm_blocks(struct work *work, uint64_t first, uint64_t count)
 
 static void fetch_claimed(struct work *work, uint64_t first, uint64_t count)
 {
-    const struct fetcher *fetcher = work->fetcher;
     struct file *file = work->source->file;
     size_t size = bytes_of(work, first, count);
     uint64_t charge = copy_footprint(size);
-    if (note_store_error(work, quota_reserve(fetcher->quota, charge)) < 0) {
-        blocks_unclaim(file, first, first + count, fetcher->cache->run);
+    if (note_store_error(work, quota_reserve(work->quota, charge)) < 0) {
+        blocks_unclaim(file, first, first + count, work->cache->run);
         warm_blocks(work, first, count);
         return;
     }
@@ -117,12 +117,12 @@ static void fetch_claimed(struct work *work, uint64_t first, uint64_t count)
     int error = read_blocks(work, first, count, warms ? READ_TO_KEEP_AND_WARM : READ_TO_KEEP);
     if (!error)
         error = note_store_error(
-            work, copy_store(fetcher->cache, file, first * BLOCK_SIZE, work->buffer, size));
-    quota_settle(fetcher->quota, charge, error ? 0 : charge);
-    blocks_unclaim(file, first, first + count, fetcher->cache->run);
+            work, copy_store(work->cache, file, first * BLOCK_SIZE, work->buffer, size));
+    quota_settle(work->quota, charge, error ? 0 : charge);
+    blocks_unclaim(file, first, first + count, work->cache->run);
     if (!error) {
         (void)file_clear_flags(file, FILE_NO_ROOM);
-        fetcher->cache->run->outcome.fetched_bytes += size;
+        work->cache->run->outcome.fetched_bytes += size;
         log_decision(work, "fetch", ACTION_FETCH, REASON_NONE);
     }
 }
@@ -130,18 +130,17 @@ static void fetch_claimed(struct work *work, uint64_t first, uint64_t count)
 /* Whether there is a partial copy to store blocks in. It makes one if it can. */
 static bool can_store(struct work *work)
 {
-    const struct fetcher *fetcher = work->fetcher;
     struct file *file = work->source->file;
     if (!file || file_state(file) == COPY_WHOLE) {
         if (work->task->page_cache != WARM_ALWAYS)
             work->report.result = TASK_FUTILE;
         return false;
     }
-    if (fetcher->cache->run->outcome.cache_slow) {
+    if (work->cache->run->outcome.cache_slow) {
         refuse_to_store(work, REASON_CACHE_SLOW);
         return false;
     }
-    return note_store_error(work, copy_create(fetcher->cache, fetcher->quota, file)) == 0 &&
+    return note_store_error(work, copy_create(work->cache, work->quota, file)) == 0 &&
            file_state(file) == COPY_PARTIAL;
 }
 
@@ -149,7 +148,7 @@ static bool can_store(struct work *work)
  * is too long to make the job wait with us. */
 static int await_settling(struct work *work)
 {
-    const struct cache *cache = work->fetcher->cache;
+    const struct cache *cache = work->cache;
     for (usec_t now; (now = shm_now(cache->shm)) < work->source->settled;) {
         usec_t left = work->source->settled - now;
         if (left > FINE_TICK && cache->run->finishing)
@@ -175,7 +174,7 @@ static void fetch_blocks(struct work *work, uint64_t first, uint64_t end)
     for (uint64_t block = first; block < end && work->report.result != TASK_FUTILE;) {
         uint64_t count = 0;
         while (block + count < end &&
-               block_claim(work->source->file, block + count, work->fetcher->cache->run))
+               block_claim(work->source->file, block + count, work->cache->run))
             count++;
         if (count)
             fetch_claimed(work, block, count);
@@ -197,20 +196,19 @@ static bool needs_inspection(const struct file *file)
  * filled. */
 static bool confirm(struct work *work)
 {
-    const struct fetcher *fetcher = work->fetcher;
     struct file *file = work->source->file;
     bool filled = copy_is_filled(file);
     bool inspects = needs_inspection(file);
-    uint32_t flags = inspects ? database_flags(fetcher->cache, work->source) : 0;
+    uint32_t flags = inspects ? database_flags(work->cache, work->source) : 0;
     work->report.asked_server = true;
-    if (!source_confirm(fetcher->sources, work->source))
+    if (!source_confirm(work->sources, work->source))
         return false;
     if (inspects) {
         (void)file_set_flags(file, flags);
         (void)file_clear_flags(file, DATABASE_FLAG_MASK & ~flags);
     }
     if (filled) {
-        int status = copy_publish(fetcher->cache, fetcher->quota, file);
+        int status = copy_publish(work->cache, work->quota, file);
         if (status != -EAGAIN)
             (void)note_store_error(work, status);
     }
@@ -231,7 +229,7 @@ static void peek(struct work *work, int fd)
     (void)posix_fadvise(fd, 0, 0, POSIX_FADV_RANDOM);
     (void)source_read(work->source, READ_TO_WARM, work->buffer, PEEK_SIZE, 0);
     (void)posix_fadvise(fd, 0, 0, POSIX_FADV_NORMAL);
-    work->fetcher->cache->run->outcome.read_ahead = true;
+    work->cache->run->outcome.read_ahead = true;
 }
 
 /* Checks the source, and returns the binding that its name is to get. */
@@ -247,7 +245,7 @@ static struct binding check_source(struct work *work)
         work->task->attrs_only ? -1 : source_reader(source, peeks ? READ_TO_WARM : READ_TO_KEEP);
     bool readable = fd >= 0;
     /* The libraries go by this count in deciding whether a large file is worth waiting for. */
-    _Atomic uint32_t *absences = &work->fetcher->cache->run->helper.absences;
+    _Atomic uint32_t *absences = &work->cache->run->helper.absences;
     if (source->attrs.size > SMALL_FILE && file_state(source->file) != COPY_ABSENT &&
         !(file_flags(source->file) & FILE_MADE_HERE))
         *absences = 0;
@@ -259,7 +257,7 @@ static struct binding check_source(struct work *work)
         fetch_blocks(work, 0, blocks_in(source->attrs.size));
     if (!confirm(work))
         return binding;
-    struct shm *shm = work->fetcher->cache->shm;
+    struct shm *shm = work->cache->shm;
     struct binding before = name_binding(shm, source->name);
     binding.file = source->file->id;
     if (readable ||
@@ -271,15 +269,14 @@ static struct binding check_source(struct work *work)
 static void check_name(struct work *work)
 {
     const struct task *task = work->task;
-    struct cache *cache = work->fetcher->cache;
+    struct cache *cache = work->cache;
     struct shm *shm = cache->shm;
     if (!task->overrides_frozen && frozen_spares_check(cache, task->name, task->attrs_only))
         return;
     name_begin_check(shm, task->name, cache->run);
-    /* The first attempt may go by the client's outdated attributes, and its check refreshes them.
-     */
+    /* The first attempt may go by the client's outdated attributes, which its check refreshes. */
     for (int attempt = 0; attempt < 2; attempt++) {
-        work->source = source_get(work->fetcher->sources, task->name, true);
+        work->source = source_get(work->sources, task->name, true);
         struct binding binding = check_source(work);
         bool changed = work->source->file && file_is_dead(work->source->file);
         /* The name is bound first, so that a job that uses it next need not wait for the close. */
@@ -291,7 +288,7 @@ static void check_name(struct work *work)
                 log_decision(work, "check", ACTION_REFUSE,
                              changed ? REASON_CHANGED : work->source->refusal);
         }
-        source_release(work->fetcher->sources, work->source,
+        source_release(work->sources, work->source,
                        task->attrs_only || task->peeks || is_finished(work) ||
                            work->source->attrs.size <= SMALL_FILE);
         if (!changed)
@@ -302,7 +299,7 @@ static void check_name(struct work *work)
 static void fetch_range(struct work *work)
 {
     const struct task *task = work->task;
-    struct source *source = work->source = source_get(work->fetcher->sources, task->name, false);
+    struct source *source = work->source = source_get(work->sources, task->name, false);
     uint64_t first = task->offset / BLOCK_SIZE;
     uint64_t end =
         source->usable ? blocks_in(min_u64(task->offset + task->length, source->attrs.size)) : 0;
@@ -311,18 +308,18 @@ static void fetch_range(struct work *work)
     else
         work->report.result = TASK_FUTILE;
     if (source->file && copy_is_filled(source->file) && confirm(work))
-        frozen_keep_whole(work->fetcher->cache, task->name);
-    source_release(work->fetcher->sources, source, is_finished(work));
+        frozen_keep_whole(work->cache, task->name);
+    source_release(work->sources, source, is_finished(work));
 }
 
 static void list_dir(struct work *work)
 {
     char path[SHORT_PATH_MAX];
-    bool is_known =
-        name_path(work->fetcher->cache->shm, work->fetcher->cache->run, work->task->name, path);
-    if (is_known)
+    AUTO_CLOSEDIR DIR *dir = NULL;
+    if (name_path(work->cache->shm, work->cache->run, work->task->name, path)) {
         strrchr(path, '/')[1] = '\0';
-    AUTO_CLOSEDIR DIR *dir = is_known ? opendir(path) : NULL;
+        dir = opendir(path);
+    }
     for (const struct dirent *entry; dir && (entry = readdir(dir));)
         if ((entry->d_type == DT_REG || entry->d_type == DT_LNK || entry->d_type == DT_UNKNOWN) &&
             !listing_add(work->task->listing, entry->d_name))
@@ -332,9 +329,9 @@ static void list_dir(struct work *work)
 
 static void renew_check(struct work *work)
 {
-    struct shm *shm = work->fetcher->cache->shm;
-    struct run *run = work->fetcher->cache->run;
-    uint32_t name = work->task->name;
+    struct shm *shm = work->cache->shm;
+    struct run *run = work->cache->run;
+    handle_t name = work->task->name;
     struct binding binding = name_binding(shm, name);
     name_begin_check(shm, name, run);
     /* A change counts as input from outside. The job is about to find it, and might not be able to
@@ -350,7 +347,7 @@ static void renew_check(struct work *work)
 static void touch_name(struct work *work)
 {
     const struct task *task = work->task;
-    struct cache *cache = work->fetcher->cache;
+    struct cache *cache = work->cache;
     struct stat st;
     char path[SHORT_PATH_MAX];
     if (!name_path(cache->shm, cache->run, task->name, path) || stat(path, &st) < 0) {
@@ -361,12 +358,12 @@ static void touch_name(struct work *work)
     }
     if (!task->length || !S_ISREG(st.st_mode) || !st.st_blocks)
         return;
-    struct source *source = source_get(work->fetcher->sources, task->name, false);
+    struct source *source = source_get(work->sources, task->name, false);
     bool wanted = source->usable && !source_may_be_offline(source);
     for (uint64_t at = 0; wanted && at < task->length && !cache->run->finishing; at += MAX_REQUEST)
         if (source_read(source, READ_TO_WARM, work->buffer, MAX_REQUEST, at) < MAX_REQUEST)
             break;
-    source_release(work->fetcher->sources, source, true);
+    source_release(work->sources, source, true);
     (void)stat(path, &st); /* reading has made the client forget the access time */
 }
 
@@ -376,7 +373,7 @@ struct task_report task_run(const struct fetcher *fetcher, const struct task *ta
         [TASK_CHECK] = check_name,  [TASK_RANGE] = fetch_range, [TASK_LIST] = list_dir,
         [TASK_RENEW] = renew_check, [TASK_TOUCH] = touch_name,
     };
-    struct work work = {.fetcher = fetcher, .task = task, .buffer = buffer};
+    struct work work = {fetcher->cache, fetcher->quota, fetcher->sources, task, .buffer = buffer};
     handlers[task->kind](&work);
     return work.report;
 }

@@ -2,10 +2,9 @@
  * of it may fail or hang without harm to the job. */
 #pragma once
 
+#include "shm/table.h"
 #include "sys/clock.h"
 #include "sys/numbers.h"
-
-#include <stdbool.h>
 
 /* What a kernel reads ahead for the first small read of a file anyway. */
 enum { PEEK_SIZE = 16 * KIB };
@@ -33,7 +32,7 @@ enum urgency {
 
 struct task {
     enum task_kind kind;
-    uint32_t name;
+    handle_t name;
     size_t tag; /* the producer's own */
     enum page_cache_use page_cache;
     bool is_guess;         /* so it must not bring a file back from tape */

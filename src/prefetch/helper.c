@@ -39,29 +39,29 @@ struct helper {
     const struct engine_plan *plan;
     struct shm *shm;
     struct run *run;
-    struct watch watch; /* this and the next line are the main thread's */
-    uint32_t stalls;
+    struct watch watch; /* the main thread's */
+    uint32_t stalls;    /* the same; see event_take */
 
     struct engine engine; /* its lock is over the policy */
     struct policy *policy;
     struct maintenance maintenance;
 };
 
-static uint32_t name_for(void *context, const char *path)
+static handle_t name_for(void *context, const char *path)
 {
     struct helper *helper = context;
     helper->run->hints.serving = true;
     return name_add(helper->shm, helper->run, path);
 }
 
-static int path_of(void *context, uint32_t name, char path[static SHORT_PATH_MAX])
+static int path_of(void *context, handle_t name, char path[static SHORT_PATH_MAX])
 {
     struct helper *helper = context;
     return name_path(helper->shm, helper->run, name, path) ? 0 : -ESTALE;
 }
 
 /* It also claims the file for this run, so that its copy is not evicted. */
-static struct file_info info_of(void *context, uint32_t name)
+static struct file_info info_of(void *context, handle_t name)
 {
     struct shm *shm = ((struct helper *)context)->shm;
     struct run *run = ((struct helper *)context)->run;
@@ -125,16 +125,14 @@ static bool maintain(void *context)
  * event is such a map. */
 static bool refuse_map(struct helper *helper, const struct event *event, const char *path)
 {
-    struct file room;
-    const struct file *file =
-        event->kind == EVENT_MAP && !(event->flags & EVENT_UNSEEN)
-            ? file_load(helper->shm, name_binding(helper->shm, event->name).file, &room)
-            : NULL;
-    if (!file || file->attrs.size <= helper->plan->limits.size)
+    struct file file;
+    if (event->kind != EVENT_MAP || event->flags & EVENT_UNSEEN ||
+        !file_load(helper->shm, name_binding(helper->shm, event->name).file, &file) ||
+        file.attrs.size <= helper->plan->limits.size)
         return false;
     helper->run->outcome.cache_full = true;
-    (void)file_set_flags(file, FILE_NO_ROOM);
-    file_wake(file);
+    (void)file_set_flags(&file, FILE_NO_ROOM);
+    file_wake(&file);
     debug_log_add("fetch", ACTION_REFUSE, REASON_TOO_LARGE, path, 0);
     return true;
 }

@@ -9,9 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define HEADER "hither history 1\n"
-
-enum { HEADER_SIZE = sizeof HEADER - 1, MAX_JOBS = 256 };
+enum { MAX_JOBS = 256 };
 
 /* A job's file is one of a fixed number, so that the directory needs no pruning. Its header says
  * which job it is for. */
@@ -21,23 +19,13 @@ void history_locate(struct history *history, const char *state, char *const comm
     *history = (struct history){0};
     if (!state || !getcwd(dir, sizeof dir))
         return;
-    history->job = hash_text(dir, strlen(dir));
+    uint64_t job = hash_text(dir, strlen(dir));
     for (; *command; command++)
-        history->job = hash_mix(history->job, hash_text(*command, strlen(*command)));
+        job = hash_mix(job, hash_text(*command, strlen(*command)));
+    snprintf(history->header, sizeof history->header, "hither history 1\n%016" PRIx64 "\n", job);
     if (snprintf(history->path, sizeof history->path, "%s/history/%02" PRIx64, state,
-                 history->job % MAX_JOBS) >= (int)sizeof history->path - 32)
+                 job % MAX_JOBS) >= (int)sizeof history->path - 32)
         history->path[0] = '\0';
-}
-
-struct header {
-    char text[HEADER_SIZE + 18];
-};
-
-static struct header header_of(const struct history *history)
-{
-    struct header header;
-    snprintf(header.text, sizeof header.text, HEADER "%016" PRIx64 "\n", history->job);
-    return header;
 }
 
 /* A hash of the entries that ignores their order; 0 if the text is not a list of entries. */
@@ -58,16 +46,15 @@ static uint64_t digest_of(const char *text, size_t size)
 
 ssize_t history_load(struct history *history, char **out)
 {
-    struct header expected = header_of(history);
-    struct header found = {0};
+    char header[sizeof history->header] = "";
     struct stat st;
-    size_t skip = strlen(expected.text);
+    size_t skip = strlen(history->header);
     AUTO_CLOSE int fd = open(history->path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     if (fd < 0 || fstat(fd, &st) < 0)
         return -errno;
     if (st.st_uid != geteuid() || st.st_size <= (off_t)skip ||
-        st.st_size > (off_t)skip + HISTORY_MAX_SIZE ||
-        read(fd, found.text, skip) != (ssize_t)skip || strcmp(found.text, expected.text) != 0)
+        st.st_size > (off_t)skip + HISTORY_MAX_SIZE || read(fd, header, skip) != (ssize_t)skip ||
+        strcmp(header, history->header) != 0)
         return -EBADMSG;
     size_t size = (size_t)st.st_size - skip;
     AUTO_FREE char *text = malloc(size);
@@ -98,8 +85,8 @@ void history_save(const struct history *history, const char *text, size_t size)
 {
     if (!*history->path || !size || digest_of(text, size) == history->digest)
         return;
-    struct header header = header_of(history);
+    size_t skip = strlen(history->header);
     AUTO_CLOSE int fd = create(history->path);
-    if (fd >= 0 && write_all_at(fd, header.text, strlen(header.text), 0) == 0)
-        (void)write_all_at(fd, text, size, strlen(header.text));
+    if (fd >= 0 && write_all_at(fd, history->header, skip, 0) == 0)
+        (void)write_all_at(fd, text, size, skip);
 }

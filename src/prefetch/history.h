@@ -14,7 +14,7 @@ enum { HISTORY_MAX_SIZE = 4 << 20 };
 
 struct history {
     char path[PATH_MAX]; /* empty if there is no state directory */
-    uint64_t job;        /* a hash of the command and the working directory */
+    char header[40];     /* the format, and a hash of the command and the working directory */
     uint64_t digest;     /* of what was loaded, whatever its order */
 };
 

@@ -1,20 +1,27 @@
 #include "prefetch/maintenance.h"
 
-#include "cache/cache.h"
 #include "cache/catalog.h"
 #include "cache/copy.h"
-#include "cache/pressure.h"
 #include "fetch/sources.h"
-#include "prefetch/code.h"
+#include "shm/external.h"
 #include "shm/names.h"
+#include "shm/processes.h"
 #include "shm/runs.h"
+#include "sys/proc.h"
 #include "util/cleanup.h"
+
+#include <sys/mman.h>
 
 enum {
     SYNC_PAUSE = 5 * SECOND,
     RETRY_PAUSE = 5 * SECOND,      /* before the policy tries a full cache again */
     CODE_PAUSE = 50 * MILLISECOND, /* it grows while no more code is found */
     MAX_CODE_PAUSE = 5 * SECOND,
+    SWEEP_PAUSE = 50 * MILLISECOND,
+
+    SWEEP_LENGTH = 4096, /* files */
+    CODE_AT_ONCE = 512,
+    PROCESSES_AT_ONCE = 4,
 
     READS_BEFORE_TEST = 16,    /* of the storage, before the cache is compared with it */
     FAST_ENOUGH = MILLISECOND, /* a cache that answers within this always passes */
@@ -64,6 +71,52 @@ static bool may_save_history(const struct maintenance *maintenance)
     return !maintenance->has_saved_history && !(maintenance->running & 1U << LOAD_HISTORY);
 }
 
+bool recheck_is_due(struct shm *shm, const struct run *run, handle_t name)
+{
+    struct binding binding = name_binding(shm, name);
+    const struct file *file = file_load(shm, binding.file, &(struct file){0});
+    if (!file || file_is_dead(file) || binding.flags & NAME_FROZEN || name_checker(shm, name))
+        return false;
+    return run->config.recheck > 2 * SWEEP_PAUSE &&
+           (binding.checked <= run->external.last_input ||
+            !check_counts(shm, run, binding.checked,
+                          run->config.recheck - run->config.recheck / 3));
+}
+
+/* Only a check that the job has gained from is renewed, so there are never more renewals than
+ * opens. One that input from outside has ended is left to the job, which may get more input before
+ * it needs the file. */
+static bool is_worth_renewing(struct shm *shm, const struct run *run, handle_t name)
+{
+    usec_t checked = name_binding(shm, name).checked;
+    return name_was_used_after(shm, name, checked) && checked > run->external.last_input &&
+           recheck_is_due(shm, run, name);
+}
+
+/* Looks at the next few of the files that the job has used, and queues the checks of those that it
+ * keeps coming back to. Unlike renewal.h, this goes by the clock and not by the job's order. */
+static void recheck_sweep(struct recheck *recheck, const struct tracker *tracker, struct shm *shm,
+                          struct run *run)
+{
+    usec_t now = shm_now(shm);
+    if (now < recheck->last_sweep + SWEEP_PAUSE ||
+        (run->config.is_close_to_open && run_is_opaque(shm, run)))
+        return;
+    recheck->last_sweep = now;
+    uint32_t count = tracker_count(tracker, LIST_OF_USES);
+    recheck->cursor = (uint32_t)max_u64(recheck->cursor, tracker_oldest_use(tracker));
+    uint64_t last = min_u64(count, (uint64_t)recheck->cursor + SWEEP_LENGTH - 1);
+    for (; recheck->cursor <= last && recheck->due_count < RECHECK_QUEUE; recheck->cursor++) {
+        handle_t name = tracker_name_at(tracker, LIST_OF_USES, recheck->cursor);
+        if (tracker_is_reused(tracker, name) && is_worth_renewing(shm, run, name)) {
+            name_begin_check(shm, name, run);
+            recheck->due[recheck->due_count++] = name;
+        }
+    }
+    if (recheck->cursor > count)
+        recheck->cursor = 0;
+}
+
 void maintenance_tick(struct maintenance *maintenance, usec_t now)
 {
     struct engine *engine = maintenance->engine;
@@ -102,7 +155,7 @@ void maintenance_saw_read(struct maintenance *maintenance, usec_t time)
              ++maintenance->reads == READS_BEFORE_TEST && maintenance->plan->tests_cache_speed);
 }
 
-/* The handlers, which follow, are called without the lock. */
+/* The handlers below are called without the lock. */
 
 static void load_history(struct maintenance *maintenance)
 {
@@ -138,15 +191,47 @@ static void sync_copies(struct maintenance *maintenance)
     struct cache *cache = maintenance->plan->cache;
     int error = copies_sync(cache, maintenance->engine->fetcher.quota);
     if (error)
-        cache->run->outcome.cache_error = -error;
+        cache->run->outcome.cache_error = error;
     catalog_update(cache, false);
+}
+
+static bool is_remote_code(const struct run *run, const struct map_entry *map)
+{
+    return map->protection == (PROT_READ | PROT_EXEC) && map->sharing == MAP_PRIVATE &&
+           *map->path == '/' && !map->is_deleted && run_device_kind(run, map->dev) == DEVICE_REMOTE;
+}
+
+/* No wrapper sees code being loaded, so this reads the maps of a few of the run's processes. It may
+ * wait for a process that waits for the storage. Returns how many names it found. */
+static size_t read_code_maps(struct maintenance *maintenance, handle_t names[static CODE_AT_ONCE])
+{
+    const struct cache *cache = maintenance->plan->cache;
+    struct run *run = cache->run;
+    size_t count = 0;
+    for (unsigned cells = 0, read = 0; cells < SHM_PROCESSES && read < PROCESSES_AT_ONCE; cells++) {
+        pid_t pid = process_in_cell(cache->shm, run, maintenance->code_cursor++);
+        if (!pid)
+            continue;
+        char buffer[4 * KIB];
+        AUTO_CLOSE int maps = proc_open(pid, "maps");
+        struct map_reader reader = {.fd = maps, .buffer = buffer, .size = sizeof buffer};
+        read += maps >= 0;
+        for (struct map_entry map; count < CODE_AT_ONCE && map_reader_next(&reader, &map);) {
+            if (!is_remote_code(run, &map) || scope_rules_skip(&maintenance->plan->rules, map.path))
+                continue;
+            if (stats_charge(&run->stats, REASON_LOADED_CODE, 0, 0))
+                stats_name_file(&run->stats, REASON_LOADED_CODE, 0, map.path);
+            if ((names[count] = name_add(cache->shm, run, map.path)))
+                count++;
+        }
+    }
+    return count;
 }
 
 static void find_code(struct maintenance *maintenance)
 {
-    const struct engine_plan *plan = maintenance->plan;
-    uint32_t names[CODE_AT_ONCE];
-    size_t count = code_find(plan->cache, &plan->rules, &maintenance->code_cursor, names);
+    handle_t names[CODE_AT_ONCE];
+    size_t count = read_code_maps(maintenance, names);
     bool found_new = false;
     LOCK_SCOPE(&maintenance->engine->pool.lock);
     for (size_t i = 0; i < count; i++)

@@ -5,7 +5,16 @@
 #include "fetch/engine.h"
 #include "prefetch/history.h"
 #include "prefetch/policy.h"
-#include "prefetch/recheck.h"
+
+enum { RECHECK_QUEUE = 512 };
+
+/* The renewal of checks before they run out, so that the job does not have to make them. */
+struct recheck {
+    uint32_t cursor; /* a place in the list of uses */
+    usec_t last_sweep;
+    handle_t due[RECHECK_QUEUE]; /* names to renew, which this run has claimed as their checker */
+    uint32_t due_count;
+};
 
 struct maintenance {
     const struct engine_plan *plan;
@@ -29,8 +38,7 @@ struct maintenance {
 void maintenance_init(struct maintenance *maintenance, const struct engine_plan *plan,
                       struct engine *engine, struct policy *policy);
 
-/* Finds what is due, and wakes a thread for it. The main thread calls it often, without the lock.
- */
+/* Wakes a thread for whatever is due. The main thread calls it often, without the lock. */
 void maintenance_tick(struct maintenance *maintenance, usec_t now);
 
 /* Saves the history, unless that has been done. It is called without the lock. */
@@ -41,6 +49,9 @@ void maintenance_saw_read(struct maintenance *maintenance, usec_t time);
 
 /* Does one piece of work, if any is due, in the manner of a pool_step. */
 bool maintenance_step(struct maintenance *maintenance);
+
+/* Whether a name's check has run out or is about to, and nobody is renewing it. */
+bool recheck_is_due(struct shm *shm, const struct run *run, handle_t name);
 
 /* Whether `pause` has passed since `*last`, which then becomes `now`. */
 static inline bool is_time(usec_t *last, usec_t pause, usec_t now)

@@ -7,7 +7,7 @@ enum {
 };
 
 /* The cell of the hash table that holds a name's place, or the empty one that would. */
-static uint16_t *place_of(struct metadata_prefetch *prefetch, uint32_t name)
+static uint16_t *place_of(struct metadata_prefetch *prefetch, handle_t name)
 {
     for (uint64_t cell = hash_mix(0, name);; cell++) {
         uint16_t *place = &prefetch->places[cell % (2 * METADATA_STEPS)];
@@ -49,7 +49,7 @@ void metadata_start(struct metadata_prefetch *prefetch)
     move_to(&prefetch->ahead, 0);
 }
 
-void metadata_waited(struct metadata_prefetch *prefetch, uint32_t name)
+void metadata_waited(struct metadata_prefetch *prefetch, handle_t name)
 {
     uint32_t place = *place_of(prefetch, name);
     if (place)

@@ -12,7 +12,7 @@
 enum { METADATA_STEPS = 4096 };
 
 struct metadata_step {
-    uint32_t name;
+    handle_t name;
     bool is_gone;
     bool is_code;
     bool is_cold; /* code whose pages have not been read in this run */
@@ -36,7 +36,7 @@ bool metadata_add(struct metadata_prefetch *prefetch, struct metadata_step step)
 void metadata_start(struct metadata_prefetch *prefetch);
 
 /* The job has waited for this name. */
-void metadata_waited(struct metadata_prefetch *prefetch, uint32_t name);
+void metadata_waited(struct metadata_prefetch *prefetch, handle_t name);
 
 /* Whether there is a step to take ahead of the job. If so, `task` is its TASK_TOUCH. */
 bool metadata_next(struct metadata_prefetch *prefetch, struct task *task);

@@ -123,8 +123,7 @@ const char *order_offer(struct order *order, uint32_t window)
     const struct listing *listing = order->listing;
     const char *name = NULL;
     if (!order_is_steady(order)) {
-        /* Few visits to a stretch are no sign of shuffling, since most visits may lie outside it.
-         */
+        /* Few visits to a stretch are no sign of shuffling, as most may lie outside it. */
         if (order->visits <= FEW_VISITS &&
             (listing->is_full || listing->request.range != LIST_FROM_START))
             return NULL;

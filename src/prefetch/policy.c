@@ -61,7 +61,7 @@ const struct tracker *policy_tracker(const struct policy *policy)
     return policy->tracker;
 }
 
-static struct file_info info_of(const struct policy *policy, uint32_t name)
+static struct file_info info_of(const struct policy *policy, handle_t name)
 {
     return policy->index.info_of(policy->index.context, name);
 }
@@ -281,7 +281,7 @@ void policy_event(struct policy *policy, const struct event *event)
     }
 }
 
-bool policy_saw_code(struct policy *policy, uint32_t name)
+bool policy_saw_code(struct policy *policy, handle_t name)
 {
     return metadata_add(&policy->metadata, (struct metadata_step){name, .is_code = true});
 }
@@ -306,7 +306,7 @@ static void fetch_guess(struct policy *policy, struct tracked_file *file)
 static bool take_guess(struct policy *policy, const struct guess *guess, bool from_history,
                        struct task *task)
 {
-    uint32_t name = policy->index.name_for(policy->index.context, guess->path);
+    handle_t name = policy->index.name_for(policy->index.context, guess->path);
     if (!name)
         return false;
     struct tracked_file *file = tracker_get(policy->tracker, name);
@@ -346,7 +346,7 @@ static bool next_renewal(struct policy *policy, enum name_list list, struct task
 {
     uint32_t count = tracker_count(policy->tracker, list);
     for (uint32_t place; (place = renewal_take(&policy->renewals[list], count));) {
-        uint32_t name = tracker_name_at(policy->tracker, list, place);
+        handle_t name = tracker_name_at(policy->tracker, list, place);
         if (name && info_of(policy, name).needs_renewal) {
             *task = (struct task){.kind = TASK_RENEW, .name = name, .is_guess = true};
             return true;
@@ -439,7 +439,7 @@ void policy_replay(struct policy *policy, char *text, size_t size)
 }
 
 /* Appends an entry to a history, unless the name is dead. Returns whether there was room. */
-static bool append_entry(const struct policy *policy, uint32_t name, enum extent extent, char *text,
+static bool append_entry(const struct policy *policy, handle_t name, enum extent extent, char *text,
                          size_t *size)
 {
     char entry[1 + SHORT_PATH_MAX] = {(char)('0' + extent)};
@@ -470,7 +470,8 @@ ssize_t policy_history(struct policy *policy, char **text)
             has_room = append_entry(policy, step->name, step->is_code ? EXTENT_CODE : EXTENT_LOOK,
                                     *text, &size);
     }
-    for (uint32_t place = tracker_oldest_use(tracker), name;
+    handle_t name;
+    for (uint32_t place = tracker_oldest_use(tracker);
          has_room && (name = tracker_name_at(tracker, LIST_OF_USES, place)); place++) {
         struct file_info info = info_of(policy, name);
         if (!info.was_ignored)

@@ -34,7 +34,7 @@ void policy_free(struct policy *policy);
 void policy_event(struct policy *policy, const struct event *event);
 
 /* The job has this file mapped as code. Returns whether that is new. */
-bool policy_saw_code(struct policy *policy, uint32_t name);
+bool policy_saw_code(struct policy *policy, handle_t name);
 
 /* These two are as in struct producer. */
 bool policy_next(struct policy *policy, enum urgency least, uint32_t max_length, struct task *task);
@@ -46,8 +46,7 @@ void policy_try_storing(struct policy *policy);
 /* Takes over the text of the job's last history (see history.h), and guesses from it. */
 void policy_replay(struct policy *policy, char *text, size_t size);
 
-/* Ends any replay, and returns the size of this run's history, or -ENOMEM. The caller frees `text`.
- */
+/* Ends any replay. Returns the size of this run's history, which the caller frees, or -ENOMEM. */
 ssize_t policy_history(struct policy *policy, char **text);
 
 /* What the job has used so far. */

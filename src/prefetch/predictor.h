@@ -28,10 +28,10 @@ struct file_info {
 struct index_view {
     void *context;
     /* The name of a path, which is added if need be; 0 if there is no room. */
-    uint32_t (*name_for)(void *context, const char *path);
+    handle_t (*name_for)(void *context, const char *path);
     /* Copies a name's path. Returns 0, or -ESTALE if the handle is dead. */
-    int (*path_of)(void *context, uint32_t name, char path[static SHORT_PATH_MAX]);
-    struct file_info (*info_of)(void *context, uint32_t name);
+    int (*path_of)(void *context, handle_t name, char path[static SHORT_PATH_MAX]);
+    struct file_info (*info_of)(void *context, handle_t name);
 };
 
 /* How much of a file is wanted. History files hold these numbers. */

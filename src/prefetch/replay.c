@@ -30,7 +30,7 @@ void history_replay_start(struct history_replay *replay, char *text, size_t size
         struct guess entry;
         take_entry(replay, &entry);
         bool is_code = entry.extent == EXTENT_CODE;
-        uint32_t name = index.name_for(index.context, entry.path);
+        handle_t name = index.name_for(index.context, entry.path);
         (void)metadata_add(metadata,
                            (struct metadata_step){name, .is_code = is_code, .is_cold = is_code});
     }

@@ -27,7 +27,7 @@ enum {
 
 struct dir {
     uint64_t hash;           /* of its path; a collision costs only wrong guesses */
-    uint32_t recent[RECENT]; /* the names last used in it, which also give its path */
+    handle_t recent[RECENT]; /* the names last used in it, which also give its path */
     uint32_t events, first_event, last_event; /* the last two are on the clock of struct siblings */
     uint32_t uses, opens, wholes, revisits, guesses, hits;
     uint64_t opened_bytes;
@@ -86,7 +86,7 @@ void siblings_free(struct siblings *siblings)
 }
 
 /* Copies a name's path, and returns its last part; NULL if the name is dead. */
-static char *entry_of(const struct siblings *siblings, uint32_t name,
+static char *entry_of(const struct siblings *siblings, handle_t name,
                       char path[static SHORT_PATH_MAX])
 {
     return siblings->index.path_of(siblings->index.context, name, path) < 0
@@ -100,7 +100,7 @@ static uint32_t oldest_recent(const struct dir *dir)
 }
 
 /* The same for the oldest of a directory's recent names that lives, which goes to `name`. */
-static char *recent_entry(const struct siblings *siblings, const struct dir *dir, uint32_t *name,
+static char *recent_entry(const struct siblings *siblings, const struct dir *dir, handle_t *name,
                           char path[static SHORT_PATH_MAX])
 {
     char *entry = NULL;
@@ -114,8 +114,7 @@ static uint32_t age_of(const struct siblings *siblings, const struct dir *dir)
     return siblings->clock - dir->last_event;
 }
 
-/* The entry of a directory. A new one takes the place of the longest unused, unless all are busy.
- */
+/* The entry of a directory. A new one replaces the longest unused, unless all are busy. */
 static struct dir *find_dir(struct siblings *siblings, uint64_t hash)
 {
     struct dir *spare = NULL;
@@ -174,7 +173,7 @@ static void update_extent(struct dir *dir)
     }
 }
 
-void siblings_observe(struct siblings *siblings, enum dir_event what, uint32_t name, uint64_t size)
+void siblings_observe(struct siblings *siblings, enum dir_event what, handle_t name, uint64_t size)
 {
     char path[SHORT_PATH_MAX];
     const char *entry = entry_of(siblings, name, path);
@@ -257,7 +256,7 @@ static bool has_earned_listing(const struct dir *dir)
 static int start_listing(struct siblings *siblings, struct dir *dir, struct task *task)
 {
     char path[SHORT_PATH_MAX];
-    uint32_t name = 0;
+    handle_t name = 0;
     const char *entry = recent_entry(siblings, dir, &name, path);
     struct listing_request request = {.max_entries = dir->paid_uses ? UINT32_MAX : FIRST_LISTING,
                                       .anchor = entry,
@@ -349,7 +348,7 @@ static const char *offer(struct dir *dir, uint64_t cost, bool only_soon)
 static bool guess_in(struct siblings *siblings, struct dir *dir, bool only_soon,
                      struct guess *guess)
 {
-    uint32_t name;
+    handle_t name;
     char *last_part = dir->order ? recent_entry(siblings, dir, &name, guess->path) : NULL;
     guess->extent = extent_for(dir);
     uint64_t cost = guess->extent == EXTENT_WHOLE ? typical_size(dir) : BLOCK_SIZE;

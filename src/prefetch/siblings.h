@@ -34,7 +34,7 @@ enum dir_event {
 };
 
 /* Counts an event towards the directory of `name`, a file of `size` bytes. */
-void siblings_observe(struct siblings *siblings, enum dir_event what, uint32_t name, uint64_t size);
+void siblings_observe(struct siblings *siblings, enum dir_event what, handle_t name, uint64_t size);
 
 /* Whether a directory is to be listed. If so, `task` is its TASK_LIST. */
 bool siblings_next_listing(struct siblings *siblings, struct task *task);

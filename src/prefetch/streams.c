@@ -67,7 +67,7 @@ bool streams_take(struct streams *streams, uint32_t max_length, struct task *tas
     return closest && span_take(&closest->ahead, max_length, task);
 }
 
-void streams_pause(struct streams *streams, uint32_t name, enum page_cache_use page_cache)
+void streams_pause(struct streams *streams, handle_t name, enum page_cache_use page_cache)
 {
     for (struct stream *stream = streams->items; stream < streams->items + MAX_STREAMS; stream++)
         if (stream->ahead.name == name && stream->ahead.page_cache <= page_cache)

@@ -30,4 +30,4 @@ bool streams_take(struct streams *streams, uint32_t max_length, struct task *tas
 
 /* Stops reading ahead in a file, for readers whose use of the page cache is at most `page_cache`,
  * until they read on. */
-void streams_pause(struct streams *streams, uint32_t name, enum page_cache_use page_cache);
+void streams_pause(struct streams *streams, handle_t name, enum page_cache_use page_cache);

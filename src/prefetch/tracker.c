@@ -2,7 +2,6 @@
 
 #include "cache/quota.h"
 #include "shm/blocks.h"
-#include "shm/names.h"
 
 #include <stdlib.h>
 
@@ -23,7 +22,7 @@ struct tracker {
     /* The place that was last given to a name of each slot. It is that of a handle only if one of
      * the lists has the same handle there. */
     uint32_t places[SLOTS];
-    uint32_t names[TRACKED_USES + TRACKED_GUESSES];
+    handle_t names[TRACKED_USES + TRACKED_GUESSES];
     struct marks marks[TRACKED_USES + TRACKED_GUESSES]; /* out of date while a name has details */
     struct tracked_file details[SETS][WAYS];
 };
@@ -48,7 +47,7 @@ uint32_t tracker_count(const struct tracker *tracker, enum name_list list)
     return tracker->counts[list];
 }
 
-uint32_t tracker_name_at(const struct tracker *tracker, enum name_list list, uint32_t place)
+handle_t tracker_name_at(const struct tracker *tracker, enum name_list list, uint32_t place)
 {
     uint32_t count = tracker->counts[list];
     bool is_kept = place && place <= count && count - place < rings[list].length;
@@ -68,7 +67,7 @@ void tracker_append(struct tracker *tracker, enum name_list list, struct tracked
 }
 
 /* The way that holds a name's details, or WAYS. */
-static size_t way_of(const struct tracked_file set[static WAYS], uint32_t name)
+static size_t way_of(const struct tracked_file set[static WAYS], handle_t name)
 {
     size_t way = 0;
     while (way < WAYS && set[way].name != name)
@@ -77,7 +76,7 @@ static size_t way_of(const struct tracked_file set[static WAYS], uint32_t name)
 }
 
 /* A name's details, or else what the lists have of it. */
-static struct tracked_file look_up(const struct tracker *tracker, uint32_t name)
+static struct tracked_file look_up(const struct tracker *tracker, handle_t name)
 {
     const struct tracked_file *set = tracker->details[handle_slot(name) % SETS];
     size_t way = way_of(set, name);
@@ -140,7 +139,7 @@ static uint64_t worth_of(const struct tracker *tracker, const struct tracked_fil
     return file->name ? (rank << 32) - age : 0;
 }
 
-struct tracked_file *tracker_get(struct tracker *tracker, uint32_t name)
+struct tracked_file *tracker_get(struct tracker *tracker, handle_t name)
 {
     struct tracked_file *set = tracker->details[handle_slot(name) % SETS];
     size_t way = way_of(set, name);
@@ -157,13 +156,13 @@ struct tracked_file *tracker_get(struct tracker *tracker, uint32_t name)
     return &set[way];
 }
 
-bool tracker_is_reused(const struct tracker *tracker, uint32_t name)
+bool tracker_is_reused(const struct tracker *tracker, handle_t name)
 {
     struct marks marks = look_up(tracker, name).marks;
     return marks.reopened || marks.looked_again;
 }
 
-enum extent tracker_extent(const struct tracker *tracker, uint32_t name, struct file_info info)
+enum extent tracker_extent(const struct tracker *tracker, handle_t name, struct file_info info)
 {
     struct tracked_file file = look_up(tracker, name);
     return extent_of(&file, info);

@@ -28,7 +28,7 @@ struct marks {
 };
 
 struct tracked_file {
-    uint32_t name;
+    handle_t name;
     uint32_t touched;            /* the tracker's own */
     uint32_t places[NAME_LISTS]; /* from 1; 0 if it is not in that list */
     uint64_t size, bytes_read;
@@ -47,7 +47,7 @@ struct tracker;
 struct tracker *tracker_new(struct index_view index);
 
 /* The entry of a name, made if need be. It is valid until this is called for another name. */
-struct tracked_file *tracker_get(struct tracker *tracker, uint32_t name);
+struct tracked_file *tracker_get(struct tracker *tracker, handle_t name);
 
 /* Adds a file to the end of a list. */
 void tracker_append(struct tracker *tracker, enum name_list list, struct tracked_file *file);
@@ -56,16 +56,16 @@ void tracker_append(struct tracker *tracker, enum name_list list, struct tracked
 uint32_t tracker_count(const struct tracker *tracker, enum name_list list);
 
 /* The name at a place, which may be dead; 0 if that place is forgotten or still to come. */
-uint32_t tracker_name_at(const struct tracker *tracker, enum name_list list, uint32_t place);
+handle_t tracker_name_at(const struct tracker *tracker, enum name_list list, uint32_t place);
 
 /* The first place in the list of uses that is not forgotten. */
 uint32_t tracker_oldest_use(const struct tracker *tracker);
 
 /* Whether the job has come back to a file. */
-bool tracker_is_reused(const struct tracker *tracker, uint32_t name);
+bool tracker_is_reused(const struct tracker *tracker, handle_t name);
 
 /* How much of a file the job has needed. */
-enum extent tracker_extent(const struct tracker *tracker, uint32_t name, struct file_info info);
+enum extent tracker_extent(const struct tracker *tracker, handle_t name, struct file_info info);
 
 struct use_totals {
     uint64_t files; /* that the job has opened; one that was forgotten in between counts twice */

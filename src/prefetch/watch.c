@@ -67,12 +67,12 @@ size_t watch_poll(struct watch *watch, struct event reads[static MAX_WATCHED])
         watched->advances = onward ? watched->advances + 1 : 0;
         watched->offset = offset;
         if (watched->streak >= LONG_STREAK)
-            reads[count++] = (struct event){EVENT_READ,
-                                            EVENT_UNSEEN | EVENT_MISS,
-                                            watched->name,
-                                            offset,
-                                            0,
-                                            (uint32_t)min_u64(watched->streak, UINT32_MAX)};
+            reads[count++] =
+                (struct event){.kind = EVENT_READ,
+                               .flags = EVENT_UNSEEN | EVENT_MISS,
+                               .name = watched->name,
+                               .offset = offset,
+                               .streak = (uint32_t)min_u64(watched->streak, UINT32_MAX)};
     }
     return count;
 }

@@ -2,11 +2,13 @@
 #pragma once
 
 #include "shm/events.h"
+#include "shm/table.h"
 
 enum { MAX_WATCHED = 64 };
 
 struct watched {
-    uint32_t name, pid, fd;
+    handle_t name;
+    uint32_t pid, fd;
     uint32_t advances; /* polls in a row at which it had moved forward */
     uint64_t offset, streak;
 };

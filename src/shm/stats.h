@@ -68,7 +68,7 @@ struct stats {
 /* What the helper says of its work. Its threads write these, in sequentially consistent order. */
 struct outcome {
     _Atomic uint64_t fetched_bytes, files, wanted_bytes;
-    _Atomic int cache_error; /* an errno */
+    _Atomic int cache_error; /* a negative errno */
     _Atomic bool read_ahead, cache_full, cache_slow, complete;
 };
 

@@ -148,11 +148,11 @@ static int descend(struct gathering *gathering, size_t first)
     return level.failed ? -ENOMEM : 0;
 }
 
-static int gather_roots(struct gathering *gathering, const char *const *roots, size_t count)
+int gather_paths(struct gathering *gathering, const struct string_list *roots)
 {
     int error = 0;
-    for (size_t i = 0; !error && i < count; i++)
-        error = add(gathering, strdup(roots[i]), SIZE_MAX);
+    for (size_t i = 0; !error && i < roots->count; i++)
+        error = add(gathering, strdup(roots->items[i]), SIZE_MAX);
     for (size_t first = 0, end; !error && first < gathering->count; first = end) {
         end = gathering->count;
         error = descend(gathering, first);
@@ -160,14 +160,9 @@ static int gather_roots(struct gathering *gathering, const char *const *roots, s
     return error;
 }
 
-int gather_paths(struct gathering *gathering, const struct string_list *roots)
-{
-    return gather_roots(gathering, (const char *const *)roots->items, roots->count);
-}
-
 int gather_path(struct gathering *gathering, const char *root)
 {
-    return gather_roots(gathering, &root, 1);
+    return gather_paths(gathering, &(struct string_list){(char *[]){(char *)root}, .count = 1});
 }
 
 const char *found_below_root(const struct gathering *gathering, const struct found *found)

@@ -71,7 +71,8 @@ static char *next_line(struct reader *reader, char separator)
         reader->problem = too_large;
     if (reader->problem || (byte == EOF && !length))
         return NULL;
-    return reader->line + /* a byte order mark is also left where two files were joined */
+    /* A byte order mark is also left where two files were joined. */
+    return reader->line +
            (starts_with(reader->line, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0);
 }
 
@@ -182,8 +183,7 @@ static void take_image(struct reader *reader, char *value)
     add(reader, value[digits] == '@' ? value + digits + 1 : value);
 }
 
-/* Whether a line opens a block of data. A row may start alike, with a path such as data_2024/a.mrc.
- */
+/* Whether a line opens a block of data, and is not a row with a path such as data_2024/a.mrc. */
 static bool opens_block(const char *word, const char *rest)
 {
     rest += strspn(rest, BLANKS);
@@ -216,8 +216,7 @@ static void take_star(struct reader *reader, char *line)
     }
 }
 
-/* In a STAR file, the first line that is not a comment opens a block of data, and a table follows.
- */
+/* After any comments, a STAR file opens a block of data, and a table follows. */
 static bool is_star(const char *text)
 {
     while (*(text += strspn(text, BLANKS "\n")) == '#')
@@ -235,7 +234,7 @@ static bool is_star(const char *text)
 }
 
 /* The texts in the tree belong to the list. */
-static void keep(void *text)
+static void leave_text(void *text)
 {
     (void)text;
 }
@@ -281,7 +280,7 @@ int list_parse(FILE *file, const char *dir, struct string_list *out, struct erro
     reader->dir = dir;
     reader->out = out;
     read_all(reader);
-    tdestroy(reader->seen, keep);
+    tdestroy(reader->seen, leave_text);
     if (!reader->problem)
         return 0;
     if (!reader->number || ferror(reader->file))

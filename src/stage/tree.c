@@ -9,9 +9,10 @@
 
 /* A hash that names the tree. The same files in the same versions give the same one. Where a
  * version cannot be identified by its attributes, the hash is this run's own. */
-static uint64_t fingerprint_of(const struct cache *cache, const struct gathering *gathering,
-                               const struct stage_item *item)
+static uint64_t fingerprint_of(const struct staging *staging)
 {
+    const struct gathering *gathering = &staging->found;
+    const struct stage_item *item = staging->items;
     uint64_t hash = 0;
     for (const struct found *at = gathering->items; at < gathering->items + gathering->count;
          at++) {
@@ -23,7 +24,7 @@ static uint64_t fingerprint_of(const struct cache *cache, const struct gathering
             hash = hash_mix(hash, words[i]);
         usec_t only_since = found_is_file(at) ? item++->only_since : 0;
         if (only_since)
-            hash = hash_mix(hash, cache->shm->token + only_since);
+            hash = hash_mix(hash, staging->cache->shm->token + only_since);
     }
     return hash;
 }
@@ -50,19 +51,17 @@ static int copy_over(int dir, const char *source, int flags, int tree, const cha
 static int place_file(const struct cache *cache, const struct stage_item *item, int tree,
                       const char *name)
 {
-    char key[KEY_TEXT + 1];
     const struct found *found = item->found;
     if (item->result == STAGED_NEEDLESS)
         return copy_over(AT_FDCWD, found_real(found), 0, tree, name, found);
     struct stat st;
-    key_format(item->key, key);
+    struct copy_name copy = copy_name(item->key);
     if (item->result != STAGED_WHOLE || !item->is_as_found ||
-        fstatat(cache->copies, key, &st, AT_SYMLINK_NOFOLLOW) < 0 ||
-        st.st_mode != (S_IFREG | COPY_MODE_WHOLE))
+        copy_stat(cache, item->key, &st) < 0 || st.st_mode != (S_IFREG | COPY_MODE_WHOLE))
         return -ESTALE;
-    if (!(found->mode & S_IXUSR) && linkat(cache->copies, key, tree, name, 0) == 0)
+    if (!(found->mode & S_IXUSR) && linkat(cache->copies, copy.text, tree, name, 0) == 0)
         return 0;
-    return copy_over(cache->copies, key, O_NOATIME, tree, name, found);
+    return copy_over(cache->copies, copy.text, O_NOATIME, tree, name, found);
 }
 
 /* How much of each path comes before the root's name. */
@@ -72,9 +71,10 @@ static size_t length_above(const struct gathering *gathering)
     return (size_t)(strrchr(root, '/') + 1 - root);
 }
 
-static int fill(const struct cache *cache, const struct gathering *gathering,
-                const struct stage_item *item, int tree, char failed_path[static PATH_MAX])
+static int fill(const struct staging *staging, int tree, char failed_path[static PATH_MAX])
 {
+    const struct gathering *gathering = &staging->found;
+    const struct stage_item *item = staging->items;
     size_t above = length_above(gathering);
     int error = 0;
     for (size_t i = 0; !error && i < gathering->count; i++) {
@@ -82,7 +82,7 @@ static int fill(const struct cache *cache, const struct gathering *gathering,
         if (S_ISDIR(found->mode))
             error = mkdirat(tree, found->path + above, 0700) < 0 ? -errno : 0;
         else if (found_is_file(found))
-            error = place_file(cache, item++, tree, found->path + above);
+            error = place_file(staging->cache, item++, tree, found->path + above);
         if (error)
             snprintf(failed_path, PATH_MAX, "%s", found->path);
     }
@@ -93,8 +93,7 @@ static int fill(const struct cache *cache, const struct gathering *gathering,
 }
 
 /* The tree has a temporary name until it is whole. Another process may be the first to finish. */
-static int build(const struct cache *cache, const struct gathering *gathering,
-                 const struct stage_item *items, time_t until, char path[static PATH_MAX])
+static int build(const struct staging *staging, time_t until, char path[static PATH_MAX])
 {
     char temporary[PATH_MAX + 8];
     snprintf(temporary, sizeof temporary, "%s-XXXXXX", path);
@@ -102,7 +101,7 @@ static int build(const struct cache *cache, const struct gathering *gathering,
         mkdtemp(temporary) ? open(temporary, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
     if (tree < 0)
         return -errno;
-    int error = fill(cache, gathering, items, tree, path);
+    int error = fill(staging, tree, path);
     if (!error)
         error = tree_keep(temporary, until);
     if (!error && rename(temporary, path) < 0 && errno != ENOTEMPTY && errno != EEXIST)
@@ -127,18 +126,18 @@ static bool is_intact(const struct gathering *gathering, const char *path)
     return intact;
 }
 
-int tree_make(const struct cache *cache, const struct gathering *gathering,
-              const struct stage_item *items, time_t until, char out[static PATH_MAX])
+int tree_make(const struct staging *staging, time_t until, char out[static PATH_MAX])
 {
+    const struct gathering *gathering = &staging->found;
     if (!gathering->items->mode) {
         snprintf(out, PATH_MAX, "%s", gathering->items->path);
         return -ENODATA;
     }
-    int error = trees_path(cache, fingerprint_of(cache, gathering, items), out);
+    int error = trees_path(staging->cache, fingerprint_of(staging), out);
     if (!error && access(out, F_OK) == 0 && !is_intact(gathering, out))
         remove_tree(AT_FDCWD, out);
     if (!error && tree_keep(out, until) < 0)
-        error = build(cache, gathering, items, until, out);
+        error = build(staging, until, out);
     size_t length = strlen(out);
     if (!error && (size_t)snprintf(out + length, PATH_MAX - length, "%s",
                                    strrchr(gathering->items->path, '/')) >= PATH_MAX - length)

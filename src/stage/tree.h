@@ -2,13 +2,9 @@
  * to their copies. */
 #pragma once
 
-#include "stage/stager.h"
+#include "stage/staging.h"
 
-#include <time.h>
-
-/* `items` are those of the gathering's files, in order. `out` gets the path of the tree, which
- * has the root's name and lasts until `until`. Returns 0, or a negative errno with the file
- * concerned in `out`: -ESTALE if it has no copy of the version that was found, and -ENODATA if the
- * root itself is left out. */
-int tree_make(const struct cache *cache, const struct gathering *gathering,
-              const struct stage_item *items, time_t until, char out[static PATH_MAX]);
+/* `out` gets the path of the tree, which has the root's name and lasts until `until`. Returns 0, or
+ * a negative errno with the file concerned in `out`: -ESTALE if it has no copy of the version that
+ * was found, and -ENODATA if the root itself is left out. */
+int tree_make(const struct staging *staging, time_t until, char out[static PATH_MAX]);

@@ -191,7 +191,7 @@ static void say_cache_trouble(const struct summary *summary)
         say("hither's helper died early, so the job read from the storage itself after that.");
     else if (summary->cache_error)
         say("the cache in %s failed (%s); choose another with --cache.", show(summary->cache).text,
-            strerror(summary->cache_error));
+            strerror(-summary->cache_error));
     else if (summary->cache_slow)
         say("%s answers no faster than the shared storage; try --cache /dev/shm/hither.",
             show(summary->cache).text);

@@ -19,7 +19,7 @@ struct summary {
     const char *hidden_limiter; /* a scheduler whose unknown limit kept the cache empty, or NULL */
     uint64_t cache_size;        /* UINT64_MAX if only the disk limits it */
     bool read_ahead, cache_in_memory, cache_full, cache_slow, helper_died, uploads_output;
-    int cache_error; /* an errno */
+    int cache_error; /* a negative errno */
 };
 
 /* Rounded down, so that 100 means all. `whole` is not 0. */

@@ -184,7 +184,7 @@ TEST(an_open_says_why_the_cache_lacks_the_file)
     assert_int_equal(open_reason(O_RDONLY), REASON_CACHE_FULL);
     run->outcome.cache_slow = true;
     assert_int_equal(open_reason(O_RDONLY), REASON_CACHE_SLOW);
-    run->outcome.cache_error = EIO;
+    run->outcome.cache_error = -EIO;
     assert_int_equal(open_reason(O_RDONLY), REASON_CACHE_FAILED);
     run->stats.cache_size = SIZE - 1;
     run->stats.is_published = true;

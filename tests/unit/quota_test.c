@@ -16,7 +16,7 @@ static void open_full_cache(struct cache *cache)
     assert_int_equal(cache_open(in_sandbox("cache"), CAPACITY, cache), 0);
     struct quota *quota = quota_new(cache, limits);
     for (uint64_t i = 0; i < COPIES; i++)
-        assert_int_equal(close(quota_create(quota, (struct key){i, i})), 0);
+        assert_int_equal(close(quota_add(quota, (struct key){i, i}, -1, NULL)), 0);
     quota_free(quota);
 }
 
