@@ -3,9 +3,9 @@
 #include "client/maps.h"
 #include "client/observations.h"
 #include "client/output.h"
+#include "client/paths.h"
 #include "client/revert.h"
 #include "client/sharing.h"
-#include "client/validate.h"
 #include "shm/mappers.h"
 #include "shm/marks.h"
 #include "shm/moves.h"
@@ -43,17 +43,12 @@ static bool next_alias(struct inode_id id, uint32_t *cursor, struct inode_id *al
     return false;
 }
 
-void will_write_opened(const struct attrs *attrs)
+void will_write(const struct attrs *attrs)
 {
     struct inode_id alias;
     invalidate(attrs->id, attrs->ctime);
     for (uint32_t cursor = 0; next_alias(attrs->id, &cursor, &alias);)
         invalidate(alias, attrs->ctime);
-}
-
-void will_write(struct inode_id id)
-{
-    will_write_opened(&(struct attrs){.id = id});
 }
 
 static void kill_everywhere(struct inode_id id)
@@ -64,18 +59,13 @@ static void kill_everywhere(struct inode_id id)
         files_kill_inode(session.shm, alias);
 }
 
-static bool is_remote(const struct attrs *attrs)
-{
-    return run_device_kind(session.run, attrs->id.dev) != DEVICE_LOCAL;
-}
-
 /* Where inode numbers are not stable, the record may be under one that the file no longer has. */
 static void kill_by_name(int dirfd, const char *path)
 {
     struct path full;
     if (!session.run->hints.serving || path_expand_file(dirfd, path, &full) < 0)
         return;
-    uint32_t name = name_find(session.shm, session.run, full.text);
+    handle_t name = name_find(session.shm, session.run, full.text);
     struct file *file =
         file_load(session.shm, name_binding(session.shm, name).file, &(struct file){0});
     if (file)
@@ -87,8 +77,8 @@ void will_write_path(int dirfd, const char *path)
     struct attrs attrs;
     revert_if_named(path);
     if (attrs_get(dirfd, path, STATX_CACHED, &attrs) == 0 && S_ISREG(attrs.mode) &&
-        is_remote(&attrs)) {
-        will_write_opened(&attrs);
+        device_kind_of(&attrs) != DEVICE_LOCAL) {
+        will_write(&attrs);
         frozen_will_write(dirfd, path, attrs.id);
         kill_by_name(dirfd, path);
     }
@@ -96,7 +86,7 @@ void will_write_path(int dirfd, const char *path)
 
 void will_write_slot(struct slot *slot)
 {
-    will_write(slot_inode(slot));
+    will_write(&(struct attrs){.id = slot_inode(slot)});
     frozen_will_write((int)(slot - fd_table), "", slot_inode(slot));
     slot->writing = WRITING_MAYBE;
 }
@@ -188,7 +178,7 @@ int change_begin(struct change *change, enum change_kind kind, int dirfd, const 
     if (attrs_get(dirfd, change->path, flags | STATX_CACHED, &attrs) < 0)
         return 0;
     change->id = attrs.id;
-    change->remote = is_remote(&attrs);
+    change->remote = device_kind_of(&attrs) != DEVICE_LOCAL;
     change->frozen = frozen_will_change(dirfd, change->path, flags, &attrs);
 
     if (S_ISDIR(attrs.mode) || S_ISLNK(attrs.mode)) {
@@ -282,11 +272,6 @@ void remove_end(const struct change *change, int status)
     change_end(change);
     sharing_unlinked();
     entry_change_end(change->dirfd, change->path, false, status);
-}
-
-void create_begin(int dirfd, const char *path)
-{
-    entry_change_begin(dirfd, path, false);
 }
 
 void create_end(int dirfd, const char *path, int status)

@@ -5,11 +5,9 @@
 #include "client/fd_table.h"
 #include "client/frozen.h"
 
-/* The file's bytes may change from now on, in ways that no wrapper sees. */
-void will_write(struct inode_id id);
-
-/* The same where its attributes are at hand, which lets shm/marks.h keep track of more files. */
-void will_write_opened(const struct attrs *attrs);
+/* The file's bytes may change from now on, in ways that no wrapper sees. Only the inode must be
+ * given. The ctime, where it is at hand, lets shm/marks.h keep track of more files. */
+void will_write(const struct attrs *attrs);
 
 /* The same for whatever `path` names now, if anything. */
 void will_write_path(int dirfd, const char *path);
@@ -78,6 +76,5 @@ void naming_end(const struct naming *naming, int status);
 struct change remove_begin(int dirfd, const char *path);
 void remove_end(const struct change *change, int status);
 
-/* These go around mkdir and symlink. Those fail if the name is taken, so they serve as locks. */
-void create_begin(int dirfd, const char *path);
+/* After mkdir or symlink, which fail if the name is taken, and so serve as locks. */
 void create_end(int dirfd, const char *path, int status);

@@ -69,8 +69,11 @@ static bool is_own(int fd, const struct attrs *attrs)
 
 /* A descriptor that enters or leaves the run may be of memory to share, or of a pipe that has
  * counted as the run's own. */
-static void note_descriptors(int socket, struct msghdr message, bool is_outgoing)
+void channel_note_message(int socket, const struct msghdr *given, bool is_outgoing)
 {
+    if (!given || !given->msg_control || !attached())
+        return;
+    struct msghdr message = *given; /* CMSG_NXTHDR takes no const */
     struct attrs attrs;
     for (struct cmsghdr *part = CMSG_FIRSTHDR(&message); part; part = CMSG_NXTHDR(&message, part)) {
         if (part->cmsg_level != SOL_SOCKET || part->cmsg_type != SCM_RIGHTS)
@@ -78,20 +81,14 @@ static void note_descriptors(int socket, struct msghdr message, bool is_outgoing
         if (session.run->config.is_close_to_open && attrs_of_fd(socket, &attrs) == 0 &&
             !is_own(socket, &attrs))
             become_opaque();
-        size_t room = message.msg_controllen - (size_t)((char *)part - (char *)message.msg_control);
+        size_t rest = message.msg_controllen - (size_t)((char *)part - (char *)message.msg_control);
         for (size_t at = CMSG_LEN(0);
-             is_outgoing && at + sizeof(int) <= min_u64(part->cmsg_len, room); at += sizeof(int)) {
+             is_outgoing && at + sizeof(int) <= min_u64(part->cmsg_len, rest); at += sizeof(int)) {
             int fd;
             memcpy(&fd, (const char *)part + at, sizeof fd);
             fd_will_escape(fd);
         }
     }
-}
-
-void channel_note_message(int socket, const struct msghdr *message, bool is_outgoing)
-{
-    if (message && message->msg_control && attached())
-        note_descriptors(socket, *message, is_outgoing);
 }
 
 static bool is_memory_device(int fd)
@@ -115,21 +112,27 @@ static void observe_descriptor(int fd)
 
 void received_from(int fd)
 {
-    const struct slot *slot = slot_of(fd);
+    struct slot *slot = slot_of(fd);
     if (slot && slot->kind == SLOT_COPY)
         return;
-    if (slot && external_input_matters() && slot_holds_original(&fd_table[fd], fd))
+    if (slot && external_input_matters() && slot_holds_original(slot, fd))
         observe_original_read(fd, slot->name);
     else if (external_input_matters())
         observe_descriptor(fd);
     sync_point();
 }
 
-void stream_received(FILE *stream)
+int stream_fd(FILE *stream)
 {
     int saved = errno;
-    int fd = session.state >= SESSION_UNSERVED ? fileno(stream) : -1;
+    int fd = stream ? fileno(stream) : -1;
     errno = saved;
+    return fd;
+}
+
+void stream_received(FILE *stream)
+{
+    int fd = has_joined() ? stream_fd(stream) : -1;
     if (fd >= 0)
         received_from(fd);
 }

@@ -14,8 +14,8 @@ void channel_note_own(int fd);
  * the process becomes opaque, unless the run has made the semaphore itself. */
 void channel_note_semaphore(const char *name, int flags);
 
-/* The job is about to send `message`, or has received it. It may carry descriptors. */
-void channel_note_message(int socket, const struct msghdr *message, bool is_outgoing);
+/* The job is about to send a message, or has received it. It may carry descriptors. */
+void channel_note_message(int socket, const struct msghdr *given, bool is_outgoing);
 
 /* The job got bytes, an end of file or an error from `fd`, or was told that some are waiting. The
  * descriptor may be on anything. */
@@ -26,3 +26,6 @@ void stream_received(FILE *stream);
 
 /* The same for a call of libc's that has just returned `result`. Returns that. */
 long received(int fd, long result);
+
+/* A stream's descriptor, or -1. Streams on memory have none, and their field may hold anything. */
+int stream_fd(FILE *stream);

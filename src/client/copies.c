@@ -2,7 +2,6 @@
 
 #include "client/paths.h"
 #include "client/session.h"
-#include "shm/runs.h"
 #include "sys/cleanup.h"
 #include "sys/path.h"
 

@@ -21,8 +21,8 @@ bool copy_failed(long result);
 struct file *copy_identify(int fd, const struct attrs *attrs, struct file *out);
 
 /* Judges the result of opening the copy's path: a descriptor, or a negative errno. A copy that is
- * gone or damaged kills the record. Returns 0 or a negative errno, and the caller still
- * owns the descriptor. */
+ * gone or damaged kills the record. Returns 0 or a negative errno. The caller still owns the
+ * descriptor. */
 int copy_accept(struct file *file, int opened);
 
 /* Opens the copy, and judges it so. Returns the descriptor or a negative errno. */

@@ -34,20 +34,20 @@ int fd_duplicate(struct slot *slot, int fd, long number, long second, long third
     else
         (void)revert_for(fd, has_slot ? REASON_LOW_DESCRIPTOR : REASON_HIGH_DESCRIPTOR);
     if (!has_slot)
-        (void)SYS(SYS_dup3, fd, twin, SYS(SYS_fcntl, twin, F_GETFD) ? O_CLOEXEC : 0);
+        (void)sys_replace_fd(twin, fd);
     return twin;
 }
 
 void fd_will_replace(int fd, int target)
 {
     if (slot_of(target) && fd != target && SYS(SYS_fcntl, fd, F_GETFD) >= 0)
-        closing(target);
+        fd_forget(target);
 }
 
 void fd_will_close_range(unsigned first, unsigned last)
 {
     for (unsigned fd = first; fd <= last && fd < (unsigned)fd_table_end; fd++)
-        closing((int)fd);
+        fd_forget((int)fd);
 }
 
 void fd_will_escape(int fd)

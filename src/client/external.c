@@ -10,6 +10,7 @@
 #include "sys/check.h"
 #include "sys/raw.h"
 
+#include <errno.h>
 #include <time.h>
 
 /* A job that has waited may count on what others have done meanwhile. So one sleep of LONG_SLEEP
@@ -26,7 +27,7 @@ static void record_input(void)
 
 static bool is_close_to_open(void)
 {
-    return session.state >= SESSION_UNSERVED && session.run->config.is_close_to_open;
+    return has_joined() && session.run->config.is_close_to_open;
 }
 
 bool has_recent_checks(void)
@@ -69,9 +70,9 @@ void slept(usec_t length)
 
 void sync_point(void)
 {
-    if (session.state < SESSION_UNSERVED)
+    if (!has_joined())
         return;
-    sharing_note_contact();
+    sharing_note_sync_point();
     maps_refresh();
 }
 
@@ -118,8 +119,8 @@ __attribute__((noinline)) static void make_deferred_check(struct deferred_check 
     fs_traits traits = file ? run_device_traits(session.run, file->attrs.id.dev) : 0;
     int status = name_path(session.shm, session.run, check.name, path)
                      ? attrs_check(traits, path, true, false, &seen)
-                     : -1;
-    report("check", ACTION_ORIGIN, REASON_OUTSIDE_INPUT, about_name(check.name), now() - began);
+                     : -ENOENT;
+    report_check(REASON_OUTSIDE_INPUT, about_name(check.name), began);
     if (status < 0 || (file && !file_is_dead(file) && !file_confirm(file, &seen, began)))
         record_input();
     else

@@ -2,7 +2,6 @@
 
 #include "sys/raw.h"
 
-#include <signal.h>
 #include <sys/mman.h>
 
 enum {
@@ -90,13 +89,13 @@ struct slot *fd_table_add(int fd, const struct description *description)
     return fill(fd, description, ++last_group, session.shm->moves_made);
 }
 
-bool fd_table_duplicate(const struct slot *from, int to)
+struct slot *fd_table_duplicate(const struct slot *from, int to)
 {
     struct description same = {from->kind, from->writing,    from->name,
                                from->file, slot_inode(from), from->refusal};
     if (same.kind == SLOT_COPY && to < FD_TABLE_SIZE) {
         if (!held_reserve(&held_by_descriptor, (uint32_t)to, true))
-            return false;
+            return NULL;
         held_copy(&held_by_descriptor, (uint32_t)(from - fd_table), &held_by_descriptor,
                   (uint32_t)to);
     }
@@ -132,6 +131,13 @@ bool slot_holds_original(struct slot *slot, int fd)
         return true;
     fd_table_remove(slot);
     return false;
+}
+
+void announce_stream(int fd)
+{
+    struct event event = {EVENT_STREAM, 0, fd_table[fd].name, (uint64_t)session.pid,
+                          (uint32_t)fd, 0};
+    (void)post_event(&event, false);
 }
 
 void fd_table_enter(void)
@@ -193,10 +199,10 @@ bool origin_lock(void)
     }
 }
 
-void origin_unlock(bool taken)
+void origin_unlock(const bool *taken)
 {
     pthread_t self = pthread_self();
-    if (taken)
+    if (*taken)
         (void)atomic_compare_exchange_strong(&lock_page()->origin_holder, &self, 0);
 }
 

@@ -8,6 +8,7 @@
 #include "client/held.h"
 #include "client/session.h"
 #include "shm/reasons.h"
+#include "sys/cleanup.h"
 
 #include <pthread.h>
 #include <stdio.h>
@@ -30,8 +31,8 @@ struct slot {
     _Atomic enum slot_kind kind;
     _Atomic enum writing writing;
     _Atomic enum reason refusal; /* why it is on the original, as of its open or its revert */
-    _Atomic uint32_t name;       /* 0 if the file was changing when it was opened */
-    _Atomic uint32_t file;
+    _Atomic handle_t name;       /* 0 if the file was changing when it was opened */
+    _Atomic handle_t file;
     _Atomic uint32_t group;      /* the same for all duplicates of one descriptor */
     _Atomic uint32_t first_move; /* the shared index's count of moves when it was opened */
     _Atomic uint64_t dev, ino;   /* of the original */
@@ -106,7 +107,7 @@ __attribute__((no_sanitize_thread)) static inline size_t stream_buffered(const F
 struct description {
     enum slot_kind kind;
     enum writing writing;
-    uint32_t name, file;
+    handle_t name, file;
     struct inode_id id;
     enum reason refusal;
 };
@@ -114,9 +115,8 @@ struct description {
 /* Fills the slot of a descriptor that has just been opened. NULL if `fd` is too high. */
 struct slot *fd_table_add(int fd, const struct description *description);
 
-/* Fills the slot of `to`, which is a duplicate of the descriptor of `from`. False if there
- * is no room for it. */
-bool fd_table_duplicate(const struct slot *from, int to);
+/* The same for `to`, which is a duplicate of the descriptor of `from`. NULL if there is no room. */
+struct slot *fd_table_duplicate(const struct slot *from, int to);
 
 /* Empties a slot, unless this is a vfork child. */
 void fd_table_remove(struct slot *slot);
@@ -126,6 +126,9 @@ void fd_table_note_map(const struct slot *through, const void *address, size_t l
 
 /* Whether `fd` is still on the original that its slot names. If not, the slot is emptied. */
 bool slot_holds_original(struct slot *slot, int fd);
+
+/* Tells the helper that a stream reads the original through `fd`, unseen by the wrappers. */
+void announce_stream(int fd);
 
 /* These two are the shared side of the table's lock. They go around the short calls that use or
  * duplicate a descriptor's offset, so that its copy is not replaced meanwhile. */
@@ -144,9 +147,10 @@ void fd_table_unlock(uint64_t signals);
 /* The origin lock. Closing any descriptor on a file drops all of the process's POSIX locks on it.
  * So the library holds this lock while it has an original open for itself, and a thread that is
  * about to take a POSIX lock waits for it first. Taking it returns false if the thread holds it
- * already, as in a signal handler. Pass that result on when releasing it. */
+ * already, as in a signal handler. Pass that result on, by hand or by marking it AUTO_RELEASE. */
 bool origin_lock(void);
-void origin_unlock(bool taken);
+void origin_unlock(const bool *taken);
+#define AUTO_RELEASE AUTO(origin_unlock) __attribute__((unused))
 
 /* Whether no other thread can be running in this process's memory. */
 bool fd_table_is_unshared(void);

@@ -6,16 +6,14 @@
 #include "client/revert.h"
 #include "shm/frozen_table.h"
 
-#include <fcntl.h>
-
-uint32_t recall_frozen(const char *path, const struct attrs *seen)
+handle_t recall_frozen(const char *path, const struct attrs *seen)
 {
     return session.run->frozen.count && served()
                ? frozen_recall(session.shm, session.run, path, seen)
                : 0;
 }
 
-void recall_frozen_name(uint32_t name, const struct attrs *seen)
+void recall_frozen_name(handle_t name, const struct attrs *seen)
 {
     char path[SHORT_PATH_MAX];
     if (name_path(session.shm, session.run, name, path))
@@ -85,7 +83,7 @@ void frozen_will_write(int dirfd, const char *path, struct inode_id id)
     struct inode_id stand_in;
     frozen_forget(session.shm, session.run, &change);
     if (has_stand_in(&change, &stand_in))
-        will_write(stand_in);
+        will_write(&(struct attrs){.id = stand_in});
 }
 
 bool frozen_other_id(int fd, struct inode_id id, struct inode_id *out)

@@ -6,8 +6,8 @@
 #include "shm/frozen.h"
 
 /* As frozen_recall, in a process that may be served. */
-uint32_t recall_frozen(const char *path, const struct attrs *seen);
-void recall_frozen_name(uint32_t name, const struct attrs *seen);
+handle_t recall_frozen(const char *path, const struct attrs *seen);
+void recall_frozen_name(handle_t name, const struct attrs *seen);
 
 /* Whether a descriptor's file is frozen, and so needs no check. */
 bool slot_is_frozen(const struct slot *slot, const struct file *file);

@@ -61,7 +61,7 @@ void lifecycle_start(bool is_bypassed)
         process_has_library(session.shm, session.run, session.pid);
     } else {
         bypass_begin();
-        release_before_start(NULL, false, NULL);
+        release_before_start(&(struct launch){0});
     }
     for (int fd = 0; fd < INHERITED_END; fd++)
         if (SYS(SYS_fcntl, fd, F_GETFD) == 0 && !slot_of(fd))
@@ -99,12 +99,6 @@ void lifecycle_in_child(void)
         process_has_library(session.shm, session.run, session.pid);
 }
 
-static void before_launch(const struct launch *launch)
-{
-    release_before_start(launch->program, launch->searches, launch->environment);
-    output_before_start(launch->program, launch->searches, launch->arguments, launch->environment);
-}
-
 /* This may run in a vfork child, whose id is not the session's. */
 void lifecycle_before_exec(const struct launch *launch)
 {
@@ -112,7 +106,8 @@ void lifecycle_before_exec(const struct launch *launch)
         return;
     revert_if_named(launch->program);
     revert_all(REVERT_INHERITABLE, REASON_CHILD);
-    before_launch(launch);
+    release_before_start(launch);
+    output_before_start(launch);
     process_execs(session.shm, session.run, (pid_t)SYS(SYS_getpid),
                   launch->program ? launch->program : "");
 }
@@ -126,7 +121,8 @@ void lifecycle_exec_failed(void)
 void lifecycle_before_spawn(const struct launch *launch)
 {
     before_child(REVERT_SHAREABLE);
-    before_launch(launch);
+    release_before_start(launch);
+    output_before_start(launch);
     opaque_call_begin(); /* the child runs before its id is known here */
 }
 

@@ -4,6 +4,7 @@
  * which processes ran without the library (see shm/processes.h). */
 #pragma once
 
+#include "client/release.h"
 #include "client/revert.h"
 
 #include <sys/types.h>
@@ -18,13 +19,6 @@ void lifecycle_end(void);
 /* Before a fork of any kind, and then in the child if that has memory of its own. */
 void lifecycle_before_fork(void);
 void lifecycle_in_child(void);
-
-/* A program that is about to be started. */
-struct launch {
-    const char *program; /* may be NULL */
-    bool searches;       /* a name with no slash is looked for in the PATH */
-    char *const *arguments, *const *environment;
-};
 
 /* Before an exec, and after one that has failed. */
 void lifecycle_before_exec(const struct launch *launch);

@@ -23,7 +23,7 @@ static int locate(struct lock_call *call, bool takes)
         return -ESTALE;
     if (attached() && attrs_of_fd(call->fd, &attrs) == 0 && S_ISREG(attrs.mode)) {
         call->id = attrs.id;
-        call->is_remote = run_device_kind(session.run, attrs.id.dev) != DEVICE_LOCAL;
+        call->is_remote = device_kind_of(&attrs) != DEVICE_LOCAL;
         call->takes = takes && call->is_remote;
     }
     return 0;
@@ -122,9 +122,8 @@ int lock_end(const struct lock_call *call, int result)
         note_external_input();
     if (!call->is_remote)
         return result;
-    bool is_database = mark_is_set(session.shm, call->id, MARK_DATABASE);
-    report("lock", ACTION_ORIGIN, is_database ? REASON_LIVE_DATABASE : REASON_LOCKED,
-           about_fd(call->fd), now() - call->began);
+    report("lock", ACTION_ORIGIN, why_unless_database(call->id, REASON_LOCKED), about_fd(call->fd),
+           now() - call->began);
     /* A database is not read from the cache under real locks, so it needs no check. */
     if (result == 0 && call->takes && !call->is_sqlite)
         recheck_fd(call->fd, call->id);

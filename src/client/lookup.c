@@ -2,6 +2,7 @@
 
 #include "client/copies.h"
 #include "client/observations.h"
+#include "client/original.h"
 #include "client/report.h"
 #include "client/revert.h"
 #include "client/sqlite.h"
@@ -45,9 +46,9 @@ static int begin_stat_of_fd(struct lookup *lookup, struct slot *slot)
         if (!lookup->answerable)
             (void)revert_to_origin(lookup->dirfd);
         int status = keep_current(slot, lookup->dirfd);
-        bool is_stranded =
+        bool cannot_revert =
             slot->kind == SLOT_COPY && (now() < slot->retry_after || slot->lacks_spare_fd);
-        if (!is_stranded || !original_attrs(slot, &lookup->file.attrs))
+        if (!cannot_revert || original_attrs(slot, &lookup->file.attrs) < 0)
             return status;
         lookup->answer = &lookup->file.attrs;
         return 0;
@@ -90,7 +91,7 @@ int lookup_begin_access(struct lookup *lookup, int mode)
 
 static void announce_dir(const char *path)
 {
-    uint32_t name = name_find(session.shm, session.run, path);
+    handle_t name = name_find(session.shm, session.run, path);
     if (!name && session.run->hints.dir_names < MOST_DIR_NAMES) {
         session.run->hints.dir_names++;
         name = name_add(session.shm, session.run, path);
@@ -98,7 +99,7 @@ static void announce_dir(const char *path)
     (void)post_event(&(struct event){.kind = EVENT_LOOK, .name = name}, true);
 }
 
-static void announce_file(uint32_t name, uint64_t size)
+static void announce_file(handle_t name, uint64_t size)
 {
     if (name && !(name_binding(session.shm, name).flags & NAME_IGNORED)) {
         session.run->hints.serving = true;
@@ -110,7 +111,7 @@ static void announce_file(uint32_t name, uint64_t size)
 static void announce_miss(const struct lookup *lookup, const struct attrs *seen, usec_t waited)
 {
     struct path full;
-    enum device_kind kind = run_device_kind(session.run, seen->id.dev);
+    enum device_kind kind = device_kind_of(seen);
     bool is_slow_dir = S_ISDIR(seen->mode) && kind == DEVICE_REMOTE && session.run->hints.serving &&
                        waited >= SLOW_DIR_LOOKUP;
     if (!(is_slow_dir || run_may_cache(session.shm, session.run, seen)) || !served() ||
@@ -125,7 +126,7 @@ static void announce_miss(const struct lookup *lookup, const struct attrs *seen,
 
 void lookup_end(struct lookup *lookup, const struct attrs *seen)
 {
-    if (session.state < SESSION_UNSERVED)
+    if (!has_joined())
         return;
     const struct slot *slot = lookup_is_of_fd(lookup) ? slot_of(lookup->dirfd) : NULL;
     /* The slot's kind does not matter here: another thread may have reverted since the call. */
@@ -134,7 +135,7 @@ void lookup_end(struct lookup *lookup, const struct attrs *seen)
         lookup->answer = &file->attrs;
         return;
     }
-    bool is_local = run_device_kind(session.run, seen->id.dev) == DEVICE_LOCAL;
+    bool is_local = device_kind_of(seen) == DEVICE_LOCAL;
     usec_t waited = is_local || !lookup->began ? 0 : storage_wait(lookup->began, 0);
     if (!is_local && S_ISREG(seen->mode))
         validate_seen(seen);

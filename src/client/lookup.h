@@ -16,11 +16,11 @@ struct lookup {
     int flags;       /* as for fstatat */
     bool answerable; /* it asks for nothing that the shared index does not hold */
 
-    uint32_t name;              /* the path's entry in the shared index, or 0 */
+    handle_t name;              /* the path's entry in the shared index, or 0 */
     enum reason reason;         /* why it goes to the storage */
     usec_t began;               /* when the real call began */
     const struct attrs *answer; /* what to return, if not what the real call gives */
-    struct file file;           /* room for that answer */
+    struct file file;           /* holds that answer */
 };
 
 static inline bool lookup_is_of_fd(const struct lookup *lookup)

@@ -27,7 +27,7 @@ enum {
 void *map_as_it_is(const struct map_call *call, int fd)
 {
     void *address = call->make(call, fd);
-    if (address == MAP_FAILED || call->flags & MAP_ANONYMOUS || session.state < SESSION_UNSERVED)
+    if (address == MAP_FAILED || call->flags & MAP_ANONYMOUS || !has_joined())
         return address;
     struct attrs attrs;
     if (attrs_of_fd(fd, &attrs) < 0 || !S_ISREG(attrs.mode) || !attrs.nlink)
@@ -57,14 +57,13 @@ static bool is_worth_waiting(const struct file *file, usec_t began, uint64_t had
     return spent + missing * (spent / got) < allowance(time);
 }
 
-static void await_whole(const struct file *file, uint32_t name)
+static void await_whole(const struct file *file, handle_t name)
 {
-    uint32_t topic = file->id;
     uint64_t had = blocks_present(file);
     usec_t began = now();
     usec_t progress = began;
     for (uint64_t present = had;;) {
-        uint32_t count = waitq_sequence(session.shm, topic);
+        uint32_t sequence = waitq_sequence(session.shm, file->id);
         usec_t time = now();
         uint64_t before = present;
         if ((present = blocks_present(file)) != before)
@@ -74,7 +73,7 @@ static void await_whole(const struct file *file, uint32_t name)
             file_flags(file) & FILE_NO_ROOM || time > progress + STALL ||
             !run_has_helper(session.run, time) ||
             !is_worth_waiting(file, began, had, present, time) ||
-            !waitq_wait(session.shm, topic, count, WAIT_SLICE))
+            !waitq_wait(session.shm, file->id, sequence, WAIT_SLICE))
             break;
     }
     session.run->hints.map_waited += now() - began;
@@ -94,10 +93,11 @@ static enum reason why_not_map(struct inode_id id)
         return REASON_BYPASSED;
     if (!mark_is_set(session.shm, id, MARK_LOCKED) && !mark_is_set(session.shm, id, MARK_FLOCKED))
         return REASON_NONE;
-    return mark_is_set(session.shm, id, MARK_DATABASE) ? REASON_LIVE_DATABASE : REASON_LOCKED;
+    return why_unless_database(id, REASON_LOCKED);
 }
 
-struct verdict decide_map(struct slot *slot, int fd, const struct map_call *call, struct file *room)
+struct verdict decide_map(struct slot *slot, int fd, const struct map_call *call,
+                          struct file *buffer)
 {
     /* Such a map could not follow the file later: replacing its pages might lose another thread's
      * store, and would keep stores that a truncation discards. */
@@ -110,19 +110,19 @@ struct verdict decide_map(struct slot *slot, int fd, const struct map_call *call
     if (reason)
         return refuse(reason);
     if (slot->kind == SLOT_COPY)
-        return serve(slot_held_file(slot, room));
+        return serve(slot_held_file(slot, buffer));
     if (slot->kind != SLOT_ORIGINAL || !slot->name || slot->writing != WRITING_NEVER)
         return refuse(slot->writing == WRITING_NOT_YET ? REASON_LIVE_DATABASE
                                                        : why_not_served(slot, REASON_CHANGED));
     await_first_binding(slot);
-    struct file *file = validate_slot(slot, fd, room);
+    struct file *file = validate_slot(slot, fd, buffer);
     if (file && file_state(file) != COPY_WHOLE) {
         if (is_window(call, file->attrs.size))
             return refuse(REASON_PARTIAL_MAP);
         struct event event = {.kind = EVENT_MAP, .flags = EVENT_MISS, .name = slot->name};
         if (post_event(&event, true)) {
             await_whole(file, slot->name);
-            file = validate_slot(slot, fd, room);
+            file = validate_slot(slot, fd, buffer);
         }
     }
     if (!file || !slot_holds_original(slot, fd))
@@ -137,7 +137,7 @@ static void *map_copy(struct slot *slot, struct file *file, int copy, const stru
     int saved = errno;
     int fd = (int)(slot - fd_table);
     void *address = MAP_FAILED;
-    bool has_locked = origin_lock();
+    AUTO_RELEASE bool taken = origin_lock();
     if (!why_not_map(file->attrs.id) && maps_note(file, fd, !call->address))
         address = call->make(call, copy);
     if (address != MAP_FAILED)
@@ -155,7 +155,6 @@ static void *map_copy(struct slot *slot, struct file *file, int copy, const stru
         uint64_t size = file->attrs.size;
         slot->bytes_read += min_u64(call->length, size - min_u64(size, (uint64_t)call->offset));
     }
-    origin_unlock(has_locked);
     errno = saved;
     return address;
 }
@@ -192,8 +191,8 @@ void *map_remote(struct slot *slot, int fd, const struct map_call *call)
     int status = keep_current(slot, fd);
     if (status < 0)
         return fail(status);
-    struct file room;
-    struct verdict verdict = decide_map(slot, fd, call, &room);
+    struct file buffer;
+    struct verdict verdict = decide_map(slot, fd, call, &buffer);
     if (verdict.file) {
         bool is_on_copy = slot->kind == SLOT_COPY;
         AUTO_CLOSE int opened = is_on_copy ? -1 : copy_open(verdict.file, O_RDONLY | O_CLOEXEC);

@@ -1,8 +1,7 @@
 /* Where an mmap of a remote file is decided.
  *
  * No wrapper sees a page fault, so a map is either of a whole copy or of the original. The decision
- * therefore waits for the whole copy, within a bound. maps.h keeps maps of copies valid afterwards.
- */
+ * therefore waits for the whole copy, within a bound. maps.h keeps such maps valid afterwards. */
 #pragma once
 
 #include "client/validate.h"
@@ -18,7 +17,7 @@ struct map_call {
 
 /* Decides whether a map through `fd` may be of its file's copy. It may wait for the helper. */
 struct verdict decide_map(struct slot *slot, int fd, const struct map_call *call,
-                          struct file *room);
+                          struct file *buffer);
 
 /* Makes the map, of the copy or of the original as that decides. It returns as mmap does. */
 void *map_remote(struct slot *slot, int fd, const struct map_call *call);

@@ -15,8 +15,7 @@ enum { FEW = 8 };
 
 static atomic_bool any_mapped;
 
-/* Any thread writes these, with sequential consistency; `writes_seen` only under the origin lock.
- */
+/* Any thread writes these, sequentially consistent; `writes_seen` only under the origin lock. */
 static struct mapper *_Atomic mapper; /* this process's entry, if it takes the signal */
 static _Atomic uint32_t writes_seen;  /* the shared index's count, as of the last refresh */
 static _Atomic usec_t client_agreed;  /* when the last check of all mapped files began */
@@ -50,28 +49,31 @@ bool maps_exist(void)
     return any_mapped;
 }
 
+static bool is_mapped_at(uint32_t place, handle_t id, struct file *out)
+{
+    uint32_t found = place;
+    return mapped_find(NULL, &found, out) && found == place && out->id == id;
+}
+
 /* The file is removed under the origin lock, so whoever takes that later and finds it gone also
- * finds the work done. Returns false if the work must wait for a spare descriptor. */
-__attribute__((noinline)) static bool revert(uint32_t place, handle_t id)
+ * finds the work done. Returns 0, or -EMFILE if the work must wait for a spare descriptor. */
+__attribute__((noinline)) static int revert(uint32_t place, handle_t id)
 {
     char path[SHORT_PATH_MAX];
     struct file file;
-    uint32_t found = place;
-    bool taken = origin_lock();
-    bool is_done = true;
-    if (mapped_find(NULL, &found, &file) && found == place && file.id == id) {
-        (void)mapped_path(place, path);
-        revert_inode(file.attrs.id);
-        is_done = remap_file(&file, path) != -EMFILE;
-    }
-    if (is_done && mapped_find(NULL, &found, &file) && found == place && file.id == id)
+    AUTO_RELEASE bool taken = origin_lock();
+    if (!is_mapped_at(place, id, &file))
+        return 0;
+    (void)mapped_path(place, path);
+    revert_inode(file.attrs.id);
+    if (remap_file(&file, path) == -EMFILE)
+        return -EMFILE;
+    if (is_mapped_at(place, id, &file))
         mapped_remove(place);
-    origin_unlock(taken);
-    return is_done;
+    return 0;
 }
 
-/* Reverts the versions of the inode that are shorter than `size`, or of all inodes if it is NULL.
- */
+/* Reverts the versions that are shorter than `size`: of the inode, or of all if that is NULL. */
 static void revert_below(const struct inode_id *id, uint64_t size)
 {
     struct file file;
@@ -90,13 +92,21 @@ void maps_revert_shorter(const struct attrs *seen)
     revert_below(&seen->id, seen->size);
 }
 
-bool maps_are_behind(struct inode_id id)
+/* Whether this process has a map of an outdated version of the inode. */
+static bool maps_are_behind(struct inode_id id)
 {
     struct file file;
     for (uint32_t place = 0; mapped_find(&id, &place, &file); place++)
         if (file_is_dead(&file))
             return true;
     return false;
+}
+
+void maps_catch_up(int fd, struct inode_id id)
+{
+    struct attrs seen;
+    if (maps_are_behind(id) && attrs_get(fd, "", AT_EMPTY_PATH, &seen) == 0)
+        maps_revert_shorter(&seen);
 }
 
 void maps_revert_all(void)
@@ -138,19 +148,18 @@ static void revert_written(void)
 {
     if (writes_seen == session.shm->writes)
         return;
-    bool taken = origin_lock();
+    AUTO_RELEASE bool taken = origin_lock();
     uint32_t writes = session.shm->writes;
     bool are_done = true;
     struct file file;
     for (uint32_t place = 0; mapped_find(NULL, &place, &file); place++)
         if (file_flags(&file) & (FILE_WRITTEN | FILE_EVICTED))
-            are_done &= revert(place, file.id);
+            are_done &= revert(place, file.id) == 0;
     if (are_done)
         writes_seen = writes;
     struct mapper *entry = mapper;
     if (entry && entry->pid == session.pid)
         entry->writes_seen = writes;
-    origin_unlock(taken);
 }
 
 void maps_refresh(void)

@@ -7,8 +7,6 @@
 
 #include "shm/files.h"
 
-#include <signal.h>
-
 /* To be called under the origin lock, before the copy of `file` is mapped through `fd`, or may be.
  * `may_map` is false if the library must not map memory for itself just now, because the program
  * has asked for an address. If the result is false, the copy must not be mapped. */
@@ -25,8 +23,8 @@ void maps_revert(struct inode_id id);
  * size may go on to touch pages that the copy lacks. */
 void maps_revert_shorter(const struct attrs *seen);
 
-/* Whether this process has a map of an outdated version of the inode. */
-bool maps_are_behind(struct inode_id id);
+/* Replaces this process's maps of a copy, if the original that `fd` is on has grown past them. */
+void maps_catch_up(int fd, struct inode_id id);
 
 /* Replaces the maps of files that have been written, and of copies that were evicted. */
 void maps_refresh(void);

@@ -66,7 +66,7 @@ static uint64_t key_of(const char *path)
 
 static bool is_remote(const struct attrs *attrs)
 {
-    enum device_kind kind = run_device_kind(session.run, attrs->id.dev);
+    enum device_kind kind = device_kind_of(attrs);
     return kind == DEVICE_REMOTE || kind == DEVICE_UNKNOWN;
 }
 
@@ -122,7 +122,7 @@ static bool is_new_input(usec_t time)
     return time > session.run->started && time > session.run->external.last_input;
 }
 
-static void record_input(usec_t time)
+static void record_input_at(usec_t time)
 {
     if (is_new_input(time))
         atomic_raise(&session.run->external.last_input, time);
@@ -132,7 +132,7 @@ static void record_input(usec_t time)
 static void record_change(usec_t time, const struct attrs *attrs, int fd, const char *path)
 {
     if (is_new_input(time) && (is_remote(attrs) || !is_pseudo_file(fd, path)))
-        record_input(time);
+        record_input_at(time);
 }
 
 static bool is_file_or_dir(const struct attrs *attrs)
@@ -142,13 +142,13 @@ static bool is_file_or_dir(const struct attrs *attrs)
 
 void observe_checked(const struct attrs *attrs)
 {
-    record_input(note_version(attrs));
+    record_input_at(note_version(attrs));
 }
 
 void observe_cached(const struct attrs *attrs)
 {
     if (session.run->config.is_close_to_open)
-        record_input(time_of_change(attrs));
+        record_input_at(time_of_change(attrs));
     sync_point();
 }
 
@@ -331,19 +331,15 @@ void observe_read(int fd, const struct attrs *attrs)
 /* The client may give new bytes under old attributes. That is worth a deferred check for a file
  * that is small enough to be a message. A large one is data, which a job reads from the original
  * all the time if it does not fit in the cache. */
-static void observe_remote_bytes(int fd, uint32_t name)
+void observe_original_read(int fd, handle_t name)
 {
     struct attrs attrs;
-    if (name && attrs_of_fd(fd, &attrs) == 0 && attrs.size > SMALL_FILE)
-        record_input(note_version(&attrs));
-    else
-        deferred_check_add(session.shm, session.run, name);
-}
-
-void observe_original_read(int fd, uint32_t name)
-{
-    if (external_input_matters())
-        observe_remote_bytes(fd, name);
+    if (external_input_matters()) {
+        if (name && attrs_of_fd(fd, &attrs) == 0 && attrs.size > SMALL_FILE)
+            record_input_at(note_version(&attrs));
+        else
+            deferred_check_add(session.shm, session.run, name);
+    }
     sync_point();
 }
 

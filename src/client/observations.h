@@ -24,7 +24,7 @@ void observe_open_file(int fd, const struct attrs *attrs);
 void observe_read(int fd, const struct attrs *attrs);
 
 /* It has read from a remote original, whose `name` is 0 if the file was changing. */
-void observe_original_read(int fd, uint32_t name);
+void observe_original_read(int fd, handle_t name);
 
 /* It has read entries of the directory `path`, which is "" for `dirfd` itself. */
 void observe_listing(int dirfd, const char *path);

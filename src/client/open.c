@@ -28,7 +28,7 @@ enum { KERNEL_LARGEFILE = 0100000 };
 enum {
     /* The only flags with which a copy may be opened in place of its original. */
     COPY_FLAGS = O_CLOEXEC | O_NOCTTY | O_NONBLOCK | O_NOFOLLOW | KERNEL_LARGEFILE,
-    MOST_ABSENCES = 2,               /* see introduce */
+    MOST_ABSENCES = 2,               /* see announce_open */
     STREAM_MAY_MAP = 1,              /* _IO_FLAGS2_MMAP, which outlasts a freopen */
     LOWEST_COPY = STDERR_FILENO + 1, /* libc and /dev/stdin reach the standard three unseen */
 };
@@ -52,8 +52,7 @@ struct verdict decide_open(struct opening *opening, int dirfd, const char *path,
     struct verdict verdict =
         flags & ~COPY_FLAGS ? refuse(REASON_FLAGS)
                             : validate_path(dirfd, path, needs, &opening->name, &opening->file);
-    /* A frozen file's record is erased first, as the process may not live to return from the call.
-     */
+    /* A frozen file's entry is erased first, in case the process dies in the call. */
     if (flags & O_TRUNC && session.run->frozen.count)
         will_write_path(dirfd, path);
     if (flags & O_CREAT)
@@ -73,39 +72,38 @@ static enum reason why_not_copy(int fd)
     return is_vfork_child() ? REASON_CHILD : REASON_NONE;
 }
 
-static void describe_copy(int fd, uint32_t name, struct file *file)
+static void describe_copy(int fd, handle_t name, struct file *file)
 {
-    (void)fd_table_add(fd, &(struct description){.kind = SLOT_COPY,
-                                                 .writing = WRITING_NEVER,
-                                                 .name = name,
-                                                 .file = file->id,
-                                                 .id = file->attrs.id});
+    struct description copy = {
+        .kind = SLOT_COPY, .name = name, .file = file->id, .id = file->attrs.id};
+    (void)fd_table_add(fd, &copy);
 }
 
-/* Makes `fd` the program's descriptor on the copy, from `copy`, which may be `fd` itself. Returns
- * why not, or REASON_NONE.
- *
- * A thread that takes a POSIX lock marks the inode and then locks the fd table. So either it finds
+/* A thread that takes a POSIX lock marks the inode and then locks the fd table. So either it finds
  * the new slot, or the mark is seen here, before anything has been done that would take a close of
  * the original to undo. */
-static enum reason hand_out(int fd, int copy, uint32_t name, struct file *file)
+static enum reason install_copy(int fd, int copy, handle_t name, struct file *file)
 {
-    if (!fd_table_hold(fd, file))
-        return file_is_dead(file) ? REASON_CHANGED : REASON_HIGH_DESCRIPTOR;
-    bool taken = session.maps_unseen && origin_lock();
-    if (session.maps_unseen && !maps_note(file, fd, true)) {
-        origin_unlock(taken);
+    AUTO_RELEASE bool taken = session.maps_unseen && origin_lock();
+    if (session.maps_unseen && !maps_note(file, fd, true))
         return REASON_BYPASSED;
-    }
     fd_table_enter();
     enum reason reason = why_not_hand_out(file);
-    if (!reason && copy != fd &&
-        SYS(SYS_dup3, copy, fd, SYS(SYS_fcntl, fd, F_GETFD) ? O_CLOEXEC : 0) < 0)
+    if (!reason && copy != fd && sys_replace_fd(fd, copy) < 0)
         reason = REASON_HIGH_DESCRIPTOR;
     if (!reason)
         describe_copy(fd, name, file);
     fd_table_leave();
-    origin_unlock(taken);
+    return reason;
+}
+
+/* Makes `fd` the program's descriptor on the copy, from `copy`, which may be `fd` itself. Returns
+ * why not, or REASON_NONE. */
+static enum reason hand_out(int fd, int copy, handle_t name, struct file *file)
+{
+    if (!fd_table_hold(fd, file))
+        return file_is_dead(file) ? REASON_CHANGED : REASON_HIGH_DESCRIPTOR;
+    enum reason reason = install_copy(fd, copy, name, file);
     /* Another thread may have written the file, and searched the fd table just too soon. */
     if (!reason && file_is_dead(file))
         (void)revert_to_origin(fd);
@@ -135,7 +133,7 @@ int opening_take_copy(struct opening *opening, struct file *file, int opened)
 }
 
 /* Enters the path in the shared index if need be. Returns its name, or 0 and sets the reason. */
-static uint32_t name_of(struct opening *opening)
+static handle_t name_of(struct opening *opening)
 {
     struct path full;
     if (opening->name)
@@ -149,7 +147,7 @@ static uint32_t name_of(struct opening *opening)
 
 /* Has the helper look at the name. For a file of some size it is worth waiting to learn whether the
  * cache holds it already, unless the cache has held none of the last few. */
-static void introduce(uint32_t name, const struct attrs *attrs, uint32_t flags, bool must_wait)
+static void announce_open(handle_t name, const struct attrs *attrs, uint32_t flags, bool must_wait)
 {
     struct binding before = name_binding(session.shm, name);
     const struct file *file = file_load(session.shm, before.file, &(struct file){0});
@@ -161,19 +159,19 @@ static void introduce(uint32_t name, const struct attrs *attrs, uint32_t flags, 
     bool is_worth_waiting = attrs->size > SMALL_FILE &&
                             session.run->helper.absences < MOST_ABSENCES && !(flags & EVENT_UNSEEN);
     if (post_event(&event, true) && will_be_rebound && (must_wait || is_worth_waiting))
-        await_binding(name, before);
+        await_binding(name, before, false);
 }
 
 /* The helper is asked about a device that the run does not know yet. */
 static bool is_on_remote_storage(struct opening *opening, int fd, const struct attrs *attrs)
 {
     char path[SHORT_PATH_MAX];
-    if (run_device_kind(session.run, attrs->id.dev) == DEVICE_UNKNOWN) {
-        uint32_t name = name_of(opening);
+    if (device_kind_of(attrs) == DEVICE_UNKNOWN) {
+        handle_t name = name_of(opening);
         if (name)
-            introduce(name, attrs, EVENT_UNSEEN, true);
+            announce_open(name, attrs, EVENT_UNSEEN, true);
     }
-    switch (run_device_kind(session.run, attrs->id.dev)) {
+    switch (device_kind_of(attrs)) {
     case DEVICE_LOCAL:
         return false;
     case DEVICE_MIXED:
@@ -190,8 +188,7 @@ static enum writing writing_of(int flags, int fd, const struct attrs *attrs)
     return sqlite_has_opened(fd, flags, attrs) ? WRITING_NOT_YET : WRITING_MAYBE;
 }
 
-/* Swaps a descriptor that has just been opened on the original for one on the copy, if it may be.
- */
+/* Swaps a new descriptor on the original for one on the copy, if that is allowed. */
 static void swap_for_copy(struct slot *slot, int fd, int flags)
 {
     bool has_asked;
@@ -227,32 +224,27 @@ static struct slot *track(struct opening *opening, int fd, const struct attrs *a
     enum writing writing = writing_of(opening->flags, fd, attrs);
     /* A database stays open for long, and may come to rest meanwhile. */
     bool may_cache = run_may_cache(session.shm, session.run, attrs) || writing == WRITING_NOT_YET;
-    uint32_t name = may_cache ? name_of(opening) : 0;
+    handle_t name = may_cache ? name_of(opening) : 0;
+    enum reason refusal = name ? REASON_NONE : why_not_found(opening->reason, attrs);
     return fd_table_add(fd,
-                        &(struct description){
-                            .kind = SLOT_ORIGINAL,
-                            .writing = writing,
-                            .name = name,
-                            .id = attrs->id,
-                            .refusal = name ? REASON_NONE : why_not_found(opening->reason, attrs)});
+                        &(struct description){SLOT_ORIGINAL, writing, name, 0, attrs->id, refusal});
 }
 
 /* Takes in a descriptor on an original. Returns its slot, or NULL if it gets none. */
 static struct slot *take_original(struct opening *opening, int fd, const struct attrs *attrs)
 {
-    if (opening->flags & O_PATH || !S_ISREG(attrs->mode) ||
-        run_device_kind(session.run, attrs->id.dev) == DEVICE_LOCAL)
+    if (opening->flags & O_PATH || !S_ISREG(attrs->mode) || device_kind_of(attrs) == DEVICE_LOCAL)
         return NULL;
     struct slot *slot = track(opening, fd, attrs);
     if (writes(opening->flags) && !(slot && slot->writing == WRITING_NOT_YET)) {
-        will_write_opened(attrs);
+        will_write(attrs);
         frozen_will_write(fd, "", attrs->id);
         note_shared_memory_file(opening->dirfd, opening->path);
     } else if (slot && slot->name && session.run->frozen.count) {
         recall_frozen_name(slot->name, attrs);
     }
     if (slot && slot->name)
-        introduce(slot->name, attrs, slot->writing == WRITING_MAYBE ? EVENT_UNSEEN : 0, false);
+        announce_open(slot->name, attrs, slot->writing == WRITING_MAYBE ? EVENT_UNSEEN : 0, false);
     return slot;
 }
 
@@ -273,7 +265,7 @@ static void note_what_was_found(const struct opening *opening, int fd, const str
     bypass_note_open(opening->path, flags);
 }
 
-void opening_failed(const struct opening *opening, int status)
+static void opening_failed(const struct opening *opening, int status)
 {
     if (opening->path && status != -EFAULT)
         report_lookup_by_path("open", REASON_MISSING, about_path(opening->dirfd, opening->path),
@@ -288,8 +280,7 @@ static void report_real_open(const struct opening *opening, const struct slot *s
     enum reason reason = why_not_found(opening->reason, attrs);
     if (S_ISFIFO(attrs->mode) || S_ISCHR(attrs->mode)) /* those wait for a peer, not for storage */
         return;
-    if (slot ||
-        (reason == REASON_WRITTEN && run_device_kind(session.run, attrs->id.dev) == DEVICE_REMOTE))
+    if (slot || (reason == REASON_WRITTEN && device_kind_of(attrs) == DEVICE_REMOTE))
         report("open", ACTION_ORIGIN, reason, subject, waited);
     else
         report_lookup("open", reason, subject, attrs, waited);
@@ -297,19 +288,32 @@ static void report_real_open(const struct opening *opening, const struct slot *s
 
 void opening_end(struct opening *opening, int fd)
 {
+    if (fd < 0) {
+        opening_failed(opening, fd);
+        return;
+    }
     struct attrs attrs;
     usec_t waited = storage_wait(opening->began, 0);
-    closing(fd);
+    fd_forget(fd);
     if (attrs_of_fd(fd, &attrs) < 0)
         return;
     note_what_was_found(opening, fd, &attrs);
     if (writes(opening->flags))
         output_opened(fd, &attrs);
     struct slot *slot = take_original(opening, fd, &attrs);
-    if (run_device_kind(session.run, attrs.id.dev) != DEVICE_LOCAL)
+    if (device_kind_of(&attrs) != DEVICE_LOCAL)
         report_real_open(opening, slot, &attrs, waited);
     if (slot && slot->name)
         swap_for_copy(slot, fd, opening->flags);
+}
+
+/* O_DIRECT stands for "leave this descriptor alone", so only its writing is noted. */
+void note_opened(int dirfd, const char *path, int flags, int fd)
+{
+    if (!attached())
+        return;
+    struct opening opening = opening_undecided(dirfd, path, flags | O_DIRECT);
+    opening_end(&opening, fd);
 }
 
 void opening_inherit(int fd, FILE *stream)
@@ -321,14 +325,14 @@ void opening_inherit(int fd, FILE *stream)
     struct file held; /* a copy that its last holder could not revert */
     if (fd < FD_TABLE_SIZE && copy_identify(fd, &attrs, &held) && fd_table_hold(fd, &held)) {
         describe_copy(fd, 0, &held);
-    } else if (run_device_kind(session.run, attrs.id.dev) != DEVICE_LOCAL) {
+    } else if (device_kind_of(&attrs) != DEVICE_LOCAL) {
         struct opening opening =
             opening_undecided(AT_FDCWD, path, (int)SYS(SYS_fcntl, fd, F_GETFL));
         if (run_may_cache(session.shm, session.run, &attrs) &&
             (opening.flags & O_ACCMODE) != O_WRONLY && path_from_fd(fd, path) == 0)
             (void)take_original(&opening, fd, &attrs);
         else if (writes(opening.flags))
-            will_write_opened(&attrs);
+            will_write(&attrs);
     }
     if (stream)
         opening_attach_stream(fd, stream, false);
@@ -350,12 +354,10 @@ void opening_attach_stream(int fd, FILE *stream, bool maps)
     slot->stream = stream;
     fd_table_leave();
     if (slot->kind == SLOT_ORIGINAL)
-        (void)post_event(
-            &(struct event){EVENT_STREAM, 0, slot->name, (uint64_t)session.pid, (uint32_t)fd, 0},
-            false);
+        announce_stream(fd);
 }
 
-void closing(int fd)
+void fd_forget(int fd)
 {
     struct slot *slot = slot_of(fd);
     note_closing(fd);

@@ -6,9 +6,9 @@
  *   2. With such a verdict the wrapper opens the copy, and opening_take_copy enters the descriptor
  *      in the fd table. The storage has not been asked to open anything.
  *   3. Otherwise, or if that fails, the wrapper makes the real call and passes its result to
- *      opening_end or opening_failed. For a remote file, opening_end tells the helper, and swaps
- * the descriptor for one on the copy if the cache turns out to hold it. Else the descriptor stays
- *      on the original, and each read is decided by itself (read.h).
+ *      opening_end. For a remote file that tells the helper, and swaps the descriptor for one on
+ *      the copy if the cache turns out to hold it. If not, the descriptor stays on the original,
+ *      and each read is decided by itself (read.h).
  *
  * Steps 2 and 3 report the decision and its reason (report.h). Nothing here changes `errno`. */
 #pragma once
@@ -20,10 +20,10 @@ struct opening {
     int dirfd;
     const char *path;
     int flags;
-    uint32_t name;      /* the path's entry in the shared index, or 0 */
+    handle_t name;      /* the path's entry in the shared index, or 0 */
     enum reason reason; /* why it goes to the storage */
     usec_t began;       /* when the real call began */
-    struct file file;   /* room for the verdict's */
+    struct file file;   /* holds the file that the verdict names */
 };
 
 /* Describes an open that is about to be made on the storage without a decision, as freopen's is. */
@@ -37,11 +37,12 @@ struct verdict decide_open(struct opening *opening, int dirfd, const char *path,
  * on to step 3. */
 int opening_take_copy(struct opening *opening, struct file *file, int opened);
 
-/* Step 3, after a real call that gave `fd`, which may be on a copy afterwards. */
+/* Step 3. `fd` is the result of the real call: a negative errno, or a descriptor, which may be on a
+ * copy afterwards. */
 void opening_end(struct opening *opening, int fd);
 
-/* Step 3, after a real call that failed with the negative errno `status`. */
-void opening_failed(const struct opening *opening, int status);
+/* The same for an open whose descriptor must stay on the original and get no slot. */
+void note_opened(int dirfd, const char *path, int flags, int fd);
 
 /* Takes in a descriptor that the process was started with. `stream` may be NULL. */
 void opening_inherit(int fd, FILE *stream);
@@ -51,4 +52,4 @@ void opening_inherit(int fd, FILE *stream);
 void opening_attach_stream(int fd, FILE *stream, bool maps);
 
 /* Forgets a descriptor that is about to be closed, or has been. */
-void closing(int fd);
+void fd_forget(int fd);

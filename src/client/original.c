@@ -119,13 +119,13 @@ static int open_renamed(const struct file *file, const char *old, int flags)
     return fd;
 }
 
-__attribute__((noinline)) static int open_by_name(const struct file *file, uint32_t name, int flags)
+__attribute__((noinline)) static int open_by_name(const struct file *file, handle_t name, int flags)
 {
     char path[SHORT_PATH_MAX];
     return name_path(session.shm, NULL, name, path) ? open_if_same(file, path, flags) : -ENOENT;
 }
 
-int original_open(const struct file *file, const char *path, uint32_t name, uint32_t first_move,
+int original_open(const struct file *file, const char *path, handle_t name, uint32_t first_move,
                   int flags)
 {
     int fd = open_by_name(file, name, flags);
@@ -144,6 +144,16 @@ int original_open_held(const struct slot *slot, const struct file *file, int fla
 {
     char path[SHORT_PATH_MAX];
     return original_open(file, slot_held_path(slot, path), slot->name, slot->first_move, flags);
+}
+
+int original_attrs(const struct slot *slot, struct attrs *out)
+{
+    char buffer[SHORT_PATH_MAX];
+    const char *path = slot_held_path(slot, buffer);
+    int status = attrs_fresh(path, false, false, out);
+    if (status == -ENOSYS)
+        status = attrs_get(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW, out);
+    return status == 0 && !same_inode(out->id, slot_inode(slot)) ? -ENOENT : status;
 }
 
 int fd_limit_lift(struct rlimit *old)

@@ -116,11 +116,12 @@ static bool add_word(char record[static LAUNCH_RECORD_MAX], size_t *size, const 
 }
 
 /* Not inlined, so that only the start of a launcher needs this much stack. */
-__attribute__((noinline)) static void note_launch(const char *program, bool searches,
-                                                  const char *name, char *const *arguments)
+__attribute__((noinline)) static void note_launch(const struct launch *launch, const char *name)
 {
     char record[LAUNCH_RECORD_MAX];
-    program = searches ? program_search(program, record) : program;
+    char *const *arguments = launch->arguments;
+    const char *program =
+        launch->searches ? program_search(launch->program, record) : launch->program;
     if (!program || SYS(SYS_faccessat, AT_FDCWD, program, X_OK) < 0)
         return;
     if (SYS(SYS_getcwd, record, SHORT_PATH_MAX) < 0)
@@ -138,12 +139,11 @@ __attribute__((noinline)) static void note_launch(const char *program, bool sear
         (void)SYS(SYS_write, fd, record, size);
 }
 
-void output_before_start(const char *program, bool searches, char *const *arguments,
-                         char *const *environment)
+void output_before_start(const struct launch *launch)
 {
-    if (!program || !takes_notes())
+    if (!launch->program || !takes_notes())
         return;
-    const char *name = path_last_name(program);
-    if (launcher_named(name, strlen(name)) && !is_exempt(environment))
-        note_launch(program, searches, name, arguments);
+    const char *name = path_last_name(launch->program);
+    if (launcher_named(name, strlen(name)) && !is_exempt(launch->environment))
+        note_launch(launch, name);
 }

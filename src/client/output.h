@@ -2,9 +2,7 @@
  * remote work it starts; shm/output_notes.h has the format. Without --output it does nothing. */
 #pragma once
 
-#include "sys/attrs.h"
-
-#include <stdbool.h>
+#include "client/release.h"
 
 /* At the start of a program: finds the spool through the environment. */
 void output_start(void);
@@ -18,6 +16,5 @@ void output_closing(int fd);
 /* `path` has been made, or something has been given that name. */
 void output_named(int dirfd, const char *path);
 
-/* Before `program` is started. With `searches`, a name with no slash is looked for in the PATH. */
-void output_before_start(const char *program, bool searches, char *const *arguments,
-                         char *const *environment);
+/* Before a program is started. */
+void output_before_start(const struct launch *launch);

@@ -106,11 +106,10 @@ static uint64_t first_missing(const struct file *file, uint64_t block, uint64_t 
 static bool await_blocks(struct slot *slot, struct file *file, uint64_t offset, uint64_t end,
                          bool asked)
 {
-    uint32_t topic = file->id;
     uint64_t block = offset / BLOCK_SIZE;
     usec_t progress = now();
     for (;;) {
-        uint32_t count = waitq_sequence(session.shm, topic);
+        uint32_t sequence = waitq_sequence(session.shm, file->id);
         uint64_t missing = first_missing(file, block, end);
         if (missing == UINT64_MAX || file_is_dead(file))
             return !file_is_dead(file);
@@ -127,7 +126,7 @@ static bool await_blocks(struct slot *slot, struct file *file, uint64_t offset, 
             slot->retry_after = time + BACKOFF;
             return false;
         }
-        (void)waitq_wait(session.shm, topic, count, WAIT_SLICE);
+        (void)waitq_wait(session.shm, file->id, sequence, WAIT_SLICE);
         report("read", ACTION_WAIT, REASON_FIRST_READ, about_name(slot->name), now() - time);
     }
 }
@@ -149,9 +148,9 @@ static bool announce(const struct file *file, struct event *read)
     return post_event(read, true) && (read->length >= LARGE_READ || read->streak >= LONG_STREAK);
 }
 
-struct verdict decide_read(struct slot *slot, int fd, struct file *room)
+struct verdict decide_read(struct slot *slot, int fd, struct file *buffer)
 {
-    struct file *file = validate_slot(slot, fd, room);
+    struct file *file = validate_slot(slot, fd, buffer);
     if (!file)
         return refuse(why_not_served(slot, REASON_CHANGED));
     /* SQLite holds real locks here, and in WAL mode the file changes under them. */
@@ -214,8 +213,8 @@ long read_range(struct slot *slot, int fd, uint64_t offset, size_t size, mover *
     struct event read = read_event(slot, offset, size);
     if (size >= LARGE_READ && slot->writing == WRITING_NEVER)
         await_first_binding(slot);
-    struct file room;
-    struct range range = {slot, fd, decide_read(slot, fd, &room), false, -1, move, context};
+    struct file buffer;
+    struct range range = {slot, fd, decide_read(slot, fd, &buffer), false, -1, move, context};
     const struct file *file = range.verdict.file;
     if (slot->writing == WRITING_MAYBE)
         announce_uncached(&read);
@@ -234,8 +233,7 @@ long read_range(struct slot *slot, int fd, uint64_t offset, size_t size, mover *
             moved = move_original(&range, offset + done, piece, done);
         done += moved > 0 ? (size_t)moved : 0;
     } while (moved == (long)piece && done < size);
-    if (range.copy >= 0)
-        sys_close(range.copy);
+    cleanup_close(&range.copy);
     return done ? (long)done : moved;
 }
 
@@ -288,11 +286,13 @@ static long read_parts_at(struct slot *slot, int fd, const struct iovec *parts, 
     return done;
 }
 
-/* The offset is shared with other threads and processes, so it stays in the kernel. Moving it first
- * claims the range in one step, and what was not there to read is given back. */
-static long read_parts_here(struct slot *slot, int fd, const struct iovec *parts, int count,
-                            long size)
+/* The descriptor's offset is shared with other threads and processes, so it stays in the kernel.
+ * Moving it first claims the range in one step, and what was not there to read is given back. */
+long read_parts(int fd, const struct iovec *parts, int count, off_t offset, long size)
 {
+    struct slot *slot = &fd_table[fd];
+    if (offset >= 0)
+        return read_parts_at(slot, fd, parts, count, (uint64_t)offset);
     long end = fd_table_seek(fd, size, SEEK_CUR);
     if (end < size)
         return READ_AS_IT_IS;
@@ -325,10 +325,4 @@ long read_prepare(int fd, const struct iovec *parts, int count, off_t offset)
         (offset == -1 && may_grow(slot)))
         return 0;
     return (long)min_u64(size, MOVE_MAX);
-}
-
-long read_parts(int fd, const struct iovec *parts, int count, off_t offset, long size)
-{
-    return offset >= 0 ? read_parts_at(&fd_table[fd], fd, parts, count, (uint64_t)offset)
-                       : read_parts_here(&fd_table[fd], fd, parts, count, size);
 }

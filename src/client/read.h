@@ -14,7 +14,7 @@
 enum { MOVE_MAX = 0x7ffff000 };
 
 /* Decides whether reads through `fd`, which is on an original, may use its file's cached blocks. */
-struct verdict decide_read(struct slot *slot, int fd, struct file *room);
+struct verdict decide_read(struct slot *slot, int fd, struct file *buffer);
 
 /* Says whether a call of the read family is to be made by read_parts. An `offset` of -1 stands for
  * the descriptor's own. Returns the bytes that it asks for if so, 0 if the real call is to be made

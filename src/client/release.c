@@ -69,7 +69,6 @@ const char *program_search(const char *program, char path[static SHORT_PATH_MAX]
  * open, and across the exec too. */
 static void close_unless_locked(int fd)
 {
-    enum { OFD_GETLK = 36 };
     struct flock lock = {.l_type = F_WRLCK};
     if (SYS(SYS_fcntl, fd, OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK &&
         lock.l_pid == SYS(SYS_getpid))
@@ -131,11 +130,12 @@ static bool may_lack_library(const char *program, bool searches)
     return true;
 }
 
-void release_before_start(const char *program, bool searches, char *const *environment)
+void release_before_start(const struct launch *launch)
 {
     if (helper_is_at_work() &&
-        (!program || !variable_in(environment, SHM_VARIABLE "=") ||
-         !preloads_library(environment) || may_lack_library(program, searches)))
+        (!launch->program || !variable_in(launch->environment, SHM_VARIABLE "=") ||
+         !preloads_library(launch->environment) ||
+         may_lack_library(launch->program, launch->searches)))
         release();
 }
 

@@ -7,13 +7,19 @@
 
 #include <stdbool.h>
 
+/* A program that is about to be started. */
+struct launch {
+    const char *program; /* NULL if it is not known */
+    bool searches;       /* a name with no slash is looked for in the PATH */
+    char *const *arguments, *const *environment;
+};
+
 /* Looks for `program` as execvp does. Returns `program` if it has a slash, and otherwise its path
  * in `path`, or NULL if there is none. */
 const char *program_search(const char *program, char path[static SHORT_PATH_MAX]);
 
-/* Before `program` is started. With `searches`, a name with no slash is looked for in the PATH.
- * NULL stands for any program that lacks the library. */
-void release_before_start(const char *program, bool searches, char *const *environment);
+/* Before a program is started. One that is not known counts as lacking the library. */
+void release_before_start(const struct launch *launch);
 
 /* Before this process ends, since its parent may lack the library. */
 void release_before_exit(void);

@@ -21,14 +21,14 @@ static struct subject with_name(struct subject subject)
     return subject;
 }
 
-/* Returns the subject's absolute path if that can be had, which may be in `room`. */
-static const char *path_of(struct subject subject, struct path *room)
+/* Returns the subject's absolute path if that can be had, which may be in `buffer`. */
+static const char *path_of(struct subject subject, struct path *buffer)
 {
-    if (name_path(session.shm, NULL, subject.name, room->text))
-        return room->text;
+    if (name_path(session.shm, NULL, subject.name, buffer->text))
+        return buffer->text;
     if (subject.path)
-        return path_expand(subject.fd, subject.path, room) == 0 ? room->text : subject.path;
-    return path_from_fd(subject.fd, room->text) == 0 ? room->text : "";
+        return path_expand(subject.fd, subject.path, buffer) == 0 ? buffer->text : subject.path;
+    return path_from_fd(subject.fd, buffer->text) == 0 ? buffer->text : "";
 }
 
 /* Tells one file from another, without a system call. */
@@ -55,8 +55,8 @@ void report(const char *call, enum action action, enum reason reason, struct sub
         COUNT(waited, waited);
     if (!is_costliest && !debug_log_is_on())
         return;
-    struct path room;
-    const char *path = path_of(subject, &room);
+    struct path buffer;
+    const char *path = path_of(subject, &buffer);
     if (is_costliest)
         stats_name_file(stats, reason, key, path);
     debug_log_add(call, action, reason, path, waited);
@@ -79,7 +79,7 @@ static void learn_remote_dir(const char *path)
 void report_lookup(const char *call, enum reason reason, struct subject subject,
                    const struct attrs *found, usec_t waited)
 {
-    enum device_kind kind = run_device_kind(session.run, found->id.dev);
+    enum device_kind kind = device_kind_of(found);
     if (kind == DEVICE_MIXED)
         report_lookup_by_path(call, reason, subject, waited);
     if (kind != DEVICE_REMOTE)
@@ -93,11 +93,11 @@ void report_lookup(const char *call, enum reason reason, struct subject subject,
 void report_lookup_by_path(const char *call, enum reason reason, struct subject subject,
                            usec_t waited)
 {
-    struct path room;
+    struct path buffer;
     /* Making a path absolute takes a system call, which a lookup that did not wait is not worth. */
     bool is_absolute = subject.name || (subject.path && subject.path[0] == '/');
     if (!is_counting() || !(is_absolute || waited || debug_log_is_on()) ||
-        !stats_is_remote_path(&session.run->stats, path_of(subject, &room)))
+        !stats_is_remote_path(&session.run->stats, path_of(subject, &buffer)))
         return;
     COUNT(remote_lookups, 1);
     report(call, ACTION_ORIGIN, reason, subject, waited);
@@ -106,12 +106,12 @@ void report_lookup_by_path(const char *call, enum reason reason, struct subject 
 static int report_if_remote(struct dl_phdr_info *object, size_t size, void *context)
 {
     (void)size, (void)context;
-    struct path room;
+    struct path buffer;
     const char *path = *object->dlpi_name ? object->dlpi_name : (char *)getauxval(AT_EXECFN);
     struct subject subject = about_path(AT_FDCWD, path);
     /* This library is loaded from wherever hither is installed, which is no doing of the job's. */
     if (!path || strcmp(path_last_name(path), "libhither.so") == 0 || !strchr(path, '/') ||
-        !stats_is_remote_path(&session.run->stats, path_of(subject, &room)))
+        !stats_is_remote_path(&session.run->stats, path_of(subject, &buffer)))
         return 0;
     report("load", ACTION_ORIGIN, REASON_LOADED_CODE, subject, 0);
     return !debug_log_is_on();

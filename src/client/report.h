@@ -5,17 +5,15 @@
 #include "client/session.h"
 #include "shm/debug_log.h"
 
-#include <fcntl.h>
-
 /* What a call is about. The first that is given counts: `name`, which is in the shared index; then
  * `path`, which may be relative to `fd`; then `fd` itself. */
 struct subject {
-    uint32_t name;
+    handle_t name;
     int fd;
     const char *path;
 };
 
-static inline struct subject about_name(uint32_t name)
+static inline struct subject about_name(handle_t name)
 {
     return (struct subject){name, -1, NULL};
 }
@@ -40,6 +38,12 @@ static inline void report_served(const char *call, struct subject subject)
 {
     if (debug_log_is_on())
         report(call, ACTION_CACHE, REASON_NONE, subject, 0);
+}
+
+/* Reports a check, or a look at the client's attributes, that `began` then. */
+static inline void report_check(enum reason reason, struct subject subject, usec_t began)
+{
+    report("check", ACTION_ORIGIN, reason, subject, now() - began);
 }
 
 /* How long a real call that `began` then, and has moved `bytes`, has waited for the storage. It is

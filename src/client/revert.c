@@ -85,19 +85,14 @@ struct swap {
 
 static void swap_one(const struct swap *swap, int fd)
 {
-    if (!copy_has_left(swap->file, fd)) {
-        bool cloexec = SYS(SYS_fcntl, fd, F_GETFD) & FD_CLOEXEC;
-        if (SYS(SYS_dup3, swap->original, fd, cloexec ? O_CLOEXEC : 0) < 0)
-            return;
-    }
+    if (!copy_has_left(swap->file, fd) && sys_replace_fd(fd, swap->original) < 0)
+        return;
     if (swap->is_vfork_child)
         return;
     fd_table[fd].refusal = swap->reason;
     fd_table[fd].kind = SLOT_ORIGINAL;
     if (fd_table[fd].stream)
-        (void)post_event(&(struct event){EVENT_STREAM, 0, fd_table[fd].name, (uint64_t)session.pid,
-                                         (uint32_t)fd, 0},
-                         false);
+        announce_stream(fd);
 }
 
 /* Returns false if another thread holds a stream's lock. After _Fork or a raw clone, which leave
@@ -120,10 +115,10 @@ static bool try_swap(const struct swap *swap, int fd)
     return is_ready;
 }
 
-static bool has_duplicates(const struct slot *slot)
+static bool has_duplicates(int fd)
 {
-    for (const struct slot *other = fd_table; other < fd_table + fd_table_end; other++)
-        if (other != slot && other->kind == SLOT_COPY && other->group == slot->group)
+    for (int other = 0; other < fd_table_end; other++)
+        if (other != fd && in_group(other, fd_table[fd].group))
             return true;
     return false;
 }
@@ -134,7 +129,7 @@ static int revert_in_place(struct slot *slot, int fd, int flags, enum reason rea
 {
     const struct file *file = slot_held_file(slot, &(struct file){0});
     char path[SHORT_PATH_MAX];
-    if (!is_only_thread() || is_vfork_child() || !fd_is_below_limit(fd) || has_duplicates(slot))
+    if (!is_only_thread() || is_vfork_child() || !fd_is_below_limit(fd) || has_duplicates(fd))
         return -EMFILE;
     uint64_t signals = fd_table_lock();
     long offset = SYS(SYS_lseek, fd, 0, SEEK_CUR);
@@ -169,14 +164,16 @@ static int replace_copy(struct slot *slot, int fd, struct swap *swap)
     return 0;
 }
 
-/* The caller holds the origin lock. */
-static int revert_slot(struct slot *slot, int fd, enum reason reason)
+int revert_for(int fd, enum reason reason)
 {
-    struct file held;
-    uint32_t group = slot->group;
-    if (slot->kind != SLOT_COPY)
+    struct slot *slot = slot_of(fd);
+    if (!slot || slot->kind != SLOT_COPY)
         return 0;
-    const struct file *file = slot_held_file(slot, &held);
+    AUTO_RELEASE bool taken = origin_lock();
+    uint32_t group = slot->group;
+    if (slot->kind != SLOT_COPY) /* another thread has reverted it meanwhile */
+        return 0;
+    const struct file *file = slot_held_file(slot, &(struct file){0});
     if (!in_group(fd, group)) /* another thread has closed it, and may be holding another file */
         return 0;
     if (copy_has_left(file, fd)) {
@@ -189,17 +186,6 @@ static int revert_slot(struct slot *slot, int fd, enum reason reason)
     int status = replace_copy(slot, fd, &swap);
     report("revert", status == 0 ? ACTION_REVERT : ACTION_REFUSE, swap.reason,
            (struct subject){file->path, fd, NULL}, now() - began);
-    return status;
-}
-
-int revert_for(int fd, enum reason reason)
-{
-    struct slot *slot = slot_of(fd);
-    if (!slot || slot->kind != SLOT_COPY)
-        return 0;
-    bool taken = origin_lock();
-    int status = revert_slot(slot, fd, reason);
-    origin_unlock(taken);
     return status;
 }
 
@@ -224,12 +210,11 @@ static int find_copy_of(struct inode_id id)
 
 void revert_permanently(struct inode_id id)
 {
-    bool taken = origin_lock();
+    AUTO_RELEASE bool taken = origin_lock();
     revert_inode(id);
     for (int fd; (fd = find_copy_of(id)) >= 0 && revert_to_origin(fd) == 0 && !is_vfork_child();)
         continue;
     maps_revert(id);
-    origin_unlock(taken);
 }
 
 static bool is_in_scope(int fd, enum revert_scope scope)
@@ -273,22 +258,12 @@ void revert_if_named(const char *path)
         revert_all(REVERT_ALL, REASON_NEEDS_ORIGINAL);
 }
 
-bool original_attrs(const struct slot *slot, struct attrs *out)
-{
-    char room[SHORT_PATH_MAX];
-    const char *path = slot_held_path(slot, room);
-    int status = attrs_fresh(path, false, false, out);
-    if (status == -ENOSYS)
-        status = attrs_get(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW, out);
-    return status == 0 && same_inode(out->id, slot_inode(slot));
-}
-
 /* The original cannot be opened, but its attributes may still show that it has been written. */
 static void note_original_lost(struct slot *slot, const struct file *file)
 {
-    struct attrs is;
-    if (original_attrs(slot, &is) && !attrs_same_bytes(&is, &file->attrs)) {
-        files_kill_written(session.shm, is.id);
+    struct attrs seen;
+    if (original_attrs(slot, &seen) == 0 && !attrs_same_bytes(&seen, &file->attrs)) {
+        files_kill_written(session.shm, seen.id);
         slot->is_outdated = true;
     }
     slot->retry_after = now() + RETRY_DELAY;
@@ -318,14 +293,14 @@ int keep_current(struct slot *slot, int fd)
     return status;
 }
 
-bool keep_stream_current(struct slot *slot, FILE *stream)
+int keep_stream_current(struct slot *slot, FILE *stream)
 {
     int status = keep_current(slot, stream->_fileno);
     if (status < 0) {
         stream->_flags |= _IO_ERR_SEEN;
         errno = -status;
     }
-    return status == 0;
+    return status;
 }
 
 bool stream_recover(FILE *stream)

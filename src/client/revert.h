@@ -46,18 +46,14 @@ void revert_all(enum revert_scope scope, enum reason reason);
  * called with any path that a real call is about to get. */
 void revert_if_named(const char *path);
 
-/* For a descriptor that cannot be reverted: whether its original can still be found by its path.
- * If so, `out` holds the attributes. */
-bool original_attrs(const struct slot *slot, struct attrs *out);
-
 /* Makes a descriptor fit to be read, by reverting it if its copy no longer stands in for the
  * original. If the original cannot be opened any more, the descriptor stays on the copy, and this
  * fails only if the original is known to have been written. Returns 0 or a negative errno. */
 int keep_current(struct slot *slot, int fd);
 
-/* The same before a read through stdio. Returns whether the stream may be read. If not, its error
- * flag and `errno` are set as the program expects of a failed read. */
-bool keep_stream_current(struct slot *slot, FILE *stream);
+/* The same before a read through stdio. If it fails, the stream's error flag and `errno` are set as
+ * the program expects of a failed read. */
+int keep_stream_current(struct slot *slot, FILE *stream);
 
 /* To be called after a read through stdio that began with no error. Returns whether to read again:
  * the copy has failed or ended too soon, and the stream has been reverted and its state cleared. */

@@ -20,21 +20,16 @@ enum { SPARE = 16 * MIB, REMOVAL_TIMEOUT = 2 * SECOND };
  * writes it. */
 static _Atomic uint32_t evictions_seen;
 
-static void revert_evicted(void)
+void room_release_evicted(void)
 {
+    if (!has_joined() || evictions_seen == session.shm->quota.evictions_in_use || is_vfork_child())
+        return;
     evictions_seen = session.shm->quota.evictions_in_use;
     for (int fd = 0; fd < fd_table_end; fd++)
         if (fd_table[fd].kind == SLOT_COPY &&
             file_is_dead(slot_held_file(&fd_table[fd], &(struct file){0})))
             (void)revert_to_origin(fd);
     maps_refresh();
-}
-
-void room_release_evicted(void)
-{
-    if (session.state >= SESSION_UNSERVED &&
-        evictions_seen != session.shm->quota.evictions_in_use && !is_vfork_child())
-        revert_evicted();
 }
 
 /* Overlays and subvolumes give one disk many device numbers, so its size counts too. */
@@ -46,8 +41,7 @@ static bool is_on_cache_disk(int fd)
         attrs_get(AT_FDCWD, session.shm->copies, STATX_CACHED, &cache) < 0)
         return false;
     return file.id.dev == cache.id.dev ||
-           (run_device_kind(session.run, file.id.dev) != DEVICE_REMOTE &&
-            SYS(SYS_fstatfs, fd, &theirs) == 0 &&
+           (device_kind_of(&file) != DEVICE_REMOTE && SYS(SYS_fstatfs, fd, &theirs) == 0 &&
             SYS(SYS_statfs, session.shm->copies, &ours) == 0 && ours.f_blocks == theirs.f_blocks);
 }
 
@@ -129,9 +123,9 @@ static bool could_fit(int fd, uint64_t bytes)
            bytes / max_u64((uint64_t)disk.f_bsize, 1) < disk.f_blocks;
 }
 
-bool room_make(int fd, int error, uint64_t bytes, unsigned *tries)
+bool room_make(int fd, int status, uint64_t bytes, unsigned *tries)
 {
-    if ((error != ENOSPC && error != EDQUOT) || !is_on_cache_disk(fd) || !could_fit(fd, bytes))
+    if ((status != -ENOSPC && status != -EDQUOT) || !is_on_cache_disk(fd) || !could_fit(fd, bytes))
         return false;
     room_ask(session.shm, bytes + SPARE);
     bool removed = remove_copies(bytes + SPARE);

@@ -2,16 +2,30 @@
  * (cache/pressure.c); this is for what it cannot do, and works without it. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "client/changes.h"
+
+#include <errno.h>
 
 /* Called before a write. An evicted copy keeps its blocks for as long as it is open or mapped, so
  * once copies that were in use have been evicted, this reverts those that the process holds. */
 void room_release_evicted(void);
 
-/* For a write of `bytes` to `fd` that failed with `error`. If the cache may be in its way, removes
- * copies. Says whether to try again. `*tries` starts at 0. */
-bool room_make(int fd, int error, uint64_t bytes, unsigned *tries);
+/* For a write of `bytes` to `fd` that failed with the negative errno `status`. If the cache may be
+ * in its way, this removes copies. It says whether to try again. `*tries` starts at 0. */
+bool room_make(int fd, int status, uint64_t bytes, unsigned *tries);
 
 /* For a write that stopped short: whether a lack of room on the cache's disk may be why. */
 bool room_may_have_run_out(int fd);
+
+/* Makes `call`, which writes `bytes` to `fd` and fails with -1, for as long as room can be made. */
+#define WITH_ROOM(fd, bytes, call)                                                                 \
+    __extension__({                                                                                \
+        __typeof__(call) result;                                                                   \
+        unsigned tries = 0;                                                                        \
+        int before = errno;                                                                        \
+        will_write_fd(fd);                                                                         \
+        room_release_evicted();                                                                    \
+        while ((result = (call)) < 0 && room_make(fd, -errno, (uint64_t)(bytes), &tries))          \
+            errno = before;                                                                        \
+        result;                                                                                    \
+    })

@@ -17,25 +17,26 @@ static uint64_t address_space_to_spare(void)
     return SYS(SYS_prlimit64, 0, RLIMIT_AS, NULL, &limit) < 0 ? UINT64_MAX : limit.rlim_cur / 5;
 }
 
-static bool join(const char *address)
+/* Returns the state that the process is in afterwards. */
+static enum session_state join(const char *address)
 {
     int segment = (int)take_hex(&address);
     uint64_t token = take_hex(&address);
     session.run_id = (uint32_t)take_hex(&address);
     session.shm = shm_attach(segment, token, address_space_to_spare());
     if (!session.shm)
-        return false;
+        return SESSION_OFF;
     session.run = run_by_id(session.shm, session.run_id);
     if (!session.run || !run_is_here(session.run)) {
         shm_detach(session.shm);
-        return false;
+        return SESSION_OFF;
     }
     if (session.run->stats.has_log)
         debug_log = segment_attach(session.run->stats.log_segment, DEBUG_LOG_MAGIC, token,
                                    sizeof *debug_log);
     session.uid = (uid_t)SYS(SYS_geteuid);
     session_forked();
-    return true;
+    return SESSION_UNCHECKED;
 }
 
 void session_join(void)
@@ -44,7 +45,7 @@ void session_join(void)
     if (!environ || !atomic_compare_exchange_strong(&session.state, &untried, SESSION_JOINING))
         return;
     const char *address = variable_value(SHM_VARIABLE "=");
-    session.state = address && join(address) ? SESSION_UNCHECKED : SESSION_OFF;
+    session.state = address ? join(address) : SESSION_OFF;
 }
 
 void session_check_rights(void)

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "shm/events.h"
-#include "shm/shm.h"
+#include "shm/runs.h"
 #include "sys/segment.h"
 
 #include <sys/types.h>
@@ -18,8 +18,7 @@ enum session_state {
 };
 
 /* The thread that moves `state` to SESSION_JOINING writes the plain fields, and its next store to
- * `state` publishes them. Only the child of a fork, which has one thread, changes any afterwards.
- */
+ * `state` publishes them. Afterwards only the child of a fork, which has one thread, writes any. */
 struct session {
     _Atomic enum session_state state;
     struct shm *shm;
@@ -40,12 +39,18 @@ void session_join(void);
 /* Takes on the identity of a new child. */
 void session_forked(void);
 
-/* Whether this process must report the changes that it makes. */
+/* Whether this process is in a run, and so must report the changes that it makes. */
+static inline bool has_joined(void)
+{
+    return session.state >= SESSION_UNSERVED;
+}
+
+/* The same, after joining the run if that has not been tried. */
 static inline bool attached(void)
 {
     if (session.state == SESSION_UNTRIED)
         session_join();
-    return session.state >= SESSION_UNSERVED;
+    return has_joined();
 }
 
 /* Turns SESSION_UNCHECKED into SESSION_ON or SESSION_UNSERVED, except in a vfork child. */
@@ -69,13 +74,18 @@ static inline usec_t now(void)
     return shm_now(session.shm);
 }
 
+static inline enum device_kind device_kind_of(const struct attrs *attrs)
+{
+    return run_device_kind(session.run, attrs->id.dev);
+}
+
 /* Posts an event to the helper, and says whether a living one will get it. */
 bool post_event(const struct event *event, bool urgent);
 
 /* Whether this process has a run to count for. */
 static inline bool is_counting(void)
 {
-    return session.state >= SESSION_UNSERVED && session.run->id == session.run_id;
+    return has_joined() && session.run->id == session.run_id;
 }
 
 /* Adds to a field of struct counters. */

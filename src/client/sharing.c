@@ -56,8 +56,8 @@ static bool is_changing(int fd, const struct attrs *attrs)
     if (is_own_version(attrs))
         return false;
     return !attrs_at_rest(attrs) ||
-           (run_device_kind(session.run, attrs->id.dev) == DEVICE_LOCAL &&
-            SYS(SYS_fstatfs, fd, &facts) == 0 && facts.f_type == TMPFS_MAGIC);
+           (device_kind_of(attrs) == DEVICE_LOCAL && SYS(SYS_fstatfs, fd, &facts) == 0 &&
+            facts.f_type == TMPFS_MAGIC);
 }
 
 /* Every Java machine has a file hsperfdata_USER/PID, through which monitors read its counters. */
@@ -104,7 +104,7 @@ void sharing_unlinked(void)
     latest.address = NULL;
 }
 
-void sharing_note_contact(void)
+void sharing_note_sync_point(void)
 {
     latest.address = NULL;
 }

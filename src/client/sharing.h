@@ -19,7 +19,7 @@ void sharing_unmapped(const void *address);
 void sharing_unlinked(void);
 
 /* The thread has passed a sync point, so others may have found its latest map by now. */
-void sharing_note_contact(void);
+void sharing_note_sync_point(void);
 
 /* For the start of a program, and for the child of a fork. */
 void sharing_start(void);

@@ -238,18 +238,14 @@ bool sqlite_hides_path(const char *path)
     return false;
 }
 
-static int end_local_transactions(const struct slot *slot, int fd)
-{
-    is_disabled = true;
-    struct transaction *txn = local_transaction(slot);
-    return txn ? make_real(txn, fd) : 0;
-}
-
 /* A map of the original would be read without a lock, so local transactions end for good. */
 int sqlite_before_map(struct slot *slot, int fd, bool is_writable)
 {
     bool is_sqlite = mark_is_set(session.shm, slot_inode(slot), MARK_DATABASE);
-    int status = is_sqlite ? end_local_transactions(slot, fd) : 0;
+    if (is_sqlite)
+        is_disabled = true;
+    struct transaction *txn = is_sqlite ? local_transaction(slot) : NULL;
+    int status = txn ? make_real(txn, fd) : 0;
     if (status == 0 && (!is_sqlite || is_writable))
         will_write_fd(fd);
     return status;

@@ -64,9 +64,9 @@ static enum reason why_unbound(struct binding binding)
     return file && !file_is_dead(file) ? REASON_LIVE_DATABASE : REASON_CHANGED;
 }
 
-static enum reason why_written(struct inode_id id)
+enum reason why_unless_database(struct inode_id id, enum reason reason)
 {
-    return mark_is_set(session.shm, id, MARK_DATABASE) ? REASON_LIVE_DATABASE : REASON_WRITTEN;
+    return mark_is_set(session.shm, id, MARK_DATABASE) ? REASON_LIVE_DATABASE : reason;
 }
 
 enum reason why_not_served(const struct slot *slot, enum reason otherwise)
@@ -74,7 +74,7 @@ enum reason why_not_served(const struct slot *slot, enum reason otherwise)
     if (session.state == SESSION_UNSERVED)
         return REASON_OTHER_RIGHTS;
     if (slot->writing == WRITING_MAYBE || mark_is_set(session.shm, slot_inode(slot), MARK_WRITTEN))
-        return why_written(slot_inode(slot));
+        return why_unless_database(slot_inode(slot), REASON_WRITTEN);
     if (!slot->name)
         return slot->refusal ? slot->refusal : otherwise;
     struct binding binding = name_binding(session.shm, slot->name);
@@ -91,7 +91,7 @@ enum reason why_not_found(enum reason reason, const struct attrs *found)
     if (S_ISDIR(found->mode))
         return REASON_DIRECTORY;
     if (S_ISREG(found->mode) && mark_is_written(session.shm, found))
-        return why_written(found->id);
+        return why_unless_database(found->id, REASON_WRITTEN);
     if (!S_ISREG(found->mode) || !found->size)
         return REASON_NO_CONTENT;
     return run_may_cache(session.shm, session.run, found) ? reason : REASON_CHANGED_LATELY;
@@ -111,11 +111,6 @@ static enum reason why_check(usec_t checked)
     return is_current(checked, 0) ? REASON_OUTSIDE_INPUT : REASON_CHECK_DUE;
 }
 
-static void report_check(enum reason reason, struct subject subject, usec_t began)
-{
-    report("check", ACTION_ORIGIN, reason, subject, now() - began);
-}
-
 /* Asks the server whether `file` is unchanged: through `path`, or through `fd` if that is NULL. */
 static bool check(struct file *file, int fd, const char *path, enum reason reason)
 {
@@ -126,7 +121,7 @@ static bool check(struct file *file, int fd, const char *path, enum reason reaso
     bool has_locked = opens && origin_lock();
     int status = path ? attrs_check(traits, path, false, opens && may_close(file), &seen)
                       : attrs_check_fd(traits, fd, &seen);
-    origin_unlock(has_locked);
+    origin_unlock(&has_locked);
     report_check(reason, about_fd(fd), began);
     return status == 0 && same_inode(seen.id, file->attrs.id) && file_confirm(file, &seen, began);
 }
@@ -146,14 +141,14 @@ static bool client_agrees(struct slot *slot, struct file *file, int fd, const ch
     return true;
 }
 
-static bool renew_name(uint32_t name, struct binding binding, const struct file *file)
+static bool renew_name(handle_t name, struct binding binding, const struct file *file)
 {
     enum reason reason = why_check(binding.checked);
     usec_t began = now();
     bool opens = attrs_fresh_opens();
     bool has_locked = opens && origin_lock();
     bool is_same = name_renew(session.shm, session.run, name, binding, opens && may_close(file));
-    origin_unlock(has_locked);
+    origin_unlock(&has_locked);
     report_check(reason, about_name(name), began);
     /* The job is about to find a change, which may not look new by its timestamps. */
     if (!is_same) {
@@ -163,39 +158,32 @@ static bool renew_name(uint32_t name, struct binding binding, const struct file 
     return is_same;
 }
 
-/* Waits for the helper's look at a name, until `is_over` says so or the helper is too slow. */
-static void await_name(uint32_t name, bool (*is_over)(uint32_t, struct binding),
-                       struct binding before)
-{
-    usec_t began = now();
-    for (usec_t at = began; at < began + BINDING_TIMEOUT && run_has_helper(session.run, at);) {
-        uint32_t count = waitq_sequence(session.shm, name);
-        if (is_over(name, before))
-            break;
-        (void)waitq_wait(session.shm, name, count, WAIT_SLICE);
-        at = now();
-    }
-    enum reason reason =
-        before.checked > session.run->started ? why_check(before.checked) : REASON_FIRST_LOOKUP;
-    report("check", ACTION_WAIT, reason, about_name(name), storage_wait(began, 0));
-}
-
-static bool is_rebound(uint32_t name, struct binding before)
+static bool is_rebound(handle_t name, struct binding before)
 {
     struct binding binding = name_binding(session.shm, name);
     return binding.checked != before.checked || binding.file != before.file ||
            !name_exists(session.shm, name);
 }
 
-static bool is_check_over(uint32_t name, struct binding before)
+static bool is_being_checked(handle_t name)
 {
     const struct run *run = name_checker(session.shm, name);
-    return is_rebound(name, before) || !run || !run_has_helper(run, now());
+    return run && run_has_helper(run, now());
 }
 
-void await_binding(uint32_t name, struct binding before)
+void await_binding(handle_t name, struct binding before, bool only_while_checked)
 {
-    await_name(name, is_rebound, before);
+    usec_t began = now();
+    for (usec_t at = began; at < began + BINDING_TIMEOUT && run_has_helper(session.run, at);) {
+        uint32_t sequence = waitq_sequence(session.shm, name);
+        if (is_rebound(name, before) || (only_while_checked && !is_being_checked(name)))
+            break;
+        (void)waitq_wait(session.shm, name, sequence, WAIT_SLICE);
+        at = now();
+    }
+    enum reason reason =
+        before.checked > session.run->started ? why_check(before.checked) : REASON_FIRST_LOOKUP;
+    report("check", ACTION_WAIT, reason, about_name(name), storage_wait(began, 0));
 }
 
 __attribute__((noinline)) static void restore_name(struct slot *slot)
@@ -225,7 +213,7 @@ void await_first_binding(struct slot *slot)
     if (!slot->name || name_binding(session.shm, slot->name).checked || !served() ||
         slot->was_left_unbound)
         return;
-    await_binding(slot->name, (struct binding){0});
+    await_binding(slot->name, (struct binding){0}, false);
     slot->was_left_unbound = !name_binding(session.shm, slot->name).checked;
 }
 
@@ -246,12 +234,12 @@ static bool holds(struct binding binding)
     return is_current(binding.checked, 0) && !has_external_input_since(binding.checked);
 }
 
-static void announce_stale(uint32_t name)
+static void announce_stale(handle_t name)
 {
     struct external *external = &session.run->external;
-    usec_t heard = external->last_input;
+    usec_t last_input = external->last_input;
     bool is_after_input =
-        atomic_exchange(&external->reported, heard) != heard ||
+        atomic_exchange(&external->reported, last_input) != last_input ||
         (session.run->config.is_close_to_open && run_is_opaque(session.shm, session.run));
     (void)post_event(
         &(struct event){EVENT_STALE, is_after_input ? EVENT_AFTER_INPUT : 0, name, 0, 0, 0}, true);
@@ -259,11 +247,11 @@ static void announce_stale(uint32_t name)
 
 /* Renews a name whose check no longer holds, and says whether it still leads to `file`. If the
  * helper is renewing it already, that is awaited, since it will be done sooner. */
-static bool renew(uint32_t name, struct binding binding, const struct file *file, bool is_open)
+static bool renew(handle_t name, struct binding binding, const struct file *file, bool is_open)
 {
     announce_stale(name);
     if (name_checker(session.shm, name)) {
-        await_name(name, is_check_over, binding);
+        await_binding(name, binding, true);
         struct binding renewed = name_binding(session.shm, name);
         if (renewed.file != binding.file || renewed.flags != binding.flags || file_is_dead(file))
             return false;
@@ -274,8 +262,8 @@ static bool renew(uint32_t name, struct binding binding, const struct file *file
     return (is_open || !session.run->config.is_close_to_open) && renew_name(name, binding, file);
 }
 
-struct verdict validate_path(int dirfd, const char *path, unsigned needs, uint32_t *name,
-                             struct file *room)
+struct verdict validate_path(int dirfd, const char *path, unsigned needs, handle_t *name,
+                             struct file *buffer)
 {
     struct path full;
     *name = 0;
@@ -283,11 +271,11 @@ struct verdict validate_path(int dirfd, const char *path, unsigned needs, uint32
         return refuse(REASON_OTHER_RIGHTS);
     if (!session.run->hints.serving)
         return refuse(REASON_FIRST_LOOKUP);
-    if (path_expand_file(dirfd, path, &full) <
-        0) /* or it names a directory, as why_not_found will see */
+    /* This also fails if the path names a directory, which why_not_found will see. */
+    if (path_expand_file(dirfd, path, &full) < 0)
         return refuse(REASON_LONG_PATH);
-    uint32_t frozen = recall_frozen(full.text, NULL);
-    uint32_t found = frozen ? frozen : name_find(session.shm, session.run, full.text);
+    handle_t frozen = recall_frozen(full.text, NULL);
+    handle_t found = frozen ? frozen : name_find(session.shm, session.run, full.text);
     if (!found)
         return refuse(REASON_FIRST_LOOKUP);
     if (!served())
@@ -296,14 +284,14 @@ struct verdict validate_path(int dirfd, const char *path, unsigned needs, uint32
 
     bool is_first_use = name_note_use(session.shm, *name);
     struct binding binding = name_binding(session.shm, *name);
-    if (!binding.checked &&
-        name_checker(session.shm, *name)) { /* the helper began first, and will be done first */
-        await_name(*name, is_check_over, binding);
+    /* A helper that has begun the first check will be done before the job could be. */
+    if (!binding.checked && name_checker(session.shm, *name)) {
+        await_binding(*name, binding, true);
         frozen = recall_frozen(full.text, NULL);
         binding = name_binding(session.shm, *name);
     }
 
-    struct file *file = file_load(session.shm, binding.file, room);
+    struct file *file = file_load(session.shm, binding.file, buffer);
     enum reason unfit = why_unfit(binding, file, needs);
     if (unfit)
         return refuse(unfit);
@@ -325,38 +313,37 @@ struct verdict validate_path(int dirfd, const char *path, unsigned needs, uint32
 void drop_negative_dentry(int dirfd, const char *path)
 {
     struct path full;
-    if (session.state >= SESSION_UNSERVED && session.shm->has_missing_names &&
-        path_expand(dirfd, path, &full) == 0)
+    if (has_joined() && session.shm->has_missing_names && path_expand(dirfd, path, &full) == 0)
         name_drop_negative_dentry(session.shm, session.run, full.text);
 }
 
 /* A descriptor on an original takes up whichever record of its inode its name leads to by now. */
-static struct file *file_of(struct slot *slot, struct file *room)
+static struct file *file_of(struct slot *slot, struct file *buffer)
 {
     if (slot->kind == SLOT_COPY) {
-        entry_touch(slot_held_file(slot, room)->entry, 1);
-        return room;
+        entry_touch(slot_held_file(slot, buffer)->entry, 1);
+        return buffer;
     }
-    struct file *file = slot_file(slot, room);
+    struct file *file = slot_file(slot, buffer);
     if ((file && !file_is_dead(file)) || !slot->name)
         return file;
     slot->file = name_binding(session.shm, slot->name).file;
-    return slot_file(slot, room);
+    return slot_file(slot, buffer);
 }
 
-static struct file *servable_file(struct slot *slot, struct file *room)
+static struct file *servable_file(struct slot *slot, struct file *buffer)
 {
     if (!served() || slot->writing == WRITING_MAYBE)
         return NULL;
     keep_name(slot);
-    struct file *file = file_of(slot, room);
+    struct file *file = file_of(slot, buffer);
     return is_servable(file, slot_is_frozen(slot, file)) ? file : NULL;
 }
 
 /* The path through which to check a descriptor's original; NULL if the descriptor is on that. */
-static const char *path_behind(const struct slot *slot, char room[static SHORT_PATH_MAX])
+static const char *path_behind(const struct slot *slot, char buffer[static SHORT_PATH_MAX])
 {
-    return slot->kind == SLOT_COPY ? slot_held_path(slot, room) : NULL;
+    return slot->kind == SLOT_COPY ? slot_held_path(slot, buffer) : NULL;
 }
 
 /* While a file has no copy, whatever is served of it will have been fetched from now on. */
@@ -365,10 +352,10 @@ static bool may_be_outdated(const struct slot *slot, const struct file *file)
     return file && file_state(file) != COPY_ABSENT && !slot_is_frozen(slot, file);
 }
 
-struct file *validate_slot(struct slot *slot, int fd, struct file *room)
+struct file *validate_slot(struct slot *slot, int fd, struct file *buffer)
 {
     char path[SHORT_PATH_MAX];
-    struct file *file = servable_file(slot, room);
+    struct file *file = servable_file(slot, buffer);
     if (!may_be_outdated(slot, file))
         return file;
     usec_t checked = file_checked(file);
@@ -379,39 +366,33 @@ struct file *validate_slot(struct slot *slot, int fd, struct file *room)
     return client_agrees(slot, file, fd, path_behind(slot, path)) ? file : NULL;
 }
 
-struct file *validate_slot_anew(struct slot *slot, int fd, bool *has_asked, struct file *room)
+struct file *validate_slot_anew(struct slot *slot, int fd, bool *has_asked, struct file *buffer)
 {
     char path[SHORT_PATH_MAX];
-    struct file *file = servable_file(slot, room);
+    struct file *file = servable_file(slot, buffer);
     usec_t checked = file ? file_checked(file) : 0;
     *has_asked = may_be_outdated(slot, file) &&
                  (!is_current(checked, 0) || has_external_input_since(checked));
-    return !*has_asked || check(file, fd, path_behind(slot, path), why_check(checked)) ? file
-                                                                                       : NULL;
+    if (*has_asked && !check(file, fd, path_behind(slot, path), why_check(checked)))
+        return NULL;
+    return file;
 }
 
 void validate_seen(const struct attrs *seen)
 {
-    struct file record, *file = &record;
-    for (uint32_t cursor = 0; file_next_of_inode(session.shm, seen->id, &cursor, file);)
-        if (!file_is_dead(file))
-            (void)file_agrees(file, seen);
+    struct file file;
+    for (uint32_t cursor = 0; file_next_of_inode(session.shm, seen->id, &cursor, &file);)
+        if (!file_is_dead(&file))
+            (void)file_agrees(&file, seen);
     maps_revert_shorter(seen);
-}
-
-void maps_catch_up(int fd, struct inode_id id)
-{
-    struct attrs seen;
-    if (maps_are_behind(id) && attrs_get(fd, "", AT_EMPTY_PATH, &seen) == 0)
-        maps_revert_shorter(&seen);
 }
 
 void recheck_fd(int fd, struct inode_id id)
 {
-    struct file record, *file = &record;
-    for (uint32_t cursor = 0; file_next_of_inode(session.shm, id, &cursor, file);)
-        if (!file_is_dead(file) && !check(file, fd, NULL, REASON_LOCKED))
-            file_kill(file);
+    struct file file;
+    for (uint32_t cursor = 0; file_next_of_inode(session.shm, id, &cursor, &file);)
+        if (!file_is_dead(&file) && !check(&file, fd, NULL, REASON_LOCKED))
+            file_kill(&file);
     maps_catch_up(fd, id);
     sync_point();
 }

@@ -36,16 +36,16 @@ enum need {
 };
 
 /* Decides on the file that `path` leads to. `*name` is set to the path's entry in the shared index,
- * or 0, whatever the verdict. Here and below, the file that is returned is in `room`. */
-struct verdict validate_path(int dirfd, const char *path, unsigned needs, uint32_t *name,
-                             struct file *room);
+ * or 0, whatever the verdict. Here and below, the file that is returned is in `buffer`. */
+struct verdict validate_path(int dirfd, const char *path, unsigned needs, handle_t *name,
+                             struct file *buffer);
 
 /* The file that a descriptor is on, or NULL if it is not to be served. */
-struct file *validate_slot(struct slot *slot, int fd, struct file *room);
+struct file *validate_slot(struct slot *slot, int fd, struct file *buffer);
 
 /* The same at the start of an open or a transaction, to which close-to-open applies. `*has_asked`
  * says whether that took a check. */
-struct file *validate_slot_anew(struct slot *slot, int fd, bool *has_asked, struct file *room);
+struct file *validate_slot_anew(struct slot *slot, int fd, bool *has_asked, struct file *buffer);
 
 /* Why no descriptor or map may be given on the file's copy, or REASON_NONE if one may. */
 enum reason why_not_hand_out(const struct file *file);
@@ -54,11 +54,15 @@ enum reason why_not_hand_out(const struct file *file);
  * lies in the call, and the result is `otherwise`. This only explains, and asks no server. */
 enum reason why_not_served(const struct slot *slot, enum reason otherwise);
 
+/* Returns `reason`, unless the file is better explained as a database in use. */
+enum reason why_unless_database(struct inode_id id, enum reason reason);
+
 /* Refines the `reason` of a verdict on a path, now that the real call has shown what is there. */
 enum reason why_not_found(enum reason reason, const struct attrs *found);
 
-/* Waits a little for the helper to say what `name` leads to, unless it has since `before`. */
-void await_binding(uint32_t name, struct binding before);
+/* Waits a little for the helper to say what `name` leads to, unless it has since `before`. With
+ * `only_while_checked`, the wait also ends once no living helper is checking the name. */
+void await_binding(handle_t name, struct binding before, bool only_while_checked);
 
 /* The same for a descriptor's name, unless that has been checked before. */
 void await_first_binding(struct slot *slot);
@@ -70,9 +74,6 @@ void drop_negative_dentry(int dirfd, const char *path);
 /* Compares attributes that a real call has just given with the records of that inode, and kills
  * those of other versions. */
 void validate_seen(const struct attrs *seen);
-
-/* Replaces this process's maps of a copy, if the original that `fd` is on has grown past them. */
-void maps_catch_up(int fd, struct inode_id id);
 
 /* Checks the records of an inode against the server now, as is due after taking a lock. */
 void recheck_fd(int fd, struct inode_id id);

@@ -1,6 +1,5 @@
 #include "meter/timing.h"
 
-#include "preload/wrap.h"
 #include "sys/attrs.h"
 #include "sys/segment.h"
 
@@ -54,12 +53,6 @@ __attribute__((constructor)) static void start(void)
         (void)has_slept();
     }
     errno = saved;
-}
-
-/* As in libhither.so: gcc's AddressSanitizer refuses to start behind a preloaded library. */
-STAND_IN(const char *, __asan_default_options, void)
-{
-    return "verify_asan_link_order=0";
 }
 
 usec_t timing_begin(void)

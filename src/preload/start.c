@@ -45,12 +45,6 @@ STAND_IN(void, hither_detach, void)
     lifecycle_detach();
 }
 
-/* Programs built with gcc's AddressSanitizer refuse to start behind any preloaded library. */
-STAND_IN(const char *, __asan_default_options, void)
-{
-    return "verify_asan_link_order=0";
-}
-
 /* Stands in for dlopen where older glibc has not loaded libdl. */
 static void *no_loader(void)
 {

@@ -23,8 +23,8 @@ any_function *next_anywhere(struct next *next, const char *name)
 
 void wrappers_start(void)
 {
-    test_cancel =
-        symbol_after_us("pthread_testcancel", true); /* older glibc has it in libpthread */
+    /* Older glibc has this in libpthread. */
+    test_cancel = symbol_after_us("pthread_testcancel", true);
     wrappers_have_started = true;
 }
 
@@ -33,4 +33,10 @@ void cancellation_point(void)
     any_function *test = test_cancel;
     if (test)
         test();
+}
+
+/* Programs built with gcc's AddressSanitizer refuse to start behind any preloaded library. */
+STAND_IN(const char *, __asan_default_options, void)
+{
+    return "verify_asan_link_order=0";
 }

@@ -8,6 +8,7 @@
 #include "sys/raw.h"
 
 #include <errno.h>
+#include <stdarg.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 
@@ -41,6 +42,27 @@ struct next {
 #define ALIAS(name, target)                                                                        \
     EXPORTED extern __typeof__(wrap_##target) wrap_##name __asm__(#name)                           \
         __attribute__((alias(#target)))
+
+/* A wrapper in a table of them. It evaluates `before`, and then passes its call on. */
+// NOLINTBEGIN(bugprone-macro-parentheses): `parameters` and `arguments` bring their own
+#define FORWARD(before, type, name, parameters, arguments)                                         \
+    WRAPPER(type, name, UNPACK parameters)                                                         \
+    {                                                                                              \
+        (void)(before);                                                                            \
+        return NEXT(name) arguments;                                                               \
+    }
+// NOLINTEND(bugprone-macro-parentheses)
+#define UNPACK(...) __VA_ARGS__
+
+/* The first variable argument of a wrapper, which follows its parameter `last`. */
+#define ARGUMENT_AFTER(last, type)                                                                 \
+    __extension__({                                                                                \
+        va_list rest;                                                                              \
+        va_start(rest, last);                                                                      \
+        type value = va_arg(rest, type);                                                           \
+        va_end(rest);                                                                              \
+        value;                                                                                     \
+    })
 
 /* The next definition, or NULL if this glibc has none. */
 #define NEXT(name)                                                                                 \
@@ -108,10 +130,17 @@ __attribute__((always_inline)) static inline long with_errno(long result)
     return -1;
 }
 
-/* The reverse, for a call of libc's that has just returned: 0 or a negative errno. */
-static inline int status_of(long result)
+/* The reverse, for a call of libc's that has just returned a status or a descriptor. */
+static inline int status_of(int result)
 {
-    return result < 0 ? -errno : 0;
+    return result < 0 ? -errno : result;
+}
+
+/* Whether an open with these flags has a mode argument. */
+static inline bool needs_mode(int flags)
+{
+    enum { TMPFILE_BIT = 020000000 };
+    return flags & (O_CREAT | TMPFILE_BIT);
 }
 
 /* How glibc ends a fortified program whose buffer is too small. */

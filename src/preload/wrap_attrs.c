@@ -2,126 +2,58 @@
 #include "client/changes.h"
 #include "preload/wrap.h"
 
-enum { FOLLOW = 0, NOFOLLOW = AT_SYMLINK_NOFOLLOW };
+/* What a call acts on, as the arguments of change_begin. */
+#define ON_PATH AT_FDCWD, path, 0
+#define ON_LINK AT_FDCWD, path, AT_SYMLINK_NOFOLLOW
+#define ON_FD fd, NULL, 0
+#define AT(flags) dirfd, path, flags
 
-/* The value of `call`, made between change_begin and change_end. */
-#define CHANGING(kind, dirfd, path, flags, call)                                                   \
-    __extension__({                                                                                \
+// NOLINTBEGIN(bugprone-macro-parentheses): `parameters` and `arguments` bring their own
+#define SETTER(name, kind, target, parameters, arguments)                                          \
+    WRAPPER(int, name, UNPACK parameters)                                                          \
+    {                                                                                              \
         struct change change;                                                                      \
-        int status = (int)with_errno(change_begin(&change, kind, dirfd, path, flags));             \
-        if (status == 0) {                                                                         \
-            status = (call);                                                                       \
-            change_end(&change);                                                                   \
-        }                                                                                          \
-        status;                                                                                    \
-    })
+        int status = change_begin(&change, CHANGE_##kind, target);                                 \
+        if (status < 0)                                                                            \
+            return (int)with_errno(status);                                                        \
+        status = NEXT(name) arguments;                                                             \
+        change_end(&change);                                                                       \
+        return status;                                                                             \
+    }
+// NOLINTEND(bugprone-macro-parentheses)
 
-WRAPPER(int, chmod, const char *path, mode_t mode)
-{
-    return CHANGING(CHANGE_RIGHTS, AT_FDCWD, path, FOLLOW, NEXT(chmod)(path, mode));
-}
+SETTER(chmod, RIGHTS, ON_PATH, (const char *path, mode_t mode), (path, mode))
+SETTER(lchmod, RIGHTS, ON_LINK, (const char *path, mode_t mode), (path, mode))
+SETTER(fchmod, RIGHTS, ON_FD, (int fd, mode_t mode), (fd, mode))
+SETTER(fchmodat, RIGHTS, AT(flags), (int dirfd, const char *path, mode_t mode, int flags),
+       (dirfd, path, mode, flags))
 
-WRAPPER(int, lchmod, const char *path, mode_t mode)
-{
-    return CHANGING(CHANGE_RIGHTS, AT_FDCWD, path, NOFOLLOW, NEXT(lchmod)(path, mode));
-}
+SETTER(chown, RIGHTS, ON_PATH, (const char *path, uid_t user, gid_t group), (path, user, group))
+SETTER(lchown, RIGHTS, ON_LINK, (const char *path, uid_t user, gid_t group), (path, user, group))
+SETTER(fchown, RIGHTS, ON_FD, (int fd, uid_t user, gid_t group), (fd, user, group))
+SETTER(fchownat, RIGHTS, AT(flags),
+       (int dirfd, const char *path, uid_t user, gid_t group, int flags),
+       (dirfd, path, user, group, flags))
 
-WRAPPER(int, fchmod, int fd, mode_t mode)
-{
-    return CHANGING(CHANGE_RIGHTS, fd, NULL, 0, NEXT(fchmod)(fd, mode));
-}
+SETTER(setxattr, RIGHTS, ON_PATH,
+       (const char *path, const char *name, const void *value, size_t size, int flags),
+       (path, name, value, size, flags))
+SETTER(lsetxattr, RIGHTS, ON_LINK,
+       (const char *path, const char *name, const void *value, size_t size, int flags),
+       (path, name, value, size, flags))
+SETTER(fsetxattr, RIGHTS, ON_FD,
+       (int fd, const char *name, const void *value, size_t size, int flags),
+       (fd, name, value, size, flags))
+SETTER(removexattr, RIGHTS, ON_PATH, (const char *path, const char *name), (path, name))
+SETTER(lremovexattr, RIGHTS, ON_LINK, (const char *path, const char *name), (path, name))
+SETTER(fremovexattr, RIGHTS, ON_FD, (int fd, const char *name), (fd, name))
 
-WRAPPER(int, fchmodat, int dirfd, const char *path, mode_t mode, int flags)
-{
-    return CHANGING(CHANGE_RIGHTS, dirfd, path, flags, NEXT(fchmodat)(dirfd, path, mode, flags));
-}
-
-WRAPPER(int, chown, const char *path, uid_t user, gid_t group)
-{
-    return CHANGING(CHANGE_RIGHTS, AT_FDCWD, path, FOLLOW, NEXT(chown)(path, user, group));
-}
-
-WRAPPER(int, lchown, const char *path, uid_t user, gid_t group)
-{
-    return CHANGING(CHANGE_RIGHTS, AT_FDCWD, path, NOFOLLOW, NEXT(lchown)(path, user, group));
-}
-
-WRAPPER(int, fchown, int fd, uid_t user, gid_t group)
-{
-    return CHANGING(CHANGE_RIGHTS, fd, NULL, 0, NEXT(fchown)(fd, user, group));
-}
-
-WRAPPER(int, fchownat, int dirfd, const char *path, uid_t user, gid_t group, int flags)
-{
-    return CHANGING(CHANGE_RIGHTS, dirfd, path, flags,
-                    NEXT(fchownat)(dirfd, path, user, group, flags));
-}
-
-WRAPPER(int, setxattr, const char *path, const char *name, const void *value, size_t size,
-        int flags)
-{
-    return CHANGING(CHANGE_RIGHTS, AT_FDCWD, path, FOLLOW,
-                    NEXT(setxattr)(path, name, value, size, flags));
-}
-
-WRAPPER(int, lsetxattr, const char *path, const char *name, const void *value, size_t size,
-        int flags)
-{
-    return CHANGING(CHANGE_RIGHTS, AT_FDCWD, path, NOFOLLOW,
-                    NEXT(lsetxattr)(path, name, value, size, flags));
-}
-
-WRAPPER(int, fsetxattr, int fd, const char *name, const void *value, size_t size, int flags)
-{
-    return CHANGING(CHANGE_RIGHTS, fd, NULL, 0, NEXT(fsetxattr)(fd, name, value, size, flags));
-}
-
-WRAPPER(int, removexattr, const char *path, const char *name)
-{
-    return CHANGING(CHANGE_RIGHTS, AT_FDCWD, path, FOLLOW, NEXT(removexattr)(path, name));
-}
-
-WRAPPER(int, lremovexattr, const char *path, const char *name)
-{
-    return CHANGING(CHANGE_RIGHTS, AT_FDCWD, path, NOFOLLOW, NEXT(lremovexattr)(path, name));
-}
-
-WRAPPER(int, fremovexattr, int fd, const char *name)
-{
-    return CHANGING(CHANGE_RIGHTS, fd, NULL, 0, NEXT(fremovexattr)(fd, name));
-}
-
-WRAPPER(int, utime, const char *path, const void *times)
-{
-    return CHANGING(CHANGE_TIMES, AT_FDCWD, path, FOLLOW, NEXT(utime)(path, times));
-}
-
-WRAPPER(int, utimes, const char *path, const void *times)
-{
-    return CHANGING(CHANGE_TIMES, AT_FDCWD, path, FOLLOW, NEXT(utimes)(path, times));
-}
-
-WRAPPER(int, lutimes, const char *path, const void *times)
-{
-    return CHANGING(CHANGE_TIMES, AT_FDCWD, path, NOFOLLOW, NEXT(lutimes)(path, times));
-}
-
-WRAPPER(int, futimes, int fd, const void *times)
-{
-    return CHANGING(CHANGE_TIMES, fd, NULL, 0, NEXT(futimes)(fd, times));
-}
-
-WRAPPER(int, futimesat, int dirfd, const char *path, const void *times)
-{
-    return CHANGING(CHANGE_TIMES, dirfd, path, FOLLOW, NEXT(futimesat)(dirfd, path, times));
-}
-
-WRAPPER(int, futimens, int fd, const void *times)
-{
-    return CHANGING(CHANGE_TIMES, fd, NULL, 0, NEXT(futimens)(fd, times));
-}
-
-WRAPPER(int, utimensat, int dirfd, const char *path, const void *times, int flags)
-{
-    return CHANGING(CHANGE_TIMES, dirfd, path, flags, NEXT(utimensat)(dirfd, path, times, flags));
-}
+SETTER(utime, TIMES, ON_PATH, (const char *path, const void *times), (path, times))
+SETTER(utimes, TIMES, ON_PATH, (const char *path, const void *times), (path, times))
+SETTER(lutimes, TIMES, ON_LINK, (const char *path, const void *times), (path, times))
+SETTER(futimes, TIMES, ON_FD, (int fd, const void *times), (fd, times))
+SETTER(futimesat, TIMES, AT(0), (int dirfd, const char *path, const void *times),
+       (dirfd, path, times))
+SETTER(futimens, TIMES, ON_FD, (int fd, const void *times), (fd, times))
+SETTER(utimensat, TIMES, AT(flags), (int dirfd, const char *path, const void *times, int flags),
+       (dirfd, path, times, flags))

@@ -6,7 +6,6 @@
 #include "preload/wrap.h"
 
 #include <limits.h>
-#include <stdarg.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -14,7 +13,7 @@ enum { RANGE_CLOEXEC = 4 }; /* CLOSE_RANGE_CLOEXEC, which old headers lack */
 
 WRAPPER(int, close, int fd)
 {
-    closing(fd);
+    fd_forget(fd);
     return PASS(close, (fd), SYS(SYS_close, fd));
 }
 ALIAS(__close, close);
@@ -47,7 +46,7 @@ static int duplicate(struct slot *slot, int fd, long number, long second, long t
 /* A new descriptor that needs no slot may have the number of one that was closed unseen. */
 static int without_slot(int fd)
 {
-    closing(fd);
+    fd_forget(fd);
     return fd;
 }
 
@@ -81,10 +80,7 @@ static int pass_fcntl(int fd, int command, void *argument)
 
 STAND_IN(int, fcntl, int fd, int command, ...)
 {
-    va_list rest;
-    va_start(rest, command);
-    void *argument = va_arg(rest, void *);
-    va_end(rest);
+    void *argument = ARGUMENT_AFTER(command, void *);
     if (is_lock_command(command)) {
         struct lock_call call;
         int status = lock_begin_fcntl(&call, fd, command, argument);
@@ -120,10 +116,7 @@ WRAPPER(int, flock, int fd, int operation)
 
 WRAPPER(int, ioctl, int fd, unsigned long request, ...)
 {
-    va_list rest;
-    va_start(rest, request);
-    void *argument = va_arg(rest, void *);
-    va_end(rest);
+    void *argument = ARGUMENT_AFTER(request, void *);
     int status = fd_before_ioctl(fd, request, (long)argument);
     if (status < 0)
         return (int)with_errno(status);

@@ -6,11 +6,9 @@
 #include "client/validate.h"
 #include "preload/wrap.h"
 
-#include <unistd.h>
-
 static long looked_up(int dirfd, const char *path, long result)
 {
-    observe_lookup(dirfd, path, status_of(result));
+    observe_lookup(dirfd, path, result < 0 ? -errno : 0);
     return result;
 }
 
@@ -20,37 +18,15 @@ static char *resolved_from(const char *path, char *resolved)
     return resolved;
 }
 
-WRAPPER(int, fstatfs, int fd, void *out)
-{
-    (void)revert_to_origin(fd);
-    return NEXT(fstatfs)(fd, out);
-}
+FORWARD(revert_to_origin(fd), int, fstatfs, (int fd, void *out), (fd, out))
 ALIAS(fstatfs64, fstatfs);
-
-WRAPPER(int, fstatvfs, int fd, void *out)
-{
-    (void)revert_to_origin(fd);
-    return NEXT(fstatvfs)(fd, out);
-}
+FORWARD(revert_to_origin(fd), int, fstatvfs, (int fd, void *out), (fd, out))
 ALIAS(fstatvfs64, fstatvfs);
-
-WRAPPER(long, fpathconf, int fd, int name)
-{
-    (void)revert_to_origin(fd);
-    return NEXT(fpathconf)(fd, name);
-}
-
-WRAPPER(ssize_t, fgetxattr, int fd, const char *name, void *value, size_t size)
-{
-    (void)revert_to_origin(fd);
-    return NEXT(fgetxattr)(fd, name, value, size);
-}
-
-WRAPPER(ssize_t, flistxattr, int fd, char *names, size_t size)
-{
-    (void)revert_to_origin(fd);
-    return NEXT(flistxattr)(fd, names, size);
-}
+FORWARD(revert_to_origin(fd), long, fpathconf, (int fd, int name), (fd, name))
+FORWARD(revert_to_origin(fd), ssize_t, fgetxattr,
+        (int fd, const char *name, void *value, size_t size), (fd, name, value, size))
+FORWARD(revert_to_origin(fd), ssize_t, flistxattr, (int fd, char *names, size_t size),
+        (fd, names, size))
 
 WRAPPER(ssize_t, readlinkat, int dirfd, const char *path, char *target, size_t size)
 {
@@ -68,9 +44,9 @@ WRAPPER(ssize_t, readlink, const char *path, char *target, size_t size)
         PASS(readlink, (path, target, size), SYS(SYS_readlinkat, AT_FDCWD, path, target, size)));
 }
 
-STAND_IN(ssize_t, __readlink_chk, const char *path, char *target, size_t size, size_t room)
+STAND_IN(ssize_t, __readlink_chk, const char *path, char *target, size_t size, size_t capacity)
 {
-    if (size > room)
+    if (size > capacity)
         __chk_fail();
     return wrap_readlink(path, target, size);
 }
@@ -81,10 +57,10 @@ WRAPPER(char *, realpath, const char *path, char *resolved)
     return resolved_from(path, NEXT(realpath)(path, resolved));
 }
 
-WRAPPER(char *, __realpath_chk, const char *path, char *resolved, size_t room)
+WRAPPER(char *, __realpath_chk, const char *path, char *resolved, size_t capacity)
 {
     revert_if_named(path);
-    return resolved_from(path, NEXT(__realpath_chk)(path, resolved, room));
+    return resolved_from(path, NEXT(__realpath_chk)(path, resolved, capacity));
 }
 
 WRAPPER(char *, canonicalize_file_name, const char *path)
@@ -112,24 +88,11 @@ WRAPPER(int, statfs, const char *path, void *out)
 }
 ALIAS(statfs64, statfs);
 
-WRAPPER(int, statvfs, const char *path, void *out)
-{
-    revert_if_named(path);
-    return NEXT(statvfs)(path, out);
-}
+FORWARD(revert_if_named(path), int, statvfs, (const char *path, void *out), (path, out))
 ALIAS(statvfs64, statvfs);
-
-WRAPPER(long, pathconf, const char *path, int name)
-{
-    revert_if_named(path);
-    return NEXT(pathconf)(path, name);
-}
-
-WRAPPER(int, inotify_add_watch, int watcher, const char *path, uint32_t mask)
-{
-    revert_if_named(path);
-    return NEXT(inotify_add_watch)(watcher, path, mask);
-}
+FORWARD(revert_if_named(path), long, pathconf, (const char *path, int name), (path, name))
+FORWARD(revert_if_named(path), int, inotify_add_watch,
+        (int watcher, const char *path, uint32_t mask), (watcher, path, mask))
 
 WRAPPER(int, chdir, const char *path)
 {

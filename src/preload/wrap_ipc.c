@@ -64,17 +64,17 @@ WRAPPER(ssize_t, recvfrom, int socket, void *buffer, size_t size, int flags, voi
     return received(socket, NEXT(recvfrom)(socket, buffer, size, flags, address, address_size));
 }
 
-STAND_IN(ssize_t, __recv_chk, int socket, void *buffer, size_t size, size_t room, int flags)
+STAND_IN(ssize_t, __recv_chk, int socket, void *buffer, size_t size, size_t capacity, int flags)
 {
-    if (size > room)
+    if (size > capacity)
         __chk_fail();
     return wrap_recv(socket, buffer, size, flags);
 }
 
-STAND_IN(ssize_t, __recvfrom_chk, int socket, void *buffer, size_t size, size_t room, int flags,
+STAND_IN(ssize_t, __recvfrom_chk, int socket, void *buffer, size_t size, size_t capacity, int flags,
          void *address, socklen_t *address_size)
 {
-    if (size > room)
+    if (size > capacity)
         __chk_fail();
     return wrap_recvfrom(socket, buffer, size, flags, address, address_size);
 }

@@ -18,7 +18,7 @@ static void report_dir(int fd, const char *path, usec_t began)
 {
     struct attrs attrs;
     usec_t waited = began ? storage_wait(began, 0) : 0;
-    if ((waited || debug_log_is_on()) && began && attrs_of_fd(fd, &attrs) == 0)
+    if (began && (waited || debug_log_is_on()) && attrs_of_fd(fd, &attrs) == 0)
         report_lookup("list", REASON_LISTING, path ? about_path(AT_FDCWD, path) : about_fd(fd),
                       &attrs, waited);
 }
@@ -90,7 +90,7 @@ WRAPPER(int, scandirat, int dirfd, const char *path, void *list, any_function *c
 {
     usec_t began = clock_if_counting();
     int count = NEXT(scandirat)(dirfd, path, list, choose, compare);
-    report_path(dirfd, path, status_of(count), began);
+    report_path(dirfd, path, count < 0 ? -errno : 0, began);
     if (count < 0)
         observe_lookup(dirfd, path, -errno);
     else

@@ -5,7 +5,6 @@
 #include "client/sharing.h"
 #include "preload/wrap.h"
 
-#include <stdarg.h>
 #include <sys/mman.h>
 
 DECLARE(void *, mmap, void *, size_t, int, int, int, off_t);
@@ -45,10 +44,7 @@ WRAPPER(int, munmap, void *address, size_t length)
 
 WRAPPER(void *, mremap, void *address, size_t length, size_t new_length, int flags, ...)
 {
-    va_list rest;
-    va_start(rest, flags);
-    void *to = flags & ~MREMAP_MAYMOVE ? va_arg(rest, void *) : NULL;
-    va_end(rest);
+    void *to = flags & ~MREMAP_MAYMOVE ? ARGUMENT_AFTER(flags, void *) : NULL;
     bool guarded = maps_exist();
     if (guarded)
         fd_table_enter();

@@ -1,5 +1,6 @@
 /* Making, renaming, linking and removing names. */
 #include "client/changes.h"
+#include "client/observations.h"
 #include "preload/wrap.h"
 
 static int named(const struct naming *naming, int result)
@@ -46,63 +47,37 @@ WRAPPER(int, link, const char *from, const char *to)
     return named(&naming, NEXT(link)(from, to));
 }
 
-static int removed(const struct change *change, int result)
-{
-    remove_end(change, status_of(result));
-    return result;
-}
+// NOLINTBEGIN(bugprone-macro-parentheses): `parameters` brings its own
+#define REMOVER(name, parameters, dirfd, call)                                                     \
+    WRAPPER(int, name, UNPACK parameters)                                                          \
+    {                                                                                              \
+        struct change change = remove_begin(dirfd, path);                                          \
+        int result = (call);                                                                       \
+        remove_end(&change, status_of(result));                                                    \
+        return result;                                                                             \
+    }
 
-WRAPPER(int, unlinkat, int dirfd, const char *path, int flags)
-{
-    struct change change = remove_begin(dirfd, path);
-    return removed(&change, NEXT(unlinkat)(dirfd, path, flags));
-}
+#define CREATOR(name, parameters, dirfd, call)                                                     \
+    WRAPPER(int, name, UNPACK parameters)                                                          \
+    {                                                                                              \
+        entry_change_begin(dirfd, path, false);                                                    \
+        int result = (call);                                                                       \
+        create_end(dirfd, path, status_of(result));                                                \
+        return result;                                                                             \
+    }
+// NOLINTEND(bugprone-macro-parentheses)
 
-WRAPPER(int, unlink, const char *path)
-{
-    struct change change = remove_begin(AT_FDCWD, path);
-    return removed(&change, PASS(unlink, (path), SYS(SYS_unlinkat, AT_FDCWD, path, 0)));
-}
+REMOVER(unlinkat, (int dirfd, const char *path, int flags), dirfd,
+        NEXT(unlinkat)(dirfd, path, flags))
+REMOVER(unlink, (const char *path), AT_FDCWD,
+        PASS(unlink, (path), SYS(SYS_unlinkat, AT_FDCWD, path, 0)))
+REMOVER(rmdir, (const char *path), AT_FDCWD, NEXT(rmdir)(path))
+REMOVER(remove, (const char *path), AT_FDCWD, NEXT(remove)(path))
 
-WRAPPER(int, rmdir, const char *path)
-{
-    struct change change = remove_begin(AT_FDCWD, path);
-    return removed(&change, NEXT(rmdir)(path));
-}
-
-WRAPPER(int, remove, const char *path)
-{
-    struct change change = remove_begin(AT_FDCWD, path);
-    return removed(&change, NEXT(remove)(path));
-}
-
-static int created(int dirfd, const char *path, int result)
-{
-    create_end(dirfd, path, status_of(result));
-    return result;
-}
-
-WRAPPER(int, mkdirat, int dirfd, const char *path, mode_t mode)
-{
-    create_begin(dirfd, path);
-    return created(dirfd, path, NEXT(mkdirat)(dirfd, path, mode));
-}
-
-WRAPPER(int, mkdir, const char *path, mode_t mode)
-{
-    create_begin(AT_FDCWD, path);
-    return created(AT_FDCWD, path,
-                   PASS(mkdir, (path, mode), SYS(SYS_mkdirat, AT_FDCWD, path, mode)));
-}
-
-WRAPPER(int, symlinkat, const char *target, int dirfd, const char *path)
-{
-    create_begin(dirfd, path);
-    return created(dirfd, path, NEXT(symlinkat)(target, dirfd, path));
-}
-
-WRAPPER(int, symlink, const char *target, const char *path)
-{
-    create_begin(AT_FDCWD, path);
-    return created(AT_FDCWD, path, NEXT(symlink)(target, path));
-}
+CREATOR(mkdirat, (int dirfd, const char *path, mode_t mode), dirfd,
+        NEXT(mkdirat)(dirfd, path, mode))
+CREATOR(mkdir, (const char *path, mode_t mode), AT_FDCWD,
+        PASS(mkdir, (path, mode), SYS(SYS_mkdirat, AT_FDCWD, path, mode)))
+CREATOR(symlinkat, (const char *target, int dirfd, const char *path), dirfd,
+        NEXT(symlinkat)(target, dirfd, path))
+CREATOR(symlink, (const char *target, const char *path), AT_FDCWD, NEXT(symlink)(target, path))

@@ -1,5 +1,4 @@
-/* Starting and reaping processes. fork needs no wrapper, since start.c registers handlers for it.
- */
+/* Starting and reaping processes. fork needs no wrapper: start.c registers handlers for it. */
 #include "client/changes.h"
 #include "client/descriptors.h"
 #include "client/lifecycle.h"
@@ -40,7 +39,7 @@ WRAPPER(int, execvpe, const char *file, strings arguments, strings environment)
 WRAPPER(int, fexecve, int fd, strings arguments, strings environment)
 {
     (void)revert_to_origin(fd);
-    release_before_start(NULL, false, environment);
+    release_before_start(&(struct launch){0});
     before_exec(arguments ? arguments[0] : NULL, false, arguments, environment);
     return exec_failed(NEXT(fexecve)(fd, arguments, environment));
 }
@@ -82,32 +81,19 @@ static int exec_list(int (*exec)(const char *, strings, strings), const char *pa
     return exec(path, arguments, own_environment ? va_arg(rest, strings) : environ);
 }
 
-STAND_IN(int, execl, const char *path, char *first, ...)
-{
-    va_list rest;
-    va_start(rest, first);
-    int status = exec_list(wrap_execve, path, first, rest, false);
-    va_end(rest);
-    return status;
-}
+#define EXEC_LIST(name, exec, own_environment)                                                     \
+    STAND_IN(int, name, const char *path, char *first, ...)                                        \
+    {                                                                                              \
+        va_list rest;                                                                              \
+        va_start(rest, first);                                                                     \
+        int status = exec_list(exec, path, first, rest, own_environment);                          \
+        va_end(rest);                                                                              \
+        return status;                                                                             \
+    }
 
-STAND_IN(int, execle, const char *path, char *first, ...)
-{
-    va_list rest;
-    va_start(rest, first);
-    int status = exec_list(wrap_execve, path, first, rest, true);
-    va_end(rest);
-    return status;
-}
-
-STAND_IN(int, execlp, const char *file, char *first, ...)
-{
-    va_list rest;
-    va_start(rest, first);
-    int status = exec_list(wrap_execvpe, file, first, rest, false);
-    va_end(rest);
-    return status;
-}
+EXEC_LIST(execl, wrap_execve, false)
+EXEC_LIST(execle, wrap_execve, true)
+EXEC_LIST(execlp, wrap_execvpe, false)
 
 typedef int spawner(pid_t *, const char *, const void *, const void *, strings, strings);
 

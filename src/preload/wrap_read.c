@@ -3,7 +3,6 @@
 #include "client/observations.h"
 #include "client/read.h"
 #include "client/revert.h"
-#include "preload/calls.h"
 #include "preload/wrap.h"
 
 #include <unistd.h>
@@ -39,18 +38,11 @@ static ssize_t note_read(int fd, off_t offset, usec_t began, ssize_t got)
         got == READ_AS_IT_IS ? note_read(fd, offset, began, call) : with_errno(got);               \
     })
 
-DECLARE(ssize_t, read, int, void *, size_t);
-
-ssize_t call_read(int fd, void *buffer, size_t size)
+WRAPPER(ssize_t, read, int fd, void *buffer, size_t size)
 {
     struct iovec part = {buffer, size};
     return SERVED_OR_REAL(fd, -1, serve_read(fd, &part, 1, -1),
                           PASS(read, (fd, buffer, size), SYS(SYS_read, fd, buffer, size)));
-}
-
-STAND_IN(ssize_t, read, int fd, void *buffer, size_t size)
-{
-    return call_read(fd, buffer, size);
 }
 ALIAS(__read, read);
 
@@ -64,16 +56,16 @@ WRAPPER(ssize_t, pread, int fd, void *buffer, size_t size, off_t offset)
 ALIAS(pread64, pread);
 ALIAS(__pread64, pread);
 
-STAND_IN(ssize_t, __read_chk, int fd, void *buffer, size_t size, size_t room)
+STAND_IN(ssize_t, __read_chk, int fd, void *buffer, size_t size, size_t capacity)
 {
-    if (size > room)
+    if (size > capacity)
         __chk_fail();
     return wrap_read(fd, buffer, size);
 }
 
-STAND_IN(ssize_t, __pread_chk, int fd, void *buffer, size_t size, off_t offset, size_t room)
+STAND_IN(ssize_t, __pread_chk, int fd, void *buffer, size_t size, off_t offset, size_t capacity)
 {
-    if (size > room)
+    if (size > capacity)
         __chk_fail();
     return wrap_pread(fd, buffer, size, offset);
 }
@@ -105,13 +97,11 @@ ALIAS(preadv64v2, preadv2);
 WRAPPER(off_t, lseek, int fd, off_t offset, int whence)
 {
     struct slot *slot = slot_of(fd);
-    if (slot && whence == SEEK_END) {
-        int status = keep_current(slot, fd);
-        if (status < 0)
-            return with_errno(status);
-    } else if (slot && whence != SEEK_SET && whence != SEEK_CUR) {
+    int status = slot && whence == SEEK_END ? keep_current(slot, fd) : 0;
+    if (status < 0)
+        return with_errno(status);
+    if (whence != SEEK_SET && whence != SEEK_CUR && whence != SEEK_END)
         (void)revert_to_origin(fd); /* only the original knows its holes */
-    }
     if (!slot || slot->kind != SLOT_COPY) {
         off_t result = PASS(lseek, (fd, offset, whence), SYS(SYS_lseek, fd, offset, whence));
         struct attrs seen;

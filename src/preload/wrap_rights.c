@@ -13,60 +13,35 @@ static void setting_id(unsigned id, long current_call)
         lifecycle_stop_serving();
 }
 
-#define ID_SETTERS(id, ID_CALL)                                                                    \
-    WRAPPER(int, set##id, unsigned value)                                                          \
-    {                                                                                              \
-        setting_id(value, ID_CALL);                                                                \
-        return NEXT(set##id)(value);                                                               \
-    }                                                                                              \
-    WRAPPER(int, sete##id, unsigned value)                                                         \
-    {                                                                                              \
-        setting_id(value, ID_CALL);                                                                \
-        return NEXT(sete##id)(value);                                                              \
-    }                                                                                              \
-    WRAPPER(int, setfs##id, unsigned value)                                                        \
-    {                                                                                              \
-        setting_id(value, ID_CALL);                                                                \
-        return NEXT(setfs##id)(value);                                                             \
-    }                                                                                              \
-    WRAPPER(int, setre##id, unsigned real, unsigned effective)                                     \
-    {                                                                                              \
-        setting_id(real, ID_CALL);                                                                 \
-        setting_id(effective, ID_CALL);                                                            \
-        return NEXT(setre##id)(real, effective);                                                   \
-    }                                                                                              \
-    WRAPPER(int, setres##id, unsigned real, unsigned effective, unsigned saved)                    \
-    {                                                                                              \
-        setting_id(real, ID_CALL);                                                                 \
-        setting_id(effective, ID_CALL);                                                            \
-        return NEXT(setres##id)(real, effective, saved);                                           \
-    }
-
-ID_SETTERS(uid, SYS_geteuid)
-ID_SETTERS(gid, SYS_getegid)
-
-WRAPPER(int, setgroups, size_t count, const gid_t *groups)
+static void setting_ids(unsigned real, unsigned effective, long current_call)
 {
-    lifecycle_stop_serving();
-    return NEXT(setgroups)(count, groups);
+    setting_id(real, current_call);
+    setting_id(effective, current_call);
 }
+
+FORWARD(setting_id(id, SYS_geteuid), int, setuid, (uid_t id), (id))
+FORWARD(setting_id(id, SYS_geteuid), int, seteuid, (uid_t id), (id))
+FORWARD(setting_id(id, SYS_geteuid), int, setfsuid, (uid_t id), (id))
+FORWARD(setting_ids(real, id, SYS_geteuid), int, setreuid, (uid_t real, uid_t id), (real, id))
+FORWARD(setting_ids(real, id, SYS_geteuid), int, setresuid, (uid_t real, uid_t id, uid_t saved),
+        (real, id, saved))
+
+FORWARD(setting_id(id, SYS_getegid), int, setgid, (gid_t id), (id))
+FORWARD(setting_id(id, SYS_getegid), int, setegid, (gid_t id), (id))
+FORWARD(setting_id(id, SYS_getegid), int, setfsgid, (gid_t id), (id))
+FORWARD(setting_ids(real, id, SYS_getegid), int, setregid, (gid_t real, gid_t id), (real, id))
+FORWARD(setting_ids(real, id, SYS_getegid), int, setresgid, (gid_t real, gid_t id, gid_t saved),
+        (real, id, saved))
+
+FORWARD(lifecycle_stop_serving(), int, setgroups, (size_t count, const gid_t *groups),
+        (count, groups))
+FORWARD(lifecycle_stop_serving(), int, chroot, (const char *path), (path))
+FORWARD(lifecycle_stop_serving(), int, setns, (int fd, int type), (fd, type))
 
 STAND_IN(int, capset, void *header, const void *capabilities)
 {
     lifecycle_stop_serving();
     return (int)with_errno(SYS(SYS_capset, header, capabilities));
-}
-
-WRAPPER(int, chroot, const char *path)
-{
-    lifecycle_stop_serving();
-    return NEXT(chroot)(path);
-}
-
-WRAPPER(int, setns, int fd, int type)
-{
-    lifecycle_stop_serving();
-    return NEXT(setns)(fd, type);
 }
 
 WRAPPER(int, unshare, int flags)

@@ -4,7 +4,6 @@
 #include "client/open.h"
 #include "client/read.h"
 #include "client/revert.h"
-#include "preload/calls.h"
 #include "preload/wrap.h"
 
 #include <string.h>
@@ -36,6 +35,15 @@ static bool maps(const char *mode)
     return memchr(mode, 'm', strcspn(mode, ","));
 }
 
+/* Takes in the result of a real fopen or freopen, and returns it. */
+static FILE *opened(struct opening *opening, FILE *stream, const char *mode)
+{
+    opening_end(opening, stream ? stream->_fileno : -errno);
+    if (stream)
+        opening_attach_stream(stream->_fileno, stream, maps(mode));
+    return stream;
+}
+
 static FILE *fopen_copy(struct opening *opening, struct file *file, const char *mode)
 {
     char path[SHORT_PATH_MAX];
@@ -56,45 +64,26 @@ STAND_IN(FILE *, fopen, const char *path, const char *mode)
     struct opening opening;
     struct verdict verdict = decide_open(&opening, AT_FDCWD, path, flags_of(mode));
     FILE *stream = verdict.file ? fopen_copy(&opening, verdict.file, mode) : NULL;
-    if (!stream && (stream = NEXT(fopen)(path, mode)))
-        opening_end(&opening, stream->_fileno);
-    if (stream)
-        opening_attach_stream(stream->_fileno, stream, maps(mode));
-    else
-        opening_failed(&opening, -errno);
+    if (!stream)
+        return opened(&opening, NEXT(fopen)(path, mode), mode);
+    opening_attach_stream(stream->_fileno, stream, maps(mode));
     return stream;
 }
 ALIAS(fopen64, fopen);
-
-/* The stream's own descriptor. Streams on memory have none, and their field may hold anything. */
-static int fd_of(FILE *stream)
-{
-    int saved = errno;
-    int fd = stream ? fileno(stream) : -1;
-    errno = saved;
-    return fd;
-}
 
 WRAPPER(FILE *, freopen, const char *path, const char *mode, FILE *stream)
 {
     if (!attached())
         return NEXT(freopen)(path, mode, stream);
-    int fd = fd_of(stream);
+    int fd = stream_fd(stream);
     if (!path && revert_to_origin(fd) < 0) { /* glibc reopens through /proc/self/fd */
         errno = ESTALE;
         return NULL;
     }
     revert_if_named(path);
-    closing(fd);
+    fd_forget(fd);
     struct opening opening = opening_undecided(AT_FDCWD, path ? path : "", flags_of(mode));
-    stream = NEXT(freopen)(path, mode, stream);
-    if (stream) {
-        opening_end(&opening, stream->_fileno);
-        opening_attach_stream(stream->_fileno, stream, maps(mode));
-    } else {
-        opening_failed(&opening, -errno);
-    }
-    return stream;
+    return opened(&opening, NEXT(freopen)(path, mode, stream), mode);
 }
 ALIAS(freopen64, freopen);
 
@@ -111,7 +100,7 @@ WRAPPER(FILE *, fdopen, int fd, const char *mode)
 
 STAND_IN(int, fclose, FILE *stream)
 {
-    closing(fd_of(stream));
+    fd_forget(stream_fd(stream));
     return NEXT(fclose)(stream);
 }
 
@@ -174,7 +163,7 @@ static size_t read_past(reader *next, char *buffer, size_t wanted, FILE *stream,
         (void)post_event(&(struct event){.kind = EVENT_READ, .name = fd_table[fd].name}, true);
     size_t got = next(buffer, 1, stream_buffered(stream), stream);
     if (fflush(stream) == 0) {
-        ssize_t more = call_read(fd, buffer + got, wanted - got);
+        ssize_t more = read(fd, buffer + got, wanted - got); /* in the library, its own wrapper */
         got += more > 0 ? (size_t)more : 0;
     }
     errno = saved;
@@ -184,22 +173,19 @@ static size_t read_past(reader *next, char *buffer, size_t wanted, FILE *stream,
 static size_t refill(reader *next, void *buffer, size_t wanted, FILE *stream, int fd)
 {
     struct slot *slot = &fd_table[fd];
-    size_t got = 0;
-    bool has_read_past = false;
-    if (!keep_stream_current(slot, stream))
+    if (keep_stream_current(slot, stream) < 0)
         return 0;
     if (slot->kind == SLOT_ORIGINAL && wanted >= DIRECT_READ_MIN) {
         int cancel_state;
         pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
         flockfile(stream);
-        has_read_past = may_read_past(slot, fd, stream, wanted);
-        if (has_read_past)
-            got = read_past(next, buffer, wanted, stream, fd);
+        bool reads_past = may_read_past(slot, fd, stream, wanted);
+        size_t got = reads_past ? read_past(next, buffer, wanted, stream, fd) : 0;
         funlockfile(stream);
         pthread_setcancelstate(cancel_state, NULL);
+        if (reads_past)
+            return got;
     }
-    if (has_read_past)
-        return got;
     return slot->kind == SLOT_COPY ? read_copy(next, buffer, wanted, stream)
                                    : read_original(next, buffer, wanted, stream, fd);
 }
@@ -232,22 +218,23 @@ WRAPPER(size_t, fread_unlocked, void *buffer, size_t size, size_t count, FILE *s
     return read_stream(NEXT(fread_unlocked), buffer, size, count, stream);
 }
 
-static void check_room(size_t room, size_t size, size_t count)
+static void check_capacity(size_t capacity, size_t size, size_t count)
 {
     size_t wanted;
-    if (__builtin_mul_overflow(size, count, &wanted) || wanted > room)
+    if (__builtin_mul_overflow(size, count, &wanted) || wanted > capacity)
         __chk_fail();
 }
 
-STAND_IN(size_t, __fread_chk, void *buffer, size_t room, size_t size, size_t count, FILE *stream)
+STAND_IN(size_t, __fread_chk, void *buffer, size_t capacity, size_t size, size_t count,
+         FILE *stream)
 {
-    check_room(room, size, count);
+    check_capacity(capacity, size, count);
     return read_stream(NEXT(fread), buffer, size, count, stream);
 }
 
-STAND_IN(size_t, __fread_unlocked_chk, void *buffer, size_t room, size_t size, size_t count,
+STAND_IN(size_t, __fread_unlocked_chk, void *buffer, size_t capacity, size_t size, size_t count,
          FILE *stream)
 {
-    check_room(room, size, count);
+    check_capacity(capacity, size, count);
     return read_stream(NEXT(fread_unlocked), buffer, size, count, stream);
 }

@@ -49,7 +49,7 @@ static off_t begin_read(FILE *stream, int delimiter, struct stream_read *read)
     struct slot *slot = slot_of_stream(stream);
     if (!slot || buffer_holds(stream, delimiter))
         return UNGUARDED;
-    if (slot->kind == SLOT_COPY && !keep_stream_current(slot, stream))
+    if (slot->kind == SLOT_COPY && keep_stream_current(slot, stream) < 0)
         return REFUSED;
     *read = stream_read_begin(slot, stream);
     if (slot->kind != SLOT_COPY || ferror(stream))
@@ -152,15 +152,16 @@ WRAPPER(char *, fgets_unlocked, char *line, int size, FILE *stream)
     return READING(stream, '\n', NULL, strlen(result), NEXT(fgets_unlocked)(line, size, stream));
 }
 
-WRAPPER(char *, __fgets_chk, char *line, size_t room, int size, FILE *stream)
-{
-    return READING(stream, '\n', NULL, strlen(result), NEXT(__fgets_chk)(line, room, size, stream));
-}
-
-WRAPPER(char *, __fgets_unlocked_chk, char *line, size_t room, int size, FILE *stream)
+WRAPPER(char *, __fgets_chk, char *line, size_t capacity, int size, FILE *stream)
 {
     return READING(stream, '\n', NULL, strlen(result),
-                   NEXT(__fgets_unlocked_chk)(line, room, size, stream));
+                   NEXT(__fgets_chk)(line, capacity, size, stream));
+}
+
+WRAPPER(char *, __fgets_unlocked_chk, char *line, size_t capacity, int size, FILE *stream)
+{
+    return READING(stream, '\n', NULL, strlen(result),
+                   NEXT(__fgets_unlocked_chk)(line, capacity, size, stream));
 }
 
 WRAPPER(ssize_t, getdelim, char **line, size_t *size, int delimiter, FILE *stream)
@@ -225,7 +226,7 @@ __attribute__((no_sanitize_thread)) static bool has_stayed(const FILE *stream, s
     __extension__({                                                                                \
         struct slot *slot = copy_under(stream);                                                    \
         const char *end = (stream)->_IO_read_end;                                                  \
-        bool is_refused = slot && !keep_stream_current(slot, stream);                              \
+        bool is_refused = slot && keep_stream_current(slot, stream) < 0;                           \
         struct stream_read read = stream_read_begin(slot_of_stream(stream), stream);               \
         size_t before = read.buffered;                                                             \
         __typeof__(call) result = is_refused ? (failure) : (call);                                 \

@@ -3,8 +3,8 @@
 #include "client/bypass.h"
 #include "client/external.h"
 #include "client/lifecycle.h"
+#include "client/open.h"
 #include "client/revert.h"
-#include "preload/calls.h"
 #include "preload/wrap.h"
 
 #include <stdarg.h>
@@ -72,10 +72,11 @@ ROUTES(DECLARE_ROUTE)
 static long open_raw(long number, const long a[static 6], int dirfd, long path, long flags)
 {
     revert_if_named((const char *)path);
-    long fd = with_errno(SYS(number, a[0], a[1], a[2], a[3]));
+    int fd = (int)SYS(number, a[0], a[1], a[2], a[3]);
     if (fd >= 0 && number == NR_OPENAT2)
         flags = (long)*(const uint64_t *)a[2];
-    return call_opened(dirfd, (const char *)path, (int)flags, (int)fd);
+    note_opened(dirfd, (const char *)path, (int)flags, fd);
+    return with_errno(fd);
 }
 
 /* These calls wait or look at files, and have no route to a wrapper that could look closer. */
@@ -154,7 +155,7 @@ __attribute__((no_sanitize_address)) STAND_IN(long, syscall, long number, ...)
     for (size_t i = 0; i < 6; i++)
         a[i] = va_arg(rest, long);
     va_end(rest);
-    if (session.state < SESSION_UNSERVED)
+    if (!has_joined())
         return with_errno(sys6(number, a[0], a[1], a[2], a[3], a[4], a[5]));
     return dispatch(number, a);
 }

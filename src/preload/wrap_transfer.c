@@ -10,20 +10,6 @@
 
 #include <unistd.h>
 
-/* The value of `call`, which moves up to `size` bytes to `fd`. Like a write, it is made again for
- * as long as it finds the disk full and the cache can give up room. */
-#define WITH_ROOM(fd, size, call)                                                                  \
-    __extension__({                                                                                \
-        ssize_t result;                                                                            \
-        unsigned tries = 0;                                                                        \
-        int before = errno;                                                                        \
-        will_write_fd(fd);                                                                         \
-        room_release_evicted();                                                                    \
-        while ((result = (call)) < 0 && room_make(fd, errno, min_u64(size, ROOM_AT_ONCE), &tries)) \
-            errno = before;                                                                        \
-        result;                                                                                    \
-    })
-
 /* Programs ask to move as much as there may be, which says little about the room that they need. */
 enum { ROOM_AT_ONCE = 16 * MIB };
 
@@ -64,8 +50,8 @@ static long transfer(struct slot *slot, int fd, off_t *offset, size_t size, move
         moved = move(fd, start, size, 0, &target);
     } else if (slot->kind == SLOT_COPY) {
         moved = move(fd, start, size, 0, &target);
-        bool cut = moved == 0 && start < slot_held_file(slot, &(struct file){0})->attrs.size;
-        if ((cut || copy_failed(moved)) && revert_for(fd, REASON_CACHE_FAILED) == 0)
+        bool is_cut = moved == 0 && start < slot_held_file(slot, &(struct file){0})->attrs.size;
+        if ((is_cut || copy_failed(moved)) && revert_for(fd, REASON_CACHE_FAILED) == 0)
             moved = move(fd, start, size, 0, &target);
         if (moved > 0)
             read_count(slot, fd, (uint64_t)moved, 0, REASON_CACHE_FAILED);
@@ -90,7 +76,7 @@ static ssize_t sendfile_once(int to, int from, off_t *offset, size_t size)
 
 STAND_IN(ssize_t, sendfile, int to, int from, off_t *offset, size_t size)
 {
-    return WITH_ROOM(to, size, sendfile_once(to, from, offset, size));
+    return WITH_ROOM(to, min_u64(size, ROOM_AT_ONCE), sendfile_once(to, from, offset, size));
 }
 ALIAS(sendfile64, sendfile);
 
@@ -111,19 +97,20 @@ static bool is_plain_target(int fd, struct attrs *attrs)
            attrs_of_fd(fd, attrs) == 0 && S_ISREG(attrs->mode);
 }
 
+/* Whether it would refuse `fd` for being appended to. The last test is that the kernel has the
+ * call. */
 static bool is_appended_to(int fd)
 {
     struct attrs attrs;
     long flags = SYS(SYS_fcntl, fd, F_GETFL);
     return flags >= 0 && flags & O_APPEND && attrs_of_fd(fd, &attrs) == 0 && S_ISREG(attrs.mode) &&
-           SYS(NR_COPY_FILE_RANGE, -1, NULL, -1, NULL, 0, 0) ==
-               -EBADF; /* the kernel has the call */
+           SYS(NR_COPY_FILE_RANGE, -1, NULL, -1, NULL, 0, 0) == -EBADF;
 }
 
 /* Which pairs of file systems this works between depends on the kernel, and the copy is on another
  * than the original. So the original is asked, with a length of 0, and a refusal is remembered: cp
  * and cat try this first on every file. Returns 1 to serve the call, 0 to pass it, or an error. */
-static int judge_range_copy(struct slot *slot, int from, int to)
+static int decide_range_copy(struct slot *slot, int from, int to)
 {
     struct attrs target;
     if (!is_plain_target(to, &target)) /* as in `cat FILE >>LOG` */
@@ -139,7 +126,7 @@ static int judge_range_copy(struct slot *slot, int from, int to)
     if (status < 0)
         return 0;
     if (target.id.dev != slot->dev)
-        return run_device_kind(session.run, target.id.dev) == DEVICE_LOCAL;
+        return device_kind_of(&target) == DEVICE_LOCAL;
     /* Within one file system the server may do the work, which beats sending it the copy. */
     if (run_device_traits(session.run, slot->dev) & FS_SERVER_COPY)
         return 0;
@@ -153,7 +140,7 @@ static ssize_t copy_range_once(int from, off_t *offset, int to, off_t *to_offset
                                unsigned flags)
 {
     struct slot *slot = source_slot(from, offset, size);
-    int is_served = slot && !flags ? judge_range_copy(slot, from, to) : 0;
+    int is_served = slot && !flags ? decide_range_copy(slot, from, to) : 0;
     if (is_served < 0)
         return with_errno(is_served);
     if (is_served && !to_offset)
@@ -170,5 +157,6 @@ static ssize_t copy_range_once(int from, off_t *offset, int to, off_t *to_offset
 STAND_IN(ssize_t, copy_file_range, int from, off_t *offset, int to, off_t *to_offset, size_t size,
          unsigned flags)
 {
-    return WITH_ROOM(to, size, copy_range_once(from, offset, to, to_offset, size, flags));
+    return WITH_ROOM(to, min_u64(size, ROOM_AT_ONCE),
+                     copy_range_once(from, offset, to, to_offset, size, flags));
 }

@@ -109,17 +109,17 @@ WRAPPER(int, ppoll, struct pollfd *fds, nfds_t count, const struct timespec *tim
     return polled(ready, fds, count, ready == 0 ? length_of(timeout) : 0);
 }
 
-STAND_IN(int, __poll_chk, struct pollfd *fds, nfds_t count, int timeout, size_t room)
+STAND_IN(int, __poll_chk, struct pollfd *fds, nfds_t count, int timeout, size_t capacity)
 {
-    if (room / sizeof *fds < count)
+    if (capacity / sizeof *fds < count)
         __chk_fail();
     return wrap_poll(fds, count, timeout);
 }
 
 STAND_IN(int, __ppoll_chk, struct pollfd *fds, nfds_t count, const struct timespec *timeout,
-         const void *mask, size_t room)
+         const void *mask, size_t capacity)
 {
-    if (room / sizeof *fds < count)
+    if (capacity / sizeof *fds < count)
         __chk_fail();
     return wrap_ppoll(fds, count, timeout, mask);
 }

@@ -7,19 +7,6 @@
 
 #include <sys/uio.h>
 
-/* Makes `call`, which writes `bytes` to `fd` and fails with -1, for as long as room can be made. */
-#define WITH_ROOM(fd, bytes, call)                                                                 \
-    __extension__({                                                                                \
-        __typeof__(call) result;                                                                   \
-        unsigned tries = 0;                                                                        \
-        int before = errno;                                                                        \
-        will_write_fd(fd);                                                                         \
-        room_release_evicted();                                                                    \
-        while ((result = (call)) < 0 && room_make(fd, errno, (uint64_t)(bytes), &tries))           \
-            errno = before;                                                                        \
-        result;                                                                                    \
-    })
-
 DECLARE(ssize_t, write, int fd, const void *data, size_t size);
 DECLARE(ssize_t, pwrite, int fd, const void *data, size_t size, off_t offset);
 
@@ -97,7 +84,7 @@ WRAPPER(int, posix_fallocate, int fd, off_t offset, off_t size)
     unsigned tries = 0;
     will_write_fd(fd);
     while ((error = NEXT(posix_fallocate)(fd, offset, size)) &&
-           room_make(fd, error, (uint64_t)size, &tries))
+           room_make(fd, -error, (uint64_t)size, &tries))
         continue;
     return error;
 }

@@ -57,8 +57,7 @@ int attrs_check_fd(fs_traits traits, int fd, struct attrs *out)
 }
 
 /* NFS drops its negative entries when it sees that the directory has changed. FUSE looks a name up
- * again if it is about to be made. So this tries to make it a hard link to "/", which always fails.
- */
+ * again if it is about to be made. So this tries to link "/" to that name, which always fails. */
 void negative_dentry_drop(const char *path)
 {
     char missing[SHORT_PATH_MAX];

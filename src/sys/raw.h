@@ -86,6 +86,12 @@ static inline void sys_close(int fd)
     (void)SYS(SYS_close, fd);
 }
 
+/* Makes `fd` a duplicate of `source`, and keeps its close-on-exec flag. */
+static inline int sys_replace_fd(int fd, int source)
+{
+    return (int)SYS(SYS_dup3, source, fd, SYS(SYS_fcntl, fd, F_GETFD) ? O_CLOEXEC : 0);
+}
+
 /* Sets the thread's signal mask, which has a bit for each signal, and returns the old one. */
 static inline uint64_t sys_set_signal_mask(uint64_t mask)
 {
@@ -94,10 +100,11 @@ static inline uint64_t sys_set_signal_mask(uint64_t mask)
     return old;
 }
 
-/* Whether a command of fcntl is about a record lock. Old headers lack the F_OFD_ ones. */
+enum { OFD_GETLK = 36, OFD_SETLKW = 38 }; /* old headers lack the F_OFD_ commands */
+
+/* Whether a command of fcntl is about a record lock. */
 static inline bool is_lock_command(int command)
 {
-    enum { OFD_GETLK = 36, OFD_SETLKW = 38 };
     return command == F_GETLK || command == F_SETLK || command == F_SETLKW ||
            (command >= OFD_GETLK && command <= OFD_SETLKW);
 }

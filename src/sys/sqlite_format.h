@@ -17,9 +17,8 @@ enum {
 };
 
 struct sqlite_header {
-    bool is_wal; /* it uses a write-ahead log, and not a rollback journal */
-    uint32_t
-        change_counter; /* changes with each commit unless `is_wal`; in the file's byte order */
+    bool is_wal;             /* it uses a write-ahead log, and not a rollback journal */
+    uint32_t change_counter; /* moves with each commit unless `is_wal`; in the file's byte order */
 };
 
 /* Whether a file that starts with these bytes is a database. If so, `out` is filled in. */

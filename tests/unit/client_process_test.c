@@ -46,7 +46,7 @@ static void *hold_the_locks(void *barrier)
     pthread_barrier_wait(barrier);
     pthread_barrier_wait(barrier);
     fd_table_unlock(signals);
-    origin_unlock(taken);
+    origin_unlock(&taken);
     return NULL;
 }
 
@@ -67,7 +67,7 @@ static void a_raw_child_does_not_wait_for_its_parents_threads(void **state)
         alarm(HANG_SECONDS);
         fd_table_enter();
         fd_table_leave();
-        origin_unlock(origin_lock());
+        origin_unlock(&(bool){origin_lock()});
         fd_table_unlock(fd_table_lock());
         (void)SYS(SYS_exit_group, !fd_table_is_unshared());
     }
@@ -118,7 +118,8 @@ static bool pauses_the_helper(const char *libraries)
 {
     char address[] = SHM_VARIABLE "=1", preload[PATH_MAX];
     snprintf(preload, sizeof preload, "LD_PRELOAD=%s", libraries);
-    release_before_start("/bin/sh", false, (char *[]){address, preload, NULL});
+    release_before_start(
+        &(struct launch){"/bin/sh", .environment = (char *[]){address, preload, NULL}});
     return run_is_paused(session.run);
 }
 

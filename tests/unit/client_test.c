@@ -81,7 +81,7 @@ static int end_run(void **state)
     (void)state;
     for (int fd = 0; fd < fd_table_end; fd++) {
         if (slot_of(fd)) {
-            closing(fd);
+            fd_forget(fd);
             close(fd);
         }
     }

@@ -22,5 +22,5 @@ function(add_mutant name)
   hither_add_command(hither_${name} ${tree} ${library})
 endfunction()
 
-add_mutant(blind_to_writes will_write will_write_opened note_shared_memory_file)
+add_mutant(blind_to_writes will_write note_shared_memory_file)
 add_mutant(blind_to_moves shm_move_epoch)
