@@ -6,32 +6,32 @@ import sqlite3
 import sys
 
 
-def churn():
+def churn() -> None:
     """Has other files take every entry of the index. Unlike a fork, a spawn reverts nothing."""
     shell("await fetch_others 300")
 
 
-def shell(script):
+def shell(script: str) -> None:
     child = os.posix_spawnp("bash", ["bash", "-ec", script], os.environ)
     assert os.waitpid(child, 0)[1] == 0
 
 
-def maps():
+def maps() -> str:
     with open("/proc/self/maps") as listed:
         return listed.read()
 
 
-def open_copy(name):
+def open_copy(name: str) -> int:
     shell(f"cat {name} >/dev/null; await is_cached {name}")
     os.close(os.open(name, os.O_RDONLY))
     return os.open(name, os.O_RDONLY)
 
 
-def map_file(fd):
+def map_file(fd: int) -> mmap.mmap:
     return mmap.mmap(fd, 0, prot=mmap.PROT_READ)
 
 
-def descriptor():
+def descriptor() -> None:
     fd = open_copy("descriptor")
     high = os.dup2(fd, 900, inheritable=False)
     before = os.fstat(fd)
@@ -41,7 +41,7 @@ def descriptor():
     assert os.path.samestat(before, os.fstat(fd))
 
 
-def removed():
+def removed() -> None:
     fd = open_copy("removed")
     expected, before = os.pread(fd, 100, 0), os.fstat(fd)
     os.unlink(os.environ["BACKING"] + "/removed")
@@ -50,7 +50,7 @@ def removed():
     assert os.path.samestat(before, os.fstat(fd))
 
 
-def mapped():
+def mapped() -> None:
     view = map_file(open_copy("mapped"))
     assert "/hither-v1/" in maps()
     churn()
@@ -59,7 +59,7 @@ def mapped():
     assert view[:3] == b"new"
 
 
-def many_maps():
+def many_maps() -> None:
     """The library sweeps its list of mapped files several times, and must keep the first."""
     shell("await fetch_others 400")
     with open("swept", "rb") as file:
@@ -74,7 +74,7 @@ def many_maps():
     assert view[:3] == b"new"
 
 
-def idle_original():
+def idle_original() -> None:
     fd = os.open("large", os.O_RDONLY)
     os.pread(fd, 1, 0)
     churn()
@@ -84,7 +84,7 @@ def idle_original():
     shell("await is_cached large")
 
 
-def transaction():
+def transaction() -> None:
     with sqlite3.connect("rows.db", isolation_level=None) as database:
         for _ in range(20):
             database.execute("SELECT count(*) FROM rows").fetchall()
