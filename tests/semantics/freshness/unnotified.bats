@@ -19,8 +19,12 @@ make_data() {
 @test "cat appends a cached file to a log without opening the original" {
     mount_storage
     warm steady/data
-    job_script 'cat "$MNT/steady/data" >/dev/null
-                before=$(counter open)
+    job_script 'is_served() {
+                    before=$(counter open)
+                    cat "$MNT/steady/data" >/dev/null
+                    counter_is open -eq "$before"
+                }
+                await is_served
                 for n in {1..50}; do cat "$MNT/steady/data" >>log; done
                 echo $(($(counter open) - before))'
     assert "$(<"$OUT")" -lt 10
