@@ -16,7 +16,7 @@ struct decompressor {
     piece_source *source;
     void *context;
     ssize_t (*next)(struct decompressor *decompressor, const void **data);
-    const void *first; /* the piece that told the format, until it has been used */
+    const void *first; /* the piece that showed the format, until it has been used */
     ssize_t first_size;
     int error;
     const char *detail;

@@ -1,9 +1,8 @@
+/* Reads a stream that is plain, gzip or zstd. This is not left to libarchive's tar reader, which
+ * ignores gzip's checksum, and may stop before zstd's. */
 #pragma once
 
 #include <sys/types.h>
-
-/* Reads a stream that is plain, gzip or zstd. This is not left to libarchive's tar reader, which
- * ignores gzip's checksum, and may stop before zstd's. */
 
 /* Gives the next piece, which lasts until the next call. Returns its length, 0 at the end, or an
  * error. */

@@ -1,12 +1,11 @@
+/* libarchive, which is loaded when it is first needed, and the errors of this directory. If it were
+ * linked in, it and the XML and Unicode libraries that it needs would add 4 ms to every start of
+ * hither. */
 #pragma once
 
 #include <archive.h>
 #include <archive_entry.h>
 #include <stdbool.h>
-
-/* libarchive, which is loaded when it is first needed, and the errors of this directory. If it were
- * linked in, it and the XML and Unicode libraries that it needs would add 4 ms to every start of
- * hither. */
 
 /* clang-format off */
 #define LIBARCHIVE_CALLS(X)                                                                        \

@@ -178,15 +178,19 @@ static int write_archive(struct packer *packer)
     return packer->error;
 }
 
-static int finish_temp(struct packer *packer)
+/* The pages are dropped so that verify reads from the server. */
+static int write_temp(struct packer *packer)
 {
-    int error = fsync(packer->fd) < 0 && errno != EINVAL ? -errno : 0;
-    (void)posix_fadvise(packer->fd, 0, 0,
-                        POSIX_FADV_DONTNEED); /* so that verify reads from the server */
-    if (close(packer->fd) < 0 && !error)
+    packer->fd = open(packer->packing->temp, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    if (packer->fd < 0)
+        return -errno;
+    XXH3_64bits_reset(packer->hash);
+    int error = write_archive(packer);
+    if (!error && fsync(packer->fd) < 0 && errno != EINVAL)
         error = -errno;
-    packer->fd = -1;
-    return error;
+    if (!error)
+        (void)posix_fadvise(packer->fd, 0, 0, POSIX_FADV_DONTNEED);
+    return close(packer->fd) < 0 && !error ? -errno : error;
 }
 
 static int verify(struct packer *packer)
@@ -241,16 +245,11 @@ static int recheck_inputs(struct packer *packer)
 
 int pack_dir(struct packing *packing)
 {
-    struct packer packer = {packing, .hash = XXH3_createState(), .fd = -1};
+    struct packer packer = {packing, .hash = XXH3_createState()};
     int error = packer.hash ? libarchive_load() : -ENOMEM;
-    if (!error && (error = find_inputs(&packer)) == 0) {
-        XXH3_64bits_reset(packer.hash);
-        packer.fd = open(packing->temp, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-        error = packer.fd < 0 ? -errno : write_archive(&packer);
-    }
-    if (!error && (error = finish_temp(&packer)) == 0 && (error = verify(&packer)) == 0)
+    if (!error && (error = find_inputs(&packer)) == 0 && (error = write_temp(&packer)) == 0 &&
+        (error = verify(&packer)) == 0)
         error = recheck_inputs(&packer);
-    close_open(&packer.fd);
     gathering_free(&packer.found);
     XXH3_freeState(packer.hash);
     return error;

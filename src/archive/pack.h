@@ -1,10 +1,10 @@
+/* Writes a directory as one uncompressed zip64, reading its files with many requests in flight. */
 #pragma once
 
 #include "archive/libarchive.h"
+
 #include <limits.h>
 #include <stdint.h>
-
-/* Writes a directory as one uncompressed zip64, reading its files with many requests in flight. */
 
 /* The caller sets the fields up to `context`, and zeroes the rest. */
 struct packing {

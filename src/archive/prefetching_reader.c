@@ -6,10 +6,7 @@
 #include "util/files.h"
 #include "util/pool.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <pthread.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 /* The window grows as pieces are used, so that a consumer that seeks often wastes little. */

@@ -1,9 +1,9 @@
+/* Reads files in order for one consumer, while threads read ahead of it. */
 #pragma once
 
 #include "stage/gather.h"
-#include <sys/types.h>
 
-/* Reads files in order for one consumer, while threads read ahead of it. */
+#include <sys/types.h>
 
 struct reader;
 

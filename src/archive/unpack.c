@@ -12,12 +12,8 @@
 #include "util/paths.h"
 #include "util/replace.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/file.h>
 #include <unistd.h>
 
@@ -28,17 +24,19 @@ struct extraction {
     int dir;
     uint64_t seed; /* the tree's fingerprint, with which its files' keys start */
     time_t until;  /* of their pins */
-
     uint64_t files, charged, capacity;
-    char member[PATH_MAX]; /* the latest */
 };
 
-/* Where a member goes: an open directory, and a name in it. The name is empty for the top itself.
- */
+/* Where a member goes: an open directory, and a name in it, which is empty for the top itself. */
 struct location {
     int dir;
     char name[PATH_MAX];
 };
+
+static void location_close(struct location *location)
+{
+    close_open(&location->dir);
+}
 
 static int enter(struct extraction *extraction, struct location *location)
 {
@@ -58,8 +56,7 @@ static int enter(struct extraction *extraction, struct location *location)
                                  : -ENOTDIR;
 }
 
-/* Makes the directories on the way, and follows no link. The caller closes the location's
- * directory, even after a failure. */
+/* Makes the directories on the way, and follows no link. Close the location in any case. */
 static int find_location(struct extraction *extraction, const char *path, struct location *location)
 {
     *location = (struct location){fcntl(extraction->dir, F_DUPFD_CLOEXEC, 0), ""};
@@ -151,14 +148,12 @@ static bool is_same_file(const struct location *a, const struct location *b)
 static int put_hard_link(struct extraction *extraction, const char *target,
                          const struct location *location)
 {
-    struct location first;
+    AUTO(location_close) struct location first = {.dir = -1};
     int error = find_location(extraction, target, &first);
-    if (!error && !is_same_file(&first, location)) {
-        (void)unlinkat(location->dir, location->name, 0);
-        error = linkat(first.dir, first.name, location->dir, location->name, 0) < 0 ? -errno : 0;
-    }
-    close_open(&first.dir);
-    return error;
+    if (error || is_same_file(&first, location))
+        return error;
+    (void)unlinkat(location->dir, location->name, 0);
+    return linkat(first.dir, first.name, location->dir, location->name, 0) < 0 ? -errno : 0;
 }
 
 /* A later member replaces one of the same name, as in tar. Devices and FIFOs are passed over. */
@@ -184,31 +179,22 @@ static int put(struct extraction *extraction, struct archive_entry *entry,
                : 0;
 }
 
-static int extract_all(struct extraction *extraction)
+/* Names the member that has failed, unless the archive as a whole is too large. */
+static int extract_all(struct extraction *extraction, char failed[static PATH_MAX])
 {
     struct archive_entry *entry;
     int error = members_open(extraction->members);
     extraction->capacity = quota_capacity(extraction->quota);
-    while (!error) {
-        struct location location;
-        *extraction->member = '\0';
-        if ((error = members_next(extraction->members, &entry)) || !entry)
-            break;
-        snprintf(extraction->member, PATH_MAX, "%s", la.entry_pathname(entry));
+    while (!error && (error = members_next(extraction->members, &entry)) == 0 && entry) {
+        AUTO(location_close) struct location location = {.dir = -1};
         if ((error = find_location(extraction, la.entry_pathname(entry), &location)) == 0)
             error = put(extraction, entry, &location);
-        close_open(&location.dir);
         if (!error && extraction->charged > extraction->capacity)
             error = -ENOSPC;
+        if (error && error != -ENOSPC && error != -EDQUOT)
+            snprintf(failed, PATH_MAX, "%s", la.entry_pathname(entry));
     }
     return error == -ENOSPC || error == -EDQUOT ? ARCHIVES_TOO_LARGE : error;
-}
-
-/* Removes the files' names among the copies. */
-static void extraction_undo(const struct extraction *extraction)
-{
-    for (uint64_t number = 0; number < extraction->files; number++)
-        (void)quota_remove(extraction->quota, key_of(extraction, number), NULL);
 }
 
 #define COUNT ".count"
@@ -244,8 +230,12 @@ int unpack_open(struct unpacking *unpacking, const char *path)
     char *real = error ? NULL : realpath(path, NULL);
     if (!real)
         return error ? error : -errno;
-    unpacking->file = (struct found){NULL,        real,        0,          attrs.id, attrs.size,
-                                     attrs.mtime, attrs.ctime, attrs.mode, 0};
+    unpacking->file = (struct found){.real = real,
+                                     .id = attrs.id,
+                                     .size = attrs.size,
+                                     .mtime = attrs.mtime,
+                                     .ctime = attrs.ctime,
+                                     .mode = attrs.mode};
     return absolute_path(path, &unpacking->file.path);
 }
 
@@ -324,7 +314,7 @@ static bool is_there(struct unpacking *unpacking, const char *path)
 
 /* Returns a locked descriptor of the temporary directory. The previous holder of the lock may have
  * renamed or removed that, so it is checked afterwards. */
-static int lock_temp(const struct members *members, const char *temp)
+static int lock_temp(struct unpacking *unpacking, const char *temp)
 {
     for (;; usleep(LOCK_PAUSE)) {
         struct stat held, named;
@@ -336,7 +326,7 @@ static int lock_temp(const struct members *members, const char *temp)
         if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0 && fstat(fd, &held) == 0 &&
             stat(temp, &named) == 0 && held.st_ino == named.st_ino)
             return take_fd(&fd);
-        if (!members->progress(members->context, 0))
+        if (!note_progress(unpacking, 0))
             return -EINTR;
     }
 }
@@ -363,14 +353,14 @@ static int build(struct unpacking *unpacking, int fd, const char *temp, const ch
         mkdirat(fd, name, 0700) < 0 || (extraction.dir = openat(fd, name, O_PATH | O_CLOEXEC)) < 0
             ? -errno
             : tree_keep(temp, time(NULL) + LONGEST_UNPACKING);
-    if (!error && (error = extract_all(&extraction)) == 0)
+    if (!error && (error = extract_all(&extraction, unpacking->member)) == 0)
         error = publish(unpacking, fd, temp, path);
     if (error) {
         const char *detail = error == ARCHIVES_DAMAGED ? members_detail(&unpacking->members) : NULL;
         snprintf(unpacking->detail, sizeof unpacking->detail, "%s", detail ? detail : "");
-        if (error != ARCHIVES_TOO_LARGE)
-            memcpy(unpacking->member, extraction.member, PATH_MAX);
-        extraction_undo(&extraction);
+        /* The files' names among the copies would outlast the tree. */
+        for (uint64_t number = 0; number < extraction.files; number++)
+            (void)quota_remove(unpacking->quota, key_of(&extraction, number), NULL);
     }
     members_close(&unpacking->members);
     close_open(&extraction.dir);
@@ -396,7 +386,7 @@ int unpack_tree(struct unpacking *unpacking)
     if (unpacking->only_look)
         return 0;
     snprintf(temp, sizeof temp, "%s" TREE_DRAFT, path);
-    AUTO_CLOSE int fd = lock_temp(&unpacking->members, temp);
+    AUTO_CLOSE int fd = lock_temp(unpacking, temp);
     if (fd < 0)
         return fd;
     if (is_there(unpacking, path) || (error = build(unpacking, fd, temp, path)))

@@ -16,7 +16,7 @@ static int run_job(char *const *command, const char *dir, const char *record)
     int code = agent_enter_dir(dir);
     if (code)
         say("cannot enter %s: %s", show(dir).text, strerror(-code));
-    if (code || !recording_begin(MODE_WATCHED, command, record, &recording))
+    if (code || recording_begin(MODE_WATCHED, command, record, &recording) < 0)
         return EXIT_HITHER_FAILED;
     recording_add_meter(&recording);
     struct ending ending = launch_and_wait(command, &(struct job_hooks){0}, &recording);

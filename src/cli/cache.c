@@ -1,6 +1,5 @@
 /* hither cache: shows, checks and clears what this node holds. */
 #include "cache/manifest.h"
-
 #include "cache/trees.h"
 #include "cache/verify.h"
 #include "cli/cache_context.h"
@@ -28,7 +27,7 @@ struct flags {
 struct request {
     const struct settings *settings;
     const struct flags *flags;
-    struct cache_context context;
+    struct cache_context node;
     struct quota *quota;
     struct catalog catalog; /* only the entries under the paths that were named */
     bool has_paths;
@@ -40,11 +39,11 @@ struct request {
 
 static int list(struct request *request)
 {
-    struct holdings holdings = {request->context.cache.dir, request->context.in_memory,
-                                quota_capacity(request->quota),
-                                request->context.plan.limits.reserve, .catalog = &request->catalog};
-    holdings.used = request->context.cache.shm->quota.used;
-    holdings.trees = trees_expire(&request->context.cache, false);
+    struct holdings holdings = {request->node.cache.dir, request->node.space.in_memory,
+                                quota_capacity(request->quota), request->node.plan.limits.reserve,
+                                .catalog = &request->catalog};
+    holdings.used = request->node.cache.shm->quota.used;
+    holdings.trees = trees_expire(&request->node.cache, false);
     (request->flags->json ? holdings_print_json : holdings_print)(&holdings, stdout);
     return EXIT_SUCCESS;
 }
@@ -56,29 +55,28 @@ static void verify_one(void *argument, size_t index)
         progress_show(&request->progress, "comparing: %zu of %zu files", index,
                       request->catalog.count);
     request->verdicts[index] =
-        cache_verify(&request->context.cache, request->quota, &request->catalog.items[index]);
+        cache_verify(&request->node.cache, request->quota, &request->catalog.items[index]);
 }
 
 static int verify(struct request *request)
 {
     json_int_t counts[VERDICT_COUNT] = {0};
     request->caller = pthread_self();
-    request->verdicts = calloc(request->catalog.count + 1, sizeof *request->verdicts);
-    if (!request->verdicts) {
+    AUTO_FREE enum verdict *verdicts = request->verdicts =
+        calloc(request->catalog.count + 1, sizeof *verdicts);
+    if (!verdicts) {
         say("out of memory");
         return EXIT_FAILURE;
     }
     pool_run(request->catalog.count, VERIFY_THREADS, verify_one, request);
     progress_clear(&request->progress);
     for (size_t i = 0; i < request->catalog.count; i++) {
-        counts[request->verdicts[i]]++;
-        if (request->verdicts[i] >= VERDICT_UNREADABLE)
-            say(request->verdicts[i] == VERDICT_DAMAGED
-                    ? "the copy of %s was damaged, and is removed."
-                    : "%s cannot be read, so its copy was not compared.",
+        counts[verdicts[i]]++;
+        if (verdicts[i] >= VERDICT_UNREADABLE)
+            say(verdicts[i] == VERDICT_DAMAGED ? "the copy of %s was damaged, and is removed."
+                                               : "%s cannot be read, so its copy was not compared.",
                 show(request->catalog.items[i].path).text);
     }
-    free(request->verdicts);
     if (request->flags->json)
         json_print(json_pack("{sI sI sI sI sI}", "sound", counts[0], "partial", counts[1],
                              "outdated", counts[2], "unreadable", counts[3], "damaged", counts[4]),
@@ -91,16 +89,14 @@ static int verify(struct request *request)
     return counts[VERDICT_DAMAGED] || counts[VERDICT_UNREADABLE] ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
-/* Trees stay unless --trees is given: a job may be reading one, and cannot revert to an original.
- */
+/* Trees stay unless --trees is given, since a job that reads one cannot revert to an original. */
 static int clear(struct request *request)
 {
-    uint64_t files = 0;
-    uint64_t bytes = 0;
-    size_t trees = trees_expire(&request->context.cache, request->flags->trees);
+    uint64_t files = 0, bytes = 0;
+    size_t trees = trees_expire(&request->node.cache, request->flags->trees);
     int error = request->has_paths
                     ? 0
-                    : cache_clear_all(&request->context.cache, request->quota, &files, &bytes);
+                    : cache_clear_all(&request->node.cache, request->quota, &files, &bytes);
     for (size_t i = 0; request->has_paths && !error && i < request->catalog.count; i++) {
         error = quota_remove(request->quota, request->catalog.items[i].key, NULL);
         files += !error;
@@ -115,7 +111,7 @@ static int clear(struct request *request)
                files == 1 ? "" : "s",
                trees ? " Trees stay until their time is over, or --trees." : "");
     if (error)
-        say("cannot clear %s: %s", show(request->context.cache.dir).text, strerror(-error));
+        say("cannot clear %s: %s", show(request->node.cache.dir).text, strerror(-error));
     return error ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
@@ -129,7 +125,7 @@ static int print_manifest(struct request *request)
 /* Keeps the entries under any of `names`. A name need not exist, as its copies may outlive it. */
 static void keep_under(struct catalog *catalog, char *const *names)
 {
-    struct string_list paths = {0};
+    AUTO(string_list_clear) struct string_list paths = {0};
     size_t kept = 0;
     for (; *names; names++) {
         char *real = realpath(*names, NULL);
@@ -144,7 +140,6 @@ static void keep_under(struct catalog *catalog, char *const *names)
             catalog->items[kept++] = catalog->items[i];
     }
     catalog->count = kept;
-    string_list_clear(&paths);
 }
 
 /* Whether each name exists or has copies. It reports the first that does not, as a likely typo. */
@@ -163,17 +158,16 @@ static bool are_known(const struct catalog *catalog, char *const *names)
     return fine;
 }
 
-static int run_action(const struct settings *settings, const struct flags *flags,
-                      int (*action)(struct request *request))
+static int run_action(const struct settings *settings, int (*action)(struct request *request))
 {
     static struct request request;
-    request = (struct request){settings, flags, .has_paths = settings->operands.count > 1,
+    request = (struct request){settings, settings->flags, .has_paths = settings->operands.count > 1,
                                .progress.quiet = settings->quiet};
-    int error = cache_context_open(settings, &request.context);
+    int error = cache_context_open(settings, &request.node);
     if (!error) {
-        request.context.cache.run->helper.alive_at = shm_now(request.context.cache.shm);
-        request.quota = quota_new(&request.context.cache, request.context.plan.limits);
-        error = request.quota ? catalog_read(&request.context.cache, UINT64_MAX, &request.catalog)
+        request.node.cache.run->helper.alive_at = shm_now(request.node.cache.shm);
+        request.quota = quota_new(&request.node.cache, request.node.plan.limits);
+        error = request.quota ? catalog_read(&request.node.cache, UINT64_MAX, &request.catalog)
                               : -ENOMEM;
     }
     if (error)
@@ -184,9 +178,9 @@ static int run_action(const struct settings *settings, const struct flags *flags
         !error && (!request.has_paths || are_known(&request.catalog, settings->operands.items + 1));
     int code = fine ? action(&request) : EXIT_FAILURE;
     if (fine && action != list)
-        manifest_renew(&request.context.cache, settings->state, UINT64_MAX);
+        manifest_renew(&request.node.cache, settings->state, UINT64_MAX);
     catalog_free(&request.catalog);
-    cache_context_close(&request.context);
+    cache_context_close(&request.node);
     return code;
 }
 
@@ -205,7 +199,7 @@ static int command_cache(struct settings *settings)
         return usage_refuse(&usage_cache, "a path is empty");
     for (size_t i = 0; i < sizeof actions / sizeof *actions; i++) {
         if (strcmp(meant.typed, actions[i].name) == 0)
-            return run_action(settings, flags, actions[i].run);
+            return run_action(settings, actions[i].run);
         suggestion_offer(&meant, actions[i].name);
     }
     if (!meant.best)
@@ -228,9 +222,8 @@ const struct usage usage_cache = {
     .shared = WITH_CACHE,
     .flags =
         (const struct setting[]){
-            JSON_OPTION(offsetof(struct flags, json)),
-            {"trees", 0, VALUE_SWITCH, NULL, offsetof(struct flags, trees),
-             "clear the trees of 'stage --tree' too"},
+            {JSON_OPTION},
+            {"trees", 0, VALUE_SWITCH, NULL, FLAG(trees), "clear the trees of 'stage --tree' too"},
             {0},
         },
     .examples = "hither cache\n"

@@ -1,7 +1,7 @@
 #include "cli/cache_context.h"
 
 #include "cache/place.h"
-#include "cli/frozen.h"
+#include "fetch/frozen_check.h"
 #include "job/library.h"
 #include "node/memory.h"
 #include "shm/external.h"
@@ -15,10 +15,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Longer than a file takes to come to rest. */
+/* Longer than a file must stay unchanged before it is cached. */
 enum { YOUNG_FOR = 4 * SECOND };
 
-/* A file that has just been uploaded may have a copy although it is not at rest yet. */
+/* A file that has just been uploaded may have a copy although it has only just changed. */
 static bool has_uploaded_lately(const struct cache *cache)
 {
     struct stat st;
@@ -26,32 +26,55 @@ static bool has_uploaded_lately(const struct cache *cache)
            st.st_mtime + YOUNG_FOR / SECOND >= time(NULL);
 }
 
-static void choose_limits(const struct settings *settings, struct cache_context *cache_context)
+static void choose_limits(const struct settings *settings, struct cache_context *node)
 {
-    struct cache *cache = &cache_context->cache;
-    struct engine_plan *plan = &cache_context->plan;
-    space_find(plan->mounts, cache->dir, cache->copies, &cache_context->space);
-    cache_context->in_memory = cache_context->space.in_memory;
-    plan->limits = place_default_limits(&cache_context->space, plan->memory);
+    struct cache *cache = &node->cache;
+    struct engine_plan *plan = &node->plan;
+    space_find(plan->mounts, cache->dir, cache->copies, &node->space);
+    plan->limits = place_default_limits(&node->space, plan->memory);
     if (settings->cache_size != SETTING_UNSET) {
         plan->limits.size = settings->cache_size;
-    } else if (!settings->cache && scratch_limit_is_unknown(&cache_context->space.scratch_limit)) {
+    } else if (!settings->cache && scratch_limit_is_unknown(&node->space.scratch_limit)) {
         plan->limits.size = 0;
-        cache_context->hidden_limiter = cache_context->space.scratch_limit.scheduler;
+        node->hidden_limiter = node->space.scratch_limit.scheduler;
     }
     if (settings->cache_reserve != SETTING_UNSET)
         plan->limits.reserve = settings->cache_reserve;
     plan->limits_given = settings->cache_size != SETTING_UNSET;
     const struct mount *mount = mounts_find(plan->mounts, cache->dir);
     plan->tests_cache_speed =
-        settings->cache ? mount && mount->kind == MOUNT_REMOTE : !cache_context->in_memory;
+        settings->cache ? mount && mount->kind == MOUNT_REMOTE : !node->space.in_memory;
+}
+
+void say_not_frozen(const char *dir, int error)
+{
+    say("%s is not taken as frozen in this run, as it cannot be checked: %s.", show(dir).text,
+        error == -ETIMEDOUT ? "its storage does not answer" : strerror(-error));
+}
+
+/* Checks the frozen directories, and says which have changed or cannot be checked, even with -q. */
+static void check_frozen(const struct settings *settings, struct cache_context *node)
+{
+    static struct frozen_verdict verdicts[RUN_FROZEN_DIRS];
+    const struct string_list *dirs = &settings->frozen;
+    if (!dirs->count)
+        return;
+    frozen_check(&node->cache, node->plan.mounts, node->plan.rules, dirs->items, dirs->count,
+                 verdicts);
+    for (size_t i = 0; i < dirs->count; i++) {
+        if (*verdicts[i].changed)
+            say("%s has changed in spite of --frozen, so all in %s is checked anew.",
+                show(verdicts[i].changed).text, show(dirs->items[i]).text);
+        else if (verdicts[i].error)
+            say_not_frozen(dirs->items[i], verdicts[i].error);
+    }
 }
 
 /* Writes the settings to the run, where its libraries find them. */
-static int publish_run(const struct settings *settings, struct cache_context *cache_context)
+static int publish_run(const struct settings *settings, struct cache_context *node)
 {
-    struct cache *cache = &cache_context->cache;
-    struct engine_plan *plan = &cache_context->plan;
+    struct cache *cache = &node->cache;
+    struct engine_plan *plan = &node->plan;
     struct run *run = cache->run;
     run->config.never_rechecks = settings->recheck == RECHECK_NEVER;
     run->config.is_close_to_open = settings->recheck == SETTING_UNSET;
@@ -60,7 +83,7 @@ static int publish_run(const struct settings *settings, struct cache_context *ca
     run->hints.serving = files_exist(cache->shm);
     int error = scope_publish(run, plan->mounts, plan->rules);
     if (!error)
-        frozen_begin(settings, cache_context);
+        check_frozen(settings, node);
     return error;
 }
 
@@ -85,13 +108,18 @@ int cache_context_open(const struct settings *settings, struct cache_context *ou
     return publish_run(settings, out);
 }
 
-void cache_context_close(struct cache_context *cache_context)
+void cache_context_close(struct cache_context *node)
 {
-    if (cache_context->cache.run)
-        quota_save_count(&cache_context->cache);
-    cache_close(&cache_context->cache);
-    mounts_free(cache_context->plan.mounts);
-    cache_context->plan.mounts = NULL;
+    if (node->cache.run)
+        quota_save_count(&node->cache);
+    cache_close(&node->cache);
+    mounts_free(node->plan.mounts);
+    node->plan.mounts = NULL;
+}
+
+bool cache_context_is_mistake(const struct settings *settings, int error)
+{
+    return error == -E2BIG || (settings->cache && cache_is_misnamed(error));
 }
 
 static const char *cause_of(int error)
@@ -123,18 +151,18 @@ void cache_context_say_none(const struct settings *settings, int error)
             error == -ENOENT ? "" : cause_of(error));
 }
 
-bool cache_context_find_library(char library[static PATH_MAX])
+int cache_context_find_library(char library[static PATH_MAX])
 {
     int error = library_find(RUN_LIBRARY, library);
     if (error)
         say("cannot use hither's library, %s: %s; keep bin/ and lib/ side by side.",
             show(library).text, strerror(-error));
-    return !error;
+    return error;
 }
 
-int cache_context_admit_jobs(const struct cache_context *cache_context, const char *library)
+int cache_context_admit_jobs(const struct cache_context *node, const char *library)
 {
-    const struct cache *cache = &cache_context->cache;
+    const struct cache *cache = &node->cache;
     char address[64];
     snprintf(address, sizeof address, "%x.%" PRIx64 ".%" PRIx32, (unsigned)cache->segment,
              cache->shm->token, cache->run_id);

@@ -1,8 +1,7 @@
 #include "cli/commands.h"
 
-#include "cli/frozen.h"
+#include "cli/cache_context.h"
 #include "job/library.h"
-#include "settings/settings.h"
 #include "util/text.h"
 #include "view/message.h"
 
@@ -52,10 +51,9 @@ void usage_print_help(const struct usage *usage)
     printf("\nUsage: ");
     print_lines(usage->synopsis, (int)strlen("Usage: "), (int)strlen("Usage: "));
     printf("\n%s\n\nOptions:\n", usage->description);
-    const struct setting *options[USAGE_MAX_OPTIONS];
-    for (size_t i = 0, count = usage_options(usage, options); i < count; i++)
-        print_option(options[i]);
-    print_option(&help_option);
+    struct option_list options = usage_options(usage);
+    for (size_t i = 0; i < options.count; i++)
+        print_option(options.items[i]);
     printf("\n%s", usage_values(usage).text);
     if (usage->notes)
         puts(usage->notes);
@@ -102,7 +100,7 @@ int command_start(const struct usage *command, int argc, char **argv)
     /* These are static since threads that use them may outlive the command. */
     static _Alignas(max_align_t) char flags[USAGE_MAX_FLAGS_SIZE];
     static struct settings settings;
-    settings = (struct settings){command, flags, .frozen_unchecked = frozen_say_unchecked};
+    settings = (struct settings){command, flags, .frozen_unchecked = say_not_frozen};
     if (command->defaults)
         memcpy(flags, command->defaults, command->flags_size);
     if (!command->stays_in_outer_run)

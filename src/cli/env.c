@@ -1,7 +1,6 @@
 /* hither env: what `run` gives, for the rest of the calling shell. A supervisor process stays
  * behind in the place of `hither run`, and ends with that shell. */
 #include "cli/cache_context.h"
-
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/reporting.h"
@@ -16,7 +15,6 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 enum { MOST_SUBSHELLS = 8, WATCH_PAUSE = 100 * MILLISECOND };
@@ -24,8 +22,7 @@ enum { MOST_SUBSHELLS = 8, WATCH_PAUSE = 100 * MILLISECOND };
 /* Finds the shell that reads our output. Subshells in between write to the same pipe as we do. */
 static pid_t find_shell(void)
 {
-    char ours[64];
-    char theirs[64];
+    char ours[64], theirs[64];
     struct task_stat stat;
     pid_t shell = getppid();
     (void)kernel_link(ours, sizeof ours, "/proc/self/fd/1");
@@ -52,7 +49,7 @@ static void await_exit(int status_file)
     }
 }
 
-static bool print_exports(void)
+static int print_exports(void)
 {
     static const char *const names[] = {SHM_VARIABLE, "LD_PRELOAD"};
     for (size_t i = 0; i < 2; i++) {
@@ -61,7 +58,7 @@ static bool print_exports(void)
         quote_word(value ? value : "", stdout);
         puts(";");
     }
-    return fflush(stdout) == 0;
+    return fflush(stdout) == 0 ? 0 : -errno;
 }
 
 /* Lets go of the shell's descriptors and directory, and blocks the signals meant for its jobs.
@@ -84,37 +81,36 @@ static void daemonize(int result, char code)
 /* The supervisor's main function. */
 static void supervise(const struct settings *settings, const char *library, pid_t shell, int result)
 {
-    char path[64];
-    char line[PATH_MAX];
-    struct cache_context cache_context;
+    char path[64], line[PATH_MAX];
+    struct cache_context node;
     snprintf(path, sizeof path, "/proc/%d/stat", shell);
     int status_file = open(path, O_RDONLY | O_CLOEXEC);
     ssize_t length = kernel_read(line, sizeof line, "/proc/%d/cmdline", shell);
     for (ssize_t i = 0; i < length; i++)
         line[i] = (char)(line[i] ? line[i] : ' ');
-    int error = status_file < 0 ? -ENOSYS : cache_context_open(settings, &cache_context);
+    int error = status_file < 0 ? -ENOSYS : cache_context_open(settings, &node);
     if (!error)
-        error = cache_context_admit_jobs(&cache_context, library);
+        error = cache_context_admit_jobs(&node, library);
     if (error) {
-        bool is_mistake = error == -E2BIG || (settings->cache && cache_is_misnamed(error));
+        bool is_mistake = cache_context_is_mistake(settings, error);
         (is_mistake ? cache_context_refuse : cache_context_say_none)(settings, error);
         daemonize(result, is_mistake ? EXIT_FAILURE : EXIT_SUCCESS);
         return;
     }
-    cache_context.plan.command = (char *[]){line, NULL};
-    cache_context.cache.run->config.of_a_shell = true;
+    node.plan.command = (char *[]){line, NULL};
+    node.cache.run->config.of_a_shell = true;
     struct reporting reporting = {0};
-    bool is_ready = reporting_start(&reporting, settings, &cache_context) == 0;
-    pid_t helper = is_ready ? helper_start(&cache_context.plan) : 0;
-    output_mention_waiting(settings, cache_context.cache.dir);
-    is_ready = is_ready && print_exports();
+    bool is_ready = reporting_start(&reporting, settings, &node) == 0;
+    pid_t helper = is_ready ? helper_start(&node.plan) : 0;
+    output_mention_waiting(settings, node.cache.dir);
+    is_ready = is_ready && print_exports() == 0;
     daemonize(result, is_ready ? EXIT_SUCCESS : EXIT_FAILURE);
     if (is_ready)
         await_exit(status_file);
     if (helper > 0)
-        (void)helper_stop(&cache_context.cache, helper);
+        (void)helper_stop(&node.cache, helper);
     reporting_stop(&reporting);
-    cache_context_close(&cache_context);
+    cache_context_close(&node);
 }
 
 static int command_env(struct settings *settings)
@@ -122,7 +118,7 @@ static int command_env(struct settings *settings)
     char library[PATH_MAX];
     int ends[2];
     pid_t shell = find_shell();
-    if (!cache_context_find_library(library))
+    if (cache_context_find_library(library) < 0)
         return EXIT_FAILURE;
     pid_t supervisor = pipe2(ends, O_CLOEXEC) < 0 ? -1 : fork();
     if (supervisor < 0) {

@@ -7,22 +7,20 @@
 #include "view/message.h"
 #include "why/record_file.h"
 
-#include <errno.h>
-#include <string.h>
 #include <unistd.h>
 
-static bool cannot_save(const char *target, int error)
+static int cannot_save(const char *target, int error)
 {
     if (error == RECORD_FOREIGN)
         say("%s is not a record, so --record will not replace it; choose another name.",
             show(target).text);
     else
         say("cannot save the record in %s: %s", show(target).text, strerror(-error));
-    return false;
+    return error;
 }
 
-bool recording_begin(enum record_mode mode, char *const *command, const char *target,
-                     struct recording *out)
+int recording_begin(enum record_mode mode, char *const *command, const char *target,
+                    struct recording *out)
 {
     *out = (struct recording){0};
     AUTO_FREE char *text = quote_words(command);
@@ -31,7 +29,7 @@ bool recording_begin(enum record_mode mode, char *const *command, const char *ta
                          : 0;
     if (!error)
         error = recorder_create(mode, text, target ? out->file : NULL, &out->recorder);
-    return !error || cannot_save(target ? target : "memory", error);
+    return error ? cannot_save(target ? target : "memory", error) : 0;
 }
 
 /* A failure is not fatal: the samples alone still give a verdict, and the report says what it
@@ -47,10 +45,10 @@ void recording_add_meter(struct recording *recording)
         (void)library_preload(library);
 }
 
-bool recording_save(struct recording *recording)
+int recording_save(struct recording *recording)
 {
     int error = recording->recorder ? recorder_save(recording->recorder) : 0;
-    return !error || cannot_save(recording->file, error);
+    return error ? cannot_save(recording->file, error) : 0;
 }
 
 void recording_end(struct recording *recording)
@@ -61,23 +59,22 @@ void recording_end(struct recording *recording)
     recording->recorder = NULL;
 }
 
-struct ending launch_and_wait(char *const *command, const struct job_hooks *job_hooks,
+struct ending launch_and_wait(char *const *command, const struct job_hooks *hooks,
                               struct recording *recording)
 {
     struct job *job;
-    struct ending ending = {
-        .error = job_start(command, job_hooks->before_exec, job_hooks->context, &job)};
+    struct ending ending = {.error = job_start(command, hooks->before_exec, hooks->context, &job)};
     if (ending.error)
         return ending;
     pid_t pid = job_pid(job);
     if (recording->recorder)
         recorder_start(recording->recorder, pid,
-                       (pid_t[]){job_monitor_pid(job), job_hooks->helper, job_hooks->uploader});
-    if (job_hooks->after_start)
-        job_hooks->after_start(job_hooks->context);
+                       (pid_t[]){job_monitor_pid(job), hooks->helper, hooks->uploader});
+    if (hooks->after_start)
+        hooks->after_start(hooks->context);
     ending.status = job_finish(job, &ending.term_at);
-    if (job_hooks->after_end)
-        job_hooks->after_end(job_hooks->context, pid, ending.status);
+    if (hooks->after_end)
+        hooks->after_end(hooks->context, pid, ending.status);
     if (recording->recorder)
         recording->record = recorder_stop(recording->recorder, job_shell_status(ending.status));
     return ending;

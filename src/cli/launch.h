@@ -1,5 +1,5 @@
-/* What `run`, `why` and the agent share: running a job to its end, and keeping a record of it. The
- * functions that return a bool say whether they succeeded, and have printed the reason if not. */
+/* What `run`, `why` and the agent share: running a job to its end, and keeping a record of it. A
+ * function that returns a negative error has printed the reason. */
 #pragma once
 
 #include "why/recorder.h"
@@ -15,14 +15,14 @@ struct recording {
 };
 
 /* Prepares to record. `target` is a file, a directory to make one in, or NULL. */
-bool recording_begin(enum record_mode mode, char *const *command, const char *target,
-                     struct recording *out);
+int recording_begin(enum record_mode mode, char *const *command, const char *target,
+                    struct recording *out);
 
 /* Preloads the meter into the job that is started next. */
 void recording_add_meter(struct recording *recording);
 
 /* Saves the record, if there is a file for it. */
-bool recording_save(struct recording *recording);
+int recording_save(struct recording *recording);
 
 /* Frees the recorder. If no job was recorded, it removes a file that it made. */
 void recording_end(struct recording *recording);
@@ -44,7 +44,7 @@ struct ending {
 };
 
 /* Starts the job, records it if there is a recorder, and waits for it. */
-struct ending launch_and_wait(char *const *command, const struct job_hooks *job_hooks,
+struct ending launch_and_wait(char *const *command, const struct job_hooks *hooks,
                               struct recording *recording);
 
 /* Saves the record, or says why the job did not start. Returns the exit code. */

@@ -33,8 +33,8 @@ static int present(const struct flags *flags, const struct node_results *results
     for (int path = NO_PATH; path < (int)results->paths.count; path++)
         is_complete &= node_results_any_works(results, path);
     /* Results that lack figures must not replace those of an earlier day. */
-    bool saved = !flags->save || !is_complete || page_save(flags->save, print_json, results);
-    saved = (!flags->html || page_save(flags->html, print_page, results)) && saved;
+    bool saved = !flags->save || !is_complete || page_save(flags->save, print_json, results) == 0;
+    saved = (!flags->html || page_save(flags->html, print_page, results) == 0) && saved;
     if (flags->json)
         print_json(results, stdout);
     else
@@ -80,8 +80,8 @@ static int command_nodes(struct settings *settings)
         say("cannot read %s: %s", show(flags->against).text, error.text);
         return EXIT_FAILURE;
     }
-    if ((flags->html && !page_check(flags->html)) ||
-        (flags->save && !output_check(flags->save, "--save", node_results_is_at)))
+    if ((flags->html && page_check(flags->html) < 0) ||
+        (flags->save && target_check(flags->save, "--save", node_results_is_at) < 0))
         return EXIT_FAILURE;
     int code = cluster_open(&selection, &cluster, &error);
     if (code)
@@ -103,8 +103,6 @@ static const char *misuse(const struct settings *settings)
     return flags->timeout ? NULL : "--timeout needs a time above 0";
 }
 
-#define FIELD(name) offsetof(struct flags, name)
-
 const struct usage usage_nodes = {
     .name = "nodes",
     .purpose = "probe many nodes, through Slurm or ssh, and flag the odd ones",
@@ -119,24 +117,24 @@ const struct usage usage_nodes = {
     .shared = WITH(HOSTS) | WITH(QUIET),
     .flags =
         (const struct setting[]){
-            {"partition", 'p', VALUE_TEXT, "NAME", FIELD(partition),
+            {"partition", 'p', VALUE_TEXT, "NAME", FLAG(partition),
              "use the nodes of this Slurm partition"},
-            {"reservation", 0, VALUE_TEXT, "NAME", FIELD(reservation),
+            {"reservation", 0, VALUE_TEXT, "NAME", FLAG(reservation),
              "use those of this Slurm reservation"},
-            {"nodelist", 'w', VALUE_HOST_LIST, "HOSTS", FIELD(nodelist),
+            {"nodelist", 'w', VALUE_HOST_LIST, "HOSTS", FLAG(nodelist),
              "use these nodes, through Slurm"},
-            {"time", 0, VALUE_TIME, "TIME", FIELD(time),
+            {"time", 0, VALUE_TIME, "TIME", FLAG(time),
              "measure each path this long\n(default: 2s, and down to 0.5s for many nodes)"},
-            {"read-only", 0, VALUE_SWITCH, NULL, FIELD(read_only), "write nothing"},
-            {"together", 0, VALUE_SWITCH, NULL, FIELD(together),
+            {"read-only", 0, VALUE_SWITCH, NULL, FLAG(read_only), "write nothing"},
+            {"together", 0, VALUE_SWITCH, NULL, FLAG(together),
              "use the storage from all nodes at once, and show\nhow the total grows with them"},
-            {"timeout", 0, VALUE_TIME, "TIME", FIELD(timeout),
+            {"timeout", 0, VALUE_TIME, "TIME", FLAG(timeout),
              "end COMMAND after this long (default: 10m)"},
-            {"save", 0, VALUE_TARGET, "FILE", FIELD(save), "keep the result"},
-            {"against", 0, VALUE_PLACE, "FILE", FIELD(against),
+            {"save", 0, VALUE_TARGET, "FILE", FLAG(save), "keep the result"},
+            {"against", 0, VALUE_PLACE, "FILE", FLAG(against),
              "compare with a result that was kept"},
-            JSON_OPTION(FIELD(json)),
-            {"html", 0, VALUE_TARGET, "FILE", FIELD(html), "also write one page with a heat map"},
+            {JSON_OPTION},
+            {"html", 0, VALUE_TARGET, "FILE", FLAG(html), "also write one page with a heat map"},
             {0},
         },
     .examples = "hither nodes --partition main /shared/particles\n"

@@ -1,17 +1,14 @@
 #include "cli/output.h"
 
 #include "cli/interrupt.h"
+#include "util/cleanup.h"
 #include "util/quote.h"
 #include "util/units.h"
 #include "view/message.h"
 #include "view/upload.h"
 #include "writeback/spool.h"
-#include "writeback/writeback.h"
 
-#include <errno.h>
 #include <signal.h>
-#include <string.h>
-#include <sys/statvfs.h>
 
 const char *output_misuse(const struct output_flags *flags)
 {
@@ -85,28 +82,27 @@ static int prepare(struct output *output, struct preparation *preparation)
     return error;
 }
 
-bool output_begin(const struct settings *settings, const struct output_flags *flags,
-                  struct cache_context *cache_context, struct output *out)
+int output_begin(const struct settings *settings, const struct output_flags *flags,
+                 struct cache_context *node, struct output *out)
 {
     *out = (struct output){settings, .spool.fd = -1};
-    out->uploader =
-        (struct uploader){&out->spool, settings->state,
-                          .stats = cache_context ? &cache_context->cache.run->stats : NULL,
-                          .warn = upload_say_trouble};
+    out->uploader = (struct uploader){&out->spool, settings->state,
+                                      .stats = node ? &node->cache.run->stats : NULL,
+                                      .warn = upload_say_trouble};
     struct preparation preparation = {
         .flags = flags,
         .command = settings->command,
         .spool = &out->spool,
         .chosen_cache = settings->cache,
-        .plan = cache_context ? &cache_context->plan : NULL,
-        .cache_in_memory = cache_context && cache_context->in_memory,
+        .plan = node ? &node->plan : NULL,
+        .cache_in_memory = node && node->space.in_memory,
         .announce_copy = settings->quiet ? NULL : upload_say_copying,
     };
     int error = prepare(out, &preparation);
     if (error && out->spool.fd >= 0)
         spool_remove(&out->spool);
     spool_config_clear(&preparation.config);
-    return !error;
+    return error;
 }
 
 /* A TERM or a HUP leaves some time to upload; Ctrl-C or a second signal does not. */
@@ -133,7 +129,6 @@ void output_await(struct uploader *uploader, bool quiet)
 
 bool output_finish(struct output *output, const struct ending *ending)
 {
-
     struct uploader *uploader = &output->uploader;
     usec_t ended = time_now();
     uploader_heed_term(uploader, ending->term_at);
@@ -160,7 +155,7 @@ void output_end(struct output *output)
 
 void output_mention_waiting(const struct settings *settings, const char *cache)
 {
-    struct string_list paths = {0};
+    AUTO(string_list_clear) struct string_list paths = {0};
     size_t waiting = 0;
     if (cache)
         spools_list(cache, false, &paths);
@@ -176,5 +171,4 @@ void output_mention_waiting(const struct settings *settings, const char *cache)
     if (waiting > 1)
         say("so does that of %s more; 'hither recover' uploads it, or says what holds it back.",
             format_count(waiting - 1).text);
-    string_list_clear(&paths);
 }

@@ -37,10 +37,10 @@ struct output {
     struct string_list command; /* with {output} replaced */
 };
 
-/* Makes the job's directory, and starts the uploader. `cache_context` is NULL if there is no cache.
- * Returns whether the job can start, and if not has said why. Call output_end in any case. */
-bool output_begin(const struct settings *settings, const struct output_flags *flags,
-                  struct cache_context *cache_context, struct output *out);
+/* Makes the job's directory, and starts the uploader. `node` is NULL if there is no cache.
+ * Returns 0, or a negative error once it has said why. Call output_end in any case. */
+int output_begin(const struct settings *settings, const struct output_flags *flags,
+                 struct cache_context *node, struct output *out);
 
 /* Waits for the upload once the job has ended, or has failed to start. Returns whether all has
  * arrived, and says so. */

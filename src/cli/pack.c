@@ -67,12 +67,6 @@ static int name_archive(struct pack *pack, const char *given)
     return error ? error : format_path(pack->temp, "%s/" TEMP_PREFIX "%s", above, id);
 }
 
-static int publish(const struct pack *pack, bool force)
-{
-    int error = rename_to(AT_FDCWD, pack->temp, pack->archive, force);
-    return error ? error : sync_dir(AT_FDCWD, pack->parent);
-}
-
 static void print_result(const struct pack *pack, const struct packing *packing, bool json,
                          bool quiet)
 {
@@ -96,9 +90,12 @@ static int command_pack(struct settings *settings)
     char *const *words = settings->operands.items;
     struct stat st;
     pack = (struct pack){.progress.quiet = settings->quiet, .began = time_now()};
-    struct packing packing = {
-        pack.dir,        pack.temp, pack.archive, flags->rate, .progress = show_progress,
-        .context = &pack};
+    struct packing packing = {.dir = pack.dir,
+                              .temp = pack.temp,
+                              .excluded = pack.archive,
+                              .rate = flags->rate,
+                              .progress = show_progress,
+                              .context = &pack};
     int error = realpath(words[0], pack.dir) ? 0 : -errno;
     if (error) {
         say("cannot pack %s: %s", show(words[0]).text, strerror(-error));
@@ -108,7 +105,9 @@ static int command_pack(struct settings *settings)
     if (!error && !flags->force && lstat(pack.archive, &st) == 0)
         error = -EEXIST;
     interrupt_catch();
-    if (!error && ((error = pack_dir(&packing)) || (error = publish(&pack, flags->force))))
+    if (!error && ((error = pack_dir(&packing)) ||
+                   (error = rename_to(AT_FDCWD, pack.temp, pack.archive, flags->force)) ||
+                   (error = sync_dir(AT_FDCWD, pack.parent))))
         (void)unlink(pack.temp);
     progress_clear(&pack.progress);
     interrupt_obey();
@@ -137,8 +136,6 @@ static const char *misuse(const struct settings *settings)
                : NULL;
 }
 
-#define FIELD(name) offsetof(struct flags, name)
-
 const struct usage usage_pack = {
     .name = "pack",
     .purpose = "put many small files into one zip",
@@ -152,9 +149,9 @@ const struct usage usage_pack = {
     .shared = WITH(QUIET),
     .flags =
         (const struct setting[]){
-            {"force", 0, VALUE_SWITCH, NULL, FIELD(force), "replace ARCHIVE if it exists"},
-            {"bwlimit", 0, VALUE_RATE, "RATE", FIELD(rate), "write no faster than this"},
-            JSON_OPTION(FIELD(json)),
+            {"force", 0, VALUE_SWITCH, NULL, FLAG(force), "replace ARCHIVE if it exists"},
+            {"bwlimit", 0, VALUE_RATE, "RATE", FLAG(rate), "write no faster than this"},
+            {JSON_OPTION},
             {0},
         },
     .examples = "hither pack /shared/tiles\n"

@@ -6,19 +6,16 @@
 #include "util/text.h"
 #include "view/message.h"
 
-#include <errno.h>
 #include <libgen.h>
 #include <limits.h>
-#include <stdlib.h>
-#include <string.h>
 #include <strings.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-static bool cannot_write(const char *path, int error)
+static int cannot_write(const char *path, int error)
 {
     say("cannot write %s: %s", show(path).text, strerror(-error));
-    return false;
+    return error;
 }
 
 static bool is_page(const char *path)
@@ -31,7 +28,7 @@ static bool is_page(const char *path)
 }
 
 /* This keeps `--html GOOD BAD`, in which the page's name was forgotten, from replacing a record. */
-bool output_check(const char *path, const char *flag, bool (*is_its_kind)(const char *path))
+int target_check(const char *path, const char *flag, bool (*is_its_kind)(const char *path))
 {
     struct stat st;
     char dir[PATH_MAX];
@@ -39,22 +36,22 @@ bool output_check(const char *path, const char *flag, bool (*is_its_kind)(const 
     if (path[strlen(path) - 1] == '/')
         return cannot_write(path, -EISDIR);
     if (stat(path, &st) < 0)
-        return (errno == ENOENT && access(dirname(dir), W_OK) == 0) || cannot_write(path, -errno);
+        return errno == ENOENT && access(dirname(dir), W_OK) == 0 ? 0 : cannot_write(path, -errno);
     if (S_ISDIR(st.st_mode))
         return cannot_write(path, -EISDIR);
     if (!S_ISREG(st.st_mode) || !st.st_size || is_open_file(path) || is_its_kind(path))
-        return true;
+        return 0;
     say("%s holds something else, so %s will not replace it; choose another name.", show(path).text,
         flag);
-    return false;
+    return -EEXIST;
 }
 
-bool page_check(const char *path)
+int page_check(const char *path)
 {
-    return output_check(path, "--html", is_page);
+    return target_check(path, "--html", is_page);
 }
 
-bool page_save(const char *path, void (*print)(const void *subject, FILE *out), const void *subject)
+int page_save(const char *path, void (*print)(const void *subject, FILE *out), const void *subject)
 {
     AUTO_FREE char *text = NULL;
     size_t size = 0;
@@ -62,5 +59,5 @@ bool page_save(const char *path, void (*print)(const void *subject, FILE *out), 
     if (out)
         print(subject, out);
     int error = out && fclose(out) == 0 ? replace_file(path, text, size) : -ENOMEM;
-    return !error || cannot_write(path, error);
+    return error ? cannot_write(path, error) : 0;
 }

@@ -13,9 +13,6 @@
 #include "view/message.h"
 #include "view/progress.h"
 
-#include <errno.h>
-#include <stdlib.h>
-
 struct flags {
     bool json, read_only;
     usec_t time;
@@ -29,8 +26,8 @@ struct turn {
     size_t index, count;
 };
 
-/* Whether `text` is a requirement. If not, it says what is wrong. */
-static bool check_requirement(const char *text)
+/* Says what is wrong if `text` is not a requirement. */
+static int check_requirement(const char *text)
 {
     struct requirement requirement;
     char key[RESULT_NAME];
@@ -47,7 +44,7 @@ static bool check_requirement(const char *text)
     else if (error)
         say("--require '%s': write local, or a bound such as 'random_read_ms<0.5'",
             show(text).text);
-    return !error;
+    return error;
 }
 
 static bool show_progress(void *context, const char *doing)
@@ -60,8 +57,8 @@ static bool show_progress(void *context, const char *doing)
 
 static int present(const struct flags *flags, struct probe_report report, bool were_named)
 {
-    struct string_list advice = {0};
-    struct string_list unmet = {0};
+    AUTO(string_list_clear) struct string_list advice = {0};
+    AUTO(string_list_clear) struct string_list unmet = {0};
     explain_probe(report.paths, report.count, report.node, &advice);
     for (size_t i = 0; i < flags->requirements.count; i++) {
         struct requirement requirement;
@@ -83,14 +80,16 @@ static int present(const struct flags *flags, struct probe_report report, bool w
             failed = true;
         }
     }
-    string_list_clear(&advice);
-    string_list_clear(&unmet);
     return failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
 /* The node is measured first, while the storage's client has no work left over to disturb it. */
-static int probe(struct settings *settings, const struct flags *flags)
+static int command_probe(struct settings *settings)
 {
+    const struct flags *flags = settings->flags;
+    for (size_t i = 0; i < flags->requirements.count; i++)
+        if (check_requirement(flags->requirements.items[i]) < 0)
+            return EXIT_USAGE;
     struct string_list *paths = &settings->operands;
     bool were_named = paths->count;
     if (!were_named) /* a requirement is meant for where the job is, not for every disk */
@@ -126,17 +125,6 @@ static const char *misuse(const struct settings *settings)
     return probe_time_is_sane(flags->time) ? NULL : PROBE_TIME_RULE;
 }
 
-static int command_probe(struct settings *settings)
-{
-    const struct flags *flags = settings->flags;
-    for (size_t i = 0; i < flags->requirements.count; i++)
-        if (!check_requirement(flags->requirements.items[i]))
-            return EXIT_USAGE;
-    return probe(settings, flags);
-}
-
-#define FIELD(name) offsetof(struct flags, name)
-
 const struct usage usage_probe = {
     .name = "probe",
     .purpose = "say what lies under a path, what it delivers, and how this node does",
@@ -150,13 +138,13 @@ const struct usage usage_probe = {
     .shared = WITH(QUIET),
     .flags =
         (const struct setting[]){
-            {"time", 0, VALUE_TIME, "TIME", FIELD(time),
+            {"time", 0, VALUE_TIME, "TIME", FLAG(time),
              "measure each path this long (default: 3s)"},
-            {"read-only", 0, VALUE_SWITCH, NULL, FIELD(read_only), "write nothing"},
-            {"require", 0, VALUE_TEXTS, "WHAT", FIELD(requirements),
+            {"read-only", 0, VALUE_SWITCH, NULL, FLAG(read_only), "write nothing"},
+            {"require", 0, VALUE_TEXTS, "WHAT", FLAG(requirements),
              "exit with 1 unless each path is 'local', or a figure\n"
              "of the JSON is within a bound (repeatable)"},
-            JSON_OPTION(FIELD(json)),
+            {JSON_OPTION},
             {0},
         },
     .examples = "hither probe\n"

@@ -1,17 +1,13 @@
 /* hither recover: finishes the output that killed runs left on this node. */
 #include "cli/interrupt.h"
 #include "cli/output.h"
+#include "util/cleanup.h"
 #include "util/json.h"
 #include "util/text.h"
 #include "util/units.h"
 #include "view/message.h"
 #include "view/upload.h"
 #include "writeback/spool.h"
-
-#include <errno.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 enum { NAMED_NODES = 8 };
 
@@ -46,9 +42,8 @@ static void list(struct recovery *recovery, struct spool *spool, const char *sta
 
 static void discard(struct recovery *recovery, struct spool *spool)
 {
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s", spool->path);
-    struct uploader uploader = {spool, .state = recovery->settings->state};
+    const char *path = spool->path;
+    AUTO(uploader_free) struct uploader uploader = {spool, .state = recovery->settings->state};
     int error = uploader_start(&uploader, UPLOADER_DISCARD);
     if (!error)
         output_await(&uploader, true);
@@ -64,13 +59,12 @@ static void discard(struct recovery *recovery, struct spool *spool)
                 uploader.status->error == UPLOAD_STRAY ? ", and what lay beside the output folder"
                                                        : "");
     }
-    uploader_free(&uploader);
 }
 
 static void finish(struct recovery *recovery, struct spool *spool)
 {
     const struct flags *flags = recovery->flags;
-    struct uploader uploader = {spool, .state = recovery->settings->state};
+    AUTO(uploader_free) struct uploader uploader = {spool, .state = recovery->settings->state};
     if (flags->rate != SETTING_UNSET)
         spool->config.rate = flags->rate;
     if (spool->has_rebooted)
@@ -81,7 +75,6 @@ static void finish(struct recovery *recovery, struct spool *spool)
     if (error) {
         say("cannot finish %s: %s", show(spool->path).text, strerror(-error));
         recovery->has_failed = true;
-        uploader_free(&uploader);
         return;
     }
     output_await(&uploader, recovery->settings->quiet);
@@ -95,7 +88,6 @@ static void finish(struct recovery *recovery, struct spool *spool)
     upload_say_kept(spool, status);
     recovery->has_failed |= !status->has_arrived;
     report(recovery, spool, status, status->has_arrived ? "arrived" : "waiting");
-    uploader_free(&uploader);
 }
 
 /* A spool that the user named and that is not there has probably been finished. One that is still
@@ -117,7 +109,7 @@ static void recover(struct recovery *recovery, const char *path, bool is_registe
 {
     static struct upload_status trouble;
     const struct flags *flags = recovery->flags;
-    struct spool spool;
+    AUTO(spool_close) struct spool spool = {.fd = -1};
     int error = spool_open(path, !flags->list, &spool);
     if (error == -ENOENT &&
         (is_registered || (!flags->discard && strstr(path, "/" SPOOL_FORMAT "/")))) {
@@ -137,12 +129,11 @@ static void recover(struct recovery *recovery, const char *path, bool is_registe
     } else {
         (flags->discard ? discard : finish)(recovery, &spool);
     }
-    spool_close(&spool);
 }
 
 static json_t *mention_other_nodes(const struct settings *settings)
 {
-    struct string_list nodes = {0};
+    AUTO(string_list_clear) struct string_list nodes = {0};
     json_t *names = json_array();
     char text[NAMED_NODES * 64] = "";
     spools_other_nodes(settings->state, &nodes);
@@ -155,7 +146,6 @@ static json_t *mention_other_nodes(const struct settings *settings)
     if (nodes.count && !settings->quiet)
         say("runs on other nodes are under way or did not finish; try 'hither recover' on %s%s.",
             show(text).text, nodes.count > NAMED_NODES ? " and more" : "");
-    string_list_clear(&nodes);
     return names;
 }
 
@@ -163,7 +153,8 @@ static int command_recover(struct settings *settings)
 {
     const struct flags *flags = settings->flags;
     struct recovery recovery = {settings, flags, json_array(), false};
-    struct string_list found = {0}, registered = {0};
+    AUTO(string_list_clear) struct string_list found = {0};
+    AUTO(string_list_clear) struct string_list registered = {0};
     const struct string_list *paths = settings->operands.count ? &settings->operands : &found;
     if (paths == &found)
         spools_list_all(settings->cache, settings->state, !flags->list, &found);
@@ -173,14 +164,10 @@ static int command_recover(struct settings *settings)
     interrupt_catch();
     for (size_t i = 0; i < paths->count && !interrupt_came(); i++)
         recover(&recovery, paths->items[i], string_list_has(&registered, paths->items[i]));
-    json_t *root = json_pack("{so so}", "outputs", recovery.results, "other_nodes",
-                             paths == &found ? mention_other_nodes(settings) : json_array());
+    json_auto_t *root = json_pack("{so so}", "outputs", recovery.results, "other_nodes",
+                                  paths == &found ? mention_other_nodes(settings) : json_array());
     if (flags->json)
-        json_print(root, stdout);
-    else
-        json_decref(root);
-    string_list_clear(&found);
-    string_list_clear(&registered);
+        json_print(json_incref(root), stdout);
     (void)fflush(stdout);
     interrupt_obey();
     return recovery.has_failed ? EXIT_FAILURE : EXIT_SUCCESS;
@@ -196,8 +183,6 @@ static const char *misuse(const struct settings *settings)
                : NULL;
 }
 
-#define FIELD(name) offsetof(struct flags, name)
-
 const struct usage usage_recover = {
     .name = "recover",
     .purpose = "finish output that a killed run left on this node",
@@ -211,14 +196,14 @@ const struct usage usage_recover = {
     .shared = WITH(CACHE) | WITH(STATE) | WITH(QUIET),
     .flags =
         (const struct setting[]){
-            {"list", 'l', VALUE_SWITCH, NULL, FIELD(list), "show what waits, and change nothing"},
-            {"force", 0, VALUE_SWITCH, NULL, FIELD(force),
+            {"list", 'l', VALUE_SWITCH, NULL, FLAG(list), "show what waits, and change nothing"},
+            {"force", 0, VALUE_SWITCH, NULL, FLAG(force),
              "deliver what is held back, replacing what is in its way"},
-            {"discard", 0, VALUE_SWITCH, NULL, FIELD(discard),
+            {"discard", 0, VALUE_SWITCH, NULL, FLAG(discard),
              "throw away what has not arrived of each PATH"},
-            {"bwlimit", 0, VALUE_RATE, "RATE", FIELD(rate),
+            {"bwlimit", 0, VALUE_RATE, "RATE", FLAG(rate),
              "upload no faster than this (default: as the run did)"},
-            JSON_OPTION(FIELD(json)),
+            {JSON_OPTION},
             {0},
         },
     .examples = "hither recover --list\n"

@@ -13,18 +13,21 @@ bool remote_show_progress(void *progress, const char *doing, size_t done, size_t
 }
 
 json_t *remote_run(const struct settings *settings, const struct node_selection *selection,
-                   const struct string_list *words, usec_t timeout)
+                   const struct args *args, usec_t timeout)
 {
     AUTO(cluster_close) struct cluster cluster = {0};
     struct progress progress = {.quiet = settings->quiet};
     struct error error;
+    if (args->failed)
+        return NULL;
     if (cluster_open(selection, &cluster, &error) < 0) {
         say("cannot list the nodes: %s", show(error.text).text);
         return NULL;
     }
     interrupt_catch();
-    json_t *answers = rpc_run_hither(&cluster, words->items, settings->variables.items, timeout,
-                                     (struct rpc_progress){remote_show_progress, &progress});
+    json_t *answers =
+        rpc_run_hither(&cluster, args->words.items, settings->variables.items, timeout,
+                       (struct rpc_progress){remote_show_progress, &progress});
     progress_clear(&progress);
     interrupt_obey();
     interrupt_release();
@@ -34,18 +37,9 @@ json_t *remote_run(const struct settings *settings, const struct node_selection 
 json_t *remote_ask_for_manifests(const struct settings *settings,
                                  const struct node_selection *selection)
 {
-    AUTO(string_list_clear) struct string_list words = {0};
-    if (!string_list_add(&words, "cache") ||
-        !settings_pass_on(settings, &usage_cache, " json ", &words) ||
-        !string_list_add(&words, "note"))
-        return NULL;
-    return remote_run(settings, selection, &words, MINUTE);
-}
-
-bool remote_all_succeeded(const json_t *answers)
-{
-    for (size_t i = 0; i < json_array_size(answers); i++)
-        if (!json_is_true(json_object_get(json_array_get(answers, i), "ok")))
-            return false;
-    return true;
+    AUTO_ARGS struct args args = {0};
+    args_add(&args, "cache", NULL);
+    settings_pass_on(settings, &usage_cache, " json ", &args);
+    args_add(&args, "note", NULL);
+    return remote_run(settings, selection, &args, MINUTE);
 }

@@ -2,20 +2,18 @@
  * go along. */
 #pragma once
 
+#include "cluster/coprocess.h"
 #include "cluster/rpc.h"
 #include "settings/settings.h"
 
 /* For struct rpc_progress, with a struct progress as its context. It cancels on Ctrl-C. */
 bool remote_show_progress(void *progress, const char *doing, size_t done, size_t all);
 
-/* Runs `hither WORDS...` on the selected nodes. Returns what rpc_run_hither does, or NULL once it
+/* Runs `hither ARGS...` on the selected nodes. Returns what rpc_run_hither does, or NULL once it
  * has said what is wrong. */
 json_t *remote_run(const struct settings *settings, const struct node_selection *selection,
-                   const struct string_list *words, usec_t timeout);
+                   const struct args *args, usec_t timeout);
 
 /* The same, for the nodes' manifests of what their caches hold. */
 json_t *remote_ask_for_manifests(const struct settings *settings,
                                  const struct node_selection *selection);
-
-/* Whether the command worked on every node. */
-bool remote_all_succeeded(const json_t *answers);

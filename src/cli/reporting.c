@@ -16,10 +16,10 @@
 
 enum { STOP_TIMEOUT = 5 * SECOND }; /* the log may be on a mount that hangs */
 
-static void publish(const struct cache_context *cache_context)
+static void publish(const struct cache_context *node)
 {
-    const struct engine_plan *plan = &cache_context->plan;
-    struct run *run = cache_context->cache.run;
+    const struct engine_plan *plan = &node->plan;
+    struct run *run = node->cache.run;
     struct stats *stats = &run->stats;
     AUTO_FREE char *command = quote_words(plan->command);
     if (snprintf(stats->command, STATS_TEXT, "%s", command ? command : "") >= STATS_TEXT)
@@ -82,15 +82,15 @@ static int start_log(struct reporting *reporting, const struct cache *cache)
 }
 
 int reporting_start(struct reporting *reporting, const struct settings *settings,
-                    const struct cache_context *cache_context)
+                    const struct cache_context *node)
 {
     reporting->log_path = settings->debug_log;
-    int status = reporting->log_path ? start_log(reporting, &cache_context->cache) : 0;
+    int status = reporting->log_path ? start_log(reporting, &node->cache) : 0;
     if (status < 0)
         say("cannot write the debug log %s: %s; give --debug-log a file of your own.",
             show(reporting->log_path).text, strerror(-status));
     else
-        publish(cache_context);
+        publish(node);
     return status;
 }
 

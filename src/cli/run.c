@@ -1,42 +1,114 @@
 /* hither run: starts the helper and the job, and says afterwards how it went. */
 #include "cli/cache_context.h"
 #include "cli/commands.h"
-#include "cli/frozen.h"
 #include "cli/interrupt.h"
-#include "cli/launch.h"
 #include "cli/output.h"
 #include "cli/reporting.h"
 #include "job/job.h"
+#include "node/kernel.h"
 #include "prefetch/helper.h"
-#include "settings/settings.h"
+#include "shm/frozen.h"
 #include "shm/mappers.h"
 #include "shm/marks.h"
 #include "shm/output_notes.h"
 #include "shm/processes.h"
+#include "sys/path.h"
 #include "util/cleanup.h"
-#include "util/text.h"
 #include "view/message.h"
 #include "view/summary.h"
 
-#include <dirent.h>
-#include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+enum { DRAWN = 64 }; /* the size of the sample in draw_checked */
 
 struct launch {
     const struct settings *settings;
     const struct output_flags *flags;
     char *const *command;
-    struct cache_context cache_context;
+    struct cache_context node;
     struct output *output; /* or NULL */
     char library[PATH_MAX];
     struct recording recording;
     struct reporting reporting;
 };
+
+/* Draws an even sample of the real paths of the files that this run has had checked. Returns how
+ * many it drew. */
+static size_t draw_checked(const struct cache *cache, char paths[static DRAWN][SHORT_PATH_MAX])
+{
+    struct shm *shm = cache->shm;
+    size_t count = 0;
+    struct entry entry;
+    for (uint32_t cursor = 0; table_next(shm, &names_table, &cursor, &entry);) {
+        char path[SHORT_PATH_MAX];
+        struct file file;
+        handle_t name = entry_handle(entry);
+        struct binding binding = name_binding(shm, name);
+        if (binding.flags & NAME_FROZEN || binding.checked <= cache->run->started ||
+            !name_was_used_after(shm, name, 0) || !name_path(shm, cache->run, name, path) ||
+            !file_load(shm, binding.file, &file) || !file_path(&file, path))
+            continue;
+        size_t place = count < DRAWN ? count : hash_mix(0, count) % (count + 1);
+        if (place < DRAWN)
+            memcpy(paths[place], path, sizeof path);
+        count++;
+    }
+    return min_u64(count, DRAWN);
+}
+
+static bool holds_most(const char *dir, char paths[][SHORT_PATH_MAX], size_t count)
+{
+    size_t held = 0;
+    for (size_t i = 0; i < count; i++)
+        held += path_below(paths[i], dir) != NULL;
+    return held >= count - count / 4;
+}
+
+/* Finds the innermost directory that holds most of the files that the run has had checked. False if
+ * there is none that is worth naming. */
+static bool find_dir_to_freeze(const struct cache *cache, char out[static SHORT_PATH_MAX])
+{
+    char paths[DRAWN][SHORT_PATH_MAX];
+    size_t count = draw_checked(cache, paths);
+    *out = '\0';
+    for (size_t i = 0; i < count; i++) {
+        char dir[SHORT_PATH_MAX];
+        memcpy(dir, paths[i], sizeof dir);
+        for (char *slash; (slash = strrchr(dir, '/')) && slash > dir + strlen(out);) {
+            *slash = '\0';
+            if (holds_most(dir, paths, count))
+                memcpy(out, dir, sizeof dir);
+        }
+    }
+    return *out;
+}
+
+/* Drops the frozen records below `place`, which is absolute and need not exist yet. Its files are
+ * not known one by one, so it counts as a directory. */
+static void unfreeze_output(const struct cache *cache, const char *place)
+{
+    char start[PATH_MAX], real[PATH_MAX], path[2 * PATH_MAX];
+    if (!cache->run || !cache->run->frozen.count)
+        return;
+    snprintf(start, sizeof start, "%s", place);
+    for (char *slash; !realpath(*start ? start : "/", real) && (slash = strrchr(start, '/'));)
+        *slash = '\0';
+    snprintf(path, sizeof path, "%s%s", real, place + strlen(start));
+    struct frozen_change change =
+        frozen_change_of(cache->run, path, &(struct attrs){.mode = S_IFDIR});
+    frozen_forget(cache->shm, cache->run, &change);
+}
+
+/* The same for the file that `fd` is on. */
+static void unfreeze_written(const struct cache *cache, int fd, const struct attrs *attrs)
+{
+    char path[PATH_MAX] = "";
+    (void)kernel_link(path, sizeof path, "%s", fd_link(fd).text);
+    struct frozen_change change = frozen_change_of(cache->run, *path ? path : NULL, attrs);
+    frozen_forget(cache->shm, cache->run, &change);
+}
 
 /* The job writes through the descriptors that it inherits, though it never opens those files. */
 static void mark_inherited_writers(const struct cache *cache)
@@ -49,7 +121,7 @@ static void mark_inherited_writers(const struct cache *cache)
             attrs_of_fd(fd, &attrs) == 0 && S_ISREG(attrs.mode)) {
             mark_set(cache->shm, cache->run_id, attrs.id, MARK_WRITTEN);
             files_kill_written(cache->shm, attrs.id);
-            frozen_note_writer(cache, fd, &attrs);
+            unfreeze_written(cache, fd, &attrs);
             mappers_alert(cache->shm, attrs.id);
         }
     }
@@ -57,7 +129,7 @@ static void mark_inherited_writers(const struct cache *cache)
 
 static void print_summary(const struct launch *launch, usec_t elapsed, bool helper_died)
 {
-    const struct run *run = launch->cache_context.cache.run;
+    const struct run *run = launch->node.cache.run;
     struct summary summary = {
         .files = run->outcome.files,
         .fetched_bytes = run->outcome.fetched_bytes,
@@ -66,10 +138,10 @@ static void print_summary(const struct launch *launch, usec_t elapsed, bool help
         .has_found_change = run->external.has_found_change,
         .unseen = run->programs.unseen,
         .unseen_name = run->programs.unseen_name,
-        .cache = launch->cache_context.cache.dir,
-        .cache_size = launch->cache_context.plan.limits.size,
-        .hidden_limiter = launch->cache_context.hidden_limiter,
-        .cache_in_memory = launch->cache_context.in_memory,
+        .cache = launch->node.cache.dir,
+        .cache_size = launch->node.plan.limits.size,
+        .hidden_limiter = launch->node.hidden_limiter,
+        .cache_in_memory = launch->node.space.in_memory,
         .read_ahead = run->outcome.read_ahead,
         .cache_full = run->outcome.cache_full,
         .cache_slow = run->outcome.cache_slow,
@@ -79,7 +151,7 @@ static void print_summary(const struct launch *launch, usec_t elapsed, bool help
     };
     stats_total(&run->stats, &summary.totals);
     char dir[SHORT_PATH_MAX];
-    if (summary_blames_checks(&summary) && frozen_suggest(&launch->cache_context.cache, dir))
+    if (summary_blames_checks(&summary) && find_dir_to_freeze(&launch->node.cache, dir))
         summary.checked_dir = dir;
     summary_print(&summary);
 }
@@ -87,7 +159,7 @@ static void print_summary(const struct launch *launch, usec_t elapsed, bool help
 static void announce_exec(void *context)
 {
     const struct launch *launch = context;
-    const struct cache *cache = &launch->cache_context.cache;
+    const struct cache *cache = &launch->node.cache;
     if (launch->output)
         spool_note_job(&launch->output->spool);
     if (cache->run)
@@ -104,7 +176,7 @@ static void guard_output(void *context)
 static void announce_end(void *context, pid_t job, int status)
 {
     const struct launch *launch = context;
-    const struct cache *cache = &launch->cache_context.cache;
+    const struct cache *cache = &launch->node.cache;
     if (launch->output && status == 0)
         spool_note_success(&launch->output->spool);
     if (launch->output)
@@ -115,7 +187,7 @@ static void announce_end(void *context, pid_t job, int status)
 
 static void stop_helping(struct launch *launch, pid_t helper, bool has_run)
 {
-    struct cache *cache = &launch->cache_context.cache;
+    struct cache *cache = &launch->node.cache;
     usec_t elapsed = shm_now(cache->shm) - cache->run->started;
     bool helper_lived = helper > 0 && helper_stop(cache, helper);
     processes_count_unreaped(cache->shm, cache->run);
@@ -127,20 +199,20 @@ static void stop_helping(struct launch *launch, pid_t helper, bool has_run)
 /* The job's own failure counts for more than that of its output. */
 static int supervise(struct launch *launch)
 {
-    bool has_cache = launch->cache_context.cache.run;
-    struct job_hooks job_hooks = {has_cache ? helper_start(&launch->cache_context.plan) : 0,
-                                  launch->output ? launch->output->uploader.pid : 0,
-                                  announce_exec,
-                                  guard_output,
-                                  announce_end,
-                                  launch};
-    struct ending ending = launch_and_wait(launch->command, &job_hooks, &launch->recording);
+    bool has_cache = launch->node.cache.run;
+    struct job_hooks hooks = {has_cache ? helper_start(&launch->node.plan) : 0,
+                              launch->output ? launch->output->uploader.pid : 0,
+                              announce_exec,
+                              guard_output,
+                              announce_end,
+                              launch};
+    struct ending ending = launch_and_wait(launch->command, &hooks, &launch->recording);
     if (has_cache)
-        stop_helping(launch, job_hooks.helper, !ending.error);
+        stop_helping(launch, hooks.helper, !ending.error);
     bool has_arrived = !launch->output || output_finish(launch->output, &ending);
     if (launch->output)
-        frozen_note_output(&launch->cache_context.cache, launch->flags->place);
-    cache_context_close(&launch->cache_context);
+        unfreeze_output(&launch->node.cache, launch->flags->place);
+    cache_context_close(&launch->node);
     int code = launch_finish(&ending, launch->command, &launch->recording);
     if (!has_arrived && interrupt_signal() == SIGINT)
         interrupt_obey();
@@ -149,17 +221,14 @@ static int supervise(struct launch *launch)
 
 static int supervise_with_output(struct launch *launch)
 {
-    struct output output;
-    struct cache_context *cache_context =
-        launch->cache_context.cache.run ? &launch->cache_context : NULL;
-    int code = EXIT_HITHER_FAILED;
-    if (output_begin(launch->settings, launch->flags, cache_context, &output)) {
-        launch->output = output.is_direct ? NULL : &output;
-        launch->command = output.command.items;
-        code = supervise(launch);
-        launch->output = NULL;
-    }
-    output_end(&output);
+    AUTO(output_end) struct output output = {.spool.fd = -1};
+    struct cache_context *node = launch->node.cache.run ? &launch->node : NULL;
+    if (output_begin(launch->settings, launch->flags, node, &output) < 0)
+        return EXIT_HITHER_FAILED;
+    launch->output = output.is_direct ? NULL : &output;
+    launch->command = output.command.items;
+    int code = supervise(launch);
+    launch->output = NULL;
     return code;
 }
 
@@ -181,22 +250,21 @@ static void advise_on_launcher(const char *program)
 static int launch_job(struct launch *launch)
 {
     const struct settings *settings = launch->settings;
-    struct cache_context *cache_context = &launch->cache_context;
-    int status = cache_context_open(settings, cache_context);
-    if (status < 0 && status != -E2BIG && (!settings->cache || !cache_is_misnamed(status))) {
+    struct cache_context *node = &launch->node;
+    int status = cache_context_open(settings, node);
+    if (status < 0 && !cache_context_is_mistake(settings, status)) {
         cache_context_say_none(settings, status);
-        cache_context_close(cache_context);
-    } else if (status == 0 &&
-               (status = cache_context_admit_jobs(cache_context, launch->library)) == 0) {
-        cache_context->plan.command = launch->command;
-        mark_inherited_writers(&cache_context->cache);
-        if (reporting_start(&launch->reporting, settings, cache_context) < 0)
+        cache_context_close(node);
+    } else if (status == 0 && (status = cache_context_admit_jobs(node, launch->library)) == 0) {
+        node->plan.command = launch->command;
+        mark_inherited_writers(&node->cache);
+        if (reporting_start(&launch->reporting, settings, node) < 0)
             return EXIT_HITHER_FAILED;
     } else {
         cache_context_refuse(settings, status);
         return EXIT_HITHER_FAILED;
     }
-    output_mention_waiting(settings, status ? settings->cache : cache_context->cache.dir);
+    output_mention_waiting(settings, status ? settings->cache : node->cache.dir);
     if (launch->flags->place)
         return supervise_with_output(launch);
     if (!status || launch->recording.recorder)
@@ -209,15 +277,15 @@ static int command_run(struct settings *settings)
 {
     char *const *command = settings->command;
     struct launch launch = {.settings = settings, .flags = settings->flags, .command = command};
-    if (!cache_context_find_library(launch.library) ||
+    if (cache_context_find_library(launch.library) < 0 ||
         (settings->record &&
-         !recording_begin(MODE_SPED_UP, command, settings->record, &launch.recording)))
+         recording_begin(MODE_SPED_UP, command, settings->record, &launch.recording) < 0))
         return EXIT_HITHER_FAILED;
     if (!settings->quiet)
         advise_on_launcher(command[0]);
     int code = launch_job(&launch);
     reporting_stop(&launch.reporting);
-    cache_context_close(&launch.cache_context);
+    cache_context_close(&launch.node);
     recording_end(&launch.recording);
     return code;
 }

@@ -1,9 +1,9 @@
 /* hither stage: fills this node's cache ahead of a job. */
+#include "archive/unpack.h"
 #include "cli/cache_context.h"
 #include "cli/commands.h"
 #include "cli/interrupt.h"
 #include "cli/remote.h"
-#include "cli/stage_archive.h"
 #include "stage/lists.h"
 #include "util/json.h"
 #include "util/text.h"
@@ -27,7 +27,8 @@ struct flags {
 
 struct display {
     struct progress progress;
-    const struct staging_summary *summary;
+    const struct staging_summary *summary; /* of staging files */
+    const struct unpacking *unpacking;     /* or else of an archive */
 };
 
 static void show_search(void *context, size_t count)
@@ -104,9 +105,79 @@ static int stage_files(const struct settings *settings, const struct engine_plan
     return summary->failures ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
+static bool is_archive(const char *path)
+{
+    struct stat st;
+    return archive_ending(path) && stat(path, &st) == 0 && S_ISREG(st.st_mode);
+}
+
+static void show_unpacking(void *context, uint64_t read)
+{
+    struct display *display = context;
+    staging_show_progress(&display->progress, read, display->unpacking->file.size,
+                          (double)read / seconds_since(display->unpacking->began));
+}
+
+/* An archive that a dry run has not found unpacked counts as one file. */
+static struct staging_summary summary_of(const struct unpacking *unpacking, int error)
+{
+    bool is_known = unpacking->was_there || !unpacking->only_look;
+    bool has_tree = !error && !unpacking->only_look;
+    return (struct staging_summary){
+        .files[STAGED_WHOLE] = error      ? 0
+                               : is_known ? unpacking->files
+                                          : 1,
+        .bytes[STAGED_WHOLE] = error      ? 0
+                               : is_known ? unpacking->bytes
+                                          : unpacking->file.size,
+        .wanted_bytes = unpacking->file.size,
+        .held_bytes = unpacking->was_there ? unpacking->bytes : 0,
+        .fetched_bytes = min_u64(unpacking->members.read, unpacking->file.size),
+        .failures = error != 0,
+        .seconds = seconds_since(unpacking->began),
+        .pinned_until = has_tree ? unpacking->until : 0,
+        .cache = unpacking->plan->cache->dir,
+        .tree = has_tree ? unpacking->tree : NULL,
+        .dry_run = unpacking->only_look,
+    };
+}
+
+static int stage_archive(const struct settings *settings, const struct engine_plan *plan)
+{
+    const struct flags *flags = settings->flags;
+    const char *path = settings->operands.items[0];
+    struct display display = {.progress.quiet = settings->quiet};
+    AUTO(unpack_close)
+    struct unpacking unpacking = {plan,
+                                  flags->rate,
+                                  end_of_pins(flags),
+                                  flags->dry_run,
+                                  .is_stopped = interrupt_came,
+                                  .progress = show_unpacking,
+                                  .context = &display};
+    display.unpacking = &unpacking;
+    int error = unpack_open(&unpacking, path);
+    interrupt_catch();
+    if (!error)
+        error = unpack_tree(&unpacking);
+    progress_clear(&display.progress);
+    interrupt_obey();
+    if (error)
+        say("cannot unpack %s%s%s: %s%s%s%s", show(unpacking.member).text,
+            *unpacking.member ? " of " : "", show(path).text, archives_error_text(error),
+            *unpacking.detail ? " (" : "", show(unpacking.detail).text,
+            *unpacking.detail ? ")" : "");
+    struct staging_summary summary = summary_of(&unpacking, error);
+    if (flags->json)
+        json_print(staging_json(&summary), stdout);
+    else if (!error)
+        staging_print(&summary, settings->quiet);
+    return error ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
 static int stage_here(struct settings *settings, const struct flags *flags)
 {
-    static struct cache_context context; /* the engine's threads outlive this call */
+    static struct cache_context node; /* the engine's threads outlive this call */
     for (size_t i = 0; i < flags->lists.count; i++) {
         struct error problem;
         if (list_read(flags->lists.items[i], &settings->operands, &problem) < 0) {
@@ -115,43 +186,35 @@ static int stage_here(struct settings *settings, const struct flags *flags)
         }
     }
     mode_t mask = umask(0077);
-    int error = cache_context_open(settings, &context);
+    int error = cache_context_open(settings, &node);
     if (error)
         cache_context_refuse(settings, error);
-    struct archive_request archive = {flags->tree ? settings->operands.items[0] : "",
-                                      flags->rate,
-                                      end_of_pins(flags),
-                                      flags->dry_run,
-                                      flags->json,
-                                      settings->quiet};
-    int code = error                      ? EXIT_FAILURE
-               : is_archive(archive.path) ? stage_archive(&context, &archive)
-                                          : stage_files(settings, &context.plan);
-    cache_context_close(&context);
+    bool unpacks = !error && flags->tree && is_archive(settings->operands.items[0]);
+    int code = error ? EXIT_FAILURE : (unpacks ? stage_archive : stage_files)(settings, &node.plan);
+    cache_context_close(&node);
     umask(mask);
     return code;
 }
 
 static int stage_remote(const struct settings *settings, const struct flags *flags)
 {
-    struct string_list words = {0};
-    bool fine = string_list_add(&words, "stage") && string_list_add(&words, "--json") &&
-                settings_pass_on(settings, &usage_stage, " hosts nodelist json ", &words) &&
-                string_list_add(&words, "--");
-    for (size_t i = 0; fine && i < settings->operands.count; i++)
-        fine = string_list_add(&words, settings->operands.items[i]);
-    struct node_selection choice = {&settings->hosts, .nodelist = flags->nodelist};
-    json_t *nodes = fine ? remote_run(settings, &choice, &words, FOREVER) : NULL;
-    string_list_clear(&words);
+    AUTO_ARGS struct args args = {0};
+    args_add(&args, "stage", "--json", NULL);
+    settings_pass_on(settings, &usage_stage, " hosts nodelist json ", &args);
+    args_add(&args, "--", NULL);
+    args_append(&args, settings->operands.items);
+    struct node_selection selection = {&settings->hosts, .nodelist = flags->nodelist};
+    json_auto_t *nodes = remote_run(settings, &selection, &args, FOREVER);
     if (!nodes)
         return EXIT_FAILURE;
-    int code = remote_all_succeeded(nodes) ? EXIT_SUCCESS : EXIT_FAILURE;
     if (flags->json)
         json_print(json_pack("{sO}", "nodes", nodes), stdout);
     else
         staging_print_nodes(nodes);
-    json_decref(nodes);
-    return code;
+    for (size_t i = 0; i < json_array_size(nodes); i++)
+        if (!json_is_true(json_object_get(json_array_get(nodes, i), "ok")))
+            return EXIT_FAILURE;
+    return EXIT_SUCCESS;
 }
 
 /* The hosts of a config file are no reason to leave this node. */
@@ -185,8 +248,6 @@ static int command_stage(struct settings *settings)
                                  : stage_here(settings, settings->flags);
 }
 
-#define FIELD(name) offsetof(struct flags, name)
-
 const struct usage usage_stage = {
     .name = "stage",
     .purpose = "fill a node's cache ahead of a job",
@@ -200,22 +261,21 @@ const struct usage usage_stage = {
     .shared = WITH_CACHE | WITH(FROZEN) | WITH(PATH) | WITH(SKIP) | WITH(HOSTS),
     .flags =
         (const struct setting[]){
-            {"from", 0, VALUE_TEXTS, "FILE", FIELD(lists),
+            {"from", 0, VALUE_TEXTS, "FILE", FLAG(lists),
              "stage the paths in this file, or - for stdin, or the\nimages of a RELION STAR file "
              "(repeatable)"},
-            {"include", 0, VALUE_GLOBS, "GLOB", FIELD(includes),
-             "only matching files (repeatable)"},
-            {"exclude", 0, VALUE_GLOBS, "GLOB", FIELD(excludes),
+            {"include", 0, VALUE_GLOBS, "GLOB", FLAG(includes), "only matching files (repeatable)"},
+            {"exclude", 0, VALUE_GLOBS, "GLOB", FLAG(excludes),
              "no matching files or folders (repeatable)"},
-            {"bwlimit", 0, VALUE_RATE, "RATE", FIELD(rate), "fetch no faster than this"},
-            {"pin", 0, VALUE_TIME, "TIME", FIELD(pin),
+            {"bwlimit", 0, VALUE_RATE, "RATE", FLAG(rate), "fetch no faster than this"},
+            {"pin", 0, VALUE_TIME, "TIME", FLAG(pin),
              "keep the files from eviction this long; 0 unpins"},
-            {"tree", 0, VALUE_SWITCH, NULL, FIELD(tree),
+            {"tree", 0, VALUE_SWITCH, NULL, FLAG(tree),
              "print the path of a plain, read-only local copy, or of\n"
              "a zip or tar unpacked; it lasts for --pin (default: 24h)"},
-            {"dry-run", 'n', VALUE_SWITCH, NULL, FIELD(dry_run), "say what would be fetched"},
-            JSON_OPTION(FIELD(json)),
-            {"nodelist", 'w', VALUE_HOST_LIST, "HOSTS", FIELD(nodelist),
+            {"dry-run", 'n', VALUE_SWITCH, NULL, FLAG(dry_run), "say what would be fetched"},
+            {JSON_OPTION},
+            {"nodelist", 'w', VALUE_HOST_LIST, "HOSTS", FLAG(nodelist),
              "use these nodes, through Slurm"},
             {0},
         },

@@ -131,7 +131,7 @@ const struct usage usage_status_command = {
     DEFAULTS(struct flags, 0),
     .words = TAKES_OPERANDS,
     .shared = WITH(CACHE),
-    .flags = (const struct setting[]){JSON_OPTION(offsetof(struct flags, json)), {0}},
+    .flags = (const struct setting[]){{JSON_OPTION}, {0}},
     .examples = "hither status\n"
                 "hither status --json | jq '.runs[].cached_fraction'",
     .synopsis = "hither status [OPTION...]",

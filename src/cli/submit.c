@@ -48,7 +48,7 @@ static int command_submit(struct settings *settings)
     struct error error;
     args_add_self(&run);
     args_add(&run, "run", NULL);
-    run.failed |= !settings_pass_on(settings, &usage_run, "", &run.words);
+    settings_pass_on(settings, &usage_run, "", &run);
     args_add(&run, "--", NULL);
     args_append(&data, flags->data.items);
     args_append(&data, settings->operands.items); /* more data, as from --data *.h5 */
@@ -81,8 +81,6 @@ static int command_submit(struct settings *settings)
     return status < 0 ? fail_with(&error, failure) : status;
 }
 
-#define FIELD(name) offsetof(struct flags, name)
-
 const struct usage usage_submit = {
     .name = "submit",
     .purpose = "run a job where its data is, through Slurm or ssh",
@@ -97,19 +95,19 @@ const struct usage usage_submit = {
               WITH(DEBUG_LOG) | WITH(HOSTS),
     .flags =
         (const struct setting[]){
-            {"data", 'd', VALUE_TEXTS, "PATH", FIELD(data), "what the job reads (repeatable)"},
-            {"wait", 0, VALUE_TIME, "TIME", FIELD(wait),
+            {"data", 'd', VALUE_TEXTS, "PATH", FLAG(data), "what the job reads (repeatable)"},
+            {"wait", 0, VALUE_TIME, "TIME", FLAG(wait),
              "how long a node with the data is worth waiting for\n(default: about what fetching it "
              "would take)"},
-            {"sbatch", 0, VALUE_TEXTS, "OPTION", FIELD(sbatch),
+            {"sbatch", 0, VALUE_TEXTS, "OPTION", FLAG(sbatch),
              "pass this word to sbatch (repeatable)"},
-            {"detach", 0, VALUE_SWITCH, NULL, FIELD(detach),
+            {"detach", 0, VALUE_SWITCH, NULL, FLAG(detach),
              "over ssh: leave the job running, and return"},
-            {"log", 0, VALUE_PLACE, "FILE", FIELD(log),
+            {"log", 0, VALUE_PLACE, "FILE", FLAG(log),
              "for its output (default: hither-HOST-TIME-ID.log)"},
-            {"dry-run", 'n', VALUE_SWITCH, NULL, FIELD(dry_run),
+            {"dry-run", 'n', VALUE_SWITCH, NULL, FLAG(dry_run),
              "show the choice, the reason and the command"},
-            OUTPUT_OPTIONS(FIELD(output)),
+            OUTPUT_OPTIONS(FLAG(output)),
             {0},
         },
     .examples = "hither submit --data /shared/particles -- python train.py\n"

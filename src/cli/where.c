@@ -59,8 +59,6 @@ static const char *misuse(const struct settings *settings)
                : NULL;
 }
 
-#define FIELD(name) offsetof(struct flags, name)
-
 const struct usage usage_where = {
     .name = "where",
     .purpose = "say which nodes hold some data",
@@ -74,14 +72,14 @@ const struct usage usage_where = {
     .shared = WITH(CACHE) | WITH(STATE) | WITH(HOSTS) | WITH(QUIET),
     .flags =
         (const struct setting[]){
-            {"best", 0, VALUE_SWITCH, NULL, FIELD(best),
+            {"best", 0, VALUE_SWITCH, NULL, FLAG(best),
              "print only the best node's name; exit with 1 if none"},
-            JSON_OPTION(FIELD(json)),
-            {"refresh", 0, VALUE_SWITCH, NULL, FIELD(refresh),
+            {JSON_OPTION},
+            {"refresh", 0, VALUE_SWITCH, NULL, FLAG(refresh),
              "ask the nodes, chosen as for 'hither nodes'"},
-            {"partition", 'p', VALUE_TEXT, "NAME", FIELD(partition),
+            {"partition", 'p', VALUE_TEXT, "NAME", FLAG(partition),
              "use the nodes of this Slurm partition"},
-            {"nodelist", 'w', VALUE_HOST_LIST, "HOSTS", FIELD(nodelist),
+            {"nodelist", 'w', VALUE_HOST_LIST, "HOSTS", FLAG(nodelist),
              "use these nodes, through Slurm"},
             {0},
         },

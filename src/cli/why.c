@@ -11,10 +11,7 @@
 #include "view/message.h"
 #include "view/report.h"
 
-#include <errno.h>
 #include <inttypes.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -36,37 +33,32 @@ static void print_page(const void *subject, FILE *out)
     report_print_html(subject, out);
 }
 
-/* Prints the report, and says whether the page, if one is wanted, could be saved. */
-static bool present(const struct flags *flags, FILE *out)
+/* Prints the report, and saves the page if one is wanted. Returns the exit code. */
+static int present(const struct flags *flags, FILE *out)
 {
-    if (flags->json)
-        report_print_json(&report, out);
-    else
-        report_print(&report, out);
-    return !flags->html || page_save(flags->html, print_page, &report);
+    (flags->json ? report_print_json : report_print)(&report, out);
+    return flags->html && page_save(flags->html, print_page, &report) < 0 ? EXIT_FAILURE
+                                                                          : EXIT_SUCCESS;
 }
 
 /* The job keeps stdout to itself. The report comes first, since the record's storage may hang. */
 static int watch_command(const struct settings *settings, const struct flags *flags)
 {
-    struct recording recording;
-    if (!recording_begin(MODE_WATCHED, settings->command, settings->record, &recording))
+    AUTO(recording_end) struct recording recording = {0};
+    if (recording_begin(MODE_WATCHED, settings->command, settings->record, &recording) < 0)
         return EXIT_HITHER_FAILED;
     recording_add_meter(&recording);
     struct ending ending = launch_and_wait(settings->command, &(struct job_hooks){0}, &recording);
     if (!ending.error) {
         report_on_run(recording.record, &report);
         (void)present(flags, stderr);
-        (void)recording_save(&recording);
     }
-    recording_end(&recording);
-    return ending.error ? cannot_start(settings->command[0], ending.error)
-                        : job_exit_code(ending.status);
+    return launch_finish(&ending, settings->command, &recording);
 }
 
 static int watch_process(const struct settings *settings, const struct flags *flags)
 {
-    struct recording recording;
+    AUTO(recording_end) struct recording recording = {0};
     pid_t pid = process_of(flags->pid);
     if (pid < 0) {
         say("no process %" PRIu64 " is running on this node; log in to the node of the job.",
@@ -75,18 +67,17 @@ static int watch_process(const struct settings *settings, const struct flags *fl
     }
     struct command_line command;
     process_command_line(pid, &command);
-    if (!recording_begin(MODE_ATTACHED, command.words, settings->record, &recording))
+    if (recording_begin(MODE_ATTACHED, command.words, settings->record, &recording) < 0)
         return EXIT_FAILURE;
     usec_t duration = flags->duration == SETTING_UNSET ? default_duration : flags->duration;
     if (isatty(STDERR_FILENO) && !settings->quiet)
         say("watching process %d for %s; Ctrl-C reports at once.", pid,
-            format_seconds(usec_to_seconds(duration)).text);
+            format_duration(duration).text);
     recording.record = recorder_attach(recording.recorder, pid, duration);
-    bool saved = recording_save(&recording);
+    int error = recording_save(&recording);
     report_on_run(recording.record, &report);
-    bool shown = present(flags, stdout);
-    recording_end(&recording);
-    return saved && shown ? EXIT_SUCCESS : EXIT_FAILURE;
+    int code = present(flags, stdout);
+    return error ? EXIT_FAILURE : code;
 }
 
 /* Says why, and returns the exit code. */
@@ -123,7 +114,7 @@ static int show_many(const struct string_list *paths, const struct flags *flags)
             show(paths->items[0]).text, show_word(paths->items[0]).text);
         return EXIT_FAILURE;
     }
-    return present(flags, stdout) ? EXIT_SUCCESS : EXIT_FAILURE;
+    return present(flags, stdout);
 }
 
 static int show_records(const struct string_list *paths, const struct flags *flags)
@@ -140,7 +131,7 @@ static int show_records(const struct string_list *paths, const struct flags *fla
         report_on_run(&records[0], &report);
     else
         report_on_pair(&records[0], &records[1], &report);
-    return present(flags, stdout) ? EXIT_SUCCESS : EXIT_FAILURE;
+    return present(flags, stdout);
 }
 
 /* What is wrong with the choice among the three forms, or NULL. */
@@ -173,14 +164,12 @@ static int refusal(char *const *argv)
 static int command_why(struct settings *settings)
 {
     const struct flags *flags = settings->flags;
-    if (flags->html && !page_check(flags->html))
+    if (flags->html && page_check(flags->html) < 0)
         return settings->command ? EXIT_HITHER_FAILED : EXIT_FAILURE;
     if (settings->command)
         return watch_command(settings, flags);
     return flags->pid ? watch_process(settings, flags) : show_records(&settings->operands, flags);
 }
-
-#define FIELD(name) offsetof(struct flags, name)
 
 const struct usage usage_why = {
     .name = "why",
@@ -197,11 +186,10 @@ const struct usage usage_why = {
     .shared = WITH(RECORD) | WITH(QUIET),
     .flags =
         (const struct setting[]){
-            {"pid", 'p', VALUE_COUNT, "PID", FIELD(pid), "watch a job that is already running"},
-            {"for", 0, VALUE_TIME, "TIME", FIELD(duration), "for this long (default: 10s)"},
-            JSON_OPTION(FIELD(json)),
-            {"html", 0, VALUE_TARGET, "FILE", FIELD(html),
-             "also write it as one page, with charts"},
+            {"pid", 'p', VALUE_COUNT, "PID", FLAG(pid), "watch a job that is already running"},
+            {"for", 0, VALUE_TIME, "TIME", FLAG(duration), "for this long (default: 10s)"},
+            {JSON_OPTION},
+            {"html", 0, VALUE_TARGET, "FILE", FLAG(html), "also write it as one page, with charts"},
             {0},
         },
     .examples = "hither why -- python train.py\n"

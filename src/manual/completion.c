@@ -2,36 +2,26 @@
 
 #include <string.h>
 
-/* What a shell offers as an option's value. */
-enum offer { OFFER_NO_VALUE, OFFER_NOTHING, OFFER_FILES, OFFER_DIRS, OFFER_HOSTS, OFFER_PIDS };
-
-static enum offer offer_for(const struct setting *option)
-{
-    static const struct {
-        const char *placeholder;
-        enum offer offer;
-    } known[] = {{"FILE", OFFER_FILES},
-                 {"PATH", OFFER_FILES},
-                 {"DIR", OFFER_DIRS},
-                 {"HOSTS", OFFER_HOSTS},
-                 {"PID", OFFER_PIDS}};
-    for (size_t i = 0; option->placeholder && i < sizeof known / sizeof *known; i++)
-        if (strcmp(option->placeholder, known[i].placeholder) == 0)
-            return known[i].offer;
-    return option->placeholder ? OFFER_NOTHING : OFFER_NO_VALUE;
-}
-
-struct option_list {
-    const struct setting *items[USAGE_MAX_OPTIONS + 1];
-    size_t count;
+/* What each shell offers as an option's value. */
+struct offer {
+    const char *placeholder, *bash, *zsh, *fish;
 };
 
-static struct option_list options_of(const struct usage *command)
+static struct offer offer_for(const struct setting *option)
 {
-    struct option_list list;
-    list.count = usage_options(command, list.items);
-    list.items[list.count++] = &help_option;
-    return list;
+    static const struct offer known[] = {
+        {"FILE", "file", "_files", " -r -F"},
+        {"PATH", "file", "_files", " -r -F"},
+        {"DIR", "directory", "_files -/", " -x -a '(__fish_complete_directories)'"},
+        {"HOSTS", "hostname", "_hosts", " -x -a '(__fish_print_hostnames)'"},
+        {"PID", "nothing", "_pids", " -x -a '(__fish_complete_pids)'"},
+    };
+    if (!option->placeholder) /* it takes no value */
+        return (struct offer){.fish = ""};
+    for (size_t i = 0; i < sizeof known / sizeof *known; i++)
+        if (strcmp(option->placeholder, known[i].placeholder) == 0)
+            return known[i];
+    return (struct offer){option->placeholder, "nothing", " ", " -x"};
 }
 
 /* Writes help on one line and up to its first remark in parentheses, for use within double quotes.
@@ -47,18 +37,13 @@ static void put_summary(const char *text, const char *special, FILE *out)
 
 static void put_bash_case(const struct usage *command, FILE *out)
 {
-    static const char *const offers[] = {[OFFER_NOTHING] = "nothing",
-                                         [OFFER_FILES] = "file",
-                                         [OFFER_DIRS] = "directory",
-                                         [OFFER_HOSTS] = "hostname",
-                                         [OFFER_PIDS] = "nothing"};
-    struct option_list list = options_of(command);
+    struct option_list list = usage_options(command);
     fprintf(out, "    %s)\n        options='", command->name);
     for (size_t i = 0; i < list.count; i++)
         fprintf(out, " --%s", list.items[i]->name);
     fputs("'\n        values=(", out);
     for (size_t i = 0; i < list.count; i++) {
-        const char *offer = offers[offer_for(list.items[i])];
+        const char *offer = offer_for(list.items[i]).bash;
         if (offer)
             fprintf(out, " [--%s]=%s", list.items[i]->name, offer);
         if (offer && list.items[i]->letter)
@@ -133,12 +118,7 @@ void completion_write_bash(FILE *out)
 
 static void put_zsh_option(const struct setting *option, bool is_short, FILE *out)
 {
-    static const char *const actions[] = {[OFFER_NOTHING] = " ",
-                                          [OFFER_FILES] = "_files",
-                                          [OFFER_DIRS] = "_files -/",
-                                          [OFFER_HOSTS] = "_hosts",
-                                          [OFFER_PIDS] = "_pids"};
-    const char *action = actions[offer_for(option)];
+    const char *action = offer_for(option).zsh;
     fprintf(out, "        \"%s", option_is_list(option) ? "*" : "");
     if (is_short)
         fprintf(out, "-%c%s[", option->letter, action ? "+" : "");
@@ -153,7 +133,7 @@ static void put_zsh_option(const struct setting *option, bool is_short, FILE *ou
 
 static void put_zsh_case(const struct usage *command, FILE *out)
 {
-    struct option_list list = options_of(command);
+    struct option_list list = usage_options(command);
     fprintf(out, "%s)\n", command->name);
     if (command->words != TAKES_OPERANDS)
         fputs("    if ((dashes < CURRENT)); then\n"
@@ -202,15 +182,7 @@ void completion_write_zsh(FILE *out)
 
 static void put_fish_command(const struct usage *command, FILE *out)
 {
-    static const char *const offers[] = {
-        [OFFER_NO_VALUE] = "",
-        [OFFER_NOTHING] = " -x",
-        [OFFER_FILES] = " -r -F",
-        [OFFER_DIRS] = " -x -a '(__fish_complete_directories)'",
-        [OFFER_HOSTS] = " -x -a '(__fish_print_hostnames)'",
-        [OFFER_PIDS] = " -x -a '(__fish_complete_pids)'",
-    };
-    struct option_list list = options_of(command);
+    struct option_list list = usage_options(command);
     fprintf(out, "\ncomplete -c hither -n __hither_wants_command -f -a %s -d \"", command->name);
     put_summary(command->purpose, "\"$", out);
     fputs("\"\n", out);
@@ -225,7 +197,7 @@ static void put_fish_command(const struct usage *command, FILE *out)
                 option->name);
         if (option->letter)
             fprintf(out, " -s %c", option->letter);
-        fprintf(out, "%s -d \"", offers[offer_for(option)]);
+        fprintf(out, "%s -d \"", offer_for(option).fish);
         put_summary(option->help, "\"$", out);
         fputs("\"\n", out);
     }

@@ -81,16 +81,15 @@ static void put_variables(unsigned shared, FILE *out)
 
 void man_write_command(const struct usage *command, FILE *out)
 {
-    const struct setting *options[USAGE_MAX_OPTIONS];
+    struct option_list options = usage_options(command);
     put_head(command->name, command->purpose, out);
     put_verbatim("SYNOPSIS", command->synopsis, out);
     put_lines(".SH DESCRIPTION", command->description, out);
     put_lines(".PP", command->notes, out);
     put_verbatim("EXAMPLES", command->examples, out);
     fputs(".SH OPTIONS\n", out);
-    for (size_t i = 0, count = usage_options(command, options); i < count; i++)
-        put_option(options[i], out);
-    put_option(&help_option, out);
+    for (size_t i = 0; i < options.count; i++)
+        put_option(options.items[i], out);
     put_lines(".PP", usage_values(command).text, out);
     put_variables(command->shared, out);
     put_lines(".SH EXIT STATUS", usage_status(command), out);

@@ -24,7 +24,7 @@ struct reader {
     struct draft *draft;
     const char *path, *host;
     int priority;
-    struct lines lines;
+    const struct lines *lines;
     enum section section;
     struct error *error;
 };
@@ -33,7 +33,7 @@ struct reader {
 static int fail(const struct reader *reader, const char *subject, const char *problem)
 {
     return error_set(reader->error, -EINVAL, "%.400s:%zu: '%.400s': %s", reader->path,
-                     reader->lines.number, subject, problem);
+                     reader->lines->number, subject, problem);
 }
 
 /* The value without its quotes and its comment, or NULL if the quotes are amiss. */
@@ -103,7 +103,7 @@ static int refuse_key(struct reader *reader, const char *key)
 static int set_key(struct reader *reader, const struct setting *option, const char *value)
 {
     char label[512];
-    (void)snprintf(label, sizeof label, "%.400s:%zu: %s", reader->path, reader->lines.number,
+    (void)snprintf(label, sizeof label, "%.400s:%zu: %s", reader->path, reader->lines->number,
                    option->name);
     struct source source = {
         .label = label,
@@ -151,36 +151,27 @@ static int take_key(struct reader *reader, char *line)
     return *value && reader->section != FOR_OTHER_HOSTS ? set_key(reader, option, value) : 0;
 }
 
-static int read_lines(struct reader *reader)
-{
-    struct lines *lines = &reader->lines;
-    int code = 0;
-    for (char *line; !code && (line = lines_next(lines));) {
-        if (*line == '[')
-            code = enter_section(reader, uncomment(line));
-        else if (*line && *line != '#' && *line != ';')
-            code = take_key(reader, line);
-    }
-    if (code || !lines->problem)
-        return code;
-    if (lines->number)
-        return error_set(reader->error, -EINVAL, "%.800s:%zu: %s", reader->path, lines->number,
-                         lines->problem);
-    /* Under sudo or in a container, the directory may be closed to us. The file then counts as
-     * absent. */
-    if (lines->error == -ENOENT || (lines->error && access(reader->path, F_OK) != 0))
-        return 0;
-    return error_set(reader->error, -EIO, "cannot read %.800s: %s", reader->path, lines->problem);
-}
-
 int config_read(struct draft *draft, const char *path, const char *host, int priority,
                 struct error *error)
 {
-    struct reader reader = {draft,         path, host, priority, lines_open(path, CONFIG_MEBIBYTES),
-                            .error = error};
-    int code = read_lines(&reader);
-    lines_close(&reader.lines);
-    return code;
+    AUTO(lines_close) struct lines lines = lines_open(path, CONFIG_MEBIBYTES);
+    struct reader reader = {draft, path, host, priority, &lines, .error = error};
+    int code = 0;
+    for (char *line; !code && (line = lines_next(&lines));) {
+        if (*line == '[')
+            code = enter_section(&reader, uncomment(line));
+        else if (*line && *line != '#' && *line != ';')
+            code = take_key(&reader, line);
+    }
+    if (code || !lines.problem)
+        return code;
+    if (lines.number)
+        return error_set(error, -EINVAL, "%.800s:%zu: %s", path, lines.number, lines.problem);
+    /* Under sudo or in a container, the directory may be closed to us. The file then counts as
+     * absent. */
+    if (lines.error == -ENOENT || (lines.error && access(path, F_OK) != 0))
+        return 0;
+    return error_set(error, -EIO, "cannot read %.800s: %s", path, lines.problem);
 }
 
 int config_read_all(struct draft *draft, int priority, struct error *error)

@@ -85,8 +85,6 @@ bool option_is_list(const struct setting *option)
     return option->kind >= VALUE_TEXTS;
 }
 
-const struct setting help_option = {.name = "help", .letter = 'h', .help = "print this help"};
-
 const char *usage_status(const struct usage *usage)
 {
     return usage->status ? usage->status
@@ -102,12 +100,12 @@ struct usage_values usage_values(const struct usage *usage)
         {"HOSTS", "HOSTS are like a,b or n[01-12], or @FILE for those that a file lists.\n"},
     };
     struct usage_values values = {""};
-    const struct setting *options[USAGE_MAX_OPTIONS];
-    size_t count = usage_options(usage, options);
+    struct option_list options = usage_options(usage);
     for (size_t i = 0; i < sizeof spellings / sizeof *spellings; i++) {
         bool is_used = false;
-        for (size_t j = 0; j < count; j++)
-            is_used |= options[j]->placeholder && !strcmp(options[j]->placeholder, spellings[i][0]);
+        for (size_t j = 0; j < options.count; j++)
+            is_used |= options.items[j]->placeholder &&
+                       strcmp(options.items[j]->placeholder, spellings[i][0]) == 0;
         size_t length = strlen(values.text);
         if (is_used)
             snprintf(values.text + length, sizeof values.text - length, "%s", spellings[i][1]);
@@ -115,13 +113,15 @@ struct usage_values usage_values(const struct usage *usage)
     return values;
 }
 
-size_t usage_options(const struct usage *usage, const struct setting *out[static USAGE_MAX_OPTIONS])
+struct option_list usage_options(const struct usage *usage)
 {
-    size_t count = 0;
+    static const struct setting help = {.name = "help", .letter = 'h', .help = "print this help"};
+    struct option_list list = {0};
     for (const struct setting *flag = usage->flags; flag && flag->name; flag++)
-        out[count++] = flag;
+        list.items[list.count++] = flag;
     for (unsigned i = 0; i < OPTION_COUNT; i++)
         if (usage->shared & 1U << i)
-            out[count++] = &shared_options[i];
-    return count;
+            list.items[list.count++] = &shared_options[i];
+    list.items[list.count++] = &help;
+    return list;
 }

@@ -115,15 +115,12 @@ struct usage {
     .defaults = &(const type){__VA_ARGS__},                                                        \
     .flags_size = sizeof(char[sizeof(type) <= USAGE_MAX_FLAGS_SIZE ? (int)sizeof(type) : -1])
 
-#define JSON_OPTION(offset)                                                                        \
-    {                                                                                              \
-        "json", 0, VALUE_SWITCH, NULL, (offset), "print the result as JSON"                        \
-    }
+/* For a command's table, whose fields are in its own struct flags. */
+#define FLAG(name) offsetof(struct flags, name)
+#define JSON_OPTION "json", 0, VALUE_SWITCH, NULL, FLAG(json), "print the result as JSON"
 
 /* Ends a message about a wrong command line, and takes the command's name. */
 #define SEE_HELP "; see 'hither %s --help'"
-
-extern const struct setting help_option;
 
 /* The sentence that says what the command's exit status means. */
 const char *usage_status(const struct usage *usage);
@@ -134,6 +131,9 @@ struct usage_values {
 };
 struct usage_values usage_values(const struct usage *usage);
 
-/* Lists a command's own flags and then its shared options. Returns their number. */
-size_t usage_options(const struct usage *usage,
-                     const struct setting *out[static USAGE_MAX_OPTIONS]);
+/* A command's own flags, then its shared options, and last --help. */
+struct option_list {
+    const struct setting *items[USAGE_MAX_OPTIONS];
+    size_t count;
+};
+struct option_list usage_options(const struct usage *usage);

@@ -1,5 +1,6 @@
 #include "settings/settings.h"
 
+#include "cluster/coprocess.h"
 #include "node/kernel.h"
 #include "settings/sources.h"
 #include "settings/suggest.h"
@@ -20,26 +21,25 @@ enum { FIRST_LONG_CODE = 256 };
 /* A command's options, in the form that getopt_long takes. */
 struct flags {
     const struct usage *usage;
-    const struct setting *options[USAGE_MAX_OPTIONS];
-    size_t count;
-    struct option words[USAGE_MAX_OPTIONS + 2];
+    struct option_list options;
+    struct option words[USAGE_MAX_OPTIONS + 1];
     char letters[2 * USAGE_MAX_OPTIONS + 4];
 };
 
 static const struct setting *option_with_code(const struct flags *flags, int code)
 {
-    for (size_t i = 0; i < flags->count; i++)
+    for (size_t i = 0; i < flags->options.count; i++)
         if (flags->words[i].val == code)
-            return flags->options[i];
+            return flags->options.items[i];
     return NULL;
 }
 
+/* The "+:" has getopt stop at other words, and print nothing. */
 static struct flags describe_flags(const struct usage *usage)
 {
-    struct flags flags = {usage, .letters = "+:h"}; /* stop at other words, and print nothing */
-    flags.count = usage_options(usage, flags.options);
-    for (size_t i = 0; i < flags.count; i++) {
-        const struct setting *option = flags.options[i];
+    struct flags flags = {usage, usage_options(usage), .letters = "+:"};
+    for (size_t i = 0; i < flags.options.count; i++) {
+        const struct setting *option = flags.options.items[i];
         bool valued = option->kind != VALUE_SWITCH;
         flags.words[i] =
             (struct option){option->name, valued ? required_argument : optional_argument, NULL,
@@ -48,7 +48,6 @@ static struct flags describe_flags(const struct usage *usage)
             sprintf(flags.letters + strlen(flags.letters), "%c%s", option->letter,
                     valued ? ":" : "");
     }
-    flags.words[flags.count] = (struct option){"help", optional_argument, NULL, 'h'};
     return flags;
 }
 
@@ -198,20 +197,18 @@ void settings_free(struct settings *settings)
     string_list_clear(&settings->variables);
 }
 
-bool settings_pass_on(const struct settings *settings, const struct usage *usage,
-                      const char *except, struct string_list *words)
+void settings_pass_on(const struct settings *settings, const struct usage *usage,
+                      const char *except, struct args *args)
 {
-    const struct setting *options[USAGE_MAX_OPTIONS];
-    size_t count = usage_options(usage, options);
+    struct option_list options = usage_options(usage);
     for (size_t i = 0; i < settings->given.count; i++) {
         const char *name = settings->given.items[i] + strlen("--");
-        for (size_t j = 0; j < count; j++) {
+        for (size_t j = 0; j < options.count; j++) {
             char spaced[64];
-            size_t length = (size_t)snprintf(spaced, sizeof spaced, " %s ", options[j]->name) - 2;
-            if (strncmp(name, options[j]->name, length) == 0 && name[length] == '=' &&
-                !strstr(except, spaced) && !string_list_add(words, settings->given.items[i]))
-                return false;
+            const char *taken = options.items[j]->name;
+            snprintf(spaced, sizeof spaced, " %s ", taken);
+            if (starts_with(name, taken) && name[strlen(taken)] == '=' && !strstr(except, spaced))
+                args_add(args, settings->given.items[i], NULL);
         }
     }
-    return true;
 }

@@ -16,7 +16,7 @@
 struct settings {
     const struct usage *usage;
     void *flags; /* the struct of the command's own flags, which starts with their defaults */
-    /* Is told of a --frozen directory that is left out since it cannot be checked. May be NULL. */
+    /* Is called for a --frozen directory that cannot be checked, and so is left out. Optional. */
     void (*frozen_unchecked)(const char *dir, int error);
 
     char *cache;            /* NULL: choose one */
@@ -36,6 +36,8 @@ struct settings {
     char **command; /* in argv, with at least one word; or NULL */
 };
 
+struct args;
+
 enum { SETTINGS_HELP = 1 };
 
 /* Reads the command line, in which argv[0] is the command's name, and then the other sources.
@@ -45,6 +47,6 @@ int settings_read(struct settings *settings, int argc, char **argv, struct error
 void settings_free(struct settings *settings);
 
 /* For starting another of hither's commands: adds the flags that were given and that `usage` takes
- * too. `except` names those to leave out, as in " json hosts ". False if memory runs out. */
-bool settings_pass_on(const struct settings *settings, const struct usage *usage,
-                      const char *except, struct string_list *words);
+ * too. `except` names those to leave out, as in " json hosts ". */
+void settings_pass_on(const struct settings *settings, const struct usage *usage,
+                      const char *except, struct args *args);

@@ -2,7 +2,7 @@
 #include "settings/sources.h"
 
 #include "cluster/hostlist.h"
-#include "shm/shm.h"
+#include "shm/run.h"
 #include "util/cleanup.h"
 #include "util/paths.h"
 #include "util/timeout.h"

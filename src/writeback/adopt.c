@@ -18,8 +18,6 @@
 #include "writeback/destination.h"
 
 #include <fcntl.h>
-#include <stdio.h>
-#include <stdlib.h>
 
 /* How long the server's clock may take to move, if its stamps have fractions and if not. */
 enum { SHORT_TICK = 20 * MILLISECOND, LONG_TICK = 1100 * MILLISECOND };

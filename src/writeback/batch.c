@@ -2,17 +2,12 @@
 #include "writeback/batch.h"
 
 #include "sys/numbers.h"
-#include "util/cleanup.h"
 #include "writeback/conflicts.h"
 #include "writeback/destination.h"
-#include "writeback/entries.h"
 #include "writeback/send.h"
 
 #include <ctype.h>
-#include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 enum {
@@ -280,7 +275,7 @@ static bool take_large(struct choice *choice, struct spool_entry *entry)
 }
 
 /* Returns whether to go on to the next entry. A file that is open for writing was not closed before
- * any other, so it is skipped. If that cannot be told, all waits for the end of the job. */
+ * any other, so it is skipped. If that is not known, all waits for the end of the job. */
 static bool consider(struct choice *choice, struct spool_entry *entry)
 {
     struct batch *batch = choice->batch;
@@ -412,22 +407,22 @@ bool batch_run(struct batch *batch)
     batch->is_held_up = batch->has_conflict;
     if (batch->has_conflict)
         return false;
-    if (!(batch->items = calloc(MAX_ITEMS, sizeof *batch->items)) || choose(batch) < 0)
+    AUTO_FREE struct item *items = batch->items = calloc(MAX_ITEMS, sizeof *items);
+    if (!items || choose(batch) < 0)
         batch->error = upload_fail(batch->upload, -ENOMEM, batch->upload->spool->local, "");
     int error = batch->count ? destination_open(batch->upload) : 0;
     if (batch->count && !error)
         transfer(batch);
-    for (struct item *item = batch->items; item < batch->items + batch->count; item++) {
+    for (struct item *item = items; item < items + batch->count; item++) {
         if (item->error)
             take_failure(batch, item);
         else if (item->state == ITEM_ARRIVED)
             take_arrival(batch, item);
     }
-    for (struct item *item = batch->items; item < batch->items + batch->count; item++) {
+    for (struct item *item = items; item < items + batch->count; item++) {
         item->entry->item = NULL;
         item->entry->parent->items_added = 0;
     }
-    free(batch->items);
     batch->items = NULL;
     if (batch->has_conflict)
         error = conflicts_report(batch->upload);

@@ -1,8 +1,8 @@
 /* A batch: the next pending entries, which are uploaded together. batch.c chooses them, transfer.c
  * writes them side by side under temporary names, and publish.c renames them in order.
  *
- * Any file may tell a reader that others are complete, so files appear in the order of their last
- * change, which is the order of their ctimes. Two rules make up for what ctimes do not tell:
+ * Any file may signal to a reader that others are complete, so files appear in the order of their
+ * last change, which is the order of their ctimes. Two rules make up for what ctimes do not show:
  *
  * - An empty file can only be such a marker. It waits for every file that was begun before it, even
  *   if that has changed again since.
@@ -58,7 +58,7 @@ struct batch {
     bool takes_last;       /* the files of --output-last may go */
     bool takes_open_files; /* files go even while they are open for writing */
 
-    struct item *items;
+    struct item *items; /* during batch_run */
     size_t count;
     bool is_held_up;   /* something is due and cannot go, such as a file that has failed */
     bool has_conflict; /* a rename has found one */

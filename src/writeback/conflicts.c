@@ -1,20 +1,13 @@
 #include "writeback/conflicts.h"
 
 #include "sys/numbers.h"
-#include "util/cleanup.h"
 #include "util/files.h"
 #include "util/text.h"
 #include "writeback/destination.h"
-#include "writeback/entries.h"
 #include "writeback/relocate.h"
-#include "writeback/upload.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 /* Bounds on the search for arrays, which every job pays whose destination is not empty. */
@@ -49,8 +42,8 @@ static bool describes_array(int dir, const char *path)
     return got == sizeof text || (got > 0 && memmem(text, (size_t)got, key, sizeof key - 1));
 }
 
-/* Tells a local directory from a later one of the same name. That may well get the same inode
- * number, but its file handle also holds a generation. Returns 0 if there is no such directory. */
+/* Distinguishes a local directory from a later one of the same name. That may well get the same
+ * inode number, but its file handle also holds a generation. Returns 0 if there is none. */
 static uint64_t identity_of(int parent, const char *path)
 {
     struct {
@@ -82,11 +75,10 @@ static int add_placeholder(struct spool *spool, const char *path)
 static bool search_dir(struct spool_config *config, int top, const char *path,
                        struct string_list *queue)
 {
-    struct string_list below = {0};
+    AUTO(string_list_clear) struct string_list below = {0};
     bool is_array = false, is_whole = true;
     AUTO_CLOSEDIR DIR *dir = NULL;
-    (void)open_dir(top, *path ? path : ".", &dir);
-    int result = -ENOENT;
+    int result = open_dir(top, *path ? path : ".", &dir);
     for (size_t seen = 0; dir && !is_array && seen < MAX_ENTRIES; seen++) {
         const struct dirent *dirent;
         if ((result = next_final_name(dir, &dirent)) <= 0)
@@ -103,23 +95,20 @@ static bool search_dir(struct spool_config *config, int top, const char *path,
     for (size_t i = 0; !is_array && i < below.count; i++)
         is_whole &= queue->count < MAX_DIRS && string_list_add(queue, below.items[i]);
     config->may_hide_arrays |= !is_array && !is_whole;
-    string_list_clear(&below);
     return is_array;
 }
 
 int placeholders_create(struct spool *spool)
 {
     struct spool_config *config = &spool->config;
-    struct string_list queue = {0};
+    AUTO(string_list_clear) struct string_list queue = {0};
     AUTO_CLOSE int top = open(config->destination, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    int error = top < 0                       ? -errno
-                : string_list_add(&queue, "") ? add_placeholder(spool, "")
-                                              : -ENOMEM;
+    if (top < 0)
+        return -errno;
+    int error = string_list_add(&queue, "") ? add_placeholder(spool, "") : -ENOMEM;
     for (size_t i = 0; !error && i < queue.count; i++)
         if (search_dir(config, top, queue.items[i], &queue) && i > 0)
             error = add_placeholder(spool, queue.items[i]);
-    string_list_clear(&queue);
-
     return error;
 }
 
@@ -163,9 +152,9 @@ static int check_dir(struct upload *upload, const char *path)
         return 0;
     snprintf(stale, sizeof stale, "%s", path);
     int error = destination_open(upload);
-    int found = error ? 0 : find_stale(upload, stale);
-    if (error || found < 0)
-        return upload_fail(upload, error ? error : found, upload->spool->config.destination, path);
+    int found = error ? error : find_stale(upload, stale);
+    if (found < 0)
+        return upload_fail(upload, found, upload->spool->config.destination, path);
     if (found) {
         snprintf(status->stale.dir, PATH_MAX, "%s", path);
         snprintf(status->stale.file, PATH_MAX, "%s", stale);
@@ -222,7 +211,7 @@ static bool same_target(const struct upload *upload, const char *path)
            readlinkat(upload->dest, path, there, PATH_MAX - 1) > 0 && strcmp(here, there) == 0;
 }
 
-/* This and the next return 1 or 0, or a negative errno if there is no telling. */
+/* This and the next return 1 or 0, or a negative errno if that cannot be found out. */
 static int same_bytes(const struct upload *upload, int here, int there)
 {
     AUTO_FREE char *ours = malloc((size_t)2 * PIECE);
@@ -297,15 +286,16 @@ static bool is_newer(const struct upload *upload, const struct spool_entry *entr
            nanoseconds_of(there->ctime) > nanoseconds_of(here.ctime);
 }
 
-static enum verdict of_absence(const struct upload *upload, const struct spool_entry *entry)
+static enum verdict verdict_on_absence(const struct upload *upload, const struct spool_entry *entry)
 {
     bool is_missed = entry_was_copied_in(entry) && entry->local.mode &&
                      !S_ISDIR(entry->local.mode) && !upload->spool->config.replaces;
     return is_missed ? CONFLICT_REMOVED : VERDICT_FREE;
 }
 
-static enum verdict of_difference(const struct upload *upload, const struct spool_entry *entry,
-                                  const struct attrs *there)
+static enum verdict verdict_on_difference(const struct upload *upload,
+                                          const struct spool_entry *entry,
+                                          const struct attrs *there)
 {
     if (entry_matches(entry, there))
         return CONFLICT_AFTER_CRASH;
@@ -324,7 +314,7 @@ int conflicts_check(struct upload *upload, struct spool_entry *entry)
     if (error && error != -ENOENT && !error_concerns_name(error))
         return error;
     if (error)
-        entry->verdict = error == -ENOENT ? of_absence(upload, entry) : VERDICT_FREE;
+        entry->verdict = error == -ENOENT ? verdict_on_absence(upload, entry) : VERDICT_FREE;
     else if (!entry->local.mode)
         entry->verdict =
             is_known(upload, entry, &there) ? VERDICT_KNOWN : CONFLICT_CHANGED_AND_REMOVED;
@@ -335,7 +325,8 @@ int conflicts_check(struct upload *upload, struct spool_entry *entry)
     else if ((error = compare(upload, entry, &there)) < 0)
         return error;
     else
-        entry->verdict = entry->is_same ? VERDICT_SAME : of_difference(upload, entry, &there);
+        entry->verdict =
+            entry->is_same ? VERDICT_SAME : verdict_on_difference(upload, entry, &there);
     return 0;
 }
 
@@ -372,24 +363,16 @@ static bool needs_verdict(const struct upload *upload, const struct spool_entry 
                                       (!parent->sent.mode && parent->verdict == VERDICT_KNOWN)));
 }
 
-static size_t count_unchecked(const struct upload *upload)
-{
-    size_t count = 0;
-    for (size_t i = 1; i < upload->entries.count; i++)
-        count += needs_verdict(upload, upload->entries.list[i]);
-    return count;
-}
-
 static int check_names(struct upload *upload)
 {
     struct spool_entry *root = upload->entries.list[0];
     int error = 0;
-    if (root->verdict == VERDICT_NONE && count_unchecked(upload) &&
+    if (root->verdict == VERDICT_NONE && any_entry(upload, needs_verdict) &&
         (error = destination_open(upload)) == 0) {
         root->is_exclusive = dir_is_empty(upload->dest, ".");
         root->verdict = VERDICT_KNOWN;
     }
-    while (!error && count_unchecked(upload)) /* one level of directories each time */
+    while (!error && any_entry(upload, needs_verdict)) /* one level of directories each time */
         error = for_entries(upload, needs_verdict, check_with_attempt);
     return error;
 }

@@ -2,19 +2,13 @@
 
 #include "cache/trees.h"
 #include "sys/sqlite_format.h"
-#include "util/cleanup.h"
 #include "util/files.h"
 #include "util/text.h"
 #include "writeback/conflicts.h"
-#include "writeback/entries.h"
-#include "writeback/upload.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <libgen.h>
-#include <stdio.h>
-#include <string.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
@@ -34,11 +28,6 @@ int destination_open(struct upload *upload)
         return upload_fail(upload, UPLOAD_NOT_MOUNTED, dir, "");
     upload->dest = take_fd(&fd);
     return 0;
-}
-
-void destination_close(struct upload *upload)
-{
-    close_open(&upload->dest);
 }
 
 int temp_path(const struct upload *upload, const char *path, uint32_t number, const char *rest,
@@ -111,8 +100,9 @@ int reconcile_destination(struct upload *upload)
     return upload->spool->config.is_zip ? 0 : for_entries(upload, should_be_there, reconcile);
 }
 
-static bool is_removed(const struct spool_entry *entry)
+static bool is_removed(const struct upload *upload, const struct spool_entry *entry)
 {
+    (void)upload;
     return entry->parent && !entry->local.mode && (entry->sent.mode || entry->attempted) &&
            !entry->sender;
 }
@@ -132,36 +122,30 @@ static const struct spool_entry *database_of(const struct upload *upload,
 
 static bool is_removed_output(const struct upload *upload, const struct spool_entry *entry)
 {
-    const struct spool_entry *database = is_removed(entry) ? database_of(upload, entry) : NULL;
-    return is_removed(entry) && (entry->is_ours || entry->attempted) &&
-           !(database && entry_is_pending(database));
-}
-
-static bool is_any_removed(const struct upload *upload, const struct spool_entry *entry)
-{
-    (void)upload;
-    return is_removed(entry);
+    if (!is_removed(upload, entry) || !(entry->is_ours || entry->attempted))
+        return false;
+    const struct spool_entry *database = database_of(upload, entry);
+    return !database || !entry_is_pending(database);
 }
 
 static bool is_old_sqlite_journal(const struct upload *upload, const struct spool_entry *entry)
 {
-    const struct spool_entry *database = is_removed(entry) ? database_of(upload, entry) : NULL;
+    const struct spool_entry *database =
+        is_removed(upload, entry) ? database_of(upload, entry) : NULL;
     return database && database->is_ours && database->local.mode && !entry_is_pending(database) &&
            (!entry->is_ours || database->sent_at > entry->sent_at);
 }
 
 static bool is_obstacle(const struct upload *upload, const struct spool_entry *entry)
 {
-    (void)upload;
     for (const struct spool_entry *above = entry; above; above = above->parent)
         if (entry_has_changed_type(above))
-            return above == entry || is_removed(entry);
+            return above == entry || is_removed(upload, entry);
     return false;
 }
 
-/* A directory stays if others have put something in it. A file that was copied in is checked again
- * for its verdict, which may recognize it by its digest, or be a conflict that --force overrules.
- */
+/* A directory stays if others have put something in it. A file that was copied in gets a new
+ * verdict, which may recognize it by its digest, or be a conflict that --force overrules. */
 static int remove_if_known(struct upload *upload, struct spool_entry *entry)
 {
     struct attrs attrs;
@@ -196,8 +180,7 @@ static int remove_entry(struct upload *upload, struct spool_entry *entry)
 }
 
 /* A job that removes its whole local directory is cleaning up, so the destination is left alone. */
-static int remove_entries(struct upload *upload,
-                          bool (*wanted)(const struct upload *, const struct spool_entry *))
+static int remove_entries(struct upload *upload, entry_test *wanted)
 {
     int error = upload->local < 0 ? 0 : for_entries(upload, wanted, remove_entry);
     if (error == UPLOAD_CONFLICT)
@@ -207,7 +190,7 @@ static int remove_entries(struct upload *upload,
 
 int remove_deleted(struct upload *upload, bool all_has_arrived)
 {
-    return remove_entries(upload, all_has_arrived ? is_any_removed : is_removed_output);
+    return remove_entries(upload, all_has_arrived ? is_removed : is_removed_output);
 }
 
 int remove_old_sqlite_journals(struct upload *upload)
@@ -233,8 +216,8 @@ static int remove_temps_in(struct upload *upload, struct spool_entry *entry)
     snprintf(prefix, sizeof prefix, TEMP_PREFIX "%s-", upload->spool->id);
     snprintf(path, sizeof path, "%s/.", name); /* so that a link to a directory is followed */
     AUTO_CLOSEDIR DIR *dir = NULL;
-    int result = dir_open(upload->dest, path, &dir);
-    if (!dir)
+    int result = open_dir(upload->dest, path, &dir);
+    if (result < 0)
         return result == -ENOENT || result == -ENOTDIR || result == -EACCES ? 0 : result;
     for (const struct dirent *dirent; (result = dir_next(dir, &dirent)) > 0;) {
         snprintf(path, sizeof path, "%s/%s", name, dirent->d_name);

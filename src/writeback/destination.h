@@ -9,9 +9,6 @@
 /* Opens `upload->dest`, unless it is open, and checks that the share is still mounted. */
 int destination_open(struct upload *upload);
 
-/* Closes it, so that an idle uploader neither keeps a share busy nor holds a stale handle. */
-void destination_close(struct upload *upload);
-
 /* Finds what has gone from the destination while no uploader ran, so that it is uploaded again. */
 int reconcile_destination(struct upload *upload);
 
@@ -58,8 +55,7 @@ static inline mode_t dir_first_mode(mode_t mode)
     return (mode & 01777) | S_IRWXU;
 }
 
-/* Whether an error is about one name, so that it is permanent and says nothing about other names.
- */
+/* Whether an error is about one name, so that it is permanent and says nothing about others. */
 bool error_concerns_name(int error);
 
 /* Whether the share lacks an operation. Some keep no modes or times, which is no reason to withhold

@@ -6,13 +6,9 @@
 #include "util/files.h"
 #include "util/paths.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <search.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 #include <xxhash.h>
 
@@ -188,7 +184,7 @@ static void scan_dir(struct scan *scan, struct spool_entry *parent, int above, c
 {
     size_t length = strlen(scan->path);
     AUTO_CLOSEDIR DIR *dir = NULL;
-    int result = dir_open(above, name, &dir);
+    int result = open_dir(above, name, &dir);
     for (const struct dirent *dirent; dir && (result = dir_next(dir, &dirent)) > 0;
          scan->path[length] = '\0') {
         struct stat st;
@@ -327,13 +323,12 @@ int entries_load(struct entries *entries, const struct spool *spool)
         return -ENOMEM;
     root->local.mode = root->sent.mode = S_IFDIR;
 
-    AUTO_CLOSE int fd = openat(spool->fd, JOURNAL_FILE, O_RDONLY | O_CLOEXEC);
+    int fd = openat(spool->fd, JOURNAL_FILE, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return errno == ENOENT ? 0 : -errno;
-    AUTO_FCLOSE FILE *file = fdopen(fd, "r");
+    AUTO_FCLOSE FILE *file = stream_of(fd, "r");
     if (!file)
         return -ENOMEM;
-    (void)take_fd(&fd);
     AUTO_FREE char *text = NULL;
     size_t size = 0;
     int error = 0;
@@ -346,6 +341,14 @@ int file_open(int dir, const char *path)
 {
     int fd = openat(dir, path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     return fd < 0 ? -errno : fd;
+}
+
+FILE *stream_of(int fd, const char *mode)
+{
+    FILE *stream = fd < 0 ? NULL : fdopen(fd, mode);
+    if (!stream)
+        close_open(&fd);
+    return stream;
 }
 
 /* The kernel gives no read lease on a file that is open for writing. If a writer opens it while we
@@ -368,17 +371,7 @@ uint64_t file_digest(int dir, const char *path)
     AUTO_CLOSE int fd = file_open(dir, path);
     while (fd >= 0 && (got = read_fully(fd, piece, sizeof piece)) > 0)
         digest = XXH3_64bits_withSeed(piece, (size_t)got, digest);
-
     return got < 0 ? 0 : digest;
-}
-
-int dir_open(int parent, const char *name, DIR **out)
-{
-    AUTO_CLOSE int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    if (fd < 0 || !(*out = fdopendir(fd)))
-        return -errno;
-    (void)take_fd(&fd);
-    return 0;
 }
 
 int dir_next(DIR *dir, const struct dirent **out)

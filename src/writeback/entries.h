@@ -18,6 +18,7 @@
 #include "writeback/status.h"
 
 #include <dirent.h>
+#include <stdio.h>
 
 /* A local file, link or directory at one time. Its mode is 0 if there is none. */
 struct version {
@@ -143,12 +144,14 @@ void journal_attempt(int journal, struct spool_entry *entry, uint64_t signature)
 /* Records the entry's `sent` version, which may be none. */
 void journal_sent(int journal, const struct spool_entry *entry);
 
-/* Opens a file to read it, without following a link or waiting for a FIFO that has taken its place.
- */
+/* Opens a file to read it. It neither follows a link nor waits for a FIFO in the file's place. */
 int file_open(int dir, const char *path);
 
+/* As fdopen, but it takes over `fd` even if it fails. `fd` may be an error. */
+FILE *stream_of(int fd, const char *mode);
+
 /* Returns 1 if some process has the file open or mapped for writing, 0 if none has, or a negative
- * errno if there is no telling. */
+ * errno if that cannot be found out. */
 int file_has_writer(int dir, const char *path);
 
 /* A file up to this size always has its digest kept. */
@@ -161,6 +164,3 @@ uint64_t file_digest(int dir, const char *path);
 /* Gives the next name in `dir` other than "." and "..". Returns 1, 0 at the end, or a negative
  * errno. */
 int dir_next(DIR *dir, const struct dirent **out);
-
-/* As opendir, but relative to `parent`, and not through a link at the end of `name`. */
-int dir_open(int parent, const char *name, DIR **out);

@@ -1,14 +1,9 @@
 #include "writeback/multinode.h"
 
-#include "shm/output_notes.h"
-#include "util/cleanup.h"
 #include "util/lines.h"
 #include "util/text.h"
 
 #include <fcntl.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -23,12 +18,11 @@ static long number_in(const char *variable)
 /* PBS lists a node once for each of its slots. */
 static long count_listed(const char *path)
 {
-    struct lines lines = lines_open(path, 16);
+    AUTO(lines_close) struct lines lines = lines_open(path, 16);
     const char *first = lines_next(&lines);
     long count = first ? 1 : 0;
     for (const char *line; count == 1 && (line = lines_next(&lines));)
         count += *line && strcmp(line, first) != 0;
-    lines_close(&lines);
     return count;
 }
 
@@ -83,7 +77,6 @@ static bool is_shell_script(const char *path)
     char start[128] = "";
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     bool has_start = fd >= 0 && pread(fd, start, sizeof start - 1, 0) > 0;
-
     start[strcspn(start, "\n")] = '\0';
     return has_start && starts_with(start, "#!") && strstr(start, "sh");
 }
@@ -94,10 +87,9 @@ static const char *find_in_script(const char *path, bool is_for_shell, bool is_c
     const char *name = NULL;
     if (stat(path, &st) < 0 || !S_ISREG(st.st_mode) || (!is_for_shell && !is_shell_script(path)))
         return NULL;
-    struct lines lines = lines_open(path, 1);
+    AUTO(lines_close) struct lines lines = lines_open(path, 1);
     for (const char *line; !name && (line = lines_next(&lines));)
         name = *line == '#' ? NULL : find_in_text(line, is_confined);
-    lines_close(&lines);
     return name;
 }
 
@@ -215,10 +207,9 @@ static void read_script(const struct spool *spool, const char *cwd, const char *
     snprintf(path, sizeof path, "%s/%s", *word == '/' ? "" : cwd, word);
     if (stat(path, &st) < 0 || !S_ISREG(st.st_mode))
         return;
-    struct lines lines = lines_open(path, 1);
+    AUTO(lines_close) struct lines lines = lines_open(path, 1);
     for (const char *line; (line = lines_next(&lines));)
         read_clues(spool, line, clues);
-    lines_close(&lines);
 }
 
 /* Work that is not given our directory is a separate job if it runs under its own --output, or
@@ -263,7 +254,6 @@ bool launches_check(struct upload *upload)
             memcpy(status->launcher, launcher->name, sizeof status->launcher);
         upload->checked_launches += end - record + 2;
     }
-
     return *status->launcher;
 }
 

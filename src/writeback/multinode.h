@@ -13,6 +13,6 @@ const char *multinode_reason(char *const *command);
  * may have started work on another node; the status then names its launcher. */
 bool launches_check(struct upload *upload);
 
-/* Deletes the notes once the job has ended and all were harmless. `hither recover` could not tell
- * that, since it lacks the run's environment. */
+/* Deletes the notes once the job has ended and all were harmless. `hither recover` could not judge
+ * them, since it lacks the run's environment. */
 void launches_forget(const struct spool *spool);

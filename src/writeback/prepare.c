@@ -6,26 +6,18 @@
 #include "stage/gather.h"
 #include "sys/numbers.h"
 #include "sys/path.h"
-#include "util/cleanup.h"
 #include "util/files.h"
 #include "util/pool.h"
 #include "util/quote.h"
 #include "util/text.h"
 #include "writeback/conflicts.h"
 #include "writeback/destination.h"
-#include "writeback/entries.h"
 #include "writeback/multinode.h"
 #include "writeback/relocate.h"
-#include "writeback/spool.h"
-#include "writeback/upload.h"
 
 #include <ctype.h>
-#include <errno.h>
 #include <fcntl.h>
 #include <linux/limits.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/statvfs.h>
 #include <sys/vfs.h>
 #include <sys/xattr.h>
@@ -65,7 +57,7 @@ static int try_writing(const char *dir, struct spool_config *config)
 /* Sets the fields of `config` that say where the output goes. */
 static int describe_destination(const char *place, struct spool_config *config)
 {
-    char copy[PATH_MAX], real[PATH_MAX];
+    char dir[PATH_MAX], real[PATH_MAX], name[PATH_MAX] = "";
     struct statfs storage;
     struct attrs archive;
     config->is_zip = destination_is_zip(place);
@@ -75,11 +67,12 @@ static int describe_destination(const char *place, struct spool_config *config)
     /* A link to an archive is followed, as by any program that writes there. */
     if (config->is_zip && realpath(place, real) && destination_is_zip(real))
         place = real;
-    if (format_path(copy, "%s", place) < 0)
+    if (format_path(dir, "%s", place) < 0)
         return -ENAMETOOLONG;
-    const char *name = config->is_zip ? strrchr(copy, '/') + 1 : "";
-    char dir[PATH_MAX];
-    snprintf(dir, sizeof dir, "%.*s", (int)(strlen(copy) - strlen(name)), copy);
+    if (config->is_zip) {
+        (void)format_path(name, "%s", basename(dir));
+        strrchr(dir, '/')[1] = '\0';
+    }
     int error = config->is_zip ? libarchive_load() : 0;
     if (!error)
         error = make_shared_dirs(dir);
@@ -147,7 +140,7 @@ static bool holds_number(const char *text, const char *number)
     return false;
 }
 
-/* Whether `path`, which is free of links, is deleted when the job ends, as far as can be told. Some
+/* Whether `path`, which is free of links, is deleted when the job ends, as far as we know. Some
  * sites give a job its own /tmp by mounting a directory there that is named for the job. */
 static bool is_job_scratch(const struct mounts *mounts, const char *path)
 {
@@ -188,18 +181,17 @@ static uint64_t room_at(const char *dir)
 static bool find_persistent_dir(const struct mounts *mounts, const char *otherwise,
                                 char out[static PATH_MAX])
 {
-    struct string_list dirs = {0};
+    AUTO(string_list_clear) struct string_list dirs = {0};
     uint64_t least_room = min_u64(room_at(otherwise) / MAX_TIMES_SMALLER, ample_room);
-    bool found = false;
     place_list_defaults(&dirs);
-    for (size_t i = 0; !found && i < dirs.count; i++) {
+    for (size_t i = 0; i < dirs.count; i++) {
         const char *dir = dirs.items[i];
         const struct mount *mount = mounts_find(mounts, dir);
-        found = mount && mount->kind == MOUNT_DISK && !is_job_scratch(mounts, dir) &&
-                room_at(dir) >= least_room && place_beside_cache(dir, SPOOL_FORMAT, out) == 0;
+        if (mount && mount->kind == MOUNT_DISK && !is_job_scratch(mounts, dir) &&
+            room_at(dir) >= least_room && place_beside_cache(dir, SPOOL_FORMAT, out) == 0)
+            return true;
     }
-    string_list_clear(&dirs);
-    return found;
+    return false;
 }
 
 /* Gives the local directory the destination's default ACL, if both have POSIX ones. It is set on
@@ -207,11 +199,8 @@ static bool find_persistent_dir(const struct mounts *mounts, const char *otherwi
 static void inherit_acl(const struct spool *spool)
 {
     static char acl[XATTR_SIZE_MAX];
-    char above[PATH_MAX];
-    snprintf(above, sizeof above, "%s", spool->local);
-    *strrchr(above, '/') = '\0';
     ssize_t size = getxattr(spool->config.destination, DEFAULT_ACL, acl, sizeof acl);
-    if (size > 0 && setxattr(above, DEFAULT_ACL, acl, (size_t)size, 0) == 0 &&
+    if (size > 0 && setxattr(spool->files, DEFAULT_ACL, acl, (size_t)size, 0) == 0 &&
         rmdir(spool->local) == 0)
         (void)mkdir(spool->local, 0777);
 }
@@ -311,7 +300,6 @@ static int copy_file(const struct found *found, int dir, const char *path, struc
         error = to < 0 || fchmod(to, there->mode & 0777) < 0 ? -errno : copy_bytes(from, to);
     if (to >= 0 && close(to) < 0 && !error)
         error = -errno;
-
     return error;
 }
 

@@ -1,17 +1,13 @@
-/* Renames a batch's items from their temporary names to their final ones, in the order of batch.h.
- */
+/* Gives a batch's items their final names, in the order of batch.h. */
 #include "writeback/batch.h"
 
 #include "util/files.h"
 #include "util/pool.h"
 #include "writeback/conflicts.h"
 #include "writeback/destination.h"
-#include "writeback/entries.h"
 #include "writeback/send.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
 
 /* Roots that need not wait for one another, unless they share a directory. Any thread may set
  * `has_failed`, which stops the others. */
@@ -231,7 +227,6 @@ static void refresh_arrival(struct upload *upload, struct item *item)
     struct attrs attrs;
     HOLD_PERMIT(upload, 0);
     int error = attrs_get(upload->dest, item->entry->path, AT_SYMLINK_NOFOLLOW, &attrs);
-
     bool is_same =
         !error && attrs.id.ino == item->arrival.ino && signature_of(&attrs) == item->signature;
     usec_t appeared = item->arrival.appeared;

@@ -3,17 +3,11 @@
 #include "sys/numbers.h"
 #include "sys/path.h"
 #include "util/cleanup.h"
-#include "util/files.h"
 #include "util/text.h"
 #include "writeback/entries.h"
-#include "writeback/status.h"
 
 #include <ctype.h>
-#include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -133,11 +127,10 @@ int relocate_text(const struct spool *spool, int fd)
     AUTO_CLOSE int copy = spool_open_nameless(spool);
     if (copy < 0)
         return copy;
-    AUTO_CLOSE int second = dup(copy);
-    FILE *out = second < 0 ? NULL : fdopen(second, "w");
+    int second = dup(copy);
+    FILE *out = stream_of(second, "w");
     if (!out)
-        return -errno;
-    (void)take_fd(&second);
+        return second < 0 ? -errno : -ENOMEM;
     int error = write_relocated(spool, fd, out);
     if (fclose(out) != 0 && !error)
         error = -errno;
@@ -175,10 +168,7 @@ bool sums_relocated_file(const struct spool *spool, int dir, const char *path, i
     char line[2 * PATH_MAX] = "", beside[3 * PATH_MAX];
     if (pread(fd, line, FIRST_BYTES, 0) < 0 || !listed_name(line))
         return false;
-    int second = file_open(dir, path);
-    AUTO_FCLOSE FILE *list = second < 0 ? NULL : fdopen(second, "r");
-    if (!list)
-        close_open(&second);
+    AUTO_FCLOSE FILE *list = stream_of(file_open(dir, path), "r");
     bool found = false;
     while (list && !found && fgets(line, sizeof line, list)) {
         const char *name = listed_name(line);
@@ -188,7 +178,6 @@ bool sums_relocated_file(const struct spool *spool, int dir, const char *path, i
         found = will_be_relocated(spool, dir, name) ||
                 (basename(path) != path && will_be_relocated(spool, dir, beside));
     }
-
     return found;
 }
 

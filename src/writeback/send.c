@@ -1,20 +1,14 @@
 #include "writeback/send.h"
 
 #include "sys/numbers.h"
-#include "util/cleanup.h"
 #include "util/files.h"
 #include "writeback/destination.h"
-#include "writeback/entries.h"
 #include "writeback/relocate.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
-/* The file system's client buffers writes in memory, so only a sync shows how the server is doing.
- */
+/* A client buffers writes in memory, so only a sync shows how the server is doing. */
 enum { SYNC_AFTER = 64 * MIB };
 
 struct sender *sender_new(struct spool_entry *entry, const char *target, uint32_t number)
@@ -22,8 +16,12 @@ struct sender *sender_new(struct spool_entry *entry, const char *target, uint32_
     size_t size = strlen(target) + 1;
     struct sender *sender = malloc(sizeof *sender + size);
     if (sender)
-        *sender = (struct sender){entry,   entry->local, memcpy(sender + 1, target, size),
-                                  number,  .dir = -1,    .from = -1,
+        *sender = (struct sender){entry,
+                                  entry->local,
+                                  .target = memcpy(sender + 1, target, size),
+                                  .number = number,
+                                  .dir = -1,
+                                  .from = -1,
                                   .to = -1};
     return sender;
 }
@@ -94,16 +92,15 @@ static int send_link(struct upload *upload, struct sender *sender)
 static int switch_to_copy(struct sender *sender, int copy)
 {
     struct stat st;
+    AUTO_CLOSE int fd = copy;
     int result = check_source(sender, sender->from, "");
-    if (!result && (copy < 0 || fstat(copy, &st) < 0))
-        result = copy < 0 ? copy : -errno;
+    if (!result && (fd < 0 || fstat(fd, &st) < 0))
+        result = fd < 0 ? fd : -errno;
     sender->fault_is_local = result;
-    if (result) {
-        close_open(&copy);
+    if (result)
         return result;
-    }
     close(sender->from);
-    sender->from = copy;
+    sender->from = take_fd(&fd);
     sender->is_copy = true;
     sender->source.st_size = st.st_size;
     sender->source.st_blocks = st.st_blocks;

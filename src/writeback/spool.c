@@ -9,14 +9,10 @@
 #include "util/files.h"
 #include "util/json.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <linux/magic.h>
 #include <stdarg.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/file.h>
 #include <sys/vfs.h>
 #include <unistd.h>
@@ -66,10 +62,11 @@ static int name_local(struct spool *spool)
     int error = spool->config.is_shared
                     ? name_shared(spool, top)
                     : format_path(top, "%.*s/%s", above, spool->path, spool->id);
-    if (error || (error = format_path(spool->job_path, "%s/files/%.*s", top, length, name)))
+    const char *top_now = spool->config.is_shared ? top : spool->path;
+    if (error || (error = format_path(spool->job_path, "%s/files/%.*s", top, length, name)) ||
+        (error = format_path(spool->files, "%s/files", top_now)))
         return error;
-    return format_path(spool->local, "%s/files/%.*s", spool->config.is_shared ? top : spool->path,
-                       length, name);
+    return format_path(spool->local, "%s/%.*s", spool->files, length, name);
 }
 
 static json_t *json_string_bytes(const char *text)
@@ -119,10 +116,7 @@ static int write_config(const struct spool *spool)
         return -ENOMEM;
     AUTO_CLOSE int fd = openat(spool->fd, "order", O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     int error = fd < 0 ? -errno : write_all_at(fd, text, strlen(text), 0);
-    if (!error && fdatasync(fd) < 0)
-        error = -errno;
-
-    return error;
+    return !error && fdatasync(fd) < 0 ? -errno : error;
 }
 
 static int read_config(struct spool *spool)
@@ -193,11 +187,8 @@ int spool_create(const char *parent, struct spool_config *config, struct spool *
         (out->fd = open(out->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0 ||
         flock(out->fd, LOCK_EX) < 0)
         return -errno;
-    char above[PATH_MAX];
-    memcpy(above, out->local, PATH_MAX);
-    *strrchr(above, '/') = '\0';
     int error = make_empty(out, CLOSES_FILE);
-    if (error || (error = make_empty(out, LAUNCHES_FILE)) || (error = make_dirs(above)))
+    if (error || (error = make_empty(out, LAUNCHES_FILE)) || (error = make_dirs(out->files)))
         return error;
     return mkdir(out->local, 0777) < 0 ? -errno : 0;
 }
@@ -266,7 +257,7 @@ void spool_note_alive(const struct spool *spool)
     (void)utimensat(spool->fd, "job", NULL, 0);
 }
 
-/* The lock alone does not tell, since a job runs on if only hither is killed. */
+/* A free lock does not show that the run is over, since a job runs on if only hither is killed. */
 static bool has_living_process(const struct spool *spool)
 {
     char text[128];
@@ -295,13 +286,6 @@ static int take_lock(int fd, bool waits)
     return 0;
 }
 
-/* The previous holder of the lock may have finished the spool and removed it. */
-static int lock(const struct spool *spool)
-{
-    int error = take_lock(spool->fd, true);
-    return !error && access(spool->path, F_OK) < 0 ? -errno : error;
-}
-
 static bool starts_with_id(const char *name)
 {
     return strspn(name, HEX_DIGITS) == SPOOL_ID;
@@ -325,7 +309,10 @@ int spool_open(const char *path, bool to_work, struct spool *out)
     out->last_alive = fstatat(out->fd, "job", &st, 0) == 0 ? st.st_mtime : out->started;
     if (has_living_process(out))
         return SPOOL_IN_USE;
-    int error = to_work ? lock(out) : is_free(out->fd) ? 0 : SPOOL_IN_USE;
+    int error = to_work ? take_lock(out->fd, true) : is_free(out->fd) ? 0 : SPOOL_IN_USE;
+    /* The previous holder of the lock may have finished the spool and removed it. */
+    if (!error && to_work && access(out->path, F_OK) < 0)
+        return -errno;
     return error ? error : damage;
 }
 
@@ -387,10 +374,10 @@ void spools_list(const char *cache, bool waits, struct string_list *found)
     struct stat st;
     snprintf(parent, sizeof parent, "%.4000s/" SPOOL_FORMAT, cache);
     AUTO_CLOSEDIR DIR *dir = NULL;
-    if (open_dir(AT_FDCWD, parent, &dir) < 0)
+    if (open_dir(AT_FDCWD, parent, &dir) < 0 || fstat(dirfd(dir), &st) < 0 ||
+        st.st_uid != geteuid())
         return;
-    bool is_ours = fstat(dirfd(dir), &st) == 0 && st.st_uid == geteuid();
-    for (const struct dirent *dirent; is_ours && (dirent = readdir(dir));) {
+    for (const struct dirent *dirent; (dirent = readdir(dir));) {
         char path[PATH_MAX + NAME_MAX + 2];
         if (!starts_with_id(dirent->d_name))
             continue;
@@ -453,18 +440,17 @@ void spools_other_nodes(const char *state, struct string_list *nodes)
     if (state && format_path(path, "%s/" SPOOL_FORMAT, state) == 0)
         (void)open_dir(AT_FDCWD, path, &dir);
     for (const struct dirent *dirent; dir && (dirent = readdir(dir));) {
-        struct string_list found = {0};
+        AUTO(string_list_clear) struct string_list found = {0};
         if (*dirent->d_name != '.' && strcmp(dirent->d_name, own) != 0)
             list_links(dirfd(dir), dirent->d_name, &found);
         if (found.count)
             (void)string_list_add(nodes, dirent->d_name);
-        string_list_clear(&found);
     }
 }
 
 void spools_list_all(const char *cache, const char *state, bool waits, struct string_list *found)
 {
-    struct string_list caches = {0};
+    AUTO(string_list_clear) struct string_list caches = {0};
     char real[PATH_MAX];
     if (!cache)
         place_list_defaults(&caches);
@@ -472,6 +458,5 @@ void spools_list_all(const char *cache, const char *state, bool waits, struct st
         (void)string_list_add(&caches, real);
     for (size_t i = 0; i < caches.count; i++)
         spools_list(caches.items[i], waits, found);
-    string_list_clear(&caches);
     spools_list_registered(state, found);
 }

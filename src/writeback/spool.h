@@ -55,7 +55,8 @@ void spool_config_clear(struct spool_config *config);
 
 struct spool {
     char path[PATH_MAX], id[SPOOL_ID + 1];
-    char local[PATH_MAX];    /* where the local directory is now */
+    char files[PATH_MAX];    /* where files/ is now */
+    char local[PATH_MAX];    /* the local directory, in that */
     char job_path[PATH_MAX]; /* its path as the job knows it, without ".new" or ".done" */
     int fd;
     struct spool_config config;

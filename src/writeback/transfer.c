@@ -2,17 +2,12 @@
 #include "writeback/batch.h"
 
 #include "sys/numbers.h"
-#include "util/cleanup.h"
 #include "util/files.h"
 #include "util/pool.h"
 #include "writeback/destination.h"
-#include "writeback/entries.h"
 #include "writeback/send.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
-#include <string.h>
 
 enum { LARGE_FILE = 32 * MIB };
 
@@ -29,6 +24,8 @@ enum { MAX_CHAIN = 8 };
 /* After this long a large file makes way for the next batch, once the small ones are done. */
 enum { TIME_SLICE = SECOND };
 
+/* The main thread writes the plain fields between calls of pool_run. Any thread writes the atomic
+ * ones, in sequentially consistent order. */
 struct transfer {
     struct upload *upload;
     struct item **queue; /* of the current round */
@@ -155,14 +152,13 @@ static void work_on_dir(void *context, size_t index)
         return;
     HOLD_PERMIT(transfer->upload, 0);
     item->error = make_dir(transfer, item);
-
     count_result(transfer, item->error);
 }
 
-static bool must_pause(const struct transfer *transfer, bool is_large)
+static bool must_pause(const struct transfer *transfer, const struct item *item)
 {
     return upload_is_stopped(transfer->upload) ||
-           (is_large && !transfer->small_left && time_now() > transfer->began + TIME_SLICE);
+           (item->is_large && !transfer->small_left && time_now() > transfer->began + TIME_SLICE);
 }
 
 /* A file that was sent from a private copy may differ from the local one, so the cache cannot adopt
@@ -193,7 +189,7 @@ int transfer_in_place(struct upload *upload, struct item *item, bool may_replace
 }
 
 /* A large file keeps its sender when that is done, since its turn may come in a later batch. */
-static void send_file(struct transfer *transfer, struct item *item, bool is_large)
+static void send_file(struct transfer *transfer, struct item *item)
 {
     char temp[PATH_MAX];
     struct upload *upload = transfer->upload;
@@ -212,13 +208,13 @@ static void send_file(struct transfer *transfer, struct item *item, bool is_larg
         return;
     sender->dir = held_parent(item);
     int result = sender->is_done ? SEND_DONE : SEND_MORE;
-    while (result == SEND_MORE && !must_pause(transfer, is_large))
+    while (result == SEND_MORE && !must_pause(transfer, item))
         result = sender_step(upload, sender);
     if (result == SEND_DONE) {
         take_result(upload, item, sender);
         item->state = ITEM_WRITTEN;
     }
-    if (is_large && (result == SEND_DONE || result == SEND_MORE))
+    if (item->is_large && (result == SEND_DONE || result == SEND_MORE))
         return;
     item->error = result == SEND_MORE ? 0 : result;
     item->fault_is_local = sender->fault_is_local;
@@ -229,14 +225,13 @@ static void send_file(struct transfer *transfer, struct item *item, bool is_larg
 
 static void work_on_file(struct transfer *transfer, struct item *item)
 {
-    bool is_large = item->is_large;
     if (may_start(transfer, item)) {
-        send_file(transfer, item, is_large);
+        send_file(transfer, item);
         if (item->error && item->slots)
             transfer->gap = item->first.position;
         count_result(transfer, item->fault_is_local ? 0 : item->error);
     }
-    transfer->small_left -= !is_large;
+    transfer->small_left -= !item->is_large;
 }
 
 /* Whether the item at `index` is in the same chain as the one before it. */
@@ -269,13 +264,13 @@ static void work_on_chain(void *context, size_t index)
 static void work_on_sync(void *context, size_t index)
 {
     const struct transfer *transfer = context;
-    struct upload *upload = transfer->upload;
-    struct spool_entry *dir = transfer->queue[index]->entry->parent;
-    HOLD_PERMIT(upload, 0);
-    int held = held_parent(transfer->queue[index]);
-    transfer->queue[index]->error =
-        held < 0 ? sync_dir(upload->dest, *dir->path ? dir->path : ".") : sync_open_dir(held);
-    dir->is_unsynced = transfer->queue[index]->error;
+    struct item *item = transfer->queue[index];
+    struct spool_entry *dir = item->entry->parent;
+    HOLD_PERMIT(transfer->upload, 0);
+    item->error = held_parent(item) < 0
+                      ? sync_dir(transfer->upload->dest, *dir->path ? dir->path : ".")
+                      : sync_open_dir(held_parent(item));
+    dir->is_unsynced = item->error;
 }
 
 /* Directories level by level, then large files, then small ones. */
@@ -285,8 +280,7 @@ static unsigned round_of(const struct item *item)
     return S_ISDIR(entry->local.mode) ? entry->depth : UINT_MAX - item->is_large;
 }
 
-/* A client creates one name at a time in a directory, so chains of different directories alternate.
- */
+/* A client creates one name at a time in a directory, so the directories' chains alternate. */
 static int by_round(const void *left, const void *right)
 {
     const struct item *a = *(struct item *const *)left;
@@ -339,8 +333,6 @@ static void sync_names(struct transfer *transfer, struct batch *batch)
         transfer->queue[i]->entry->parent->is_unsynced = false;
 }
 
-/* The main thread writes the plain fields between calls of pool_run. Any thread writes the atomic
- * ones, in sequentially consistent order. */
 void transfer(struct batch *batch)
 {
     AUTO_FREE struct item **queue = calloc(batch->count, sizeof(struct item *));

@@ -3,16 +3,11 @@
 #include "shm/blocks.h"
 #include "shm/stats.h"
 #include "sys/numbers.h"
-#include "util/cleanup.h"
 #include "util/files.h"
 #include "util/pool.h"
 #include "writeback/destination.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <libgen.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 enum {
@@ -42,8 +37,7 @@ void upload_end(struct upload *upload)
     entries_free(&upload->entries);
 }
 
-/* The directory is opened anew, since the job may have removed it and made it again, as Zarr does.
- */
+/* The directory is opened anew, since the job may remove it and make it again, as Zarr does. */
 int upload_scan(struct upload *upload)
 {
     char failed_path[PATH_MAX];
@@ -55,12 +49,10 @@ int upload_scan(struct upload *upload)
     upload->status->specials = upload->entries.specials;
     if (!spool_exists(upload->spool))
         return upload_fail(upload, UPLOAD_SPOOL_GONE, upload->spool->path, "");
-    if (upload->local < 0 && upload->spool->config.is_shared) {
-        char above[PATH_MAX]; /* if this is gone too, it was not the job that removed it */
-        snprintf(above, sizeof above, "%s", local);
-        if (access(dirname(above), F_OK) < 0)
-            return upload_fail(upload, UPLOAD_NO_DESTINATION, local, "");
-    }
+    /* If the directory above is gone too, it was not the job that removed its own. */
+    if (upload->local < 0 && upload->spool->config.is_shared &&
+        access(upload->spool->files, F_OK) < 0)
+        return upload_fail(upload, UPLOAD_NO_DESTINATION, local, "");
     return error ? upload_fail(upload, error, local, failed_path) : 0;
 }
 
@@ -108,7 +100,7 @@ struct call {
 
 struct round {
     struct upload *upload;
-    int (*work)(struct upload *, struct spool_entry *);
+    entry_work *work;
     struct call *calls;
 };
 
@@ -128,9 +120,15 @@ static void make_call(void *context, size_t index)
         upload_is_stopped(round->upload) ? UPLOAD_STOPPED : round->work(round->upload, call->entry);
 }
 
-int for_entries(struct upload *upload,
-                bool (*wanted)(const struct upload *, const struct spool_entry *),
-                int (*work)(struct upload *, struct spool_entry *))
+bool any_entry(const struct upload *upload, entry_test *wanted)
+{
+    for (size_t i = 0; i < upload->entries.count; i++)
+        if (wanted(upload, upload->entries.list[i]))
+            return true;
+    return false;
+}
+
+int for_entries(struct upload *upload, entry_test *wanted, entry_work *work)
 {
     const struct entries *entries = &upload->entries;
     const char *destination = upload->spool->config.destination;

@@ -64,12 +64,16 @@ int upload_sleep(const struct upload *upload, usec_t time);
  * main thread may call it. */
 int upload_fail(struct upload *upload, int error, const char *dir, const char *path);
 
+typedef bool entry_test(const struct upload *upload, const struct spool_entry *entry);
+typedef int entry_work(struct upload *upload, struct spool_entry *entry);
+
+/* Whether some entry is `wanted`. */
+bool any_entry(const struct upload *upload, entry_test *wanted);
+
 /* Calls `work` for each entry that is `wanted`, in many threads and each with a permit: first for
  * files and links, and then for directories, the deepest first. It opens the destination if there
  * is work, and records the first error. */
-int for_entries(struct upload *upload,
-                bool (*wanted)(const struct upload *, const struct spool_entry *),
-                int (*work)(struct upload *, struct spool_entry *));
+int for_entries(struct upload *upload, entry_test *wanted, entry_work *work);
 
 /* The most bytes that one request should carry. */
 uint32_t limiter_piece(const struct upload *upload);
@@ -87,8 +91,7 @@ struct permit {
 struct permit permit_acquire(struct limiter *limiter, uint64_t bytes);
 void permit_release(const struct permit *permit);
 
-/* Waits until the server has room for a request of `bytes`, and holds it for the rest of the scope.
- */
+/* Waits until the server has room for a request of `bytes`, and holds that until the scope ends. */
 #define HOLD_PERMIT(upload, bytes)                                                                 \
     AUTO(permit_release)                                                                           \
     __attribute__((unused)) const struct permit permit_ = permit_acquire(&(upload)->limiter, bytes)

@@ -3,22 +3,14 @@
 #include "job/child.h"
 #include "shm/shm.h"
 #include "sys/numbers.h"
-#include "util/cleanup.h"
 #include "util/files.h"
 #include "writeback/batch.h"
 #include "writeback/conflicts.h"
 #include "writeback/destination.h"
-#include "writeback/entries.h"
 #include "writeback/multinode.h"
-#include "writeback/spool.h"
-#include "writeback/upload.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -76,21 +68,18 @@ static bool needs_user(int error)
     return error == UPLOAD_CONFLICT || error == UPLOAD_NAMES_LOCAL;
 }
 
-static bool has_obstacles(const struct upload *upload)
+static bool has_changed_type(const struct upload *upload, const struct spool_entry *entry)
 {
-    for (size_t i = 1; i < upload->entries.count; i++)
-        if (entry_has_changed_type(upload->entries.list[i]))
-            return true;
-    return false;
+    (void)upload;
+    return entry_has_changed_type(entry);
 }
 
 /* Nothing at the destination is touched while there is a conflict. Where a file has become a
- * directory or the other way round, the name can be checked only once the old one has been removed.
- */
+ * directory or the other way round, the name can be checked only once the old one is gone. */
 static int check_destination(struct upload *upload, bool is_final)
 {
     int error = conflicts_find(upload, is_final);
-    if (error || !has_obstacles(upload))
+    if (error || !any_entry(upload, has_changed_type))
         return error;
     return (error = remove_obstacles(upload)) ? error : conflicts_find(upload, is_final);
 }
@@ -123,8 +112,8 @@ static int scan_and_upload(struct upload *upload, usec_t *next_scan)
     if (!error && !batch.error && !has_more && !batch.is_held_up &&
         began > upload->entries.vanished_at + REMOVAL_DELAY)
         error = remove_deleted(upload, !count_pending(upload, false));
-    if (!has_more)
-        destination_close(upload);
+    if (!has_more) /* an idle uploader must neither keep a share busy nor hold a stale handle */
+        close_open(&upload->dest);
     return batch.error && (!batch.arrivals || needs_user(batch.error)) ? batch.error : error;
 }
 
@@ -205,9 +194,7 @@ static void forget_late_removals(struct upload *upload)
 /* A program may write OUT.log beside OUT. We may neither upload that nor throw it away. */
 static int find_strays(struct upload *upload)
 {
-    char above[PATH_MAX];
-    const char *local = upload->spool->local, *own = basename(local);
-    snprintf(above, sizeof above, "%.*s", (int)(own - 1 - local), local);
+    const char *above = upload->spool->files, *own = basename(upload->spool->local);
     AUTO_CLOSEDIR DIR *dir = NULL;
     (void)open_dir(AT_FDCWD, above, &dir);
     for (const struct dirent *dirent; dir && dir_next(dir, &dirent) > 0;)
@@ -231,11 +218,11 @@ static int explain_rest(struct upload *upload)
     return upload_fail(upload, UPLOAD_STILL_WRITTEN, spool->local, changing ? changing->path : "");
 }
 
-static int upload_all(struct upload *upload, struct batch *batch)
+static int upload_all(struct batch *batch)
 {
-    while (!upload_is_stopped(upload) && upload_batch(batch))
+    while (!upload_is_stopped(batch->upload) && upload_batch(batch))
         continue;
-    batch_abandon(upload);
+    batch_abandon(batch->upload);
     return batch->error;
 }
 
@@ -280,13 +267,13 @@ static int deliver_dir(struct upload *upload, bool waits_for_writers)
                           .takes_open_files =
                               !waits_for_writers || upload->spool->config.is_shared};
     int error = check_destination(upload, true);
-    if (error || (error = upload_all(upload, &batch)) || (error = check_complete(upload, false)) ||
+    if (error || (error = upload_all(&batch)) || (error = check_complete(upload, false)) ||
         (error = find_writer(upload)) || (error = check_launches(upload)) ||
         (error = remove_deleted(upload, true)) || (error = hold_last(upload)))
         return error;
     batch.takes_last = true;
     if (count_pending(upload, true) &&
-        ((error = upload_all(upload, &batch)) || (error = check_complete(upload, true))))
+        ((error = upload_all(&batch)) || (error = check_complete(upload, true))))
         return error;
     return (error = remove_leftover_temps(upload)) ? error : set_dir_attrs(upload);
 }
@@ -312,7 +299,7 @@ static int deliver_archive(struct upload *upload, bool waits_for_writers)
 static int attempt(struct upload *upload, enum uploader_mode mode, bool waits_for_writers)
 {
     upload->status->error = 0;
-    destination_close(upload);
+    close_open(&upload->dest);
     int scan_error = upload_scan(upload);
     if (scan_error == UPLOAD_SPOOL_GONE)
         return scan_error;
@@ -320,11 +307,11 @@ static int attempt(struct upload *upload, enum uploader_mode mode, bool waits_fo
     (void)count_pending(upload, true);
     if (mode >= UPLOADER_RECOVER && !scan_error)
         forget_late_removals(upload);
-    int error = mode ? reconcile_destination(upload) : 0;
+    int error = mode == UPLOADER_RUN ? 0 : reconcile_destination(upload);
     if (error)
         return error;
     (void)count_pending(upload, true);
-    if (upload->has_leftover_temps) /* the next call would remove their temporary files too */
+    if (upload->has_leftover_temps) /* those of large files under way are about to go too */
         batch_abandon(upload);
     if ((error = remove_leftover_temps(upload)))
         return error;
@@ -369,12 +356,13 @@ static int upload_rest(struct upload *upload, enum uploader_mode mode)
             return upload->status->error = 0;
         failures = upload->status->files > arrived ? 1 : failures + 1;
         bool waits = error == UPLOAD_STILL_WRITTEN && waits_for_writers;
-        if ((!waits && (!is_transient(error) || failures >= MAX_FAILURES)) ||
-            attempts == MAX_ATTEMPTS ||
-            upload_sleep(upload, time_now() + ((usec_t)FIRST_PAUSE << (waits ? 0 : failures - 1))) <
-                0)
+        bool gives_up = !waits && (!is_transient(error) || failures >= MAX_FAILURES);
+        if (gives_up || attempts == MAX_ATTEMPTS)
             return upload->status->error;
-        failures *= !waits;
+        usec_t pause = waits ? FIRST_PAUSE : (usec_t)FIRST_PAUSE << (failures - 1);
+        if (upload_sleep(upload, time_now() + pause) < 0)
+            return upload->status->error;
+        failures = waits ? 0 : failures;
     }
 }
 

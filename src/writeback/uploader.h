@@ -1,6 +1,5 @@
 /* The process that uploads a spool: what is finished while the job runs, and the rest at its end.
- * It is not a thread, so that a share that hangs cannot keep its parent from saying so and exiting.
- */
+ * Unlike a thread, it can hang in the share while its parent says so and exits. */
 #pragma once
 
 #include "fetch/engine.h"

@@ -2,22 +2,19 @@
 #include "writeback/upload.h"
 
 #include "archive/pack.h"
-#include "util/cleanup.h"
+#include "sys/numbers.h"
 #include "util/files.h"
 #include "writeback/conflicts.h"
 #include "writeback/destination.h"
-#include "writeback/entries.h"
 #include "writeback/relocate.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <unistd.h>
 
 static bool note_progress(void *context, uint64_t done, uint64_t all)
 {
     const struct upload *upload = context;
-    upload->status->sent_bytes = done < all ? done : all;
+    upload->status->sent_bytes = min_u64(done, all);
     upload->status->left_bytes = all - upload->status->sent_bytes;
     upload_publish_backlog(upload);
     return !upload_is_stopped(upload);
@@ -107,7 +104,6 @@ static int for_members(struct upload *upload,
                         ? relocate_link(upload->spool, upload->local, entry->path, target)
                     : fd >= 0 ? work(upload, entry->path, fd)
                               : 0;
-
         if (error && !(error == UPLOAD_NAMES_LOCAL && upload->is_forced))
             return upload_fail(upload, error, upload->spool->local, entry->path);
     }

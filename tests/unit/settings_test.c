@@ -164,9 +164,9 @@ static void help_has_examples_and_every_option(void **state)
     end_capture(STDOUT_FILENO, original, printed, sizeof printed);
     assert_int_equal(status, 0);
     assert_memory_equal(printed, "Examples:\n", 10);
-    const struct setting *options[USAGE_MAX_OPTIONS];
-    for (size_t i = 0, count = usage_options(&usage_run, options); i < count; i++)
-        assert_contains(printed, options[i]->name);
+    struct option_list options = usage_options(&usage_run);
+    for (size_t i = 0; i < options.count; i++)
+        assert_contains(printed, options.items[i]->name);
 }
 
 int main(void)
