@@ -83,9 +83,11 @@ TIMED(int, access, (const char *path, int mode),
 TIMED(void *, opendir, (const char *path), NEXT(opendir)(path),
       timed_path(ACT_LOOKUP, began, AT_FDCWD, path, true))
 
+// NOLINTBEGIN(bugprone-macro-parentheses): `arguments` brings its own
 #define CHANGE(name, parameters, arguments, dirfd)                                                 \
     TIMED(int, name, parameters, NEXT(name) arguments,                                             \
           timed_path(ACT_CHANGE, began, dirfd, path, result < 0))
+// NOLINTEND(bugprone-macro-parentheses)
 
 CHANGE(mkdir, (const char *path, mode_t mode), (path, mode), AT_FDCWD)
 CHANGE(mkdirat, (int dirfd, const char *path, mode_t mode), (dirfd, path, mode), dirfd)
