@@ -17,7 +17,7 @@
 
 enum { LEAST_SAMPLES = 3, MOST_SAMPLES = 20000 };
 
-static int by_size(const void *left, const void *right)
+static int by_value(const void *left, const void *right)
 {
     double a = *(const double *)left;
     double b = *(const double *)right;
@@ -37,7 +37,7 @@ double time_requests(struct probe *probe, enum figure figure, usec_t duration,
             break;
     }
     if (count >= LEAST_SAMPLES) {
-        qsort(samples, count, sizeof *samples, by_size);
+        qsort(samples, count, sizeof *samples, by_value);
         probe->result.figures[figure] = samples[count / 2] * 1000;
         probe->result.figures[figure + 1] = samples[count * 99 / 100] * 1000;
     }
@@ -68,7 +68,7 @@ struct search {
     struct file_set *files;
     struct mounts *mounts;
     const struct mount *home;
-    struct string_list dirs;
+    struct string_list *dirs; /* all that were found, in the order of the search */
     usec_t deadline;
 };
 
@@ -123,8 +123,8 @@ static void search_dir(struct search *search, const char *dir)
             (entry->d_type != DT_DIR &&
              fstatat(dirfd(entries), entry->d_name, &st, AT_SYMLINK_NOFOLLOW) < 0))
             continue;
-        if (S_ISDIR(st.st_mode) && search->dirs.count < MOST_DIRS)
-            (void)string_list_add(&search->dirs, path);
+        if (S_ISDIR(st.st_mode) && search->dirs->count < MOST_DIRS)
+            (void)string_list_add(search->dirs, path);
         consider(search->files, path, &st);
         if (!probe_goes_on(search->probe, search->deadline) && search->files->large_count)
             break;
@@ -133,31 +133,23 @@ static void search_dir(struct search *search, const char *dir)
 
 void file_set_search(struct probe *probe, const char *path, usec_t duration, struct file_set *files)
 {
-    struct search search = {probe, files, .deadline = time_now() + duration};
+    AUTO(string_list_clear) struct string_list dirs = {0};
+    struct search search = {probe, files, .dirs = &dirs, .deadline = time_now() + duration};
     struct stat st;
     if (stat(path, &st) == 0)
         consider(files, path, &st);
     if (mounts_read(NULL, &search.mounts) < 0)
         return;
     search.home = mounts_find(search.mounts, path);
-    (void)string_list_add(&search.dirs, path);
-    for (size_t i = 0; i < search.dirs.count; i++) {
-        search_dir(&search, search.dirs.items[i]);
+    (void)string_list_add(&dirs, path);
+    for (size_t i = 0; i < dirs.count; i++) {
+        search_dir(&search, dirs.items[i]);
         /* If nothing has been found, searching longer is still cheaper than writing a file. */
         if (!probe_goes_on(probe, search.deadline + (files->large_count ? 0 : 2 * duration)) ||
             (file_set_large_bytes(files) >= ENOUGH_BYTES && files->small.count >= ENOUGH_SMALL))
             break;
     }
-    string_list_clear(&search.dirs);
     mounts_free(search.mounts);
-}
-
-void file_set_clear(struct file_set *files)
-{
-    for (size_t i = 0; i < files->large_count; i++)
-        free(files->large[i].path);
-    string_list_clear(&files->small);
-    files->large_count = 0;
 }
 
 int open_to_read(const char *path, bool *direct)
@@ -205,14 +197,14 @@ void measure_lookups(struct probe *probe, const char *dir, usec_t duration)
 
 struct opens {
     const struct file_set *files;
-    size_t turn;
+    size_t next;
 };
 
 static double open_one(void *context)
 {
     struct opens *opens = context;
     const struct file_set *files = opens->files;
-    const char *path = files->large_count ? files->large[opens->turn++ % files->large_count].path
+    const char *path = files->large_count ? files->large[opens->next++ % files->large_count].path
                                           : files->small.items[0];
     double began = precise_seconds();
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);

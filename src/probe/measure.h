@@ -24,7 +24,7 @@ struct probe {
     struct path_result result;
 };
 
-/* Files to measure with. Starts as all zeros. */
+/* Files to measure with. Starts as all zeros, and lasts until the child exits. */
 struct file_set {
     struct found_file {
         char *path;
@@ -59,9 +59,6 @@ void file_set_search(struct probe *probe, const char *path, usec_t duration,
 
 /* The total size of the large files. */
 uint64_t file_set_large_bytes(const struct file_set *files);
-
-/* Frees the paths, and leaves the set empty. */
-void file_set_clear(struct file_set *files);
 
 /* Opens a file without changing its access time, and with O_DIRECT if `*direct`, as far as these
  * are allowed. `*direct` then says whether O_DIRECT is on. Returns a descriptor or a negative

@@ -5,6 +5,7 @@
 #include "node/kernel.h"
 #include "node/memory.h"
 #include "probe/matrix.h"
+#include "sys/numbers.h"
 #include "util/cleanup.h"
 
 #include <math.h>
@@ -14,7 +15,7 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-enum { MEBIBYTE = 1024 * 1024, LEAST_BUFFERS = 64 * MEBIBYTE, MOST_BUFFERS = 1024 * MEBIBYTE };
+enum { LEAST_BUFFERS = 64 * MIB, MOST_BUFFERS = 1024 * MIB };
 
 /* How long each measurement takes. It spans two periods of a CPU quota, so that a burst cannot hide
  * the quota. */
@@ -37,7 +38,7 @@ struct totals {
     size_t slowest_cpu;
 };
 
-static double copy_on(char *buffer, size_t bytes, usec_t deadline)
+static double copy_until(char *buffer, size_t bytes, usec_t deadline)
 {
     double moved = 0;
     do {
@@ -65,7 +66,7 @@ static void *work(void *argument)
     usec_t deadline = *worker->began + phase;
     struct matrix_work done = {NAN, NAN};
     if (buffer)
-        done.operations = copy_on(buffer, worker->bytes, deadline);
+        done.operations = copy_until(buffer, worker->bytes, deadline);
     else if (!worker->bytes)
         done = matrix_work(deadline);
     double took = seconds_since(*worker->began);
@@ -75,7 +76,7 @@ static void *work(void *argument)
 }
 
 /* Runs one worker on each CPU. */
-static struct totals on_all(const cpu_set_t *cpus, size_t bytes)
+static struct totals run_workers(const cpu_set_t *cpus, size_t bytes)
 {
     AUTO_FREE struct worker *workers = calloc((size_t)CPU_COUNT(cpus), sizeof *workers);
     pthread_rwlock_t gate = PTHREAD_RWLOCK_INITIALIZER;
@@ -86,7 +87,8 @@ static struct totals on_all(const cpu_set_t *cpus, size_t bytes)
     for (size_t cpu = 0; workers && cpu < CPU_SETSIZE; cpu++) {
         if (!CPU_ISSET(cpu, cpus))
             continue;
-        workers[count] = (struct worker){.cpu = cpu, &gate, &ready, &began, bytes, 0, 0};
+        workers[count] = (struct worker){
+            .cpu = cpu, .gate = &gate, .ready = &ready, .began = &began, .bytes = bytes};
         count += pthread_create(&workers[count].thread, NULL, work, &workers[count]) == 0;
     }
     while (ready < count)
@@ -113,7 +115,7 @@ static struct totals on_all(const cpu_set_t *cpus, size_t bytes)
 static size_t bytes_to_copy(const double *figures)
 {
     double cache = (double)sysconf(_SC_LEVEL3_CACHE_SIZE);
-    double all = fmax(fmax(LEAST_BUFFERS, 4 * cache), figures[FIG_CPUS] * 16 * MEBIBYTE);
+    double all = fmax(fmax(LEAST_BUFFERS, 4 * cache), figures[FIG_CPUS] * 16 * MIB);
     return (size_t)(fmin(fmin(all, MOST_BUFFERS), figures[FIG_MEMORY] / 4) / figures[FIG_CPUS]);
 }
 
@@ -149,7 +151,7 @@ static void measure(const cpu_set_t *cpus, const struct cgroup_limit *quota, dou
 
     double throttled = cgroup_throttled_seconds(quota);
     began = time_now();
-    struct totals all = on_all(cpus, 0);
+    struct totals all = run_workers(cpus, 0);
     figures[FIG_ALL_CORES] = all.rate / 1e9;
     figures[FIG_SLOWEST_CORE] = all.least_rate / 1e9;
     figures[FIG_SLOWEST_CPU] = (double)all.slowest_cpu;
@@ -157,7 +159,7 @@ static void measure(const cpu_set_t *cpus, const struct cgroup_limit *quota, dou
     figures[FIG_SLOWEST_CLOCK] = all.least_hertz / 1e9;
     figures[FIG_THROTTLED] = share_of(cgroup_throttled_seconds(quota) - throttled,
                                       seconds_since(began) * figures[FIG_CPUS]);
-    figures[FIG_MEMORY_RATE] = on_all(cpus, bytes_to_copy(figures)).rate;
+    figures[FIG_MEMORY_RATE] = run_workers(cpus, bytes_to_copy(figures)).rate;
 
     struct cpu_times end = cpu_times(cpus);
     double stolen = end.stolen - rested.stolen;

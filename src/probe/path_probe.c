@@ -42,7 +42,7 @@ struct child {
     bool can_read, has_written;
 };
 
-/* Marks the path as failed, and returns `error`. */
+/* Marks the path as failed, and returns `error`. `text` is the problem, if not the error's own. */
 static int fail(struct child *child, int error, const char *text)
 {
     child->result->status = PATH_FAILED;
@@ -286,13 +286,11 @@ static void run_steps(struct probe *probe, const struct probe_plan *plan)
     probe->step = "cleaning up";
     read_source_close(&child.source);
     temp_dir_remove(probe);
-    file_set_clear(&child.found);
-    file_set_clear(&child.made);
 }
 
 enum { TICK = 20 * MILLISECOND };
 
-static struct probe *own_trial; /* for the child's signal handler */
+static struct probe *own_probe; /* for the child's signal handler */
 
 /* A path counts as hung after this long without an answer. */
 static usec_t hang_timeout(usec_t duration)
@@ -308,16 +306,16 @@ usec_t probe_time_limit(usec_t duration)
 static void ask_to_stop(int number)
 {
     (void)number;
-    own_trial->stop = true;
+    own_probe->stop = true;
 }
 
 /* However the parent ends, the child lives on to remove its files. It closes the parent's
  * descriptors, so that no reader of a pipe waits for it if it hangs. */
-static _Noreturn void be_child(struct probe *probe, const struct probe_plan *plan, pid_t parent)
+static _Noreturn void child_main(struct probe *probe, const struct probe_plan *plan, pid_t parent)
 {
     static const int stops[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT};
     sigset_t none;
-    own_trial = probe;
+    own_probe = probe;
     for (size_t i = 0; i < sizeof stops / sizeof *stops; i++)
         sigaction(stops[i], &(struct sigaction){.sa_handler = ask_to_stop, .sa_flags = SA_RESTART},
                   NULL);
@@ -381,9 +379,16 @@ static void describe_from_mounts(struct path_result *result)
     mounts_free(mounts);
 }
 
+static void unmap_probe(struct probe *const *probe)
+{
+    if (*probe != MAP_FAILED)
+        munmap(*probe, sizeof **probe);
+}
+
 void probe_path(const char *path, const struct probe_plan *plan, struct path_result *out)
 {
     usec_t began = time_now();
+    AUTO(unmap_probe)
     struct probe *probe =
         mmap(NULL, sizeof *probe, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     pid_t parent = getpid();
@@ -394,12 +399,10 @@ void probe_path(const char *path, const struct probe_plan *plan, struct path_res
     }
     pid_t pid = probe == MAP_FAILED ? -1 : fork();
     if (pid == 0)
-        be_child(probe, plan, parent);
+        child_main(probe, plan, parent);
     if (pid < 0) {
         out->status = PATH_FAILED;
         snprintf(out->problem, RESULT_TEXT, "The probe cannot start: %s", strerror(errno));
-        if (probe != MAP_FAILED)
-            munmap(probe, sizeof *probe);
         return;
     }
     bool ended = await_child(probe, plan, pid) == 0;
@@ -419,7 +422,6 @@ void probe_path(const char *path, const struct probe_plan *plan, struct path_res
         out->note_count -= out->note_count == RESULT_NOTES;
         path_result_note(out, "%s may be left behind.", probe->temp_dir);
     }
-    munmap(probe, sizeof *probe);
 }
 
 static void add_once(struct string_list *paths, const char *path)

@@ -77,7 +77,7 @@ int read_source_open(struct probe *probe, const struct file_set *files, const ch
     out->stride = (uint64_t)((double)out->blocks * 0.618) | 1;
     while (common_divisor(out->stride, out->blocks) > 1 && out->blocks)
         out->stride += 2;
-    out->turn = out->blocks ? probe_seed() % out->blocks : 0;
+    out->cursor = out->blocks ? probe_seed() % out->blocks : 0;
     return out->blocks ? 0 : -ENOENT;
 }
 
@@ -129,7 +129,7 @@ static double read_at(struct read_source *source, const struct own_file *own, ui
 
 static uint64_t next_block(struct read_source *source)
 {
-    return atomic_fetch_add(&source->turn, source->stride);
+    return atomic_fetch_add(&source->cursor, source->stride);
 }
 
 static void drop_backing(const struct read_source *source)
@@ -179,7 +179,7 @@ static struct own_file open_own(const struct reader *reader)
     return (struct own_file){fd < 0 ? NULL : file, fd};
 }
 
-static void *read_on(void *argument)
+static void *reader_main(void *argument)
 {
     struct reader *reader = argument;
     struct read_source *source = reader->source;
@@ -237,7 +237,7 @@ static char *warm_buffers(size_t size)
  * own rates would add up to more than the storage gave. The whole run counts then. */
 static double rate_of(const struct reader *workers, unsigned count, usec_t began)
 {
-    enum { LEAST_TURNS = 5 };
+    enum { LEAST_READS = 5 };
     struct reader sum = {.ended = began};
     bool is_steady = true;
     for (const struct reader *at = workers; at < workers + count; at++) {
@@ -245,7 +245,7 @@ static double rate_of(const struct reader *workers, unsigned count, usec_t began
         sum.counted += at->counted;
         sum.span += at->span;
         sum.ended = max_u64(sum.ended, at->ended);
-        is_steady &= at->counted >= LEAST_TURNS;
+        is_steady &= at->counted >= LEAST_READS;
     }
     if (!sum.reads)
         return NAN;
@@ -268,15 +268,15 @@ double measure_readers(struct read_source *source, bool streams, unsigned reader
     pthread_rwlock_wrlock(&gate);
     unsigned started = 0;
     for (struct reader *at = workers; buffers && started < readers; at++, started++) {
-        *at = (struct reader){source,
+        *at = (struct reader){.source = source,
                               .gate = &gate,
-                              &began,
-                              duration,
-                              streams && readers == 1,
-                              streams,
-                              buffers + started * size,
-                              (first + chunks * started / readers) * CHUNK_BLOCKS};
-        if (pthread_create(&at->thread, &attributes, read_on, at) != 0)
+                              .began = &began,
+                              .duration = duration,
+                              .is_lone_stream = streams && readers == 1,
+                              .streams = streams,
+                              .buffer = buffers + started * size,
+                              .block = (first + chunks * started / readers) * CHUNK_BLOCKS};
+        if (pthread_create(&at->thread, &attributes, reader_main, at) != 0)
             break;
     }
     for (unsigned i = 0; i < started; i++)

@@ -18,8 +18,8 @@ struct read_source {
     uint64_t blocks;
     int backing;     /* the file behind a loop device, which has a page cache of its own; or -1 */
     uint64_t stride; /* from one random block to the next */
-    _Atomic uint64_t turn; /* the next random block, modulo `blocks` */
-    _Atomic int error;     /* the negative errno of a read that failed, or 0 */
+    _Atomic uint64_t cursor; /* the next random block, modulo `blocks` */
+    _Atomic int error;       /* the negative errno of a read that failed, or 0 */
 };
 
 /* Opens the large files of the set, and `backing` unless that is empty. Returns 0, or -ENOENT if no

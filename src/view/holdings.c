@@ -41,15 +41,14 @@ static struct row *rows_of(const struct catalog *catalog, size_t *count)
         return NULL;
     for (size_t i = 0; i < catalog->count; i++) {
         const struct catalog_entry *item = &catalog->items[i];
-        bool pinned = item->used > time(NULL) + 1;
         int length = (int)(strrchr(item->path, '/') - item->path);
-        rows[i] = (struct row){item->path,
-                               length ? length : 1,
-                               1,
-                               item->held,
-                               pinned ? item->held : 0,
-                               pinned ? 0 : item->used,
-                               pinned ? item->used : 0};
+        rows[i] = (struct row){item->path, length ? length : 1, .files = 1, .bytes = item->held};
+        if (item->used > time(NULL) + 1) { /* a last use in the future marks a pin */
+            rows[i].pinned_bytes = item->held;
+            rows[i].pinned_until = item->used;
+        } else {
+            rows[i].used = item->used;
+        }
     }
     qsort(rows, catalog->count, sizeof *rows, by_dir);
     for (size_t i = 0; i < catalog->count; i++) {

@@ -1,6 +1,7 @@
 #include "view/nodes.h"
 
 #include "cluster/outliers.h"
+#include "sys/numbers.h"
 #include "util/units.h"
 #include "view/terminal.h"
 
@@ -86,8 +87,7 @@ static bool are_alike(const struct entry *a, const struct entry *b, bool by_reas
 }
 
 /* Past a screenful of reasons, the rest are grouped by their state alone. */
-static void remark_on_absent(const struct node_results *results, remark_printer *print,
-                             void *context)
+static void remark_on_absent(const struct node_results *results, struct string_list *out)
 {
     AUTO_FREE bool *is_listed = calloc(results->count + 1, sizeof *is_listed);
     for (size_t i = 0, groups = 0; is_listed && i < results->count; i++) {
@@ -100,21 +100,17 @@ static void remark_on_absent(const struct node_results *results, remark_printer 
             if (!is_listed[j] && (is_listed[j] = are_alike(first, &results->entries[j], by_reason)))
                 (void)string_list_add(&names, results->entries[j].name);
         AUTO_FREE char *list = hostlist_compress(&names);
-        char remark[REMARK] = "";
-        if (list && strlen(list) > LONGEST_LIST)
-            append(remark, REMARK, "%s nodes", format_count(names.count).text);
-        else
-            append(remark, REMARK, "%s", list ? list : first->name);
-        append(remark, REMARK, ": %s (%s).", node_state_name(first->state),
-               by_reason ? first->reason : "--json has the reasons");
-        print(context, remark);
+        struct quantity count = format_count(names.count);
+        bool is_long = list && strlen(list) > LONGEST_LIST;
+        const char *who = is_long ? count.text : list ? list : first->name;
+        (void)string_list_addf(out, "%s%s: %s (%s).", who, is_long ? " nodes" : "",
+                               node_state_name(first->state),
+                               by_reason ? first->reason : "--json has the reasons");
     }
 }
 
-static void remark_on_failure(const struct node_results *results, int path, remark_printer *print,
-                              void *context)
+static void remark_on_failure(const struct node_results *results, int path, struct string_list *out)
 {
-    char remark[REMARK] = "";
     const struct entry *last = NULL;
     for (const struct entry *at = results->entries; at < results->entries + results->count; at++) {
         if (at->state != NODE_READY)
@@ -124,17 +120,14 @@ static void remark_on_failure(const struct node_results *results, int path, rema
         last = at;
     }
     if (last && path == NO_PATH)
-        append(remark, REMARK, "The command failed on every node, with status %d. %s",
-               last->job_status, last->explanation);
+        (void)string_list_addf(out, "The command failed on every node, with status %d. %s",
+                               last->job_status, last->explanation);
     else if (last)
-        append(remark, REMARK, "%s failed on every node: %s.",
-               node_results_path_name(results, path), last->paths[path].problem);
-    if (last)
-        print(context, remark);
+        (void)string_list_addf(out, "%s failed on every node: %s.",
+                               node_results_path_name(results, path), last->paths[path].problem);
 }
 
-static void remark_on_earlier(const struct node_results *results, remark_printer *print,
-                              void *context)
+static void remark_on_earlier(const struct node_results *results, struct string_list *out)
 {
     char day[32];
     char remark[REMARK] = "";
@@ -152,24 +145,33 @@ static void remark_on_earlier(const struct node_results *results, remark_printer
                    format_figure(at->figure, at->median).text,
                    format_figure(at->figure, at->earlier).text);
     }
-    char sentence[REMARK + 128] = "";
     if (*remark)
-        append(sentence, sizeof sentence, "Worse on the whole than on %s:%s.", day, remark);
+        (void)string_list_addf(out, "Worse on the whole than on %s:%s.", day, remark);
     else
-        append(sentence, sizeof sentence,
-               compared ? "On the whole, nothing is worse than on %s."
-                        : "The results of %s have none of these nodes.",
-               day);
-    print(context, sentence);
+        (void)string_list_addf(out,
+                               compared ? "On the whole, nothing is worse than on %s."
+                                        : "The results of %s have none of these nodes.",
+                               day);
 }
 
-void node_results_remarks(const struct node_results *results, remark_printer *print, void *context)
+void node_results_remarks(const struct node_results *results, struct string_list *out)
 {
-    remark_on_absent(results, print, context);
+    remark_on_absent(results, out);
     for (int path = NO_PATH; path < (int)results->paths.count; path++)
-        remark_on_failure(results, path, print, context);
+        remark_on_failure(results, path, out);
     if (results->earlier_time > 0)
-        remark_on_earlier(results, print, context);
+        remark_on_earlier(results, out);
+}
+
+char *node_results_exclusion(const struct node_results *results)
+{
+    AUTO_FREE char *list = outliers_hostlist(results);
+    char *option;
+    if (!list || !*list)
+        return NULL;
+    /* A shell would take the brackets of a range for a pattern. */
+    const char *quote = strchr(list, '[') ? "'" : "";
+    return asprintf(&option, "--exclude=%s%s%s", quote, list, quote) < 0 ? NULL : option;
 }
 
 struct table {
@@ -254,27 +256,22 @@ static void print_headings(struct table *table)
 static void print_row(struct table *table, const struct entry *entry)
 {
     const struct node_results *results = table->results;
-    terminal_put(&table->terminal,
-                 !entry                    ? STYLE_BOLD
-                 : entry_is_outlier(entry) ? STYLE_RED
-                                           : STYLE_PLAIN,
-                 entry ? entry->name : "median");
+    if (entry)
+        terminal_put(&table->terminal, entry_is_outlier(entry) ? STYLE_RED : STYLE_PLAIN,
+                     entry->name);
+    else
+        terminal_put(&table->terminal, STYLE_BOLD, "median");
     terminal_pad(&table->terminal, table->names);
     for (size_t i = 0; i < results->column_count; i++) {
         const struct column *column = &results->columns[i];
         bool is_outlier = entry && entry_is_outlier_in(entry, i);
         bool hung =
             entry && column->path != NO_PATH && entry->paths[column->path].status == PATH_HUNG;
+        double value = entry ? node_results_value(entry, column) : column->median;
+        enum style style = is_outlier || hung ? STYLE_RED : entry ? STYLE_PLAIN : STYLE_BOLD;
         if (heading_of(column))
-            put_cell(
-                table, column,
-                is_outlier || hung ? STYLE_RED
-                : entry            ? STYLE_PLAIN
-                                   : STYLE_BOLD,
-                hung ? "hung"
-                     : cell_text(column, entry ? node_results_value(entry, column) : column->median)
-                           .text,
-                is_outlier);
+            put_cell(table, column, style, hung ? "hung" : cell_text(column, value).text,
+                     is_outlier);
     }
     terminal_end_line(&table->terminal);
 }
@@ -292,12 +289,9 @@ static int by_severity(const void *left, const void *right)
 static void print_table(struct table *table, const struct entry *const *rows, size_t count,
                         size_t outliers)
 {
-    size_t shown = count <= MOST_ROWS          ? count
-                   : outliers < MOST_DESCRIBED ? outliers
-                                               : MOST_DESCRIBED;
+    size_t shown = count <= MOST_ROWS ? count : min_u64(outliers, MOST_DESCRIBED);
     for (size_t i = 0; i < shown; i++)
-        table->names =
-            (size_t)fmax((double)table->names, fmin(LONGEST_NAME, (double)strlen(rows[i]->name)));
+        table->names = max_u64(table->names, min_u64(LONGEST_NAME, strlen(rows[i]->name)));
     terminal_end_line(&table->terminal);
     print_headings(table);
     for (size_t i = 0; i < shown; i++)
@@ -324,8 +318,8 @@ static void print_scaling(struct terminal *terminal, const struct node_results *
     terminal_end_line(terminal);
     terminal_wrap(terminal, STYLE_BOLD, 0,
                   "%s, read by several nodes at once:", node_results_path_name(results, path));
-    terminal_put(terminal, STYLE_FAINT, "   nodes   streams in all     4 KiB reads in all");
-    terminal_end_line(terminal);
+    terminal_print_line(terminal, STYLE_FAINT, 0,
+                        "   nodes   streams in all     4 KiB reads in all");
     for (const struct round *at = first; at < first + results->round_count; at++) {
         char line[256];
         snprintf(line, sizeof line, "%8zu %10s %4.1fx %16s %4.1fx", at->nodes,
@@ -333,36 +327,8 @@ static void print_scaling(struct terminal *terminal, const struct node_results *
                  first->stream[path] > 0 ? at->stream[path] / first->stream[path] : 0,
                  format_figure(FIG_RANDOM_PEAK, at->random[path]).text,
                  first->random[path] > 0 ? at->random[path] / first->random[path] : 0);
-        terminal_put(terminal, STYLE_PLAIN, line);
-        terminal_end_line(terminal);
+        terminal_print_line(terminal, STYLE_PLAIN, 0, line);
     }
-}
-
-struct remarks {
-    struct terminal *terminal;
-    bool any;
-};
-
-static void print_remark(void *context, const char *remark)
-{
-    struct remarks *remarks = context;
-    if (!remarks->any)
-        terminal_end_line(remarks->terminal);
-    remarks->any = true;
-    terminal_wrap(remarks->terminal, STYLE_PLAIN, 0, "%s", remark);
-}
-
-/* A shell would take the brackets of a range for a pattern. */
-static void print_exclusion(struct terminal *terminal, const struct node_results *results)
-{
-    AUTO_FREE char *list = outliers_hostlist(results);
-    const char *quote = list && strchr(list, '[') ? "'" : "";
-    terminal_end_line(terminal);
-    terminal_put(terminal, STYLE_CYAN, "--exclude=");
-    terminal_put(terminal, STYLE_CYAN, quote);
-    terminal_put(terminal, STYLE_CYAN, list ? list : "");
-    terminal_put(terminal, STYLE_CYAN, quote);
-    terminal_end_line(terminal);
 }
 
 void node_results_print(const struct node_results *results, FILE *out)
@@ -386,7 +352,16 @@ void node_results_print(const struct node_results *results, FILE *out)
     }
     for (int path = 0; count && results->round_count && path < (int)results->paths.count; path++)
         print_scaling(&table.terminal, results, path);
-    node_results_remarks(results, print_remark, &(struct remarks){&table.terminal, false});
-    if (outliers)
-        print_exclusion(&table.terminal, results);
+
+    AUTO(string_list_clear) struct string_list remarks = {0};
+    node_results_remarks(results, &remarks);
+    if (remarks.count)
+        terminal_end_line(&table.terminal);
+    for (size_t i = 0; i < remarks.count; i++)
+        terminal_wrap(&table.terminal, STYLE_PLAIN, 0, "%s", remarks.items[i]);
+    AUTO_FREE char *exclusion = node_results_exclusion(results);
+    if (exclusion) {
+        terminal_end_line(&table.terminal);
+        terminal_print_line(&table.terminal, STYLE_CYAN, 0, exclusion);
+    }
 }

@@ -18,8 +18,10 @@ void node_results_verdict(const struct node_results *results, char *out, size_t 
 void node_results_describe(const struct node_results *results, const struct entry *entry, char *out,
                            size_t size);
 
-typedef void remark_printer(void *context, const char *remark);
+/* Adds a remark for each group of nodes that was not measured for one reason, for each path or
+ * command that failed on all nodes, and on the figures that have worsened on all. */
+void node_results_remarks(const struct node_results *results, struct string_list *out);
 
-/* Calls `print` for each group of nodes that was not measured for one reason, or on which a path or
- * the command failed for a reason that all share, and for each figure that has worsened on all. */
-void node_results_remarks(const struct node_results *results, remark_printer *print, void *context);
+/* The "--exclude=..." that leaves out the outliers, as a shell would take it. The caller frees it.
+ * NULL if there are none. */
+char *node_results_exclusion(const struct node_results *results);

@@ -37,25 +37,19 @@ static double slowness_in(const struct node_results *results, const struct entry
 
 static void print_outliers(const struct node_results *results, FILE *out)
 {
-    AUTO_FREE char *list = outliers_hostlist(results);
-    if (list && *list) {
-        fputs("<h2>Odd nodes</h2>\n<div class=\"card\">\n", out);
-        for (size_t i = 0, described = 0; i < results->count && described < MOST_DESCRIBED; i++) {
-            char text[TEXT];
-            if (!entry_is_outlier(&results->entries[i]))
-                continue;
-            node_results_describe(results, &results->entries[i], text, sizeof text);
-            html_put(out, "<p><b>%s</b>: %s</p>\n", results->entries[i].name, text);
-            described++;
-        }
-        const char *quote = strchr(list, '[') ? "'" : "";
-        html_put(out, "<pre>--exclude=%s%s%s</pre></div>\n", quote, list, quote);
+    AUTO_FREE char *exclusion = node_results_exclusion(results);
+    if (!exclusion)
+        return;
+    fputs("<h2>Odd nodes</h2>\n<div class=\"card\">\n", out);
+    for (size_t i = 0, described = 0; i < results->count && described < MOST_DESCRIBED; i++) {
+        char text[TEXT];
+        if (!entry_is_outlier(&results->entries[i]))
+            continue;
+        node_results_describe(results, &results->entries[i], text, sizeof text);
+        html_put(out, "<p><b>%s</b>: %s</p>\n", results->entries[i].name, text);
+        described++;
     }
-}
-
-static void print_remark(void *context, const char *remark)
-{
-    html_put(context, "<p class=\"note\">%s</p>\n", remark);
+    html_put(out, "<pre>%s</pre></div>\n", exclusion);
 }
 
 /* A square for each node, in the shade of its worst figure, where rows would be too many to see. */
@@ -148,7 +142,10 @@ void node_results_print_html(const struct node_results *results, FILE *out)
     if (results->count > FEW_NODES)
         print_map(results, out);
     print_outliers(results, out);
-    node_results_remarks(results, print_remark, out);
+    AUTO(string_list_clear) struct string_list remarks = {0};
+    node_results_remarks(results, &remarks);
+    for (size_t i = 0; i < remarks.count; i++)
+        html_put(out, "<p class=\"note\">%s</p>\n", remarks.items[i]);
     for (int path = 0; results->round_count && path < (int)results->paths.count; path++)
         print_scaling(results, path, out);
     print_table(results, out);

@@ -120,28 +120,21 @@ static void print_path(struct terminal *terminal, const struct probe_report *rep
 {
     print_heading(terminal, path);
     if (path->same_as) {
-        terminal_pad(terminal, INDENT);
         terminal_wrap(terminal, STYLE_FAINT, INDENT, "The same file system as %s.",
                       report->paths[path->same_as - 1].path);
         return;
     }
-    if (disagreement(path)) {
-        terminal_pad(terminal, INDENT);
+    if (disagreement(path))
         terminal_wrap(terminal, STYLE_RED, INDENT, "It %s.", disagreement(path));
-    }
     if (path->chain.count)
         print_chain(terminal, &path->chain);
     print_figures(terminal, path->figures);
-    for (size_t i = 0; i < path->note_count; i++) {
-        terminal_pad(terminal, INDENT);
+    for (size_t i = 0; i < path->note_count; i++)
         terminal_wrap(terminal, STYLE_FAINT, INDENT, "%s", path->notes[i]);
-    }
-    if (path->status == PATH_OK && path->chain.kind != STORAGE_MEMORY) {
-        terminal_pad(terminal, INDENT);
+    if (path->status == PATH_OK && path->chain.kind != STORAGE_MEMORY)
         terminal_wrap(terminal, STYLE_FAINT, INDENT,
                       "Measured in %s; burst credits can flatter a short probe.",
                       format_seconds(path->seconds).text);
-    }
 }
 
 static void print_node(struct terminal *terminal, const struct node_result *node)
@@ -190,11 +183,8 @@ void probe_print(const struct probe_report *report, FILE *out)
         const char *command = strstr(sentence, ": hither run ");
         terminal_wrap(&terminal, STYLE_PLAIN, 0, "%.*s",
                       command ? (int)(command + 1 - sentence) : TEXT, sentence);
-        if (command) {
-            terminal_pad(&terminal, INDENT);
-            terminal_put(&terminal, STYLE_CYAN, command + 2);
-            terminal_end_line(&terminal);
-        }
+        if (command)
+            terminal_print_line(&terminal, STYLE_CYAN, INDENT, command + 2);
     }
 }
 

@@ -90,18 +90,18 @@ static void put_paragraph(FILE *out, const char *text)
         html_put(out, "<p>%s</p>\n", text);
 }
 
-static void put_location(FILE *out, const struct finding *finding)
+static void put_location(FILE *out, const struct location *location)
 {
-    if (!*finding->dir && !*finding->mount)
+    if (!*location->path && !*location->mount)
         return;
     fputs("<p class=\"faint\">", out);
-    if (*finding->dir)
-        html_put(out, "In <span class=\"path\">%s</span>", finding->dir);
-    if (*finding->mount)
-        html_put(out, "%s <span class=\"path\">%s</span>", *finding->dir ? ", on" : "On",
-                 finding->mount);
-    if (*finding->type)
-        html_put(out, " (%s)", finding->type);
+    if (*location->path)
+        html_put(out, "In <span class=\"path\">%s</span>", location->path);
+    if (*location->mount)
+        html_put(out, "%s <span class=\"path\">%s</span>", *location->path ? ", on" : "On",
+                 location->mount);
+    if (*location->type)
+        html_put(out, " (%s)", location->type);
     fputs("</p>\n", out);
 }
 
@@ -113,7 +113,7 @@ static void put_finding(FILE *out, const struct finding *finding, size_t rank)
              format_seconds(finding->seconds).text, format_count(rank).text, finding->cause,
              finding->summary ? finding->summary : "");
     put_paragraph(out, finding->evidence);
-    put_location(out, finding);
+    put_location(out, &finding->location);
     put_paragraph(out, finding->advice);
     if (*finding->command)
         html_put(out, "<pre>%s</pre>\n", finding->command);
@@ -142,7 +142,7 @@ static void put_stragglers(FILE *out, const struct report *report)
           "<th class=\"number\">time</th></tr>\n",
           out);
     for (size_t i = 0; i < report->straggler_count; i++) {
-        const struct run_name *run = &report->stragglers[i];
+        const struct straggler *run = &report->stragglers[i];
         html_put(out,
                  "<tr><td class=\"path\">%s</td><td>%s</td><td>%s</td>"
                  "<td class=\"number\">%s</td></tr>\n",
@@ -253,7 +253,7 @@ static void put_histograms(FILE *out, const struct report *report)
 static void put_dir(FILE *out, const struct dir *dir, double scale)
 {
     html_put(out, "<tr><td class=\"path\">%s</td><td class=\"path\">%s</td><td>%s</td><td>",
-             dir->path, dir->mount, dir->type);
+             dir->location.path, dir->location.mount, dir->location.type);
     put_bar(out, dir->seconds, scale);
     html_put(out, "</td><td class=\"number\">%s</td></tr>\n",
              format_seconds(storage_seconds(dir->seconds)).text);

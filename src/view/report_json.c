@@ -19,19 +19,19 @@ static json_t *finding_json(const struct finding *finding)
     json_put(object, "evidence", json_text_or_null(finding->evidence));
     json_put(object, "advice", json_text_or_null(finding->advice));
     json_put(object, "command", json_text_or_null(finding->command));
-    json_put(object, "folder", json_text_or_null(finding->dir));
-    json_put(object, "mount", json_text_or_null(finding->mount));
-    json_put(object, "type", json_text_or_null(finding->type));
+    json_put(object, "folder", json_text_or_null(finding->location.path));
+    json_put(object, "mount", json_text_or_null(finding->location.mount));
+    json_put(object, "type", json_text_or_null(finding->location.type));
     return object;
 }
 
 static json_t *dir_json(const struct dir *dir)
 {
     json_t *object = json_object();
-    json_put(object, "path", json_text_or_null(dir->path));
-    json_put(object, "mount", json_text_or_null(dir->mount));
-    json_put(object, "type", json_text_or_null(dir->type));
-    json_put(object, "remote", json_boolean(dir->remote));
+    json_put(object, "path", json_text_or_null(dir->location.path));
+    json_put(object, "mount", json_text_or_null(dir->location.mount));
+    json_put(object, "type", json_text_or_null(dir->location.type));
+    json_put(object, "remote", json_boolean(dir->location.remote));
     json_put(object, "seconds", json_number(storage_seconds(dir->seconds)));
     json_put(object, "parts", parts_json(dir->seconds));
     return object;
@@ -56,7 +56,7 @@ static json_t *runs_json(const struct report *report)
     return object;
 }
 
-static json_t *straggler_json(const struct run_name *run)
+static json_t *straggler_json(const struct straggler *run)
 {
     json_t *object = json_object();
     json_put(object, "file", json_text_or_null(run->file));

@@ -115,18 +115,18 @@ static void put_heading(struct terminal *terminal, const struct finding *finding
     }
 }
 
-static void print_location(struct terminal *terminal, const struct finding *finding)
+static void print_location(struct terminal *terminal, const struct location *location)
 {
     char type[RECORD_NAME + 4] = "";
-    if (*finding->type)
-        snprintf(type, sizeof type, " (%s)", finding->type);
-    if (*finding->dir && *finding->mount)
-        terminal_wrap(terminal, STYLE_PLAIN, INDENT, "In %s, on %s%s.", finding->dir,
-                      finding->mount, type);
-    else if (*finding->dir)
-        terminal_wrap(terminal, STYLE_PLAIN, INDENT, "In %s%s.", finding->dir, type);
-    else if (*finding->mount)
-        terminal_wrap(terminal, STYLE_PLAIN, INDENT, "On %s%s.", finding->mount, type);
+    if (*location->type)
+        snprintf(type, sizeof type, " (%s)", location->type);
+    if (*location->path && *location->mount)
+        terminal_wrap(terminal, STYLE_PLAIN, INDENT, "In %s, on %s%s.", location->path,
+                      location->mount, type);
+    else if (*location->path)
+        terminal_wrap(terminal, STYLE_PLAIN, INDENT, "In %s%s.", location->path, type);
+    else if (*location->mount)
+        terminal_wrap(terminal, STYLE_PLAIN, INDENT, "On %s%s.", location->mount, type);
 }
 
 static void print_finding(struct terminal *terminal, const struct finding *finding, size_t rank)
@@ -135,15 +135,11 @@ static void print_finding(struct terminal *terminal, const struct finding *findi
     terminal_end_line(terminal);
     if (*finding->evidence)
         terminal_wrap(terminal, STYLE_PLAIN, INDENT, "%s", finding->evidence);
-    print_location(terminal, finding);
+    print_location(terminal, &finding->location);
     if (*finding->advice)
         terminal_wrap(terminal, STYLE_PLAIN, INDENT, "%s", finding->advice);
-    if (*finding->command) {
-        /* The command has no prompt before it and no break in it, so that it can be pasted. */
-        terminal_pad(terminal, INDENT + 2);
-        terminal_put(terminal, STYLE_CYAN, finding->command);
-        terminal_end_line(terminal);
-    }
+    if (*finding->command) /* with no prompt before it, so that it can be pasted */
+        terminal_print_line(terminal, STYLE_CYAN, INDENT + 2, finding->command);
 }
 
 static void print_finding_briefly(struct terminal *terminal, const struct finding *finding,
@@ -151,10 +147,10 @@ static void print_finding_briefly(struct terminal *terminal, const struct findin
 {
     static const char joint[] = ", in ";
     put_heading(terminal, finding, rank);
-    size_t columns = terminal_columns(joint) + terminal_columns(finding->dir);
-    if (*finding->dir && terminal->column + columns <= terminal->width) {
+    size_t columns = terminal_columns(joint) + terminal_columns(finding->location.path);
+    if (*finding->location.path && terminal->column + columns <= terminal->width) {
         terminal_put(terminal, STYLE_PLAIN, joint);
-        terminal_put(terminal, STYLE_PLAIN, finding->dir);
+        terminal_put(terminal, STYLE_PLAIN, finding->location.path);
     }
     terminal_end_line(terminal);
 }
@@ -174,13 +170,6 @@ static void print_findings(struct terminal *terminal, const struct report *repor
                       "--json and --html give each finding in full.");
 }
 
-static void print_straggler(struct terminal *terminal, const struct run_name *run)
-{
-    terminal_wrap(terminal, STYLE_PLAIN, INDENT, "%s took %s%s%s%s%s", run->file,
-                  format_seconds(run->elapsed).text, *run->host ? " on " : "", run->host,
-                  run->cause ? ": " : "", run->cause ? run->cause : "");
-}
-
 static void print_runs(struct terminal *terminal, const struct report *report)
 {
     size_t count = report->straggler_count;
@@ -190,8 +179,12 @@ static void print_runs(struct terminal *terminal, const struct report *report)
                   format_seconds(report->slowest).text, count ? " Stragglers:" : "");
     /* A line that says "and 1 more" might as well name it. */
     size_t listed = count > LISTED_STRAGGLERS + 1 ? LISTED_STRAGGLERS : count;
-    for (size_t i = 0; i < listed; i++)
-        print_straggler(terminal, &report->stragglers[i]);
+    for (size_t i = 0; i < listed; i++) {
+        const struct straggler *run = &report->stragglers[i];
+        terminal_wrap(terminal, STYLE_PLAIN, INDENT, "%s took %s%s%s%s%s", run->file,
+                      format_seconds(run->elapsed).text, *run->host ? " on " : "", run->host,
+                      run->cause ? ": " : "", run->cause ? run->cause : "");
+    }
     if (listed < count)
         terminal_wrap(terminal, STYLE_FAINT, INDENT, "and %zu more, which --json and --html list",
                       count - listed);

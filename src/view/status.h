@@ -13,7 +13,7 @@ struct run_status {
     usec_t elapsed;
     struct totals totals;
     uint64_t fetched_bytes, backlog_files, backlog_bytes;
-    double read_rate, fetch_rate; /* bytes a second, between two looks */
+    double read_rate, fetch_rate; /* bytes a second, between two readings */
 };
 
 /* Each prints `count` runs, which may be none. */

@@ -177,14 +177,6 @@ static void say_size_needed(const struct summary *summary)
             needed, unit);
 }
 
-/* No size is advised, since the job may have no memory to spare for it. */
-static void say_memory_is_short(const struct summary *summary)
-{
-    say("the cache ran out of room for the %s read. It is in RAM, where it counts against the "
-        "job's memory; name a folder on a local disk with --cache.",
-        format_size(summary->wanted_bytes).text);
-}
-
 static void say_cache_trouble(const struct summary *summary)
 {
     if (summary->helper_died)
@@ -195,8 +187,10 @@ static void say_cache_trouble(const struct summary *summary)
     else if (summary->cache_slow)
         say("%s answers no faster than the shared storage; try --cache /dev/shm/hither.",
             show(summary->cache).text);
-    else if (summary->cache_full && summary->cache_in_memory)
-        say_memory_is_short(summary);
+    else if (summary->cache_full && summary->cache_in_memory) /* so a larger size is no cure */
+        say("the cache ran out of room for the %s read. It is in RAM, where it counts against the "
+            "job's memory; name a folder on a local disk with --cache.",
+            format_size(summary->wanted_bytes).text);
     else if (summary->cache_full &&
              summary->wanted_bytes > summary->cache_size - summary->cache_size / 20)
         say_size_needed(summary);

@@ -1,5 +1,6 @@
 #include "view/terminal.h"
 
+#include "sys/numbers.h"
 #include "util/cleanup.h"
 #include "util/text.h"
 
@@ -16,8 +17,7 @@ static const char *variable(const char *name)
     return value ? value : "";
 }
 
-/* It goes by the locale's name, since the node that writes a log may not have the reader's locale.
- */
+/* It goes by the name, since the node that writes a log may not have the reader's locale. */
 static bool locale_is_utf8(void)
 {
     const char *locale = variable("LC_ALL");
@@ -37,8 +37,7 @@ struct terminal terminal_of(FILE *out)
     terminal.colour = !*variable("NO_COLOR") && strcmp(variable("TERM"), "dumb") != 0;
     struct winsize size;
     if (ioctl(fileno(out), TIOCGWINSZ, &size) == 0 && size.ws_col && size.ws_row) {
-        terminal.width = size.ws_col < GREATEST_WIDTH ? size.ws_col : GREATEST_WIDTH;
-        terminal.width = terminal.width > LEAST_WIDTH ? terminal.width : LEAST_WIDTH;
+        terminal.width = max_u64(LEAST_WIDTH, min_u64(GREATEST_WIDTH, size.ws_col));
         terminal.height = size.ws_row;
     }
     return terminal;
@@ -122,6 +121,14 @@ void terminal_end_line(struct terminal *terminal)
     /* The terminal folds a line that is too long. */
     terminal->rows += terminal->column ? (terminal->column - 1) / terminal->width + 1 : 1;
     terminal->column = 0;
+}
+
+void terminal_print_line(struct terminal *terminal, enum style style, size_t indent,
+                         const char *text)
+{
+    terminal_pad(terminal, indent);
+    terminal_put(terminal, style, text);
+    terminal_end_line(terminal);
 }
 
 void terminal_make_way(struct terminal *terminal, size_t columns, size_t gap, size_t indent)

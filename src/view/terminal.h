@@ -44,6 +44,10 @@ void terminal_pad(struct terminal *terminal, size_t column);
 /* Ends the line, and counts its rows. */
 void terminal_end_line(struct terminal *terminal);
 
+/* Prints a whole line at `indent` without wrapping it, as for a command that is to be pasted. */
+void terminal_print_line(struct terminal *terminal, enum style style, size_t indent,
+                         const char *text);
+
 /* Makes way for `columns` more: after `gap` spaces if they fit, or at `indent` on a new line. */
 void terminal_make_way(struct terminal *terminal, size_t columns, size_t gap, size_t indent);
 

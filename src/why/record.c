@@ -1,5 +1,6 @@
 #include "why/record.h"
 
+#include "sys/path.h"
 #include "util/text.h"
 
 #include <stddef.h>
@@ -119,16 +120,17 @@ static double cost_of(const struct dir *dir)
 static struct dir *find_dir(struct record *record, const char *path, const struct dir *except)
 {
     for (struct dir *at = record->dirs; at < record->dirs + record->dir_count; at++)
-        if (at != except && strcmp(at->path, path) == 0)
+        if (at != except && strcmp(at->location.path, path) == 0)
             return at;
     return NULL;
 }
 
-/* Cuts the last component off `path`, unless it is the mount point. Says whether it did. */
-static bool go_up(char *path, const char *mount)
+/* Moves to the parent directory, unless this is the mount point. Says whether it did. */
+static bool go_up(struct location *location)
 {
+    char *path = location->path;
     char *slash = strrchr(path, '/');
-    if (!slash || !slash[1] || strlen(path) <= strlen(mount))
+    if (!slash || !slash[1] || strlen(path) <= strlen(location->mount))
         return false;
     slash[slash == path] = '\0';
     return true;
@@ -147,10 +149,10 @@ static bool merge_upward(struct record *record, double limit)
     bool moved = false;
     for (size_t i = record->dir_count; i-- > 0;) {
         struct dir *dir = &record->dirs[i];
-        if (cost_of(dir) > limit || !go_up(dir->path, dir->mount))
+        if (cost_of(dir) > limit || !go_up(&dir->location))
             continue;
         moved = true;
-        struct dir *parent = find_dir(record, dir->path, dir);
+        struct dir *parent = find_dir(record, dir->location.path, dir);
         if (!parent)
             continue;
         for (enum activity activity = 0; activity < ACT_COUNT; activity++)
@@ -176,10 +178,7 @@ void dirs_add(struct record *record, const struct location *location, enum activ
     struct dir *dir = find_dir(record, location->path, NULL);
     if (!dir && record->dir_count < RECORD_DIRS) {
         dir = &record->dirs[record->dir_count++];
-        *dir = (struct dir){.remote = location->remote};
-        memcpy(dir->path, location->path, sizeof dir->path);
-        memcpy(dir->mount, location->mount, sizeof dir->mount);
-        memcpy(dir->type, location->type, sizeof dir->type);
+        *dir = (struct dir){.location = *location};
     }
     if (dir)
         dir->seconds[activity] += seconds;
@@ -204,10 +203,8 @@ static double weigh_under(const struct record *record, const double weights[stat
                           const char *mount, const char *top)
 {
     double sum = 0;
-    size_t length = strcmp(top, "/") == 0 ? 0 : strlen(top);
     for (const struct dir *at = record->dirs; at < record->dirs + record->dir_count; at++)
-        if (strcmp(at->mount, mount) == 0 && strncmp(at->path, top, length) == 0 &&
-            (!length || !at->path[length] || at->path[length] == '/'))
+        if (strcmp(at->location.mount, mount) == 0 && path_below(at->location.path, top))
             sum += weigh(at, weights);
     return sum;
 }
@@ -218,7 +215,7 @@ bool dirs_blame(const struct record *record, const double weights[static ACT_COU
     const struct dir *worst = NULL;
     double on_mount = 0;
     for (const struct dir *at = record->dirs; at < record->dirs + record->dir_count; at++) {
-        double sum = weigh_under(record, weights, at->mount, "/");
+        double sum = weigh_under(record, weights, at->location.mount, "/");
         if (sum > on_mount ||
             (worst && sum >= on_mount && weigh(at, weights) > weigh(worst, weights))) {
             worst = at;
@@ -227,12 +224,8 @@ bool dirs_blame(const struct record *record, const double weights[static ACT_COU
     }
     if (!worst)
         return false;
-    *out = (struct location){.remote = worst->remote};
-    memcpy(out->path, worst->path, sizeof out->path);
-    memcpy(out->mount, worst->mount, sizeof out->mount);
-    memcpy(out->type, worst->type, sizeof out->type);
-    while (weigh_under(record, weights, out->mount, out->path) < on_mount * most &&
-           go_up(out->path, out->mount))
+    *out = worst->location;
+    while (weigh_under(record, weights, out->mount, out->path) < on_mount * most && go_up(out))
         continue;
     return true;
 }
@@ -243,7 +236,7 @@ double dirs_remote_share(const struct record *record, const double weights[stati
     double remote = 0;
     for (size_t i = 0; i < record->dir_count; i++) {
         all += weigh(&record->dirs[i], weights);
-        remote += record->dirs[i].remote ? weigh(&record->dirs[i], weights) : 0;
+        remote += record->dirs[i].location.remote ? weigh(&record->dirs[i], weights) : 0;
     }
     return all > 0 ? remote / all : 0;
 }
@@ -293,11 +286,6 @@ const char *library_family(const char *path)
             if (starts_with(own, *name))
                 return families[i].family;
     return NULL;
-}
-
-bool library_is_recorded(const char *name)
-{
-    return !starts_with(name, "libhither") && !strstr(name, ".cpython-") && !strstr(name, ".abi3.");
 }
 
 static bool is_among(const char *name, const char *const *names)

@@ -59,8 +59,7 @@ struct location {
 /* The waiting in one directory. When there are too many, the cheapest are merged into their
  * parents. */
 struct dir {
-    char path[RECORD_PATH], mount[RECORD_PATH], type[RECORD_NAME];
-    bool remote;
+    struct location location;
     double seconds[ACT_COUNT];
 };
 
@@ -184,18 +183,12 @@ double dirs_remote_share(const struct record *record, const double weights[stati
 /* The last component of a library's path. */
 const char *library_name(const char *path);
 
-/* "BLAS", "HDF5", "OpenMP" and so on, for a library that is known to decide a job's speed; or NULL.
- */
+/* "BLAS", "OpenMP" and so on, for a library that is known to decide a job's speed; or NULL. */
 const char *library_family(const char *path);
-
-/* Whether a record lists the library. It leaves out hither's own, and Python's extension modules,
- * of which a job has hundreds. */
-bool library_is_recorded(const char *name);
 
 /* Whether a record may hold the variable. Only those on a list may, since the environment is full
  * of secrets. */
 bool setting_is_recorded(const char *name);
 
-/* Whether the variable itself sets threads or speed, rather than saying where software was found.
- */
+/* Whether the variable itself sets threads or speed, rather than where software is found. */
 bool setting_tunes(const char *name);

@@ -60,28 +60,27 @@ struct field {
 
 /* clang-format off */
 #define MEMBER(type, name) (((type *)0)->name)
-#define FIELD_OF(type, name) .key = #name, MEMBER_AT(type, name)
 #define MEMBER_AT(type, name) .offset = offsetof(type, name), .size = sizeof MEMBER(type, name)
+#define FIELD_OF(type, name) .key = #name, MEMBER_AT(type, name)
 #define ARRAY_OF(type, name, element)                                                              \
     .length = sizeof MEMBER(type, name) / sizeof MEMBER(type, name)[0], .inner = (element)
 
-#define FIELD(type, name)                                                                          \
-    {FIELD_OF(type, name), .form = _Generic(MEMBER(type, name),                                    \
+#define FIELD(type, name) FIELD_AS(#name, type, name)
+#define FIELD_AS(text, type, name)                                                                 \
+    {.key = (text), MEMBER_AT(type, name), .form = _Generic(MEMBER(type, name),                    \
         bool: AS_FLAG, uint64_t: AS_COUNT, double: AS_AMOUNT, char *: AS_TEXT)}
 #define FIELD_STRUCT(type, name, table) {FIELD_OF(type, name), .form = AS_STRUCT, .inner = (table)}
-#define FIELD_KEYED(type, name, keys, element)                                                     \
-    {FIELD_OF(type, name), .form = (keys), ARRAY_OF(type, name, element)}
-#define FIELD_SERIES(type, name, element) FIELD_KEYED(type, name, AS_SERIES, element)
-#define FIELD_LIST(type, name, count, element) FIELD_LIST_AS(#name, type, name, count, element)
-#define FIELD_LIST_AS(text, type, name, count, element)                                            \
-    {.key = (text), MEMBER_AT(type, name), .form = AS_LIST, ARRAY_OF(type, name, element),         \
-     .count_offset = offsetof(type, count)}
+#define FIELD_ARRAY(type, name, its_form, element)                                                 \
+    {FIELD_OF(type, name), .form = (its_form), ARRAY_OF(type, name, element)}
+#define FIELD_LIST(text, type, name, count, table)                                                 \
+    {.key = (text), MEMBER_AT(type, name), .form = AS_LIST,                                        \
+     ARRAY_OF(type, name, ELEMENT_STRUCT(table)), .count_offset = offsetof(type, count)}
 
 #define ELEMENT(its_form) (&(const struct field){.form = (its_form)})
 #define ELEMENT_STRUCT(table) (&(const struct field){.form = AS_STRUCT, .inner = (table)})
 
 /* The members' names are the format's keys. Adding a key needs no new version. A member that is
- * renamed must keep its key, as FIELD_LIST_AS shows. */
+ * renamed must keep its key, with FIELD_AS. */
 static const struct field calls_fields[] = {
     FIELD(struct calls, count),
     FIELD(struct calls, bytes),
@@ -89,16 +88,16 @@ static const struct field calls_fields[] = {
     FIELD(struct calls, slow_bytes),
     FIELD(struct calls, slow_seconds),
     FIELD(struct calls, futile_seconds),
-    FIELD_SERIES(struct calls, buckets, ELEMENT(AS_COUNT)),
+    FIELD_ARRAY(struct calls, buckets, AS_SERIES, ELEMENT(AS_COUNT)),
     {0},
 };
 
 static const struct field dir_fields[] = {
-    FIELD(struct dir, path),
-    FIELD(struct dir, mount),
-    FIELD(struct dir, type),
-    FIELD(struct dir, remote),
-    FIELD_KEYED(struct dir, seconds, BY_ACTIVITY, ELEMENT(AS_AMOUNT)),
+    FIELD_AS("path", struct dir, location.path),
+    FIELD_AS("mount", struct dir, location.mount),
+    FIELD_AS("type", struct dir, location.type),
+    FIELD_AS("remote", struct dir, location.remote),
+    FIELD_ARRAY(struct dir, seconds, BY_ACTIVITY, ELEMENT(AS_AMOUNT)),
     {0},
 };
 
@@ -116,7 +115,7 @@ static const struct field setting_fields[] = {
 
 static const struct field moment_fields[] = {
     FIELD(struct moment, cpu_seconds),
-    FIELD_KEYED(struct moment, seconds, BY_PART, ELEMENT(AS_AMOUNT)),
+    FIELD_ARRAY(struct moment, seconds, BY_PART, ELEMENT(AS_AMOUNT)),
     {0},
 };
 
@@ -175,17 +174,17 @@ static const struct field record_fields[] = {
     FIELD(struct record, stopped),
     FIELD(struct record, blind),
     FIELD(struct record, metered),
-    FIELD_KEYED(struct record, seconds, BY_ACTIVITY, ELEMENT(AS_AMOUNT)),
-    FIELD_KEYED(struct record, thread_seconds, BY_ACTIVITY, ELEMENT(AS_AMOUNT)),
-    FIELD_KEYED(struct record, calls, BY_ACTIVITY, ELEMENT_STRUCT(calls_fields)),
+    FIELD_ARRAY(struct record, seconds, BY_ACTIVITY, ELEMENT(AS_AMOUNT)),
+    FIELD_ARRAY(struct record, thread_seconds, BY_ACTIVITY, ELEMENT(AS_AMOUNT)),
+    FIELD_ARRAY(struct record, calls, BY_ACTIVITY, ELEMENT_STRUCT(calls_fields)),
     FIELD_STRUCT(struct record, cpu, cpu_fields),
     FIELD_STRUCT(struct record, memory, memory_fields),
     FIELD_STRUCT(struct record, work, work_fields),
-    FIELD_LIST_AS("folders", struct record, dirs, dir_count, ELEMENT_STRUCT(dir_fields)),
-    FIELD_LIST(struct record, libraries, library_count, ELEMENT_STRUCT(library_fields)),
-    FIELD_LIST(struct record, settings, setting_count, ELEMENT_STRUCT(setting_fields)),
+    FIELD_LIST("folders", struct record, dirs, dir_count, dir_fields),
+    FIELD_LIST("libraries", struct record, libraries, library_count, library_fields),
+    FIELD_LIST("settings", struct record, settings, setting_count, setting_fields),
     FIELD(struct record, moment_length),
-    FIELD_LIST(struct record, moments, moment_count, ELEMENT_STRUCT(moment_fields)),
+    FIELD_LIST("moments", struct record, moments, moment_count, moment_fields),
     {0},
 };
 /* clang-format on */
@@ -513,12 +512,13 @@ static int name_in_dir(const char *dir, char file[static PATH_MAX])
 int record_choose_file(const char *target, char file[static PATH_MAX], bool *is_new)
 {
     struct stat st;
-    bool is_dir = target[strlen(target) - 1] == '/';
-    int error = is_dir ? make_dirs(target) : 0;
+    int error = target[strlen(target) - 1] == '/' ? make_dirs(target) : 0;
     bool exists = stat(target, &st) == 0;
     *is_new = !exists || S_ISDIR(st.st_mode);
-    if (error || (exists && S_ISDIR(st.st_mode)))
-        return error ? error : name_in_dir(target, file);
+    if (error)
+        return error;
+    if (exists && S_ISDIR(st.st_mode))
+        return name_in_dir(target, file);
     if (snprintf(file, PATH_MAX, "%s", target) >= PATH_MAX)
         return -ENAMETOOLONG;
     if (!exists || !S_ISREG(st.st_mode) || !st.st_size || is_open_file(target))

@@ -227,13 +227,12 @@ static void *save_drafts(void *argument)
 
 void recorder_start(struct recorder *recorder, pid_t job, const pid_t excluded[MAX_EXCLUDED])
 {
-    struct sampler_plan plan = {{.root = job}, recorder->meter, &recorder->draft, recorder->began};
-    if (recorder->draft.mode != MODE_ATTACHED)
-        plan.set.reaper = getpid();
+    struct thread_set set = {.root = job,
+                             .reaper = recorder->draft.mode == MODE_ATTACHED ? 0 : getpid()};
     for (size_t i = 0; excluded && i < MAX_EXCLUDED; i++)
-        recorder->excluded[i] = plan.set.excluded[i] = excluded[i];
+        recorder->excluded[i] = set.excluded[i] = excluded[i];
     recorder->started = time_now();
-    recorder->sampler = sampler_create(&plan);
+    recorder->sampler = sampler_create(&set, recorder->meter, &recorder->draft, recorder->began);
 
     sigset_t all;
     sigset_t before;
@@ -260,8 +259,8 @@ static void add_usage(const struct rusage *before, struct record *record)
     record->cpu.user = fmax(record->cpu.user, seconds_between(before->ru_utime, after.ru_utime));
     record->cpu.system =
         fmax(record->cpu.system, seconds_between(before->ru_stime, after.ru_stime));
-    if ((uint64_t)(after.ru_majflt - before->ru_majflt) > record->work.major_faults)
-        record->work.major_faults = (uint64_t)(after.ru_majflt - before->ru_majflt);
+    record->work.major_faults =
+        max_u64(record->work.major_faults, (uint64_t)(after.ru_majflt - before->ru_majflt));
 }
 
 /* What hither and its helper used of the CPUs was not other people's load. */

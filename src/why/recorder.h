@@ -15,8 +15,7 @@ int recorder_create(enum record_mode mode, const char *command, const char *file
 /* Makes the meter, and names it in this process's environment. Returns 0 or a negative errno. */
 int recorder_add_meter(struct recorder *recorder);
 
-/* Starts to sample `job`. `excluded` has this process's other children, or zeros; it may be NULL.
- */
+/* Starts to sample `job`. `excluded` is NULL, or has this process's other children and zeros. */
 void recorder_start(struct recorder *recorder, pid_t job, const pid_t excluded[MAX_EXCLUDED]);
 
 /* Stops sampling, and returns the record, which lasts as long as the recorder. `exit_status` is -1

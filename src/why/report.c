@@ -49,24 +49,12 @@ struct finding *finding_add(struct report *report, const char *cause, double sec
     return finding;
 }
 
-bool finding_locate(struct finding *finding, const struct record *record,
-                    const double weights[static ACT_COUNT])
-{
-    struct location location;
-    if (!dirs_blame(record, weights, &location))
-        return false;
-    memcpy(finding->dir, location.path, sizeof finding->dir);
-    memcpy(finding->mount, location.mount, sizeof finding->mount);
-    memcpy(finding->type, location.type, sizeof finding->type);
-    return location.remote;
-}
-
 void finding_locate_storage(struct finding *finding, const struct record *record)
 {
     double weights[ACT_COUNT] = {0};
     for (enum activity kind = 0; kind <= ACT_FAULT; kind++)
         weights[kind] = 1;
-    (void)finding_locate(finding, record, weights);
+    (void)dirs_blame(record, weights, &finding->location);
 }
 
 void finding_rerun(struct finding *finding, const char *prefix, const char *command)
@@ -81,8 +69,8 @@ void finding_rerun(struct finding *finding, const char *prefix, const char *comm
 
 void finding_suggest_probe(struct finding *finding)
 {
-    if (*finding->dir && !*finding->command)
-        append(finding->command, "hither probe %s", show_word(finding->dir).text);
+    if (*finding->location.path && !*finding->command)
+        append(finding->command, "hither probe %s", show_word(finding->location.path).text);
 }
 
 static int by_seconds(const void *left, const void *right)

@@ -12,12 +12,12 @@ struct finding {
     double seconds;
     const char *summary; /* what the time went to: "opening and looking up files" */
     char evidence[REPORT_TEXT], advice[REPORT_TEXT];
-    char command[REPORT_TEXT];                                    /* to try; may be empty */
-    char dir[RECORD_PATH], mount[RECORD_PATH], type[RECORD_NAME]; /* raw; may be empty */
+    char command[REPORT_TEXT]; /* to try; may be empty */
+    struct location location;  /* raw; its texts may be empty */
 };
 
-/* One of many runs. */
-struct run_name {
+/* One of many runs, which took far longer than their median. */
+struct straggler {
     char file[RECORD_PATH], host[RECORD_NAME]; /* raw */
     double elapsed;
     const char *cause; /* the first finding against the median run, or NULL */
@@ -38,8 +38,8 @@ struct report {
     /* For a directory of records; `run_count` is 0 otherwise. */
     size_t run_count, straggler_count;
     double fastest, median, slowest;
-    struct run_name stragglers[REPORT_STRAGGLERS]; /* slowest first */
-    char interference[REPORT_TEXT];                /* whether the jobs slow each other down */
+    struct straggler stragglers[REPORT_STRAGGLERS]; /* slowest first */
+    char interference[REPORT_TEXT];                 /* whether the jobs slow each other down */
 };
 
 /* Explains one run. */
@@ -49,8 +49,7 @@ void report_on_run(const struct record *record, struct report *out);
  * comes first. */
 void report_on_pair(const struct record *good, const struct record *bad, struct report *out);
 
-/* Many records of similar jobs, as from a job array. Only a few figures of each are kept in memory.
- */
+/* Many records of similar jobs, as from a job array. Only a few figures of each stay in memory. */
 struct run_set;
 
 /* Returns an empty set, or NULL if memory runs out. */

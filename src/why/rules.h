@@ -55,11 +55,6 @@ struct finding *finding_add(struct report *report, const char *cause, double sec
 /* The finding with this cause, or NULL. */
 const struct finding *finding_named(const struct report *report, const char *cause);
 
-/* Names the directory that has most of the seconds in the activities that `weights` counts. Says
- * whether it is remote. */
-bool finding_locate(struct finding *finding, const struct record *record,
-                    const double weights[static ACT_COUNT]);
-
 /* Names the directory that has most of all the waiting for storage. */
 void finding_locate_storage(struct finding *finding, const struct record *record);
 

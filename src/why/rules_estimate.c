@@ -20,12 +20,11 @@ static const double worthwhile = 0.8;
 static double answered(const struct record *record, enum activity kind)
 {
     const struct calls *calls = &record->calls[kind];
-    if (!record->metered)
-        return record->mode ==
-               MODE_ATTACHED; /* if the meter did not load, nor would libhither.so */
+    if (!record->metered) /* where the meter did not load, nor would libhither.so */
+        return record->mode == MODE_ATTACHED;
     double timed = calls->slow_seconds;
-    double seen =
-        fmin(1, 1.1 * ratio(timed, record->thread_seconds[kind])); /* samples are inexact */
+    /* The tenth more allows for the error of the samples. */
+    double seen = fmin(1, 1.1 * ratio(timed, record->thread_seconds[kind]));
     /* The meter does not time all the ways to read that `run` serves. */
     return part_of(kind) == PART_READS || kind == ACT_CLOSE
                ? 1

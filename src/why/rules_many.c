@@ -25,8 +25,8 @@ struct run_figures {
     char *file;
     uint64_t host; /* a hash */
     double started, elapsed;
-    double stored, latency; /* seconds of waiting for storage: in all, and for one request */
-    double contended;       /* seconds of waiting for CPUs that others had */
+    double storage, latency; /* seconds of waiting for storage: in all, and for one request */
+    double contended;        /* seconds of waiting for CPUs that others had */
     bool failed;
     bool queued;        /* its own latencies show a queue */
     double concurrency; /* how many runs were under way meanwhile, on average and itself included */
@@ -41,7 +41,7 @@ struct edge {
 
 /* The averages of some runs. */
 struct group {
-    double concurrency, latency, stored, contended, queued;
+    double concurrency, latency, storage, contended, queued;
 };
 
 /* Fills in all but `file`. */
@@ -55,7 +55,7 @@ static void take_figures(const struct record *record, struct run_figures *out)
         .host = hash_text(record->host, strlen(record->host)),
         .started = record->started,
         .elapsed = record->elapsed,
-        .stored = storage_seconds(record->seconds),
+        .storage = storage_seconds(record->seconds),
         .latency = ratio(storage_seconds(record->thread_seconds), waits),
         .contended = contention_seconds(record),
         .failed = record->exit_status > 0,
@@ -90,17 +90,18 @@ static int by_host(const void *left, const void *right)
 static void measure_concurrency(struct run_figures *runs, size_t count)
 {
     AUTO_FREE struct edge *edges = calloc(2 * count, sizeof *edges);
+    for (size_t i = 0; i < count; i++)
+        runs[i].concurrency = edges ? 0 : 1;
+    if (!edges)
+        return;
     for (size_t i = 0; i < count; i++) {
-        runs[i].concurrency = 0;
-        for (size_t end = 0; edges && end < 2; end++)
-            edges[2 * i + end] = (struct edge){runs[i].started + (end ? runs[i].elapsed : 0),
-                                               &runs[i], end ? -1 : 1};
+        edges[2 * i] = (struct edge){runs[i].started, &runs[i], 1};
+        edges[2 * i + 1] = (struct edge){runs[i].started + runs[i].elapsed, &runs[i], -1};
     }
-    if (edges)
-        qsort(edges, 2 * count, sizeof *edges, by_time);
+    qsort(edges, 2 * count, sizeof *edges, by_time);
     double area = 0;
     double running = 0;
-    for (size_t i = 0; edges && i < 2 * count; i++) {
+    for (size_t i = 0; i < 2 * count; i++) {
         area += i ? running * (edges[i].time - edges[i - 1].time) : 0;
         running += edges[i].step;
         edges[i].run->concurrency -= edges[i].step * area;
@@ -115,11 +116,23 @@ static struct group average(const struct run_figures *runs, size_t count)
     for (const struct run_figures *run = runs; run < runs + count; run++) {
         sum.concurrency += run->concurrency / (double)count;
         sum.latency += run->latency / (double)count;
-        sum.stored += ratio(run->stored, run->elapsed) / (double)count;
+        sum.storage += ratio(run->storage, run->elapsed) / (double)count;
         sum.contended += ratio(run->contended, run->elapsed) / (double)count;
         sum.queued += run->queued / (double)count;
     }
     return sum;
+}
+
+/* Adds a finding whose evidence is the report's `interference`. If the slowest run alone gave one
+ * with this cause, its texts are replaced. */
+static struct finding *blame_interference(struct report *report, const char *cause, double seconds,
+                                          const char *summary)
+{
+    struct finding *finding = finding_add(report, cause, 0, summary);
+    finding->seconds = fmax(finding->seconds, seconds);
+    *finding->advice = *finding->command = '\0';
+    memcpy(finding->evidence, report->interference, REPORT_TEXT);
+    return finding;
 }
 
 /* Whether the runs that shared a node waited for CPUs. If so, it adds the finding. */
@@ -142,10 +155,8 @@ static bool interfere_on_cpus(struct run_figures *runs, size_t count, struct rep
            "The jobs slow each other down: with %.0f on a node, they waited %d%% of their time for "
            "a CPU.",
            shared.concurrency, percent(shared.contended, 1));
-    struct finding *finding = finding_add(report, "cpu-contention", 0, "sharing CPUs");
-    finding->seconds = fmax(contention_seconds(report->record), finding->seconds);
-    *finding->evidence = *finding->advice = *finding->command = '\0';
-    append(finding->evidence, "%s", report->interference);
+    struct finding *finding = blame_interference(
+        report, "cpu-contention", contention_seconds(report->record), "sharing CPUs");
     append(finding->advice, "Ask for as many CPUs as each job uses.");
     append(finding->command, "sbatch --cpus-per-task=%.0f SCRIPT",
            fmax(1, fmin(4096, report->record->cpu.runnable)));
@@ -154,11 +165,10 @@ static bool interfere_on_cpus(struct run_figures *runs, size_t count, struct rep
 
 static void blame_storage(struct report *report, double share)
 {
-    struct finding *finding = finding_add(report, "storage-saturated", 0, "queueing for storage");
-    finding->seconds = fmax(finding->seconds, storage_seconds(report->record->seconds) * share);
-    *finding->evidence = *finding->advice = *finding->command = '\0';
+    struct finding *finding = blame_interference(report, "storage-saturated",
+                                                 storage_seconds(report->record->seconds) * share,
+                                                 "queueing for storage");
     finding_locate_storage(finding, report->record);
-    append(finding->evidence, "%s", report->interference);
     append(finding->advice, "Run fewer at once, or let them make fewer requests.");
     if (estimate_sped_up(report->record) > 0)
         finding_rerun(finding, "hither run --", report->record->command);
@@ -184,7 +194,7 @@ static bool interfere(struct run_figures *runs, size_t count, struct report *rep
                "The jobs hardly overlapped, so did not slow each other down.");
         return false;
     }
-    if (busy.stored > least_share && busy.latency > calm.latency * clearly) {
+    if (busy.storage > least_share && busy.latency > calm.latency * clearly) {
         append(
             report->interference,
             "The jobs slow each other down: a request took %s with %.0f running, and %s with %.0f.",
@@ -193,7 +203,7 @@ static bool interfere(struct run_figures *runs, size_t count, struct report *rep
         blame_storage(report, 1 - calm.latency / busy.latency);
         return true;
     }
-    if (busy.stored > least_share && busy.queued > 0.5) {
+    if (busy.storage > least_share && busy.queued > 0.5) {
         append(
             report->interference,
             "The jobs probably slow each other down: %.0f ran at once, and their requests queued.",
@@ -203,7 +213,7 @@ static bool interfere(struct run_figures *runs, size_t count, struct report *rep
     }
     if (interfere_on_cpus(runs, count, report))
         return true;
-    if (most || busy.stored <= least_share)
+    if (most || busy.storage <= least_share)
         append(report->interference, "The jobs did not slow each other down, with %.0f at once.",
                busy.concurrency);
     else
@@ -234,10 +244,9 @@ struct run_set *run_set_create(void)
 
 void run_set_free(struct run_set *set)
 {
-    for (size_t i = 0; set && i < set->count; i++)
+    for (size_t i = 0; i < set->count; i++)
         free(set->runs[i].file);
-    if (set)
-        free(set->runs);
+    free(set->runs);
     free(set);
 }
 
@@ -282,8 +291,8 @@ static int by_elapsed(const void *left, const void *right)
 {
     const struct run_figures *a = left;
     const struct run_figures *b = right;
-    int order = (a->elapsed > b->elapsed) - (a->elapsed < b->elapsed);
-    return order ? order : strcmp(a->file, b->file);
+    int sign = order(a->elapsed, b->elapsed);
+    return sign ? sign : strcmp(a->file, b->file);
 }
 
 static bool lags(double elapsed, double median)
@@ -291,7 +300,7 @@ static bool lags(double elapsed, double median)
     return elapsed > median * lagging && elapsed > median + least_lag;
 }
 
-/* Returns how many there are, of which the slowest are listed. */
+/* Lists the slowest of the stragglers, and returns how many there are in all. */
 static size_t find_stragglers(struct run_set *set, struct report *report)
 {
     size_t count = 0;
@@ -300,12 +309,12 @@ static size_t find_stragglers(struct run_set *set, struct report *report)
         count++;
         if (report->straggler_count == REPORT_STRAGGLERS || record_load(run->file, &set->other))
             continue;
-        struct run_name *name = &report->stragglers[report->straggler_count++];
+        struct straggler *listed = &report->stragglers[report->straggler_count++];
         report_on_pair(&set->median, &set->other, &set->scratch);
-        snprintf(name->file, sizeof name->file, "%s", run->file);
-        memcpy(name->host, set->other.host, sizeof name->host);
-        name->elapsed = run->elapsed;
-        name->cause = set->scratch.finding_count ? set->scratch.findings[0].cause : NULL;
+        snprintf(listed->file, sizeof listed->file, "%s", run->file);
+        memcpy(listed->host, set->other.host, sizeof listed->host);
+        listed->elapsed = run->elapsed;
+        listed->cause = set->scratch.finding_count ? set->scratch.findings[0].cause : NULL;
     }
     return count;
 }

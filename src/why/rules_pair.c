@@ -34,7 +34,7 @@ static bool are_alike(const struct library *a, const struct library *b)
 }
 
 /* A copy in another directory is the same library. */
-static bool has(const struct record *record, const struct library *library)
+static bool has_library(const struct record *record, const struct library *library)
 {
     for (size_t i = 0; i < record->library_count; i++)
         if (record->libraries[i].size == library->size &&
@@ -50,15 +50,18 @@ static const struct library *largest(const struct record *record, const struct l
     const struct library *found = NULL;
     for (const struct library *at = record->libraries;
          at < record->libraries + record->library_count; at++)
-        if (are_alike(at, like) && !(other && has(other, at)) && (!found || at->size > found->size))
+        if (are_alike(at, like) && !(other && has_library(other, at)) &&
+            (!found || at->size > found->size))
             found = at;
     return found;
 }
 
-static void separate(char text[static REPORT_TEXT])
+/* Returns `text`, ready for another sentence to be appended. */
+static char *next_sentence(char text[static REPORT_TEXT])
 {
     if (*text && text[strlen(text) - 1] != ' ')
         append(text, " ");
+    return text;
 }
 
 /* Describes the change among the libraries like `library`, if there is one and `library` is the one
@@ -67,21 +70,20 @@ static bool describe_change(struct pair pair, const struct library *library,
                             char text[static REPORT_TEXT], const struct library **was)
 {
     const char *family = library_family(library->path);
-    const struct library *gone = largest(pair.good, library, pair.bad);
-    const struct library *come = largest(pair.bad, library, pair.good);
-    const struct library *before = gone ? gone : largest(pair.good, library, NULL);
-    const struct library *after = come ? come : largest(pair.bad, library, NULL);
+    const struct library *removed = largest(pair.good, library, pair.bad);
+    const struct library *added = largest(pair.bad, library, pair.good);
+    const struct library *before = removed ? removed : largest(pair.good, library, NULL);
+    const struct library *after = added ? added : largest(pair.bad, library, NULL);
     bool is_certain =
         (before && after) || (family && fmin(pair.good->elapsed, pair.bad->elapsed) >= long_enough);
-    if (library != (come ? come : gone) || !is_certain)
+    if (library != (added ? added : removed) || !is_certain)
         return false;
-    separate(text);
-    append(text, "%s was %s, and is now %s.", family ? family : "A library",
+    append(next_sentence(text), "%s was %s, and is now %s.", family ? family : "A library",
            before ? show(before->path).text : "not loaded",
            !after                                             ? "not loaded"
            : before && strcmp(before->path, after->path) == 0 ? "another build there"
                                                               : show(after->path).text);
-    *was = *was ? *was : gone;
+    *was = *was ? *was : removed;
     return true;
 }
 
@@ -124,8 +126,8 @@ static bool settings_differ(struct pair pair, char text[static REPORT_TEXT],
         const struct named_value *now = &pair.bad->settings[i];
         if (!setting_tunes(now->name) || value_in(pair.good, now->name))
             continue;
-        separate(text);
-        append(text, "%s was not set, and is now %s.", now->name, show_word(now->value).text);
+        append(next_sentence(text), "%s was not set, and is now %s.", now->name,
+               show_word(now->value).text);
         append(undo, " -u %s", now->name);
         found = true;
     }
@@ -134,9 +136,8 @@ static bool settings_differ(struct pair pair, char text[static REPORT_TEXT],
         const char *now = value_in(pair.bad, was->name);
         if (!setting_tunes(was->name) || (now && strcmp(now, was->value) == 0))
             continue;
-        separate(text);
-        append(text, "%s was %s, and is now %s.", was->name, show_word(was->value).text,
-               now ? show_word(now).text : "not set");
+        append(next_sentence(text), "%s was %s, and is now %s.", was->name,
+               show_word(was->value).text, now ? show_word(now).text : "not set");
         append(undo, " %s=%s", was->name, show_word(was->value).text);
         found = true;
     }
@@ -149,21 +150,16 @@ static bool limits_differ(struct pair pair, char text[static REPORT_TEXT])
     const struct record_cpu *was = &pair.good->cpu;
     const struct record_cpu *now = &pair.bad->cpu;
     size_t length = strlen(text);
-    if (now->allowed < was->allowed) {
-        separate(text);
-        append(text, "It could use %" PRIu64 " CPUs, and now %" PRIu64 ".", was->allowed,
-               now->allowed);
-    }
+    if (now->allowed < was->allowed)
+        append(next_sentence(text), "It could use %" PRIu64 " CPUs, and now %" PRIu64 ".",
+               was->allowed, now->allowed);
     if (now->quota > 0 && (was->quota <= 0 || now->quota < was->quota)) {
-        separate(text);
-        append(text, "Its quota is now %.3g CPUs, and was ", now->quota);
+        append(next_sentence(text), "Its quota is now %.3g CPUs, and was ", now->quota);
         append(text, was->quota > 0 ? "%.3g." : "not set.", was->quota);
     }
-    if ((double)pair.bad->memory.limit < (double)pair.good->memory.limit * 0.9) {
-        separate(text);
-        append(text, "It had %s of memory, and now %s.", format_size(pair.good->memory.limit).text,
-               format_size(pair.bad->memory.limit).text);
-    }
+    if ((double)pair.bad->memory.limit < (double)pair.good->memory.limit * 0.9)
+        append(next_sentence(text), "It had %s of memory, and now %s.",
+               format_size(pair.good->memory.limit).text, format_size(pair.bad->memory.limit).text);
     return strlen(text) > length;
 }
 
@@ -177,13 +173,10 @@ static bool nodes_differ(struct pair pair, char text[static REPORT_TEXT])
         {"The kernel", pair.good->kernel, pair.bad->kernel},
     };
     size_t length = strlen(text);
-    for (size_t i = 0; i < sizeof facts / sizeof *facts; i++) {
-        if (strcmp(facts[i].was, facts[i].now) != 0) {
-            separate(text);
-            append(text, "%s was %s, and is now %s.", facts[i].what, show(facts[i].was).text,
-                   show(facts[i].now).text);
-        }
-    }
+    for (size_t i = 0; i < sizeof facts / sizeof *facts; i++)
+        if (strcmp(facts[i].was, facts[i].now) != 0)
+            append(next_sentence(text), "%s was %s, and is now %s.", facts[i].what,
+                   show(facts[i].was).text, show(facts[i].now).text);
     return strlen(text) > length;
 }
 
@@ -209,11 +202,11 @@ static const char *command_without_env(const struct record *record)
     const char *rest = record->command;
     if (!starts_with(rest, "env "))
         return rest;
-    for (const char *end;; rest = end + 1) {
-        rest += rest == record->command ? 4 : 0;
-        end = *rest == '\'' ? strstr(rest, "' ") : NULL;
-        if (!end++ || !memchr(rest, '=', (size_t)(end - rest)))
+    for (rest += strlen("env ");;) {
+        const char *end = *rest == '\'' ? strstr(rest, "' ") : NULL;
+        if (!end || !memchr(rest, '=', (size_t)(end - rest)))
             return *rest == '-' ? record->command : rest;
+        rest = end + strlen("' ");
     }
 }
 
@@ -365,19 +358,19 @@ static void slow_node(const struct comparison *found, struct finding *finding)
 {
     const struct record *good = found->pair.good;
     const struct record *bad = found->pair.bad;
-    const char *gap = *finding->evidence ? " " : "";
+    char *evidence = next_sentence(finding->evidence);
     if (found->contention > finding->seconds / 2)
-        append(finding->evidence, "%sIt waited %s for CPUs that others were using, against %s.",
-               gap, format_seconds(contention_seconds(bad)).text,
+        append(evidence, "It waited %s for CPUs that others were using, against %s.",
+               format_seconds(contention_seconds(bad)).text,
                format_seconds(contention_seconds(good)).text);
     else if (found->slower_cpu > finding->seconds / 2)
-        append(finding->evidence, "%sA fixed loop ran at %d%% of its speed in the good run.", gap,
+        append(evidence, "A fixed loop ran at %d%% of its speed in the good run.",
                percent(bad->cpu.speed, good->cpu.speed));
     else
-        append(finding->evidence,
-               "%sThe same command read as much, but took %s of CPU time, not %s. Unless its input "
+        append(evidence,
+               "The same command read as much, but took %s of CPU time, not %s. Unless its input "
                "was harder, the node is at fault.",
-               gap, format_seconds(cpu_seconds(bad)).text, format_seconds(cpu_seconds(good)).text);
+               format_seconds(cpu_seconds(bad)).text, format_seconds(cpu_seconds(good)).text);
     append(finding->advice, "Run it on another node, and tell the administrator of this one.");
     append(finding->command, "sbatch --exclude=%s SCRIPT", show_word(bad->host).text);
 }
@@ -507,8 +500,7 @@ static void write_verdict(struct pair pair, bool swapped, struct report *report)
         append(report->verdict, ", for no one reason.");
 }
 
-/* The record of a running job is as long as it was asked to be, which says nothing about the job.
- */
+/* The record of a running job is as long as it was asked to be, which says nothing about it. */
 static bool are_whole_runs(struct pair pair)
 {
     return pair.good->mode != MODE_ATTACHED && pair.bad->mode != MODE_ATTACHED &&

@@ -95,7 +95,6 @@ struct time_pool {
     const struct record *record;
     double left[ACT_COUNT]; /* the seconds that no finding has taken, so that none counts twice */
     struct report *report;
-    bool remote; /* whether the last finding's directory is remote */
 };
 
 typedef const double shares[ACT_COUNT];
@@ -114,7 +113,7 @@ static struct finding *take(struct time_pool *pool, const char *cause, const cha
         weights[activity] = taken[activity] + (activity <= ACT_FAULT ? 0.01 : 0);
     }
     struct finding *finding = finding_add(pool->report, cause, seconds, summary);
-    pool->remote = finding_locate(finding, pool->record, weights);
+    (void)dirs_blame(pool->record, weights, &finding->location);
     return finding;
 }
 
@@ -150,7 +149,7 @@ static void cite_samples(struct finding *finding, const struct record *record, c
 static void advise_cache(const struct time_pool *pool, struct finding *finding, const char *cached,
                          const char *otherwise)
 {
-    if (pool->remote && pool->report->predicted > 0) {
+    if (finding->location.remote && pool->report->predicted > 0) {
         append(finding->advice, "Let hither %s. Or %s.", cached, otherwise);
         finding_rerun(finding, "hither run --", pool->record->command);
         return;
@@ -237,7 +236,7 @@ static void storage_saturated(struct time_pool *pool)
     if (*finding->advice)
         return;
     append(finding->advice, "Run fewer such jobs at once, and tell the storage's administrator. ");
-    if (pool->remote && pool->report->predicted > 0) {
+    if (finding->location.remote && pool->report->predicted > 0) {
         append(finding->advice, "Under hither each node reads its data once.");
         finding_rerun(finding, "hither run --", record->command);
     } else {
@@ -263,7 +262,7 @@ static double share_for_writing(const struct record *record)
 static void try_output(struct finding *finding)
 {
     append(finding->command, "hither run --output %s -- COMMAND {output}",
-           show_word(finding->dir).text);
+           show_word(finding->location.path).text);
 }
 
 static void advise_on_writing(const struct time_pool *pool, struct finding *finding, bool in_bulk)
@@ -274,7 +273,7 @@ static void advise_on_writing(const struct time_pool *pool, struct finding *find
     } else if (only_names) {
         finding->summary = "creating, renaming and removing files";
         append(finding->advice, "Work on several files at once, as xargs -P does, or keep fewer.");
-    } else if (pool->remote) {
+    } else if (finding->location.remote) {
         append(finding->advice,
                "Have it write to {output}, a local folder that hither ships in parallel, "
                "or as one file if you name a .zip.");
@@ -338,10 +337,11 @@ static void slow_opens(struct time_pool *pool)
     advise_cache(
         pool, finding, "keep the files on this node",
         in_vain ? "walk fewer folders, and take this storage out of search paths such as PYTHONPATH"
-        : only_lookups  ? "list the files once and keep the list, or look at several at once"
-        : !pool->remote ? "keep files open, or put many small ones into one"
-                        : "keep files open, or put many small ones into one with 'hither pack' "
-                          "and read them from 'hither stage --tree'");
+        : only_lookups ? "list the files once and keep the list, or look at several at once"
+        : !finding->location.remote
+            ? "keep files open, or put many small ones into one"
+            : "keep files open, or put many small ones into one with 'hither pack' "
+              "and read them from 'hither stage --tree'");
 }
 
 static void random_reads(struct time_pool *pool)
@@ -419,7 +419,7 @@ static void slow_syncs(struct time_pool *pool)
     append(finding->advice,
            "Sync less often: commit many rows in one transaction, or flush once at "
            "the end.");
-    if (pool->remote) {
+    if (finding->location.remote) {
         append(finding->advice,
                " Or, if no other node needs the file meanwhile, have it write to "
                "{output}, a local folder. That is durable once hither has shipped it.");
@@ -438,8 +438,7 @@ bool locks_were_held(const struct record *record)
         return true;
     if (locks->slow_count)
         return locks->slow_seconds / (double)locks->slow_count > held_lock;
-    /* With no timings, go by the reads: a job whose locks are granted at once reads between them.
-     */
+    /* With no timings, go by the reads: a job that gets its locks at once reads between them. */
     return ratio(record->thread_seconds[ACT_LOCK],
                  (double)record->calls[ACT_READ_SMALL].count + 1) > held_lock;
 }
@@ -449,7 +448,7 @@ static void lock_wait(struct time_pool *pool)
     struct finding *finding = take(pool, "lock-wait", "file locks", (shares){[ACT_LOCK] = 1});
     cite_calls(finding, pool->record, ACT_LOCK, "lock calls");
     cite_samples(finding, pool->record, "waiting for a lock");
-    if (pool->remote && !locks_were_held(pool->record)) {
+    if (finding->location.remote && !locks_were_held(pool->record)) {
         append(finding->evidence, " Each is a round trip to the server.");
         advise_cache(pool, finding, "answer a SQLite reader's locks on this node",
                      "hold one lock or transaction over many reads");

@@ -124,7 +124,7 @@ static enum file_kind find_path(const struct thread *thread, int dirfd, uint64_t
 static bool set_location(struct activity_context *context, struct thread *thread,
                          const struct waited_file *file)
 {
-    if (!locate_path(context->tables, thread->pid, file->path, file->is_dir, &thread->location))
+    if (!locate_path(&context->tables, thread->pid, file->path, file->is_dir, &thread->location))
         return false;
     uint64_t hash = hash_text(file->path, strlen(file->path));
     if (thread->location.remote && file->size && !file->is_dir && hash != thread->file)
@@ -168,7 +168,7 @@ static enum activity in_fault(struct activity_context *context, struct thread *t
 {
     struct waited_file file = {0};
     struct thread *first = threads_find(context->set, thread->pid);
-    const struct mapping *mapping = first ? software_mapping(context->tables, first) : NULL;
+    const struct mapping *mapping = first ? software_mapping(&context->tables, first) : NULL;
     thread->faults_on_code = mapping && mapping->is_code;
     if (mapping && mapping->path) {
         snprintf(file.path, sizeof file.path, "%s", mapping->path);
@@ -287,7 +287,7 @@ static int guess_location(struct activity_context *context, struct thread *threa
         meter->sample = SAMPLE_WANTED;
     for (int fd = LIKELY_DESCRIPTORS; !meter && fd >= 0; fd--) {
         const struct mount *mount = find_descriptor(thread, fd, &file) == KIND_STORAGE
-                                        ? locate_mount(context->tables, thread->pid, file.path)
+                                        ? locate_mount(&context->tables, thread->pid, file.path)
                                         : NULL;
         if (mount && mount->kind == MOUNT_REMOTE && set_location(context, thread, &file))
             return fd;

@@ -16,7 +16,7 @@ struct working_set {
 
 struct activity_context {
     struct thread_set *set;
-    struct mount_tables *tables;
+    struct mount_tables tables;
     struct meter *meter; /* may be NULL */
     bool blind;          /* set once the kernel has hidden a system call */
     struct working_set files;

@@ -1,53 +1,22 @@
 #include "why/sample_paths.h"
 
 #include "node/kernel.h"
-#include "node/mounts.h"
-#include "sys/clock.h"
 #include "util/text.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-
-enum { NAMESPACES = 4, NAMESPACE_NAME = 32 };
 
 /* How long a mount table is used before it is read again. That is much shorter for a path on an
  * automount point, which is about to be covered by a mount. */
 static const usec_t table_life = 5 * SECOND, automount_life = SECOND / 10;
 
-struct mount_table {
-    char name[NAMESPACE_NAME]; /* of its namespace */
-    struct mounts *mounts;
-    usec_t read_at;
-};
-
-struct mount_tables {
-    struct mount_table each[NAMESPACES];
-    char own[NAMESPACE_NAME];
-};
-
-struct mount_tables *mount_tables_create(void)
-{
-    struct mount_tables *tables = calloc(1, sizeof *tables);
-    if (tables)
-        (void)kernel_link(tables->own, sizeof tables->own, "/proc/self/ns/mnt");
-    return tables;
-}
-
 void mount_tables_free(struct mount_tables *tables)
 {
-    for (size_t i = 0; tables && i < NAMESPACES; i++)
+    for (size_t i = 0; i < NAMESPACES; i++)
         mounts_free(tables->each[i].mounts);
-    free(tables);
 }
 
-static bool is_own(const struct mount_tables *tables, const struct mount_table *table)
-{
-    return strcmp(table->name, tables->own) == 0;
-}
-
-static void refresh(const struct mount_tables *tables, struct mount_table *table, pid_t pid,
-                    usec_t life)
+static void refresh(struct mount_table *table, pid_t pid, usec_t life)
 {
     char path[64];
     struct mounts *mounts;
@@ -55,7 +24,7 @@ static void refresh(const struct mount_tables *tables, struct mount_table *table
         return;
     table->read_at = time_now();
     snprintf(path, sizeof path, "/proc/%d/mountinfo", pid);
-    if (mounts_read(is_own(tables, table) ? NULL : path, &mounts) == 0) {
+    if (mounts_read(table->is_own ? NULL : path, &mounts) == 0) {
         mounts_free(table->mounts);
         table->mounts = mounts;
     }
@@ -65,6 +34,8 @@ static void refresh(const struct mount_tables *tables, struct mount_table *table
 static struct mount_table *table_of(struct mount_tables *tables, pid_t pid)
 {
     char name[NAMESPACE_NAME];
+    if (!*tables->own)
+        (void)kernel_link(tables->own, sizeof tables->own, "/proc/self/ns/mnt");
     if (kernel_link(name, sizeof name, "/proc/%d/ns/mnt", pid) < 0)
         memcpy(name, tables->own, sizeof name);
     struct mount_table *table = tables->each;
@@ -76,23 +47,23 @@ static struct mount_table *table_of(struct mount_tables *tables, pid_t pid)
         table->mounts = NULL;
         memcpy(table->name, name, sizeof name);
     }
-    refresh(tables, table, pid, table_life);
+    table->is_own = strcmp(name, tables->own) == 0;
+    refresh(table, pid, table_life);
     return table;
 }
 
-static const struct mount *mount_in(const struct mount_tables *tables, struct mount_table *table,
-                                    pid_t pid, const char *path)
+static const struct mount *mount_in(struct mount_table *table, pid_t pid, const char *path)
 {
     const struct mount *mount = table->mounts ? mounts_find(table->mounts, path) : NULL;
     if (!mount || strcmp(mount->type, "autofs") != 0)
         return mount;
-    refresh(tables, table, pid, automount_life);
+    refresh(table, pid, automount_life);
     return mounts_find(table->mounts, path);
 }
 
 const struct mount *locate_mount(struct mount_tables *tables, pid_t pid, const char *path)
 {
-    return mount_in(tables, table_of(tables, pid), pid, path);
+    return mount_in(table_of(tables, pid), pid, path);
 }
 
 /* Cuts off the last component unless the path `is_dir`, and as many more as it takes to fit in a
@@ -126,10 +97,10 @@ bool locate_path(struct mount_tables *tables, pid_t pid, const char *path, bool 
     if (*path != '/' || !table->mounts)
         return false;
     snprintf(resolved, sizeof resolved, "%s", path);
-    if (is_own(tables, table))
+    if (table->is_own)
         (void)resolve_locally(table->mounts, path, resolved);
     tidy(resolved);
-    const struct mount *mount = mount_in(tables, table, pid, resolved);
+    const struct mount *mount = mount_in(table, pid, resolved);
     if (!mount || (mount->kind == MOUNT_VIRTUAL && strcmp(mount->type, "autofs") != 0) ||
         (starts_with(resolved, "/dev/") && !starts_with(resolved, "/dev/shm/")))
         return false;

@@ -3,13 +3,25 @@
 #pragma once
 
 #include "node/mounts.h"
+#include "sys/clock.h"
 #include "why/record.h"
 
-/* A cache of the mount tables of a few namespaces. */
-struct mount_tables;
+enum { NAMESPACES = 4, NAMESPACE_NAME = 32 };
 
-/* Returns an empty cache, or NULL if memory runs out. */
-struct mount_tables *mount_tables_create(void);
+struct mount_table {
+    char name[NAMESPACE_NAME]; /* of its namespace */
+    bool is_own;               /* that is the namespace of this process */
+    struct mounts *mounts;
+    usec_t read_at;
+};
+
+/* A cache of the mount tables of a few namespaces. Starts as all zeros. */
+struct mount_tables {
+    struct mount_table each[NAMESPACES];
+    char own[NAMESPACE_NAME]; /* the name of this process's namespace, once it is known */
+};
+
+/* Frees the tables that it holds. */
 void mount_tables_free(struct mount_tables *tables);
 
 /* The mount that holds `path`, which is absolute and free of links, or NULL. It is valid until the

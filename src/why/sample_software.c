@@ -34,11 +34,13 @@ struct map_scan {
     struct mapping found;
 };
 
-/* Once the list is full, a library of a known family replaces one of no family. */
+/* It leaves out hither's own libraries, and Python's extension modules, of which a job has
+ * hundreds. Once the list is full, a library of a known family replaces one of no family. */
 static void note_library(struct record *record, const struct region *region)
 {
     const char *name = library_name(region->path);
-    if (strlen(region->path) >= RECORD_PATH || !library_is_recorded(name))
+    if (strlen(region->path) >= RECORD_PATH || starts_with(name, "libhither") ||
+        strstr(name, ".cpython-") || strstr(name, ".abi3."))
         return;
     size_t spare = RECORD_LIBRARIES;
     for (size_t i = 0; i < record->library_count; i++) {
@@ -106,8 +108,7 @@ static void read_maps(struct map_scan *scan)
     scan->first->mapping = *found;
 }
 
-static void note_setting(char *entry, uint64_t weight, struct setting_weights *weights,
-                         struct record *record)
+static void note_setting(char *entry, uint64_t weight, uint64_t *weights, struct record *record)
 {
     const char *name = strsep(&entry, "=");
     if (!entry || !setting_is_recorded(name))
@@ -115,16 +116,16 @@ static void note_setting(char *entry, uint64_t weight, struct setting_weights *w
     size_t at = 0;
     while (at < record->setting_count && strcmp(record->settings[at].name, name) != 0)
         at++;
-    if (at == RECORD_SETTINGS || weight < weights->of[at])
+    if (at == RECORD_SETTINGS || weight < weights[at])
         return;
     record->setting_count += at == record->setting_count;
-    weights->of[at] = weight;
+    weights[at] = weight;
     snprintf(record->settings[at].name, RECORD_NAME, "%s", name);
     snprintf(record->settings[at].value, RECORD_PATH, "%s", entry);
 }
 
 void software_record(struct mount_tables *tables, struct thread *first,
-                     struct setting_weights *weights, struct record *record)
+                     uint64_t weights[static RECORD_SETTINGS], struct record *record)
 {
     read_maps(&(struct map_scan){tables, first, record, .best_rank = 0});
     record->sped_up |= first->mapping.has_cache;

@@ -44,8 +44,8 @@ static void add(struct thread_set *set, pid_t pid, pid_t tid)
     struct thread *thread = calloc(1, sizeof *thread);
     if (!thread)
         return;
-    *thread = (struct thread){
-        .pid = pid, .tid = tid, .is_new = true, .found_at = time_now(), .activity = ACT_COMPUTE};
+    *thread =
+        (struct thread){.pid = pid, .tid = tid, .found_at = time_now(), .activity = ACT_COMPUTE};
     size_t at = position(set, tid);
     for (size_t i = set->count++; i > at; i--)
         set->threads[i] = set->threads[i - 1];
@@ -173,13 +173,11 @@ void threads_reap(const struct thread_set *set, const struct thread *thread)
         (void)waitpid(thread->pid, NULL, WNOHANG);
 }
 
-void threads_clear(struct thread_set *set)
+void threads_free(struct thread_set *set)
 {
     for (size_t i = 0; i < set->count; i++)
         forget(set->threads[i]);
     free((void *)set->threads);
-    set->threads = NULL;
-    set->count = set->capacity = 0;
 }
 
 void thread_add_cpus(const struct thread *thread, cpu_set_t *cpus)

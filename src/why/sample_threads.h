@@ -37,7 +37,7 @@ struct mapping {
 
 struct thread {
     pid_t pid, tid;
-    bool is_new, is_gone;
+    bool is_gone;
     usec_t found_at;
 
     /* From schedstat: nanoseconds on a CPU and waiting for one, and the number of time slices. */
@@ -90,8 +90,8 @@ void threads_reap(const struct thread_set *set, const struct thread *thread);
 /* Forgets the threads that are marked as gone. */
 void threads_prune(struct thread_set *set);
 
-/* Forgets all threads. */
-void threads_clear(struct thread_set *set);
+/* Frees all threads. The set must not be used afterwards. */
+void threads_free(struct thread_set *set);
 
 /* Adds the CPUs that the thread may use to `cpus`. */
 void thread_add_cpus(const struct thread *thread, cpu_set_t *cpus);

@@ -1,5 +1,7 @@
 #include "why/sample_time.h"
 
+#include "sys/numbers.h"
+
 #include <math.h>
 #include <sched.h>
 #include <string.h>
@@ -238,11 +240,10 @@ void account_add_meter(const struct meter *meter, struct record *record)
     record->metered = copy_calls(meter, record);
     if (!record->metered)
         return;
-    if (record->calls[ACT_READ_SMALL].bytes > record->work.read_bytes)
-        record->work.read_bytes = record->calls[ACT_READ_SMALL].bytes;
-    if (record->calls[ACT_WRITE].bytes > record->work.written_bytes)
-        record->work.written_bytes = record->calls[ACT_WRITE].bytes;
-    record->work.refused_locks = meter->refused_locks;
+    struct record_work *work = &record->work;
+    work->read_bytes = max_u64(work->read_bytes, record->calls[ACT_READ_SMALL].bytes);
+    work->written_bytes = max_u64(work->written_bytes, record->calls[ACT_WRITE].bytes);
+    work->refused_locks = meter->refused_locks;
     bool mostly_hidden = record->seconds[ACT_HIDDEN] > storage_seconds(record->seconds);
     if (record->blind)
         split_by_meter(record, mostly_hidden ? 1U << ACT_HIDDEN : CALLS, CALLS);

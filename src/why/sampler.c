@@ -52,38 +52,35 @@ struct sampler {
     struct thread_set set;
     struct activity_context context;
     struct node_state node;
-    struct setting_weights weights;
+    uint64_t setting_weights[RECORD_SETTINGS]; /* see software_record */
 
     usec_t began, sampled_at, refresh_at, scanned_at;
     usec_t scan_cost;                 /* CPU time of the last scan */
     double sample_cost;               /* CPU seconds of a sample, as a moving average */
     double waiter_sum, waiter_counts; /* other processes that waited, over the scans that counted */
-    double stored_before;             /* seconds of waiting for storage at the last scan */
-    uint64_t samples;
+    double storage_before;            /* seconds of waiting for storage at the last scan */
+    bool has_sampled;
     unsigned seed;
 };
 
-struct sampler *sampler_create(const struct sampler_plan *plan)
+struct sampler *sampler_create(const struct thread_set *set, struct meter *meter,
+                               const struct record *record, usec_t began)
 {
     struct sampler *sampler = calloc(1, sizeof *sampler);
-    struct mount_tables *tables = sampler ? mount_tables_create() : NULL;
-    if (!tables) {
-        free(sampler);
+    if (!sampler)
         return NULL;
-    }
-    record_copy(&sampler->record, plan->record);
-    sampler->set = plan->set;
-    sampler->began = sampler->sampled_at = plan->began;
+    record_copy(&sampler->record, record);
+    sampler->set = *set;
+    sampler->began = sampler->sampled_at = began;
     sampler->context.set = &sampler->set;
-    sampler->context.tables = tables;
-    sampler->context.meter = plan->meter;
+    sampler->context.meter = meter;
     return sampler;
 }
 
 void sampler_free(struct sampler *sampler)
 {
-    mount_tables_free(sampler->context.tables);
-    threads_clear(&sampler->set);
+    mount_tables_free(&sampler->context.tables);
+    threads_free(&sampler->set);
     free(sampler);
 }
 
@@ -165,10 +162,11 @@ static void node_state_update(struct node_state *node, pid_t pid, const cpu_set_
     record->cpu.speed = node->speed_sum / ++node->speed_count;
 }
 
-/* Whether the thread was running before we attached. Its totals until then are not counted. */
-static bool predates_us(const struct sampler *sampler, const struct thread *thread)
+/* Whether this is the first sample of a job that was already running. What its threads did until
+ * now is not counted. */
+static bool is_attaching(const struct sampler *sampler)
 {
-    return thread->is_new && sampler->record.mode == MODE_ATTACHED && sampler->samples == 0;
+    return sampler->record.mode == MODE_ATTACHED && !sampler->has_sampled;
 }
 
 static void read_totals(struct sampler *sampler, struct thread *thread)
@@ -191,7 +189,7 @@ static void read_totals(struct sampler *sampler, struct thread *thread)
     thread->is_stopped = stat.state == 'T';
     totals->user = stat.user;
     totals->system = stat.system;
-    if (predates_us(sampler, thread))
+    if (is_attaching(sampler))
         return;
     struct record *record = &sampler->record;
     record->cpu.user += grown.user;
@@ -218,14 +216,14 @@ static bool read_schedule(struct sampler *sampler, struct thread *thread, double
     }
     double ran = (double)growth(&thread->ran, strtoull(at, &at, 10)) / 1e9;
     double queued = (double)growth(&thread->queued, strtoull(at, &at, 10)) / 1e9;
-    uint64_t turns = growth(&thread->slices, strtoull(at, &at, 10));
-    if (predates_us(sampler, thread))
+    uint64_t slices = growth(&thread->slices, strtoull(at, &at, 10));
+    if (is_attaching(sampler))
         return true;
     thread->recent_ran = thread->recent_ran * decay + ran;
     thread->recent_queued = thread->recent_queued * decay + queued;
     sampler->totals.cpu_seconds += ran;
-    sampler->record.work.wakeups += turns;
-    return turns || ran > 0 || !thread->slices;
+    sampler->record.work.wakeups += slices;
+    return slices || ran > 0 || !thread->slices;
 }
 
 static void sample_thread(struct sampler *sampler, struct thread *thread, double seconds)
@@ -233,7 +231,7 @@ static void sample_thread(struct sampler *sampler, struct thread *thread, double
     bool has_run = read_schedule(sampler, thread, exp(-seconds / decay_seconds));
     if (thread->is_gone)
         return;
-    if (predates_us(sampler, thread))
+    if (is_attaching(sampler))
         read_totals(sampler, thread);
     if (has_run || thread->activity != ACT_OTHER)
         activity_identify(&sampler->context, thread);
@@ -242,7 +240,6 @@ static void sample_thread(struct sampler *sampler, struct thread *thread, double
     bool stuck = !has_run && thread->activity <= ACT_FAULT && thread->activity != ACT_LOCK &&
                  thread->activity != ACT_SYNC;
     thread->unanswered = stuck ? thread->unanswered + seconds : 0;
-    thread->is_new = false;
 }
 
 static void inspect_one_process(struct sampler *sampler, usec_t now)
@@ -257,7 +254,7 @@ static void inspect_one_process(struct sampler *sampler, usec_t now)
     }
     if (!due)
         return;
-    software_record(sampler->context.tables, due, &sampler->weights, &sampler->record);
+    software_record(&sampler->context.tables, due, sampler->setting_weights, &sampler->record);
     due->inspect_at = now + min_u64(long_inspection, (now - due->found_at) / 4);
 }
 
@@ -268,7 +265,7 @@ static usec_t since_scan(const struct sampler *sampler, usec_t now)
 
 static bool waited_since_scan(const struct sampler *sampler, usec_t now)
 {
-    return storage_seconds(sampler->record.seconds) - sampler->stored_before >
+    return storage_seconds(sampler->record.seconds) - sampler->storage_before >
            usec_to_seconds(since_scan(sampler, now)) / 4;
 }
 
@@ -289,7 +286,7 @@ static void scan_node(struct sampler *sampler, usec_t now)
     sampler->waiter_counts += waits;
     sampler->scan_cost = clock_read(CLOCK_THREAD_CPUTIME_ID) - cpu;
     sampler->scanned_at = now;
-    sampler->stored_before = storage_seconds(sampler->record.seconds);
+    sampler->storage_before = storage_seconds(sampler->record.seconds);
 }
 
 static void refresh_totals(struct sampler *sampler, usec_t now)
@@ -337,7 +334,7 @@ usec_t sampler_sample(struct sampler *sampler, usec_t suspended)
     threads_add_new(set);
     /* The first scan is repeated until it adds nothing: once ids have wrapped around, a child can
      * come before its parent. */
-    if (sampler->record.mode == MODE_ATTACHED && sampler->samples == 0)
+    if (is_attaching(sampler))
         for (size_t count = 0; count < set->count; scan_node(sampler, now))
             count = set->count;
 
@@ -347,9 +344,8 @@ usec_t sampler_sample(struct sampler *sampler, usec_t suspended)
         sample_thread(sampler, set->threads[i], usec_to_seconds(awake));
     threads_prune(set);
     account(sampler, now, suspended);
-    sampler->samples++;
-    if (set->count > sampler->record.work.threads)
-        sampler->record.work.threads = set->count;
+    sampler->has_sampled = true;
+    sampler->record.work.threads = max_u64(sampler->record.work.threads, set->count);
     inspect_one_process(sampler, now);
     if (now >= sampler->refresh_at)
         refresh_totals(sampler, now);
@@ -371,7 +367,6 @@ void sampler_close(struct sampler *sampler, usec_t ended)
 
 void sampler_report(const struct sampler *sampler, struct record *out)
 {
-    const struct meter *meter = sampler->context.meter;
     record_copy(out, &sampler->record);
     const struct thread *root = threads_find(&sampler->set, sampler->set.root);
     out->stopped = out->mode == MODE_ATTACHED && root && root->is_stopped;
@@ -379,8 +374,8 @@ void sampler_report(const struct sampler *sampler, struct record *out)
     out->work.processes = sampler->set.processes;
     out->work.other_waiters = sampler->waiter_sum / fmax(1, sampler->waiter_counts);
     account_finish(&sampler->totals, sampler->node.throttled, out);
-    if (meter)
-        account_add_meter(meter, out);
+    if (sampler->context.meter)
+        account_add_meter(sampler->context.meter, out);
     working_set_estimate(&sampler->context.files, out->calls[ACT_OPEN].slow_count, &out->work);
     dirs_finish(out);
 }

@@ -6,15 +6,10 @@
 
 struct sampler;
 
-struct sampler_plan {
-    struct thread_set set;       /* with no threads yet */
-    struct meter *meter;         /* may be NULL */
-    const struct record *record; /* what is known at the start */
-    usec_t began;
-};
-
-/* Returns a sampler that has taken no sample yet, or NULL if memory runs out. */
-struct sampler *sampler_create(const struct sampler_plan *plan);
+/* Returns a sampler that has taken no sample yet, or NULL if memory runs out. `set` has no threads
+ * yet, `meter` may be NULL, and `record` is what is known at the start. */
+struct sampler *sampler_create(const struct thread_set *set, struct meter *meter,
+                               const struct record *record, usec_t began);
 void sampler_free(struct sampler *sampler);
 
 /* Takes one sample, which stands for the time since the last, less the time for which this process

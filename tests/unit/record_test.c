@@ -63,10 +63,10 @@ static void fill_lists(int byte)
 {
     record.dir_count = RECORD_DIRS;
     for (struct dir *dir = record.dirs; dir < record.dirs + RECORD_DIRS; dir++) {
-        FILL(dir->path, byte);
-        FILL(dir->mount, byte);
-        FILL(dir->type, byte);
-        dir->remote = true;
+        FILL(dir->location.path, byte);
+        FILL(dir->location.mount, byte);
+        FILL(dir->location.type, byte);
+        dir->location.remote = true;
         fill_amounts(dir->seconds, ACT_COUNT);
     }
     record.library_count = RECORD_LIBRARIES;
@@ -362,7 +362,7 @@ static void check_accepted(unsigned long round)
     assert_true(isfinite(loaded.elapsed) && loaded.elapsed >= 0);
     sample_report(&report, round % 3 == 2 ? &record : &loaded);
     report.baseline = round % 3 == 0 ? NULL : round % 3 == 1 ? &record : &loaded;
-    SET(report.findings[0].dir, loaded.dirs[0].path);
+    SET(report.findings[0].location.path, loaded.dirs[0].location.path);
     SET(report.findings[0].command, loaded.command);
     report.findings[0].seconds = report.predicted = loaded.seconds[ACT_OPEN];
     assert_prints_soundly(&report);

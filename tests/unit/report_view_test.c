@@ -32,7 +32,7 @@ static void add_runs(size_t stragglers)
     SET(report.interference, "The jobs slow each other down.");
     while (report.straggler_count < stragglers)
         report.stragglers[report.straggler_count++] =
-            (struct run_name){"runs/7.json", "node17", 40, "slow-storage"};
+            (struct straggler){"runs/7.json", "node17", 40, "slow-storage"};
 }
 
 static void assert_fits_a_screen(const char *text)
@@ -271,18 +271,18 @@ static void users_text_stays_text(void **state)
                            record.job_id,
                            record.cpu.model,
                            baseline.host,
-                           dir->path,
-                           dir->mount,
-                           dir->type,
+                           dir->location.path,
+                           dir->location.mount,
+                           dir->location.type,
                            report.verdict,
                            report.notes[0],
                            report.interference,
                            finding->evidence,
                            finding->advice,
                            finding->command,
-                           finding->dir,
-                           finding->mount,
-                           finding->type,
+                           finding->location.path,
+                           finding->location.mount,
+                           finding->location.type,
                            report.stragglers[0].file,
                            report.stragglers[0].host};
     size_t count = sizeof texts / sizeof *texts;

@@ -15,8 +15,8 @@ typedef void printer(const struct report *report, FILE *out);
 static inline void add_dir(struct record *record, const char *path, double opens, double reads)
 {
     struct dir *dir = &record->dirs[record->dir_count++];
-    *dir = (struct dir){.mount = "/lab", .type = "nfs4", .remote = true};
-    SET(dir->path, path);
+    *dir = (struct dir){.location = {.mount = "/lab", .type = "nfs4", .remote = true}};
+    SET(dir->location.path, path);
     dir->seconds[ACT_OPEN] = opens;
     dir->seconds[ACT_READ_RANDOM] = reads;
 }
@@ -69,9 +69,7 @@ static inline struct finding *add_finding(struct report *report, const char *cau
                     "the storage's round trip.",
         .advice = "Let hither fetch the files ahead of the job.",
         .command = "hither run -- python train.py",
-        .dir = "/lab/images",
-        .mount = "/lab",
-        .type = "nfs4",
+        .location = {.path = "/lab/images", .mount = "/lab", .type = "nfs4"},
     };
     return finding;
 }
