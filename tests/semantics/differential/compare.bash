@@ -22,6 +22,7 @@ percent_cached() {
 
 # assert_caught MUTANT: one of the broken libraries of CMakeLists.txt. A recheck would cover for it.
 assert_caught() {
+    [[ ! -x $INSTRUMENTED_HITHER ]] || skip "the broken libraries are not built for sanitizers"
     ! compare --hither "$BUILD_DIR/tests/semantics/differential/$1/bin/hither" \
         --cache warm --recheck never --count 100 || fail "no program showed a difference"
     assert_has "$OUT" '^seed [0-9]+ differs'
