@@ -139,20 +139,20 @@ END
     assert_has "$ERR" 'It is in RAM'
 }
 
-# So small a grant of memory gets the smallest shared index, which has room for 4096 files.
-@test "a full shared index costs speed only, and the job still sees its own writes" {
+# So small a grant of memory gets the smallest shared index, which cannot hold all these files.
+@test "caching goes on when the shared index is full, and the job still sees its own writes" {
     mount_storage rtt_us=50
     SLURM_MEM_PER_NODE=64 job_script --cache-size 1GiB '
         "$VERIFY" mmap cached/data
         cd "$BACKING"
         "$VERIFY" read,mmap many/*
         "$VERIFY" "$ALL_WAYS" {cached,fresh}/data
+        await are_cached fresh/data
         for name in many/{0000,0001,5999}; do
             head -c 100 /dev/urandom 1<>"$MNT/$name"
             cmp "$MNT/$name" "$name"
         done'
     assert_cache_was_used
-    assert_not_cached fresh/data
     assert "$(count_copies)" -gt 3000
 }
 

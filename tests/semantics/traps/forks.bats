@@ -13,6 +13,6 @@ make_data() {
     check_python fork_scenarios bare_fork
 }
 
-@test "so does the child of a raw clone" {
+@test "the child of a raw clone gets that original too" {
     check_python fork_scenarios raw_clone
 }
