@@ -79,7 +79,11 @@ static bool search_dir(struct spool_config *config, int top, const char *path,
     bool is_array = false, is_whole = true;
     AUTO_CLOSEDIR DIR *dir = NULL;
     int result = open_dir(top, *path ? path : ".", &dir);
-    for (size_t seen = 0; dir && !is_array && seen < MAX_ENTRIES; seen++) {
+    if (result < 0) {
+        config->may_hide_arrays = true;
+        return false;
+    }
+    for (size_t seen = 0; !is_array && seen < MAX_ENTRIES; seen++) {
         const struct dirent *dirent;
         if ((result = next_final_name(dir, &dirent)) <= 0)
             break;
