@@ -76,7 +76,7 @@ static int start_log(struct reporting *reporting, const struct cache *cache)
     cache->run->stats.log_file = attrs.id;
     cache->run->stats.has_log = true;
     /* A job that reads the log must not get an old copy of it. */
-    mark_set(cache->shm, cache->run_id, attrs.id, MARK_WRITTEN);
+    mark_set(cache->shm, cache->run_id, &attrs, MARK_WRITTEN);
     files_kill_written(cache->shm, attrs.id);
     return 0;
 }

@@ -119,7 +119,7 @@ static void mark_inherited_writers(const struct cache *cache)
         struct attrs attrs;
         if (fcntl(fd, F_GETFD) == 0 && (fcntl(fd, F_GETFL) & O_ACCMODE) != O_RDONLY &&
             attrs_of_fd(fd, &attrs) == 0 && S_ISREG(attrs.mode)) {
-            mark_set(cache->shm, cache->run_id, attrs.id, MARK_WRITTEN);
+            mark_set(cache->shm, cache->run_id, &attrs, MARK_WRITTEN);
             files_kill_written(cache->shm, attrs.id);
             unfreeze_written(cache, fd, &attrs);
             mappers_alert(cache->shm, attrs.id);

@@ -25,7 +25,8 @@ enum { NOREPLACE = 1, EXCHANGE = 2 }; /* the flags of renameat2 */
  * of the two sees what the other did. */
 static void invalidate(struct inode_id id, struct file_time changed)
 {
-    mark_written(session.shm, session.run_id, &(struct attrs){.id = id, .ctime = changed});
+    mark_set(session.shm, session.run_id, &(struct attrs){.id = id, .ctime = changed},
+             MARK_WRITTEN);
     files_kill_written(session.shm, id);
     revert_inode(id);
     maps_revert(id);
@@ -127,7 +128,7 @@ void note_shared_memory_file(int dirfd, const char *path)
  * keeps the directory from being removed. */
 static void await_release(struct inode_id id)
 {
-    mark_set(session.shm, session.run_id, id, MARK_REMOVED);
+    mark_set(session.shm, session.run_id, &(struct attrs){.id = id}, MARK_REMOVED);
     usec_t deadline = now() + RELEASE_TIMEOUT;
     while (runs_hold_open(session.shm, id) && now() < deadline) {
         event_wake(session.run);
@@ -198,20 +199,15 @@ int change_begin(struct change *change, enum change_kind kind, int dirfd, const 
     return 0;
 }
 
-/* Whether some process may have a descriptor on the inode's copy. That can outlast the record. */
-static bool may_be_held(struct inode_id id)
-{
-    return files_know_inode(session.shm, id) ||
-           (files_are_forgotten(session.shm) && !mark_is_set(session.shm, id, MARK_WRITTEN));
-}
-
 static int naming_begin(struct naming *naming, enum change_kind kind, int dirfd, const char *path,
                         int flags)
 {
     const struct change *source = &naming->source;
     int status = change_begin(&naming->source, kind, dirfd, path ? path : "", flags);
+    /* A descriptor on a copy can outlast its record. */
     naming->is_recorded = source->remote && files_exist(session.shm) &&
-                          (source->type == S_IFDIR || may_be_held(source->id)) &&
+                          (source->type == S_IFDIR || files_know_inode(session.shm, source->id) ||
+                           files_are_forgotten(session.shm)) &&
                           path_resolve(dirfd, source->path, AT_SYMLINK_NOFOLLOW, naming->from) == 0;
     return status;
 }

@@ -18,27 +18,39 @@
 /* Reverts the descriptor, and finds out which file it is on. Returns 0 or -ESTALE. */
 static int locate(struct lock_call *call, bool takes)
 {
-    struct attrs attrs;
+    struct attrs *attrs = &call->attrs;
     if (revert_for(call->fd, REASON_LOCKED) < 0)
         return -ESTALE;
-    if (attached() && attrs_of_fd(call->fd, &attrs) == 0 && S_ISREG(attrs.mode)) {
-        call->id = attrs.id;
-        call->is_remote = device_kind_of(&attrs) != DEVICE_LOCAL;
+    if (attached() && attrs_of_fd(call->fd, attrs) == 0 && S_ISREG(attrs->mode)) {
+        call->is_remote = device_kind_of(attrs) != DEVICE_LOCAL;
         call->takes = takes && call->is_remote;
     }
     return 0;
 }
 
+/* A mark that has overflowed goes by the ctime, so it would not cover a record of an older version.
+ */
+static void mark_locked(const struct lock_call *call, struct inode_id id, enum mark mark)
+{
+    mark_set(session.shm, session.run_id, &(struct attrs){.id = id, .ctime = call->attrs.ctime},
+             mark);
+    struct file file;
+    for (uint32_t cursor = 0;
+         session.shm->marks_have_overflowed && file_next_of_inode(session.shm, id, &cursor, &file);)
+        if (!file_is_marked(&file, mark))
+            file_kill(&file);
+}
+
 /* From here on, closing a descriptor of our own on the original would drop the program's lock. */
-static void before_posix_lock(int fd, struct inode_id id)
+static void before_posix_lock(const struct lock_call *call)
 {
     static _Atomic uint64_t last_prepared; /* any thread stores it, once the work is done */
-    struct inode_id other;
-    if (frozen_other_id(fd, id, &other)) {
-        mark_set(session.shm, session.run_id, other, MARK_LOCKED);
+    struct inode_id id = call->attrs.id, other;
+    if (frozen_other_id(call->fd, id, &other)) {
+        mark_locked(call, other, MARK_LOCKED);
         revert_permanently(other);
     }
-    mark_set(session.shm, session.run_id, id, MARK_LOCKED);
+    mark_locked(call, id, MARK_LOCKED);
     if (last_prepared == hash_inode(id))
         return;
     revert_permanently(id);
@@ -47,14 +59,14 @@ static void before_posix_lock(int fd, struct inode_id id)
 }
 
 /* A flock or an OFD lock must last as long as any map that was made through the descriptor. */
-static void before_descriptor_lock(int fd, struct inode_id id)
+static void before_descriptor_lock(const struct lock_call *call)
 {
-    struct inode_id other;
-    if (frozen_other_id(fd, id, &other)) {
-        mark_set(session.shm, session.run_id, other, MARK_FLOCKED);
+    struct inode_id id = call->attrs.id, other;
+    if (frozen_other_id(call->fd, id, &other)) {
+        mark_locked(call, other, MARK_FLOCKED);
         maps_revert(other);
     }
-    mark_set(session.shm, session.run_id, id, MARK_FLOCKED);
+    mark_locked(call, id, MARK_FLOCKED);
     maps_revert(id);
 }
 
@@ -81,15 +93,17 @@ int lock_begin_fcntl(struct lock_call *call, int fd, int command, const struct f
         return -ESTALE;
     if (!lock || !call->is_remote)
         return pass(call);
-    call->is_sqlite = call->takes && sqlite_note_lock(call->id, lock);
+    call->is_sqlite = call->takes && sqlite_owns_lock(lock);
+    if (call->is_sqlite)
+        mark_locked(call, call->attrs.id, MARK_DATABASE);
     if (command == F_SETLK || command == F_SETLKW) {
         if (call->takes)
-            before_posix_lock(fd, call->id);
-        int status = offer_to_sqlite(fd, call->id, lock);
+            before_posix_lock(call);
+        int status = offer_to_sqlite(fd, call->attrs.id, lock);
         if (status != LOCK_PASS)
             return status;
     } else if (call->takes) {
-        before_descriptor_lock(fd, call->id);
+        before_descriptor_lock(call);
     }
     return pass(call);
 }
@@ -100,7 +114,7 @@ int lock_begin_lockf(struct lock_call *call, int fd, int command)
     if (locate(call, command == F_LOCK || command == F_TLOCK) < 0)
         return -ESTALE;
     if (call->takes) {
-        before_posix_lock(fd, call->id);
+        before_posix_lock(call);
         will_write_fd(fd);
     }
     return pass(call);
@@ -112,7 +126,7 @@ int lock_begin_flock(struct lock_call *call, int fd, int operation)
     if (locate(call, !call->unlocks) < 0)
         return -ESTALE;
     if (call->takes)
-        before_descriptor_lock(fd, call->id);
+        before_descriptor_lock(call);
     return pass(call);
 }
 
@@ -122,10 +136,10 @@ int lock_end(const struct lock_call *call, int result)
         note_external_input();
     if (!call->is_remote)
         return result;
-    report("lock", ACTION_ORIGIN, why_unless_database(call->id, REASON_LOCKED), about_fd(call->fd),
-           now() - call->began);
+    report("lock", ACTION_ORIGIN, why_unless_database(call->attrs.id, REASON_LOCKED),
+           about_fd(call->fd), now() - call->began);
     /* A database is not read from the cache under real locks, so it needs no check. */
     if (result == 0 && call->takes && !call->is_sqlite)
-        recheck_fd(call->fd, call->id);
+        recheck_fd(call->fd, call->attrs.id);
     return result;
 }

@@ -13,7 +13,7 @@ enum { LOCK_PASS = 1 };
 /* A call that takes, tests or releases a lock. */
 struct lock_call {
     int fd;
-    struct inode_id id;
+    struct attrs attrs;
     usec_t began;
     bool is_remote;
     bool unlocks;

@@ -86,12 +86,15 @@ static bool is_window(const struct map_call *call, uint64_t size)
     return size > SMALL_FILE && call->length < size / 8;
 }
 
-/* Why the inode's copy must not be mapped, or REASON_NONE if it may. */
-static enum reason why_not_map(struct inode_id id)
+/* Why the inode's copy must not be mapped, or REASON_NONE if it may. `file` is its record. Without
+ * that, the answer only spares a wait, and must be asked for again. */
+static enum reason why_not_map(struct inode_id id, const struct file *file)
 {
     if (session.is_bypassed)
         return REASON_BYPASSED;
-    if (!mark_is_set(session.shm, id, MARK_LOCKED) && !mark_is_set(session.shm, id, MARK_FLOCKED))
+    if (file ? !file_is_marked(file, MARK_LOCKED) && !file_is_marked(file, MARK_FLOCKED)
+             : !mark_is_set(session.shm, id, MARK_LOCKED) &&
+                   !mark_is_set(session.shm, id, MARK_FLOCKED))
         return REASON_NONE;
     return why_unless_database(id, REASON_LOCKED);
 }
@@ -106,7 +109,7 @@ struct verdict decide_map(struct slot *slot, int fd, const struct map_call *call
         if (slot->kind != SLOT_COPY) /* else the copy is all that is left of the file */
             return refuse(REASON_PRIVATE_MAP);
     }
-    enum reason reason = why_not_map(slot_inode(slot));
+    enum reason reason = why_not_map(slot_inode(slot), slot_file(slot, room));
     if (reason)
         return refuse(reason);
     if (slot->kind == SLOT_COPY)
@@ -138,7 +141,7 @@ static void *map_copy(struct slot *slot, struct file *file, int copy, const stru
     int fd = (int)(slot - fd_table);
     void *address = MAP_FAILED;
     AUTO_RELEASE bool taken = origin_lock();
-    if (!why_not_map(file->attrs.id) && maps_note(file, fd, !call->address))
+    if (!why_not_map(file->attrs.id, file) && maps_note(file, fd, !call->address))
         address = call->make(call, copy);
     if (address != MAP_FAILED)
         fd_table_note_map(slot, address, call->length);

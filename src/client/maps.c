@@ -134,6 +134,7 @@ __attribute__((noinline)) static void check_mapped_files(void)
         char path[SHORT_PATH_MAX];
         struct attrs seen;
         usec_t checked = file_checked(&file);
+        entry_touch(file.entry, 2); /* no wrapper sees a map being used */
         if (max_u64(checked, client_agreed) > last_external_input() &&
             check_counts(session.shm, session.run, checked, session.run->config.recheck))
             continue;

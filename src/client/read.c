@@ -155,7 +155,7 @@ struct verdict decide_read(struct slot *slot, int fd, struct file *buffer)
         return refuse(why_not_served(slot, REASON_CHANGED));
     /* SQLite holds real locks here, and in WAL mode the file changes under them. */
     if (!session.run->config.never_rechecks && !slot_is_frozen(slot, file) &&
-        mark_is_set(session.shm, file->attrs.id, MARK_DATABASE))
+        file_is_marked(file, MARK_DATABASE))
         return refuse(why_not_served(slot, REASON_LIVE_DATABASE));
     /* Once the helper is gone, a run with another shared index may take the partial copies over. */
     if (file_state(file) != COPY_WHOLE && !run_has_helper(session.run, now()))

@@ -125,7 +125,8 @@ static bool has_duplicates(int fd)
 
 /* For a process with no descriptor to spare: closes `fd` first, so that the open of the original
  * gets its number, which is the only free one. That is safe only if no other thread can take it. */
-static int revert_in_place(struct slot *slot, int fd, int flags, enum reason reason)
+__attribute__((noinline)) static int revert_in_place(struct slot *slot, int fd, int flags,
+                                                     enum reason reason)
 {
     const struct file *file = slot_held_file(slot, &(struct file){0});
     char path[SHORT_PATH_MAX];
@@ -279,7 +280,11 @@ static int keep_copy_current(struct slot *slot, int fd)
             return status == -EBUSY ? 0 : status;
         note_original_lost(slot, slot_held_file(slot, &file));
     }
-    if (file_flags(slot_held_file(slot, &file)) & FILE_WRITTEN)
+    /* A record that was forgotten no longer says whether the file was written, but the mark does.
+     */
+    uint32_t flags = file_flags(slot_held_file(slot, &file));
+    if (flags & FILE_WRITTEN ||
+        (flags & FILE_EVICTED && mark_may_be_set(session.shm, file.attrs.id, NULL, MARK_WRITTEN)))
         slot->is_outdated = true;
     /* That is the error which NFS gives for a file that another client has removed. */
     return slot->is_outdated ? -ESTALE : 0;

@@ -47,13 +47,10 @@ bool sqlite_has_opened(int fd, int flags, const struct attrs *attrs)
            fd < FD_TABLE_SIZE && sqlite_is_database(fd, attrs->size);
 }
 
-bool sqlite_note_lock(struct inode_id id, const struct flock *lock)
+bool sqlite_owns_lock(const struct flock *lock)
 {
-    bool is_sqlite = lock->l_whence == SEEK_SET && lock->l_start >= SQLITE_PENDING &&
-                     lock->l_len > 0 && lock->l_start < SQLITE_SHARED + SQLITE_SHARED_LENGTH;
-    if (is_sqlite)
-        mark_set(session.shm, session.run_id, id, MARK_DATABASE);
-    return is_sqlite;
+    return lock->l_whence == SEEK_SET && lock->l_start >= SQLITE_PENDING && lock->l_len > 0 &&
+           lock->l_start < SQLITE_SHARED + SQLITE_SHARED_LENGTH;
 }
 
 static struct transaction *transaction_on(struct inode_id id)
@@ -241,7 +238,7 @@ bool sqlite_hides_path(const char *path)
 /* A map of the original would be read without a lock, so local transactions end for good. */
 int sqlite_before_map(struct slot *slot, int fd, bool is_writable)
 {
-    bool is_sqlite = mark_is_set(session.shm, slot_inode(slot), MARK_DATABASE);
+    bool is_sqlite = mark_may_be_set(session.shm, slot_inode(slot), NULL, MARK_DATABASE);
     if (is_sqlite)
         is_disabled = true;
     struct transaction *txn = is_sqlite ? local_transaction(slot) : NULL;

@@ -15,9 +15,8 @@
  * write access even to read, but all of its writes pass the wrappers. */
 bool sqlite_has_opened(int fd, int flags, const struct attrs *attrs);
 
-/* To be called before `lock` is taken on a remote file. Returns whether it is one of SQLite's. If
- * so, the file is from now on served only in local transactions. */
-bool sqlite_note_lock(struct inode_id id, const struct flock *lock);
+/* Whether `lock` is one of SQLite's, whose file is then served only in local transactions. */
+bool sqlite_owns_lock(const struct flock *lock);
 
 /* Offers a POSIX lock or unlock. Returns 0 or a negative errno if it has been dealt with, or
  * LOCK_PASS (see locks.h) if it must go to the original. */

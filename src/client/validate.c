@@ -26,7 +26,7 @@ static bool is_servable(struct file *file, bool is_frozen)
 /* Whether hither may open and close the original, which would drop the program's POSIX locks. */
 static bool may_close(const struct file *file)
 {
-    return !mark_is_set(session.shm, file->attrs.id, MARK_LOCKED);
+    return !file_is_marked(file, MARK_LOCKED);
 }
 
 /* Why the cache lacks some or all of a file of this size. */
@@ -90,7 +90,8 @@ enum reason why_not_found(enum reason reason, const struct attrs *found)
 {
     if (S_ISDIR(found->mode))
         return REASON_DIRECTORY;
-    if (S_ISREG(found->mode) && mark_is_written(session.shm, found))
+    if (S_ISREG(found->mode) &&
+        mark_may_be_set(session.shm, found->id, &found->ctime, MARK_WRITTEN))
         return why_unless_database(found->id, REASON_WRITTEN);
     if (!S_ISREG(found->mode) || !found->size)
         return REASON_NO_CONTENT;
@@ -340,42 +341,48 @@ static struct file *servable_file(struct slot *slot, struct file *buffer)
     return is_servable(file, slot_is_frozen(slot, file)) ? file : NULL;
 }
 
-/* The path through which to check a descriptor's original; NULL if the descriptor is on that. */
-static const char *path_behind(const struct slot *slot, char buffer[static SHORT_PATH_MAX])
-{
-    return slot->kind == SLOT_COPY ? slot_held_path(slot, buffer) : NULL;
-}
-
 /* While a file has no copy, whatever is served of it will have been fetched from now on. */
 static bool may_be_outdated(const struct slot *slot, const struct file *file)
 {
     return file && file_state(file) != COPY_ABSENT && !slot_is_frozen(slot, file);
 }
 
-struct file *validate_slot(struct slot *slot, int fd, struct file *buffer)
+/* These two keep their buffers off the stack of a read that needs no check. A descriptor on a copy
+ * is checked through the path of its original. */
+__attribute__((noinline)) static bool check_slot(struct slot *slot, int fd, struct file *file,
+                                                 enum reason reason)
 {
     char path[SHORT_PATH_MAX];
+    return check(file, fd, slot->kind == SLOT_COPY ? slot_held_path(slot, path) : NULL, reason);
+}
+
+__attribute__((noinline)) static bool slot_agrees(struct slot *slot, int fd, struct file *file)
+{
+    char path[SHORT_PATH_MAX];
+    return client_agrees(slot, file, fd,
+                         slot->kind == SLOT_COPY ? slot_held_path(slot, path) : NULL);
+}
+
+struct file *validate_slot(struct slot *slot, int fd, struct file *buffer)
+{
     struct file *file = servable_file(slot, buffer);
     if (!may_be_outdated(slot, file))
         return file;
     usec_t checked = file_checked(file);
     if (!is_current(checked, HELD_LEASE_MIN))
-        return check(file, fd, path_behind(slot, path), REASON_CHECK_DUE) ? file : NULL;
+        return check_slot(slot, fd, file, REASON_CHECK_DUE) ? file : NULL;
     if (max_u64(checked, slot->client_agreed) > last_external_input())
         return file;
-    return client_agrees(slot, file, fd, path_behind(slot, path)) ? file : NULL;
+    return slot_agrees(slot, fd, file) ? file : NULL;
 }
 
 struct file *validate_slot_anew(struct slot *slot, int fd, bool *has_asked, struct file *buffer)
 {
-    char path[SHORT_PATH_MAX];
     struct file *file = servable_file(slot, buffer);
     usec_t checked = file ? file_checked(file) : 0;
     *has_asked = may_be_outdated(slot, file) &&
                  (!is_current(checked, 0) || has_external_input_since(checked));
-    if (*has_asked && !check(file, fd, path_behind(slot, path), why_check(checked)))
-        return NULL;
-    return file;
+    return *has_asked && !check_slot(slot, fd, file, why_check(checked)) ? NULL : file;
 }
 
 void validate_seen(const struct attrs *seen)

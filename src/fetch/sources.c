@@ -74,8 +74,7 @@ static int anchor(struct source *source, const char *name)
 /* A file's ctime narrows down which marks can be its own, but only if nobody can set that back. */
 static bool is_written_or_removed(struct shm *shm, const struct attrs *attrs, bool is_checkable)
 {
-    return (is_checkable ? mark_is_written(shm, attrs)
-                         : mark_is_set(shm, attrs->id, MARK_WRITTEN)) ||
+    return mark_may_be_set(shm, attrs->id, is_checkable ? &attrs->ctime : NULL, MARK_WRITTEN) ||
            mark_is_set(shm, attrs->id, MARK_REMOVED);
 }
 

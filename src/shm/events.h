@@ -28,7 +28,8 @@ enum { LARGE_READ = 256 * KIB, LONG_STREAK = 64 * KIB };
 
 struct event {
     enum event_kind kind;
-    uint32_t flags, name;
+    uint32_t flags;
+    handle_t name;
     uint64_t offset;
     uint32_t length;
     uint32_t streak; /* bytes read in a row up to the end of this read, less the first read's */

@@ -17,6 +17,7 @@ _Static_assert(KEEPER_SHIFT + RUN_SHORT_ID_BITS <= (int)ENTRY_STATE_BITS, "the k
 enum { CELL_CHECKED, CELL_VOUCHED, CELL_COPY, CELL_CONTENT, CELL_COUNT };
 
 enum { BY_INODE, BY_KEY };
+enum { DEV_HASH_MASK = (1 << 12) - 1, LANE_LINKS = 2, MOST_LANE_BITS = 15 };
 enum { ATIME, BTIME, CTIME, MTIME, TIME_COUNT };
 
 /* The attributes that many files have in common. They are stored once, with text_add. */
@@ -30,7 +31,7 @@ struct common_attrs {
 union record {
     struct {
         uint64_t ino, size, blocks;
-        uint64_t only_since : 48, dev_hash : 16;
+        uint64_t only_since : 48, dev_hash : 12, lane_bits : 4;
         struct key key;
         struct {
             uint32_t low_seconds, nanoseconds;
@@ -42,9 +43,32 @@ union record {
 
 _Static_assert(sizeof(union record) == ENTRY_BODY_MAX * sizeof(uint64_t), "it has no padding");
 
-static uint16_t hash_dev(uint64_t dev)
+static unsigned hash_dev(uint64_t dev)
 {
-    return (uint16_t)hash_mix(0, dev);
+    return hash_mix(0, dev) & DEV_HASH_MASK;
+}
+
+/* Each hard link has a record of its own, and the two buckets of one hash hold only a few. So the
+ * records of an inode with many links are spread, by their keys, over 2^lane_bits hashes: its
+ * lanes. */
+static unsigned lane_bits_for(uint32_t links)
+{
+    unsigned bits = 0;
+    while (bits < MOST_LANE_BITS && links > (uint32_t)LANE_LINKS << bits)
+        bits++;
+    return bits;
+}
+
+static uint64_t hash_lane(const union record *record, uint64_t lane)
+{
+    return hash_mix(hash_mix(lane, record->dev_hash), record->ino);
+}
+
+/* The last lane that this inode, or one with a like number, has had. It is raised before a record
+ * is added. */
+static _Atomic uint64_t *lanes_of(struct shm *shm, const union record *record)
+{
+    return &shm->last_lanes[record->ino % SHM_LANE_HINTS];
 }
 
 static union record record_in(const uint64_t *body)
@@ -57,7 +81,8 @@ static union record record_in(const uint64_t *body)
 static uint64_t hash_record(const uint64_t *body, unsigned index)
 {
     union record record = record_in(body);
-    return index == BY_KEY ? record.key.low : hash_mix(hash_mix(0, record.dev_hash), record.ino);
+    uint64_t lane = record.key.low >> 32 & ((1U << record.lane_bits) - 1);
+    return index == BY_KEY ? record.key.low : hash_lane(&record, lane);
 }
 
 static bool same_key(struct key a, struct key b)
@@ -87,7 +112,9 @@ static enum worth worth_of_record(struct shm *shm, struct entry entry)
 static bool may_forget_record(struct shm *shm, struct entry entry, uint64_t state)
 {
     struct file file = {.shm = shm, .entry = entry, .id = entry_handle(entry)};
-    if (state & FILE_MAPPED) {
+    union record record;
+    if (state & FILE_MAPPED && entry_body(entry, &files_table, record.words)) {
+        file.attrs.id.ino = record.ino;
         (void)file_set_flags(&file, FORGOTTEN);
         mappers_alert_file(&file);
     }
@@ -181,7 +208,8 @@ struct file *file_add(struct shm *shm, const struct run *run, const struct attrs
                            .size = given.size,
                            .blocks = given.blocks,
                            .only_since = only_since & ((UINT64_C(1) << 48) - 1),
-                           .dev_hash = hash_dev(given.id.dev),
+                           .dev_hash = hash_dev(given.id.dev) & DEV_HASH_MASK,
+                           .lane_bits = lane_bits_for(given.nlink) & MOST_LANE_BITS,
                            .key = key};
     for (size_t i = 0; i < TIME_COUNT; i++) {
         const struct file_time *time = time_in(&given, i);
@@ -189,6 +217,7 @@ struct file *file_add(struct shm *shm, const struct run *run, const struct attrs
         record.times[i].low_seconds = (uint32_t)time->sec;
         record.times[i].nanoseconds = time->nsec;
     }
+    atomic_raise(lanes_of(shm, &record), (1U << record.lane_bits) - 1);
     record.path = name_add(shm, run, path);
     record.common = text_add(shm, &common, sizeof common);
 
@@ -208,16 +237,22 @@ struct file *file_add(struct shm *shm, const struct run *run, const struct attrs
 
 bool file_next_of_inode(struct shm *shm, struct inode_id id, uint32_t *cursor, struct file *out)
 {
+    const union record wanted = {.ino = id.ino, .dev_hash = hash_dev(id.dev) & DEV_HASH_MASK};
     struct entry entry;
-    union record record = {.ino = id.ino, .dev_hash = hash_dev(id.dev)};
-    uint64_t hash = hash_record(record.words, BY_INODE);
-    while (table_next_match(shm, &files_table, BY_INODE, hash, cursor, &entry, record.words)) {
-        if (record.ino != id.ino || record.dev_hash != hash_dev(id.dev))
-            continue;
-        if (!unpack(shm, entry, &record, out))
-            out->attrs.id = id;
-        if (same_inode(out->attrs.id, id))
-            return true;
+    union record record;
+    uint32_t place = *cursor % TABLE_MATCH_END;
+    for (uint32_t lane = *cursor / TABLE_MATCH_END; lane <= *lanes_of(shm, &wanted);
+         lane++, place = 0) {
+        while (table_next_match(shm, &files_table, BY_INODE, hash_lane(&wanted, lane), &place,
+                                &entry, record.words)) {
+            if (record.ino != id.ino || record.dev_hash != wanted.dev_hash)
+                continue;
+            if (!unpack(shm, entry, &record, out))
+                out->attrs.id = id;
+            *cursor = lane * TABLE_MATCH_END + place;
+            if (same_inode(out->attrs.id, id))
+                return true;
+        }
     }
     return false;
 }
@@ -253,7 +288,7 @@ bool files_exist(const struct shm *shm)
 
 bool files_are_forgotten(const struct shm *shm)
 {
-    return shm->tables[TABLE_FILES].hand > shm->capacity;
+    return shm->tables[TABLE_FILES].has_forgotten;
 }
 
 bool files_know_inode(struct shm *shm, struct inode_id id)
@@ -411,7 +446,8 @@ void file_add_own_blocks(const struct file *file, uint64_t bits)
     entry_change_cell(file->entry, CELL_CONTENT, bits, bits);
 }
 
-static bool is_in_frozen_dir(const struct file *file, const struct run *run)
+__attribute__((noinline)) static bool is_in_frozen_dir(const struct file *file,
+                                                       const struct run *run)
 {
     char path[SHORT_PATH_MAX];
     return file_path(file, path) && frozen_dir_of(run, path);

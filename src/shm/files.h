@@ -76,7 +76,7 @@ bool file_next_of_key(struct shm *shm, struct key key, uint32_t *cursor, struct 
 bool file_next(struct shm *shm, uint32_t with, uint32_t without, uint32_t *cursor,
                struct file *out);
 
-/* Whether the index has ever had a record, and whether it has had too many to keep. */
+/* Whether the index has ever had a record, and whether it has forgotten any. */
 bool files_exist(const struct shm *shm);
 bool files_are_forgotten(const struct shm *shm);
 
@@ -140,6 +140,13 @@ void file_set_commits(const struct file *file, uint32_t commits);
 enum { FILE_OWN_BLOCKS = 16 };
 uint64_t file_own_blocks(const struct file *file);
 void file_add_own_blocks(const struct file *file, uint64_t bits);
+
+/* Whether the file's inode may have a mark; see marks.h. */
+static inline bool file_is_marked(const struct file *file, enum mark mark)
+{
+    return mark_may_be_set(file->shm, file->attrs.id, file->only_since ? NULL : &file->attrs.ctime,
+                           mark);
+}
 
 /* Whether the record lives and `run` may use it. One whose version cannot be checked is only for
  * the runs that had started when it was made. It dies when a later one comes upon it, and all then

@@ -145,7 +145,8 @@ static bool find_copy(struct shm *shm, const struct frozen_record *record, struc
 
 static bool is_being_changed(struct shm *shm, const struct attrs *attrs)
 {
-    return mark_is_written(shm, attrs) || mark_is_set(shm, attrs->id, MARK_REMOVED);
+    return mark_may_be_set(shm, attrs->id, &attrs->ctime, MARK_WRITTEN) ||
+           mark_is_set(shm, attrs->id, MARK_REMOVED);
 }
 
 /* Puts a record's file in the shared index. It is FILE_GUARDED, so that a run without --frozen

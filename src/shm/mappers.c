@@ -33,6 +33,7 @@ struct mapper *mapper_add(struct run *run, pid_t pid, uint64_t files, uint32_t w
     if (entry) {
         entry->writes_seen = writes_seen;
         entry->files = files;
+        entry->missed_files = 0;
         run->has_mappers = true;
     }
     return entry;
@@ -98,25 +99,49 @@ static bool signal_process(pid_t pid)
 }
 
 /* Signals a mapper that is behind the count `writes`, and waits until it has caught up. */
+static bool is_behind(const struct mapper *entry, uint32_t writes)
+{
+    return (int32_t)(writes - entry->writes_seen) > 0;
+}
+
 static void alert(struct shm *shm, const struct mapper *entry, uint32_t writes, usec_t deadline)
 {
     pid_t pid = entry->pid;
-    if (!pid || pid == SYS(SYS_getpid) || (int32_t)(writes - entry->writes_seen) <= 0 ||
-        !signal_process(pid))
+    if (!pid || pid == SYS(SYS_getpid) || !is_behind(entry, writes) || !signal_process(pid))
         return;
-    while (entry->pid == pid && (int32_t)(writes - entry->writes_seen) > 0 &&
-           SYS(SYS_kill, pid, 0) == 0 && shm_now(shm) < deadline)
+    while (entry->pid == pid && is_behind(entry, writes) && SYS(SYS_kill, pid, 0) == 0 &&
+           shm_now(shm) < deadline)
         (void)SYS(SYS_nanosleep, &(struct timespec){.tv_nsec = 200000}, NULL);
 }
 
+/* Goes through the mappers of all runs. `*cursor` starts at 0. */
+static struct mapper *next_mapper(struct shm *shm, uint32_t *cursor)
+{
+    for (; *cursor < shm->slots_used * RUN_MAPPERS;
+         *cursor += RUN_MAPPERS - *cursor % RUN_MAPPERS) {
+        struct run *run = &shm->runs[*cursor / RUN_MAPPERS];
+        if (run->id && run->has_mappers)
+            return &run->mappers[(*cursor)++ % RUN_MAPPERS];
+    }
+    return NULL;
+}
+
+/* The next writer may find no record, so a process that was not reached keeps a note for it. */
 static void alert_all(struct shm *shm, uint64_t files, usec_t timeout)
 {
     uint32_t writes = ++shm->writes;
     usec_t deadline = shm_now(shm) + timeout;
-    for (const struct run *run = shm->runs; run < shm->runs + shm->slots_used; run++)
-        for (size_t i = 0; run->id && run->has_mappers && i < RUN_MAPPERS; i++)
-            if (run->mappers[i].files & files)
-                alert(shm, &run->mappers[i], writes, deadline);
+    struct mapper *entry;
+    for (uint32_t cursor = 0; (entry = next_mapper(shm, &cursor));) {
+        if (!(entry->files & files))
+            continue;
+        alert(shm, entry, writes, deadline);
+        if (entry->pid && is_behind(entry, writes)) {
+            entry->missed_writes = writes;
+            entry->missed_files |= files;
+            shm->has_missed_mappers = true;
+        }
+    }
 }
 
 void mappers_evict(struct shm *shm, struct key key, bool waits)
@@ -144,4 +169,10 @@ void mappers_alert(struct shm *shm, struct inode_id id)
     for (uint32_t cursor = 0; file_next_of_inode(shm, id, &cursor, &file);)
         if (file_is_dead(&file))
             mappers_alert_file(&file);
+    file.attrs.id = id;
+    const struct mapper *entry;
+    for (uint32_t cursor = 0; shm->has_missed_mappers && files_are_forgotten(shm) &&
+                              (entry = next_mapper(shm, &cursor));)
+        if (entry->missed_files & mapper_bit(&file))
+            alert(shm, entry, entry->missed_writes, shm_now(shm) + REMAP_TIMEOUT);
 }

@@ -16,7 +16,7 @@ enum { MAPPERS_SIGNAL = SIGURG };
 /* The bit that stands for a file, among others, in a mapper's `files`. */
 static inline uint64_t mapper_bit(const struct file *file)
 {
-    return UINT64_C(1) << file->id % 64;
+    return UINT64_C(1) << file->attrs.id.ino % 64;
 }
 
 /* Enters a process that handles the signal. NULL if the table is full. */

@@ -68,13 +68,26 @@ static uint64_t overflow_of(int64_t changed)
     return changed > 0 ? (uint64_t)(INT64_MAX - changed) + 1 : UINT64_MAX;
 }
 
-static void set(struct shm *shm, uint32_t run_id, struct inode_id id, enum mark mark,
-                int64_t changed, unsigned spared)
+static uint64_t device_bit(struct inode_id id)
+{
+    return UINT64_C(1) << hash_mix(0, id.dev) % 64;
+}
+
+static bool has_overflowed(const struct run *run, struct inode_id id, int64_t changed,
+                           enum mark mark)
+{
+    return run->marks.overflow[mark] >= overflow_of(changed) && run->marks.devices & device_bit(id);
+}
+
+/* The next change is stamped by the server's clock or by this node's, so the earlier one counts. */
+void mark_set(struct shm *shm, uint32_t run_id, const struct attrs *attrs, enum mark mark)
 {
     struct run *run = run_by_id(shm, run_id);
-    struct spot spot = spot_of(shm, id, mark);
-    if (!run || run->marks.overflow[mark] >= overflow_of(changed) ||
-        put(shm, &spot, run_id, spared))
+    struct spot spot = spot_of(shm, attrs->id, mark);
+    int64_t now = (int64_t)(clock_read(CLOCK_REALTIME_COARSE) / SECOND);
+    int64_t changed = attrs->ctime.sec < now ? attrs->ctime.sec : now;
+    if (!run || has_overflowed(run, attrs->id, changed, mark) ||
+        put(shm, &spot, run_id, changed >= now - LATELY ? SPARED_CELLS : 0))
         return;
     if (mark == MARK_REMOVED) {
         uint32_t turn = shm->removals_marked++;
@@ -82,10 +95,11 @@ static void set(struct shm *shm, uint32_t run_id, struct inode_id id, enum mark 
         return;
     }
     shm->marks_have_overflowed = true;
+    run->marks.devices |= device_bit(attrs->id);
     atomic_raise(&run->marks.overflow[mark], overflow_of(changed));
 }
 
-static bool is_set(struct shm *shm, struct inode_id id, enum mark mark, int64_t changed)
+bool mark_is_set(struct shm *shm, struct inode_id id, enum mark mark)
 {
     struct spot spot = spot_of(shm, id, mark);
     for (size_t i = 0; i < 2 * BUCKET_CELLS; i++) {
@@ -93,31 +107,15 @@ static bool is_set(struct shm *shm, struct inode_id id, enum mark mark, int64_t 
         if (cell >> 32 << 32 == spot.tag && run_by_id(shm, (uint32_t)cell))
             return true;
     }
-    for (uint32_t slot = 0; shm->marks_have_overflowed && slot < shm->slots_used; slot++)
-        if (shm->runs[slot].marks.overflow[mark] >= overflow_of(changed) && shm->runs[slot].id)
-            return true;
     return false;
 }
 
-void mark_set(struct shm *shm, uint32_t run_id, struct inode_id id, enum mark mark)
+bool mark_may_be_set(struct shm *shm, struct inode_id id, const struct file_time *ctime,
+                     enum mark mark)
 {
-    set(shm, run_id, id, mark, 0, 0);
-}
-
-bool mark_is_set(struct shm *shm, struct inode_id id, enum mark mark)
-{
-    return is_set(shm, id, mark, INT64_MAX);
-}
-
-/* The next write is stamped by the server's clock or by this node's, so the earlier one counts. */
-void mark_written(struct shm *shm, uint32_t run_id, const struct attrs *attrs)
-{
-    int64_t now = (int64_t)(clock_read(CLOCK_REALTIME_COARSE) / SECOND);
-    int64_t changed = attrs->ctime.sec < now ? attrs->ctime.sec : now;
-    set(shm, run_id, attrs->id, MARK_WRITTEN, changed, changed >= now - LATELY ? SPARED_CELLS : 0);
-}
-
-bool mark_is_written(struct shm *shm, const struct attrs *attrs)
-{
-    return is_set(shm, attrs->id, MARK_WRITTEN, attrs->ctime.sec);
+    for (uint32_t slot = 0; shm->marks_have_overflowed && slot < shm->slots_used; slot++)
+        if (shm->runs[slot].id &&
+            has_overflowed(&shm->runs[slot], id, ctime ? ctime->sec : INT64_MAX, mark))
+            return true;
+    return mark_is_set(shm, id, mark);
 }

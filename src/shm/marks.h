@@ -2,9 +2,9 @@
  * set it. Any process sets and reads them, in sequentially consistent order.
  *
  * Unlike the rest of the index, a mark must not be forgotten. When the table is too crowded for
- * one, its run keeps a time instead: from then on, every file that was changed at that time or
- * later counts as marked. A job that writes millions of new files thus loses nothing of its older
- * inputs. A file that is wrongly taken for marked costs speed only. */
+ * one, its run keeps a time instead: from then on, every file on that device that was changed at
+ * that time or later counts as marked. A job that writes millions of new files thus loses nothing
+ * of its older inputs. A file that is wrongly taken for marked costs speed only. */
 #pragma once
 
 #include "sys/attrs.h"
@@ -38,15 +38,19 @@ struct run_marks {
     /* 0 if all did. Otherwise INT64_MAX less the earliest ctime, in seconds, that one of those
      * files had, so that the word only ever rises. */
     _Atomic uint64_t overflow[MARK_COUNT];
+    _Atomic uint64_t devices; /* a bit for the hash of each of those files' devices */
 };
 
 /* Places the table for an index of `capacity` files, as shm_place does. */
 uint64_t marks_place(uint32_t capacity, uint64_t *end);
 
-void mark_set(struct shm *shm, uint32_t run_id, struct inode_id id, enum mark mark);
-bool mark_is_set(struct shm *shm, struct inode_id id, enum mark mark);
+/* Marks the inode of `attrs`. A ctime of 0 in those means that it is not known. */
+void mark_set(struct shm *shm, uint32_t run_id, const struct attrs *attrs, enum mark mark);
 
-/* The same for MARK_WRITTEN, where the attributes are at hand. mark_is_written must be given the
- * file's present ones, and only where nobody can set its ctime back. */
-void mark_written(struct shm *shm, uint32_t run_id, const struct attrs *attrs);
-bool mark_is_written(struct shm *shm, const struct attrs *attrs);
+/* Whether the inode may have the mark. `ctime` narrows that down after an overflow. It must be the
+ * file's present one, or NULL if that is not known or could have been set back. */
+bool mark_may_be_set(struct shm *shm, struct inode_id id, const struct file_time *ctime,
+                     enum mark mark);
+
+/* Whether the table itself has the mark. That is enough for MARK_REMOVED, and for explanations. */
+bool mark_is_set(struct shm *shm, struct inode_id id, enum mark mark);

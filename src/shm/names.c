@@ -71,23 +71,30 @@ static struct binding binding_in(struct entry entry)
     return (struct binding){0};
 }
 
-/* Copies a chain to the end of `out`, and notes its use. Returns where it starts, or NULL. */
-static char *read_chain(struct shm *shm, handle_t last, char *out, size_t size, unsigned credit)
+/* Copies the pieces of a chain to the end of `out`, all but the first, which is left in `piece`. It
+ * notes their use. Returns how many bytes of `out` are left, or -1 if a piece has been forgotten.
+ */
+static long read_chain(struct shm *shm, handle_t last, unsigned credit, char *out, size_t size,
+                       union piece *piece)
 {
-    union piece piece = {.parent = last};
-    do {
-        struct entry entry;
-        if (!table_read(shm, &names_table, piece.parent, credit, &entry, piece.words) ||
-            piece.size > size)
-            return NULL;
-        SHM_ASSERT(piece.size > 0 && piece.size <= PIECE_BYTES);
-        size -= piece.size;
-        if (piece.size == PIECE_BYTES) /* most are, and such a copy is no call */
-            memcpy(out + size, piece.bytes, PIECE_BYTES);
+    struct entry entry;
+    for (handle_t at = last; table_read(shm, &names_table, at, credit, &entry, piece->words);
+         at = piece->parent) {
+        SHM_ASSERT(piece->size > 0 && piece->size <= PIECE_BYTES);
+        if (!piece->parent)
+            return (long)size;
+        if (piece->size > size)
+            break;
+        size -= piece->size;
+        if (piece->size == PIECE_BYTES) /* most are, and such a copy is no call */
+            memcpy(out + size, piece->bytes, PIECE_BYTES);
         else
-            memcpy(out + size, piece.bytes, piece.size);
-    } while (piece.parent);
-    return out + size;
+            memcpy(out + size, piece->bytes, piece->size);
+    }
+    /* What is left of it must not be kept in use by those who try to read it. */
+    if (table_entry(shm, &names_table, last, &entry))
+        table_forget(shm, &names_table, entry);
+    return -1;
 }
 
 /* Saves all pieces of a name until the clock hand has come round to its last one. */
@@ -163,26 +170,32 @@ bool name_exists(struct shm *shm, handle_t name)
 bool name_path(struct shm *shm, const struct run *run, handle_t name,
                char out[static SHORT_PATH_MAX])
 {
-    char chain[sizeof run->config.view + SHORT_PATH_MAX - 1];
-    const char *start = read_chain(shm, name, chain, sizeof chain, OWN_CREDIT);
-    size_t size = start ? (size_t)(chain + sizeof chain - start) : 0;
-    bool is_there = size > sizeof run->config.view && start[sizeof run->config.view] == '/' &&
-                    (!run || memcmp(start, &run->config.view, sizeof run->config.view) == 0);
-    size = is_there ? size - sizeof run->config.view : 0;
-    memcpy(out, chain + sizeof chain - size, size);
+    union piece first;
+    long start = read_chain(shm, name, OWN_CREDIT, out, SHORT_PATH_MAX - 1, &first);
+    bool is_there = start >= 0 && start < SHORT_PATH_MAX - 1 &&
+                    first.size == sizeof run->config.view &&
+                    (!run || memcmp(first.bytes, &run->config.view, first.size) == 0);
+    size_t size = is_there ? (size_t)(SHORT_PATH_MAX - 1 - start) : 0;
+    memmove(out, out + SHORT_PATH_MAX - 1 - size, size);
     out[size] = '\0';
     return is_there;
 }
 
 handle_t text_add(struct shm *shm, const void *bytes, size_t size)
 {
+    SHM_ASSERT(size >= PIECE_BYTES);
     handle_t text = 0;
     return extend(shm, &text, bytes, size, true, SHARED_CREDIT) ? text : 0;
 }
 
 bool text_read(struct shm *shm, handle_t text, void *out, size_t size)
 {
-    return read_chain(shm, text, out, size, SHARED_CREDIT) == out;
+    union piece first;
+    bool is_there = read_chain(shm, text, SHARED_CREDIT, out, size, &first) == PIECE_BYTES &&
+                    first.size == PIECE_BYTES;
+    if (is_there)
+        memcpy(out, first.bytes, PIECE_BYTES);
+    return is_there;
 }
 
 struct binding name_binding(struct shm *shm, handle_t name)

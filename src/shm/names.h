@@ -30,7 +30,8 @@ struct binding {
 
 extern const struct table_kind names_table;
 
-/* Each returns the name's handle, or 0. Runs share a name only if they have the same view. */
+/* Each returns the name's handle, or 0. Runs share a name only if they have the same `view`
+ * in their config, which stands for their mounts, their rights and their options. */
 handle_t name_find(struct shm *shm, const struct run *run, const char *path);
 handle_t name_add(struct shm *shm, const struct run *run, const char *path);
 
@@ -75,7 +76,7 @@ void name_note_missing(struct shm *shm, const struct run *run, const char *path)
 /* If `path` is NAME_MISSING, has the client look for it anew. */
 void name_drop_negative_dentry(struct shm *shm, const struct run *run, const char *path);
 
-/* Stores bytes that many files share, and returns their handle or 0. */
+/* Stores bytes that many files share, 27 or more, and returns their handle or 0. */
 handle_t text_add(struct shm *shm, const void *bytes, size_t size);
 
 /* Copies them back. False if they have been forgotten. */

@@ -121,6 +121,11 @@ struct mapper {
     _Atomic int pid;
     _Atomic uint32_t writes_seen; /* the shared index's count, as of its last refresh */
     _Atomic uint64_t files;       /* the mapper_bit of each file that it has mapped */
+
+    /* Others raise these, when they cannot reach it before a record is gone: the files concerned,
+     * and the count that it has to catch up with. */
+    _Atomic uint64_t missed_files;
+    _Atomic uint32_t missed_writes;
 };
 
 /* The ring of events; see events.h. A process of the job takes a cell by moving `head`, fills it

@@ -21,6 +21,7 @@ enum {
     SHM_PAGE = 4096,
     CLAIM_BUCKETS = 2048,
     BUCKET_CLAIMS = 8,
+    SHM_LANE_HINTS = 2048,
     SHM_WAIT_QUEUES = 64,
     SHM_MOVES = 256,
     SHM_PROCESSES = 8192,
@@ -53,14 +54,16 @@ struct shm {
     _Atomic uint32_t last_run_id, slots_used; /* a run that joins raises them, under a file lock */
     _Atomic usec_t epoch;                     /* checks from before this time no longer count */
     _Atomic usec_t last_check;                /* when the latest check began, in any run */
-    _Atomic uint32_t writes;       /* it moves when a file with a record is written or evicted */
-    atomic_bool has_missing_names; /* some name has been NAME_MISSING */
-    atomic_bool climbing_names;    /* some name holds "..", so removing a directory can break it */
-    atomic_bool has_stuck_copy;    /* one could not be removed, so none that is found is used */
+    _Atomic uint32_t writes;        /* it moves when a file with a record is written or evicted */
+    atomic_bool has_missing_names;  /* some name has been NAME_MISSING */
+    atomic_bool climbing_names;     /* some name holds "..", so removing a directory can break it */
+    atomic_bool has_missed_mappers; /* some mapper has had `missed_files` */
+    atomic_bool has_stuck_copy;     /* one could not be removed, so none that is found is used */
     atomic_bool marks_have_overflowed; /* in some run, now or past */
     _Atomic uint32_t removals_marked;  /* it chooses the mark that the next one pushes out */
     struct shm_quota quota;
     _Atomic uint32_t wait_queues[SHM_WAIT_QUEUES];
+    _Atomic uint64_t last_lanes[SHM_LANE_HINTS];           /* see files.c */
     _Atomic uint64_t claims[CLAIM_BUCKETS][BUCKET_CLAIMS]; /* see blocks.c */
 
     _Atomic uint32_t moves_made;

@@ -58,7 +58,8 @@ struct stats {
     struct counters shards[STATS_SHARDS];
     struct reason_cost reasons[REASON_COUNT];
 
-    /* The waits of the costliest files so far. Each cell is a part of a key above a time. */
+    /* The waits of the costliest files so far. The high bits of a cell are those of a
+     * file's key, and the low bits are its wait. */
     _Atomic uint64_t file_waits[STATS_FILES];
 
     /* Hashes of the paths of some remote directories; see stats_note_remote_dir. */

@@ -20,6 +20,8 @@ enum { BUCKET_LINKS = 16, PAGE_BUCKETS = SHM_PAGE / (BUCKET_LINKS * sizeof(uint3
 
 enum { ADD_TRIES = 8 };
 
+_Static_assert(2 * BUCKET_LINKS < TABLE_MATCH_END, "a cursor counts the links of two buckets");
+
 static const uint64_t state_mask = (UINT64_C(1) << ENTRY_STATE_BITS) - 1;
 static const uint64_t cell_mask = (UINT64_C(1) << ENTRY_CELL_BITS) - 1;
 
@@ -262,6 +264,8 @@ static bool take(struct shm *shm, const struct table_kind *kind, struct entry en
     bool is_there = phase_in(header) == PHASE_LIVE;
     if (is_there && kind->may_forget && !kind->may_forget(shm, entry, header & state_mask))
         return false;
+    if (is_there && !shm->tables[kind->id].has_forgotten)
+        shm->tables[kind->id].has_forgotten = true;
     if (!atomic_compare_exchange_strong(entry.words, &header,
                                         header_of(entry.generation, PHASE_FILLING, 0)))
         return false;
@@ -270,8 +274,7 @@ static bool take(struct shm *shm, const struct table_kind *kind, struct entry en
     return true;
 }
 
-/* Forgets an entry out of the hand's turn. Its slot stays free until the hand comes to it. */
-static void forget(struct shm *shm, const struct table_kind *kind, struct entry entry)
+void table_forget(struct shm *shm, const struct table_kind *kind, struct entry entry)
 {
     for (int try = 0; try < ADD_TRIES; try++) {
         uint64_t header = entry.words[0];
@@ -354,7 +357,7 @@ static void forget_least_worth(struct shm *shm, const struct table_kind *kind,
         }
     }
     if (least.words)
-        forget(shm, kind, least);
+        table_forget(shm, kind, least);
 }
 
 static bool link_entry(struct shm *shm, const struct table_kind *kind, unsigned index,
@@ -401,7 +404,7 @@ bool table_add(struct shm *shm, const struct table_kind *kind, const uint64_t *b
             return false;
         if (!find_other(shm, kind, body, out->slot, &twin))
             return true;
-        forget(shm, kind, *out);
+        table_forget(shm, kind, *out);
     }
     return false;
 }

@@ -40,8 +40,8 @@ enum {
     HANDLE_SLOT_BITS = 21,
     ENTRY_STATE_BITS = 38, /* of the header, for the table's user */
     ENTRY_CELL_BITS = 48,
-    ENTRY_BODY_MAX = 11, /* words */
-    TABLE_INDEXES_MAX = 2,
+    ENTRY_BODY_MAX = 11,  /* words */
+    TABLE_MATCH_END = 33, /* the cursor of table_next_match stays below this */
 };
 
 /* A short name for an entry: its slot, below the low bits of its generation. 0 is "none". */
@@ -62,6 +62,7 @@ struct table {
     uint32_t buckets;          /* of each index */
     _Atomic uint64_t hand;     /* the steps that the clock hand has taken; any adder moves it */
     _Atomic uint64_t era;      /* laps / 1024, as of the last time that they moved the epoch */
+    atomic_bool has_forgotten; /* set before the first entry is */
 };
 
 /* A reference to one generation of one slot. It stays safe to use after the entry is gone. */
@@ -111,6 +112,9 @@ bool table_find(struct shm *shm, const struct table_kind *kind, const uint64_t *
  * table forget another once it is full. False if every entry is worth keeping. */
 bool table_add(struct shm *shm, const struct table_kind *kind, const uint64_t *body, uint64_t state,
                struct entry *out);
+
+/* Forgets an entry out of the hand's turn. Its slot stays free until the hand comes to it. */
+void table_forget(struct shm *shm, const struct table_kind *kind, struct entry entry);
 
 /* Goes through the live entries that may have `hash` in an index, and copies each one's body.
  * `*cursor` starts at 0. */

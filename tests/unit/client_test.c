@@ -118,7 +118,7 @@ static void bind_path(enum copy_state state)
 
 static void set_mark(enum mark mark)
 {
-    mark_set(cache.shm, cache.run_id, attrs_at(path).id, mark);
+    mark_set(cache.shm, cache.run_id, &(struct attrs){.id = attrs_at(path).id}, mark);
 }
 
 static enum reason reason_of(struct verdict verdict)

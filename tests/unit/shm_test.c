@@ -162,6 +162,50 @@ static void an_inode_may_have_any_number_of_versions(void **state)
     }
 }
 
+static void an_inode_may_have_any_number_of_links(void **state)
+{
+    enum { LINKS = CAPACITY / 2 };
+    struct shm *shm = *state;
+    static struct file files[LINKS];
+    struct attrs attrs = {.id = {1, 7}, .size = 1, .nlink = LINKS};
+    for (uint32_t i = 0; i < LINKS; i++)
+        assert_non_null(file_add(shm, shm->runs, &attrs, (struct key){0, hash_mix(0, i)},
+                                 numbered(i), 0, &files[i]));
+    assert_false(files_are_forgotten(shm));
+    files_kill_written(shm, attrs.id);
+    for (uint32_t i = 0; i < LINKS; i++)
+        assert_true(file_flags(&files[i]) & FILE_WRITTEN);
+}
+
+/* As a process does that was stopped between reading an entry and changing it. */
+static void a_late_writer_cannot_touch_the_next_entry_in_its_slot(void **state)
+{
+    struct shm *shm = *state;
+    struct file old, file;
+    uint64_t body[ENTRY_BODY_MAX];
+    assert_true(add_file(shm, 0, 1, &old));
+    for (uint32_t i = 1; add_file(shm, i, 1, &file) && file.entry.slot != old.entry.slot; i++)
+        continue;
+    assert_int_equal(file.entry.slot, old.entry.slot);
+    for (unsigned cell = 0; cell < files_table.cells; cell++)
+        assert_false(entry_swap_cell(old.entry, cell, 0, 1));
+    assert_false(entry_swap_state(old.entry, 0, FILE_DEAD));
+    assert_false(entry_body(old.entry, &files_table, body));
+    assert_int_equal(file_flags(&file) | file_checked(&file) | file_copy(&file), 0);
+}
+
+static void a_name_that_has_lost_its_directory_is_forgotten_too(void **state)
+{
+    struct shm *shm = *state;
+    char path[SHORT_PATH_MAX];
+    struct entry first_piece;
+    handle_t name = name_add(shm, shm->runs, "/data/a");
+    assert_true(table_next(shm, &names_table, &(uint32_t){0}, &first_piece));
+    table_forget(shm, &names_table, first_piece);
+    assert_false(name_path(shm, NULL, name, path));
+    assert_false(name_exists(shm, name));
+}
+
 static void blocks_are_counted_across_entries_and_claimed_once(void **state)
 {
     enum { BLOCKS = 1000 };
@@ -191,23 +235,24 @@ static void marks_on_any_number_of_new_files_leave_older_ones_unmarked(void **st
 {
     struct shm *shm = *state;
     struct attrs made = {.ctime.sec = time(NULL)};
-    struct attrs input = {.id = {2, 0}, .ctime.sec = made.ctime.sec - 3};
+    struct attrs input = {.id = {0, 1000 * CAPACITY}, .ctime.sec = made.ctime.sec - 3};
     for (made.id.ino = 0; made.id.ino < 100 * CAPACITY; made.id.ino++) {
-        mark_written(shm, RUN_ID, &made);
-        mark_set(shm, RUN_ID, made.id, MARK_REMOVED);
+        mark_set(shm, RUN_ID, &made, MARK_WRITTEN);
+        mark_set(shm, RUN_ID, &made, MARK_REMOVED);
         assert_true(mark_is_set(shm, made.id, MARK_REMOVED));
     }
     for (made.id.ino = 0; made.id.ino < 100 * CAPACITY; made.id.ino++)
-        assert_true(mark_is_written(shm, &made));
-    for (; input.id.ino < CAPACITY; input.id.ino++)
-        assert_false(mark_is_written(shm, &input) || mark_is_set(shm, input.id, MARK_REMOVED) ||
-                     mark_is_set(shm, input.id, MARK_LOCKED));
+        assert_true(mark_may_be_set(shm, made.id, &made.ctime, MARK_WRITTEN));
+    for (; input.id.ino < 1001 * CAPACITY; input.id.ino++)
+        assert_false(mark_may_be_set(shm, input.id, &input.ctime, MARK_WRITTEN) ||
+                     mark_is_set(shm, input.id, MARK_REMOVED) ||
+                     mark_may_be_set(shm, input.id, NULL, MARK_LOCKED));
 
-    input.id.ino = 0; /* there is still room to mark one of those by itself */
-    mark_written(shm, RUN_ID, &input);
-    assert_true(mark_is_written(shm, &input));
-    input.id.ino = 1;
-    assert_false(mark_is_written(shm, &input));
+    /* There is still room to mark one of those by itself. */
+    mark_set(shm, RUN_ID, &input, MARK_WRITTEN);
+    assert_true(mark_may_be_set(shm, input.id, &input.ctime, MARK_WRITTEN));
+    input.id.ino++;
+    assert_false(mark_may_be_set(shm, input.id, &input.ctime, MARK_WRITTEN));
 }
 
 static void an_earlier_check_does_not_undo_a_later_one(void **state)
@@ -308,15 +353,15 @@ static void no_mark_is_lost_to_crowding_and_all_end_with_their_run(void **state)
 {
     struct shm *shm = *state;
     for (uint64_t ino = 0; ino < 10 * CAPACITY; ino++) {
-        mark_set(shm, RUN_ID, (struct inode_id){1, ino}, MARK_WRITTEN);
+        mark_set(shm, RUN_ID, &(struct attrs){.id = {1, ino}}, MARK_WRITTEN);
         if (ino == 100)
-            assert_false(mark_is_set(shm, (struct inode_id){1, 7}, MARK_LOCKED));
+            assert_false(mark_may_be_set(shm, (struct inode_id){1, 7}, NULL, MARK_LOCKED));
     }
     for (uint64_t ino = 0; ino < 10 * CAPACITY; ino++)
-        assert_true(mark_is_set(shm, (struct inode_id){1, ino}, MARK_WRITTEN));
+        assert_true(mark_may_be_set(shm, (struct inode_id){1, ino}, NULL, MARK_WRITTEN));
     shm->runs[0].id = 0;
     for (uint64_t ino = 0; ino < 10 * CAPACITY; ino++)
-        assert_false(mark_is_set(shm, (struct inode_id){1, ino}, MARK_WRITTEN));
+        assert_false(mark_may_be_set(shm, (struct inode_id){1, ino}, NULL, MARK_WRITTEN));
 }
 
 static void events_get_past_a_process_that_died_while_posting(void **state)
@@ -370,6 +415,9 @@ int main(void)
         TEST(a_name_that_was_found_missing_outlasts_any_crowd),
         TEST(checks_end_before_a_handle_can_mean_another_entry),
         TEST(an_inode_may_have_any_number_of_versions),
+        TEST(an_inode_may_have_any_number_of_links),
+        TEST(a_late_writer_cannot_touch_the_next_entry_in_its_slot),
+        TEST(a_name_that_has_lost_its_directory_is_forgotten_too),
         TEST(blocks_are_counted_across_entries_and_claimed_once),
         TEST(marks_on_any_number_of_new_files_leave_older_ones_unmarked),
 

@@ -4,12 +4,14 @@
 load ../../support/helpers
 
 make_data() {
-    local dir
+    local dir name
     for dir in many more; do
         mkdir "$dir"
         head -c $((200 * KIB)) /dev/urandom | split -b 1K - "$dir/"
     done
-    noise $((64 * KIB)) inputs/{1..20} descriptor removed mapped swept
+    noise $((64 * KIB)) inputs/{1..20} descriptor removed mapped swept polled written_{first,and_removed}
+    noise "$KIB" linked/0
+    for name in {1..150}; do ln linked/0 "linked/$name"; done
     noise $((8 * MIB)) large
     "$PYTHON" -c 'import sqlite3
 sqlite3.connect("rows.db").executescript("CREATE TABLE rows (n); INSERT INTO rows VALUES (1)")'
@@ -52,7 +54,11 @@ assert_inputs_get_served() {
     for name in inputs/*; do assert_cached "$name"; done
 }
 
-export -f fetch_others inputs_are_served assert_inputs_get_served wait_until_at_rest
+is_running() {
+    [[ $(ps -o state= -p "$1") == R ]]
+}
+
+export -f is_running fetch_others inputs_are_served assert_inputs_get_served wait_until_at_rest
 
 @test "files are still cached after many others have been read" {
     with_index 64 run -- bash -ec 'await fetch_others 300
@@ -79,12 +85,28 @@ export -f fetch_others inputs_are_served assert_inputs_get_served wait_until_at_
     scenario descriptor
 }
 
+@test "the same if it was written before it was forgotten" {
+    scenario written_first
+}
+
+@test "a descriptor never gives old bytes of a file that was written, removed and forgotten" {
+    scenario written_and_removed
+}
+
 @test "a descriptor on the copy of a removed file stays readable after it was forgotten" {
     scenario removed
 }
 
 @test "a map of a copy shows a write to a file that was forgotten" {
     scenario mapped
+}
+
+@test "the same in a process that was stopped then, and only polls its map" {
+    scenario polled
+}
+
+@test "an input gets descriptors and maps on its copy after many outputs have been locked" {
+    scenario locks
 }
 
 @test "a map of a copy shows a write after many other maps have come and gone" {
@@ -104,4 +126,9 @@ export -f fetch_others inputs_are_served assert_inputs_get_served wait_until_at_
     diff -r "$BACKING/many" "$(<"$OUT")"
     assert "$(count_copies)" -eq 200
     chmod -R u+w "$HITHER_CACHE"
+}
+
+@test "stage takes a file with many hard links" {
+    hither stage --path "$BACKING" "$BACKING/linked"
+    assert "$(count_copies)" -eq 151
 }

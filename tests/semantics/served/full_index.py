@@ -1,19 +1,41 @@
 """Jobs that hold a file while the shared index forgets it: full_index.py SCENARIO, run in $MNT."""
 
+import errno
+import fcntl
 import mmap
 import os
+import signal
 import sqlite3
+import subprocess
 import sys
 
+# Starting a child reverts all descriptors on copies. So one shell is started first, for all steps.
+SHELL = subprocess.Popen(
+    ["bash", "-c", 'while read -r line; do bash -ec "$line" >&2 </dev/null; echo $?; done'],
+    stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
 
-def churn() -> None:
-    """Has other files take every entry of the index. Unlike a fork, a spawn reverts nothing."""
-    shell("await fetch_others 300")
+
+def start(script: str) -> None:
+    print(script, file=SHELL.stdin, flush=True)
+
+
+def finish() -> None:
+    assert SHELL.stdout and SHELL.stdout.readline() == "0\n"
 
 
 def shell(script: str) -> None:
-    child = os.posix_spawnp("bash", ["bash", "-ec", script], os.environ)
-    assert os.waitpid(child, 0)[1] == 0
+    start(script)
+    finish()
+
+
+def churn() -> None:
+    """Has other files take every entry of the index."""
+    shell("await fetch_others 300")
+
+
+def assert_on_copy(fd: int) -> None:
+    """Asks from outside, since the library would revert the descriptor for such a question."""
+    shell(f"env -i readlink /proc/{os.getpid()}/fd/{fd} | grep -q /hither-v1/")
 
 
 def maps() -> str:
@@ -24,7 +46,9 @@ def maps() -> str:
 def open_copy(name: str) -> int:
     shell(f"cat {name} >/dev/null; await is_cached {name}")
     os.close(os.open(name, os.O_RDONLY))
-    return os.open(name, os.O_RDONLY)
+    fd = os.open(name, os.O_RDONLY)
+    assert_on_copy(fd)
+    return fd
 
 
 def map_file(fd: int) -> mmap.mmap:
@@ -36,9 +60,28 @@ def descriptor() -> None:
     high = os.dup2(fd, 900, inheritable=False)
     before = os.fstat(fd)
     churn()
+    assert_on_copy(high)
     shell("mkdir elsewhere; mv descriptor elsewhere/; printf new 1<>elsewhere/descriptor")
     assert os.pread(high, 3, 0) == os.pread(fd, 3, 0) == b"new"
     assert os.path.samestat(before, os.fstat(fd))
+
+
+def written_first() -> None:
+    fd = open_copy("written_first")
+    shell("printf new 1<>written_first")
+    churn()
+    shell("mkdir away; mv written_first away/")
+    assert os.pread(fd, 3, 0) == b"new"
+
+
+def written_and_removed() -> None:
+    fd = open_copy("written_and_removed")
+    shell("printf new 1<>written_and_removed; rm written_and_removed")
+    churn()
+    try:
+        assert os.pread(fd, 3, 0) == b"new"
+    except OSError as error:
+        assert error.errno == errno.ESTALE
 
 
 def removed() -> None:
@@ -53,10 +96,32 @@ def removed() -> None:
 def mapped() -> None:
     view = map_file(open_copy("mapped"))
     assert "/hither-v1/" in maps()
-    churn()
+    shell(f"kill -STOP {os.getpid()}; await fetch_others 300; kill -CONT {os.getpid()}")
     assert "/hither-v1/" not in maps()
     shell("printf new 1<>mapped")
     assert view[:3] == b"new"
+
+
+def polled() -> None:
+    """It cannot be reached when its record goes, and makes no call afterwards."""
+    view = map_file(open_copy("polled"))
+    signal.alarm(120)
+    start(f"kill -STOP {os.getpid()}; await fetch_others 300; kill -CONT {os.getpid()}; "
+          f"await is_running {os.getpid()}; printf new 1<>polled")
+    while view[:3] != b"new":
+        pass
+    finish()
+
+
+def locks() -> None:
+    os.mkdir("locked")
+    for number in range(1500):
+        with open(f"locked/{number}", "w") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            fcntl.lockf(file, fcntl.LOCK_EX)
+    with map_file(open_copy("inputs/1")):
+        assert "/hither-v1/" in maps()
+    shell("rm -r locked")
 
 
 def many_maps() -> None:
