@@ -109,7 +109,7 @@ struct verdict decide_map(struct slot *slot, int fd, const struct map_call *call
         if (slot->kind != SLOT_COPY) /* else the copy is all that is left of the file */
             return refuse(REASON_PRIVATE_MAP);
     }
-    enum reason reason = why_not_map(slot_inode(slot), slot_file(slot, room));
+    enum reason reason = why_not_map(slot_inode(slot), slot_file(slot, buffer));
     if (reason)
         return refuse(reason);
     if (slot->kind == SLOT_COPY)
