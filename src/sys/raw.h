@@ -10,6 +10,10 @@
 #include <stddef.h>
 #include <sys/syscall.h>
 
+#ifdef __SANITIZE_THREAD__
+void __sanitizer_syscall_pre_impl_close(long fd); /* gcc has no header for it */
+#endif
+
 #if defined(__x86_64__)
 
 #define NR_STATX 332
@@ -83,6 +87,10 @@ static inline int sys_open(const char *path, int flags)
 
 static inline void sys_close(int fd)
 {
+#ifdef __SANITIZE_THREAD__
+    /* Otherwise the next use of the number would seem to race with this one. */
+    __sanitizer_syscall_pre_impl_close(fd);
+#endif
     (void)SYS(SYS_close, fd);
 }
 
