@@ -275,7 +275,7 @@ static void advise_on_writing(const struct time_pool *pool, struct finding *find
         append(finding->advice, "Work on several files at once, as xargs -P does, or keep fewer.");
     } else if (finding->location.remote) {
         append(finding->advice,
-               "Have it write to {output}, a local folder that hither ships in parallel, "
+               "Have it write to {output}, a local folder that hither uploads in parallel, "
                "or as one file if you name a .zip.");
         try_output(finding);
     } else {
@@ -422,7 +422,7 @@ static void slow_syncs(struct time_pool *pool)
     if (finding->location.remote) {
         append(finding->advice,
                " Or, if no other node needs the file meanwhile, have it write to "
-               "{output}, a local folder. That is durable once hither has shipped it.");
+               "{output}, a local folder. That is durable once hither has uploaded it.");
         try_output(finding);
     } else {
         append(finding->advice, " Or keep the file on a local disk while it is written.");
