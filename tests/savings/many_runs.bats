@@ -23,6 +23,7 @@ sixteen_runs() {
     await are_waiting 16
     touch go
     await is_within_size_until_all_have_read "$1"
+    "$HITHER" status --json >status.json
     touch enough
     for run in "${runs[@]}"; do wait "$run" || fail "$(cat err.*)"; done
     assert ! -e too-large
@@ -35,9 +36,12 @@ is_within_size_until_all_have_read() {
     are_waiting 32
 }
 
-# Only what goes into the cache is read directly; the jobs' own reads go through the page cache.
+# The server's log shows which blocks were fetched past the page cache, which jobs never do. A fetch
+# that runs ahead of a job's stream goes through the page cache, so it shows only in the total.
 assert_no_block_fetched_twice() {
-    assert_has reads '^direct'
+    assert "$(jq '.runs | length' status.json)" -eq 16
+    assert "$(jq '[.runs[].fetched_bytes] | add' status.json)" -gt 0
+    assert "$(jq '[.runs[].fetched_bytes] | add' status.json)" -le $((8 * (3 * MIB + 50 * KIB)))
     awk '$1 == "direct" {
              for (at = $2; at < $2 + $3; at += 4096)
                  if (++fetches[$4, at] == 2 && at % 131072 == 0) print $4, "at", at

@@ -129,6 +129,6 @@ export -f is_running fetch_others inputs_are_served assert_inputs_get_served wai
 }
 
 @test "stage takes a file with many hard links" {
-    hither stage --path "$BACKING" "$BACKING/linked"
+    timeout 60 "$HITHER" stage -q --path "$BACKING" "$BACKING/linked"
     assert "$(count_copies)" -eq 151
 }
