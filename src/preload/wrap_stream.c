@@ -166,8 +166,8 @@ WRAPPER(char *, __fgets_unlocked_chk, char *line, size_t capacity, int size, FIL
 
 WRAPPER(ssize_t, getdelim, char **line, size_t *size, int delimiter, FILE *stream)
 {
-    return READING(stream, (unsigned char)delimiter, -1, (size_t)result,
-                   NEXT(getdelim)(line, size, delimiter, stream));
+    int byte = (unsigned char)delimiter;
+    return READING(stream, byte, -1, (size_t)result, NEXT(getdelim)(line, size, delimiter, stream));
 }
 ALIAS(__getdelim, getdelim);
 

@@ -19,9 +19,10 @@ enum {
 
 int upload_begin(struct upload *upload, struct spool *spool, struct upload_status *status)
 {
-    *upload = (struct upload){spool, status,
-                              .limiter = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER},
-                              .local = -1, .dest = -1};
+    *upload = (struct upload){
+        spool, status,
+        .limiter = {.lock = PTHREAD_MUTEX_INITIALIZER, .room = PTHREAD_COND_INITIALIZER},
+        .local = -1, .dest = -1};
     throttle_init(&upload->limiter.throttle, MAX_IN_FLIGHT);
     upload->replaces_all = spool->config.replaces;
     upload->in_memory = spool_is_in_memory(spool);

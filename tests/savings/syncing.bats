@@ -14,7 +14,7 @@ make_data() {
     require strace
     [[ $(stat -f -c %T "$WORK") =~ ^(ext2/ext3|xfs|btrfs)$ ]] || skip 'needs ext4, XFS or Btrfs'
     mount_storage rtt_us=50
-    strace -f --seccomp-bpf -o calls -e trace=fsync,fdatasync,syncfs,sync_file_range \
+    traced -f --seccomp-bpf -o calls -e trace=fsync,fdatasync,syncfs,sync_file_range \
         "$HITHER" run -q -- bash -ec '
             read_all() { cat "$MNT"/many/* >/dev/null; has_copies "$0"; }
             await read_all

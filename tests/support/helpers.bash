@@ -86,6 +86,11 @@ isolate() {
     export UBSAN_OPTIONS=$log:print_stacktrace=1
 }
 
+# traced STRACE_ARGUMENT...: LeakSanitizer has to trace the process itself, so it is left out.
+traced() {
+    ASAN_OPTIONS=$ASAN_OPTIONS:detect_leaks=0 strace "$@"
+}
+
 # gcc's UBSan ignores log_path when ASan is there too.
 assert_no_sanitizer_report() {
     local reports

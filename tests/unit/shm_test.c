@@ -111,7 +111,7 @@ static void names_of_any_length_come_back_whole_and_only_in_their_view(void **st
     struct shm *shm = *state;
     char path[SHORT_PATH_MAX + 1] = "", stored[SHORT_PATH_MAX];
     for (size_t length = 1; length < SHORT_PATH_MAX; length++) {
-        path[length - 1] = length % 100 == 1 ? '/' : (char)('a' + length % 26);
+        path[length - 1] = (char)(length % 100 == 1 ? '/' : 'a' + length % 26);
         handle_t name = name_add(shm, shm->runs, path);
         assert_true(name_path(shm, shm->runs, name, stored));
         assert_string_equal(stored, path);
@@ -138,7 +138,7 @@ static void checks_end_before_a_handle_can_mean_another_entry(void **state)
 {
     enum { SMALL = 16 };
     struct shm *shm = NULL;
-    struct file first, file;
+    struct file first = {0}, file = {0};
     (void)state;
     assert_true(shm_create(SMALL, TOKEN, &shm) >= 0 && add_file(shm, 0, 1, &first));
     usec_t bound = shm_now(shm);
@@ -268,7 +268,7 @@ static void an_earlier_check_does_not_undo_a_later_one(void **state)
 static void a_dead_record_is_never_revived(void **state)
 {
     struct shm *shm = *state;
-    struct file first, again;
+    struct file first = {0}, again = {0};
     assert_true(add_file(shm, 2, 3, &first) && add_file(shm, 2, 3, &again));
     assert_int_equal(again.id, first.id);
     files_kill_inode(shm, first.attrs.id);

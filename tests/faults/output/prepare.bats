@@ -8,7 +8,7 @@ load ../../support/output
 refused_with() {
     local status=0
     require strace
-    strace -o calls -e "trace=${1%%:*}" -e "inject=$1" \
+    traced -o calls -e "trace=${1%%:*}" -e "inject=$1" \
         "$HITHER" run --output "$WORK/out" -- touch started 2>"$ERR" || status=$?
     assert "$status" = 125
     assert_has "$ERR" "cannot prepare the output: $2"

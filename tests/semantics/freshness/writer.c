@@ -2,9 +2,8 @@
  * pwrite, which is how hither can know of it. */
 #include "sys/raw.h"
 
-#include <sys/types.h>
+#include <unistd.h>
 
-ssize_t pwrite(int fd, const void *data, size_t size, off_t offset);
 void put(const char *path);
 
 ssize_t pwrite(int fd, const void *data, size_t size, off_t offset)
