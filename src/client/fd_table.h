@@ -17,10 +17,11 @@ enum { FD_TABLE_SIZE = 1 << 15 }; /* higher descriptors are left alone */
 
 enum slot_kind { SLOT_EMPTY, SLOT_ORIGINAL, SLOT_COPY };
 
+/* Whether the file is written through a descriptor. */
 enum writing {
-    WRITING_NEVER,
+    WRITING_NEVER,   /* it is open only for reading */
     WRITING_NOT_YET, /* it is open for writing, but its first write is sure to pass a wrapper */
-    WRITING_MAYBE,
+    WRITING_MAYBE,   /* it may have been written through, so its reads are not served */
 };
 
 /* The entry of one descriptor. Any thread that uses the descriptor writes any field, and a vfork
@@ -32,21 +33,22 @@ struct slot {
     _Atomic enum writing writing;
     _Atomic enum reason refusal; /* why it is on the original, as of its open or its revert */
     _Atomic handle_t name;       /* 0 if the file was changing when it was opened */
-    _Atomic handle_t file;
+    _Atomic handle_t file;       /* its record, or 0 if none is known yet */
     _Atomic uint32_t group;      /* the same for all duplicates of one descriptor */
-    _Atomic uint32_t first_move; /* the shared index's count of moves when it was opened */
+    _Atomic uint32_t first_move; /* the number of the first rename since its open (shm/moves.h) */
     _Atomic uint64_t dev, ino;   /* of the original */
     FILE *_Atomic stream;
     _Atomic pthread_t stream_thread; /* the thread that opened the stream */
+    /* Where the last read ended, and how many bytes have been read in a row and in all. */
     _Atomic uint64_t next_offset, streak, bytes_read;
     /* A wait for the helper, or a revert, has failed, and is not tried again before this time. */
     _Atomic usec_t retry_after;
     _Atomic usec_t client_agreed; /* when the client's attributes last agreed with the record */
-    _Atomic uint64_t maps_start, maps_end; /* all maps of the copy through it lie in between */
+    _Atomic uint64_t maps_start, maps_end; /* the addresses that bound its maps of the copy */
     atomic_bool lacks_spare_fd;   /* it must be reverted, but there is no descriptor to spare */
     atomic_bool was_left_unbound; /* the helper did not answer about its name in time */
-    atomic_bool was_copy;         /* it is or was on a copy, and so holds a file; see below */
-    atomic_bool is_outdated;      /* it is left on a copy whose original has been written */
+    atomic_bool was_copy;         /* it is or was on a copy, and so is in held_by_descriptor */
+    atomic_bool is_outdated;      /* its original was written, and it cannot be reverted */
 };
 
 extern struct slot fd_table[FD_TABLE_SIZE];
@@ -70,23 +72,27 @@ static inline struct inode_id slot_inode(const struct slot *slot)
     return (struct inode_id){slot->dev, slot->ino};
 }
 
-/* The record that the slot names, unless that is forgotten. Returns `out` or NULL. */
+/* Copies the slot's record to `out` and returns that, or NULL if the shared index has forgotten
+ * it. */
 static inline struct file *slot_file(const struct slot *slot, struct file *out)
 {
     bool is_there = file_load(session.shm, slot->file, out);
     return is_there && same_inode(out->attrs.id, slot_inode(slot)) ? out : NULL;
 }
 
-/* The file of each descriptor that is or was on a copy, by its number. */
+/* For each descriptor that is or was on a copy, a private copy of its record and of its original's
+ * path. With those it can revert even after the shared index has forgotten the record. */
 extern struct held_files held_by_descriptor;
 
-/* To be called before `fd` is given a slot on the file's copy. If it is false, it must get none. */
+/* Stores the record in held_by_descriptor, which must be done before `fd` gets a slot on the copy.
+ * Returns false if there is no room or the record is forgotten, and `fd` must then get no such
+ * slot. */
 static inline bool fd_table_hold(int fd, const struct file *file)
 {
     return held_store(&held_by_descriptor, (uint32_t)fd, file);
 }
 
-/* That file, and the path of its original. Each returns `out`. */
+/* These read back the record and the path that fd_table_hold stored. Each returns `out`. */
 static inline struct file *slot_held_file(const struct slot *slot, struct file *out)
 {
     return held_file(&held_by_descriptor, (uint32_t)(slot - fd_table), out);
@@ -97,7 +103,8 @@ static inline char *slot_held_path(const struct slot *slot, char out[static SHOR
     return held_path(&held_by_descriptor, (uint32_t)(slot - fd_table), out);
 }
 
-/* The bytes in a stream's buffer. It is read without the stream's lock, so it is only a hint. */
+/* The number of unread bytes in a stream's buffer. It is read without the stream's lock, so it is
+ * only a hint. */
 __attribute__((no_sanitize_thread)) static inline size_t stream_buffered(const FILE *stream)
 {
     return (size_t)(stream->_IO_read_end - stream->_IO_read_ptr);
@@ -130,24 +137,26 @@ bool slot_holds_original(struct slot *slot, int fd);
 /* Tells the helper that a stream reads the original through `fd`, unseen by the wrappers. */
 void announce_stream(int fd);
 
-/* These two are the shared side of the table's lock. They go around the short calls that use or
- * duplicate a descriptor's offset, so that its copy is not replaced meanwhile. */
+/* The table's lock has a shared and an exclusive side, and these two take and release the shared
+ * one. They go around the short calls that use a descriptor's offset or duplicate it, so that it is
+ * not reverted meanwhile. */
 void fd_table_enter(void);
 void fd_table_leave(void);
 
 /* Calls lseek between those two. Returns the offset or a negative errno. */
 long fd_table_seek(int fd, long offset, int whence);
 
-/* The exclusive side, which is held with all signals blocked. It waits only for a bounded time for
- * the threads on the shared side, since one that was cancelled or interrupted there may never
- * leave. Returns the old signal mask, for fd_table_unlock. */
+/* The exclusive side, under which a descriptor is reverted. It is held with all signals blocked. It
+ * waits at most a second for the threads on the shared side, since one that was cancelled or
+ * interrupted there may never leave. Returns the old signal mask, for fd_table_unlock. */
 uint64_t fd_table_lock(void);
 void fd_table_unlock(uint64_t signals);
 
 /* The origin lock. Closing any descriptor on a file drops all of the process's POSIX locks on it.
  * So the library holds this lock while it has an original open for itself, and a thread that is
- * about to take a POSIX lock waits for it first. Taking it returns false if the thread holds it
- * already, as in a signal handler. Pass that result on, by hand or by marking it AUTO_RELEASE. */
+ * about to take a POSIX lock waits for it first. origin_lock returns false if the thread holds it
+ * already, as in a signal handler, and origin_unlock then leaves it held. Pass the result to
+ * origin_unlock, or keep it in a variable marked AUTO_RELEASE, which does so on scope exit. */
 bool origin_lock(void);
 void origin_unlock(const bool *taken);
 #define AUTO_RELEASE AUTO(origin_unlock) __attribute__((unused))

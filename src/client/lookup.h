@@ -1,8 +1,8 @@
 /* Where stat, access and their kin are decided.
  *
- * Only regular files at rest are answered from the shared index. A directory, or a name that is not
- * there, always goes to the storage, so that new entries show at once. Nothing here changes
- * `errno`. */
+ * The shared index answers only for regular files that have been unchanged for long enough to be
+ * cached. A directory, or a name that is not there, always goes to the storage, so that new entries
+ * show at once. Nothing here changes `errno`. */
 #pragma once
 
 #include "client/validate.h"
@@ -14,34 +14,39 @@ struct lookup {
     int dirfd;
     const char *path;
     int flags;       /* as for fstatat */
-    bool answerable; /* it asks for nothing that the shared index does not hold */
+    bool answerable; /* the shared index holds all that the call asks for */
 
     handle_t name;              /* the path's entry in the shared index, or 0 */
     enum reason reason;         /* why it goes to the storage */
     usec_t began;               /* when the real call began */
     const struct attrs *answer; /* what to return, if not what the real call gives */
-    struct file file;           /* holds that answer */
+    struct file file;           /* the record that `answer` points into */
 };
 
+/* Whether the call is about `dirfd` itself, as fstat is. */
 static inline bool lookup_is_of_fd(const struct lookup *lookup)
 {
     return (!lookup->path || !*lookup->path) && lookup->flags & AT_EMPTY_PATH;
 }
 
-/* Decides a lookup by path, which `needs` what enum need names, and reports it if it is served. */
+/* Decides a lookup by path. `needs` has flags of enum need. If the shared index can answer, this
+ * sets `answer` and reports the call as served. */
 struct verdict decide_lookup(struct lookup *lookup, unsigned needs);
 
-/* To be called before a real stat, or a real access with this `mode`. That call is not needed if
- * this sets the answer, or fails with a negative errno. */
+/* To be called before a real stat, or a real access with this `mode`. The wrapper skips the real
+ * call if these set `answer`, or return a negative errno for the program to get. */
 int lookup_begin_stat(struct lookup *lookup);
 int lookup_begin_access(struct lookup *lookup, int mode);
 
-/* After a real stat that gave `seen`. It sets the answer if the call was made on a copy. */
+/* To be called after a real stat that gave `seen`. If those are the attributes of a copy, it sets
+ * `answer` to the original's. */
 void lookup_end(struct lookup *lookup, const struct attrs *seen);
 
-/* After a real call that gave no attributes, or too few. `status` is 0 or a negative errno. */
+/* To be called after a real call that gave no attributes, or too few. `status` is its result: 0 or
+ * a negative errno. */
 void lookup_end_without_attrs(const struct lookup *lookup, int status);
 
-/* After a real stat that failed with the negative errno `status`: whether it was made on a copy
- * whose disk may be at fault, and can be made again now that the descriptor is on the original. */
+/* To be called after a real stat that failed with the negative errno `status`. If the descriptor is
+ * on a copy whose disk may be at fault, this reverts it. Returns whether it did, in which case the
+ * wrapper repeats the call. */
 bool lookup_may_repeat(const struct lookup *lookup, int status);

@@ -9,12 +9,12 @@
 #include <sys/types.h>
 
 enum session_state {
-    SESSION_UNTRIED,
-    SESSION_JOINING,
-    SESSION_OFF,
-    SESSION_UNSERVED,  /* its rights or its view of files changed: it reports, but is not served */
-    SESSION_UNCHECKED, /* that is not known yet, since it has used no remote file */
-    SESSION_ON,
+    SESSION_UNTRIED,   /* the process has not looked for a run yet */
+    SESSION_JOINING,   /* one of its threads is attaching the shared index */
+    SESSION_OFF,       /* it is in no run */
+    SESSION_UNSERVED,  /* its rights or mounts may differ, so it only reports its changes */
+    SESSION_UNCHECKED, /* it has joined; its rights are compared when it first uses a remote file */
+    SESSION_ON,        /* it has joined, and is served from the cache */
 };
 
 /* The thread that moves `state` to SESSION_JOINING writes the plain fields, and its next store to
@@ -27,7 +27,9 @@ struct session {
     uint32_t run_id;
     pid_t pid;
     uid_t uid;
-    /* Some of the process's code uses descriptors behind the wrappers' backs; see bypass.h. */
+    /* `is_bypassed` says that some of the process's code uses descriptors without passing the
+     * wrappers (bypass.h). `maps_unseen` says that another library's mmap comes before ours, so
+     * each copy that is opened counts as mapped. */
     atomic_bool is_bypassed, maps_unseen;
 };
 
@@ -36,7 +38,8 @@ extern struct session session;
 /* Joins the run named in the environment, if that has not been tried and can be. */
 void session_join(void);
 
-/* Takes on the identity of a new child. */
+/* To be called in a new process. It sets `pid`, and chooses the counters that the process adds
+ * to. */
 void session_forked(void);
 
 /* Whether this process is in a run, and so must report the changes that it makes. */
@@ -53,10 +56,12 @@ static inline bool attached(void)
     return has_joined();
 }
 
-/* Turns SESSION_UNCHECKED into SESSION_ON or SESSION_UNSERVED, except in a vfork child. */
+/* Compares the process's users, groups and capabilities with the run's, and so turns
+ * SESSION_UNCHECKED into SESSION_ON or SESSION_UNSERVED. It does nothing in a vfork child. */
 void session_check_rights(void);
 
-/* Whether it may also be served from the cache. */
+/* Whether this process may be served from the cache. It must have the run's rights, and the run
+ * must still have its place in the shared index. */
 static inline bool served(void)
 {
     if (session.state == SESSION_UNCHECKED)
@@ -64,8 +69,9 @@ static inline bool served(void)
     return session.state == SESSION_ON && session.run->id == session.run_id;
 }
 
-/* Whether this is a child of vfork or clone, whose descriptors are its own, but whose memory may be
- * its parent's. It must leave the fd table as it is. */
+/* Whether this process was made by vfork or a raw clone, which run no fork handlers. Its
+ * descriptors are its own, but its memory may be its parent's, so it must leave the fd table as it
+ * is. */
 bool is_vfork_child(void);
 
 /* The time on the shared index's clock. It takes no system call. */
@@ -74,15 +80,18 @@ static inline usec_t now(void)
     return shm_now(session.shm);
 }
 
+/* Whether the file's device is local or remote, as far as the run knows. */
 static inline enum device_kind device_kind_of(const struct attrs *attrs)
 {
     return run_device_kind(session.run, attrs->id.dev);
 }
 
-/* Posts an event to the helper, and says whether a living one will get it. */
+/* Posts an event to the helper, and says whether a living one will get it. An `urgent` event wakes
+ * the helper at once. */
 bool post_event(const struct event *event, bool urgent);
 
-/* Whether this process has a run to count for. */
+/* Whether this process may add to its run's counters. It may not once it has outlived the run,
+ * whose place in the shared index another may have taken. */
 static inline bool is_counting(void)
 {
     return has_joined() && session.run->id == session.run_id;

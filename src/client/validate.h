@@ -1,17 +1,19 @@
-/* Whether a file in the shared index may stand in for its original right now, and if not, why.
+/* Whether a record of the shared index (`struct file`) may stand in for its original right now, and
+ * if not, why.
  *
- * A copy is served only under a check: a look at the original's attributes that is recent, and that
- * the run has had no input from outside since (shm/external.h). A check that no longer holds is
- * renewed here with one request, so correctness never depends on a living helper. open.h, read.h,
- * lookup.h and mapping.h build their decisions on this. */
+ * A copy is served only while a check holds. A check is a look at the original's attributes on the
+ * server. It holds while it is recent and the run has had no external input since it began
+ * (shm/external.h). A check that no longer holds is renewed here with one request, so correctness
+ * never depends on a living helper. open.h, read.h, lookup.h and mapping.h build their decisions on
+ * this. */
 #pragma once
 
 #include "client/fd_table.h"
 #include "client/paths.h"
 #include "shm/names.h"
 
-/* The result of a decision: the file whose copy or attributes serve the call, or else NULL and the
- * reason why the call goes to the storage. */
+/* The result of a decision: the record whose copy or attributes serve the call, or else NULL and
+ * the reason why the call goes to the storage. */
 struct verdict {
     struct file *file;
     enum reason reason;
@@ -35,45 +37,54 @@ enum need {
     NEED_COPY = 4,     /* it must be possible to give out a descriptor on a whole copy */
 };
 
-/* Decides on the file that `path` leads to. `*name` is set to the path's entry in the shared index,
- * or 0, whatever the verdict. Here and below, the file that is returned is in `buffer`. */
+/* Decides whether the file at `path` can be served to a call with these `needs`. `*name` is set to
+ * the path's entry in the shared index, or 0, whatever the verdict. Here and below, the record that
+ * is returned is a private copy in `buffer`. */
 struct verdict validate_path(int dirfd, const char *path, unsigned needs, handle_t *name,
                              struct file *buffer);
 
-/* The file that a descriptor is on, or NULL if it is not to be served. */
+/* The record that may serve a descriptor that is already open, or NULL if none may. After external
+ * input it is enough that the client's cached attributes still agree with the record. */
 struct file *validate_slot(struct slot *slot, int fd, struct file *buffer);
 
-/* The same at the start of an open or a transaction, to which close-to-open applies. `*has_asked`
- * says whether that took a check. */
+/* The same at the start of an open or a transaction. Close-to-open applies to those, so after
+ * external input the server is asked. `*has_asked` says whether it was. */
 struct file *validate_slot_anew(struct slot *slot, int fd, bool *has_asked, struct file *buffer);
 
 /* Why no descriptor or map may be given on the file's copy, or REASON_NONE if one may. */
 enum reason why_not_hand_out(const struct file *file);
 
-/* Why a descriptor's file is not served. If nothing is amiss with the file or its copy, the cause
- * lies in the call, and the result is `otherwise`. This only explains, and asks no server. */
+/* Why a call on a descriptor is not served. If nothing is amiss with the file or its copy, the
+ * cause lies in the call, and the result is `otherwise`. This decides nothing and asks no
+ * server. */
 enum reason why_not_served(const struct slot *slot, enum reason otherwise);
 
-/* Returns `reason`, unless the file is better explained as a database in use. */
+/* Returns REASON_LIVE_DATABASE if the inode is marked as a database in use, and otherwise
+ * `reason`. */
 enum reason why_unless_database(struct inode_id id, enum reason reason);
 
-/* Refines the `reason` of a verdict on a path, now that the real call has shown what is there. */
+/* The reason to report for a path that was refused for `reason`, now that the real call has `found`
+ * what is there. That may give a better one, as when it is a directory or has just changed. */
 enum reason why_not_found(enum reason reason, const struct attrs *found);
 
-/* Waits a little for the helper to say what `name` leads to, unless it has since `before`. With
- * `only_while_checked`, the wait also ends once no living helper is checking the name. */
+/* Waits up to a second for the helper to check `name`, which shows as a binding other than
+ * `before`. With `only_while_checked`, the wait also ends once no living helper is checking the
+ * name. */
 void await_binding(handle_t name, struct binding before, bool only_while_checked);
 
-/* The same for a descriptor's name, unless that has been checked before. */
+/* Waits likewise for the first check of a descriptor's name. If a wait ends without one, later
+ * calls for that descriptor do not wait. */
 void await_first_binding(struct slot *slot);
 
-/* To be called before the job's own lookup of `path`, which must not fail only because hither has
- * asked for that name too early. */
+/* To be called before the job's own lookup of `path`. If hither looked for that name before it
+ * existed, the client may still remember it as missing. This makes the client ask the server
+ * again. */
 void drop_negative_dentry(int dirfd, const char *path);
 
 /* Compares attributes that a real call has just given with the records of that inode, and kills
  * those of other versions. */
 void validate_seen(const struct attrs *seen);
 
-/* Checks the records of an inode against the server now, as is due after taking a lock. */
+/* Checks the records of the inode that `fd` is on against the server now, and kills those that are
+ * outdated. That is due after the job has taken a lock. */
 void recheck_fd(int fd, struct inode_id id);

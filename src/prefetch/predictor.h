@@ -1,30 +1,34 @@
 /* What the policy and its predictors have in common.
  *
- * A predictor is a module that is shown some of what the job does, and proposes tasks or guesses.
- * Each has a file of its own, does no I/O, reads no clock, keeps its memory within a fixed bound,
- * and limits its own waste. policy.c feeds them, and asks them in order of priority. */
+ * A predictor is a module that is shown some of what the job does. It proposes tasks for the fetch
+ * engine, or guesses at files that the job will want. Each has a source file of its own, does no
+ * I/O, reads no clock, keeps its memory within a fixed bound, and limits how much it fetches in
+ * vain. policy.c passes them the job's events, and asks for their proposals in order of
+ * priority. */
 #pragma once
 
 #include "fetch/tasks.h"
 #include "sys/path.h"
 
+/* What is known of the file that a name leads to. */
 enum file_state {
-    STATE_UNCHECKED,
-    STATE_IGNORED,     /* local or skipped, or the handle is dead */
-    STATE_UNCACHEABLE, /* written by the job, say: it can be read ahead, but not kept */
+    STATE_UNCHECKED,   /* it has no check that this run can use */
+    STATE_IGNORED,     /* it is local or skipped, or the name's handle is dead */
+    STATE_UNCACHEABLE, /* it can be read ahead but not cached, as when the job writes it */
     STATE_ATTRS_ONLY,  /* it has been checked, but not opened */
-    STATE_INCOMPLETE,
-    STATE_WHOLE,
+    STATE_INCOMPLETE,  /* the cache lacks some or all of it */
+    STATE_WHOLE,       /* it has a whole copy */
 };
 
 struct file_info {
     enum file_state state;
     uint64_t size;      /* 0 if not known */
     bool needs_renewal; /* its check has run out, or is about to */
-    bool was_ignored;   /* at its last check, even if that no longer counts */
+    bool was_ignored;   /* its last check found it local or skipped, however old that is */
 };
 
-/* The policy's view of the shared index. A name is a handle, which may die at any time. */
+/* The functions through which the policy reads the shared index, so that a test can stand in for
+ * it. A name is a handle, which dies when the index forgets it. That can happen at any time. */
 struct index_view {
     void *context;
     /* The name of a path, which is added if need be; 0 if there is no room. */
@@ -34,14 +38,14 @@ struct index_view {
     struct file_info (*info_of)(void *context, handle_t name);
 };
 
-/* How much of a file is wanted. History files hold these numbers. */
+/* How much of a file is wanted. History files store these numbers, so they must not change. */
 enum extent {
-    EXTENT_ATTRS,
-    EXTENT_HEAD, /* the first block */
+    EXTENT_ATTRS, /* only the attributes */
+    EXTENT_HEAD,  /* the first block */
     EXTENT_WHOLE,
-    EXTENT_PEEK, /* far less than a block, and so into the page cache */
-    EXTENT_LOOK, /* a directory; this and the next are for metadata.h */
-    EXTENT_CODE,
+    EXTENT_PEEK, /* a start far shorter than a block, which goes to the page cache */
+    EXTENT_LOOK, /* a lookup of a directory, to fill the client's caches (metadata.h) */
+    EXTENT_CODE, /* code that the loader opens, which is read for the same purpose */
     EXTENT_LAST = EXTENT_CODE,
 };
 
@@ -49,6 +53,6 @@ enum extent {
 struct guess {
     char path[SHORT_PATH_MAX];
     enum extent extent;
-    uint64_t max_size; /* a larger file is not like the others, and only its head is wanted */
-    bool soon;         /* the job is about to get there, so even the page cache would keep it */
+    uint64_t max_size; /* of a file larger than this, only the first block is wanted */
+    bool soon;         /* it is needed so soon that the page cache will do if the cache is full */
 };

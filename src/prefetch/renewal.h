@@ -1,27 +1,30 @@
-/* The predictor of which checks to renew, ahead of a job that goes through a list of names in
- * order.
+/* Predicts which checks to renew ahead of a job that goes through a list of names in order.
  *
- * A renewal is wasted if the job turns elsewhere before it gets there, or has input from outside,
- * which ends all checks. So the job's streaks are measured: how many names it takes in order with
- * no such input in between. Renewals reach as far as the last streak did, and beyond that by half
- * of what this one has gained on it. A job that has input before every open, or shuffles, earns
- * none. */
+ * A renewal is wasted if the job turns elsewhere before it reaches that name, or has external
+ * input, which ends all checks. So this measures the job's streaks. A streak is the number of names
+ * that the job takes in order with no such input in between.
+ *
+ * The current streak is expected to be as long as the last one, and names are renewed up to that
+ * point. Once it is longer, renewals run ahead of the job by half of the excess: 5 names at the
+ * 30th of a streak that follows one of 20. They are never more than 96 names ahead. A job that
+ * shuffles, or has input before every open, gets no renewals. */
 #pragma once
 
 #include <stdint.h>
 
-/* Starts as all zeros. Places count from 1. */
+/* The state for one list, which starts as all zeros. A place is an index into the list, from 1. */
 struct renewal {
-    uint32_t position; /* of the job */
-    uint32_t taken;    /* the last place that was handed out */
+    uint32_t position; /* the place that the job has reached */
+    uint32_t taken;    /* renewal_take goes on after this place */
     uint32_t streak, last_streak;
 };
 
-/* The job has come to this place. */
+/* Notes that the job has used the name at this place. A jump to a distant place ends its streak. */
 void renewal_reached(struct renewal *renewal, uint32_t place);
 
-/* It has had input from outside, which ends its streak. */
+/* Notes that the job has had external input, which ends its streak. */
 void renewal_interrupt(struct renewal *renewal);
 
-/* The next place to renew, in a list of `count`; or 0. */
+/* Returns the next place to renew in a list of `count` names, or 0 if none is due. It moves on with
+ * each call. */
 uint32_t renewal_take(struct renewal *renewal, uint32_t count);

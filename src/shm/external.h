@@ -1,30 +1,33 @@
-/* A run's external input, which ends the checks that were made before it.
+/* A run's external input: anything by which its job could have learnt that a file has changed
+ * elsewhere. It ends the checks that were made before it.
  *
  * Network file systems promise close-to-open consistency: once one node has closed a file, the next
  * open on any node sees the changes. A job can rely on that only if something tells it of the
- * close. A job that has had no input from outside since a file was checked cannot know whether a
- * change came before its open or after, so that check still holds. This module keeps three things
- * for all processes of a run together, in `struct external`:
+ * close. A job that has had no external input since a file was checked cannot know whether a change
+ * came before its open or after, so that check still holds. This module keeps three things for all
+ * processes of a run together, in `struct external` (run.h):
  *
  *   - The time of the run's latest external input.
- *   - Deferred checks: remote files and directories that the job has looked at, and that may have
- *     changed. Finding out takes a request, so that is put off until an older check is needed.
- *   - Opaque processes, which may get input that the library cannot see. While one lives, no check
- *     outlasts the open that made it. */
+ *   - Deferred checks. These name remote files and directories in which the job may have seen a
+ *     change. Only the server can say whether it did, so each counts as input until the server is
+ *     asked. That is put off until the job needs a check from before it looked.
+ *   - Opaque processes, which may get input that the library cannot see. While one lives, a check
+ *     holds only for the open that made it. */
 #pragma once
 
 #include "shm/shm.h"
 
 #include <sys/types.h>
 
-/* How long a check counts in a run that has no input, so that a job that only polls the file itself
- * sees a change within 3 s. */
+/* How long a check holds in a run that has no input. It is short enough that a job which does
+ * nothing but poll a file sees a change within 3 s. */
 enum { QUIET_RECHECK = 2500 * MILLISECOND };
 
-/* The run has had external input just now. */
+/* Notes that the run has had external input just now. */
 void run_note_external_input(struct shm *shm, struct run *run);
 
-/* The latest time from which the run has, or may have, external input. This asks no server. */
+/* The latest time at which the run may have had external input. Deferred checks count as input, and
+ * while an opaque process lives the result is the present. This asks no server. */
 usec_t run_last_external_input(struct shm *shm, struct run *run);
 
 struct deferred_check {
@@ -32,14 +35,15 @@ struct deferred_check {
     usec_t time;   /* when the job last looked */
 };
 
-/* The job has just looked at what `name` leads to. If there is no room for another deferred check,
- * that counts as input. */
+/* Adds a deferred check of `name`, which the job has just looked at. If there is no room for
+ * another, the look counts as input at once. */
 void deferred_check_add(struct shm *shm, struct run *run, uint32_t name);
 
-/* The deferred check in a cell, which is below RUN_DEFERRED_CHECKS. */
+/* Reads one cell of the run's array of deferred checks. `cell` is below RUN_DEFERRED_CHECKS. */
 struct deferred_check deferred_check_at(const struct shm *shm, const struct run *run, size_t cell);
 
-/* Whether it may still reveal input. One about a file that has been checked since cannot. */
+/* Whether a deferred check still has to be made. It need not be if the run has had input since the
+ * job looked, or if the file has been checked since and was unchanged. */
 bool deferred_check_is_open(struct shm *shm, const struct run *run, struct deferred_check check);
 
 /* Drops a deferred check that has been made, unless the job has looked again meanwhile. */
@@ -47,11 +51,11 @@ void deferred_check_clear(struct run *run, size_t cell, struct deferred_check ch
 
 /* Why a process is opaque. It can be so for several reasons at once. */
 enum opacity {
-    OPAQUE_WITHOUT_LIBRARY,
-    OPAQUE_SPAWNED,  /* the same, but said by its parent, which may be late in saying so */
-    OPAQUE_FOR_LIFE, /* it has the library, and also ways around it */
-    OPAQUE_SHARING,  /* it shares memory that a process outside the run can map */
-    OPAQUE_IN_CALL,  /* for the length of one call; the id is the thread's */
+    OPAQUE_WITHOUT_LIBRARY, /* it has called exec, and the library has not started in it */
+    OPAQUE_SPAWNED,         /* the same, noted by its parent, which may do so too late */
+    OPAQUE_FOR_LIFE,        /* it has the library, but can get input past the wrappers */
+    OPAQUE_SHARING,         /* it shares memory that a process outside the run can map */
+    OPAQUE_IN_CALL,         /* for the length of one call; `pid` is the thread's id */
     OPACITY_COUNT,
 };
 
@@ -66,5 +70,6 @@ bool opaque_remove_all(struct run *run, pid_t pid);
  * as input. */
 bool run_is_opaque(struct shm *shm, struct run *run);
 
-/* Whether, since this was last asked, one has ended without a wrapper seeing it reaped. */
+/* Whether an opaque process has ended since the last call without a wrapper seeing it reaped. It is
+ * always true once the run has had more opaque processes at a time than it can list. */
 bool run_has_lost_opaque(struct shm *shm, struct run *run);
