@@ -6,53 +6,53 @@
 
 #include <fcntl.h>
 
-static enum verdict check_version(const struct catalog_entry *item)
+static enum integrity check_version(const struct catalog_entry *item)
 {
     struct attrs now;
     int error = attrs_fresh(item->path, true, true, &now);
     if (error)
-        return error == -ENOENT || error == -ENOTDIR ? VERDICT_OUTDATED : VERDICT_UNREADABLE;
+        return error == -ENOENT || error == -ENOTDIR ? INTEGRITY_OUTDATED : INTEGRITY_UNREADABLE;
     return now.size == item->size && same_file_time(now.mtime, item->mtime) &&
                    same_file_time(now.ctime, item->ctime)
-               ? VERDICT_SOUND
-               : VERDICT_OUTDATED;
+               ? INTEGRITY_SOUND
+               : INTEGRITY_OUTDATED;
 }
 
 /* Both are read past the page cache, since it is the disk and the server that are in doubt. */
-static enum verdict compare(const struct cache *cache, const struct catalog_entry *item)
+static enum integrity compare(const struct cache *cache, const struct catalog_entry *item)
 {
     AUTO_CLOSE int copy = openat(cache->copies, copy_name(item->key).text,
                                  O_RDONLY | O_NOATIME | O_NOFOLLOW | O_CLOEXEC);
     if (copy < 0)
-        return VERDICT_PARTIAL;
+        return INTEGRITY_PARTIAL;
     AUTO_CLOSE int original = open(item->path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     if (original < 0)
-        return VERDICT_UNREADABLE;
+        return INTEGRITY_UNREADABLE;
     AUTO_FREE char *buffers = malloc((size_t)2 * MIB);
-    enum verdict verdict = buffers ? VERDICT_SOUND : VERDICT_UNREADABLE;
+    enum integrity result = buffers ? INTEGRITY_SOUND : INTEGRITY_UNREADABLE;
     (void)posix_fadvise(copy, 0, 0, POSIX_FADV_DONTNEED);
     (void)posix_fadvise(original, 0, 0, POSIX_FADV_DONTNEED);
-    for (uint64_t offset = 0; verdict == VERDICT_SOUND && offset < item->size; offset += MIB) {
+    for (uint64_t offset = 0; result == INTEGRITY_SOUND && offset < item->size; offset += MIB) {
         size_t piece = min_u64(MIB, item->size - offset);
         if (read_fully(original, buffers, piece) != (ssize_t)piece)
-            verdict = VERDICT_UNREADABLE;
+            result = INTEGRITY_UNREADABLE;
         else if (read_fully(copy, buffers + MIB, piece) != (ssize_t)piece ||
                  memcmp(buffers, buffers + MIB, piece) != 0)
-            verdict = VERDICT_DAMAGED;
+            result = INTEGRITY_DAMAGED;
     }
-    bool changed_meanwhile = verdict != VERDICT_SOUND && check_version(item) == VERDICT_OUTDATED;
-    return changed_meanwhile ? VERDICT_OUTDATED : verdict;
+    bool changed_meanwhile = result != INTEGRITY_SOUND && check_version(item) == INTEGRITY_OUTDATED;
+    return changed_meanwhile ? INTEGRITY_OUTDATED : result;
 }
 
-enum verdict cache_verify(struct cache *cache, struct quota *quota,
-                          const struct catalog_entry *item)
+enum integrity cache_verify(struct cache *cache, struct quota *quota,
+                            const struct catalog_entry *item)
 {
-    enum verdict verdict = check_version(item);
-    if (verdict == VERDICT_SOUND)
-        verdict = item->is_whole ? compare(cache, item) : VERDICT_PARTIAL;
-    if (verdict == VERDICT_OUTDATED || verdict == VERDICT_DAMAGED)
+    enum integrity result = check_version(item);
+    if (result == INTEGRITY_SOUND)
+        result = item->is_whole ? compare(cache, item) : INTEGRITY_PARTIAL;
+    if (result == INTEGRITY_OUTDATED || result == INTEGRITY_DAMAGED)
         (void)quota_remove(quota, item->key, NULL);
-    return verdict;
+    return result;
 }
 
 struct clearing {

@@ -4,19 +4,19 @@
 #include "cache/catalog.h"
 #include "cache/quota.h"
 
-enum verdict {
-    VERDICT_SOUND,
-    VERDICT_PARTIAL,    /* not compared */
-    VERDICT_OUTDATED,   /* the original has changed or is gone, so the copy would not be served */
-    VERDICT_UNREADABLE, /* the original cannot be read */
-    VERDICT_DAMAGED,
-    VERDICT_COUNT,
+enum integrity {
+    INTEGRITY_SOUND,
+    INTEGRITY_PARTIAL,    /* not compared */
+    INTEGRITY_OUTDATED,   /* the original has changed or is gone, so the copy would not be served */
+    INTEGRITY_UNREADABLE, /* the original cannot be read */
+    INTEGRITY_DAMAGED,
+    INTEGRITY_COUNT,
 };
 
 /* Compares a copy with its original, and removes it if it is outdated or damaged. Safe in any
  * thread. */
-enum verdict cache_verify(struct cache *cache, struct quota *quota,
-                          const struct catalog_entry *item);
+enum integrity cache_verify(struct cache *cache, struct quota *quota,
+                            const struct catalog_entry *item);
 
 /* Removes every copy, listed or not, but for those that a tree holds. Adds to `*files` and
  * `*bytes`. Returns 0 or a negative errno. */

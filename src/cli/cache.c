@@ -34,7 +34,7 @@ struct request {
 
     pthread_t caller;
     struct progress progress;
-    enum verdict *verdicts;
+    enum integrity *results;
 };
 
 static int list(struct request *request)
@@ -54,27 +54,28 @@ static void verify_one(void *argument, size_t index)
     if (pthread_equal(pthread_self(), request->caller))
         progress_show(&request->progress, "comparing: %zu of %zu files", index,
                       request->catalog.count);
-    request->verdicts[index] =
+    request->results[index] =
         cache_verify(&request->node.cache, request->quota, &request->catalog.items[index]);
 }
 
 static int verify(struct request *request)
 {
-    json_int_t counts[VERDICT_COUNT] = {0};
+    json_int_t counts[INTEGRITY_COUNT] = {0};
     request->caller = pthread_self();
-    AUTO_FREE enum verdict *verdicts = request->verdicts =
-        calloc(request->catalog.count + 1, sizeof *verdicts);
-    if (!verdicts) {
+    AUTO_FREE enum integrity *results = request->results =
+        calloc(request->catalog.count + 1, sizeof *results);
+    if (!results) {
         say("out of memory");
         return EXIT_FAILURE;
     }
     pool_run(request->catalog.count, VERIFY_THREADS, verify_one, request);
     progress_clear(&request->progress);
     for (size_t i = 0; i < request->catalog.count; i++) {
-        counts[verdicts[i]]++;
-        if (verdicts[i] >= VERDICT_UNREADABLE)
-            say(verdicts[i] == VERDICT_DAMAGED ? "the copy of %s was damaged, and is removed."
-                                               : "%s cannot be read, so its copy was not compared.",
+        counts[results[i]]++;
+        if (results[i] >= INTEGRITY_UNREADABLE)
+            say(results[i] == INTEGRITY_DAMAGED
+                    ? "the copy of %s was damaged, and is removed."
+                    : "%s cannot be read, so its copy was not compared.",
                 show(request->catalog.items[i].path).text);
     }
     if (request->flags->json)
@@ -84,9 +85,9 @@ static int verify(struct request *request)
     else
         printf("Copies that match: %lld; damaged: %lld; outdated, and removed: %lld; not compared: "
                "%lld.\n",
-               counts[VERDICT_SOUND], counts[VERDICT_DAMAGED], counts[VERDICT_OUTDATED],
-               counts[VERDICT_PARTIAL] + counts[VERDICT_UNREADABLE]);
-    return counts[VERDICT_DAMAGED] || counts[VERDICT_UNREADABLE] ? EXIT_FAILURE : EXIT_SUCCESS;
+               counts[INTEGRITY_SOUND], counts[INTEGRITY_DAMAGED], counts[INTEGRITY_OUTDATED],
+               counts[INTEGRITY_PARTIAL] + counts[INTEGRITY_UNREADABLE]);
+    return counts[INTEGRITY_DAMAGED] || counts[INTEGRITY_UNREADABLE] ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
 /* Trees stay unless --trees is given, since a job that reads one cannot revert to an original. */

@@ -5,7 +5,7 @@
  *   manual/     writes the manual pages and the completions, while hither is built
  *   cli/        one file a command: options in, calls out
  *   settings/   the tables of options, and their values from flags, variables and config files
- *   view/       messages, the summary and reports; apart from cli/, the only code that prints
+ *   view/       messages, the summary and reports
  *   cluster/    Slurm and ssh behind one interface; placing jobs; comparing nodes
  *   why/        sampling a job, its record, and the findings that a record holds
  *   probe/      measuring a path and the node

@@ -154,7 +154,7 @@ void upload_say_kept(const struct spool *spool, const struct upload_status *stat
             status->kept == 1 ? "" : "s", show(status->first_kept).text);
 }
 
-static const char *conflict_text(enum verdict kind)
+static const char *conflict_text(enum occupant kind)
 {
     switch (kind) {
     case CONFLICT_CHANGED:

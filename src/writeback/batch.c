@@ -365,7 +365,7 @@ static void take_arrival(struct batch *batch, const struct item *item)
     entry->arrival = item->arrival;
     entry->is_ours = entry->is_exclusive = !item->was_there;
     entry->parent->is_exclusive &= !item->was_there;
-    entry->verdict = VERDICT_NONE;
+    entry->occupant = OCCUPANT_UNCHECKED;
     entry->failures = 0;
     entry->sent_at = time_now();
     entry->cooldown = COOLDOWN_FACTOR * item->took;
@@ -382,7 +382,7 @@ static void take_failure(struct batch *batch, const struct item *item)
         batch->has_conflict = true;
         return;
     }
-    entry->verdict = VERDICT_NONE;
+    entry->occupant = OCCUPANT_UNCHECKED;
     if (item->error < 0 && !batch->error)
         batch->error = upload_fail(batch->upload, item->error,
                                    item->fault_is_local ? spool->local : spool->config.destination,

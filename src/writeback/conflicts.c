@@ -194,8 +194,8 @@ static int find_stale_files(struct upload *upload)
     for (size_t i = 1; !error && config->placeholders.count && i < entries->count; i++) {
         const struct spool_entry *entry = entries->list[i];
         const struct spool_entry *dir = entry->parent;
-        bool was_missed = entry->verdict == VERDICT_FREE ||
-                          (entry->verdict >= VERDICT_SAME && config->may_hide_arrays);
+        bool was_missed = entry->occupant == OCCUPANT_NONE ||
+                          (entry->occupant >= OCCUPANT_SAME && config->may_hide_arrays);
         if (was_missed && entry_is_pending(entry) && !has_placeholder(config, dir->path) &&
             describes_array(upload->local, entry->path))
             error = check_dir(upload, dir->path);
@@ -290,21 +290,22 @@ static bool is_newer(const struct upload *upload, const struct spool_entry *entr
            nanoseconds_of(there->ctime) > nanoseconds_of(here.ctime);
 }
 
-static enum verdict verdict_on_absence(const struct upload *upload, const struct spool_entry *entry)
+static enum occupant occupant_if_absent(const struct upload *upload,
+                                        const struct spool_entry *entry)
 {
     bool is_missed = entry_was_copied_in(entry) && entry->local.mode &&
                      !S_ISDIR(entry->local.mode) && !upload->spool->config.replaces;
-    return is_missed ? CONFLICT_REMOVED : VERDICT_FREE;
+    return is_missed ? CONFLICT_REMOVED : OCCUPANT_NONE;
 }
 
-static enum verdict verdict_on_difference(const struct upload *upload,
-                                          const struct spool_entry *entry,
-                                          const struct attrs *there)
+static enum occupant occupant_if_different(const struct upload *upload,
+                                           const struct spool_entry *entry,
+                                           const struct attrs *there)
 {
     if (entry_matches(entry, there))
         return CONFLICT_AFTER_CRASH;
     if (upload->spool->config.replaces)
-        return is_newer(upload, entry, there) ? CONFLICT_NEWER : VERDICT_KNOWN;
+        return is_newer(upload, entry, there) ? CONFLICT_NEWER : OCCUPANT_KNOWN;
     return entry->signature ? CONFLICT_CHANGED : CONFLICT_UNSEEN;
 }
 
@@ -318,19 +319,19 @@ int conflicts_check(struct upload *upload, struct spool_entry *entry)
     if (error && error != -ENOENT && !error_concerns_name(error))
         return error;
     if (error)
-        entry->verdict = error == -ENOENT ? verdict_on_absence(upload, entry) : VERDICT_FREE;
+        entry->occupant = error == -ENOENT ? occupant_if_absent(upload, entry) : OCCUPANT_NONE;
     else if (!entry->local.mode)
-        entry->verdict =
-            is_known(upload, entry, &there) ? VERDICT_KNOWN : CONFLICT_CHANGED_AND_REMOVED;
+        entry->occupant =
+            is_known(upload, entry, &there) ? OCCUPANT_KNOWN : CONFLICT_CHANGED_AND_REMOVED;
     else if (is_dir != S_ISDIR(there.mode))
-        entry->verdict = CONFLICT_TYPE;
+        entry->occupant = CONFLICT_TYPE;
     else if (is_dir || is_known(upload, entry, &there))
-        entry->verdict = VERDICT_KNOWN;
+        entry->occupant = OCCUPANT_KNOWN;
     else if ((error = compare(upload, entry, &there)) < 0)
         return error;
     else
-        entry->verdict =
-            entry->is_same ? VERDICT_SAME : verdict_on_difference(upload, entry, &there);
+        entry->occupant =
+            entry->is_same ? OCCUPANT_SAME : occupant_if_different(upload, entry, &there);
     return 0;
 }
 
@@ -352,10 +353,11 @@ static int check_with_attempt(struct upload *upload, struct spool_entry *entry)
 
 /* In a directory that is not there yet, or that nobody else is known to write to, a new name is
  * assumed to be free. That saves a request for each file, and the rename finds out if it is not. */
-static bool needs_verdict(const struct upload *upload, const struct spool_entry *entry)
+static bool needs_check(const struct upload *upload, const struct spool_entry *entry)
 {
     const struct spool_entry *parent = entry->parent;
-    if (!parent || entry->verdict != VERDICT_NONE || entry->appeared_in > upload->checked_scans)
+    if (!parent || entry->occupant != OCCUPANT_UNCHECKED ||
+        entry->appeared_in > upload->checked_scans)
         return false;
     if (!entry->local.mode)
         return entry_was_copied_in(entry) && !S_ISDIR(entry->sent.mode) && upload->local >= 0 &&
@@ -364,20 +366,20 @@ static bool needs_verdict(const struct upload *upload, const struct spool_entry 
         return false;
     return entry->sent.mode || entry->attempted ||
            (!parent->is_exclusive && (S_ISDIR(parent->sent.mode) ||
-                                      (!parent->sent.mode && parent->verdict == VERDICT_KNOWN)));
+                                      (!parent->sent.mode && parent->occupant == OCCUPANT_KNOWN)));
 }
 
 static int check_names(struct upload *upload)
 {
     struct spool_entry *root = upload->entries.list[0];
     int error = 0;
-    if (root->verdict == VERDICT_NONE && any_entry(upload, needs_verdict) &&
+    if (root->occupant == OCCUPANT_UNCHECKED && any_entry(upload, needs_check) &&
         (error = destination_open(upload)) == 0) {
         root->is_exclusive = dir_is_empty(upload->dest, ".");
-        root->verdict = VERDICT_KNOWN;
+        root->occupant = OCCUPANT_KNOWN;
     }
-    while (!error && any_entry(upload, needs_verdict)) /* one level of directories each time */
-        error = for_entries(upload, needs_verdict, check_with_attempt);
+    while (!error && any_entry(upload, needs_check)) /* one level of directories each time */
+        error = for_entries(upload, needs_check, check_with_attempt);
     return error;
 }
 
@@ -391,17 +393,17 @@ static int check_archive(struct upload *upload)
     if (error && error != -ENOENT)
         return upload_fail(upload, error, config->destination, "");
     if (error || entry_matches(root, &there))
-        root->verdict = error ? VERDICT_FREE : VERDICT_KNOWN;
+        root->occupant = error ? OCCUPANT_NONE : OCCUPANT_KNOWN;
     else if (!config->replaces)
-        root->verdict = CONFLICT_UNSEEN;
+        root->occupant = CONFLICT_UNSEEN;
     else if (upload->replaces_all || signature_of(&there) == config->archive_before)
-        root->verdict = VERDICT_KNOWN;
+        root->occupant = OCCUPANT_KNOWN;
     else
-        root->verdict = CONFLICT_NEWER;
+        root->occupant = CONFLICT_NEWER;
     return 0;
 }
 
-static void add_conflict(struct upload_status *status, enum verdict kind, const char *path)
+static void add_conflict(struct upload_status *status, enum occupant kind, const char *path)
 {
     if (status->conflicts++ >= NAMED_CONFLICTS)
         return;
@@ -418,8 +420,8 @@ int conflicts_report(struct upload *upload)
     status->conflicts = 0;
     for (size_t i = 0; i < upload->entries.count; i++) {
         const struct spool_entry *entry = upload->entries.list[i];
-        if (entry->verdict >= CONFLICT_UNSEEN)
-            add_conflict(status, entry->verdict, entry->path);
+        if (entry->occupant >= CONFLICT_UNSEEN)
+            add_conflict(status, entry->occupant, entry->path);
     }
     if (!status->conflicts && *status->stale.file)
         add_conflict(status, CONFLICT_STALE, status->stale.file);
@@ -438,7 +440,7 @@ int conflicts_find(struct upload *upload, bool is_final)
     upload->checked_scans = entries->scans - !is_final;
     for (size_t i = 1; i < entries->count; i++)
         if (is_final || conflict_holds(upload, entries->list[i]))
-            entries->list[i]->verdict = VERDICT_NONE;
+            entries->list[i]->occupant = OCCUPANT_UNCHECKED;
     int error = config->is_zip ? check_archive(upload) : check_names(upload);
     if (!error && !config->is_zip && !config->replaces && !upload->is_forced)
         error = find_stale_files(upload);

@@ -23,21 +23,21 @@ int placeholders_create(struct spool *spool);
 /* Whether a directory is known to hold nothing but temporary names. */
 bool dir_is_empty(int parent, const char *name);
 
-/* Checks the entries that have no verdict yet, and those that were in conflict. While the job runs,
- * names that only the last scan has seen are left out, since most of the job's temporary files are
- * gone by the next. It records its error, which may be UPLOAD_CONFLICT. */
+/* Checks the entries whose occupant is not known yet, and those that were in conflict. While the
+ * job runs, names that only the last scan has seen are left out, since most of the job's temporary
+ * files are gone by the next. It records its error, which may be UPLOAD_CONFLICT. */
 int conflicts_find(struct upload *upload, bool is_final);
 
 /* Lists the known conflicts in the status. Records and returns UPLOAD_CONFLICT if they hold the
  * output back. */
 int conflicts_report(struct upload *upload);
 
-/* Asks the destination what has the entry's name now, and sets the verdict. Any thread may call it
+/* Asks the destination what has the entry's name now, and sets the occupant. Any thread may call it
  * for an entry that no other is working on. */
 int conflicts_check(struct upload *upload, struct spool_entry *entry);
 
 /* Whether a conflict holds the entry back. */
 static inline bool conflict_holds(const struct upload *upload, const struct spool_entry *entry)
 {
-    return entry->verdict >= CONFLICT_UNSEEN && !upload->is_forced;
+    return entry->occupant >= CONFLICT_UNSEEN && !upload->is_forced;
 }

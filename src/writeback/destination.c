@@ -144,12 +144,12 @@ static bool is_obstacle(const struct upload *upload, const struct spool_entry *e
     return false;
 }
 
-/* A directory stays if others have put something in it. A file that was copied in gets a new
- * verdict, which may recognize it by its digest, or be a conflict that --force overrules. */
+/* A directory stays if others have put something in it. A file that was copied in is checked
+ * again, which may recognize it by its digest, or find a conflict that --force overrules. */
 static int remove_if_known(struct upload *upload, struct spool_entry *entry)
 {
     struct attrs attrs;
-    bool is_checked = !entry->local.mode && entry->verdict != VERDICT_NONE;
+    bool is_checked = !entry->local.mode && entry->occupant != OCCUPANT_UNCHECKED;
     int error = is_checked ? conflicts_check(upload, entry) : 0;
     if (error || (is_checked && conflict_holds(upload, entry)))
         return error ? error : UPLOAD_CONFLICT;

@@ -124,7 +124,7 @@ void entry_forget(struct spool_entry *entry)
     entry->sent = (struct version){0};
     entry->arrival.ino = entry->signature = entry->attempted = entry->digest = 0;
     entry->is_ours = entry->is_exclusive = false;
-    entry->verdict = VERDICT_NONE;
+    entry->occupant = OCCUPANT_UNCHECKED;
 }
 
 /* It is no failure if the job removes or replaces a file during the scan. */
@@ -147,8 +147,8 @@ static void note_change(const struct scan *scan, struct spool_entry *entry, int 
     entry->settled_at = time_now() + (st->st_ctim.tv_nsec ? SETTLING : COARSE_SETTLING);
     if (!entry->failures)
         entry->retry_at = 0;
-    if (entry->verdict > VERDICT_KNOWN || (entry->local.mode ^ st->st_mode) & S_IFMT)
-        entry->verdict = VERDICT_NONE;
+    if (entry->occupant > OCCUPANT_KNOWN || (entry->local.mode ^ st->st_mode) & S_IFMT)
+        entry->occupant = OCCUPANT_UNCHECKED;
     if (entry->local.mode)
         return;
     bool has_birth =
@@ -216,7 +216,7 @@ static void drop_unseen(struct entries *entries)
         struct spool_entry *entry = entries->list[i];
         if (entry->seen != entries->scans && (entry->local.mode || entries->scans == 1)) {
             entry->local = (struct version){0};
-            entry->verdict = VERDICT_NONE;
+            entry->occupant = OCCUPANT_UNCHECKED;
             if (entry->sent.mode)
                 entries->vanished_at = time_now();
         }

@@ -64,7 +64,7 @@ struct spool_entry {
     struct arrival arrival;
 
     /* What conflicts.c has found. */
-    enum verdict verdict;
+    enum occupant occupant;
     uint64_t compared; /* a hash of the two versions that `is_same` is about */
     bool is_same;
     bool is_exclusive; /* a directory that nobody else is known to write to */

@@ -62,7 +62,7 @@ static int recheck(struct upload *upload, struct item *item)
 {
     HOLD_PERMIT(upload, 0);
     int error = conflicts_check(upload, item->entry);
-    if (!error && item->entry->verdict == VERDICT_SAME)
+    if (!error && item->entry->occupant == OCCUPANT_SAME)
         accept_same(upload, item);
     return error;
 }
@@ -86,7 +86,7 @@ static int publish_file(struct upload *upload, struct item *item)
     struct spool_entry *entry = item->entry;
     if (upload->replaces_all)
         return put_file(upload, item, true);
-    if (!entry->sent.mode && entry->verdict <= VERDICT_FREE) {
+    if (!entry->sent.mode && entry->occupant <= OCCUPANT_NONE) {
         int error = put_file(upload, item, false);
         if (error != -EEXIST)
             return error;
@@ -96,7 +96,7 @@ static int publish_file(struct upload *upload, struct item *item)
         return error;
     if (conflict_holds(upload, entry))
         return UPLOAD_CONFLICT;
-    return put_file(upload, item, entry->verdict != VERDICT_FREE);
+    return put_file(upload, item, entry->occupant != OCCUPANT_NONE);
 }
 
 /* Sets the item's outcome, and returns `error`. */

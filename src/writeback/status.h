@@ -10,11 +10,11 @@
 enum { NAMED_CONFLICTS = 10 };
 
 /* What the destination has under one of the job's names. The CONFLICT_ values come last. */
-enum verdict {
-    VERDICT_NONE,                 /* it has not been checked */
-    VERDICT_FREE,                 /* nothing */
-    VERDICT_KNOWN,                /* a directory, or a file that the run may replace */
-    VERDICT_SAME,                 /* someone else's file with the same bytes */
+enum occupant {
+    OCCUPANT_UNCHECKED,           /* it has not been checked */
+    OCCUPANT_NONE,                /* nothing */
+    OCCUPANT_KNOWN,               /* a directory, or a file that the run may replace */
+    OCCUPANT_SAME,                /* someone else's file with the same bytes */
     CONFLICT_UNSEEN,              /* someone else's file with other bytes */
     CONFLICT_CHANGED,             /* no longer what the run uploaded or copied in */
     CONFLICT_CHANGED_AND_REMOVED, /* the same, and the job has removed its own */
@@ -26,7 +26,7 @@ enum verdict {
 };
 
 struct conflict {
-    enum verdict kind;
+    enum occupant kind;
     char path[PATH_MAX]; /* relative to the destination */
 };
 

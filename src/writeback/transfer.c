@@ -39,7 +39,7 @@ struct transfer {
 
 bool is_large_file(const struct upload *upload, const struct spool_entry *entry)
 {
-    return entry->size > LARGE_FILE && entry->verdict != VERDICT_SAME &&
+    return entry->size > LARGE_FILE && entry->occupant != OCCUPANT_SAME &&
            !upload->spool->config.lacks_rename;
 }
 
@@ -195,7 +195,7 @@ static void send_file(struct transfer *transfer, struct item *item)
     struct upload *upload = transfer->upload;
     struct spool_entry *entry = item->entry;
     item->has_no_temp = upload->spool->config.lacks_rename ||
-                        (entry->verdict == VERDICT_SAME && item->root == item);
+                        (entry->occupant == OCCUPANT_SAME && item->root == item);
     if (item->has_no_temp) {
         item->state = ITEM_WRITTEN;
         return;

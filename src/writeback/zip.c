@@ -59,7 +59,7 @@ static int publish(struct upload *upload, const char *temp)
     int error = conflicts_find(upload, true);
     if (!error)
         error = (upload->spool->config.lacks_rename ? copy_to_name : rename_to_name)(
-            upload, temp, upload->entries.list[0]->verdict != VERDICT_FREE);
+            upload, temp, upload->entries.list[0]->occupant != OCCUPANT_NONE);
     return error ? error : sync_dir(upload->dest, ".");
 }
 
