@@ -47,6 +47,12 @@ static int open_log(const char *path, struct attrs *attrs)
         return status;
     if (S_ISREG(attrs->mode) && attrs->mode & 0077 && fchmod(fd, 0600) < 0)
         return -errno;
+    /* Writes to a standard stream that does not append would land on top of the log's lines. */
+    struct attrs other;
+    for (int stream = STDOUT_FILENO; S_ISREG(attrs->mode) && stream <= STDERR_FILENO; stream++)
+        if (stream != fd && attrs_of_fd(stream, &other) == 0 && same_inode(other.id, attrs->id) &&
+            dup3(stream, fd, O_CLOEXEC) < 0)
+            return -errno;
     return take_fd(&fd);
 }
 

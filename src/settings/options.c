@@ -12,7 +12,7 @@
 /* clang-format off */
 const struct setting shared_options[OPTION_COUNT] = {
     [OPTION_CACHE] = {"cache", 0, VALUE_PLACE, "DIR", FIELD(cache),
-        "keep the cache in DIR\n"
+        "the folder that holds the cache\n"
         "(default: on the best local disk, else in RAM)"},
     [OPTION_CACHE_SIZE] = {"cache-size", 0, VALUE_SIZE, "SIZE", FIELD(cache_size),
         "the most that the cache may hold (default: half of the\n"
