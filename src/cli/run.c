@@ -34,7 +34,18 @@ struct launch {
     struct reporting reporting;
 };
 
-/* Draws an even sample of the real paths of the files that this run has had checked. Returns how
+/* Cuts `target` after the last slash of the start that it shares with `link`. */
+static void keep_common_dir(char *target, const char *link)
+{
+    size_t length = 0;
+    for (size_t i = 0; target[i] && target[i] == link[i]; i++)
+        if (target[i] == '/')
+            length = i + 1;
+    target[length] = '\0';
+}
+
+/* Draws an even sample of the real paths of the files that this run has had checked. A link counts
+ * as the directory that holds both it and its target, since --frozen must cover both. Returns how
  * many it drew. */
 static size_t draw_checked(const struct cache *cache, char paths[static DRAWN][SHORT_PATH_MAX])
 {
@@ -42,14 +53,16 @@ static size_t draw_checked(const struct cache *cache, char paths[static DRAWN][S
     size_t count = 0;
     struct entry entry;
     for (uint32_t cursor = 0; table_next(shm, &names_table, &cursor, &entry);) {
-        char path[SHORT_PATH_MAX];
+        char spelled[SHORT_PATH_MAX], path[SHORT_PATH_MAX];
         struct file file;
         handle_t name = entry_handle(entry);
         struct binding binding = name_binding(shm, name);
         if (binding.flags & NAME_FROZEN || binding.checked <= cache->run->started ||
-            !name_was_used_after(shm, name, 0) || !name_path(shm, cache->run, name, path) ||
+            !name_was_used_after(shm, name, 0) || !name_path(shm, cache->run, name, spelled) ||
             !file_load(shm, binding.file, &file) || !file_path(&file, path))
             continue;
+        if (binding.flags & NAME_IS_LINK)
+            keep_common_dir(path, spelled);
         size_t place = count < DRAWN ? count : hash_mix(0, count) % (count + 1);
         if (place < DRAWN)
             memcpy(paths[place], path, sizeof path);
@@ -82,7 +95,7 @@ static bool find_dir_to_freeze(const struct cache *cache, char out[static SHORT_
                 memcpy(out, dir, sizeof dir);
         }
     }
-    return *out;
+    return *out && stats_is_remote_path(&cache->run->stats, out) && !frozen_dir_of(cache->run, out);
 }
 
 /* Drops the frozen records below `place`, which is absolute and need not exist yet. Its files are
@@ -147,10 +160,11 @@ static void print_summary(const struct launch *launch, usec_t elapsed, bool help
         .cache_slow = run->outcome.cache_slow,
         .cache_error = run->outcome.cache_error,
         .helper_died = helper_died,
-        .uploads_output = launch->output,
+        .has_output = launch->flags->place,
     };
     stats_total(&run->stats, &summary.totals);
     char dir[SHORT_PATH_MAX];
+    summary.costliest_is_frozen = frozen_respell(run, summary.totals.reasons[0].path, dir);
     if (summary_blames_checks(&summary) && find_dir_to_freeze(&launch->node.cache, dir))
         summary.checked_dir = dir;
     summary_print(&summary);
@@ -162,8 +176,14 @@ static void announce_exec(void *context)
     const struct cache *cache = &launch->node.cache;
     if (launch->output)
         spool_note_job(&launch->output->spool);
-    if (cache->run)
-        process_execs(cache->shm, cache->run, getpid(), launch->command[0]);
+    if (!cache->run)
+        return;
+    process_execs(cache->shm, cache->run, getpid(), launch->command[0]);
+    struct task_stat stat;
+    if (kernel_task_stat(getpid(), 0, &stat) == 0) {
+        cache->run->stats.job_birth = stat.birth;
+        cache->run->stats.job = getpid();
+    }
 }
 
 /* A signal that comes after the job has ended must not end us before the output has gone. */

@@ -3,7 +3,9 @@
 #include "view/status.h"
 #include "cache/place.h"
 #include "cli/commands.h"
+#include "node/kernel.h"
 #include "settings/settings.h"
+#include "shm/runs.h"
 #include "util/array.h"
 #include "util/cleanup.h"
 #include "util/text.h"
@@ -28,15 +30,27 @@ static void look_free(const struct look *look)
     free(look->runs);
 }
 
+static bool job_is_alive(const struct stats *stats)
+{
+    struct task_stat stat;
+    return stats->job && kernel_task_stat(stats->job, 0, &stat) == 0 && stat.state != 'Z' &&
+           stat.birth == stats->job_birth;
+}
+
 /* Copies a run's figures. False if it is not a job's, or has ended meanwhile. */
 static bool read_run(const struct cache *cache, uint32_t slot, struct run_status *out)
 {
     const struct run *run = &cache->shm->runs[slot];
     uint32_t run_id = run->id;
-    if (!run_id || !run->stats.is_published || !cache_run_is_alive(cache, slot))
+    if (!run_id || !run->stats.is_published)
+        return false;
+    bool was_killed = !cache_run_is_alive(cache, slot);
+    if (was_killed && !job_is_alive(&run->stats))
         return false;
     *out = (struct run_status){
-        .pid = run->config.launcher,
+        .pid = was_killed ? run->stats.job : run->config.launcher,
+        .was_killed = was_killed,
+        .lacks_helper = was_killed || !(run->finishing || run_has_helper(run, shm_now(cache->shm))),
         .elapsed = shm_now(cache->shm) - run->started,
         .fetched_bytes = run->outcome.fetched_bytes,
         .backlog_files = run->stats.backlog_files,

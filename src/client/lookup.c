@@ -157,8 +157,8 @@ void lookup_end(struct lookup *lookup, const struct attrs *seen)
 void lookup_end_without_attrs(const struct lookup *lookup, int status)
 {
     if (lookup->reason && lookup->path && status != -EFAULT)
-        report_lookup_by_path("stat", status ? REASON_MISSING : lookup->reason, subject_of(lookup),
-                              storage_wait(lookup->began, 0));
+        report_lookup_by_path("stat", status ? why_failed(status) : lookup->reason,
+                              subject_of(lookup), storage_wait(lookup->began, 0));
     observe_lookup(lookup->dirfd, lookup->path, status);
 }
 

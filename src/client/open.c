@@ -14,6 +14,7 @@
 #include "shm/blocks.h"
 #include "shm/runs.h"
 #include "sys/cleanup.h"
+#include "sys/sqlite_format.h"
 
 #include <errno.h>
 #include <unistd.h>
@@ -188,6 +189,13 @@ static enum writing writing_of(int flags, int fd, const struct attrs *attrs)
     return sqlite_has_opened(fd, flags, attrs) ? WRITING_NOT_YET : WRITING_MAYBE;
 }
 
+/* Whether this is the name of one of the two files that SQLite keeps beside a WAL database. */
+static bool is_of_wal_mode(const char *path)
+{
+    enum sqlite_side_file kind = sqlite_side_file_of(path, &(size_t){0});
+    return kind == SQLITE_WAL || kind == SQLITE_SHM;
+}
+
 /* Swaps a new descriptor on the original for one on the copy, if that is allowed. */
 static void swap_for_copy(struct slot *slot, int fd, int flags)
 {
@@ -222,10 +230,14 @@ static struct slot *track(struct opening *opening, int fd, const struct attrs *a
     if (fd >= FD_TABLE_SIZE)
         opening->reason = REASON_HIGH_DESCRIPTOR;
     enum writing writing = writing_of(opening->flags, fd, attrs);
+    if (writing == WRITING_NOT_YET)
+        opening->reason = REASON_DATABASE_OPEN;
     /* A database stays open for long, and may come to rest meanwhile. */
     bool may_cache = run_may_cache(session.shm, session.run, attrs) || writing == WRITING_NOT_YET;
     handle_t name = may_cache ? name_of(opening) : 0;
     enum reason refusal = name ? REASON_NONE : why_not_found(opening->reason, attrs);
+    if (writing == WRITING_MAYBE && is_of_wal_mode(opening->path))
+        refusal = REASON_LIVE_DATABASE; /* see report */
     return fd_table_add(fd,
                         &(struct description){SLOT_ORIGINAL, writing, name, 0, attrs->id, refusal});
 }
@@ -268,7 +280,7 @@ static void note_what_was_found(const struct opening *opening, int fd, const str
 static void opening_failed(const struct opening *opening, int status)
 {
     if (opening->path && status != -EFAULT)
-        report_lookup_by_path("open", REASON_MISSING, about_path(opening->dirfd, opening->path),
+        report_lookup_by_path("open", why_failed(status), about_path(opening->dirfd, opening->path),
                               storage_wait(opening->began, 0));
     observe_lookup(opening->dirfd, opening->path, status);
 }
@@ -280,6 +292,8 @@ static void report_real_open(const struct opening *opening, const struct slot *s
     enum reason reason = why_not_found(opening->reason, attrs);
     if (S_ISFIFO(attrs->mode) || S_ISCHR(attrs->mode)) /* those wait for a peer, not for storage */
         return;
+    if (slot && slot->refusal == REASON_LIVE_DATABASE)
+        reason = REASON_LIVE_DATABASE;
     if (slot || (reason == REASON_WRITTEN && device_kind_of(attrs) == DEVICE_REMOTE))
         report("open", ACTION_ORIGIN, reason, subject, waited);
     else

@@ -13,14 +13,6 @@ enum {
     COPIED_PER_USEC = 1024, /* bytes that even a slow node copies from its page cache */
 };
 
-static struct subject with_name(struct subject subject)
-{
-    const struct slot *slot = subject.name || subject.path ? NULL : slot_of(subject.fd);
-    if (slot)
-        subject.name = slot->name;
-    return subject;
-}
-
 /* Returns the subject's absolute path if that can be had, which may be in `buffer`. */
 static const char *path_of(struct subject subject, struct path *buffer)
 {
@@ -48,7 +40,13 @@ void report(const char *call, enum action action, enum reason reason, struct sub
     if (!is_counting())
         return;
     struct stats *stats = &session.run->stats;
-    subject = with_name(subject);
+    const struct slot *slot = subject.name || subject.path ? NULL : slot_of(subject.fd);
+    if (slot)
+        subject.name = slot->name;
+    /* SQLite locks and writes the files beside a database, which is not the program's choice. */
+    if (slot && slot->refusal == REASON_LIVE_DATABASE &&
+        (reason == REASON_LOCKED || reason == REASON_WRITTEN))
+        reason = REASON_LIVE_DATABASE;
     uint64_t key = key_of(subject);
     bool is_costliest = reason && stats_charge(stats, reason, key, waited);
     if (waited)

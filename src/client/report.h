@@ -5,6 +5,8 @@
 #include "client/session.h"
 #include "shm/debug_log.h"
 
+#include <errno.h>
+
 /* What a call is about. The first that is given counts: `name`, which is in the shared index; then
  * `path`, which may be relative to `fd`; then `fd` itself. */
 struct subject {
@@ -58,6 +60,18 @@ void report_lookup(const char *call, enum reason reason, struct subject subject,
 /* The same for one that gave no attributes, so that its path must show whether it is remote. */
 void report_lookup_by_path(const char *call, enum reason reason, struct subject subject,
                            usec_t waited);
+
+/* The reason for a lookup that has failed with this negative errno. */
+static inline enum reason why_failed(int status)
+{
+    return status == -ENOENT ? REASON_MISSING : REASON_FAILED;
+}
+
+/* The time for storage_wait, or 0 in a process that has no run to count for. */
+static inline usec_t clock_if_counting(void)
+{
+    return is_counting() ? now() : 0;
+}
 
 /* Reports the first program or library of this process that was loaded from remote storage. The
  * loader maps those past the wrappers. This takes its lock, and so is only for a program's start,

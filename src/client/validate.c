@@ -81,7 +81,10 @@ enum reason why_not_served(const struct slot *slot, enum reason otherwise)
     const struct file *file = file_load(session.shm, binding.file, &(struct file){0});
     if (!file || file_is_dead(file) || file_flags(file) & FILE_GUARDED) {
         enum reason reason = why_unbound(binding);
-        return reason == REASON_FIRST_LOOKUP ? why_absent(0) : reason;
+        if (reason != REASON_FIRST_LOOKUP)
+            return reason;
+        reason = why_absent(0); /* the helper has yet to find out whether there is a copy */
+        return reason == REASON_FIRST_READ ? REASON_EARLY_READ : reason;
     }
     return file_state(file) == COPY_WHOLE ? otherwise : why_absent(file->attrs.size);
 }

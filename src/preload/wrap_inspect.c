@@ -2,6 +2,7 @@
  * path also tell the job whether that exists. */
 #include "client/external.h"
 #include "client/observations.h"
+#include "client/report.h"
 #include "client/revert.h"
 #include "client/validate.h"
 #include "preload/wrap.h"
@@ -69,16 +70,42 @@ WRAPPER(char *, canonicalize_file_name, const char *path)
     return resolved_from(path, NEXT(canonicalize_file_name)(path));
 }
 
+static void report_xattr(const char *path, int status, usec_t began)
+{
+    if (began && path && status != -EFAULT)
+        report_lookup_by_path("xattr", REASON_XATTR, about_path(AT_FDCWD, path),
+                              storage_wait(began, 0));
+}
+
+/* The result of a real `call` that reads the extended attributes of `path`, which is timed. */
+#define XATTR(call)                                                                                \
+    __extension__({                                                                                \
+        usec_t began = clock_if_counting();                                                        \
+        ssize_t length = call;                                                                     \
+        report_xattr(path, length < 0 ? -errno : 0, began);                                        \
+        length;                                                                                    \
+    })
+
 WRAPPER(ssize_t, getxattr, const char *path, const char *name, void *value, size_t size)
 {
     revert_if_named(path);
-    return looked_up(AT_FDCWD, path, NEXT(getxattr)(path, name, value, size));
+    return looked_up(AT_FDCWD, path, XATTR(NEXT(getxattr)(path, name, value, size)));
 }
 
 WRAPPER(ssize_t, listxattr, const char *path, char *names, size_t size)
 {
     revert_if_named(path);
-    return looked_up(AT_FDCWD, path, NEXT(listxattr)(path, names, size));
+    return looked_up(AT_FDCWD, path, XATTR(NEXT(listxattr)(path, names, size)));
+}
+
+WRAPPER(ssize_t, lgetxattr, const char *path, const char *name, void *value, size_t size)
+{
+    return XATTR(NEXT(lgetxattr)(path, name, value, size));
+}
+
+WRAPPER(ssize_t, llistxattr, const char *path, char *names, size_t size)
+{
+    return XATTR(NEXT(llistxattr)(path, names, size));
 }
 
 WRAPPER(int, statfs, const char *path, void *out)

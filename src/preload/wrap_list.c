@@ -8,11 +8,6 @@
 
 #include <dirent.h>
 
-static usec_t clock_if_counting(void)
-{
-    return is_counting() ? now() : 0;
-}
-
 /* Reports a call on the open directory `fd`, which has this `path` unless that is NULL. */
 static void report_dir(int fd, const char *path, usec_t began)
 {
@@ -27,7 +22,7 @@ static void report_dir(int fd, const char *path, usec_t began)
 static void report_path(int dirfd, const char *path, int status, usec_t began)
 {
     if (began && path && status != -EFAULT)
-        report_lookup_by_path("list", status ? REASON_MISSING : REASON_LISTING,
+        report_lookup_by_path("list", status ? why_failed(status) : REASON_LISTING,
                               about_path(dirfd, path), storage_wait(began, 0));
 }
 

@@ -52,6 +52,10 @@ struct stats {
     int log_segment;          /* its ring */
     struct inode_id log_file; /* its file, whose changes tell the job nothing */
 
+    /* The job's first process stores its start time, and then its id, before it runs COMMAND. */
+    _Atomic uint64_t job_birth;
+    _Atomic int job;
+
     /* The uploader alone stores these: what the job has written that is not on the storage yet. */
     _Atomic uint64_t backlog_files, backlog_bytes;
 

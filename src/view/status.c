@@ -29,6 +29,10 @@ static void print_run(const struct run_status *run, FILE *out)
     uint64_t read = totals->cached_bytes + totals->remote_bytes;
     fprintf(out, "%s\n", show(run->command).text);
     fprintf(out, "  Process: %d, running for %s\n", run->pid, format_duration(run->elapsed).text);
+    if (run->lacks_helper)
+        fprintf(out, "  Helper:  %s, so nothing more is fetched\n",
+                run->was_killed ? "gone, since the job's 'hither run' was killed"
+                                : "dead or stalled");
     if (read)
         fprintf(out, "  Read:    %s, %d%% of it from the cache; now %s/s\n", format_size(read).text,
                 percent_of(totals->cached_bytes, read), format_size((uint64_t)run->read_rate).text);
@@ -81,6 +85,8 @@ static json_t *run_json(const struct run_status *run)
     uint64_t read = totals->cached_bytes + totals->remote_bytes;
     json_t *json = json_object();
     json_put(json, "pid", json_integer(run->pid));
+    json_put(json, "killed", json_boolean(run->was_killed));
+    json_put(json, "helper_alive", json_boolean(!run->lacks_helper));
     json_put(json, "command", json_text(run->command));
     json_put(json, "cache", json_text(run->cache));
     json_put(json, "elapsed_seconds", json_number(usec_to_seconds(run->elapsed)));

@@ -7,7 +7,8 @@
 
 /* One live run, as it was seen. */
 struct run_status {
-    int pid; /* of its `hither` */
+    int pid; /* of its `hither`, or of its job if that `was_killed` */
+    bool was_killed, lacks_helper;
     const char *cache;
     char command[STATS_TEXT];
     usec_t elapsed;

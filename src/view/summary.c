@@ -1,6 +1,7 @@
 #include "view/summary.h"
 
 #include "sys/numbers.h"
+#include "util/quote.h"
 #include "util/text.h"
 #include "util/units.h"
 #include "view/message.h"
@@ -42,13 +43,31 @@ static struct clause after_fetching(const struct summary *summary)
                : (struct clause){""};
 }
 
+/* What the reason has cost, or NULL if it has not occurred. */
+static const struct reason_total *total_of(const struct totals *totals, enum reason reason)
+{
+    for (size_t i = 0; i < totals->reason_count; i++)
+        if (totals->reasons[i].reason == reason)
+            return &totals->reasons[i];
+    return NULL;
+}
+
+/* The helper counts them. It does not hear of a file that is too new to cache, and its count is
+ * lost if it dies. */
+static struct clause files_opened(const struct summary *summary)
+{
+    bool is_all = summary->files && !total_of(&summary->totals, REASON_CHANGED_LATELY);
+    return clause("%s%s", is_all ? "" : "at least ",
+                  counted(max_u64(summary->files, 1), "file").text);
+}
+
 /* Nobody sees how much of a map the job touches, so maps are counted and not measured. */
 static void say_read(const struct summary *summary)
 {
     const struct totals *totals = &summary->totals;
     uint64_t read = totals->cached_bytes + totals->remote_bytes;
     uint64_t maps = totals->cached_maps + totals->remote_maps;
-    struct clause files = summary->files ? counted(summary->files, "file") : clause("files");
+    struct clause files = files_opened(summary);
     if (read)
         say("read %s from %s on shared storage, %d%% of it from the cache%s%s%s.",
             format_size(read).text, files.text, percent_of(totals->cached_bytes, read),
@@ -84,14 +103,19 @@ static void say_waited(const struct summary *summary)
     const struct totals *totals = &summary->totals;
     const struct reason_total *hidden = totals_hidden_reason(totals);
     struct quantity elapsed = format_duration(summary->elapsed);
+    struct clause timed =
+        totals->waited < NOTICEABLE_WAIT
+            ? (struct clause){""}
+            : clause(" beyond the %s that hither timed", format_duration(totals->waited).text);
     if (hidden)
-        say("its wait for storage is unknown, since hither cannot see the reads of %s%s; 'hither "
+        say("its wait for storage is unknown%s, since hither cannot see the reads of %s%s; 'hither "
             "why' can.",
-            reason_text(hidden->reason)->phrase,
+            timed.text, reason_text(hidden->reason)->phrase,
             *hidden->path ? clause(" (such as %s)", show(hidden->path).text).text : "");
     else if (totals->remote_maps || summary->unseen)
-        say("its wait for storage is unknown, since hither cannot see the reads of %s; 'hither "
+        say("its wait for storage is unknown%s, since hither cannot see the reads of %s; 'hither "
             "why' can.",
+            timed.text,
             summary->unseen ? "all of its processes" : "maps that are not of the cache");
     else if (totals->waited < NOTICEABLE_WAIT)
         say("the job was not seen to wait for storage in %s.", elapsed.text);
@@ -119,7 +143,8 @@ static bool is_spared_by_frozen(enum reason reason)
 
 bool summary_blames_checks(const struct summary *summary)
 {
-    return costliest(summary) && is_spared_by_frozen(costliest(summary)->reason);
+    return costliest(summary) && is_spared_by_frozen(costliest(summary)->reason) &&
+           !summary->costliest_is_frozen;
 }
 
 static bool has_cache_trouble(const struct summary *summary)
@@ -132,12 +157,15 @@ static bool has_cache_trouble(const struct summary *summary)
 static struct clause what_would_help(const struct summary *summary, enum reason reason)
 {
     const char *help = reason_text(reason)->help;
-    if (!help || has_cache_trouble(summary) ||
-        (is_spared_by_frozen(reason) && summary->has_found_change))
+    if (!help || has_cache_trouble(summary))
         return (struct clause){""};
-    if (is_spared_by_frozen(reason) && summary->checked_dir)
-        return clause("; --frozen %s spares that, if nothing in that folder changes",
-                      show(summary->checked_dir).text);
+    if (is_spared_by_frozen(reason))
+        return summary->checked_dir && !summary->has_found_change
+                   ? clause("; --frozen %s spares that, if nothing in that folder changes",
+                            show_word(summary->checked_dir).text)
+                   : (struct clause){""};
+    if (reason == REASON_LIVE_DATABASE && summary->costliest_is_frozen)
+        help = "if nothing writes to them, give SQLite immutable=1";
     return clause("; %s", help);
 }
 
@@ -200,17 +228,29 @@ static void say_cache_trouble(const struct summary *summary)
             format_size(summary->wanted_bytes).text);
 }
 
+/* For a job that has written to the storage, and read nothing there. */
+static void say_written(const struct summary *summary, const struct reason_total *written)
+{
+    if (!summary->has_output && written != costliest(summary)) /* whose own advice is the same */
+        say("the job wrote straight to shared storage%s; with --output it can write at local "
+            "speed.",
+            *written->path ? clause(" (such as %s)", show(written->path).text).text : "");
+}
+
 void summary_print(const struct summary *summary)
 {
     const struct totals *totals = &summary->totals;
-    if (totals->opens || totals->cached_lookups || totals->remote_lookups ||
+    const struct reason_total *written = total_of(totals, REASON_WRITTEN);
+    if (totals->opens || written || totals->cached_lookups || totals->remote_lookups ||
         totals_hidden_reason(totals) || costliest(summary)) {
         say_read(summary);
         say_waited(summary);
         say_costliest(summary);
+        if (written && !totals->cached_bytes && !totals->remote_bytes)
+            say_written(summary, written);
     } else if (summary->unseen) {
         say("nothing that hither saw the job read was on remote storage.");
-    } else if (!summary->uploads_output) {
+    } else if (!summary->has_output) {
         say("nothing that the job read was on remote storage, so there was nothing to speed up.");
         say("if its data is on a slow disk that only looks local, name the folder with --path.");
     }

@@ -12,13 +12,15 @@ struct summary {
     uint32_t unseen; /* processes that ran without the library */
     const char *unseen_name;
 
-    const char *checked_dir; /* that holds most of the files that were checked, or NULL */
-    bool has_found_change;   /* a check has found one, so --frozen would not be safe */
+    const char *checked_dir;  /* that holds most of the files that were checked, or NULL */
+    bool has_found_change;    /* a check has found one, so --frozen would not be safe */
+    bool costliest_is_frozen; /* the costliest reason's file lies in a --frozen directory already */
 
     const char *cache;
     const char *hidden_limiter; /* a scheduler whose unknown limit kept the cache empty, or NULL */
     uint64_t cache_size;        /* UINT64_MAX if only the disk limits it */
-    bool read_ahead, cache_in_memory, cache_full, cache_slow, helper_died, uploads_output;
+    bool read_ahead, cache_in_memory, cache_full, cache_slow, helper_died;
+    bool has_output; /* --output was given */
     int cache_error; /* a negative errno */
 };
 

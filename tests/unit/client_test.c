@@ -248,7 +248,7 @@ TEST(a_change_of_the_debug_log_is_no_input)
 TEST(reads_of_an_original_turn_to_the_cache_once_it_has_the_file)
 {
     int fd = open_real(O_RDONLY);
-    assert_int_equal(reason_of(decide_read(slot_of(fd), fd, &room)), REASON_FIRST_READ);
+    assert_int_equal(reason_of(decide_read(slot_of(fd), fd, &room)), REASON_EARLY_READ);
     assert_reads(fd, original_bytes);
     bind_path(COPY_WHOLE);
     assert_int_equal(reason_of(decide_read(slot_of(fd), fd, &room)), REASON_NONE);
@@ -307,7 +307,7 @@ TEST(directories_and_missing_names_go_to_the_storage)
     for (size_t i = 0; i < 2; i++) {
         struct lookup lookup = {.dirfd = AT_FDCWD, .path = missing[i], .answerable = true};
         assert_int_equal(lookup_begin_stat(&lookup), 0);
-        lookup_end_without_attrs(&lookup, ENOENT);
+        lookup_end_without_attrs(&lookup, -ENOENT);
         assert_int_equal(times_charged(REASON_MISSING), 1);
     }
 }

@@ -5,7 +5,7 @@ load ../../support/helpers
 
 make_data() {
     noise 1000000 data other
-    noise 1000 $'two\nlines \\ \e'
+    noise 1000 small $'two\nlines \\ \e'
 }
 
 assert_whole_lines() {
@@ -84,4 +84,31 @@ child and os.wait()' "$MNT"
     job_script --debug-log "$MNT/log" 'cat "$MNT/data" | wc -c; await grep -q "read .*/data$" "$MNT/log"'
     assert_whole_lines "$BACKING/log"
     rm "$BACKING/log"
+}
+
+@test "only a name that does not exist is called missing" {
+    mount_storage
+    job_script --debug-log log '[[ ! -e $MNT/data/below ]]; ! cat "$MNT"/{data/below,none}'
+    assert_has log " stat storage failed [.0-9]+ $MNT/data/below\$"
+    assert_has log " open storage failed [.0-9]+ $MNT/data/below\$"
+    assert_has log " open storage missing [.0-9]+ $MNT/none\$"
+}
+
+@test "a small file that is in the cache is never said to be absent" {
+    mount_storage rtt_us=5000
+    warm small
+    remount_storage
+    job --debug-log log -- cat "$MNT/small"
+    assert_has log " read .*/small\$"
+    assert_lacks log first-read
+}
+
+@test "it shares a file with standard error, and neither overwrites the other" {
+    mount_storage
+    job_script --debug-log /dev/stderr '
+        cat "$MNT/data" >/dev/null; await grep -q " read " /dev/stderr; echo last words >&2'
+    assert_has "$ERR" '^last words$'
+    assert_has "$ERR" '^hither: read '
+    assert_has "$ERR" " open storage .*/data\$"
+    assert_whole_lines <(grep -Ev '^(hither: |last words)' "$ERR")
 }

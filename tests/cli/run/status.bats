@@ -60,14 +60,26 @@ status_is() {
     finish_job 0
 }
 
-@test "a run that was killed is not listed, though its job lives on" {
-    start_script pause
+@test "a job whose hither was killed is listed for as long as it lives" {
+    start_script 'echo $$ >pid; pause'
     await_pause
-    status_is '.runs | length == 1'
+    await status_is '.runs | length == 1 and .[0].helper_alive and (.[0].killed | not)'
     kill -KILL "$JOB"
     finish_job 137
-    status_is '.runs == []'
+    status_is ".runs[0] | .pid == $(<pid) and .killed and (.helper_alive | not)"
+    assert_has <("$HITHER" status) "Helper: +gone.*'hither run' was killed"
     resume
+    await status_is '.runs == []'
+}
+
+@test "it says when the helper is dead" {
+    start_script pause
+    await_pause
+    kill -KILL "$(await pgrep -P "$JOB" -x hither-helper)"
+    await status_is '.runs[0] | .helper_alive == false and .killed == false'
+    assert_has <("$HITHER" status) 'Helper: +dead or stalled'
+    resume
+    finish_job 0
 }
 
 @test "it shows a shell that uses hither env, whose decisions go to its debug log" {

@@ -6,6 +6,15 @@ load ../../support/helpers
 make_data() {
     noise 4000000 {a,b,c}/data
     noise 100 many/{1..30}
+    noise 100 "it's set/files/"{1..10}
+    mkdir "it's set/links" db
+    ln -s ../files/{1..10} "it's set/links"
+    "$PYTHON" -c '
+import sqlite3
+for mode in "wal", "delete":
+    db = sqlite3.connect(f"db/{mode}")
+    db.executescript(f"pragma journal_mode={mode}; create table t(i); insert into t values (1)")
+    db.close()'
     seq 200000 >lines
     cp "$(type -P cat)" cat
 }
@@ -238,4 +247,65 @@ with open(sys.argv[1], "rb") as file:
         await is_answered'
     assert_has "$ERR" "answered $(grep -c ' stat cache ' log) lookups? from the cache"
     assert_lacks "$ERR" 'nothing to speed up'
+}
+
+@test "a job that only writes is pointed to --output" {
+    mount_storage
+    job_script 'echo result >"$MNT/result"'
+    rm "$BACKING/result"
+    assert_has "$ERR" "$MNT/result.*--output"
+    assert_lacks "$ERR" 'nothing to speed up|--path'
+}
+
+@test "files that are too new to be counted still get a number" {
+    mount_storage
+    job_script 'echo new >"$BACKING/new"; cat "$MNT/new"'
+    rm "$BACKING/new"
+    assert_has "$ERR" 'read 4 B from (at least )?1 file on'
+}
+
+# look_at FOLDER [OPTION...]: a job whose cost is in the first lookup of each of ten files.
+look_at() {
+    rm -f log
+    DIR=$MNT/$1 job_script "${@:2}" --recheck never --debug-log log '
+        for name in {1..10}; do [[ -f $DIR/$name ]]; done
+        is_answered() { [[ -f $DIR/10 ]] && grep -q " stat cache " log; }
+        await is_answered'
+    assert_has "$ERR" 'was for the first open or lookup'
+}
+
+@test "the --frozen that it advises can be pasted, covers links, and is not advised again" {
+    mount_storage rtt_us=100000
+    look_at "it's set/links"
+    local dir
+    eval "dir=$(sed -En 's/.*; --frozen (.*) spares that.*/\1/p' "$ERR")"
+    assert "$dir" = "$MNT/it's set"
+    remount_storage
+    look_at "it's set/links" --frozen "$dir"
+    assert_lacks "$ERR" 'frozen'
+}
+
+@test "a database in WAL mode gets advice on SQLite, and its wait is given" {
+    mount_storage rtt_us=10000
+    job --debug-log log -- "$PYTHON" -Sc '
+import sqlite3, sys
+for mode, queries in ("delete", 1), ("wal", 30):
+    db = sqlite3.connect(f"{sys.argv[1]}/{mode}")
+    for _ in range(queries):
+        db.execute("select * from t").fetchall()' "$MNT/db"
+    assert_has "$ERR" 'was for databases that are in WAL mode.*immutable=1'
+    assert_has "$ERR" 'unknown beyond the [0-9.]+ m?s that hither timed'
+    assert_has log " open storage database-open [.0-9]+ $MNT/db/delete\$"
+    assert_lacks log ' (locked|call-flags) '
+}
+
+@test "waits for extended attributes count" {
+    mount_storage rtt_us=20000
+    job -- "$PYTHON" -Sc '
+import contextlib, os, sys
+for number in range(20):
+    with contextlib.suppress(OSError):
+        os.getxattr(sys.argv[1], "user.none", follow_symlinks=number % 2)' "$MNT/lines"
+    assert_waited 20
+    assert_has "$ERR" "was for extended attributes.*above all $MNT/lines"
 }
