@@ -21,13 +21,31 @@ overwrite_keeping_mtime() {
     touch -r times "$BACKING/$1"
 }
 
+# pin_pages FILE: keeps the kernel from reclaiming its pages until unpin_pages. 0x2000 is MAP_LOCKED.
+pin_pages() {
+    python3 -c 'import mmap, os, signal, sys
+pages = mmap.mmap(os.open(sys.argv[1], os.O_RDONLY), 0, mmap.MAP_SHARED | 0x2000, mmap.PROT_READ)
+os.mkdir("pinned")
+signal.pause()' "$1" 3>&- &
+    pinner=$!
+    await test -e pinned
+}
+
+unpin_pages() {
+    kill "$pinner"
+    wait "$pinner" || true
+}
+
 @test "old pages that the client keeps under new attributes stay out of the cache" {
     mount_storage
     cat "$MNT/buffered/data" >old
     exec 7<"$MNT/buffered/data"
+    pin_pages "$MNT/buffered/data"
     overwrite_keeping_mtime buffered/data
     wait_until_at_rest
-    assert_same_bytes "$MNT/buffered/data" old
+    cat "$MNT/buffered/data" >kept
+    unpin_pages
+    assert_same_bytes kept old
     job_script 'cat "$MNT/buffered/data" >/dev/null; await has_copies 1' 7<&-
     exec 7<&-
     assert_cached buffered/data
