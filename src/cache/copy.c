@@ -290,9 +290,7 @@ static void save_progress(struct cache *cache, const struct file *file)
     AUTO_CLOSE int fd = bits ? open_to_finish(cache, file) : -1;
     if (fd < 0)
         return;
-    for (uint64_t block = 0; block < blocks_in(file->attrs.size); block++)
-        if (block_is_present(file, block))
-            bits[block / 8] |= (uint8_t)(1U << block % 8);
+    blocks_to_bitmap(file, bits);
     uint64_t checksum = XXH3_64bits_withSeed(bits, size, file->key.low);
     if (write_all_at(fd, bits, size, file->attrs.size) == 0)
         (void)write_all_at(fd, &checksum, sizeof checksum, file->attrs.size + size);

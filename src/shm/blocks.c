@@ -99,6 +99,17 @@ uint64_t blocks_present(const struct file *file)
     return count;
 }
 
+void blocks_to_bitmap(const struct file *file, uint8_t *bitmap)
+{
+    uint64_t end = blocks_in(file->attrs.size);
+    for (uint64_t first = 0; first < end; first = span_of(first).end) {
+        struct span span = span_of(first);
+        uint64_t bits = bits_of(file, span) & mask_of(span, first, end);
+        for (uint64_t block = first; bits; block++, bits >>= 1)
+            bitmap[block / 8] |= (uint8_t)((bits & 1) << block % 8);
+    }
+}
+
 /* Files are mostly fetched from the start, so a look at the last block saves most searches. */
 bool blocks_are_all_present(const struct file *file)
 {

@@ -32,6 +32,9 @@ static inline bool block_is_present(const struct file *file, uint64_t block)
 uint64_t blocks_present(const struct file *file);
 bool blocks_are_all_present(const struct file *file);
 
+/* Sets the bit of each present block in a bitmap of zeros, whose bytes fill from the lowest bit. */
+void blocks_to_bitmap(const struct file *file, uint8_t *bitmap);
+
 /* Marks the blocks from `first` up to `end` as present. */
 void blocks_add(const struct file *file, uint64_t first, uint64_t end);
 

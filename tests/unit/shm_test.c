@@ -216,6 +216,10 @@ static void blocks_are_counted_across_entries_and_claimed_once(void **state)
     assert_int_equal(blocks_present(&file), 697);
     assert_int_equal(blocks_first_missing(&file, 0, BLOCKS), 0);
     assert_int_equal(blocks_first_missing(&file, 3, BLOCKS), 700);
+    uint8_t bitmap[BLOCKS / 8] = {0};
+    blocks_to_bitmap(&file, bitmap);
+    for (unsigned block = 0; block < BLOCKS; block++)
+        assert_int_equal(bitmap[block / 8] >> block % 8 & 1, block >= 3 && block < 700);
 
     shm->runs[0].helper.alive_at = FOREVER;
     assert_false(block_claim(&file, 699, shm->runs));
