@@ -19,14 +19,13 @@
 enum {
     BATCH = 1 << 16,
     WORTH_SYNCFS = 64, /* copies */
-    OTHERS_DIRTY = 256 * MIB,
+    SYNCFS_BYTES = 128 * MIB,
     OPEN_AT_ONCE = 32,
 };
 
 struct batch {
     struct cache *cache;
     struct quota *quota;
-    uint64_t bytes; /* that this shared index has stored in its copies */
     size_t count;
     struct pending {
         handle_t file;
@@ -58,8 +57,8 @@ static bool syncfs_reports_errors(void)
     return major > 5 || (major == 5 && *rest == '.' && strtol(rest + 1, NULL, 10) >= 8);
 }
 
-/* syncfs also writes out what the job and its neighbours have on the disk. That would slow them,
- * and keep us from hearing of an error for as long as it takes. */
+/* syncfs is for many copies that hold little. It writes out all that is dirty on the disk, also for
+ * the job and its neighbours, and until it returns it holds up new copies and the helper's exit. */
 static bool is_worth_syncfs(const struct batch *batch)
 {
     char text[4096];
@@ -67,7 +66,7 @@ static bool is_worth_syncfs(const struct batch *batch)
         kernel_read(text, sizeof text, "/proc/meminfo") < 0)
         return false;
     uint64_t dirty = (kernel_number(text, "Dirty") + kernel_number(text, "Writeback")) * KIB;
-    return dirty <= batch->bytes + OTHERS_DIRTY;
+    return dirty <= SYNCFS_BYTES;
 }
 
 /* copy_store counts its blocks and then sets the flag. So a block that came too late for this batch
@@ -155,11 +154,10 @@ int copies_sync(struct cache *cache, struct quota *quota)
     int error = 0;
     struct file file;
     for (uint32_t cursor = 0, taken = BATCH; taken == BATCH && !cache->run->finishing;) {
-        batch->count = batch->bytes = 0;
+        batch->count = 0;
         while (batch->count < BATCH && file_next(cache->shm, FILE_UNSYNCED, 0, &cursor, &file)) {
             uint64_t blocks = blocks_present(&file);
             batch->copies[batch->count++] = (struct pending){file.id, (uint32_t)blocks};
-            batch->bytes += copy_footprint(min_u64(blocks * BLOCK_SIZE, file.attrs.size));
         }
         taken = (uint32_t)batch->count;
         int status = batch->count ? sync_batch(batch) : 0;
