@@ -19,7 +19,7 @@ uint64_t shm_place(uint64_t *end, uint64_t bytes)
 }
 
 /* A file takes 128 bytes, and its name 56 for each 27 bytes of its last part. The names have room
- * to spare for directories. With the indexes and the marks, a million files take 215 MB. */
+ * to spare for directories. With the indexes, a million files with short names take 208 MB. */
 static uint64_t lay_out(uint32_t capacity, struct table tables[static TABLE_COUNT], uint64_t *marks)
 {
     uint64_t end = sizeof(struct shm);
