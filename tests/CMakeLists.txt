@@ -86,6 +86,9 @@ foreach(file IN LISTS bats_files)
     set_tests_properties(${name} PROPERTIES TIMEOUT 3600)
   endif()
 endforeach()
+# The manual's examples require the scratch disk to answer like a local one, which a disk that other
+# suites are saturating does not.
+set_tests_properties(system/examples/examples.long PROPERTIES RUN_SERIAL TRUE)
 
 # The suites that build programs of their own.
 foreach(dir faults semantics/differential semantics/freshness semantics/traps support/netfs
