@@ -40,8 +40,9 @@ make_data() {
 
 @test "a descriptor never reads another file that has got its inode number" {
     local dir=$BATS_TEST_NUMBER/served
-    HITHER_PATH=$BACKING/$dir HITHER_RECHECK='' check_alone "$dir" change_scenarios \
-        number_is_used_again
+    mount_once # on NFS that has $BACKING skipped, which is where this scenario plays
+    HITHER_SKIP='' HITHER_PATH=$BACKING/$dir HITHER_RECHECK='' check_alone "$dir" \
+        change_scenarios number_is_used_again
 }
 
 @test "a long map reaches as far as fstat says that the file has grown" {
