@@ -93,7 +93,7 @@ static bool is_over_rate(const struct staging *staging)
 static bool next_task(void *context, enum urgency least, uint32_t max_length, struct task *task)
 {
     struct staging *staging = context;
-    if (least == URGENCY_AWAITED || is_over_rate(staging))
+    if (least > URGENCY_NEEDED || is_over_rate(staging))
         return false;
     bool is_slow = staging->rate && staging->rate < LOW_RATE;
     if (spans_take(&staging->spans, is_slow ? BLOCK_SIZE : max_length, task))

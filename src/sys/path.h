@@ -14,3 +14,11 @@ static inline const char *path_below(const char *path, const char *dir)
         return NULL;
     return path + length;
 }
+
+/* The extension of a file name, with its dot, or "". A number, as in a Zarr chunk's name, does not
+ * count. */
+static inline const char *extension_of(const char *name)
+{
+    const char *dot = strrchr(name, '.');
+    return dot && dot[1 + strspn(dot + 1, "0123456789")] ? dot : "";
+}

@@ -106,6 +106,14 @@ static bool parse_list(const char *text)
     return fine;
 }
 
+static bool parse_cs_header(const char *text)
+{
+    size_t length = strlen(text);
+    write_file("input", "\x93NUMPY%c%c%c%c%s%s", 1, 0, (int)(length % 256), (int)(length / 256),
+               text, "1234>a/b....1234>c/d....");
+    return parse_list(text);
+}
+
 static bool parse_quantity(const char *text)
 {
     int (*const parsers[])(const char *, uint64_t *) = {parse_size, parse_rate, parse_duration};
@@ -171,6 +179,11 @@ static void lists_of_paths(void **state)
     fuzz("# all\n\"a b\" # first\n~/c\n  /d \n", parse_list);
     fuzz("data_\nloop_\n_rlnMicrographName #1\n_rlnImageName #2\n'm 1' 01@a.mrc:mrcs\nm 2@b\n",
          parse_list);
+    fuzz("data_general\n_rlnTomoParticlesFile input\n_rlnMicrographMovieName \"a\a\" b\"\n",
+         parse_list);
+    fuzz("{'descr': [('n', '<u2', (2,)), ('blob/path', '|S4'), ('map/path', '<U1')], "
+         "'fortran_order': False, 'shape': (2,), }\n",
+         parse_cs_header);
 }
 
 static void values(void **state)

@@ -1,7 +1,6 @@
 /* Lists of paths and files of hosts, as people write them. */
 #include "cluster/hostlist.h"
-#include "sandbox.h"
-#include "stage/lists.h"
+#include "listed.h"
 
 #define BOM "\xef\xbb\xbf"
 
@@ -30,19 +29,7 @@ static const char *hosts_in(const char *text)
 
 static const char *paths_at(const char *path)
 {
-    struct string_list paths = {0};
-    FILE *file = fopen(path, "re");
-    struct error error;
-    *result = '\0';
-    if (list_parse(file, "lists", &paths, &error) < 0)
-        snprintf(result, sizeof result, "%s", error.text);
-    else
-        for (size_t i = 0, length = 0; i < paths.count; i++)
-            length +=
-                (size_t)snprintf(result + length, sizeof result - length, "%s|", paths.items[i]);
-    assert_int_equal(fclose(file), 0);
-    string_list_clear(&paths);
-    return result;
+    return listed_in(path, "lists");
 }
 
 static const char *paths_in(const char *text)

@@ -131,6 +131,38 @@ END
     assert_staged set/a.mrcs set/b.mrcs
 }
 
+@test "the particles of .cs files as NumPy writes them, read from a pipe too" {
+    mkdir -p "$BACKING/project/J7"
+    "$PYTHON" - "$BACKING/project/J7" <<'END'
+import sys
+import numpy
+
+for version, text in (1, "S20"), (2, "<U20"), (3, ">U20"):
+    rows = numpy.zeros(3000, [("uid", "<u8"), ("pose", "<f4", (3,)), ("blob/path", text),
+                              ("location/micrograph_path", "S9")])
+    rows["location/micrograph_path"] = "gone.mrc"
+    rows["blob/path"] = "Extract/a.mrcs"
+    rows["blob/path"][-1] = ">Extract/b.mrcs"
+    with open(f"{sys.argv[1]}/{version}.cs", "wb") as file:
+        numpy.lib.format.write_array(file, rows, (version, 0))
+END
+    mount_storage
+    local version
+    for version in 1 2 3; do
+        hither stage --from "$MNT/project/J7/$version.cs"
+        assert_staged set/a.mrcs set/b.mrcs
+        hither cache clear
+    done
+    (cd "$MNT/project" && "$HITHER" stage -q --from - < <(cat J7/1.cs))
+    assert_staged set/a.mrcs set/b.mrcs
+}
+
+@test "a list that names no file is a failure" {
+    : >list
+    hither_exits 1 stage --from list
+    assert_has "$ERR" 'cannot stage from list: the list names no file'
+}
+
 @test "what cannot be staged is named, and the rest is staged" {
     mount_storage
     fail_requests read EIO '*d.mrcs'
@@ -163,4 +195,10 @@ END
     cmp "$BACKING/set/a.mrcs" "$tree/a.mrcs"
     hither cache clear --trees
     assert ! -e "$tree"
+}
+
+@test "cryoSPARC's group file is refused by name" {
+    printf 'created: 2024-01-01\ngroup:\n  name: particles\n' >particles.csg
+    hither_exits 1 stage --from particles.csg
+    assert_has "$ERR" 'only names .cs files'
 }
