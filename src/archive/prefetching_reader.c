@@ -60,10 +60,9 @@ static bool has_work(struct reader *reader)
            reader->held < reader->window;
 }
 
-static bool read_ahead(void *context, void *buffer)
+static bool read_ahead(void *context)
 {
     struct reader *reader = context;
-    (void)buffer;
     if (!has_work(reader))
         return false;
     const struct found *found = reader->next;
@@ -87,7 +86,7 @@ struct reader *reader_start(const struct found *items, size_t count, uint64_t of
         return NULL;
     *reader = (struct reader){
         .ready = PTHREAD_COND_INITIALIZER, items, items + count, offset, .window = FIRST_WINDOW};
-    pool_init(&reader->pool, THREADS, 0, read_ahead, reader);
+    pool_init(&reader->pool, THREADS, read_ahead, reader);
     return reader;
 }
 

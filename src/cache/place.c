@@ -15,13 +15,15 @@ enum {
 
 static const uint64_t max_reserve = UINT64_C(20000000000);
 
+/* The slots for runs take address space, but hardly any memory, since few are ever used. */
 uint32_t place_shm_capacity(uint64_t memory)
 {
-    struct rlimit addresses;
-    if (getrlimit(RLIMIT_AS, &addresses) == 0)
-        memory = min_u64(memory, addresses.rlim_cur);
+    struct rlimit addresses = {RLIM_INFINITY, RLIM_INFINITY};
+    (void)getrlimit(RLIMIT_AS, &addresses);
     uint32_t capacity = SHM_MAX_FILES;
-    while (capacity > MIN_CAPACITY && shm_size(capacity) > memory / SHM_SHARE)
+    while (capacity > MIN_CAPACITY &&
+           (shm_size(capacity) - sizeof(struct shm) > memory / SHM_SHARE ||
+            shm_size(capacity) > addresses.rlim_cur / SHM_SHARE))
         capacity /= 2;
     return capacity;
 }

@@ -128,6 +128,14 @@ static void report_progress(struct shm *shm)
         shm->quota.counting = shm_now(shm);
 }
 
+/* The index forgets who uses a copy along with its record. A run that has more files than the index
+ * holds would then evict its own, and fetch without end. */
+static bool may_be_own(const struct cache *cache, const struct stat *copy)
+{
+    time_t age = (time_t)((shm_now(cache->shm) - cache->run->started) / SECOND);
+    return files_are_forgotten(cache->shm) && copy->st_ctime >= time(NULL) - age;
+}
+
 struct scan {
     struct quota *quota;
     bool even_in_use;
@@ -143,7 +151,8 @@ static int scan_copy(void *context, struct key key, const struct stat *st)
     *scan->total += footprint_held(shm, key, st);
     if (quota->count == 2 * MAX_VICTIMS)
         keep_oldest(quota);
-    if ((scan->even_in_use || (!copy_is_pinned(st) && !in_use(shm, key))) &&
+    if ((scan->even_in_use ||
+         (!copy_is_pinned(st) && !in_use(shm, key) && !may_be_own(quota->cache, st))) &&
         ARRAY_RESERVE(quota->victims, quota->capacity, quota->count + 1))
         quota->victims[quota->count++] =
             (struct victim){key, st->st_atim.tv_sec * 1000000000 + st->st_atim.tv_nsec};

@@ -79,6 +79,7 @@ static int publish_run(const struct settings *settings, struct cache_context *no
     run->config.never_rechecks = settings->recheck == RECHECK_NEVER;
     run->config.is_close_to_open = settings->recheck == SETTING_UNSET;
     run->config.recheck = run->config.is_close_to_open ? QUIET_RECHECK : settings->recheck;
+    run->config.lookahead = settings->lookahead;
     run->config.young_until = has_uploaded_lately(cache) ? run->started + YOUNG_FOR : 0;
     run->hints.serving = files_exist(cache->shm);
     int error = scope_publish(run, plan->mounts, plan->rules);

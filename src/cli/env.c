@@ -153,7 +153,8 @@ const struct usage usage_env = {
     .main = command_env,
     .misuse = misuse,
     .words = TAKES_OPERANDS,
-    .shared = WITH_CACHE | WITH(RECHECK) | WITH(FROZEN) | WITH(PATH) | WITH(SKIP) | WITH(DEBUG_LOG),
+    .shared = WITH_CACHE | WITH(RECHECK) | WITH(LOOKAHEAD) | WITH(FROZEN) | WITH(PATH) |
+              WITH(SKIP) | WITH(DEBUG_LOG),
     .examples = "eval \"$(hither env)\"\n"
                 "eval \"$(hither env --cache /scratch/$USER/hither --recheck never)\"",
     .synopsis = "eval \"$(hither env [OPTION...])\"",

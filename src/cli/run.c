@@ -147,6 +147,8 @@ static void print_summary(const struct launch *launch, usec_t elapsed, bool help
         .files = run->outcome.files,
         .fetched_bytes = run->outcome.fetched_bytes,
         .wanted_bytes = run->outcome.wanted_bytes,
+        .origin_reads = run->outcome.origin_reads,
+        .foreseen_reads = run->outcome.foreseen_reads,
         .elapsed = elapsed,
         .has_found_change = run->external.has_found_change,
         .unseen = run->programs.unseen,
@@ -333,8 +335,8 @@ const struct usage usage_run = {
     .refusal = refusal,
     DEFAULTS(struct output_flags, 0),
     .words = TAKES_COMMAND,
-    .shared = WITH_CACHE | WITH(RECHECK) | WITH(FROZEN) | WITH(PATH) | WITH(SKIP) | WITH(RECORD) |
-              WITH(DEBUG_LOG),
+    .shared = WITH_CACHE | WITH(RECHECK) | WITH(LOOKAHEAD) | WITH(FROZEN) | WITH(PATH) |
+              WITH(SKIP) | WITH(RECORD) | WITH(DEBUG_LOG),
     .flags = (const struct setting[]){OUTPUT_OPTIONS(0), {0}},
     .examples = "hither run -- python train.py\n"
                 "hither run --output /shared/out.zarr -- python convert.py {output}\n"

@@ -181,7 +181,9 @@ static int stage_here(struct settings *settings, const struct flags *flags)
     for (size_t i = 0; i < flags->lists.count; i++) {
         struct error problem;
         if (list_read(flags->lists.items[i], &settings->operands, &problem) < 0) {
-            say("cannot read %s: %s", show(flags->lists.items[i]).text, problem.text);
+            const char *name = flags->lists.items[i];
+            say("cannot stage from %s: %s", strcmp(name, "-") == 0 ? "stdin" : show(name).text,
+                show(problem.text).text);
             return EXIT_FAILURE;
         }
     }
@@ -262,8 +264,8 @@ const struct usage usage_stage = {
     .flags =
         (const struct setting[]){
             {"from", 0, VALUE_TEXTS, "FILE", FLAG(lists),
-             "stage the paths in this file, or - for stdin, or the\nimages of a RELION STAR file "
-             "(repeatable)"},
+             "stage the paths in this file, or - for stdin, or the\n"
+             "images of a STAR or cryoSPARC .cs file (repeatable)"},
             {"include", 0, VALUE_GLOBS, "GLOB", FLAG(includes), "only matching files (repeatable)"},
             {"exclude", 0, VALUE_GLOBS, "GLOB", FLAG(excludes),
              "no matching files or folders (repeatable)"},
@@ -288,5 +290,5 @@ const struct usage usage_stage = {
         "Fetches files into the cache that 'hither run' uses. It skips what is current,\n"
         "and goes on from where it was stopped.",
     .status = "The exit status is 0, also if some files found no room, 1 if one could not be\n"
-              "read, or 2 for a wrong command line.",
+              "read or a list names none, or 2 for a wrong command line.",
 };

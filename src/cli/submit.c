@@ -91,8 +91,8 @@ const struct usage usage_submit = {
     .misuse = misuse,
     DEFAULTS(struct flags, .wait = SETTING_UNSET),
     .words = TAKES_SCRIPT,
-    .shared = WITH_CACHE | WITH(RECHECK) | WITH(FROZEN) | WITH(PATH) | WITH(SKIP) | WITH(RECORD) |
-              WITH(DEBUG_LOG) | WITH(HOSTS),
+    .shared = WITH_CACHE | WITH(RECHECK) | WITH(LOOKAHEAD) | WITH(FROZEN) | WITH(PATH) |
+              WITH(SKIP) | WITH(RECORD) | WITH(DEBUG_LOG) | WITH(HOSTS),
     .flags =
         (const struct setting[]){
             {"data", 'd', VALUE_TEXTS, "PATH", FLAG(data), "what the job reads (repeatable)"},

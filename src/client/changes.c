@@ -6,6 +6,7 @@
 #include "client/paths.h"
 #include "client/revert.h"
 #include "client/sharing.h"
+#include "shm/fd_store.h"
 #include "shm/mappers.h"
 #include "shm/marks.h"
 #include "shm/moves.h"
@@ -134,6 +135,9 @@ static void await_release(struct inode_id id)
         event_wake(session.run);
         sleep_briefly();
     }
+    for (uint32_t slot = 0; slot < session.shm->slots_used; slot++)
+        if (session.shm->runs[slot].id)
+            fd_store_drop(session.shm, &session.shm->runs[slot], &id);
 }
 
 /* Whether names that pass through this directory or link may now lead elsewhere, or nowhere. */

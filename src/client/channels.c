@@ -116,7 +116,7 @@ void received_from(int fd)
     if (slot && slot->kind == SLOT_COPY)
         return;
     if (slot && external_input_matters() && slot_holds_original(slot, fd))
-        observe_original_read(fd, slot->name);
+        observe_original_read(slot, fd);
     else if (external_input_matters())
         observe_descriptor(fd);
     sync_point();

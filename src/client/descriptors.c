@@ -2,6 +2,7 @@
 
 #include "client/changes.h"
 #include "client/open.h"
+#include "client/reopen.h"
 #include "client/revert.h"
 #include "sys/raw.h"
 
@@ -17,6 +18,7 @@
 int fd_duplicate(struct slot *slot, int fd, long number, long second, long third)
 {
     will_write_fd(fd);
+    uint64_t stamp = atomic_exchange(&slot->reopen_stamp, 0);
     if (is_vfork_child()) {
         (void)revert_for(fd, REASON_CHILD);
         return (int)SYS(number, fd, second, third);
@@ -24,6 +26,8 @@ int fd_duplicate(struct slot *slot, int fd, long number, long second, long third
     fd_table_enter();
     int twin = (int)SYS(number, fd, second, third);
     bool has_slot = twin >= 0 && slot->kind != SLOT_EMPTY && fd_table_duplicate(slot, twin);
+    if (has_slot)
+        reopen_note_duplicate(fd, twin, stamp);
     fd_table_leave();
     if (twin < 0 || slot->kind != SLOT_COPY)
         return twin;

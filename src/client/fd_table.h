@@ -31,16 +31,21 @@ enum writing {
 struct slot {
     _Atomic enum slot_kind kind;
     _Atomic enum writing writing;
-    _Atomic enum reason refusal; /* why it is on the original, as of its open or its revert */
-    _Atomic handle_t name;       /* 0 if the file was changing when it was opened */
-    _Atomic handle_t file;       /* its record, or 0 if none is known yet */
-    _Atomic uint32_t group;      /* the same for all duplicates of one descriptor */
-    _Atomic uint32_t first_move; /* the number of the first rename since its open (shm/moves.h) */
-    _Atomic uint64_t dev, ino;   /* of the original */
+    _Atomic enum reason refusal;   /* why it is on the original, as of its open or its revert */
+    _Atomic handle_t name;         /* 0 if the file was changing when it was opened */
+    _Atomic handle_t file;         /* its record, or 0 if none is known yet */
+    _Atomic uint32_t group;        /* the same for all duplicates of one descriptor */
+    _Atomic uint32_t first_move;   /* the number of the first rename since its open (shm/moves.h) */
+    _Atomic uint64_t dev, ino;     /* of the original */
+    _Atomic uint64_t reopen_stamp; /* 0 unless it may go to the fd store; see reopen.h */
+    _Atomic int twin;              /* its one duplicate, if that matters to the fd store, or 0 */
     FILE *_Atomic stream;
     _Atomic pthread_t stream_thread; /* the thread that opened the stream */
     /* Where the last read ended, and how many bytes have been read in a row and in all. */
     _Atomic uint64_t next_offset, streak, bytes_read;
+    /* The bytes that may be read straight from the original, and why; see read_in_passing. */
+    _Atomic uint32_t passing;
+    _Atomic enum reason passing_reason;
     /* A wait for the helper, or a revert, has failed, and is not tried again before this time. */
     _Atomic usec_t retry_after;
     _Atomic usec_t client_agreed; /* when the client's attributes last agreed with the record */
@@ -48,6 +53,7 @@ struct slot {
     atomic_bool lacks_spare_fd;   /* it must be reverted, but there is no descriptor to spare */
     atomic_bool was_left_unbound; /* the helper did not answer about its name in time */
     atomic_bool was_copy;         /* it is or was on a copy, and so is in held_by_descriptor */
+    atomic_bool is_from_store;    /* it came from the fd store */
     atomic_bool is_outdated;      /* its original was written, and it cannot be reverted */
 };
 

@@ -7,7 +7,9 @@
 #include "client/open.h"
 #include "client/output.h"
 #include "client/release.h"
+#include "client/reopen.h"
 #include "client/report.h"
+#include "client/scouting.h"
 #include "client/sqlite.h"
 #include "shm/mappers.h"
 #include "shm/processes.h"
@@ -55,6 +57,7 @@ void lifecycle_start(bool is_bypassed)
         bypass_begin();
     external_input_start();
     output_start();
+    scouting_start();
     report_loaded_code();
     calls_through_libc = !is_go_program();
     if (calls_through_libc) {
@@ -70,6 +73,7 @@ void lifecycle_start(bool is_bypassed)
 
 void lifecycle_end(void)
 {
+    scouting_stop();
     output_closing(STDOUT_FILENO);
     report_loaded_code();
     release_before_exit();
@@ -77,6 +81,7 @@ void lifecycle_end(void)
 
 static void before_child(enum revert_scope scope)
 {
+    reopen_note_child();
     revert_all(scope, REASON_CHILD);
     sqlite_lock_all();
 }
@@ -86,12 +91,25 @@ void lifecycle_before_fork(void)
     before_child(REVERT_SHAREABLE);
 }
 
+void lifecycle_fork_begin(void)
+{
+    reopen_fork_begin();
+    lifecycle_before_fork();
+}
+
+void lifecycle_in_parent(void)
+{
+    reopen_fork_end();
+}
+
 void lifecycle_in_child(void)
 {
+    reopen_forked();
     fd_table_forked(); /* munmap takes its lock even in a process that has left its run */
     if (!attached())
         return;
     session_forked();
+    scouting_start();
     sqlite_forked();
     maps_forked();
     external_input_start();
@@ -104,6 +122,7 @@ void lifecycle_before_exec(const struct launch *launch)
 {
     if (!attached())
         return;
+    scouting_stop();
     revert_if_named(launch->program);
     revert_all(REVERT_INHERITABLE, REASON_CHILD);
     release_before_start(launch);
@@ -158,6 +177,7 @@ void lifecycle_stop_serving(void)
 {
     if (!attached())
         return;
+    scouting_stop();
     revert_all(REVERT_ALL, REASON_OTHER_RIGHTS);
     if (!is_vfork_child())
         session.state = SESSION_UNSERVED;
@@ -165,6 +185,7 @@ void lifecycle_stop_serving(void)
 
 static void switch_off(void)
 {
+    scouting_stop();
     session.state = SESSION_OFF;
     fd_table_end = 0;
 }

@@ -16,8 +16,12 @@ void lifecycle_start(bool is_bypassed);
 /* At its exit. */
 void lifecycle_end(void);
 
-/* Before a fork of any kind, and then in the child if that has memory of its own. */
+/* Before a vfork, or a clone that the program makes itself. */
 void lifecycle_before_fork(void);
+
+/* Before a fork, and then in the parent and in the child. */
+void lifecycle_fork_begin(void);
+void lifecycle_in_parent(void);
 void lifecycle_in_child(void);
 
 /* Before an exec, and after one that has failed. */

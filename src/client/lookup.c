@@ -40,6 +40,14 @@ struct verdict decide_lookup(struct lookup *lookup, unsigned needs)
     return verdict;
 }
 
+/* Answers with these attributes of an open original, and the block size that the job is to use. */
+static void answer_for_original(struct lookup *lookup, const struct attrs *attrs)
+{
+    lookup->file.attrs = *attrs;
+    lookup->file.attrs.blksize = run_block_size(session.run, attrs->blksize);
+    lookup->answer = &lookup->file.attrs;
+}
+
 static int begin_stat_of_fd(struct lookup *lookup, struct slot *slot)
 {
     if (slot->kind == SLOT_COPY) {
@@ -56,8 +64,24 @@ static int begin_stat_of_fd(struct lookup *lookup, struct slot *slot)
     const struct file *database = sqlite_read_file(slot, &lookup->file);
     if (database && lookup->answerable && slot_holds_original(slot, lookup->dirfd))
         lookup->answer = &database->attrs;
+    else if (slot->is_from_store && lookup->answerable &&
+             validate_attrs(slot, lookup->dirfd, &lookup->file))
+        answer_for_original(lookup, &lookup->file.attrs);
     lookup->began = now();
     return 0;
+}
+
+/* For a file whose check has run out. This asks the client as a plain stat would, but not for the
+ * access time, which the client would have to fetch anew after each read. */
+static void ask_client(struct lookup *lookup)
+{
+    struct attrs seen;
+    if (attrs_of_client(lookup->dirfd, lookup->path, lookup->flags & AT_SYMLINK_NOFOLLOW, &seen) <
+            0 ||
+        !same_inode(seen.id, lookup->file.attrs.id) || !file_agrees(&lookup->file, &seen))
+        return;
+    lookup_end(lookup, &seen);
+    lookup->answer = &lookup->file.attrs;
 }
 
 int lookup_begin_stat(struct lookup *lookup)
@@ -70,7 +94,11 @@ int lookup_begin_stat(struct lookup *lookup)
     }
     if (sqlite_hides_path(lookup->path))
         return -ENOENT;
-    (void)decide_lookup(lookup, NEED_ATTRS);
+    struct verdict verdict = decide_lookup(lookup, NEED_ATTRS);
+    if (!verdict.file &&
+        (verdict.reason == REASON_OUTSIDE_INPUT || verdict.reason == REASON_CHECK_DUE) &&
+        file_state(&lookup->file) != COPY_WHOLE)
+        ask_client(lookup);
     return 0;
 }
 
@@ -144,6 +172,9 @@ void lookup_end(struct lookup *lookup, const struct attrs *seen)
             report("stat", ACTION_ORIGIN, why_not_served(slot, REASON_NEEDS_ORIGINAL),
                    about_fd(lookup->dirfd), waited);
         observe_open_file(lookup->dirfd, seen);
+        if (slot && slot->name && slot->writing == WRITING_NEVER && lookup->answerable &&
+            run_block_size(session.run, seen->blksize) != seen->blksize)
+            answer_for_original(lookup, seen);
         return;
     }
     observe_name(lookup->dirfd, lookup->path, seen);

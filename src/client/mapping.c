@@ -191,6 +191,7 @@ static void *map_original(struct slot *slot, int fd, const struct map_call *call
 
 void *map_remote(struct slot *slot, int fd, const struct map_call *call)
 {
+    slot->reopen_stamp = 0;
     int status = keep_current(slot, fd);
     if (status < 0)
         return fail(status);

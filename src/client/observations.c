@@ -10,6 +10,7 @@
 #include "shm/blocks.h"
 #include "shm/names.h"
 #include "shm/runs.h"
+#include "sys/check.h"
 #include "sys/raw.h"
 
 #include <errno.h>
@@ -328,17 +329,50 @@ void observe_read(int fd, const struct attrs *attrs)
         record_change(is_remote(attrs) ? now() : note_version(attrs), attrs, fd, NULL);
 }
 
+/* The file that this thread has last opened with FILE_WARM. As long as its reads do not sleep, they
+ * get the bytes that the helper has checked. */
+static _Thread_local struct {
+    handle_t name;
+    long sleeps;
+} warm;
+
+void observe_reopen(handle_t name, const struct file *file)
+{
+    warm.name =
+        file_flags(file) & FILE_WARM && file_clear_flags(file, FILE_WARM) & FILE_WARM ? name : 0;
+    observe_before_read(name);
+}
+
+void observe_before_read(handle_t name)
+{
+    if (name && name == warm.name)
+        warm.sleeps = times_asleep();
+}
+
+void observe_close(handle_t name)
+{
+    if (name == warm.name)
+        warm.name = 0;
+}
+
 /* The client may give new bytes under old attributes. That is worth a deferred check for a file
  * that is small enough to be a message. A large one is data, which a job reads from the original
  * all the time if it does not fit in the cache. */
-void observe_original_read(int fd, handle_t name)
+void observe_original_read(struct slot *slot, int fd)
 {
     struct attrs attrs;
+    handle_t name = slot->name; /* 0 if the file was changing */
+    if (name && name == warm.name && times_asleep() != warm.sleeps)
+        warm.name = 0;
     if (external_input_matters()) {
-        if (name && attrs_of_fd(fd, &attrs) == 0 && attrs.size > SMALL_FILE)
+        if (attrs_of_fd(fd, &attrs) < 0 || !same_inode(attrs.id, slot_inode(slot))) {
+            fd_table_remove(slot);
+            note_external_input();
+        } else if (name && (attrs.size > SMALL_FILE || name == warm.name)) {
             record_input_at(note_version(&attrs));
-        else
+        } else {
             deferred_check_add(session.shm, session.run, name);
+        }
     }
     sync_point();
 }

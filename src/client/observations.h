@@ -6,6 +6,7 @@
  * `status` is the outcome of that call: 0 or a negative errno. */
 #pragma once
 
+#include "client/fd_table.h"
 #include "shm/shm.h"
 
 /* A lookup of `path` has found `attrs`. */
@@ -23,8 +24,14 @@ void observe_open_file(int fd, const struct attrs *attrs);
 /* It has read from a regular file that has no slot, and whose attributes are now these. */
 void observe_read(int fd, const struct attrs *attrs);
 
-/* It has read from a remote original, whose `name` is 0 if the file was changing. */
-void observe_original_read(int fd, handle_t name);
+/* These three let a read of a small file that was fetched ahead do without a deferred check. The
+ * job has got a descriptor from the fd store, is about to read from an original, or closes one. */
+void observe_reopen(handle_t name, const struct file *file);
+void observe_before_read(handle_t name);
+void observe_close(handle_t name);
+
+/* It has read from a remote original, unless the slot has outlived its descriptor. */
+void observe_original_read(struct slot *slot, int fd);
 
 /* It has read entries of the directory `path`, which is "" for `dirfd` itself. */
 void observe_listing(int dirfd, const char *path);

@@ -8,8 +8,10 @@
 #include "client/maps.h"
 #include "client/observations.h"
 #include "client/output.h"
+#include "client/reopen.h"
 #include "client/report.h"
 #include "client/revert.h"
+#include "client/scouting.h"
 #include "client/sqlite.h"
 #include "shm/blocks.h"
 #include "shm/runs.h"
@@ -18,13 +20,6 @@
 
 #include <errno.h>
 #include <unistd.h>
-
-/* What the kernel adds to every descriptor's flags; glibc's O_LARGEFILE is 0 on 64 bits. */
-#if defined(__aarch64__)
-enum { KERNEL_LARGEFILE = 0400000 };
-#else
-enum { KERNEL_LARGEFILE = 0100000 };
-#endif
 
 enum {
     /* The only flags with which a copy may be opened in place of its original. */
@@ -47,9 +42,12 @@ struct opening opening_undecided(int dirfd, const char *path, int flags)
 struct verdict decide_open(struct opening *opening, int dirfd, const char *path, int flags)
 {
     *opening = (struct opening){.dirfd = dirfd, .path = path, .flags = flags};
+    if (flags & O_DIRECT)
+        scouting_note_direct_io();
     revert_if_named(path);
     drop_negative_dentry(dirfd, path);
-    unsigned needs = NEED_READABLE | NEED_COPY | (flags & O_NOFOLLOW ? NEED_NO_LINK : 0);
+    unsigned needs =
+        NEED_READABLE | NEED_OPEN | NEED_COPY | (flags & O_NOFOLLOW ? NEED_NO_LINK : 0);
     struct verdict verdict =
         flags & ~COPY_FLAGS ? refuse(REASON_FLAGS)
                             : validate_path(dirfd, path, needs, &opening->name, &opening->file);
@@ -294,7 +292,9 @@ static void report_real_open(const struct opening *opening, const struct slot *s
         return;
     if (slot && slot->refusal == REASON_LIVE_DATABASE)
         reason = REASON_LIVE_DATABASE;
-    if (slot || (reason == REASON_WRITTEN && device_kind_of(attrs) == DEVICE_REMOTE))
+    if (opening->is_from_store)
+        report("open", ACTION_REUSE, reason, subject, 0);
+    else if (slot || (reason == REASON_WRITTEN && device_kind_of(attrs) == DEVICE_REMOTE))
         report("open", ACTION_ORIGIN, reason, subject, waited);
     else
         report_lookup("open", reason, subject, attrs, waited);
@@ -317,8 +317,11 @@ void opening_end(struct opening *opening, int fd)
     struct slot *slot = take_original(opening, fd, &attrs);
     if (device_kind_of(&attrs) != DEVICE_LOCAL)
         report_real_open(opening, slot, &attrs, waited);
-    if (slot && slot->name)
+    if (slot && slot->name) {
+        slot->is_from_store = opening->is_from_store;
+        reopen_note_open(slot, opening->flags, &attrs);
         swap_for_copy(slot, fd, opening->flags);
+    }
 }
 
 /* O_DIRECT stands for "leave this descriptor alone", so only its writing is noted. */
@@ -384,5 +387,6 @@ void fd_forget(int fd)
     bool missed = atomic_exchange(&slot->kind, SLOT_EMPTY) == SLOT_ORIGINAL;
     fd_table_leave();
     sqlite_closed(id);
+    observe_close(event.name);
     (void)post_event(&event, missed);
 }

@@ -7,12 +7,12 @@
  *      in the fd table. The storage has not been asked to open anything. This step can still
  *      refuse: the copy may be gone, the file may just have been locked, the descriptor may be
  *      below 3 or beyond the fd table, or the process may be a vfork child.
- *   3. If either step refuses, the wrapper makes the real call and passes its result to
- *      opening_end. For a remote file, that posts an event to the helper. It may then wait up to a
- *      second for the helper's check, if the device is new to the run or the file is not small and
- *      may be cached already. If the cache turns out to hold a whole copy, the descriptor is
- *      swapped for one on that. If not, it stays on the original, and each read is decided by
- *      itself (read.h).
+ *   3. If either step refuses, the wrapper takes a descriptor on the original from the fd store
+ *      (reopen.h), or else makes the real call. It passes the result to opening_end. For a remote
+ * file, that posts an event to the helper. It may then wait up to a second for the helper's check,
+ * if the device is new to the run or the file is not small and may be cached already. If the cache
+ * turns out to hold a whole copy, the descriptor is swapped for one on that. If not, it stays on
+ * the original, and each read is decided by itself (read.h).
  *
  * The open is reported by step 2 if that succeeds, and otherwise by step 3 (report.h). Step 3
  * reports before it swaps the descriptor, so such an open counts as one on the storage even if all
@@ -29,6 +29,7 @@ struct opening {
     handle_t name;      /* the path's entry in the shared index, or 0 */
     enum reason reason; /* why it goes to the storage */
     usec_t began;       /* when the real call began */
+    bool is_from_store; /* its descriptor came from the fd store, and not from a real call */
     struct file file;   /* the record that the verdict points to */
 };
 

@@ -101,6 +101,11 @@ static uint64_t first_missing(const struct file *file, uint64_t block, uint64_t 
     return block < blocks_in(end) ? block : UINT64_MAX;
 }
 
+static bool lacks_room(const struct file *file)
+{
+    return file_flags(file) & FILE_NO_ROOM || session.run->helper.lacks_room;
+}
+
 /* Waits while the blocks up to `end` keep arriving, and says whether all are there. A helper that
  * was `asked` for them gets a moment to start. */
 static bool await_blocks(struct slot *slot, struct file *file, uint64_t offset, uint64_t end,
@@ -118,7 +123,7 @@ static bool await_blocks(struct slot *slot, struct file *file, uint64_t offset, 
             progress = time;
         block = missing;
         bool coming = block_is_on_its_way(file, block, time);
-        if (time < slot->retry_after || (!coming && (!asked || file_flags(file) & FILE_NO_ROOM)))
+        if (time < slot->retry_after || (!coming && (!asked || lacks_room(file))))
             return false;
         bool busy = coming || session.run->helper.in_flight > 0;
         if (time > progress + (busy ? BLOCK_TIMEOUT : CLAIM_TIMEOUT) ||
@@ -127,7 +132,8 @@ static bool await_blocks(struct slot *slot, struct file *file, uint64_t offset, 
             return false;
         }
         (void)waitq_wait(session.shm, file->id, sequence, WAIT_SLICE);
-        report("read", ACTION_WAIT, REASON_FIRST_READ, about_name(slot->name), now() - time);
+        report("read", ACTION_WAIT, REASON_FIRST_READ, about_fd((int)(slot - fd_table)),
+               now() - time);
     }
 }
 
@@ -160,7 +166,7 @@ struct verdict decide_read(struct slot *slot, int fd, struct file *buffer)
     /* Once the helper is gone, a run with another shared index may take the partial copies over. */
     if (file_state(file) != COPY_WHOLE && !run_has_helper(session.run, now()))
         return refuse(REASON_NO_HELPER);
-    return slot_holds_original(slot, fd) ? serve(file) : refuse(REASON_CHANGED);
+    return serve(file);
 }
 
 /* One read_range in progress. */
@@ -183,7 +189,8 @@ static long move_cached(struct range *range, uint64_t offset, size_t size, size_
     size = min_u64(size, file->attrs.size - offset);
     if (!await_blocks(range->slot, file, offset, offset + size, range->asked))
         return -ENODATA;
-    if (range->copy < 0 && (range->copy = copy_open(file, O_RDONLY | O_CLOEXEC)) < 0)
+    if (range->copy < 0 && (!slot_holds_original(range->slot, range->fd) ||
+                            (range->copy = copy_open(file, O_RDONLY | O_CLOEXEC)) < 0))
         return -ENODATA;
     long moved = range->move(range->copy, offset, size, done, range->context);
     if (moved == 0 || moved == -EIO)
@@ -196,14 +203,17 @@ static long move_cached(struct range *range, uint64_t offset, size_t size, size_
 static long move_original(struct range *range, uint64_t offset, size_t size, size_t done)
 {
     struct slot *slot = range->slot;
+    observe_before_read(slot->name);
     usec_t began = now();
     long moved = range->move(range->fd, offset, size, done, range->context);
     count_remote(slot, range->fd, moved > 0 ? (uint64_t)moved : 0, began,
                  range->verdict.file ? REASON_FIRST_READ : range->verdict.reason);
     /* To find the end of the file where a living record has it tells the job nothing. */
-    const struct file *file = slot_file(slot, &(struct file){0});
-    if (moved != 0 || !file || file_is_dead(file) || offset < file->attrs.size)
-        observe_original_read(range->fd, slot->name);
+    struct file buffer;
+    const struct file *file = moved ? NULL : slot_file(slot, &buffer);
+    if (!file || file_is_dead(file) || offset < file->attrs.size ||
+        !slot_holds_original(slot, range->fd))
+        observe_original_read(slot, range->fd);
     return moved;
 }
 
@@ -235,6 +245,35 @@ long read_range(struct slot *slot, int fd, uint64_t offset, size_t size, mover *
     } while (moved == (long)piece && done < size);
     cleanup_close(&range.copy);
     return done ? (long)done : moved;
+}
+
+/* A reader in a row for which no blocks are there, and none are coming, reports only once in a
+ * REPORT_STEP. Until then there is nothing to decide, and this says for how many bytes that is. */
+static void allow_passing(struct slot *slot, uint64_t end)
+{
+    struct file buffer;
+    const struct file *file = slot->streak >= REPORT_STEP ? slot_file(slot, &buffer) : NULL;
+    if (!file || !(file_flags(file) & FILE_NO_ROOM) || sqlite_is_local(slot) ||
+        first_missing(file, end / BLOCK_SIZE, end + 1) == UINT64_MAX || end >= file->attrs.size)
+        return;
+    slot->passing_reason = why_not_served(slot, REASON_FIRST_READ);
+    slot->passing = (uint32_t)min_u64(REPORT_STEP - 1 - end % REPORT_STEP, file->attrs.size - end);
+}
+
+/* Such a read, which costs little more than the call itself. */
+static long read_in_passing(struct slot *slot, int fd, void *buffer, size_t size)
+{
+    usec_t began = now();
+    long got = SYS(SYS_read, fd, buffer, size);
+    uint64_t bytes = got > 0 ? (uint64_t)got : 0;
+    slot->passing = bytes == size ? slot->passing - (uint32_t)min_u64(size, slot->passing) : 0;
+    slot->next_offset += bytes;
+    slot->streak += bytes;
+    slot->bytes_read += bytes;
+    COUNT(remote_bytes, bytes);
+    report("read", ACTION_ORIGIN, slot->passing_reason, about_fd(fd), storage_wait(began, bytes));
+    observe_original_read(slot, fd);
+    return got;
 }
 
 static long into_memory(int from, uint64_t offset, size_t size, size_t done, void *buffer)
@@ -293,12 +332,17 @@ long read_parts(int fd, const struct iovec *parts, int count, off_t offset, long
     struct slot *slot = &fd_table[fd];
     if (offset >= 0)
         return read_parts_at(slot, fd, parts, count, (uint64_t)offset);
+    if (count == 1 && size <= slot->passing)
+        return read_in_passing(slot, fd, parts->iov_base, (size_t)size);
+    slot->passing = 0;
     long end = fd_table_seek(fd, size, SEEK_CUR);
     if (end < size)
         return READ_AS_IT_IS;
     long got = read_parts_at(slot, fd, parts, count, (uint64_t)(end - size));
     if (got < size)
         (void)fd_table_seek(fd, (got > 0 ? got : 0) - size, SEEK_CUR);
+    else if (slot->kind == SLOT_ORIGINAL)
+        allow_passing(slot, (uint64_t)end);
     return got;
 }
 

@@ -1,6 +1,7 @@
 #include "client/release.h"
 
 #include "client/session.h"
+#include "shm/fd_store.h"
 #include "shm/processes.h"
 #include "shm/runs.h"
 #include "sys/raw.h"
@@ -18,7 +19,8 @@ static bool helper_is_at_work(void)
 {
     const struct run *run = attached() ? session.run : NULL;
     return run && run->id == session.run_id && run->hints.meets_silly_rename &&
-           (run->events.head != run->events.tail || run->helper.in_flight || run_holds_any(run));
+           (run->events.head != run->events.tail || run->helper.in_flight || run_holds_any(run) ||
+            run->fd_store.count);
 }
 
 /* Asks the helper to pause, and waits until it has closed its originals. */
@@ -32,6 +34,7 @@ static void release(void)
         event_wake(run);
         sleep_briefly();
     }
+    fd_store_drop(session.shm, run, NULL);
 }
 
 static bool preloads_library(char *const *environment)

@@ -2,6 +2,7 @@
 
 #include "client/fd_table.h"
 #include "client/paths.h"
+#include "client/scouting.h"
 #include "shm/names.h"
 #include "shm/runs.h"
 
@@ -10,6 +11,7 @@
 
 enum {
     QUICK_CALL = 64,        /* microseconds; no server answers that soon */
+    ROUND_TRIP_MIN = 150,   /* a shorter wait is no reason for a scout */
     COPIED_PER_USEC = 1024, /* bytes that even a slow node copies from its page cache */
 };
 
@@ -34,6 +36,25 @@ static uint64_t key_of(struct subject subject)
     return slot ? hash_inode(slot_inode(slot)) : now();
 }
 
+/* Whether a hint could have spared the job this wait. A reader in a row needs none. */
+static bool is_foreseeable(enum reason reason, const struct slot *slot)
+{
+    switch (reason) {
+    case REASON_FIRST_READ:
+    case REASON_EARLY_READ:
+    case REASON_FIRST_LOOKUP:
+    case REASON_CHECK_DUE:
+    case REASON_TOO_LARGE:
+    case REASON_CACHE_FULL:
+    case REASON_CACHE_SLOW:
+    case REASON_CACHE_FAILED:
+    case REASON_STREAM:
+        return !slot || slot->streak < LONG_STREAK;
+    default:
+        return false;
+    }
+}
+
 void report(const char *call, enum action action, enum reason reason, struct subject subject,
             usec_t waited)
 {
@@ -51,6 +72,8 @@ void report(const char *call, enum action action, enum reason reason, struct sub
     bool is_costliest = reason && stats_charge(stats, reason, key, waited);
     if (waited)
         COUNT(waited, waited);
+    if (waited >= ROUND_TRIP_MIN && subject.name && is_foreseeable(reason, slot))
+        scouting_note_wait(waited);
     if (!is_costliest && !debug_log_is_on())
         return;
     struct path buffer;

@@ -168,6 +168,8 @@ static int replace_copy(struct slot *slot, int fd, struct swap *swap)
 int revert_for(int fd, enum reason reason)
 {
     struct slot *slot = slot_of(fd);
+    if (slot)
+        slot->reopen_stamp = 0;
     if (!slot || slot->kind != SLOT_COPY)
         return 0;
     AUTO_RELEASE bool taken = origin_lock();

@@ -10,8 +10,7 @@
 
 struct session session;
 
-/* Under `ulimit -v` the shared index counts against the job. */
-static uint64_t address_space_to_spare(void)
+uint64_t address_space_to_spare(void)
 {
     struct rlimit limit = {0};
     return SYS(SYS_prlimit64, 0, RLIMIT_AS, NULL, &limit) < 0 ? UINT64_MAX : limit.rlim_cur / 5;

@@ -103,6 +103,9 @@ static inline bool is_counting(void)
          ? (void)atomic_fetch_add_explicit(&session.counters->field, amount, memory_order_relaxed) \
          : (void)0)
 
+/* The largest segment that may be attached. Under `ulimit -v` it counts against the job. */
+uint64_t address_space_to_spare(void);
+
 /* Whether this process has one thread. */
 bool is_only_thread(void);
 

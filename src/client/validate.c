@@ -14,6 +14,7 @@
 enum {
     HELD_LEASE_MIN = 100 * MILLISECOND, /* a check at every read would be slower than no cache */
     BINDING_TIMEOUT = SECOND,
+    ORIGINAL_LEASE = SECOND, /* as long as clients commonly trust their own attributes */
     WAIT_SLICE = 20 * MILLISECOND,
 };
 
@@ -112,7 +113,8 @@ static bool is_current(usec_t checked, usec_t least_lease)
 /* Why a check from that time, which no longer holds, has to be made again. */
 static enum reason why_check(usec_t checked)
 {
-    return is_current(checked, 0) ? REASON_OUTSIDE_INPUT : REASON_CHECK_DUE;
+    return is_current(checked, 0) && checked <= last_external_input() ? REASON_OUTSIDE_INPUT
+                                                                      : REASON_CHECK_DUE;
 }
 
 /* Asks the server whether `file` is unchanged: through `path`, or through `fd` if that is NULL. */
@@ -190,6 +192,21 @@ void await_binding(handle_t name, struct binding before, bool only_while_checked
     report("check", ACTION_WAIT, reason, about_name(name), storage_wait(began, 0));
 }
 
+bool await_check(handle_t name)
+{
+    if (!is_being_checked(name))
+        return false;
+    usec_t began = now();
+    for (;;) {
+        uint32_t sequence = waitq_sequence(session.shm, name);
+        if (!is_being_checked(name) || now() > began + BINDING_TIMEOUT)
+            break;
+        (void)waitq_wait(session.shm, name, sequence, WAIT_SLICE);
+    }
+    report("open", ACTION_WAIT, why_absent(0), about_name(name), storage_wait(began, 0));
+    return true;
+}
+
 __attribute__((noinline)) static void restore_name(struct slot *slot)
 {
     char path[SHORT_PATH_MAX];
@@ -236,6 +253,16 @@ static enum reason why_unfit(struct binding binding, struct file *file, unsigned
 static bool holds(struct binding binding)
 {
     return is_current(binding.checked, 0) && !has_external_input_since(binding.checked);
+}
+
+/* A copy stays whole when its original is rewritten, but reads of the original would mix the two
+ * versions. So a file that has changed during the run, and may well do so again, is checked at each
+ * such open. */
+static bool is_recent(struct binding binding, const struct file *file)
+{
+    usec_t time = now();
+    return time < binding.checked + ORIGINAL_LEASE &&
+           file_time_age(file->attrs.ctime) > (int64_t)(time - session.run->started);
 }
 
 static void announce_stale(handle_t name)
@@ -304,11 +331,12 @@ struct verdict validate_path(int dirfd, const char *path, unsigned needs, handle
     if (binding.flags & NAME_FROZEN) {
         if (!frozen) /* its record has been dropped, or the path to its directory has changed */
             return refuse(REASON_CHANGED);
-    } else if (!holds(binding) && !renew(*name, binding, file, needs & NEED_COPY)) {
+    } else if (!(holds(binding) && (!(needs & NEED_RECENT) || is_recent(binding, file))) &&
+               !renew(*name, binding, file, needs & NEED_OPEN)) {
         return refuse(file_is_dead(file) ? REASON_CHANGED : why_check(binding.checked));
     }
     observe_cached(&file->attrs);
-    if (is_first_use && !(needs & NEED_COPY)) /* an open posts an event of its own */
+    if (is_first_use && !(needs & NEED_OPEN)) /* an open posts an event of its own */
         (void)post_event(&(struct event){.kind = EVENT_STAT, .name = *name}, false);
     maps_revert_shorter(&file->attrs);
     return serve(file);
@@ -386,6 +414,17 @@ struct file *validate_slot_anew(struct slot *slot, int fd, bool *has_asked, stru
     *has_asked = may_be_outdated(slot, file) &&
                  (!is_current(checked, 0) || has_external_input_since(checked));
     return *has_asked && !check_slot(slot, fd, file, why_check(checked)) ? NULL : file;
+}
+
+bool validate_attrs(struct slot *slot, int fd, struct file *buffer)
+{
+    struct attrs seen;
+    struct file *file = servable_file(slot, buffer);
+    if (!file || attrs_of_client(fd, "", AT_EMPTY_PATH, &seen) < 0 ||
+        !same_inode(seen.id, file->attrs.id) || !file_agrees(file, &seen))
+        return false;
+    observe_open_file(fd, &seen);
+    return true;
 }
 
 void validate_seen(const struct attrs *seen)

@@ -34,7 +34,9 @@ enum need {
     NEED_ATTRS = 0,
     NEED_NO_LINK = 1,  /* the last part of the path must not be a symbolic link */
     NEED_READABLE = 2, /* it must be known that the file can be opened for reading */
-    NEED_COPY = 4,     /* it must be possible to give out a descriptor on a whole copy */
+    NEED_OPEN = 4,     /* the call is an open, to which close-to-open applies */
+    NEED_COPY = 8,     /* it must be possible to give out a descriptor on a whole copy */
+    NEED_RECENT = 16,  /* the job will read the original, so the check must be a recent one */
 };
 
 /* Decides whether the file at `path` can be served to a call with these `needs`. `*name` is set to
@@ -50,6 +52,10 @@ struct file *validate_slot(struct slot *slot, int fd, struct file *buffer);
 /* The same at the start of an open or a transaction. Close-to-open applies to those, so after
  * external input the server is asked. `*has_asked` says whether it was. */
 struct file *validate_slot_anew(struct slot *slot, int fd, bool *has_asked, struct file *buffer);
+
+/* Whether the record of a descriptor on an original has the attributes that the client has, but for
+ * the access time. FUSE would ask the server for that after every read. */
+bool validate_attrs(struct slot *slot, int fd, struct file *buffer);
 
 /* Why no descriptor or map may be given on the file's copy, or REASON_NONE if one may. */
 enum reason why_not_hand_out(const struct file *file);
@@ -71,6 +77,10 @@ enum reason why_not_found(enum reason reason, const struct attrs *found);
  * `before`. With `only_while_checked`, the wait also ends once no living helper is checking the
  * name. */
 void await_binding(handle_t name, struct binding before, bool only_while_checked);
+
+/* Waits likewise for as long as a living helper is checking the name, or opening it ahead.
+ * Returns whether one was. */
+bool await_check(handle_t name);
 
 /* Waits likewise for the first check of a descriptor's name. If a wait ends without one, later
  * calls for that descriptor do not wait. */

@@ -22,8 +22,15 @@ struct engine_plan {
     char *const *command; /* the job's, which names its history */
 };
 
-/* Buffers take at most one part in this many of the job's memory. */
+/* A window in front of a reader takes at most one part in this many of the job's memory. */
 enum { MEMORY_SHARE = 32 };
+
+/* The memory for one part of the helper's work. That is a fortieth of the job's `memory`, or
+ * `usual` if that is more, but never over an eighth. */
+static inline uint64_t memory_share(uint64_t memory, uint64_t usual)
+{
+    return min_u64(memory / 8, max_u64(usual, memory / 40));
+}
 
 /* Where tasks come from. Each function is called with the engine's lock held. */
 struct producer {
@@ -41,12 +48,16 @@ struct producer {
 struct engine {
     struct fetcher fetcher;
     struct producer producer;
-    unsigned max_tasks; /* at a time, apart from those that the job is waiting for */
+    unsigned max_buffers; /* in use at a time, apart from those for what the job is about to read */
+    char *memory;         /* of all buffers */
 
     /* Its lock is over the throttle, the run's `in_flight` and the producer's state. The producer
      * calls pool_wake when it has new work, and sets `is_stopped` at the end. */
     struct pool pool;
     struct throttle throttle;
+    char
+        *buffers[POOL_MAX_THREADS]; /* the free ones, from `buffers_taken` on; NULL if never used */
+    unsigned buffers_taken;
 };
 
 /* Sets up an engine, which takes over `mounts`. Returns 0 or -ENOMEM. Threads may hang in the

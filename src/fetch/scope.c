@@ -175,6 +175,12 @@ struct volume scope_volume(struct scope *scope, const char *path, uint64_t devic
     return volume_of(mount_of(scope, path, device));
 }
 
+fs_traits scope_traits_at(struct scope *scope, const char *path)
+{
+    LOCK_SCOPE(&scope->lock);
+    return volume_of(mounts_find(scope->mounts, path)).traits;
+}
+
 bool scope_admits(struct scope *scope, const char *name, const char *path,
                   const struct attrs *attrs, struct key *key)
 {

@@ -40,6 +40,9 @@ struct volume volume_of(const struct mount *mount);
 /* The volume of the file at `path`, which is free of links. Safe in any thread. */
 struct volume scope_volume(struct scope *scope, const char *path, uint64_t device);
 
+/* The traits of the known mount that `path` lies in, if it is free of links. Safe in any thread. */
+fs_traits scope_traits_at(struct scope *scope, const char *path);
+
 /* Whether the file that `name` leads to, whose real path is `path`, is for this run to cache. If
  * so, `key` names this version's copy. Safe in any thread. */
 bool scope_admits(struct scope *scope, const char *name, const char *path,

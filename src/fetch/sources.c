@@ -14,12 +14,16 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <sys/sendfile.h>
 #include <unistd.h>
 
 enum {
     IDLE = 500 * MILLISECOND, /* a source that nobody has used for this long is closed */
-    NOT_OPENED = -4096,       /* in place of a descriptor; it is below every negative errno */
+    FDS_PER_SOURCE = 8,       /* its own three, and those of the tasks that use it */
+    FEWEST_SOURCES = 2,
+    MAX_ADVICE = MIB,
+    NOT_OPENED = -4096, /* in place of a descriptor; it is below every negative errno */
 };
 
 struct sources {
@@ -28,6 +32,7 @@ struct sources {
     struct device_clocks clocks;
     pthread_mutex_t lock;   /* over each source's state, users and last use */
     pthread_cond_t changed; /* a source has become open or free */
+    size_t count;           /* of the items that the limit on descriptors allows */
     struct source items[RUN_SOURCES];
 };
 
@@ -38,6 +43,9 @@ struct sources *sources_new(struct cache *cache, struct scope *scope)
         return NULL;
     sources->cache = cache;
     sources->scope = scope;
+    struct rlimit files = {0};
+    (void)getrlimit(RLIMIT_NOFILE, &files);
+    sources->count = max_u64(1, min_u64(RUN_SOURCES, files.rlim_cur / FDS_PER_SOURCE));
     device_clocks_init(&sources->clocks, cache);
     pthread_mutex_init(&sources->lock, NULL);
     pthread_cond_init(&sources->changed, NULL);
@@ -168,10 +176,18 @@ static void close_source(struct sources *sources, struct source *source)
     pthread_cond_broadcast(&sources->changed);
 }
 
+/* The end of the items that may be used. Each time that the storage has run out of descriptors,
+ * they become half as many. */
+static struct source *usable_end(struct sources *sources)
+{
+    size_t left = sources->count >> min_u64(sources->cache->run->fd_store.shortages, 16);
+    return sources->items + max_u64(left, min_u64(sources->count, FEWEST_SOURCES));
+}
+
 static bool is_outdated(struct sources *sources, const struct source *source)
 {
-    return !source->usable || (source->file && file_is_dead(source->file)) ||
-           run_is_paused(sources->cache->run) ||
+    return !source->usable || source >= usable_end(sources) ||
+           (source->file && file_is_dead(source->file)) || run_is_paused(sources->cache->run) ||
            mark_is_set(sources->cache->shm, source->attrs.id, MARK_REMOVED);
 }
 
@@ -179,7 +195,8 @@ static bool is_outdated(struct sources *sources, const struct source *source)
 static struct source *choose(struct sources *sources, handle_t name)
 {
     struct source *spare = NULL;
-    for (struct source *source = sources->items; source < sources->items + RUN_SOURCES; source++) {
+    for (struct source *source = sources->items, *end = usable_end(sources); source < end;
+         source++) {
         bool living = source->state == SOURCE_OPENING || source->state == SOURCE_OPEN;
         if (living && source->name == name)
             return source;
@@ -243,7 +260,7 @@ void source_release(struct sources *sources, struct source *source, bool done)
         close_source(sources, source);
 }
 
-static int reopen(const struct source *source, int flags)
+int source_reopen(const struct source *source, int flags)
 {
     /* Only the owner may ask that the access time be left alone. In a user namespace, others' files
      * may look like ours. */
@@ -270,8 +287,8 @@ bool source_may_be_offline(const struct source *source)
 static int open_for_keeping(const struct source *source)
 {
     if (!(source->traits & FS_DIRECT_EXCLUDES))
-        return reopen(source, O_DIRECT);
-    int fd = reopen(source, 0);
+        return source_reopen(source, O_DIRECT);
+    int fd = source_reopen(source, 0);
     if (fd >= 0)
         (void)posix_fadvise(fd, 0, 0, POSIX_FADV_RANDOM);
     return fd;
@@ -299,7 +316,7 @@ static int shared_reader(struct source *source, enum reading reading, bool keeps
     bool buffered = warms || fd == -EINVAL || source->direct_fails;
     if (buffered) {
         if (source->buffered == NOT_OPENED)
-            source->buffered = reopen(source, 0);
+            source->buffered = source_reopen(source, 0);
         fd = source->buffered;
     }
     if (fd >= 0 && keeps && (buffered || source->traits & FS_DIRECT_EXCLUDES))
@@ -312,22 +329,47 @@ int source_reader(struct source *source, enum reading reading)
     return shared_reader(source, reading, false);
 }
 
-/* Reads into the page cache. The advice gets the requests under way together, and sendfile to
- * /dev/null waits for them without copying anything. */
-static ssize_t warm(struct source *source, void *buffer, size_t size, uint64_t offset)
+/* sendfile to /dev/null waits for the pages without copying them. */
+ssize_t touch_pages(int fd, struct range range)
 {
-    off_t at = (off_t)offset;
-    int fd = source_reader(source, READ_TO_WARM);
-    if (fd < 0)
-        return fd;
-    AUTO_CLOSE int nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
+    static _Atomic int shared_nowhere = -1; /* threads that race leak a descriptor each, once */
+    if (shared_nowhere < 0)
+        shared_nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
+    off_t at = (off_t)range.offset, end = at + (off_t)range.length;
+    char buffer[64 * KIB];
+    for (ssize_t got = 1; at < end && got > 0;) {
+        got = sendfile(shared_nowhere, fd, &at, (size_t)(end - at));
+        if (got < 0 &&
+            (got = pread(fd, buffer, min_u64(sizeof buffer, (uint64_t)(end - at)), at)) > 0)
+            at += got;
+        if (got < 0)
+            return -errno;
+    }
+    return at - (off_t)range.offset;
+}
+
+/* The advice gets the requests under way together, and keeps the kernel from reading any further.
+ * One call may be cut to the mount's read-ahead. */
+ssize_t source_warm(struct source *source, int fd, const struct range *ranges, size_t count)
+{
+    ssize_t done = 0;
     pthread_rwlock_rdlock(&source->pages);
-    (void)posix_fadvise(fd, at, (off_t)size, POSIX_FADV_WILLNEED);
-    ssize_t got = sendfile(nowhere, fd, &at, size);
-    if (got != (ssize_t)size && (got = pread(fd, buffer, size, (off_t)offset)) < 0)
-        got = -errno;
+    for (const struct range *range = ranges; range < ranges + count; range++)
+        for (uint64_t at = 0; at < range->length; at += BLOCK_SIZE)
+            (void)posix_fadvise(fd, (off_t)(range->offset + at),
+                                (off_t)min_u64(range->length - at, MAX_ADVICE),
+                                POSIX_FADV_WILLNEED);
+    for (size_t i = 0; i < count && done >= 0; i++) {
+        ssize_t got = touch_pages(fd, ranges[i]);
+        done = got < 0 ? got : done + got;
+    }
     pthread_rwlock_unlock(&source->pages);
-    return got;
+    return done;
+}
+
+fs_traits sources_traits_at(struct sources *sources, const char *path)
+{
+    return scope_traits_at(sources->scope, path);
 }
 
 /* Some file systems serve the reads on one descriptor in turn. There, a thread that finds the
@@ -336,7 +378,7 @@ static ssize_t read_beside_others(struct source *source, int fd, void *buffer, s
                                   uint64_t offset)
 {
     bool is_taken = source->readers++ > 0 && source->traits & FS_SERIAL_HANDLE;
-    int own = is_taken ? reopen(source, fcntl(fd, F_GETFL) & O_DIRECT) : -1;
+    int own = is_taken ? source_reopen(source, fcntl(fd, F_GETFL) & O_DIRECT) : -1;
     if (own >= 0)
         source->readers--;
     ssize_t got = pread(own < 0 ? fd : own, buffer, size, (off_t)offset);
@@ -353,8 +395,10 @@ ssize_t source_read(struct source *source, enum reading reading, void *buffer, s
                     uint64_t offset)
 {
     size_t wanted = min_u64(size, source->attrs.size - min_u64(offset, source->attrs.size));
-    if (reading == READ_TO_WARM)
-        return warm(source, buffer, wanted, offset);
+    if (reading == READ_TO_WARM) {
+        int fd = source_reader(source, READ_TO_WARM);
+        return fd < 0 ? fd : source_warm(source, fd, &(struct range){offset, wanted}, 1);
+    }
     size_t done = 0;
     for (bool retried = false; done < wanted;) {
         int fd = shared_reader(source, reading, true);

@@ -68,6 +68,24 @@ int source_reader(struct source *source, enum reading reading);
 ssize_t source_read(struct source *source, enum reading reading, void *buffer, size_t size,
                     uint64_t offset);
 
+/* Opens the file anew for reading, with these further flags. The caller owns the descriptor.
+ * Returns it or a negative errno. */
+int source_reopen(const struct source *source, int flags);
+
+struct range {
+    uint64_t offset, length;
+};
+
+/* Reads a range without copying it. Returns the bytes that there were, or a negative errno. */
+ssize_t touch_pages(int fd, struct range range);
+
+/* Reads just these ranges of the file into the page cache, side by side, through a descriptor of
+ * the caller's choice. Returns the bytes that there were, or a negative errno. */
+ssize_t source_warm(struct source *source, int fd, const struct range *ranges, size_t count);
+
+/* The traits of the mount that `path` seems to lie in, going by its text alone. */
+fs_traits sources_traits_at(struct sources *sources, const char *path);
+
 /* Asks the server whether the file is still the version of its record, which dies if not. */
 bool source_confirm(struct sources *sources, struct source *source);
 

@@ -2,6 +2,7 @@
 
 #include "cache/copy.h"
 #include "fetch/frozen.h"
+#include "fetch/hints.h"
 #include "fetch/listing.h"
 #include "fetch/sqlite_lmdb.h"
 #include "fetch/throttle.h"
@@ -241,8 +242,9 @@ static struct binding check_source(struct work *work)
         return binding;
     bool peeks = work->task->peeks && source->attrs.size > SMALL_FILE &&
                  file_state(source->file) == COPY_ABSENT;
-    int fd =
-        work->task->attrs_only ? -1 : source_reader(source, peeks ? READ_TO_WARM : READ_TO_KEEP);
+    bool attrs_only = work->task->attrs_only ||
+                      (work->task->lacks_room && file_state(source->file) == COPY_ABSENT);
+    int fd = attrs_only ? -1 : source_reader(source, peeks ? READ_TO_WARM : READ_TO_KEEP);
     bool readable = fd >= 0;
     /* The libraries go by this count in deciding whether a large file is worth waiting for. */
     _Atomic uint32_t *absences = &work->cache->run->helper.absences;
@@ -253,15 +255,15 @@ static struct binding check_source(struct work *work)
         (*absences)++;
     if (readable && peeks)
         peek(work, fd);
-    if (readable && source->attrs.size <= SMALL_FILE && file_state(source->file) != COPY_WHOLE)
+    if (readable && !work->task->lacks_room && source->attrs.size <= SMALL_FILE &&
+        file_state(source->file) != COPY_WHOLE)
         fetch_blocks(work, 0, blocks_in(source->attrs.size));
     if (!confirm(work))
         return binding;
     struct shm *shm = work->cache->shm;
     struct binding before = name_binding(shm, source->name);
     binding.file = source->file->id;
-    if (readable ||
-        (work->task->attrs_only && before.file == binding.file && before.flags & NAME_READABLE))
+    if (readable || (attrs_only && before.file == binding.file && before.flags & NAME_READABLE))
         binding.flags |= NAME_READABLE;
     return binding;
 }
@@ -327,6 +329,14 @@ static void list_dir(struct work *work)
     listing_finish(work->task->listing);
 }
 
+void note_change_found(struct shm *shm, struct run *run)
+{
+    if (run->config.is_close_to_open) {
+        run->external.has_found_change = true;
+        run_note_external_input(shm, run);
+    }
+}
+
 static void renew_check(struct work *work)
 {
     struct shm *shm = work->cache->shm;
@@ -334,13 +344,8 @@ static void renew_check(struct work *work)
     handle_t name = work->task->name;
     struct binding binding = name_binding(shm, name);
     name_begin_check(shm, name, run);
-    /* A change counts as input from outside. The job is about to find it, and might not be able to
-     * see from the timestamps that it is new. */
-    if (binding.file && !name_renew(shm, run, name, binding, true) &&
-        run->config.is_close_to_open) {
-        run->external.has_found_change = true;
-        run_note_external_input(shm, run);
-    }
+    if (binding.file && !name_renew(shm, run, name, binding, true))
+        note_change_found(shm, run);
     name_end_check(shm, name);
 }
 
@@ -373,6 +378,8 @@ struct task_report task_run(const struct fetcher *fetcher, const struct task *ta
         [TASK_CHECK] = check_name,  [TASK_RANGE] = fetch_range, [TASK_LIST] = list_dir,
         [TASK_RENEW] = renew_check, [TASK_TOUCH] = touch_name,
     };
+    if (task->kind == TASK_HINT || task->kind == TASK_SAMPLE)
+        return hint_run(fetcher, task, buffer);
     struct work work = {fetcher->cache, fetcher->quota, fetcher->sources, task, .buffer = buffer};
     handlers[task->kind](&work);
     return work.report;

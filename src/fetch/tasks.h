@@ -2,6 +2,8 @@
  * of it may fail or hang without harm to the job. */
 #pragma once
 
+#include "shm/scouts.h"
+#include "shm/shm.h"
 #include "shm/table.h"
 #include "sys/clock.h"
 #include "sys/numbers.h"
@@ -10,11 +12,13 @@
 enum { PEEK_SIZE = 16 * KIB };
 
 enum task_kind {
-    TASK_CHECK, /* bind the name to its file, and fetch that at once if it is small */
-    TASK_RANGE, /* fetch `length` bytes from `offset` on */
-    TASK_LIST,  /* fill `listing` from the directory that holds the name */
-    TASK_RENEW, /* check a bound name again */
-    TASK_TOUCH, /* look the name up, and read `length` bytes of it into the page cache */
+    TASK_CHECK,  /* bind the name to its file, and fetch that at once if it is small */
+    TASK_RANGE,  /* fetch `length` bytes from `offset` on */
+    TASK_LIST,   /* fill `listing` from the directory that holds the name */
+    TASK_RENEW,  /* check a bound name again */
+    TASK_TOUCH,  /* look the name up, and read `length` bytes of it into the page cache */
+    TASK_HINT,   /* fetch what the job is predicted to need for `access`; see hints.h */
+    TASK_SAMPLE, /* keep the head of `access`, or all of its file, for scouts to read */
 };
 
 /* Whether fetched bytes also go into the kernel's page cache. To put them there is to warm them. */
@@ -25,9 +29,10 @@ enum page_cache_use {
 };
 
 enum urgency {
-    URGENCY_GUESS,   /* the job may come to use it */
-    URGENCY_NEEDED,  /* the job is using the file */
-    URGENCY_AWAITED, /* the job is waiting for it */
+    URGENCY_GUESS,    /* the job may come to use it */
+    URGENCY_NEEDED,   /* the job is using the file */
+    URGENCY_FORESEEN, /* the job is about to ask for it */
+    URGENCY_AWAITED,  /* the job is waiting for it */
 };
 
 struct task {
@@ -37,11 +42,15 @@ struct task {
     enum page_cache_use page_cache;
     bool is_guess;         /* so it must not bring a file back from tape */
     bool attrs_only;       /* a check that does not open the file */
+    bool lacks_room;       /* a check that fetches nothing, and opens only a file that has a copy */
     bool peeks;            /* a check that also warms the first PEEK_SIZE bytes */
     bool overrides_frozen; /* a check that asks the server even if a frozen record would do */
     uint64_t offset;       /* a multiple of BLOCK_SIZE */
     uint32_t length;
     struct listing *listing;
+    struct access access;
+    bool may_store;     /* a hint for which the cache may have room */
+    bool may_be_polled; /* a hint at a file that the job opens far more often than data */
 };
 
 enum task_result {
@@ -61,8 +70,19 @@ struct fetcher {
     struct cache *cache;
     struct quota *quota;
     struct sources *sources;
+    struct scouts *_Atomic scouts; /* NULL until the run has any */
 };
 
 /* Carries out a task in the calling thread. `buffer` is aligned to a page and holds MAX_REQUEST
- * bytes. TASK_RENEW and TASK_LIST need none. */
+ * bytes. It may be NULL unless task_needs_buffer. */
 struct task_report task_run(const struct fetcher *fetcher, const struct task *task, void *buffer);
+
+static inline bool task_needs_buffer(const struct task *task)
+{
+    return task->kind == TASK_CHECK || task->kind == TASK_RANGE || task->kind == TASK_TOUCH ||
+           task->may_store;
+}
+
+/* A check has found that a file in use has changed. That counts as input from outside: the job is
+ * about to find the change, and might not be able to see from the timestamps that it is new. */
+void note_change_found(struct shm *shm, struct run *run);

@@ -8,6 +8,8 @@
 enum {
     POSIX_TIMES = FS_TRUE_CTIME | FS_DIR_TIMES,
     POSIX = POSIX_TIMES | FS_STABLE_INODES,
+    CLUSTER = POSIX | FS_MANY_OPENS,
+    PARALLEL = CLUSTER | FS_READS_AHEAD,
     OBJECT_STORE = FS_FALSE_CTIME | FS_SERIAL_HANDLE,
 };
 
@@ -32,11 +34,11 @@ static const struct {
      "tracefs securityfs selinuxfs configfs pstore efivarfs binfmt_misc binder fusectl resctrl "
      "rpc_pipefs nfsd fuse.lxcfs fuse.portal "},
 
-    {MOUNT_REMOTE, POSIX | FS_DIRECT_EXCLUDES | FS_SILLY_RENAME | FS_SERVER_COPY, " nfs nfs4 "},
-    {MOUNT_REMOTE, POSIX | FS_COHERENT | FS_DIRECT_EXCLUDES | FS_SERVER_COPY, " ceph "},
-    {MOUNT_REMOTE, POSIX | FS_COHERENT | FS_LAZY_SIZE | FS_TAPE, " lustre "},
-    {MOUNT_REMOTE, POSIX | FS_COHERENT | FS_TAPE, " gpfs "},
-    {MOUNT_REMOTE, POSIX, " beegfs fuse.ceph-fuse fuse.mfs fuse.moosefs "},
+    {MOUNT_REMOTE, CLUSTER | FS_DIRECT_EXCLUDES | FS_SILLY_RENAME | FS_SERVER_COPY, " nfs nfs4 "},
+    {MOUNT_REMOTE, CLUSTER | FS_COHERENT | FS_DIRECT_EXCLUDES | FS_SERVER_COPY, " ceph "},
+    {MOUNT_REMOTE, PARALLEL | FS_COHERENT | FS_LAZY_SIZE | FS_TAPE, " lustre "},
+    {MOUNT_REMOTE, PARALLEL | FS_COHERENT | FS_TAPE, " gpfs "},
+    {MOUNT_REMOTE, PARALLEL, " beegfs fuse.ceph-fuse fuse.mfs fuse.moosefs "},
     {MOUNT_REMOTE, FS_FALSE_CTIME | FS_SERVER_COPY, " cifs smb3 "},
     {MOUNT_REMOTE, FS_FALSE_CTIME | FS_SILLY_RENAME, " fuse.sshfs "},
     {MOUNT_REMOTE, OBJECT_STORE, " fuse.gcsfuse fuse.mountpoint-s3 fuse.rclone "},
@@ -45,7 +47,7 @@ static const struct {
     /* The model of a network file system that hither is measured on. Like NFS it passes a disk's
      * times on. The traits cannot be inferred from its files instead: those that were written in
      * one go show no sign of a true ctime, and nothing shows FS_DIR_TIMES. */
-    {MOUNT_REMOTE, POSIX_TIMES, " fuse.slowfs "},
+    {MOUNT_REMOTE, POSIX_TIMES | FS_MANY_OPENS, " fuse.slowfs "},
 };
 
 static bool is_listed(const char *list, const char *type)

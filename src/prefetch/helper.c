@@ -5,6 +5,7 @@
 #include "cache/manifest.h"
 #include "job/child.h"
 #include "prefetch/maintenance.h"
+#include "prefetch/scouts.h"
 #include "prefetch/watch.h"
 #include "shm/debug_log.h"
 #include "shm/frozen.h"
@@ -19,9 +20,12 @@
 
 enum {
     MAX_WINDOW = 64 * MIB,
+    USUAL_AHEAD = 16 * MIB,
+    LOG_SHARE = 128,     /* of the job's memory, for the log of accesses */
     EVENTS_AT_ONCE = 64, /* few, so that tasks start meanwhile */
     LARGE_ALLOCATION = 128 * KIB,
 
+    SCOUT_TICK = MILLISECOND, /* a scout cannot wake the helper for its first hints */
     BUSY_TICK = 5 * MILLISECOND,
     IDLE_TICK = 200 * MILLISECOND,
     BUSY_FOR = SECOND, /* after the last event */
@@ -39,8 +43,9 @@ struct helper {
     const struct engine_plan *plan;
     struct shm *shm;
     struct run *run;
-    struct watch watch; /* the main thread's */
-    uint32_t stalls;    /* the same; see event_take */
+    struct watch watch;        /* the main thread's */
+    struct scout_watch scouts; /* the same */
+    uint32_t stalls;           /* the same; see event_take */
 
     struct engine engine; /* its lock is over the policy */
     struct policy *policy;
@@ -81,11 +86,22 @@ static struct file_info info_of(void *context, handle_t name)
                      : file_state(file) == COPY_WHOLE ? STATE_WHOLE
                                                       : STATE_INCOMPLETE;
         info.size = file->attrs.size;
+        info.has_copy = file_state(file) != COPY_ABSENT;
+        info.is_read_ahead = run_device_traits(run, file->attrs.id.dev) & FS_READS_AHEAD;
         info.needs_renewal = recheck_is_due(shm, run, name);
     } else if (shm_now(shm) < binding.checked + UNCACHEABLE_FOR) {
         info.state = STATE_UNCACHEABLE;
     }
     return info;
+}
+
+static bool has_range(void *context, handle_t name, uint64_t offset, uint64_t length)
+{
+    struct shm *shm = ((struct helper *)context)->shm;
+    const struct file *file = file_load(shm, name_binding(shm, name).file, &(struct file){0});
+    uint64_t end = file ? blocks_in(min_u64(offset + length, file->attrs.size)) : 0;
+    return file && file_state(file) == COPY_PARTIAL &&
+           blocks_first_missing(file, offset / BLOCK_SIZE, end) >= end;
 }
 
 static bool next_task(void *context, enum urgency least, uint32_t max_length, struct task *task)
@@ -109,6 +125,7 @@ static void task_done(void *context, const struct task *task, const struct task_
     if (report->read_time)
         maintenance_saw_read(&helper->maintenance, report->read_time);
     policy_done(helper->policy, task, report->result);
+    helper->run->helper.lacks_room = policy_is_full(helper->policy);
     wake_if_finishing(helper);
 }
 
@@ -147,7 +164,12 @@ static void take_event(struct helper *helper, const struct event *event)
         (void)name_note_use(helper->shm, event->name);
     helper->maintenance.has_looked |= event->kind == EVENT_LOOK || event->kind == EVENT_STAT;
     watch_event(&helper->watch, event);
-    policy_event(helper->policy, event);
+    struct file file;
+    if (!policy_event(helper->policy, event) &&
+        file_load(helper->shm, name_binding(helper->shm, event->name).file, &file)) {
+        (void)file_set_flags(&file, FILE_NO_ROOM);
+        file_wake(&file);
+    }
 }
 
 /* Returns whether there were any. */
@@ -171,7 +193,7 @@ static void take_watched_reads(struct helper *helper)
         return;
     LOCK_SCOPE(&helper->engine.pool.lock);
     for (size_t i = 0; i < count; i++)
-        policy_event(helper->policy, &reads[i]);
+        (void)policy_event(helper->policy, &reads[i]);
     pool_wake(&helper->engine.pool);
 }
 
@@ -187,9 +209,12 @@ static void serve(struct helper *helper)
         if (is_time(&last_watch, WATCH_PAUSE, now))
             take_watched_reads(helper);
         maintenance_tick(&helper->maintenance, now);
-        bool is_busy =
-            helper->watch.count || now < last_event + BUSY_FOR || run_holds_any(helper->run);
-        event_wait(helper->run, is_busy ? BUSY_TICK : IDLE_TICK);
+        scout_watch_tick(&helper->scouts, now);
+        bool is_busy = helper->scouts.running || helper->watch.count ||
+                       now < last_event + BUSY_FOR || run_holds_any(helper->run);
+        event_wait(helper->run, helper->scouts.awaits_hints ? SCOUT_TICK
+                                : is_busy                   ? BUSY_TICK
+                                                            : IDLE_TICK);
     }
 }
 
@@ -200,8 +225,10 @@ static void wind_down(struct helper *helper)
     struct outcome *outcome = &helper->run->outcome;
     for (size_t taken = 0; taken < RUN_EVENTS && take_events(helper); taken += EVENTS_AT_ONCE)
         continue;
+    scout_watch_stop(&helper->scouts);
     usec_t began = shm_now(helper->shm);
     LOCK_SCOPE(&pool->lock);
+    policy_stop_predicting(helper->policy);
     bool is_idle;
     for (;;) {
         usec_t now = shm_now(helper->shm);
@@ -218,6 +245,8 @@ static void wind_down(struct helper *helper)
     struct use_totals totals = tracker_totals(policy_tracker(helper->policy));
     outcome->files += totals.files;
     outcome->wanted_bytes += totals.bytes;
+    outcome->origin_reads = policy_reads(helper->policy).all;
+    outcome->foreseen_reads = policy_reads(helper->policy).foreseen;
     if (outcome->fetched_bytes)
         copies_save_progress(helper->plan->cache);
     outcome->complete = is_idle;
@@ -232,17 +261,24 @@ static void run_helper(const struct engine_plan *plan)
     (void)mallopt(M_MMAP_THRESHOLD, LARGE_ALLOCATION);
     struct policy_limits limits = {.window = min_u64(MAX_WINDOW, plan->memory / MEMORY_SHARE),
                                    .warm = plan->memory / 4,
-                                   .cache = plan->limits.size};
+                                   .cache = plan->limits.size,
+                                   .ahead = memory_share(plan->memory, USUAL_AHEAD),
+                                   .log = plan->memory / LOG_SHARE,
+                                   .predicts = cache->run->config.lookahead != LOOKAHEAD_OFF};
     helper = (struct helper){.plan = plan, .shm = cache->shm, .run = cache->run};
-    helper.policy = policy_new((struct index_view){&helper, name_for, path_of, info_of}, limits);
+    struct index_view index = {&helper, name_for, path_of, info_of, has_range};
+    helper.policy = policy_new(index, limits);
     if (!helper.policy ||
         engine_init(&helper.engine, plan, plan->mounts, quota_new(cache, plan->limits),
                     (struct producer){&helper, next_task, task_done, maintain}) < 0)
         return;
     maintenance_init(&helper.maintenance, plan, &helper.engine, helper.policy);
+    helper.scouts = (struct scout_watch){&helper.engine, policy_lookahead(helper.policy), index,
+                                         .memory = plan->memory};
     serve(&helper);
     wind_down(&helper);
     maintenance_save_history(&helper.maintenance);
+    maintenance_save_order(&helper.maintenance);
     catalog_update(cache, false);
     if (cache->run->outcome.fetched_bytes)
         manifest_renew(cache, plan->state, MANIFEST_MOST_CATALOG);

@@ -13,24 +13,28 @@ enum { MAX_JOBS = 256 };
 
 /* A job's file is one of a fixed number, so that the directory needs no pruning. Its header says
  * which job it is for. */
-void history_locate(struct history *history, const char *state, char *const command[])
+void history_locate(struct history *history, enum history_kind kind, const char *state,
+                    char *const command[])
 {
     char dir[PATH_MAX];
-    *history = (struct history){0};
+    *history = (struct history){.kind = kind};
     if (!state || !getcwd(dir, sizeof dir))
         return;
     uint64_t job = hash_text(dir, strlen(dir));
     for (; *command; command++)
         job = hash_mix(job, hash_text(*command, strlen(*command)));
     snprintf(history->header, sizeof history->header, "hither history 1\n%016" PRIx64 "\n", job);
-    if (snprintf(history->path, sizeof history->path, "%s/history/%02" PRIx64, state,
-                 job % MAX_JOBS) >= (int)sizeof history->path - 32)
+    if (snprintf(history->path, sizeof history->path, "%s/history/%02" PRIx64 "%s", state,
+                 job % MAX_JOBS,
+                 kind == HISTORY_OF_FILES ? "" : ".order") >= (int)sizeof history->path - 32)
         history->path[0] = '\0';
 }
 
-/* A hash of the entries that ignores their order; 0 if the text is not a list of entries. */
-static uint64_t digest_of(const char *text, size_t size)
+/* For files, a hash of the entries that ignores their order; 0 if the text is not such a list. */
+static uint64_t digest_of(const struct history *history, const char *text, size_t size)
 {
+    if (history->kind == HISTORY_OF_ACCESSES)
+        return hash_text(text, size) | 1;
     uint64_t digest = 0;
     if (!size || text[size - 1] != '\0')
         return 0;
@@ -60,7 +64,8 @@ ssize_t history_load(struct history *history, char **out)
     AUTO_FREE char *text = malloc(size);
     if (!text)
         return -ENOMEM;
-    if (read(fd, text, size) != (ssize_t)size || !(history->digest = digest_of(text, size)))
+    if (read(fd, text, size) != (ssize_t)size ||
+        !(history->digest = digest_of(history, text, size)))
         return -EBADMSG;
     *out = TAKE(text);
     return (ssize_t)size;
@@ -83,7 +88,7 @@ static int create(const char *path)
  * every run more requests, and a run that was killed would leave its temporary file behind. */
 void history_save(const struct history *history, const char *text, size_t size)
 {
-    if (!*history->path || !size || digest_of(text, size) == history->digest)
+    if (!*history->path || !size || digest_of(history, text, size) == history->digest)
         return;
     size_t skip = strlen(history->header);
     AUTO_CLOSE int fd = create(history->path);

@@ -2,6 +2,7 @@
 
 #include "cache/catalog.h"
 #include "cache/copy.h"
+#include "fetch/fd_store_server.h"
 #include "fetch/sources.h"
 #include "shm/external.h"
 #include "shm/names.h"
@@ -15,6 +16,7 @@
 enum {
     SYNC_PAUSE = 5 * SECOND,
     RETRY_PAUSE = 5 * SECOND,      /* before the policy tries a full cache again */
+    PACE_PAUSE = 40 * MILLISECOND, /* see forecast_tick */
     CODE_PAUSE = 50 * MILLISECOND, /* it grows while no more code is found */
     MAX_CODE_PAUSE = 5 * SECOND,
     SWEEP_PAUSE = 50 * MILLISECOND,
@@ -33,6 +35,8 @@ enum {
 /* In order of priority. */
 enum maintenance_kind {
     LOAD_HISTORY,
+    LOAD_ORDER,
+    START_FD_STORE,
     TIDY_SOURCES,
     ENFORCE_QUOTA,
     TEST_CACHE_SPEED,
@@ -59,7 +63,8 @@ void maintenance_init(struct maintenance *maintenance, const struct engine_plan 
                                         .storing_retried = now,
                                         .quickest_read = FOREVER,
                                         .code_pause = CODE_PAUSE};
-    history_locate(&maintenance->history, plan->state, plan->command);
+    history_locate(&maintenance->history, HISTORY_OF_FILES, plan->state, plan->command);
+    history_locate(&maintenance->order, HISTORY_OF_ACCESSES, plan->state, plan->command);
     schedule(maintenance, LOAD_HISTORY, true);
     schedule(maintenance, ENFORCE_QUOTA,
              plan->limits_given && quota_may_be_exceeded(engine->fetcher.quota));
@@ -117,6 +122,14 @@ static void recheck_sweep(struct recheck *recheck, const struct tracker *tracker
         recheck->cursor = 0;
 }
 
+/* Whether this is the first time that `is_due` holds. */
+static bool is_first(bool *has_been, bool is_due)
+{
+    bool is_new = is_due && !*has_been;
+    *has_been |= is_due;
+    return is_new;
+}
+
 void maintenance_tick(struct maintenance *maintenance, usec_t now)
 {
     struct engine *engine = maintenance->engine;
@@ -131,6 +144,16 @@ void maintenance_tick(struct maintenance *maintenance, usec_t now)
     if (run_is_paused(run) && !run->helper.in_flight && !run_holds_any(run))
         run->helper.paused_at = pause; /* no task can start meanwhile, as that takes the lock */
     schedule(maintenance, TIDY_SOURCES, needs_tidying);
+    if (is_first(&maintenance->has_sought_order,
+                 run_lacks_room(run) && run->config.lookahead != LOOKAHEAD_OFF)) {
+        schedule(maintenance, LOAD_ORDER, true);
+        run->scouts.requests += run->scouts.segment != 0; /* the job may read less from now on */
+    }
+    schedule(maintenance, START_FD_STORE,
+             is_first(&maintenance->has_fd_store, run->fd_store.is_wanted));
+    policy_tick(maintenance->policy, now);
+    if (is_time(&maintenance->paced, PACE_PAUSE, now))
+        lookahead_tick(policy_lookahead(maintenance->policy));
     schedule(maintenance, SYNC_COPIES,
              is_time(&maintenance->synced, SYNC_PAUSE, now) && files_exist(shm));
     schedule(maintenance, SAVE_HISTORY,
@@ -141,8 +164,10 @@ void maintenance_tick(struct maintenance *maintenance, usec_t now)
         maintenance->has_looked = false;
         schedule(maintenance, FIND_CODE, true);
     }
-    if (is_time(&maintenance->storing_retried, RETRY_PAUSE, now))
+    if (is_time(&maintenance->storing_retried, RETRY_PAUSE, now)) {
         policy_try_storing(maintenance->policy);
+        run->helper.lacks_room = false;
+    }
     recheck_sweep(&maintenance->recheck, tracker, shm, run);
     if (maintenance->due || maintenance->recheck.due_count)
         pool_wake(&engine->pool);
@@ -164,6 +189,34 @@ static void load_history(struct maintenance *maintenance)
     LOCK_SCOPE(&maintenance->engine->pool.lock);
     if (size > 0)
         policy_replay(maintenance->policy, text, (size_t)size);
+}
+
+static void load_order(struct maintenance *maintenance)
+{
+    AUTO_FREE char *text = NULL;
+    ssize_t size = history_load(&maintenance->order, &text);
+    LOCK_SCOPE(&maintenance->engine->pool.lock);
+    if (size > 0)
+        lookahead_load(policy_lookahead(maintenance->policy), text, (size_t)size);
+}
+
+void maintenance_save_order(struct maintenance *maintenance)
+{
+    AUTO_FREE char *text = NULL;
+    pthread_mutex_lock(&maintenance->engine->pool.lock);
+    ssize_t size =
+        maintenance->has_sought_order && !(maintenance->running & 1U << LOAD_ORDER)
+            ? lookahead_save(policy_lookahead(maintenance->policy), HISTORY_MAX_SIZE, &text)
+            : 0;
+    pthread_mutex_unlock(&maintenance->engine->pool.lock);
+    if (size > 0)
+        history_save(&maintenance->order, text, (size_t)size);
+}
+
+static void start_fd_store(struct maintenance *maintenance)
+{
+    const struct engine_plan *plan = maintenance->plan;
+    (void)fd_store_serve(plan->cache->shm, plan->cache->run, memory_share(plan->memory, 40 * MIB));
 }
 
 static void tidy_sources(struct maintenance *maintenance)
@@ -253,6 +306,8 @@ void maintenance_save_history(struct maintenance *maintenance)
 
 static void (*const handlers[])(struct maintenance *) = {
     [LOAD_HISTORY] = load_history,
+    [LOAD_ORDER] = load_order,
+    [START_FD_STORE] = start_fd_store,
     [TIDY_SOURCES] = tidy_sources,
     [ENFORCE_QUOTA] = enforce_quota,
     [TEST_CACHE_SPEED] = test_cache_speed,

@@ -19,9 +19,9 @@ struct recheck {
 struct maintenance {
     const struct engine_plan *plan;
     struct engine *engine;
-    usec_t tidied, synced;  /* the main thread's */
-    struct history history; /* of whichever thread is loading or saving it */
-    uint32_t code_cursor;   /* of the thread that is looking for code */
+    usec_t tidied, synced, paced;  /* the main thread's */
+    struct history history, order; /* of whichever thread is loading or saving each */
+    uint32_t code_cursor;          /* of the thread that is looking for code */
 
     /* The rest is under the engine's lock. */
     struct policy *policy;
@@ -31,7 +31,7 @@ struct maintenance {
     usec_t quickest_read;
     bool has_looked; /* the job has looked names up since its code was last looked for */
     usec_t code_sought, code_pause, storing_retried;
-    bool has_saved_history;
+    bool has_saved_history, has_sought_order, has_fd_store;
 };
 
 /* Sets it up, and starts the thread that watches the cache's disk. */
@@ -43,6 +43,9 @@ void maintenance_tick(struct maintenance *maintenance, usec_t now);
 
 /* Saves the history, unless that has been done. It is called without the lock. */
 void maintenance_save_history(struct maintenance *maintenance);
+
+/* The same for the order of the job's accesses. */
+void maintenance_save_order(struct maintenance *maintenance);
 
 /* Reports how long a read of the storage took. It is called with the lock. */
 void maintenance_saw_read(struct maintenance *maintenance, usec_t time);

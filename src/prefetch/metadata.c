@@ -28,18 +28,18 @@ bool metadata_add(struct metadata_prefetch *prefetch, struct metadata_step step)
 
 /* The window grows while each wait lies in it or just beyond. A job that jumps about earns none,
  * and one that looks back a little loses none. One that starts over gets all of it at once. */
-static void move_to(struct lookahead *ahead, uint32_t place)
+static void move_to(struct metadata_window *ahead, uint32_t place)
 {
     uint32_t from = ahead->position;
     if (place > from && place <= from + ahead->window + SLACK) {
         ahead->window = (uint32_t)min_u64(MAX_WINDOW, 2 * (ahead->window + SLACK));
         ahead->taken -= (uint32_t)min_u64(ahead->taken, place - from);
     } else if (place <= SLACK && (from > SLACK || !ahead->window)) {
-        *ahead = (struct lookahead){.window = MAX_WINDOW};
+        *ahead = (struct metadata_window){.window = MAX_WINDOW};
     } else if (place <= from && place + ahead->window > from) {
         return;
     } else {
-        *ahead = (struct lookahead){0};
+        *ahead = (struct metadata_window){0};
     }
     ahead->position = place;
 }
@@ -60,7 +60,7 @@ void metadata_waited(struct metadata_prefetch *prefetch, handle_t name)
 
 bool metadata_next(struct metadata_prefetch *prefetch, struct task *task)
 {
-    struct lookahead *ahead = &prefetch->ahead;
+    struct metadata_window *ahead = &prefetch->ahead;
     while (ahead->taken < ahead->window && ahead->position + ahead->taken < prefetch->count) {
         uint32_t index = ahead->position + ahead->taken++;
         struct metadata_step *step = &prefetch->steps[index];

@@ -23,7 +23,7 @@ struct metadata_prefetch {
     struct metadata_step steps[METADATA_STEPS]; /* in the order in which they were first seen */
     uint16_t places[2 * METADATA_STEPS];        /* a hash table, by name */
     uint32_t count;
-    struct lookahead {
+    struct metadata_window {
         uint32_t position;      /* where the job last waited */
         uint32_t window, taken; /* how many steps beyond that may be taken, and have been */
     } ahead;

@@ -1,6 +1,7 @@
 #include "prefetch/order.h"
 
 #include "sys/numbers.h"
+#include "sys/path.h"
 
 #include <stdlib.h>
 
@@ -43,13 +44,6 @@ void order_free(struct order *order)
     if (order)
         listing_free(order->listing);
     free(order);
-}
-
-/* A number, as in a Zarr chunk's name, does not count as an extension. */
-static const char *extension_of(const char *name)
-{
-    const char *dot = strrchr(name, '.');
-    return dot && dot[1 + strspn(dot + 1, "0123456789")] ? dot : "";
 }
 
 static bool has_known_extension(const struct order *order, const char *name)

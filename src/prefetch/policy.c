@@ -1,29 +1,43 @@
 #include "prefetch/policy.h"
 
-#include "prefetch/history.h"
 #include "prefetch/renewal.h"
 #include "prefetch/replay.h"
 #include "prefetch/siblings.h"
 #include "prefetch/streams.h"
+#include "prefetch/trial.h"
 #include "shm/blocks.h"
 
-#include <errno.h>
 #include <stdlib.h>
 
 enum {
-    SCATTERED = 3, /* misses in different places, before a file is taken to be read at random */
-    GUESSES_AHEAD = 48, /* that are being checked; a quarter as many may wait for their bytes */
+    SCATTERED = 3,  /* misses in different places, before a file is taken to be read at random */
+    ALL_KNOWN = 16, /* such misses, after which the job is taken to have shown all its files */
+    MOST_SURPRISES = 128,  /* see is_unpredictable */
+    POLLED_SHARE = 1000,   /* a file with more than one in this many opens may be polled */
+    TRIAL_SIZE = 64 * MIB, /* no client gets up to speed in a smaller file */
+    TRIAL_STEP = 16 * MIB, /* a reader that moves further at once has jumped */
+    GUESSES_AHEAD = 48,    /* that are being checked; a quarter as many may wait for their bytes */
 };
 
 struct policy {
     struct index_view index;
     struct policy_limits limits;
     struct tracker *tracker;
-    bool is_full;     /* the cache has had no room lately */
-    uint64_t spilled; /* bytes that went to the page cache for want of room */
+    bool is_full;             /* the cache has had no room lately */
+    uint64_t scattered_bytes; /* the sizes of the files that have been missed beyond their head */
+    uint64_t misses_of_known; /* in a row, in files that had been missed before */
+    uint64_t mapped_bytes;    /* the sizes of the originals that have been mapped */
+    handle_t last_mapped;     /* of those */
+    bool maps_again;          /* the job has come back to one of them */
+    bool reads_unseen;        /* the last miss was of a reader that no partial copy can serve */
+    uint64_t surprises;       /* misses in a row that were not foreseen */
+    uint64_t opens;
+    struct read_counts reads;
+    struct lookahead *lookahead;
     uint32_t guesses_checking;
 
     struct streams streams;
+    struct trial trial;
     struct renewal renewals[NAME_LISTS];
     struct metadata_prefetch metadata;
     struct history_replay replay;
@@ -42,7 +56,8 @@ struct policy *policy_new(struct index_view index, struct policy_limits limits)
     policy->limits = limits;
     policy->tracker = tracker_new(index);
     policy->siblings = siblings_new(index);
-    if (policy->tracker && policy->siblings)
+    policy->lookahead = lookahead_new(index, limits.ahead, limits.log);
+    if (policy->tracker && policy->siblings && policy->lookahead)
         return policy;
     policy_free(policy);
     return NULL;
@@ -51,6 +66,7 @@ struct policy *policy_new(struct index_view index, struct policy_limits limits)
 void policy_free(struct policy *policy)
 {
     siblings_free(policy->siblings);
+    lookahead_free(policy->lookahead);
     free(policy->replay.text);
     free(policy->tracker);
     free(policy);
@@ -59,6 +75,16 @@ void policy_free(struct policy *policy)
 const struct tracker *policy_tracker(const struct policy *policy)
 {
     return policy->tracker;
+}
+
+struct lookahead *policy_lookahead(struct policy *policy)
+{
+    return policy->lookahead;
+}
+
+struct read_counts policy_reads(const struct policy *policy)
+{
+    return policy->reads;
 }
 
 static struct file_info info_of(const struct policy *policy, handle_t name)
@@ -142,27 +168,33 @@ static void fetch_whole(struct policy *policy, struct spans *queue, struct track
 }
 
 static void on_open(struct policy *policy, struct tracked_file *file, const struct event *event,
-                    enum file_state state)
+                    struct file_info info)
 {
     file->opens = (uint16_t)min_u64(file->opens + 1U, UINT16_MAX);
+    policy->opens++;
     file->marks.opened = true;
     file->marks.reopened = file->opens > 1;
     if (file->opens == 1)
         observe(policy, file, SAW_OPEN);
-    bool lacks_small = state == STATE_INCOMPLETE && file->size <= SMALL_FILE && !policy->is_full;
-    if (event->flags & EVENT_MISS && (state == STATE_ATTRS_ONLY || lacks_small))
+    bool lacks_small = info.state == STATE_INCOMPLETE && file->size <= SMALL_FILE;
+    bool is_unopened = info.state == STATE_ATTRS_ONLY;
+    if (event->flags & EVENT_MISS &&
+        (policy->is_full ? is_unopened && info.has_copy : is_unopened || lacks_small))
         queue_check(policy, file);
 }
 
-/* With no room in the cache, the page cache is the next best, for as much as it may keep. */
-static bool may_spill(struct policy *policy, const struct tracked_file *file)
+/* Whether hints have had their chance. They fetch far less than whole files do. */
+static bool is_unpredictable(const struct policy *policy)
 {
-    if (!policy->is_full || file->warming_whole ||
-        (uint64_t)file->misses * MISS_WORTH < file->size || file->size > policy->limits.warm ||
-        policy->spilled + file->size > 2 * policy->limits.warm)
-        return false;
-    policy->spilled += file->size;
-    return true;
+    return !policy->limits.predicts || policy->surprises >= MOST_SURPRISES;
+}
+
+/* With no room in the cache, the page cache is the next best, if it may keep all such files. */
+static bool may_spill(const struct policy *policy, const struct tracked_file *file)
+{
+    return (uint64_t)file->misses * MISS_WORTH >= file->size &&
+           policy->misses_of_known >= ALL_KNOWN &&
+           policy->scattered_bytes <= 2 * policy->limits.warm;
 }
 
 /* A miss that continues no earlier read. Each is a little more reason to fetch the whole file. */
@@ -182,18 +214,38 @@ static void on_jump(struct policy *policy, struct tracked_file *file, const stru
     bool revisit = file->misses && file->opens != file->opens_at_miss;
     if (revisit)
         observe(policy, file, SAW_REVISIT);
+    policy->misses_of_known = file->misses ? policy->misses_of_known + 1 : 0;
+    if (!file->misses)
+        policy->scattered_bytes += file->size;
     file->last_block = block;
+    file->misses_in_open = revisit ? 1 : (uint8_t)min_u64(file->misses_in_open + 1U, UINT8_MAX);
     file->opens_at_miss = file->opens;
     file->misses = (uint16_t)min_u64(file->misses + 1U, UINT16_MAX);
+    /* Only the page cache helps a reader that stays on the original. */
+    bool stays = read->flags & EVENT_UNSEEN && file->misses_in_open >= SCATTERED;
+    bool warms = policy->is_full ? is_unpredictable(policy) && may_spill(policy, file) : stays;
     if ((file->misses >= SCATTERED || revisit) &&
         (uint64_t)file->misses * MISS_WORTH >= min_u64(file->size, policy->limits.cache))
-        fetch_whole(policy, &policy->wholes, file, read->offset,
-                    (read->flags & EVENT_UNSEEN && !revisit) || may_spill(policy, file));
+        fetch_whole(policy, &policy->wholes, file, read->offset, warms);
 }
 
-static void on_read(struct policy *policy, struct tracked_file *file, const struct event *read)
+/* With a full cache, a read that was fetched ahead needs nothing more, and the kernel reads ahead
+ * far enough in a small file. */
+static void on_read(struct policy *policy, struct tracked_file *file, const struct event *read,
+                    bool was_foreseen)
 {
     bool unseen = read->flags & EVENT_UNSEEN;
+    if (read->flags & EVENT_MISS && read->length) {
+        policy->reads_unseen = unseen;
+        policy->surprises = was_foreseen ? 0 : policy->surprises + !read->streak;
+        policy->reads.all += read->streak < LONG_STREAK;
+        policy->reads.foreseen += was_foreseen && read->streak < LONG_STREAK;
+    }
+    if (policy->is_full && (was_foreseen || file->size <= SMALL_FILE)) {
+        if (!read->streak)
+            on_jump(policy, file, read);
+        return;
+    }
     uint64_t end = min_u64(read->offset + read->length, file->size);
     bool covered = streams_read(&policy->streams, read, file->size, policy->limits.window);
     bool streaming = read->streak >= LONG_STREAK;
@@ -213,15 +265,38 @@ static void on_read(struct policy *policy, struct tracked_file *file, const stru
         on_jump(policy, file, read);
 }
 
+/* Shows the trial a read, and returns whether that is left to the client. A file that the job comes
+ * back to is worth a copy in any case. */
+static bool leaves_alone(struct policy *policy, struct tracked_file *file, const struct event *read,
+                         struct file_info info)
+{
+    if (!info.is_read_ahead || info.size < TRIAL_SIZE || read->streak < LONG_STREAK)
+        return false;
+    uint64_t last = file->trial_position;
+    file->trial_position = read->offset;
+    file->is_reread |= read->offset + TRIAL_STEP < last || file->marks.guessed_from_history;
+    if (file->is_reread && !policy->is_full)
+        return file->is_left_alone = false;
+    if (read->offset > last && read->offset - last <= max_u64(TRIAL_STEP, read->length))
+        trial_note_progress(&policy->trial, read->offset - last);
+    if (policy->trial.helps)
+        return false;
+    file->marks.wanted_whole = true;
+    streams_pause(&policy->streams, file->name, WARM_ALWAYS);
+    return file->is_left_alone = true;
+}
+
 static void on_close(struct policy *policy, struct tracked_file *file, uint64_t bytes_read)
 {
     file->bytes_read += bytes_read;
     note_depth(policy, file, bytes_read);
+    streams_pause(&policy->streams, file->name, WARM_ALWAYS);
+    if (file->is_left_alone && !policy->trial.helps)
+        return;
     if (file->bytes_read >= file->size / 2)
         fetch_whole(policy, &policy->wholes, file, 0, false);
     else if (file->bytes_read >= file->size / 4)
         note_wanted_whole(policy, file);
-    streams_pause(&policy->streams, file->name, WARM_ALWAYS);
 }
 
 /* A database transaction costs several round trips, and only a whole copy saves them. */
@@ -233,11 +308,23 @@ static void on_query(struct policy *policy, struct tracked_file *file, enum file
         fetch_whole(policy, &policy->wholes, file, 0, false);
 }
 
-static void on_file(struct policy *policy, const struct event *event)
+/* Nobody sees which pages of a map are touched. A job that keeps coming back to its files is taken
+ * to touch a few each time, so they are worth warming only if the page cache can keep them all. */
+static void on_map_of_original(struct policy *policy, struct tracked_file *file)
+{
+    policy->maps_again |= file->was_mapped && file->name != policy->last_mapped;
+    policy->mapped_bytes += file->was_mapped ? 0 : file->size;
+    policy->last_mapped = file->name;
+    file->was_mapped = true;
+    fetch_whole(policy, &policy->wholes, file, 0,
+                !policy->maps_again || policy->mapped_bytes <= 2 * policy->limits.warm);
+}
+
+static bool on_file(struct policy *policy, const struct event *event)
 {
     struct file_info info = info_of(policy, event->name);
     if (info.state == STATE_IGNORED)
-        return;
+        return true;
     struct tracked_file *file = tracker_get(policy->tracker, event->name);
     bool is_lookup = event->kind == EVENT_OPEN || event->kind == EVENT_STAT;
     if (info.size || (is_lookup && event->offset))
@@ -251,34 +338,46 @@ static void on_file(struct policy *policy, const struct event *event)
         note_first_use(policy, file);
     if (is_lookup)
         note_position(policy, file);
+    if (event->kind == EVENT_READ && leaves_alone(policy, file, event, info))
+        return false;
 
+    struct event_facts facts = {file->size, file->size <= SMALL_FILE && !policy->is_full};
+    bool was_foreseen = policy->limits.predicts && lookahead_event(policy->lookahead, event, facts);
     if (event->kind == EVENT_OPEN)
-        on_open(policy, file, event, info.state);
+        on_open(policy, file, event, info);
     else if (event->kind == EVENT_READ)
-        on_read(policy, file, event);
+        on_read(policy, file, event, was_foreseen);
     else if (event->kind == EVENT_CLOSE)
         on_close(policy, file, event->offset);
     else if (event->kind == EVENT_QUERY)
         on_query(policy, file, info.state);
     else if (event->kind == EVENT_MAP && event->flags & EVENT_UNSEEN)
-        fetch_whole(policy, &policy->wholes, file, 0, true);
+        on_map_of_original(policy, file);
     else if (event->kind == EVENT_MAP)
         fetch_whole(policy, &policy->awaited, file, 0, false);
+    return true;
 }
 
-void policy_event(struct policy *policy, const struct event *event)
+bool policy_event(struct policy *policy, const struct event *event)
 {
     if (!event->name)
-        return;
+        return true;
     if (event->kind == EVENT_STALE) {
         for (size_t list = 0; event->flags & EVENT_AFTER_INPUT && list < NAME_LISTS; list++)
             renewal_interrupt(&policy->renewals[list]);
+        (void)lookahead_event(policy->lookahead, event, (struct event_facts){0});
         note_position(policy, tracker_get(policy->tracker, event->name));
     } else if (event->kind == EVENT_LOOK) {
         metadata_waited(&policy->metadata, event->name);
     } else {
-        on_file(policy, event);
+        return on_file(policy, event);
     }
+    return true;
+}
+
+void policy_tick(struct policy *policy, usec_t now)
+{
+    trial_tick(&policy->trial, now);
 }
 
 bool policy_saw_code(struct policy *policy, handle_t name)
@@ -286,7 +385,8 @@ bool policy_saw_code(struct policy *policy, handle_t name)
     return metadata_add(&policy->metadata, (struct metadata_step){name, .is_code = true});
 }
 
-/* Queues the bytes of a guess whose file has been checked. */
+/* Queues the bytes of a guess whose file has been checked. The page cache is not worth filling for
+ * a job that picks pieces out of its files. */
 static void fetch_guess(struct policy *policy, struct tracked_file *file)
 {
     struct file_info info = info_of(policy, file->name);
@@ -298,8 +398,9 @@ static void fetch_guess(struct policy *policy, struct tracked_file *file)
     uint64_t end = file->fetching_whole ? info.size : BLOCK_SIZE;
     if (file->marks.guessed_from_history)
         history_replay_spend(&policy->replay, end);
+    bool warms = file->guess_is_soon && !lookahead_shape_jumps(policy->lookahead);
     spans_add(&policy->guesses,
-              (struct span){file->name, file->guess_is_soon ? WARM_IF_FULL : WARM_NEVER, 0, end});
+              (struct span){file->name, warms ? WARM_IF_FULL : WARM_NEVER, 0, end});
 }
 
 /* Returns whether the guess needs a check first, which is then the task. */
@@ -323,6 +424,14 @@ static bool take_guess(struct policy *policy, const struct guess *guess, bool fr
     file->guess_max_size = guess->max_size;
     file->guess_is_soon = guess->soon;
     bool attrs_only = guess->extent == EXTENT_ATTRS;
+    bool is_for_original = policy->is_full ? !attrs_only
+                                           : guess->extent == EXTENT_PEEK ||
+                                                 (guess->extent == EXTENT_HEAD &&
+                                                  lookahead_shape_jumps(policy->lookahead));
+    if (guess->soon && is_for_original && lookahead_offer(policy->lookahead, name)) {
+        file->guess_extent = EXTENT_ATTRS; /* its hints fetch the bytes */
+        return false;
+    }
     bool needs_open = info.state == STATE_ATTRS_ONLY ||
                       (info.state == STATE_INCOMPLETE && info.size <= SMALL_FILE);
     if (file->checking)
@@ -374,21 +483,52 @@ static bool next_guess(struct policy *policy, uint32_t max_length, struct task *
     return true;
 }
 
+static bool needs_task(void *context, const struct access *hint)
+{
+    struct policy *policy = context;
+    struct file_info info = info_of(policy, hint->name);
+    if (info.state != STATE_INCOMPLETE && info.state != STATE_ATTRS_ONLY)
+        return info.state == STATE_UNCHECKED;
+    return hint->opens ||
+           (hint->offset < info.size &&
+            (policy->reads_unseen || !policy->index.has_range(policy->index.context, hint->name,
+                                                              hint->offset, hint->length)));
+}
+
+static bool next_hint(struct policy *policy, struct task *task)
+{
+    if (!policy->limits.predicts || !lookahead_next(policy->lookahead, needs_task, policy, task))
+        return false;
+    task->may_store = task->kind == TASK_HINT && !policy->is_full &&
+                      (task->access.is_whole || !policy->reads_unseen);
+    task->may_be_polled =
+        (uint64_t)tracker_get(policy->tracker, task->name)->opens * POLLED_SHARE > policy->opens;
+    return true;
+}
+
 bool policy_next(struct policy *policy, enum urgency least, uint32_t max_length, struct task *task)
 {
     if (spans_take(&policy->checks, BLOCK_SIZE, task)) {
         bool is_opened = tracker_get(policy->tracker, task->name)->marks.opened;
-        *task = (struct task){.kind = TASK_CHECK, .name = task->name, .attrs_only = !is_opened};
+        *task = (struct task){.kind = TASK_CHECK,
+                              .name = task->name,
+                              .attrs_only = !is_opened,
+                              .lacks_room = policy->is_full};
         return true;
     }
     if (spans_take(&policy->awaited, max_length, task))
         return true;
     if (least == URGENCY_AWAITED)
         return false;
+    if (next_hint(policy, task))
+        return true;
+    if (least == URGENCY_FORESEEN)
+        return false;
     if (streams_take(&policy->streams, max_length, task) ||
         spans_take(&policy->wholes, max_length, task))
         return true;
-    return least == URGENCY_GUESS && next_guess(policy, max_length, task);
+    return least == URGENCY_GUESS && policy->limits.predicts &&
+           (next_guess(policy, max_length, task) || next_hint(policy, task));
 }
 
 static void on_checked(struct policy *policy, const struct task *task, enum task_result result)
@@ -428,9 +568,19 @@ void policy_done(struct policy *policy, const struct task *task, enum task_resul
         on_range_failed(policy, task, result);
 }
 
+bool policy_is_full(const struct policy *policy)
+{
+    return policy->is_full;
+}
+
 void policy_try_storing(struct policy *policy)
 {
     policy->is_full = false;
+}
+
+void policy_stop_predicting(struct policy *policy)
+{
+    policy->limits.predicts = false;
 }
 
 void policy_replay(struct policy *policy, char *text, size_t size)
@@ -438,45 +588,8 @@ void policy_replay(struct policy *policy, char *text, size_t size)
     history_replay_start(&policy->replay, text, size, policy->index, &policy->metadata);
 }
 
-/* Appends an entry to a history, unless the name is dead. Returns whether there was room. */
-static bool append_entry(const struct policy *policy, handle_t name, enum extent extent, char *text,
-                         size_t *size)
-{
-    char entry[1 + SHORT_PATH_MAX] = {(char)('0' + extent)};
-    if (policy->index.path_of(policy->index.context, name, entry + 1) < 0)
-        return true;
-    size_t length = strlen(entry) + 1;
-    if (*size + length > HISTORY_MAX_SIZE)
-        return false;
-    memcpy(text + *size, entry, length);
-    *size += length;
-    return true;
-}
-
-/* The steps of the metadata prefetch come first. If they have filled their list, they are left out,
- * so that the next run starts it over. */
 ssize_t policy_history(struct policy *policy, char **text)
 {
-    const struct metadata_prefetch *metadata = &policy->metadata;
-    const struct tracker *tracker = policy->tracker;
     policy_replay(policy, NULL, 0);
-    if (!(*text = malloc(HISTORY_MAX_SIZE)))
-        return -ENOMEM;
-    size_t size = 0;
-    bool has_room = true;
-    for (size_t i = 0; has_room && i < metadata->count && metadata->count < METADATA_STEPS; i++) {
-        const struct metadata_step *step = &metadata->steps[i];
-        if (!step->is_gone && !info_of(policy, step->name).was_ignored)
-            has_room = append_entry(policy, step->name, step->is_code ? EXTENT_CODE : EXTENT_LOOK,
-                                    *text, &size);
-    }
-    handle_t name;
-    for (uint32_t place = tracker_oldest_use(tracker);
-         has_room && (name = tracker_name_at(tracker, LIST_OF_USES, place)); place++) {
-        struct file_info info = info_of(policy, name);
-        if (!info.was_ignored)
-            has_room =
-                append_entry(policy, name, tracker_extent(tracker, name, info), *text, &size);
-    }
-    return (ssize_t)size;
+    return history_compose(policy->index, &policy->metadata, policy->tracker, text);
 }

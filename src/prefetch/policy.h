@@ -2,15 +2,18 @@
  * the results of its tasks, and is asked for the next task. In order of priority:
  *
  *   1. what the job is waiting for;
- *   2. a growing window ahead of each sequential reader (streams.h);
- *   3. the whole of files that are mapped, or missed again and again;
- *   4. guesses: checks that have run out (renewal.h), directories and code (metadata.h), what the
+ *   2. the opens and reads that it is predicted to make next (lookahead.h);
+ *   3. a growing window ahead of each sequential reader (streams.h);
+ *   4. the whole of files that are mapped, or missed again and again;
+ *   5. guesses: checks that have run out (renewal.h), directories and code (metadata.h), what the
  *      same job used last time (replay.h), and the siblings of what it uses now (siblings.h).
  *
  * It takes at most 32 MiB however many files the job uses: 18 for names (tracker.h), 8 for
- * directories (siblings.h), 4 for a history and 2 for queues. The caller serializes all calls. */
+ * directories (siblings.h), 4 for a history and 2 for queues. The log of accesses comes on
+ * top of that. The caller serializes all calls. */
 #pragma once
 
+#include "prefetch/lookahead.h"
 #include "prefetch/tracker.h"
 #include "shm/events.h"
 
@@ -20,6 +23,9 @@ struct policy_limits {
     uint64_t window; /* of read-ahead */
     uint64_t warm;   /* the largest file to read whole into the page cache */
     uint64_t cache;  /* the cache's size */
+    uint64_t ahead;  /* the bytes that may be fetched for hints and not yet read */
+    uint64_t log;    /* the memory for the log of accesses */
+    bool predicts;   /* false for --lookahead off, which leaves only 1, 3 and 4 above */
 };
 
 struct policy;
@@ -30,8 +36,9 @@ struct policy *policy_new(struct index_view index, struct policy_limits limits);
 /* No task may be under way. */
 void policy_free(struct policy *policy);
 
-/* Receives something that the job has done. */
-void policy_event(struct policy *policy, const struct event *event);
+/* Receives something that the job has done. Returns false for a read that is left to the file
+ * system's client (trial.h), so that the job should not wait for blocks of that file. */
+bool policy_event(struct policy *policy, const struct event *event);
 
 /* The job has this file mapped as code. Returns whether that is new. */
 bool policy_saw_code(struct policy *policy, handle_t name);
@@ -40,8 +47,17 @@ bool policy_saw_code(struct policy *policy, handle_t name);
 bool policy_next(struct policy *policy, enum urgency least, uint32_t max_length, struct task *task);
 void policy_done(struct policy *policy, const struct task *task, enum task_result result);
 
+/* As trial_tick. */
+void policy_tick(struct policy *policy, usec_t now);
+
 /* After TASK_NO_ROOM the policy asks for little, until this has it try again. */
 void policy_try_storing(struct policy *policy);
+
+/* Whether the cache has had no room since then. */
+bool policy_is_full(const struct policy *policy);
+
+/* The job has ended, so nothing more is to be fetched ahead of it. */
+void policy_stop_predicting(struct policy *policy);
 
 /* Takes over the text of the job's last history (see history.h), and guesses from it. */
 void policy_replay(struct policy *policy, char *text, size_t size);
@@ -51,3 +67,12 @@ ssize_t policy_history(struct policy *policy, char **text);
 
 /* What the job has used so far. */
 const struct tracker *policy_tracker(const struct policy *policy);
+
+struct lookahead *policy_lookahead(struct policy *policy);
+
+/* The scattered reads that went to the storage, and those among them that had been fetched ahead.
+ */
+struct read_counts {
+    uint64_t all, foreseen;
+};
+struct read_counts policy_reads(const struct policy *policy);

@@ -24,6 +24,8 @@ struct file_info {
     enum file_state state;
     uint64_t size;      /* 0 if not known */
     bool needs_renewal; /* its check has run out, or is about to */
+    bool has_copy;      /* whole or not */
+    bool is_read_ahead; /* its file system has FS_READS_AHEAD */
     bool was_ignored;   /* its last check found it local or skipped, however old that is */
 };
 
@@ -36,6 +38,8 @@ struct index_view {
     /* Copies a name's path. Returns 0, or -ESTALE if the handle is dead. */
     int (*path_of)(void *context, handle_t name, char path[static SHORT_PATH_MAX]);
     struct file_info (*info_of)(void *context, handle_t name);
+    /* Whether a partial copy has all of a range. */
+    bool (*has_range)(void *context, handle_t name, uint64_t offset, uint64_t length);
 };
 
 /* How much of a file is wanted. History files store these numbers, so they must not change. */

@@ -1,5 +1,8 @@
 #include "prefetch/replay.h"
 
+#include "prefetch/history.h"
+
+#include <errno.h>
 #include <stdlib.h>
 
 enum {
@@ -61,4 +64,44 @@ void history_replay_hit(struct history_replay *replay, uint64_t size)
 void history_replay_late_hit(struct history_replay *replay)
 {
     replay->files += FILES_PER_HIT;
+}
+
+/* Appends an entry to a history, unless the name is dead. Returns whether there was room. */
+static bool append_entry(struct index_view index, handle_t name, enum extent extent, char *text,
+                         size_t *size)
+{
+    char entry[1 + SHORT_PATH_MAX] = {(char)('0' + extent)};
+    if (index.path_of(index.context, name, entry + 1) < 0)
+        return true;
+    size_t length = strlen(entry) + 1;
+    if (*size + length > HISTORY_MAX_SIZE)
+        return false;
+    memcpy(text + *size, entry, length);
+    *size += length;
+    return true;
+}
+
+/* The steps of the metadata prefetch come first. If they have filled their list, they are left out,
+ * so that the next run starts it over. */
+ssize_t history_compose(struct index_view index, const struct metadata_prefetch *metadata,
+                        const struct tracker *tracker, char **text)
+{
+    if (!(*text = malloc(HISTORY_MAX_SIZE)))
+        return -ENOMEM;
+    size_t size = 0;
+    bool has_room = true;
+    for (size_t i = 0; has_room && i < metadata->count && metadata->count < METADATA_STEPS; i++) {
+        const struct metadata_step *step = &metadata->steps[i];
+        if (!step->is_gone && !index.info_of(index.context, step->name).was_ignored)
+            has_room = append_entry(index, step->name, step->is_code ? EXTENT_CODE : EXTENT_LOOK,
+                                    *text, &size);
+    }
+    handle_t name;
+    for (uint32_t place = tracker_oldest_use(tracker);
+         has_room && (name = tracker_name_at(tracker, LIST_OF_USES, place)); place++) {
+        struct file_info info = index.info_of(index.context, name);
+        if (!info.was_ignored)
+            has_room = append_entry(index, name, tracker_extent(tracker, name, info), *text, &size);
+    }
+    return (ssize_t)size;
 }

@@ -3,6 +3,9 @@
 #pragma once
 
 #include "prefetch/metadata.h"
+#include "prefetch/tracker.h"
+
+#include <sys/types.h>
 
 /* Starts as all zeros. */
 struct history_replay {
@@ -27,3 +30,8 @@ void history_replay_hit(struct history_replay *replay, uint64_t size);
 
 /* A guess was right, but the job had got there first. */
 void history_replay_late_hit(struct history_replay *replay);
+
+/* Writes the history that the next run is to replay. Returns the size of `*text`, which the caller
+ * frees, or -ENOMEM. */
+ssize_t history_compose(struct index_view index, const struct metadata_prefetch *metadata,
+                        const struct tracker *tracker, char **text);

@@ -33,11 +33,13 @@ struct tracked_file {
     uint32_t places[NAME_LISTS]; /* from 1; 0 if it is not in that list */
     uint64_t size, bytes_read;
     uint64_t guess_max_size;
-    uint32_t last_block; /* of the last miss beyond the head */
+    uint64_t trial_position; /* where its reader is, while that is on trial (trial.h) */
+    uint32_t last_block;     /* of the last miss beyond the head */
     uint16_t opens, misses, opens_at_miss;
-    uint8_t guess_extent;
+    uint8_t misses_in_open, guess_extent;
     struct marks marks;
-    bool guess_is_soon : 1;
+    bool guess_is_soon : 1, was_mapped : 1;
+    bool is_left_alone : 1, is_reread : 1; /* by the trial; from before its `trial_position` */
     bool checking : 1, fetching_whole : 1, warming_whole : 1, fetched_head : 1;
 };
 

@@ -19,7 +19,7 @@ static void start_session(void)
     static const char *const others[] = {
         "open",   "open64", "openat", "openat64", "fopen", "fopen64", "read",   "pread", "write",
         "pwrite", "close",  "fcntl",  "fcntl64",  "flock", "rename",  "unlink", "recv",  "poll"};
-    (void)__register_atfork(lifecycle_before_fork, NULL, lifecycle_in_child, NULL);
+    (void)__register_atfork(lifecycle_fork_begin, lifecycle_in_parent, lifecycle_in_child, NULL);
     session.maps_unseen = any_symbol_before_us(maps, LENGTH(maps));
     lifecycle_start(any_symbol_before_us(others, LENGTH(others)) ||
                     symbol_after_us("io_uring_setup", true));

@@ -3,6 +3,7 @@
 #include "client/descriptors.h"
 #include "client/locks.h"
 #include "client/open.h"
+#include "client/reopen.h"
 #include "preload/wrap.h"
 
 #include <limits.h>
@@ -13,8 +14,11 @@ enum { RANGE_CLOEXEC = 4 }; /* CLOSE_RANGE_CLOEXEC, which old headers lack */
 
 WRAPPER(int, close, int fd)
 {
+    struct closing closing = reopen_before_close(fd, NULL);
     fd_forget(fd);
-    return PASS(close, (fd), SYS(SYS_close, fd));
+    int status = PASS(close, (fd), SYS(SYS_close, fd));
+    reopen_after_close(closing);
+    return status;
 }
 ALIAS(__close, close);
 

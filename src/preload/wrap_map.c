@@ -2,6 +2,7 @@
 #include "client/mapping.h"
 #include "client/maps.h"
 #include "client/remap.h"
+#include "client/scout_confine.h"
 #include "client/sharing.h"
 #include "preload/wrap.h"
 
@@ -24,6 +25,8 @@ __attribute__((no_sanitize_thread)) STAND_IN(void *, mmap, void *address, size_t
     if (!wrappers_have_started && !fd_table_end)
         return (void *)with_errno(SYS(SYS_mmap, address, length, protection, flags, fd, offset));
     struct map_call call = {address, length, protection, flags, offset, map};
+    if (!(flags & (MAP_ANONYMOUS | MAP_SHARED)) && has_joined())
+        scout_note_private_map(fd);
     struct slot *slot = flags & MAP_ANONYMOUS || !length ? NULL : slot_of(fd);
     return slot ? map_remote(slot, fd, &call) : map_as_it_is(&call, fd);
 }

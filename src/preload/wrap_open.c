@@ -2,6 +2,8 @@
 #include "client/copies.h"
 #include "client/observations.h"
 #include "client/open.h"
+#include "client/reopen.h"
+#include "client/scouting.h"
 #include "preload/wrap.h"
 #include "sys/cleanup.h"
 
@@ -25,6 +27,8 @@ __attribute__((noinline)) static int open_copy(struct opening *opening, struct f
 
 static int open_any(int dirfd, const char *path, int flags, mode_t mode)
 {
+    if (path && (flags & O_ACCMODE) == O_RDONLY)
+        scouting_chance(path);
     if (!attached())
         return open_original(dirfd, path, flags, mode);
     struct opening opening;
@@ -32,7 +36,11 @@ static int open_any(int dirfd, const char *path, int flags, mode_t mode)
     int copy = verdict.file ? open_copy(&opening, verdict.file) : -1;
     if (copy >= 0)
         return copy;
-    int fd = open_original(dirfd, path, flags, mode);
+    if (opening.name)
+        cancellation_point();
+    int fd = reopen_from_store(&opening);
+    if (fd < 0)
+        fd = WITH_DESCRIPTORS(result < 0, open_original(dirfd, path, flags, mode));
     opening_end(&opening, status_of(fd));
     return fd;
 }

@@ -3,6 +3,7 @@
 #include "client/descriptors.h"
 #include "client/lifecycle.h"
 #include "client/release.h"
+#include "client/scouting.h"
 #include "preload/wrap.h"
 
 #include <signal.h>
@@ -203,13 +204,26 @@ WRAPPER(int, waitid, idtype_t type, id_t which, siginfo_t *out, int options)
     return status;
 }
 
+/* A scout that is left to an init which reaps nothing, as in many containers, would stay a zombie.
+ */
+WRAPPER(void, _exit, int status)
+{
+    scouting_stop();
+    if (wrappers_have_started && NEXT(_exit))
+        NEXT(_exit)(status);
+    (void)SYS(SYS_exit_group, status);
+}
+ALIAS(_Exit, _exit);
+
 /* Unlike fork, this runs no fork handlers. */
 WRAPPER(pid_t, _Fork, void)
 {
-    lifecycle_before_fork();
+    lifecycle_fork_begin();
     pid_t pid = NEXT(_Fork) ? NEXT(_Fork)() : (pid_t)with_errno(-ENOSYS);
     if (pid == 0)
         lifecycle_in_child();
+    else
+        lifecycle_in_parent();
     return pid;
 }
 

@@ -3,6 +3,7 @@
 #include "client/observations.h"
 #include "client/read.h"
 #include "client/revert.h"
+#include "client/scouting.h"
 #include "preload/wrap.h"
 
 #include <unistd.h>
@@ -10,6 +11,9 @@
 /* Returns the count, a negative errno, or READ_AS_IT_IS. An `offset` of -1 is the descriptor's. */
 static long serve_read(int fd, const struct iovec *parts, int count, off_t offset)
 {
+    const struct slot *slot = slot_of(fd);
+    if (slot && slot->kind == SLOT_ORIGINAL)
+        scouting_chance(NULL);
     long size = read_prepare(fd, parts, count, offset);
     if (size <= 0)
         return size < 0 ? size : READ_AS_IT_IS;

@@ -1,10 +1,15 @@
 /* stdio, which opens, reads and closes inside libc, out of the other wrappers' sight. */
 #include "client/channels.h"
 #include "client/copies.h"
+#include "client/observations.h"
 #include "client/open.h"
 #include "client/read.h"
+#include "client/reopen.h"
 #include "client/revert.h"
+#include "client/scouting.h"
 #include "preload/wrap.h"
+#include "shm/runs.h"
+#include "sys/cleanup.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -12,6 +17,7 @@
 enum { DIRECT_READ_MIN = 4 * KIB }; /* see may_read_past */
 
 DECLARE(FILE *, fopen, const char *, const char *);
+DECLARE(FILE *, fdopen, int, const char *);
 DECLARE(int, fclose, FILE *);
 
 /* The flags that glibc opens with. */
@@ -57,15 +63,64 @@ static FILE *fopen_copy(struct opening *opening, struct file *file, const char *
     return taken ? stream : NULL;
 }
 
+/* Gives a new stream a buffer of one page. Left to itself, stdio would ask the storage for the
+ * file's block size, and may then read a block of megabytes for each header. So it is shown another
+ * descriptor for a moment. */
+static FILE *with_small_buffer(FILE *stream)
+{
+    AUTO_CLOSE int other = stream ? (int)SYS(SYS_eventfd2, 0, O_CLOEXEC) : -1;
+    if (other >= 0) {
+        int fd = stream->_fileno, saved = errno;
+        stream->_fileno = other;
+        (void)setvbuf(stream, NULL, _IOFBF, 0);
+        stream->_fileno = fd;
+        errno = saved;
+    }
+    return stream;
+}
+
+/* Whether a mode is for reading, with no letter that only fopen would heed. */
+static bool is_plain(const char *mode)
+{
+    return !mode[strspn(mode, "rbte")];
+}
+
+/* Whether the job is to be shown a smaller block size for this file than the true one. */
+static bool has_large_blocks(int fd)
+{
+    struct attrs attrs;
+    return has_joined() && run_lacks_room(session.run) && attrs_of_fd(fd, &attrs) == 0 &&
+           device_kind_of(&attrs) != DEVICE_LOCAL &&
+           run_block_size(session.run, attrs.blksize) != attrs.blksize;
+}
+
+static FILE *fopen_original(struct opening *opening, const char *mode)
+{
+    int fd = is_plain(mode) ? reopen_from_store(opening) : -1;
+    if (fd < 0) {
+        FILE *stream = WITH_DESCRIPTORS(!result, NEXT(fopen)(opening->path, mode));
+        return stream && is_plain(mode) && has_large_blocks(stream->_fileno)
+                   ? with_small_buffer(stream)
+                   : stream;
+    }
+    FILE *stream = NEXT(fdopen)(fd, mode);
+    if (!stream) /* for want of memory, of which fopen would have failed too */
+        sys_close(fd);
+    return with_small_buffer(stream);
+}
+
 STAND_IN(FILE *, fopen, const char *path, const char *mode)
 {
+    if (path && *mode == 'r')
+        scouting_chance(path);
     if (!attached())
-        return NEXT(fopen)(path, mode);
+        return this_is_a_scout ? with_small_buffer(NEXT(fopen)(path, mode))
+                               : NEXT(fopen)(path, mode);
     struct opening opening;
     struct verdict verdict = decide_open(&opening, AT_FDCWD, path, flags_of(mode));
     FILE *stream = verdict.file ? fopen_copy(&opening, verdict.file, mode) : NULL;
     if (!stream)
-        return opened(&opening, NEXT(fopen)(path, mode), mode);
+        return opened(&opening, fopen_original(&opening, mode), mode);
     opening_attach_stream(stream->_fileno, stream, maps(mode));
     return stream;
 }
@@ -87,7 +142,7 @@ WRAPPER(FILE *, freopen, const char *path, const char *mode, FILE *stream)
 }
 ALIAS(freopen64, freopen);
 
-WRAPPER(FILE *, fdopen, int fd, const char *mode)
+STAND_IN(FILE *, fdopen, int fd, const char *mode)
 {
     struct slot *slot = slot_of(fd);
     if (slot)
@@ -95,13 +150,19 @@ WRAPPER(FILE *, fdopen, int fd, const char *mode)
     FILE *stream = NEXT(fdopen)(fd, mode);
     if (stream && slot && !is_vfork_child())
         opening_attach_stream(fd, stream, maps(mode));
-    return stream;
+    bool is_uncached =
+        slot && slot->kind == SLOT_ORIGINAL && (slot->is_from_store || has_large_blocks(fd));
+    return (is_uncached || this_is_a_scout) && is_plain(mode) ? with_small_buffer(stream) : stream;
 }
 
 STAND_IN(int, fclose, FILE *stream)
 {
-    fd_forget(stream_fd(stream));
-    return NEXT(fclose)(stream);
+    int fd = stream_fd(stream);
+    struct closing closing = reopen_before_close(fd, stream);
+    fd_forget(fd);
+    int status = NEXT(fclose)(stream);
+    reopen_after_close(closing);
+    return status;
 }
 
 typedef size_t reader(void *, size_t, size_t, FILE *);
@@ -133,9 +194,14 @@ static size_t read_original(reader *next, void *buffer, size_t wanted, FILE *str
     size_t missing = wanted - min_u64(wanted, stream_buffered(stream));
     if (!block)
         block = BUFSIZ / 2;
-    if (offset >= 0) /* stdio reads whole buffers */
-        read_announce_uncached(&fd_table[fd], (uint64_t)offset,
-                               (missing + block - 1) / block * block);
+    /* stdio reads whole buffers, and a seek has read the one that the stream holds. */
+    size_t held = (size_t)(stream->_IO_read_end - stream->_IO_read_base);
+    if (fd_table[fd].next_offset == (uint64_t)offset || held > (size_t)offset)
+        held = 0;
+    if (offset >= 0)
+        read_announce_uncached(&fd_table[fd], (uint64_t)offset - held,
+                               held + (missing + block - 1) / block * block);
+    observe_before_read(fd_table[fd].name);
     size_t got = read_counted(next, buffer, wanted, stream);
     received_from(fd);
     return got;
@@ -196,6 +262,9 @@ static size_t read_stream(reader *next, void *buffer, size_t size, size_t count,
     size_t got;
     if (__builtin_mul_overflow(size, count, &wanted) || !wanted)
         return next(buffer, size, count, stream);
+    const struct slot *slot = slot_of_stream(stream);
+    if (slot && slot->kind == SLOT_ORIGINAL)
+        scouting_chance(NULL);
     if (!slot_of_stream(stream)) {
         bool refills = wanted > stream_buffered(stream);
         got = next(buffer, size, count, stream);

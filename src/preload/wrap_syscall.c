@@ -4,6 +4,7 @@
 #include "client/external.h"
 #include "client/lifecycle.h"
 #include "client/open.h"
+#include "client/reopen.h"
 #include "client/revert.h"
 #include "preload/wrap.h"
 
@@ -133,6 +134,13 @@ static long dispatch(long number, const long a[static 6])
     case SYS_capset:
     case NR_LANDLOCK_RESTRICT_SELF:
         lifecycle_stop_serving();
+        break;
+#if defined(__x86_64__)
+    case SYS_fork:
+#endif
+    case SYS_clone:
+    case NR_CLONE3:
+        reopen_note_child();
         break;
     case NR_IO_URING_SETUP:
         bypass_begin();

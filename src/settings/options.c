@@ -24,6 +24,9 @@ const struct setting shared_options[OPTION_COUNT] = {
         "how soon a change made outside the run must show;\n"
         "0: at every open; never: in the next run\n"
         "(default: as soon as the job can know of it)"},
+    [OPTION_LOOKAHEAD] = {"lookahead", 0, VALUE_LOOKAHEAD, "MODE", FIELD(lookahead),
+        "on: predict the job's reads and fetch them ahead;\n"
+        "off: predict nothing (default: on)"},
     [OPTION_FROZEN] = {"frozen", 0, VALUE_TREES, "DIR", FIELD(frozen),
         "nothing below DIR changes while it is cached, so it is\n"
         "not checked, in this run or later ones (repeatable)"},

@@ -13,6 +13,7 @@ enum value_kind {
     VALUE_RATE,      /* uint64_t: bytes a second */
     VALUE_TIME,      /* usec_t */
     VALUE_INTERVAL,  /* the same, or "never" */
+    VALUE_LOOKAHEAD, /* enum lookahead_mode */
     VALUE_TEXT,      /* char * */
     VALUE_PLACE,     /* char *: a path that need not exist yet, made absolute */
     VALUE_TARGET,    /* the same, but a last slash stays, and says that it is a directory */
@@ -42,6 +43,7 @@ enum shared_option {
     OPTION_CACHE_SIZE,
     OPTION_CACHE_RESERVE,
     OPTION_RECHECK,
+    OPTION_LOOKAHEAD,
     OPTION_FROZEN,
     OPTION_PATH,
     OPTION_SKIP,

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "settings/options.h"
+#include "shm/run.h"
 #include "sys/clock.h"
 #include "util/error.h"
 #include "util/strings.h"
@@ -26,6 +27,7 @@ struct settings {
     uint64_t cache_size;    /* bytes, or SETTING_UNSET */
     uint64_t cache_reserve; /* bytes, or SETTING_UNSET */
     usec_t recheck;         /* or RECHECK_NEVER or SETTING_UNSET */
+    enum lookahead_mode lookahead;
     struct string_list frozen, paths, skips, hosts;
     bool quiet;
     struct string_list given;     /* the flags of the command line, each as "--name=value" */

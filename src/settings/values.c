@@ -58,6 +58,15 @@ static int read_switch(struct reading *reading, const char *text, bool *on)
     return refuse(reading, "write yes or no");
 }
 
+static int read_lookahead(struct reading *reading, const char *text, enum lookahead_mode *mode)
+{
+    bool is_on = true, is_eager = strcasecmp(text, "eager") == 0;
+    if (!is_eager && read_switch(reading, text, &is_on))
+        return refuse(reading, "write on or off");
+    *mode = is_eager ? LOOKAHEAD_EAGER : is_on ? LOOKAHEAD_ON : LOOKAHEAD_OFF;
+    return 0;
+}
+
 /* Puts `text` into a field that is a string, or appends it to one that is a list. It takes over
  * `text`, which is NULL with errno set if making it failed. */
 static int store(struct reading *reading, char *text, void *field)
@@ -184,6 +193,8 @@ static int read_value(struct reading *reading, const char *text, void *field)
         return check(reading, strcasecmp(text, "never") == 0 ? 0 : parse_duration(text, field),
                      "too long; write never",
                      "not a time; write it like 90s, 10m or 1:30:00, or write 0 or never");
+    case VALUE_LOOKAHEAD:
+        return read_lookahead(reading, text, field);
     case VALUE_TEXT:
     case VALUE_TEXTS:
         return store(reading, strdup(text), field);

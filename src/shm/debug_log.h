@@ -26,6 +26,8 @@ enum action {
     ACTION_FETCH,  /* the helper brought bytes into the cache */
     ACTION_REFUSE, /* the helper did not */
     ACTION_EVICT,  /* a copy was removed */
+    ACTION_REUSE,  /* an open got a descriptor from the fd store */
+    ACTION_START,  /* a scout was started */
     ACTION_COUNT,
 };
 

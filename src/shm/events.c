@@ -72,7 +72,7 @@ void event_wait(struct run *run, usec_t timeout)
 {
     uint32_t sleep = timeout > SHORT_SLEEP_MAX ? SLEEP_LONG : SLEEP_SHORT;
     run->events.helper_asleep = sleep;
-    if (!ready(run) && !run->finishing)
+    if (!ready(run) && !run->finishing && run->scouts.looks_wanted == run->scouts.looks_made)
         (void)futex_wait(&run->events.helper_asleep, sleep, timeout);
     run->events.helper_asleep = AWAKE;
 }

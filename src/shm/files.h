@@ -24,7 +24,7 @@ enum copy_state {
     COPY_BUSY, /* the record's keeper is finding or making it */
 };
 
-/* There is room for four more. */
+/* There is room for three more. */
 enum file_flag {
     FILE_DATABASE = 1 << 0,  /* it is SQLite's */
     FILE_COMMITTED = 1 << 1, /* a database whose copy is known to hold no unfinished transaction */
@@ -37,6 +37,7 @@ enum file_flag {
     FILE_DEAD = 1 << 8,
     FILE_WRITTEN = 1 << 9,  /* it is dead, and the original may have other bytes by now */
     FILE_EVICTED = 1 << 10, /* it is dead, and maps of its copy must be given up */
+    FILE_WARM = 1 << 11,    /* it was read into the page cache, and then found to be unchanged */
 };
 
 /* A hash of the device and inode number of a copy. It is never 0. */

@@ -29,7 +29,12 @@ enum {
     RUN_OBSERVATIONS = 8192,
     RUN_CHANNELS = 2048,
     PROGRAM_NAME_MAX = 28,
+    FD_STORE_SHARDS = 64,
+    FD_STORE_ADDRESS = 6, /* the bytes of a name that the kernel gives a Unix socket */
 };
+
+/* --lookahead. The last starts a scout at every chance, to test that scouts have no effect. */
+enum lookahead_mode { LOOKAHEAD_ON, LOOKAHEAD_OFF, LOOKAHEAD_EAGER };
 
 /* What decides which files a process's paths lead to. */
 struct fs_context {
@@ -42,13 +47,14 @@ struct run_config {
     int launcher;  /* the process that starts the job */
     uint64_t view; /* a hash that is equal for runs which see the same files in the same way */
     struct fs_context fs_context;
-    uint64_t rights;          /* see run_identify_rights */
-    usec_t recheck;           /* how long a check counts at most */
-    bool never_rechecks;      /* --recheck never */
-    bool is_close_to_open;    /* no --recheck was given, so external input ends all checks */
-    bool of_a_shell;          /* `hither env`: what the shell itself writes is not seen */
-    usec_t young_until;       /* till then a file may have a copy before it is at rest; see
-                                 writeback/adopt.c */
+    uint64_t rights;       /* see run_identify_rights */
+    usec_t recheck;        /* how long a check counts at most */
+    bool never_rechecks;   /* --recheck never */
+    bool is_close_to_open; /* no --recheck was given, so external input ends all checks */
+    bool of_a_shell;       /* `hither env`: what the shell itself writes is not seen */
+    usec_t young_until;    /* till then a file may have a copy before it is at rest; see
+                              writeback/adopt.c */
+    enum lookahead_mode lookahead;
     char dirs[RUN_DIRS_TEXT]; /* those of --path, each ended by a NUL */
 };
 
@@ -81,8 +87,34 @@ struct run_helper {
     _Atomic uint64_t reserved;  /* the bytes of the cache's count that are not on the disk yet */
     _Atomic uint32_t removing;  /* its threads that are taking something off that count */
     _Atomic uint32_t absences;  /* large files in a row of which the cache had nothing */
+    atomic_bool lacks_room; /* the cache has had none lately, so nobody should wait for blocks */
     _Atomic uint64_t paused_at; /* the last request of run_pause that it has carried out */
     _Atomic uint64_t sources[RUN_SOURCES]; /* hashes of the inodes that it has open */
+};
+
+/* Where the helper's fd store is; see fd_store.h. */
+struct run_fd_store {
+    atomic_bool is_wanted; /* anyone sets it, and the helper then starts the store */
+    /* The helper stores the addresses, and then their number. */
+    _Atomic uint64_t addresses[FD_STORE_SHARDS];
+    _Atomic uint32_t shards;
+    /* The descriptors in it or on their way. A sender that is killed may leave this too high. */
+    _Atomic uint32_t count;
+    _Atomic usec_t last_use;    /* any shard stores it */
+    _Atomic uint32_t shortages; /* the calls of fd_store_shrink, which the helper's sources heed */
+};
+
+/* What the job's processes and the helper need to agree on for scouts; see scouts.h. */
+struct run_scouts {
+    _Atomic uint32_t requests; /* the job raises it to ask for the segment, and for new samples */
+    _Atomic int segment;       /* one more than its id, once the helper has made it */
+    /* The memory that scouts may take. The helper sets it, and a process that starts one lowers
+     * it. */
+    _Atomic int64_t room;
+    /* The job raises the first to have that measured anew. The helper then stores it in the second,
+     * which is a futex. */
+    _Atomic uint32_t looks_wanted, looks_made;
+    atomic_bool are_refused; /* the kernel would not confine one; the helper sets it */
 };
 
 /* What saves the job's processes needless work. They and the helper write it. */
@@ -154,6 +186,8 @@ struct run {
     _Atomic uint64_t devices[RUN_DEVICES]; /* `hither run` and the helper add them; see runs.h */
     struct run_frozen frozen;
     struct run_helper helper;
+    struct run_fd_store fd_store;
+    struct run_scouts scouts;
     struct run_hints hints;
     struct run_programs programs;
     struct run_marks marks;

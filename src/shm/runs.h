@@ -84,3 +84,18 @@ uint64_t run_pause(struct run *run);
 
 /* Whether such a request is in force. */
 bool run_is_paused(const struct run *run);
+
+/* Whether the run has found that the cache cannot take all that it reads. */
+static inline bool run_lacks_room(const struct run *run)
+{
+    return run->outcome.cache_full || run->outcome.cache_slow || run->outcome.cache_error;
+}
+
+/* The st_blksize that the job is shown for an open original. Programs size their buffers by it, and
+ * would fetch megabytes for each header if they were shown that of CephFS or Lustre. That is no
+ * loss while those bytes can be kept. */
+static inline uint32_t run_block_size(const struct run *run, uint32_t real)
+{
+    enum { OF_LOCAL_DISKS = 4096 };
+    return run_lacks_room(run) && real > OF_LOCAL_DISKS ? OF_LOCAL_DISKS : real;
+}

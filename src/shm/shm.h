@@ -13,7 +13,7 @@
 #include "sys/numbers.h"
 
 #define SHM_VARIABLE "HITHER_SHM"              /* "SEGMENT.TOKEN.RUN_ID", each in hexadecimal */
-#define SHM_MAGIC UINT64_C(0x6869746865720008) /* the low bits count changes of layout */
+#define SHM_MAGIC UINT64_C(0x6869746865720009) /* the low bits count changes of layout */
 
 enum {
     SHM_MAX_RUNS = 254,

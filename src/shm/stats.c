@@ -114,6 +114,7 @@ void stats_total(const struct stats *stats, struct totals *out)
         out->cached_lookups += shard->cached_lookups;
         out->remote_lookups += shard->remote_lookups;
         out->opens += shard->opens;
+        out->scouts += shard->scouts;
         out->waited += shard->waited;
     }
     for (enum reason reason = REASON_NONE + 1; reason < REASON_COUNT; reason++) {

@@ -26,7 +26,7 @@ struct counters {
     _Atomic uint64_t remote_bytes;
     _Atomic uint64_t cached_maps, remote_maps;
     _Atomic uint64_t cached_lookups, remote_lookups; /* stat, access, failed opens and listings */
-    _Atomic uint64_t opens;
+    _Atomic uint64_t opens, scouts;
     _Atomic usec_t waited; /* by all threads together */
 };
 
@@ -73,7 +73,8 @@ struct stats {
 /* What the helper says of its work. Its threads write these, in sequentially consistent order. */
 struct outcome {
     _Atomic uint64_t fetched_bytes, files, wanted_bytes;
-    _Atomic int cache_error; /* a negative errno */
+    _Atomic uint64_t origin_reads, foreseen_reads; /* that it heard of, and had fetched ahead */
+    _Atomic int cache_error;                       /* a negative errno */
     _Atomic bool read_ahead, cache_full, cache_slow, complete;
 };
 
@@ -99,7 +100,7 @@ struct reason_total {
 /* A private copy of a run's figures. */
 struct totals {
     uint64_t cached_bytes, remote_bytes, cached_maps, remote_maps, cached_lookups, remote_lookups;
-    uint64_t opens;
+    uint64_t opens, scouts;
     usec_t waited;
     size_t reason_count;
     struct reason_total reasons[REASON_COUNT]; /* those that occurred, the costliest first */

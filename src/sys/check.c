@@ -17,7 +17,7 @@ static int follow_cached(const char *path)
     return fd < 0 ? fd : 0;
 }
 
-static long times_asleep(void)
+long times_asleep(void)
 {
     struct rusage usage = {0};
     (void)SYS(SYS_getrusage, RUSAGE_THREAD, &usage);

@@ -13,3 +13,7 @@ int attrs_check_fd(fs_traits traits, int fd, struct attrs *out);
 
 /* Makes the client forget that `path`, or a directory above it, was missing. Nothing is changed. */
 void negative_dentry_drop(const char *path);
+
+/* How often this thread has gone to sleep. A call that leaves this as it was has asked no server.
+ */
+long times_asleep(void);

@@ -69,10 +69,13 @@ __attribute__((always_inline)) static inline long sys6(long number, long a, long
 
 /* Newer than the headers of the oldest glibc that we support, and the same on every machine. */
 #define NR_IO_URING_SETUP 425
+#define NR_PIDFD_OPEN 434
+#define NR_CLONE3 435
 #define NR_CLOSE_RANGE 436
 #define NR_OPENAT2 437
 #define NR_FACCESSAT2 439
 #define NR_EPOLL_PWAIT2 441
+#define NR_PROCESS_MRELEASE 448
 #define NR_FCHMODAT2 452
 
 /* SYS(number, up to six arguments) */
@@ -107,6 +110,13 @@ static inline uint64_t sys_set_signal_mask(uint64_t mask)
     (void)SYS(SYS_rt_sigprocmask, SIG_SETMASK, &mask, &old, sizeof mask);
     return old;
 }
+
+/* What the kernel adds to every descriptor's flags; glibc's O_LARGEFILE is 0 on 64 bits. */
+#if defined(__aarch64__)
+enum { KERNEL_LARGEFILE = 0400000 };
+#else
+enum { KERNEL_LARGEFILE = 0100000 };
+#endif
 
 enum { OFD_GETLK = 36, OFD_SETLKW = 38 }; /* old headers lack the F_OFD_ commands */
 

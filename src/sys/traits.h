@@ -31,6 +31,10 @@ enum fs_trait {
     FS_SERVER_COPY = 1 << 12,
     /* Its client is the kernel's FUSE, where a lookup also renews the attributes. */
     FS_FUSE = 1 << 13,
+    /* A client may have tens of thousands of files open, at little cost to anyone. */
+    FS_MANY_OPENS = 1 << 14,
+    /* Its client may read ahead so well that a single reader of a large file needs no help. */
+    FS_READS_AHEAD = 1 << 15,
 };
 
 /* A set of those. */

@@ -1,17 +1,15 @@
 #include "util/pool.h"
 
 #include <stdatomic.h>
-#include <sys/mman.h>
 
 enum { STACK_SIZE = 512 * 1024 };
 
-void pool_init(struct pool *pool, unsigned max, size_t buffer_size, pool_step *step, void *context)
+void pool_init(struct pool *pool, unsigned max, pool_step *step, void *context)
 {
     *pool = (struct pool){.lock = PTHREAD_MUTEX_INITIALIZER,
                           .wanted = PTHREAD_COND_INITIALIZER,
                           .step = step,
                           .context = context,
-                          .buffer_size = buffer_size,
                           .max = max < POOL_MAX_THREADS ? max : POOL_MAX_THREADS};
 }
 
@@ -31,15 +29,10 @@ static bool start_thread(struct pool *pool, void *(*body)(void *), void *argumen
 static void *take_steps(void *argument)
 {
     struct pool *pool = argument;
-    void *buffer = pool->buffer_size ? mmap(NULL, pool->buffer_size, PROT_READ | PROT_WRITE,
-                                            MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
-                                     : NULL;
     pthread_mutex_lock(&pool->lock);
     pool->is_waking = false;
-    if (buffer == MAP_FAILED) /* further threads would fare no better */
-        pool->max = pool->started;
-    while (buffer != MAP_FAILED && !pool->is_ending) {
-        if (!pool->is_stopped && pool->step(pool->context, buffer))
+    while (!pool->is_ending) {
+        if (!pool->is_stopped && pool->step(pool->context))
             continue;
         pool->idle++;
         while (!pool->is_waking && !pool->is_ending)
@@ -48,8 +41,6 @@ static void *take_steps(void *argument)
         pool->idle--;
     }
     pthread_mutex_unlock(&pool->lock);
-    if (buffer && buffer != MAP_FAILED)
-        munmap(buffer, pool->buffer_size);
     return NULL;
 }
 
@@ -105,7 +96,7 @@ void pool_run(size_t count, unsigned threads, void (*work)(void *context, size_t
 {
     struct batch batch = {0, count, work, context};
     struct pool pool;
-    pool_init(&pool, threads ? threads - 1 : 0, 0, NULL, NULL);
+    pool_init(&pool, threads ? threads - 1 : 0, NULL, NULL);
     while (batch.next + 1 < count && pool.started + 1 < count && start_thread(&pool, drain, &batch))
         continue;
     drain(&batch);

@@ -17,15 +17,14 @@ void pool_run(size_t count, unsigned threads, void (*work)(void *context, size_t
               void *context);
 
 /* A step is called with the lock held. It does one piece of work between pool_unlock and
- * pool_relock, or returns false at once if there is none. `buffer` is the thread's own. */
-typedef bool pool_step(void *context, void *buffer);
+ * pool_relock, or returns false at once if there is none. */
+typedef bool pool_step(void *context);
 
 struct pool {
     pthread_mutex_t lock; /* over the rest, and whatever `step` looks at */
     pthread_cond_t wanted;
     pool_step *step;
     void *context;
-    size_t buffer_size;
     unsigned max, started, idle;
     unsigned working; /* threads that are between pool_unlock and pool_relock */
     bool is_waking;   /* a thread is on its way to look for work */
@@ -34,9 +33,8 @@ struct pool {
     pthread_t threads[POOL_MAX_THREADS];
 };
 
-/* Sets up a pool of at most `max` threads, and starts none. Each will have a page-aligned buffer of
- * `buffer_size` bytes, which may be 0. */
-void pool_init(struct pool *pool, unsigned max, size_t buffer_size, pool_step *step, void *context);
+/* Sets up a pool of at most `max` threads, and starts none. */
+void pool_init(struct pool *pool, unsigned max, pool_step *step, void *context);
 
 /* Sends a thread to look for work. The lock must be held. If `started` is still 0 afterwards, no
  * thread could be made. */

@@ -37,9 +37,9 @@ static void flush(struct batch *batch)
 static size_t format_line(struct log_record *record, char line[static LONGEST_LINE])
 {
     static const char *const actions[ACTION_COUNT] = {
-        [ACTION_CACHE] = "cache",   [ACTION_ORIGIN] = "storage", [ACTION_WAIT] = "wait",
-        [ACTION_REVERT] = "revert", [ACTION_FETCH] = "fetch",    [ACTION_REFUSE] = "refuse",
-        [ACTION_EVICT] = "evict",
+        [ACTION_CACHE] = "cache", [ACTION_ORIGIN] = "storage", [ACTION_WAIT] = "wait",
+        [ACTION_REUSE] = "reuse", [ACTION_START] = "start",    [ACTION_REVERT] = "revert",
+        [ACTION_FETCH] = "fetch", [ACTION_REFUSE] = "refuse",  [ACTION_EVICT] = "evict",
     };
     struct tm date = {0};
     (void)gmtime_r(&(time_t){(time_t)(record->time / SECOND)}, &date);

@@ -89,6 +89,17 @@ static void say_read(const struct summary *summary)
         say("the job used shared storage, but hither saw it read no file there.");
 }
 
+static void say_foreseen(const struct summary *summary)
+{
+    uint64_t scouts = summary->totals.scouts;
+    enum { WORTH_A_LINE = 50 };
+    if (summary->origin_reads >= WORTH_A_LINE && (summary->foreseen_reads || scouts))
+        say("foresaw %d%% of the %s that went to the storage%s.",
+            percent_of(summary->foreseen_reads, summary->origin_reads),
+            counted(summary->origin_reads, "scattered read").text,
+            scouts ? clause(", with %s", counted(scouts, "scout").text).text : "");
+}
+
 const struct reason_total *totals_hidden_reason(const struct totals *totals)
 {
     for (size_t i = 0; i < totals->reason_count; i++)
@@ -244,6 +255,7 @@ void summary_print(const struct summary *summary)
     if (totals->opens || written || totals->cached_lookups || totals->remote_lookups ||
         totals_hidden_reason(totals) || costliest(summary)) {
         say_read(summary);
+        say_foreseen(summary);
         say_waited(summary);
         say_costliest(summary);
         if (written && !totals->cached_bytes && !totals->remote_bytes)

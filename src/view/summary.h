@@ -9,7 +9,8 @@ struct summary {
     usec_t elapsed;
     uint64_t files; /* remote ones that the job has opened; 0 if they were not counted */
     uint64_t fetched_bytes, wanted_bytes;
-    uint32_t unseen; /* processes that ran without the library */
+    uint64_t origin_reads, foreseen_reads; /* of the storage; those that were fetched ahead */
+    uint32_t unseen;                       /* processes that ran without the library */
     const char *unseen_name;
 
     const char *checked_dir;  /* that holds most of the files that were checked, or NULL */

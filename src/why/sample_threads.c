@@ -1,6 +1,7 @@
 #include "why/sample_threads.h"
 
 #include "node/kernel.h"
+#include "shm/scouts.h"
 #include "util/array.h"
 #include "util/cleanup.h"
 #include "util/text.h"
@@ -60,7 +61,7 @@ static bool is_excluded(const struct thread_set *set, pid_t pid, const char *nam
     for (size_t i = 0; i < MAX_EXCLUDED; i++)
         if (set->excluded[i] == pid)
             return true;
-    return pid == getpid() || starts_with(name, "hither-helper");
+    return pid == getpid() || starts_with(name, "hither-helper") || starts_with(name, SCOUT_NAME);
 }
 
 static bool is_parent(const struct thread_set *set, pid_t parent)

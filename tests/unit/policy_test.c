@@ -131,7 +131,7 @@ static void headers_alone_fetch_no_more_than_heads(void **state)
     replay_free(replay);
 }
 
-static void shuffled_files_that_find_no_room_go_to_the_page_cache_while_it_lasts(void **state)
+static void shuffled_files_that_find_no_room_go_to_the_page_cache_if_all_fit(void **state)
 {
     (void)state;
     for (uint32_t stacks = 100; stacks <= 1000; stacks *= 10) {
@@ -142,7 +142,10 @@ static void shuffled_files_that_find_no_room_go_to_the_page_cache_while_it_lasts
             replay_read(replay, stack, MIB + pick(~i, 100) * UINT64_C(65536), 65536, 0);
             replay_close(replay, stack);
         }
-        assert_in_range(replay->warmed, 350 * MIB, min_u64(stacks * replay->size, 2 * GIB));
+        if (stacks * replay->size <= 2 * GIB)
+            assert_in_range(replay->warmed, 350 * MIB, stacks * replay->size);
+        else
+            assert_in_range(replay->warmed, 0, 10 * stacks * UINT64_C(65536) / 100);
         replay_free(replay);
     }
 }
@@ -553,7 +556,7 @@ int main(void)
         cmocka_unit_test(a_few_probes_do_not_fetch_a_huge_file),
         cmocka_unit_test(shuffled_particles_bring_in_every_stack),
         cmocka_unit_test(headers_alone_fetch_no_more_than_heads),
-        cmocka_unit_test(shuffled_files_that_find_no_room_go_to_the_page_cache_while_it_lasts),
+        cmocka_unit_test(shuffled_files_that_find_no_room_go_to_the_page_cache_if_all_fit),
         cmocka_unit_test(a_metadata_prefetch_is_asked_for_ahead_of_a_job_that_follows_it),
         cmocka_unit_test(checks_that_have_run_out_are_renewed_in_the_order_of_the_first_pass),
         cmocka_unit_test(renewals_stop_where_the_job_will_have_input_again),

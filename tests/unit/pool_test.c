@@ -33,16 +33,16 @@ struct meeting {
 };
 
 /* No piece ends until THREADS of them, and the test's own thread, are under way. */
-static bool meet(void *context, void *buffer)
+static bool meet(void *context)
 {
     struct meeting *meeting = context;
     if (meeting->begun == THREADS)
         return false;
-    *(int *)buffer = ++meeting->begun;
+    int number = ++meeting->begun;
     pool_unlock(&meeting->pool);
     pthread_barrier_wait(&meeting->barrier);
     pool_relock(&meeting->pool);
-    meeting->ended += *(int *)buffer;
+    meeting->ended += number;
     return true;
 }
 
@@ -51,14 +51,14 @@ static void one_wakeup_starts_all_threads_and_a_stop_waits_for_them(void **state
     (void)state;
     struct meeting meeting = {0};
     pthread_barrier_init(&meeting.barrier, NULL, THREADS + 1);
-    pool_init(&meeting.pool, THREADS, sizeof(int), meet, &meeting);
+    pool_init(&meeting.pool, THREADS, meet, &meeting);
     assert_int_equal(meeting.pool.started, 0);
     pthread_mutex_lock(&meeting.pool.lock);
     pool_wake(&meeting.pool);
     pthread_mutex_unlock(&meeting.pool.lock);
     pthread_barrier_wait(&meeting.barrier);
     pool_stop(&meeting.pool);
-    assert_int_equal(meeting.ended, THREADS * (THREADS + 1) / 2); /* each had its own buffer */
+    assert_int_equal(meeting.ended, THREADS * (THREADS + 1) / 2);
     pthread_barrier_destroy(&meeting.barrier);
 }
 

@@ -30,7 +30,7 @@ struct replay {
     uint32_t count, per_dir;
     int padding; /* blanks at the end of each name */
     uint64_t size, room;
-    uint64_t fetched, warmed, checks, listings, listed, missed_opens, missed_reads, touches;
+    uint64_t fetched, warmed, checks, listings, listed, missed_opens, missed_reads, touches, hints;
 };
 
 static inline uint32_t replay_name(const struct replay *replay, uint32_t number)
@@ -89,6 +89,16 @@ static inline struct file_info replay_info_of(void *context, uint32_t name)
                               replay->size, .needs_renewal = file->is_stale};
 }
 
+static inline bool replay_has_range(void *context, uint32_t name, uint64_t offset, uint64_t length)
+{
+    const uint8_t *blocks = replay_blocks(context, handle_slot(name));
+    uint64_t end = blocks_in(min_u64(offset + length, ((const struct replay *)context)->size));
+    for (uint64_t block = offset / BLOCK_SIZE; block < end; block++)
+        if (!blocks[block])
+            return false;
+    return true;
+}
+
 /* `count` files of `size` bytes each in one directory, and a cache of `room` bytes. */
 static inline struct replay *replay_new(uint32_t count, uint64_t size, uint64_t room)
 {
@@ -99,8 +109,9 @@ static inline struct replay *replay_new(uint32_t count, uint64_t size, uint64_t 
     replay->files = calloc(count + 1, sizeof *replay->files);
     replay->blocks = calloc(count + 1, blocks_in(size) + 1);
     replay->policy =
-        policy_new((struct index_view){replay, replay_name_for, replay_path_of, replay_info_of},
-                   (struct policy_limits){64 * MIB, 1024 * MIB, room});
+        policy_new((struct index_view){replay, replay_name_for, replay_path_of, replay_info_of,
+                                       replay_has_range},
+                   (struct policy_limits){64 * MIB, 1024 * MIB, room, 16 * MIB, 4 * MIB, true});
     return replay;
 }
 
@@ -166,6 +177,13 @@ static inline void replay_do(struct replay *replay, const struct task *task)
         policy_done(replay->policy, task, TASK_FUTILE);
     } else if (task->kind == TASK_RANGE) {
         policy_done(replay->policy, task, replay_fetch(replay, task, task->offset + task->length));
+    } else if (task->kind == TASK_HINT) {
+        replay->hints++;
+        replay->checks += !file->checked;
+        file->checked = true;
+        file->peeked |= task->access.head > 0;
+        replay->warmed += min_u64(access_bytes(&task->access), replay->size);
+        policy_done(replay->policy, task, TASK_DONE);
     } else if (task->kind == TASK_TOUCH || task->kind == TASK_RENEW) {
         replay->touches++;
         file->touched = true;

@@ -89,12 +89,12 @@ def always_notified() -> None:
 
 
 def always_notified_with_no_room() -> None:
-    """Prints the lookups that 300 opens take."""
-    before = counter("lookup")
+    """Prints the requests that 300 opens take."""
+    before = counter("lookup") + counter("open")
     for _ in range(300):
         os.read(0, 1)
         assert read() == "old"
-    print(counter("lookup") - before)
+    print(counter("lookup") + counter("open") - before)
 
 
 def polling() -> None:

@@ -42,9 +42,10 @@ make_data() {
     assert "$(<"$OUT")" -lt 400
 }
 
-@test "a file that has no copy is not checked" {
+@test "a file that has no copy is either checked or opened, and not both" {
     HITHER_CACHE_SIZE=1 scenario always_notified_with_no_room steady < <(yes)
-    assert "$(<"$OUT")" -lt 100
+    assert "$(<"$OUT")" -ge 300
+    assert "$(<"$OUT")" -lt 400
 }
 
 @test "a job that only polls the file sees a change within 3 s" {
