@@ -47,6 +47,16 @@ with_cpu_quota() {
     return "$status"
 }
 
+# with_cpu_share COMMAND...: in a group of its own, so that the priorities of its processes count
+# only among themselves, whatever else runs. In cgroup v2, a group for memory is such a group too.
+with_cpu_share() {
+    if ((EUID == 0)) && grep -Eq '^[0-9]+:([^:]*,)?cpu[,:]' /proc/self/cgroup; then
+        with_cpu_quota $((100 * $(nproc))) "$@"
+    else
+        "$@"
+    fi
+}
+
 first_cpu() {
     sed -n 's/^Cpus_allowed_list:\s*\([0-9]*\).*/\1/p' /proc/self/status
 }

@@ -74,6 +74,8 @@ isolate() {
     export XDG_DATA_HOME=$HOME/data XDG_CONFIG_DIRS=$WORK/site XDG_RUNTIME_DIR=$WORK/run
     export LC_ALL=C PYTHONDONTWRITEBYTECODE=1
     mkdir -m 700 "$HOME" "$TMPDIR" "$XDG_RUNTIME_DIR"
+    # semantics/lookahead runs other suites with a scout at every chance, and counts those in this log.
+    [[ ! ${TEST_SCOUT_LOG-} ]] || export HITHER_LOOKAHEAD=eager HITHER_DEBUG_LOG=$TEST_SCOUT_LOG
 
     # hither's reports go to files, since nobody looks at the exit status of its helper. A job's go to
     # stderr: a sanitizer that has a log_path calls mkdir before it can run an instrumented wrapper.

@@ -74,6 +74,7 @@ def report(runner: Runner, options: argparse.Namespace, program: list[str], sett
     command += ["--hither", str(options.hither)] if options.hither else []
     command += ["--storage", options.storage, "--seed", str(setting.seed), "--cache", setting.cache]
     command += ["--recheck", setting.recheck]
+    command += ["--scouts", str(options.scouts)] if options.scouts else []
     print("replay:", shlex.join(command + ["--program", "; ".join(program)]), flush=True)
 
 
@@ -111,6 +112,8 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--recheck", help="for hither; by default it goes by the seed")
     parser.add_argument("--index", type=int, default=0, metavar="FILES",
                         help="a shared index for so few files that it keeps forgetting them")
+    parser.add_argument("--scouts", type=lambda text: Path(text).resolve(), metavar="LOG",
+                        help="a scout at every chance, too small a cache, and this debug log")
     parser.add_argument("--program", help="steps separated by semicolons, in place of the seed's")
     parser.add_argument("--keep-going", action="store_true", help="past seeds that differ")
     return parser.parse_args()
@@ -125,6 +128,7 @@ def main() -> int:
     failures = 0
     with set_up(options.build, hither, options.storage, stock) as runner:
         runner.index_capacity = options.index
+        runner.scout_log = options.scouts
         for seed in range(options.seed, options.seed + options.count):
             failures += not agrees(runner, options, seed)
             if failures and not options.keep_going:

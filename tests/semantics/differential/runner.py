@@ -53,6 +53,7 @@ class Runner:
         self.interpreter = build / "tests/semantics/differential/interpreter"
         self.small_index = build / "tests/small_index"
         self.index_capacity = 0  # in files; 0 leaves it to hither
+        self.scout_log: Path | None = None  # with one, scouts are eager and the cache is too small
         self.hither, self.work = hither, work
         self.backing = work / "backing"
         self.storage = view = self.backing
@@ -103,7 +104,10 @@ class Runner:
             wrapper = [str(self.hither), "run", "--cache", f"{own}/cache"]
             wrapper += ["--state", f"{own}/state", "--cache-reserve", "0", *self.forced]
             wrapper += [] if setting.recheck == "default" else ["--recheck", setting.recheck]
-            if setting.cache == "partial" and setting.seed % 3 == 0:
+            if self.scout_log:
+                wrapper += ["--lookahead", "eager", "--debug-log", str(self.scout_log)]
+                wrapper += ["--cache-size", "64K" if setting.cache == "cold" else "300K"]
+            elif setting.cache == "partial" and setting.seed % 3 == 0:
                 wrapper += ["--cache-size", "700K"]  # about half of the tree
             if self.index_capacity:
                 wrapper[:0] = [str(self.small_index), f"{own}/cache", str(self.index_capacity)]

@@ -18,6 +18,7 @@ require_modules() {
 
 # assert_share_cached PERCENT: by the last job's summary, the cache served at least that much.
 assert_share_cached() {
+    [[ ! ${TEST_NO_ROOM-} ]] || return 0
     [[ $(<"$ERR") =~ ([0-9]+)%\ of\ it\ from\ the\ cache ]] || fail "no reads were seen" || return
     assert "${BASH_REMATCH[1]}" -ge "$1"
 }
@@ -40,7 +41,8 @@ in_new_dir() {
 }
 
 # compare_with_plain DIR [OPTIONS] SCRIPT: the script, which finds the directory on slow storage at
-# $DATA, prints the same without hither, from an empty cache and from a full one.
+# $DATA, prints the same without hither, from an empty cache and from a full one. With
+# $TEST_NO_ROOM, the cache is too small and never gets full.
 compare_with_plain() {
     export DATA=$MNT/$1
     mount_storage rtt_us=300
@@ -48,8 +50,10 @@ compare_with_plain() {
     assert -s plain
 
     remount_storage
+    [[ ! ${TEST_NO_ROOM-} ]] || export HITHER_CACHE_SIZE=64K
     in_new_dir job_script "${@:2}"
     diff plain "$OUT"
+    [[ ! ${TEST_NO_ROOM-} ]] || return 0
 
     warm_dir "$1"
     remount_storage
@@ -62,6 +66,7 @@ compare_with_plain() {
 # cached.
 check_tool() {
     compare_with_plain "$@"
+    [[ ! ${TEST_NO_ROOM-} ]] || return 0
     assert_share_cached 95
     assert_served_from_cache
 }

@@ -3,7 +3,8 @@
 # the storage: plainly, which shows that its checks are true of Linux, and then under hither.
 #
 # It starts in its directory. $THERE is that directory as another node has it, and $SERVED is set
-# under hither, where the scenario first waits until its file is opened on a copy.
+# under hither, where the scenario first waits until its file is opened on a copy. With $TEST_NO_ROOM
+# the cache is too small for that, and the scenario runs on originals and kept descriptors.
 
 export TRAPS=$BUILD_DIR/tests/semantics/traps SCENARIOS=$BATS_TEST_DIRNAME
 instrument_all_jobs
@@ -28,9 +29,13 @@ mount_once() {
 # run_served DIR COMMAND...: unless the test sets another HITHER_RECHECK, no periodic check
 # comes in time to cover up for a change that was missed.
 run_served() {
+    [[ ! ${TEST_NO_ROOM-} ]] || skip "it is about copies"
+    SERVED=yes run_there "$@"
+}
+
+run_there() {
     mount_once
-    (cd "$MNT/$1" &&
-        THERE=$BACKING/$1 SERVED=yes HITHER_RECHECK=${HITHER_RECHECK-1h} job -- "${@:2}")
+    (cd "$MNT/$1" && THERE=$BACKING/$1 HITHER_RECHECK=${HITHER_RECHECK-1h} job -- "${@:2}")
 }
 
 # check COMMAND...: both runs must succeed, and print the same.
@@ -39,7 +44,11 @@ check() {
     mount_once
     THERE=$BACKING/$plain timeout 180 env -C "$MNT/$plain" "$@" >expected 3>&- ||
         fail "the scenario fails even without hither"
-    run_served "$BATS_TEST_NUMBER/served" "$@"
+    if [[ ${TEST_NO_ROOM-} ]]; then
+        HITHER_CACHE_SIZE=64K run_there "$BATS_TEST_NUMBER/served" "$@"
+    else
+        run_served "$BATS_TEST_NUMBER/served" "$@"
+    fi
     diff expected "$OUT"
 }
 

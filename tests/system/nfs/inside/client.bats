@@ -6,6 +6,7 @@ load ../../../support/helpers
 make_data() {
     noise $((2 * MIB)) big
     noise $((3 * MIB)) doomed/{1..4}
+    noise "$MIB" kept/{by_rm,by_static}/{1..4}
     mkdir marker listing pipe lock
     local dir
     for dir in marker listing pipe lock; do echo old >"$dir/data"; done
@@ -55,6 +56,25 @@ assert_reader_saw_it() {
     mount_storage
     job -- sh -ec 'head -c 200000 "$0"/* >/dev/null; busybox rm -r "$0"' "$MNT/doomed"
     assert ! -e "$MNT/doomed"
+}
+
+# reopen_and_remove DIR COMMAND...: the job reads until the helper keeps its descriptors.
+reopen_and_remove() {
+    job --cache-size 64K --lookahead off --debug-log log -- bash -ec '
+        for name in "$0"/*; do
+            until grep -q " open reuse .* $name\$" log; do
+                ((SECONDS < 120))
+                head -c 100 "$name"{,,,} >/dev/null
+            done
+        done
+        "$@" "$0"' "$MNT/$1" "${@:2}"
+    assert ! -e "$MNT/$1"
+}
+
+@test "kept descriptors leave no .nfs file in the way of a directory's removal" {
+    mount_storage
+    reopen_and_remove kept/by_rm rm -r
+    reopen_and_remove kept/by_static busybox rm -r
 }
 
 @test "--output delivers" {
