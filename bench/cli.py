@@ -5,12 +5,14 @@ BENCH_DIR  a directory on local disk, where 2 GB of inputs are kept (/var/tmp/hi
 """
 import argparse
 import math
+import shlex
 import sys
 from pathlib import Path
 from typing import Callable, Collection, Optional
 
 import crowd
 import limits
+import lookahead
 import placing
 import probes
 import scale
@@ -43,6 +45,14 @@ def run_limits(args: argparse.Namespace) -> None:
     with slow_storage(args.fs, args.rtt) as share:
         for case in args.cases:
             limits.CASES[case](share, args.repeats).show(args.json)
+
+
+def run_lookahead(args: argparse.Namespace) -> None:
+    with slow_storage(args.fs, args.rtt) as share:
+        bench = lookahead.Bench(share, args.repeats, args.only_hither, args.options)
+        for case in args.cases:
+            for row in lookahead.CASES[case](case, bench):
+                row.show(args.json)
 
 
 def run_scale(args: argparse.Namespace) -> None:
@@ -162,10 +172,19 @@ def parse_arguments() -> argparse.Namespace:
     hard.set_defaults(run=run_limits)
     hard.add_argument("cases", nargs="*", type=one_of(limits.CASES), default=list(limits.CASES),
                       metavar="CASE", help="of those above (all)")
+    ahead = commands.add_parser("lookahead", help="data that does not fit",
+                                description=lookahead.__doc__, formatter_class=verbatim)
+    ahead.set_defaults(run=run_lookahead)
+    ahead.add_argument("cases", nargs="*", type=one_of(lookahead.CASES),
+                       default=list(lookahead.CASES), metavar="CASE", help="of those above (all)")
+    ahead.add_argument("--only-hither", action="store_true",
+                       help="skip the plain and local runs, and check against the last result")
+    ahead.add_argument("--options", type=shlex.split, default=[], metavar="WORDS",
+                       help="more options for hither run, as in --options='--cache-size 1G'")
     large = command("scale", run_scale, "time and memory on large inputs", scale.__doc__)
     large.set_defaults(jobs=scale.JOBS)
 
-    for sub in (compare, explain, probe, stage, submit, together, hard, large):
+    for sub in (compare, explain, probe, stage, submit, together, hard, ahead, large):
         sub.add_argument("--fs", choices=KINDS, default="slowfs", help="the slow storage (slowfs)")
         sub.add_argument("--rtt", type=milliseconds, default=2, metavar="MS",
                          help="its round trip (2)")

@@ -354,9 +354,151 @@ class Shell(Spin):
         return zlib.crc32(subprocess.check_output(["bash", "-c", loop]))
 
 
+class Shuffled(Particles):
+    """One pass over most of the particles, with no library to load."""
+
+    reads, header, particle = 4000, 1024, Particles.box ** 2 * 4
+    needed = reads * (header + particle)
+    buffering = -1
+
+    def run(self, root: Path, part: int = 0, parts: int = 1) -> int:
+        order = [(s, p) for s in range(self.stacks * self.scale) for p in range(self.per_stack)]
+        digest = 0
+        for stack, number in random.Random(1).sample(order, self.reads * self.scale)[part::parts]:
+            with open(f"{root}/stack_{stack:04}.mrcs", "rb", self.buffering) as file:
+                file.read(self.header)
+                file.seek(self.header + number * self.particle)
+                digest = zlib.crc32(file.read(self.particle), digest)
+        return digest
+
+
+class Unbuffered(Shuffled):
+    """The same, with reads of just the size that is needed, whatever st_blksize is."""
+
+    buffering = 0
+
+
+class Stacks(Job):
+    """Far more stacks than a process may have open, whose particles are mostly holes.
+
+    The threads keep a plain run short: one alone would wait nine minutes for its 60,000 opens.
+    """
+
+    stacks, per_stack, header, particle, threads = 20_000, 3, 1024, 16 << 10, 10
+
+    def make(self, root: Path) -> None:
+        for stack in range(self.stacks * self.scale):
+            with open(root / f"stack_{stack:06}.mrcs", "wb") as file:
+                file.write(noise(stack, self.header))
+                for number in range(self.per_stack):
+                    file.seek(self.header + number * self.particle)
+                    file.write(noise(f"{number}@{stack}", 256))
+                file.truncate(self.header + self.per_stack * self.particle)
+
+    def run(self, root: Path) -> int:
+        from concurrent.futures import ThreadPoolExecutor
+
+        def read(part: int) -> int:
+            digest = 0
+            for place in order[part::self.threads]:
+                stack, number = divmod(place, self.per_stack)
+                with open(f"{root}/stack_{stack:06}.mrcs", "rb") as file:
+                    digest = zlib.crc32(file.read(self.header), digest)
+                    file.seek(self.header + number * self.particle)
+                    digest = zlib.crc32(file.read(self.particle), digest)
+            return digest
+
+        order = list(range(self.stacks * self.scale * self.per_stack))
+        random.Random(1).shuffle(order)
+        with ThreadPoolExecutor(self.threads) as pool:
+            return zlib.crc32(repr(list(pool.map(read, range(self.threads)))).encode())
+
+
+class Relion(Job):
+    """The real relion_image_handler: the statistics of each particle in a shuffled STAR file."""
+
+    def make(self, root: Path) -> None:
+        import relion
+
+        relion.make_project(root, self.scale)
+
+    def run(self, root: Path) -> int:
+        import relion
+
+        command = ["relion_image_handler", "--i", relion.MANY, "--stats"]
+        lines = subprocess.check_output(command, cwd=root).splitlines()
+        # Without the progress bar, which tells the time.
+        particles = [line[line.index(b"@"):] for line in lines if b"@" in line]
+        assert len(particles) == relion.SELECTED[relion.MANY] * self.scale
+        return zlib.crc32(b"".join(particles))
+
+
+class Loader(Job):
+    """Training: PyTorch's DataLoader with four workers, on PNGs of the mean size of ImageNet's."""
+
+    images, classes, side, crop = 10_000, 10, 192, 64
+
+    def make(self, root: Path) -> None:
+        Image = import_module("PIL.Image")
+
+        for number in range(self.images * self.scale):
+            path = root / f"class_{number % self.classes}/{number:06}.png"
+            path.parent.mkdir(exist_ok=True)
+            image = Image.frombytes("RGB", (self.side,) * 2, noise(number, self.side ** 2 * 3))
+            image.save(path, compress_level=0)
+
+    def run(self, root: Path) -> int:
+        np = import_module("numpy")
+        torch = import_module("torch")
+        Image = import_module("PIL.Image")
+        names, crop = sorted(map(str, root.glob("*/*.png"))), self.crop
+
+        class Images:
+            def __len__(self) -> int:
+                return len(names)
+
+            def __getitem__(self, index: int) -> object:
+                with open(names[index], "rb") as file:
+                    image = Image.open(file).convert("RGB")
+                return torch.from_numpy(np.array(image.resize((crop, crop), Image.NEAREST)))
+
+        torch.manual_seed(1)
+        batches = torch.utils.data.DataLoader(Images(), batch_size=64, shuffle=True, num_workers=4)
+        digest = 0
+        for _ in range(2):
+            for batch in batches:
+                digest = zlib.crc32(batch.numpy(), digest)
+        return digest
+
+
+class Linked(Job):
+    """A tenth of a linked list in one file: only a record itself says where the next one is."""
+
+    records, size, link = 80_000, 4096, 8
+
+    def make(self, root: Path) -> None:
+        count = self.records * self.scale
+        chain = [0, *random.Random(1).sample(range(1, count), count - 1)]
+        following = dict(zip(chain, [*chain[1:], 0]))
+        with open(root / "list.bin", "wb") as file:
+            for record in range(count):
+                file.write((following[record] * self.size).to_bytes(self.link, "little"))
+                file.write(noise(record, self.size - self.link))
+
+    def run(self, root: Path) -> int:
+        digest = place = 0
+        with open(root / "list.bin", "rb", buffering=0) as file:
+            for _ in range(self.records * self.scale // 10):
+                record = os.pread(file.fileno(), self.size, place)
+                digest = zlib.crc32(record, digest)
+                place = int.from_bytes(record[:self.link], "little")
+        return digest
+
+
 USUAL = [Particles, Stream, Tiles, Database, Mapped, Frames, Imports, Chunks]
 KINDS: list[Callable[[int], Job]] = [*USUAL, Notified, Workers, Headers, Small, Epochs, Terabyte,
-                                     Spin, Shell]
+                                     Spin, Shell, Shuffled, Unbuffered, Stacks, Relion, Loader,
+                                     Linked]
 JOBS = {kind.__name__.lower() + ending: kind(scale)
         for kind in KINDS for ending, scale in (("", 1), ("_x10", 10))}
 USUAL_JOBS = [kind.__name__.lower() for kind in USUAL]

@@ -20,7 +20,7 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Callable, Iterator, Mapping
+from typing import Callable, Iterator, Mapping, NamedTuple
 
 from commands import HITHER, Failure, Word, call, private_hither
 from rows import Row
@@ -35,7 +35,7 @@ STARTS, READERS, PIECE = 100, 32, 4 << 20
 
 
 def size_of(job: str) -> int:
-    return sum(path.stat().st_size for path in inputs(job).iterdir())
+    return sum(path.stat().st_size for path in inputs(job).rglob("*") if path.is_file())
 
 
 def cold(share: Storage, job: str, *options: Word) -> Timing:
@@ -67,9 +67,21 @@ def half(share: Storage, repeats: int) -> Row:
                          f"--cache-size={size_of('particles') // 2}")
 
 
+class Cgroup(NamedTuple):
+    path: Path
+
+    @property
+    def enter(self) -> list[Word]:
+        """The words that put a command in it."""
+        return ["sh", "-c", 'echo $$ >"$0/cgroup.procs" && exec "$@"', self.path]
+
+    def pids(self) -> list[str]:
+        return (self.path / "cgroup.procs").read_text().split()
+
+
 @contextlib.contextmanager
-def memory_limit(limit: int) -> Iterator[list[Word]]:
-    """Gives the words that put a command under it."""
+def memory_limit(limit: int) -> Iterator[Cgroup]:
+    """Fails if anything in the group is killed for memory."""
     own = Path("/proc/self/cgroup").read_text()
     first = re.search(r"^\d+:memory:(.*)", own, re.M)
     above = f"memory{first[1]}" if first else own.strip().rpartition("::")[2]
@@ -77,12 +89,12 @@ def memory_limit(limit: int) -> Iterator[list[Word]]:
     group.mkdir()
     try:
         (group / ("memory.limit_in_bytes" if first else "memory.max")).write_text(str(limit))
-        yield ["sh", "-c", 'echo $$ >"$0/cgroup.procs" && exec "$@"', group]
+        yield Cgroup(group)
         events = (group / ("memory.oom_control" if first else "memory.events")).read_text()
         if "oom_kill 0" not in events:
             raise Failure("a process was killed for memory")
     finally:
-        while (group / "cgroup.procs").read_text():
+        while Cgroup(group).pids():
             time.sleep(0.05)
         group.rmdir()
 
@@ -90,8 +102,8 @@ def memory_limit(limit: int) -> Iterator[list[Word]]:
 def memory(share: Storage, repeats: int) -> Row:
     def limited(with_hither: bool) -> Timing:
         with tempfile.TemporaryDirectory(dir="/dev/shm") as near, private_hither(Path(near)), \
-                memory_limit(2 * size_of("particles")) as limit:
-            return timed_job(share, "particles", *limit, *[HITHER, "run", "--"] * with_hither)
+                memory_limit(2 * size_of("particles")) as group:
+            return timed_job(share, "particles", *group.enter, *[HITHER, "run", "--"] * with_hither)
 
     share.load("particles")
     return side_by_side("memory", {"plain": lambda: limited(False),

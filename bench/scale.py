@@ -8,7 +8,7 @@ import contextlib
 import re
 import threading
 from pathlib import Path
-from typing import Iterator
+from typing import Callable, Iterable, Iterator
 
 from commands import private_hither
 from rows import Row
@@ -25,20 +25,29 @@ def children(pid: str) -> list[str]:
     return " ".join(path.read_text() for path in Path("/proc", pid).glob("task/*/children")).split()
 
 
-def note_memory(pid: str, peaks: dict[str, int]) -> None:
-    status = Path("/proc", pid, "status").read_text()
-    if status.startswith("Name:\thither-helper"):
-        for name, size in re.findall(r"^(RssAnon|RssShmem):\s*(\d+)", status, re.M):
-            peaks[name] = max(peaks[name], int(size) * 1024)
+def grandchildren() -> list[str]:
+    return [inner for outer in children("self") for inner in children(outer)]
+
+
+def note_memory(pids: Iterable[str], peaks: dict[str, int]) -> None:
+    """Several helpers each have memory of their own, but share the rest."""
+    own = 0
+    for pid in pids:
+        with contextlib.suppress(OSError):
+            status = Path("/proc", pid, "status").read_text()
+            if status.startswith("Name:\thither-helper"):
+                sizes = dict(re.findall(r"^(Rss\w+):\s*(\d+)", status, re.M))
+                own += int(sizes.get("RssAnon", 0)) * 1024
+                peaks["RssShmem"] = max(peaks["RssShmem"], int(sizes.get("RssShmem", 0)) * 1024)
+    peaks["RssAnon"] = max(peaks["RssAnon"], own)
 
 
 @contextlib.contextmanager
-def helper_peaks() -> Iterator[dict[str, int]]:
+def helper_peaks(pids: Callable[[], list[str]] = grandchildren) -> Iterator[dict[str, int]]:
     def watch() -> None:
         while not over.wait(0.1):
             with contextlib.suppress(OSError):
-                for pid in (inner for outer in children("self") for inner in children(outer)):
-                    note_memory(pid, peaks)
+                note_memory(pids(), peaks)
 
     peaks, over = {"RssAnon": 0, "RssShmem": 0}, threading.Event()
     watcher = threading.Thread(target=watch)

@@ -18,6 +18,7 @@ WRITER, OUTPUT, OUTPUT_FILES = "chunks", "out.zarr", 601
 class Timing(NamedTuple):
     seconds: float
     served: dict[str, int]
+    idle: float = 0  # the part of the time of all cores in which they had nothing to do
 
 
 def run_job(job: str, directory: Path, *wrapper: Word) -> str:
@@ -31,17 +32,28 @@ def right_digest(job: str) -> str:
         return run_job(job, empty if job == WRITER else inputs(job))
 
 
+def idle_seconds() -> float:
+    """Since the machine started, as a mean over its cores. Waiting for a disk counts too."""
+    with open("/proc/stat") as stat:
+        idle, iowait = map(int, stat.readline().split()[4:6])
+    return (idle + iowait) / os.sysconf("SC_CLK_TCK") / (os.cpu_count() or 1)
+
+
+def from_cold(share: Storage, action: Callable[[], str]) -> tuple[str, Timing]:
+    """What `action` returns on a fresh client, and what that cost."""
+    share.cold()
+    start, idle = time.monotonic(), idle_seconds()
+    result = action()
+    seconds, idle = time.monotonic() - start, idle_seconds() - idle
+    return result, Timing(seconds, share.served(), min(1, idle / seconds))
+
+
 def timed(share: Storage, job: str, action: Callable[[], str]) -> Timing:
     """Times `action`, which runs the job in some way and returns its digest."""
     expected = right_digest(job)
     output = share.other_node / job / OUTPUT
     shutil.rmtree(output, ignore_errors=True)  # of an interrupted run
-    share.cold()
-
-    start = time.monotonic()
-    digest = action()
-    timing = Timing(time.monotonic() - start, share.served())
-
+    digest, timing = from_cold(share, action)
     if digest != expected:
         raise Failure(f"{job}: the digest {digest!r} is not the local run's {expected!r}")
     if job == WRITER:
