@@ -32,16 +32,22 @@ bool copy_is_at(const struct file *file, int fd)
     return attrs_of_fd(fd, &attrs) == 0 && copy_matches(file, &attrs);
 }
 
+/* The kernel adds a word to the path of a file that has been removed. */
+__attribute__((noinline)) static bool has_path_of_copy(const struct file *file, int fd)
+{
+    char found[SHORT_PATH_MAX], expected[SHORT_PATH_MAX];
+    copy_path(file, expected);
+    return path_from_fd(fd, found) == 0 && strncmp(found, expected, strlen(expected)) == 0;
+}
+
 bool copy_has_left(const struct file *file, int fd)
 {
     struct attrs attrs;
     int status = attrs_of_fd(fd, &attrs);
-    char path[SHORT_PATH_MAX];
     if (status < 0 || copy_matches(file, &attrs))
         return status == -EBADF;
     /* Either the copy has been damaged, or its inode has gone to another file. */
-    return copy_id_of(attrs.id) != file_copy(file) || path_from_fd(fd, path) < 0 ||
-           !path_below(path, session.shm->copies);
+    return copy_id_of(attrs.id) != file_copy(file) || !has_path_of_copy(file, fd);
 }
 
 /* EPIPE and EFBIG come with a signal, which must not be raised twice. */

@@ -166,6 +166,9 @@ def inode_of_evicted_copy() -> None:
     assert UNSEEN_LIBC.open(bytes(heir), os.O_RDONLY) == fd
     assert os.fstat(fd).st_dev == was.st_dev
     assert os.read(fd, 100) == bytes(100)
+    assert DATA.read_bytes() == original  # hither now knows that the copy is gone
+    assert os.fstat(fd).st_dev == was.st_dev
+    assert os.read(fd, 100) == bytes(100)
     heir.rename(copy)
     assert DATA.read_bytes() == original
 
