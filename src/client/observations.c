@@ -76,13 +76,22 @@ bool is_own_version(const struct attrs *attrs)
     return recall(hash_inode(attrs->id)) == (state_of(attrs) | OWN);
 }
 
-/* The latest time at which the file can have changed; 0 if that is before the shared index was
- * made. */
+/* The latest time at which the file can have changed, or 0 if that is before the run. */
 static usec_t time_of_change(const struct attrs *attrs)
 {
-    int64_t age = file_time_age(attrs->ctime) - attrs_clock_error(attrs, is_remote(attrs));
+    /* The last ctime of a remote file that gave 0. It spares each read of that file two clocks. */
+    static _Thread_local struct file_time known_old;
+    if (same_file_time(attrs->ctime, known_old))
+        return 0;
+    bool remote = is_remote(attrs);
+    int64_t age = file_time_age(attrs->ctime) - attrs_clock_error(attrs, remote);
     usec_t time = now();
-    return age <= 0 ? time : time - min_u64(time, (usec_t)age);
+    time -= age <= 0 ? 0 : min_u64(time, (usec_t)age);
+    if (time > session.run->started)
+        return time;
+    if (remote)
+        known_old = attrs->ctime;
+    return 0;
 }
 
 /* The debug log changes with each line that hither writes, which tells the job nothing. */

@@ -32,20 +32,20 @@ static void count_cached(struct slot *slot, int fd, uint64_t bytes)
     report_served("read", about_fd(fd));
 }
 
-static void count_remote(struct slot *slot, int fd, uint64_t bytes, usec_t began,
-                         enum reason otherwise)
+static void count_remote(struct slot *slot, int fd, uint64_t bytes, usec_t waited,
+                         enum reason reason)
 {
-    usec_t waited = began ? storage_wait(began, bytes) : 0;
     atomic_fetch_add_explicit(&slot->bytes_read, bytes, memory_order_relaxed);
     COUNT(remote_bytes, bytes);
     if (bytes || waited)
-        report("read", ACTION_ORIGIN, why_not_served(slot, otherwise), about_fd(fd), waited);
+        report("read", ACTION_ORIGIN, reason, about_fd(fd), waited);
 }
 
 void read_count(struct slot *slot, int fd, uint64_t bytes, usec_t began, enum reason otherwise)
 {
     if (slot->kind == SLOT_ORIGINAL)
-        count_remote(slot, fd, bytes, began, otherwise);
+        count_remote(slot, fd, bytes, began ? storage_wait(began, bytes) : 0,
+                     why_not_served(slot, otherwise));
     else if (slot->kind == SLOT_COPY && bytes)
         count_cached(slot, fd, bytes);
 }
@@ -147,11 +147,16 @@ static bool announce(const struct file *file, struct event *read)
             (void)post_event(read, true);
         return false;
     }
-    if (file && file_flags(file) & FILE_NO_ROOM && read->streak >= REPORT_STEP &&
-        !passes_step(read, REPORT_STEP))
-        return false; /* the helper knows of this stream, and reads ahead in the original */
+    /* The helper knows of such a stream already, and has no blocks for it. If the client reads
+     * ahead by itself, the news can wait for the helper's next tick. */
+    bool is_known = (!file || file_flags(file) & FILE_NO_ROOM) && read->streak >= REPORT_STEP;
+    if (is_known && !passes_step(read, REPORT_STEP))
+        return false;
+    bool can_wait =
+        is_known && file && run_device_traits(session.run, file->attrs.id.dev) & FS_READS_AHEAD;
     read->flags = EVENT_MISS;
-    return post_event(read, true) && (read->length >= LARGE_READ || read->streak >= LONG_STREAK);
+    return post_event(read, !can_wait) &&
+           (read->length >= LARGE_READ || read->streak >= LONG_STREAK);
 }
 
 struct verdict decide_read(struct slot *slot, int fd, struct file *buffer)
@@ -206,8 +211,11 @@ static long move_original(struct range *range, uint64_t offset, size_t size, siz
     observe_before_read(slot->name);
     usec_t began = now();
     long moved = range->move(range->fd, offset, size, done, range->context);
-    count_remote(slot, range->fd, moved > 0 ? (uint64_t)moved : 0, began,
-                 range->verdict.file ? REASON_FIRST_READ : range->verdict.reason);
+    uint64_t bytes = moved > 0 ? (uint64_t)moved : 0;
+    usec_t waited = storage_wait(began, bytes);
+    count_remote(
+        slot, range->fd, bytes, waited,
+        why_not_served(slot, range->verdict.file ? REASON_FIRST_READ : range->verdict.reason));
     /* To find the end of the file where a living record has it tells the job nothing. */
     struct file buffer;
     const struct file *file = moved ? NULL : slot_file(slot, &buffer);
@@ -228,7 +236,7 @@ long read_range(struct slot *slot, int fd, uint64_t offset, size_t size, mover *
     const struct file *file = range.verdict.file;
     if (slot->writing == WRITING_MAYBE)
         announce_uncached(&read);
-    else if (!file || offset < file->attrs.size)
+    else if (file ? offset < file->attrs.size : range.verdict.reason != REASON_SKIPPED)
         range.asked = announce(file, &read);
     if (!file)
         return move_original(&range, offset, size, 0);
@@ -251,13 +259,17 @@ long read_range(struct slot *slot, int fd, uint64_t offset, size_t size, mover *
  * REPORT_STEP. Until then there is nothing to decide, and this says for how many bytes that is. */
 static void allow_passing(struct slot *slot, uint64_t end)
 {
+    if (slot->streak < REPORT_STEP || sqlite_is_local(slot))
+        return;
     struct file buffer;
-    const struct file *file = slot->streak >= REPORT_STEP ? slot_file(slot, &buffer) : NULL;
-    if (!file || !(file_flags(file) & FILE_NO_ROOM) || sqlite_is_local(slot) ||
-        first_missing(file, end / BLOCK_SIZE, end + 1) == UINT64_MAX || end >= file->attrs.size)
+    const struct file *file = slot_file(slot, &buffer);
+    if (file && (!(file_flags(file) & FILE_NO_ROOM) || end >= file->attrs.size ||
+                 first_missing(file, end / BLOCK_SIZE, end + 1) == UINT64_MAX))
         return;
     slot->passing_reason = why_not_served(slot, REASON_FIRST_READ);
-    slot->passing = (uint32_t)min_u64(REPORT_STEP - 1 - end % REPORT_STEP, file->attrs.size - end);
+    if (file || slot->passing_reason == REASON_SKIPPED)
+        slot->passing = (uint32_t)min_u64(REPORT_STEP - 1 - end % REPORT_STEP,
+                                          file ? file->attrs.size - end : UINT64_MAX);
 }
 
 /* Such a read, which costs little more than the call itself. */
@@ -269,9 +281,7 @@ static long read_in_passing(struct slot *slot, int fd, void *buffer, size_t size
     slot->passing = bytes == size ? slot->passing - (uint32_t)min_u64(size, slot->passing) : 0;
     slot->next_offset += bytes;
     slot->streak += bytes;
-    slot->bytes_read += bytes;
-    COUNT(remote_bytes, bytes);
-    report("read", ACTION_ORIGIN, slot->passing_reason, about_fd(fd), storage_wait(began, bytes));
+    count_remote(slot, fd, bytes, storage_wait(began, bytes), slot->passing_reason);
     observe_original_read(slot, fd);
     return got;
 }

@@ -181,10 +181,8 @@ static void warm(struct hint_work *work, struct source *source, struct access ac
     bool opens = access.opens && work->run->fd_store.shards;
     if (access.opens)
         work->run->fd_store.is_wanted = true;
-    if (work->task->kind == TASK_HINT && !work->task->may_store) {
+    if (work->task->kind == TASK_HINT && !work->task->may_store)
         (void)file_set_flags(source->file, FILE_NO_ROOM);
-        file_wake(source->file);
-    }
     AUTO_CLOSE int own = opens ? own_descriptor(work, source, key) : -1;
     int fd = opens ? own : source_reader(source, READ_TO_WARM);
     if (fd < 0)

@@ -38,10 +38,8 @@ static void log_decision(const struct work *work, const char *call, enum action 
 /* Lets the jobs that wait for this file know that no more of it is coming. */
 static void release_waiters(const struct work *work)
 {
-    if (work->source->file) {
+    if (work->source->file)
         (void)file_set_flags(work->source->file, FILE_NO_ROOM);
-        file_wake(work->source->file);
-    }
 }
 
 static void refuse_to_store(struct work *work, enum reason reason)

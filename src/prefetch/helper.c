@@ -149,7 +149,6 @@ static bool refuse_map(struct helper *helper, const struct event *event, const c
         return false;
     helper->run->outcome.cache_full = true;
     (void)file_set_flags(&file, FILE_NO_ROOM);
-    file_wake(&file);
     debug_log_add("fetch", ACTION_REFUSE, REASON_TOO_LARGE, path, 0);
     return true;
 }
@@ -166,10 +165,8 @@ static void take_event(struct helper *helper, const struct event *event)
     watch_event(&helper->watch, event);
     struct file file;
     if (!policy_event(helper->policy, event) &&
-        file_load(helper->shm, name_binding(helper->shm, event->name).file, &file)) {
+        file_load(helper->shm, name_binding(helper->shm, event->name).file, &file))
         (void)file_set_flags(&file, FILE_NO_ROOM);
-        file_wake(&file);
-    }
 }
 
 /* Returns whether there were any. */

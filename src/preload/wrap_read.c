@@ -106,6 +106,8 @@ WRAPPER(off_t, lseek, int fd, off_t offset, int whence)
         return with_errno(status);
     if (whence != SEEK_SET && whence != SEEK_CUR && whence != SEEK_END)
         (void)revert_to_origin(fd); /* only the original knows its holes */
+    if (slot)
+        slot->passing = 0;
     if (!slot || slot->kind != SLOT_COPY) {
         off_t result = PASS(lseek, (fd, offset, whence), SYS(SYS_lseek, fd, offset, whence));
         struct attrs seen;

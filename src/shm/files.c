@@ -327,7 +327,7 @@ uint32_t file_set_flags(const struct file *file, uint32_t flags)
 {
     SHM_ASSERT(!(flags & (FILE_WRITTEN | FILE_EVICTED)) || flags & FILE_DEAD);
     uint32_t old = entry_change_state(file->entry, flags, flags, FORGOTTEN) & FLAGS_MASK;
-    if (flags & ~old & FILE_DEAD)
+    if (flags & ~old & (FILE_DEAD | FILE_NO_ROOM))
         file_wake(file);
     return old;
 }

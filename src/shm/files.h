@@ -95,7 +95,7 @@ static inline bool file_is_dead(const struct file *file)
     return file_flags(file) & FILE_DEAD;
 }
 
-/* Each returns the old flags. */
+/* Each returns the old flags. Setting FILE_DEAD or FILE_NO_ROOM wakes those who wait for it. */
 uint32_t file_set_flags(const struct file *file, uint32_t flags);
 uint32_t file_clear_flags(const struct file *file, uint32_t flags);
 

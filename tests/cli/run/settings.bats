@@ -52,6 +52,14 @@ assert_cache_goes_to() {
     assert "$(count_copies)" -eq 1
 }
 
+@test "the reads of a file that --skip names do not wake the helper" {
+    require strace
+    mount_storage
+    job --skip '*.log' -- strace -o wakes -e trace=futex dd if="$MNT/two/data.log" bs=512 status=none
+    assert_same_bytes "$OUT" "$BACKING/two/data.log"
+    assert "$(wc -l <wakes)" -lt 100 # for 4096 reads
+}
+
 @test "--skip holds for a file that is already cached" {
     mount_storage
     warm two/data.log

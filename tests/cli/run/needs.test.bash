@@ -1,0 +1,2 @@
+# shellcheck shell=bash
+need strace strace have strace
