@@ -9,10 +9,10 @@
  *      below 3 or beyond the fd table, or the process may be a vfork child.
  *   3. If either step refuses, the wrapper takes a descriptor on the original from the fd store
  *      (reopen.h), or else makes the real call. It passes the result to opening_end. For a remote
- * file, that posts an event to the helper. It may then wait up to a second for the helper's check,
- * if the device is new to the run or the file is not small and may be cached already. If the cache
- * turns out to hold a whole copy, the descriptor is swapped for one on that. If not, it stays on
- * the original, and each read is decided by itself (read.h).
+ *      file, that posts an event to the helper. It may then wait up to a second for the helper's
+ *      check, if the device is new to the run or the file is not small and may be cached already.
+ *      If the cache turns out to hold a whole copy, the descriptor is swapped for one on that. If
+ *      not, it stays on the original, and each read is decided by itself (read.h).
  *
  * The open is reported by step 2 if that succeeds, and otherwise by step 3 (report.h). Step 3
  * reports before it swaps the descriptor, so such an open counts as one on the storage even if all

@@ -167,6 +167,38 @@ static void fetch_whole(struct policy *policy, struct spans *queue, struct track
     spans_add(queue, (struct span){file->name, page_cache, 0, min_u64(from, file->size)});
 }
 
+/* Queues the bytes of a guess whose file has been checked. The page cache is not worth filling for
+ * a job that picks pieces out of its files. */
+static void fetch_guess(struct policy *policy, struct tracked_file *file)
+{
+    struct file_info info = info_of(policy, file->name);
+    if (info.state != STATE_INCOMPLETE || file->guess_extent == EXTENT_ATTRS ||
+        file->guess_extent == EXTENT_PEEK || info.size <= SMALL_FILE || file->fetching_whole)
+        return;
+    file->size = info.size;
+    file->fetching_whole = file->guess_extent == EXTENT_WHOLE && info.size <= file->guess_max_size;
+    uint64_t end = file->fetching_whole ? info.size : BLOCK_SIZE;
+    if (file->marks.guessed_from_history)
+        history_replay_spend(&policy->replay, end);
+    bool warms = file->guess_is_soon && !lookahead_shape_jumps(policy->lookahead);
+    spans_add(&policy->guesses,
+              (struct span){file->name, warms ? WARM_IF_FULL : WARM_NEVER, 0, end});
+}
+
+/* Without this, the file that the job is at would wait behind the guesses of those that follow. */
+static void guess_at_open(struct policy *policy, struct tracked_file *file, enum file_state state)
+{
+    if (!policy->limits.predicts || policy->is_full || file->size <= SMALL_FILE ||
+        state == STATE_WHOLE || file->guess_extent == EXTENT_WHOLE ||
+        !siblings_guess_whole(policy->siblings, file->name, file->size))
+        return;
+    file->marks.guessed_as_sibling = true;
+    file->guess_extent = EXTENT_WHOLE;
+    file->guess_max_size = file->size;
+    if (!file->checking)
+        fetch_guess(policy, file);
+}
+
 static void on_open(struct policy *policy, struct tracked_file *file, const struct event *event,
                     struct file_info info)
 {
@@ -174,8 +206,10 @@ static void on_open(struct policy *policy, struct tracked_file *file, const stru
     policy->opens++;
     file->marks.opened = true;
     file->marks.reopened = file->opens > 1;
-    if (file->opens == 1)
+    if (file->opens == 1) {
+        guess_at_open(policy, file, info.state);
         observe(policy, file, SAW_OPEN);
+    }
     bool lacks_small = info.state == STATE_INCOMPLETE && file->size <= SMALL_FILE;
     bool is_unopened = info.state == STATE_ATTRS_ONLY;
     if (event->flags & EVENT_MISS &&
@@ -383,24 +417,6 @@ void policy_tick(struct policy *policy, usec_t now)
 bool policy_saw_code(struct policy *policy, handle_t name)
 {
     return metadata_add(&policy->metadata, (struct metadata_step){name, .is_code = true});
-}
-
-/* Queues the bytes of a guess whose file has been checked. The page cache is not worth filling for
- * a job that picks pieces out of its files. */
-static void fetch_guess(struct policy *policy, struct tracked_file *file)
-{
-    struct file_info info = info_of(policy, file->name);
-    if (info.state != STATE_INCOMPLETE || file->guess_extent == EXTENT_ATTRS ||
-        file->guess_extent == EXTENT_PEEK || info.size <= SMALL_FILE || file->fetching_whole)
-        return;
-    file->size = info.size;
-    file->fetching_whole = file->guess_extent == EXTENT_WHOLE && info.size <= file->guess_max_size;
-    uint64_t end = file->fetching_whole ? info.size : BLOCK_SIZE;
-    if (file->marks.guessed_from_history)
-        history_replay_spend(&policy->replay, end);
-    bool warms = file->guess_is_soon && !lookahead_shape_jumps(policy->lookahead);
-    spans_add(&policy->guesses,
-              (struct span){file->name, warms ? WARM_IF_FULL : WARM_NEVER, 0, end});
 }
 
 /* Returns whether the guess needs a check first, which is then the task. */

@@ -173,12 +173,17 @@ static void update_extent(struct dir *dir)
     }
 }
 
+/* The directory of the file whose path has this last part, or NULL. */
+static struct dir *dir_of(struct siblings *siblings, const char *path, const char *entry)
+{
+    return entry ? find_dir(siblings, max_u64(1, hash_text(path, (size_t)(entry - path)))) : NULL;
+}
+
 void siblings_observe(struct siblings *siblings, enum dir_event what, handle_t name, uint64_t size)
 {
     char path[SHORT_PATH_MAX];
     const char *entry = entry_of(siblings, name, path);
-    struct dir *dir =
-        entry ? find_dir(siblings, max_u64(1, hash_text(path, (size_t)(entry - path)))) : NULL;
+    struct dir *dir = dir_of(siblings, path, entry);
     if (!dir)
         return;
     dir->events++;
@@ -345,6 +350,22 @@ static const char *offer(struct dir *dir, uint64_t cost, bool only_soon)
     return !only_soon && unused < allowed ? order_offer(dir->order, 0) : NULL;
 }
 
+/* A larger file is taken to be of another kind than its siblings. */
+static uint64_t largest_guess(const struct dir *dir)
+{
+    return 4 * typical_size(dir) + MIB;
+}
+
+bool siblings_guess_whole(struct siblings *siblings, handle_t name, uint64_t size)
+{
+    char path[SHORT_PATH_MAX];
+    struct dir *dir = dir_of(siblings, path, entry_of(siblings, name, path));
+    if (!dir || !dir->is_read_whole || dir->credit <= 0 || size > largest_guess(dir))
+        return false;
+    dir->credit -= (int64_t)size;
+    return true;
+}
+
 static bool guess_in(struct siblings *siblings, struct dir *dir, bool only_soon,
                      struct guess *guess)
 {
@@ -357,7 +378,7 @@ static bool guess_in(struct siblings *siblings, struct dir *dir, bool only_soon,
         if ((size_t)(last_part - guess->path) + size > sizeof guess->path)
             continue;
         memcpy(last_part, entry, size);
-        guess->max_size = 4 * typical_size(dir) + MIB;
+        guess->max_size = largest_guess(dir);
         guess->soon = order_is_steady(dir->order);
         dir->guesses++;
         dir->credit -= (int64_t)cost;

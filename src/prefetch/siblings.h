@@ -44,3 +44,7 @@ void siblings_listed(struct siblings *siblings, const struct task *task);
 
 /* Whether there is a guess. With `only_soon`, it passes over directories that the job shuffles. */
 bool siblings_guess(struct siblings *siblings, bool only_soon, struct guess *guess);
+
+/* Whether a file that the job has reached before any guess did is likely to be wanted whole. If so,
+ * it is paid for as a guess. */
+bool siblings_guess_whole(struct siblings *siblings, handle_t name, uint64_t size);

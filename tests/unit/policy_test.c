@@ -108,6 +108,19 @@ static void shuffled_particles_bring_in_every_stack(void **state)
     replay_free(replay);
 }
 
+static void the_file_after_one_that_was_read_whole_is_fetched_at_its_open(void **state)
+{
+    (void)state;
+    struct replay *replay = replay_new(100, 64 * MIB, 100 * GIB);
+    read_through(replay, 1, replay->size, 0);
+    replay_open(replay, 2);
+    assert_true(replay_whole(replay, 2));
+    for (uint32_t name = 100; name > 2; name--)
+        read_through(replay, name, CHUNK, 0);
+    assert_in_range(replay->fetched, 2 * replay->size, 4 * replay->size);
+    replay_free(replay);
+}
+
 static struct replay *read_headers(uint32_t length)
 {
     struct replay *replay = replay_new(500, 64 * MIB, 100 * GIB);
@@ -555,6 +568,7 @@ int main(void)
         cmocka_unit_test(a_file_that_is_hit_at_random_is_fetched_whole),
         cmocka_unit_test(a_few_probes_do_not_fetch_a_huge_file),
         cmocka_unit_test(shuffled_particles_bring_in_every_stack),
+        cmocka_unit_test(the_file_after_one_that_was_read_whole_is_fetched_at_its_open),
         cmocka_unit_test(headers_alone_fetch_no_more_than_heads),
         cmocka_unit_test(shuffled_files_that_find_no_room_go_to_the_page_cache_if_all_fit),
         cmocka_unit_test(a_metadata_prefetch_is_asked_for_ahead_of_a_job_that_follows_it),
