@@ -12,14 +12,13 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-#define CATALOG "catalog"
 #define DRAFT "catalog.new"
 
 enum {
     BATCH = 64 * KIB,
     ENTRY = SHORT_PATH_MAX + 160,
     SHORT_ENTRY = 64,
-    WORTH_COMPACTING = MIB,
+    WORTH_COMPACTING = DISK_BLOCK,
     MOST_CELLS = 1 << 19, /* of the set that finds repeats, which then takes 4 MiB */
     LOCK_TRIES = 200,
 };

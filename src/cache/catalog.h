@@ -6,6 +6,8 @@
 #include "cache/cache.h"
 #include "shm/files.h"
 
+#define CATALOG "catalog" /* the file, beside the copies */
+
 struct catalog_entry {
     struct key key;
     uint64_t size;

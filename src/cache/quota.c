@@ -1,5 +1,6 @@
 #include "cache/quota.h"
 
+#include "cache/catalog.h"
 #include "cache/trees.h"
 #include "shm/debug_log.h"
 #include "shm/mappers.h"
@@ -140,15 +141,17 @@ struct scan {
     struct quota *quota;
     bool even_in_use;
     uint64_t *total;
+    uint64_t copies;
 };
 
 static int scan_copy(void *context, struct key key, const struct stat *st)
 {
-    const struct scan *scan = context;
+    struct scan *scan = context;
     struct quota *quota = scan->quota;
     struct shm *shm = quota->cache->shm;
     report_progress(shm);
     *scan->total += footprint_held(shm, key, st);
+    scan->copies++;
     if (quota->count == 2 * MAX_VICTIMS)
         keep_oldest(quota);
     if ((scan->even_in_use ||
@@ -165,8 +168,13 @@ static int scan(struct quota *quota, bool even_in_use, uint64_t *total)
 {
     *total = DIRS_OVERHEAD + DISK_BLOCK;
     quota->count = 0;
-    int status =
-        cache_walk(quota->cache, scan_copy, &(struct scan){quota, even_in_use, total}, total);
+    struct scan seen = {quota, even_in_use, total, 0};
+    int status = cache_walk(quota->cache, scan_copy, &seen, total);
+    /* The catalog keeps the entries of removed copies until it is next compacted. */
+    struct stat catalog = {0};
+    (void)fstatat(quota->cache->copies, CATALOG, &catalog, AT_SYMLINK_NOFOLLOW);
+    *total += max_u64((uint64_t)catalog.st_size, seen.copies * COPY_OVERHEAD) -
+              seen.copies * COPY_OVERHEAD;
     keep_oldest(quota);
     return status;
 }

@@ -5,6 +5,7 @@ load ../../support/helpers
 
 make_data() {
     noise $((16 * MIB)) {a,b,c,d,e}/data
+    noise 100 many{0..2}/{1..130}
 }
 
 # Reads one of the files in a run of its own, with room for two and no history to go by.
@@ -81,6 +82,15 @@ use_with_room_for_two() {
     assert_same_bytes "$OUT" "$BACKING"/{a,b,c,d,e,c,a,e}/data
     assert "$(cache_bytes)" -le $((40 * MIB))
     assert "$(count_copies)" -ge 1
+}
+
+@test "the limit also holds for the notes on copies that have long been evicted" {
+    mount_storage rtt_us=0
+    for round in {1..12}; do
+        job --cache-size 1MiB -- cat "$MNT/many$((round % 3))"/*
+        assert "$(cache_bytes)" -le "$MIB"
+    done
+    assert "$(count_copies)" -ge 50
 }
 
 @test "a file larger than the whole cache is still read right" {
