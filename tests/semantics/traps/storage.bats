@@ -110,8 +110,8 @@ unpin_pages() {
                 cat <&5 >/dev/null &
                 await counter_is faults -ge 1
                 cat "$MNT"/pieces/{1..18}/piece
-                clear_faults
-                kill $!'
+                kill $!
+                clear_faults'
     assert_same_bytes "$OUT" "$BACKING"/pieces/{1..18}/piece
 }
 

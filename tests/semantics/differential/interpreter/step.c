@@ -101,6 +101,11 @@ void step_run(const char *text)
     errno = UNTOUCHED;
     long result = operation->perform(&step);
     int error = errno;
+    /* To size a stream's buffer, libc asks for its file's attributes. On a file that has been
+     * removed that may fail, and leave its errno behind a call that has succeeded. */
+    FILE *stream = operation->traits & BUFFERED ? register_stream(step.reg[0]) : NULL;
+    if (error == ESTALE && stream && result >= 0 && !ferror(stream))
+        error = UNTOUCHED;
     if (error != UNTOUCHED)
         step_note(&step, "(%s)", strerror(error));
     dprintf(STDOUT_FILENO, "%s = %ld%s\n", text, result, step.detail);
