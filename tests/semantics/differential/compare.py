@@ -12,6 +12,7 @@ A program that shows a difference is shrunk, and printed with the command that r
 
 import argparse
 import os
+import re
 import shlex
 import sys
 from itertools import zip_longest
@@ -33,9 +34,20 @@ EXCLUDED = {
 ATTEMPTS = 2  # to show a difference again, which may hang on a race with the helper
 
 
-def difference(plain: list[str], cached: list[str]) -> Optional[str]:
-    for expected, got in zip_longest(plain, cached):
-        if expected != got:
+def both_say_removed(one: str, other: str) -> bool:
+    """libfuse gives the attributes of a removed file only to a read or a seek. So on slowfs, fstat
+    fails unless one of those, through any descriptor, has just left them with the kernel."""
+    step, _, result = one.partition(" = ")
+    answer = {"fstat": "0 mode .* links 0 .*", "same": r"0|-1 \(No such file or directory\)"}
+    form = answer.get(step.split(" ")[0])
+    return bool(form and result == "-1 (Stale file handle)"
+                and re.fullmatch(f"{re.escape(step)} = ({form})", other))
+
+
+def difference(plain: list[str], cached: list[str], storage: str) -> Optional[str]:
+    for expected, got in zip_longest(plain, cached, fillvalue="nothing"):
+        if expected != got and not (storage == "slowfs" and (
+                both_say_removed(expected, got) or both_say_removed(got, expected))):
             return f"  plainly:      {expected}\n  under hither: {got}"
     return None
 
@@ -62,7 +74,8 @@ def report(runner: Runner, options: argparse.Namespace, program: list[str], sett
 
     def fails(steps: list[str]) -> bool:
         nonlocal found
-        shown = difference(runner.plainly(steps), runner.under_hither(steps, setting))
+        shown = difference(runner.plainly(steps), runner.under_hither(steps, setting),
+                           options.storage)
         found = shown or found
         return shown is not None
 
@@ -87,7 +100,7 @@ def agrees(runner: Runner, options: argparse.Namespace, seed: int) -> bool:
     recheck = options.recheck or ("default" if options.notified else RECHECKS[seed % len(RECHECKS)])
     for cache in options.cache or CACHES:
         setting = Setting(cache, recheck, seed)
-        found = difference(plain, runner.under_hither(program, setting))
+        found = difference(plain, runner.under_hither(program, setting), options.storage)
         if found:
             report(runner, options, program, setting, found)
             return False
