@@ -82,7 +82,8 @@ foreach(file IN LISTS bats_files)
   add_test(NAME ${name} COMMAND ${BATS} --tap ${CMAKE_CURRENT_SOURCE_DIR}/${file})
   set_tests_properties(${name} PROPERTIES
     LABELS "${labels}" COST ${cost} TIMEOUT 600 ENVIRONMENT BUILD_DIR=${PROJECT_BINARY_DIR})
-  if(suite MATCHES "^(long|install)$") # each has a make target of its own
+  # The first two have make targets of their own, and the last runs under software emulation.
+  if(suite MATCHES "^(long|install|nfs)$")
     set_tests_properties(${name} PROPERTIES TIMEOUT 3600)
   endif()
 endforeach()
