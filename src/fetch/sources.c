@@ -260,6 +260,16 @@ void source_release(struct sources *sources, struct source *source, bool done)
         close_source(sources, source);
 }
 
+/* On FUSE an open may drop the file's pages, even one that some process of this node is writing at
+ * that moment. To read it before the write has arrived would put its old bytes back for good. A
+ * seek to the end takes the lock that the write holds. */
+static void await_writes(const struct source *source, int fd)
+{
+    if (fd >= 0 && source->traits & FS_FUSE && S_ISREG(source->attrs.mode) &&
+        lseek(fd, 0, SEEK_END) > 0)
+        (void)lseek(fd, 0, SEEK_SET);
+}
+
 int source_reopen(const struct source *source, int flags)
 {
     /* Only the owner may ask that the access time be left alone. In a user namespace, others' files
@@ -269,6 +279,7 @@ int source_reopen(const struct source *source, int flags)
     int fd = open(fd_link(source->anchor).text, flags | (looks_ours ? O_NOATIME : 0));
     if (fd < 0 && errno == EPERM && looks_ours)
         fd = open(fd_link(source->anchor).text, flags);
+    await_writes(source, fd);
     return fd < 0 ? -errno : fd;
 }
 

@@ -202,5 +202,33 @@ def child_finds_the_transaction_s_lock() -> None:
                           stderr=subprocess.DEVNULL).returncode != 0
 
 
+def hang(*requests: str) -> None:
+    """As hang_requests in storage.bash, but it lets all other kinds go on."""
+    draft = Path(os.environ["WORK"], "next-faults")
+    draft.write_text("".join(f"{request} hang *\n" for request in requests))
+    draft.replace(draft.with_name("faults"))
+
+
+def read_ahead_during_a_write() -> None:
+    """A private, writable map stays on the original, and so has the helper open that to fill the
+    page cache. After the first write, an open drops the file's pages."""
+    writer = Shell(outside=True)
+    writer.run(f"exec 5<>{DATA}; cat {DATA} >/dev/null")
+    fd = os.open(DATA, os.O_RDONLY)
+    hang("open")
+    view = mmap.mmap(fd, 0, mmap.MAP_PRIVATE)
+    wait_until(lambda: counter("faults") >= 1)
+    writer.run("printf now >&5")
+    hang("open", "write")
+    before = counter("faults")
+    writer.run("printf new >&5 & true")
+    wait_until(lambda: counter("faults") > before)
+    hang("write")
+    time.sleep(0.5)  # for the reads that must not come yet
+    hang()
+    writer.run("wait")
+    assert view[:6] == b"nownew"
+
+
 if __name__ == "__main__":
     run_scenario(globals())

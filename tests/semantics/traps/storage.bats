@@ -6,7 +6,7 @@ load ../../support/helpers
 load traps
 
 make_data() {
-    noise $((300 * KIB)) {buffered,timeout,tick,device,inode,evicted,full,lost,revoked,unseen}/data
+    noise $((300 * KIB)) {buffered,timeout,tick,device,inode,evicted,full,lost,revoked,unseen,racing}/data
     noise $((4 * MIB)) newcomer/data
     noise 100 crowd/{1..200}
     mkdir slow
@@ -49,6 +49,10 @@ unpin_pages() {
     job_script 'cat "$MNT/buffered/data" >/dev/null; await has_copies 1' 7<&-
     exec 7<&-
     assert_cached buffered/data
+}
+
+@test "reading ahead does not put old bytes back into a page whose write is under way" {
+    check_alone racing map_scenarios read_ahead_during_a_write
 }
 
 @test "a check sees a change that the client's cached attributes hide" {
