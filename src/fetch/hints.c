@@ -18,8 +18,8 @@
 #include <unistd.h>
 
 enum {
-    /* A check that is older is renewed. That also renews the client's own attributes, which may
-     * last for only a second, and which the job's fstat would otherwise wait for. */
+    /* A check that is older is renewed. To reopen an original, the job needs one from the last
+     * second (ORIGINAL_LEASE), and the client's own attributes may last no longer. */
     FRESH_CHECK = 500 * MILLISECOND,
     NO_SERVER_IS_FASTER = 150, /* microseconds */
     DEVICES = 16,

@@ -23,14 +23,17 @@ plainly() {
     unmount_storage
 }
 
-# reads ORDER DIR [ARGUMENT...]: under hither, with the options in $OPTIONS. Sets $NEEDED, in bytes.
-# Scouts have the lowest priority, so the job gets a share of the CPUs as from a batch system.
+# reads ORDER DIR [ARGUMENT...]: under hither, with the options in $OPTIONS. Sets $NEEDED, in bytes,
+# and $TOOK, in seconds. Scouts have the lowest priority, so the job gets a share of the CPUs as
+# from a batch system.
 reads() {
     unmount_storage
     mount_storage "rtt_us=${RTT_US-3000}${MOUNT_OPTIONS:+,$MOUNT_OPTIONS}"
     rm -f log
+    local began=$SECONDS
     with_cpu_share "${LIMIT[@]}" job --cache-size 64K --debug-log log "${OPTIONS[@]}" -- \
         "$PYTHON" "$ORDERS" "$1" "$MNT/$2" "${@:3}"
+    TOOK=$((SECONDS - began))
     assert "$(<"$OUT")" = "$("$PYTHON" "$ORDERS" "$1" "$BACKING/$2" "${@:3}")"
     NEEDED=$(cut -d' ' -f2 "$OUT")
 }
@@ -46,6 +49,12 @@ foreseen() {
     sed -n 's/.*foresaw \([0-9]*\)% .*/\1/p' "$ERR" | grep . || echo 0
 }
 
+# later_checks FILES: a file that is read from the storage is checked up to twice a second. This is
+# what that adds after the first five seconds, which a run outlasts only on a busy machine.
+later_checks() {
+    echo $((TOOK > 5 ? 2 * $1 * (TOOK - 5) : 0))
+}
+
 assert_little_waste() {
     assert_counter read_bytes -le $((NEEDED * 5 / 4))
 }
@@ -56,7 +65,8 @@ assert_little_waste() {
     assert_has "$ERR" 'with [0-9]+ scouts?'
     assert "$(foreseen)" -gt 50
     assert_little_waste
-    assert "$(requests)" -le $((PLAIN_REQUESTS * 6 / 10))
+    assert "$(requests)" -le $((PLAIN_REQUESTS * 6 / 10 + $(later_checks 60)))
+    assert $(($(counter open) + $(counter read))) -le $((PLAIN_REQUESTS * 45 / 100))
 }
 
 @test "so it is when the stacks differ in their headers and sizes" {
