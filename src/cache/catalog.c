@@ -242,7 +242,7 @@ void catalog_update(struct cache *cache, bool all)
     uint32_t with = all ? 0 : FILE_MADE_HERE;
     for (uint32_t cursor = 0; file_next(cache->shm, with, FILE_LISTED, &cursor, &file);) {
         enum copy_state state = file_state(&file);
-        if (state != COPY_PARTIAL && state != COPY_WHOLE)
+        if ((state != COPY_PARTIAL && state != COPY_WHOLE) || !S_ISREG(file.attrs.mode))
             continue;
         if (!batch && !(batch = begin_adding(cache)))
             return;

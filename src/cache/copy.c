@@ -91,11 +91,13 @@ static enum copy_state identify(struct cache *cache, const struct file *file, in
         return COPY_ABSENT;
     file_set_copy(file, found.id);
     if (found.mode == (S_IFREG | COPY_MODE_PARTIAL))
-        return load_progress(cache, file, fd, &found) ? COPY_PARTIAL : COPY_ABSENT;
-    if (found.mode != (S_IFREG | COPY_MODE_WHOLE) || found.size != file->attrs.size ||
+        return S_ISREG(file->attrs.mode) && load_progress(cache, file, fd, &found) ? COPY_PARTIAL
+                                                                                   : COPY_ABSENT;
+    if (found.mode != (S_IFREG | COPY_MODE_WHOLE) || !copy_size_fits(&file->attrs, found.size) ||
         found.mtime.sec != file->attrs.mtime.sec || has_hole(cache, fd, 0, found.size))
         return COPY_ABSENT;
-    (void)file_set_flags(file, FILE_GUARDED);
+    if (S_ISREG(file->attrs.mode))
+        (void)file_set_flags(file, FILE_GUARDED);
     return COPY_WHOLE;
 }
 
@@ -255,6 +257,44 @@ int copy_publish(struct cache *cache, struct quota *quota, const struct file *fi
     quota_release(quota, (file_flags(file) & FILE_MADE_HERE) ? trailer_footprint(file) : 0);
     file_set_state(file, COPY_WHOLE);
     return 0;
+}
+
+static int write_whole(struct quota *quota, const struct file *file, const struct iovec *parts,
+                       size_t count)
+{
+    const struct timespec times[] = {{.tv_nsec = UTIME_NOW},
+                                     {file->attrs.mtime.sec, file->attrs.mtime.nsec}};
+    struct attrs made;
+    int status = quota_remove(quota, file->key, file);
+    AUTO_CLOSE int fd = status < 0 ? status : quota_add(quota, file->key, -1, NULL);
+    status = fd < 0 ? fd : attrs_of_fd(fd, &made);
+    for (size_t i = 0, offset = 0; i < count && status == 0; offset += parts[i++].iov_len)
+        status = write_all_at(fd, parts[i].iov_base, parts[i].iov_len, offset);
+    if (status == 0 && (futimens(fd, times) < 0 || fchmod(fd, COPY_MODE_WHOLE) < 0))
+        status = -errno;
+    if (status == 0)
+        file_set_copy(file, made.id);
+    return status;
+}
+
+int copy_save(struct cache *cache, struct quota *quota, const struct file *file,
+              const struct iovec *parts, size_t count, bool is_confirmed)
+{
+    uint64_t size = 0;
+    for (size_t i = 0; i < count; i++)
+        size += parts[i].iov_len;
+    if (!take_state(cache, file, COPY_ABSENT))
+        return -EAGAIN;
+    uint64_t bytes = COPY_OVERHEAD + copy_footprint(size);
+    int status = quota_reserve(quota, bytes);
+    if (status == 0) {
+        status = write_whole(quota, file, parts, count);
+        quota_settle(quota, bytes, bytes); /* what a failure has left counts until it is evicted */
+    }
+    if (status == 0)
+        (void)file_set_flags(file, is_confirmed ? FILE_UNSYNCED : FILE_DEAD);
+    file_set_state(file, status < 0 ? COPY_ABSENT : COPY_WHOLE);
+    return status;
 }
 
 int copy_adopt(struct cache *cache, struct quota *quota, struct key key,

@@ -7,6 +7,8 @@
 
 #include "cache/quota.h"
 
+#include <sys/uio.h>
+
 /* Looks in the directory for a file that nobody has looked for yet, or waits for whoever is
  * looking. A copy that is found whole is FILE_GUARDED until the caller has inspected it. None is
  * found for a record with `only_since` unless a frozen table vouches for it, since the copy could
@@ -35,6 +37,11 @@ int copy_read_head(struct cache *cache, const struct file *file, void *out, size
 
 /* Makes a filled copy whole. The caller has checked that the original is still that version. */
 int copy_publish(struct cache *cache, struct quota *quota, const struct file *file);
+
+/* Makes the whole copy of a record that has none from these bytes. Unless the caller has checked
+ * the original since it read them, the record dies, so that only a later check leads to them. */
+int copy_save(struct cache *cache, struct quota *quota, const struct file *file,
+              const struct iovec *parts, size_t count, bool is_confirmed);
 
 /* Makes the file at `path` the whole copy of a version that has its bytes. It must lie on the
  * cache's disk, and nobody may write to it again. */

@@ -93,6 +93,61 @@ void will_write_slot(struct slot *slot)
     slot->writing = WRITING_MAYBE;
 }
 
+/* Whether some run may hold a record of a directory, in the shared index or in a frozen table. A
+ * helper sets the flag before its check, so a change that does not see the flag shows in that. */
+static bool dirs_are_cached(void)
+{
+    return attached() && (session.shm->has_dirs || session.run->frozen.count);
+}
+
+/* The directory is marked as a file that is written is, and so is not cached until the run ends. */
+static void forget_dir_of(int dirfd, char *path)
+{
+    struct attrs attrs;
+    size_t length = strlen(path);
+    while (length > 1 && path[length - 1] == '/')
+        length--;
+    while (length && path[length - 1] != '/')
+        length--;
+    path[length] = '\0';
+    const char *dir = length ? path : ".";
+    if (attrs_get(dirfd, dir, STATX_CACHED, &attrs) < 0 || device_kind_of(&attrs) == DEVICE_LOCAL)
+        return;
+    struct inode_id alias;
+    mark_set(session.shm, session.run_id, &attrs, MARK_WRITTEN);
+    for (uint32_t cursor = 0; next_alias(attrs.id, &cursor, &alias);)
+        mark_set(session.shm, session.run_id, &(struct attrs){.id = alias, .ctime = attrs.ctime},
+                 MARK_WRITTEN);
+    kill_everywhere(attrs.id);
+    frozen_will_write(dirfd, dir, attrs.id);
+}
+
+/* To be called before and after a call that makes or removes the entry `path`. */
+__attribute__((noinline)) static void dir_changes(int dirfd, const char *path)
+{
+    char copy[SHORT_PATH_MAX];
+    if (!path || !dirs_are_cached())
+        return;
+    size_t length = strnlen(path, sizeof copy);
+    if (length == sizeof copy) {
+        shm_move_epoch(session.shm);
+        return;
+    }
+    forget_dir_of(dirfd, memcpy(copy, path, length + 1));
+}
+
+/* The open may have followed a link, so only the descriptor knows the directory. */
+__attribute__((noinline)) void may_have_made(int fd, const struct attrs *attrs)
+{
+    char path[SHORT_PATH_MAX];
+    if (!S_ISREG(attrs->mode) || device_kind_of(attrs) == DEVICE_LOCAL || !dirs_are_cached())
+        return;
+    if (path_from_fd(fd, path) == 0)
+        forget_dir_of(AT_FDCWD, path);
+    else
+        shm_move_epoch(session.shm);
+}
+
 /* Whether `path` is named as a database's shared memory is. If so, `out` is the database's path.
  * LMDB has lock.mdb beside data.mdb, or else NAME-lock beside NAME. */
 static bool is_shared_memory_of(const char *path, char out[static SHORT_PATH_MAX])
@@ -160,13 +215,16 @@ static bool breaks_names(const struct change *change)
 /* change_begin calls this too, in case the process does not live to return from the call. */
 void change_end(const struct change *change)
 {
-    if (change->type == S_IFREG)
-        kill_everywhere(change->id);
-    else if (change->type && breaks_names(change))
+    struct frozen_change frozen = change->frozen;
+    if (change->type && change->type != S_IFREG && breaks_names(change))
         shm_move_epoch(session.shm);
+    else if (change->type == S_IFREG || change->type == S_IFDIR)
+        frozen.is_file |= frozen.name != 0; /* only its own record is affected */
     else
         return;
-    frozen_forget(session.shm, session.run, &change->frozen);
+    if (change->remote && change->type != S_IFLNK)
+        kill_everywhere(change->id);
+    frozen_forget(session.shm, session.run, &frozen);
 }
 
 int change_begin(struct change *change, enum change_kind kind, int dirfd, const char *path,
@@ -190,6 +248,8 @@ int change_begin(struct change *change, enum change_kind kind, int dirfd, const 
         change->type = attrs.mode & S_IFMT;
         if (change->remote && S_ISDIR(attrs.mode) && (kind == CHANGE_MOVE || kind == CHANGE_RIGHTS))
             revert_all(REVERT_ALL, REASON_NEEDS_ORIGINAL);
+        else if (change->remote)
+            revert_inode(attrs.id);
     } else if (S_ISREG(attrs.mode) && change->remote) {
         change->type = S_IFREG;
         kill_by_name(dirfd, path);
@@ -224,7 +284,9 @@ void rename_begin(struct naming *naming, int from_dir, const char *from, int to_
     (void)change_begin(&naming->target, flags & EXCHANGE ? CHANGE_MOVE : CHANGE_REMOVE, to_dir,
                        to ? to : "", AT_SYMLINK_NOFOLLOW);
     entry_change_begin(from_dir, from, true);
+    dir_changes(from_dir, from);
     entry_change_begin(to_dir, to, false);
+    dir_changes(to_dir, to);
 }
 
 int link_begin(struct naming *naming, int from_dir, const char *from, int to_dir, const char *to,
@@ -235,6 +297,7 @@ int link_begin(struct naming *naming, int from_dir, const char *from, int to_dir
     if (naming_begin(naming, CHANGE_TIMES, from_dir, from, how) < 0)
         return -ENOENT;
     entry_change_begin(to_dir, to, false);
+    dir_changes(to_dir, to);
     return 0;
 }
 
@@ -247,6 +310,10 @@ void naming_end(const struct naming *naming, int status)
         if (naming->target.kind == CHANGE_MOVE)
             move_record(session.shm, resolved, naming->from);
     }
+    if (status == 0 && naming->source.kind == CHANGE_MOVE)
+        dir_changes(naming->source.dirfd, naming->source.path);
+    if (status == 0)
+        dir_changes(naming->to_dir, naming->to);
     change_end(&naming->source);
     change_end(&naming->target);
     /* Any failure but ENOENT may tell the job that the source is there. */
@@ -264,18 +331,26 @@ struct change remove_begin(int dirfd, const char *path)
     struct change change;
     (void)change_begin(&change, CHANGE_REMOVE, dirfd, path ? path : "", AT_SYMLINK_NOFOLLOW);
     entry_change_begin(dirfd, path, true);
+    if (change.remote)
+        dir_changes(dirfd, path);
     return change;
 }
 
 void remove_end(const struct change *change, int status)
 {
+    if (status == 0 && (change->remote || !change->id.ino))
+        dir_changes(change->dirfd, change->path);
     change_end(change);
     sharing_unlinked();
     entry_change_end(change->dirfd, change->path, false, status);
 }
 
+/* Programs make directories that exist all the time, so only a success changes anything. Until then
+ * the kernel shows the new name to whoever looks for it (missing.c). */
 void create_end(int dirfd, const char *path, int status)
 {
+    if (status == 0)
+        dir_changes(dirfd, path);
     entry_change_end(dirfd, path, true, status);
     if (status == 0)
         output_named(dirfd, path);

@@ -27,6 +27,9 @@ static inline void will_write_fd(int fd)
  * then that database is live, and counts as written too. */
 void note_shared_memory_file(int dirfd, const char *path);
 
+/* An open that has given `fd`, with these attributes, may have made its file. */
+void may_have_made(int fd, const struct attrs *attrs);
+
 enum change_kind {
     CHANGE_TIMES,  /* or the number of links */
     CHANGE_RIGHTS, /* mode, owner, extended attributes */
@@ -76,5 +79,5 @@ void naming_end(const struct naming *naming, int status);
 struct change remove_begin(int dirfd, const char *path);
 void remove_end(const struct change *change, int status);
 
-/* After mkdir or symlink, which fail if the name is taken, and so serve as locks. */
+/* After mkdir, symlink and their kin, which fail if the name is taken, and so serve as locks. */
 void create_end(int dirfd, const char *path, int status);

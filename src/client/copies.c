@@ -23,7 +23,7 @@ bool copy_matches(const struct file *file, const struct attrs *attrs)
         !S_ISREG(attrs->mode))
         return false;
     return (!file->held_copy && file_state(file) != COPY_WHOLE) ||
-           (attrs->size == file->attrs.size && attrs->mtime.sec == file->attrs.mtime.sec);
+           (copy_size_fits(&file->attrs, attrs->size) && attrs->mtime.sec == file->attrs.mtime.sec);
 }
 
 bool copy_is_at(const struct file *file, int fd)

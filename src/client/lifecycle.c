@@ -3,6 +3,7 @@
 #include "client/bypass.h"
 #include "client/changes.h"
 #include "client/external.h"
+#include "client/listings.h"
 #include "client/maps.h"
 #include "client/open.h"
 #include "client/output.h"
@@ -82,6 +83,7 @@ void lifecycle_end(void)
 static void before_child(enum revert_scope scope)
 {
     reopen_note_child();
+    listing_note_child();
     revert_all(scope, REASON_CHILD);
     sqlite_lock_all();
 }

@@ -1,20 +1,17 @@
 #include "client/lookup.h"
 
 #include "client/copies.h"
+#include "client/missing.h"
 #include "client/observations.h"
 #include "client/original.h"
 #include "client/report.h"
 #include "client/revert.h"
 #include "client/sqlite.h"
+#include "shm/frozen.h"
 #include "shm/runs.h"
 
 #include <errno.h>
 #include <unistd.h>
-
-enum {
-    SLOW_DIR_LOOKUP = MILLISECOND / 4, /* one that is worth making ahead of the job next time */
-    MOST_DIR_NAMES = 4096,             /* that a run adds to the shared index for that */
-};
 
 static struct subject subject_of(const struct lookup *lookup)
 {
@@ -84,6 +81,14 @@ static void ask_client(struct lookup *lookup)
     lookup->answer = &lookup->file.attrs;
 }
 
+static bool is_missing(struct lookup *lookup)
+{
+    const int known = AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT | AT_EMPTY_PATH | AT_EACCESS;
+    bool is_known = !(lookup->flags & ~known) && name_is_missing(lookup->dirfd, lookup->path);
+    lookup->began = now();
+    return is_known;
+}
+
 int lookup_begin_stat(struct lookup *lookup)
 {
     if (!attached())
@@ -95,6 +100,8 @@ int lookup_begin_stat(struct lookup *lookup)
     if (sqlite_hides_path(lookup->path))
         return -ENOENT;
     struct verdict verdict = decide_lookup(lookup, NEED_ATTRS);
+    if (!verdict.file && is_missing(lookup))
+        return -ENOENT;
     if (!verdict.file &&
         (verdict.reason == REASON_OUTSIDE_INPUT || verdict.reason == REASON_CHECK_DUE) &&
         file_state(&lookup->file) != COPY_WHOLE)
@@ -111,45 +118,52 @@ int lookup_begin_access(struct lookup *lookup, int mode)
     if (lookup->path && lookup_is_of_fd(lookup))
         (void)revert_to_origin(lookup->dirfd);
     lookup->answerable = !(mode & ~R_OK) && !(lookup->flags & ~(AT_EACCESS | AT_SYMLINK_NOFOLLOW));
-    if (!decide_lookup(lookup, mode ? NEED_READABLE : NEED_ATTRS).file)
-        (void)post_event(
-            &(struct event){.kind = EVENT_STAT, .flags = EVENT_MISS, .name = lookup->name}, false);
+    if (decide_lookup(lookup, mode ? NEED_READABLE : NEED_ATTRS).file)
+        return 0;
+    if (!(mode & ~(R_OK | W_OK | X_OK)) && is_missing(lookup))
+        return -ENOENT;
+    (void)post_event(&(struct event){.kind = EVENT_STAT, .name = lookup->name}, false);
     return 0;
 }
 
-static void announce_dir(const char *path)
+static bool may_have_record(const struct attrs *seen)
 {
-    handle_t name = name_find(session.shm, session.run, path);
-    if (!name && session.run->hints.dir_names < MOST_DIR_NAMES) {
-        session.run->hints.dir_names++;
-        name = name_add(session.shm, session.run, path);
-    }
-    (void)post_event(&(struct event){.kind = EVENT_LOOK, .name = name}, true);
+    return S_ISREG(seen->mode)
+               ? attrs_are_old(seen) || run_may_cache(session.shm, session.run, seen)
+               : run_may_list(session.shm, session.run, seen);
 }
 
-static void announce_file(handle_t name, uint64_t size)
+static void count_lookup_after_listing(const struct attrs *seen)
 {
-    if (name && !(name_binding(session.shm, name).flags & NAME_IGNORED)) {
-        session.run->hints.serving = true;
-        (void)post_event(&(struct event){EVENT_STAT, EVENT_MISS, name, size, 0, 0}, true);
-    }
+    _Atomic uint32_t *count = &session.run->hints.lookups_after_listing;
+    if (S_ISREG(seen->mode) && *count && *count < MOST_LOOKUPS_AFTER_LISTING &&
+        run_device_traits(session.run, seen->id.dev) & FS_LISTS_ATTRS)
+        ++*count;
 }
 
-/* Tells the helper of a lookup that it may be able to spare the job next time. */
-static void announce_miss(const struct lookup *lookup, const struct attrs *seen, usec_t waited)
+/* Tells the helper of a lookup that it may be able to spare the job next time. One that the client
+ * has answered from its own cache matters only if the helper has put it there. */
+__attribute__((noinline)) static void announce_miss(const struct lookup *lookup,
+                                                    const struct attrs *seen, usec_t waited)
 {
     struct path full;
-    enum device_kind kind = device_kind_of(seen);
-    bool is_slow_dir = S_ISDIR(seen->mode) && kind == DEVICE_REMOTE && session.run->hints.serving &&
-                       waited >= SLOW_DIR_LOOKUP;
-    if (!(is_slow_dir || run_may_cache(session.shm, session.run, seen)) || !served() ||
-        path_expand_file(lookup->dirfd, lookup->path, &full) < 0)
+    char respelled[SHORT_PATH_MAX];
+    if (waited)
+        count_lookup_after_listing(seen);
+    if (!(waited || lookup->name || session.run->frozen.count) || !may_have_record(seen) ||
+        !served() || path_expand(lookup->dirfd, lookup->path, &full) < 0 ||
+        (device_kind_of(seen) == DEVICE_MIXED && !run_forces(session.run, full.text)))
         return;
-    if (is_slow_dir)
-        announce_dir(full.text);
-    else if (kind != DEVICE_MIXED || run_forces(session.run, full.text))
-        announce_file(lookup->name ? lookup->name : name_add(session.shm, session.run, full.text),
-                      seen->size);
+    bool is_frozen = frozen_respell(session.run, full.text, respelled);
+    handle_t name = lookup->name || !(waited || is_frozen)
+                        ? lookup->name
+                        : name_add(session.shm, session.run, full.text);
+    if (!name || name_binding(session.shm, name).flags & NAME_IGNORED)
+        return;
+    uint32_t flags = (waited ? EVENT_MISS : 0U) | (is_frozen ? EVENT_TO_FREEZE : 0U) |
+                     (S_ISDIR(seen->mode) ? EVENT_OF_DIR : 0U);
+    session.run->hints.serving = true;
+    (void)post_event(&(struct event){EVENT_STAT, flags, name, seen->size, 0, 0}, waited);
 }
 
 void lookup_end(struct lookup *lookup, const struct attrs *seen)
@@ -165,7 +179,7 @@ void lookup_end(struct lookup *lookup, const struct attrs *seen)
     }
     bool is_local = device_kind_of(seen) == DEVICE_LOCAL;
     usec_t waited = is_local || !lookup->began ? 0 : storage_wait(lookup->began, 0);
-    if (!is_local && S_ISREG(seen->mode))
+    if (!is_local && (S_ISREG(seen->mode) || S_ISDIR(seen->mode)))
         validate_seen(seen);
     if (lookup_is_of_fd(lookup)) {
         if (slot && waited)
@@ -187,9 +201,12 @@ void lookup_end(struct lookup *lookup, const struct attrs *seen)
 
 void lookup_end_without_attrs(const struct lookup *lookup, int status)
 {
-    if (lookup->reason && lookup->path && status != -EFAULT)
-        report_lookup_by_path("stat", status ? why_failed(status) : lookup->reason,
-                              subject_of(lookup), storage_wait(lookup->began, 0));
+    if (lookup->reason && lookup->path && !status)
+        report_lookup_by_path("stat", lookup->reason, subject_of(lookup),
+                              storage_wait(lookup->began, 0));
+    else if (lookup->reason && lookup->path && status != -EFAULT)
+        report_failed_lookup("stat", lookup->dirfd, lookup->path, status,
+                             storage_wait(lookup->began, 0));
     observe_lookup(lookup->dirfd, lookup->path, status);
 }
 

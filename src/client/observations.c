@@ -60,7 +60,7 @@ static uint32_t state_of(const struct attrs *attrs)
     return state_from(hash_mix(hash_mix(time, attrs->size), attrs->mode), PRESENT);
 }
 
-static uint64_t key_of(const char *path)
+uint64_t observation_key(const char *path)
 {
     return hash_text(path, strlen(path));
 }
@@ -199,7 +199,7 @@ static void observe_steps(struct path *path)
 
 static void observe_present(struct path *path, const struct attrs *attrs)
 {
-    uint64_t key = key_of(path->text);
+    uint64_t key = observation_key(path->text);
     uint32_t before = recall(key);
     /* stat and lstat of one link find two inodes, so a link is known by its own timestamps. */
     uint32_t state = state_from(hash_inode(attrs->id), PRESENT);
@@ -257,7 +257,7 @@ static bool has_open_deferred_checks(void)
 static void observe_missing(struct path *path)
 {
     struct attrs attrs;
-    uint64_t key = key_of(path->text);
+    uint64_t key = observation_key(path->text);
     uint32_t before = recall(key);
     bool has_deferred_checks = has_open_deferred_checks();
     uint32_t state = state_from(hash_mix(0, session.run->external.last_input), MISSING);
@@ -272,6 +272,20 @@ static void observe_missing(struct path *path)
             return;
         }
     }
+}
+
+bool was_found_missing(uint64_t key)
+{
+    return recall(key) & MISSING;
+}
+
+void observe_cached_absence(uint64_t key)
+{
+    uint32_t before = recall(key);
+    if (!(before & MISSING))
+        remember(key, MISSING);
+    if (before & PRESENT)
+        note_external_input();
 }
 
 /* Makes the path absolute, and returns whether it could. If not, the call counts as input. */
@@ -429,7 +443,7 @@ void entry_change_end(int dirfd, const char *path, bool exclusive, int status)
     }
     frozen_entry_changed(dirfd, path);
     if (path && records_own_changes() && expand_or_count(dirfd, path, &full)) {
-        uint64_t key = key_of(full.text);
+        uint64_t key = observation_key(full.text);
         bool was_there = recall(key) & PRESENT;
         bool is_local = find_dir(&full, &attrs) && !is_remote(&attrs);
         remember(key, UNSEEN);

@@ -33,6 +33,15 @@ void observe_close(handle_t name);
 /* It has read from a remote original, unless the slot has outlived its descriptor. */
 void observe_original_read(struct slot *slot, int fd);
 
+/* What the table of observations knows an absolute path by. */
+uint64_t observation_key(const char *path);
+
+/* Whether the last lookup of that path found nothing, as far as that is remembered. */
+bool was_found_missing(uint64_t key);
+
+/* It has been told from a saved listing that the path is missing. */
+void observe_cached_absence(uint64_t key);
+
 /* It has read entries of the directory `path`, which is "" for `dirfd` itself. */
 void observe_listing(int dirfd, const char *path);
 

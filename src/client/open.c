@@ -5,7 +5,9 @@
 #include "client/copies.h"
 #include "client/external.h"
 #include "client/frozen.h"
+#include "client/listings.h"
 #include "client/maps.h"
+#include "client/missing.h"
 #include "client/observations.h"
 #include "client/output.h"
 #include "client/reopen.h"
@@ -59,6 +61,13 @@ struct verdict decide_open(struct opening *opening, int dirfd, const char *path,
     opening->reason = verdict.reason;
     opening->began = now();
     return verdict;
+}
+
+/* Other flags may make a file, or be refused for themselves. */
+bool opening_finds_nothing(const struct opening *opening)
+{
+    return !(opening->flags & ~(COPY_FLAGS | O_DIRECTORY | O_RDWR)) &&
+           name_is_missing(opening->dirfd, opening->path);
 }
 
 /* Why this descriptor must not be on a copy, or REASON_NONE if it may. */
@@ -194,16 +203,20 @@ static bool is_of_wal_mode(const char *path)
     return kind == SQLITE_WAL || kind == SQLITE_SHM;
 }
 
+bool put_on_copy(int fd, handle_t name, struct file *file, int flags)
+{
+    AUTO_CLOSE int copy =
+        why_not_hand_out(file) || why_not_copy(fd) ? -1 : copy_open(file, flags | O_CLOEXEC);
+    return copy >= 0 && !hand_out(fd, copy, name, file);
+}
+
 /* Swaps a new descriptor on the original for one on the copy, if that is allowed. */
 static void swap_for_copy(struct slot *slot, int fd, int flags)
 {
     bool has_asked;
     struct file *file = validate_slot_anew(slot, fd, &has_asked, &(struct file){0});
-    if (!file || flags & ~COPY_FLAGS || why_not_hand_out(file) || why_not_copy(fd))
-        return;
-    AUTO_CLOSE int copy = copy_open(file, flags | O_CLOEXEC);
-    if (copy >= 0)
-        (void)hand_out(fd, copy, slot->name, file);
+    if (file && !(flags & ~COPY_FLAGS))
+        (void)put_on_copy(fd, slot->name, file, flags);
 }
 
 /* Gives a descriptor on a regular file its slot, if it is remote and its reads can be served. */
@@ -278,8 +291,8 @@ static void note_what_was_found(const struct opening *opening, int fd, const str
 static void opening_failed(const struct opening *opening, int status)
 {
     if (opening->path && status != -EFAULT)
-        report_lookup_by_path("open", why_failed(status), about_path(opening->dirfd, opening->path),
-                              storage_wait(opening->began, 0));
+        report_failed_lookup("open", opening->dirfd, opening->path, status,
+                             storage_wait(opening->began, 0));
     observe_lookup(opening->dirfd, opening->path, status);
 }
 
@@ -311,6 +324,10 @@ void opening_end(struct opening *opening, int fd)
     fd_forget(fd);
     if (attrs_of_fd(fd, &attrs) < 0)
         return;
+    if (S_ISDIR(attrs.mode))
+        listing_note_open(fd);
+    if (opening->flags & O_CREAT && (!attrs.size || !attrs_are_old(&attrs)))
+        may_have_made(fd, &attrs);
     note_what_was_found(opening, fd, &attrs);
     if (writes(opening->flags))
         output_opened(fd, &attrs);
@@ -339,6 +356,8 @@ void opening_inherit(int fd, FILE *stream)
     struct attrs attrs;
     if (attrs_of_fd(fd, &attrs) < 0 || !S_ISREG(attrs.mode))
         return;
+    if (!attrs.size && !attrs_are_old(&attrs)) /* posix_spawn opens files past the wrappers */
+        may_have_made(fd, &attrs);
     struct file held; /* a copy that its last holder could not revert */
     if (fd < FD_TABLE_SIZE && copy_identify(fd, &attrs, &held) && fd_table_hold(fd, &held)) {
         describe_copy(fd, 0, &held);

@@ -63,3 +63,9 @@ void opening_attach_stream(int fd, FILE *stream, bool maps);
 
 /* Forgets a descriptor that is about to be closed, or has been. */
 void fd_forget(int fd);
+
+/* Replaces `fd` by a descriptor on the whole copy, if that is allowed. Returns whether it has. */
+bool put_on_copy(int fd, handle_t name, struct file *file, int flags);
+
+/* Whether an open that decide_open has refused is known to fail with ENOENT. */
+bool opening_finds_nothing(const struct opening *opening);

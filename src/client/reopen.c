@@ -60,7 +60,7 @@ int reopen_from_store(struct opening *opening)
         session.is_bypassed || is_vfork_child())
         return -ENOENT;
     AUTO_CLOSE int socket = ask(opening);
-    if (socket < 0 && await_check(opening->name))
+    if (socket < 0 && await_check(opening->name, "open", REASON_NONE))
         socket = ask(opening);
 
     handle_t asked_for = opening->file.id, name = 0;

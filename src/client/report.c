@@ -1,6 +1,7 @@
 #include "client/report.h"
 
 #include "client/fd_table.h"
+#include "client/missing.h"
 #include "client/paths.h"
 #include "client/scouting.h"
 #include "shm/names.h"
@@ -122,6 +123,14 @@ void report_lookup_by_path(const char *call, enum reason reason, struct subject 
         return;
     COUNT(remote_lookups, 1);
     report(call, ACTION_ORIGIN, reason, subject, waited);
+}
+
+void report_failed_lookup(const char *call, int dirfd, const char *path, int status, usec_t waited)
+{
+    report_lookup_by_path(call, status == -ENOENT ? REASON_MISSING : REASON_FAILED,
+                          about_path(dirfd, path), waited);
+    if (status == -ENOENT && waited)
+        note_missing_name(dirfd, path);
 }
 
 static int report_if_remote(struct dl_phdr_info *object, size_t size, void *context)

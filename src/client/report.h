@@ -61,11 +61,9 @@ void report_lookup(const char *call, enum reason reason, struct subject subject,
 void report_lookup_by_path(const char *call, enum reason reason, struct subject subject,
                            usec_t waited);
 
-/* The reason for a lookup that has failed with this negative errno. */
-static inline enum reason why_failed(int status)
-{
-    return status == -ENOENT ? REASON_MISSING : REASON_FAILED;
-}
+/* The same for one that has failed with this negative errno. If it has waited to learn that a name
+ * is missing, the helper is told (missing.h). */
+void report_failed_lookup(const char *call, int dirfd, const char *path, int status, usec_t waited);
 
 /* The time for storage_wait, or 0 in a process that has no run to count for. */
 static inline usec_t clock_if_counting(void)

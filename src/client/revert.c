@@ -83,6 +83,12 @@ struct swap {
     bool is_vfork_child;
 };
 
+/* Nothing more is served through a descriptor on a directory, so that needs no slot. */
+static enum slot_kind kind_after_revert(const struct file *file)
+{
+    return S_ISDIR(file->attrs.mode) ? SLOT_EMPTY : SLOT_ORIGINAL;
+}
+
 static void swap_one(const struct swap *swap, int fd)
 {
     if (!copy_has_left(swap->file, fd) && sys_replace_fd(fd, swap->original) < 0)
@@ -90,7 +96,7 @@ static void swap_one(const struct swap *swap, int fd)
     if (swap->is_vfork_child)
         return;
     fd_table[fd].refusal = swap->reason;
-    fd_table[fd].kind = SLOT_ORIGINAL;
+    fd_table[fd].kind = kind_after_revert(swap->file);
     if (fd_table[fd].stream)
         announce_stream(fd);
 }
@@ -142,7 +148,7 @@ __attribute__((noinline)) static int revert_in_place(struct slot *slot, int fd, 
         (void)sys_open(path, flags);
     } else {
         slot->refusal = reason;
-        slot->kind = SLOT_ORIGINAL;
+        slot->kind = kind_after_revert(file);
     }
     (void)SYS(SYS_lseek, fd, offset, SEEK_SET);
     fd_table_unlock(signals);
@@ -152,6 +158,8 @@ __attribute__((noinline)) static int revert_in_place(struct slot *slot, int fd, 
 static int replace_copy(struct slot *slot, int fd, struct swap *swap)
 {
     int flags = (int)SYS(SYS_fcntl, fd, F_GETFL);
+    if (flags >= 0 && S_ISDIR(swap->file->attrs.mode))
+        flags |= O_DIRECTORY | O_NONBLOCK; /* as opendir has them */
     AUTO_CLOSE int original =
         flags < 0 ? flags : open_despite_limit(slot, swap->file, flags | O_CLOEXEC);
     if (original == -EMFILE)

@@ -192,7 +192,7 @@ void await_binding(handle_t name, struct binding before, bool only_while_checked
     report("check", ACTION_WAIT, reason, about_name(name), storage_wait(began, 0));
 }
 
-bool await_check(handle_t name)
+bool await_check(handle_t name, const char *call, enum reason reason)
 {
     if (!is_being_checked(name))
         return false;
@@ -203,7 +203,8 @@ bool await_check(handle_t name)
             break;
         (void)waitq_wait(session.shm, name, sequence, WAIT_SLICE);
     }
-    report("open", ACTION_WAIT, why_absent(0), about_name(name), storage_wait(began, 0));
+    report(call, ACTION_WAIT, reason ? reason : why_absent(0), about_name(name),
+           storage_wait(began, 0));
     return true;
 }
 
@@ -243,6 +244,12 @@ static enum reason why_unfit(struct binding binding, struct file *file, unsigned
 {
     if (!is_servable(file, binding.flags & NAME_FROZEN))
         return why_unbound(binding);
+    if (needs & NEED_LISTING && (!S_ISDIR(file->attrs.mode) || file_state(file) != COPY_WHOLE))
+        return file_state(file) == COPY_ABSENT ? REASON_LISTING : REASON_FIRST_LOOKUP;
+    if (needs & (NEED_COPY | NEED_RECENT) && (!S_ISREG(file->attrs.mode) || !file->attrs.size))
+        return REASON_NO_CONTENT;
+    if (needs & NEED_DIR && !S_ISDIR(file->attrs.mode))
+        return REASON_FAILED;
     if (needs & NEED_NO_LINK && binding.flags & NAME_IS_LINK)
         return REASON_NO_CONTENT;
     if (needs & NEED_READABLE && !(binding.flags & NAME_READABLE))
@@ -293,20 +300,12 @@ static bool renew(handle_t name, struct binding binding, const struct file *file
     return (is_open || !session.run->config.is_close_to_open) && renew_name(name, binding, file);
 }
 
-struct verdict validate_path(int dirfd, const char *path, unsigned needs, handle_t *name,
-                             struct file *buffer)
+struct verdict validate_expanded(int dirfd, struct path *full, unsigned needs, handle_t *name,
+                                 struct file *buffer)
 {
-    struct path full;
     *name = 0;
-    if (session.state < SESSION_UNCHECKED)
-        return refuse(REASON_OTHER_RIGHTS);
-    if (!session.run->hints.serving)
-        return refuse(REASON_FIRST_LOOKUP);
-    /* This also fails if the path names a directory, which why_not_found will see. */
-    if (path_expand_file(dirfd, path, &full) < 0)
-        return refuse(REASON_LONG_PATH);
-    handle_t frozen = recall_frozen(full.text, NULL);
-    handle_t found = frozen ? frozen : name_find(session.shm, session.run, full.text);
+    handle_t frozen = recall_frozen(full->text, NULL);
+    handle_t found = frozen ? frozen : name_find(session.shm, session.run, full->text);
     if (!found)
         return refuse(REASON_FIRST_LOOKUP);
     if (!served())
@@ -318,7 +317,7 @@ struct verdict validate_path(int dirfd, const char *path, unsigned needs, handle
     /* A helper that has begun the first check will be done before the job could be. */
     if (!binding.checked && name_checker(session.shm, *name)) {
         await_binding(*name, binding, true);
-        frozen = recall_frozen(full.text, NULL);
+        frozen = recall_frozen(full->text, NULL);
         binding = name_binding(session.shm, *name);
     }
 
@@ -326,7 +325,7 @@ struct verdict validate_path(int dirfd, const char *path, unsigned needs, handle
     enum reason unfit = why_unfit(binding, file, needs);
     if (unfit)
         return refuse(unfit);
-    if (!path_base_holds(dirfd, &full))
+    if (!path_base_holds(dirfd, full))
         return refuse(REASON_CHANGED);
     if (binding.flags & NAME_FROZEN) {
         if (!frozen) /* its record has been dropped, or the path to its directory has changed */
@@ -336,10 +335,27 @@ struct verdict validate_path(int dirfd, const char *path, unsigned needs, handle
         return refuse(file_is_dead(file) ? REASON_CHANGED : why_check(binding.checked));
     }
     observe_cached(&file->attrs);
-    if (is_first_use && !(needs & NEED_OPEN)) /* an open posts an event of its own */
+    if (is_first_use && !(needs & (NEED_OPEN | NEED_LISTING))) /* those post their own events */
         (void)post_event(&(struct event){.kind = EVENT_STAT, .name = *name}, false);
     maps_revert_shorter(&file->attrs);
     return serve(file);
+}
+
+struct verdict validate_path(int dirfd, const char *path, unsigned needs, handle_t *name,
+                             struct file *buffer)
+{
+    struct path full;
+    *name = 0;
+    if (session.state < SESSION_UNCHECKED)
+        return refuse(REASON_OTHER_RIGHTS);
+    if (!session.run->hints.serving)
+        return refuse(REASON_FIRST_LOOKUP);
+    int status = path && !*path ? -ENOENT : path_expand_file(dirfd, path, &full);
+    if (status < 0 && status != -EISDIR)
+        return refuse(REASON_LONG_PATH);
+    if (status == -EISDIR) /* to find "." in a directory takes the right to search it */
+        needs |= NEED_DIR | (*path_last_name(path) ? NEED_READABLE : 0);
+    return validate_expanded(dirfd, &full, needs, name, buffer);
 }
 
 void drop_negative_dentry(int dirfd, const char *path)

@@ -37,6 +37,8 @@ enum need {
     NEED_OPEN = 4,     /* the call is an open, to which close-to-open applies */
     NEED_COPY = 8,     /* it must be possible to give out a descriptor on a whole copy */
     NEED_RECENT = 16,  /* the job will read the original, so the check must be a recent one */
+    NEED_LISTING = 32, /* it must be a directory with a saved listing */
+    NEED_DIR = 64,     /* it must be a directory */
 };
 
 /* Decides whether the file at `path` can be served to a call with these `needs`. `*name` is set to
@@ -44,6 +46,11 @@ enum need {
  * is returned is a private copy in `buffer`. */
 struct verdict validate_path(int dirfd, const char *path, unsigned needs, handle_t *name,
                              struct file *buffer);
+
+/* The same for a path that has been made absolute, and has been found by `dirfd` if it has a base.
+ */
+struct verdict validate_expanded(int dirfd, struct path *full, unsigned needs, handle_t *name,
+                                 struct file *buffer);
 
 /* The record that may serve a descriptor that is already open, or NULL if none may. After external
  * input it is enough that the client's cached attributes still agree with the record. */
@@ -79,8 +86,9 @@ enum reason why_not_found(enum reason reason, const struct attrs *found);
 void await_binding(handle_t name, struct binding before, bool only_while_checked);
 
 /* Waits likewise for as long as a living helper is checking the name, or opening it ahead.
- * Returns whether one was. */
-bool await_check(handle_t name);
+ * Returns whether one was. The wait is reported for `call`, and with no `reason` for the lack of a
+ * copy. */
+bool await_check(handle_t name, const char *call, enum reason reason);
 
 /* Waits likewise for the first check of a descriptor's name. If a wait ends without one, later
  * calls for that descriptor do not wait. */

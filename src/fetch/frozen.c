@@ -15,7 +15,8 @@ bool frozen_spares_check(struct cache *cache, handle_t name, bool attrs_only)
         return false;
     struct binding binding = name_binding(shm, name);
     const struct file *file = file_load(shm, binding.file, &(struct file){0});
-    return file && file_state(file) == COPY_WHOLE && (attrs_only || binding.flags & NAME_READABLE);
+    return file &&
+           (attrs_only || (file_state(file) == COPY_WHOLE && binding.flags & NAME_READABLE));
 }
 
 static bool find(struct cache *cache, const struct frozen_dir *dir, const char *path,
@@ -124,8 +125,7 @@ struct bound {
     char path[SHORT_PATH_MAX];
 };
 
-/* Records the check behind a binding. A file that was only looked at gets no record, since
- * there is no copy to go with it. */
+/* Records the check behind a binding. */
 static void store(struct cache *cache, const struct frozen_dir *dir, const char *name,
                   const struct bound *bound)
 {
@@ -133,8 +133,7 @@ static void store(struct cache *cache, const struct frozen_dir *dir, const char 
     const struct file *file = &bound->file;
     const char *path = bound->path;
     bool is_readable = binding.flags & NAME_READABLE;
-    if (is_outdated(cache, file, binding.checked) ||
-        (!is_readable && file_state(file) == COPY_ABSENT))
+    if (is_outdated(cache, file, binding.checked))
         return;
     bool was_whole;
     do { /* another thread may finish the copy, and record that just before we do */

@@ -45,7 +45,7 @@ static bool has_copy(const struct shm *shm, struct key key)
     return access(path, F_OK) == 0;
 }
 
-/* A file that is no longer cached is free to change, so it is left out. */
+/* A file that was opened and is no longer cached is free to change, so it is left out. */
 static size_t choose_samples(const struct inspection *inspection, struct frozen_record *records,
                              struct sample *samples)
 {
@@ -61,7 +61,8 @@ static size_t choose_samples(const struct inspection *inspection, struct frozen_
         char path[SHORT_PATH_MAX];
         struct frozen_record file;
         snprintf(path, sizeof path, "%s", record->text);
-        if (frozen_table_follow(table, viewer, path, &file) && has_copy(shm, file.key))
+        if (frozen_table_follow(table, viewer, path, &file) &&
+            (!(file.flags & (RECORD_WHOLE | RECORD_READABLE)) || has_copy(shm, file.key)))
             samples[count++] = (struct sample){.name = record->text, .recorded = file.attrs};
     }
     return count;

@@ -55,7 +55,7 @@ static bool needs_check(const struct hint_work *work)
     struct binding binding = name_binding(work->shm, work->task->name);
     const struct file *file = file_load(work->shm, binding.file, &(struct file){0});
     if (!file || file_is_dead(file) || binding.checked <= work->run->started)
-        return !frozen_spares_check(work->fetcher->cache, work->task->name, true);
+        return !frozen_spares_check(work->fetcher->cache, work->task->name, false);
     return !(binding.flags & NAME_FROZEN) && shm_now(work->shm) > binding.checked + FRESH_CHECK;
 }
 
@@ -233,7 +233,7 @@ struct task_report hint_run(const struct fetcher *fetcher, const struct task *ta
         checks ? checked_source(&work) : source_get(fetcher->sources, task->name, false);
     struct access access = fit(task->access, source->attrs.size);
     uint64_t size = source->attrs.size;
-    bool is_alive = source->file && !file_is_dead(source->file);
+    bool is_alive = source->usable && source->file && !file_is_dead(source->file);
     bool is_cached = is_alive && file_state(source->file) == COPY_WHOLE;
     bool is_wanted = is_alive && !is_cached && !source_may_be_offline(source);
     if (is_cached && !is_hint)

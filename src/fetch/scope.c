@@ -120,7 +120,8 @@ bool scope_links_lie_in(struct shm *shm, const char *name, const char *dir)
 }
 
 /* Two file systems may have one source name and take turns at one path. A true ctime with a
- * fraction distinguishes their files. Without one, the numbers that this mount gives must do. */
+ * fraction distinguishes their files. Without one, the numbers that this mount gives must do. A
+ * directory's listing holds such numbers, and so is of no use once they have changed. */
 static struct key key_of(const struct mount *mount, const char *path, const struct attrs *attrs)
 {
     char server[256] = "";
@@ -134,7 +135,7 @@ static struct key key_of(const struct mount *mount, const char *path, const stru
         attrs->mtime.nsec,
         (uint64_t)attrs->ctime.sec,
         attrs->ctime.nsec,
-        has_stable_inodes || by_numbers ? attrs->id.ino : 0,
+        has_stable_inodes || by_numbers || S_ISDIR(attrs->mode) ? attrs->id.ino : 0,
         by_numbers ? attrs->id.dev : 0,
     };
     struct {

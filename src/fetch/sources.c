@@ -121,6 +121,9 @@ static enum reason open_source(struct sources *sources, struct source *source)
     struct key key;
     if (!name_path(shm, sources->cache->run, source->name, name))
         return REASON_INDEX_FULL;
+    struct attrs looked_up;
+    bool has_looked_up =
+        scope_traits_at(sources->scope, name) & FS_FUSE && check_by_lookup(name, &looked_up);
     if (anchor(source, name) < 0) {
         if (!(source->flags & NAME_MISSING))
             return REASON_NONE;
@@ -136,6 +139,8 @@ static enum reason open_source(struct sources *sources, struct source *source)
     path[length] = '\0';
     struct volume volume = scope_volume(sources->scope, path, source->attrs.id.dev);
     source->traits = volume.traits;
+    source->is_fresh =
+        has_looked_up && volume.traits & FS_FUSE && attrs_same_version(&looked_up, &source->attrs);
     run_note_device(sources->cache->run, source->attrs.id.dev);
     if (volume.traits & FS_LAZY_SIZE &&
         attrs_get(source->anchor, "", AT_EMPTY_PATH, &source->attrs) < 0)
@@ -144,14 +149,18 @@ static enum reason open_source(struct sources *sources, struct source *source)
         source->flags |= NAME_IGNORED;
         return REASON_SKIPPED;
     }
-    bool at_rest = attrs_at_rest(&source->attrs);
-    if (!at_rest && !(S_ISREG(source->attrs.mode) && copy_exists(sources->cache, key)))
-        return S_ISREG(source->attrs.mode) && source->attrs.size ? REASON_CHANGED_LATELY
-                                                                 : REASON_NO_CONTENT;
-    bool is_checkable = timestamps_show_changes(&sources->clocks, volume, path, &source->attrs);
-    source->usable = at_rest || is_checkable;
-    if (!source->usable)
+    const struct attrs *attrs = &source->attrs;
+    bool is_old = attrs_are_old(attrs);
+    bool has_bytes = S_ISREG(attrs->mode) && attrs->size;
+    if (S_ISDIR(attrs->mode) ? !run_may_list(shm, sources->cache->run, attrs)
+                             : !S_ISREG(attrs->mode))
+        return S_ISDIR(attrs->mode) ? REASON_DIRECTORY : REASON_NO_CONTENT;
+    if (!is_old && !(has_bytes && copy_exists(sources->cache, key)))
+        return has_bytes ? REASON_CHANGED_LATELY : REASON_NO_CONTENT;
+    bool is_checkable = timestamps_show_changes(&sources->clocks, volume, path, attrs);
+    if (!is_old && !is_checkable)
         return REASON_CHANGED_LATELY;
+    source->usable = has_bytes;
     if (!(source->file = find_record(sources->cache, source, key, path, is_checkable)))
         return is_written_or_removed(shm, &source->attrs, is_checkable) ? REASON_WRITTEN
                                                                         : REASON_INDEX_FULL;
@@ -217,7 +226,7 @@ static struct source *start_opening(struct sources *sources, struct source *sour
     source->opened = shm_begin_check(sources->cache->shm);
     source->flags = source->traits = 0;
     source->settled = 0;
-    source->usable = source->pages_dropped = source->direct_fails = false;
+    source->usable = source->is_fresh = source->pages_dropped = source->direct_fails = false;
     source->file = NULL;
     source->anchor = source->direct = source->buffered = NOT_OPENED;
     pthread_mutex_unlock(&sources->lock);
@@ -442,6 +451,32 @@ bool source_confirm(struct sources *sources, struct source *source)
         return file_confirm(source->file, &seen, began);
     file_kill(source->file);
     return false;
+}
+
+bool source_is_fresh(const struct source *source)
+{
+    return source->is_fresh || source->traits & FS_COHERENT;
+}
+
+bool source_confirm_once(struct sources *sources, struct source *source)
+{
+    return source->is_fresh ? file_confirm(source->file, &source->attrs, source->opened)
+                            : source_confirm(sources, source);
+}
+
+bool source_has_rights(const struct source *source, int rights)
+{
+    return faccessat(AT_FDCWD, fd_link(source->anchor).text, rights, 0) == 0;
+}
+
+bool source_rights_are_plain(const struct source *source, int rights)
+{
+    const struct attrs *attrs = &source->attrs;
+    uint32_t owner = attrs->mode >> 6, group = attrs->mode >> 3, others = attrs->mode;
+    uint32_t granted = attrs->uid == geteuid()    ? owner
+                       : group_member(attrs->gid) ? group
+                                                  : group & others;
+    return (granted & (uint32_t)rights) == (uint32_t)rights;
 }
 
 static struct source *next_to_close(struct sources *sources)

@@ -24,6 +24,7 @@ struct source {
     struct file record;  /* what `file` points to */
 
     /* The rest is private. */
+    bool is_fresh;        /* the lookup has brought `attrs` from the server */
     int anchor;           /* an O_PATH descriptor, through which the others are opened */
     pthread_mutex_t lock; /* over the next two lines */
     int direct, buffered;
@@ -88,6 +89,20 @@ fs_traits sources_traits_at(struct sources *sources, const char *path);
 
 /* Asks the server whether the file is still the version of its record, which dies if not. */
 bool source_confirm(struct sources *sources, struct source *source);
+
+/* The same, but it asks nothing if the source's own lookup was such a check. That will do only for
+ * a copy that was whole before. */
+bool source_confirm_once(struct sources *sources, struct source *source);
+
+/* Whether source_confirm_once would cost no request. */
+bool source_is_fresh(const struct source *source);
+
+/* Whether this process has these rights (R_OK, X_OK) to the file. That may be a request. */
+bool source_has_rights(const struct source *source, int rights);
+
+/* Whether the file's mode grants them in a way that does not depend on the groups that some earlier
+ * run had. If that run could make a copy of this version, this one may then use it. */
+bool source_rights_are_plain(const struct source *source, int rights);
 
 /* Whether any source should be closed, because it is idle or the job may remove its file. */
 bool sources_need_tidying(struct sources *sources);

@@ -1,14 +1,15 @@
 #include "fetch/tasks.h"
 
 #include "cache/copy.h"
+#include "fetch/dirs.h"
 #include "fetch/frozen.h"
 #include "fetch/hints.h"
-#include "fetch/listing.h"
 #include "fetch/sqlite_lmdb.h"
 #include "fetch/throttle.h"
 #include "fetch/timestamps.h"
 #include "shm/debug_log.h"
 #include "shm/external.h"
+#include "shm/frozen.h"
 #include "shm/names.h"
 #include "util/cleanup.h"
 
@@ -193,14 +194,15 @@ static bool needs_inspection(const struct file *file)
 
 /* Asks the server whether the file is still this version, and if so publishes a copy that is
  * filled. */
-static bool confirm(struct work *work)
+static bool confirm(struct work *work, bool is_new_source)
 {
     struct file *file = work->source->file;
     bool filled = copy_is_filled(file);
-    bool inspects = needs_inspection(file);
+    bool inspects = S_ISREG(file->attrs.mode) && needs_inspection(file);
     uint32_t flags = inspects ? database_flags(work->cache, work->source) : 0;
     work->report.asked_server = true;
-    if (!source_confirm(work->sources, work->source))
+    bool needs_own_check = !is_new_source || filled || flags;
+    if (!(needs_own_check ? source_confirm : source_confirm_once)(work->sources, work->source))
         return false;
     if (inspects) {
         (void)file_set_flags(file, flags);
@@ -240,14 +242,18 @@ static struct binding check_source(struct work *work)
         return binding;
     bool peeks = work->task->peeks && source->attrs.size > SMALL_FILE &&
                  file_state(source->file) == COPY_ABSENT;
-    bool attrs_only = work->task->attrs_only ||
+    bool attrs_only = work->task->attrs_only || !source->usable ||
                       (work->task->lacks_room && file_state(source->file) == COPY_ABSENT);
-    int fd = attrs_only ? -1 : source_reader(source, peeks ? READ_TO_WARM : READ_TO_KEEP);
-    bool readable = fd >= 0;
+    bool needs_no_open = source->usable && file_state(source->file) == COPY_WHOLE &&
+                         source_rights_are_plain(source, R_OK);
+    int fd = attrs_only || needs_no_open
+                 ? -1
+                 : source_reader(source, peeks ? READ_TO_WARM : READ_TO_KEEP);
+    bool readable = fd >= 0 || needs_no_open;
     /* The libraries go by this count in deciding whether a large file is worth waiting for. */
     _Atomic uint32_t *absences = &work->cache->run->helper.absences;
-    if (source->attrs.size > SMALL_FILE && file_state(source->file) != COPY_ABSENT &&
-        !(file_flags(source->file) & FILE_MADE_HERE))
+    if (source->usable && source->attrs.size > SMALL_FILE &&
+        file_state(source->file) != COPY_ABSENT && !(file_flags(source->file) & FILE_MADE_HERE))
         *absences = 0;
     else if (source->attrs.size > SMALL_FILE && readable && !work->task->is_guess)
         (*absences)++;
@@ -256,7 +262,7 @@ static struct binding check_source(struct work *work)
     if (readable && !work->task->lacks_room && source->attrs.size <= SMALL_FILE &&
         file_state(source->file) != COPY_WHOLE)
         fetch_blocks(work, 0, blocks_in(source->attrs.size));
-    if (!confirm(work))
+    if (!confirm(work, true))
         return binding;
     struct shm *shm = work->cache->shm;
     struct binding before = name_binding(shm, source->name);
@@ -264,6 +270,23 @@ static struct binding check_source(struct work *work)
     if (readable || (attrs_only && before.file == binding.file && before.flags & NAME_READABLE))
         binding.flags |= NAME_READABLE;
     return binding;
+}
+
+static bool is_frozen(const struct work *work)
+{
+    char path[SHORT_PATH_MAX], respelled[SHORT_PATH_MAX];
+    const struct run *run = work->cache->run;
+    return run->frozen.count && name_path(work->cache->shm, run, work->task->name, path) &&
+           frozen_respell(run, path, respelled);
+}
+
+/* A stat need be no fresher than the client's own attributes, and the source's lookup has left
+ * those there. A check is worth a further request only if it will outlast them. */
+static bool lookup_is_enough(const struct work *work)
+{
+    const struct source *source = work->source;
+    return work->task->attrs_only && source->file && !source_is_fresh(source) &&
+           (work->task->is_guess || !(source->traits & FS_FUSE)) && !is_frozen(work);
 }
 
 static void check_name(struct work *work)
@@ -277,6 +300,11 @@ static void check_name(struct work *work)
     /* The first attempt may go by the client's outdated attributes, which its check refreshes. */
     for (int attempt = 0; attempt < 2; attempt++) {
         work->source = source_get(work->sources, task->name, true);
+        if (lookup_is_enough(work)) {
+            name_end_check(shm, task->name);
+            source_release(work->sources, work->source, true);
+            return;
+        }
         struct binding binding = check_source(work);
         bool changed = work->source->file && file_is_dead(work->source->file);
         /* The name is bound first, so that a job that uses it next need not wait for the close. */
@@ -307,24 +335,9 @@ static void fetch_range(struct work *work)
         fetch_blocks(work, first, end);
     else
         work->report.result = TASK_FUTILE;
-    if (source->file && copy_is_filled(source->file) && confirm(work))
+    if (source->file && copy_is_filled(source->file) && confirm(work, false))
         frozen_keep_whole(work->cache, task->name);
     source_release(work->sources, source, is_finished(work));
-}
-
-static void list_dir(struct work *work)
-{
-    char path[SHORT_PATH_MAX];
-    AUTO_CLOSEDIR DIR *dir = NULL;
-    if (name_path(work->cache->shm, work->cache->run, work->task->name, path)) {
-        strrchr(path, '/')[1] = '\0';
-        dir = opendir(path);
-    }
-    for (const struct dirent *entry; dir && (entry = readdir(dir));)
-        if ((entry->d_type == DT_REG || entry->d_type == DT_LNK || entry->d_type == DT_UNKNOWN) &&
-            !listing_add(work->task->listing, entry->d_name))
-            break;
-    listing_finish(work->task->listing);
 }
 
 void note_change_found(struct shm *shm, struct run *run)
@@ -347,37 +360,17 @@ static void renew_check(struct work *work)
     name_end_check(shm, name);
 }
 
-static void touch_name(struct work *work)
-{
-    const struct task *task = work->task;
-    struct cache *cache = work->cache;
-    struct stat st;
-    char path[SHORT_PATH_MAX];
-    if (!name_path(cache->shm, cache->run, task->name, path) || stat(path, &st) < 0) {
-        if (*path && errno == ENOENT)
-            name_note_missing(cache->shm, cache->run, path);
-        work->report.result = TASK_FUTILE;
-        return;
-    }
-    if (!task->length || !S_ISREG(st.st_mode) || !st.st_blocks)
-        return;
-    struct source *source = source_get(work->sources, task->name, false);
-    bool wanted = source->usable && !source_may_be_offline(source);
-    for (uint64_t at = 0; wanted && at < task->length && !cache->run->finishing; at += MAX_REQUEST)
-        if (source_read(source, READ_TO_WARM, work->buffer, MAX_REQUEST, at) < MAX_REQUEST)
-            break;
-    source_release(work->sources, source, true);
-    (void)stat(path, &st); /* reading has made the client forget the access time */
-}
-
 struct task_report task_run(const struct fetcher *fetcher, const struct task *task, void *buffer)
 {
     static void (*const handlers[])(struct work *) = {
-        [TASK_CHECK] = check_name,  [TASK_RANGE] = fetch_range, [TASK_LIST] = list_dir,
-        [TASK_RENEW] = renew_check, [TASK_TOUCH] = touch_name,
+        [TASK_CHECK] = check_name,
+        [TASK_RANGE] = fetch_range,
+        [TASK_RENEW] = renew_check,
     };
     if (task->kind == TASK_HINT || task->kind == TASK_SAMPLE)
         return hint_run(fetcher, task, buffer);
+    if (task->kind == TASK_DIR || task->kind == TASK_DRAFT || task->kind == TASK_LIST)
+        return dir_task_run(fetcher, task);
     struct work work = {fetcher->cache, fetcher->quota, fetcher->sources, task, .buffer = buffer};
     handlers[task->kind](&work);
     return work.report;

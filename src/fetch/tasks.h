@@ -12,12 +12,13 @@
 enum { PEEK_SIZE = 16 * KIB };
 
 enum task_kind {
-    TASK_CHECK,  /* bind the name to its file, and fetch that at once if it is small */
-    TASK_RANGE,  /* fetch `length` bytes from `offset` on */
-    TASK_LIST,   /* fill `listing` from the directory that holds the name */
-    TASK_RENEW,  /* check a bound name again */
-    TASK_TOUCH,  /* look the name up, and read `length` bytes of it into the page cache */
-    TASK_HINT,   /* fetch what the job is predicted to need for `access`; see hints.h */
+    TASK_CHECK, /* bind the name to its file, and fetch that at once if it is small */
+    TASK_RANGE, /* fetch `length` bytes from `offset` on */
+    TASK_LIST,  /* fill `listing` from the directory that holds the name */
+    TASK_RENEW, /* check a bound name again */
+    TASK_DIR,   /* bind a directory to its saved listing, or else list up to `length` bytes of it */
+    TASK_DRAFT, /* save the listing that an EVENT_DRAFT has put at `offset` */
+    TASK_HINT,  /* fetch what the job is predicted to need for `access`; see hints.h */
     TASK_SAMPLE, /* keep the head of `access`, or all of its file, for scouts to read */
 };
 
@@ -79,8 +80,7 @@ struct task_report task_run(const struct fetcher *fetcher, const struct task *ta
 
 static inline bool task_needs_buffer(const struct task *task)
 {
-    return task->kind == TASK_CHECK || task->kind == TASK_RANGE || task->kind == TASK_TOUCH ||
-           task->may_store;
+    return task->kind == TASK_CHECK || task->kind == TASK_RANGE || task->may_store;
 }
 
 /* A check has found that a file in use has changed. That counts as input from outside: the job is

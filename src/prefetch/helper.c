@@ -86,6 +86,7 @@ static struct file_info info_of(void *context, handle_t name)
                      : file_state(file) == COPY_WHOLE ? STATE_WHOLE
                                                       : STATE_INCOMPLETE;
         info.size = file->attrs.size;
+        info.is_dir = S_ISDIR(file->attrs.mode);
         info.has_copy = file_state(file) != COPY_ABSENT;
         info.is_read_ahead = run_device_traits(run, file->attrs.id.dev) & FS_READS_AHEAD;
         info.needs_renewal = recheck_is_due(shm, run, name);
@@ -156,12 +157,10 @@ static bool refuse_map(struct helper *helper, const struct event *event, const c
 static void take_event(struct helper *helper, const struct event *event)
 {
     char path[SHORT_PATH_MAX];
-    if (path_of(helper, event->name, path) < 0 || refuse_map(helper, event, path) ||
-        (event->kind == EVENT_LOOK && scope_rules_skip(&helper->plan->rules, path)))
+    if (path_of(helper, event->name, path) < 0 || refuse_map(helper, event, path))
         return;
     if (event->kind == EVENT_OPEN)
         (void)name_note_use(helper->shm, event->name);
-    helper->maintenance.has_looked |= event->kind == EVENT_LOOK || event->kind == EVENT_STAT;
     watch_event(&helper->watch, event);
     struct file file;
     if (!policy_event(helper->policy, event) &&

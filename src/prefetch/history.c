@@ -23,7 +23,7 @@ void history_locate(struct history *history, enum history_kind kind, const char 
     uint64_t job = hash_text(dir, strlen(dir));
     for (; *command; command++)
         job = hash_mix(job, hash_text(*command, strlen(*command)));
-    snprintf(history->header, sizeof history->header, "hither history 1\n%016" PRIx64 "\n", job);
+    snprintf(history->header, sizeof history->header, "hither history 2\n%016" PRIx64 "\n", job);
     if (snprintf(history->path, sizeof history->path, "%s/history/%02" PRIx64 "%s", state,
                  job % MAX_JOBS,
                  kind == HISTORY_OF_FILES ? "" : ".order") >= (int)sizeof history->path - 32)

@@ -6,24 +6,16 @@
 #include "fetch/sources.h"
 #include "shm/external.h"
 #include "shm/names.h"
-#include "shm/processes.h"
 #include "shm/runs.h"
-#include "sys/proc.h"
 #include "util/cleanup.h"
-
-#include <sys/mman.h>
 
 enum {
     SYNC_PAUSE = 5 * SECOND,
     RETRY_PAUSE = 5 * SECOND,      /* before the policy tries a full cache again */
     PACE_PAUSE = 40 * MILLISECOND, /* see forecast_tick */
-    CODE_PAUSE = 50 * MILLISECOND, /* it grows while no more code is found */
-    MAX_CODE_PAUSE = 5 * SECOND,
     SWEEP_PAUSE = 50 * MILLISECOND,
 
     SWEEP_LENGTH = 4096, /* files */
-    CODE_AT_ONCE = 512,
-    PROCESSES_AT_ONCE = 4,
 
     READS_BEFORE_TEST = 16,    /* of the storage, before the cache is compared with it */
     FAST_ENOUGH = MILLISECOND, /* a cache that answers within this always passes */
@@ -41,7 +33,6 @@ enum maintenance_kind {
     ENFORCE_QUOTA,
     TEST_CACHE_SPEED,
     SYNC_COPIES,
-    FIND_CODE,
     SAVE_HISTORY,
 };
 
@@ -59,10 +50,8 @@ void maintenance_init(struct maintenance *maintenance, const struct engine_plan 
                                         .policy = policy,
                                         .tidied = now,
                                         .synced = now,
-                                        .code_sought = now,
                                         .storing_retried = now,
-                                        .quickest_read = FOREVER,
-                                        .code_pause = CODE_PAUSE};
+                                        .quickest_read = FOREVER};
     history_locate(&maintenance->history, HISTORY_OF_FILES, plan->state, plan->command);
     history_locate(&maintenance->order, HISTORY_OF_ACCESSES, plan->state, plan->command);
     schedule(maintenance, LOAD_HISTORY, true);
@@ -159,11 +148,6 @@ void maintenance_tick(struct maintenance *maintenance, usec_t now)
     schedule(maintenance, SAVE_HISTORY,
              tracker_count(tracker, LIST_OF_USES) >= USES_IN_HISTORY &&
                  may_save_history(maintenance));
-    if (maintenance->has_looked &&
-        is_time(&maintenance->code_sought, maintenance->code_pause, now)) {
-        maintenance->has_looked = false;
-        schedule(maintenance, FIND_CODE, true);
-    }
     if (is_time(&maintenance->storing_retried, RETRY_PAUSE, now)) {
         policy_try_storing(maintenance->policy);
         run->helper.lacks_room = false;
@@ -248,51 +232,6 @@ static void sync_copies(struct maintenance *maintenance)
     catalog_update(cache, false);
 }
 
-static bool is_remote_code(const struct run *run, const struct map_entry *map)
-{
-    return map->protection == (PROT_READ | PROT_EXEC) && map->sharing == MAP_PRIVATE &&
-           *map->path == '/' && !map->is_deleted && run_device_kind(run, map->dev) == DEVICE_REMOTE;
-}
-
-/* No wrapper sees code being loaded, so this reads the maps of a few of the run's processes. It may
- * wait for a process that waits for the storage. Returns how many names it found. */
-static size_t read_code_maps(struct maintenance *maintenance, handle_t names[static CODE_AT_ONCE])
-{
-    const struct cache *cache = maintenance->plan->cache;
-    struct run *run = cache->run;
-    size_t count = 0;
-    for (unsigned cells = 0, read = 0; cells < SHM_PROCESSES && read < PROCESSES_AT_ONCE; cells++) {
-        pid_t pid = process_in_cell(cache->shm, run, maintenance->code_cursor++);
-        if (!pid)
-            continue;
-        char buffer[4 * KIB];
-        AUTO_CLOSE int maps = proc_open(pid, "maps");
-        struct map_reader reader = {.fd = maps, .buffer = buffer, .size = sizeof buffer};
-        read += maps >= 0;
-        for (struct map_entry map; count < CODE_AT_ONCE && map_reader_next(&reader, &map);) {
-            if (!is_remote_code(run, &map) || scope_rules_skip(&maintenance->plan->rules, map.path))
-                continue;
-            if (stats_charge(&run->stats, REASON_LOADED_CODE, 0, 0))
-                stats_name_file(&run->stats, REASON_LOADED_CODE, 0, map.path);
-            if ((names[count] = name_add(cache->shm, run, map.path)))
-                count++;
-        }
-    }
-    return count;
-}
-
-static void find_code(struct maintenance *maintenance)
-{
-    handle_t names[CODE_AT_ONCE];
-    size_t count = read_code_maps(maintenance, names);
-    bool found_new = false;
-    LOCK_SCOPE(&maintenance->engine->pool.lock);
-    for (size_t i = 0; i < count; i++)
-        found_new |= policy_saw_code(maintenance->policy, names[i]);
-    usec_t longer = maintenance->code_pause + maintenance->code_pause / 4;
-    maintenance->code_pause = found_new ? CODE_PAUSE : min_u64(longer, MAX_CODE_PAUSE);
-}
-
 void maintenance_save_history(struct maintenance *maintenance)
 {
     AUTO_FREE char *text = NULL;
@@ -305,15 +244,10 @@ void maintenance_save_history(struct maintenance *maintenance)
 }
 
 static void (*const handlers[])(struct maintenance *) = {
-    [LOAD_HISTORY] = load_history,
-    [LOAD_ORDER] = load_order,
-    [START_FD_STORE] = start_fd_store,
-    [TIDY_SOURCES] = tidy_sources,
-    [ENFORCE_QUOTA] = enforce_quota,
-    [TEST_CACHE_SPEED] = test_cache_speed,
-    [SYNC_COPIES] = sync_copies,
-    [FIND_CODE] = find_code,
-    [SAVE_HISTORY] = maintenance_save_history,
+    [LOAD_HISTORY] = load_history,     [LOAD_ORDER] = load_order,
+    [START_FD_STORE] = start_fd_store, [TIDY_SOURCES] = tidy_sources,
+    [ENFORCE_QUOTA] = enforce_quota,   [TEST_CACHE_SPEED] = test_cache_speed,
+    [SYNC_COPIES] = sync_copies,       [SAVE_HISTORY] = maintenance_save_history,
 };
 
 bool maintenance_step(struct maintenance *maintenance)

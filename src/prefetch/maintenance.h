@@ -21,7 +21,6 @@ struct maintenance {
     struct engine *engine;
     usec_t tidied, synced, paced;  /* the main thread's */
     struct history history, order; /* of whichever thread is loading or saving each */
-    uint32_t code_cursor;          /* of the thread that is looking for code */
 
     /* The rest is under the engine's lock. */
     struct policy *policy;
@@ -29,8 +28,7 @@ struct maintenance {
     struct recheck recheck;
     uint64_t reads;
     usec_t quickest_read;
-    bool has_looked; /* the job has looked names up since its code was last looked for */
-    usec_t code_sought, code_pause, storing_retried;
+    usec_t storing_retried;
     bool has_saved_history, has_sought_order, has_fd_store;
 };
 

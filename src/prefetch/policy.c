@@ -1,11 +1,13 @@
 #include "prefetch/policy.h"
 
+#include "prefetch/dirs.h"
 #include "prefetch/renewal.h"
 #include "prefetch/replay.h"
 #include "prefetch/siblings.h"
 #include "prefetch/streams.h"
 #include "prefetch/trial.h"
 #include "shm/blocks.h"
+#include "shm/saved_listing.h"
 
 #include <stdlib.h>
 
@@ -39,7 +41,7 @@ struct policy {
     struct streams streams;
     struct trial trial;
     struct renewal renewals[NAME_LISTS];
-    struct metadata_prefetch metadata;
+    struct dir_queue dirs;
     struct history_replay replay;
     struct siblings *siblings;
 
@@ -123,10 +125,11 @@ static void note_position(struct policy *policy, const struct tracked_file *file
         renewal_reached(&policy->renewals[LIST_OF_GUESSES], guessed);
 }
 
-static void note_first_use(struct policy *policy, struct tracked_file *file)
+static void note_first_use(struct policy *policy, struct tracked_file *file, bool is_dir)
 {
     tracker_append(policy->tracker, LIST_OF_USES, file);
-    observe(policy, file, SAW_USE);
+    if (!is_dir)
+        observe(policy, file, SAW_USE);
     if (file->marks.guessed_as_sibling)
         observe(policy, file, SAW_HIT);
     if (file->marks.guessed_from_history)
@@ -172,7 +175,7 @@ static void fetch_whole(struct policy *policy, struct spans *queue, struct track
 static void fetch_guess(struct policy *policy, struct tracked_file *file)
 {
     struct file_info info = info_of(policy, file->name);
-    if (info.state != STATE_INCOMPLETE || file->guess_extent == EXTENT_ATTRS ||
+    if (info.state != STATE_INCOMPLETE || info.is_dir || file->guess_extent == EXTENT_ATTRS ||
         file->guess_extent == EXTENT_PEEK || info.size <= SMALL_FILE || file->fetching_whole)
         return;
     file->size = info.size;
@@ -354,22 +357,36 @@ static void on_map_of_original(struct policy *policy, struct tracked_file *file)
                 !policy->maps_again || policy->mapped_bytes <= 2 * policy->limits.warm);
 }
 
+static void on_dir(struct policy *policy, struct tracked_file *dir, const struct event *event)
+{
+    dir->marks.looked_again |= is_used(dir) && !(event->flags & EVENT_MISS);
+    if (!is_used(dir))
+        note_first_use(policy, dir, true);
+    note_position(policy, dir);
+    dirs_event(&policy->dirs, dir, event);
+}
+
 static bool on_file(struct policy *policy, const struct event *event)
 {
     struct file_info info = info_of(policy, event->name);
-    if (info.state == STATE_IGNORED)
+    if (info.state == STATE_IGNORED || (info.is_dir && event->kind == EVENT_CLOSE))
         return true;
     struct tracked_file *file = tracker_get(policy->tracker, event->name);
+    if (event->kind == EVENT_LIST || event->kind == EVENT_DRAFT || event->kind == EVENT_MISSING) {
+        on_dir(policy, file, event);
+        return true;
+    }
     bool is_lookup = event->kind == EVENT_OPEN || event->kind == EVENT_STAT;
     if (info.size || (is_lookup && event->offset))
         file->size = info.size ? info.size : event->offset;
     /* One stat of a file is no reason to make another. */
     if (info.state == STATE_UNCHECKED && event->kind != EVENT_CLOSE &&
-        (event->kind != EVENT_STAT || is_used(file)))
+        (event->kind != EVENT_STAT || event->flags & EVENT_TO_FREEZE ||
+         (is_used(file) && event->flags & EVENT_MISS)))
         queue_check(policy, file);
     file->marks.looked_again |= event->kind == EVENT_STAT && is_used(file);
     if (is_lookup && !is_used(file))
-        note_first_use(policy, file);
+        note_first_use(policy, file, info.is_dir || event->flags & EVENT_OF_DIR);
     if (is_lookup)
         note_position(policy, file);
     if (event->kind == EVENT_READ && leaves_alone(policy, file, event, info))
@@ -401,8 +418,6 @@ bool policy_event(struct policy *policy, const struct event *event)
             renewal_interrupt(&policy->renewals[list]);
         (void)lookahead_event(policy->lookahead, event, (struct event_facts){0});
         note_position(policy, tracker_get(policy->tracker, event->name));
-    } else if (event->kind == EVENT_LOOK) {
-        metadata_waited(&policy->metadata, event->name);
     } else {
         return on_file(policy, event);
     }
@@ -414,9 +429,16 @@ void policy_tick(struct policy *policy, usec_t now)
     trial_tick(&policy->trial, now);
 }
 
-bool policy_saw_code(struct policy *policy, handle_t name)
+static bool guess_listing(struct policy *policy, struct tracked_file *dir, struct file_info info,
+                          struct task *task)
 {
-    return metadata_add(&policy->metadata, (struct metadata_step){name, .is_code = true});
+    if (dir->checking || info.state == STATE_WHOLE)
+        return false;
+    dir->checking = true;
+    policy->guesses_checking++;
+    *task = (struct task){
+        .kind = TASK_DIR, .name = dir->name, .is_guess = true, .length = SAVED_LISTING_MAX};
+    return true;
 }
 
 /* Returns whether the guess needs a check first, which is then the task. */
@@ -439,6 +461,8 @@ static bool take_guess(struct policy *policy, const struct guess *guess, bool fr
     file->guess_extent = (uint8_t)guess->extent;
     file->guess_max_size = guess->max_size;
     file->guess_is_soon = guess->soon;
+    if (guess->extent == EXTENT_LISTING)
+        return guess_listing(policy, file, info, task);
     bool attrs_only = guess->extent == EXTENT_ATTRS;
     bool is_for_original = policy->is_full ? !attrs_only
                                            : guess->extent == EXTENT_PEEK ||
@@ -483,7 +507,7 @@ static bool next_renewal(struct policy *policy, enum name_list list, struct task
 static bool next_guess(struct policy *policy, uint32_t max_length, struct task *task)
 {
     if (next_renewal(policy, LIST_OF_USES, task) || next_renewal(policy, LIST_OF_GUESSES, task) ||
-        metadata_next(&policy->metadata, task) || siblings_next_listing(policy->siblings, task))
+        siblings_next_listing(policy->siblings, task))
         return true;
     struct guess guess;
     while (policy->guesses_checking < GUESSES_AHEAD && policy->guesses.count < GUESSES_AHEAD / 4) {
@@ -532,7 +556,8 @@ bool policy_next(struct policy *policy, enum urgency least, uint32_t max_length,
                               .lacks_room = policy->is_full};
         return true;
     }
-    if (spans_take(&policy->awaited, max_length, task))
+    if (dirs_next(&policy->dirs, policy->tracker, task) ||
+        spans_take(&policy->awaited, max_length, task))
         return true;
     if (least == URGENCY_AWAITED)
         return false;
@@ -576,9 +601,7 @@ void policy_done(struct policy *policy, const struct task *task, enum task_resul
     policy->is_full |= result == TASK_NO_ROOM;
     if (task->kind == TASK_LIST)
         siblings_listed(policy->siblings, task);
-    else if (task->kind == TASK_TOUCH)
-        metadata_done(&policy->metadata, task, result);
-    else if (task->kind == TASK_CHECK)
+    else if (task->kind == TASK_CHECK || task->kind == TASK_DIR || task->kind == TASK_DRAFT)
         on_checked(policy, task, result);
     else if (task->kind == TASK_RANGE && result != TASK_DONE)
         on_range_failed(policy, task, result);
@@ -601,11 +624,11 @@ void policy_stop_predicting(struct policy *policy)
 
 void policy_replay(struct policy *policy, char *text, size_t size)
 {
-    history_replay_start(&policy->replay, text, size, policy->index, &policy->metadata);
+    history_replay_start(&policy->replay, text, size);
 }
 
 ssize_t policy_history(struct policy *policy, char **text)
 {
     policy_replay(policy, NULL, 0);
-    return history_compose(policy->index, &policy->metadata, policy->tracker, text);
+    return history_compose(policy->index, policy->tracker, text);
 }

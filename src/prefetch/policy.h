@@ -40,9 +40,6 @@ void policy_free(struct policy *policy);
  * system's client (trial.h), so that the job should not wait for blocks of that file. */
 bool policy_event(struct policy *policy, const struct event *event);
 
-/* The job has this file mapped as code. Returns whether that is new. */
-bool policy_saw_code(struct policy *policy, handle_t name);
-
 /* These two are as in struct producer. */
 bool policy_next(struct policy *policy, enum urgency least, uint32_t max_length, struct task *task);
 void policy_done(struct policy *policy, const struct task *task, enum task_result result);

@@ -24,6 +24,7 @@ struct file_info {
     enum file_state state;
     uint64_t size;      /* 0 if not known */
     bool needs_renewal; /* its check has run out, or is about to */
+    bool is_dir;
     bool has_copy;      /* whole or not */
     bool is_read_ahead; /* its file system has FS_READS_AHEAD */
     bool was_ignored;   /* its last check found it local or skipped, however old that is */
@@ -47,10 +48,9 @@ enum extent {
     EXTENT_ATTRS, /* only the attributes */
     EXTENT_HEAD,  /* the first block */
     EXTENT_WHOLE,
-    EXTENT_PEEK, /* a start far shorter than a block, which goes to the page cache */
-    EXTENT_LOOK, /* a lookup of a directory, to fill the client's caches (metadata.h) */
-    EXTENT_CODE, /* code that the loader opens, which is read for the same purpose */
-    EXTENT_LAST = EXTENT_CODE,
+    EXTENT_PEEK,    /* a start far shorter than a block, which goes to the page cache */
+    EXTENT_LISTING, /* of a directory */
+    EXTENT_LAST = EXTENT_LISTING,
 };
 
 /* A file that the job has not asked for yet. */

@@ -24,21 +24,10 @@ static void take_entry(struct history_replay *replay, struct guess *guess)
     }
 }
 
-void history_replay_start(struct history_replay *replay, char *text, size_t size,
-                          struct index_view index, struct metadata_prefetch *metadata)
+void history_replay_start(struct history_replay *replay, char *text, size_t size)
 {
     free(replay->text);
     *replay = (struct history_replay){text, size, 0, FIRST_FILES, FIRST_BYTES};
-    while (replay->text && replay->text[replay->at] >= '0' + EXTENT_LOOK) {
-        struct guess entry;
-        take_entry(replay, &entry);
-        bool is_code = entry.extent == EXTENT_CODE;
-        handle_t name = index.name_for(index.context, entry.path);
-        (void)metadata_add(metadata,
-                           (struct metadata_step){name, .is_code = is_code, .is_cold = is_code});
-    }
-    if (size)
-        metadata_start(metadata);
 }
 
 bool history_replay_guess(struct history_replay *replay, struct guess *guess)
@@ -81,21 +70,12 @@ static bool append_entry(struct index_view index, handle_t name, enum extent ext
     return true;
 }
 
-/* The steps of the metadata prefetch come first. If they have filled their list, they are left out,
- * so that the next run starts it over. */
-ssize_t history_compose(struct index_view index, const struct metadata_prefetch *metadata,
-                        const struct tracker *tracker, char **text)
+ssize_t history_compose(struct index_view index, const struct tracker *tracker, char **text)
 {
     if (!(*text = malloc(HISTORY_MAX_SIZE)))
         return -ENOMEM;
     size_t size = 0;
     bool has_room = true;
-    for (size_t i = 0; has_room && i < metadata->count && metadata->count < METADATA_STEPS; i++) {
-        const struct metadata_step *step = &metadata->steps[i];
-        if (!step->is_gone && !index.info_of(index.context, step->name).was_ignored)
-            has_room = append_entry(index, step->name, step->is_code ? EXTENT_CODE : EXTENT_LOOK,
-                                    *text, &size);
-    }
     handle_t name;
     for (uint32_t place = tracker_oldest_use(tracker);
          has_room && (name = tracker_name_at(tracker, LIST_OF_USES, place)); place++) {

@@ -2,7 +2,6 @@
  * time. Each guess uses up some of a small budget, and each hit earns more. */
 #pragma once
 
-#include "prefetch/metadata.h"
 #include "prefetch/tracker.h"
 
 #include <sys/types.h>
@@ -14,10 +13,8 @@ struct history_replay {
     int64_t files, bytes; /* the budget */
 };
 
-/* Takes over `text`, which may be NULL, in place of any earlier one. The directories and the code
- * at its start go to `metadata`. */
-void history_replay_start(struct history_replay *replay, char *text, size_t size,
-                          struct index_view index, struct metadata_prefetch *metadata);
+/* Takes over `text`, which may be NULL, in place of any earlier one. */
+void history_replay_start(struct history_replay *replay, char *text, size_t size);
 
 /* Whether there is a further guess within the budget. If so, it is in `guess`. */
 bool history_replay_guess(struct history_replay *replay, struct guess *guess);
@@ -33,5 +30,4 @@ void history_replay_late_hit(struct history_replay *replay);
 
 /* Writes the history that the next run is to replay. Returns the size of `*text`, which the caller
  * frees, or -ENOMEM. */
-ssize_t history_compose(struct index_view index, const struct metadata_prefetch *metadata,
-                        const struct tracker *tracker, char **text);
+ssize_t history_compose(struct index_view index, const struct tracker *tracker, char **text);

@@ -27,7 +27,7 @@ struct tracker {
     struct tracked_file details[SETS][WAYS];
 };
 
-_Static_assert(sizeof(struct tracker) <= 18 * MIB, "the header states this bound");
+_Static_assert(sizeof(struct tracker) <= 20 * MIB, "the header states this bound");
 
 struct tracker *tracker_new(struct index_view index)
 {
@@ -99,7 +99,7 @@ static enum extent extent_of(const struct tracked_file *file, struct file_info i
 {
     const struct marks *marks = &file->marks;
     if (!marks->opened)
-        return EXTENT_ATTRS;
+        return marks->listed ? EXTENT_LISTING : EXTENT_ATTRS;
     if (marks->wanted_whole || info.state == STATE_WHOLE ||
         (file->size ? file->size : info.size) <= SMALL_FILE)
         return EXTENT_WHOLE;

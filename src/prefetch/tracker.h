@@ -1,9 +1,9 @@
-/* What the policy remembers about each name, in at most 18 MiB however many there are.
+/* What the policy remembers about each name, in at most 20 MiB however many there are.
  *
- * Two lists hold the names in the order of their first use and of their first guess, each with a
- * byte of marks. They forget their oldest entries. The details of how a file is being read are kept
- * for fewer names, and small files lose theirs first, since they are fetched whole anyway. A name
- * that has been forgotten, or whose slot has been reused, starts afresh. */
+ * Two lists hold the names in the order of their first use and of their first guess, each with two
+ * bytes of marks. They forget their oldest entries. The details of how a file is being read are
+ * kept for fewer names, and small files lose theirs first, since they are fetched whole anyway. A
+ * name that has been forgotten, or whose slot has been reused, starts afresh. */
 #pragma once
 
 #include "prefetch/predictor.h"
@@ -24,6 +24,7 @@ struct marks {
     bool guessed_from_history : 1;
     bool wanted_whole : 1;
     bool read_deep : 1; /* beyond PEEK_SIZE */
+    bool listed : 1;    /* a directory whose listing the job has needed */
     bool counted : 1;   /* in the totals; the tracker's own */
 };
 

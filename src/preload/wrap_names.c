@@ -3,6 +3,9 @@
 #include "client/observations.h"
 #include "preload/wrap.h"
 
+#include <sys/socket.h>
+#include <sys/un.h>
+
 static int named(const struct naming *naming, int result)
 {
     naming_end(naming, status_of(result));
@@ -81,3 +84,45 @@ CREATOR(mkdir, (const char *path, mode_t mode), AT_FDCWD,
 CREATOR(symlinkat, (const char *target, int dirfd, const char *path), dirfd,
         NEXT(symlinkat)(target, dirfd, path))
 CREATOR(symlink, (const char *target, const char *path), AT_FDCWD, NEXT(symlink)(target, path))
+CREATOR(mknodat, (int dirfd, const char *path, mode_t mode, dev_t device), dirfd,
+        PASS(mknodat, (dirfd, path, mode, device), SYS(SYS_mknodat, dirfd, path, mode, device)))
+CREATOR(mkfifoat, (int dirfd, const char *path, mode_t mode), dirfd,
+        NEXT(mkfifoat)(dirfd, path, mode))
+CREATOR(mkfifo, (const char *path, mode_t mode), AT_FDCWD, NEXT(mkfifo)(path, mode))
+
+STAND_IN(int, mknod, const char *path, mode_t mode, dev_t device)
+{
+    return wrap_mknodat(AT_FDCWD, path, mode, device);
+}
+
+/* What programs built before glibc 2.33 call. */
+STAND_IN(int, __xmknodat, int layout, int dirfd, const char *path, mode_t mode, const dev_t *device)
+{
+    return layout == 0 ? wrap_mknodat(dirfd, path, mode, *device) : (int)with_errno(-EINVAL);
+}
+
+STAND_IN(int, __xmknod, int layout, const char *path, mode_t mode, const dev_t *device)
+{
+    return wrap___xmknodat(layout, AT_FDCWD, path, mode, device);
+}
+
+WRAPPER(char *, mkdtemp, char *pattern)
+{
+    entry_change_begin(AT_FDCWD, pattern, false);
+    char *made = NEXT(mkdtemp)(pattern);
+    if (made)
+        create_end(AT_FDCWD, made, 0);
+    return made;
+}
+
+/* A Unix socket with a path is an entry in a directory. */
+WRAPPER(int, bind, int socket, const struct sockaddr_un *address, socklen_t size)
+{
+    const size_t start = offsetof(struct sockaddr_un, sun_path);
+    char path[sizeof address->sun_path + 1] = "";
+    int status = NEXT(bind)(socket, address, size);
+    if (status == 0 && size > start && address->sun_family == AF_UNIX && *address->sun_path)
+        create_end(AT_FDCWD,
+                   memcpy(path, address->sun_path, min_u64(size, sizeof *address) - start), 0);
+    return status;
+}

@@ -4,7 +4,9 @@
 #include "client/lifecycle.h"
 #include "client/release.h"
 #include "client/scouting.h"
+#include "client/session.h"
 #include "preload/wrap.h"
+#include "shm/processes.h"
 
 #include <signal.h>
 #include <spawn.h>
@@ -193,13 +195,17 @@ STAND_IN(pid_t, wait, int *status)
     return wrap_waitpid(-1, status, 0);
 }
 
+/* A look with WNOWAIT leaves a child that had the library for the wait that reaps it. The end of
+ * any other must count as soon as the program knows of it. */
 WRAPPER(int, waitid, idtype_t type, id_t which, siginfo_t *out, int options)
 {
     siginfo_t own = {0};
     siginfo_t *info = out ? out : &own;
     int status = NEXT(waitid)(type, which, info, options);
     if (status == 0 && info->si_pid > 0 && info->si_code >= CLD_EXITED &&
-        info->si_code <= CLD_DUMPED)
+        info->si_code <= CLD_DUMPED &&
+        !(options & WNOWAIT && info->si_code == CLD_EXITED && has_joined() &&
+          process_is_in_run(session.shm, session.run, info->si_pid)))
         lifecycle_reaped(info->si_pid, info->si_code != CLD_EXITED);
     return status;
 }

@@ -119,6 +119,10 @@ STAND_IN(FILE *, fopen, const char *path, const char *mode)
     struct opening opening;
     struct verdict verdict = decide_open(&opening, AT_FDCWD, path, flags_of(mode));
     FILE *stream = verdict.file ? fopen_copy(&opening, verdict.file, mode) : NULL;
+    if (!stream && *mode == 'r' && opening_finds_nothing(&opening)) {
+        errno = ENOENT;
+        return NULL;
+    }
     if (!stream)
         return opened(&opening, fopen_original(&opening, mode), mode);
     opening_attach_stream(stream->_fileno, stream, maps(mode));

@@ -47,6 +47,7 @@ enum { NR_LANDLOCK_RESTRICT_SELF = 446, SECCOMP_SET_FILTER = 1 };
     X(SYS_fchownat, fchownat, int)                                                                 \
     X(SYS_getdents64, getdents64, long)                                                            \
     X(SYS_mkdirat, mkdirat, int)                                                                   \
+    X(SYS_symlinkat, symlinkat, int)                                                               \
     X(SYS_pipe2, pipe2, int)                                                                       \
     X(SYS_accept4, accept4, int)                                                                   \
     X(SYS_recvfrom, recvfrom, long)                                                                \
@@ -59,6 +60,10 @@ enum { NR_LANDLOCK_RESTRICT_SELF = 446, SECCOMP_SET_FILTER = 1 };
 #define LEGACY_ROUTES(X)                                                                           \
     X(SYS_dup2, dup2, int)                                                                         \
     X(SYS_unlink, unlink, int)                                                                     \
+    X(SYS_mkdir, mkdir, int)                                                                       \
+    X(SYS_rmdir, rmdir, int)                                                                       \
+    X(SYS_link, link, int)                                                                         \
+    X(SYS_symlink, symlink, int)                                                                   \
     X(SYS_rename, rename, int)                                                                     \
     X(SYS_chmod, chmod, int)
 #else

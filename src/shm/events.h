@@ -10,16 +10,20 @@ enum event_kind {
     EVENT_READ,
     EVENT_CLOSE, /* `offset` is how many bytes were read */
     EVENT_MAP, /* the job waits for the whole file, or with EVENT_UNSEEN has mapped the original */
-    EVENT_STREAM, /* stdio reads it through descriptor `length` of process `offset` */
-    EVENT_QUERY,  /* a database transaction had to take real locks */
-    EVENT_STALE,  /* it has to renew a check that has run out */
-    EVENT_LOOK,   /* it waited for a directory's attributes */
+    EVENT_STREAM,  /* stdio reads it through descriptor `length` of process `offset` */
+    EVENT_QUERY,   /* a database transaction had to take real locks */
+    EVENT_STALE,   /* it has to renew a check that has run out */
+    EVENT_LIST,    /* it lists the directory, and with EVENT_MISS waits for a look in the cache */
+    EVENT_DRAFT,   /* it has put a listing of `length` bytes at `offset` (drafts.h) */
+    EVENT_MISSING, /* it has looked in the directory for a name that is not there */
 };
 
 enum event_flag {
     EVENT_MISS = 1,        /* it had to go to the storage */
     EVENT_UNSEEN = 2,      /* it is read from the original whatever the cache holds */
     EVENT_AFTER_INPUT = 4, /* the run has had external input since the last EVENT_STALE */
+    EVENT_OF_DIR = 8,      /* an EVENT_STAT that has found a directory */
+    EVENT_TO_FREEZE = 16,  /* one in a frozen directory, where a check serves all later runs */
 };
 
 /* The library waits for the helper, and the helper fetches at once, when a read is this large or

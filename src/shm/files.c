@@ -217,6 +217,8 @@ struct file *file_add(struct shm *shm, const struct run *run, const struct attrs
         record.times[i].low_seconds = (uint32_t)time->sec;
         record.times[i].nanoseconds = time->nsec;
     }
+    if (S_ISDIR(given.mode))
+        shm->has_dirs = true;
     atomic_raise(lanes_of(shm, &record), (1U << record.lane_bits) - 1);
     record.path = name_add(shm, run, path);
     record.common = text_add(shm, &common, sizeof common);

@@ -40,6 +40,12 @@ enum file_flag {
     FILE_WARM = 1 << 11,    /* it was read into the page cache, and then found to be unchanged */
 };
 
+/* Whether a whole copy may have this size. That of a directory is its saved listing. */
+static inline bool copy_size_fits(const struct attrs *original, uint64_t size)
+{
+    return S_ISDIR(original->mode) || size == original->size;
+}
+
 /* A hash of the device and inode number of a copy. It is never 0. */
 typedef uint64_t copy_id;
 

@@ -132,7 +132,8 @@ static bool find_copy(struct shm *shm, const struct frozen_record *record, struc
     if (removed < 0 && removed != -ENOENT) /* the disk reports the failure only once */
         shm->has_stuck_copy = true;
     bool whole = !has_failed && !shm->has_stuck_copy && attrs_of_fd(fd, &found) == 0 &&
-                 found.mode == (S_IFREG | COPY_MODE_WHOLE) && found.size == record->attrs.size &&
+                 found.mode == (S_IFREG | COPY_MODE_WHOLE) &&
+                 copy_size_fits(&record->attrs, found.size) &&
                  found.mtime.sec == record->attrs.mtime.sec;
     const struct timespec used[] = {{.tv_nsec = UTIME_NOW}, {.tv_nsec = UTIME_OMIT}};
     if (whole && file_time_age(found.atime) > 0) /* a later time is a pin */
@@ -160,7 +161,7 @@ static bool enter(struct shm *shm, const struct run *run, const struct frozen_re
         return false;
     file_vouch(file, shm_now(shm));
     file_keep(file, run);
-    if (file_state(file) == COPY_UNKNOWN) {
+    if (record->flags & RECORD_WHOLE && file_state(file) == COPY_UNKNOWN) {
         file_set_copy(file, copy);
         file_set_commits(file, record->commits);
         (void)file_set_flags(file, (record->file_flags & (FILE_DATABASE | FILE_COMMITTED)) |
@@ -194,11 +195,15 @@ __attribute__((noinline)) static uint32_t bind_from_table(struct shm *shm, struc
                                                           const struct attrs *known)
 {
     struct frozen_record record;
-    struct inode_id copy;
+    struct inode_id copy = {0};
     struct binding binding = {.checked = shm_now(shm)};
-    if (!look_up(shm, run, dir, real, &record) || !(record.flags & RECORD_WHOLE) ||
+    if (!look_up(shm, run, dir, real, &record) ||
         (run_device_kind(run, dir->id.dev) == DEVICE_MIXED && !run_forces(run, real)) ||
-        !renumber(dir, &record, known) || !find_copy(shm, &record, &copy))
+        (dir->is_renumbered && S_ISDIR(record.attrs.mode)) || !renumber(dir, &record, known))
+        return 0;
+    /* A file that was opened is free to change once it has no whole copy. */
+    if (record.flags & (RECORD_WHOLE | RECORD_READABLE) &&
+        !(record.flags & RECORD_WHOLE && find_copy(shm, &record, &copy)))
         return 0;
     uint32_t name = name_add(shm, run, path);
     struct file entered, *file = &entered;

@@ -28,6 +28,7 @@ enum {
     RUN_OPAQUE_PROCESSES = 256,
     RUN_OBSERVATIONS = 8192,
     RUN_CHANNELS = 2048,
+    MOST_LOOKUPS_AFTER_LISTING = 4,
     PROGRAM_NAME_MAX = 28,
     FD_STORE_SHARDS = 64,
     FD_STORE_ADDRESS = 6, /* the bytes of a name that the kernel gives a Unix socket */
@@ -122,8 +123,11 @@ struct run_hints {
     atomic_bool serving;            /* some name of this view may lead to a file */
     atomic_bool meets_silly_rename; /* the run has used a file system with that trait */
     _Atomic usec_t map_waited;      /* how long all of its maps have waited for whole copies */
-    _Atomic uint32_t dir_names;     /* the names that it has added for an EVENT_LOOK */
-    _Atomic uint64_t refused_copy;  /* two devices that copy_file_range does not work between */
+    atomic_bool has_listings;       /* some name of this view leads to a saved listing */
+    /* 0 until a listing has been served on a file system with FS_LISTS_ATTRS. It then counts the
+     * lookups that have waited there, up to MOST_LOOKUPS_AFTER_LISTING. */
+    _Atomic uint32_t lookups_after_listing;
+    _Atomic uint64_t refused_copy; /* two devices that copy_file_range does not work between */
 };
 
 /* The programs that the job has started; see processes.h. Any of its processes writes this. */

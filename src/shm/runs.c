@@ -153,6 +153,13 @@ bool run_may_cache(struct shm *shm, const struct run *run, const struct attrs *a
            (S_ISREG(attrs->mode) && attrs->size && shm_now(shm) < run->config.young_until);
 }
 
+bool run_may_list(struct shm *shm, const struct run *run, const struct attrs *attrs)
+{
+    return S_ISDIR(attrs->mode) && run_device_kind(run, attrs->id.dev) == DEVICE_REMOTE &&
+           run_device_traits(run, attrs->id.dev) & FS_DIR_TIMES && attrs_are_old(attrs) &&
+           !mark_may_be_set(shm, attrs->id, &attrs->ctime, MARK_WRITTEN);
+}
+
 bool run_forces(const struct run *run, const char *path)
 {
     for (const char *dir = run->config.dirs; *dir; dir += strlen(dir) + 1)

@@ -60,6 +60,9 @@ void run_set_device(struct run *run, uint64_t device, enum device_kind kind, fs_
 /* Whether the cache could hold this version of a file. */
 bool run_may_cache(struct shm *shm, const struct run *run, const struct attrs *attrs);
 
+/* Whether it could hold the listing of this version of a directory. */
+bool run_may_list(struct shm *shm, const struct run *run, const struct attrs *attrs);
+
 /* Whether `path` lies in a directory given with --path. */
 bool run_forces(const struct run *run, const char *path);
 

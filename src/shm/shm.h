@@ -13,7 +13,7 @@
 #include "sys/numbers.h"
 
 #define SHM_VARIABLE "HITHER_SHM"              /* "SEGMENT.TOKEN.RUN_ID", each in hexadecimal */
-#define SHM_MAGIC UINT64_C(0x6869746865720009) /* the low bits count changes of layout */
+#define SHM_MAGIC UINT64_C(0x686974686572000a) /* the low bits count changes of layout */
 
 enum {
     SHM_MAX_RUNS = 254,
@@ -25,6 +25,7 @@ enum {
     SHM_WAIT_QUEUES = 64,
     SHM_MOVES = 256,
     SHM_PROCESSES = 8192,
+    SHM_DRAFT_WORDS = 1 << 19, /* 4 MiB, or about 100,000 entries */
 };
 
 /* The cache's count of bytes, which all runs share. cache/quota.h says who changes what. */
@@ -56,6 +57,7 @@ struct shm {
     _Atomic usec_t last_check;                /* when the latest check began, in any run */
     _Atomic uint32_t writes;        /* it moves when a file with a record is written or evicted */
     atomic_bool has_missing_names;  /* some name has been NAME_MISSING */
+    atomic_bool has_dirs;           /* it is set before the first record of a directory is made */
     atomic_bool climbing_names;     /* some name holds "..", so removing a directory can break it */
     atomic_bool has_missed_mappers; /* some mapper has had `missed_files` */
     atomic_bool has_stuck_copy;     /* one could not be removed, so none that is found is used */
@@ -75,6 +77,10 @@ struct shm {
         _Atomic uint32_t state;
         char name[PROGRAM_NAME_MAX];
     } processes[SHM_PROCESSES];
+
+    struct { /* see drafts.h; the words are relaxed */
+        _Atomic uint64_t end, words[SHM_DRAFT_WORDS];
+    } drafts;
 
     struct run runs[SHM_MAX_RUNS];
 };

@@ -205,8 +205,12 @@ int64_t attrs_clock_error(const struct attrs *attrs, bool remote)
     return (remote ? CLOCK_SKEW : FINE_TICK) + (attrs->ctime.nsec ? 0 : COARSE_TICK);
 }
 
+bool attrs_are_old(const struct attrs *attrs)
+{
+    return attrs_age(attrs) > attrs_clock_error(attrs, true);
+}
+
 bool attrs_at_rest(const struct attrs *attrs)
 {
-    return S_ISREG(attrs->mode) && attrs->size > 0 &&
-           attrs_age(attrs) > attrs_clock_error(attrs, true);
+    return S_ISREG(attrs->mode) && attrs->size > 0 && attrs_are_old(attrs);
 }

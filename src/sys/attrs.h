@@ -101,8 +101,10 @@ int64_t file_time_age(struct file_time stamp);
 /* By how many microseconds the last change may be later than its timestamp says. */
 int64_t attrs_clock_error(const struct attrs *attrs, bool remote);
 
-/* Whether this is a regular file with content, and so old that its next change is sure to move its
- * timestamps. */
+/* Whether the last change is so old that the next is sure to move the timestamps. */
+bool attrs_are_old(const struct attrs *attrs);
+
+/* Whether that is so of a regular file with content. */
 bool attrs_at_rest(const struct attrs *attrs);
 
 /* Conversions from and to the kernel's structures. */

@@ -7,13 +7,11 @@
 #include <string.h>
 #include <sys/resource.h>
 
-/* Has the kernel follow `path` from its caches alone. Returns 0, -EAGAIN if that would take a
- * request, or another negative errno. */
-static int follow_cached(const char *path)
+int follow_cached(int dirfd, const char *path)
 {
     enum { RESOLVE_FROM_CACHE = 0x20 }; /* RESOLVE_CACHED, from Linux 5.12 on */
     const uint64_t how[] = {O_PATH | O_NOFOLLOW | O_CLOEXEC, 0, RESOLVE_FROM_CACHE};
-    AUTO_CLOSE int fd = (int)SYS(NR_OPENAT2, AT_FDCWD, path, how, sizeof how);
+    AUTO_CLOSE int fd = (int)SYS(NR_OPENAT2, dirfd, path, how, sizeof how);
     return fd < 0 ? fd : 0;
 }
 
@@ -26,16 +24,17 @@ long times_asleep(void)
 
 /* FUSE looks a name up again when its entry has run out, and the answer brings the attributes with
  * it. Forcing those as well would make two requests of one. So a plain stat is enough if the
- * directory is cached, the name is not, and the stat had to sleep. Returns whether that was so. */
-static bool check_by_lookup(const char *path, struct attrs *out)
+ * directory is cached, the name is not, and the stat had to sleep. */
+bool check_by_lookup(const char *path, struct attrs *out)
 {
     char dir[SHORT_PATH_MAX];
     size_t length = (size_t)(strrchr(path, '/') + 1 - path);
-    if (length + sizeof "." > sizeof dir || follow_cached(path) != -EAGAIN)
+    if (length + sizeof "." > sizeof dir || follow_cached(AT_FDCWD, path) != -EAGAIN)
         return false;
     memcpy(dir, path, length);
     memcpy(dir + length, ".", sizeof ".");
-    if (follow_cached(dir) < 0)
+    if (follow_cached(AT_FDCWD, dir) < 0 &&
+        (attrs_of_client(AT_FDCWD, dir, 0, out) < 0 || follow_cached(AT_FDCWD, path) != -EAGAIN))
         return false;
     long before = times_asleep();
     return attrs_of_client(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW, out) == 0 &&

@@ -17,3 +17,11 @@ void negative_dentry_drop(const char *path);
 /* How often this thread has gone to sleep. A call that leaves this as it was has asked no server.
  */
 long times_asleep(void);
+
+/* On FUSE, makes the lookup of `path` if that is due anyway. Returns whether it was, and has so
+ * brought fresh attributes. It does not follow a link. */
+bool check_by_lookup(const char *path, struct attrs *out);
+
+/* Has the kernel follow `path` from its caches alone. Returns 0, -EAGAIN if that would take a
+ * request, or another negative errno. */
+int follow_cached(int dirfd, const char *path);

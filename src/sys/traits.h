@@ -35,6 +35,8 @@ enum fs_trait {
     FS_MANY_OPENS = 1 << 14,
     /* Its client may read ahead so well that a single reader of a large file needs no help. */
     FS_READS_AHEAD = 1 << 15,
+    /* A listing leaves the attributes of its entries in the client's cache. */
+    FS_LISTS_ATTRS = 1 << 6,
 };
 
 /* A set of those. */

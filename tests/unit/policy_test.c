@@ -163,25 +163,6 @@ static void shuffled_files_that_find_no_room_go_to_the_page_cache_if_all_fit(voi
     }
 }
 
-static uint32_t slow_looks(struct replay *replay, bool shuffled)
-{
-    uint32_t slow = 0;
-    for (uint32_t step = 0; step < replay->count; step++)
-        slow += replay_waits(replay, 1 + (shuffled ? pick(step, replay->count) : step));
-    return slow;
-}
-
-static void a_metadata_prefetch_is_asked_for_ahead_of_a_job_that_follows_it(void **state)
-{
-    (void)state;
-    struct replay *replay = replay_new(1000, 0, GIB);
-    assert_int_equal(slow_looks(replay, false), 1000);
-    assert_int_equal(replay->touches, 0);
-    assert_in_range(slow_looks(replay, false), 1, 20);
-    assert_in_range(replay->touches, 900, 1000);
-    replay_free(replay);
-}
-
 static void checks_that_have_run_out_are_renewed_in_the_order_of_the_first_pass(void **state)
 {
     (void)state;
@@ -218,7 +199,7 @@ static void renewals_stop_where_the_job_will_have_input_again(void **state)
         struct replay *replay = replay_new(2000, BLOCK_SIZE, GIB);
         uint32_t waits = reopen_in_batches(replay, batches[i]);
         assert_in_range(waits, 2000 / batches[i], 2000 / batches[i] + 20);
-        assert_in_range(waits + replay->touches, 2000, 2000 + 200);
+        assert_in_range(waits + replay->renewals, 2000, 2000 + 200);
         replay_free(replay);
     }
 }
@@ -236,28 +217,6 @@ static void guesses_whose_checks_input_has_ended_are_renewed_too(void **state)
     for (uint32_t name = 501; name <= replay->count; name++)
         waits += replay_reopen(replay, name, name == 501 ? EVENT_AFTER_INPUT : 0);
     assert_in_range(waits, 1, 3);
-    replay_free(replay);
-}
-
-static void a_client_that_keeps_no_answers_is_asked_at_most_twice(void **state)
-{
-    (void)state;
-    struct replay *replay = replay_new(1000, 0, GIB);
-    for (uint32_t step = 0; step < 2 * replay->count; step++)
-        replay_post(replay, (struct event){.kind = EVENT_LOOK, .name = 1 + step % replay->count});
-    for (int poll = 0; poll < 1000; poll++)
-        replay_post(replay, (struct event){.kind = EVENT_LOOK, .name = 2});
-    assert_in_range(replay->touches, 1, 1100);
-    replay_free(replay);
-}
-
-static void a_job_that_jumps_about_its_metadata_prefetch_causes_no_flood(void **state)
-{
-    (void)state;
-    struct replay *replay = replay_new(REPLAY_FILES, 0, GIB);
-    (void)slow_looks(replay, false);
-    (void)slow_looks(replay, true);
-    assert_in_range(replay->touches, 0, REPLAY_FILES / 2);
     replay_free(replay);
 }
 
@@ -442,7 +401,7 @@ static void dead_names_are_neither_renewed_nor_put_in_the_history(void **state)
     for (uint32_t number = 1; number <= 1000; number++)
         waits += number % 10 && replay_reopen(replay, number, 0);
     assert_in_range(waits, 1, 20);
-    assert_int_equal(waits + replay->touches, 900);
+    assert_int_equal(waits + replay->renewals, 900);
 
     ssize_t size = policy_history(replay->policy, &text);
     for (const char *entry = text; entry < text + size; entry += strlen(entry) + 1, entries++)
@@ -571,12 +530,9 @@ int main(void)
         cmocka_unit_test(the_file_after_one_that_was_read_whole_is_fetched_at_its_open),
         cmocka_unit_test(headers_alone_fetch_no_more_than_heads),
         cmocka_unit_test(shuffled_files_that_find_no_room_go_to_the_page_cache_if_all_fit),
-        cmocka_unit_test(a_metadata_prefetch_is_asked_for_ahead_of_a_job_that_follows_it),
         cmocka_unit_test(checks_that_have_run_out_are_renewed_in_the_order_of_the_first_pass),
         cmocka_unit_test(renewals_stop_where_the_job_will_have_input_again),
         cmocka_unit_test(guesses_whose_checks_input_has_ended_are_renewed_too),
-        cmocka_unit_test(a_client_that_keeps_no_answers_is_asked_at_most_twice),
-        cmocka_unit_test(a_job_that_jumps_about_its_metadata_prefetch_causes_no_flood),
         cmocka_unit_test(siblings_come_in_the_order_seen_so_far),
         cmocka_unit_test(guesses_that_go_unused_stay_few),
         cmocka_unit_test(one_file_is_no_reason_to_look_at_its_dir),

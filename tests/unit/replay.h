@@ -18,7 +18,7 @@ enum { REPLAY_FILES = 2000, REPLAY_REQUEST = MIB, REPLAY_GENERATION = 1 << 21 };
 
 struct replay_file {
     uint32_t generation; /* the upper bits of its name */
-    bool checked, peeked, touched, is_stale;
+    bool checked, peeked, is_stale;
     uint64_t present;
     uint64_t next, streak, bytes_read; /* of the job's descriptor */
 };
@@ -30,7 +30,7 @@ struct replay {
     uint32_t count, per_dir;
     int padding; /* blanks at the end of each name */
     uint64_t size, room;
-    uint64_t fetched, warmed, checks, listings, listed, missed_opens, missed_reads, touches, hints;
+    uint64_t fetched, warmed, checks, listings, listed, missed_opens, missed_reads, renewals, hints;
 };
 
 static inline uint32_t replay_name(const struct replay *replay, uint32_t number)
@@ -184,11 +184,9 @@ static inline void replay_do(struct replay *replay, const struct task *task)
         file->peeked |= task->access.head > 0;
         replay->warmed += min_u64(access_bytes(&task->access), replay->size);
         policy_done(replay->policy, task, TASK_DONE);
-    } else if (task->kind == TASK_TOUCH || task->kind == TASK_RENEW) {
-        replay->touches++;
-        file->touched = true;
+    } else if (task->kind == TASK_RENEW) {
+        replay->renewals++;
         file->is_stale = false;
-        replay->warmed += min_u64(task->length, replay->size);
         policy_done(replay->policy, task, TASK_DONE);
     } else {
         file->peeked |= task->peeks;
@@ -256,15 +254,5 @@ static inline bool replay_reopen(struct replay *replay, uint32_t number, uint32_
     if (waits)
         replay_post(replay, (struct event){.kind = EVENT_STALE, .flags = flags, .name = number});
     replay_open(replay, number);
-    return waits;
-}
-
-/* An EVENT_LOOK, unless the helper has just seen to the name. Returns which. */
-static inline bool replay_waits(struct replay *replay, uint32_t number)
-{
-    bool waits = !replay->files[number].touched;
-    replay->files[number].touched = false;
-    if (waits)
-        replay_post(replay, (struct event){.kind = EVENT_LOOK, .name = number});
     return waits;
 }

@@ -1,0 +1,28 @@
+/* Decides which directories get a saved listing, and when the helper looks for one.
+ *
+ * What the job lists is saved from its own draft, and costs no request. The helper lists a
+ * directory itself once the job has looked there in vain a few times, and reads more of a large one
+ * the more often that happens. The tasks on one name run one at a time, in order. */
+#pragma once
+
+#include "prefetch/tracker.h"
+#include "shm/events.h"
+
+enum { DIR_TASKS = 1024 };
+
+/* Starts as all zeros. A task that finds it full is dropped. */
+struct dir_queue {
+    struct dir_task {
+        handle_t name;
+        uint32_t length;
+        uint64_t offset;
+        bool is_draft;
+    } tasks[DIR_TASKS];
+    uint32_t first, count;
+};
+
+/* Takes in an EVENT_LIST, an EVENT_DRAFT or an EVENT_MISSING on this directory. */
+void dirs_event(struct dir_queue *queue, struct tracked_file *dir, const struct event *event);
+
+/* Whether there is a task whose directory is not being checked. If so, it is in `task`. */
+bool dirs_next(struct dir_queue *queue, struct tracker *tracker, struct task *task);
