@@ -144,35 +144,37 @@ static bool add_to_listing(struct listing *listing, const struct dirent64 *entry
            listing_add(listing, entry->d_name);
 }
 
-/* A guess needs no check, so any saved listing will do. Returns whether there is one. */
-static bool list_from_saved(struct dir_work *work, const char *dir)
+/* These are for guesses, so they need no check. There are none if the listing is not saved. */
+static struct dir_entries saved_entries(struct dir_work *work, handle_t name)
 {
-    struct cache *cache = work->cache;
-    handle_t name = name_find(cache->shm, cache->run, dir);
-    if (!name || sources_traits_at(work->fetcher->sources, dir) & FS_LISTS_ATTRS)
-        return false;
     struct source *source = source_get(work->fetcher->sources, name, true);
     AUTO_CLOSE int fd = has_dir_record(source) && file_state(source->file) == COPY_WHOLE
-                            ? copy_reopen(cache, source->file, O_RDONLY)
+                            ? copy_reopen(work->cache, source->file, O_RDONLY)
                             : -1;
     source_release(work->fetcher->sources, source, true);
     struct saved_listing saved;
-    AUTO_FREE char *entries = fd >= 0 && saved_listing_open(fd, &saved) ? malloc(saved.size) : NULL;
-    if (!entries || !saved_listing_read(fd, &saved, entries))
-        return false;
-    for (size_t at = 0;
-         at < saved.size && add_to_listing(work->task->listing, entry_at(entries, at));)
-        at += entry_at(entries, at)->d_reclen;
-    return true;
+    AUTO_FREE char *bytes = fd >= 0 && saved_listing_open(fd, &saved) ? malloc(saved.size) : NULL;
+    return bytes && saved_listing_read(fd, &saved, bytes)
+               ? (struct dir_entries){TAKE(bytes), saved.size}
+               : (struct dir_entries){0};
 }
 
+/* Where a real listing brings the files' attributes, it is worth its requests. */
 static void list_siblings(struct dir_work *work)
 {
+    struct listing *listing = work->task->listing;
     char *slash = strrchr(work->path, '/');
     slash[slash == work->path] = '\0';
-    AUTO_CLOSEDIR DIR *dir = list_from_saved(work, work->path) ? NULL : opendir(work->path);
+    handle_t name = sources_traits_at(work->fetcher->sources, work->path) & FS_LISTS_ATTRS
+                        ? 0
+                        : name_find(work->cache->shm, work->cache->run, work->path);
+    struct dir_entries saved = name ? saved_entries(work, name) : (struct dir_entries){0};
+    for (size_t at = 0; at < saved.size && add_to_listing(listing, entry_at(saved.bytes, at));)
+        at += entry_at(saved.bytes, at)->d_reclen;
+    free(saved.bytes);
+    AUTO_CLOSEDIR DIR *dir = saved.size ? NULL : opendir(work->path);
     for (const struct dirent64 *entry;
-         dir && (entry = readdir64(dir)) && add_to_listing(work->task->listing, entry);)
+         dir && (entry = readdir64(dir)) && add_to_listing(listing, entry);)
         continue;
 }
 
@@ -187,6 +189,8 @@ struct task_report dir_task_run(const struct fetcher *fetcher, const struct task
         list_siblings(&work);
     else if (task->kind == TASK_DRAFT)
         save_draft(&work);
+    else if (task->kind == TASK_ENTRIES)
+        work.report.entries = saved_entries(&work, task->name);
     else if (!frozen_spares_check(work.cache, task->name, false))
         check_dir(&work);
     if (task->kind == TASK_DIR)

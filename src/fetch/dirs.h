@@ -4,5 +4,5 @@
 
 #include "fetch/tasks.h"
 
-/* Carries out a TASK_DIR, a TASK_DRAFT or a TASK_LIST. */
+/* Carries out a TASK_DIR, a TASK_DRAFT, a TASK_ENTRIES or a TASK_LIST. */
 struct task_report dir_task_run(const struct fetcher *fetcher, const struct task *task);

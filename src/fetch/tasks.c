@@ -369,7 +369,8 @@ struct task_report task_run(const struct fetcher *fetcher, const struct task *ta
     };
     if (task->kind == TASK_HINT || task->kind == TASK_SAMPLE)
         return hint_run(fetcher, task, buffer);
-    if (task->kind == TASK_DIR || task->kind == TASK_DRAFT || task->kind == TASK_LIST)
+    if (task->kind == TASK_DIR || task->kind == TASK_DRAFT || task->kind == TASK_ENTRIES ||
+        task->kind == TASK_LIST)
         return dir_task_run(fetcher, task);
     struct work work = {fetcher->cache, fetcher->quota, fetcher->sources, task, .buffer = buffer};
     handlers[task->kind](&work);

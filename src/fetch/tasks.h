@@ -18,8 +18,9 @@ enum task_kind {
     TASK_RENEW, /* check a bound name again */
     TASK_DIR,   /* bind a directory to its saved listing, or else list up to `length` bytes of it */
     TASK_DRAFT, /* save the listing that an EVENT_DRAFT has put at `offset` */
-    TASK_HINT,  /* fetch what the job is predicted to need for `access`; see hints.h */
-    TASK_SAMPLE, /* keep the head of `access`, or all of its file, for scouts to read */
+    TASK_ENTRIES, /* report the entries of a directory's saved listing */
+    TASK_HINT,    /* fetch what the job is predicted to need for `access`; see hints.h */
+    TASK_SAMPLE,  /* keep the head of `access`, or all of its file, for scouts to read */
 };
 
 /* Whether fetched bytes also go into the kernel's page cache. To put them there is to warm them. */
@@ -60,10 +61,17 @@ enum task_result {
     TASK_FUTILE, /* the file is whole, gone or unreadable: ask for no more of it */
 };
 
+/* What getdents64 gave for a directory. */
+struct dir_entries {
+    char *bytes;
+    size_t size;
+};
+
 struct task_report {
     enum task_result result;
-    bool asked_server; /* so the task's duration says something about the storage */
-    usec_t read_time;  /* of the last read of a full block or more; 0 if there was none */
+    bool asked_server;          /* so the task's duration says something about the storage */
+    usec_t read_time;           /* of the last read of a full block or more; 0 if there was none */
+    struct dir_entries entries; /* of a TASK_ENTRIES, for the producer to free */
 };
 
 /* What tasks work with. Each part is safe in any thread. */

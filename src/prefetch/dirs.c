@@ -27,16 +27,17 @@ static void on_miss(struct dir_queue *queue, struct tracked_file *dir)
     dir->marks.listed |= misses >= FIRST_MISSES;
     if (!(misses & (misses - 1)))
         add(queue,
-            (struct dir_task){.name = dir->name,
+            (struct dir_task){.kind = TASK_DIR,
+                              .name = dir->name,
                               .length = misses < FIRST_MISSES ? 0 : misses * BYTES_PER_MISS});
 }
 
 void dirs_event(struct dir_queue *queue, struct tracked_file *dir, const struct event *event)
 {
     if (event->kind == EVENT_DRAFT)
-        add(queue, (struct dir_task){dir->name, event->length, event->offset, true});
+        add(queue, (struct dir_task){dir->name, event->length, event->offset, TASK_DRAFT, false});
     else if (event->kind == EVENT_LIST && event->flags & EVENT_MISS)
-        add(queue, (struct dir_task){.name = dir->name});
+        add(queue, (struct dir_task){.kind = TASK_DIR, .name = dir->name});
     else if (event->flags & EVENT_MISS)
         on_miss(queue, dir);
     dir->marks.listed |= event->kind == EVENT_DRAFT || !(event->flags & EVENT_MISS);
@@ -54,11 +55,17 @@ bool dirs_next(struct dir_queue *queue, struct tracker *tracker, struct task *ta
         queue->first++;
         queue->count--;
         dir->checking = true;
-        *task = (struct task){.kind = next.is_draft ? TASK_DRAFT : TASK_DIR,
+        *task = (struct task){.kind = next.kind,
+                              .is_guess = next.is_guess,
                               .name = next.name,
                               .offset = next.offset,
                               .length = next.length};
         return true;
     }
     return false;
+}
+
+void dirs_want_entries(struct dir_queue *queue, handle_t dir, bool is_guess)
+{
+    add(queue, (struct dir_task){.kind = TASK_ENTRIES, .name = dir, .is_guess = is_guess});
 }

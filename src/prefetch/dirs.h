@@ -16,7 +16,8 @@ struct dir_queue {
         handle_t name;
         uint32_t length;
         uint64_t offset;
-        bool is_draft;
+        enum task_kind kind;
+        bool is_guess;
     } tasks[DIR_TASKS];
     uint32_t first, count;
 };
@@ -26,3 +27,6 @@ void dirs_event(struct dir_queue *queue, struct tracked_file *dir, const struct 
 
 /* Whether there is a task whose directory is not being checked. If so, it is in `task`. */
 bool dirs_next(struct dir_queue *queue, struct tracker *tracker, struct task *task);
+
+/* Asks for the entries of a directory, once the tasks before that are done. */
+void dirs_want_entries(struct dir_queue *queue, handle_t dir, bool is_guess);

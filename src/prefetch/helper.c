@@ -125,6 +125,8 @@ static void task_done(void *context, const struct task *task, const struct task_
     struct helper *helper = context;
     if (report->read_time)
         maintenance_saw_read(&helper->maintenance, report->read_time);
+    if (report->entries.size)
+        policy_take_entries(helper->policy, task, report->entries);
     policy_done(helper->policy, task, report->result);
     helper->run->helper.lacks_room = policy_is_full(helper->policy);
     wake_if_finishing(helper);

@@ -16,6 +16,9 @@ enum {
 struct trend {
     int64_t position, last_step, stride;
     uint32_t score;
+    uint32_t streak; /* the visits since the last jump */
+    uint32_t last_streak;
+    bool streaks_repeat; /* the last two were equally long, as the planes of two images are */
 };
 
 struct order {
@@ -63,10 +66,17 @@ static void follow(struct trend *trend, int64_t position, int64_t near, bool fir
 {
     int64_t step = position - trend->position;
     bool repeats = step == trend->last_step && step != 0;
+    bool agrees = repeats || llabs(step) <= near;
     if (!first) {
-        trend->score = vote(trend->score, repeats || llabs(step) <= near);
+        trend->score = vote(trend->score, agrees);
         trend->last_step = step;
     }
+    if (!first && !agrees) {
+        trend->streaks_repeat = trend->streak == trend->last_streak;
+        trend->last_streak = trend->streak;
+        trend->streak = 0;
+    }
+    trend->streak++;
     trend->stride = repeats ? step : 1;
     trend->position = position;
 }
@@ -126,6 +136,8 @@ const char *order_offer(struct order *order, uint32_t window)
         return name;
     }
     const struct trend *trend = best_trend(order);
+    if (trend->streaks_repeat && trend->streak <= trend->last_streak)
+        window = (uint32_t)min_u64(window, trend->last_streak - trend->streak);
     while (!name && order->ahead < window) {
         int64_t at = trend->position + trend->stride * ++order->ahead;
         if (at >= 0 && at < listing->count)

@@ -6,14 +6,17 @@
 #include "prefetch/siblings.h"
 #include "prefetch/streams.h"
 #include "prefetch/trial.h"
+#include "prefetch/walks.h"
 #include "shm/blocks.h"
 #include "shm/saved_listing.h"
 
 #include <stdlib.h>
 
 enum {
-    SCATTERED = 3,  /* misses in different places, before a file is taken to be read at random */
-    ALL_KNOWN = 16, /* such misses, after which the job is taken to have shown all its files */
+    SCATTERED = 3, /* misses in different places, before a file is taken to be read at random */
+    MOST_SCATTERED = 64, /* what that grows to, while files turn out to be only glanced at */
+    GLANCE_SHARE = 32,   /* a file of which less than one part in this many is read */
+    ALL_KNOWN = 16,      /* such misses, after which the job is taken to have shown all its files */
     MOST_SURPRISES = 128,  /* see is_unpredictable */
     POLLED_SHARE = 1000,   /* a file with more than one in this many opens may be polled */
     TRIAL_SIZE = 64 * MIB, /* no client gets up to speed in a smaller file */
@@ -34,6 +37,7 @@ struct policy {
     bool reads_unseen;        /* the last miss was of a reader that no partial copy can serve */
     uint64_t surprises;       /* misses in a row that were not foreseen */
     uint64_t opens;
+    uint32_t scattered; /* from SCATTERED to MOST_SCATTERED */
     struct read_counts reads;
     struct lookahead *lookahead;
     uint32_t guesses_checking;
@@ -42,6 +46,7 @@ struct policy {
     struct trial trial;
     struct renewal renewals[NAME_LISTS];
     struct dir_queue dirs;
+    struct walk walk;
     struct history_replay replay;
     struct siblings *siblings;
 
@@ -56,6 +61,7 @@ struct policy *policy_new(struct index_view index, struct policy_limits limits)
         return NULL;
     policy->index = index;
     policy->limits = limits;
+    policy->scattered = SCATTERED;
     policy->tracker = tracker_new(index);
     policy->siblings = siblings_new(index);
     policy->lookahead = lookahead_new(index, limits.ahead, limits.log);
@@ -68,6 +74,7 @@ struct policy *policy_new(struct index_view index, struct policy_limits limits)
 void policy_free(struct policy *policy)
 {
     siblings_free(policy->siblings);
+    walk_free(&policy->walk);
     lookahead_free(policy->lookahead);
     free(policy->replay.text);
     free(policy->tracker);
@@ -128,8 +135,12 @@ static void note_position(struct policy *policy, const struct tracked_file *file
 static void note_first_use(struct policy *policy, struct tracked_file *file, bool is_dir)
 {
     tracker_append(policy->tracker, LIST_OF_USES, file);
-    if (!is_dir)
+    if (!is_dir) {
         observe(policy, file, SAW_USE);
+        walk_saw_use(&policy->walk);
+    }
+    if (file->marks.guessed_in_walk)
+        walk_hit(&policy->walk);
     if (file->marks.guessed_as_sibling)
         observe(policy, file, SAW_HIT);
     if (file->marks.guessed_from_history)
@@ -158,7 +169,8 @@ static void fetch_whole(struct policy *policy, struct spans *queue, struct track
 {
     enum file_state state = info_of(policy, file->name).state;
     warm = warm && !file->warming_whole && file->size <= policy->limits.warm;
-    note_wanted_whole(policy, file);
+    if (!file->is_on_approval)
+        note_wanted_whole(policy, file);
     if (!warm && (state == STATE_WHOLE || state == STATE_UNCACHEABLE ||
                   (queue == &policy->wholes && (file->fetching_whole || policy->is_full))))
         return;
@@ -212,6 +224,7 @@ static void on_open(struct policy *policy, struct tracked_file *file, const stru
     if (file->opens == 1) {
         guess_at_open(policy, file, info.state);
         observe(policy, file, SAW_OPEN);
+        walk_saw_open(&policy->walk);
     }
     bool lacks_small = info.state == STATE_INCOMPLETE && file->size <= SMALL_FILE;
     bool is_unopened = info.state == STATE_ATTRS_ONLY;
@@ -261,9 +274,11 @@ static void on_jump(struct policy *policy, struct tracked_file *file, const stru
     /* Only the page cache helps a reader that stays on the original. */
     bool stays = read->flags & EVENT_UNSEEN && file->misses_in_open >= SCATTERED;
     bool warms = policy->is_full ? is_unpredictable(policy) && may_spill(policy, file) : stays;
-    if ((file->misses >= SCATTERED || revisit) &&
-        (uint64_t)file->misses * MISS_WORTH >= min_u64(file->size, policy->limits.cache))
-        fetch_whole(policy, &policy->wholes, file, read->offset, warms);
+    if ((file->misses < policy->scattered && !revisit) ||
+        (uint64_t)file->misses * MISS_WORTH < min_u64(file->size, policy->limits.cache))
+        return;
+    file->is_on_approval = file->opens == 1 && file->misses < MOST_SCATTERED;
+    fetch_whole(policy, &policy->wholes, file, read->offset, warms);
 }
 
 /* With a full cache, a read that was fetched ahead needs nothing more, and the kernel reads ahead
@@ -323,11 +338,28 @@ static bool leaves_alone(struct policy *policy, struct tracked_file *file, const
     return file->is_left_alone = true;
 }
 
+/* A few scattered reads may be all that the job wants, as of the headers in an HDF5 file. If so,
+ * the next file must be missed more often before it is fetched whole. */
+static void judge_whole_fetch(struct policy *policy, struct tracked_file *file)
+{
+    file->is_on_approval = false;
+    if (file->bytes_read >= file->size / GLANCE_SHARE) {
+        policy->scattered = SCATTERED;
+        note_wanted_whole(policy, file);
+    } else {
+        policy->scattered = (uint32_t)min_u64(MOST_SCATTERED, 2U * file->misses);
+        spans_drop(&policy->wholes, file->name, WARM_ALWAYS);
+        file->fetching_whole = file->warming_whole = false;
+    }
+}
+
 static void on_close(struct policy *policy, struct tracked_file *file, uint64_t bytes_read)
 {
     file->bytes_read += bytes_read;
     note_depth(policy, file, bytes_read);
     streams_pause(&policy->streams, file->name, WARM_ALWAYS);
+    if (file->is_on_approval)
+        judge_whole_fetch(policy, file);
     if (file->is_left_alone && !policy->trial.helps)
         return;
     if (file->bytes_read >= file->size / 2)
@@ -364,6 +396,13 @@ static void on_dir(struct policy *policy, struct tracked_file *dir, const struct
         note_first_use(policy, dir, true);
     note_position(policy, dir);
     dirs_event(&policy->dirs, dir, event);
+    if (event->kind == EVENT_MISSING || event->flags & EVENT_MISS || !policy->limits.predicts)
+        return;
+    if (dir->marks.walked)
+        walk_reached(&policy->walk, dir->name);
+    else
+        dirs_want_entries(&policy->dirs, dir->name, false);
+    dir->marks.walked = true;
 }
 
 static bool on_file(struct policy *policy, const struct event *event)
@@ -429,6 +468,17 @@ void policy_tick(struct policy *policy, usec_t now)
     trial_tick(&policy->trial, now);
 }
 
+enum guesser { BY_NONE, BY_HISTORY, BY_WALK, BY_SIBLINGS };
+
+static enum guesser ask_guessers(struct policy *policy, struct guess *guess)
+{
+    if (history_replay_guess(&policy->replay, guess))
+        return BY_HISTORY;
+    if (!policy->is_full && walk_guess(&policy->walk, policy->index, guess))
+        return BY_WALK;
+    return siblings_guess(policy->siblings, policy->is_full, guess) ? BY_SIBLINGS : BY_NONE;
+}
+
 static bool guess_listing(struct policy *policy, struct tracked_file *dir, struct file_info info,
                           struct task *task)
 {
@@ -442,7 +492,7 @@ static bool guess_listing(struct policy *policy, struct tracked_file *dir, struc
 }
 
 /* Returns whether the guess needs a check first, which is then the task. */
-static bool take_guess(struct policy *policy, const struct guess *guess, bool from_history,
+static bool take_guess(struct policy *policy, const struct guess *guess, enum guesser guesser,
                        struct task *task)
 {
     handle_t name = policy->index.name_for(policy->index.context, guess->path);
@@ -450,14 +500,21 @@ static bool take_guess(struct policy *policy, const struct guess *guess, bool fr
         return false;
     struct tracked_file *file = tracker_get(policy->tracker, name);
     struct file_info info = info_of(policy, name);
-    if (is_used(file) && from_history)
+    if (is_used(file) && guesser == BY_HISTORY)
         history_replay_late_hit(&policy->replay);
+    else if (is_used(file) && guesser == BY_WALK)
+        walk_hit(&policy->walk);
     else if (is_used(file))
         observe(policy, file, SAW_HIT);
     else if (!file->places[LIST_OF_GUESSES])
         tracker_append(policy->tracker, LIST_OF_GUESSES, file);
-    file->marks.guessed_as_sibling |= !from_history;
-    file->marks.guessed_from_history |= from_history;
+    file->marks.guessed_as_sibling |= guesser == BY_SIBLINGS;
+    file->marks.guessed_from_history |= guesser == BY_HISTORY;
+    file->marks.guessed_in_walk |= guesser == BY_WALK;
+    if (guesser == BY_WALK && guess->extent == EXTENT_LISTING && !file->marks.walked) {
+        file->marks.walked = true;
+        dirs_want_entries(&policy->dirs, name, true);
+    }
     file->guess_extent = (uint8_t)guess->extent;
     file->guess_max_size = guess->max_size;
     file->guess_is_soon = guess->soon;
@@ -511,10 +568,10 @@ static bool next_guess(struct policy *policy, uint32_t max_length, struct task *
         return true;
     struct guess guess;
     while (policy->guesses_checking < GUESSES_AHEAD && policy->guesses.count < GUESSES_AHEAD / 4) {
-        bool from_history = history_replay_guess(&policy->replay, &guess);
-        if (!from_history && !siblings_guess(policy->siblings, policy->is_full, &guess))
+        enum guesser guesser = ask_guessers(policy, &guess);
+        if (!guesser)
             break;
-        if (take_guess(policy, &guess, from_history, task))
+        if (take_guess(policy, &guess, guesser, task))
             return true;
     }
     if (!spans_take(&policy->guesses, max_length, task))
@@ -576,7 +633,7 @@ static void on_checked(struct policy *policy, const struct task *task, enum task
 {
     struct tracked_file *file = tracker_get(policy->tracker, task->name);
     file->checking = false;
-    policy->guesses_checking -= task->is_guess;
+    policy->guesses_checking -= task->is_guess && task->kind != TASK_ENTRIES;
     if (task->attrs_only && file->marks.opened) /* it was opened meanwhile */
         queue_check(policy, file);
     else if (result == TASK_DONE &&
@@ -601,10 +658,16 @@ void policy_done(struct policy *policy, const struct task *task, enum task_resul
     policy->is_full |= result == TASK_NO_ROOM;
     if (task->kind == TASK_LIST)
         siblings_listed(policy->siblings, task);
-    else if (task->kind == TASK_CHECK || task->kind == TASK_DIR || task->kind == TASK_DRAFT)
+    else if (task->kind == TASK_CHECK || task->kind == TASK_DIR || task->kind == TASK_DRAFT ||
+             task->kind == TASK_ENTRIES)
         on_checked(policy, task, result);
     else if (task->kind == TASK_RANGE && result != TASK_DONE)
         on_range_failed(policy, task, result);
+}
+
+void policy_take_entries(struct policy *policy, const struct task *task, struct dir_entries entries)
+{
+    walk_add(&policy->walk, policy->index, task->name, entries, task->is_guess);
 }
 
 bool policy_is_full(const struct policy *policy)

@@ -73,3 +73,7 @@ struct read_counts {
     uint64_t all, foreseen;
 };
 struct read_counts policy_reads(const struct policy *policy);
+
+/* Takes over what a TASK_ENTRIES has found. */
+void policy_take_entries(struct policy *policy, const struct task *task,
+                         struct dir_entries entries);

@@ -23,6 +23,9 @@ enum {
     WINDOW_BYTES = 512 * MIB,
     /* In a shuffled directory, guesses cover all of it once about a fifteenth has been used. */
     SHUFFLE_BOLDNESS = 200,
+    /* In a steady order, this many guesses may be unused, and one more for every few files used. */
+    FIRST_UNUSED = 8,
+    USES_PER_UNUSED = 6,
 };
 
 struct dir {
@@ -30,6 +33,7 @@ struct dir {
     handle_t recent[RECENT]; /* the names last used in it, which also give its path */
     uint32_t events, first_event, last_event; /* the last two are on the clock of struct siblings */
     uint32_t uses, opens, wholes, revisits, guesses, hits;
+    uint32_t steady_unused; /* its part of that of struct siblings */
     uint64_t opened_bytes;
     int64_t credit; /* bytes that guesses of large files may take */
     bool is_read_whole, is_read_deep;
@@ -47,9 +51,10 @@ struct dir {
 
 struct siblings {
     struct index_view index;
-    _Atomic int64_t room; /* the listings' budget, which threads that list take from */
-    uint32_t clock;       /* counts events */
-    struct dir *active;   /* a stack of the directories that may have something to ask for */
+    _Atomic int64_t room;         /* the listings' budget, which threads that list take from */
+    uint32_t clock;               /* counts events */
+    uint64_t uses, steady_unused; /* in all directories; the latter counts guesses */
+    struct dir *active; /* a stack of the directories that may have something to ask for */
     TAILQ_HEAD(, dir) listed;
     struct dir dirs[SIBLINGS_DIRS];
 };
@@ -153,21 +158,23 @@ static uint64_t typical_size(const struct dir *dir)
 }
 
 /* More of each file is wanted than before, so all are to be guessed again. */
-static void start_over(struct dir *dir)
+static void start_over(struct siblings *siblings, struct dir *dir)
 {
+    siblings->steady_unused -= dir->steady_unused;
+    dir->steady_unused = 0;
     dir->is_exhausted = false;
     if (dir->order)
         order_start_over(dir->order);
 }
 
 /* Decides whether the job reads enough of these files for all of each to be worth having. */
-static void update_extent(struct dir *dir)
+static void update_extent(struct siblings *siblings, struct dir *dir)
 {
     bool was_read_whole = dir->is_read_whole;
     dir->is_read_whole = dir->revisits >= (dir->opens > RECENT ? 1 : 2) ||
                          (dir->wholes && 4 * (uint64_t)dir->wholes >= dir->opens);
     if (dir->is_read_whole && !was_read_whole && typical_size(dir) > SMALL_FILE) {
-        start_over(dir);
+        start_over(siblings, dir);
         if (dir->order)
             dir->guesses = dir->hits = 0;
     }
@@ -191,16 +198,19 @@ void siblings_observe(struct siblings *siblings, enum dir_event what, handle_t n
     switch (what) {
     case SAW_USE:
         dir->recent[dir->uses++ % RECENT] = name;
+        siblings->uses++;
         if (dir->order)
             order_visit(dir->order, entry);
         break;
     case SAW_OPEN:
         if (!dir->opens++) /* attributes are no longer enough */
-            start_over(dir);
+            start_over(siblings, dir);
         dir->opened_bytes += size;
         break;
     case SAW_HIT:
         dir->hits++;
+        siblings->steady_unused -= dir->steady_unused > 0;
+        dir->steady_unused -= dir->steady_unused > 0;
         break;
     case SAW_MISS:
         dir->credit += MISS_WORTH;
@@ -216,7 +226,7 @@ void siblings_observe(struct siblings *siblings, enum dir_event what, handle_t n
         dir->credit += 2 * (int64_t)size;
         break;
     }
-    update_extent(dir);
+    update_extent(siblings, dir);
     activate(siblings, dir);
 }
 
@@ -335,7 +345,8 @@ static enum extent extent_for(const struct dir *dir)
 }
 
 /* The next entry to guess, at a cost of `cost` bytes, or NULL if the budget allows none. */
-static const char *offer(struct dir *dir, uint64_t cost, bool only_soon)
+static const char *offer(const struct siblings *siblings, struct dir *dir, uint64_t cost,
+                         bool only_soon)
 {
     uint64_t uses = dir->uses;
     bool is_opened_anew = extent_for(dir) != EXTENT_WHOLE && typical_size(dir) > SMALL_FILE;
@@ -345,7 +356,9 @@ static const char *offer(struct dir *dir, uint64_t cost, bool only_soon)
     if (cost > SMALL_FILE && dir->credit <= 0)
         return NULL;
     if (order_is_steady(dir->order))
-        return unused < window + dir->hits ? order_offer(dir->order, (uint32_t)window) : NULL;
+        return siblings->steady_unused < FIRST_UNUSED + siblings->uses / USES_PER_UNUSED
+                   ? order_offer(dir->order, (uint32_t)window)
+                   : NULL;
     uint64_t allowed = 2 * uses + SHUFFLE_BOLDNESS * uses * uses / ((uint64_t)dir->entries + 1);
     return !only_soon && unused < allowed ? order_offer(dir->order, 0) : NULL;
 }
@@ -373,7 +386,7 @@ static bool guess_in(struct siblings *siblings, struct dir *dir, bool only_soon,
     char *last_part = dir->order ? recent_entry(siblings, dir, &name, guess->path) : NULL;
     guess->extent = extent_for(dir);
     uint64_t cost = guess->extent == EXTENT_WHOLE ? typical_size(dir) : BLOCK_SIZE;
-    for (const char *entry; last_part && (entry = offer(dir, cost, only_soon));) {
+    for (const char *entry; last_part && (entry = offer(siblings, dir, cost, only_soon));) {
         size_t size = strlen(entry) + 1;
         if ((size_t)(last_part - guess->path) + size > sizeof guess->path)
             continue;
@@ -381,6 +394,8 @@ static bool guess_in(struct siblings *siblings, struct dir *dir, bool only_soon,
         guess->max_size = largest_guess(dir);
         guess->soon = order_is_steady(dir->order);
         dir->guesses++;
+        dir->steady_unused += guess->soon;
+        siblings->steady_unused += guess->soon;
         dir->credit -= (int64_t)cost;
         return true;
     }

@@ -20,8 +20,10 @@ enum name_list { LIST_OF_USES, LIST_OF_GUESSES, NAME_LISTS };
 struct marks {
     bool opened : 1, reopened : 1;
     bool looked_again : 1;       /* by a stat after its first use */
-    bool guessed_as_sibling : 1; /* these two say which predictor a hit is credited to */
+    bool walked : 1;             /* a directory whose entries walks.h has been given */
+    bool guessed_as_sibling : 1; /* these three say which predictor a hit is credited to */
     bool guessed_from_history : 1;
+    bool guessed_in_walk : 1;
     bool wanted_whole : 1;
     bool read_deep : 1; /* beyond PEEK_SIZE */
     bool listed : 1;    /* a directory whose listing the job has needed */
@@ -39,6 +41,7 @@ struct tracked_file {
     uint16_t opens, misses, opens_at_miss;
     uint8_t misses_in_open, guess_extent;
     struct marks marks;
+    bool is_on_approval : 1; /* it is being fetched whole, and its close will show if that paid */
     bool guess_is_soon : 1, was_mapped : 1;
     bool is_left_alone : 1, is_reread : 1; /* by the trial; from before its `trial_position` */
     bool checking : 1, fetching_whole : 1, warming_whole : 1, fetched_head : 1;
