@@ -1,6 +1,6 @@
 # The front door; CMake does the work.
 #
-#   make           build $(BUILD)/bin/hither and $(BUILD)/lib/libhither.so
+#   make           build $(BUILD)/bin/hither and its libraries in $(BUILD)/lib
 #   make demo      run one job on slow storage, without and with hither
 #   make install   install in PREFIX, by default ~/.local, and for root /usr/local
 #   make dist      build a tarball that runs on any glibc from 2.17 on (needs micromamba)

@@ -42,7 +42,7 @@ function(hither_add_command target tree library)
   set_target_properties(${target} PROPERTIES
     OUTPUT_NAME hither RUNTIME_OUTPUT_DIRECTORY ${tree}/bin)
   target_link_libraries(${target} PRIVATE core)
-  add_dependencies(${target} ${library} meter)
+  add_dependencies(${target} ${library} meter audit)
   hither_sanitize(${target})
 endfunction()
 

@@ -1,10 +1,17 @@
-# libhither.so and libhither-meter.so, which are loaded into other people's programs and so depend on
-# libc alone.
+# libhither.so, libhither-audit.so and libhither-meter.so, which are loaded into other people's
+# programs and so depend on libc alone.
 
 file(GLOB preload_sources CONFIGURE_DEPENDS src/preload/*.c src/client/*.c src/shm/*.c src/sys/*.c)
 file(GLOB meter_sources CONFIGURE_DEPENDS src/meter/*.c)
 list(APPEND meter_sources src/preload/wrap.c src/preload/symbols.c
   src/sys/attrs.c src/sys/segment.c)
+
+# Fortified or optimised headers would define, inline, the very functions that the library wraps.
+set(library_options
+  -fvisibility=hidden -U_FORTIFY_SOURCE -D__NO_INLINE__ -ftls-model=initial-exec -fno-exceptions)
+if(CMAKE_C_COMPILER_ID STREQUAL Clang AND CMAKE_C_COMPILER_VERSION VERSION_GREATER_EQUAL 14)
+  list(APPEND library_options -fdebug-default-version=4) # its DWARF 5 makes valgrind give up
+endif()
 
 # Adds `target`, which builds `tree`/lib/lib`name`.so from src/`dir`.
 function(hither_add_library target tree name dir)
@@ -13,9 +20,7 @@ function(hither_add_library target tree name dir)
   set_target_properties(${target} PROPERTIES
     OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY ${tree}/lib LINK_DEPENDS ${library_exports}
     SKIP_BUILD_RPATH ON)
-  # Fortified or optimised headers would define, inline, the very functions that the library wraps.
-  target_compile_options(${target} PRIVATE
-    -fvisibility=hidden -U_FORTIFY_SOURCE -D__NO_INLINE__ -ftls-model=initial-exec -fno-exceptions)
+  target_compile_options(${target} PRIVATE ${library_options})
   # Each further segment is a further map for every process to make and undo.
   # A wrapper that calls another must not go through what other libraries put in front of it.
   target_link_options(${target} PRIVATE LINKER:-z,noseparate-code LINKER:-Bsymbolic-functions
@@ -26,6 +31,33 @@ hither_add_library(preload ${PROJECT_BINARY_DIR} hither preload)
 hither_add_library(meter ${PROJECT_BINARY_DIR} hither-meter meter)
 target_link_options(preload PRIVATE LINKER:-z,defs)
 target_link_options(meter PRIVATE LINKER:-z,defs)
+
+# The auditor has no libc at all (src/audit/libc.c), and keeps only what it uses of client/. The
+# loader's lock lets one thread in at a time, so it needs no thread-local storage.
+file(GLOB audit_sources CONFIGURE_DEPENDS src/audit/*.c)
+file(GLOB audit_client_sources CONFIGURE_DEPENDS src/client/*.c src/shm/*.c src/sys/*.c)
+list(FILTER audit_client_sources EXCLUDE REGEX "/client/scout[a-z_]*\\.c$")
+add_library(audit_client OBJECT ${audit_client_sources} src/preload/symbols.c)
+set_target_properties(audit_client PROPERTIES # the linter sees these files in libhither.so
+  POSITION_INDEPENDENT_CODE ON EXPORT_COMPILE_COMMANDS OFF)
+target_compile_options(audit_client PUBLIC ${library_options}
+  -ffunction-sections -fdata-sections -fno-stack-protector -fno-lto)
+target_compile_definitions(audit_client PUBLIC _Thread_local= NDEBUG)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64) # where libgcc's atomics would need libc
+  include(CheckCCompilerFlag)
+  check_c_compiler_flag(-mno-outline-atomics HAS_OUTLINE_ATOMICS)
+  target_compile_options(audit_client PUBLIC $<$<BOOL:${HAS_OUTLINE_ATOMICS}>:-mno-outline-atomics>)
+endif()
+
+hither_add_library(audit ${PROJECT_BINARY_DIR} hither-audit audit)
+target_link_libraries(audit PRIVATE audit_client gcc)
+target_link_options(audit PRIVATE -nostdlib LINKER:--gc-sections LINKER:-z,defs)
+# The compiler must not turn the loop of memcpy into a call of memcpy.
+set(freestanding -ffreestanding)
+if(CMAKE_C_COMPILER_ID STREQUAL GNU AND CMAKE_C_COMPILER_VERSION VERSION_LESS 10)
+  list(APPEND freestanding -fno-tree-loop-distribute-patterns)
+endif()
+set_source_files_properties(src/audit/libc.c PROPERTIES COMPILE_OPTIONS "${freestanding}")
 
 if(HITHER_SANITIZE)
   # An ordinary program has no sanitizer runtime. Trapping UBSan needs none.

@@ -92,7 +92,7 @@ endforeach()
 set_tests_properties(system/examples/examples.long PROPERTIES RUN_SERIAL TRUE)
 
 # The suites that build programs of their own.
-foreach(dir faults semantics/differential semantics/freshness semantics/lookahead semantics/traps
-    support/netfs system/portability)
+foreach(dir faults semantics/differential semantics/freshness semantics/loader semantics/lookahead
+    semantics/traps support/netfs system/portability)
   add_subdirectory(${dir})
 endforeach()

@@ -167,5 +167,6 @@ int cache_context_admit_jobs(const struct cache_context *node, const char *libra
     char address[64];
     snprintf(address, sizeof address, "%x.%" PRIx64 ".%" PRIx32, (unsigned)cache->segment,
              cache->shm->token, cache->run_id);
+    library_add_auditor();
     return setenv(SHM_VARIABLE, address, 1) < 0 ? -errno : library_preload(library);
 }

@@ -6,6 +6,7 @@
 #include "cli/reporting.h"
 #include "node/kernel.h"
 #include "prefetch/helper.h"
+#include "shm/auditing.h"
 #include "util/files.h"
 #include "util/quote.h"
 #include "view/message.h"
@@ -51,11 +52,14 @@ static void await_exit(int status_file)
 
 static int print_exports(void)
 {
-    static const char *const names[] = {SHM_VARIABLE, "LD_PRELOAD"};
-    for (size_t i = 0; i < 2; i++) {
+    static const char *const names[] = {SHM_VARIABLE, "LD_PRELOAD", TUNABLES_VARIABLE,
+                                        AUDIT_VARIABLE};
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
         const char *value = getenv(names[i]);
+        if (!value)
+            continue;
         printf("export %s=", names[i]);
-        quote_word(value ? value : "", stdout);
+        quote_word(value, stdout);
         puts(";");
     }
     return fflush(stdout) == 0 ? 0 : -errno;

@@ -21,6 +21,7 @@
  *
  * The rest run inside the job as well, so they have libc alone and do not use util/:
  *
+ *   audit/      libhither-audit.so, which has the loader take shared libraries from the cache
  *   meter/      libhither-meter.so, which times the calls of a job under `why`
  *   preload/    libhither.so's wrappers, one file for each family of calls
  *   client/     what the wrappers decide; an open is decided in client/open.c

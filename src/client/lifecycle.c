@@ -4,6 +4,7 @@
 #include "client/changes.h"
 #include "client/external.h"
 #include "client/listings.h"
+#include "client/loaded.h"
 #include "client/maps.h"
 #include "client/open.h"
 #include "client/output.h"
@@ -49,9 +50,17 @@ static bool is_go_program(void)
     return false;
 }
 
-void lifecycle_start(bool is_bypassed)
+void lifecycle_before_loading(void)
 {
     process_started(session.shm, session.run, session.pid);
+    if (!is_go_program())
+        process_has_library(session.shm, session.run, session.pid);
+}
+
+void lifecycle_start(bool is_bypassed)
+{
+    if (!auditor_link.has_announced)
+        process_started(session.shm, session.run, session.pid);
     if (!maps_exist()) /* the program that this one replaced may have had some */
         mapper_remove(session.run, session.pid);
     if (is_bypassed)
@@ -65,6 +74,7 @@ void lifecycle_start(bool is_bypassed)
         process_has_library(session.shm, session.run, session.pid);
     } else {
         bypass_begin();
+        loaded_disown_auditor(); /* most container runtimes are such programs */
         release_before_start(&(struct launch){0});
     }
     for (int fd = 0; fd < INHERITED_END; fd++)
@@ -177,6 +187,7 @@ void lifecycle_reaped(pid_t pid, bool was_killed)
 
 void lifecycle_stop_serving(void)
 {
+    loaded_disown_auditor();
     if (!attached())
         return;
     scouting_stop();
@@ -196,6 +207,7 @@ void lifecycle_withdraw(void)
 {
     if (!attached() || is_vfork_child())
         return;
+    loaded_disown_auditor();
     revert_all(REVERT_ALL, REASON_OTHER_RIGHTS);
     maps_revert_all();
     for (int fd = 0; fd < fd_table_end; fd++)

@@ -9,6 +9,10 @@
 
 #include <sys/types.h>
 
+/* For the auditor, before it decides on the libraries that a program starts with. Until then the
+ * process is opaque, so that no check would outlast a single lookup. */
+void lifecycle_before_loading(void);
+
 /* At the start of a program that has joined a run. `is_bypassed` says that some of its libraries
  * reach the kernel without passing the wrappers. */
 void lifecycle_start(bool is_bypassed);

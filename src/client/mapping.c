@@ -80,6 +80,15 @@ static void await_whole(const struct file *file, handle_t name)
     report("map", ACTION_WAIT, REASON_FIRST_READ, about_name(name), now() - began);
 }
 
+bool map_await_copy(const struct file *file, handle_t name)
+{
+    bool is_asked =
+        post_event(&(struct event){.kind = EVENT_MAP, .flags = EVENT_MISS, .name = name}, true);
+    if (is_asked)
+        await_whole(file, name);
+    return is_asked;
+}
+
 /* A window on a large file is like a read of that part, and no reason to fetch it all. */
 static bool is_window(const struct map_call *call, uint64_t size)
 {
@@ -122,11 +131,8 @@ struct verdict decide_map(struct slot *slot, int fd, const struct map_call *call
     if (file && file_state(file) != COPY_WHOLE) {
         if (is_window(call, file->attrs.size))
             return refuse(REASON_PARTIAL_MAP);
-        struct event event = {.kind = EVENT_MAP, .flags = EVENT_MISS, .name = slot->name};
-        if (post_event(&event, true)) {
-            await_whole(file, slot->name);
+        if (map_await_copy(file, slot->name))
             file = validate_slot(slot, fd, buffer);
-        }
     }
     if (!file || !slot_holds_original(slot, fd))
         return refuse(why_not_served(slot, REASON_CHANGED));

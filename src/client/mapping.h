@@ -19,6 +19,9 @@ struct map_call {
 struct verdict decide_map(struct slot *slot, int fd, const struct map_call *call,
                           struct file *buffer);
 
+/* Asks the helper for the whole file, and waits within that bound. False if there is no helper. */
+bool map_await_copy(const struct file *file, handle_t name);
+
 /* Makes the map, of the copy or of the original as that decides. It returns as mmap does. */
 void *map_remote(struct slot *slot, int fd, const struct map_call *call);
 

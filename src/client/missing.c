@@ -36,13 +36,14 @@ static bool listing_lacks(struct file *dir, const char *rest)
  * just made it, perhaps by a call that passes no wrapper. If it knows that the name is missing, a
  * real lookup is cheaper than a check. So it is for a job that asks again after each input, since
  * the client then remembers the answer. */
-__attribute__((noinline)) static bool is_missing(int dirfd, const char *path)
+__attribute__((noinline)) static bool is_missing(int dirfd, const char *path, size_t *surplus)
 {
     struct path full;
     struct file known, checked;
     if (path_expand(dirfd, path, &full) < 0)
         return false;
     uint64_t key = observation_key(full.text);
+    const char *end = strchr(full.text, '\0');
     if (!find_known_dir(&full, &known) || !listing_lacks(&known, strchr(full.text, '\0') + 1) ||
         !served())
         return false;
@@ -55,6 +56,7 @@ __attribute__((noinline)) static bool is_missing(int dirfd, const char *path)
     unsigned needs = NEED_LISTING | NEED_READABLE | (renews ? NEED_OPEN : 0);
     if (!validate_expanded(dirfd, &full, needs, &name, &checked).file || checked.id != known.id)
         return false;
+    *surplus = (size_t)(end - strchrnul(strchr(full.text, '\0') + 1, '/'));
     observe_cached_absence(key);
     (void)post_event(&(struct event){.kind = EVENT_MISSING, .name = name}, false);
     report_served("stat", about_path(dirfd, path));
@@ -63,8 +65,13 @@ __attribute__((noinline)) static bool is_missing(int dirfd, const char *path)
 
 bool name_is_missing(int dirfd, const char *path)
 {
+    return part_is_missing(dirfd, path, &(size_t){0});
+}
+
+bool part_is_missing(int dirfd, const char *path, size_t *surplus)
+{
     return attached() && (session.run->hints.has_listings || session.run->frozen.count) && path &&
-           *path && is_missing(dirfd, path);
+           *path && is_missing(dirfd, path, surplus);
 }
 
 /* The lookup has just passed the directories on the way, so looking at them costs no request. */

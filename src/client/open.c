@@ -6,6 +6,7 @@
 #include "client/external.h"
 #include "client/frozen.h"
 #include "client/listings.h"
+#include "client/loaded.h"
 #include "client/maps.h"
 #include "client/missing.h"
 #include "client/observations.h"
@@ -328,6 +329,8 @@ void opening_end(struct opening *opening, int fd)
         listing_note_open(fd);
     if (opening->flags & O_CREAT && (!attrs.size || !attrs_are_old(&attrs)))
         may_have_made(fd, &attrs);
+    if (opening->path && !(opening->flags & O_PATH))
+        loaded_disguise_maps(opening->path, fd);
     note_what_was_found(opening, fd, &attrs);
     if (writes(opening->flags))
         output_opened(fd, &attrs);

@@ -2,6 +2,7 @@
  * and mprotect. */
 #include "client/remap.h"
 
+#include "client/loaded.h"
 #include "client/original.h"
 #include "client/paths.h"
 #include "client/report.h"
@@ -112,7 +113,8 @@ static void advise_again(const struct map_entry *map, const char *flags)
         (void)SYS(SYS_mlock, map->start, map->end - map->start);
 }
 
-/* A copy is known by its name alone, since the cache directory may have another path by now. */
+/* A copy is known by its name alone, since the cache directory may have another path by now. The
+ * same file may be loaded as a library too, whose code must stay as it is. */
 static void replace_maps(int list, bool has_flags, const struct file *file, int original)
 {
     char key[KEY_TEXT + 1];
@@ -120,7 +122,7 @@ static void replace_maps(int list, bool has_flags, const struct file *file, int 
     struct map_reader reader = {.fd = list, .buffer = buffer, .size = sizeof buffer};
     key_format(file->key, key);
     for (struct map_entry map; map_reader_next(&reader, &map);) {
-        if (strcmp(path_last_name(map.path), path_last_name(key)) != 0)
+        if (strcmp(path_last_name(map.path), path_last_name(key)) != 0 || loaded_holds(map.start))
             continue;
         replace_map(&map, file, original);
         if (has_flags)

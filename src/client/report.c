@@ -1,6 +1,7 @@
 #include "client/report.h"
 
 #include "client/fd_table.h"
+#include "client/loaded.h"
 #include "client/missing.h"
 #include "client/paths.h"
 #include "client/scouting.h"
@@ -141,6 +142,7 @@ static int report_if_remote(struct dl_phdr_info *object, size_t size, void *cont
     struct subject subject = about_path(AT_FDCWD, path);
     /* This library is loaded from wherever hither is installed, which is no doing of the job's. */
     if (!path || strcmp(path_last_name(path), "libhither.so") == 0 || !strchr(path, '/') ||
+        loaded_holds(object->dlpi_addr) ||
         !stats_is_remote_path(&session.run->stats, path_of(subject, &buffer)))
         return 0;
     report("load", ACTION_ORIGIN, REASON_LOADED_CODE, subject, 0);

@@ -1,5 +1,6 @@
 #include "job/library.h"
 
+#include "shm/auditing.h"
 #include "shm/shm.h"
 #include "util/cleanup.h"
 
@@ -8,6 +9,8 @@
 #include <unistd.h>
 
 #define SEPARATORS " :"
+
+enum { LONGEST_AUDITOR = 255 }; /* the loader passes over a longer path */
 
 /* LD_PRELOAD has no quoting, so a path with a space, a colon or a dollar sign gets a link in a
  * private directory. */
@@ -73,6 +76,35 @@ int library_preload(const char *path)
     }
     memcpy(end, path, strlen(path) + 1);
     return setenv("LD_PRELOAD", list, 1) < 0 ? -errno : 0;
+}
+
+/* Until glibc had this function, an auditor slowed every call between libraries. It came with 2.35,
+ * and some distributions have added it to older versions. */
+static bool are_auditors_cheap(void)
+{
+    return dlsym(RTLD_DEFAULT, "_dl_audit_preinit");
+}
+
+/* The user's own auditor or number of namespaces is left as it is. */
+void library_add_auditor(void)
+{
+    char path[PATH_MAX];
+    const char *old = getenv(AUDIT_VARIABLE);
+    const char *tunables = getenv(TUNABLES_VARIABLE);
+    if (old && *old && (strchr(old, ':') || !is_called(old, strlen(old), AUDIT_LIBRARY)))
+        return;
+    unsetenv(AUDIT_VARIABLE);
+    bool has_room = tunables && strstr(tunables, AUDIT_TUNABLE);
+    if (!are_auditors_cheap() || library_find(AUDIT_LIBRARY, path) < 0 ||
+        strlen(path) >= LONGEST_AUDITOR ||
+        (!has_room && tunables && strstr(tunables, NAMESPACES_TUNABLE)))
+        return;
+    AUTO_FREE char *more = malloc((tunables ? strlen(tunables) : 0) + sizeof ":" AUDIT_TUNABLE);
+    if (more)
+        sprintf(more, "%s%s" AUDIT_TUNABLE, tunables ? tunables : "",
+                tunables && *tunables ? ":" : "");
+    if (has_room || (more && setenv(TUNABLES_VARIABLE, more, 1) == 0))
+        (void)setenv(AUDIT_VARIABLE, path, 1);
 }
 
 void library_leave_outer_run(void)

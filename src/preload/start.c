@@ -1,6 +1,7 @@
 /* The library's constructor and destructor, and the loading of other libraries. */
 #include "client/bypass.h"
 #include "client/lifecycle.h"
+#include "client/loaded.h"
 #include "preload/wrap.h"
 
 #include <dlfcn.h>
@@ -31,6 +32,7 @@ __attribute__((constructor)) static void start(void)
     wrappers_start();
     if (attached())
         start_session();
+    loaded_start();
     errno = saved;
 }
 
@@ -58,6 +60,7 @@ NEXT_SLOT(dlmopen);
 BEFORE(dlopen, const char *file, int flags)
 {
     bypass_note_load(file, flags, false);
+    loaded_note_request(file, flags);
     any_function *next = NEXT_ANYWHERE(dlopen);
     return next ? next : (any_function *)no_loader;
 }
@@ -65,6 +68,7 @@ BEFORE(dlopen, const char *file, int flags)
 BEFORE(dlmopen, long list, const char *file, int flags)
 {
     bypass_note_load(file, flags, list != LM_ID_BASE);
+    loaded_note_request(file, flags);
     any_function *next = NEXT_ANYWHERE(dlmopen);
     return next ? next : (any_function *)no_loader;
 }

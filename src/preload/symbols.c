@@ -99,6 +99,13 @@ static any_function *function_at(const struct link_map *library, const Elf64_Sym
     return (any_function *)address;
 }
 
+void *symbol_data_in(const struct link_map *library, const char *name)
+{
+    struct tables tables = tables_of(library);
+    const Elf64_Sym *symbol = find(&tables, name);
+    return symbol ? (void *)(library->l_addr + symbol->st_value) : NULL;
+}
+
 static const Elf64_Dyn *program_entries(void)
 {
     const Elf64_Phdr *headers = (const Elf64_Phdr *)getauxval(AT_PHDR);

@@ -20,5 +20,10 @@ any_function *symbol_after_us(const char *name, bool beyond_libc);
  * holds `address` does not name that version. This takes the loader's lock. */
 any_function *symbol_for_caller(const char *name, const char *version, const void *address);
 
+struct link_map;
+
+/* The variable of this name in one library, or NULL. */
+void *symbol_data_in(const struct link_map *library, const char *name);
+
 /* Whether the program, or a library that was preloaded ahead of this one, defines one of these. */
 bool any_symbol_before_us(const char *const *names, size_t count);

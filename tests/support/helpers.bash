@@ -66,7 +66,7 @@ teardown() {
 
 # Keeps the user's and the scheduler's settings from the test, and the test from their directories.
 isolate() {
-    unset LD_PRELOAD "${!HITHER_@}" "${!SLURM_@}" "${!PBS_@}"
+    unset LD_PRELOAD LD_AUDIT "${!HITHER_@}" "${!SLURM_@}" "${!PBS_@}"
     unset __LSF_JOB_TMPDIR__ _CONDOR_SCRATCH_DIR LOCAL_SCRATCH LSCRATCH L_SCRATCH
     unset KUBERNETES_SERVICE_HOST
     export HITHER_CACHE=$WORK/cache HITHER_STATE=$WORK/state HOME=$WORK/home TMPDIR=$WORK/tmp

@@ -3,7 +3,8 @@
 
 load ../../support/helpers
 
-declare -gA LIBRARIES=([preload]=$BUILD_DIR/lib/libhither.so [meter]=$BUILD_DIR/lib/libhither-meter.so)
+declare -gA LIBRARIES=([preload]=$BUILD_DIR/lib/libhither.so [meter]=$BUILD_DIR/lib/libhither-meter.so
+    [audit]=$BUILD_DIR/lib/libhither-audit.so)
 SOURCE=$TESTS/..
 
 make_data() {
@@ -22,6 +23,7 @@ assert_serves() {
 }
 
 # Builds the reader against conda-forge's sysroot for a glibc, and runs it under that one's loader.
+# The second argument says where that loader must take a shared library from: cache or storage.
 assert_serves_on_glibc() {
     require micromamba x86_64-linux-gnu-gcc
     local prefix=$BUILD_DIR/sysroots/$1
@@ -39,14 +41,23 @@ assert_serves_on_glibc() {
     "$HITHER" why --record record.json -- "${command[@]}" "$MNT/data" >timed
     diff expected timed
     assert_has record.json '"metered":true'
+
+    command[2]=$MNT/$1:${command[2]}
+    mkdir "$BACKING/$1"
+    cp -L "$root/lib64/libpthread.so.0" "$BACKING/$1"
+    wait_until_at_rest
+    job --debug-log log -- "${command[@]}" "$MNT/data"
+    diff expected "$OUT"
+    assert_has log " load $2 .*/$1/libpthread"
+    assert_lacks "$ERR" 'ld\.so'
 }
 
 @test "the library, built the ordinary way, serves a program on glibc 2.17" {
-    assert_serves_on_glibc 2.17
+    assert_serves_on_glibc 2.17 storage
 }
 
 @test "the same library serves a program on glibc 2.28" {
-    assert_serves_on_glibc 2.28
+    assert_serves_on_glibc 2.28 cache # that of Enterprise Linux 8, where an auditor costs nothing
 }
 
 @test "a library of the program's own that stands in front of libc is still called" {
@@ -82,7 +93,7 @@ exports_of() {
 }
 
 @test "each library exports the listed set and nothing else" {
-    for name in preload meter; do
+    for name in "${!LIBRARIES[@]}"; do
         diff <(sed -n 's/^ *\([A-Za-z0-9_]*\);$/\1/p' "$SOURCE/src/$name/exports.map" | sort) \
             <(exports_of "$name")
     done
@@ -104,6 +115,16 @@ exports_of() {
         -DCMAKE_SYSTEM_PROCESSOR=aarch64
     MAKEFLAGS='' cmake --build "$build" --parallel 2
     aarch64-linux-gnu-gcc -O2 -pthread -o reader "$BATS_TEST_DIRNAME/reader.c"
-    assert_serves env -u LD_PRELOAD qemu-aarch64 -L /usr/aarch64-linux-gnu \
-        -E LD_PRELOAD="$build/lib/libhither.so" ./reader
+    assert_serves env -u LD_PRELOAD -u LD_AUDIT qemu-aarch64 -L /usr/aarch64-linux-gnu \
+        -E LD_PRELOAD="$build/lib/libhither.so" -E LD_AUDIT="$build/lib/libhither-audit.so" ./reader
+    assert_lacks "$ERR" 'ld\.so'
+
+    aarch64-linux-gnu-gcc -shared -fPIC -o "$BACKING/libpiece.so" "$TESTS/semantics/loader/piece.c"
+    aarch64-linux-gnu-gcc -D_GNU_SOURCE -o host "$TESTS/semantics/loader/host.c" -ldl
+    wait_until_at_rest
+    job --debug-log log -- env -u LD_PRELOAD -u LD_AUDIT qemu-aarch64 -L /usr/aarch64-linux-gnu \
+        -E LD_PRELOAD="$build/lib/libhither.so" -E LD_AUDIT="$build/lib/libhither-audit.so" \
+        ./host "open:$MNT/libpiece.so" call:piece
+    assert_has "$OUT" "^piece gives 1 from $MNT/libpiece.so"
+    assert_has log ' load cache .*/libpiece.so'
 }
