@@ -229,6 +229,22 @@ class Imports(Job):
         return zlib.crc32(b"".join(subprocess.check_output(task, env=env) for _ in range(3)))
 
 
+class Conda(Job):
+    """Importing PyTorch and pandas from a whole conda environment, with its own Python."""
+
+    def make(self, root: Path) -> None:
+        root.rmdir()
+        subprocess.check_call(["micromamba", "create", "-qy", "-p", root, "--always-copy", "-c",
+                               "conda-forge", "--override-channels", "python=3.12", "pytorch-cpu",
+                               "pandas"], stdout=subprocess.DEVNULL)
+        # It fails for the few files that are meant not to compile.
+        subprocess.call([root / "bin/python", "-m", "compileall", "-qq", "-j0", root / "lib"])
+
+    def run(self, root: Path) -> int:
+        code = "import pandas, torch; print(torch.eye(3).sum(), pandas.Series([1, 2]).sum())"
+        return zlib.crc32(subprocess.check_output([root / "bin/python", "-IBc", code]))
+
+
 class Chunks(Job):
     """Writing an OME-Zarr style array: 600 small files in nested directories, then a read back."""
 
@@ -498,7 +514,7 @@ class Linked(Job):
 USUAL = [Particles, Stream, Tiles, Database, Mapped, Frames, Imports, Chunks]
 KINDS: list[Callable[[int], Job]] = [*USUAL, Notified, Workers, Headers, Small, Epochs, Terabyte,
                                      Spin, Shell, Shuffled, Unbuffered, Stacks, Relion, Loader,
-                                     Linked]
+                                     Linked, Conda]
 JOBS = {kind.__name__.lower() + ending: kind(scale)
         for kind in KINDS for ending, scale in (("", 1), ("_x10", 10))}
 USUAL_JOBS = [kind.__name__.lower() for kind in USUAL]

@@ -25,7 +25,7 @@ from typing import Callable, Iterator, Mapping, NamedTuple
 from commands import HITHER, Failure, Word, call, private_hither
 from rows import Row
 from storage import Storage
-from timing import Timing, median_seconds, requests, timed_job, timed_under_hither
+from timing import Timing, in_brackets, median_seconds, requests, timed_job, timed_under_hither
 from workspace import inputs, scratch
 
 Way = Callable[[], Timing]
@@ -51,7 +51,8 @@ def side_by_side(case: str, ways: Mapping[str, Way], repeats: int) -> Row:
     seconds = {name: median_seconds(timings) for name, timings in samples.items()}
     read = {name: timings[-1].served.get("read_bytes", 0) for name, timings in samples.items()}
     sizes = {name: f", {count / 1e6:.0f} MB" if count else "" for name, count in read.items()}
-    text = "  ".join(f"{name} {seconds[name]:.3f} s{sizes[name]}" for name in ways)
+    text = "  ".join(f"{name} {seconds[name]:.3f} s{in_brackets(samples[name])}{sizes[name]}"
+                     for name in ways)
     ratio = statistics.median(b.seconds / a.seconds for a, b in zip(*samples.values()))
     return Row(case, f"{text}  ratio {ratio:.3f}", {**seconds, "ratio": ratio, "read_bytes": read})
 

@@ -16,6 +16,7 @@ import ways
 from commands import BUILD, HERE, HITHER, Word, call, private_hither, uninterrupted
 from rows import Row
 from storage import Model, Storage, unmount
+from timing import Timing, from_cold, in_brackets, median_seconds
 from workspace import scratch
 
 CLUSTER = HERE.parent / "tests" / "support" / "cluster"
@@ -24,22 +25,22 @@ JOBS_EACH = 4
 
 
 def stage(share: Storage, job: str, repeats: int) -> Row:
+    def fetch(way: str, near: Path) -> str:
+        if way == "stage":
+            return call(HITHER, "stage", share.root / job)
+        (ways.many_streams if way == "streams" else ways.many_cps)(share.root / job, near)
+        return ""
+
     share.load(job)
-    samples: dict[str, list[float]] = {"stage": [], "streams": [], "cps": []}
-    for _ in range(repeats):
-        for way, times in samples.items():
-            with scratch() as near, private_hither(near):
-                share.cold()
-                began = time.monotonic()
-                if way == "stage":
-                    call(HITHER, "stage", share.root / job)
-                else:
-                    copy = ways.many_streams if way == "streams" else ways.many_cps
-                    copy(share.root / job, near)
-                times.append(time.monotonic() - began)
-    staged, *copies = (statistics.median(times) for times in samples.values())
-    return Row(job, f"stage {staged:.2f} s  pcopy {min(copies):.2f} s  {staged / min(copies):.2f}x",
-               {"stage": staged, "pcopy": min(copies)})
+    samples: dict[str, list[Timing]] = {"stage": [], "streams": [], "cps": []}
+    for way in list(samples) * repeats:
+        with scratch() as near, private_hither(near):
+            samples[way].append(from_cold(share, lambda: fetch(way, near))[1])
+    pcopy = min(samples["streams"], samples["cps"], key=median_seconds)
+    staged, copied = median_seconds(samples["stage"]), median_seconds(pcopy)
+    return Row(job, f"stage {staged:.2f} s{in_brackets(samples['stage'])}  "
+                    f"pcopy {copied:.2f} s{in_brackets(pcopy)}  {staged / copied:.2f}x",
+               {"stage": staged, "pcopy": copied})
 
 
 def run_batch(cluster: Path, share: Model, order: list[str], submits: bool) -> tuple[int, float]:

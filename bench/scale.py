@@ -1,5 +1,5 @@
 """hither run on large inputs, from an empty cache and again: seconds beside the local run's, the
-requests of the second run, and the most memory that the helper had, of its own and of the shared
+requests in brackets, and the most memory that the helper had, of its own and of the shared
 index.
 
 The inputs take 27 GB. Compare JOB_x10 with JOB to see how time grows.
@@ -13,7 +13,7 @@ from typing import Callable, Iterable, Iterator
 from commands import private_hither
 from rows import Row
 from storage import Storage
-from timing import requests, timed_job, timed_under_hither
+from timing import in_brackets, requests, timed_job, timed_under_hither
 from workspace import scratch
 
 JOBS = [job + ending for job in ("particles", "stream", "tiles", "database", "mapped", "frames",
@@ -64,8 +64,9 @@ def measure(share: Storage, job: str) -> Row:
     local = timed_job(Storage(), job).seconds
     with scratch() as near, private_hither(near), helper_peaks() as peaks:
         first, second = (timed_under_hither(share, job) for _ in range(2))
-    text = (f"local {local:6.2f}  hither {first.seconds:6.2f}  hither2 {second.seconds:6.2f}, "
-            f"{requests(second):,} requests  helper {peaks['RssAnon'] / 1e6:.0f} MB  "
+    text = (f"local {local:6.2f}  hither {first.seconds:6.2f}{in_brackets([first])}  "
+            f"hither2 {second.seconds:6.2f}{in_brackets([second])}  "
+            f"helper {peaks['RssAnon'] / 1e6:.0f} MB  "
             f"shared index {peaks['RssShmem'] / 1e6:.0f} MB")
     return Row(job, text, {"local": local, "hither": first.seconds, "hither2": second.seconds,
                            "requests2": requests(second), "helper_bytes": peaks["RssAnon"],

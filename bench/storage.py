@@ -1,7 +1,9 @@
 """Where a job's files are: on local disk, on slowfs, or on a real network file system."""
 import contextlib
 import os
+import re
 import shutil
+import sys
 import tempfile
 from pathlib import Path
 from typing import ContextManager, Iterator
@@ -9,9 +11,10 @@ from typing import ContextManager, Iterator
 from commands import BUILD, HERE, Failure, call, uninterrupted
 from workspace import DATA, WORK, inputs, settle
 
-KINDS = ("slowfs", "moosefs", "cephfs")
+KINDS = ("slowfs", "moosefs", "cephfs", "nfs")
 SLOTS = 64  # requests that slowfs serves at once
 NETFS = HERE.parent / "tests" / "support" / "netfs" / "netfs"
+KERNELNFS = HERE.parent / "tests" / "support" / "kernelnfs" / "kernelnfs"
 
 
 class Storage:
@@ -67,6 +70,35 @@ class Real(Storage):
             call(NETFS, "cold", self.directory)
 
 
+class KernelNfs(Storage):
+    """The kernel's NFS client, in the guest that kernelnfs has started."""
+
+    def __init__(self) -> None:
+        self.root, self.other_node = Path(os.environ["NFS_A"]), Path(os.environ["NFS_EXPORT"])
+
+    def load(self, job: str) -> None:
+        call("cp", "-a", inputs(job), self.other_node)
+        settle()
+
+    def cold(self) -> None:
+        call("nfs-cold", "a")
+
+    def served(self) -> dict[str, int]:
+        ours = Path("/proc/self/mountstats").read_text().split(f" on {self.root} ")[1]
+        ours = ours.split("\ndevice ")[0]
+        calls = re.findall(r"^\s*[A-Z_]+: (\d+)", ours.split("per-op statistics")[1], re.M)
+        return {"rpc": sum(map(int, calls)), "read_bytes": int(ours.split("bytes:")[1].split()[4])}
+
+
+def enter_guest(rtt_ms: float) -> None:
+    """Starts this command anew in kernelnfs's guest, unless it is there already."""
+    if "NFS_A" not in os.environ:
+        settings = [f"{name}={os.environ[name]}" for name in ("BENCH_DIR", "BUILD_DIR", "HITHER")
+                    if name in os.environ]
+        os.execv(KERNELNFS, [KERNELNFS, "--rtt-ms", f"{rtt_ms:g}", "--", "env", *settings,
+                             HERE / "run", *sys.argv[1:]])
+
+
 def mounted(path: Path) -> bool:
     """Also true of a FUSE mount whose server has died, which `os.path.ismount` is not."""
     try:
@@ -114,4 +146,7 @@ def real(kind: str, rtt_ms: float) -> Iterator[Storage]:
 
 
 def slow_storage(kind: str, rtt_ms: float) -> ContextManager[Storage]:
+    if kind == "nfs":
+        enter_guest(rtt_ms)
+        return contextlib.nullcontext(KernelNfs())
     return model(rtt_ms) if kind == "slowfs" else real(kind, rtt_ms)

@@ -5,7 +5,7 @@ import shutil
 import statistics
 import time
 from pathlib import Path
-from typing import Callable, Iterable, NamedTuple
+from typing import Callable, Iterable, NamedTuple, Sequence
 
 from commands import HITHER, Failure, Word, call, script
 from storage import Storage
@@ -83,4 +83,9 @@ def median_seconds(timings: Iterable[Timing]) -> float:
 
 def requests(timing: Timing) -> int:
     return sum(timing.served.get(kind, 0)
-               for kind in ("lookup", "open", "read", "list", "write", "change", "lock"))
+               for kind in ("lookup", "open", "read", "list", "write", "change", "lock", "rpc"))
+
+
+def in_brackets(timings: Sequence[Timing]) -> str:
+    """Their median number of requests, to follow a time. It is empty where none are counted."""
+    return f" ({statistics.median_low(map(requests, timings)):,})" if timings[0].served else ""

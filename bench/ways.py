@@ -8,6 +8,10 @@ Every timed run starts on a freshly mounted client and must print the digest of 
   rclone  through an rclone mount with its full cache; rclone2 is the second run
   hither  hither run, with an empty cache, and --output for the job that writes;
           hither2 is the second run
+  frozen  the second run with --frozen
+
+The requests that the storage served stand in brackets. With --fs nfs those are the kernel client's
+RPCs, in an emulated guest whose seconds mean little.
 """
 import statistics
 import time
@@ -17,7 +21,8 @@ from typing import Callable, Sequence
 from commands import Failure, call, finish, private_hither, started
 from rows import Row
 from storage import Storage, mounted, unmount
-from timing import WRITER, Timing, median_seconds, run_job, timed, timed_job, timed_under_hither
+from timing import (WRITER, Timing, in_brackets, median_seconds, run_job, timed, timed_job,
+                    timed_under_hither)
 from workspace import scratch
 
 Copy = Callable[[Path, Path], None]
@@ -39,6 +44,11 @@ def many_cps(source: Path, target: Path) -> None:
 
 def many_streams(source: Path, target: Path) -> None:
     call("rclone", "copy", *PARALLEL, source, target)
+
+
+def many_streams_of_code(source: Path, target: Path) -> None:
+    """An environment also needs its links and its modes."""
+    call("rclone", "copy", *PARALLEL, "--links", "--metadata", source, target)
 
 
 def by_copy(share: Storage, job: str, copy: Copy) -> Timing:
@@ -68,7 +78,10 @@ def cp(share: Storage, job: str) -> Timings:
 
 
 def pcopy(share: Storage, job: str) -> Timings:
-    copies = [many_streams, many_cps] if job == "tiles" else [many_streams]
+    kinds: dict[str, list[Copy]] = {"tiles": [many_streams, many_cps],
+                                    "small": [many_streams, many_cps],
+                                    "conda": [many_streams_of_code]}
+    copies = kinds.get(job, [many_streams])
     attempts = [by_copy(share, job, copy) for copy in copies]
     return {"pcopy": min(attempts, key=lambda timing: timing.seconds)}
 
@@ -106,7 +119,15 @@ def hither(share: Storage, job: str) -> Timings:
         return {name: timed_under_hither(share, job) for name in ("hither", "hither2")}
 
 
-WAYS = {way.__name__: way for way in (local, plain, cp, pcopy, rclone, hither)}
+def frozen(share: Storage, job: str) -> Timings:
+    if job == WRITER:
+        return {}
+    with scratch() as near, private_hither(near):
+        runs = [timed_under_hither(share, job, "--frozen", share.root / job) for _ in range(2)]
+    return {"frozen": runs[1]}
+
+
+WAYS = {way.__name__: way for way in (local, plain, cp, pcopy, rclone, hither, frozen)}
 
 
 def compare(share: Storage, job: str, ways: Sequence[str], repeats: int) -> Row:
@@ -119,7 +140,7 @@ def compare(share: Storage, job: str, ways: Sequence[str], repeats: int) -> Row:
 
     seconds = {name: median_seconds(timings) for name, timings in samples.items()}
     served = {name: timings[-1].served for name, timings in samples.items() if timings[-1].served}
-    text = "  ".join(f"{name} {median:6.2f}" for name, median in seconds.items())
+    text = "  ".join(f"{name} {seconds[name]:6.2f}{in_brackets(samples[name])}" for name in seconds)
     return Row(job, text, {**seconds, "served": served})
 
 

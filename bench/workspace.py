@@ -22,7 +22,8 @@ def prepare() -> None:
 
 @contextlib.contextmanager
 def scratch() -> Iterator[Path]:
-    directory = Path(tempfile.mkdtemp(prefix="scratch.", dir=WORK))
+    disk = os.environ.get("NFS_EXPORT", WORK)  # kernelnfs's guest has no other of its own
+    directory = Path(tempfile.mkdtemp(prefix="scratch.", dir=disk))
     try:
         yield directory
     finally:

@@ -218,11 +218,11 @@ void change_end(const struct change *change)
     struct frozen_change frozen = change->frozen;
     if (change->type && change->type != S_IFREG && breaks_names(change))
         shm_move_epoch(session.shm);
-    else if (change->type == S_IFREG || change->type == S_IFDIR)
+    else if (change->type)
         frozen.is_file |= frozen.name != 0; /* only its own record is affected */
     else
         return;
-    if (change->remote && change->type != S_IFLNK)
+    if (change->remote)
         kill_everywhere(change->id);
     frozen_forget(session.shm, session.run, &frozen);
 }

@@ -75,6 +75,7 @@ static struct slot *fill(int fd, const struct description *description, uint32_t
     FILL(streak, 0);
     FILL(bytes_read, 0);
     FILL(passing, 0);
+    FILL(draft_size, 0);
     FILL(retry_after, 0);
     FILL(client_agreed, 0);
     FILL(maps_start, 0);

@@ -46,6 +46,8 @@ struct slot {
     /* The bytes that may be read straight from the original, and why; see read_in_passing. */
     _Atomic uint32_t passing;
     _Atomic enum reason passing_reason;
+    /* The size of the file while it may become a draft, and otherwise 0; see drafting.h. */
+    _Atomic uint32_t draft_size, draft_version;
     /* A wait for the helper, or a revert, has failed, and is not tried again before this time. */
     _Atomic usec_t retry_after;
     _Atomic usec_t client_agreed; /* when the client's attributes last agreed with the record */
@@ -53,6 +55,7 @@ struct slot {
     atomic_bool lacks_spare_fd;   /* it must be reverted, but there is no descriptor to spare */
     atomic_bool was_left_unbound; /* the helper did not answer about its name in time */
     atomic_bool was_copy;         /* it is or was on a copy, and so is in held_by_descriptor */
+    atomic_bool draft_must_wait;  /* no read has shown yet that the pages are new */
     atomic_bool is_from_store;    /* it came from the fd store */
     atomic_bool is_outdated;      /* its original was written, and it cannot be reverted */
 };

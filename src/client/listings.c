@@ -258,6 +258,7 @@ static void add_to_draft(struct stream *stream, const struct dirent64 *entry, in
     if (!entry && !error && stream->doubts == doubts && served())
         (void)post_event(
             &(struct event){.kind = EVENT_DRAFT,
+                            .flags = EVENT_OF_DIR,
                             .name = stream->name,
                             .offset = draft_put(session.shm, (void *)stream->memory, size),
                             .length = (uint32_t)size},
@@ -313,7 +314,7 @@ struct dirent64 *listing_next(void *dir, int fd, entry_reader *real, struct dire
     return entry;
 }
 
-bool listing_tell(const void *dir, int fd, long *out)
+bool listing_offset(const void *dir, int fd, long *out)
 {
     const struct stream *stream = stream_of(dir, fd);
     *out = stream ? stream->offset : 0;

@@ -35,7 +35,7 @@ typedef struct dirent64 *entry_reader(void *dir);
 struct dirent64 *listing_next(void *dir, int fd, entry_reader *real, struct dirent64 *copy);
 
 /* These two return whether they have done what telldir and seekdir do. If not, libc's must. */
-bool listing_tell(const void *dir, int fd, long *out);
+bool listing_offset(const void *dir, int fd, long *out);
 bool listing_seek(const void *dir, int fd, long offset);
 
 /* Before a rewinddir, and before a closedir. */

@@ -22,7 +22,8 @@ struct verdict decide_lookup(struct lookup *lookup, unsigned needs)
 {
     revert_if_named(lookup->path);
     drop_negative_dentry(lookup->dirfd, lookup->path);
-    needs |= lookup->flags & AT_SYMLINK_NOFOLLOW ? NEED_NO_LINK : 0;
+    if (lookup->flags & AT_SYMLINK_NOFOLLOW)
+        needs |= NEED_NO_LINK | (needs & NEED_READABLE ? 0 : NEED_OF_LINK);
     struct verdict verdict = lookup->answerable ? validate_path(lookup->dirfd, lookup->path, needs,
                                                                 &lookup->name, &lookup->file)
                                                 : refuse(REASON_FLAGS);
@@ -128,7 +129,7 @@ int lookup_begin_access(struct lookup *lookup, int mode)
 
 static bool may_have_record(const struct attrs *seen)
 {
-    return S_ISREG(seen->mode)
+    return S_ISREG(seen->mode) || S_ISLNK(seen->mode)
                ? attrs_are_old(seen) || run_may_cache(session.shm, session.run, seen)
                : run_may_list(session.shm, session.run, seen);
 }
@@ -150,14 +151,17 @@ __attribute__((noinline)) static void announce_miss(const struct lookup *lookup,
     char respelled[SHORT_PATH_MAX];
     if (waited)
         count_lookup_after_listing(seen);
-    if (!(waited || lookup->name || session.run->frozen.count) || !may_have_record(seen) ||
-        !served() || path_expand(lookup->dirfd, lookup->path, &full) < 0 ||
+    bool is_link = S_ISLNK(seen->mode);
+    if (!(waited || lookup->name || session.run->frozen.count || is_link) ||
+        !may_have_record(seen) || !served() ||
+        path_expand(lookup->dirfd, lookup->path, &full) < 0 ||
+        (is_link && !path_spell_link(full.text)) ||
         (device_kind_of(seen) == DEVICE_MIXED && !run_forces(session.run, full.text)))
         return;
     bool is_frozen = frozen_respell(session.run, full.text, respelled);
-    handle_t name = lookup->name || !(waited || is_frozen)
-                        ? lookup->name
-                        : name_add(session.shm, session.run, full.text);
+    handle_t name = is_link ? name_find(session.shm, session.run, full.text) : lookup->name;
+    if (!name && (waited || is_frozen))
+        name = name_add(session.shm, session.run, full.text);
     if (!name || name_binding(session.shm, name).flags & NAME_IGNORED)
         return;
     uint32_t flags = (waited ? EVENT_MISS : 0U) | (is_frozen ? EVENT_TO_FREEZE : 0U) |
@@ -179,7 +183,7 @@ void lookup_end(struct lookup *lookup, const struct attrs *seen)
     }
     bool is_local = device_kind_of(seen) == DEVICE_LOCAL;
     usec_t waited = is_local || !lookup->began ? 0 : storage_wait(lookup->began, 0);
-    if (!is_local && (S_ISREG(seen->mode) || S_ISDIR(seen->mode)))
+    if (!is_local && (S_ISREG(seen->mode) || S_ISDIR(seen->mode) || S_ISLNK(seen->mode)))
         validate_seen(seen);
     if (lookup_is_of_fd(lookup)) {
         if (slot && waited)

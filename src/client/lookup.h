@@ -1,8 +1,7 @@
 /* Where stat, access and their kin are decided.
  *
- * The shared index answers only for regular files that have been unchanged for long enough to be
- * cached. A directory, or a name that is not there, always goes to the storage, so that new entries
- * show at once. Nothing here changes `errno`. */
+ * The shared index answers for files, directories and links that have been unchanged for long
+ * enough to be cached, and missing.h for names that are not there. Nothing here changes `errno`. */
 #pragma once
 
 #include "client/validate.h"

@@ -3,6 +3,7 @@
 #include "client/bypass.h"
 #include "client/changes.h"
 #include "client/copies.h"
+#include "client/drafting.h"
 #include "client/external.h"
 #include "client/frozen.h"
 #include "client/listings.h"
@@ -18,6 +19,7 @@
 #include "client/sqlite.h"
 #include "shm/blocks.h"
 #include "shm/runs.h"
+#include "sys/check.h"
 #include "sys/cleanup.h"
 #include "sys/sqlite_format.h"
 
@@ -42,6 +44,44 @@ struct opening opening_undecided(int dirfd, const char *path, int flags)
     return (struct opening){dirfd, path, flags, .reason = REASON_FLAGS, .began = now()};
 }
 
+/* The name's first open in this run. If the cache has held the last few files, the helper is asked
+ * for this one's copy before the storage is asked to open anything. The lookup that a real open
+ * would begin with is made here, and on FUSE is all that the check needs. */
+__attribute__((noinline)) static bool look_for_copy(struct opening *opening)
+{
+    struct path full;
+    struct attrs attrs;
+    struct run *run = session.run;
+    if (run->helper.absences >= MOST_ABSENCES || run_lacks_room(run) || session.is_bypassed ||
+        path_expand_file(opening->dirfd, opening->path, &full) < 0 ||
+        !stats_is_remote_path(&run->stats, full.text) || !served() || is_vfork_child() ||
+        !run_has_helper(run, now()))
+        return false;
+    usec_t began = shm_begin_check(session.shm);
+    bool is_fresh = check_by_lookup(full.text, &attrs);
+    if (attrs_get(opening->dirfd, opening->path, STATX_CACHED, &attrs) < 0 ||
+        !attrs_at_rest(&attrs) || device_kind_of(&attrs) != DEVICE_REMOTE)
+        return false;
+    handle_t name = opening->name = name_add(session.shm, run, full.text);
+    if (!name || name_binding(session.shm, name).flags & NAME_IGNORED)
+        return false;
+    report("open", ACTION_ORIGIN, REASON_FIRST_LOOKUP, about_name(name), storage_wait(began, 0));
+    if (is_fresh && run_device_traits(run, attrs.id.dev) & FS_FUSE)
+        run_note_lookup(run, name, began);
+    run->hints.serving = true;
+    opening->will_draft = may_draft(&attrs);
+    name_begin_check(session.shm, name, run); /* the helper ends it */
+    opening->is_announced = post_event(
+        &(struct event){EVENT_OPEN,
+                        EVENT_MISS | EVENT_AWAITED | (opening->will_draft ? EVENT_WILL_DRAFT : 0U),
+                        name, attrs.size, 0, 0},
+        true);
+    if (opening->is_announced)
+        (void)await_check(name, "check", REASON_FIRST_LOOKUP);
+    name_end_check(session.shm, name);
+    return opening->is_announced;
+}
+
 struct verdict decide_open(struct opening *opening, int dirfd, const char *path, int flags)
 {
     *opening = (struct opening){.dirfd = dirfd, .path = path, .flags = flags};
@@ -54,21 +94,22 @@ struct verdict decide_open(struct opening *opening, int dirfd, const char *path,
     struct verdict verdict =
         flags & ~COPY_FLAGS ? refuse(REASON_FLAGS)
                             : validate_path(dirfd, path, needs, &opening->name, &opening->file);
+    /* Other flags may make a file, or be refused for themselves. */
+    opening->is_missing = !verdict.file && !(flags & ~(COPY_FLAGS | O_DIRECTORY | O_RDWR)) &&
+                          name_is_missing(dirfd, path);
+    usec_t began = verdict.file ? 0 : now();
+    if (verdict.reason == REASON_FIRST_LOOKUP && !opening->is_missing && look_for_copy(opening)) {
+        verdict = validate_path(dirfd, path, needs, &opening->name, &opening->file);
+        began = now();
+    }
     /* A frozen file's entry is erased first, in case the process dies in the call. */
     if (flags & O_TRUNC && session.run->frozen.count)
         will_write_path(dirfd, path);
     if (flags & O_CREAT)
         entry_change_begin(dirfd, path, false);
     opening->reason = verdict.reason;
-    opening->began = now();
+    opening->began = began ? began : now();
     return verdict;
-}
-
-/* Other flags may make a file, or be refused for themselves. */
-bool opening_finds_nothing(const struct opening *opening)
-{
-    return !(opening->flags & ~(COPY_FLAGS | O_DIRECTORY | O_RDWR)) &&
-           name_is_missing(opening->dirfd, opening->path);
 }
 
 /* Why this descriptor must not be on a copy, or REASON_NONE if it may. */
@@ -135,9 +176,10 @@ int opening_take_copy(struct opening *opening, struct file *file, int opened)
         return -EAGAIN;
     COUNT(opens, 1);
     report_served("open", about_name(opening->name));
-    (void)post_event(
-        &(struct event){.kind = EVENT_OPEN, .name = opening->name, .offset = file->attrs.size},
-        false);
+    if (!opening->is_announced)
+        (void)post_event(
+            &(struct event){.kind = EVENT_OPEN, .name = opening->name, .offset = file->attrs.size},
+            false);
     return 0;
 }
 
@@ -267,8 +309,17 @@ static struct slot *take_original(struct opening *opening, int fd, const struct 
     } else if (slot && slot->name && session.run->frozen.count) {
         recall_frozen_name(slot->name, attrs);
     }
-    if (slot && slot->name)
-        announce_open(slot->name, attrs, slot->writing == WRITING_MAYBE ? EVENT_UNSEEN : 0, false);
+    if (slot && slot->name && !opening->is_announced) {
+        opening->will_draft = slot->writing == WRITING_NEVER && !opening->is_from_store &&
+                              opening->reason == REASON_FIRST_LOOKUP && may_draft(attrs);
+        announce_open(slot->name, attrs,
+                      slot->writing == WRITING_MAYBE ? EVENT_UNSEEN
+                      : opening->will_draft          ? EVENT_WILL_DRAFT
+                                                     : 0,
+                      false);
+    }
+    if (slot && slot->name && opening->will_draft)
+        drafting_begin(slot, fd, attrs);
     return slot;
 }
 

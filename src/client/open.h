@@ -30,6 +30,9 @@ struct opening {
     enum reason reason; /* why it goes to the storage */
     usec_t began;       /* when the real call began */
     bool is_from_store; /* its descriptor came from the fd store, and not from a real call */
+    bool is_missing;    /* it is known to fail with ENOENT, so no real call is needed */
+    bool is_announced;  /* the helper has had its EVENT_OPEN */
+    bool will_draft;    /* and expects a draft (drafting.h) */
     struct file file;   /* the record that the verdict points to */
 };
 
@@ -66,6 +69,3 @@ void fd_forget(int fd);
 
 /* Replaces `fd` by a descriptor on the whole copy, if that is allowed. Returns whether it has. */
 bool put_on_copy(int fd, handle_t name, struct file *file, int flags);
-
-/* Whether an open that decide_open has refused is known to fail with ENOENT. */
-bool opening_finds_nothing(const struct opening *opening);

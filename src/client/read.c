@@ -1,6 +1,7 @@
 #include "client/read.h"
 
 #include "client/copies.h"
+#include "client/drafting.h"
 #include "client/frozen.h"
 #include "client/observations.h"
 #include "client/original.h"
@@ -39,6 +40,7 @@ static void count_remote(struct slot *slot, int fd, uint64_t bytes, usec_t waite
     COUNT(remote_bytes, bytes);
     if (bytes || waited)
         report("read", ACTION_ORIGIN, reason, about_fd(fd), waited);
+    drafting_note_read(slot, fd, waited);
 }
 
 void read_count(struct slot *slot, int fd, uint64_t bytes, usec_t began, enum reason otherwise)
@@ -229,14 +231,15 @@ long read_range(struct slot *slot, int fd, uint64_t offset, size_t size, mover *
 {
     size = min_u64(size, MOVE_MAX);
     struct event read = read_event(slot, offset, size);
-    if (size >= LARGE_READ && slot->writing == WRITING_NEVER)
+    if (size >= LARGE_READ && slot->writing == WRITING_NEVER && !slot->draft_size)
         await_first_binding(slot);
     struct file buffer;
     struct range range = {slot, fd, decide_read(slot, fd, &buffer), false, -1, move, context};
     const struct file *file = range.verdict.file;
     if (slot->writing == WRITING_MAYBE)
         announce_uncached(&read);
-    else if (file ? offset < file->attrs.size : range.verdict.reason != REASON_SKIPPED)
+    else if (!slot->draft_size &&
+             (file ? offset < file->attrs.size : range.verdict.reason != REASON_SKIPPED))
         range.asked = announce(file, &read);
     if (!file)
         return move_original(&range, offset, size, 0);

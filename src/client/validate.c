@@ -1,5 +1,6 @@
 #include "client/validate.h"
 
+#include "client/drafting.h"
 #include "client/external.h"
 #include "client/frozen.h"
 #include "client/maps.h"
@@ -235,6 +236,7 @@ void await_first_binding(struct slot *slot)
     if (!slot->name || name_binding(session.shm, slot->name).checked || !served() ||
         slot->was_left_unbound)
         return;
+    drafting_give_up(slot);
     await_binding(slot->name, (struct binding){0}, false);
     slot->was_left_unbound = !name_binding(session.shm, slot->name).checked;
 }
@@ -355,7 +357,17 @@ struct verdict validate_path(int dirfd, const char *path, unsigned needs, handle
         return refuse(REASON_LONG_PATH);
     if (status == -EISDIR) /* to find "." in a directory takes the right to search it */
         needs |= NEED_DIR | (*path_last_name(path) ? NEED_READABLE : 0);
-    return validate_expanded(dirfd, &full, needs, name, buffer);
+    struct verdict verdict = validate_expanded(dirfd, &full, needs, name, buffer);
+    handle_t link;
+    if (verdict.file || !(needs & NEED_OF_LINK) || status < 0 || !path_spell_link(full.text))
+        return verdict;
+    struct file other;
+    struct verdict of_link = validate_expanded(dirfd, &full, NEED_ATTRS, &link, &other);
+    if (!of_link.file)
+        return verdict;
+    *name = link;
+    *buffer = other;
+    return serve(buffer);
 }
 
 void drop_negative_dentry(int dirfd, const char *path)

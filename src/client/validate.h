@@ -32,13 +32,14 @@ static inline struct verdict refuse(enum reason reason)
 /* What a call needs beyond the file's attributes. */
 enum need {
     NEED_ATTRS = 0,
-    NEED_NO_LINK = 1,  /* the last part of the path must not be a symbolic link */
-    NEED_READABLE = 2, /* it must be known that the file can be opened for reading */
-    NEED_OPEN = 4,     /* the call is an open, to which close-to-open applies */
-    NEED_COPY = 8,     /* it must be possible to give out a descriptor on a whole copy */
-    NEED_RECENT = 16,  /* the job will read the original, so the check must be a recent one */
-    NEED_LISTING = 32, /* it must be a directory with a saved listing */
-    NEED_DIR = 64,     /* it must be a directory */
+    NEED_NO_LINK = 1,   /* the last part of the path must not be a symbolic link */
+    NEED_READABLE = 2,  /* it must be known that the file can be opened for reading */
+    NEED_OPEN = 4,      /* the call is an open, to which close-to-open applies */
+    NEED_COPY = 8,      /* it must be possible to give out a descriptor on a whole copy */
+    NEED_RECENT = 16,   /* the job will read the original, so the check must be a recent one */
+    NEED_LISTING = 32,  /* it must be a directory with a saved listing */
+    NEED_DIR = 64,      /* it must be a directory */
+    NEED_OF_LINK = 128, /* with NEED_NO_LINK: the record of a link itself will do too */
 };
 
 /* Decides whether the file at `path` can be served to a call with these `needs`. `*name` is set to

@@ -81,7 +81,7 @@ static bool list_and_check(struct dir_work *work, struct source *source)
     bool is_saved = file_state(source->file) == COPY_WHOLE;
     bool lists =
         task->length && (is_saved ? task->is_guess && needs_real_listing(work->cache->run, source)
-                                  : source->settled <= shm_now(work->cache->shm));
+                                  : source_settles(sources, source));
     work->report.asked_server = lists || is_saved;
     AUTO_FREE char *entries = NULL;
     ssize_t size = lists ? read_entries(source, task->length, &entries) : -ENOENT;
@@ -93,6 +93,16 @@ static bool list_and_check(struct dir_work *work, struct source *source)
     return true;
 }
 
+static bool may_list(struct sources *sources, const struct source *source)
+{
+    if (source_rights_are_known(sources, source, R_OK | X_OK))
+        return true;
+    AUTO_CLOSE int fd = source_reopen(source, O_DIRECTORY);
+    bool may = fd >= 0 && source_has_rights(source, R_OK | X_OK);
+    source_note_rights(sources, source, may);
+    return may;
+}
+
 static void check_dir(struct dir_work *work)
 {
     struct cache *cache = work->cache;
@@ -101,9 +111,7 @@ static void check_dir(struct dir_work *work)
     struct binding binding = {.checked = source->opened, .flags = source->flags};
     if (has_dir_record(source) && list_and_check(work, source)) {
         binding.file = source->file->id;
-        if (file_state(source->file) == COPY_WHOLE &&
-            (source_rights_are_plain(source, R_OK | X_OK) ||
-             source_has_rights(source, R_OK | X_OK)))
+        if (file_state(source->file) == COPY_WHOLE && may_list(work->fetcher->sources, source))
             binding.flags |= NAME_READABLE;
     }
     if (binding.flags & NAME_READABLE)
@@ -132,10 +140,13 @@ static void save_draft(struct dir_work *work)
     bool is_saved = has_dir_record(source) && !source->settled &&
                     attrs_same_version(&source->attrs, &draft->attrs) &&
                     save(work, source, (char *)(draft + 1), task->length - sizeof *draft, false);
+    bool was_too_early = has_dir_record(source) && source->settled;
     source_release(work->fetcher->sources, source, true);
+    /* A check puts a frozen directory in its table. It also lists one whose draft may be from
+     * before its timestamps had settled. */
     char respelled[SHORT_PATH_MAX];
-    if (is_saved && frozen_respell(work->cache->run, work->path, respelled))
-        check_dir(work); /* so that the next run finds it in the table */
+    if (was_too_early || (is_saved && frozen_respell(work->cache->run, work->path, respelled)))
+        check_dir(work);
 }
 
 static bool add_to_listing(struct listing *listing, const struct dirent64 *entry)

@@ -34,7 +34,7 @@ struct sample {
 static void ask_storage(void *samples, size_t index)
 {
     struct sample *sample = (struct sample *)samples + index;
-    sample->error = attrs_fresh(sample->name, true, true, &sample->seen);
+    sample->error = attrs_fresh(sample->name, !path_is_of_link(sample->name), true, &sample->seen);
 }
 
 /* It goes by the path, since the child has closed the descriptors of the cache. */

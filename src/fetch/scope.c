@@ -90,6 +90,12 @@ struct scope *scope_new(struct shm *shm, struct run *run, struct mounts *mounts,
 
 bool scope_rules_skip(const struct scope_rules *rules, const char *path)
 {
+    char usual[SHORT_PATH_MAX];
+    if (rules->skip_count && path_is_of_link(path)) {
+        const char *last = strrchr(path, '/');
+        snprintf(usual, sizeof usual, "%.*s%s", (int)(last - 1 - path), path, last);
+        path = usual;
+    }
     for (size_t i = 0; i < rules->skip_count; i++)
         if (path_matches(rules->skips[i], path))
             return true;

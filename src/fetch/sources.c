@@ -23,6 +23,7 @@ enum {
     FDS_PER_SOURCE = 8,       /* its own three, and those of the tasks that use it */
     FEWEST_SOURCES = 2,
     MAX_ADVICE = MIB,
+    RIGHTS_CLASSES = 256,
     NOT_OPENED = -4096, /* in place of a descriptor; it is below every negative errno */
 };
 
@@ -30,6 +31,8 @@ struct sources {
     struct cache *cache;
     struct scope *scope;
     struct device_clocks clocks;
+    _Atomic uint64_t granted[RIGHTS_CLASSES]; /* see source_rights_are_known; any thread writes */
+    atomic_bool was_refused;
     pthread_mutex_t lock;   /* over each source's state, users and last use */
     pthread_cond_t changed; /* a source has become open or free */
     size_t count;           /* of the items that the limit on descriptors allows */
@@ -71,7 +74,7 @@ static int anchor(struct source *source, const char *name)
         return -errno;
     }
     int error = attrs_of_fd(source->anchor, &source->attrs);
-    if (error || !S_ISLNK(source->attrs.mode))
+    if (error || !S_ISLNK(source->attrs.mode) || path_is_of_link(name))
         return error;
     source->flags |= NAME_IS_LINK;
     close(source->anchor);
@@ -122,6 +125,7 @@ static enum reason open_source(struct sources *sources, struct source *source)
     if (!name_path(shm, sources->cache->run, source->name, name))
         return REASON_INDEX_FULL;
     struct attrs looked_up;
+    usec_t by_job = run_take_lookup(sources->cache->run, source->name, source->opened);
     bool has_looked_up =
         scope_traits_at(sources->scope, name) & FS_FUSE && check_by_lookup(name, &looked_up);
     if (anchor(source, name) < 0) {
@@ -137,10 +141,17 @@ static enum reason open_source(struct sources *sources, struct source *source)
     if (mark_is_set(shm, source->attrs.id, MARK_REMOVED))
         return REASON_MISSING;
     path[length] = '\0';
+    bool is_link = S_ISLNK(source->attrs.mode);
+    if (is_link != path_is_of_link(name) || (is_link && !path_spell_link(path)))
+        return REASON_NO_CONTENT;
     struct volume volume = scope_volume(sources->scope, path, source->attrs.id.dev);
     source->traits = volume.traits;
     source->is_fresh =
         has_looked_up && volume.traits & FS_FUSE && attrs_same_version(&looked_up, &source->attrs);
+    if (by_job && !source->is_fresh && !(source->flags & NAME_IS_LINK)) {
+        source->is_fresh = true;
+        source->opened = by_job;
+    }
     run_note_device(sources->cache->run, source->attrs.id.dev);
     if (volume.traits & FS_LAZY_SIZE &&
         attrs_get(source->anchor, "", AT_EMPTY_PATH, &source->attrs) < 0)
@@ -153,7 +164,7 @@ static enum reason open_source(struct sources *sources, struct source *source)
     bool is_old = attrs_are_old(attrs);
     bool has_bytes = S_ISREG(attrs->mode) && attrs->size;
     if (S_ISDIR(attrs->mode) ? !run_may_list(shm, sources->cache->run, attrs)
-                             : !S_ISREG(attrs->mode))
+                             : !S_ISREG(attrs->mode) && !is_link)
         return S_ISDIR(attrs->mode) ? REASON_DIRECTORY : REASON_NO_CONTENT;
     if (!is_old && !(has_bytes && copy_exists(sources->cache, key)))
         return has_bytes ? REASON_CHANGED_LATELY : REASON_NO_CONTENT;
@@ -269,16 +280,6 @@ void source_release(struct sources *sources, struct source *source, bool done)
         close_source(sources, source);
 }
 
-/* On FUSE an open may drop the file's pages, even one that some process of this node is writing at
- * that moment. To read it before the write has arrived would put its old bytes back for good. A
- * seek to the end takes the lock that the write holds. */
-static void await_writes(const struct source *source, int fd)
-{
-    if (fd >= 0 && source->traits & FS_FUSE && S_ISREG(source->attrs.mode) &&
-        lseek(fd, 0, SEEK_END) > 0)
-        (void)lseek(fd, 0, SEEK_SET);
-}
-
 int source_reopen(const struct source *source, int flags)
 {
     /* Only the owner may ask that the access time be left alone. In a user namespace, others' files
@@ -288,8 +289,24 @@ int source_reopen(const struct source *source, int flags)
     int fd = open(fd_link(source->anchor).text, flags | (looks_ours ? O_NOATIME : 0));
     if (fd < 0 && errno == EPERM && looks_ours)
         fd = open(fd_link(source->anchor).text, flags);
-    await_writes(source, fd);
+    if (fd >= 0 && source->traits & FS_FUSE && S_ISREG(source->attrs.mode))
+        await_fuse_writes(fd);
     return fd < 0 ? -errno : fd;
+}
+
+bool source_settles(struct sources *sources, const struct source *source)
+{
+    for (usec_t now; (now = shm_now(sources->cache->shm)) < source->settled;) {
+        if (source->settled - now > FINE_TICK)
+            return false;
+        usleep((useconds_t)(source->settled - now));
+    }
+    return true;
+}
+
+ssize_t source_read_link(const struct source *source, char *target, size_t size)
+{
+    return readlinkat(source->anchor, "", target, size);
 }
 
 /* A file on tape takes no room, or on Lustre one block. But so does one that is all holes, or small
@@ -447,7 +464,9 @@ bool source_confirm(struct sources *sources, struct source *source)
     struct shm *shm = sources->cache->shm;
     struct attrs seen;
     usec_t began = shm_begin_check(shm);
-    if (attrs_check(source->traits, fd_link(source->anchor).text, true, true, &seen) == 0)
+    if ((S_ISLNK(source->attrs.mode)
+             ? attrs_check_fd(source->traits, source->anchor, &seen)
+             : attrs_check(source->traits, fd_link(source->anchor).text, true, true, &seen)) == 0)
         return file_confirm(source->file, &seen, began);
     file_kill(source->file);
     return false;
@@ -469,9 +488,26 @@ bool source_has_rights(const struct source *source, int rights)
     return faccessat(AT_FDCWD, fd_link(source->anchor).text, rights, 0) == 0;
 }
 
-bool source_rights_are_plain(const struct source *source, int rights)
+static uint64_t class_of(const struct attrs *attrs)
+{
+    return hash_mix(hash_mix(hash_mix(attrs->id.dev, attrs->uid), attrs->gid), attrs->mode) | 1;
+}
+
+void source_note_rights(struct sources *sources, const struct source *source, bool are_granted)
+{
+    uint64_t class = class_of(&source->attrs);
+    if (are_granted)
+        sources->granted[(class >> 1) % RIGHTS_CLASSES] = class;
+    else
+        sources->was_refused = true;
+}
+
+bool source_rights_are_known(struct sources *sources, const struct source *source, int rights)
 {
     const struct attrs *attrs = &source->attrs;
+    uint64_t class = class_of(attrs);
+    if (sources->was_refused || sources->granted[(class >> 1) % RIGHTS_CLASSES] != class)
+        return false;
     uint32_t owner = attrs->mode >> 6, group = attrs->mode >> 3, others = attrs->mode;
     uint32_t granted = attrs->uid == geteuid()    ? owner
                        : group_member(attrs->gid) ? group

@@ -73,6 +73,13 @@ ssize_t source_read(struct source *source, enum reading reading, void *buffer, s
  * Returns it or a negative errno. */
 int source_reopen(const struct source *source, int flags);
 
+/* Waits until what is read of the source may be kept, if that takes only a moment. Returns whether
+ * it may. */
+bool source_settles(struct sources *sources, const struct source *source);
+
+/* Reads the target of a source that is a link. Returns its length or -1. */
+ssize_t source_read_link(const struct source *source, char *target, size_t size);
+
 struct range {
     uint64_t offset, length;
 };
@@ -100,9 +107,14 @@ bool source_is_fresh(const struct source *source);
 /* Whether this process has these rights (R_OK, X_OK) to the file. That may be a request. */
 bool source_has_rights(const struct source *source, int rights);
 
-/* Whether the file's mode grants them in a way that does not depend on the groups that some earlier
- * run had. If that run could make a copy of this version, this one may then use it. */
-bool source_rights_are_plain(const struct source *source, int rights);
+/* A server may refuse what a file's mode allows, as when a ticket has expired or the user has left
+ * a group. But whatever changes the rights to just one file also moves its ctime. So of the files
+ * that have copies, each run opens one for each device, owner, group and mode. This returns whether
+ * the mode grants these rights, and the server has granted them to such a file in this run. */
+bool source_rights_are_known(struct sources *sources, const struct source *source, int rights);
+
+/* Notes whether the server has granted them. A refusal ends that shortcut for the run. */
+void source_note_rights(struct sources *sources, const struct source *source, bool are_granted);
 
 /* Whether any source should be closed, because it is idle or the job may remove its file. */
 bool sources_need_tidying(struct sources *sources);

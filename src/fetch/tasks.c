@@ -8,12 +8,14 @@
 #include "fetch/throttle.h"
 #include "fetch/timestamps.h"
 #include "shm/debug_log.h"
+#include "shm/drafts.h"
 #include "shm/external.h"
 #include "shm/frozen.h"
 #include "shm/names.h"
 #include "util/cleanup.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <unistd.h>
 
 /* One task at work on one source. */
@@ -25,6 +27,7 @@ struct work {
     struct source *source;
     void *buffer;
     struct task_report report;
+    const struct draft *draft; /* of this very version, or NULL */
 };
 
 /* What is done for a guess is logged as "guess", whatever the call. */
@@ -78,6 +81,10 @@ static int read_blocks(struct work *work, uint64_t first, uint64_t count, enum r
     bool warm = reading != READ_TO_KEEP;
     struct cache *cache = work->cache;
     size_t size = bytes_of(work, first, count);
+    if (work->draft && !warm) {
+        memcpy(work->buffer, (const char *)(work->draft + 1) + first * BLOCK_SIZE, size);
+        return 0;
+    }
     work->report.asked_server = true;
     usec_t began = source_reader(work->source, reading) < 0 ? 0 : shm_now(cache->shm);
     ssize_t got =
@@ -233,6 +240,19 @@ static void peek(struct work *work, int fd)
     work->cache->run->outcome.read_ahead = true;
 }
 
+/* A link's target never changes, so no check has to follow the read. Returns whether it is saved.
+ */
+static bool save_target(struct work *work)
+{
+    const struct source *source = work->source;
+    struct iovec target = {work->buffer, source->attrs.size};
+    if (file_state(source->file) == COPY_ABSENT && !work->task->lacks_room &&
+        source_settles(work->sources, source) &&
+        source_read_link(source, target.iov_base, PATH_MAX) == (ssize_t)target.iov_len)
+        (void)copy_save(work->cache, work->quota, source->file, &target, 1, true);
+    return file_state(source->file) == COPY_WHOLE;
+}
+
 /* Checks the source, and returns the binding that its name is to get. */
 static struct binding check_source(struct work *work)
 {
@@ -244,18 +264,20 @@ static struct binding check_source(struct work *work)
                  file_state(source->file) == COPY_ABSENT;
     bool attrs_only = work->task->attrs_only || !source->usable ||
                       (work->task->lacks_room && file_state(source->file) == COPY_ABSENT);
-    bool needs_no_open = source->usable && file_state(source->file) == COPY_WHOLE &&
-                         source_rights_are_plain(source, R_OK);
+    bool needs_no_open = work->draft || (source->usable && file_state(source->file) == COPY_WHOLE &&
+                                         source_rights_are_known(work->sources, source, R_OK));
     int fd = attrs_only || needs_no_open
                  ? -1
                  : source_reader(source, peeks ? READ_TO_WARM : READ_TO_KEEP);
     bool readable = fd >= 0 || needs_no_open;
+    if (fd >= 0 || (!attrs_only && !needs_no_open && file_state(source->file) == COPY_WHOLE))
+        source_note_rights(work->sources, source, readable);
     /* The libraries go by this count in deciding whether a large file is worth waiting for. */
     _Atomic uint32_t *absences = &work->cache->run->helper.absences;
-    if (source->usable && source->attrs.size > SMALL_FILE &&
-        file_state(source->file) != COPY_ABSENT && !(file_flags(source->file) & FILE_MADE_HERE))
+    if (source->usable && file_state(source->file) != COPY_ABSENT &&
+        !(file_flags(source->file) & FILE_MADE_HERE))
         *absences = 0;
-    else if (source->attrs.size > SMALL_FILE && readable && !work->task->is_guess)
+    else if (readable && !work->task->is_guess && !work->draft)
         (*absences)++;
     if (readable && peeks)
         peek(work, fd);
@@ -267,6 +289,8 @@ static struct binding check_source(struct work *work)
     struct shm *shm = work->cache->shm;
     struct binding before = name_binding(shm, source->name);
     binding.file = source->file->id;
+    if (S_ISLNK(source->attrs.mode))
+        readable = save_target(work);
     if (readable || (attrs_only && before.file == binding.file && before.flags & NAME_READABLE))
         binding.flags |= NAME_READABLE;
     return binding;
@@ -294,13 +318,29 @@ static void check_name(struct work *work)
     const struct task *task = work->task;
     struct cache *cache = work->cache;
     struct shm *shm = cache->shm;
-    if (!task->overrides_frozen && frozen_spares_check(cache, task->name, task->attrs_only))
+    if (!task->overrides_frozen && frozen_spares_check(cache, task->name, task->attrs_only)) {
+        name_end_check(shm, task->name);
         return;
+    }
+    AUTO_FREE struct draft *room = task->length ? malloc(task->length) : NULL;
+    const struct draft *draft =
+        room && draft_get(shm, task->offset, room, task->length) ? room : NULL;
     name_begin_check(shm, task->name, cache->run);
     /* The first attempt may go by the client's outdated attributes, which its check refreshes. */
     for (int attempt = 0; attempt < 2; attempt++) {
         work->source = source_get(work->sources, task->name, true);
-        if (lookup_is_enough(work)) {
+        bool waits = task->awaits_draft && work->source->usable && work->source->file &&
+                     file_state(work->source->file) == COPY_ABSENT;
+        if (waits) {
+            cache->run->helper.absences++;
+            work->report.result = TASK_FUTILE;
+        }
+        work->draft = draft && work->source->usable && !work->source->settled &&
+                              task->length == draft_size_for(draft->attrs.size) &&
+                              attrs_same_version(&draft->attrs, &work->source->attrs)
+                          ? draft
+                          : NULL;
+        if (waits || lookup_is_enough(work)) {
             name_end_check(shm, task->name);
             source_release(work->sources, work->source, true);
             return;

@@ -12,7 +12,8 @@
 enum { PEEK_SIZE = 16 * KIB };
 
 enum task_kind {
-    TASK_CHECK, /* bind the name to its file, and fetch that at once if it is small */
+    TASK_CHECK, /* bind the name to its file, and fetch that at once if it is small, or
+                    take it from the draft of `length` bytes at `offset` */
     TASK_RANGE, /* fetch `length` bytes from `offset` on */
     TASK_LIST,  /* fill `listing` from the directory that holds the name */
     TASK_RENEW, /* check a bound name again */
@@ -45,6 +46,7 @@ struct task {
     bool is_guess;         /* so it must not bring a file back from tape */
     bool attrs_only;       /* a check that does not open the file */
     bool lacks_room;       /* a check that fetches nothing, and opens only a file that has a copy */
+    bool awaits_draft;     /* a check that asks for nothing, unless the file has a copy */
     bool peeks;            /* a check that also warms the first PEEK_SIZE bytes */
     bool overrides_frozen; /* a check that asks the server even if a frozen record would do */
     uint64_t offset;       /* a multiple of BLOCK_SIZE */

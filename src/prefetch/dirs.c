@@ -35,7 +35,7 @@ static void on_miss(struct dir_queue *queue, struct tracked_file *dir)
 void dirs_event(struct dir_queue *queue, struct tracked_file *dir, const struct event *event)
 {
     if (event->kind == EVENT_DRAFT)
-        add(queue, (struct dir_task){dir->name, event->length, event->offset, TASK_DRAFT, false});
+        dirs_add_draft(queue, event);
     else if (event->kind == EVENT_LIST && event->flags & EVENT_MISS)
         add(queue, (struct dir_task){.kind = TASK_DIR, .name = dir->name});
     else if (event->flags & EVENT_MISS)
@@ -68,4 +68,10 @@ bool dirs_next(struct dir_queue *queue, struct tracker *tracker, struct task *ta
 void dirs_want_entries(struct dir_queue *queue, handle_t dir, bool is_guess)
 {
     add(queue, (struct dir_task){.kind = TASK_ENTRIES, .name = dir, .is_guess = is_guess});
+}
+
+void dirs_add_draft(struct dir_queue *queue, const struct event *draft)
+{
+    add(queue, (struct dir_task){draft->name, draft->length, draft->offset,
+                                 draft->flags & EVENT_OF_DIR ? TASK_DRAFT : TASK_CHECK, false});
 }

@@ -30,3 +30,6 @@ bool dirs_next(struct dir_queue *queue, struct tracker *tracker, struct task *ta
 
 /* Asks for the entries of a directory, once the tasks before that are done. */
 void dirs_want_entries(struct dir_queue *queue, handle_t dir, bool is_guess);
+
+/* Queues the task that saves a draft. That of a small file must wait its turn in the same way. */
+void dirs_add_draft(struct dir_queue *queue, const struct event *draft);

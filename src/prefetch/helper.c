@@ -128,6 +128,10 @@ static void task_done(void *context, const struct task *task, const struct task_
     if (report->entries.size)
         policy_take_entries(helper->policy, task, report->entries);
     policy_done(helper->policy, task, report->result);
+    /* An EVENT_AWAITED may have come after the task had ended the check. */
+    if (task->kind == TASK_CHECK && name_checker(helper->shm, task->name) == helper->run &&
+        !policy_will_check(helper->policy, task->name))
+        name_end_check(helper->shm, task->name);
     helper->run->helper.lacks_room = policy_is_full(helper->policy);
     wake_if_finishing(helper);
 }
@@ -168,6 +172,8 @@ static void take_event(struct helper *helper, const struct event *event)
     if (!policy_event(helper->policy, event) &&
         file_load(helper->shm, name_binding(helper->shm, event->name).file, &file))
         (void)file_set_flags(&file, FILE_NO_ROOM);
+    if (event->flags & EVENT_AWAITED && !policy_will_check(helper->policy, event->name))
+        name_end_check(helper->shm, event->name);
 }
 
 /* Returns whether there were any. */

@@ -362,7 +362,7 @@ static void on_close(struct policy *policy, struct tracked_file *file, uint64_t 
         judge_whole_fetch(policy, file);
     if (file->is_left_alone && !policy->trial.helps)
         return;
-    if (file->bytes_read >= file->size / 2)
+    if (file->bytes_read >= file->size / 2 && !(file->has_draft && file->opens == 1))
         fetch_whole(policy, &policy->wholes, file, 0, false);
     else if (file->bytes_read >= file->size / 4)
         note_wanted_whole(policy, file);
@@ -379,8 +379,14 @@ static void on_query(struct policy *policy, struct tracked_file *file, enum file
 
 /* Nobody sees which pages of a map are touched. A job that keeps coming back to its files is taken
  * to touch a few each time, so they are worth warming only if the page cache can keep them all. */
-static void on_map_of_original(struct policy *policy, struct tracked_file *file)
+static void on_map_of_original(struct policy *policy, struct tracked_file *file, uint64_t extent)
 {
+    if (extent && extent < file->size) { /* a program, most of which is debugging information */
+        if (!file->was_mapped)
+            spans_add(&policy->wholes, (struct span){file->name, WARM_ALWAYS, 0, extent});
+        file->was_mapped = true;
+        return;
+    }
     policy->maps_again |= file->was_mapped && file->name != policy->last_mapped;
     policy->mapped_bytes += file->was_mapped ? 0 : file->size;
     policy->last_mapped = file->name;
@@ -405,12 +411,36 @@ static void on_dir(struct policy *policy, struct tracked_file *dir, const struct
     dir->marks.walked = true;
 }
 
+/* Returns whether the event is to be passed over. A job that does more with the file than to read
+ * it, or closes it with no draft, has it fetched after all. */
+static bool awaits_draft(struct policy *policy, struct tracked_file *file,
+                         const struct event *event, enum file_state state)
+{
+    if (file->awaits_draft && (event->kind == EVENT_READ || event->kind == EVENT_STREAM))
+        return true;
+    if (file->awaits_draft && event->kind != EVENT_STAT) {
+        file->awaits_draft = false;
+        if (state != STATE_WHOLE)
+            queue_check(policy, file);
+    } else if (event->flags & EVENT_WILL_DRAFT && !file->opens && !file->checking) {
+        file->awaits_draft = true;
+    }
+    return false;
+}
+
 static bool on_file(struct policy *policy, const struct event *event)
 {
     struct file_info info = info_of(policy, event->name);
     if (info.state == STATE_IGNORED || (info.is_dir && event->kind == EVENT_CLOSE))
         return true;
     struct tracked_file *file = tracker_get(policy->tracker, event->name);
+    if (event->kind == EVENT_DRAFT && !(event->flags & EVENT_OF_DIR)) {
+        if (info.state != STATE_WHOLE)
+            dirs_add_draft(&policy->dirs, event);
+        file->awaits_draft = false;
+        file->has_draft = true;
+        return true;
+    }
     if (event->kind == EVENT_LIST || event->kind == EVENT_DRAFT || event->kind == EVENT_MISSING) {
         on_dir(policy, file, event);
         return true;
@@ -418,8 +448,11 @@ static bool on_file(struct policy *policy, const struct event *event)
     bool is_lookup = event->kind == EVENT_OPEN || event->kind == EVENT_STAT;
     if (info.size || (is_lookup && event->offset))
         file->size = info.size ? info.size : event->offset;
+    if (awaits_draft(policy, file, event, info.state))
+        return true;
     /* One stat of a file is no reason to make another. */
     if (info.state == STATE_UNCHECKED && event->kind != EVENT_CLOSE &&
+        !(file->has_draft && event->kind == EVENT_READ) &&
         (event->kind != EVENT_STAT || event->flags & EVENT_TO_FREEZE ||
          (is_used(file) && event->flags & EVENT_MISS)))
         queue_check(policy, file);
@@ -442,7 +475,7 @@ static bool on_file(struct policy *policy, const struct event *event)
     else if (event->kind == EVENT_QUERY)
         on_query(policy, file, info.state);
     else if (event->kind == EVENT_MAP && event->flags & EVENT_UNSEEN)
-        on_map_of_original(policy, file);
+        on_map_of_original(policy, file, event->offset);
     else if (event->kind == EVENT_MAP)
         fetch_whole(policy, &policy->awaited, file, 0, false);
     return true;
@@ -606,10 +639,11 @@ static bool next_hint(struct policy *policy, struct task *task)
 bool policy_next(struct policy *policy, enum urgency least, uint32_t max_length, struct task *task)
 {
     if (spans_take(&policy->checks, BLOCK_SIZE, task)) {
-        bool is_opened = tracker_get(policy->tracker, task->name)->marks.opened;
+        const struct tracked_file *file = tracker_get(policy->tracker, task->name);
         *task = (struct task){.kind = TASK_CHECK,
                               .name = task->name,
-                              .attrs_only = !is_opened,
+                              .attrs_only = !file->marks.opened,
+                              .awaits_draft = file->awaits_draft,
                               .lacks_room = policy->is_full};
         return true;
     }
@@ -634,7 +668,9 @@ static void on_checked(struct policy *policy, const struct task *task, enum task
     struct tracked_file *file = tracker_get(policy->tracker, task->name);
     file->checking = false;
     policy->guesses_checking -= task->is_guess && task->kind != TASK_ENTRIES;
-    if (task->attrs_only && file->marks.opened) /* it was opened meanwhile */
+    bool lacks_draft =
+        task->awaits_draft && !file->awaits_draft && !file->has_draft && result != TASK_DONE;
+    if ((task->attrs_only && file->marks.opened) || lacks_draft) /* that has come about meanwhile */
         queue_check(policy, file);
     else if (result == TASK_DONE &&
              (file->marks.guessed_as_sibling || file->marks.guessed_from_history))
@@ -668,6 +704,11 @@ void policy_done(struct policy *policy, const struct task *task, enum task_resul
 void policy_take_entries(struct policy *policy, const struct task *task, struct dir_entries entries)
 {
     walk_add(&policy->walk, policy->index, task->name, entries, task->is_guess);
+}
+
+bool policy_will_check(struct policy *policy, handle_t name)
+{
+    return tracker_get(policy->tracker, name)->checking;
 }
 
 bool policy_is_full(const struct policy *policy)

@@ -77,3 +77,6 @@ struct read_counts policy_reads(const struct policy *policy);
 /* Takes over what a TASK_ENTRIES has found. */
 void policy_take_entries(struct policy *policy, const struct task *task,
                          struct dir_entries entries);
+
+/* Whether a check of the name is queued or under way. */
+bool policy_will_check(struct policy *policy, handle_t name);

@@ -157,11 +157,16 @@ static uint64_t typical_size(const struct dir *dir)
     return dir->opens ? dir->opened_bytes / dir->opens : 0;
 }
 
-/* More of each file is wanted than before, so all are to be guessed again. */
-static void start_over(struct siblings *siblings, struct dir *dir)
+static void write_off_unused(struct siblings *siblings, struct dir *dir)
 {
     siblings->steady_unused -= dir->steady_unused;
     dir->steady_unused = 0;
+}
+
+/* More of each file is wanted than before, so all are to be guessed again. */
+static void start_over(struct siblings *siblings, struct dir *dir)
+{
+    write_off_unused(siblings, dir);
     dir->is_exhausted = false;
     if (dir->order)
         order_start_over(dir->order);
@@ -315,8 +320,10 @@ void siblings_listed(struct siblings *siblings, const struct task *task)
     struct dir *dir = &siblings->dirs[task->tag];
     struct listing *listing = task->listing;
     /* Guesses from a thin sample of the directory lie far ahead, and would hold up the new ones. */
-    if (dir->is_too_large && dir->order && order_is_steady(dir->order))
+    if (dir->is_too_large && dir->order && order_is_steady(dir->order)) {
         dir->guesses = dir->hits = 0;
+        write_off_unused(siblings, dir);
+    }
     drop_listing(siblings, dir);
     dir->is_being_listed = dir->is_exhausted = false;
     dir->is_cut = listing->has_more && !listing->is_full;

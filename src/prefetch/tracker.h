@@ -41,6 +41,7 @@ struct tracked_file {
     uint16_t opens, misses, opens_at_miss;
     uint8_t misses_in_open, guess_extent;
     struct marks marks;
+    bool awaits_draft : 1, has_draft : 1; /* with either, it is not fetched */
     bool is_on_approval : 1; /* it is being fetched whole, and its close will show if that paid */
     bool guess_is_soon : 1, was_mapped : 1;
     bool is_left_alone : 1, is_reread : 1; /* by the trial; from before its `trial_position` */

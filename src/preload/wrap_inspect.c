@@ -13,12 +13,6 @@ static long looked_up(int dirfd, const char *path, long result)
     return result;
 }
 
-static char *resolved_from(const char *path, char *resolved)
-{
-    observe_lookup(AT_FDCWD, path, resolved ? 0 : -errno);
-    return resolved;
-}
-
 FORWARD(revert_to_origin(fd), int, fstatfs, (int fd, void *out), (fd, out))
 ALIAS(fstatfs64, fstatfs);
 FORWARD(revert_to_origin(fd), int, fstatvfs, (int fd, void *out), (fd, out))
@@ -28,47 +22,6 @@ FORWARD(revert_to_origin(fd), ssize_t, fgetxattr,
         (int fd, const char *name, void *value, size_t size), (fd, name, value, size))
 FORWARD(revert_to_origin(fd), ssize_t, flistxattr, (int fd, char *names, size_t size),
         (fd, names, size))
-
-WRAPPER(ssize_t, readlinkat, int dirfd, const char *path, char *target, size_t size)
-{
-    revert_if_named(path);
-    return looked_up(dirfd, path,
-                     PASS(readlinkat, (dirfd, path, target, size),
-                          SYS(SYS_readlinkat, dirfd, path, target, size)));
-}
-
-WRAPPER(ssize_t, readlink, const char *path, char *target, size_t size)
-{
-    revert_if_named(path);
-    return looked_up(
-        AT_FDCWD, path,
-        PASS(readlink, (path, target, size), SYS(SYS_readlinkat, AT_FDCWD, path, target, size)));
-}
-
-STAND_IN(ssize_t, __readlink_chk, const char *path, char *target, size_t size, size_t capacity)
-{
-    if (size > capacity)
-        __chk_fail();
-    return wrap_readlink(path, target, size);
-}
-
-WRAPPER(char *, realpath, const char *path, char *resolved)
-{
-    revert_if_named(path);
-    return resolved_from(path, NEXT(realpath)(path, resolved));
-}
-
-WRAPPER(char *, __realpath_chk, const char *path, char *resolved, size_t capacity)
-{
-    revert_if_named(path);
-    return resolved_from(path, NEXT(__realpath_chk)(path, resolved, capacity));
-}
-
-WRAPPER(char *, canonicalize_file_name, const char *path)
-{
-    revert_if_named(path);
-    return resolved_from(path, NEXT(canonicalize_file_name)(path));
-}
 
 static void report_xattr(const char *path, int status, usec_t began)
 {

@@ -100,7 +100,7 @@ ALIAS(readdir64_r, readdir_r);
 WRAPPER(long, telldir, DIR *dir)
 {
     long offset;
-    return listing_tell(dir, NEXT(dirfd)(dir), &offset) ? offset : NEXT(telldir)(dir);
+    return listing_offset(dir, NEXT(dirfd)(dir), &offset) ? offset : NEXT(telldir)(dir);
 }
 
 WRAPPER(void, seekdir, DIR *dir, long offset)

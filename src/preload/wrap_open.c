@@ -36,10 +36,9 @@ static int open_any(int dirfd, const char *path, int flags, mode_t mode)
     int copy = verdict.file ? open_copy(&opening, verdict.file) : -1;
     if (copy >= 0)
         return copy;
-    bool is_missing = opening_finds_nothing(&opening);
-    if (opening.name || is_missing)
+    if (opening.name || opening.is_missing)
         cancellation_point();
-    if (is_missing)
+    if (opening.is_missing)
         return (int)with_errno(-ENOENT);
     int fd = reopen_from_store(&opening);
     if (fd < 0)

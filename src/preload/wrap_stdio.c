@@ -119,7 +119,7 @@ STAND_IN(FILE *, fopen, const char *path, const char *mode)
     struct opening opening;
     struct verdict verdict = decide_open(&opening, AT_FDCWD, path, flags_of(mode));
     FILE *stream = verdict.file ? fopen_copy(&opening, verdict.file, mode) : NULL;
-    if (!stream && *mode == 'r' && opening_finds_nothing(&opening)) {
+    if (*mode == 'r' && opening.is_missing) {
         errno = ENOENT;
         return NULL;
     }

@@ -1,70 +1,14 @@
 /* Functions that list directories inside libc, out of the other wrappers' sight. */
 #include "client/external.h"
 #include "client/session.h"
+#include "preload/scan.h"
+#include "preload/tree_walk.h"
 #include "preload/wrap.h"
 
-#include <dirent.h>
 #include <glob.h>
 #include <stdlib.h>
-#include <string.h>
 
-/* The wrappers that the first two are built on. */
-int wrap_openat(int, const char *, int, ...) __asm__("openat");
-int wrap_close(int) __asm__("close");
-void *wrap_opendir(const char *) __asm__("opendir");
-void *wrap_fdopendir(int) __asm__("fdopendir");
-struct dirent *wrap_readdir(void *) __asm__("readdir");
-int wrap_closedir(void *) __asm__("closedir");
-int wrap_stat(const char *, struct stat *) __asm__("stat");
-int wrap_lstat(const char *, struct stat *) __asm__("lstat");
-
-typedef int chooser(const struct dirent *);
 typedef int comparer(const struct dirent **, const struct dirent **);
-
-static void *open_dir_at(int dirfd, const char *path)
-{
-    if (dirfd == AT_FDCWD || !*path)
-        return wrap_opendir(path);
-    int fd = wrap_openat(dirfd, path, O_RDONLY | O_NONBLOCK | O_DIRECTORY | O_CLOEXEC);
-    void *dir = fd < 0 ? NULL : wrap_fdopendir(fd);
-    if (fd >= 0 && !dir) /* for want of memory */
-        (void)wrap_close(fd);
-    return dir;
-}
-
-/* The entries that scandir has chosen. The program frees them, so they come from malloc. */
-struct chosen {
-    struct dirent **entries;
-    size_t count, capacity;
-};
-
-static bool add_chosen(struct chosen *chosen, const struct dirent *entry)
-{
-    if (chosen->count == chosen->capacity) {
-        size_t capacity = 2 * chosen->capacity + 16;
-        struct dirent **entries = realloc(chosen->entries, capacity * sizeof(struct dirent *));
-        if (!entries)
-            return false;
-        *chosen = (struct chosen){entries, chosen->count, capacity};
-    }
-    void *copy = malloc(entry->d_reclen);
-    if (copy)
-        chosen->entries[chosen->count++] = memcpy(copy, entry, entry->d_reclen);
-    return copy;
-}
-
-/* Returns 0 or a positive errno. */
-static int choose_entries(void *dir, chooser *choose, struct chosen *chosen)
-{
-    for (;;) {
-        errno = 0;
-        const struct dirent *entry = wrap_readdir(dir);
-        if (!entry)
-            return errno;
-        if ((!choose || choose(entry)) && !add_chosen(chosen, entry))
-            return ENOMEM;
-    }
-}
 
 WRAPPER(int, scandirat, int dirfd, const char *path, struct dirent ***list, chooser *choose,
         comparer *compare)
@@ -79,9 +23,7 @@ WRAPPER(int, scandirat, int dirfd, const char *path, struct dirent ***list, choo
     int error = choose_entries(dir, choose, &chosen);
     (void)wrap_closedir(dir);
     if (error) {
-        while (chosen.count)
-            free(chosen.entries[--chosen.count]);
-        free(chosen.entries);
+        free_chosen(&chosen);
         return (int)with_errno(-error);
     }
     if (compare && chosen.count)
@@ -123,28 +65,28 @@ STAND_IN(int, glob, const char *pattern, int flags, any_function *on_error, glob
 }
 ALIAS(glob64, glob);
 
-/* Whatever the rest find counts as input from outside. The next two call the program back, which
- * may open files meanwhile. */
-WRAPPER(int, nftw, const char *path, any_function *visit, int most_open, int flags)
+/* With FTW_CHDIR it is left to libc, and whatever it finds then counts as input from outside. */
+WRAPPER(int, nftw, const char *path, any_function *visitor, int most_open, int flags)
 {
+    if (attached() && !(flags & ~TREE_WALK_FLAGS))
+        return walk_tree(path, (tree_visitor *)visitor, most_open, flags, false);
     opaque_call_begin();
-    int status = NEXT(nftw)(path, visit, most_open, flags);
+    int status = NEXT(nftw)(path, visitor, most_open, flags);
     note_external_input();
     opaque_call_end();
     return status;
 }
 ALIAS(nftw64, nftw);
 
-WRAPPER(int, ftw, const char *path, any_function *visit, int most_open)
+/* Its visitor has no use for the last argument. */
+WRAPPER(int, ftw, const char *path, any_function *visitor, int most_open)
 {
-    opaque_call_begin();
-    int status = NEXT(ftw)(path, visit, most_open);
-    note_external_input();
-    opaque_call_end();
-    return status;
+    return attached() ? walk_tree(path, (tree_visitor *)visitor, most_open, 0, true)
+                      : NEXT(ftw)(path, visitor, most_open);
 }
 ALIAS(ftw64, ftw);
 
+/* Whatever these two find counts as input from outside. */
 WRAPPER(void *, fts_read, void *walk)
 {
     void *entry = NEXT(fts_read)(walk);

@@ -1,5 +1,5 @@
-/* Drafts: the listings that a job has read from the storage itself, on their way to a helper that
- * saves them. That spares the helper from asking for them again.
+/* Drafts: the listings and small files that a job has read from the storage itself, on their way to
+ * a helper that saves them. That spares the helper from asking for them again.
  *
  * All runs share one ring, in which new drafts overwrite old ones. A checksum shows whether a draft
  * has survived, so nobody has to wait or to clean up. */
@@ -7,13 +7,19 @@
 
 #include "shm/shm.h"
 
-/* A draft starts with this, and the directory's entries follow. */
+/* A draft starts with this, and the directory's entries or the file's bytes follow. */
 struct draft {
     uint64_t checksum;  /* of the rest */
-    struct attrs attrs; /* the directory's, from before its first entry was read */
+    struct attrs attrs; /* as the client had them before those were read */
 };
 
 enum { DRAFT_MAX = sizeof((struct shm *)0)->drafts.words };
+
+/* The size of the draft of a file. */
+static inline size_t draft_size_for(uint64_t bytes)
+{
+    return sizeof(struct draft) + (bytes + 7) / 8 * 8;
+}
 
 /* Puts a draft of `size` bytes in all into the ring, and returns its place there. The size is a
  * multiple of 8, as that of each entry is. */

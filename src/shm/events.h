@@ -10,20 +10,23 @@ enum event_kind {
     EVENT_READ,
     EVENT_CLOSE, /* `offset` is how many bytes were read */
     EVENT_MAP, /* the job waits for the whole file, or with EVENT_UNSEEN has mapped the original */
-    EVENT_STREAM,  /* stdio reads it through descriptor `length` of process `offset` */
-    EVENT_QUERY,   /* a database transaction had to take real locks */
-    EVENT_STALE,   /* it has to renew a check that has run out */
-    EVENT_LIST,    /* it lists the directory, and with EVENT_MISS waits for a look in the cache */
-    EVENT_DRAFT,   /* it has put a listing of `length` bytes at `offset` (drafts.h) */
-    EVENT_MISSING, /* it has looked in the directory for a name that is not there */
+    EVENT_STREAM,   /* stdio reads it through descriptor `length` of process `offset` */
+    EVENT_QUERY,    /* a database transaction had to take real locks */
+    EVENT_STALE,    /* it has to renew a check that has run out */
+    EVENT_LIST,     /* it lists the directory, and with EVENT_MISS waits for a look in the cache */
+    EVENT_DRAFT,    /* it has put a draft of `length` bytes at `offset` (drafts.h) */
+    EVENT_NO_DRAFT, /* it will not make the draft that its EVENT_OPEN announced */
+    EVENT_MISSING,  /* it has looked in the directory for a name that is not there */
 };
 
 enum event_flag {
     EVENT_MISS = 1,        /* it had to go to the storage */
     EVENT_UNSEEN = 2,      /* it is read from the original whatever the cache holds */
     EVENT_AFTER_INPUT = 4, /* the run has had external input since the last EVENT_STALE */
-    EVENT_OF_DIR = 8,      /* an EVENT_STAT that has found a directory */
+    EVENT_OF_DIR = 8,      /* an EVENT_STAT or EVENT_DRAFT that is about a directory */
     EVENT_TO_FREEZE = 16,  /* one in a frozen directory, where a check serves all later runs */
+    EVENT_WILL_DRAFT = 32, /* an EVENT_OPEN: the file need not be fetched if the job reads it all */
+    EVENT_AWAITED = 64,    /* an EVENT_OPEN: the job waits until the name has no checker */
 };
 
 /* The library waits for the helper, and the helper fetches at once, when a read is this large or

@@ -199,7 +199,7 @@ __attribute__((noinline)) static uint32_t bind_from_table(struct shm *shm, struc
     struct binding binding = {.checked = shm_now(shm)};
     if (!look_up(shm, run, dir, real, &record) ||
         (run_device_kind(run, dir->id.dev) == DEVICE_MIXED && !run_forces(run, real)) ||
-        (dir->is_renumbered && S_ISDIR(record.attrs.mode)) || !renumber(dir, &record, known))
+        (dir->is_renumbered && !S_ISREG(record.attrs.mode)) || !renumber(dir, &record, known))
         return 0;
     /* A file that was opened is free to change once it has no whole copy. */
     if (record.flags & (RECORD_WHOLE | RECORD_READABLE) &&

@@ -28,6 +28,7 @@ enum {
     RUN_OPAQUE_PROCESSES = 256,
     RUN_OBSERVATIONS = 8192,
     RUN_CHANNELS = 2048,
+    RUN_LOOKUPS = 64,
     MOST_LOOKUPS_AFTER_LISTING = 4,
     PROGRAM_NAME_MAX = 28,
     FD_STORE_SHARDS = 64,
@@ -87,7 +88,7 @@ struct run_helper {
     _Atomic uint64_t in_flight; /* the bytes that it is fetching */
     _Atomic uint64_t reserved;  /* the bytes of the cache's count that are not on the disk yet */
     _Atomic uint32_t removing;  /* its threads that are taking something off that count */
-    _Atomic uint32_t absences;  /* large files in a row of which the cache had nothing */
+    _Atomic uint32_t absences;  /* files in a row of which the cache had nothing */
     atomic_bool lacks_room; /* the cache has had none lately, so nobody should wait for blocks */
     _Atomic uint64_t paused_at; /* the last request of run_pause that it has carried out */
     _Atomic uint64_t sources[RUN_SOURCES]; /* hashes of the inodes that it has open */
@@ -127,6 +128,7 @@ struct run_hints {
     /* 0 until a listing has been served on a file system with FS_LISTS_ATTRS. It then counts the
      * lookups that have waited there, up to MOST_LOOKUPS_AFTER_LISTING. */
     _Atomic uint32_t lookups_after_listing;
+    _Atomic uint64_t lookups[RUN_LOOKUPS]; /* see run_note_lookup */
     _Atomic uint64_t refused_copy; /* two devices that copy_file_range does not work between */
 };
 

@@ -160,6 +160,21 @@ bool run_may_list(struct shm *shm, const struct run *run, const struct attrs *at
            !mark_may_be_set(shm, attrs->id, &attrs->ctime, MARK_WRITTEN);
 }
 
+void run_note_lookup(struct run *run, handle_t name, usec_t began)
+{
+    run->hints.lookups[name % RUN_LOOKUPS] = (uint64_t)name << 32 | (uint32_t)began;
+}
+
+usec_t run_take_lookup(struct run *run, handle_t name, usec_t now)
+{
+    _Atomic uint64_t *cell = &run->hints.lookups[name % RUN_LOOKUPS];
+    uint64_t note = *cell;
+    uint32_t age = (uint32_t)now - (uint32_t)note;
+    return note >> 32 == name && atomic_compare_exchange_strong(cell, &note, 0) && age < SECOND / 2
+               ? now - age
+               : 0;
+}
+
 bool run_forces(const struct run *run, const char *path)
 {
     for (const char *dir = run->config.dirs; *dir; dir += strlen(dir) + 1)

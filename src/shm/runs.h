@@ -63,6 +63,13 @@ bool run_may_cache(struct shm *shm, const struct run *run, const struct attrs *a
 /* Whether it could hold the listing of this version of a directory. */
 bool run_may_list(struct shm *shm, const struct run *run, const struct attrs *attrs);
 
+/* Notes that a lookup of the job's, which `began` then, has brought the name's attributes from the
+ * server. The helper then need not ask for them again. */
+void run_note_lookup(struct run *run, handle_t name, usec_t began);
+
+/* Takes that note, and returns its time, or 0 if there is none from the last moment. */
+usec_t run_take_lookup(struct run *run, handle_t name, usec_t now);
+
 /* Whether `path` lies in a directory given with --path. */
 bool run_forces(const struct run *run, const char *path);
 

@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 int follow_cached(int dirfd, const char *path)
 {
@@ -70,4 +71,11 @@ void negative_dentry_drop(const char *path)
             return;
         }
     }
+}
+
+/* A seek to the end takes the lock that a write holds. */
+void await_fuse_writes(int fd)
+{
+    if (SYS(SYS_lseek, fd, 0, SEEK_END) > 0)
+        (void)SYS(SYS_lseek, fd, 0, SEEK_SET);
 }

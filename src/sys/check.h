@@ -25,3 +25,9 @@ bool check_by_lookup(const char *path, struct attrs *out);
 /* Has the kernel follow `path` from its caches alone. Returns 0, -EAGAIN if that would take a
  * request, or another negative errno. */
 int follow_cached(int dirfd, const char *path);
+
+/* On FUSE an open or POSIX_FADV_DONTNEED may drop a file's pages, even one that some process of
+ * this node is writing at that moment. To read it before the write has arrived would put its old
+ * bytes back for good. This waits for such a write. `fd` is at the start of the file, and stays so.
+ */
+void await_fuse_writes(int fd);

@@ -1,6 +1,7 @@
 /* The limit on paths inside the job, and the comparison of paths as text. */
 #pragma once
 
+#include <stdbool.h>
 #include <string.h>
 
 /* Longer paths are left alone, since wrappers have little stack. */
@@ -21,4 +22,22 @@ static inline const char *extension_of(const char *name)
 {
     const char *dot = strrchr(name, '.');
     return dot && dot[1 + strspn(dot + 1, "0123456789")] ? dot : "";
+}
+
+/* A symbolic link has two names. The usual one stands for what it leads to. The one that stands for
+ * the link itself has its last slash doubled, which the kernel takes for the same path. */
+static inline bool path_is_of_link(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash && slash > path && slash[-1] == '/';
+}
+
+/* Turns an absolute path into that name, and returns whether there was room. */
+static inline bool path_spell_link(char path[static SHORT_PATH_MAX])
+{
+    char *slash = strrchr(path, '/');
+    if (strlen(path) + 1 >= SHORT_PATH_MAX)
+        return false;
+    memmove(slash + 1, slash, strlen(slash) + 1);
+    return true;
 }

@@ -13,7 +13,6 @@ make_data() {
     noise $((256 * KIB)) scattered/{a,b,c,d}/input
     noise $((4 * KIB)) stacks/{10..49}.mrcs
     truncate -s $((8 * MIB)) stacks/*
-    cp /bin/sleep nap && head -c "$MIB" /dev/zero >>nap
 }
 
 # Mounts storage that logs each read, for files_read.
@@ -82,21 +81,21 @@ export -f files_read await_helper
 @test "the siblings that come next by name are fetched before the job asks, and no others" {
     mount_logging_storage
     job_script 'cat "$MNT"/tiles/{500..519}.png
-                await eval "((\$(files_read /tiles/5[2-7]) == 60))"
+                await eval "((\$(files_read /tiles/52) == 10))"
                 await is_cached tiles/520.png
                 await_helper'
     assert_same_bytes "$OUT" "$BACKING"/tiles/{500..519}.png
-    assert "$(files_read '/tiles/([1-4]|6[2-9]|[7-9])')" -lt 10
+    assert "$(files_read '/tiles/([1-4]|5[4-9]|[6-9])')" -lt 10
 }
 
 @test "a job that goes backwards has the siblings before its files fetched, and no others" {
     mount_logging_storage
     job_script 'cat "$MNT"/tiles/{519..500}.png
-                await eval "((\$(files_read /tiles/4[4-9]) == 60))"
+                await eval "((\$(files_read /tiles/49) == 10))"
                 await is_cached tiles/499.png
                 await_helper'
     assert_same_bytes "$OUT" "$BACKING"/tiles/{519..500}.png
-    assert "$(files_read '/tiles/([1-3]|5[2-9]|[6-9])')" -lt 20
+    assert "$(files_read '/tiles/([1-3]|4[0-7]|5[2-9]|[6-9])')" -lt 20
 }
 
 @test "a sibling's attributes come with it" {
@@ -159,19 +158,6 @@ export -f files_read await_helper
     job -- head -qc 1024 "$MNT"/stacks/*
     assert_same_bytes "$OUT" expected
     assert_counter read_bytes -le $((2 * plain))
-}
-
-@test "the code that a job loaded last time is read ahead of the loader" {
-    mount_storage
-    # The helper looks at the job's maps from time to time, and nothing shows when it has. So the first
-    # run lasts for some tens of such looks.
-    local script='if [[ -e again ]]; then await counter_is read_bytes -ge "$MIB"; exit; fi
-                  "$MNT/nap" 600 & cat "$MNT/tiles/100.png" >/dev/null
-                  for _ in {1..40}; do [[ -f $MNT/table ]]; sleep 0.05; done; kill $!'
-    job_script "$script"
-    touch again
-    remount_storage
-    job_script "$script"
 }
 
 @test "a name that was missing last time is not asked for early, which the client would remember" {

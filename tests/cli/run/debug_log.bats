@@ -75,8 +75,8 @@ threads = [threading.Thread(target=look, args=(f"t{os.getpid()}x{n}",)) for n in
 [thread.join() for thread in threads]
 child and os.wait()' "$MNT"
     assert_whole_lines log
-    assert "$(grep -c ' stat storage missing ' log)" -eq 9000
-    sed -n 's|.* stat storage missing .*/||p' log | awk -F- '$2 != next_of[$1]++ { exit 1 }'
+    assert "$(grep -Ec ' stat (storage missing|cache -) .*/t[0-9]+x' log)" -eq 9000
+    sed -En 's#.* stat (storage missing|cache -) .*/(t[0-9]+x)#\2#p' log | awk -F- '$2 != next_of[$1]++ { exit 1 }'
 }
 
 @test "a job that watches the log on the storage sees it grow" {

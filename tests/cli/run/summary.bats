@@ -189,14 +189,14 @@ with open(sys.argv[1], "rb", buffering=0) as file:
 }
 
 @test "waits for missing names count, and are named with what would help" {
-    mount_storage rtt_us=20000
+    mount_storage rtt_us=20000,subtype=unheard-of # so that no listing is cached
     job_script 'for name in {1..20}; do [[ ! -e $MNT/no$name ]]; done'
     assert_waited "$(counter lookup)"
     assert_has "$ERR" "was for lookups of names that do not exist.*above all $MNT/no[0-9]+; shorten"
 }
 
 @test "waits for listings count" {
-    mount_storage rtt_us=20000
+    mount_storage rtt_us=20000,subtype=unheard-of
     job -- "$PYTHON" -Sc 'import os, sys; [os.listdir(sys.argv[1]) for _ in range(20)]' "$MNT/many"
     assert_waited "$(counter list)"
     assert_has "$ERR" "was for listings of folders.*above all $MNT/many"

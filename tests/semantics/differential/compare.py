@@ -27,6 +27,7 @@ EXCLUDED = {
     "local": "$^",
     # slowfs keeps a file's names apart, and lets go of a closed descriptor's locks in its own time.
     "slowfs": "link|ofd_setlk|flock",
+    "uncached": "link|ofd_setlk|flock",
     # On NFS, what the client happens to hold decides how renameat2 fails, and whether O_TRUNC works
     # without write access.
     "nfs": r"renameat2|edit .*\brt\b",
@@ -116,7 +117,8 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--hither", type=lambda text: Path(text).resolve(),
                         help="another command than the build's own")
     parser.add_argument("--storage", choices=STORAGES, default="local",
-                        help="local is a directory given to --path; nfs is for kernelnfs's guest")
+                        help="local is a directory given to --path; uncached is slowfs with a "
+                             "client that keeps no names; nfs is for kernelnfs's guest")
     parser.add_argument("--notified", action="store_true",
                         help="another node changes the files, and notifies the programs")
     parser.add_argument("--seed", type=int, default=1, help="the first seed")

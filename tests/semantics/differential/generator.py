@@ -27,6 +27,9 @@ READING = [
     (4, "fread {stream} {length}"),
     (3, "{stat|lstat|statx} {at}"),
     (3, "fstat {fd} {fstat|fstatat|statx}"),
+    (2, "list {listed} {readdir|readdir|seekdir|fdopendir|scandir|glob|getdents|in_pieces}"),
+    (1, "{stat|lstat|readlink|realpath} {listed|unmade}"),
+    (1, "cat {unmade} 100 0"),
 ]
 OTHERS = [
     (1, "open {register} {at} {rn|rp|rcx|rd}"),
@@ -75,8 +78,12 @@ OTHERS = [
     (1, "mkdir {target_directory}"),
     (2, "chdir {new_cwd}"),
     (1, "fchdir {directory_fd}"),
-    (1, "readlink {at|#0|#1}"),
-    (1, "list {directory}"),
+    (2, "readlink {at|#0|#1}"),
+    (2, "realpath {path}"),
+    (2, "walk {listed} {0|8} {1|2|16}"),
+    (1, "edit {new_writer} {fresh} wct"),
+    (1, "remove {directory}"),
+    (1, "lutimes {at} {offset}"),
     (2, "same {fd} {at}"),
     (1, "access {at} {0|1|2|4}"),
     (1, "chmod {at} {mode}"),
@@ -99,6 +106,7 @@ NOTIFICATIONS = [
 PREFIXES = ["thread: ", "fork: ", "vfork: ", "spawn: ", "bare: "]
 
 REGISTERS = range(6)
+UNMADE = ["new", "a/new", "b/new", "way/new"]
 SIZES = [0, 1, 100, 4095, 4096, 5000, 65536, 131071, 131072, 131073, 262144, 300000, 1048576]
 
 
@@ -161,6 +169,9 @@ class Generator:
         return (
             [f"load {register}" for register in sorted(set(self.maps))]
             + [f"cat /{name} 1048576 0" for name in sorted(set(self.names))]
+            + [f"{look} /{name}" for look in ("lstat", "readlink") for name in SYMLINKS]
+            + [f"list /{name} readdir" for name in sorted(set(self.directories))]
+            + ["walk /. 0 16"]
             + [look.format(fd) for look in looks for fd in sorted(self.held)]
         )
 
@@ -272,8 +283,14 @@ class Generator:
         return self.spell(self.names[-1])
 
     def fresh(self) -> str:
-        self.names.append(self.random.choice(["new", "a/new", "b/new", "way/new"]))
+        self.names.append(self.random.choice(UNMADE))
         return "/" + self.names[-1]
+
+    def unmade(self) -> str:
+        return self.spell(self.random.choice(UNMADE + ["d", "d/one", "b/d/two"]))
+
+    def listed(self) -> str:
+        return "/" + self.random.choice(self.directories + ["."])
 
     def downward(self, path: str) -> str:
         return "/new" if ".." in path or path[0] == "#" else path

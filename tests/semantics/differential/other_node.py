@@ -1,4 +1,4 @@
-"""The other node: outside the run, it changes a file when a program asks, and then notifies it.
+"""The other node: outside the run, it changes a file or its folder when a program asks, and then notifies it.
 
 interpreter/notifications.c is the program's side. The two meet in a local directory.
 """
@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import IO
 
 WAYS = ["pipe", "socket", "lock", "marker", "listing", "signal"]
-CHANGES = ["rewrite", "backdate", "append", "shorten", "replace", "remove", "create"]
+CHANGES = ["rewrite", "backdate", "append", "shorten", "replace", "remove", "create",
+           "move", "relink", "folder"]
 
 
 def other_bytes(file: Path) -> bytes:
@@ -24,6 +25,13 @@ def change(file: Path, how: str) -> None:
     """`backdate` and `replace` keep the size and the mtime."""
     if how == "remove":
         file.unlink()
+    elif how == "move":
+        file.rename(file.with_name("new"))
+    elif how == "relink":
+        file.with_name("draft").symlink_to("two")
+        file.with_name("draft").replace(file)
+    elif how == "folder":
+        file.with_name("d").mkdir()
     elif how in ("append", "create"):
         with file.open("ab" if how == "append" else "xb") as stream:
             stream.write(b"from another node\n")

@@ -17,6 +17,11 @@ load compare
     assert_agreement --notified --seed 2001 --count 20
 }
 
+@test "programs agree when it changes their folders too, whose listings are cached" {
+    require_slowfs
+    assert_agreement --storage uncached --notified --seed 4001 --count 8
+}
+
 @test "programs agree while the shared index keeps forgetting their files" {
     assert_agreement --index 24 --seed 3001 --count 15
 }

@@ -22,6 +22,12 @@ COUNT=${DIFFERENTIAL_COUNT:-600}
     assert_agreement --notified --seed $((SEED + 2 * COUNT)) --count $(((COUNT + 2) / 3))
 }
 
+@test "many programs agree when it changes their folders too, whose listings are cached" {
+    require_slowfs
+    assert_agreement --storage uncached --notified --seed $((SEED + 3 * COUNT)) \
+        --count $(((COUNT + 2) / 3))
+}
+
 @test "a library that overlooks the job's writes is caught" {
     assert_caught blind_to_writes
 }

@@ -14,11 +14,14 @@ from typing import Iterator
 
 from generator import names_of
 from other_node import OtherNode
-from trees import FILES, TreeSupply, describe_and_remove
+from trees import DIRECTORIES, FILES, SYMLINKS, TreeSupply, describe_and_remove
 
-STORAGES = ["local", "slowfs", "nfs"]
+STORAGES = ["local", "slowfs", "uncached", "nfs"]
 CACHES = ["cold", "partial", "warm"]
 TIMEOUT = 60  # seconds; only turns a hang into a failure
+# Attributes outlast a program, or are never kept. Were they to expire in it, whether fstat works on
+# a removed file would hang on the clock, also without hither.
+SLOWFS_CACHE_SECONDS = {"slowfs": TIMEOUT, "uncached": 0}
 UNITS = {"B": 1, "kB": 1e3, "KB": 1e3, "MB": 1e6, "GB": 1e9}
 
 
@@ -34,7 +37,7 @@ def warming(setting: Setting) -> tuple[list[str], list[str]]:
 
     A map waits until its file is whole in the cache. Mapping a byte by each name then has hither
     accept those names, which is when a missed change does most harm. Stray reads leave large files
-    with some blocks cached.
+    with some blocks cached. A link gets its record at the second look.
     """
     if setting.cache == "cold":
         return [], []
@@ -45,7 +48,9 @@ def warming(setting: Setting) -> tuple[list[str], list[str]]:
     first = [f"fork: view /{name} 1" for file in whole for name in names_of(file)]
     first += [f"fork: cat /{file} 1 {rng.randint(0, FILES[file])}"
               for file in files if file not in whole]
-    return earlier, first + ["nap 1"]
+    looks = [f"list /{name} readdir" for name in DIRECTORIES + [".", "way"]]
+    looks += [f"lstat /{name}" for name in SYMLINKS]
+    return earlier + looks, first + looks + looks + ["nap 1"]
 
 
 class Runner:
@@ -57,7 +62,7 @@ class Runner:
         self.hither, self.work = hither, work
         self.backing = work / "backing"
         self.storage = view = self.backing
-        if kind == "slowfs":
+        if kind in SLOWFS_CACHE_SECONDS:
             self.storage = work / "mnt"
         elif kind == "nfs":
             exported = self.backing.relative_to(os.environ["NFS_EXPORT"])
@@ -66,7 +71,7 @@ class Runner:
         meeting_place = Path(tempfile.mkdtemp(prefix="other-node.", dir=work))
         self.other_node = OtherNode(meeting_place, self.storage, view)
         # To the kernel, each name of a file on slowfs is a file with caches of its own.
-        self.supply = TreeSupply(self.backing, kind != "slowfs", stock)
+        self.supply = TreeSupply(self.backing, kind not in SLOWFS_CACHE_SECONDS, stock)
         self.environment = {"LC_ALL": "C", "HOME": str(work), "XDG_CONFIG_DIRS": str(work)} | {
             name: value for name, value in os.environ.items() if name.endswith("SAN_OPTIONS")}
         self.launcher = self.without_privilege()
@@ -136,11 +141,10 @@ def set_up(build: Path, hither: Path, kind: str, stock: int) -> Iterator[Runner]
             tempfile.TemporaryDirectory(prefix="hither-differential.", dir=top)))
         runner = Runner(build, hither, work.resolve(), kind, stock)
         runner.backing.mkdir()
-        if kind == "slowfs":
+        if kind in SLOWFS_CACHE_SECONDS:
             runner.storage.mkdir()
-            # Attributes outlast a program. Were they to expire in it, whether fstat works on a
-            # removed file would hang on the clock, also without hither.
-            options = f"owner={os.getpid()},rtt_us=200,stream_mbs=1000,cache_s={TIMEOUT}"
+            options = f"owner={os.getpid()},rtt_us=200,stream_mbs=1000"
+            options += f",cache_s={SLOWFS_CACHE_SECONDS[kind]}"
             subprocess.run([build / "tests/slowfs", runner.backing, runner.storage, "-o", options],
                            check=True)
             stack.callback(lambda: subprocess.run(["fusermount3", "-uz", runner.storage]))

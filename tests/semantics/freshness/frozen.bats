@@ -350,7 +350,7 @@ with database.begin() as reading:
 }
 
 @test "without a true ctime, copies outlast their run with --frozen alone" {
-    freeze twins no_ctime
+    freeze twins subtype=unheard-of,no_ctime
     assert_later_run_sees a large
     assert_counter read_bytes -eq 0
     start_script --frozen "$DIR" 'show "$DIR/a"; pause'

@@ -14,7 +14,9 @@ static long describe(struct step *step, int result, const struct stat *st)
     if (result < 0)
         return result;
     step_note(step, "mode %o", st->st_mode);
-    if (!S_ISREG(st->st_mode))
+    if (S_ISDIR(st->st_mode))
+        step_note(step, "links %lu", (unsigned long)st->st_nlink);
+    if (!S_ISREG(st->st_mode) && !S_ISLNK(st->st_mode))
         return result;
     step_note(step, "size %ld links %lu owner %u:%u block %ld", st->st_size,
               (unsigned long)st->st_nlink, st->st_uid, st->st_gid, (long)st->st_blksize);
@@ -114,21 +116,22 @@ static long do_utimes(struct step *step)
     return utimensat(path->dirfd, path->text, (struct timespec[]){{time, 0}, {time, 0}}, 0);
 }
 
+static long do_lutimes(struct step *step)
+{
+    const struct timespec times[] = {{0, UTIME_OMIT}, {step->number[0], 2}};
+    return utimensat(step->path->dirfd, step->path->text, times, AT_SYMLINK_NOFOLLOW);
+}
+
 static long do_futimens(struct step *step)
 {
     return futimens(step->fd[0], (struct timespec[]){{0, UTIME_OMIT}, {step->number[0], 1}});
 }
 
 const struct operation attribute_operations[] = {
-    {"stat", "p", 0, do_stat},
-    {"lstat", "p", 0, do_lstat},
-    {"statx", "p", 0, do_statx},
-    {"fstat", "rw", 0, do_fstat},
-    {"same", "rp", 0, do_same},
-    {"access", "pn", 0, do_access},
-    {"chmod", "pn", 0, do_chmod},
-    {"fchmod", "rn", 0, do_fchmod},
-    {"utimes", "pn", 0, do_utimes},
-    {"futimens", "rn", 0, do_futimens},
-    {0},
+    {"stat", "p", 0, do_stat},          {"lstat", "p", 0, do_lstat},
+    {"statx", "p", 0, do_statx},        {"fstat", "rw", 0, do_fstat},
+    {"same", "rp", 0, do_same},         {"access", "pn", 0, do_access},
+    {"chmod", "pn", 0, do_chmod},       {"fchmod", "rn", 0, do_fchmod},
+    {"utimes", "pn", 0, do_utimes},     {"lutimes", "pn", 0, do_lutimes},
+    {"futimens", "rn", 0, do_futimens}, {0},
 };

@@ -1,10 +1,8 @@
 /* Directories and their entries. Paths that need no descriptor go to the older calls. */
 #include "step.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -67,47 +65,10 @@ static long do_fchdir(struct step *step)
     return fchdir(step->fd[0]);
 }
 
-static long do_readlink(struct step *step)
-{
-    char target[PATH_MAX] = "";
-    if (readlinkat(step->path->dirfd, step->path->text, target, sizeof target - 1) < 0)
-        return -1;
-    size_t root = strlen(tree_root);
-    step_note(step, "%s", target + (strncmp(target, tree_root, root) == 0 ? root : 0));
-    return 0;
-}
-
-/* The digest does not depend on the order of the entries. NFS keeps a removed file that is open
- * under a name of its own, until some time after the close, and those are left out. */
-static long do_list(struct step *step)
-{
-    DIR *dir = opendir(step->path->text);
-    if (!dir)
-        return -1;
-    long count = 0;
-    uint64_t sum = 0;
-    for (const struct dirent *entry; (entry = readdir(dir));) {
-        if (strncmp(entry->d_name, ".nfs", 4) == 0)
-            continue;
-        sum += digest(entry->d_name, strlen(entry->d_name));
-        count++;
-    }
-    closedir(dir);
-    step_note_bytes(step, &sum, sizeof sum);
-    return count;
-}
-
 const struct operation name_operations[] = {
-    {"rename", "pp", REMOVES, do_rename},
-    {"renameat2", "ppw", 0, do_renameat2},
-    {"link", "ppw", 0, do_link},
-    {"symlink", "pp", 0, do_symlink},
-    {"unlink", "p", REMOVES, do_unlink},
-    {"remove", "p", REMOVES, do_remove},
-    {"mkdir", "p", 0, do_mkdir},
-    {"chdir", "p", 0, do_chdir},
-    {"fchdir", "r", 0, do_fchdir},
-    {"readlink", "p", 0, do_readlink},
-    {"list", "p", 0, do_list},
-    {0},
+    {"rename", "pp", REMOVES, do_rename}, {"renameat2", "ppw", 0, do_renameat2},
+    {"link", "ppw", 0, do_link},          {"symlink", "pp", 0, do_symlink},
+    {"unlink", "p", REMOVES, do_unlink},  {"remove", "p", REMOVES, do_remove},
+    {"mkdir", "p", 0, do_mkdir},          {"chdir", "p", 0, do_chdir},
+    {"fchdir", "r", 0, do_fchdir},        {0},
 };

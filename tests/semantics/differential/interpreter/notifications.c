@@ -27,14 +27,14 @@ static int open_meeting_file(const char *name, int flags)
     return (int)MUST(open(path, flags));
 }
 
-/* Notes the file's bytes, or leaves the errno. Returns their number. */
+/* Notes the file's surroundings, and its bytes or else leaves the errno. Returns their number. */
 static long read_whole(struct step *step)
 {
     int fd = open(step->path->text, O_RDONLY);
-    if (fd < 0)
-        return -1;
-    long got = read(fd, scratch(), MAX_TRANSFER);
-    close(fd);
+    long got = fd < 0 ? -1 : read(fd, scratch(), MAX_TRANSFER);
+    if (fd >= 0)
+        close(fd);
+    step_note_surroundings(step);
     return step_note_bytes(step, scratch(), got);
 }
 

@@ -24,17 +24,9 @@ static _Noreturn void malformed(const char *text)
 static const struct operation *operation_of(const char *text)
 {
     static const struct operation *const families[] = {
-        descriptor_operations,
-        transfer_operations,
-        stream_operations,
-        map_operations,
-        name_operations,
-        attribute_operations,
-        lock_operations,
-        thread_operations,
-        command_operations,
-        notification_operations,
-        NULL,
+        descriptor_operations, transfer_operations, stream_operations,       map_operations,
+        name_operations,       listing_operations,  attribute_operations,    lock_operations,
+        thread_operations,     command_operations,  notification_operations, NULL,
     };
     size_t length = strcspn(text, " ");
     for (size_t i = 0; families[i]; i++)

@@ -21,7 +21,7 @@ struct step {
     struct path path[2];
     long number[MAX_OPERANDS];
     char word[16];
-    char detail[256]; /* printed after the result */
+    char detail[512]; /* printed after the result */
 };
 
 enum trait {
@@ -41,8 +41,8 @@ struct operation {
 
 /* Each ends with an entry that has no name. */
 extern const struct operation descriptor_operations[], transfer_operations[], stream_operations[],
-    map_operations[], name_operations[], attribute_operations[], lock_operations[],
-    thread_operations[], command_operations[], notification_operations[];
+    map_operations[], name_operations[], listing_operations[], attribute_operations[],
+    lock_operations[], thread_operations[], command_operations[], notification_operations[];
 
 extern const char *tree_root, *meeting_dir;
 
@@ -64,6 +64,9 @@ __attribute__((format(printf, 2, 3))) void step_note(struct step *step, const ch
 
 /* Notes a digest of the `count` bytes that a read gave, if any, and returns `count`. */
 long step_note_bytes(struct step *step, const void *bytes, long count);
+
+/* Notes the listing of the directory that the step's path lies in, and where that path leads. */
+void step_note_surroundings(struct step *step);
 
 uint64_t digest(const void *bytes, size_t count);
 
