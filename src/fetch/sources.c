@@ -2,6 +2,7 @@
 
 #include "cache/copy.h"
 #include "fetch/frozen.h"
+#include "fetch/parents.h"
 #include "fetch/timestamps.h"
 #include "shm/marks.h"
 #include "shm/names.h"
@@ -126,8 +127,10 @@ static enum reason open_source(struct sources *sources, struct source *source)
         return REASON_INDEX_FULL;
     struct attrs looked_up;
     usec_t by_job = run_take_lookup(sources->cache->run, source->name, source->opened);
-    bool has_looked_up =
-        scope_traits_at(sources->scope, name) & FS_FUSE && check_by_lookup(name, &looked_up);
+    bool is_on_fuse = scope_traits_at(sources->scope, name) & FS_FUSE;
+    if (is_on_fuse)
+        parents_look_up(name);
+    bool has_looked_up = is_on_fuse && check_by_lookup(name, &looked_up);
     if (anchor(source, name) < 0) {
         if (!(source->flags & NAME_MISSING))
             return REASON_NONE;

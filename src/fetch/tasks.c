@@ -4,6 +4,7 @@
 #include "fetch/dirs.h"
 #include "fetch/frozen.h"
 #include "fetch/hints.h"
+#include "fetch/parents.h"
 #include "fetch/sqlite_lmdb.h"
 #include "fetch/throttle.h"
 #include "fetch/timestamps.h"
@@ -394,7 +395,10 @@ static void renew_check(struct work *work)
     struct run *run = work->cache->run;
     handle_t name = work->task->name;
     struct binding binding = name_binding(shm, name);
+    char path[SHORT_PATH_MAX];
     name_begin_check(shm, name, run);
+    if (name_path(shm, run, name, path) && sources_traits_at(work->sources, path) & FS_FUSE)
+        parents_look_up(path);
     if (binding.file && !name_renew(shm, run, name, binding, true))
         note_change_found(shm, run);
     name_end_check(shm, name);

@@ -6,27 +6,39 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 enum { MAX_JOBS = 256 };
+
+/* One name may stand for the program of one environment after another, as `python` does. */
+static uint64_t program_hash(const char *program)
+{
+    const char *search = strchr(program, '/') ? NULL : getenv("PATH");
+    return hash_mix(hash_text(program, strlen(program)),
+                    search ? hash_text(search, strlen(search)) : 0);
+}
 
 /* A job's file is one of a fixed number, so that the directory needs no pruning. Its header says
  * which job it is for. */
 void history_locate(struct history *history, enum history_kind kind, const char *state,
                     char *const command[])
 {
+    static const char *const suffixes[] = {[HISTORY_OF_FILES] = "",
+                                           [HISTORY_OF_PROGRAM] = ".program",
+                                           [HISTORY_OF_ACCESSES] = ".order"};
     char dir[PATH_MAX];
     *history = (struct history){.kind = kind};
     if (!state || !getcwd(dir, sizeof dir))
         return;
-    uint64_t job = hash_text(dir, strlen(dir));
-    for (; *command; command++)
+    bool is_of_program = kind == HISTORY_OF_PROGRAM;
+    uint64_t job = is_of_program ? program_hash(*command) : hash_text(dir, strlen(dir));
+    for (; *command && !is_of_program; command++)
         job = hash_mix(job, hash_text(*command, strlen(*command)));
     snprintf(history->header, sizeof history->header, "hither history 2\n%016" PRIx64 "\n", job);
     if (snprintf(history->path, sizeof history->path, "%s/history/%02" PRIx64 "%s", state,
-                 job % MAX_JOBS,
-                 kind == HISTORY_OF_FILES ? "" : ".order") >= (int)sizeof history->path - 32)
+                 job % MAX_JOBS, suffixes[kind]) >= (int)sizeof history->path - 32)
         history->path[0] = '\0';
 }
 
@@ -86,12 +98,12 @@ static int create(const char *path)
 
 /* The file is written in place. A torn one only costs one run its guesses. A rename would cost
  * every run more requests, and a run that was killed would leave its temporary file behind. */
-void history_save(const struct history *history, const char *text, size_t size)
+bool history_save(const struct history *history, const char *text, size_t size)
 {
     if (!*history->path || !size || digest_of(history, text, size) == history->digest)
-        return;
+        return false;
     size_t skip = strlen(history->header);
     AUTO_CLOSE int fd = create(history->path);
-    if (fd >= 0 && write_all_at(fd, history->header, skip, 0) == 0)
-        (void)write_all_at(fd, text, size, skip);
+    return fd >= 0 && write_all_at(fd, history->header, skip, 0) == 0 &&
+           write_all_at(fd, text, size, skip) == 0;
 }

@@ -3,18 +3,20 @@
  * over.
  *
  * The text of a history of files is a list of entries, each an enum extent as a digit, an absolute
- * path and a NUL. A job whose data does not fit in the cache also has a history of accesses, whose
- * text is that of passes.h. */
+ * path and a NUL. It is also saved for the program alone, whatever its arguments, since the scripts
+ * that one interpreter runs tend to load the same files. A job whose data does not fit in the cache
+ * also has a history of accesses, whose text is that of passes.h. */
 #pragma once
 
 #include <limits.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
 
 /* The text is at most this long. Of a job that uses more, it holds the beginning. */
 enum { HISTORY_MAX_SIZE = 4 << 20 };
 
-enum history_kind { HISTORY_OF_FILES, HISTORY_OF_ACCESSES };
+enum history_kind { HISTORY_OF_FILES, HISTORY_OF_PROGRAM, HISTORY_OF_ACCESSES };
 
 struct history {
     enum history_kind kind;
@@ -30,5 +32,6 @@ void history_locate(struct history *history, enum history_kind kind, const char 
 /* Returns the size of the text, which the caller frees, or a negative errno. */
 ssize_t history_load(struct history *history, char **text);
 
-/* Writes the text if it can, unless that is empty or has the same entries as the one loaded. */
-void history_save(const struct history *history, const char *text, size_t size);
+/* Writes the text if it can, unless that is empty or has the same entries as the one loaded.
+ * Returns whether it has. */
+bool history_save(const struct history *history, const char *text, size_t size);

@@ -53,6 +53,7 @@ void maintenance_init(struct maintenance *maintenance, const struct engine_plan 
                                         .storing_retried = now,
                                         .quickest_read = FOREVER};
     history_locate(&maintenance->history, HISTORY_OF_FILES, plan->state, plan->command);
+    history_locate(&maintenance->program, HISTORY_OF_PROGRAM, plan->state, plan->command);
     history_locate(&maintenance->order, HISTORY_OF_ACCESSES, plan->state, plan->command);
     schedule(maintenance, LOAD_HISTORY, true);
     schedule(maintenance, ENFORCE_QUOTA,
@@ -170,9 +171,12 @@ static void load_history(struct maintenance *maintenance)
 {
     char *text;
     ssize_t size = history_load(&maintenance->history, &text);
+    bool is_borrowed = size <= 0;
+    if (is_borrowed)
+        size = history_load(&maintenance->program, &text);
     LOCK_SCOPE(&maintenance->engine->pool.lock);
     if (size > 0)
-        policy_replay(maintenance->policy, text, (size_t)size);
+        policy_replay(maintenance->policy, text, (size_t)size, is_borrowed);
 }
 
 static void load_order(struct maintenance *maintenance)
@@ -194,7 +198,7 @@ void maintenance_save_order(struct maintenance *maintenance)
             : 0;
     pthread_mutex_unlock(&maintenance->engine->pool.lock);
     if (size > 0)
-        history_save(&maintenance->order, text, (size_t)size);
+        (void)history_save(&maintenance->order, text, (size_t)size);
 }
 
 static void start_fd_store(struct maintenance *maintenance)
@@ -239,8 +243,8 @@ void maintenance_save_history(struct maintenance *maintenance)
     ssize_t size = may_save_history(maintenance) ? policy_history(maintenance->policy, &text) : 0;
     maintenance->has_saved_history = true;
     pthread_mutex_unlock(&maintenance->engine->pool.lock);
-    if (size > 0)
-        history_save(&maintenance->history, text, (size_t)size);
+    if (size > 0 && history_save(&maintenance->history, text, (size_t)size))
+        (void)history_save(&maintenance->program, text, (size_t)size);
 }
 
 static void (*const handlers[])(struct maintenance *) = {

@@ -19,8 +19,8 @@ struct recheck {
 struct maintenance {
     const struct engine_plan *plan;
     struct engine *engine;
-    usec_t tidied, synced, paced;  /* the main thread's */
-    struct history history, order; /* of whichever thread is loading or saving each */
+    usec_t tidied, synced, paced;           /* the main thread's */
+    struct history history, program, order; /* of whichever thread is loading or saving each */
 
     /* The rest is under the engine's lock. */
     struct policy *policy;

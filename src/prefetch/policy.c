@@ -76,7 +76,7 @@ void policy_free(struct policy *policy)
     siblings_free(policy->siblings);
     walk_free(&policy->walk);
     lookahead_free(policy->lookahead);
-    free(policy->replay.text);
+    history_replay_start(&policy->replay, NULL, 0, false);
     free(policy->tracker);
     free(policy);
 }
@@ -101,9 +101,16 @@ static struct file_info info_of(const struct policy *policy, handle_t name)
     return policy->index.info_of(policy->index.context, name);
 }
 
+/* What the history foretells is no reason for other guesses, which last time were not used. */
+static bool is_foretold(const struct policy *policy, const struct tracked_file *file)
+{
+    return file->marks.in_history && !policy->is_full;
+}
+
 static void observe(struct policy *policy, const struct tracked_file *file, enum dir_event what)
 {
-    siblings_observe(policy->siblings, what, file->name, file->size);
+    if (!is_foretold(policy, file) || what == SAW_HIT)
+        siblings_observe(policy->siblings, what, file->name, file->size);
 }
 
 static bool is_used(const struct tracked_file *file)
@@ -134,7 +141,11 @@ static void note_position(struct policy *policy, const struct tracked_file *file
 
 static void note_first_use(struct policy *policy, struct tracked_file *file, bool is_dir)
 {
+    char path[SHORT_PATH_MAX];
     tracker_append(policy->tracker, LIST_OF_USES, file);
+    file->marks.in_history = policy->replay.size &&
+                             policy->index.path_of(policy->index.context, file->name, path) == 0 &&
+                             history_replay_saw_use(&policy->replay, path, file->size);
     if (!is_dir) {
         observe(policy, file, SAW_USE);
         walk_saw_use(&policy->walk);
@@ -143,8 +154,6 @@ static void note_first_use(struct policy *policy, struct tracked_file *file, boo
         walk_hit(&policy->walk);
     if (file->marks.guessed_as_sibling)
         observe(policy, file, SAW_HIT);
-    if (file->marks.guessed_from_history)
-        history_replay_hit(&policy->replay, file->size);
 }
 
 static void note_wanted_whole(struct policy *policy, struct tracked_file *file)
@@ -406,7 +415,7 @@ static void on_dir(struct policy *policy, struct tracked_file *dir, const struct
         return;
     if (dir->marks.walked)
         walk_reached(&policy->walk, dir->name);
-    else
+    else if (!is_foretold(policy, dir))
         dirs_want_entries(&policy->dirs, dir->name, false);
     dir->marks.walked = true;
 }
@@ -533,13 +542,11 @@ static bool take_guess(struct policy *policy, const struct guess *guess, enum gu
         return false;
     struct tracked_file *file = tracker_get(policy->tracker, name);
     struct file_info info = info_of(policy, name);
-    if (is_used(file) && guesser == BY_HISTORY)
-        history_replay_late_hit(&policy->replay);
-    else if (is_used(file) && guesser == BY_WALK)
+    if (is_used(file) && guesser == BY_WALK)
         walk_hit(&policy->walk);
-    else if (is_used(file))
+    else if (is_used(file) && guesser == BY_SIBLINGS)
         observe(policy, file, SAW_HIT);
-    else if (!file->places[LIST_OF_GUESSES])
+    else if (!is_used(file) && !file->places[LIST_OF_GUESSES])
         tracker_append(policy->tracker, LIST_OF_GUESSES, file);
     file->marks.guessed_as_sibling |= guesser == BY_SIBLINGS;
     file->marks.guessed_from_history |= guesser == BY_HISTORY;
@@ -726,13 +733,13 @@ void policy_stop_predicting(struct policy *policy)
     policy->limits.predicts = false;
 }
 
-void policy_replay(struct policy *policy, char *text, size_t size)
+void policy_replay(struct policy *policy, char *text, size_t size, bool is_borrowed)
 {
-    history_replay_start(&policy->replay, text, size);
+    history_replay_start(&policy->replay, text, size, is_borrowed);
 }
 
 ssize_t policy_history(struct policy *policy, char **text)
 {
-    policy_replay(policy, NULL, 0);
+    policy_replay(policy, NULL, 0, false);
     return history_compose(policy->index, policy->tracker, text);
 }

@@ -56,8 +56,8 @@ bool policy_is_full(const struct policy *policy);
 /* The job has ended, so nothing more is to be fetched ahead of it. */
 void policy_stop_predicting(struct policy *policy);
 
-/* Takes over the text of the job's last history (see history.h), and guesses from it. */
-void policy_replay(struct policy *policy, char *text, size_t size);
+/* Takes over the text of a history, and guesses from it; see history_replay_start. */
+void policy_replay(struct policy *policy, char *text, size_t size, bool is_borrowed);
 
 /* Ends any replay. Returns the size of this run's history, which the caller frees, or -ENOMEM. */
 ssize_t policy_history(struct policy *policy, char **text);

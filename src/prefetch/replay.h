@@ -1,5 +1,6 @@
 /* The predictor that replays a history: it guesses, in order, the files that the same job used last
- * time. Each guess uses up some of a small budget, and each hit earns more. */
+ * time. Each guess uses up some of a small budget, and each use of such a file earns a little
+ * more than that. */
 #pragma once
 
 #include "prefetch/tracker.h"
@@ -8,25 +9,26 @@
 
 /* Starts as all zeros. */
 struct history_replay {
-    char *text; /* as in history.h; it is freed once all is guessed */
+    char *text; /* as in history.h */
     size_t size, at;
-    int64_t files, bytes; /* the budget */
+    uint32_t *cells; /* a hash table of the entries: one more than where each starts */
+    size_t cell_count;
+    bool is_borrowed;
+    int64_t credit, bytes; /* the budget; a guess costs GUESS_PRICE of the first */
 };
 
-/* Takes over `text`, which may be NULL, in place of any earlier one. */
-void history_replay_start(struct history_replay *replay, char *text, size_t size);
+/* Takes over `text`, which may be NULL, in place of any earlier one. It `is_borrowed` if it is that
+ * of another job, which is followed only where this job turns out to use the same files. */
+void history_replay_start(struct history_replay *replay, char *text, size_t size, bool is_borrowed);
+
+/* The job has used this path for the first time. Returns whether it is in the history. */
+bool history_replay_saw_use(struct history_replay *replay, const char *path, uint64_t size);
 
 /* Whether there is a further guess within the budget. If so, it is in `guess`. */
 bool history_replay_guess(struct history_replay *replay, struct guess *guess);
 
 /* This much is about to be fetched for a guess. */
 void history_replay_spend(struct history_replay *replay, uint64_t bytes);
-
-/* The job has used a guessed file of this size. */
-void history_replay_hit(struct history_replay *replay, uint64_t size);
-
-/* A guess was right, but the job had got there first. */
-void history_replay_late_hit(struct history_replay *replay);
 
 /* Writes the history that the next run is to replay. Returns the size of `*text`, which the caller
  * frees, or -ENOMEM. */

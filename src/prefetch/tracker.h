@@ -24,6 +24,7 @@ struct marks {
     bool guessed_as_sibling : 1; /* these three say which predictor a hit is credited to */
     bool guessed_from_history : 1;
     bool guessed_in_walk : 1;
+    bool in_history : 1; /* whether or not it was guessed in time */
     bool wanted_whole : 1;
     bool read_deep : 1; /* beyond PEEK_SIZE */
     bool listed : 1;    /* a directory whose listing the job has needed */

@@ -284,7 +284,7 @@ static void give_history_of_all(struct replay *replay)
     size_t size = 0;
     for (uint32_t name = 1; name <= replay->count; name++)
         size += (size_t)sprintf(text + size, "%d/data/0/f%u.bin", EXTENT_WHOLE, name) + 1;
-    policy_replay(replay->policy, text, size);
+    policy_replay(replay->policy, text, size, false);
     replay_post(replay, (struct event){0});
 }
 
@@ -307,7 +307,7 @@ static void what_the_job_waits_for_goes_ahead_of_any_guess(void **state)
     struct replay *replay = replay_new(100, 64 * MIB, 100 * GIB);
     struct task task;
     replay_open(replay, 100);
-    policy_replay(replay->policy, strdup("2/data/0/f1.bin"), sizeof "2/data/0/f1.bin");
+    policy_replay(replay->policy, strdup("2/data/0/f1.bin"), sizeof "2/data/0/f1.bin", false);
     assert_true(policy_next(replay->policy, URGENCY_GUESS, MIB, &task));
     replay_do(replay, &task);
     assert_true(policy_next(replay->policy, URGENCY_GUESS, MIB, &task));
