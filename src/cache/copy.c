@@ -130,8 +130,9 @@ void copy_find(struct cache *cache, const struct file *file)
         sound && !cache->shm->has_stuck_copy ? identify(cache, file, fd) : COPY_ABSENT;
     if (state != COPY_ABSENT) /* its maker may have ended before it was written out */
         (void)file_set_flags(file, FILE_UNSYNCED);
-    struct stat st; /* eviction goes by the access time */
-    if (state != COPY_ABSENT && fstat(fd, &st) == 0 && !copy_is_pinned(&st))
+    struct attrs found;
+    if (state != COPY_ABSENT && attrs_of_fd(fd, &found) == 0 &&
+        copy_needs_touch(found.size, file_time_age(found.atime)))
         (void)futimens(fd, (struct timespec[]){{.tv_nsec = UTIME_NOW}, {.tv_nsec = UTIME_OMIT}});
     close_open(&fd);
     file_set_state(file, state);

@@ -338,6 +338,26 @@ static long read_parts_at(struct slot *slot, int fd, const struct iovec *parts, 
     return done;
 }
 
+/* A short read of a copy at its descriptor's offset, in one call where all goes well. Otherwise it
+ * leaves the offset as it was, and returns -ENODATA. */
+static long read_on_in_copy(struct slot *slot, int fd, void *buffer, size_t size)
+{
+    fd_table_enter();
+    bool is_copy = slot->kind == SLOT_COPY && !slot->lacks_spare_fd;
+    long got = is_copy ? SYS(SYS_read, fd, buffer, size) : -ENODATA;
+    if (got >= 0 && (size_t)got < size) {
+        long end = (long)slot_held_file(slot, &(struct file){0})->attrs.size;
+        if (got < end && SYS(SYS_lseek, fd, 0, SEEK_CUR) < end) {
+            (void)SYS(SYS_lseek, fd, -got, SEEK_CUR);
+            got = -ENODATA;
+        }
+    }
+    fd_table_leave();
+    if (got > 0)
+        count_cached(slot, fd, (uint64_t)got);
+    return got < 0 ? -ENODATA : got;
+}
+
 /* The descriptor's offset is shared with other threads and processes, so it stays in the kernel.
  * Moving it first claims the range in one step, and what was not there to read is given back. */
 long read_parts(int fd, const struct iovec *parts, int count, off_t offset, long size)
@@ -348,10 +368,15 @@ long read_parts(int fd, const struct iovec *parts, int count, off_t offset, long
     if (count == 1 && size <= slot->passing)
         return read_in_passing(slot, fd, parts->iov_base, (size_t)size);
     slot->passing = 0;
+    long got = count == 1 && size <= SMALL_FILE && slot->kind == SLOT_COPY
+                   ? read_on_in_copy(slot, fd, parts->iov_base, (size_t)size)
+                   : -ENODATA;
+    if (got != -ENODATA)
+        return got;
     long end = fd_table_seek(fd, size, SEEK_CUR);
     if (end < size)
         return READ_AS_IT_IS;
-    long got = read_parts_at(slot, fd, parts, count, (uint64_t)(end - size));
+    got = read_parts_at(slot, fd, parts, count, (uint64_t)(end - size));
     if (got < size)
         (void)fd_table_seek(fd, (got > 0 ? got : 0) - size, SEEK_CUR);
     else if (slot->kind == SLOT_ORIGINAL)

@@ -107,6 +107,7 @@ static void erase(struct cache *cache, const struct frozen_dir *dir, const char 
     AUTO_CLOSE int table = frozen_table_open(cache->shm, dir, O_RDWR);
     if (table >= 0 && !frozen_table_erase(table, frozen_name_hash(name)))
         frozen_drop(cache->shm, dir);
+    cache->shm->frozen_erasures++;
 }
 
 /* Where attributes cannot distinguish two versions of a file, a later check says nothing about the

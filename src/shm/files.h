@@ -46,6 +46,13 @@ static inline bool copy_size_fits(const struct attrs *original, uint64_t size)
     return S_ISDIR(original->mode) || size == original->size;
 }
 
+/* Whether a copy that is used should get a new access time, which eviction goes by. One in the
+ * future is a pin. To set it costs as much as to read a small file, so those may lag a little. */
+static inline bool copy_needs_touch(uint64_t size, int64_t age)
+{
+    return age > (size <= 64 * KIB ? (int64_t)(10 * MINUTE) : 0);
+}
+
 /* A hash of the device and inode number of a copy. It is never 0. */
 typedef uint64_t copy_id;
 

@@ -136,7 +136,7 @@ static bool find_copy(struct shm *shm, const struct frozen_record *record, struc
                  copy_size_fits(&record->attrs, found.size) &&
                  found.mtime.sec == record->attrs.mtime.sec;
     const struct timespec used[] = {{.tv_nsec = UTIME_NOW}, {.tv_nsec = UTIME_OMIT}};
-    if (whole && file_time_age(found.atime) > 0) /* a later time is a pin */
+    if (whole && copy_needs_touch(found.size, file_time_age(found.atime)))
         (void)SYS(SYS_utimensat, fd, NULL, used, 0);
     sys_close(fd);
     if (whole)
@@ -197,6 +197,7 @@ __attribute__((noinline)) static uint32_t bind_from_table(struct shm *shm, struc
     struct frozen_record record;
     struct inode_id copy = {0};
     struct binding binding = {.checked = shm_now(shm)};
+    uint32_t erasures = shm->frozen_erasures;
     if (!look_up(shm, run, dir, real, &record) ||
         (run_device_kind(run, dir->id.dev) == DEVICE_MIXED && !run_forces(run, real)) ||
         (dir->is_renumbered && !S_ISREG(record.attrs.mode)) || !renumber(dir, &record, known))
@@ -213,7 +214,8 @@ __attribute__((noinline)) static uint32_t bind_from_table(struct shm *shm, struc
     binding.flags = NAME_FROZEN | (record.flags & RECORD_LINK ? NAME_IS_LINK : 0U) |
                     (record.flags & RECORD_READABLE ? NAME_READABLE : 0U);
     uint64_t checksum = record.checksum;
-    if (!look_up(shm, run, dir, real, &record) || record.checksum != checksum)
+    if ((shm->frozen_erasures != erasures || shm->epoch >= binding.checked) &&
+        (!look_up(shm, run, dir, real, &record) || record.checksum != checksum))
         file_kill(file);
     if (file_is_dead(file))
         return 0;
@@ -285,6 +287,7 @@ void frozen_forget(struct shm *shm, const struct run *run, const struct frozen_c
             kill_changed(shm, change);
             if (!erase(shm, dir, change))
                 frozen_drop(shm, dir);
+            shm->frozen_erasures++;
             kill_changed(shm, change);
         } else if (!change->is_file && is_in_dir) {
             frozen_drop(shm, dir);

@@ -55,9 +55,10 @@ struct shm {
     _Atomic uint32_t last_run_id, slots_used; /* a run that joins raises them, under a file lock */
     _Atomic usec_t epoch;                     /* checks from before this time no longer count */
     _Atomic usec_t last_check;                /* when the latest check began, in any run */
-    _Atomic uint32_t writes;        /* it moves when a file with a record is written or evicted */
-    atomic_bool has_missing_names;  /* some name has been NAME_MISSING */
-    atomic_bool has_dirs;           /* it is set before the first record of a directory is made */
+    _Atomic uint32_t writes;          /* it moves when a file with a record is written or evicted */
+    _Atomic uint32_t frozen_erasures; /* it moves after a frozen table's record is erased */
+    atomic_bool has_missing_names;    /* some name has been NAME_MISSING */
+    atomic_bool has_dirs;             /* it is set before the first record of a directory is made */
     atomic_bool climbing_names;     /* some name holds "..", so removing a directory can break it */
     atomic_bool has_missed_mappers; /* some mapper has had `missed_files` */
     atomic_bool has_stuck_copy;     /* one could not be removed, so none that is found is used */
