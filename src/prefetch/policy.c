@@ -41,6 +41,7 @@ struct policy {
     struct read_counts reads;
     struct lookahead *lookahead;
     uint32_t guesses_checking;
+    uint32_t opened_lately; /* a bit for each of the last names used: whether it was ever opened */
 
     struct streams streams;
     struct trial trial;
@@ -133,6 +134,7 @@ static void note_position(struct policy *policy, const struct tracked_file *file
 {
     uint32_t used = file->places[LIST_OF_USES];
     uint32_t guessed = file->places[LIST_OF_GUESSES];
+    policy->opened_lately = policy->opened_lately << 1 | file->marks.opened;
     if (used)
         renewal_reached(&policy->renewals[LIST_OF_USES], used);
     if (guessed && (!used || used == tracker_count(policy->tracker, LIST_OF_USES)))
@@ -466,9 +468,10 @@ static bool on_file(struct policy *policy, const struct event *event)
          (is_used(file) && event->flags & EVENT_MISS)))
         queue_check(policy, file);
     file->marks.looked_again |= event->kind == EVENT_STAT && is_used(file);
+    bool is_dir = info.is_dir || event->flags & EVENT_OF_DIR;
     if (is_lookup && !is_used(file))
-        note_first_use(policy, file, info.is_dir || event->flags & EVENT_OF_DIR);
-    if (is_lookup)
+        note_first_use(policy, file, is_dir);
+    if (is_lookup && !is_dir) /* the job may look at each directory on the way to each file */
         note_position(policy, file);
     if (event->kind == EVENT_READ && leaves_alone(policy, file, event, info))
         return false;
@@ -498,7 +501,8 @@ bool policy_event(struct policy *policy, const struct event *event)
         for (size_t list = 0; event->flags & EVENT_AFTER_INPUT && list < NAME_LISTS; list++)
             renewal_interrupt(&policy->renewals[list]);
         (void)lookahead_event(policy->lookahead, event, (struct event_facts){0});
-        note_position(policy, tracker_get(policy->tracker, event->name));
+        if (!info_of(policy, event->name).is_dir)
+            note_position(policy, tracker_get(policy->tracker, event->name));
     } else {
         return on_file(policy, event);
     }
@@ -593,7 +597,9 @@ static bool next_renewal(struct policy *policy, enum name_list list, struct task
     uint32_t count = tracker_count(policy->tracker, list);
     for (uint32_t place; (place = renewal_take(&policy->renewals[list], count));) {
         handle_t name = tracker_name_at(policy->tracker, list, place);
-        if (name && info_of(policy, name).needs_renewal) {
+        /* A job that looks again at its sources need not be about to open anything again. */
+        bool is_of_other_kind = !policy->opened_lately && tracker_was_opened(policy->tracker, name);
+        if (name && !is_of_other_kind && info_of(policy, name).needs_renewal) {
             *task = (struct task){.kind = TASK_RENEW, .name = name, .is_guess = true};
             return true;
         }

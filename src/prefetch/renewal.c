@@ -4,7 +4,11 @@
 
 #include <stdbool.h>
 
-enum { AHEAD = 96, SLACK = 8 }; /* what is renewed lasts for only a few seconds */
+enum {
+    AHEAD = 96, /* what is renewed lasts for only a few seconds */
+    SLACK = 8,
+    MOST_STRAYS = 3,
+};
 
 static uint32_t window_of(const struct renewal *renewal)
 {
@@ -20,11 +24,16 @@ void renewal_interrupt(struct renewal *renewal)
     renewal->streak = 0;
 }
 
-/* Workers that share out a list reach its entries a little out of order. */
+/* Workers that share out a list reach its entries a little out of order. A job that goes through a
+ * tree a second time may take each parent after its children, and so stray for a few names. */
 void renewal_reached(struct renewal *renewal, uint32_t place)
 {
     uint32_t reach = window_of(renewal) + SLACK;
     bool is_near = place + reach > renewal->position && place <= renewal->position + reach;
+    renewal->strays = is_near ? 0 : renewal->strays + (place != renewal->last);
+    renewal->last = place;
+    if (!is_near && renewal->streak > SLACK && renewal->strays <= MOST_STRAYS)
+        return;
     if (renewal->streak && is_near && place <= renewal->position)
         return;
     if (!is_near)

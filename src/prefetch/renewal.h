@@ -17,9 +17,11 @@ struct renewal {
     uint32_t position; /* the place that the job has reached */
     uint32_t taken;    /* renewal_take goes on after this place */
     uint32_t streak, last_streak;
+    uint32_t strays; /* the names in a row that were far from `position` */
+    uint32_t last;   /* the place of the last name, near or far */
 };
 
-/* Notes that the job has used the name at this place. A jump to a distant place ends its streak. */
+/* Notes that the job has used the name at this place. A move to a distant place ends its streak. */
 void renewal_reached(struct renewal *renewal, uint32_t place);
 
 /* Notes that the job has had external input, which ends its streak. */

@@ -156,6 +156,11 @@ struct tracked_file *tracker_get(struct tracker *tracker, handle_t name)
     return &set[way];
 }
 
+bool tracker_was_opened(const struct tracker *tracker, handle_t name)
+{
+    return look_up(tracker, name).marks.opened;
+}
+
 bool tracker_is_reused(const struct tracker *tracker, handle_t name)
 {
     struct marks marks = look_up(tracker, name).marks;

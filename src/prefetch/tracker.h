@@ -69,6 +69,8 @@ handle_t tracker_name_at(const struct tracker *tracker, enum name_list list, uin
 /* The first place in the list of uses that is not forgotten. */
 uint32_t tracker_oldest_use(const struct tracker *tracker);
 
+bool tracker_was_opened(const struct tracker *tracker, handle_t name);
+
 /* Whether the job has come back to a file. */
 bool tracker_is_reused(const struct tracker *tracker, handle_t name);
 
