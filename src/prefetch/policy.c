@@ -145,14 +145,13 @@ static void note_first_use(struct policy *policy, struct tracked_file *file, boo
 {
     char path[SHORT_PATH_MAX];
     tracker_append(policy->tracker, LIST_OF_USES, file);
-    file->marks.in_history = policy->replay.size &&
-                             policy->index.path_of(policy->index.context, file->name, path) == 0 &&
-                             history_replay_saw_use(&policy->replay, path, file->size);
-    if (!is_dir) {
+    if (policy->index.path_of(policy->index.context, file->name, path) < 0)
+        return;
+    file->marks.in_history = history_replay_saw_use(&policy->replay, path, file->size);
+    walk_saw_use(&policy->walk, path, is_dir ? USE_OF_DIR : USE_OF_FILE);
+    if (!is_dir)
         observe(policy, file, SAW_USE);
-        walk_saw_use(&policy->walk);
-    }
-    if (file->marks.guessed_in_walk)
+    if (file->marks.guessed_far_in_walk)
         walk_hit(&policy->walk);
     if (file->marks.guessed_as_sibling)
         observe(policy, file, SAW_HIT);
@@ -235,7 +234,9 @@ static void on_open(struct policy *policy, struct tracked_file *file, const stru
     if (file->opens == 1) {
         guess_at_open(policy, file, info.state);
         observe(policy, file, SAW_OPEN);
-        walk_saw_open(&policy->walk);
+        char path[SHORT_PATH_MAX];
+        if (policy->index.path_of(policy->index.context, file->name, path) == 0)
+            walk_saw_use(&policy->walk, path, USE_BY_OPEN);
     }
     bool lacks_small = info.state == STATE_INCOMPLETE && file->size <= SMALL_FILE;
     bool is_unopened = info.state == STATE_ATTRS_ONLY;
@@ -413,13 +414,12 @@ static void on_dir(struct policy *policy, struct tracked_file *dir, const struct
         note_first_use(policy, dir, true);
     note_position(policy, dir);
     dirs_event(&policy->dirs, dir, event);
-    if (event->kind == EVENT_MISSING || event->flags & EVENT_MISS || !policy->limits.predicts)
-        return;
-    if (dir->marks.walked)
+    if (dir->marks.walked) {
         walk_reached(&policy->walk, dir->name);
-    else if (!is_foretold(policy, dir))
+    } else if (dir->marks.listed && policy->limits.predicts && !is_foretold(policy, dir)) {
         dirs_want_entries(&policy->dirs, dir->name, false);
-    dir->marks.walked = true;
+        dir->marks.walked = true;
+    }
 }
 
 /* Returns whether the event is to be passed over. A job that does more with the file than to read
@@ -514,14 +514,16 @@ void policy_tick(struct policy *policy, usec_t now)
     trial_tick(&policy->trial, now);
 }
 
-enum guesser { BY_NONE, BY_HISTORY, BY_WALK, BY_SIBLINGS };
+enum guesser { BY_NONE, BY_HISTORY, BY_WALK, BY_FAR_WALK, BY_SIBLINGS };
 
 static enum guesser ask_guessers(struct policy *policy, struct guess *guess)
 {
     if (history_replay_guess(&policy->replay, guess))
         return BY_HISTORY;
-    if (!policy->is_full && walk_guess(&policy->walk, policy->index, guess))
-        return BY_WALK;
+    enum walk_guess in_walk =
+        policy->is_full ? WALK_NONE : walk_guess(&policy->walk, policy->index, guess);
+    if (in_walk)
+        return in_walk == WALK_FAR ? BY_FAR_WALK : BY_WALK;
     return siblings_guess(policy->siblings, policy->is_full, guess) ? BY_SIBLINGS : BY_NONE;
 }
 
@@ -546,7 +548,7 @@ static bool take_guess(struct policy *policy, const struct guess *guess, enum gu
         return false;
     struct tracked_file *file = tracker_get(policy->tracker, name);
     struct file_info info = info_of(policy, name);
-    if (is_used(file) && guesser == BY_WALK)
+    if (is_used(file) && guesser == BY_FAR_WALK)
         walk_hit(&policy->walk);
     else if (is_used(file) && guesser == BY_SIBLINGS)
         observe(policy, file, SAW_HIT);
@@ -554,8 +556,8 @@ static bool take_guess(struct policy *policy, const struct guess *guess, enum gu
         tracker_append(policy->tracker, LIST_OF_GUESSES, file);
     file->marks.guessed_as_sibling |= guesser == BY_SIBLINGS;
     file->marks.guessed_from_history |= guesser == BY_HISTORY;
-    file->marks.guessed_in_walk |= guesser == BY_WALK;
-    if (guesser == BY_WALK && guess->extent == EXTENT_LISTING && !file->marks.walked) {
+    file->marks.guessed_far_in_walk |= guesser == BY_FAR_WALK;
+    if (guesser != BY_HISTORY && guess->extent == EXTENT_LISTING && !file->marks.walked) {
         file->marks.walked = true;
         dirs_want_entries(&policy->dirs, name, true);
     }
@@ -716,7 +718,8 @@ void policy_done(struct policy *policy, const struct task *task, enum task_resul
 
 void policy_take_entries(struct policy *policy, const struct task *task, struct dir_entries entries)
 {
-    walk_add(&policy->walk, policy->index, task->name, entries, task->is_guess);
+    walk_add(&policy->walk, policy->index, task->name, entries,
+             task->is_guess && !tracker_get(policy->tracker, task->name)->marks.listed);
 }
 
 bool policy_will_check(struct policy *policy, handle_t name)

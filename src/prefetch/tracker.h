@@ -23,7 +23,7 @@ struct marks {
     bool walked : 1;             /* a directory whose entries walks.h has been given */
     bool guessed_as_sibling : 1; /* these three say which predictor a hit is credited to */
     bool guessed_from_history : 1;
-    bool guessed_in_walk : 1;
+    bool guessed_far_in_walk : 1;
     bool in_history : 1; /* whether or not it was guessed in time */
     bool wanted_whole : 1;
     bool read_deep : 1; /* beyond PEEK_SIZE */

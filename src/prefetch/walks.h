@@ -1,44 +1,63 @@
-/* The predictor of a job that walks a tree, as find, du and os.walk do.
+/* The predictor of a job that goes down a tree, as find, du, os.walk and Python's imports do.
  *
  * It is given the entries of each directory that the job or a guess has listed. Once the job has
  * gone down into a few, it guesses the entries depth first: the listing of each directory, and of
- * each file as much as the job has needed of the others. Only guesses that are used earn more. */
+ * each file as much as the job has needed of others with that extension. It is bolder in the
+ * directories that the job has entered than in those that are only guessed.
+ *
+ * A name that the job uses in many of its directories is a *habit*, as __init__.py is. Habits are
+ * guessed first, and in every directory. A directory that is a habit is entered with its parent. */
 #pragma once
 
 #include "prefetch/predictor.h"
 
-enum { WALK_DIRS = 256, WALK_BYTES = 4 * MIB };
+enum { WALK_DIRS = 512, WALK_BYTES = 4 * MIB, WALK_CELLS = 256 };
 
 /* Starts as all zeros. */
 struct walk {
     struct walked_dir {
         handle_t name;
-        uint64_t hash;            /* of its path */
-        struct dir_entries found; /* freed once all are guessed */
-        size_t at;
+        uint64_t hash, parent; /* of its path, and of its parent's */
+        struct dir_entries found;
+        size_t habits_at, at; /* the next entry to look at, for habits and for the rest */
+        uint32_t guesses, uses;
+        uint32_t touched; /* on the clock below */
+        bool is_entered, is_habit;
     } dirs[WALK_DIRS]; /* the one that the job will come to first is the last */
-    uint32_t count;
+    uint32_t count, clock;
     size_t bytes;
-    uint32_t descents;           /* the job's listings of directories whose parents it had listed */
-    uint32_t files_used, opened; /* since the job began to walk */
-    uint64_t guesses, hits;
+
+    uint32_t descents; /* the directories that the job has entered from a parent that it had */
+    struct habit {
+        uint32_t tag, uses;
+    } habits[WALK_CELLS]; /* by the hash of a name */
+    struct usage_count {
+        uint32_t used, opened;
+    } files, extensions[WALK_CELLS]; /* since the first descent; and by the hash of an extension */
+
+    uint64_t uses;
+    uint64_t near_guesses;          /* in directories that the job has entered */
+    uint64_t far_guesses, far_hits; /* in the others */
 };
 
-/* Takes over the entries of a directory, which the job itself has listed unless `is_guess`. */
+/* Takes over the entries of a directory, which the job has entered unless `is_guess`. */
 void walk_add(struct walk *walk, struct index_view index, handle_t dir, struct dir_entries entries,
               bool is_guess);
 
-/* The job has come to a directory that was guessed. */
+enum walk_use { USE_OF_DIR, USE_OF_FILE, USE_BY_OPEN };
+
+/* The job has used a path for the first time, or has opened it for the first time. */
+void walk_saw_use(struct walk *walk, const char *path, enum walk_use use);
+
+/* The job has listed a directory that was guessed, or has looked for a name in it. */
 void walk_reached(struct walk *walk, handle_t dir);
 
-/* The job has used a file for the first time, or has opened one for the first time. */
-void walk_saw_use(struct walk *walk);
-void walk_saw_open(struct walk *walk);
-
-/* The job has used one of its guesses. */
+/* The job has used a guess that was WALK_FAR. */
 void walk_hit(struct walk *walk);
 
-/* Whether there is a guess within the budget. If so, it is in `guess`. */
-bool walk_guess(struct walk *walk, struct index_view index, struct guess *guess);
+enum walk_guess { WALK_NONE, WALK_NEAR, WALK_FAR };
+
+/* Makes a guess, if the budget allows one. */
+enum walk_guess walk_guess(struct walk *walk, struct index_view index, struct guess *guess);
 
 void walk_free(struct walk *walk);
