@@ -1,14 +1,9 @@
 #include "prefetch/policy.h"
 
-#include "prefetch/dirs.h"
-#include "prefetch/renewal.h"
-#include "prefetch/replay.h"
-#include "prefetch/siblings.h"
+#include "prefetch/guesses.h"
 #include "prefetch/streams.h"
 #include "prefetch/trial.h"
-#include "prefetch/walks.h"
 #include "shm/blocks.h"
-#include "shm/saved_listing.h"
 
 #include <stdlib.h>
 
@@ -21,7 +16,6 @@ enum {
     POLLED_SHARE = 1000,   /* a file with more than one in this many opens may be polled */
     TRIAL_SIZE = 64 * MIB, /* no client gets up to speed in a smaller file */
     TRIAL_STEP = 16 * MIB, /* a reader that moves further at once has jumped */
-    GUESSES_AHEAD = 48,    /* that are being checked; a quarter as many may wait for their bytes */
 };
 
 struct policy {
@@ -40,19 +34,14 @@ struct policy {
     uint32_t scattered; /* from SCATTERED to MOST_SCATTERED */
     struct read_counts reads;
     struct lookahead *lookahead;
-    uint32_t guesses_checking;
-    uint32_t opened_lately; /* a bit for each of the last names used: whether it was ever opened */
 
     struct streams streams;
     struct trial trial;
-    struct renewal renewals[NAME_LISTS];
     struct dir_queue dirs;
-    struct walk walk;
-    struct history_replay replay;
-    struct siblings *siblings;
+    struct guesses guesses;
 
     struct spans checks; /* a span of one byte stands for the check of its name */
-    struct spans awaited, wholes, guesses;
+    struct spans awaited, wholes;
 };
 
 struct policy *policy_new(struct index_view index, struct policy_limits limits)
@@ -64,9 +53,16 @@ struct policy *policy_new(struct index_view index, struct policy_limits limits)
     policy->limits = limits;
     policy->scattered = SCATTERED;
     policy->tracker = tracker_new(index);
-    policy->siblings = siblings_new(index);
     policy->lookahead = lookahead_new(index, limits.ahead, limits.log);
-    if (policy->tracker && policy->siblings && policy->lookahead)
+    struct guesses *guesses = &policy->guesses;
+    guesses->index = index;
+    guesses->tracker = policy->tracker;
+    guesses->lookahead = policy->lookahead;
+    guesses->dirs = &policy->dirs;
+    guesses->is_full = &policy->is_full;
+    guesses->predicts = &policy->limits.predicts;
+    guesses->siblings = siblings_new(index);
+    if (policy->tracker && guesses->siblings && policy->lookahead)
         return policy;
     policy_free(policy);
     return NULL;
@@ -74,10 +70,8 @@ struct policy *policy_new(struct index_view index, struct policy_limits limits)
 
 void policy_free(struct policy *policy)
 {
-    siblings_free(policy->siblings);
-    walk_free(&policy->walk);
+    guesses_free(&policy->guesses);
     lookahead_free(policy->lookahead);
-    history_replay_start(&policy->replay, NULL, 0, false);
     free(policy->tracker);
     free(policy);
 }
@@ -102,23 +96,6 @@ static struct file_info info_of(const struct policy *policy, handle_t name)
     return policy->index.info_of(policy->index.context, name);
 }
 
-/* What the history foretells is no reason for other guesses, which last time were not used. */
-static bool is_foretold(const struct policy *policy, const struct tracked_file *file)
-{
-    return file->marks.in_history && !policy->is_full;
-}
-
-static void observe(struct policy *policy, const struct tracked_file *file, enum dir_event what)
-{
-    if (!is_foretold(policy, file) || what == SAW_HIT)
-        siblings_observe(policy->siblings, what, file->name, file->size);
-}
-
-static bool is_used(const struct tracked_file *file)
-{
-    return file->places[LIST_OF_USES];
-}
-
 static void queue_check(struct policy *policy, struct tracked_file *file)
 {
     size_t queued = policy->checks.count;
@@ -128,40 +105,11 @@ static void queue_check(struct policy *policy, struct tracked_file *file)
     file->fetching_whole = file->fetched_head = false;
 }
 
-/* Shows the renewals where the job is. A first pass follows the guesses, if they are good, and a
- * later one follows the first. */
-static void note_position(struct policy *policy, const struct tracked_file *file)
-{
-    uint32_t used = file->places[LIST_OF_USES];
-    uint32_t guessed = file->places[LIST_OF_GUESSES];
-    policy->opened_lately = policy->opened_lately << 1 | file->marks.opened;
-    if (used)
-        renewal_reached(&policy->renewals[LIST_OF_USES], used);
-    if (guessed && (!used || used == tracker_count(policy->tracker, LIST_OF_USES)))
-        renewal_reached(&policy->renewals[LIST_OF_GUESSES], guessed);
-}
-
-static void note_first_use(struct policy *policy, struct tracked_file *file, bool is_dir)
-{
-    char path[SHORT_PATH_MAX];
-    tracker_append(policy->tracker, LIST_OF_USES, file);
-    if (policy->index.path_of(policy->index.context, file->name, path) < 0)
-        return;
-    file->marks.in_history = history_replay_saw_use(&policy->replay, path, file->size);
-    walk_saw_use(&policy->walk, path, is_dir ? USE_OF_DIR : USE_OF_FILE);
-    if (!is_dir)
-        observe(policy, file, SAW_USE);
-    if (file->marks.guessed_far_in_walk)
-        walk_hit(&policy->walk);
-    if (file->marks.guessed_as_sibling)
-        observe(policy, file, SAW_HIT);
-}
-
 static void note_wanted_whole(struct policy *policy, struct tracked_file *file)
 {
     if (!file->marks.wanted_whole) {
         file->marks.wanted_whole = true;
-        observe(policy, file, SAW_WHOLE);
+        guesses_observe(&policy->guesses, file, SAW_WHOLE);
     }
 }
 
@@ -169,7 +117,7 @@ static void note_depth(struct policy *policy, struct tracked_file *file, uint64_
 {
     if (end > PEEK_SIZE && !file->marks.read_deep) {
         file->marks.read_deep = true;
-        observe(policy, file, SAW_DEPTH);
+        guesses_observe(&policy->guesses, file, SAW_DEPTH);
     }
 }
 
@@ -192,38 +140,6 @@ static void fetch_whole(struct policy *policy, struct spans *queue, struct track
     spans_add(queue, (struct span){file->name, page_cache, 0, min_u64(from, file->size)});
 }
 
-/* Queues the bytes of a guess whose file has been checked. The page cache is not worth filling for
- * a job that picks pieces out of its files. */
-static void fetch_guess(struct policy *policy, struct tracked_file *file)
-{
-    struct file_info info = info_of(policy, file->name);
-    if (info.state != STATE_INCOMPLETE || info.is_dir || file->guess_extent == EXTENT_ATTRS ||
-        file->guess_extent == EXTENT_PEEK || info.size <= SMALL_FILE || file->fetching_whole)
-        return;
-    file->size = info.size;
-    file->fetching_whole = file->guess_extent == EXTENT_WHOLE && info.size <= file->guess_max_size;
-    uint64_t end = file->fetching_whole ? info.size : BLOCK_SIZE;
-    if (file->marks.guessed_from_history)
-        history_replay_spend(&policy->replay, end);
-    bool warms = file->guess_is_soon && !lookahead_shape_jumps(policy->lookahead);
-    spans_add(&policy->guesses,
-              (struct span){file->name, warms ? WARM_IF_FULL : WARM_NEVER, 0, end});
-}
-
-/* Without this, the file that the job is at would wait behind the guesses of those that follow. */
-static void guess_at_open(struct policy *policy, struct tracked_file *file, enum file_state state)
-{
-    if (!policy->limits.predicts || policy->is_full || file->size <= SMALL_FILE ||
-        state == STATE_WHOLE || file->guess_extent == EXTENT_WHOLE ||
-        !siblings_guess_whole(policy->siblings, file->name, file->size))
-        return;
-    file->marks.guessed_as_sibling = true;
-    file->guess_extent = EXTENT_WHOLE;
-    file->guess_max_size = file->size;
-    if (!file->checking)
-        fetch_guess(policy, file);
-}
-
 static void on_open(struct policy *policy, struct tracked_file *file, const struct event *event,
                     struct file_info info)
 {
@@ -231,13 +147,8 @@ static void on_open(struct policy *policy, struct tracked_file *file, const stru
     policy->opens++;
     file->marks.opened = true;
     file->marks.reopened = file->opens > 1;
-    if (file->opens == 1) {
-        guess_at_open(policy, file, info.state);
-        observe(policy, file, SAW_OPEN);
-        char path[SHORT_PATH_MAX];
-        if (policy->index.path_of(policy->index.context, file->name, path) == 0)
-            walk_saw_use(&policy->walk, path, USE_BY_OPEN);
-    }
+    if (file->opens == 1)
+        guesses_saw_first_open(&policy->guesses, file, info.state);
     bool lacks_small = info.state == STATE_INCOMPLETE && file->size <= SMALL_FILE;
     bool is_unopened = info.state == STATE_ATTRS_ONLY;
     if (event->flags & EVENT_MISS &&
@@ -272,10 +183,10 @@ static void on_jump(struct policy *policy, struct tracked_file *file, const stru
     }
     if (block == file->last_block)
         return;
-    observe(policy, file, SAW_MISS);
+    guesses_observe(&policy->guesses, file, SAW_MISS);
     bool revisit = file->misses && file->opens != file->opens_at_miss;
     if (revisit)
-        observe(policy, file, SAW_REVISIT);
+        guesses_observe(&policy->guesses, file, SAW_REVISIT);
     policy->misses_of_known = file->misses ? policy->misses_of_known + 1 : 0;
     if (!file->misses)
         policy->scattered_bytes += file->size;
@@ -407,21 +318,6 @@ static void on_map_of_original(struct policy *policy, struct tracked_file *file,
                 !policy->maps_again || policy->mapped_bytes <= 2 * policy->limits.warm);
 }
 
-static void on_dir(struct policy *policy, struct tracked_file *dir, const struct event *event)
-{
-    dir->marks.looked_again |= is_used(dir) && !(event->flags & EVENT_MISS);
-    if (!is_used(dir))
-        note_first_use(policy, dir, true);
-    note_position(policy, dir);
-    dirs_event(&policy->dirs, dir, event);
-    if (dir->marks.walked) {
-        walk_reached(&policy->walk, dir->name);
-    } else if (dir->marks.listed && policy->limits.predicts && !is_foretold(policy, dir)) {
-        dirs_want_entries(&policy->dirs, dir->name, false);
-        dir->marks.walked = true;
-    }
-}
-
 /* Returns whether the event is to be passed over. A job that does more with the file than to read
  * it, or closes it with no draft, has it fetched after all. */
 static bool awaits_draft(struct policy *policy, struct tracked_file *file,
@@ -453,7 +349,7 @@ static bool on_file(struct policy *policy, const struct event *event)
         return true;
     }
     if (event->kind == EVENT_LIST || event->kind == EVENT_DRAFT || event->kind == EVENT_MISSING) {
-        on_dir(policy, file, event);
+        guesses_saw_dir(&policy->guesses, file, event);
         return true;
     }
     bool is_lookup = event->kind == EVENT_OPEN || event->kind == EVENT_STAT;
@@ -468,11 +364,8 @@ static bool on_file(struct policy *policy, const struct event *event)
          (is_used(file) && event->flags & EVENT_MISS)))
         queue_check(policy, file);
     file->marks.looked_again |= event->kind == EVENT_STAT && is_used(file);
-    bool is_dir = info.is_dir || event->flags & EVENT_OF_DIR;
-    if (is_lookup && !is_used(file))
-        note_first_use(policy, file, is_dir);
-    if (is_lookup && !is_dir) /* the job may look at each directory on the way to each file */
-        note_position(policy, file);
+    if (is_lookup)
+        guesses_saw_lookup(&policy->guesses, file, info.is_dir || event->flags & EVENT_OF_DIR);
     if (event->kind == EVENT_READ && leaves_alone(policy, file, event, info))
         return false;
 
@@ -497,135 +390,16 @@ bool policy_event(struct policy *policy, const struct event *event)
 {
     if (!event->name)
         return true;
-    if (event->kind == EVENT_STALE) {
-        for (size_t list = 0; event->flags & EVENT_AFTER_INPUT && list < NAME_LISTS; list++)
-            renewal_interrupt(&policy->renewals[list]);
-        (void)lookahead_event(policy->lookahead, event, (struct event_facts){0});
-        if (!info_of(policy, event->name).is_dir)
-            note_position(policy, tracker_get(policy->tracker, event->name));
-    } else {
+    if (event->kind != EVENT_STALE)
         return on_file(policy, event);
-    }
+    (void)lookahead_event(policy->lookahead, event, (struct event_facts){0});
+    guesses_saw_stale(&policy->guesses, event);
     return true;
 }
 
 void policy_tick(struct policy *policy, usec_t now)
 {
     trial_tick(&policy->trial, now);
-}
-
-enum guesser { BY_NONE, BY_HISTORY, BY_WALK, BY_FAR_WALK, BY_SIBLINGS };
-
-static enum guesser ask_guessers(struct policy *policy, struct guess *guess)
-{
-    if (history_replay_guess(&policy->replay, guess))
-        return BY_HISTORY;
-    enum walk_guess in_walk =
-        policy->is_full ? WALK_NONE : walk_guess(&policy->walk, policy->index, guess);
-    if (in_walk)
-        return in_walk == WALK_FAR ? BY_FAR_WALK : BY_WALK;
-    return siblings_guess(policy->siblings, policy->is_full, guess) ? BY_SIBLINGS : BY_NONE;
-}
-
-static bool guess_listing(struct policy *policy, struct tracked_file *dir, struct file_info info,
-                          struct task *task)
-{
-    if (dir->checking || info.state == STATE_WHOLE)
-        return false;
-    dir->checking = true;
-    policy->guesses_checking++;
-    *task = (struct task){
-        .kind = TASK_DIR, .name = dir->name, .is_guess = true, .length = SAVED_LISTING_MAX};
-    return true;
-}
-
-/* Returns whether the guess needs a check first, which is then the task. */
-static bool take_guess(struct policy *policy, const struct guess *guess, enum guesser guesser,
-                       struct task *task)
-{
-    handle_t name = policy->index.name_for(policy->index.context, guess->path);
-    if (!name)
-        return false;
-    struct tracked_file *file = tracker_get(policy->tracker, name);
-    struct file_info info = info_of(policy, name);
-    if (is_used(file) && guesser == BY_FAR_WALK)
-        walk_hit(&policy->walk);
-    else if (is_used(file) && guesser == BY_SIBLINGS)
-        observe(policy, file, SAW_HIT);
-    else if (!is_used(file) && !file->places[LIST_OF_GUESSES])
-        tracker_append(policy->tracker, LIST_OF_GUESSES, file);
-    file->marks.guessed_as_sibling |= guesser == BY_SIBLINGS;
-    file->marks.guessed_from_history |= guesser == BY_HISTORY;
-    file->marks.guessed_far_in_walk |= guesser == BY_FAR_WALK;
-    if (guesser != BY_HISTORY && guess->extent == EXTENT_LISTING && !file->marks.walked) {
-        file->marks.walked = true;
-        dirs_want_entries(&policy->dirs, name, true);
-    }
-    file->guess_extent = (uint8_t)guess->extent;
-    file->guess_max_size = guess->max_size;
-    file->guess_is_soon = guess->soon;
-    if (guess->extent == EXTENT_LISTING)
-        return guess_listing(policy, file, info, task);
-    bool attrs_only = guess->extent == EXTENT_ATTRS;
-    bool is_for_original = policy->is_full ? !attrs_only
-                                           : guess->extent == EXTENT_PEEK ||
-                                                 (guess->extent == EXTENT_HEAD &&
-                                                  lookahead_shape_jumps(policy->lookahead));
-    if (guess->soon && is_for_original && lookahead_offer(policy->lookahead, name)) {
-        file->guess_extent = EXTENT_ATTRS; /* its hints fetch the bytes */
-        return false;
-    }
-    bool needs_open = info.state == STATE_ATTRS_ONLY ||
-                      (info.state == STATE_INCOMPLETE && info.size <= SMALL_FILE);
-    if (file->checking)
-        return false;
-    if (info.state != STATE_UNCHECKED && (attrs_only || !needs_open)) {
-        fetch_guess(policy, file);
-        return false;
-    }
-    file->checking = true;
-    policy->guesses_checking++;
-    *task = (struct task){.kind = TASK_CHECK,
-                          .name = name,
-                          .is_guess = true,
-                          .attrs_only = attrs_only,
-                          .peeks = guess->extent == EXTENT_PEEK,
-                          .page_cache = guess->soon ? WARM_IF_FULL : WARM_NEVER};
-    return true;
-}
-
-static bool next_renewal(struct policy *policy, enum name_list list, struct task *task)
-{
-    uint32_t count = tracker_count(policy->tracker, list);
-    for (uint32_t place; (place = renewal_take(&policy->renewals[list], count));) {
-        handle_t name = tracker_name_at(policy->tracker, list, place);
-        /* A job that looks again at its sources need not be about to open anything again. */
-        bool is_of_other_kind = !policy->opened_lately && tracker_was_opened(policy->tracker, name);
-        if (name && !is_of_other_kind && info_of(policy, name).needs_renewal) {
-            *task = (struct task){.kind = TASK_RENEW, .name = name, .is_guess = true};
-            return true;
-        }
-    }
-    return false;
-}
-
-static bool next_guess(struct policy *policy, uint32_t max_length, struct task *task)
-{
-    if (next_renewal(policy, LIST_OF_USES, task) || next_renewal(policy, LIST_OF_GUESSES, task) ||
-        siblings_next_listing(policy->siblings, task))
-        return true;
-    struct guess guess;
-    while (policy->guesses_checking < GUESSES_AHEAD && policy->guesses.count < GUESSES_AHEAD / 4) {
-        enum guesser guesser = ask_guessers(policy, &guess);
-        if (!guesser)
-            break;
-        if (take_guess(policy, &guess, guesser, task))
-            return true;
-    }
-    if (!spans_take(&policy->guesses, max_length, task))
-        return false;
-    task->is_guess = true;
-    return true;
 }
 
 static bool needs_task(void *context, const struct access *hint)
@@ -675,21 +449,20 @@ bool policy_next(struct policy *policy, enum urgency least, uint32_t max_length,
         spans_take(&policy->wholes, max_length, task))
         return true;
     return least == URGENCY_GUESS && policy->limits.predicts &&
-           (next_guess(policy, max_length, task) || next_hint(policy, task));
+           (guesses_next(&policy->guesses, max_length, task) || next_hint(policy, task));
 }
 
 static void on_checked(struct policy *policy, const struct task *task, enum task_result result)
 {
     struct tracked_file *file = tracker_get(policy->tracker, task->name);
     file->checking = false;
-    policy->guesses_checking -= task->is_guess && task->kind != TASK_ENTRIES;
     bool lacks_draft =
         task->awaits_draft && !file->awaits_draft && !file->has_draft && result != TASK_DONE;
-    if ((task->attrs_only && file->marks.opened) || lacks_draft) /* that has come about meanwhile */
+    /* Either may have come about meanwhile. */
+    bool needs_another = (task->attrs_only && file->marks.opened) || lacks_draft;
+    if (needs_another)
         queue_check(policy, file);
-    else if (result == TASK_DONE &&
-             (file->marks.guessed_as_sibling || file->marks.guessed_from_history))
-        fetch_guess(policy, file);
+    guesses_checked(&policy->guesses, file, task, !needs_another && result == TASK_DONE);
 }
 
 /* Drops what else is queued for the file and would fail in the same way. */
@@ -698,7 +471,7 @@ static void on_range_failed(struct policy *policy, const struct task *task, enum
     enum page_cache_use up_to = result == TASK_FUTILE ? task->page_cache : WARM_NEVER;
     spans_drop(&policy->awaited, task->name, up_to);
     spans_drop(&policy->wholes, task->name, up_to);
-    spans_drop(&policy->guesses, task->name, up_to);
+    spans_drop(&policy->guesses.ranges, task->name, up_to);
     streams_pause(&policy->streams, task->name, up_to);
     if (result == TASK_NO_ROOM)
         tracker_get(policy->tracker, task->name)->fetching_whole = false;
@@ -708,7 +481,7 @@ void policy_done(struct policy *policy, const struct task *task, enum task_resul
 {
     policy->is_full |= result == TASK_NO_ROOM;
     if (task->kind == TASK_LIST)
-        siblings_listed(policy->siblings, task);
+        siblings_listed(policy->guesses.siblings, task);
     else if (task->kind == TASK_CHECK || task->kind == TASK_DIR || task->kind == TASK_DRAFT ||
              task->kind == TASK_ENTRIES)
         on_checked(policy, task, result);
@@ -718,7 +491,7 @@ void policy_done(struct policy *policy, const struct task *task, enum task_resul
 
 void policy_take_entries(struct policy *policy, const struct task *task, struct dir_entries entries)
 {
-    walk_add(&policy->walk, policy->index, task->name, entries,
+    walk_add(&policy->guesses.walk, policy->index, task->name, entries,
              task->is_guess && !tracker_get(policy->tracker, task->name)->marks.listed);
 }
 
@@ -744,7 +517,7 @@ void policy_stop_predicting(struct policy *policy)
 
 void policy_replay(struct policy *policy, char *text, size_t size, bool is_borrowed)
 {
-    history_replay_start(&policy->replay, text, size, is_borrowed);
+    history_replay_start(&policy->guesses.replay, text, size, is_borrowed);
 }
 
 ssize_t policy_history(struct policy *policy, char **text)

@@ -5,12 +5,11 @@
  *   2. the opens and reads that it is predicted to make next (lookahead.h);
  *   3. a growing window ahead of each sequential reader (streams.h);
  *   4. the whole of files that are mapped, or missed again and again;
- *   5. guesses: checks that have run out (renewal.h), directories and code (metadata.h), what the
- *      same job used last time (replay.h), and the siblings of what it uses now (siblings.h).
+ *   5. guesses at the names that it will use (guesses.h).
  *
- * It takes at most 32 MiB however many files the job uses: 18 for names (tracker.h), 8 for
- * directories (siblings.h), 4 for a history and 2 for queues. The log of accesses comes on
- * top of that. The caller serializes all calls. */
+ * It takes at most 38 MiB however many files the job uses: 18 for names (tracker.h), 8 for
+ * directories (siblings.h), 6 for a history, 4 for a tree (walks.h) and 2 for queues. The log of
+ * accesses comes on top of that. The caller serializes all calls. */
 #pragma once
 
 #include "prefetch/lookahead.h"

@@ -23,7 +23,8 @@ enum {
     WINDOW_BYTES = 512 * MIB,
     /* In a shuffled directory, guesses cover all of it once about a fifteenth has been used. */
     SHUFFLE_BOLDNESS = 200,
-    /* In a steady order, this many guesses may be unused, and one more for every few files used. */
+    /* In a steady order, this many guesses may be unused, and one more for every few files used.
+     * Whatever the others have taken, a directory gets the share that its own files have earned. */
     FIRST_UNUSED = 8,
     USES_PER_UNUSED = 6,
 };
@@ -363,7 +364,8 @@ static const char *offer(const struct siblings *siblings, struct dir *dir, uint6
     if (cost > SMALL_FILE && dir->credit <= 0)
         return NULL;
     if (order_is_steady(dir->order))
-        return siblings->steady_unused < FIRST_UNUSED + siblings->uses / USES_PER_UNUSED
+        return siblings->steady_unused < FIRST_UNUSED + siblings->uses / USES_PER_UNUSED ||
+                       dir->steady_unused < uses / USES_PER_UNUSED
                    ? order_offer(dir->order, (uint32_t)window)
                    : NULL;
     uint64_t allowed = 2 * uses + SHUFFLE_BOLDNESS * uses * uses / ((uint64_t)dir->entries + 1);

@@ -49,6 +49,11 @@ struct tracked_file {
     bool checking : 1, fetching_whole : 1, warming_whole : 1, fetched_head : 1;
 };
 
+static inline bool is_used(const struct tracked_file *file)
+{
+    return file->places[LIST_OF_USES];
+}
+
 struct tracker;
 
 /* An empty tracker, to be given to free, or NULL if memory runs out. */

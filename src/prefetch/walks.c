@@ -8,7 +8,8 @@
 enum {
     FIRST_DESCENTS = 2,
     RARE_EXTENSION = 16, /* one that fewer than one in this many used files have is not guessed */
-    HABIT_USES = 3,      /* at least; and a name must be used in a quarter of the directories */
+    HABIT_USES = 3,      /* that make a name a habit, */
+    HABIT_SHARE = 4,     /* if it is used in one of this many directories */
 
     /* The guesses that may be unused: in one directory, beyond those that its uses earn, */
     FIRST_IN_DIR = 24,
@@ -42,17 +43,22 @@ static void count_name(struct walk *walk, uint64_t hash)
     struct habit *habit = &walk->habits[hash % WALK_CELLS];
     if (!habit->uses)
         habit->tag = (uint32_t)(hash >> 32);
-    if (habit->tag == hash >> 32)
-        habit->uses++;
-    else
+    if (habit->tag != hash >> 32) {
         habit->uses--;
+        return;
+    }
+    /* The first habits show only after the first directories have been searched for them. */
+    if (++habit->uses == HABIT_USES && walk->descents / HABIT_SHARE <= HABIT_USES)
+        for (uint32_t place = 0; place < walk->count; place++)
+            walk->dirs[place].habits_at = 0;
 }
 
 static bool is_habit(const struct walk *walk, const char *name)
 {
     uint64_t hash = hash_of(name);
     const struct habit *habit = &walk->habits[hash % WALK_CELLS];
-    return habit->tag == hash >> 32 && habit->uses >= max_u64(HABIT_USES, walk->descents / 4);
+    return habit->tag == hash >> 32 &&
+           habit->uses >= max_u64(HABIT_USES, walk->descents / HABIT_SHARE);
 }
 
 static struct walked_dir take_out(struct walk *walk, uint32_t place)
@@ -241,8 +247,11 @@ enum walk_guess walk_guess(struct walk *walk, struct index_view index, struct gu
     guess->soon = false;
     for (uint32_t place = walk->descents < FIRST_DESCENTS ? 0 : walk->count; place--;) {
         struct walked_dir *dir = &walk->dirs[place];
-        if (guess_in(walk, dir, &dir->habits_at, true, index, guess))
+        if (walk->habit_guesses < FIRST_NEAR + walk->uses / 2 &&
+            guess_in(walk, dir, &dir->habits_at, true, index, guess)) {
+            walk->habit_guesses++;
             return WALK_NEAR;
+        }
         if (has_budget(walk, dir) && guess_in(walk, dir, &dir->at, false, index, guess)) {
             dir->guesses++;
             ++*(dir->is_entered ? &walk->near_guesses : &walk->far_guesses);

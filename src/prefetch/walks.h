@@ -35,7 +35,7 @@ struct walk {
         uint32_t used, opened;
     } files, extensions[WALK_CELLS]; /* since the first descent; and by the hash of an extension */
 
-    uint64_t uses;
+    uint64_t uses, habit_guesses;
     uint64_t near_guesses;          /* in directories that the job has entered */
     uint64_t far_guesses, far_hits; /* in the others */
 };

@@ -79,7 +79,7 @@ static const struct reason_text texts[REASON_COUNT] = {
         NULL},
     [REASON_XATTR] = {"xattr", "extended attributes, which 'ls -l' asks for and which are never cached",
         NULL},
-    [REASON_LOADED_CODE] = {"loaded-code", "programs, and libraries that could not be loaded from the cache",
+    [REASON_LOADED_CODE] = {"loaded-code", "programs and libraries that were loaded from the storage",
         "run them from a local disk"},
 };
 /* clang-format on */

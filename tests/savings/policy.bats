@@ -2,6 +2,7 @@
 # What the helper fetches ahead of the job, and what it leaves alone.
 
 load ../support/helpers
+load reads
 
 make_data() {
     noise $((48 * MIB)) movie
@@ -14,29 +15,6 @@ make_data() {
     noise $((4 * KIB)) stacks/{10..49}.mrcs
     truncate -s $((8 * MIB)) stacks/*
 }
-
-# Mounts storage that logs each read, for files_read.
-mount_logging_storage() {
-    mount_storage "log=$WORK/reads"
-}
-
-# files_read REGEX: how many files have been read from, of those whose paths in the mount match.
-files_read() {
-    cut -d' ' -f4 "$WORK/reads" | sort -u | grep -Ec -- "$1" || true
-}
-
-# For the end of a job that is to show that something is not fetched. The helper handles the job's
-# calls in order, and a wrong guess would take it three steps: to list, to check and to fetch. So
-# the job has three more files fetched, one after the other.
-await_helper() {
-    local marker
-    for marker in marker{1..3}/data; do
-        cat "$MNT/$marker" >/dev/null
-        await is_cached "$marker"
-    done
-}
-
-export -f files_read await_helper
 
 @test "a stream is read ahead, further than the kernel would" {
     mount_storage
@@ -81,7 +59,7 @@ export -f files_read await_helper
 @test "the siblings that come next by name are fetched before the job asks, and no others" {
     mount_logging_storage
     job_script 'cat "$MNT"/tiles/{500..519}.png
-                await eval "((\$(files_read /tiles/52) == 10))"
+                await has_read /tiles/52 5
                 await is_cached tiles/520.png
                 await_helper'
     assert_same_bytes "$OUT" "$BACKING"/tiles/{500..519}.png
@@ -91,7 +69,7 @@ export -f files_read await_helper
 @test "a job that goes backwards has the siblings before its files fetched, and no others" {
     mount_logging_storage
     job_script 'cat "$MNT"/tiles/{519..500}.png
-                await eval "((\$(files_read /tiles/49) == 10))"
+                await has_read /tiles/49 5
                 await is_cached tiles/499.png
                 await_helper'
     assert_same_bytes "$OUT" "$BACKING"/tiles/{519..500}.png

@@ -27,7 +27,8 @@ EXCLUDED = {
     "local": "$^",
     # slowfs keeps a file's names apart, and lets go of a closed descriptor's locks in its own time.
     "slowfs": "link|ofd_setlk|flock",
-    "uncached": "link|ofd_setlk|flock",
+    # Its client also keeps the old pages of a file whose size and mtime are as they were.
+    "uncached": "link|ofd_setlk|flock|backdate|replace",
     # On NFS, what the client happens to hold decides how renameat2 fails, and whether O_TRUNC works
     # without write access.
     "nfs": r"renameat2|edit .*\brt\b",

@@ -134,6 +134,7 @@ class Generator:
         self.names = [name for file in files for name in [file] + names_of(file)]
         self.directories = DIRECTORIES + ["way"]
         self.cwd = "."
+        self.changes = [change for change in CHANGES if not re.match(excluded, change)]
         self.held: dict[int, str] = {}  # "reader", "writer", "stream", or "/" and a directory
         self.maps: list[int] = []
         self.taken: dict[int, str] = {}  # by the step that is being made
@@ -317,7 +318,7 @@ class Generator:
         return self.random.choice(WAYS)
 
     def change(self) -> str:
-        return self.random.choice(CHANGES)
+        return self.random.choice(self.changes)
 
     # Numbers
 

@@ -29,7 +29,7 @@ load compare
 @test "a run that goes on with what it has checked is caught by such a program" {
     ! compare --cache warm --recheck never --program 'notified_by_pipe /two rewrite' ||
         fail "the program showed no difference"
-    assert_has "$OUT" '^  under hither: notified_by_pipe .* bytes ([0-9a-f]+) and then bytes \1$'
+    assert_has "$OUT" '^  under hither: notified_by_pipe .* (bytes .*) and then \1$'
 }
 
 @test "a library that overlooks moved directories is caught, by a short program that can be replayed" {
