@@ -136,6 +136,14 @@ __attribute__((noinline)) static void dir_changes(int dirfd, const char *path)
     forget_dir_of(dirfd, memcpy(copy, path, length + 1));
 }
 
+/* No call follows that could make up for a directory which is not cached yet. */
+void will_make_path(const char *path)
+{
+    session.shm->has_dirs = true;
+    dir_changes(AT_FDCWD, path);
+    frozen_entry_changed(AT_FDCWD, path);
+}
+
 /* The open may have followed a link, so only the descriptor knows the directory. */
 __attribute__((noinline)) void may_have_made(int fd, const struct attrs *attrs)
 {

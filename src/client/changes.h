@@ -27,6 +27,9 @@ static inline void will_write_fd(int fd)
  * then that database is live, and counts as written too. */
 void note_shared_memory_file(int dirfd, const char *path);
 
+/* A call that passes no wrapper may make this file at any later time. */
+void will_make_path(const char *path);
+
 /* An open that has given `fd`, with these attributes, may have made its file. */
 void may_have_made(int fd, const struct attrs *attrs);
 

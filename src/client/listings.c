@@ -15,6 +15,8 @@
 enum {
     STREAMS = 4096, /* a DIR with a higher descriptor is left to libc */
     FIRST_CAPACITY = 64 * KIB,
+    ATTRS_LAST = SECOND,  /* a third of what NFS keeps them for, since the job needs time too */
+    SMALL_DIR = 16 * KIB, /* by its st_size: a few requests list it */
 };
 
 enum mode {
@@ -35,8 +37,10 @@ struct stream {
     uint32_t doubts;  /* as of its open, or one less if its offset may be shared already */
     char *memory;
     size_t capacity, size, at;
-    long offset;          /* what telldir gives, while it is served */
+    long offset;          /* what telldir gives, unless it is MODE_REAL */
     uintptr_t last_entry; /* that libc has returned */
+    long batch_end;      /* the descriptor's offset after libc's last batch, while it is drafting */
+    uint64_t served_end; /* see listing_read_at_once; it needs no DIR */
 };
 
 __attribute__((common)) struct stream listing_streams[STREAMS];
@@ -45,11 +49,15 @@ __attribute__((common)) struct stream listing_streams[STREAMS];
  * could then lack entries, and is dropped. Any thread raises it. */
 static _Atomic uint32_t doubts;
 
-static _Thread_local int just_opened; /* one more than the descriptor */
+static _Thread_local struct {
+    int fd; /* one more than the descriptor */
+    uint32_t doubts;
+} just_opened;
 
 void listing_note_open(int fd)
 {
-    just_opened = fd + 1;
+    just_opened.fd = fd + 1;
+    just_opened.doubts = doubts;
 }
 
 void listing_note_child(void)
@@ -90,27 +98,35 @@ static bool reserve(struct stream *stream, size_t size)
     return true;
 }
 
-/* A real listing may bring the attributes of all its files, which one from the cache cannot. */
-static bool is_better_from_storage(handle_t name, const struct file *dir)
+/* Where a listing brings the attributes of its files, opening the directory is a check too, and the
+ * client keeps what it has listed. A saved listing then gains only for a large directory, and only
+ * if the job does not go on to look at the files. */
+static bool is_better_from_storage(const struct attrs *dir)
 {
-    return session.run->hints.lookups_after_listing >= MOST_LOOKUPS_AFTER_LISTING &&
-           run_device_traits(session.run, dir->attrs.id.dev) & FS_LISTS_ATTRS &&
-           !frozen_covers(session.shm, session.run, name, dir);
+    return run_device_traits(session.run, dir->id.dev) & FS_LISTS_ATTRS &&
+           (dir->size <= SMALL_DIR ||
+            session.run->hints.lookups_after_listing >= MOST_LOOKUPS_AFTER_LISTING);
 }
 
 static struct verdict validate_listing(const char *path, handle_t *name, struct file *buffer)
 {
-    struct verdict verdict =
-        validate_path(AT_FDCWD, path, NEED_LISTING | NEED_READABLE | NEED_OPEN, name, buffer);
-    return verdict.file && is_better_from_storage(*name, buffer) ? refuse(REASON_LISTING) : verdict;
+    return validate_path(AT_FDCWD, path, NEED_LISTING | NEED_READABLE | NEED_OPEN, name, buffer);
 }
 
+/* A descriptor on a copy finds its original by the path, so the directory must be one that nobody
+ * moves. */
 struct verdict decide_opendir(struct opening *opening, const char *path)
 {
     *opening = (struct opening){.dirfd = AT_FDCWD, .path = path};
     revert_if_named(path);
     drop_negative_dentry(AT_FDCWD, path);
-    return validate_listing(path, &opening->name, &opening->file);
+    struct verdict verdict = session.run->frozen.count
+                                 ? validate_path(AT_FDCWD, path, NEED_LISTING | NEED_READABLE,
+                                                 &opening->name, &opening->file)
+                                 : refuse(REASON_LISTING);
+    return frozen_covers(session.shm, session.run, opening->name, verdict.file)
+               ? verdict
+               : refuse(REASON_LISTING);
 }
 
 bool listing_take_copy(struct opening *opening, struct file *dir, int fd)
@@ -137,8 +153,8 @@ __attribute__((noinline)) static handle_t name_to_list(int fd, const char *path,
 
 void listing_begin(const void *dir, int fd, const char *path)
 {
-    bool is_shared = !path && just_opened != fd + 1;
-    just_opened = 0;
+    bool is_shared = !path && (just_opened.fd != fd + 1 || just_opened.doubts != doubts);
+    just_opened.fd = 0;
     uint32_t before = is_shared ? doubts++ : doubts;
     if (fd < 0 || fd >= STREAMS || !attached() || is_vfork_child())
         return;
@@ -181,7 +197,8 @@ __attribute__((noinline)) static struct file *find_saved(handle_t name, const st
 {
     char path[SHORT_PATH_MAX];
     handle_t found;
-    if (!name_path(session.shm, session.run, name, path))
+    if (!name_path(session.shm, session.run, name, path) ||
+        (is_better_from_storage(attrs) && !path_is_frozen(AT_FDCWD, path)))
         return NULL;
     struct verdict verdict = validate_listing(path, &found, buffer);
     if (!verdict.file && verdict.reason != REASON_LISTING) {
@@ -202,6 +219,7 @@ static void begin_draft(struct stream *stream, const struct attrs *attrs)
         return;
     memcpy(stream->memory + offsetof(struct draft, attrs), attrs, sizeof *attrs);
     stream->size = sizeof(struct draft);
+    stream->batch_end = 0;
     stream->mode = MODE_DRAFTING;
 }
 
@@ -213,6 +231,17 @@ static long last_offset(char *entries, size_t size)
     return offset;
 }
 
+/* The client keeps the names from a listing for longer than their attributes, and would ask for
+ * those one at a time. So a listing that was made too far ahead of the job is dropped. */
+static void drop_early_listing(handle_t name, int fd)
+{
+    struct binding binding = name_binding(session.shm, name);
+    if (binding.flags & NAME_LISTED_AHEAD && now() > binding.checked + ATTRS_LAST) {
+        (void)SYS(SYS_fadvise64, fd, 0, 0, POSIX_FADV_DONTNEED);
+        name_bind(session.shm, name, (struct binding){.checked = now()});
+    }
+}
+
 /* Returns 0, or a negative errno if the descriptor is left on a copy that cannot be read. */
 static int decide(struct stream *stream, int fd)
 {
@@ -221,13 +250,14 @@ static int decide(struct stream *stream, int fd)
     struct attrs attrs;
     stream->mode = MODE_REAL;
     if (slot && keep_current(slot, fd) == 0 && slot->kind == SLOT_COPY &&
-        load(stream, slot_held_file(slot, &dir), fd))
+        slot_is_frozen(slot, slot_file(slot, &dir)) && load(stream, slot_held_file(slot, &dir), fd))
         return 0;
     int status = revert_to_origin(fd);
     if (status < 0 || !stream->name || !served() || session.is_bypassed ||
         SYS(SYS_lseek, fd, 0, SEEK_CUR) != 0 || attrs_of_fd(fd, &attrs) < 0 ||
         !run_may_list(session.shm, session.run, &attrs))
         return status;
+    drop_early_listing(stream->name, fd);
     AUTO_CLOSE int copy =
         find_saved(stream->name, &attrs, &dir) ? copy_open(&dir, O_RDONLY | O_CLOEXEC) : -1;
     if (copy >= 0 && load(stream, &dir, copy))
@@ -253,6 +283,7 @@ static void add_to_draft(struct stream *stream, const struct dirent64 *entry, in
     if (entry && size <= DRAFT_MAX && reserve(stream, size)) {
         memcpy(stream->memory + stream->size, entry, entry->d_reclen);
         stream->size = size;
+        stream->offset = entry->d_off;
         return;
     }
     if (!entry && !error && stream->doubts == doubts && served())
@@ -267,17 +298,25 @@ static void add_to_draft(struct stream *stream, const struct dirent64 *entry, in
 }
 
 /* libc asks the kernel for many entries at once. One that lies behind the last in its buffer is of
- * the same batch. */
+ * the same batch. A draft is dropped unless each batch starts where the last one ended, since the
+ * program may have moved the descriptor's offset. */
 static struct dirent64 *next_real(struct stream *stream, void *dir, int fd, entry_reader *real)
 {
     int saved = errno;
+    bool follows_on = stream->mode == MODE_DRAFTING && stream->offset == stream->batch_end &&
+                      SYS(SYS_lseek, fd, 0, SEEK_CUR) == stream->batch_end;
     usec_t began = clock_if_counting();
     errno = 0;
     struct dirent64 *entry = real(dir);
     int error = errno;
-    if (!stream->last_entry || (uintptr_t)entry <= stream->last_entry)
+    bool is_new_batch = !stream->last_entry || (uintptr_t)entry <= stream->last_entry;
+    if (is_new_batch)
         listing_note_real_read(fd, began);
     stream->last_entry = (uintptr_t)entry;
+    if (stream->mode == MODE_DRAFTING && is_new_batch && !follows_on)
+        set_mode(stream, MODE_REAL);
+    if (stream->mode == MODE_DRAFTING && is_new_batch && entry)
+        stream->batch_end = SYS(SYS_lseek, fd, 0, SEEK_CUR);
     if (stream->mode == MODE_DRAFTING)
         add_to_draft(stream, entry, error);
     errno = error ? error : saved;
@@ -324,6 +363,10 @@ bool listing_offset(const void *dir, int fd, long *out)
 bool listing_seek(const void *dir, int fd, long offset)
 {
     struct stream *stream = stream_of(dir, fd);
+    if (stream && !offset) {
+        listing_rewind(dir, fd);
+        return false;
+    }
     if (stream && stream->mode == MODE_SERVED) {
         for (stream->at = 0, stream->offset = 0; stream->offset != offset && next_served(stream);)
             continue;
@@ -361,19 +404,20 @@ void listing_end(const void *dir, int fd)
  * the storage's next. For the same reason, the call that finds its end is always answered here. */
 long listing_read_at_once(int fd, char *entries, size_t size)
 {
-    static _Thread_local uint64_t expected_end;
     struct attrs attrs;
     struct file dir;
     struct saved_listing listing;
     doubts++;
+    if (fd < 0 || fd >= STREAMS)
+        return -ENODATA;
+    uint64_t *expected_end = &listing_streams[fd].served_end;
     handle_t name = attached() && !session.is_bypassed ? name_to_list(fd, NULL, &attrs) : 0;
-    if ((!name && !expected_end) || attrs_of_fd(fd, &attrs) < 0)
+    if ((!name && !*expected_end) || attrs_of_fd(fd, &attrs) < 0)
         return -ENODATA;
     long offset = SYS(SYS_lseek, fd, 0, SEEK_CUR);
-    uint64_t descriptor = hash_mix(hash_inode(attrs.id), (uint64_t)fd);
-    if (offset && expected_end == hash_mix(descriptor, (uint64_t)offset))
+    if (offset && *expected_end == hash_mix(hash_inode(attrs.id), (uint64_t)offset))
         return 0;
-    expected_end = 0;
+    *expected_end = 0;
     AUTO_CLOSE int copy = name && !offset && find_saved(name, &attrs, &dir)
                               ? copy_open(&dir, O_RDONLY | O_CLOEXEC)
                               : -1;
@@ -384,7 +428,7 @@ long listing_read_at_once(int fd, char *entries, size_t size)
     offset = last_offset(entries, listing.size);
     if (!offset || SYS(SYS_lseek, fd, offset, SEEK_SET) != offset)
         return -ENODATA;
-    expected_end = hash_mix(descriptor, (uint64_t)offset);
+    *expected_end = hash_mix(hash_inode(attrs.id), (uint64_t)offset);
     count_served(name, &dir);
     return listing.size;
 }

@@ -1,8 +1,8 @@
 /* Where listings are decided.
  *
- * A DIR is always libc's own. If the directory's check holds and its listing is saved, opendir puts
- * the DIR's descriptor on that copy, so the storage is not asked to open anything. Whatever shows
- * the descriptor to the program, as dirfd does, reverts it first.
+ * A DIR is always libc's own. If the directory is frozen and its listing is saved, opendir puts the
+ * DIR's descriptor on that copy, so the storage is not asked to open anything. Whatever shows the
+ * descriptor to the program, as dirfd does, reverts it first.
  *
  * The first readdir decides the rest, wherever the descriptor is. With a saved listing, all entries
  * come from that. Without one they come from the storage, and are collected in a draft for the

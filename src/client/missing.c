@@ -88,7 +88,7 @@ __attribute__((noinline)) static void announce_missing(int dirfd, const char *pa
     }
     if (status < 0 || !run_may_list(session.shm, session.run, &attrs))
         return;
-    session.run->hints.serving = true;
+    session.run->hints.serving = session.run->hints.seeks_missing_names = true;
     (void)post_event(&(struct event){.kind = EVENT_MISSING,
                                      .flags = EVENT_MISS,
                                      .name = name_add(session.shm, session.run, dir.text)},

@@ -3,6 +3,7 @@
 #include "cache/copy.h"
 #include "fetch/frozen.h"
 #include "fetch/listing.h"
+#include "fetch/parents.h"
 #include "fetch/sources.h"
 #include "shm/debug_log.h"
 #include "shm/drafts.h"
@@ -65,13 +66,6 @@ static bool save(struct dir_work *work, struct source *source, char *entries, si
     return true;
 }
 
-/* A real listing brings the attributes of its files along, if the job needs those. */
-static bool needs_real_listing(const struct run *run, const struct source *source)
-{
-    return source->traits & FS_LISTS_ATTRS &&
-           run->hints.lookups_after_listing >= MOST_LOOKUPS_AFTER_LISTING;
-}
-
 /* Lists the directory if that is wanted, and checks it if it has a listing by then. Returns whether
  * it has been checked. */
 static bool list_and_check(struct dir_work *work, struct source *source)
@@ -79,9 +73,7 @@ static bool list_and_check(struct dir_work *work, struct source *source)
     const struct task *task = work->task;
     struct sources *sources = work->fetcher->sources;
     bool is_saved = file_state(source->file) == COPY_WHOLE;
-    bool lists =
-        task->length && (is_saved ? task->is_guess && needs_real_listing(work->cache->run, source)
-                                  : source_settles(sources, source));
+    bool lists = task->length && !is_saved && source_settles(sources, source);
     work->report.asked_server = lists || is_saved;
     AUTO_FREE char *entries = NULL;
     ssize_t size = lists ? read_entries(source, task->length, &entries) : -ENOENT;
@@ -130,16 +122,13 @@ static void check_dir(struct dir_work *work)
 
 /* The directory may have changed after the draft's attributes were seen. It then never has those
  * again, so no later check leads to this listing. That is why saving takes no request. */
-static void save_draft(struct dir_work *work)
+static void save_draft(struct dir_work *work, struct draft *draft, size_t size)
 {
     const struct task *task = work->task;
-    AUTO_FREE struct draft *draft = malloc(task->length);
-    if (!draft || !draft_get(work->cache->shm, task->offset, draft, task->length))
-        return;
     struct source *source = source_get(work->fetcher->sources, task->name, true);
     bool is_saved = has_dir_record(source) && !source->settled &&
                     attrs_same_version(&source->attrs, &draft->attrs) &&
-                    save(work, source, (char *)(draft + 1), task->length - sizeof *draft, false);
+                    save(work, source, (char *)(draft + 1), size - sizeof *draft, false);
     bool was_too_early = has_dir_record(source) && source->settled;
     source_release(work->fetcher->sources, source, true);
     /* A check puts a frozen directory in its table. It also lists one whose draft may be from
@@ -147,6 +136,39 @@ static void save_draft(struct dir_work *work)
     char respelled[SHORT_PATH_MAX];
     if (was_too_early || (is_saved && frozen_respell(work->cache->run, work->path, respelled)))
         check_dir(work);
+}
+
+static void take_draft(struct dir_work *work)
+{
+    const struct task *task = work->task;
+    AUTO_FREE struct draft *draft = malloc(task->length);
+    if (draft && draft_get(work->cache->shm, task->offset, draft, task->length))
+        save_draft(work, draft, task->length);
+}
+
+/* Whether the job will list the directory from the storage (client/listings.c), so that a guess
+ * should only fill the client's caches. */
+static bool is_for_client(const struct dir_work *work)
+{
+    char respelled[SHORT_PATH_MAX];
+    const struct run *run = work->cache->run;
+    return work->task->is_guess && !run->hints.seeks_missing_names &&
+           sources_traits_at(work->fetcher->sources, work->path) & FS_LISTS_ATTRS &&
+           !frozen_respell(run, work->path, respelled);
+}
+
+/* The listing is saved all the same, since further guesses are made from it. */
+static void list_for_client(struct dir_work *work)
+{
+    size_t size;
+    AUTO_FREE struct draft *draft = parent_list(work->path, &size);
+    work->report.asked_server = true;
+    if (!draft)
+        return;
+    save_draft(work, draft, size);
+    struct shm *shm = work->cache->shm;
+    name_bind(shm, work->task->name,
+              (struct binding){.checked = shm_now(shm), .flags = NAME_LISTED_AHEAD});
 }
 
 static bool add_to_listing(struct listing *listing, const struct dirent64 *entry)
@@ -170,15 +192,12 @@ static struct dir_entries saved_entries(struct dir_work *work, handle_t name)
                : (struct dir_entries){0};
 }
 
-/* Where a real listing brings the files' attributes, it is worth its requests. */
 static void list_siblings(struct dir_work *work)
 {
     struct listing *listing = work->task->listing;
     char *slash = strrchr(work->path, '/');
     slash[slash == work->path] = '\0';
-    handle_t name = sources_traits_at(work->fetcher->sources, work->path) & FS_LISTS_ATTRS
-                        ? 0
-                        : name_find(work->cache->shm, work->cache->run, work->path);
+    handle_t name = name_find(work->cache->shm, work->cache->run, work->path);
     struct dir_entries saved = name ? saved_entries(work, name) : (struct dir_entries){0};
     for (size_t at = 0; at < saved.size && add_to_listing(listing, entry_at(saved.bytes, at));)
         at += entry_at(saved.bytes, at)->d_reclen;
@@ -199,9 +218,11 @@ struct task_report dir_task_run(const struct fetcher *fetcher, const struct task
     else if (task->kind == TASK_LIST)
         list_siblings(&work);
     else if (task->kind == TASK_DRAFT)
-        save_draft(&work);
+        take_draft(&work);
     else if (task->kind == TASK_ENTRIES)
         work.report.entries = saved_entries(&work, task->name);
+    else if (is_for_client(&work))
+        list_for_client(&work);
     else if (!frozen_spares_check(work.cache, task->name, false))
         check_dir(&work);
     if (task->kind == TASK_DIR)

@@ -127,10 +127,12 @@ static enum reason open_source(struct sources *sources, struct source *source)
         return REASON_INDEX_FULL;
     struct attrs looked_up;
     usec_t by_job = run_take_lookup(sources->cache->run, source->name, source->opened);
-    bool is_on_fuse = scope_traits_at(sources->scope, name) & FS_FUSE;
-    if (is_on_fuse)
+    fs_traits traits = scope_traits_at(sources->scope, name);
+    if (traits & FS_FUSE)
         parents_look_up(name);
-    bool has_looked_up = is_on_fuse && check_by_lookup(name, &looked_up);
+    else if (traits & FS_LISTS_ATTRS)
+        parent_list_if_due(name);
+    bool has_looked_up = traits & FS_FUSE && check_by_lookup(name, &looked_up);
     if (anchor(source, name) < 0) {
         if (!(source->flags & NAME_MISSING))
             return REASON_NONE;

@@ -121,6 +121,10 @@ static int walk_dir(struct tree_walk *walk, struct level *in, struct stop *stop)
     if (!(level.dir = open_dir_at(in->fd, path_from(in, stop))))
         return errno == EACCES ? visit(walk, stop, FTW_DNR) : -1;
     level.fd = wrap_dirfd(level.dir);
+    if (level.fd < 0) {
+        close_level(&level);
+        return -1;
+    }
     int result = walk->flags & FTW_DEPTH ? 0 : visit(walk, stop, FTW_D);
     result = result ? result : walk_entries(walk, &level, stop);
     close_level(&level);

@@ -76,8 +76,7 @@ STAND_IN(int, closedir, DIR *dir)
 STAND_IN(int, dirfd, DIR *dir)
 {
     int fd = NEXT(dirfd)(dir);
-    (void)revert_to_origin(fd);
-    return fd;
+    return revert_to_origin(fd) < 0 ? (int)with_errno(-ESTALE) : fd;
 }
 
 WRAPPER(struct dirent64 *, readdir, void *dir)

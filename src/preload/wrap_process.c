@@ -131,6 +131,8 @@ WRAPPER(int, posix_spawn_file_actions_addopen, void *actions, int fd, const char
 {
     if (((flags & O_ACCMODE) != O_RDONLY || flags & O_TRUNC) && attached())
         will_write_path(AT_FDCWD, path);
+    if (flags & O_CREAT && attached())
+        will_make_path(path);
     return NEXT(posix_spawn_file_actions_addopen)(actions, fd, path, flags, mode);
 }
 

@@ -14,11 +14,12 @@
 
 /* Three of the eight bits are free, for names that lead to directories or to pending writes. */
 enum binding_flag {
-    NAME_IS_LINK = 1,  /* its last part is a symbolic link */
-    NAME_READABLE = 2, /* it was opened for reading, and not just looked at */
-    NAME_IGNORED = 4,  /* it is skipped, local, or different for each process */
-    NAME_FROZEN = 8,   /* it needs no check, because of --frozen; see frozen.h */
-    NAME_MISSING = 16, /* hither found it missing, which the client may now remember */
+    NAME_IS_LINK = 1,       /* its last part is a symbolic link */
+    NAME_READABLE = 2,      /* it was opened for reading, and not just looked at */
+    NAME_IGNORED = 4,       /* it is skipped, local, or different for each process */
+    NAME_FROZEN = 8,        /* it needs no check, because of --frozen; see frozen.h */
+    NAME_MISSING = 16,      /* hither found it missing, which the client may now remember */
+    NAME_LISTED_AHEAD = 32, /* the helper has listed this directory into the client's caches */
 };
 
 /* The result of a check of a name. */

@@ -121,10 +121,11 @@ struct run_scouts {
 
 /* What saves the job's processes needless work. They and the helper write it. */
 struct run_hints {
-    atomic_bool serving;            /* some name of this view may lead to a file */
-    atomic_bool meets_silly_rename; /* the run has used a file system with that trait */
-    _Atomic usec_t map_waited;      /* how long all of its maps have waited for whole copies */
-    atomic_bool has_listings;       /* some name of this view leads to a saved listing */
+    atomic_bool serving;             /* some name of this view may lead to a file */
+    atomic_bool meets_silly_rename;  /* the run has used a file system with that trait */
+    _Atomic usec_t map_waited;       /* how long all of its maps have waited for whole copies */
+    atomic_bool has_listings;        /* some name of this view leads to a saved listing */
+    atomic_bool seeks_missing_names; /* the job has looked for one on the storage */
     /* 0 until a listing has been served on a file system with FS_LISTS_ATTRS. It then counts the
      * lookups that have waited there, up to MOST_LOOKUPS_AFTER_LISTING. */
     _Atomic uint32_t lookups_after_listing;

@@ -5,7 +5,8 @@ load ../support/helpers
 
 make_data() {
     noise 100 tree/{a,b,c}/{x,y}/{1..20} flat/{1..300}.tif path/{1..12}/module
-    mkdir tree/empty links
+    mkdir tree/empty links large
+    touch large/a-name-that-fills-a-batch-sooner-{1..1500}
     touch tree/a/nothing
     ln -s ../flat/1.tif links/file
     ln -s file links/twice
@@ -160,4 +161,78 @@ for _ in range(20):
     os.waitid(os.P_PID, child, os.WEXITED | os.WNOWAIT)
     assert os.waitpid(child, 0)[1] == 0' "$MNT/flat/1.tif"
     assert "$(grep -c ' check .* outside-input ' log)" -le 5
+}
+
+# The start of a Python job that calls libc's functions on directories.
+LIBC='import ctypes, os, sys
+libc = ctypes.CDLL(None)
+libc.opendir.restype = libc.fdopendir.restype = libc.readdir.restype = ctypes.c_void_p
+def count(dir):
+    return sum(1 for _ in iter(lambda: libc.readdir(dir), None))
+path = sys.argv[1].encode()
+'
+
+@test "a listing whose offset somebody has moved meanwhile is not saved" {
+    mount_storage
+    local disturbance
+    for disturbance in 'dir = ctypes.c_void_p(libc.opendir(path)); libc.readdir(dir)
+os.lseek(libc.dirfd(dir), 0, os.SEEK_SET)' 'wait, go = os.pipe(); fd = os.open(path, os.O_RDONLY)
+if not os.fork():
+    os.read(wait, 1); count(ctypes.c_void_p(libc.fdopendir(fd))); os._exit(0)
+dir = ctypes.c_void_p(libc.fdopendir(fd)); libc.readdir(dir); os.write(go, b"!"); os.wait()'; do
+        rm -rf "$HITHER_CACHE"
+        job -- "$PYTHON" -c "$LIBC$disturbance"$'\nassert count(dir) != 1501' "$MNT/large"
+        job -- ls "$MNT/large"
+        assert "$(wc -l <"$OUT")" -eq 1500
+    done
+}
+
+@test "a rewind shows what another node has added, once the job has been told" {
+    noise 10 "$BACKING/rewound/one"
+    wait_until_at_rest
+    mount_storage
+    as_plain -- ls "$MNT/rewound"
+    mkfifo told
+    exec 7<>told
+    export LIBC
+    start_script '"$PYTHON" -c "$LIBC""os.listdir(path); dir = ctypes.c_void_p(libc.opendir(path))
+before = count(dir); open(\"ready\", \"w\"); os.read(7, 1)
+libc.rewinddir(dir); print(before, count(dir))" "$MNT/rewound"'
+    await test -e ready
+    touch "$BACKING/rewound/two"
+    echo >&7
+    finish_job 0
+    assert "$(<"$OUT")" = "3 4"
+}
+
+@test "a file that posix_spawn has made shows, even if the program could not start" {
+    noise 10 "$BACKING/spawned/sub/old"
+    wait_until_at_rest
+    mount_storage
+    as_plain --frozen "$MNT/spawned" -- ls "$MNT/spawned/sub"
+    job --frozen "$MNT/spawned" -- "$PYTHON" -c 'import os, sys
+os.listdir(sys.argv[1])
+actions = [(os.POSIX_SPAWN_OPEN, 1, sys.argv[1] + "/new", os.O_WRONLY | os.O_CREAT, 0o644)]
+try:
+    os.posix_spawn("/nowhere", ["nowhere"], {}, file_actions=actions)
+except FileNotFoundError:
+    print(*sorted(os.listdir(sys.argv[1])))' "$MNT/spawned/sub"
+    assert "$(<"$OUT")" = "new old"
+    job --frozen "$MNT/spawned" -- ls "$MNT/spawned/sub"
+    assert "$(xargs <"$OUT")" = "new old"
+}
+
+@test "getdents64 finds the end of a listing after it has read another and changed the first" {
+    noise 10 "$BACKING"/nested/{a,sub/b}
+    wait_until_at_rest
+    mount_storage
+    as_plain -- ls -R "$MNT/nested"
+    job -- "$PYTHON" -c "$LIBC"'
+buffer = ctypes.create_string_buffer(32768)
+outer, inner = os.open(path, os.O_RDONLY), os.open(path + b"/sub", os.O_RDONLY)
+assert libc.getdents64(outer, buffer, len(buffer)) > 0
+assert libc.getdents64(inner, buffer, len(buffer)) > 0
+for n in range(4):
+    open(path + b"/new%d" % n, "w")
+assert libc.getdents64(outer, buffer, len(buffer)) == 0' "$MNT/nested"
 }
