@@ -38,8 +38,9 @@ def one_cp(source: Path, target: Path) -> None:
 
 def many_cps(source: Path, target: Path) -> None:
     """For thousands of small files in one directory, where this can beat rclone."""
-    call("sh", "-c", 'cd "$0" && find . -type f -print0 | xargs -0 -P32 -n20 cp --parents -t "$1"',
-         source, target)
+    folders = '(cd "$0" && find . -type d -print0) | (cd "$1" && xargs -0 mkdir -p)'
+    files = 'cd "$0" && find . -type f -print0 | xargs -0 -P32 -n20 cp --parents -t "$1"'
+    call("sh", "-c", f"{folders} && {files}", source, target)
 
 
 def many_streams(source: Path, target: Path) -> None:

@@ -74,8 +74,15 @@ void guesses_saw_stale(struct guesses *guesses, const struct event *event)
 {
     for (size_t list = 0; event->flags & EVENT_AFTER_INPUT && list < NAME_LISTS; list++)
         renewal_interrupt(&guesses->renewals[list]);
-    if (!info_of(guesses, event->name).is_dir)
-        note_position(guesses, tracker_get(guesses->tracker, event->name));
+    char path[SHORT_PATH_MAX];
+    struct tracked_file *file = tracker_get(guesses->tracker, event->name);
+    if (info_of(guesses, event->name).is_dir)
+        return;
+    note_position(guesses, file);
+    guesses->is_revisiting = is_used(file);
+    if (!(event->flags & EVENT_AFTER_INPUT) &&
+        guesses->index.path_of(guesses->index.context, event->name, path) == 0)
+        walk_saw_stale(&guesses->walk, path);
 }
 
 void guesses_saw_dir(struct guesses *guesses, struct tracked_file *dir, const struct event *event)
@@ -143,7 +150,11 @@ static enum guesser ask_guessers(struct guesses *guesses, struct guess *guess)
         *guesses->is_full ? WALK_NONE : walk_guess(&guesses->walk, guesses->index, guess);
     if (in_walk)
         return in_walk == WALK_FAR ? BY_FAR_WALK : BY_WALK;
-    return siblings_guess(guesses->siblings, *guesses->is_full, guess) ? BY_SIBLINGS : BY_NONE;
+    if (!siblings_guess(guesses->siblings, *guesses->is_full, guess))
+        return BY_NONE;
+    if (walk_only_looks_at(&guesses->walk, guess->path))
+        guess->extent = EXTENT_ATTRS;
+    return BY_SIBLINGS;
 }
 
 static bool guess_listing(struct guesses *guesses, struct tracked_file *dir, struct file_info info,
@@ -158,6 +169,12 @@ static bool guess_listing(struct guesses *guesses, struct tracked_file *dir, str
     return true;
 }
 
+/* A job that looks again at its sources need not be about to open anything again. */
+static bool is_of_other_kind(const struct guesses *guesses, handle_t name)
+{
+    return !guesses->opened_lately && tracker_was_opened(guesses->tracker, name);
+}
+
 /* Returns whether the guess needs a check first, which is then the task. */
 static bool take_guess(struct guesses *guesses, const struct guess *guess, enum guesser guesser,
                        struct task *task)
@@ -167,6 +184,13 @@ static bool take_guess(struct guesses *guesses, const struct guess *guess, enum 
         return false;
     struct tracked_file *file = tracker_get(guesses->tracker, name);
     struct file_info info = info_of(guesses, name);
+    if (guesser == BY_WALK && info.needs_renewal) {
+        if (is_used(file) != guesses->is_revisiting || is_of_other_kind(guesses, name))
+            return false;
+        guesses->walk.uses += is_used(file); /* no first use will pay for it */
+        *task = (struct task){.kind = TASK_RENEW, .name = name, .is_guess = true};
+        return true;
+    }
     if (is_used(file) && guesser == BY_FAR_WALK)
         walk_hit(&guesses->walk);
     else if (is_used(file) && guesser == BY_SIBLINGS)
@@ -218,10 +242,7 @@ static bool next_renewal(struct guesses *guesses, enum name_list list, struct ta
     uint32_t count = tracker_count(guesses->tracker, list);
     for (uint32_t place; (place = renewal_take(&guesses->renewals[list], count));) {
         handle_t name = tracker_name_at(guesses->tracker, list, place);
-        /* A job that looks again at its sources need not be about to open anything again. */
-        bool is_of_other_kind =
-            !guesses->opened_lately && tracker_was_opened(guesses->tracker, name);
-        if (name && !is_of_other_kind && info_of(guesses, name).needs_renewal) {
+        if (name && !is_of_other_kind(guesses, name) && info_of(guesses, name).needs_renewal) {
             *task = (struct task){.kind = TASK_RENEW, .name = name, .is_guess = true};
             return true;
         }

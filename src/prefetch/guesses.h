@@ -25,8 +25,9 @@ struct guesses {
     struct history_replay replay;
     struct walk walk;
     struct renewal renewals[NAME_LISTS];
-    struct spans ranges;    /* of files that have been checked */
-    uint32_t checking;      /* the guesses that are being checked */
+    struct spans ranges; /* of files that have been checked */
+    bool is_revisiting;  /* the job had used the last file whose check it found to have run out */
+    uint32_t checking;   /* the guesses that are being checked */
     uint32_t opened_lately; /* a bit for each of the last names used: whether it was ever opened */
 };
 

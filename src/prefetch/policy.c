@@ -400,6 +400,7 @@ bool policy_event(struct policy *policy, const struct event *event)
 void policy_tick(struct policy *policy, usec_t now)
 {
     trial_tick(&policy->trial, now);
+    policy->guesses.walk.now = now;
 }
 
 static bool needs_task(void *context, const struct access *hint)

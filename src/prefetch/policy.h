@@ -43,7 +43,7 @@ bool policy_event(struct policy *policy, const struct event *event);
 bool policy_next(struct policy *policy, enum urgency least, uint32_t max_length, struct task *task);
 void policy_done(struct policy *policy, const struct task *task, enum task_result result);
 
-/* As trial_tick. */
+/* Gives it the time, every few milliseconds. */
 void policy_tick(struct policy *policy, usec_t now);
 
 /* After TASK_NO_ROOM the policy asks for little, until this has it try again. */

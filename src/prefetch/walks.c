@@ -2,14 +2,18 @@
 
 #include "shm/saved_listing.h"
 
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 enum {
     FIRST_DESCENTS = 2,
     RARE_EXTENSION = 16, /* one that fewer than one in this many used files have is not guessed */
-    HABIT_USES = 3,      /* that make a name a habit, */
-    HABIT_SHARE = 4,     /* if it is used in one of this many directories */
+    USUALLY = 3, /* opens among an extension's last events; files that are all opened have four */
+    GUESSED = 0x80,       /* in the type of an entry */
+    SWEEP_PAUSE = SECOND, /* before a directory is guessed again */
+    HABIT_USES = 3,       /* that make a name a habit, */
+    HABIT_SHARE = 4,      /* if it is used in one of this many directories */
 
     /* The guesses that may be unused: in one directory, beyond those that its uses earn, */
     FIRST_IN_DIR = 24,
@@ -32,9 +36,22 @@ static uint64_t hash_of_parent(const char *path)
     return hash_text(path, (size_t)(strrchr(path, '/') - path));
 }
 
-static struct usage_count *extension_cell(struct walk *walk, const char *name)
+static struct extension_use *extension_cell(struct walk *walk, const char *name)
 {
     return &walk->extensions[hash_of(extension_of(name)) % WALK_CELLS];
+}
+
+static void note_extension(struct walk *walk, const char *name, bool is_open)
+{
+    struct extension_use *alike = extension_cell(walk, name);
+    alike->used += !is_open;
+    alike->lately = (uint8_t)(alike->lately << 1 | is_open);
+}
+
+bool walk_only_looks_at(struct walk *walk, const char *path)
+{
+    const struct extension_use *alike = extension_cell(walk, strrchr(path, '/') + 1);
+    return alike->used >= CHAR_BIT && !alike->lately;
 }
 
 /* Another name takes a cell only once it has worn down the count of the one that is there. */
@@ -172,8 +189,8 @@ void walk_saw_use(struct walk *walk, const char *path, enum walk_use use)
 {
     const char *name = strrchr(path, '/') + 1;
     if (use == USE_BY_OPEN) {
-        extension_cell(walk, name)->opened++;
-        walk->files.opened += walk->descents > 0;
+        note_extension(walk, name, true);
+        walk->files_opened += walk->descents > 0;
         if (is_habit(walk, name))
             count_parent(walk, path);
         return;
@@ -181,8 +198,8 @@ void walk_saw_use(struct walk *walk, const char *path, enum walk_use use)
     count_name(walk, hash_of(name));
     walk->uses += walk->descents > 0;
     if (use == USE_OF_FILE) {
-        extension_cell(walk, name)->used++;
-        walk->files.used += walk->descents > 0;
+        note_extension(walk, name, false);
+        walk->files_used += walk->descents > 0;
     }
     uint32_t above = find(walk, hash_of_parent(path));
     if (!above)
@@ -191,6 +208,31 @@ void walk_saw_use(struct walk *walk, const char *path, enum walk_use use)
     walk->dirs[above - 1].touched = ++walk->clock;
     if (!walk->dirs[above - 1].is_entered && !is_habit(walk, name))
         enter(walk, above - 1);
+}
+
+static void sweep_again(struct walk *walk, uint32_t end)
+{
+    struct walked_dir *dir = end ? &walk->dirs[end - 1] : NULL;
+    if (!dir || walk->now < dir->swept + SWEEP_PAUSE)
+        return;
+    dir->swept = walk->now;
+    dir->guesses = 0;
+    dir->at = dir->habits_at = 0;
+    for (size_t at = 0; at < dir->found.size; at += entry_at(dir->found.bytes, at)->d_reclen)
+        entry_at(dir->found.bytes, at)->d_type &= (unsigned char)~GUESSED;
+    bring_forward(walk, end - 1);
+}
+
+void walk_saw_stale(struct walk *walk, const char *path)
+{
+    uint64_t hash = hash_of_parent(path);
+    if (!find(walk, hash))
+        return;
+    walk->uses++;
+    sweep_again(walk, find(walk, hash));
+    for (uint32_t place = walk->count; place--;)
+        if (walk->dirs[place].parent == hash && walk->dirs[place].is_habit)
+            sweep_again(walk, place + 1);
 }
 
 void walk_hit(struct walk *walk)
@@ -206,13 +248,16 @@ static bool choose_extent(struct walk *walk, const struct dirent64 *entry, enum 
         *out = EXTENT_LISTING;
         return strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0;
     }
-    const struct usage_count *alike = extension_cell(walk, entry->d_name);
-    *out = 2 * (uint64_t)alike->opened > alike->used ? EXTENT_PEEK : EXTENT_ATTRS;
-    return entry->d_type == DT_REG && walk->files.used > 1 &&
-           (!walk->files.opened || (uint64_t)alike->used * RARE_EXTENSION > walk->files.used);
+    const struct extension_use *alike = extension_cell(walk, entry->d_name);
+    *out = (uint32_t)__builtin_popcount(alike->lately) >= min_u64(alike->used, USUALLY) &&
+                   alike->lately
+               ? EXTENT_PEEK
+               : EXTENT_ATTRS;
+    return entry->d_type == DT_REG && walk->files_used > 1 &&
+           (!walk->files_opened || (uint64_t)alike->used * RARE_EXTENSION > walk->files_used);
 }
 
-/* Guesses the next entry from `*at` on. It then has no type, so that it is not guessed again. */
+/* Guesses the next entry from `*at` on. Its type is then marked, so that it is passed over. */
 static bool guess_in(struct walk *walk, struct walked_dir *dir, size_t *at, bool only_habits,
                      struct index_view index, struct guess *guess)
 {
@@ -223,7 +268,8 @@ static bool guess_in(struct walk *walk, struct walked_dir *dir, size_t *at, bool
             !choose_extent(walk, entry, &guess->extent) ||
             index.path_of(index.context, dir->name, guess->path) < 0)
             continue;
-        entry->d_type = DT_UNKNOWN;
+        entry->d_type |= GUESSED;
+        dir->swept = walk->now;
         size_t length = strlen(guess->path), room = sizeof guess->path - length;
         if ((size_t)snprintf(guess->path + length, room, "/%s", entry->d_name) < room)
             return true;

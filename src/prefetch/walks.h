@@ -22,18 +22,22 @@ struct walk {
         size_t habits_at, at; /* the next entry to look at, for habits and for the rest */
         uint32_t guesses, uses;
         uint32_t touched; /* on the clock below */
+        usec_t swept;     /* when the last of its entries was guessed */
         bool is_entered, is_habit;
     } dirs[WALK_DIRS]; /* the one that the job will come to first is the last */
     uint32_t count, clock;
     size_t bytes;
+    usec_t now; /* the caller keeps this up to date */
 
     uint32_t descents; /* the directories that the job has entered from a parent that it had */
     struct habit {
         uint32_t tag, uses;
     } habits[WALK_CELLS]; /* by the hash of a name */
-    struct usage_count {
-        uint32_t used, opened;
-    } files, extensions[WALK_CELLS]; /* since the first descent; and by the hash of an extension */
+    struct extension_use {
+        uint32_t used;
+        uint8_t lately; /* a bit for each of the last first uses and first opens; 1 for an open */
+    } extensions[WALK_CELLS];          /* by the hash of an extension */
+    uint32_t files_used, files_opened; /* since the first descent */
 
     uint64_t uses, habit_guesses;
     uint64_t near_guesses;          /* in directories that the job has entered */
@@ -51,6 +55,12 @@ void walk_saw_use(struct walk *walk, const char *path, enum walk_use use);
 
 /* The job has listed a directory that was guessed, or has looked for a name in it. */
 void walk_reached(struct walk *walk, handle_t dir);
+
+/* The check of this path has run out. So have those of its siblings, which are guessed again. */
+void walk_saw_stale(struct walk *walk, const char *path);
+
+/* Whether the job has lately opened no file with this path's extension, and has looked at many. */
+bool walk_only_looks_at(struct walk *walk, const char *path);
 
 /* The job has used a guess that was WALK_FAR. */
 void walk_hit(struct walk *walk);
