@@ -95,8 +95,8 @@ def enter_guest(rtt_ms: float) -> None:
     if "NFS_A" not in os.environ:
         settings = [f"{name}={os.environ[name]}" for name in ("BENCH_DIR", "BUILD_DIR", "HITHER")
                     if name in os.environ]
-        os.execv(KERNELNFS, [KERNELNFS, "--rtt-ms", f"{rtt_ms:g}", "--", "env", *settings,
-                             HERE / "run", *sys.argv[1:]])
+        os.execv(KERNELNFS, [str(KERNELNFS), "--rtt-ms", f"{rtt_ms:g}", "--", "env", *settings,
+                             str(HERE / "run"), *sys.argv[1:]])
 
 
 def mounted(path: Path) -> bool:

@@ -7,8 +7,9 @@
 #include "shm/blocks.h"
 #include "shm/drafts.h"
 #include "sys/check.h"
+#include "sys/pages.h"
 
-#include <sys/mman.h>
+#include <fcntl.h>
 
 static atomic_bool has_waited; /* some read of this process's has; any thread sets it */
 
@@ -43,11 +44,9 @@ void drafting_begin(struct slot *slot, int fd, const struct attrs *attrs)
 __attribute__((noinline)) static void post_draft(const struct slot *slot, int fd, uint32_t bytes)
 {
     size_t size = draft_size_for(bytes);
-    long address =
-        SYS(SYS_mmap, NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (address < 0)
+    struct draft *draft = pages_resize(NULL, 0, size);
+    if (!draft)
         return;
-    struct draft *draft = (struct draft *)address;
     if (SYS(SYS_pread64, fd, draft + 1, bytes, 0) == (long)bytes &&
         attrs_of_fd(fd, &draft->attrs) == 0 && same_inode(draft->attrs.id, slot_inode(slot)) &&
         version_of(&draft->attrs) == slot->draft_version)
@@ -56,7 +55,7 @@ __attribute__((noinline)) static void post_draft(const struct slot *slot, int fd
                                          .offset = draft_put(session.shm, draft, size),
                                          .length = (uint32_t)size},
                          true);
-    (void)SYS(SYS_munmap, address, size);
+    pages_free(draft, size);
 }
 
 void drafting_note_read(struct slot *slot, int fd, usec_t waited)

@@ -7,9 +7,9 @@
 #include "client/revert.h"
 #include "shm/drafts.h"
 #include "shm/saved_listing.h"
+#include "sys/pages.h"
 
 #include <string.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 enum {
@@ -72,8 +72,7 @@ static struct stream *stream_of(const void *dir, int fd)
 
 static void set_mode(struct stream *stream, enum mode mode)
 {
-    if (stream->memory)
-        (void)SYS(SYS_munmap, stream->memory, stream->capacity);
+    pages_free(stream->memory, stream->capacity);
     stream->memory = NULL;
     stream->capacity = stream->size = stream->at = 0;
     stream->offset = 0;
@@ -87,13 +86,10 @@ static bool reserve(struct stream *stream, size_t size)
     if (size <= stream->capacity)
         return true;
     size = max_u64(size, max_u64(2 * stream->capacity, FIRST_CAPACITY));
-    long address =
-        stream->memory
-            ? SYS(SYS_mremap, stream->memory, stream->capacity, size, MREMAP_MAYMOVE)
-            : SYS(SYS_mmap, NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (address < 0)
+    char *memory = pages_resize(stream->memory, stream->capacity, size);
+    if (!memory)
         return false;
-    stream->memory = (char *)address;
+    stream->memory = memory;
     stream->capacity = size;
     return true;
 }

@@ -116,6 +116,32 @@ static struct file *find_record(struct cache *cache, struct source *source, stru
     return file_is_dead(file) ? NULL : file;
 }
 
+/* Gives the source a record if this version may be cached, and otherwise returns why not. */
+static enum reason give_record(struct sources *sources, struct source *source, struct volume volume,
+                               const char *path, struct key key)
+{
+    struct shm *shm = sources->cache->shm;
+    const struct attrs *attrs = &source->attrs;
+    bool is_old = attrs_are_old(attrs);
+    bool has_bytes = S_ISREG(attrs->mode) && attrs->size;
+    if (S_ISDIR(attrs->mode) && !run_may_list(shm, sources->cache->run, attrs))
+        return REASON_DIRECTORY;
+    if (!S_ISDIR(attrs->mode) && !S_ISREG(attrs->mode) && !S_ISLNK(attrs->mode))
+        return REASON_NO_CONTENT;
+    if (!is_old && !(has_bytes && copy_exists(sources->cache, key)))
+        return has_bytes ? REASON_CHANGED_LATELY : REASON_NO_CONTENT;
+    bool is_checkable = timestamps_show_changes(&sources->clocks, volume, path, attrs);
+    if (!is_old && !is_checkable)
+        return REASON_CHANGED_LATELY;
+    source->usable = has_bytes;
+    if (!(source->file = find_record(sources->cache, source, key, path, is_checkable)))
+        return is_written_or_removed(shm, &source->attrs, is_checkable) ? REASON_WRITTEN
+                                                                        : REASON_INDEX_FULL;
+    if (file_state(source->file) != COPY_WHOLE)
+        source->settled = timestamps_settle_at(&sources->clocks, path, &source->attrs);
+    return REASON_NONE;
+}
+
 /* The attributes found here may be outdated ones from the client's cache. Nothing is served on
  * their strength until source_confirm. Returns why the source has no record, if that is known. */
 static enum reason open_source(struct sources *sources, struct source *source)
@@ -165,24 +191,7 @@ static enum reason open_source(struct sources *sources, struct source *source)
         source->flags |= NAME_IGNORED;
         return REASON_SKIPPED;
     }
-    const struct attrs *attrs = &source->attrs;
-    bool is_old = attrs_are_old(attrs);
-    bool has_bytes = S_ISREG(attrs->mode) && attrs->size;
-    if (S_ISDIR(attrs->mode) ? !run_may_list(shm, sources->cache->run, attrs)
-                             : !S_ISREG(attrs->mode) && !is_link)
-        return S_ISDIR(attrs->mode) ? REASON_DIRECTORY : REASON_NO_CONTENT;
-    if (!is_old && !(has_bytes && copy_exists(sources->cache, key)))
-        return has_bytes ? REASON_CHANGED_LATELY : REASON_NO_CONTENT;
-    bool is_checkable = timestamps_show_changes(&sources->clocks, volume, path, attrs);
-    if (!is_old && !is_checkable)
-        return REASON_CHANGED_LATELY;
-    source->usable = has_bytes;
-    if (!(source->file = find_record(sources->cache, source, key, path, is_checkable)))
-        return is_written_or_removed(shm, &source->attrs, is_checkable) ? REASON_WRITTEN
-                                                                        : REASON_INDEX_FULL;
-    if (file_state(source->file) != COPY_WHOLE)
-        source->settled = timestamps_settle_at(&sources->clocks, path, &source->attrs);
-    return REASON_NONE;
+    return give_record(sources, source, volume, path, key);
 }
 
 /* Called with the lock, which it lets go of meanwhile: a close may be a request to the server. */

@@ -314,6 +314,26 @@ static bool lookup_is_enough(const struct work *work)
            (work->task->is_guess || !(source->traits & FS_FUSE)) && !is_frozen(work);
 }
 
+static bool fits_source(const struct work *work, const struct draft *draft)
+{
+    const struct source *source = work->source;
+    return source->usable && !source->settled &&
+           work->task->length == draft_size_for(draft->attrs.size) &&
+           attrs_same_version(&draft->attrs, &source->attrs);
+}
+
+/* Whether the file has no copy, and the job is about to read it and make a draft. */
+static bool is_left_to_job(struct work *work)
+{
+    const struct source *source = work->source;
+    if (!work->task->awaits_draft || !source->usable || !source->file ||
+        file_state(source->file) != COPY_ABSENT)
+        return false;
+    work->cache->run->helper.absences++;
+    work->report.result = TASK_FUTILE;
+    return true;
+}
+
 static void check_name(struct work *work)
 {
     const struct task *task = work->task;
@@ -330,18 +350,8 @@ static void check_name(struct work *work)
     /* The first attempt may go by the client's outdated attributes, which its check refreshes. */
     for (int attempt = 0; attempt < 2; attempt++) {
         work->source = source_get(work->sources, task->name, true);
-        bool waits = task->awaits_draft && work->source->usable && work->source->file &&
-                     file_state(work->source->file) == COPY_ABSENT;
-        if (waits) {
-            cache->run->helper.absences++;
-            work->report.result = TASK_FUTILE;
-        }
-        work->draft = draft && work->source->usable && !work->source->settled &&
-                              task->length == draft_size_for(draft->attrs.size) &&
-                              attrs_same_version(&draft->attrs, &work->source->attrs)
-                          ? draft
-                          : NULL;
-        if (waits || lookup_is_enough(work)) {
+        work->draft = draft && fits_source(work, draft) ? draft : NULL;
+        if (is_left_to_job(work) || lookup_is_enough(work)) {
             name_end_check(shm, task->name);
             source_release(work->sources, work->source, true);
             return;

@@ -335,33 +335,45 @@ static bool awaits_draft(struct policy *policy, struct tracked_file *file,
     return false;
 }
 
+/* Returns whether the event was one of those. */
+static bool takes_draft_or_dir(struct policy *policy, struct tracked_file *file,
+                               const struct event *event, enum file_state state)
+{
+    if (event->kind != EVENT_LIST && event->kind != EVENT_DRAFT && event->kind != EVENT_MISSING)
+        return false;
+    if (event->kind != EVENT_DRAFT || event->flags & EVENT_OF_DIR) {
+        guesses_saw_dir(&policy->guesses, file, event);
+        return true;
+    }
+    if (state != STATE_WHOLE)
+        dirs_add_draft(&policy->dirs, event);
+    file->awaits_draft = false;
+    file->has_draft = true;
+    return true;
+}
+
+/* One stat of a file is no reason to make another. */
+static bool calls_for_check(const struct tracked_file *file, const struct event *event)
+{
+    if (event->kind == EVENT_STAT)
+        return event->flags & EVENT_TO_FREEZE || (is_used(file) && event->flags & EVENT_MISS);
+    return event->kind != EVENT_CLOSE && !(file->has_draft && event->kind == EVENT_READ);
+}
+
 static bool on_file(struct policy *policy, const struct event *event)
 {
     struct file_info info = info_of(policy, event->name);
     if (info.state == STATE_IGNORED || (info.is_dir && event->kind == EVENT_CLOSE))
         return true;
     struct tracked_file *file = tracker_get(policy->tracker, event->name);
-    if (event->kind == EVENT_DRAFT && !(event->flags & EVENT_OF_DIR)) {
-        if (info.state != STATE_WHOLE)
-            dirs_add_draft(&policy->dirs, event);
-        file->awaits_draft = false;
-        file->has_draft = true;
+    if (takes_draft_or_dir(policy, file, event, info.state))
         return true;
-    }
-    if (event->kind == EVENT_LIST || event->kind == EVENT_DRAFT || event->kind == EVENT_MISSING) {
-        guesses_saw_dir(&policy->guesses, file, event);
-        return true;
-    }
     bool is_lookup = event->kind == EVENT_OPEN || event->kind == EVENT_STAT;
     if (info.size || (is_lookup && event->offset))
         file->size = info.size ? info.size : event->offset;
     if (awaits_draft(policy, file, event, info.state))
         return true;
-    /* One stat of a file is no reason to make another. */
-    if (info.state == STATE_UNCHECKED && event->kind != EVENT_CLOSE &&
-        !(file->has_draft && event->kind == EVENT_READ) &&
-        (event->kind != EVENT_STAT || event->flags & EVENT_TO_FREEZE ||
-         (is_used(file) && event->flags & EVENT_MISS)))
+    if (info.state == STATE_UNCHECKED && calls_for_check(file, event))
         queue_check(policy, file);
     file->marks.looked_again |= event->kind == EVENT_STAT && is_used(file);
     if (is_lookup)

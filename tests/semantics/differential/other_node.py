@@ -1,4 +1,4 @@
-"""The other node: outside the run, it changes a file or its folder when a program asks, and then notifies it.
+"""The other node: outside the run, it changes a file or its folder, and notifies the program.
 
 interpreter/notifications.c is the program's side. The two meet in a local directory.
 """

@@ -2,6 +2,7 @@
 #include "registers.h"
 #include "step.h"
 
+#include <errno.h>
 #include <string.h>
 
 enum { NO_STREAM = -2 };
@@ -45,7 +46,12 @@ static long do_freopen(struct step *step)
     if (!stream)
         return NO_STREAM;
     register_forget(step->reg[0]);
-    return keep(step, freopen(step->path->text, step->word, stream));
+    FILE *reopened = freopen(step->path->text, step->word, stream);
+    int saved = errno;
+    if (!reopened)
+        (void)fclose(stream); /* glibc has closed it, and frees it only now */
+    errno = saved;
+    return keep(step, reopened);
 }
 
 static long do_fread(struct step *step)
