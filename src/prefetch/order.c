@@ -77,7 +77,8 @@ static void follow(struct trend *trend, int64_t position, int64_t near, bool fir
         trend->streak = 0;
     }
     trend->streak++;
-    trend->stride = repeats ? step : 1;
+    /* The first step is all there is to go by. Later ones back are mostly workers out of turn. */
+    trend->stride = repeats ? step : !first && agrees && step < 0 && trend->streak == 2 ? -1 : 1;
     trend->position = position;
 }
 
