@@ -129,7 +129,8 @@ static void task_done(void *context, const struct task *task, const struct task_
         policy_take_entries(helper->policy, task, report->entries);
     policy_done(helper->policy, task, report->result);
     /* An EVENT_AWAITED may have come after the task had ended the check. */
-    if (task->kind == TASK_CHECK && name_checker(helper->shm, task->name) == helper->run &&
+    if ((task->kind == TASK_CHECK || task->kind == TASK_HINT) &&
+        name_checker(helper->shm, task->name) == helper->run &&
         !policy_will_check(helper->policy, task->name))
         name_end_check(helper->shm, task->name);
     helper->run->helper.lacks_room = policy_is_full(helper->policy);

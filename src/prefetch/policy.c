@@ -415,9 +415,17 @@ void policy_tick(struct policy *policy, usec_t now)
     policy->guesses.walk.now = now;
 }
 
+/* A check fetches a small file too, so it does all that a hint at such a file asks for. */
+static bool is_like_check(const struct access *hint)
+{
+    return hint->opens && hint->is_whole && hint->head <= SMALL_FILE;
+}
+
 static bool needs_task(void *context, const struct access *hint)
 {
     struct policy *policy = context;
+    if (!policy->is_full && is_like_check(hint) && policy_will_check(policy, hint->name))
+        return false;
     struct file_info info = info_of(policy, hint->name);
     if (info.state != STATE_INCOMPLETE && info.state != STATE_ATTRS_ONLY)
         return info.state == STATE_UNCHECKED;
@@ -433,8 +441,9 @@ static bool next_hint(struct policy *policy, struct task *task)
         return false;
     task->may_store = task->kind == TASK_HINT && !policy->is_full &&
                       (task->access.is_whole || !policy->reads_unseen);
-    task->may_be_polled =
-        (uint64_t)tracker_get(policy->tracker, task->name)->opens * POLLED_SHARE > policy->opens;
+    struct tracked_file *file = tracker_get(policy->tracker, task->name);
+    task->may_be_polled = (uint64_t)file->opens * POLLED_SHARE > policy->opens;
+    file->checking |= task->may_store && is_like_check(&task->access);
     return true;
 }
 
@@ -498,6 +507,8 @@ void policy_done(struct policy *policy, const struct task *task, enum task_resul
     else if (task->kind == TASK_CHECK || task->kind == TASK_DIR || task->kind == TASK_DRAFT ||
              task->kind == TASK_ENTRIES)
         on_checked(policy, task, result);
+    else if (task->may_store && is_like_check(&task->access))
+        tracker_get(policy->tracker, task->name)->checking = false;
     else if (task->kind == TASK_RANGE && result != TASK_DONE)
         on_range_failed(policy, task, result);
 }
