@@ -7,6 +7,7 @@
 #include "client/scouting.h"
 #include "shm/names.h"
 #include "shm/runs.h"
+#include "sys/check.h"
 
 #include <link.h>
 #include <sys/auxv.h>
@@ -85,10 +86,25 @@ void report(const char *call, enum action action, enum reason reason, struct sub
     debug_log_add(call, action, reason, path, waited);
 }
 
+/* To count the thread's sleeps before each call would cost too much. So they are counted only after
+ * a slow one, and compared with the count after the slow call before it. */
+static bool may_have_slept_since(usec_t began)
+{
+    static _Thread_local struct {
+        long sleeps;
+        usec_t noticed;
+    } last;
+    long sleeps = times_asleep();
+    if (sleeps != last.sleeps || !sleeps)
+        last.noticed = now();
+    last.sleeps = sleeps;
+    return last.noticed > began;
+}
+
 usec_t storage_wait(usec_t began, uint64_t bytes)
 {
     usec_t spent = now() - began;
-    return spent >= QUICK_CALL + bytes / COPIED_PER_USEC ? spent : 0;
+    return spent >= QUICK_CALL + bytes / COPIED_PER_USEC && may_have_slept_since(began) ? spent : 0;
 }
 
 /* The job may reach a mount through a symbolic link, so the paths that it uses are noted too. */

@@ -49,7 +49,8 @@ static inline void report_check(enum reason reason, struct subject subject, usec
 }
 
 /* How long a real call that `began` then, and has moved `bytes`, has waited for the storage. It is
- * 0 for one so quick that the client must have answered from its own memory. */
+ * 0 for one that the client must have answered from its own memory, since it was so quick or never
+ * slept. A busy node holds up such calls too. */
 usec_t storage_wait(usec_t began, uint64_t bytes);
 
 /* Reports a lookup or a listing that went to the storage, and found something with these
