@@ -106,7 +106,8 @@ void load_examine(const char *path, struct candidate *out)
 static bool post_open(handle_t name, uint64_t size, uint32_t flags)
 {
     session.run->hints.serving = true;
-    return post_event(&(struct event){EVENT_OPEN, flags, name, size, 0, 0}, flags & EVENT_MISS);
+    return post_event(&(struct event){EVENT_OPEN, flags | EVENT_BY_LOADER, name, size, 0, 0},
+                      flags & EVENT_MISS);
 }
 
 /* Has the helper check the name and fetch the file, and waits for both. */

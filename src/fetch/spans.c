@@ -29,13 +29,20 @@ bool span_take(struct span *span, uint32_t max_length, struct task *task)
     return true;
 }
 
+uint64_t spans_first_left(struct spans *spans)
+{
+    for (; spans->count; spans->first++, spans->count--) {
+        const struct span *span = span_at(spans, 0);
+        if (span->next < span->end)
+            return span->end - span->next;
+    }
+    spans->first = 0;
+    return 0;
+}
+
 bool spans_take(struct spans *spans, uint32_t max_length, struct task *task)
 {
-    for (; spans->count; spans->first++, spans->count--)
-        if (span_take(span_at(spans, 0), max_length, task))
-            return true;
-    spans->first = 0;
-    return false;
+    return spans_first_left(spans) && span_take(span_at(spans, 0), max_length, task);
 }
 
 void spans_drop(struct spans *spans, handle_t name, enum page_cache_use up_to)

@@ -28,3 +28,6 @@ bool spans_take(struct spans *spans, uint32_t max_length, struct task *task);
 
 /* Drops a file's spans whose use of the page cache is at most `up_to`. */
 void spans_drop(struct spans *spans, handle_t name, enum page_cache_use up_to);
+
+/* The bytes that are left of the span that spans_take would take from; 0 if there is none. */
+uint64_t spans_first_left(struct spans *spans);

@@ -4,6 +4,7 @@
 #include "fetch/dirs.h"
 #include "fetch/frozen.h"
 #include "fetch/hints.h"
+#include "fetch/libraries.h"
 #include "fetch/parents.h"
 #include "fetch/sqlite_lmdb.h"
 #include "fetch/throttle.h"
@@ -423,6 +424,8 @@ struct task_report task_run(const struct fetcher *fetcher, const struct task *ta
     };
     if (task->kind == TASK_HINT || task->kind == TASK_SAMPLE)
         return hint_run(fetcher, task, buffer);
+    if (task->kind == TASK_NEEDS)
+        return needs_task_run(fetcher, task);
     if (task->kind == TASK_DIR || task->kind == TASK_DRAFT || task->kind == TASK_ENTRIES ||
         task->kind == TASK_LIST)
         return dir_task_run(fetcher, task);

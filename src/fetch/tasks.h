@@ -20,6 +20,7 @@ enum task_kind {
     TASK_DIR,   /* bind a directory to its saved listing, or else list up to `length` bytes of it */
     TASK_DRAFT, /* save the listing that an EVENT_DRAFT has put at `offset` */
     TASK_ENTRIES, /* report the entries of a directory's saved listing */
+    TASK_NEEDS,   /* report the libraries that a library needs, if it has a whole copy */
     TASK_HINT,    /* fetch what the job is predicted to need for `access`; see hints.h */
     TASK_SAMPLE,  /* keep the head of `access`, or all of its file, for scouts to read */
 };
@@ -69,11 +70,18 @@ struct dir_entries {
     size_t size;
 };
 
+/* Paths one after the other, each with its zero byte, as in argz(3). */
+struct path_list {
+    char *paths;
+    size_t size;
+};
+
 struct task_report {
     enum task_result result;
     bool asked_server;          /* so the task's duration says something about the storage */
     usec_t read_time;           /* of the last read of a full block or more; 0 if there was none */
     struct dir_entries entries; /* of a TASK_ENTRIES, for the producer to free */
+    struct path_list needs;     /* of a TASK_NEEDS, likewise */
 };
 
 /* What tasks work with. Each part is safe in any thread. */

@@ -7,11 +7,12 @@ enum {
     GUESSES_AHEAD = 48
 }; /* that are being checked; a quarter as many may wait for their bytes */
 
-enum guesser { BY_NONE, BY_HISTORY, BY_WALK, BY_FAR_WALK, BY_SIBLINGS };
+enum guesser { BY_NONE, BY_LIBRARY, BY_HISTORY, BY_WALK, BY_FAR_WALK, BY_SIBLINGS };
 
 void guesses_free(struct guesses *guesses)
 {
     siblings_free(guesses->siblings);
+    libraries_free(&guesses->libraries);
     walk_free(&guesses->walk);
     history_replay_start(&guesses->replay, NULL, 0, false);
 }
@@ -29,7 +30,7 @@ static bool is_foretold(const struct guesses *guesses, const struct tracked_file
 
 void guesses_observe(struct guesses *guesses, const struct tracked_file *file, enum dir_event what)
 {
-    if (!is_foretold(guesses, file) || what == SAW_HIT)
+    if (!(is_foretold(guesses, file) || file->is_needed_library) || what == SAW_HIT)
         siblings_observe(guesses->siblings, what, file->name, file->size);
 }
 
@@ -68,6 +69,22 @@ void guesses_saw_lookup(struct guesses *guesses, struct tracked_file *file, bool
         note_first_use(guesses, file, is_dir);
     if (!is_dir) /* the job may look at each directory on the way to each file */
         note_position(guesses, file);
+}
+
+void guesses_saw_load(struct guesses *guesses, struct tracked_file *file, bool is_miss)
+{
+    file->may_have_needs |=
+        (is_miss || file->places[LIST_OF_GUESSES]) && !is_foretold(guesses, file);
+    guesses_saw_fetch(guesses, file);
+}
+
+void guesses_saw_fetch(struct guesses *guesses, struct tracked_file *file)
+{
+    if (file->may_have_needs && !file->has_told_needs &&
+        info_of(guesses, file->name).state == STATE_WHOLE) {
+        file->has_told_needs = true;
+        libraries_add(&guesses->libraries, file->name);
+    }
 }
 
 void guesses_saw_stale(struct guesses *guesses, const struct event *event)
@@ -142,14 +159,16 @@ void guesses_saw_first_open(struct guesses *guesses, struct tracked_file *file,
         walk_saw_use(&guesses->walk, path, USE_BY_OPEN);
 }
 
-static enum guesser ask_guessers(struct guesses *guesses, struct guess *guess)
+static enum guesser ask_guessers(struct guesses *guesses, struct guess *guess,
+                                 enum walk_guess *in_walk)
 {
+    if (libraries_guess(&guesses->libraries, guess))
+        return BY_LIBRARY;
     if (history_replay_guess(&guesses->replay, guess))
         return BY_HISTORY;
-    enum walk_guess in_walk =
-        *guesses->is_full ? WALK_NONE : walk_guess(&guesses->walk, guesses->index, guess);
-    if (in_walk)
-        return in_walk == WALK_FAR ? BY_FAR_WALK : BY_WALK;
+    *in_walk = *guesses->is_full ? WALK_NONE : walk_guess(&guesses->walk, guesses->index, guess);
+    if (*in_walk)
+        return *in_walk == WALK_FAR ? BY_FAR_WALK : BY_WALK;
     if (!siblings_guess(guesses->siblings, *guesses->is_full, guess))
         return BY_NONE;
     if (walk_only_looks_at(&guesses->walk, guess->path))
@@ -184,6 +203,9 @@ static bool take_guess(struct guesses *guesses, const struct guess *guess, enum 
         return false;
     struct tracked_file *file = tracker_get(guesses->tracker, name);
     struct file_info info = info_of(guesses, name);
+    if (guesser == BY_LIBRARY && (is_used(file) || file->may_have_needs))
+        return false;
+    file->may_have_needs |= guesser == BY_LIBRARY;
     if (guesser == BY_WALK && info.needs_renewal) {
         if (is_used(file) != guesses->is_revisiting || is_of_other_kind(guesses, name))
             return false;
@@ -253,15 +275,18 @@ static bool next_renewal(struct guesses *guesses, enum name_list list, struct ta
 bool guesses_next(struct guesses *guesses, uint32_t max_length, struct task *task)
 {
     if (next_renewal(guesses, LIST_OF_USES, task) || next_renewal(guesses, LIST_OF_GUESSES, task) ||
+        libraries_next_task(&guesses->libraries, task) ||
         siblings_next_listing(guesses->siblings, task))
         return true;
     struct guess guess;
     while (guesses->checking < GUESSES_AHEAD && guesses->ranges.count < GUESSES_AHEAD / 4) {
-        enum guesser guesser = ask_guessers(guesses, &guess);
+        enum walk_guess in_walk = WALK_NONE;
+        enum guesser guesser = ask_guessers(guesses, &guess, &in_walk);
         if (!guesser)
             break;
         if (take_guess(guesses, &guess, guesser, task))
             return true;
+        walk_refund(&guesses->walk, in_walk);
     }
     if (!spans_take(&guesses->ranges, max_length, task))
         return false;
@@ -273,6 +298,7 @@ void guesses_checked(struct guesses *guesses, struct tracked_file *file, const s
                      bool may_fetch)
 {
     guesses->checking -= task->is_guess && task->kind != TASK_ENTRIES;
-    if (may_fetch && (file->marks.guessed_as_sibling || file->marks.guessed_from_history))
+    if (may_fetch && (file->marks.guessed_as_sibling || file->marks.guessed_from_history ||
+                      file->may_have_needs))
         fetch_guess(guesses, file);
 }

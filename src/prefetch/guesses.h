@@ -1,11 +1,13 @@
 /* The policy's guesses at names that the job has not asked for yet. In order of priority, they are
- * checks that have run out (renewal.h), what the job used last time (replay.h), what lies further
- * down the tree that it is in (walks.h), and the siblings of what it uses now (siblings.h). This
- * shows those predictors what the job does, and turns their guesses into tasks. */
+ * checks that have run out (renewal.h), what its libraries need (libraries.h), what the job used
+ * last time (replay.h), what lies further down the tree that it is in (walks.h), and the siblings
+ * of what it uses now (siblings.h). This shows those predictors what the job does, and turns their
+ * guesses into tasks. */
 #pragma once
 
 #include "fetch/spans.h"
 #include "prefetch/dirs.h"
+#include "prefetch/libraries.h"
 #include "prefetch/lookahead.h"
 #include "prefetch/renewal.h"
 #include "prefetch/replay.h"
@@ -22,6 +24,7 @@ struct guesses {
 
     /* The rest starts as all zeros, but for the result of siblings_new. */
     struct siblings *siblings;
+    struct libraries libraries;
     struct history_replay replay;
     struct walk walk;
     struct renewal renewals[NAME_LISTS];
@@ -37,6 +40,12 @@ void guesses_free(struct guesses *guesses);
 void guesses_saw_lookup(struct guesses *guesses, struct tracked_file *file, bool is_dir);
 void guesses_saw_first_open(struct guesses *guesses, struct tracked_file *file,
                             enum file_state state);
+
+/* The loader has opened a library. */
+void guesses_saw_load(struct guesses *guesses, struct tracked_file *file, bool is_miss);
+
+/* A task has ended that may have made the file's copy whole. */
+void guesses_saw_fetch(struct guesses *guesses, struct tracked_file *file);
 
 /* Takes in an EVENT_STALE. */
 void guesses_saw_stale(struct guesses *guesses, const struct event *event);

@@ -127,6 +127,8 @@ static void task_done(void *context, const struct task *task, const struct task_
         maintenance_saw_read(&helper->maintenance, report->read_time);
     if (report->entries.size)
         policy_take_entries(helper->policy, task, report->entries);
+    if (report->needs.size)
+        policy_take_needs(helper->policy, report->needs);
     policy_done(helper->policy, task, report->result);
     /* An EVENT_AWAITED may have come after the task had ended the check. */
     if ((task->kind == TASK_CHECK || task->kind == TASK_HINT) &&

@@ -376,8 +376,11 @@ static bool on_file(struct policy *policy, const struct event *event)
     if (info.state == STATE_UNCHECKED && calls_for_check(file, event))
         queue_check(policy, file);
     file->marks.looked_again |= event->kind == EVENT_STAT && is_used(file);
+    file->is_needed_library |= event->flags & EVENT_BY_LOADER && !is_used(file);
     if (is_lookup)
         guesses_saw_lookup(&policy->guesses, file, info.is_dir || event->flags & EVENT_OF_DIR);
+    if (event->flags & EVENT_BY_LOADER)
+        guesses_saw_load(&policy->guesses, file, event->flags & EVENT_MISS);
     if (event->kind == EVENT_READ && leaves_alone(policy, file, event, info))
         return false;
 
@@ -447,6 +450,15 @@ static bool next_hint(struct policy *policy, struct task *task)
     return true;
 }
 
+/* One request gets only a part of the link's speed. So the last few MiB that the job waits for are
+ * shared out among several. */
+static uint32_t awaited_length(struct policy *policy, uint32_t max_length)
+{
+    enum { LEAST_BLOCKS = 2, SHARES = 8 };
+    uint64_t blocks = blocks_in(spans_first_left(&policy->awaited)) / SHARES;
+    return (uint32_t)min_u64(max_length, max_u64(blocks, LEAST_BLOCKS) * BLOCK_SIZE);
+}
+
 bool policy_next(struct policy *policy, enum urgency least, uint32_t max_length, struct task *task)
 {
     if (spans_take(&policy->checks, BLOCK_SIZE, task)) {
@@ -459,7 +471,7 @@ bool policy_next(struct policy *policy, enum urgency least, uint32_t max_length,
         return true;
     }
     if (dirs_next(&policy->dirs, policy->tracker, task) ||
-        spans_take(&policy->awaited, max_length, task))
+        spans_take(&policy->awaited, awaited_length(policy, max_length), task))
         return true;
     if (least == URGENCY_AWAITED)
         return false;
@@ -511,12 +523,19 @@ void policy_done(struct policy *policy, const struct task *task, enum task_resul
         tracker_get(policy->tracker, task->name)->checking = false;
     else if (task->kind == TASK_RANGE && result != TASK_DONE)
         on_range_failed(policy, task, result);
+    if (task->kind == TASK_CHECK || task->kind == TASK_RANGE)
+        guesses_saw_fetch(&policy->guesses, tracker_get(policy->tracker, task->name));
 }
 
 void policy_take_entries(struct policy *policy, const struct task *task, struct dir_entries entries)
 {
     walk_add(&policy->guesses.walk, policy->index, task->name, entries,
              task->is_guess && !tracker_get(policy->tracker, task->name)->marks.listed);
+}
+
+void policy_take_needs(struct policy *policy, struct path_list needs)
+{
+    libraries_add_needs(&policy->guesses.libraries, needs);
 }
 
 bool policy_will_check(struct policy *policy, handle_t name)

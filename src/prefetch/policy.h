@@ -79,3 +79,6 @@ void policy_take_entries(struct policy *policy, const struct task *task,
 
 /* Whether a check of the name is queued or under way. */
 bool policy_will_check(struct policy *policy, handle_t name);
+
+/* Takes over what a TASK_NEEDS has reported. */
+void policy_take_needs(struct policy *policy, struct path_list needs);

@@ -296,7 +296,7 @@ enum walk_guess walk_guess(struct walk *walk, struct index_view index, struct gu
         if (walk->habit_guesses < FIRST_NEAR + walk->uses / 2 &&
             guess_in(walk, dir, &dir->habits_at, true, index, guess)) {
             walk->habit_guesses++;
-            return WALK_NEAR;
+            return WALK_HABIT;
         }
         if (has_budget(walk, dir) && guess_in(walk, dir, &dir->at, false, index, guess)) {
             dir->guesses++;
@@ -305,6 +305,12 @@ enum walk_guess walk_guess(struct walk *walk, struct index_view index, struct gu
         }
     }
     return WALK_NONE;
+}
+
+void walk_refund(struct walk *walk, enum walk_guess kind)
+{
+    walk->habit_guesses -= kind == WALK_HABIT;
+    walk->near_guesses -= kind == WALK_NEAR;
 }
 
 void walk_free(struct walk *walk)

@@ -65,9 +65,12 @@ bool walk_only_looks_at(struct walk *walk, const char *path);
 /* The job has used a guess that was WALK_FAR. */
 void walk_hit(struct walk *walk);
 
-enum walk_guess { WALK_NONE, WALK_NEAR, WALK_FAR };
+enum walk_guess { WALK_NONE, WALK_HABIT, WALK_NEAR, WALK_FAR };
 
 /* Makes a guess, if the budget allows one. */
 enum walk_guess walk_guess(struct walk *walk, struct index_view index, struct guess *guess);
+
+/* A guess of this kind has cost no request, so it takes nothing from the budget. */
+void walk_refund(struct walk *walk, enum walk_guess kind);
 
 void walk_free(struct walk *walk);
