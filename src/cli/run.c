@@ -145,6 +145,7 @@ static void print_summary(const struct launch *launch, usec_t elapsed, bool help
     const struct run *run = launch->node.cache.run;
     struct summary summary = {
         .files = run->outcome.files,
+        .has_dropped_events = run->events.has_dropped,
         .fetched_bytes = run->outcome.fetched_bytes,
         .wanted_bytes = run->outcome.wanted_bytes,
         .origin_reads = run->outcome.origin_reads,

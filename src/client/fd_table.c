@@ -62,6 +62,7 @@ static struct slot *fill(int fd, const struct description *description, uint32_t
     struct slot *slot = &fd_table[fd];
     FILL(writing, description->writing);
     FILL(refusal, description->refusal);
+    FILL(residence, RESIDENCE_NONE);
     FILL(name, description->name);
     FILL(file, description->file);
     FILL(dev, description->id.dev);
@@ -106,6 +107,7 @@ struct slot *fd_table_duplicate(const struct slot *from, int to)
     }
     struct slot *twin = fill(to, &same, from->group, from->first_move);
     if (twin) {
+        twin->residence = from->residence;
         twin->maps_start = from->maps_start;
         twin->maps_end = from->maps_end;
     }

@@ -24,6 +24,9 @@ enum writing {
     WRITING_MAYBE,   /* it may have been written through, so its reads are not served */
 };
 
+/* Whether the client holds all pages of an original; see residence.h. */
+enum residence { RESIDENCE_NONE, RESIDENCE_UNKNOWN, RESIDENCE_SEEN };
+
 /* The entry of one descriptor. Any thread that uses the descriptor writes any field, and a vfork
  * child must leave `kind` alone. Accesses are sequentially consistent, except for additions to
  * `bytes_read` and the release stores that fill a slot. `kind` is stored after those, and goes from
@@ -31,7 +34,8 @@ enum writing {
 struct slot {
     _Atomic enum slot_kind kind;
     _Atomic enum writing writing;
-    _Atomic enum reason refusal;   /* why it is on the original, as of its open or its revert */
+    _Atomic enum reason refusal; /* why it is on the original, as of its open or its revert */
+    _Atomic enum residence residence;
     _Atomic handle_t name;         /* 0 if the file was changing when it was opened */
     _Atomic handle_t file;         /* its record, or 0 if none is known yet */
     _Atomic uint32_t group;        /* the same for all duplicates of one descriptor */

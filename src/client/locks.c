@@ -130,14 +130,21 @@ int lock_begin_flock(struct lock_call *call, int fd, int operation)
     return pass(call);
 }
 
+/* A database that could be queried from its copy takes real locks until that copy is whole. */
+static enum reason why_real(const struct lock_call *call)
+{
+    const struct slot *slot = slot_of(call->fd);
+    enum reason reason = why_unless_database(call->attrs.id, REASON_LOCKED);
+    return slot && reason == REASON_LIVE_DATABASE ? why_not_served(slot, reason) : reason;
+}
+
 int lock_end(const struct lock_call *call, int result)
 {
     if (!call->unlocks)
         note_external_input();
     if (!call->is_remote)
         return result;
-    report("lock", ACTION_ORIGIN, why_unless_database(call->attrs.id, REASON_LOCKED),
-           about_fd(call->fd), now() - call->began);
+    report("lock", ACTION_ORIGIN, why_real(call), about_fd(call->fd), now() - call->began);
     /* A database is not read from the cache under real locks, so it needs no check. */
     if (result == 0 && call->takes && !call->is_sqlite)
         recheck_fd(call->fd, call->attrs.id);

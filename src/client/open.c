@@ -14,6 +14,7 @@
 #include "client/output.h"
 #include "client/reopen.h"
 #include "client/report.h"
+#include "client/residence.h"
 #include "client/revert.h"
 #include "client/scouting.h"
 #include "client/sqlite.h"
@@ -318,6 +319,8 @@ static struct slot *take_original(struct opening *opening, int fd, const struct 
                                                      : 0,
                       false);
     }
+    if (slot && slot->name)
+        residence_note_open(slot, attrs);
     if (slot && slot->name && opening->will_draft)
         drafting_begin(slot, fd, attrs);
     return slot;
@@ -443,7 +446,7 @@ void opening_attach_stream(int fd, FILE *stream, bool maps)
     slot->stream_thread = pthread_self();
     slot->stream = stream;
     fd_table_leave();
-    if (slot->kind == SLOT_ORIGINAL)
+    if (slot->kind == SLOT_ORIGINAL && !is_resident(slot, fd, 0))
         announce_stream(fd);
 }
 
@@ -455,7 +458,10 @@ void fd_forget(int fd)
     if (!slot || is_vfork_child())
         return;
     fd_table_enter();
-    struct event event = {.kind = EVENT_CLOSE, .name = slot->name, .offset = slot->bytes_read};
+    struct event event = {.kind = EVENT_CLOSE,
+                          .flags = slot->residence == RESIDENCE_SEEN ? EVENT_RESIDENT : 0U,
+                          .name = slot->name,
+                          .offset = slot->bytes_read};
     struct inode_id id = slot_inode(slot);
     bool missed = atomic_exchange(&slot->kind, SLOT_EMPTY) == SLOT_ORIGINAL;
     fd_table_leave();

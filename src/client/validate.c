@@ -77,6 +77,8 @@ enum reason why_not_served(const struct slot *slot, enum reason otherwise)
         return REASON_OTHER_RIGHTS;
     if (slot->writing == WRITING_MAYBE || mark_is_set(session.shm, slot_inode(slot), MARK_WRITTEN))
         return why_unless_database(slot_inode(slot), REASON_WRITTEN);
+    if (slot->residence == RESIDENCE_SEEN)
+        return REASON_IN_MEMORY;
     if (!slot->name)
         return slot->refusal ? slot->refusal : otherwise;
     struct binding binding = name_binding(session.shm, slot->name);

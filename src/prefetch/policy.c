@@ -291,6 +291,13 @@ static void on_close(struct policy *policy, struct tracked_file *file, uint64_t 
         note_wanted_whole(policy, file);
 }
 
+/* A copy of a file that the client holds in memory spares only its opens. */
+static void on_resident_close(struct policy *policy, struct tracked_file *file)
+{
+    if ((uint64_t)file->opens * MISS_WORTH > file->size + MISS_WORTH)
+        fetch_whole(policy, &policy->wholes, file, 0, false);
+}
+
 /* A database transaction costs several round trips, and only a whole copy saves them. */
 static void on_query(struct policy *policy, struct tracked_file *file, enum file_state state)
 {
@@ -390,6 +397,8 @@ static bool on_file(struct policy *policy, const struct event *event)
         on_open(policy, file, event, info);
     else if (event->kind == EVENT_READ)
         on_read(policy, file, event, was_foreseen);
+    else if (event->kind == EVENT_CLOSE && event->flags & EVENT_RESIDENT)
+        on_resident_close(policy, file);
     else if (event->kind == EVENT_CLOSE)
         on_close(policy, file, event->offset);
     else if (event->kind == EVENT_QUERY)

@@ -22,8 +22,10 @@ bool event_post(struct run *run, const struct event *event, bool urgent)
     uint32_t queued;
     do {
         queued = at - run->events.tail;
-        if ((int32_t)queued >= RUN_EVENTS)
+        if ((int32_t)queued >= RUN_EVENTS) {
+            run->events.has_dropped = true;
             return false;
+        }
     } while (!atomic_compare_exchange_weak(&run->events.head, &at, at + 1));
 
     struct event_cell *cell = &run->events.cells[at % RUN_EVENTS];

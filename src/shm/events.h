@@ -29,6 +29,7 @@ enum event_flag {
     EVENT_AWAITED = 64,    /* an EVENT_OPEN: the job waits until the name has no checker */
     EVENT_BY_LOADER =
         128, /* an EVENT_OPEN of a library, which says nothing of the files beside it */
+    EVENT_RESIDENT = 256, /* an EVENT_CLOSE of a file that the client held in memory */
 };
 
 /* The library waits for the helper, and the helper fetches at once, when a read is this large or

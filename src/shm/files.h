@@ -38,6 +38,7 @@ enum file_flag {
     FILE_WRITTEN = 1 << 9,  /* it is dead, and the original may have other bytes by now */
     FILE_EVICTED = 1 << 10, /* it is dead, and maps of its copy must be given up */
     FILE_WARM = 1 << 11,    /* it was read into the page cache, and then found to be unchanged */
+    FILE_NOT_RESIDENT = 1 << 12, /* the client was found to lack some of its pages */
 };
 
 /* Whether a whole copy may have this size. That of a directory is its saved listing. */

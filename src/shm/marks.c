@@ -86,6 +86,8 @@ void mark_set(struct shm *shm, uint32_t run_id, const struct attrs *attrs, enum 
     struct spot spot = spot_of(shm, attrs->id, mark);
     int64_t now = (int64_t)(clock_read(CLOCK_REALTIME_COARSE) / SECOND);
     int64_t changed = attrs->ctime.sec < now ? attrs->ctime.sec : now;
+    if (!(shm->marks_ever_set >> mark & 1))
+        shm->marks_ever_set |= 1U << mark;
     if (!run || has_overflowed(run, attrs->id, changed, mark) ||
         put(shm, &spot, run_id, changed >= now - LATELY ? SPARED_CELLS : 0))
         return;
@@ -101,6 +103,8 @@ void mark_set(struct shm *shm, uint32_t run_id, const struct attrs *attrs, enum 
 
 bool mark_is_set(struct shm *shm, struct inode_id id, enum mark mark)
 {
+    if (!(shm->marks_ever_set >> mark & 1)) /* this spares a miss in the CPU's cache */
+        return false;
     struct spot spot = spot_of(shm, id, mark);
     for (size_t i = 0; i < 2 * BUCKET_CELLS; i++) {
         uint64_t cell = spot.buckets[i % 2][i / 2];

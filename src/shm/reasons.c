@@ -9,6 +9,7 @@ static const struct reason_text texts[REASON_COUNT] = {
         "the next run will find them there, or 'hither stage' can fetch them beforehand"},
     [REASON_EARLY_READ] = {"early-read", "files that were read before hither had looked for them in the cache",
         "if they were not there, the next run will find them, or 'hither stage' can fetch them beforehand"},
+    [REASON_IN_MEMORY] = {"in-memory", "large files that this node still had in its page cache", NULL},
     [REASON_FIRST_LOOKUP] = {"first-lookup", "the first open or lookup of each file in this run",
         "name their folder with --frozen if nothing in it changes"},
     [REASON_CHANGED] = {"changed", "files that had changed, or lost their copy, since they were cached",

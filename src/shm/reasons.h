@@ -10,6 +10,7 @@ enum reason {
     /* The state of the file. */
     REASON_FIRST_READ,
     REASON_EARLY_READ,
+    REASON_IN_MEMORY,
     REASON_FIRST_LOOKUP,
     REASON_CHANGED,
     REASON_CHANGED_LATELY,

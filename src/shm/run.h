@@ -174,6 +174,7 @@ struct run_events {
     _Alignas(64) _Atomic uint32_t head;
     _Alignas(64) _Atomic uint32_t tail;
     _Atomic uint32_t helper_asleep; /* a futex, which the helper sets and whoever wakes it clears */
+    atomic_bool has_dropped;        /* some event has found the ring full; any process sets it */
     struct event_cell {
         _Atomic uint32_t sequence, name, length, streak, kind, flags;
         _Atomic uint64_t offset;

@@ -62,6 +62,7 @@ struct shm {
     atomic_bool climbing_names;     /* some name holds "..", so removing a directory can break it */
     atomic_bool has_missed_mappers; /* some mapper has had `missed_files` */
     atomic_bool has_stuck_copy;     /* one could not be removed, so none that is found is used */
+    _Atomic uint32_t marks_ever_set;   /* a bit for each enum mark, raised before one is put */
     atomic_bool marks_have_overflowed; /* in some run, now or past */
     _Atomic uint32_t removals_marked;  /* it chooses the mark that the next one pushes out */
     struct shm_quota quota;

@@ -52,11 +52,12 @@ static const struct reason_total *total_of(const struct totals *totals, enum rea
     return NULL;
 }
 
-/* The helper counts them. It does not hear of a file that is too new to cache, and its count is
- * lost if it dies. */
+/* The helper counts them. It does not hear of a file that is too new to cache, or of all if the job
+ * outruns it, and its count is lost if it dies. */
 static struct clause files_opened(const struct summary *summary)
 {
-    bool is_all = summary->files && !total_of(&summary->totals, REASON_CHANGED_LATELY);
+    bool is_all = summary->files && !summary->has_dropped_events &&
+                  !total_of(&summary->totals, REASON_CHANGED_LATELY);
     return clause("%s%s", is_all ? "" : "at least ",
                   counted(max_u64(summary->files, 1), "file").text);
 }
@@ -255,6 +256,9 @@ void summary_print(const struct summary *summary)
     if (totals->opens || written || totals->cached_lookups || totals->remote_lookups ||
         totals_hidden_reason(totals) || costliest(summary)) {
         say_read(summary);
+        if (total_of(totals, REASON_IN_MEMORY))
+            say("%s were read from there, and not fetched again.",
+                reason_text(REASON_IN_MEMORY)->phrase);
         say_foreseen(summary);
         say_waited(summary);
         say_costliest(summary);

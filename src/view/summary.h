@@ -7,7 +7,8 @@
 struct summary {
     struct totals totals;
     usec_t elapsed;
-    uint64_t files; /* remote ones that the job has opened; 0 if they were not counted */
+    uint64_t files;          /* remote ones that the job has opened; 0 if they were not counted */
+    bool has_dropped_events; /* so there may have been more */
     uint64_t fetched_bytes, wanted_bytes;
     uint64_t origin_reads, foreseen_reads; /* of the storage; those that were fetched ahead */
     uint32_t unseen;                       /* processes that ran without the library */

@@ -91,6 +91,50 @@ static void a_few_probes_do_not_fetch_a_huge_file(void **state)
     replay_free(replay);
 }
 
+/* Starts tasks until as many are under way as fit. No name may have both a hint and a check. */
+static size_t start_tasks(struct replay *replay, struct task *tasks, size_t count, size_t most)
+{
+    while (count < most && policy_next(replay->policy, URGENCY_GUESS, MIB, &tasks[count])) {
+        for (const struct task *other = tasks; other < tasks + count; other++)
+            if ((other->kind == TASK_HINT && tasks[count].kind == TASK_CHECK) ||
+                (other->kind == TASK_CHECK && tasks[count].kind == TASK_HINT))
+                assert_int_not_equal(other->name, tasks[count].name);
+        count++;
+    }
+    return count;
+}
+
+static bool foresee_next_file(void *last, struct access *out)
+{
+    handle_t *name = last;
+    *out = (struct access){.name = ++*name, .opens = true, .is_whole = true, .head = 50 * KIB};
+    return *name <= 400;
+}
+
+/* A scout foresees the very files that are guessed as siblings. */
+static void a_small_file_gets_no_hint_while_it_is_being_checked(void **state)
+{
+    (void)state;
+    struct replay *replay = replay_new(400, 50 * KIB, GIB);
+    struct task tasks[64];
+    size_t count = 0;
+    handle_t foreseen = 0;
+    (void)lookahead_add_scout(policy_lookahead(replay->policy), 0,
+                              (struct predictor){.state = &foreseen, .predict = foresee_next_file});
+    for (uint32_t number = 1; number <= replay->count; number++) {
+        const struct event events[] = {{EVENT_OPEN, EVENT_MISS, number, replay->size, 0, 0},
+                                       {EVENT_READ, EVENT_MISS, number, 0, 50 * KIB, 0},
+                                       {EVENT_CLOSE, 0, number, replay->size, 0, 0}};
+        for (size_t i = 0; i < sizeof events / sizeof *events; i++)
+            policy_event(replay->policy, &events[i]);
+        count = start_tasks(replay, tasks, count, sizeof tasks / sizeof *tasks);
+        while (number % 4 == 0 && count)
+            replay_do(replay, &tasks[--count]);
+    }
+    assert_true(replay->hints > 0);
+    replay_free(replay);
+}
+
 /* RELION: for each particle open its stack, read the header, seek, read and close. */
 static void shuffled_particles_bring_in_every_stack(void **state)
 {
@@ -526,6 +570,7 @@ int main(void)
         cmocka_unit_test(an_unseen_reader_has_each_byte_warmed_about_once),
         cmocka_unit_test(a_file_that_is_hit_at_random_is_fetched_whole),
         cmocka_unit_test(a_few_probes_do_not_fetch_a_huge_file),
+        cmocka_unit_test(a_small_file_gets_no_hint_while_it_is_being_checked),
         cmocka_unit_test(shuffled_particles_bring_in_every_stack),
         cmocka_unit_test(the_file_after_one_that_was_read_whole_is_fetched_at_its_open),
         cmocka_unit_test(headers_alone_fetch_no_more_than_heads),

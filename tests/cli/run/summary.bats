@@ -296,6 +296,7 @@ for mode, queries in ("delete", 1), ("wal", 30):
     assert_has "$ERR" 'was for databases that are in WAL mode.*immutable=1'
     assert_has "$ERR" 'unknown beyond the [0-9.]+ m?s that hither timed'
     assert_has log " open storage database-open [.0-9]+ $MNT/db/delete\$"
+    assert_has log " lock storage (first|early)-read [.0-9]+ $MNT/db/delete\$"
     assert_lacks log ' (locked|call-flags) '
 }
 
