@@ -248,6 +248,10 @@ static enum reason why_unfit(struct binding binding, struct file *file, unsigned
 {
     if (!is_servable(file, binding.flags & NAME_FROZEN))
         return why_unbound(binding);
+    /* --recheck is about files. A job that waits for a new one must see it come. */
+    if (S_ISDIR(file->attrs.mode) && !session.run->config.is_close_to_open &&
+        !(binding.flags & NAME_FROZEN))
+        return needs & NEED_LISTING ? REASON_LISTING : REASON_DIRECTORY;
     if (needs & NEED_LISTING && (!S_ISDIR(file->attrs.mode) || file_state(file) != COPY_WHOLE))
         return file_state(file) == COPY_ABSENT ? REASON_LISTING : REASON_FIRST_LOOKUP;
     if (needs & (NEED_COPY | NEED_RECENT) && (!S_ISREG(file->attrs.mode) || !file->attrs.size))

@@ -81,7 +81,7 @@ for _ in range(100):
 
 @test "a long search path costs a check for each folder, and not for each name" {
     mount_storage
-    as_plain --recheck never -- "$PYTHON" -c 'import os, sys
+    as_plain -- "$PYTHON" -c 'import os, sys
 print(sum(os.path.exists(f"{sys.argv[1]}/{folder}/lib{name}.so")
           for name in range(100) for folder in range(1, 13)))' "$MNT/path"
     assert "$PLAIN" -ge 1200
@@ -122,7 +122,7 @@ END
     wait_until_at_rest
     mount_storage
     as_plain -- ls "$MNT/changing"
-    job_script --recheck never 'cd "$MNT/changing"; ls; [[ ! -e new ]]
+    job_script 'cd "$MNT/changing"; ls; [[ ! -e new ]]
         touch new; [[ -e new ]]; rm old; mkdir dir; ln -s new link; ls'
     assert "$(xargs <"$OUT")" = "old other dir link new other"
 }

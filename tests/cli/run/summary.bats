@@ -14,7 +14,8 @@ import sqlite3
 for mode in "wal", "delete":
     db = sqlite3.connect(f"db/{mode}")
     db.executescript(f"pragma journal_mode={mode}; create table t(i); insert into t values (1)")
-    db.close()'
+    db.close()
+sqlite3.connect("db/large").executescript("create table t(i); insert into t values (randomblob(2e6))")'
     seq 200000 >lines
     cp "$(type -P cat)" cat
 }
@@ -296,8 +297,16 @@ for mode, queries in ("delete", 1), ("wal", 30):
     assert_has "$ERR" 'was for databases that are in WAL mode.*immutable=1'
     assert_has "$ERR" 'unknown beyond the [0-9.]+ m?s that hither timed'
     assert_has log " open storage database-open [.0-9]+ $MNT/db/delete\$"
-    assert_has log " lock storage (first|early)-read [.0-9]+ $MNT/db/delete\$"
     assert_lacks log ' (locked|call-flags) '
+}
+
+@test "the locks on a database that has no copy are not blamed on its mode" {
+    mount_storage
+    job --cache-size 1M --debug-log log -- "$PYTHON" -Sc '
+import sqlite3, sys
+sqlite3.connect(sys.argv[1]).execute("select count(*) from t").fetchall()' "$MNT/db/large"
+    assert_has log " lock storage [-a-z]+ [.0-9]+ $MNT/db/large\$"
+    assert_lacks log ' lock storage live-database '
 }
 
 @test "waits for extended attributes count" {

@@ -22,7 +22,7 @@ from typing import Callable, Optional
 from runner import CACHES, STORAGES, Runner, Setting, set_up
 from generator import generate
 
-RECHECKS = ["default", "never", "1m", "never", "0"]
+RECHECKS = ["default", "never", "default", "1m", "default", "never", "0"]
 EXCLUDED = {
     "local": "$^",
     # slowfs keeps a file's names apart, and lets go of a closed descriptor's locks in its own time.

@@ -4,7 +4,7 @@
 load ../../support/helpers
 
 make_data() {
-    noise $((2 * MIB)) {zero,second,never,next-run,own,new,steady}/data
+    noise $((2 * MIB)) {zero,second,never,next-run,own,new,awaited,steady}/data
 }
 
 # change_under_job NAME WAIT [OPTIONS]: another node overwrites the file while the job has it
@@ -96,4 +96,20 @@ count_requests_of_reopening() {
     resume
     finish_job 0
     assert_same_bytes "$OUT" "$BACKING"/new/{data,later}
+}
+
+@test "so it does where the job has listed the folder and looked for the name many times" {
+    mount_storage cache_s=0
+    start_script --recheck never 'cd "$MNT/awaited"
+                                  for _ in {1..20}; do
+                                      ls; stat -c %y .; [[ ! -e later ]]
+                                  done >/dev/null
+                                  cat data >/dev/null; await is_cached awaited/data
+                                  pause
+                                  [[ -e later ]]; ls; stat -c %y .'
+    await_pause
+    noise 100 "$BACKING/awaited/later"
+    resume
+    finish_job 0
+    assert_same_bytes "$OUT" <(cd "$BACKING/awaited" && ls && stat -c %y .)
 }

@@ -56,7 +56,7 @@ values_are() {
 
 @test "the job puts one earlier in the search" {
     prepare
-    LD_LIBRARY_PATH=$MNT/early:$MNT/late job_script --recheck 1h '
+    LD_LIBRARY_PATH=$MNT/early:$MNT/late job_script '
         for _ in 1 2 3; do "$HOST" open:libpiece.so call:piece; done
         cp "$FILE_DIR/new.so" "$MNT/early/libpiece.so"
         "$HOST" open:libpiece.so call:piece'
