@@ -93,8 +93,12 @@ void guesses_saw_stale(struct guesses *guesses, const struct event *event)
         renewal_interrupt(&guesses->renewals[list]);
     char path[SHORT_PATH_MAX];
     struct tracked_file *file = tracker_get(guesses->tracker, event->name);
-    if (info_of(guesses, event->name).is_dir)
+    struct file_info info = info_of(guesses, event->name);
+    if (info.is_dir)
         return;
+    for (size_t list = 0;
+         info.needs_renewal && !(event->flags & EVENT_AFTER_INPUT) && list < NAME_LISTS; list++)
+        renewal_ran_out(&guesses->renewals[list], file->places[list]);
     note_position(guesses, file);
     guesses->is_revisiting = is_used(file);
     if (!(event->flags & EVENT_AFTER_INPUT) &&

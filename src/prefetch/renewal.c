@@ -8,6 +8,7 @@ enum {
     AHEAD = 96, /* what is renewed lasts for only a few seconds */
     SLACK = 8,
     MOST_STRAYS = 3,
+    NAMES_PER_STEP = 4, /* that the job passes, for the lead to regain one of those it has lost */
 };
 
 static uint32_t window_of(const struct renewal *renewal)
@@ -15,6 +16,20 @@ static uint32_t window_of(const struct renewal *renewal)
     uint32_t now = renewal->streak;
     uint32_t last = renewal->last_streak;
     return (uint32_t)min_u64(AHEAD, now <= last ? last - now : (now - last) / 2);
+}
+
+static uint32_t lead_of(const struct renewal *renewal)
+{
+    return (uint32_t)min_u64(window_of(renewal),
+                             (AHEAD * NAMES_PER_STEP - renewal->held_back) / NAMES_PER_STEP);
+}
+
+void renewal_ran_out(struct renewal *renewal, uint32_t place)
+{
+    if (place <= renewal->position || place > renewal->taken)
+        return;
+    renewal->held_back = (AHEAD - lead_of(renewal) / 2) * NAMES_PER_STEP;
+    renewal->taken = place;
 }
 
 void renewal_interrupt(struct renewal *renewal)
@@ -38,13 +53,17 @@ void renewal_reached(struct renewal *renewal, uint32_t place)
         return;
     if (!is_near)
         renewal_interrupt(renewal);
-    if (renewal->streak++ == 0 || renewal->taken < place)
+    if (!renewal->streak || renewal->taken < place)
         renewal->taken = place;
+    /* The job tells of no lookup that the cache serves, so it may have passed many at once. */
+    uint32_t passed = renewal->streak ? place - renewal->position : 1;
+    renewal->streak += passed;
+    renewal->held_back -= (uint32_t)min_u64(renewal->held_back, passed);
     renewal->position = place;
 }
 
 uint32_t renewal_take(struct renewal *renewal, uint32_t count)
 {
-    uint64_t end = min_u64(count, (uint64_t)renewal->position + window_of(renewal));
+    uint64_t end = min_u64(count, (uint64_t)renewal->position + lead_of(renewal));
     return renewal->streak && renewal->taken < end ? ++renewal->taken : 0;
 }

@@ -221,6 +221,45 @@ static void checks_that_have_run_out_are_renewed_in_the_order_of_the_first_pass(
     replay_free(replay);
 }
 
+static void renewals_follow_a_job_whose_lookups_they_make_silent(void **state)
+{
+    (void)state;
+    struct replay *replay = replay_new(1000, BLOCK_SIZE, GIB);
+    uint32_t waits = 0;
+    for (uint32_t name = 1; name <= replay->count; name++)
+        read_through(replay, name, CHUNK, 0);
+    replay_end_checks(replay);
+    for (uint32_t name = 1; name <= replay->count; name++) {
+        if (replay->files[name].is_stale) {
+            waits++;
+            replay_post(replay, (struct event){.kind = EVENT_STALE, .name = name});
+        }
+    }
+    assert_in_range(waits, 1, 25);
+    replay_free(replay);
+}
+
+/* All checks run out after every `pace` opens. */
+static void renewals_that_ran_out_ahead_of_a_slow_job_are_made_again(void **state)
+{
+    (void)state;
+    static const uint32_t paces[] = {3, 40};
+    for (size_t i = 0; i < sizeof paces / sizeof *paces; i++) {
+        struct replay *replay = replay_new(2000, BLOCK_SIZE, GIB);
+        uint32_t waits = 0;
+        for (uint32_t name = 1; name <= replay->count; name++)
+            read_through(replay, name, CHUNK, 0);
+        for (uint32_t name = 1; name <= replay->count; name++) {
+            if (name % paces[i] == 1)
+                replay_end_checks(replay);
+            waits += replay_reopen(replay, name, 0);
+        }
+        assert_in_range(waits, 2000 / paces[i], 2000 / paces[i] * 2 + 20);
+        assert_in_range(waits + replay->renewals, 2000, 3500);
+        replay_free(replay);
+    }
+}
+
 /* Returns how often the job waits in a second pass, if it has input before every `batch` opens. */
 static uint32_t reopen_in_batches(struct replay *replay, uint32_t batch)
 {
@@ -576,6 +615,8 @@ int main(void)
         cmocka_unit_test(headers_alone_fetch_no_more_than_heads),
         cmocka_unit_test(shuffled_files_that_find_no_room_go_to_the_page_cache_if_all_fit),
         cmocka_unit_test(checks_that_have_run_out_are_renewed_in_the_order_of_the_first_pass),
+        cmocka_unit_test(renewals_follow_a_job_whose_lookups_they_make_silent),
+        cmocka_unit_test(renewals_that_ran_out_ahead_of_a_slow_job_are_made_again),
         cmocka_unit_test(renewals_stop_where_the_job_will_have_input_again),
         cmocka_unit_test(guesses_whose_checks_input_has_ended_are_renewed_too),
         cmocka_unit_test(siblings_come_in_the_order_seen_so_far),

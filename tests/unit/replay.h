@@ -250,9 +250,9 @@ static inline void replay_end_checks(struct replay *replay)
 static inline bool replay_reopen(struct replay *replay, uint32_t number, uint32_t flags)
 {
     bool waits = replay->files[number].is_stale;
-    replay->files[number].is_stale = false;
     if (waits)
         replay_post(replay, (struct event){.kind = EVENT_STALE, .flags = flags, .name = number});
+    replay->files[number].is_stale = false;
     replay_open(replay, number);
     return waits;
 }
