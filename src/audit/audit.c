@@ -4,7 +4,7 @@
  * another. For a copy that is a descriptor's link in /proc, so an eviction cannot come in between.
  *
  *   objects.c   makes the loaded copy pass for its original
- *   loadable.c  leaves on the storage whatever the loader might pass_over
+ *   loadable.c  leaves on the storage whatever the loader might pass over
  *   restart.c   keeps the mere presence of an auditor from harming the program
  *   libc.c      stands in for libc, a second of which would slow every program's start
  *

@@ -66,10 +66,9 @@ static bool may_be_opened(int fd, const Elf64_Phdr *dynamic)
     return dynamic->p_filesz > 0;
 }
 
-/* Whether a map of this size can be had, and be executed. */
-static bool can_map(int fd, size_t size)
+static bool can_map(int fd, size_t size, int protection)
 {
-    long address = SYS(SYS_mmap, NULL, size, PROT_READ | PROT_EXEC, MAP_PRIVATE, fd, 0);
+    long address = SYS(SYS_mmap, NULL, size, PROT_READ | protection, MAP_PRIVATE, fd, 0);
     return address >= 0 && SYS(SYS_munmap, address, size) == 0;
 }
 
@@ -82,6 +81,8 @@ bool is_loadable(const char *path, struct span *span)
     if (!read_parts(fd, &all))
         return false;
     uint64_t page = getauxval(AT_PAGESZ);
+    uint64_t size = (uint64_t)SYS(SYS_lseek, fd, 0, SEEK_END);
+    uint64_t writable = page; /* the kernel may refuse to promise that much memory */
     bool is_dynamic = false;
     bool has_plain_stack = false;
     *span = (struct span){UINTPTR_MAX, 0};
@@ -91,14 +92,18 @@ bool is_loadable(const char *path, struct span *span)
         } else if (part->p_type == PT_GNU_STACK) {
             has_plain_stack = !(part->p_flags & PF_X);
         } else if (part->p_type == PT_LOAD) {
-            if ((part->p_vaddr - part->p_offset) % page || (!span->end && part->p_offset >= page))
+            if ((part->p_vaddr - part->p_offset) % page || (!span->end && part->p_offset >= page) ||
+                part->p_vaddr < span->end || part->p_vaddr + part->p_memsz < part->p_vaddr ||
+                part->p_filesz > part->p_memsz || part->p_offset > size ||
+                part->p_filesz > size - part->p_offset)
                 return false;
+            writable += part->p_flags & PF_W ? part->p_memsz : part->p_memsz - part->p_filesz;
             span->start = min_u64(span->start, part->p_vaddr & -page);
             span->end = max_u64(span->end, part->p_vaddr + part->p_memsz);
         }
     }
     return is_dynamic && has_plain_stack && span->start < span->end &&
-           can_map(fd, span->end - span->start);
+           can_map(fd, span->end - span->start, PROT_EXEC) && can_map(fd, writable, PROT_WRITE);
 }
 
 /* A line starts "ID PARENT MAJOR:MINOR ROOT PLACE OPTIONS ". statfs would ask the server. */

@@ -160,7 +160,7 @@ const struct usage usage_env = {
     .shared = WITH_CACHE | WITH(RECHECK) | WITH(LOOKAHEAD) | WITH(FROZEN) | WITH(PATH) |
               WITH(SKIP) | WITH(DEBUG_LOG),
     .examples = "eval \"$(hither env)\"\n"
-                "eval \"$(hither env --cache /scratch/$USER/hither --recheck never)\"",
+                "eval \"$(hither env --cache /scratch/$USER/hither --frozen /shared/data)\"",
     .synopsis = "eval \"$(hither env [OPTION...])\"",
     .description = "Serves what the programs that this shell starts from now on read on shared\n"
                    "storage from this node, until the shell ends. It is for sh, bash, ksh and zsh.",

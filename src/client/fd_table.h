@@ -24,7 +24,7 @@ enum writing {
     WRITING_MAYBE,   /* it may have been written through, so its reads are not served */
 };
 
-/* Whether the client holds all pages of an original; see residence.h. */
+/* Whether the client holds all pages of an original; see resident.h. */
 enum residence { RESIDENCE_NONE, RESIDENCE_UNKNOWN, RESIDENCE_SEEN };
 
 /* The entry of one descriptor. Any thread that uses the descriptor writes any field, and a vfork

@@ -5,7 +5,7 @@
 #include "client/maps.h"
 #include "client/read.h"
 #include "client/report.h"
-#include "client/residence.h"
+#include "client/resident.h"
 #include "client/revert.h"
 #include "client/sharing.h"
 #include "client/sqlite.h"
@@ -127,7 +127,7 @@ struct verdict decide_map(struct slot *slot, int fd, const struct map_call *call
     if (slot->kind != SLOT_ORIGINAL || !slot->name || slot->writing != WRITING_NEVER)
         return refuse(slot->writing == WRITING_NOT_YET ? REASON_LIVE_DATABASE
                                                        : why_not_served(slot, REASON_CHANGED));
-    if (is_resident(slot, fd, (uint64_t)call->offset))
+    if (is_resident(slot, (uint64_t)call->offset, call->length))
         return refuse(REASON_IN_MEMORY);
     await_first_binding(slot);
     struct file *file = validate_slot(slot, fd, buffer);
@@ -190,7 +190,7 @@ static void *map_original(struct slot *slot, int fd, const struct map_call *call
         return address;
     COUNT(remote_maps, 1);
     report("map", ACTION_ORIGIN, reason, about_fd(fd), storage_wait(began, 0));
-    if (is_resident(slot, fd, (uint64_t)call->offset))
+    if (is_resident(slot, (uint64_t)call->offset, call->length))
         return address;
     if (is_window(call, attrs.size))
         read_announce_uncached(slot, (uint64_t)call->offset, call->length);

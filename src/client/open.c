@@ -14,7 +14,7 @@
 #include "client/output.h"
 #include "client/reopen.h"
 #include "client/report.h"
-#include "client/residence.h"
+#include "client/resident.h"
 #include "client/revert.h"
 #include "client/scouting.h"
 #include "client/sqlite.h"
@@ -320,7 +320,7 @@ static struct slot *take_original(struct opening *opening, int fd, const struct 
                       false);
     }
     if (slot && slot->name)
-        residence_note_open(slot, attrs);
+        resident_note_open(slot, attrs);
     if (slot && slot->name && opening->will_draft)
         drafting_begin(slot, fd, attrs);
     return slot;
@@ -446,7 +446,7 @@ void opening_attach_stream(int fd, FILE *stream, bool maps)
     slot->stream_thread = pthread_self();
     slot->stream = stream;
     fd_table_leave();
-    if (slot->kind == SLOT_ORIGINAL && !is_resident(slot, fd, 0))
+    if (slot->kind == SLOT_ORIGINAL)
         announce_stream(fd);
 }
 

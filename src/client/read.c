@@ -6,7 +6,7 @@
 #include "client/observations.h"
 #include "client/original.h"
 #include "client/report.h"
-#include "client/residence.h"
+#include "client/resident.h"
 #include "client/revert.h"
 #include "client/sqlite.h"
 #include "shm/blocks.h"
@@ -41,8 +41,7 @@ static void count_remote(struct slot *slot, int fd, uint64_t bytes, usec_t waite
     COUNT(remote_bytes, bytes);
     if (bytes || waited)
         report("read", ACTION_ORIGIN, reason, about_fd(fd), waited);
-    if (waited)
-        residence_note_wait(slot, fd);
+    resident_note_read(slot, waited);
     drafting_note_read(slot, fd, waited);
 }
 
@@ -93,7 +92,7 @@ static void announce_uncached(struct event *read)
 void read_announce_uncached(struct slot *slot, uint64_t offset, size_t size)
 {
     struct event read = read_event(slot, offset, size);
-    if (slot->residence != RESIDENCE_SEEN)
+    if (!is_resident(slot, offset, size))
         announce_uncached(&read);
 }
 
@@ -234,7 +233,7 @@ static long move_original(struct range *range, uint64_t offset, size_t size, siz
 long read_range(struct slot *slot, int fd, uint64_t offset, size_t size, mover *move, void *context)
 {
     size = min_u64(size, MOVE_MAX);
-    if (is_resident(slot, fd, offset))
+    if (is_resident(slot, offset, size))
         return move_original(
             &(struct range){slot, fd, refuse(REASON_IN_MEMORY), false, -1, move, context}, offset,
             size, 0);

@@ -14,6 +14,7 @@
 
 enum {
     QUICK_CALL = 64,        /* microseconds; no server answers that soon */
+    ROUND_TRIP_MIN = 150,   /* a shorter wait is no reason for a scout */
     COPIED_PER_USEC = 1024, /* bytes that even a slow node copies from its page cache */
 };
 

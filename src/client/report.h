@@ -48,8 +48,6 @@ static inline void report_check(enum reason reason, struct subject subject, usec
     report("check", ACTION_ORIGIN, reason, subject, now() - began);
 }
 
-enum { ROUND_TRIP_MIN = 150 }; /* microseconds; a shorter wait is hardly for a server */
-
 /* How long a real call that `began` then, and has moved `bytes`, has waited for the storage. It is
  * 0 for one that the client must have answered from its own memory, since it was so quick or never
  * slept. A busy node holds up such calls too. */

@@ -14,6 +14,8 @@
 #include "shm/external.h"
 #include "shm/frozen.h"
 #include "shm/names.h"
+#include "shm/runs.h"
+#include "sys/residence.h"
 #include "util/cleanup.h"
 
 #include <fcntl.h>
@@ -242,6 +244,22 @@ static void peek(struct work *work, int fd)
     work->cache->run->outcome.read_ahead = true;
 }
 
+static bool finds_resident(struct work *work)
+{
+    struct source *source = work->source;
+    if (!work->task->spares_resident || !source->usable || !may_be_resident(&source->attrs) ||
+        file_state(source->file) != COPY_ABSENT || file_flags(source->file) & FILE_NOT_RESIDENT ||
+        run_device_kind(work->cache->run, source->attrs.id.dev) != DEVICE_REMOTE)
+        return false;
+    int fd = source_reader(source, READ_TO_WARM);
+    if (fd >= 0 && pages_are_resident(fd, source->attrs.size, 0)) {
+        work->report.result = TASK_RESIDENT;
+        return true;
+    }
+    (void)file_set_flags(source->file, FILE_NOT_RESIDENT);
+    return false;
+}
+
 /* A link's target never changes, so no check has to follow the read. Returns whether it is saved.
  */
 static bool save_target(struct work *work)
@@ -268,9 +286,10 @@ static struct binding check_source(struct work *work)
                       (work->task->lacks_room && file_state(source->file) == COPY_ABSENT);
     bool needs_no_open = work->draft || (source->usable && file_state(source->file) == COPY_WHOLE &&
                                          source_rights_are_known(work->sources, source, R_OK));
-    int fd = attrs_only || needs_no_open
-                 ? -1
-                 : source_reader(source, peeks ? READ_TO_WARM : READ_TO_KEEP);
+    int fd =
+        attrs_only || needs_no_open
+            ? -1
+            : source_reader(source, peeks || finds_resident(work) ? READ_TO_WARM : READ_TO_KEEP);
     bool readable = fd >= 0 || needs_no_open;
     if (fd >= 0 || (!attrs_only && !needs_no_open && file_state(source->file) == COPY_WHOLE))
         source_note_rights(work->sources, source, readable);
@@ -370,6 +389,7 @@ static void check_name(struct work *work)
         }
         source_release(work->sources, work->source,
                        task->attrs_only || task->peeks || is_finished(work) ||
+                           work->report.result == TASK_RESIDENT ||
                            work->source->attrs.size <= SMALL_FILE);
         if (!changed)
             break;

@@ -49,6 +49,7 @@ struct task {
     bool lacks_room;       /* a check that fetches nothing, and opens only a file that has a copy */
     bool awaits_draft;     /* a check that asks for nothing, unless the file has a copy */
     bool peeks;            /* a check that also warms the first PEEK_SIZE bytes */
+    bool spares_resident;  /* a check that also finds out whether a large file is resident */
     bool overrides_frozen; /* a check that asks the server even if a frozen record would do */
     uint64_t offset;       /* a multiple of BLOCK_SIZE */
     uint32_t length;
@@ -61,7 +62,8 @@ struct task {
 enum task_result {
     TASK_DONE,
     TASK_NO_ROOM,
-    TASK_FUTILE, /* the file is whole, gone or unreadable: ask for no more of it */
+    TASK_FUTILE,   /* the file is whole, gone or unreadable: ask for no more of it */
+    TASK_RESIDENT, /* a check has found the file in the page cache (sys/residence.h) */
 };
 
 /* What getdents64 gave for a directory. */

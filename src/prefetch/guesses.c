@@ -3,9 +3,8 @@
 #include "shm/blocks.h"
 #include "shm/saved_listing.h"
 
-enum {
-    GUESSES_AHEAD = 48
-}; /* that are being checked; a quarter as many may wait for their bytes */
+/* The guesses that may be being checked. A quarter as many may wait for their bytes. */
+enum { GUESSES_AHEAD = 48 };
 
 enum guesser { BY_NONE, BY_LIBRARY, BY_HISTORY, BY_WALK, BY_FAR_WALK, BY_SIBLINGS };
 
@@ -28,6 +27,7 @@ static bool is_foretold(const struct guesses *guesses, const struct tracked_file
     return file->marks.in_history && !*guesses->is_full;
 }
 
+/* The loader goes by names that it is given, so a library says nothing of the files beside it. */
 void guesses_observe(struct guesses *guesses, const struct tracked_file *file, enum dir_event what)
 {
     if (!(is_foretold(guesses, file) || file->is_needed_library) || what == SAW_HIT)
@@ -127,7 +127,8 @@ static void fetch_guess(struct guesses *guesses, struct tracked_file *file)
 {
     struct file_info info = info_of(guesses, file->name);
     if (info.state != STATE_INCOMPLETE || info.is_dir || file->guess_extent == EXTENT_ATTRS ||
-        file->guess_extent == EXTENT_PEEK || info.size <= SMALL_FILE || file->fetching_whole)
+        file->guess_extent == EXTENT_PEEK || info.size <= SMALL_FILE || file->fetching_whole ||
+        file->is_resident)
         return;
     file->size = info.size;
     file->fetching_whole = file->guess_extent == EXTENT_WHOLE && info.size <= file->guess_max_size;
@@ -259,6 +260,8 @@ static bool take_guess(struct guesses *guesses, const struct guess *guess, enum 
                           .is_guess = true,
                           .attrs_only = attrs_only,
                           .peeks = guess->extent == EXTENT_PEEK,
+                          .spares_resident = guess->extent == EXTENT_WHOLE &&
+                                             guesser != BY_LIBRARY && !*guesses->is_full,
                           .page_cache = guess->soon ? WARM_IF_FULL : WARM_NEVER};
     return true;
 }

@@ -3,7 +3,12 @@
 #include <argz.h>
 #include <stdlib.h>
 
-enum { MOST_NEEDS = 256 * KIB };
+enum {
+    MOST_NEEDS = 256 * KIB,
+    /* The loader may find another of that name first. A larger one gains little from a head start.
+     */
+    LARGEST_GUESS = 4 * MIB,
+};
 
 void libraries_add(struct libraries *libraries, handle_t name)
 {
@@ -32,7 +37,7 @@ bool libraries_guess(struct libraries *libraries, struct guess *guess)
     struct path_list *needs = &libraries->needs;
     if (!needs->size)
         return false;
-    *guess = (struct guess){.extent = EXTENT_WHOLE, .max_size = UINT64_MAX};
+    *guess = (struct guess){.extent = EXTENT_WHOLE, .max_size = LARGEST_GUESS};
     memcpy(guess->path, needs->paths, strlen(needs->paths) + 1);
     argz_delete(&needs->paths, &needs->size, needs->paths);
     return true;

@@ -291,9 +291,11 @@ static void on_close(struct policy *policy, struct tracked_file *file, uint64_t 
         note_wanted_whole(policy, file);
 }
 
-/* A copy of a file that the client holds in memory spares only its opens. */
-static void on_resident_close(struct policy *policy, struct tracked_file *file)
+/* A copy of a file that the client holds in memory spares only its opens. The next run may not find
+ * it there, so the history is to know how much was read. */
+static void on_resident_close(struct policy *policy, struct tracked_file *file, uint64_t bytes_read)
 {
+    file->marks.wanted_whole |= bytes_read >= file->size / 4;
     if ((uint64_t)file->opens * MISS_WORTH > file->size + MISS_WORTH)
         fetch_whole(policy, &policy->wholes, file, 0, false);
 }
@@ -398,7 +400,7 @@ static bool on_file(struct policy *policy, const struct event *event)
     else if (event->kind == EVENT_READ)
         on_read(policy, file, event, was_foreseen);
     else if (event->kind == EVENT_CLOSE && event->flags & EVENT_RESIDENT)
-        on_resident_close(policy, file);
+        on_resident_close(policy, file, event->offset);
     else if (event->kind == EVENT_CLOSE)
         on_close(policy, file, event->offset);
     else if (event->kind == EVENT_QUERY)
@@ -499,6 +501,7 @@ static void on_checked(struct policy *policy, const struct task *task, enum task
 {
     struct tracked_file *file = tracker_get(policy->tracker, task->name);
     file->checking = false;
+    file->is_resident |= result == TASK_RESIDENT;
     bool lacks_draft =
         task->awaits_draft && !file->awaits_draft && !file->has_draft && result != TASK_DONE;
     /* Either may have come about meanwhile. */

@@ -47,6 +47,7 @@ struct tracked_file {
     bool guess_is_soon : 1, was_mapped : 1;
     bool is_left_alone : 1, is_reread : 1; /* by the trial; from before its `trial_position` */
     bool is_needed_library : 1;            /* the loader was the first to use it */
+    bool is_resident : 1;                  /* a guess has found it in the page cache */
     bool may_have_needs : 1, has_told_needs : 1; /* see libraries.h */
     bool checking : 1, fetching_whole : 1, warming_whole : 1, fetched_head : 1;
 };

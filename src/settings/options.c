@@ -21,7 +21,7 @@ const struct setting shared_options[OPTION_COUNT] = {
         "free space that the cache never takes\n"
         "(default: a tenth of the disk, at most 20 GB)"},
     [OPTION_RECHECK] = {"recheck", 0, VALUE_INTERVAL, "TIME", FIELD(recheck),
-        "how soon a change made outside the run must show;\n"
+        "how soon a change to a file from outside must show;\n"
         "0: at every open; never: in the next run\n"
         "(default: as soon as the job can know of it)"},
     [OPTION_LOOKAHEAD] = {"lookahead", 0, VALUE_LOOKAHEAD, "MODE", FIELD(lookahead),

@@ -27,9 +27,8 @@ enum event_flag {
     EVENT_TO_FREEZE = 16,  /* one in a frozen directory, where a check serves all later runs */
     EVENT_WILL_DRAFT = 32, /* an EVENT_OPEN: the file need not be fetched if the job reads it all */
     EVENT_AWAITED = 64,    /* an EVENT_OPEN: the job waits until the name has no checker */
-    EVENT_BY_LOADER =
-        128, /* an EVENT_OPEN of a library, which says nothing of the files beside it */
-    EVENT_RESIDENT = 256, /* an EVENT_CLOSE of a file that the client held in memory */
+    EVENT_BY_LOADER = 128, /* an EVENT_OPEN of a shared library */
+    EVENT_RESIDENT = 256,  /* an EVENT_CLOSE of a file that the client held in memory */
 };
 
 /* The library waits for the helper, and the helper fetches at once, when a read is this large or

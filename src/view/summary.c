@@ -52,8 +52,8 @@ static const struct reason_total *total_of(const struct totals *totals, enum rea
     return NULL;
 }
 
-/* The helper counts them. It does not hear of a file that is too new to cache, or of all if the job
- * outruns it, and its count is lost if it dies. */
+/* The helper counts them. It does not hear of a file that is too new to cache, it misses some if
+ * the job outruns it, and its count is lost if it dies. */
 static struct clause files_opened(const struct summary *summary)
 {
     bool is_all = summary->files && !summary->has_dropped_events &&
@@ -257,8 +257,7 @@ void summary_print(const struct summary *summary)
         totals_hidden_reason(totals) || costliest(summary)) {
         say_read(summary);
         if (total_of(totals, REASON_IN_MEMORY))
-            say("%s were read from there, and not fetched again.",
-                reason_text(REASON_IN_MEMORY)->phrase);
+            say("some large files were read from this node's page cache, which still had them.");
         say_foreseen(summary);
         say_waited(summary);
         say_costliest(summary);

@@ -25,7 +25,7 @@ assert_left_alone() {
     assert_has "$OUT" "^$(md5sum <"$BACKING/large" | cut -c-32)"
     assert_counter read_bytes -lt $((BEFORE + SIZE / 8))
     assert_not_cached large
-    assert_has "$ERR" 'still had in its page cache were read from there'
+    assert_has "$ERR" "were read from this node's page cache"
 }
 
 @test "a file in the page cache is not fetched for read" {
@@ -44,6 +44,39 @@ assert_left_alone() {
     assert_left_alone '"$PYTHON" -Sc "import hashlib, mmap, os, sys
 print(hashlib.md5(mmap.mmap(os.open(sys.argv[1], 0), 0, prot=mmap.PROT_READ)).hexdigest())" \
         "$MNT/large"'
+}
+
+@test "nor for lines" {
+    assert_left_alone 'sed -n "" "$MNT/large"; md5sum "$MNT/large"'
+}
+
+@test "nor because the last run has fetched it" {
+    local script='await_helper; md5sum "$MNT/large"; [[ -e again ]] || await is_cached large
+                  await_helper'
+    mount_storage
+    job_script "$script"
+    touch again
+    rm -r "$HITHER_CACHE"
+    unmount_storage
+    read_plainly "$SIZE"
+    job_script "$script"
+    assert_counter read_bytes -lt $((BEFORE + SIZE / 8))
+}
+
+@test "a job that reads only a header that is there sends no read" {
+    read_plainly 4096
+    job --lookahead off -- head -c 100 "$MNT/large"
+    assert_counter read_bytes -eq "$BEFORE"
+}
+
+@test "pages at even distances do not pass for the whole file" {
+    mount_storage rtt_us=500
+    "$PYTHON" -Sc 'import os, sys
+fd, size = os.open(sys.argv[1], 0), int(sys.argv[2])
+for at in range(0, size, size // 64):
+    os.pread(fd, 1, at)' "$MNT/large" "$SIZE"
+    job_script 'dd "if=$MNT/large" bs=1M status=none >/dev/null; await is_cached large'
+    assert_lacks "$ERR" 'page cache'
 }
 
 @test "a file of which the page cache holds only the start is fetched" {
@@ -66,6 +99,6 @@ while data := os.read(fd, 65536):
 
 @test "so is one that the job keeps opening, since a copy spares the opens" {
     read_plainly "$SIZE"
-    job_script 'for _ in {1..4}; do dd "if=$MNT/large" count=1 status=none; done
+    job_script 'for _ in {1..4}; do dd "if=$MNT/large" skip=1000 count=1 status=none; done
                 await is_cached large'
 }

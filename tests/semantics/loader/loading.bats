@@ -26,6 +26,7 @@ make_data() {
     piece bad/libpiece-undefined.so undefined 1 -DNEEDS=nowhere
     piece bad/libpiece-closed.so closed 1 -Wl,-z,nodlopen
     piece bad/libpiece-stack.so stack 1 -Wl,-z,execstack
+    echo 'char vast[1UL << 44];' | cc -shared -fPIC -o bad/libpiece-vast.so -x c -
     noise 5000 bad/libpiece-noise.so
     head -c 20 deps/libpiece-low.so >bad/libpiece-short.so
     cp "$FILE_DIR/host" bad/libpiece-program.so
@@ -124,7 +125,7 @@ prepare() {
 @test "errors are those of a plain run" {
     prepare
     as_plain -- "$HOST" \
-        "open:$MNT/bad/libpiece-"{lonely,undefined,closed,noise,short,program,narrow,none,stack}.so \
+        "open:$MNT/bad/libpiece-"{lonely,undefined,closed,noise,short,program,narrow,none,stack,vast}.so \
         "open:$MNT/bad" open:libpiece-none.so list
     assert "$(grep -c "^not opened: $MNT/bad" plain)" -ge 8
     LD_LIBRARY_PATH=$MNT/none:$MNT/bad as_plain -- "$HOST" \
