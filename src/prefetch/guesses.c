@@ -199,25 +199,9 @@ static bool is_of_other_kind(const struct guesses *guesses, handle_t name)
     return !guesses->opened_lately && tracker_was_opened(guesses->tracker, name);
 }
 
-/* Returns whether the guess needs a check first, which is then the task. */
-static bool take_guess(struct guesses *guesses, const struct guess *guess, enum guesser guesser,
-                       struct task *task)
+static void note_guess(struct guesses *guesses, struct tracked_file *file,
+                       const struct guess *guess, enum guesser guesser)
 {
-    handle_t name = guesses->index.name_for(guesses->index.context, guess->path);
-    if (!name)
-        return false;
-    struct tracked_file *file = tracker_get(guesses->tracker, name);
-    struct file_info info = info_of(guesses, name);
-    if (guesser == BY_LIBRARY && (is_used(file) || file->may_have_needs))
-        return false;
-    file->may_have_needs |= guesser == BY_LIBRARY;
-    if (guesser == BY_WALK && info.needs_renewal) {
-        if (is_used(file) != guesses->is_revisiting || is_of_other_kind(guesses, name))
-            return false;
-        guesses->walk.uses += is_used(file); /* no first use will pay for it */
-        *task = (struct task){.kind = TASK_RENEW, .name = name, .is_guess = true};
-        return true;
-    }
     if (is_used(file) && guesser == BY_FAR_WALK)
         walk_hit(&guesses->walk);
     else if (is_used(file) && guesser == BY_SIBLINGS)
@@ -229,11 +213,33 @@ static bool take_guess(struct guesses *guesses, const struct guess *guess, enum 
     file->marks.guessed_far_in_walk |= guesser == BY_FAR_WALK;
     if (guesser != BY_HISTORY && guess->extent == EXTENT_LISTING && !file->marks.walked) {
         file->marks.walked = true;
-        dirs_want_entries(guesses->dirs, name, true);
+        dirs_want_entries(guesses->dirs, file->name, true);
     }
     file->guess_extent = (uint8_t)guess->extent;
     file->guess_max_size = guess->max_size;
     file->guess_is_soon = guess->soon;
+    file->may_have_needs |= guesser == BY_LIBRARY;
+}
+
+/* Returns whether the guess needs a check first, which is then the task. */
+static bool take_guess(struct guesses *guesses, const struct guess *guess, enum guesser guesser,
+                       struct task *task)
+{
+    handle_t name = guesses->index.name_for(guesses->index.context, guess->path);
+    if (!name)
+        return false;
+    struct tracked_file *file = tracker_get(guesses->tracker, name);
+    struct file_info info = info_of(guesses, name);
+    if (guesser == BY_LIBRARY && (is_used(file) || file->may_have_needs))
+        return false;
+    if (guesser == BY_WALK && info.needs_renewal) {
+        if (is_used(file) != guesses->is_revisiting || is_of_other_kind(guesses, name))
+            return false;
+        guesses->walk.uses += is_used(file); /* no first use will pay for it */
+        *task = (struct task){.kind = TASK_RENEW, .name = name, .is_guess = true};
+        return true;
+    }
+    note_guess(guesses, file, guess, guesser);
     if (guess->extent == EXTENT_LISTING)
         return guess_listing(guesses, file, info, task);
     bool attrs_only = guess->extent == EXTENT_ATTRS;

@@ -369,6 +369,16 @@ static bool calls_for_check(const struct tracked_file *file, const struct event 
     return event->kind != EVENT_CLOSE && !(file->has_draft && event->kind == EVENT_READ);
 }
 
+static void on_lookup(struct policy *policy, struct tracked_file *file, const struct event *event,
+                      struct file_info info)
+{
+    file->marks.looked_again |= event->kind == EVENT_STAT && is_used(file);
+    file->is_needed_library |= event->flags & EVENT_BY_LOADER && !is_used(file);
+    guesses_saw_lookup(&policy->guesses, file, info.is_dir || event->flags & EVENT_OF_DIR);
+    if (event->flags & EVENT_BY_LOADER)
+        guesses_saw_load(&policy->guesses, file, event->flags & EVENT_MISS);
+}
+
 static bool on_file(struct policy *policy, const struct event *event)
 {
     struct file_info info = info_of(policy, event->name);
@@ -384,12 +394,8 @@ static bool on_file(struct policy *policy, const struct event *event)
         return true;
     if (info.state == STATE_UNCHECKED && calls_for_check(file, event))
         queue_check(policy, file);
-    file->marks.looked_again |= event->kind == EVENT_STAT && is_used(file);
-    file->is_needed_library |= event->flags & EVENT_BY_LOADER && !is_used(file);
     if (is_lookup)
-        guesses_saw_lookup(&policy->guesses, file, info.is_dir || event->flags & EVENT_OF_DIR);
-    if (event->flags & EVENT_BY_LOADER)
-        guesses_saw_load(&policy->guesses, file, event->flags & EVENT_MISS);
+        on_lookup(policy, file, event, info);
     if (event->kind == EVENT_READ && leaves_alone(policy, file, event, info))
         return false;
 

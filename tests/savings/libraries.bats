@@ -6,7 +6,7 @@ load ../support/helpers
 load ../semantics/loader/loader
 load reads
 
-LOADER=$BATS_TEST_DIRNAME/../semantics/loader
+export LOADER=$BATS_TEST_DIRNAME/../semantics/loader
 
 # The loader asks for libgone.so first, and gives up. So only a guess can have fetched the others.
 make_data() {
