@@ -251,11 +251,15 @@ long read_range(struct slot *slot, int fd, uint64_t offset, size_t size, mover *
     if (!file)
         return move_original(&range, offset, size, 0);
 
+    /* A piece that stops at the record's end leaves the rest to the original. */
+    uint64_t known = offset + size > file->attrs.size && !size_is_validated(slot, file)
+                         ? file->attrs.size - min_u64(offset, file->attrs.size)
+                         : 0;
     size_t done = 0;
     long moved;
     size_t piece;
     do {
-        piece = min_u64(size - done, PIECE);
+        piece = min_u64((done < known ? known : size) - done, PIECE);
         moved = move_cached(&range, offset + done, piece, done);
         if (moved == -ENODATA)
             moved = move_original(&range, offset + done, piece, done);

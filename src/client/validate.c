@@ -441,6 +441,14 @@ struct file *validate_slot(struct slot *slot, int fd, struct file *buffer)
     return slot_agrees(slot, fd, file) ? file : NULL;
 }
 
+bool size_is_validated(const struct slot *slot, const struct file *file)
+{
+    usec_t checked = file_checked(file);
+    return slot_is_frozen(slot, file) ||
+           (is_current(checked, HELD_LEASE_MIN) &&
+            max_u64(checked, slot->client_agreed) > last_external_input());
+}
+
 struct file *validate_slot_anew(struct slot *slot, int fd, bool *has_asked, struct file *buffer)
 {
     struct file *file = servable_file(slot, buffer);

@@ -57,6 +57,10 @@ struct verdict validate_expanded(int dirfd, struct path *full, unsigned needs, h
  * input it is enough that the client's cached attributes still agree with the record. */
 struct file *validate_slot(struct slot *slot, int fd, struct file *buffer);
 
+/* validate_slot makes no check while a file has no copy, since its bytes are yet to be fetched. But
+ * it may have grown. This says whether the record's size can be taken for the end of the file. */
+bool size_is_validated(const struct slot *slot, const struct file *file);
+
 /* The same at the start of an open or a transaction. Close-to-open applies to those, so after
  * external input the server is asked. `*has_asked` says whether it was. */
 struct file *validate_slot_anew(struct slot *slot, int fd, bool *has_asked, struct file *buffer);

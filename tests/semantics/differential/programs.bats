@@ -13,6 +13,13 @@ load compare
     assert_agreement --storage slowfs --seed 1001 --count 15
 }
 
+@test "a first read reaches past the end that the file had at its open" {
+    require_slowfs
+    compare --storage slowfs --cache cold --recheck default \
+        --program 'open 2 b/one rs; bare: truncate /b/one 455034; pread 2 300000 1' ||
+        fail "$(cat "$OUT")"
+}
+
 @test "programs agree when another node changes their files and notifies them" {
     assert_agreement --notified --seed 2001 --count 20
 }
