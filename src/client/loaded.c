@@ -5,7 +5,6 @@
 #include "sys/path.h"
 
 #include <dlfcn.h>
-#include <sys/resource.h>
 
 /* It is newer than the headers of the oldest glibc that we support. */
 #if defined(__x86_64__)
@@ -125,12 +124,10 @@ static bool is_about_us(int fd)
     return path_from_fd(fd, path) == 0 && path_below(path, ours);
 }
 
-/* A write beyond the limit on the size of files would raise a signal. */
+/* Each line of a list of this size may come to hold a whole path. */
 static bool may_write(size_t size)
 {
-    struct rlimit limit = {0};
-    return SYS(SYS_prlimit64, 0, RLIMIT_FSIZE, NULL, &limit) == 0 &&
-           limit.rlim_cur / SHORT_PATH_MAX >= size / PATH_COLUMN + 1;
+    return sys_file_size_limit() / SHORT_PATH_MAX >= size / PATH_COLUMN + 1;
 }
 
 __attribute__((noinline)) static void disguise(int fd)

@@ -48,9 +48,7 @@ static bool is_on_cache_disk(int fd)
 /* Past a limit on the size of files, the next write would raise a signal. */
 bool room_may_have_run_out(int fd)
 {
-    struct rlimit limit = {0};
-    return is_on_cache_disk(fd) && SYS(SYS_prlimit64, 0, RLIMIT_FSIZE, NULL, &limit) == 0 &&
-           limit.rlim_cur == RLIM_INFINITY;
+    return is_on_cache_disk(fd) && sys_file_size_limit() == RLIM_INFINITY;
 }
 
 /* Returns the bytes that it freed. A copy that a tree has a link to would free none, and stays. */

@@ -428,6 +428,11 @@ __attribute__((noinline)) static bool slot_agrees(struct slot *slot, int fd, str
                          slot->kind == SLOT_COPY ? slot_held_path(slot, path) : NULL);
 }
 
+static bool has_agreed_since_input(const struct slot *slot, usec_t checked)
+{
+    return max_u64(checked, slot->client_agreed) > last_external_input();
+}
+
 struct file *validate_slot(struct slot *slot, int fd, struct file *buffer)
 {
     struct file *file = servable_file(slot, buffer);
@@ -436,7 +441,7 @@ struct file *validate_slot(struct slot *slot, int fd, struct file *buffer)
     usec_t checked = file_checked(file);
     if (!is_current(checked, HELD_LEASE_MIN))
         return check_slot(slot, fd, file, REASON_CHECK_DUE) ? file : NULL;
-    if (max_u64(checked, slot->client_agreed) > last_external_input())
+    if (has_agreed_since_input(slot, checked))
         return file;
     return slot_agrees(slot, fd, file) ? file : NULL;
 }
@@ -445,8 +450,7 @@ bool size_is_validated(const struct slot *slot, const struct file *file)
 {
     usec_t checked = file_checked(file);
     return slot_is_frozen(slot, file) ||
-           (is_current(checked, HELD_LEASE_MIN) &&
-            max_u64(checked, slot->client_agreed) > last_external_input());
+           (is_current(checked, HELD_LEASE_MIN) && has_agreed_since_input(slot, checked));
 }
 
 struct file *validate_slot_anew(struct slot *slot, int fd, bool *has_asked, struct file *buffer)

@@ -3,7 +3,6 @@
 #include "sys/raw.h"
 
 #include <string.h>
-#include <sys/resource.h>
 
 enum { FIRST_LEVEL = 32, LEVEL_GROWTH = 16, TEXT_AT = offsetof(struct frozen_record, text) };
 
@@ -104,20 +103,12 @@ bool frozen_table_follow(int table, uint64_t viewer, char name[static SHORT_PATH
     return true;
 }
 
-/* A write past `ulimit -f` would raise a signal in the job. */
-static bool may_write_index(void)
-{
-    struct rlimit limit = {0};
-    return SYS(SYS_prlimit64, 0, RLIMIT_FSIZE, NULL, &limit) == 0 &&
-           limit.rlim_cur >= RECORDS_START;
-}
-
 bool frozen_table_erase(int table, uint64_t hash)
 {
     struct frozen_spot spot = frozen_table_seek(table, hash);
     if (!spot.cell.place)
         return spot.offset != RECORDS_START;
     spot.cell.place = 0;
-    return may_write_index() &&
+    return sys_file_size_limit() >= RECORDS_START &&
            SYS(SYS_pwrite64, table, &spot.cell, sizeof spot.cell, spot.offset) == sizeof spot.cell;
 }

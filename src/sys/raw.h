@@ -8,6 +8,7 @@
 #include <signal.h>
 #include <stdbool.h>
 #include <stddef.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 
 #ifdef __SANITIZE_THREAD__
@@ -86,6 +87,14 @@ __attribute__((always_inline)) static inline long sys6(long number, long a, long
 static inline int sys_open(const char *path, int flags)
 {
     return (int)SYS(SYS_openat, AT_FDCWD, path, flags);
+}
+
+/* The size that `ulimit -f` lets a file have, or 0 if that cannot be found out. A write past it
+ * would raise a signal in the job. */
+static inline uint64_t sys_file_size_limit(void)
+{
+    struct rlimit limit = {0};
+    return SYS(SYS_prlimit64, 0, RLIMIT_FSIZE, NULL, &limit) == 0 ? limit.rlim_cur : 0;
 }
 
 static inline void sys_close(int fd)
