@@ -19,7 +19,8 @@ static int run_job(char *const *command, const char *dir, const char *record)
     if (code || recording_begin(MODE_WATCHED, command, record, &recording) < 0)
         return EXIT_HITHER_FAILED;
     recording_add_meter(&recording);
-    struct ending ending = launch_and_wait(command, &(struct job_hooks){0}, &recording);
+    struct ending ending =
+        launch_and_wait(command, &(struct job_hooks){.context = NULL}, &recording);
     return launch_finish(&ending, command, &recording);
 }
 

@@ -4,6 +4,7 @@
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/reporting.h"
+#include "cli/write_back.h"
 #include "node/kernel.h"
 #include "prefetch/helper.h"
 #include "shm/auditing.h"
@@ -82,6 +83,17 @@ static void daemonize(int result, char code)
     close(result);
 }
 
+static void note_logs(struct write_back *shared, pid_t shell)
+{
+    struct attrs logs[2] = {0};
+    for (int i = 0; i < 2; i++) {
+        char path[64];
+        snprintf(path, sizeof path, "/proc/%d/fd/%d", shell, STDOUT_FILENO + i);
+        (void)attrs_get(AT_FDCWD, path, STATX_CACHED, &logs[i]);
+    }
+    write_back_note_logs(shared, &logs[0], &logs[1]);
+}
+
 /* The supervisor's main function. */
 static void supervise(const struct settings *settings, const char *library, pid_t shell, int result)
 {
@@ -105,14 +117,20 @@ static void supervise(const struct settings *settings, const char *library, pid_
     node.cache.run->config.of_a_shell = true;
     struct reporting reporting = {0};
     bool is_ready = reporting_start(&reporting, settings, &node) == 0;
-    pid_t helper = is_ready ? helper_start(&node.plan) : 0;
+    struct writing_back writing = {0};
     output_mention_waiting(settings, node.cache.dir);
+    if (is_ready)
+        write_back_begin(settings, node.plan.command, &node, &writing);
+    if (writing.shared)
+        note_logs(writing.shared, shell);
+    pid_t helper = is_ready ? helper_start(&node.plan) : 0;
     is_ready = is_ready && print_exports() == 0;
     daemonize(result, is_ready ? EXIT_SUCCESS : EXIT_FAILURE);
     if (is_ready)
         await_exit(status_file);
     if (helper > 0)
         (void)helper_stop(&node.cache, helper);
+    (void)write_back_finish(&writing, &(struct ending){0}, 0);
     reporting_stop(&reporting);
     cache_context_close(&node);
 }
@@ -158,7 +176,7 @@ const struct usage usage_env = {
     .misuse = misuse,
     .words = TAKES_OPERANDS,
     .shared = WITH_CACHE | WITH(RECHECK) | WITH(LOOKAHEAD) | WITH(FROZEN) | WITH(PATH) |
-              WITH(SKIP) | WITH(DEBUG_LOG),
+              WITH(SKIP) | WITH(WRITE_BACK) | WITH(DEBUG_LOG),
     .examples = "eval \"$(hither env)\"\n"
                 "eval \"$(hither env --cache /scratch/$USER/hither --frozen /shared/data)\"",
     .synopsis = "eval \"$(hither env [OPTION...])\"",

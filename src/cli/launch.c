@@ -69,7 +69,8 @@ struct ending launch_and_wait(char *const *command, const struct job_hooks *hook
     pid_t pid = job_pid(job);
     if (recording->recorder)
         recorder_start(recording->recorder, pid,
-                       (pid_t[]){job_monitor_pid(job), hooks->helper, hooks->uploader});
+                       (pid_t[]){job_monitor_pid(job), hooks->workers[0], hooks->workers[1],
+                                 hooks->workers[2], hooks->workers[3]});
     if (hooks->after_start)
         hooks->after_start(hooks->context);
     ending.status = job_finish(job, &ending.term_at);

@@ -30,7 +30,7 @@ void recording_end(struct recording *recording);
 /* hither's own processes beside a job, and calls to make as the job starts and ends. Any member may
  * be zero. */
 struct job_hooks {
-    pid_t helper, uploader;
+    pid_t workers[MAX_EXCLUDED - 1];
     void (*before_exec)(void *context); /* in the child */
     void (*after_start)(void *context); /* while all signals are blocked */
     void (*after_end)(void *context, pid_t job, int status);

@@ -127,17 +127,21 @@ void output_await(struct uploader *uploader, bool quiet)
     progress_clear(&progress);
 }
 
+bool output_await_rest(struct uploader *uploader, const struct ending *ending, bool quiet)
+{
+    uploader_heed_term(uploader, ending->term_at);
+    uploader_job_ended(uploader);
+    output_await(uploader, quiet);
+    if (uploader->status->error == UPLOAD_KILLED && uploader_start(uploader, UPLOADER_RESTART) == 0)
+        output_await(uploader, quiet);
+    return uploader->status->has_arrived;
+}
+
 bool output_finish(struct output *output, const struct ending *ending)
 {
     struct uploader *uploader = &output->uploader;
     usec_t ended = time_now();
-    uploader_heed_term(uploader, ending->term_at);
-    uploader_job_ended(uploader);
-    output_await(uploader, output->settings->quiet);
-    if (uploader->status->error == UPLOAD_KILLED && uploader_start(uploader, UPLOADER_RESTART) == 0)
-        output_await(uploader, output->settings->quiet);
-
-    bool has_arrived = uploader->status->has_arrived;
+    bool has_arrived = output_await_rest(uploader, ending, output->settings->quiet);
     if (!has_arrived)
         upload_say_undelivered(&output->spool, uploader->status);
     else if (!output->settings->quiet && !ending->error)

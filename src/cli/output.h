@@ -53,5 +53,9 @@ void output_end(struct output *output);
  * first. */
 void output_await(struct uploader *uploader, bool quiet);
 
+/* The same once the job has ended, with a second uploader if the first was killed. Returns whether
+ * all has arrived. */
+bool output_await_rest(struct uploader *uploader, const struct ending *ending, bool quiet);
+
 /* Says so if killed runs have left output on this node. `cache` is a cache's directory, or NULL. */
 void output_mention_waiting(const struct settings *settings, const char *cache);

@@ -7,6 +7,7 @@
 #include "util/units.h"
 #include "view/message.h"
 #include "view/upload.h"
+#include "view/write_back.h"
 #include "writeback/spool.h"
 
 enum { NAMED_NODES = 8 };
@@ -79,12 +80,15 @@ static void finish(struct recovery *recovery, struct spool *spool)
     }
     output_await(&uploader, recovery->settings->quiet);
     const struct upload_status *status = uploader.status;
+    bool writes_back = spool->config.write_back.count;
     if (flags->force && status->has_arrived)
         upload_say_overruled(spool, status);
     if (!status->has_arrived)
-        upload_say_undelivered(spool, status);
+        (writes_back ? write_back_say_undelivered : upload_say_undelivered)(spool, status);
     else if (!recovery->settings->quiet)
-        upload_say_arrived(spool, status, 0);
+        (writes_back ? write_back_say_arrived : upload_say_arrived)(spool, status, 0);
+    if (status->has_arrived)
+        write_back_say_unfinished(status);
     upload_say_kept(spool, status);
     recovery->has_failed |= !status->has_arrived;
     report(recovery, spool, status, status->has_arrived ? "arrived" : "waiting");
@@ -210,9 +214,8 @@ const struct usage usage_recover = {
                 "hither recover\n"
                 "srun --nodelist n2 hither recover",
     .synopsis = "hither recover [OPTION...] [PATH...]",
-    .description =
-        "Uploads what 'hither run --output' could not: of the runs whose PATH is given,\n"
-        "or of all on this node. Runs that are still going are left alone.",
+    .description = "Uploads what --write-back or --output could not: of the runs whose PATH is\n"
+                   "given, or of all on this node. Runs that are still going are left alone.",
     .notes = "It is safe to run again.",
     .status = "The exit status is 0, 1 if something has not arrived, or 2 for a wrong command\n"
               "line.",

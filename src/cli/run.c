@@ -4,6 +4,7 @@
 #include "cli/interrupt.h"
 #include "cli/output.h"
 #include "cli/reporting.h"
+#include "cli/write_back.h"
 #include "job/job.h"
 #include "node/kernel.h"
 #include "prefetch/helper.h"
@@ -29,6 +30,7 @@ struct launch {
     char *const *command;
     struct cache_context node;
     struct output *output; /* or NULL */
+    struct writing_back writing;
     char library[PATH_MAX];
     struct recording recording;
     struct reporting reporting;
@@ -179,6 +181,9 @@ static void announce_exec(void *context)
     const struct cache *cache = &launch->node.cache;
     if (launch->output)
         spool_note_job(&launch->output->spool);
+    if (launch->writing.shared)
+        spool_note_job(&launch->writing.spool);
+    relay_connect(&launch->writing.relay);
     if (!cache->run)
         return;
     process_execs(cache->shm, cache->run, getpid(), launch->command[0]);
@@ -192,14 +197,17 @@ static void announce_exec(void *context)
 /* A signal that comes after the job has ended must not end us before the output has gone. */
 static void guard_output(void *context)
 {
-    if (((const struct launch *)context)->output)
+    const struct launch *launch = context;
+    if (launch->output || launch->writing.shared)
         interrupt_catch();
 }
 
 static void announce_end(void *context, pid_t job, int status)
 {
-    const struct launch *launch = context;
+    struct launch *launch = context;
     const struct cache *cache = &launch->node.cache;
+    if (launch->writing.shared)
+        uploader_job_ended(&launch->writing.uploader);
     if (launch->output && status == 0)
         spool_note_success(&launch->output->spool);
     if (launch->output)
@@ -223,16 +231,23 @@ static void stop_helping(struct launch *launch, pid_t helper, bool has_run)
 static int supervise(struct launch *launch)
 {
     bool has_cache = launch->node.cache.run;
-    struct job_hooks hooks = {has_cache ? helper_start(&launch->node.plan) : 0,
-                              launch->output ? launch->output->uploader.pid : 0,
+    struct writing_back *writing = &launch->writing;
+    write_back_begin(launch->settings, launch->command, has_cache ? &launch->node : NULL, writing);
+    if (writing->shared)
+        writing->relay = relay_start(writing->shared);
+    pid_t helper = has_cache ? helper_start(&launch->node.plan) : 0;
+    struct job_hooks hooks = {{helper, launch->output ? launch->output->uploader.pid : 0,
+                               writing->uploader.pid, writing->relay.pid},
                               announce_exec,
                               guard_output,
                               announce_end,
                               launch};
+    usec_t began = time_now();
     struct ending ending = launch_and_wait(launch->command, &hooks, &launch->recording);
+    bool has_arrived = write_back_finish(writing, &ending, began);
     if (has_cache)
-        stop_helping(launch, hooks.helper, !ending.error);
-    bool has_arrived = !launch->output || output_finish(launch->output, &ending);
+        stop_helping(launch, helper, !ending.error);
+    has_arrived &= !launch->output || output_finish(launch->output, &ending);
     if (launch->output)
         unfreeze_output(&launch->node.cache, launch->flags->place);
     cache_context_close(&launch->node);
@@ -290,7 +305,7 @@ static int launch_job(struct launch *launch)
     output_mention_waiting(settings, status ? settings->cache : node->cache.dir);
     if (launch->flags->place)
         return supervise_with_output(launch);
-    if (!status || launch->recording.recorder)
+    if (!status || launch->recording.recorder || settings->write_back.count)
         return supervise(launch);
     execvp(launch->command[0], launch->command);
     return cannot_start(launch->command[0], -errno);
@@ -337,9 +352,10 @@ const struct usage usage_run = {
     DEFAULTS(struct output_flags, 0),
     .words = TAKES_COMMAND,
     .shared = WITH_CACHE | WITH(RECHECK) | WITH(LOOKAHEAD) | WITH(FROZEN) | WITH(PATH) |
-              WITH(SKIP) | WITH(RECORD) | WITH(DEBUG_LOG),
+              WITH(SKIP) | WITH(WRITE_BACK) | WITH(RECORD) | WITH(DEBUG_LOG),
     .flags = (const struct setting[]){OUTPUT_OPTIONS(0), {0}},
     .examples = "hither run -- python train.py\n"
+                "hither run --write-back /shared/results -- ./job.sh\n"
                 "hither run --output /shared/out.zarr -- python convert.py {output}\n"
                 "hither run --cache /scratch/$USER/hither --cache-size 500G -- python train.py\n"
                 "hither run --frozen /shared/tiles --skip '*.log' -- ./job.sh",

@@ -92,7 +92,7 @@ const struct usage usage_submit = {
     DEFAULTS(struct flags, .wait = SETTING_UNSET),
     .words = TAKES_SCRIPT,
     .shared = WITH_CACHE | WITH(RECHECK) | WITH(LOOKAHEAD) | WITH(FROZEN) | WITH(PATH) |
-              WITH(SKIP) | WITH(RECORD) | WITH(DEBUG_LOG) | WITH(HOSTS),
+              WITH(SKIP) | WITH(WRITE_BACK) | WITH(RECORD) | WITH(DEBUG_LOG) | WITH(HOSTS),
     .flags =
         (const struct setting[]){
             {"data", 'd', VALUE_TEXTS, "PATH", FLAG(data), "what the job reads (repeatable)"},

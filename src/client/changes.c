@@ -6,10 +6,11 @@
 #include "client/paths.h"
 #include "client/revert.h"
 #include "client/sharing.h"
-#include "shm/fd_store.h"
+#include "client/write_back.h"
 #include "shm/mappers.h"
 #include "shm/marks.h"
 #include "shm/moves.h"
+#include "shm/removal.h"
 #include "shm/runs.h"
 #include "sys/raw.h"
 #include "sys/sqlite_format.h"
@@ -17,8 +18,6 @@
 #include <errno.h>
 #include <string.h>
 #include <unistd.h>
-
-enum { RELEASE_TIMEOUT = 5 * SECOND };
 
 enum { NOREPLACE = 1, EXCHANGE = 2 }; /* the flags of renameat2 */
 
@@ -188,21 +187,6 @@ void note_shared_memory_file(int dirfd, const char *path)
         will_write_path(dirfd, database);
 }
 
-/* If a file is removed while a helper has it open, NFS leaves a hidden file in its place, and that
- * keeps the directory from being removed. */
-static void await_release(struct inode_id id)
-{
-    mark_set(session.shm, session.run_id, &(struct attrs){.id = id}, MARK_REMOVED);
-    usec_t deadline = now() + RELEASE_TIMEOUT;
-    while (runs_hold_open(session.shm, id) && now() < deadline) {
-        event_wake(session.run);
-        sleep_briefly();
-    }
-    for (uint32_t slot = 0; slot < session.shm->slots_used; slot++)
-        if (session.shm->runs[slot].id)
-            fd_store_drop(session.shm, &session.shm->runs[slot], &id);
-}
-
 /* Whether names that pass through this directory or link may now lead elsewhere, or nowhere. */
 static bool breaks_names(const struct change *change)
 {
@@ -249,6 +233,8 @@ int change_begin(struct change *change, enum change_kind kind, int dirfd, const 
     if (attrs_get(dirfd, change->path, flags | STATX_CACHED, &attrs) < 0)
         return 0;
     change->id = attrs.id;
+    if (session.write_back)
+        identity_note_change(session.write_back, attrs.id.ino);
     change->remote = device_kind_of(&attrs) != DEVICE_LOCAL;
     change->frozen = frozen_will_change(dirfd, change->path, flags, &attrs);
 
@@ -265,7 +251,7 @@ int change_begin(struct change *change, enum change_kind kind, int dirfd, const 
         if (kind != CHANGE_TIMES) /* afterwards the original may be out of reach */
             maps_revert(attrs.id);
         if (kind == CHANGE_REMOVE)
-            await_release(attrs.id);
+            helpers_release(session.shm, session.run, attrs.id);
     }
     change_end(change);
     return 0;

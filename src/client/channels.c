@@ -3,6 +3,7 @@
 #include "client/descriptors.h"
 #include "client/external.h"
 #include "client/observations.h"
+#include "client/pending_fds.h"
 #include "shm/processes.h"
 #include "sys/raw.h"
 
@@ -25,7 +26,8 @@ static _Atomic uint64_t *cell_of(struct inode_id id)
 void channel_note_own(int fd)
 {
     struct attrs attrs;
-    if (attached() && session.run->config.is_close_to_open && attrs_of_fd(fd, &attrs) == 0)
+    if (attached() && (session.run->config.is_close_to_open || session.write_back) &&
+        attrs_of_fd(fd, &attrs) == 0)
         *cell_of(attrs.id) = recent[fd % RECENT] = hash_inode(attrs.id);
 }
 
@@ -56,7 +58,7 @@ static bool has_peer_in_run(int fd)
            !is_listening;
 }
 
-static bool is_own(int fd, const struct attrs *attrs)
+bool channel_is_own(int fd, const struct attrs *attrs)
 {
     uint64_t hash = hash_inode(attrs->id);
     if (recent[fd % RECENT] == hash)
@@ -79,7 +81,7 @@ void channel_note_message(int socket, const struct msghdr *given, bool is_outgoi
         if (part->cmsg_level != SOL_SOCKET || part->cmsg_type != SCM_RIGHTS)
             continue;
         if (session.run->config.is_close_to_open && attrs_of_fd(socket, &attrs) == 0 &&
-            !is_own(socket, &attrs))
+            !channel_is_own(socket, &attrs))
             become_opaque();
         size_t rest = message.msg_controllen - (size_t)((char *)part - (char *)message.msg_control);
         for (size_t at = CMSG_LEN(0);
@@ -100,13 +102,13 @@ static bool is_memory_device(int fd)
 static void observe_descriptor(int fd)
 {
     struct attrs attrs;
-    if (attrs_of_fd(fd, &attrs) < 0)
+    if (attrs_of_fd(fd, &attrs) < 0 || pending_fd_ino(fd))
         return;
     /* An eventfd, a timerfd and the like have no type, or pose as regular files on a device that
      * is not mounted, and so does not count as local. */
     if (S_ISREG(attrs.mode))
         observe_read(fd, &attrs);
-    else if (S_ISCHR(attrs.mode) ? !is_memory_device(fd) : !is_own(fd, &attrs))
+    else if (S_ISCHR(attrs.mode) ? !is_memory_device(fd) : !channel_is_own(fd, &attrs))
         note_external_input();
 }
 

@@ -3,12 +3,17 @@
  * leave `errno` alone. */
 #pragma once
 
+#include "sys/attrs.h"
+
 #include <stdbool.h>
 #include <stdio.h>
 #include <sys/socket.h>
 
 /* The run has just made this pipe, or this end of a pair of sockets. */
 void channel_note_own(int fd);
+
+/* Whether both ends of this pipe or socket, which has these attributes, are in the run. */
+bool channel_is_own(int fd, const struct attrs *attrs);
 
 /* The job has opened a named semaphore with these flags. Waiting for one need not take a call, so
  * the process becomes opaque, unless the run has made the semaphore itself. */

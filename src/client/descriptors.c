@@ -2,6 +2,7 @@
 
 #include "client/changes.h"
 #include "client/open.h"
+#include "client/pending_fds.h"
 #include "client/reopen.h"
 #include "client/revert.h"
 #include "sys/raw.h"
@@ -44,8 +45,10 @@ int fd_duplicate(struct slot *slot, int fd, long number, long second, long third
 
 void fd_will_replace(int fd, int target)
 {
-    if (slot_of(target) && fd != target && SYS(SYS_fcntl, fd, F_GETFD) >= 0)
+    if ((slot_of(target) || writes_back()) && fd != target && SYS(SYS_fcntl, fd, F_GETFD) >= 0) {
+        pending_fd_will_close(target);
         fd_forget(target);
+    }
 }
 
 void fd_will_close_range(unsigned first, unsigned last)
@@ -58,6 +61,7 @@ void fd_will_escape(int fd)
 {
     will_write_fd(fd);
     (void)revert_for(fd, REASON_CHILD);
+    fd_note_shared(fd);
 }
 
 void fd_before_fcntl(int fd, int command, long argument)
@@ -87,6 +91,8 @@ static bool clone_is_refused(int to, int from)
 int fd_before_ioctl(int fd, unsigned long request, long argument)
 {
     if (request == IOCTL_CLONE) {
+        if (pending_fd_ino(fd) || pending_fd_ino((int)argument))
+            return -EOPNOTSUPP;
         if (clone_is_refused(fd, (int)argument))
             return -EXDEV;
         (void)revert_to_origin((int)argument);

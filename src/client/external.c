@@ -2,6 +2,7 @@
 
 #include "client/maps.h"
 #include "client/observations.h"
+#include "client/pending_fds.h"
 #include "client/report.h"
 #include "client/sharing.h"
 #include "shm/files.h"
@@ -74,6 +75,7 @@ void sync_point(void)
         return;
     sharing_note_sync_point();
     maps_refresh();
+    pending_fds_catch_up();
 }
 
 /* Not every sleep passes a wrapper: the timed waits of condition variables stay inside libc. So a
@@ -167,6 +169,7 @@ void become_opaque(void)
     if (attached() && !is_vfork_child()) {
         opaque_for_life = true;
         opaque_add(session.run, session.pid, OPAQUE_FOR_LIFE);
+        write_back_lose_sight();
     }
 }
 

@@ -8,6 +8,7 @@
 #include "client/maps.h"
 #include "client/open.h"
 #include "client/output.h"
+#include "client/pending_fds.h"
 #include "client/release.h"
 #include "client/reopen.h"
 #include "client/report.h"
@@ -63,6 +64,7 @@ void lifecycle_start(bool is_bypassed)
         process_started(session.shm, session.run, session.pid);
     if (!maps_exist()) /* the program that this one replaced may have had some */
         mapper_remove(session.run, session.pid);
+    write_back_start();
     if (is_bypassed)
         bypass_begin();
     external_input_start();
@@ -88,6 +90,7 @@ void lifecycle_end(void)
     output_closing(STDOUT_FILENO);
     report_loaded_code();
     release_before_exit();
+    write_back_end(true);
 }
 
 static void before_child(enum revert_scope scope)
@@ -96,6 +99,7 @@ static void before_child(enum revert_scope scope)
     listing_note_child();
     revert_all(scope, REASON_CHILD);
     sqlite_lock_all();
+    pending_fds_before_child();
 }
 
 void lifecycle_before_fork(void)
@@ -139,6 +143,7 @@ void lifecycle_before_exec(const struct launch *launch)
     revert_all(REVERT_INHERITABLE, REASON_CHILD);
     release_before_start(launch);
     output_before_start(launch);
+    (void)write_back_before_start(launch, (pid_t)SYS(SYS_getpid));
     process_execs(session.shm, session.run, (pid_t)SYS(SYS_getpid),
                   launch->program ? launch->program : "");
 }
@@ -149,11 +154,29 @@ void lifecycle_exec_failed(void)
         process_has_library(session.shm, session.run, (pid_t)SYS(SYS_getpid));
 }
 
+/* Until a child's id is known, this thread stands for it. */
+static _Thread_local bool has_unseen_child;
+
+static void before_unknown_child(const struct launch *launch)
+{
+    has_unseen_child = write_back_before_start(launch, (pid_t)SYS(SYS_gettid));
+}
+
+static void after_unknown_child(pid_t pid)
+{
+    if (has_unseen_child && pid)
+        opaque_add(session.run, pid, OPAQUE_UNSEEN);
+    if (has_unseen_child)
+        (void)opaque_remove(session.run, (pid_t)SYS(SYS_gettid), OPAQUE_UNSEEN);
+    has_unseen_child = false;
+}
+
 void lifecycle_before_spawn(const struct launch *launch)
 {
     before_child(REVERT_SHAREABLE);
     release_before_start(launch);
     output_before_start(launch);
+    before_unknown_child(launch);
     opaque_call_begin(); /* the child runs before its id is known here */
 }
 
@@ -161,12 +184,14 @@ void lifecycle_after_spawn(const struct launch *launch, pid_t pid)
 {
     if (pid && attached())
         process_spawned(session.shm, session.run, pid, launch->program);
+    after_unknown_child(pid);
     opaque_call_end();
 }
 
 void lifecycle_before_shell(void)
 {
     before_child(REVERT_INHERITABLE);
+    before_unknown_child(&(struct launch){"/bin/sh", .environment = environ});
     if (attached())
         programs_before_shell = session.run->programs.started;
 }
@@ -175,6 +200,7 @@ void lifecycle_after_shell(int wait_status)
 {
     if (attached())
         shell_ended(session.shm, session.run, programs_before_shell, !WIFEXITED(wait_status));
+    after_unknown_child(0);
     sync_point();
 }
 
@@ -191,6 +217,7 @@ void lifecycle_stop_serving(void)
     if (!attached())
         return;
     scouting_stop();
+    write_back_lose_sight();
     revert_all(REVERT_ALL, REASON_OTHER_RIGHTS);
     if (!is_vfork_child())
         session.state = SESSION_UNSERVED;
@@ -208,6 +235,7 @@ void lifecycle_withdraw(void)
     if (!attached() || is_vfork_child())
         return;
     loaded_disown_auditor();
+    write_back_lose_sight();
     revert_all(REVERT_ALL, REASON_OTHER_RIGHTS);
     maps_revert_all();
     for (int fd = 0; fd < fd_table_end; fd++)
@@ -220,6 +248,7 @@ void lifecycle_detach(void)
 {
     if (!attached())
         return;
+    write_back_lose_sight();
     revert_all(REVERT_ALL, REASON_NEEDS_ORIGINAL);
     process_leaves(session.shm, session.run, session.pid);
     switch_off();

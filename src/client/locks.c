@@ -1,5 +1,6 @@
 #include "client/locks.h"
 
+#include "client/announcements.h"
 #include "client/changes.h"
 #include "client/external.h"
 #include "client/frozen.h"
@@ -86,9 +87,24 @@ static int pass(struct lock_call *call)
     return LOCK_PASS;
 }
 
+static int announce_record_lock(int fd, int command, const struct flock *lock)
+{
+    bool is_whole = (command == F_SETLK || command == F_SETLKW) && lock->l_whence == SEEK_SET &&
+                    !lock->l_start && !lock->l_len && lock->l_type != F_RDLCK;
+    return announce_lock(fd,
+                         lock->l_type == F_UNLCK ? LOCK_RELEASES
+                         : command == F_GETLK || command == OFD_GETLK || lock->l_type == F_RDLCK
+                             ? LOCK_LOOKS
+                             : LOCK_EXCLUDES,
+                         is_whole);
+}
+
 int lock_begin_fcntl(struct lock_call *call, int fd, int command, const struct flock *lock)
 {
     *call = (struct lock_call){.fd = fd, .unlocks = !lock || lock->l_type == F_UNLCK};
+    int early = lock ? announce_record_lock(fd, command, lock) : 0;
+    if (early)
+        return early == LOCK_IS_LOCAL ? 0 : early;
     if (lock && locate(call, !call->unlocks && command != F_GETLK) < 0)
         return -ESTALE;
     if (!lock || !call->is_remote)
@@ -111,6 +127,13 @@ int lock_begin_fcntl(struct lock_call *call, int fd, int command, const struct f
 int lock_begin_lockf(struct lock_call *call, int fd, int command)
 {
     *call = (struct lock_call){.fd = fd, .unlocks = command == F_ULOCK};
+    int early = announce_lock(fd,
+                              call->unlocks       ? LOCK_RELEASES
+                              : command == F_TEST ? LOCK_LOOKS
+                                                  : LOCK_EXCLUDES,
+                              false);
+    if (early)
+        return early;
     if (locate(call, command == F_LOCK || command == F_TLOCK) < 0)
         return -ESTALE;
     if (call->takes) {
@@ -123,6 +146,13 @@ int lock_begin_lockf(struct lock_call *call, int fd, int command)
 int lock_begin_flock(struct lock_call *call, int fd, int operation)
 {
     *call = (struct lock_call){.fd = fd, .unlocks = operation & LOCK_UN};
+    int early = announce_lock(fd,
+                              call->unlocks         ? LOCK_RELEASES
+                              : operation & LOCK_EX ? LOCK_EXCLUDES
+                                                    : LOCK_LOOKS,
+                              false);
+    if (early)
+        return early;
     if (locate(call, !call->unlocks) < 0)
         return -ESTALE;
     if (call->takes)

@@ -12,6 +12,7 @@
 #include "client/missing.h"
 #include "client/observations.h"
 #include "client/output.h"
+#include "client/pending_fds.h"
 #include "client/reopen.h"
 #include "client/report.h"
 #include "client/resident.h"
@@ -175,6 +176,8 @@ int opening_take_copy(struct opening *opening, struct file *file, int opened)
         opening->reason = hand_out(opened, opened, opening->name, file);
     if (opening->reason)
         return -EAGAIN;
+    pending_fd_forget(opened);
+    fd_note_original(opened, file->attrs.id);
     COUNT(opens, 1);
     report_served("open", about_name(opening->name));
     if (!opening->is_announced)
@@ -381,6 +384,8 @@ void opening_end(struct opening *opening, int fd)
         return;
     if (S_ISDIR(attrs.mode))
         listing_note_open(fd);
+    else
+        fd_note_original(fd, attrs.id);
     if (opening->flags & O_CREAT && (!attrs.size || !attrs_are_old(&attrs)))
         may_have_made(fd, &attrs);
     if (opening->path && !(opening->flags & O_PATH))
@@ -455,6 +460,7 @@ void fd_forget(int fd)
     struct slot *slot = slot_of(fd);
     note_closing(fd);
     output_closing(fd);
+    pending_fd_forget(fd);
     if (!slot || is_vfork_child())
         return;
     fd_table_enter();

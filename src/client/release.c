@@ -133,12 +133,16 @@ static bool may_lack_library(const char *program, bool searches)
     return true;
 }
 
+bool launch_may_lack_library(const struct launch *launch)
+{
+    return !launch->program || !variable_in(launch->environment, SHM_VARIABLE "=") ||
+           !preloads_library(launch->environment) ||
+           may_lack_library(launch->program, launch->searches);
+}
+
 void release_before_start(const struct launch *launch)
 {
-    if (helper_is_at_work() &&
-        (!launch->program || !variable_in(launch->environment, SHM_VARIABLE "=") ||
-         !preloads_library(launch->environment) ||
-         may_lack_library(launch->program, launch->searches)))
+    if (helper_is_at_work() && launch_may_lack_library(launch))
         release();
 }
 

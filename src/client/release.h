@@ -18,6 +18,9 @@ struct launch {
  * in `path`, or NULL if there is none. */
 const char *program_search(const char *program, char path[static SHORT_PATH_MAX]);
 
+/* Whether the program may run without the library, or outside the run. */
+bool launch_may_lack_library(const struct launch *launch);
+
 /* Before a program is started. One that is not known counts as lacking the library. */
 void release_before_start(const struct launch *launch);
 

@@ -3,6 +3,7 @@
 #include "client/copies.h"
 #include "client/maps.h"
 #include "client/original.h"
+#include "client/pending_fds.h"
 #include "client/report.h"
 #include "client/validate.h"
 #include "shm/marks.h"
@@ -179,7 +180,7 @@ int revert_for(int fd, enum reason reason)
     if (slot)
         slot->reopen_stamp = 0;
     if (!slot || slot->kind != SLOT_COPY)
-        return 0;
+        return pending_fd_revert(fd);
     AUTO_RELEASE bool taken = origin_lock();
     uint32_t group = slot->group;
     if (slot->kind != SLOT_COPY) /* another thread has reverted it meanwhile */
@@ -265,8 +266,10 @@ void limit_copies_held(int fd)
 
 void revert_if_named(const char *path)
 {
-    if (fd_table_end > 0 && path_names_descriptor(path))
+    if ((fd_table_end > 0 || writes_back()) && path_names_descriptor(path)) {
         revert_all(REVERT_ALL, REASON_NEEDS_ORIGINAL);
+        (void)pending_fds_revert_all();
+    }
 }
 
 /* The original cannot be opened, but its attributes may still show that it has been written. */

@@ -5,8 +5,9 @@
 
 #include "client/fd_table.h"
 
-/* Reverts `fd` and its duplicates, if it is on a copy. `reason` is for the report; with REASON_NONE
- * it is taken from the state of the file. Returns 0 or a negative errno. */
+/* Reverts `fd` and its duplicates, if it is on a copy or on a pending file (pending_fds.h).
+ * `reason` is for the report; with REASON_NONE it is taken from the state of the file. Returns 0 or
+ * a negative errno. */
 int revert_for(int fd, enum reason reason);
 
 static inline int revert_to_origin(int fd)

@@ -48,7 +48,7 @@ static bool is_on_cache_disk(int fd)
 /* Past a limit on the size of files, the next write would raise a signal. */
 bool room_may_have_run_out(int fd)
 {
-    return is_on_cache_disk(fd) && sys_file_size_limit() == RLIM_INFINITY;
+    return (is_on_cache_disk(fd) || pending_fd_ino(fd)) && sys_file_size_limit() == RLIM_INFINITY;
 }
 
 /* Returns the bytes that it freed. A copy that a tree has a link to would free none, and stays. */

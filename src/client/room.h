@@ -3,6 +3,7 @@
 #pragma once
 
 #include "client/changes.h"
+#include "client/pending_fds.h"
 
 #include <errno.h>
 
@@ -17,7 +18,8 @@ bool room_make(int fd, int status, uint64_t bytes, unsigned *tries);
 /* For a write that stopped short: whether a lack of room on the cache's disk may be why. */
 bool room_may_have_run_out(int fd);
 
-/* Makes `call`, which writes `bytes` to `fd` and fails with -1, for as long as room can be made. */
+/* Makes `call`, which writes `bytes` to `fd` and fails with -1, for as long as room can be made.
+ * Under --write-back it waits for its turn, and goes to the storage if the local disk fails it. */
 #define WITH_ROOM(fd, bytes, call)                                                                 \
     __extension__({                                                                                \
         __typeof__(call) result;                                                                   \
@@ -25,7 +27,11 @@ bool room_may_have_run_out(int fd);
         int before = errno;                                                                        \
         will_write_fd(fd);                                                                         \
         room_release_evicted();                                                                    \
-        while ((result = (call)) < 0 && room_make(fd, -errno, (uint64_t)(bytes), &tries))          \
-            errno = before;                                                                        \
+        do {                                                                                       \
+            AUTO_USE(fd_will_write(fd, (uint64_t)(bytes)));                                        \
+            errno = use.status < 0 ? -use.status : before;                                         \
+            result = use.status < 0 ? -1 : (call);                                                 \
+        } while (result < 0 && (room_make(fd, -errno, (uint64_t)(bytes), &tries) ||                \
+                                pending_fd_escape_disk(fd, -errno)));                              \
         result;                                                                                    \
     })

@@ -2,6 +2,7 @@
 
 #include "shm/debug_log.h"
 #include "shm/runs.h"
+#include "shm/write_back.h"
 #include "sys/raw.h"
 
 #include <sys/resource.h>
@@ -33,6 +34,9 @@ static enum session_state join(const char *address)
     if (session.run->stats.has_log)
         debug_log = segment_attach(session.run->stats.log_segment, DEBUG_LOG_MAGIC, token,
                                    sizeof *debug_log);
+    if (session.run->config.write_back)
+        session.write_back = segment_attach(session.run->config.write_back - 1, WRITE_BACK_MAGIC,
+                                            token, sizeof *session.write_back);
     session.uid = (uid_t)SYS(SYS_geteuid);
     session_forked();
     return SESSION_UNCHECKED;

@@ -23,7 +23,8 @@ struct session {
     _Atomic enum session_state state;
     struct shm *shm;
     struct run *run;
-    struct counters *counters; /* this process's share of the run's figures */
+    struct write_back *write_back; /* NULL without --write-back */
+    struct counters *counters;     /* this process's share of the run's figures */
     uint32_t run_id;
     pid_t pid;
     uid_t uid;

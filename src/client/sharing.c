@@ -1,5 +1,6 @@
 #include "client/sharing.h"
 
+#include "client/announcements.h"
 #include "client/external.h"
 #include "client/observations.h"
 #include "client/paths.h"
@@ -16,6 +17,9 @@ enum { MOST_MAPS = 32 };
  * the count. A process that runs out of cells stays opaque for life. */
 static const void *_Atomic maps[MOST_MAPS];
 static _Atomic int map_count;
+
+/* Memory that is no older than this may be about to lose its name, so it announces nothing yet. */
+enum { JUST_MADE = 20 * MILLISECOND };
 
 /* The thread's latest map, until its next sync point. */
 static _Thread_local struct {
@@ -77,6 +81,8 @@ void sharing_mapped(const void *address, int fd, const struct attrs *attrs, bool
         return;
     add(address);
     latest.address = address;
+    if (attrs_age(attrs) > JUST_MADE)
+        (void)announce_message();
     latest.fd = fd;
 }
 
@@ -84,6 +90,7 @@ void sharing_attached(const void *address)
 {
     if (attached() && session.run->config.is_close_to_open)
         add(address);
+    (void)announce_message();
 }
 
 void sharing_unmapped(const void *address)
@@ -106,6 +113,8 @@ void sharing_unlinked(void)
 
 void sharing_note_sync_point(void)
 {
+    if (latest.address)
+        (void)announce_message();
     latest.address = NULL;
 }
 

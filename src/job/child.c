@@ -36,7 +36,7 @@ void rename_process(const char *name)
     (void)snprintf(program_invocation_name, size, "%s", name);
 }
 
-void become_worker_process(const char *name, pid_t parent, const int *kept, size_t count)
+void become_essential_process(const char *name, pid_t parent, const int *kept, size_t count)
 {
     sigset_t all;
     sigfillset(&all);
@@ -51,7 +51,18 @@ void become_worker_process(const char *name, pid_t parent, const int *kept, size
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
         (void)setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+}
+
+void become_worker_process(const char *name, pid_t parent, const int *kept, size_t count)
+{
+    become_essential_process(name, parent, kept, count);
     AUTO_CLOSE int fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
     if (fd >= 0)
         (void)!write(fd, "1000", 4);
+}
+
+void become_independent(void)
+{
+    prctl(PR_SET_PDEATHSIG, 0);
+    (void)!chdir("/");
 }

@@ -11,3 +11,9 @@ void rename_process(const char *name);
  * reach it, it ends when its `parent` does, and it is killed before the job if memory runs out. It
  * keeps only the descriptors in `kept`. */
 void become_worker_process(const char *name, pid_t parent, const int *kept, size_t count);
+
+/* The same for one that the job cannot do without, and that is no more likely to be killed. */
+void become_essential_process(const char *name, pid_t parent, const int *kept, size_t count);
+
+/* Lets such a process outlive its parent. */
+void become_independent(void);

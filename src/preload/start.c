@@ -2,6 +2,7 @@
 #include "client/bypass.h"
 #include "client/lifecycle.h"
 #include "client/loaded.h"
+#include "client/write_back.h"
 #include "preload/wrap.h"
 
 #include <dlfcn.h>
@@ -60,6 +61,7 @@ NEXT_SLOT(dlmopen);
 BEFORE(dlopen, const char *file, int flags)
 {
     bypass_note_load(file, flags, false);
+    write_back_before_load();
     loaded_note_request(file, flags);
     any_function *next = NEXT_ANYWHERE(dlopen);
     return next ? next : (any_function *)no_loader;
@@ -68,6 +70,7 @@ BEFORE(dlopen, const char *file, int flags)
 BEFORE(dlmopen, long list, const char *file, int flags)
 {
     bypass_note_load(file, flags, list != LM_ID_BASE);
+    write_back_before_load();
     loaded_note_request(file, flags);
     any_function *next = NEXT_ANYWHERE(dlmopen);
     return next ? next : (any_function *)no_loader;

@@ -3,6 +3,7 @@
 #include "client/descriptors.h"
 #include "client/locks.h"
 #include "client/open.h"
+#include "client/pending_fds.h"
 #include "client/reopen.h"
 #include "preload/wrap.h"
 
@@ -14,6 +15,7 @@ enum { RANGE_CLOEXEC = 4 }; /* CLOSE_RANGE_CLOEXEC, which old headers lack */
 
 WRAPPER(int, close, int fd)
 {
+    pending_fd_will_close(fd);
     struct closing closing = reopen_before_close(fd, NULL);
     fd_forget(fd);
     int status = PASS(close, (fd), SYS(SYS_close, fd));
@@ -57,7 +59,8 @@ static int without_slot(int fd)
 WRAPPER(int, dup, int fd)
 {
     struct slot *slot = slot_of(fd);
-    return slot ? duplicate(slot, fd, SYS_dup, 0, 0) : without_slot(NEXT(dup)(fd));
+    return pending_fd_duplicated(fd, slot ? duplicate(slot, fd, SYS_dup, 0, 0)
+                                          : without_slot(NEXT(dup)(fd)));
 }
 
 WRAPPER(int, dup3, int fd, int target, int flags)
@@ -65,14 +68,16 @@ WRAPPER(int, dup3, int fd, int target, int flags)
     struct slot *slot = slot_of(fd);
     if (!(flags & ~O_CLOEXEC))
         fd_will_replace(fd, target);
-    return slot ? duplicate(slot, fd, SYS_dup3, target, flags) : NEXT(dup3)(fd, target, flags);
+    return pending_fd_duplicated(fd, slot ? duplicate(slot, fd, SYS_dup3, target, flags)
+                                          : NEXT(dup3)(fd, target, flags));
 }
 
 WRAPPER(int, dup2, int fd, int target)
 {
     struct slot *slot = fd != target ? slot_of(fd) : NULL;
     fd_will_replace(fd, target);
-    return slot ? duplicate(slot, fd, SYS_dup3, target, 0) : NEXT(dup2)(fd, target);
+    return pending_fd_duplicated(fd, slot ? duplicate(slot, fd, SYS_dup3, target, 0)
+                                          : NEXT(dup2)(fd, target));
 }
 
 DECLARE(int, fcntl, int, int, ...);
@@ -93,8 +98,9 @@ STAND_IN(int, fcntl, int fd, int command, ...)
     }
     if (command == F_DUPFD || command == F_DUPFD_CLOEXEC) {
         struct slot *slot = slot_of(fd);
-        return slot ? duplicate(slot, fd, SYS_fcntl, command, (long)argument)
-                    : without_slot(pass_fcntl(fd, command, argument));
+        return pending_fd_duplicated(fd,
+                                     slot ? duplicate(slot, fd, SYS_fcntl, command, (long)argument)
+                                          : without_slot(pass_fcntl(fd, command, argument)));
     }
     fd_before_fcntl(fd, command, (long)argument);
     return pass_fcntl(fd, command, argument);

@@ -1,11 +1,19 @@
 /* Calls that would show that a descriptor is on a copy, and so revert it first. Those that take a
  * path also tell the job whether that exists. */
+#include "client/deferred.h"
 #include "client/external.h"
 #include "client/observations.h"
 #include "client/report.h"
 #include "client/revert.h"
 #include "client/validate.h"
 #include "preload/wrap.h"
+
+/* Before a call that only the storage can answer. */
+static void will_inspect(const char *path)
+{
+    (void)deferred_reach(AT_FDCWD, path, 0);
+    revert_if_named(path);
+}
 
 static long looked_up(int dirfd, const char *path, long result)
 {
@@ -41,41 +49,46 @@ static void report_xattr(const char *path, int status, usec_t began)
 
 WRAPPER(ssize_t, getxattr, const char *path, const char *name, void *value, size_t size)
 {
-    revert_if_named(path);
+    will_inspect(path);
     return looked_up(AT_FDCWD, path, XATTR(NEXT(getxattr)(path, name, value, size)));
 }
 
 WRAPPER(ssize_t, listxattr, const char *path, char *names, size_t size)
 {
-    revert_if_named(path);
+    will_inspect(path);
     return looked_up(AT_FDCWD, path, XATTR(NEXT(listxattr)(path, names, size)));
 }
 
 WRAPPER(ssize_t, lgetxattr, const char *path, const char *name, void *value, size_t size)
 {
+    (void)deferred_reach(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW);
     return XATTR(NEXT(lgetxattr)(path, name, value, size));
 }
 
 WRAPPER(ssize_t, llistxattr, const char *path, char *names, size_t size)
 {
+    (void)deferred_reach(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW);
     return XATTR(NEXT(llistxattr)(path, names, size));
 }
 
 WRAPPER(int, statfs, const char *path, void *out)
 {
-    revert_if_named(path);
+    will_inspect(path);
     return PASS(statfs, (path, out), SYS(SYS_statfs, path, out));
 }
 ALIAS(statfs64, statfs);
 
-FORWARD(revert_if_named(path), int, statvfs, (const char *path, void *out), (path, out))
+FORWARD(will_inspect(path), int, statvfs, (const char *path, void *out), (path, out))
 ALIAS(statvfs64, statvfs);
-FORWARD(revert_if_named(path), long, pathconf, (const char *path, int name), (path, name))
-FORWARD(revert_if_named(path), int, inotify_add_watch,
-        (int watcher, const char *path, uint32_t mask), (watcher, path, mask))
+FORWARD(will_inspect(path), long, pathconf, (const char *path, int name), (path, name))
+FORWARD(will_inspect(path), int, inotify_add_watch, (int watcher, const char *path, uint32_t mask),
+        (watcher, path, mask))
 
 WRAPPER(int, chdir, const char *path)
 {
+    int early = deferred_reach(AT_FDCWD, path, 0);
+    if (early < 0)
+        return (int)with_errno(early);
     drop_negative_dentry(AT_FDCWD, path);
     if (external_input_matters()) /* afterwards the path would lead elsewhere */
         observe_lookup(AT_FDCWD, path, 0);

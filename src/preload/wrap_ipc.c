@@ -1,5 +1,6 @@
 /* Communication between processes: pipes, sockets, shared memory, semaphores and message queues.
  * Any of them may reach outside the run. */
+#include "client/announcements.h"
 #include "client/channels.h"
 #include "client/external.h"
 #include "client/sharing.h"
@@ -33,6 +34,9 @@ WRAPPER(int, socketpair, int domain, int type, int protocol, int *ends)
 /* Learning whether a server is there is input too. */
 WRAPPER(int, connect, int socket, const void *address, socklen_t size)
 {
+    int status = announce_write(socket);
+    if (status < 0)
+        return (int)with_errno(status);
     return (int)received(socket, NEXT(connect)(socket, address, size));
 }
 
@@ -87,7 +91,8 @@ WRAPPER(int, recvmmsg, int socket, void *messages, unsigned count, int flags, vo
 WRAPPER(ssize_t, sendmsg, int socket, const struct msghdr *message, int flags)
 {
     channel_note_message(socket, message, true);
-    return NEXT(sendmsg)(socket, message, flags);
+    int status = announce_write(socket);
+    return status < 0 ? with_errno(status) : NEXT(sendmsg)(socket, message, flags);
 }
 
 WRAPPER(ssize_t, recvmsg, int socket, struct msghdr *message, int flags)
@@ -144,11 +149,13 @@ static long as_input(long result)
 
 WRAPPER(int, semop, int set, void *operations, size_t count)
 {
+    (void)announce_message();
     return (int)as_input(NEXT(semop)(set, operations, count));
 }
 
 WRAPPER(int, semtimedop, int set, void *operations, size_t count, const void *timeout)
 {
+    (void)announce_message();
     return (int)as_input(NEXT(semtimedop)(set, operations, count, timeout));
 }
 

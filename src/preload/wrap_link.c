@@ -1,4 +1,5 @@
 /* Reading symbolic links. client/links.h decides. */
+#include "client/deferred.h"
 #include "client/links.h"
 #include "client/observations.h"
 #include "client/revert.h"
@@ -11,6 +12,9 @@ int wrap_access(const char *, int) __asm__("access");
 
 WRAPPER(ssize_t, readlinkat, int dirfd, const char *path, char *target, size_t size)
 {
+    int early = deferred_readlink(dirfd, path);
+    if (early != GOES_ON)
+        return with_errno(early);
     struct lookup lookup = {.dirfd = dirfd, .path = path};
     long length = link_read(&lookup, target, size);
     if (length != -ENODATA)
@@ -45,6 +49,7 @@ WRAPPER(char *, realpath, const char *path, char *resolved)
     errno = saved;
     if (is_found)
         return resolved ? memcpy(resolved, found, strlen(found) + 1) : strdup(found);
+    (void)deferred_reach(AT_FDCWD, path, 0);
     char *result = NEXT(realpath)(path, resolved);
     observe_lookup(AT_FDCWD, path, result ? 0 : -errno);
     return result;

@@ -1,10 +1,12 @@
 /* Listing a directory. client/listings.h decides. */
+#include "client/deferred.h"
 #include "client/listings.h"
 #include "client/missing.h"
 #include "client/observations.h"
 #include "client/report.h"
 #include "client/revert.h"
 #include "preload/wrap.h"
+#include "shm/saved_listing.h"
 
 DECLARE(DIR *, opendir, const char *);
 DECLARE(int, closedir, DIR *);
@@ -48,6 +50,8 @@ STAND_IN(DIR *, opendir, const char *path)
 {
     if (!attached())
         return NEXT(opendir)(path);
+    if (with_errno(deferred_list(AT_FDCWD, path)) < 0)
+        return NULL;
     struct opening opening;
     struct verdict verdict = decide_opendir(&opening, path);
     DIR *dir = verdict.file ? opendir_on_copy(&opening, verdict.file) : NULL;
@@ -59,7 +63,7 @@ STAND_IN(DIR *, opendir, const char *path)
 
 WRAPPER(DIR *, fdopendir, int fd)
 {
-    DIR *dir = NEXT(fdopendir)(fd);
+    DIR *dir = with_errno(deferred_list(fd, "")) < 0 ? NULL : NEXT(fdopendir)(fd);
     if (dir)
         listing_begin(dir, fd, NULL);
     return dir;
@@ -79,9 +83,20 @@ STAND_IN(int, dirfd, DIR *dir)
     return revert_to_origin(fd) < 0 ? (int)with_errno(-ESTALE) : fd;
 }
 
-WRAPPER(struct dirent64 *, readdir, void *dir)
+DECLARE(struct dirent64 *, readdir, void *);
+
+static struct dirent64 *next_entry(void *dir, struct dirent64 *copy)
 {
-    return listing_next(dir, NEXT(dirfd)(dir), NEXT(readdir), NULL);
+    int fd = NEXT(dirfd)(dir);
+    struct dirent64 *entry;
+    while ((entry = listing_next(dir, fd, NEXT(readdir), copy)) && !deferred_shows(fd, entry))
+        continue;
+    return entry;
+}
+
+STAND_IN(struct dirent64 *, readdir, void *dir)
+{
+    return next_entry(dir, NULL);
 }
 ALIAS(readdir64, readdir);
 
@@ -89,7 +104,7 @@ STAND_IN(int, readdir_r, void *dir, struct dirent64 *entry, struct dirent64 **re
 {
     int saved = errno;
     errno = 0;
-    *result = listing_next(dir, NEXT(dirfd)(dir), NEXT(readdir), entry);
+    *result = next_entry(dir, entry);
     int error = errno;
     errno = saved;
     return error;
@@ -110,11 +125,14 @@ WRAPPER(void, seekdir, DIR *dir, long offset)
 
 WRAPPER(void, rewinddir, DIR *dir)
 {
+    (void)deferred_list(NEXT(dirfd)(dir), "");
     listing_rewind(dir, NEXT(dirfd)(dir));
     NEXT(rewinddir)(dir);
 }
 
-WRAPPER(ssize_t, getdents64, int fd, void *entries, size_t size)
+DECLARE(ssize_t, getdents64, int, void *, size_t);
+
+static ssize_t read_entries(int fd, void *entries, size_t size)
 {
     long got = listing_read_at_once(fd, entries, size);
     if (got >= 0)
@@ -124,4 +142,29 @@ WRAPPER(ssize_t, getdents64, int fd, void *entries, size_t size)
     if (got >= 0)
         listing_note_real_read(fd, began);
     return got;
+}
+
+/* Drops the entries that the job is not to see, and returns the size of the rest. */
+static size_t keep_shown(int fd, char *entries, size_t size)
+{
+    size_t kept = 0;
+    for (size_t at = 0, length; at < size; at += length) {
+        length = entry_at(entries, at)->d_reclen;
+        if (deferred_shows(fd, entry_at(entries, at))) {
+            memmove(entries + kept, entries + at, length);
+            kept += length;
+        }
+    }
+    return kept;
+}
+
+STAND_IN(ssize_t, getdents64, int fd, void *entries, size_t size)
+{
+    if (!attached() || !session.write_back || (uintptr_t)entries % _Alignof(struct dirent64))
+        return read_entries(fd, entries, size);
+    ssize_t got = with_errno(deferred_list(fd, ""));
+    size_t kept = 0;
+    while (got >= 0 && !kept && (got = read_entries(fd, entries, size)) > 0)
+        kept = keep_shown(fd, entries, (size_t)got);
+    return got < 0 ? got : (ssize_t)kept;
 }

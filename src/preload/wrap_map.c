@@ -1,6 +1,7 @@
 /* mmap, and the calls that act on maps. client/mapping.h decides. */
 #include "client/mapping.h"
 #include "client/maps.h"
+#include "client/pending_fds.h"
 #include "client/remap.h"
 #include "client/scout_confine.h"
 #include "client/sharing.h"
@@ -27,6 +28,12 @@ __attribute__((no_sanitize_thread)) STAND_IN(void *, mmap, void *address, size_t
     struct map_call call = {address, length, protection, flags, offset, map};
     if (!(flags & (MAP_ANONYMOUS | MAP_SHARED)) && has_joined())
         scout_note_private_map(fd);
+    if (!(flags & MAP_ANONYMOUS) && writes_back()) {
+        int status = pending_fd_revert(fd);
+        if (status < 0)
+            return (void *)with_errno(status);
+        fd_note_shared(fd);
+    }
     struct slot *slot = flags & MAP_ANONYMOUS || !length ? NULL : slot_of(fd);
     return slot ? map_remote(slot, fd, &call) : map_as_it_is(&call, fd);
 }

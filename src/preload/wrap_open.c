@@ -1,11 +1,14 @@
 /* open and its kin. client/open.h decides. */
 #include "client/copies.h"
+#include "client/deferred.h"
 #include "client/observations.h"
 #include "client/open.h"
 #include "client/reopen.h"
 #include "client/scouting.h"
 #include "preload/wrap.h"
 #include "sys/cleanup.h"
+
+enum { BLANKS = 6 }; /* in the pattern of mkstemp */
 
 DECLARE(int, openat, int, const char *, int, ...);
 
@@ -25,12 +28,8 @@ __attribute__((noinline)) static int open_copy(struct opening *opening, struct f
     return status < 0 ? status : take_fd(&opened);
 }
 
-static int open_any(int dirfd, const char *path, int flags, mode_t mode)
+static int open_stored(int dirfd, const char *path, int flags, mode_t mode)
 {
-    if (path && (flags & O_ACCMODE) == O_RDONLY)
-        scouting_chance(path);
-    if (!attached())
-        return open_original(dirfd, path, flags, mode);
     struct opening opening;
     struct verdict verdict = decide_open(&opening, dirfd, path, flags);
     int copy = verdict.file ? open_copy(&opening, verdict.file) : -1;
@@ -45,6 +44,16 @@ static int open_any(int dirfd, const char *path, int flags, mode_t mode)
         fd = WITH_DESCRIPTORS(result < 0, open_original(dirfd, path, flags, mode));
     opening_end(&opening, status_of(fd));
     return fd;
+}
+
+static int open_any(int dirfd, const char *path, int flags, mode_t mode)
+{
+    if (path && (flags & O_ACCMODE) == O_RDONLY)
+        scouting_chance(path);
+    if (!attached())
+        return open_original(dirfd, path, flags, mode);
+    DEFER(deferred_open(dirfd, path, flags, mode, false));
+    return deferral_made(&deferral, open_stored(dirfd, path, flags, mode));
 }
 
 STAND_IN(int, openat, int dirfd, const char *path, int flags, ...)
@@ -81,9 +90,39 @@ STAND_IN(int, creat, const char *path, mode_t mode)
 }
 ALIAS(creat64, creat);
 
-/* A temporary file may stay open, and be written again, long after it has come to rest. */
+/* Puts random letters in the place of a pattern's six X. Returns where, or NULL if it has none. */
+static char *draw_name(char *pattern, int suffix)
+{
+    static const char letters[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789";
+    size_t length = strlen(pattern);
+    char *blanks = suffix >= 0 && length >= BLANKS + (size_t)suffix
+                       ? pattern + length - BLANKS - suffix
+                       : NULL;
+    if (!blanks || strspn(blanks, "X") < BLANKS)
+        return NULL;
+    uint64_t number = hash_mix(hash_mix(session.shm->token, now()), ++session.write_back->clock);
+    for (size_t i = 0; i < BLANKS; i++, number /= sizeof letters - 1)
+        blanks[i] = letters[number % (sizeof letters - 1)];
+    return blanks;
+}
+
+static int open_unique(const char *path, int flags)
+{
+    flags = (flags & ~O_ACCMODE) | O_RDWR | O_CREAT | O_EXCL;
+    DEFER(deferred_open(AT_FDCWD, path, flags, 0600, true));
+    return deferral_made(&deferral, open_stored(AT_FDCWD, path, flags, 0600));
+}
+
+/* A temporary file may stay open, and be written again, long after it has come to rest. Under
+ * --write-back the name is drawn here, since libc would open it unseen. */
 WRAPPER(int, mkostemps, char *pattern, int suffix, int flags)
 {
+    for (char *blanks; attached() && session.write_back && (blanks = draw_name(pattern, suffix));) {
+        int fd = open_unique(pattern, flags);
+        if (fd >= 0 || errno != EEXIST)
+            return fd;
+        memset(blanks, 'X', BLANKS);
+    }
     entry_change_begin(AT_FDCWD, pattern, false);
     int fd = NEXT(mkostemps)(pattern, suffix, flags);
     note_opened(AT_FDCWD, pattern, O_RDWR | O_CREAT, status_of(fd));

@@ -1,5 +1,6 @@
 /* Starting and reaping processes. fork needs no wrapper: start.c registers handlers for it. */
 #include "client/changes.h"
+#include "client/deferred.h"
 #include "client/descriptors.h"
 #include "client/lifecycle.h"
 #include "client/release.h"
@@ -129,11 +130,21 @@ WRAPPER(int, posix_spawnp, pid_t *pid, const char *file, const void *actions,
 WRAPPER(int, posix_spawn_file_actions_addopen, void *actions, int fd, const char *path, int flags,
         mode_t mode)
 {
+    if (attached() && session.write_back)
+        deferral_end((struct deferral[]){direct_open(AT_FDCWD, path, flags)});
     if (((flags & O_ACCMODE) != O_RDONLY || flags & O_TRUNC) && attached())
         will_write_path(AT_FDCWD, path);
     if (flags & O_CREAT && attached())
         will_make_path(path);
     return NEXT(posix_spawn_file_actions_addopen)(actions, fd, path, flags, mode);
+}
+
+WRAPPER(int, posix_spawn_file_actions_addchdir_np, void *actions, const char *path)
+{
+    (void)deferred_reach(AT_FDCWD, path, 0);
+    return NEXT(posix_spawn_file_actions_addchdir_np)
+               ? NEXT(posix_spawn_file_actions_addchdir_np)(actions, path)
+               : ENOSYS;
 }
 
 WRAPPER(int, posix_spawn_file_actions_adddup2, void *actions, int fd, int target)
@@ -217,6 +228,7 @@ WRAPPER(int, waitid, idtype_t type, id_t which, siginfo_t *out, int options)
 WRAPPER(void, _exit, int status)
 {
     scouting_stop();
+    write_back_end(false);
     if (wrappers_have_started && NEXT(_exit))
         NEXT(_exit)(status);
     (void)SYS(SYS_exit_group, status);

@@ -1,6 +1,7 @@
 /* read and its kin, and lseek. client/read.h decides. */
 #include "client/channels.h"
 #include "client/observations.h"
+#include "client/pending_fds.h"
 #include "client/read.h"
 #include "client/revert.h"
 #include "client/scouting.h"
@@ -37,6 +38,7 @@ static ssize_t note_read(int fd, off_t offset, usec_t began, ssize_t got)
 /* The result of a call of the family: that of `served`, or if need be of the real `call`. */
 #define SERVED_OR_REAL(fd, offset, served, call)                                                   \
     __extension__({                                                                                \
+        AUTO_USE(fd_will_read(fd));                                                                \
         long got = (served);                                                                       \
         usec_t began = got == READ_AS_IT_IS ? read_clock(slot_of(fd)) : 0;                         \
         got == READ_AS_IT_IS ? note_read(fd, offset, began, call) : with_errno(got);               \
@@ -106,12 +108,13 @@ WRAPPER(off_t, lseek, int fd, off_t offset, int whence)
         return with_errno(status);
     if (whence != SEEK_SET && whence != SEEK_CUR && whence != SEEK_END)
         (void)revert_to_origin(fd); /* only the original knows its holes */
+    AUTO_USE(fd_will_read(fd));
     if (slot)
         slot->passing = 0;
     if (!slot || slot->kind != SLOT_COPY) {
         off_t result = PASS(lseek, (fd, offset, whence), SYS(SYS_lseek, fd, offset, whence));
         struct attrs seen;
-        if (whence == SEEK_END && attached() && attrs_of_fd(fd, &seen) == 0) {
+        if (whence == SEEK_END && attached() && !use.file && attrs_of_fd(fd, &seen) == 0) {
             if (slot)
                 validate_seen(&seen);
             observe_open_file(fd, &seen);

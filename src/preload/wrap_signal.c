@@ -1,4 +1,5 @@
 /* Installing signal handlers, and waiting for signals. */
+#include "client/announcements.h"
 #include "client/external.h"
 #include "client/signals.h"
 #include "preload/wrap.h"
@@ -57,6 +58,8 @@ WRAPPER(int, sigtimedwait, const sigset_t *set, siginfo_t *info, const void *tim
 /* Signal 0 is how a script waits for a process that is not its child. */
 WRAPPER(int, kill, pid_t pid, int number)
 {
+    if (number)
+        announce_signal(pid);
     int status = NEXT(kill)(pid, number);
     if (status < 0 && number == 0)
         note_external_input();

@@ -1,4 +1,5 @@
 /* stat, access and their kin. client/lookup.h decides. */
+#include "client/deferred.h"
 #include "client/lookup.h"
 #include "preload/wrap.h"
 
@@ -14,7 +15,7 @@ static int without_attrs(const struct lookup *lookup, int status)
 DECLARE(int, fstatat, int, const char *, struct stat *, int);
 DECLARE(int, fstat, int, struct stat *);
 
-static int stat_any(int dirfd, const char *path, struct stat *st, int flags)
+static int stat_stored(int dirfd, const char *path, struct stat *st, int flags)
 {
     struct lookup lookup = {
         .dirfd = dirfd, .path = path, .flags = flags, .answerable = st && !(flags & ~KNOWN_FLAGS)};
@@ -37,6 +38,24 @@ static int stat_any(int dirfd, const char *path, struct stat *st, int flags)
     }
     if (lookup.answer)
         attrs_to_stat(lookup.answer, st);
+    return 0;
+}
+
+static int stat_any(int dirfd, const char *path, struct stat *st, int flags)
+{
+    if (!attached() || !session.write_back || !st)
+        return stat_stored(dirfd, path, st, flags);
+    struct attrs looked, attrs;
+    int status = deferred_look(dirfd, path, flags, &looked);
+    if (status == 0)
+        attrs_to_stat(&looked, st);
+    if (status != GOES_ON)
+        return (int)with_errno(status);
+    if (stat_stored(dirfd, path, st, flags) < 0)
+        return -1;
+    attrs_from_stat(st, &attrs);
+    if (!st->st_rdev && deferred_adjust(&looked, &attrs))
+        attrs_to_stat(&attrs, st);
     return 0;
 }
 
@@ -89,7 +108,10 @@ STAND_IN(int, __fxstat, int layout, int fd, struct stat *st)
 }
 ALIAS(__fxstat64, __fxstat);
 
-WRAPPER(int, statx, int dirfd, const char *path, int flags, unsigned mask, struct kernel_statx *stx)
+DECLARE(int, statx, int, const char *, int, unsigned, struct kernel_statx *);
+
+static int statx_stored(int dirfd, const char *path, int flags, unsigned mask,
+                        struct kernel_statx *stx)
 {
     bool answerable =
         stx && !(flags & ~(KNOWN_FLAGS | STATX_CACHED)) && !(mask & ~(unsigned)STATX_HELD_FIELDS);
@@ -118,12 +140,33 @@ WRAPPER(int, statx, int dirfd, const char *path, int flags, unsigned mask, struc
     return 0;
 }
 
+STAND_IN(int, statx, int dirfd, const char *path, int flags, unsigned mask,
+         struct kernel_statx *stx)
+{
+    if (!attached() || !session.write_back || !stx || !session.write_back->dirs->attrs.mask)
+        return statx_stored(dirfd, path, flags, mask, stx);
+    struct attrs looked, attrs;
+    int status = deferred_look(dirfd, path, flags, &looked);
+    if (status == 0)
+        attrs_to_statx(&looked, stx);
+    if (status != GOES_ON)
+        return (int)with_errno(status);
+    if (statx_stored(dirfd, path, flags, mask, stx) < 0)
+        return -1;
+    attrs_from_statx(stx, &attrs);
+    if (!stx->rdev_major && deferred_adjust(&looked, &attrs))
+        attrs_to_statx(&attrs, stx);
+    return 0;
+}
+
 /* The result of a call of the access family, for which the real `call` is made if need be. */
 #define ACCESS(fd, name, mode, at_flags, call)                                                     \
     __extension__({                                                                                \
         struct lookup lookup = {.dirfd = (fd), .path = (name), .flags = (at_flags)};               \
-        int status = lookup_begin_access(&lookup, mode);                                           \
-        status < 0 || lookup.answer ? (int)with_errno(status) : without_attrs(&lookup, call);      \
+        int early = deferred_access(fd, name, mode, at_flags);                                     \
+        int status = early == GOES_ON ? lookup_begin_access(&lookup, mode) : early;                \
+        early != GOES_ON || status < 0 || lookup.answer ? (int)with_errno(status)                  \
+                                                        : without_attrs(&lookup, call);            \
     })
 
 WRAPPER(int, faccessat, int dirfd, const char *path, int mode, int flags)

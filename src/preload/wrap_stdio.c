@@ -1,8 +1,10 @@
 /* stdio, which opens, reads and closes inside libc, out of the other wrappers' sight. */
 #include "client/channels.h"
 #include "client/copies.h"
+#include "client/deferred.h"
 #include "client/observations.h"
 #include "client/open.h"
+#include "client/pending_fds.h"
 #include "client/read.h"
 #include "client/reopen.h"
 #include "client/revert.h"
@@ -11,6 +13,7 @@
 #include "shm/runs.h"
 #include "sys/cleanup.h"
 
+#include <stdio_ext.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -109,13 +112,8 @@ static FILE *fopen_original(struct opening *opening, const char *mode)
     return with_small_buffer(stream);
 }
 
-STAND_IN(FILE *, fopen, const char *path, const char *mode)
+static FILE *fopen_stored(const char *path, const char *mode)
 {
-    if (path && *mode == 'r')
-        scouting_chance(path);
-    if (!attached())
-        return this_is_a_scout ? with_small_buffer(NEXT(fopen)(path, mode))
-                               : NEXT(fopen)(path, mode);
     struct opening opening;
     struct verdict verdict = decide_open(&opening, AT_FDCWD, path, flags_of(mode));
     FILE *stream = verdict.file ? fopen_copy(&opening, verdict.file, mode) : NULL;
@@ -128,6 +126,40 @@ STAND_IN(FILE *, fopen, const char *path, const char *mode)
     opening_attach_stream(stream->_fileno, stream, maps(mode));
     return stream;
 }
+
+/* Only fopen heeds a mode's other letters. */
+static struct deferral decide_fopen(const char *path, const char *mode)
+{
+    if (!session.write_back || !strchr("rwa", *mode))
+        return (struct deferral){.result = GOES_ON};
+    return mode[strspn(mode, "rwa+btex")]
+               ? direct_open(AT_FDCWD, path, flags_of(mode))
+               : deferred_open(AT_FDCWD, path, flags_of(mode), 0666, false);
+}
+
+static FILE *fopen_pending(int fd, const char *mode)
+{
+    FILE *stream = with_errno(fd) < 0 ? NULL : NEXT(fdopen)(fd, mode);
+    if (stream && *mode == 'a' && !strchr(mode, '+'))
+        (void)SYS(SYS_lseek, fd, 0, SEEK_END);
+    if (stream)
+        pending_fd_attach_stream(fd, stream);
+    else if (fd >= 0)
+        (void)close(fd); /* in the library, its own wrapper */
+    return stream;
+}
+
+STAND_IN(FILE *, fopen, const char *path, const char *mode)
+{
+    if (path && *mode == 'r')
+        scouting_chance(path);
+    if (!attached())
+        return this_is_a_scout ? with_small_buffer(NEXT(fopen)(path, mode))
+                               : NEXT(fopen)(path, mode);
+    AUTO(deferral_end) const struct deferral deferral = decide_fopen(path, mode);
+    return deferral.result == GOES_ON ? fopen_stored(path, mode)
+                                      : fopen_pending(deferral.result, mode);
+}
 ALIAS(fopen64, fopen);
 
 WRAPPER(FILE *, freopen, const char *path, const char *mode, FILE *stream)
@@ -139,6 +171,11 @@ WRAPPER(FILE *, freopen, const char *path, const char *mode, FILE *stream)
         errno = ESTALE;
         return NULL;
     }
+    AUTO(deferral_end)
+    const struct deferral deferral =
+        session.write_back ? direct_open(AT_FDCWD, path, flags_of(mode)) : (struct deferral){0};
+    (void)flush_pending_stream(stream);
+    pending_fd_will_close(fd);
     revert_if_named(path);
     fd_forget(fd);
     struct opening opening = opening_undecided(AT_FDCWD, path ? path : "", flags_of(mode));
@@ -152,6 +189,8 @@ STAND_IN(FILE *, fdopen, int fd, const char *mode)
     if (slot)
         (void)keep_current(slot, fd);
     FILE *stream = NEXT(fdopen)(fd, mode);
+    if (stream)
+        pending_fd_attach_stream(fd, stream);
     if (stream && slot && !is_vfork_child())
         opening_attach_stream(fd, stream, maps(mode));
     bool is_uncached =
@@ -162,11 +201,15 @@ STAND_IN(FILE *, fdopen, int fd, const char *mode)
 STAND_IN(int, fclose, FILE *stream)
 {
     int fd = stream_fd(stream);
+    int error = flush_pending_stream(stream) == EOF ? errno : 0;
+    if (error) /* libc would try again, and may write half of it */
+        __fpurge(stream);
+    pending_fd_will_close(fd);
     struct closing closing = reopen_before_close(fd, stream);
     fd_forget(fd);
     int status = NEXT(fclose)(stream);
     reopen_after_close(closing);
-    return status;
+    return error ? (int)with_errno(-error) : status;
 }
 
 typedef size_t reader(void *, size_t, size_t, FILE *);

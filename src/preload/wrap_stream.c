@@ -4,6 +4,7 @@
  * and reads again, sees a change. A read that the cache's disk fails is made again on the original.
  * What any other stream brings may be input from outside the run. */
 #include "client/channels.h"
+#include "client/pending_fds.h"
 #include "client/read.h"
 #include "client/revert.h"
 #include "preload/wrap.h"
@@ -28,6 +29,10 @@ static struct slot *copy_under(FILE *stream)
 static int refresh(FILE *stream)
 {
     struct slot *slot = copy_under(stream);
+    if (!slot && writes_back()) { /* a seek writes what the stream holds */
+        (void)flush_pending_stream(stream);
+        pending_fds_catch_up();
+    }
     return slot ? keep_current(slot, stream->_fileno) : 0;
 }
 

@@ -1,9 +1,11 @@
 /* syscall(), by which libuv, Rust and others reach calls that glibc was late to offer. Those that
  * have a wrapper are sent to it; the rest are made as they are. */
 #include "client/bypass.h"
+#include "client/deferred.h"
 #include "client/external.h"
 #include "client/lifecycle.h"
 #include "client/open.h"
+#include "client/pending_fds.h"
 #include "client/reopen.h"
 #include "client/revert.h"
 #include "preload/wrap.h"
@@ -53,6 +55,13 @@ enum { NR_LANDLOCK_RESTRICT_SELF = 446, SECCOMP_SET_FILTER = 1 };
     X(SYS_recvfrom, recvfrom, long)                                                                \
     X(SYS_recvmsg, recvmsg, long)                                                                  \
     X(SYS_recvmmsg, recvmmsg, int)                                                                 \
+    X(SYS_writev, writev, long)                                                                    \
+    X(SYS_sendto, sendto, long)                                                                    \
+    X(SYS_sendmsg, sendmsg, long)                                                                  \
+    X(SYS_fsync, fsync, int)                                                                       \
+    X(SYS_fdatasync, fdatasync, int)                                                               \
+    X(SYS_syncfs, syncfs, int)                                                                     \
+    X(SYS_umask, umask, int)                                                                       \
     X(SYS_nanosleep, nanosleep, int)                                                               \
     LEGACY_ROUTES(X)
 
@@ -77,6 +86,7 @@ ROUTES(DECLARE_ROUTE)
 /* A program that opens this way will read and close this way, so it only gets originals. */
 static long open_raw(long number, const long a[static 6], int dirfd, long path, long flags)
 {
+    DEFER(direct_open(dirfd, (const char *)path, number == NR_OPENAT2 ? O_RDWR : (int)flags));
     revert_if_named((const char *)path);
     int fd = (int)SYS(number, a[0], a[1], a[2], a[3]);
     if (fd >= 0 && number == NR_OPENAT2)
@@ -116,6 +126,40 @@ static bool may_bring_input(long number)
     }
 }
 
+/* These calls need a file to be on the storage, and have no route to a wrapper that knows which. */
+static bool uses_files(long number)
+{
+    static const long numbers[] = {
+#if defined(__x86_64__)
+        SYS_stat,
+        SYS_lstat,
+        SYS_access,
+        SYS_getdents,
+        SYS_readlink,
+        SYS_chown,
+#endif
+        SYS_faccessat,
+        NR_FACCESSAT2,
+        SYS_readlinkat,
+        SYS_utimensat,
+        SYS_fchmodat,
+        NR_FCHMODAT2,
+        SYS_fchown,
+        SYS_fallocate,
+        SYS_pwritev,
+        NR_PWRITEV2,
+        SYS_chdir,
+        SYS_mknodat,
+        SYS_execve,
+        NR_EXECVEAT,
+        SYS_io_submit
+    };
+    for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++)
+        if (numbers[i] == number)
+            return true;
+    return false;
+}
+
 static long dispatch(long number, const long a[static 6])
 {
     switch (number) {
@@ -152,6 +196,10 @@ static long dispatch(long number, const long a[static 6])
         break;
     default:
         break;
+    }
+    if (uses_files(number) && has_pending()) {
+        (void)drain_all(DRAIN_DIRECT_CALL);
+        (void)pending_fds_revert_all();
     }
     long result = sys6(number, a[0], a[1], a[2], a[3], a[4], a[5]);
     if (may_bring_input(number))

@@ -1,4 +1,5 @@
 /* sendfile, splice and copy_file_range, which move bytes inside the kernel. */
+#include "client/announcements.h"
 #include "client/changes.h"
 #include "client/channels.h"
 #include "client/copies.h"
@@ -13,7 +14,7 @@
 /* Programs ask to move as much as there may be, which says little about the room that they need. */
 enum { ROOM_AT_ONCE = 16 * MIB };
 
-struct target {
+struct sink {
     int fd;
     unsigned flags;
 };
@@ -21,12 +22,12 @@ struct target {
 static long by_sendfile(int from, uint64_t offset, size_t size, size_t done, void *context)
 {
     (void)done;
-    return SYS(SYS_sendfile, ((const struct target *)context)->fd, from, &offset, size);
+    return SYS(SYS_sendfile, ((const struct sink *)context)->fd, from, &offset, size);
 }
 
 static long by_splice(int from, uint64_t offset, size_t size, size_t done, void *context)
 {
-    const struct target *target = context;
+    const struct sink *target = context;
     (void)done;
     return SYS(SYS_splice, from, &offset, target->fd, NULL, size, target->flags);
 }
@@ -40,7 +41,7 @@ static struct slot *source_slot(int fd, const off_t *offset, size_t size)
 
 /* Like the kernel, this reads the descriptor's offset first and sets it afterwards. */
 static long transfer(struct slot *slot, int fd, off_t *offset, size_t size, mover *move,
-                     struct target target)
+                     struct sink target)
 {
     uint64_t start = (uint64_t)(offset ? *offset : fd_table_seek(fd, 0, SEEK_CUR));
     long moved = keep_current(slot, fd);
@@ -69,8 +70,10 @@ DECLARE(ssize_t, sendfile, int, int, off_t *, size_t);
 
 static ssize_t sendfile_once(int to, int from, off_t *offset, size_t size)
 {
+    AUTO_USE(fd_will_read(from));
     struct slot *slot = source_slot(from, offset, size);
-    return slot ? transfer(slot, from, offset, size, by_sendfile, (struct target){to, 0})
+    size = pending_fd_ino(to) ? min_u64(size, ROOM_AT_ONCE) : size;
+    return slot ? transfer(slot, from, offset, size, by_sendfile, (struct sink){to, 0})
                 : received(from, NEXT(sendfile)(to, from, offset, size));
 }
 
@@ -83,9 +86,12 @@ ALIAS(sendfile64, sendfile);
 WRAPPER(ssize_t, splice, int from, off_t *offset, int to, off_t *to_offset, size_t size,
         unsigned flags)
 {
+    int status = pending_fd_revert(from);
+    if (status < 0 || (status = pending_fd_revert(to)) < 0 || (status = announce_write(to)) < 0)
+        return with_errno(status);
     will_write_fd(to);
     struct slot *slot = to_offset ? NULL : source_slot(from, offset, size);
-    return slot ? transfer(slot, from, offset, size, by_splice, (struct target){to, flags})
+    return slot ? transfer(slot, from, offset, size, by_splice, (struct sink){to, flags})
                 : received(from, NEXT(splice)(from, offset, to, to_offset, size, flags));
 }
 
@@ -144,7 +150,7 @@ static ssize_t copy_range_once(int from, off_t *offset, int to, off_t *to_offset
     if (is_served < 0)
         return with_errno(is_served);
     if (is_served && !to_offset)
-        return transfer(slot, from, offset, size, by_sendfile, (struct target){to, 0});
+        return transfer(slot, from, offset, size, by_sendfile, (struct sink){to, 0});
     (void)revert_to_origin(from);
     usec_t began = read_clock(slot);
     ssize_t moved = PASS(copy_file_range, (from, offset, to, to_offset, size, flags),
@@ -157,6 +163,15 @@ static ssize_t copy_range_once(int from, off_t *offset, int to, off_t *to_offset
 STAND_IN(ssize_t, copy_file_range, int from, off_t *offset, int to, off_t *to_offset, size_t size,
          unsigned flags)
 {
+    /* A pending file is on another file system than the job believes. */
+    struct attrs source, target;
+    if ((pending_fd_ino(from) || pending_fd_ino(to)) && !to_offset && !flags &&
+        is_plain_target(to, &target) && attrs_of_fd(from, &source) == 0 && S_ISREG(source.mode) &&
+        !same_inode(source.id, target.id))
+        return wrap_sendfile(to, from, offset, size);
+    int status = pending_fd_revert(from);
+    if (status < 0 || (status = pending_fd_revert(to)) < 0)
+        return with_errno(status);
     return WITH_ROOM(to, min_u64(size, ROOM_AT_ONCE),
                      copy_range_once(from, offset, to, to_offset, size, flags));
 }

@@ -1,6 +1,7 @@
 /* Functions that list directories inside libc, out of the other wrappers' sight. */
 #include "client/external.h"
 #include "client/session.h"
+#include "client/write_back.h"
 #include "preload/scan.h"
 #include "preload/tree_walk.h"
 #include "preload/wrap.h"
@@ -70,6 +71,7 @@ WRAPPER(int, nftw, const char *path, any_function *visitor, int most_open, int f
 {
     if (attached() && !(flags & ~TREE_WALK_FLAGS))
         return walk_tree(path, (tree_visitor *)visitor, most_open, flags, false);
+    write_back_lose_sight();
     opaque_call_begin();
     int status = NEXT(nftw)(path, visitor, most_open, flags);
     note_external_input();
@@ -85,6 +87,10 @@ WRAPPER(int, ftw, const char *path, any_function *visitor, int most_open)
                       : NEXT(ftw)(path, visitor, most_open);
 }
 ALIAS(ftw64, ftw);
+
+FORWARD(write_back_lose_sight(), void *, fts_open,
+        (char *const *paths, int options, any_function *compare), (paths, options, compare))
+ALIAS(fts64_open, fts_open);
 
 /* Whatever these two find counts as input from outside. */
 WRAPPER(void *, fts_read, void *walk)

@@ -2,6 +2,7 @@
  * SQLite database only when it is first written. A write that fails because the cache has filled
  * the disk is made again, after room has been made. */
 #include "client/changes.h"
+#include "client/deferred.h"
 #include "client/room.h"
 #include "preload/wrap.h"
 
@@ -46,20 +47,30 @@ STAND_IN(ssize_t, pwrite, int fd, const void *data, size_t size, off_t offset)
 }
 ALIAS(pwrite64, pwrite);
 
+/* The array is the job's, and so is read only where that is needed. */
+static size_t size_of_parts(int fd, const struct iovec *parts, int count)
+{
+    size_t size = 0;
+    for (int i = 0; i < count && parts && (i || pending_fd_ino(fd)); i++)
+        size += parts[i].iov_len;
+    return size;
+}
+
 WRAPPER(ssize_t, writev, int fd, const struct iovec *parts, int count)
 {
-    return WITH_ROOM(fd, 0, PASS(writev, (fd, parts, count), SYS(SYS_writev, fd, parts, count)));
+    return WITH_ROOM(fd, size_of_parts(fd, parts, count),
+                     PASS(writev, (fd, parts, count), SYS(SYS_writev, fd, parts, count)));
 }
 
 WRAPPER(ssize_t, pwritev, int fd, const struct iovec *parts, int count, off_t offset)
 {
-    return WITH_ROOM(fd, 0, NEXT(pwritev)(fd, parts, count, offset));
+    return WITH_ROOM(fd, size_of_parts(fd, parts, count), NEXT(pwritev)(fd, parts, count, offset));
 }
 ALIAS(pwritev64, pwritev);
 
 WRAPPER(ssize_t, pwritev2, int fd, const struct iovec *parts, int count, off_t offset, int flags)
 {
-    return WITH_ROOM(fd, 0,
+    return WITH_ROOM(fd, size_of_parts(fd, parts, count),
                      PASS(pwritev2, (fd, parts, count, offset, flags),
                           SYS(NR_PWRITEV2, fd, parts, count, offset, 0, flags)));
 }
@@ -67,8 +78,7 @@ ALIAS(pwritev64v2, pwritev2);
 
 WRAPPER(int, ftruncate, int fd, off_t size)
 {
-    will_write_fd(fd);
-    return PASS(ftruncate, (fd, size), SYS(SYS_ftruncate, fd, size));
+    return WITH_ROOM(fd, 0, PASS(ftruncate, (fd, size), SYS(SYS_ftruncate, fd, size)));
 }
 ALIAS(ftruncate64, ftruncate);
 
@@ -80,18 +90,17 @@ ALIAS(fallocate64, fallocate);
 
 WRAPPER(int, posix_fallocate, int fd, off_t offset, off_t size)
 {
-    int error;
-    unsigned tries = 0;
-    will_write_fd(fd);
-    while ((error = NEXT(posix_fallocate)(fd, offset, size)) &&
-           room_make(fd, -error, (uint64_t)size, &tries))
-        continue;
+    int saved = errno;
+    long status = WITH_ROOM(fd, size, with_errno(-NEXT(posix_fallocate)(fd, offset, size)));
+    int error = status < 0 ? errno : 0;
+    errno = saved;
     return error;
 }
 ALIAS(posix_fallocate64, posix_fallocate);
 
 WRAPPER(int, truncate, const char *path, off_t size)
 {
+    DEFER(direct_change(AT_FDCWD, path, 0, 0, NULL));
     if (path && attached())
         will_write_path(AT_FDCWD, path);
     return NEXT(truncate)(path, size);

@@ -34,6 +34,9 @@ const struct setting shared_options[OPTION_COUNT] = {
         "treat DIR as remote whatever its mount says (repeatable)"},
     [OPTION_SKIP] = {"skip", 0, VALUE_GLOBS, "GLOB", FIELD(skips),
         "leave matching files alone (repeatable)"},
+    [OPTION_WRITE_BACK] = {"write-back", 0, VALUE_PLACES, "DIR", FIELD(write_back),
+        "let the job write below DIR at local speed, and upload\n"
+        "behind it (repeatable)"},
     [OPTION_STATE] = {"state", 0, VALUE_PLACE, "DIR", FIELD(state),
         "keep notes on earlier runs in DIR\n"
         "(default: ~/.local/state/hither)"},

@@ -23,6 +23,7 @@ enum value_kind {
     VALUE_HOST_LISTS, /* struct string_list of those */
     VALUE_DIRS,       /* struct string_list: directories that exist */
     VALUE_TREES,      /* the same, but as they were spelled, and on storage that may hang */
+    VALUE_PLACES,     /* struct string_list: directories that need not exist here, made absolute */
     VALUE_GLOBS,      /* struct string_list */
 };
 
@@ -47,6 +48,7 @@ enum shared_option {
     OPTION_FROZEN,
     OPTION_PATH,
     OPTION_SKIP,
+    OPTION_WRITE_BACK,
     OPTION_STATE,
     OPTION_RECORD,
     OPTION_DEBUG_LOG,

@@ -28,7 +28,7 @@ struct settings {
     uint64_t cache_reserve; /* bytes, or SETTING_UNSET */
     usec_t recheck;         /* or RECHECK_NEVER or SETTING_UNSET */
     enum lookahead_mode lookahead;
-    struct string_list frozen, paths, skips, hosts;
+    struct string_list frozen, paths, skips, write_back, hosts;
     bool quiet;
     struct string_list given;     /* the flags of the command line, each as "--name=value" */
     struct string_list variables; /* the settings in the environment, each as "NAME=VALUE" */

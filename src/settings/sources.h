@@ -35,5 +35,5 @@ int config_read_all(struct draft *draft, int priority, struct error *error);
 
 static inline bool is_list_of_dirs(enum value_kind kind)
 {
-    return kind == VALUE_DIRS || kind == VALUE_TREES;
+    return kind == VALUE_DIRS || kind == VALUE_TREES || kind == VALUE_PLACES;
 }

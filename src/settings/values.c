@@ -145,7 +145,8 @@ static int read_path(struct reading *reading, const char *text, void *field)
         return store(reading, TAKE(path), field);
     if (reading->in_file && path[0] != '/')
         return refuse(reading, "a path in a config file must start with / or ~");
-    return is_dir ? read_dir(reading, path, field) : read_place(reading, path, field);
+    return is_dir && reading->kind != VALUE_PLACES ? read_dir(reading, path, field)
+                                                   : read_place(reading, path, field);
 }
 
 static int read_hostfile(struct reading *reading, const char *name, struct string_list *names)

@@ -151,13 +151,20 @@ static bool is_alive(struct shm *shm, struct run *run, uint32_t cell)
     return false;
 }
 
-bool run_is_opaque(struct shm *shm, struct run *run)
+bool run_is_opaque_for(struct shm *shm, struct run *run, unsigned reasons)
 {
     uint32_t end = run->external.opaque_end;
     for (uint32_t cell = 0; cell < end; cell++)
-        if (cell == OVERFLOW_CELL || is_alive(shm, run, cell))
+        if (cell == OVERFLOW_CELL ||
+            (reasons >> run->external.opaque[cell] % (1 << REASON_BITS) & 1 &&
+             is_alive(shm, run, cell)))
             return true;
     return false;
+}
+
+bool run_is_opaque(struct shm *shm, struct run *run)
+{
+    return run_is_opaque_for(shm, run, ~0U);
 }
 
 bool run_has_lost_opaque(struct shm *shm, struct run *run)

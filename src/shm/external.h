@@ -56,6 +56,7 @@ enum opacity {
     OPAQUE_FOR_LIFE,        /* it has the library, but can get input past the wrappers */
     OPAQUE_SHARING,         /* it shares memory that a process outside the run can map */
     OPAQUE_IN_CALL,         /* for the length of one call; `pid` is the thread's id */
+    OPAQUE_UNSEEN,          /* under --write-back: it may not see what is pending */
     OPACITY_COUNT,
 };
 
@@ -69,6 +70,9 @@ bool opaque_remove_all(struct run *run, pid_t pid);
 /* Whether an opaque process of the run is alive. One that has ended is removed, and its end counts
  * as input. */
 bool run_is_opaque(struct shm *shm, struct run *run);
+
+/* The same, counting only some reasons. `reasons` has a bit for each. */
+bool run_is_opaque_for(struct shm *shm, struct run *run, unsigned reasons);
 
 /* Whether an opaque process has ended since the last call without a wrapper seeing it reaped. It is
  * always true once the run has had more opaque processes at a time than it can list. */

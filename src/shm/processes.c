@@ -66,6 +66,7 @@ void process_has_library(struct shm *shm, struct run *run, pid_t pid)
     cell_of(shm, pid)->state = state_of(run->id, pid);
     (void)opaque_remove(run, pid, OPAQUE_WITHOUT_LIBRARY);
     (void)opaque_remove(run, pid, OPAQUE_SPAWNED);
+    (void)opaque_remove(run, pid, OPAQUE_UNSEEN);
 }
 
 void process_leaves(struct shm *shm, struct run *run, pid_t pid)

@@ -57,6 +57,7 @@ struct run_config {
     usec_t young_until;    /* till then a file may have a copy before it is at rest; see
                               writeback/adopt.c */
     enum lookahead_mode lookahead;
+    int write_back;           /* one more than the id of the segment of write_back.h, or 0 */
     char dirs[RUN_DIRS_TEXT]; /* those of --path, each ended by a NUL */
 };
 

@@ -17,11 +17,6 @@ _Static_assert(sizeof(struct kernel_statx) == 256, "the kernel writes this much"
 
 static atomic_bool statx_missing; /* any thread sets it, relaxed: it only saves a call */
 
-static struct file_time file_time_of(struct timespec time)
-{
-    return (struct file_time){.sec = time.tv_sec, .nsec = (uint32_t)time.tv_nsec};
-}
-
 static struct timespec timespec_of(struct file_time stamp)
 {
     return (struct timespec){.tv_sec = stamp.sec, .tv_nsec = stamp.nsec};

@@ -60,6 +60,22 @@ static inline bool same_file_time(struct file_time a, struct file_time b)
     return a.sec == b.sec && a.nsec == b.nsec;
 }
 
+static inline int64_t nanoseconds_of(struct file_time stamp)
+{
+    return (int64_t)((uint64_t)stamp.sec * 1000000000 + stamp.nsec);
+}
+
+/* The reverse, for a time after 1970. */
+static inline struct file_time file_time_at(int64_t nanoseconds)
+{
+    return (struct file_time){nanoseconds / 1000000000, (uint32_t)(nanoseconds % 1000000000), 0};
+}
+
+static inline struct file_time file_time_of(struct timespec time)
+{
+    return (struct file_time){time.tv_sec, (uint32_t)time.tv_nsec, 0};
+}
+
 static inline bool same_inode(struct inode_id a, struct inode_id b)
 {
     return a.dev == b.dev && a.ino == b.ino;

@@ -10,11 +10,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-struct amount {
-    char text[96];
-};
-
-static struct amount amount_of(uint64_t files, uint64_t bytes)
+struct amount upload_amount(uint64_t files, uint64_t bytes)
 {
     struct amount amount;
     snprintf(amount.text, sizeof amount.text, "%s file%s (%s)", format_count(files).text,
@@ -60,7 +56,7 @@ const char *upload_error_text(int error)
 
 void upload_say_copying(const struct spool *spool, uint64_t files, uint64_t bytes)
 {
-    say("copying in %s from %s.", amount_of(files, bytes).text,
+    say("copying in %s from %s.", upload_amount(files, bytes).text,
         show(spool->config.destination).text);
 }
 
@@ -115,7 +111,7 @@ void upload_show_progress(struct progress *progress, const struct upload_status 
                           double rate)
 {
     progress_show(progress, "uploading output: %s left, %s/s",
-                  amount_of(status->left_files, status->left_bytes).text,
+                  upload_amount(status->left_files, status->left_bytes).text,
                   format_size((uint64_t)rate).text);
 }
 
@@ -133,8 +129,8 @@ void upload_say_arrived(const struct spool *spool, const struct upload_status *s
         say("the job removed its output folder; what had arrived in %s by then stays.",
             destination.text);
     else if (status->files || status->removed)
-        say("%s arrived in %s%s.", amount_of(status->files, status->bytes).text, destination.text,
-            after);
+        say("%s arrived in %s%s.", upload_amount(status->files, status->bytes).text,
+            destination.text, after);
     else if (status->same_files)
         say("%s already holds what the job left: %s file%s.", destination.text,
             format_count(status->same_files).text, status->same_files == 1 ? "" : "s");
@@ -183,8 +179,8 @@ struct full_path {
 static struct full_path at_destination(const struct spool *spool, const char *path)
 {
     struct full_path full;
-    snprintf(full.text, sizeof full.text, "%s%s%s", spool->config.destination, *path ? "/" : "",
-             path);
+    snprintf(full.text, sizeof full.text, "%s%s%s", *path == '/' ? "" : spool->config.destination,
+             *path && *path != '/' ? "/" : "", path);
     return full;
 }
 
@@ -251,7 +247,7 @@ static void say_choices(const struct spool *spool, const struct upload_status *s
         say("%s %s: %s.", spares_archive ? "left alone" : "did not upload",
             show(status->failed_path).text, upload_error_text(status->error));
     if (status->left_files)
-        say("%s wait%s in %s%s.", amount_of(status->left_files, status->left_bytes).text,
+        say("%s wait%s in %s%s.", upload_amount(status->left_files, status->left_bytes).text,
             status->left_files == 1 ? "s" : "", show(spool->local).text,
             is_conflict && status->files ? "; the rest had arrived before the conflict arose" : "");
     if (is_conflict && *status->stale.file) {
@@ -300,7 +296,7 @@ void upload_say_undelivered(const struct spool *spool, const struct upload_statu
         say("what had not been uploaded by then is lost.");
     else if (status->left_files)
         say("%s wait%s on this node; finish with: hither recover %s",
-            amount_of(status->left_files, status->left_bytes).text,
+            upload_amount(status->left_files, status->left_bytes).text,
             status->left_files == 1 ? "s" : "", path.text);
     else
         say("it is kept on this node; finish with: hither recover %s", path.text);
@@ -316,7 +312,7 @@ void upload_print_spool(const struct spool *spool, const struct upload_status *s
     printf("%s\n", show(spool->path).text);
     printf("  for      %s\n", show(spool->config.destination).text);
     printf("  job      %s, started %s\n", show(spool->config.command).text, started);
-    printf("  %-7s  %s\n", state, amount_of(status->left_files, status->left_bytes).text);
+    printf("  %-7s  %s\n", state, upload_amount(status->left_files, status->left_bytes).text);
     if (status->error)
         printf("  also     %s: %s\n", show(status->failed_path).text,
                upload_error_text(status->error));

@@ -7,6 +7,12 @@
 
 #include <jansson.h>
 
+/* A number of files with their size. */
+struct amount {
+    char text[96];
+};
+struct amount upload_amount(uint64_t files, uint64_t bytes);
+
 /* Before the job starts: why it gets no local directory, what is copied in, where its output waits,
  * and that the destination is not empty. */
 void upload_say_multinode(const struct spool_config *config, const char *reason, bool is_direct);

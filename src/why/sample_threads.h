@@ -8,7 +8,7 @@
 #include <sched.h>
 #include <sys/types.h>
 
-enum { MAX_EXCLUDED = 3 };
+enum { MAX_EXCLUDED = 5 };
 
 /* The kernel's running totals for a thread. */
 struct thread_totals {

@@ -101,11 +101,6 @@ struct spool_entry *entries_find(const struct entries *entries, const char *path
 /* Brings the local side up to date with `dir`. After a failure, nothing is taken for removed. */
 int entries_scan(struct entries *entries, const char *dir, char failed_path[static PATH_MAX]);
 
-static inline int64_t nanoseconds_of(struct file_time stamp)
-{
-    return (int64_t)((uint64_t)stamp.sec * 1000000000 + stamp.nsec);
-}
-
 /* Hashes a local file's mode, inode, size and times. The result is stored, so it cannot change. */
 struct version version_of(const struct stat *st);
 

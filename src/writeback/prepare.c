@@ -213,7 +213,7 @@ static void find_modes(struct spool *spool)
     struct spool_config *config = &spool->config;
     config->umask = umask(0);
     umask(config->umask);
-    if (!config->is_zip)
+    if (!config->is_zip && !config->write_back.count)
         inherit_acl(spool);
     if (stat(spool->local, &st) == 0 && st.st_mode & (S_IRWXG | S_IRWXO))
         config->usual_mode = st.st_mode & 0777;

@@ -8,6 +8,7 @@
 #include "util/cleanup.h"
 #include "util/files.h"
 #include "util/json.h"
+#include "writeback/status.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -20,7 +21,8 @@
 #define HEX_DIGITS "0123456789abcdef"
 
 enum {
-    FORMAT = 1,
+    OUTPUT_FORMAT = 1,
+    WRITE_BACK_FORMAT = 2, /* which a release that knows only --output must not take up */
     BOOT_ID_SIZE = 40,
     NEW_FOR = 60,      /* seconds for which an ID.new may exist without its lock */
     LOCK_TRIES = 1000, /* a killed uploader holds the lock until its last request is answered */
@@ -90,13 +92,27 @@ static int read_list(const json_t *array, struct string_list *list)
     return 0;
 }
 
+static int format_of(const struct spool_config *config)
+{
+    return config->write_back.count ? WRITE_BACK_FORMAT : OUTPUT_FORMAT;
+}
+
+/* Whether each is a number in hexadecimal, a space and a path. */
+static bool are_numbered_paths(const struct string_list *list)
+{
+    for (size_t i = 0; i < list->count; i++)
+        if (list->items[i][strspn(list->items[i], HEX_DIGITS)] != ' ')
+            return false;
+    return true;
+}
+
 static int write_config(const struct spool *spool)
 {
     const struct spool_config *config = &spool->config;
     char boot[BOOT_ID_SIZE];
     read_boot(boot);
     json_auto_t *root =
-        json_pack("{si so sb sb so so sI sI sI sI ss}", "format", FORMAT, "destination",
+        json_pack("{si so sb sb so so sI sI sI sI ss}", "format", format_of(config), "destination",
                   json_string_bytes(config->destination), "zip", config->is_zip, "prunes",
                   config->prunes, "command", json_string_bytes(config->command), "last",
                   json_of_list(&config->last), "rate", (json_int_t)config->rate, "storage_type",
@@ -111,6 +127,8 @@ static int write_config(const struct spool *spool)
     json_put(root, "usual_mode", json_integer(config->usual_mode));
     json_put(root, "stand_ins", json_of_list(&config->placeholders));
     json_put(root, "may_hide_arrays", json_boolean(config->may_hide_arrays));
+    if (config->write_back.count)
+        json_put(root, "write_back", json_of_list(&config->write_back));
     AUTO_FREE char *text = json_dumps(root, JSON_INDENT(1));
     if (!text)
         return -ENOMEM;
@@ -141,15 +159,13 @@ static int read_config(struct spool *spool)
     config->storage_type = (uint64_t)json_integer_value(json_object_get(root, "storage_type"));
     config->archive_before = (uint64_t)json_integer_value(json_object_get(root, "archive_before"));
     spool->started = (time_t)json_integer_value(json_object_get(root, "started"));
-    bool is_valid = json_integer_value(json_object_get(root, "format")) == FORMAT &&
-                    config->command && config->destination && *config->destination == '/' &&
-                    config->spelling && *config->spelling == '/' &&
-                    read_list(json_object_get(root, "last"), &config->last) == 0 &&
-                    read_list(json_object_get(root, "stand_ins"), &config->placeholders) == 0;
-    for (size_t i = 0; is_valid && i < config->placeholders.count; i++)
-        is_valid = strspn(config->placeholders.items[i], HEX_DIGITS) ==
-                       strcspn(config->placeholders.items[i], " ") &&
-                   strchr(config->placeholders.items[i], ' ');
+    bool is_valid =
+        read_list(json_object_get(root, "write_back"), &config->write_back) == 0 &&
+        json_integer_value(json_object_get(root, "format")) == format_of(config) &&
+        config->command && config->destination && *config->destination == '/' && config->spelling &&
+        *config->spelling == '/' && read_list(json_object_get(root, "last"), &config->last) == 0 &&
+        read_list(json_object_get(root, "stand_ins"), &config->placeholders) == 0 &&
+        are_numbered_paths(&config->placeholders) && are_numbered_paths(&config->write_back);
 
     char then[BOOT_ID_SIZE], now[BOOT_ID_SIZE];
     json_get_text(root, "boot", then, sizeof then);
@@ -323,6 +339,7 @@ void spool_config_clear(struct spool_config *config)
     free(config->command);
     string_list_clear(&config->placeholders);
     string_list_clear(&config->last);
+    string_list_clear(&config->write_back);
     *config = (struct spool_config){0};
 }
 
@@ -353,6 +370,18 @@ bool spool_is_in_memory(const struct spool *spool)
 bool spool_exists(const struct spool *spool)
 {
     return access(spool->path, F_OK) == 0 && faccessat(spool->fd, "order", F_OK, 0) == 0;
+}
+
+int spool_check_dir(const struct spool *spool, const char *path)
+{
+    struct statfs storage;
+    for (size_t i = 0; i < spool->config.write_back.count; i++) {
+        char *dir;
+        uint64_t type = strtoull(spool->config.write_back.items[i], &dir, 16);
+        if (path_below(path, ++dir) && statfs(dir, &storage) == 0)
+            return (uint64_t)storage.f_type == type ? 0 : UPLOAD_NOT_MOUNTED;
+    }
+    return UPLOAD_NO_DESTINATION;
 }
 
 static void remove_if_abandoned(int parent, const char *name, bool waits)

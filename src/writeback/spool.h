@@ -10,6 +10,9 @@
  *   CACHE/output-v1/ID/files/NAME  the local directory, which the job writes to
  *   STATE/output-v1/NODE/ID        a link to the spool; see spool_register
  *
+ * A spool of --write-back has format 2 in its config. Its local directory holds files that are
+ * named by numbers, and CACHE/output-v1/ID/changes says what they are; see changes.h.
+ *
  * For a job on several nodes the "local" directory is .hither-ID.d/files/NAME instead, in the
  * destination or beside its archive.
  *
@@ -18,16 +21,13 @@
 #pragma once
 
 #include "shm/output_notes.h"
+#include "shm/write_back.h"
 #include "util/strings.h"
 
 #include <limits.h>
 #include <stdint.h>
 #include <sys/types.h>
 #include <time.h>
-
-/* All temporary names at the destination start with this. Those of an upload go on with the spool's
- * id, a dash and a number. */
-#define TEMP_PREFIX ".hither-"
 
 /* What the user asked for, and what the run found at its start. A field that a stored config lacks
  * is 0. */
@@ -47,7 +47,10 @@ struct spool_config {
     mode_t umask, usual_mode; /* see destination.h */
     struct string_list placeholders; /* each is "IDENTITY PATH"; see conflicts.h */
     bool may_hide_arrays;            /* the destination may have arrays without placeholders */
-    uint64_t archive_before;         /* the signature of the archive that was there, or 0 */
+    /* The directories of --write-back, each as "TYPE PATH" with statfs's f_type in hexadecimal. The
+     * first is the destination too. It is empty for --output. */
+    struct string_list write_back;
+    uint64_t archive_before; /* the signature of the archive that was there, or 0 */
 };
 
 /* Frees what the fields point to, and zeroes them. */
@@ -107,6 +110,10 @@ bool spool_is_in_memory(const struct spool *spool);
 
 /* Whether it is still there. A purge of the scratch disk can remove it while it is in use. */
 bool spool_exists(const struct spool *spool);
+
+/* Checks that the directory of --write-back that holds `path` is there, and on the kind of file
+ * system that it was on. Returns 0, UPLOAD_NO_DESTINATION or UPLOAD_NOT_MOUNTED. */
+int spool_check_dir(const struct spool *spool, const char *path);
 
 /* Declares that nothing in it is needed any more, by renaming it to ID.done. */
 int spool_retire(struct spool *spool);

@@ -27,7 +27,7 @@ enum occupant {
 
 struct conflict {
     enum occupant kind;
-    char path[PATH_MAX]; /* relative to the destination */
+    char path[PATH_MAX]; /* relative to the destination, or absolute for --write-back */
 };
 
 /* Errors that no errno describes, which are returned like one. The first is the greatest. */
@@ -59,6 +59,7 @@ struct upload_status {
     _Atomic uint64_t kept;                   /* files that stay there though the job removed them */
     _Atomic uint64_t sent_bytes;             /* including retries */
     _Atomic bool has_arrived, has_ended;
+    _Atomic bool lingers; /* it has ended for its parent, and stays for a process of the job */
 
     /* The rest has no lock. The uploader's main thread writes it, except that `first_kept` is
      * written by the thread that raises `kept` from 0. The parent uses it only once the uploader
@@ -68,6 +69,8 @@ struct upload_status {
     char launcher[16]; /* the program that may have started work on other nodes, or "" */
     bool lacks_dir;    /* the job has removed its directory */
     uint64_t specials, conflicts;
+    uint64_t unfinished; /* files of --write-back that a killed job had not closed */
+    char first_unfinished[PATH_MAX];
     struct conflict named[NAMED_CONFLICTS]; /* the first few conflicts */
     struct {
         char dir[PATH_MAX];  /* a directory that the job removed and wrote again */

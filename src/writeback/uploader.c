@@ -4,6 +4,7 @@
 #include "shm/shm.h"
 #include "sys/numbers.h"
 #include "util/files.h"
+#include "writeback/backlog_work.h"
 #include "writeback/batch.h"
 #include "writeback/conflicts.h"
 #include "writeback/destination.h"
@@ -369,6 +370,10 @@ static int upload_rest(struct upload *upload, enum uploader_mode mode)
 void spool_count(struct spool *spool, struct upload_status *status)
 {
     struct upload upload;
+    if (spool->config.write_back.count) {
+        backlog_count(spool, status);
+        return;
+    }
     if (upload_begin(&upload, spool, status) == 0) {
         (void)upload_scan(&upload);
         (void)count_pending(&upload, true);
@@ -378,15 +383,22 @@ void spool_count(struct spool *spool, struct upload_status *status)
 }
 
 /* The spool is retired first, so that a kill cannot leave one that lacks some of its files. */
+int uploader_retire_spool(const struct uploader *uploader)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s", uploader->spool->path);
+    uploader->status->has_arrived = true;
+    int error = spool_retire(uploader->spool);
+    if (!error)
+        spool_unregister(uploader->state, path);
+    return error;
+}
+
 static void complete(const struct uploader *uploader, struct upload *upload, usec_t began)
 {
     struct spool *spool = uploader->spool;
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s", spool->path);
-    uploader->status->has_arrived = true;
-    if (spool_retire(spool) < 0)
+    if (uploader_retire_spool(uploader) < 0)
         return;
-    spool_unregister(uploader->state, path);
     if (uploader->plan && !spool->config.is_zip)
         adopt_uploaded(upload, uploader->plan,
                        MIN_ADOPTING + (time_now() - began) / ADOPTING_SHARE);
@@ -425,10 +437,12 @@ int uploader_start(struct uploader *uploader, enum uploader_mode mode)
     if ((uploader->pid = fork()) != 0)
         return uploader->pid < 0 ? -errno : 0;
     const struct cache *cache = uploader->plan ? uploader->plan->cache : NULL;
-    const int kept[] = {STDERR_FILENO, uploader->spool->fd, cache ? cache->root : -1,
-                        cache ? cache->copies : -1};
-    become_worker_process("hither-upload", parent, kept, sizeof kept / sizeof *kept);
-    work(uploader, mode);
+    const int kept[] = {uploader->warn ? STDERR_FILENO : -1, uploader->spool->fd,
+                        cache ? cache->root : -1, cache ? cache->copies : -1,
+                        uploader->write_back ? uploader->socket : -1};
+    (uploader->write_back ? become_essential_process : become_worker_process)(
+        "hither-upload", parent, kept, sizeof kept / sizeof *kept);
+    (uploader->spool->config.write_back.count ? backlog_work : work)(uploader, mode);
     uploader->status->has_ended = true;
     _exit(0);
 }
@@ -437,6 +451,8 @@ void uploader_job_ended(struct uploader *uploader)
 {
     uploader->status->job_has_ended = true;
     futex_wake(&uploader->status->job_has_ended);
+    if (uploader->write_back)
+        write_back_wake(uploader->write_back);
 }
 
 void uploader_stop_by(struct uploader *uploader, usec_t time)
@@ -470,7 +486,8 @@ bool uploader_has_ended(struct uploader *uploader)
     sigemptyset(&child);
     sigaddset(&child, SIGCHLD);
     sigprocmask(SIG_BLOCK, &child, NULL);
-    if (uploader->pid <= 0 || waitpid(uploader->pid, NULL, WNOHANG) != 0) {
+    if (uploader->pid <= 0 || uploader->status->lingers ||
+        waitpid(uploader->pid, NULL, WNOHANG) != 0) {
         give_up(uploader, UPLOAD_KILLED);
     } else if (stop_at && time_now() > stop_at + STOP_GRACE) {
         kill(uploader->pid, SIGKILL); /* it may hang in the share, so it is not waited for */

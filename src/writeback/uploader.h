@@ -25,6 +25,12 @@ struct uploader {
     /* Is called in the uploader while the job runs, once for each error that lasts. */
     void (*warn)(const struct upload_status *status);
 
+    /* For a spool of --write-back whose job is about to start. */
+    struct write_back *write_back;
+    const struct cache *cache;
+    int socket;         /* see listener.h */
+    uint64_t max_bytes; /* that may wait on this node */
+
     struct upload_status *status;
     pid_t pid;
 };
@@ -51,3 +57,7 @@ void uploader_free(struct uploader *uploader);
 
 /* Counts what has arrived and what has not, in this process and without asking the destination. */
 void spool_count(struct spool *spool, struct upload_status *status);
+
+/* In the uploader, once all has arrived: says so, and retires the spool. Returns 0 if that may now
+ * be removed. */
+int uploader_retire_spool(const struct uploader *uploader);

@@ -1,0 +1,90 @@
+#include "client/announcements.h"
+
+#include "client/channels.h"
+#include "client/habits.h"
+#include "client/paths.h"
+#include "client/pending_fds.h"
+#include "shm/processes.h"
+#include <errno.h>
+
+static bool is_private(const char *path)
+{
+    for (const char *end = path; *end;) {
+        end = strchrnul(end + 1, '/');
+        if (path_is_own(session.write_back, path, (size_t)(end - path)))
+            return !write_back_dir_of(session.write_back, path);
+    }
+    return false;
+}
+
+bool path_announces(const char *path, mode_t mode)
+{
+    return !S_ISCHR(mode) && !is_log_name(path) && !is_private(path) &&
+           !path_below(path, "/proc") && !path_below(path, "/sys");
+}
+
+/* An eventfd and the like have no path. */
+__attribute__((noinline)) static bool file_announces(int fd, const struct attrs *attrs)
+{
+    char path[SHORT_PATH_MAX];
+    int status = attrs->nlink ? path_from_fd(fd, path) : -ENOENT;
+    return status == 0 ? path_announces(path, attrs->mode) : status != -ENOENT;
+}
+
+int announce_write(int fd)
+{
+    struct attrs attrs;
+    if (!has_pending() || attrs_of_fd(fd, &attrs) < 0 ||
+        same_inode(attrs.id, session.write_back->logs[0]) ||
+        same_inode(attrs.id, session.write_back->logs[1]))
+        return 0;
+    if (S_ISFIFO(attrs.mode) || S_ISSOCK(attrs.mode))
+        return channel_is_own(fd, &attrs) ? 0 : drain(DRAIN_MESSAGE);
+    return S_ISREG(attrs.mode) && file_announces(fd, &attrs) ? drain(DRAIN_OUTSIDE_FILE) : 0;
+}
+
+void announce_close(int fd)
+{
+    long flags = has_pending() ? SYS(SYS_fcntl, fd, F_GETFL) : -1;
+    if (flags >= 0 && fd_has_lock(fd))
+        (void)drain(DRAIN_LOCK);
+    else if (flags >= 0 && (flags & O_ACCMODE) != O_RDONLY)
+        (void)announce_write(fd);
+}
+
+int announce_message(void)
+{
+    return drain(DRAIN_MESSAGE);
+}
+
+void announce_signal(pid_t pid)
+{
+    if (has_pending() && !process_is_in_run(session.shm, session.run, pid))
+        (void)drain(DRAIN_MESSAGE);
+}
+
+int announce_sync(int fd)
+{
+    if (!attached() || !session.write_back)
+        return 0;
+    habit_note_sync();
+    int status = fd < 0 ? drain_all(DRAIN_SYNC) : pending_fd_revert_for(fd, DRAIN_SYNC);
+    return status < 0 || fd < 0 ? status : drain(DRAIN_SYNC);
+}
+
+/* A lock for reading tells others nothing, and jobs take many on their inputs. */
+int announce_lock(int fd, enum lock_action action, bool is_whole)
+{
+    if (!attached() || !session.write_back)
+        return 0;
+    if (is_whole && locks_are_habit() && pending_fd_lock(fd, action == LOCK_EXCLUDES))
+        return LOCK_IS_LOCAL;
+    bool is_pending = pending_fd_ino(fd);
+    int status = pending_fd_revert_for(fd, DRAIN_LOCK);
+    pending_fds_catch_up();
+    if (action == LOCK_EXCLUDES)
+        fd_note_lock(fd);
+    if (is_pending || action == LOCK_EXCLUDES)
+        habit_note_sync();
+    return status < 0 || !fd_has_lock(fd) ? status : drain(DRAIN_LOCK);
+}

@@ -1,0 +1,39 @@
+/* What a job with --write-back does that may tell the outside of its files: a message, a marker
+ * file, a lock, a sync or a signal. All that is pending arrives first.
+ *
+ * The functions that return an int give 0, or the negative errno with which the call must fail,
+ * since it would announce what is not there. None changes `errno`. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+/* Whether a change to this path may be seen by a party that waits for it. It must be free of links.
+ * `mode` is that of what is there, or 0. */
+bool path_announces(const char *path, mode_t mode);
+
+/* Before the job writes to `fd`, which is not on a pending file. */
+int announce_write(int fd);
+
+/* Before it closes one, which may end a pipe, complete a file or release a lock. */
+void announce_close(int fd);
+
+/* Before it uses a channel that is taken to lead outside, whatever is at its other end. */
+int announce_message(void);
+
+/* Before it signals a process. */
+void announce_signal(pid_t pid);
+
+/* Before it syncs `fd`, or everything if that is negative. */
+int announce_sync(int fd);
+
+enum lock_action {
+    LOCK_EXCLUDES, /* it takes a lock for writing */
+    LOCK_LOOKS,    /* it takes one for reading, or tests for one */
+    LOCK_RELEASES,
+};
+
+/* Before a call on a lock. `is_whole` says that it is a POSIX write lock on all of the file. This
+ * may also return LOCK_IS_LOCAL, which means that the call has succeeded. */
+enum { LOCK_IS_LOCAL = 1 };
+int announce_lock(int fd, enum lock_action action, bool is_whole);

@@ -1,0 +1,116 @@
+#include "writeback/backlog_recovery.h"
+
+#include "util/pool.h"
+
+/* What the storage has at a path with changes. */
+struct comparison {
+    struct pending *newest;
+    struct attrs there;
+    int status; /* of the look */
+};
+
+void backlog_drop_unfinished(struct drainer *drainer)
+{
+    struct backlog *backlog = &drainer->backlog;
+    for (struct pending *next, *at = backlog->first; at; at = next) {
+        struct stat st;
+        next = at->next;
+        if (at->kind != PENDING_FILE || at->flags & WAS_CLOSED)
+            continue;
+        /* A file is recorded just before its local file is made. */
+        if (fstatat(backlog->files, local_name_of(at).text, &st, 0) < 0 ? errno == ENOENT && !next
+                                                                        : !(st.st_mode & S_IXUSR)) {
+            if (!drainer->upload.status->unfinished++)
+                snprintf(drainer->upload.status->first_unfinished, PATH_MAX, "%s", at->path->text);
+            backlog_forget(backlog, at);
+        }
+    }
+}
+
+/* The storage may keep times more coarsely than the local disk. */
+static bool looks_like(const struct attrs *there, uint64_t size, struct file_time mtime)
+{
+    uint32_t grain = 1;
+    while (grain < 1000000000 && there->mtime.nsec % (grain * 10) == 0)
+        grain *= 10;
+    return S_ISREG(there->mode) && there->size == size && there->mtime.sec == mtime.sec &&
+           there->mtime.nsec == mtime.nsec - mtime.nsec % grain;
+}
+
+static void look(void *context, size_t index)
+{
+    struct comparison *comparison = (struct comparison *)context + index;
+    comparison->status = attrs_get(AT_FDCWD, comparison->newest->path->text,
+                                   AT_SYMLINK_NOFOLLOW | STATX_FORCE, &comparison->there);
+}
+
+static void note_conflict(struct upload_status *status, const char *path, enum occupant kind)
+{
+    if (status->conflicts < NAMED_CONFLICTS) {
+        status->named[status->conflicts].kind = kind;
+        snprintf(status->named[status->conflicts].path, PATH_MAX, "%s", path);
+    }
+    status->conflicts++;
+}
+
+/* A version that the storage has is delivered once more, since a like size and time prove little.
+ */
+static void judge(struct drainer *drainer, const struct comparison *comparison)
+{
+    const struct attrs *there = &comparison->there;
+    for (const struct pending *at = comparison->newest; at; at = at->older) {
+        struct attrs own;
+        if (at->kind == PENDING_DIR
+                ? S_ISDIR(there->mode)
+                : at->flags & REPLACES && looks_like(there, at->replaced.size, at->replaced.mtime))
+            return;
+        if (at->kind == PENDING_FILE && backlog_attrs(&drainer->backlog, at, &own) == 0 &&
+            looks_like(there, own.size, own.mtime))
+            return;
+    }
+    note_conflict(drainer->upload.status, comparison->newest->path->text, CONFLICT_NEWER);
+}
+
+static int find_conflicts(struct drainer *drainer)
+{
+    struct backlog *backlog = &drainer->backlog;
+    AUTO_FREE struct comparison *all = calloc(backlog->shared->pending + 1, sizeof *all);
+    size_t count = 0;
+    if (!all)
+        return upload_fail(&drainer->upload, -ENOMEM, backlog->spool->path, "");
+    for (struct pending *at = backlog->first; at; at = at->next)
+        if (at == at->path->newest)
+            all[count++].newest = at;
+    pool_run(count, UPLOAD_THREADS, look, all);
+    for (const struct comparison *at = all; at < all + count; at++) {
+        const char *path = at->newest->path->text;
+        if (at->status < 0 && at->status != -ENOENT)
+            return upload_fail(&drainer->upload, at->status, path, "");
+        if (backlog->spool->has_rebooted && at->newest->kind == PENDING_FILE)
+            note_conflict(drainer->upload.status, path, CONFLICT_AFTER_CRASH);
+        else if (at->status == 0)
+            judge(drainer, at);
+    }
+    return 0;
+}
+
+int backlog_reconcile(struct drainer *drainer, bool takes_open)
+{
+    const struct spool *spool = drainer->backlog.spool;
+    struct upload *upload = &drainer->upload;
+    for (size_t i = 0; i < spool->config.write_back.count && drainer->backlog.first; i++) {
+        const char *dir = strchr(spool->config.write_back.items[i], ' ') + 1;
+        int error = spool_check_dir(spool, dir);
+        if (error)
+            return upload_fail(upload, error, dir, "");
+    }
+    int error = drainer_clean_up(drainer);
+    if (!takes_open)
+        backlog_drop_unfinished(drainer);
+    drainer_count(drainer);
+    if (error || (error = find_conflicts(drainer)))
+        return error;
+    return upload->status->conflicts && !upload->is_forced
+               ? upload_fail(upload, UPLOAD_CONFLICT, upload->status->named->path, "")
+               : 0;
+}

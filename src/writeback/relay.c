@@ -1,0 +1,98 @@
+#include "writeback/relay.h"
+
+#include "job/child.h"
+#include "sys/numbers.h"
+#include "util/files.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { BUFFER = MIB, IDLE_AFTER = 100 * MILLISECOND };
+
+/* Whole lines go out together where they can, since other programs may write to the same pipe. */
+static bool pass_on(const char *data, size_t size)
+{
+    while (size) {
+        size_t piece = min_u64(size, PIPE_BUF);
+        const char *line_end = piece < size ? memrchr(data, '\n', piece) : NULL;
+        ssize_t done = write(STDOUT_FILENO, data, line_end ? (size_t)(line_end + 1 - data) : piece);
+        if (done < 0 && errno != EAGAIN)
+            return false;
+        if (done < 0)
+            (void)poll(&(struct pollfd){STDOUT_FILENO, POLLOUT, 0}, 1, -1);
+        data += done > 0 ? done : 0;
+        size -= done > 0 ? (size_t)done : 0;
+    }
+    return true;
+}
+
+/* It ends when the reader has gone, so that the job finds its pipe broken. Output is passed on
+ * after a failure too, since it may be the job's last word about that. */
+static void relay_output(struct write_back *shared, int source)
+{
+    static char data[BUFFER];
+    struct pollfd fds[] = {{source, POLLIN, 0}, {STDOUT_FILENO, 0, 0}};
+    while (poll(fds, 2, -1) > 0 && !fds[1].revents) {
+        shared->is_relaying = true;
+        ssize_t size = read(source, data, sizeof data);
+        if (size > 0 && shared->pending)
+            (void)write_back_await(shared, &shared->patient);
+        if (size <= 0 || !pass_on(data, (size_t)size))
+            return;
+        shared->is_relaying = false;
+    }
+}
+
+struct relay relay_start(struct write_back *shared)
+{
+    struct attrs output = {0}, errors = {0}, sink;
+    struct relay relay = {0, -1, false};
+    int ends[2];
+    (void)attrs_of_fd(STDOUT_FILENO, &output);
+    (void)attrs_of_fd(STDERR_FILENO, &errors);
+    write_back_note_logs(shared, &output, &errors);
+    if ((!S_ISFIFO(output.mode) && !S_ISSOCK(output.mode)) || pipe2(ends, O_CLOEXEC) < 0)
+        return relay;
+    (void)fcntl(ends[0], F_SETPIPE_SZ, BUFFER);
+    pid_t parent = getpid(), pid = attrs_of_fd(ends[1], &sink) == 0 ? fork() : -1;
+    if (pid == 0) {
+        become_essential_process("hither-relay", parent, (int[]){STDOUT_FILENO, ends[0]}, 2);
+        become_independent();
+        relay_output(shared, ends[0]);
+        _exit(0);
+    }
+    close(ends[0]);
+    if (pid < 0) {
+        close(ends[1]);
+        return relay;
+    }
+    shared->logs[0] = sink.id;
+    return (struct relay){pid, ends[1], same_inode(output.id, errors.id)};
+}
+
+void relay_connect(const struct relay *relay)
+{
+    if (relay->pid)
+        (void)dup2(relay->sink, STDOUT_FILENO);
+    if (relay->pid && relay->has_errors_too)
+        (void)dup2(relay->sink, STDERR_FILENO);
+}
+
+void relay_finish(struct relay *relay, const struct write_back *shared)
+{
+    if (!relay->pid)
+        return;
+    close_open(&relay->sink);
+    for (usec_t idle = 0; idle < IDLE_AFTER && waitpid(relay->pid, NULL, WNOHANG) == 0;) {
+        if (usleep(MILLISECOND) < 0)
+            break;
+        idle = shared->is_relaying ? 0 : idle + MILLISECOND;
+    }
+    relay->pid = 0;
+}
