@@ -19,9 +19,11 @@ import scale
 import ways
 import why
 import workspace
+import writing
 from commands import Failure, exit_on_signals
 from jobs import JOBS, USUAL_JOBS
 from storage import KINDS, Storage, model, slow_storage
+from writers import WRITERS
 
 Command = Callable[[argparse.Namespace], None]
 
@@ -112,6 +114,13 @@ def run_crowd(args: argparse.Namespace) -> None:
             crowd.compare(share, job, args.repeats).show(args.json)
 
 
+def run_writing(args: argparse.Namespace) -> None:
+    for job in args.jobs:
+        slots = writing.SLOTS.get(job) if args.fs == "slowfs" else None
+        with model(args.rtt, slots) if slots else slow_storage(args.fs, args.rtt) as share:
+            writing.compare(share, job, args.repeats).show(args.json)
+
+
 def one_of(known: Collection[str]) -> Callable[[str], str]:
     def parse(name: str) -> str:
         if name not in known:
@@ -181,10 +190,15 @@ def parse_arguments() -> argparse.Namespace:
                        help="skip the plain and local runs, and check against the last result")
     ahead.add_argument("--options", type=shlex.split, default=[], metavar="WORDS",
                        help="more options for hither run, as in --options='--cache-size 1G'")
+    writes = commands.add_parser("writing", help="--write-back beside a plain run",
+                                 description=writing.__doc__, formatter_class=verbatim)
+    writes.set_defaults(run=run_writing)
+    writes.add_argument("jobs", nargs="*", type=one_of(WRITERS), default=list(WRITERS),
+                        metavar="JOB", help="of those above (all)")
     large = command("scale", run_scale, "time and memory on large inputs", scale.__doc__)
     large.set_defaults(jobs=scale.JOBS)
 
-    for sub in (compare, explain, probe, stage, submit, together, hard, ahead, large):
+    for sub in (compare, explain, probe, stage, submit, together, hard, ahead, writes, large):
         sub.add_argument("--fs", choices=KINDS, default="slowfs", help="the slow storage (slowfs)")
         sub.add_argument("--rtt", type=milliseconds, default=2, metavar="MS",
                          help="its round trip (2)")

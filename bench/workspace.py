@@ -36,12 +36,12 @@ def settle() -> None:
     time.sleep(5)
 
 
-def inputs(job: str) -> Path:
+def inputs(job: str, maker: str = "jobs.py") -> Path:
     """The job's input, made on first use."""
     directory = DATA / job
     if not directory.exists():
         with scratch() as draft:
-            call(*script("jobs.py"), "make", job, draft / job)
+            call(*script(maker), "make", job, draft / job)
             call("sync", "--file-system", draft)  # or the first timing would share the disk
             (draft / job).rename(directory)
         settle()

@@ -388,11 +388,11 @@ void fd_note_original(int fd, struct inode_id id)
 {
     if (!writes_back() || !write_back_has_device(session.write_back, id.dev))
         return;
-    size_t cell = hash_inode(id) % HELD_CELLS;
+    _Atomic uint32_t *count = held_count_of(session.write_back, id);
     struct fd_state *state = state_to_write(fd);
-    session.write_back->held_inodes[cell]++;
+    ++*count;
     if (state)
-        state->held = (uint16_t)(cell + 1);
+        state->held = (uint16_t)(count - session.write_back->held_inodes + 1);
 }
 
 void fd_note_shared(int fd)

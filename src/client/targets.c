@@ -137,7 +137,7 @@ static bool is_replaceable(const struct target *target, const struct write_back_
     const struct attrs *attrs = &target->attrs;
     if (!S_ISREG(attrs->mode) || attrs->nlink != 1 || attrs->uid != dir->uid ||
         attrs->id.dev != dir->attrs.id.dev || attrs->mode & (S_ISUID | S_ISGID) ||
-        session.write_back->held_inodes[hash_inode(attrs->id) % HELD_CELLS])
+        *held_count_of(session.write_back, attrs->id))
         return false;
     return !access ||
            (SYS(SYS_faccessat, AT_FDCWD, target->path, access) == 0 && !has_xattrs(target->path));

@@ -88,12 +88,13 @@ WRAPPER(int, fallocate, int fd, int mode, off_t offset, off_t size)
 }
 ALIAS(fallocate64, fallocate);
 
+/* It returns its error, and libc's may or may not leave that in `errno` too. */
 WRAPPER(int, posix_fallocate, int fd, off_t offset, off_t size)
 {
-    int saved = errno;
-    long status = WITH_ROOM(fd, size, with_errno(-NEXT(posix_fallocate)(fd, offset, size)));
-    int error = status < 0 ? errno : 0;
-    errno = saved;
+    int left = errno, error;
+    long status = WITH_ROOM(fd, size, (error = NEXT(posix_fallocate)(fd, offset, size), left = errno, with_errno(-error)));
+    error = status < 0 ? errno : 0;
+    errno = left;
     return error;
 }
 ALIAS(posix_fallocate64, posix_fallocate);

@@ -8,6 +8,7 @@
 #include "sys/attrs.h"
 #include "sys/clock.h"
 #include "sys/path.h"
+#include "sys/numbers.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -124,6 +125,11 @@ struct write_back {
     _Atomic uint32_t held_inodes[HELD_CELLS];
     struct identity identities[IDENTITY_SETS][IDENTITY_WAYS];
 };
+
+static inline _Atomic uint32_t *held_count_of(struct write_back *shared, struct inode_id id)
+{
+    return &shared->held_inodes[hash_mix(id.dev, id.ino) % HELD_CELLS];
+}
 
 /* The directory that `path` is or lies in, or NULL. The path must be free of links. */
 const struct write_back_dir *write_back_dir_of(const struct write_back *shared, const char *path);

@@ -387,8 +387,6 @@ static enum answer rename_file(struct exchange *exchange, const struct spot *fro
 {
     struct backlog *backlog = exchange->backlog;
     struct pending *file = from->pending;
-    if (file && !exists(file))
-        return done(exchange, -ENOENT);
     if (!file && (is_unknown(from) || is_unknown(to)))
         return ANSWER_RESOLVE;
     if (!is_file(file) || file == to->pending || pending_is_recalled(file) ||

@@ -250,6 +250,8 @@ static void free_pending(struct backlog *backlog, struct pending *pending)
     }
     if (pending->kind == PENDING_FILE)
         (void)unlinkat(backlog->files, local_name_of(pending).text, 0);
+    if (pending->held)
+        --*pending->held;
     backlog->bytes -= pending->size;
     close_descriptors(pending);
     free(pending);

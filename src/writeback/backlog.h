@@ -81,6 +81,7 @@ struct pending {
     int access;          /* the writer's */
     usec_t opened;       /* by the writer */
     int written, anchor; /* on the storage, or -1: for the writer, and with O_PATH for readers */
+    _Atomic uint32_t *held; /* the cell of `held_inodes` that counts those, or NULL */
     bool is_taken;       /* some process of the job has `written` */
 };
 

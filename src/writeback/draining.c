@@ -120,6 +120,9 @@ static void retire(struct drainer *drainer, const struct delivery *delivery)
             int anchor = open(change->path->text, O_PATH | O_CLOEXEC);
             pthread_mutex_lock(&backlog->lock);
             change->anchor = anchor;
+            struct attrs real;
+            if (attrs_of_fd(anchor, &real) == 0)
+                ++*(change->held = held_count_of(backlog->shared, real.id));
         } else if (change->written >= 0) {
             pthread_mutex_unlock(&backlog->lock);
             close(item->written);

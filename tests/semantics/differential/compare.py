@@ -4,6 +4,7 @@
 A program that shows a difference is shrunk, and printed with the command that replays it.
 
   generator.py   makes the programs
+  writing.py     makes those for --write-back
   interpreter/   runs them, and prints each step's result and errno
   other_node.py  changes their files from outside, and notifies them
   trees.py       makes the files that they work on, and describes what they leave
@@ -21,6 +22,7 @@ from typing import Callable, Optional
 
 from runner import CACHES, STORAGES, Runner, Setting, set_up
 from generator import generate
+from writing import generate_writing
 
 RECHECKS = ["default", "never", "default", "1m", "default", "never", "0"]
 EXCLUDED = {
@@ -89,6 +91,7 @@ def report(runner: Runner, options: argparse.Namespace, program: list[str], sett
     command += ["--hither", str(options.hither)] if options.hither else []
     command += ["--storage", options.storage, "--seed", str(setting.seed), "--cache", setting.cache]
     command += ["--recheck", setting.recheck]
+    command += ["--write-back"] if options.write_back else []
     command += ["--scouts", str(options.scouts)] if options.scouts else []
     print("replay:", shlex.join(command + ["--program", "; ".join(program)]), flush=True)
 
@@ -96,6 +99,8 @@ def report(runner: Runner, options: argparse.Namespace, program: list[str], sett
 def agrees(runner: Runner, options: argparse.Namespace, seed: int) -> bool:
     if options.program:
         program = [step.strip() for step in options.program.split(";")]
+    elif options.write_back:
+        program = generate_writing(seed, EXCLUDED[options.storage])
     else:
         program = generate(seed, EXCLUDED[options.storage], options.notified)
     plain = runner.plainly(program)
@@ -122,6 +127,8 @@ def parse_options() -> argparse.Namespace:
                              "client that keeps no names; nfs is for kernelnfs's guest")
     parser.add_argument("--notified", action="store_true",
                         help="another node changes the files, and notifies the programs")
+    parser.add_argument("--write-back", action="store_true",
+                        help="programs that mostly write, with that option for their tree")
     parser.add_argument("--seed", type=int, default=1, help="the first seed")
     parser.add_argument("--count", type=int, default=1, help="how many seeds")
     parser.add_argument("--cache", choices=CACHES, action="append", help="by default, all")
@@ -145,6 +152,7 @@ def main() -> int:
     with set_up(options.build, hither, options.storage, stock) as runner:
         runner.index_capacity = options.index
         runner.scout_log = options.scouts
+        runner.writes_back = options.write_back
         for seed in range(options.seed, options.seed + options.count):
             failures += not agrees(runner, options, seed)
             if failures and not options.keep_going:
@@ -152,6 +160,8 @@ def main() -> int:
         for cache in options.cache or CACHES:
             print(f"{cache}: {runner.percent_cached(cache)}% of {runner.bytes_read[cache]} bytes "
                   "came from the cache")
+        if options.write_back:
+            print(f"written back: {runner.files_written_back} files")
     return 1 if failures else 0
 
 

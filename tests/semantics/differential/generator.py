@@ -187,7 +187,7 @@ class Generator:
 
     def fill(self, field: re.Match[str]) -> str:
         choice: str = self.random.choice(field[1].split("|"))
-        return str(getattr(self, choice)()) if hasattr(Generator, choice) else choice
+        return str(getattr(self, choice)()) if hasattr(type(self), choice) else choice
 
     # Registers
 

@@ -59,6 +59,8 @@ class Runner:
         self.small_index = build / "tests/small_index"
         self.index_capacity = 0  # in files; 0 leaves it to hither
         self.scout_log: Path | None = None  # with one, scouts are eager and the cache is too small
+        self.writes_back = False
+        self.files_written_back = 0
         self.hither, self.work = hither, work
         self.backing = work / "backing"
         self.storage = view = self.backing
@@ -109,6 +111,8 @@ class Runner:
             wrapper = [str(self.hither), "run", "--cache", f"{own}/cache"]
             wrapper += ["--state", f"{own}/state", "--cache-reserve", "0", *self.forced]
             wrapper += [] if setting.recheck == "default" else ["--recheck", setting.recheck]
+            if self.writes_back:
+                wrapper += ["--write-back", str(self.storage / parent)]
             if self.scout_log:
                 wrapper += ["--lookahead", "eager", "--debug-log", str(self.scout_log)]
                 wrapper += ["--cache-size", "64K" if setting.cache == "cold" else "300K"]
@@ -123,6 +127,7 @@ class Runner:
         return lines[min(len(first), len(lines) - 1):] + describe_and_remove(self.backing / parent)
 
     def count(self, cache: str, summary: str) -> None:
+        self.files_written_back += sum(map(int, re.findall(r"wrote back (\d+) file", summary)))
         found = re.search(r"read ([\d.]+) (\w?B) from .*, (\d+)% of it from the cache", summary)
         if found:
             size = int(float(found[1]) * UNITS[found[2]])
