@@ -35,21 +35,21 @@ def make_plate(root: Path) -> None:
             image.fromarray(pixels).save(root / well / f"{number:03}.png")
 
 
-def convert_well(root: str, well: str, planes: int, tiles: int, side: int) -> None:
+def convert_well(root: str, well: str, planes: int, tiles: int, side: int, chunk: int) -> None:
     """A Parsl task, which sees nothing of this module."""
     from importlib import import_module
 
     numpy, zarr, image = map(import_module, ("numpy", "zarr", "PIL.Image"))
     group = zarr.open_group(zarr.DirectoryStore(f"{root}/out/plate.zarr/{well}/0",
                                                 dimension_separator="/"), mode="w")
-    level = group.zeros("0", shape=(planes, tiles * side, tiles * side), chunks=(1, side, side),
+    level = group.zeros("0", shape=(planes, tiles * side, tiles * side), chunks=(1, chunk, chunk),
                         dtype="u1")
     for number in range(planes * tiles * tiles):
         plane, y, x = number // tiles ** 2, number // tiles % tiles * side, number % tiles * side
         with image.open(f"{root}/{well}/{number:03}.png") as tile:
             level[plane, y:y + side, x:x + side] = numpy.asarray(tile)
     for name in "12":
-        level = group.array(name, level[:, ::2, ::2], chunks=(1, side, side))
+        level = group.array(name, level[:, ::2, ::2], chunks=(1, chunk, chunk))
     group.attrs["multiscales"] = [{"version": "0.4", "datasets": [{"path": n} for n in "012"]}]
 
 
@@ -62,7 +62,7 @@ def warm_up() -> None:
     time.sleep(3)  # so that each worker gets one of these
 
 
-def run_plate(root: Path) -> None:
+def run_plate(root: Path, chunk: int) -> None:
     """WORKER_INIT is the set-up line of the workers, and the time is that of the tasks."""
     parsl = import_module("parsl")
     provider = import_module("parsl.providers").LocalProvider(
@@ -76,7 +76,7 @@ def run_plate(root: Path) -> None:
                 task.result()
         start = time.monotonic()
         convert = parsl.python_app(convert_well)
-        for task in [convert(str(root), well, PLANES, TILES, SIDE) for well in WELLS]:
+        for task in [convert(str(root), well, PLANES, TILES, SIDE, chunk) for well in WELLS]:
             task.result()
         print(time.monotonic() - start)
 
@@ -155,7 +155,8 @@ class Writer(NamedTuple):
 
 
 WRITERS = {
-    "plate": Writer(make_plate, run_plate),
+    "plate": Writer(make_plate, lambda root: run_plate(root, SIDE)),
+    "mosaic": Writer(make_plate, lambda root: run_plate(root, 2 * SIDE)),
     "extract": Writer(make_extract, run_extract),
     "untar": Writer(lambda root: make_archive(root, 50), run_untar),
     "untar_flat": Writer(lambda root: make_archive(root, 5000), run_untar),

@@ -3,6 +3,7 @@
 Each run starts on a fresh client with an empty cache, and must leave the files of the local run.
   plate         ten Parsl tasks at once turn PNGs into one OME-Zarr plate with its pyramid, under
                 `hither env`, on storage with 8 slots. Only the tasks are timed.
+  mosaic        the same with four images to a chunk, so that each chunk is rewritten
   extract       relion_preprocess --extract, for 1000 particles from 20 micrographs
   untar         tar unpacks 5000 files of 2 kB into 100 directories
   untar_flat    the same into one directory
@@ -24,7 +25,7 @@ from storage import Storage
 from timing import Timing, from_cold, in_brackets, median_seconds
 from workspace import WORK, inputs, scratch
 
-SLOTS = {"plate": 8}
+SLOTS = {"plate": 8, "mosaic": 8}  # of the jobs that Parsl runs
 MRC_HEADER = 1024  # which tells the time
 
 
@@ -38,7 +39,7 @@ def parsl_python() -> Path:
 
 def command(job: str, root: Path, near: Path, writes_back: bool) -> list[Word]:
     options = ["--write-back", str(root / "out")]
-    if job != "plate":
+    if job not in SLOTS:
         wrapper: list[Word] = [HITHER, "run", *options, "--"] if writes_back else []
         return [*wrapper, *script("writers.py"), "run", job, root]
     line = f'eval "$({shlex.join([str(HITHER), "env", *options])})"' if writes_back else ""

@@ -165,7 +165,7 @@ static void print_summary(const struct launch *launch, usec_t elapsed, bool help
         .cache_slow = run->outcome.cache_slow,
         .cache_error = run->outcome.cache_error,
         .helper_died = helper_died,
-        .has_output = launch->flags->place,
+        .has_output = launch->flags->place || launch->writing.shared,
     };
     stats_total(&run->stats, &summary.totals);
     char dir[SHORT_PATH_MAX];

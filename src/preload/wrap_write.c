@@ -92,7 +92,9 @@ ALIAS(fallocate64, fallocate);
 WRAPPER(int, posix_fallocate, int fd, off_t offset, off_t size)
 {
     int left = errno, error;
-    long status = WITH_ROOM(fd, size, (error = NEXT(posix_fallocate)(fd, offset, size), left = errno, with_errno(-error)));
+    long status = WITH_ROOM(
+        fd, size,
+        (error = NEXT(posix_fallocate)(fd, offset, size), left = errno, with_errno(-error)));
     error = status < 0 ? errno : 0;
     errno = left;
     return error;

@@ -17,7 +17,7 @@ static const struct reason_text texts[REASON_COUNT] = {
     [REASON_CHANGED_LATELY] = {"changed-lately", "files that had changed seconds before they were opened",
         "a file is cached once it has been left alone for 3 s"},
     [REASON_WRITTEN] = {"written", "files that a job on this node had opened for writing",
-        "open inputs for reading only, and write output through --output"},
+        "open inputs for reading only; --write-back speeds up new files"},
     [REASON_LOCKED] = {"locked", "locks, and files that were locked",
         "turn the program's locking off if nothing writes to them, as HDF5_USE_FILE_LOCKING=FALSE does"},
     [REASON_LIVE_DATABASE] = {"live-database", "databases that are in WAL mode, mapped or being written",

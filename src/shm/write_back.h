@@ -7,8 +7,8 @@
 
 #include "sys/attrs.h"
 #include "sys/clock.h"
-#include "sys/path.h"
 #include "sys/numbers.h"
+#include "sys/path.h"
 
 #include <pthread.h>
 #include <stdatomic.h>

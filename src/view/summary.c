@@ -244,8 +244,8 @@ static void say_cache_trouble(const struct summary *summary)
 static void say_written(const struct summary *summary, const struct reason_total *written)
 {
     if (!summary->has_output && written != costliest(summary)) /* whose own advice is the same */
-        say("the job wrote straight to shared storage%s; with --output it can write at local "
-            "speed.",
+        say("the job wrote straight to shared storage%s; with --write-back it can write at "
+            "local speed.",
             *written->path ? clause(" (such as %s)", show(written->path).text).text : "");
 }
 

@@ -101,7 +101,7 @@ static enum answer admit(const struct exchange *exchange)
         exchange->spots[1].is_contested)
         return ANSWER_DIRECT;
     if (shared->error || shared->pending >= MAX_PENDING ||
-        (backlog->first && time_now() > backlog->first->since + MAX_LAG))
+        (backlog->first && (shared->room <= 0 || time_now() > backlog->first->since + MAX_LAG)))
         return ANSWER_WAIT;
     return shared->room > 0 && !backlog->lacks_record ? ANSWER_DONE : ANSWER_DIRECT;
 }
@@ -281,7 +281,7 @@ static enum answer reopen(struct exchange *exchange, const struct spot *spot)
     enum answer answer = admit(exchange);
     if (answer != ANSWER_DONE)
         return answer;
-    if (file->has_writer || (file->state == STATE_QUEUED && file->next) ||
+    if (file->has_writer || (file->state == STATE_QUEUED && !pending_is_last(file)) ||
         !(file = unsealed(exchange, spot)))
         return ANSWER_DIRECT;
     if (!(file->flags & WAS_CLOSED)) {
@@ -340,10 +340,16 @@ static enum answer make_dir(struct exchange *exchange, const struct spot *spot)
     return done(exchange, 0);
 }
 
-/* Whether a file can be taken back without a trace. Otherwise its removal has to follow it. */
+/* Whether a file can be taken back without a trace. Otherwise its removal has to follow it. It
+ * cannot if the job has since given up older data, as it does with the checkpoint before. */
 static bool is_retractable(const struct pending *file)
 {
-    return file->state <= STATE_QUEUED && (!file->next || !(file->older || file->flags & REPLACES));
+    if (file->state > STATE_QUEUED || pending_is_last(file))
+        return file->state <= STATE_QUEUED;
+    for (const struct pending *at = file; at; at = at->next)
+        if (at->flags & REPLACES)
+            return false;
+    return !file->older;
 }
 
 /* Queues the removal of what the storage has, or will have, at the path of `model`. */
@@ -598,7 +604,8 @@ int answer_request(struct backlog *backlog, const struct request *request, mode_
 {
     struct exchange exchange = {backlog, request, reply, umask, .fd = -1};
     *reply = (struct reply){0};
-    backlog_check_all(backlog, request->verb == ASK_ROOM || backlog->open_end == OPEN_FILES);
+    backlog_check_all(backlog, request->verb == ASK_ROOM || backlog->shared->room <= 0 ||
+                                   backlog->open_end == OPEN_FILES);
     if (request->verb == ASK_ROOM)
         return -1;
     for (size_t i = 0; i < 2; i++)

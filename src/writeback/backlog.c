@@ -5,6 +5,7 @@
 #include "util/files.h"
 #include "writeback/changes.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <search.h>
 #include <sys/statvfs.h>
@@ -219,19 +220,43 @@ static void measure(struct backlog *backlog, struct pending *pending)
     backlog_set_size(backlog, pending, (uint64_t)st.st_size);
 }
 
+static uint64_t likeness_of(const struct pending *change)
+{
+    uint64_t hash = hash_mix(change->kind, change->size > 0);
+    for (const char *at = change->path->text; *at; at++) {
+        bool is_letter =
+            isalpha((unsigned char)*at) && at[-1] == '/' && !isalpha((unsigned char)at[1]);
+        if (!isdigit((unsigned char)*at) || !isdigit((unsigned char)at[-1]))
+            hash = hash_mix(hash, isdigit((unsigned char)*at) ? '0'
+                                  : is_letter                 ? 'a'
+                                                              : (uint64_t)*at);
+    }
+    return hash | 1;
+}
+
+bool pending_is_last(const struct pending *pending)
+{
+    const struct pending *later = pending->next;
+    while (later && (later->kind == PENDING_DIR || later->likeness == pending->likeness))
+        later = later->next;
+    return !later;
+}
+
+/* A backlog that is being loaded has no journal, and is left as it was recorded. */
 void backlog_enqueue(struct backlog *backlog, struct pending *pending)
 {
     dequeue(backlog, pending);
-    struct pending *before = backlog->last;
-    bool supersedes = before && before == pending->older && before->state == STATE_QUEUED &&
+    struct pending *before = pending->older;
+    bool supersedes = before && before->state == STATE_QUEUED && pending_is_last(before) &&
                       !pending->has_writer && backlog->journal >= 0;
     measure(backlog, pending);
+    pending->likeness = likeness_of(pending);
     pending->changed = time_now();
     pending->since = supersedes ? before->since : pending->changed;
     pending->order = ++backlog->shared->clock;
     pending->state = STATE_QUEUED;
-    pending->previous = before;
-    *(before ? &before->next : &backlog->first) = pending;
+    pending->previous = backlog->last;
+    *(backlog->last ? &backlog->last->next : &backlog->first) = pending;
     backlog->last = pending;
     if (supersedes) {
         pending->flags = (pending->flags & ~(unsigned)REPLACES) | (before->flags & REPLACES);

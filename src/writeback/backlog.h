@@ -69,6 +69,11 @@ struct pending {
         struct file_time mtime;
     } replaced;
 
+    /* A hash that is the same for changes whose paths differ only in numbers or single letters, as
+     * those of an array's chunks and a plate's wells do. One is not taken to be a marker for
+     * another, unless only one of them is empty. It is never 0. */
+    uint64_t likeness;
+
     struct pending_path *path, *dir;
     struct pending *older;           /* version at the same path */
     struct pending *previous, *next; /* in the queue */
@@ -78,11 +83,11 @@ struct pending {
     struct open_file *open;
     int local; /* the uploader's own descriptor on the local file */
     bool has_writer;
-    int access;          /* the writer's */
-    usec_t opened;       /* by the writer */
-    int written, anchor; /* on the storage, or -1: for the writer, and with O_PATH for readers */
+    int access;             /* the writer's */
+    usec_t opened;          /* by the writer */
+    int written, anchor;    /* on the storage, or -1: for the writer, and with O_PATH for readers */
     _Atomic uint32_t *held; /* the cell of `held_inodes` that counts those, or NULL */
-    bool is_taken;       /* some process of the job has `written` */
+    bool is_taken;          /* some process of the job has `written` */
 };
 
 struct backlog {
@@ -123,8 +128,11 @@ struct pending *backlog_add(struct backlog *backlog, const char *path, const str
 /* Makes the newest change at one path the newest at another. Returns 0 or -ENOMEM. */
 int backlog_move(struct backlog *backlog, struct pending *pending, const char *path);
 
-/* Puts a change at the end of the queue, and records it. If the one before it is at the same path,
- * that is dropped. */
+/* Whether nothing has been queued behind a change that could depend on it. */
+bool pending_is_last(const struct pending *pending);
+
+/* Puts a change at the end of the queue, and records it. The version that it replaces is dropped
+ * if that was last. */
 void backlog_enqueue(struct backlog *backlog, struct pending *pending);
 
 /* Takes a change out of the table, and deletes its local file unless that is open. */

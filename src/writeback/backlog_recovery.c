@@ -1,5 +1,6 @@
 #include "writeback/backlog_recovery.h"
 
+#include "sys/check.h"
 #include "util/pool.h"
 
 /* What the storage has at a path with changes. */
@@ -37,9 +38,11 @@ static bool looks_like(const struct attrs *there, uint64_t size, struct file_tim
            there->mtime.nsec == mtime.nsec - mtime.nsec % grain;
 }
 
+/* The client may remember from the job's time that the name was missing. */
 static void look(void *context, size_t index)
 {
     struct comparison *comparison = (struct comparison *)context + index;
+    negative_dentry_drop(comparison->newest->path->text);
     comparison->status = attrs_get(AT_FDCWD, comparison->newest->path->text,
                                    AT_SYMLINK_NOFOLLOW | STATX_FORCE, &comparison->there);
 }

@@ -1,29 +1,10 @@
 #include "writeback/steps.h"
 
-#include "sys/numbers.h"
-
-#include <ctype.h>
-
 struct planner {
     uint32_t step;
     uint64_t likeness;      /* that all items of the step have, or 0 if they differ */
     struct step_item *only; /* the step's root, if it has just one */
 };
-
-/* A hash that is the same for changes that need no order between directories. It is never 0. */
-static uint64_t likeness_of(const struct pending *change)
-{
-    uint64_t hash = hash_mix(change->kind, change->size > 0);
-    for (const char *at = change->path->text; *at; at++) {
-        bool is_letter =
-            isalpha((unsigned char)*at) && at[-1] == '/' && !isalpha((unsigned char)at[1]);
-        if (!isdigit((unsigned char)*at) || !isdigit((unsigned char)at[-1]))
-            hash = hash_mix(hash, isdigit((unsigned char)*at) ? '0'
-                                  : is_letter                 ? 'a'
-                                                              : (uint64_t)*at);
-    }
-    return hash | 1;
-}
 
 /* The topmost of an item and those above it that no earlier step has shown. */
 static struct step_item *top_of(const struct planner *planner, struct step_item *item)
@@ -35,7 +16,7 @@ static struct step_item *top_of(const struct planner *planner, struct step_item 
 
 static void place(struct planner *planner, struct step_item *item)
 {
-    uint64_t likeness = likeness_of(item->change);
+    uint64_t likeness = item->change->likeness;
     struct step_item *top = top_of(planner, item);
     if (!planner->step || item->repeats_path ||
         (likeness != planner->likeness && top != planner->only)) {
@@ -50,7 +31,7 @@ static void place(struct planner *planner, struct step_item *item)
         item->root = top;
 }
 
-/* Returns the items to the paths as they found them. */
+/* It leaves the paths as it found them. */
 static void link_items(struct step_item *items, size_t count)
 {
     for (struct step_item *item = items; item < items + count; item++) {

@@ -5,9 +5,8 @@
  *
  * - A new directory is filled under a temporary name, and one rename shows it with all that it got
  *   before anything outside it was changed.
- * - Changes that follow each other and whose paths differ only in numbers or single letters, as the
- *   chunks of an array and the wells of a plate do, keep their order only within a directory. An
- *   empty file is never like one with bytes, since it can only be a marker. */
+ * - Changes that follow each other and have the same `likeness` keep their order only within a
+ *   directory. */
 #pragma once
 
 #include "writeback/backlog.h"

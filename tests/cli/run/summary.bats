@@ -250,11 +250,11 @@ with open(sys.argv[1], "rb") as file:
     assert_lacks "$ERR" 'nothing to speed up'
 }
 
-@test "a job that only writes is pointed to --output" {
+@test "a job that only writes is pointed to --write-back" {
     mount_storage
     job_script 'echo result >"$MNT/result"'
     rm "$BACKING/result"
-    assert_has "$ERR" "$MNT/result.*--output"
+    assert_has "$ERR" "$MNT/result.*--write-back"
     assert_lacks "$ERR" 'nothing to speed up|--path'
 }
 

@@ -33,3 +33,9 @@ require_slowfs() {
     mount_storage
     unmount_storage
 }
+
+# assert_writers_agree COUNT [OPTIONS]: the same with --write-back, which must have deferred files.
+assert_writers_agree() {
+    compare --write-back --count "$@" || fail "$(cat "$OUT")"
+    assert "$(sed -n 's/^written back: \([0-9]*\) .*/\1/p' "$OUT")" -ge "$1"
+}

@@ -50,3 +50,15 @@ load compare
     assert_has "$OUT" '^  under hither: '
     TEST_TMPDIR=$WORK bash -c "$replay --hither ${HITHER@Q}"
 }
+
+@test "programs that write agree under --write-back" {
+    assert_writers_agree 40 --seed 5001 --cache warm
+    require_slowfs
+    assert_writers_agree 15 --storage slowfs --seed 6001 --cache cold
+}
+
+@test "under --write-back, a file that a parent still holds is not replaced behind its back" {
+    compare --write-back --cache cold --program 'fedit 0 new w+e; fork: edit 5 new wct;
+        fork: write 5 100 -1; fork: close 5; fork: close 0; fork: edit 2 new +ct; read 0 100' ||
+        fail "$(cat "$OUT")"
+}

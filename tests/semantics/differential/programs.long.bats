@@ -31,3 +31,9 @@ COUNT=${DIFFERENTIAL_COUNT:-600}
 @test "a library that overlooks the job's writes is caught" {
     assert_caught blind_to_writes
 }
+
+@test "many programs that write agree under --write-back" {
+    assert_writers_agree "$COUNT" --seed $((SEED + 4 * COUNT))
+    require_slowfs
+    assert_writers_agree $(((COUNT + 2) / 3)) --storage slowfs --seed $((SEED + 5 * COUNT))
+}

@@ -5,7 +5,7 @@
 load ../../support/helpers
 load nfs
 
-SUITES=(system/nfs/inside/{client,differential,other_node,other_node_sqlite}.bats
+SUITES=(system/nfs/inside/{client,differential,other_node,other_node_sqlite,write_back}.bats
     semantics/traps/{calls,changes,databases,life,programs}.bats)
 
 @test "NFSv3" {
