@@ -19,10 +19,10 @@ prepare() {
         'assert [open(path, "rb").read() for path in glob.glob(dir + "/*")]' >train.py
     echo 'import sys; open(sys.argv[1] + "/0.0", "w").write("chunk")' >convert.py
     printf '#!/bin/sh\npython train.py\n' >job.sh
-    ln -s "$MNT"/particles{,.star} .
+    ln -s "$MNT"/{particles,micrographs}{,.star} .
     chmod 755 "$CLUSTER/bin/python" job.sh
     chmod 1777 "$CLUSTER/scratch"
-    rm -rf "$BACKING"/{*.zip,*.zarr} "$CLUSTER"/scratch/*
+    rm -rf "$BACKING"/{*.zip,*.zarr,results} "$CLUSTER"/scratch/*
 }
 
 # follow PAGE
@@ -60,7 +60,7 @@ assert_served() {
 @test "the reference" {
     prepare
     local page
-    for page in output archives why probe data; do follow "$DOCS/$page.md"; done
+    for page in write-back output archives why probe data; do follow "$DOCS/$page.md"; done
 }
 
 @test "RELION" {
@@ -70,18 +70,22 @@ assert_served() {
     OMPI_MCA_oob_tcp_if_include=lo OMPI_MCA_btl=self,vader follow "$DOCS/recipes/relion.md"
     assert_served 1
     assert -s Class2D/run_it002_classes.mrcs -a -s Class2D/mpi_it002_classes.mrcs
+    assert_has "$ERR" '^hither: wrote back 5 files'
+    assert "$(grep -c "@$MNT/Extract/job1/" "$BACKING/Extract/job1/particles.star")" -eq 40
 }
 
 @test "Zarr, with Dask and Parsl" {
     require micromamba
     prepare
     HOME=$BUILD_DIR/sysroots micromamba create -qy -p "$WORK/parsl" --always-copy -c conda-forge \
-        --override-channels parsl
+        --override-channels parsl 'zarr<3' pillow
     printf '#!/bin/sh\n[ "$1" != with_parsl.py ] || PATH=%s:$PATH exec python "$@"\nexec %s "$@"\n' \
         "$WORK/parsl/bin" "$PYTHON" >"$CLUSTER/bin/python"
     follow "$DOCS/recipes/zarr.md"
-    assert "$(find "$BACKING/plate.zarr" -type f | wc -l)" -eq 101
-    assert_has "$OUT" "^$((3 * $(cat "$BACKING"/tiles/* | wc -c)))\$"
+    assert "$(find "$BACKING/plates/one.zarr" -type f | wc -l)" -eq 101
+    assert_has "$ERR" '^hither: wrote back 10[0-9] files'
+    assert_has "$OUT" '^100 planes$'
+    assert "$(find "$BACKING/plates/two.zarr" -type f | wc -l)" -eq 104
     assert -n "$(find "$CLUSTER/nodes" -path '*/copies-*' -type f -perm 0400)"
 }
 
@@ -90,6 +94,17 @@ assert_served() {
     follow "$DOCS/recipes/pytorch.md"
     assert_served 1
     assert_has "$OUT" '^6000000$'
+    assert_has "$OUT" '^epoch 6$'
+    assert "$(grep -c '^hither: wrote back [1-9]' "$ERR")" -eq 2
+}
+
+@test "Snakemake" {
+    prepare
+    follow "$DOCS/recipes/snakemake.md"
+    assert_has "$ERR" '^hither: wrote back 20[0-9] files'
+    assert_has "$OUT" '^Nothing to be done'
+    assert "$(grep -c '^Submitted job' "$ERR")" -eq 2
+    assert "$(find "$BACKING/workflow" -type f -size +0 | wc -l)" -eq 200
 }
 
 @test "HDF5" {

@@ -35,6 +35,20 @@ def particles(directory: Path) -> None:
     (directory.parent / "particles.star").write_text(STAR_HEAD + rows)
 
 
+def micrographs(directory: Path) -> None:
+    rows = ""
+    for number in range(2):
+        import_module("mrcfile").write(directory / f"{number}.mrc",
+                                       random.standard_normal((256, 256), dtype="f4"))
+        places = "".join(f"{x} {y}\n" for x, y in random.integers(32, 224, (20, 2)))
+        (directory / f"{number}_pick.star").write_text(
+            "data_\nloop_\n_rlnCoordinateX\n_rlnCoordinateY\n" + places)
+        rows += f"micrographs/{number}.mrc 1\n"
+    head = STAR_HEAD.replace("Image", "Micrograph").replace("particles", "micrographs")
+    head = head.replace("_rlnMicrographSize\n_rlnMicrographDimensionality\n", "")
+    (directory.parent / "micrographs.star").write_text(head.replace(" 32 2 ", " ") + rows)
+
+
 def tiles(directory: Path) -> None:
     for tile in range(100):
         pixels = random.integers(0, 256, (64, 64), dtype="u1")
@@ -50,7 +64,7 @@ def run42(directory: Path) -> None:
 
 if __name__ == "__main__":
     root = Path(sys.argv[1])
-    for make in (particles, tiles, run42):
+    for make in (particles, micrographs, tiles, run42):
         (root / make.__name__).mkdir()
         make(root / make.__name__)
     with sqlite3.connect(root / "samples.db") as db:
