@@ -45,8 +45,8 @@ def command(job: str, root: Path, near: Path, writes_back: bool) -> list[Word]:
     line = f'eval "$({shlex.join([str(HITHER), "env", *options])})"' if writes_back else ""
     python = parsl_python()
     return ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh", "env",
-            f"PATH={python.parent}:{os.environ['PATH']}", f"WORKER_INIT={line}", f"RUN_DIR={near}/runs",
-            python, "-B", script("writers.py")[-1], "run", job, root]
+            f"PATH={python.parent}:{os.environ['PATH']}", f"WORKER_INIT={line}",
+            f"RUN_DIR={near}/runs", python, "-B", script("writers.py")[-1], "run", job, root]
 
 
 def digests(directory: Path) -> dict[Path, int]:

@@ -156,14 +156,9 @@ static bool has_descriptors_to_spare(void)
            (uint64_t)lowest + SPARE < min_u64(limit.rlim_cur, PENDING_FDS);
 }
 
-static struct deferral decide(struct call *call)
+static struct deferral negotiate(struct call *call)
 {
     struct request *request = &call->request;
-    if (!served())
-        return call->request.changes || has_pending() ? in_doubt() : goes_on;
-    request->may_defer &= may_defer() && (request->verb != ASK_OPEN || has_descriptors_to_spare());
-    request->umask = current_umask();
-    request->pid = session.pid;
     bool resolves = !request->local_ino && !spell(call);
     for (unsigned count = 0; count < MOST_REQUESTS; count++) {
         int status = resolves ? resolve(call) : 0;
@@ -184,6 +179,17 @@ static struct deferral decide(struct call *call)
     }
     call->reply = (struct reply){0};
     return in_doubt();
+}
+
+static struct deferral decide(struct call *call)
+{
+    struct request *request = &call->request;
+    if (!served())
+        return in_doubt();
+    request->may_defer &= may_defer() && (request->verb != ASK_OPEN || has_descriptors_to_spare());
+    request->umask = current_umask();
+    request->pid = session.pid;
+    return negotiate(call);
 }
 
 void deferral_end(const struct deferral *deferral)

@@ -272,17 +272,22 @@ struct fd_use fd_will_read(int fd)
     return (struct fd_use){is_pending(state_of(fd)) ? begin_use(fd).file : NULL, 0};
 }
 
+static bool take_room(uint64_t size)
+{
+    return atomic_fetch_sub(&session.write_back->room, (int64_t)size) >= (int64_t)size;
+}
+
 __attribute__((noinline)) static bool has_room_now(uint64_t size)
 {
     struct request request = {.verb = ASK_ROOM};
     (void)ask_uploader(&request, &(struct reply){0});
-    return (session.write_back->room -= (int64_t)size) >= 0;
+    return take_room(size);
 }
 
 static bool find_room(uint64_t size)
 {
     size = min_u64(size, INT64_MAX / 4);
-    return (session.write_back->room -= (int64_t)size) >= 0 || open_uses || has_room_now(size) ||
+    return take_room(size) || open_uses || has_room_now(size) ||
            (drain(DRAIN_BACKLOG) == 0 && has_room_now(size));
 }
 

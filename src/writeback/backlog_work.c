@@ -47,8 +47,7 @@ static void work_beside_job(const struct uploader *uploader, struct drainer *dra
     drainer->backlog.max_bytes = uploader->max_bytes;
     drainer->cache = uploader->cache;
     backlog_check_all(&drainer->backlog, true);
-    int error = -pthread_mutex_lock(&uploader->write_back->life);
-    if (error || (error = changes_open(&drainer->backlog)) || (error = listener_start(&listener))) {
+    if (pthread_mutex_lock(&uploader->write_back->life) != 0 || changes_open(&drainer->backlog) < 0 || listener_start(&listener) < 0) {
         (void)uploader_retire_spool(uploader); /* nothing is deferred, so nothing can be missing */
         spool_remove(uploader->spool);
         return;

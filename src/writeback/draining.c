@@ -287,7 +287,7 @@ void drain_during_job(struct drainer *drainer, const struct uploader *uploader)
     int warned = 0;
     for (usec_t noted = 0; !status->job_has_ended;) {
         serve_drains(drainer, &patient);
-        if (drainer->backlog.shared->error && status->error != warned && uploader->warn) {
+        if (drainer->backlog.shared->error && status->error != warned) {
             warned = status->error;
             uploader->warn(status);
         }

@@ -27,8 +27,9 @@ static void place(struct planner *planner, struct step_item *item)
     planner->likeness = likeness == planner->likeness ? likeness : 0;
     planner->only = top == planner->only ? top : NULL;
     top->step = planner->step;
-    for (; item && !item->root; item = item->parent)
+    for (; item != top; item = item->parent)
         item->root = top;
+    top->root = top;
 }
 
 /* It leaves the paths as it found them. */

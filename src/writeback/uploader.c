@@ -437,7 +437,7 @@ int uploader_start(struct uploader *uploader, enum uploader_mode mode)
     if ((uploader->pid = fork()) != 0)
         return uploader->pid < 0 ? -errno : 0;
     const struct cache *cache = uploader->plan ? uploader->plan->cache : NULL;
-    const int kept[] = {uploader->warn ? STDERR_FILENO : -1, uploader->spool->fd,
+    const int kept[] = {uploader->is_silent ? -1 : STDERR_FILENO, uploader->spool->fd,
                         cache ? cache->root : -1, cache ? cache->copies : -1,
                         uploader->write_back ? uploader->socket : -1};
     (uploader->write_back ? become_essential_process : become_worker_process)(

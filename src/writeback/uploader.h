@@ -28,6 +28,7 @@ struct uploader {
     /* For a spool of --write-back whose job is about to start. */
     struct write_back *write_back;
     const struct cache *cache;
+    bool is_silent;     /* it must not hold the standard error open */
     int socket;         /* see listener.h */
     uint64_t max_bytes; /* that may wait on this node */
 

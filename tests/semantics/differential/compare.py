@@ -3,8 +3,7 @@
 
 A program that shows a difference is shrunk, and printed with the command that replays it.
 
-  generator.py   makes the programs
-  writing.py     makes those for --write-back
+  generator.py   makes the programs, and writing_generator.py those for --write-back
   interpreter/   runs them, and prints each step's result and errno
   other_node.py  changes their files from outside, and notifies them
   trees.py       makes the files that they work on, and describes what they leave
@@ -22,7 +21,7 @@ from typing import Callable, Optional
 
 from runner import CACHES, STORAGES, Runner, Setting, set_up
 from generator import generate
-from writing import generate_writing
+from writing_generator import generate_writing
 
 RECHECKS = ["default", "never", "default", "1m", "default", "never", "0"]
 EXCLUDED = {

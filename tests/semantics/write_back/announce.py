@@ -38,7 +38,8 @@ def job():
         "stdout_by_stdio": lambda: (libc.puts(b"x"), libc.fflush(None)),
         "stderr": lambda: os.write(2, b"x"),
         "connect": lambda: socket.socket(socket.AF_UNIX).connect(str(NEAR / "listener")),
-        "datagram": lambda: socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM).sendto(b"x", str(NEAR / "box")),
+        "datagram": lambda: socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM).sendto(
+            b"x", str(NEAR / "box")),
         "signal": lambda: os.kill(int(os.environ["READER"]), signal.SIGUSR1),
         "marker": lambda: (NEAR / "done").touch(),
         "marker_dir": lambda: (NEAR / "done").mkdir(),
