@@ -40,7 +40,8 @@ static int start(struct writing_back *writing, struct write_back *shared,
         spool,
         writing->settings->state,
         .stats = &node->cache.run->stats,
-        .warn = write_back_say_trouble, .is_silent = node->cache.run->config.of_a_shell,
+        .warn = write_back_say_trouble,
+        .is_silent = node->cache.run->config.of_a_shell,
         .write_back = shared,
         .cache = &node->cache,
         .socket = listener_open(shared, spool),
@@ -109,7 +110,9 @@ bool write_back_finish(struct writing_back *writing, const struct ending *ending
         write_back_say_arrived(&writing->spool, writing->uploader.status, waited);
         write_back_say_waits(writing->shared, ended - began);
     }
+    if (writing->shared->has_diverted)
+        write_back_say_diverted();
     uploader_free(&writing->uploader);
     spool_close(&writing->spool);
-    return has_arrived;
+    return has_arrived && !writing->shared->has_diverted;
 }

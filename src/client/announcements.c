@@ -67,7 +67,7 @@ int announce_sync(int fd)
 {
     if (!attached() || !session.write_back)
         return 0;
-    habit_note_sync();
+
     int status = fd < 0 ? drain_all(DRAIN_SYNC) : pending_fd_revert_for(fd, DRAIN_SYNC);
     return status < 0 || fd < 0 ? status : drain(DRAIN_SYNC);
 }
@@ -79,12 +79,11 @@ int announce_lock(int fd, enum lock_action action, bool is_whole)
         return 0;
     if (is_whole && locks_are_habit() && pending_fd_lock(fd, action == LOCK_EXCLUDES))
         return LOCK_IS_LOCAL;
-    bool is_pending = pending_fd_ino(fd);
+
     int status = pending_fd_revert_for(fd, DRAIN_LOCK);
     pending_fds_catch_up();
     if (action == LOCK_EXCLUDES)
         fd_note_lock(fd);
-    if (is_pending || action == LOCK_EXCLUDES)
-        habit_note_sync();
+
     return status < 0 || !fd_has_lock(fd) ? status : drain(DRAIN_LOCK);
 }

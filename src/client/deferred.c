@@ -5,6 +5,7 @@
 #include "client/paths.h"
 #include "client/pending_fds.h"
 #include "client/targets.h"
+#include "shm/output_notes.h"
 
 #include <errno.h>
 #include <unistd.h>
@@ -41,7 +42,7 @@ static struct given given_at(int dirfd, const char *path, int flags)
 static struct deferral after(int status)
 {
     pending_fds_catch_up();
-    return (struct deferral){.result = status < 0 ? status : GOES_ON};
+    return (struct deferral){.result = note_failure(status) < 0 ? status : GOES_ON};
 }
 
 /* For a call of which it is not known what it touches. */
@@ -146,7 +147,7 @@ static struct deferral done(const struct call *call, int fd)
     return in_doubt();
 }
 
-/* With too few descriptors left, the process could not revert one. */
+/* With too few descriptors left, the process could not revert one, so it does that while it can. */
 static bool has_descriptors_to_spare(void)
 {
     enum { SPARE = 16 };
@@ -186,9 +187,14 @@ static struct deferral decide(struct call *call)
     struct request *request = &call->request;
     if (!served())
         return in_doubt();
-    request->may_defer &= may_defer() && (request->verb != ASK_OPEN || has_descriptors_to_spare());
+    bool is_short = request->verb == ASK_OPEN && !has_descriptors_to_spare();
+    if (is_short)
+        (void)pending_fds_revert_all();
+    request->may_defer &= may_defer() && !is_short;
     request->umask = current_umask();
     request->pid = session.pid;
+    request->tid = (pid_t)SYS(SYS_gettid);
+    request->knows_of_failure = knows_of_failure();
     return negotiate(call);
 }
 
@@ -248,10 +254,11 @@ struct deferral deferred_open(int dirfd, const char *path, int flags, mode_t mod
                     (access != O_RDONLY || !(flags & (O_CREAT | O_TRUNC))) &&
                     !(mode & (S_ISUID | S_ISGID | S_ISVTX));
     bool is_lock =
-        is_plain && flags & O_EXCL && !is_unique && exclusive_may_be_lock(path, flags, mode);
+        is_plain && access != O_RDONLY && !is_unique &&
+        (flags & O_EXCL ? exclusive_may_be_lock(path, flags, mode) : is_named_as_lock(path));
     return decide_any_open(given_at(dirfd, path, 0), flags, mode,
                            is_plain && !is_lock &&
-                               !(flags & (O_TRUNC | O_EXCL) && habit_is_to_sync()));
+                               !(flags & (O_TRUNC | O_EXCL) && habit_is_to_wait()));
 }
 
 struct deferral direct_open(int dirfd, const char *path, int flags)
@@ -394,6 +401,13 @@ int deferred_list(int dirfd, const char *path)
     return await_path(ASK_LIST, given_at(dirfd, path && !*path && dirfd >= 0 ? "." : path, 0));
 }
 
+static bool is_temporary_name(const char *name)
+{
+    const char *id = name + strlen(TEMP_PREFIX);
+    return strncmp(name, TEMP_PREFIX, strlen(TEMP_PREFIX)) == 0 &&
+           strspn(id, "0123456789abcdef") == SPOOL_ID && id[SPOOL_ID] == '-';
+}
+
 bool deferred_shows(int fd, struct dirent64 *entry)
 {
     struct attrs dir;
@@ -403,5 +417,5 @@ bool deferred_shows(int fd, struct dirent64 *entry)
     if (identity_apply(session.write_back, &attrs))
         entry->d_ino = attrs.id.ino;
     return !write_back_has_device(session.write_back, dir.id.dev) ||
-           strncmp(entry->d_name, TEMP_PREFIX, strlen(TEMP_PREFIX)) != 0;
+           !is_temporary_name(entry->d_name);
 }

@@ -8,7 +8,7 @@
 
 #define LENGTH(array) (sizeof(array) / sizeof *(array))
 
-enum { FEW_FILES = 2, HABIT = 3 };
+enum { FEW_FILES = 2, HABIT = 20, SYNC_WEIGHT = 7, DIRECT_PERIOD = 2 * SECOND };
 
 bool is_copier(void)
 {
@@ -35,14 +35,24 @@ static bool has_word(const char *name, const char *word)
     return false;
 }
 
-static bool is_named_as_signal(const char *path)
+static bool has_any_word(const char *path, const char *const *words, size_t count)
 {
-    static const char *const words[] = {"lock", "lck",   "claim",  "mutex",    "lease",
-                                        "done", "ready", "finish", "complete", "success"};
-    for (size_t i = 0; i < LENGTH(words); i++)
+    for (size_t i = 0; i < count; i++)
         if (has_word(path_last_name(path), words[i]))
             return true;
     return false;
+}
+
+bool is_named_as_lock(const char *path)
+{
+    static const char *const words[] = {"lock", "lck", "claim", "mutex", "lease"};
+    return has_any_word(path, words, LENGTH(words));
+}
+
+static bool is_named_as_signal(const char *path)
+{
+    static const char *const words[] = {"done", "ready", "finish", "complete", "success"};
+    return is_named_as_lock(path) || has_any_word(path, words, LENGTH(words));
 }
 
 /* The flags and the mode are those with which Python's tempfile tries a random name. */
@@ -71,17 +81,28 @@ bool is_log_name(const char *path)
     return strcmp(extension_of(path_last_name(path)), ".log") == 0;
 }
 
-void habit_note_sync(void)
+/* A wait for a sync or a lock counts for more, since such a file shows in part anyway. One more
+ * wait is enough to start the next period. */
+void habit_note_wait(enum drain_cause cause, usec_t began)
 {
-    uint32_t files = atomic_exchange(&session.write_back->files_since_sync, 0);
-    if (files > FEW_FILES)
-        session.write_back->quick_syncs = 0;
-    else if (files)
-        session.write_back->quick_syncs++;
+    struct write_back *shared = session.write_back;
+    uint32_t files = atomic_exchange(&shared->files_since_wait, 0);
+    if (!files || cause == DRAIN_BACKLOG)
+        return;
+    if (files > FEW_FILES || began > max_u64(shared->last_wait, shared->direct_until) + SECOND)
+        shared->quick_waits = 0;
+    shared->last_wait = now();
+    if (files <= FEW_FILES &&
+        (shared->quick_waits += cause == DRAIN_SYNC || cause == DRAIN_LOCK ? SYNC_WEIGHT : 1U) >=
+            HABIT) {
+        shared->quick_waits = HABIT;
+        shared->direct_until = now() + DIRECT_PERIOD;
+    }
 }
 
-bool habit_is_to_sync(void)
+bool habit_is_to_wait(void)
 {
-    return ++session.write_back->files_since_sync <= FEW_FILES &&
-           session.write_back->quick_syncs >= HABIT;
+    bool is_direct = now() < session.write_back->direct_until;
+    session.write_back->files_since_wait += !is_direct;
+    return is_direct;
 }

@@ -6,6 +6,7 @@
 #include "client/observations.h"
 
 #include <errno.h>
+#include <stdio_ext.h>
 #include <unistd.h>
 
 enum {
@@ -101,7 +102,9 @@ void pending_fd_attach_stream(int fd, FILE *stream)
 int flush_pending_stream(FILE *stream)
 {
     const struct fd_state *state = writes_back() ? state_of(stream_fd(stream)) : NULL;
-    return is_pending(state) && state->writes ? fflush(stream) : 0; /* our own wrapper */
+    bool matters =
+        is_pending(state) ? state->writes : has_pending() && stream && __fpending(stream);
+    return matters ? fflush(stream) : 0; /* our own wrapper */
 }
 
 static FILE *stream_on(int fd)
@@ -137,7 +140,10 @@ __attribute__((noinline)) static int open_original(int fd, uint64_t ino, bool in
                               .offset = SYS(SYS_lseek, fd, 0, SEEK_CUR)};
     AUTO_CLOSE int given = ask_beyond_limit(&request, &reply);
     if (given < 0)
-        return reply.answer == ANSWER_WAIT ? -EAGAIN : reply.status ? reply.status : -EIO;
+        return reply.answer == ANSWER_WAIT            ? -EAGAIN
+               : reply.status                         ? reply.status
+               : given == -EMFILE || given == -ENOENT ? -EMFILE
+                                                      : -EIO;
     if (flags & O_ACCMODE)
         return take_fd(&given);
     AUTO_CLOSE int own = sys_open(fd_link(given).text, (flags & ~O_NOFOLLOW) | O_CLOEXEC);
@@ -205,6 +211,8 @@ static int swap(int fd, const struct open_file *file, bool insists)
 static int revert(int fd, struct open_file *file, enum drain_cause cause)
 {
     int status = -EAGAIN;
+    if (cause == DRAIN_LOCK)
+        file->may_be_locked = true;
     file->is_recalled = true;
     if (!open_uses)
         open_file_await_calls(file);
@@ -300,8 +308,9 @@ struct fd_use fd_will_write(int fd, uint64_t size)
         return (struct fd_use){0};
     struct open_file *file = file_of(state);
     if (session.write_back->error)
-        return (struct fd_use){NULL, session.write_back->error};
-    if (!file->is_recalled && !find_room(size))
+        return (struct fd_use){NULL, note_failure(session.write_back->error)};
+    if (!file->is_recalled &&
+        ((file->queued && file->queued < session.write_back->last_queued) || !find_room(size)))
         file->is_recalled = true;
     struct fd_use use = begin_use(fd);
     if (use.file && atomic_exchange(&file->closed, 0)) /* by a process that shared it */
@@ -350,7 +359,8 @@ static void mark_finished(int fd)
     if (file_of(&fd_states[fd])->writer != session.pid)
         return;
     (void)SYS(SYS_fchmod, fd, MODE_FINISHED);
-    file_of(&fd_states[fd])->closed = ++session.write_back->clock;
+    uint64_t time = file_of(&fd_states[fd])->closed = ++session.write_back->clock;
+    atomic_raise(&session.write_back->last_queued, time);
 }
 
 static bool has_duplicate(int fd)

@@ -24,8 +24,8 @@ uint64_t pending_fd_ino(int fd);
 /* Notes that the descriptor belongs to a stream. */
 void pending_fd_attach_stream(int fd, FILE *stream);
 
-/* Flushes a stream that writes a pending file, so that libc does not do it unseen later. Returns 0
- * or EOF, and sets `errno` as fflush does. */
+/* Flushes a stream that writes a pending file or may announce one, so that libc does not do it
+ * unseen later. Returns 0 or EOF, and sets `errno` as fflush does. */
 int flush_pending_stream(FILE *stream);
 
 /* Has the file of `fd` arrive, if that is pending, and reverts the descriptor and its duplicates.

@@ -1,6 +1,7 @@
 #include "client/write_back.h"
 
 #include "client/deferred.h"
+#include "client/habits.h"
 #include "client/pending_fds.h"
 #include "shm/external.h"
 #include "shm/fd_store.h"
@@ -14,6 +15,8 @@ enum { EXIT_NOT_ARRIVED = 125 };
 
 static _Atomic mode_t own_umask; /* the thread that starts the program or calls umask stores it */
 static atomic_bool is_running;   /* between write_back_start and write_back_end */
+
+static atomic_bool has_met_failure; /* any thread sets it */
 
 bool may_defer(void)
 {
@@ -50,12 +53,26 @@ int ask_uploader(struct request *request, struct reply *reply)
     return status < 0 ? status : take_fd(&socket);
 }
 
+int note_failure(int status)
+{
+    if (status < 0)
+        has_met_failure = true;
+    return status;
+}
+
+bool knows_of_failure(void)
+{
+    return has_met_failure && session.write_back->error;
+}
+
+/* A process that knows of the failure may be saving its work elsewhere. */
 int drain(enum drain_cause cause)
 {
-    if (!has_pending())
+    if (!has_pending() || (cause == DRAIN_OUTSIDE_FILE && knows_of_failure()))
         return 0;
     usec_t began = now();
     int status = write_back_await(session.write_back, &session.write_back->urgent);
+    habit_note_wait(cause, began);
     session.write_back->waits[cause]++;
     session.write_back->waited[cause] += now() - began;
     return status;

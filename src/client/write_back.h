@@ -37,6 +37,11 @@ int drain(enum drain_cause cause);
 /* The same with those files. */
 int drain_all(enum drain_cause cause);
 
+/* The first notes that a call of the job's fails with `status`, if that is negative, and returns
+ * it. The second says whether that has happened, and changes still cannot arrive. */
+int note_failure(int status);
+bool knows_of_failure(void);
+
 /* The process's umask. */
 mode_t current_umask(void);
 void note_umask(mode_t mask);

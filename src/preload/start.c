@@ -4,6 +4,7 @@
 #include "client/loaded.h"
 #include "client/write_back.h"
 #include "preload/wrap.h"
+#include "preload/wrap_print.h"
 
 #include <dlfcn.h>
 
@@ -39,6 +40,7 @@ __attribute__((constructor)) static void start(void)
 
 __attribute__((destructor)) static void end(void)
 {
+    (void)will_flush_all();
     lifecycle_end();
 }
 

@@ -47,4 +47,9 @@ ANNOUNCER(announce_message(), int, mq_timedsend,
           (int queue, const char *message, size_t size, unsigned priority, const void *deadline),
           (queue, message, size, priority, deadline))
 
+FORWARD(number ? announce_signal(0) : (void)0, int, killpg, (pid_t group, int number),
+        (group, number))
+FORWARD(announce_signal(pid), int, sigqueue, (pid_t pid, int number, void *value),
+        (pid, number, value))
+
 FORWARD(note_umask(mask & 0777), mode_t, umask, (mode_t mask), (mask))

@@ -84,6 +84,8 @@ FORWARD(will_inspect(path), long, pathconf, (const char *path, int name), (path,
 FORWARD(will_inspect(path), int, inotify_add_watch, (int watcher, const char *path, uint32_t mask),
         (watcher, path, mask))
 
+FORWARD(will_inspect(path), key_t, ftok, (const char *path, int project), (path, project))
+
 WRAPPER(int, chdir, const char *path)
 {
     int early = deferred_reach(AT_FDCWD, path, 0);

@@ -1,5 +1,7 @@
 /* stdio's writes, which libc makes out of the other wrappers' sight. They matter only under
  * --write-back: the stream may be on a pending file, or may announce what has not arrived. */
+#include "preload/wrap_print.h"
+#include "client/announcements.h"
 #include "client/channels.h"
 #include "client/pending_fds.h"
 #include "preload/wrap.h"
@@ -24,16 +26,20 @@ __attribute__((no_sanitize_thread)) static size_t unwritten(const FILE *stream)
     return (size_t)(stream->_IO_write_ptr - stream->_IO_write_base);
 }
 
-static struct fd_use will_print(FILE *stream, size_t size)
+static struct fd_use will_write_stream(FILE *stream, size_t size)
 {
-    if (!stream || stays_in_buffer(stream, size))
-        return (struct fd_use){0};
     struct fd_use use = fd_will_write(stream_fd(stream), size + unwritten(stream));
     if (use.status < 0) {
         stream->_flags |= _IO_ERR_SEEN;
         errno = -use.status;
     }
     return use;
+}
+
+static struct fd_use will_print(FILE *stream, size_t size)
+{
+    return !stream || stays_in_buffer(stream, size) ? (struct fd_use){0}
+                                                    : will_write_stream(stream, size);
 }
 
 /* A wrapper that writes `size` bytes to `stream`, and otherwise fails with `failure`. */
@@ -103,12 +109,38 @@ WITH_VALUES(dprintf, vdprintf, (int fd, const char *format), (fd, format))
 WITH_VALUES(__dprintf_chk, __vdprintf_chk, (int fd, int level, const char *format),
             (fd, level, format))
 
-/* Which streams a flush of all would write is not known. */
+/* glibc exports these for walking its list of streams. */
+NEXT_SLOT(_IO_list_lock);
+NEXT_SLOT(_IO_list_unlock);
+NEXT_SLOT(_IO_iter_begin);
+
+int will_flush_all(void)
+{
+    enum { MOST_STREAMS = 64 };
+    int fds[MOST_STREAMS], status = 0;
+    size_t count = 0;
+    pending_fds_catch_up();
+    any_function *lock = has_pending() ? next_anywhere(&next__IO_list_lock, "_IO_list_lock") : NULL;
+    any_function *unlock = lock ? next_anywhere(&next__IO_list_unlock, "_IO_list_unlock") : NULL;
+    any_function *first = unlock ? next_anywhere(&next__IO_iter_begin, "_IO_iter_begin") : NULL;
+    if (!first)
+        return announce_message();
+    lock();
+    for (FILE *at = ((FILE * (*)(void)) first)(); at && count < MOST_STREAMS; at = at->_chain)
+        if (unwritten(at))
+            fds[count++] = stream_fd(at);
+    unlock();
+    for (size_t i = 0; i < count && status == 0; i++)
+        status = pending_fd_ino(fds[i]) ? 0 : announce_write(fds[i]);
+    return count == MOST_STREAMS ? announce_message() : status;
+}
+
 static struct fd_use will_flush(FILE *stream)
 {
-    if (!stream)
-        pending_fds_catch_up();
-    return stream && unwritten(stream) ? will_print(stream, BUFSIZ) : (struct fd_use){0};
+    int status = stream ? 0 : will_flush_all();
+    (void)with_errno(status);
+    return stream && unwritten(stream) ? will_write_stream(stream, 0)
+                                       : (struct fd_use){NULL, status};
 }
 
 WRAPPER(int, fflush, FILE *stream)

@@ -52,11 +52,12 @@ struct request {
     uint64_t token;
     uint64_t began; /* the clock before the storage was asked */
     enum request_verb verb;
-    pid_t pid;
-    bool changes;    /* the call may change something */
-    bool is_copying; /* it comes from a program that only copies or unpacks files */
-    bool may_defer;  /* nothing that the library knows of speaks against it */
-    int flags;       /* of open, renameat2 or F_GETFL */
+    pid_t pid, tid;
+    bool knows_of_failure; /* the process has been given the error that stands */
+    bool changes;          /* the call may change something */
+    bool is_copying;       /* it comes from a program that only copies or unpacks files */
+    bool may_defer;        /* nothing that the library knows of speaks against it */
+    int flags;             /* of open, renameat2 or F_GETFL */
     uint32_t mode, umask;
     struct new_attrs set;
     uint64_t local_ino; /* of the open file that the call is about, or 0 */

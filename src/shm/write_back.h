@@ -50,6 +50,10 @@ struct open_file {
     /* Either side sets this, and then waits for `calls` to end. No call begins afterwards, so the
      * local file stays as it is, and its descriptors are reverted once it has arrived. */
     atomic_bool is_recalled;
+    atomic_bool may_be_locked; /* the job sets it before a recall for a lock */
+    /* The clock when it joined the queue or was opened again there, or 0. If anything is closed or
+     * queued after that, what is written next could tell of it, so the file is recalled. */
+    _Atomic uint64_t queued;
 };
 
 /* How a file that has arrived looked while it was pending. The uploader stores `ino` last. */
@@ -104,15 +108,18 @@ struct write_back {
 
     /* Both sides write these. */
     struct drains urgent;
-    struct drains patient;   /* those of writeback/relay.h, which the job does not wait for */
-    atomic_bool is_relaying; /* the relay holds output that it has not passed on */
-    _Atomic uint32_t wakeup; /* a futex that the uploader sleeps on */
-    atomic_bool recalls_all; /* the next drain takes the open files too */
-    _Atomic uint64_t clock;  /* counts events, to give their order */
-    _Atomic int64_t room;    /* the bytes that the job may write locally before it asks again */
+    struct drains patient;        /* those of writeback/relay.h, which the job does not wait for */
+    atomic_bool has_diverted;     /* the relay has sent output to the standard error instead */
+    atomic_bool is_relaying;      /* the relay holds output that it has not passed on */
+    _Atomic uint32_t wakeup;      /* a futex that the uploader sleeps on */
+    atomic_bool recalls_all;      /* the next drain takes the open files too */
+    _Atomic uint64_t last_queued; /* the clock when a change was last queued, or a file closed */
+    _Atomic uint64_t clock;       /* counts events, to give their order */
+    _Atomic int64_t room; /* the bytes that the job may write locally before it asks again */
 
-    /* The job writes these; see client/habits.h for the first two. */
-    _Atomic uint32_t files_since_sync, quick_syncs;
+    /* The job writes these; see client/habits.h for the first four. */
+    _Atomic uint32_t files_since_wait, quick_waits;
+    _Atomic usec_t last_wait, direct_until;
     _Atomic uint64_t direct_files; /* that it has opened on the storage, to write them */
     _Atomic uint64_t waits[DRAIN_CAUSES];
     _Atomic usec_t waited[DRAIN_CAUSES];

@@ -92,7 +92,7 @@ void write_back_say_waits(const struct write_back *shared, usec_t elapsed)
         [DRAIN_SYNC] = "it synced a file",
         [DRAIN_LOCK] = "it locked a file",
         [DRAIN_MESSAGE] = "it sent a message to the outside",
-        [DRAIN_OUTSIDE_FILE] = "it wrote to a file that is not written back",
+        [DRAIN_OUTSIDE_FILE] = "it wrote to a file elsewhere or kept open, other than a .log",
         [DRAIN_LISTING] = "it listed a folder that it was writing to",
         [DRAIN_DIRECT_CALL] = "it made a call that only the storage can answer",
         [DRAIN_OPEN_FILE] = "it kept a file open for long, mapped it or passed it on",
@@ -130,4 +130,10 @@ void write_back_say_undelivered(const struct spool *spool, const struct upload_s
         say("and %s more like that.", format_count(status->conflicts - NAMED_CONFLICTS).text);
     say("to keep the job's version, run: hither recover --force %s", path.text);
     say("to drop what waits, run: hither recover --discard %s", path.text);
+}
+
+void write_back_say_diverted(void)
+{
+    say("the end of the job's standard output went to the standard error, as the files before it "
+        "had not arrived.");
 }

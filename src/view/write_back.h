@@ -25,3 +25,6 @@ void write_back_say_waits(const struct write_back *shared, usec_t elapsed);
 
 /* Says why not all has arrived, and how to finish the work. */
 void write_back_say_undelivered(const struct spool *spool, const struct upload_status *status);
+
+/* Says that the relay has not passed all of the standard output on. */
+void write_back_say_diverted(void);

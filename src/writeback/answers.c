@@ -135,7 +135,7 @@ static enum answer look(struct exchange *exchange, const struct spot *spot)
 
 static enum answer reach(const struct spot *spot, bool lists)
 {
-    if (spot->pending || (lists && spot->path))
+    if (spot->pending || spot->dir || (lists && spot->path))
         return ANSWER_DIRECT;
     return !spot->path && is_unknown(spot) ? ANSWER_RESOLVE : ANSWER_PASS;
 }
@@ -200,7 +200,8 @@ static enum answer create(struct exchange *exchange, const struct spot *spot)
         model.ino = old.id.ino;
     }
     model.id = 0;
-    model.flags &= ~(unsigned)WAS_CLOSED;
+    model.flags &= ~(unsigned)(WAS_CLOSED | IS_ANOTHER);
+    model.flags |= spot->pending && !exists(spot->pending) ? IS_ANOTHER : 0U;
     note_replaced(exchange, spot, &model);
     struct pending *file = backlog_add(exchange->backlog, spot->target->path, &model);
     if (!file)
@@ -340,16 +341,17 @@ static enum answer make_dir(struct exchange *exchange, const struct spot *spot)
     return done(exchange, 0);
 }
 
-/* Whether a file can be taken back without a trace. Otherwise its removal has to follow it. It
- * cannot if the job has since given up older data, as it does with the checkpoint before. */
-static bool is_retractable(const struct pending *file)
+/* Whether a file can be taken back without a trace. Otherwise its removal has to follow it. Other
+ * threads' changes may have come between the close and the rename of a temporary file, but none
+ * that gives up older data, as the removal of the checkpoint before does. */
+static bool is_retractable(const struct pending *file, pid_t thread)
 {
     if (file->state > STATE_QUEUED || pending_is_last(file))
         return file->state <= STATE_QUEUED;
-    for (const struct pending *at = file; at; at = at->next)
-        if (at->flags & REPLACES)
+    for (const struct pending *at = file->next; at; at = at->next)
+        if (at->thread == thread || at->kind == PENDING_REMOVAL)
             return false;
-    return !file->older;
+    return file->thread == thread && !file->older && !(file->flags & REPLACES);
 }
 
 /* Queues the removal of what the storage has, or will have, at the path of `model`. */
@@ -365,7 +367,8 @@ static bool add_removal(struct backlog *backlog, const char *path, struct pendin
     return removal;
 }
 
-/* With nothing pending, a file is removed at once, and another job that removes it too fails. */
+/* With nothing pending, a file is removed at once, and another job that removes it too fails. A
+ * process that knows the storage to be full may remove what it likes. */
 static enum answer remove_file(struct exchange *exchange, const struct spot *spot)
 {
     struct backlog *backlog = exchange->backlog;
@@ -376,10 +379,18 @@ static enum answer remove_file(struct exchange *exchange, const struct spot *spo
         return ANSWER_RESOLVE;
     if (!file && !is_stored(spot))
         return ANSWER_PASS;
-    enum answer answer = backlog->first ? admit_at(exchange, spot) : ANSWER_DIRECT;
+    bool makes_room = backlog->shared->error && exchange->request->knows_of_failure &&
+                      (!file || (is_file(file) && !file->open));
+    if (makes_room)
+        backlog->may_have_room = true;
+    if (makes_room && !file)
+        return ANSWER_PASS;
+    enum answer answer = makes_room       ? ANSWER_DONE
+                         : backlog->first ? admit_at(exchange, spot)
+                                          : ANSWER_DIRECT;
     if (answer != ANSWER_DONE)
         return answer;
-    if (file && is_retractable(file) && !(file->flags & REPLACES)) {
+    if (file && is_retractable(file, exchange->request->tid) && !(file->flags & REPLACES)) {
         backlog_touch_dir(backlog, file->dir);
         backlog_remove(backlog, file);
         return done(exchange, 0);
@@ -403,7 +414,7 @@ static enum answer rename_file(struct exchange *exchange, const struct spot *fro
     if (answer != ANSWER_DONE || from->top->attrs.id.dev != to->top->attrs.id.dev)
         return answer != ANSWER_DONE ? answer : ANSWER_DIRECT;
     struct pending left = *file; /* says what stays behind at the old path */
-    if (is_retractable(file)) {
+    if (is_retractable(file, exchange->request->tid)) {
         backlog_touch_dir(backlog, file->dir);
         if (backlog_move(backlog, file, to->target->path) < 0)
             return ANSWER_DIRECT;
@@ -413,7 +424,7 @@ static enum answer rename_file(struct exchange *exchange, const struct spot *fro
     } else {
         return ANSWER_DIRECT;
     }
-    file->flags |= SETS_OWNER; /* the new directory may give it another group */
+    file->flags |= IS_ANOTHER | SETS_OWNER; /* the new directory may give it another group */
     backlog_touch_dir(backlog, file->dir);
     if (file->state == STATE_UNQUEUED)
         changes_record(backlog, file);
@@ -604,8 +615,10 @@ int answer_request(struct backlog *backlog, const struct request *request, mode_
 {
     struct exchange exchange = {backlog, request, reply, umask, .fd = -1};
     *reply = (struct reply){0};
+    backlog->asking_process = request->pid;
+    backlog->asking_thread = request->tid;
     backlog_check_all(backlog, request->verb == ASK_ROOM || backlog->shared->room <= 0 ||
-                                   backlog->open_end == OPEN_FILES);
+                                   backlog->open_end == backlog->max_open);
     if (request->verb == ASK_ROOM)
         return -1;
     for (size_t i = 0; i < 2; i++)

@@ -162,6 +162,8 @@ struct pending *backlog_add(struct backlog *backlog, const char *path, const str
                                 model->ino,
                                 .times = {model->times[0], model->times[1]},
                                 .replaced = model->replaced,
+                                .process = backlog->asking_process,
+                                .thread = backlog->asking_thread,
                                 .local = -1,
                                 .written = -1,
                                 .anchor = -1};
@@ -245,6 +247,7 @@ bool pending_is_last(const struct pending *pending)
 /* A backlog that is being loaded has no journal, and is left as it was recorded. */
 void backlog_enqueue(struct backlog *backlog, struct pending *pending)
 {
+    bool is_awaited = pending->state == STATE_QUEUED && pending->order <= backlog->awaited_until;
     dequeue(backlog, pending);
     struct pending *before = pending->older;
     bool supersedes = before && before->state == STATE_QUEUED && pending_is_last(before) &&
@@ -254,6 +257,11 @@ void backlog_enqueue(struct backlog *backlog, struct pending *pending)
     pending->changed = time_now();
     pending->since = supersedes ? before->since : pending->changed;
     pending->order = ++backlog->shared->clock;
+    atomic_raise(&backlog->shared->last_queued, pending->order);
+    if (is_awaited || (supersedes && before->order <= backlog->awaited_until))
+        backlog->awaited_until = pending->order;
+    if (pending->open)
+        pending->open->queued = pending->order;
     pending->state = STATE_QUEUED;
     pending->previous = backlog->last;
     *(backlog->last ? &backlog->last->next : &backlog->first) = pending;
@@ -261,6 +269,7 @@ void backlog_enqueue(struct backlog *backlog, struct pending *pending)
     if (supersedes) {
         pending->flags = (pending->flags & ~(unsigned)REPLACES) | (before->flags & REPLACES);
         pending->replaced = before->replaced;
+        pending->flags |= before->flags & IS_ANOTHER;
     }
     changes_record(backlog, pending);
     if (supersedes)
@@ -345,7 +354,7 @@ void backlog_check_open(struct backlog *backlog, struct pending *pending)
         measure(backlog, pending);
     if (pending->state == STATE_UNQUEUED && (!pending->has_writer || pending->open->closed))
         backlog_enqueue(backlog, pending);
-    if (!pending->has_writer && pending->written < 0 && pending->state < STATE_LEAVING &&
+    if (!pending->has_writer && !pending->hands_over && pending->state < STATE_LEAVING &&
         !is_held(pending, READER_BYTE))
         close_entry(backlog, pending);
 }
@@ -391,9 +400,9 @@ static int take_entry(struct backlog *backlog, struct pending *pending)
 {
     struct stat st;
     uint32_t entry = 0;
-    while (entry < OPEN_FILES && backlog->open[entry])
+    while (entry < backlog->max_open && backlog->open[entry])
         entry++;
-    if (entry == OPEN_FILES)
+    if (entry == backlog->max_open)
         return -EMFILE;
     pending->local = openat(backlog->files, local_name_of(pending).text,
                             O_RDWR | O_CREAT | O_CLOEXEC, MODE_UNFINISHED);
@@ -406,7 +415,7 @@ static int take_entry(struct backlog *backlog, struct pending *pending)
     backlog->open_end = (uint32_t)max_u64(backlog->open_end, entry + 1);
     pending->open = &backlog->shared->open_files[entry];
     pending->open->calls = 0;
-    pending->open->is_recalled = false;
+    pending->open->is_recalled = pending->open->may_be_locked = false;
     pending->open->ino = st.st_ino;
     return 0;
 }
@@ -427,6 +436,7 @@ int backlog_open_file(struct backlog *backlog, struct pending *pending, int flag
         return -errno;
     if (writes) {
         pending->open->closed = 0;
+        pending->open->queued = pending->state == STATE_QUEUED ? ++backlog->shared->clock : 0;
         pending->has_writer = true;
         pending->access = flags & O_ACCMODE;
         pending->opened = time_now();
@@ -470,4 +480,14 @@ void backlog_touch_dir(struct backlog *backlog, struct pending_path *dir)
         dir->newest->flags &= ~(unsigned)SETS_TIMES;
         changes_record(backlog, dir->newest);
     }
+}
+
+/* The storage may keep times more coarsely than the local disk. */
+bool sighting_matches(struct sighting seen, const struct attrs *there)
+{
+    uint32_t grain = 1;
+    while (grain < 1000000000 && there->mtime.nsec % (grain * 10) == 0)
+        grain *= 10;
+    return S_ISREG(there->mode) && there->size == seen.size && there->mtime.sec == seen.mtime.sec &&
+           there->mtime.nsec == seen.mtime.nsec - seen.mtime.nsec % grain;
 }

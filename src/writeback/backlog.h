@@ -39,6 +39,7 @@ enum pending_flag {
     SETS_OWNER = 2,
     SETS_TIMES = 4,  /* of a directory; a file always gets those of its local file */
     REPLACES = 8,    /* the storage has a file of this name by the time that this arrives */
+    IS_ANOTHER = 32, /* it has taken its name from another file, and is not that one rewritten */
     WAS_CLOSED = 16, /* the job has closed it once, whatever it does now */
 };
 
@@ -74,6 +75,8 @@ struct pending {
      * another, unless only one of them is empty. It is never 0. */
     uint64_t likeness;
 
+    pid_t process, thread; /* that made it */
+
     struct pending_path *path, *dir;
     struct pending *older;           /* version at the same path */
     struct pending *previous, *next; /* in the queue */
@@ -87,6 +90,7 @@ struct pending {
     usec_t opened;          /* by the writer */
     int written, anchor;    /* on the storage, or -1: for the writer, and with O_PATH for readers */
     _Atomic uint32_t *held; /* the cell of `held_inodes` that counts those, or NULL */
+    bool hands_over;        /* it was sealed while it had a writer, which may add to it unseen */
     bool is_taken;          /* some process of the job has `written` */
 };
 
@@ -101,9 +105,13 @@ struct backlog {
     struct pending *open[OPEN_FILES];
     uint32_t open_end; /* one more than the last of those that is in use */
     uint64_t last_id;
-    uint64_t bytes, max_bytes; /* of the local files */
-    uint64_t whole_until;      /* the changes up to this order must be sealed together */
-    bool lacks_record;         /* the journal could not be written, so all should arrive at once */
+    uint64_t bytes, max_bytes;           /* of the local files */
+    uint64_t whole_until;                /* the changes up to this order must be sealed together */
+    uint64_t awaited_until;              /* the relay waits for the changes up to this order */
+    pid_t asking_process, asking_thread; /* of the request that is being answered */
+    uint32_t max_open;                   /* as many as the uploader has descriptors for */
+    atomic_bool may_have_room;           /* since the last failure, the job has removed something */
+    bool lacks_record; /* the journal could not be written, so all should arrive at once */
 };
 
 /* Returns 0 or a negative errno. */
@@ -168,6 +176,9 @@ void backlog_set_mode(struct backlog *backlog, struct pending *pending, uint32_t
 
 /* An inode number that no file on the storage has. */
 uint64_t backlog_new_ino(struct backlog *backlog);
+
+/* Whether a file on the storage has that size and time. */
+bool sighting_matches(struct sighting seen, const struct attrs *there);
 
 /* Whether the change is a file with a descriptor that the job has been told to give up. */
 static inline bool pending_is_recalled(const struct pending *pending)

@@ -28,16 +28,6 @@ void backlog_drop_unfinished(struct drainer *drainer)
     }
 }
 
-/* The storage may keep times more coarsely than the local disk. */
-static bool looks_like(const struct attrs *there, uint64_t size, struct file_time mtime)
-{
-    uint32_t grain = 1;
-    while (grain < 1000000000 && there->mtime.nsec % (grain * 10) == 0)
-        grain *= 10;
-    return S_ISREG(there->mode) && there->size == size && there->mtime.sec == mtime.sec &&
-           there->mtime.nsec == mtime.nsec - mtime.nsec % grain;
-}
-
 /* The client may remember from the job's time that the name was missing. */
 static void look(void *context, size_t index)
 {
@@ -63,12 +53,11 @@ static void judge(struct drainer *drainer, const struct comparison *comparison)
     const struct attrs *there = &comparison->there;
     for (const struct pending *at = comparison->newest; at; at = at->older) {
         struct attrs own;
-        if (at->kind == PENDING_DIR
-                ? S_ISDIR(there->mode)
-                : at->flags & REPLACES && looks_like(there, at->replaced.size, at->replaced.mtime))
+        if (at->kind == PENDING_DIR ? S_ISDIR(there->mode)
+                                    : at->flags & REPLACES && sighting_matches(at->replaced, there))
             return;
         if (at->kind == PENDING_FILE && backlog_attrs(&drainer->backlog, at, &own) == 0 &&
-            looks_like(there, own.size, own.mtime))
+            sighting_matches((struct sighting){own.size, own.mtime}, there))
             return;
     }
     note_conflict(drainer->upload.status, comparison->newest->path->text, CONFLICT_NEWER);
@@ -107,7 +96,7 @@ int backlog_reconcile(struct drainer *drainer, bool takes_open)
         if (error)
             return upload_fail(upload, error, dir, "");
     }
-    int error = drainer_clean_up(drainer);
+    int error = drainer_clean_up(drainer, SIZE_MAX);
     if (!takes_open)
         backlog_drop_unfinished(drainer);
     drainer_count(drainer);

@@ -10,12 +10,17 @@
 /* With no job to share it with, the uploader has `struct write_back` to itself. */
 static struct write_back unshared;
 
+/* An open file takes three descriptors and a thread two, so each kind gets an eighth of them. */
 static int begin(struct drainer *drainer, struct spool *spool, struct upload_status *status,
                  struct write_back *shared)
 {
     *drainer = (struct drainer){0};
     int error = backlog_open(&drainer->backlog, spool, shared ? shared : &unshared);
     int other = upload_begin(&drainer->upload, spool, status);
+    struct rlimit files = {0};
+    (void)getrlimit(RLIMIT_NOFILE, &files);
+    drainer->backlog.max_open = (uint32_t)min_u64(OPEN_FILES, files.rlim_cur / 8);
+    drainer->threads = (unsigned)min_u64(UPLOAD_THREADS, max_u64(files.rlim_cur / 8, 1));
     if (!error && !other && !shared)
         error = changes_load(&drainer->backlog);
     return error || other ? upload_fail(&drainer->upload, error ? error : other, spool->path, "")
@@ -47,7 +52,8 @@ static void work_beside_job(const struct uploader *uploader, struct drainer *dra
     drainer->backlog.max_bytes = uploader->max_bytes;
     drainer->cache = uploader->cache;
     backlog_check_all(&drainer->backlog, true);
-    if (pthread_mutex_lock(&uploader->write_back->life) != 0 || changes_open(&drainer->backlog) < 0 || listener_start(&listener) < 0) {
+    if (pthread_mutex_lock(&uploader->write_back->life) != 0 ||
+        changes_open(&drainer->backlog) < 0 || listener_start(&listener) < 0) {
         (void)uploader_retire_spool(uploader); /* nothing is deferred, so nothing can be missing */
         spool_remove(uploader->spool);
         return;
@@ -73,7 +79,7 @@ static void work_after_job(const struct uploader *uploader, struct drainer *drai
     drainer->upload.is_forced = mode == UPLOADER_FORCE;
     (void)changes_open(&drainer->backlog);
     if (mode == UPLOADER_DISCARD) {
-        (void)drainer_clean_up(drainer);
+        (void)drainer_clean_up(drainer, SIZE_MAX);
         drainer_count(drainer);
         uploader->status->error = 0;
     } else if (backlog_reconcile(drainer, mode != UPLOADER_RECOVER) < 0 ||

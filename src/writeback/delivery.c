@@ -135,18 +135,28 @@ static int fill_file(struct delivery *delivery, struct pending *change, int from
     return 0;
 }
 
-static int write_file(struct delivery *delivery, struct step_item *item)
+/* A file that is there may have lost its rights in a version that has been dropped. */
+static int open_target(const struct step_item *item, bool in_place)
+{
+    const char *path = in_place ? item->change->path->text : item->staged;
+    int flags = (item->access ? item->access : O_WRONLY) | O_CREAT | O_NOFOLLOW | O_CLOEXEC;
+    int fd = open(path, flags | (in_place ? O_TRUNC : O_EXCL), first_mode(item->change));
+    if (fd < 0 && in_place && (errno == EACCES || errno == ELOOP) && unlink(path) == 0)
+        fd = open(path, flags | O_EXCL, first_mode(item->change));
+    return fd < 0 ? -errno : fd;
+}
+
+int delivery_write_file(struct delivery *delivery, struct step_item *item, bool in_place)
 {
     struct pending *change = item->change;
     AUTO_CLOSE int from = openat(delivery->backlog->files, local_name_of(change).text,
                                  O_RDONLY | O_NOATIME | O_CLOEXEC);
     if (from < 0)
         return errno == ENOENT ? UPLOAD_SPOOL_GONE : -errno;
-    int to =
-        open(item->staged, (item->access ? item->access : O_WRONLY) | O_CREAT | O_EXCL | O_CLOEXEC,
-             first_mode(change));
+    close_open(&item->written);
+    int to = open_target(item, in_place);
     if (to < 0)
-        return -errno;
+        return to;
     int error = fill_file(delivery, change, from, to);
     if (!error && item->access)
         item->written = to;
@@ -161,20 +171,25 @@ static int stage_once(struct delivery *delivery, struct step_item *item)
         return UPLOAD_STOPPED;
     return item->change->kind == PENDING_DIR
                ? delivery_make_dir(delivery, item->change, item->staged)
-               : write_file(delivery, item);
+               : delivery_write_file(delivery, item, false);
 }
 
-/* Another job may have removed a directory that it took for empty. */
+int delivery_restore_dir(const struct delivery *delivery, const struct pending *change)
+{
+    int error = spool_check_dir(delivery->backlog->spool, change->path->text);
+    return error ? error : make_shared_dirs(change->dir->text);
+}
+
 static void stage(void *context, size_t index)
 {
     const struct round *round = context;
     struct step_item *item = round->items[index];
-    if (round->delivery->has_failed || item->change->kind == PENDING_REMOVAL)
+    if (round->delivery->has_failed || item->change->kind == PENDING_REMOVAL ||
+        (item->may_be_lock && item->root == item))
         return;
     item->error = stage_once(round->delivery, item);
     if (item->error == -ENOENT && !item->parent &&
-        !(item->error = spool_check_dir(round->delivery->backlog->spool, item->staged)) &&
-        !(item->error = make_shared_dirs(item->change->dir->text)))
+        !(item->error = delivery_restore_dir(round->delivery, item->change)))
         item->error = stage_once(round->delivery, item);
     if (item->error)
         round->delivery->has_failed = true;
@@ -215,7 +230,7 @@ static int stage_all(struct delivery *delivery)
     for (size_t first = 0, end = 0; first < delivery->count; first = end) {
         while (end < delivery->count && level_of(list[end]) == level_of(list[first]))
             end++;
-        pool_run(end - first, UPLOAD_THREADS, stage, &(struct round){delivery, list + first});
+        pool_run(end - first, delivery->threads, stage, &(struct round){delivery, list + first});
     }
     return 0;
 }
@@ -260,7 +275,7 @@ int delivery_clean_up(struct delivery *delivery)
     AUTO_FREE struct step_item **list = list_items(delivery);
     if (!list)
         return delivery->count ? -ENOMEM : 0;
-    pool_run(delivery->count, UPLOAD_THREADS, clean_up, &(struct round){delivery, list});
+    pool_run(delivery->count, delivery->threads, clean_up, &(struct round){delivery, list});
     for (size_t i = 0; i < delivery->count; i++)
         if (list[i]->error)
             return upload_fail(delivery->upload, list[i]->error, list[i]->change->path->text, "");

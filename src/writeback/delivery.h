@@ -12,6 +12,7 @@ struct delivery {
     const struct cache *cache; /* whose records of what changes must die; or NULL */
     struct step_item *items;
     size_t count;
+    unsigned threads;
     atomic_bool has_failed; /* any thread sets it, and the others then stop */
 };
 
@@ -35,6 +36,12 @@ int delivery_temp(const struct delivery *delivery, const struct pending *change,
 
 /* Makes a change's directory at `path`. -EEXIST if it is there. */
 int delivery_make_dir(struct delivery *delivery, const struct pending *change, const char *path);
+
+/* Writes an item's file under its temporary name, or `in_place` under its own. */
+int delivery_write_file(struct delivery *delivery, struct step_item *item, bool in_place);
+
+/* Makes the directory above a change again, which another job may have removed as empty. */
+int delivery_restore_dir(const struct delivery *delivery, const struct pending *change);
 
 /* Has the job see the file with these attributes as the one that it knew as `change`. */
 void delivery_keep_identity(struct delivery *delivery, const struct pending *change,

@@ -6,6 +6,7 @@
 #include "writeback/changes.h"
 #include "writeback/destination.h"
 
+#include <signal.h>
 #include <unistd.h>
 
 enum {
@@ -59,11 +60,15 @@ static bool queue_recalled(struct backlog *backlog, bool takes_all)
     return has_any;
 }
 
-static bool is_due(const struct backlog *backlog)
+/* The shell of `hither env` does not wait for the files of a program that a signal has ended. */
+static bool is_due(const struct drainer *drainer)
 {
+    const struct backlog *backlog = &drainer->backlog;
     const struct pending *first = backlog->first;
     return first && (time_now() >= first->since + GATHER_FOR || backlog->bytes >= GATHER_BYTES ||
-                     backlog->shared->pending >= GATHER_CHANGES || backlog->shared->room <= 0);
+                     backlog->shared->pending >= GATHER_CHANGES || backlog->shared->room <= 0 ||
+                     (drainer->cache && drainer->cache->run->config.of_a_shell &&
+                      kill(first->process, 0) < 0));
 }
 
 static bool has_settled(const struct backlog *backlog, const struct pending *change)
@@ -76,24 +81,33 @@ static bool has_settled(const struct backlog *backlog, const struct pending *cha
                : change->order <= backlog->whole_until || now >= change->changed + SETTLE;
 }
 
-/* Makes the items of a delivery from the front of the queue. */
-static struct delivery seal(struct drainer *drainer, bool takes_all)
+/* Other parties may hold a lock on a file of that name, or be about to. */
+static bool may_be_lock(const struct pending *change)
+{
+    return change->kind == PENDING_FILE && !(change->flags & IS_ANOTHER) &&
+           (!change->size || (change->open && change->open->may_be_locked));
+}
+
+/* Makes the items of a delivery from the front of the queue, up to `limit` of them. */
+static struct delivery seal(struct drainer *drainer, bool takes_all, size_t limit)
 {
     struct backlog *backlog = &drainer->backlog;
-    struct delivery delivery = {backlog, &drainer->upload, .cache = drainer->cache};
-    for (const struct pending *at = backlog->first; at && (takes_all || has_settled(backlog, at));
-         at = at->next)
+    struct delivery delivery = {backlog, &drainer->upload, .cache = drainer->cache,
+                                .threads = drainer->threads};
+    for (const struct pending *at = backlog->first;
+         at && delivery.count < limit && (takes_all || has_settled(backlog, at)); at = at->next)
         delivery.count++;
     if (!delivery.count || !(delivery.items = calloc(delivery.count, sizeof *delivery.items)))
         return delivery;
     struct pending *change = backlog->first;
     for (size_t i = 0; i < delivery.count; i++, change = change->next) {
         change->state = STATE_SEALED;
+        change->hands_over = change->has_writer;
         if (change->has_writer)
             change->open->is_recalled = true;
-        delivery.items[i] =
-            (struct step_item){change, .access = change->has_writer ? change->access : 0,
-                               .open = change->has_writer ? change->open : NULL, .written = -1};
+        delivery.items[i] = (struct step_item){change, change->has_writer ? change->open : NULL,
+                                               change->has_writer ? change->access : 0,
+                                               may_be_lock(change), .written = -1};
     }
     return delivery;
 }
@@ -180,15 +194,61 @@ static int tend_handed_over(struct drainer *drainer)
     return error;
 }
 
-int drainer_clean_up(struct drainer *drainer)
+int drainer_clean_up(struct drainer *drainer, size_t limit)
 {
     pthread_mutex_lock(&drainer->backlog.lock);
-    struct delivery delivery = seal(drainer, true);
+    struct delivery delivery = seal(drainer, true, limit);
     pthread_mutex_unlock(&drainer->backlog.lock);
     int error = delivery_clean_up(&delivery);
     free(delivery.items);
-    drainer->has_leftovers = error;
+    drainer->leftovers = error ? limit : 0;
     return error;
+}
+
+/* Delivers what has been sealed, and frees the items. Temporary names are removed after a failure,
+ * which also frees the quota that they take. */
+static int deliver_sealed(struct drainer *drainer, struct delivery *delivery)
+{
+    AUTO_FREE struct step_item *items = delivery->items;
+    if (!items)
+        return upload_fail(&drainer->upload, -ENOMEM, drainer->backlog.spool->config.destination,
+                           "");
+    for (size_t i = 0; i < delivery->count; i++)
+        if (items[i].open)
+            open_file_await_calls(items[i].open);
+    int error = deliver(delivery);
+    retire(drainer, delivery);
+    if (error)
+        (void)drainer_clean_up(drainer, delivery->count);
+    return error;
+}
+
+/* A delivery that fails is tried in smaller parts, so that all before the cause arrives. That may
+ * be a removal which makes room for the rest. */
+static int deliver_in_parts(struct drainer *drainer, struct delivery delivery)
+{
+    struct backlog *backlog = &drainer->backlog;
+    for (;;) {
+        int error = deliver_sealed(drainer, &delivery);
+        LOCK_SCOPE(&backlog->lock);
+        if (error ? delivery.count == 1 || drainer->leftovers || error <= UPLOAD_STOPPED ||
+                        !backlog->first
+                  : !backlog->first || backlog->first->state != STATE_SEALED)
+            return error;
+        drainer->upload.status->error = 0;
+        delivery = seal(drainer, true, error ? delivery.count / 2 : delivery.count * 2);
+    }
+}
+
+/* What could not arrive need not, once the job has removed it. */
+static void drop_removed(struct backlog *backlog)
+{
+    for (struct pending *next, *at = backlog->first; at; at = next) {
+        next = at->next;
+        if (at->kind == PENDING_FILE && !at->open && at->path->newest->kind == PENDING_REMOVAL)
+            backlog_remove(backlog, at);
+    }
+    backlog->may_have_room = false;
 }
 
 /* One attempt. Returns 0 or the recorded error. */
@@ -196,28 +256,23 @@ static int drain_once(struct drainer *drainer, enum haste haste, bool takes_open
 {
     struct backlog *backlog = &drainer->backlog;
     struct delivery delivery = {0};
-    int error = drainer->has_leftovers ? drainer_clean_up(drainer) : 0;
-    pthread_mutex_lock(&backlog->lock);
-    backlog_check_all(backlog, true);
-    if (queue_recalled(backlog, takes_open) || backlog->lacks_record)
-        haste = AT_ONCE;
-    if (!error && (haste != WHEN_DUE || is_due(backlog)))
-        delivery = seal(drainer, haste == AT_ONCE);
-    drainer_count(drainer);
-    pthread_mutex_unlock(&backlog->lock);
-    AUTO_FREE struct step_item *items = delivery.items;
-    if (error || (error = tend_handed_over(drainer)) || !delivery.count)
+    int error = drainer->leftovers ? drainer_clean_up(drainer, drainer->leftovers) : 0;
+    if (!error) {
+        LOCK_SCOPE(&backlog->lock);
+        backlog_check_all(backlog, true);
+        if (backlog->may_have_room)
+            drop_removed(backlog);
+        if (queue_recalled(backlog, takes_open) || backlog->lacks_record)
+            haste = AT_ONCE;
+        if (haste != WHEN_DUE || is_due(drainer))
+            delivery = seal(drainer, haste == AT_ONCE, SIZE_MAX);
+        drainer_count(drainer);
+    }
+    if (!error && (error = tend_handed_over(drainer)))
+        free(delivery.items);
+    if (error || !delivery.count)
         return error;
-    if (!items)
-        return upload_fail(&drainer->upload, -ENOMEM, backlog->spool->config.destination, "");
-    for (size_t i = 0; i < delivery.count; i++)
-        if (items[i].open)
-            open_file_await_calls(items[i].open);
-    error = deliver(&delivery);
-    retire(drainer, &delivery);
-    if (error) /* which also frees the quota that they take */
-        (void)drainer_clean_up(drainer);
-    return error;
+    return (error = deliver_in_parts(drainer, delivery)) ? error : tend_handed_over(drainer);
 }
 
 /* The job learns of a failure once it has lasted for a few attempts. */
@@ -228,9 +283,9 @@ static int attempt(struct drainer *drainer, enum haste haste, bool takes_open)
     status->error = 0;
     int error = drain_once(drainer, haste, takes_open);
     drainer->failures = !error ? 0 : status->files > arrived ? 1 : drainer->failures + 1;
-    if (error)
-        drainer->retry_at =
-            time_now() + ((usec_t)FIRST_PAUSE << min_u64(drainer->failures - 1, MAX_DOUBLINGS));
+    drainer->retry_at = !error ? 0
+                               : time_now() + ((usec_t)FIRST_PAUSE
+                                               << min_u64(drainer->failures - 1, MAX_DOUBLINGS));
     if (!error || drainer->failures >= FAILURES_HIDDEN)
         drainer->backlog.shared->error = error <= UPLOAD_STOPPED ? -EIO : error;
     return error;
@@ -242,36 +297,32 @@ static void end_drains(struct drains *drains, uint32_t wanted)
         futex_wake(&drains->done);
 }
 
-/* The waits that are not urgent, and the order up to which they want the queue. */
-struct patient_wait {
-    uint32_t wanted;
-    uint64_t until;
-};
-
-static void take_patient(struct backlog *backlog, struct patient_wait *wait)
+/* `taken` is the last of the relay's waits for which `awaited_until` has been set. */
+static void take_patient(struct backlog *backlog, uint32_t *taken)
 {
     LOCK_SCOPE(&backlog->lock);
     struct drains *drains = &backlog->shared->patient;
-    if (wait->wanted == drains->done && drains->wanted != wait->wanted) {
-        wait->wanted = drains->wanted;
+    if (*taken == drains->done && drains->wanted != *taken) {
+        *taken = drains->wanted;
         backlog_check_all(backlog, false);
-        wait->until = backlog->shared->clock;
+        backlog->awaited_until = backlog->shared->clock;
     }
-    if (!backlog->first || backlog->first->order > wait->until || backlog->shared->error)
-        end_drains(drains, wait->wanted);
+    if (!backlog->first || backlog->first->order > backlog->awaited_until || backlog->shared->error)
+        end_drains(drains, *taken);
 }
 
 /* One round of the uploader's loop, which ends with a sleep if there is nothing more to do. */
-static void serve_drains(struct drainer *drainer, struct patient_wait *patient)
+static void serve_drains(struct drainer *drainer, uint32_t *patient)
 {
     struct write_back *shared = drainer->backlog.shared;
     uint32_t wakeup = shared->wakeup, wanted = shared->urgent.wanted;
     uint64_t arrived = drainer->upload.status->files;
     take_patient(&drainer->backlog, patient);
     enum haste haste = wanted != shared->urgent.done || drainer->failures ? AT_ONCE
-                       : patient->wanted != shared->patient.done          ? WHEN_SETTLED
+                       : *patient != shared->patient.done                 ? WHEN_SETTLED
                                                                           : WHEN_DUE;
-    if (time_now() >= drainer->retry_at)
+    if (time_now() >= drainer->retry_at ||
+        (wanted != shared->urgent.done && drainer->backlog.may_have_room))
         (void)attempt(drainer, haste, atomic_exchange(&shared->recalls_all, false));
     if (!drainer->failures || shared->error)
         end_drains(&shared->urgent, wanted);
@@ -283,7 +334,7 @@ static void serve_drains(struct drainer *drainer, struct patient_wait *patient)
 void drain_during_job(struct drainer *drainer, const struct uploader *uploader)
 {
     const struct upload_status *status = drainer->upload.status;
-    struct patient_wait patient = {0};
+    uint32_t patient = 0;
     int warned = 0;
     for (usec_t noted = 0; !status->job_has_ended;) {
         serve_drains(drainer, &patient);
@@ -330,7 +381,7 @@ bool drainer_has_holders(struct drainer *drainer)
 
 void drain_for_holders(struct drainer *drainer)
 {
-    struct patient_wait patient = {.wanted = drainer->backlog.shared->patient.done};
+    uint32_t patient = drainer->backlog.shared->patient.done;
     while (drainer_has_holders(drainer))
         serve_drains(drainer, &patient);
 }

@@ -9,8 +9,9 @@ struct drainer {
     struct backlog backlog;
     struct upload upload;
     const struct cache *cache; /* or NULL */
-    bool has_leftovers;        /* temporary names may be on the storage */
-    unsigned failures;         /* in a row */
+    size_t leftovers; /* how many changes at the front may have temporary names on the storage */
+    unsigned threads;
+    unsigned failures; /* in a row */
     usec_t retry_at;
 };
 
@@ -20,8 +21,8 @@ void drain_during_job(struct drainer *drainer, const struct uploader *uploader);
 /* Delivers all that is left, with retries. Returns 0 once it has arrived, or the recorded error. */
 int drain_rest(struct drainer *drainer);
 
-/* Removes the temporary names that an earlier attempt may have left. */
-int drainer_clean_up(struct drainer *drainer);
+/* Removes the temporary names that the first `limit` changes may have left. */
+int drainer_clean_up(struct drainer *drainer, size_t limit);
 
 /* Whether a process that has outlived the job still has a descriptor on a local file. */
 bool drainer_has_holders(struct drainer *drainer);

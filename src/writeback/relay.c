@@ -16,24 +16,35 @@
 enum { BUFFER = MIB, IDLE_AFTER = 100 * MILLISECOND };
 
 /* Whole lines go out together where they can, since other programs may write to the same pipe. */
-static bool pass_on(const char *data, size_t size)
+static bool pass_on(int to, const char *data, size_t size)
 {
     while (size) {
         size_t piece = min_u64(size, PIPE_BUF);
         const char *line_end = piece < size ? memrchr(data, '\n', piece) : NULL;
-        ssize_t done = write(STDOUT_FILENO, data, line_end ? (size_t)(line_end + 1 - data) : piece);
+        ssize_t done = write(to, data, line_end ? (size_t)(line_end + 1 - data) : piece);
         if (done < 0 && errno != EAGAIN)
             return false;
         if (done < 0)
-            (void)poll(&(struct pollfd){STDOUT_FILENO, POLLOUT, 0}, 1, -1);
+            (void)poll(&(struct pollfd){to, POLLOUT, 0}, 1, -1);
         data += done > 0 ? done : 0;
         size -= done > 0 ? (size_t)done : 0;
     }
     return true;
 }
 
-/* It ends when the reader has gone, so that the job finds its pipe broken. Output is passed on
- * after a failure too, since it may be the job's last word about that. */
+/* Returns whether what is pending has arrived, or else never will by this uploader's hand. */
+static bool await_arrival(struct write_back *shared)
+{
+    while (shared->pending && write_back_await(shared, &shared->patient) < 0) {
+        if (!write_back_is_alive(shared))
+            return false;
+        usleep(IDLE_AFTER);
+    }
+    return true;
+}
+
+/* It ends when the reader has gone, so that the job finds its pipe broken. Output that would tell
+ * of files which are not there goes to the standard error, where it is not lost. */
 static void relay_output(struct write_back *shared, int source)
 {
     static char data[BUFFER];
@@ -41,9 +52,10 @@ static void relay_output(struct write_back *shared, int source)
     while (poll(fds, 2, -1) > 0 && !fds[1].revents) {
         shared->is_relaying = true;
         ssize_t size = read(source, data, sizeof data);
-        if (size > 0 && shared->pending)
-            (void)write_back_await(shared, &shared->patient);
-        if (size <= 0 || !pass_on(data, (size_t)size))
+        if (size > 0 && !await_arrival(shared))
+            shared->has_diverted = true;
+        if (size <= 0 ||
+            !pass_on(shared->has_diverted ? STDERR_FILENO : STDOUT_FILENO, data, (size_t)size))
             return;
         shared->is_relaying = false;
     }
@@ -62,7 +74,8 @@ struct relay relay_start(struct write_back *shared)
     (void)fcntl(ends[0], F_SETPIPE_SZ, BUFFER);
     pid_t parent = getpid(), pid = attrs_of_fd(ends[1], &sink) == 0 ? fork() : -1;
     if (pid == 0) {
-        become_essential_process("hither-relay", parent, (int[]){STDOUT_FILENO, ends[0]}, 2);
+        become_essential_process("hither-relay", parent,
+                                 (int[]){STDOUT_FILENO, STDERR_FILENO, ends[0]}, 3);
         become_independent();
         relay_output(shared, ends[0]);
         _exit(0);

@@ -9,6 +9,7 @@
 #include "util/files.h"
 #include "util/pool.h"
 
+#include <signal.h>
 #include <unistd.h>
 
 /* The roots of one step, by directory and then in order. Each directory has one thread. */
@@ -105,13 +106,27 @@ static int move_out(struct delivery *delivery, struct step_item *item, const cha
     if (error || item->change->kind == PENDING_REMOVAL)
         return error;
     if (item->change->kind == PENDING_FILE)
-        return rename_to(AT_FDCWD, from, to, true);
+        return item->may_be_lock ? delivery_write_file(delivery, item, true)
+                                 : rename_to(AT_FDCWD, from, to, true);
     bool is_whole = is_in_one_piece(item);
     error = is_whole ? rename_to(AT_FDCWD, from, to, false)
                      : delivery_make_dir(delivery, item->change, to);
     if (!error && is_whole)
         note_arrival(item, item);
     return is_taken(error) ? share_dir(delivery, item->change) : error;
+}
+
+/* Moves the temporary names of later steps out of a root's temporary directory. Those in a
+ * directory that was moved as a whole have gone with it. */
+static void move_later_roots(const struct delivery *delivery, const struct step_item *root,
+                             const char *temp)
+{
+    char from[PATH_MAX], to[PATH_MAX];
+    for (const struct step_item *at = root + 1; at < delivery->items + delivery->count; at++)
+        if (at->root == at && at->parent && at->parent->root == root &&
+            delivery_temp(delivery, at->change, to) == 0 &&
+            format_path(from, "%s%s", temp, to + strlen(root->change->path->text)) == 0)
+            (void)rename(from, to);
 }
 
 /* Another job has made the directory meanwhile, so what it holds is moved into that one. The
@@ -122,9 +137,33 @@ static int merge(struct delivery *delivery, struct step_item *root, const char *
     for (struct step_item *item = root->next; item && !error; item = item->next)
         if (!item->has_arrived && !(error = move_out(delivery, item, temp)))
             item->has_arrived = true;
-    if (!error)
-        remove_tree(AT_FDCWD, temp);
-    return error;
+    if (error)
+        return error;
+    move_later_roots(delivery, root, temp);
+    remove_tree(AT_FDCWD, temp);
+    return 0;
+}
+
+/* A program that a signal has ended did not wait for its files. Under `hither env` its shell goes
+ * on unseen, and what that has written to the same path since is the later version. */
+static bool is_overtaken(const struct delivery *delivery, const struct pending *change)
+{
+    struct attrs there, ours;
+    return delivery->cache && delivery->cache->run->config.of_a_shell &&
+           change->kind != PENDING_DIR && kill(change->process, 0) < 0 && errno == ESRCH &&
+           attrs_get(AT_FDCWD, change->path->text, AT_SYMLINK_NOFOLLOW, &there) == 0 &&
+           !(change->flags & REPLACES && sighting_matches(change->replaced, &there)) &&
+           (change->kind == PENDING_REMOVAL ||
+            (attrs_get(delivery->backlog->files, local_name_of(change).text, 0, &ours) == 0 &&
+             nanoseconds_of(there.mtime) >= nanoseconds_of(ours.ctime)));
+}
+
+static int write_in_place(struct delivery *delivery, struct step_item *root)
+{
+    int error = delivery_write_file(delivery, root, true);
+    return error != -ENOENT || (error = delivery_restore_dir(delivery, root->change))
+               ? error
+               : delivery_write_file(delivery, root, true);
 }
 
 static int reveal(struct delivery *delivery, struct step_item *root)
@@ -136,7 +175,11 @@ static int reveal(struct delivery *delivery, struct step_item *root)
                                                     : delivery_temp(delivery, change, temp);
     if (error)
         return error;
+    if (!root->access && is_overtaken(delivery, change))
+        return unlink(temp) < 0 && errno != ENOENT ? -errno : 0;
     will_replace(delivery, change);
+    if (root->may_be_lock)
+        return write_in_place(delivery, root);
     if (change->kind == PENDING_REMOVAL)
         return unlink(path) < 0 && errno != ENOENT ? -errno : 0;
     error = rename_to(AT_FDCWD, temp, path, change->kind == PENDING_FILE);
@@ -194,11 +237,11 @@ void reveal_all(struct delivery *delivery)
             if (end == first || list[end]->change->dir != list[end - 1]->change->dir)
                 starts[dirs++] = end;
         starts[dirs] = end;
-        pool_run(dirs, UPLOAD_THREADS, reveal_in_dir, &(struct step){delivery, list, starts});
+        pool_run(dirs, delivery->threads, reveal_in_dir, &(struct step){delivery, list, starts});
     }
     count = 0;
     for (size_t i = 0; i < delivery->count; i++)
         if (delivery->items[i].has_arrived && delivery->items[i].change->flags & SETS_TIMES)
             list[count++] = &delivery->items[i];
-    pool_run(count, UPLOAD_THREADS, set_dir_times, list);
+    pool_run(count, delivery->threads, set_dir_times, list);
 }

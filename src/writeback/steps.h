@@ -14,8 +14,9 @@
 /* A change's part in a delivery. A directory's item comes before those of its entries. */
 struct step_item {
     struct pending *change;
-    struct open_file *open;   /* of a file that is still being written, or NULL */
-    int access;               /* its writer's, or 0 */
+    struct open_file *open; /* of a file that is still being written, or NULL */
+    int access;             /* its writer's, or 0 */
+    bool may_be_lock; /* so it is written under its own name, which keeps the inode that is there */
     struct step_item *parent; /* that of the directory above, if it has one */
     struct step_item *root;   /* whose rename shows it; maybe itself */
     struct step_item *next;   /* with the same root */
@@ -31,6 +32,6 @@ struct step_item {
     int written; /* a descriptor for the job's writer, or -1 */
 };
 
-/* Fills in items of which only the first three fields are set, and which are in the order of the
+/* Fills in items of which only the first four fields are set, and which are in the order of the
  * queue. */
 void steps_plan(struct step_item *items, size_t count);

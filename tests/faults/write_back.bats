@@ -152,3 +152,42 @@ has_met_fault() {
     sweep_spool hither "$(errno ENOSPC)" 61
     sweep_spool job "$(errno ENOSPC)" 17
 }
+
+@test "a removal that makes room arrives before the file that needs it" {
+    require private-mounts
+    mkdir small
+    privately 'mount -t tmpfs -o size=10m none small; head -c 7M /dev/zero >small/old
+        job_script --path "$WORK/small" --write-back "$WORK/small" \
+            "cd small; echo >note; rm old; head -c 7M /dev/zero >new"
+        assert "$(ls small | xargs)" = "new note"'
+    assert_written_back 2
+}
+
+@test "a job that is told of a full quota can save its work elsewhere, clean up and go on" {
+    use_dir
+    echo old >"$ARRIVED/old"
+    fail_requests write EDQUOT '*'
+    write_back '"$PYTHON" -c "
+import errno, os
+open(\"stuck\", \"w\").write(\"data\")
+try:
+    os.listdir()
+except OSError as error:
+    assert error.errno == errno.EDQUOT
+    open(\"$WORK/rescued\", \"w\").write(\"data\")
+    os.remove(\"stuck\")
+    os.remove(\"old\")
+    os.remove(\"$WORK/faults\")
+    open(\"new\", \"w\").write(\"data\")"'
+    assert -s rescued
+    assert_arrived new
+}
+
+@test "output that tells of a file which never arrives goes to the standard error" {
+    use_dir
+    fail_requests write EACCES '*'
+    "$HITHER" run -- sh -c 'echo data >"$TO/file"; echo ready' 2>"$ERR" 3>&- | cat >"$OUT"
+    assert "${PIPESTATUS[0]}" -eq 125
+    assert ! -s "$OUT"
+    assert_has "$ERR" '^ready$'
+}

@@ -59,3 +59,14 @@ for n in range(150):
     assert "$(stat -c %s "$ARRIVED/sparse")" -eq $((2 << 30))
     assert_counter write_bytes -le $((2 * MIB))
 }
+
+@test "a job that notes each file elsewhere soon stops paying for temporary names" {
+    use_dir rtt_us=200,cache_s=60
+    compare_with_plain '
+import os
+with open(os.environ["WORK"] + "/progress", "wb", 0) as progress:
+    for n in range(500):
+        open(str(n), "wb", 0).write(bytes(1000))
+        progress.write(b".")'
+    assert "$deferred" -le $((plain * 5 / 4))
+}

@@ -27,6 +27,8 @@ def job():
     shared = open(Path(directory) / f"{way}.status", "ab", buffering=0)
     (NEAR / "busy").touch()
     stream = ctypes.c_void_p(libc.fdopen(channel, b"w"))
+    status = ctypes.c_void_p(libc.fdopen(held.fileno(), b"w"))
+    libc.fputs(b"x", status)  # so that the stream has its buffer
     os.write(channel, b"ready")
     os.read(0, 1)
     (Path(directory) / way).write_bytes(DATA)
@@ -34,8 +36,11 @@ def job():
         "pipe": lambda: os.write(channel, b"x"),
         "pipe_closed": lambda: os.close(channel),
         "stdio": lambda: (libc.fprintf(stream, b"%d", 1), libc.fflush(stream)),
+        "flush_of_all": lambda: (libc.fputs(b"x", status), libc.fflush(None)),
+        "seek": lambda: (libc.fputs(b"x", status), libc.rewind(status)),
         "stdout": lambda: os.write(1, b"x"),
-        "stdout_by_stdio": lambda: (libc.puts(b"x"), libc.fflush(None)),
+        "stdout_by_stdio": lambda: (libc.puts(b"x"),
+                                    libc.fflush(ctypes.c_void_p.in_dll(libc, "stdout"))),
         "stderr": lambda: os.write(2, b"x"),
         "connect": lambda: socket.socket(socket.AF_UNIX).connect(str(NEAR / "listener")),
         "datagram": lambda: socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM).sendto(
@@ -96,7 +101,8 @@ def read():
         "datagram": lambda: box.recv(1),
         "signal": lambda: signal.sigwait([signal.SIGUSR1]),
         "marker_removed": lambda: await_true(lambda: not (NEAR / "busy").exists()),
-        "status": lambda: await_true((NEAR / "status").read_bytes),
+        **dict.fromkeys(["status", "flush_of_all", "seek"],
+                        lambda: await_true((NEAR / "status").read_bytes)),
         "status_on_storage": lambda: await_true((Path(directory) / f"{way}.status").read_bytes),
         "unlock": lambda: fcntl.flock(open(NEAR / "lock"), fcntl.LOCK_EX),
         "lock_closed": lambda: fcntl.flock(open(NEAR / "lock"), fcntl.LOCK_EX),

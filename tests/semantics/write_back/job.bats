@@ -112,3 +112,58 @@ assert_arrived_shown() {
     assert "$(stat -c %a shared/file)" = 660
     assert_written_back 1
 }
+
+has_no_python() {
+    ! pgrep -P "$JOB" python >/dev/null
+}
+
+@test "bytes that are written past the wrappers during a handover arrive too" {
+    use_dir
+    hold_uploads
+    start_writing 'exec "$PYTHON" -c "
+import ctypes, os, time
+libc = ctypes.CDLL(\"libc.so.6\")  # whose own functions are not wrapped
+fd = os.open(\"file\", os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
+os.write(fd, b\"seen \")
+while not os.path.exists(\"$WORK/go\"):
+    time.sleep(0.01)
+libc.write(fd, b\"unseen\", 6)
+libc._exit(0)"'
+    await counter_is faults -ge 1
+    touch go
+    await has_no_python
+    clear_faults
+    finish_job 0
+    assert "$(<"$ARRIVED/file")" = 'seen unseen'
+}
+
+@test "libc's own calls find a pending directory" {
+    use_dir
+    write_back '"$PYTHON" -c "
+import ctypes, os
+libc = ctypes.CDLL(None)
+os.makedirs(\"a/b/c\")
+assert libc.mkdtemp(ctypes.create_string_buffer(b\"a/b/c/XXXXXX\"))
+open(\"file\", \"w\").close()
+assert libc.ftok(b\"file\", 1) != -1"
+        echo >.hither-notes; assert "$(ls -A | xargs)" = ".hither-notes a file"'
+}
+
+@test "a low limit on descriptors stops neither the job nor the uploads" {
+    use_dir rtt_us=200
+    (
+        ulimit -n 64
+        write_back 'for n in {1..100}; do echo $n >$n; done
+            "$PYTHON" -c "
+import itertools
+files = []
+try:
+    for n in itertools.count():
+        files.append(open(f\"open{n}\", \"wb\", 0))
+except OSError:
+    for file in files:
+        file.write(b\"x\")"'
+    )
+    assert -z "$(find "$ARRIVED" -type f -empty)"
+    assert_written_back 100
+}

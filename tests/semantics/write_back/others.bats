@@ -35,7 +35,8 @@ announce() {
     use_dir
     local way
     for way in pipe pipe_closed stdio stdout stdout_by_stdio connect datagram signal marker \
-        marker_{dir,link,renamed,removed} status status_on_storage unlock lock_closed memory child; do
+        marker_{dir,link,renamed,removed} status{,_on_storage} flush_of_all seek \
+        unlock lock_closed memory child; do
         assert "$way $(announce "$way")" = "$way there"
     done
 }
@@ -54,7 +55,7 @@ announce() {
     write_back '"$PYTHON" -c "
 import fcntl, os
 for name, act in dict(fsync=os.fsync, flock=lambda fd: fcntl.flock(fd, fcntl.LOCK_EX),
-                      lockf=lambda fd: fcntl.lockf(fd, fcntl.LOCK_EX)).items():
+                      posix=lambda fd: fcntl.lockf(fd, fcntl.LOCK_EX)).items():
     for number in range(3):
         open(f\"before_{name}_{number}\", \"w\").close()
     with open(name, \"wb\", 0) as file:
@@ -100,7 +101,7 @@ for number in range(20):
         "$PYTHON" -c "import os; open(\"$TO/unclosed\", \"wb\", 0).write(b\"x\"); os._exit(0)"
         test -s "$ARRIVED/unclosed"' 2>"$ERR" 3>&-
     "$PYTHON" "$PIPELINE" check "$ARRIVED" one 3
-    assert_counter write -le 24 # a plain run writes most files in two pieces
+    assert_counter write -le 25 # one for each file, where a plain run mostly needs two
     await is_spool_gone
 }
 
@@ -121,4 +122,58 @@ is_spool_gone() {
     assert "${PIPESTATUS[0]}" -eq 141
     "$HITHER" run -q -- sh -c 'echo >"$TO/file"; echo one; echo two >&2; echo three' 2>&1 | xargs >"$OUT"
     assert "$(<"$OUT")" = 'one two three'
+}
+
+@test "a lock that another node holds keeps out a job that opens the file with >" {
+    use_dir
+    echo 1234 >"$ARRIVED/guard"
+    exec 8<"$ARRIVED/guard"
+    flock 8
+    local use
+    for use in '! flock -n 9' 'echo 5678 >&9; ! flock -n 9' :; do
+        write_back "exec 8<&- 9>guard; $use"
+        assert /dev/fd/8 -ef "$ARRIVED/guard"
+        assert_written_back 1
+    done
+}
+
+@test "what is added to a file that was reopened does not show before a file that it tells of" {
+    use_dir
+    hang_requests change '*/data'
+    start_writing '"$PYTHON" -c "
+open(\"index\", \"w\").write(\"start \")
+with open(\"index\", \"a\") as index:
+    open(\"data\", \"w\").write(\"data\")
+    index.write(\"data\")"'
+    await counter_is faults -ge 1
+    assert "$(<"$ARRIVED/index")" = 'start '
+    clear_faults
+    finish_job 0
+    assert "$(<"$ARRIVED/index")" = 'start data'
+}
+
+@test "a file that is renamed after its marker is there under one of its names" {
+    use_dir
+    hang_requests change '*/final'
+    start_writing 'echo data >data; echo >marker; mv data final'
+    await counter_is faults -ge 1
+    assert -e "$ARRIVED/marker" -a -s "$ARRIVED/data"
+    clear_faults
+    finish_job 0
+    assert_arrived final marker
+}
+
+@test "a line waits for a file that has been rewritten since" {
+    use_dir
+    "$HITHER" run -q -- bash -c 'echo one >"$TO/file"; echo saved; sleep 0.03; echo two >"$TO/file"; sleep 1' |
+        { read -r && cat "$ARRIVED/file"; } >"$OUT"
+    assert -s "$OUT"
+}
+
+@test "under hither env, a program that has crashed does not undo what the shell wrote next" {
+    use_dir
+    bash -c 'eval "$("$HITHER" env)"
+        sh -c "echo crashed >$TO/state; kill -KILL \$\$" || echo retried >"$TO/state"' 2>"$ERR" 3>&-
+    await is_spool_gone
+    assert "$(<"$ARRIVED/state")" = retried
 }
