@@ -11,16 +11,31 @@
 #include <string.h>
 
 enum { MEMORY_DEVICES = 1 }; /* the major number of /dev/null and /dev/urandom */
-enum { RECENT = 64 };
+enum { RECENT = 64, WAYS = 8 };
 
 /* The run's table holds the hashes of its own channels. A new one may push out an old one, which
  * then counts as external, so each process also keeps those that it is using. Any thread writes any
  * cell of either table. */
 static _Atomic uint64_t recent[RECENT];
 
-static _Atomic uint64_t *cell_of(struct inode_id id)
+static _Atomic uint64_t *set_of(uint64_t key)
 {
-    return &session.run->external.channels[id.ino % RUN_CHANNELS];
+    return &session.run->external.channels[key % (RUN_CHANNELS / WAYS) * WAYS];
+}
+
+/* The oldest of the set goes. */
+static void add_to(_Atomic uint64_t *set, uint64_t hash)
+{
+    for (size_t way = 0; way < WAYS && hash; way++)
+        hash = atomic_exchange(&set[way], hash);
+}
+
+static bool is_in(const _Atomic uint64_t *set, uint64_t hash)
+{
+    size_t way = 0;
+    while (way < WAYS && set[way] != hash)
+        way++;
+    return way < WAYS;
 }
 
 void channel_note_own(int fd)
@@ -28,7 +43,7 @@ void channel_note_own(int fd)
     struct attrs attrs;
     if (attached() && (session.run->config.is_close_to_open || session.write_back) &&
         attrs_of_fd(fd, &attrs) == 0)
-        *cell_of(attrs.id) = recent[fd % RECENT] = hash_inode(attrs.id);
+        add_to(set_of(attrs.id.ino), recent[fd % RECENT] = hash_inode(attrs.id));
 }
 
 /* Python's multiprocessing makes semaphores of its own, and its workers open them by name. */
@@ -37,10 +52,9 @@ void channel_note_semaphore(const char *name, int flags)
     if (!attached())
         return;
     uint64_t hash = hash_text(name, strlen(name));
-    _Atomic uint64_t *cell = &session.run->external.channels[hash % RUN_CHANNELS];
     if (flags & O_CREAT && flags & O_EXCL)
-        *cell = hash;
-    else if (*cell != hash)
+        add_to(set_of(hash), hash);
+    else if (!is_in(set_of(hash), hash))
         become_opaque();
 }
 
@@ -63,7 +77,7 @@ bool channel_is_own(int fd, const struct attrs *attrs)
     uint64_t hash = hash_inode(attrs->id);
     if (recent[fd % RECENT] == hash)
         return true;
-    if (*cell_of(attrs->id) != hash && !(S_ISSOCK(attrs->mode) && has_peer_in_run(fd)))
+    if (!is_in(set_of(attrs->id.ino), hash) && !(S_ISSOCK(attrs->mode) && has_peer_in_run(fd)))
         return false;
     recent[fd % RECENT] = hash;
     return true;

@@ -70,3 +70,25 @@ with open(os.environ["WORK"] + "/progress", "wb", 0) as progress:
         progress.write(b".")'
     assert "$deferred" -le $((plain * 5 / 4))
 }
+
+@test "workers that open their pool's semaphores by name still defer, after many pipes" {
+    use_dir
+    cat >pool.py <<'END'
+import multiprocessing, os
+
+def work(locks):
+    open("file", "w").write("data")
+
+if __name__ == "__main__":
+    context = multiprocessing.get_context("spawn")
+    locks = [context.Lock() for _ in range(40)]
+    for _ in range(400):
+        for end in os.pipe():
+            os.close(end)
+    worker = context.Process(target=work, args=(locks,))
+    worker.start()
+    worker.join()
+END
+    write_back '"$PYTHON" "$WORK/pool.py"'
+    assert_written_back 1
+}
