@@ -38,6 +38,8 @@ int announce_write(int fd)
         same_inode(attrs.id, session.write_back->logs[0]) ||
         same_inode(attrs.id, session.write_back->logs[1]))
         return 0;
+    if (!S_ISCHR(attrs.mode))
+        note_contact();
     if (S_ISFIFO(attrs.mode) || S_ISSOCK(attrs.mode))
         return channel_is_own(fd, &attrs) ? 0 : drain(DRAIN_MESSAGE);
     return S_ISREG(attrs.mode) && file_announces(fd, &attrs) ? drain(DRAIN_OUTSIDE_FILE) : 0;
@@ -57,8 +59,15 @@ int announce_message(void)
     return drain(DRAIN_MESSAGE);
 }
 
+void note_contact(void)
+{
+    if (has_pending())
+        session.write_back->contacts++;
+}
+
 void announce_signal(pid_t pid)
 {
+    note_contact();
     if (has_pending() && !process_is_in_run(session.shm, session.run, pid))
         (void)drain(DRAIN_MESSAGE);
 }

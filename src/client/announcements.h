@@ -21,6 +21,10 @@ void announce_close(int fd);
 /* Before it uses a channel that is taken to lead outside, whatever is at its other end. */
 int announce_message(void);
 
+/* Before a process does what another one of the run may notice, or after it has noticed one's end.
+ * That is a *contact*, across which changes keep their order. The other functions note theirs. */
+void note_contact(void);
+
 /* Before it signals a process. */
 void announce_signal(pid_t pid);
 

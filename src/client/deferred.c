@@ -110,6 +110,7 @@ static struct deferral outside(const struct call *call)
     const struct target *target = call->request.targets;
     if (!call->request.changes || is_futile(&call->request))
         return goes_on;
+    note_contact();
     if (call->is_private && target->finding == FOUND_PARENT &&
         device_kind_of(&target->parent) == DEVICE_LOCAL)
         return (struct deferral){.result = GOES_ON, .own_path = hash_of(target)};

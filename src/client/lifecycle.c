@@ -1,5 +1,6 @@
 #include "client/lifecycle.h"
 
+#include "client/announcements.h"
 #include "client/bypass.h"
 #include "client/changes.h"
 #include "client/external.h"
@@ -100,6 +101,7 @@ static void before_child(enum revert_scope scope)
     revert_all(scope, REASON_CHILD);
     sqlite_lock_all();
     pending_fds_before_child();
+    note_contact();
 }
 
 void lifecycle_before_fork(void)
@@ -201,6 +203,7 @@ void lifecycle_after_shell(int wait_status)
     if (attached())
         shell_ended(session.shm, session.run, programs_before_shell, !WIFEXITED(wait_status));
     after_unknown_child(0);
+    note_contact();
     sync_point();
 }
 
@@ -208,6 +211,7 @@ void lifecycle_reaped(pid_t pid, bool was_killed)
 {
     if (attached())
         process_ended(session.shm, session.run, pid, was_killed);
+    note_contact();
     sync_point();
 }
 

@@ -1,5 +1,6 @@
 #include "client/write_back.h"
 
+#include "client/announcements.h"
 #include "client/deferred.h"
 #include "client/habits.h"
 #include "client/pending_fds.h"
@@ -124,6 +125,7 @@ void write_back_end(bool flushes)
         return;
     is_running = false;
     bool has_lock = pending_fds_end(flushes);
+    note_contact();
     if (!has_pending() || (!has_lock && is_parent_in_run()))
         return;
     int status = pending_fds_revert_all();
@@ -144,6 +146,7 @@ bool write_back_before_start(const struct launch *launch, pid_t pid)
 {
     if (!writes_back())
         return false;
+    note_contact();
     write_back_before_load();
     if (launch->program && strchr(launch->program, '/'))
         (void)deferred_reach(AT_FDCWD, launch->program, 0);

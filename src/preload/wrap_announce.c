@@ -47,6 +47,17 @@ ANNOUNCER(announce_message(), int, mq_timedsend,
           (int queue, const char *message, size_t size, unsigned priority, const void *deadline),
           (queue, message, size, priority, deadline))
 
+/* A semaphore from sem_open starts a page. Python's locks between threads are semaphores too. */
+static int note_post(const void *semaphore)
+{
+    enum { SMALLEST_PAGE = 4096 };
+    if ((uintptr_t)semaphore % SMALLEST_PAGE == 0)
+        note_contact();
+    return 0;
+}
+
+ANNOUNCER(note_post(semaphore), int, sem_post, (void *semaphore), (semaphore))
+
 FORWARD(number ? announce_signal(0) : (void)0, int, killpg, (pid_t group, int number),
         (group, number))
 FORWARD(announce_signal(pid), int, sigqueue, (pid_t pid, int number, void *value),

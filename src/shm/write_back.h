@@ -114,8 +114,9 @@ struct write_back {
     _Atomic uint32_t wakeup;      /* a futex that the uploader sleeps on */
     atomic_bool recalls_all;      /* the next drain takes the open files too */
     _Atomic uint64_t last_queued; /* the clock when a change was last queued, or a file closed */
-    _Atomic uint64_t clock;       /* counts events, to give their order */
-    _Atomic int64_t room; /* the bytes that the job may write locally before it asks again */
+    _Atomic uint64_t contacts; /* how often one process of the run may have told another anything */
+    _Atomic uint64_t clock;    /* counts events, to give their order */
+    _Atomic int64_t room;      /* the bytes that the job may write locally before it asks again */
 
     /* The job writes these; see client/habits.h for the first four. */
     _Atomic uint32_t files_since_wait, quick_waits;

@@ -4,6 +4,7 @@
 #include "util/cleanup.h"
 #include "util/files.h"
 #include "writeback/changes.h"
+#include "writeback/order.h"
 
 #include <unistd.h>
 
@@ -59,6 +60,8 @@ static struct spot survey(const struct exchange *exchange, const struct target *
     }
     if (spot.pending) {
         backlog_check_open(exchange->backlog, spot.pending);
+        if (spot.pending->kind != PENDING_DIR && spot.pending->process != exchange->request->pid)
+            exchange->backlog->shared->contacts++;
         spot.is_blocked |= target->must_be_dir && spot.pending->kind != PENDING_DIR;
     }
     return spot;

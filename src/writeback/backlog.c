@@ -4,8 +4,8 @@
 #include "util/cleanup.h"
 #include "util/files.h"
 #include "writeback/changes.h"
+#include "writeback/order.h"
 
-#include <ctype.h>
 #include <inttypes.h>
 #include <search.h>
 #include <sys/statvfs.h>
@@ -162,6 +162,7 @@ struct pending *backlog_add(struct backlog *backlog, const char *path, const str
                                 model->ino,
                                 .times = {model->times[0], model->times[1]},
                                 .replaced = model->replaced,
+                                .era = backlog->shared->contacts + 1,
                                 .process = backlog->asking_process,
                                 .thread = backlog->asking_thread,
                                 .local = -1,
@@ -222,28 +223,6 @@ static void measure(struct backlog *backlog, struct pending *pending)
     backlog_set_size(backlog, pending, (uint64_t)st.st_size);
 }
 
-static uint64_t likeness_of(const struct pending *change)
-{
-    uint64_t hash = hash_mix(change->kind, change->size > 0);
-    for (const char *at = change->path->text; *at; at++) {
-        bool is_letter =
-            isalpha((unsigned char)*at) && at[-1] == '/' && !isalpha((unsigned char)at[1]);
-        if (!isdigit((unsigned char)*at) || !isdigit((unsigned char)at[-1]))
-            hash = hash_mix(hash, isdigit((unsigned char)*at) ? '0'
-                                  : is_letter                 ? 'a'
-                                                              : (uint64_t)*at);
-    }
-    return hash | 1;
-}
-
-bool pending_is_last(const struct pending *pending)
-{
-    const struct pending *later = pending->next;
-    while (later && (later->kind == PENDING_DIR || later->likeness == pending->likeness))
-        later = later->next;
-    return !later;
-}
-
 /* A backlog that is being loaded has no journal, and is left as it was recorded. */
 void backlog_enqueue(struct backlog *backlog, struct pending *pending)
 {
@@ -254,6 +233,8 @@ void backlog_enqueue(struct backlog *backlog, struct pending *pending)
                       !pending->has_writer && backlog->journal >= 0;
     measure(backlog, pending);
     pending->likeness = likeness_of(pending);
+    if (pending->era != backlog->shared->contacts + 1)
+        pending->era = 0;
     pending->changed = time_now();
     pending->since = supersedes ? before->since : pending->changed;
     pending->order = ++backlog->shared->clock;
@@ -435,6 +416,8 @@ int backlog_open_file(struct backlog *backlog, struct pending *pending, int flag
     if (fd < 0 || fcntl(fd, OFD_SETLK, &lock) < 0)
         return -errno;
     if (writes) {
+        if (pending->state == STATE_QUEUED)
+            pending->era = 0;
         pending->open->closed = 0;
         pending->open->queued = pending->state == STATE_QUEUED ? ++backlog->shared->clock : 0;
         pending->has_writer = true;

@@ -1,5 +1,6 @@
 /* --write-back: the job writes at its own paths, and its changes reach the storage a little later.
- * The job sees what a plain run would. Others see the same changes in the same order.
+ * The job sees what a plain run would. Others see the same changes, in an order that a plain run
+ * could have had (order.h).
  *
  * The backlog is the uploader's table of those that have not arrived. A change takes this path:
  *
@@ -70,11 +71,9 @@ struct pending {
         struct file_time mtime;
     } replaced;
 
-    /* A hash that is the same for changes whose paths differ only in numbers or single letters, as
-     * those of an array's chunks and a plate's wells do. One is not taken to be a marker for
-     * another, unless only one of them is empty. It is never 0. */
-    uint64_t likeness;
-
+    /* For order.h. The era is one more than the run's `contacts` if those stayed the same from the
+     * change's start to its end, and is otherwise 0. */
+    uint64_t likeness, era;
     pid_t process, thread; /* that made it */
 
     struct pending_path *path, *dir;
@@ -135,9 +134,6 @@ struct pending *backlog_add(struct backlog *backlog, const char *path, const str
 
 /* Makes the newest change at one path the newest at another. Returns 0 or -ENOMEM. */
 int backlog_move(struct backlog *backlog, struct pending *pending, const char *path);
-
-/* Whether nothing has been queued behind a change that could depend on it. */
-bool pending_is_last(const struct pending *pending);
 
 /* Puts a change at the end of the queue, and records it. The version that it replaces is dropped
  * if that was last. */

@@ -1,12 +1,13 @@
 /* The order in which a backlog's sealed changes appear on the storage. It does no I/O.
  *
  * Any file may tell a reader that earlier ones are complete, so changes appear in the order of the
- * queue. One rename at a time would be slow, so the queue is cut into steps, in two ways:
+ * queue. One rename at a time would be slow, so the queue is cut into steps, in three ways:
  *
  * - A new directory is filled under a temporary name, and one rename shows it with all that it got
  *   before anything outside it was changed.
  * - Changes that follow each other and have the same `likeness` keep their order only within a
- *   directory. */
+ *   directory.
+ * - Processes whose changes are apart (order.h) go through their steps side by side. */
 #pragma once
 
 #include "writeback/backlog.h"

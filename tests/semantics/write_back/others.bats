@@ -177,3 +177,33 @@ with open(\"index\", \"a\") as index:
     await is_spool_gone
     assert "$(<"$ARRIVED/state")" = retried
 }
+
+# The data cannot appear, so a marker that is there has overtaken it.
+start_workers() {
+    rm -rf "${ARRIVED:?}"/* go
+    mkdir "$ARRIVED"/{1,2}
+    remount_storage
+    hang_requests change '*/1/data'
+    start_writing "\"\$PYTHON\" '$BATS_TEST_DIRNAME/workers.py' $1"
+    await counter_is faults -ge 1
+}
+
+@test "workers that have not been in contact do not wait for each other's files" {
+    use_dir
+    start_workers none
+    await test -s "$ARRIVED/2/done"
+    clear_faults
+    finish_job 0
+}
+
+@test "a worker's marker waits for the data of another that it has heard from" {
+    use_dir
+    local way
+    for way in pipe semaphore signal exit kill private_file pending_file; do
+        start_workers "$way"
+        assert "$way $(ls "$ARRIVED/2")" = "$way "
+        clear_faults
+        finish_job 0
+        assert_written_back 2
+    done
+}
