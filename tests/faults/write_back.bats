@@ -191,3 +191,23 @@ except OSError as error:
     assert ! -s "$OUT"
     assert_has "$ERR" '^ready$'
 }
+
+@test "a spool in stored format 2 is still delivered" {
+    use_dir
+    local box=$HITHER_CACHE/output-v1/0123456789ab stored=$TESTS/fixtures/output name
+    (umask 077 && mkdir -p "$box/files/out")
+    sed "s|/shared/out|$TO|; s|6f1d0c52[^\"]*|$(</proc/sys/kernel/random/boot_id)|" \
+        "$stored/order-v2" >"$box/order"
+    sed "s|/shared/out|$TO|" "$stored/changes-v2" | xargs -d '\n' printf '\0%s\0' >"$box/changes"
+    for name in 2 9 b d; do
+        echo "$name" >"$box/files/out/$name"
+    done
+    chmod 700 "$box"/files/out/{2,9,b}
+    printf old | tee "$ARRIVED"/{replaced,removed} >/dev/null
+    touch -d @1700000000 "$ARRIVED"/*
+    hither recover "$box"
+    assert_has "$ERR" "^hither: left out $TO/unfinished"
+    assert "$(cd "$ARRIVED" && grep -r . | sort | xargs -d '\n')" = 'closed:b dir/a file:9 replaced:2'
+    assert "$(stat -c %a "$ARRIVED/dir/a file")" = 640
+    assert ! -e "$box"
+}
