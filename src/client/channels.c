@@ -18,9 +18,9 @@ enum { RECENT = 64, WAYS = 8 };
  * cell of either table. */
 static _Atomic uint64_t recent[RECENT];
 
-static _Atomic uint64_t *set_of(uint64_t key)
+static _Atomic uint64_t *set_of(struct inode_id id)
 {
-    return &session.run->external.channels[key % (RUN_CHANNELS / WAYS) * WAYS];
+    return &session.run->external.channels[id.ino % (RUN_CHANNELS / WAYS) * WAYS];
 }
 
 /* The oldest of the set goes. */
@@ -43,7 +43,7 @@ void channel_note_own(int fd)
     struct attrs attrs;
     if (attached() && (session.run->config.is_close_to_open || session.write_back) &&
         attrs_of_fd(fd, &attrs) == 0)
-        add_to(set_of(attrs.id.ino), recent[fd % RECENT] = hash_inode(attrs.id));
+        add_to(set_of(attrs.id), recent[fd % RECENT] = hash_inode(attrs.id));
 }
 
 /* Python's multiprocessing makes semaphores of its own, and its workers open them by name. */
@@ -52,9 +52,11 @@ void channel_note_semaphore(const char *name, int flags)
     if (!attached())
         return;
     uint64_t hash = hash_text(name, strlen(name));
+    _Atomic uint64_t *set =
+        &session.run->external.semaphores[hash % (RUN_SEMAPHORES / WAYS) * WAYS];
     if (flags & O_CREAT && flags & O_EXCL)
-        add_to(set_of(hash), hash);
-    else if (!is_in(set_of(hash), hash))
+        add_to(set, hash);
+    else if (!is_in(set, hash))
         become_opaque();
 }
 
@@ -77,7 +79,7 @@ bool channel_is_own(int fd, const struct attrs *attrs)
     uint64_t hash = hash_inode(attrs->id);
     if (recent[fd % RECENT] == hash)
         return true;
-    if (!is_in(set_of(attrs->id.ino), hash) && !(S_ISSOCK(attrs->mode) && has_peer_in_run(fd)))
+    if (!is_in(set_of(attrs->id), hash) && !(S_ISSOCK(attrs->mode) && has_peer_in_run(fd)))
         return false;
     recent[fd % RECENT] = hash;
     return true;

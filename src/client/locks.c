@@ -170,6 +170,7 @@ static enum reason why_real(const struct lock_call *call)
 
 int lock_end(const struct lock_call *call, int result)
 {
+    note_contact();
     if (!call->unlocks)
         note_external_input();
     if (!call->is_remote)

@@ -312,6 +312,8 @@ struct fd_use fd_will_write(int fd, uint64_t size)
     if (!file->is_recalled &&
         ((file->queued && file->queued < session.write_back->last_queued) || !find_room(size)))
         file->is_recalled = true;
+    if (file->is_watched)
+        note_contact();
     struct fd_use use = begin_use(fd);
     if (use.file && atomic_exchange(&file->closed, 0)) /* by a process that shared it */
         (void)SYS(SYS_fchmod, fd, MODE_UNFINISHED);
@@ -448,6 +450,8 @@ void pending_fds_before_child(void)
     for (int fd = 0; fd < states_end; fd++) {
         if (is_pending(&fd_states[fd]) && !fd_states[fd].writes)
             (void)pending_fd_revert(fd);
+        else if (is_pending(&fd_states[fd]))
+            file_of(&fd_states[fd])->is_watched = true;
         fd_note_shared(fd);
     }
 }

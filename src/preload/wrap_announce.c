@@ -37,6 +37,7 @@ ANNOUNCER(announce_write(fd), ssize_t, sendto,
           (fd, data, size, flags, to, to_size))
 ANNOUNCER(announce_write(fd), int, sendmmsg, (int fd, void *messages, unsigned count, int flags),
           (fd, messages, count, flags))
+ANNOUNCER(announce_write(fd), int, eventfd_write, (int fd, uint64_t value), (fd, value))
 ANNOUNCER(announce_write(fd), int, shutdown, (int fd, int how), (fd, how))
 ANNOUNCER(announce_message(), int, msgsnd, (int queue, const void *message, size_t size, int flags),
           (queue, message, size, flags))

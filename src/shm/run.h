@@ -28,6 +28,7 @@ enum {
     RUN_OPAQUE_PROCESSES = 256,
     RUN_OBSERVATIONS = 8192,
     RUN_CHANNELS = 2048,
+    RUN_SEMAPHORES = 512,
     RUN_LOOKUPS = 64,
     MOST_LOOKUPS_AFTER_LISTING = 4,
     PROGRAM_NAME_MAX = 28,
@@ -153,6 +154,7 @@ struct external {
     _Atomic uint32_t opaque[RUN_OPAQUE_PROCESSES];
     _Atomic uint64_t observations[RUN_OBSERVATIONS]; /* see client/observations.c */
     _Atomic uint64_t channels[RUN_CHANNELS];         /* see client/channels.c */
+    _Atomic uint64_t semaphores[RUN_SEMAPHORES];     /* the same */
 };
 
 /* A process that has copies mapped; see mappers.h. It takes an entry by swapping its id in, and

@@ -13,7 +13,7 @@
 #include "sys/numbers.h"
 
 #define SHM_VARIABLE "HITHER_SHM"              /* "SEGMENT.TOKEN.RUN_ID", each in hexadecimal */
-#define SHM_MAGIC UINT64_C(0x686974686572000a) /* the low bits count changes of layout */
+#define SHM_MAGIC UINT64_C(0x686974686572000b) /* the low bits count changes of layout */
 
 enum {
     SHM_MAX_RUNS = 254,

@@ -50,6 +50,7 @@ struct open_file {
     /* Either side sets this, and then waits for `calls` to end. No call begins afterwards, so the
      * local file stays as it is, and its descriptors are reverted once it has arrived. */
     atomic_bool is_recalled;
+    atomic_bool is_watched;    /* a reader or a child has it too, so each write is a contact */
     atomic_bool may_be_locked; /* the job sets it before a recall for a lock */
     /* The clock when it joined the queue or was opened again there, or 0. If anything is closed or
      * queued after that, what is written next could tell of it, so the file is recalled. */

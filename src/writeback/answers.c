@@ -60,7 +60,8 @@ static struct spot survey(const struct exchange *exchange, const struct target *
     }
     if (spot.pending) {
         backlog_check_open(exchange->backlog, spot.pending);
-        if (spot.pending->kind != PENDING_DIR && spot.pending->process != exchange->request->pid)
+        /* Workers all look at the directories above their own, which tells them nothing. */
+        if (spot.pending->process != exchange->request->pid && !spot.path->entries)
             exchange->backlog->shared->contacts++;
         spot.is_blocked |= target->must_be_dir && spot.pending->kind != PENDING_DIR;
     }
@@ -181,6 +182,8 @@ static enum answer hand_out(struct exchange *exchange, struct pending *file)
         return ANSWER_DIRECT;
     if (exchange->request->flags & O_ACCMODE)
         file->open->writer = exchange->request->pid;
+    else
+        file->open->is_watched = true;
     exchange->reply->open_file = (uint32_t)(file->open - exchange->backlog->shared->open_files);
     return done(exchange, 0);
 }
@@ -285,7 +288,7 @@ static enum answer reopen(struct exchange *exchange, const struct spot *spot)
     enum answer answer = admit(exchange);
     if (answer != ANSWER_DONE)
         return answer;
-    if (file->has_writer || (file->state == STATE_QUEUED && !pending_is_last(file)) ||
+    if (file->has_writer || (file->state == STATE_QUEUED && !pending_may_grow(file)) ||
         !(file = unsealed(exchange, spot)))
         return ANSWER_DIRECT;
     if (!(file->flags & WAS_CLOSED)) {

@@ -223,6 +223,16 @@ static void measure(struct backlog *backlog, struct pending *pending)
     backlog_set_size(backlog, pending, (uint64_t)st.st_size);
 }
 
+void backlog_drop_older(struct backlog *backlog, struct pending *pending)
+{
+    struct pending *older = pending->older;
+    pending->flags &= ~(unsigned)REPLACES;
+    pending->flags |= older->flags & (REPLACES | IS_ANOTHER);
+    pending->replaced = older->replaced;
+    changes_record(backlog, pending);
+    backlog_remove(backlog, older);
+}
+
 /* A backlog that is being loaded has no journal, and is left as it was recorded. */
 void backlog_enqueue(struct backlog *backlog, struct pending *pending)
 {
@@ -247,14 +257,10 @@ void backlog_enqueue(struct backlog *backlog, struct pending *pending)
     pending->previous = backlog->last;
     *(backlog->last ? &backlog->last->next : &backlog->first) = pending;
     backlog->last = pending;
-    if (supersedes) {
-        pending->flags = (pending->flags & ~(unsigned)REPLACES) | (before->flags & REPLACES);
-        pending->replaced = before->replaced;
-        pending->flags |= before->flags & IS_ANOTHER;
-    }
-    changes_record(backlog, pending);
     if (supersedes)
-        backlog_remove(backlog, before);
+        backlog_drop_older(backlog, pending);
+    else
+        changes_record(backlog, pending);
 }
 
 static void free_pending(struct backlog *backlog, struct pending *pending)
@@ -396,7 +402,7 @@ static int take_entry(struct backlog *backlog, struct pending *pending)
     backlog->open_end = (uint32_t)max_u64(backlog->open_end, entry + 1);
     pending->open = &backlog->shared->open_files[entry];
     pending->open->calls = 0;
-    pending->open->is_recalled = pending->open->may_be_locked = false;
+    pending->open->is_recalled = pending->open->may_be_locked = pending->open->is_watched = false;
     pending->open->ino = st.st_ino;
     return 0;
 }

@@ -139,6 +139,9 @@ int backlog_move(struct backlog *backlog, struct pending *pending, const char *p
  * if that was last. */
 void backlog_enqueue(struct backlog *backlog, struct pending *pending);
 
+/* Removes the version before a change, which then replaces what that one did. */
+void backlog_drop_older(struct backlog *backlog, struct pending *pending);
+
 /* Takes a change out of the table, and deletes its local file unless that is open. */
 void backlog_remove(struct backlog *backlog, struct pending *pending);
 

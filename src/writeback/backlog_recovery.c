@@ -47,7 +47,7 @@ static void note_conflict(struct upload_status *status, const char *path, enum o
 }
 
 /* A version that the storage has is delivered once more, since a like size and time prove little.
- */
+ * An empty file is made under its own name, so a kill may have left it with another time. */
 static void judge(struct drainer *drainer, const struct comparison *comparison)
 {
     const struct attrs *there = &comparison->there;
@@ -57,7 +57,8 @@ static void judge(struct drainer *drainer, const struct comparison *comparison)
                                     : at->flags & REPLACES && sighting_matches(at->replaced, there))
             return;
         if (at->kind == PENDING_FILE && backlog_attrs(&drainer->backlog, at, &own) == 0 &&
-            sighting_matches((struct sighting){own.size, own.mtime}, there))
+            sighting_matches((struct sighting){own.size, own.size ? own.mtime : there->mtime},
+                             there))
             return;
     }
     note_conflict(drainer->upload.status, comparison->newest->path->text, CONFLICT_NEWER);

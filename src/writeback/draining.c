@@ -243,11 +243,9 @@ static int deliver_in_parts(struct drainer *drainer, struct delivery delivery)
 /* What could not arrive need not, once the job has removed it. */
 static void drop_removed(struct backlog *backlog)
 {
-    for (struct pending *next, *at = backlog->first; at; at = next) {
-        next = at->next;
-        if (at->kind == PENDING_FILE && !at->open && at->path->newest->kind == PENDING_REMOVAL)
-            backlog_remove(backlog, at);
-    }
+    for (struct pending *at = backlog->first; at; at = at->next)
+        while (at->kind == PENDING_REMOVAL && at->older && !at->older->open)
+            backlog_drop_older(backlog, at);
     backlog->may_have_room = false;
 }
 

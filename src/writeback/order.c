@@ -61,12 +61,22 @@ bool origins_are_apart(struct origin a, struct origin b)
            mix_name(0, a.dir + length + 1) == mix_name(0, b.dir + length + 1);
 }
 
-bool pending_is_last(const struct pending *pending)
+static bool is_last(const struct pending *pending, struct origin origin)
 {
-    const struct origin origin = origin_of(pending);
     const struct pending *later = pending->next;
     while (later && (later->kind == PENDING_DIR || later->likeness == pending->likeness ||
                      origins_are_apart(origin, origin_of(later))))
         later = later->next;
     return !later;
+}
+
+bool pending_is_last(const struct pending *pending)
+{
+    return is_last(pending, origin_of(pending));
+}
+
+/* The new bytes may be written after any contact. */
+bool pending_may_grow(const struct pending *file)
+{
+    return is_last(file, (struct origin){0});
 }

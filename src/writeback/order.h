@@ -32,3 +32,6 @@ bool origins_are_apart(struct origin a, struct origin b);
 
 /* Whether nothing has been queued behind a change that could depend on it. */
 bool pending_is_last(const struct pending *pending);
+
+/* Whether, besides, nothing has been queued behind a file that new bytes in it could tell of. */
+bool pending_may_grow(const struct pending *file);

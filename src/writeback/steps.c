@@ -31,9 +31,10 @@ static struct step_item *top_of(const struct planner *planner, struct step_item 
 /* The step that shows the directories above an item, as far as they have one yet. */
 static uint32_t step_above(const struct step_item *item)
 {
-    while (item && !item->root)
-        item = item->parent;
-    return item ? item->root->step : 0;
+    const struct step_item *dir = item->parent;
+    while (dir && !dir->root)
+        dir = dir->parent;
+    return dir ? dir->root->step : 0;
 }
 
 static void place(struct planner *planner, struct step_item *item)

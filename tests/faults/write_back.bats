@@ -112,6 +112,18 @@ has_met_fault() {
     assert "$(cat "$ARRIVED"/* | xargs)" = 'ours ours'
 }
 
+@test "recover accepts a marker that was made, but not given its time" {
+    use_dir
+    start_writing 'exec 2>>"$WORK/job.log"; hold_uploads; echo data >data; : >marker; echo ready; sleep 600'
+    await grep -q ready "$OUT"
+    kill_run
+    clear_faults
+    await has_no_running_output
+    touch -d tomorrow "$ARRIVED/marker"
+    hither recover
+    assert_arrived data marker
+}
+
 @test "if only the uploader is killed, the job is told, and its files arrive at the end" {
     use_dir
     start_writing 'exec 2>>"$WORK/job.log"; hold_uploads; echo data >file; echo ready
@@ -210,4 +222,25 @@ except OSError as error:
     assert "$(cd "$ARRIVED" && grep -r . | sort | xargs -d '\n')" = 'closed:b dir/a file:9 replaced:2'
     assert "$(stat -c %a "$ARRIVED/dir/a file")" = 640
     assert ! -e "$box"
+}
+
+@test "under hither env, a rewritten file that its program removes to make room stays removed" {
+    use_dir
+    echo old >"$ARRIVED/file"
+    fail_requests write EDQUOT '*'
+    cat >clean_up.py <<'END'
+import os
+
+os.chdir(os.environ["TO"])
+if os.fork() == 0:
+    open("file", "w").write("data")
+    try:
+        os.listdir()
+    except OSError:
+        os.remove("file")
+    os._exit(0)
+os.wait()
+END
+    bash -ec 'eval "$("$HITHER" env)"; "$PYTHON" clean_up.py' 2>"$ERR" 3>&-
+    assert ! -e "$ARRIVED/file"
 }

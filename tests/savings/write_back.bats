@@ -81,8 +81,8 @@ def work(locks):
 
 if __name__ == "__main__":
     context = multiprocessing.get_context("spawn")
-    locks = [context.Lock() for _ in range(40)]
-    for _ in range(400):
+    locks = [context.Lock() for _ in range(12)]
+    for _ in range(5000):
         for end in os.pipe():
             os.close(end)
     worker = context.Process(target=work, args=(locks,))

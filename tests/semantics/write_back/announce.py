@@ -12,14 +12,16 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from typing import Callable
 
 hither, directory, arrived, way = sys.argv[1:]
 DATA, NEAR = b"data" * 100_000, Path(os.environ["WORK"]) / way
+Ways = dict[str, Callable[[], object]]
 libc = ctypes.CDLL(None)
 libc.fdopen.restype = ctypes.c_void_p
 
 
-def job():
+def job() -> None:
     channel = int(os.environ["CHANNEL"])
     lock = open(NEAR / "lock", "w")
     fcntl.flock(lock, fcntl.LOCK_EX)
@@ -32,7 +34,7 @@ def job():
     os.write(channel, b"ready")
     os.read(0, 1)
     (Path(directory) / way).write_bytes(DATA)
-    {
+    ways: Ways = {
         "pipe": lambda: os.write(channel, b"x"),
         "pipe_closed": lambda: os.close(channel),
         "stdio": lambda: (libc.fprintf(stream, b"%d", 1), libc.fflush(stream)),
@@ -56,20 +58,21 @@ def job():
         "unlock": lambda: fcntl.flock(lock, fcntl.LOCK_UN),
         "lock_closed": lock.close,
         "memory": lambda: mmap.mmap(os.open(NEAR / "memory", os.O_RDWR), 1).write(b"x"),
-        "child": lambda: subprocess.run(["sh", "-c", f"echo >{NEAR}/done"], env={}),
+        "child": lambda: subprocess.run(["sh", "-c", f"echo >{NEAR}/done"], env={"BARE": "1"}),
         "log": lambda: (NEAR / "done.log").write_text("x"),
-    }[way]()
+    }
+    ways[way]()
     os.read(0, 1)
 
 
-def await_true(condition):
+def await_true(condition: Callable[[], object]) -> None:
     deadline = time.monotonic() + 60
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.0005)
 
 
-def read():
+def read() -> None:
     NEAR.mkdir()
     (NEAR / "memory").write_bytes(b"-")
     listener, box = socket.socket(socket.AF_UNIX), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
@@ -86,17 +89,19 @@ def read():
     run = subprocess.Popen(wrapper + command, pass_fds=[theirs], stdin=subprocess.PIPE, bufsize=0,
                            stdout=subprocess.PIPE, stderr=subprocess.PIPE,
                            env={**os.environ, "CHANNEL": str(theirs), "READER": str(os.getpid())})
+    assert run.stdin and run.stdout and run.stderr
+    output, errors = run.stdout, run.stderr
     os.close(theirs)
     ours = os.open(NEAR / "fifo", os.O_RDONLY) if way == "pipe_closed" else ours
     assert os.read(ours, 5) == b"ready", run.stderr.read()
     run.stdin.write(b"x")
-    {
+    ways: Ways = {
         "pipe": lambda: os.read(ours, 1),
         "pipe_closed": lambda: os.read(ours, 1),
         "stdio": lambda: os.read(ours, 1),
-        "stdout": lambda: run.stdout.read(1),
-        "stdout_by_stdio": lambda: run.stdout.read(1),
-        "stderr": lambda: run.stderr.read(1),
+        "stdout": lambda: output.read(1),
+        "stdout_by_stdio": lambda: output.read(1),
+        "stderr": lambda: errors.read(1),
         "connect": listener.accept,
         "datagram": lambda: box.recv(1),
         "signal": lambda: signal.sigwait([signal.SIGUSR1]),
@@ -108,7 +113,8 @@ def read():
         "lock_closed": lambda: fcntl.flock(open(NEAR / "lock"), fcntl.LOCK_EX),
         "memory": lambda: await_true(lambda: (NEAR / "memory").read_bytes() == b"x"),
         "log": lambda: await_true((NEAR / "done.log").exists),
-    }.get(way, lambda: await_true(lambda: os.path.lexists(NEAR / "done")))()
+    }
+    ways.get(way, lambda: await_true(lambda: os.path.lexists(NEAR / "done")))()
     there = Path(arrived) / way
     print("there" if there.exists() and there.read_bytes() == DATA else "missing", flush=True)
     Path(os.environ["WORK"], "faults").unlink(missing_ok=True)

@@ -180,11 +180,11 @@ with open(\"index\", \"a\") as index:
 
 # The data cannot appear, so a marker that is there has overtaken it.
 start_workers() {
-    rm -rf "${ARRIVED:?}"/* go
+    rm -rf "${ARRIVED:?}"/*
     mkdir "$ARRIVED"/{1,2}
     remount_storage
     hang_requests change '*/1/data'
-    start_writing "\"\$PYTHON\" '$BATS_TEST_DIRNAME/workers.py' $1"
+    start_writing "\"\$PYTHON\" '$BATS_TEST_DIRNAME/contact.py' $*"
     await counter_is faults -ge 1
 }
 
@@ -199,11 +199,20 @@ start_workers() {
 @test "a worker's marker waits for the data of another that it has heard from" {
     use_dir
     local way
-    for way in pipe semaphore signal exit kill private_file pending_file; do
+    for way in pipe semaphore signal exit kill eventfd lock {private,open,pending}_file pending_dir; do
         start_workers "$way"
         assert "$way $(ls "$ARRIVED/2")" = "$way "
         clear_faults
         finish_job 0
         assert_written_back 2
     done
+}
+
+@test "what a worker adds to its marker waits for such data too" {
+    use_dir
+    start_workers pipe append
+    assert "$(<"$ARRIVED/2/done")" = 'started '
+    clear_faults
+    finish_job 0
+    assert "$(<"$ARRIVED/2/done")" = 'started done'
 }

@@ -13,20 +13,21 @@ import random
 import sys
 import time
 from pathlib import Path
+from typing import Optional
 
 CHUNKS = 6
 
 
-def content(name):
+def content(name: str) -> bytes:
     chance = random.Random(name)
     return chance.randbytes(chance.choice([1, 3000, 70_000, 300_000]))
 
 
-def chunks(name, stage):
+def chunks(name: str, stage: int) -> list[str]:
     return [f"plate/{stage}/{name}/{chunk // 3}/{chunk}" for chunk in range(CHUNKS)]
 
 
-def put(top, name):
+def put(top: Path, name: str) -> None:
     (top / name).parent.mkdir(parents=True, exist_ok=True)
     with open(top / name, "wb") as file:
         file.write(content(name)[:1000])
@@ -34,7 +35,7 @@ def put(top, name):
         file.write(content(name)[1000:])
 
 
-def write(top, name, stages, pause=0):
+def write(top: Path, name: str, stages: int, pause: str = "0") -> None:
     for stage in range(stages):
         for chunk in chunks(name, stage):
             put(top, chunk)
@@ -49,7 +50,7 @@ def write(top, name, stages, pause=0):
         time.sleep(float(pause))
 
 
-def read(path):
+def read(path: Path) -> Optional[bytes]:
     """A client of NFS may find that a file which it has just looked up has been replaced."""
     try:
         return path.read_bytes()
@@ -59,11 +60,11 @@ def read(path):
         return None
 
 
-def names_in(directory):
+def names_in(directory: Path) -> list[str]:
     return os.listdir(directory) if directory.is_dir() else []
 
 
-def look(top, name, stages, checked):
+def look(top: Path, name: str, stages: int, checked: set[int]) -> int:
     """Returns how many stages the manifest tells of. What tells is read before what it tells of."""
     told = int(read(top / f"{name}.manifest") or 0)
     marked = [int(marker.split("-")[1]) for marker in names_in(top / "markers")
@@ -79,8 +80,8 @@ def look(top, name, stages, checked):
     return told
 
 
-def main(verb, top, name, stages, *rest):
-    top, stages, checked = Path(top), int(stages), set()
+def main(verb: str, top: Path, name: str, stages: int, *rest: str) -> None:
+    checked: set[int] = set()
     if verb == "write":
         write(top, name, stages, *rest)
     elif verb == "watch":
@@ -93,4 +94,4 @@ def main(verb, top, name, stages, *rest):
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main(sys.argv[1], Path(sys.argv[2]), sys.argv[3], int(sys.argv[4]), *sys.argv[5:])
