@@ -36,6 +36,8 @@ static int start(struct writing_back *writing, struct write_back *shared,
     if (error || (error = write_back_use_spool(shared, spool)) ||
         (error = init_life(&shared->life)) || (error = spool_commit(spool)))
         return error;
+    spool_register(writing->settings->state,
+                   spool); /* before an uploader can give up and undo it */
     writing->uploader = (struct uploader){
         spool,
         writing->settings->state,
@@ -82,14 +84,15 @@ void write_back_begin(const struct settings *settings, char *const *command,
     spool_config_clear(&preparation.config);
     if (error)
         write_back_say_no_spool(error);
-    if (error && out->spool.fd >= 0)
+    if (error && out->spool.fd >= 0) {
+        spool_unregister(settings->state, out->spool.path);
         spool_remove(&out->spool);
+    }
     if (error || !shared->dir_count) {
         spool_close(&out->spool);
         segment_detach(shared);
         return;
     }
-    spool_register(settings->state, &out->spool);
     node->cache.run->config.write_back = segment + 1;
     out->shared = shared;
     if (preparation.is_job_scratch && !settings->quiet)

@@ -83,6 +83,8 @@ bool pending_fd_add(int fd, uint32_t open_file, int flags)
     pending_fd_forget(fd);
     if (state)
         fill(state, &session.write_back->open_files[open_file], flags & O_ACCMODE, ++groups);
+    if (state && flags & (O_TRUNC | O_EXCL) && flags & O_ACCMODE)
+        (void)SYS(SYS_fchmod, fd, MODE_UNFINISHED);
     return state;
 }
 

@@ -27,7 +27,9 @@ enum {
     HELD_CELLS = 16384,
     IDENTITY_SETS = 4096,
     IDENTITY_WAYS = 8,
-    /* The modes of a pending file's local file. The second says that the job has closed it. */
+    /* The modes of a pending file's local file: before the job's open has returned, after that, and
+     * once the job has closed it. */
+    MODE_UNOPENED = 01600,
     MODE_UNFINISHED = 0600,
     MODE_FINISHED = 0700,
 };

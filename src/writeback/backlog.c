@@ -392,7 +392,7 @@ static int take_entry(struct backlog *backlog, struct pending *pending)
     if (entry == backlog->max_open)
         return -EMFILE;
     pending->local = openat(backlog->files, local_name_of(pending).text,
-                            O_RDWR | O_CREAT | O_CLOEXEC, MODE_UNFINISHED);
+                            O_RDWR | O_CREAT | O_CLOEXEC, MODE_UNOPENED);
     if (pending->local < 0 || fstat(pending->local, &st) < 0) {
         int error = -errno;
         close_open(&pending->local);

@@ -10,21 +10,31 @@ struct comparison {
     int status; /* of the look */
 };
 
-void backlog_drop_unfinished(struct drainer *drainer)
+/* A file is recorded just before its local file is made. */
+static mode_t progress_of(const struct backlog *backlog, const struct pending *file)
+{
+    struct stat st;
+    if (fstatat(backlog->files, local_name_of(file).text, &st, 0) < 0)
+        return errno == ENOENT && !file->next ? MODE_UNOPENED : MODE_FINISHED;
+    return st.st_mode & S_IXUSR   ? MODE_FINISHED
+           : st.st_mode & S_ISVTX ? MODE_UNOPENED
+                                  : MODE_UNFINISHED;
+}
+
+void backlog_drop_unfinished(struct drainer *drainer, bool takes_open)
 {
     struct backlog *backlog = &drainer->backlog;
+    struct upload_status *status = drainer->upload.status;
     for (struct pending *next, *at = backlog->first; at; at = next) {
-        struct stat st;
         next = at->next;
         if (at->kind != PENDING_FILE || at->flags & WAS_CLOSED)
             continue;
-        /* A file is recorded just before its local file is made. */
-        if (fstatat(backlog->files, local_name_of(at).text, &st, 0) < 0 ? errno == ENOENT && !next
-                                                                        : !(st.st_mode & S_IXUSR)) {
-            if (!drainer->upload.status->unfinished++)
-                snprintf(drainer->upload.status->first_unfinished, PATH_MAX, "%s", at->path->text);
+        mode_t progress = progress_of(backlog, at);
+        bool is_left_out = progress == MODE_UNFINISHED && !takes_open;
+        if (is_left_out && !status->unfinished++)
+            snprintf(status->first_unfinished, PATH_MAX, "%s", at->path->text);
+        if (is_left_out || progress == MODE_UNOPENED)
             backlog_forget(backlog, at);
-        }
     }
 }
 
@@ -98,8 +108,7 @@ int backlog_reconcile(struct drainer *drainer, bool takes_open)
             return upload_fail(upload, error, dir, "");
     }
     int error = drainer_clean_up(drainer, SIZE_MAX);
-    if (!takes_open)
-        backlog_drop_unfinished(drainer);
+    backlog_drop_unfinished(drainer, takes_open);
     drainer_count(drainer);
     if (error || (error = find_conflicts(drainer)))
         return error;

@@ -9,5 +9,5 @@
  * replace or remove a file that the job never saw. It records its error. */
 int backlog_reconcile(struct drainer *drainer, bool takes_open);
 
-/* Drops those files from the table alone, to count the rest. */
-void backlog_drop_unfinished(struct drainer *drainer);
+/* Drops those files from the table alone, and also those whose open never returned to the job. */
+void backlog_drop_unfinished(struct drainer *drainer, bool takes_open);

@@ -37,7 +37,7 @@ void backlog_count(struct spool *spool, struct upload_status *status)
 {
     struct drainer drainer;
     if (begin(&drainer, spool, status, NULL) == 0) {
-        backlog_drop_unfinished(&drainer);
+        backlog_drop_unfinished(&drainer, false);
         drainer_count(&drainer);
     }
     end(&drainer);

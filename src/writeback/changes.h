@@ -8,7 +8,8 @@
  *
  * KIND is a letter of enum pending_kind, or "e" for a change that has arrived or has been dropped.
  * Times are in nanoseconds. A file's bytes and times are those of its local file, whose name is ID
- * and whose mode says whether the job had closed it. Nothing waits for either to reach the disk. */
+ * and whose mode says how far the job had got with it (shm/write_back.h). Nothing waits for either
+ * to reach the disk. */
 #pragma once
 
 #include "writeback/backlog.h"

@@ -135,11 +135,12 @@ static int fill_file(struct delivery *delivery, struct pending *change, int from
     return 0;
 }
 
-/* A file that is there may have lost its rights in a version that has been dropped. */
+/* A file that is there may have lost its rights in a version that has been dropped. A writer that
+ * takes the descriptor over would see O_NOFOLLOW among its flags. */
 static int open_target(const struct step_item *item, bool in_place)
 {
     const char *path = in_place ? item->change->path->text : item->staged;
-    int flags = (item->access ? item->access : O_WRONLY) | O_CREAT | O_NOFOLLOW | O_CLOEXEC;
+    int flags = (item->access ? item->access : O_WRONLY | O_NOFOLLOW) | O_CREAT | O_CLOEXEC;
     int fd = open(path, flags | (in_place ? O_TRUNC : O_EXCL), first_mode(item->change));
     if (fd < 0 && in_place && (errno == EACCES || errno == ELOOP) && unlink(path) == 0)
         fd = open(path, flags | O_EXCL, first_mode(item->change));

@@ -136,6 +136,18 @@ has_met_fault() {
     assert "$(<"$ARRIVED/file")" = data
 }
 
+@test "an open that never returned to the job does not empty the file, even with --force" {
+    use_dir
+    echo old >"$ARRIVED/last.pt"
+    start_writing 'exec 2>>"$WORK/job.log"; exec 5>last.pt; echo ready; sleep 600'
+    await grep -q ready "$OUT"
+    kill_run
+    await has_no_running_output
+    chmod 1600 "$(spool)"/files/out/* # as the uploader makes it
+    hither recover --force
+    assert "$(<"$ARRIVED/last.pt")" = old
+}
+
 @test "files arrive while the job goes on, and so does one that it keeps open" {
     use_dir
     start_writing 'echo data >closed; exec 5>open; echo line >&5; sleep 600'

@@ -62,3 +62,8 @@ load compare
         fork: write 5 100 -1; fork: close 5; fork: close 0; fork: edit 2 new +ct; read 0 100' ||
         fail "$(cat "$OUT")"
 }
+
+@test "under --write-back, a descriptor that was handed over has the flags that it had" {
+    compare --write-back --cache cold --program 'edit 0 a/new wct; bare: edit 2 /a/one +cte; getfl 0' ||
+        fail "$(cat "$OUT")"
+}
