@@ -42,8 +42,10 @@ void channel_note_own(int fd)
 {
     struct attrs attrs;
     if (attached() && (session.run->config.is_close_to_open || session.write_back) &&
-        attrs_of_fd(fd, &attrs) == 0)
-        add_to(set_of(attrs.id), recent[fd % RECENT] = hash_inode(attrs.id));
+        attrs_of_fd(fd, &attrs) == 0) {
+        recent[fd % RECENT] = hash_inode(attrs.id);
+        add_to(set_of(attrs.id), hash_inode(attrs.id));
+    }
 }
 
 /* Python's multiprocessing makes semaphores of its own, and its workers open them by name. */

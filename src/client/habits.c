@@ -92,9 +92,10 @@ void habit_note_wait(enum drain_cause cause, usec_t began)
     if (files > FEW_FILES || began > max_u64(shared->last_wait, shared->direct_until) + SECOND)
         shared->quick_waits = 0;
     shared->last_wait = now();
-    if (files <= FEW_FILES &&
-        (shared->quick_waits += cause == DRAIN_SYNC || cause == DRAIN_LOCK ? SYNC_WEIGHT : 1U) >=
-            HABIT) {
+    if (files > FEW_FILES)
+        return;
+    shared->quick_waits += cause == DRAIN_SYNC || cause == DRAIN_LOCK ? SYNC_WEIGHT : 1U;
+    if (shared->quick_waits >= HABIT) {
         shared->quick_waits = HABIT;
         shared->direct_until = now() + DIRECT_PERIOD;
     }

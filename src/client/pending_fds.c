@@ -363,7 +363,8 @@ static void mark_finished(int fd)
     if (file_of(&fd_states[fd])->writer != session.pid)
         return;
     (void)SYS(SYS_fchmod, fd, MODE_FINISHED);
-    uint64_t time = file_of(&fd_states[fd])->closed = ++session.write_back->clock;
+    uint64_t time = atomic_fetch_add(&session.write_back->clock, 1) + 1;
+    file_of(&fd_states[fd])->closed = time;
     atomic_raise(&session.write_back->last_queued, time);
 }
 

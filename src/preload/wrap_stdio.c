@@ -172,7 +172,7 @@ WRAPPER(FILE *, freopen, const char *path, const char *mode, FILE *stream)
         return NULL;
     }
     AUTO(deferral_end)
-    const struct deferral deferral =
+    __attribute__((unused)) const struct deferral deferral =
         session.write_back ? direct_open(AT_FDCWD, path, flags_of(mode)) : (struct deferral){0};
     (void)flush_pending_stream(stream);
     pending_fd_will_close(fd);

@@ -42,14 +42,16 @@ static void place(struct planner *planner, struct step_item *item)
     uint64_t likeness = item->change->likeness;
     struct step_item *top = top_of(planner, item);
     uint32_t earliest = step_above(item);
+    bool joins_only = planner->only && top == planner->only;
     if (!planner->step || planner->step < earliest || item->repeats_path ||
-        (likeness != planner->likeness && top != planner->only)) {
+        (likeness != planner->likeness && !joins_only)) {
         planner->step = (uint32_t)max_u64(planner->step + 1, earliest);
         planner->likeness = likeness;
         planner->only = top = top_of(planner, item);
+    } else if (!joins_only) {
+        planner->only = NULL;
     }
     planner->likeness = likeness == planner->likeness ? likeness : 0;
-    planner->only = top == planner->only ? top : NULL;
     top->step = planner->step;
     for (; item != top; item = item->parent)
         item->root = top;
