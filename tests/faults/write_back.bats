@@ -14,6 +14,7 @@ load write_back
         await has_failed probe'
     await grep -q 'Disk quota exceeded' "$ERR"
     await grep -q 'probe: Disk quota exceeded\|probe.: Disk quota exceeded' "$ERR"
+    await eval '! pgrep -P "$JOB" -x bash >/dev/null' # or the TERM could end the job itself
     await stop_upload
     finish_job 125
     assert_has "$ERR" 'finish with: hither recover '
