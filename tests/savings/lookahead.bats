@@ -127,9 +127,19 @@ assert_little_waste() {
 }
 
 @test "a linked file, which nothing can foresee, costs few extra requests" {
+    local LIMIT=(with_memory_limit $((100 * MIB))) # too little for the file to be read whole
     plainly linked linked
     RTT_US=1000 reads linked linked
     assert "$(requests)" -le $((PLAIN_REQUESTS * 5 / 4))
+    assert_counter read_bytes -le $((NEEDED * 2))
+}
+
+# Reading it whole saves requests only if the job has not ended by then. The long round trip makes
+# the job last several seconds, so that a helper that is held up for a moment is still in time.
+@test "where the memory allows, it is read whole, which saves requests" {
+    plainly linked linked
+    RTT_US=15000 reads linked linked
+    assert "$(requests)" -lt "$PLAIN_REQUESTS"
 }
 
 @test "stacks that are mapped for one particle at a time are not all read whole" {
