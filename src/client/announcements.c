@@ -4,7 +4,9 @@
 #include "client/habits.h"
 #include "client/paths.h"
 #include "client/pending_fds.h"
+#include "client/sqlite.h"
 #include "shm/processes.h"
+#include "shm/proxies.h"
 #include <errno.h>
 
 static bool is_private(const char *path)
@@ -31,9 +33,42 @@ __attribute__((noinline)) static bool file_announces(int fd, const struct attrs 
     return status == 0 ? path_announces(path, attrs->mode) : status != -ENOENT;
 }
 
+void announce_to_proxies(void)
+{
+    if (has_proxies())
+        proxies_recall(session.shm, session.run);
+}
+
+void announce_entry(const char *path)
+{
+    if (has_proxies() && path && !path_below(path, "/dev/shm") && !sqlite_owns_side_file(path))
+        announce_to_proxies();
+}
+
+static bool is_side_file(int fd)
+{
+    const struct slot *slot = slot_of(fd);
+    return slot && slot->refusal == REASON_LIVE_DATABASE;
+}
+
+/* A data loader's workers pass their batches through files in /dev/shm. */
+__attribute__((noinline)) static bool may_lead_outside(int fd)
+{
+    char path[SHORT_PATH_MAX];
+    struct attrs attrs;
+    if (attrs_of_fd(fd, &attrs) < 0)
+        return false;
+    if (S_ISFIFO(attrs.mode) || S_ISSOCK(attrs.mode))
+        return !channel_is_own(fd, &attrs);
+    return attrs.nlink && path_from_fd(fd, path) == 0 && strcmp(path, "/dev/null") != 0 &&
+           !path_below(path, "/dev/shm") && !is_side_file(fd);
+}
+
 int announce_write(int fd)
 {
     struct attrs attrs;
+    if (has_proxies() && may_lead_outside(fd))
+        announce_to_proxies();
     if (!has_pending() || attrs_of_fd(fd, &attrs) < 0 ||
         same_inode(attrs.id, session.write_back->logs[0]) ||
         same_inode(attrs.id, session.write_back->logs[1]))
@@ -47,7 +82,8 @@ int announce_write(int fd)
 
 void announce_close(int fd)
 {
-    long flags = has_pending() ? SYS(SYS_fcntl, fd, F_GETFL) : -1;
+    long flags =
+        has_pending() || (has_proxies() && !slot_of(fd)) ? SYS(SYS_fcntl, fd, F_GETFL) : -1;
     if (flags >= 0 && fd_has_lock(fd))
         (void)drain(DRAIN_LOCK);
     else if (flags >= 0 && (flags & O_ACCMODE) != O_RDONLY)
@@ -56,6 +92,7 @@ void announce_close(int fd)
 
 int announce_message(void)
 {
+    announce_to_proxies();
     return drain(DRAIN_MESSAGE);
 }
 
@@ -68,8 +105,8 @@ void note_contact(void)
 void announce_signal(pid_t pid)
 {
     note_contact();
-    if (has_pending() && !process_is_in_run(session.shm, session.run, pid))
-        (void)drain(DRAIN_MESSAGE);
+    if ((has_pending() || has_proxies()) && !process_is_in_run(session.shm, session.run, pid))
+        (void)announce_message();
 }
 
 int announce_sync(int fd)

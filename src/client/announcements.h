@@ -1,12 +1,27 @@
-/* What a job with --write-back does that may tell the outside of its files: a message, a marker
- * file, a lock, a sync or a signal. All that is pending arrives first.
+/* What a job does that may tell the outside of its files: a message, a marker file, a lock, a sync
+ * or a signal. Under --write-back, all that is pending arrives first. Proxies (shm/proxies.h) let
+ * go of their locks first, unless the call is a lock or a sync.
  *
  * The functions that return an int give 0, or the negative errno with which the call must fail,
  * since it would announce what is not there. None changes `errno`. */
 #pragma once
 
+#include "client/session.h"
+
 #include <stdbool.h>
 #include <sys/types.h>
+
+/* Whether the helper may hold locks for the run. */
+static inline bool has_proxies(void)
+{
+    return is_counting() && session.run->busy_proxies;
+}
+
+/* Before a call that concerns only those, such as the start of a child or a listing. */
+void announce_to_proxies(void);
+
+/* The same before the job makes, moves or removes the entry `path`. */
+void announce_entry(const char *path);
 
 /* Whether a change to this path may be seen by a party that waits for it. It must be free of links.
  * `mode` is that of what is there, or 0. */

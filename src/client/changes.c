@@ -1,5 +1,6 @@
 #include "client/changes.h"
 
+#include "client/announcements.h"
 #include "client/maps.h"
 #include "client/observations.h"
 #include "client/output.h"
@@ -7,13 +8,13 @@
 #include "client/revert.h"
 #include "client/sharing.h"
 #include "client/write_back.h"
+#include "client/writers.h"
 #include "shm/mappers.h"
 #include "shm/marks.h"
 #include "shm/moves.h"
 #include "shm/removal.h"
 #include "shm/runs.h"
 #include "sys/raw.h"
-#include "sys/sqlite_format.h"
 
 #include <errno.h>
 #include <string.h>
@@ -21,12 +22,10 @@
 
 enum { NOREPLACE = 1, EXCHANGE = 2 }; /* the flags of renameat2 */
 
-/* The mark goes first. A helper makes its record and then looks for the mark, so at least one
- * of the two sees what the other did. */
-static void invalidate(struct inode_id id, struct file_time changed)
+/* The mark must have been set. A helper makes its record and then looks for the mark, so at least
+ * one of the two sees what the other did. */
+static void invalidate(struct inode_id id)
 {
-    mark_set(session.shm, session.run_id, &(struct attrs){.id = id, .ctime = changed},
-             MARK_WRITTEN);
     files_kill_written(session.shm, id);
     revert_inode(id);
     maps_revert(id);
@@ -44,12 +43,37 @@ static bool next_alias(struct inode_id id, uint32_t *cursor, struct inode_id *al
     return false;
 }
 
+static void forget_aliases(const struct attrs *attrs)
+{
+    struct attrs alias = {.ctime = attrs->ctime};
+    for (uint32_t cursor = 0; next_alias(attrs->id, &cursor, &alias.id);) {
+        mark_set(session.shm, session.run_id, &alias, MARK_WRITTEN);
+        invalidate(alias.id);
+    }
+}
+
+void forget_written(const struct attrs *attrs)
+{
+    invalidate(attrs->id);
+    forget_aliases(attrs);
+}
+
 void will_write(const struct attrs *attrs)
 {
-    struct inode_id alias;
-    invalidate(attrs->id, attrs->ctime);
-    for (uint32_t cursor = 0; next_alias(attrs->id, &cursor, &alias);)
-        invalidate(alias, attrs->ctime);
+    mark_set(session.shm, session.run_id, attrs, MARK_WRITTEN);
+    forget_written(attrs);
+}
+
+/* A mapper sets FILE_MAPPED and then looks for FILE_WATCHED, so one of the two sees the other. */
+void watch_writable(const struct attrs *attrs)
+{
+    bool is_mapped = files_are_forgotten(session.shm); /* a forgotten record may have maps */
+    struct file file;
+    for (uint32_t cursor = 0; file_next_of_inode(session.shm, attrs->id, &cursor, &file);)
+        is_mapped |= file_set_flags(&file, FILE_WATCHED) & FILE_MAPPED;
+    if (is_mapped)
+        invalidate(attrs->id);
+    forget_aliases(attrs);
 }
 
 static void kill_everywhere(struct inode_id id)
@@ -60,8 +84,7 @@ static void kill_everywhere(struct inode_id id)
         files_kill_inode(session.shm, alias);
 }
 
-/* Where inode numbers are not stable, the record may be under one that the file no longer has. */
-static void kill_by_name(int dirfd, const char *path)
+void kill_by_name(int dirfd, const char *path)
 {
     struct path full;
     if (!session.run->hints.serving || path_expand_file(dirfd, path, &full) < 0)
@@ -79,7 +102,7 @@ void will_write_path(int dirfd, const char *path)
     revert_if_named(path);
     if (attrs_get(dirfd, path, STATX_CACHED, &attrs) == 0 && S_ISREG(attrs.mode) &&
         device_kind_of(&attrs) != DEVICE_LOCAL) {
-        will_write(&attrs);
+        writer_add_for_life(&attrs);
         frozen_will_write(dirfd, path, attrs.id);
         kill_by_name(dirfd, path);
     }
@@ -87,7 +110,7 @@ void will_write_path(int dirfd, const char *path)
 
 void will_write_slot(struct slot *slot)
 {
-    will_write(&(struct attrs){.id = slot_inode(slot)});
+    writer_add((int)(slot - fd_table), &(struct attrs){.id = slot_inode(slot)});
     frozen_will_write((int)(slot - fd_table), "", slot_inode(slot));
     slot->writing = WRITING_MAYBE;
 }
@@ -99,7 +122,8 @@ static bool dirs_are_cached(void)
     return attached() && (session.shm->has_dirs || session.run->frozen.count);
 }
 
-/* The directory is marked as a file that is written is, and so is not cached until the run ends. */
+/* The directory is marked as a file that is written is, and so is not cached until this process
+ * ends. */
 static void forget_dir_of(int dirfd, char *path)
 {
     struct attrs attrs;
@@ -113,7 +137,7 @@ static void forget_dir_of(int dirfd, char *path)
     if (attrs_get(dirfd, dir, STATX_CACHED, &attrs) < 0 || device_kind_of(&attrs) == DEVICE_LOCAL)
         return;
     struct inode_id alias;
-    mark_set(session.shm, session.run_id, &attrs, MARK_WRITTEN);
+    mark_set_for_process(session.shm, session.run_id, &attrs, MARK_WRITTEN);
     for (uint32_t cursor = 0; next_alias(attrs.id, &cursor, &alias);)
         mark_set(session.shm, session.run_id, &(struct attrs){.id = alias, .ctime = attrs.ctime},
                  MARK_WRITTEN);
@@ -153,38 +177,6 @@ __attribute__((noinline)) void may_have_made(int fd, const struct attrs *attrs)
         forget_dir_of(AT_FDCWD, path);
     else
         shm_move_epoch(session.shm);
-}
-
-/* Whether `path` is named as a database's shared memory is. If so, `out` is the database's path.
- * LMDB has lock.mdb beside data.mdb, or else NAME-lock beside NAME. */
-static bool is_shared_memory_of(const char *path, char out[static SHORT_PATH_MAX])
-{
-    size_t length;
-    const char *name = path_last_name(path);
-    const char *suffix = strrchr(name, '-');
-    const char *ending = "";
-    if (strcmp(name, "lock.mdb") == 0) {
-        length = (size_t)(name - path);
-        ending = "data.mdb";
-    } else if (suffix && strcmp(suffix, "-lock") == 0) {
-        length = (size_t)(suffix - path);
-    } else if (sqlite_side_file_of(path, &length) != SQLITE_SHM) {
-        return false;
-    }
-    if (strlen(path) >= SHORT_PATH_MAX)
-        return false;
-    memcpy(out, path, length);
-    memcpy(out + length, ending, strlen(ending) + 1);
-    return true;
-}
-
-void note_shared_memory_file(int dirfd, const char *path)
-{
-    char database[SHORT_PATH_MAX];
-    kill_by_name(dirfd, path);
-    if (!session.run->config.never_rechecks && is_shared_memory_of(path, database) &&
-        !path_is_frozen(dirfd, database))
-        will_write_path(dirfd, database);
 }
 
 /* Whether names that pass through this directory or link may now lead elsewhere, or nowhere. */
@@ -273,6 +265,7 @@ static int naming_begin(struct naming *naming, enum change_kind kind, int dirfd,
 void rename_begin(struct naming *naming, int from_dir, const char *from, int to_dir, const char *to,
                   unsigned flags)
 {
+    announce_entry(to);
     *naming = (struct naming){.to_dir = to_dir, .to = to, .is_exclusive = flags & NOREPLACE};
     (void)naming_begin(naming, CHANGE_MOVE, from_dir, from, AT_SYMLINK_NOFOLLOW);
     (void)change_begin(&naming->target, flags & EXCHANGE ? CHANGE_MOVE : CHANGE_REMOVE, to_dir,
@@ -286,6 +279,7 @@ void rename_begin(struct naming *naming, int from_dir, const char *from, int to_
 int link_begin(struct naming *naming, int from_dir, const char *from, int to_dir, const char *to,
                int flags)
 {
+    announce_entry(to);
     *naming = (struct naming){.to_dir = to_dir, .to = to, .is_exclusive = true};
     int how = (flags & AT_EMPTY_PATH) | (flags & AT_SYMLINK_FOLLOW ? 0 : AT_SYMLINK_NOFOLLOW);
     if (naming_begin(naming, CHANGE_TIMES, from_dir, from, how) < 0)
@@ -323,6 +317,7 @@ void naming_end(const struct naming *naming, int status)
 struct change remove_begin(int dirfd, const char *path)
 {
     struct change change;
+    announce_entry(path);
     (void)change_begin(&change, CHANGE_REMOVE, dirfd, path ? path : "", AT_SYMLINK_NOFOLLOW);
     entry_change_begin(dirfd, path, true);
     if (change.remote)
@@ -343,8 +338,10 @@ void remove_end(const struct change *change, int status)
  * the kernel shows the new name to whoever looks for it (missing.c). */
 void create_end(int dirfd, const char *path, int status)
 {
-    if (status == 0)
+    if (status == 0) {
+        announce_entry(path);
         dir_changes(dirfd, path);
+    }
     entry_change_end(dirfd, path, true, status);
     if (status == 0)
         output_named(dirfd, path);

@@ -5,27 +5,31 @@
 #include "client/fd_table.h"
 #include "client/frozen.h"
 
-/* The file's bytes may change from now on, in ways that no wrapper sees. Only the inode must be
- * given. The ctime, where it is at hand, lets shm/marks.h keep track of more files. */
+/* The file's bytes may change for the rest of the run, in ways that no wrapper sees. Only the inode
+ * must be given. The ctime, where it is at hand, lets shm/marks.h keep track of more files. */
 void will_write(const struct attrs *attrs);
 
-/* The same for whatever `path` names now, if anything. */
+/* What follows a MARK_WRITTEN and a MARK_WRITABLE that the caller has set. */
+void forget_written(const struct attrs *attrs);
+void watch_writable(const struct attrs *attrs);
+
+/* As writer_add_for_life (writers.h), for whatever `path` names now, if anything. */
 void will_write_path(int dirfd, const char *path);
 
-/* The same for a descriptor that is about to be written to, or to be used past the wrappers. */
+/* As writer_add, for a descriptor that is about to be written to, or used past the wrappers. */
 void will_write_slot(struct slot *slot);
 
 /* The same for any descriptor. Most were dealt with when they were opened. */
 static inline void will_write_fd(int fd)
 {
     struct slot *slot = slot_of(fd);
-    if (slot && slot->writing == WRITING_NOT_YET)
+    if (slot && slot_is_unwritten(slot))
         will_write_slot(slot);
 }
 
-/* `path` has been opened for writing. If it is the shared memory of an SQLite or LMDB database,
- * then that database is live, and counts as written too. */
-void note_shared_memory_file(int dirfd, const char *path);
+/* Kills the record that `path` is bound to. Where inode numbers are not stable, that may be under
+ * one which the file no longer has. */
+void kill_by_name(int dirfd, const char *path);
 
 /* A call that passes no wrapper may make this file at any later time. */
 void will_make_path(const char *path);

@@ -41,8 +41,7 @@ static bool is_in(const _Atomic uint64_t *set, uint64_t hash)
 void channel_note_own(int fd)
 {
     struct attrs attrs;
-    if (attached() && (session.run->config.is_close_to_open || session.write_back) &&
-        attrs_of_fd(fd, &attrs) == 0) {
+    if (attached() && attrs_of_fd(fd, &attrs) == 0) {
         recent[fd % RECENT] = hash_inode(attrs.id);
         add_to(set_of(attrs.id), hash_inode(attrs.id));
     }

@@ -5,6 +5,7 @@
 #include "client/pending_fds.h"
 #include "client/reopen.h"
 #include "client/revert.h"
+#include "client/writers.h"
 #include "sys/raw.h"
 
 #include <errno.h>
@@ -60,6 +61,7 @@ void fd_will_close_range(unsigned first, unsigned last)
 void fd_will_escape(int fd)
 {
     will_write_fd(fd);
+    writer_escapes(fd);
     (void)revert_for(fd, REASON_CHILD);
     fd_note_shared(fd);
 }

@@ -71,6 +71,7 @@ static struct slot *fill(int fd, const struct description *description, uint32_t
     FILL(first_move, first_move);
     FILL(reopen_stamp, 0);
     FILL(twin, 0);
+    FILL(opened_by, NULL);
     FILL(stream, NULL);
     FILL(next_offset, UINT64_MAX);
     FILL(streak, 0);
@@ -83,6 +84,8 @@ static struct slot *fill(int fd, const struct description *description, uint32_t
     FILL(maps_end, 0);
     FILL(lacks_spare_fd, false);
     FILL(was_left_unbound, false);
+    FILL(is_changing, description->is_changing);
+    FILL(is_of_sqlite, false);
     FILL(is_from_store, false);
     FILL(is_outdated, false);
     FILL(was_copy, description->kind == SLOT_COPY);
@@ -97,8 +100,8 @@ struct slot *fd_table_add(int fd, const struct description *description)
 
 struct slot *fd_table_duplicate(const struct slot *from, int to)
 {
-    struct description same = {from->kind, from->writing,    from->name,
-                               from->file, slot_inode(from), from->refusal};
+    struct description same = {from->kind,       from->writing, from->name,       from->file,
+                               slot_inode(from), from->refusal, from->is_changing};
     if (same.kind == SLOT_COPY && to < FD_TABLE_SIZE) {
         if (!held_reserve(&held_by_descriptor, (uint32_t)to, true))
             return NULL;

@@ -15,13 +15,17 @@
 
 enum { FD_TABLE_SIZE = 1 << 15 }; /* higher descriptors are left alone */
 
+/* A new program looks at the descriptors below this, on which shells and launchers pass files. */
+enum { INHERITED_END = 16 };
+
 enum slot_kind { SLOT_EMPTY, SLOT_ORIGINAL, SLOT_COPY };
 
 /* Whether the file is written through a descriptor. */
 enum writing {
-    WRITING_NEVER,   /* it is open only for reading */
-    WRITING_NOT_YET, /* it is open for writing, but its first write is sure to pass a wrapper */
-    WRITING_MAYBE,   /* it may have been written through, so its reads are not served */
+    WRITING_NEVER,    /* it is open only for reading */
+    WRITING_NOT_YET,  /* it is open for writing, but its first write is sure to pass a wrapper */
+    WRITING_UNPROVEN, /* likewise, but that is not sure; see writer_add_unproven */
+    WRITING_MAYBE,    /* it may have been written through, so its reads are not served */
 };
 
 /* Whether the client holds all pages of an original; see resident.h. */
@@ -36,13 +40,14 @@ struct slot {
     _Atomic enum writing writing;
     _Atomic enum reason refusal; /* why it is on the original, as of its open or its revert */
     _Atomic enum residence residence;
-    _Atomic handle_t name;         /* 0 if the file was changing when it was opened */
+    _Atomic handle_t name;         /* 0 if the file was small and changing at its open */
     _Atomic handle_t file;         /* its record, or 0 if none is known yet */
     _Atomic uint32_t group;        /* the same for all duplicates of one descriptor */
     _Atomic uint32_t first_move;   /* the number of the first rename since its open (shm/moves.h) */
     _Atomic uint64_t dev, ino;     /* of the original */
     _Atomic uint64_t reopen_stamp; /* 0 unless it may go to the fd store; see reopen.h */
     _Atomic int twin;              /* its one duplicate, if that matters to the fd store, or 0 */
+    const void *_Atomic opened_by; /* the address of the path that the program gave */
     FILE *_Atomic stream;
     _Atomic pthread_t stream_thread; /* the thread that opened the stream */
     /* Where the last read ended, and how many bytes have been read in a row and in all. */
@@ -60,8 +65,10 @@ struct slot {
     atomic_bool was_left_unbound; /* the helper did not answer about its name in time */
     atomic_bool was_copy;         /* it is or was on a copy, and so is in held_by_descriptor */
     atomic_bool draft_must_wait;  /* no read has shown yet that the pages are new */
-    atomic_bool is_from_store;    /* it came from the fd store */
-    atomic_bool is_outdated;      /* its original was written, and it cannot be reverted */
+    atomic_bool is_changing; /* the file was not at rest at its open, and has had no record since */
+    atomic_bool is_of_sqlite;  /* it has been read as SQLite reads a database that it has opened */
+    atomic_bool is_from_store; /* it came from the fd store */
+    atomic_bool is_outdated;   /* its original was written, and it cannot be reverted */
 };
 
 extern struct slot fd_table[FD_TABLE_SIZE];
@@ -77,6 +84,12 @@ extern atomic_bool fd_table_overflowed;
 static inline struct slot *slot_of(int fd)
 {
     return fd >= 0 && fd < fd_table_end && fd_table[fd].kind != SLOT_EMPTY ? &fd_table[fd] : NULL;
+}
+
+/* Whether the descriptor is open for writing, and nothing has been written through it. */
+static inline bool slot_is_unwritten(const struct slot *slot)
+{
+    return slot->writing == WRITING_NOT_YET || slot->writing == WRITING_UNPROVEN;
 }
 
 /* The inode of the original. */
@@ -130,6 +143,7 @@ struct description {
     handle_t name, file;
     struct inode_id id;
     enum reason refusal;
+    bool is_changing;
 };
 
 /* Fills the slot of a descriptor that has just been opened. NULL if `fd` is too high. */

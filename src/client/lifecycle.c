@@ -15,6 +15,8 @@
 #include "client/report.h"
 #include "client/scouting.h"
 #include "client/sqlite.h"
+#include "client/transactions.h"
+#include "client/writers.h"
 #include "shm/mappers.h"
 #include "shm/processes.h"
 #include "sys/raw.h"
@@ -25,8 +27,6 @@
 #include <sys/auxv.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-enum { INHERITED_END = 16 }; /* shells and launchers pass descriptors on below this number */
 
 /* The program makes its system calls through libc. It is set once, before main. */
 static bool calls_through_libc;
@@ -90,6 +90,7 @@ void lifecycle_end(void)
     scouting_stop();
     output_closing(STDOUT_FILENO);
     report_loaded_code();
+    sqlite_stop_borrowing();
     release_before_exit();
     write_back_end(true);
 }
@@ -100,6 +101,8 @@ static void before_child(enum revert_scope scope)
     listing_note_child();
     revert_all(scope, REASON_CHILD);
     sqlite_lock_all();
+    announce_to_proxies();
+    writers_escape(INHERITED_END);
     pending_fds_before_child();
     note_contact();
 }
@@ -128,8 +131,9 @@ void lifecycle_in_child(void)
         return;
     session_forked();
     scouting_start();
-    sqlite_forked();
+    transactions_forked();
     maps_forked();
+    writers_forked();
     external_input_start();
     if (calls_through_libc)
         process_has_library(session.shm, session.run, session.pid);
@@ -143,6 +147,7 @@ void lifecycle_before_exec(const struct launch *launch)
     scouting_stop();
     revert_if_named(launch->program);
     revert_all(REVERT_INHERITABLE, REASON_CHILD);
+    sqlite_stop_borrowing();
     release_before_start(launch);
     output_before_start(launch);
     (void)write_back_before_start(launch, (pid_t)SYS(SYS_getpid));
@@ -229,6 +234,8 @@ void lifecycle_stop_serving(void)
 
 static void switch_off(void)
 {
+    sqlite_stop_borrowing();
+    writers_escape(0);
     scouting_stop();
     session.state = SESSION_OFF;
     fd_table_end = 0;

@@ -1,5 +1,6 @@
 #include "client/listings.h"
 
+#include "client/announcements.h"
 #include "client/copies.h"
 #include "client/frozen.h"
 #include "client/observations.h"
@@ -151,6 +152,7 @@ void listing_begin(const void *dir, int fd, const char *path)
 {
     bool is_shared = !path && (just_opened.fd != fd + 1 || just_opened.doubts != doubts);
     just_opened.fd = 0;
+    announce_to_proxies(); /* whose side files would not be there without hither */
     uint32_t before = is_shared ? doubts++ : doubts;
     if (fd < 0 || fd >= STREAMS || !attached() || is_vfork_child())
         return;

@@ -10,6 +10,7 @@
 #include "client/sqlite.h"
 #include "client/validate.h"
 #include "shm/marks.h"
+#include "shm/proxies.h"
 #include "shm/runs.h"
 
 #include <errno.h>
@@ -74,11 +75,11 @@ static void before_descriptor_lock(const struct lock_call *call)
 static int offer_to_sqlite(int fd, struct inode_id id, const struct flock *lock)
 {
     struct slot *slot = slot_of(fd);
-    if (!slot || !same_inode(slot_inode(slot), id) || is_vfork_child())
-        return LOCK_PASS;
+    if (slot && same_inode(slot_inode(slot), id) && !is_vfork_child())
+        return sqlite_lock(slot, fd, lock);
     if (lock->l_type == F_WRLCK)
-        will_write_fd(fd);
-    return sqlite_lock(slot, fd, lock);
+        announce_to_proxies();
+    return LOCK_PASS;
 }
 
 static int pass(struct lock_call *call)
@@ -118,8 +119,11 @@ int lock_begin_fcntl(struct lock_call *call, int fd, int command, const struct f
         int status = offer_to_sqlite(fd, call->attrs.id, lock);
         if (status != LOCK_PASS)
             return status;
+        call->posix_lock = lock;
     } else if (call->takes) {
         before_descriptor_lock(call);
+        if (lock->l_type == F_WRLCK)
+            proxies_recall_database(session.shm, call->attrs.id);
     }
     return pass(call);
 }
@@ -139,6 +143,7 @@ int lock_begin_lockf(struct lock_call *call, int fd, int command)
     if (call->takes) {
         before_posix_lock(call);
         will_write_fd(fd);
+        proxies_recall_database(session.shm, call->attrs.id);
     }
     return pass(call);
 }
@@ -157,6 +162,8 @@ int lock_begin_flock(struct lock_call *call, int fd, int operation)
         return -ESTALE;
     if (call->takes)
         before_descriptor_lock(call);
+    if (call->takes && operation & LOCK_EX) /* which NFS turns into a POSIX lock */
+        proxies_recall_database(session.shm, call->attrs.id);
     return pass(call);
 }
 
@@ -176,7 +183,9 @@ int lock_end(const struct lock_call *call, int result)
     if (!call->is_remote)
         return result;
     report("lock", ACTION_ORIGIN, why_real(call), about_fd(call->fd), now() - call->began);
-    /* A database is not read from the cache under real locks, so it needs no check. */
+    if (result == 0 && call->posix_lock)
+        sqlite_locked(call->attrs.id, call->posix_lock);
+    /* A database is checked only if the cache has some of what is then read (sqlite_may_serve). */
     if (result == 0 && call->takes && !call->is_sqlite)
         recheck_fd(call->fd, call->attrs.id);
     return result;

@@ -1,5 +1,5 @@
 /* The job's file locks. A lock on a copy would keep nobody out, so locks go to the original, except
- * for those of SQLite's local transactions. Taking or testing a lock is external input, since it
+ * for those that client/sqlite.h grants. Taking or testing a lock is external input, since it
  * tells the job that the last holder has finished. */
 #pragma once
 
@@ -19,6 +19,7 @@ struct lock_call {
     bool unlocks;
     bool takes; /* it asks for a lock on a remote file */
     bool is_sqlite;
+    const struct flock *posix_lock; /* NULL unless it sets or releases one */
 };
 
 /* One of these comes before the call of that name. Each returns LOCK_PASS if the real call is to be

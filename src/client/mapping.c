@@ -1,5 +1,6 @@
 #include "client/mapping.h"
 
+#include "client/changes.h"
 #include "client/channels.h"
 #include "client/copies.h"
 #include "client/maps.h"
@@ -9,6 +10,7 @@
 #include "client/revert.h"
 #include "client/sharing.h"
 #include "client/sqlite.h"
+#include "client/writers.h"
 #include "shm/blocks.h"
 #include "shm/marks.h"
 #include "shm/runs.h"
@@ -22,6 +24,7 @@ enum {
     WAIT_ALLOWANCE = 30 * SECOND,
     RATE_KNOWN_AFTER = 500 * MILLISECOND,
     STALL = 3 * SECOND,
+    REST_MARGIN = 1200 * MILLISECOND, /* the helper looks at a changing file once a second */
     WAIT_SLICE = 20 * MILLISECOND,
 };
 
@@ -33,8 +36,13 @@ void *map_as_it_is(const struct map_call *call, int fd)
     struct attrs attrs;
     if (attrs_of_fd(fd, &attrs) < 0 || !S_ISREG(attrs.mode) || !attrs.nlink)
         return address;
+    bool is_shared = call->flags & MAP_SHARED;
+    if (is_shared && is_writer(fd)) /* mprotect may yet make it writable */
+        writer_add_for_life(&attrs);
+    if (sqlite_owns_wal_index(attrs.id)) /* whatever that tells of comes by a lock or a read */
+        return address;
     received_from(fd);
-    if (call->flags & MAP_SHARED)
+    if (is_shared)
         sharing_mapped(address, fd, &attrs, call->protection & PROT_WRITE);
     return address;
 }
@@ -102,6 +110,8 @@ static enum reason why_not_map(struct inode_id id, const struct file *file)
 {
     if (session.is_bypassed)
         return REASON_BYPASSED;
+    if (file && file_flags(file) & FILE_WATCHED)
+        return why_unless_database(id, REASON_WRITTEN);
     if (file ? !file_is_marked(file, MARK_LOCKED) && !file_is_marked(file, MARK_FLOCKED)
              : !mark_is_set(session.shm, id, MARK_LOCKED) &&
                    !mark_is_set(session.shm, id, MARK_FLOCKED))
@@ -109,27 +119,54 @@ static enum reason why_not_map(struct inode_id id, const struct file *file)
     return why_unless_database(id, REASON_LOCKED);
 }
 
+/* The page cache serves a map of a file that has just changed, unless that is too large for it. It
+ * is then worth waiting until the file may be copied, but only for as long as one change takes. */
+static void await_rest(struct slot *slot, int fd, const struct map_call *call)
+{
+    struct attrs attrs;
+    usec_t began = now();
+    if (attrs_of_fd(fd, &attrs) < 0 || is_window(call, attrs.size) ||
+        (!attrs_are_old(&attrs) && attrs.size <= session.run->helper.most_warmed) ||
+        attrs.size > session.run->stats.cache_size || attrs_age(&attrs) < -(int64_t)SECOND)
+        return;
+    usec_t left = (usec_t)(attrs_clock_error(&attrs, true) + REST_MARGIN);
+    left -= attrs_age(&attrs) > 0 ? min_u64(left - REST_MARGIN, (usec_t)attrs_age(&attrs)) : 0;
+    struct attrs seen = attrs;
+    while (
+        now() < began + min_u64(left, allowance(began)) && attrs_same_version(&attrs, &seen) &&
+        !validate_slot(slot, fd, &(struct file){0}) &&
+        post_event(&(struct event){EVENT_STAT, EVENT_MISS, slot->name, attrs.size, 0, 0}, true) &&
+        waitq_wait(session.shm, slot->name, waitq_sequence(session.shm, slot->name), WAIT_SLICE))
+        (void)attrs_of_client(fd, "", AT_EMPTY_PATH, &seen);
+    session.run->hints.map_waited += now() - began;
+    report("map", ACTION_WAIT, REASON_CHANGED_LATELY, about_fd(fd), now() - began);
+}
+
+/* Of the descriptors that are open for writing, only LMDB's are sure to write through no map. */
+static bool is_unwritten_lmdb(const struct slot *slot, int fd)
+{
+    return slot->writing == WRITING_NOT_YET && !(SYS(SYS_fcntl, fd, F_GETFD) & FD_CLOEXEC);
+}
+
 struct verdict decide_map(struct slot *slot, int fd, const struct map_call *call,
                           struct file *buffer)
 {
-    /* Such a map could not follow the file later: replacing its pages might lose another thread's
-     * store, and would keep stores that a truncation discards. */
-    if (call->protection & PROT_WRITE && !(call->flags & MAP_SHARED)) {
-        (void)revert_for(fd, REASON_PRIVATE_MAP);
-        if (slot->kind != SLOT_COPY) /* else the copy is all that is left of the file */
-            return refuse(REASON_PRIVATE_MAP);
-    }
     enum reason reason = why_not_map(slot_inode(slot), slot_file(slot, buffer));
     if (reason)
         return refuse(reason);
     if (slot->kind == SLOT_COPY)
         return serve(slot_held_file(slot, buffer));
-    if (slot->kind != SLOT_ORIGINAL || !slot->name || slot->writing != WRITING_NEVER)
-        return refuse(slot->writing == WRITING_NOT_YET ? REASON_LIVE_DATABASE
-                                                       : why_not_served(slot, REASON_CHANGED));
+    bool writes_file = call->flags & MAP_SHARED && call->protection & PROT_WRITE;
+    if (slot->kind != SLOT_ORIGINAL || !slot->name || writes_file ||
+        (slot->writing != WRITING_NEVER && !is_unwritten_lmdb(slot, fd)))
+        return refuse(
+            why_not_served(slot, slot->writing == WRITING_NEVER ? REASON_CHANGED : REASON_WRITTEN));
     if (is_resident(slot, (uint64_t)call->offset, call->length))
         return refuse(REASON_IN_MEMORY);
-    await_first_binding(slot);
+    if (slot->is_changing)
+        await_rest(slot, fd, call);
+    else
+        await_first_binding(slot);
     struct file *file = validate_slot(slot, fd, buffer);
     if (file && file_state(file) != COPY_WHOLE) {
         if (is_window(call, file->attrs.size))
@@ -155,7 +192,7 @@ static void *map_copy(struct slot *slot, struct file *file, int copy, const stru
     if (address != MAP_FAILED)
         fd_table_note_map(slot, address, call->length);
     /* Since the decision, a signal handler may have taken the note away before the map was made. */
-    if (address != MAP_FAILED && file_flags(file) & (FILE_WRITTEN | FILE_EVICTED)) {
+    if (address != MAP_FAILED && file_flags(file) & (FILE_WRITTEN | FILE_EVICTED | FILE_WATCHED)) {
         if (maps_note(file, fd, true)) {
             maps_revert(file->attrs.id);
         } else {
@@ -181,12 +218,14 @@ static void *map_original(struct slot *slot, int fd, const struct map_call *call
                           enum reason reason)
 {
     struct attrs attrs;
-    int status = sqlite_before_map(slot, fd, call->protection & PROT_WRITE);
+    int status = sqlite_before_map(slot, call->protection & PROT_WRITE);
     if (status < 0)
         return fail(status);
+    if (call->flags & MAP_SHARED && (!slot->is_of_sqlite || call->protection & PROT_WRITE))
+        will_write_fd(fd);
     usec_t began = now();
     void *address = map_as_it_is(call, fd);
-    if (address == MAP_FAILED || attrs_of_fd(fd, &attrs) < 0)
+    if (address == MAP_FAILED || attrs_of_fd(fd, &attrs) < 0 || sqlite_owns_wal_index(attrs.id))
         return address;
     COUNT(remote_maps, 1);
     report("map", ACTION_ORIGIN, reason, about_fd(fd), storage_wait(began, 0));

@@ -384,7 +384,7 @@ void observe_close(handle_t name)
 void observe_original_read(struct slot *slot, int fd)
 {
     struct attrs attrs;
-    handle_t name = slot->name; /* 0 if the file was changing */
+    handle_t name = slot->is_changing ? 0 : slot->name;
     if (name && name == warm.name && times_asleep() != warm.sleeps)
         warm.name = 0;
     if (external_input_matters()) {

@@ -1,5 +1,6 @@
 #include "client/open.h"
 
+#include "client/announcements.h"
 #include "client/bypass.h"
 #include "client/changes.h"
 #include "client/copies.h"
@@ -7,6 +8,7 @@
 #include "client/external.h"
 #include "client/frozen.h"
 #include "client/listings.h"
+#include "client/lmdb.h"
 #include "client/loaded.h"
 #include "client/maps.h"
 #include "client/missing.h"
@@ -19,6 +21,7 @@
 #include "client/revert.h"
 #include "client/scouting.h"
 #include "client/sqlite.h"
+#include "client/writers.h"
 #include "shm/blocks.h"
 #include "shm/runs.h"
 #include "sys/check.h"
@@ -107,6 +110,8 @@ struct verdict decide_open(struct opening *opening, int dirfd, const char *path,
     /* A frozen file's entry is erased first, in case the process dies in the call. */
     if (flags & O_TRUNC && session.run->frozen.count)
         will_write_path(dirfd, path);
+    if (flags & O_CREAT && (flags & (O_TRUNC | O_EXCL) || (flags & O_ACCMODE) == O_WRONLY))
+        announce_entry(path); /* which leaves out SQLite's own opens */
     if (flags & O_CREAT)
         entry_change_begin(dirfd, path, false);
     opening->reason = verdict.reason;
@@ -177,6 +182,7 @@ int opening_take_copy(struct opening *opening, struct file *file, int opened)
     if (opening->reason)
         return -EAGAIN;
     pending_fd_forget(opened);
+    (void)writer_remove(opened);
     fd_note_original(opened, file->attrs.id);
     COUNT(opens, 1);
     report_served("open", about_name(opening->name));
@@ -236,11 +242,24 @@ static bool is_on_remote_storage(struct opening *opening, int fd, const struct a
     }
 }
 
-static enum writing writing_of(int flags, int fd, const struct attrs *attrs)
+/* A small file gains little, and may be a counter under a lock, which no late timestamp may hide.
+ */
+static bool may_only_be_read(const struct opening *opening, int fd, const struct attrs *attrs)
 {
-    if (!writes(flags))
+    return (opening->flags & (O_ACCMODE | O_TRUNC | O_APPEND)) == O_RDWR && fd >= LOWEST_COPY &&
+           attrs->size > SMALL_FILE && attrs_at_rest(attrs) && !session.is_bypassed &&
+           (!(run_device_traits(session.run, attrs->id.dev) & FS_LATE_TIMES) ||
+            path_is_frozen(fd, ""));
+}
+
+static enum writing writing_of(const struct opening *opening, int fd, const struct attrs *attrs)
+{
+    if (!writes(opening->flags))
         return WRITING_NEVER;
-    return sqlite_has_opened(fd, flags, attrs) ? WRITING_NOT_YET : WRITING_MAYBE;
+    if (sqlite_has_opened(fd, opening->flags, attrs) ||
+        lmdb_has_opened(fd, opening->dirfd, opening->path, opening->flags))
+        return WRITING_NOT_YET;
+    return may_only_be_read(opening, fd, attrs) ? WRITING_UNPROVEN : WRITING_MAYBE;
 }
 
 /* Whether this is the name of one of the two files that SQLite keeps beside a WAL database. */
@@ -287,44 +306,63 @@ static struct slot *track(struct opening *opening, int fd, const struct attrs *a
         validate_seen(attrs);
     if (fd >= FD_TABLE_SIZE)
         opening->reason = REASON_HIGH_DESCRIPTOR;
-    enum writing writing = writing_of(opening->flags, fd, attrs);
+    enum writing writing = writing_of(opening, fd, attrs);
     if (writing == WRITING_NOT_YET)
         opening->reason = REASON_DATABASE_OPEN;
-    /* A database stays open for long, and may come to rest meanwhile. */
-    bool may_cache = run_may_cache(session.shm, session.run, attrs) || writing == WRITING_NOT_YET;
-    handle_t name = may_cache ? name_of(opening) : 0;
-    enum reason refusal = name ? REASON_NONE : why_not_found(opening->reason, attrs);
+    /* A database or a large file may stay open for long, and come to rest meanwhile. */
+    bool is_changing = !run_may_cache(session.shm, session.run, attrs);
+    handle_t name = !is_changing || writing == WRITING_NOT_YET || attrs->size > SMALL_FILE
+                        ? name_of(opening)
+                        : 0;
+    enum reason refusal =
+        name && !is_changing ? REASON_NONE : why_not_found(opening->reason, attrs);
     if (writing == WRITING_MAYBE && is_of_wal_mode(opening->path))
         refusal = REASON_LIVE_DATABASE; /* see report */
-    return fd_table_add(fd,
-                        &(struct description){SLOT_ORIGINAL, writing, name, 0, attrs->id, refusal});
+    return fd_table_add(fd, &(struct description){SLOT_ORIGINAL, writing, name, 0, attrs->id,
+                                                  refusal, is_changing});
+}
+
+static void note_writer(const struct opening *opening, int fd, const struct attrs *attrs,
+                        enum writing writing)
+{
+    (writing == WRITING_UNPROVEN ? writer_add_unproven : writer_add)(fd, attrs);
+    frozen_will_write(fd, "", attrs->id);
+    if (writing == WRITING_MAYBE)
+        kill_by_name(opening->dirfd, opening->path);
+    lmdb_note_lock_file(opening->dirfd, opening->path);
+}
+
+static void announce_original(struct opening *opening, const struct slot *slot,
+                              const struct attrs *attrs)
+{
+    opening->will_draft = slot->writing == WRITING_NEVER && !opening->is_from_store &&
+                          opening->reason == REASON_FIRST_LOOKUP && may_draft(attrs);
+    announce_open(slot->name, attrs,
+                  slot->writing == WRITING_MAYBE || slot->is_changing ? EVENT_UNSEEN
+                  : opening->will_draft                               ? EVENT_WILL_DRAFT
+                                                                      : 0,
+                  false);
 }
 
 /* Takes in a descriptor on an original. Returns its slot, or NULL if it gets none. */
 static struct slot *take_original(struct opening *opening, int fd, const struct attrs *attrs)
 {
-    if (opening->flags & O_PATH || !S_ISREG(attrs->mode) || device_kind_of(attrs) == DEVICE_LOCAL)
+    if (opening->flags & O_PATH || !S_ISREG(attrs->mode) || device_kind_of(attrs) == DEVICE_LOCAL ||
+        lmdb_has_reopened(opening->flags, attrs->id))
         return NULL;
     struct slot *slot = track(opening, fd, attrs);
-    if (writes(opening->flags) && !(slot && slot->writing == WRITING_NOT_YET)) {
-        will_write(attrs);
-        frozen_will_write(fd, "", attrs->id);
-        note_shared_memory_file(opening->dirfd, opening->path);
-    } else if (slot && slot->name && session.run->frozen.count) {
+    if (writes(opening->flags) && !(slot && slot->writing == WRITING_NOT_YET))
+        note_writer(opening, fd, attrs, slot ? slot->writing : WRITING_MAYBE);
+    else if (slot && slot->name && session.run->frozen.count)
         recall_frozen_name(slot->name, attrs);
-    }
-    if (slot && slot->name && !opening->is_announced) {
-        opening->will_draft = slot->writing == WRITING_NEVER && !opening->is_from_store &&
-                              opening->reason == REASON_FIRST_LOOKUP && may_draft(attrs);
-        announce_open(slot->name, attrs,
-                      slot->writing == WRITING_MAYBE ? EVENT_UNSEEN
-                      : opening->will_draft          ? EVENT_WILL_DRAFT
-                                                     : 0,
-                      false);
-    }
-    if (slot && slot->name)
-        resident_note_open(slot, attrs);
-    if (slot && slot->name && opening->will_draft)
+    if (slot)
+        sqlite_note_open(fd, opening->path, slot);
+    if (!slot || !slot->name)
+        return slot;
+    if (!opening->is_announced)
+        announce_original(opening, slot, attrs);
+    resident_note_open(slot, attrs);
+    if (opening->will_draft)
         drafting_begin(slot, fd, attrs);
     return slot;
 }
@@ -426,11 +464,11 @@ void opening_inherit(int fd, FILE *stream)
     } else if (device_kind_of(&attrs) != DEVICE_LOCAL) {
         struct opening opening =
             opening_undecided(AT_FDCWD, path, (int)SYS(SYS_fcntl, fd, F_GETFL));
-        if (run_may_cache(session.shm, session.run, &attrs) &&
+        if ((run_may_cache(session.shm, session.run, &attrs) || attrs.size > SMALL_FILE) &&
             (opening.flags & O_ACCMODE) != O_WRONLY && path_from_fd(fd, path) == 0)
             (void)take_original(&opening, fd, &attrs);
         else if (writes(opening.flags))
-            will_write(&attrs);
+            writer_add(fd, &attrs);
     }
     if (stream)
         opening_attach_stream(fd, stream, false);
@@ -441,7 +479,7 @@ void opening_attach_stream(int fd, FILE *stream, bool maps)
     struct slot *slot = slot_of(fd);
     if (!slot)
         return;
-    if (slot->writing == WRITING_NOT_YET)
+    if (slot_is_unwritten(slot))
         will_write_slot(slot);
     if (maps || stream->_flags2 & STREAM_MAY_MAP) {
         (void)revert_for(fd, REASON_FLAGS);
@@ -461,6 +499,7 @@ void fd_forget(int fd)
     note_closing(fd);
     output_closing(fd);
     pending_fd_forget(fd);
+    (void)writer_remove(fd);
     if (!slot || is_vfork_child())
         return;
     fd_table_enter();

@@ -147,9 +147,3 @@ bool path_names_descriptor(const char *path)
     }
     return false;
 }
-
-const char *path_last_name(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
-}

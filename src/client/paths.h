@@ -29,6 +29,3 @@ int path_resolve(int dirfd, const char *path, int flags, char out[static SHORT_P
 
 /* Whether `path` may reach a file through a descriptor, as /proc/self/fd/3 and /dev/fd/3 do. */
 bool path_names_descriptor(const char *path);
-
-/* The part of `path` after its last slash. */
-const char *path_last_name(const char *path);

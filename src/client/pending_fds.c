@@ -10,8 +10,8 @@
 #include <unistd.h>
 
 enum {
-    INHERITED_END = 16, /* a new program looks at the descriptors below this */
-    MOST_WAITS = 8,     /* for a file that is still being written past the wrappers */
+
+    MOST_WAITS = 8, /* for a file that is still being written past the wrappers */
 };
 
 /* Any thread that uses the descriptor writes any field, and a vfork child writes none. `ino` is
@@ -104,8 +104,9 @@ void pending_fd_attach_stream(int fd, FILE *stream)
 int flush_pending_stream(FILE *stream)
 {
     const struct fd_state *state = writes_back() ? state_of(stream_fd(stream)) : NULL;
-    bool matters =
-        is_pending(state) ? state->writes : has_pending() && stream && __fpending(stream);
+    bool matters = is_pending(state)
+                       ? state->writes
+                       : (has_pending() || has_proxies()) && stream && __fpending(stream);
     return matters ? fflush(stream) : 0; /* our own wrapper */
 }
 
@@ -379,8 +380,6 @@ static bool has_duplicate(int fd)
 /* A file that has been recalled is closed on the storage, whose errors the job then gets. */
 void pending_fd_will_close(int fd)
 {
-    if (!writes_back())
-        return;
     if (!pending_fd_ino(fd))
         announce_close(fd);
     else if (fd_states[fd].writes && file_of(&fd_states[fd])->is_recalled)

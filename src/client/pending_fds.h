@@ -8,6 +8,7 @@
  * replaced by a new one behind its back. Nothing here changes `errno`. */
 #pragma once
 
+#include "client/announcements.h"
 #include "client/write_back.h"
 #include "sys/cleanup.h"
 
@@ -61,7 +62,7 @@ void fd_use_end(const struct fd_use *use);
 #define AUTO_USE(beginning)                                                                        \
     AUTO(fd_use_end)                                                                               \
     __attribute__((unused)) const struct fd_use use =                                              \
-        writes_back() ? (beginning) : (struct fd_use)                                              \
+        writes_back() || has_proxies() ? (beginning) : (struct fd_use)                             \
     {                                                                                              \
         0                                                                                          \
     }

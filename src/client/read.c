@@ -34,6 +34,13 @@ static void count_cached(struct slot *slot, int fd, uint64_t bytes)
     report_served("read", about_fd(fd));
 }
 
+static bool has_living_record(const struct slot *slot)
+{
+    const struct file *file =
+        file_load(session.shm, name_binding(session.shm, slot->name).file, &(struct file){0});
+    return file && !file_is_dead(file);
+}
+
 static void count_remote(struct slot *slot, int fd, uint64_t bytes, usec_t waited,
                          enum reason reason)
 {
@@ -41,6 +48,8 @@ static void count_remote(struct slot *slot, int fd, uint64_t bytes, usec_t waite
     COUNT(remote_bytes, bytes);
     if (bytes || waited)
         report("read", ACTION_ORIGIN, reason, about_fd(fd), waited);
+    if (waited && !slot->streak && !has_living_record(slot))
+        (void)post_event(&(struct event){.kind = EVENT_WAITED, .name = slot->name}, true);
     resident_note_read(slot, waited);
     drafting_note_read(slot, fd, waited);
 }
@@ -169,9 +178,8 @@ struct verdict decide_read(struct slot *slot, int fd, struct file *buffer)
     struct file *file = validate_slot(slot, fd, buffer);
     if (!file)
         return refuse(why_not_served(slot, REASON_CHANGED));
-    /* SQLite holds real locks here, and in WAL mode the file changes under them. */
     if (!session.run->config.never_rechecks && !slot_is_frozen(slot, file) &&
-        file_is_marked(file, MARK_DATABASE))
+        file_is_marked(file, MARK_DATABASE) && !sqlite_may_serve(slot, fd, file))
         return refuse(why_not_served(slot, REASON_LIVE_DATABASE));
     /* Once the helper is gone, a run with another shared index may take the partial copies over. */
     if (file_state(file) != COPY_WHOLE && !run_has_helper(session.run, now()))
@@ -238,12 +246,13 @@ long read_range(struct slot *slot, int fd, uint64_t offset, size_t size, mover *
             &(struct range){slot, fd, refuse(REASON_IN_MEMORY), false, -1, move, context}, offset,
             size, 0);
     struct event read = read_event(slot, offset, size);
-    if (size >= LARGE_READ && slot->writing == WRITING_NEVER && !slot->draft_size)
+    if (size >= LARGE_READ && slot->writing != WRITING_MAYBE && !slot->is_changing &&
+        !slot->draft_size)
         await_first_binding(slot);
     struct file buffer;
     struct range range = {slot, fd, decide_read(slot, fd, &buffer), false, -1, move, context};
     const struct file *file = range.verdict.file;
-    if (slot->writing == WRITING_MAYBE)
+    if (slot->writing == WRITING_MAYBE || slot->is_changing)
         announce_uncached(&read);
     else if (!slot->draft_size &&
              (file ? offset < file->attrs.size : range.verdict.reason != REASON_SKIPPED))
@@ -323,13 +332,14 @@ static long read_copy(struct slot *slot, int fd, void *buffer, size_t size, uint
 
 static long read_at(struct slot *slot, int fd, void *buffer, size_t size, uint64_t offset)
 {
+    sqlite_note_read(slot, size, offset);
     if (slot->kind == SLOT_COPY && slot->lacks_spare_fd)
         return original_read_in_child(slot, fd, buffer, size, offset);
     if (slot->kind == SLOT_COPY)
         return read_copy(slot, fd, buffer, size, offset);
     if (sqlite_is_local(slot))
         return sqlite_read(slot, fd, buffer, size, offset);
-    return read_range(slot, fd, offset, size, into_memory, buffer);
+    return sqlite_after_read(slot, read_range(slot, fd, offset, size, into_memory, buffer));
 }
 
 static long read_parts_at(struct slot *slot, int fd, const struct iovec *parts, int count,
@@ -395,12 +405,16 @@ long read_parts(int fd, const struct iovec *parts, int count, off_t offset, long
     return got;
 }
 
-/* A file that may be growing is read as it is: a claim past its end could skip what is appended. */
-static bool may_grow(const struct slot *slot)
+/* A file that may be growing is read as it is: a claim past its end could skip what is appended, or
+ * misplace a write through the same descriptor. */
+static bool may_grow(struct slot *slot, int fd, uint64_t size)
 {
     if (slot->kind == SLOT_COPY || sqlite_is_local(slot))
         return false;
-    return slot->writing != WRITING_NEVER || !slot->name;
+    if (slot->writing != WRITING_UNPROVEN && !slot->is_changing)
+        return slot->writing != WRITING_NEVER || !slot->name;
+    const struct file *file = validate_slot(slot, fd, &(struct file){0});
+    return !file || (uint64_t)SYS(SYS_lseek, fd, 0, SEEK_CUR) + size > file->attrs.size;
 }
 
 long read_prepare(int fd, const struct iovec *parts, int count, off_t offset)
@@ -415,7 +429,7 @@ long read_prepare(int fd, const struct iovec *parts, int count, off_t offset)
     if (status < 0 && !slot->lacks_spare_fd)
         return status;
     if (slot->kind == SLOT_EMPTY || (size > MOVE_MAX && count > 1) ||
-        (offset == -1 && may_grow(slot)))
+        (offset == -1 && may_grow(slot, fd, size)))
         return 0;
     return (long)min_u64(size, MOVE_MAX);
 }

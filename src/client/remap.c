@@ -62,8 +62,8 @@ static void replace_untouched_pages(const struct map_entry *map, int original)
     replace(map, start, at, original);
 }
 
-/* The map may have been made writable since. Another thread's store to a page that is about to be
- * replaced would be lost, so then only the pages past the end of the copy, which can hold none, are
+/* In a writable map, another thread's store to a page that is about to be replaced would be lost.
+ * So then only the pages past the end of the copy, which can hold none, are
  * replaced. */
 static void replace_private(const struct map_entry *map, uint64_t size, int original)
 {

@@ -8,7 +8,8 @@ enum { HEADER = LONG_STREAK / 2 }; /* no more than this is no reason to fetch a 
 
 void resident_note_open(struct slot *slot, const struct attrs *attrs)
 {
-    if (may_be_resident(attrs) && slot->writing == WRITING_NEVER &&
+    if (may_be_resident(attrs) &&
+        (slot->writing == WRITING_NEVER || slot->writing == WRITING_UNPROVEN) &&
         device_kind_of(attrs) == DEVICE_REMOTE)
         slot->residence = RESIDENCE_UNKNOWN;
 }

@@ -11,8 +11,8 @@
 #include <sys/uio.h>
 
 enum {
-    INHERITED_END = 4096, /* a read of a higher descriptor ends the scout */
-    OPENED = 32,          /* at a time; a further one takes the place of the oldest */
+    READABLE_END = 4096, /* a read of a higher descriptor ends the scout */
+    OPENED = 32,         /* at a time; a further one takes the place of the oldest */
     FIRST_OPENED =
         1 << 20, /* the number of the first, which no real descriptor is likely to have */
     MOST_THREAD_WAITS = 1000, /* between two hints */
@@ -38,7 +38,7 @@ struct scout_file {
 /* The job fills the first four before the clone. Afterwards only the scout's one thread uses any.
  */
 static struct scout_plan plan;
-__attribute__((common)) struct scout_file scout_inherited[INHERITED_END];
+__attribute__((common)) struct scout_file scout_inherited[READABLE_END];
 static int inherited_end;
 static uint32_t most_block_size;
 static struct scout_file opened[OPENED];
@@ -62,7 +62,7 @@ void scout_calls_prepare(const struct scout_plan *given)
 {
     plan = *given;
     most_block_size = run_block_size(session.run, UINT32_MAX);
-    inherited_end = (int)min_u64((uint64_t)fd_table_end, INHERITED_END);
+    inherited_end = (int)min_u64((uint64_t)fd_table_end, READABLE_END);
     for (int fd = 0; fd < inherited_end; fd++) {
         const struct slot *slot = slot_of(fd);
         const struct file *file = slot ? slot_file(slot, &(struct file){0}) : NULL;

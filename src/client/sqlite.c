@@ -1,50 +1,49 @@
 #include "client/sqlite.h"
 
+#include "client/announcements.h"
 #include "client/changes.h"
 #include "client/copies.h"
+#include "client/external.h"
 #include "client/locks.h"
 #include "client/report.h"
+#include "client/sqlite_wal.h"
 #include "client/validate.h"
+#include "shm/blocks.h"
 #include "shm/marks.h"
 #include "sys/raw.h"
-#include "sys/sqlite_format.h"
 
 #include <errno.h>
-#include <string.h>
 
-enum { MAX_TRANSACTIONS = 64 };
+enum { LATENESS = 1500 * MILLISECOND }; /* see FS_LATE_TIMES */
 
-enum transaction_state {
-    TRANSACTION_FREE,
-    TRANSACTION_STARTING,
-    TRANSACTION_LOCAL, /* its locks were granted here */
-    TRANSACTION_REAL,  /* they are on the original */
-};
-
-/* The POSIX locks of this process on one inode, from the first lock until all are released.
- *
- * A thread claims an entry by moving its state from FREE to STARTING, fills it in, and publishes it
- * by storing LOCAL or REAL. From then on any thread may change it: SQLite holds a mutex for the
- * inode around its lock calls. All accesses are sequentially consistent. */
-struct transaction {
-    _Atomic enum transaction_state state;
-    _Atomic uint64_t dev, ino;
-    _Atomic uint32_t commits;   /* of the version that a local one reads */
-    _Atomic uint64_t path_hash; /* of the name that it was opened by */
-    _Atomic pthread_t thread;   /* the one that began it */
-    _Atomic int copy;           /* kept open to the end, so that it outlives an eviction; or -1 */
-};
-
-static struct transaction transactions[MAX_TRANSACTIONS];
-static const struct transaction *const table_end = transactions + MAX_TRANSACTIONS;
-__attribute__((common)) struct held_files held_by_transaction;
-static _Atomic int transaction_count;
-static atomic_bool is_disabled; /* no more transactions are local; any thread sets it, for good */
+/* The side files that SQLite has yet to look for in the transaction that this thread has just
+ * begun, as a bit for each kind. The job's own looks come later, and are told the truth. */
+static _Thread_local unsigned side_files_to_hide;
 
 bool sqlite_has_opened(int fd, int flags, const struct attrs *attrs)
 {
     return (flags & (O_ACCMODE | O_TRUNC | O_APPEND | O_CLOEXEC)) == (O_RDWR | O_CLOEXEC) &&
            fd < FD_TABLE_SIZE && sqlite_is_database(fd, attrs->size);
+}
+
+/* The entry of the database beside which `path` lies, or NULL. `*kind` says what `path` is. */
+static struct transaction *owner_of(const char *path, enum sqlite_side_file *kind)
+{
+    size_t length;
+    *kind = sqlite_side_file_of(path, &length);
+    struct transaction *txn = NULL;
+    while (*kind && (txn = transaction_next(txn)) && txn->path_hash != hash_text(path, length))
+        continue;
+    return txn;
+}
+
+void sqlite_note_open(int fd, const char *path, struct slot *slot)
+{
+    enum sqlite_side_file kind;
+    struct transaction *txn = transaction_next(NULL) ? owner_of(path, &kind) : NULL;
+    slot->opened_by = path;
+    if (txn && kind == SQLITE_SHM)
+        wal_opened(txn, fd, slot_inode(slot));
 }
 
 bool sqlite_owns_lock(const struct flock *lock)
@@ -53,12 +52,14 @@ bool sqlite_owns_lock(const struct flock *lock)
            lock->l_start < SQLITE_SHARED + SQLITE_SHARED_LENGTH;
 }
 
-static struct transaction *transaction_on(struct inode_id id)
+bool sqlite_owns_wal_index(struct inode_id id)
 {
-    for (struct transaction *txn = transactions; transaction_count && txn < table_end; txn++)
-        if (txn->state >= TRANSACTION_LOCAL && txn->ino == id.ino && txn->dev == id.dev)
-            return txn;
-    return NULL;
+    return wal_owner(id);
+}
+
+bool sqlite_owns_side_file(const char *path)
+{
+    return path && owner_of(path, &(enum sqlite_side_file){SQLITE_NO_SIDE_FILE});
 }
 
 static struct transaction *local_transaction(const struct slot *slot)
@@ -67,124 +68,126 @@ static struct transaction *local_transaction(const struct slot *slot)
     return txn && txn->state == TRANSACTION_LOCAL ? txn : NULL;
 }
 
-static struct transaction *transaction_claim(const struct slot *slot)
-{
-    for (struct transaction *txn = transactions; txn < table_end; txn++) {
-        enum transaction_state free_state = TRANSACTION_FREE;
-        if (atomic_compare_exchange_strong(&txn->state, &free_state, TRANSACTION_STARTING)) {
-            txn->dev = slot->dev;
-            txn->ino = slot->ino;
-            txn->thread = pthread_self();
-            txn->copy = -1;
-            transaction_count++;
-            return txn;
-        }
-    }
-    is_disabled = true; /* real locks that we do not know of could be released locally, and leak */
-    return NULL;
-}
-
-static struct file *file_of(const struct transaction *txn, struct file *out)
-{
-    return held_file(&held_by_transaction, (uint32_t)(txn - transactions), out);
-}
-
-static void transaction_end(struct transaction *txn)
-{
-    int copy = atomic_exchange(&txn->copy, -1);
-    if (copy >= 0 && copy_is_at(file_of(txn, &(struct file){0}), copy))
-        sys_close(copy);
-    if (atomic_exchange(&txn->state, TRANSACTION_FREE) != TRANSACTION_FREE)
-        transaction_count--;
-}
-
-static bool is_lock(const struct flock *lock, int type, off_t start, off_t length)
-{
-    return lock->l_type == type && lock->l_whence == SEEK_SET && lock->l_start == start &&
-           lock->l_len == length;
-}
-
-static int set_lock(int fd, short type, off_t start, off_t length)
-{
-    struct flock lock = {.l_type = type, .l_whence = SEEK_SET, .l_start = start, .l_len = length};
-    return (int)SYS(SYS_fcntl, fd, F_SETLK, &lock);
-}
-
 /* Returns whether the transaction can be local. If so, its copy has been opened. */
 static bool begin_locally(struct transaction *txn, struct slot *slot, int fd)
 {
+    const struct file *known = slot_file(slot, &(struct file){0});
+    if (known && !file_is_dead(known) && !(file_flags(known) & FILE_COMMITTED))
+        return false; /* which spares a check */
     bool has_asked = false;
-    struct file *file = is_disabled || fd_table_overflowed
-                            ? NULL
-                            : validate_slot_anew(slot, fd, &has_asked, &(struct file){0});
+    struct file *file = validate_slot_anew(slot, fd, &has_asked, &(struct file){0});
     if (!file || file_state(file) != COPY_WHOLE || !(file_flags(file) & FILE_COMMITTED))
         return false;
     if (has_asked && !sqlite_has_counter(fd, file_commits(file))) {
         file_kill(file);
         return false;
     }
-    char path[SHORT_PATH_MAX];
-    if (!name_path(session.shm, NULL, slot->name, path) ||
-        !held_store(&held_by_transaction, (uint32_t)(txn - transactions), file))
+    txn->hides_journal = !(file_flags(file) & FILE_HAS_JOURNAL);
+    return txn->path_hash && transaction_take_copy(txn, file);
+}
+
+static bool begin_borrowed(struct transaction *txn, const struct slot *slot)
+{
+    const struct proxy *proxy = proxy_find(session.run, slot_inode(slot));
+    if (!proxy || !served() || !txn->path_hash)
         return false;
-    txn->path_hash = hash_text(path, strlen(path));
-    txn->commits = file_commits(file);
-    txn->copy = copy_open(file, O_RDONLY | O_CLOEXEC);
-    return txn->copy >= 0;
-}
-
-/* Takes the shared lock that the transaction believes it has. Returns 0, or -EAGAIN if a writer
- * holds the database or has changed it. */
-static int make_real(struct transaction *txn, int fd)
-{
-    struct file *file = file_of(txn, &(struct file){0});
-    struct attrs seen;
-    if (set_lock(fd, F_RDLCK, SQLITE_PENDING, 1) == 0 &&
-        set_lock(fd, F_RDLCK, SQLITE_SHARED, SQLITE_SHARED_LENGTH) == 0 &&
-        set_lock(fd, F_UNLCK, SQLITE_PENDING, 1) == 0 &&
-        attrs_get(fd, "", AT_EMPTY_PATH | STATX_FORCE, &seen) == 0) {
-        if (attrs_same_version(&seen, &file->attrs) && sqlite_has_counter(fd, txn->commits)) {
-            txn->state = TRANSACTION_REAL;
-            return 0;
-        }
-        file_kill(file);
+    AUTO_RELEASE bool taken = origin_lock();
+    bool is_wal = proxy->wal_index;
+    if (is_wal
+            ? !wal_connect(txn, proxy)
+            : !proxy_borrow(session.shm, session.run, slot_inode(slot), PROXY_READING, &txn->loan))
+        return false;
+    if (is_wal != (txn->loan.proxy->wal_index != 0)) { /* another proxy has taken its place */
+        proxy_give_back(session.shm, &txn->loan, PROXY_FREE);
+        return false;
     }
-    (void)set_lock(fd, F_UNLCK, 0, 0);
-    return -EAGAIN;
+    txn->lender = is_wal ? NULL : txn->loan.proxy;
+    txn->stable_since = is_wal ? 0 : txn->loan.proxy->since;
+    return true;
 }
 
-static int first_lock(struct slot *slot, int fd, const struct flock *lock)
+/* A proxy that ends may hold a write lock for a moment, which a job that is alone with its database
+ * does not expect. */
+static int begin_beside_proxy(int fd, struct inode_id id)
 {
-    struct transaction *txn = transaction_claim(slot);
-    bool begins = is_lock(lock, F_RDLCK, SQLITE_PENDING, 1);
-    bool local = txn && begins && begin_locally(txn, slot, fd);
-    if (txn)
-        txn->state = local ? TRANSACTION_LOCAL : TRANSACTION_REAL;
-    if (local)
+    usec_t began = now();
+    if (lock_set(fd, F_RDLCK, SQLITE_PENDING, 1) < 0) {
+        proxies_recall_database(session.shm, id);
+        return LOCK_PASS;
+    }
+    note_external_input();
+    report("lock", ACTION_ORIGIN, REASON_LIVE_DATABASE, about_fd(fd), now() - began);
+    return 0;
+}
+
+static int begin(struct transaction *txn, struct slot *slot, int fd)
+{
+    bool may_grant = transactions_may_be_granted();
+    enum transaction_state state = may_grant && begin_locally(txn, slot, fd) ? TRANSACTION_LOCAL
+                                   : may_grant && begin_borrowed(txn, slot)  ? TRANSACTION_BORROWED
+                                                                             : TRANSACTION_REAL;
+    txn->state = state;
+    side_files_to_hide = state == TRANSACTION_REAL ? 0 : 1U << SQLITE_JOURNAL | 1U << SQLITE_WAL;
+    if (state != TRANSACTION_REAL)
         report_served("lock", about_fd(fd));
-    else if (begins && slot->writing != WRITING_MAYBE)
-        (void)post_event(
-            &(struct event){.kind = EVENT_QUERY, .flags = EVENT_MISS, .name = slot->name}, true);
-    return local ? 0 : LOCK_PASS;
+    int status = state != TRANSACTION_REAL ? 0
+                 : proxy_exists(session.shm, slot_inode(slot))
+                     ? begin_beside_proxy(fd, slot_inode(slot))
+                     : LOCK_PASS;
+    if (state != TRANSACTION_LOCAL)
+        transaction_note_begin(txn, state == TRANSACTION_BORROWED);
+    return status;
+}
+
+/* In WAL mode no transaction is local, so others need not know of a writer before it writes. */
+static int lock_to_write(struct transaction *txn, const struct slot *slot, int fd,
+                         const struct flock *lock)
+{
+    if (txn && wal_is_left_to_proxy(txn))
+        return txn->state == TRANSACTION_BORROWED ? -EAGAIN : LOCK_PASS;
+    if (sqlite_owns_lock(lock) && !(txn && txn->is_wal))
+        will_write_fd(fd);
+    int status = txn ? transaction_make_real(txn) : 0;
+    proxies_recall_database(session.shm, slot_inode(slot));
+    return status < 0 ? status : LOCK_PASS;
 }
 
 int sqlite_lock(struct slot *slot, int fd, const struct flock *lock)
 {
-    struct transaction *txn = transaction_on(slot_inode(slot));
-    if (!txn)
-        return lock->l_type == F_UNLCK ? LOCK_PASS : first_lock(slot, fd, lock);
-    bool local = txn->state == TRANSACTION_LOCAL;
-    if (is_lock(lock, F_UNLCK, 0, 0)) {
-        transaction_end(txn);
-        return local ? 0 : LOCK_PASS;
+    struct transaction *txn = wal_owner(slot_inode(slot));
+    if (txn)
+        return wal_lock(txn, lock);
+    txn = transaction_on(slot_inode(slot));
+    if (!txn && lock->l_type != F_UNLCK && (txn = transaction_claim(slot, fd))) {
+        if (lock_is(lock, F_RDLCK, SQLITE_PENDING, 1))
+            return begin(txn, slot, fd);
+        txn->state = TRANSACTION_REAL;
     }
-    if (!local)
+    if (lock->l_type == F_WRLCK)
+        return lock_to_write(txn, slot, fd, lock);
+    if (!txn)
         return LOCK_PASS;
-    if (is_lock(lock, F_RDLCK, SQLITE_SHARED, SQLITE_SHARED_LENGTH) ||
-        is_lock(lock, F_UNLCK, SQLITE_PENDING, 1))
+    bool is_real = txn->state == TRANSACTION_REAL;
+    if (lock_is(lock, F_UNLCK, 0, 0)) {
+        side_files_to_hide = 0;
+        transaction_end(txn);
+        return is_real ? LOCK_PASS : 0;
+    }
+    if (!is_real && (lock_is(lock, F_RDLCK, SQLITE_SHARED, SQLITE_SHARED_LENGTH) ||
+                     lock_is(lock, F_UNLCK, SQLITE_PENDING, 1)))
         return 0;
-    int status = make_real(txn, fd);
+    int status = transaction_make_real(txn);
     return status < 0 ? status : LOCK_PASS;
+}
+
+void sqlite_locked(struct inode_id id, const struct flock *lock)
+{
+    struct transaction *txn = wal_owner(id);
+    if (txn)
+        wal_locked(txn, lock);
+    else if (lock_is(lock, F_RDLCK, SQLITE_SHARED, SQLITE_SHARED_LENGTH) &&
+             (txn = transaction_on(id)) && !txn->is_wal)
+        txn->stable_since = now();
 }
 
 bool sqlite_is_local(const struct slot *slot)
@@ -195,14 +198,14 @@ bool sqlite_is_local(const struct slot *slot)
 struct file *sqlite_read_file(const struct slot *slot, struct file *out)
 {
     const struct transaction *txn = local_transaction(slot);
-    return txn ? file_of(txn, out) : NULL;
+    return txn ? transaction_file(txn, out) : NULL;
 }
 
 long sqlite_read(struct slot *slot, int fd, void *buffer, size_t size, uint64_t offset)
 {
     struct transaction *txn = local_transaction(slot);
     if (txn && slot_holds_original(slot, fd)) {
-        struct file *file = file_of(txn, &(struct file){0});
+        struct file *file = transaction_file(txn, &(struct file){0});
         int copy = txn->copy;
         long got = SYS(SYS_pread64, copy, buffer, size, offset);
         if (got == -EFAULT)
@@ -213,62 +216,116 @@ long sqlite_read(struct slot *slot, int fd, void *buffer, size_t size, uint64_t 
             return got;
         }
         file_kill(file);
-        if (make_real(txn, fd) < 0)
+        if (transaction_make_real(txn) < 0)
             return -EIO;
     }
     return SYS(SYS_pread64, fd, buffer, size, offset);
 }
 
-static bool is_journal_of(const char *path, uint64_t database)
+/* The shared lock keeps a database as it is only if that has a rollback journal. Its change counter
+ * then shows a commit even while the attributes lag. */
+static bool has_head_of(struct file *file, int fd, bool compares)
 {
-    size_t length;
-    enum sqlite_side_file kind = sqlite_side_file_of(path, &length);
-    return (kind == SQLITE_JOURNAL || kind == SQLITE_WAL) && hash_text(path, length) == database;
+    struct sqlite_header header;
+    if (!sqlite_read_header(fd, &header) || header.is_wal)
+        return false;
+    bool has_head = file_state(file) == COPY_WHOLE ||
+                    (file_state(file) == COPY_PARTIAL && blocks_first_missing(file, 0, 1) > 0);
+    AUTO_CLOSE int copy = compares && has_head ? copy_open(file, O_RDONLY | O_CLOEXEC) : -1;
+    return !compares || (copy >= 0 && sqlite_has_counter(copy, header.change_counter));
 }
 
+/* A real transaction with a rollback journal needs a check of its own, which must be likely to pay.
+ */
+bool sqlite_may_serve(struct slot *slot, int fd, struct file *file)
+{
+    struct transaction *txn = transaction_on(slot_inode(slot));
+    usec_t since = txn ? txn->stable_since : 0;
+    if (!since || txn->verified == file->id)
+        return since;
+    bool is_late = run_device_traits(session.run, slot->dev) & FS_LATE_TIMES;
+    if (txn->is_wal)
+        since += is_late ? LATENESS : 0;
+    else if ((!txn->lender && file_state(file) != COPY_WHOLE &&
+              blocks_present(file) < blocks_in(file->attrs.size) / 2) ||
+             !has_head_of(file, fd, is_late))
+        return false;
+    if (now() <= since || !validate_since(slot, fd, file, since))
+        return false;
+    txn->verified = file->id;
+    return true;
+}
+
+long sqlite_after_read(const struct slot *slot, long got)
+{
+    struct transaction *txn = transaction_on(slot_inode(slot));
+    struct proxy *lender = txn ? txn->lender : NULL;
+    return lender && !proxy_is_alive(lender) && transaction_make_real(txn) < 0 ? -EIO : got;
+}
+
+/* SQLite looks at its database's path before it closes a connection in WAL mode. The address of the
+ * path tells that from a look of the job's. */
 bool sqlite_hides_path(const char *path)
 {
-    for (struct transaction *txn = transactions; transaction_count && path && txn < table_end;
-         txn++)
-        if (txn->state == TRANSACTION_LOCAL && is_journal_of(path, txn->path_hash))
-            return true;
-    return false;
+    if (!path || !(transaction_next(NULL) || has_proxies()))
+        return false;
+    for (struct transaction *txn = NULL; (txn = transaction_next(txn));)
+        if (fd_table[txn->fd].opened_by == path)
+            txn->may_be_closing = true;
+    enum sqlite_side_file kind;
+    const struct transaction *txn = owner_of(path, &kind);
+    if (kind && !txn)
+        announce_to_proxies(); /* whose side files would not be there without hither */
+    if (!txn || txn->state == TRANSACTION_REAL || kind == SQLITE_SHM)
+        return false;
+    bool is_first_look = side_files_to_hide >> kind & 1;
+    side_files_to_hide &= ~(1U << kind);
+    return is_first_look ||
+           (txn->state == TRANSACTION_LOCAL && (kind == SQLITE_WAL || txn->hides_journal));
 }
 
-/* A map of the original would be read without a lock, so local transactions end for good. */
-int sqlite_before_map(struct slot *slot, int fd, bool is_writable)
+/* No wrapper would see SQLite's reads of a map, so it gets none while its file may be served. Any
+ * other map of the original would be read without a lock, so all locks are real from then on. */
+int sqlite_before_map(const struct slot *slot, bool is_writable)
 {
-    bool is_sqlite = mark_may_be_set(session.shm, slot_inode(slot), NULL, MARK_DATABASE);
-    if (is_sqlite)
-        is_disabled = true;
-    struct transaction *txn = is_sqlite ? local_transaction(slot) : NULL;
-    int status = txn ? make_real(txn, fd) : 0;
-    if (status == 0 && (!is_sqlite || is_writable))
-        will_write_fd(fd);
-    return status;
+    if (!mark_may_be_set(session.shm, slot_inode(slot), NULL, MARK_DATABASE))
+        return 0;
+    struct transaction *txn = transaction_on(slot_inode(slot));
+    if (txn && slot->is_of_sqlite && !is_writable && slot->writing != WRITING_MAYBE && served())
+        return -ENODEV;
+    if (slot->writing != WRITING_MAYBE)
+        transactions_rule_out_granting();
+    return txn ? transaction_make_real(txn) : 0;
 }
 
 void sqlite_lock_all(void)
 {
-    for (int fd = 0; transaction_count && fd < fd_table_end; fd++) {
-        struct slot *slot = slot_of(fd);
-        struct transaction *txn =
-            slot && slot->kind == SLOT_ORIGINAL ? local_transaction(slot) : NULL;
-        if (txn && txn->thread == pthread_self() && slot_holds_original(slot, fd))
-            (void)make_real(txn, fd);
+    for (struct transaction *txn = NULL; (txn = transaction_next(txn));) {
+        struct slot *slot = slot_of(txn->fd);
+        if (txn->state == TRANSACTION_LOCAL && txn->thread == pthread_self() && slot &&
+            slot_holds_original(slot, txn->fd))
+            (void)transaction_make_real(txn);
     }
 }
 
-void sqlite_closed(struct inode_id id)
+void sqlite_stop_borrowing(void)
 {
-    struct transaction *txn = transaction_on(id);
-    if (txn)
-        transaction_end(txn);
+    if (!has_proxies())
+        return;
+    for (struct transaction *txn = NULL; !is_vfork_child() && (txn = transaction_next(txn));)
+        if (txn->state != TRANSACTION_LOCAL)
+            (void)transaction_make_real(txn);
+    announce_to_proxies();
 }
 
-void sqlite_forked(void)
+/* A close of the database leaves the locks on its WAL index as they are. */
+void sqlite_closed(struct inode_id id)
 {
-    for (struct transaction *txn = transactions; transaction_count && txn < table_end; txn++)
-        if (txn->state != TRANSACTION_FREE)
-            transaction_end(txn);
+    struct transaction *txn = wal_owner(id);
+    if (txn)
+        wal_closed(txn);
+    else if ((txn = transaction_on(id)) && txn->wal_index)
+        (void)transaction_make_real(txn);
+    else if (txn)
+        transaction_end(txn);
 }

@@ -1,13 +1,17 @@
-/* Local read transactions for SQLite, which read a whole copy and take no lock on the original.
+/* SQLite's read transactions, which cost several lock round trips each. There are three kinds.
  *
- * SQLite spends four lock round trips on each query. A transaction that begins while a committed
- * copy is current reads that copy to its end, and its locks are granted here. If it goes on to
- * write, it first takes the real locks, and fails as "busy" if the database has changed. POSIX
- * locks belong to a process and an inode, and SQLite shares them among its connections, so the
- * state here is kept for each inode too. */
+ * - A local one begins while a whole, committed copy of a database with a rollback journal is
+ *   current. It reads that copy to its end, and takes no lock on the original.
+ * - A borrowed one relies on the locks that a proxy holds (shm/proxies.h).
+ * - A real one takes its own.
+ *
+ * Under the locks of the last two the database cannot change, so whatever blocks the cache has of
+ * that version are served. A transaction that goes on to write first takes its locks for real. A
+ * local one then fails as "busy" if the database has changed. */
 #pragma once
 
 #include "client/fd_table.h"
+#include "sys/sqlite_format.h"
 
 #include <fcntl.h>
 
@@ -15,12 +19,31 @@
  * write access even to read, but all of its writes pass the wrappers. */
 bool sqlite_has_opened(int fd, int flags, const struct attrs *attrs);
 
-/* Whether `lock` is one of SQLite's, whose file is then served only in local transactions. */
+/* Notes any open of an original, and any read of a descriptor that has a slot. */
+void sqlite_note_open(int fd, const char *path, struct slot *slot);
+
+static inline void sqlite_note_read(struct slot *slot, size_t size, uint64_t offset)
+{
+    if (size == SQLITE_FIRST_READ && !offset)
+        slot->is_of_sqlite = true;
+}
+
+/* Whether `lock` is one of SQLite's on a database, which is then served only as this file allows.
+ */
 bool sqlite_owns_lock(const struct flock *lock);
+
+/* Whether the inode is the WAL index of a database that this process has open. */
+bool sqlite_owns_wal_index(struct inode_id id);
+
+/* Whether `path` names a file that SQLite keeps beside a database which this process has locked. */
+bool sqlite_owns_side_file(const char *path);
 
 /* Offers a POSIX lock or unlock. Returns 0 or a negative errno if it has been dealt with, or
  * LOCK_PASS (see locks.h) if it must go to the original. */
 int sqlite_lock(struct slot *slot, int fd, const struct flock *lock);
+
+/* Such a call has gone to the original, and has succeeded. */
+void sqlite_locked(struct inode_id id, const struct flock *lock);
 
 /* Whether this process has a local transaction on the slot's inode. */
 bool sqlite_is_local(const struct slot *slot);
@@ -31,20 +54,27 @@ struct file *sqlite_read_file(const struct slot *slot, struct file *out);
 /* Reads in that transaction. Returns the count or a negative errno. */
 long sqlite_read(struct slot *slot, int fd, void *buffer, size_t size, uint64_t offset);
 
-/* Whether `path` is the journal or the log of a database in a local transaction. The version that
- * the transaction reads has neither, so the job must find them missing. */
+/* Whether a transaction of another kind may read this record's blocks. It may make a check. */
+bool sqlite_may_serve(struct slot *slot, int fd, struct file *file);
+
+/* Takes the result of any other read, and returns it. If that relied on a proxy which has died, and
+ * a writer has come since, the result is -EIO instead. */
+long sqlite_after_read(const struct slot *slot, long got);
+
+/* To be called for each lookup of the job's. Returns whether the name is to be found missing: it is
+ * a journal or a log, which the version that a transaction reads does not need. */
 bool sqlite_hides_path(const char *path);
 
 /* To be called before an original is mapped. Returns 0, or the negative errno that the map must
  * fail with, upon which SQLite reads the file instead. */
-int sqlite_before_map(struct slot *slot, int fd, bool is_writable);
+int sqlite_before_map(const struct slot *slot, bool is_writable);
 
 /* Takes the real locks for this thread's local transactions, as far as that can still be done. A
  * child, such as a cp that makes a backup, may count on them. */
 void sqlite_lock_all(void);
 
+/* Ends all use of proxies, before the process ends or its calls no longer pass the library. */
+void sqlite_stop_borrowing(void);
+
 /* A descriptor on the inode is being closed, which drops all of the process's locks on it. */
 void sqlite_closed(struct inode_id id);
-
-/* In the child of a fork, which inherits no locks. */
-void sqlite_forked(void);

@@ -68,6 +68,8 @@ static enum reason why_unbound(struct binding binding)
 
 enum reason why_unless_database(struct inode_id id, enum reason reason)
 {
+    if (mark_is_set(session.shm, id, MARK_LMDB_LOCK))
+        return REASON_LMDB_LOCK;
     return mark_is_set(session.shm, id, MARK_DATABASE) ? REASON_LIVE_DATABASE : reason;
 }
 
@@ -79,7 +81,7 @@ enum reason why_not_served(const struct slot *slot, enum reason otherwise)
         return why_unless_database(slot_inode(slot), REASON_WRITTEN);
     if (slot->residence == RESIDENCE_SEEN)
         return REASON_IN_MEMORY;
-    if (!slot->name)
+    if (!slot->name || slot->is_changing)
         return slot->refusal ? slot->refusal : otherwise;
     struct binding binding = name_binding(session.shm, slot->name);
     const struct file *file = file_load(session.shm, binding.file, &(struct file){0});
@@ -148,6 +150,21 @@ static bool client_agrees(struct slot *slot, struct file *file, int fd, const ch
         return false;
     slot->client_agreed = began;
     return true;
+}
+
+/* Whether a record that is FILE_WATCHED still holds, going by the attributes of `path` from
+ * `dirfd`. It is given up once nobody has the file open for writing, so that its successor needs no
+ * watching.
+ */
+static bool survives_watch(struct file *file, int dirfd, const char *path)
+{
+    struct attrs seen;
+    if (attrs_of_client(dirfd, path, AT_EMPTY_PATH, &seen) < 0 ||
+        !same_inode(seen.id, file->attrs.id) || !file_agrees(file, &seen))
+        return false;
+    if (!file_is_marked(file, MARK_WRITABLE))
+        file_kill(file);
+    return !file_is_dead(file);
 }
 
 static bool renew_name(handle_t name, struct binding binding, const struct file *file)
@@ -333,7 +350,8 @@ struct verdict validate_expanded(int dirfd, struct path *full, unsigned needs, h
     enum reason unfit = why_unfit(binding, file, needs);
     if (unfit)
         return refuse(unfit);
-    if (!path_base_holds(dirfd, full))
+    if (!path_base_holds(dirfd, full) ||
+        (file_flags(file) & FILE_WATCHED && !survives_watch(file, AT_FDCWD, full->text)))
         return refuse(REASON_CHANGED);
     if (binding.flags & NAME_FROZEN) {
         if (!frozen) /* its record has been dropped, or the path to its directory has changed */
@@ -394,7 +412,20 @@ static struct file *file_of(struct slot *slot, struct file *buffer)
     if ((file && !file_is_dead(file)) || !slot->name)
         return file;
     slot->file = name_binding(session.shm, slot->name).file;
-    return slot_file(slot, buffer);
+    file = slot_file(slot, buffer);
+    if (slot->is_changing && file && !file_is_dead(file)) {
+        slot->is_changing = false;
+        slot->refusal = REASON_NONE;
+    }
+    return file;
+}
+
+__attribute__((noinline)) static bool slot_survives_watch(const struct slot *slot,
+                                                          struct file *file)
+{
+    char path[SHORT_PATH_MAX];
+    return slot->kind == SLOT_COPY ? survives_watch(file, AT_FDCWD, slot_held_path(slot, path))
+                                   : survives_watch(file, (int)(slot - fd_table), "");
 }
 
 static struct file *servable_file(struct slot *slot, struct file *buffer)
@@ -403,7 +434,10 @@ static struct file *servable_file(struct slot *slot, struct file *buffer)
         return NULL;
     keep_name(slot);
     struct file *file = file_of(slot, buffer);
-    return is_servable(file, slot_is_frozen(slot, file)) ? file : NULL;
+    return is_servable(file, slot_is_frozen(slot, file)) &&
+                   (!(file_flags(file) & FILE_WATCHED) || slot_survives_watch(slot, file))
+               ? file
+               : NULL;
 }
 
 /* While a file has no copy, whatever is served of it will have been fetched from now on. */
@@ -444,6 +478,11 @@ struct file *validate_slot(struct slot *slot, int fd, struct file *buffer)
     if (has_agreed_since_input(slot, checked))
         return file;
     return slot_agrees(slot, fd, file) ? file : NULL;
+}
+
+bool validate_since(struct slot *slot, int fd, struct file *file, usec_t since)
+{
+    return file_checked(file) > since || check_slot(slot, fd, file, REASON_LOCKED);
 }
 
 bool size_is_validated(const struct slot *slot, const struct file *file)

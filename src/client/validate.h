@@ -57,6 +57,10 @@ struct verdict validate_expanded(int dirfd, struct path *full, unsigned needs, h
  * input it is enough that the client's cached attributes still agree with the record. */
 struct file *validate_slot(struct slot *slot, int fd, struct file *buffer);
 
+/* Whether a check that began after `since` has found that record, if need be one that is made now.
+ */
+bool validate_since(struct slot *slot, int fd, struct file *file, usec_t since);
+
 /* validate_slot makes no check while a file has no copy, since its bytes are yet to be fetched. But
  * it may have grown. This says whether the record's size can be taken for the end of the file. */
 bool size_is_validated(const struct slot *slot, const struct file *file);
@@ -77,8 +81,8 @@ enum reason why_not_hand_out(const struct file *file);
  * server. */
 enum reason why_not_served(const struct slot *slot, enum reason otherwise);
 
-/* Returns REASON_LIVE_DATABASE if the inode is marked as a database in use, and otherwise
- * `reason`. */
+/* Returns the reason for a database in use if the inode is marked as one, and otherwise `reason`.
+ */
 enum reason why_unless_database(struct inode_id id, enum reason reason);
 
 /* The reason to report for a path that was refused for `reason`, now that the real call has `found`

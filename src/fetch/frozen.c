@@ -84,7 +84,7 @@ static void store_file(struct cache *cache, const struct frozen_dir *dir, const 
         .key = file->key,
         .attrs = file->attrs,
     };
-    record.file_flags = file_flags(file) & (FILE_DATABASE | FILE_COMMITTED);
+    record.file_flags = file_flags(file) & FILE_DATABASE_FLAGS;
     record.commits = file_commits(file);
     record.attrs.id = (struct inode_id){0, dir->is_renumbered ? 0 : file->attrs.id.ino};
     record.attrs.mnt_id = 0;
@@ -116,7 +116,7 @@ static bool is_outdated(const struct cache *cache, const struct file *file, usec
 {
     if (file->only_since)
         checked = min_u64(checked, max_u64(file->only_since, file_vouched(file)));
-    return file_is_dead(file) || checked <= cache->shm->epoch;
+    return file_flags(file) & (FILE_DEAD | FILE_WATCHED) || checked <= cache->shm->epoch;
 }
 
 /* A binding, with the file that it leads to. */

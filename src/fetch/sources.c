@@ -111,6 +111,8 @@ static struct file *find_record(struct cache *cache, struct source *source, stru
         return NULL;
     if (is_written_or_removed(cache->shm, attrs, is_checkable))
         file_kill(file);
+    if (file_is_marked(file, MARK_WRITABLE))
+        (void)file_set_flags(file, FILE_WATCHED);
     file_keep(file, cache->run);
     copy_find(cache, file);
     return file_is_dead(file) ? NULL : file;
@@ -128,12 +130,12 @@ static enum reason give_record(struct sources *sources, struct source *source, s
         return REASON_DIRECTORY;
     if (!S_ISDIR(attrs->mode) && !S_ISREG(attrs->mode) && !S_ISLNK(attrs->mode))
         return REASON_NO_CONTENT;
+    source->usable = has_bytes;
     if (!is_old && !(has_bytes && copy_exists(sources->cache, key)))
         return has_bytes ? REASON_CHANGED_LATELY : REASON_NO_CONTENT;
     bool is_checkable = timestamps_show_changes(&sources->clocks, volume, path, attrs);
     if (!is_old && !is_checkable)
         return REASON_CHANGED_LATELY;
-    source->usable = has_bytes;
     if (!(source->file = find_record(sources->cache, source, key, path, is_checkable)))
         return is_written_or_removed(shm, &source->attrs, is_checkable) ? REASON_WRITTEN
                                                                         : REASON_INDEX_FULL;

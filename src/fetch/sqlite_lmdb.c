@@ -2,6 +2,7 @@
 
 #include "cache/copy.h"
 #include "sys/cleanup.h"
+#include "sys/lmdb_format.h"
 #include "sys/sqlite_format.h"
 
 #include <errno.h>
@@ -10,18 +11,27 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { LMDB_MAGIC_AT = 16 };
-
-static const uint32_t lmdb_magic = 0xBEEFC0DE;
-
-/* This and is_locked_against answer yes if they cannot tell. */
-static bool exists(const char *path, enum sqlite_side_file kind)
+/* The first byte of a side file, 0 if it is empty, or a negative errno. */
+static int first_byte(const char *path, enum sqlite_side_file kind)
 {
     char side[SHORT_PATH_MAX + 16];
+    unsigned char byte = 0;
     snprintf(side, sizeof side, "%s%s", path, sqlite_suffix(kind));
-    return access(side, F_OK) == 0 || errno != ENOENT;
+    AUTO_CLOSE int fd = open(side, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    return fd < 0 || read(fd, &byte, 1) < 0 ? -errno : byte;
 }
 
+/* The journal modes TRUNCATE and PERSIST end a transaction by emptying the journal or by zeroing
+ * its header. */
+enum side_files sqlite_side_files_of(const char *path)
+{
+    int journal = first_byte(path, SQLITE_JOURNAL);
+    if ((journal && journal != -ENOENT) || first_byte(path, SQLITE_WAL) != -ENOENT)
+        return SIDE_FILES_IN_USE;
+    return journal ? SIDE_FILES_NONE : SIDE_FILES_IDLE;
+}
+
+/* It answers yes if it cannot tell. */
 static bool is_locked_against(int fd, short type, off_t start, off_t length)
 {
     struct flock lock = {.l_type = type, .l_start = start, .l_len = length};
@@ -33,24 +43,22 @@ static bool is_locked_against(int fd, short type, off_t start, off_t length)
 static uint32_t sqlite_flags(struct source *source, const char *path, struct sqlite_header header)
 {
     if (header.is_wal)
-        return FILE_DATABASE | (exists(path, SQLITE_SHM) ? FILE_GUARDED : 0U);
+        return FILE_DATABASE;
     file_set_commits(source->file, header.change_counter);
     int fd = source_reader(source, READ_TO_KEEP);
-    bool committed = fd >= 0 &&
-                     !is_locked_against(fd, F_RDLCK, SQLITE_SHARED, SQLITE_SHARED_LENGTH) &&
-                     !exists(path, SQLITE_JOURNAL) && !exists(path, SQLITE_WAL);
-    return FILE_DATABASE | (committed ? FILE_COMMITTED : 0U);
+    if (fd < 0 || is_locked_against(fd, F_RDLCK, SQLITE_SHARED, SQLITE_SHARED_LENGTH))
+        return FILE_DATABASE;
+    enum side_files found = sqlite_side_files_of(path);
+    return FILE_DATABASE | (found == SIDE_FILES_IN_USE ? 0U : FILE_COMMITTED) |
+           (found == SIDE_FILES_IDLE ? FILE_HAS_JOURNAL : 0U);
 }
 
 /* Every process that uses LMDB's lock file holds a lock on its first byte. */
 static bool lmdb_is_live(const char *path)
 {
-    char side[SHORT_PATH_MAX + 16];
-    const char *base = strrchr(path, '/') + 1;
-    if (strcmp(base, "data.mdb") == 0)
-        snprintf(side, sizeof side, "%.*slock.mdb", (int)(base - path), path);
-    else
-        snprintf(side, sizeof side, "%s-lock", path);
+    char side[SHORT_PATH_MAX];
+    if (!lmdb_lock_file_of(path, side))
+        return true;
     AUTO_CLOSE int fd = open(side, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     if (fd < 0)
         return errno != ENOENT && errno != EACCES;
@@ -69,6 +77,5 @@ uint32_t database_flags(struct cache *cache, struct source *source)
         return FILE_GUARDED;
     if (sqlite_parse_header(head, &header))
         return sqlite_flags(source, path, header);
-    bool lmdb = memcmp(head + LMDB_MAGIC_AT, &lmdb_magic, sizeof lmdb_magic) == 0;
-    return lmdb && lmdb_is_live(path) ? FILE_GUARDED : 0U;
+    return lmdb_is_header(head) && lmdb_is_live(path) ? FILE_GUARDED : 0U;
 }

@@ -5,6 +5,7 @@
 #include "cache/manifest.h"
 #include "job/child.h"
 #include "prefetch/maintenance.h"
+#include "prefetch/proxy.h"
 #include "prefetch/scouts.h"
 #include "prefetch/watch.h"
 #include "shm/debug_log.h"
@@ -43,9 +44,10 @@ struct helper {
     const struct engine_plan *plan;
     struct shm *shm;
     struct run *run;
-    struct watch watch;        /* the main thread's */
-    struct scout_watch scouts; /* the same */
-    uint32_t stalls;           /* the same; see event_take */
+    struct watch watch;           /* the main thread's */
+    struct scout_watch scouts;    /* the same */
+    struct proxy_threads proxies; /* the same */
+    uint32_t stalls;              /* the same; see event_take */
 
     struct engine engine; /* its lock is over the policy */
     struct policy *policy;
@@ -215,6 +217,7 @@ static void serve(struct helper *helper)
             last_event = now;
         if (is_time(&last_watch, WATCH_PAUSE, now))
             take_watched_reads(helper);
+        proxy_threads_tick(&helper->proxies);
         maintenance_tick(&helper->maintenance, now);
         scout_watch_tick(&helper->scouts, now);
         bool is_busy = helper->scouts.running || helper->watch.count ||
@@ -272,7 +275,9 @@ static void run_helper(const struct engine_plan *plan)
                                    .ahead = memory_share(plan->memory, USUAL_AHEAD),
                                    .log = plan->memory / LOG_SHARE,
                                    .predicts = cache->run->config.lookahead != LOOKAHEAD_OFF};
-    helper = (struct helper){.plan = plan, .shm = cache->shm, .run = cache->run};
+    cache->run->helper.most_warmed = limits.warm;
+    helper = (struct helper){
+        .plan = plan, .shm = cache->shm, .run = cache->run, .proxies = {cache->shm, cache->run}};
     struct index_view index = {&helper, name_for, path_of, info_of, has_range};
     helper.policy = policy_new(index, limits);
     if (!helper.policy ||
@@ -283,6 +288,7 @@ static void run_helper(const struct engine_plan *plan)
     helper.scouts = (struct scout_watch){&helper.engine, policy_lookahead(helper.policy), index,
                                          .memory = plan->memory};
     serve(&helper);
+    proxies_recall(cache->shm, cache->run);
     wind_down(&helper);
     maintenance_save_history(&helper.maintenance);
     maintenance_save_order(&helper.maintenance);

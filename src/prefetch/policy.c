@@ -12,7 +12,9 @@ enum {
     MOST_SCATTERED = 64, /* what that grows to, while files turn out to be only glanced at */
     GLANCE_SHARE = 32,   /* a file of which less than one part in this many is read */
     ALL_KNOWN = 16,      /* such misses, after which the job is taken to have shown all its files */
-    MOST_SURPRISES = 128,  /* see is_unpredictable */
+    MOST_SURPRISES = 128, /* see is_unpredictable */
+    LEAST_WAITS = 8,      /* see on_wait */
+    MOST_REWARMS = 12,
     POLLED_SHARE = 1000,   /* a file with more than one in this many opens may be polled */
     TRIAL_SIZE = 64 * MIB, /* no client gets up to speed in a smaller file */
     TRIAL_STEP = 16 * MIB, /* a reader that moves further at once has jumped */
@@ -206,9 +208,12 @@ static void on_jump(struct policy *policy, struct tracked_file *file, const stru
 
 /* With a full cache, a read that was fetched ahead needs nothing more, and the kernel reads ahead
  * far enough in a small file. */
-static void on_read(struct policy *policy, struct tracked_file *file, const struct event *read,
-                    bool was_foreseen)
+static void on_read(struct policy *policy, struct tracked_file *file, struct event event,
+                    bool was_foreseen, enum file_state state)
 {
+    const struct event *read = &event;
+    if (state == STATE_UNCACHEABLE)
+        event.flags |= EVENT_UNSEEN;
     bool unseen = read->flags & EVENT_UNSEEN;
     if (read->flags & EVENT_MISS && read->length) {
         policy->reads_unseen = unseen;
@@ -300,9 +305,29 @@ static void on_resident_close(struct policy *policy, struct tracked_file *file, 
         fetch_whole(policy, &policy->wholes, file, 0, false);
 }
 
-/* A database transaction costs several round trips, and only a whole copy saves them. */
+/* The client has dropped pages that were warmed, as it does when the file changes. That may happen
+ * again and again, so each further attempt takes twice as many waits as the last. */
+static void on_wait(struct policy *policy, struct tracked_file *file)
+{
+    if (!file->warming_whole || policy->wholes.count)
+        return;
+    file->waits = (uint16_t)min_u64(file->waits + 1U, UINT16_MAX);
+    if (file->waits < max_u64(LEAST_WAITS, file->size / MISS_WORTH) << file->rewarms)
+        return;
+    file->waits = 0;
+    file->rewarms = (uint8_t)min_u64(file->rewarms + 1U, MOST_REWARMS);
+    file->warming_whole = false;
+    fetch_whole(policy, &policy->wholes, file, 0, true);
+}
+
+/* A database transaction costs several round trips, which a whole copy saves. Each one begins with
+ * the head. */
 static void on_query(struct policy *policy, struct tracked_file *file, enum file_state state)
 {
+    if (state == STATE_INCOMPLETE && !file->fetched_head) {
+        file->fetched_head = true;
+        spans_add(&policy->wholes, (struct span){.name = file->name, .end = 1});
+    }
     file->misses = (uint16_t)min_u64(file->misses + (uint64_t)SCATTERED, UINT16_MAX);
     if (state != STATE_WHOLE && file->size <= policy->limits.cache &&
         (uint64_t)file->misses * MISS_WORTH >= file->size)
@@ -404,13 +429,15 @@ static bool on_file(struct policy *policy, const struct event *event)
     if (event->kind == EVENT_OPEN)
         on_open(policy, file, event, info);
     else if (event->kind == EVENT_READ)
-        on_read(policy, file, event, was_foreseen);
+        on_read(policy, file, *event, was_foreseen, info.state);
     else if (event->kind == EVENT_CLOSE && event->flags & EVENT_RESIDENT)
         on_resident_close(policy, file, event->offset);
     else if (event->kind == EVENT_CLOSE)
         on_close(policy, file, event->offset);
     else if (event->kind == EVENT_QUERY)
         on_query(policy, file, info.state);
+    else if (event->kind == EVENT_WAITED)
+        on_wait(policy, file);
     else if (event->kind == EVENT_MAP && event->flags & EVENT_UNSEEN)
         on_map_of_original(policy, file, event->offset);
     else if (event->kind == EVENT_MAP)

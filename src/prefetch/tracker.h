@@ -40,7 +40,8 @@ struct tracked_file {
     uint64_t trial_position; /* where its reader is, while that is on trial (trial.h) */
     uint32_t last_block;     /* of the last miss beyond the head */
     uint16_t opens, misses, opens_at_miss;
-    uint8_t misses_in_open, guess_extent;
+    uint16_t waits; /* since it was last warmed */
+    uint8_t misses_in_open, guess_extent, rewarms;
     struct marks marks;
     bool awaits_draft : 1, has_draft : 1; /* with either, it is not fetched */
     bool is_on_approval : 1; /* it is being fetched whole, and its close will show if that paid */

@@ -5,6 +5,7 @@
 #include "client/open.h"
 #include "client/pending_fds.h"
 #include "client/reopen.h"
+#include "client/writers.h"
 #include "preload/wrap.h"
 
 #include <limits.h>
@@ -17,8 +18,10 @@ WRAPPER(int, close, int fd)
 {
     pending_fd_will_close(fd);
     struct closing closing = reopen_before_close(fd, NULL);
+    uint32_t writer = writer_remove(fd);
     fd_forget(fd);
     int status = PASS(close, (fd), SYS(SYS_close, fd));
+    writer_closed(writer);
     reopen_after_close(closing);
     return status;
 }
@@ -56,11 +59,15 @@ static int without_slot(int fd)
     return fd;
 }
 
+static int duplicated(int fd, int twin)
+{
+    return writer_duplicated(fd, pending_fd_duplicated(fd, twin));
+}
+
 WRAPPER(int, dup, int fd)
 {
     struct slot *slot = slot_of(fd);
-    return pending_fd_duplicated(fd, slot ? duplicate(slot, fd, SYS_dup, 0, 0)
-                                          : without_slot(NEXT(dup)(fd)));
+    return duplicated(fd, slot ? duplicate(slot, fd, SYS_dup, 0, 0) : without_slot(NEXT(dup)(fd)));
 }
 
 WRAPPER(int, dup3, int fd, int target, int flags)
@@ -68,16 +75,15 @@ WRAPPER(int, dup3, int fd, int target, int flags)
     struct slot *slot = slot_of(fd);
     if (!(flags & ~O_CLOEXEC))
         fd_will_replace(fd, target);
-    return pending_fd_duplicated(fd, slot ? duplicate(slot, fd, SYS_dup3, target, flags)
-                                          : NEXT(dup3)(fd, target, flags));
+    return duplicated(fd, slot ? duplicate(slot, fd, SYS_dup3, target, flags)
+                               : NEXT(dup3)(fd, target, flags));
 }
 
 WRAPPER(int, dup2, int fd, int target)
 {
     struct slot *slot = fd != target ? slot_of(fd) : NULL;
     fd_will_replace(fd, target);
-    return pending_fd_duplicated(fd, slot ? duplicate(slot, fd, SYS_dup3, target, 0)
-                                          : NEXT(dup2)(fd, target));
+    return duplicated(fd, slot ? duplicate(slot, fd, SYS_dup3, target, 0) : NEXT(dup2)(fd, target));
 }
 
 DECLARE(int, fcntl, int, int, ...);
@@ -98,9 +104,8 @@ STAND_IN(int, fcntl, int fd, int command, ...)
     }
     if (command == F_DUPFD || command == F_DUPFD_CLOEXEC) {
         struct slot *slot = slot_of(fd);
-        return pending_fd_duplicated(fd,
-                                     slot ? duplicate(slot, fd, SYS_fcntl, command, (long)argument)
-                                          : without_slot(pass_fcntl(fd, command, argument)));
+        return duplicated(fd, slot ? duplicate(slot, fd, SYS_fcntl, command, (long)argument)
+                                   : without_slot(pass_fcntl(fd, command, argument)));
     }
     fd_before_fcntl(fd, command, (long)argument);
     return pass_fcntl(fd, command, argument);

@@ -1,5 +1,5 @@
-/* stdio's writes, which libc makes out of the other wrappers' sight. They matter only under
- * --write-back: the stream may be on a pending file, or may announce what has not arrived. */
+/* stdio's writes, which libc makes out of the other wrappers' sight. The stream may be on a
+ * pending file, or may tell the outside something (client/announcements.h). */
 #include "preload/wrap_print.h"
 #include "client/announcements.h"
 #include "client/channels.h"

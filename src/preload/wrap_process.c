@@ -6,6 +6,7 @@
 #include "client/release.h"
 #include "client/scouting.h"
 #include "client/session.h"
+#include "client/sqlite.h"
 #include "preload/wrap.h"
 #include "shm/processes.h"
 
@@ -228,6 +229,7 @@ WRAPPER(int, waitid, idtype_t type, id_t which, siginfo_t *out, int options)
 WRAPPER(void, _exit, int status)
 {
     scouting_stop();
+    sqlite_stop_borrowing();
     write_back_end(false);
     if (wrappers_have_started && NEXT(_exit))
         NEXT(_exit)(status);

@@ -9,6 +9,7 @@
 #include "client/reopen.h"
 #include "client/revert.h"
 #include "client/scouting.h"
+#include "client/writers.h"
 #include "preload/wrap.h"
 #include "shm/runs.h"
 #include "sys/cleanup.h"
@@ -206,8 +207,10 @@ STAND_IN(int, fclose, FILE *stream)
         __fpurge(stream);
     pending_fd_will_close(fd);
     struct closing closing = reopen_before_close(fd, stream);
+    uint32_t writer = writer_remove(fd);
     fd_forget(fd);
     int status = NEXT(fclose)(stream);
+    writer_closed(writer);
     reopen_after_close(closing);
     return error ? (int)with_errno(-error) : status;
 }

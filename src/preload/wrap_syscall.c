@@ -8,6 +8,7 @@
 #include "client/pending_fds.h"
 #include "client/reopen.h"
 #include "client/revert.h"
+#include "client/writers.h"
 #include "preload/wrap.h"
 
 #include <stdarg.h>
@@ -190,6 +191,7 @@ static long dispatch(long number, const long a[static 6])
     case SYS_clone:
     case NR_CLONE3:
         reopen_note_child();
+        writers_escape(0);
         break;
     case NR_IO_URING_SETUP:
         bypass_begin();

@@ -11,7 +11,8 @@ enum event_kind {
     EVENT_CLOSE, /* `offset` is how many bytes were read */
     EVENT_MAP, /* the job waits for the whole file, or with EVENT_UNSEEN has mapped the original */
     EVENT_STREAM,   /* stdio reads it through descriptor `length` of process `offset` */
-    EVENT_QUERY,    /* a database transaction had to take real locks */
+    EVENT_QUERY,    /* a database transaction could not be a local one */
+    EVENT_WAITED,   /* a scattered read of a file that cannot be cached has had to wait */
     EVENT_STALE,    /* it has to renew a check that has run out */
     EVENT_LIST,     /* it lists the directory, and with EVENT_MISS waits for a look in the cache */
     EVENT_DRAFT,    /* it has put a draft of `length` bytes at `offset` (drafts.h) */

@@ -24,7 +24,7 @@ enum copy_state {
     COPY_BUSY, /* the record's keeper is finding or making it */
 };
 
-/* There is room for three more. */
+/* There is no room for more. */
 enum file_flag {
     FILE_DATABASE = 1 << 0,  /* it is SQLite's */
     FILE_COMMITTED = 1 << 1, /* a database whose copy is known to hold no unfinished transaction */
@@ -39,7 +39,14 @@ enum file_flag {
     FILE_EVICTED = 1 << 10, /* it is dead, and maps of its copy must be given up */
     FILE_WARM = 1 << 11,    /* it was read into the page cache, and then found to be unchanged */
     FILE_NOT_RESIDENT = 1 << 12, /* the client was found to lack some of its pages */
+    /* A job has had it open for writing. So each use begins with a look at the client's attributes,
+     * which show a write that passed no wrapper, and no map is given on its copy. */
+    FILE_WATCHED = 1 << 13,
+    FILE_HAS_JOURNAL = 1 << 14, /* a committed database, beside which an idle journal is kept */
 };
+
+/* The flags that describe a database's copy, and are kept with it in a frozen directory's table. */
+enum { FILE_DATABASE_FLAGS = FILE_DATABASE | FILE_COMMITTED | FILE_HAS_JOURNAL };
 
 /* Whether a whole copy may have this size. That of a directory is its saved listing. */
 static inline bool copy_size_fits(const struct attrs *original, uint64_t size)

@@ -147,6 +147,7 @@ static bool find_copy(struct shm *shm, const struct frozen_record *record, struc
 static bool is_being_changed(struct shm *shm, const struct attrs *attrs)
 {
     return mark_may_be_set(shm, attrs->id, &attrs->ctime, MARK_WRITTEN) ||
+           mark_may_be_set(shm, attrs->id, &attrs->ctime, MARK_WRITABLE) ||
            mark_is_set(shm, attrs->id, MARK_REMOVED);
 }
 
@@ -164,8 +165,8 @@ static bool enter(struct shm *shm, const struct run *run, const struct frozen_re
     if (record->flags & RECORD_WHOLE && file_state(file) == COPY_UNKNOWN) {
         file_set_copy(file, copy);
         file_set_commits(file, record->commits);
-        (void)file_set_flags(file, (record->file_flags & (FILE_DATABASE | FILE_COMMITTED)) |
-                                       FILE_GUARDED | FILE_UNSYNCED);
+        (void)file_set_flags(file, (record->file_flags & FILE_DATABASE_FLAGS) | FILE_GUARDED |
+                                       FILE_UNSYNCED);
         file_found_whole(file);
     }
     if (is_being_changed(shm, &record->attrs))

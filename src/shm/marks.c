@@ -1,10 +1,26 @@
 #include "shm/marks.h"
 
 #include "shm/runs.h"
+#include "sys/raw.h"
 
-/* A cell is a part of a hash above a run id, and is free once that run has ended. A mark goes into
- * the emptier of two buckets, which lie in one page. */
+#include <errno.h>
+
+/* A cell is a part of a hash, above the kind of its term, above 32 bits that say which term that
+ * is. It is free once the term has ended. A mark goes into the emptier of two buckets, which lie in
+ * one page. */
 enum { BUCKET_CELLS = 8, PAGE_CELLS = SHM_PAGE / sizeof(uint64_t), REMOVAL_PAGES = 32 };
+enum { KIND_SHIFT = 32, TAG_SHIFT = 34 };
+
+enum term_kind {
+    OF_RUN,     /* the bits are its id */
+    OF_PROCESS, /* they are its id */
+    LIFTABLE,   /* the same, and the process may lift it; one process may have several of these */
+    TIMED,      /* they are its end, in TICKs */
+};
+enum { TICK = SECOND / 8, LINGER = 2 * SECOND };
+
+/* A file with more writers, such as a job's log, is marked for the whole run. */
+enum { MOST_WRITERS = 6 };
 
 /* The mark of a file that has just changed loses little by overflowing, so it leaves this many
  * cells of a bucket to others. */
@@ -35,30 +51,92 @@ static struct spot spot_of(struct shm *shm, struct inode_id id, enum mark mark)
     _Atomic uint64_t *cells = shm_part(shm, shm->marks + page * SHM_PAGE);
     return (struct spot){{cells + hash * BUCKET_CELLS % PAGE_CELLS,
                           cells + hash / (PAGE_CELLS / BUCKET_CELLS) * BUCKET_CELLS % PAGE_CELLS},
-                         hash >> 32 << 32};
+                         hash >> TAG_SHIFT << TAG_SHIFT};
 }
 
-/* Whether the mark is in the table afterwards. It takes none of a bucket's last `spared` cells. */
-static bool put(struct shm *shm, const struct spot *spot, uint32_t run_id, unsigned spared)
+static uint64_t term_of(enum term_kind kind, uint32_t which)
+{
+    return (uint64_t)kind << KIND_SHIFT | which;
+}
+
+static enum term_kind kind_in(uint64_t cell)
+{
+    return (enum term_kind)(cell >> KIND_SHIFT & 3);
+}
+
+static uint64_t tag_in(uint64_t cell)
+{
+    return cell >> TAG_SHIFT << TAG_SHIFT;
+}
+
+static uint64_t lingering(struct shm *shm, uint64_t cell)
+{
+    return tag_in(cell) | term_of(TIMED, (uint32_t)((shm_now(shm) + LINGER) / TICK + 1));
+}
+
+/* Whether the term of `cell`, which was read from `place`, goes on. Whoever finds that its process
+ * has ended lets it linger. */
+static bool lasts(struct shm *shm, _Atomic uint64_t *place, uint64_t cell)
+{
+    if (kind_in(cell) == OF_RUN)
+        return run_by_id(shm, (uint32_t)cell);
+    if (kind_in(cell) == TIMED)
+        return shm_now(shm) / TICK < (uint32_t)cell;
+    if (SYS(SYS_kill, (uint32_t)cell, 0) == -ESRCH && shm_own_pid(shm))
+        (void)atomic_compare_exchange_strong(place, &cell, lingering(shm, cell));
+    return true;
+}
+
+/* What the two buckets of a spot hold. */
+struct buckets {
+    struct candidate {
+        _Atomic uint64_t *place;
+        uint64_t cell;
+    } first_free[2], lingering; /* the last is of this very mark */
+    unsigned free_count[2], writers;
+    bool is_covered; /* a mark is there that lasts at least as long as the new one */
+};
+
+static struct buckets look_into(struct shm *shm, const struct spot *spot, uint32_t run_id,
+                                uint64_t term)
+{
+    struct buckets seen = {0};
+    for (size_t i = 0; i < 2 * BUCKET_CELLS && !seen.is_covered; i++) {
+        struct candidate found = {&spot->buckets[i % 2][i / 2], spot->buckets[i % 2][i / 2]};
+        seen.is_covered = found.cell == (spot->tag | term_of(OF_RUN, run_id)) ||
+                          (found.cell == (spot->tag | term) && kind_in(term) != LIFTABLE);
+        bool is_free = !seen.is_covered && !lasts(shm, found.place, found.cell);
+        if (is_free && seen.free_count[i % 2]++ == 0)
+            seen.first_free[i % 2] = found;
+        if (is_free || tag_in(found.cell) != spot->tag)
+            continue;
+        found.cell = *found.place;
+        if (found.cell >> KIND_SHIFT == (spot->tag | term_of(TIMED, 0)) >> KIND_SHIFT)
+            seen.lingering = found;
+        else
+            seen.writers++;
+    }
+    return seen;
+}
+
+/* Whether the mark is in the table afterwards. It takes none of a bucket's last `spared` cells.
+ * `*taken` is set to the cell that it has taken, if any. */
+static bool put(struct shm *shm, const struct spot *spot, uint32_t run_id, uint64_t term,
+                unsigned spared, _Atomic uint64_t **taken)
 {
     for (;;) {
-        _Atomic uint64_t *free_cell[2] = {NULL, NULL};
-        uint64_t old[2] = {0, 0};
-        unsigned free_count[2] = {0, 0};
-        for (size_t i = 0; i < 2 * BUCKET_CELLS; i++) {
-            uint64_t cell = spot->buckets[i % 2][i / 2];
-            if (cell == (spot->tag | run_id))
-                return true;
-            if (!run_by_id(shm, (uint32_t)cell) && free_count[i % 2]++ == 0) {
-                free_cell[i % 2] = &spot->buckets[i % 2][i / 2];
-                old[i % 2] = cell;
-            }
-        }
-        size_t emptier = free_count[1] > free_count[0];
-        if (free_count[emptier] <= spared)
-            return false;
-        if (atomic_compare_exchange_strong(free_cell[emptier], &old[emptier], spot->tag | run_id))
+        struct buckets seen = look_into(shm, spot, run_id, term);
+        if (seen.is_covered)
             return true;
+        size_t emptier = seen.free_count[1] > seen.free_count[0];
+        if (!seen.lingering.place && (seen.free_count[emptier] <= spared ||
+                                      (kind_in(term) != OF_RUN && seen.writers >= MOST_WRITERS)))
+            return false;
+        struct candidate choice = seen.lingering.place ? seen.lingering : seen.first_free[emptier];
+        if (atomic_compare_exchange_strong(choice.place, &choice.cell, spot->tag | term)) {
+            *taken = choice.place;
+            return true;
+        }
     }
 }
 
@@ -79,8 +157,10 @@ static bool has_overflowed(const struct run *run, struct inode_id id, int64_t ch
     return run->marks.overflow[mark] >= overflow_of(changed) && run->marks.devices & device_bit(id);
 }
 
-/* The next change is stamped by the server's clock or by this node's, so the earlier one counts. */
-void mark_set(struct shm *shm, uint32_t run_id, const struct attrs *attrs, enum mark mark)
+/* Returns the cell that a mark of a process has taken, if any. The next change is stamped by the
+ * server's clock or by this node's, so the earlier one counts. */
+static _Atomic uint64_t *set(struct shm *shm, uint32_t run_id, const struct attrs *attrs,
+                             enum mark mark, enum term_kind kind)
 {
     struct run *run = run_by_id(shm, run_id);
     struct spot spot = spot_of(shm, attrs->id, mark);
@@ -88,17 +168,56 @@ void mark_set(struct shm *shm, uint32_t run_id, const struct attrs *attrs, enum 
     int64_t changed = attrs->ctime.sec < now ? attrs->ctime.sec : now;
     if (!(shm->marks_ever_set >> mark & 1))
         shm->marks_ever_set |= 1U << mark;
-    if (!run || has_overflowed(run, attrs->id, changed, mark) ||
-        put(shm, &spot, run_id, changed >= now - LATELY ? SPARED_CELLS : 0))
-        return;
+    if (!run || has_overflowed(run, attrs->id, changed, mark))
+        return NULL;
+    _Atomic uint64_t *taken = NULL;
+    uint32_t pid = kind == OF_RUN ? 0 : shm_own_pid(shm);
+    if (pid && put(shm, &spot, run_id, term_of(kind, pid), SPARED_CELLS + 1, &taken))
+        return taken;
+    if (put(shm, &spot, run_id, term_of(OF_RUN, run_id), changed >= now - LATELY ? SPARED_CELLS : 0,
+            &taken))
+        return NULL;
     if (mark == MARK_REMOVED) {
         uint32_t turn = shm->removals_marked++;
-        spot.buckets[turn % 2][turn / 2 % BUCKET_CELLS] = spot.tag | run_id;
-        return;
+        spot.buckets[turn % 2][turn / 2 % BUCKET_CELLS] = spot.tag | term_of(OF_RUN, run_id);
+        return NULL;
     }
     shm->marks_have_overflowed = true;
     run->marks.devices |= device_bit(attrs->id);
     atomic_raise(&run->marks.overflow[mark], overflow_of(changed));
+    return NULL;
+}
+
+void mark_set(struct shm *shm, uint32_t run_id, const struct attrs *attrs, enum mark mark)
+{
+    (void)set(shm, run_id, attrs, mark, OF_RUN);
+}
+
+void mark_set_for_process(struct shm *shm, uint32_t run_id, const struct attrs *attrs,
+                          enum mark mark)
+{
+    (void)set(shm, run_id, attrs, mark, OF_PROCESS);
+}
+
+static _Atomic uint64_t *first_cell(struct shm *shm)
+{
+    return shm_part(shm, shm->marks);
+}
+
+/* The pages for MARK_REMOVED come first, so no other mark has cell 0. */
+uint32_t mark_set_for_now(struct shm *shm, uint32_t run_id, const struct attrs *attrs,
+                          enum mark mark)
+{
+    _Atomic uint64_t *taken = set(shm, run_id, attrs, mark, LIFTABLE);
+    return taken ? (uint32_t)(taken - first_cell(shm)) : 0;
+}
+
+void mark_lift(struct shm *shm, uint32_t which, bool lingers)
+{
+    _Atomic uint64_t *place = first_cell(shm) + which;
+    uint64_t cell = tag_in(*place) | term_of(LIFTABLE, shm_own_pid(shm));
+    if (which)
+        (void)atomic_compare_exchange_strong(place, &cell, lingers ? lingering(shm, cell) : 0);
 }
 
 bool mark_is_set(struct shm *shm, struct inode_id id, enum mark mark)
@@ -107,8 +226,9 @@ bool mark_is_set(struct shm *shm, struct inode_id id, enum mark mark)
         return false;
     struct spot spot = spot_of(shm, id, mark);
     for (size_t i = 0; i < 2 * BUCKET_CELLS; i++) {
-        uint64_t cell = spot.buckets[i % 2][i / 2];
-        if (cell >> 32 << 32 == spot.tag && run_by_id(shm, (uint32_t)cell))
+        _Atomic uint64_t *place = &spot.buckets[i % 2][i / 2];
+        uint64_t cell = *place;
+        if (tag_in(cell) == spot.tag && lasts(shm, place, cell))
             return true;
     }
     return false;

@@ -17,6 +17,7 @@ enum reason {
     REASON_WRITTEN,
     REASON_LOCKED,
     REASON_LIVE_DATABASE,
+    REASON_LMDB_LOCK,
     REASON_SKIPPED,
 
     /* Checks of a cached file against its original. */
@@ -32,7 +33,6 @@ enum reason {
     REASON_NO_HELPER,
 
     /* How the program asks. */
-    REASON_PRIVATE_MAP,
     REASON_PARTIAL_MAP,
     REASON_SLOW_MAP,
     REASON_STREAM,
@@ -74,6 +74,6 @@ static inline bool reason_hides_reads(enum reason reason)
 {
     return reason == REASON_LOADED_CODE || reason == REASON_OTHER_RIGHTS ||
            reason == REASON_DIRECT_IO || reason == REASON_HIGH_DESCRIPTOR ||
-           reason == REASON_BYPASSED || reason == REASON_PRIVATE_MAP ||
+           reason == REASON_BYPASSED || reason == REASON_LMDB_LOCK ||
            reason == REASON_PARTIAL_MAP || reason == REASON_SLOW_MAP;
 }

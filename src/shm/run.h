@@ -11,6 +11,7 @@
 #include "sys/clock.h"
 #include "sys/path.h"
 
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -30,6 +31,8 @@ enum {
     RUN_CHANNELS = 2048,
     RUN_SEMAPHORES = 512,
     RUN_LOOKUPS = 64,
+    RUN_PROXIES = 32,
+    PROXY_BORROWERS = 64,
     MOST_LOOKUPS_AFTER_LISTING = 4,
     PROGRAM_NAME_MAX = 28,
     FD_STORE_SHARDS = 64,
@@ -86,11 +89,12 @@ struct run_frozen {
 
 /* What the helper is doing. Its threads write this, and any process of any run reads it. */
 struct run_helper {
-    _Atomic usec_t alive_at;    /* when it last showed life; 0 once it is gone */
-    _Atomic uint64_t in_flight; /* the bytes that it is fetching */
-    _Atomic uint64_t reserved;  /* the bytes of the cache's count that are not on the disk yet */
-    _Atomic uint32_t removing;  /* its threads that are taking something off that count */
-    _Atomic uint32_t absences;  /* files in a row of which the cache had nothing */
+    _Atomic usec_t alive_at;      /* when it last showed life; 0 once it is gone */
+    _Atomic uint64_t in_flight;   /* the bytes that it is fetching */
+    _Atomic uint64_t reserved;    /* the bytes of the cache's count that are not on the disk yet */
+    _Atomic uint32_t removing;    /* its threads that are taking something off that count */
+    _Atomic uint64_t most_warmed; /* the size up to which it reads a file into the page cache */
+    _Atomic uint32_t absences;    /* files in a row of which the cache had nothing */
     atomic_bool lacks_room; /* the cache has had none lately, so nobody should wait for blocks */
     _Atomic uint64_t paused_at; /* the last request of run_pause that it has carried out */
     _Atomic uint64_t sources[RUN_SOURCES]; /* hashes of the inodes that it has open */
@@ -170,6 +174,32 @@ struct mapper {
     _Atomic uint32_t missed_writes;
 };
 
+/* One database's locks, which the helper holds for the job; see proxies.h. */
+struct proxy {
+    _Atomic uint32_t phase; /* an enum proxy_phase; a futex on which the job waits */
+
+    /* The process that asks for it writes these, in PROXY_FILLING. */
+    _Atomic uint64_t database; /* the hash of the inode; it stays when the proxy has ended */
+    _Atomic uint32_t name;
+
+    /* Its thread in the helper writes these. */
+    pthread_mutex_t life;       /* a robust one, which the thread holds, so that its death shows */
+    _Atomic int helper;         /* the process's id */
+    _Atomic uint64_t wal_index; /* the hash of the inode of "-shm"; 0 with a rollback journal */
+    _Atomic uint64_t version;   /* see proxy_version_of */
+    _Atomic usec_t since;       /* when it had all its locks */
+    _Atomic usec_t polled;      /* when it last found no writer */
+    _Atomic usec_t not_before;  /* when the next one for this database may be asked for */
+    atomic_bool is_open;        /* its locks may be borrowed */
+
+    /* Any process writes these. */
+    _Atomic uint32_t is_recalled; /* a futex on which the thread waits */
+    atomic_bool must_tidy;        /* it may have kept SQLite from removing "-wal" and "-shm" */
+    _Atomic uint32_t loans;       /* how many there have been */
+    _Atomic usec_t last_use;
+    _Atomic uint32_t borrowers[PROXY_BORROWERS]; /* a process's id, above the phase that it needs */
+};
+
 /* The ring of events; see events.h. A process of the job takes a cell by moving `head`, fills it
  * with relaxed stores, and then publishes it by storing its `sequence`. Only the helper's main
  * thread moves `tail`. */
@@ -206,6 +236,8 @@ struct run {
     struct stats stats;
     atomic_bool has_mappers; /* the first mapper sets it */
     struct mapper mappers[RUN_MAPPERS];
+    _Atomic uint32_t busy_proxies; /* a bit for each that may not be PROXY_FREE */
+    struct proxy proxies[RUN_PROXIES];
     struct external external;
     struct run_events events;
 };

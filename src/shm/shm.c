@@ -2,6 +2,7 @@
 
 #include "shm/blocks.h"
 #include "shm/names.h"
+#include "sys/proc.h"
 #include "sys/raw.h"
 #include "sys/segment.h"
 
@@ -53,6 +54,7 @@ int shm_create(uint32_t capacity, uint64_t token, struct shm **out)
     shm->token = token;
     shm->born = boot_time() - SECOND; /* so that no time is 0 */
     shm->capacity = capacity;
+    shm->pid_namespace = own_pid_namespace();
     shm->size = lay_out(capacity, shm->tables, &shm->marks);
     shm->magic = SHM_MAGIC;
     *out = shm;
@@ -67,6 +69,15 @@ struct shm *shm_attach(int segment, uint64_t token, uint64_t max_size)
 void shm_detach(struct shm *shm)
 {
     segment_detach(shm);
+}
+
+uint32_t shm_own_pid(const struct shm *shm)
+{
+    static _Atomic int known; /* the id that was last found to be good, or its negative if bad */
+    int pid = (int)SYS(SYS_getpid);
+    if (known != pid && known != -pid)
+        known = own_pid_namespace() == shm->pid_namespace ? pid : -pid;
+    return known == pid ? (uint32_t)pid : 0;
 }
 
 usec_t shm_now(const struct shm *shm)

@@ -13,7 +13,7 @@
 #include "sys/numbers.h"
 
 #define SHM_VARIABLE "HITHER_SHM"              /* "SEGMENT.TOKEN.RUN_ID", each in hexadecimal */
-#define SHM_MAGIC UINT64_C(0x686974686572000b) /* the low bits count changes of layout */
+#define SHM_MAGIC UINT64_C(0x686974686572000c) /* the low bits count changes of layout */
 
 enum {
     SHM_MAX_RUNS = 254,
@@ -50,6 +50,7 @@ struct shm {
     char copies[SHORT_PATH_MAX]; /* the directory that holds the copies */
     uint32_t capacity;           /* in files */
     uint64_t marks;              /* the offset of their table */
+    uint64_t pid_namespace;      /* its creator's; see shm_own_pid */
     struct table tables[TABLE_COUNT];
 
     _Atomic uint32_t last_run_id, slots_used; /* a run that joins raises them, under a file lock */
@@ -98,6 +99,10 @@ uint64_t shm_size(uint32_t capacity);
  * `max_size`. */
 struct shm *shm_attach(int segment, uint64_t token, uint64_t max_size);
 void shm_detach(struct shm *shm);
+
+/* This process's id, or 0 if it is in another pid namespace than the index's creator. Others could
+ * not tell then whether it lives, nor could it tell that of them. */
+uint32_t shm_own_pid(const struct shm *shm);
 
 /* The time since the index was made, which goes on through a suspend and is never 0. */
 usec_t shm_now(const struct shm *shm);

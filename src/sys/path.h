@@ -16,6 +16,13 @@ static inline const char *path_below(const char *path, const char *dir)
     return path + length;
 }
 
+/* What follows the last slash, or all of `path` if it has none. */
+static inline const char *path_last_name(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
 /* The extension of a file name, with its dot, or "". A number, as in a Zarr chunk's name, does not
  * count. */
 static inline const char *extension_of(const char *name)

@@ -106,3 +106,10 @@ const char *map_reader_flags(struct map_reader *reader)
     reader->put_back = line;
     return "";
 }
+
+uint64_t own_pid_namespace(void)
+{
+    struct stat st = {0};
+    (void)SYS(SYS_newfstatat, AT_FDCWD, "/proc/self/ns/pid", &st, 0);
+    return st.st_ino;
+}

@@ -44,3 +44,6 @@ bool map_reader_next(struct map_reader *reader, struct map_entry *out);
 /* The VmFlags that smaps lists for the map that was just returned, as in " rd mr dd ". They are
  * empty if there are none. The map's path is no longer valid afterwards. */
 const char *map_reader_flags(struct map_reader *reader);
+
+/* A number that is the same for processes to which a process id means the same. */
+uint64_t own_pid_namespace(void);

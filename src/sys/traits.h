@@ -37,6 +37,8 @@ enum fs_trait {
     FS_READS_AHEAD = 1 << 15,
     /* A listing leaves the attributes of its entries in the client's cache. */
     FS_LISTS_ATTRS = 1 << 6,
+    /* A write in place may show in the file's times only a second after another node's close. */
+    FS_LATE_TIMES = 1 << 16,
 };
 
 /* A set of those. */

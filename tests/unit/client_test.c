@@ -323,7 +323,9 @@ TEST(a_map_is_of_a_whole_copy_or_of_the_original)
     assert_int_equal(reason_of(decide_map(slot_of(fd), fd, &reading, &room)), REASON_SLOW_MAP);
     bind_path(COPY_WHOLE);
     assert_int_equal(reason_of(decide_map(slot_of(fd), fd, &reading, &room)), REASON_NONE);
-    assert_int_equal(reason_of(decide_map(slot_of(fd), fd, &storing, &room)), REASON_PRIVATE_MAP);
+    assert_int_equal(reason_of(decide_map(slot_of(fd), fd, &storing, &room)), REASON_NONE);
+    storing.flags = MAP_SHARED;
+    assert_int_not_equal(reason_of(decide_map(slot_of(fd), fd, &storing, &room)), REASON_NONE);
     set_mark(MARK_FLOCKED);
     assert_int_equal(reason_of(decide_map(slot_of(fd), fd, &reading, &room)), REASON_LOCKED);
 }
