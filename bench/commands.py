@@ -81,9 +81,9 @@ def call(*words: Word) -> str:
         return finish(process)
 
 
-def script(name: str) -> list[Word]:
+def script(name: str, python: Word = sys.executable) -> list[Word]:
     """The command that runs one of this directory's programs."""
-    return [sys.executable, "-B", HERE / name]
+    return [python, "-B", HERE / name]
 
 
 @contextlib.contextmanager

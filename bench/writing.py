@@ -23,18 +23,10 @@ from commands import HITHER, Failure, Word, call, private_hither, script
 from rows import Row
 from storage import Storage
 from timing import Timing, from_cold, in_brackets, median_seconds
-from workspace import WORK, inputs, scratch
+from workspace import conda_python, inputs, scratch
 
 SLOTS = {"plate": 8, "mosaic": 8}  # of the jobs that Parsl runs
 MRC_HEADER = 1024  # which tells the time
-
-
-def parsl_python() -> Path:
-    prefix = WORK / "parsl"
-    if not (prefix / "bin/python").exists():
-        call("micromamba", "create", "-qy", "-p", prefix, "-c", "conda-forge",
-             "--override-channels", "parsl", "zarr<3", "pillow")
-    return prefix / "bin/python"
 
 
 def command(job: str, root: Path, near: Path, writes_back: bool) -> list[Word]:
@@ -43,10 +35,10 @@ def command(job: str, root: Path, near: Path, writes_back: bool) -> list[Word]:
         wrapper: list[Word] = [HITHER, "run", *options, "--"] if writes_back else []
         return [*wrapper, *script("writers.py"), "run", job, root]
     line = f'eval "$({shlex.join([str(HITHER), "env", *options])})"' if writes_back else ""
-    python = parsl_python()
+    python = conda_python("parsl", "parsl", "zarr<3", "pillow")
     return ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh", "env",
             f"PATH={python.parent}:{os.environ['PATH']}", f"WORKER_INIT={line}",
-            f"RUN_DIR={near}/runs", python, "-B", script("writers.py")[-1], "run", job, root]
+            f"RUN_DIR={near}/runs", *script("writers.py", python), "run", job, root]
 
 
 def digests(directory: Path) -> dict[Path, int]:
