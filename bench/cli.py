@@ -1,7 +1,8 @@
 """hither's benchmarks.
 
 BUILD_DIR  the build to measure (build/); HITHER names another command
-BENCH_DIR  a directory on local disk, where 2 GB of inputs are kept (/var/tmp/hither-bench)
+BENCH_DIR  a directory on local disk, where 2 GB of inputs are kept (/var/tmp/hither-bench),
+           and 4 GB more for `programs`
 """
 import argparse
 import math
@@ -15,6 +16,7 @@ import limits
 import lookahead
 import placing
 import probes
+import programs
 import scale
 import ways
 import why
@@ -23,6 +25,7 @@ import writing
 from commands import Failure, exit_on_signals
 from jobs import JOBS, USUAL_JOBS
 from storage import KINDS, Storage, model, slow_storage
+from workload import WORKLOADS, catalogue
 from writers import WRITERS
 
 Command = Callable[[argparse.Namespace], None]
@@ -121,6 +124,21 @@ def run_writing(args: argparse.Namespace) -> None:
             writing.compare(share, job, args.repeats).show(args.json)
 
 
+def run_programs(args: argparse.Namespace) -> None:
+    for name in args.names:  # The guest of --fs nfs has no network, and keeps nothing.
+        programs.make_input(name)
+    show = programs.show_as_markdown if args.markdown else lambda row: row.show(args.json)
+    with slow_storage(args.fs, args.rtt) as share:
+        if args.markdown:
+            print(programs.MARKDOWN_HEAD, flush=True)
+        rows = []
+        for name in args.names:
+            rows.append(programs.compare(share, name, args.repeats))
+            show(rows[-1])
+    if len(rows) > 1:
+        show(ways.mean_of(rows))
+
+
 def one_of(known: Collection[str]) -> Callable[[str], str]:
     def parse(name: str) -> str:
         if name not in known:
@@ -195,16 +213,26 @@ def parse_arguments() -> argparse.Namespace:
     writes.set_defaults(run=run_writing)
     writes.add_argument("jobs", nargs="*", type=one_of(WRITERS), default=list(WRITERS),
                         metavar="JOB", help="of those above (all)")
+    real = commands.add_parser("programs", help="real programs with their default settings",
+                               description=programs.__doc__, epilog=f"programs:\n{catalogue()}",
+                               formatter_class=verbatim)
+    real.set_defaults(run=run_programs)
+    real.add_argument("names", nargs="*", type=one_of(WORKLOADS), default=list(WORKLOADS),
+                      metavar="NAME", help="of those below (all)")
     large = command("scale", run_scale, "time and memory on large inputs", scale.__doc__)
     large.set_defaults(jobs=scale.JOBS)
 
-    for sub in (compare, explain, probe, stage, submit, together, hard, ahead, writes, large):
+    for sub in (compare, explain, probe, stage, submit, together, hard, ahead, writes, real,
+                large):
         sub.add_argument("--fs", choices=KINDS, default="slowfs", help="the slow storage (slowfs)")
         sub.add_argument("--rtt", type=milliseconds, default=2, metavar="MS",
                          help="its round trip (2)")
         sub.add_argument("--repeats", type=count, default=1, metavar="N",
                          help="print the median of this many runs (1)")
-        sub.add_argument("--json", action="store_true", help="print each line as JSON")
+        forms = sub.add_mutually_exclusive_group()
+        forms.add_argument("--json", action="store_true", help="print each line as JSON")
+        if sub is real:
+            forms.add_argument("--markdown", action="store_true", help="print a Markdown table")
 
     compare.add_argument("--ways", type=some_of(ways.WAYS), default="local,pcopy,hither",
                          help=f"of {','.join(ways.WAYS)} (%(default)s)")

@@ -86,6 +86,10 @@ def requests(timing: Timing) -> int:
                for kind in ("lookup", "open", "read", "list", "write", "change", "lock", "rpc"))
 
 
+def median_requests(timings: Iterable[Timing]) -> int:
+    return statistics.median_low(map(requests, timings))
+
+
 def in_brackets(timings: Sequence[Timing]) -> str:
     """Their median number of requests, to follow a time. It is empty where none are counted."""
-    return f" ({statistics.median_low(map(requests, timings)):,})" if timings[0].served else ""
+    return f" ({median_requests(timings):,})" if timings[0].served else ""
