@@ -10,6 +10,7 @@
 #   make test-install  try each way to install, on what is committed (as root)
 #   make test-long all of those, lint, real network file systems and other projects' tests (as root)
 #   make bench     time hither beside the other ways, or: make bench BENCH_FLAGS='why --help'
+#   make bench-programs  time real programs (needs micromamba), or some: PROGRAMS_FLAGS='h5py zarr'
 #   make lint      check format and run the linters
 #   make format    reformat the C and C++ sources
 #   make clean     remove $(BUILD)
@@ -20,6 +21,7 @@ PREFIX = $(if $(filter 0,$(shell id -u)),/usr/local,~/.local)
 CMAKE_FLAGS ?=
 CTEST_FLAGS ?=
 BENCH_FLAGS ?= compare
+PROGRAMS_FLAGS ?=
 JOBS ?= $(shell nproc)
 # Tests mostly wait for slow storage, so more of them than cores can run at once.
 TEST_JOBS ?= 6
@@ -28,7 +30,8 @@ MAKEFLAGS += --no-print-directory
 configure = cmake -S . -B '$(BUILD)' --log-level=WARNING $(CMAKE_FLAGS)
 compile = cmake --build '$(BUILD)' --parallel $(JOBS)
 
-.PHONY: all install dist deb demo test test-asan test-tsan test-install test-long bench lint format clean
+.PHONY: all install dist deb demo test test-asan test-tsan test-install test-long bench \
+	bench-programs lint format clean
 .NOTPARALLEL:
 
 all:
@@ -91,17 +94,21 @@ ifeq ($(CTEST_FLAGS),)
 	@$(MAKE) --keep-going test-asan test-tsan lint
 endif
 
-bench:
-	@scripts/deps build fuse bench
+bench: NEEDS = bench
+bench: RUN = $(BENCH_FLAGS)
+bench-programs: NEEDS = programs
+bench-programs: RUN = programs $(PROGRAMS_FLAGS)
+bench bench-programs:
+	@scripts/deps build fuse $(NEEDS)
 	@$(configure) >/dev/null
 	@$(compile) --target hither slowfs >/dev/null
 # The real file systems, and the wire to them, come with the long tests.
-ifneq ($(filter moosefs cephfs,$(subst =, ,$(BENCH_FLAGS))),)
+ifneq ($(filter moosefs cephfs,$(subst =, ,$(BENCH_FLAGS) $(PROGRAMS_FLAGS))),)
 	@scripts/deps test long
 	@$(configure) -DHITHER_TESTS=ON >/dev/null
 	@$(compile) --target delayline >/dev/null
 endif
-	@BUILD_DIR='$(BUILD)' bench/run $(BENCH_FLAGS)
+	@BUILD_DIR='$(BUILD)' bench/run $(RUN)
 
 lint:
 	@scripts/deps build fuse test lint
