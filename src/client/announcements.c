@@ -5,6 +5,7 @@
 #include "client/paths.h"
 #include "client/pending_fds.h"
 #include "client/sqlite.h"
+#include "shm/external.h"
 #include "shm/processes.h"
 #include "shm/proxies.h"
 #include <errno.h>
@@ -51,15 +52,18 @@ static bool is_side_file(int fd)
     return slot && slot->refusal == REASON_LIVE_DATABASE;
 }
 
-/* A data loader's workers pass their batches through files in /dev/shm. */
+/* A process without the library recalls no proxy before it writes. A data loader's workers pass
+ * their batches through files in /dev/shm. */
 __attribute__((noinline)) static bool may_lead_outside(int fd)
 {
+    const unsigned lack_library = 1U << OPAQUE_WITHOUT_LIBRARY | 1U << OPAQUE_SPAWNED;
     char path[SHORT_PATH_MAX];
     struct attrs attrs;
     if (attrs_of_fd(fd, &attrs) < 0)
         return false;
     if (S_ISFIFO(attrs.mode) || S_ISSOCK(attrs.mode))
-        return !channel_is_own(fd, &attrs);
+        return !channel_is_own(fd, &attrs) ||
+               run_is_opaque_for(session.shm, session.run, lack_library);
     return attrs.nlink && path_from_fd(fd, path) == 0 && strcmp(path, "/dev/null") != 0 &&
            !path_below(path, "/dev/shm") && !is_side_file(fd);
 }

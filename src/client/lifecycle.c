@@ -3,6 +3,7 @@
 #include "client/announcements.h"
 #include "client/bypass.h"
 #include "client/changes.h"
+#include "client/epolls.h"
 #include "client/external.h"
 #include "client/listings.h"
 #include "client/loaded.h"
@@ -115,6 +116,7 @@ void lifecycle_before_fork(void)
 void lifecycle_fork_begin(void)
 {
     reopen_fork_begin();
+    epolls_will_be_shared();
     lifecycle_before_fork();
 }
 

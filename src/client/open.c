@@ -5,6 +5,7 @@
 #include "client/changes.h"
 #include "client/copies.h"
 #include "client/drafting.h"
+#include "client/epolls.h"
 #include "client/external.h"
 #include "client/frozen.h"
 #include "client/listings.h"
@@ -500,6 +501,7 @@ void fd_forget(int fd)
     output_closing(fd);
     pending_fd_forget(fd);
     (void)writer_remove(fd);
+    epoll_forget(fd);
     if (!slot || is_vfork_child())
         return;
     fd_table_enter();

@@ -52,6 +52,7 @@ enum { NR_LANDLOCK_RESTRICT_SELF = 446, SECCOMP_SET_FILTER = 1 };
     X(SYS_mkdirat, mkdirat, int)                                                                   \
     X(SYS_symlinkat, symlinkat, int)                                                               \
     X(SYS_pipe2, pipe2, int)                                                                       \
+    X(SYS_epoll_ctl, epoll_ctl, int)                                                               \
     X(SYS_accept4, accept4, int)                                                                   \
     X(SYS_recvfrom, recvfrom, long)                                                                \
     X(SYS_recvmsg, recvmsg, long)                                                                  \

@@ -1,5 +1,6 @@
 /* Sleeping, and waiting for semaphores and descriptors. */
 #include "client/channels.h"
+#include "client/epolls.h"
 #include "client/external.h"
 #include "client/maps.h"
 #include "preload/wrap.h"
@@ -155,21 +156,39 @@ WRAPPER(int, pselect, int end, void *reads, void *writes, void *errors,
                     ready == 0 ? length_of(timeout) : 0);
 }
 
-/* epoll's events do not say which descriptor they are about, so any of them counts as input. */
-static int epolled(int ready, usec_t timeout)
+WRAPPER(int, epoll_create, int size)
 {
-    slept(ready > 0 ? FOREVER : ready == 0 ? timeout : 0);
+    return epoll_made(NEXT(epoll_create)(size));
+}
+
+WRAPPER(int, epoll_create1, int flags)
+{
+    return epoll_made(PASS(epoll_create1, (flags), SYS(SYS_epoll_create1, flags)));
+}
+
+WRAPPER(int, epoll_ctl, int epoll, int operation, int fd, void *event)
+{
+    enum { ADD = 1 }; /* EPOLL_CTL_ADD */
+    if (operation == ADD)
+        epoll_will_watch(epoll, fd);
+    return PASS(epoll_ctl, (epoll, operation, fd, event),
+                SYS(SYS_epoll_ctl, epoll, operation, fd, event));
+}
+
+static int epolled(int epoll, int ready, usec_t timeout)
+{
+    slept(ready == 0 ? timeout : ready > 0 && !epoll_is_closed_to_outside(epoll) ? FOREVER : 0);
     return ready;
 }
 
 WRAPPER(int, epoll_wait, int fd, void *events, int most, int timeout)
 {
-    return epolled(NEXT(epoll_wait)(fd, events, most, timeout), (usec_t)timeout * MILLISECOND);
+    return epolled(fd, NEXT(epoll_wait)(fd, events, most, timeout), (usec_t)timeout * MILLISECOND);
 }
 
 WRAPPER(int, epoll_pwait, int fd, void *events, int most, int timeout, const void *mask)
 {
-    return epolled(NEXT(epoll_pwait)(fd, events, most, timeout, mask),
+    return epolled(fd, NEXT(epoll_pwait)(fd, events, most, timeout, mask),
                    (usec_t)timeout * MILLISECOND);
 }
 
@@ -178,5 +197,5 @@ WRAPPER(int, epoll_pwait2, int fd, void *events, int most, const struct timespec
 {
     int ready = PASS(epoll_pwait2, (fd, events, most, timeout, mask),
                      SYS(NR_EPOLL_PWAIT2, fd, events, most, timeout, mask, sizeof(usec_t)));
-    return epolled(ready, ready == 0 ? length_of(timeout) : 0);
+    return epolled(fd, ready, ready == 0 ? length_of(timeout) : 0);
 }

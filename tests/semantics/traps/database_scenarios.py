@@ -98,11 +98,15 @@ def is_cached(path: Path) -> bool:
     return (THERE / path).read_bytes() in whole
 
 
+def find_helper() -> int:
+    """Its process id, or 0 in a plain run."""
+    command = f"pgrep -P {os.getppid()} -x hither-helper"
+    return int(subprocess.check_output(["bash", "-c", command])) if SERVED else 0
+
+
 def signal_helper(number: signal.Signals) -> None:
     if SERVED:
-        command = f"pgrep -P {os.getppid()} -x hither-helper"
-        helper = subprocess.check_output(["bash", "-c", command])
-        os.kill(int(helper), number)
+        os.kill(find_helper(), number)
 
 
 def lock_from_before_the_copy() -> None:
@@ -154,6 +158,34 @@ def writer_in_the_run() -> None:
         assert version(reader) == number
 
 
+def idle_journals() -> None:
+    for mode in "truncate", "persist":
+        path = Path(f"{mode}.db")
+        writer = Writer(THERE / path)
+        reader = connect(path)
+        await_local_queries(reader)
+        reader.execute("begin")
+        assert version(reader) == 0 and Path(f"{path}-journal").exists()
+        reader.execute("commit")
+        writer.run(f"pragma journal_mode = {mode}; pragma cache_size = 5; begin; "
+                   "update accounts set version = 1")
+        await_served(path)
+        writer.process.kill()
+        writer.process.wait()
+        Path(f"{path}-journal").read_bytes()  # so that the client has its new size
+        assert version(connect(path)) == 0  # by way of the journal, which is hot now
+
+
+def mapped_database() -> None:
+    writer = Writer(JOURNALED, outside=False)
+    reader = connect(JOURNALED)
+    reader.execute("pragma mmap_size = 100000000")
+    await_local_queries(reader)
+    for number in 1, 2:
+        writer.run(f"update accounts set version = {number}, note = randomblob({number * 5000})")
+        assert version(reader) == number
+
+
 def open_lmdb(readonly: bool) -> Any:
     return import_module("lmdb").open(str(LMDB), readonly=readonly)
 
@@ -179,4 +211,17 @@ def live_lmdb() -> None:
             assert int(transaction.get(b"version")) == number
 
 
-run_scenario(globals())
+def own_lmdb_commit() -> None:
+    """For a frozen folder, where the database is mapped from its copy."""
+    await_served(LMDB / "data.mdb")
+    database = open_lmdb(readonly=False)
+    assert not SERVED or "data.mdb" not in Path("/proc/self/maps").read_text()
+    for number in b"1", b"2":
+        with database.begin(write=True) as transaction:
+            transaction.put(b"version", number)
+        with database.begin() as transaction:
+            assert transaction.get(b"version") == number
+
+
+if __name__ == "__main__":
+    run_scenario(globals())

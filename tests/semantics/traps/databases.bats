@@ -11,6 +11,8 @@ make_data() {
         insert into accounts select 0, randomblob(2000) from n'
     sqlite3 journaled.db "$accounts" || true
     sqlite3 logged.db "$accounts" 'pragma journal_mode = wal' >/dev/null || true
+    sqlite3 truncate.db 'pragma journal_mode = truncate' "$accounts" >/dev/null || true
+    sqlite3 persist.db 'pragma journal_mode = persist' "$accounts" >/dev/null || true
     "$PYTHON" - <<'PYTHON' || true
 import lmdb
 with lmdb.open("lmdb").begin(write=True) as transaction:
@@ -53,4 +55,17 @@ check_sqlite() {
 @test "a transaction on the copy keeps its version to the end, and keeps no writer out" {
     require sqlite3
     HITHER_RECHECK=0 check_alone "$BATS_TEST_NUMBER/served" database_scenarios transaction_on_the_copy
+}
+
+@test "an idle journal keeps no transaction off the copy, and a hot one does" {
+    check_sqlite idle_journals
+}
+
+@test "a reader that asks for a map takes no locks, and sees each commit" {
+    check_sqlite mapped_database
+}
+
+@test "a frozen LMDB that is opened the default way is served, and shows the job's own commits" {
+    require_python lmdb
+    HITHER_FROZEN=$MNT check_python database_scenarios own_lmdb_commit
 }
