@@ -18,6 +18,7 @@
 #define OPTIONAL_TUNABLE "glibc.rtld.optional_static_tls="
 
 enum { DEFAULT_OPTIONAL = 512, MOST_ROOM = 1 << 30 };
+enum { MOST_SPARE = 4 * KIB }; /* it comes out of the stack of each thread */
 
 static const char program_link[] = "/proc/self/exe";
 
@@ -129,7 +130,8 @@ void restart_unless_room_for(size_t bytes)
     if (!entry)
         return;
     old = old ? old : "";
-    size_t more = used + AUDIT_ROOM - base_room(old);
+    /* More libraries may follow, and each restart loads all that came before once more. */
+    size_t more = used + min_u64(2 * used, MOST_SPARE) + AUDIT_ROOM - base_room(old);
     char *at = stpcpy(stpcpy(entry, TUNABLES_VARIABLE "="), old);
     at = put_decimal(stpcpy(at, ROOM_MARK), (unsigned)more);
     (void)put_decimal(stpcpy(at, ":" OPTIONAL_TUNABLE), (unsigned)(optional_room(old) + more));
