@@ -29,6 +29,7 @@ MODULES = {
     "duckdb": "duckdb_file",
     "duckdb_pq": "duckdb_parquet",
     "sqlite_wal": "sqlite_lookups",
+    "sqlite_rows": "sqlite_connections",
     "npy_mmap": "numpy_load",
     "memmap_rw": "numpy_memmap",
     "h5py": "h5py_chunks",

@@ -10,6 +10,11 @@
 #include "shm/proxies.h"
 #include <errno.h>
 
+/* The descriptors that may hold a lock which is not SQLite's. High numbers share the cells of low
+ * ones. The thread that locks or closes a descriptor stores its cell. */
+enum { LOCKER_CELLS = 1024 };
+static atomic_bool lockers[LOCKER_CELLS];
+
 static bool is_private(const char *path)
 {
     for (const char *end = path; *end;) {
@@ -46,10 +51,11 @@ void announce_entry(const char *path)
         announce_to_proxies();
 }
 
-static bool is_side_file(int fd)
+void announce_own_lock(int fd, bool takes)
 {
-    const struct slot *slot = slot_of(fd);
-    return slot && slot->refusal == REASON_LIVE_DATABASE;
+    atomic_bool *is_locker = &lockers[(unsigned)fd % LOCKER_CELLS];
+    if (takes ? atomic_exchange(is_locker, true) : *is_locker)
+        announce_to_proxies();
 }
 
 /* A process without the library recalls no proxy before it writes. A data loader's workers pass
@@ -65,7 +71,7 @@ __attribute__((noinline)) static bool may_lead_outside(int fd)
         return !channel_is_own(fd, &attrs) ||
                run_is_opaque_for(session.shm, session.run, lack_library);
     return attrs.nlink && path_from_fd(fd, path) == 0 && strcmp(path, "/dev/null") != 0 &&
-           !path_below(path, "/dev/shm") && !is_side_file(fd);
+           !path_below(path, "/dev/shm") && !sqlite_is_wal_file(slot_of(fd));
 }
 
 int announce_write(int fd)
@@ -86,6 +92,9 @@ int announce_write(int fd)
 
 void announce_close(int fd)
 {
+    announce_own_lock(fd, false);
+    if (fd >= 0 && fd < LOCKER_CELLS && lockers[fd] && !is_vfork_child())
+        lockers[fd] = false;
     long flags =
         has_pending() || (has_proxies() && !slot_of(fd)) ? SYS(SYS_fcntl, fd, F_GETFL) : -1;
     if (flags >= 0 && fd_has_lock(fd))

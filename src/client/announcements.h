@@ -20,8 +20,12 @@ static inline bool has_proxies(void)
 /* Before a call that concerns only those, such as the start of a child or a listing. */
 void announce_to_proxies(void);
 
-/* The same before the job makes, moves or removes the entry `path`. */
+/* The same before the job makes, changes, moves or removes the entry `path`. */
 void announce_entry(const char *path);
+
+/* The same before it takes or releases a lock that is not SQLite's. Any such call but the first on
+ * a descriptor may let a waiting writer go ahead. */
+void announce_own_lock(int fd, bool takes);
 
 /* Whether a change to this path may be seen by a party that waits for it. It must be free of links.
  * `mode` is that of what is there, or 0. */

@@ -7,6 +7,7 @@
 #include "client/paths.h"
 #include "client/revert.h"
 #include "client/sharing.h"
+#include "client/sqlite.h"
 #include "client/write_back.h"
 #include "client/writers.h"
 #include "shm/mappers.h"
@@ -218,6 +219,8 @@ int change_begin(struct change *change, enum change_kind kind, int dirfd, const 
     *change = (struct change){.kind = kind, .dirfd = dirfd, .path = path ? path : ""};
     if (!attached())
         return 0;
+    if (*change->path)
+        announce_entry(path);
     flags = path ? flags & (AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH) : AT_EMPTY_PATH;
     if (!*change->path && flags & AT_EMPTY_PATH && revert_to_origin(dirfd) < 0)
         return -ESTALE;
@@ -265,7 +268,6 @@ static int naming_begin(struct naming *naming, enum change_kind kind, int dirfd,
 void rename_begin(struct naming *naming, int from_dir, const char *from, int to_dir, const char *to,
                   unsigned flags)
 {
-    announce_entry(to);
     *naming = (struct naming){.to_dir = to_dir, .to = to, .is_exclusive = flags & NOREPLACE};
     (void)naming_begin(naming, CHANGE_MOVE, from_dir, from, AT_SYMLINK_NOFOLLOW);
     (void)change_begin(&naming->target, flags & EXCHANGE ? CHANGE_MOVE : CHANGE_REMOVE, to_dir,
@@ -317,7 +319,7 @@ void naming_end(const struct naming *naming, int status)
 struct change remove_begin(int dirfd, const char *path)
 {
     struct change change;
-    announce_entry(path);
+    sqlite_note_removal(path);
     (void)change_begin(&change, CHANGE_REMOVE, dirfd, path ? path : "", AT_SYMLINK_NOFOLLOW);
     entry_change_begin(dirfd, path, true);
     if (change.remote)

@@ -103,7 +103,7 @@ static void before_child(enum revert_scope scope)
     revert_all(scope, REASON_CHILD);
     sqlite_lock_all();
     announce_to_proxies();
-    writers_escape(INHERITED_END);
+    writers_before_child();
     pending_fds_before_child();
     note_contact();
 }
@@ -237,7 +237,7 @@ void lifecycle_stop_serving(void)
 static void switch_off(void)
 {
     sqlite_stop_borrowing();
-    writers_escape(0);
+    writers_escape();
     scouting_stop();
     session.state = SESSION_OFF;
     fd_table_end = 0;

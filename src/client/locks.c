@@ -92,15 +92,17 @@ static int announce_record_lock(int fd, int command, const struct flock *lock)
 {
     bool is_whole = (command == F_SETLK || command == F_SETLKW) && lock->l_whence == SEEK_SET &&
                     !lock->l_start && !lock->l_len && lock->l_type != F_RDLCK;
+    bool is_test = command == F_GETLK || command == OFD_GETLK;
+    if (!is_test && !sqlite_owns_lock(lock) && !sqlite_owns_index_lock(lock))
+        announce_own_lock(fd, lock->l_type != F_UNLCK);
     return announce_lock(fd,
-                         lock->l_type == F_UNLCK ? LOCK_RELEASES
-                         : command == F_GETLK || command == OFD_GETLK || lock->l_type == F_RDLCK
-                             ? LOCK_LOOKS
-                             : LOCK_EXCLUDES,
+                         lock->l_type == F_UNLCK              ? LOCK_RELEASES
+                         : is_test || lock->l_type == F_RDLCK ? LOCK_LOOKS
+                                                              : LOCK_EXCLUDES,
                          is_whole);
 }
 
-int lock_begin_fcntl(struct lock_call *call, int fd, int command, const struct flock *lock)
+int lock_begin_fcntl(struct lock_call *call, int fd, int command, struct flock *lock)
 {
     *call = (struct lock_call){.fd = fd, .unlocks = !lock || lock->l_type == F_UNLCK};
     int early = lock ? announce_record_lock(fd, command, lock) : 0;
@@ -110,6 +112,8 @@ int lock_begin_fcntl(struct lock_call *call, int fd, int command, const struct f
         return -ESTALE;
     if (!lock || !call->is_remote)
         return pass(call);
+    if (command == F_GETLK && sqlite_answers_test(call->attrs.id, lock))
+        return 0;
     call->is_sqlite = call->takes && sqlite_owns_lock(lock);
     if (call->is_sqlite)
         mark_locked(call, call->attrs.id, MARK_DATABASE);
@@ -131,6 +135,7 @@ int lock_begin_fcntl(struct lock_call *call, int fd, int command, const struct f
 int lock_begin_lockf(struct lock_call *call, int fd, int command)
 {
     *call = (struct lock_call){.fd = fd, .unlocks = command == F_ULOCK};
+    announce_own_lock(fd, !call->unlocks);
     int early = announce_lock(fd,
                               call->unlocks       ? LOCK_RELEASES
                               : command == F_TEST ? LOCK_LOOKS
@@ -151,6 +156,7 @@ int lock_begin_lockf(struct lock_call *call, int fd, int command)
 int lock_begin_flock(struct lock_call *call, int fd, int operation)
 {
     *call = (struct lock_call){.fd = fd, .unlocks = operation & LOCK_UN};
+    announce_own_lock(fd, !call->unlocks);
     int early = announce_lock(fd,
                               call->unlocks         ? LOCK_RELEASES
                               : operation & LOCK_EX ? LOCK_EXCLUDES
@@ -184,7 +190,7 @@ int lock_end(const struct lock_call *call, int result)
         return result;
     report("lock", ACTION_ORIGIN, why_real(call), about_fd(call->fd), now() - call->began);
     if (result == 0 && call->posix_lock)
-        sqlite_locked(call->attrs.id, call->posix_lock);
+        sqlite_locked(call->attrs.id, call->posix_lock, now() - call->began);
     /* A database is checked only if the cache has some of what is then read (sqlite_may_serve). */
     if (result == 0 && call->takes && !call->is_sqlite)
         recheck_fd(call->fd, call->attrs.id);

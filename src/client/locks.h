@@ -24,7 +24,7 @@ struct lock_call {
 
 /* One of these comes before the call of that name. Each returns LOCK_PASS if the real call is to be
  * made, and otherwise the call's outcome: 0 or a negative errno. */
-int lock_begin_fcntl(struct lock_call *call, int fd, int command, const struct flock *lock);
+int lock_begin_fcntl(struct lock_call *call, int fd, int command, struct flock *lock);
 int lock_begin_lockf(struct lock_call *call, int fd, int command);
 int lock_begin_flock(struct lock_call *call, int fd, int operation);
 

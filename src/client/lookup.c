@@ -189,7 +189,8 @@ void lookup_end(struct lookup *lookup, const struct attrs *seen)
         if (slot && waited)
             report("stat", ACTION_ORIGIN, why_not_served(slot, REASON_NEEDS_ORIGINAL),
                    about_fd(lookup->dirfd), waited);
-        observe_open_file(lookup->dirfd, seen);
+        if (!sqlite_is_wal_file(slot))
+            observe_open_file(lookup->dirfd, seen);
         if (slot && slot->name && slot->writing == WRITING_NEVER && lookup->answerable &&
             run_block_size(session.run, seen->blksize) != seen->blksize)
             answer_for_original(lookup, seen);

@@ -36,11 +36,12 @@ void *map_as_it_is(const struct map_call *call, int fd)
     struct attrs attrs;
     if (attrs_of_fd(fd, &attrs) < 0 || !S_ISREG(attrs.mode) || !attrs.nlink)
         return address;
+    if (sqlite_owns_wal_index(attrs.id)) /* whatever that tells of comes by a lock or a read */
+        return address;
     bool is_shared = call->flags & MAP_SHARED;
     if (is_shared && is_writer(fd)) /* mprotect may yet make it writable */
         writer_add_for_life(&attrs);
-    if (sqlite_owns_wal_index(attrs.id)) /* whatever that tells of comes by a lock or a read */
-        return address;
+
     received_from(fd);
     if (is_shared)
         sharing_mapped(address, fd, &attrs, call->protection & PROT_WRITE);
@@ -151,13 +152,15 @@ static bool is_unwritten_lmdb(const struct slot *slot, int fd)
 struct verdict decide_map(struct slot *slot, int fd, const struct map_call *call,
                           struct file *buffer)
 {
+    if (slot->writing != WRITING_NEVER && call->flags & MAP_SHARED && call->protection & PROT_WRITE)
+        return refuse(REASON_WRITABLE_MAP);
     enum reason reason = why_not_map(slot_inode(slot), slot_file(slot, buffer));
     if (reason)
         return refuse(reason);
     if (slot->kind == SLOT_COPY)
         return serve(slot_held_file(slot, buffer));
-    bool writes_file = call->flags & MAP_SHARED && call->protection & PROT_WRITE;
-    if (slot->kind != SLOT_ORIGINAL || !slot->name || writes_file ||
+
+    if (slot->kind != SLOT_ORIGINAL || !slot->name ||
         (slot->writing != WRITING_NEVER && !is_unwritten_lmdb(slot, fd)))
         return refuse(
             why_not_served(slot, slot->writing == WRITING_NEVER ? REASON_CHANGED : REASON_WRITTEN));
@@ -168,7 +171,7 @@ struct verdict decide_map(struct slot *slot, int fd, const struct map_call *call
     else
         await_first_binding(slot);
     struct file *file = validate_slot(slot, fd, buffer);
-    if (file && file_state(file) != COPY_WHOLE) {
+    if (file && file_state(file) != COPY_WHOLE && !(file_flags(file) & FILE_IS_START)) {
         if (is_window(call, file->attrs.size))
             return refuse(REASON_PARTIAL_MAP);
         if (map_await_copy(file, slot->name))
@@ -225,8 +228,9 @@ static void *map_original(struct slot *slot, int fd, const struct map_call *call
         will_write_fd(fd);
     usec_t began = now();
     void *address = map_as_it_is(call, fd);
-    if (address == MAP_FAILED || attrs_of_fd(fd, &attrs) < 0 || sqlite_owns_wal_index(attrs.id))
-        return address;
+    if (address == MAP_FAILED || attrs_of_fd(fd, &attrs) < 0 || sqlite_owns_wal_index(attrs.id) ||
+        (reason == REASON_WRITABLE_MAP && attrs.size <= SMALL_FILE))
+        return address; /* those are memory that processes share, and no data */
     COUNT(remote_maps, 1);
     report("map", ACTION_ORIGIN, reason, about_fd(fd), storage_wait(began, 0));
     if (is_resident(slot, (uint64_t)call->offset, call->length))

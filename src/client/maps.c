@@ -13,12 +13,17 @@
 /* A process with more mapped files than this checks at most one of them a millisecond. */
 enum { FEW = 8 };
 
+enum { HALT_SLICE = 20 * MILLISECOND, HALT_TIMEOUT = 300 * MILLISECOND };
+
 static atomic_bool any_mapped;
 
 /* Any thread writes these, sequentially consistent; `writes_seen` only under the origin lock. */
 static struct mapper *_Atomic mapper; /* this process's entry, if it takes the signal */
 static _Atomic uint32_t writes_seen;  /* the shared index's count, as of the last refresh */
 static _Atomic usec_t client_agreed;  /* when the last check of all mapped files began */
+
+static _Atomic long
+    halted_by; /* the thread for which the others wait, under the origin lock, or 0 */
 
 static _Thread_local _Atomic unsigned signals_taken;
 
@@ -163,10 +168,38 @@ static void revert_written(void)
         entry->writes_seen = writes;
 }
 
+/* Two passes in a row rule out a thread that was made, or woke up, during the first. */
+bool maps_halt_other_threads(void)
+{
+    if (is_only_thread())
+        return true;
+    if (!mapper || is_vfork_child())
+        return false;
+    halted_by = SYS(SYS_gettid);
+    int passes = 0;
+    for (usec_t deadline = now() + HALT_TIMEOUT; passes < 2 && now() < deadline; sleep_briefly())
+        passes = mappers_signal_other_threads() ? passes + 1 : 0;
+    return passes == 2;
+}
+
+void maps_resume_other_threads(void)
+{
+    halted_by = 0;
+}
+
+/* It sleeps in the way that mappers_signal_other_threads looks for. */
+static void wait_while_halted(void)
+{
+    struct timespec slice = usec_to_timespec(HALT_SLICE);
+    for (long by; (by = halted_by) && by != SYS(SYS_gettid) && !is_vfork_child();)
+        (void)SYS(SYS_nanosleep, &slice, NULL);
+}
+
 void maps_refresh(void)
 {
     if (!any_mapped)
         return;
+    wait_while_halted();
     if (mapped_count() && is_check_due())
         check_mapped_files();
     revert_written();
@@ -176,6 +209,7 @@ void maps_on_signal(int number)
 {
     (void)number;
     signals_taken++;
+    wait_while_halted();
     if (attached() && !is_vfork_child())
         revert_written();
 }
@@ -193,6 +227,7 @@ void maps_give_up_signal(void)
 
 void maps_forked(void)
 {
+    halted_by = 0;
     const struct mapper *parent = atomic_exchange(&mapper, NULL);
     if (parent && mapped_count()) {
         register_mapper(parent->pid == SYS(SYS_getppid) ? parent->files : UINT64_MAX);

@@ -29,6 +29,11 @@ void maps_catch_up(int fd, struct inode_id id);
 /* Replaces the maps of files that have been written, and of copies that were evicted. */
 void maps_refresh(void);
 
+/* Has all other threads wait, at a sync point or in the handler below, so that they store to no
+ * map. Returns whether they do. The second function must follow in any case. */
+bool maps_halt_other_threads(void);
+void maps_resume_other_threads(void);
+
 /* The library's handler for MAPPERS_SIGNAL. signals.c hides it from the program. */
 void maps_on_signal(int number);
 

@@ -24,6 +24,7 @@
  * share each. So an observation may be forgotten, and then only the timestamps count. */
 enum { UNSEEN = 0, OWN = 1, MISSING = 2, PRESENT = 4 };
 
+enum { SETUP_TIME = 100 * MILLISECOND }; /* for new shared memory to be sized and mapped */
 enum { CGROUP2_MAGIC = 0x63677270 };
 enum { WALK_LIFETIME = 10 * MILLISECOND }; /* of a thread's look at the directories in a path */
 
@@ -65,15 +66,25 @@ uint64_t observation_key(const char *path)
     return hash_text(path, strlen(path));
 }
 
+/* The shared memory that this thread has just made, and is setting up. */
+static _Thread_local struct {
+    struct inode_id id;
+    usec_t until;
+} new_memory;
+
 static bool is_remote(const struct attrs *attrs)
 {
     enum device_kind kind = device_kind_of(attrs);
     return kind == DEVICE_REMOTE || kind == DEVICE_UNKNOWN;
 }
 
+/* Only the run's processes can reach a local file of its own that has no name. */
 bool is_own_version(const struct attrs *attrs)
 {
-    return recall(hash_inode(attrs->id)) == (state_of(attrs) | OWN);
+    uint32_t known = recall(hash_inode(attrs->id));
+    return known == (state_of(attrs) | OWN) ||
+           (known & OWN && !is_remote(attrs) &&
+            (!attrs->nlink || (same_inode(attrs->id, new_memory.id) && now() < new_memory.until)));
 }
 
 /* The latest time at which the file can have changed, or 0 if that is before the run. */
@@ -104,13 +115,11 @@ static bool is_debug_log(const struct attrs *attrs)
  * change is the run's own. */
 static usec_t note_version(const struct attrs *attrs)
 {
-    if (is_debug_log(attrs))
+    if (is_debug_log(attrs) || is_own_version(attrs))
         return 0;
     uint64_t key = hash_inode(attrs->id);
     uint32_t before = recall(key);
     uint32_t state = state_of(attrs);
-    if (before == (state | OWN))
-        return 0;
     if (before == state)
         return time_of_change(attrs);
     remember(key, state);
@@ -461,6 +470,16 @@ void note_own_file(int fd, const struct attrs *attrs)
     remember(hash_inode(attrs->id), state_of(attrs) | OWN);
     if (fd < FD_TABLE_SIZE)
         writers[fd / 64] |= UINT64_C(1) << fd % 64;
+}
+
+void note_own_memory(int fd)
+{
+    struct attrs attrs;
+    if (!attached() || attrs_of_fd(fd, &attrs) < 0)
+        return;
+    remember(hash_inode(attrs.id), state_of(&attrs) | OWN);
+    new_memory.id = attrs.id;
+    new_memory.until = now() + SETUP_TIME;
 }
 
 void note_closing(int fd)

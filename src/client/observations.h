@@ -57,6 +57,9 @@ void entry_change_end(int dirfd, const char *path, bool exclusive, int status);
 /* The job has made or truncated a file in order to write it. */
 void note_own_file(int fd, const struct attrs *attrs);
 
+/* It has made shared memory under a new name, as PyTorch does for each batch. */
+void note_own_memory(int fd);
+
 /* The job is about to close `fd`, which may be on such a file. */
 void note_closing(int fd);
 

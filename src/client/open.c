@@ -183,7 +183,7 @@ int opening_take_copy(struct opening *opening, struct file *file, int opened)
     if (opening->reason)
         return -EAGAIN;
     pending_fd_forget(opened);
-    (void)writer_remove(opened);
+    writer_closed(writer_remove(opened));
     fd_note_original(opened, file->attrs.id);
     COUNT(opens, 1);
     report_served("open", about_name(opening->name));
@@ -263,11 +263,11 @@ static enum writing writing_of(const struct opening *opening, int fd, const stru
     return may_only_be_read(opening, fd, attrs) ? WRITING_UNPROVEN : WRITING_MAYBE;
 }
 
-/* Whether this is the name of one of the two files that SQLite keeps beside a WAL database. */
+/* Whether this is one of the two files that SQLite keeps beside a WAL database that it has open. */
 static bool is_of_wal_mode(const char *path)
 {
     enum sqlite_side_file kind = sqlite_side_file_of(path, &(size_t){0});
-    return kind == SQLITE_WAL || kind == SQLITE_SHM;
+    return (kind == SQLITE_WAL || kind == SQLITE_SHM) && sqlite_owns_side_file(path);
 }
 
 bool put_on_copy(int fd, handle_t name, struct file *file, int flags)
@@ -380,7 +380,8 @@ static void note_what_was_found(const struct opening *opening, int fd, const str
         note_own_file(fd, attrs);
     else if (S_ISFIFO(attrs->mode))
         note_external_input();
-    else if ((flags & O_ACCMODE) != O_WRONLY || !(flags & O_CREAT))
+    else if (((flags & O_ACCMODE) != O_WRONLY || !(flags & O_CREAT)) &&
+             !is_of_wal_mode(opening->path))
         observe_name(opening->dirfd, opening->path, attrs);
     bypass_note_open(opening->path, flags);
 }
@@ -400,8 +401,8 @@ static void report_real_open(const struct opening *opening, const struct slot *s
     enum reason reason = why_not_found(opening->reason, attrs);
     if (S_ISFIFO(attrs->mode) || S_ISCHR(attrs->mode)) /* those wait for a peer, not for storage */
         return;
-    if (slot && slot->refusal == REASON_LIVE_DATABASE)
-        reason = REASON_LIVE_DATABASE;
+    if (sqlite_is_wal_file(slot))
+        reason = REASON_DATABASE_OPEN;
     if (opening->is_from_store)
         report("open", ACTION_REUSE, reason, subject, 0);
     else if (slot || (reason == REASON_WRITTEN && device_kind_of(attrs) == DEVICE_REMOTE))
@@ -419,6 +420,7 @@ void opening_end(struct opening *opening, int fd)
     struct attrs attrs;
     usec_t waited = storage_wait(opening->began, 0);
     fd_forget(fd);
+    writer_closed(writer_remove(fd));
     if (attrs_of_fd(fd, &attrs) < 0)
         return;
     if (S_ISDIR(attrs.mode))
@@ -500,7 +502,6 @@ void fd_forget(int fd)
     note_closing(fd);
     output_closing(fd);
     pending_fd_forget(fd);
-    (void)writer_remove(fd);
     epoll_forget(fd);
     if (!slot || is_vfork_child())
         return;

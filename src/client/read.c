@@ -34,11 +34,12 @@ static void count_cached(struct slot *slot, int fd, uint64_t bytes)
     report_served("read", about_fd(fd));
 }
 
-static bool has_living_record(const struct slot *slot)
+/* Whether the helper has looked at the file, and it has no record all the same. */
+static bool cannot_be_cached(const struct slot *slot)
 {
-    const struct file *file =
-        file_load(session.shm, name_binding(session.shm, slot->name).file, &(struct file){0});
-    return file && !file_is_dead(file);
+    struct binding binding = name_binding(session.shm, slot->name);
+    const struct file *file = file_load(session.shm, binding.file, &(struct file){0});
+    return binding.checked > session.run->started && (!file || file_is_dead(file));
 }
 
 static void count_remote(struct slot *slot, int fd, uint64_t bytes, usec_t waited,
@@ -48,7 +49,7 @@ static void count_remote(struct slot *slot, int fd, uint64_t bytes, usec_t waite
     COUNT(remote_bytes, bytes);
     if (bytes || waited)
         report("read", ACTION_ORIGIN, reason, about_fd(fd), waited);
-    if (waited && !slot->streak && !has_living_record(slot))
+    if (waited && !slot->streak && !slot->draft_size && cannot_be_cached(slot))
         (void)post_event(&(struct event){.kind = EVENT_WAITED, .name = slot->name}, true);
     resident_note_read(slot, waited);
     drafting_note_read(slot, fd, waited);

@@ -3,6 +3,7 @@
 #include "client/remap.h"
 
 #include "client/loaded.h"
+#include "client/maps.h"
 #include "client/original.h"
 #include "client/paths.h"
 #include "client/report.h"
@@ -63,16 +64,17 @@ static void replace_untouched_pages(const struct map_entry *map, int original)
 }
 
 /* In a writable map, another thread's store to a page that is about to be replaced would be lost.
- * So then only the pages past the end of the copy, which can hold none, are
+ * If the others cannot be halted, only the pages past the end of the copy, which can hold none, are
  * replaced. */
 static void replace_private(const struct map_entry *map, uint64_t size, int original)
 {
     uint64_t page = getauxval(AT_PAGESZ);
     uint64_t end = (size + page - 1) / page * page;
-    if (!(map->protection & PROT_WRITE) || is_only_thread())
+    if (!(map->protection & PROT_WRITE) || maps_halt_other_threads())
         replace_untouched_pages(map, original);
     else
         replace(map, map->start + end - min_u64(end, map->offset), map->end, original);
+    maps_resume_other_threads();
 }
 
 /* A map keeps the open file that it was made through alive, and with it any flock. So the new map

@@ -52,6 +52,12 @@ bool sqlite_owns_lock(const struct flock *lock)
            lock->l_start < SQLITE_SHARED + SQLITE_SHARED_LENGTH;
 }
 
+bool sqlite_owns_index_lock(const struct flock *lock)
+{
+    return lock->l_whence == SEEK_SET && lock->l_start >= WAL_WRITER && lock->l_len > 0 &&
+           lock->l_len <= WAL_IN_USE + 1 - lock->l_start;
+}
+
 bool sqlite_owns_wal_index(struct inode_id id)
 {
     return wal_owner(id);
@@ -180,14 +186,40 @@ int sqlite_lock(struct slot *slot, int fd, const struct flock *lock)
     return status < 0 ? status : LOCK_PASS;
 }
 
-void sqlite_locked(struct inode_id id, const struct flock *lock)
+bool sqlite_answers_test(struct inode_id id, struct flock *lock)
 {
     struct transaction *txn = wal_owner(id);
+    return txn && wal_answers_test(txn, lock);
+}
+
+bool sqlite_keeps_owner(int fd, uid_t user, gid_t group)
+{
+    struct attrs attrs;
+    return has_proxies() && sqlite_is_wal_file(slot_of(fd)) && attrs_of_fd(fd, &attrs) == 0 &&
+           attrs.uid == user && attrs.gid == group;
+}
+
+void sqlite_locked(struct inode_id id, const struct flock *lock, usec_t took)
+{
+    struct transaction *txn = wal_owner(id);
+    if (txn || sqlite_owns_lock(lock))
+        transaction_note_lock(took);
     if (txn)
         wal_locked(txn, lock);
     else if (lock_is(lock, F_RDLCK, SQLITE_SHARED, SQLITE_SHARED_LENGTH) &&
              (txn = transaction_on(id)) && !txn->is_wal)
         txn->stable_since = now();
+    else if (lock_is(lock, F_WRLCK, SQLITE_SHARED, SQLITE_SHARED_LENGTH) &&
+             (txn = transaction_on(id)))
+        txn->may_keep_wal_index = txn->uses_wal_index;
+}
+
+void sqlite_note_removal(const char *path)
+{
+    enum sqlite_side_file kind;
+    struct transaction *txn = path ? owner_of(path, &kind) : NULL;
+    if (txn && kind == SQLITE_SHM)
+        txn->may_keep_wal_index = false;
 }
 
 bool sqlite_is_local(const struct slot *slot)

@@ -32,18 +32,38 @@ static inline void sqlite_note_read(struct slot *slot, size_t size, uint64_t off
  */
 bool sqlite_owns_lock(const struct flock *lock);
 
+/* Whether it is one of SQLite's on a WAL index. */
+bool sqlite_owns_index_lock(const struct flock *lock);
+
+/* Notes that the job removes `path`. */
+void sqlite_note_removal(const char *path);
+
 /* Whether the inode is the WAL index of a database that this process has open. */
 bool sqlite_owns_wal_index(struct inode_id id);
 
 /* Whether `path` names a file that SQLite keeps beside a database which this process has locked. */
 bool sqlite_owns_side_file(const char *path);
 
+/* Whether a slot is on such a file, of a database in WAL mode. What the job finds there is no
+ * external input, since a commit reaches it only through a real lock or a read of the log. */
+static inline bool sqlite_is_wal_file(const struct slot *slot)
+{
+    return slot && slot->refusal == REASON_LIVE_DATABASE && slot->writing == WRITING_MAYBE;
+}
+
+/* Whether this fchown can be left out. Under root, SQLite gives those files the owner of their
+ * database each time that it opens them, which they have already. */
+bool sqlite_keeps_owner(int fd, uid_t user, gid_t group);
+
 /* Offers a POSIX lock or unlock. Returns 0 or a negative errno if it has been dealt with, or
  * LOCK_PASS (see locks.h) if it must go to the original. */
 int sqlite_lock(struct slot *slot, int fd, const struct flock *lock);
 
-/* Such a call has gone to the original, and has succeeded. */
-void sqlite_locked(struct inode_id id, const struct flock *lock);
+/* Offers an F_GETLK. Returns whether `lock` has been given the answer. */
+bool sqlite_answers_test(struct inode_id id, struct flock *lock);
+
+/* A POSIX lock or unlock has gone to the original, and has succeeded. */
+void sqlite_locked(struct inode_id id, const struct flock *lock, usec_t took);
 
 /* Whether this process has a local transaction on the slot's inode. */
 bool sqlite_is_local(const struct slot *slot);

@@ -4,9 +4,13 @@
 #include "client/locks.h"
 #include "client/report.h"
 #include "shm/names.h"
+#include "sys/raw.h"
 #include "sys/sqlite_format.h"
 
 #include <string.h>
+
+/* The program has asked SQLite to keep its side files. Any thread stores it. */
+static atomic_bool keeps_side_files;
 
 struct transaction *wal_owner(struct inode_id wal_index)
 {
@@ -39,7 +43,9 @@ void wal_closed(struct transaction *txn)
 {
     AUTO_RELEASE bool taken = origin_lock();
     stop_reading(txn);
-    txn->borrows_wal_index = false;
+    if (txn->may_keep_wal_index)
+        keeps_side_files = true;
+    txn->borrows_wal_index = txn->uses_wal_index = txn->may_keep_wal_index = false;
     txn->wal_index = 0;
 }
 
@@ -68,6 +74,37 @@ static bool borrow_reader_lock(struct transaction *txn)
     return true;
 }
 
+static bool proxy_uses_index(const struct transaction *txn)
+{
+    return txn->state == TRANSACTION_BORROWED && txn->loan.proxy->wal_index == txn->wal_index &&
+           proxy_is_alive(txn->loan.proxy);
+}
+
+static bool show_proxy(const struct transaction *txn, struct flock *lock)
+{
+    AUTO_RELEASE bool taken = origin_lock();
+    if (!proxy_uses_index(txn))
+        return false;
+    lock->l_type = F_RDLCK;
+    lock->l_pid = txn->loan.proxy->helper;
+    return true;
+}
+
+/* A new connection asks whether it is the first, which would have to rebuild the index. Newer
+ * versions of SQLite also ask before they lock the database for themselves, and give up at once if
+ * the index has another user. */
+bool wal_answers_test(struct transaction *txn, struct flock *lock)
+{
+    if (!lock_is(lock, F_WRLCK, WAL_IN_USE, 1))
+        return false;
+    if (!txn->uses_wal_index || wal_is_left_to_proxy(txn))
+        return show_proxy(txn, lock);
+    if (transaction_make_real(txn) < 0)
+        return true; /* which says that a writer is in the way */
+    proxies_recall_database(session.shm, transaction_inode(txn));
+    return false;
+}
+
 /* Returns whether the lock has been dealt with. */
 static bool grant(struct transaction *txn, const struct flock *lock)
 {
@@ -82,10 +119,9 @@ static bool grant(struct transaction *txn, const struct flock *lock)
         stop_reading(txn);
         return was_borrowed;
     }
-    if (!lock_is(lock, F_RDLCK, WAL_IN_USE, 1) || txn->state != TRANSACTION_BORROWED ||
-        txn->loan.proxy->wal_index != txn->wal_index || !proxy_is_alive(txn->loan.proxy))
+    if (!lock_is(lock, F_RDLCK, WAL_IN_USE, 1) || !proxy_uses_index(txn))
         return false;
-    txn->borrows_wal_index = true;
+    txn->borrows_wal_index = txn->uses_wal_index = true;
     return true;
 }
 
@@ -107,6 +143,8 @@ void wal_locked(struct transaction *txn, const struct flock *lock)
 {
     if (lock_is(lock, F_RDLCK, WAL_READER, 1))
         start_reading(txn, now());
+    else if (lock_is(lock, F_RDLCK, WAL_IN_USE, 1))
+        txn->uses_wal_index = true;
 }
 
 __attribute__((noinline)) static bool log_is_empty(const struct transaction *txn)
@@ -144,6 +182,7 @@ bool wal_is_left_to_proxy(struct transaction *txn)
         (proxy->is_recalled && txn->state != TRANSACTION_BORROWED) ||
         !sqlite_wal_state(txn->wal_index_fd).is_empty)
         return false;
-    proxy->must_tidy = true;
+    if (!keeps_side_files && (SYS(SYS_fcntl, txn->fd, F_GETFL) & O_ACCMODE) == O_RDWR)
+        proxy->must_tidy = true;
     return true;
 }

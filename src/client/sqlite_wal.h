@@ -13,7 +13,8 @@ struct transaction *wal_owner(struct inode_id wal_index);
 void wal_opened(struct transaction *txn, int fd, struct inode_id wal_index);
 void wal_closed(struct transaction *txn);
 
-/* As sqlite_lock and sqlite_locked, for a lock on the index. */
+/* As sqlite_answers_test, sqlite_lock and sqlite_locked, for a lock on the index. */
+bool wal_answers_test(struct transaction *txn, struct flock *lock);
 int wal_lock(struct transaction *txn, const struct flock *lock);
 void wal_locked(struct transaction *txn, const struct flock *lock);
 
@@ -23,5 +24,6 @@ bool wal_connect(struct transaction *txn, const struct proxy *proxy);
 
 /* A connection that closes asks for a write lock on the database, to learn whether it is the last
  * and must remove the side files. This says whether the request is such, and whether that removal
- * is left to a proxy, since the process is likely to connect again. */
+ * is left to a proxy, since the process is likely to connect again. The proxy keeps the files where
+ * SQLite would: for a read-only connection, and for a process that has been seen to keep them. */
 bool wal_is_left_to_proxy(struct transaction *txn);

@@ -10,8 +10,8 @@
 
 enum { MAX_TRANSACTIONS = 64, REMEMBERED_DATABASES = 64 };
 
-/* This many transactions, each within that time of the last, are worth a proxy. */
-enum { BURST = 4, BURST_GAP = 100 * MILLISECOND };
+/* This many transactions are worth a proxy, if it would not have ended between them. */
+enum { BURST = 4 };
 
 static struct transaction transactions[MAX_TRANSACTIONS];
 static const struct transaction *const table_end = transactions + MAX_TRANSACTIONS;
@@ -21,7 +21,7 @@ __attribute__((common)) struct held_files held_by_transaction;
 static _Atomic int transaction_count;
 static atomic_bool is_ruled_out;
 static _Atomic uint32_t burst_length;
-static _Atomic usec_t last_end;
+static _Atomic usec_t last_use, round_trip;
 static _Atomic uint64_t disconnected[REMEMBERED_DATABASES]; /* hashes of inodes */
 
 struct transaction *transaction_next(struct transaction *after)
@@ -62,6 +62,7 @@ struct transaction *transaction_claim(const struct slot *slot, int fd)
         txn->stable_since = txn->wal_index = txn->stamp = 0;
         txn->verified = 0;
         txn->hides_journal = txn->may_be_closing = txn->is_wal = txn->borrows_wal_index = false;
+        txn->uses_wal_index = txn->may_keep_wal_index = false;
         transaction_count++;
         return txn;
     }
@@ -200,7 +201,7 @@ void transaction_note_begin(const struct transaction *txn, bool is_borrowed)
     const struct file *file = is_borrowed ? slot_file(slot, &(struct file){0}) : NULL;
     if (file && (file_state(file) == COPY_WHOLE || run_lacks_room(session.run)))
         return;
-    burst_length = now() < last_end + BURST_GAP ? burst_length + 1 : 0;
+    burst_length = now() < last_use + proxy_idle_limit(round_trip) ? burst_length + 1 : 0;
     if (post_event(&query, true) && !is_borrowed && burst_length >= BURST &&
         transactions_may_be_granted())
         proxy_ask(session.shm, session.run, transaction_inode(txn), slot->name);
@@ -208,7 +209,13 @@ void transaction_note_begin(const struct transaction *txn, bool is_borrowed)
 
 void transaction_note_end(void)
 {
-    last_end = now();
+    last_use = now();
+}
+
+void transaction_note_lock(usec_t took)
+{
+    round_trip = took;
+    last_use = now();
 }
 
 /* A connection in WAL mode goes on in the child with the locks of each transaction alone. */

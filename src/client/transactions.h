@@ -44,6 +44,8 @@ struct transaction {
     _Atomic uint64_t wal_index; /* the hash of its inode, or 0 */
     _Atomic int wal_index_fd;
     atomic_bool is_wal, borrows_wal_index;
+    atomic_bool uses_wal_index;     /* it has taken or borrowed its lock on WAL_IN_USE */
+    atomic_bool may_keep_wal_index; /* it is alone with the index, and has not removed it */
     _Atomic uint64_t stamp;
     _Atomic usec_t stamp_since;
 };
@@ -82,6 +84,10 @@ void transactions_rule_out_granting(void);
  * transactions follow each other closely asks for a proxy. */
 void transaction_note_begin(const struct transaction *txn, bool is_borrowed);
 void transaction_note_end(void);
+
+/* One of SQLite's locks has been set on the storage. To connect in WAL mode takes many of them,
+ * and that time is no pause between transactions. */
+void transaction_note_lock(usec_t took);
 
 /* Whether the process has had another connection to this database in WAL mode. */
 bool transaction_is_of_reconnection(const struct transaction *txn);

@@ -21,6 +21,9 @@ enum {
 
 static bool is_servable(struct file *file, bool is_frozen)
 {
+    if (file && file_flags(file) & FILE_IS_START &&
+        (file_is_marked(file, MARK_DATABASE) || !file_is_in_frozen_dir(file, session.run)))
+        return false;
     return file && file_admits(file, session.run) &&
            (is_frozen || session.run->config.never_rechecks || !(file_flags(file) & FILE_GUARDED));
 }
@@ -50,6 +53,8 @@ enum reason why_not_hand_out(const struct file *file)
 {
     if (file_state(file) != COPY_WHOLE)
         return why_absent(file->attrs.size);
+    if (file_flags(file) & FILE_IS_START)
+        return REASON_CHANGED_LATELY;
     if (!may_close(file))
         return REASON_LOCKED;
     return session.is_bypassed ? REASON_BYPASSED : REASON_NONE;
@@ -92,7 +97,9 @@ enum reason why_not_served(const struct slot *slot, enum reason otherwise)
         reason = why_absent(0); /* the helper has yet to find out whether there is a copy */
         return reason == REASON_FIRST_READ ? REASON_EARLY_READ : reason;
     }
-    return file_state(file) == COPY_WHOLE ? otherwise : why_absent(file->attrs.size);
+    if (file_state(file) != COPY_WHOLE)
+        return why_absent(file->attrs.size);
+    return file_flags(file) & FILE_IS_START ? REASON_CHANGED_LATELY : otherwise;
 }
 
 enum reason why_not_found(enum reason reason, const struct attrs *found)
@@ -265,6 +272,8 @@ static enum reason why_unfit(struct binding binding, struct file *file, unsigned
 {
     if (!is_servable(file, binding.flags & NAME_FROZEN))
         return why_unbound(binding);
+    if (file_flags(file) & FILE_IS_START)
+        return REASON_CHANGED_LATELY;
     /* --recheck is about files. A job that waits for a new one must see it come. */
     if (S_ISDIR(file->attrs.mode) && !session.run->config.is_close_to_open &&
         !(binding.flags & NAME_FROZEN))
@@ -380,7 +389,7 @@ struct verdict validate_path(int dirfd, const char *path, unsigned needs, handle
     if (status < 0 && status != -EISDIR)
         return refuse(REASON_LONG_PATH);
     if (status == -EISDIR) /* to find "." in a directory takes the right to search it */
-        needs |= NEED_DIR | (*path_last_name(path) ? NEED_READABLE : 0);
+        needs |= NEED_DIR | (path && *path_last_name(path) ? NEED_READABLE : 0);
     struct verdict verdict = validate_expanded(dirfd, &full, needs, name, buffer);
     handle_t link;
     if (verdict.file || !(needs & NEED_OF_LINK) || status < 0 || !path_spell_link(full.text))
@@ -482,14 +491,15 @@ struct file *validate_slot(struct slot *slot, int fd, struct file *buffer)
 
 bool validate_since(struct slot *slot, int fd, struct file *file, usec_t since)
 {
-    return file_checked(file) > since || check_slot(slot, fd, file, REASON_LOCKED);
+    return file_checked(file) > since || check_slot(slot, fd, file, REASON_LIVE_DATABASE);
 }
 
 bool size_is_validated(const struct slot *slot, const struct file *file)
 {
     usec_t checked = file_checked(file);
     return slot_is_frozen(slot, file) ||
-           (is_current(checked, HELD_LEASE_MIN) && has_agreed_since_input(slot, checked));
+           (!(file_flags(file) & FILE_IS_START) && is_current(checked, HELD_LEASE_MIN) &&
+            has_agreed_since_input(slot, checked));
 }
 
 struct file *validate_slot_anew(struct slot *slot, int fd, bool *has_asked, struct file *buffer)
@@ -505,8 +515,9 @@ bool validate_attrs(struct slot *slot, int fd, struct file *buffer)
 {
     struct attrs seen;
     struct file *file = servable_file(slot, buffer);
-    if (!file || attrs_of_client(fd, "", AT_EMPTY_PATH, &seen) < 0 ||
-        !same_inode(seen.id, file->attrs.id) || !file_agrees(file, &seen))
+    if (!file || file_flags(file) & FILE_IS_START ||
+        attrs_of_client(fd, "", AT_EMPTY_PATH, &seen) < 0 || !same_inode(seen.id, file->attrs.id) ||
+        !file_agrees(file, &seen))
         return false;
     observe_open_file(fd, &seen);
     return true;

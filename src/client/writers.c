@@ -3,6 +3,7 @@
 #include "client/changes.h"
 #include "client/fd_table.h"
 #include "shm/marks.h"
+#include "sys/raw.h"
 
 /* An entry is the result of mark_set_for_now, above these flags. It is 0 for other descriptors. */
 enum { IS_LISTED = 1, IS_PROVEN = 2, MARK_SHIFT = 2 };
@@ -64,7 +65,7 @@ int writer_duplicated(int fd, int twin)
     struct attrs attrs;
     if (twin < 0 || twin == fd)
         return twin;
-    (void)writer_remove(twin);
+    writer_closed(writer_remove(twin));
     if (find_file(fd, &attrs) && (twin >= INHERITED_END || !is_vfork_child()))
         writer_add(twin, &attrs);
     return twin;
@@ -116,10 +117,17 @@ void writer_escapes(int fd)
         will_write(&attrs);
 }
 
-void writers_escape(int first)
+void writers_escape(void)
 {
-    for (int fd = first; fd < entries_end; fd++)
+    for (int fd = 0; fd < entries_end; fd++)
         writer_escapes(fd);
+}
+
+void writers_before_child(void)
+{
+    for (int fd = INHERITED_END; fd < entries_end; fd++)
+        if (is_writer(fd) && SYS(SYS_fcntl, fd, F_GETFD) == 0)
+            writer_escapes(fd);
 }
 
 /* The parent may have closed its descriptor by now, so a file may have been cached meanwhile. */

@@ -33,8 +33,9 @@ bool is_writer(int fd);
 /* `fd` goes to a process that may not set its own mark. */
 void writer_escapes(int fd);
 
-/* The same for all descriptors from `first` on. */
-void writers_escape(int first);
+/* The same for all descriptors, or for those that a new program would inherit and not look at. */
+void writers_escape(void);
+void writers_before_child(void);
 
 /* In the child of a fork. */
 void writers_forked(void);

@@ -158,7 +158,8 @@ static void store(struct cache *cache, const struct frozen_dir *dir, const char 
 static const struct frozen_dir *load(struct cache *cache, struct binding binding, struct bound *out)
 {
     out->binding = binding;
-    return file_load(cache->shm, binding.file, &out->file) && file_path(&out->file, out->path)
+    return file_load(cache->shm, binding.file, &out->file) &&
+                   !(file_flags(&out->file) & FILE_IS_START) && file_path(&out->file, out->path)
                ? frozen_dir_of(cache->run, out->path)
                : NULL;
 }

@@ -4,6 +4,7 @@
 #include "fetch/frozen.h"
 #include "fetch/parents.h"
 #include "fetch/timestamps.h"
+#include "shm/frozen.h"
 #include "shm/marks.h"
 #include "shm/names.h"
 #include "shm/runs.h"
@@ -25,6 +26,7 @@ enum {
     FEWEST_SOURCES = 2,
     MAX_ADVICE = MIB,
     RIGHTS_CLASSES = 256,
+    CHANGING_FILES = 256,
     NOT_OPENED = -4096, /* in place of a descriptor; it is below every negative errno */
 };
 
@@ -34,6 +36,9 @@ struct sources {
     struct device_clocks clocks;
     _Atomic uint64_t granted[RIGHTS_CLASSES]; /* see source_rights_are_known; any thread writes */
     atomic_bool was_refused;
+    struct { /* the sizes that changing files had when they were last opened; any thread writes */
+        _Atomic uint64_t inode, size;
+    } changing[CHANGING_FILES];
     pthread_mutex_t lock;   /* over each source's state, users and last use */
     pthread_cond_t changed; /* a source has become open or free */
     size_t count;           /* of the items that the limit on descriptors allows */
@@ -118,6 +123,40 @@ static struct file *find_record(struct cache *cache, struct source *source, stru
     return file_is_dead(file) ? NULL : file;
 }
 
+static bool has_grown(struct sources *sources, const struct attrs *attrs)
+{
+    uint64_t inode = hash_inode(attrs->id);
+    uint64_t size = atomic_exchange(&sources->changing[inode % CHANGING_FILES].size, attrs->size);
+    return atomic_exchange(&sources->changing[inode % CHANGING_FILES].inode, inode) == inode &&
+           size < attrs->size;
+}
+
+/* Gives the source the record that its file has as FILE_IS_START, or a new one if it has been seen
+ * to grow. The key is altered, so that the copy is never taken for one of a whole version. */
+static bool give_start(struct sources *sources, struct source *source, const char *path,
+                       struct key key)
+{
+    struct cache *cache = sources->cache;
+    if (!S_ISREG(source->attrs.mode) || source->attrs.size <= SMALL_FILE ||
+        !frozen_dir_of(cache->run, path))
+        return false;
+    struct file *file = &source->record;
+    for (uint32_t cursor = 0;
+         !source->file && file_next_of_inode(cache->shm, source->attrs.id, &cursor, file);)
+        if (file_flags(file) & FILE_IS_START && file_admits(file, cache->run) &&
+            file_agrees(file, &source->attrs))
+            source->file = file;
+    key.high = hash_mix(key.high, FILE_IS_START);
+    if (!source->file && !attrs_are_old(&source->attrs) && has_grown(sources, &source->attrs) &&
+        (source->file = find_record(cache, source, key, path, false)))
+        (void)file_set_flags(file, FILE_IS_START);
+    if (source->file) {
+        source->attrs = file->attrs;
+        source->is_fresh = false;
+    }
+    return source->file;
+}
+
 /* Gives the source a record if this version may be cached, and otherwise returns why not. */
 static enum reason give_record(struct sources *sources, struct source *source, struct volume volume,
                                const char *path, struct key key)
@@ -131,6 +170,8 @@ static enum reason give_record(struct sources *sources, struct source *source, s
     if (!S_ISDIR(attrs->mode) && !S_ISREG(attrs->mode) && !S_ISLNK(attrs->mode))
         return REASON_NO_CONTENT;
     source->usable = has_bytes;
+    if (give_start(sources, source, path, key))
+        return REASON_NONE;
     if (!is_old && !(has_bytes && copy_exists(sources->cache, key)))
         return has_bytes ? REASON_CHANGED_LATELY : REASON_NO_CONTENT;
     bool is_checkable = timestamps_show_changes(&sources->clocks, volume, path, attrs);

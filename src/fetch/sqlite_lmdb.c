@@ -3,6 +3,7 @@
 #include "cache/copy.h"
 #include "sys/cleanup.h"
 #include "sys/lmdb_format.h"
+#include "sys/raw.h"
 #include "sys/sqlite_format.h"
 
 #include <errno.h>
@@ -17,8 +18,9 @@ static int first_byte(const char *path, enum sqlite_side_file kind)
     char side[SHORT_PATH_MAX + 16];
     unsigned char byte = 0;
     snprintf(side, sizeof side, "%s%s", path, sqlite_suffix(kind));
-    AUTO_CLOSE int fd = open(side, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    return fd < 0 || read(fd, &byte, 1) < 0 ? -errno : byte;
+    AUTO_CLOSE int fd = sys_open(side, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    long got = fd < 0 ? fd : SYS(SYS_read, fd, &byte, 1);
+    return got < 0 ? (int)got : byte;
 }
 
 /* The journal modes TRUNCATE and PERSIST end a transaction by emptying the journal or by zeroing

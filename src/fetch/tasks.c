@@ -95,13 +95,14 @@ static int read_blocks(struct work *work, uint64_t first, uint64_t count, enum r
         source_read(work->source, reading, work->buffer, copy_footprint(size), first * BLOCK_SIZE);
     if (warm)
         cache->run->outcome.read_ahead = true;
-    if (got == (ssize_t)size) {
+    const struct file *file = work->source->file;
+    if (got == (ssize_t)size || (got > (ssize_t)size && file && file_flags(file) & FILE_IS_START)) {
         if (size >= BLOCK_SIZE && !warm)
             work->report.read_time = shm_now(cache->shm) - began;
         return 0;
     }
-    if (got >= 0 && work->source->file) /* its size has changed */
-        file_kill(work->source->file);
+    if (got >= 0 && file) /* its size has changed */
+        file_kill(file);
     work->report.result = TASK_FUTILE;
     release_waiters(work);
     return got < 0 ? (int)got : -ESTALE;

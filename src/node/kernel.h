@@ -27,7 +27,7 @@ struct task_stat {
     bool exiting;
     pid_t parent;
     double user, system;
-    uint64_t major_faults, threads;
+    uint64_t major_faults;
     uint64_t birth; /* in ticks since the boot */
 };
 

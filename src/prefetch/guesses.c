@@ -47,13 +47,22 @@ static void note_position(struct guesses *guesses, const struct tracked_file *fi
         renewal_reached(&guesses->renewals[LIST_OF_GUESSES], guessed);
 }
 
+/* Whether the history's guess found nothing to fetch, as when the job had yet to write the file. */
+static bool came_too_early(const struct guesses *guesses, const struct tracked_file *file)
+{
+    enum file_state state = info_of(guesses, file->name).state;
+    return file->marks.guessed_from_history && !file->checking &&
+           (state == STATE_UNCHECKED || state == STATE_UNCACHEABLE);
+}
+
 static void note_first_use(struct guesses *guesses, struct tracked_file *file, bool is_dir)
 {
     char path[SHORT_PATH_MAX];
     tracker_append(guesses->tracker, LIST_OF_USES, file);
     if (guesses->index.path_of(guesses->index.context, file->name, path) < 0)
         return;
-    file->marks.in_history = history_replay_saw_use(&guesses->replay, path, file->size);
+    file->marks.in_history = history_replay_saw_use(&guesses->replay, path, file->size) &&
+                             !came_too_early(guesses, file);
     walk_saw_use(&guesses->walk, path, is_dir ? USE_OF_DIR : USE_OF_FILE);
     if (!is_dir)
         guesses_observe(guesses, file, SAW_USE);

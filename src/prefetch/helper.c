@@ -276,8 +276,10 @@ static void run_helper(const struct engine_plan *plan)
                                    .log = plan->memory / LOG_SHARE,
                                    .predicts = cache->run->config.lookahead != LOOKAHEAD_OFF};
     cache->run->helper.most_warmed = limits.warm;
-    helper = (struct helper){
-        .plan = plan, .shm = cache->shm, .run = cache->run, .proxies = {cache->shm, cache->run}};
+    helper = (struct helper){.plan = plan,
+                             .shm = cache->shm,
+                             .run = cache->run,
+                             .proxies = {.shm = cache->shm, .run = cache->run}};
     struct index_view index = {&helper, name_for, path_of, info_of, has_range};
     helper.policy = policy_new(index, limits);
     if (!helper.policy ||

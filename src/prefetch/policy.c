@@ -104,6 +104,9 @@ static void queue_check(struct policy *policy, struct tracked_file *file)
     if (!file->checking)
         spans_add(&policy->checks, (struct span){.name = file->name, .end = 1});
     file->checking |= policy->checks.count > queued;
+    /* What was read of an earlier version is no reason to fetch the next. */
+    if (file->fetching_whole && !file->warming_whole)
+        file->bytes_read = file->misses = 0;
     file->fetching_whole = file->fetched_head = false;
 }
 
@@ -324,7 +327,7 @@ static void on_wait(struct policy *policy, struct tracked_file *file)
  * the head. */
 static void on_query(struct policy *policy, struct tracked_file *file, enum file_state state)
 {
-    if (state == STATE_INCOMPLETE && !file->fetched_head) {
+    if (state == STATE_INCOMPLETE && file->misses && !file->fetched_head) {
         file->fetched_head = true;
         spans_add(&policy->wholes, (struct span){.name = file->name, .end = 1});
     }
@@ -404,6 +407,27 @@ static void on_lookup(struct policy *policy, struct tracked_file *file, const st
         guesses_saw_load(&policy->guesses, file, event->flags & EVENT_MISS);
 }
 
+static void on_use(struct policy *policy, struct tracked_file *file, const struct event *event,
+                   struct file_info info, bool was_foreseen)
+{
+    if (event->kind == EVENT_OPEN)
+        on_open(policy, file, event, info);
+    else if (event->kind == EVENT_READ)
+        on_read(policy, file, *event, was_foreseen, info.state);
+    else if (event->kind == EVENT_CLOSE && event->flags & EVENT_RESIDENT)
+        on_resident_close(policy, file, event->offset);
+    else if (event->kind == EVENT_CLOSE)
+        on_close(policy, file, event->offset);
+    else if (event->kind == EVENT_QUERY)
+        on_query(policy, file, info.state);
+    else if (event->kind == EVENT_WAITED)
+        on_wait(policy, file);
+    else if (event->kind == EVENT_MAP && event->flags & EVENT_UNSEEN)
+        on_map_of_original(policy, file, event->offset);
+    else if (event->kind == EVENT_MAP)
+        fetch_whole(policy, &policy->awaited, file, 0, false);
+}
+
 static bool on_file(struct policy *policy, const struct event *event)
 {
     struct file_info info = info_of(policy, event->name);
@@ -426,22 +450,7 @@ static bool on_file(struct policy *policy, const struct event *event)
 
     struct event_facts facts = {file->size, file->size <= SMALL_FILE && !policy->is_full};
     bool was_foreseen = policy->limits.predicts && lookahead_event(policy->lookahead, event, facts);
-    if (event->kind == EVENT_OPEN)
-        on_open(policy, file, event, info);
-    else if (event->kind == EVENT_READ)
-        on_read(policy, file, *event, was_foreseen, info.state);
-    else if (event->kind == EVENT_CLOSE && event->flags & EVENT_RESIDENT)
-        on_resident_close(policy, file, event->offset);
-    else if (event->kind == EVENT_CLOSE)
-        on_close(policy, file, event->offset);
-    else if (event->kind == EVENT_QUERY)
-        on_query(policy, file, info.state);
-    else if (event->kind == EVENT_WAITED)
-        on_wait(policy, file);
-    else if (event->kind == EVENT_MAP && event->flags & EVENT_UNSEEN)
-        on_map_of_original(policy, file, event->offset);
-    else if (event->kind == EVENT_MAP)
-        fetch_whole(policy, &policy->awaited, file, 0, false);
+    on_use(policy, file, event, info, was_foreseen);
     return true;
 }
 

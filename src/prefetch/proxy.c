@@ -1,23 +1,22 @@
 #include "prefetch/proxy.h"
 
 #include "fetch/sqlite_lmdb.h"
-#include "node/kernel.h"
 #include "shm/debug_log.h"
 #include "shm/names.h"
+#include "sys/cleanup.h"
+#include "sys/proc.h"
 #include "sys/raw.h"
 #include "sys/sqlite_format.h"
-#include "util/cleanup.h"
-#include "util/files.h"
 
 #include <errno.h>
+#include <limits.h>
+#include <sched.h>
 #include <stdio.h>
 #include <unistd.h>
 
 enum {
     TICK = 10 * MILLISECOND,
     POLL_PAUSE = 100 * MILLISECOND,
-    LEAST_IDLE = 100 * MILLISECOND, /* before it ends; on slow storage, IDLE_TRIPS round trips */
-    IDLE_TRIPS = 10,
     MOST_TRIES = 32, /* for a lock, while the job's own connections come and go */
 
     /* A proxy takes about as many requests as this many transactions save. */
@@ -47,17 +46,39 @@ static struct side_path side_path(const struct holder *holder, enum sqlite_side_
     return path;
 }
 
+/* Descriptors are used by raw calls here, since a sanitizer takes them for the process's. */
+static void close_if_open(int *fd)
+{
+    if (*fd >= 0)
+        sys_close(*fd);
+    *fd = -1;
+}
+
+/* Gives the thread an empty table of descriptors, and so locks of its own. Containers may refuse
+ * unshare, and older kernels lack the other way. */
+static bool take_own_table(void)
+{
+    enum { RANGE_UNSHARE = 2, MOST_INHERITED = 4096 };
+    if (SYS(NR_CLOSE_RANGE, 0, UINT_MAX, RANGE_UNSHARE) == 0)
+        return true;
+    if (SYS(SYS_unshare, CLONE_FILES) < 0)
+        return false;
+    for (int fd = 0; fd < MOST_INHERITED; fd++)
+        sys_close(fd);
+    return true;
+}
+
 static bool set_lock(int fd, short type, off_t start, off_t length)
 {
     struct flock lock = {.l_type = type, .l_start = start, .l_len = length};
-    return fcntl(fd, OFD_SETLK, &lock) == 0;
+    return SYS(SYS_fcntl, fd, F_SETLK, &lock) == 0;
 }
 
 /* The type of a lock that would keep out one of `type`: F_UNLCK if none, and F_WRLCK if unknown. */
 static int lock_against(int fd, short type, off_t start, off_t length)
 {
     struct flock lock = {.l_type = type, .l_start = start, .l_len = length};
-    return fcntl(fd, OFD_GETLK, &lock) < 0 ? F_WRLCK : lock.l_type;
+    return SYS(SYS_fcntl, fd, F_GETLK, &lock) < 0 ? F_WRLCK : lock.l_type;
 }
 
 static bool is_wanted(const struct holder *holder)
@@ -82,7 +103,7 @@ static bool take_shared_lock(struct holder *holder)
     usec_t began = shm_now(holder->shm);
     if (!set_lock(holder->database, F_RDLCK, SQLITE_PENDING, 1))
         return false;
-    holder->idle = max_u64(LEAST_IDLE, IDLE_TRIPS * (shm_now(holder->shm) - began));
+    holder->idle = proxy_idle_limit(shm_now(holder->shm) - began);
     bool has_it = set_lock(holder->database, F_RDLCK, SQLITE_SHARED, SQLITE_SHARED_LENGTH);
     return set_lock(holder->database, F_UNLCK, SQLITE_PENDING, 1) && has_it;
 }
@@ -91,7 +112,7 @@ static bool take_shared_lock(struct holder *holder)
 static bool join_wal_index(struct holder *holder)
 {
     if (holder->wal_index < 0)
-        holder->wal_index = open(side_path(holder, SQLITE_SHM).text, O_RDONLY | O_CLOEXEC);
+        holder->wal_index = sys_open(side_path(holder, SQLITE_SHM).text, O_RDONLY | O_CLOEXEC);
     return holder->wal_index >= 0 &&
            lock_against(holder->wal_index, F_WRLCK, WAL_IN_USE, 1) == F_RDLCK &&
            set_lock(holder->wal_index, F_RDLCK, WAL_IN_USE, 1) &&
@@ -127,16 +148,15 @@ static bool open_database(struct holder *holder)
     if (!name_path(holder->shm, holder->run, holder->proxy->name, holder->path) ||
         attrs_get(AT_FDCWD, holder->path, STATX_CACHED, &attrs) < 0 || !is_database(holder, &attrs))
         return false;
-    holder->database = open(holder->path, O_RDWR | O_CLOEXEC);
+    holder->database = sys_open(holder->path, O_RDWR | O_CLOEXEC);
     if (holder->database < 0)
-        holder->database = open(holder->path, O_RDONLY | O_CLOEXEC);
+        holder->database = sys_open(holder->path, O_RDONLY | O_CLOEXEC);
     return attrs_of_fd(holder->database, &attrs) == 0 && is_database(holder, &attrs);
 }
 
 /* A database with a rollback journal must be at rest, since there a reader keeps writers out. */
 static bool take_locks(struct holder *holder)
 {
-
     struct sqlite_header header;
     struct attrs attrs, wal_index = {0};
     if (!open_database(holder) || !persist(holder, take_shared_lock) ||
@@ -154,14 +174,26 @@ static bool take_locks(struct holder *holder)
     return finds_no_writer(holder);
 }
 
-/* A process that has ended holds no lock, even if nobody has collected its exit status. */
+/* A process holds no lock once all its threads have ended, even if nobody has reaped it. */
+static bool has_ended(int pid)
+{
+    enum { LINKS_WITH_ONE_THREAD = 3 };
+    char text[128] = "";
+    struct attrs tasks;
+    AUTO_CLOSE int stat = proc_open(pid, "stat");
+    AUTO_CLOSE int dir = proc_open(pid, "task");
+    if (stat < 0 || SYS(SYS_read, stat, text, sizeof text - 1) < 0)
+        return SYS(SYS_kill, pid, 0) == -ESRCH;
+    const char *state = strrchr(text, ')');
+    return state && strncmp(state, ") Z", 3) == 0 && attrs_get(dir, ".", 0, &tasks) == 0 &&
+           tasks.nlink <= LINKS_WITH_ONE_THREAD;
+}
+
 static enum proxy_phase still_needed(struct proxy *proxy)
 {
     for (size_t i = 0; i < PROXY_BORROWERS; i++) {
         uint32_t entry = proxy->borrowers[i];
-        struct task_stat stat;
-        int status = entry ? kernel_task_stat(borrower_id(entry), 0, &stat) : 1;
-        if (status == -ENOENT || (status == 0 && stat.state == 'Z' && stat.threads <= 1))
+        if (entry && has_ended(borrower_id(entry)))
             (void)atomic_compare_exchange_strong(&proxy->borrowers[i], &entry, 0);
     }
     return proxy_needed(proxy);
@@ -172,7 +204,7 @@ static void lend(struct holder *holder)
     struct proxy *proxy = holder->proxy;
     proxy->last_use = shm_now(holder->shm);
     proxy->is_open = true;
-    debug_log_add("proxy", ACTION_FETCH, REASON_NONE, holder->path, 0);
+    debug_log_add("proxy", ACTION_START, REASON_NONE, holder->path, 0);
     while (is_wanted(holder) && shm_now(holder->shm) < proxy->last_use + holder->idle &&
            (shm_now(holder->shm) < proxy->polled + POLL_PAUSE || finds_no_writer(holder)))
         (void)futex_wait(&proxy->is_recalled, false, TICK);
@@ -188,14 +220,13 @@ static void await_borrowers(struct holder *holder, enum proxy_phase phase)
 static bool names_file(const char *path, uint64_t inode)
 {
     struct attrs attrs;
-    return attrs_fresh(path, true, true, &attrs) == 0 && hash_inode(attrs.id) == inode;
+    return attrs_fresh(path, true, false, &attrs) == 0 && hash_inode(attrs.id) == inode;
 }
 
 /* Does what SQLite's last connection does with an empty log. One that holds commits needs a
  * checkpoint, and is left for the next connection. */
 static void remove_side_files(struct holder *holder)
 {
-    close_open(&holder->wal_index);
     if (set_lock(holder->database, F_WRLCK, SQLITE_PENDING,
                  SQLITE_SHARED + SQLITE_SHARED_LENGTH - SQLITE_PENDING) &&
         wal_is_empty(holder) && names_file(holder->path, holder->proxy->database) &&
@@ -203,25 +234,19 @@ static void remove_side_files(struct holder *holder)
         (void)unlink(side_path(holder, SQLITE_WAL).text);
 }
 
-/* A close alone would let go too, but on FUSE only some time after it has returned. */
 static void let_go(struct holder *holder)
 {
     holder->proxy->is_recalled = true;
     await_borrowers(holder, PROXY_READING);
-    if (holder->wal_index >= 0) {
-        if (still_needed(holder->proxy) != PROXY_FREE) {
-            (void)set_lock(holder->wal_index, F_UNLCK, WAL_READER, 1);
-            proxy_set_phase(holder->run, holder->proxy, PROXY_CONNECTED);
-            await_borrowers(holder, PROXY_CONNECTED);
-        }
-        (void)set_lock(holder->wal_index, F_UNLCK, 0, 0);
+    if (holder->wal_index >= 0 && still_needed(holder->proxy) != PROXY_FREE) {
+        (void)set_lock(holder->wal_index, F_UNLCK, WAL_READER, 1);
+        proxy_set_phase(holder->run, holder->proxy, PROXY_CONNECTED);
+        await_borrowers(holder, PROXY_CONNECTED);
     }
+    close_if_open(&holder->wal_index);
     if (holder->proxy->must_tidy && holder->database >= 0)
         remove_side_files(holder);
-    if (holder->database >= 0)
-        (void)set_lock(holder->database, F_UNLCK, 0, 0);
-    close_open(&holder->wal_index);
-    close_open(&holder->database);
+    close_if_open(&holder->database);
 }
 
 static void *run_proxy(void *context)
@@ -233,8 +258,9 @@ static void *run_proxy(void *context)
     struct proxy *proxy = holder.proxy;
     pthread_mutex_lock(&proxy->life);
     proxy->helper = (int)shm_own_pid(holder.shm);
+    proxy->thread = (int)SYS(SYS_gettid);
     if (atomic_compare_exchange_strong(&proxy->phase, &(uint32_t){PROXY_WANTED}, PROXY_READING)) {
-        if (proxy->helper && take_locks(&holder))
+        if (proxy->helper && take_own_table() && take_locks(&holder))
             lend(&holder);
         let_go(&holder);
         thread->pause = proxy->loans >= USEFUL_LOANS

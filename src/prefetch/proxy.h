@@ -1,6 +1,7 @@
 /* The helper's side of proxies (shm/proxies.h). Each has a thread of its own, which takes SQLite's
- * read locks, watches for writers, and lets go again. The locks are OFD locks, since the helper's
- * other threads open and close the same database, which would drop POSIX locks. */
+ * read locks, watches for writers, and lets go again. The thread has its own table of descriptors,
+ * since the others open and close the same database, which would drop its POSIX locks. OFD locks
+ * would not do: on FUSE, those of a helper that is killed may never be released. */
 #pragma once
 
 #include "shm/proxies.h"

@@ -1,6 +1,7 @@
 /* Setting a file's mode, owner, times and extended attributes. */
 #include "client/changes.h"
 #include "client/deferred.h"
+#include "client/sqlite.h"
 #include "preload/wrap.h"
 
 /* What a call acts on, as the arguments of change_begin. */
@@ -47,11 +48,15 @@ static struct new_attrs from_seconds(const time_t *times)
 
 // NOLINTBEGIN(bugprone-macro-parentheses): `parameters` and `arguments` bring their own
 #define SETTER(name, kind, target, set, parameters, arguments)                                     \
+    SETTER_UNLESS(false, name, kind, (target), set, parameters, arguments)
+#define SETTER_UNLESS(is_needless, name, kind, target, set, parameters, arguments)                 \
     WRAPPER(int, name, UNPACK parameters)                                                          \
     {                                                                                              \
-        DEFER(deferred_set_attrs(set, target));                                                    \
+        if (is_needless)                                                                           \
+            return 0;                                                                              \
+        DEFER(deferred_set_attrs(set, UNPACK target));                                             \
         struct change change;                                                                      \
-        int status = change_begin(&change, CHANGE_##kind, target);                                 \
+        int status = change_begin(&change, CHANGE_##kind, UNPACK target);                          \
         if (status < 0)                                                                            \
             return (int)with_errno(status);                                                        \
         status = NEXT(name) arguments;                                                             \
@@ -70,8 +75,8 @@ SETTER(chown, RIGHTS, ON_PATH, new_owner(user, group), (const char *path, uid_t 
        (path, user, group))
 SETTER(lchown, RIGHTS, ON_LINK, new_owner(user, group), (const char *path, uid_t user, gid_t group),
        (path, user, group))
-SETTER(fchown, RIGHTS, ON_FD, new_owner(user, group), (int fd, uid_t user, gid_t group),
-       (fd, user, group))
+SETTER_UNLESS(sqlite_keeps_owner(fd, user, group), fchown, RIGHTS, (ON_FD), new_owner(user, group),
+              (int fd, uid_t user, gid_t group), (fd, user, group))
 SETTER(fchownat, RIGHTS, AT(flags), new_owner(user, group),
        (int dirfd, const char *path, uid_t user, gid_t group, int flags),
        (dirfd, path, user, group, flags))

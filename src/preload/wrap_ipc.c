@@ -3,6 +3,7 @@
 #include "client/announcements.h"
 #include "client/channels.h"
 #include "client/external.h"
+#include "client/observations.h"
 #include "client/sharing.h"
 #include "preload/wrap.h"
 
@@ -115,6 +116,14 @@ WRAPPER(int, shmdt, const void *address)
 {
     sharing_unmapped(address);
     return NEXT(shmdt)(address);
+}
+
+WRAPPER(int, shm_open, const char *name, int flags, mode_t mode)
+{
+    int fd = NEXT_ANYWHERE(shm_open) ? NEXT(shm_open)(name, flags, mode) : (int)with_errno(-ENOSYS);
+    if (fd >= 0 && flags & O_CREAT && flags & O_EXCL)
+        note_own_memory(fd);
+    return fd;
 }
 
 WRAPPER(int, shm_unlink, const char *name)

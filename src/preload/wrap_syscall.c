@@ -192,7 +192,7 @@ static long dispatch(long number, const long a[static 6])
     case SYS_clone:
     case NR_CLONE3:
         reopen_note_child();
-        writers_escape(0);
+        writers_escape();
         break;
     case NR_IO_URING_SETUP:
         bypass_begin();

@@ -27,7 +27,7 @@ enum action {
     ACTION_REFUSE, /* the helper did not */
     ACTION_EVICT,  /* a copy was removed */
     ACTION_REUSE,  /* an open got a descriptor from the fd store */
-    ACTION_START,  /* a scout was started */
+    ACTION_START,  /* a scout or a proxy was started */
     ACTION_COUNT,
 };
 

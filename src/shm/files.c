@@ -8,7 +8,7 @@
 #include <string.h>
 
 /* The state of an entry is, from its low end: the flags, the copy's state and the keeper. */
-enum { STATE_SHIFT = 15, KEEPER_SHIFT = STATE_SHIFT + 3, FLAGS_MASK = (1 << STATE_SHIFT) - 1 };
+enum { STATE_SHIFT = 16, KEEPER_SHIFT = STATE_SHIFT + 3, FLAGS_MASK = (1 << STATE_SHIFT) - 1 };
 enum { STATE_MASK = 7 << STATE_SHIFT, FORGOTTEN = FILE_DEAD | FILE_EVICTED };
 
 _Static_assert(KEEPER_SHIFT + RUN_SHORT_ID_BITS <= (int)ENTRY_STATE_BITS, "the keeper fits");
@@ -448,8 +448,7 @@ void file_add_own_blocks(const struct file *file, uint64_t bits)
     entry_change_cell(file->entry, CELL_CONTENT, bits, bits);
 }
 
-__attribute__((noinline)) static bool is_in_frozen_dir(const struct file *file,
-                                                       const struct run *run)
+__attribute__((noinline)) bool file_is_in_frozen_dir(const struct file *file, const struct run *run)
 {
     char path[SHORT_PATH_MAX];
     return file_path(file, path) && frozen_dir_of(run, path);
@@ -458,7 +457,7 @@ __attribute__((noinline)) static bool is_in_frozen_dir(const struct file *file,
 bool file_admits(const struct file *file, const struct run *run)
 {
     if (file->only_since && file->only_since < run->started &&
-        !(file_vouched(file) > run->started && is_in_frozen_dir(file, run)))
+        !(file_vouched(file) > run->started && file_is_in_frozen_dir(file, run)))
         file_kill(file);
     return !file_is_dead(file);
 }
@@ -490,7 +489,9 @@ void files_kill_written(struct shm *shm, struct inode_id id)
 
 bool file_agrees(const struct file *file, const struct attrs *seen)
 {
-    if (attrs_same_version(&file->attrs, seen))
+    if (attrs_same_version(&file->attrs, seen) ||
+        (file_flags(file) & FILE_IS_START && same_inode(seen->id, file->attrs.id) &&
+         seen->size > file->attrs.size))
         return !file_is_dead(file);
     if (same_inode(seen->id, file->attrs.id) && !attrs_same_bytes(&file->attrs, seen))
         kill_written(file);

@@ -43,6 +43,10 @@ enum file_flag {
      * which show a write that passed no wrapper, and no map is given on its copy. */
     FILE_WATCHED = 1 << 13,
     FILE_HAS_JOURNAL = 1 << 14, /* a committed database, beside which an idle journal is kept */
+    /* It stands for the start of a file that keeps growing in a frozen directory, where that is
+     * taken to leave the rest as it is. It serves only reads, and only in runs that have that
+     * directory. */
+    FILE_IS_START = 1 << 15,
 };
 
 /* The flags that describe a database's copy, and are kept with it in a frozen directory's table. */
@@ -169,6 +173,9 @@ static inline bool file_is_marked(const struct file *file, enum mark mark)
     return mark_may_be_set(file->shm, file->attrs.id, file->only_since ? NULL : &file->attrs.ctime,
                            mark);
 }
+
+/* Whether the file lies in one of the run's frozen directories. */
+bool file_is_in_frozen_dir(const struct file *file, const struct run *run);
 
 /* Whether the record lives and `run` may use it. One whose version cannot be checked is only for
  * the runs that had started when it was made. It dies when a later one comes upon it, and all then

@@ -48,40 +48,68 @@ void mapper_remove(struct run *run, pid_t pid)
     }
 }
 
-/* Reads the start of the file `name` in a thread's directory, as text. */
-static void read_thread_file(int thread, const char *name, char *text, size_t size)
+/* Reads the start of the file `name` in a thread's directory, as text. Returns false if the thread
+ * is gone. */
+static bool read_thread_file(int thread, const char *name, char *text, size_t size)
 {
     AUTO_CLOSE int fd = (int)SYS(SYS_openat, thread, name, O_RDONLY | O_CLOEXEC);
     memset(text, 0, size);
-    if (fd >= 0)
-        (void)SYS(SYS_read, fd, text, size - 1);
+    long status = fd < 0 ? fd : SYS(SYS_read, fd, text, size - 1);
+    return status != -ENOENT && status != -ESRCH;
 }
 
-/* Whether the thread would handle the signal without harm. A wait for a futex, a child, a pipe or a
- * disk goes on after a signal, but most other waits would fail with EINTR. */
-static bool can_take_signal(int thread)
+enum thread_state {
+    TAKES_SIGNAL, /* it would handle the signal without harm */
+    SLEEPS,       /* for a time or for a descriptor, and the signal would make that fail */
+    OUT_OF_REACH,
+    HAS_ENDED,
+};
+
+/* A wait for a futex, a child, a pipe or a disk goes on after a signal, but most other waits would
+ * fail with EINTR. */
+static enum thread_state state_of(int thread)
 {
-    char text[512];
-    read_thread_file(thread, "stat", text, sizeof text);
+    char text[512], wait[64] = "";
+    if (!read_thread_file(thread, "stat", text, sizeof text) || strstr(text, ") Z "))
+        return HAS_ENDED;
     const char *at = strrchr(text, ')');
     if (!at || !at[1])
-        return false;
+        return OUT_OF_REACH;
     at += 2;
     char state = *at;
+    if (state == 'S')
+        (void)read_thread_file(thread, "wchan", wait, sizeof wait);
+    bool goes_on = state == 'R' || state == 'D' || strstr(wait, "futex") ||
+                   strstr(wait, "do_wait") || strstr(wait, "pipe_");
+    if (!goes_on) /* the kernel writes 0 where it does not name the wait */
+        return wait[0] && wait[0] != '0' ? SLEEPS : OUT_OF_REACH;
     for (int field = 0; at && field < FIELDS_TO_BLOCKED; field++)
         if ((at = strchr(at, ' ')))
             at++;
     if (!at)
-        return false;
+        return OUT_OF_REACH;
     uint64_t bit = UINT64_C(1) << (MAPPERS_SIGNAL - 1);
     uint64_t blocked = take_decimal(&at);
     (void)take_decimal(&at); /* the ignored ones */
-    if (blocked & bit || !(take_decimal(&at) & bit))
-        return false;
-    if (state != 'S')
-        return state == 'R' || state == 'D';
-    read_thread_file(thread, "wchan", text, sizeof text);
-    return strstr(text, "futex") || strstr(text, "do_wait") || strstr(text, "pipe_");
+    return !(blocked & bit) && take_decimal(&at) & bit ? TAKES_SIGNAL : OUT_OF_REACH;
+}
+
+bool mappers_signal_other_threads(void)
+{
+    AUTO_CLOSE int threads = proc_open(0, "task");
+    struct dir_reader dir = {.fd = threads};
+    bool all_sleep = threads >= 0;
+    for (const char *name; (name = dir_reader_next(&dir));) {
+        AUTO_CLOSE int thread = (int)SYS(SYS_openat, threads, name, O_PATH | O_CLOEXEC);
+        long id = (long)take_decimal(&name);
+        if (!id || id == SYS(SYS_gettid) || thread == -ENOENT)
+            continue;
+        enum thread_state state = thread < 0 ? OUT_OF_REACH : state_of(thread);
+        if (state == TAKES_SIGNAL)
+            (void)SYS(SYS_tgkill, SYS(SYS_getpid), id, MAPPERS_SIGNAL);
+        all_sleep &= state == SLEEPS || state == HAS_ENDED;
+    }
+    return all_sleep;
 }
 
 /* Returns whether some thread has been signalled. */
@@ -91,7 +119,7 @@ static bool signal_process(pid_t pid)
     struct dir_reader dir = {.fd = threads};
     for (const char *name; (name = dir_reader_next(&dir));) {
         AUTO_CLOSE int thread = (int)SYS(SYS_openat, threads, name, O_PATH | O_CLOEXEC);
-        if (thread >= 0 && can_take_signal(thread) &&
+        if (thread >= 0 && state_of(thread) == TAKES_SIGNAL &&
             SYS(SYS_tgkill, pid, take_decimal(&name), MAPPERS_SIGNAL) == 0)
             return true;
     }

@@ -19,6 +19,10 @@ static inline uint64_t mapper_bit(const struct file *file)
     return UINT64_C(1) << file->attrs.id.ino % 64;
 }
 
+/* Signals each other thread of this process that can take the signal. Returns whether all were
+ * asleep in a wait for a time or a descriptor, which ends at a sync point. */
+bool mappers_signal_other_threads(void);
+
 /* Enters a process that handles the signal. NULL if the table is full. */
 struct mapper *mapper_add(struct run *run, pid_t pid, uint64_t files, uint32_t writes_seen);
 

@@ -17,6 +17,7 @@ enum term_kind {
     LIFTABLE,   /* the same, and the process may lift it; one process may have several of these */
     TIMED,      /* they are its end, in TICKs */
 };
+enum { OF_DIR = 1 << 30 }; /* beside a process id: the mark does not linger */
 enum { TICK = SECOND / 8, LINGER = 2 * SECOND };
 
 /* A file with more writers, such as a job's log, is marked for the whole run. */
@@ -82,8 +83,11 @@ static bool lasts(struct shm *shm, _Atomic uint64_t *place, uint64_t cell)
         return run_by_id(shm, (uint32_t)cell);
     if (kind_in(cell) == TIMED)
         return shm_now(shm) / TICK < (uint32_t)cell;
-    if (SYS(SYS_kill, (uint32_t)cell, 0) == -ESRCH && shm_own_pid(shm))
-        (void)atomic_compare_exchange_strong(place, &cell, lingering(shm, cell));
+    if (SYS(SYS_kill, cell % OF_DIR, 0) != -ESRCH || !shm_own_pid(shm))
+        return true;
+    if (cell & OF_DIR)
+        return false;
+    (void)atomic_compare_exchange_strong(place, &cell, lingering(shm, cell));
     return true;
 }
 
@@ -172,7 +176,8 @@ static _Atomic uint64_t *set(struct shm *shm, uint32_t run_id, const struct attr
         return NULL;
     _Atomic uint64_t *taken = NULL;
     uint32_t pid = kind == OF_RUN ? 0 : shm_own_pid(shm);
-    if (pid && put(shm, &spot, run_id, term_of(kind, pid), SPARED_CELLS + 1, &taken))
+    if (pid && put(shm, &spot, run_id, term_of(kind, pid | (S_ISDIR(attrs->mode) ? OF_DIR : 0U)),
+                   SPARED_CELLS + 1, &taken))
         return taken;
     if (put(shm, &spot, run_id, term_of(OF_RUN, run_id), changed >= now - LATELY ? SPARED_CELLS : 0,
             &taken))

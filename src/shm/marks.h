@@ -61,8 +61,8 @@ void mark_set_for_process(struct shm *shm, uint32_t run_id, const struct attrs *
 uint32_t mark_set_for_now(struct shm *shm, uint32_t run_id, const struct attrs *attrs,
                           enum mark mark);
 
-/* Lifts such a mark. One that `lingers` goes on for two seconds, as does one whose process has
- * ended, since some clients show a write in the file's times only that late. */
+/* Lifts such a mark. One that `lingers` goes on for two seconds, as does a file's when its process
+ * has ended, since some clients show a write in the file's times only that late. */
 void mark_lift(struct shm *shm, uint32_t which, bool lingers);
 
 /* Whether the inode may have the mark. `ctime` narrows that down after an overflow. It must be the

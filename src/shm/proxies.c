@@ -142,6 +142,13 @@ void proxy_set_phase(struct run *run, struct proxy *proxy, enum proxy_phase phas
     futex_wake(&proxy->phase);
 }
 
+/* A thread that has died takes a moment to release them. */
+static bool may_hold_locks(const struct shm *shm, struct proxy *proxy)
+{
+    return proxy_is_alive(proxy) ||
+           (shm_own_pid(shm) && SYS(SYS_tgkill, proxy->helper, proxy->thread, 0) == 0);
+}
+
 /* A helper that has been stopped would keep writers out for good, so it is ended. */
 static void recall(struct shm *shm, struct run *run, struct proxy *proxy)
 {
@@ -151,11 +158,13 @@ static void recall(struct shm *shm, struct run *run, struct proxy *proxy)
         proxy_set_phase(run, proxy, PROXY_FREE);
     usec_t began = shm_now(shm);
     for (uint32_t phase; (phase = proxy->phase) <= PROXY_READING && phase > proxy_needed(proxy) &&
-                         proxy->is_recalled && proxy_is_alive(proxy);) {
+                         proxy->is_recalled && may_hold_locks(shm, proxy);) {
         (void)futex_wait(&proxy->phase, phase, WAIT_SLICE);
-        if (shm_now(shm) > max_u64(began, run->helper.alive_at) + STOPPED_FOR &&
-            (!shm_own_pid(shm) || proxy->helper <= 0 || SYS(SYS_kill, proxy->helper, SIGKILL) < 0))
+        usec_t silence = shm_now(shm) - min_u64(shm_now(shm), max_u64(began, run->helper.alive_at));
+        if (silence > 2 * STOPPED_FOR)
             break;
+        if (silence > STOPPED_FOR && proxy_is_alive(proxy) && proxy->helper && shm_own_pid(shm))
+            (void)SYS(SYS_kill, proxy->helper, SIGKILL);
     }
 }
 

@@ -29,6 +29,12 @@ static inline int borrower_id(uint32_t entry)
     return (int)(entry >> BORROWER_SHIFT);
 }
 
+/* How long a proxy may go unused before it ends, on storage with this round trip. */
+static inline usec_t proxy_idle_limit(usec_t round_trip)
+{
+    return max_u64(100 * MILLISECOND, 10 * round_trip);
+}
+
 /* Asks for a proxy, unless the database has one or has lately had one in vain. */
 void proxy_ask(struct shm *shm, struct run *run, struct inode_id database, handle_t name);
 

@@ -33,6 +33,7 @@ enum reason {
     REASON_NO_HELPER,
 
     /* How the program asks. */
+    REASON_WRITABLE_MAP,
     REASON_PARTIAL_MAP,
     REASON_SLOW_MAP,
     REASON_STREAM,
@@ -75,5 +76,6 @@ static inline bool reason_hides_reads(enum reason reason)
     return reason == REASON_LOADED_CODE || reason == REASON_OTHER_RIGHTS ||
            reason == REASON_DIRECT_IO || reason == REASON_HIGH_DESCRIPTOR ||
            reason == REASON_BYPASSED || reason == REASON_LMDB_LOCK ||
-           reason == REASON_PARTIAL_MAP || reason == REASON_SLOW_MAP;
+           reason == REASON_WRITABLE_MAP || reason == REASON_PARTIAL_MAP ||
+           reason == REASON_SLOW_MAP;
 }

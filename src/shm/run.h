@@ -183,8 +183,11 @@ struct proxy {
     _Atomic uint32_t name;
 
     /* Its thread in the helper writes these. */
-    pthread_mutex_t life;       /* a robust one, which the thread holds, so that its death shows */
-    _Atomic int helper;         /* the process's id */
+    union { /* the size of a mutex differs between machines, and an emulated job shares the index */
+        pthread_mutex_t life; /* a robust one, which the thread holds, so that its death shows */
+        uint64_t room_for_life[8];
+    };
+    _Atomic int helper, thread; /* their ids */
     _Atomic uint64_t wal_index; /* the hash of the inode of "-shm"; 0 with a rollback journal */
     _Atomic uint64_t version;   /* see proxy_version_of */
     _Atomic usec_t since;       /* when it had all its locks */

@@ -12,7 +12,7 @@ static inline uint32_t run_id_slot(uint32_t run_id)
 }
 
 /* The low bits of an id, for hints that have no room for more. Those are never 0. */
-enum { RUN_SHORT_ID_BITS = 20 };
+enum { RUN_SHORT_ID_BITS = 19 };
 
 static inline uint32_t run_short_id(uint32_t run_id)
 {

@@ -127,7 +127,7 @@ enum { KERNEL_LARGEFILE = 0400000 };
 enum { KERNEL_LARGEFILE = 0100000 };
 #endif
 
-enum { OFD_GETLK = 36, OFD_SETLK = 37, OFD_SETLKW = 38 }; /* old headers lack the F_OFD_ commands */
+enum { OFD_GETLK = 36, OFD_SETLKW = 38 }; /* old headers lack the F_OFD_ commands */
 
 /* Whether a command of fcntl is about a record lock. */
 static inline bool is_lock_command(int command)

@@ -19,6 +19,7 @@ enum {
      * index, which is the file "-shm". Each connection has a read lock on WAL_IN_USE. A transaction
      * that needs nothing from the log has one on WAL_READER, which keeps checkpoints from writing
      * to the database. */
+    WAL_WRITER = 120,
     WAL_READER = 123,
     WAL_IN_USE = 128,
 

@@ -191,6 +191,17 @@ static void say_costliest(const struct summary *summary)
             what_would_help(summary, total->reason).text);
 }
 
+/* No wait is timed in a map, so these never count as the costliest. Returns whether there were any.
+ */
+static bool say_way_out(const struct summary *summary, enum reason reason)
+{
+    const struct reason_total *total = total_of(&summary->totals, reason);
+    if (total && total != costliest(summary))
+        say("%s are read from the storage in each run; %s.", reason_text(reason)->phrase,
+            reason_text(reason)->help);
+    return total;
+}
+
 static void say_unseen(const struct summary *summary)
 {
     bool several = summary->unseen > 1;
@@ -261,7 +272,9 @@ void summary_print(const struct summary *summary)
         say_foreseen(summary);
         say_waited(summary);
         say_costliest(summary);
-        if (written && !totals->cached_bytes && !totals->remote_bytes)
+        bool has_way_out = say_way_out(summary, REASON_LMDB_LOCK);
+        has_way_out |= say_way_out(summary, REASON_WRITABLE_MAP);
+        if (written && !has_way_out && !totals->cached_bytes && !totals->remote_bytes)
             say_written(summary, written);
     } else if (summary->unseen) {
         say("nothing that hither saw the job read was on remote storage.");

@@ -14,7 +14,7 @@
 /* Each description that the job has holds a lock on one of these bytes, which ends with it. */
 enum { READER_BYTE, WRITER_BYTE };
 
-enum { DISK_MARGIN = 16 * MIB };
+enum { OFD_SETLK = 37, DISK_MARGIN = 16 * MIB };
 
 static int by_text(const void *left, const void *right)
 {

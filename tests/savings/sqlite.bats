@@ -9,6 +9,8 @@ make_data() {
         with recursive n(i) as (select 1 union all select i + 1 from n where i < 3000)
         insert into samples select i, randomblob(2000) from n'
     cp samples.db written.db
+    cp samples.db logged.db
+    sqlite3 logged.db 'pragma journal_mode = wal' >/dev/null
 }
 
 query() {
@@ -79,4 +81,49 @@ warm_database() {
                 exec 7>&-
                 wait $!'
     assert "$(uniq "$OUT")" = 3001
+}
+
+requests() {
+    echo $(($(counter lookup) + $(counter open) + $(counter read) + $(counter lock) +
+        $(counter write) + $(counter change)))
+}
+
+# assert_share_of_requests PERCENT DATABASE COUNT [HOW]: against a plain run's, for each query.
+# That run is shorter, since all its queries cost the same.
+assert_share_of_requests() {
+    require sqlite3
+    mount_storage rtt_us=0
+    query "$MNT/$2" $(($3 / 10)) "${@:4}" >/dev/null
+    local plain=$(($(requests) * 10))
+    unmount_storage
+    mount_storage
+    job -- "$PYTHON" "$SCRIPTS/query.py" "$MNT/$2" "${@:3}"
+    assert "$(requests)" -le $((plain * $1 / 100))
+    assert -z "$(find "$BACKING" -name "$2-*")"
+    assert "$(<"$OUT")" = "$(query "$BACKING/$2" "${@:3}")"
+}
+
+@test "a database in WAL mode is served, and its locks are borrowed" {
+    assert_share_of_requests 15 logged.db 3000
+}
+
+@test "so it is from forked workers" {
+    assert_share_of_requests 15 logged.db 3000 workers
+}
+
+@test "so it is with a new connection for each row" {
+    assert_share_of_requests 15 logged.db 1000 reconnect
+}
+
+@test "a database is served if SQLite is asked to map it" {
+    assert_share_of_requests 15 samples.db 3000 map
+}
+
+@test "of a database that is larger than the cache, the part that fits is served" {
+    HITHER_CACHE_SIZE=4M assert_share_of_requests 25 samples.db 3000
+    assert_has "$ERR" ' [3-9][0-9]% of it from the cache'
+}
+
+@test "a job that prints after each query makes few more requests than a plain run" {
+    HITHER_CACHE_SIZE=1M assert_share_of_requests 110 samples.db 300 print
 }

@@ -324,10 +324,12 @@ TEST(a_map_is_of_a_whole_copy_or_of_the_original)
     bind_path(COPY_WHOLE);
     assert_int_equal(reason_of(decide_map(slot_of(fd), fd, &reading, &room)), REASON_NONE);
     assert_int_equal(reason_of(decide_map(slot_of(fd), fd, &storing, &room)), REASON_NONE);
-    storing.flags = MAP_SHARED;
-    assert_int_not_equal(reason_of(decide_map(slot_of(fd), fd, &storing, &room)), REASON_NONE);
+
     set_mark(MARK_FLOCKED);
     assert_int_equal(reason_of(decide_map(slot_of(fd), fd, &reading, &room)), REASON_LOCKED);
+    storing.flags = MAP_SHARED;
+    fd = open_real(O_RDWR);
+    assert_int_equal(reason_of(decide_map(slot_of(fd), fd, &storing, &room)), REASON_WRITABLE_MAP);
 }
 
 TEST(the_costliest_file_is_the_one_whose_waits_add_up_most)

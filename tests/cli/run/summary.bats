@@ -225,10 +225,10 @@ time.sleep(12 * (time.monotonic() - began))' "$MNT/many/1"
     mount_storage
     job -- "$PYTHON" -Sc '
 import mmap, sys
-with open(sys.argv[1], "rb") as file:
-    mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY).read()' "$MNT/a/data"
+with open(sys.argv[1], "r+b") as file:
+    mmap.mmap(file.fileno(), 0).read()' "$MNT/a/data"
     assert_counter read_bytes -ge 4000000
-    assert_has "$ERR" "wait for storage is unknown.*mapped privately.*$MNT/a/data"
+    assert_has "$ERR" "wait for storage is unknown.*mapped for writing.*$MNT/a/data"
     assert_lacks "$ERR" 'waited at least'
 }
 
@@ -286,16 +286,16 @@ look_at() {
     assert_lacks "$ERR" 'frozen'
 }
 
-@test "a database in WAL mode gets advice on SQLite, and its wait is given" {
+@test "a database whose locks cannot be borrowed gets advice on SQLite, and its wait is given" {
     mount_storage rtt_us=10000
     job --debug-log log -- "$PYTHON" -Sc '
 import sqlite3, sys
 for mode, queries in ("delete", 1), ("wal", 30):
     db = sqlite3.connect(f"{sys.argv[1]}/{mode}")
     for _ in range(queries):
-        db.execute("select * from t").fetchall()' "$MNT/db"
-    assert_has "$ERR" 'was for databases that are in WAL mode.*immutable=1'
-    assert_has "$ERR" 'unknown beyond the [0-9.]+ m?s that hither timed'
+        print(len(db.execute("select * from t").fetchall()), flush=True)' "$MNT/db"
+    assert_has "$ERR" 'was for SQLite databases .*whose locks had to be taken.*immutable=1'
+    assert_has "$ERR" 'still waited at least [0-9.]+ m?s'
     assert_has log " open storage database-open [.0-9]+ $MNT/db/delete\$"
     assert_lacks log ' (locked|call-flags) '
 }

@@ -1,7 +1,9 @@
 """The jobs of this suite: reader.py SCENARIO NAME. NAME is the directory that holds `data`."""
 import ctypes
+import mmap
 import multiprocessing
 import os
+import select
 import signal
 import socket
 import subprocess
@@ -50,9 +52,24 @@ def requests_of(between: Callable[[], object]) -> None:
     print(counter("lookup") + counter("open") - before)
 
 
+def pass_batch() -> None:
+    """As a PyTorch worker and its parent do."""
+    name, libc = b"/batch_%d" % os.getpid(), ctypes.CDLL(None)
+    fd = libc.shm_open(name, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
+    os.ftruncate(fd, 4096)
+    with mmap.mmap(fd, 0) as batch:
+        libc.shm_unlink(name)
+        batch[0] = 1
+    with mmap.mmap(fd, 0) as batch:
+        assert batch[0] == 1
+    os.close(fd)
+
+
 def own_doings() -> None:
     pipe = os.pipe()
     pair = socket.socketpair()
+    watcher = select.epoll()
+    watcher.register(pair[1], select.EPOLLIN)
     (LOCAL / "out").mkdir()
 
     pauses = iter([0, 0, 0.02])
@@ -62,11 +79,13 @@ def own_doings() -> None:
         os.write(pipe[1], b"x")
         os.read(pipe[0], 1)
         pair[0].send(b"x")
+        assert watcher.poll()
         pair[1].recv(1)
         (LOCAL / "out/part").write_bytes(b"x")
         (LOCAL / "out/part").rename(LOCAL / "out/whole")
         (LOCAL / "out/whole").read_bytes()
         (LOCAL / "out/whole").unlink()
+        pass_batch()
         Path("/proc/self/stat").read_bytes()
         Path("/usr/lib/missing").exists()
         os.listdir("/usr")

@@ -161,7 +161,7 @@ def writer_in_the_run() -> None:
 def idle_journals() -> None:
     for mode in "truncate", "persist":
         path = Path(f"{mode}.db")
-        writer = Writer(THERE / path)
+        writer = Writer(path)
         reader = connect(path)
         await_local_queries(reader)
         reader.execute("begin")
@@ -169,10 +169,9 @@ def idle_journals() -> None:
         reader.execute("commit")
         writer.run(f"pragma journal_mode = {mode}; pragma cache_size = 5; begin; "
                    "update accounts set version = 1")
-        await_served(path)
+        wait_until(lambda: path.read_bytes() and (not SERVED or is_cached(path)))
         writer.process.kill()
         writer.process.wait()
-        Path(f"{path}-journal").read_bytes()  # so that the client has its new size
         assert version(connect(path)) == 0  # by way of the journal, which is hot now
 
 

@@ -210,11 +210,12 @@ def hang(*requests: str) -> None:
 
 
 def read_ahead_during_a_write() -> None:
-    """A private, writable map stays on the original, and so has the helper open that to fill the
+    """A map of a locked file stays on the original, and so has the helper open that to fill the
     page cache. After the first write, an open drops the file's pages."""
     writer = Shell(outside=True)
     writer.run(f"exec 5<>{DATA}; cat {DATA} >/dev/null")
     fd = os.open(DATA, os.O_RDONLY)
+    fcntl.flock(fd, fcntl.LOCK_SH)
     hang("open")
     view = mmap.mmap(fd, 0, mmap.MAP_PRIVATE)
     wait_until(lambda: counter("faults") >= 1)

@@ -43,6 +43,10 @@ reconnecting() {
     reconnecting told_writer
 }
 
+@test "so does one that is told by a released lock or a changed mode (too large for the cache)" {
+    too_large told_without_a_write
+}
+
 @test "a borrowed transaction keeps writers out until it ends (too large for the cache)" {
     too_large open_transaction
 }
@@ -77,6 +81,18 @@ reconnecting() {
 
 @test "the job finds no side files after its last connection (reconnecting)" {
     reconnecting side_files_are_gone
+}
+
+@test "read-only connections leave their side files (reconnecting)" {
+    reconnecting read_only_connections
+}
+
+@test "so do those that ask SQLite to keep them (reconnecting)" {
+    reconnecting persistent_wal
+}
+
+@test "the last close brings a commit into the database's own file (in WAL mode)" {
+    in_wal_mode last_close_checkpoints
 }
 
 @test "a new connection sees another node's commit (reconnecting)" {

@@ -2,9 +2,11 @@
 locks, and others need it meanwhile.
 
 $DATABASE names it. It is in WAL mode, or else larger than the cache. With $RECONNECT each query has
-a connection of its own. A writer outside the run works through the mount in WAL mode, since SQLite
-then needs all connections on one node.
+a connection of its own. A writer outside the run works through the mount, since slowfs drops old
+pages only at an open, and WAL mode needs all connections on one node.
 """
+import ctypes
+import fcntl
 import os
 import signal
 import sqlite3
@@ -13,14 +15,13 @@ import sys
 import time
 from contextlib import closing
 from pathlib import Path
-from typing import Callable, List, Optional
+from typing import Callable, List, Optional, Tuple
 
 from database_scenarios import Writer, connect, find_helper
 from scenario import SERVED, THERE, UNSEEN_LIBC, Partner, counter, run_scenario, wait_until
 
 PATH = Path(os.environ.get("DATABASE", ""))
 IS_WAL = "logged" in PATH.name
-OUTSIDE = PATH if IS_WAL else THERE / PATH
 RECONNECTS = bool(os.environ.get("RECONNECT"))
 ROWS = 400
 
@@ -60,20 +61,25 @@ class Reader:
         wait_until(is_borrowing)
 
 
+def readers() -> str:
+    """Says whether anybody is reading the database."""
+    with closing(connect(PATH)) as database:
+        try:
+            if IS_WAL:
+                database.execute("pragma user_version = 7")
+                [(is_busy, _, _)] = database.execute("pragma wal_checkpoint(truncate)")
+            else:
+                is_busy = not database.execute("begin exclusive")
+        except sqlite3.OperationalError as error:
+            assert "locked" in str(error)
+            is_busy = True
+    return "busy" if is_busy else "free"
+
+
 def try_locks() -> None:
-    """A partner. For each line it says whether anybody is reading the database."""
+    """A partner, which answers each line."""
     for _ in sys.stdin:
-        with closing(connect(OUTSIDE)) as database:
-            try:
-                if IS_WAL:
-                    database.execute("pragma user_version = 7")
-                    [(is_busy, _, _)] = database.execute("pragma wal_checkpoint(truncate)")
-                else:
-                    is_busy = not database.execute("begin exclusive")
-            except sqlite3.OperationalError as error:
-                assert "locked" in str(error)
-                is_busy = True
-        print("busy" if is_busy else "free", flush=True)
+        print(readers(), flush=True)
 
 
 def lock_tester(outside: bool = True) -> Partner:
@@ -99,6 +105,38 @@ def told_writer() -> None:
     assert inside.ask("") == "free"
 
 
+def try_when_told() -> None:
+    """A partner. Each line names a way in which it will be told, other than through a pipe."""
+    for way in sys.stdin:
+        with open("sign") as sign:
+            changed = os.fstat(sign.fileno()).st_mode
+            print("waiting", flush=True)
+            if way == "lock\n":
+                fcntl.flock(sign, fcntl.LOCK_EX)
+            while way == "mode\n" and os.stat("sign").st_mode == changed:
+                time.sleep(0.001)
+        Path("answer").write_text(readers())
+
+
+def told_without_a_write() -> None:
+    Path("sign").touch()
+    writer = Partner(sys.executable, __file__, "try_when_told", outside=True)
+    reader = Reader()
+    ways: List[Tuple[str, Callable[[int], object]]] = [
+        ("lock", lambda fd: fcntl.flock(fd, fcntl.LOCK_UN)), ("lock", os.close),
+        ("mode", lambda _: os.chmod("sign", 0o700))]
+    for way, tell in ways:
+        fd = os.open("sign", os.O_RDONLY)
+        fcntl.flock(fd, fcntl.LOCK_SH)
+        assert writer.ask(way) == "waiting"
+        reader.borrow()
+        tell(fd)
+        time.sleep(0.3)  # to look for the answer at once might end the proxy
+        wait_until(lambda: Path("answer").exists() and bool(Path("answer").read_text()))
+        assert Path("answer").read_text() == "free", way
+        Path("answer").unlink()
+
+
 def open_transaction() -> None:
     tester, reader = lock_tester(), Reader()
     reader.borrow()
@@ -115,7 +153,7 @@ def add_in_bursts() -> None:
     """A partner that nobody tells when to write. The database comes to rest in between."""
     for _ in range(2):
         time.sleep(2.5)
-        with closing(sqlite3.connect(OUTSIDE, timeout=60, isolation_level=None)) as database:
+        with closing(sqlite3.connect(PATH, timeout=60, isolation_level=None)) as database:
             for _ in range(5):
                 database.execute("update accounts set version = version + 1")
                 database.execute("pragma wal_checkpoint")
@@ -144,7 +182,7 @@ def untold_writers() -> None:
         database.execute("update accounts set version = version + 1")
     assert writer.process.wait() == 0
     assert [os.waitpid(worker, 0)[1] for worker in workers] == [0, 0]
-    with closing(connect(OUTSIDE)) as database:
+    with closing(connect(PATH)) as database:
         assert database.execute("select distinct version from accounts").fetchall() == [(11,)]
         assert database.execute("pragma integrity_check").fetchall() == [("ok",)]
 
@@ -183,11 +221,46 @@ def side_files_are_gone() -> None:
     reader.borrow()
     PATH.unlink()
     with closing(connect(PATH)) as anew:
-        anew.executescript("pragma journal_mode = wal; create table t (v); insert into t values (5)")
+        anew.executescript("pragma journal_mode = wal; create table t as select 5")
         time.sleep(0.5)
         assert Path(f"{PATH}-wal").stat().st_size
     with closing(connect(PATH)) as again:
         assert again.execute("select * from t").fetchall() == [(5,)]
+
+
+def side_files_are_kept(flags: int, persists: int) -> None:
+    library = ctypes.CDLL("libsqlite3.so.0")
+    persist_wal, handle = 10, ctypes.c_void_p()
+
+    def is_borrowing() -> bool:
+        before = counter("lock")
+        for _ in range(20):
+            assert library.sqlite3_open_v2(bytes(PATH), ctypes.byref(handle), flags, None) == 0
+            library.sqlite3_file_control(handle, None, persist_wal,
+                                         ctypes.byref(ctypes.c_int(persists)))
+            assert library.sqlite3_exec(handle, b"select 1 from accounts limit 1", 0, 0, 0) == 0
+            assert library.sqlite3_close(handle) == 0
+        return not SERVED or counter("lock") - before < 30
+
+    wait_until(is_borrowing)
+    assert len(list(Path().glob(f"{PATH}-*"))) == 2
+
+
+def read_only_connections() -> None:
+    side_files_are_kept(flags=1, persists=0)
+
+
+def persistent_wal() -> None:
+    side_files_are_kept(flags=2, persists=1)
+
+
+def last_close_checkpoints() -> None:
+    reader = Reader()
+    reader.borrow()
+    reader.connection().execute("update accounts set version = 1 where rowid = 1")
+    reader.close()
+    with closing(sqlite3.connect(f"file:{PATH}?immutable=1", uri=True)) as alone:
+        assert alone.execute("select max(version) from accounts").fetchall() == [(1,)]
 
 
 def other_node_in_turns() -> None:

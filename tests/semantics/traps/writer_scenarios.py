@@ -5,6 +5,7 @@ import os
 import socket
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 from typing import Callable, Dict
@@ -31,7 +32,15 @@ def finished_files() -> None:
     subprocess.check_call("cat closed >redirected; mkdir tree; cp closed tree/copied; "
                           "{ sh -c 'cat closed; kill -KILL $$' >killed; } 2>/dev/null; true",
                           shell=True)
-    for name in "closed", "mapped", "redirected", "tree/copied", "killed":
+    shell = Shell()
+    assert shell.ask("{ cat closed; } >by-live-shell; echo done") == "done"
+    spawner = os.open("beside-child", os.O_WRONLY | os.O_CREAT)
+    os.write(os.dup2(spawner, 99, inheritable=False), OLD)
+    subprocess.check_call("true")
+    os.close(spawner)
+    os.close(99)
+    for name in ("closed", "mapped", "redirected", "tree/copied", "killed", "by-live-shell",
+                 "beside-child"):
         await_served(Path(name))
     assert Path("mapped").read_bytes()[:4] == b"map\0"
     Path("closed").write_bytes(NEW)
@@ -161,13 +170,17 @@ def unseen_write_and_close() -> None:
 
 
 def private_map() -> None:
+    ours, theirs = socket.socketpair()
+    threading.Thread(target=theirs.recv, args=[1]).start()
     view = mmap.mmap(open_served(), 0, access=mmap.ACCESS_COPY)
     assert not SERVED or "hither-v1" in Path("/proc/self/maps").read_text()
     before = DATA.read_bytes()
     view[:3] = NEW
     assert DATA.read_bytes() == before and view[:] == NEW + before[3:]
     os.pwrite(os.open(DATA, os.O_WRONLY), b"far", 200_000)
-    assert view[:3] == NEW and view[200_000:200_003] == b"far"
+    seen = view[:3], view[200_000:200_003]
+    ours.send(b"!")
+    assert seen == (NEW, b"far")
 
 
 if __name__ == "__main__":

@@ -12,9 +12,8 @@ libc = ctypes.CDLL(None)
 libc.mmap.restype = ctypes.c_void_p
 size = os.path.getsize(sys.argv[1])
 with open(sys.argv[1], "rb") as file:
-    address = libc.mmap(None, size, mmap.PROT_READ, mmap.MAP_PRIVATE, file.fileno(), 0)
-# Only now, since a private map that starts out writable is not served from the cache.
-assert libc.mprotect(ctypes.c_void_p(address), size, mmap.PROT_READ | mmap.PROT_WRITE) == 0
+    address = libc.mmap(None, size, mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_PRIVATE,
+                        file.fileno(), 0)
 filler = threading.Thread(target=ctypes.memset, args=(address, 1, size))
 filler.start()
 with open(sys.argv[1], "ab", buffering=0) as file:

@@ -91,9 +91,10 @@ assert_served() {
 
 @test "PyTorch" {
     prepare
-    follow "$DOCS/recipes/pytorch.md"
+    tar -C "$BACKING" -cf samples.tar samples.db
+    DATA_URL=file://$PWD/samples.tar follow "$DOCS/recipes/pytorch.md"
     assert_served 1
-    assert_has "$OUT" '^6000000$'
+    assert_same_bytes "$BACKING/dataset/samples.db" "$BACKING/samples.db"
     assert_has "$OUT" '^epoch 6$'
     assert "$(grep -c '^hither: wrote back [1-9]' "$ERR")" -eq 2
 }

@@ -68,6 +68,8 @@ if __name__ == "__main__":
         (root / make.__name__).mkdir()
         make(root / make.__name__)
     with sqlite3.connect(root / "samples.db") as db:
+        db.execute("pragma journal_mode = wal")
         db.execute("create table samples (id integer primary key, body blob)")
         db.executemany("insert into samples values (?, ?)",
                        ((key, random.bytes(3000)) for key in range(2000)))
+    db.close()

@@ -66,6 +66,28 @@ check_live_wal() {
     ledger audit commits reads 0
 }
 
+# check_borrowed KIND JOURNAL_MODE keep|reopen: the job queries so fast that it borrows its locks,
+# and the cache has room for only a part. A WAL is written on the job's own node.
+check_borrowed() {
+    local database round
+    make_ledger "$1" "$2"
+    database=$([[ $2 == wal ]] && echo "$MNT" || echo "$BACKING")/db
+    start_job --cache-size 200K --debug-log log -- "$PYTHON" -IS ledger.py watch "$MNT/db" "$3" 100
+    keep_answers reads
+    for round in 1 2; do
+        await has_new_loans "$(grep -sc ' lock cache ' log || true)"
+        "${AS_USER[@]}" "$PYTHON" -IS ledger.py add "$database" $((3 * round)) >>commits
+        await_reads 200
+    done
+    end_job
+    ledger audit commits reads 0
+    assert_has log ' proxy start '
+}
+
+has_new_loans() {
+    (($(grep -sc ' lock cache ' log || true) + 0 > ${1:-0} + 20))
+}
+
 # One connection, and default settings. Each query comes through a pipe, after a commit.
 check_notified() {
     make_ledger "$1" delete

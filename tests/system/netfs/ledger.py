@@ -3,8 +3,9 @@
     ledger.py create DATABASE JOURNAL_MODE
     ledger.py add DATABASE COUNT    commits; prints when each had ended, and the new value
     ledger.py stamp DATABASE        prints the same for now
-    ledger.py watch DATABASE HOW    reads until stdin ends; prints when each read began, and what
-                                    it saw. HOW is `keep` or `reopen`, said of the connection.
+    ledger.py watch DATABASE HOW [N]    reads until stdin ends; prints when each read began, and
+                                    what it saw. HOW is `keep` or `reopen`, said of the connection.
+                                    It makes N reads without pause, and then prints them.
     ledger.py audit COMMITS READS SECONDS    every read was whole, and no older than that
 """
 import select
@@ -44,16 +45,19 @@ def stamp(path: str) -> None:
         print(time.monotonic(), *database.execute("select max(value) from ledger").fetchone())
 
 
-def watch(path: str, how: str) -> None:
+def watch(path: str, how: str, burst: int = 1) -> None:
     database = connect(path)
     while not select.select([sys.stdin], [], [], 0.02)[0]:
-        began = time.monotonic()
-        if how == "reopen":
-            database.close()
-            database = connect(path)
-        database.execute("pragma shrink_memory")  # so that pages are read, and not remembered
-        (seen,) = database.execute("select min(value), max(value), sum(value) from ledger")
-        print(began, *seen, flush=True)
+        lines = []
+        for _ in range(burst):
+            began = time.monotonic()
+            if how == "reopen":
+                database.close()
+                database = connect(path)
+            database.execute("pragma shrink_memory")  # so that pages are read, and not remembered
+            (seen,) = database.execute("select min(value), max(value), sum(value) from ledger")
+            lines.append(" ".join(map(str, (began, *seen))))
+        print("\n".join(lines), flush=True)
 
 
 def table(path: str) -> List[List[float]]:
@@ -79,7 +83,7 @@ def main(verb: str, path: str, *rest: str) -> None:
     elif verb == "stamp":
         stamp(path)
     elif verb == "watch":
-        watch(path, rest[0])
+        watch(path, rest[0], *map(int, rest[1:]))
     else:
         audit(table(path), table(rest[0]), float(rest[1]))
 

@@ -60,3 +60,19 @@ load ../../semantics/tools/tools
 @test "CephFS: a WAL that the nodes open in turns" {
     check_wal_in_turns cephfs
 }
+
+@test "MooseFS: borrowed locks on a database that does not fit, while another node commits" {
+    check_borrowed moosefs delete keep
+}
+
+@test "MooseFS: borrowed locks on a WAL, with a connection for each query and a live writer" {
+    check_borrowed moosefs wal reopen
+}
+
+@test "CephFS: borrowed locks on a database that does not fit, while another node commits" {
+    check_borrowed cephfs-direct delete keep
+}
+
+@test "CephFS: borrowed locks on a WAL, with a connection for each query and a live writer" {
+    check_borrowed cephfs wal reopen
+}

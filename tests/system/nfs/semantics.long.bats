@@ -6,7 +6,7 @@ load ../../support/helpers
 load nfs
 
 SUITES=(system/nfs/inside/{client,differential,other_node,other_node_sqlite,write_back}.bats
-    semantics/traps/{calls,changes,databases,life,programs}.bats)
+    semantics/traps/{calls,changes,databases,life,programs,writers}.bats)
 
 @test "NFSv3" {
     on_nfs 3 "${SUITES[@]}"

@@ -25,3 +25,11 @@ load ../../../semantics/tools/tools
 @test "a WAL that the nodes open in turns" {
     check_wal_in_turns nfs
 }
+
+@test "borrowed locks on a database that does not fit, while another node commits" {
+    check_borrowed nfs delete keep
+}
+
+@test "borrowed locks on a WAL, with a connection for each query and a live writer" {
+    check_borrowed nfs wal reopen
+}
