@@ -18,8 +18,11 @@ static int first_byte(const char *path, enum sqlite_side_file kind)
     char side[SHORT_PATH_MAX + 16];
     unsigned char byte = 0;
     snprintf(side, sizeof side, "%s%s", path, sqlite_suffix(kind));
-    AUTO_CLOSE int fd = sys_open(side, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    long got = fd < 0 ? fd : SYS(SYS_read, fd, &byte, 1);
+    int fd = sys_open(side, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    if (fd < 0)
+        return fd;
+    long got = SYS(SYS_read, fd, &byte, 1);
+    (void)SYS(SYS_close, fd); /* not sys_close, since a proxy has its own table of descriptors */
     return got < 0 ? (int)got : byte;
 }
 

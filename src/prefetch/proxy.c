@@ -46,11 +46,11 @@ static struct side_path side_path(const struct holder *holder, enum sqlite_side_
     return path;
 }
 
-/* Descriptors are used by raw calls here, since a sanitizer takes them for the process's. */
+/* This stands in for sys_close, which would tell a sanitizer that the number is the process's. */
 static void close_if_open(int *fd)
 {
     if (*fd >= 0)
-        sys_close(*fd);
+        (void)SYS(SYS_close, *fd);
     *fd = -1;
 }
 
@@ -64,7 +64,7 @@ static bool take_own_table(void)
     if (SYS(SYS_unshare, CLONE_FILES) < 0)
         return false;
     for (int fd = 0; fd < MOST_INHERITED; fd++)
-        sys_close(fd);
+        (void)SYS(SYS_close, fd);
     return true;
 }
 
@@ -180,8 +180,8 @@ static bool has_ended(int pid)
     enum { LINKS_WITH_ONE_THREAD = 3 };
     char text[128] = "";
     struct attrs tasks;
-    AUTO_CLOSE int stat = proc_open(pid, "stat");
-    AUTO_CLOSE int dir = proc_open(pid, "task");
+    AUTO(close_if_open) int stat = proc_open(pid, "stat");
+    AUTO(close_if_open) int dir = proc_open(pid, "task");
     if (stat < 0 || SYS(SYS_read, stat, text, sizeof text - 1) < 0)
         return SYS(SYS_kill, pid, 0) == -ESRCH;
     const char *state = strrchr(text, ')');
