@@ -37,8 +37,9 @@ def version(reader: sqlite3.Connection) -> int:
 
 
 def await_local_queries(reader: sqlite3.Connection) -> None:
-    """Under hither, queries until that takes no lock on the storage."""
+    """Under hither, queries until that takes no lock on the storage, and borrows none."""
     def is_local() -> bool:
+        os.listdir()  # which ends any proxy
         before = counter("lock")
         version(reader)
         return not SERVED or counter("lock") == before
