@@ -11,6 +11,7 @@ import sys
 from pathlib import Path
 from typing import Callable, Collection, Optional
 
+import advice
 import crowd
 import limits
 import lookahead
@@ -66,29 +67,28 @@ def run_scale(args: argparse.Namespace) -> None:
             scale.measure(share, job).show(args.json)
 
 
-def why_on_slow_storage(args: argparse.Namespace, cost: bool, accuracy: bool) -> None:
-    needed = (why.COST_WAYS if cost else ()) + (why.ACCURACY_WAYS if accuracy else ())
-    once_each = list(dict.fromkeys(needed))
-    with slow_storage(args.fs, args.rtt) as share:
-        for job in args.jobs:
-            samples = why.sample(share, "slow", job, once_each, args.repeats, args.records)
-            if cost:
-                why.cost(job, "slow", samples).show(args.json)
-            if accuracy:
-                why.accuracy(job, samples).show(args.json)
-
-
 def run_why(args: argparse.Namespace) -> None:
     cost_on = args.on if "cost" in args.measure else []
-    if "local" in cost_on:
-        for job in args.jobs:
-            samples = why.sample(Storage(), "local", job, why.COST_WAYS, args.local_repeats,
-                                 args.records)
-            why.cost(job, "local", samples).show(args.json)
-    if "slow" in cost_on or "accuracy" in args.measure:
-        why_on_slow_storage(args, "slow" in cost_on, "accuracy" in args.measure)
+    ways_to_try = [way for way in why.WAYS if way != "strace" or not args.no_strace]
+    for job in args.jobs if "local" in cost_on else []:
+        why.cost(Storage(), "local", job, ways_to_try, args.local_repeats,
+                 args.records).show(args.json)
+    if "slow" in cost_on:
+        with slow_storage(args.fs, args.rtt) as share:
+            for job in args.jobs:
+                why.cost(share, "slow", job, ways_to_try, args.repeats,
+                         args.records).show(args.json)
     if "size" in args.measure:
         why.size(args.files, args.records).show(args.json)
+
+
+def run_advice(args: argparse.Namespace) -> None:
+    if args.records:
+        args.records.mkdir(parents=True, exist_ok=True)
+    for case in args.cases:
+        link = advice.LINKS.get(case) if args.fs == "slowfs" else None
+        with model(args.rtt, link_mbs=link) if link else slow_storage(args.fs, args.rtt) as share:
+            advice.compare(share, case, args.repeats, args.records).show(args.json)
 
 
 def run_probe(args: argparse.Namespace) -> None:
@@ -178,7 +178,7 @@ def parse_arguments() -> argparse.Namespace:
         return sub
 
     compare = command("compare", run_compare, "hither run beside the other ways", ways.__doc__)
-    explain = command("why", run_why, "the cost and accuracy of hither why", why.__doc__)
+    explain = command("why", run_why, "the cost of hither why", why.__doc__)
     command("inputs", run_inputs, "make the jobs' inputs now, and not on first use", None)
 
     probe = commands.add_parser("probe", help="hither probe beside fio", description=probes.__doc__)
@@ -219,11 +219,16 @@ def parse_arguments() -> argparse.Namespace:
     real.set_defaults(run=run_programs)
     real.add_argument("names", nargs="*", type=one_of(WORKLOADS), default=list(WORKLOADS),
                       metavar="NAME", help="of those below (all)")
+    cures = commands.add_parser("advice", help="the estimate and the advice of hither why",
+                                description=advice.__doc__, formatter_class=verbatim)
+    cures.set_defaults(run=run_advice)
+    cures.add_argument("cases", nargs="*", type=one_of(advice.CASES), default=list(advice.CASES),
+                       metavar="CASE", help=f"of {', '.join(advice.CASES)} (all)")
     large = command("scale", run_scale, "time and memory on large inputs", scale.__doc__)
     large.set_defaults(jobs=scale.JOBS)
 
     for sub in (compare, explain, probe, stage, submit, together, hard, ahead, writes, real,
-                large):
+                cures, large):
         sub.add_argument("--fs", choices=KINDS, default="slowfs", help="the slow storage (slowfs)")
         sub.add_argument("--rtt", type=milliseconds, default=2, metavar="MS",
                          help="its round trip (2)")
@@ -239,13 +244,15 @@ def parse_arguments() -> argparse.Namespace:
 
     explain.add_argument("--local-repeats", type=count, default=9, metavar="N",
                          help="what --repeats is for slow storage, for local disk (9)")
-    explain.add_argument("--measure", type=some_of(("cost", "accuracy", "size")),
-                         default="cost,accuracy", help="of cost,accuracy,size (%(default)s)")
+    explain.add_argument("--measure", type=some_of(("cost", "size")), default="cost",
+                         help="of cost,size (%(default)s)")
+    explain.add_argument("--no-strace", action="store_true", help="leave out the runs under strace")
     explain.add_argument("--on", type=some_of(("local", "slow")), default="local,slow",
                          help="where cost is measured (%(default)s)")
     explain.add_argument("--files", type=count, default=1_000_000, metavar="N",
                          help="how many files size is measured with (a million)")
-    explain.add_argument("--records", type=Path, metavar="DIR", help="keep the records here")
+    for sub in (explain, cures):
+        sub.add_argument("--records", type=Path, metavar="DIR", help="keep the records here")
     return parser.parse_args()
 
 

@@ -519,12 +519,17 @@ JOBS = {kind.__name__.lower() + ending: kind(scale)
         for kind in KINDS for ending, scale in (("", 1), ("_x10", 10))}
 USUAL_JOBS = [kind.__name__.lower() for kind in USUAL]
 
-if __name__ == "__main__":
-    if len(sys.argv) != 4 or sys.argv[1] not in ("make", "run") or sys.argv[2] not in JOBS:
-        sys.exit(f"{__doc__}\nJOB is one of: {' '.join(JOBS)}")
-    action, job, directory = sys.argv[1], JOBS[sys.argv[2]], Path(sys.argv[3])
+
+def main(jobs: "dict[str, Job]") -> None:
+    if len(sys.argv) != 4 or sys.argv[1] not in ("make", "run") or sys.argv[2] not in jobs:
+        sys.exit(f"{__doc__}\nJOB is one of: {' '.join(jobs)}")
+    action, job, directory = sys.argv[1], jobs[sys.argv[2]], Path(sys.argv[3])
     if action == "make":
         directory.mkdir(parents=True, exist_ok=True)
         job.make(directory)
     else:
         print(f"{job.run(directory):08x}")
+
+
+if __name__ == "__main__":
+    main(JOBS)

@@ -6,7 +6,7 @@ import shutil
 import sys
 import tempfile
 from pathlib import Path
-from typing import ContextManager, Iterator
+from typing import ContextManager, Iterator, Optional
 
 from commands import BUILD, HERE, Failure, call, uninterrupted
 from workspace import DATA, WORK, inputs, settle
@@ -38,10 +38,12 @@ class Storage:
 class Model(Storage):
     """slowfs over the local inputs."""
 
-    def __init__(self, root: Path, rtt_ms: float, slots: int = SLOTS) -> None:
+    def __init__(self, root: Path, rtt_ms: float, slots: int = SLOTS,
+                 link_mbs: Optional[int] = None) -> None:
         self.root = root
         # With an owner, the mount goes even if this process is killed outright.
         self.options = f"rtt_us={round(rtt_ms * 1000)},slots={slots},owner={os.getpid()}"
+        self.options += f",link_mbs={link_mbs}" if link_mbs else ""
 
     def cold(self) -> None:
         with uninterrupted():
@@ -114,8 +116,8 @@ def unmount(path: Path) -> None:
 
 
 @contextlib.contextmanager
-def model(rtt_ms: float, slots: int = SLOTS) -> Iterator[Storage]:
-    share = Model(Path(tempfile.mkdtemp(prefix="slowfs.", dir=WORK)), rtt_ms, slots)
+def model(rtt_ms: float, slots: int = SLOTS, link_mbs: Optional[int] = None) -> Iterator[Storage]:
+    share = Model(Path(tempfile.mkdtemp(prefix="slowfs.", dir=WORK)), rtt_ms, slots, link_mbs)
     try:
         share.cold()
         yield share

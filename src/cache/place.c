@@ -3,6 +3,7 @@
 #include "node/scratch.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -84,4 +85,42 @@ struct cache_limits place_default_limits(const struct space *space, uint64_t mem
         .reserve = min_u64(space->total / 10, max_reserve),
         .space = space,
     };
+}
+
+/* Cuts `path` back to the nearest directory that exists, and opens that. */
+static int open_nearest(char *path, char real[static PATH_MAX])
+{
+    while (!realpath(path, real)) {
+        char *slash = strrchr(path, '/');
+        if (!slash || !slash[1])
+            return -ENOENT;
+        slash[slash == path] = '\0';
+    }
+    return open(real, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+}
+
+uint64_t place_expected_room(const char *dir, uint64_t size, uint64_t reserve, uint64_t memory)
+{
+    AUTO_MOUNTS struct mounts *mounts = NULL;
+    AUTO(string_list_clear) struct string_list dirs = {0};
+    char real[PATH_MAX];
+    struct space space;
+    if (mounts_read(NULL, &mounts) < 0)
+        return 0;
+    if (dir)
+        (void)string_list_add(&dirs, dir);
+    else
+        list_dirs(mounts, &dirs);
+    AUTO_CLOSE int fd = dirs.count ? open_nearest(dirs.items[0], real) : -1;
+    if (fd < 0)
+        return 0;
+    space_find(mounts, real, fd, &space);
+    struct cache_limits limits = place_default_limits(&space, memory);
+    uint64_t free_bytes = min_u64(space_shown(fd), space_hidden(&space, fd, 0));
+    if (size == UINT64_MAX && !dir && scratch_limit_is_unknown(&space.scratch_limit))
+        return 0;
+    if (size == UINT64_MAX)
+        size = limits.size == QUOTA_HALF_OF_ROOM ? free_bytes / 2 : limits.size;
+    return min_u64(size, free_bytes -
+                             min_u64(free_bytes, reserve == UINT64_MAX ? limits.reserve : reserve));
 }

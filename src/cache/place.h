@@ -24,3 +24,7 @@ int place_beside_cache(const char *dir, const char *name, char out[static PATH_M
  * job, which may take memory faster than the cache can give it back.
  * `space` must outlast the result. */
 struct cache_limits place_default_limits(const struct space *space, uint64_t memory);
+
+/* What a new cache in `dir`, or if that is NULL in the first default, could hold now. `size` and
+ * `reserve` replace the default limits unless they are UINT64_MAX. It makes nothing. */
+uint64_t place_expected_room(const char *dir, uint64_t size, uint64_t reserve, uint64_t memory);

@@ -32,6 +32,20 @@ int recording_begin(enum record_mode mode, char *const *command, const char *tar
     return error ? cannot_save(target ? target : "memory", error) : 0;
 }
 
+void recording_add_settings(struct recording *recording, const struct settings *settings)
+{
+    if (!recording->recorder)
+        return;
+    recorder_set_run(
+        recording->recorder,
+        (struct scope_rules){.skips = settings->skips.items, .skip_count = settings->skips.count},
+        (struct record_outlook){
+            .looks_ahead = settings->lookahead != LOOKAHEAD_OFF,
+            .writes_back = settings->write_back.count,
+            .has_frozen = settings->frozen.count || settings->recheck != SETTING_UNSET,
+        });
+}
+
 /* A failure is not fatal: the samples alone still give a verdict, and the report says what it
  * lacks. */
 void recording_add_meter(struct recording *recording)

@@ -2,6 +2,7 @@
  * function that returns a negative error has printed the reason. */
 #pragma once
 
+#include "settings/settings.h"
 #include "why/recorder.h"
 
 #include <limits.h>
@@ -17,6 +18,9 @@ struct recording {
 /* Prepares to record. `target` is a file, a directory to make one in, or NULL. */
 int recording_begin(enum record_mode mode, char *const *command, const char *target,
                     struct recording *out);
+
+/* Notes the settings that decide what `hither run` does, which must outlive the recording. */
+void recording_add_settings(struct recording *recording, const struct settings *settings);
 
 /* Preloads the meter into the job that is started next. */
 void recording_add_meter(struct recording *recording);

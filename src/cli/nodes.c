@@ -6,6 +6,7 @@
 #include "cli/remote.h"
 #include "cluster/survey.h"
 #include "probe/path_probe.h"
+#include "util/files.h"
 #include "util/json.h"
 #include "util/text.h"
 #include "view/message.h"
@@ -27,13 +28,34 @@ static void print_json(const void *results, FILE *out)
     json_print(node_results_json(results), out);
 }
 
-static int present(const struct flags *flags, const struct node_results *results)
+/* The copy of what --save kept last, which is compared with unless --against names other results.
+ * The caller frees it. NULL if there is no folder for it. */
+static char *last_saved_path(const struct settings *settings)
 {
+    char *path;
+    return settings->state && asprintf(&path, "%s/last-nodes.json", settings->state) >= 0 ? path
+                                                                                          : NULL;
+}
+
+static bool save(const struct settings *settings, const struct node_results *results)
+{
+    const struct flags *flags = settings->flags;
+    AUTO_FREE char *copy = last_saved_path(settings);
+    if (page_save(flags->save, print_json, results) < 0)
+        return false;
+    if (copy && make_dirs(settings->state) == 0)
+        (void)page_save(copy, print_json, results);
+    return true;
+}
+
+static int present(const struct settings *settings, const struct node_results *results)
+{
+    const struct flags *flags = settings->flags;
     bool is_complete = true;
     for (int path = NO_PATH; path < (int)results->paths.count; path++)
         is_complete &= node_results_any_works(results, path);
     /* Results that lack figures must not replace those of an earlier day. */
-    bool saved = !flags->save || !is_complete || page_save(flags->save, print_json, results) == 0;
+    bool saved = !flags->save || !is_complete || save(settings, results);
     saved = (!flags->html || page_save(flags->html, print_page, results) == 0) && saved;
     if (flags->json)
         print_json(results, stdout);
@@ -51,6 +73,7 @@ static int survey(const struct settings *settings, struct cluster *cluster,
     const struct survey survey = {
         .cluster = cluster,
         .earlier = earlier,
+        .repeats_paths = flags->against,
         .paths = &settings->operands,
         .duration = flags->time == SETTING_UNSET ? 0 : flags->time,
         .read_only = flags->read_only,
@@ -65,7 +88,7 @@ static int survey(const struct settings *settings, struct cluster *cluster,
     interrupt_obey();
     if (code)
         say("cannot probe the nodes: %s", strerror(-code));
-    return code ? EXIT_FAILURE : present(flags, &results);
+    return code ? EXIT_FAILURE : present(settings, &results);
 }
 
 static int command_nodes(struct settings *settings)
@@ -83,11 +106,13 @@ static int command_nodes(struct settings *settings)
     if ((flags->html && page_check(flags->html) < 0) ||
         (flags->save && target_check(flags->save, "--save", node_results_is_at) < 0))
         return EXIT_FAILURE;
+    AUTO_FREE char *last = last_saved_path(settings);
+    bool has_earlier = flags->against || (last && node_results_load(last, &earlier, &error) == 0);
     int code = cluster_open(&selection, &cluster, &error);
     if (code)
         say("cannot list the nodes: %s%s", show(error.text).text,
             code == -ENOENT ? "; without Slurm, name them with --hosts a,b" : "");
-    return code ? EXIT_FAILURE : survey(settings, &cluster, flags->against ? &earlier : NULL);
+    return code ? EXIT_FAILURE : survey(settings, &cluster, has_earlier ? &earlier : NULL);
 }
 
 static const char *misuse(const struct settings *settings)
@@ -114,7 +139,7 @@ const struct usage usage_nodes = {
     .stays_in_outer_run = true,
     DEFAULTS(struct flags, .time = SETTING_UNSET, .timeout = 10 * MINUTE),
     .words = TAKES_BOTH,
-    .shared = WITH(HOSTS) | WITH(QUIET),
+    .shared = WITH(HOSTS) | WITH(STATE) | WITH(QUIET),
     .flags =
         (const struct setting[]){
             {"partition", 'p', VALUE_TEXT, "NAME", FLAG(partition),
@@ -132,7 +157,7 @@ const struct usage usage_nodes = {
              "end COMMAND after this long (default: 10m)"},
             {"save", 0, VALUE_TARGET, "FILE", FLAG(save), "keep the result"},
             {"against", 0, VALUE_PLACE, "FILE", FLAG(against),
-             "compare with a result that was kept"},
+             "compare with this result, and not the last one kept"},
             {JSON_OPTION},
             {"html", 0, VALUE_TARGET, "FILE", FLAG(html), "also write one page with a heat map"},
             {0},

@@ -319,6 +319,7 @@ static int command_run(struct settings *settings)
         (settings->record &&
          recording_begin(MODE_SPED_UP, command, settings->record, &launch.recording) < 0))
         return EXIT_HITHER_FAILED;
+    recording_add_settings(&launch.recording, settings);
     if (!settings->quiet)
         advise_on_launcher(command[0]);
     int code = launch_job(&launch);

@@ -1,9 +1,11 @@
 /* hither why: watches a job, or reads records, and reports where the time went. */
 #include "why/why.h"
+#include "cache/place.h"
 #include "cli/commands.h"
 #include "cli/launch.h"
 #include "cli/page.h"
 #include "job/job.h"
+#include "node/memory.h"
 #include "settings/settings.h"
 #include "util/cleanup.h"
 #include "util/quote.h"
@@ -41,6 +43,15 @@ static int present(const struct flags *flags, FILE *out)
                                                                           : EXIT_SUCCESS;
 }
 
+/* Reports on the job that has just been watched. */
+static void report_on_recording(const struct settings *settings, struct recording *recording)
+{
+    recorder_add_outlook(recording->recorder,
+                         place_expected_room(settings->cache, settings->cache_size,
+                                             settings->cache_reserve, memory_limit()));
+    report_on_run(recording->record, &report);
+}
+
 /* The job keeps stdout to itself. The report comes first, since the record's storage may hang. */
 static int watch_command(const struct settings *settings, const struct flags *flags)
 {
@@ -48,9 +59,10 @@ static int watch_command(const struct settings *settings, const struct flags *fl
     if (recording_begin(MODE_WATCHED, settings->command, settings->record, &recording) < 0)
         return EXIT_HITHER_FAILED;
     recording_add_meter(&recording);
+    recording_add_settings(&recording, settings);
     struct ending ending = launch_and_wait(settings->command, &(struct job_hooks){0}, &recording);
     if (!ending.error) {
-        report_on_run(recording.record, &report);
+        report_on_recording(settings, &recording);
         (void)present(flags, stderr);
     }
     return launch_finish(&ending, settings->command, &recording);
@@ -73,9 +85,10 @@ static int watch_process(const struct settings *settings, const struct flags *fl
     if (isatty(STDERR_FILENO) && !settings->quiet)
         say("watching process %d for %s; Ctrl-C reports at once.", pid,
             format_duration(duration).text);
+    recording_add_settings(&recording, settings);
     recording.record = recorder_attach(recording.recorder, pid, duration);
+    report_on_recording(settings, &recording);
     int error = recording_save(&recording);
-    report_on_run(recording.record, &report);
     int code = present(flags, stdout);
     return error ? EXIT_FAILURE : code;
 }
@@ -184,6 +197,8 @@ const struct usage usage_why = {
     DEFAULTS(struct flags, .duration = SETTING_UNSET),
     .words = TAKES_BOTH,
     .shared = WITH(RECORD) | WITH(QUIET),
+    .consulted = WITH(CACHE) | WITH(CACHE_SIZE) | WITH(CACHE_RESERVE) | WITH(RECHECK) |
+                 WITH(LOOKAHEAD) | WITH(SKIP) | WITH(WRITE_BACK),
     .flags =
         (const struct setting[]){
             {"pid", 'p', VALUE_COUNT, "PID", FLAG(pid), "watch a job that is already running"},

@@ -78,6 +78,8 @@ static json_t *path_name_json(const struct node_results *results, int path)
 static json_t *outlier_json(const struct node_results *results, const struct entry *entry,
                             const struct outlier *outlier)
 {
+    static const char *const yardsticks[] = {
+        [AGAINST_PEERS] = "peers", [AGAINST_EARLIER] = "earlier", [AGAINST_HARDWARE] = "hardware"};
     char text[PATH_MAX + RESULT_TEXT];
     bool failed = outlier->column == SIZE_MAX;
     json_t *object = json_object();
@@ -88,7 +90,7 @@ static json_t *outlier_json(const struct node_results *results, const struct ent
     json_put(object, "path", path_name_json(results, outlier->path));
     json_put(object, "value", failed ? json_null() : json_number(outlier->value));
     json_put(object, "usual", failed ? json_null() : json_number(outlier->usual));
-    json_put(object, "against", json_string(outlier->against_earlier ? "earlier" : "peers"));
+    json_put(object, "against", json_string(yardsticks[outlier->against]));
     json_put(object, "text", json_text(text));
     return object;
 }
@@ -125,9 +127,11 @@ static json_t *medians_json(const struct node_results *results)
     for (const struct column *at = results->columns; at < results->columns + results->column_count;
          at++)
         json_array_append_new(
-            array, json_pack("{ss so so so sb}", "figure", figure_facts[at->figure].key, "path",
-                             path_name_json(results, at->path), "value", json_number(at->median),
-                             "earlier", json_number(at->earlier), "worsened", at->has_worsened));
+            array,
+            json_pack("{ss so so so sb so}", "figure", figure_facts[at->figure].key, "path",
+                      path_name_json(results, at->path), "value", json_number(at->median),
+                      "earlier", json_number(at->earlier), "worsened", at->has_worsened, "expected",
+                      at->expected > 0 ? json_number(at->expected) : json_null()));
     return array;
 }
 

@@ -6,8 +6,11 @@
 #include "cluster/hostlist.h"
 #include "probe/results.h"
 
-enum { NODE_RESULTS_PATHS = 8, NODE_RESULTS_OUTLIERS = 8, NODE_RESULTS_ROUNDS = 18 };
+enum { NODE_RESULTS_PATHS = 8, NODE_RESULTS_ROUNDS = 18 };
 enum { NODE_RESULTS_COLUMNS = 7 + 4 * NODE_RESULTS_PATHS, NO_PATH = -1 };
+
+/* A node can be an outlier once in each column, and fail on each path and with the command. */
+enum { NODE_RESULTS_OUTLIERS = NODE_RESULTS_COLUMNS + NODE_RESULTS_PATHS + 1 };
 
 /* One figure that is compared: of the node, of its command, or of one path. */
 struct column {
@@ -16,14 +19,20 @@ struct column {
     double median, earlier; /* over all nodes, now and in the saved results; NAN if not known */
     bool is_private;        /* the path is on each node's own disk */
     bool has_worsened;      /* the median is clearly worse than the earlier one */
+    /* For shared storage that is clearly worse from every node than healthy storage is, what that
+     * gives; otherwise 0. */
+    double expected;
 };
+
+/* What a node's figure is held against. */
+enum yardstick { AGAINST_PEERS, AGAINST_EARLIER, AGAINST_HARDWARE };
 
 /* A figure in which a node is much worse than usual, or a failure that others do not have. */
 struct outlier {
     size_t column; /* SIZE_MAX if the path, or with NO_PATH the command, has failed */
     int path;
     double value, usual;
-    bool against_earlier; /* `usual` is the node's own of an earlier day, not its peers' */
+    enum yardstick against; /* where `usual` comes from */
 };
 
 struct entry {

@@ -1,4 +1,5 @@
 #include "cluster/outliers.h"
+#include "probe/advice.h"
 
 #include <math.h>
 
@@ -17,6 +18,9 @@ static const struct rule {
 };
 static const double deviations = 4, widest_noise = 6;
 enum { MANY = 10 };
+
+/* A minority of better nodes sets the standard only if it is at least this many times better. */
+static const double least_gap = 2;
 
 struct sample {
     struct entry *entry;
@@ -49,14 +53,25 @@ bool column_is_worse(const struct column *column, double value, double usual)
            fabs(value - usual) > rule->margin;
 }
 
-/* Orders samples so that peers are equal. Shared storage should be the same from every node. All
+static bool is_shared(const struct column *column)
+{
+    return column->path != NO_PATH && !column->is_private;
+}
+
+static bool is_on_network(const struct sample *sample)
+{
+    return sample->entry->paths[sample->column->path].chain.kind == STORAGE_NETWORK;
+}
+
+/* Orders samples so that peers are equal. Shared storage should be the same from every node but its
+ * server. All
  * else goes with the CPU's model, and the memory's speed and a command's time with the number of
  * CPUs too. */
 static int order_of_peers(const struct sample *a, const struct sample *b)
 {
     const struct column *column = a->column;
-    if (column->path != NO_PATH && !column->is_private)
-        return 0;
+    if (is_shared(column))
+        return is_on_network(a) - is_on_network(b);
     const struct node_result *left = &a->entry->node;
     const struct node_result *right = &b->entry->node;
     int order = strcmp(left->model, right->model);
@@ -79,14 +94,10 @@ static int by_peers(const void *a, const void *b)
     return order ? order : by_badness(a, b);
 }
 
-/* Keeps the worst outliers of an entry, in order. */
+/* Keeps the outliers of an entry in order. */
 static void add_outlier(struct entry *entry, struct outlier outlier)
 {
-    size_t at = entry->outlier_count;
-    if (at == NODE_RESULTS_OUTLIERS &&
-        outlier_severity(&entry->outliers[--at]) >= outlier_severity(&outlier))
-        return;
-    entry->outlier_count = at + 1;
+    size_t at = entry->outlier_count++;
     for (; at > 0 && outlier_severity(&entry->outliers[at - 1]) < outlier_severity(&outlier); at--)
         entry->outliers[at] = entry->outliers[at - 1];
     entry->outliers[at] = outlier;
@@ -100,6 +111,19 @@ static void flag(const struct column *column, struct entry *entry, struct outlie
         add_outlier(entry, outlier);
 }
 
+/* How many of the best peers are healthy. That is all of them, unless a clear gap parts a few from
+ * the rest. Among very many, one lucky node is not enough. */
+static size_t count_healthy(const struct sample *peers, size_t count)
+{
+    const struct column *column = peers->column;
+    for (size_t i = 1 + count / 50; i <= (count - 1) / 2; i++)
+        if (peers[i].badness - peers[i - 1].badness > log(least_gap) &&
+            column_is_worse(column, value_of(column, peers[i].badness),
+                            value_of(column, peers[i - 1].badness)))
+            return i;
+    return count;
+}
+
 /* Of two middle values the better is the median, so that one of two nodes can be an outlier. The
  * standard deviation is estimated from the better quartile, which slow nodes cannot widen. */
 static void compare_peers(const struct node_results *results, const struct sample *peers,
@@ -107,15 +131,17 @@ static void compare_peers(const struct node_results *results, const struct sampl
 {
     const struct column *column = peers->column;
     size_t index = (size_t)(column - results->columns);
-    double median = peers[(count - 1) / 2].badness;
-    double spread = count < MANY ? 0 : (median - peers[count / 4].badness) * 1.48;
+    size_t healthy = count_healthy(peers, count);
+    double median = peers[(healthy - 1) / 2].badness;
+    double spread = healthy < MANY ? 0 : (median - peers[healthy / 4].badness) * 1.48;
     double usual = value_of(column, median);
     for (const struct sample *at = peers; at < peers + count; at++) {
         double value = value_of(column, at->badness);
         at->entry->slowness[index] = count > 1 ? exp(at->badness - median) : (double)NAN;
         if (column_is_worse(column, value, usual) &&
             at->badness - median > fmin(deviations * spread, log(widest_noise)))
-            flag(column, at->entry, (struct outlier){index, column->path, value, usual, false});
+            flag(column, at->entry,
+                 (struct outlier){index, column->path, value, usual, AGAINST_PEERS});
     }
 }
 
@@ -166,7 +192,8 @@ static double earlier_value(const struct node_results *results, const struct nod
     return node_results_value(was, &same);
 }
 
-/* A change that all nodes share is no fault of any one, so the median change is allowed for. */
+/* If shared storage or the command has slowed down for nearly all nodes, that is no fault of any
+ * one, and is allowed for. A node's own hardware has no such excuse. */
 static void compare_with_earlier(struct node_results *results, const struct node_results *earlier,
                                  struct column *column, struct sample *samples)
 {
@@ -182,16 +209,43 @@ static void compare_with_earlier(struct node_results *results, const struct node
     if (!count)
         return;
     qsort(samples, count, sizeof *samples, by_badness);
-    double drift = samples[(count - 1) / 2].badness;
-    column->earlier = value_of(column, badness_of(column, column->median) - drift);
+    double drift = is_shared(column) || column->figure == FIG_JOB ? samples[count / 10].badness : 0;
+    column->earlier =
+        value_of(column, badness_of(column, column->median) - samples[(count - 1) / 2].badness);
     column->has_worsened = column_is_worse(column, column->median, column->earlier);
     for (const struct sample *at = samples; at < samples + count; at++) {
         double now = node_results_value(at->entry, column);
         double was = earlier_value(results, earlier, at->entry, column);
         double expected = value_of(column, badness_of(column, was) + fmax(0, drift));
         if (column_is_worse(column, now, expected) && !entry_is_outlier_in(at->entry, index))
-            flag(column, at->entry, (struct outlier){index, column->path, now, was, true});
+            flag(column, at->entry,
+                 (struct outlier){index, column->path, now, was, AGAINST_EARLIER});
     }
+}
+
+/* This finds a fault that all nodes have. On shared storage that is the storage's. */
+static void compare_with_hardware(struct node_results *results, struct column *column)
+{
+    size_t index = (size_t)(column - results->columns);
+    bool is_any_fine = false;
+    for (struct entry *entry = results->entries; entry < results->entries + results->count;
+         entry++) {
+        double value = node_results_value(entry, column);
+        double expected = column->path == NO_PATH
+                              ? expected_of_node(&entry->node, column->figure)
+                              : expected_of_path(&entry->paths[column->path], column->figure);
+        if (isnan(value) || isnan(expected))
+            continue;
+        if (!column_is_worse(column, value, expected))
+            is_any_fine = true;
+        else if (is_shared(column))
+            column->expected = expected;
+        else if (!entry_is_outlier_in(entry, index))
+            flag(column, entry,
+                 (struct outlier){index, column->path, value, expected, AGAINST_HARDWARE});
+    }
+    if (is_any_fine)
+        column->expected = 0;
 }
 
 /* A path or a command that fails everywhere says nothing about any node. */
@@ -268,6 +322,7 @@ int outliers_find(struct node_results *results, const struct node_results *earli
         compare_with_peers(results, &results->columns[i], samples);
         if (earlier)
             compare_with_earlier(results, earlier, &results->columns[i], samples);
+        compare_with_hardware(results, &results->columns[i]);
     }
     return 0;
 }
@@ -308,6 +363,9 @@ const char *column_label(const struct column *column)
 void outlier_describe(const struct node_results *results, const struct entry *entry,
                       const struct outlier *outlier, char *out, size_t size)
 {
+    static const char *const joints[] = {[AGAINST_PEERS] = "against",
+                                         [AGAINST_EARLIER] = "was",
+                                         [AGAINST_HARDWARE] = "where its hardware should give"};
     const char *path =
         outlier->path == NO_PATH ? "" : node_results_path_name(results, outlier->path);
     if (outlier->column == SIZE_MAX && outlier->path == NO_PATH) {
@@ -318,8 +376,7 @@ void outlier_describe(const struct node_results *results, const struct entry *en
     } else {
         const struct column *column = &results->columns[outlier->column];
         snprintf(out, size, "%s%s%s %s, %s %s", path, *path ? ": " : "", column_label(column),
-                 format_figure(column->figure, outlier->value).text,
-                 outlier->against_earlier ? "was" : "against",
+                 format_figure(column->figure, outlier->value).text, joints[outlier->against],
                  format_figure(column->figure, outlier->usual).text);
     }
 }

@@ -1,5 +1,6 @@
-/* Finds the outliers: nodes that are much worse than their peers, or than they were on an earlier
- * day. A node's peers are those that should give the same figure, as all of one CPU model do. */
+/* Finds the outliers: nodes that are much worse than their peers, than they were on an earlier
+ * day, or than their hardware should be. A node's peers are those that should give the same figure,
+ * as all of one CPU model do. */
 #pragma once
 
 #include "cluster/node_results.h"

@@ -200,7 +200,12 @@ static void explain_job(const struct node_results *results, struct entry *entry)
     if (!report.finding_count)
         return;
     snprintf(entry->cause, sizeof entry->cause, "%s", report.findings[0].cause);
-    snprintf(entry->explanation, sizeof entry->explanation, "%.399s", report.findings[0].evidence);
+    *entry->explanation = '\0';
+    for (size_t i = 0, length = 0; i < report.finding_count;
+         i++, length = strlen(entry->explanation))
+        snprintf(entry->explanation + length, sizeof entry->explanation - length, "%s%s%s%.300s",
+                 i ? " Also " : "", i ? report.findings[i].cause : "", i ? ": " : "",
+                 report.findings[i].evidence);
 }
 
 static int choose_paths(const struct survey *survey, struct string_list *out)
@@ -211,8 +216,8 @@ static int choose_paths(const struct survey *survey, struct string_list *out)
         if (code || !string_list_take(out, path))
             return code ? code : -ENOMEM;
     }
-    for (size_t i = 0; !survey->paths->count && survey->earlier && i < survey->earlier->paths.count;
-         i++)
+    for (size_t i = 0;
+         !survey->paths->count && survey->repeats_paths && i < survey->earlier->paths.count; i++)
         if (!string_list_add(out, survey->earlier->paths.items[i]))
             return -ENOMEM;
     if (out->count || survey->command)

@@ -8,9 +8,9 @@
 struct survey {
     struct cluster *cluster;
     const struct node_results *earlier; /* to compare with; may be NULL */
+    bool repeats_paths;                 /* with no `paths`, those of `earlier` are measured */
 
-    /* With no paths, those of `earlier` are probed. With no command either, they are the working
-     * directory and each node's scratch. */
+    /* With no paths and no command, they are the working directory and each node's scratch. */
     const struct string_list *paths;
     usec_t duration; /* of the probe of each path, or 0 to choose it by the number of nodes */
     bool read_only;

@@ -1,32 +1,17 @@
 #include "meter/timing.h"
 
-#include "sys/attrs.h"
+#include "meter/descriptors.h"
+#include "meter/files.h"
 #include "sys/segment.h"
 
 #include <stdio.h>
 #include <string.h>
 #include <sys/resource.h>
 
-enum {
-    TRACKED = 1024,               /* descriptors; higher ones share */
-    STDIO_SLACK = 16384,          /* by which a stream's descriptor may be ahead of its reader */
-    BYTES_PER_MICROSECOND = 1000, /* that even a slow copy from memory moves */
-};
+enum { BYTES_PER_MICROSECOND = 1000 }; /* that even a slow copy from memory moves */
 
-#define ADD(counter, amount) atomic_fetch_add_explicit(&(counter), amount, memory_order_relaxed)
-#define GET(cell) atomic_load_explicit(&(cell), memory_order_relaxed)
-#define PUT(cell, value) atomic_store_explicit(&(cell), value, memory_order_relaxed)
-
-/* The constructor sets these two. The counters in `meter` are added to with relaxed order. */
-static struct meter *meter;
-static unsigned shard;
-
-/* Only slow reads ask for their offset. Whether the reader has jumped since the last one shows in
- * whether the fast reads in between add up to the distance. Any thread that reads writes an entry,
- * with relaxed order: a race can only count a read under the wrong pattern. */
-static struct reader {
-    _Atomic uint64_t since, last_end, run_start;
-} readers[TRACKED];
+struct meter *meter;
+static unsigned shard; /* set by the constructor */
 
 /* Whether this thread has slept since it was last asked. A call that is slow only because it
  * computed, or lost its CPU, was no wait for storage. */
@@ -52,6 +37,8 @@ __attribute__((constructor)) static void start(void)
         shard = (unsigned)SYS(SYS_getpid) % METER_SHARDS;
         (void)has_slept();
     }
+    if (meter)
+        (void)file_hold(0); /* an exec has closed what the thread held */
     errno = saved;
 }
 
@@ -65,8 +52,6 @@ static usec_t count(enum activity kind, usec_t began, uint64_t bytes)
 {
     usec_t time = timing_begin() - began;
     ADD(meter->shards[shard].count[kind], 1);
-    if (bytes)
-        ADD(meter->shards[shard].bytes[kind], bytes);
     return time >= SLOW_CALL + bytes / BYTES_PER_MICROSECOND && has_slept() ? time : 0;
 }
 
@@ -103,58 +88,102 @@ static void offer_path(int fd, const char *path)
     meter->sample = SAMPLE_READY;
 }
 
-void timed_path(enum activity kind, usec_t began, int dirfd, const char *path, bool futile)
+/* The path of a call that failed may not even be readable. */
+static void add_path_wait(enum activity kind, usec_t time, int dirfd, const char *path, int status,
+                          bool is_dir)
+{
+    add_wait(kind, time, 0, status < 0 || is_dir);
+    if (status < 0 && errno == ENOENT)
+        ADD(meter->waits[kind].missing, 1);
+    if (path && status >= 0 && !is_dir)
+        offer_path(dirfd, path);
+}
+
+void timed_path(enum activity kind, usec_t began, int dirfd, const char *path, int status,
+                const struct stat *st)
 {
     usec_t time = began ? count(kind, began, 0) : 0;
     if (!time)
         return;
-    add_wait(kind, time, 0, futile);
-    if (path && !futile) /* a path that failed may not even be readable */
-        offer_path(dirfd, path);
+    bool has_attrs = st && status >= 0;
+    add_path_wait(kind, time, dirfd, path, status, has_attrs && S_ISDIR(st->st_mode));
+    if (has_attrs)
+        file_add_wait(file_find((struct inode_id){st->st_dev, st->st_ino}), kind, time);
 }
 
-static bool is_storage(int fd, struct attrs *attrs)
+void timed_open(enum activity kind, usec_t began, int dirfd, const char *path, int flags, int fd)
 {
-    return attrs_of_fd(fd, attrs) == 0 && (S_ISREG(attrs->mode) || S_ISDIR(attrs->mode));
-}
-
-void timed_fd(enum activity kind, usec_t began, int fd, ssize_t bytes)
-{
-    struct attrs attrs;
-    uint64_t moved = bytes > 0 ? (uint64_t)bytes : 0;
-    usec_t time = began ? count(kind, began, moved) : 0;
-    if (!time || !is_storage(fd, &attrs))
+    if (!began)
         return;
-    add_wait(kind, time, moved, S_ISDIR(attrs.mode));
-    offer_path(fd, NULL);
+    usec_t time = count(kind, began, 0);
+    bool is_dir = kind == ACT_LIST || flags & O_DIRECTORY;
+    if (time)
+        add_path_wait(kind, time, dirfd, path, fd, is_dir);
+    if (fd < 0)
+        return;
+    /* A directory that is only opened may never be listed. */
+    bool is_used = kind == ACT_LIST || !(flags & (O_DIRECTORY | O_PATH));
+    uint32_t file = is_used ? file_opened(fd, path, time > 0) : 0;
+    if (kind == ACT_CHANGE)
+        file_set_flags(file, FILE_IS_WRITTEN | FILE_IS_MADE);
+    file_add_wait(file, kind, time);
+    descriptor_opened(fd, path, file);
 }
 
-static enum activity pattern_of(struct reader *reader, uint64_t end, uint64_t bytes)
+/* Counts a call that moved `bytes`, and returns its length if it was a wait for storage. */
+static usec_t count_transfer(enum activity kind, usec_t began, int fd, uint64_t bytes)
 {
-    uint64_t expected = GET(reader->last_end) + GET(reader->since);
-    if (end + STDIO_SLACK < expected || end > expected + STDIO_SLACK)
-        PUT(reader->run_start, end - bytes);
-    PUT(reader->last_end, end);
-    PUT(reader->since, 0);
-    uint64_t start = GET(reader->run_start);
-    return end >= start + STREAM_AFTER ? ACT_READ_STREAM : start ? ACT_READ_RANDOM : ACT_READ_SMALL;
+    usec_t time = count(kind, began, bytes);
+    if (!time && !bytes)
+        return 0;
+    bool is_storage = descriptor_is_on_storage(fd, time > 0);
+    if (bytes)
+        ADD((is_storage ? meter->shards[shard].bytes : meter->shards[shard].channel_bytes)[kind],
+            bytes);
+    return is_storage ? time : 0;
+}
+
+usec_t timed_fd(enum activity kind, usec_t began, int fd, ssize_t bytes)
+{
+    if (!began || fd < 0)
+        return 0;
+    uint64_t moved = bytes > 0 ? (uint64_t)bytes : 0;
+    usec_t time = count_transfer(kind, began, fd, moved);
+    if (kind == ACT_WRITE)
+        file_set_flags(descriptor_file(fd), FILE_IS_WRITTEN);
+    if (!time)
+        return 0;
+    add_wait(kind, time, moved, false);
+    file_add_wait(descriptor_file(fd), kind, time);
+    offer_path(fd, NULL);
+    return time;
 }
 
 void timed_read(usec_t began, int fd, off_t offset, ssize_t bytes)
 {
     if (!began || fd < 0)
         return;
-    struct attrs attrs;
-    struct reader *reader = &readers[fd % TRACKED];
     uint64_t moved = bytes > 0 ? (uint64_t)bytes : 0;
-    usec_t time = count(ACT_READ_SMALL, began, moved);
-    PUT(reader->since, GET(reader->since) + moved);
-    if (!time || !is_storage(fd, &attrs))
+    usec_t time = count_transfer(ACT_READ_SMALL, began, fd, moved);
+    descriptor_read(fd, moved);
+    if (!time)
         return;
-    long end = offset < 0 ? SYS(SYS_lseek, fd, 0, SEEK_CUR) : offset + (long)moved;
-    add_wait(end < (long)moved ? ACT_READ_RANDOM : pattern_of(reader, (uint64_t)end, moved), time,
-             moved, false);
+    enum activity kind = descriptor_read_pattern(fd, offset, moved);
+    add_wait(kind, time, moved, false);
+    file_add_wait(descriptor_file(fd), kind, time);
     offer_path(fd, NULL);
+}
+
+void timed_close(usec_t began, int fd)
+{
+    if (!began)
+        return;
+    usec_t time = count(ACT_CLOSE, began, 0);
+    if (time) {
+        add_wait(ACT_CLOSE, time, 0, false);
+        file_add_wait(fd < 0 ? 0 : descriptor_file(fd), ACT_CLOSE, time);
+    }
+    descriptor_forget(fd);
 }
 
 void timing_refused(int fd)
@@ -165,13 +194,4 @@ void timing_refused(int fd)
     PUT(refusal->fd, fd);
     PUT(refusal->time, time_now());
     ADD(meter->refused_locks, 1);
-}
-
-void timing_forget(int fd)
-{
-    if (fd < 0)
-        return;
-    PUT(readers[fd % TRACKED].since, 0);
-    PUT(readers[fd % TRACKED].last_end, 0);
-    PUT(readers[fd % TRACKED].run_start, 0);
 }

@@ -18,6 +18,36 @@ void cpu_model(char *out, size_t size)
     snprintf(out, size, "%s%.*s", !name && part ? "Arm " : "", (int)strcspn(found, "\n"), found);
 }
 
+bool cpu_has_avx2(void)
+{
+#ifdef __x86_64__
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+#else
+    return false;
+#endif
+}
+
+/* These are base speeds, which a CPU keeps up with all cores busy. A virtual machine has no
+ * cpufreq, and there "cpu MHz" is the base speed too. Elsewhere it is the speed of the moment. */
+double cpu_rated_ghz(void)
+{
+    static const struct {
+        const char *file;
+        double per_ghz;
+    } sources[] = {{"cpufreq/base_frequency", 1e6}, {"acpi_cppc/nominal_freq", 1e3}};
+    char text[4096];
+    for (size_t i = 0; i < sizeof sources / sizeof *sources; i++)
+        if (kernel_read(text, sizeof text, "/sys/devices/system/cpu/cpu0/%s", sources[i].file) >
+                0 &&
+            strtod(text, NULL) > 0)
+            return strtod(text, NULL) / sources[i].per_ghz;
+    (void)kernel_read(text, sizeof text, "/proc/cpuinfo");
+    const char *named = strstr(text, " @ ");
+    const char *megahertz = strstr(text, " hypervisor") ? kernel_value(text, "cpu MHz") : NULL;
+    double ghz = named ? strtod(named + 3, NULL) : megahertz ? strtod(megahertz, NULL) / 1e3 : 0;
+    return ghz > 0 ? ghz : (double)NAN;
+}
+
 struct cpu_times cpu_times(const cpu_set_t *cpus)
 {
     enum { IDLE = 3, IOWAIT = 4, STEAL = 7, COLUMNS = 8 };

@@ -2,10 +2,17 @@
 #pragma once
 
 #include <sched.h>
+#include <stdbool.h>
 #include <stddef.h>
 
 /* Copies their model name, or "" if the kernel gives none. */
 void cpu_model(char *out, size_t size);
+
+/* Whether they have AVX2 and FMA, which is never so on Arm. */
+bool cpu_has_avx2(void);
+
+/* The clock speed that they are made for, or NAN if the kernel does not say. */
+double cpu_rated_ghz(void);
 
 /* Seconds since the boot, added up over a set of CPUs. */
 struct cpu_times {

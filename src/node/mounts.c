@@ -18,7 +18,7 @@ struct mounts {
 };
 
 /* Undoes the kernel's "\040" for a space and its like, in place. */
-static const char *unescape(char *field)
+const char *mount_unescape(char *field)
 {
     char *to = strchr(field, '\\');
     if (!to)
@@ -42,7 +42,7 @@ bool mount_option(const struct mount *mount, const char *name, char *out, size_t
         size_t whole = strcspn(at, ",");
         if (whole > length && strncmp(at, name, length) == 0 && at[length] == '=') {
             snprintf(out, size, "%.*s", (int)(whole - length - 1), at + length + 1);
-            return *unescape(out);
+            return *mount_unescape(out);
         }
         at += whole;
     }
@@ -71,10 +71,10 @@ static bool parse_line(char *line, struct entry *entry)
     entry->id = strtoul(id, NULL, 10);
     entry->parent = strtoul(parent, NULL, 10);
     entry->mount = (struct mount){
-        .point = unescape(point),
-        .root = unescape(root),
-        .type = unescape(type),
-        .source = unescape(source),
+        .point = mount_unescape(point),
+        .root = mount_unescape(root),
+        .type = mount_unescape(type),
+        .source = mount_unescape(source),
         .options = tail ? tail : "",
         .device = makedev((unsigned)strtoul(major_number, NULL, 10),
                           (unsigned)strtoul(minor_number, NULL, 10)),

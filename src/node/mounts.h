@@ -27,6 +27,9 @@ struct mount {
 /* Whether the mount has a value for an option such as "upperdir", which it then copies. */
 bool mount_option(const struct mount *mount, const char *name, char *out, size_t size);
 
+/* Undoes the octal escapes in a field of the kernel's tables of mounts, and returns it. */
+const char *mount_unescape(char *field);
+
 /* A mount table. It never changes once it is read, so threads may share it. */
 struct mounts;
 

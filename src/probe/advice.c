@@ -12,6 +12,12 @@
  * Cloud disks take longer than the first. */
 static const double local_flash = 0.4, local_platter = 20;
 
+/* The most milliseconds that a lookup takes on a healthy server in the same building. */
+static const double nearby_server = 3;
+
+/* The share of its rated clock that a CPU keeps while all its cores run vector code. */
+static const double under_load = 0.75;
+
 static const double noticeable_share = 0.2, slow_core = 0.67, least_room = 256e6;
 
 enum storage_kind measured_kind(const struct path_result *result)
@@ -21,6 +27,21 @@ enum storage_kind measured_kind(const struct path_result *result)
         return STORAGE_UNKNOWN;
     return latency < (result->chain.spins ? local_platter : local_flash) ? STORAGE_LOCAL
                                                                          : STORAGE_NETWORK;
+}
+
+double expected_of_path(const struct path_result *result, enum figure figure)
+{
+    if (figure == FIG_RANDOM_READ && result->chain.kind == STORAGE_LOCAL)
+        return result->chain.spins ? local_platter : local_flash;
+    return figure == FIG_LOOKUP && result->chain.kind == STORAGE_NETWORK ? nearby_server
+                                                                         : (double)NAN;
+}
+
+double expected_of_node(const struct node_result *result, enum figure figure)
+{
+    return figure == FIG_CLOCK || figure == FIG_SLOWEST_CLOCK
+               ? result->figures[FIG_RATED_CLOCK] * under_load
+               : (double)NAN;
 }
 
 static bool looks_local(const struct path_result *result)
@@ -127,6 +148,10 @@ static void explain_node(const double *figures, struct string_list *out)
                          "CPU %.0f is much slower than the others, and will hold back threads "
                          "that wait for each other.",
                          figures[FIG_SLOWEST_CPU]);
+    else if (figures[FIG_CLOCK] < figures[FIG_RATED_CLOCK] / 2)
+        string_list_addf(out, "These CPUs give %s, though they are rated at %s.",
+                         format_figure(FIG_CLOCK, figures[FIG_CLOCK]).text,
+                         format_figure(FIG_CLOCK, figures[FIG_RATED_CLOCK]).text);
     if (figures[FIG_OTHER_LOAD] > noticeable_share)
         string_list_addf(out, "Other processes are using %s of these CPUs.",
                          format_figure(FIG_OTHER_LOAD, figures[FIG_OTHER_LOAD]).text);

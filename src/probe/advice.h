@@ -20,3 +20,8 @@ const struct path_result *best_cache(const struct path_result *results, size_t c
 /* Adds sentences about the paths and the node. Users' text in them is raw. */
 void explain_probe(const struct path_result *results, size_t count, const struct node_result *node,
                    struct string_list *out);
+
+/* The worst that a figure should be on healthy hardware of this kind, or NAN if that is not known.
+ */
+double expected_of_path(const struct path_result *result, enum figure figure);
+double expected_of_node(const struct node_result *result, enum figure figure);

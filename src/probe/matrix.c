@@ -1,5 +1,6 @@
 #include "probe/matrix.h"
 
+#include "node/cpu.h"
 #include "probe/results.h"
 
 #include <math.h>
@@ -84,7 +85,7 @@ struct matrix_work matrix_work(usec_t deadline)
     }
     void (*kernel)(struct matrices *) = multiply_anywhere;
 #ifdef __x86_64__
-    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
+    if (cpu_has_avx2())
         kernel = multiply_avx2;
 #endif
     struct matrix_work done = {0};

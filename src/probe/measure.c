@@ -3,6 +3,7 @@
 #include "node/mounts.h"
 #include "util/cleanup.h"
 #include "util/files.h"
+#include "util/text.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -195,49 +196,77 @@ void measure_lookups(struct probe *probe, const char *dir, usec_t duration)
                             &(struct lookups){fd, probe_seed(), 0});
 }
 
+/* Calls that take fewer seconds than this did not go to the server. */
+static double least_round_trip(const struct probe *probe)
+{
+    double lookup = probe->result.figures[FIG_LOOKUP];
+    return starts_with(probe->result.chain.type, "nfs") && lookup > 0 ? lookup / 1000 / 2 : 0;
+}
+
+/* So many more calls than there are files show that none goes to the server any more. */
+enum { SPARE_TRIES = 4 };
+
 struct opens {
     const struct file_set *files;
     size_t next;
+    double least;
 };
 
 static double open_one(void *context)
 {
     struct opens *opens = context;
     const struct file_set *files = opens->files;
-    const char *path = files->large_count ? files->large[opens->next++ % files->large_count].path
-                                          : files->small.items[0];
-    double began = precise_seconds();
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    double took = precise_seconds() - began;
-    return fd < 0 || close(fd) < 0 ? -errno : took;
+    size_t count = files->small.count + files->large_count;
+    for (size_t tries = 0; tries < count + SPARE_TRIES; tries++) {
+        size_t at = opens->next++ % count;
+        const char *path = at < files->small.count ? files->small.items[at]
+                                                   : files->large[at - files->small.count].path;
+        double began = precise_seconds();
+        int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+        double took = precise_seconds() - began;
+        if (fd < 0 || close(fd) < 0)
+            return -errno;
+        if (took >= opens->least)
+            return took;
+    }
+    return -EALREADY;
 }
 
 void measure_opens(struct probe *probe, const struct file_set *files, usec_t duration)
 {
+    struct opens opens = {files, 0, least_round_trip(probe)};
     if (files->large_count || files->small.count)
-        (void)time_requests(probe, FIG_OPEN, duration, open_one, &(struct opens){files, 0});
+        (void)time_requests(probe, FIG_OPEN, duration, open_one, &opens);
 }
 
 struct locks {
     int fd;
     bool is_own, held;
+    double least;
     int error; /* of the last call */
 };
 
 static double lock_once(void *context)
 {
     struct locks *locks = context;
-    struct flock range = {.l_type = locks->held ? F_UNLCK : F_RDLCK, .l_len = 1};
-    locks->held = locks->is_own && !locks->held;
-    double began = precise_seconds();
-    locks->error = fcntl(locks->fd, locks->is_own ? F_SETLK : F_GETLK, &range) < 0 ? -errno : 0;
-    return locks->error ? locks->error : precise_seconds() - began;
+    for (int tries = 0; tries < SPARE_TRIES; tries++) {
+        struct flock range = {.l_type = locks->held ? F_UNLCK : F_RDLCK, .l_len = 1};
+        locks->held = locks->is_own && !locks->held;
+        double began = precise_seconds();
+        locks->error = fcntl(locks->fd, locks->is_own ? F_SETLK : F_GETLK, &range) < 0 ? -errno : 0;
+        double took = precise_seconds() - began;
+        if (locks->error || took >= locks->least)
+            return locks->error ? locks->error : took;
+    }
+    return -EALREADY;
 }
 
+/* Its own file is opened for writing, as SQLite does, which gives up a delegation for reading. */
 void measure_locks(struct probe *probe, const char *file, bool is_own, usec_t duration)
 {
-    AUTO_CLOSE int fd = open_to_read(file, &(bool){false});
-    struct locks locks = {.fd = fd, .is_own = is_own};
+    AUTO_CLOSE int fd =
+        is_own ? open(file, O_RDWR | O_CLOEXEC) : open_to_read(file, &(bool){false});
+    struct locks locks = {.fd = fd, .is_own = is_own, .least = least_round_trip(probe)};
     if (fd >= 0 && !(time_requests(probe, FIG_LOCK, duration, lock_once, &locks) > 0) &&
         (locks.error == -ENOLCK || locks.error == -ENOSYS || locks.error == -EOPNOTSUPP))
         path_result_note(&probe->result, "Locks do not work here, which SQLite and HDF5 need.");

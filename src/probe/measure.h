@@ -68,6 +68,11 @@ int open_to_read(const char *path, bool *direct);
 /* Times lookups in `dir` of names that do not exist, since no client has those in its cache. */
 void measure_lookups(struct probe *probe, const char *dir, usec_t duration);
 
+/* An NFSv4 server may give the node a delegation on a file that it has opened. The node then
+ * answers further opens and locks of that file itself, as it cannot for a job that comes to new
+ * files. So on NFS the next two leave out the calls that take less than half a lookup, and need its
+ * figure. */
+
 /* Times opens of the files in turn. */
 void measure_opens(struct probe *probe, const struct file_set *files, usec_t duration);
 

@@ -184,6 +184,7 @@ void probe_node(struct node_result *out)
     figures_clear(out->figures);
     out->figures[FIG_CPUS_PRESENT] = (double)sysconf(_SC_NPROCESSORS_ONLN);
     out->figures[FIG_CPU_QUOTA] = quota.value > 0 ? quota.value : (double)NAN;
+    out->figures[FIG_RATED_CLOCK] = cpu_rated_ghz();
     out->figures[FIG_MEMORY] = (double)memory_limit();
     if (sched_getaffinity(0, sizeof cpus, &cpus) < 0)
         return;

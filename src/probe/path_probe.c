@@ -8,6 +8,7 @@
 #include "sys/numbers.h"
 #include "util/cleanup.h"
 #include "util/files.h"
+#include "util/text.h"
 
 #include <errno.h>
 #include <math.h>
@@ -170,15 +171,33 @@ static void read_at_random(struct child *child, usec_t duration)
     }
 }
 
+static void create_small(struct child *child, usec_t duration)
+{
+    if (has_temp_dir(child))
+        measure_creates(child->probe, duration, &child->made);
+}
+
+/* The probe's own files serve if those that were found give no figure, and always for the locks. */
 static void time_names(struct child *child, usec_t duration)
 {
-    const struct file_set *files = child->made.large_count ? &child->made : &child->found;
+    const struct file_set *found = &child->found;
+    const struct string_list *own = &child->made.small;
+    const double *figures = child->result->figures;
     measure_lookups(child->probe, child->dir, duration / 3);
-    measure_opens(child->probe, files, duration / 3);
-    if (files->large_count || files->small.count)
+    measure_opens(child->probe, found, duration / 3);
+    if (own->count)
+        measure_locks(child->probe, own->items[0], true, duration / 3);
+    else if (!child->result->is_empty)
         measure_locks(child->probe,
-                      files->large_count ? files->large[0].path : files->small.items[0],
-                      files == &child->made, duration / 3);
+                      found->large_count ? found->large[0].path : found->small.items[0], false,
+                      duration / 3);
+    if (isnan(figures[FIG_OPEN]))
+        measure_opens(child->probe, &child->made, duration / 3);
+    if (starts_with(child->result->chain.type, "nfs") && (own->count || !child->result->is_empty) &&
+        (isnan(figures[FIG_OPEN]) || isnan(figures[FIG_LOCK])))
+        path_result_note(child->result,
+                         "Opens or locks are left out: this node answered them itself, "
+                         "as NFS allows for files that it has used lately.");
 }
 
 static void read_one_stream(struct child *child, usec_t duration)
@@ -198,12 +217,6 @@ static void scale_random_reads(struct child *child, usec_t duration)
 {
     if (child->result->figures[FIG_RANDOM_RATE] > 0)
         measure_scaling(&child->source, false, duration);
-}
-
-static void create_small(struct child *child, usec_t duration)
-{
-    if (has_temp_dir(child))
-        measure_creates(child->probe, duration, &child->made);
 }
 
 static void read_small(struct child *child, usec_t duration)
@@ -243,11 +256,11 @@ static const struct step probe_steps[] = {
     {"looking for files", find_files, 5},
     {"choosing a file to read", choose_files, 15},
     {"reading at random", read_at_random, 10},
+    {"creating files", create_small, 5},
     {"looking up, opening and locking", time_names, 6},
     {"reading one stream", read_one_stream, 33},
     {"reading many streams", scale_streams, 20},
     {"reading at random in parallel", scale_random_reads, 15},
-    {"creating files", create_small, 5},
     {"reading small files", read_small, 6},
     {"writing", write_large, 15},
     {0},

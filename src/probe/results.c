@@ -38,6 +38,7 @@ const struct figure_facts figure_facts[FIG_COUNT] = {
     [FIG_SLOWEST_CPU] = {"slowest_core", "slowest core's number", UNIT_COUNT},
     [FIG_CLOCK] = {"effective_ghz", "effective clock", UNIT_GHZ},
     [FIG_SLOWEST_CLOCK] = {"slowest_effective_ghz", "slowest clock", UNIT_GHZ},
+    [FIG_RATED_CLOCK] = {"rated_ghz", "rated clock", UNIT_GHZ},
     [FIG_MEMORY_RATE] = {"memory_bytes_per_second", "memory", UNIT_BYTE_RATE},
     [FIG_STEAL] = {"steal_fraction", "steal", UNIT_SHARE},
     [FIG_THROTTLED] = {"throttled_fraction", "throttled", UNIT_SHARE},

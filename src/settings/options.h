@@ -103,8 +103,10 @@ struct usage {
     bool stays_in_outer_run;           /* the others leave a surrounding `hither run` first */
 
     enum usage_words words;
-    const char *verbs;           /* that its first operand may be, with spaces between; or NULL */
-    unsigned shared;             /* WITH(CACHE) | ... */
+    const char *verbs; /* that its first operand may be, with spaces between; or NULL */
+    unsigned shared;   /* WITH(CACHE) | ... */
+    /* Those that it takes only from variables and config files, and ignores if they are wrong. */
+    unsigned consulted;
     const struct setting *flags; /* its own, ending with a nameless one; may be NULL */
     const void *defaults;        /* of the struct that holds those */
     size_t flags_size;

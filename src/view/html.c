@@ -53,6 +53,8 @@ static const char layout[] =
     "background:var(--well)}\n"
     ".bar span,.key{background:var(--c)}\n"
     ".key{display:inline-block;width:10px;height:10px;margin-right:7px;border-radius:2px}\n"
+    ".dash{display:inline-block;width:18px;margin:0 7px 4px 0;border-top:1px dashed var(--faint)}\n"
+    ".half{width:50%}\n"
     ".tiles{display:grid;grid-template-columns:repeat(auto-fill,minmax(min(340px,100%),1fr));"
     "gap:0 10px}\n"
     "svg{display:block;width:100%;margin-top:8px;overflow:visible}\n"

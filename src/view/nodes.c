@@ -24,6 +24,16 @@ static __attribute__((format(printf, 3, 4))) void append(char *out, size_t size,
     va_end(arguments);
 }
 
+/* The first path that is slow from all nodes, or NO_PATH. */
+static int slow_for_all(const struct node_results *results)
+{
+    for (const struct column *at = results->columns; at < results->columns + results->column_count;
+         at++)
+        if (at->path != NO_PATH && !at->is_private && (at->expected > 0 || at->has_worsened))
+            return at->path;
+    return NO_PATH;
+}
+
 void node_results_verdict(const struct node_results *results, char *out, size_t size)
 {
     size_t measured = 0;
@@ -37,13 +47,19 @@ void node_results_verdict(const struct node_results *results, char *out, size_t 
     *out = '\0';
     if (!measured)
         append(out, size, "No node could be measured");
+    else if (outliers == measured && measured > 1)
+        append(out, size, "All %s nodes have a fault", format_count(measured).text);
     else if (outliers)
         append(out, size, "%s of %s nodes %s odd", format_count(outliers).text,
                format_count(measured).text, outliers == 1 ? "is" : "are");
     else if (measured == 1)
-        append(out, size, "One node was measured, so there is none to compare it with");
+        append(out, size, "One node was measured, with none to compare it with");
     else
         append(out, size, "None of %s nodes is odd", format_count(measured).text);
+    if (!outliers && slow_for_all(results) != NO_PATH)
+        append(out, size, ", but %s is slow from %s",
+               node_results_path_name(results, slow_for_all(results)),
+               measured > 1 ? "all of them" : "it");
     if (measured > 1 && compared < measured)
         append(out, size, "; %s with a CPU of its own kind",
                format_count(measured - compared).text);
@@ -53,18 +69,46 @@ void node_results_verdict(const struct node_results *results, char *out, size_t 
     append(out, size, ".");
 }
 
+/* A number that the figures of one fault share: those of a path, the CPUs, the memory or the
+ * command.
+ */
+static int fault_of(const struct node_results *results, const struct outlier *outlier)
+{
+    if (outlier->path != NO_PATH)
+        return FIG_COUNT + outlier->path;
+    enum figure figure =
+        outlier->column == SIZE_MAX ? FIG_JOB : results->columns[outlier->column].figure;
+    return figure == FIG_JOB || figure == FIG_MEMORY_RATE ? (int)figure : FIG_CLOCK;
+}
+
+/* Gives the worst figures of the fault that the outlier at `first` is the worst of. */
+static void describe_fault(const struct node_results *results, const struct entry *entry,
+                           size_t first, char *out, size_t size)
+{
+    int path = entry->outliers[first].path;
+    for (size_t i = first, said = 0; i < entry->outlier_count && said < MOST_SAID; i++) {
+        char text[REMARK];
+        if (fault_of(results, &entry->outliers[i]) != fault_of(results, &entry->outliers[first]))
+            continue;
+        outlier_describe(results, entry, &entry->outliers[i], text, sizeof text);
+        size_t skip = said++ && path != NO_PATH
+                          ? strlen(node_results_path_name(results, path)) + strlen(": ")
+                          : 0;
+        append(out, size, "%s%s", *out ? "; " : "", skip < strlen(text) ? text + skip : text);
+    }
+}
+
 void node_results_describe(const struct node_results *results, const struct entry *entry, char *out,
                            size_t size)
 {
     const double *figures = entry->node.figures;
+    bool is_said[FIG_COUNT + NODE_RESULTS_PATHS] = {0};
     *out = '\0';
-    for (size_t i = 0; i < entry->outlier_count && i < MOST_SAID; i++) {
-        char text[REMARK];
-        outlier_describe(results, entry, &entry->outliers[i], text, sizeof text);
-        int path = entry->outliers[i].path;
-        bool is_named = i && path != NO_PATH && path == entry->outliers[i - 1].path;
-        size_t skip = is_named ? strlen(node_results_path_name(results, path)) + strlen(": ") : 0;
-        append(out, size, "%s%s", i ? "; " : "", skip < strlen(text) ? text + skip : text);
+    for (size_t i = 0; i < entry->outlier_count; i++) {
+        bool *said = &is_said[fault_of(results, &entry->outliers[i])];
+        if (!*said)
+            describe_fault(results, entry, i, out, size);
+        *said = true;
     }
     append(out, size, ".");
     if (figures[FIG_CPU_QUOTA] < figures[FIG_CPUS])
@@ -159,6 +203,16 @@ void node_results_remarks(const struct node_results *results, struct string_list
     remark_on_absent(results, out);
     for (int path = NO_PATH; path < (int)results->paths.count; path++)
         remark_on_failure(results, path, out);
+    for (const struct column *at = results->columns; at < results->columns + results->column_count;
+         at++)
+        if (at->expected > 0)
+            (void)string_list_addf(out,
+                                   "%s: a %s takes %s from every node. A healthy server nearby "
+                                   "takes under %s, so this "
+                                   "one is overloaded or far away.",
+                                   node_results_path_name(results, at->path), column_label(at),
+                                   format_figure(at->figure, at->median).text,
+                                   format_figure(at->figure, at->expected).text);
     if (results->earlier_time > 0)
         remark_on_earlier(results, out);
 }

@@ -11,7 +11,7 @@ void node_results_print(const struct node_results *results, FILE *out);
 /* Writes one page with a heat map of all nodes. */
 void node_results_print_html(const struct node_results *results, FILE *out);
 
-/* The overall result, in one sentence. */
+/* The overall result, in one sentence. Users' text is raw. */
 void node_results_verdict(const struct node_results *results, char *out, size_t size);
 
 /* All that is wrong with a node, as sentences. Users' text is raw. */

@@ -6,6 +6,7 @@
 #include "view/html.h"
 
 #include <ctype.h>
+#include <string.h>
 #include <time.h>
 
 static void begin_section(FILE *out, const char *heading)
@@ -28,17 +29,27 @@ static void put_key(FILE *out, enum part part)
     fprintf(out, "<span class=\"key c%u\"></span>%s", part, part_label(part));
 }
 
-static void put_bar(FILE *out, const double seconds[static ACT_COUNT], double scale)
+static void put_parts(FILE *out, const double seconds[static PART_COUNT], double scale)
 {
     fputs("<div class=\"bar\">", out);
-    for (enum part part = 0; part < PART_COUNT; part++) {
-        double amount = part_seconds(seconds, part);
-        if (amount > 0)
+    for (enum part part = 0; part < PART_COUNT; part++)
+        if (seconds[part] > 0)
             fprintf(out, "<span class=\"c%u\" style=\"width:%.2f%%\" title=\"%s, %s\"></span>",
-                    part, 100 * share_of(amount, scale), part_label(part),
-                    format_seconds(amount).text);
-    }
+                    part, 100 * share_of(seconds[part], scale), part_label(part),
+                    format_seconds(seconds[part]).text);
     fputs("</div>\n", out);
+}
+
+/* Draws seconds by activity, and adds them to `drawn` unless that is NULL. */
+static void put_bar(FILE *out, const double seconds[static ACT_COUNT], double scale, double *drawn)
+{
+    double parts[PART_COUNT];
+    for (enum part part = 0; part < PART_COUNT; part++) {
+        parts[part] = part_seconds(seconds, part);
+        if (drawn)
+            drawn[part] += parts[part];
+    }
+    put_parts(out, parts, scale);
 }
 
 static void put_run_bar(FILE *out, const struct breakdown *bar, double scale)
@@ -49,7 +60,7 @@ static void put_run_bar(FILE *out, const struct breakdown *bar, double scale)
     if (*record->host)
         html_put(out, " <span class=\"faint\">on %s</span>", record->host);
     fputs("</h3>\n", out);
-    put_bar(out, record->seconds, scale);
+    put_bar(out, record->seconds, scale, NULL);
 }
 
 static void put_legend_row(FILE *out, const struct bars *bars, enum part part)
@@ -62,6 +73,26 @@ static void put_legend_row(FILE *out, const struct bars *bars, enum part part)
                 format_seconds(bar->seconds[part]).text,
                 100 * share_of(bar->seconds[part], bar->total));
     fputs("</tr>\n", out);
+}
+
+/* The findings' shares of the same bar, each in the colours of the parts that it is made of. */
+static void put_causes(FILE *out, const struct report *report)
+{
+    double elapsed = report->record->elapsed;
+    if (report->baseline || !report->finding_count)
+        return;
+    fputs("<table>\n<tr><th>cause</th><th class=\"half\">made of</th><th class=\"number\">time</th>"
+          "<th class=\"number\">share</th></tr>\n",
+          out);
+    for (const struct finding *at = report->findings; at < report->findings + report->finding_count;
+         at++) {
+        html_put(out, "<tr><td><b>%s</b></td><td>", at->cause);
+        put_parts(out, at->parts, elapsed);
+        fprintf(out,
+                "</td><td class=\"number\">%s</td><td class=\"number\"><b>%.0f%%</b></td></tr>\n",
+                format_seconds(at->seconds).text, 100 * share_of(at->seconds, elapsed));
+    }
+    fputs("</table>\n", out);
 }
 
 static void put_bars(FILE *out, const struct report *report)
@@ -81,7 +112,9 @@ static void put_bars(FILE *out, const struct report *report)
     for (enum part part = 0; part < PART_COUNT; part++)
         if (part_matters(&bars, part))
             put_legend_row(out, &bars, part);
-    fputs("</table>\n<p class=\"faint\">" THREADS_NOTE "</p>\n</div>\n</section>\n", out);
+    fputs("</table>\n", out);
+    put_causes(out, report);
+    fputs("<p class=\"faint\">" THREADS_NOTE "</p>\n</div>\n</section>\n", out);
 }
 
 static void put_paragraph(FILE *out, const char *text)
@@ -136,20 +169,47 @@ static void put_findings(FILE *out, const struct report *report)
     fputs("</section>\n", out);
 }
 
-static void put_stragglers(FILE *out, const struct report *report)
+/* Writes a legend of the parts that have any time in `seconds`. */
+static void put_keys(FILE *out, const double seconds[static PART_COUNT])
 {
-    fputs("<table>\n<tr><th>straggler</th><th>host</th><th>cause</th>"
+    fputs("<p class=\"faint\">", out);
+    for (enum part part = 0; part < PART_COUNT; part++) {
+        if (seconds[part] > 0) {
+            fputs("<span class=\"number\">", out);
+            put_key(out, part);
+            fputs("</span>&emsp;\n", out);
+        }
+    }
+    fputs("</p>\n", out);
+}
+
+/* A straggler's cause is what sets it apart from the median run. */
+static const char *cause_of_task(const struct report *report, const struct task *task)
+{
+    for (size_t i = 0; task->lags && i < report->straggler_count; i++)
+        if (strcmp(report->stragglers[i].file, task->file) == 0 && report->stragglers[i].cause)
+            return report->stragglers[i].cause;
+    return task->cause ? task->cause : "";
+}
+
+static void put_tasks(FILE *out, const struct report *report)
+{
+    double drawn[PART_COUNT] = {0};
+    fputs("<table>\n<tr><th>task</th><th>host</th><th>cause</th><th></th>"
           "<th class=\"number\">time</th></tr>\n",
           out);
-    for (size_t i = 0; i < report->straggler_count; i++) {
-        const struct straggler *run = &report->stragglers[i];
-        html_put(out,
-                 "<tr><td class=\"path\">%s</td><td>%s</td><td>%s</td>"
-                 "<td class=\"number\">%s</td></tr>\n",
-                 run->file, run->host, run->cause ? run->cause : "",
-                 format_seconds(run->elapsed).text);
+    for (const struct task *at = report->tasks; at < report->tasks + report->task_count; at++) {
+        html_put(out, "<tr><td class=\"path\">%s</td><td>%s</td><td>%s", at->file, at->host,
+                 cause_of_task(report, at));
+        fputs(at->lags ? " <b>straggler</b></td><td>" : "</td><td>", out);
+        put_bar(out, at->seconds, report->slowest, drawn);
+        html_put(out, "</td><td class=\"number\">%s</td></tr>\n", format_seconds(at->elapsed).text);
     }
     fputs("</table>\n", out);
+    put_keys(out, drawn);
+    if (report->task_count < report->run_count)
+        html_put(out, "<p class=\"faint\">These are the slowest %s.</p>\n",
+                 format_count(report->task_count).text);
 }
 
 static void put_runs(FILE *out, const struct report *report)
@@ -164,23 +224,8 @@ static void put_runs(FILE *out, const struct report *report)
              format_seconds(report->fastest).text, format_seconds(report->median).text,
              format_seconds(report->slowest).text);
     put_paragraph(out, report->interference);
-    if (report->straggler_count)
-        put_stragglers(out, report);
+    put_tasks(out, report);
     fputs("</div>\n</section>\n", out);
-}
-
-/* Writes a legend of the parts that have any time in `seconds`. */
-static void put_keys(FILE *out, const double seconds[static PART_COUNT])
-{
-    fputs("<p class=\"faint\">", out);
-    for (enum part part = 0; part < PART_COUNT; part++) {
-        if (seconds[part] > 0) {
-            fputs("<span class=\"number\">", out);
-            put_key(out, part);
-            fputs("</span>&emsp;\n", out);
-        }
-    }
-    fputs("</p>\n", out);
 }
 
 static void put_timeline(FILE *out, const struct report *report)
@@ -196,6 +241,9 @@ static void put_timeline(FILE *out, const struct report *report)
     begin_run_section(out, report, "Timeline");
     fputs("<figure class=\"card\">\n<h3>CPUs in use</h3>\n", out);
     chart_cpus(out, record);
+    fputs("<p class=\"faint\"><span class=\"key c0\"></span>CPUs that the job's threads kept busy"
+          "&emsp;<span class=\"dash\"></span>CPUs that it may use</p>\n",
+          out);
     fputs("<h3>Share of the time</h3>\n", out);
     chart_parts(out, record);
     put_keys(out, seconds);
@@ -222,7 +270,11 @@ static void put_histogram(FILE *out, const struct record *record, enum activity 
     fprintf(out, "<figure class=\"card\">\n<h3><span class=\"number\">%s</span>%c%s</h3>\n",
             format_seconds(calls->slow_seconds).text, toupper((unsigned char)*label), label + 1);
     chart_latency(out, record, activity);
-    fprintf(out, "<p class=\"faint\">%s slow: half under %s, 99%% under %s.<br>%s fast%s.",
+    fprintf(out,
+            "<p class=\"faint\"><span class=\"key c%u\"></span>Number of calls, by how long each "
+            "waited<br>",
+            part_of(activity));
+    fprintf(out, "%s slow: half under %s, 99%% under %s.<br>%s fast%s.",
             format_count(calls->slow_count).text, format_latency(calls_quantile(calls, 0.5)).text,
             format_latency(calls_quantile(calls, 0.99)).text,
             format_count(fast_calls(record, activity)).text,
@@ -250,11 +302,11 @@ static void put_histograms(FILE *out, const struct report *report)
     fputs("</div>\n</section>\n", out);
 }
 
-static void put_dir(FILE *out, const struct dir *dir, double scale)
+static void put_dir(FILE *out, const struct dir *dir, double scale, double *drawn)
 {
     html_put(out, "<tr><td class=\"path\">%s</td><td class=\"path\">%s</td><td>%s</td><td>",
              dir->location.path, dir->location.mount, dir->location.type);
-    put_bar(out, dir->seconds, scale);
+    put_bar(out, dir->seconds, scale, drawn);
     html_put(out, "</td><td class=\"number\">%s</td></tr>\n",
              format_seconds(storage_seconds(dir->seconds)).text);
 }
@@ -270,11 +322,8 @@ static void put_dirs(FILE *out, const struct report *report)
           "<th class=\"number\">waited</th></tr>\n",
           out);
     double seconds[PART_COUNT] = {0};
-    for (size_t i = 0; i < count; i++) {
-        put_dir(out, dirs[i], storage_seconds(dirs[0]->seconds));
-        for (enum part part = 0; part < PART_COUNT; part++)
-            seconds[part] += part_seconds(dirs[i]->seconds, part);
-    }
+    for (size_t i = 0; i < count; i++)
+        put_dir(out, dirs[i], storage_seconds(dirs[0]->seconds), seconds);
     fputs("</table>\n", out);
     put_keys(out, seconds);
     fputs("</div>\n</section>\n", out);
@@ -358,7 +407,6 @@ static void put_facts(FILE *out, const struct report *report)
 void report_print_html(const struct report *report, FILE *out)
 {
     html_begin(out, "hither why", report->verdict);
-    put_facts(out, report);
     put_bars(out, report);
     put_findings(out, report);
     put_runs(out, report);
@@ -366,5 +414,6 @@ void report_print_html(const struct report *report, FILE *out)
     put_histograms(out, report);
     put_dirs(out, report);
     put_notes(out, report);
+    put_facts(out, report);
     html_end(out);
 }

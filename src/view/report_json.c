@@ -1,6 +1,7 @@
 #include "view/report.h"
 
 #include "util/json.h"
+#include "util/text.h"
 #include "view/breakdown.h"
 
 static json_t *parts_json(const double seconds[static ACT_COUNT])
@@ -11,6 +12,16 @@ static json_t *parts_json(const double seconds[static ACT_COUNT])
     return object;
 }
 
+/* Unlike a terminal, JSON can hold the job's command as it is. */
+static json_t *command_json(const struct finding *finding)
+{
+    char whole[REPORT_TEXT + RECORD_COMMAND];
+    if (!finding->job || !is_utf8(finding->job))
+        return json_text_or_null(finding->command);
+    snprintf(whole, sizeof whole, "%.*s%s", (int)finding->job_at, finding->command, finding->job);
+    return json_string(whole);
+}
+
 static json_t *finding_json(const struct finding *finding)
 {
     json_t *object = json_object();
@@ -18,7 +29,7 @@ static json_t *finding_json(const struct finding *finding)
     json_put(object, "seconds", json_number(finding->seconds));
     json_put(object, "evidence", json_text_or_null(finding->evidence));
     json_put(object, "advice", json_text_or_null(finding->advice));
-    json_put(object, "command", json_text_or_null(finding->command));
+    json_put(object, "command", command_json(finding));
     json_put(object, "folder", json_text_or_null(finding->location.path));
     json_put(object, "mount", json_text_or_null(finding->location.mount));
     json_put(object, "type", json_text_or_null(finding->location.type));

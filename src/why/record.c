@@ -12,7 +12,8 @@ static const struct {
     enum part part;
 } activities[ACT_COUNT] = {
     [ACT_OPEN] = {"open", "opens", PART_OPENS},
-    [ACT_LOOKUP] = {"lookup", "lookups and listings", PART_OPENS},
+    [ACT_LOOKUP] = {"lookup", "lookups", PART_OPENS},
+    [ACT_LIST] = {"list", "listings", PART_OPENS},
     [ACT_CLOSE] = {"close", "closes", PART_OPENS},
     [ACT_CHANGE] = {"change", "creates, renames and removes", PART_WRITES},
     [ACT_READ_SMALL] = {"read_small", "reads near a file's start", PART_READS},
@@ -66,6 +67,15 @@ const char *part_key(enum part part)
     return parts[part].key;
 }
 
+const char *use_key(enum file_use use)
+{
+    static const char *const keys[USE_COUNT] = {
+        [USE_SMALL] = "small", [USE_DENSE] = "dense",     [USE_SPARSE] = "sparse",
+        [USE_MADE] = "made",   [USE_UPDATED] = "updated", [USE_LISTED] = "listed",
+    };
+    return keys[use];
+}
+
 const char *part_label(enum part part)
 {
     return parts[part].label;
@@ -108,6 +118,13 @@ double calls_quantile(const struct calls *calls, double share)
     return 0;
 }
 
+double calls_usual_wait(const struct calls *calls)
+{
+    double mean = calls->slow_count ? calls->slow_seconds / (double)calls->slow_count : 0;
+    double median = calls_quantile(calls, 0.5);
+    return calls_quantile(calls, 1) > LEAST_STALL && median < LEAST_STALL / 2 ? median : mean;
+}
+
 /* A directory with less than the first share of all waiting is merged into its parent. The one that
  * is blamed holds at least the second share of the waiting on its mount. */
 static const double negligible = 0.01, most = 0.7;
@@ -125,8 +142,7 @@ static struct dir *find_dir(struct record *record, const char *path, const struc
     return NULL;
 }
 
-/* Moves to the parent directory, unless this is the mount point. Says whether it did. */
-static bool go_up(struct location *location)
+bool location_go_up(struct location *location)
 {
     char *path = location->path;
     char *slash = strrchr(path, '/');
@@ -149,9 +165,10 @@ static bool merge_upward(struct record *record, double limit)
     bool moved = false;
     for (size_t i = record->dir_count; i-- > 0;) {
         struct dir *dir = &record->dirs[i];
-        if (cost_of(dir) > limit || !go_up(&dir->location))
+        if (cost_of(dir) > limit || !location_go_up(&dir->location))
             continue;
         moved = true;
+        dir->listings = 0;
         struct dir *parent = find_dir(record, dir->location.path, dir);
         if (!parent)
             continue;
@@ -170,8 +187,7 @@ static void make_room(struct record *record)
         continue;
 }
 
-void dirs_add(struct record *record, const struct location *location, enum activity activity,
-              double seconds)
+struct dir *dirs_entry(struct record *record, const struct location *location)
 {
     if (record->dir_count == RECORD_DIRS)
         make_room(record);
@@ -180,8 +196,7 @@ void dirs_add(struct record *record, const struct location *location, enum activ
         dir = &record->dirs[record->dir_count++];
         *dir = (struct dir){.location = *location};
     }
-    if (dir)
-        dir->seconds[activity] += seconds;
+    return dir;
 }
 
 void dirs_finish(struct record *record)
@@ -225,7 +240,8 @@ bool dirs_blame(const struct record *record, const double weights[static ACT_COU
     if (!worst)
         return false;
     *out = worst->location;
-    while (weigh_under(record, weights, out->mount, out->path) < on_mount * most && go_up(out))
+    while (weigh_under(record, weights, out->mount, out->path) < on_mount * most &&
+           location_go_up(out))
         continue;
     return true;
 }
@@ -249,7 +265,8 @@ static const struct {
     const char *const *names;
 } families[] = {
     {"BLAS", LIST("libblas", "libcblas", "libopenblas", "libscipy_openblas", "libmkl", "libblis",
-                  "libatlas", "libsatlas", "libtatlas", "libflexiblas", "liblapack", "libarmpl")},
+                  "libatlas", "libsatlas", "libtatlas", "libflexiblas", "liblapack", "libarmpl",
+                  "libRblas")},
     {"HDF5", LIST("libhdf5")},
     {"OpenMP", LIST("libgomp", "libomp", "libiomp")},
     {"FFT", LIST("libfftw")},
@@ -285,6 +302,24 @@ const char *library_family(const char *path)
         for (const char *const *name = families[i].names; *name; name++)
             if (starts_with(own, *name))
                 return families[i].family;
+    return NULL;
+}
+
+bool has_library_family(const struct record *record, const char *family)
+{
+    for (size_t i = 0; i < record->library_count; i++) {
+        const char *own = library_family(record->libraries[i].path);
+        if (own && strcmp(own, family) == 0)
+            return true;
+    }
+    return false;
+}
+
+const char *setting_value(const struct record *record, const char *name)
+{
+    for (size_t i = 0; i < record->setting_count; i++)
+        if (strcmp(record->settings[i].name, name) == 0)
+            return record->settings[i].value;
     return NULL;
 }
 

@@ -3,6 +3,8 @@
  * are raw bytes. The names of members are keys in the file; see record_file.c. */
 #pragma once
 
+#include "node/nfs_stats.h"
+#include "probe/bandwidth.h"
 #include "shm/meter.h"
 
 #include <stdbool.h>
@@ -11,15 +13,21 @@
 enum {
     RECORD_NAME = 128,
     RECORD_PATH = 512,
-    RECORD_COMMAND = 1024,
+    RECORD_COMMAND = 8192,
     RECORD_DIRS = 512,
     RECORD_LIBRARIES = 256,
     RECORD_SETTINGS = 64,
     RECORD_MOMENTS = 240,
+    RECORD_BUSY_FILES = 8,
+    RECORD_SEARCHES = 4,
+    RECORD_NFS_MOUNTS = 4,
 };
 
 /* A program that is refused a lock this often is waiting for it. */
 enum { LEAST_REFUSALS = 3 };
+
+/* A call that gets no answer for this many seconds has stalled. */
+#define LEAST_STALL 0.7
 
 /* The parts into which a report divides the time. Each is one or more activities. */
 enum part {
@@ -47,6 +55,7 @@ struct calls {
     uint64_t slow_count, slow_bytes; /* of those that waited */
     double slow_seconds;
     double futile_seconds;             /* of those, in calls that failed or concerned a directory */
+    uint64_t missing_count;            /* of those, the calls for names that do not exist */
     uint64_t buckets[LATENCY_BUCKETS]; /* of the slow ones; see latency_bucket_start */
 };
 
@@ -54,6 +63,7 @@ struct calls {
 struct location {
     char path[RECORD_PATH], mount[RECORD_PATH], type[RECORD_NAME];
     bool remote;
+    bool keeps_listings; /* `hither run` can cache listings and missing names there */
 };
 
 /* The waiting in one directory. When there are too many, the cheapest are merged into their
@@ -61,11 +71,56 @@ struct location {
 struct dir {
     struct location location;
     double seconds[ACT_COUNT];
+    uint64_t listings; /* that the sampler saw begin */
+    uint64_t new_from; /* the length of the start of its path that the job did not make, or 0 */
+};
+
+/* A file that the job opened many times, or a directory that it listed many times. */
+struct busy_file {
+    char path[RECORD_PATH];
+    struct location location;
+    bool is_dir;
+    uint64_t size, opens, read_bytes;
+    /* In threads' seconds: the slow calls on it, and the computing while it was open to be read
+     * once more. */
+    double waiting, computing;
+};
+
+/* Looks for libraries, modules or programs along one search path. */
+struct search {
+    char name[RECORD_NAME];   /* its variable, or RPATH_NAME */
+    struct location location; /* that holds the directories that were visited */
+    uint64_t length;          /* how many directories it names; 0 if not known */
+    uint64_t visited;         /* how many of them the job was found waiting for */
+    double seconds;           /* of all threads */
+};
+
+#define RPATH_NAME "RPATH"
+
+/* What a sampled instruction did with floating-point numbers. */
+enum instruction {
+    INSTRUCTION_OTHER,
+    INSTRUCTION_SCALAR,
+    INSTRUCTION_NARROW, /* arithmetic on the vectors that even the oldest x86-64 has */
+    INSTRUCTION_WIDE,   /* anything on wider vectors, or on any vectors of Arm's */
+    INSTRUCTION_COUNT,
 };
 
 struct library {
     char path[RECORD_PATH];
     uint64_t size; /* up to the end of its code */
+
+    /* For a BLAS: threads' seconds of computing in it, and the instructions that they were at. */
+    double seconds;
+    uint64_t instructions[INSTRUCTION_COUNT];
+};
+
+/* What the kernel's NFS client counted for a mount while the job ran, other jobs included. */
+struct nfs_mount {
+    char mount[RECORD_PATH];
+    struct nfs_times all, small; /* the second has the requests that move no data */
+    double resending;            /* the part of `all.queue` in which requests were sent again */
+    double best_round_trip;      /* the mean of small requests, at the best of times; 0 if none */
 };
 
 struct named_value {
@@ -90,6 +145,8 @@ struct record_cpu {
     double throttled, crowded, stolen;
     double used;     /* seconds that anyone used of the job's CPUs; 0 if not known */
     double runnable; /* threads, on average while any was */
+    bool has_avx2;
+    bool unprofiled; /* the kernel would not show which code ran */
 };
 
 struct record_memory {
@@ -98,17 +155,47 @@ struct record_memory {
 };
 
 struct record_work {
-    uint64_t processes; /* that were ever seen */
-    uint64_t threads;   /* the most at one time */
-    uint64_t read_bytes, written_bytes, major_faults;
+    uint64_t processes;                 /* that were ever seen */
+    uint64_t threads;                   /* the most at one time */
+    uint64_t read_bytes, written_bytes; /* of files, and not of pipes */
+    uint64_t major_faults;
     uint64_t wakeups;          /* times that a thread got a CPU */
+    double unbroken;           /* seconds of CPU time in long stretches with no wait */
     uint64_t files, footprint; /* the remote files that it used, and their bytes (estimates) */
     uint64_t refused_locks;
-    double unreachable; /* seconds of waiting in processes that no library can be loaded into */
-    double stalled;     /* seconds in calls that got no answer for a second or so */
+    uint64_t opens_after_input; /* the first opens after input from outside the job */
+    bool shares_memory;    /* with other processes, through a file in /dev/shm that has a name */
+    double database_locks; /* threads' seconds of waiting for SQLite's locks */
+    double unreachable;    /* seconds of waiting in processes that no library can be loaded into */
+    double skipped;        /* seconds of waiting for files that --skip keeps out of the cache */
+    double stalled;        /* the sum of the record's `stalls`; release 0.1.0 has only this */
     double longest_stall;
     double code_faults;   /* the part of seconds[ACT_FAULT] that was for program code */
     double other_waiters; /* processes on the node that waited for network storage, on average */
+};
+
+/* Some of the remote files that the meter saw. */
+struct file_group {
+    uint64_t count, size, opens, read_bytes;
+    double opening, reading; /* threads' seconds; the first has lookups, locks and closes too */
+};
+
+enum file_use {
+    USE_SMALL,   /* only read, and so small that `hither run` fetches it at once */
+    USE_DENSE,   /* larger, and much of it was read */
+    USE_SPARSE,  /* larger, and little of it was read with calls */
+    USE_MADE,    /* written from its start */
+    USE_UPDATED, /* appended to or changed, but not written anew */
+    USE_LISTED,  /* a directory */
+    USE_COUNT,
+};
+
+/* What `hither run` would have to work with, on this node and with these settings. */
+struct record_outlook {
+    bool is_known;
+    uint64_t cache_room;
+    bool looks_ahead, writes_back, has_frozen;
+    struct bandwidth storage;
 };
 
 struct record {
@@ -125,13 +212,23 @@ struct record {
     bool metered;    /* the meter's timings are included */
 
     /* Each instant is shared among the threads that compute, or wait for a CPU or for storage.
-     * Other waits count only while there is no such thread. So these add up to `elapsed`. */
+     * Other waits count only while there is no such thread. So these add up to `elapsed`. Waits
+     * that held nothing up have no share; see sample_overlap.h. */
     double seconds[ACT_COUNT];
+    double overlapped[ACT_COUNT];     /* the share that those would have had */
+    double stalls[ACT_COUNT];         /* the part of `seconds` in calls that stalled */
     double thread_seconds[ACT_COUNT]; /* not shared, but added up */
     struct calls calls[ACT_CALLS];
     struct record_cpu cpu;
     struct record_memory memory;
     struct record_work work;
+    struct file_group groups[USE_COUNT];
+    struct record_outlook outlook;
+
+    size_t busy_count, search_count, nfs_count;
+    struct busy_file busy[RECORD_BUSY_FILES];
+    struct search searches[RECORD_SEARCHES];
+    struct nfs_mount nfs[RECORD_NFS_MOUNTS];
 
     size_t dir_count, library_count, setting_count, moment_count;
     double moment_length;
@@ -148,6 +245,7 @@ void record_copy(struct record *to, const struct record *from);
 /* Names for JSON, such as "read_random" and "cpu_wait". */
 const char *activity_key(enum activity activity);
 const char *part_key(enum part part);
+const char *use_key(enum file_use use);
 
 /* Names for people, such as "reads after a jump" and "waiting for a CPU". */
 const char *activity_label(enum activity activity);
@@ -165,9 +263,15 @@ double storage_seconds(const double seconds[static ACT_COUNT]);
 /* The latency that `share` of the slow calls stayed under; 0 if there were none. */
 double calls_quantile(const struct calls *calls, double share);
 
-/* Adds seconds of waiting in a directory. */
-void dirs_add(struct record *record, const struct location *location, enum activity activity,
-              double seconds);
+/* The mean latency of the slow calls, or their median if a few of them stalled. */
+double calls_usual_wait(const struct calls *calls);
+
+/* Moves to the parent directory, unless this is the mount point. Says whether it did. */
+bool location_go_up(struct location *location);
+
+/* The entry of a directory, which is added if need be. NULL if there is no room. It is valid until
+ * the next call. */
+struct dir *dirs_entry(struct record *record, const struct location *location);
 
 /* Merges the directories that hardly matter into their parents, and puts the costliest first. */
 void dirs_finish(struct record *record);
@@ -185,6 +289,12 @@ const char *library_name(const char *path);
 
 /* "BLAS", "OpenMP" and so on, for a library that is known to decide a job's speed; or NULL. */
 const char *library_family(const char *path);
+
+/* Whether the record has a library of that family. */
+bool has_library_family(const struct record *record, const char *family);
+
+/* The value of a variable, or NULL. */
+const char *setting_value(const struct record *record, const char *name);
 
 /* Whether a record may hold the variable. Only those on a list may, since the environment is full
  * of secrets. */

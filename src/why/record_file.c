@@ -46,6 +46,7 @@ enum form {
     AS_SERIES,   /* an array, without the zeros at its end */
     BY_ACTIVITY, /* an array as an object, without the elements that are zero */
     BY_PART,     /* the same with the keys of parts */
+    BY_USE,      /* the same with those of groups of files */
 };
 
 /* One member of a struct. A table of these ends with one that has no key. */
@@ -88,6 +89,7 @@ static const struct field calls_fields[] = {
     FIELD(struct calls, slow_bytes),
     FIELD(struct calls, slow_seconds),
     FIELD(struct calls, futile_seconds),
+    FIELD(struct calls, missing_count),
     FIELD_ARRAY(struct calls, buckets, AS_SERIES, ELEMENT(AS_COUNT)),
     {0},
 };
@@ -97,13 +99,87 @@ static const struct field dir_fields[] = {
     FIELD_AS("mount", struct dir, location.mount),
     FIELD_AS("type", struct dir, location.type),
     FIELD_AS("remote", struct dir, location.remote),
+    FIELD_AS("keeps_listings", struct dir, location.keeps_listings),
     FIELD_ARRAY(struct dir, seconds, BY_ACTIVITY, ELEMENT(AS_AMOUNT)),
+    FIELD(struct dir, listings),
+    FIELD(struct dir, new_from),
+    {0},
+};
+
+static const struct field location_fields[] = {
+    FIELD(struct location, path),
+    FIELD(struct location, mount),
+    FIELD(struct location, type),
+    FIELD(struct location, remote),
+    FIELD(struct location, keeps_listings),
+    {0},
+};
+
+static const struct field busy_fields[] = {
+    FIELD(struct busy_file, path),
+    FIELD_STRUCT(struct busy_file, location, location_fields),
+    FIELD(struct busy_file, is_dir),
+    FIELD(struct busy_file, size),
+    FIELD(struct busy_file, opens),
+    FIELD(struct busy_file, read_bytes),
+    FIELD(struct busy_file, waiting),
+    FIELD(struct busy_file, computing),
+    {0},
+};
+
+static const struct field search_fields[] = {
+    FIELD(struct search, name),
+    FIELD_STRUCT(struct search, location, location_fields),
+    FIELD(struct search, length),
+    FIELD(struct search, visited),
+    FIELD(struct search, seconds),
+    {0},
+};
+
+static const struct field nfs_times_fields[] = {
+    FIELD(struct nfs_times, requests),
+    FIELD(struct nfs_times, resent),
+    FIELD(struct nfs_times, queue),
+    FIELD(struct nfs_times, server),
+    {0},
+};
+
+static const struct field nfs_fields[] = {
+    FIELD(struct nfs_mount, mount),
+    FIELD_STRUCT(struct nfs_mount, all, nfs_times_fields),
+    FIELD_STRUCT(struct nfs_mount, small, nfs_times_fields),
+    FIELD(struct nfs_mount, resending),
+    FIELD(struct nfs_mount, best_round_trip),
+    {0},
+};
+
+static const struct field group_fields[] = {
+    FIELD(struct file_group, count),
+    FIELD(struct file_group, size),
+    FIELD(struct file_group, opens),
+    FIELD(struct file_group, read_bytes),
+    FIELD(struct file_group, opening),
+    FIELD(struct file_group, reading),
+    {0},
+};
+
+static const struct field outlook_fields[] = {
+    FIELD(struct record_outlook, is_known),
+    FIELD(struct record_outlook, cache_room),
+    FIELD(struct record_outlook, looks_ahead),
+    FIELD(struct record_outlook, writes_back),
+    FIELD(struct record_outlook, has_frozen),
+    FIELD_AS("round_trip", struct record_outlook, storage.round_trip),
+    FIELD_AS("bandwidth", struct record_outlook, storage.rate),
+    FIELD_AS("bandwidth_is_limit", struct record_outlook, storage.is_limit),
     {0},
 };
 
 static const struct field library_fields[] = {
     FIELD(struct library, path),
     FIELD(struct library, size),
+    FIELD(struct library, seconds),
+    FIELD_ARRAY(struct library, instructions, AS_SERIES, ELEMENT(AS_COUNT)),
     {0},
 };
 
@@ -132,6 +208,8 @@ static const struct field cpu_fields[] = {
     FIELD(struct record_cpu, stolen),
     FIELD(struct record_cpu, used),
     FIELD(struct record_cpu, runnable),
+    FIELD(struct record_cpu, has_avx2),
+    FIELD(struct record_cpu, unprofiled),
     {0},
 };
 
@@ -149,10 +227,15 @@ static const struct field work_fields[] = {
     FIELD(struct record_work, written_bytes),
     FIELD(struct record_work, major_faults),
     FIELD(struct record_work, wakeups),
+    FIELD(struct record_work, unbroken),
     FIELD(struct record_work, files),
     FIELD(struct record_work, footprint),
     FIELD(struct record_work, refused_locks),
+    FIELD(struct record_work, opens_after_input),
+    FIELD(struct record_work, shares_memory),
+    FIELD(struct record_work, database_locks),
     FIELD(struct record_work, unreachable),
+    FIELD(struct record_work, skipped),
     FIELD(struct record_work, stalled),
     FIELD(struct record_work, longest_stall),
     FIELD(struct record_work, code_faults),
@@ -175,11 +258,18 @@ static const struct field record_fields[] = {
     FIELD(struct record, blind),
     FIELD(struct record, metered),
     FIELD_ARRAY(struct record, seconds, BY_ACTIVITY, ELEMENT(AS_AMOUNT)),
+    FIELD_ARRAY(struct record, overlapped, BY_ACTIVITY, ELEMENT(AS_AMOUNT)),
+    FIELD_ARRAY(struct record, stalls, BY_ACTIVITY, ELEMENT(AS_AMOUNT)),
     FIELD_ARRAY(struct record, thread_seconds, BY_ACTIVITY, ELEMENT(AS_AMOUNT)),
     FIELD_ARRAY(struct record, calls, BY_ACTIVITY, ELEMENT_STRUCT(calls_fields)),
     FIELD_STRUCT(struct record, cpu, cpu_fields),
     FIELD_STRUCT(struct record, memory, memory_fields),
     FIELD_STRUCT(struct record, work, work_fields),
+    FIELD_ARRAY(struct record, groups, BY_USE, ELEMENT_STRUCT(group_fields)),
+    FIELD_STRUCT(struct record, outlook, outlook_fields),
+    FIELD_LIST("busy_files", struct record, busy, busy_count, busy_fields),
+    FIELD_LIST("searches", struct record, searches, search_count, search_fields),
+    FIELD_LIST("nfs", struct record, nfs, nfs_count, nfs_fields),
     FIELD_LIST("folders", struct record, dirs, dir_count, dir_fields),
     FIELD_LIST("libraries", struct record, libraries, library_count, library_fields),
     FIELD_LIST("settings", struct record, settings, setting_count, setting_fields),
@@ -196,7 +286,9 @@ static size_t element_offset(const struct field *array, size_t index)
 
 static const char *element_key(const struct field *array, unsigned index)
 {
-    return array->form == BY_PART ? part_key(index) : activity_key(index);
+    return array->form == BY_PART  ? part_key(index)
+           : array->form == BY_USE ? use_key(index)
+                                   : activity_key(index);
 }
 
 static bool element_is_zero(const struct field *array, const char *address, size_t index)
@@ -452,6 +544,18 @@ static int check_format(const json_t *root)
     return version < 1 ? RECORD_DAMAGED : 0;
 }
 
+/* Release 0.1.0 recorded only the sum of the stalls. A wait for a lock or a sync is never one. */
+static void divide_stalls(struct record *record)
+{
+    double waited =
+        storage_seconds(record->seconds) - record->seconds[ACT_LOCK] - record->seconds[ACT_SYNC];
+    if (storage_seconds(record->stalls) > 0 || waited <= 0)
+        return;
+    for (enum activity kind = 0; kind <= ACT_FAULT; kind++)
+        if (kind != ACT_LOCK && kind != ACT_SYNC)
+            record->stalls[kind] = record->seconds[kind] * fmin(1, record->work.stalled / waited);
+}
+
 int record_parse(const char *text, size_t size, struct record *out)
 {
     int error = size > RECORD_MAX_SIZE ? RECORD_TOO_LARGE : precheck(text, size);
@@ -463,7 +567,10 @@ int record_parse(const char *text, size_t size, struct record *out)
     memset(out, 0, sizeof *out);
     out->exit_status = -1; /* 0 would claim success */
     error = check_format(root);
-    return !error && !load_struct(record_fields, root, (char *)out) ? RECORD_DAMAGED : error;
+    if (!error && !load_struct(record_fields, root, (char *)out))
+        return RECORD_DAMAGED;
+    divide_stalls(out);
+    return error;
 }
 
 int record_load(const char *path, struct record *out)

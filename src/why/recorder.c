@@ -36,6 +36,9 @@ static const usec_t oversleep = SECOND / 10;
  * hangs in the storage. */
 static const usec_t stop_timeout = 2 * SECOND;
 
+/* The longest that the storage's bandwidth is measured. */
+static const usec_t most_measuring = SECOND;
+
 /* Three threads use a recorder: the caller, the watcher, which samples, and the saver, which writes
  * drafts. */
 struct recorder {
@@ -43,6 +46,7 @@ struct recorder {
     const char *file;
     bool saves_drafts;
     struct meter *meter;
+    struct scope_rules rules;
     struct sampler *sampler; /* used by the watcher alone */
     pid_t excluded[MAX_EXCLUDED];
     struct rusage children; /* before the job */
@@ -82,6 +86,7 @@ static void describe(struct record *record, enum record_mode mode, const char *c
         snprintf(record->kernel, sizeof record->kernel, "%s", node.release);
     }
     cpu_model(record->cpu.model, sizeof record->cpu.model);
+    record->cpu.has_avx2 = cpu_has_avx2();
     record->cpu.present = (uint64_t)sysconf(_SC_NPROCESSORS_ONLN);
     record->memory.limit = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
 }
@@ -139,8 +144,18 @@ int recorder_add_meter(struct recorder *recorder)
     recorder->meter = memory;
     recorder->meter->magic = METER_MAGIC;
     recorder->meter->token = clock_read(CLOCK_REALTIME) ^ (uint64_t)getpid();
+    struct stat input;
+    if (fstat(STDIN_FILENO, &input) == 0)
+        recorder->meter->outside_input = input.st_ino;
     snprintf(address, sizeof address, "%x.%" PRIx64, (unsigned)segment, recorder->meter->token);
     return setenv(METER_VARIABLE, address, 1) < 0 ? -errno : 0;
+}
+
+void recorder_set_run(struct recorder *recorder, struct scope_rules rules,
+                      struct record_outlook outlook)
+{
+    recorder->draft.outlook = outlook;
+    recorder->rules = rules;
 }
 
 /* Waits for a change, with the lock held. Says whether the deadline is still ahead. */
@@ -232,7 +247,8 @@ void recorder_start(struct recorder *recorder, pid_t job, const pid_t excluded[M
     for (size_t i = 0; excluded && i < MAX_EXCLUDED; i++)
         recorder->excluded[i] = set.excluded[i] = excluded[i];
     recorder->started = time_now();
-    recorder->sampler = sampler_create(&set, recorder->meter, &recorder->draft, recorder->began);
+    recorder->sampler =
+        sampler_create(&set, recorder->meter, recorder->rules, &recorder->draft, recorder->began);
 
     sigset_t all;
     sigset_t before;
@@ -317,6 +333,31 @@ const struct record *recorder_attach(struct recorder *recorder, pid_t job, usec_
         continue;
     sigprocmask(SIG_UNBLOCK, &signals, NULL);
     return recorder_stop(recorder, -1);
+}
+
+static bool has_waited_for_data(const struct record *record)
+{
+    double weights[ACT_COUNT] = {0};
+    double seconds = 0;
+    for (enum activity kind = 0; kind <= ACT_FAULT; kind++) {
+        weights[kind] = kind == ACT_FAULT || part_of(kind) == PART_READS;
+        seconds += weights[kind] * record->seconds[kind];
+    }
+    return seconds * dirs_remote_share(record, weights) > record->elapsed / 50 &&
+           storage_seconds(record->seconds) > fmax(0.1, record->elapsed / 10);
+}
+
+void recorder_add_outlook(struct recorder *recorder, uint64_t cache_room)
+{
+    struct record *record = &recorder->result;
+    record->outlook.is_known = true;
+    record->outlook.cache_room = cache_room;
+    if (!recorder->sampler || recorder->watching || record->sped_up || !has_waited_for_data(record))
+        return;
+    AUTO(string_list_clear) struct string_list files = {0};
+    sampler_list_large_files(recorder->sampler, &files);
+    usec_t time = min_u64(most_measuring, usec_from_seconds(record->elapsed / 100));
+    record->outlook.storage = bandwidth_measure(&files, time);
 }
 
 static void stop_saver(struct recorder *recorder)

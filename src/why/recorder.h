@@ -2,6 +2,7 @@
  * so that a kill loses little. */
 #pragma once
 
+#include "fetch/scope.h"
 #include "why/sample_threads.h"
 
 struct recorder;
@@ -15,6 +16,11 @@ int recorder_create(enum record_mode mode, const char *command, const char *file
 /* Makes the meter, and names it in this process's environment. Returns 0 or a negative errno. */
 int recorder_add_meter(struct recorder *recorder);
 
+/* Tells it the settings of `hither run`: the rules on which files are cached, which must outlive
+ * it, and the flags of the outlook. */
+void recorder_set_run(struct recorder *recorder, struct scope_rules rules,
+                      struct record_outlook outlook);
+
 /* Starts to sample `job`. `excluded` is NULL, or has this process's other children and zeros. */
 void recorder_start(struct recorder *recorder, pid_t job, const pid_t excluded[MAX_EXCLUDED]);
 
@@ -25,6 +31,11 @@ const struct record *recorder_stop(struct recorder *recorder, int exit_status);
 /* Does both for a job that is already running. It stops after `duration`, when the job ends, or at
  * SIGINT or SIGTERM. */
 const struct record *recorder_attach(struct recorder *recorder, pid_t job, usec_t duration);
+
+/* Completes that record with what `hither run` would have to work with. If the job waited much for
+ * remote files, it measures how fast their storage delivers to parallel readers, which takes a
+ * hundredth of the job's time. */
+void recorder_add_outlook(struct recorder *recorder, uint64_t cache_room);
 
 /* Saves that record, if there is a file. Returns 0 or a negative errno. */
 int recorder_save(struct recorder *recorder);

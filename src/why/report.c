@@ -24,7 +24,7 @@ void append(char text[static REPORT_TEXT], const char *format, ...)
     }
 }
 
-const struct finding *finding_named(const struct report *report, const char *cause)
+struct finding *finding_named(struct report *report, const char *cause)
 {
     for (size_t i = 0; i < report->finding_count; i++)
         if (strcmp(report->findings[i].cause, cause) == 0)
@@ -35,10 +35,9 @@ const struct finding *finding_named(const struct report *report, const char *cau
 struct finding *finding_add(struct report *report, const char *cause, double seconds,
                             const char *summary)
 {
-    const struct finding *known = finding_named(report, cause);
+    struct finding *known = finding_named(report, cause);
     /* There are fewer causes than REPORT_FINDINGS, so there is always room. */
-    size_t at = known ? (size_t)(known - report->findings) : report->finding_count++;
-    struct finding *finding = &report->findings[at];
+    struct finding *finding = known ? known : &report->findings[report->finding_count++];
     if (!known)
         *finding = (struct finding){.cause = cause};
     else if (*finding->evidence)
@@ -62,9 +61,30 @@ void finding_rerun(struct finding *finding, const char *prefix, const char *comm
     enum { LONGEST = 300 };
     /* A command that has been cut, or escaped to be shown, would not run as it did. */
     struct shown shown = show(command);
-    bool is_whole = strlen(command) <= LONGEST && strcmp(shown.text, command) == 0;
+    size_t length = strlen(command);
+    bool can_show = length && length <= LONGEST && strcmp(shown.text, command) == 0;
+    bool is_cut = length >= sizeof "..." && strcmp(command + length - strlen("..."), "...") == 0;
     *finding->command = '\0';
-    append(finding->command, "%s %s", prefix, is_whole && *shown.text ? shown.text : "COMMAND");
+    append(finding->command, "%s ", prefix);
+    finding->job_at = strlen(finding->command);
+    finding->job = !can_show && length && !is_cut ? command : NULL;
+    append(finding->command, "%s", can_show ? shown.text : "COMMAND");
+}
+
+/* Each NAME=VALUE is in quotes, as quote_word leaves it. */
+const char *command_without(const struct record *record, const char *name)
+{
+    const char *rest = record->command;
+    if (!starts_with(rest, "env "))
+        return rest;
+    for (rest += strlen("env ");;) {
+        const char *end = *rest == '\'' ? strstr(rest, "' ") : NULL;
+        if (!end || !memchr(rest, '=', (size_t)(end - rest)))
+            return *rest == '-' ? record->command : rest;
+        if (name && !starts_with(rest + 1, name))
+            return record->command;
+        rest = end + strlen("' ");
+    }
 }
 
 void finding_suggest_probe(struct finding *finding)
@@ -144,6 +164,19 @@ static void write_healthy_verdict(const struct record *record, struct report *re
             percent(seconds[ACT_OTHER], record->elapsed), elapsed.text);
 }
 
+/* A finding can span several parts of the bar, which the reader could not tell from its share. */
+static void name_parts(const struct finding *finding, double elapsed, char *verdict)
+{
+    unsigned count = 0;
+    char text[REPORT_TEXT] = "";
+    for (enum part part = 0; part < PART_COUNT; part++)
+        if (percent(finding->parts[part], elapsed) >= 2)
+            append(text, "%s%s %d%%", count++ ? ", " : "", part_label(part),
+                   percent(finding->parts[part], elapsed));
+    if (count > 1)
+        append(verdict, " (%s)", text);
+}
+
 static void write_verdict(const struct record *record, struct report *report)
 {
     const struct finding *first = report->findings;
@@ -154,6 +187,7 @@ static void write_verdict(const struct record *record, struct report *report)
     append(report->verdict, "This job lost %d%% of %s to %s",
            percent(first->seconds, record->elapsed), format_seconds(record->elapsed).text,
            first->summary);
+    name_parts(first, record->elapsed, report->verdict);
     if (report->finding_count > 1 && first[1].seconds > record->elapsed * 2 * least_share)
         append(report->verdict, ", and %d%% to %s", percent(first[1].seconds, record->elapsed),
                first[1].summary);
@@ -211,16 +245,16 @@ void report_on_run(const struct record *record, struct report *out)
 {
     memset(out, 0, sizeof *out);
     out->record = record;
-    out->predicted = estimate_sped_up(record);
     rules_of_storage(record, out);
     rules_of_cpu(record, out);
     findings_rank(out, fmax(least_seconds, record->elapsed * listed_share));
     if (out->findings[0].seconds < record->elapsed * least_share &&
         storage_seconds(record->seconds) < record->elapsed * 2 * least_share)
         out->finding_count = 0;
-    if (!out->finding_count)
-        out->predicted = 0;
+    if (out->finding_count)
+        out->predicted = estimate_run(record).seconds;
     write_verdict(record, out);
     note_limits(record, out);
+    rules_conclude(record, out);
     note_waste(record, out);
 }

@@ -5,15 +5,25 @@
 
 #include "why/record.h"
 
-enum { REPORT_TEXT = 1536, REPORT_FINDINGS = 24, REPORT_NOTES = 6, REPORT_STRAGGLERS = 32 };
+enum { REPORT_TEXT = 1536, REPORT_FINDINGS = 24, REPORT_NOTES = 6 };
+enum { REPORT_STRAGGLERS = 32, REPORT_TASKS = 200 };
+
+/* What hither can do about a finding. */
+enum remedy { REMEDY_NONE, REMEDY_RUN, REMEDY_WRITE_BACK };
 
 struct finding {
     const char *cause; /* such as "slow-opens" */
     double seconds;
-    const char *summary; /* what the time went to: "opening and looking up files" */
+    double parts[PART_COUNT]; /* the same by the parts of the bar; all 0 in a comparison */
+    const char *summary;      /* what the time went to: "opening and looking up files" */
     char evidence[REPORT_TEXT], advice[REPORT_TEXT];
+    enum remedy remedy;
     char command[REPORT_TEXT]; /* to try; may be empty */
-    struct location location;  /* raw; its texts may be empty */
+    /* If that has "COMMAND" from `job_at` on, since the job's own is too long to show or spans
+     * lines, this is the job's own, raw. Otherwise it is NULL. */
+    const char *job;
+    size_t job_at;
+    struct location location; /* raw; its texts may be empty */
 };
 
 /* One of many runs, which took far longer than their median. */
@@ -23,6 +33,15 @@ struct straggler {
     const char *cause; /* the first finding against the median run, or NULL */
 };
 
+/* One of many runs. */
+struct task {
+    const char *file;       /* raw */
+    char host[RECORD_NAME]; /* raw */
+    double elapsed, seconds[ACT_COUNT];
+    bool lags;
+    const char *cause; /* its own first finding, or NULL */
+};
+
 struct report {
     char verdict[REPORT_TEXT];
 
@@ -30,7 +49,7 @@ struct report {
     const struct record *record;
     const struct record *baseline; /* NULL for one run; the first of two; the median of many */
 
-    double predicted; /* estimated seconds under `hither run`; 0 if that would not help */
+    double predicted; /* estimated seconds under `hither run`; 0 if none is given */
     size_t finding_count, note_count;
     struct finding findings[REPORT_FINDINGS];
     char notes[REPORT_NOTES][REPORT_TEXT]; /* what could not be seen */
@@ -39,7 +58,9 @@ struct report {
     size_t run_count, straggler_count;
     double fastest, median, slowest;
     struct straggler stragglers[REPORT_STRAGGLERS]; /* slowest first */
-    char interference[REPORT_TEXT];                 /* whether the jobs slow each other down */
+    size_t task_count;
+    const struct task *tasks;       /* the slowest REPORT_TASKS, slowest first */
+    char interference[REPORT_TEXT]; /* whether the jobs slow each other down */
 };
 
 /* Explains one run. */

@@ -1,21 +1,33 @@
 /* The rules, which turn a record into findings, and what they write findings with.
  *
- * A new cause in one run is one function in rules_storage.c or rules_cpu.c. A new family of causes
- * is a file with one entry point, which report_on_run calls. */
+ * A new cause in one run is one function that is listed in time_pool.h and rules_run.c, or one in
+ * rules_cpu.c. */
 #pragma once
 
 #include "why/report.h"
 
-/* rules_storage.c */
+/* rules_run.c */
 
-/* Adds the findings on waits for files. */
+/* Adds the findings on waits for files, and on computing that need not be done. */
 void rules_of_storage(const struct record *record, struct report *report);
+
+/* Completes the findings that are left after ranking, and adds the rules' notes. */
+void rules_conclude(const struct record *record, struct report *report);
+
+/* rules_reads.c */
 
 /* Of the data that the job waited for, the share that it had had in memory before. */
 double thrashing_share(const struct record *record);
 
 /* Whether the waits for locks were for another holder, rather than for the server's answer. */
 bool locks_were_held(const struct record *record);
+
+/* rules_writes.c */
+
+/* The share of the opens and lookups that belongs to writing. */
+double opens_for_writing(const struct record *record);
+
+/* rules_server.c */
 
 struct queueing {
     double share;          /* of the waiting that was spent in a queue; 0 if there is no sign */
@@ -36,8 +48,21 @@ double contention_seconds(const struct record *record);
 
 /* rules_estimate.c */
 
-/* An estimate of the seconds under `hither run`, with an empty cache; 0 if that would not help. */
-double estimate_sped_up(const struct record *record);
+/* How long the job would take under `hither run`, with an empty cache. */
+struct estimate {
+    double least, most; /* if all that is not known turns out well, and if it turns out badly */
+    double checks;      /* the part of `least` that --frozen would spare */
+    bool gains;
+    double seconds; /* the figure to give; 0 if it gains nothing, or the bounds are far apart */
+};
+
+struct estimate estimate_run(const struct record *record);
+
+/* The bytes of remote files that the job needed, each counted once. */
+double remote_bytes_used(const struct record *record);
+
+/* The share of the waiting for locks that was for SQLite's. */
+double database_lock_share(const struct record *record);
 
 /* Whether most of the waiting was in programs that no library can be loaded into. */
 bool is_mostly_unreachable(const struct record *record);
@@ -53,13 +78,17 @@ struct finding *finding_add(struct report *report, const char *cause, double sec
                             const char *summary);
 
 /* The finding with this cause, or NULL. */
-const struct finding *finding_named(const struct report *report, const char *cause);
+struct finding *finding_named(struct report *report, const char *cause);
 
 /* Names the directory that has most of all the waiting for storage. */
 void finding_locate_storage(struct finding *finding, const struct record *record);
 
 /* Sets the command to try: `prefix`, and then the job's `command`. */
 void finding_rerun(struct finding *finding, const char *prefix, const char *command);
+
+/* The job's command without a leading "env NAME=VALUE...". With a `name`, that is left out only if
+ * it sets nothing but that variable. */
+const char *command_without(const struct record *record, const char *name);
 
 /* Sets the command to try to `hither probe` on the finding's directory, unless one is set. */
 void finding_suggest_probe(struct finding *finding);

@@ -7,7 +7,6 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
-#include <string.h>
 
 /* Waits for a CPU below this share of the run are normal, as when one thread wakes another. */
 static const double least_share = 0.2;
@@ -28,19 +27,24 @@ static void rerun_with_threads(struct finding *finding, const struct record *rec
     char prefix[64];
     snprintf(prefix, sizeof prefix, "OMP_NUM_THREADS=%" PRIu64, as_count(fmax(1, floor(threads))));
     append(finding->command, "hither probe");
-    for (size_t i = 0; i < record->library_count && record->work.threads > record->work.processes;
-         i++) {
-        const char *family = library_family(record->libraries[i].path);
-        if (family && (strcmp(family, "OpenMP") == 0 || strcmp(family, "BLAS") == 0))
-            finding_rerun(finding, prefix, record->command);
-    }
+    if (record->work.threads > record->work.processes &&
+        (has_library_family(record, "OpenMP") || has_library_family(record, "BLAS")))
+        finding_rerun(finding, prefix, command_without(record, "OMP_NUM_THREADS"));
+}
+
+static struct finding *add_cpu_wait(struct report *report, const char *cause, double seconds,
+                                    const char *summary)
+{
+    struct finding *finding = finding_add(report, cause, seconds, summary);
+    finding->parts[PART_CPU_WAIT] = seconds;
+    return finding;
 }
 
 static void cpu_quota(const struct record *record, struct report *report)
 {
     const struct record_cpu *cpu = &record->cpu;
     struct finding *finding =
-        finding_add(report, "cpu-quota", cpu->throttled, "being held back by its CPU quota");
+        add_cpu_wait(report, "cpu-quota", cpu->throttled, "being held back by its CPU quota");
     append(finding->evidence,
            "Its cgroup may use %.3g CPUs, though the node shows %" PRIu64
            ", and %.1f threads wanted one.",
@@ -57,8 +61,8 @@ static void cpu_quota(const struct record *record, struct report *report)
 static void oversubscribed(const struct record *record, struct report *report)
 {
     const struct record_cpu *cpu = &record->cpu;
-    struct finding *finding = finding_add(report, "oversubscribed", cpu->crowded,
-                                          "its own threads queueing for too few CPUs");
+    struct finding *finding = add_cpu_wait(report, "oversubscribed", cpu->crowded,
+                                           "its own threads queueing for too few CPUs");
     append(finding->evidence,
            "%.1f threads wanted to run, on %" PRIu64 " of the node's %" PRIu64 " CPUs.",
            cpu->runnable, cpu->allowed, cpu->present);
@@ -78,7 +82,7 @@ static void cpu_contention(const struct record *record, struct report *report)
     double seconds = contention_seconds(record);
     bool stolen = record->cpu.stolen > seconds / 2;
     struct finding *finding =
-        finding_add(report, "cpu-contention", seconds, "waiting for CPUs that others were using");
+        add_cpu_wait(report, "cpu-contention", seconds, "waiting for CPUs that others were using");
     append(finding->evidence, "Its threads had a CPU for %d%% of the time that they wanted one. ",
            percent(record->seconds[ACT_COMPUTE],
                    record->seconds[ACT_COMPUTE] + record->seconds[ACT_CPU_WAIT]));

@@ -1,78 +1,67 @@
-/* Estimates how long a job would take under `hither run`. */
+/* Estimates how long a job would take under `hither run`, with an empty cache.
+ *
+ * The time has three parts: what the job does by itself, the waits that stay, and the fetching. One
+ * run cannot show all that decides these, such as whether its reads can be predicted. So each part
+ * is a range, and a figure is given only if the whole range is narrow. `bench/run advice` holds the
+ * figures against real runs. */
 #include "why/rules.h"
+
+#include "shm/blocks.h"
 
 #include <math.h>
 
-/* The bytes per second that parallel readers commonly get from shared storage, the requests for one
- * file (lookup, open, read), and how many requests the helper has under way at once. */
-static const double fetch_rate = 500e6, requests_per_file = 3, overlap = 16;
+/* A figure is given if the range spans at most this factor, and it is worth following if it is
+ * below that share of the time that the job took. */
+static const double widest_range = 3.5, worthwhile = 0.8;
 
-/* The helper fetches whole files, unless the job wants less than this part of them. */
-static const double least_wanted = 1.0 / 8;
+/* The helper has about this many requests under way, and it needs some round trips to see what the
+ * job is after. */
+static const double overlap = 32, warm_up = 60;
 
-static const double page = 4096, usual_latency = 0.002, wakeup_cost = 0.0002;
+/* A small file takes a lookup, an open, a read and a check. */
+static const double requests_per_file = 4;
 
-/* An estimate is given only if it is below this share of the time that the job took. */
-static const double worthwhile = 0.8;
+/* Seconds of CPU time: the helper's for each file or piece, and the job's for each wait, which go
+ * to the kernel's work and to running with cold caches. */
+static const double helper_cost = 0.0002, wakeup_cost = 0.00006;
 
-/* The share of a kind's waiting that was in calls which the cache answers. It answers none that
- * fails or concerns a directory, and none that the meter does not see, such as the loader's. */
-static double answered(const struct record *record, enum activity kind)
+/* The least part of the CPU time between waits that is the job's own. */
+static const double least_own = 0.2;
+
+/* The most that stays of the waits that are predicted, and of those of a tree that is walked or
+ * imported from. */
+static const double predicted_rest = 0.15, tree_rest = 0.3;
+
+/* For a record that has no measurement, and the most that parallel readers commonly get. */
+static const double usual_round_trip = 0.002, usual_rate = 1e9;
+
+/* A job that opens a file for every few reads does not learn from one read where the next is. */
+enum { FEW_READS = 8 };
+
+/* A job is going through a tree if it lists this many directories. */
+enum { MANY_DIRS = 8 };
+
+struct range {
+    double least, most;
+};
+
+struct model {
+    const struct record *record;
+    double round_trip;
+    struct range rate, room;
+    double scale;             /* turns threads' seconds into seconds of the run */
+    double remote[ACT_COUNT]; /* seconds of waiting on remote mounts */
+    struct file_group groups[USE_COUNT];
+    bool keeps_listings, looks_ahead, is_in_tree;
+
+    struct range waits, fetching;
+    double checks;
+};
+
+static void add(struct range *sum, double least, double most)
 {
-    const struct calls *calls = &record->calls[kind];
-    if (!record->metered) /* where the meter did not load, nor would libhither.so */
-        return record->mode == MODE_ATTACHED;
-    double timed = calls->slow_seconds;
-    /* The tenth more allows for the error of the samples. */
-    double seen = fmin(1, 1.1 * ratio(timed, record->thread_seconds[kind]));
-    /* The meter does not time all the ways to read that `run` serves. */
-    return part_of(kind) == PART_READS || kind == ACT_CLOSE
-               ? 1
-               : seen * (1 - fmin(1, ratio(calls->futile_seconds, timed)));
-}
-
-static double saved_seconds(const struct record *record)
-{
-    double weights[ACT_COUNT] = {0};
-    for (enum activity kind = 0; kind < ACT_CALLS; kind++)
-        if (part_of(kind) == PART_OPENS || part_of(kind) == PART_READS)
-            weights[kind] = answered(record, kind);
-    weights[ACT_LOCK] = locks_were_held(record) ? 0 : answered(record, ACT_LOCK);
-    /* Only the files that a job goes on to use are fetched, with their attributes. */
-    double used =
-        record->seconds[ACT_OPEN] * weights[ACT_OPEN] + part_seconds(record->seconds, PART_READS);
-    weights[ACT_LOOKUP] *= fmin(1, ratio(2 * used, record->seconds[ACT_LOOKUP]));
-    /* SQLite looks its journal up with each lock, and both are answered together. */
-    if (record->seconds[ACT_LOCK] > record->seconds[ACT_LOOKUP])
-        weights[ACT_LOOKUP] = fmax(weights[ACT_LOOKUP], weights[ACT_LOCK]);
-    weights[ACT_FAULT] = answered(record, ACT_READ_SMALL) *
-                         (1 - fmin(1, ratio(record->work.code_faults, record->seconds[ACT_FAULT])));
-    double saved = 0;
-    for (enum activity kind = 0; kind <= ACT_FAULT; kind++)
-        saved += record->seconds[kind] * weights[kind];
-    /* What a job reads where it also writes is likely its own output, which is never cached. */
-    double written = part_seconds(record->seconds, PART_WRITES) + record->seconds[ACT_SYNC];
-    double hopeless = fmax(record->work.unreachable, record->work.stalled);
-    return fmax(0, saved * dirs_remote_share(record, weights) - written / 2 - hopeless);
-}
-
-static double fetch_seconds(const struct record *record)
-{
-    const struct calls *opens = &record->calls[ACT_OPEN];
-    double wanted = (double)record->work.read_bytes + (double)record->work.major_faults * page;
-    double bytes = fmin((double)record->work.footprint, wanted / least_wanted);
-    double latency = opens->slow_count ? calls_quantile(opens, 0.5) : usual_latency;
-    return bytes / fetch_rate + (double)record->work.files * requests_per_file * latency / overlap;
-}
-
-/* The CPU time that goes with the waits: the kernel's work for the requests, and running with cold
- * caches after each sleep. */
-static double overhead_seconds(const struct record *record, double saved)
-{
-    double with_waits = fmax(record->cpu.system, (double)record->work.wakeups * wakeup_cost);
-    double share = fmin(0.9, ratio(with_waits, record->cpu.user + record->cpu.system));
-    double seconds = record->seconds[ACT_COMPUTE] * share + contention_seconds(record);
-    return fmin(seconds * ratio(saved, storage_seconds(record->seconds)), saved / 8);
+    sum->least += least;
+    sum->most += fmax(least, most);
 }
 
 bool is_mostly_unreachable(const struct record *record)
@@ -80,18 +69,352 @@ bool is_mostly_unreachable(const struct record *record)
     return record->work.unreachable > storage_seconds(record->seconds) / 2;
 }
 
-double estimate_sped_up(const struct record *record)
+static bool has_groups(const struct record *record)
 {
-    double saved = saved_seconds(record);
-    if (record->sped_up || saved <= 0)
-        return 0;
-    double left = fmax(0, record->elapsed - saved - overhead_seconds(record, saved));
-    double fetch = fetch_seconds(record);
-    /* A stream is fetched while the job works on what has come. */
-    double overlap_share = fmin(1, record->seconds[ACT_READ_STREAM] / saved);
-    double predicted = left + fetch - fmin(left, fetch) * overlap_share;
-    return predicted < record->elapsed * worthwhile && !is_mostly_unreachable(record) &&
-                   record->work.stalled < record->elapsed / 2
-               ? predicted
-               : 0;
+    for (enum file_use use = 0; use < USE_COUNT; use++)
+        if (record->groups[use].count)
+            return true;
+    return false;
+}
+
+/* The bytes that were read in ways that the meter does not see. */
+static double unseen_bytes(const struct record *record)
+{
+    return fmax(0, (double)record->work.read_bytes -
+                       (record->metered ? (double)record->calls[ACT_READ_SMALL].bytes : 0));
+}
+
+/* How much of a mapped file came in cannot be seen, so all of it is taken. */
+double remote_bytes_used(const struct record *record)
+{
+    double seen = 0;
+    double size = 0;
+    for (enum file_use use = 0; use < USE_LISTED; use++) {
+        seen += fmin((double)record->groups[use].read_bytes, (double)record->groups[use].size);
+        size += (double)record->groups[use].size;
+    }
+    size = has_groups(record) ? size : (double)record->work.footprint;
+    bool reads_ahead = record->seconds[ACT_FAULT] > record->elapsed / 10 &&
+                       ratio(record->thread_seconds[ACT_FAULT], (double)record->work.major_faults) >
+                           10 * record->outlook.storage.round_trip;
+    double unseen = has_groups(record) ? unseen_bytes(record) : (double)record->work.read_bytes;
+    return reads_ahead ? size : fmin(size, seen + unseen);
+}
+
+/* Without the meter's word, SQLite shows in that it looks its journal up with each transaction. */
+double database_lock_share(const struct record *record)
+{
+    if (record->metered && record->outlook.is_known)
+        return fmin(1, ratio(record->work.database_locks, record->calls[ACT_LOCK].slow_seconds));
+    return record->seconds[ACT_LOCK] > 4 * record->seconds[ACT_OPEN];
+}
+
+static void find_remote_waits(struct model *model)
+{
+    const struct record *record = model->record;
+    double listed = 0;
+    double all = 0;
+    for (enum activity kind = 0; kind <= ACT_FAULT; kind++) {
+        double weights[ACT_COUNT] = {0};
+        for (enum activity other = 0; other <= ACT_FAULT; other++)
+            weights[other] = part_of(other) == part_of(kind) ? 1 : 1e-6;
+        model->remote[kind] = record->seconds[kind] * dirs_remote_share(record, weights);
+    }
+    for (const struct dir *at = record->dirs; at < record->dirs + record->dir_count; at++) {
+        all += storage_seconds(at->seconds);
+        listed += at->location.keeps_listings ? storage_seconds(at->seconds) : 0;
+    }
+    model->keeps_listings = listed > all / 2;
+}
+
+/* A record with no table of files has only the samples' count of them. */
+static void find_groups(struct model *model)
+{
+    const struct record *record = model->record;
+    const double *sampled = record->thread_seconds;
+    for (enum file_use use = 0; use < USE_COUNT; use++)
+        model->groups[use] = record->groups[use];
+    if (has_groups(record) || !record->work.files)
+        return;
+    bool are_small = record->work.footprint / record->work.files <= SMALL_FILE;
+    bool writes = part_seconds(record->seconds, PART_WRITES) > record->elapsed / 10;
+    model->groups[writes      ? USE_UPDATED
+                  : are_small ? USE_SMALL
+                              : USE_SPARSE] = (struct file_group){
+        .count = record->work.files,
+        .size = record->work.footprint,
+        .opens = record->metered ? record->calls[ACT_OPEN].slow_count : record->work.files,
+        .read_bytes = record->work.read_bytes,
+        .opening = sampled[ACT_OPEN] + fmin(sampled[ACT_LOOKUP], 2 * sampled[ACT_OPEN]),
+        .reading = part_seconds(sampled, PART_READS),
+    };
+}
+
+/* What the job's own reads got, less their round trips, is the least that the storage can do. */
+static void find_speeds(struct model *model)
+{
+    const struct record *record = model->record;
+    const struct bandwidth *storage = &record->outlook.storage;
+    double quickest = HUGE_VAL;
+    double bytes = 0;
+    double seconds = 0;
+    for (enum activity kind = 0; kind < ACT_CALLS; kind++)
+        if (kind != ACT_CLOSE && kind != ACT_LIST && record->seconds[kind] > record->elapsed / 20 &&
+            record->calls[kind].slow_count)
+            quickest = fmin(quickest, calls_quantile(&record->calls[kind], 0.5));
+    model->round_trip = storage->round_trip > 0 ? storage->round_trip
+                        : quickest < HUGE_VAL   ? fmax(quickest, SLOW_CALL / 1e6)
+                                                : usual_round_trip;
+    for (enum activity kind = ACT_READ_SMALL; kind <= ACT_READ_STREAM; kind++) {
+        const struct calls *calls = &record->calls[kind];
+        bytes += (double)calls->slow_bytes;
+        seconds += fmax(calls->slow_seconds / 4,
+                        calls->slow_seconds - (double)calls->slow_count * model->round_trip);
+    }
+    double own = fmax(ratio(bytes, seconds), ratio(remote_bytes_used(record), record->elapsed));
+    double least = fmax(1, storage->rate > 0 ? storage->rate : own);
+    model->rate =
+        (struct range){least, storage->is_limit   ? least
+                              : storage->rate > 0 ? fmax(least, fmin(usual_rate, 4 * least))
+                                                  : fmax(least, usual_rate)};
+}
+
+static double cost_of_pieces(const struct model *model, double count, double requests)
+{
+    return count * (requests * model->round_trip / overlap + helper_cost);
+}
+
+/* The share of the job's files that the cache can hold, if it has `room`. */
+static double share_held(const struct model *model, double room)
+{
+    double size = 0;
+    for (enum file_use use = USE_SMALL; use <= USE_SPARSE; use++)
+        size += (double)model->groups[use].size;
+    return size > room ? room / size : 1;
+}
+
+static double opening_each(const struct model *model, const struct file_group *group)
+{
+    return fmin(ratio(group->opening, (double)group->opens), 3 * model->round_trip) * model->scale;
+}
+
+/* Small files are fetched whole, and again in each pass if there is no room for them. */
+static void add_small_files(struct model *model)
+{
+    const struct file_group *group = &model->groups[USE_SMALL];
+    double count = (double)group->count;
+    double again = fmax(0, (double)group->opens - count);
+    struct range fetches = {count + again * (1 - share_held(model, model->room.most)),
+                            count + again * (1 - share_held(model, model->room.least))};
+    double waited = opening_each(model, group) + ratio(group->reading * model->scale, count);
+    double rest = !model->looks_ahead ? 1 : model->is_in_tree ? tree_rest : predicted_rest;
+    double cost = fmin(waited, cost_of_pieces(model, 1, requests_per_file));
+    double size = ratio((double)group->size, count);
+    add(&model->fetching,
+        fetches.least * fmax(model->looks_ahead ? cost : waited, size / model->rate.most),
+        fetches.most * fmax(fmax(cost, waited * rest), size / model->rate.least));
+}
+
+/* The part of some large files that is not cached is fetched piece by piece. That saves time only
+ * if the pieces can be predicted. */
+static void add_pieces(struct model *model, const struct file_group *group, double waited,
+                       struct range share)
+{
+    const struct record *record = model->record;
+    double streaming =
+        ratio(record->seconds[ACT_READ_STREAM],
+              part_seconds(record->seconds, PART_READS) + record->seconds[ACT_FAULT]);
+    double jumping = waited * (1 - streaming);
+    double pieces = ratio(jumping, model->scale * model->round_trip);
+    double cost = fmin(jumping, cost_of_pieces(model, pieces, 2));
+    bool is_mapped = record->seconds[ACT_FAULT] > part_seconds(record->seconds, PART_READS);
+    bool may_be_predicted = model->looks_ahead && !is_mapped && database_lock_share(record) < 0.5;
+    bool is_predicted = may_be_predicted && pieces <= FEW_READS * (double)group->opens;
+    bool fits_in_memory = model->looks_ahead && group->size <= record->memory.limit / 2;
+    double least = may_be_predicted ? cost : jumping;
+    if (fits_in_memory)
+        least = fmin(least, (double)group->size / model->rate.most);
+    double bytes = (double)group->read_bytes;
+    add(&model->fetching, share.least * fmax(least, bytes / model->rate.most),
+        share.most * fmax(is_predicted ? fmax(cost, jumping * predicted_rest) : jumping,
+                          bytes / model->rate.least));
+}
+
+/* Large files are fetched whole if there is room, unless that takes about as long as the job waited
+ * for them. `waited` is for their bytes. */
+static void add_large_files(struct model *model, const struct file_group *group, double waited)
+{
+    double size = (double)group->size;
+    bool is_worth_it = (double)group->read_bytes > size / 8 || size / model->rate.most < waited / 4;
+    struct range held = {is_worth_it ? share_held(model, model->room.least) : 0,
+                         is_worth_it ? share_held(model, model->room.most) : 0};
+    if (!group->count)
+        return;
+    double opening = cost_of_pieces(model, (double)group->count, requests_per_file);
+    add(&model->fetching, opening + held.most * size / model->rate.most,
+        opening + held.most * size / model->rate.least);
+    add_pieces(model, group, waited, (struct range){1 - held.most, 1 - held.least});
+}
+
+/* Page faults, and the reads that the meter does not see, are taken to be for the files of which it
+ * saw little read. A file that the job has written is cached only if it rests for a while. */
+static void add_data(struct model *model)
+{
+    const struct file_group *groups = model->groups;
+    const struct record *record = model->record;
+    double unseen = part_seconds(model->remote, PART_READS) +
+                    fmax(0, model->remote[ACT_FAULT] - record->work.code_faults);
+    for (enum file_use use = 0; use < USE_LISTED; use++)
+        unseen -= groups[use].reading * model->scale;
+    unseen = fmax(0, unseen);
+    add_small_files(model);
+    add_large_files(model, &groups[USE_DENSE], groups[USE_DENSE].reading * model->scale);
+    add_large_files(model, &groups[USE_SPARSE], groups[USE_SPARSE].reading * model->scale + unseen);
+    if (!groups[USE_SPARSE].count)
+        add(&model->waits, 0, unseen * tree_rest);
+    double made = groups[USE_MADE].reading * model->scale;
+    double fetching = (double)groups[USE_MADE].size / model->rate.most;
+    add(&model->waits,
+        groups[USE_MADE].size > groups[USE_MADE].count * SMALL_FILE ? fmin(made, fetching) : made,
+        made);
+    add(&model->waits, groups[USE_UPDATED].reading * model->scale, 0);
+}
+
+/* The locks of a job that only reads a SQLite database are answered on the node. Without a whole
+ * copy that takes a proxy, which a job that writes anything after most queries does not get. */
+static double add_locks(struct model *model)
+{
+    const struct record *record = model->record;
+    double locks = model->remote[ACT_LOCK];
+    bool only_reads = !locks_were_held(record) && record->seconds[ACT_SYNC] < locks / 20;
+    double answered = only_reads ? locks * database_lock_share(record) : 0;
+    bool needs_proxy = model->groups[USE_UPDATED].count || share_held(model, model->room.least) < 1;
+    bool tells = record->calls[ACT_WRITE].count > record->calls[ACT_LOCK].count / 20;
+    add(&model->waits, locks - answered, needs_proxy && tells ? locks : 0);
+    return answered;
+}
+
+/* Opens, lookups and listings that go with no file that is fetched. `answered_locks` brings the
+ * lookups of SQLite's journal with it. */
+static void add_names(struct model *model, double answered_locks)
+{
+    const struct record *record = model->record;
+    const double *remote = model->remote;
+    double writing = opens_for_writing(record) * part_seconds(remote, PART_OPENS);
+    double names = remote[ACT_OPEN] + remote[ACT_LOOKUP] + remote[ACT_CLOSE] +
+                   record->work.code_faults - writing - fmin(remote[ACT_LOOKUP], answered_locks);
+    for (enum file_use use = USE_SMALL; use <= USE_SPARSE; use++)
+        names -= model->groups[use].opening * model->scale;
+    double missing =
+        (double)(record->calls[ACT_OPEN].missing_count + record->calls[ACT_LOOKUP].missing_count) *
+        model->round_trip * model->scale;
+    for (size_t i = 0; i < record->search_count; i++)
+        missing += record->searches[i].seconds * model->scale;
+    missing = fmin(missing, fmax(0, names));
+    names = fmax(0, names - missing);
+
+    const struct file_group *listed = &model->groups[USE_LISTED];
+    double first_listings =
+        remote[ACT_LIST] *
+        (listed->count ? ratio((double)listed->count, (double)listed->opens) : 1);
+    add(&model->waits, writing, 0);
+    if (!model->keeps_listings)
+        add(&model->waits, missing + remote[ACT_LIST] - first_listings, 0);
+    if (model->is_in_tree && model->looks_ahead)
+        add(&model->fetching, (names + first_listings) * tree_rest / 2,
+            (names + first_listings) * tree_rest);
+    else
+        add(&model->fetching, first_listings + names / overlap,
+            first_listings + names * (names < storage_seconds(remote) / 4 ? predicted_rest : 1));
+}
+
+/* MPICH removes the names of its memory at once, so they are rarely seen. */
+static bool is_mpi_job(const struct record *record)
+{
+    return has_library_family(record, "MPI") && record->work.processes > 2;
+}
+
+/* An open is checked with the storage if it follows input from outside, and always in a job that
+ * shares memory by name, as MPI's ranks do. */
+static void add_checks(struct model *model)
+{
+    const struct record *record = model->record;
+    double opens = 0;
+    for (enum file_use use = USE_SMALL; use <= USE_SPARSE; use++)
+        opens += (double)model->groups[use].opens;
+    double after_input = fmin(opens, (double)record->work.opens_after_input);
+    if (!record->outlook.has_frozen)
+        model->checks = (record->work.shares_memory || is_mpi_job(record) ? opens : after_input) *
+                        model->round_trip * model->scale;
+    add(&model->waits, model->checks, 0);
+}
+
+/* The job's computing and its own waits. Threads that waited for storage side by side will compute
+ * side by side, as far as there are CPUs. */
+static double own_seconds(const struct record *record)
+{
+    const double *seconds = record->seconds;
+    const double *sampled = record->thread_seconds;
+    double cpu = record->cpu.user + record->cpu.system;
+    double between_waits = fmax(0, cpu - record->work.unbroken);
+    double own =
+        cpu - between_waits +
+        fmax(between_waits * least_own, between_waits - (double)record->work.wakeups * wakeup_cost);
+    double computing = (seconds[ACT_COMPUTE] + seconds[ACT_CPU_WAIT]) *
+                       (cpu > 0 ? fmin(1, ratio(own, sampled[ACT_COMPUTE])) : 1);
+    double threads = ratio(sampled[ACT_COMPUTE] + sampled[ACT_CPU_WAIT] + storage_seconds(sampled),
+                           record->elapsed - part_seconds(seconds, PART_OTHER));
+    double cpus = record->cpu.quota > 0 ? fmin(record->cpu.quota, (double)record->cpu.allowed)
+                                        : fmax(1, (double)record->cpu.allowed);
+    return fmax(computing + part_seconds(seconds, PART_OTHER),
+                ratio(own, fmin(cpus, fmax(1, threads))));
+}
+
+static struct model model_of(const struct record *record)
+{
+    const struct record_outlook *outlook = &record->outlook;
+    struct model model = {
+        record,
+        .room = {(double)outlook->cache_room,
+                 outlook->is_known ? (double)outlook->cache_room : HUGE_VAL},
+        .scale = fmin(
+            1, ratio(storage_seconds(record->seconds), storage_seconds(record->thread_seconds))),
+        .looks_ahead = outlook->looks_ahead || !outlook->is_known,
+        .is_in_tree = record->groups[USE_LISTED].count >= MANY_DIRS,
+    };
+    find_remote_waits(&model);
+    find_groups(&model);
+    find_speeds(&model);
+    add_data(&model);
+    add_names(&model, add_locks(&model));
+    add_checks(&model);
+    double remote = storage_seconds(model.remote);
+    double writing = part_seconds(model.remote, PART_WRITES) + model.remote[ACT_SYNC];
+    double hopeless = record->work.unreachable + record->work.skipped + record->work.stalled;
+    add(&model.waits, storage_seconds(record->seconds) - remote + writing + hopeless, 0);
+    add(&model.waits, fmin(warm_up * model.round_trip, remote / 8), 0);
+    return model;
+}
+
+/* Fetching overlaps with the job's own work wholly at best, and not at all at worst. The sum that
+ * is used lies between the two. What --write-back gains depends on more than a record shows. */
+struct estimate estimate_run(const struct record *record)
+{
+    if (record->sped_up || is_mostly_unreachable(record) || record->elapsed <= 0)
+        return (struct estimate){0};
+    struct model model = model_of(record);
+    double own = own_seconds(record);
+    struct estimate estimate = {
+        .least = fmin(record->elapsed, model.waits.least + hypot(own, model.fetching.least)),
+        .most = fmin(record->elapsed, model.waits.most + hypot(own, model.fetching.most)),
+        .checks = model.checks,
+    };
+    double middle = sqrt(estimate.least * estimate.most);
+    bool defers =
+        record->outlook.writes_back && part_seconds(model.remote, PART_WRITES) > estimate.least / 4;
+    estimate.gains = middle - estimate.checks < record->elapsed * worthwhile;
+    if (middle < record->elapsed * worthwhile && estimate.most <= estimate.least * widest_range &&
+        !defers)
+        estimate.seconds = middle;
+    return estimate;
 }

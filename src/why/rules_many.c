@@ -131,6 +131,7 @@ static struct finding *blame_interference(struct report *report, const char *cau
     struct finding *finding = finding_add(report, cause, 0, summary);
     finding->seconds = fmax(finding->seconds, seconds);
     *finding->advice = *finding->command = '\0';
+    finding->job = NULL;
     memcpy(finding->evidence, report->interference, REPORT_TEXT);
     return finding;
 }
@@ -157,8 +158,8 @@ static bool interfere_on_cpus(struct run_figures *runs, size_t count, struct rep
            shared.concurrency, percent(shared.contended, 1));
     struct finding *finding = blame_interference(
         report, "cpu-contention", contention_seconds(report->record), "sharing CPUs");
-    append(finding->advice, "Ask for as many CPUs as each job uses.");
-    append(finding->command, "sbatch --cpus-per-task=%.0f SCRIPT",
+    append(finding->advice,
+           "Ask for as many CPUs as each job uses, as with Slurm's --cpus-per-task=%.0f.",
            fmax(1, fmin(4096, report->record->cpu.runnable)));
     return true;
 }
@@ -169,11 +170,12 @@ static void blame_storage(struct report *report, double share)
                                                  storage_seconds(report->record->seconds) * share,
                                                  "queueing for storage");
     finding_locate_storage(finding, report->record);
-    append(finding->advice, "Run fewer at once, or let them make fewer requests.");
-    if (estimate_sped_up(report->record) > 0)
+    append(finding->advice,
+           "Run fewer at once, as %%4 does in Slurm's --array=1-100%%4, or let them "
+           "make fewer requests.");
+    if (estimate_run(report->record).gains)
         finding_rerun(finding, "hither run --", report->record->command);
-    else
-        append(finding->command, "scontrol update job JOB ArrayTaskThrottle=4");
+    finding_suggest_probe(finding);
 }
 
 /* Whether the jobs slowed each other down, by comparing the runs that had the least concurrency
@@ -235,6 +237,7 @@ struct run_set {
     char first_problem[REPORT_TEXT];
     struct record median, slowest, other;
     struct report scratch;
+    struct task tasks[REPORT_TASKS];
 };
 
 struct run_set *run_set_create(void)
@@ -319,6 +322,26 @@ static size_t find_stragglers(struct run_set *set, struct report *report)
     return count;
 }
 
+/* Lists the runs, slowest first, each with its own first finding. */
+static void list_tasks(struct run_set *set, struct report *report)
+{
+    report->tasks = set->tasks;
+    for (size_t i = set->count; i-- > 0 && report->task_count < REPORT_TASKS;) {
+        const struct record *record = &set->other;
+        if (record_load(set->runs[i].file, &set->other))
+            continue;
+        struct task *task = &set->tasks[report->task_count++];
+        report_on_run(record, &set->scratch);
+        *task = (struct task){.file = set->runs[i].file,
+                              .elapsed = record->elapsed,
+                              .lags = lags(record->elapsed, report->median),
+                              .cause =
+                                  set->scratch.finding_count ? set->scratch.findings->cause : NULL};
+        memcpy(task->host, record->host, sizeof task->host);
+        memcpy(task->seconds, record->seconds, sizeof task->seconds);
+    }
+}
+
 static void write_verdict(size_t stragglers, bool interfering, struct report *report)
 {
     const struct finding *first = report->finding_count ? report->findings : NULL;
@@ -392,6 +415,7 @@ int report_on_many(struct run_set *set, struct report *out)
         out->median = median->elapsed;
         out->slowest = slowest->elapsed;
         size_t stragglers = find_stragglers(set, out);
+        list_tasks(set, out);
         bool interfering = interfere(set->runs, set->count, out);
         findings_rank(out, least_lag / 4);
         write_verdict(stragglers, interfering, out);

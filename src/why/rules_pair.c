@@ -108,14 +108,6 @@ static bool libraries_differ(struct pair pair, bool known_families, char text[st
     return named;
 }
 
-static const char *value_in(const struct record *record, const char *name)
-{
-    for (size_t i = 0; i < record->setting_count; i++)
-        if (strcmp(record->settings[i].name, name) == 0)
-            return record->settings[i].value;
-    return NULL;
-}
-
 /* `undo` gets the arguments with which `env` brings the good values back. It wants the variables to
  * remove before those to set. */
 static bool settings_differ(struct pair pair, char text[static REPORT_TEXT],
@@ -124,7 +116,7 @@ static bool settings_differ(struct pair pair, char text[static REPORT_TEXT],
     bool found = false;
     for (size_t i = 0; i < pair.bad->setting_count; i++) {
         const struct named_value *now = &pair.bad->settings[i];
-        if (!setting_tunes(now->name) || value_in(pair.good, now->name))
+        if (!setting_tunes(now->name) || setting_value(pair.good, now->name))
             continue;
         append(next_sentence(text), "%s was not set, and is now %s.", now->name,
                show_word(now->value).text);
@@ -133,7 +125,7 @@ static bool settings_differ(struct pair pair, char text[static REPORT_TEXT],
     }
     for (size_t i = 0; i < pair.good->setting_count; i++) {
         const struct named_value *was = &pair.good->settings[i];
-        const char *now = value_in(pair.bad, was->name);
+        const char *now = setting_value(pair.bad, was->name);
         if (!setting_tunes(was->name) || (now && strcmp(now, was->value) == 0))
             continue;
         append(next_sentence(text), "%s was %s, and is now %s.", was->name,
@@ -194,21 +186,6 @@ struct comparison {
     char evidence[CAUSES][REPORT_TEXT], undo[REPORT_TEXT];
     const struct library *old_library;
 };
-
-/* The job's command without a leading "env NAME=VALUE...". Each NAME=VALUE is in quotes, as
- * quote_word leaves it. */
-static const char *command_without_env(const struct record *record)
-{
-    const char *rest = record->command;
-    if (!starts_with(rest, "env "))
-        return rest;
-    for (rest += strlen("env ");;) {
-        const char *end = *rest == '\'' ? strstr(rest, "' ") : NULL;
-        if (!end || !memchr(rest, '=', (size_t)(end - rest)))
-            return *rest == '-' ? record->command : rest;
-        rest = end + strlen("' ");
-    }
-}
 
 static double cpu_seconds(const struct record *record)
 {
@@ -340,7 +317,7 @@ static void library_changed(const struct comparison *found, struct finding *find
     const char *slash = strrchr(path, '/');
     snprintf(dir, sizeof dir, "%.*s", slash ? (int)(slash - path) : 0, path);
     append(prefix, "LD_LIBRARY_PATH=%s", show_word(dir).text);
-    finding_rerun(finding, prefix, command_without_env(found->pair.bad));
+    finding_rerun(finding, prefix, command_without(found->pair.bad, NULL));
 }
 
 static void setting_changed(const struct comparison *found, struct finding *finding)
@@ -349,9 +326,7 @@ static void setting_changed(const struct comparison *found, struct finding *find
     append(finding->advice, "Give it the good run's %s.", found->settings ? "settings" : "limits");
     append(prefix, "%s", found->undo);
     if (found->settings)
-        finding_rerun(finding, prefix, command_without_env(found->pair.bad));
-    else
-        append(finding->command, "scontrol show job JOB");
+        finding_rerun(finding, prefix, command_without(found->pair.bad, NULL));
 }
 
 static void slow_node(const struct comparison *found, struct finding *finding)
@@ -371,8 +346,10 @@ static void slow_node(const struct comparison *found, struct finding *finding)
                "The same command read as much, but took %s of CPU time, not %s. Unless its input "
                "was harder, the node is at fault.",
                format_seconds(cpu_seconds(bad)).text, format_seconds(cpu_seconds(good)).text);
-    append(finding->advice, "Run it on another node, and tell the administrator of this one.");
-    append(finding->command, "sbatch --exclude=%s SCRIPT", show_word(bad->host).text);
+    append(finding->advice,
+           "Run it on another node, as with Slurm's --exclude=%s, and tell the administrator of "
+           "this one.",
+           show_word(bad->host).text);
 }
 
 static void slow_storage(const struct comparison *found, struct finding *finding)
@@ -404,7 +381,7 @@ static void slow_storage(const struct comparison *found, struct finding *finding
         return;
     }
     append(finding->advice, "Send both records to the storage's administrator.");
-    if (estimate_sped_up(bad) > 0) {
+    if (estimate_run(bad).gains) {
         append(finding->advice, " Meanwhile, let hither keep the data on the node.");
         finding_rerun(finding, "hither run --", bad->command);
     }
@@ -461,7 +438,8 @@ static void find_differences(struct comparison *found)
     found->settings = settings_differ(pair, found->evidence[SETTING], found->undo);
     found->limits = limits_differ(pair, found->evidence[SETTING]);
     found->nodes = nodes_differ(pair, found->evidence[NODE]);
-    found->commands = strcmp(command_without_env(pair.good), command_without_env(pair.bad)) != 0;
+    found->commands =
+        strcmp(command_without(pair.good, NULL), command_without(pair.bad, NULL)) != 0;
 }
 
 /* Notes the differences that cost nothing, which are still worth knowing. */
@@ -522,7 +500,7 @@ void report_on_pair(const struct record *good, const struct record *bad, struct 
     findings_rank(out, fmax(least_seconds / 2, lost * listed_share));
     write_verdict(found.pair, swapped, out);
     if (finding_named(out, causes[STORAGE].name) && !found.pair.good->sped_up)
-        out->predicted = estimate_sped_up(found.pair.bad);
+        out->predicted = estimate_run(found.pair.bad).seconds;
     if (swapped && out->finding_count)
         append(report_note(out), "The first run is the slower, so \"now\" means the first.");
     if (!are_whole_runs(found.pair))

@@ -8,47 +8,9 @@
 #include "why/sample_syscalls.h"
 
 #include <errno.h>
-#include <math.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/uio.h>
-
-/* Without a count of opens, the estimate is at most this many times the files that were seen. */
-enum { MAX_UNSEEN = 16 };
-
-static void working_set_add(struct working_set *files, uint64_t hash, uint64_t size)
-{
-    if (files->seen >= WORKING_SET_SLOTS * 3 / 4)
-        return;
-    size_t slot = hash % WORKING_SET_SLOTS;
-    while (files->visits[slot] && files->hashes[slot] != hash)
-        slot = (slot + 1) % WORKING_SET_SLOTS;
-    files->hashes[slot] = hash;
-    if (files->visits[slot] == 0) {
-        files->seen++;
-        files->seen_once++;
-        files->bytes += size;
-    } else if (files->visits[slot] == 1) {
-        files->seen_once--;
-        files->seen_twice++;
-    } else if (files->visits[slot] == 2) {
-        files->seen_twice--;
-    } else {
-        return;
-    }
-    files->visits[slot]++;
-}
-
-/* The Chao1 estimator: the more files were seen just once, the more were never seen. */
-void working_set_estimate(const struct working_set *files, uint64_t opens, struct record_work *out)
-{
-    double seen = (double)files->seen;
-    double once = (double)files->seen_once;
-    double estimate = seen + once * (once - 1) / (2 * ((double)files->seen_twice + 1));
-    estimate = fmax(seen, fmin(estimate, opens ? (double)opens : seen * MAX_UNSEEN));
-    out->files = (uint64_t)estimate;
-    out->footprint = seen > 0 ? (uint64_t)fmin((double)files->bytes * estimate / seen, 1e18) : 0;
-}
 
 enum { CALL_TEXT = 256, PAGE = 4096, LIKELY_DESCRIPTORS = 32 };
 
@@ -128,7 +90,8 @@ static bool set_location(struct activity_context *context, struct thread *thread
         return false;
     uint64_t hash = hash_text(file->path, strlen(file->path));
     if (thread->location.remote && file->size && !file->is_dir && hash != thread->file)
-        working_set_add(&context->files, hash, file->size);
+        working_set_add(&context->files, file->path, hash, file->size);
+    thread->is_skipped = scope_rules_skip(&context->rules, file->path);
     thread->file = file->size ? hash : 0;
     thread->has_location = true;
     return true;
@@ -219,6 +182,7 @@ static enum activity in_other_call(struct activity_context *context, struct thre
                                    const struct system_call *call)
 {
     struct waited_file file = {0};
+    thread->idleness = system_call_idleness(call);
     const struct meter_refusal *refusal =
         context->meter ? &context->meter->refusals[thread->tid % METER_REFUSALS] : NULL;
     if (refusal && refusal->tid == thread->tid && system_call_sleeps(call) &&
@@ -261,13 +225,17 @@ static enum activity in_call(struct activity_context *context, struct thread *th
                               ? find_descriptor(thread, fd, &file)
                               : find_path(thread, fd, call->arguments[info.path], &file);
     bool is_read = info.activity == ACT_READ_SMALL;
-    uint64_t offset = is_read && kind == KIND_STORAGE ? offset_of(thread, call, &info) : 0;
+    bool has_offset = kind == KIND_STORAGE && (is_read || info.activity == ACT_LIST);
+    uint64_t offset = has_offset ? offset_of(thread, call, &info) : 0;
     if (info.path != NO_ARGUMENT && has_moved_on(thread, text))
         kind = KIND_UNKNOWN; /* the path's memory may hold anything by now */
     if (kind == KIND_UNKNOWN)
         return thread->has_location || info.activity == ACT_SYNC ? info.activity : ACT_OTHER;
     if (kind == KIND_OTHER || !set_location(context, thread, &file))
         return ACT_OTHER;
+    thread->starts_listing = info.activity == ACT_LIST && !offset;
+    if (part_of(info.activity) == PART_OPENS)
+        thread->search_dir = search_note(&context->searches, thread, file.path, call->address);
     uint64_t size = info.size == NO_ARGUMENT ? 0 : call->arguments[info.size];
     return is_read ? read_pattern(thread, offset, file.size ? min_u64(size, file.size) : size)
                    : info.activity;
@@ -307,7 +275,7 @@ static enum activity in_hidden_call(struct activity_context *context, struct thr
         return in_fault(context, thread);
     int fd = guess_location(context, thread);
     if (wchan == WCHAN_PAGE && fd >= 0) {
-        struct system_call call = {SYS_read, {(uint64_t)fd}};
+        struct system_call call = {SYS_read, .arguments = {(uint64_t)fd}};
         struct call_info info = system_call_info(&call);
         return read_pattern(thread, offset_of(thread, &call, &info), 0);
     }
@@ -334,6 +302,7 @@ static enum activity identify(struct activity_context *context, struct thread *t
     thread->is_gone = kernel_task_stat(thread->pid, thread->tid, &stat) < 0;
     if (thread->is_gone)
         return ACT_OTHER;
+    thread->parent = stat.parent;
     if (stat.state == 'Z')
         threads_reap(context->set, thread);
     if (!strchr("RSDI", stat.state))
@@ -352,6 +321,9 @@ static enum activity identify(struct activity_context *context, struct thread *t
 void activity_identify(struct activity_context *context, struct thread *thread)
 {
     const struct mapping *mapping = mapping_of(context, thread);
+    thread->idleness = IDLE_FOR_OTHERS;
+    thread->starts_listing = false;
+    thread->search_dir = 0;
     thread->activity = identify(context, thread);
     thread->is_unreachable = mapping->is_read && !mapping->has_cache &&
                              !(context->meter ? mapping->has_meter : mapping->has_loader);

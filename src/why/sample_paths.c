@@ -105,9 +105,19 @@ bool locate_path(struct mount_tables *tables, pid_t pid, const char *path, bool 
         (starts_with(resolved, "/dev/") && !starts_with(resolved, "/dev/shm/")))
         return false;
     to_dir(resolved, is_dir || strcmp(resolved, mount->point) == 0);
-    *out = (struct location){.remote = mount->kind == MOUNT_REMOTE || mount->kind == MOUNT_VIRTUAL};
+    *out = (struct location){.remote = mount->kind == MOUNT_REMOTE || mount->kind == MOUNT_VIRTUAL,
+                             .keeps_listings = mount->traits & FS_DIR_TIMES};
     memcpy(out->path, resolved, strlen(resolved));
     snprintf(out->mount, sizeof out->mount, "%s", mount->point);
     snprintf(out->type, sizeof out->type, "%s", mount->type);
     return true;
+}
+
+bool is_remote_device(const struct mount_tables *tables, uint64_t device)
+{
+    for (const struct mount_table *table = tables->each; table < tables->each + NAMESPACES; table++)
+        for (size_t i = 0; table->mounts && i < mounts_count(table->mounts); i++)
+            if (mounts_at(table->mounts, i)->device == device)
+                return mounts_at(table->mounts, i)->kind == MOUNT_REMOTE;
+    return false;
 }

@@ -32,3 +32,6 @@ const struct mount *locate_mount(struct mount_tables *tables, pid_t pid, const c
  * describes its directory, or the path itself if it `is_dir`. */
 bool locate_path(struct mount_tables *tables, pid_t pid, const char *path, bool is_dir,
                  struct location *out);
+
+/* Whether the device is that of a remote mount, in any of the namespaces that were looked at. */
+bool is_remote_device(const struct mount_tables *tables, uint64_t device);

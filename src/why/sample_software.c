@@ -14,14 +14,13 @@
 /* A process's maps are read again after this long, plus a twentieth of its age. */
 static const usec_t mapping_life = 50 * MILLISECOND;
 
-enum { MAX_ENVIRONMENT = 64 * 1024 };
-
 /* The neighbouring lines of /proc/PID/maps that are of one file. */
 struct region {
     char path[PATH_MAX];
-    bool is_deleted;
+    bool is_deleted, is_shared;
     uint64_t size;
     uint64_t code_end; /* the offset in the file at which its code ends, or 0 */
+    uint64_t code_start_address, code_end_address;
 };
 
 /* The state of one pass over the maps. */
@@ -35,17 +34,18 @@ struct map_scan {
 };
 
 /* It leaves out hither's own libraries, and Python's extension modules, of which a job has
- * hundreds. Once the list is full, a library of a known family replaces one of no family. */
-static void note_library(struct record *record, const struct region *region)
+ * hundreds. Once the list is full, a library of a known family replaces one of no family. Returns
+ * the library's index, or RECORD_LIBRARIES. */
+static size_t note_library(struct record *record, const struct region *region)
 {
     const char *name = library_name(region->path);
     if (strlen(region->path) >= RECORD_PATH || starts_with(name, "libhither") ||
         strstr(name, ".cpython-") || strstr(name, ".abi3."))
-        return;
+        return RECORD_LIBRARIES;
     size_t spare = RECORD_LIBRARIES;
     for (size_t i = 0; i < record->library_count; i++) {
         if (strcmp(record->libraries[i].path, region->path) == 0)
-            return;
+            return i;
         if (record->library_count == RECORD_LIBRARIES && library_family(name) &&
             !library_family(record->libraries[i].path))
             spare = i;
@@ -55,12 +55,26 @@ static void note_library(struct record *record, const struct region *region)
         record->libraries[at] = (struct library){.size = region->code_end};
         memcpy(record->libraries[at].path, region->path, strlen(region->path));
     }
+    return at;
+}
+
+static void note_code(struct map_scan *scan, const struct region *region)
+{
+    struct thread *first = scan->first;
+    size_t library = note_library(scan->record, region);
+    const char *family = library_family(region->path);
+    if (library < RECORD_LIBRARIES && first->code_count < CODE_RANGES && family &&
+        strcmp(family, "BLAS") == 0)
+        first->code[first->code_count++] =
+            (struct code_range){region->code_start_address, region->code_end_address, library};
 }
 
 static void take_region(struct map_scan *scan, const struct region *region)
 {
     const struct mount *mount =
         *region->path ? locate_mount(scan->tables, scan->first->pid, region->path) : NULL;
+    if (scan->record && !region->is_deleted && starts_with(region->path, "/dev/shm/"))
+        scan->record->work.shares_memory |= region->is_shared;
     if (!mount || region->is_deleted || starts_with(region->path, "/dev/"))
         return;
     const char *name = library_name(region->path);
@@ -68,7 +82,7 @@ static void take_region(struct map_scan *scan, const struct region *region)
     scan->found.has_meter |= strcmp(name, METER_LIBRARY) == 0;
     scan->found.has_cache |= strcmp(name, RUN_LIBRARY) == 0;
     if (scan->record && region->code_end)
-        note_library(scan->record, region);
+        note_code(scan, region);
     int rank = 1 + 2 * (mount->kind == MOUNT_REMOTE) + !region->code_end;
     if (mount->kind != MOUNT_MEMORY &&
         (rank > scan->best_rank || (rank == scan->best_rank && region->size > scan->best.size))) {
@@ -90,11 +104,16 @@ static void read_maps(struct map_scan *scan)
             take_region(scan, &region);
             snprintf(region.path, sizeof region.path, "%s", map.path);
             region.is_deleted = map.is_deleted;
+            region.is_shared = map.sharing == MAP_SHARED;
             region.size = region.code_end = 0;
         }
         region.size += map.end - map.start;
-        if (map.protection & PROT_EXEC)
-            region.code_end = map.offset + map.end - map.start;
+        if (!(map.protection & PROT_EXEC))
+            continue;
+        if (!region.code_end)
+            region.code_start_address = map.start;
+        region.code_end_address = map.end;
+        region.code_end = map.offset + map.end - map.start;
     }
     take_region(scan, &region);
 
@@ -127,6 +146,7 @@ static void note_setting(char *entry, uint64_t weight, uint64_t *weights, struct
 void software_record(struct mount_tables *tables, struct thread *first,
                      uint64_t weights[static RECORD_SETTINGS], struct record *record)
 {
+    first->code_count = 0;
     read_maps(&(struct map_scan){tables, first, record, .best_rank = 0});
     record->sped_up |= first->mapping.has_cache;
     char text[MAX_ENVIRONMENT];

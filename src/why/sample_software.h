@@ -4,6 +4,9 @@
 #include "why/sample_paths.h"
 #include "why/sample_threads.h"
 
+/* The most bytes of a process's environment that are looked at. */
+enum { MAX_ENVIRONMENT = 64 * 1024 };
+
 /* Adds the libraries and settings that a process has now. `first` is its first thread. Where
  * processes differ in a setting, the value of the one that has computed most is kept. `weights` has
  * that CPU time for each of the record's settings, and starts as all zeros. */

@@ -41,7 +41,7 @@ static const struct {
 
     ON_AT(SYS_newfstatat, ACT_LOOKUP), ON_AT(NR_STATX, ACT_LOOKUP), ON_FD(SYS_fstat, ACT_LOOKUP),
     ON_AT(SYS_faccessat, ACT_LOOKUP), ON_AT(NR_FACCESSAT2, ACT_LOOKUP),
-    ON_AT(SYS_readlinkat, ACT_LOOKUP), ON_FD(SYS_getdents64, ACT_LOOKUP),
+    ON_AT(SYS_readlinkat, ACT_LOOKUP), ON_FD(SYS_getdents64, ACT_LIST),
     ON_FD(SYS_lseek, ACT_LOOKUP), ON_PATH(SYS_chdir, ACT_LOOKUP), ON_PATH(SYS_statfs, ACT_LOOKUP),
     ON_FD(SYS_fstatfs, ACT_LOOKUP), ON_PATH(SYS_getxattr, ACT_LOOKUP),
     ON_PATH(SYS_lgetxattr, ACT_LOOKUP), ON_FD(SYS_fgetxattr, ACT_LOOKUP),
@@ -60,7 +60,7 @@ static const struct {
 #ifdef SYS_open /* aarch64 has only the forms above */
     ON_PATH(SYS_open, ACT_OPEN), ON_PATH(SYS_stat, ACT_LOOKUP), ON_PATH(SYS_lstat, ACT_LOOKUP),
     ON_PATH(SYS_access, ACT_LOOKUP), ON_PATH(SYS_readlink, ACT_LOOKUP),
-    ON_FD(SYS_getdents, ACT_LOOKUP), ON_PATH(SYS_creat, ACT_CHANGE), ON_PATH(SYS_mkdir, ACT_CHANGE),
+    ON_FD(SYS_getdents, ACT_LIST), ON_PATH(SYS_creat, ACT_CHANGE), ON_PATH(SYS_mkdir, ACT_CHANGE),
     ON_PATH(SYS_rmdir, ACT_CHANGE), ON_PATH(SYS_unlink, ACT_CHANGE), ON_PATH(SYS_link, ACT_CHANGE),
     ON_PATH(SYS_rename, ACT_CHANGE), ON_PATH(SYS_chmod, ACT_CHANGE), ON_PATH(SYS_chown, ACT_CHANGE),
     ON_PATH(SYS_lchown, ACT_CHANGE), ON_PATH(SYS_utime, ACT_CHANGE),
@@ -80,7 +80,9 @@ int system_call_parse(const char *text, struct system_call *out)
     for (size_t i = 0; i < sizeof out->arguments / sizeof *out->arguments; i++)
         out->arguments[i] = strtoull(at, &at, 16);
     /* The stack pointer comes next. That of a 32-bit program lies below 4 GiB. */
-    return strtoull(at, NULL, 16) > UINT32_MAX ? 0 : -EINVAL;
+    uint64_t stack = strtoull(at, &at, 16);
+    out->address = strtoull(at, NULL, 16);
+    return stack > UINT32_MAX ? 0 : -EINVAL;
 }
 
 /* Whether an open creates a file, by the same test that the meter uses. */
@@ -121,6 +123,13 @@ bool system_call_sleeps(const struct system_call *call)
 #endif
     return call->number == SYS_nanosleep || call->number == SYS_clock_nanosleep ||
            (call->number == SYS_pselect6 && !call->arguments[0]);
+}
+
+enum idleness system_call_idleness(const struct system_call *call)
+{
+    if (system_call_sleeps(call) || call->number == SYS_ioctl)
+        return IDLE_ALONE;
+    return call->number == SYS_futex && !call->arguments[3] ? IDLE_PARKED : IDLE_FOR_OTHERS;
 }
 
 /* Only parts of the functions' names are matched, since the names change between kernels. The first

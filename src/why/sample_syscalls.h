@@ -2,7 +2,7 @@
  * kernel (its wait channel). */
 #pragma once
 
-#include "shm/meter.h"
+#include "why/sample_threads.h"
 
 #include <stdbool.h>
 #include <sys/types.h>
@@ -13,6 +13,7 @@ enum { NO_ARGUMENT = -1 };
 struct system_call {
     long number; /* negative outside any call, as in a page fault */
     uint64_t arguments[6];
+    uint64_t address; /* of the instruction that made it */
 };
 
 /* What a call does if its descriptor or path is on storage. The numbers are the indexes of its
@@ -37,6 +38,9 @@ bool system_call_awaits_helper(const struct system_call *call);
 
 /* Whether the call only waits for time to pass. */
 bool system_call_sleeps(const struct system_call *call);
+
+/* What a thread is doing in a call that is not on storage. */
+enum idleness system_call_idleness(const struct system_call *call);
 
 enum wchan {
     WCHAN_UNKNOWN,

@@ -5,6 +5,7 @@
 #include "util/array.h"
 #include "util/cleanup.h"
 #include "util/text.h"
+#include "why/sample_profile.h"
 #include "why/sample_syscalls.h"
 
 #include <dirent.h>
@@ -152,6 +153,7 @@ unsigned threads_scan_node(struct thread_set *set, bool count_waiters)
 
 static void forget(struct thread *thread)
 {
+    profile_stop(thread);
     free(thread->mapping.path);
     free(thread);
 }

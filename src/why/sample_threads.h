@@ -35,30 +35,80 @@ struct mapping {
     bool has_meter, has_cache; /* libhither-meter.so and libhither.so */
 };
 
+/* The code of a BLAS in a process's memory. */
+struct code_range {
+    uint64_t start, end;
+    size_t library; /* its index in the record */
+};
+
+enum { CODE_RANGES = 8 };
+
+/* How a thread spends a wait that is not for storage. */
+enum idleness {
+    IDLE_FOR_OTHERS, /* on a pipe, a child, a socket or a lock, or it is not known */
+    IDLE_PARKED,     /* on another thread, with no timeout */
+    IDLE_ALONE,      /* asleep, or on a device such as a GPU */
+};
+
+/* What a thread did while those that it owns waited for storage; see sample_overlap.h. Times are in
+ * those threads' seconds. */
+struct overlap {
+    double asleep, busy; /* it went on meanwhile: sleeping, or computing or waiting for storage */
+    double waited;       /* it waited for others meanwhile */
+    double slack;        /* it went on, and they had nothing to do */
+    uint64_t waits, sleeps;
+    uint64_t releases, strays; /* they found work when it had just run, and when it had not */
+};
+
+struct profile;
+
 struct thread {
     pid_t pid, tid;
+    pid_t parent; /* of its process, once it has been found active */
     bool is_gone;
+    bool has_run; /* since the last sample */
     usec_t found_at;
 
     /* From schedstat: nanoseconds on a CPU and waiting for one, and the number of time slices. */
     uint64_t ran, queued, slices;
-    double recent_ran, recent_queued; /* the first two in seconds, decaying with age */
-    uint64_t ran_at_refresh;          /* when `totals` were last refreshed */
+    double recent_ran, recent_queued;           /* the first two in seconds, decaying with age */
+    uint64_t ran_at_refresh, slices_at_refresh; /* when `totals` were last refreshed */
     struct thread_totals totals;
+    unsigned refreshes_since_read; /* in which it had run, and had read nothing */
+    struct profile *profile;       /* or NULL */
 
     enum activity activity;   /* ACT_COMPUTE also while it waits for a CPU */
+    enum idleness idleness;   /* for ACT_OTHER */
     struct location location; /* of `activity`, or of the last wait for storage */
     bool has_location;
     bool wrote_last; /* its last call on a file, other than a close, changed something */
     bool faults_on_code, is_stopped;
     bool is_unreachable; /* no library can be preloaded into its process */
+    bool is_skipped;     /* --skip keeps the file that it waits for out of the cache */
+    bool starts_listing; /* it is reading the first entries of a directory */
+    size_t search_dir;   /* one more than the index of the one that it is looking in, or 0 */
     double unanswered;   /* seconds for which it has not left its wait for storage */
     uint64_t file;       /* a hash of the last path that it waited for */
     struct read_position reading;
 
+    /* These are sample_overlap.c's. */
+    struct overlap overlap;
+    bool has_waited;    /* for storage, ever */
+    bool is_overlapped; /* its owner is going on without it */
+    bool was_slack, was_awaiting;
+    struct owned_threads {
+        unsigned active, asleep, slack; /* at this sample */
+        unsigned waiting;               /* for storage, while it waits for others */
+        bool computes;                  /* one in its own process does */
+    } owned;
+
     /* These are used in a process's first thread only. */
     struct mapping mapping;
     usec_t inspect_at; /* when its software is next recorded */
+    struct code_range code[CODE_RANGES];
+    size_t code_count;
+    uint64_t input_pipe, output_pipe; /* the inodes of its stdin and stdout, or 0 for no pipe */
+    pid_t consumer;                   /* the process that reads `output_pipe`, or 0 */
 };
 
 /* The caller sets the first three members and zeroes the rest. */

@@ -6,8 +6,8 @@
 #include <sched.h>
 #include <string.h>
 
-/* In seconds: the timeline's first step, and the shortest wait that counts as a stall. */
-static const double first_moment = 0.02, least_stall = 0.7;
+/* The timeline's first step, in seconds. */
+static const double first_moment = 0.02;
 
 /* A thread with little history is taken to wait for a CPU as the others do. Their average weighs as
  * much as this many seconds of its own history. */
@@ -67,6 +67,11 @@ static double queued_share(const struct time_totals *totals, const struct thread
            (thread->recent_ran + thread->recent_queued + prior);
 }
 
+static bool has_share(const struct time_totals *totals, const struct thread *thread)
+{
+    return !totals->drops_overlapped || !thread->is_overlapped;
+}
+
 /* Counts the threads by activity. Returns the number of CPUs that the runnable ones may use. */
 static double count_threads(struct time_totals *totals, const struct thread_set *set,
                             double threads[static ACT_COUNT], double *queued)
@@ -77,9 +82,11 @@ static double count_threads(struct time_totals *totals, const struct thread_set 
     double waited = 0;
     for (size_t i = 0; i < set->count; i++) {
         const struct thread *thread = set->threads[i];
-        threads[thread->activity]++;
         ran += thread->recent_ran;
         waited += thread->recent_queued;
+        if (!has_share(totals, thread))
+            continue;
+        threads[thread->activity]++;
         if (thread->activity != ACT_COMPUTE)
             continue;
         *queued += queued_share(totals, thread);
@@ -94,29 +101,29 @@ static double count_threads(struct time_totals *totals, const struct thread_set 
 static void charge_stall(struct record *record, const struct thread *thread, double seconds,
                          double each)
 {
-    if (thread->unanswered < least_stall)
+    if (thread->unanswered < LEAST_STALL)
         return;
-    bool is_first = thread->unanswered - seconds < least_stall;
-    record->work.stalled += is_first ? each / seconds * thread->unanswered : each;
+    bool is_first = thread->unanswered - seconds < LEAST_STALL;
+    record->stalls[thread->activity] += is_first ? each / seconds * thread->unanswered : each;
     record->work.longest_stall = fmax(record->work.longest_stall, thread->unanswered);
 }
 
-/* Adds `each`, one thread's share of the interval, to what each waiting thread waits for. */
-static void charge_threads(struct record *record, const struct thread_set *set, double seconds,
-                           double each, bool hidden_too)
+/* Adds `each`, the thread's share of the interval, to what it waits for. */
+static void charge_thread(struct record *record, const struct thread *thread, double seconds,
+                          double each)
 {
-    for (size_t i = 0; i < set->count; i++) {
-        const struct thread *thread = set->threads[i];
-        bool counts =
-            thread->activity <= ACT_FAULT || (hidden_too && thread->activity == ACT_HIDDEN);
-        if (counts && thread->has_location)
-            dirs_add(record, &thread->location, thread->activity, each);
-        if (thread->activity == ACT_FAULT && thread->faults_on_code)
-            record->work.code_faults += each;
-        if (thread->activity <= ACT_FAULT && thread->is_unreachable)
-            record->work.unreachable += each;
-        charge_stall(record, thread, seconds, each);
-    }
+    struct dir *dir = thread->has_location ? dirs_entry(record, &thread->location) : NULL;
+    if (dir)
+        dir->seconds[thread->activity] += each;
+    if (thread->activity == ACT_HIDDEN)
+        return;
+    if (thread->activity == ACT_FAULT && thread->faults_on_code)
+        record->work.code_faults += each;
+    if (thread->is_unreachable)
+        record->work.unreachable += each;
+    else if (thread->is_skipped)
+        record->work.skipped += each;
+    charge_stall(record, thread, seconds, each);
 }
 
 void account_interval(struct time_totals *totals, struct record *record,
@@ -151,14 +158,49 @@ void account_interval(struct time_totals *totals, struct record *record,
     } else {
         shares[threads[ACT_HIDDEN] > 0 ? ACT_HIDDEN : ACT_OTHER] = 1;
     }
-    charge_threads(record, set, seconds,
-                   seconds / fmax(1, active > 0 ? active : threads[ACT_HIDDEN]), active <= 0);
+    double each = seconds / fmax(1, active > 0 ? active : threads[ACT_HIDDEN]);
+    for (size_t i = 0; i < set->count; i++) {
+        const struct thread *thread = set->threads[i];
+        if (has_share(totals, thread) &&
+            (thread->activity <= ACT_FAULT || (active <= 0 && thread->activity == ACT_HIDDEN)))
+            charge_thread(record, thread, seconds, each);
+    }
     extend_record(totals, record, seconds, shares);
+}
+
+static void blend(double *values, const double *others, size_t count, double share)
+{
+    for (size_t i = 0; i < count; i++)
+        values[i] += (others[i] - values[i]) * share;
+}
+
+void account_blend(struct record *record, const struct record *other, double share)
+{
+    for (enum activity activity = 0; activity <= ACT_FAULT; activity++)
+        record->overlapped[activity] =
+            fmax(0, record->seconds[activity] - other->seconds[activity]) * share;
+    blend(record->seconds, other->seconds, ACT_COUNT, share);
+    blend(record->stalls, other->stalls, ACT_COUNT, share);
+    blend(&record->cpu.crowded, &other->cpu.crowded, 1, share);
+    blend(&record->cpu.stolen, &other->cpu.stolen, 1, share);
+    blend(&record->work.code_faults, &other->work.code_faults, 1, share);
+    blend(&record->work.unreachable, &other->work.unreachable, 1, share);
+    blend(&record->work.skipped, &other->work.skipped, 1, share);
+    for (size_t i = 0; i < record->moment_count; i++)
+        blend(record->moments[i].seconds, other->moments[i].seconds, PART_COUNT, share);
+    for (size_t i = 0; i < record->dir_count; i++)
+        blend(record->dirs[i].seconds, (double[ACT_COUNT]){0}, ACT_COUNT, share);
+    for (const struct dir *from = other->dirs; from < other->dirs + other->dir_count; from++) {
+        struct dir *to = dirs_entry(record, &from->location);
+        for (enum activity activity = 0; to && activity < ACT_COUNT; activity++)
+            to->seconds[activity] += from->seconds[activity] * share;
+    }
 }
 
 void account_finish(const struct time_totals *totals, double throttled, struct record *record)
 {
     struct record_cpu *cpu = &record->cpu;
+    record->work.stalled = storage_seconds(record->stalls);
     if (totals->busy <= 0)
         return;
     cpu->runnable = totals->runnable / totals->busy;
@@ -179,7 +221,8 @@ static bool copy_calls(const struct meter *meter, struct record *record)
         calls[kind] = (struct calls){.slow_count = waits->count,
                                      .slow_bytes = waits->bytes,
                                      .slow_seconds = (double)waits->microseconds / 1e6,
-                                     .futile_seconds = (double)waits->futile / 1e6};
+                                     .futile_seconds = (double)waits->futile / 1e6,
+                                     .missing_count = waits->missing};
         for (unsigned bucket = 0; bucket < LATENCY_BUCKETS; bucket++)
             calls[kind].buckets[bucket] = waits->buckets[bucket];
         for (unsigned shard = 0; shard < METER_SHARDS; shard++) {
@@ -227,8 +270,23 @@ static void split_by_meter(struct record *record, unsigned from, unsigned to)
         sampled = fmax(record->seconds[ACT_HIDDEN], timed_sum);
     double share = fmin(1, timed_sum / sampled);
     redistribute(record->seconds, from, share, timed, timed_sum);
+    redistribute(record->overlapped, from, share, timed, timed_sum);
+    redistribute(record->stalls, from, share, timed, timed_sum);
     for (size_t i = 0; i < record->dir_count; i++)
         redistribute(record->dirs[i].seconds, from, share, timed, timed_sum);
+}
+
+/* The kernel's count of `all` bytes has those of calls that the meter does not see, as stdio's own
+ * are. It also has those of pipes, sockets and devices, which the meter tells apart. */
+static uint64_t bytes_of_files(const struct meter *meter, enum activity kind, uint64_t all)
+{
+    uint64_t files = 0;
+    uint64_t channels = 0;
+    for (unsigned shard = 0; shard < METER_SHARDS; shard++) {
+        files += meter->shards[shard].bytes[kind];
+        channels += meter->shards[shard].channel_bytes[kind];
+    }
+    return max_u64(files, all - min_u64(all, channels));
 }
 
 void account_add_meter(const struct meter *meter, struct record *record)
@@ -237,12 +295,17 @@ void account_add_meter(const struct meter *meter, struct record *record)
         READS = 1U << ACT_READ_SMALL | 1U << ACT_READ_RANDOM | 1U << ACT_READ_STREAM,
         CALLS = (1U << ACT_CALLS) - 1,
     };
+    uint64_t read_bytes =
+        bytes_of_files(meter, ACT_READ_SMALL, record->calls[ACT_READ_SMALL].bytes);
+    uint64_t written_bytes = bytes_of_files(meter, ACT_WRITE, record->calls[ACT_WRITE].bytes);
     record->metered = copy_calls(meter, record);
     if (!record->metered)
         return;
     struct record_work *work = &record->work;
-    work->read_bytes = max_u64(work->read_bytes, record->calls[ACT_READ_SMALL].bytes);
-    work->written_bytes = max_u64(work->written_bytes, record->calls[ACT_WRITE].bytes);
+    work->read_bytes = read_bytes;
+    work->written_bytes = written_bytes;
+    work->opens_after_input = meter->opens_after_input;
+    work->database_locks = (double)meter->database_locks / 1e6;
     work->refused_locks = meter->refused_locks;
     bool mostly_hidden = record->seconds[ACT_HIDDEN] > storage_seconds(record->seconds);
     if (record->blind)

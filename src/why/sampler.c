@@ -1,10 +1,12 @@
 #include "why/sampler.h"
 
-#include "node/cgroup.h"
-#include "node/cpu.h"
 #include "node/kernel.h"
 #include "sys/numbers.h"
 #include "why/sample_activity.h"
+#include "why/sample_nfs.h"
+#include "why/sample_node.h"
+#include "why/sample_overlap.h"
+#include "why/sample_profile.h"
 #include "why/sample_software.h"
 #include "why/sample_time.h"
 
@@ -27,31 +29,22 @@ static const usec_t first_refresh = 20 * MILLISECOND, long_refresh = SECOND / 4,
 /* The time constant, in seconds, with which a thread's recent history decays. */
 static const double decay_seconds = 0.3;
 
-/* /proc/stat counts in hundredths of a second, so a share is worked out only from this many seconds
- * or more. */
-static const double least_busy = 0.5;
-
-/* The job's cgroups, and the load on its CPUs. A member that ends in `before` is a counter as it
- * was at the last update. */
-struct node_state {
-    uint64_t groups; /* a hash of the job's /proc/PID/cgroup */
-    struct cgroup_limit cpu, memory;
-    double throttled, throttled_before; /* seconds, added up over CPUs */
-    struct memory_churn churn_before;
-
-    cpu_set_t cpus; /* that the job's threads may use */
-    struct cpu_times times_before;
-    double used, stolen; /* seconds, since `stolen_share` was last worked out */
-    double stolen_share; /* of the time that a thread seems to be on a CPU */
-    double speed_sum, speed_count;
-};
+/* For this many seconds after a wait, a thread is slowed by the work of the request and by its cold
+ * caches. */
+static const double short_slice = 0.0003;
 
 struct sampler {
-    struct record record;
-    struct time_totals totals;
+    /* Whether the overlapped waits held the job up shows only later, so the time is added up both
+     * with and without them. Only the seconds of the second record are used. */
+    struct record record, without_overlap;
+    struct time_totals totals, totals_without_overlap;
+    struct overlap_verdict ended; /* on the threads that have ended */
+
     struct thread_set set;
     struct activity_context context;
     struct node_state node;
+    struct nfs_watch nfs;
+    struct file_times file_times;
     uint64_t setting_weights[RECORD_SETTINGS]; /* see software_record */
 
     usec_t began, sampled_at, refresh_at, scanned_at;
@@ -64,7 +57,7 @@ struct sampler {
 };
 
 struct sampler *sampler_create(const struct thread_set *set, struct meter *meter,
-                               const struct record *record, usec_t began)
+                               struct scope_rules rules, const struct record *record, usec_t began)
 {
     struct sampler *sampler = calloc(1, sizeof *sampler);
     if (!sampler)
@@ -74,92 +67,17 @@ struct sampler *sampler_create(const struct thread_set *set, struct meter *meter
     sampler->began = sampler->sampled_at = began;
     sampler->context.set = &sampler->set;
     sampler->context.meter = meter;
+    sampler->context.rules = rules;
+    sampler->totals_without_overlap.drops_overlapped = true;
     return sampler;
 }
 
 void sampler_free(struct sampler *sampler)
 {
     mount_tables_free(&sampler->context.tables);
+    working_set_free(&sampler->context.files);
     threads_free(&sampler->set);
     free(sampler);
-}
-
-/* Raises `*total` to `now`, and returns by how much. */
-static uint64_t growth(uint64_t *total, uint64_t now)
-{
-    uint64_t grown = now > *total ? now - *total : 0;
-    *total += grown;
-    return grown;
-}
-
-/* A wrapper may move the job into a group of its own after the start. */
-static void follow_groups(struct node_state *node, pid_t pid, struct record *record)
-{
-    char membership[64];
-    char text[4 * PATH_MAX];
-    struct mounts *mounts;
-    snprintf(membership, sizeof membership, "/proc/%d/cgroup", pid);
-    ssize_t length = kernel_read(text, sizeof text, "%s", membership);
-    uint64_t groups = length < 0 ? node->groups : hash_text(text, (size_t)length);
-    if (groups == node->groups || mounts_read(NULL, &mounts) < 0)
-        return;
-    struct cgroup_limit cpu = cgroup_cpu_limit(mounts, membership);
-    struct cgroup_limit memory = cgroup_memory_limit(mounts, membership);
-    mounts_free(mounts);
-    struct task_stat stat;
-    if (kernel_task_stat(pid, pid, &stat) < 0 || stat.exiting) /* it then shows the root cgroup */
-        return;
-    node->groups = groups;
-    node->cpu = cpu;
-    node->memory = memory;
-    node->throttled_before = cgroup_throttled_seconds(&node->cpu);
-    node->churn_before = cgroup_memory_churn(&node->memory);
-    if (node->cpu.value > 0)
-        record->cpu.quota = node->cpu.value;
-    if (node->memory.value > 0)
-        record->memory.limit = min_u64(record->memory.limit, (uint64_t)node->memory.value);
-}
-
-static void update_groups(struct node_state *node, struct record *record)
-{
-    double throttled = fmax(cgroup_throttled_seconds(&node->cpu), node->throttled_before);
-    node->throttled += throttled - node->throttled_before;
-    node->throttled_before = throttled;
-    struct memory_churn churn = cgroup_memory_churn(&node->memory);
-    record->memory.evicted += growth(&node->churn_before.evicted, churn.evicted);
-    record->memory.refaulted += growth(&node->churn_before.refaulted, churn.refaulted);
-}
-
-static void update_cpus(struct node_state *node, const cpu_set_t *cpus, struct record *record)
-{
-    struct cpu_times times = cpu_times(&node->cpus);
-    double used = fmax(0, times.busy - node->times_before.busy);
-    record->cpu.used += used;
-    node->used += used;
-    node->stolen += fmax(0, times.stolen - node->times_before.stolen);
-    if (node->used + node->stolen >= least_busy) {
-        node->stolen_share = node->stolen / (node->used + node->stolen);
-        node->used = node->stolen = 0;
-    }
-    node->times_before = times;
-    if (cpus && CPU_COUNT(cpus) && !CPU_EQUAL(cpus, &node->cpus)) {
-        node->cpus = *cpus;
-        node->times_before = cpu_times(cpus);
-    }
-}
-
-/* Adds what has happened since the last call. `pid` is a process of the job, and `cpus` are those
- * that its threads may use. With 0 and NULL, the earlier ones still hold. */
-static void node_state_update(struct node_state *node, pid_t pid, const cpu_set_t *cpus,
-                              struct record *record)
-{
-    if (node->groups)
-        update_groups(node, record);
-    if (pid)
-        follow_groups(node, pid, record);
-    update_cpus(node, cpus, record);
-    node->speed_sum += cpu_speed();
-    record->cpu.speed = node->speed_sum / ++node->speed_count;
 }
 
 /* Whether this is the first sample of a job that was already running. What its threads did until
@@ -187,6 +105,7 @@ static void read_totals(struct sampler *sampler, struct thread *thread)
         growth(&totals->writes, kernel_number(text, "syscw")),
     };
     thread->is_stopped = stat.state == 'T';
+    thread->refreshes_since_read = grown.reads ? 0 : thread->refreshes_since_read + 1;
     totals->user = stat.user;
     totals->system = stat.system;
     if (is_attaching(sampler))
@@ -195,8 +114,13 @@ static void read_totals(struct sampler *sampler, struct thread *thread)
     record->cpu.user += grown.user;
     record->cpu.system += grown.system;
     record->work.major_faults += grown.major_faults;
-    record->work.read_bytes += grown.read_bytes;
-    record->work.written_bytes += grown.written_bytes;
+    /* The kernel counts the bytes of pipes too. Without the meter, a stage of a pipeline is taken
+     * to read and write nothing else, unless it has waited for storage in that direction. */
+    const struct thread *first = threads_find(&sampler->set, thread->pid);
+    if (!first || !first->input_pipe || (thread->has_waited && !thread->wrote_last))
+        record->work.read_bytes += grown.read_bytes;
+    if (!first || !first->output_pipe || thread->wrote_last)
+        record->work.written_bytes += grown.written_bytes;
     record->calls[ACT_READ_SMALL].count += grown.reads;
     record->calls[ACT_READ_SMALL].bytes += grown.read_bytes;
     record->calls[ACT_WRITE].count += grown.writes;
@@ -223,23 +147,36 @@ static bool read_schedule(struct sampler *sampler, struct thread *thread, double
     thread->recent_queued = thread->recent_queued * decay + queued;
     sampler->totals.cpu_seconds += ran;
     sampler->record.work.wakeups += slices;
+    sampler->record.work.unbroken += fmax(0, ran - (double)slices * short_slice);
     return slices || ran > 0 || !thread->slices;
 }
 
 static void sample_thread(struct sampler *sampler, struct thread *thread, double seconds)
 {
-    bool has_run = read_schedule(sampler, thread, exp(-seconds / decay_seconds));
+    thread->has_run = read_schedule(sampler, thread, exp(-seconds / decay_seconds));
     if (thread->is_gone)
         return;
     if (is_attaching(sampler))
         read_totals(sampler, thread);
-    if (has_run || thread->activity != ACT_OTHER)
+    bool was_starting = thread->starts_listing;
+    if (thread->has_run || thread->activity != ACT_OTHER)
         activity_identify(&sampler->context, thread);
+    struct dir *listed = thread->starts_listing && !was_starting
+                             ? dirs_entry(&sampler->record, &thread->location)
+                             : NULL;
+    if (listed)
+        listed->listings++;
     /* A lock that another holds, and a large sync, may take any time without a fault of the
      * storage. */
-    bool stuck = !has_run && thread->activity <= ACT_FAULT && thread->activity != ACT_LOCK &&
-                 thread->activity != ACT_SYNC;
+    bool stuck = !thread->has_run && thread->activity <= ACT_FAULT &&
+                 thread->activity != ACT_LOCK && thread->activity != ACT_SYNC;
     thread->unanswered = stuck ? thread->unanswered + seconds : 0;
+    thread->has_waited |= thread->activity <= ACT_FAULT;
+    if (thread->activity <= ACT_FAULT && thread->has_location)
+        nfs_watch_add(&sampler->nfs, thread, &sampler->record);
+    if (thread->activity == ACT_COMPUTE && sampler->context.meter)
+        file_times_add(&sampler->file_times, sampler->context.meter, thread, seconds);
+    search_add_time(&sampler->context.searches, thread->search_dir, seconds);
 }
 
 static void inspect_one_process(struct sampler *sampler, usec_t now)
@@ -255,6 +192,7 @@ static void inspect_one_process(struct sampler *sampler, usec_t now)
     if (!due)
         return;
     software_record(&sampler->context.tables, due, sampler->setting_weights, &sampler->record);
+    overlap_note_pipes(&sampler->set, due);
     due->inspect_at = now + min_u64(long_inspection, (now - due->found_at) / 4);
 }
 
@@ -300,11 +238,14 @@ static void refresh_totals(struct sampler *sampler, usec_t now)
             read_totals(sampler, thread);
             thread_add_cpus(thread, &cpus);
         }
+        profile_refresh(&sampler->set, thread, &sampler->record);
         thread->ran_at_refresh = thread->ran;
+        thread->slices_at_refresh = thread->slices;
         if (!busiest || thread->recent_ran > busiest->recent_ran)
             busiest = thread;
     }
     node_state_update(&sampler->node, busiest ? busiest->pid : 0, &cpus, &sampler->record);
+    nfs_watch_update(&sampler->nfs, busiest ? busiest->pid : 0, &sampler->record);
     sampler->refresh_at = now + min_u64(long_refresh, first_refresh + (now - sampler->began) / 4);
 }
 
@@ -312,9 +253,14 @@ static void account(struct sampler *sampler, usec_t until, usec_t suspended)
 {
     usec_t interval = until > sampler->sampled_at ? until - sampler->sampled_at : 0;
     suspended = min_u64(suspended, interval);
-    account_idle(&sampler->totals, &sampler->record, usec_to_seconds(suspended));
-    account_interval(&sampler->totals, &sampler->record, &sampler->set,
-                     usec_to_seconds(interval - suspended), sampler->node.stolen_share);
+    double awake = usec_to_seconds(interval - suspended);
+    overlap_sample(&sampler->set, awake);
+    struct time_totals *totals[] = {&sampler->totals, &sampler->totals_without_overlap};
+    struct record *records[] = {&sampler->record, &sampler->without_overlap};
+    for (size_t i = 0; i < 2; i++) {
+        account_idle(totals[i], records[i], usec_to_seconds(suspended));
+        account_interval(totals[i], records[i], &sampler->set, awake, sampler->node.stolen_share);
+    }
     sampler->sampled_at += interval;
 }
 
@@ -340,8 +286,13 @@ usec_t sampler_sample(struct sampler *sampler, usec_t suspended)
 
     usec_t cpu = clock_read(CLOCK_THREAD_CPUTIME_ID);
     usec_t awake = now - min_u64(now, sampler->sampled_at + suspended);
-    for (size_t i = 0; i < set->count; i++)
-        sample_thread(sampler, set->threads[i], usec_to_seconds(awake));
+    for (size_t i = 0; i < set->count; i++) {
+        struct thread *thread = set->threads[i];
+        sample_thread(sampler, thread, usec_to_seconds(awake));
+        profile_collect(set, thread, &sampler->record);
+        if (thread->is_gone)
+            overlap_judge(thread, &sampler->ended);
+    }
     threads_prune(set);
     account(sampler, now, suspended);
     sampler->has_sampled = true;
@@ -363,9 +314,10 @@ void sampler_close(struct sampler *sampler, usec_t ended)
     for (size_t i = 0; i < sampler->set.count; i++)
         read_totals(sampler, sampler->set.threads[i]);
     node_state_update(&sampler->node, 0, NULL, &sampler->record);
+    nfs_watch_close(&sampler->nfs, &sampler->record);
 }
 
-void sampler_report(const struct sampler *sampler, struct record *out)
+void sampler_report(struct sampler *sampler, struct record *out)
 {
     record_copy(out, &sampler->record);
     const struct thread *root = threads_find(&sampler->set, sampler->set.root);
@@ -373,9 +325,25 @@ void sampler_report(const struct sampler *sampler, struct record *out)
     out->blind = sampler->context.blind;
     out->work.processes = sampler->set.processes;
     out->work.other_waiters = sampler->waiter_sum / fmax(1, sampler->waiter_counts);
+    struct overlap_verdict verdict = sampler->ended;
+    for (size_t i = 0; i < sampler->set.count; i++)
+        overlap_judge(sampler->set.threads[i], &verdict);
+    if (verdict.harmless > 0)
+        account_blend(out, &sampler->without_overlap, verdict.harmless / verdict.all);
     account_finish(&sampler->totals, sampler->node.throttled, out);
-    if (sampler->context.meter)
-        account_add_meter(sampler->context.meter, out);
-    working_set_estimate(&sampler->context.files, out->calls[ACT_OPEN].slow_count, &out->work);
+    search_report(&sampler->context.searches, out);
+    struct meter *meter = sampler->context.meter;
+    if (meter)
+        account_add_meter(meter, out);
     dirs_finish(out);
+    if (meter)
+        files_report(&sampler->file_times, meter, &sampler->context.tables, out);
+    working_set_estimate(&sampler->context.files, out->calls[ACT_OPEN].slow_count, &out->work);
+}
+
+void sampler_list_large_files(const struct sampler *sampler, struct string_list *out)
+{
+    for (size_t i = 0; i < BANDWIDTH_READERS; i++)
+        if (sampler->context.files.largest[i].path)
+            (void)string_list_add(out, sampler->context.files.largest[i].path);
 }

@@ -2,14 +2,16 @@
  * sampler. */
 #pragma once
 
+#include "fetch/scope.h"
+#include "util/strings.h"
 #include "why/sample_threads.h"
 
 struct sampler;
 
 /* Returns a sampler that has taken no sample yet, or NULL if memory runs out. `set` has no threads
- * yet, `meter` may be NULL, and `record` is what is known at the start. */
+ * yet, `meter` may be NULL, `rules` must outlive it, and `record` is what is known at the start. */
 struct sampler *sampler_create(const struct thread_set *set, struct meter *meter,
-                               const struct record *record, usec_t began);
+                               struct scope_rules rules, const struct record *record, usec_t began);
 void sampler_free(struct sampler *sampler);
 
 /* Takes one sample, which stands for the time since the last, less the time for which this process
@@ -20,4 +22,7 @@ usec_t sampler_sample(struct sampler *sampler, usec_t suspended);
 void sampler_close(struct sampler *sampler, usec_t ended);
 
 /* Gives the record so far. */
-void sampler_report(const struct sampler *sampler, struct record *out);
+void sampler_report(struct sampler *sampler, struct record *out);
+
+/* Adds the paths of the largest remote files that the job was found waiting for. */
+void sampler_list_large_files(const struct sampler *sampler, struct string_list *out);

@@ -49,7 +49,8 @@ static inline void sample_record(struct record *record)
     add_slow_calls(&record->calls[ACT_READ_RANDOM], 2000, 5000);
     add_dir(record, "/lab/labels", 2, 0);
     add_dir(record, "/lab/images", 18, 10);
-    record->libraries[record->library_count++] = (struct library){"/usr/lib/libblas.so.3", 4096};
+    record->libraries[record->library_count++] =
+        (struct library){"/usr/lib/libblas.so.3", .size = 4096};
     record->settings[record->setting_count++] = (struct named_value){"OMP_NUM_THREADS", "4"};
     record->moment_length = 10;
     record->moment_count = 4;
