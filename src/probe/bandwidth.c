@@ -19,6 +19,9 @@ enum { FIRST_ROUND = 8 * KIB, LAST_ROUND = 8 * MIB, GROWTH = 4 };
  * over in fewer seconds than the second, which starting its threads may take. */
 static const double limited = 5, least_limited = 0.015;
 
+/* The seconds that it may take to start all readers. */
+static const double thread_starts = 0.002;
+
 /* Time for the opens and the first round, on top of the duration that was asked for. */
 static const usec_t least_duration = 20 * MILLISECOND, grace = SECOND / 2;
 
@@ -88,7 +91,8 @@ static double time_round_trip(struct measurement *measurement)
     return least < HUGE_VAL ? least : 0;
 }
 
-/* Makes one round, and returns how long it took. */
+/* Makes one round. Returns the seconds that went to its bytes, which are taken to be at least a
+ * quarter of it. */
 static double measure_round(struct measurement *measurement)
 {
     struct bandwidth *result = &measurement->result;
@@ -96,36 +100,46 @@ static double measure_round(struct measurement *measurement)
     pool_run(BANDWIDTH_READERS, BANDWIDTH_READERS, read_round, measurement);
     double seconds = precise_seconds() - began;
     double bytes = 0;
-    double requests = 1;
+    double waits = result->round_trip;
     for (size_t i = 0; i < BANDWIDTH_READERS; i++) {
         const struct reader *reader = &measurement->readers[i];
         bytes += (double)reader->moved;
         if (reader->moved)
-            requests = fmax(requests, (double)measurement->round /
-                                          (double)piece_of(reader, measurement->round));
+            waits = fmax(waits, result->round_trip * (double)measurement->round /
+                                    (double)piece_of(reader, measurement->round));
     }
-    result->rate = fmax(result->rate, bytes / seconds);
-    result->is_limit = seconds > fmax(least_limited, limited * requests * result->round_trip);
-    return seconds;
+    double moving = fmax(seconds - waits, seconds / 4);
+    result->rate = fmax(result->rate, bytes / moving);
+    result->is_limit = seconds > fmax(least_limited, limited * waits);
+    return moving;
 }
 
 /* It runs in a child, which ends afterwards, so nothing is closed or freed. */
 static void measure(void *data)
 {
     struct measurement *measurement = data;
+    const struct bandwidth *result = &measurement->result;
     usec_t deadline = time_now() + measurement->duration;
     if (!(measurement->buffer = aligned_alloc(BLOCK, CHUNK)))
         return;
     pool_run(BANDWIDTH_READERS, BANDWIDTH_READERS, open_reader, measurement);
     measurement->result.round_trip = time_round_trip(measurement);
-    if (measurement->result.round_trip <= 0)
+    if (result->round_trip <= 0)
         return;
-    for (measurement->round = FIRST_ROUND; measurement->round <= LAST_ROUND;
-         measurement->round *= GROWTH) {
-        double seconds = measure_round(measurement);
-        double next = seconds * (measurement->result.is_limit ? GROWTH : 2) / 2;
-        if (time_now() + usec_from_seconds(next) > deadline)
-            break;
+    measurement->round = FIRST_ROUND;
+    double moving = measure_round(measurement);
+    if (moving > 2 * result->round_trip + thread_starts)
+        measurement->result.requests =
+            BANDWIDTH_READERS / (moving + result->round_trip - thread_starts);
+    /* A first round that was mostly a round trip says too little, whatever the time. */
+    if (moving < result->round_trip) {
+        measurement->round *= (uint64_t)GROWTH * GROWTH;
+        moving = measure_round(measurement);
+    }
+    while (measurement->round < LAST_ROUND &&
+           time_now() + usec_from_seconds(moving * GROWTH / 2) < deadline) {
+        measurement->round *= GROWTH;
+        moving = measure_round(measurement);
     }
 }
 

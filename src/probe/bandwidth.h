@@ -11,7 +11,8 @@ enum { BANDWIDTH_READERS = 16 };
 struct bandwidth {
     double round_trip; /* the seconds of one small read */
     double rate;       /* bytes per second, of all readers together */
-    bool is_limit;     /* the readers spent most of their time on bytes, and not on round trips */
+    double requests; /* the small reads a second, if the readers clearly had to take turns; or 0 */
+    bool is_limit;   /* the readers spent most of their time on bytes, and not on round trips */
 };
 
 /* Reads ever more of the files at `paths`, past this node's memory, for about `duration`.

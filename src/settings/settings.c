@@ -171,7 +171,8 @@ static int read_variable(struct draft *draft, const struct setting *option, stru
 int settings_read(struct settings *settings, int argc, char **argv, struct error *error)
 {
     struct draft draft = {.settings = settings,
-                          .ignored = ~(settings->usage->shared | settings->usage->consulted)};
+                          .ignored = ~(settings->usage->shared | settings->usage->consulted),
+                          .forgiven = settings->usage->consulted};
     settings->cache_size = settings->cache_reserve = settings->recheck = SETTING_UNSET;
     int code = read_flags(&draft, argc, argv, error);
     for (size_t i = 0; i < OPTION_COUNT; i++)

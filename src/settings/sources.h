@@ -8,6 +8,7 @@
 struct draft {
     struct settings *settings;
     unsigned ignored;           /* the shared options that the command does not take */
+    unsigned forgiven;          /* those whose wrong values are no error */
     int priority[OPTION_COUNT]; /* of the source of each shared option; 0 for none */
 };
 

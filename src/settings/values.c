@@ -242,7 +242,7 @@ int draft_set(struct draft *draft, const struct setting *option, const char *tex
     }
     struct reading reading = {draft->settings, option->kind, .in_file = source->is_file};
     int code = read_value(&reading, text, field_of(option, draft->settings));
-    if (is_shared(option) && draft->settings->usage->consulted & 1U << (option - shared_options))
+    if (is_shared(option) && draft->forgiven & 1U << (option - shared_options))
         return 0;
     return code ? error_set(error, code, "%s '%.300s': %s", source->label, text, reading.error.text)
                 : 0;

@@ -29,11 +29,17 @@ static void put_key(FILE *out, enum part part)
     fprintf(out, "<span class=\"key c%u\"></span>%s", part, part_label(part));
 }
 
+/* A part that would be too thin to see is neither drawn nor in the legend. */
+static bool is_drawn(double seconds, double scale)
+{
+    return share_of(seconds, scale) >= 0.005;
+}
+
 static void put_parts(FILE *out, const double seconds[static PART_COUNT], double scale)
 {
     fputs("<div class=\"bar\">", out);
     for (enum part part = 0; part < PART_COUNT; part++)
-        if (seconds[part] > 0)
+        if (is_drawn(seconds[part], scale))
             fprintf(out, "<span class=\"c%u\" style=\"width:%.2f%%\" title=\"%s, %s\"></span>",
                     part, 100 * share_of(seconds[part], scale), part_label(part),
                     format_seconds(seconds[part]).text);
@@ -46,7 +52,7 @@ static void put_bar(FILE *out, const double seconds[static ACT_COUNT], double sc
     double parts[PART_COUNT];
     for (enum part part = 0; part < PART_COUNT; part++) {
         parts[part] = part_seconds(seconds, part);
-        if (drawn)
+        if (drawn && is_drawn(parts[part], scale))
             drawn[part] += parts[part];
     }
     put_parts(out, parts, scale);
@@ -110,7 +116,8 @@ static void put_bars(FILE *out, const struct report *report)
                  bars.count > 1 ? bars.each[i].name : "time");
     fputs("</tr>\n", out);
     for (enum part part = 0; part < PART_COUNT; part++)
-        if (part_matters(&bars, part))
+        if (is_drawn(bars.each[0].seconds[part], bars.scale) ||
+            is_drawn(bars.each[bars.count - 1].seconds[part], bars.scale))
             put_legend_row(out, &bars, part);
     fputs("</table>\n", out);
     put_causes(out, report);
@@ -282,12 +289,18 @@ static void put_histogram(FILE *out, const struct record *record, enum activity 
     fputs("</p>\n</figure>\n", out);
 }
 
+/* The meter times only the start of a listing. */
+static bool has_histogram(const struct record *record, enum activity activity)
+{
+    return activity != ACT_LIST && record->calls[activity].slow_count;
+}
+
 static void put_histograms(FILE *out, const struct report *report)
 {
     const struct record *record = report->record;
     bool any = false;
     for (enum activity activity = 0; activity < ACT_CALLS; activity++)
-        any |= record->calls[activity].slow_count > 0;
+        any |= has_histogram(record, activity);
     if (!any)
         return;
     begin_run_section(out, report, "Latency of slow calls");
@@ -297,7 +310,7 @@ static void put_histograms(FILE *out, const struct report *report)
             "</p>\n<div class=\"tiles\">\n",
             format_latency(SLOW_CALL / 1e6).text);
     for (enum activity activity = 0; activity < ACT_CALLS; activity++)
-        if (record->calls[activity].slow_count)
+        if (has_histogram(record, activity))
             put_histogram(out, record, activity);
     fputs("</div>\n</section>\n", out);
 }

@@ -102,6 +102,22 @@ double storage_seconds(const double seconds[static ACT_COUNT])
     return sum;
 }
 
+double timed_seconds(const struct record *record, enum part part)
+{
+    static const double sampling_error = 1.3;
+    double timed = 0;
+    for (enum activity kind = 0; kind < ACT_CALLS; kind++)
+        timed += part_of(kind) == part ? record->calls[kind].slow_seconds : 0;
+    double sampled = part_seconds(record->thread_seconds, part);
+    return sampled > timed * sampling_error ? sampled : timed;
+}
+
+double reading_seconds(const struct record *record)
+{
+    double share = part_seconds(record->seconds, PART_READS) + record->seconds[ACT_FAULT];
+    return record->work.reading > share ? record->work.reading : share;
+}
+
 double calls_quantile(const struct calls *calls, double share)
 {
     double total = 0;
@@ -116,13 +132,6 @@ double calls_quantile(const struct calls *calls, double share)
         left -= held;
     }
     return 0;
-}
-
-double calls_usual_wait(const struct calls *calls)
-{
-    double mean = calls->slow_count ? calls->slow_seconds / (double)calls->slow_count : 0;
-    double median = calls_quantile(calls, 0.5);
-    return calls_quantile(calls, 1) > LEAST_STALL && median < LEAST_STALL / 2 ? median : mean;
 }
 
 /* A directory with less than the first share of all waiting is merged into its parent. The one that

@@ -71,8 +71,8 @@ struct location {
 struct dir {
     struct location location;
     double seconds[ACT_COUNT];
-    uint64_t listings; /* that the sampler saw begin */
-    uint64_t new_from; /* the length of the start of its path that the job did not make, or 0 */
+    uint64_t listings;   /* that the sampler saw begin */
+    uint64_t made_parts; /* how many parts at the end of its path the job has made */
 };
 
 /* A file that the job opened many times, or a directory that it listed many times. */
@@ -102,7 +102,7 @@ enum instruction {
     INSTRUCTION_OTHER,
     INSTRUCTION_SCALAR,
     INSTRUCTION_NARROW, /* arithmetic on the vectors that even the oldest x86-64 has */
-    INSTRUCTION_WIDE,   /* anything on wider vectors, or on any vectors of Arm's */
+    INSTRUCTION_WIDE,   /* anything on wider vectors */
     INSTRUCTION_COUNT,
 };
 
@@ -110,7 +110,8 @@ struct library {
     char path[RECORD_PATH];
     uint64_t size; /* up to the end of its code */
 
-    /* For a BLAS: threads' seconds of computing in it, and the instructions that they were at. */
+    /* For a BLAS: threads' seconds of computing in it and, on a CPU with AVX2, the instructions
+     * that they were at. */
     double seconds;
     uint64_t instructions[INSTRUCTION_COUNT];
 };
@@ -170,6 +171,7 @@ struct record_work {
     double skipped;        /* seconds of waiting for files that --skip keeps out of the cache */
     double stalled;        /* the sum of the record's `stalls`; release 0.1.0 has only this */
     double longest_stall;
+    double reading;       /* seconds in which any thread waited for a read or a page fault */
     double code_faults;   /* the part of seconds[ACT_FAULT] that was for program code */
     double other_waiters; /* processes on the node that waited for network storage, on average */
 };
@@ -260,11 +262,16 @@ double part_seconds(const double seconds[static ACT_COUNT], enum part part);
 /* All the waiting for storage in an array by activity. */
 double storage_seconds(const double seconds[static ACT_COUNT]);
 
+/* Threads' seconds in the calls of a part, as the meter timed them, unless the samples show clearly
+ * more. */
+double timed_seconds(const struct record *record, enum part part);
+
+/* The seconds in which any thread waited for data. Release 0.1.0 did not record them, and for its
+ * records this gives the share of the run that went to such waits. */
+double reading_seconds(const struct record *record);
+
 /* The latency that `share` of the slow calls stayed under; 0 if there were none. */
 double calls_quantile(const struct calls *calls, double share);
-
-/* The mean latency of the slow calls, or their median if a few of them stalled. */
-double calls_usual_wait(const struct calls *calls);
 
 /* Moves to the parent directory, unless this is the mount point. Says whether it did. */
 bool location_go_up(struct location *location);

@@ -102,7 +102,7 @@ static const struct field dir_fields[] = {
     FIELD_AS("keeps_listings", struct dir, location.keeps_listings),
     FIELD_ARRAY(struct dir, seconds, BY_ACTIVITY, ELEMENT(AS_AMOUNT)),
     FIELD(struct dir, listings),
-    FIELD(struct dir, new_from),
+    FIELD(struct dir, made_parts),
     {0},
 };
 
@@ -171,6 +171,7 @@ static const struct field outlook_fields[] = {
     FIELD(struct record_outlook, has_frozen),
     FIELD_AS("round_trip", struct record_outlook, storage.round_trip),
     FIELD_AS("bandwidth", struct record_outlook, storage.rate),
+    FIELD_AS("request_rate", struct record_outlook, storage.requests),
     FIELD_AS("bandwidth_is_limit", struct record_outlook, storage.is_limit),
     {0},
 };
@@ -238,6 +239,7 @@ static const struct field work_fields[] = {
     FIELD(struct record_work, skipped),
     FIELD(struct record_work, stalled),
     FIELD(struct record_work, longest_stall),
+    FIELD(struct record_work, reading),
     FIELD(struct record_work, code_faults),
     FIELD(struct record_work, other_waiters),
     {0},

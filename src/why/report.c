@@ -72,7 +72,7 @@ void finding_rerun(struct finding *finding, const char *prefix, const char *comm
 }
 
 /* Each NAME=VALUE is in quotes, as quote_word leaves it. */
-const char *command_without(const struct record *record, const char *name)
+const char *command_without_env(const struct record *record)
 {
     const char *rest = record->command;
     if (!starts_with(rest, "env "))
@@ -81,10 +81,23 @@ const char *command_without(const struct record *record, const char *name)
         const char *end = *rest == '\'' ? strstr(rest, "' ") : NULL;
         if (!end || !memchr(rest, '=', (size_t)(end - rest)))
             return *rest == '-' ? record->command : rest;
-        if (name && !starts_with(rest + 1, name))
-            return record->command;
         rest = end + strlen("' ");
     }
+}
+
+/* If the command sets that variable itself, the new value must come after its own. */
+void finding_rerun_with(struct finding *finding, const char *assignment,
+                        const struct record *record)
+{
+    char prefix[REPORT_TEXT] = "";
+    const char *rest = command_without_env(record);
+    size_t length = (size_t)(rest - record->command);
+    if (!memmem(record->command, length, assignment, strcspn(assignment, "=") + 1)) {
+        finding_rerun(finding, assignment, record->command);
+        return;
+    }
+    append(prefix, "%.*s%s", (int)length, record->command, assignment);
+    finding_rerun(finding, show(prefix).text, rest);
 }
 
 void finding_suggest_probe(struct finding *finding)

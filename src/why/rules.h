@@ -86,9 +86,12 @@ void finding_locate_storage(struct finding *finding, const struct record *record
 /* Sets the command to try: `prefix`, and then the job's `command`. */
 void finding_rerun(struct finding *finding, const char *prefix, const char *command);
 
-/* The job's command without a leading "env NAME=VALUE...". With a `name`, that is left out only if
- * it sets nothing but that variable. */
-const char *command_without(const struct record *record, const char *name);
+/* Sets it to the job's command, with one variable set as in "NAME=VALUE". */
+void finding_rerun_with(struct finding *finding, const char *assignment,
+                        const struct record *record);
+
+/* The job's command without a leading "env NAME=VALUE...". */
+const char *command_without_env(const struct record *record);
 
 /* Sets the command to try to `hither probe` on the finding's directory, unless one is set. */
 void finding_suggest_probe(struct finding *finding);

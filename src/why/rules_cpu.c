@@ -29,7 +29,7 @@ static void rerun_with_threads(struct finding *finding, const struct record *rec
     append(finding->command, "hither probe");
     if (record->work.threads > record->work.processes &&
         (has_library_family(record, "OpenMP") || has_library_family(record, "BLAS")))
-        finding_rerun(finding, prefix, command_without(record, "OMP_NUM_THREADS"));
+        finding_rerun_with(finding, prefix, record);
 }
 
 static struct finding *add_cpu_wait(struct report *report, const char *cause, double seconds,

@@ -32,8 +32,12 @@ static const double least_own = 0.2;
  * imported from. */
 static const double predicted_rest = 0.15, tree_rest = 0.3;
 
-/* For a record that has no measurement, and the most that parallel readers commonly get. */
-static const double usual_round_trip = 0.002, usual_rate = 1e9;
+/* For a record that has no measurement: a round trip, and the bytes a second that parallel readers
+ * get from nearly any storage, and from a good one. */
+static const double usual_round_trip = 0.002, low_rate = 10e6, usual_rate = 1e9;
+
+/* No read from the storage brings fewer bytes. */
+static const double page = 4096;
 
 /* A job that opens a file for every few reads does not learn from one read where the next is. */
 enum { FEW_READS = 8 };
@@ -118,7 +122,8 @@ static void find_remote_waits(struct model *model)
         double weights[ACT_COUNT] = {0};
         for (enum activity other = 0; other <= ACT_FAULT; other++)
             weights[other] = part_of(other) == part_of(kind) ? 1 : 1e-6;
-        model->remote[kind] = record->seconds[kind] * dirs_remote_share(record, weights);
+        model->remote[kind] = fmax(0, record->seconds[kind] - record->stalls[kind]) *
+                              dirs_remote_share(record, weights);
     }
     for (const struct dir *at = record->dirs; at < record->dirs + record->dir_count; at++) {
         all += storage_seconds(at->seconds);
@@ -167,11 +172,13 @@ static void find_speeds(struct model *model)
                                                 : usual_round_trip;
     for (enum activity kind = ACT_READ_SMALL; kind <= ACT_READ_STREAM; kind++) {
         const struct calls *calls = &record->calls[kind];
-        bytes += (double)calls->slow_bytes;
+        bytes += fmax((double)calls->slow_bytes, (double)calls->slow_count * page);
         seconds += fmax(calls->slow_seconds / 4,
                         calls->slow_seconds - (double)calls->slow_count * model->round_trip);
     }
     double own = fmax(ratio(bytes, seconds), ratio(remote_bytes_used(record), record->elapsed));
+    if (reading_seconds(record) < record->elapsed / 50) /* the data was in memory */
+        own = fmax(own, low_rate);
     double least = fmax(1, storage->rate > 0 ? storage->rate : own);
     model->rate =
         (struct range){least, storage->is_limit   ? least
@@ -181,7 +188,9 @@ static void find_speeds(struct model *model)
 
 static double cost_of_pieces(const struct model *model, double count, double requests)
 {
-    return count * (requests * model->round_trip / overlap + helper_cost);
+    double each =
+        fmax(model->round_trip / overlap, ratio(1, model->record->outlook.storage.requests));
+    return count * (requests * each + helper_cost);
 }
 
 /* The share of the job's files that the cache can hold, if it has `room`. */
@@ -245,14 +254,15 @@ static void add_pieces(struct model *model, const struct file_group *group, doub
 static void add_large_files(struct model *model, const struct file_group *group, double waited)
 {
     double size = (double)group->size;
-    bool is_worth_it = (double)group->read_bytes > size / 8 || size / model->rate.most < waited / 4;
+    bool is_dense = (double)group->read_bytes > size / 8;
+    bool is_worth_it = is_dense || size / model->rate.most < waited / 4;
     struct range held = {is_worth_it ? share_held(model, model->room.least) : 0,
                          is_worth_it ? share_held(model, model->room.most) : 0};
     if (!group->count)
         return;
     double opening = cost_of_pieces(model, (double)group->count, requests_per_file);
     add(&model->fetching, opening + held.most * size / model->rate.most,
-        opening + held.most * size / model->rate.least);
+        opening + held.most * fmin(size / model->rate.least, is_dense ? HUGE_VAL : waited));
     add_pieces(model, group, waited, (struct range){1 - held.most, 1 - held.least});
 }
 
@@ -390,17 +400,23 @@ static struct model model_of(const struct record *record)
     add_checks(&model);
     double remote = storage_seconds(model.remote);
     double writing = part_seconds(model.remote, PART_WRITES) + model.remote[ACT_SYNC];
-    double hopeless = record->work.unreachable + record->work.skipped + record->work.stalled;
-    add(&model.waits, storage_seconds(record->seconds) - remote + writing + hopeless, 0);
+    double hopeless = record->work.unreachable + record->work.skipped;
+    add(&model.waits,
+        fmax(0, storage_seconds(record->seconds) - remote - record->work.stalled) + writing +
+            hopeless,
+        0);
+    add(&model.waits, 0, record->work.stalled); /* a stall may or may not come again */
     add(&model.waits, fmin(warm_up * model.round_trip, remote / 8), 0);
     return model;
 }
 
 /* Fetching overlaps with the job's own work wholly at best, and not at all at worst. The sum that
- * is used lies between the two. What --write-back gains depends on more than a record shows. */
+ * is used lies between the two. What --write-back gains depends on more than a record shows, and so
+ * does what an overloaded server has left. */
 struct estimate estimate_run(const struct record *record)
 {
-    if (record->sped_up || is_mostly_unreachable(record) || record->elapsed <= 0)
+    if (record->sped_up || is_mostly_unreachable(record) ||
+        record->work.stalled >= record->elapsed / 2)
         return (struct estimate){0};
     struct model model = model_of(record);
     double own = own_seconds(record);
@@ -414,7 +430,7 @@ struct estimate estimate_run(const struct record *record)
         record->outlook.writes_back && part_seconds(model.remote, PART_WRITES) > estimate.least / 4;
     estimate.gains = middle - estimate.checks < record->elapsed * worthwhile;
     if (middle < record->elapsed * worthwhile && estimate.most <= estimate.least * widest_range &&
-        !defers)
+        !defers && queueing_in(record).share <= 0)
         estimate.seconds = middle;
     return estimate;
 }

@@ -14,10 +14,23 @@ enum { LEAST_SAMPLES = 20, SMALL_BLAS = 2 * MIB };
  * the time may be that of threads that spin. */
 static const double few_wide = 0.02, least_arithmetic = 0.15;
 
-/* Tuned libraries are installed under the first of these names too. */
-static bool may_be_reference(const struct library *library)
+static bool is_tuned_blas(const struct library *library)
+{
+    const char *family = library_family(library->path);
+    return family && strcmp(family, "BLAS") == 0 && library->size >= SMALL_BLAS &&
+           !starts_with(library_name(library->path), "liblapack");
+}
+
+/* Tuned libraries are installed under the first of these names too, or as a thin layer with that
+ * name beside the library itself. */
+static bool is_reference(const struct record *record, const struct library *library)
 {
     const char *name = library_name(library->path);
+    for (const struct library *at = record->libraries;
+         at < record->libraries + record->library_count; at++)
+        if (is_tuned_blas(at) && library_name(at->path) - at->path == name - library->path &&
+            strncmp(at->path, library->path, (size_t)(name - library->path)) == 0)
+            return false;
     return library->size < SMALL_BLAS &&
            (starts_with(name, "libblas.") || starts_with(name, "libRblas.") ||
             starts_with(name, "libflexiblas_netlib."));
@@ -29,13 +42,6 @@ static double share_at(const struct library *library, enum instruction kind)
     for (enum instruction each = 0; each < INSTRUCTION_COUNT; each++)
         all += (double)library->instructions[each];
     return all < LEAST_SAMPLES ? 0 : (double)library->instructions[kind] / all;
-}
-
-static bool is_reference(const struct library *library)
-{
-    return may_be_reference(library) &&
-           share_at(library, INSTRUCTION_OTHER) <= 1 - least_arithmetic &&
-           share_at(library, INSTRUCTION_OTHER) + share_at(library, INSTRUCTION_SCALAR) > 0;
 }
 
 /* Much of LAPACK works on single numbers in any build, so only narrow vectors are a sign. */
@@ -64,8 +70,7 @@ static void advise_on_kernel(const struct record *record, const struct library *
         return;
     append(finding->advice,
            " An OpenBLAS that was built for many CPUs can also be told which to use.");
-    finding_rerun(finding, "OPENBLAS_CORETYPE=Haswell",
-                  command_without(record, "OPENBLAS_CORETYPE"));
+    finding_rerun_with(finding, "OPENBLAS_CORETYPE=Haswell", record);
 }
 
 void rule_slow_numerics(struct time_pool *pool)
@@ -74,7 +79,7 @@ void rule_slow_numerics(struct time_pool *pool)
     const struct library *worst = NULL;
     for (const struct library *at = record->libraries;
          at < record->libraries + record->library_count; at++)
-        if ((is_reference(at) || is_generic(record, at)) &&
+        if ((is_reference(record, at) || is_generic(record, at)) &&
             (!worst || at->seconds > worst->seconds))
             worst = at;
     if (!worst)
@@ -82,13 +87,13 @@ void rule_slow_numerics(struct time_pool *pool)
     double share = fmin(1, ratio(worst->seconds, record->thread_seconds[ACT_COMPUTE]));
     struct finding *finding =
         pool_take(pool, "slow-numerics",
-                  is_reference(worst) ? "computing in the reference BLAS"
-                                      : "computing in a generic kernel of its BLAS",
+                  is_reference(record, worst) ? "computing in the reference BLAS"
+                                              : "computing in a generic kernel of its BLAS",
                   (shares){[ACT_COMPUTE] = share});
     finding->location = (struct location){0};
     append(finding->evidence, "%d%% of its computing was in %s.", percent(share, 1),
            show(worst->path).text);
-    if (!is_reference(worst)) {
+    if (!is_reference(record, worst)) {
         advise_on_kernel(record, worst, finding);
         return;
     }
@@ -105,11 +110,9 @@ void note_unseen_numerics(const struct record *record, struct report *report)
         return;
     for (const struct library *at = record->libraries;
          at < record->libraries + record->library_count; at++) {
-        if (may_be_reference(at))
-            reference = at;
-        else if (library_family(at->path) && strcmp(library_family(at->path), "BLAS") == 0 &&
-                 !starts_with(library_name(at->path), "liblapack") && at->size >= SMALL_BLAS)
+        if (is_tuned_blas(at))
             return;
+        reference = is_reference(record, at) ? at : reference;
     }
     if (reference)
         append(report_note(report),

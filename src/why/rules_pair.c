@@ -317,7 +317,7 @@ static void library_changed(const struct comparison *found, struct finding *find
     const char *slash = strrchr(path, '/');
     snprintf(dir, sizeof dir, "%.*s", slash ? (int)(slash - path) : 0, path);
     append(prefix, "LD_LIBRARY_PATH=%s", show_word(dir).text);
-    finding_rerun(finding, prefix, command_without(found->pair.bad, NULL));
+    finding_rerun(finding, prefix, command_without_env(found->pair.bad));
 }
 
 static void setting_changed(const struct comparison *found, struct finding *finding)
@@ -326,7 +326,7 @@ static void setting_changed(const struct comparison *found, struct finding *find
     append(finding->advice, "Give it the good run's %s.", found->settings ? "settings" : "limits");
     append(prefix, "%s", found->undo);
     if (found->settings)
-        finding_rerun(finding, prefix, command_without(found->pair.bad, NULL));
+        finding_rerun(finding, prefix, command_without_env(found->pair.bad));
 }
 
 static void slow_node(const struct comparison *found, struct finding *finding)
@@ -438,8 +438,7 @@ static void find_differences(struct comparison *found)
     found->settings = settings_differ(pair, found->evidence[SETTING], found->undo);
     found->limits = limits_differ(pair, found->evidence[SETTING]);
     found->nodes = nodes_differ(pair, found->evidence[NODE]);
-    found->commands =
-        strcmp(command_without(pair.good, NULL), command_without(pair.bad, NULL)) != 0;
+    found->commands = strcmp(command_without_env(pair.good), command_without_env(pair.bad)) != 0;
 }
 
 /* Notes the differences that cost nothing, which are still worth knowing. */

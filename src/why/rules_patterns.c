@@ -148,9 +148,8 @@ static void shares_of_rereading(const struct record *record, const struct busy_f
                                           ACT_READ_SMALL, ACT_READ_RANDOM, ACT_READ_STREAM,
                                           ACT_LOCK};
     double again = 1 - ratio((double)file->size, (double)file->read_bytes);
-    double timed = 0;
-    for (size_t i = 0; i < sizeof kinds / sizeof *kinds; i++)
-        timed += fmax(record->calls[kinds[i]].slow_seconds, record->thread_seconds[kinds[i]]);
+    double timed = timed_seconds(record, PART_OPENS) + timed_seconds(record, PART_READS) +
+                   timed_seconds(record, PART_LOCKS);
     for (size_t i = 0; i < sizeof kinds / sizeof *kinds; i++)
         out[kinds[i]] = again * fmin(1, ratio(file->waiting, timed));
     if ((double)file->read_bytes >= file->computing * least_unpacking)

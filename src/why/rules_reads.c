@@ -102,11 +102,9 @@ void rule_random_reads(struct time_pool *pool)
 void rule_single_stream(struct time_pool *pool)
 {
     const struct record *record = pool->record;
-    double seconds = part_seconds(record->seconds, PART_READS);
-    double streams = ratio(part_seconds(record->thread_seconds, PART_READS),
-                           seconds + part_seconds(record->overlapped, PART_READS));
+    double seconds = reading_seconds(record);
+    double streams = ratio(part_seconds(record->thread_seconds, PART_READS), seconds);
     double bytes = (double)record->work.read_bytes;
-    double rate = ratio(bytes, seconds + record->seconds[ACT_COMPUTE]);
     /* Where the bandwidth was measured, rule_bandwidth has judged by that. */
     bool many = streams >= MANY_STREAMS && !record->sped_up && record->outlook.storage.rate <= 0;
     if (pool->left[ACT_READ_STREAM] < record->elapsed / 100)
@@ -116,8 +114,8 @@ void rule_single_stream(struct time_pool *pool)
                                         : many          ? "reading as fast as the storage delivers"
                                                         : "reading in a row, one request at a time",
                                         (shares){[ACT_READ_STREAM] = 1});
-    append(finding->evidence, "%s came at %s/s, to %.0f reader%s at a time.",
-           format_size(as_count(bytes)).text, format_size(as_count(rate)).text, fmax(1, streams),
+    append(finding->evidence, "It read %s and waited %s for that, with %.0f reader%s at a time.",
+           format_size(as_count(bytes)).text, format_seconds(seconds).text, fmax(1, streams),
            streams < 1.5 ? "" : "s");
     if (*finding->advice)
         return;

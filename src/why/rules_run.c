@@ -27,10 +27,13 @@ void rules_of_storage(const struct record *record, struct report *report)
 /* The deepest directory above the location that was there before the job. */
 static struct location before_the_job(const struct record *record, struct location location)
 {
-    for (const struct dir *at = record->dirs; at < record->dirs + record->dir_count; at++)
-        if (at->new_from && at->new_from < strlen(location.path) &&
-            path_below(at->location.path, location.path))
-            location.path[at->new_from] = '\0';
+    for (const struct dir *at = record->dirs; at < record->dirs + record->dir_count; at++) {
+        struct location old = at->location;
+        for (uint64_t made = at->made_parts; made && location_go_up(&old);)
+            made--;
+        if (path_below(at->location.path, location.path) && path_below(location.path, old.path))
+            location = old;
+    }
     return location;
 }
 

@@ -231,8 +231,7 @@ void rule_bandwidth(struct time_pool *pool)
 {
     const struct record *record = pool->record;
     const struct bandwidth *storage = &record->outlook.storage;
-    double seconds = part_seconds(record->seconds, PART_READS) +
-                     part_seconds(record->overlapped, PART_READS) + record->seconds[ACT_FAULT];
+    double seconds = reading_seconds(record);
     double bytes = remote_bytes_used(record);
     double share = ratio(ratio(bytes, storage->rate), seconds);
     if (!storage->is_limit || share < 0.6 || ratio(bytes, record->elapsed) > 2 * storage->rate)

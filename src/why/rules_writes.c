@@ -33,10 +33,9 @@ static struct writing_shares shares_for_writing(const struct record *record)
         opening += group->opens >= MANY_PIECES * group->count ? group->opening : 0;
         reading += group->opens >= MANY_PIECES * group->count ? group->reading : 0;
     }
-    const double *sampled = record->thread_seconds;
     return (struct writing_shares){
-        fmin(1, ratio(writing, all) + ratio(opening, part_seconds(sampled, PART_OPENS))),
-        fmin(1, ratio(reading, part_seconds(sampled, PART_READS))),
+        fmin(1, ratio(writing, all) + ratio(opening, timed_seconds(record, PART_OPENS))),
+        fmin(1, ratio(reading, timed_seconds(record, PART_READS))),
     };
 }
 

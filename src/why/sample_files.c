@@ -2,6 +2,7 @@
 
 #include "shm/blocks.h"
 #include "sys/numbers.h"
+#include "sys/path.h"
 
 #include <math.h>
 #include <unistd.h>
@@ -159,20 +160,25 @@ static void add_busy(struct record *record, struct busy_file *file)
     record->busy[at] = *file;
 }
 
-/* The length of the path before the first part that has the name of a directory that the job made,
- * or 0 if it has no such part. */
-static size_t first_made(const struct meter_files *files, const struct location *location)
+static bool was_made(const struct meter_files *files, const char *name, size_t length)
 {
-    const char *path = location->path;
-    for (size_t at = location->mount[1] ? strlen(location->mount) : 0; at < strlen(path);) {
-        size_t length = strcspn(path + at + 1, "/");
-        uint64_t hash = hash_text(path + at + 1, length);
-        for (size_t i = 0; i < min_u64(files->made_count, METER_MADE_DIRS); i++)
-            if (files->made[i] == hash)
-                return max_u64(1, at);
+    uint64_t hash = hash_text(name, length);
+    for (size_t i = 0; i < min_u64(files->made_count, METER_MADE_DIRS); i++)
+        if (files->made[i] == hash)
+            return true;
+    return false;
+}
+
+/* Counts from the first part that has the name of a directory that the job made. */
+static uint64_t count_made_parts(const struct meter_files *files, const struct location *location)
+{
+    uint64_t count = 0;
+    for (const char *at = path_below(location->path, location->mount); at && at[0] && at[1];) {
+        size_t length = strcspn(at + 1, "/");
+        count += count || was_made(files, at + 1, length);
         at += 1 + length;
     }
-    return 0;
+    return count;
 }
 
 void files_report(const struct file_times *times, struct meter *meter, struct mount_tables *tables,
@@ -187,5 +193,5 @@ void files_report(const struct file_times *times, struct meter *meter, struct mo
             add_busy(record, &file);
     }
     for (size_t i = 0; i < record->dir_count; i++)
-        record->dirs[i].new_from = first_made(files, &record->dirs[i].location);
+        record->dirs[i].made_parts = count_made_parts(files, &record->dirs[i].location);
 }

@@ -37,16 +37,6 @@ enum instruction instruction_of_x86(const unsigned char code[static INSTRUCTION_
     return is_scalar ? INSTRUCTION_SCALAR : INSTRUCTION_NARROW;
 }
 
-/* Bits 25 to 28 give the class: SVE, NEON, or floating point on single numbers. */
-enum instruction instruction_of_arm(const unsigned char code[static INSTRUCTION_BYTES])
-{
-    enum { SVE = 0x2, NEON = 0x7, SCALAR = 0xf };
-    unsigned class = code[3] >> 1 & 0xf;
-    return class == SVE || class == NEON ? INSTRUCTION_WIDE
-           : class == SCALAR             ? INSTRUCTION_SCALAR
-                                         : INSTRUCTION_OTHER;
-}
-
 /* The map keeps the event alive, so it takes no descriptor. */
 static int profile_start(struct thread *thread)
 {
@@ -110,11 +100,8 @@ static void add_sample(const struct thread *first, uint64_t address, struct reco
             continue;
         struct library *library = &record->libraries[at->library];
         library->seconds += (double)period / 1e9;
-#ifdef __x86_64__
-        library->instructions[instruction_of_x86(code)]++;
-#else
-        library->instructions[instruction_of_arm(code)]++;
-#endif
+        if (record->cpu.has_avx2)
+            library->instructions[instruction_of_x86(code)]++;
     }
 }
 

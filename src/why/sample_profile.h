@@ -15,6 +15,5 @@ void profile_stop(struct thread *thread);
 
 enum { INSTRUCTION_BYTES = 8 };
 
-/* These classify the instruction that starts with these bytes. */
+/* Classifies the instruction that starts with these bytes. */
 enum instruction instruction_of_x86(const unsigned char code[static INSTRUCTION_BYTES]);
-enum instruction instruction_of_arm(const unsigned char code[static INSTRUCTION_BYTES]);

@@ -146,6 +146,9 @@ void account_interval(struct time_totals *totals, struct record *record,
         totals->allowed += seconds * cpus;
     }
 
+    if (part_seconds(threads, PART_READS) + threads[ACT_FAULT] > 0)
+        record->work.reading += seconds;
+
     double shares[ACT_COUNT] = {0};
     double active = runnable + storage_seconds(threads);
     for (enum activity activity = 0; activity < ACT_COUNT; activity++) {

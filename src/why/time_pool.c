@@ -40,7 +40,10 @@ void cite_calls(struct finding *finding, const struct record *record, enum activ
     if (calls->slow_bytes)
         append(finding->evidence, " of %s",
                format_size(calls->slow_bytes / calls->slow_count).text);
-    append(finding->evidence, " waited %s each.", format_latency(calls_usual_wait(calls)).text);
+    /* A stall has a finding of its own, and would distort the mean. */
+    double each = record->stalls[kind] > 0 ? calls_quantile(calls, 0.5)
+                                           : calls->slow_seconds / (double)calls->slow_count;
+    append(finding->evidence, " waited %s each.", format_latency(each).text);
 }
 
 void cite_samples(struct finding *finding, const struct record *record, const char *doing)

@@ -13,9 +13,10 @@ make_data() {
 
 @test "a run's record gives the report that it gave then" {
     hither why --json "$STORED/record.json"
-    # Every value is compared but the sentences, which may be reworded.
+    # Every value is compared but the sentences, which may be reworded, and the estimate, which is of
+    # what this release's `run` would do.
     jq -c --slurpfile old "$STORED/report.json" '. as $new | $old[0] | [paths(scalars) as $path |
-        select($path[-1] | IN("verdict", "advice", "evidence") | not) |
+        select($path[-1] | IN("verdict", "advice", "evidence", "predicted_seconds") | not) |
         {$path, was: getpath($path), is: ($new | getpath($path))}]' report.json >values.json
     assert_json values.json 'length > 30'
     assert_json values.json '.[] | .was == .is or (.was - .is | fabs < 1e-9)'

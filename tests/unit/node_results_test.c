@@ -156,6 +156,70 @@ static void a_node_with_no_peer_is_held_against_its_own_past(void **state)
     assert_contains(shown_by(node_results_print, NULL), "Worse on the whole");
 }
 
+static void a_fault_that_most_nodes_have_is_found(void **state)
+{
+    (void)state;
+    simulate(&results, 3);
+    for (size_t i = 1; i < 3; i++)
+        results.entries[i].paths[0].figures[FIG_RANDOM_READ] *= 8;
+    assert_outlier(NULL, "n[0001-0002]");
+    /* The server itself is no standard for its clients. */
+    results.entries[0].paths[0].chain.kind = STORAGE_UNKNOWN;
+    assert_outlier(NULL, "");
+
+    simulate(&results, 200);
+    results.entries[0].paths[0].figures[FIG_STREAM] *= 4;
+    assert_outlier(NULL, "");
+    for (size_t i = 20; i < 200; i++)
+        results.entries[i].node.figures[FIG_CLOCK] /= 3;
+    assert_outlier(NULL, "n[0020-0199]");
+}
+
+static void a_fault_that_all_nodes_have_shows_against_their_hardware(void **state)
+{
+    (void)state;
+    simulate(&results, 3);
+    for (size_t i = 0; i < 3; i++)
+        results.entries[i].node.figures[FIG_RATED_CLOCK] = 3;
+    assert_outlier(NULL, "");
+    for (size_t i = 0; i < 3; i++)
+        results.entries[i].paths[0].figures[FIG_LOOKUP] = 20;
+    assert_outlier(NULL, "");
+    assert_contains(shown_by(node_results_print, NULL),
+                    "but /shared/<data> is slow from all of them.");
+    for (size_t i = 0; i < 3; i++)
+        results.entries[i].node.figures[FIG_CLOCK] = 0.8;
+    assert_outlier(NULL, "n[0000-0002]");
+    assert_contains(shown_by(node_results_print, NULL), "All 3 nodes have a fault.");
+    assert_contains(shown_by(node_results_print, NULL), "0.80 GHz, where its hardware should give");
+}
+
+static void all_nodes_are_held_against_their_own_past(void **state)
+{
+    (void)state;
+    simulate(&earlier, 3);
+    simulate(&results, 3);
+    for (size_t i = 0; i < 3; i++)
+        results.entries[i].node.figures[FIG_MEMORY_RATE] /= 4;
+    assert_outlier(NULL, "");
+    assert_outlier(&earlier, "n[0000-0002]");
+}
+
+static void each_fault_of_a_node_is_named(void **state)
+{
+    (void)state;
+    simulate(&results, 3);
+    double *figures = results.entries[1].node.figures;
+    for (enum figure figure = FIG_ONE_CORE; figure <= FIG_SLOWEST_CLOCK; figure++)
+        figures[figure] /= 50;
+    results.entries[1].paths[0].figures[FIG_STREAM] /= 4;
+    assert_outlier(NULL, "n0001");
+    char text[1000];
+    node_results_describe(&results, &results.entries[1], text, sizeof text);
+    assert_contains(text, "GFLOPS");
+    assert_contains(text, "/shared/<data>: stream");
+}
+
 /* Retries three nodes whose first figures for the clock are `first`. Each later measurement of a
  * node gives its `later` one. Returns how many there were. */
 static size_t retry(const double first[3], const double later[3])
@@ -321,6 +385,10 @@ int main(void)
         cmocka_unit_test(a_neighbour_on_the_same_cores_is_no_fault_but_a_slow_clock_is),
         cmocka_unit_test(a_path_that_fails_everywhere_flags_no_node),
         cmocka_unit_test(a_node_with_no_peer_is_held_against_its_own_past),
+        cmocka_unit_test(a_fault_that_most_nodes_have_is_found),
+        cmocka_unit_test(a_fault_that_all_nodes_have_shows_against_their_hardware),
+        cmocka_unit_test(all_nodes_are_held_against_their_own_past),
+        cmocka_unit_test(each_fault_of_a_node_is_named),
         cmocka_unit_test(an_outlier_is_measured_twice_more_beside_a_healthy_node),
         cmocka_unit_test(a_slow_spell_for_all_excuses_only_as_much),
         cmocka_unit_test(a_spell_that_also_lowered_the_median_is_no_excuse),

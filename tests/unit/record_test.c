@@ -59,20 +59,61 @@ static void fill_amounts(double *amounts, size_t count)
 
 #define FILL(array, byte) memset(array, byte, sizeof(array) - 1)
 
+static void fill_location(struct location *location, int byte)
+{
+    FILL(location->path, byte);
+    FILL(location->mount, byte);
+    FILL(location->type, byte);
+    location->remote = location->keeps_listings = true;
+}
+
+static void fill_patterns(int byte)
+{
+    for (; record.busy_count < RECORD_BUSY_FILES; record.busy_count++) {
+        struct busy_file *file = &record.busy[record.busy_count];
+        FILL(file->path, byte);
+        fill_location(&file->location, byte);
+        file->is_dir = true;
+        file->size = file->opens = file->read_bytes = next_count();
+        file->waiting = file->computing = next_amount();
+    }
+    for (; record.search_count < RECORD_SEARCHES; record.search_count++) {
+        struct search *search = &record.searches[record.search_count];
+        FILL(search->name, byte);
+        fill_location(&search->location, byte);
+        search->length = search->visited = next_count();
+        search->seconds = next_amount();
+    }
+    for (; record.nfs_count < RECORD_NFS_MOUNTS; record.nfs_count++) {
+        struct nfs_mount *nfs = &record.nfs[record.nfs_count];
+        FILL(nfs->mount, byte);
+        nfs->all = (struct nfs_times){1, 2, 3, 4};
+        nfs->small = (struct nfs_times){5, 6, 7, 8};
+        nfs->resending = nfs->best_round_trip = next_amount();
+    }
+    for (enum file_use use = 0; use < USE_COUNT; use++)
+        record.groups[use] = (struct file_group){1, 2, 3, next_count(), 5, 6};
+    struct record_outlook *outlook = &record.outlook;
+    outlook->is_known = outlook->looks_ahead = outlook->writes_back = outlook->has_frozen = true;
+    outlook->storage.is_limit = true;
+    outlook->cache_room = next_count();
+    outlook->storage.round_trip = outlook->storage.rate = outlook->storage.requests = next_amount();
+}
+
 static void fill_lists(int byte)
 {
     record.dir_count = RECORD_DIRS;
     for (struct dir *dir = record.dirs; dir < record.dirs + RECORD_DIRS; dir++) {
-        FILL(dir->location.path, byte);
-        FILL(dir->location.mount, byte);
-        FILL(dir->location.type, byte);
-        dir->location.remote = true;
+        fill_location(&dir->location, byte);
+        dir->listings = dir->made_parts = next_count();
         fill_amounts(dir->seconds, ACT_COUNT);
     }
     record.library_count = RECORD_LIBRARIES;
     for (size_t i = 0; i < RECORD_LIBRARIES; i++) {
         FILL(record.libraries[i].path, byte);
-        record.libraries[i].size = next_count();
+        record.libraries[i].size = record.libraries[i].instructions[INSTRUCTION_WIDE] =
+            next_count();
+        record.libraries[i].seconds = next_amount();
     }
     record.setting_count = RECORD_SETTINGS;
     for (size_t i = 0; i < RECORD_SETTINGS; i++) {
@@ -93,7 +134,8 @@ static void fill_calls(struct calls *calls)
                             .slow_count = 3,
                             .slow_bytes = 4,
                             .slow_seconds = next_amount(),
-                            .futile_seconds = 0.5};
+                            .futile_seconds = 0.5,
+                            .missing_count = 5};
     for (size_t i = 0; i < LATENCY_BUCKETS; i++)
         calls->buckets[i] = next_count();
 }
@@ -118,7 +160,9 @@ static void fill_record(int byte)
                                      .crowded = 7,
                                      .stolen = 8,
                                      .used = 11,
-                                     .runnable = 9};
+                                     .runnable = 9,
+                                     .has_avx2 = true,
+                                     .unprofiled = true};
     record.memory = (struct record_memory){.limit = 1, .evicted = 2, .refaulted = 3};
     record.work = (struct record_work){.processes = 1,
                                        .threads = 2,
@@ -133,7 +177,13 @@ static void fill_record(int byte)
                                        .files = 6,
                                        .footprint = 7,
                                        .code_faults = 8,
-                                       .other_waiters = 9};
+                                       .other_waiters = 9,
+                                       .unbroken = 15,
+                                       .opens_after_input = 16,
+                                       .shares_memory = true,
+                                       .database_locks = 17,
+                                       .skipped = 18,
+                                       .reading = 19};
     FILL(record.command, byte);
     FILL(record.host, byte);
     FILL(record.kernel, byte);
@@ -143,17 +193,20 @@ static void fill_record(int byte)
     fill_amounts(record.thread_seconds, ACT_COUNT);
     for (size_t i = 0; i < ACT_CALLS; i++)
         fill_calls(&record.calls[i]);
+    fill_amounts(record.overlapped, ACT_COUNT);
+    fill_amounts(record.stalls, ACT_COUNT);
+    fill_patterns(byte);
     fill_lists(byte);
 }
 
-static void the_fullest_record_is_under_5_mb_and_comes_back_whole(void **state)
+static void the_fullest_record_is_under_6_mb_and_comes_back_whole(void **state)
 {
     (void)state;
     /* A control character takes the most room in JSON. */
     static const int bytes[] = {'a', '"', '\\', 0x01, 0xff};
     for (size_t i = 0; i < COUNT(bytes); i++) {
         fill_record(bytes[i]);
-        assert_in_range(strlen(saved()), 1, 5 * 1000 * 1000);
+        assert_in_range(strlen(saved()), 1, 6 * 1000 * 1000);
         assert_int_equal(record_load("record", &loaded), 0);
         assert_memory_equal(&loaded, &record, sizeof record);
     }
@@ -363,7 +416,7 @@ static void check_accepted(unsigned long round)
     sample_report(&report, round % 3 == 2 ? &record : &loaded);
     report.baseline = round % 3 == 0 ? NULL : round % 3 == 1 ? &record : &loaded;
     SET(report.findings[0].location.path, loaded.dirs[0].location.path);
-    SET(report.findings[0].command, loaded.command);
+    snprintf(report.findings[0].command, REPORT_TEXT, "%.1000s", loaded.command);
     report.findings[0].seconds = report.predicted = loaded.seconds[ACT_OPEN];
     assert_prints_soundly(&report);
     if (round % 3 == 0)
@@ -408,7 +461,7 @@ int main(void)
     fuzz_rounds = number_from("FUZZ_ROUNDS", fuzz_rounds);
     fuzz_seed = number_from("FUZZ_SEED", fuzz_seed);
     const struct CMUnitTest tests[] = {
-        sandboxed_test(the_fullest_record_is_under_5_mb_and_comes_back_whole),
+        sandboxed_test(the_fullest_record_is_under_6_mb_and_comes_back_whole),
         sandboxed_test(whatever_is_saved_can_be_loaded),
         sandboxed_test(every_prefix_is_cut_off),
         sandboxed_test(other_files_are_foreign),

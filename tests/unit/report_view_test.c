@@ -22,6 +22,8 @@ static int start_afresh(void **state)
     return clearenv();
 }
 
+static struct task tasks[REPORT_STRAGGLERS + 1];
+
 static void add_runs(size_t stragglers)
 {
     report.baseline = &baseline;
@@ -30,9 +32,15 @@ static void add_runs(size_t stragglers)
     report.median = 20;
     report.slowest = 40;
     SET(report.interference, "The jobs slow each other down.");
-    while (report.straggler_count < stragglers)
+    report.tasks = tasks;
+    while (report.straggler_count < stragglers) {
+        tasks[report.task_count++] = (struct task){report.stragglers[report.straggler_count].file,
+                                                   "node17", 40, .lags = true};
         report.stragglers[report.straggler_count++] =
             (struct straggler){"runs/7.json", "node17", 40, "slow-storage"};
+    }
+    tasks[report.task_count++] =
+        (struct task){"runs/8.json", "node18", 20, {[ACT_OPEN] = 20}, .cause = "slow-opens"};
 }
 
 static void assert_fits_a_screen(const char *text)
@@ -124,6 +132,10 @@ static void many_runs_name_their_stragglers(void **state)
                                      "slow each other down", "Note: Two records", NULL});
     assert_int_equal(occurrences(printed(report_print_html, &report), "runs/7.json"),
                      REPORT_STRAGGLERS);
+    assert_in_order(printed(report_print_html, &report),
+                    (const char *[]){"<th>task<", "runs/7.json", "slow-storage <b>straggler",
+                                     "runs/8.json", "node18", "slow-opens", "width:50.00%",
+                                     "the slowest 33.", NULL});
 }
 
 static void a_log_is_ascii_unless_the_locale_is_utf8(void **state)
@@ -246,12 +258,28 @@ static void the_page_is_complete_and_loads_nothing(void **state)
 {
     (void)state;
     const char *page = printed(report_print_html, &report);
-    assert_in_order(page,
-                    (const char *[]){"<h1>The job took 40 s", "python train.py --data", "node17",
-                                     "2023-11-14 22:13:20 UTC", "5.14.0", "Some CPU",
-                                     "quota of 2, 8.0 GB", "slow-opens", "Estimate", "CPUs in use",
-                                     "may use 2<", "10,000 slow", ">500 fast", "2,000 slow",
-                                     ">7,000 fast", "/lab/images", "/lab/labels", "</html>", NULL});
+    assert_in_order(page, (const char *[]){"<h1>The job took 40 s",
+                                           "<b>slow-opens</b>",
+                                           "<b>50%</b>",
+                                           "Estimate",
+                                           "CPUs in use",
+                                           "may use 2<",
+                                           "CPUs that it may use",
+                                           "Number of calls",
+                                           "10,000 slow",
+                                           ">500 fast",
+                                           "2,000 slow",
+                                           ">7,000 fast",
+                                           "/lab/images",
+                                           "/lab/labels",
+                                           "python train.py --data",
+                                           "node17",
+                                           "2023-11-14 22:13:20 UTC",
+                                           "5.14.0",
+                                           "Some CPU",
+                                           "quota of 2, 8.0 GB",
+                                           "</html>",
+                                           NULL});
     assert_int_equal(occurrences(page, "<svg"), 4);
     static const char *const outside[] = {"<script", "<link", "src=", "href=", "url(", "@import"};
     for (size_t i = 0; i < sizeof outside / sizeof *outside; i++)
@@ -284,7 +312,7 @@ static void users_text_stays_text(void **state)
                            finding->location.mount,
                            finding->location.type,
                            report.stragglers[0].file,
-                           report.stragglers[0].host};
+                           tasks[0].host};
     size_t count = sizeof texts / sizeof *texts;
     for (size_t i = 0; i < count; i++)
         memcpy(texts[i], HOSTILE, sizeof HOSTILE);

@@ -19,10 +19,6 @@ compare_samples() {
     show "$GOOD" "$BAD"
 }
 
-library_dir() {
-    dirname "$(compgen -G "/usr/lib/*/$1/lib*.so.3" | head -n 1)"
-}
-
 @test "reference BLAS against OpenBLAS: library-changed" {
     [[ -e /etc/debian_version ]] || skip "needs Debian's choice of BLAS"
     mkdir runs

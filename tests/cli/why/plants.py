@@ -94,12 +94,114 @@ def allocate() -> None:
         assert [[number] for number in range(50000)]
 
 
-def multiply() -> None:
+def multiply(count: str = "3") -> None:
     import numpy
 
     matrix = numpy.ones((900, 900))
-    for _ in range(3):
+    for _ in range(int(count)):
         assert (matrix @ matrix)[0, 0] == 900
+
+
+def relist(directory: str, count: str) -> None:
+    for name in sorted(os.listdir(directory))[:int(count)]:
+        with open(os.path.join(directory, name), "rb") as file:
+            file.read()
+        os.listdir(directory)
+
+
+def unpack(path: str, count: str) -> None:
+    """Takes one piece from a compressed file at a time, and unpacks all of it for that."""
+    import gzip
+
+    for number in range(int(count)):
+        with gzip.open(path) as file:
+            assert file.read()[number:]
+
+
+def epochs(path: str, count: str, seconds: str) -> None:
+    """Reads a file anew for each pass, but its work on that is real."""
+    for _ in range(int(count)):
+        with open(path, "rb") as file:
+            file.read()
+            compute(seconds)
+
+
+def pieces(path: str, first_mode: str) -> None:
+    """Adds one image at a time to a stack, and then brings its header up to date."""
+    for number in range(40):
+        with open(path, "ab" if os.path.exists(path) else first_mode) as file:
+            file.write(bytes(16 * BLOCK))
+        with open(path, "r+b") as file:
+            file.read(1024)
+            file.seek(0)
+            file.write(number.to_bytes(4, "little"))
+
+
+def chunks(directory: str) -> None:
+    """Writes each file under another name first, as Zarr does."""
+    names = [f"{directory}/{number // 10}/{number}" for number in range(40)]
+    for name in names:
+        os.makedirs(os.path.dirname(name), exist_ok=True)
+        with open(f"{name}.partial", "wb") as file:
+            file.write(bytes(BLOCK))
+        os.replace(f"{name}.partial", name)
+    assert all(os.path.getsize(name) == BLOCK for name in names)
+
+
+def checkpoints(directory: str) -> None:
+    for _ in range(4):
+        with open(f"{directory}/new", "wb") as file:
+            file.write(b"weights " * (1 << 20))
+        os.rename(f"{directory}/new", f"{directory}/last")
+
+
+def notified(directory: str) -> None:
+    """Gets a message from the network before each open."""
+    import socket
+
+    names = sorted(os.listdir(directory))[:10]
+    with socket.socket(type=socket.SOCK_DGRAM) as channel:
+        channel.bind(("127.0.0.1", 0))
+        for name in names * 20:
+            channel.sendto(b"!", channel.getsockname())
+            channel.recv(1)
+            with open(os.path.join(directory, name), "rb") as file:
+                file.read()
+
+
+def train(directory: str, kind: str, step: str) -> None:
+    """A loader in a thread or a process feeds a trainer, whose GPU is a sleep here."""
+    import multiprocessing
+    import queue
+    import threading
+
+    def load() -> None:
+        for batch in range(20):
+            opens(directory, str(batch * 3), "3")
+            batches.put(batch)
+
+    batches = multiprocessing.Queue(2) if kind == "process" else queue.Queue(2)
+    (multiprocessing.Process if kind == "process" else threading.Thread)(target=load).start()
+    for _ in range(20):
+        batches.get()
+        time.sleep(float(step))
+
+
+def poll(directory: str, kind: str) -> None:
+    """Sleeps until a thread or a process has read its files."""
+    import multiprocessing
+    import threading
+
+    worker = (multiprocessing.Process if kind == "process" else threading.Thread)(
+        target=opens, args=(directory, "0", "60"))
+    worker.start()
+    while worker.is_alive():
+        time.sleep(0.05)
+
+
+def digest(seconds: str) -> None:
+    while os.read(0, 2000):
+        compute(seconds)
 
 
 def hidden(name: str, *arguments: str) -> None:
@@ -117,7 +219,9 @@ PLANTS: dict[str, Callable[..., None]] = {
     "opens": opens, "misses": misses, "jumps": jumps, "stream": stream, "faults": faults,
     "writes": writes, "syncs": syncs, "lock": lock, "queries": queries, "compute": compute,
     "workers": workers, "allocate": allocate, "multiply": multiply, "hidden": hidden,
-    "forever": forever,
+    "forever": forever, "relist": relist, "unpack": unpack, "epochs": epochs, "pieces": pieces,
+    "checkpoints": checkpoints, "notified": notified, "train": train, "poll": poll,
+    "digest": digest, "chunks": chunks,
 }
 
 PLANTS[sys.argv[1]](*sys.argv[2:])

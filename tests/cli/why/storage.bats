@@ -46,15 +46,46 @@ setup_storage() {
     assert_cause slow-opens '/shared/odd [*] name'
 }
 
-@test "looks for missing files: slow-opens, which hither run does not help" {
+@test "looks for missing files are counted, and only those are called missing" {
     setup_storage
     watch "${PLANT[@]}" misses "$MNT/small"
     assert_seen lookup small
     assert_timed lookup 150
-    assert_record '.calls.lookup.futile_seconds > 0'
+    assert_record '.calls.lookup.futile_seconds > 0 and .calls.lookup.missing_count > 0'
     show_sample missing-files
     assert_cause slow-opens /shared/small
-    assert_report '.predicted_seconds == null and (.findings[0].command | test("hither run") | not)'
+    assert_report '.findings[0].evidence | test("150 of those were for names that do not exist")'
+    assert_report '.predicted_seconds > 0 and (.findings[0].command | startswith("hither run -- "))'
+}
+
+@test "after a pause of the server, the pause is blamed, and no missing file or search path" {
+    mount_storage
+    hang_requests lookup '*/small'
+    start bash -c 'await counter_is faults -gt 0; await draft_shows ".work.stalled > 1"; clear_faults'
+    PYTHONPATH=$MNT/out watch "${PLANT[@]}" opens "$MNT/small" 0 100
+    assert_record '.work.longest_stall > 1 and .calls.open.missing_count == 0'
+    show_sample a-pause
+    assert_cause storage-saturated
+    assert_report '.verdict | test("did not answer")'
+    assert_report '.findings | tostring | test("PYTHONPATH|not exist|Its fastest") | not'
+    assert_report '.findings[1].evidence | test("opens waited [2-5][.0-9]* ms each")'
+}
+
+@test "bytes that go through a pipe are not counted as read from files" {
+    mount_storage
+    watch sh -c 'tar -cz -C "$0" large | cat >/dev/null' "$MNT"
+    assert_record '.work.read_bytes / 1048576 | . >= 64 and . < 66'
+    assert_record '.work.written_bytes < 1048576'
+}
+
+@test "a throttled share is storage-saturated, and gets no estimate" {
+    mount_storage link_mbs=3
+    watch dd if="$MNT/large/data" of=/dev/null bs=64k count=64
+    assert_seen read_stream large
+    assert_record '.outlook.is_known and .outlook.bandwidth < 3.5e6'
+    show_sample throttled
+    assert_cause storage-saturated /shared/large
+    assert_report '.predicted_seconds == null and (.findings[0].evidence | test("only [23][.0-9]* MB/s"))'
 }
 
 @test "random-reads" {
@@ -103,7 +134,7 @@ setup_storage() {
     assert_timed write 40
     show_sample small-writes
     assert_cause small-writes /shared/out
-    assert_report '.findings[0].command == "hither run --output /shared/out -- COMMAND {output}"'
+    assert_report '.findings[0].command | startswith("hither run --write-back /shared/out -- /usr")'
     assert_report '.predicted_seconds == null'
 }
 
@@ -114,7 +145,7 @@ setup_storage() {
     assert_timed sync 100
     show_sample syncs
     assert_cause sync /shared/out
-    assert_report '.findings[0].command == "hither run --output /shared/out -- COMMAND {output}"'
+    assert_report '.findings[0] | (.advice | test("--output")) and .command == "hither probe /shared/out"'
 }
 
 @test "SQLite's round trips: lock-wait, which hither run helps" {
@@ -176,10 +207,10 @@ write_until_it_is_waited_for() {
     watch rm -r "$MNT/out/doomed"
     assert_timed change 150
     show_sample removes
-    assert_report '.findings[0].command | test("--output") | not'
+    assert_report '.findings[0].command | test("hither run") | not'
 }
 
-@test "what hither run would not help gets no estimate: names alone, or a static program in a script" {
+@test "no estimate is given for names alone, which may not be predictable, or for a static program" {
     require "$PROGRAMS/cat_static"
     mount_storage
     watch stat "$MNT"/small/{100..399}
@@ -304,4 +335,14 @@ assert_each_of_ten() {
     assert_record '.sped_up and any(.folders[]; .mount == env.MNT and .seconds.change > 0)'
     show_sample under-hither-run
     assert_cause small-writes /shared/out/sped
+}
+
+# These two were recorded on the kernel's NFSv4.2 client, in support/kernelnfs, as cat read 300 files.
+@test "on NFS, the mount's counters are the evidence, and an idle server is not called overloaded" {
+    show "$TESTS/fixtures/records/nfs-idle.json"
+    assert_cause slow-opens /shared/small
+    assert_report '.findings | length == 1 and (.[0].evidence | test("868 NFS requests.*2.8 ms at the server"))'
+    show "$TESTS/fixtures/records/nfs-pause.json"
+    assert_cause storage-saturated /shared/small
+    assert_report '(.verdict | test("did not answer")) and .predicted_seconds == null'
 }

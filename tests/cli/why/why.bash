@@ -71,6 +71,17 @@ assert_healthy() {
     assert_report '.findings == [] and .predicted_seconds == null and (.verdict | test("is healthy"))'
 }
 
+# All of $MNT/package*, with colons between.
+search_path() {
+    local IFS=: dirs=("$BACKING"/package*)
+    echo "${dirs[*]/#"$BACKING"/$MNT}"
+}
+
+# library_dir NAME: of one of Debian's builds of BLAS or LAPACK.
+library_dir() {
+    dirname "$(compgen -G "/usr/lib/*/$1/lib*.so.3" | head -n 1)"
+}
+
 # start COMMAND...: in the background, as $JOB.
 start() {
     "$@" >/dev/null 3>&- 4>&- &

@@ -111,6 +111,11 @@ assert_reads_take() {
     replay days/before.json --save saved.json --hosts n1,n2 /shared/data
     replay days/after.json --json --against saved.json --hosts n1,n2
     assert_json "$OUT" '.exclude == null and any(.medians[]; .figure == "random_read_ms" and .worsened)'
+
+    # Without --against, it goes by what was saved last.
+    replay days/after.json --hosts n1,n2 /shared/data
+    assert_has "$OUT" '^None of 2 nodes is odd, but /shared/data is slow from all of them'
+    assert_has "$OUT" '^Worse on the whole than on'
 }
 
 @test "--together shows that a full link gives three nodes no more than one" {
