@@ -1,6 +1,6 @@
 /* What a job does that may tell the outside of its files: a message, a marker file, a lock, a sync
  * or a signal. Under --write-back, all that is pending arrives first. Proxies (shm/proxies.h) let
- * go of their locks first, unless the call is a lock or a sync.
+ * go of their locks first, unless the call takes a lock or is a sync.
  *
  * The functions that return an int give 0, or the negative errno with which the call must fail,
  * since it would announce what is not there. None changes `errno`. */

@@ -10,7 +10,6 @@
 #include <unistd.h>
 
 enum {
-
     MOST_WAITS = 8, /* for a file that is still being written past the wrappers */
 };
 

@@ -10,6 +10,7 @@
 #include "client/validate.h"
 #include "shm/blocks.h"
 #include "shm/marks.h"
+#include "sys/locks.h"
 #include "sys/raw.h"
 
 #include <errno.h>

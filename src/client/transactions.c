@@ -2,6 +2,7 @@
 
 #include "client/copies.h"
 #include "shm/names.h"
+#include "sys/locks.h"
 #include "sys/raw.h"
 #include "sys/sqlite_format.h"
 
@@ -82,12 +83,6 @@ bool transaction_take_copy(struct transaction *txn, struct file *file)
 struct file *transaction_file(const struct transaction *txn, struct file *out)
 {
     return held_file(&held_by_transaction, (uint32_t)(txn - transactions), out);
-}
-
-int lock_set(int fd, short type, off_t start, off_t length)
-{
-    struct flock lock = {.l_type = type, .l_whence = SEEK_SET, .l_start = start, .l_len = length};
-    return (int)SYS(SYS_fcntl, fd, F_SETLK, &lock);
 }
 
 static int make_local_real(struct transaction *txn)

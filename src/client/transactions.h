@@ -100,6 +100,3 @@ static inline bool lock_is(const struct flock *lock, int type, off_t start, off_
     return lock->l_type == type && lock->l_whence == SEEK_SET && lock->l_start == start &&
            lock->l_len == length;
 }
-
-/* Makes a real call. Returns 0 or a negative errno. */
-int lock_set(int fd, short type, off_t start, off_t length);

@@ -64,9 +64,8 @@ static bool is_on_network(const struct sample *sample)
 }
 
 /* Orders samples so that peers are equal. Shared storage should be the same from every node but its
- * server. All
- * else goes with the CPU's model, and the memory's speed and a command's time with the number of
- * CPUs too. */
+ * server. All else goes with the CPU's model, and the memory's speed and a command's time with the
+ * number of CPUs too. */
 static int order_of_peers(const struct sample *a, const struct sample *b)
 {
     const struct column *column = a->column;

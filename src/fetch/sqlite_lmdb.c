@@ -3,6 +3,7 @@
 #include "cache/copy.h"
 #include "sys/cleanup.h"
 #include "sys/lmdb_format.h"
+#include "sys/locks.h"
 #include "sys/raw.h"
 #include "sys/sqlite_format.h"
 
@@ -36,13 +37,6 @@ enum side_files sqlite_side_files_of(const char *path)
     return journal ? SIDE_FILES_NONE : SIDE_FILES_IDLE;
 }
 
-/* It answers yes if it cannot tell. */
-static bool is_locked_against(int fd, short type, off_t start, off_t length)
-{
-    struct flock lock = {.l_type = type, .l_start = start, .l_len = length};
-    return fcntl(fd, F_GETLK, &lock) < 0 || lock.l_type != F_UNLCK;
-}
-
 /* A writer that has put unfinished work into the file holds the exclusive lock, or has died and
  * left its journal. The lock is only tested: taking it could make some writer fail as "busy". */
 static uint32_t sqlite_flags(struct source *source, const char *path, struct sqlite_header header)
@@ -51,7 +45,7 @@ static uint32_t sqlite_flags(struct source *source, const char *path, struct sql
         return FILE_DATABASE;
     file_set_commits(source->file, header.change_counter);
     int fd = source_reader(source, READ_TO_KEEP);
-    if (fd < 0 || is_locked_against(fd, F_RDLCK, SQLITE_SHARED, SQLITE_SHARED_LENGTH))
+    if (fd < 0 || lock_against(fd, F_RDLCK, SQLITE_SHARED, SQLITE_SHARED_LENGTH) != F_UNLCK)
         return FILE_DATABASE;
     enum side_files found = sqlite_side_files_of(path);
     return FILE_DATABASE | (found == SIDE_FILES_IN_USE ? 0U : FILE_COMMITTED) |
@@ -67,7 +61,7 @@ static bool lmdb_is_live(const char *path)
     AUTO_CLOSE int fd = open(side, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     if (fd < 0)
         return errno != ENOENT && errno != EACCES;
-    return is_locked_against(fd, F_WRLCK, 0, 1);
+    return lock_against(fd, F_WRLCK, 0, 1) != F_UNLCK;
 }
 
 uint32_t database_flags(struct cache *cache, struct source *source)

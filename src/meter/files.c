@@ -123,12 +123,16 @@ uint32_t file_opened(int fd, const char *path, bool was_slow)
     uint32_t earlier = ADD(recent->opens, 1);
     if (!was_slow && !earlier)
         return 0;
-    /* A relative path may lead elsewhere each time. */
-    uint32_t file = !was_slow && path && *path == '/' ? GET(recent->file) : 0;
-    if (file)
-        return count_open(file, fd);
+    /* A relative path may lead elsewhere each time, so it is trusted only after a while. */
+    bool is_trusted =
+        path && (*path == '/' || (GET(recent->streak) >= MANY_OPENS && earlier % MANY_OPENS));
+    uint32_t known = GET(recent->file);
+    if (known && is_trusted && !was_slow)
+        return count_open(known, fd);
     struct attrs attrs;
-    file = attrs_of_fd(fd, &attrs) == 0 ? add(fd, &attrs, path && earlier >= MANY_OPENS) : 0;
+    uint32_t file =
+        attrs_of_fd(fd, &attrs) == 0 ? add(fd, &attrs, path && earlier >= MANY_OPENS) : 0;
+    PUT(recent->streak, file == known ? GET(recent->streak) + 1 : 0);
     PUT(recent->file, file);
     return file;
 }

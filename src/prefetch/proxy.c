@@ -4,6 +4,7 @@
 #include "shm/debug_log.h"
 #include "shm/names.h"
 #include "sys/cleanup.h"
+#include "sys/locks.h"
 #include "sys/proc.h"
 #include "sys/raw.h"
 #include "sys/sqlite_format.h"
@@ -68,19 +69,6 @@ static bool take_own_table(void)
     return true;
 }
 
-static bool set_lock(int fd, short type, off_t start, off_t length)
-{
-    struct flock lock = {.l_type = type, .l_start = start, .l_len = length};
-    return SYS(SYS_fcntl, fd, F_SETLK, &lock) == 0;
-}
-
-/* The type of a lock that would keep out one of `type`: F_UNLCK if none, and F_WRLCK if unknown. */
-static int lock_against(int fd, short type, off_t start, off_t length)
-{
-    struct flock lock = {.l_type = type, .l_start = start, .l_len = length};
-    return SYS(SYS_fcntl, fd, F_GETLK, &lock) < 0 ? F_WRLCK : lock.l_type;
-}
-
 static bool is_wanted(const struct holder *holder)
 {
     return !holder->proxy->is_recalled && !holder->run->finishing;
@@ -101,11 +89,11 @@ static bool persist(struct holder *holder, bool (*attempt)(struct holder *))
 static bool take_shared_lock(struct holder *holder)
 {
     usec_t began = shm_now(holder->shm);
-    if (!set_lock(holder->database, F_RDLCK, SQLITE_PENDING, 1))
+    if (lock_set(holder->database, F_RDLCK, SQLITE_PENDING, 1) < 0)
         return false;
     holder->idle = proxy_idle_limit(shm_now(holder->shm) - began);
-    bool has_it = set_lock(holder->database, F_RDLCK, SQLITE_SHARED, SQLITE_SHARED_LENGTH);
-    return set_lock(holder->database, F_UNLCK, SQLITE_PENDING, 1) && has_it;
+    bool has_it = lock_set(holder->database, F_RDLCK, SQLITE_SHARED, SQLITE_SHARED_LENGTH) == 0;
+    return lock_set(holder->database, F_UNLCK, SQLITE_PENDING, 1) == 0 && has_it;
 }
 
 /* A WAL index is valid only while some connection has it in use, so one must be there to join. */
@@ -115,8 +103,8 @@ static bool join_wal_index(struct holder *holder)
         holder->wal_index = sys_open(side_path(holder, SQLITE_SHM).text, O_RDONLY | O_CLOEXEC);
     return holder->wal_index >= 0 &&
            lock_against(holder->wal_index, F_WRLCK, WAL_IN_USE, 1) == F_RDLCK &&
-           set_lock(holder->wal_index, F_RDLCK, WAL_IN_USE, 1) &&
-           set_lock(holder->wal_index, F_RDLCK, WAL_READER, 1);
+           lock_set(holder->wal_index, F_RDLCK, WAL_IN_USE, 1) == 0 &&
+           lock_set(holder->wal_index, F_RDLCK, WAL_READER, 1) == 0;
 }
 
 static bool wal_is_empty(const struct holder *holder)
@@ -227,8 +215,8 @@ static bool names_file(const char *path, uint64_t inode)
  * checkpoint, and is left for the next connection. */
 static void remove_side_files(struct holder *holder)
 {
-    if (set_lock(holder->database, F_WRLCK, SQLITE_PENDING,
-                 SQLITE_SHARED + SQLITE_SHARED_LENGTH - SQLITE_PENDING) &&
+    if (lock_set(holder->database, F_WRLCK, SQLITE_PENDING,
+                 SQLITE_SHARED + SQLITE_SHARED_LENGTH - SQLITE_PENDING) == 0 &&
         wal_is_empty(holder) && names_file(holder->path, holder->proxy->database) &&
         unlink(side_path(holder, SQLITE_SHM).text) == 0)
         (void)unlink(side_path(holder, SQLITE_WAL).text);
@@ -239,7 +227,7 @@ static void let_go(struct holder *holder)
     holder->proxy->is_recalled = true;
     await_borrowers(holder, PROXY_READING);
     if (holder->wal_index >= 0 && still_needed(holder->proxy) != PROXY_FREE) {
-        (void)set_lock(holder->wal_index, F_UNLCK, WAL_READER, 1);
+        (void)lock_set(holder->wal_index, F_UNLCK, WAL_READER, 1);
         proxy_set_phase(holder->run, holder->proxy, PROXY_CONNECTED);
         await_borrowers(holder, PROXY_CONNECTED);
     }

@@ -51,7 +51,7 @@ enum {
     METER_PATH = 512,
 
     METER_FILES = 1 << 15,
-    METER_RECENT = 4096,
+    METER_RECENT = 256,
     METER_NAMES = 256,
     METER_HOLDINGS = 256,
     METER_MADE_DIRS = 256,
@@ -111,6 +111,7 @@ struct meter_files {
     struct meter_recent {
         _Atomic uint64_t hash;
         _Atomic uint32_t opens, file;
+        _Atomic uint32_t streak; /* the opens in a row that were found to be of that file */
     } recent[METER_RECENT];
 
     /* By thread id, modulo their number: the file that the thread has open to read it once more.

@@ -29,6 +29,10 @@ enum { LEAST_REFUSALS = 3 };
 /* A call that gets no answer for this many seconds has stalled. */
 #define LEAST_STALL 0.7
 
+/* For this many seconds after a wait, a thread is slowed by the work of the request and by its cold
+ * caches. */
+#define SHORT_SLICE 0.0003
+
 /* The parts into which a report divides the time. Each is one or more activities. */
 enum part {
     PART_COMPUTING,
@@ -163,6 +167,7 @@ struct record_work {
     uint64_t wakeups;          /* times that a thread got a CPU */
     double unbroken;           /* seconds of CPU time in long stretches with no wait */
     uint64_t files, footprint; /* the remote files that it used, and their bytes (estimates) */
+    uint64_t made_dirs;        /* up to METER_MADE_DIRS */
     uint64_t refused_locks;
     uint64_t opens_after_input; /* the first opens after input from outside the job */
     bool shares_memory;    /* with other processes, through a file in /dev/shm that has a name */
@@ -170,6 +175,7 @@ struct record_work {
     double unreachable;    /* seconds of waiting in processes that no library can be loaded into */
     double skipped;        /* seconds of waiting for files that --skip keeps out of the cache */
     double stalled;        /* the sum of the record's `stalls`; release 0.1.0 has only this */
+    double doubtful;       /* seconds of waiting that count, but may have held nothing up */
     double longest_stall;
     double reading;       /* seconds in which any thread waited for a read or a page fault */
     double code_faults;   /* the part of seconds[ACT_FAULT] that was for program code */

@@ -258,7 +258,7 @@ void report_on_run(const struct record *record, struct report *out)
 {
     memset(out, 0, sizeof *out);
     out->record = record;
-    rules_of_storage(record, out);
+    rules_of_pool(record, out);
     rules_of_cpu(record, out);
     findings_rank(out, fmax(least_seconds, record->elapsed * listed_share));
     if (out->findings[0].seconds < record->elapsed * least_share &&

@@ -9,7 +9,7 @@
 /* rules_run.c */
 
 /* Adds the findings on waits for files, and on computing that need not be done. */
-void rules_of_storage(const struct record *record, struct report *report);
+void rules_of_pool(const struct record *record, struct report *report);
 
 /* Completes the findings that are left after ranking, and adds the rules' notes. */
 void rules_conclude(const struct record *record, struct report *report);
@@ -57,6 +57,9 @@ struct estimate {
 };
 
 struct estimate estimate_run(const struct record *record);
+
+/* The seconds of one request to the storage. */
+double usual_round_trip_of(const struct record *record);
 
 /* The bytes of remote files that the job needed, each counted once. */
 double remote_bytes_used(const struct record *record);

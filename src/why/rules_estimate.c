@@ -18,15 +18,19 @@ static const double widest_range = 3.5, worthwhile = 0.8;
  * job is after. */
 static const double overlap = 32, warm_up = 60;
 
-/* A small file takes a lookup, an open, a read and a check. */
-static const double requests_per_file = 4;
+/* A small file takes a lookup, an open, a read and a check. A piece of a large one takes its reads,
+ * and its share of the checks and of the wrong guesses. */
+static const double requests_per_file = 4, requests_per_piece = 3;
 
 /* Seconds of CPU time: the helper's for each file or piece, and the job's for each wait, which go
  * to the kernel's work and to running with cold caches. */
 static const double helper_cost = 0.0002, wakeup_cost = 0.00006;
 
-/* The least part of the CPU time between waits that is the job's own. */
-static const double least_own = 0.2;
+/* Seconds of CPU time to fetch a byte and to store it. */
+static const double copy_cost = 1e-9;
+
+/* The least and the most part of the CPU time between waits that is the job's own. */
+static const double least_own = 0.2, most_own = 0.65;
 
 /* The most that stays of the waits that are predicted, and of those of a tree that is walked or
  * imported from. */
@@ -60,6 +64,7 @@ struct model {
 
     struct range waits, fetching;
     double checks;
+    double helper; /* the CPU time that fetching takes */
 };
 
 static void add(struct range *sum, double least, double most)
@@ -155,21 +160,27 @@ static void find_groups(struct model *model)
     };
 }
 
+/* Unless it was measured, it is that of the quickest kind of call that matters. */
+double usual_round_trip_of(const struct record *record)
+{
+    double quickest = HUGE_VAL;
+    if (record->outlook.storage.round_trip > 0)
+        return record->outlook.storage.round_trip;
+    for (enum activity kind = 0; kind < ACT_CALLS; kind++)
+        if (kind != ACT_CLOSE && kind != ACT_LIST && record->seconds[kind] > record->elapsed / 20 &&
+            record->calls[kind].slow_count)
+            quickest = fmin(quickest, calls_quantile(&record->calls[kind], 0.5));
+    return quickest < HUGE_VAL ? fmax(quickest, SLOW_CALL / 1e6) : usual_round_trip;
+}
+
 /* What the job's own reads got, less their round trips, is the least that the storage can do. */
 static void find_speeds(struct model *model)
 {
     const struct record *record = model->record;
     const struct bandwidth *storage = &record->outlook.storage;
-    double quickest = HUGE_VAL;
     double bytes = 0;
     double seconds = 0;
-    for (enum activity kind = 0; kind < ACT_CALLS; kind++)
-        if (kind != ACT_CLOSE && kind != ACT_LIST && record->seconds[kind] > record->elapsed / 20 &&
-            record->calls[kind].slow_count)
-            quickest = fmin(quickest, calls_quantile(&record->calls[kind], 0.5));
-    model->round_trip = storage->round_trip > 0 ? storage->round_trip
-                        : quickest < HUGE_VAL   ? fmax(quickest, SLOW_CALL / 1e6)
-                                                : usual_round_trip;
+    model->round_trip = usual_round_trip_of(record);
     for (enum activity kind = ACT_READ_SMALL; kind <= ACT_READ_STREAM; kind++) {
         const struct calls *calls = &record->calls[kind];
         bytes += fmax((double)calls->slow_bytes, (double)calls->slow_count * page);
@@ -219,6 +230,7 @@ static void add_small_files(struct model *model)
     double rest = !model->looks_ahead ? 1 : model->is_in_tree ? tree_rest : predicted_rest;
     double cost = fmin(waited, cost_of_pieces(model, 1, requests_per_file));
     double size = ratio((double)group->size, count);
+    model->helper += fetches.least * (helper_cost + size * copy_cost);
     add(&model->fetching,
         fetches.least * fmax(model->looks_ahead ? cost : waited, size / model->rate.most),
         fetches.most * fmax(fmax(cost, waited * rest), size / model->rate.least));
@@ -235,7 +247,7 @@ static void add_pieces(struct model *model, const struct file_group *group, doub
               part_seconds(record->seconds, PART_READS) + record->seconds[ACT_FAULT]);
     double jumping = waited * (1 - streaming);
     double pieces = ratio(jumping, model->scale * model->round_trip);
-    double cost = fmin(jumping, cost_of_pieces(model, pieces, 2));
+    double cost = fmin(jumping, cost_of_pieces(model, pieces, requests_per_piece));
     bool is_mapped = record->seconds[ACT_FAULT] > part_seconds(record->seconds, PART_READS);
     bool may_be_predicted = model->looks_ahead && !is_mapped && database_lock_share(record) < 0.5;
     bool is_predicted = may_be_predicted && pieces <= FEW_READS * (double)group->opens;
@@ -244,25 +256,29 @@ static void add_pieces(struct model *model, const struct file_group *group, doub
     if (fits_in_memory)
         least = fmin(least, (double)group->size / model->rate.most);
     double bytes = (double)group->read_bytes;
+    model->helper += may_be_predicted ? share.least * pieces * helper_cost : 0;
     add(&model->fetching, share.least * fmax(least, bytes / model->rate.most),
         share.most * fmax(is_predicted ? fmax(cost, jumping * predicted_rest) : jumping,
                           bytes / model->rate.least));
 }
 
-/* Large files are fetched whole if there is room, unless that takes about as long as the job waited
- * for them. `waited` is for their bytes. */
+/* Large files are fetched whole if there is room, unless the job misses too rarely for that to pay
+ * on good storage. `waited` is for their bytes. */
 static void add_large_files(struct model *model, const struct file_group *group, double waited)
 {
     double size = (double)group->size;
     bool is_dense = (double)group->read_bytes > size / 8;
-    bool is_worth_it = is_dense || size / model->rate.most < waited / 4;
+    bool is_worth_it = is_dense || size / usual_rate < waited / 4;
     struct range held = {is_worth_it ? share_held(model, model->room.least) : 0,
                          is_worth_it ? share_held(model, model->room.most) : 0};
     if (!group->count)
         return;
+    bool is_measured = model->record->outlook.storage.rate > 0;
     double opening = cost_of_pieces(model, (double)group->count, requests_per_file);
     add(&model->fetching, opening + held.most * size / model->rate.most,
-        opening + held.most * fmin(size / model->rate.least, is_dense ? HUGE_VAL : waited));
+        opening + held.most *
+                      fmin(size / model->rate.least, is_measured || is_dense ? HUGE_VAL : waited));
+    model->helper += held.most * size * copy_cost;
     add_pieces(model, group, waited, (struct range){1 - held.most, 1 - held.least});
 }
 
@@ -360,16 +376,18 @@ static void add_checks(struct model *model)
 }
 
 /* The job's computing and its own waits. Threads that waited for storage side by side will compute
- * side by side, as far as there are CPUs. */
-static double own_seconds(const struct record *record)
+ * side by side, as far as there are CPUs for them and for the `helper`'s seconds. */
+static double own_seconds(const struct record *record, double helper)
 {
     const double *seconds = record->seconds;
     const double *sampled = record->thread_seconds;
     double cpu = record->cpu.user + record->cpu.system;
-    double between_waits = fmax(0, cpu - record->work.unbroken);
-    double own =
-        cpu - between_waits +
-        fmax(between_waits * least_own, between_waits - (double)record->work.wakeups * wakeup_cost);
+    /* Release 0.1.0 did not record the unbroken time, but each wait can account for only so much.
+     */
+    double between_waits =
+        fmin(fmax(0, cpu - record->work.unbroken), (double)record->work.wakeups * SHORT_SLICE);
+    double own_share = 1 - ratio((double)record->work.wakeups * wakeup_cost, between_waits);
+    double own = cpu - between_waits + between_waits * fmax(least_own, fmin(most_own, own_share));
     double computing = (seconds[ACT_COMPUTE] + seconds[ACT_CPU_WAIT]) *
                        (cpu > 0 ? fmin(1, ratio(own, sampled[ACT_COMPUTE])) : 1);
     double threads = ratio(sampled[ACT_COMPUTE] + sampled[ACT_CPU_WAIT] + storage_seconds(sampled),
@@ -377,7 +395,7 @@ static double own_seconds(const struct record *record)
     double cpus = record->cpu.quota > 0 ? fmin(record->cpu.quota, (double)record->cpu.allowed)
                                         : fmax(1, (double)record->cpu.allowed);
     return fmax(computing + part_seconds(seconds, PART_OTHER),
-                ratio(own, fmin(cpus, fmax(1, threads))));
+                fmax(ratio(own, fmin(cpus, fmax(1, threads))), (own + helper) / cpus));
 }
 
 static struct model model_of(const struct record *record)
@@ -419,7 +437,7 @@ struct estimate estimate_run(const struct record *record)
         record->work.stalled >= record->elapsed / 2)
         return (struct estimate){0};
     struct model model = model_of(record);
-    double own = own_seconds(record);
+    double own = own_seconds(record, model.helper);
     struct estimate estimate = {
         .least = fmin(record->elapsed, model.waits.least + hypot(own, model.fetching.least)),
         .most = fmin(record->elapsed, model.waits.most + hypot(own, model.fetching.most)),
@@ -429,6 +447,13 @@ struct estimate estimate_run(const struct record *record)
     bool defers =
         record->outlook.writes_back && part_seconds(model.remote, PART_WRITES) > estimate.least / 4;
     estimate.gains = middle - estimate.checks < record->elapsed * worthwhile;
+    /* If the sleep beside its waits was the job's work, that stays too. If it was polling, the
+     * sleep after them goes too. */
+    double other = part_seconds(record->seconds, PART_OTHER);
+    estimate.most = fmin(record->elapsed, fmax(estimate.most, record->work.doubtful + other));
+    estimate.least = fmax(model.waits.least + model.fetching.least,
+                          estimate.least - fmin(other, record->work.doubtful));
+    middle = sqrt(estimate.least * estimate.most);
     if (middle < record->elapsed * worthwhile && estimate.most <= estimate.least * widest_range &&
         !defers && queueing_in(record).share <= 0)
         estimate.seconds = middle;

@@ -20,6 +20,9 @@ enum { MANY_PASSES = 4 };
  * second or more. Below that, it is the job's real work. */
 static const double least_unpacking = 20e6;
 
+/* Fewer passes than this through the whole file are taken for epochs of real work too. */
+enum { MANY_EPOCHS = 25 };
+
 /* A file or a directory with less than this share of the run is one of many, as in a data set. */
 static const double least_share = 0.1;
 
@@ -152,7 +155,9 @@ static void shares_of_rereading(const struct record *record, const struct busy_f
                    timed_seconds(record, PART_LOCKS);
     for (size_t i = 0; i < sizeof kinds / sizeof *kinds; i++)
         out[kinds[i]] = again * fmin(1, ratio(file->waiting, timed));
-    if ((double)file->read_bytes >= file->computing * least_unpacking)
+    bool may_be_epochs =
+        file->opens < MANY_EPOCHS && file->read_bytes / max_u64(1, file->opens) > file->size / 2;
+    if (!may_be_epochs && (double)file->read_bytes >= file->computing * least_unpacking)
         out[ACT_COMPUTE] = computing_share(record, file->computing);
 }
 
@@ -190,4 +195,6 @@ void rule_repeated_reads(struct time_pool *pool)
                      ? "open the file once and keep its datasets open, since HDF5 discards its "
                        "cache of unpacked chunks at each close"
                      : "read the file once, and keep what is needed of it in memory");
+    if (computing > finding->seconds / 2)
+        append(finding->advice, " That saves the computing as far as it is unpacking or parsing.");
 }

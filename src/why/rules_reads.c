@@ -138,8 +138,11 @@ void rule_page_faults(struct time_pool *pool)
                format_latency(record->thread_seconds[ACT_FAULT] / faults).text,
                record->work.code_faults > finding->seconds / 2 ? ", mostly for program code" : "");
     cite_samples(finding, record, "in a page fault");
+    bool is_code = record->work.code_faults > finding->seconds / 2;
     advise_cache(pool, finding, "map a local copy",
-                 "read the file once in order before using it, or turn its read-ahead on");
+                 is_code
+                     ? "start fewer programs, since each has to load its code"
+                     : "read the file once in order before using it, or turn its read-ahead on");
 }
 
 bool locks_were_held(const struct record *record)

@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-void rules_of_storage(const struct record *record, struct report *report)
+void rules_of_pool(const struct record *record, struct report *report)
 {
     /* Causes that slow all calls take their seconds first, then the job's patterns, and last come
      * those that concern one kind of call. */

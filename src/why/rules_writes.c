@@ -53,6 +53,20 @@ static bool mostly_updates(const struct record *record)
     return updated->opens > made->opens;
 }
 
+/* The kernel makes one entry at a time in a directory. The uploader takes this many round trips for
+ * each in a directory that it has made, and more in one where it must also rename it. */
+static bool uploads_keep_up(const struct record *record, const struct finding *finding)
+{
+    static const double in_new_dir = 3.5, in_old_dir = 6.5, most_dirs = 16;
+    double dirs = 0;
+    for (const struct dir *at = record->dirs; at < record->dirs + record->dir_count; at++)
+        dirs += at->seconds[ACT_CHANGE] > record->seconds[ACT_CHANGE] / 50;
+    double made = (double)record->work.made_dirs;
+    double seconds = (double)record->groups[USE_MADE].count * (made > 0 ? in_new_dir : in_old_dir) *
+                     usual_round_trip_of(record) / fmax(1, fmin(most_dirs, fmax(dirs, made)));
+    return seconds < record->elapsed - finding->seconds / 5;
+}
+
 static void advise_on_writing(const struct time_pool *pool, struct finding *finding, bool in_bulk)
 {
     const struct record *record = pool->record;
@@ -68,6 +82,11 @@ static void advise_on_writing(const struct time_pool *pool, struct finding *find
         finding->summary = "creating, renaming and removing files";
         advise_cache(pool, finding, NULL,
                      "work on several files at once, as xargs -P does, or keep fewer");
+    } else if (can_defer && !mostly_updates(record) && !uploads_keep_up(record, finding)) {
+        advise_cache(pool, finding, NULL, cure);
+        append(finding->advice,
+               " 'hither run --write-back' would help if the files were spread over "
+               "several folders. In one, it can make only one at a time.");
     } else if (can_defer && !mostly_updates(record)) {
         append(finding->advice,
                "With --write-back it writes at local speed, and hither uploads behind it. Or %s.",

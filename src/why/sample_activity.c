@@ -176,6 +176,19 @@ static const struct mapping *mapping_of(const struct activity_context *context,
     return first ? &first->mapping : &unknown;
 }
 
+/* When the wait runs out, by time_now; 0 if it has no such end. */
+static usec_t timeout_of(const struct thread *thread, const struct system_call *call)
+{
+    clockid_t clock;
+    struct timespec until;
+    struct iovec there = {(void *)system_call_deadline(call, &clock), sizeof until};
+    if (!there.iov_base || process_vm_readv(thread->tid, &(struct iovec){&until, sizeof until}, 1,
+                                            &there, 1, 0) != sizeof until)
+        return 0;
+    return (usec_t)until.tv_sec * SECOND + (usec_t)until.tv_nsec / 1000 + time_now() -
+           clock_read(clock);
+}
+
 /* A call that is not on a file can still be a wait for storage: a sleep between tries at a lock, or
  * a wait for the helper of `hither run`. */
 static enum activity in_other_call(struct activity_context *context, struct thread *thread,
@@ -183,6 +196,7 @@ static enum activity in_other_call(struct activity_context *context, struct thre
 {
     struct waited_file file = {0};
     thread->idleness = system_call_idleness(call);
+    thread->timeout_at = timeout_of(thread, call);
     const struct meter_refusal *refusal =
         context->meter ? &context->meter->refusals[thread->tid % METER_REFUSALS] : NULL;
     if (refusal && refusal->tid == thread->tid && system_call_sleeps(call) &&
@@ -318,13 +332,26 @@ static enum activity identify(struct activity_context *context, struct thread *t
     return in_hidden_call(context, thread, &stat);
 }
 
+/* A wait with a timeout is taken for a sleep if the thread's last one ran out. */
+static void follow_timeouts(struct thread *thread, usec_t earlier)
+{
+    bool is_same_wait = thread->timeout_at - earlier + MILLISECOND < 2 * MILLISECOND;
+    if (earlier && !is_same_wait)
+        thread->has_timed_out = time_now() >= earlier;
+    if (thread->timeout_at && thread->has_timed_out)
+        thread->idleness = IDLE_ALONE;
+}
+
 void activity_identify(struct activity_context *context, struct thread *thread)
 {
     const struct mapping *mapping = mapping_of(context, thread);
+    usec_t earlier_timeout = thread->timeout_at;
+    thread->timeout_at = 0;
     thread->idleness = IDLE_FOR_OTHERS;
     thread->starts_listing = false;
     thread->search_dir = 0;
     thread->activity = identify(context, thread);
+    follow_timeouts(thread, earlier_timeout);
     thread->is_unreachable = mapping->is_read && !mapping->has_cache &&
                              !(context->meter ? mapping->has_meter : mapping->has_loader);
     if (thread->activity < ACT_CALLS && thread->activity != ACT_CLOSE)

@@ -186,6 +186,7 @@ void files_report(const struct file_times *times, struct meter *meter, struct mo
 {
     struct meter_files *files = &meter->files;
     add_groups(files, tables, record);
+    record->work.made_dirs = files->made_count;
     for (size_t i = 0; files->count && i < METER_NAMES; i++) {
         struct busy_file file;
         if (read_name(times, files, &files->names[i], &file) &&

@@ -11,8 +11,12 @@ enum { LEAST_EVENTS = 3 };
 /* A process that has read nothing in so many refreshes gets no results from its children. */
 enum { MOST_SILENT_REFRESHES = 8 };
 
-/* The shares of the overlapped time that an owner must have waited, or its threads been idle. */
-static const double least_waited = 0.02, least_slack = 0.25;
+/* The shares of the overlapped time that an owner must have waited, or its threads been idle. The
+ * threads of an owner that polls are idle too, for half of its last sleep. */
+static const double least_waited = 0.02, least_slack = 0.25, least_sleepers_slack = 0.4;
+
+/* This share of an owner's wakes counts as nearly each. */
+static const double nearly_each = 0.75;
 
 static uint64_t pipe_at(pid_t pid, int fd)
 {
@@ -80,8 +84,9 @@ static bool goes_on(const struct thread *owner, const struct thread *thread)
 static void sample_owned(struct thread *owner, struct thread *thread, double seconds)
 {
     struct overlap *overlap = &owner->overlap;
-    if (thread->was_slack && thread->has_run)
-        ++*(owner->has_run ? &overlap->releases : &overlap->strays);
+    owner->owned.idled += thread->was_slack;
+    owner->owned.released += thread->was_slack && thread->has_run;
+    overlap->strays += thread->was_slack && thread->has_run && !owner->has_run;
     bool is_left_alone = goes_on(owner, thread);
     thread->was_slack =
         is_left_alone && !is_active(thread) && !is_asleep(thread) && !thread->owned.active;
@@ -96,7 +101,6 @@ static void sample_owned(struct thread *owner, struct thread *thread, double sec
         owner->owned.waiting++;
 }
 
-/* Once its threads have ended, an owner that carries on as before shows that they were ahead. */
 static void sample_owner(struct thread *owner, size_t active, double seconds)
 {
     struct overlap *overlap = &owner->overlap;
@@ -105,10 +109,18 @@ static void sample_owner(struct thread *owner, size_t active, double seconds)
     owner->was_awaiting = owner->owned.waiting;
     if (overlap->asleep + overlap->busy <= 0)
         return;
-    bool carries_on = mostly_sleeps(overlap) ? is_asleep(owner) : is_active(owner);
     bool is_alone = active == (size_t)is_active(owner) && !owner->owned.asleep;
-    overlap->sleeps += is_asleep(owner) && owner->has_run;
-    if (carries_on)
+    bool has_woken = is_asleep(owner) && owner->has_run;
+    overlap->wakes += has_woken;
+    overlap->chances += owner->has_run && owner->owned.idled;
+    overlap->releases += owner->has_run && owner->owned.released;
+    overlap->repeats += owner->has_run && owner->owned.released && overlap->has_released;
+    if (owner->has_run)
+        overlap->has_released = owner->owned.released;
+    overlap->lone_wakes = is_alone ? overlap->lone_wakes + has_woken : 0;
+    if (mostly_sleeps(overlap))
+        overlap->slack += is_asleep(owner) * owner->owned.slack * seconds;
+    else if (is_active(owner))
         overlap->slack += (owner->owned.slack ? owner->owned.slack : is_alone) * seconds;
 }
 
@@ -138,15 +150,35 @@ void overlap_sample(const struct thread_set *set, double seconds)
         sample_owner(set->threads[i], active, seconds);
 }
 
+static bool blocks(const struct overlap *overlap)
+{
+    return overlap->waited >= (overlap->asleep + overlap->busy) * least_waited &&
+           (!mostly_sleeps(overlap) ||
+            (overlap->waits >= LEAST_EVENTS && overlap->waits >= overlap->wakes / 2));
+}
+
+/* An owner that polls seldom hands out work at two wakes in a row. Sparse samples miss most of
+ * those too, so the releases are also held against the wakes at which it was seen to have the
+ * chance. */
+static bool sets_pace(const struct overlap *overlap)
+{
+    double all = overlap->asleep + overlap->busy;
+    double releases = (double)overlap->releases;
+    if (overlap->strays > overlap->releases / 4 + 1)
+        return false;
+    if (!mostly_sleeps(overlap))
+        return overlap->releases >= LEAST_EVENTS || overlap->slack >= all * least_slack;
+    if (overlap->lone_wakes > LEAST_EVENTS && overlap->lone_wakes >= overlap->wakes / 5)
+        return true;
+    return overlap->releases >= LEAST_EVENTS &&
+           (overlap->repeats > overlap->wakes / 4 ||
+            (releases >= (double)overlap->chances * nearly_each &&
+             overlap->slack >= all * least_sleepers_slack));
+}
+
 void overlap_judge(const struct thread *owner, struct overlap_verdict *verdict)
 {
-    const struct overlap *overlap = &owner->overlap;
-    double all = overlap->asleep + overlap->busy;
-    bool blocks = overlap->waited >= all * least_waited &&
-                  overlap->waits >= (mostly_sleeps(overlap) ? LEAST_EVENTS : 1);
-    bool are_idle = overlap->slack >= all * least_slack ||
-                    (overlap->releases >= LEAST_EVENTS && overlap->releases >= overlap->sleeps / 2);
-    bool sets_pace = are_idle && overlap->strays <= overlap->releases / 4 + 1;
+    double all = owner->overlap.asleep + owner->overlap.busy;
     verdict->all += all;
-    verdict->harmless += blocks || sets_pace ? all : 0;
+    verdict->harmless += blocks(&owner->overlap) || sets_pace(&owner->overlap) ? all : 0;
 }

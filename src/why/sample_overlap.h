@@ -7,8 +7,10 @@
  * That alone proves nothing, since the owner may only be polling for the result. So an owner's
  * overlapped waits are taken for harmless only in two cases:
  *
- * - It does block on its threads at other times, so that those times are the whole delay.
- * - Its threads run out of work, and get more when it has just run. So it sets their pace. */
+ * - It does block on its threads again and again, so that those times are the whole delay.
+ * - It sets their pace. An owner that computes does so if they run out of work. One that sleeps
+ * must also give them more at wake after wake, or keep its rhythm after they have
+ * ended. */
 #pragma once
 
 #include "why/sample_threads.h"

@@ -14,6 +14,9 @@
 /* A process's maps are read again after this long, plus a twentieth of its age. */
 static const usec_t mapping_life = 50 * MILLISECOND;
 
+/* A smaller map is a table of the system's, and not the job's data. */
+enum { LEAST_DATA = 1024 * 1024 };
+
 /* The neighbouring lines of /proc/PID/maps that are of one file. */
 struct region {
     char path[PATH_MAX];
@@ -83,7 +86,9 @@ static void take_region(struct map_scan *scan, const struct region *region)
     scan->found.has_cache |= strcmp(name, RUN_LIBRARY) == 0;
     if (scan->record && region->code_end)
         note_code(scan, region);
-    int rank = 1 + 2 * (mount->kind == MOUNT_REMOTE) + !region->code_end;
+    bool is_data =
+        !region->code_end && region->size >= LEAST_DATA && !strstr(region->path, "/lib/locale/");
+    int rank = 1 + 2 * (mount->kind == MOUNT_REMOTE) + is_data;
     if (mount->kind != MOUNT_MEMORY &&
         (rank > scan->best_rank || (rank == scan->best_rank && region->size > scan->best.size))) {
         scan->best = *region;

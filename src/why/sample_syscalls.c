@@ -132,6 +132,14 @@ enum idleness system_call_idleness(const struct system_call *call)
     return call->number == SYS_futex && !call->arguments[3] ? IDLE_PARKED : IDLE_FOR_OTHERS;
 }
 
+uint64_t system_call_deadline(const struct system_call *call, clockid_t *clock)
+{
+    int operation = (int)call->arguments[1];
+    *clock = operation & FUTEX_CLOCK_REALTIME ? CLOCK_REALTIME : CLOCK_MONOTONIC;
+    bool waits = call->number == SYS_futex && (operation & FUTEX_CMD_MASK) == FUTEX_WAIT_BITSET;
+    return waits ? call->arguments[3] : 0;
+}
+
 /* Only parts of the functions' names are matched, since the names change between kernels. The first
  * match counts. */
 static const struct {

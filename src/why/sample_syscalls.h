@@ -42,6 +42,10 @@ bool system_call_sleeps(const struct system_call *call);
 /* What a thread is doing in a call that is not on storage. */
 enum idleness system_call_idleness(const struct system_call *call);
 
+/* The address of the time at which a wait of libc's for another thread ends, or 0 if this is no
+ * such wait. `clock` becomes the clock that the time is on. */
+uint64_t system_call_deadline(const struct system_call *call, clockid_t *clock);
+
 enum wchan {
     WCHAN_UNKNOWN,
     WCHAN_IDLE, /* a timer, a child, another thread, a socket or a terminal */

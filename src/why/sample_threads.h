@@ -47,7 +47,7 @@ enum { CODE_RANGES = 8 };
 enum idleness {
     IDLE_FOR_OTHERS, /* on a pipe, a child, a socket or a lock, or it is not known */
     IDLE_PARKED,     /* on another thread, with no timeout */
-    IDLE_ALONE,      /* asleep, or on a device such as a GPU */
+    IDLE_ALONE,      /* asleep, on a device such as a GPU, or until a timeout */
 };
 
 /* What a thread did while those that it owns waited for storage; see sample_overlap.h. Times are in
@@ -56,8 +56,14 @@ struct overlap {
     double asleep, busy; /* it went on meanwhile: sleeping, or computing or waiting for storage */
     double waited;       /* it waited for others meanwhile */
     double slack;        /* it went on, and they had nothing to do */
-    uint64_t waits, sleeps;
-    uint64_t releases, strays; /* they found work when it had just run, and when it had not */
+    uint64_t waits;      /* times that it began to wait for them */
+    uint64_t strays;     /* times that one found work although it had not run */
+
+    /* Its wakes from sleep: all, those at which a thread had nothing to do, those after which such
+     * a thread had work, and those in a row since its threads were last active. */
+    uint64_t wakes, chances, releases, lone_wakes;
+    uint64_t repeats;  /* releases at the very next wake after another */
+    bool has_released; /* at its last wake */
 };
 
 struct profile;
@@ -79,6 +85,8 @@ struct thread {
 
     enum activity activity;   /* ACT_COMPUTE also while it waits for a CPU */
     enum idleness idleness;   /* for ACT_OTHER */
+    usec_t timeout_at;        /* of the wait that it is in, or 0 */
+    bool has_timed_out;       /* its last wait with a timeout lasted until then */
     struct location location; /* of `activity`, or of the last wait for storage */
     bool has_location;
     bool wrote_last; /* its last call on a file, other than a close, changed something */
@@ -98,8 +106,10 @@ struct thread {
     bool was_slack, was_awaiting;
     struct owned_threads {
         unsigned active, asleep, slack; /* at this sample */
-        unsigned waiting;               /* for storage, while it waits for others */
-        bool computes;                  /* one in its own process does */
+        unsigned idled,
+            released;     /* had nothing to do at the last sample; of those, have run since */
+        unsigned waiting; /* for storage, while it waits for others */
+        bool computes;    /* one in its own process does */
     } owned;
 
     /* These are used in a process's first thread only. */

@@ -182,6 +182,8 @@ void account_blend(struct record *record, const struct record *other, double sha
     for (enum activity activity = 0; activity <= ACT_FAULT; activity++)
         record->overlapped[activity] =
             fmax(0, record->seconds[activity] - other->seconds[activity]) * share;
+    record->work.doubtful =
+        fmax(0, other->seconds[ACT_OTHER] - record->seconds[ACT_OTHER]) * (1 - share);
     blend(record->seconds, other->seconds, ACT_COUNT, share);
     blend(record->stalls, other->stalls, ACT_COUNT, share);
     blend(&record->cpu.crowded, &other->cpu.crowded, 1, share);

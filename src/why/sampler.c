@@ -29,10 +29,6 @@ static const usec_t first_refresh = 20 * MILLISECOND, long_refresh = SECOND / 4,
 /* The time constant, in seconds, with which a thread's recent history decays. */
 static const double decay_seconds = 0.3;
 
-/* For this many seconds after a wait, a thread is slowed by the work of the request and by its cold
- * caches. */
-static const double short_slice = 0.0003;
-
 struct sampler {
     /* Whether the overlapped waits held the job up shows only later, so the time is added up both
      * with and without them. Only the seconds of the second record are used. */
@@ -147,7 +143,7 @@ static bool read_schedule(struct sampler *sampler, struct thread *thread, double
     thread->recent_queued = thread->recent_queued * decay + queued;
     sampler->totals.cpu_seconds += ran;
     sampler->record.work.wakeups += slices;
-    sampler->record.work.unbroken += fmax(0, ran - (double)slices * short_slice);
+    sampler->record.work.unbroken += fmax(0, ran - (double)slices * SHORT_SLICE);
     return slices || ran > 0 || !thread->slices;
 }
 
@@ -328,7 +324,7 @@ void sampler_report(struct sampler *sampler, struct record *out)
     struct overlap_verdict verdict = sampler->ended;
     for (size_t i = 0; i < sampler->set.count; i++)
         overlap_judge(sampler->set.threads[i], &verdict);
-    if (verdict.harmless > 0)
+    if (verdict.all > 0)
         account_blend(out, &sampler->without_overlap, verdict.harmless / verdict.all);
     account_finish(&sampler->totals, sampler->node.throttled, out);
     search_report(&sampler->context.searches, out);

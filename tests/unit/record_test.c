@@ -183,7 +183,9 @@ static void fill_record(int byte)
                                        .shares_memory = true,
                                        .database_locks = 17,
                                        .skipped = 18,
-                                       .reading = 19};
+                                       .reading = 19,
+                                       .doubtful = 20,
+                                       .made_dirs = 21};
     FILL(record.command, byte);
     FILL(record.host, byte);
     FILL(record.kernel, byte);

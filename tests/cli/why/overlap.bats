@@ -21,8 +21,8 @@ watch_loader() {
 @test "a loader that keeps ahead of its trainer is no fault" {
     mount_storage rtt_us=4000
     local kind
-    for kind in process thread; do
-        watch_loader "ahead-in-a-$kind" train "$kind" 0.08
+    for kind in process thread event; do
+        watch_loader "ahead-$kind" train "$kind" 0.08
         assert_healthy
         assert_report '.notes[0] | test("not counted")'
     done
@@ -32,7 +32,7 @@ watch_loader() {
     mount_storage rtt_us=8000
     local kind
     for kind in process thread; do
-        watch_loader "behind-in-a-$kind" train "$kind" 0.04
+        watch_loader "behind-$kind" train "$kind" 0.04
         assert_cause slow-opens /shared/small
         # The trainer's own steps take 0.8 s.
         assert_report '.elapsed_seconds - .findings[0].seconds | . > 0.7 and . < 1.1'
@@ -44,9 +44,19 @@ watch_loader() {
     mount_storage rtt_us=4000
     local kind
     for kind in process thread; do
-        watch_loader "polling-a-$kind" poll "$kind"
+        watch_loader "polling-$kind" poll "$kind"
         assert_cause slow-opens /shared/small
         assert_report '.findings[0].seconds > .elapsed_seconds * 0.7'
+    done
+}
+
+@test "nor do its idle workers, or its sleep after each child has ended" {
+    mount_storage rtt_us=4000
+    local plant
+    for plant in poll_pool poll_children; do
+        watch_loader "${plant/_/-}" "$plant"
+        assert_cause slow-opens /shared/small
+        assert_report '.notes == [] and (.predicted_seconds // 0) < .elapsed_seconds / 2'
     done
 }
 

@@ -69,8 +69,11 @@ make_data() {
 
 @test "a file that is read anew for each epoch of real work is no fault" {
     cp "$BACKING/numbers.gz" .
-    watch "${PLANT[@]}" epochs "$WORK/numbers.gz" 10 0.12
+    watch "${PLANT[@]}" epochs "$WORK/numbers.gz" 30 0.08
     show_sample epochs
+    assert_healthy
+    watch "${PLANT[@]}" epochs "$WORK/numbers.gz" 20 0.03
+    show_sample quick-epochs
     assert_healthy
 }
 
@@ -91,6 +94,15 @@ make_data() {
     show_sample appends
     assert_cause small-writes /shared/out
     assert_report '.findings[0] | (.advice | test("--write-back.*anew")) and (.command | test("run") | not)'
+}
+
+@test "nor for a job that only makes files in one directory, which it could not make faster" {
+    mount_storage rtt_us=4000
+    watch "${PLANT[@]}" flat "$MNT/out"
+    assert_record '.groups.made.count > 0 and .work.made_dirs == 0'
+    show_sample one-directory
+    assert_cause small-writes /shared/out
+    assert_report '.findings[0] | (.advice | test("several folders")) and (.command | test("run") | not)'
 }
 
 # multiply_with SAMPLE COUNT VARIABLE...: BLAS is in the record, with its time if the kernel shows that.

@@ -23,6 +23,12 @@ def opens(directory: str, first: str = "0", count: str = "1000000") -> None:
             file.read()
 
 
+def flat(directory: str) -> None:
+    for number in range(100):
+        with open(f"{directory}/{number}", "wb") as file:
+            file.write(bytes(BLOCK))
+
+
 def misses(directory: str) -> None:
     for number in range(150):
         assert not os.path.exists(f"{directory}/missing{number}")
@@ -170,7 +176,7 @@ def notified(directory: str) -> None:
 
 
 def train(directory: str, kind: str, step: str) -> None:
-    """A loader in a thread or a process feeds a trainer, whose GPU is a sleep here."""
+    """A loader in a thread or a process feeds a trainer, whose GPU is a sleep or a timeout."""
     import multiprocessing
     import queue
     import threading
@@ -184,7 +190,7 @@ def train(directory: str, kind: str, step: str) -> None:
     (multiprocessing.Process if kind == "process" else threading.Thread)(target=load).start()
     for _ in range(20):
         batches.get()
-        time.sleep(float(step))
+        (threading.Event().wait if kind == "event" else time.sleep)(float(step))
 
 
 def poll(directory: str, kind: str) -> None:
@@ -197,6 +203,26 @@ def poll(directory: str, kind: str) -> None:
     worker.start()
     while worker.is_alive():
         time.sleep(0.05)
+
+
+def poll_pool(directory: str) -> None:
+    """All of its threads but one soon have nothing to do."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(4) as pool:
+        tasks = [pool.submit(opens, directory, str(first), count)
+                 for first, count in ((0, "1"), (1, "1"), (2, "1"), (3, "57"))]
+        while not all(task.done() for task in tasks):
+            time.sleep(0.05)
+
+
+def poll_children(directory: str) -> None:
+    """With a timeout, Python polls for each child."""
+    import subprocess
+
+    names = sorted(os.listdir(directory))
+    for first in range(0, 60, 4):
+        subprocess.run(["cat", *names[first:first + 4]], cwd=directory, timeout=100, check=True)
 
 
 def digest(seconds: str) -> None:
@@ -221,7 +247,8 @@ PLANTS: dict[str, Callable[..., None]] = {
     "workers": workers, "allocate": allocate, "multiply": multiply, "hidden": hidden,
     "forever": forever, "relist": relist, "unpack": unpack, "epochs": epochs, "pieces": pieces,
     "checkpoints": checkpoints, "notified": notified, "train": train, "poll": poll,
-    "digest": digest, "chunks": chunks,
+    "digest": digest, "chunks": chunks, "flat": flat,
+    "poll_pool": poll_pool, "poll_children": poll_children,
 }
 
 PLANTS[sys.argv[1]](*sys.argv[2:])
