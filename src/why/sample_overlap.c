@@ -163,17 +163,17 @@ static bool blocks(const struct overlap *overlap)
 static bool sets_pace(const struct overlap *overlap)
 {
     double all = overlap->asleep + overlap->busy;
-    double releases = (double)overlap->releases;
     if (overlap->strays > overlap->releases / 4 + 1)
         return false;
     if (!mostly_sleeps(overlap))
         return overlap->releases >= LEAST_EVENTS || overlap->slack >= all * least_slack;
     if (overlap->lone_wakes > LEAST_EVENTS && overlap->lone_wakes >= overlap->wakes / 5)
         return true;
-    return overlap->releases >= LEAST_EVENTS &&
-           (overlap->repeats > overlap->wakes / 4 ||
-            (releases >= (double)overlap->chances * nearly_each &&
-             overlap->slack >= all * least_sleepers_slack));
+    bool repeats =
+        overlap->repeats > overlap->releases / 2 && overlap->repeats > overlap->wakes / 8;
+    bool takes_chances = (double)overlap->releases >= (double)overlap->chances * nearly_each &&
+                         overlap->slack >= all * least_sleepers_slack;
+    return overlap->releases >= LEAST_EVENTS && (repeats || takes_chances);
 }
 
 void overlap_judge(const struct thread *owner, struct overlap_verdict *verdict)
