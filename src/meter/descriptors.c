@@ -7,9 +7,9 @@
 #include <sys/socket.h>
 
 enum {
-    TRACKED = 1024,        /* descriptors; higher ones share */
-    STDIO_SLACK = 16384,   /* by which a stream's descriptor may be ahead of its reader */
-    MOST_UNTOLD = 1 << 18, /* bytes that are read before the shared table hears of them */
+    TRACKED = 1024,           /* descriptors; higher ones share */
+    STDIO_SLACK = 16384,      /* by which a stream's descriptor may be ahead of its reader */
+    MOST_UNFLUSHED = 1 << 18, /* bytes that are read before the shared table hears of them */
 };
 
 enum descriptor_kind {
@@ -26,7 +26,7 @@ enum descriptor_kind {
  * whether the fast reads in between add up to the distance. */
 static struct descriptor {
     _Atomic uint64_t since, last_end, run_start;
-    _Atomic uint64_t untold;
+    _Atomic uint64_t unflushed;
     _Atomic uint32_t file, holding;
     _Atomic enum descriptor_kind kind;
 } descriptors[TRACKED];
@@ -38,10 +38,10 @@ static struct descriptor *descriptor_of(int fd)
     return &descriptors[fd % TRACKED];
 }
 
-static void tell_reads(struct descriptor *descriptor)
+static void flush_reads(struct descriptor *descriptor)
 {
-    file_add_read(GET(descriptor->file), GET(descriptor->untold));
-    PUT(descriptor->untold, 0);
+    file_add_read(GET(descriptor->file), GET(descriptor->unflushed));
+    PUT(descriptor->unflushed, 0);
 }
 
 void descriptor_forget(int fd)
@@ -49,7 +49,7 @@ void descriptor_forget(int fd)
     if (fd < 0 || !meter)
         return;
     struct descriptor *descriptor = descriptor_of(fd);
-    tell_reads(descriptor);
+    flush_reads(descriptor);
     file_release(GET(descriptor->holding), GET(descriptor->file));
     PUT(descriptor->since, 0);
     PUT(descriptor->last_end, 0);
@@ -74,6 +74,15 @@ void descriptor_opened(int fd, const char *path, uint32_t file)
         PUT(has_input, false);
         ADD(meter->opens_after_input, 1);
     }
+}
+
+void descriptor_duplicated(int from, int to)
+{
+    if (!meter || from < 0 || to < 0 || descriptor_of(from) == descriptor_of(to))
+        return;
+    descriptor_forget(to);
+    PUT(descriptor_of(to)->file, GET(descriptor_of(from)->file));
+    PUT(descriptor_of(to)->kind, GET(descriptor_of(from)->kind));
 }
 
 static bool leads_outside(int fd, const struct attrs *attrs)
@@ -118,18 +127,18 @@ void descriptor_read(int fd, uint64_t bytes)
 {
     struct descriptor *descriptor = descriptor_of(fd);
     PUT(descriptor->since, GET(descriptor->since) + bytes);
-    PUT(descriptor->untold, GET(descriptor->untold) + bytes);
+    PUT(descriptor->unflushed, GET(descriptor->unflushed) + bytes);
     if (GET(descriptor->kind) == KIND_OUTSIDE)
         note_input();
-    else if (GET(descriptor->untold) >= MOST_UNTOLD && GET(descriptor->file))
-        tell_reads(descriptor);
+    else if (GET(descriptor->unflushed) >= MOST_UNFLUSHED && GET(descriptor->file))
+        flush_reads(descriptor);
 }
 
 enum activity descriptor_read_pattern(int fd, off_t offset, uint64_t bytes)
 {
     struct descriptor *descriptor = descriptor_of(fd);
     long position = offset < 0 ? SYS(SYS_lseek, fd, 0, SEEK_CUR) : offset + (long)bytes;
-    tell_reads(descriptor);
+    flush_reads(descriptor);
     if (position < (long)bytes)
         return ACT_READ_RANDOM;
     uint64_t end = (uint64_t)position;

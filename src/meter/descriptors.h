@@ -12,6 +12,9 @@ void descriptor_opened(int fd, const char *path, uint32_t file);
 /* It is on another file from now on, or on none. This needs neither a meter nor a descriptor. */
 void descriptor_forget(int fd);
 
+/* `to` has become a duplicate of `from`, unless it is negative. This needs no meter. */
+void descriptor_duplicated(int from, int to);
+
 /* Whether it is on a file or a directory. After a call that `was_slow`, the answer is certain and
  * the file has a number. */
 bool descriptor_is_on_storage(int fd, bool was_slow);

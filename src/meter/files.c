@@ -123,11 +123,11 @@ uint32_t file_opened(int fd, const char *path, bool was_slow)
     uint32_t earlier = ADD(recent->opens, 1);
     if (!was_slow && !earlier)
         return 0;
-    /* A relative path may lead elsewhere each time, so it is trusted only after a while. */
-    bool is_trusted =
+    /* A relative path may lead elsewhere each time, so it is checked until it has proved steady. */
+    bool is_steady =
         path && (*path == '/' || (GET(recent->streak) >= MANY_OPENS && earlier % MANY_OPENS));
     uint32_t known = GET(recent->file);
-    if (known && is_trusted && !was_slow)
+    if (known && is_steady && !was_slow)
         return count_open(known, fd);
     struct attrs attrs;
     uint32_t file =

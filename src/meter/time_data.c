@@ -92,6 +92,8 @@ WRAPPER(int, fcntl, int fd, int command, ...)
     usec_t began = is_lock_command(command) ? timing_begin() : 0;
     int result = PASS(fcntl, (fd, command, argument), SYS(SYS_fcntl, fd, command, argument));
     timed_lock(began, fd, result, argument);
+    if (command == F_DUPFD || command == F_DUPFD_CLOEXEC)
+        descriptor_duplicated(fd, result);
     return result;
 }
 ALIAS(fcntl64, fcntl);
@@ -107,8 +109,19 @@ WRAPPER(int, fclose, FILE *stream)
     return status;
 }
 
-FORWARD(descriptor_forget(to), int, dup2, (int from, int to), (from, to))
-FORWARD(descriptor_forget(to), int, dup3, (int from, int to, int flags), (from, to, flags))
+// NOLINTBEGIN(bugprone-macro-parentheses): `parameters` and `arguments` bring their own
+#define DUPLICATE(name, parameters, arguments)                                                     \
+    WRAPPER(int, name, UNPACK parameters)                                                          \
+    {                                                                                              \
+        int result = NEXT(name) arguments;                                                         \
+        descriptor_duplicated(from, result);                                                       \
+        return result;                                                                             \
+    }
+// NOLINTEND(bugprone-macro-parentheses)
+
+DUPLICATE(dup, (int from), (from))
+DUPLICATE(dup2, (int from, int to), (from, to))
+DUPLICATE(dup3, (int from, int to, int flags), (from, to, flags))
 
 FORWARD(descriptor_receives(fd), ssize_t, recv, (int fd, void *buffer, size_t size, int flags),
         (fd, buffer, size, flags))

@@ -109,8 +109,11 @@ static double measure_round(struct measurement *measurement)
                                     (double)piece_of(reader, measurement->round));
     }
     double moving = fmax(seconds - waits, seconds / 4);
-    result->rate = fmax(result->rate, bytes / moving);
-    result->is_limit = seconds > fmax(least_limited, limited * waits);
+    bool is_limit = seconds > fmax(least_limited, limited * waits);
+    /* Such a round depends far less on how well the round trip is known than those before it. */
+    result->rate =
+        is_limit && !result->is_limit ? bytes / moving : fmax(result->rate, bytes / moving);
+    result->is_limit = is_limit;
     return moving;
 }
 
@@ -131,9 +134,9 @@ static void measure(void *data)
     if (moving > 2 * result->round_trip + thread_starts)
         measurement->result.requests =
             BANDWIDTH_READERS / (moving + result->round_trip - thread_starts);
-    /* A first round that was mostly a round trip says too little, whatever the time. */
-    if (moving < result->round_trip) {
-        measurement->round *= (uint64_t)GROWTH * GROWTH;
+    /* A first round that has met no limit says too little, whatever the time. */
+    if (!result->is_limit) {
+        measurement->round *= moving < result->round_trip ? GROWTH * GROWTH : GROWTH;
         moving = measure_round(measurement);
     }
     while (measurement->round < LAST_ROUND &&

@@ -143,7 +143,7 @@ void rule_retransmissions(struct time_pool *pool)
 {
     const struct nfs_mount *nfs = main_nfs(pool->record);
     double share = nfs ? fmin(1, ratio(nfs->resending, nfs->all.queue + nfs->all.server)) : 0;
-    if (share < 0.1)
+    if (!nfs || share < 0.1)
         return;
     struct finding *finding = take_on_mount(pool, nfs, "retransmissions",
                                             "NFS requests that had to be sent again", share, false);
@@ -158,7 +158,7 @@ void rule_client_queue(struct time_pool *pool)
 {
     const struct nfs_mount *nfs = main_nfs(pool->record);
     double share = nfs ? ratio(nfs->small.queue, nfs->small.queue + nfs->small.server) : 0;
-    if (share < 0.5 || per_request(nfs->small.queue, &nfs->small) < usual_round_trip)
+    if (!nfs || share < 0.5 || per_request(nfs->small.queue, &nfs->small) < usual_round_trip)
         return;
     struct finding *finding = take_on_mount(
         pool, nfs, "client-queue", "requests that queued in this node's NFS client", share, true);

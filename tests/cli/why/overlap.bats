@@ -52,9 +52,9 @@ watch_loader() {
 
 @test "nor do its idle workers, or its sleep after each child has ended" {
     mount_storage rtt_us=4000
-    local plant
-    for plant in poll_pool poll_children; do
-        watch_loader "${plant/_/-}" "$plant"
+    local kind
+    for kind in poll_pool poll_children; do
+        watch_loader "${kind/_/-}" "$kind"
         assert_cause slow-opens /shared/small
         assert_report '.notes == [] and (.predicted_seconds // 0) < .elapsed_seconds / 2'
     done

@@ -6,7 +6,7 @@ import os
 import random
 import sys
 import time
-from typing import Callable
+from typing import Any, Callable
 
 BLOCK = 4096
 PR_SET_DUMPABLE = 4
@@ -186,11 +186,12 @@ def train(directory: str, kind: str, step: str) -> None:
             opens(directory, str(batch * 3), "3")
             batches.put(batch)
 
-    batches = multiprocessing.Queue(2) if kind == "process" else queue.Queue(2)
+    batches: Any = multiprocessing.Queue(2) if kind == "process" else queue.Queue(2)
     (multiprocessing.Process if kind == "process" else threading.Thread)(target=load).start()
+    pause: Callable[[float], object] = threading.Event().wait if kind == "event" else time.sleep
     for _ in range(20):
         batches.get()
-        (threading.Event().wait if kind == "event" else time.sleep)(float(step))
+        pause(float(step))
 
 
 def poll(directory: str, kind: str) -> None:
@@ -241,14 +242,9 @@ def forever(name: str, *arguments: str) -> None:
         PLANTS[name](*arguments)
 
 
-PLANTS: dict[str, Callable[..., None]] = {
-    "opens": opens, "misses": misses, "jumps": jumps, "stream": stream, "faults": faults,
-    "writes": writes, "syncs": syncs, "lock": lock, "queries": queries, "compute": compute,
-    "workers": workers, "allocate": allocate, "multiply": multiply, "hidden": hidden,
-    "forever": forever, "relist": relist, "unpack": unpack, "epochs": epochs, "pieces": pieces,
-    "checkpoints": checkpoints, "notified": notified, "train": train, "poll": poll,
-    "digest": digest, "chunks": chunks, "flat": flat,
-    "poll_pool": poll_pool, "poll_children": poll_children,
-}
+PLANTS: dict[str, Callable[..., None]] = {plant.__name__: plant for plant in (
+    opens, flat, misses, jumps, stream, faults, writes, syncs, lock, queries, compute, workers,
+    allocate, multiply, relist, unpack, epochs, pieces, chunks, checkpoints, notified, train, poll,
+    poll_pool, poll_children, digest, hidden, forever)}
 
 PLANTS[sys.argv[1]](*sys.argv[2:])

@@ -82,7 +82,8 @@ setup_storage() {
     mount_storage link_mbs=3
     watch dd if="$MNT/large/data" of=/dev/null bs=64k count=64
     assert_seen read_stream large
-    assert_record '.outlook.is_known and .outlook.bandwidth < 3.5e6'
+    # Load can make a round trip seem long, but at most three quarters of the time are put down to it.
+    assert_record '.outlook.is_known and .outlook.bandwidth < 4 * 3e6'
     show_sample throttled
     assert_cause storage-saturated /shared/large
     assert_report '.predicted_seconds == null and (.findings[0].evidence | test("only [23][.0-9]* MB/s"))'
