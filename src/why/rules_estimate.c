@@ -30,15 +30,19 @@ static const double helper_cost = 0.0002, wakeup_cost = 0.00006;
 static const double copy_cost = 1e-9;
 
 /* The least and the most part of the CPU time between waits that is the job's own. */
-static const double least_own = 0.2, most_own = 0.65;
+static const double least_own = 0.2, most_own = 0.55;
 
 /* The most that stays of the waits that are predicted, and of those of a tree that is walked or
  * imported from. */
-static const double predicted_rest = 0.15, tree_rest = 0.3;
+static const double predicted_rest = 0.1, tree_rest = 0.3;
 
 /* For a record that has no measurement: a round trip, and the bytes a second that parallel readers
  * get from nearly any storage, and from a good one. */
 static const double usual_round_trip = 0.002, low_rate = 10e6, usual_rate = 1e9;
+
+/* After a job of fewer seconds than the first, the measurement is so brief that the storage's own
+ * warming up can lower it by the second factor. */
+static const double long_job = 10, brief_error = 2.5;
 
 /* No read from the storage brings fewer bytes. */
 static const double page = 4096;
@@ -160,7 +164,7 @@ static void find_groups(struct model *model)
     };
 }
 
-/* Unless it was measured, it is that of the quickest kind of call that matters. */
+/* Unless it was measured, it is that of the quickest kind of small call that matters. */
 double usual_round_trip_of(const struct record *record)
 {
     double quickest = HUGE_VAL;
@@ -168,7 +172,8 @@ double usual_round_trip_of(const struct record *record)
         return record->outlook.storage.round_trip;
     for (enum activity kind = 0; kind < ACT_CALLS; kind++)
         if (kind != ACT_CLOSE && kind != ACT_LIST && record->seconds[kind] > record->elapsed / 20 &&
-            record->calls[kind].slow_count)
+            record->calls[kind].slow_count &&
+            record->calls[kind].slow_bytes < record->calls[kind].slow_count * SMALL_FILE)
             quickest = fmin(quickest, calls_quantile(&record->calls[kind], 0.5));
     return quickest < HUGE_VAL ? fmax(quickest, SLOW_CALL / 1e6) : usual_round_trip;
 }
@@ -191,10 +196,9 @@ static void find_speeds(struct model *model)
     if (reading_seconds(record) < record->elapsed / 50) /* the data was in memory */
         own = fmax(own, low_rate);
     double least = fmax(1, storage->rate > 0 ? storage->rate : own);
-    model->rate =
-        (struct range){least, storage->is_limit   ? least
-                              : storage->rate > 0 ? fmax(least, fmin(usual_rate, 4 * least))
-                                                  : fmax(least, usual_rate)};
+    double most = storage->rate <= 0 ? usual_rate : least * (storage->is_limit ? brief_error : 4);
+    bool is_certain = storage->is_limit && (record->elapsed >= long_job || own > least / 2);
+    model->rate = (struct range){least, is_certain ? least : fmax(least, fmin(usual_rate, most))};
 }
 
 static double cost_of_pieces(const struct model *model, double count, double requests)
@@ -382,8 +386,7 @@ static double own_seconds(const struct record *record, double helper)
     const double *seconds = record->seconds;
     const double *sampled = record->thread_seconds;
     double cpu = record->cpu.user + record->cpu.system;
-    /* Release 0.1.0 did not record the unbroken time, but each wait can account for only so much.
-     */
+    /* Release 0.1.0 did not record the unbroken time, so the waits set a bound too. */
     double between_waits =
         fmin(fmax(0, cpu - record->work.unbroken), (double)record->work.wakeups * SHORT_SLICE);
     double own_share = 1 - ratio((double)record->work.wakeups * wakeup_cost, between_waits);
