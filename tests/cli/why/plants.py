@@ -188,10 +188,12 @@ def train(directory: str, kind: str, step: str) -> None:
 
     batches: Any = multiprocessing.Queue(2) if kind == "process" else queue.Queue(2)
     (multiprocessing.Process if kind == "process" else threading.Thread)(target=load).start()
-    pause: Callable[[float], object] = threading.Event().wait if kind == "event" else time.sleep
     for _ in range(20):
         batches.get()
-        pause(float(step))
+        if kind == "event":
+            threading.Event().wait(float(step))
+        else:
+            time.sleep(float(step))
 
 
 def poll(directory: str, kind: str) -> None:
@@ -242,9 +244,10 @@ def forever(name: str, *arguments: str) -> None:
         PLANTS[name](*arguments)
 
 
-PLANTS: dict[str, Callable[..., None]] = {plant.__name__: plant for plant in (
+ALL: list[Callable[..., None]] = [
     opens, flat, misses, jumps, stream, faults, writes, syncs, lock, queries, compute, workers,
     allocate, multiply, relist, unpack, epochs, pieces, chunks, checkpoints, notified, train, poll,
-    poll_pool, poll_children, digest, hidden, forever)}
+    poll_pool, poll_children, digest, hidden, forever]
+PLANTS = {plant.__name__: plant for plant in ALL}
 
 PLANTS[sys.argv[1]](*sys.argv[2:])
