@@ -109,7 +109,10 @@ void rule_single_stream(struct time_pool *pool)
     bool many = streams >= MANY_STREAMS && !record->sped_up && record->outlook.storage.rate <= 0;
     if (pool->left[ACT_READ_STREAM] < record->elapsed / 100)
         return;
-    struct finding *finding = pool_take(pool, many ? "storage-saturated" : "single-stream",
+    const char *cause = many ? "storage-saturated" : "single-stream";
+    const struct finding *known = finding_named(pool->report, cause);
+    struct finding earlier = known ? *known : (struct finding){0};
+    struct finding *finding = pool_take(pool, cause,
                                         record->sped_up ? "waiting for its data to be fetched"
                                         : many          ? "reading as fast as the storage delivers"
                                                         : "reading in a row, one request at a time",
@@ -117,8 +120,13 @@ void rule_single_stream(struct time_pool *pool)
     append(finding->evidence, "It read %s and waited %s for that, with %.0f reader%s at a time.",
            format_size(as_count(bytes)).text, format_seconds(seconds).text, fmax(1, streams),
            streams < 1.5 ? "" : "s");
-    if (*finding->advice)
+    /* Bulk writes have this cause too. The larger part decides the advice and its directory. */
+    if (earlier.seconds > finding->seconds / 2) {
+        finding->location = earlier.location;
         return;
+    }
+    *finding->advice = *finding->command = '\0';
+    finding->remedy = REMEDY_NONE;
     if (many)
         advise_cache(pool, finding, "keep the data on this node for the next pass",
                      "read less, as with compression");

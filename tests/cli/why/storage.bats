@@ -211,6 +211,21 @@ write_until_it_is_waited_for() {
     assert_report '.findings[0].command | test("hither run") | not'
 }
 
+@test "a job that streams both ways is advised on the slower way, and never to write back its input" {
+    mount_storage
+    watch sh -c 'dd if="$0/large/data" of=/dev/null bs=1M count=8; cp "$1" "$0/out/both"' "$MNT" "$BACKING/large/data"
+    assert_record '.work.read_bytes >= 8 * 1048576'
+    show_sample mostly-writing
+    assert_cause single-stream /shared/out
+    assert_report '.findings[0].command | startswith("hither run --write-back /shared/out -- ")'
+    remount_storage
+    head -c 16M "$BACKING/large/data" >part
+    watch sh -c 'wc -l "$0/large/data"; cp part "$0/out/some"' "$MNT"
+    show_sample mostly-reading
+    assert_cause single-stream /shared/large
+    assert_report '.findings[0].command | startswith("hither run -- ")'
+}
+
 @test "no estimate is given for names alone, which may not be predictable, or for a static program" {
     require "$PROGRAMS/cat_static"
     mount_storage
