@@ -10,6 +10,7 @@ struct flags {
     struct string_list data, sbatch;
     char *log;
     usec_t wait;
+    struct needs needs;
     bool dry_run, detach;
     struct output_flags output;
 };
@@ -70,6 +71,7 @@ static int command_submit(struct settings *settings)
         .wait = flags->wait,
         .has_wait = flags->wait != SETTING_UNSET,
         .dry_run = flags->dry_run,
+        .needs = flags->needs,
         .sbatch_options = flags->sbatch.items,
         .hosts = hosts,
         .variables = settings->variables.items,
@@ -86,16 +88,20 @@ const struct usage usage_submit = {
     .purpose = "run a job where its data is, through Slurm or ssh",
     .question = "Can the job go to its data?",
     .answer = "submit -d PATH -- COMMAND",
-    .page = "data.md",
+    .page = "submit.md",
     .main = command_submit,
     .misuse = misuse,
-    DEFAULTS(struct flags, .wait = SETTING_UNSET),
+    DEFAULTS(struct flags, .wait = SETTING_UNSET,
+             .needs = {NEED_UNSTATED, NEED_UNSTATED, NEED_UNSTATED}),
     .words = TAKES_SCRIPT,
     .shared = WITH_CACHE | WITH(RECHECK) | WITH(LOOKAHEAD) | WITH(FROZEN) | WITH(PATH) |
               WITH(SKIP) | WITH(WRITE_BACK) | WITH(RECORD) | WITH(DEBUG_LOG) | WITH(HOSTS),
     .flags =
         (const struct setting[]){
             {"data", 'd', VALUE_TEXTS, "PATH", FLAG(data), "what the job reads (repeatable)"},
+            {"cpus", 0, VALUE_COUNT, "N", FLAG(needs.cpus), "the CPUs that it needs"},
+            {"mem", 0, VALUE_SIZE, "SIZE", FLAG(needs.memory), "the memory that it needs"},
+            {"gpus", 0, VALUE_COUNT, "N", FLAG(needs.gpus), "the GPUs that it needs"},
             {"wait", 0, VALUE_TIME, "TIME", FLAG(wait),
              "how long a node with the data is worth waiting for\n(default: about what fetching it "
              "would take)"},

@@ -48,6 +48,13 @@ struct reporter {
     bool quiet; /* say only what goes wrong */
 };
 
+/* What a job needs of a node. Each member is NEED_UNSTATED if the user has not said. */
+struct needs {
+    uint64_t cpus, memory, gpus; /* `memory` is in bytes */
+};
+
+#define NEED_UNSTATED UINT64_MAX
+
 /* A job for `hither submit`. */
 struct submission {
     char *const *command; /* sbatch's options, if any; the program or script; its arguments */
@@ -57,6 +64,7 @@ struct submission {
     usec_t wait;                     /* how long a node with the data is worth waiting for */
     bool has_wait;                   /* otherwise the scheduler chooses that */
     bool dry_run;
+    struct needs needs;
 
     char *const *sbatch_options; /* for Slurm; may be NULL */
 
