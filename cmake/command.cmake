@@ -22,7 +22,7 @@ function(hither_use name header)
 endfunction()
 
 set(core_patterns sys util shm node cache job fetch prefetch stage archive writeback probe why
-  cluster view settings cli)
+  cluster follow view settings cli)
 list(TRANSFORM core_patterns REPLACE ".+" "src/\\0/*.c")
 file(GLOB core_sources CONFIGURE_DEPENDS ${core_patterns})
 set(main_source ${PROJECT_SOURCE_DIR}/src/cli/main.c)
@@ -42,7 +42,7 @@ function(hither_add_command target tree library)
   set_target_properties(${target} PROPERTIES
     OUTPUT_NAME hither RUNTIME_OUTPUT_DIRECTORY ${tree}/bin)
   target_link_libraries(${target} PRIVATE core)
-  add_dependencies(${target} ${library} meter audit)
+  add_dependencies(${target} ${library} meter audit rank)
   hither_sanitize(${target})
 endfunction()
 

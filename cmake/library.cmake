@@ -1,10 +1,10 @@
-# libhither.so, libhither-audit.so and libhither-meter.so, which are loaded into other people's
-# programs and so depend on libc alone.
+# libhither.so and its three companions, which are loaded into other people's programs and so depend
+# on libc alone.
 
 file(GLOB preload_sources CONFIGURE_DEPENDS src/preload/*.c src/client/*.c src/shm/*.c src/sys/*.c)
 file(GLOB meter_sources CONFIGURE_DEPENDS src/meter/*.c)
-list(APPEND meter_sources src/preload/wrap.c src/preload/symbols.c
-  src/sys/attrs.c src/sys/segment.c)
+list(APPEND meter_sources src/preload/wrap.c src/preload/symbols.c src/preload/hand_over.c
+  src/shm/launchers.c src/sys/attrs.c src/sys/exec_call.c src/sys/segment.c)
 
 # Fortified or optimised headers would define, inline, the very functions that the library wraps.
 set(library_options
@@ -58,6 +58,15 @@ if(CMAKE_C_COMPILER_ID STREQUAL GNU AND CMAKE_C_COMPILER_VERSION VERSION_LESS 10
   list(APPEND freestanding -fno-tree-loop-distribute-patterns)
 endif()
 set_source_files_properties(src/audit/libc.c PROPERTIES COMPILE_OPTIONS "${freestanding}")
+
+# The ranks' library has no libc either, so it loads on any node and can start before all others.
+# src/follow/launch.c says why it has a second name.
+set(rank_sources src/audit/libc.c src/rank/rank.c src/preload/hand_over.c)
+hither_add_library(rank ${PROJECT_BINARY_DIR} hither-rank rank)
+target_link_libraries(rank PRIVATE audit_client gcc)
+target_link_options(rank PRIVATE -nostdlib LINKER:--gc-sections LINKER:-z,defs LINKER:-z,initfirst)
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/lib/hither-rank)
+file(CREATE_LINK ../libhither-rank.so ${PROJECT_BINARY_DIR}/lib/hither-rank/libpcprofile.so SYMBOLIC)
 
 if(HITHER_SANITIZE)
   # An ordinary program has no sanitizer runtime. Trapping UBSan needs none.

@@ -1,4 +1,4 @@
-/* The little of libc that the auditor and client/ need. The link fails if they come to need
+/* The little of libc that the auditor, client/ and rank/ need. The link fails if they need
  * more. */
 #include "client/scouting.h"
 #include "sys/raw.h"
@@ -14,8 +14,9 @@
 char **environ;
 static const Elf64_auxv_t *auxiliary;
 
-/* glibc passes these to a constructor. The kernel has put its vector behind the environment. */
-__attribute__((constructor)) static void start(int count, char **arguments, char **environment)
+/* It is the first constructor, and glibc passes these to each. The kernel has put its vector behind
+ * the environment. */
+__attribute__((constructor(101))) static void start(int count, char **arguments, char **environment)
 {
     (void)count, (void)arguments;
     environ = environment;

@@ -2,13 +2,11 @@
 
 #include "client/whole_file.h"
 #include "shm/auditing.h"
-#include "sys/attrs.h"
+#include "sys/exec_call.h"
 #include "sys/numbers.h"
 #include "sys/proc.h"
 #include "sys/segment.h"
 
-#include <elf.h>
-#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -19,8 +17,6 @@
 
 enum { DEFAULT_OPTIONAL = 512, MOST_ROOM = 1 << 30 };
 enum { MOST_SPARE = 4 * KIB }; /* it comes out of the stack of each thread */
-
-static const char program_link[] = "/proc/self/exe";
 
 static size_t room, used;
 
@@ -40,13 +36,6 @@ void restart_prepare(void)
         room += take_decimal(&number);
         *mark = '\0';
     }
-}
-
-static bool is_program(const char *path)
-{
-    struct attrs program, other;
-    return attrs_get(AT_FDCWD, program_link, STATX_CACHED, &program) == 0 &&
-           attrs_get(AT_FDCWD, path, STATX_CACHED, &other) == 0 && same_inode(program.id, other.id);
 }
 
 /* Memory for the exec, which does away with it. */
@@ -87,24 +76,11 @@ static char **environment_with(const char *prefix, char *entry)
     return entries;
 }
 
-/* Repeats the exec that started this program, so that its name stays as it is. Under valgrind or an
- * emulator the process is not that program, and an exec would slip away from them. */
 static void restart(char **environment)
 {
-    char **arguments = original_arguments();
-    const char *path = (const char *)getauxval(AT_EXECFN);
-    if (!environment || !arguments || !path)
-        return;
-    if (is_program(path)) {
-        (void)SYS(SYS_execve, path, arguments, environment);
-    } else if (is_program(arguments[0]) || strncmp(path, "/dev/fd/", strlen("/dev/fd/")) == 0) {
-        /* A script comes after its interpreter and that one's option. */
-        for (size_t i = 1; getauxval(AT_BASE) && i <= 2 && arguments[i]; i++)
-            if (strcmp(arguments[i], path) == 0)
-                (void)SYS(SYS_execve, path, arguments + i, environment);
-        (void)SYS(SYS_execve, is_program(arguments[0]) ? arguments[0] : program_link, arguments,
-                  environment);
-    }
+    struct exec_call call = exec_call_of_self(original_arguments());
+    if (environment && call.path)
+        (void)SYS(SYS_execve, call.path, call.arguments, environment);
 }
 
 /* The last value counts, and glibc reads it as C would. */

@@ -1,11 +1,14 @@
 /* hither agent: what other commands start on a node. It is not for users, and has no options. */
 #include "cluster/agent.h"
 #include "cli/commands.h"
+#include "cli/following.h"
 #include "cli/interrupt.h"
 #include "cli/launch.h"
+#include "cli/rank.h"
 #include "cluster/cluster.h"
 #include "job/job.h"
 #include "job/library.h"
+#include "shm/auditing.h"
 #include "util/text.h"
 #include "view/message.h"
 
@@ -24,10 +27,33 @@ static int run_job(char *const *command, const char *dir, const char *record)
     return launch_finish(&ending, command, &recording);
 }
 
+static void restore(const char *variable, const char *value)
+{
+    if (*value)
+        (void)setenv(variable, value, 1);
+}
+
+/* preload/hand_over.h describes the words. */
+static int take_over(const char *verb, int count, char **words)
+{
+    char path[PATH_MAX];
+    if (count < 4)
+        return EXIT_USAGE;
+    restore("LD_PRELOAD", words[0]);
+    restore(AUDIT_VARIABLE, words[1]);
+    snprintf(path, sizeof path, "%s%s", strchr(words[2], '/') ? "" : "./", words[2]);
+    return (strcmp(verb, "rank") == 0 ? rank_main : following_start_launcher)(path, words + 3);
+}
+
 int agent_main(int argc, char **argv)
 {
     struct error error;
-    if (argc > 1 && strcmp(argv[1], "tether") != 0)
+    const char *verb = argc > 1 ? argv[1] : "";
+    if (strcmp(verb, "check") == 0)
+        return EXIT_SUCCESS;
+    if (strcmp(verb, "launch") == 0 || strcmp(verb, "rank") == 0)
+        return take_over(verb, argc - 2, argv + 2);
+    if (argc > 1 && strcmp(verb, "tether") != 0)
         return EXIT_USAGE;
     if (argc > 1) {
         int status = ssh_supervise(argv + 2, &(struct reporter){stdout, say, false}, &error);

@@ -3,8 +3,13 @@
 #include "cache/place.h"
 #include "fetch/frozen_check.h"
 #include "job/library.h"
+#include "node/kernel.h"
 #include "node/memory.h"
 #include "shm/external.h"
+#include "shm/frozen.h"
+#include "shm/mappers.h"
+#include "shm/marks.h"
+#include "util/cleanup.h"
 #include "util/text.h"
 #include "view/message.h"
 #include "writeback/spool.h"
@@ -161,12 +166,36 @@ int cache_context_find_library(char library[static PATH_MAX])
     return error;
 }
 
-int cache_context_admit_jobs(const struct cache_context *node, const char *library)
+int admit_jobs(const struct cache *cache, const char *library)
 {
-    const struct cache *cache = &node->cache;
     char address[64];
     snprintf(address, sizeof address, "%x.%" PRIx64 ".%" PRIx32, (unsigned)cache->segment,
              cache->shm->token, cache->run_id);
     library_add_auditor();
     return setenv(SHM_VARIABLE, address, 1) < 0 ? -errno : library_preload(library);
+}
+
+/* Drops the frozen record of the file that `fd` is on. */
+static void unfreeze_written(const struct cache *cache, int fd, const struct attrs *attrs)
+{
+    char path[PATH_MAX] = "";
+    (void)kernel_link(path, sizeof path, "%s", fd_link(fd).text);
+    struct frozen_change change = frozen_change_of(cache->run, *path ? path : NULL, attrs);
+    frozen_forget(cache->shm, cache->run, &change);
+}
+
+void mark_inherited_writers(const struct cache *cache)
+{
+    AUTO_CLOSEDIR DIR *fds = opendir("/proc/self/fd");
+    for (const struct dirent *entry; fds && (entry = readdir(fds));) {
+        int fd = (int)strtol(entry->d_name, NULL, 10);
+        struct attrs attrs;
+        if (fcntl(fd, F_GETFD) == 0 && (fcntl(fd, F_GETFL) & O_ACCMODE) != O_RDONLY &&
+            attrs_of_fd(fd, &attrs) == 0 && S_ISREG(attrs.mode)) {
+            mark_set(cache->shm, cache->run_id, &attrs, MARK_WRITTEN);
+            files_kill_written(cache->shm, attrs.id);
+            unfreeze_written(cache, fd, &attrs);
+            mappers_alert(cache->shm, attrs.id);
+        }
+    }
 }

@@ -30,4 +30,8 @@ void say_not_frozen(const char *dir, int error);
 int cache_context_find_library(char library[static PATH_MAX]);
 
 /* Sets the variables by which this process's children use the cache. 0 or a negative errno. */
-int cache_context_admit_jobs(const struct cache_context *node, const char *library);
+int admit_jobs(const struct cache *cache, const char *library);
+
+/* Marks the files that this process has open to write. Its job writes through the descriptors that
+ * it inherits, though it never opens those files. */
+void mark_inherited_writers(const struct cache *cache);

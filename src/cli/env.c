@@ -2,9 +2,11 @@
  * behind in the place of `hither run`, and ends with that shell. */
 #include "cli/cache_context.h"
 #include "cli/commands.h"
+#include "cli/following.h"
 #include "cli/output.h"
 #include "cli/reporting.h"
 #include "cli/write_back.h"
+#include "follow/plan.h"
 #include "node/kernel.h"
 #include "prefetch/helper.h"
 #include "shm/auditing.h"
@@ -53,8 +55,8 @@ static void await_exit(int status_file)
 
 static int print_exports(void)
 {
-    static const char *const names[] = {SHM_VARIABLE, "LD_PRELOAD", TUNABLES_VARIABLE,
-                                        AUDIT_VARIABLE};
+    static const char *const names[] = {SHM_VARIABLE,   "LD_PRELOAD",    TUNABLES_VARIABLE,
+                                        AUDIT_VARIABLE, FOLLOW_VARIABLE, PLAN_VARIABLE};
     for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
         const char *value = getenv(names[i]);
         if (!value)
@@ -106,7 +108,7 @@ static void supervise(const struct settings *settings, const char *library, pid_
         line[i] = (char)(line[i] ? line[i] : ' ');
     int error = status_file < 0 ? -ENOSYS : cache_context_open(settings, &node);
     if (!error)
-        error = cache_context_admit_jobs(&node, library);
+        error = admit_jobs(&node.cache, library);
     if (error) {
         bool is_mistake = cache_context_is_mistake(settings, error);
         (is_mistake ? cache_context_refuse : cache_context_say_none)(settings, error);
@@ -124,6 +126,7 @@ static void supervise(const struct settings *settings, const char *library, pid_
     if (writing.shared)
         note_logs(writing.shared, shell);
     pid_t helper = is_ready ? helper_start(&node.plan) : 0;
+    following_serve(NULL, settings);
     is_ready = is_ready && print_exports() == 0;
     daemonize(result, is_ready ? EXIT_SUCCESS : EXIT_FAILURE);
     if (is_ready)

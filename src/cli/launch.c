@@ -77,7 +77,8 @@ struct ending launch_and_wait(char *const *command, const struct job_hooks *hook
                               struct recording *recording)
 {
     struct job *job;
-    struct ending ending = {.error = job_start(command, hooks->before_exec, hooks->context, &job)};
+    const struct job_command start = {command, hooks->before_exec, hooks->context, hooks->program};
+    struct ending ending = {.error = job_start(&start, &job)};
     if (ending.error)
         return ending;
     pid_t pid = job_pid(job);

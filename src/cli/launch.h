@@ -10,9 +10,9 @@
 /* A recorder and its file. If it is all zeros, nothing is recorded. */
 struct recording {
     struct recorder *recorder;
-    char file[PATH_MAX];         /* empty if the record is not saved */
-    bool made_file;              /* it did not exist before */
-    const struct record *record; /* once the job has ended */
+    char file[PATH_MAX];   /* empty if the record is not saved */
+    bool made_file;        /* it did not exist before */
+    struct record *record; /* once the job has ended */
 };
 
 /* Prepares to record. `target` is a file, a directory to make one in, or NULL. */
@@ -39,6 +39,7 @@ struct job_hooks {
     void (*after_start)(void *context); /* while all signals are blocked */
     void (*after_end)(void *context, pid_t job, int status);
     void *context;
+    const char *program; /* to run, if that is not the command's first word */
 };
 
 struct ending {

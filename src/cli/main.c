@@ -6,6 +6,7 @@
  *   cli/        one file a command: options in, calls out
  *   settings/   the tables of options, and their values from flags, variables and config files
  *   view/       messages, the summary and reports
+ *   follow/     following a job through srun and mpirun to its ranks, and hearing from them
  *   cluster/    Slurm and ssh behind one interface; placing jobs; comparing nodes
  *   why/        sampling a job, its record, and the findings that a record holds
  *   probe/      measuring a path and the node
@@ -21,6 +22,7 @@
  *
  * The rest run inside the job as well, so they have libc alone and do not use util/:
  *
+ *   rank/       libhither-rank.so, which hands each rank of a launcher over to hither
  *   audit/      libhither-audit.so, which has the loader take shared libraries from the cache
  *   meter/      libhither-meter.so, which times the calls of a job under `why`
  *   preload/    libhither.so's wrappers, one file for each family of calls

@@ -1,28 +1,23 @@
 /* hither run: starts the helper and the job, and says afterwards how it went. */
 #include "cli/cache_context.h"
 #include "cli/commands.h"
+#include "cli/following.h"
 #include "cli/interrupt.h"
 #include "cli/output.h"
 #include "cli/reporting.h"
+#include "cli/summarize.h"
 #include "cli/write_back.h"
+#include "follow/plan.h"
 #include "job/job.h"
 #include "node/kernel.h"
 #include "prefetch/helper.h"
 #include "shm/frozen.h"
-#include "shm/mappers.h"
-#include "shm/marks.h"
-#include "shm/output_notes.h"
 #include "shm/processes.h"
-#include "sys/path.h"
 #include "util/cleanup.h"
-#include "view/message.h"
-#include "view/summary.h"
 
 #include <fcntl.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-enum { DRAWN = 64 }; /* the size of the sample in draw_checked */
 
 struct launch {
     const struct settings *settings;
@@ -34,71 +29,8 @@ struct launch {
     char library[PATH_MAX];
     struct recording recording;
     struct reporting reporting;
+    struct following following;
 };
-
-/* Cuts `target` after the last slash of the start that it shares with `link`. */
-static void keep_common_dir(char *target, const char *link)
-{
-    size_t length = 0;
-    for (size_t i = 0; target[i] && target[i] == link[i]; i++)
-        if (target[i] == '/')
-            length = i + 1;
-    target[length] = '\0';
-}
-
-/* Draws an even sample of the real paths of the files that this run has had checked. A link counts
- * as the directory that holds both it and its target, since --frozen must cover both. Returns how
- * many it drew. */
-static size_t draw_checked(const struct cache *cache, char paths[static DRAWN][SHORT_PATH_MAX])
-{
-    struct shm *shm = cache->shm;
-    size_t count = 0;
-    struct entry entry;
-    for (uint32_t cursor = 0; table_next(shm, &names_table, &cursor, &entry);) {
-        char spelled[SHORT_PATH_MAX], path[SHORT_PATH_MAX];
-        struct file file;
-        handle_t name = entry_handle(entry);
-        struct binding binding = name_binding(shm, name);
-        if (binding.flags & NAME_FROZEN || binding.checked <= cache->run->started ||
-            !name_was_used_after(shm, name, 0) || !name_path(shm, cache->run, name, spelled) ||
-            !file_load(shm, binding.file, &file) || !file_path(&file, path))
-            continue;
-        if (binding.flags & NAME_IS_LINK)
-            keep_common_dir(path, spelled);
-        size_t place = count < DRAWN ? count : hash_mix(0, count) % (count + 1);
-        if (place < DRAWN)
-            memcpy(paths[place], path, sizeof path);
-        count++;
-    }
-    return min_u64(count, DRAWN);
-}
-
-static bool holds_most(const char *dir, char paths[][SHORT_PATH_MAX], size_t count)
-{
-    size_t held = 0;
-    for (size_t i = 0; i < count; i++)
-        held += path_below(paths[i], dir) != NULL;
-    return held >= count - count / 4;
-}
-
-/* Finds the innermost directory that holds most of the files that the run has had checked. False if
- * there is none that is worth naming. */
-static bool find_dir_to_freeze(const struct cache *cache, char out[static SHORT_PATH_MAX])
-{
-    char paths[DRAWN][SHORT_PATH_MAX];
-    size_t count = draw_checked(cache, paths);
-    *out = '\0';
-    for (size_t i = 0; i < count; i++) {
-        char dir[SHORT_PATH_MAX];
-        memcpy(dir, paths[i], sizeof dir);
-        for (char *slash; (slash = strrchr(dir, '/')) && slash > dir + strlen(out);) {
-            *slash = '\0';
-            if (holds_most(dir, paths, count))
-                memcpy(out, dir, sizeof dir);
-        }
-    }
-    return *out && stats_is_remote_path(&cache->run->stats, out) && !frozen_dir_of(cache->run, out);
-}
 
 /* Drops the frozen records below `place`, which is absolute and need not exist yet. Its files are
  * not known one by one, so it counts as a directory. */
@@ -114,65 +46,6 @@ static void unfreeze_output(const struct cache *cache, const char *place)
     struct frozen_change change =
         frozen_change_of(cache->run, path, &(struct attrs){.mode = S_IFDIR});
     frozen_forget(cache->shm, cache->run, &change);
-}
-
-/* The same for the file that `fd` is on. */
-static void unfreeze_written(const struct cache *cache, int fd, const struct attrs *attrs)
-{
-    char path[PATH_MAX] = "";
-    (void)kernel_link(path, sizeof path, "%s", fd_link(fd).text);
-    struct frozen_change change = frozen_change_of(cache->run, *path ? path : NULL, attrs);
-    frozen_forget(cache->shm, cache->run, &change);
-}
-
-/* The job writes through the descriptors that it inherits, though it never opens those files. */
-static void mark_inherited_writers(const struct cache *cache)
-{
-    AUTO_CLOSEDIR DIR *fds = opendir("/proc/self/fd");
-    for (const struct dirent *entry; fds && (entry = readdir(fds));) {
-        int fd = (int)strtol(entry->d_name, NULL, 10);
-        struct attrs attrs;
-        if (fcntl(fd, F_GETFD) == 0 && (fcntl(fd, F_GETFL) & O_ACCMODE) != O_RDONLY &&
-            attrs_of_fd(fd, &attrs) == 0 && S_ISREG(attrs.mode)) {
-            mark_set(cache->shm, cache->run_id, &attrs, MARK_WRITTEN);
-            files_kill_written(cache->shm, attrs.id);
-            unfreeze_written(cache, fd, &attrs);
-            mappers_alert(cache->shm, attrs.id);
-        }
-    }
-}
-
-static void print_summary(const struct launch *launch, usec_t elapsed, bool helper_died)
-{
-    const struct run *run = launch->node.cache.run;
-    struct summary summary = {
-        .files = run->outcome.files,
-        .has_dropped_events = run->events.has_dropped,
-        .fetched_bytes = run->outcome.fetched_bytes,
-        .wanted_bytes = run->outcome.wanted_bytes,
-        .origin_reads = run->outcome.origin_reads,
-        .foreseen_reads = run->outcome.foreseen_reads,
-        .elapsed = elapsed,
-        .has_found_change = run->external.has_found_change,
-        .unseen = run->programs.unseen,
-        .unseen_name = run->programs.unseen_name,
-        .cache = launch->node.cache.dir,
-        .cache_size = launch->node.plan.limits.size,
-        .hidden_limiter = launch->node.hidden_limiter,
-        .cache_in_memory = launch->node.space.in_memory,
-        .read_ahead = run->outcome.read_ahead,
-        .cache_full = run->outcome.cache_full,
-        .cache_slow = run->outcome.cache_slow,
-        .cache_error = run->outcome.cache_error,
-        .helper_died = helper_died,
-        .has_output = launch->flags->place || launch->writing.shared,
-    };
-    stats_total(&run->stats, &summary.totals);
-    char dir[SHORT_PATH_MAX];
-    summary.costliest_is_frozen = frozen_respell(run, summary.totals.reasons[0].path, dir);
-    if (summary_blames_checks(&summary) && find_dir_to_freeze(&launch->node.cache, dir))
-        summary.checked_dir = dir;
-    summary_print(&summary);
 }
 
 static void announce_exec(void *context)
@@ -216,20 +89,40 @@ static void announce_end(void *context, pid_t job, int status)
         process_ended(cache->shm, cache->run, job, WIFSIGNALED(status));
 }
 
-static void stop_helping(struct launch *launch, pid_t helper, bool has_run)
+/* A launcher that the command is has been spoken of before the job. */
+static void stop_helping(struct launch *launch, pid_t helper, const struct ranks_summary *ranks,
+                         bool has_run)
 {
-    struct cache *cache = &launch->node.cache;
-    usec_t elapsed = shm_now(cache->shm) - cache->run->started;
-    bool helper_lived = helper > 0 && helper_stop(cache, helper);
-    processes_count_unreaped(cache->shm, cache->run);
+    static struct summary summary;
+    uint32_t unfollowed = launch->node.cache.run->programs.unfollowed;
+    stop_and_summarize(&launch->node, helper, &summary);
     reporting_stop(&launch->reporting);
-    if (has_run && !launch->settings->quiet)
-        print_summary(launch, elapsed, !helper_lived);
+    if (!has_run || launch->settings->quiet)
+        return;
+    summary.has_output = launch->flags->place || launch->writing.shared;
+    ranks_summary_print(ranks, &summary);
+    if (unfollowed && !launchers[unfollowed - 1].starts && !launcher_at(*launch->command))
+        say_unfollowed(&launchers[unfollowed - 1]);
+}
+
+/* The local directory of --output is on this node alone. So that job's launchers stay in the run,
+ * which sees to it that they do not leave the node. */
+static void follow_launchers(struct launch *launch)
+{
+    const struct settings *settings = launch->settings;
+    if (launch->output) {
+        plan_drop();
+        return;
+    }
+    following_serve(settings->quiet ? NULL : &launch->following, settings);
+    if (launch->recording.recorder)
+        following_record(&launch->following, settings, false);
 }
 
 /* The job's own failure counts for more than that of its output. */
 static int supervise(struct launch *launch)
 {
+    static struct ranks_summary ranks;
     bool has_cache = launch->node.cache.run;
     struct writing_back *writing = &launch->writing;
     write_back_begin(launch->settings, launch->command, has_cache ? &launch->node : NULL, writing);
@@ -241,16 +134,23 @@ static int supervise(struct launch *launch)
                               announce_exec,
                               guard_output,
                               announce_end,
-                              launch};
+                              .context = launch};
+    if (has_cache)
+        follow_launchers(launch);
     usec_t began = time_now();
     struct ending ending = launch_and_wait(launch->command, &hooks, &launch->recording);
+    if (has_cache && launch->node.cache.run->programs.launches)
+        following_read_summaries(&launch->following, &ranks);
+    writing->of_ranks = ranks.written;
     bool has_arrived = write_back_finish(writing, &ending, began);
     if (has_cache)
-        stop_helping(launch, helper, !ending.error);
+        stop_helping(launch, helper, &ranks, !ending.error);
     has_arrived &= !launch->output || output_finish(launch->output, &ending);
     if (launch->output)
         unfreeze_output(&launch->node.cache, launch->flags->place);
     cache_context_close(&launch->node);
+    following_read_records(&launch->following, &launch->recording);
+    following_end(&launch->following);
     int code = launch_finish(&ending, launch->command, &launch->recording);
     if (!has_arrived && interrupt_signal() == SIGINT)
         interrupt_obey();
@@ -270,20 +170,6 @@ static int supervise_with_output(struct launch *launch)
     return code;
 }
 
-/* A launcher starts its work on other nodes, where this cache is not. */
-static void advise_on_launcher(const char *program)
-{
-    const char *name = basename(program);
-    const struct launcher *launcher = launcher_named(name, strlen(name));
-    if (launcher && launcher->kind == LAUNCHER_BATCH)
-        say("this does not reach the batch job; use %s'hither run' in the script.",
-            strcmp(name, "sbatch") == 0 ? "'hither submit', or " : "");
-    else if (launcher)
-        say("this speeds up nothing on other nodes; put hither inside: '%s ... hither run -- "
-            "PROGRAM'.",
-            name);
-}
-
 /* With no cache to be had, the job runs all the same. */
 static int launch_job(struct launch *launch)
 {
@@ -293,7 +179,7 @@ static int launch_job(struct launch *launch)
     if (status < 0 && !cache_context_is_mistake(settings, status)) {
         cache_context_say_none(settings, status);
         cache_context_close(node);
-    } else if (status == 0 && (status = cache_context_admit_jobs(node, launch->library)) == 0) {
+    } else if (status == 0 && (status = admit_jobs(&node->cache, launch->library)) == 0) {
         node->plan.command = launch->command;
         mark_inherited_writers(&node->cache);
         if (reporting_start(&launch->reporting, settings, node) < 0)
@@ -320,8 +206,9 @@ static int command_run(struct settings *settings)
          recording_begin(MODE_SPED_UP, command, settings->record, &launch.recording) < 0))
         return EXIT_HITHER_FAILED;
     recording_add_settings(&launch.recording, settings);
-    if (!settings->quiet)
-        advise_on_launcher(command[0]);
+    const struct launcher *launcher = launcher_at(command[0]);
+    if (!settings->quiet && launcher && !launcher->starts)
+        say_unfollowed(launcher);
     int code = launch_job(&launch);
     reporting_stop(&launch.reporting);
     cache_context_close(&launch.node);

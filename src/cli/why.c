@@ -2,6 +2,7 @@
 #include "why/why.h"
 #include "cache/place.h"
 #include "cli/commands.h"
+#include "cli/following.h"
 #include "cli/launch.h"
 #include "cli/page.h"
 #include "job/job.h"
@@ -43,13 +44,11 @@ static int present(const struct flags *flags, FILE *out)
                                                                           : EXIT_SUCCESS;
 }
 
-/* Reports on the job that has just been watched. */
-static void report_on_recording(const struct settings *settings, struct recording *recording)
+static void add_outlook(const struct settings *settings, struct recording *recording)
 {
     recorder_add_outlook(recording->recorder,
                          place_expected_room(settings->cache, settings->cache_size,
                                              settings->cache_reserve, memory_limit()));
-    report_on_run(recording->record, &report);
 }
 
 /* The job keeps stdout to itself. The report comes first, since the record's storage may hang. */
@@ -60,10 +59,15 @@ static int watch_command(const struct settings *settings, const struct flags *fl
         return EXIT_HITHER_FAILED;
     recording_add_meter(&recording);
     recording_add_settings(&recording, settings);
+    struct following following = {0};
+    following_record(&following, settings, true);
     struct ending ending = launch_and_wait(settings->command, &(struct job_hooks){0}, &recording);
     if (!ending.error) {
-        report_on_recording(settings, &recording);
+        add_outlook(settings, &recording);
+        following_read_records(&following, &recording);
+        report_on_run(recording.record, &report);
         (void)present(flags, stderr);
+        following_end(&following);
     }
     return launch_finish(&ending, settings->command, &recording);
 }
@@ -87,7 +91,8 @@ static int watch_process(const struct settings *settings, const struct flags *fl
             format_duration(duration).text);
     recording_add_settings(&recording, settings);
     recording.record = recorder_attach(recording.recorder, pid, duration);
-    report_on_recording(settings, &recording);
+    add_outlook(settings, &recording);
+    report_on_run(recording.record, &report);
     int error = recording_save(&recording);
     int code = present(flags, stdout);
     return error ? EXIT_FAILURE : code;
@@ -198,7 +203,7 @@ const struct usage usage_why = {
     .words = TAKES_BOTH,
     .shared = WITH(RECORD) | WITH(QUIET),
     .consulted = WITH(CACHE) | WITH(CACHE_SIZE) | WITH(CACHE_RESERVE) | WITH(RECHECK) |
-                 WITH(LOOKAHEAD) | WITH(SKIP) | WITH(WRITE_BACK),
+                 WITH(LOOKAHEAD) | WITH(SKIP) | WITH(WRITE_BACK) | WITH(STATE),
     .flags =
         (const struct setting[]){
             {"pid", 'p', VALUE_COUNT, "PID", FLAG(pid), "watch a job that is already running"},

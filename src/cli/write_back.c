@@ -106,11 +106,16 @@ bool write_back_finish(struct writing_back *writing, const struct ending *ending
     usec_t ended = time_now();
     bool has_arrived = output_await_rest(&writing->uploader, ending, writing->settings->quiet);
     double waited = seconds_since(ended);
-    relay_finish(&writing->relay, writing->shared);
+    struct upload_status *status = writing->uploader.status;
+    writing->arrived = (struct tally){status->files, status->bytes};
+    relay_finish(&writing->relay);
     if (!has_arrived)
-        write_back_say_undelivered(&writing->spool, writing->uploader.status);
+        write_back_say_undelivered(&writing->spool, status);
     if (has_arrived && !writing->settings->quiet && !ending->error) {
-        write_back_say_arrived(&writing->spool, writing->uploader.status, waited);
+        status->files += writing->of_ranks.files;
+        status->bytes += writing->of_ranks.bytes;
+        if (!writing->is_for_ranks)
+            write_back_say_arrived(&writing->spool, status, writing->arrived.files ? waited : 0);
         write_back_say_waits(writing->shared, ended - began);
     }
     if (writing->shared->has_diverted)

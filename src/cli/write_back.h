@@ -13,6 +13,9 @@ struct writing_back {
     struct spool spool;
     struct uploader uploader;
     struct relay relay;
+    bool is_for_ranks;     /* so the job's head is to say what has arrived */
+    struct tally arrived;  /* once it has finished */
+    struct tally of_ranks; /* what has arrived from those; the caller sets it */
 };
 
 /* Starts the uploader for the directories that can be written back to, and says which cannot.

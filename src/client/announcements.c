@@ -80,8 +80,7 @@ int announce_write(int fd)
     if (has_proxies() && may_lead_outside(fd))
         announce_to_proxies();
     if (!has_pending() || attrs_of_fd(fd, &attrs) < 0 ||
-        same_inode(attrs.id, session.write_back->logs[0]) ||
-        same_inode(attrs.id, session.write_back->logs[1]))
+        write_back_is_log(session.write_back, attrs.id))
         return 0;
     if (!S_ISCHR(attrs.mode))
         note_contact();

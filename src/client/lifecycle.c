@@ -257,12 +257,26 @@ void lifecycle_withdraw(void)
     switch_off();
 }
 
-void lifecycle_detach(void)
+static void leave(void (*announce)(struct shm *, struct run *, pid_t))
 {
-    if (!attached())
-        return;
     write_back_lose_sight();
     revert_all(REVERT_ALL, REASON_NEEDS_ORIGINAL);
-    process_leaves(session.shm, session.run, session.pid);
+    announce(session.shm, session.run, session.pid);
     switch_off();
+}
+
+void lifecycle_detach(void)
+{
+    if (attached())
+        leave(process_leaves);
+}
+
+void lifecycle_start_launcher(const struct launcher *launcher, bool is_followed)
+{
+    if (attached() && is_followed) {
+        release_before_start(&(struct launch){0});
+        leave(process_launches);
+    } else if (attached()) {
+        session.run->programs.unfollowed = (uint32_t)(launcher - launchers) + 1;
+    }
 }

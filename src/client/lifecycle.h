@@ -6,6 +6,7 @@
 
 #include "client/release.h"
 #include "client/revert.h"
+#include "shm/launchers.h"
 
 #include <sys/types.h>
 
@@ -53,3 +54,6 @@ void lifecycle_withdraw(void);
 
 /* Leaves the run. This is for a `hither` inside a job, which must see the storage as it is. */
 void lifecycle_detach(void);
+
+/* After lifecycle_start, in a launcher. One that is to be followed leaves the run. */
+void lifecycle_start_launcher(const struct launcher *launcher, bool is_followed);

@@ -3,6 +3,7 @@
 #include "client/paths.h"
 #include "client/release.h"
 #include "client/session.h"
+#include "shm/launchers.h"
 #include "shm/output_notes.h"
 #include "sys/cleanup.h"
 
@@ -144,6 +145,6 @@ void output_before_start(const struct launch *launch)
     if (!launch->program || !takes_notes())
         return;
     const char *name = path_last_name(launch->program);
-    if (launcher_named(name, strlen(name)) && !is_exempt(launch->environment))
+    if (launcher_at(name) && !is_exempt(launch->environment))
         note_launch(launch, name);
 }

@@ -2,6 +2,7 @@
 
 #include "client/session.h"
 #include "shm/fd_store.h"
+#include "shm/libraries.h"
 #include "shm/processes.h"
 #include "shm/runs.h"
 #include "sys/raw.h"
@@ -39,7 +40,7 @@ static void release(void)
 
 static bool preloads_library(char *const *environment)
 {
-    static const char name[] = "libhither.so";
+    static const char name[] = RUN_LIBRARY;
     const size_t length = strlen(name);
     const char *list = variable_in(environment, "LD_PRELOAD=");
     for (const char *at = list; at && (at = strstr(at, name)); at += length)

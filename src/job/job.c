@@ -288,16 +288,16 @@ static int take_over_signals(struct job *job)
 }
 
 /* Waits until the parent shuts `channel` down, and sends the errno back if the exec fails. */
-static _Noreturn void become_job(const struct job *job, char *const argv[],
-                                 void (*in_child)(void *), void *context, int channel)
+static _Noreturn void become_job(const struct job *job, const struct job_command *command,
+                                 int channel)
 {
     char nothing = 0;
     (void)recv(channel, &nothing, 1, 0);
-    if (in_child)
-        in_child(context);
+    if (command->in_child)
+        command->in_child(command->context);
     sigaction(SIGCHLD, &job->on_child, NULL);
     sigprocmask(SIG_SETMASK, &job->mask, NULL);
-    execvp(argv[0], argv);
+    execvp(command->program ? command->program : command->argv[0], command->argv);
     int error = errno;
     (void)send(channel, &error, sizeof error, MSG_NOSIGNAL);
     _exit(error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
@@ -318,7 +318,7 @@ static int await_exec(struct job *job, int channel)
     return -error;
 }
 
-static int launch(struct job *job, char *const argv[], void (*in_child)(void *), void *context)
+static int launch(struct job *job, const struct job_command *command)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
@@ -326,7 +326,7 @@ static int launch(struct job *job, char *const argv[], void (*in_child)(void *),
     job->pid = fork();
     if (job->pid == 0) {
         close(ends[0]);
-        become_job(job, argv, in_child, context, ends[1]);
+        become_job(job, command, ends[1]);
     }
     int error = job->pid < 0 ? -errno : 0;
     AUTO_CLOSE int channel = ends[0];
@@ -334,7 +334,7 @@ static int launch(struct job *job, char *const argv[], void (*in_child)(void *),
     return error ? error : await_exec(job, channel);
 }
 
-int job_start(char *const argv[], void (*in_child)(void *), void *context, struct job **out)
+int job_start(const struct job_command *command, struct job **out)
 {
     AUTO_FREE struct job *job = calloc(1, sizeof *job);
     if (!job)
@@ -342,7 +342,7 @@ int job_start(char *const argv[], void (*in_child)(void *), void *context, struc
     int error = take_over_signals(job);
     if (error)
         return error;
-    error = launch(job, argv, in_child, context);
+    error = launch(job, command);
     if (error) {
         close(job->signals);
         sigprocmask(SIG_SETMASK, &job->mask, NULL);

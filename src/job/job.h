@@ -9,11 +9,17 @@ enum { EXIT_HITHER_FAILED = 125, EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
 
 struct job;
 
-/* Starts `argv`, looked up as execvp does, with this process's environment, descriptors, signal
- * mask and ignored signals. `in_child` (may be NULL) runs in the child just before the exec.
+struct job_command {
+    char *const *argv;
+    void (*in_child)(void *context); /* runs in the child just before the exec; may be NULL */
+    void *context;
+    const char *program; /* is looked up as execvp does; NULL for argv[0] */
+};
+
+/* Starts the command with this process's environment, descriptors, signal mask and ignored signals.
  * Returns 0, or the negative errno of the fork or the exec. Any other thread must have all signals
  * blocked. */
-int job_start(char *const argv[], void (*in_child)(void *), void *context, struct job **out);
+int job_start(const struct job_command *command, struct job **out);
 
 /* The process id of the command. */
 pid_t job_pid(const struct job *job);

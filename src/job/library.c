@@ -1,7 +1,9 @@
 #include "job/library.h"
 
 #include "shm/auditing.h"
+#include "shm/meter.h"
 #include "shm/shm.h"
+#include "sys/path.h"
 #include "util/cleanup.h"
 
 #include <dlfcn.h>
@@ -54,8 +56,36 @@ int library_find(const char *name, char path[static PATH_MAX])
 static bool is_called(const char *entry, size_t length, const char *name)
 {
     size_t tail = strlen(name);
-    return length > tail && entry[length - tail - 1] == '/' &&
+    return length >= tail && (length == tail || entry[length - tail - 1] == '/') &&
            memcmp(entry + length - tail, name, tail) == 0;
+}
+
+/* What is left keeps its separators, which in a search path can stand for the working directory. */
+void variable_drop_item(const char *variable, const char *name)
+{
+    const char *separators = strcmp(variable, "LD_PRELOAD") == 0 ? SEPARATORS : ":";
+    AUTO_FREE char *list = getenv(variable) ? strdup(getenv(variable)) : NULL;
+    for (char *item = list; item && *item;) {
+        size_t length = strcspn(item, separators);
+        char *next = item + length + (item[length] != '\0');
+        if (!is_called(item, length, name)) {
+            item = next;
+            continue;
+        }
+        item -= !item[length] && item > list;
+        memmove(item, next, strlen(next) + 1);
+        (void)(*list ? setenv(variable, list, 1) : unsetenv(variable));
+    }
+}
+
+int variable_add_item(const char *variable, const char *item)
+{
+    const char *old = getenv(variable);
+    AUTO_FREE char *list = malloc((old ? strlen(old) : 0) + strlen(item) + 2);
+    if (!list)
+        return -ENOMEM;
+    sprintf(list, "%s%s%s", old ? old : "", old && *old ? ":" : "", item);
+    return setenv(variable, list, 1) < 0 ? -errno : 0;
 }
 
 /* Our library goes last, so that it sees paths as libc would, after another library has rewritten
@@ -63,19 +93,21 @@ static bool is_called(const char *entry, size_t length, const char *name)
  * originals. So is an outer meter, behind which libhither.so could not tell who calls it. */
 int library_preload(const char *path)
 {
-    const char *old = getenv("LD_PRELOAD");
-    AUTO_FREE char *list = malloc((old ? strlen(old) : 0) + strlen(path) + 2);
-    if (!list)
-        return -ENOMEM;
-    char *end = list;
-    for (size_t length; old && *(old += strspn(old, SEPARATORS)); old += length) {
-        length = strcspn(old, SEPARATORS);
-        if (!is_called(old, length, strrchr(path, '/') + 1) &&
-            !is_called(old, length, METER_LIBRARY))
-            end += sprintf(end, "%.*s:", (int)length, old);
-    }
-    memcpy(end, path, strlen(path) + 1);
-    return setenv("LD_PRELOAD", list, 1) < 0 ? -errno : 0;
+    variable_drop_item("LD_PRELOAD", path_last_name(path));
+    variable_drop_item("LD_PRELOAD", METER_LIBRARY);
+    return variable_add_item("LD_PRELOAD", path);
+}
+
+void library_unload_all(void)
+{
+    const char *auditors = getenv(AUDIT_VARIABLE);
+    if (auditors && is_called(auditors, strlen(auditors), AUDIT_LIBRARY))
+        variable_drop_item(TUNABLES_VARIABLE, AUDIT_TUNABLE);
+    variable_drop_item(AUDIT_VARIABLE, AUDIT_LIBRARY);
+    variable_drop_item("LD_PRELOAD", RUN_LIBRARY);
+    variable_drop_item("LD_PRELOAD", METER_LIBRARY);
+    unsetenv(SHM_VARIABLE);
+    unsetenv(METER_VARIABLE);
 }
 
 /* Until glibc had this function, an auditor slowed every call between libraries. It came with 2.35,
@@ -99,11 +131,7 @@ void library_add_auditor(void)
         strlen(path) >= LONGEST_AUDITOR ||
         (!has_room && tunables && strstr(tunables, NAMESPACES_TUNABLE)))
         return;
-    AUTO_FREE char *more = malloc((tunables ? strlen(tunables) : 0) + sizeof ":" AUDIT_TUNABLE);
-    if (more)
-        sprintf(more, "%s%s" AUDIT_TUNABLE, tunables ? tunables : "",
-                tunables && *tunables ? ":" : "");
-    if (has_room || (more && setenv(TUNABLES_VARIABLE, more, 1) == 0))
+    if (has_room || variable_add_item(TUNABLES_VARIABLE, AUDIT_TUNABLE) == 0)
         (void)setenv(AUDIT_VARIABLE, path, 1);
 }
 

@@ -1,10 +1,9 @@
 /* Finding one of our preloaded libraries, and putting it into LD_PRELOAD for the job. */
 #pragma once
 
-#include <limits.h>
+#include "shm/libraries.h"
 
-#define RUN_LIBRARY "libhither.so"
-#define METER_LIBRARY "libhither-meter.so"
+#include <limits.h>
 
 /* Finds a library relative to this program, and gives a path to it that LD_PRELOAD can hold.
  * Returns 0 or a negative errno, with `path` then naming what failed. */
@@ -12,6 +11,15 @@ int library_find(const char *name, char path[static PATH_MAX]);
 
 /* Adds it to this process's LD_PRELOAD, after what is there. Returns 0 or a negative errno. */
 int library_preload(const char *path);
+
+/* Takes an outer run and an outer meter out of this process's environment. */
+void library_unload_all(void);
+
+/* For variables that hold a list with colons. The first adds an item at the end, and returns 0 or a
+ * negative errno. The second removes those whose last part is `name`, and then an empty variable.
+ */
+int variable_add_item(const char *variable, const char *item);
+void variable_drop_item(const char *variable, const char *name);
 
 /* Makes our auditor that of the programs which this process starts, where that does no harm.
  * Without it, shared libraries are only loaded from the storage. */

@@ -2,6 +2,8 @@
 
 #include "meter/descriptors.h"
 #include "meter/files.h"
+#include "preload/hand_over.h"
+#include "shm/libraries.h"
 #include "sys/segment.h"
 
 #include <stdio.h>
@@ -26,10 +28,16 @@ static bool has_slept(void)
     return slept;
 }
 
-__attribute__((constructor)) static void start(void)
+/* glibc passes the arguments of main to a constructor too. Where libhither.so is loaded as well,
+ * that hands a launcher over, since it must first take it out of its run. */
+__attribute__((constructor)) static void start(int argument_count, char **arguments)
 {
     int saved = errno;
+    (void)argument_count;
     wrappers_start();
+    const char *preloaded = variable_value("LD_PRELOAD=");
+    if (is_to_be_followed(launcher_of_self()) && !(preloaded && strstr(preloaded, RUN_LIBRARY)))
+        hand_over("launch", arguments);
     const char *address = variable_value(METER_VARIABLE "=");
     if (address) {
         int segment = (int)take_hex(&address);

@@ -3,6 +3,7 @@
 #include "client/lifecycle.h"
 #include "client/loaded.h"
 #include "client/write_back.h"
+#include "preload/hand_over.h"
 #include "preload/wrap.h"
 #include "preload/wrap_print.h"
 
@@ -28,13 +29,20 @@ static void start_session(void)
                     symbol_after_us("io_uring_setup", true));
 }
 
-__attribute__((constructor)) static void start(void)
+/* glibc passes the arguments of main to a constructor too. */
+__attribute__((constructor)) static void start(int count, char **arguments)
 {
+    (void)count;
     int saved = errno;
     wrappers_start();
     if (attached())
         start_session();
     loaded_start();
+    const struct launcher *launcher = launcher_of_self();
+    if (launcher)
+        lifecycle_start_launcher(launcher, is_to_be_followed(launcher));
+    if (is_to_be_followed(launcher))
+        hand_over("launch", arguments);
     errno = saved;
 }
 

@@ -1,7 +1,8 @@
 /* What a run puts into its job's environment for the auditor (audit/). */
 #pragma once
 
-#define AUDIT_LIBRARY "libhither-audit.so"
+#include "shm/libraries.h"
+
 #define AUDIT_VARIABLE "LD_AUDIT"
 #define TUNABLES_VARIABLE "GLIBC_TUNABLES"
 

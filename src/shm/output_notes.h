@@ -4,7 +4,6 @@
 #pragma once
 
 #include <stdint.h>
-#include <string.h>
 
 #define OUTPUT_VARIABLE "HITHER_OUTPUT"
 #define SPOOL_FORMAT "output-v1"
@@ -26,37 +25,3 @@ struct close_note {
  * all if they are too long. */
 #define LAUNCHES_FILE "launches"
 enum { LAUNCH_RECORD_MAX = 2048 };
-
-enum launcher_kind {
-    LAUNCHER_MPI,   /* outside an allocation it reaches other nodes only by way of ssh */
-    LAUNCHER_STEP,  /* keeps to the allocation, if there is one */
-    LAUNCHER_SHELL, /* runs a command on any host */
-    LAUNCHER_BATCH, /* submits a job */
-};
-
-/* A program that can start work on other nodes. */
-struct launcher {
-    char name[16];
-    enum launcher_kind kind;
-};
-
-/* The launcher whose name is the `length` bytes at `name`, or NULL. */
-static inline const struct launcher *launcher_named(const char *name, size_t length)
-{
-    static const struct launcher launchers[] = {
-        {"mpirun", LAUNCHER_MPI},        {"mpiexec", LAUNCHER_MPI},
-        {"mpiexec.hydra", LAUNCHER_MPI}, {"orterun", LAUNCHER_MPI},
-        {"prterun", LAUNCHER_MPI},       {"srun", LAUNCHER_STEP},
-        {"aprun", LAUNCHER_STEP},        {"jsrun", LAUNCHER_STEP},
-        {"ibrun", LAUNCHER_STEP},        {"blaunch", LAUNCHER_STEP},
-        {"pbsdsh", LAUNCHER_STEP},       {"ssh", LAUNCHER_SHELL},
-        {"pdsh", LAUNCHER_SHELL},        {"clush", LAUNCHER_SHELL},
-        {"salloc", LAUNCHER_SHELL},      {"qrsh", LAUNCHER_SHELL},
-        {"sbatch", LAUNCHER_BATCH},      {"qsub", LAUNCHER_BATCH},
-        {"bsub", LAUNCHER_BATCH},        {"condor_submit", LAUNCHER_BATCH},
-    };
-    for (size_t i = 0; i < sizeof launchers / sizeof *launchers; i++)
-        if (strlen(launchers[i].name) == length && memcmp(launchers[i].name, name, length) == 0)
-            return &launchers[i];
-    return NULL;
-}

@@ -14,7 +14,8 @@
  * but are not counted as lacking the library. */
 enum { WITHOUT_LIBRARY = 1, SLOT_SHIFT = 1, PID_SHIFT = 9 };
 
-enum { NO_SLOT = 0xff }; /* the process has left its run */
+/* The process has left its run. With the flag above, it has done so as a launcher. */
+enum { NO_SLOT = 0xff };
 
 _Static_assert((int)SHM_MAX_RUNS <= NO_SLOT, "no run has that slot");
 
@@ -75,6 +76,13 @@ void process_leaves(struct shm *shm, struct run *run, pid_t pid)
     cell_of(shm, pid)->state = state_of(NO_SLOT, pid);
 }
 
+void process_launches(struct shm *shm, struct run *run, pid_t pid)
+{
+    opaque_add(run, pid, OPAQUE_FOR_LIFE);
+    cell_of(shm, pid)->state = state_of(NO_SLOT, pid) | WITHOUT_LIBRARY;
+    run->programs.launches++;
+}
+
 bool process_is_in_run(struct shm *shm, const struct run *run, pid_t pid)
 {
     return pid > 0 && cell_of(shm, pid)->state == state_of(run->id, pid);
@@ -101,13 +109,14 @@ void process_ended(struct shm *shm, struct run *run, pid_t pid, bool killed)
     bool known = state >> PID_SHIFT == (uint32_t)pid &&
                  atomic_compare_exchange_strong(&cell->state, &state, 0);
     bool was_unseen = !known || state & WITHOUT_LIBRARY || state == state_of(NO_SLOT, pid);
+    bool was_launcher = known && state == (state_of(NO_SLOT, pid) | WITHOUT_LIBRARY);
     if (was_unseen || killed)
         shm_move_epoch(shm);
-    if (was_unseen)
+    if (was_unseen && !was_launcher)
         frozen_drop_all(shm, run);
     if (opaque_remove_all(run, pid))
         run_note_external_input(shm, run);
-    if (known && !killed && state & WITHOUT_LIBRARY)
+    if (known && !killed && !was_launcher && state & WITHOUT_LIBRARY)
         count_unseen(run, cell);
 }
 

@@ -18,6 +18,9 @@ void process_has_library(struct shm *shm, struct run *run, pid_t pid);
 /* The process will report no more of its changes. It is not counted as lacking the library. */
 void process_leaves(struct shm *shm, struct run *run, pid_t pid);
 
+/* The same for a launcher, whose ranks report their changes to frozen directories themselves. */
+void process_launches(struct shm *shm, struct run *run, pid_t pid);
+
 /* Whether the process is known to be one of the run's, with the library. */
 bool process_is_in_run(struct shm *shm, const struct run *run, pid_t pid);
 

@@ -144,6 +144,8 @@ struct run_programs {
     _Atomic uint32_t started;           /* those in which the library has started */
     _Atomic uint32_t unseen;            /* those that ran without it */
     char unseen_name[PROGRAM_NAME_MAX]; /* of the first of those, by whoever counts it */
+    _Atomic uint32_t launches;          /* launchers that have left the run, to be followed */
+    _Atomic uint32_t unfollowed;        /* one more than the index of another launcher, or 0 */
 };
 
 /* The run's external input; see external.h. Any process of the run writes any field. */

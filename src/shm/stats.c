@@ -126,3 +126,31 @@ void stats_total(const struct stats *stats, struct totals *out)
         }
     }
 }
+
+void totals_add(struct totals *sum, const struct totals *part)
+{
+    sum->cached_bytes += part->cached_bytes;
+    sum->remote_bytes += part->remote_bytes;
+    sum->cached_maps += part->cached_maps;
+    sum->remote_maps += part->remote_maps;
+    sum->cached_lookups += part->cached_lookups;
+    sum->remote_lookups += part->remote_lookups;
+    sum->opens += part->opens;
+    sum->scouts += part->scouts;
+    sum->waited += part->waited;
+    for (size_t i = 0; i < part->reason_count; i++) {
+        struct reason_total total = part->reasons[i];
+        struct reason_total *old = sum->reasons, *end = old + sum->reason_count;
+        while (old < end && old->reason != total.reason)
+            old++;
+        if (old < end) {
+            if (old->waited >= total.waited)
+                memcpy(total.path, old->path, sizeof total.path);
+            total.calls += old->calls;
+            total.waited += old->waited;
+            memmove(old, old + 1, (size_t)(end - old - 1) * sizeof *old);
+            sum->reason_count--;
+        }
+        insert_by_cost(sum, &total);
+    }
+}

@@ -108,3 +108,6 @@ struct totals {
 
 /* Adds the figures up. */
 void stats_total(const struct stats *stats, struct totals *out);
+
+/* Adds those of another run. A reason keeps the file of the run that it has cost more. */
+void totals_add(struct totals *sum, const struct totals *part);

@@ -49,14 +49,42 @@ int write_back_await(struct write_back *shared, struct drains *drains)
     return shared->error;
 }
 
+enum { LOG_PROBES = 8 };
+
+/* It is never 0, which marks a free cell. */
+static uint64_t log_key(struct inode_id id)
+{
+    return hash_mix(hash_mix(0, id.dev), id.ino) | UINT64_C(1) << 63;
+}
+
+void write_back_add_log(struct write_back *shared, struct inode_id id)
+{
+    uint64_t key = log_key(id);
+    for (uint64_t probe = 0; probe < LOG_PROBES; probe++) {
+        uint64_t found = 0;
+        if (atomic_compare_exchange_strong(&shared->logs[(key + probe) % LOG_CELLS], &found, key) ||
+            found == key)
+            return;
+    }
+}
+
+bool write_back_is_log(const struct write_back *shared, struct inode_id id)
+{
+    uint64_t key = log_key(id);
+    for (uint64_t probe = 0; probe < LOG_PROBES; probe++)
+        if (shared->logs[(key + probe) % LOG_CELLS] == key)
+            return true;
+    return false;
+}
+
 void write_back_note_logs(struct write_back *shared, const struct attrs *output,
                           const struct attrs *errors)
 {
     bool is_channel = S_ISFIFO(output->mode) || S_ISSOCK(output->mode);
     if (!is_channel)
-        shared->logs[0] = output->id;
+        write_back_add_log(shared, output->id);
     if (!is_channel || !same_inode(output->id, errors->id))
-        shared->logs[1] = errors->id;
+        write_back_add_log(shared, errors->id);
 }
 
 void open_file_await_calls(const struct open_file *file)

@@ -23,6 +23,7 @@
 enum {
     WRITE_BACK_DIRS = 16,
     OPEN_FILES = 512,
+    LOG_CELLS = 4096,
     PATH_CELLS = 8192,
     HELD_CELLS = 16384,
     IDENTITY_SETS = 4096,
@@ -99,7 +100,6 @@ struct write_back {
     char local_dir[SHORT_PATH_MAX]; /* that holds the local files */
     uint64_t local_dev;
     struct sockaddr_un address; /* of the uploader, in the abstract namespace */
-    struct inode_id logs[2];    /* the run's own output, which announces nothing */
 
     /* The uploader writes these. */
     pthread_mutex_t life;        /* robust, and held for as long as it lives */
@@ -113,7 +113,6 @@ struct write_back {
     struct drains urgent;
     struct drains patient;        /* those of writeback/relay.h, which the job does not wait for */
     atomic_bool has_diverted;     /* the relay has sent output to the standard error instead */
-    atomic_bool is_relaying;      /* the relay holds output that it has not passed on */
     _Atomic uint32_t wakeup;      /* a futex that the uploader sleeps on */
     atomic_bool recalls_all;      /* the next drain takes the open files too */
     _Atomic uint64_t last_queued; /* the clock when a change was last queued, or a file closed */
@@ -127,6 +126,10 @@ struct write_back {
     _Atomic uint64_t direct_files; /* that it has opened on the storage, to write them */
     _Atomic uint64_t waits[DRAIN_CAUSES];
     _Atomic usec_t waited[DRAIN_CAUSES];
+
+    /* A hash table of the job's own outputs, which announce nothing. Whoever starts a process of
+     * the job adds to it. One that finds no room announces as any other file does. */
+    _Atomic uint64_t logs[LOG_CELLS];
 
     struct open_file open_files[OPEN_FILES];
     struct path_cell paths[PATH_CELLS];
@@ -157,6 +160,10 @@ void write_back_wake(struct write_back *shared);
 /* Waits until all files that are closed or recalled, and all other changes, have arrived. Returns
  * 0, or the negative errno that keeps them from it. */
 int write_back_await(struct write_back *shared, struct drains *drains);
+
+/* These keep `logs`. */
+void write_back_add_log(struct write_back *shared, struct inode_id id);
+bool write_back_is_log(const struct write_back *shared, struct inode_id id);
 
 /* Notes which of the standard output and the standard error, which have these attributes, are only
  * logs. A pipe or a socket as the first may be read by a program that waits for files. */

@@ -81,3 +81,19 @@ json_t *json_text_or_null(const char *text)
 {
     return text && *text ? json_text(text) : json_null();
 }
+
+json_t *json_words(char *const *words)
+{
+    json_t *array = json_array();
+    for (; words && *words; words++)
+        json_array_append_new(array, json_bytes(*words, strlen(*words)));
+    return array;
+}
+
+bool json_words_value(const json_t *array, struct string_list *out)
+{
+    bool is_whole = true;
+    for (size_t i = 0; i < json_array_size(array); i++)
+        is_whole &= string_list_take(out, json_bytes_value(json_array_get(array, i)));
+    return is_whole;
+}

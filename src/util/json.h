@@ -1,6 +1,8 @@
 /* Additions to jansson, for text that is not UTF-8 and numbers that JSON cannot hold. */
 #pragma once
 
+#include "util/strings.h"
+
 #include <jansson.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -13,6 +15,11 @@ json_t *json_bytes(const char *text, size_t length);
 
 /* Reads such text back. The caller frees it. NULL if `json` has neither form. */
 char *json_bytes_value(const json_t *json);
+
+/* The same for an array of words, which ends with NULL or is NULL. The second adds them to `out`,
+ * and says whether it has added all. */
+json_t *json_words(char *const *words);
+bool json_words_value(const json_t *array, struct string_list *out);
 
 /* Copies as much as fits of the string at `key`, or "" if there is none. */
 void json_get_text(const json_t *object, const char *key, char *out, size_t size);

@@ -10,7 +10,7 @@
 void say(const char *format, ...)
 {
     int saved_errno = errno;
-    char line[PIPE_BUF] = "hither: "; /* the most that other writers to a pipe cannot split */
+    char line[PIPE_BUF] = SAY_PREFIX; /* the most that other writers to a pipe cannot split */
     size_t length = strlen(line);
 
     va_list arguments;

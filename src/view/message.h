@@ -1,6 +1,8 @@
 /* Messages to the user. */
 #pragma once
 
-/* Writes "hither: ", the text and a newline to stderr, in one write. Pass users' text through
+#define SAY_PREFIX "hither: "
+
+/* Writes that prefix, the text and a newline to stderr, in one write. Pass users' text through
  * show(). */
 void say(const char *format, ...) __attribute__((format(printf, 1, 2)));

@@ -6,6 +6,7 @@
 #include "view/html.h"
 
 #include <ctype.h>
+#include <math.h>
 #include <string.h>
 #include <time.h>
 
@@ -235,6 +236,33 @@ static void put_runs(FILE *out, const struct report *report)
     fputs("</div>\n</section>\n", out);
 }
 
+static void put_ranks(FILE *out, const struct record_ranks *ranks)
+{
+    const struct rank_figures *end = ranks->slowest + ranks->slowest_count;
+    double drawn[PART_COUNT] = {0};
+    double longest = 0;
+    if (!ranks->slowest_count)
+        return;
+    for (const struct rank_figures *at = ranks->slowest; at < end; at++)
+        longest = fmax(longest, at->elapsed);
+    begin_section(out, "Ranks");
+    html_put(
+        out,
+        "<div class=\"card\">\n<p>The job took <b>%s</b>. Of %s ranks, these are the slowest.</p>\n"
+        "<table>\n<tr><th>rank</th><th>host</th><th>cause</th><th></th>"
+        "<th class=\"number\">time</th></tr>\n",
+        format_seconds(ranks->job_elapsed).text, format_count(ranks->attendance.heard).text);
+    for (const struct rank_figures *at = ranks->slowest; at < end; at++) {
+        html_put(out, "<tr><td>%s</td><td>%s</td><td>%s</td><td>", format_count(at->rank).text,
+                 at->host, at->cause);
+        put_bar(out, at->seconds, longest, drawn);
+        html_put(out, "</td><td class=\"number\">%s</td></tr>\n", format_seconds(at->elapsed).text);
+    }
+    fputs("</table>\n", out);
+    put_keys(out, drawn);
+    fputs("</div>\n</section>\n", out);
+}
+
 static void put_timeline(FILE *out, const struct report *report)
 {
     const struct record *record = report->record;
@@ -423,6 +451,7 @@ void report_print_html(const struct report *report, FILE *out)
     put_bars(out, report);
     put_findings(out, report);
     put_runs(out, report);
+    put_ranks(out, &report->record->ranks);
     put_timeline(out, report);
     put_histograms(out, report);
     put_dirs(out, report);

@@ -77,6 +77,31 @@ static json_t *straggler_json(const struct straggler *run)
     return object;
 }
 
+static json_t *ranks_json(const struct record_ranks *ranks)
+{
+    json_t *slowest = json_array();
+    for (const struct rank_figures *at = ranks->slowest; at < ranks->slowest + ranks->slowest_count;
+         at++) {
+        json_t *rank = json_object();
+        json_put(rank, "rank", json_count(at->rank));
+        json_put(rank, "host", json_text_or_null(at->host));
+        json_put(rank, "elapsed_seconds", json_number(at->elapsed));
+        json_put(rank, "lost_seconds", json_number(at->lost));
+        json_put(rank, "cause", json_text_or_null(at->cause));
+        json_array_append_new(slowest, rank);
+    }
+    json_t *object = json_object();
+    json_put(object, "count", json_count(ranks->attendance.heard));
+    json_put(object, "nodes", json_count(ranks->attendance.nodes));
+    json_put(object, "launches", json_count(ranks->attendance.launches));
+    json_put(object, "missing", json_text_or_null(ranks->attendance.missing));
+    json_put(object, "job_seconds", json_number(ranks->job_elapsed));
+    json_put(object, "reported",
+             ranks->is_of_slowest ? json_count(ranks->slowest->rank) : json_null());
+    json_put(object, "slowest", slowest);
+    return object;
+}
+
 /* Every key is always there, so that a script need not know which form it is reading. */
 void report_print_json(const struct report *report, FILE *out)
 {
@@ -113,5 +138,7 @@ void report_print_json(const struct report *report, FILE *out)
     json_put(root, "runs", report->run_count ? runs_json(report) : json_null());
     json_put(root, "stragglers", stragglers);
     json_put(root, "interference", json_text_or_null(report->interference));
+    json_put(root, "ranks",
+             record->ranks.attendance.launches ? ranks_json(&record->ranks) : json_null());
     json_print(root, out);
 }

@@ -5,6 +5,7 @@
 #include "view/breakdown.h"
 #include "view/terminal.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
@@ -192,13 +193,41 @@ static void print_runs(struct terminal *terminal, const struct report *report)
         terminal_wrap(terminal, STYLE_PLAIN, 0, "%s", report->interference);
 }
 
+static void print_ranks(struct terminal *terminal, const struct record_ranks *ranks)
+{
+    const struct attendance *seen = &ranks->attendance;
+    char launches[64] = "";
+    if (seen->launches > 1)
+        snprintf(launches, sizeof launches, " in %s launches", format_count(seen->launches).text);
+    terminal_wrap(terminal, STYLE_PLAIN, 0,
+                  "The job took %s, and hither saw %s rank%s%s. The slowest:",
+                  format_seconds(ranks->job_elapsed).text, format_count(seen->heard).text,
+                  seen->heard == 1 ? "" : "s", launches);
+    for (size_t i = 0; i < ranks->slowest_count && i <= LISTED_STRAGGLERS; i++) {
+        const struct rank_figures *rank = &ranks->slowest[i];
+        char lost[RECORD_NAME + 64] = "";
+        if (*rank->cause)
+            snprintf(lost, sizeof lost, ", and lost %s: %s", format_seconds(rank->lost).text,
+                     rank->cause);
+        terminal_wrap(terminal, STYLE_PLAIN, INDENT, "rank %" PRIu64 " on %s took %s%s", rank->rank,
+                      rank->host, format_seconds(rank->elapsed).text, lost);
+    }
+    if (ranks->alike > LISTED_STRAGGLERS + 1)
+        terminal_wrap(terminal, STYLE_PLAIN, 0,
+                      "In all, %s of the ranks have %s as their first cause.",
+                      format_count(ranks->alike).text, ranks->slowest->cause);
+}
+
 static void print_report(struct terminal *terminal, const struct report *report, size_t in_full)
 {
     terminal_wrap(terminal, STYLE_BOLD, 0, "%s", report->verdict);
     print_bars(terminal, report);
     print_findings(terminal, report, in_full);
-    if (report->predicted > 0 || report->run_count || report->note_count)
+    bool has_ranks = !report->baseline && report->record->ranks.slowest_count;
+    if (report->predicted > 0 || report->run_count || has_ranks || report->note_count)
         terminal_end_line(terminal);
+    if (has_ranks)
+        print_ranks(terminal, &report->record->ranks);
     if (report->predicted > 0)
         terminal_wrap(
             terminal, STYLE_PLAIN, 0, "Estimate: about %s under 'hither run', instead of %s.",

@@ -39,7 +39,8 @@ static struct clause after_fetching(const struct summary *summary)
 {
     return summary->fetched_bytes
                ? clause(" after fetching %s to %s in this run",
-                        format_size(summary->fetched_bytes).text, show(summary->cache).text)
+                        format_size(summary->fetched_bytes).text,
+                        summary->is_of_ranks ? "the nodes' caches" : show(summary->cache).text)
                : (struct clause){""};
 }
 
@@ -162,7 +163,7 @@ bool summary_blames_checks(const struct summary *summary)
 static bool has_cache_trouble(const struct summary *summary)
 {
     return summary->helper_died || summary->cache_error || summary->cache_slow ||
-           summary->cache_full;
+           summary->cache_full || summary->ranks_had_trouble;
 }
 
 /* Trouble with the cache has a line of its own, which says what to do first. */
@@ -172,7 +173,7 @@ static struct clause what_would_help(const struct summary *summary, enum reason 
     if (!help || has_cache_trouble(summary))
         return (struct clause){""};
     if (is_spared_by_frozen(reason))
-        return summary->checked_dir && !summary->has_found_change
+        return *summary->checked_dir && !summary->has_found_change
                    ? clause("; --frozen %s spares that, if nothing in that folder changes",
                             show_word(summary->checked_dir).text)
                    : (struct clause){""};
@@ -228,8 +229,10 @@ static void say_size_needed(const struct summary *summary)
             needed, unit);
 }
 
-static void say_cache_trouble(const struct summary *summary)
+void summary_say_cache_trouble(const struct summary *summary)
 {
+    if (!summary->totals.opens)
+        return;
     if (summary->helper_died)
         say("hither's helper died early, so the job read from the storage itself after that.");
     else if (summary->cache_error)
@@ -278,12 +281,33 @@ void summary_print(const struct summary *summary)
             say_written(summary, written);
     } else if (summary->unseen) {
         say("nothing that hither saw the job read was on remote storage.");
-    } else if (!summary->has_output) {
+    } else if (!summary->has_output && !summary->is_partial) {
         say("nothing that the job read was on remote storage, so there was nothing to speed up.");
         say("if its data is on a slow disk that only looks local, name the folder with --path.");
     }
     if (summary->unseen)
         say_unseen(summary);
-    if (totals->opens)
-        say_cache_trouble(summary);
+    summary_say_cache_trouble(summary);
+}
+
+/* Nodes may have read the same files, so the count of those is only a lower bound. */
+void summary_add(struct summary *sum, const struct summary *part)
+{
+    if (part->totals.waited > sum->totals.waited || !*sum->checked_dir)
+        memcpy(sum->checked_dir, part->checked_dir, sizeof sum->checked_dir);
+    if (!sum->unseen)
+        memcpy(sum->unseen_name, part->unseen_name, sizeof sum->unseen_name);
+    totals_add(&sum->totals, &part->totals);
+    sum->has_dropped_events |= part->has_dropped_events || (sum->files && part->files);
+    sum->files = max_u64(sum->files, part->files);
+    sum->fetched_bytes += part->fetched_bytes;
+    sum->origin_reads += part->origin_reads;
+    sum->foreseen_reads += part->foreseen_reads;
+    sum->unseen += part->unseen;
+    sum->has_found_change |= part->has_found_change;
+    sum->costliest_is_frozen |= part->costliest_is_frozen;
+    sum->read_ahead |= part->read_ahead;
+    sum->ranks_had_trouble |= has_cache_trouble(part);
+    sum->is_partial |= part->is_partial;
+    sum->is_of_ranks = true;
 }

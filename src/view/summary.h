@@ -2,7 +2,7 @@
  * a part of the job's reading was out of its sight. */
 #pragma once
 
-#include "shm/stats.h"
+#include "shm/run.h"
 
 struct summary {
     struct totals totals;
@@ -12,18 +12,21 @@ struct summary {
     uint64_t fetched_bytes, wanted_bytes;
     uint64_t origin_reads, foreseen_reads; /* of the storage; those that were fetched ahead */
     uint32_t unseen;                       /* processes that ran without the library */
-    const char *unseen_name;
+    char unseen_name[PROGRAM_NAME_MAX];
+    bool is_of_ranks; /* it includes those of other runs, on other nodes too */
+    bool is_partial;  /* some of the job is not in it */
 
-    const char *checked_dir;  /* that holds most of the files that were checked, or NULL */
-    bool has_found_change;    /* a check has found one, so --frozen would not be safe */
+    char checked_dir[SHORT_PATH_MAX]; /* that holds most of the files that were checked, or "" */
+    bool has_found_change;            /* a check has found one, so --frozen would not be safe */
     bool costliest_is_frozen; /* the costliest reason's file lies in a --frozen directory already */
 
     const char *cache;
     const char *hidden_limiter; /* a scheduler whose unknown limit kept the cache empty, or NULL */
     uint64_t cache_size;        /* UINT64_MAX if only the disk limits it */
     bool read_ahead, cache_in_memory, cache_full, cache_slow, helper_died;
-    bool has_output; /* --output was given */
-    int cache_error; /* a negative errno */
+    bool ranks_had_trouble; /* with their caches */
+    bool has_output;        /* --output was given */
+    int cache_error;        /* a negative errno */
 };
 
 /* Rounded down, so that 100 means all. `whole` is not 0. */
@@ -40,3 +43,9 @@ bool summary_blames_checks(const struct summary *summary);
 
 /* Prints it on stderr. */
 void summary_print(const struct summary *summary);
+
+/* Prints only its line on trouble with the cache, if it has one. */
+void summary_say_cache_trouble(const struct summary *summary);
+
+/* Adds the figures of a run that served ranks. */
+void summary_add(struct summary *sum, const struct summary *part);

@@ -5,6 +5,7 @@
 
 #include "node/nfs_stats.h"
 #include "probe/bandwidth.h"
+#include "shm/launchers.h"
 #include "shm/meter.h"
 
 #include <stdbool.h>
@@ -21,6 +22,7 @@ enum {
     RECORD_BUSY_FILES = 8,
     RECORD_SEARCHES = 4,
     RECORD_NFS_MOUNTS = 4,
+    RECORD_RANKS = 32,
 };
 
 /* A program that is refused a lock this often is waiting for it. */
@@ -180,6 +182,41 @@ struct record_work {
     double reading;       /* seconds in which any thread waited for a read or a page fault */
     double code_faults;   /* the part of seconds[ACT_FAULT] that was for program code */
     double other_waiters; /* processes on the node that waited for network storage, on average */
+    char launcher[LAUNCHER_NAME]; /* one that the job ran and that was not followed, or "" */
+    double launcher_wait;         /* the part of seconds[ACT_OTHER] in which such a one ran */
+    bool has_launched;            /* it ran one that was followed */
+};
+
+/* Which of a job's ranks hither has heard from. */
+struct attendance {
+    uint64_t launches, incomplete; /* starts of a launcher; those with ranks that are missing */
+    uint64_t heard, nodes;
+    char missing[RECORD_PATH]; /* in the first such launch, in words: "rank 2 of srun's 4, on n2" */
+};
+
+#define UNHEARD_CAUSES                                                                             \
+    "A rank goes unheard if it is killed or never starts, if its program is static, or if its "    \
+    "node lacks hither or cannot write to the --state folder."
+
+struct rank_figures {
+    uint64_t rank;
+    char host[RECORD_NAME];
+    double elapsed, seconds[ACT_COUNT];
+    double lost;             /* to all its findings */
+    char cause[RECORD_NAME]; /* of the first of those, or "" */
+    bool lags;               /* it took far longer than the median rank */
+};
+
+/* For a job that has started ranks with a launcher. */
+struct record_ranks {
+    struct attendance attendance;
+    double job_elapsed, median_elapsed;
+    /* The rest of the record is of the slowest rank, but for the job's command and its status. */
+    bool is_of_slowest;
+    uint64_t alike;               /* the ranks with the same cause as the slowest */
+    char difference[RECORD_PATH]; /* between that and the median rank, if it lags */
+    size_t slowest_count;
+    struct rank_figures slowest[RECORD_RANKS];
 };
 
 /* Some of the remote files that the meter saw. */
@@ -232,6 +269,7 @@ struct record {
     struct record_work work;
     struct file_group groups[USE_COUNT];
     struct record_outlook outlook;
+    struct record_ranks ranks;
 
     size_t busy_count, search_count, nfs_count;
     struct busy_file busy[RECORD_BUSY_FILES];

@@ -244,6 +244,35 @@ static const struct field work_fields[] = {
     FIELD(struct record_work, reading),
     FIELD(struct record_work, code_faults),
     FIELD(struct record_work, other_waiters),
+    FIELD(struct record_work, launcher),
+    FIELD(struct record_work, launcher_wait),
+    FIELD(struct record_work, has_launched),
+    {0},
+};
+
+static const struct field rank_fields[] = {
+    FIELD(struct rank_figures, rank),
+    FIELD(struct rank_figures, host),
+    FIELD(struct rank_figures, elapsed),
+    FIELD_ARRAY(struct rank_figures, seconds, BY_ACTIVITY, ELEMENT(AS_AMOUNT)),
+    FIELD(struct rank_figures, lost),
+    FIELD(struct rank_figures, cause),
+    FIELD(struct rank_figures, lags),
+    {0},
+};
+
+static const struct field ranks_fields[] = {
+    FIELD_AS("launches", struct record_ranks, attendance.launches),
+    FIELD_AS("incomplete", struct record_ranks, attendance.incomplete),
+    FIELD_AS("heard", struct record_ranks, attendance.heard),
+    FIELD_AS("nodes", struct record_ranks, attendance.nodes),
+    FIELD_AS("missing", struct record_ranks, attendance.missing),
+    FIELD(struct record_ranks, job_elapsed),
+    FIELD(struct record_ranks, median_elapsed),
+    FIELD(struct record_ranks, is_of_slowest),
+    FIELD(struct record_ranks, alike),
+    FIELD(struct record_ranks, difference),
+    FIELD_LIST("slowest", struct record_ranks, slowest, slowest_count, rank_fields),
     {0},
 };
 
@@ -271,6 +300,7 @@ static const struct field record_fields[] = {
     FIELD_STRUCT(struct record, work, work_fields),
     FIELD_ARRAY(struct record, groups, BY_USE, ELEMENT_STRUCT(group_fields)),
     FIELD_STRUCT(struct record, outlook, outlook_fields),
+    FIELD_STRUCT(struct record, ranks, ranks_fields),
     FIELD_LIST("busy_files", struct record, busy, busy_count, busy_fields),
     FIELD_LIST("searches", struct record, searches, search_count, search_fields),
     FIELD_LIST("nfs", struct record, nfs, nfs_count, nfs_fields),

@@ -291,7 +291,7 @@ static void discount_own_use(const struct recorder *recorder, struct record *rec
         record->cpu.used = fmax(1e-6, record->cpu.used - own);
 }
 
-const struct record *recorder_stop(struct recorder *recorder, int exit_status)
+struct record *recorder_stop(struct recorder *recorder, int exit_status)
 {
     struct record *record = &recorder->result;
     usec_t ended = time_now();
@@ -319,7 +319,7 @@ const struct record *recorder_stop(struct recorder *recorder, int exit_status)
     return record;
 }
 
-const struct record *recorder_attach(struct recorder *recorder, pid_t job, usec_t duration)
+struct record *recorder_attach(struct recorder *recorder, pid_t job, usec_t duration)
 {
     struct timespec slice = usec_to_timespec(20 * MILLISECOND);
     sigset_t signals;

@@ -26,11 +26,11 @@ void recorder_start(struct recorder *recorder, pid_t job, const pid_t excluded[M
 
 /* Stops sampling, and returns the record, which lasts as long as the recorder. `exit_status` is -1
  * if it is not known. */
-const struct record *recorder_stop(struct recorder *recorder, int exit_status);
+struct record *recorder_stop(struct recorder *recorder, int exit_status);
 
 /* Does both for a job that is already running. It stops after `duration`, when the job ends, or at
  * SIGINT or SIGTERM. */
-const struct record *recorder_attach(struct recorder *recorder, pid_t job, usec_t duration);
+struct record *recorder_attach(struct recorder *recorder, pid_t job, usec_t duration);
 
 /* Completes that record with what `hither run` would have to work with. If the job waited much for
  * remote files, it measures how fast their storage delivers to parallel readers, which takes a

@@ -150,31 +150,31 @@ static void write_healthy_verdict(const struct record *record, struct report *re
 {
     const double *seconds = record->seconds;
     struct quantity elapsed = format_seconds(record->elapsed);
+    bool is_hidden = !record->stopped && seconds[ACT_HIDDEN] > record->elapsed * least_share;
+    if (!is_hidden)
+        name_subject(record, report->verdict);
     if (record->stopped)
-        append(report->verdict,
-               "This job is stopped by a signal, and stays so until it gets SIGCONT.");
-    else if (seconds[ACT_HIDDEN] > record->elapsed * least_share)
+        append(report->verdict, " is stopped by a signal, and stays so until it gets SIGCONT.");
+    else if (is_hidden)
         append(report->verdict,
                "No cause was found, but the kernel hid what this job waited for in %d%% of %s.",
                percent(seconds[ACT_HIDDEN], record->elapsed), elapsed.text);
     else if (record->elapsed < 2 * least_seconds)
-        append(report->verdict, "This job took only %s, which is too short to have a cause.",
-               elapsed.text);
+        append(report->verdict, " took only %s, which is too short to have a cause.", elapsed.text);
     else if (seconds[ACT_CPU_WAIT] > record->elapsed * 2 * least_share)
         append(report->verdict,
-               "This job is healthy: it spent %d%% of %s computing, and %d%% in short waits "
+               " is healthy: it spent %d%% of %s computing, and %d%% in short waits "
                "for a CPU that have no one cause.",
                percent(seconds[ACT_COMPUTE], record->elapsed), elapsed.text,
                percent(seconds[ACT_CPU_WAIT], record->elapsed));
     else if (seconds[ACT_COMPUTE] >= seconds[ACT_OTHER])
-        append(report->verdict, "This job is healthy: it spent %d%% of %s computing.",
+        append(report->verdict, " is healthy: it spent %d%% of %s computing.",
                percent(seconds[ACT_COMPUTE], record->elapsed), elapsed.text);
     else
-        append(
-            report->verdict,
-            "This job is healthy as far as storage, CPUs and memory go: %d%% of %s went to waits "
-            "of its own (sleep, pipes, the network, a GPU).",
-            percent(seconds[ACT_OTHER], record->elapsed), elapsed.text);
+        append(report->verdict,
+               " is healthy as far as storage, CPUs and memory go: %d%% of %s went to waits "
+               "of its own (sleep, pipes, the network, a GPU).",
+               percent(seconds[ACT_OTHER], record->elapsed), elapsed.text);
 }
 
 /* A finding can span several parts of the bar, which the reader could not tell from its share. */
@@ -197,9 +197,9 @@ static void write_verdict(const struct record *record, struct report *report)
         write_healthy_verdict(record, report);
         return;
     }
-    append(report->verdict, "This job lost %d%% of %s to %s",
-           percent(first->seconds, record->elapsed), format_seconds(record->elapsed).text,
-           first->summary);
+    name_subject(record, report->verdict);
+    append(report->verdict, " lost %d%% of %s to %s", percent(first->seconds, record->elapsed),
+           format_seconds(record->elapsed).text, first->summary);
     name_parts(first, record->elapsed, report->verdict);
     if (report->finding_count > 1 && first[1].seconds > record->elapsed * 2 * least_share)
         append(report->verdict, ", and %d%% to %s", percent(first[1].seconds, record->elapsed),
@@ -267,6 +267,7 @@ void report_on_run(const struct record *record, struct report *out)
     if (out->finding_count)
         out->predicted = estimate_run(record).seconds;
     write_verdict(record, out);
+    rules_of_ranks(record, out);
     note_limits(record, out);
     rules_conclude(record, out);
     note_waste(record, out);

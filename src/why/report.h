@@ -84,3 +84,19 @@ int run_set_add(struct run_set *set, const char *path);
 /* Says which runs lag, and whether they slow each other down. The report is valid as long as the
  * set. Returns 0, -ENOENT if the set is empty, or an error as record_load does. */
 int report_on_many(struct run_set *set, struct report *out);
+
+/* The records of one job's ranks. Only a few figures of each stay in memory. */
+struct rank_set;
+
+/* Returns an empty set, or NULL if memory runs out. */
+struct rank_set *rank_set_create(void);
+void rank_set_free(struct rank_set *set);
+
+/* Adds a rank, whose record is in `file` and has this text. Returns whether that was of any use. */
+bool rank_set_add(struct rank_set *set, uint64_t rank, const char *node, const char *file,
+                  const char *text, size_t size);
+
+/* Adds the ranks to the record of the job that started them. If its time went to them, that record
+ * becomes the slowest rank's. */
+void rank_set_conclude(struct rank_set *set, const struct attendance *attendance,
+                       struct record *job);

@@ -70,6 +70,19 @@ double database_lock_share(const struct record *record);
 /* Whether most of the waiting was in programs that no library can be loaded into. */
 bool is_mostly_unreachable(const struct record *record);
 
+/* rules_many.c */
+
+/* Whether a run took far longer than the median of those like it. */
+bool run_lags(double elapsed, double median);
+
+/* rules_ranks.c */
+
+/* Adds what the verdict is about: "This job", or its slowest rank. */
+void name_subject(const struct record *record, char text[static REPORT_TEXT]);
+
+/* Corrects the verdict for a rank that lags, and withholds it if a part of the job was unseen. */
+void rules_of_ranks(const struct record *record, struct report *report);
+
 /* report.c */
 
 /* Appends to one of a report's texts. One that gets too long ends in "...". */

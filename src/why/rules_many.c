@@ -298,7 +298,7 @@ static int by_elapsed(const void *left, const void *right)
     return sign ? sign : strcmp(a->file, b->file);
 }
 
-static bool lags(double elapsed, double median)
+bool run_lags(double elapsed, double median)
 {
     return elapsed > median * lagging && elapsed > median + least_lag;
 }
@@ -308,7 +308,7 @@ static size_t find_stragglers(struct run_set *set, struct report *report)
 {
     size_t count = 0;
     for (const struct run_figures *run = set->runs + set->count - 1;
-         lags(run->elapsed, report->median); run--) {
+         run_lags(run->elapsed, report->median); run--) {
         count++;
         if (report->straggler_count == REPORT_STRAGGLERS || record_load(run->file, &set->other))
             continue;
@@ -334,7 +334,7 @@ static void list_tasks(struct run_set *set, struct report *report)
         report_on_run(record, &set->scratch);
         *task = (struct task){.file = set->runs[i].file,
                               .elapsed = record->elapsed,
-                              .lags = lags(record->elapsed, report->median),
+                              .lags = run_lags(record->elapsed, report->median),
                               .cause =
                                   set->scratch.finding_count ? set->scratch.findings->cause : NULL};
         memcpy(task->host, record->host, sizeof task->host);
@@ -404,7 +404,7 @@ int report_on_many(struct run_set *set, struct report *out)
         error = record_load(slowest->file, &set->slowest);
     if (error)
         return error;
-    if (lags(slowest->elapsed, median->elapsed))
+    if (run_lags(slowest->elapsed, median->elapsed))
         report_on_pair(&set->median, &set->slowest, out);
     else
         report_on_run(&set->slowest, out);

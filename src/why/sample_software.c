@@ -84,6 +84,7 @@ static void take_region(struct map_scan *scan, const struct region *region)
     scan->found.has_loader |= starts_with(name, "ld-");
     scan->found.has_meter |= strcmp(name, METER_LIBRARY) == 0;
     scan->found.has_cache |= strcmp(name, RUN_LIBRARY) == 0;
+    scan->found.is_followed |= strcmp(name, RANK_LIBRARY) == 0;
     if (scan->record && region->code_end)
         note_code(scan, region);
     bool is_data =
@@ -148,12 +149,24 @@ static void note_setting(char *entry, uint64_t weight, uint64_t *weights, struct
     snprintf(record->settings[at].value, RECORD_PATH, "%s", entry);
 }
 
+static void note_launcher(struct thread *first, struct record *record)
+{
+    char name[LAUNCHER_NAME + 1];
+    (void)kernel_read(name, sizeof name, "/proc/%d/comm", first->pid);
+    const struct launcher *launcher = first->mapping.is_followed ? NULL : launcher_at(name);
+    record->work.has_launched |= first->mapping.is_followed;
+    first->is_unfollowed_launcher = launcher;
+    if (launcher)
+        memcpy(record->work.launcher, launcher->name, LAUNCHER_NAME);
+}
+
 void software_record(struct mount_tables *tables, struct thread *first,
                      uint64_t weights[static RECORD_SETTINGS], struct record *record)
 {
     first->code_count = 0;
     read_maps(&(struct map_scan){tables, first, record, .best_rank = 0});
     record->sped_up |= first->mapping.has_cache;
+    note_launcher(first, record);
     char text[MAX_ENVIRONMENT];
     ssize_t length = kernel_read(text, sizeof text, "/proc/%d/environ", first->pid);
     for (ssize_t at = 0, size; at < length; at += size) {

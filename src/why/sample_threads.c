@@ -65,9 +65,18 @@ static bool is_excluded(const struct thread_set *set, pid_t pid, const char *nam
     return pid == getpid() || starts_with(name, "hither-helper") || starts_with(name, SCOUT_NAME);
 }
 
+/* In a job that hither has started, each rank has a record of its own. */
+static bool is_parent_of_rank(const struct thread_set *set, pid_t pid)
+{
+    char name[sizeof RANK_PARENT_NAME + 1];
+    return set->reaper && kernel_read(name, sizeof name, "/proc/%d/comm", pid) > 0 &&
+           strcmp(name, RANK_PARENT_NAME) == 0;
+}
+
 static bool is_parent(const struct thread_set *set, pid_t parent)
 {
-    return parent && (parent == set->reaper || threads_find(set, parent));
+    return parent && (parent == set->reaper ||
+                      (threads_find(set, parent) && !is_parent_of_rank(set, parent)));
 }
 
 static void add_if_in_job(struct thread_set *set, pid_t id)

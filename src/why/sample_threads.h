@@ -10,6 +10,9 @@
 
 enum { MAX_EXCLUDED = 5 };
 
+/* The name of the process that is the parent of a rank, and that records it. */
+#define RANK_PARENT_NAME "hither-rank"
+
 /* The kernel's running totals for a thread. */
 struct thread_totals {
     double user, system;
@@ -33,6 +36,7 @@ struct mapping {
     bool is_read;              /* the maps could be read */
     bool has_loader;           /* it is linked dynamically */
     bool has_meter, has_cache; /* libhither-meter.so and libhither.so */
+    bool is_followed;          /* libhither-rank.so, so it is a launcher or a part of one */
 };
 
 /* The code of a BLAS in a process's memory. */
@@ -114,6 +118,7 @@ struct thread {
 
     /* These are used in a process's first thread only. */
     struct mapping mapping;
+    bool is_unfollowed_launcher;
     usec_t inspect_at; /* when its software is next recorded */
     struct code_range code[CODE_RANGES];
     size_t code_count;

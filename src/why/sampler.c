@@ -245,6 +245,14 @@ static void refresh_totals(struct sampler *sampler, usec_t now)
     sampler->refresh_at = now + min_u64(long_refresh, first_refresh + (now - sampler->began) / 4);
 }
 
+static bool has_unfollowed_launcher(const struct thread_set *set)
+{
+    for (size_t i = 0; i < set->count; i++)
+        if (set->threads[i]->is_unfollowed_launcher)
+            return true;
+    return false;
+}
+
 static void account(struct sampler *sampler, usec_t until, usec_t suspended)
 {
     usec_t interval = until > sampler->sampled_at ? until - sampler->sampled_at : 0;
@@ -253,10 +261,13 @@ static void account(struct sampler *sampler, usec_t until, usec_t suspended)
     overlap_sample(&sampler->set, awake);
     struct time_totals *totals[] = {&sampler->totals, &sampler->totals_without_overlap};
     struct record *records[] = {&sampler->record, &sampler->without_overlap};
+    double idle_before = sampler->record.seconds[ACT_OTHER];
     for (size_t i = 0; i < 2; i++) {
         account_idle(totals[i], records[i], usec_to_seconds(suspended));
         account_interval(totals[i], records[i], &sampler->set, awake, sampler->node.stolen_share);
     }
+    if (has_unfollowed_launcher(&sampler->set))
+        sampler->record.work.launcher_wait += sampler->record.seconds[ACT_OTHER] - idle_before;
     sampler->sampled_at += interval;
 }
 

@@ -22,13 +22,17 @@
  *      record_file      its versioned JSON form
  *
  * 3. Apply rules. Each puts some of the seconds down to a cause, as a finding; see rules.h.
- *      rules_run        the order of the rules on one run, which share a time_pool, and their
- * command rules_server     the storage is slow for every call rules_patterns   the job does one
- * thing over and over rules_reads      why it waited to open, read and lock rules_writes     why it
- * waited to write rules_numerics   it computes in a slow library rules_cpu        why it waited for
- * CPUs rules_estimate   how long it would take under `hither run` rules_pair       why one run was
- * slower than another rules_many       which of many runs lag, and whether they slow each other
- * down
+ *      rules_run        the order of the rules on one run, which share a time_pool
+ *      rules_server     the storage is slow for every call
+ *      rules_patterns   the job does one thing over and over
+ *      rules_reads      why it waited to open, read and lock
+ *      rules_writes     why it waited to write
+ *      rules_numerics   it computes in a slow library
+ *      rules_cpu        why it waited for CPUs
+ *      rules_estimate   how long it would take under `hither run`
+ *      rules_pair       why one run was slower than another
+ *      rules_many       which of many runs lag, and whether they slow each other down
+ *      rules_ranks      which rank holds a job up, and whether all were in sight
  *
  * 4. Report.
  *      report           ranks the findings and words the verdict; view/report.h prints it */

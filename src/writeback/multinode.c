@@ -1,5 +1,6 @@
 #include "writeback/multinode.h"
 
+#include "shm/launchers.h"
 #include "util/lines.h"
 #include "util/text.h"
 
@@ -249,7 +250,7 @@ bool launches_check(struct upload *upload)
         if (!end)
             break;
         const char *name = after(record);
-        const struct launcher *launcher = launcher_named(name, strlen(name));
+        const struct launcher *launcher = launcher_at(name);
         if (launcher && !is_harmless(upload->spool, launcher, record, after(name)))
             memcpy(status->launcher, launcher->name, sizeof status->launcher);
         upload->checked_launches += end - record + 2;

@@ -9,6 +9,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -45,26 +46,26 @@ static bool await_arrival(struct write_back *shared)
 
 /* It ends when the reader has gone, so that the job finds its pipe broken. Output that would tell
  * of files which are not there goes to the standard error, where it is not lost. */
-static void relay_output(struct write_back *shared, int source)
+static void relay_output(struct write_back *shared, int source, atomic_bool *is_relaying)
 {
     static char data[BUFFER];
     struct pollfd fds[] = {{source, POLLIN, 0}, {STDOUT_FILENO, 0, 0}};
     while (poll(fds, 2, -1) > 0 && !fds[1].revents) {
-        shared->is_relaying = true;
+        *is_relaying = true;
         ssize_t size = read(source, data, sizeof data);
         if (size > 0 && !await_arrival(shared))
             shared->has_diverted = true;
         if (size <= 0 ||
             !pass_on(shared->has_diverted ? STDERR_FILENO : STDOUT_FILENO, data, (size_t)size))
             return;
-        shared->is_relaying = false;
+        *is_relaying = false;
     }
 }
 
 struct relay relay_start(struct write_back *shared)
 {
     struct attrs output = {0}, errors = {0}, sink;
-    struct relay relay = {0, -1, false};
+    struct relay relay = {.sink = -1};
     int ends[2];
     (void)attrs_of_fd(STDOUT_FILENO, &output);
     (void)attrs_of_fd(STDERR_FILENO, &errors);
@@ -72,12 +73,15 @@ struct relay relay_start(struct write_back *shared)
     if ((!S_ISFIFO(output.mode) && !S_ISSOCK(output.mode)) || pipe2(ends, O_CLOEXEC) < 0)
         return relay;
     (void)fcntl(ends[0], F_SETPIPE_SZ, BUFFER);
-    pid_t parent = getpid(), pid = attrs_of_fd(ends[1], &sink) == 0 ? fork() : -1;
+    atomic_bool *is_relaying =
+        mmap(NULL, sizeof *is_relaying, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    pid_t parent = getpid();
+    pid_t pid = is_relaying != MAP_FAILED && attrs_of_fd(ends[1], &sink) == 0 ? fork() : -1;
     if (pid == 0) {
         become_essential_process("hither-relay", parent,
                                  (int[]){STDOUT_FILENO, STDERR_FILENO, ends[0]}, 3);
         become_independent();
-        relay_output(shared, ends[0]);
+        relay_output(shared, ends[0], is_relaying);
         _exit(0);
     }
     close(ends[0]);
@@ -85,8 +89,8 @@ struct relay relay_start(struct write_back *shared)
         close(ends[1]);
         return relay;
     }
-    shared->logs[0] = sink.id;
-    return (struct relay){pid, ends[1], same_inode(output.id, errors.id)};
+    write_back_add_log(shared, sink.id);
+    return (struct relay){pid, ends[1], same_inode(output.id, errors.id), is_relaying};
 }
 
 void relay_connect(const struct relay *relay)
@@ -97,7 +101,7 @@ void relay_connect(const struct relay *relay)
         (void)dup2(relay->sink, STDERR_FILENO);
 }
 
-void relay_finish(struct relay *relay, const struct write_back *shared)
+void relay_finish(struct relay *relay)
 {
     if (!relay->pid)
         return;
@@ -105,7 +109,7 @@ void relay_finish(struct relay *relay, const struct write_back *shared)
     for (usec_t idle = 0; idle < IDLE_AFTER && waitpid(relay->pid, NULL, WNOHANG) == 0;) {
         if (usleep(MILLISECOND) < 0)
             break;
-        idle = shared->is_relaying ? 0 : idle + MILLISECOND;
+        idle = *relay->is_relaying ? 0 : idle + MILLISECOND;
     }
     relay->pid = 0;
 }

@@ -13,6 +13,7 @@ struct relay {
     pid_t pid; /* 0 if there is none */
     int sink;  /* what the job is to write to */
     bool has_errors_too;
+    const atomic_bool *is_relaying; /* the process sets it while it holds output back */
 };
 
 /* Starts the process if it is needed, and notes in `shared` which descriptors announce nothing. If
@@ -24,4 +25,4 @@ void relay_connect(const struct relay *relay);
 
 /* Waits until all that the job has written has been passed on. The process stays for as long as one
  * that has outlived the job may write more. */
-void relay_finish(struct relay *relay, const struct write_back *shared);
+void relay_finish(struct relay *relay);

@@ -45,6 +45,10 @@ enum {
     UPLOAD_ELSEWHERE = -1211,   /* see multinode.h */
 };
 
+struct tally {
+    uint64_t files, bytes;
+};
+
 /* It lies in anonymous shared memory. All atomic accesses are sequentially consistent. */
 struct upload_status {
     /* Only the parent writes these. */

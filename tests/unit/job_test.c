@@ -73,7 +73,8 @@ static _Noreturn void be_stand_in(const char *const argv[], void (*in_child)(voi
 {
     char context[] = "from the caller";
     struct job *job = NULL;
-    int error = job_start((char *const *)argv, in_child, context, &job);
+    int error =
+        job_start(&(struct job_command){(char *const *)argv, in_child, context, NULL}, &job);
     _exit(error ? -error : job_exit_code(job_finish(job, NULL)));
 }
 
@@ -445,7 +446,8 @@ static void other_children_are_left_to_the_caller(void **state)
     if (other == 0)
         _exit(6);
     struct job *job = NULL;
-    assert_int_equal(job_start((char *const *)SHELL("exit 7"), NULL, NULL, &job), 0);
+    assert_int_equal(job_start(&(struct job_command){.argv = (char *const *)SHELL("exit 7")}, &job),
+                     0);
     assert_int_not_equal(job_pid(job), other);
     assert_int_equal(job_finish(job, NULL), W_EXITCODE(7, 0));
     int status = 0;
