@@ -122,14 +122,12 @@ int following_start_launcher(const char *path, char *const *arguments)
     const struct unique_name launch = unique_name();
     library_unload_all();
     plan_drop();
-    if (!launch_is_query(arguments)) {
-        json_auto_t *entry = roll_entry_of_launch(launch.text, basename(path));
-        plan_set(plan, PLAN_LAUNCH, launch.text);
-        announce_launch(plan, PLAN_SUMMARIES, entry);
-        announce_launch(plan, PLAN_RECORDS, entry);
-        if (launch_prepare(path, arguments, plan, &changed) == 0)
-            arguments = changed.words.items;
-    }
+    json_auto_t *entry = roll_entry_of_launch(launch.text, basename(path));
+    plan_set(plan, PLAN_LAUNCH, launch.text);
+    announce_launch(plan, PLAN_SUMMARIES, entry);
+    announce_launch(plan, PLAN_RECORDS, entry);
+    if (launch_prepare(path, arguments, plan, &changed) == 0)
+        arguments = changed.words.items;
     execv(path, arguments);
     return cannot_start(path, -errno);
 }

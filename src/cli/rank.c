@@ -78,6 +78,8 @@ static void join_run(struct parent *parent, const struct run_address *address)
     if (!cache->run)
         return;
     (void)admit_jobs(cache, library);
+    cache->run->ranks.expected = parent->rank.count_here;
+    cache->run->ranks.joined++;
     mark_inherited_writers(cache);
     run_note_external_input(cache->shm, cache->run);
     if (cache->run->config.write_back)

@@ -101,7 +101,7 @@ static void stop_helping(struct launch *launch, pid_t helper, const struct ranks
         return;
     summary.has_output = launch->flags->place || launch->writing.shared;
     ranks_summary_print(ranks, &summary);
-    if (unfollowed && !launchers[unfollowed - 1].starts && !launcher_at(*launch->command))
+    if (unfollowed && &launchers[unfollowed - 1] != launcher_at(*launch->command))
         say_unfollowed(&launchers[unfollowed - 1]);
 }
 

@@ -4,6 +4,7 @@
 #include "client/maps.h"
 #include "client/paths.h"
 #include "client/revert.h"
+#include "client/sharing.h"
 #include "sys/path.h"
 
 #include <dlfcn.h>
@@ -40,7 +41,9 @@ void bypass_note_open(const char *path, int flags)
     for (size_t i = 0; i < sizeof adapters / sizeof *adapters; i++)
         if (strncmp(path, adapters[i], strlen(adapters[i])) == 0)
             become_opaque();
-    /* UCX shares memory that has no name by opening another process's descriptor. */
-    if (path_below(path, "/proc") && !path_below(path, "/proc/self") && path_names_descriptor(path))
-        become_opaque();
+    const char *rest = path_below(path, "/proc");
+    if (rest && !path_below(path, "/proc/self") && path_names_descriptor(path)) {
+        rest += strspn(rest, "/");
+        sharing_opened_descriptor((pid_t)take_decimal(&rest));
+    }
 }

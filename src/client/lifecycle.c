@@ -276,7 +276,7 @@ void lifecycle_start_launcher(const struct launcher *launcher, bool is_followed)
     if (attached() && is_followed) {
         release_before_start(&(struct launch){0});
         leave(process_launches);
-    } else if (attached()) {
+    } else if (attached() && !launcher->starts) {
         session.run->programs.unfollowed = (uint32_t)(launcher - launchers) + 1;
     }
 }

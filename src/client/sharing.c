@@ -4,11 +4,13 @@
 #include "client/external.h"
 #include "client/observations.h"
 #include "client/paths.h"
+#include "shm/processes.h"
 #include "shm/runs.h"
 #include "sys/raw.h"
 
 #include <linux/magic.h>
 #include <string.h>
+#include <sys/shm.h>
 #include <sys/statfs.h>
 
 enum { MOST_MAPS = 32 };
@@ -65,20 +67,43 @@ static bool is_changing(int fd, const struct attrs *attrs)
 }
 
 /* Every Java machine has a file hsperfdata_USER/PID, through which monitors read its counters. */
-static bool is_java_counters(int fd)
+static bool is_java_counters(const char *path)
 {
-    char path[SHORT_PATH_MAX];
-    if (path_from_fd(fd, path) < 0)
-        return false;
-    *strrchr(path, '/') = '\0';
-    return strncmp(path_last_name(path), "hsperfdata_", strlen("hsperfdata_")) == 0;
+    const char *dir = strstr(path, "/hsperfdata_");
+    return dir && strchr(dir + 1, '/') == strrchr(path, '/');
+}
+
+/* The names that Open MPI, MPICH, UCX and PMIx give their memory, or the directories for it. */
+static bool is_mpi_memory(const char *path)
+{
+    static const char *const names[] = {"/vader_segment.", "/sm_segment.", "/mpich_sh",
+                                        "/ucx_shm_posix_", "/pmix_dstor_", "/pmix-gds-shmem"};
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++)
+        if (strstr(path, names[i]))
+            return true;
+    return false;
+}
+
+static bool is_rank(void)
+{
+    return attached() && session.run->ranks.expected;
+}
+
+static void share_through_mpi(void)
+{
+    opaque_add(session.run, session.pid, OPAQUE_MPI);
 }
 
 void sharing_mapped(const void *address, int fd, const struct attrs *attrs, bool writable)
 {
+    char path[SHORT_PATH_MAX] = "";
     if (!session.run->config.is_close_to_open || !(writable || is_changing(fd, attrs)) ||
-        is_java_counters(fd))
+        (path_from_fd(fd, path) == 0 && is_java_counters(path)))
         return;
+    if (is_rank() && is_mpi_memory(path)) {
+        share_through_mpi();
+        return;
+    }
     add(address);
     latest.address = address;
     if (attrs_age(attrs) > JUST_MADE)
@@ -86,11 +111,30 @@ void sharing_mapped(const void *address, int fd, const struct attrs *attrs, bool
     latest.fd = fd;
 }
 
-void sharing_attached(const void *address)
+/* Whether a process of the run has made the segment, and with no key that others could find it by.
+ */
+static bool is_private_segment(int segment)
 {
-    if (attached() && session.run->config.is_close_to_open)
+    struct shmid_ds facts = {0};
+    return SYS(SYS_shmctl, segment, IPC_STAT, &facts) == 0 && facts.shm_perm.__key == IPC_PRIVATE &&
+           process_is_in_run(session.shm, session.run, facts.shm_cpid);
+}
+
+void sharing_attached(int segment, const void *address)
+{
+    if (is_rank() && is_private_segment(segment))
+        share_through_mpi();
+    else if (attached() && session.run->config.is_close_to_open)
         add(address);
     (void)announce_message();
+}
+
+void sharing_opened_descriptor(pid_t pid)
+{
+    if (is_rank() && process_is_in_run(session.shm, session.run, pid))
+        share_through_mpi();
+    else
+        become_opaque();
 }
 
 void sharing_unmapped(const void *address)

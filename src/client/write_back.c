@@ -21,9 +21,12 @@ static atomic_bool has_met_failure; /* any thread sets it */
 
 bool may_defer(void)
 {
-    const unsigned reasons = 1U << OPAQUE_FOR_LIFE | 1U << OPAQUE_SHARING | 1U << OPAQUE_UNSEEN;
-    return is_running && served() && !is_vfork_child() &&
-           !run_is_opaque_for(session.shm, session.run, reasons);
+    unsigned reasons = 1U << OPAQUE_FOR_LIFE | 1U << OPAQUE_SHARING | 1U << OPAQUE_UNSEEN;
+    if (!is_running || !served() || is_vfork_child())
+        return false;
+    if (session.run->ranks.joined < session.run->ranks.expected)
+        reasons |= 1U << OPAQUE_MPI;
+    return !run_is_opaque_for(session.shm, session.run, reasons);
 }
 
 static int connect_to_uploader(void)
@@ -71,6 +74,9 @@ int drain(enum drain_cause cause)
 {
     if (!has_pending() || (cause == DRAIN_OUTSIDE_FILE && knows_of_failure()))
         return 0;
+    /* In MPI-IO one rank makes a file and keeps it open, and then tells the others to open it. */
+    if (cause == DRAIN_MESSAGE && run_is_opaque_for(session.shm, session.run, 1U << OPAQUE_MPI))
+        session.write_back->recalls_all = true;
     usec_t began = now();
     int status = write_back_await(session.write_back, &session.write_back->urgent);
     habit_note_wait(cause, began);

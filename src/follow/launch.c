@@ -12,7 +12,12 @@
 
 #define PRELOAD "LD_PRELOAD"
 #define SEARCH_PATH "LD_LIBRARY_PATH"
+
+/* The variables that list which others srun and Open MPI pass on, and what we add to the second. */
 #define EXPORTS "SLURM_EXPORT_ENV"
+#define ENV_LIST_PARAMETER "mca_base_env_list"
+#define ENV_LIST "OMPI_MCA_" ENV_LIST_PARAMETER
+#define ENV_LIST_ADDITION ";" PRELOAD ";" FOLLOW_VARIABLE ";" PLAN_VARIABLE
 
 /* On a node that lacks a preloaded library, as in many containers, the loader prints an error for
  * each process. So srun gets ours under the name of an idle one that comes with glibc, in a
@@ -26,16 +31,6 @@
 #define PLAN_ALIAS_DIR "alias_dir"
 #define PLAN_EXPORTS "exports"
 #define PLAN_ADDS_PRELOAD "adds_preload"
-
-bool launch_is_query(char *const *arguments)
-{
-    static const char *const queries[] = {"-V", "-h", "version", "help", "usage", "info"};
-    const char *word = arguments[1] ? arguments[1] : "-h";
-    for (size_t i = 0; *word == '-' && i < sizeof queries / sizeof *queries; i++)
-        if (strcmp(word, queries[i]) == 0 || strcmp(word + strspn(word, "-"), queries[i]) == 0)
-            return true;
-    return false;
-}
 
 /* An item of srun's --export, which is NAME or NAME=VALUE. */
 static bool is_item_for(const char *item, const char *name)
@@ -139,27 +134,23 @@ static bool is_open_mpi(const char *path)
  * or in one list, but not in both ways. */
 static int widen_open_mpi(char *const *arguments, json_t *plan, struct args *out)
 {
-    static const char variable[] = "OMPI_MCA_mca_base_env_list";
-    static const char ours[] = ";" PRELOAD ";" FOLLOW_VARIABLE ";" PLAN_VARIABLE;
-    const char *parameter = variable + strlen("OMPI_MCA_");
-    const char *list = getenv(variable);
+    const char *list = getenv(ENV_LIST);
     bool has_list = list, has_preload = list && strstr(list, PRELOAD);
     for (char *const *word = arguments; *word; word++) {
-        has_list |= strcmp(*word, parameter) == 0;
+        has_list |= strcmp(*word, ENV_LIST_PARAMETER) == 0;
         has_preload |= strstr(*word, PRELOAD) != NULL;
     }
     json_object_set_new(plan, PLAN_ADDS_PRELOAD, json_boolean(!has_preload));
     for (char *const *word = arguments; *word; word++) {
-        bool is_list = word > arguments && strcmp(word[-1], parameter) == 0;
-        args_addf(out, "%s%s", *word, is_list ? ours : "");
+        bool is_list = word > arguments && strcmp(word[-1], ENV_LIST_PARAMETER) == 0;
+        args_addf(out, "%s%s", *word, is_list ? ENV_LIST_ADDITION : "");
         if (!has_list && (word == arguments || strcmp(*word, ":") == 0))
             args_add(out, "-x", PRELOAD, "-x", FOLLOW_VARIABLE, "-x", PLAN_VARIABLE, NULL);
     }
-    AUTO_ARGS struct args longer = {0};
-    args_addf(&longer, "%s%s", list ? list : "", ours);
-    return longer.failed                                          ? -ENOMEM
-           : list && setenv(variable, *longer.words.items, 1) < 0 ? -errno
-                                                                  : 0;
+    AUTO_FREE char *longer = list ? malloc(strlen(list) + sizeof ENV_LIST_ADDITION) : NULL;
+    if (longer)
+        sprintf(longer, "%s" ENV_LIST_ADDITION, list);
+    return longer && setenv(ENV_LIST, longer, 1) < 0 ? -errno : 0;
 }
 
 /* An mpirun that a rank starts would pass for a rank itself. */
@@ -210,6 +201,9 @@ void launch_undo(json_t *plan)
         variable_drop_item(SEARCH_PATH, ALIAS_DIR);
     if (exports)
         (void)setenv(EXPORTS, exports, 1);
+    char *addition = getenv(ENV_LIST) ? strstr(getenv(ENV_LIST), ENV_LIST_ADDITION) : NULL;
+    if (addition)
+        *addition = '\0';
     plan_set(plan, PLAN_ALIAS_DIR, NULL);
     plan_set(plan, PLAN_EXPORTS, NULL);
     plan_set(plan, PLAN_ADDS_PRELOAD, NULL);

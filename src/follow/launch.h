@@ -5,9 +5,6 @@
 #include "cluster/coprocess.h"
 #include "follow/plan.h"
 
-/* Whether the launcher's arguments only ask for its help or its version. */
-bool launch_is_query(char *const *arguments);
-
 /* Changes the environment for the launcher at `path`, and gives the arguments to start it with.
  * Returns 0 or a negative errno. */
 int launch_prepare(const char *path, char *const *arguments, json_t *plan, struct args *out);

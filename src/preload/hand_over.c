@@ -14,15 +14,27 @@
 #define PRELOAD_PREFIX "LD_PRELOAD="
 #define AUDIT_PREFIX AUDIT_VARIABLE "="
 
-const struct launcher *launcher_of_self(void)
+/* Whether a word asks a launcher for its help or its version. */
+static bool is_query(const char *word)
+{
+    static const char queries[][sizeof "version"] = {"V", "h", "version", "help", "usage", "info"};
+    for (size_t i = 0; *word == '-' && i < sizeof queries / sizeof *queries; i++)
+        if (strcmp(word + 1 + (word[1] == '-'), queries[i]) == 0)
+            return true;
+    return false;
+}
+
+const struct launcher *launcher_of_self(char *const *arguments)
 {
     const char *path = (const char *)getauxval(AT_EXECFN);
-    return path ? launcher_at(path) : NULL;
+    const struct launcher *launcher = path ? launcher_at(path) : NULL;
+    return launcher && arguments[0] && arguments[1] && !is_query(arguments[1]) ? launcher : NULL;
 }
 
 bool is_to_be_followed(const struct launcher *launcher)
 {
-    const char *value = launcher && launcher->starts ? variable_value(FOLLOW_VARIABLE "=") : NULL;
+    bool has_ranks = launcher && launcher->starts && launcher->starts != FOLLOW_LAUNCHERS;
+    const char *value = has_ranks ? variable_value(FOLLOW_VARIABLE "=") : NULL;
     return value && *value == FOLLOW_LAUNCHERS;
 }
 

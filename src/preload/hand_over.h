@@ -4,8 +4,9 @@
 
 #include "shm/launchers.h"
 
-/* The launcher that this program is, or NULL. */
-const struct launcher *launcher_of_self(void);
+/* The launcher that this program is, or NULL. One that is only asked about itself counts as none.
+ */
+const struct launcher *launcher_of_self(char *const *arguments);
 
 /* Whether hither can follow this launcher, which may be NULL, and the job is to be followed. */
 bool is_to_be_followed(const struct launcher *launcher);

@@ -38,7 +38,7 @@ __attribute__((constructor)) static void start(int count, char **arguments)
     if (attached())
         start_session();
     loaded_start();
-    const struct launcher *launcher = launcher_of_self();
+    const struct launcher *launcher = launcher_of_self(arguments);
     if (launcher)
         lifecycle_start_launcher(launcher, is_to_be_followed(launcher));
     if (is_to_be_followed(launcher))

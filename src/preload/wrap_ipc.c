@@ -108,7 +108,7 @@ WRAPPER(void *, shmat, int segment, const void *wanted, int flags)
 {
     void *address = NEXT(shmat)(segment, wanted, flags);
     if (address != (void *)-1)
-        sharing_attached(address);
+        sharing_attached(segment, address);
     return address;
 }
 

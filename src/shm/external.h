@@ -55,6 +55,7 @@ enum opacity {
     OPAQUE_SPAWNED,         /* the same, noted by its parent, which may do so too late */
     OPAQUE_FOR_LIFE,        /* it has the library, but can get input past the wrappers */
     OPAQUE_SHARING,         /* it shares memory that a process outside the run can map */
+    OPAQUE_MPI,             /* it shares memory through MPI; see client/sharing.h */
     OPAQUE_IN_CALL,         /* for the length of one call; `pid` is the thread's id */
     OPAQUE_UNSEEN,          /* under --write-back: it may not see what is pending */
     OPACITY_COUNT,

@@ -27,7 +27,7 @@ enum { LAUNCHER_NAME = 16 };
 struct launcher {
     char name[LAUNCHER_NAME];
     enum launcher_kind kind;
-    enum follow_stage starts; /* 0 if hither cannot follow it */
+    enum follow_stage starts; /* ranks, tasks or further launchers; 0 if hither cannot follow it */
 };
 
 extern const struct launcher launchers[];

@@ -148,6 +148,12 @@ struct run_programs {
     _Atomic uint32_t unfollowed;        /* one more than the index of another launcher, or 0 */
 };
 
+/* For a run that serves a launcher's ranks on this node. The parent of each writes this. */
+struct run_ranks {
+    _Atomic uint32_t expected; /* on this node; 0 in any other run, or if it is not known */
+    _Atomic uint32_t joined;
+};
+
 /* The run's external input; see external.h. Any process of the run writes any field. */
 struct external {
     _Alignas(64) _Atomic usec_t last_input;
@@ -236,6 +242,7 @@ struct run {
     struct run_scouts scouts;
     struct run_hints hints;
     struct run_programs programs;
+    struct run_ranks ranks;
     struct run_marks marks;
     struct outcome outcome;
     struct stats stats;

@@ -120,13 +120,12 @@ static bool find_slowest(struct rank_set *set, struct record_ranks *out)
     return true;
 }
 
-/* A launcher for one allocation, such as ibrun, does its work through one that is followed. */
+/* A sample can catch a launcher before it has been handed over. */
 static const char *unfollowed_launcher(const struct record *record)
 {
     const struct launcher *launcher = launcher_at(record->work.launcher);
-    return launcher && !(launcher->kind <= LAUNCHER_STEP && record->ranks.attendance.launches)
-               ? launcher->name
-               : NULL;
+    return launcher && !(launcher->starts && record->ranks.attendance.launches) ? launcher->name
+                                                                                : NULL;
 }
 
 static bool waits_for_unfollowed(const struct record *record)

@@ -155,8 +155,8 @@ static void note_launcher(struct thread *first, struct record *record)
     (void)kernel_read(name, sizeof name, "/proc/%d/comm", first->pid);
     const struct launcher *launcher = first->mapping.is_followed ? NULL : launcher_at(name);
     record->work.has_launched |= first->mapping.is_followed;
-    first->is_unfollowed_launcher = launcher;
-    if (launcher)
+    first->is_unfollowed_launcher = launcher && launcher->starts != FOLLOW_LAUNCHERS;
+    if (first->is_unfollowed_launcher)
         memcpy(record->work.launcher, launcher->name, LAUNCHER_NAME);
 }
 
