@@ -75,7 +75,7 @@ int drain(enum drain_cause cause)
     if (!has_pending() || (cause == DRAIN_OUTSIDE_FILE && knows_of_failure()))
         return 0;
     /* In MPI-IO one rank makes a file and keeps it open, and then tells the others to open it. */
-    if (cause == DRAIN_MESSAGE && run_is_opaque_for(session.shm, session.run, 1U << OPAQUE_MPI))
+    if (cause == DRAIN_MESSAGE && session.run->ranks.expected)
         session.write_back->recalls_all = true;
     usec_t began = now();
     int status = write_back_await(session.write_back, &session.write_back->urgent);

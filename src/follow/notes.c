@@ -15,15 +15,18 @@
 #include <inttypes.h>
 #include <sys/auxv.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #define NOTES_DIR "ranks-v1"
 #define LOCAL_PREFIX "/tmp/hither-ranks-"
 #define ENTRY_PREFIX "entry-"
 #define BODY_PREFIX "body-"
+#define DONE_PREFIX "done-"
 
-/* The time that the storage has to answer at all, and to give or remove all notes of a job. */
-enum { ANSWER_TIMEOUT = 5 * SECOND, WORK_TIMEOUT = 2 * MINUTE };
+/* The time that the storage has to answer at all, and to give all notes of a job; and how long the
+ * head waits for their removal. */
+enum { ANSWER_TIMEOUT = 5 * SECOND, READ_TIMEOUT = 2 * MINUTE, REMOVAL_WAIT = SECOND / 2 };
 
 enum { READERS = 32, ABANDONED_DAYS = 90 };
 
@@ -219,33 +222,54 @@ int notes_read(const char *dir, const struct notes_reader *reader)
 {
     wanted.reader = reader;
     int error = find_places(dir, &wanted.places);
-    return error ? error : call_within(read_all, reader->result, reader->size, WORK_TIMEOUT);
+    return error ? error : call_within(read_all, reader->result, reader->size, READ_TIMEOUT);
 }
 
-static void remove_abandoned(char *own)
+static bool is_abandoned(DIR *dir, const char *name)
 {
-    *strrchr(own, '/') = '\0';
-    AUTO_CLOSEDIR DIR *dir = opendir(own);
     struct stat st;
+    return starts_with(name, DONE_PREFIX) ||
+           (!is_dot_or_dots(name) && fstatat(dirfd(dir), name, &st, 0) == 0 &&
+            time(NULL) - st.st_mtime > (time_t)ABANDONED_DAYS * 24 * 60 * 60);
+}
+
+/* The job's directory is renamed first, so that a later job finishes what this one has no time for.
+ */
+static void remove_shared(char *path)
+{
+    char done[NAME_MAX];
+    char *name = strrchr(path, '/');
+    *name++ = '\0';
+    snprintf(done, sizeof done, DONE_PREFIX "%s", name);
+    AUTO_CLOSEDIR DIR *dir = opendir(path);
+    if (dir && renameat(dirfd(dir), name, dirfd(dir), done) < 0)
+        remove_tree(dirfd(dir), name);
     for (const struct dirent *entry; dir && (entry = readdir(dir));)
-        if (!is_dot_or_dots(entry->d_name) && fstatat(dirfd(dir), entry->d_name, &st, 0) == 0 &&
-            time(NULL) - st.st_mtime > (time_t)ABANDONED_DAYS * 24 * 60 * 60)
+        if (is_abandoned(dir, entry->d_name))
             remove_tree(dirfd(dir), entry->d_name);
 }
 
+/* A directory takes one removal at a time, so the notes of a large job take long. A child removes
+ * them, and goes on when the head has stopped waiting. */
 static void remove_all(void *data)
 {
     struct places *places = data;
-    for (size_t i = 0; i < 2; i++)
-        if (places->exist[i])
-            remove_tree(AT_FDCWD, places->paths[i]);
+    pid_t child = fork();
+    if (child > 0) {
+        (void)waitpid(child, NULL, 0);
+        return;
+    }
+    if (places->exist[1])
+        remove_tree(AT_FDCWD, places->paths[1]);
     if (places->exist[0])
-        remove_abandoned(places->paths[0]);
+        remove_shared(places->paths[0]);
+    if (child == 0)
+        _exit(0);
 }
 
 void notes_remove(const char *dir)
 {
     struct places places;
     if (find_places(dir, &places) == 0)
-        (void)call_within(remove_all, &places, sizeof places, WORK_TIMEOUT);
+        (void)call_within(remove_all, &places, sizeof places, REMOVAL_WAIT);
 }

@@ -35,5 +35,5 @@ install_without() {
 assert_nothing_left() {
     local node
     for node in n1 n2 n3; do await is_gone_from "$node" 'hither agent'; done
-    assert -z "$(find "$HITHER_STATE" -path '*/ranks-v1/*')"
+    await rmdir "$HITHER_STATE/ranks-v1"
 }
