@@ -110,7 +110,7 @@ static void stop_helping(struct launch *launch, pid_t helper, const struct ranks
 static void follow_launchers(struct launch *launch)
 {
     const struct settings *settings = launch->settings;
-    if (launch->output) {
+    if (launch->output && !launch->output->spool.config.is_shared) {
         plan_drop();
         return;
     }

@@ -60,7 +60,7 @@ assert_served() {
 @test "the reference" {
     prepare
     local page
-    for page in write-back output archives why probe data; do follow "$DOCS/$page.md"; done
+    for page in write-back output archives why probe data submit ranks; do follow "$DOCS/$page.md"; done
 }
 
 @test "RELION" {
@@ -71,6 +71,10 @@ assert_served() {
     assert_served 1
     assert -s Class2D/run_it002_classes.mrcs -a -s Class2D/mpi_it002_classes.mrcs
     assert_has "$ERR" '^hither: wrote back 5 files'
+    assert "$(grep -c '^hither: wrote back [1-9]' "$ERR")" -eq 2
+    diff <(cd "$BACKING/Extract/job1" && find . -name '*.mrcs' | sort | xargs tail -c +1025) \
+        <(cd "$BACKING/Extract/job2" && find . -name '*.mrcs' | sort | xargs tail -c +1025)
+    assert "$(grep -c "@$MNT/Extract/job2/" "$BACKING/Extract/job2/particles.star")" -eq 40
     assert "$(grep -c "@$MNT/Extract/job1/" "$BACKING/Extract/job1/particles.star")" -eq 40
 }
 
