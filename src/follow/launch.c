@@ -201,7 +201,8 @@ void launch_undo(json_t *plan)
         variable_drop_item(SEARCH_PATH, ALIAS_DIR);
     if (exports)
         (void)setenv(EXPORTS, exports, 1);
-    char *addition = getenv(ENV_LIST) ? strstr(getenv(ENV_LIST), ENV_LIST_ADDITION) : NULL;
+    char *list = getenv(ENV_LIST);
+    char *addition = list ? strstr(list, ENV_LIST_ADDITION) : NULL;
     if (addition)
         *addition = '\0';
     plan_set(plan, PLAN_ALIAS_DIR, NULL);

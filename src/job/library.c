@@ -64,7 +64,8 @@ static bool is_called(const char *entry, size_t length, const char *name)
 void variable_drop_item(const char *variable, const char *name)
 {
     const char *separators = strcmp(variable, "LD_PRELOAD") == 0 ? SEPARATORS : ":";
-    AUTO_FREE char *list = getenv(variable) ? strdup(getenv(variable)) : NULL;
+    const char *old = getenv(variable);
+    AUTO_FREE char *list = old ? strdup(old) : NULL;
     for (char *item = list; item && *item;) {
         size_t length = strcspn(item, separators);
         char *next = item + length + (item[length] != '\0');
