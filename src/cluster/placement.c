@@ -21,10 +21,15 @@ static const double as_good = 0.1;
 
 enum { CLAIM_LIFETIME = 10 * MINUTE };
 
+double placement_fetch_seconds(uint64_t bytes, uint64_t files)
+{
+    return (double)bytes / usual_rate + (double)files * file_cost;
+}
+
 /* About how many seconds it takes to fetch a share of the data. */
 static double fetch_cost(const struct locality *locality, double share)
 {
-    return share * ((double)locality->bytes / usual_rate + (double)locality->files * file_cost);
+    return share * placement_fetch_seconds(locality->bytes, locality->files);
 }
 
 static bool is_eligible(const struct cluster_node *node, const struct string_list *excluded)

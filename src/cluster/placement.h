@@ -7,6 +7,9 @@
 
 enum { PLACEMENT_REASON = 1024 };
 
+/* About how long it takes to fetch this much from shared storage. */
+double placement_fetch_seconds(uint64_t bytes, uint64_t files);
+
 /* For a scheduler with a queue: some nodes to prefer for a while, after which any will do. */
 struct preference {
     struct string_list nodes, others; /* both are empty if no node is preferred */
