@@ -3,8 +3,11 @@
 #include "util/cleanup.h"
 #include "util/files.h"
 #include "util/json.h"
+#include "util/pool.h"
 #include "util/replace.h"
+#include "util/strings.h"
 
+#include <fcntl.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -90,20 +93,44 @@ void manifest_renew(struct cache *cache, const char *state, uint64_t most)
     catalog_free(&catalog);
 }
 
-json_t *manifests_load(const char *state)
+static json_t *load(int dir, const char *name)
 {
-    char path[PATH_MAX + NAME_MAX];
-    json_t *manifests = json_array();
-    int length = snprintf(path, PATH_MAX, "%s/" MANIFESTS_DIR "/", state ? state : "");
+    struct stat st;
+    AUTO_CLOSE int fd = openat(dir, name, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    if (fd < 0 || fstat(fd, &st) < 0 || !S_ISREG(st.st_mode) || st.st_size >= MOST_BYTES)
+        return NULL;
+    AUTO_FREE char *text = malloc((size_t)st.st_size + 1);
+    ssize_t length = text ? read_fully(fd, text, (size_t)st.st_size) : -1;
+    return length > 0 ? json_loadb(text, (size_t)length, 0, NULL) : NULL;
+}
+
+struct reading {
+    int dir;
+    char *const *names;
+    manifest_visitor *visit;
+    void *context;
+};
+
+static void read_one(void *context, size_t index)
+{
+    const struct reading *reading = context;
+    json_auto_t *manifest = load(reading->dir, reading->names[index]);
+    if (json_is_string(json_object_get(manifest, "node")))
+        reading->visit(reading->context, manifest);
+}
+
+void manifests_visit(const char *state, manifest_visitor *visit, void *context)
+{
+    char path[PATH_MAX];
+    AUTO(string_list_clear) struct string_list names = {0};
+    int length = snprintf(path, sizeof path, "%s/" MANIFESTS_DIR, state ? state : "");
     AUTO_CLOSEDIR DIR *dir = state && length < PATH_MAX ? opendir(path) : NULL;
-    for (const struct dirent *entry; dir && (entry = readdir(dir));) {
-        struct stat st;
-        snprintf(path + length, sizeof path - (size_t)length, "%s", entry->d_name);
-        bool fits = *entry->d_name != '.' && stat(path, &st) == 0 && S_ISREG(st.st_mode) &&
-                    st.st_size < MOST_BYTES;
-        json_auto_t *manifest = fits ? json_load_file(path, 0, NULL) : NULL;
-        if (json_is_string(json_object_get(manifest, "node")))
-            json_array_append(manifests, manifest);
-    }
-    return manifests;
+    if (!dir)
+        return;
+    for (const struct dirent *entry; (entry = readdir(dir));)
+        if (*entry->d_name != '.')
+            (void)string_list_add(&names, entry->d_name);
+    json_object_seed(0); /* or the threads would race to do it */
+    struct reading reading = {dirfd(dir), names.items, visit, context};
+    pool_run(names.count, MANIFEST_THREADS, read_one, &reading);
 }

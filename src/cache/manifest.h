@@ -10,6 +10,7 @@
 enum {
     NODE_NAME_SIZE = 256,
     MANIFEST_MOST_CATALOG = 8 * MIB, /* a longer catalog would hold up the end of a run */
+    MANIFEST_THREADS = 32,           /* each file of the state directory costs round trips */
 };
 
 /* Slurm's name for this node, or else its host name up to the first dot. */
@@ -25,5 +26,8 @@ int manifest_save(const char *state, const json_t *manifest);
 /* Composes and saves this node's manifest, unless the catalog is longer than `most` bytes. */
 void manifest_renew(struct cache *cache, const char *state, uint64_t most);
 
-/* An array of all the manifests that can be read. */
-json_t *manifests_load(const char *state);
+typedef void manifest_visitor(void *context, const json_t *manifest);
+
+/* Calls `visit` for each manifest that can be read, from several threads and in no order. A
+ * manifest lasts only for that call, so memory does not grow with the number of nodes. */
+void manifests_visit(const char *state, manifest_visitor *visit, void *context);

@@ -6,8 +6,8 @@
 #include "util/array.h"
 #include "util/cleanup.h"
 #include "util/json.h"
+#include "util/pool.h"
 
-#include <ctype.h>
 #include <strings.h>
 
 /* How long the data is listed at most. A part of a huge tree says as much as the whole. */
@@ -69,19 +69,32 @@ static uint64_t bytes_before(const struct index *index, const char *path, bool i
     return index->files[low].before;
 }
 
-/* Ignores the user and the domain, but for an address, which must match whole. */
-static bool same_host(const char *a, const char *b)
+/* One of the names that a node goes by. */
+struct node_alias {
+    const char *name;
+    const struct node_share *share;
+};
+
+/* Steps over a user's name, and gives the length up to the domain. An address has no domain. */
+static size_t short_name(const char **name)
 {
-    a = strchr(a, '@') ? strchr(a, '@') + 1 : a;
-    b = strchr(b, '@') ? strchr(b, '@') + 1 : b;
-    size_t length = isdigit((unsigned char)*a) ? strlen(a) : strcspn(a, ".");
-    return length && strncasecmp(a, b, length) == 0 && (!b[length] || b[length] == '.');
+    const char *at = strchr(*name, '@');
+    *name = at ? at + 1 : *name;
+    return (*name)[strspn(*name, "0123456789.")] ? strcspn(*name, ".") : strlen(*name);
+}
+
+static int host_order(const char *a, const char *b)
+{
+    size_t left = short_name(&a);
+    size_t right = short_name(&b);
+    return left != right ? (left > right) - (left < right) : strncasecmp(a, b, left);
 }
 
 static struct node_share *find(const struct locality *locality, const char *name)
 {
-    for (size_t i = 0; i < locality->count; i++)
-        if (same_host(locality->nodes[i].name, name) || same_host(locality->nodes[i].host, name))
+    for (size_t i = 0; *name && i < locality->count; i++)
+        if (!host_order(locality->nodes[i].name, name) ||
+            !host_order(locality->nodes[i].host, name))
             return &locality->nodes[i];
     return NULL;
 }
@@ -94,10 +107,20 @@ static struct node_share *add(struct locality *locality, const char *name)
     return &locality->nodes[locality->count++];
 }
 
+/* What the threads that read and save manifests share. */
+struct tally {
+    const struct index *index;
+    const char *state;
+    const json_t *answers;
+    const json_t *answered; /* its keys are what the nodes that have answered call themselves */
+    pthread_mutex_t lock;   /* over the rest */
+    struct locality *locality;
+    int error;
+};
+
 /* The bytes that a manifest gives for a directory may be of other files than those that were asked
  * for. That can cost speed, and nothing else. */
-static int take_manifest(struct locality *locality, const struct index *index,
-                         const json_t *manifest)
+static uint64_t bytes_held(const struct index *index, const json_t *manifest)
 {
     const json_t *held = json_object_get(manifest, "held");
     uint64_t bytes = 0;
@@ -109,15 +132,61 @@ static int take_manifest(struct locality *locality, const struct index *index,
             bytes += min_u64((uint64_t)size,
                              bytes_before(index, path, true) - bytes_before(index, path, false));
     }
-    const char *name = json_string_value(json_object_get(manifest, "node"));
-    struct node_share *share =
-        name && (bytes || json_object_get(manifest, "host")) ? add(locality, name) : NULL;
-    if (share) {
-        share->cached = min_u64(bytes, locality->bytes);
-        share->noted = usec_from_seconds(json_number_value(json_object_get(manifest, "time")));
-        json_get_text(manifest, "host", share->host, sizeof share->host);
+    return bytes;
+}
+
+/* `host` is what the node calls itself, if it was reached by `name`; and otherwise NULL. */
+static void take_manifest(struct tally *tally, const json_t *manifest, const char *name,
+                          const char *host)
+{
+    uint64_t bytes = bytes_held(tally->index, manifest);
+    if (!bytes && !host)
+        return;
+    LOCK_SCOPE(&tally->lock);
+    struct node_share *share = add(tally->locality, name);
+    if (!share) {
+        tally->error = -ENOMEM;
+        return;
     }
-    return share || !bytes || !name ? 0 : -ENOMEM;
+    share->cached = min_u64(bytes, tally->locality->bytes);
+    share->noted = usec_from_seconds(json_number_value(json_object_get(manifest, "time")));
+    snprintf(share->host, sizeof share->host, "%s", host ? host : "");
+}
+
+static void take_stored(void *context, const json_t *manifest)
+{
+    struct tally *tally = context;
+    const char *name = json_string_value(json_object_get(manifest, "node"));
+    if (!json_object_get(tally->answered, name))
+        take_manifest(tally, manifest, name, NULL);
+}
+
+/* The nodes need not share the state directory, so their answers are saved here too. A node that
+ * has answered goes by the name that reached it, which need not be the one that it calls itself. */
+static void take_answer(void *context, size_t index)
+{
+    struct tally *tally = context;
+    const json_t *answer = json_array_get(tally->answers, index);
+    const json_t *manifest = json_object_get(answer, "result");
+    const char *name = json_string_value(json_object_get(answer, "name"));
+    if (!name || !json_is_object(manifest))
+        return;
+    (void)manifest_save(tally->state, manifest);
+    take_manifest(tally, manifest, name, json_string_value(json_object_get(manifest, "node")));
+}
+
+static int take_caches(struct locality *locality, const struct index *index, const char *state,
+                       const json_t *answers)
+{
+    json_auto_t *answered = json_object();
+    for (size_t i = 0; i < json_array_size(answers); i++) {
+        const json_t *manifest = json_object_get(json_array_get(answers, i), "result");
+        json_put(answered, json_string_value(json_object_get(manifest, "node")), json_true());
+    }
+    struct tally tally = {index, state, answers, answered, PTHREAD_MUTEX_INITIALIZER, locality, 0};
+    manifests_visit(state, take_stored, &tally);
+    pool_run(json_array_size(answers), MANIFEST_THREADS, take_answer, &tally);
+    return tally.error;
 }
 
 /* Whether one node has the mount's files on its own disk, and which. The server that a parallel
@@ -164,8 +233,32 @@ static int by_fraction(const void *left, const void *right)
     return order ? order : hostlist_order(a->name, b->name);
 }
 
-static int add_shares(const struct gathering *data, const struct mounts *mounts,
-                      const json_t *manifests, struct locality *out)
+/* Of the nodes that share a name, the best comes first. */
+static int by_alias(const void *left, const void *right)
+{
+    const struct node_alias *a = left;
+    const struct node_alias *b = right;
+    int order = host_order(a->name, b->name);
+    return order ? order : (a->share > b->share) - (a->share < b->share);
+}
+
+static int sort_aliases(struct locality *locality)
+{
+    locality->aliases = calloc(2 * locality->count + 1, sizeof *locality->aliases);
+    if (!locality->aliases)
+        return -ENOMEM;
+    for (size_t i = 0; i < locality->count; i++) {
+        const struct node_share *share = &locality->nodes[i];
+        locality->aliases[2 * i] = (struct node_alias){share->name, share};
+        locality->aliases[2 * i + 1] =
+            (struct node_alias){*share->host ? share->host : share->name, share};
+    }
+    qsort(locality->aliases, 2 * locality->count, sizeof *locality->aliases, by_alias);
+    return 0;
+}
+
+static int add_shares(const struct gathering *data, const struct mounts *mounts, const char *state,
+                      const json_t *answers, struct locality *out)
 {
     struct index index;
     int code = make_index(data, &index);
@@ -176,8 +269,7 @@ static int add_shares(const struct gathering *data, const struct mounts *mounts,
     out->is_partial = data->is_cut_short;
     for (size_t i = 0; i < data->count && data->items[i].parent == SIZE_MAX; i++)
         out->fingerprint += hash_text(data->items[i].path, strlen(data->items[i].path));
-    for (size_t i = 0; !code && i < json_array_size(manifests); i++)
-        code = take_manifest(out, &index, json_array_get(manifests, i));
+    code = take_caches(out, &index, state, answers);
     if (!code)
         code = take_disks(out, &index, mounts);
     free(index.files);
@@ -189,35 +281,12 @@ static int add_shares(const struct gathering *data, const struct mounts *mounts,
         qsort(out->nodes, out->count, sizeof *out->nodes, by_fraction);
     while (out->count && out->nodes[out->count - 1].fraction <= 0)
         out->count--;
-    return code;
-}
-
-/* The nodes need not share the state directory, so their answers are saved here too. A node that
- * has answered goes by the name that reached it, which need not be the one that it calls itself. */
-static json_t *load_manifests(const char *state, const json_t *answers)
-{
-    json_t *manifests = manifests_load(state);
-    for (size_t i = 0; i < json_array_size(answers); i++) {
-        const json_t *answer = json_array_get(answers, i);
-        json_auto_t *manifest = json_deep_copy(json_object_get(answer, "result"));
-        if (!json_is_object(manifest))
-            continue;
-        (void)manifest_save(state, manifest);
-        for (size_t j = json_array_size(manifests); j-- > 0;)
-            if (json_equal(json_object_get(json_array_get(manifests, j), "node"),
-                           json_object_get(manifest, "node")))
-                json_array_remove(manifests, j);
-        json_object_set(manifest, "host", json_object_get(manifest, "node"));
-        json_object_set(manifest, "node", json_object_get(answer, "name"));
-        json_array_append(manifests, manifest);
-    }
-    return manifests;
+    return code ? code : sort_aliases(out);
 }
 
 int locality_find(const struct string_list *paths, const char *state, const json_t *answers,
                   struct locality *out, struct error *error)
 {
-    json_auto_t *manifests = load_manifests(state, answers);
     AUTO(gathering_free)
     struct gathering data = {.until = time_now() + LISTING_TIMEOUT};
     AUTO_MOUNTS struct mounts *mounts = NULL;
@@ -228,18 +297,28 @@ int locality_find(const struct string_list *paths, const char *state, const json
         if ((code = data.items[root].error))
             path = paths->items[root];
     if (!code)
-        code = add_shares(&data, mounts, manifests, out);
+        code = add_shares(&data, mounts, state, answers, out);
     return code ? error_set(error, code, "cannot look at %.800s: %s", path, strerror(-code)) : 0;
 }
 
 void locality_free(struct locality *locality)
 {
     free(locality->nodes);
+    free(locality->aliases);
     *locality = (struct locality){0};
 }
 
 double locality_fraction(const struct locality *locality, const char *name)
 {
-    const struct node_share *share = find(locality, name);
-    return share ? share->fraction : 0;
+    const struct node_alias *aliases = locality->aliases;
+    size_t low = 0;
+    for (size_t high = 2 * locality->count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (host_order(aliases[middle].name, name) < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    bool is_found = low < 2 * locality->count && host_order(aliases[low].name, name) == 0;
+    return is_found ? aliases[low].share->fraction : 0;
 }

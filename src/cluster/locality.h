@@ -19,6 +19,7 @@ struct node_share {
 struct locality {
     struct node_share *nodes; /* those that hold any, best first */
     size_t count, capacity;
+    struct node_alias *aliases; /* two for each node, sorted for locality_fraction */
     uint64_t bytes, files;
     uint64_t fingerprint; /* a hash of the paths that were named */
     bool is_partial;      /* there was no time to list all of the data */
