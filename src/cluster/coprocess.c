@@ -90,7 +90,8 @@ static int spawn(char *const *argv, const char *const *hidden, int channel, int 
     return -code;
 }
 
-int coprocess_start(const struct args *args, const char *const *hidden, struct coprocess *out)
+static int start(const struct args *args, const char *const *hidden, bool merges,
+                 struct coprocess *out)
 {
     int channel[2] = {-1, -1};
     int errors[2] = {-1, -1};
@@ -101,13 +102,18 @@ int coprocess_start(const struct args *args, const char *const *hidden, struct c
                   socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, errors) < 0))
         code = -errno;
     if (!code)
-        code = spawn(args->words.items, hidden, channel[1], errors[1], &pid);
+        code = spawn(args->words.items, hidden, channel[1], merges ? channel[1] : errors[1], &pid);
     close_open(&channel[1]);
     close_open(&errors[1]);
     *out = (struct coprocess){.pid = code ? 0 : pid, .channel = channel[0], .errors = errors[0]};
     if (code)
         coprocess_close(out);
     return code;
+}
+
+int coprocess_start(const struct args *args, const char *const *hidden, struct coprocess *out)
+{
+    return start(args, hidden, false, out);
 }
 
 void coprocess_watch(const struct coprocess *child, struct pollfd events[static 2])
@@ -224,12 +230,12 @@ void coprocess_close(struct coprocess *child)
     *child = (struct coprocess){.channel = -1, .errors = -1};
 }
 
-int coprocess_run(const struct args *args, const char *const *hidden, usec_t timeout,
-                  struct string_list *lines, struct error *error)
+static int run(const struct args *args, const char *const *hidden, bool merges, usec_t timeout,
+               struct string_list *lines, struct error *error)
 {
     const char *program = args->words.count ? args->words.items[0] : "";
     AUTO(coprocess_close) struct coprocess child = {.channel = -1, .errors = -1};
-    int code = coprocess_start(args, hidden, &child);
+    int code = start(args, hidden, merges, &child);
     if (code)
         return error_set(error, code, "%s: %s", program,
                          code == -ENOENT ? "command not found" : strerror(-code));
@@ -245,7 +251,20 @@ int coprocess_run(const struct args *args, const char *const *hidden, usec_t tim
         return error_set(error, -ETIMEDOUT, "%s does not answer", program);
     if (child.status == 0)
         return 0;
-    const char *message = coprocess_last_error(&child, NULL);
+    const char *message = merges && lines && lines->count ? lines->items[lines->count - 1]
+                                                          : coprocess_last_error(&child, NULL);
     return message ? error_set(error, -EIO, "%s", message)
                    : error_set(error, -EIO, "%s failed", program);
+}
+
+int coprocess_run(const struct args *args, const char *const *hidden, usec_t timeout,
+                  struct string_list *lines, struct error *error)
+{
+    return run(args, hidden, false, timeout, lines, error);
+}
+
+int coprocess_run_merged(const struct args *args, const char *const *hidden, usec_t timeout,
+                         struct string_list *lines, struct error *error)
+{
+    return run(args, hidden, true, timeout, lines, error);
 }

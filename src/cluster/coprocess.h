@@ -75,3 +75,7 @@ void coprocess_close(struct coprocess *child);
  * it failed, -ETIMEDOUT, or the error of starting it. */
 int coprocess_run(const struct args *args, const char *const *hidden, usec_t timeout,
                   struct string_list *lines, struct error *error);
+
+/* The same, but `lines` gets its stderr too, in whole lines of any length. */
+int coprocess_run_merged(const struct args *args, const char *const *hidden, usec_t timeout,
+                         struct string_list *lines, struct error *error);

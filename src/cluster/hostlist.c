@@ -211,6 +211,12 @@ void hostlist_sort(struct string_list *names)
     names->items[names->count = kept] = NULL;
 }
 
+bool hostlist_has(const struct string_list *names, const char *name)
+{
+    return names->count && bsearch((const void *)&name, (const void *)names->items, names->count,
+                                   sizeof *names->items, by_name);
+}
+
 /* The length of a name without the number at its end. */
 static size_t stem_of(const char *name)
 {

@@ -21,6 +21,9 @@ int hostfile_read(const char *path, struct string_list *out, struct error *error
 /* Removes repeats, and sorts by name, with numbers in numerical order. */
 void hostlist_sort(struct string_list *names);
 
+/* Whether sorted names include this one. */
+bool hostlist_has(const struct string_list *names, const char *name);
+
 /* Compares two names in that order. */
 int hostlist_order(const char *a, const char *b);
 

@@ -14,16 +14,34 @@ double placement_fetch_seconds(uint64_t bytes, uint64_t files);
 struct preference {
     struct string_list nodes, others; /* both are empty if no node is preferred */
     usec_t wait;                      /* a whole number of seconds */
-    bool is_claim;                    /* no node has the data yet, so one was picked to get it */
+    bool is_claim;                    /* no node has the data yet, so these were picked to get it */
     char reason[PLACEMENT_REASON];
 };
 
-/* `excluded` are the nodes that the user has ruled out. */
+/* What the scheduler expects of a job that is submitted now. */
+struct estimate {
+    usec_t start; /* on CLOCK_REALTIME */
+    uint64_t cpus;
+    struct string_list nodes; /* sorted; empty if it has not said */
+};
+
+/* What only the scheduler knows of a job. */
+struct queue {
+    /* For the job without the nodes in `others`, which may be NULL. Returns 0, -ENODEV if the job
+     * cannot run so, or another negative errno if there is no answer. */
+    int (*estimate)(void *context, const struct string_list *others, struct estimate *out,
+                    struct error *error);
+    void *context;
+    const struct string_list *excluded; /* the nodes that the user has ruled out, sorted */
+    bool has_dependency;                /* so today's load says nothing about its start */
+};
+
+/* Prefers the nodes with most of the data among those that can run the job soon enough. */
 void preference_find(const struct cluster *cluster, const struct submission *job,
-                     const struct string_list *excluded, struct preference *out);
+                     const struct queue *queue, struct preference *out);
 void preference_free(struct preference *preference);
 
-/* Records in the state directory which node was picked to get the data, so that jobs for the same
+/* Records in the state directory which nodes were picked to get the data, so that jobs for the same
  * data that are submitted soon after go there too. */
 void preference_claim(const struct preference *preference, const struct submission *job);
 

@@ -6,28 +6,13 @@
 #include "util/text.h"
 
 #include <limits.h>
+#include <strings.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 enum { LONGEST_WORD = 4096, LONGEST_SCRIPT = 4 * 1024 * 1024 };
 
 #define BLANKS " \t\r"
-
-/* sbatch's options that never take the next word. */
-static const char plain_letters[] = "hHkOQsvVW";
-static const char plain_names[] =
-    " contiguous exclusive get-user-env hold ignore-pbs nice no-kill no-requeue overcommit "
-    "oversubscribe parsable propagate quiet reboot requeue spread-job test-only use-min-nodes "
-    "verbose wait ";
-
-static bool takes_next_word(const char *word)
-{
-    char spaced[64]; /* with no blank after it, since a name may be cut short */
-    snprintf(spaced, sizeof spaced, " %s", word + (word[1] == '-' ? 2 : 1));
-    if (word[1] == '-')
-        return !strchr(word, '=') && !strstr(plain_names, spaced);
-    return word[1] && !word[2] && !strchr(plain_letters, word[1]);
-}
 
 /* Splits an #SBATCH line into words, which may be in quotes. A "#" ends the line. */
 static int take_directive(const char *line, size_t length, struct string_list *out)
@@ -96,92 +81,63 @@ static int load_script(const char *name, struct batch *batch, struct error *erro
     return 0;
 }
 
-/* Refuses bundled letters, as in -vH, since their meaning would have to be guessed. */
-static int refuse_bundles(const struct string_list *words, struct error *error)
-{
-    for (size_t i = 0; i < words->count; i++) {
-        const char *word = words->items[i];
-        if (*word == '-' && word[1] && word[1] != 'k' && strchr(plain_letters, word[1]) && word[2])
-            return error_set(error, -EINVAL, "write each of sbatch's letters alone, as in -v -H");
-        i += *word == '-' && takes_next_word(word);
-    }
-    return 0;
-}
-
 static int read_directives(struct batch *batch, struct error *error)
 {
+    AUTO(string_list_clear) struct string_list words = {0};
     const size_t mark = strlen("#SBATCH");
     const char *end = batch->script + header_length(batch->script);
+    if (strstr(batch->script, "\r\n"))
+        return error_set(error, -EINVAL, "the script has DOS line breaks, which sbatch refuses");
     for (const char *line = batch->script; line < end;) {
         size_t length = strcspn(line, "\n");
-        if (starts_with(line, "#SBATCH") &&
-            take_directive(line + mark, length - mark, &batch->directives) < 0)
+        size_t first = words.count;
+        if (starts_with(line, "#SBATCH") && take_directive(line + mark, length - mark, &words) < 0)
             return error_set(error, -ENOMEM, "out of memory");
+        if (words.count > first && (strcasecmp(words.items[first], "hetjob") == 0 ||
+                                    strcasecmp(words.items[first], "packjob") == 0))
+            memcpy(words.items[first], ":", sizeof ":"); /* as on the command line */
         line += length + 1;
     }
-    int code = refuse_bundles(&batch->directives, error);
-    if (!code && strstr(batch->script, "\r\n"))
-        return error_set(error, -EINVAL, "the script has DOS line breaks, which sbatch refuses");
-    return code;
+    int taken = sbatch_options_read(&batch->given, words.items, FROM_SCRIPT, error);
+    return taken < 0 ? taken : 0;
+}
+
+/* Reads the options at the start of `words` for the command line, and returns the number of words
+ * that they take up. */
+static int take_options(struct batch *batch, char *const *words, struct error *error)
+{
+    int taken = sbatch_options_read(&batch->given, words, FROM_COMMAND_LINE, error);
+    for (int i = 0; i < taken; i++)
+        if (!string_list_add(&batch->options, words[i]))
+            return error_set(error, -ENOMEM, "out of memory");
+    return taken;
 }
 
 int batch_read(char *const *options, char *const *words, struct batch *batch, struct error *error)
 {
-    for (; options && *options; options++)
-        if (!string_list_add(&batch->options, *options))
-            return error_set(error, -ENOMEM, "out of memory");
-    while (*words && **words == '-')
-        for (int count = takes_next_word(*words) && words[1] ? 2 : 1; count > 0; count--)
-            if (!string_list_add(&batch->options, *words++))
-                return error_set(error, -ENOMEM, "out of memory");
-    batch->words = words;
-    int code = refuse_bundles(&batch->options, error);
-    if (code)
-        return code;
-    if (batch_option(batch, "wrap", 0, NULL))
-        return error_set(error, -EINVAL, "give the command itself, not --wrap");
-    if (!*words)
+    int taken = take_options(batch, options, error);
+    if (taken >= 0 && options && options[taken])
+        return error_set(error, -EINVAL, "--sbatch '%.200s' is neither an option nor its value",
+                         options[taken]);
+    if (taken < 0 || (taken = take_options(batch, words, error)) < 0)
+        return taken;
+    words += taken;
+    batch->words = words + (*words && strcmp(*words, "--") == 0);
+    if (!*batch->words)
         return error_set(error, -EINVAL, "sbatch's options need a command or a script after them");
-    code = load_script(*words, batch, error);
-    return code || !batch->script ? code : read_directives(batch, error);
+    int code = load_script(*batch->words, batch, error);
+    if (!code && batch->script)
+        code = read_directives(batch, error);
+    return code ? code : sbatch_options_read_variables(&batch->given, error);
 }
 
 void batch_free(struct batch *batch)
 {
     string_list_clear(&batch->options);
-    string_list_clear(&batch->directives);
+    sbatch_options_free(&batch->given);
     free(batch->script);
     free(batch->path);
     *batch = (struct batch){0};
-}
-
-/* The value of an option's last occurrence, or NULL. As in getopt, a name may be abbreviated. */
-static const char *option_among(const struct string_list *words, const char *name, char letter)
-{
-    const char *value = NULL;
-    for (size_t i = 0; i < words->count; i++) {
-        const char *word = words->items[i];
-        const char *next = *word == '-' && takes_next_word(word) && i + 1 < words->count
-                               ? words->items[++i]
-                               : NULL;
-        size_t length = strcspn(word, "=");
-        bool may_be_abbreviated = length >= 4;
-        if (starts_with(word, "--") && strncmp(word + 2, name, length - 2) == 0 &&
-            (may_be_abbreviated || !name[length - 2]))
-            value = next ? next : word + length + (word[length] == '=');
-        else if (letter && *word == '-' && word[1] == letter)
-            value = next ? next : word + 2;
-    }
-    return value;
-}
-
-const char *batch_option(const struct batch *batch, const char *name, char letter,
-                         const char *variable)
-{
-    const char *value = option_among(&batch->options, name, letter);
-    if (!value && variable)
-        value = getenv(variable);
-    return value ? value : option_among(&batch->directives, name, letter);
 }
 
 static bool is_for_a_shell(const char *script)

@@ -2,7 +2,7 @@
  * submitted in its place, which runs the work under `hither run`. */
 #pragma once
 
-#include "util/error.h"
+#include "cluster/sbatch_options.h"
 #include "util/strings.h"
 
 #include <stdio.h>
@@ -12,22 +12,17 @@
 
 /* Starts as all zeros. */
 struct batch {
-    struct string_list options;    /* for sbatch's command line */
-    struct string_list directives; /* the words of the script's #SBATCH lines */
-    char *script;                  /* the user's, or NULL for a command */
-    char *path;                    /* of the script or the program, if it was found */
-    char *const *words;            /* the script or the program, and its arguments */
+    struct string_list options;  /* for sbatch's command line */
+    struct sbatch_options given; /* what those, the script and the environment say */
+    char *script;                /* the user's, or NULL for a command */
+    char *path;                  /* of the script or the program, if it was found */
+    char *const *words;          /* the script or the program, and its arguments */
 };
 
 /* Reads `options` (may be NULL), the options at the start of `words`, and the script or the command
  * that follows them. Free the batch even after a failure. */
 int batch_read(char *const *options, char *const *words, struct batch *batch, struct error *error);
 void batch_free(struct batch *batch);
-
-/* The value that sbatch would take for an option, from the command line, the variable, if any, or
- * the script; "" for one that has none, and NULL if it is not given. */
-const char *batch_option(const struct batch *batch, const char *name, char letter,
-                         const char *variable);
 
 /* Writes the script to submit. `run` is what goes before the program, up to and with "--". */
 void batch_write(const struct batch *batch, char *const *run, FILE *out);
