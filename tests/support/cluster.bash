@@ -38,6 +38,7 @@ all_nodes_are_idle() {
 setup() {
     plain_setup
     require "${CLUSTER_NEEDS[@]}"
+    (cd / && cluster root ctl scancel --user=nobody) # what a failed test has left
     await all_nodes_are_idle
     chown -R nobody "$WORK"
     chmod 755 "$WORK"

@@ -3,41 +3,7 @@
 
 load ../../support/helpers
 load ../../support/cluster
-
-make_data() {
-    noise $((4 * MIB)) data/{a,b} other/a
-    chmod -R a+rX .
-}
-
-# Each node gets an empty cache of its own, and n2's gets the data.
-stage_on_n2() {
-    export HITHER_CACHE=$CLUSTER/scratch/${WORK##*/}
-    mount_storage
-    login_exits 0 hither stage "${1:---nodelist=n2}" "$MNT/data"
-    assert_has "$OUT" '^n2: 8.4 MB in 2 files is in the cache'
-}
-
-# submit ARGUMENT...
-submit() {
-    login_exits 0 hither submit --data "$MNT/data" "$@"
-    [[ $(<"$OUT") =~ ^Submitted\ batch\ job\ [0-9]+$ ]] || fail "it printed: $(<"$OUT")"
-}
-
-# Appends, so that a second run would show.
-NOTE_HOST=(sh -c 'hostname >>ran')
-
-assert_ran_on() {
-    await test -s ran
-    await has_no_jobs
-    assert_has ran "^($1)\$"
-    assert "$(wc -l <ran)" -eq 1
-    rm ran
-}
-
-occupy_n2() {
-    BLOCKER=$(cluster login sbatch --parsable -w n2 -c 2 -o /dev/null --wrap 'touch busy; sleep 600')
-    await test -e busy
-}
+load submit
 
 @test "a job lands on the node that holds its data, and reads it there" {
     stage_on_n2
@@ -92,7 +58,17 @@ occupy_n2() {
     assert_ran_on py
     login_exits 0 hither submit --data "$MNT/data" -- -Q "${NOTE_HOST[@]}"
     assert_ran_on 'n[1-3]'
-    login_exits 1 hither submit --data "$MNT/data" -- -vH job.py
+    login_exits 0 hither submit --data "$MNT/data" -- --parsable -vHJheld job.py
+    job_shows "$(<"$OUT")" '%j %r' '^held JobHeldUser'
+    assert_has "$ERR" '^hither: sbatch: .* loaded'
+    cluster login scontrol release "$(<"$OUT")"
+    assert_ran_on py
+    login_exits 1 hither submit --data "$MNT/data" -- --no-such-option job.py
+    assert_has "$ERR" "unrecognized option '--no-such-option'"
+    login_exits 1 hither submit --data "$MNT/data" -- --wra true
+    assert_has "$ERR" 'not --wrap'
+    login_exits 1 hither submit --data "$MNT/data" --sbatch job.py -- true
+    assert_has "$ERR" 'neither an option nor its value'
     sed -i 1d job.py
     login_exits 1 hither submit --data "$MNT/data" job.py
     has_no_jobs
@@ -109,26 +85,16 @@ occupy_n2() {
 
 @test "where the site forbids the release, it says so and the job runs once" {
     stage_on_n2
-    mkdir site
-    printf '#!/bin/sh\necho "Access/permission denied" >&2; exit 1\n' >site/scontrol
-    chmod a+rx site site/scontrol
-    login_exits 0 sh -c 'PATH=$PWD/site:$PATH exec "$@"' sh \
-        hither submit --data "$MNT/data" -- "${NOTE_HOST[@]}"
+    site_has scontrol <<<'echo "Access/permission denied" >&2; exit 1'
+    on_site 0 -- "${NOTE_HOST[@]}"
     assert_has "$ERR" 'site forbids.*permission denied'
     assert_ran_on 'n[1-3]'
 }
 
 @test "a TERM while the job is held takes effect once it is released" {
     stage_on_n2
-    mkdir site
-    cat >site/scontrol <<'END'
-#!/bin/sh
-kill -TERM "$PPID"
-PATH=${PATH#*:} exec scontrol "$@"
-END
-    chmod a+rx site site/scontrol
-    login_exits 143 sh -c 'PATH=$PWD/site:$PATH "$@"; exit' sh \
-        hither submit --wait 1h --data "$MNT/data" -- "${NOTE_HOST[@]}"
+    site_has scontrol <<<'kill -TERM "$PPID"'
+    on_site 143 --wait 1h -- "${NOTE_HOST[@]}"
     assert_has "$OUT" '^Submitted batch job [0-9]+$'
     assert_ran_on n2
 }
@@ -140,6 +106,136 @@ END
     assert_has "$OUT" "^sbatch .*'--exclude=n\\[1,3\\]'"
     assert_has "$OUT" "hither run -- echo 'a b'"
     has_no_jobs
+}
+
+@test "a job that its data's node cannot run starts at once on others" {
+    stage_on_n2
+    submit --wait 1h -- -C big "${NOTE_HOST[@]}"
+    assert_has "$ERR" 'taking any node, as the job does not fit on n2'
+    assert_ran_on n1
+    printf '%s\n' '#!/bin/sh' '#SBATCH --nodes 3' 'echo "$SLURM_JOB_NUM_NODES" >>ran' >job.sh
+    submit --wait 1h job.sh
+    assert_ran_on 3
+    SBATCH_GRES=gpu:1 plan -- true
+    assert_has "$OUT" 'does not fit on n2'
+    plan -- -N1-3 true
+    assert_has "$OUT" 'would get fewer nodes from n2'
+    login_exits 1 hither submit --data "$MNT/data" -- --mem 2G true
+    assert_has "$ERR" 'sbatch: error'
+}
+
+@test "nodes with less of the data are next, and a claim fits the job too" {
+    mount_storage
+    plan -- -N2 true
+    assert_has "$OUT" '^# no usable node holds the data yet; preferring n\[[1-3][-,][1-3]\] '
+    submit -- -x n1 "${NOTE_HOST[@]}"
+    assert_ran_on 'n[23]'
+    plan -- -C big true
+    assert_has "$OUT" '^# no usable node holds the data yet; preferring n1 '
+    note n2 a b
+    note n1 a
+    plan -- -C big true
+    assert_has "$OUT" '^# preferring n\[1-2\], with 50% '
+}
+
+@test "the wait that Slurm expects is weighed against what the node is worth" {
+    stage_on_n2
+    occupy_n2 --time=10:00:00
+    SLURM_TIME_FORMAT=relative plan --wait 1h -- true
+    assert_has "$OUT" '^# taking any node, as Slurm expects .* later on n2, which is worth only 1 h'
+    plan -- true
+    assert_has "$OUT" '^# taking any node, as Slurm expects '
+    plan --wait 11h -- true
+    assert_has "$OUT" '^# preferring n2, .*; Slurm expects the job to start .* later there'
+    plan -- --dependency "afterok:$BLOCKER" true
+    assert_has "$OUT" '^# preferring n2, '
+    cluster root ctl scontrol update job "$BLOCKER" TimeLimit=UNLIMITED
+    plan -- true
+    assert_has "$OUT" '^# taking any node, as Slurm cannot say when .* there is no --wait'
+    plan --wait 1h -- true
+    assert_has "$OUT" '^# preferring n2, .*; Slurm cannot say when'
+    cluster login scancel "$BLOCKER"
+}
+
+@test "of several partitions, only those that can start the job count" {
+    stage_on_n2
+    cluster root ctl scontrol create PartitionName=short Nodes=n2 MaxTime=1:00:00
+    cluster root ctl scontrol create PartitionName=long Nodes=n1,n3
+    local limit
+    for limit in 60 59:59 1:00:00 0-1; do
+        plan -- -p short,long -t "$limit" true
+        assert_has "$OUT" '^# preferring n2, '
+    done
+    for limit in 61 1:00:01 0-1:01 1-0 UNLIMITED; do
+        plan -- -p short,long -t "$limit" true
+        assert_has "$OUT" '^# no usable node holds the data yet; preferring n[13] '
+    done
+    cluster root ctl scontrol update PartitionName=short State=DOWN
+    submit --wait 1h -- -p short,long "${NOTE_HOST[@]}"
+    assert_ran_on 'n[13]'
+    cluster root ctl scontrol delete PartitionName=short
+    cluster root ctl scontrol delete PartitionName=long
+}
+
+@test "the wait starts when the dependencies are met, and a cancelled job leaves nothing" {
+    stage_on_n2
+    occupy_n2
+    local first second
+    first=$(cluster login sbatch --parsable --hold -o /dev/null --wrap true)
+    second=$(cluster login sbatch --parsable --hold -o /dev/null --wrap true)
+    submit --wait 1h -- -d "afterok:$first:$second" true
+    cluster login scancel "$(awk '{ print $NF }' "$OUT")"
+    await has_no_tiny_job
+    submit --wait 3s -- -d "afterany:$first:$second" sh -c 'date +%s >began; hostname >>ran'
+    cluster login scancel "$first"
+    await tiny_job_awaits "$second"
+    local met=$EPOCHSECONDS
+    cluster login scancel "$second"
+    await test -s ran
+    cluster login scancel "$BLOCKER"
+    assert_ran_on 'n1|n3'
+    assert "$(<began)" -ge $((met + 3))
+}
+
+@test "--cpus, --mem and --gpus are what the job gets, unless sbatch's options contradict them" {
+    stage_on_n2
+    submit --wait 1h --cpus 2 --mem 300MB --gpus 1 -- \
+        sh -c 'echo "$(hostname) $SLURM_CPUS_PER_TASK $SLURM_MEM_PER_NODE $SLURM_JOB_GPUS" >>ran'
+    assert_ran_on 'n1 2 287 0'
+    plan --cpus 2 --mem 1G --gpus 1 -- -c2 --mem=1024 --gres gpu:1 true
+    assert_has "$OUT" '^sbatch --job-name=true -c2 --mem=1024 --gres gpu:1 SCRIPT$'
+    printf '%s\n' '#!/bin/sh' '#SBATCH --mem-per-cpu 100' >job.sh
+    login_exits 1 hither submit --data "$MNT/data" --mem 1G job.sh
+    assert_has "$ERR" "--mem 1024M contradicts sbatch's --mem-per-cpu=100 in the script"
+    login_exits 1 hither submit --data "$MNT/data" --cpus 2 -- -c 1 true
+    assert_has "$ERR" "--cpus 2 contradicts sbatch's --cpus-per-task=1;"
+    SBATCH_GRES=gpu:a100:2 login_exits 1 hither submit --data "$MNT/data" --gpus 1 -- true
+    assert_has "$ERR" '--gres=gpu:a100:2 from an SBATCH_ variable'
+}
+
+@test "options of a newer sbatch or of a plugin work, and sbatch is never asked with the command" {
+    stage_on_n2
+    site_has sbatch <<'END'
+echo "$*" >>calls
+for word do
+    shift
+    if [ "$is_value" ]; then is_value=; continue; fi
+    case $word in --new-flag | -Y) ;; --new-value) is_value=yes ;; *) set -- "$@" "$word" ;; esac
+done
+END
+    printf '%s\n' '#!/bin/sh' '#SBATCH --requeue --comment -H' 'echo "$(hostname) $*" >>ran' >job.sh
+    on_site 0 --wait 1h -- --new-value hostname -Y --new-flag job.sh word
+    assert_ran_on 'n2 word'
+    assert_has calls '^--test-only --new-flag --version$'
+    assert_lacks calls '(job\.sh|word|hostname).*--version'
+}
+
+@test "an estimate that is not understood costs only the preference" {
+    stage_on_n2
+    site_has sbatch <<<'case $1 in --test-only) echo "Job 1 to start at teatime" >&2; exit ;; esac'
+    on_site 0 -- "${NOTE_HOST[@]}"
+    assert_has "$ERR" 'taking any node, as Slurm gives no start time .* not understood'
+    assert_ran_on 'n[1-3]'
 }
 
 @test "srun -N3 hither run works, and hither run -- srun is harmless and says what to do" {
