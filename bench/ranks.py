@@ -1,7 +1,7 @@
 """One prefix before srun or mpirun, on a real three-node Slurm (as root).
 
-  start   64 ranks on one node that each read the same 8 MB, or nothing: plainly, and under hither run
-  relion  relion_refine_mpi with a rank on each node: plainly, under hither run, and under hither why
+  start   64 ranks on one node that read the same 8 MB, or nothing: plainly, and under hither run
+  relion  relion_refine_mpi with a rank on each node: plainly, and under hither run and why
   report  the time from the end of a job on 1,000 nodes to the end of hither why, and its memory. A
           stand-in for srun records one real rank, and leaves copies of its notes for the others.
 """
@@ -33,8 +33,9 @@ def on_cluster(cluster: Path, share: Storage, directory: Path, *words: Word) -> 
     name = f"{time.monotonic_ns()}"
     try:
         return from_cold(share, lambda: call(
-            CLUSTER, "login", cluster, "env", "-C", directory, f"HITHER_CACHE={cluster}/scratch/{name}",
-            f"HITHER_STATE={cluster}/shared/{name}", "sh", "-c", '"$@" 2>&1', "sh", *words))
+            CLUSTER, "login", cluster, "env", "-C", directory,
+            f"HITHER_CACHE={cluster}/scratch/{name}", f"HITHER_STATE={cluster}/shared/{name}",
+            "sh", "-c", '"$@" 2>&1', "sh", *words))
     finally:
         for cache in (cluster / "scratch" / name, *cluster.glob(f"nodes/*/scratch/{name}")):
             shutil.rmtree(cache, ignore_errors=True)
@@ -46,7 +47,8 @@ def start(rtt_ms: float, repeats: int) -> Iterator[Row]:
         file = share.other_node / "ranks.bin"
         file.write_bytes(os.urandom(FILE_BYTES))
         settle()
-        programs: dict[str, list[Word]] = {"idle": ["true"], "reading": ["cksum", share.root / file.name]}
+        programs: dict[str, list[Word]] = {
+            "idle": ["true"], "reading": ["cksum", share.root / file.name]}
         for name, program in programs.items():
             pairs = [[on_cluster(cluster, share, cluster, *prefix, *srun, *program)[1]
                       for prefix in ([], ["hither", "run", "--"])] for _ in range(repeats)]
@@ -78,14 +80,16 @@ def refine(rtt_ms: float, repeats: int) -> Iterator[Row]:
             "why": ["hither", "why", "--record", record, "--"]}
         samples: dict[str, list[Timing]] = {way: [] for way in prefixes}
         for way in list(prefixes) * repeats:
-            result, text, timing = run((DATA if way == "local" else share.root) / "relion", *prefixes[way])
+            root = DATA if way == "local" else share.root
+            result, text, timing = run(root / "relion", *prefixes[way])
             if not relion.alike(result, expected):
                 raise Failure(f"relion: the result of '{way}' is not the local run's")
             if "run" in prefixes[way] and "followed 3 ranks on 3 nodes" not in text:
                 raise Failure(f"relion: not all ranks were served:\n{text[-600:]}")
             samples[way].append(timing)
         seconds = {way: median_seconds(timings) for way, timings in samples.items()}
-        yield Row("relion", "  ".join(f"{way} {taken:.1f} s" for way, taken in seconds.items()), seconds)
+        yield Row("relion", "  ".join(f"{way} {taken:.1f} s" for way, taken in seconds.items()),
+                  seconds)
         verdict = json.loads(call(HITHER, "why", "--json", record))["verdict"]
         yield Row("relion why", verdict, {"verdict": verdict})
 

@@ -1,7 +1,7 @@
 """stand_in_srun.py NODES COMMAND...: an srun for a simulated cluster, with one task on each node.
 
-Only the first task runs. The notes that hither leaves for it are then copied for all others. The last
-line of the output is the time at which all that was done.
+Only the first task runs. The notes that hither leaves for it are then copied for all others. The
+last line of the output is the time at which all that was done.
 """
 import json
 import os
@@ -25,7 +25,8 @@ def main() -> None:
 
     def copy(rank: int) -> None:
         (notes / f"body-{rank}").write_bytes(body)
-        (notes / f"entry-{rank}").write_text(json.dumps({**entry, "node": f"n{rank}", "ranks": [rank]}))
+        other = {**entry, "node": f"n{rank}", "ranks": [rank]}
+        (notes / f"entry-{rank}").write_text(json.dumps(other))
 
     with ThreadPoolExecutor(16) as pool:
         list(pool.map(copy, range(1, count)))

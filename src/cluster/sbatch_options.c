@@ -8,37 +8,37 @@ static const struct {
     char letter;
     const char *variables[2];
 } known[SBATCH_OPTIONS] = {
-    [OPTION_ACCOUNT] = {"--account", 'A', {"SBATCH_ACCOUNT"}},
-    [OPTION_BEGIN] = {"--begin", 'b', {0}},
-    [OPTION_CLUSTERS] = {"--clusters", 'M', {"SBATCH_CLUSTERS", "SLURM_CLUSTERS"}},
-    [OPTION_CPUS_PER_GPU] = {"--cpus-per-gpu", 0, {"SBATCH_CPUS_PER_GPU"}},
-    [OPTION_CPUS_PER_TASK] = {"--cpus-per-task", 'c', {0}},
-    [OPTION_DEADLINE] = {"--deadline", 0, {0}},
-    [OPTION_DEPENDENCY] = {"--dependency", 'd', {0}},
-    [OPTION_EXCLUDE] = {"--exclude", 'x', {0}},
-    [OPTION_GPUS] = {"--gpus", 'G', {"SBATCH_GPUS"}},
-    [OPTION_GPUS_PER_NODE] = {"--gpus-per-node", 0, {"SBATCH_GPUS_PER_NODE"}},
-    [OPTION_GPUS_PER_SOCKET] = {"--gpus-per-socket", 0, {"SBATCH_GPUS_PER_SOCKET"}},
-    [OPTION_GPUS_PER_TASK] = {"--gpus-per-task", 0, {"SBATCH_GPUS_PER_TASK"}},
-    [OPTION_GRES] = {"--gres", 0, {"SBATCH_GRES"}},
-    [OPTION_HOLD] = {"--hold", 'H', {0}},
-    [OPTION_JOB_NAME] = {"--job-name", 'J', {"SBATCH_JOB_NAME"}},
-    [OPTION_MEM] = {"--mem", 0, {"SBATCH_MEM_PER_NODE"}},
-    [OPTION_MEM_PER_CPU] = {"--mem-per-cpu", 0, {"SBATCH_MEM_PER_CPU"}},
-    [OPTION_MEM_PER_GPU] = {"--mem-per-gpu", 0, {"SBATCH_MEM_PER_GPU"}},
-    [OPTION_NODEFILE] = {"--nodefile", 'F', {0}},
-    [OPTION_NODELIST] = {"--nodelist", 'w', {0}},
-    [OPTION_PARSABLE] = {"--parsable", 0, {0}},
-    [OPTION_PARTITION] = {"--partition", 'p', {"SBATCH_PARTITION"}},
-    [OPTION_QOS] = {"--qos", 'q', {"SBATCH_QOS"}},
-    [OPTION_QUIET] = {"--quiet", 'Q', {0}},
-    [OPTION_RESERVATION] = {"--reservation", 0, {"SBATCH_RESERVATION"}},
-    [OPTION_TEST_ONLY] = {"--test-only", 0, {0}},
-    [OPTION_TIME] = {"--time", 't', {"SBATCH_TIMELIMIT"}},
-    [OPTION_TIME_MIN] = {"--time-min", 0, {0}},
-    [OPTION_WAIT] = {"--wait", 'W', {"SBATCH_WAIT"}},
-    [OPTION_WCKEY] = {"--wckey", 0, {"SBATCH_WCKEY"}},
-    [OPTION_WRAP] = {"--wrap", 0, {0}},
+    [SBATCH_ACCOUNT] = {"--account", 'A', {"SBATCH_ACCOUNT"}},
+    [SBATCH_BEGIN] = {"--begin", 'b', {0}},
+    [SBATCH_CLUSTERS] = {"--clusters", 'M', {"SBATCH_CLUSTERS", "SLURM_CLUSTERS"}},
+    [SBATCH_CPUS_PER_GPU] = {"--cpus-per-gpu", 0, {"SBATCH_CPUS_PER_GPU"}},
+    [SBATCH_CPUS_PER_TASK] = {"--cpus-per-task", 'c', {0}},
+    [SBATCH_DEADLINE] = {"--deadline", 0, {0}},
+    [SBATCH_DEPENDENCY] = {"--dependency", 'd', {0}},
+    [SBATCH_EXCLUDE] = {"--exclude", 'x', {0}},
+    [SBATCH_GPUS] = {"--gpus", 'G', {"SBATCH_GPUS"}},
+    [SBATCH_GPUS_PER_NODE] = {"--gpus-per-node", 0, {"SBATCH_GPUS_PER_NODE"}},
+    [SBATCH_GPUS_PER_SOCKET] = {"--gpus-per-socket", 0, {"SBATCH_GPUS_PER_SOCKET"}},
+    [SBATCH_GPUS_PER_TASK] = {"--gpus-per-task", 0, {"SBATCH_GPUS_PER_TASK"}},
+    [SBATCH_GRES] = {"--gres", 0, {"SBATCH_GRES"}},
+    [SBATCH_HOLD] = {"--hold", 'H', {0}},
+    [SBATCH_JOB_NAME] = {"--job-name", 'J', {"SBATCH_JOB_NAME"}},
+    [SBATCH_MEM] = {"--mem", 0, {"SBATCH_MEM_PER_NODE"}},
+    [SBATCH_MEM_PER_CPU] = {"--mem-per-cpu", 0, {"SBATCH_MEM_PER_CPU"}},
+    [SBATCH_MEM_PER_GPU] = {"--mem-per-gpu", 0, {"SBATCH_MEM_PER_GPU"}},
+    [SBATCH_NODEFILE] = {"--nodefile", 'F', {0}},
+    [SBATCH_NODELIST] = {"--nodelist", 'w', {0}},
+    [SBATCH_PARSABLE] = {"--parsable", 0, {0}},
+    [SBATCH_PARTITION] = {"--partition", 'p', {"SBATCH_PARTITION"}},
+    [SBATCH_QOS] = {"--qos", 'q', {"SBATCH_QOS"}},
+    [SBATCH_QUIET] = {"--quiet", 'Q', {0}},
+    [SBATCH_RESERVATION] = {"--reservation", 0, {"SBATCH_RESERVATION"}},
+    [SBATCH_TEST_ONLY] = {"--test-only", 0, {0}},
+    [SBATCH_TIME] = {"--time", 't', {"SBATCH_TIMELIMIT"}},
+    [SBATCH_TIME_MIN] = {"--time-min", 0, {0}},
+    [SBATCH_WAIT] = {"--wait", 'W', {"SBATCH_WAIT"}},
+    [SBATCH_WCKEY] = {"--wckey", 0, {"SBATCH_WCKEY"}},
+    [SBATCH_WRAP] = {"--wrap", 0, {0}},
 };
 
 /* sbatch is not asked about these letters. The value of -k is optional, so it can only be joined to
@@ -96,7 +96,7 @@ static int takes_value(const char *option, struct error *error)
 static int set(struct sbatch_options *options, enum sbatch_option option, const char *value,
                enum option_source source, struct error *error)
 {
-    if (option == OPTION_WRAP)
+    if (option == SBATCH_WRAP)
         return error_set(error, -EINVAL, "give the command itself, not --wrap");
     if (option == SBATCH_OPTIONS || source < options->sources[option])
         return 0;

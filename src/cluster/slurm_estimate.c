@@ -58,9 +58,9 @@ static uint64_t read_limit(const char *text)
 
 char *slurm_open_partitions(const struct sbatch_options *given)
 {
-    const char *named = given->values[OPTION_PARTITION];
+    const char *named = given->values[SBATCH_PARTITION];
     const char *limit =
-        given->values[given->values[OPTION_TIME_MIN] ? OPTION_TIME_MIN : OPTION_TIME];
+        given->values[given->values[SBATCH_TIME_MIN] ? SBATCH_TIME_MIN : SBATCH_TIME];
     AUTO_ARGS struct args sinfo = {0};
     AUTO(string_list_clear) struct string_list lines = {0};
     if (!named || !strchr(named, ','))

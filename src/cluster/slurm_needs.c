@@ -90,15 +90,15 @@ int slurm_add_needs(const struct needs *needs, const struct sbatch_options *give
                     struct string_list *words, struct error *error)
 {
     static const struct way cpus[] = {
-        {OPTION_CPUS_PER_TASK, read_count}, {OPTION_CPUS_PER_GPU, NULL}, {SBATCH_OPTIONS, NULL}};
-    static const struct way memory[] = {{OPTION_MEM, read_memory},
-                                        {OPTION_MEM_PER_CPU, NULL},
-                                        {OPTION_MEM_PER_GPU, NULL},
+        {SBATCH_CPUS_PER_TASK, read_count}, {SBATCH_CPUS_PER_GPU, NULL}, {SBATCH_OPTIONS, NULL}};
+    static const struct way memory[] = {{SBATCH_MEM, read_memory},
+                                        {SBATCH_MEM_PER_CPU, NULL},
+                                        {SBATCH_MEM_PER_GPU, NULL},
                                         {SBATCH_OPTIONS, NULL}};
     static const struct way gpus[] = {
-        {OPTION_GPUS, read_count},          {OPTION_GRES, read_gres},
-        {OPTION_GPUS_PER_NODE, read_count}, {OPTION_GPUS_PER_TASK, NULL},
-        {OPTION_GPUS_PER_SOCKET, NULL},     {SBATCH_OPTIONS, NULL}};
+        {SBATCH_GPUS, read_count},          {SBATCH_GRES, read_gres},
+        {SBATCH_GPUS_PER_NODE, read_count}, {SBATCH_GPUS_PER_TASK, NULL},
+        {SBATCH_GPUS_PER_SOCKET, NULL},     {SBATCH_OPTIONS, NULL}};
     uint64_t mebibytes =
         needs->memory == NEED_UNSTATED ? NEED_UNSTATED : in_mebibytes(needs->memory);
     int code = add_need("--cpus", needs->cpus, "", cpus, given, words, error);

@@ -50,9 +50,9 @@ static void add_dependency(struct args *steps, const char *id, const char *depen
 /* The tiny job goes where the real one may go. */
 static void add_sbatch(struct args *sbatch, const char *id, const struct sbatch_options *given)
 {
-    static const enum sbatch_option inherited[] = {OPTION_PARTITION, OPTION_ACCOUNT,
-                                                   OPTION_QOS,       OPTION_RESERVATION,
-                                                   OPTION_WCKEY,     OPTION_EXCLUDE};
+    static const enum sbatch_option inherited[] = {SBATCH_PARTITION, SBATCH_ACCOUNT,
+                                                   SBATCH_QOS,       SBATCH_RESERVATION,
+                                                   SBATCH_WCKEY,     SBATCH_EXCLUDE};
     args_add(sbatch, "sbatch", "--time=1", "--mem=32M", "--chdir=/", "--output=/dev/null", NULL);
     args_addf(sbatch, "--job-name=" RELEASE_NAME "%s", id);
     for (size_t i = 0; i < sizeof inherited / sizeof *inherited; i++) {
@@ -106,16 +106,16 @@ int slurm_submit_release(const char *id, const struct sbatch_options *given, con
         return code;
 
     AUTO_ARGS struct args steps = {0};
-    if (given->values[OPTION_BEGIN]) /* first, since it may count from now */
-        args_addf(&steps, "--begin=%s", given->values[OPTION_BEGIN]);
-    if (given->values[OPTION_DEPENDENCY])
-        add_dependency(&steps, id, given->values[OPTION_DEPENDENCY]);
+    if (given->values[SBATCH_BEGIN]) /* first, since it may count from now */
+        args_addf(&steps, "--begin=%s", given->values[SBATCH_BEGIN]);
+    if (given->values[SBATCH_DEPENDENCY])
+        add_dependency(&steps, id, given->values[SBATCH_DEPENDENCY]);
     args_addf(&steps, "--begin=now+%" PRIu64, wait / SECOND);
 
     AUTO_ARGS struct args sbatch = {0};
     AUTO_ARGS struct args update = {0};
     add_sbatch(&sbatch, id, given);
-    add_update(&update, id, given->values[OPTION_EXCLUDE]);
+    add_update(&update, id, given->values[SBATCH_EXCLUDE]);
     AUTO_FCLOSE FILE *script = tmpfile();
     if (steps.failed || !script || !write_script(script, id, &sbatch, &update))
         return error_set(error, -EIO, "cannot write a script: %s", strerror(errno));

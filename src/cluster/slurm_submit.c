@@ -43,7 +43,7 @@ static const char *option(const struct slurm_job *job, enum sbatch_option which)
 /* The nodes in `others` and those that the user has excluded, which the caller frees; or NULL. */
 static char *exclusion_of(const struct slurm_job *job, const struct string_list *others)
 {
-    const char *own = option(job, OPTION_EXCLUDE) ? option(job, OPTION_EXCLUDE) : "";
+    const char *own = option(job, SBATCH_EXCLUDE) ? option(job, SBATCH_EXCLUDE) : "";
     AUTO_FREE char *list = hostlist_compress(others);
     char *both = NULL;
     return list && asprintf(&both, "%s%s%s", list, *own ? "," : "", own) >= 0 ? both : NULL;
@@ -57,7 +57,7 @@ static void add_sbatch(struct args *sbatch, const struct slurm_job *job, enum pu
 {
     const struct batch *batch = &job->batch;
     args_add(sbatch, "sbatch", purpose == TO_ESTIMATE ? "--test-only" : NULL, NULL);
-    if (!option(job, OPTION_JOB_NAME))
+    if (!option(job, SBATCH_JOB_NAME))
         args_addf(sbatch, "--job-name=%s", basename(*batch->words));
     args_append(sbatch, batch->options.items);
     if (purpose == TO_HOLD)
@@ -109,14 +109,14 @@ static int release_hold(const struct slurm_job *job)
 {
     const struct reporter *reporter = &job->submission->reporter;
     struct error error;
-    int code = option(job, OPTION_HOLD) ? 0 : control_job(job, "scontrol", "release", &error);
+    int code = option(job, SBATCH_HOLD) ? 0 : control_job(job, "scontrol", "release", &error);
     if (code)
         reporter->say("job %s is still held; try 'scontrol release %s': %s", job->id, job->id,
                       show(error.text).text);
     else if (!reporter->quiet)
         reporter->say("%s.", show(job->preference.reason).text);
     preference_claim(&job->preference, job->submission);
-    fprintf(reporter->out, "%s%s\n", option(job, OPTION_PARSABLE) ? "" : "Submitted batch job ",
+    fprintf(reporter->out, "%s%s\n", option(job, SBATCH_PARSABLE) ? "" : "Submitted batch job ",
             job->id);
     (void)fflush(reporter->out);
     return code ? EXIT_FAILURE : EXIT_SUCCESS;
@@ -199,7 +199,7 @@ static void write_plan(const struct slurm_job *job, FILE *out)
     if (job->exclusion)
         fprintf(out, "# A job of one second lifts that exclusion after a wait of %s, and %s.\n",
                 format_duration(job->preference.wait).text,
-                option(job, OPTION_HOLD) ? "the hold stays" : "the hold ends at once");
+                option(job, SBATCH_HOLD) ? "the hold stays" : "the hold ends at once");
     fprintf(out, "# %s:\n", job->script);
     batch_write(&job->batch, job->submission->run, out);
 }
@@ -208,10 +208,10 @@ static void write_plan(const struct slurm_job *job, FILE *out)
  * a wait could cost the job, or sbatch has more to do than to queue it. */
 static const char *obstacle(const struct slurm_job *job)
 {
-    static const enum sbatch_option options[] = {OPTION_NODELIST, OPTION_NODEFILE,  OPTION_CLUSTERS,
-                                                 OPTION_DEADLINE, OPTION_TEST_ONLY, OPTION_WAIT,
-                                                 OPTION_QUIET};
-    const char *excluded = option(job, OPTION_EXCLUDE);
+    static const enum sbatch_option options[] = {SBATCH_NODELIST, SBATCH_NODEFILE,  SBATCH_CLUSTERS,
+                                                 SBATCH_DEADLINE, SBATCH_TEST_ONLY, SBATCH_WAIT,
+                                                 SBATCH_QUIET};
+    const char *excluded = option(job, SBATCH_EXCLUDE);
     for (size_t i = 0; i < sizeof options / sizeof *options; i++)
         if (option(job, options[i]))
             return sbatch_option_name(options[i]);
@@ -225,12 +225,12 @@ static void choose_nodes(struct slurm_job *job)
 {
     struct preference *preference = &job->preference;
     const char *conflict = obstacle(job);
-    const char *dependency = option(job, OPTION_DEPENDENCY);
+    const char *dependency = option(job, SBATCH_DEPENDENCY);
     job->deadline = time_now() + SLURM_QUERY_TIMEOUT;
     job->partitions = conflict ? NULL : slurm_open_partitions(&job->batch.given);
     const struct node_selection selection = {
-        .partition = job->partitions ? job->partitions : option(job, OPTION_PARTITION),
-        .reservation = option(job, OPTION_RESERVATION),
+        .partition = job->partitions ? job->partitions : option(job, SBATCH_PARTITION),
+        .reservation = option(job, SBATCH_RESERVATION),
         .is_for_new_job = true,
     };
     AUTO(cluster_close) struct cluster cluster = {0};
@@ -245,8 +245,8 @@ static void choose_nodes(struct slurm_job *job)
         snprintf(preference->reason, PLACEMENT_REASON, "taking any node: %.800s", error.text);
         return;
     }
-    if (option(job, OPTION_EXCLUDE))
-        (void)hostlist_expand(option(job, OPTION_EXCLUDE), &excluded, &error);
+    if (option(job, SBATCH_EXCLUDE))
+        (void)hostlist_expand(option(job, SBATCH_EXCLUDE), &excluded, &error);
     hostlist_sort(&excluded);
     const struct queue queue = {estimate, job, &excluded, dependency && strchr(dependency, ':')};
     preference_find(&cluster, job->submission, &queue, preference);

@@ -154,7 +154,7 @@ static bool parse_script(const char *text)
     (void)text;
     bool fine =
         batch_read(NULL, (char *[]){(char[]){"input"}, NULL}, &batch, &(struct error){0}) == 0;
-    const char *partition = fine ? batch_option(&batch, "partition", 'p', NULL) : NULL;
+    const char *partition = fine ? batch.given.values[SBATCH_PARTITION] : NULL;
     assert_true(!partition || !strchr(partition, '\n'));
     batch_free(&batch);
     return fine;

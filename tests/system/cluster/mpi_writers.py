@@ -5,6 +5,7 @@ import ctypes
 import os
 import sys
 
+WORLD: object
 if "OMPI_COMM_WORLD_RANK" in os.environ:
     MPI = ctypes.CDLL("libmpi.so.40", ctypes.RTLD_GLOBAL)
     WORLD = ctypes.byref(ctypes.c_char.in_dll(MPI, "ompi_mpi_comm_world"))

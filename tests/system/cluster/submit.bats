@@ -238,13 +238,13 @@ END
     assert_ran_on 'n[1-3]'
 }
 
-@test "srun -N3 hither run works, and hither run -- srun is harmless and says what to do" {
+@test "srun -N3 hither run works, and hither run -- srun does with a cache that the nodes cannot share" {
     stage_on_n2
     login_exits 0 srun -N3 hither run -q -- cksum "$MNT/data/a"
     assert "$(uniq -c "$OUT" | awk '{ print $1, $2 }')" = "3 $(cksum <"$BACKING/data/a" | cut -d' ' -f1)"
     login_exits 0 hither run --cache "$WORK/own" -- srun -N3 cksum "$MNT/data/a"
     assert "$(uniq "$OUT")" = "$(cksum "$MNT/data/a")"
-    assert_has "$ERR" "put hither inside: 'srun ... hither run"
+    assert_has "$ERR" 'on n1 and elsewhere: running without a cache'
 }
 
 @test "over ssh the job gets its directory and its arguments, and gives its output and status" {
