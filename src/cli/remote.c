@@ -34,12 +34,17 @@ json_t *remote_run(const struct settings *settings, const struct node_selection 
     return answers;
 }
 
+void remote_add_manifest_command(const struct settings *settings, struct args *args)
+{
+    args_add(args, "cache", NULL);
+    settings_pass_on(settings, &usage_cache, " json ", args);
+    args_add(args, "note", NULL);
+}
+
 json_t *remote_ask_for_manifests(const struct settings *settings,
                                  const struct node_selection *selection)
 {
     AUTO_ARGS struct args args = {0};
-    args_add(&args, "cache", NULL);
-    settings_pass_on(settings, &usage_cache, " json ", &args);
-    args_add(&args, "note", NULL);
+    remote_add_manifest_command(settings, &args);
     return remote_run(settings, selection, &args, MINUTE);
 }

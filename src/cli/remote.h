@@ -14,6 +14,9 @@ bool remote_show_progress(void *progress, const char *doing, size_t done, size_t
 json_t *remote_run(const struct settings *settings, const struct node_selection *selection,
                    const struct args *args, usec_t timeout);
 
-/* The same, for the nodes' manifests of what their caches hold. */
+/* Adds the arguments with which hither prints the manifest of what a node's cache holds. */
+void remote_add_manifest_command(const struct settings *settings, struct args *args);
+
+/* Runs those as remote_run does. */
 json_t *remote_ask_for_manifests(const struct settings *settings,
                                  const struct node_selection *selection);

@@ -5,13 +5,14 @@
 #include "cluster/locality.h"
 #include "job/job.h"
 #include "view/message.h"
+#include "view/progress.h"
 
 struct flags {
     struct string_list data, sbatch;
     char *log;
     usec_t wait;
     struct needs needs;
-    bool dry_run, detach;
+    bool dry_run, detach, background;
     struct output_flags output;
 };
 
@@ -32,10 +33,26 @@ static const char *misuse(const struct settings *settings)
         return "sbatch is not installed here; name workstations with --hosts a,b";
     if (by_ssh && (flags->sbatch.count || **settings->command == '-'))
         return "sbatch's options do not go with ssh";
-    if (!by_ssh && (flags->detach || flags->log))
-        return "--detach and --log are for ssh; a batch job is detached anyway";
-    return flags->log && !flags->detach ? "--log goes with --detach"
-                                        : output_misuse(&flags->output);
+    if (string_list_has(&flags->data, "") || string_list_has(&settings->operands, ""))
+        return "a path is empty";
+    if (!by_ssh && (flags->detach || flags->background || flags->log))
+        return "--detach, --background and --log are for ssh; a batch job is detached anyway";
+    if (flags->detach && flags->background)
+        return "--detach does not go with --background";
+    return flags->log && !flags->detach && !flags->background
+               ? "--log goes with --detach or --background"
+               : output_misuse(&flags->output);
+}
+
+/* Each time that the hosts are asked has a line of its own, which goes when all have answered. */
+static bool show_progress(void *context, const char *doing, size_t done, size_t all)
+{
+    struct progress *progress = context;
+    if (done < all)
+        return remote_show_progress(progress, doing, done, all);
+    progress_clear(progress);
+    progress->shown_at = 0;
+    return true;
 }
 
 static int command_submit(struct settings *settings)
@@ -46,22 +63,21 @@ static int command_submit(struct settings *settings)
     AUTO(locality_free) struct locality locality = {0};
     AUTO_ARGS struct args run = {0};
     AUTO_ARGS struct args data = {0};
+    AUTO_ARGS struct args manifest = {0};
+    struct progress progress = {.quiet = settings->quiet || flags->background};
     struct error error;
+    remote_add_manifest_command(settings, &manifest);
     args_add_self(&run);
     args_add(&run, "run", NULL);
     settings_pass_on(settings, &usage_run, "", &run);
     args_add(&run, "--", NULL);
     args_append(&data, flags->data.items);
     args_append(&data, settings->operands.items); /* more data, as from --data *.h5 */
-    if (run.failed || data.failed) {
+    if (run.failed || data.failed || manifest.failed) {
         say("out of memory");
         return failure;
     }
-    const struct node_selection selection = {.hosts = &settings->hosts};
-    json_auto_t *hosts = by_ssh ? remote_ask_for_manifests(settings, &selection) : NULL;
-    if (by_ssh && !hosts)
-        return failure;
-    if (locality_find(&data.words, settings->state, hosts, &locality, &error) < 0)
+    if (!by_ssh && locality_find(&data.words, settings->state, NULL, &locality, &error) < 0)
         return fail_with(&error, failure);
     const struct submission job = {
         .command = settings->command,
@@ -73,10 +89,14 @@ static int command_submit(struct settings *settings)
         .dry_run = flags->dry_run,
         .needs = flags->needs,
         .sbatch_options = flags->sbatch.items,
-        .hosts = hosts,
+        .data = &data.words,
+        .host_lists = &settings->hosts,
+        .manifest_command = manifest.words.items,
         .variables = settings->variables.items,
         .log = flags->log,
         .detach = flags->detach,
+        .background = flags->background,
+        .progress = {show_progress, &progress},
         .reporter = {stdout, say, settings->quiet},
     };
     int status = (by_ssh ? &scheduler_ssh : &scheduler_slurm)->submit(&job, &error);
@@ -100,15 +120,18 @@ const struct usage usage_submit = {
         (const struct setting[]){
             {"data", 'd', VALUE_TEXTS, "PATH", FLAG(data), "what the job reads (repeatable)"},
             {"cpus", 0, VALUE_COUNT, "N", FLAG(needs.cpus), "the CPUs that it needs"},
-            {"mem", 0, VALUE_SIZE, "SIZE", FLAG(needs.memory), "the memory that it needs"},
-            {"gpus", 0, VALUE_COUNT, "N", FLAG(needs.gpus), "the GPUs that it needs"},
+            {"mem", 0, VALUE_MEMORY, "SIZE", FLAG(needs.memory), "the memory that it needs"},
+            {"gpus", 0, VALUE_NUMBER, "N", FLAG(needs.gpus), "the GPUs that it needs"},
             {"wait", 0, VALUE_TIME, "TIME", FLAG(wait),
              "how long a node with the data is worth waiting for\n(default: about what fetching it "
              "would take)"},
             {"sbatch", 0, VALUE_TEXTS, "OPTION", FLAG(sbatch),
              "pass this word to sbatch (repeatable)"},
             {"detach", 0, VALUE_SWITCH, NULL, FLAG(detach),
-             "over ssh: leave the job running, and return"},
+             "over ssh: return once the job has started"},
+            {"background", 0, VALUE_SWITCH, NULL, FLAG(background),
+             "over ssh: return at once, and print the id of a\nprocess here that stands for the "
+             "job"},
             {"log", 0, VALUE_PLACE, "FILE", FLAG(log),
              "for its output (default: hither-HOST-TIME-ID.log)"},
             {"dry-run", 'n', VALUE_SWITCH, NULL, FLAG(dry_run),
@@ -118,13 +141,14 @@ const struct usage usage_submit = {
         },
     .examples = "hither submit --data /shared/particles -- python train.py\n"
                 "hither submit --data /shared/particles -- --time=2:00:00 --mem 500M job.sh\n"
-                "hither submit --hosts 'n[1-3]' --data /shared/tiles --detach -- ./job.sh",
+                "hither submit --hosts 'n[1-3]' --data /shared/tiles --cpus 2 -- ./job.sh",
     .synopsis = "hither submit --data PATH... [OPTION...] -- [SBATCH OPTION...] COMMAND...\n"
                 "hither submit --data PATH [OPTION...] SCRIPT [ARGUMENT...]",
     .description =
         "Runs COMMAND or a batch SCRIPT under 'hither run' where it will finish first: on\n"
         "Slurm if sbatch is here and --hosts is not given, and otherwise over ssh.",
-    .notes = "The job's id is printed as sbatch prints it.",
+    .notes = "On Slurm, the job's id is printed as sbatch prints it. Over ssh, the job waits\n"
+             "until a host has the CPUs, memory and GPUs that it asks for.",
     .status = "On Slurm the exit status is sbatch's. Over ssh it is the job's, or 125 if no\n"
               "host could take it. It is 2 for a wrong command line.",
 };

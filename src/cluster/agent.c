@@ -1,7 +1,8 @@
 #include "cluster/agent.h"
 
+#include "cluster/data_view.h"
+#include "cluster/room.h"
 #include "job/job.h"
-#include "node/cpu.h"
 #include "node/kernel.h"
 #include "node/scratch.h"
 #include "probe/node_probe.h"
@@ -232,24 +233,6 @@ static json_t *run_hither(const struct args *command, const struct agent_hooks *
                      result ? result : json_null());
 }
 
-/* Adds how many CPUs this process may use, and how many of those are busy. */
-static void add_load(json_t *answer)
-{
-    cpu_set_t cpus;
-    if (sched_getaffinity(0, sizeof cpus, &cpus) < 0)
-        return;
-    struct cpu_times before = cpu_times(&cpus);
-    usleep(200 * MILLISECOND);
-    struct cpu_times after = cpu_times(&cpus);
-    double load = 0;
-    double busy =
-        after.all > before.all ? (after.busy - before.busy) / (after.all - before.all) : 0;
-    (void)getloadavg(&load, 1);
-    json_put(answer, "cpus", json_integer(CPU_COUNT(&cpus)));
-    json_put(answer, "busy_cpus", json_number(busy * CPU_COUNT(&cpus)));
-    json_put(answer, "load", json_number(load));
-}
-
 /* The agent takes on the directory and the variables itself, and the command inherits them. */
 static json_t *serve_hither(const json_t *request, const struct agent_hooks *hooks)
 {
@@ -268,12 +251,92 @@ static json_t *serve_hither(const json_t *request, const struct agent_hooks *hoo
     bool has_dir = dir && agent_enter_dir(dir) == 0;
     json_t *answer = run_hither(&command, hooks);
     json_put(answer, "has_folder", json_boolean(has_dir));
-    add_load(answer);
     return answer;
 }
 
-/* Takes over `message`. */
-static int send_message(json_t *message, struct error *error)
+json_t *agent_request_room(bool with_gpus)
+{
+    return json_pack("{ss sb}", "do", "room", "gpus", with_gpus);
+}
+
+static json_t *serve_room(const json_t *request, const struct agent_hooks *hooks)
+{
+    struct room room;
+    struct error error;
+    (void)hooks;
+    return room_measure(json_is_true(json_object_get(request, "gpus")), &room, &error) < 0
+               ? json_pack("{so}", "problem", json_text(error.text))
+               : json_pack("{so}", "room", room_json(&room));
+}
+
+json_t *agent_request_host(const struct host_question *question)
+{
+    json_t *request = agent_request_hither(question->manifest_command, question->variables);
+    json_t *exports = json_array();
+    for (size_t i = 0; i < question->paths->count; i++)
+        json_array_append_new(exports, export_json(&question->exports[i]));
+    json_put(request, "do", json_string("host"));
+    json_put(request, "gpus", json_boolean(question->with_gpus));
+    json_put(request, "paths", pack_words(question->paths->items));
+    json_put(request, "exports", exports);
+    json_put(request, "settled_before", json_integer(question->settled_before));
+    return request;
+}
+
+/* Adds the path that an export would have here to `paths`, unless that leads to a mount, which may
+ * hang. */
+static void add_exported(const struct mounts *mounts, const json_t *json, json_t *answer,
+                         struct args *paths)
+{
+    struct export export;
+    char real[PATH_MAX];
+    if (!export_parse(json, &export) || !export_from_home(&export, getenv("HOME")) ||
+        resolve_locally(mounts, export.path, real) < 0)
+        return;
+    args_add(paths, export.path, NULL);
+    json_put(answer, "export", export_json(&export));
+    json_put(answer, "is_server", json_boolean(export_is_ours(&export)));
+}
+
+static json_t *view_paths(const json_t *request, const json_t *manifest)
+{
+    AUTO_MOUNTS struct mounts *mounts = NULL;
+    AUTO_ARGS struct args paths = {0};
+    AUTO_ARGS struct args exported = {0};
+    json_auto_t *answers = json_array();
+    unpack_words(json_object_get(request, "paths"), &paths);
+    if (paths.failed || mounts_read(NULL, &mounts) < 0)
+        return NULL;
+    int64_t settled_before = json_integer_value(json_object_get(request, "settled_before"));
+    AUTO_FREE struct data_view *views = data_views_take(&paths.words, settled_before, manifest);
+    for (size_t i = 0; views && i < paths.words.count; i++) {
+        struct export source;
+        json_t *answer = json_pack("{so}", "view", data_view_json(&views[i]));
+        if (*views[i].real == '/' && !views[i].error && export_find(mounts, views[i].real, &source))
+            json_put(answer, "source", export_json(&source));
+        add_exported(mounts, json_array_get(json_object_get(request, "exports"), i), answer,
+                     &exported);
+        json_array_append_new(answers, answer);
+    }
+    AUTO_FREE struct data_view *more =
+        exported.failed ? NULL : data_views_take(&exported.words, settled_before, NULL);
+    for (size_t i = 0, next = 0; more && i < json_array_size(answers); i++)
+        if (json_object_get(json_array_get(answers, i), "export"))
+            json_put(json_array_get(answers, i), "exported_view", data_view_json(&more[next++]));
+    return json_incref(answers);
+}
+
+/* The room comes last, so that it is fresh and the listing does not count as load. */
+static json_t *serve_host(const json_t *request, const struct agent_hooks *hooks)
+{
+    json_t *answer = serve_hither(request, hooks);
+    json_put(answer, "paths", view_paths(request, json_object_get(answer, "result")));
+    json_auto_t *room = serve_room(request, hooks);
+    json_object_update(answer, room);
+    return answer;
+}
+
+int agent_send(json_t *message, struct error *error)
 {
     AUTO_FREE char *text = json_dumps(message, JSON_COMPACT);
     json_decref(message);
@@ -287,13 +350,13 @@ static int serve_line(const char *line, const struct agent_hooks *hooks, struct 
     static const struct {
         const char *name;
         json_t *(*serve)(const json_t *request, const struct agent_hooks *hooks);
-    } methods[] = {
-        {"node", serve_node}, {"path", serve_path}, {"job", serve_job}, {"hither", serve_hither}};
+    } methods[] = {{"node", serve_node},     {"path", serve_path}, {"job", serve_job},
+                   {"hither", serve_hither}, {"room", serve_room}, {"host", serve_host}};
     json_auto_t *request = json_loads(line, 0, NULL);
     const char *name = json_string_value(json_object_get(request, "do"));
     for (size_t i = 0; name && i < sizeof methods / sizeof *methods; i++)
         if (strcmp(name, methods[i].name) == 0)
-            return send_message(methods[i].serve(request, hooks), error);
+            return agent_send(methods[i].serve(request, hooks), error);
     return error_set(error, -ENOSYS,
                      "this node's hither, " HITHER_VERSION ", does not know the request");
 }
@@ -304,7 +367,7 @@ int agent_serve(const struct agent_hooks *hooks, struct error *error)
     AUTO_FREE char *line = NULL;
     size_t capacity = 0;
     (void)kernel_read(machine, sizeof machine, "/proc/sys/kernel/random/boot_id");
-    int code = send_message(json_pack("{so}", "machine", json_text(machine)), error);
+    int code = agent_send(json_pack("{so}", "machine", json_text(machine)), error);
     while (!code && !hooks->is_interrupted() && getline(&line, &capacity, stdin) > 0)
         code = serve_line(line, hooks, error);
     return code;

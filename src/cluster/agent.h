@@ -7,6 +7,7 @@
 #pragma once
 
 #include "cluster/coprocess.h"
+#include "cluster/exports.h"
 
 #include <jansson.h>
 
@@ -16,6 +17,9 @@ void agent_add_command(struct args *args);
 /* The message in a line of the agent's output, or NULL if the line is not the agent's. The greeting
  * has "machine", which is the same for all nodes that share a kernel. */
 json_t *agent_parse_line(const char *line);
+
+/* Writes such a line to stdout, and takes over `message`. */
+int agent_send(json_t *message, struct error *error);
 
 /* Probes the node. The answer is for node_result_parse. */
 json_t *agent_request_node(void);
@@ -28,9 +32,26 @@ json_t *agent_request_path(const char *path, usec_t duration, bool read_only, bo
 json_t *agent_request_job(char *const *command, usec_t timeout);
 
 /* Runs one of hither's own commands, which prints JSON, in the current directory and with
- * `variables` ("NAME=VALUE"; may be NULL). The answer has "ok", "error", "result" and "has_folder",
- * and the node's "cpus", "busy_cpus" and "load". */
+ * `variables` ("NAME=VALUE"; may be NULL). The answer has "ok", "error", "result" and "has_folder".
+ */
 json_t *agent_request_hither(char *const *words, char *const *variables);
+
+/* Measures a workstation. The answer has "room", for room_parse, or else a "problem". */
+json_t *agent_request_room(bool with_gpus);
+
+struct host_question {
+    char *const *manifest_command, *const *variables; /* as for agent_request_hither */
+    bool with_gpus;
+    const struct string_list *paths; /* of a job's data; absolute */
+    const struct export *exports;    /* one for each; its server is "" if there is none */
+    int64_t settled_before;          /* as for data_views_take */
+};
+
+/* Asks all that placing a job needs. The answer has what those of the last two requests have, and
+ * "paths". Each of those has its "view", and its "source" if it is on a mount with an export. If
+ * the host has the path of the export that was asked about, it also has that "export", its
+ * "exported_view", and whether the host "is_server". */
+json_t *agent_request_host(const struct host_question *question);
 
 /* What the agent needs from the command line's layer. */
 struct agent_hooks {

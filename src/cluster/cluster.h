@@ -55,6 +55,17 @@ struct needs {
 
 #define NEED_UNSTATED UINT64_MAX
 
+static inline uint64_t need_or(uint64_t need, uint64_t if_unstated)
+{
+    return need == NEED_UNSTATED ? if_unstated : need;
+}
+
+/* Reports how many of the nodes are done. Returning false cancels the work. */
+struct rpc_progress {
+    bool (*report)(void *context, const char *doing, size_t done, size_t all);
+    void *context;
+};
+
 /* A job for `hither submit`. */
 struct submission {
     char *const *command; /* sbatch's options, if any; the program or script; its arguments */
@@ -68,10 +79,16 @@ struct submission {
 
     char *const *sbatch_options; /* for Slurm; may be NULL */
 
-    const json_t *hosts;    /* for ssh: their answers, from rpc_run_hither */
-    char *const *variables; /* for ssh: the settings in the environment, as "NAME=VALUE" */
-    const char *log;        /* for ssh: the output of a detached job, or NULL for the default */
-    bool detach;
+    const json_t *hosts; /* only for placement_choose_host */
+
+    /* For ssh, which asks the hosts what they hold and has no `locality`. */
+    const struct string_list *data, *host_lists;
+    char *const *manifest_command; /* the words with which hither prints a cache's manifest */
+    char *const *variables;        /* the settings in the environment, as "NAME=VALUE" */
+    const char *log; /* for the output of a job that is not waited for; NULL for the default */
+    bool detach;     /* return once the job has started, and leave it to its host */
+    bool background; /* return at once, and leave the job to a process on this host */
+    struct rpc_progress progress;
 
     struct reporter reporter;
 };
@@ -103,7 +120,7 @@ extern const struct scheduler scheduler_slurm, scheduler_ssh;
 /* Whether sbatch is on the PATH. */
 bool slurm_is_installed(void);
 
-/* The remote end of a job that is submitted over ssh; ssh.c describes `words`. Returns the exit
+/* The remote end of a job that is submitted over ssh; tether.h describes `words`. Returns the exit
  * status, or a negative errno. */
 int ssh_supervise(char **words, const struct reporter *reporter, struct error *error);
 

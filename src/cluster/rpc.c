@@ -4,6 +4,7 @@
 
 #include <signal.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 
 /* Bounds on the agents that are starting, and on those that wait for their turn. More of the latter
  * would only hold nodes idle. */
@@ -20,6 +21,7 @@ struct connection {
     struct coprocess agent;
     size_t next;              /* the request that it serves, or is to serve next */
     usec_t deadline;          /* of the phase, unless that is WAITING */
+    const char *unsent;       /* the rest of the request that it is being sent, or NULL */
     bool one_cpu;             /* the scheduler has refused it more */
     char machine[SHORT_NAME]; /* the kernel's boot id, which containers on one host share */
 };
@@ -31,6 +33,9 @@ struct client {
     struct pollfd *events;    /* two for each that is open */
     size_t count, started, open_count;
     bool needs_all; /* some request is RPC_TOGETHER */
+    bool is_light;  /* all are RPC_AT_ONCE */
+    usec_t start_timeout;
+    struct string_list lines; /* the requests as text */
     struct args agent_command;
 };
 
@@ -55,7 +60,7 @@ static void start_agent(const struct client *client, struct connection *connecti
     int code = cluster->scheduler->start(cluster, connection->node, &resources,
                                          &client->agent_command, &connection->agent);
     connection->phase = code ? CLOSED : STARTING;
-    connection->deadline = time_now() + START_TIMEOUT;
+    connection->deadline = time_now() + client->start_timeout;
     if (code)
         node_set_state(connection->node, NODE_UNREACHABLE,
                        code == -ENOENT ? "ssh or srun is not installed here" : strerror(-code));
@@ -67,13 +72,17 @@ static void stop_agent(struct connection *connection)
     if (connection->phase == STARTING && connection->agent.pid)
         kill(connection->agent.pid, SIGTERM);
     connection->phase = EXITING;
+    connection->unsent = NULL;
     connection->deadline = time_now() + EXIT_TIMEOUT;
 }
 
-static void give_up(struct connection *connection, const char *reason)
+static void give_up(const struct client *client, struct connection *connection, const char *reason)
 {
     node_set_state(connection->node, NODE_UNREACHABLE, reason);
     stop_agent(connection);
+    /* An agent with a light request has nothing to clean up, so its exit is not waited for. */
+    if (client->is_light)
+        connection->deadline = time_now();
 }
 
 /* If the scheduler refused to start the agent, this tries once more with one CPU. */
@@ -122,17 +131,27 @@ static void advance(const struct client *client, struct connection *connection)
     if (has_exited || (is_late && connection->phase == EXITING))
         close_connection(client, connection);
     else if (is_late)
-        give_up(connection, connection->phase == STARTING ? "it did not answer in time"
-                                                          : "it stopped answering");
+        give_up(client, connection,
+                connection->phase == STARTING ? "it did not answer in time"
+                                              : "it stopped answering");
 }
 
-static void send_request(struct connection *connection, const struct rpc_request *request)
+/* A long request does not fit in the socket at once. If the agent has gone, `advance` sees that. */
+static void send_more(struct connection *connection)
 {
-    AUTO_FREE char *line = json_dumps(request->json, JSON_COMPACT);
+    ssize_t sent = send(connection->agent.channel, connection->unsent, strlen(connection->unsent),
+                        MSG_DONTWAIT | MSG_NOSIGNAL);
+    connection->unsent += sent > 0 ? sent : 0;
+    if (!*connection->unsent || (sent < 0 && errno != EAGAIN && errno != EINTR))
+        connection->unsent = NULL;
+}
+
+static void send_request(const struct client *client, struct connection *connection)
+{
     connection->phase = WORKING;
-    connection->deadline = time_now() + request->timeout;
-    if (!line || coprocess_send(&connection->agent, line) < 0)
-        give_up(connection, "the request could not be sent");
+    connection->deadline = time_now() + client->batch->requests[connection->next].timeout;
+    connection->unsent = client->lines.items[connection->next];
+    send_more(connection);
 }
 
 /* Nodes that share a kernel share its CPUs, so they would measure each other. */
@@ -164,7 +183,7 @@ static void send_together(const struct client *client, size_t next)
         if (connection->phase != WAITING || connection->next != next)
             continue;
         if (!request->most_nodes || sent++ < request->most_nodes)
-            send_request(connection, request);
+            send_request(client, connection);
         else
             connection->next++;
     }
@@ -181,8 +200,8 @@ static void send_requests(const struct client *client)
         const struct rpc_request *request = &client->batch->requests[connection->next];
         if (request->mode == RPC_TOGETHER)
             send_together(client, tried_together = connection->next);
-        else if (!must_wait(client, connection))
-            send_request(connection, request);
+        else if (request->mode == RPC_AT_ONCE || !must_wait(client, connection))
+            send_request(client, connection);
     }
 }
 
@@ -194,9 +213,9 @@ static void open_more(struct client *client)
     size_t waiting = count_in(client, WAITING);
     for (size_t i = 0; i < client->open_count; i++)
         waiting += client->open[i]->phase == STARTING &&
-                   time_until(client->open[i]->deadline) > START_TIMEOUT - SECOND;
+                   time_until(client->open[i]->deadline) > client->start_timeout - SECOND;
     for (; client->started < client->count && starting < MOST_STARTING &&
-           (client->needs_all || waiting < MOST_WAITING);
+           (client->needs_all || client->is_light || waiting < MOST_WAITING);
          starting++, waiting++) {
         client->open[client->open_count++] = &client->all[client->started];
         start_agent(client, &client->all[client->started++]);
@@ -205,11 +224,15 @@ static void open_more(struct client *client)
 
 static void poll_agents(struct client *client)
 {
-    for (size_t i = 0; i < client->open_count; i++)
+    for (size_t i = 0; i < client->open_count; i++) {
         coprocess_watch(&client->open[i]->agent, &client->events[2 * i]);
+        client->events[2 * i].events |= client->open[i]->unsent ? POLLOUT : 0;
+    }
     (void)poll(client->events, 2 * client->open_count, count_in(client, EXITING) ? 10 : 100);
     size_t kept = 0;
     for (size_t i = 0; i < client->open_count; i++) {
+        if (client->open[i]->unsent)
+            send_more(client->open[i]);
         if (client->open[i]->phase != CLOSED)
             advance(client, client->open[i]);
         if (client->open[i]->phase != CLOSED)
@@ -243,6 +266,7 @@ static int run_loop(struct client *client)
 static void client_free(struct client *client)
 {
     args_free(&client->agent_command);
+    string_list_clear(&client->lines);
     free(client->all);
     free((void *)client->open);
     free(client->events);
@@ -257,6 +281,8 @@ int rpc_run(const struct rpc_batch *batch)
         .all = calloc(cluster->count + 1, sizeof *client.all),
         .open = (struct connection **)calloc(cluster->count + 1, sizeof(struct connection *)),
         .events = calloc(2 * cluster->count + 1, sizeof *client.events),
+        .is_light = true,
+        .start_timeout = batch->start_timeout ? batch->start_timeout : START_TIMEOUT,
     };
     agent_add_command(&client.agent_command);
     if (!client.all || !client.open || !client.events || client.agent_command.failed)
@@ -264,8 +290,13 @@ int rpc_run(const struct rpc_batch *batch)
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0 && files.rlim_cur < 2 * cluster->count + 64)
         (void)setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
-    for (size_t i = 0; i < batch->request_count; i++)
+    for (size_t i = 0; i < batch->request_count; i++) {
+        AUTO_FREE char *line = json_dumps(batch->requests[i].json, JSON_COMPACT);
+        if (!line || !string_list_addf(&client.lines, "%s\n", line))
+            return -ENOMEM;
         client.needs_all |= batch->requests[i].mode == RPC_TOGETHER;
+        client.is_light &= batch->requests[i].mode == RPC_AT_ONCE;
+    }
     for (size_t i = 0; i < cluster->count; i++)
         if (cluster->nodes[i].state == NODE_READY && (!batch->wanted || batch->wanted[i]))
             client.all[client.count++].node = &cluster->nodes[i];
@@ -293,7 +324,8 @@ json_t *rpc_run_hither(struct cluster *cluster, char *const *words, char *const 
     bool is_brief = timeout < FOREVER;
     int code = rpc_run(&(struct rpc_batch){
         .cluster = cluster,
-        .requests = &(struct rpc_request){request, RPC_ANY_TIME, .timeout = timeout},
+        .requests = &(struct rpc_request){request, is_brief ? RPC_AT_ONCE : RPC_ANY_TIME,
+                                          .timeout = timeout},
         .request_count = 1,
         .resources = {is_brief ? timeout + MINUTE : 0, .little_memory = is_brief, .one_cpu = true},
         .doing = "nodes that are done",

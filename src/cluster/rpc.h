@@ -5,10 +5,11 @@
 #include "cluster/agent.h"
 #include "cluster/cluster.h"
 
-/* When a node may serve a request. Nodes that share a kernel take turns, unless RPC_TOGETHER. */
+/* When a node may serve a request. */
 enum rpc_mode {
-    RPC_ANY_TIME,
-    RPC_ALONE,    /* while no other node serves such a request */
+    RPC_AT_ONCE,  /* for a light request, which disturbs no other */
+    RPC_ANY_TIME, /* but nodes that share a kernel take turns */
+    RPC_ALONE,    /* the same, and while no other node serves such a request */
     RPC_TOGETHER, /* at the same time as the others, once all have come this far */
 };
 
@@ -19,18 +20,13 @@ struct rpc_request {
     usec_t timeout;    /* after which the node counts as unreachable */
 };
 
-/* Reports how many of the nodes are done. Returning false cancels the work. */
-struct rpc_progress {
-    bool (*report)(void *context, const char *doing, size_t done, size_t all);
-    void *context;
-};
-
 struct rpc_batch {
     struct cluster *cluster; /* a node that fails gets its state and its reason */
     const bool *wanted;      /* which of the ready nodes take part; NULL for all */
     const struct rpc_request *requests;
     size_t request_count;
     struct resources resources;
+    usec_t start_timeout; /* for an agent's greeting; 0 for one that suits any scheduler */
 
     const char *doing; /* is passed to `progress` */
     struct rpc_progress progress;

@@ -9,7 +9,9 @@
 enum value_kind {
     VALUE_SWITCH,    /* bool */
     VALUE_COUNT,     /* uint64_t, above 0 */
+    VALUE_NUMBER,    /* uint64_t, which may be 0 */
     VALUE_SIZE,      /* uint64_t */
+    VALUE_MEMORY,    /* the same, but not so little that its unit must have been forgotten */
     VALUE_RATE,      /* uint64_t: bytes a second */
     VALUE_TIME,      /* usec_t */
     VALUE_INTERVAL,  /* the same, or "never" */

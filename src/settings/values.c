@@ -3,6 +3,7 @@
 
 #include "cluster/hostlist.h"
 #include "shm/run.h"
+#include "sys/numbers.h"
 #include "util/cleanup.h"
 #include "util/paths.h"
 #include "util/timeout.h"
@@ -38,12 +39,21 @@ static int check(struct reading *reading, int code, const char *if_too_large, co
     return code ? refuse(reading, code == -ERANGE ? if_too_large : if_wrong) : 0;
 }
 
-static int parse_count(const char *text, uint64_t *count)
+static int parse_count(const char *text, uint64_t least, uint64_t *count)
 {
     *count = strtoull(text, NULL, 10);
-    if (text[strspn(text, "0123456789")] || !*count)
+    if (text[strspn(text, "0123456789")] || !*text || *count < least)
         return -EINVAL;
     return *count > INT32_MAX ? -ERANGE : 0;
+}
+
+/* Slurm takes a bare number for mebibytes, so people type one. */
+static int read_memory(struct reading *reading, const char *text, uint64_t *bytes)
+{
+    int code = parse_size(text, bytes);
+    if (!code && *bytes < MIB)
+        return refuse(reading, "too little for any job; give a unit, as in 500M or 16G");
+    return check(reading, code, "too large", "not a size; write it like 500M or 16G");
 }
 
 static int read_switch(struct reading *reading, const char *text, bool *on)
@@ -179,7 +189,12 @@ static int read_value(struct reading *reading, const char *text, void *field)
     case VALUE_SWITCH:
         return read_switch(reading, text, field);
     case VALUE_COUNT:
-        return check(reading, parse_count(text, field), "too large", "not a whole number above 0");
+        return check(reading, parse_count(text, 1, field), "too large",
+                     "not a whole number above 0");
+    case VALUE_NUMBER:
+        return check(reading, parse_count(text, 0, field), "too large", "not a whole number");
+    case VALUE_MEMORY:
+        return read_memory(reading, text, field);
     case VALUE_SIZE:
         return check(reading, parse_size(text, field), "too large",
                      "not a size; write it like 500G, 1.5TB or 200GiB");

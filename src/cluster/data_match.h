@@ -1,0 +1,18 @@
+/* Decides which of the hosts' views of a path show the files that a job means. It does no I/O. */
+#pragma once
+
+#include "cluster/data_view.h"
+
+enum data_match {
+    DATA_SAME,
+    DATA_MISSING,
+    DATA_EMPTY, /* as a mount point is while nothing is mounted */
+    DATA_OTHER,
+    DATA_LINKS_BROKEN, /* links lead nowhere that do lead somewhere on another host */
+    DATA_IN_DOUBT,     /* the views differ, and nothing says which is meant */
+};
+
+/* Judges `count` views. `ours` is that of the submitting host, which was taken before the others,
+ * and decides if it shows anything. */
+void data_match(const struct data_view *ours, const struct data_view *views, size_t count,
+                int64_t settled_before, enum data_match *out);

@@ -1,0 +1,37 @@
+/* Asks the workstations what they have of a job's data and how much room they have, and keeps the
+ * answers for host_choice.h. */
+#pragma once
+
+#include "cluster/exports.h"
+#include "cluster/host_choice.h"
+
+struct inquiry {
+    const struct submission *job;
+    struct cluster cluster; /* a host that did not answer is NODE_UNREACHABLE */
+    /* One of each for each of the cluster's nodes. The pairs give the job the host's own paths. */
+    struct host *hosts;
+    struct string_list *replacements;
+
+    char *dir;                /* the job's working directory */
+    struct string_list paths; /* its data, from the root */
+    struct export *exports;   /* one for each path; its server is "" if none is known */
+    uint64_t bytes, files;
+    bool is_in_doubt; /* hosts have other files at a path, and nothing says which are meant */
+};
+
+/* Asks nothing yet. Close it even after a failure. */
+int inquiry_open(const struct submission *job, struct inquiry *out, struct error *error);
+void inquiry_close(struct inquiry *inquiry);
+
+enum inquiry_depth {
+    ASK_ROOM, /* of the hosts that could take the job */
+    ASK_DATA, /* about the data too, and all hosts that answered the last time */
+    ASK_ALL,  /* the same, and all hosts */
+};
+
+/* It takes a bounded time, whatever the hosts do. Returns 0 or -ENOMEM. */
+int inquiry_ask(struct inquiry *inquiry, enum inquiry_depth depth);
+
+/* Sleeps for between a half and one and a half times `usual`, so that submissions that began
+ * together do not stay together. */
+void inquiry_pause(usec_t usual);

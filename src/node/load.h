@@ -1,0 +1,38 @@
+/* What the processes of this host take of it, for placing jobs on workstations.
+ *
+ * A job's supervisor shows what is reserved for the job in its process title, where all users can
+ * read it. So a reservation needs no file, and ends with its process however that ends. */
+#pragma once
+
+#include "sys/clock.h"
+
+#include <stdbool.h>
+
+struct reservation {
+    uint64_t cpus, memory;
+    uint64_t gpus; /* a bit for each, by nvidia-smi's index */
+};
+
+/* The name of a process that holds a reservation, and the first word of its title. */
+#define RESERVATION_NAME "hither-job"
+
+struct reservation_title {
+    char text[96];
+};
+struct reservation_title reservation_title(struct reservation reservation);
+
+/* Whether `title` is that of a reservation, which is then in `out`. */
+bool reservation_parse(const char *title, struct reservation *out);
+
+/* All the reservations on this host. */
+struct load {
+    struct reservation reserved;
+    uint64_t untouched; /* reserved memory that its job has not used yet */
+    usec_t youngest;    /* the age of the latest job, or 0 if there is none */
+};
+
+/* Returns 0 or a negative errno. */
+int load_read(struct load *out);
+
+/* How many CPUs are in use beyond what is reserved. It watches the host for a moment. */
+double load_unreserved_cpus(void);

@@ -1,0 +1,185 @@
+#!/usr/bin/env bats
+# `hither submit` over ssh: which host gets a job, by its data and by its needs.
+
+load ../../support/helpers
+load ../../support/cluster
+load workstations
+
+make_data() {
+    noise "$MIB" data/{a,b}
+    mkdir large
+    truncate -s 100G large/holes
+    chmod -R a+rX .
+}
+
+@test "data on one host's own disk draws the job, past an empty mount point and a host that is down" {
+    put n2 movies/one right
+    mkdir "$(own n1)/movies"
+    login_exits 0 hither submit --hosts 'n[1-3],gone' --data "$OWN/movies" -- \
+        sh -c 'hostname; cat "$0"/one' "$OWN/movies"
+    assert "$(xargs <"$OUT")" = 'n2 right'
+    assert_has "$ERR" 'running on n2, which has 100% of the 6 B on its own disk'
+    assert "$(grep -c gone "$ERR")" = 1
+}
+
+@test "a host must reach every path, and what the links below them lead to" {
+    put n1 a/file text
+    put n2 b/file text
+    submit 125 --data "$OWN/a" --data "$OWN/b" -- true
+    assert_has "$ERR" "n1: it lacks $OWN/b"
+    assert_has "$ERR" "n2: it lacks $OWN/a"
+    mkdir project
+    ln -s "$OWN/b/file" project/import
+    hold n2 --cpus "$CPUS"
+    submit 0 --data project -- sh -c 'hostname; cat project/import'
+    assert "$(xargs <"$OUT")" = 'n2 text'
+}
+
+@test "a job is never sent to other files at the same path" {
+    put n1 movies/one old
+    put n2 movies/one newer
+    submit 125 --data "$OWN/movies" -- touch ran
+    assert_has "$ERR" 'hosts have different files at one path'
+    assert_has "$ERR" "n2: it has files at $OWN/movies \\(6 B in 1 file\\)"
+    assert ! -e ran
+    install -D -m 644 "$(own n2)/movies/one" "$OWN/movies/one" # the submitting host's view decides
+    submit 0 --data "$OWN/movies" -- hostname
+    assert "$(<"$OUT")" = n2
+}
+
+@test "a folder that is still growing is the same folder on its holder and through a mount" {
+    mkdir "$BACKING/growing"
+    noise 1000 "$BACKING"/growing/a{1..5}
+    chmod -R a+rX "$BACKING/growing"
+    hold_on_n2
+    (until [[ -e go ]]; do echo more >>"$BACKING/growing/b$SECONDS" && sleep 0.01; done) 3>&- &
+    submit 0 --data "$MNT/growing" -- hostname
+    assert "$(<"$OUT")" = n2
+    login_exits 0 hither submit --hosts n3 --data "$MNT/growing" -- true
+    touch go
+    wait $!
+}
+
+@test "data that is named by a mount of its holder is read from the holder's disk" {
+    require sshfs /usr/lib/openssh/sftp-server
+    put n2 export/movies/one right
+    put n1 export/movies/one wrong # the same path, names and sizes, but not the mount's server
+    mkdir lab
+    cluster root ctl sshfs "n2:$OWN/export" lab -o allow_other,sftp_server=/usr/lib/openssh/sftp-server \
+        </dev/null &>/dev/null 3>&- 4>&-
+    MOUNTED+=("ctl:$WORK/lab")
+    submit 0 --data lab/movies -- sh -c "hostname; cat $WORK/lab/movies/one; echo \$0" "--in=$WORK/lab/movies"
+    assert "$(xargs <"$OUT")" = "n2 right --in=$OWN/export/movies"
+    assert_has "$ERR" "$WORK/lab is replaced by $OWN/export"
+    login_exits 0 env -C lab/movies hither submit --hosts 'n[1-3]' --data . -- sh -c 'pwd; cat one'
+    assert "$(xargs <"$OUT")" = "$OWN/export/movies right"
+    submit 125 --data lab/movies -- cat lab/movies/one
+    assert_has "$ERR" "n2: it has the data at $OWN/export/movies, but"
+}
+
+@test "a simultaneous burst overfills no host, and the rest of it waits visibly" {
+    hold_on_n2
+    local job pids=()
+    for job in {1..5}; do
+        cluster login hither submit --hosts 'n[1-3]' --data "$MNT/data" --cpus "$CPUS" -- \
+            sh -c 'mkdir "busy.$(hostname)" && "$@" && rmdir "busy.$(hostname)"' sh "${HOLD[@]}" \
+            </dev/null 2>>said 3>&- &
+        pids+=($!)
+    done
+    await has_lines ran 3
+    await sh -c '[ "$(grep -c "waiting for a host with .* free:" said)" = 2 ]'
+    assert "$(sort ran | xargs)" = 'n1 n2 n3'
+    assert_has said "n3: it has 0 of $CPUS CPUs? free"
+    touch go
+    for job in "${pids[@]}"; do wait "$job"; done
+    has_lines ran 5
+}
+
+@test "a job without --cpus avoids a full host, but never waits" {
+    hold_on_n2
+    hold n2 --cpus "$CPUS"
+    submit 0 --data "$MNT/data" -- hostname
+    assert_has "$OUT" '^n[13]$'
+    login_exits 0 hither submit --hosts n2 --data "$MNT/data" -- true
+}
+
+@test "a busy holder is waited for only while that is quicker than fetching" {
+    hold_on_n2
+    hold n2 --cpus "$CPUS"
+    submit 0 --data "$MNT/data" --cpus 1 -- hostname
+    assert_has "$OUT" '^n[13]$'
+    submit 0 --data "$MNT/large" --cpus 1 --wait 1s -- hostname
+    assert_has "$OUT" '^n[13]$'
+    submit 0 --data "$MNT/large" --cpus 1 --dry-run -- hostname
+    assert_has "$OUT" '^# waiting up to .* min.* for n2, which has 100% of the 107 GB'
+    submit 0 --data "$MNT/large" --cpus 1 --background --log log -- hostname
+    await grep -q 'waiting up to' log
+    touch go
+    await grep -qx n2 log
+}
+
+@test "another user's job counts, with memory that it has not touched" {
+    cluster root ctl env HITHER_CACHE="$OWN.root" HITHER_STATE="$OWN.state" \
+        hither submit --hosts n1 --data /dev/null --cpus "$CPUS" --mem 300M --detach --log held -- \
+        "${HOLD[@]}" </dev/null 3>&-
+    login_exits 0 hither submit --hosts n1 --data /dev/null --cpus 1 --dry-run -- true
+    assert_has "$OUT" '^# waiting for a host with 1 CPU free'
+    cluster root n1 pgrep -af '^hither-job' >titles
+    assert_has titles " hither-job cpus=$CPUS mem=314572800 gpus=0 *\$"
+}
+
+@test "each job is told of GPUs of its own, and none that has other work" {
+    give_gpus n3 '0, GPU-aa, 20000, 24000, 0' '1, GPU-bb, 300, 24000, 2' '2, GPU-cc, 0, 24000, 0' \
+        '3, GPU-dd, 0, 24000, [N/A]'
+    hold 'n[1-3]' --gpus 2
+    await has_lines ran 1
+    submit 0 --data /dev/null --gpus 1 -- sh -c 'echo $(hostname) $CUDA_VISIBLE_DEVICES $CUDA_DEVICE_ORDER'
+    assert "$(<ran), $(<"$OUT")" = 'n3 1,2, n3 3 PCI_BUS_ID'
+    submit 0 --data /dev/null --gpus 2 --dry-run -- true
+    assert_has "$ERR" 'n3: it has 1 of 4 GPUs free'
+    submit 0 --data /dev/null --gpus 0 -- sh -c 'echo "[${CUDA_VISIBLE_DEVICES-unset}]"'
+    assert "$(<"$OUT")" = '[]'
+}
+
+@test "what no host could ever give is refused at once, as is a size without its unit" {
+    submit 125 --data /dev/null --gpus 1 --mem 900T --background -- true
+    assert_has "$ERR" 'n2: it has .* of memory and 0 GPUs in all, and the job needs 990 TB of memory and 1 GPU'
+    assert ! -s "$OUT"
+    submit 2 --data /dev/null --mem 16000 -- true
+    assert_has "$ERR" "--mem '16000': too little for any job; give a unit"
+}
+
+@test "Ctrl-C ends a wait, and the job never runs" {
+    hold n1 --cpus "$CPUS"
+    cluster login env --default-signal=INT sh -c 'echo $$ >pid; exec "$@"' sh \
+        hither submit --hosts n1 --data /dev/null --cpus 1 -- touch late </dev/null 2>said 3>&- &
+    await grep -q waiting said
+    cluster login kill -INT "$(<pid)"
+    local status=0
+    wait $! || status=$?
+    assert "$status" = 130
+    touch go
+    await has_no_reservations
+    assert ! -e late
+}
+
+@test "a job whose host fails just before it starts runs once, on another" {
+    hold_on_n2
+    mkdir site
+    cat >site/ssh <<'END'
+#!/bin/sh
+case $* in *' n2 '*tether*) echo 'hither-agent-1 {"problem": "it has just failed"}'; exit 125 ;; esac
+PATH=${PATH#*:} exec ssh "$@"
+END
+    chmod a+rx site site/ssh
+    CLUSTER_PATH=$WORK/site submit 0 --data "$MNT/data" -- hostname
+    assert_has "$OUT" '^n[13]$'
+    assert_has "$ERR" 'leaving out n2: it has just failed'
+}
+
+@test "all of a job's output arrives, and a reader may leave early" {
+    submit 0 --data "$BACKING/data" -- cat "$BACKING"/data/{a,b}
+    assert_same_bytes "$OUT" "$BACKING"/data/{a,b}
+    login_exits 0 sh -c 'hither submit --hosts n1 --data /dev/null -- yes | head -n 1'
+    assert "$(<"$OUT")" = y
+}
