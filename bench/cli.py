@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Callable, Collection, Optional
 
 import advice
+import burst
 import crowd
 import limits
 import lookahead
@@ -111,6 +112,10 @@ def run_submit(args: argparse.Namespace) -> None:
     placing.submit(args.rtt, args.repeats).show(args.json)
 
 
+def run_burst(args: argparse.Namespace) -> None:
+    burst.compare(args.rtt, args.compute, args.repeats).show(args.json)
+
+
 def run_crowd(args: argparse.Namespace) -> None:
     with model(args.rtt, crowd.SLOTS) as share:
         for job in args.jobs:
@@ -190,6 +195,11 @@ def parse_arguments() -> argparse.Namespace:
     submit = commands.add_parser("submit", help="hither submit beside sbatch, on slowfs",
                                  description=placing.__doc__, formatter_class=verbatim)
     submit.set_defaults(run=run_submit)
+    lab = commands.add_parser("burst", help="eight jobs on three workstations, on slowfs",
+                              description=burst.__doc__, formatter_class=verbatim)
+    lab.set_defaults(run=run_burst)
+    lab.add_argument("--compute", type=count, default=10, metavar="SECONDS",
+                     help="how long each job computes (10)")
 
     together = command("crowd", run_crowd, "ten jobs at once on a saturated slowfs", crowd.__doc__)
     together.set_defaults(jobs=["chunks", "frames"])
@@ -227,7 +237,7 @@ def parse_arguments() -> argparse.Namespace:
     large = command("scale", run_scale, "time and memory on large inputs", scale.__doc__)
     large.set_defaults(jobs=scale.JOBS)
 
-    for sub in (compare, explain, probe, stage, submit, together, hard, ahead, writes, real,
+    for sub in (compare, explain, probe, stage, submit, lab, together, hard, ahead, writes, real,
                 cures, large):
         sub.add_argument("--fs", choices=KINDS, default="slowfs", help="the slow storage (slowfs)")
         sub.add_argument("--rtt", type=milliseconds, default=2, metavar="MS",

@@ -188,6 +188,7 @@ static int launch(struct dispatcher *self, size_t index, struct error *error)
     } else if (code == -EBUSY) {
         self->refusals++;
     } else if (code == -ECONNRESET && ++self->lost_connections < MOST_LOST_CONNECTIONS) {
+        reporter->say("the job has not started on %s; trying again.", show(host->name).text);
         inquiry_pause((usec_t)LEAST_PAUSE * self->lost_connections);
         return ask(self, ASK_ROOM, error);
     } else {
@@ -281,6 +282,10 @@ int dispatch(const struct submission *job, struct error *error)
     AUTO(dispatcher_free) struct dispatcher self = {.job = job};
     int code = inquiry_open(job, &self.inquiry, error);
     if (code || (code = ask(&self, ASK_ALL, error)))
+        return code;
+    /* An old file may have been changed or removed between two listings. */
+    if (self.inquiry.is_unsettled && choose(&self).action == CHOICE_NONE &&
+        (code = ask(&self, ASK_DATA, error)))
         return code;
     self.began = time_now();
     if (job->background && !job->dry_run && choose(&self).action != CHOICE_NONE) {

@@ -75,8 +75,10 @@ struct note note_running(const struct inquiry *inquiry, const struct host *host,
     struct note note = {"running on "};
     struct needs shown = inquiry->job->needs;
     shown.cpus = need_or(shown.cpus, 1);
-    append_share(&note, inquiry, host);
-    append(&note, ", and ");
+    if (inquiry->bytes)
+        append_share(&note, inquiry, host);
+    append(&note, "%s%s", inquiry->bytes ? "" : host->name,
+           inquiry->bytes ? ", and " : ", which has ");
     append_room(&note, &shown, &host->room);
     if (*gpus)
         append(&note, "; the job gets GPU%s %s", strchr(gpus, ',') ? "s" : "", gpus);

@@ -133,6 +133,7 @@ struct comparison {
     struct data_view (*views)[2];
     enum data_match (*matches)[2];
     size_t path;
+    int64_t settled_before;
 };
 enum { AS_NAMED, AS_EXPORTED };
 
@@ -201,7 +202,13 @@ static const struct data_view *choose_view(struct inquiry *inquiry, const json_t
                  "it has the data at %s, but the command has no word in which to replace %s",
                  export.path, path);
     inquiry->is_in_doubt |= matches[AS_NAMED] == DATA_IN_DOUBT;
+    inquiry->is_unsettled |=
+        (matches[AS_NAMED] == DATA_OTHER || matches[AS_NAMED] == DATA_IN_DOUBT) &&
+        views[AS_NAMED].direct.newest >= comparison->settled_before;
     explain_mismatch(&inquiry->hosts[host], path, &views[AS_NAMED], matches[AS_NAMED]);
+    if (views[AS_NAMED].error == -ETIMEDOUT)
+        node_set_state(&inquiry->cluster.nodes[host], NODE_UNREACHABLE,
+                       inquiry->hosts[host].problem);
     return NULL;
 }
 
@@ -250,7 +257,7 @@ static int judge(struct inquiry *inquiry, const json_t *answers, const struct da
     if (!views || !matches)
         return -ENOMEM;
     for (size_t path = 0; path < inquiry->paths.count; path++) {
-        const struct comparison comparison = {views, matches, path};
+        const struct comparison comparison = {views, matches, path, settled_before};
         read_views(inquiry, answers, &comparison);
         data_match(&ours[path], views, 2 * count, settled_before, matches);
         add_shares(inquiry, answers, &comparison);
@@ -285,7 +292,7 @@ static bool learn_exports(struct inquiry *inquiry, const json_t *answers,
 static void forget_data(struct inquiry *inquiry, bool also_failures)
 {
     inquiry->bytes = inquiry->files = 0;
-    inquiry->is_in_doubt = false;
+    inquiry->is_in_doubt = inquiry->is_unsettled = false;
     for (size_t i = 0; i < inquiry->cluster.count; i++) {
         string_list_clear(&inquiry->replacements[i]);
         if (also_failures)

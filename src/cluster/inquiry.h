@@ -16,7 +16,8 @@ struct inquiry {
     struct string_list paths; /* its data, from the root */
     struct export *exports;   /* one for each path; its server is "" if none is known */
     uint64_t bytes, files;
-    bool is_in_doubt; /* hosts have other files at a path, and nothing says which are meant */
+    bool is_in_doubt;  /* hosts have other files at a path, and nothing says which are meant */
+    bool is_unsettled; /* a host's files differ, but some have just been written */
 };
 
 /* Asks nothing yet. Close it even after a failure. */

@@ -16,15 +16,24 @@ static int list(struct cluster *cluster, struct error *error)
     return cluster_set_nodes(cluster, &names, error);
 }
 
-/* ssh hands one text to the user's shell on the host, so the words are quoted for that shell. */
-void ssh_add_command(struct args *args, const char *host, const struct args *command)
+/* ssh hands one text to the user's shell on the host, so the words are quoted for that shell. It
+ * may use a master connection, but must not become one: ending it would end other jobs. */
+static void add_ssh(struct args *args, const char *log_level, const char *host,
+                    const struct args *command)
 {
     args_add(args, "ssh", "-T", "-oBatchMode=yes", "-oConnectTimeout=10",
-             "-oServerAliveInterval=10", "-oClearAllForwardings=yes", "-oLogLevel=ERROR", "-x",
-             "--", host, NULL);
+             "-oServerAliveInterval=10", "-oClearAllForwardings=yes", "-oControlMaster=no",
+             log_level, "-x", "--", host, NULL);
     args->failed |= !string_list_take(&args->words, args_quote(command));
 }
 
+/* A host's banner is kept out of the job's stderr. */
+void ssh_add_command(struct args *args, const char *host, const struct args *command)
+{
+    add_ssh(args, "-oLogLevel=ERROR", host, command);
+}
+
+/* Only at this level does ssh say who has closed a connection. */
 static int start(const struct cluster *cluster, const struct cluster_node *node,
                  const struct resources *resources, const struct args *command,
                  struct coprocess *out)
@@ -32,7 +41,7 @@ static int start(const struct cluster *cluster, const struct cluster_node *node,
     AUTO_ARGS struct args ssh = {0};
     (void)cluster;
     (void)resources;
-    ssh_add_command(&ssh, node->name, command);
+    add_ssh(&ssh, "-oLogLevel=INFO", node->name, command);
     return coprocess_start(&ssh, NULL, out);
 }
 

@@ -12,7 +12,7 @@ setup() {
     MOUNTED=()
     CPUS=$(nproc)
     local limit
-    limit=$(cluster login hither submit --hosts n1 --data /dev/null --cpus $((CPUS + 1)) -- true 2>&1) || true
+    limit=$(cluster login hither submit --hosts n1 --data "$BACKING/data" --cpus $((CPUS + 1)) -- true 2>&1) || true
     [[ $limit =~ has\ ([0-9]+)\ CPU ]] || fail "it printed: $limit"
     CPUS=${BASH_REMATCH[1]}
 }
@@ -74,7 +74,7 @@ HOLD=(sh -c 'echo $(hostname) $CUDA_VISIBLE_DEVICES >>ran; until [ -e go ] || [ 
 
 # hold HOST OPTION...: starts that job there.
 hold() {
-    login_exits 0 hither submit --hosts "$1" --data /dev/null --detach --log held "${@:2}" -- "${HOLD[@]}"
+    login_exits 0 hither submit --hosts "$1" --data "$BACKING/data" --detach --log held "${@:2}" -- "${HOLD[@]}"
 }
 
 has_lines() {

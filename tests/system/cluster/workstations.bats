@@ -118,11 +118,11 @@ make_data() {
     await grep -qx n2 log
 }
 
-@test "another user's job counts, with memory that it has not touched" {
+@test "another user's job counts" {
     cluster root ctl env HITHER_CACHE="$OWN.root" HITHER_STATE="$OWN.state" \
-        hither submit --hosts n1 --data /dev/null --cpus "$CPUS" --mem 300M --detach --log held -- \
+        hither submit --hosts n1 --data "$BACKING/data" --cpus "$CPUS" --mem 300M --detach --log held -- \
         "${HOLD[@]}" </dev/null 3>&-
-    login_exits 0 hither submit --hosts n1 --data /dev/null --cpus 1 --dry-run -- true
+    login_exits 0 hither submit --hosts n1 --data "$BACKING/data" --cpus 1 --dry-run -- true
     assert_has "$OUT" '^# waiting for a host with 1 CPU free'
     cluster root n1 pgrep -af '^hither-job' >titles
     assert_has titles " hither-job cpus=$CPUS mem=314572800 gpus=0 *\$"
@@ -133,26 +133,26 @@ make_data() {
         '3, GPU-dd, 0, 24000, [N/A]'
     hold 'n[1-3]' --gpus 2
     await has_lines ran 1
-    submit 0 --data /dev/null --gpus 1 -- sh -c 'echo $(hostname) $CUDA_VISIBLE_DEVICES $CUDA_DEVICE_ORDER'
+    submit 0 --data "$BACKING/data" --gpus 1 -- sh -c 'echo $(hostname) $CUDA_VISIBLE_DEVICES $CUDA_DEVICE_ORDER'
     assert "$(<ran), $(<"$OUT")" = 'n3 1,2, n3 3 PCI_BUS_ID'
-    submit 0 --data /dev/null --gpus 2 --dry-run -- true
+    submit 0 --data "$BACKING/data" --gpus 2 --dry-run -- true
     assert_has "$ERR" 'n3: it has 1 of 4 GPUs free'
-    submit 0 --data /dev/null --gpus 0 -- sh -c 'echo "[${CUDA_VISIBLE_DEVICES-unset}]"'
+    submit 0 --data "$BACKING/data" --gpus 0 -- sh -c 'echo "[${CUDA_VISIBLE_DEVICES-unset}]"'
     assert "$(<"$OUT")" = '[]'
 }
 
 @test "what no host could ever give is refused at once, as is a size without its unit" {
-    submit 125 --data /dev/null --gpus 1 --mem 900T --background -- true
+    submit 125 --data "$BACKING/data" --gpus 1 --mem 900T --background -- true
     assert_has "$ERR" 'n2: it has .* of memory and 0 GPUs in all, and the job needs 990 TB of memory and 1 GPU'
     assert ! -s "$OUT"
-    submit 2 --data /dev/null --mem 16000 -- true
+    submit 2 --data "$BACKING/data" --mem 16000 -- true
     assert_has "$ERR" "--mem '16000': too little for any job; give a unit"
 }
 
 @test "Ctrl-C ends a wait, and the job never runs" {
     hold n1 --cpus "$CPUS"
     cluster login env --default-signal=INT sh -c 'echo $$ >pid; exec "$@"' sh \
-        hither submit --hosts n1 --data /dev/null --cpus 1 -- touch late </dev/null 2>said 3>&- &
+        hither submit --hosts n1 --data "$BACKING/data" --cpus 1 -- touch late </dev/null 2>said 3>&- &
     await grep -q waiting said
     cluster login kill -INT "$(<pid)"
     local status=0
@@ -180,6 +180,48 @@ END
 @test "all of a job's output arrives, and a reader may leave early" {
     submit 0 --data "$BACKING/data" -- cat "$BACKING"/data/{a,b}
     assert_same_bytes "$OUT" "$BACKING"/data/{a,b}
-    login_exits 0 sh -c 'hither submit --hosts n1 --data /dev/null -- yes | head -n 1'
+    login_exits 0 sh -c 'hither submit --hosts n1 --data "$0" -- yes | head -n 1' "$BACKING/data"
     assert "$(<"$OUT")" = y
+}
+
+# lane STATUS VERB ARGUMENT...
+lane() {
+    login_exits "$1" "$PYTHON" cryosparc.py cryosparc.md "${@:2}"
+}
+
+@test "cryoSPARC's lane gets an id at once, and can ask after and delete a job that waits or runs" {
+    cp "$BATS_TEST_DIRNAME/cryosparc.py" "$TESTS/../docs/recipes/cryosparc.md" .
+    sed -i 's/n\[1-3\]/&,gone/' cryosparc.md
+    give_gpus n1 '0, GPU-aa, 0, 24000, 0'
+    give_gpus n2 '0, GPU-bb, 9000, 24000, 99' '1, GPU-cc, 0, 24000, 0'
+    put n2 movies/one frames
+    install -d -o nobody P1
+    ln -s "$OWN/movies/one" P1/imported
+    printf '%s\n' '#!/bin/sh' 'echo "$5 $(hostname) [$CUDA_VISIBLE_DEVICES] $(cat ../imported)"' \
+        'until [ -e ../../go ]; do sleep 0.1; done' >P1/cryosparcw
+    chmod a+rx P1/cryosparcw cryosparc.*
+    local running waiting id
+    lane 0 submit "$WORK/P1" J1 1 1
+    running=$(<"$OUT")
+    await grep -qsx 'J1 n2 \[1\] frames' P1/J1/job.log
+    lane 0 submit "$WORK/P1" J2 1 1
+    waiting=$(<"$OUT")
+    await grep -q '^hither: waiting for a host with .* and 1 GPU free' P1/J2/hither.log
+    lane 0 qinfo
+    assert "$(grep -c 'hither submit' "$OUT")" -ge 2
+    for id in "$waiting" "$running"; do
+        lane 0 qstat "$id"
+        lane 0 qdel "$id"
+        await lane 1 qstat "$id"
+    done
+    await has_no_reservations
+    assert ! -e P1/J2/job.log
+    touch go
+    lane 0 submit "$WORK/P1" J3 1 0
+    await grep -qsx 'J3 n2 \[\] frames' P1/J3/job.log
+    lane 1 submit "$WORK/P1" J4 1 3
+    assert_has "$ERR" 'no host can take the job'
+    lane 0 slurm "$WORK/P1" J5 1 0
+    assert_has "$OUT" '^[0-9]+$'
+    await grep -qs '^J5 n[1-3] ' P1/J5/job.log
 }
