@@ -254,17 +254,23 @@ static json_t *serve_hither(const json_t *request, const struct agent_hooks *hoo
     return answer;
 }
 
-json_t *agent_request_room(bool with_gpus)
+json_t *agent_request_room(const struct needs *needs, usec_t timeout)
 {
-    return json_pack("{ss sb}", "do", "room", "gpus", with_gpus);
+    return json_pack("{ss sI sI sI sf}", "do", "room", "cpus", (json_int_t)needs->cpus, "memory",
+                     (json_int_t)needs->memory, "gpus", (json_int_t)needs->gpus, "seconds",
+                     usec_to_seconds(timeout));
 }
 
 static json_t *serve_room(const json_t *request, const struct agent_hooks *hooks)
 {
+    const struct needs needs = {(uint64_t)json_integer_value(json_object_get(request, "cpus")),
+                                (uint64_t)json_integer_value(json_object_get(request, "memory")),
+                                (uint64_t)json_integer_value(json_object_get(request, "gpus"))};
+    usec_t timeout = usec_from_seconds(json_number_value(json_object_get(request, "seconds")));
     struct room room;
     struct error error;
     (void)hooks;
-    return room_measure(json_is_true(json_object_get(request, "gpus")), &room, &error) < 0
+    return room_await(&needs, timeout, STDIN_FILENO, &room, &error) < 0
                ? json_pack("{so}", "problem", json_text(error.text))
                : json_pack("{so}", "room", room_json(&room));
 }
@@ -275,8 +281,9 @@ json_t *agent_request_host(const struct host_question *question)
     json_t *exports = json_array();
     for (size_t i = 0; i < question->paths->count; i++)
         json_array_append_new(exports, export_json(&question->exports[i]));
+    json_auto_t *room = agent_request_room(question->needs, 0);
+    json_object_update(request, room);
     json_put(request, "do", json_string("host"));
-    json_put(request, "gpus", json_boolean(question->with_gpus));
     json_put(request, "paths", pack_words(question->paths->items));
     json_put(request, "exports", exports);
     json_put(request, "settled_before", json_integer(question->settled_before));

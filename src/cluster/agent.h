@@ -6,7 +6,7 @@
  * protocol is not for users, and may change in any release. */
 #pragma once
 
-#include "cluster/coprocess.h"
+#include "cluster/cluster.h"
 #include "cluster/exports.h"
 
 #include <jansson.h>
@@ -36,12 +36,13 @@ json_t *agent_request_job(char *const *command, usec_t timeout);
  */
 json_t *agent_request_hither(char *const *words, char *const *variables);
 
-/* Measures a workstation. The answer has "room", for room_parse, or else a "problem". */
-json_t *agent_request_room(bool with_gpus);
+/* Measures a workstation once it has room for `needs`, or else after `timeout`. The answer has
+ * "room", for room_parse, or a "problem". */
+json_t *agent_request_room(const struct needs *needs, usec_t timeout);
 
 struct host_question {
     char *const *manifest_command, *const *variables; /* as for agent_request_hither */
-    bool with_gpus;
+    const struct needs *needs;
     const struct string_list *paths; /* of a job's data; absolute */
     const struct export *exports;    /* one for each; its server is "" if there is none */
     int64_t settled_before;          /* as for data_views_take */

@@ -15,10 +15,8 @@
 #include <unistd.h>
 
 enum {
-    /* The pause before the hosts are asked again is a part of the wait so far, within bounds. */
-    PAUSES_PER_WAIT = 10,
-    LEAST_PAUSE = SECOND / 2,
-    MOST_PAUSE = 20 * SECOND,
+    WATCH_TIME = MINUTE, /* for which the hosts watch for room before they are asked again */
+    OUTAGE_PAUSE = 20 * SECOND,
     DATA_LIFETIME = MINUTE,        /* a job is not started on older answers about its data */
     ASK_ALL_INTERVAL = 5 * MINUTE, /* hosts that were down may be back; the wait is shown again */
     OUTAGE_TIMEOUT = 15 * MINUTE,  /* a job that has been waiting outlasts a reboot of its host */
@@ -46,16 +44,18 @@ static void dispatcher_free(struct dispatcher *self)
     string_list_clear(&self->named);
 }
 
-static int ask(struct dispatcher *self, enum inquiry_depth depth, struct error *error)
+static int cannot_ask(int code, struct error *error)
 {
-    int code = inquiry_ask(&self->inquiry, depth);
-    if (depth >= ASK_DATA)
-        self->asked_data = time_now();
-    if (depth == ASK_ALL) {
-        self->asked_all = time_now();
-        self->shown_wait = -1;
-    }
     return code ? error_set(error, code, "cannot ask the hosts: %s", strerror(-code)) : 0;
+}
+
+static int ask(struct dispatcher *self, bool also_failed, struct error *error)
+{
+    int code = inquiry_ask(&self->inquiry, also_failed);
+    self->asked_data = time_now();
+    if (also_failed)
+        self->asked_all = time_now();
+    return cannot_ask(code, error);
 }
 
 static struct host_choice choose(const struct dispatcher *self)
@@ -187,10 +187,11 @@ static int launch(struct dispatcher *self, size_t index, struct error *error)
         self->is_done = true;
     } else if (code == -EBUSY) {
         self->refusals++;
+        self->lost_connections = 0;
     } else if (code == -ECONNRESET && ++self->lost_connections < MOST_LOST_CONNECTIONS) {
         reporter->say("the job has not started on %s; trying again.", show(host->name).text);
-        inquiry_pause((usec_t)LEAST_PAUSE * self->lost_connections);
-        return ask(self, ASK_ROOM, error);
+        inquiry_pause((usec_t)SECOND * self->lost_connections);
+        return ask(self, false, error);
     } else {
         node_set_state(&self->inquiry.cluster.nodes[index], NODE_UNREACHABLE, error->text);
         snprintf(host->problem, sizeof host->problem, "%.*s", NODE_REASON - 1, error->text);
@@ -210,16 +211,17 @@ static int wait_a_while(struct dispatcher *self, const struct host_choice *choic
             note_each_host(&self->inquiry, reporter->say);
     }
     self->shown_wait = (int)choice->action;
-    usec_t pause = max_u64(LEAST_PAUSE, (time_now() - self->began) / PAUSES_PER_WAIT);
-    if (choice->action == CHOICE_AWAIT_DATA)
-        pause = min_u64(pause, choice->patience);
-    inquiry_pause(has_no_host ? MOST_PAUSE : min_u64(pause, MOST_PAUSE));
-    if (!has_no_host)
-        self->hoped = time_now();
-    bool asks_all = has_no_host || !time_until(self->asked_all + ASK_ALL_INTERVAL);
-    int code = ask(self, asks_all ? ASK_ALL : ASK_ROOM, error);
-    self->shown_wait = has_no_host ? CHOICE_NONE : self->shown_wait;
-    return code;
+    if (has_no_host) {
+        inquiry_pause(OUTAGE_PAUSE);
+        return ask(self, true, error);
+    }
+    usec_t time = choice->host ? min_u64(choice->patience, WATCH_TIME) : WATCH_TIME;
+    int code = cannot_ask(inquiry_await_room(&self->inquiry, time), error);
+    self->hoped = time_now();
+    if (code || time_until(self->asked_all + ASK_ALL_INTERVAL))
+        return code;
+    self->shown_wait = -1;
+    return ask(self, true, error);
 }
 
 static int place(struct dispatcher *self, struct error *error)
@@ -237,7 +239,7 @@ static int place(struct dispatcher *self, struct error *error)
         if (choice.action != CHOICE_RUN)
             code = wait_a_while(self, &choice, error);
         else if (!time_until(self->asked_data + DATA_LIFETIME))
-            code = ask(self, ASK_DATA, error);
+            code = ask(self, false, error);
         else
             code = launch(self, (size_t)(choice.host - self->inquiry.hosts), error);
     }
@@ -279,13 +281,13 @@ static pid_t go_to_background(const struct submission *job, struct error *error)
 
 int dispatch(const struct submission *job, struct error *error)
 {
-    AUTO(dispatcher_free) struct dispatcher self = {.job = job};
+    AUTO(dispatcher_free) struct dispatcher self = {.job = job, .shown_wait = -1};
     int code = inquiry_open(job, &self.inquiry, error);
-    if (code || (code = ask(&self, ASK_ALL, error)))
+    if (code || (code = ask(&self, true, error)))
         return code;
     /* An old file may have been changed or removed between two listings. */
     if (self.inquiry.is_unsettled && choose(&self).action == CHOICE_NONE &&
-        (code = ask(&self, ASK_DATA, error)))
+        (code = ask(&self, false, error)))
         return code;
     self.began = time_now();
     if (job->background && !job->dry_run && choose(&self).action != CHOICE_NONE) {

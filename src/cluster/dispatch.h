@@ -1,5 +1,5 @@
 /* Submits a job to workstations: asks them, chooses one, waits if need be, and starts the job.
- * There is no queue. Each job that waits is a process that asks again now and then. */
+ * There is no queue. Each job that waits is a process that has the hosts watch for room. */
 #pragma once
 
 #include "cluster/cluster.h"

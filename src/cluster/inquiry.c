@@ -13,10 +13,13 @@
 #include <unistd.h>
 
 /* The times that a host has for its greeting, and for each kind of answer. */
-enum { LOGIN_TIMEOUT = 15 * SECOND, ROOM_TIMEOUT = 15 * SECOND, DATA_TIMEOUT = 35 * SECOND };
+enum { LOGIN_TIMEOUT = 15 * SECOND, ROOM_TIMEOUT = 30 * SECOND, DATA_TIMEOUT = 35 * SECOND };
 
 /* A host whose sshd is crowded is tried again, after a pause that doubles. */
 enum { MOST_TRIES = 7, FIRST_PAUSE = 200 * MILLISECOND };
+
+/* When a host fails while all watch for room, the others get this long to answer. */
+enum { FAILURE_GRACE = 3 * SECOND };
 
 int inquiry_open(const struct submission *job, struct inquiry *out, struct error *error)
 {
@@ -71,23 +74,70 @@ __attribute__((format(printf, 2, 3))) static void rule_out(struct host *host, co
     va_end(arguments);
 }
 
-static void keep_answer(void *answers, size_t node, size_t request, const json_t *answer)
+/* One request to the hosts. */
+struct round {
+    struct inquiry *inquiry;
+    json_t *answers; /* null for a host that gave none */
+    bool *wanted;
+    bool awaits_room;
+    usec_t ends; /* if it does: at the first answer, or soon after the first failure */
+};
+
+static void keep_answer(void *context, size_t node, size_t request, const json_t *answer)
 {
+    struct round *round = context;
+    struct host *host = &round->inquiry->hosts[node];
+    const char *problem = json_string_value(json_object_get(answer, "problem"));
     (void)request;
-    json_array_set(answers, node, (json_t *)answer);
+    round->ends = 0;
+    json_array_set(round->answers, node, (json_t *)answer);
+    host->room = room_parse(json_object_get(answer, "room"));
+    if (problem)
+        node_set_state(&round->inquiry->cluster.nodes[node], NODE_UNREACHABLE, problem);
+}
+
+static bool goes_on(void *context, const char *doing, size_t done, size_t all)
+{
+    struct round *round = context;
+    const struct rpc_progress *progress = &round->inquiry->job->progress;
+    if (!round->awaits_room)
+        return progress->report(progress->context, doing, done, all);
+    if (done)
+        round->ends = min_u64(round->ends, time_now() + FAILURE_GRACE);
+    return time_until(round->ends);
+}
+
+/* Leaves only those hosts wanted that are to be tried again, and returns whether there are any. */
+static bool want_again(struct round *round)
+{
+    bool has_any = false;
+    for (size_t i = 0; i < round->inquiry->cluster.count; i++) {
+        struct cluster_node *node = &round->inquiry->cluster.nodes[i];
+        round->wanted[i] = round->wanted[i] && ssh_was_turned_away(node);
+        has_any |= round->wanted[i];
+        if (round->wanted[i])
+            node->state = NODE_READY;
+    }
+    return has_any;
 }
 
 /* Sends a request to the hosts that have no problem so far, and takes in their room. Returns the
- * answers, with null for a host that gave none; or NULL if memory runs out. */
-static json_t *ask(struct inquiry *inquiry, json_t *request, usec_t timeout)
+ * answers, or NULL if memory runs out. */
+static json_t *ask(struct inquiry *inquiry, json_t *request, usec_t timeout, bool awaits_room)
 {
     struct cluster *cluster = &inquiry->cluster;
+    const struct needs *needs = &inquiry->job->needs;
     json_auto_t *answers = json_array();
     AUTO_FREE bool *wanted = calloc(cluster->count, sizeof *wanted);
-    for (size_t i = 0; wanted && i < cluster->count; i++) {
+    if (!wanted)
+        return NULL;
+    for (size_t i = 0; i < cluster->count; i++) {
+        const struct room *room = &inquiry->hosts[i].room;
         json_array_append_new(answers, json_null());
-        wanted[i] = !*inquiry->hosts[i].problem;
+        wanted[i] = !*inquiry->hosts[i].problem &&
+                    (!awaits_room || (room_fits_ever(room, needs) && !room_fits_now(room, needs)));
     }
+    struct round round = {inquiry, answers, wanted, awaits_room, FOREVER};
     const struct rpc_batch batch = {
         .cluster = cluster,
         .wanted = wanted,
@@ -95,31 +145,22 @@ static json_t *ask(struct inquiry *inquiry, json_t *request, usec_t timeout)
         .request_count = 1,
         .start_timeout = LOGIN_TIMEOUT,
         .doing = "hosts that have answered",
-        .progress = inquiry->job->progress,
+        .progress = {goes_on, &round},
         .answered = keep_answer,
-        .context = answers,
+        .context = &round,
     };
-    for (unsigned tries = 1, left = 1; left; tries++) {
-        if (!wanted || rpc_run(&batch) < 0)
+    for (unsigned tries = 1;; tries++) {
+        if (rpc_run(&batch) == -ENOMEM)
             return NULL;
-        left = 0;
-        for (size_t i = 0; i < cluster->count; i++) {
-            wanted[i] = wanted[i] && tries < MOST_TRIES && ssh_was_turned_away(&cluster->nodes[i]);
-            left += wanted[i];
-            if (wanted[i])
-                cluster->nodes[i].state = NODE_READY;
-        }
-        inquiry_pause(left ? (usec_t)FIRST_PAUSE << (tries - 1) : 0);
+        if (tries == MOST_TRIES || !want_again(&round))
+            break;
+        inquiry_pause(awaits_room ? SECOND : (usec_t)FIRST_PAUSE << (tries - 1));
+        if (awaits_room) /* the next round asks all of them again */
+            break;
     }
-    for (size_t i = 0; i < cluster->count; i++) {
-        const json_t *answer = json_array_get(answers, i);
-        const char *problem = json_string_value(json_object_get(answer, "problem"));
-        inquiry->hosts[i].room = room_parse(json_object_get(answer, "room"));
-        if (problem)
-            node_set_state(&cluster->nodes[i], NODE_UNREACHABLE, problem);
+    for (size_t i = 0; i < cluster->count; i++)
         if (cluster->nodes[i].state != NODE_READY)
             rule_out(&inquiry->hosts[i], "%s", cluster->nodes[i].reason);
-    }
     return json_incref(answers);
 }
 
@@ -289,24 +330,25 @@ static bool learn_exports(struct inquiry *inquiry, const json_t *answers,
     return has_learnt;
 }
 
-static void forget_data(struct inquiry *inquiry, bool also_failures)
+static void forget_data(struct inquiry *inquiry, bool also_failed)
 {
     inquiry->bytes = inquiry->files = 0;
     inquiry->is_in_doubt = inquiry->is_unsettled = false;
     for (size_t i = 0; i < inquiry->cluster.count; i++) {
         string_list_clear(&inquiry->replacements[i]);
-        if (also_failures)
+        if (also_failed)
             inquiry->cluster.nodes[i].state = NODE_READY;
         if (inquiry->cluster.nodes[i].state == NODE_READY)
             inquiry->hosts[i] = (struct host){.name = inquiry->hosts[i].name};
     }
 }
 
-static int ask_about_data(struct inquiry *inquiry)
+int inquiry_ask(struct inquiry *inquiry, bool also_failed)
 {
+    forget_data(inquiry, also_failed);
     const struct submission *job = inquiry->job;
     const struct host_question question = {
-        job->manifest_command, job->variables,   need_or(job->needs.gpus, 0),
+        job->manifest_command, job->variables,   &job->needs,
         &inquiry->paths,       inquiry->exports, data_view_settled_before(),
     };
     AUTO_MOUNTS struct mounts *mounts = NULL;
@@ -320,7 +362,7 @@ static int ask_about_data(struct inquiry *inquiry)
             *inquiry->exports[i].server = '\0';
     for (bool is_first = true;; is_first = false) {
         json_auto_t *request = agent_request_host(&question);
-        json_auto_t *answers = ask(inquiry, request, DATA_TIMEOUT);
+        json_auto_t *answers = ask(inquiry, request, DATA_TIMEOUT, false);
         if (!answers)
             return -ENOMEM;
         if (!is_first || !learn_exports(inquiry, answers, ours))
@@ -328,13 +370,9 @@ static int ask_about_data(struct inquiry *inquiry)
     }
 }
 
-int inquiry_ask(struct inquiry *inquiry, enum inquiry_depth depth)
+int inquiry_await_room(struct inquiry *inquiry, usec_t timeout)
 {
-    if (depth != ASK_ROOM) {
-        forget_data(inquiry, depth == ASK_ALL);
-        return ask_about_data(inquiry);
-    }
-    json_auto_t *request = agent_request_room(need_or(inquiry->job->needs.gpus, 0));
-    json_auto_t *answers = ask(inquiry, request, ROOM_TIMEOUT);
+    json_auto_t *request = agent_request_room(&inquiry->job->needs, timeout);
+    json_auto_t *answers = ask(inquiry, request, timeout + ROOM_TIMEOUT, true);
     return answers ? 0 : -ENOMEM;
 }

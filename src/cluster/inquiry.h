@@ -24,14 +24,12 @@ struct inquiry {
 int inquiry_open(const struct submission *job, struct inquiry *out, struct error *error);
 void inquiry_close(struct inquiry *inquiry);
 
-enum inquiry_depth {
-    ASK_ROOM, /* of the hosts that could take the job */
-    ASK_DATA, /* about the data too, and all hosts that answered the last time */
-    ASK_ALL,  /* the same, and all hosts */
-};
+/* Asks about the data and the room. Hosts that have failed are left out unless `also_failed`. It
+ * takes a bounded time, whatever the hosts do. Returns 0 or -ENOMEM. */
+int inquiry_ask(struct inquiry *inquiry, bool also_failed);
 
-/* It takes a bounded time, whatever the hosts do. Returns 0 or -ENOMEM. */
-int inquiry_ask(struct inquiry *inquiry, enum inquiry_depth depth);
+/* Waits until one of the hosts that lack room has it, or for `timeout`. Returns 0 or -ENOMEM. */
+int inquiry_await_room(struct inquiry *inquiry, usec_t timeout);
 
 /* Sleeps for between a half and one and a half times `usual`, so that submissions that began
  * together do not stay together. */

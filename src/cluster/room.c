@@ -14,6 +14,14 @@
 
 enum { LOCK_TIMEOUT = 10 * SECOND, LOCK_INTERVAL = 5 * MILLISECOND };
 
+enum {
+    END_INTERVAL = 50 * MILLISECOND, /* between looks at whether a job has ended */
+    /* Between measurements, which also show the end of other work. It doubles. */
+    LEAST_INTERVAL = SECOND,
+    MOST_INTERVAL = 16 * SECOND,
+    STAGGER = 100 * MILLISECOND,
+};
+
 static int64_t count_cpus(void)
 {
     cpu_set_t set;
@@ -72,6 +80,39 @@ int room_measure(bool with_gpus, struct room *out, struct error *error)
     return code ? code
                 : read_room(room_cpus_taken(load_unreserved_cpus(), count_cpus()), gpus, out,
                             &free_gpus, error);
+}
+
+static bool is_readable_within(int fd, usec_t time)
+{
+    struct timespec timeout = usec_to_timespec(time);
+    return ppoll(&(struct pollfd){fd, POLLIN, 0}, 1, &timeout, NULL) != 0;
+}
+
+/* Many may wait for one job to end. Each then pauses for a random time that grows with their
+ * number, so that most find the room taken here, and do not all log in to find that out. */
+int room_await(const struct needs *needs, usec_t timeout, int cancel, struct room *out,
+               struct error *error)
+{
+    const usec_t deadline = time_now() + timeout;
+    prctl(PR_SET_NAME, WATCHER_NAME);
+    for (usec_t interval = LEAST_INTERVAL;; interval = min_u64(2 * interval, MOST_INTERVAL)) {
+        struct load load;
+        (void)load_read(&load);
+        int code = room_measure(need_or(needs->gpus, 0), out, error);
+        if (code || room_fits_now(out, needs) || !time_until(deadline))
+            return code;
+        const usec_t next = min_u64(deadline, time_now() + interval);
+        while (time_until(next) && !load_has_lost_job(&load))
+            if (is_readable_within(cancel, END_INTERVAL))
+                return 0;
+        if (!load_has_lost_job(&load))
+            continue;
+        interval = LEAST_INTERVAL / 2;
+        (void)load_read(&load);
+        usec_t random = hash_mix(time_now(), (uint64_t)getpid());
+        if (is_readable_within(cancel, random % (STAGGER * less(load.watchers, 1) + 1)))
+            return 0;
+    }
 }
 
 /* Every user can lock this directory, and it is never shared between hosts. A holder that is

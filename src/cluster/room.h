@@ -15,6 +15,10 @@ struct room {
 /* Measures this host, which takes a moment. Returns 0 or a negative errno. */
 int room_measure(bool with_gpus, struct room *out, struct error *error);
 
+/* The same once the host has room for `needs`, after `timeout`, or when `cancel` is readable. */
+int room_await(const struct needs *needs, usec_t timeout, int cancel, struct room *out,
+               struct error *error);
+
 /* What a job asks of the host that it is sent to. */
 struct admission {
     struct needs needs;

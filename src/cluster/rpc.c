@@ -76,13 +76,18 @@ static void stop_agent(struct connection *connection)
     connection->deadline = time_now() + EXIT_TIMEOUT;
 }
 
+/* An agent with a light request has nothing to clean up, so its exit is not waited for. */
+static void abandon(const struct client *client, struct connection *connection)
+{
+    stop_agent(connection);
+    if (client->is_light)
+        connection->deadline = time_now();
+}
+
 static void give_up(const struct client *client, struct connection *connection, const char *reason)
 {
     node_set_state(connection->node, NODE_UNREACHABLE, reason);
-    stop_agent(connection);
-    /* An agent with a light request has nothing to clean up, so its exit is not waited for. */
-    if (client->is_light)
-        connection->deadline = time_now();
+    abandon(client, connection);
 }
 
 /* If the scheduler refused to start the agent, this tries once more with one CPU. */
@@ -255,7 +260,7 @@ static int run_loop(struct client *client)
     }
     for (size_t i = 0; i < client->open_count; i++)
         if (client->open[i]->phase < EXITING)
-            stop_agent(client->open[i]);
+            abandon(client, client->open[i]);
     while (client->open_count)
         poll_agents(client);
     if (client->count && batch->cluster->scheduler->clean_up)

@@ -9,6 +9,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <signal.h>
 #include <unistd.h>
 
 enum { WATCH_TIME = 200 * MILLISECOND, MOST_ANCESTORS = 256 };
@@ -136,8 +137,11 @@ int load_read(struct load *out)
     }
     for (size_t i = 0; i < all.count; i++) {
         struct process *job = &all.items[i];
+        out->watchers += strcmp(job->stat.name, WATCHER_NAME) == 0;
         if (!job->is_supervisor || supervisor_of(&all, job) != job)
             continue;
+        if (out->job_count < LOAD_MOST_JOBS)
+            out->jobs[out->job_count++] = job->pid;
         out->reserved.cpus += job->reserved.cpus;
         out->reserved.memory += job->reserved.memory;
         out->reserved.gpus |= job->reserved.gpus;
@@ -148,11 +152,19 @@ int load_read(struct load *out)
     return code;
 }
 
+bool load_has_lost_job(const struct load *load)
+{
+    for (size_t i = 0; i < load->job_count; i++)
+        if (kill(load->jobs[i], 0) < 0 && errno == ESRCH)
+            return true;
+    return false;
+}
+
 /* A burst of submissions starts many logins and agents, which must not be taken for work. */
 static bool is_passing(const struct process *process)
 {
     return age_of(process) < SECOND || strcmp(process->stat.name, "hither") == 0 ||
-           starts_with(process->stat.name, "sshd");
+           strcmp(process->stat.name, WATCHER_NAME) == 0 || starts_with(process->stat.name, "sshd");
 }
 
 /* In a container, /proc/stat also counts what runs outside it, so it is only an upper bound. Where

@@ -7,6 +7,7 @@
 #include "sys/clock.h"
 
 #include <stdbool.h>
+#include <sys/types.h>
 
 struct reservation {
     uint64_t cpus, memory;
@@ -24,15 +25,25 @@ struct reservation_title reservation_title(struct reservation reservation);
 /* Whether `title` is that of a reservation, which is then in `out`. */
 bool reservation_parse(const char *title, struct reservation *out);
 
+/* The name of a process that waits for room. */
+#define WATCHER_NAME "hither-watch"
+
+enum { LOAD_MOST_JOBS = 256 };
+
 /* All the reservations on this host. */
 struct load {
     struct reservation reserved;
-    uint64_t untouched; /* reserved memory that its job has not used yet */
-    usec_t youngest;    /* the age of the latest job, or 0 if there is none */
+    uint64_t untouched;         /* reserved memory that its job has not used yet */
+    usec_t youngest;            /* the age of the latest job, or 0 if there is none */
+    pid_t jobs[LOAD_MOST_JOBS]; /* their supervisors, as far as they fit */
+    size_t job_count, watchers;
 };
 
 /* Returns 0 or a negative errno. */
 int load_read(struct load *out);
+
+/* Whether one of its jobs has ended since. This is cheap. */
+bool load_has_lost_job(const struct load *load);
 
 /* How many CPUs are in use beyond what is reserved. It watches the host for a moment. */
 double load_unreserved_cpus(void);
