@@ -101,9 +101,10 @@ static int scan(struct processes *out)
 static struct process *supervisor_of(const struct processes *all, struct process *process)
 {
     struct process *found = NULL;
-    for (int steps = 0; process && steps < MOST_ANCESTORS; steps++) {
+    for (int steps = 0; steps < MOST_ANCESTORS; steps++) {
         found = process->is_supervisor ? process : found;
-        process = find(all, process->stat.parent);
+        if (!(process = find(all, process->stat.parent)))
+            break;
     }
     return found;
 }
