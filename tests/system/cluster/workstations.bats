@@ -95,12 +95,18 @@ make_data() {
     has_lines ran 5
 }
 
-@test "a job without --cpus avoids a full host, but never waits" {
+@test "a burst of jobs without --cpus spreads over the free CPUs, and never waits for one" {
     hold_on_n2
-    hold n2 --cpus "$CPUS"
-    submit 0 --data "$MNT/data" -- hostname
-    assert_has "$OUT" '^n[13]$'
-    login_exits 0 hither submit --hosts n2 --data "$MNT/data" -- true
+    local host pids=()
+    for host in n1 n2 n3; do ((CPUS == 1)) || hold "$host" --cpus $((CPUS - 1)); done
+    for _ in 1 2 3; do
+        cluster login hither submit --hosts 'n[1-3]' --data "$MNT/data" --detach --log log -- \
+            "${HOLD[@]}" </dev/null >>started 2>>"$ERR" 3>&- &
+        pids+=($!)
+    done
+    wait "${pids[@]}"
+    assert "$(grep -o ' on n[1-3]' started | sort | xargs)" = 'on n1 on n2 on n3'
+    submit 0 --data "$MNT/data" -- true
 }
 
 @test "a busy holder is waited for only while that is quicker than fetching" {
