@@ -20,11 +20,11 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from commands import BUILD, Failure, Word, call, finish, started, uninterrupted
-from placing import CLUSTER
+from commands import Failure, Word, call, finish, started
 from rows import Row
-from storage import Model, unmount
-from workspace import scratch, settle
+from storage import Model
+from three_nodes import CLUSTER, three_nodes
+from workspace import settle
 
 HOSTS = ("n1", "n2", "n3")
 HOLDER = HOSTS[0]
@@ -85,22 +85,11 @@ def compare(rtt_ms: float, compute: int, repeats: int) -> Row:
     if len(os.sched_getaffinity(0)) < AT_A_TIME:
         raise Failure(f"burst needs {AT_A_TIME} CPUs")
     runs: dict[str, list[tuple[float, list[str]]]] = {way: [] for way in WAYS}
-    with scratch() as directory:
-        os.chmod(directory, 0o755)
-        cluster = directory / "c"
-        share = Model(cluster / "shared" / "mnt", rtt_ms, link_mbs=LINK_MBS)
-        share.other_node = directory / "data"
+    with three_nodes(rtt_ms, LINK_MBS) as (cluster, share):
+        share.other_node = cluster.with_name("data")
         make_data(share.other_node)
-        call("env", "-C", "/", CLUSTER, "up", cluster)
-        try:
-            call("cp", "-r", BUILD / "bin", BUILD / "lib", cluster)
-            share.root.mkdir()
-            for way in WAYS * repeats:
-                runs[way].append(run_burst(cluster, share, way, compute))
-        finally:
-            with uninterrupted():
-                unmount(share.root)
-                call(CLUSTER, "down", cluster)
+        for way in WAYS * repeats:
+            runs[way].append(run_burst(cluster, share, way, compute))
     results = {tuple(sorted(line.split(" ", 1)[1] for line in lines))
                for way in WAYS for _, lines in runs[way]}
     if len(results) != 1 or len(results.pop()) != JOBS:

@@ -14,8 +14,10 @@ from typing import Callable, Collection, Optional
 import advice
 import burst
 import crowd
+import following
 import limits
 import lookahead
+import many_nodes
 import placing
 import probes
 import programs
@@ -116,6 +118,16 @@ def run_burst(args: argparse.Namespace) -> None:
     burst.compare(args.rtt, args.compute, args.repeats).show(args.json)
 
 
+def run_ranks(args: argparse.Namespace) -> None:
+    for case in args.cases:
+        for row in following.CASES[case](args.rtt, args.repeats):
+            row.show(args.json)
+
+
+def run_nodes(args: argparse.Namespace) -> None:
+    many_nodes.measure(args.rtt, args.repeats).show(args.json)
+
+
 def run_crowd(args: argparse.Namespace) -> None:
     with model(args.rtt, crowd.SLOTS) as share:
         for job in args.jobs:
@@ -200,6 +212,14 @@ def parse_arguments() -> argparse.Namespace:
     lab.set_defaults(run=run_burst)
     lab.add_argument("--compute", type=count, default=10, metavar="SECONDS",
                      help="how long each job computes (10)")
+    ranks = commands.add_parser("ranks", help="one prefix before srun or mpirun, on slowfs",
+                                description=following.__doc__, formatter_class=verbatim)
+    ranks.set_defaults(run=run_ranks)
+    ranks.add_argument("cases", nargs="*", type=one_of(following.CASES),
+                       default=list(following.CASES), metavar="CASE", help="of those above (all)")
+    nodes = commands.add_parser("nodes", help="where and submit on 1,000 nodes, on slowfs",
+                                description=many_nodes.__doc__, formatter_class=verbatim)
+    nodes.set_defaults(run=run_nodes)
 
     together = command("crowd", run_crowd, "ten jobs at once on a saturated slowfs", crowd.__doc__)
     together.set_defaults(jobs=["chunks", "frames"])
@@ -237,8 +257,8 @@ def parse_arguments() -> argparse.Namespace:
     large = command("scale", run_scale, "time and memory on large inputs", scale.__doc__)
     large.set_defaults(jobs=scale.JOBS)
 
-    for sub in (compare, explain, probe, stage, submit, lab, together, hard, ahead, writes, real,
-                cures, large):
+    for sub in (compare, explain, probe, stage, submit, lab, ranks, nodes, together, hard, ahead,
+                writes, real, cures, large):
         sub.add_argument("--fs", choices=KINDS, default="slowfs", help="the slow storage (slowfs)")
         sub.add_argument("--rtt", type=milliseconds, default=2, metavar="MS",
                          help="its round trip (2)")

@@ -5,7 +5,6 @@ submit  twelve jobs over three data sets on a real three-node Slurm (as root), i
         the bytes pulled from the storage and the time to the last job's end, with `hither submit`
         and with plain sbatch and `hither run`
 """
-import os
 import random
 import shutil
 import statistics
@@ -13,13 +12,13 @@ import time
 from pathlib import Path
 
 import ways
-from commands import BUILD, HERE, HITHER, Word, call, private_hither, uninterrupted
+from commands import HERE, HITHER, Word, call, private_hither
 from rows import Row
-from storage import Model, Storage, unmount
+from storage import Model, Storage
+from three_nodes import CLUSTER, three_nodes
 from timing import Timing, from_cold, in_brackets, median_seconds
 from workspace import scratch
 
-CLUSTER = HERE.parent / "tests" / "support" / "cluster"
 DATA_SETS = ("particles", "frames", "mapped")
 JOBS_EACH = 4
 
@@ -68,24 +67,14 @@ def run_batch(cluster: Path, share: Model, order: list[str], submits: bool) -> t
 
 
 def submit(rtt_ms: float, repeats: int) -> Row:
-    with scratch() as directory:
-        os.chmod(directory, 0o755)
-        cluster = directory / "c"
-        call("env", "-C", "/", CLUSTER, "up", cluster)
-        share = Model(cluster / "shared" / "mnt", rtt_ms)
-        try:
-            call("cp", "-r", BUILD / "bin", BUILD / "lib", HERE / "jobs.py", cluster)
-            share.root.mkdir()
-            for job in DATA_SETS:
-                share.load(job)
-            orders = [random.Random(seed).sample(DATA_SETS * JOBS_EACH, 3 * JOBS_EACH)
-                      for seed in range(repeats)]
-            pairs = [[run_batch(cluster, share, order, submits) for submits in (True, False)]
-                     for order in orders]
-        finally:
-            with uninterrupted():
-                unmount(share.root)
-                call(CLUSTER, "down", cluster)
+    with three_nodes(rtt_ms) as (cluster, share):
+        call("cp", HERE / "jobs.py", cluster)
+        for job in DATA_SETS:
+            share.load(job)
+        orders = [random.Random(seed).sample(DATA_SETS * JOBS_EACH, 3 * JOBS_EACH)
+                  for seed in range(repeats)]
+        pairs = [[run_batch(cluster, share, order, submits) for submits in (True, False)]
+                 for order in orders]
     pulled, plain = (statistics.mean(pair[way][0] for pair in pairs) for way in (0, 1))
     took, plain_took = (statistics.mean(pair[way][1] for pair in pairs) for way in (0, 1))
     return Row("submit", f"{pulled / 1e6:.0f} MB in {took:.1f} s  sbatch {plain / 1e6:.0f} MB in "

@@ -44,18 +44,9 @@ int agent_enter_dir(const char *dir)
     return chdir(dir) < 0 || setenv("PWD", dir, 1) < 0 ? -errno : 0;
 }
 
-static json_t *pack_words(char *const *words)
-{
-    json_t *array = json_array();
-    for (; words && *words; words++)
-        json_array_append_new(array, json_bytes(*words, strlen(*words)));
-    return array;
-}
-
 static void unpack_words(const json_t *array, struct args *out)
 {
-    for (size_t i = 0; i < json_array_size(array); i++)
-        out->failed |= !string_list_take(&out->words, json_bytes_value(json_array_get(array, i)));
+    out->failed |= !json_words_value(array, &out->words);
 }
 
 static json_t *pack_current_dir(void)
@@ -121,7 +112,7 @@ static json_t *serve_path(const json_t *request, const struct agent_hooks *hooks
 
 json_t *agent_request_job(char *const *command, usec_t timeout)
 {
-    return json_pack("{ss so so sf}", "do", "job", "words", pack_words(command), "folder",
+    return json_pack("{ss so so sf}", "do", "job", "words", json_words(command), "folder",
                      pack_current_dir(), "seconds", usec_to_seconds(timeout));
 }
 
@@ -213,8 +204,8 @@ static json_t *serve_job(const json_t *request, const struct agent_hooks *hooks)
 
 json_t *agent_request_hither(char *const *words, char *const *variables)
 {
-    return json_pack("{ss so so so}", "do", "hither", "words", pack_words(words), "variables",
-                     pack_words(variables), "folder", pack_current_dir());
+    return json_pack("{ss so so so}", "do", "hither", "words", json_words(words), "variables",
+                     json_words(variables), "folder", pack_current_dir());
 }
 
 static json_t *run_hither(const struct args *command, const struct agent_hooks *hooks)
@@ -284,7 +275,7 @@ json_t *agent_request_host(const struct host_question *question)
     json_auto_t *room = agent_request_room(question->needs, 0);
     json_object_update(request, room);
     json_put(request, "do", json_string("host"));
-    json_put(request, "paths", pack_words(question->paths->items));
+    json_put(request, "paths", json_words(question->paths->items));
     json_put(request, "exports", exports);
     json_put(request, "settled_before", json_integer(question->settled_before));
     return request;

@@ -79,8 +79,6 @@ struct submission {
 
     char *const *sbatch_options; /* for Slurm; may be NULL */
 
-    const json_t *hosts; /* only for placement_choose_host */
-
     /* For ssh, which asks the hosts what they hold and has no `locality`. */
     const struct string_list *data, *host_lists;
     char *const *manifest_command; /* the words with which hither prints a cache's manifest */

@@ -192,15 +192,6 @@ char *coprocess_line(struct coprocess *child)
     return line;
 }
 
-int coprocess_send(struct coprocess *child, const char *line)
-{
-    const int flags = MSG_DONTWAIT | MSG_NOSIGNAL;
-    size_t length = strlen(line);
-    bool is_sent = send(child->channel, line, length, flags) == (ssize_t)length &&
-                   send(child->channel, "\n", 1, flags) == 1;
-    return is_sent ? 0 : -EPIPE;
-}
-
 void coprocess_close_input(struct coprocess *child)
 {
     if (child->channel >= 0)

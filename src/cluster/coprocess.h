@@ -59,9 +59,6 @@ bool coprocess_poll(struct coprocess *child);
 /* The next whole line of its stdout, which is valid until the next read; or NULL. */
 char *coprocess_line(struct coprocess *child);
 
-/* Writes a line to its stdin, without blocking. Returns 0 or -EPIPE. */
-int coprocess_send(struct coprocess *child, const char *line);
-
 /* Ends its stdin, which asks it to exit. */
 void coprocess_close_input(struct coprocess *child);
 

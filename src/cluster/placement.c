@@ -317,35 +317,3 @@ void preference_claim(const struct preference *preference, const struct submissi
     if (list && strlen(list) < LONGEST_CLAIM)
         (void)replace_file(path, list, strlen(list));
 }
-
-/* A host's cost is the seconds to fetch what it lacks. If it has no idle CPU, the job's wait is
- * added, times the number of tasks that share a CPU. Ties go to more data, then to idle CPUs. */
-const char *placement_choose_host(const struct submission *job,
-                                  char reason[static PLACEMENT_REASON])
-{
-    const struct locality *locality = job->locality;
-    const double wait = usec_to_seconds(job->has_wait ? job->wait : MINUTE);
-    const char *best = NULL;
-    double least = HUGE_VAL;
-    for (size_t i = 0; i < json_array_size(job->hosts); i++) {
-        const json_t *answer = json_array_get(job->hosts, i);
-        const char *name = json_string_value(json_object_get(answer, "name"));
-        double cpus = json_number_value(json_object_get(answer, "cpus"));
-        double idle = cpus - json_number_value(json_object_get(answer, "busy_cpus"));
-        double crowding =
-            fmax(1, json_number_value(json_object_get(answer, "load")) / fmax(1, cpus));
-        if (cpus < 1 || !json_is_true(json_object_get(answer, "has_folder")))
-            continue;
-        double share = locality_fraction(locality, name);
-        double cost = fetch_cost(locality, 1 - share) + (1 - share) * 1e-3 - idle * 1e-6 +
-                      (idle < 0.5 ? wait * crowding : 0);
-        if (cost < least) {
-            least = cost;
-            best = name;
-            snprintf(reason, PLACEMENT_REASON,
-                     "running on %s, which has %.0f%% of the %s, and %.0f of %.0f CPUs idle", name,
-                     floor(share * 100), format_size(locality->bytes).text, fmax(0, idle), cpus);
-        }
-    }
-    return best;
-}

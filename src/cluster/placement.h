@@ -44,7 +44,3 @@ void preference_free(struct preference *preference);
 /* Records in the state directory which nodes were picked to get the data, so that jobs for the same
  * data that are submitted soon after go there too. */
 void preference_claim(const struct preference *preference, const struct submission *job);
-
-/* For workstations: the name of the best of the job's hosts, or NULL if none can take it. */
-const char *placement_choose_host(const struct submission *job,
-                                  char reason[static PLACEMENT_REASON]);

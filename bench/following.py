@@ -50,8 +50,8 @@ def start(rtt_ms: float, repeats: int) -> Iterator[Row]:
         programs: dict[str, list[Word]] = {
             "idle": ["true"], "reading": ["cksum", share.root / file.name]}
         for name, program in programs.items():
-            pairs = [[on_cluster(cluster, share, cluster, *prefix, *srun, *program)[1]
-                      for prefix in ([], ["hither", "run", "--"])] for _ in range(repeats)]
+            pairs = [[on_cluster(cluster, share, cluster, *prefix.split(), *srun, *program)[1]
+                      for prefix in ("", "hither run --")] for _ in range(repeats)]
             plain, served = (median_seconds(way) for way in zip(*pairs))
             fetched = statistics.median(pair[1].served["read_bytes"] for pair in pairs) / FILE_BYTES
             yield Row(f"start {name}", f"plain {plain:.2f} s  hither {served:.2f} s  "
