@@ -1,7 +1,6 @@
 /* hither agent: what other commands start on a node. It is not for users, and has no options. */
 #include "cluster/agent.h"
 #include "cli/commands.h"
-#include "cli/following.h"
 #include "cli/interrupt.h"
 #include "cli/launch.h"
 #include "cli/rank.h"
@@ -42,7 +41,7 @@ static int take_over(const char *verb, int count, char **words)
     restore("LD_PRELOAD", words[0]);
     restore(AUDIT_VARIABLE, words[1]);
     snprintf(path, sizeof path, "%s%s", strchr(words[2], '/') ? "" : "./", words[2]);
-    return (strcmp(verb, "rank") == 0 ? rank_main : following_start_launcher)(path, words + 3);
+    return (strcmp(verb, "rank") == 0 ? rank_main : launcher_main)(path, words + 3);
 }
 
 int agent_main(int argc, char **argv)

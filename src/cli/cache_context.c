@@ -64,8 +64,8 @@ static void check_frozen(const struct settings *settings, struct cache_context *
     const struct string_list *dirs = &settings->frozen;
     if (!dirs->count)
         return;
-    frozen_check(&node->cache, node->plan.mounts, node->plan.rules, dirs->items, dirs->count,
-                 verdicts);
+    frozen_check(&node->cache, node->plan.mounts, node->plan.rules, settings->state, dirs->items,
+                 dirs->count, verdicts);
     for (size_t i = 0; i < dirs->count; i++) {
         if (*verdicts[i].changed)
             say("%s has changed in spite of --frozen, so all in %s is checked anew.",

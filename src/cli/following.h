@@ -17,15 +17,15 @@ void following_serve(struct following *following, const struct settings *setting
 /* Has them recorded. */
 void following_record(struct following *following, const struct settings *settings, bool meters);
 
-/* Once a job that started launchers has ended: adds up what its nodes have served. */
-void following_read_summaries(struct following *following, struct ranks_summary *out);
+/* Once the job of `run` has ended: says whether what its ranks have written back has arrived. */
+bool following_await_uploads(const struct run *run, const struct ending *ending);
 
-/* Completes the job's record with those of its ranks. */
-void following_read_records(struct following *following, struct recording *recording);
+/* Then adds up what their nodes have served. */
+void following_read_summaries(struct following *following, const struct run *run,
+                              struct ranks_summary *out);
+
+/* Completes the record of a job that ran `program` with those of its ranks. `job` may be NULL. */
+void following_read_records(struct following *following, const char *program, struct record *job);
 
 /* Removes the notes. */
 void following_end(const struct following *following);
-
-/* `hither agent launch`: becomes the launcher at `path`, so that its ranks are followed. Returns an
- * exit code only if that cannot be started. */
-int following_start_launcher(const char *path, char *const *arguments);

@@ -8,6 +8,7 @@
 #include "cli/launch.h"
 #include "follow/launch.h"
 #include "follow/notes.h"
+#include "job/child.h"
 #include "job/job.h"
 #include "job/library.h"
 #include "shm/external.h"
@@ -21,9 +22,7 @@
 #include "why/record_file.h"
 #include "writeback/relay.h"
 
-#include <signal.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -86,7 +85,7 @@ static void join_run(struct parent *parent, const struct run_address *address)
         parent->write_back = segment_attach(cache->run->config.write_back - 1, WRITE_BACK_MAGIC,
                                             address->token, sizeof *parent->write_back);
     if (parent->write_back)
-        parent->relay = relay_start(parent->write_back);
+        parent->relay = relay_start(parent->write_back, true);
 }
 
 static void have_served(struct parent *parent, const json_t *plan, char *const *arguments)
@@ -113,13 +112,22 @@ static void have_recorded(struct parent *parent, const json_t *plan, char *const
         recording_add_meter(&parent->recording);
 }
 
-/* A launcher that kills only its own child must still end the rank. */
+/* What the launcher has said of its own child is now to hold for this process. */
+static void take_parents_place(const struct parent *parent)
+{
+    char pid[16];
+    snprintf(pid, sizeof pid, "%d", getpid());
+    die_with_parent(parent->pid);
+    const char *task = getenv("SLURM_TASK_PID");
+    if (task && strtol(task, NULL, 10) == parent->pid)
+        (void)setenv("SLURM_TASK_PID", pid, 1);
+    (void)(getpgrp() == parent->pid ? setenv(LEADER_VARIABLE, pid, 1) : unsetenv(LEADER_VARIABLE));
+}
+
 static void announce_exec(void *context)
 {
     const struct parent *parent = context;
-    (void)prctl(PR_SET_PDEATHSIG, SIGKILL);
-    if (getppid() != parent->pid)
-        (void)raise(SIGKILL);
+    take_parents_place(parent);
     relay_connect(&parent->relay);
     if (parent->cache.run)
         process_execs(parent->cache.shm, parent->cache.run, getpid(), parent->path);
@@ -157,16 +165,6 @@ static void save_record(void *data)
     (void)record_save(recording->record, recording->file);
 }
 
-/* The launcher tells a death by a signal from an exit. The rank has left its own core dump. */
-static int end_as(int status)
-{
-    if (WIFSIGNALED(status)) {
-        (void)prctl(PR_SET_DUMPABLE, 0);
-        raise_with_default_action(WTERMSIG(status));
-    }
-    return job_shell_status(status);
-}
-
 int rank_main(const char *path, char *const *arguments)
 {
     static struct parent parent;
@@ -194,5 +192,5 @@ int rank_main(const char *path, char *const *arguments)
     if (recording->record)
         (void)call_within(save_record, (void *)&recording, sizeof(void *), SAVE_TIMEOUT);
     bool has_arrived = leave_run(&parent, &ending);
-    return ending.status || has_arrived ? end_as(ending.status) : EXIT_HITHER_FAILED;
+    return ending.status || has_arrived ? job_end_as(ending.status) : EXIT_HITHER_FAILED;
 }

@@ -1,7 +1,11 @@
-/* hither on the nodes of a job's ranks; follow/plan.h has the design. */
+/* hither beside a job's launchers and its ranks; follow/plan.h has the design. */
 #pragma once
 
 #include "follow/link.h"
+
+/* `hither agent launch`: runs the launcher at `path` so that its ranks are followed, and ends as
+ * that does. */
+int launcher_main(const char *path, char *const *arguments);
 
 /* `hither agent rank`: runs the program at `path` as the plan says, and ends as that does. */
 int rank_main(const char *path, char *const *arguments);

@@ -1,12 +1,16 @@
 /* The supervisor of the ranks that one launcher has started on this node. */
+#include "cache/manifest.h"
 #include "cli/commands.h"
+#include "cli/following.h"
 #include "cli/output.h"
 #include "cli/rank.h"
 #include "cli/reporting.h"
 #include "cli/summarize.h"
 #include "cli/write_back.h"
+#include "fetch/frozen_versions.h"
 #include "follow/notes.h"
 #include "follow/plan.h"
+#include "follow/uploads.h"
 #include "prefetch/helper.h"
 #include "util/cleanup.h"
 #include "util/files.h"
@@ -25,6 +29,7 @@ struct supervisor {
     struct cache_context node;
     struct reporting reporting;
     struct writing_back writing;
+    struct upload_note upload_note;
     pid_t helper;
     int messages; /* what is written to the standard error can be read here */
 };
@@ -71,6 +76,20 @@ static int read_settings(const json_t *plan, struct settings *out)
     return code;
 }
 
+/* Appends from several nodes to one file would get lost on NFS. */
+static void use_own_debug_log(const json_t *plan, struct settings *settings)
+{
+    char node[NODE_NAME_SIZE];
+    char *path = NULL;
+    AUTO_FREE char *head = plan_get(plan, PLAN_NODE);
+    node_own_name(node);
+    if (!settings->debug_log || (head && strcmp(head, node) == 0) ||
+        asprintf(&path, "%s.%s", settings->debug_log, node) < 0)
+        return;
+    free(settings->debug_log);
+    settings->debug_log = path;
+}
+
 /* Returns the run's address, which is all zeros if there is none. */
 static struct run_address start_run(struct supervisor *self, const struct supervision *supervision)
 {
@@ -85,10 +104,14 @@ static struct run_address start_run(struct supervisor *self, const struct superv
         return (struct run_address){0};
     }
     node->plan.command = supervision->command;
+    use_own_debug_log(supervision->plan, &self->settings);
     (void)reporting_start(&self->reporting, settings, node);
     output_mention_waiting(settings, node->cache.dir);
     write_back_begin(settings, supervision->command, node, &self->writing);
-    self->writing.is_for_ranks = true;
+    self->writing.is_part = true;
+    AUTO_FREE char *uploads = plan_get(supervision->plan, PLAN_UPLOADS);
+    if (uploads && self->writing.shared)
+        upload_note_make(&self->upload_note, uploads);
     self->helper = helper_start(&node->plan);
     return (struct run_address){node->cache.segment, node->cache.shm->token, node->cache.run_id};
 }
@@ -111,6 +134,32 @@ static void spread_workers(const cpu_set_t *cpus, void *context)
     bind_threads(self->writing.uploader.pid, cpus);
 }
 
+/* The launcher may end now, and the job's script go on. */
+static void lose_rank(void *context)
+{
+    const struct supervisor *self = context;
+    if (self->writing.shared)
+        self->writing.shared->is_unattended = true;
+}
+
+/* Returns whether all that was written back has arrived. The run `began` then. */
+static bool finish_run(struct supervisor *self, const struct ending *ending, usec_t began,
+                       struct node_summary *out)
+{
+    struct run *run = self->node.cache.run;
+    upload_note_keep_fresh(&self->upload_note);
+    bool has_arrived = write_back_finish(&self->writing, ending, began);
+    has_arrived &= following_await_uploads(run, ending);
+    out->written = self->writing.arrived;
+    stop_and_summarize(&self->node, self->helper, &out->summary);
+    frozen_versions_publish(run, self->settings.state);
+    reporting_stop(&self->reporting);
+    if (!self->settings.quiet)
+        summary_say_cache_trouble(&out->summary);
+    cache_context_close(&self->node);
+    return has_arrived;
+}
+
 static bool report_to_head(const struct supervision *supervision, json_t *ranks,
                            struct node_summary *node)
 {
@@ -129,24 +178,17 @@ void supervise_ranks(int listener, void *supervision)
     static struct farewell farewell;
     self.messages = leave_rank(listener);
     usec_t began = time_now();
-    struct link_server server = {listener, start_run(&self, supervision), spread_workers,
+    struct link_server server = {listener, start_run(&self, supervision), spread_workers, lose_rank,
                                  .context = &self};
     link_serve(&server);
 
-    farewell.has_arrived =
-        write_back_finish(&self.writing, &(struct ending){.term_at = server.terminated_at}, began);
-    node.written = self.writing.arrived;
-    node.summary.is_partial = true;
-    if (self.node.cache.run) {
-        stop_and_summarize(&self.node, self.helper, &node.summary);
-        reporting_stop(&self.reporting);
-        if (!self.settings.quiet)
-            summary_say_cache_trouble(&node.summary);
-        cache_context_close(&self.node);
-    }
+    const struct ending ending = {.term_at = server.terminated_at};
+    node.summary.is_partial = true; /* unless there is a run */
+    farewell.has_arrived = !self.node.cache.run || finish_run(&self, &ending, began, &node);
     char *messages = farewell.has_arrived ? node.messages : farewell.messages;
     (void)!read(self.messages, messages, PIPE_BUF - 1);
     if (!report_to_head(supervision, server.ranks, &node) && farewell.has_arrived)
         memcpy(farewell.messages, node.messages, PIPE_BUF);
+    upload_note_end(&self.upload_note, farewell.has_arrived);
     link_close(&server, &farewell);
 }

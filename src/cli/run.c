@@ -7,6 +7,7 @@
 #include "cli/reporting.h"
 #include "cli/summarize.h"
 #include "cli/write_back.h"
+#include "fetch/frozen_versions.h"
 #include "follow/plan.h"
 #include "job/job.h"
 #include "node/kernel.h"
@@ -127,7 +128,7 @@ static int supervise(struct launch *launch)
     struct writing_back *writing = &launch->writing;
     write_back_begin(launch->settings, launch->command, has_cache ? &launch->node : NULL, writing);
     if (writing->shared)
-        writing->relay = relay_start(writing->shared);
+        writing->relay = relay_start(writing->shared, false);
     pid_t helper = has_cache ? helper_start(&launch->node.plan) : 0;
     struct job_hooks hooks = {{helper, launch->output ? launch->output->uploader.pid : 0,
                                writing->uploader.pid, writing->relay.pid},
@@ -139,17 +140,23 @@ static int supervise(struct launch *launch)
         follow_launchers(launch);
     usec_t began = time_now();
     struct ending ending = launch_and_wait(launch->command, &hooks, &launch->recording);
-    if (has_cache && launch->node.cache.run->programs.launches)
-        following_read_summaries(&launch->following, &ranks);
+    struct run *run = launch->node.cache.run;
+    bool has_arrived = !run || following_await_uploads(run, &ending);
+    if (run)
+        following_read_summaries(&launch->following, run, &ranks);
+    ranks.has_failed = ending.status;
     writing->of_ranks = ranks.written;
-    bool has_arrived = write_back_finish(writing, &ending, began);
+    writing->is_part = !has_arrived || ranks.attendance.incomplete;
+    has_arrived &= write_back_finish(writing, &ending, began);
     if (has_cache)
         stop_helping(launch, helper, &ranks, !ending.error);
     has_arrived &= !launch->output || output_finish(launch->output, &ending);
     if (launch->output)
         unfreeze_output(&launch->node.cache, launch->flags->place);
+    if (run && run->programs.launches)
+        frozen_versions_publish(run, launch->settings->state);
     cache_context_close(&launch->node);
-    following_read_records(&launch->following, &launch->recording);
+    following_read_records(&launch->following, *launch->command, launch->recording.record);
     following_end(&launch->following);
     int code = launch_finish(&ending, launch->command, &launch->recording);
     if (!has_arrived && interrupt_signal() == SIGINT)

@@ -52,6 +52,7 @@ static bool read_run(const struct cache *cache, uint32_t slot, struct run_status
         .was_killed = was_killed,
         .lacks_helper = was_killed || !(run->finishing || run_has_helper(run, shm_now(cache->shm))),
         .elapsed = shm_now(cache->shm) - run->started,
+        .launches = run->programs.launches,
         .fetched_bytes = run->outcome.fetched_bytes,
         .backlog_files = run->stats.backlog_files,
         .backlog_bytes = run->stats.backlog_bytes,

@@ -64,7 +64,7 @@ static int watch_command(const struct settings *settings, const struct flags *fl
     struct ending ending = launch_and_wait(settings->command, &(struct job_hooks){0}, &recording);
     if (!ending.error) {
         add_outlook(settings, &recording);
-        following_read_records(&following, &recording);
+        following_read_records(&following, *settings->command, recording.record);
         report_on_run(recording.record, &report);
         (void)present(flags, stderr);
         following_end(&following);

@@ -73,6 +73,7 @@ void write_back_begin(const struct settings *settings, char *const *command,
                                       .plan = &node->plan,
                                       .cache_in_memory = node->space.in_memory};
     shared->magic = WRITE_BACK_MAGIC;
+    shared->is_unattended = node->cache.run->config.of_a_shell;
     shared->token = node->cache.shm->token;
     for (size_t i = 0; i < dirs->count; i++) {
         int error = write_back_add_dir(shared, &preparation.config, node->cache.run,
@@ -114,7 +115,7 @@ bool write_back_finish(struct writing_back *writing, const struct ending *ending
     if (has_arrived && !writing->settings->quiet && !ending->error) {
         status->files += writing->of_ranks.files;
         status->bytes += writing->of_ranks.bytes;
-        if (!writing->is_for_ranks)
+        if (!writing->is_part)
             write_back_say_arrived(&writing->spool, status, writing->arrived.files ? waited : 0);
         write_back_say_waits(writing->shared, ended - began);
     }

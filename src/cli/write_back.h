@@ -13,7 +13,7 @@ struct writing_back {
     struct spool spool;
     struct uploader uploader;
     struct relay relay;
-    bool is_for_ranks;     /* so the job's head is to say what has arrived */
+    bool is_part;          /* of a job, whose total is not known here */
     struct tally arrived;  /* once it has finished */
     struct tally of_ranks; /* what has arrived from those; the caller sets it */
 };

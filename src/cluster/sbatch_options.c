@@ -30,6 +30,7 @@ static const struct {
     [SBATCH_NODELIST] = {"--nodelist", 'w', {0}},
     [SBATCH_PARSABLE] = {"--parsable", 0, {0}},
     [SBATCH_PARTITION] = {"--partition", 'p', {"SBATCH_PARTITION"}},
+    [SBATCH_PREFER] = {"--prefer", 0, {0}},
     [SBATCH_QOS] = {"--qos", 'q', {"SBATCH_QOS"}},
     [SBATCH_QUIET] = {"--quiet", 'Q', {0}},
     [SBATCH_RESERVATION] = {"--reservation", 0, {"SBATCH_RESERVATION"}},

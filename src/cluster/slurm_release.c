@@ -11,6 +11,7 @@
 #include "cluster/sbatch.h"
 #include "cluster/slurm.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 
 /* The type of dependency that is met no later than `type`, and cannot fail. NULL if there is none,
@@ -24,13 +25,15 @@ static const char *sure_type(const char *type)
     return strcmp(type, "after") == 0 ? "after" : NULL;
 }
 
-/* A dependency is a list of "TYPE:JOB:JOB", with "," for "and" or with "?" for "or". */
+/* A dependency is a list of "TYPE:JOB:JOB", with "," for "and" or with "?" for "or". A bare job
+ * stands for "afterany:JOB". */
 static void add_dependency(struct args *steps, const char *id, const char *dependency)
 {
     AUTO_FREE char *copy = strdup(dependency);
     AUTO_FREE char *choices = strchr(dependency, '?') ? strdup("") : NULL;
     for (char *rest = copy, *item; (item = strsep(&rest, ",?"));) {
-        const char *type = sure_type(strsep(&item, ":"));
+        const char *type =
+            isdigit((unsigned char)*item) ? "afterany" : sure_type(strsep(&item, ":"));
         if (choices && !type)
             return;
         for (const char *job; type && (job = strsep(&item, ":"));) {

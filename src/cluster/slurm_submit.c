@@ -210,7 +210,7 @@ static const char *obstacle(const struct slurm_job *job)
 {
     static const enum sbatch_option options[] = {SBATCH_NODELIST, SBATCH_NODEFILE,  SBATCH_CLUSTERS,
                                                  SBATCH_DEADLINE, SBATCH_TEST_ONLY, SBATCH_WAIT,
-                                                 SBATCH_QUIET};
+                                                 SBATCH_QUIET,    SBATCH_PREFER};
     const char *excluded = option(job, SBATCH_EXCLUDE);
     for (size_t i = 0; i < sizeof options / sizeof *options; i++)
         if (option(job, options[i]))
@@ -248,7 +248,8 @@ static void choose_nodes(struct slurm_job *job)
     if (option(job, SBATCH_EXCLUDE))
         (void)hostlist_expand(option(job, SBATCH_EXCLUDE), &excluded, &error);
     hostlist_sort(&excluded);
-    const struct queue queue = {estimate, job, &excluded, dependency && strchr(dependency, ':')};
+    const struct queue queue = {estimate, job, &excluded,
+                                dependency && strpbrk(dependency, "123456789")};
     preference_find(&cluster, job->submission, &queue, preference);
     if (preference->nodes.count)
         job->exclusion = exclusion_of(job, &preference->others);

@@ -23,7 +23,7 @@ static bool find(struct cache *cache, const struct frozen_dir *dir, const char *
                  struct frozen_record *out)
 {
     AUTO_CLOSE int table = dir ? frozen_table_open(cache->shm, dir, O_RDONLY) : -1;
-    return table >= 0 && frozen_table_find(table, cache->run->frozen.viewer, path, out);
+    return table >= 0 && frozen_table_find(table, dir->viewer, path, out);
 }
 
 static bool has_key(const struct frozen_record *record, struct key key)
@@ -80,7 +80,7 @@ static void store_file(struct cache *cache, const struct frozen_dir *dir, const 
         .flags = (is_readable ? RECORD_READABLE : 0U) |
                  (file_state(file) == COPY_WHOLE ? RECORD_WHOLE : 0U) |
                  (file->only_since ? RECORD_UNCHECKABLE : 0U),
-        .viewer = cache->run->frozen.viewer,
+        .viewer = dir->viewer,
         .key = file->key,
         .attrs = file->attrs,
     };
@@ -96,7 +96,7 @@ static void store_alias(struct cache *cache, const struct frozen_dir *dir, const
                         const char *path, bool is_link)
 {
     struct frozen_record record = {.flags = RECORD_ALIAS | (is_link ? RECORD_LINK : 0U),
-                                   .viewer = cache->run->frozen.viewer};
+                                   .viewer = dir->viewer};
     if (frozen_record_seal(&record, name, path))
         (void)frozen_store_add(cache->shm, dir, &record);
 }

@@ -1,6 +1,7 @@
 #include "fetch/frozen_check.h"
 
 #include "cache/frozen_store.h"
+#include "fetch/frozen_versions.h"
 #include "shm/frozen.h"
 #include "shm/runs.h"
 #include "util/cleanup.h"
@@ -13,8 +14,9 @@
 /* The check of one directory. It runs in a child, since the mount may hang. */
 struct inspection {
     struct shm *shm;
-    const struct run *run;
     const struct mounts *mounts;
+    const char *state;
+    uint64_t viewer; /* but for the directory's version */
     const char *path;
 
     char real[SHORT_PATH_MAX];
@@ -50,7 +52,7 @@ static size_t choose_samples(const struct inspection *inspection, struct frozen_
                              struct sample *samples)
 {
     const struct shm *shm = inspection->shm;
-    uint64_t viewer = inspection->run->frozen.viewer;
+    uint64_t viewer = inspection->dir.viewer;
     AUTO_CLOSE int table = frozen_table_open(shm, &inspection->dir, O_RDONLY);
     if (table < 0)
         return 0;
@@ -116,6 +118,8 @@ static int identify(struct inspection *inspection)
     for (size_t i = 0; i < sizeof texts / sizeof *texts; i++)
         inspection->dir.hash =
             hash_mix(inspection->dir.hash, hash_text(texts[i], strlen(texts[i])));
+    inspection->dir.version = frozen_version_read(inspection->state, real);
+    inspection->dir.viewer = inspection->viewer ^ inspection->dir.version;
     inspection->stamp = stamp_of(&attrs, mount->traits);
     inspection->has_stable_inodes = mount->traits & FS_STABLE_INODES;
     return 0;
@@ -177,18 +181,17 @@ static void publish(struct cache *cache, struct inspection *inspection)
 }
 
 void frozen_check(struct cache *cache, const struct mounts *mounts, struct scope_rules rules,
-                  char *const *dirs, size_t count, struct frozen_verdict *verdicts)
+                  const char *state, char *const *dirs, size_t count,
+                  struct frozen_verdict *verdicts)
 {
     static struct inspection inspections[RUN_FROZEN_DIRS];
-    struct run_frozen *frozen = &cache->run->frozen;
-    frozen->viewer = cache->run->config.rights;
+    uint64_t viewer = cache->run->config.rights;
     for (size_t i = 0; i < rules.skip_count; i++)
-        frozen->viewer =
-            hash_mix(frozen->viewer, hash_text(rules.skips[i], strlen(rules.skips[i])));
+        viewer = hash_mix(viewer, hash_text(rules.skips[i], strlen(rules.skips[i])));
 
     for (size_t i = 0; i < count; i++) {
         struct inspection *inspection = &inspections[i];
-        *inspection = (struct inspection){cache->shm, cache->run, mounts, .path = dirs[i]};
+        *inspection = (struct inspection){cache->shm, mounts, state, viewer, .path = dirs[i]};
         int error = call_within(inspect, inspection, sizeof *inspection, FROZEN_TIMEOUT);
         if (error)
             inspection->verdict.error = error;

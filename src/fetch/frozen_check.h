@@ -16,4 +16,5 @@ struct frozen_verdict {
  * of those that have changed, and publishes the directories to the run's libraries. Call it after
  * scope_publish. */
 void frozen_check(struct cache *cache, const struct mounts *mounts, struct scope_rules rules,
-                  char *const *dirs, size_t count, struct frozen_verdict *verdicts);
+                  const char *state, char *const *dirs, size_t count,
+                  struct frozen_verdict *verdicts);

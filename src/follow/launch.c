@@ -1,23 +1,15 @@
 #include "follow/launch.h"
 
-#include "cluster/sbatch.h"
 #include "job/library.h"
 #include "node/kernel.h"
 #include "util/text.h"
 
-#include <libgen.h>
 #include <strings.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #define PRELOAD "LD_PRELOAD"
 #define SEARCH_PATH "LD_LIBRARY_PATH"
-
-/* The variables that list which others srun and Open MPI pass on, and what we add to the second. */
 #define EXPORTS "SLURM_EXPORT_ENV"
-#define ENV_LIST_PARAMETER "mca_base_env_list"
-#define ENV_LIST "OMPI_MCA_" ENV_LIST_PARAMETER
-#define ENV_LIST_ADDITION ";" PRELOAD ";" FOLLOW_VARIABLE ";" PLAN_VARIABLE
 
 /* On a node that lacks a preloaded library, as in many containers, the loader prints an error for
  * each process. So srun gets ours under the name of an idle one that comes with glibc, in a
@@ -31,6 +23,8 @@
 #define PLAN_ALIAS_DIR "alias_dir"
 #define PLAN_EXPORTS "exports"
 #define PLAN_ADDS_PRELOAD "adds_preload"
+
+enum { PROBE_TIMEOUT = 20 * SECOND };
 
 /* An item of srun's --export, which is NAME or NAME=VALUE. */
 static bool is_item_for(const char *item, const char *name)
@@ -70,20 +64,27 @@ static char *widen_exports(const char *exports, const char *alias_dir)
     return fclose(out) == 0 ? text : NULL;
 }
 
-/* Whether a word may be the program that srun is to run, after which the words are not srun's. */
-static bool may_be_program(const char *word, const char *previous)
+static bool has_export(char *const *words)
 {
-    struct stat st;
-    if (*word == '-')
+    while (*words && !starts_with(*words, "--export"))
+        words++;
+    return *words;
+}
+
+/* Whether srun takes the word after `option` for its value. If so it takes "--version" for that,
+ * and fails, for it has no program to run. */
+static bool takes_value(const char *srun, const char *option)
+{
+    if (starts_with(option, "--") && strchr(option, '='))
         return false;
-    if (*previous != '-' || strchr(previous, '='))
-        return true;
-    AUTO_FREE char *found = strchr(word, '/') ? NULL : search_path(word, X_OK);
-    return found || (stat(word, &st) == 0 && S_ISREG(st.st_mode) && access(word, X_OK) == 0);
+    AUTO_ARGS struct args probe = {0};
+    args_add(&probe, srun, option, "--version", NULL);
+    return coprocess_run(&probe, NULL, PROBE_TIMEOUT, NULL, &(struct error){0}) < 0;
 }
 
 /* A batch job that was submitted with --export has that as srun's default, in a variable. */
-static int widen_srun(char *const *arguments, json_t *plan, const char *alias_dir, struct args *out)
+static int widen_srun(const char *path, char *const *arguments, json_t *plan, const char *alias_dir,
+                      struct args *out)
 {
     static const char option[] = "--export=";
     const char *inherited = getenv(EXPORTS);
@@ -92,89 +93,107 @@ static int widen_srun(char *const *arguments, json_t *plan, const char *alias_di
     if (widened && setenv(EXPORTS, widened, 1) < 0)
         return -errno;
     args_add(out, *arguments++, NULL);
-    for (; *arguments && strcmp(*arguments, "--") != 0; arguments++) {
-        bool is_value = strcmp(arguments[-1], "--export") == 0;
-        if (!is_value && may_be_program(*arguments, arguments[-1]))
-            break;
-        const char *exports = is_value                          ? *arguments
-                              : starts_with(*arguments, option) ? *arguments + strlen(option)
-                                                                : NULL;
-        AUTO_FREE char *value = exports ? widen_exports(exports, alias_dir) : NULL;
-        args_addf(out, "%s%s", value && !is_value ? option : "", value ? value : *arguments);
+    while (has_export(arguments) && **arguments == '-' && strcmp(*arguments, "--") != 0) {
+        const char *word = *arguments++;
+        const char *value = *arguments && takes_value(path, word) ? *arguments++ : NULL;
+        const char *exports = strcmp(word, "--export") == 0 ? value
+                              : starts_with(word, option)   ? word + strlen(option)
+                                                            : NULL;
+        AUTO_FREE char *wider = exports ? widen_exports(exports, alias_dir) : NULL;
+        if (wider)
+            args_addf(out, "%s%s", option, wider);
+        else
+            args_add(out, word, value, NULL);
     }
     args_append(out, arguments);
     return 0;
 }
 
 /* A batch script has SLURM_TASK_PID too, so an srun that replaces it would pass for a task. */
-static int prepare_srun(char *library, char *const *arguments, json_t *plan, struct args *out)
+static int prepare_srun(const char *path, char *const *arguments, json_t *plan, struct args *out)
 {
     char dir[PATH_MAX];
-    snprintf(dir, sizeof dir, "%s/" ALIAS_DIR, dirname(library));
+    int error = library_locate(ALIAS_DIR, dir);
+    if (error || (error = widen_srun(path, arguments, plan, dir, out)) ||
+        (error = variable_add_item(PRELOAD, ALIAS)))
+        return error;
     plan_set(plan, PLAN_ALIAS_DIR, dir);
     unsetenv("SLURM_TASK_PID");
-    int error = variable_add_item(PRELOAD, ALIAS);
-    if (error || (error = variable_add_item(SEARCH_PATH, dir)))
-        return error;
-    return widen_srun(arguments, plan, dir, out);
+    return variable_add_item(SEARCH_PATH, dir);
 }
 
-/* Open MPI's mpirun is a link to its runtime's launcher, or else lies beside ompi_info. */
-static bool is_open_mpi(const char *path)
+/* Up to release 4, Open MPI refuses -x if it has a list of variables to pass on. That may come from
+ * its arguments, from a file that they name, or from anywhere that ompi_info knows. */
+static bool may_have_env_list(const char *ompi_info, char *const *arguments)
 {
-    char real[PATH_MAX], beside[PATH_MAX + sizeof "/ompi_info"];
+    static const char setting[] = ":mca_base_env_list:value:";
+    for (; *arguments; arguments++) {
+        const char *name = *arguments + strspn(*arguments, "-");
+        if (starts_with(name, "mca_base_") ||
+            (name > *arguments && (strcmp(name, "tune") == 0 || strcmp(name, "am") == 0)))
+            return true;
+    }
+    AUTO_ARGS struct args query = {0};
+    AUTO(string_list_clear) struct string_list lines = {0};
+    args_add(&query, "env", "OMPI_MCA_mca_base_component_path=/dev/null", /* which saves time */
+             ompi_info, "--param", "mca", "base", "--level", "9", "--parsable", NULL);
+    (void)coprocess_run(&query, NULL, PROBE_TIMEOUT, &lines, &(struct error){0});
+    for (size_t i = 0; i < lines.count; i++) {
+        const char *found = strstr(lines.items[i], setting);
+        if (found)
+            return found[strlen(setting)];
+    }
+    return true;
+}
+
+/* Whether this is the mpirun of Open MPI, which lies beside ompi_info, and would accept -x. */
+static bool takes_x_option(const char *path, char *const *arguments)
+{
+    char real[PATH_MAX], ompi_info[PATH_MAX + sizeof "/ompi_info"];
     const char *slash = realpath(path, real) ? strrchr(real, '/') : NULL;
     if (!slash || strstr(slash, "hydra"))
         return false;
-    snprintf(beside, sizeof beside, "%.*s/ompi_info", (int)(slash - real), real);
-    return strstr(slash, "rterun") || access(beside, X_OK) == 0;
+    snprintf(ompi_info, sizeof ompi_info, "%.*s/ompi_info", (int)(slash - real), real);
+    return access(ompi_info, X_OK) == 0 &&
+           !(strstr(slash, "orterun") && may_have_env_list(ompi_info, arguments));
 }
 
-/* Over ssh, Open MPI passes on only the variables that it is given for each program, either with -x
- * or in one list, but not in both ways. */
-static int widen_open_mpi(char *const *arguments, json_t *plan, struct args *out)
+/* Over ssh, Open MPI passes on only the variables that it is given for each program. */
+static void widen_open_mpi(char *const *arguments, json_t *plan, struct args *out)
 {
-    const char *list = getenv(ENV_LIST);
-    bool has_list = list, has_preload = list && strstr(list, PRELOAD);
+    bool has_preload = false;
     for (char *const *word = arguments; *word; word++) {
-        has_list |= strcmp(*word, ENV_LIST_PARAMETER) == 0;
-        has_preload |= strstr(*word, PRELOAD) != NULL;
-    }
-    json_object_set_new(plan, PLAN_ADDS_PRELOAD, json_boolean(!has_preload));
-    for (char *const *word = arguments; *word; word++) {
-        bool is_list = word > arguments && strcmp(word[-1], ENV_LIST_PARAMETER) == 0;
-        args_addf(out, "%s%s", *word, is_list ? ENV_LIST_ADDITION : "");
-        if (!has_list && (word == arguments || strcmp(*word, ":") == 0))
+        has_preload |= starts_with(*word, PRELOAD);
+        args_add(out, *word, NULL);
+        if (word == arguments || strcmp(*word, ":") == 0)
             args_add(out, "-x", PRELOAD, "-x", FOLLOW_VARIABLE, "-x", PLAN_VARIABLE, NULL);
     }
-    AUTO_FREE char *longer = list ? malloc(strlen(list) + sizeof ENV_LIST_ADDITION) : NULL;
-    if (longer)
-        sprintf(longer, "%s" ENV_LIST_ADDITION, list);
-    return longer && setenv(ENV_LIST, longer, 1) < 0 ? -errno : 0;
+    json_object_set_new(plan, PLAN_ADDS_PRELOAD, json_boolean(!has_preload));
 }
 
 /* An mpirun that a rank starts would pass for a rank itself. */
-static int prepare_mpirun(const char *library, const char *path, char *const *arguments,
-                          json_t *plan, struct args *out)
+static int prepare_mpirun(const char *path, char *const *arguments, json_t *plan, struct args *out)
 {
+    char library[PATH_MAX];
+    int error = library_find(RANK_LIBRARY, library);
+    if (error)
+        return error;
+    if (takes_x_option(path, arguments))
+        widen_open_mpi(arguments, plan, out);
+    else
+        args_append(out, arguments);
     unsetenv("OMPI_COMM_WORLD_RANK");
     unsetenv("PMI_RANK");
-    int error = variable_add_item(PRELOAD, library);
-    if (!error && is_open_mpi(path))
-        return widen_open_mpi(arguments, plan, out);
-    args_append(out, arguments);
-    return error;
+    return variable_add_item(PRELOAD, library);
 }
 
 int launch_prepare(const char *path, char *const *arguments, json_t *plan, struct args *out)
 {
-    char library[PATH_MAX];
     const struct launcher *launcher = launcher_at(path);
-    int error = launcher && launcher->starts ? library_find(RANK_LIBRARY, library) : -EINVAL;
-    if (!error)
-        error = launcher->starts == FOLLOW_TASKS
-                    ? prepare_srun(library, arguments, plan, out)
-                    : prepare_mpirun(library, path, arguments, plan, out);
+    if (!launcher)
+        return -EINVAL;
+    int error = (launcher->starts == FOLLOW_TASKS ? prepare_srun : prepare_mpirun)(path, arguments,
+                                                                                   plan, out);
     return error ? error : out->failed ? -ENOMEM : plan_write(plan, launcher->starts);
 }
 
@@ -201,10 +220,6 @@ void launch_undo(json_t *plan)
         variable_drop_item(SEARCH_PATH, ALIAS_DIR);
     if (exports)
         (void)setenv(EXPORTS, exports, 1);
-    char *list = getenv(ENV_LIST);
-    char *addition = list ? strstr(list, ENV_LIST_ADDITION) : NULL;
-    if (addition)
-        *addition = '\0';
     plan_set(plan, PLAN_ALIAS_DIR, NULL);
     plan_set(plan, PLAN_EXPORTS, NULL);
     plan_set(plan, PLAN_ADDS_PRELOAD, NULL);

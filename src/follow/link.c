@@ -155,9 +155,12 @@ static bool answer(struct link_server *server, size_t index)
         welcome(server, fd, &request);
         return true;
     }
+    if (!request.is_leaving)
+        server->lost_rank(server->context);
     server->terminated_at = max_u64(server->terminated_at, request.terminated_at);
     accept_ranks(server);
-    if (server->count == 2)
+    size_t ranks = server->count - 1;
+    if (ranks == 1)
         return false;
     dismiss(server, index, &(struct farewell){.has_arrived = true});
     return true;

@@ -41,6 +41,7 @@ struct link_server {
     int listener;
     struct run_address address;
     void (*cpus_grew)(const cpu_set_t *cpus, void *context); /* those of all ranks together */
+    void (*lost_rank)(void *context); /* one has gone without a word, so it was killed */
     void *context;
 
     json_t *ranks; /* an array of the numbers of those that have joined */

@@ -10,20 +10,9 @@ json_t *plan_read(void)
     return json_is_object(plan) ? json_incref(plan) : json_object();
 }
 
-/* Open MPI mangles a variable whose value has an equals sign, so those are written as escapes. */
-static char *plan_text(const json_t *plan)
-{
-    static const char escape[] = "\\u003d";
-    AUTO_FREE char *plain = json_dumps(plan, JSON_COMPACT | JSON_ENSURE_ASCII);
-    char *text = plain ? calloc(strlen(plain) + 1, strlen(escape)) : NULL;
-    for (char *from = plain, *to = text; to && *from; from++)
-        to = *from == '=' ? stpcpy(to, escape) : mempcpy(to, from, 1);
-    return text;
-}
-
 int plan_write(const json_t *plan, enum follow_stage stage)
 {
-    AUTO_FREE char *text = plan_text(plan);
+    AUTO_FREE char *text = json_dumps(plan, JSON_COMPACT | JSON_ENSURE_ASCII);
     AUTO_ARGS struct args words = {0};
     args_add_self(&words);
     if (!words.failed)

@@ -1,5 +1,5 @@
-/* Following a job through srun and mpirun to its ranks. No launcher's options are parsed, and no
- * port is opened: all goes by the environment, which launchers pass on, and by shared storage.
+/* Following a job through srun and mpirun to its ranks. No port is opened:
+ * all goes by the environment, which launchers pass on, and by shared storage.
  *
  * 1. `hither run`, `env` or `why` puts a plan into the job's environment. That process is the job's
  *    head.
@@ -28,6 +28,11 @@
 #define PLAN_VARIABLES "variables"
 #define PLAN_DIR "dir"
 
+/* Then also the head's node and its state directory, and true if it has --write-back. */
+#define PLAN_NODE "node"
+#define PLAN_STATE "state"
+#define PLAN_WRITES_BACK "writes_back"
+
 /* The directories for notes, if a summary and if records are wanted. */
 #define PLAN_SUMMARIES "summaries"
 #define PLAN_RECORDS "records"
@@ -35,8 +40,9 @@
 /* True if the ranks get the meter. */
 #define PLAN_METER "meter"
 
-/* The name of one start of a launcher. */
+/* The name of one start of a launcher, and its directory for uploads.h, if it needs one. */
 #define PLAN_LAUNCH "launch"
+#define PLAN_UPLOADS "uploads"
 
 /* The plan in the environment, or an empty one. */
 json_t *plan_read(void);

@@ -24,6 +24,11 @@ json_t *roll_entry_of_ranks(const char *launch, const struct rank *any, json_t *
                      json_text_or_null(any->nodes));
 }
 
+const char *roll_entry_launch(const json_t *entry)
+{
+    return json_string_value(json_object_get(entry, "launch"));
+}
+
 const char *roll_entry_node(const json_t *entry)
 {
     return json_string_value(json_object_get(entry, "node"));
@@ -55,7 +60,7 @@ static struct rank_key key_of(json_int_t rank)
 void roll_add(json_t *roll, const json_t *entry)
 {
     static const char *const kept[] = {"launcher", "count", "nodelist"};
-    json_t *launch = object_at(roll, json_string_value(json_object_get(entry, "launch")));
+    json_t *launch = object_at(roll, roll_entry_launch(entry));
     const json_t *ranks = json_object_get(entry, "ranks");
     for (size_t i = 0; i < sizeof kept / sizeof *kept; i++)
         if (json_object_get(entry, kept[i]))

@@ -11,7 +11,8 @@
 json_t *roll_entry_of_launch(const char *launch, const char *launcher);
 json_t *roll_entry_of_ranks(const char *launch, const struct rank *any, json_t *numbers);
 
-/* The node of an entry of ranks, or NULL for one of a launcher; and its first rank. */
+/* An entry's launch, its node, which is NULL for one of a launcher, and its first rank. */
+const char *roll_entry_launch(const json_t *entry);
 const char *roll_entry_node(const json_t *entry);
 uint64_t roll_entry_rank(const json_t *entry);
 

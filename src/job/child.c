@@ -36,14 +36,19 @@ void rename_process(const char *name)
     (void)snprintf(program_invocation_name, size, "%s", name);
 }
 
+void die_with_parent(pid_t parent)
+{
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (getppid() != parent)
+        _exit(0);
+}
+
 void become_essential_process(const char *name, pid_t parent, const int *kept, size_t count)
 {
     sigset_t all;
     sigfillset(&all);
     sigprocmask(SIG_BLOCK, &all, NULL);
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-    if (getppid() != parent)
-        _exit(0);
+    die_with_parent(parent);
     prctl(PR_SET_NAME, name);
     (void)setpgid(0, 0);
     close_from(0, kept, count);

@@ -17,3 +17,6 @@ void become_essential_process(const char *name, pid_t parent, const int *kept, s
 
 /* Lets such a process outlive its parent. */
 void become_independent(void);
+
+/* Has this process killed when `parent` ends, and exits if that has happened already. */
+void die_with_parent(pid_t parent);

@@ -12,6 +12,7 @@
 
 #include <poll.h>
 #include <signal.h>
+#include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -400,6 +401,15 @@ int job_exit_code(int status)
     if (WIFSIGNALED(status) && WTERMSIG(status) == SIGINT) {
         (void)fflush(NULL);
         raise_with_default_action(SIGINT);
+    }
+    return job_shell_status(status);
+}
+
+int job_end_as(int status)
+{
+    if (WIFSIGNALED(status)) {
+        (void)prctl(PR_SET_DUMPABLE, 0);
+        raise_with_default_action(WTERMSIG(status));
     }
     return job_shell_status(status);
 }

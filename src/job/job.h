@@ -41,5 +41,9 @@ int job_shell_status(int status);
  * calling shell knows to stop its loop. */
 int job_exit_code(int status);
 
+/* The same for any signal, where the caller did not ask for hither and tells a death from an exit.
+ * This process leaves no core dump of its own. */
+int job_end_as(int status);
+
 /* Lets signal `number` take its default action on this process, even if blocked or ignored. */
 void raise_with_default_action(int number);

@@ -35,7 +35,7 @@ static int link_under_plain_path(const char *name, char path[static PATH_MAX])
     return strcmp(found, target) == 0 ? 0 : -EEXIST;
 }
 
-int library_find(const char *name, char path[static PATH_MAX])
+int library_locate(const char *name, char path[static PATH_MAX])
 {
     static const char self[] = "/proc/self/exe";
     ssize_t length = readlink(self, path, PATH_MAX - sizeof "/lib/" - strlen(name));
@@ -48,9 +48,13 @@ int library_find(const char *name, char path[static PATH_MAX])
         length = slash ? slash - path : 0;
     }
     snprintf(path + length, PATH_MAX - (size_t)length, "/lib/%s", name);
-    if (access(path, R_OK) < 0)
-        return -errno;
-    return strpbrk(path, SEPARATORS "$") ? link_under_plain_path(name, path) : 0;
+    return access(path, R_OK) < 0 ? -errno : 0;
+}
+
+int library_find(const char *name, char path[static PATH_MAX])
+{
+    int error = library_locate(name, path);
+    return !error && strpbrk(path, SEPARATORS "$") ? link_under_plain_path(name, path) : error;
 }
 
 static bool is_called(const char *entry, size_t length, const char *name)

@@ -5,8 +5,11 @@
 
 #include <limits.h>
 
-/* Finds a library relative to this program, and gives a path to it that LD_PRELOAD can hold.
- * Returns 0 or a negative errno, with `path` then naming what failed. */
+/* Finds something in the directory lib that belongs to this program. Returns 0 or a negative errno,
+ * with `path` then naming what failed. */
+int library_locate(const char *name, char path[static PATH_MAX]);
+
+/* The same for a library, with a path that LD_PRELOAD can hold. */
 int library_find(const char *name, char path[static PATH_MAX]);
 
 /* Adds it to this process's LD_PRELOAD, after what is there. Returns 0 or a negative errno. */

@@ -36,9 +36,8 @@ __attribute__((constructor)) static void start(int argument_count, char **argume
     (void)argument_count;
     wrappers_start();
     const char *preloaded = variable_value("LD_PRELOAD=");
-    if (is_to_be_followed(launcher_of_self(arguments)) &&
-        !(preloaded && strstr(preloaded, RUN_LIBRARY)))
-        hand_over("launch", arguments);
+    if (!preloaded || !strstr(preloaded, RUN_LIBRARY))
+        hand_over_launcher(launcher_of_self(arguments), arguments);
     const char *address = variable_value(METER_VARIABLE "=");
     if (address) {
         int segment = (int)take_hex(&address);

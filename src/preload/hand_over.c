@@ -38,6 +38,13 @@ bool is_to_be_followed(const struct launcher *launcher)
     return value && *value == FOLLOW_LAUNCHERS;
 }
 
+static void stop_following(void)
+{
+    char *value = (char *)variable_value(FOLLOW_VARIABLE "=");
+    if (value && *value)
+        *value = FOLLOW_NOTHING;
+}
+
 static size_t count_of(char *const *words)
 {
     size_t count = 0;
@@ -95,9 +102,17 @@ __attribute__((noinline)) static void exec_agent(const char *command, const char
 /* In the agent, a path in /proc/self would lead to another program. */
 void hand_over(const char *verb, char *const *arguments)
 {
-    char *value = (char *)variable_value(FOLLOW_VARIABLE "=");
+    const char *value = variable_value(FOLLOW_VARIABLE "=");
     struct exec_call call = exec_call_of_self(arguments);
     if (call.path && strncmp(call.path, "/proc/self/", strlen("/proc/self/")) != 0)
         exec_agent(value + 1, verb, call);
-    *value = '-';
+    stop_following();
+}
+
+void hand_over_launcher(const struct launcher *launcher, char *const *arguments)
+{
+    if (is_to_be_followed(launcher))
+        hand_over("launch", arguments);
+    else if (launcher && !launcher->starts)
+        stop_following();
 }

@@ -15,3 +15,7 @@ bool is_to_be_followed(const struct launcher *launcher);
  * the values of LD_PRELOAD and LD_AUDIT, which the agent itself runs without. It returns only if
  * that cannot be done, and nothing that the program starts is then followed. */
 void hand_over(const char *verb, char *const *arguments);
+
+/* Does that for a launcher that is to be followed. One that cannot be, such as sbatch, starts a job
+ * of its own, which must not take the plan along. `launcher` may be NULL. */
+void hand_over_launcher(const struct launcher *launcher, char *const *arguments);

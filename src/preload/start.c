@@ -41,8 +41,7 @@ __attribute__((constructor)) static void start(int count, char **arguments)
     const struct launcher *launcher = launcher_of_self(arguments);
     if (launcher)
         lifecycle_start_launcher(launcher, is_to_be_followed(launcher));
-    if (is_to_be_followed(launcher))
-        hand_over("launch", arguments);
+    hand_over_launcher(launcher, arguments);
     errno = saved;
 }
 

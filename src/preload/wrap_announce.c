@@ -2,6 +2,7 @@
  * is pending arrives first. client/announcements.h decides. */
 #include "client/announcements.h"
 #include "client/write_back.h"
+#include "preload/rank_group.h"
 #include "preload/wrap.h"
 
 #include <sys/socket.h>
@@ -60,7 +61,7 @@ static int note_post(const void *semaphore)
 ANNOUNCER(note_post(semaphore), int, sem_post, (void *semaphore), (semaphore))
 
 FORWARD(number ? announce_signal(0) : (void)0, int, killpg, (pid_t group, int number),
-        (group, number))
+        (group_meant(group), number))
 FORWARD(announce_signal(pid), int, sigqueue, (pid_t pid, int number, void *value),
         (pid, number, value))
 

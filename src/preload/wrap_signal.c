@@ -2,6 +2,7 @@
 #include "client/announcements.h"
 #include "client/external.h"
 #include "client/signals.h"
+#include "preload/rank_group.h"
 #include "preload/wrap.h"
 
 WRAPPER(int, sigaction, int number, const struct sigaction *action, struct sigaction *old)
@@ -60,7 +61,7 @@ WRAPPER(int, kill, pid_t pid, int number)
 {
     if (number)
         announce_signal(pid);
-    int status = NEXT(kill)(pid, number);
+    int status = NEXT(kill)(target_meant(pid), number);
     if (status < 0 && number == 0)
         note_external_input();
     return status;

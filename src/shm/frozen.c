@@ -102,13 +102,13 @@ struct inode_id frozen_stand_in(uint64_t device, uint64_t name_hash)
     return (struct inode_id){device, name_hash >> 2 | UINT64_C(1) << 62};
 }
 
-static bool look_up(struct shm *shm, const struct run *run, const struct frozen_dir *dir,
-                    char name[static SHORT_PATH_MAX], struct frozen_record *out)
+static bool look_up(struct shm *shm, const struct frozen_dir *dir, char name[static SHORT_PATH_MAX],
+                    struct frozen_record *out)
 {
     int table = frozen_table_open(shm, dir, O_RDONLY);
     if (table < 0)
         return false;
-    bool found = frozen_table_follow(table, run->frozen.viewer, name, out);
+    bool found = frozen_table_follow(table, dir->viewer, name, out);
     sys_close(table);
     return found;
 }
@@ -199,7 +199,7 @@ __attribute__((noinline)) static uint32_t bind_from_table(struct shm *shm, struc
     struct inode_id copy = {0};
     struct binding binding = {.checked = shm_now(shm)};
     uint32_t erasures = shm->frozen_erasures;
-    if (!look_up(shm, run, dir, real, &record) ||
+    if (!look_up(shm, dir, real, &record) ||
         (run_device_kind(run, dir->id.dev) == DEVICE_MIXED && !run_forces(run, real)) ||
         (dir->is_renumbered && !S_ISREG(record.attrs.mode)) || !renumber(dir, &record, known))
         return 0;
@@ -216,7 +216,7 @@ __attribute__((noinline)) static uint32_t bind_from_table(struct shm *shm, struc
                     (record.flags & RECORD_READABLE ? NAME_READABLE : 0U);
     uint64_t checksum = record.checksum;
     if ((shm->frozen_erasures != erasures || shm->epoch >= binding.checked) &&
-        (!look_up(shm, run, dir, real, &record) || record.checksum != checksum))
+        (!look_up(shm, dir, real, &record) || record.checksum != checksum))
         file_kill(file);
     if (file_is_dead(file))
         return 0;
@@ -277,8 +277,10 @@ static bool erase(const struct shm *shm, const struct frozen_dir *dir,
     return erased;
 }
 
-void frozen_forget(struct shm *shm, const struct run *run, const struct frozen_change *change)
+void frozen_forget(struct shm *shm, struct run *run, const struct frozen_change *change)
 {
+    if (change->dirs)
+        run->frozen.changed |= change->dirs;
     for (uint32_t i = 0; i < run->frozen.count; i++) {
         const struct frozen_dir *dir = &run->frozen.dirs[i];
         bool is_in_dir = change->dirs >> i & 1;
@@ -314,8 +316,9 @@ void frozen_drop(struct shm *shm, const struct frozen_dir *dir)
     frozen_unstamp(shm, dir);
 }
 
-void frozen_drop_all(struct shm *shm, const struct run *run)
+void frozen_drop_all(struct shm *shm, struct run *run)
 {
+    run->frozen.changed = run->frozen.count ? UINT32_MAX : 0;
     for (uint32_t i = 0; i < run->frozen.count; i++)
         frozen_drop(shm, &run->frozen.dirs[i]);
 }

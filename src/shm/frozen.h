@@ -73,7 +73,7 @@ struct frozen_change frozen_change_of(const struct run *run, const char *path,
 struct inode_id frozen_stand_in(uint64_t device, uint64_t name_hash);
 
 /* Erases the records that the change makes untrue. */
-void frozen_forget(struct shm *shm, const struct run *run, const struct frozen_change *change);
+void frozen_forget(struct shm *shm, struct run *run, const struct frozen_change *change);
 
 /* Forgets the directory's own saved attributes. The job may have made or removed an entry in it, so
  * a change in those would no longer show that the user has broken the promise. */
@@ -83,4 +83,4 @@ void frozen_unstamp(const struct shm *shm, const struct frozen_dir *dir);
 void frozen_drop(struct shm *shm, const struct frozen_dir *dir);
 
 /* The same for all directories of a run, which may have changed anything unseen. */
-void frozen_drop_all(struct shm *shm, const struct run *run);
+void frozen_drop_all(struct shm *shm, struct run *run);

@@ -8,8 +8,12 @@
 /* One of the letters below, and then the path of the `hither` command. */
 #define FOLLOW_VARIABLE "HITHER_FOLLOW"
 
-/* What the processes that have the variable are to look out for. */
+/* The id of a rank that would lead its process group without hither; see preload/rank_group.h. */
+#define LEADER_VARIABLE "HITHER_LEADER"
+
+/* What the processes that have the first variable are to look out for. */
 enum follow_stage {
+    FOLLOW_NOTHING = '-',
     FOLLOW_LAUNCHERS = 'l',
     FOLLOW_TASKS = 't', /* those of an srun */
     FOLLOW_RANKS = 'r', /* those of an mpirun */

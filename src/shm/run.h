@@ -67,7 +67,9 @@ struct run_config {
 
 /* A directory given with --frozen; see frozen.h. */
 struct frozen_dir {
-    uint64_t hash; /* of its file system and real path; it names the directory's table */
+    uint64_t hash;    /* of its file system and real path; it names the directory's table */
+    uint64_t version; /* see fetch/frozen_versions.h */
+    uint64_t viewer;  /* a hash of that, the rights and the --skip patterns; records must have it */
     struct inode_id id;
     uint64_t mount;     /* as statx gives it */
     uint32_t path;      /* where its path, which is free of links, starts in `text` below */
@@ -76,7 +78,7 @@ struct frozen_dir {
 
 /* The helper may add spellings while the job runs. It writes one, and then raises the count. */
 struct run_frozen {
-    uint64_t viewer; /* a hash of the rights and --skip patterns that records must be made under */
+    _Atomic uint32_t changed; /* a bit for each directory that the job has changed; it sets them */
     uint32_t count;
     struct frozen_dir dirs[RUN_FROZEN_DIRS]; /* inner ones first */
     _Atomic uint32_t spelling_count;
@@ -148,10 +150,14 @@ struct run_programs {
     _Atomic uint32_t unfollowed;        /* one more than the index of another launcher, or 0 */
 };
 
-/* For a run that serves a launcher's ranks on this node. The parent of each writes this. */
 struct run_ranks {
+    /* In a run that serves a launcher's ranks on this node. The parent of each writes these. */
     _Atomic uint32_t expected; /* on this node; 0 in any other run, or if it is not known */
     _Atomic uint32_t joined;
+
+    /* In a run that has started launchers under --write-back. The parent of each writes these. */
+    _Atomic uint32_t uploading;     /* the launches whose files may still be on their nodes */
+    atomic_bool has_stranded_files; /* those of some launch have not arrived */
 };
 
 /* The run's external input; see external.h. Any process of the run writes any field. */

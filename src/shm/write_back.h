@@ -112,6 +112,7 @@ struct write_back {
     /* Both sides write these. */
     struct drains urgent;
     struct drains patient;        /* those of writeback/relay.h, which the job does not wait for */
+    atomic_bool is_unattended;    /* others may go on without waiting for a process that has died */
     atomic_bool has_diverted;     /* the relay has sent output to the standard error instead */
     _Atomic uint32_t wakeup;      /* a futex that the uploader sleeps on */
     atomic_bool recalls_all;      /* the next drain takes the open files too */

@@ -85,6 +85,7 @@ static json_t *ranks_json(const struct record_ranks *ranks)
         json_t *rank = json_object();
         json_put(rank, "rank", json_count(at->rank));
         json_put(rank, "host", json_text_or_null(at->host));
+        json_put(rank, "command", json_text_or_null(at->command));
         json_put(rank, "elapsed_seconds", json_number(at->elapsed));
         json_put(rank, "lost_seconds", json_number(at->lost));
         json_put(rank, "cause", json_text_or_null(at->cause));

@@ -205,12 +205,14 @@ static void print_ranks(struct terminal *terminal, const struct record_ranks *ra
                   seen->heard == 1 ? "" : "s", launches);
     for (size_t i = 0; i < ranks->slowest_count && i <= LISTED_STRAGGLERS; i++) {
         const struct rank_figures *rank = &ranks->slowest[i];
-        char lost[RECORD_NAME + 64] = "";
+        char program[64] = "", lost[RECORD_NAME + 64] = "";
+        if (*launches)
+            snprintf(program, sizeof program, " of %.40s", rank->command);
         if (*rank->cause)
             snprintf(lost, sizeof lost, ", and lost %s: %s", format_seconds(rank->lost).text,
                      rank->cause);
-        terminal_wrap(terminal, STYLE_PLAIN, INDENT, "rank %" PRIu64 " on %s took %s%s", rank->rank,
-                      rank->host, format_seconds(rank->elapsed).text, lost);
+        terminal_wrap(terminal, STYLE_PLAIN, INDENT, "rank %" PRIu64 "%s on %s took %s%s",
+                      rank->rank, program, rank->host, format_seconds(rank->elapsed).text, lost);
     }
     if (ranks->alike > LISTED_STRAGGLERS + 1)
         terminal_wrap(terminal, STYLE_PLAIN, 0,

@@ -33,6 +33,8 @@ static void print_run(const struct run_status *run, FILE *out)
         fprintf(out, "  Helper:  %s, so nothing more is fetched\n",
                 run->was_killed ? "gone, since the job's 'hither run' was killed"
                                 : "dead or stalled");
+    if (run->launches)
+        fputs("  Ranks:   not counted here; 'hither status' on their nodes shows them\n", out);
     if (read)
         fprintf(out, "  Read:    %s, %d%% of it from the cache; now %s/s\n", format_size(read).text,
                 percent_of(totals->cached_bytes, read), format_size((uint64_t)run->read_rate).text);

@@ -11,6 +11,7 @@ struct run_status {
     bool was_killed, lacks_helper;
     const char *cache;
     char command[STATS_TEXT];
+    uint32_t launches; /* of srun or mpirun, whose ranks are in other runs */
     usec_t elapsed;
     struct totals totals;
     uint64_t fetched_bytes, backlog_files, backlog_bytes;

@@ -94,7 +94,8 @@ void ranks_summary_print(const struct ranks_summary *ranks, struct summary *head
     summary_print(head);
     say_nodes(ranks);
     if (seen->incomplete)
-        say("heard nothing from %s. %s", show(seen->missing).text, UNHEARD_CAUSES);
+        say("heard nothing from %s.%s", show(seen->missing).text,
+            ranks->has_failed ? "" : " " UNHEARD_CAUSES);
 }
 
 void say_for_node(const char *node, const char *messages)

@@ -27,6 +27,7 @@ enum { RANKS_MESSAGES = 6 };
 /* The sum of the nodes' summaries. It starts as all zeros. */
 struct ranks_summary {
     struct attendance attendance;
+    bool has_failed; /* the job, so its launcher has said what became of its ranks */
     struct summary sum;
     struct tally written;
     char slowest_node[RECORD_NAME]; /* whose ranks waited the longest for storage */

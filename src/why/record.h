@@ -195,12 +195,12 @@ struct attendance {
 };
 
 #define UNHEARD_CAUSES                                                                             \
-    "A rank goes unheard if it is killed or never starts, if its program is static, or if its "    \
-    "node lacks hither or cannot write to the --state folder."
+    "A node may lack hither or the --state folder, or the program may be static; ranks.md in the " \
+    "manual has all causes."
 
 struct rank_figures {
     uint64_t rank;
-    char host[RECORD_NAME];
+    char host[RECORD_NAME], command[RECORD_NAME];
     double elapsed, seconds[ACT_COUNT];
     double lost;             /* to all its findings */
     char cause[RECORD_NAME]; /* of the first of those, or "" */
@@ -210,7 +210,10 @@ struct rank_figures {
 /* For a job that has started ranks with a launcher. */
 struct record_ranks {
     struct attendance attendance;
-    double job_elapsed, median_elapsed;
+    double job_elapsed;
+    double busy, delay; /* over all launches: the longest time of a rank, and its greatest loss */
+    double median_elapsed;           /* in the launch of the slowest */
+    char first_failure[RECORD_PATH]; /* in words; "" if all ranks ended well */
     /* The rest of the record is of the slowest rank, but for the job's command and its status. */
     bool is_of_slowest;
     uint64_t alike;               /* the ranks with the same cause as the slowest */

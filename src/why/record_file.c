@@ -253,6 +253,7 @@ static const struct field work_fields[] = {
 static const struct field rank_fields[] = {
     FIELD(struct rank_figures, rank),
     FIELD(struct rank_figures, host),
+    FIELD(struct rank_figures, command),
     FIELD(struct rank_figures, elapsed),
     FIELD_ARRAY(struct rank_figures, seconds, BY_ACTIVITY, ELEMENT(AS_AMOUNT)),
     FIELD(struct rank_figures, lost),
@@ -268,7 +269,10 @@ static const struct field ranks_fields[] = {
     FIELD_AS("nodes", struct record_ranks, attendance.nodes),
     FIELD_AS("missing", struct record_ranks, attendance.missing),
     FIELD(struct record_ranks, job_elapsed),
+    FIELD(struct record_ranks, busy),
+    FIELD(struct record_ranks, delay),
     FIELD(struct record_ranks, median_elapsed),
+    FIELD(struct record_ranks, first_failure),
     FIELD(struct record_ranks, is_of_slowest),
     FIELD(struct record_ranks, alike),
     FIELD(struct record_ranks, difference),

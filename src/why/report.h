@@ -92,9 +92,16 @@ struct rank_set;
 struct rank_set *rank_set_create(void);
 void rank_set_free(struct rank_set *set);
 
-/* Adds a rank, whose record is in `file` and has this text. Returns whether that was of any use. */
-bool rank_set_add(struct rank_set *set, uint64_t rank, const char *node, const char *file,
-                  const char *text, size_t size);
+/* Where a rank's record is from. */
+struct rank_origin {
+    const char *launch, *node;
+    uint64_t rank;
+    const char *file;
+};
+
+/* Adds a rank, whose record has this text. Returns whether that was of any use. */
+bool rank_set_add(struct rank_set *set, const struct rank_origin *origin, const char *text,
+                  size_t size);
 
 /* Adds the ranks to the record of the job that started them. If its time went to them, that record
  * becomes the slowest rank's. */

@@ -77,6 +77,12 @@ bool run_lags(double elapsed, double median);
 
 /* rules_ranks.c */
 
+/* A job that spends this share of its time waiting for a launcher has its work done elsewhere. */
+#define ELSEWHERE_SHARE 0.2
+
+/* Whether the job does so for a launcher that hither did not follow. */
+bool waits_for_unfollowed(const struct record *record);
+
 /* Adds what the verdict is about: "This job", or its slowest rank. */
 void name_subject(const struct record *record, char text[static REPORT_TEXT]);
 

@@ -32,7 +32,8 @@
  *      rules_estimate   how long it would take under `hither run`
  *      rules_pair       why one run was slower than another
  *      rules_many       which of many runs lag, and whether they slow each other down
- *      rules_ranks      which rank holds a job up, and whether all were in sight
+ *      rank_set         which rank holds a job up
+ *      rules_ranks      the verdict on a job with ranks, if all were in sight
  *
  * 4. Report.
  *      report           ranks the findings and words the verdict; view/report.h prints it */

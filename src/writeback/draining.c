@@ -67,8 +67,7 @@ static bool is_due(const struct drainer *drainer)
     const struct pending *first = backlog->first;
     return first && (time_now() >= first->since + GATHER_FOR || backlog->bytes >= GATHER_BYTES ||
                      backlog->shared->pending >= GATHER_CHANGES || backlog->shared->room <= 0 ||
-                     (drainer->cache && drainer->cache->run->config.of_a_shell &&
-                      kill(first->process, 0) < 0));
+                     (backlog->shared->is_unattended && kill(first->process, 0) < 0));
 }
 
 static bool has_settled(const struct backlog *backlog, const struct pending *change)

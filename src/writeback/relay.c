@@ -1,6 +1,7 @@
 #include "writeback/relay.h"
 
 #include "job/child.h"
+#include "sys/cleanup.h"
 #include "sys/numbers.h"
 #include "util/files.h"
 
@@ -9,9 +10,11 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
+#include <termios.h>
 #include <unistd.h>
 
 enum { BUFFER = MIB, IDLE_AFTER = 100 * MILLISECOND };
@@ -62,7 +65,34 @@ static void relay_output(struct write_back *shared, int source, atomic_bool *is_
     }
 }
 
-struct relay relay_start(struct write_back *shared)
+/* The job is to find a terminal like the one that it had, or it would buffer its output otherwise.
+ * The new one passes bytes on as they are, since the old one will process them. */
+static int open_terminal(int ends[static 2])
+{
+    struct termios modes;
+    struct winsize size = {0};
+    AUTO_CLOSE int master = posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC);
+    const char *name = master >= 0 && unlockpt(master) == 0 ? ptsname(master) : NULL;
+    AUTO_CLOSE int slave = name ? open(name, O_RDWR | O_NOCTTY | O_CLOEXEC) : -1;
+    if (slave < 0 || tcgetattr(STDOUT_FILENO, &modes) < 0)
+        return -1;
+    modes.c_oflag &= ~(tcflag_t)OPOST;
+    (void)tcsetattr(slave, TCSANOW, &modes);
+    (void)ioctl(STDOUT_FILENO, TIOCGWINSZ, &size);
+    (void)ioctl(slave, TIOCSWINSZ, &size);
+    ends[0] = take_fd(&master);
+    ends[1] = take_fd(&slave);
+    return 0;
+}
+
+/* Launchers collect a rank's output through a terminal, so that it comes line by line. One that a
+ * user sits at is the rank's controlling terminal. */
+static bool is_launchers_terminal(void)
+{
+    return isatty(STDOUT_FILENO) && tcgetsid(STDOUT_FILENO) < 0;
+}
+
+struct relay relay_start(struct write_back *shared, bool is_for_rank)
 {
     struct attrs output = {0}, errors = {0}, sink;
     struct relay relay = {.sink = -1};
@@ -70,7 +100,10 @@ struct relay relay_start(struct write_back *shared)
     (void)attrs_of_fd(STDOUT_FILENO, &output);
     (void)attrs_of_fd(STDERR_FILENO, &errors);
     write_back_note_logs(shared, &output, &errors);
-    if ((!S_ISFIFO(output.mode) && !S_ISSOCK(output.mode)) || pipe2(ends, O_CLOEXEC) < 0)
+    bool is_terminal = is_for_rank && is_launchers_terminal();
+    if (!is_terminal && !S_ISFIFO(output.mode) && !S_ISSOCK(output.mode))
+        return relay;
+    if (!(is_terminal && open_terminal(ends) == 0) && pipe2(ends, O_CLOEXEC) < 0)
         return relay;
     (void)fcntl(ends[0], F_SETPIPE_SZ, BUFFER);
     atomic_bool *is_relaying =

@@ -1,4 +1,5 @@
-/* Holding back the standard output of a job with --write-back, where that is a pipe or a socket.
+/* Holding back the standard output of a job with --write-back, where that is a pipe or a socket,
+ * or the terminal through which a launcher reads a rank.
  *
  * It may be a log, or how the job tells a program that its files are ready. So a process passes
  * each piece on once all that was pending before it has arrived, and the job itself does not wait.
@@ -18,7 +19,7 @@ struct relay {
 
 /* Starts the process if it is needed, and notes in `shared` which descriptors announce nothing. If
  * it cannot be started, the job waits for its files before each write instead. */
-struct relay relay_start(struct write_back *shared);
+struct relay relay_start(struct write_back *shared, bool is_for_rank);
 
 /* In the job's process, before its exec. */
 void relay_connect(const struct relay *relay);

@@ -144,13 +144,14 @@ static int merge(struct delivery *delivery, struct step_item *root, const char *
     return 0;
 }
 
-/* A program that a signal has ended did not wait for its files. Under `hither env` its shell goes
- * on unseen, and what that has written to the same path since is the later version. */
+/* A program that a signal has ended did not wait for its files. The shell of `hither env` goes
+ * on unseen, as does a script whose launcher has killed its ranks. What that has written to the
+ * same path since is the later version. */
 static bool is_overtaken(const struct delivery *delivery, const struct pending *change)
 {
     struct attrs there, ours;
-    return delivery->cache && delivery->cache->run->config.of_a_shell &&
-           change->kind != PENDING_DIR && kill(change->process, 0) < 0 && errno == ESRCH &&
+    return delivery->backlog->shared->is_unattended && change->kind != PENDING_DIR &&
+           kill(change->process, 0) < 0 && errno == ESRCH &&
            attrs_get(AT_FDCWD, change->path->text, AT_SYMLINK_NOFOLLOW, &there) == 0 &&
            !(change->flags & REPLACES && sighting_matches(change->replaced, &there)) &&
            (change->kind == PENDING_REMOVAL ||

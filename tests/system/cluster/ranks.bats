@@ -74,6 +74,61 @@ make_data() {
     done
 }
 
+@test "a line that a launcher reads through a terminal waits for the files that it tells of" {
+    require mpirun.openmpi
+    local launcher number=0
+    printf '%s\n' '#!/bin/sh' '[ -t 1 ] || exit 1' 'echo ok >"$1/file"; echo "$1/file"' \
+        'until [ -e seen ]; do sleep 0.1; done' >task
+    chmod 755 task
+    for launcher in 'mpirun.openmpi -H n2' 'srun -u -w n2'; do
+        fresh_caches $((++number)) rtt_us=20000
+        mkdir -m 777 "$BACKING/told$number"
+        rm -f seen
+        login_exits 0 hither run -q --write-back "$MNT/told$number" -- sh -c \
+            "$launcher"' ./task "$0" | { read -r file; cat "$file"; touch seen; }' "$MNT/told$number"
+        assert "$(<"$OUT")" = ok
+    done
+}
+
+# The launcher kills the writer's parent too, while most of its files are pending.
+@test "after an aborted launch, the script goes on only once its files have arrived" {
+    require mpirun.openmpi
+    fresh_caches aborted rtt_us=20000
+    mkdir -m 777 "$BACKING/aborted"
+    cat >task <<'END'
+#!/bin/bash
+if [ "$OMPI_COMM_WORLD_RANK" = 0 ]; then
+    until [ -e written.log ]; do sleep 0.05; done
+    exit 1
+fi
+for n in {1..40}; do echo bad >"$1/$n"; done
+echo >written.log
+exec sleep 100
+END
+    chmod 755 task
+    login_exits 0 hither run --write-back "$MNT/aborted" -- sh -c 'mpirun.openmpi -H n1,n2 ./task "$0" ||
+        { ls "$0" | wc -l; rm -f "$0/40"; echo good >"$0/40"; }' "$MNT/aborted"
+    assert "$(<"$OUT")" = 40
+    await is_gone_from n2 'hither agent'
+    assert "$(<"$BACKING/aborted/40")" = good
+}
+
+@test "the job's own change to a frozen folder shows on its other nodes, and in later runs" {
+    mkdir -m 777 "$BACKING/frozen"
+    local n
+    for n in {1..200}; do echo old >"$BACKING/frozen/$n"; done
+    chmod 666 "$BACKING"/frozen/*
+    wait_until_at_rest
+    fresh_caches frozen
+    local run=(hither run -q --frozen "$MNT/frozen" -- sh -ec)
+    login_exits 0 "${run[@]}" 'cat "$0"/* >/dev/null; srun -w n1,n3 sh -c "cat $0/* >/dev/null"
+        srun -w n2 sh -c "echo rank >$0/57"; cat "$0/57"; srun -w n1 sh -c "cat $0/* >/dev/null; cat $0/57"
+        echo head >"$0/58"; srun -w n1 cat "$0/58"' "$MNT/frozen"
+    assert "$(xargs <"$OUT")" = 'rank rank head'
+    login_exits 0 "${run[@]}" 'srun -w n3 cat "$0/57" "$0/58"' "$MNT/frozen"
+    assert "$(xargs <"$OUT")" = 'rank head'
+}
+
 @test "the files of a rank that is killed arrive before the launcher ends" {
     fresh_caches killed rtt_us=20000
     mkdir -m 777 "$BACKING/killed"
@@ -85,7 +140,7 @@ make_data() {
 # What is left of a rank's environment once numbers, and what hither sets for its own use, are gone.
 environment_under() {
     login_exits 0 env LD_PRELOAD=libm.so.6 LD_LIBRARY_PATH=/none: 'BASH_FUNC_module%%=() { :; }' "$@"
-    grep -Ev '^(HITHER_(SHM|PLAN|FOLLOW|METER)|LD_AUDIT|GLIBC_TUNABLES|.*_transports)=' "$OUT" |
+    grep -Ev '^(HITHER_(SHM|PLAN|FOLLOW|LEADER)|LD_AUDIT|GLIBC_TUNABLES|.*_transports)=' "$OUT" |
         sed -E 's|:?/[^:=]*/libhither(-meter)?\.so$||; /^LD_PRELOAD=$/d; s/[0-9]+/N/g' | sort -u
 }
 
@@ -97,7 +152,7 @@ environment_under() {
         'srun -N2 --export A=b,LD_LIBRARY_PATH=/other,LD_PRELOAD /usr/bin/env' \
         'env SLURM_EXPORT_ENV=HOME srun -N2 /usr/bin/env' 'srun -N2 --multi-prog programs' \
         'mpirun.openmpi -H n1 env : -H n2 env' \
-        'mpirun.openmpi --mca mca_base_env_list A=b -H n1,n2 env' 'mpirun.mpich -hosts n1,n2 env'; do
+        'srun -J test -N2 --export=NONE /usr/bin/env' 'mpirun.mpich -hosts n1,n2 env'; do
         # shellcheck disable=SC2086 # it has several words
         environment_under $launch >plain
         # shellcheck disable=SC2086
@@ -107,11 +162,35 @@ environment_under() {
     done
 }
 
+@test "Open MPI with a list of variables of its own runs as it did" {
+    require mpirun.openmpi
+    fresh_caches list
+    login_exits 0 hither run -- mpirun.openmpi --mca mca_base_env_list_delimiter , \
+        --mca mca_base_env_list A=1,B=2 -H n1 printenv B
+    assert "$(<"$OUT")" = 2
+    install -D /dev/stdin own/.openmpi/mca-params.conf <<<'mca_base_env_list = B=3'
+    login_exits 0 env HOME="$WORK/own" hither run -- mpirun.openmpi -H n1 printenv B
+    assert "$(<"$OUT")" = 3
+    assert_has "$ERR" 'heard nothing from any rank'
+}
+
+@test "a rank can signal the process group that it would lead" {
+    require mpirun.openmpi
+    fresh_caches group
+    local words
+    for words in 'run -- srun' 'why -- srun' 'run -- mpirun.openmpi -H n1'; do
+        # shellcheck disable=SC2086 # it has several words
+        login_exits 0 hither $words bash -c 'sleep 100 & trap "" TERM; kill -TERM -- -$$ || exit 1
+            wait $!; echo $? $((${SLURM_TASK_PID-$$} == $$))'
+        assert "$(<"$OUT")" = '143 1'
+    done
+}
+
 @test "a rank keeps its name, its arguments and its input, and a later --export is its own" {
     fresh_caches names
     printf '%s\n' '#!/bin/sh -e' 'echo "$(cat /proc/$$/comm) $0 $# $1 $2 $(cat)"' >script
     chmod 755 script
-    login_exits 0 sh -c 'echo input | "$@"' sh hither run -- srun --quiet ./script --export=NONE 'a b' ''
+    login_exits 0 sh -c 'echo input | "$@"' sh hither run -- srun -J script --quiet ./script --export=NONE 'a b' ''
     assert "$(<"$OUT")" = "script $WORK/./script 3 --export=NONE a b input"
 }
 
@@ -199,6 +278,8 @@ print(node, "again" if signal.sigtimedwait([signal.SIGUSR1], 1) else "once")' >"
     fresh_caches ssh
     login_exits 0 hither run -- sh -c 'ssh n1 true; true'
     assert_has "$ERR" "put hither inside: 'ssh ... hither run"
+    login_exits 0 hither run -- sbatch --wait -o log --wrap 'srun sh -c "pgrep -cx hither-node; true"'
+    assert "$(<log)" = 0
     login_exits 0 hither run -- sh -c 'srun --version; mpirun.openmpi -V'
     assert "$(grep -c 'heard\|inside' "$ERR")" = 0
 }

@@ -20,7 +20,7 @@ make_data() {
     assert_has "$ERR" 'followed 2 ranks'
     has_cache n2
     HITHER_STATE=$MNT/state login_exits 3 hither why -- srun -N2 sh -c 'exit 3'
-    assert_has "$ERR" '^Rank . on n., the slowest of 2'
+    assert_has "$ERR" 'hither saw 2 ranks'
 }
 
 @test "a supervisor that is stopped or killed costs a wait at most" {
@@ -42,6 +42,19 @@ make_data() {
     clear_faults
     login_exits 0 srun -w n2 hither recover
     assert "$(<"$BACKING/out/file")" = result
+}
+
+@test "a node whose uploader is killed with its ranks is named, and fails the run" {
+    fresh_caches lost
+    login_exits 125 hither run --write-back "$MNT/out" -- sh -c 'srun -w n2 pkill -KILL -x hither-node; true'
+    assert_has "$ERR" "may not all have arrived; run 'hither recover' on n2"
+    assert_lacks "$ERR" 'wrote back'
+}
+
+@test "there is no verdict if a rank's record breaks off long before the others end" {
+    login_exits 137 hither why -- srun -w n1,n2 sh -c \
+        'sleep 2; [ $SLURM_PROCID = 0 ] || kill -KILL $PPID; sleep 8'
+    assert_has "$ERR" '^No verdict: hither heard nothing from rank 1 on n2 after'
 }
 
 @test "RELION's ranks on three nodes get the plain result, and are diagnosed" {

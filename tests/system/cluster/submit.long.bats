@@ -18,10 +18,15 @@ load submit
 
 @test "a job that depends on the one that fills its data's node follows it there" {
     stage_on_n2
-    occupy_n2 --time=10:00:00
-    submit --wait 1h -- --dependency "afterany:$BLOCKER" "${NOTE_HOST[@]}"
-    cluster login scancel "$BLOCKER"
-    assert_ran_on n2
+    local type
+    for type in afterany: ''; do
+        occupy_n2 --time=10:00:00
+        submit --wait 1h -- --dependency "$type$BLOCKER" "${NOTE_HOST[@]}"
+        assert_has "$ERR" 'preferring n2'
+        cluster login scancel "$BLOCKER"
+        assert_ran_on n2
+        rm -f busy
+    done
 }
 
 @test "a dependency that fails leaves no tiny job, and no exclusion" {

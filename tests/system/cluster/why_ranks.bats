@@ -58,7 +58,21 @@ report_has() {
 
 @test "a rank that only takes longer than the others is named" {
     login_exits 0 hither why -- srun -N3 sh -c 'sleep $((SLURM_PROCID == 1 ? 4 : 0)).2'
-    assert_has "$ERR" '^Rank 1 on n2, the slowest of 3 on 3 nodes, took .* against a median'
+    assert_has "$ERR" '^Rank 1 on n2, the slowest of 3 on 3 nodes, took .*, where half'
+}
+
+@test "ranks' losses are weighed against the whole job, and added up over its launches" {
+    fresh_caches launches rtt_us=15000
+    login_exits 0 hither why --record record -- sh -c 'srun cat "$0"/? >/dev/null; srun sleep 8' "$MNT/tiles"
+    report_has '.findings == [] and (.ranks.slowest[0].command | startswith("/usr/bin/sleep"))'
+    login_exits 0 hither why --record record -- sh -c 'for n in 1 2 3; do srun cat "$0"/$n? >/dev/null; done' "$MNT/tiles"
+    report_has '.findings[0].cause == "slow-opens" and (.verdict | test("In all launches together"))'
+}
+
+@test "a rank that fails is named, and the others are not taken to lag" {
+    login_exits 137 hither why --record record -- srun -w n1,n2 sh -c \
+        '[ $SLURM_PROCID = 0 ] || kill -KILL $$; sleep 1'
+    report_has '(.verdict | test("where half") | not) and any(.notes[]; test("Rank 1 on n2 ended with status 137"))'
 }
 
 @test "a script that starves by itself is reported on, and not its ranks" {
@@ -76,6 +90,8 @@ report_has() {
     report_has '.verdict == "No verdict: hither heard nothing from any rank of srun."'
     login_exits 0 hither why --record record -- sh -c 'ssh n1 sleep 2; true'
     report_has '.verdict | test("^No verdict: .* waiting for ssh")'
+    login_exits 0 hither why --record record -- sbatch -o /dev/null --wrap true
+    report_has '.verdict | test("^No verdict: .* sbatch")'
     login_exits 0 hither why --record record -- env -u LD_PRELOAD srun -N2 sleep 2
     report_has '.verdict | test("^No verdict: .* waiting for srun")'
 }
