@@ -130,8 +130,8 @@ const struct usage usage_submit = {
             {"detach", 0, VALUE_SWITCH, NULL, FLAG(detach),
              "over ssh: return once the job has started"},
             {"background", 0, VALUE_SWITCH, NULL, FLAG(background),
-             "over ssh: return at once, and print the id of a\nprocess here that stands for the "
-             "job"},
+             "over ssh: return once the hosts have answered, and\nprint the id of a process that "
+             "stands for the job"},
             {"log", 0, VALUE_PLACE, "FILE", FLAG(log),
              "for its output (default: hither-HOST-TIME-ID.log)"},
             {"dry-run", 'n', VALUE_SWITCH, NULL, FLAG(dry_run),

@@ -2,12 +2,14 @@
 
 #include "cluster/data_view.h"
 #include "cluster/room.h"
+#include "cluster/work_dir.h"
 #include "job/job.h"
 #include "node/kernel.h"
 #include "node/scratch.h"
 #include "probe/node_probe.h"
 #include "probe/path_probe.h"
 #include "util/json.h"
+#include "util/paths.h"
 #include "why/record_file.h"
 
 #include <fcntl.h>
@@ -42,6 +44,17 @@ json_t *agent_parse_line(const char *line)
 int agent_enter_dir(const char *dir)
 {
     return chdir(dir) < 0 || setenv("PWD", dir, 1) < 0 ? -errno : 0;
+}
+
+bool agent_set_variables(char *const *words)
+{
+    for (; words && *words && strcmp(*words, "--") != 0; words++) {
+        AUTO_FREE char *name = strndup(*words, strcspn(*words, "="));
+        const char *equals = strchr(*words, '=');
+        if (!name || (equals && setenv(name, equals + 1, 1) < 0))
+            return false;
+    }
+    return true;
 }
 
 static void unpack_words(const json_t *array, struct args *out)
@@ -225,24 +238,25 @@ static json_t *run_hither(const struct args *command, const struct agent_hooks *
 }
 
 /* The agent takes on the directory and the variables itself, and the command inherits them. */
-static json_t *serve_hither(const json_t *request, const struct agent_hooks *hooks)
+static json_t *serve_hither_in(const char *dir, const json_t *request,
+                               const struct agent_hooks *hooks)
 {
-    AUTO_FREE char *dir = json_bytes_value(json_object_get(request, "folder"));
     AUTO_ARGS struct args variables = {0};
     AUTO_ARGS struct args command = {0};
     unpack_words(json_object_get(request, "variables"), &variables);
     args_add_self(&command);
     unpack_words(json_object_get(request, "words"), &command);
-    command.failed |= variables.failed;
-    for (size_t i = 0; i < variables.words.count; i++) {
-        char *value = variables.words.items[i];
-        const char *name = strsep(&value, "=");
-        command.failed |= value && setenv(name, value, 1) < 0;
-    }
+    command.failed |= variables.failed || !agent_set_variables(variables.words.items);
     bool has_dir = dir && agent_enter_dir(dir) == 0;
     json_t *answer = run_hither(&command, hooks);
     json_put(answer, "has_folder", json_boolean(has_dir));
     return answer;
+}
+
+static json_t *serve_hither(const json_t *request, const struct agent_hooks *hooks)
+{
+    AUTO_FREE char *dir = json_bytes_value(json_object_get(request, "folder"));
+    return serve_hither_in(dir, request, hooks);
 }
 
 json_t *agent_request_room(const struct needs *needs, usec_t timeout)
@@ -254,9 +268,9 @@ json_t *agent_request_room(const struct needs *needs, usec_t timeout)
 
 static json_t *serve_room(const json_t *request, const struct agent_hooks *hooks)
 {
-    const struct needs needs = {(uint64_t)json_integer_value(json_object_get(request, "cpus")),
-                                (uint64_t)json_integer_value(json_object_get(request, "memory")),
-                                (uint64_t)json_integer_value(json_object_get(request, "gpus"))};
+    const struct needs needs = {(uint64_t)json_get_integer(request, "cpus"),
+                                (uint64_t)json_get_integer(request, "memory"),
+                                (uint64_t)json_get_integer(request, "gpus")};
     usec_t timeout = usec_from_seconds(json_number_value(json_object_get(request, "seconds")));
     struct room room;
     struct error error;
@@ -275,6 +289,7 @@ json_t *agent_request_host(const struct host_question *question)
     json_auto_t *room = agent_request_room(question->needs, 0);
     json_object_update(request, room);
     json_put(request, "do", json_string("host"));
+    json_put(request, "dir", work_dir_json(question->dirs));
     json_put(request, "paths", json_words(question->paths->items));
     json_put(request, "exports", exports);
     json_put(request, "settled_before", json_integer(question->settled_before));
@@ -296,22 +311,31 @@ static void add_exported(const struct mounts *mounts, const json_t *json, json_t
     json_put(answer, "is_server", json_boolean(export_is_ours(&export)));
 }
 
-static json_t *view_paths(const json_t *request, const json_t *manifest)
+static json_t *view_paths(const json_t *request, const char *dir, const json_t *manifest)
 {
     AUTO_MOUNTS struct mounts *mounts = NULL;
+    AUTO_ARGS struct args named = {0};
     AUTO_ARGS struct args paths = {0};
     AUTO_ARGS struct args exported = {0};
     json_auto_t *answers = json_array();
-    unpack_words(json_object_get(request, "paths"), &paths);
-    if (paths.failed || mounts_read(NULL, &mounts) < 0)
+    unpack_words(json_object_get(request, "paths"), &named);
+    for (size_t i = 0; i < named.words.count; i++) {
+        const char *path = named.words.items[i];
+        paths.failed |=
+            !string_list_take(&paths.words, *path == '/' ? strdup(path) : join_path(dir, path));
+    }
+    if (named.failed || paths.failed || mounts_read(NULL, &mounts) < 0)
         return NULL;
-    int64_t settled_before = json_integer_value(json_object_get(request, "settled_before"));
+    int64_t settled_before = json_get_integer(request, "settled_before");
     AUTO_FREE struct data_view *views = data_views_take(&paths.words, settled_before, manifest);
     for (size_t i = 0; views && i < paths.words.count; i++) {
         struct export source;
         json_t *answer = json_pack("{so}", "view", data_view_json(&views[i]));
-        if (*views[i].real == '/' && !views[i].error && export_find(mounts, views[i].real, &source))
+        if (*views[i].real == '/' && !views[i].error &&
+            export_find(mounts, views[i].real, &source)) {
+            source.is_read_only |= views[i].is_read_only;
             json_put(answer, "source", export_json(&source));
+        }
         add_exported(mounts, json_array_get(json_object_get(request, "exports"), i), answer,
                      &exported);
         json_array_append_new(answers, answer);
@@ -327,8 +351,14 @@ static json_t *view_paths(const json_t *request, const json_t *manifest)
 /* The room comes last, so that it is fresh and the listing does not count as load. */
 static json_t *serve_host(const json_t *request, const struct agent_hooks *hooks)
 {
-    json_t *answer = serve_hither(request, hooks);
-    json_put(answer, "paths", view_paths(request, json_object_get(answer, "result")));
+    AUTO(string_list_clear) struct string_list names = {0};
+    bool is_same = false;
+    int chosen = work_dir_choose(json_object_get(request, "dir"), &names, &is_same);
+    const char *dir = names.count ? names.items[chosen < 0 ? 0 : chosen] : "/";
+    json_t *answer = serve_hither_in(dir, request, hooks);
+    json_put(answer, "dir", json_integer(chosen));
+    json_put(answer, "is_same_dir", json_boolean(is_same));
+    json_put(answer, "paths", view_paths(request, dir, json_object_get(answer, "result")));
     json_auto_t *room = serve_room(request, hooks);
     json_object_update(answer, room);
     return answer;

@@ -43,16 +43,23 @@ json_t *agent_request_room(const struct needs *needs, usec_t timeout);
 struct host_question {
     char *const *manifest_command, *const *variables; /* as for agent_request_hither */
     const struct needs *needs;
-    const struct string_list *paths; /* of a job's data; absolute */
+    const struct string_list *dirs;  /* the names of the job's working directory */
+    const struct string_list *paths; /* of its data, which may start there */
     const struct export *exports;    /* one for each; its server is "" if there is none */
     int64_t settled_before;          /* as for data_views_take */
 };
 
 /* Asks all that placing a job needs. The answer has what those of the last two requests have, and
- * "paths". Each of those has its "view", and its "source" if it is on a mount with an export. If
- * the host has the path of the export that was asked about, it also has that "export", its
- * "exported_view", and whether the host "is_server". */
+ * "dir" and "is_same_dir" from work_dir_choose, and "paths". Each of those has its "view", and its
+ * "source" if it is on a mount with an export. If the host has the path of the export that was
+ * asked about, it also has that "export", its "exported_view", and whether the host "is_server". */
 json_t *agent_request_host(const struct host_question *question);
+
+/* One host's item of "paths", from an array of all hosts' answers. */
+static inline const json_t *agent_answer_on_path(const json_t *answers, size_t host, size_t path)
+{
+    return json_array_get(json_object_get(json_array_get(answers, host), "paths"), path);
+}
 
 /* What the agent needs from the command line's layer. */
 struct agent_hooks {
@@ -65,6 +72,9 @@ struct agent_hooks {
 
 /* Serves the requests on stdin until it ends or a signal comes. */
 int agent_serve(const struct agent_hooks *hooks, struct error *error);
+
+/* Sets each "NAME=VALUE" up to a NULL or a "--". False if memory runs out. */
+bool agent_set_variables(char *const *words);
 
 /* Changes to `dir` and sets $PWD, as a shell's cd does. */
 int agent_enter_dir(const char *dir);

@@ -85,7 +85,7 @@ struct submission {
     char *const *variables;        /* the settings in the environment, as "NAME=VALUE" */
     const char *log; /* for the output of a job that is not waited for; NULL for the default */
     bool detach;     /* return once the job has started, and leave it to its host */
-    bool background; /* return at once, and leave the job to a process on this host */
+    bool background; /* do not wait for room, and leave the job to a process on this host */
     struct rpc_progress progress;
 
     struct reporter reporter;

@@ -4,6 +4,7 @@
 #include "cluster/agent.h"
 #include "cluster/host_notes.h"
 #include "cluster/placement.h"
+#include "cluster/replacements.h"
 #include "cluster/ssh.h"
 #include "cluster/tether.h"
 #include "job/job.h"
@@ -16,7 +17,8 @@
 
 enum {
     WATCH_TIME = MINUTE, /* for which the hosts watch for room before they are asked again */
-    OUTAGE_PAUSE = 20 * SECOND,
+    LEAST_OUTAGE_PAUSE = 2 * SECOND, /* it grows with the outage */
+    MOST_OUTAGE_PAUSE = 20 * SECOND,
     DATA_LIFETIME = MINUTE,        /* a job is not started on older answers about its data */
     ASK_ALL_INTERVAL = 5 * MINUTE, /* hosts that were down may be back; the wait is shown again */
     OUTAGE_TIMEOUT = 15 * MINUTE,  /* a job that has been waiting outlasts a reboot of its host */
@@ -44,6 +46,11 @@ static void dispatcher_free(struct dispatcher *self)
     string_list_clear(&self->named);
 }
 
+static int cannot_submit(int code, struct error *error)
+{
+    return error_set(error, code, "cannot submit: %s", strerror(-code));
+}
+
 static int cannot_ask(int code, struct error *error)
 {
     return code ? error_set(error, code, "cannot ask the hosts: %s", strerror(-code)) : 0;
@@ -66,14 +73,6 @@ static struct host_choice choose(const struct dispatcher *self)
                                          placement_fetch_seconds(inquiry->bytes, inquiry->files),
                                          job->has_wait, job->wait, time_now() - self->began};
     return host_choose(inquiry->hosts, inquiry->cluster.count, &request);
-}
-
-static bool has_failed_host(const struct inquiry *inquiry)
-{
-    for (size_t i = 0; i < inquiry->cluster.count; i++)
-        if (inquiry->cluster.nodes[i].state != NODE_READY)
-            return true;
-    return false;
 }
 
 /* Each gets one line, however often it is asked. */
@@ -121,13 +120,14 @@ static struct admission admission_to(const struct dispatcher *self, const struct
                               host->room.other_cpus};
 }
 
-static void add_launch(const struct dispatcher *self, const struct host *host, struct args *ssh)
+static int add_launch(const struct dispatcher *self, const struct host *host, struct args *ssh,
+                      struct error *error)
 {
     const struct submission *job = self->job;
     const struct admission admission = admission_to(self, host);
     AUTO_ARGS struct args words = {0};
     AUTO_ARGS struct args supervisor = {0};
-    args_add(&words, "tether", self->inquiry.dir, NULL);
+    args_add(&words, "tether", host->dir, NULL);
     if (job->detach)
         add_log(&words, job, host->name);
     else
@@ -144,6 +144,21 @@ static void add_launch(const struct dispatcher *self, const struct host *host, s
         supervisor.failed |=
             !string_list_take(&supervisor.words, replacements_apply(pairs, words.words.items[i]));
     ssh_add_command(ssh, host->name, &supervisor);
+    if (ssh->failed)
+        return cannot_submit(-ENOMEM, error);
+    return ssh_command_fits(ssh)
+               ? 0
+               : error_set(error, -E2BIG,
+                           "the command is too long for ssh, which takes 128 KiB; "
+                           "put it in a script, or have a shell on the host expand its patterns");
+}
+
+static void warn_of_other_dir(const struct reporter *reporter, const struct host *host)
+{
+    if (host->has_other_dir)
+        reporter->say(
+            "%s on %s is another folder than the one here; the job reads and writes there.",
+            show(host->dir).text, show(host->name).text);
 }
 
 static int show_plan(const struct dispatcher *self, const struct host_choice *choice,
@@ -160,12 +175,32 @@ static int show_plan(const struct dispatcher *self, const struct host_choice *ch
         return EXIT_SUCCESS;
     }
     AUTO_ARGS struct args ssh = {0};
-    add_launch(self, choice->host, &ssh);
+    int code = add_launch(self, choice->host, &ssh, error);
+    if (code)
+        return code;
+    warn_of_other_dir(reporter, choice->host);
     AUTO_FREE char *text = args_quote(&ssh);
     if (!text)
-        return error_set(error, -ENOMEM, "cannot submit: %s", strerror(ENOMEM));
+        return cannot_submit(-ENOMEM, error);
     fprintf(reporter->out, "%s\n", text);
     return EXIT_SUCCESS;
+}
+
+/* Returns the status to exit with, or a negative errno. */
+static int follow(const struct submission *job, const struct host *host, struct tether *tether,
+                  struct error *error)
+{
+    int status = tether_follow(tether, error);
+    if (status < 0)
+        return status;
+    if (tether->is_lost && tether->supervisor)
+        job->reporter.say("lost %s; the job may still run there as process %d.",
+                          show(host->name).text, tether->supervisor);
+    else if (tether->is_lost)
+        job->reporter.say("lost %s; the job may have started there.", show(host->name).text);
+    else if (job->background)
+        job->reporter.say("the job has ended with status %d.", job_shell_status(status));
+    return job_exit_code(status);
 }
 
 /* Runs the job on a host, or else records why the host has not taken it. Returns 0 or a negative
@@ -175,15 +210,16 @@ static int launch(struct dispatcher *self, size_t index, struct error *error)
     const struct reporter *reporter = &self->job->reporter;
     struct host *host = &self->inquiry.hosts[index];
     AUTO_ARGS struct args ssh = {0};
-    add_launch(self, host, &ssh);
-    if (ssh.failed)
-        return error_set(error, -ENOMEM, "cannot submit: %s", strerror(ENOMEM));
+    int code = add_launch(self, host, &ssh, error);
+    if (code)
+        return code;
     AUTO(tether_close) struct tether tether;
-    int code = tether_open(ssh.words.items, reporter, &tether, &host->room, error);
+    code = tether_open(ssh.words.items, reporter, &tether, &host->room, error);
     if (!code && !reporter->quiet)
         reporter->say("%s.", show(note_running(&self->inquiry, host, tether.gpus.text).text).text);
     if (!code) {
-        self->status = tether_follow(&tether, error);
+        warn_of_other_dir(reporter, host);
+        self->status = follow(self->job, host, &tether, error);
         self->is_done = true;
     } else if (code == -EBUSY) {
         self->refusals++;
@@ -212,7 +248,8 @@ static int wait_a_while(struct dispatcher *self, const struct host_choice *choic
     }
     self->shown_wait = (int)choice->action;
     if (has_no_host) {
-        inquiry_pause(OUTAGE_PAUSE);
+        inquiry_pause(
+            min_u64(LEAST_OUTAGE_PAUSE + (time_now() - self->hoped) / 2, MOST_OUTAGE_PAUSE));
         return ask(self, true, error);
     }
     usec_t time = choice->host ? min_u64(choice->patience, WATCH_TIME) : WATCH_TIME;
@@ -229,8 +266,7 @@ static int place(struct dispatcher *self, struct error *error)
     int code = 0;
     while (!code && !self->is_done) {
         struct host_choice choice = choose(self);
-        bool may_come_back = self->hoped && time_until(self->hoped + OUTAGE_TIMEOUT) &&
-                             has_failed_host(&self->inquiry);
+        bool may_come_back = self->hoped && time_until(self->hoped + OUTAGE_TIMEOUT);
         if (choice.action == CHOICE_NONE && !may_come_back)
             return explain_no_host(self);
         name_failed_hosts(self);
@@ -256,15 +292,18 @@ static pid_t go_to_background(const struct submission *job, struct error *error)
     node_own_name(host);
     add_log(&log, job, host);
     if (log.failed)
-        return error_set(error, -ENOMEM, "cannot submit: %s", strerror(ENOMEM));
+        return cannot_submit(-ENOMEM, error);
     const char *path = log.words.items[0];
     AUTO_CLOSE int null = open("/dev/null", O_RDONLY | O_CLOEXEC);
     AUTO_CLOSE int file = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
     if (file < 0)
         return error_set(error, -errno, "cannot write %.800s: %s", path, strerror(errno));
+    int ready[2]; /* it is closed once the child has its session, by which it may be looked for */
+    if (pipe2(ready, O_CLOEXEC) < 0)
+        return cannot_submit(-errno, error);
     pid_t pid = fork();
     if (pid < 0)
-        return error_set(error, -errno, "cannot submit: %s", strerror(errno));
+        return cannot_submit(-errno, error);
     if (pid == 0) {
         (void)setsid();
         dup2(null, STDIN_FILENO);
@@ -273,6 +312,9 @@ static pid_t go_to_background(const struct submission *job, struct error *error)
         close_from(STDERR_FILENO + 1, (const int[]){null, file}, 2);
         return 0;
     }
+    close(ready[1]);
+    (void)!read(ready[0], &(char){0}, 1);
+    close(ready[0]);
     if (!job->log && !job->reporter.quiet)
         job->reporter.say("its output goes to %s", show(path).text);
     fprintf(job->reporter.out, "%d\n", pid);
@@ -291,7 +333,9 @@ int dispatch(const struct submission *job, struct error *error)
         return code;
     self.began = time_now();
     if (job->background && !job->dry_run && choose(&self).action != CHOICE_NONE) {
-        pid_t child = go_to_background(job, error);
+        AUTO_ARGS struct args ssh = {0};
+        code = add_launch(&self, self.inquiry.hosts, &ssh, error); /* it may be too long */
+        pid_t child = code ? code : go_to_background(job, error);
         if (child)
             return child < 0 ? child : EXIT_SUCCESS;
     }

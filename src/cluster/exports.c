@@ -4,7 +4,6 @@
 #include "util/json.h"
 #include "util/text.h"
 
-#include <ctype.h>
 #include <ifaddrs.h>
 #include <netdb.h>
 #include <strings.h>
@@ -43,9 +42,10 @@ bool export_find(const struct mounts *mounts, const char *path, struct export *o
     const char *colon = strchr(bracket ? bracket : mount->source, ':');
     const char *rest = path_below(path, mount->point);
     (void)mount_option(mount, "addr", out->address, sizeof out->address);
+    out->has_mounts_below = has_mounts_below(mounts, mount);
+    out->is_read_only = starts_with(mount->options, "ro");
     return colon && rest && join(out->root, colon[1] ? colon + 1 : ".", mount->root) &&
-           join(out->path, out->root, rest) &&
-           (has_mounts_below(mounts, mount) || join(out->mount, mount->point, ""));
+           join(out->path, out->root, rest) && join(out->mount, mount->point, "");
 }
 
 static bool from_home(char path[static SHORT_PATH_MAX], const char *home)
@@ -68,10 +68,11 @@ static json_t *pack_text(const char *text)
 
 json_t *export_json(const struct export *export)
 {
-    return !*export->server ? json_null()
-                            : json_pack("[ooooo]", pack_text(export->server),
-                                        pack_text(export->address), pack_text(export->mount),
-                                        pack_text(export->root), pack_text(export->path));
+    return !*export->server
+               ? json_null()
+               : json_pack("[ooooobb]", pack_text(export->server), pack_text(export->address),
+                           pack_text(export->mount), pack_text(export->root),
+                           pack_text(export->path), export->has_mounts_below, export->is_read_only);
 }
 
 static bool unpack_text(const json_t *array, size_t index, char *out, size_t size)
@@ -82,6 +83,8 @@ static bool unpack_text(const json_t *array, size_t index, char *out, size_t siz
 
 bool export_parse(const json_t *json, struct export *out)
 {
+    out->has_mounts_below = json_is_true(json_array_get(json, 5));
+    out->is_read_only = json_is_true(json_array_get(json, 6));
     return unpack_text(json, 0, out->server, sizeof out->server) &&
            unpack_text(json, 1, out->address, sizeof out->address) &&
            unpack_text(json, 2, out->mount, sizeof out->mount) &&
@@ -122,52 +125,4 @@ bool export_is_ours(const struct export *export)
     (void)gethostname(name, sizeof name - 1);
     return export_names_match(export->server, name) ||
            has_address(*export->address ? export->address : export->server);
-}
-
-bool replacements_add(struct string_list *pairs, const char *from, const char *to)
-{
-    for (const char *at = to; *at; at++)
-        if (!isalnum((unsigned char)*at) && !(*at & 0x80) && !strchr("/._-+", *at) &&
-            !strchr(from, *at))
-            return true;
-    for (size_t i = 0; i < pairs->count; i += 2)
-        if (path_below(from, pairs->items[i]))
-            return true;
-    return *from != '/' || !from[1] || strcmp(from, to) == 0 ||
-           (string_list_add(pairs, from) && string_list_add(pairs, to));
-}
-
-/* A path starts a word, or follows an option's "=" or what ends a word in the text for a shell.
- * Only in such a text can it end before the word does. */
-static bool is_path_at(const char *word, const char *at, const char *path)
-{
-    bool is_in_text = at > word && strchr(" \t\n'\"<>(", at[-1]);
-    if ((at > word && !is_in_text && !strchr("=,@", at[-1])) || !starts_with(at, path))
-        return false;
-    char next = at[strlen(path)];
-    return !next || next == '/' || (is_in_text && strchr(" \t\n'\";|&)", next));
-}
-
-char *replacements_apply(const struct string_list *pairs, const char *word)
-{
-    char *text = NULL;
-    size_t size = 0;
-    FILE *out = open_memstream(&text, &size);
-    if (!out)
-        return NULL;
-    for (const char *at = word; *at;) {
-        size_t i = 0;
-        while (i + 1 < pairs->count && !is_path_at(word, at, pairs->items[i]))
-            i += 2;
-        if (i + 1 < pairs->count) {
-            fputs(pairs->items[i + 1], out);
-            at += strlen(pairs->items[i]);
-        } else {
-            fputc(*at++, out);
-        }
-    }
-    if (fclose(out) == 0)
-        return text;
-    free(text);
-    return NULL;
 }

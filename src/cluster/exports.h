@@ -12,9 +12,11 @@
 struct export
 {
     char server[HOST_NAME], address[HOST_NAME]; /* the address may be empty */
-    char mount[SHORT_PATH_MAX];                 /* the mount's point; empty if others lie below */
+    char mount[SHORT_PATH_MAX];                 /* the mount's point */
     char root[SHORT_PATH_MAX];                  /* the server's path for that */
     char path[SHORT_PATH_MAX]; /* both of these start at its home, unless they are absolute */
+    bool has_mounts_below;
+    bool is_read_only; /* the table does not show this of a bind mount */
 };
 
 /* Whether `path`, which is absolute and free of links, is on a mount of NFS or sshfs. */
@@ -32,11 +34,3 @@ bool export_names_match(const char *a, const char *b);
 
 /* Whether this host has the name or the address of the export's server. */
 bool export_is_ours(const struct export *export);
-
-/* Adds to a list of pairs that `to` is to replace the path `from`. It does nothing if that could
- * change how a shell reads a word. False if memory runs out. */
-bool replacements_add(struct string_list *pairs, const char *from, const char *to);
-
-/* The word with each path that starts with a `from` replaced, which the caller frees; or NULL if
- * memory runs out. */
-char *replacements_apply(const struct string_list *pairs, const char *word);

@@ -66,7 +66,10 @@ int gpus_read(struct gpus *out, struct error *error)
     AUTO_ARGS struct args query = {0};
     AUTO(string_list_clear) struct string_list lines = {0};
     args_add(&query, "nvidia-smi", QUERY, "--format=csv,noheader,nounits", NULL);
-    int code = coprocess_run(&query, NULL, QUERY_TIMEOUT, &lines, error);
+    int code = coprocess_run_merged(&query, NULL, QUERY_TIMEOUT, &lines, error);
+    for (size_t i = lines.count; code == -EIO && i > 0; i--) /* its first line has the reason */
+        if (*trim(lines.items[i - 1]))
+            (void)error_set(error, code, "nvidia-smi failed: %.300s", lines.items[i - 1]);
     *out = code ? (struct gpus){0} : gpus_parse(&lines, getenv("CUDA_VISIBLE_DEVICES"));
     return code == -ENOENT ? 0 : code;
 }

@@ -28,8 +28,14 @@ static double cost(const struct host *host, const struct host_request *request)
 static bool is_better(const struct host *a, const struct host *b,
                       const struct host_request *request)
 {
-    const double leads[] = {cost(b, request) - cost(a, request), a->held - b->held,
-                            a->owned - b->owned, (double)(a->room.free_cpus - b->room.free_cpus)};
+    const double leads[] = {
+        b->has_other_dir - a->has_other_dir,
+        cost(b, request) - cost(a, request),
+        a->held - b->held,
+        a->owned - b->owned,
+        (double)a->originals - (double)b->originals,
+        (double)(a->room.free_cpus - b->room.free_cpus),
+    };
     for (size_t i = 0; i < sizeof leads / sizeof *leads; i++)
         if (fabs(leads[i]) > 1e-9)
             return leads[i] > 0;
@@ -42,7 +48,7 @@ static bool is_better(const struct host *a, const struct host *b,
 static usec_t patience_for(const struct host *busy, const struct host *ready,
                            const struct host_request *request)
 {
-    if (busy->held < ready->held + worthwhile_share)
+    if (busy->held < ready->held + worthwhile_share || busy->has_other_dir > ready->has_other_dir)
         return 0;
     if (request->has_wait)
         return request->wait - min_u64(request->wait, request->waited);

@@ -8,8 +8,11 @@ struct host {
     const char *name;
     char problem[NODE_REASON]; /* why it cannot take the job, whatever its room; or "" */
     struct room room;
-    double held;  /* the share of the data that is in its cache or on its own disk */
-    double owned; /* the share that is on its own disk */
+    double held;        /* the share of the data that is in its cache or on its own disk */
+    double owned;       /* the share that is on its own disk */
+    unsigned originals; /* the paths at which it has the very files that we see, and not copies */
+    const char *dir;    /* the name by which it has the working directory */
+    bool has_other_dir; /* that is not the directory that we are in */
 };
 
 struct host_request {

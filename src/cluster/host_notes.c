@@ -1,5 +1,6 @@
 #include "cluster/host_notes.h"
 
+#include "sys/numbers.h"
 #include "util/text.h"
 #include "util/units.h"
 
@@ -22,7 +23,22 @@ static const char *plural(uint64_t count)
     return count == 1 ? "" : "s";
 }
 
-/* A need of the job's, or else the same of a host: "2 CPUs, 8.6 GB of memory and 1 GPU". With
+/* In the kind of unit in which the job has `asked`: "25G" is binary, and "25GB" is not. */
+static struct quantity format_memory(uint64_t bytes, uint64_t asked)
+{
+    bool is_decimal = asked % 1000000 == 0 && asked % MIB != 0;
+    const double step = is_decimal ? 1000 : 1024;
+    const char *prefix = "MGTPE";
+    double value = (double)bytes / step / step;
+    for (; value >= step; prefix++)
+        value /= step;
+    struct quantity out;
+    snprintf(out.text, sizeof out.text, "%g %c%s", round(value * 100) / 100, *prefix,
+             is_decimal ? "B" : "iB");
+    return out;
+}
+
+/* A need of the job's, or else the same of a host: "2 CPUs, 8 GiB of memory and 1 GPU". With
  * `all`, each is like "2 of 8 CPUs". Only what the job has asked for is listed. */
 static void append_amounts(struct note *note, const struct needs *asked, const struct needs *some,
                            const struct needs *all)
@@ -34,8 +50,8 @@ static void append_amounts(struct note *note, const struct needs *asked, const s
     } rows[] = {
         {asked->cpus != NEED_UNSTATED, format_count(some->cpus), format_count(all ? all->cpus : 0),
          "CPU", plural(all ? all->cpus : some->cpus)},
-        {asked->memory != NEED_UNSTATED, format_size(some->memory),
-         format_size(all ? all->memory : 0), "of memory", ""},
+        {asked->memory != NEED_UNSTATED, format_memory(some->memory, asked->memory),
+         format_memory(all ? all->memory : 0, asked->memory), "of memory", ""},
         {need_or(asked->gpus, 0), format_count(some->gpus), format_count(all ? all->gpus : 0),
          "GPU", plural(all ? all->gpus : some->gpus)},
     };
@@ -100,7 +116,7 @@ struct note note_waiting(const struct inquiry *inquiry, const struct host_choice
         append_amounts(&note, needs, needs, NULL);
         append(&note, " free");
     } else {
-        append(&note, "for a host to answer again");
+        append(&note, "for a host that can take the job again");
     }
     return note;
 }

@@ -12,7 +12,7 @@ struct inquiry {
     struct host *hosts;
     struct string_list *replacements;
 
-    char *dir;                /* the job's working directory */
+    struct string_list dirs;  /* the names of the job's working directory; see work_dir.h */
     struct string_list paths; /* its data, from the root */
     struct export *exports;   /* one for each path; its server is "" if none is known */
     uint64_t bytes, files;
@@ -30,6 +30,10 @@ int inquiry_ask(struct inquiry *inquiry, bool also_failed);
 
 /* Waits until one of the hosts that lack room has it, or for `timeout`. Returns 0 or -ENOMEM. */
 int inquiry_await_room(struct inquiry *inquiry, usec_t timeout);
+
+/* Records why a host cannot take the job. The first problem that is found is the one shown. */
+void inquiry_rule_out(struct host *host, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
 
 /* Sleeps for between a half and one and a half times `usual`, so that submissions that began
  * together do not stay together. */

@@ -2,8 +2,10 @@
 
 #include "cluster/gpus.h"
 #include "job/child.h"
+#include "node/kernel.h"
 #include "node/memory.h"
 #include "sys/numbers.h"
+#include "util/json.h"
 
 #include <fcntl.h>
 #include <math.h>
@@ -38,13 +40,24 @@ static uint64_t less(uint64_t amount, uint64_t taken)
     return amount - min_u64(amount, taken);
 }
 
-/* The kernel takes memory that is reserved, and has not been touched yet, for available. */
-static uint64_t free_memory(uint64_t all, const struct load *load)
+uint64_t room_most_memory(uint64_t limit, uint64_t available, uint64_t held)
 {
+    return min_u64(limit - limit / 100, max_u64(limit - limit / 10, available + held));
+}
+
+/* The kernel takes memory that is reserved, and has not been touched yet, for available. */
+static void read_memory(const struct load *load, struct room *out)
+{
+    char text[4096];
     struct memory_gauge gauge;
     memory_gauge_init(&gauge);
     gauge.is_strict = false; /* that only matters to a fork */
-    return min_u64(less(memory_left(&gauge), load->untouched), less(all, load->reserved.memory));
+    (void)kernel_read(text, sizeof text, "/proc/meminfo");
+    uint64_t available = memory_left(&gauge);
+    uint64_t held = (kernel_number(text, "AnonPages") + kernel_number(text, "Shmem")) * KIB;
+    out->memory = room_most_memory(memory_limit(), available, held);
+    out->free_memory =
+        min_u64(less(available, load->untouched), less(out->memory, load->reserved.memory));
 }
 
 /* Returns 0 or a negative errno. `free_gpus` gets the set of them. */
@@ -57,13 +70,12 @@ static int read_room(int64_t other_cpus, struct gpus gpus, struct room *out, uin
     *out = (struct room){
         .cpus = count_cpus(),
         .other_cpus = other_cpus,
-        .memory = memory_limit(),
         .gpus = (uint64_t)__builtin_popcountll(gpus.usable),
         .free_gpus = (uint64_t)__builtin_popcountll(*free_gpus),
         .youngest_job = load.youngest,
     };
     out->free_cpus = out->cpus - other_cpus - (int64_t)load.reserved.cpus;
-    out->free_memory = free_memory(out->memory, &load);
+    read_memory(&load, out);
     return code ? error_set(error, code, "cannot read /proc: %s", strerror(-code)) : 0;
 }
 
@@ -173,21 +185,16 @@ json_t *room_json(const struct room *room)
                      (json_int_t)room->free_gpus, "youngest_job", (json_int_t)room->youngest_job);
 }
 
-static int64_t number_at(const json_t *json, const char *key)
-{
-    return json_integer_value(json_object_get(json, key));
-}
-
 struct room room_parse(const json_t *json)
 {
     return (struct room){
-        .cpus = number_at(json, "cpus"),
-        .free_cpus = number_at(json, "free_cpus"),
-        .other_cpus = number_at(json, "other_cpus"),
-        .memory = (uint64_t)number_at(json, "memory"),
-        .free_memory = (uint64_t)number_at(json, "free_memory"),
-        .gpus = (uint64_t)number_at(json, "gpus"),
-        .free_gpus = (uint64_t)number_at(json, "free_gpus"),
-        .youngest_job = (usec_t)number_at(json, "youngest_job"),
+        .cpus = json_get_integer(json, "cpus"),
+        .free_cpus = json_get_integer(json, "free_cpus"),
+        .other_cpus = json_get_integer(json, "other_cpus"),
+        .memory = (uint64_t)json_get_integer(json, "memory"),
+        .free_memory = (uint64_t)json_get_integer(json, "free_memory"),
+        .gpus = (uint64_t)json_get_integer(json, "gpus"),
+        .free_gpus = (uint64_t)json_get_integer(json, "free_gpus"),
+        .youngest_job = (usec_t)json_get_integer(json, "youngest_job"),
     };
 }

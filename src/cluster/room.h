@@ -5,11 +5,11 @@
 #include "node/load.h"
 
 struct room {
-    int64_t cpus, free_cpus; /* fewer than 0 are free on a host that is overfilled */
-    int64_t other_cpus;      /* those that are in use without a reservation */
-    uint64_t memory, free_memory;
-    uint64_t gpus, free_gpus; /* counts, which are 0 unless they were asked for */
-    usec_t youngest_job;      /* its age, or 0 if no job holds a reservation */
+    int64_t cpus, free_cpus;      /* fewer than 0 are free on a host that is overfilled */
+    int64_t other_cpus;           /* those that are in use without a reservation */
+    uint64_t memory, free_memory; /* the first is the most that could ever be free */
+    uint64_t gpus, free_gpus;     /* counts, which are 0 unless they were asked for */
+    usec_t youngest_job;          /* its age, or 0 if no job holds a reservation */
 };
 
 /* Measures this host, which takes a moment. Returns 0 or a negative errno. */
@@ -35,6 +35,10 @@ int room_reserve(const struct admission *admission, struct reservation *out, str
 /* Whether a host has what a job has asked for: free now, or at all. */
 bool room_fits_now(const struct room *room, const struct needs *needs);
 bool room_fits_ever(const struct room *room, const struct needs *needs);
+
+/* The memory that would be available if processes gave up all that they have `held`. The kernel
+ * keeps the rest. Drivers may hold some for a job, so it is nine tenths of the limit at least. */
+uint64_t room_most_memory(uint64_t limit, uint64_t available, uint64_t held);
 
 /* How many whole CPUs a load takes of a host's. A desktop's small load takes none. */
 int64_t room_cpus_taken(double load, int64_t cpus);

@@ -33,6 +33,12 @@ void ssh_add_command(struct args *args, const char *host, const struct args *com
     add_ssh(args, "-oLogLevel=ERROR", host, command);
 }
 
+bool ssh_command_fits(const struct args *args)
+{
+    enum { LONGEST_ARGUMENT = 128 * 1024 };
+    return strlen(args->words.items[args->words.count - 1]) < LONGEST_ARGUMENT;
+}
+
 /* Only at this level does ssh say who has closed a connection. */
 static int start(const struct cluster *cluster, const struct cluster_node *node,
                  const struct resources *resources, const struct args *command,

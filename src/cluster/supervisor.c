@@ -2,15 +2,32 @@
 #include "cluster/agent.h"
 #include "cluster/tether.h"
 #include "job/job.h"
+#include "node/kernel.h"
+#include "sys/numbers.h"
 #include "util/files.h"
 #include "util/json.h"
+#include "util/lines.h"
 #include "util/text.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 enum { WORD_DIR, WORD_LOG, WORD_ADMISSION, FIXED_WORDS };
+
+/* A job's session may have other process groups than its own, such as that of `timeout`. */
+static void signal_session(pid_t job, int number)
+{
+    if (kill(-job, number) < 0) /* it may not have its session yet */
+        kill(job, number);
+    AUTO_CLOSEDIR DIR *dir = opendir("/proc");
+    for (const struct dirent *entry; dir && (entry = readdir(dir));) {
+        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+        if (pid > 0 && getsid(pid) == job && getpgid(pid) != job)
+            kill(pid, number);
+    }
+}
 
 /* Sends the job the signals that come on `input`, and our own. When that ends, the connection is
  * gone, and the job gets SIGHUP as it would from a terminal. */
@@ -27,22 +44,27 @@ static int deliver_signals(pid_t job, int signals, int input)
             number = SIGHUP;
             events[1].fd = -1;
         }
-        if (number != SIGCHLD && kill(-job, number) < 0) /* it may not have its group yet */
-            kill(job, number);
+        if (number != SIGCHLD)
+            signal_session(job, number);
     }
     return job_shell_status(status);
 }
 
-static int run_attached(char *const *command, const struct reporter *reporter)
+static int run_attached(char *const *command, int64_t token, const struct reporter *reporter)
 {
     sigset_t mask;
     AUTO_CLOSE int null = open("/dev/null", O_RDONLY | O_CLOEXEC);
     AUTO_CLOSE int signals = tether_block_signals(&mask);
     pid_t job = signals < 0 ? signals : tether_start(command, null, STDOUT_FILENO, &mask, reporter);
-    return job < 0 ? EXIT_HITHER_FAILED : deliver_signals(job, signals, STDIN_FILENO);
+    int status = job < 0 ? EXIT_HITHER_FAILED : deliver_signals(job, signals, STDIN_FILENO);
+    (void)signal(SIGPIPE, SIG_IGN);
+    if (status == SSH_FAILED)
+        dprintf(STDOUT_FILENO, "%s", tether_end_mark(token).text);
+    return status;
 }
 
-/* A child takes over the reservation with the title, and closes `done` once the job has started. */
+/* A child takes over the reservation with the title, and closes `done` once the job has started.
+ * It prints its own id, since it passes signals on to all of the job. */
 static int run_in_child(char *const *command, int log, const char *log_name, int done,
                         const struct reporter *reporter)
 {
@@ -58,7 +80,7 @@ static int run_in_child(char *const *command, int log, const char *log_name, int
         return EXIT_HITHER_FAILED;
     (void)signal(SIGPIPE, SIG_IGN);
     (void)gethostname(host, sizeof host - 1);
-    dprintf(STDOUT_FILENO, "Started process %d on %s; its output goes to %s\n", job,
+    dprintf(STDOUT_FILENO, "Started process %d on %s; its output goes to %s\n", getpid(),
             show(host).text, show(log_name).text);
     dup2(log, STDOUT_FILENO);
     (void)!write(done, "", 1);
@@ -78,25 +100,48 @@ static int run_detached(char *const *command, int log, const char *log_name,
     return read(ends[0], &byte, 1) == 1 ? EXIT_SUCCESS : EXIT_HITHER_FAILED;
 }
 
+/* As sbatch does, it takes a script from the working directory, and one that is not executable. */
+static void add_interpreter(struct args *command, const char *script)
+{
+    char line[256];
+    struct stat st;
+    bool is_command = strchr(script, '/') && access(script, X_OK) == 0;
+    if (is_command || stat(script, &st) < 0 || !S_ISREG(st.st_mode) ||
+        kernel_read(line, sizeof line, "%s", script) < 0 || !starts_with(line, "#!"))
+        return;
+    line[strcspn(line, "\n")] = '\0';
+    char *argument = trim(line + 2);
+    const char *interpreter = strsep(&argument, " \t");
+    args_add(command, interpreter, argument ? trim(argument) : NULL, NULL);
+}
+
+/* What follows the next "--", or NULL. */
+static char **after_dashes(char **words)
+{
+    while (words && *words && strcmp(*words, "--") != 0)
+        words++;
+    return words && *words ? words + 1 : NULL;
+}
+
 /* Takes on the job's variables and directory, and copies its command, since argv will be lost. */
 static int prepare(char **words, struct args *command, struct error *error)
 {
     static const char self[] = "/proc/self/exe";
     char program[PATH_MAX];
-    char **word = words + FIXED_WORDS;
-    for (; *word && strcmp(*word, "--") != 0; word++) {
-        char *value = *word;
-        const char *name = strsep(&value, "=");
-        command->failed |= value && setenv(name, value, 1) < 0;
-    }
-    args_add(command, realpath(self, program) ? program : self, NULL);
-    args_append(command, *word ? word + 1 : NULL);
-    if (command->failed)
-        return error_set(error, -ENOMEM, "it is out of memory");
+    char **run = after_dashes(words + FIXED_WORDS), **job = after_dashes(run);
+    command->failed |= !agent_set_variables(words + FIXED_WORDS);
     int code = agent_enter_dir(words[WORD_DIR]);
-    return code ? error_set(error, code, "cannot enter %.800s there: %s", words[WORD_DIR],
-                            strerror(-code))
-                : 0;
+    if (code)
+        return error_set(error, code, "cannot enter %.800s there: %s", words[WORD_DIR],
+                         strerror(-code));
+    if (!job || !*job)
+        return error_set(error, -EINVAL, "it was sent no command");
+    args_add(command, realpath(self, program) ? program : self, NULL);
+    for (; run < job; run++)
+        args_add(command, *run, NULL);
+    add_interpreter(command, *job);
+    args_append(command, job);
+    return command->failed ? error_set(error, -ENOMEM, "it is out of memory") : 0;
 }
 
 /* CUDA numbers GPUs by their speed unless it is told to do so as nvidia-smi does. */
@@ -137,10 +182,13 @@ int ssh_supervise(char **words, const struct reporter *reporter, struct error *e
     if (code)
         return refuse(code, &room, error);
     char go = 0;
-    if ((code = agent_send(json_pack("{ss}", "gpus", gpus.text), error)))
+    json_int_t token = (json_int_t)hash_mix(time_now(), (uint64_t)getpid());
+    json_t *answer =
+        json_pack("{ss si sI}", "gpus", gpus.text, "pid", log < 0 ? getpid() : 0, "token", token);
+    if ((code = agent_send(answer, error)))
         return code;
     if (read(STDIN_FILENO, &go, 1) != 1)
         return EXIT_HITHER_FAILED;
-    return log < 0 ? run_attached(command.words.items, reporter)
+    return log < 0 ? run_attached(command.words.items, token, reporter)
                    : run_detached(command.words.items, log, log_name, reporter);
 }

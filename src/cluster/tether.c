@@ -1,7 +1,9 @@
 #include "cluster/tether.h"
 
 #include "cluster/agent.h"
+#include "job/child.h"
 #include "job/job.h"
+#include "sys/numbers.h"
 #include "util/files.h"
 #include "util/json.h"
 #include "util/text.h"
@@ -15,6 +17,9 @@
 
 /* It covers a login, nvidia-smi and the wait for the host's lock. */
 enum { ANSWER_TIMEOUT = 40 * SECOND };
+
+/* Signals that are closer than this are one request, as when `timeout` also signals its group. */
+enum { REPEAT_INTERVAL = SECOND };
 
 /* The members of ADMISSION, in which -1 stands for a need that was not stated. */
 static const char *const terms[] = {"cpus=", ",mem=", ",gpus=", ",least-free=", ",others="};
@@ -42,6 +47,13 @@ bool tether_parse_admission(const char *word, struct admission *out)
     *out = (struct admission){
         {(uint64_t)values[0], (uint64_t)values[1], (uint64_t)values[2]}, values[3], values[4]};
     return !*word;
+}
+
+struct end_mark tether_end_mark(int64_t token)
+{
+    struct end_mark mark;
+    snprintf(mark.text, sizeof mark.text, "\377hither-%016" PRIx64, (uint64_t)token);
+    return mark;
 }
 
 int tether_block_signals(sigset_t *old_mask)
@@ -120,7 +132,7 @@ int tether_open(char *const *argv, const struct reporter *reporter, struct tethe
     pid_t ssh = has_ends ? tether_start(argv, input[1], output[1], NULL, reporter) : -errno;
     close_open(&input[1]);
     close_open(&output[1]);
-    *out = (struct tether){ssh < 0 ? 0 : ssh, input[0], output[0], {""}};
+    *out = (struct tether){ssh < 0 ? 0 : ssh, .input = input[0], .output = output[0]};
     json_auto_t *answer = NULL;
     int code = ssh < 0 ? cannot_start_ssh(error, ssh) : read_answer(out->output, &answer, error);
     if (code)
@@ -129,6 +141,8 @@ int tether_open(char *const *argv, const struct reporter *reporter, struct tethe
         *room = room_parse(json_object_get(answer, "room"));
         return -EBUSY;
     }
+    out->supervisor = (pid_t)json_get_integer(answer, "pid");
+    out->mark = tether_end_mark(json_get_integer(answer, "token"));
     json_get_text(answer, "gpus", out->gpus.text, sizeof out->gpus.text);
     json_get_text(answer, "problem", error->text, sizeof error->text);
     return *error->text ? -EREMOTEIO : 0;
@@ -145,48 +159,104 @@ void tether_close(struct tether *tether)
     tether->ssh = 0;
 }
 
+/* How the relay exits. */
+enum { RELAY_SAW_NO_MARK, RELAY_SAW_MARK, RELAY_LOST_READER };
+
+static void relay_write(const char *bytes, size_t size)
+{
+    while (size) {
+        ssize_t put = write(STDOUT_FILENO, bytes, size);
+        if (put >= 0) {
+            bytes += put;
+            size -= (size_t)put;
+        } else if (errno == EAGAIN || errno == EINTR) {
+            (void)poll(&(struct pollfd){STDOUT_FILENO, POLLOUT, 0}, 1, -1);
+        } else {
+            _exit(RELAY_LOST_READER);
+        }
+    }
+}
+
+/* Copies to stdout all but the mark. Bytes that may be its start are kept until more come. */
+static int relay_output(int from, const char *mark)
+{
+    static char buffer[1 << 16];
+    const size_t length = strlen(mark);
+    int ending = RELAY_SAW_NO_MARK;
+    size_t kept = 0;
+    for (ssize_t got; (got = read(from, buffer + kept, sizeof buffer - kept)) > 0;) {
+        size_t size = kept + (size_t)got;
+        char *found = memmem(buffer, size, mark, length);
+        if (found) {
+            size -= length;
+            memmove(found, found + length, size - (size_t)(found - buffer));
+            ending = RELAY_SAW_MARK;
+        }
+        kept = size < length ? size : length - 1;
+        while (kept && memcmp(buffer + size - kept, mark, kept) != 0)
+            kept--;
+        relay_write(buffer, size - kept);
+        memmove(buffer, buffer + size - kept, kept);
+    }
+    relay_write(buffer, kept);
+    return ending;
+}
+
 /* A child does this, so that a reader who stops reading does not hold up signals. If the reader
  * goes, so does the child, and ssh finds its output closed. */
-static pid_t start_relay(int from)
+static pid_t start_relay(const struct tether *tether)
 {
     pid_t pid = fork();
     if (pid != 0)
         return pid < 0 ? -errno : pid;
-    static char buffer[1 << 16];
-    close_from(STDERR_FILENO, &from, 1);
-    for (ssize_t got; (got = read(from, buffer, sizeof buffer)) > 0;) {
-        for (ssize_t done = 0, put; done<got; done += put> 0 ? put : 0) {
-            put = write(STDOUT_FILENO, buffer + done, (size_t)(got - done));
-            if (put < 0 && errno != EAGAIN && errno != EINTR)
-                _exit(EXIT_FAILURE);
-            if (put < 0)
-                (void)poll(&(struct pollfd){STDOUT_FILENO, POLLOUT, 0}, 1, -1);
+    rename_process("hither-relay");
+    close_from(STDERR_FILENO, &tether->output, 1);
+    _exit(relay_output(tether->output, tether->mark.text));
+}
+
+/* Returns ssh's wait status, or that of the signal that has made us give it up. */
+static int pass_signals_on(struct tether *tether, int signals)
+{
+    int status = 0;
+    bool is_interrupted = false;
+    usec_t repeats_from = FOREVER;
+    while (waitpid(tether->ssh, &status, WNOHANG) == 0) {
+        char number = tether_next_signal(signals);
+        if (number == SIGCHLD)
+            continue;
+        (void)send(tether->input, &number, 1, MSG_NOSIGNAL | MSG_DONTWAIT);
+        is_interrupted |= number == SIGINT;
+        if (number != SIGINT && number != SIGTERM && number != SIGHUP)
+            continue;
+        if (time_now() >= repeats_from) {
+            tether_close(tether);
+            tether->is_lost = true;
+            return W_EXITCODE(0, number);
         }
+        repeats_from = min_u64(repeats_from, time_now() + REPEAT_INTERVAL);
     }
-    _exit(EXIT_SUCCESS);
+    tether->ssh = 0;
+    bool died_of_it = is_interrupted && job_shell_status(status) == 128 + SIGINT;
+    tether->is_lost = WIFSIGNALED(status);
+    return died_of_it ? W_EXITCODE(0, SIGINT) : status;
 }
 
 int tether_follow(struct tether *tether, struct error *error)
 {
     sigset_t mask;
-    int status = 0;
-    bool is_interrupted = false;
     AUTO_CLOSE int signals = tether_block_signals(&mask);
-    pid_t relay = signals < 0 ? signals : start_relay(tether->output);
+    pid_t relay = signals < 0 ? signals : start_relay(tether);
     if (relay < 0)
         return error_set(error, relay, "cannot submit: %s", strerror(-relay));
     close_open(&tether->output);
     (void)send(tether->input, "\n", 1, MSG_NOSIGNAL);
-    while (waitpid(tether->ssh, &status, WNOHANG) == 0) {
-        char number = tether_next_signal(signals);
-        is_interrupted |= number == SIGINT;
-        if (number != SIGCHLD)
-            (void)send(tether->input, &number, 1, MSG_NOSIGNAL | MSG_DONTWAIT);
-    }
-    tether->ssh = 0;
-    while (waitpid(relay, NULL, WNOHANG) == 0)
+    int status = pass_signals_on(tether, signals), ending = 0;
+    if (tether->is_lost)
+        kill(relay, SIGKILL);
+    while (waitpid(relay, &ending, WNOHANG) == 0)
         if (tether_next_signal(signals) != SIGCHLD)
             kill(relay, SIGKILL);
-    bool died_of_it = is_interrupted && job_shell_status(status) == 128 + SIGINT;
-    return job_exit_code(died_of_it ? W_EXITCODE(0, SIGINT) : status);
+    tether->is_lost |=
+        status == W_EXITCODE(SSH_FAILED, 0) && ending == W_EXITCODE(RELAY_SAW_NO_MARK, 0);
+    return status;
 }

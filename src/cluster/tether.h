@@ -8,7 +8,8 @@
  *
  * ssh passes no signal on without a terminal, and a terminal would mix the job's stdout and stderr.
  * So each further byte of ssh's input is the number of a signal, which the supervisor sends to the
- * job. This is the local end, and supervisor.c is the remote one. */
+ * job. ssh exits with 255 if it fails, so a job that does so too is followed on stdout by a mark,
+ * which the local end takes out. This is the local end, and supervisor.c is the remote one. */
 #pragma once
 
 #include "cluster/gpus.h"
@@ -23,10 +24,21 @@ void tether_add_admission(struct args *args, const struct admission *admission);
 /* Whether `word` is such a word. */
 bool tether_parse_admission(const char *word, struct admission *out);
 
+enum { SSH_FAILED = 255 };
+
+/* That mark, for the random "token" of the supervisor's answer. */
+struct end_mark {
+    char text[32];
+};
+struct end_mark tether_end_mark(int64_t token);
+
 struct tether {
     pid_t ssh;
     int input, output; /* of ssh */
     struct gpu_list gpus;
+    pid_t supervisor; /* on its host; 0 for a job that is to be detached */
+    struct end_mark mark;
+    bool is_lost; /* ssh has ended, and the job's end was not seen */
 };
 
 /* Runs the ssh that starts a supervisor, and waits for its answer. Returns 0 if the job is
@@ -36,8 +48,8 @@ int tether_open(char *const *argv, const struct reporter *reporter, struct tethe
                 struct room *room, struct error *error);
 void tether_close(struct tether *tether);
 
-/* Lets the job start, and passes its output and our signals on until it ends. Returns the status
- * to exit with, or a negative errno if it was not started. */
+/* Lets the job start, and passes its output and our signals on until it ends. A second request to
+ * end gives the connection up. Returns a wait status, or a negative errno if it was not started. */
 int tether_follow(struct tether *tether, struct error *error);
 
 /* For both ends: blocks SIGCHLD and the signals that are passed on, and returns a signalfd for them

@@ -62,7 +62,8 @@ uint64_t kernel_number(const char *text, const char *key)
 int kernel_task_stat(pid_t pid, pid_t tid, struct task_stat *out)
 {
     /* The fields, as proc(5) counts them. */
-    enum { PARENT = 4, FLAGS = 9, FAULTS = 12, USER = 14, SYSTEM = 15, BIRTH = 22, LAST = BIRTH };
+    enum { PARENT = 4, FLAGS = 9, FAULTS = 12, USER = 14, SYSTEM = 15 };
+    enum { REAPED_USER = 16, REAPED_SYSTEM = 17, BIRTH = 22, LAST = BIRTH };
     enum { FLAG_EXITING = 4 };
     char text[512];
     ssize_t length = tid ? kernel_read(text, sizeof text, "/proc/%d/task/%d/stat", pid, tid)
@@ -84,5 +85,6 @@ int kernel_task_stat(pid_t pid, pid_t tid, struct task_stat *out)
     out->birth = field[BIRTH];
     out->user = (double)field[USER] / tick;
     out->system = (double)field[SYSTEM] / tick;
+    out->reaped = (double)(field[REAPED_USER] + field[REAPED_SYSTEM]) / tick;
     return 0;
 }

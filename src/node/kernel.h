@@ -21,12 +21,13 @@ const char *kernel_value(const char *text, const char *key);
 /* The number there, or 0. */
 uint64_t kernel_number(const char *text, const char *key);
 
-/* A process's or thread's "stat", in seconds and counts. Those of its children are left out. */
+/* A process's or thread's "stat", in seconds and counts. Only `reaped` covers its children. */
 struct task_stat {
     char name[16], state;
     bool exiting;
     pid_t parent;
     double user, system;
+    double reaped; /* the CPU time of the children that it has waited for */
     uint64_t major_faults;
     uint64_t birth; /* in ticks since the boot */
 };

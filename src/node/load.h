@@ -4,6 +4,7 @@
  * read it. So a reservation needs no file, and ends with its process however that ends. */
 #pragma once
 
+#include "node/kernel.h"
 #include "sys/clock.h"
 
 #include <stdbool.h>
@@ -44,6 +45,31 @@ int load_read(struct load *out);
 
 /* Whether one of its jobs has ended since. This is cheap. */
 bool load_has_lost_job(const struct load *load);
+
+/* A process, as a scan of /proc has found it. */
+struct scanned {
+    pid_t pid;
+    struct task_stat stat;
+    usec_t age;
+    bool is_supervisor;
+    /* For a supervisor: what it has reserved, and what all of its job uses. */
+    struct reservation reserved;
+    uint64_t memory;
+    double cpus;
+};
+
+struct process_scan {
+    struct scanned *items; /* by pid */
+    size_t count, capacity;
+};
+
+struct cpu_use {
+    double reserved, unreserved; /* in CPUs */
+};
+
+/* What was used between two scans of the processes. It changes the figures of the second. */
+struct cpu_use load_between(const struct process_scan *before, struct process_scan *after,
+                            double seconds);
 
 /* How many CPUs are in use beyond what is reserved. It watches the host for a moment. */
 double load_unreserved_cpus(void);

@@ -24,6 +24,12 @@ bool json_words_value(const json_t *array, struct string_list *out);
 /* Copies as much as fits of the string at `key`, or "" if there is none. */
 void json_get_text(const json_t *object, const char *key, char *out, size_t size);
 
+/* The integer at `key`, or 0 if there is none. */
+static inline int64_t json_get_integer(const json_t *object, const char *key)
+{
+    return json_integer_value(json_object_get(object, key));
+}
+
 /* As json_text, but null for an empty text or none. */
 json_t *json_text_or_null(const char *text);
 

@@ -3,6 +3,8 @@
 #include "cluster/exports.h"
 #include "cluster/gpus.h"
 #include "cluster/host_choice.h"
+#include "cluster/replacements.h"
+#include "cluster/work_dir.h"
 
 #include "sandbox.h"
 
@@ -41,6 +43,30 @@ static void data_comes_first_and_then_free_cpus(void **state)
     strcpy(hosts[0].problem, "it is down");
     hosts[2] = host_with(7, 0);
     assert_choice(hosts, request, CHOICE_RUN, 1);
+}
+
+static void the_same_dir_comes_first_and_the_original_wins_a_tie(void **state)
+{
+    (void)state;
+    struct host hosts[] = {host_with(8, 1), host_with(2, 1), host_with(2, 0)};
+    const struct host_request request = {{2, NONE, NONE}, .fetch_seconds = 100};
+    hosts[1].originals = 1;
+    assert_choice(hosts, request, CHOICE_RUN, 1);
+    hosts[0].has_other_dir = hosts[1].has_other_dir = true;
+    hosts[1].room.free_cpus = 0;
+    assert_choice(hosts, request, CHOICE_RUN, 2);
+    hosts[2].room.free_cpus = 0;
+    assert_choice(hosts, request, CHOICE_RUN, 0);
+}
+
+static void a_dir_is_the_same_on_its_disk_and_through_a_mount(void **state)
+{
+    (void)state;
+    const struct dir_identity disk = {1, true, 100, "n2"};
+    assert_false(work_dir_is_same(&disk, &(struct dir_identity){2, true, 100, "n1"}));
+    assert_true(work_dir_is_same(&disk, &(struct dir_identity){3, false, 90, "n2.lab"}));
+    assert_true(work_dir_is_same(&disk, &(struct dir_identity){0, false, 100, ""}));
+    assert_false(work_dir_is_same(&disk, &(struct dir_identity){4, false, 90, "filer"}));
 }
 
 static void a_busy_holder_is_awaited_while_that_saves_time(void **state)
@@ -87,6 +113,36 @@ static void a_desktop_takes_no_cpu(void **state)
     assert_int_equal(room_cpus_taken(3.1, 64), 0);
 }
 
+static void not_all_memory_can_ever_be_free(void **state)
+{
+    (void)state;
+    assert_int_equal(room_most_memory(1000, 300, 660), 960);
+    assert_int_equal(room_most_memory(1000, 100, 100), 900);
+    assert_int_equal(room_most_memory(1000, 900, 5000), 990);
+}
+
+/* The CPUs that a second's work takes, if it is that of children of an old process with this name:
+ * one that has ended, after five seconds of earlier work, and one that has just begun. */
+static double load_below(const char *name)
+{
+    struct scanned parent = {10, {.parent = 1, .reaped = 7}, .age = MINUTE};
+    snprintf(parent.stat.name, sizeof parent.stat.name, "%s", name);
+    struct scanned before[] = {parent, {11, {"cc", .parent = 10, .user = 5}, .age = MINUTE}};
+    struct scanned after[] = {parent, {12, {"cc", .parent = 10, .user = 0.25}, .age = SECOND / 4}};
+    after[0].stat.reaped += 5.75;
+    return load_between(&(struct process_scan){before, 2, 2}, &(struct process_scan){after, 2, 2},
+                        1)
+        .unreserved;
+}
+
+static void short_processes_are_load_unless_they_are_logins(void **state)
+{
+    (void)state;
+    assert_int_equal((int)(100 * load_below("make")), 100);
+    assert_int_equal((int)(100 * load_below("sshd")), 0);
+    assert_int_equal((int)(100 * load_below("hither")), 0);
+}
+
 static void a_title_reserves_memory_that_is_not_yet_used(void **state)
 {
     (void)state;
@@ -95,7 +151,8 @@ static void a_title_reserves_memory_that_is_not_yet_used(void **state)
     struct room room;
     struct load load = {0};
     struct error error;
-    assert_false(reservation_parse("hither-job cpus=-1 mem=0 gpus=0", &parsed));
+    assert_false(reservation_parse("hither-job cpus=-1 mem=0 gpus=0 gpu-mask=0", &parsed));
+    assert_non_null(strstr(title.text, " gpus=2 "));
     assert_int_equal(symlink("/bin/sleep", RESERVATION_NAME), 0);
     pid_t child = fork();
     if (child == 0)
@@ -159,7 +216,7 @@ static void a_mount_says_where_its_server_has_a_path(void **state)
     assert_export(mounts, "/c/x", "ws3", "/home/me/x");
     assert_export(mounts, "/d/x", "ws3", "/home/me/data/x");
     assert_true(export_find(mounts, "/d/x", &export));
-    assert_string_equal(export.mount, "");
+    assert_true(export.has_mounts_below);
     assert_false(export_find(mounts, "/d/other/x", &export));
     assert_false(export_find(mounts, "/ab", &export));
     assert_true(export_names_match("ws2.lab", "me@WS2"));
@@ -182,14 +239,55 @@ static void only_whole_paths_are_replaced(void **state)
         {"/mnt/n3/a", NULL},
     };
     struct string_list pairs = {0};
-    assert_true(replacements_add(&pairs, "/mnt/n2", "/export"));
-    assert_true(replacements_add(&pairs, "/mnt/n3", "/my disk"));
+    string_list_add(&pairs, "/mnt/n2");
+    string_list_add(&pairs, "/export");
     for (size_t i = 0; i < sizeof examples / sizeof *examples; i++) {
         char *word = replacements_apply(&pairs, examples[i][0]);
         assert_string_equal(word, examples[i][examples[i][1] ? 1 : 0]);
         free(word);
     }
     string_list_clear(&pairs);
+}
+
+/* Whether a job that reads /mnt/n2/movies may be given the server's paths. */
+static bool may_replace(const struct export *export, const char *dir, const char *a, const char *b)
+{
+    struct string_list pairs = {0};
+    struct error error;
+    const struct job_words job = {dir, (char *[]){(char *)a, (char *)b, NULL}, (char *[]){NULL}};
+    int code = replacements_add(&pairs, &job, "/mnt/n2/movies", export, &error);
+    assert_int_equal(pairs.count, code ? 0 : 2);
+    string_list_clear(&pairs);
+    return code == 0;
+}
+
+static void paths_are_replaced_only_if_every_word_keeps_its_meaning(void **state)
+{
+    (void)state;
+    struct export export = {.mount = "/mnt/n2", .root = "/export", .path = "/export/movies"};
+    static const char *const safe[] = {"/mnt/n2/out", "/mnt/n2/movies/../ref", "../out", "/mnt/n22",
+                                       "cd /mnt/n2; echo wait..."};
+    static const char *const unsafe[] = {"/mnt/n2/../ref",      "cd /mnt/n2/movies; cat ../../ref",
+                                         "-i/mnt/n2/x",         "a:/mnt/n2/x",
+                                         "/mnt/n2/a:/mnt/n2/b", "/mnt/n2,/mnt/n2",
+                                         "file:///mnt/n2",      "[/mnt/n2/x]",
+                                         "D=/mnt/n2;",          "/mnt/./n2",
+                                         "/mnt//n2/x",          "../../mnt/n2/x"};
+    for (size_t i = 0; i < sizeof safe / sizeof *safe; i++)
+        assert_true(may_replace(&export, "/home/me", "/mnt/n2/movies/one", safe[i]));
+    for (size_t i = 0; i < sizeof unsafe / sizeof *unsafe; i++)
+        assert_false(may_replace(&export, "/home/me", "/mnt/n2/movies/one", unsafe[i]));
+    assert_false(may_replace(&export, "/home/me", "./job.sh", "/mnt/n2/out/count"));
+    assert_false(may_replace(&export, "/mnt/n2/out", "./job.sh", NULL));
+    assert_true(may_replace(&export, "/mnt/n2/out", "./job.sh", "../movies"));
+    assert_true(may_replace(&export, "/mnt/n2", "./job.sh", NULL));
+    assert_false(may_replace(&export, "/mnt/n2/movies", "cat", "../../ref"));
+    assert_false(may_replace(&export, "/mnt/n2/movies", "cat", "-i../../ref"));
+    export.has_mounts_below = true;
+    assert_true(may_replace(&export, "/home/me", "/mnt/n2/movies", NULL));
+    assert_false(may_replace(&export, "/home/me", "/mnt/n2/movies", "/mnt/n2/out"));
+    strcpy(export.path, "/export/my movies");
+    assert_false(may_replace(&export, "/home/me", "/mnt/n2/movies", NULL));
 }
 
 enum { SETTLED_BEFORE = 1000000, OLD = SETTLED_BEFORE - 500, NEW = SETTLED_BEFORE + 500 };
@@ -229,7 +327,8 @@ static void a_growing_dir_is_told_from_an_old_copy(void **state)
 {
     (void)state;
     const struct data_view mount = view_of("mount", 6, 4, false);
-    assert_int_equal(match_of(mount, view_of("copy", 6, 6, true)), DATA_SAME);
+    assert_int_equal(match_of(mount, view_of("copy", 6, 4, true)), DATA_SAME);
+    assert_int_equal(match_of(mount, view_of("other times", 6, 6, true)), DATA_OTHER);
     assert_int_equal(match_of(mount, view_of("holder", 8, 4, true)), DATA_SAME);
     assert_int_equal(match_of(mount, view_of("lagging mount", 5, 4, false)), DATA_SAME);
     assert_int_equal(match_of(mount, view_of("old copy", 5, 4, true)), DATA_OTHER);
@@ -239,6 +338,24 @@ static void a_growing_dir_is_told_from_an_old_copy(void **state)
                      DATA_OTHER);
     assert_int_equal(match_of(view_of("settled", 6, 6, false), view_of("less", 5, 5, false)),
                      DATA_OTHER);
+}
+
+static void a_mounts_known_disk_may_differ_by_what_has_changed_lately(void **state)
+{
+    (void)state;
+    struct data_view mount = view_of("mount", 2, 2, false), disk = view_of("disk", 9, 9, true);
+    struct data_view bare = view_of("bare", 0, 0, true);
+    mount.direct.changed = OLD;
+    assert_int_equal(match_of(mount, disk), DATA_OTHER);
+    mount.direct.disk = bare.direct.place = disk.direct.place;
+    assert_int_equal(match_of(mount, disk), DATA_SAME);
+    assert_int_equal(match_of(mount, bare), DATA_EMPTY);
+    disk.direct.untouched = 1 << 5; /* an old file that the mount lacks */
+    assert_int_equal(match_of(mount, disk), DATA_OTHER);
+    disk.direct.untouched = 1 << 1;
+    assert_int_equal(match_of(mount, disk), DATA_SAME);
+    disk.direct.changed = OLD;
+    assert_int_equal(match_of(mount, disk), DATA_OTHER);
 }
 
 static void a_listing_that_was_cut_short_is_compared_as_far_as_it_goes(void **state)
@@ -267,6 +384,12 @@ int main(void)
         cmocka_unit_test(only_whole_paths_are_replaced),
         sandboxed_test(a_growing_dir_is_told_from_an_old_copy),
         sandboxed_test(a_listing_that_was_cut_short_is_compared_as_far_as_it_goes),
+        cmocka_unit_test(the_same_dir_comes_first_and_the_original_wins_a_tie),
+        cmocka_unit_test(a_dir_is_the_same_on_its_disk_and_through_a_mount),
+        cmocka_unit_test(not_all_memory_can_ever_be_free),
+        cmocka_unit_test(short_processes_are_load_unless_they_are_logins),
+        cmocka_unit_test(paths_are_replaced_only_if_every_word_keeps_its_meaning),
+        sandboxed_test(a_mounts_known_disk_may_differ_by_what_has_changed_lately),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -53,6 +53,31 @@ hold_on_n2() {
     MOUNTED+=("n2:$MNT")
 }
 
+# mount_lab [OPTION]: this host has n2's $OWN/export at "lab", through sshfs.
+mount_lab() {
+    require sshfs /usr/lib/openssh/sftp-server
+    mkdir lab
+    cluster root ctl sshfs "n2:$OWN/export" "$WORK/lab" \
+        -o "allow_other,sftp_server=/usr/lib/openssh/sftp-server${1:+,$1}" </dev/null &>/dev/null 3>&- 4>&-
+    MOUNTED+=("ctl:$WORK/lab")
+}
+
+# start ARGUMENT...: submits to n1 in the background, and returns once the job has made "started".
+# The file "pid" has the id of the submitting process.
+start() {
+    rm -f started
+    cluster login env --default-signal=INT sh -c 'echo $$ >pid; exec "$@"' sh \
+        hither submit --hosts n1 --data "$BACKING/data" "$@" </dev/null 2>said 3>&- &
+    await test -e started
+}
+
+# ends_with STATUS: waits for the latest process in the background.
+ends_with() {
+    local status=0
+    wait $! || status=$?
+    assert "$status" = "$1"
+}
+
 # give_gpus HOST LINE...: a stand-in for nvidia-smi prints those lines there.
 give_gpus() {
     printf '%s\n' "${@:2}" >"$CLUSTER/nodes/$1/scratch/gpus"

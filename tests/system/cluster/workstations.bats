@@ -42,9 +42,37 @@ make_data() {
     assert_has "$ERR" 'hosts have different files at one path'
     assert_has "$ERR" "n2: it has files at $OWN/movies \\(6 B in 1 file\\)"
     assert ! -e ran
-    install -D -m 644 "$(own n2)/movies/one" "$OWN/movies/one" # the submitting host's view decides
+    install -Dp -m 644 "$(own n2)/movies/one" "$OWN/movies/one" # the submitting host's view decides
+    put n1 movies/one older
+    touch -d 2020-01-01 "$(own n1)/movies/one"
     submit 0 --data "$OWN/movies" -- hostname
     assert "$(<"$OUT")" = n2
+    login_exits 125 hither submit --hosts n1 --data "$OWN/movies/one" -- true
+    assert_has "$ERR" 'n1: its files at .* have other modification times'
+}
+
+@test "data that a host may not read, and a pattern, are refused with the reason" {
+    put n1 movies/one right
+    chmod 600 "$(own n1)/movies/one"
+    submit 125 --data "$OWN/movies" -- true
+    assert_has "$ERR" "n1: it cannot reach $OWN/movies: Permission denied"
+    submit 125 --data "$BACKING/data/*" -- true
+    assert_has "$ERR" 'takes no patterns'
+}
+
+@test "a job stays with its working folder, is told if it cannot, and finds it through a link" {
+    put n1 home/name n1
+    put n2 home/name n2
+    login_exits 0 ssh -n n2 "cd $OWN/home && hither submit --hosts 'n[1-3]' --data $BACKING/data -- cat name"
+    assert "$(<"$OUT")" = n2
+    assert "$(grep -c 'another folder' "$ERR")" = 0
+    mkdir -p "$OWN/here"
+    ln -s here "$OWN/home"
+    login_exits 0 sh -c 'cd "$0" && hither submit -q --hosts n1 --data name -- cat name' "$OWN/home"
+    assert "$(<"$OUT")" = n1
+    assert_has "$ERR" "^hither: $OWN/home on n1 is another folder"
+    login_exits 125 sh -c 'cd "$0" && hither submit --hosts n3 --data "$1" -- true' "$OWN/home" "$BACKING/data"
+    assert_has "$ERR" "n3: it lacks the working folder, $OWN/home"
 }
 
 @test "a folder that is still growing is the same folder on its holder and through a mount" {
@@ -61,13 +89,9 @@ make_data() {
 }
 
 @test "data that is named by a mount of its holder is read from the holder's disk" {
-    require sshfs /usr/lib/openssh/sftp-server
     put n2 export/movies/one right
     put n1 export/movies/one wrong # the same path, names and sizes, but not the mount's server
-    mkdir lab
-    cluster root ctl sshfs "n2:$OWN/export" lab -o allow_other,sftp_server=/usr/lib/openssh/sftp-server \
-        </dev/null &>/dev/null 3>&- 4>&-
-    MOUNTED+=("ctl:$WORK/lab")
+    mount_lab
     submit 0 --data lab/movies -- sh -c "hostname; cat $WORK/lab/movies/one; echo \$0" "--in=$WORK/lab/movies"
     assert "$(xargs <"$OUT")" = "n2 right --in=$OWN/export/movies"
     assert_has "$ERR" "$WORK/lab is replaced by $OWN/export"
@@ -75,6 +99,31 @@ make_data() {
     assert "$(xargs <"$OUT")" = "$OWN/export/movies right"
     submit 125 --data lab/movies -- cat lab/movies/one
     assert_has "$ERR" "n2: it has the data at $OWN/export/movies, but"
+    submit 125 --data lab/movies -- cat "$WORK/lab/movies/one" "$WORK/lab/../ref"
+    assert_has "$ERR" "but '.*/lab/../ref' could mean something else there"
+}
+
+@test "a mount that lags or has died still leads to its server alone, and a read-only one stays so" {
+    put n2 export/movies/one right
+    touch -d 2020-01-01 "$(own n2)"/export/movies{/one,}
+    mount_lab dcache_timeout=600,attr_timeout=600,entry_timeout=600
+    cluster login ls -l lab/movies
+    put n2 export/movies/two late
+    echo more >>"$(own n2)/export/movies/one"
+    touch -d 2020-01-02 "$(own n2)"/export/movies{/*,}
+    submit 0 --data lab/movies -- cat "$WORK/lab/movies/two"
+    cluster root ctl mount -i -o remount,bind,ro "$WORK/lab"
+    submit 125 --data lab/movies -- ls "$WORK/lab/movies"
+    assert_has "$ERR" 'n2: .* but the mount is read-only'
+    cluster root ctl mount -i -o remount,bind,rw "$WORK/lab"
+    cluster root ctl kill -KILL "$(cluster root ctl pgrep -f "^sshfs n2:$OWN/export")"
+    put n1 stray/movies/two stray
+    cluster root n1 mount --bind "$OWN/stray" "$WORK/lab"
+    MOUNTED+=("n1:$WORK/lab")
+    login_exits 125 hither submit --hosts n1 --data lab/movies -- cat "$WORK/lab/movies/two"
+    assert_has "$ERR" 'n1: its files may not be those meant, .* not connected'
+    submit 0 --data lab/movies -- cat "$WORK/lab/movies/two"
+    assert "$(<"$OUT")" = late
 }
 
 @test "a simultaneous burst overfills no host, and the rest of it waits visibly" {
@@ -122,6 +171,7 @@ make_data() {
     await grep -q 'waiting up to' log
     touch go
     await grep -qx n2 log
+    await grep -q 'the job has ended with status 0' log
 }
 
 @test "another user's job counts" {
@@ -131,7 +181,7 @@ make_data() {
     login_exits 0 hither submit --hosts n1 --data "$BACKING/data" --cpus 1 --dry-run -- true
     assert_has "$OUT" '^# waiting for a host with 1 CPU free'
     cluster root n1 pgrep -af '^hither-job' >titles
-    assert_has titles " hither-job cpus=$CPUS mem=314572800 gpus=0 *\$"
+    assert_has titles " hither-job cpus=$CPUS mem=314572800 gpus=0 gpu-mask=0 *\$"
 }
 
 @test "each job is told of GPUs of its own, and none that has other work" {
@@ -145,12 +195,19 @@ make_data() {
     assert_has "$ERR" 'n3: it has 1 of 4 GPUs free'
     submit 0 --data "$BACKING/data" --gpus 0 -- sh -c 'echo "[${CUDA_VISIBLE_DEVICES-unset}]"'
     assert "$(<"$OUT")" = '[]'
+    printf '%s\n' '#!/bin/sh' 'echo "No driver."; echo; exit 9' >"$CLUSTER/bin/nvidia-smi"
+    submit 125 --data "$BACKING/data" --gpus 1 -- true
+    rm "$CLUSTER/bin/nvidia-smi"
+    assert_has "$ERR" 'n1: nvidia-smi failed: No driver'
 }
 
 @test "what no host could ever give is refused at once, as is a size without its unit" {
     submit 125 --data "$BACKING/data" --gpus 1 --mem 900T --background -- true
-    assert_has "$ERR" 'n2: it has .* of memory and 0 GPUs in all, and the job needs 990 TB of memory and 1 GPU'
+    assert_has "$ERR" 'n2: it has .* of memory and 0 GPUs in all, and the job needs 900 TiB of memory and 1 GPU'
     assert ! -s "$OUT"
+    submit 125 --data "$BACKING/data" --mem "$(awk '/^MemTotal/ { print $2 - 1024 }' /proc/meminfo)K" --dry-run -- true
+    submit 125 --data "$BACKING/data" --mem 900TB -- true
+    assert_has "$ERR" 'it has .* [MGT]B of memory in all, and the job needs 900 TB of'
     submit 2 --data "$BACKING/data" --mem 16000 -- true
     assert_has "$ERR" "--mem '16000': too little for any job; give a unit"
 }
@@ -161,12 +218,48 @@ make_data() {
         hither submit --hosts n1 --data "$BACKING/data" --cpus 1 -- touch late </dev/null 2>said 3>&- &
     await grep -q waiting said
     cluster login kill -INT "$(<pid)"
-    local status=0
-    wait $! || status=$?
-    assert "$status" = 130
+    ends_with 130
     touch go
     await has_no_reservations
     assert ! -e late
+}
+
+@test "a signal reaches all of a job, also through the id that --detach prints" {
+    local job=(sh -c 'timeout 600 sh -c "touch started; exec sleep 591"; true')
+    start -- "${job[@]}"
+    cluster login kill "$(<pid)"
+    ends_with 143
+    await is_gone_from n1 '^sleep 591'
+    rm started
+    login_exits 0 hither submit --hosts n1 --data "$BACKING/data" --detach --log log -- "${job[@]}"
+    await test -e started
+    cluster root n1 kill "$(awk '{ print $3 }' "$OUT")"
+    await is_gone_from n1 '^sleep 591'
+}
+
+@test "a connection that breaks or is given up is reported, and a job's own 255 is not" {
+    local job=(sh -c 'trap "" TERM HUP; touch started; until [ -e go ]; do sleep 0.1; done')
+    start -- "${job[@]}"
+    cluster login kill "$(cluster login pgrep -xP "$(<pid)" ssh)"
+    ends_with 255
+    assert_has said "lost n1; the job may still run there as process $(cluster root n1 pgrep -x hither-job)\\."
+    start -- "${job[@]}"
+    while cluster login kill "$(<pid)" 2>/dev/null; do sleep 0.2; done
+    ends_with 143
+    assert_has said 'lost n1'
+    submit 255 -q --data "$BACKING/data" -- sh -c 'printf "a\377"; exit 255'
+    assert "$(od -An -tx1 "$OUT" | xargs)" = '61 ff'
+    assert ! -s "$ERR"
+}
+
+@test "a script runs as sbatch would run it, and a command that is too long fails once" {
+    printf '%s\n' '#!/bin/sh -u' 'echo "$- $1"' >job.sh
+    chmod 644 job.sh
+    submit 0 --data "$BACKING/data" job.sh word
+    assert "$(<"$OUT")" = 'u word'
+    login_exits 125 sh -c 'hither submit --hosts "n[1-3]" --data "$0" -- echo $(seq -f %050g 3000)' "$BACKING/data"
+    assert_has "$ERR" 'too long for ssh'
+    has_lines "$ERR" 1
 }
 
 @test "a job whose host fails just before it starts runs once, on another" {
@@ -214,7 +307,8 @@ lane() {
     waiting=$(<"$OUT")
     await grep -q '^hither: waiting for a host with .* and 1 GPU free' P1/J2/hither.log
     lane 0 qinfo
-    assert "$(grep -c 'hither submit' "$OUT")" -ge 2
+    assert "$(grep -c 'hither submit' "$OUT")" = 2
+    lane 1 qstat 1
     for id in "$waiting" "$running"; do
         lane 0 qstat "$id"
         lane 0 qdel "$id"

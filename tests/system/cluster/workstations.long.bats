@@ -33,6 +33,35 @@ make_data() {
     assert_has "$ERR" '^hither: leaving out n3: .*the storage does not answer'
 }
 
+@test "a large path does not keep a small one beside it from being compared" {
+    local level link
+    for level in {0..11}; do # ten links to the next level make the first too large to list
+        mkdir "$level"
+        for link in {0..9}; do ln -s "../$((level + 1))" "$level/$link"; done
+    done
+    put n1 config/a same
+    put n1 config/b same
+    put n1 config/c old
+    mkdir -p "$OWN"
+    cp -a "$(own n1)/config" "$OWN"
+    echo newer >"$OWN/config/c"
+    touch -d 2020-01-01 {"$OWN","$(own n1)"}/config/*
+    login_exits 125 hither submit --hosts n1 --data 0 --data "$OWN/config" -- true
+    assert_has "$ERR" "n1: it has other files at $OWN/config"
+}
+
+@test "a job that has been waiting outlasts a moment in which its host lacks the data" {
+    put n1 movies/one right
+    hold n1 --cpus "$CPUS"
+    submit 0 --data "$OWN/movies" --cpus 1 --background --log log -- cat "$OWN/movies/one"
+    mv "$(own n1)"/{movies,away}
+    sleep 61 # after which the hosts are asked about the data again
+    touch go
+    await grep -q 'n1: it lacks' log
+    mv "$(own n1)"/{away,movies}
+    await grep -qx right log
+}
+
 @test "thirty jobs at once are more than sshd lets in, but each runs once and has its host alone" {
     local job pids=()
     for job in {1..30}; do
