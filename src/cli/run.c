@@ -7,6 +7,7 @@
 #include "cli/reporting.h"
 #include "cli/summarize.h"
 #include "cli/write_back.h"
+#include "cluster/cluster.h"
 #include "fetch/frozen_versions.h"
 #include "follow/plan.h"
 #include "job/job.h"
@@ -101,6 +102,7 @@ static void stop_helping(struct launch *launch, pid_t helper, const struct ranks
     if (!has_run || launch->settings->quiet)
         return;
     summary.has_output = launch->flags->place || launch->writing.shared;
+    summary.was_submitted = getenv(SUBMITTED_VARIABLE);
     ranks_summary_print(ranks, &summary);
     if (unfollowed && &launchers[unfollowed - 1] != launcher_at(*launch->command))
         say_unfollowed(&launchers[unfollowed - 1]);

@@ -66,6 +66,9 @@ struct rpc_progress {
     void *context;
 };
 
+/* It is set for a job that `hither submit` has started. On Slurm it holds the job's id. */
+#define SUBMITTED_VARIABLE "HITHER_JOB"
+
 /* A job for `hither submit`. */
 struct submission {
     char *const *command; /* sbatch's options, if any; the program or script; its arguments */

@@ -1,5 +1,6 @@
 #include "cluster/sbatch.h"
 
+#include "cluster/cluster.h"
 #include "node/kernel.h"
 #include "util/cleanup.h"
 #include "util/quote.h"
@@ -173,7 +174,8 @@ void batch_write(const struct batch *batch, char *const *run, FILE *out)
     size_t header = header_length(script);
     fprintf(out, "%.*s%.*s\n", restarts ? (int)first : 9, restarts ? script : "#!/bin/sh",
             (int)(header - first), script + first);
-    fputs("[ \"${HITHER_JOB-}\" = \"$SLURM_JOB_ID\" ] || { export HITHER_JOB=\"$SLURM_JOB_ID\"; "
+    fputs("[ \"${" SUBMITTED_VARIABLE "-}\" = \"$SLURM_JOB_ID\" ] || { export " SUBMITTED_VARIABLE
+          "=\"$SLURM_JOB_ID\"; "
           "[ -n \"${SLURM_ARRAY_JOB_ID-}\" ] || scancel -Q --name=" RELEASE_NAME
           "\"$SLURM_JOB_ID\" "
           "--user=\"$(id -u)\" || true; exec",

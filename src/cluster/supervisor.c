@@ -177,7 +177,8 @@ int ssh_supervise(char **words, const struct reporter *reporter, struct error *e
     if (!code && *log_name && log < 0)
         code = error_set(error, -EIO, "cannot write %.800s: %s", log_name, strerror(errno));
     const struct gpu_list gpus = gpus_list(reservation.gpus);
-    if (!code && !hand_over_gpus(&admission.needs, gpus.text))
+    if (!code &&
+        (!hand_over_gpus(&admission.needs, gpus.text) || setenv(SUBMITTED_VARIABLE, "ssh", 1) < 0))
         code = error_set(error, -ENOMEM, "it is out of memory");
     if (code)
         return refuse(code, &room, error);

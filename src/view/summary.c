@@ -283,7 +283,9 @@ void summary_print(const struct summary *summary)
         say("nothing that hither saw the job read was on remote storage.");
     } else if (!summary->has_output && !summary->is_partial) {
         say("nothing that the job read was on remote storage, so there was nothing to speed up.");
-        say("if its data is on a slow disk that only looks local, name the folder with --path.");
+        if (!summary->was_submitted)
+            say("if its data is on a slow disk that only looks local, name the folder with "
+                "--path.");
     }
     if (summary->unseen)
         say_unseen(summary);

@@ -25,6 +25,7 @@ struct summary {
     uint64_t cache_size;        /* UINT64_MAX if only the disk limits it */
     bool read_ahead, cache_in_memory, cache_full, cache_slow, helper_died;
     bool ranks_had_trouble; /* with their caches */
+    bool was_submitted;     /* so it may have been sent to its data's disk on purpose */
     bool has_output;        /* --output was given */
     int cache_error;        /* a negative errno */
 };

@@ -20,6 +20,7 @@ make_data() {
     assert "$(xargs <"$OUT")" = 'n2 right'
     assert_has "$ERR" 'running on n2, which has 100% of the 6 B on its own disk'
     assert "$(grep -c gone "$ERR")" = 1
+    assert_lacks "$ERR" 'with --path'
 }
 
 @test "a host must reach every path, and what the links below them lead to" {
