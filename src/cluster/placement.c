@@ -162,6 +162,10 @@ static size_t count_ready(const struct cluster *cluster, const struct string_lis
     return ready;
 }
 
+/* Where Slurm cannot say when a node will be free, a wait up to this long is risked all the same.
+ * Jobs whose data is that small tend to be short, and so are those beside them. */
+static const usec_t worth_the_risk = MINUTE;
+
 /* Slurm adds the same guess for the jobs in the queue to every start, so only the difference
  * between two starts means something. "Now" has moved on between them, and is in whole seconds. */
 static void weigh_wait(struct search *search, const char *list, double share, usec_t start)
@@ -174,7 +178,7 @@ static void weigh_wait(struct search *search, const char *list, double share, us
     char remark[100] = "";
     if (search->queue->has_dependency) {
         prefer(search, list, share, "");
-    } else if (is_unknown && search->job->has_wait) {
+    } else if (is_unknown && (search->job->has_wait || out->wait <= worth_the_risk)) {
         prefer(search, list, share, "; Slurm cannot say when the job would start there");
     } else if (is_unknown) {
         reject(search,

@@ -1,18 +1,34 @@
 /* Asks Slurm whether and when a job would start. */
 #include "cluster/slurm.h"
 
+#include "sys/numbers.h"
+
 #include <time.h>
+
+/* Returns -1 if the text is no time. Each queued job with no time limit can put the start off by a
+ * thousand years, and strptime takes only four digits for a year. */
+static time_t read_time(const char *text)
+{
+    enum { LAST_YEAR = 200000 }; /* it fits in a usec_t */
+    char *rest;
+    struct tm time = {.tm_isdst = -1};
+    uint64_t year = strtoull(text, &rest, 10);
+    if (!strptime(rest, "-%m-%dT%H:%M:%S", &time))
+        return -1;
+    time.tm_year = (int)min_u64(year, LAST_YEAR) - 1900;
+    return mktime(&time);
+}
 
 /* Reads "sbatch: Job 7 to start at 2024-05-01T12:00:00 using 2 processors on nodes n[2-3] in
  * partition main". Releases differ in the words between those parts, and only the time is needed.
  */
 static bool read_estimate(char *line, struct estimate *out)
 {
-    struct tm start = {.tm_isdst = -1};
-    const char *at = strstr(line, " to start at ");
-    if (!at || !strptime(at, " to start at %Y-%m-%dT%H:%M:%S", &start))
+    static const char mark[] = " to start at ";
+    const char *at = strstr(line, mark);
+    time_t seconds = at ? read_time(at + strlen(mark)) : -1;
+    if (seconds < 0)
         return false;
-    time_t seconds = mktime(&start);
     const char *cpus = strstr(at, " using ");
     char *nodes = strstr(at, " on nodes ");
     out->start = (usec_t)seconds * SECOND;
@@ -23,7 +39,7 @@ static bool read_estimate(char *line, struct estimate *out)
             string_list_clear(&out->nodes);
         hostlist_sort(&out->nodes);
     }
-    return seconds > 0;
+    return true;
 }
 
 int slurm_estimate(const struct args *sbatch, usec_t timeout, struct estimate *out,

@@ -151,10 +151,23 @@ load submit
     assert_has "$OUT" '^# preferring n2, '
     cluster root ctl scontrol update job "$BLOCKER" TimeLimit=UNLIMITED
     plan -- true
+    assert_has "$OUT" '^# preferring n2, .* for 1(.0)? s; Slurm cannot say when'
+    truncate -s 600G "$BACKING/large"
+    printf '{"node":"n2","held":[["%s",%d]]}' "$MNT/large" $((600 << 30)) >large.json
+    install -D -m 644 large.json large-state/nodes-v1/n2
+    login_exits 0 hither submit --dry-run --state large-state --data "$MNT/large" -- true
     assert_has "$OUT" '^# taking any node, as Slurm cannot say when .* there is no --wait'
     plan --wait 1h -- true
     assert_has "$OUT" '^# preferring n2, .*; Slurm cannot say when'
     cluster login scancel "$BLOCKER"
+}
+
+@test "behind a long queue of jobs with no time limit, the holder is still preferred" {
+    stage_on_n2
+    for _ in {1..12}; do cluster login sbatch -Q -N3 -c2 -o /dev/null --wrap 'sleep 600'; done
+    plan -- true
+    cluster login scancel --user nobody
+    assert_has "$OUT" '^# preferring n2, '
 }
 
 @test "of several partitions, only those that can start the job count" {
