@@ -24,5 +24,5 @@ setup_task() {
     login_exits 0 sbatch --wait -w n1,n2 -o log --wrap \
         'hither run --path out --write-back out -- sh -c "echo input >out/first; srun ./task out/first"'
     assert "$(cat out/{n1,n2} | xargs)" = 'input input'
-    assert_has log 'wrote back [12] file'
+    assert_has log 'wrote back 3 files'
 }
