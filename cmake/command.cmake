@@ -33,6 +33,10 @@ hither_use(xxhash xxhash.h)
 hither_use(jansson jansson.h)
 hither_use(z zlib.h)
 hither_use(archive archive.h LOADED)
+# Conda's libarchive brings GNU libiconv along, whose header then hides glibc's.
+if(EXISTS ${archive_INCLUDE_DIR}/localcharset.h)
+  hither_use(iconv iconv.h)
+endif()
 target_link_libraries(core PUBLIC Threads::Threads ${CMAKE_DL_LIBS} m)
 hither_sanitize(core)
 
