@@ -64,10 +64,11 @@ make_data() {
     cp "$BATS_TEST_DIRNAME/mpi_writers.py" .
     for launcher in "${LAUNCHERS[@]:1:2}"; do
         fresh_caches $((++number))
-        rm -rf out
-        install -d -o nobody out
+        rm -rf out meeting
+        install -d -o nobody out meeting
         # shellcheck disable=SC2086 # it has several words
-        login_exits 0 hither run --path out --write-back out -- $launcher "$PYTHON" mpi_writers.py out
+        login_exits 0 hither run --path out --write-back out -- \
+            $launcher "$PYTHON" mpi_writers.py out meeting
         assert "$(xargs <"$OUT")" = '20 20 20 20'
         assert "$(<out/together)" = 0123
         assert_has "$ERR" '^hither: wrote back 2[01] files'
